@@ -1,0 +1,1 @@
+"""Loops around the rules, one package a device."""

@@ -1,0 +1,1 @@
+"""Threaded, vectorised kernels."""

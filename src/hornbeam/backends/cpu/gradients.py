@@ -1,0 +1,167 @@
+"""A loss's derivatives at every row.
+
+A *pair* is a float32 gradient and Hessian in the high and low halves of one int64, so that they
+can later become integers in place. Floats are added in a fixed order, block by block.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.core import losses
+from hornbeam.core.elementary import exp, log
+from hornbeam.jit import Array, Float64s, Int32s, Int64s, Struct, inline, kernel, record, variant
+from hornbeam.jit.simd import (
+    convert,
+    lane_numbers,
+    lane_sum,
+    load,
+    magnitude,
+    maximum,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+
+LANES = 16
+MOMENTS = record(gradient=np.float64, hessian=np.float64, square=np.float64, loss=np.float64)
+"""One block's weighted sums of |gradient|, Hessian, gradient² and, for output 0, loss."""
+SHAPE = record(unit=np.float64, width=np.float64, unit_hessians=np.int64)
+
+
+class Derivatives(Struct):
+    n_rows: int
+    n_outputs: int
+    n_shards: int
+    stride: int
+    """From one output to the next in `raw` and `pairs`."""
+    n_blocks: int
+    shape: Annotated[Any, SHAPE]
+    targets: Float64s
+    labels: Int32s
+    weights: Float64s
+    """Empty if all are 1."""
+    raw: Float64s
+    pairs: Int64s
+    moments: Annotated[Array, MOMENTS]
+
+
+@inline
+def unpack_pairs(pairs: Any) -> Any:
+    gradient = reinterpret(convert(pairs >> 32, np.int32), np.float32)
+    hessian = reinterpret(convert(pairs, np.int32), np.float32)
+    return convert(gradient, np.float64), convert(hessian, np.float64)
+
+
+@inline
+def _store_pairs(rows: Derivatives, position: int, gradient: Any, hessian: Any) -> None:
+    if rows.shape.unit_hessians:
+        hessian = splat(1, np.float32, LANES)
+    high = convert(reinterpret(gradient, np.uint32), np.int64) << 32
+    store(rows.pairs, position, high | convert(reinterpret(hessian, np.uint32), np.int64))
+
+
+@inline
+def weights_at(rows: Derivatives, row: int) -> Any:
+    """Zero past the last row."""
+    if len(rows.weights):
+        return load(rows.weights, row, LANES)
+    return where(lane_numbers(LANES) < rows.n_rows - row, splat(1, np.float64, LANES), 0.0)
+
+
+@kernel
+def _measure_block(rows: Derivatives, start: int, loss: float) -> None:
+    for output in range(rows.n_outputs):
+        pairs = rows.pairs[output * rows.stride :]
+        gradients = hessians = squares = splat(0, np.float64, LANES)
+        for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+            gradient, hessian = unpack_pairs(load(pairs, row, LANES))
+            weights = weights_at(rows, row)
+            weighted = magnitude(gradient) * weights
+            gradients += weighted
+            squares += weighted * magnitude(gradient)
+            hessians += hessian * weights
+        moments = rows.moments[output * rows.n_blocks + start // BLOCK]
+        moments.gradient, moments.hessian = lane_sum(gradients), lane_sum(hessians)
+        moments.square, moments.loss = lane_sum(squares), loss
+
+
+def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:
+    @variant(name)
+    def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
+        for start in range(shard * BLOCK, rows.n_rows, rows.n_shards * BLOCK):
+            total = splat(0, np.float64, LANES)
+            for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+                total += convert(derive_at(rows, row), np.float64) * weights_at(rows, row)
+            _measure_block(rows, start, lane_sum(total))
+
+    return derive_shard
+
+
+def _regression_task(rule: Any) -> Any:
+    @inline
+    def derive_at(rows: Derivatives, row: int) -> Any:
+        error = load(rows.raw, row, LANES) - load(rows.targets, row, LANES)
+        loss, gradient, hessian = rule(
+            convert(error / rows.shape.unit, np.float32), rows.shape.width
+        )
+        _store_pairs(rows, row, gradient, hessian)
+        return loss
+
+    return _shard_task(rule.__name__, derive_at)
+
+
+def _two_class_task(rule: Any) -> Any:
+    @inline
+    def derive_at(rows: Derivatives, row: int) -> Any:
+        sign = convert(load(rows.labels, row, LANES) * 2 - 1, np.float32)
+        loss, gradient, hessian = rule(convert(load(rows.raw, row, LANES), np.float32) * sign)
+        _store_pairs(rows, row, gradient * sign, hessian)
+        return loss
+
+    return _shard_task(rule.__name__, derive_at)
+
+
+@inline
+def _softmax_at(rows: Derivatives, row: int) -> Any:
+    labels, top = load(rows.labels, row, LANES), load(rows.raw, row, LANES)
+    for output in range(1, rows.n_outputs):
+        top = maximum(top, load(rows.raw, output * rows.stride + row, LANES))
+    total = own = splat(0, np.float32, LANES)
+    for output in range(rows.n_outputs):
+        position = output * rows.stride + row
+        below_top = convert(load(rows.raw, position, LANES) - top, np.float32)
+        own = where(labels == output, below_top, own)
+        share = exp(below_top)
+        total += share
+        # Parked where its pair will go, so that exp runs once.
+        store(rows.pairs, position, convert(reinterpret(share, np.uint32), np.int64))
+    inverse = 1.0 / total
+    for output in range(rows.n_outputs):
+        position = output * rows.stride + row
+        share = reinterpret(convert(load(rows.pairs, position, LANES), np.int32), np.float32)
+        gradient, hessian = losses.softmax(share * inverse, labels == output)
+        _store_pairs(rows, position, gradient, hessian)
+    return log(total) - own
+
+
+@inline
+def _given_at(rows: Derivatives, row: int) -> Any:
+    """For pairs that the caller has written."""
+    return splat(0, np.float32, LANES)
+
+
+DERIVE_SHARD = {
+    "squared": _regression_task(losses.squared),
+    "absolute": _regression_task(losses.absolute),
+    "huber": _regression_task(losses.huber),
+    "logistic": _two_class_task(losses.logistic),
+    "exponential": _two_class_task(losses.exponential),
+    "softmax": _shard_task("softmax", _softmax_at),
+    "given": _shard_task("given", _given_at),
+}

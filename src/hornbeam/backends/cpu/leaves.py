@@ -1,0 +1,70 @@
+"""Add a grown tree's leaf values to the raw predictions of a set of rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.backends.cpu.partition import (
+    RowSet,
+    find_sides,
+    first_at_least,
+    gather_root,
+    partition_rows,
+    rows_of,
+)
+from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.core.tree import NONE, Tree
+from hornbeam.jit import Float64s, Struct, UInt32s, inline, kernel, stack
+
+_WINDOW = 32_768
+
+
+class Recipients(Struct):
+    row_set: RowSet
+    tree: Tree
+    grew_tree: bool
+    """If so, the rows are already partitioned."""
+    raw: Float64s
+    stride: int
+
+
+@inline
+def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
+    tree, sides = recipients.tree, stack(np.uint8, BLOCK)
+    raw = recipients.raw[tree.state.output * recipients.stride :]
+    left = np.int64(tree.nodes[number].left)
+    if left == NONE:
+        value = tree.values[number]
+        for position in range(len(rows)):
+            raw[rows[position]] += value
+        return
+    values = tree.values[left:]
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : min(start + BLOCK, len(rows))]
+        find_sides(recipients.row_set.codes, tree, number, block, sides)
+        for position in range(len(block)):
+            raw[block[position]] += values[1 - sides[position]]
+
+
+@kernel
+def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
+    row_set, tree = recipients.row_set, recipients.tree
+    n_nodes, n_rows = tree.state.n_nodes, row_set.codes.n_rows
+    if not recipients.grew_tree:
+        gather_root(row_set, tree.state.row_key, shard)
+        for number in range(n_nodes):
+            if tree.nodes[number].partitioned:
+                partition_rows(row_set, tree, shard, number)
+    # A leaf's rows lie far apart. Taking all leaves through one window of rows at a time keeps
+    # that part of `raw` in cache.
+    window = max(_WINDOW, n_nodes * 256) * row_set.n_shards
+    for start in range(0, n_rows, window):
+        for number in range(n_nodes):
+            node = tree.nodes[number]
+            if node.partitioned or (number > 0 and not tree.nodes[node.parent].partitioned):
+                continue
+            rows = rows_of(row_set, shard, number)
+            if window < n_rows:
+                first = first_at_least(rows, 0, start)
+                rows = rows[first : first_at_least(rows, first, start + window)]
+            _add_node(recipients, number, rows)

@@ -1,0 +1,143 @@
+"""Keep each node's rows together, in ascending order, within each shard."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.shards import BLOCK, block_count, is_sampled
+from hornbeam.core.dataset import BYTES, WORDS, Codes
+from hornbeam.core.routing import code_goes_left, in_set
+from hornbeam.core.tree import NONE, Split, Tree
+from hornbeam.jit import Array, Bytes, Struct, UInt32s, copy, inline, kernel, record, stack
+from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store
+
+_LANES = 16
+RANGE = record(start=np.uint32, stop=np.uint32)
+
+
+class RowSet(Struct):
+    """The rows whose draw for a tree is from `low` to below `high`."""
+
+    codes: Codes
+    low: int
+    high: int
+    n_shards: int
+    shard_size: int
+    max_nodes: int
+    rows: UInt32s
+    spare: UInt32s
+    ranges: Annotated[Array, RANGE]
+
+
+def new_row_set(codes: Codes, low: int, high: int, n_shards: int, max_nodes: int) -> RowSet:
+    shard_size = -(-block_count(codes.n_rows) // n_shards) * BLOCK + _LANES
+    rows, spare = (np.empty(n_shards * shard_size, np.uint32) for _ in range(2))
+    ranges = np.empty(n_shards * max_nodes, RANGE)
+    return RowSet(codes, low, high, n_shards, shard_size, max_nodes, rows, spare, ranges)
+
+
+@inline
+def range_of(row_set: RowSet, shard: int, node: int) -> Any:
+    return row_set.ranges[shard * row_set.max_nodes + node]
+
+
+@inline
+def rows_of(row_set: RowSet, shard: int, node: int) -> UInt32s:
+    extent = range_of(row_set, shard, node)
+    return row_set.rows[np.int64(extent.start) : np.int64(extent.stop)]
+
+
+@kernel
+def gather_root(row_set: RowSet, key: int, shard: int) -> None:
+    rows, n_rows = row_set.rows, row_set.codes.n_rows
+    root = range_of(row_set, shard, 0)
+    root.start = filled = shard * row_set.shard_size
+    for start in range(shard * BLOCK, n_rows, row_set.n_shards * BLOCK):
+        for first in range(start, min(start + BLOCK, n_rows), _LANES):
+            numbers = lane_numbers(_LANES) + first
+            kept = is_sampled(numbers, n_rows, key, row_set.low, row_set.high)
+            store(rows, filled, compress(convert(numbers, np.uint32), kept))
+            filled += count_true(kept)
+    root.stop = filled
+
+
+@kernel
+def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
+    """Where ascending `values` reach `wanted`, in time logarithmic in the distance from `start`."""
+    step = 1
+    while start + step <= len(values) and values[start + step - 1] < wanted:
+        start += step
+        step *= 2
+    while step > 1:
+        step >>= 1
+        if start + step <= len(values) and values[start + step - 1] < wanted:
+            start += step
+    return start
+
+
+@inline
+def _look_up_sides(column: Any, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
+    cut, missing_left, set_start = np.int64(split.cut), split.missing_left, split.set_start
+    if set_start == NONE:
+        for position in range(len(rows)):
+            sides[position] = code_goes_left(column[rows[position]], cut, missing_left)
+    else:
+        for position in range(len(rows)):
+            sides[position] = in_set(sets, set_start, column[rows[position]])
+
+
+@kernel
+def find_sides(codes: Codes, tree: Tree, node: int, rows: UInt32s, sides: Bytes) -> None:
+    """For at most a block of ascending rows, write 1 where they go left and 0 where right."""
+    split = tree.splits[node]
+    column = codes.columns[split.feature]
+    if column.store == BYTES:
+        _look_up_sides(codes.bytes[column.start :], split, tree.sets, rows, sides)
+    elif column.store == WORDS:
+        _look_up_sides(codes.words[column.start :], split, tree.sets, rows, sides)
+    else:
+        found, positions = stack(np.uint16, BLOCK), stack(np.uint32, BLOCK)
+        for position in range(len(rows)):
+            found[position], positions[position] = column.absent_code, position
+        present = codes.sparse_rows[column.start : column.stop]
+        entry = position = 0
+        while position < len(rows):
+            entry = first_at_least(present, entry, rows[position])
+            if entry == len(present):
+                break
+            position = first_at_least(rows, position, present[entry])
+            if position < len(rows) and rows[position] == present[entry]:
+                found[position] = codes.sparse_codes[column.start + entry]
+                position += 1
+        _look_up_sides(found, split, tree.sets, positions[: len(rows)], sides)
+
+
+@kernel
+def partition_rows(row_set: RowSet, tree: Tree, shard: int, node: int) -> None:
+    """Move the rows that go left to the front, and give the children their ranges."""
+    rows, spare = rows_of(row_set, shard, node), row_set.spare[shard * row_set.shard_size :]
+    sides = stack(np.uint8, BLOCK)
+    n_left = n_right = 0
+    for start in range(0, len(rows), BLOCK):
+        block = rows[start : min(start + BLOCK, len(rows))]
+        find_sides(row_set.codes, tree, node, block, sides)
+        whole = len(block) & -_LANES
+        for position in range(0, whole, _LANES):
+            moving, side = load(block, position, _LANES), load(sides, position, _LANES)
+            store(rows, n_left, compress(moving, side != 0))
+            store(spare, n_right, compress(moving, side == 0))
+            gone_left = count_true(side != 0)
+            n_left += gone_left
+            n_right += _LANES - gone_left
+        for position in range(whole, len(block)):
+            # Write to both sides and advance one: a branch here is unpredictable.
+            rows[n_left] = spare[n_right] = block[position]
+            n_left += sides[position]
+            n_right += 1 - sides[position]
+    copy(spare[:n_right], rows[n_left:])
+    parent, child = range_of(row_set, shard, node), np.int64(tree.nodes[node].left)
+    left, right = range_of(row_set, shard, child), range_of(row_set, shard, child + 1)
+    left.start, right.stop = parent.start, parent.stop
+    left.stop = right.start = parent.start + n_left

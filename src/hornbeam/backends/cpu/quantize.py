@@ -1,0 +1,218 @@
+"""Turn one output's derivatives into integers, whose sums are the same in any order.
+
+A *plane* is an int64 for each row, and a histogram has one for each too. *Packed* rows have the
+gradient and the Hessian in the halves of one plane, scaled so that even the root's sums fit; no
+histogram is ever widened. Where that would leave too many rows without a quantum, *wide* rows have
+a plane for each. A limit on the rows in a leaf adds a last plane, of ones.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.gradients import LANES, Derivatives, unpack_pairs, weights_at
+from hornbeam.backends.cpu.shards import BLOCK, is_sampled
+from hornbeam.core.tree import Scale, Tree
+from hornbeam.jit import Array, Int64s, Struct, inline, kernel
+from hornbeam.jit.simd import (
+    convert,
+    lane_numbers,
+    lane_sum,
+    load,
+    magnitude,
+    maximum,
+    nearest_whole,
+    reinterpret,
+    splat,
+    store,
+    where,
+)
+from hornbeam.jit.team import Team, run_tasks
+
+# Under 2³¹ by enough for rounding. It is no round number, so that the sums of tidy data, whose
+# last bits depend on whether rows are weighted or repeated, never sit where the scale changes.
+_PACKED_QUANTA = 1_913_700_431.7
+_WIDE_QUANTA = _PACKED_QUANTA * 2.0**31
+_MOST_REPEATS = 2**26
+_LOST_SHARE = 0.03
+_APART = 16
+
+
+class Penalties(Struct):
+    l1: float
+    l2: float
+    min_weight: float
+    min_count: int
+    min_gain: float
+
+
+class Planes(Struct):
+    rows: Derivatives
+    tree: Tree
+    penalties: Penalties
+    n_shards: int
+    sampled_below: int
+    total_weight: float
+    always_wide: bool
+    may_lose_rows: bool
+    """Whether small gradients matter. For a class, they belong to rows already learned."""
+    weights_are_repeats: bool
+    hessians: Int64s
+    ones: Int64s
+    shard_sums: Int64s
+
+
+def new_planes(
+    rows: Derivatives,
+    tree: Tree,
+    penalties: Penalties,
+    n_shards: int,
+    sampled_below: int,
+    may_lose_rows: bool,
+) -> Planes:
+    weights = rows.weights[: rows.n_rows]
+    total = float(weights.sum()) if len(weights) else float(rows.n_rows)
+    repeats = total <= _MOST_REPEATS and bool(np.all(weights == np.rint(weights)))
+    return Planes(
+        rows=rows,
+        tree=tree,
+        penalties=penalties,
+        n_shards=n_shards,
+        sampled_below=sampled_below,
+        total_weight=total,
+        always_wide=not repeats and _too_uneven(weights, total, rows.n_rows),
+        may_lose_rows=may_lose_rows,
+        weights_are_repeats=repeats,
+        hessians=np.empty(rows.stride, np.int64),
+        ones=np.ones(rows.stride if penalties.min_count > 1 else 0, np.int64),
+        shard_sums=np.zeros(n_shards * _APART, np.int64),
+    )
+
+
+def _too_uneven(weights: Array, total: float, n_rows: int) -> bool:
+    light = np.count_nonzero(weights < total / _MOST_REPEATS)
+    return n_rows > _MOST_REPEATS or bool(light > _LOST_SHARE * n_rows)
+
+
+@inline
+def plane_of_rows(planes: Planes, plane: int) -> Int64s:
+    if plane == 0:
+        return planes.rows.pairs[planes.tree.state.output * planes.rows.stride :]
+    return planes.hessians if plane == 1 and planes.tree.scale.is_wide else planes.ones
+
+
+@inline
+def read_sums(scale: Scale, sums: Int64s, plane_size: int, slot: int) -> tuple[int, int, int]:
+    """The gradient, Hessian and count in one slot of a histogram."""
+    first, count = sums[slot], 0
+    if scale.min_count:
+        count = sums[(scale.n_planes - 1) * plane_size + slot]
+    if scale.is_wide:
+        return first, sums[plane_size + slot], count
+    return first >> 32, first & 0xFFFFFFFF, count
+
+
+@inline
+def node_sum(scale: Scale, node: Any, plane: int) -> int:
+    if plane == 0:
+        return node.gradient if scale.is_wide else (node.gradient << 32) + node.hessian
+    return node.hessian if plane == 1 and scale.is_wide else node.count
+
+
+@inline
+def _leading_bits(value: float, n_bits: int) -> float:
+    """`value` rounded down to so many bits after its first."""
+    return reinterpret(reinterpret(value, np.int64) & -(1 << (52 - n_bits)), np.float64)
+
+
+@kernel
+def _count_lost(planes: Planes, shard: int, member: int) -> None:
+    rows, pairs = planes.rows, plane_of_rows(planes, 0)
+    quantum, lost = 1.0 / planes.tree.scale.gradient, splat(0, np.int64, LANES)
+    # Integer shares of the total weight, so that shards add up alike however many there are.
+    share = 2.0**60 / planes.total_weight
+    for start in range(shard * BLOCK, rows.n_rows, planes.n_shards * BLOCK):
+        for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+            size = magnitude(unpack_pairs(load(pairs, row, LANES))[0])
+            is_lost = (size > 0.0) & (size < quantum)
+            lost += where(is_lost, convert(weights_at(rows, row) * share, np.int64), 0)
+    planes.shard_sums[shard * _APART] = lane_sum(lost)
+
+
+@kernel
+def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
+    rows, pairs, scale = planes.rows, plane_of_rows(planes, 0), planes.tree.scale
+    gradient_scale, hessian_scale, is_wide = scale.gradient, scale.hessian, scale.is_wide
+    key = planes.tree.state.row_key
+    gradients = hessians = counts = splat(0, np.int64, LANES)
+    for start in range(shard * BLOCK, rows.n_rows, planes.n_shards * BLOCK):
+        for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+            gradient, hessian = unpack_pairs(load(pairs, row, LANES))
+            gradient, hessian = gradient * gradient_scale, hessian * hessian_scale
+            if len(rows.weights):
+                if planes.weights_are_repeats:
+                    gradient, hessian = (
+                        nearest_whole(gradient),
+                        maximum(nearest_whole(hessian), 1.0),
+                    )
+                weights = load(rows.weights, row, LANES)
+                gradient, hessian = gradient * weights, hessian * weights
+            kept = is_sampled(lane_numbers(LANES) + row, rows.n_rows, key, 0, planes.sampled_below)
+            whole_gradient = where(kept, convert(nearest_whole(gradient), np.int64), 0)
+            # At least one quantum, so that a sum of Hessians is zero only where there are no rows.
+            whole_hessian = where(kept, convert(maximum(nearest_whole(hessian), 1.0), np.int64), 0)
+            gradients += whole_gradient
+            hessians += whole_hessian
+            counts += convert(kept, np.int64)
+            if is_wide:
+                store(pairs, row, whole_gradient)
+                store(planes.hessians, row, whole_hessian)
+            else:
+                store(pairs, row, (whole_gradient << 32) + whole_hessian)
+    sums = planes.shard_sums[shard * _APART :]
+    sums[0], sums[1], sums[2] = lane_sum(gradients), lane_sum(hessians), lane_sum(counts)
+
+
+@inline
+def _sum_of_shards(planes: Planes, which: int) -> int:
+    total = 0
+    for shard in range(planes.n_shards):
+        total += planes.shard_sums[shard * _APART + which]
+    return total
+
+
+@kernel
+def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
+    """Choose the tree's scale, fill the planes, and give the root its sums."""
+    rows, scale, penalties = planes.rows, planes.tree.scale, planes.penalties
+    gradient = hessian = square = 0.0
+    for block in range(rows.n_blocks):
+        moments = rows.moments[planes.tree.state.output * rows.n_blocks + block]
+        gradient += moments.gradient
+        hessian += moments.hessian
+        square += moments.square
+    gradient, hessian = max(gradient, 1e-60), max(hessian, 1e-60)
+
+    scale.gradient = _leading_bits(_PACKED_QUANTA / gradient, 0)
+    scale.is_wide = planes.always_wide
+    if planes.may_lose_rows and not planes.always_wide:
+        run_tasks(team, _count_lost, planes, planes.n_shards)
+        scale.is_wide = _sum_of_shards(planes, 0) > _LOST_SHARE * 1.0001 * 2.0**60
+    quanta = _WIDE_QUANTA if scale.is_wide else _PACKED_QUANTA
+    scale.gradient = _leading_bits(quanta / gradient, 0)
+    scale.hessian = _leading_bits(quanta / hessian, 0)
+    run_tasks(team, _quantize_shard, planes, planes.n_shards)
+
+    score_scale = scale.gradient * scale.gradient / scale.hessian
+    scale.min_count = penalties.min_count if penalties.min_count > 1 else 0
+    scale.n_planes = 1 + scale.is_wide + (scale.min_count > 0)
+    scale.l1 = penalties.l1 / gradient_unit * scale.gradient
+    scale.l2 = min(penalties.l2 * scale.hessian, quanta * 1e8)
+    scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
+    scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
+    scale.noise = _leading_bits(square / hessian * 1.0137, 2) * score_scale
+    root = planes.tree.nodes[0]
+    root.gradient, root.hessian = _sum_of_shards(planes, 0), _sum_of_shards(planes, 1)
+    root.count = _sum_of_shards(planes, 2) if scale.min_count else 0

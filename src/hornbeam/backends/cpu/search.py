@@ -1,0 +1,169 @@
+"""Build the histograms of a batch of nodes, and find each node's best split in each unit.
+
+A *job* fills the histogram of one node from its rows and, if the node's sibling holds their
+parent's histogram, subtracts to get the sibling's. A job with many rows is *shared*: every shard
+fills a part of its own, and these are added up. Otherwise one thread fills, subtracts and scans a
+unit while it is in cache.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.categories import Ranking
+from hornbeam.backends.cpu.histograms import fill
+from hornbeam.backends.cpu.layout import LANES, LISTS, Layout, Unit
+from hornbeam.backends.cpu.partition import RowSet, rows_of
+from hornbeam.backends.cpu.quantize import Planes, node_sum, plane_of_rows
+from hornbeam.backends.cpu.scan import BUCKETS
+from hornbeam.core.tree import NONE, SPLIT, Tree
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Int64s,
+    Struct,
+    Task,
+    call,
+    clear,
+    inline,
+    kernel,
+    record,
+    stack,
+)
+from hornbeam.jit.simd import load, splat, store
+
+JOB = record(filled=np.int64, sibling=np.int64, is_shared=np.int64)
+BATCH = record(n_jobs=np.int64, n_parents=np.int64)
+
+
+class Search(Struct):
+    """Each job has two *entries*, for its node and the sibling."""
+
+    layout: Layout
+    row_set: RowSet
+    planes: Planes
+    tree: Tree
+    batch: Annotated[Any, BATCH]
+    jobs: Annotated[Array, JOB]
+    histograms: Int64s
+    parts: Int64s
+    open_lanes: Bytes
+    """For each entry and tile, the lanes that may be split on. Empty if all always may."""
+    candidates: Annotated[Array, SPLIT]
+    """For each entry and unit."""
+    set_size: int
+    candidate_sets: Bytes
+    rankings: tuple[Ranking, ...]
+    scan: Task
+    scan_wide: Task
+    scan_categories: Task
+
+
+@inline
+def _histogram(search: Search, node: int) -> Int64s:
+    size = search.tree.scale.n_planes * search.layout.n_slots
+    return search.histograms[search.tree.nodes[node].slot * size :]
+
+
+@inline
+def _part(search: Search, job: int, shard: int) -> Int64s:
+    if shard == 0:
+        return _histogram(search, search.jobs[job].filled)
+    size = search.tree.scale.n_planes * search.layout.n_slots
+    return search.parts[(job * (search.row_set.n_shards - 1) + shard - 1) * size :]
+
+
+@kernel
+def _fill_unit(search: Search, job: int, unit: Unit, first_shard: int, n_shards: int) -> None:
+    layout, node = search.layout, search.jobs[job].filled
+    for plane in range(search.tree.scale.n_planes):
+        sums = _part(search, job, first_shard)[plane * layout.n_slots :]
+        clear(sums[unit.start : unit.stop])
+        for shard in range(first_shard, first_shard + n_shards):
+            rows = rows_of(search.row_set, shard, node)
+            fill(layout, unit, rows, plane_of_rows(search.planes, plane), sums)
+
+
+@kernel
+def fill_shared(search: Search, shard: int, member: int) -> None:
+    for job in range(search.batch.n_jobs):
+        if search.jobs[job].is_shared:
+            for unit in range(len(search.layout.units)):
+                _fill_unit(search, job, search.layout.units[unit], shard, 1)
+
+
+@inline
+def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> None:
+    layout, tree, work = search.layout, search.tree, search.jobs[job]
+    tile = layout.tiles[number]
+    size = tile.n_codes * tile.step
+    for plane in range(tree.scale.n_planes):
+        start = plane * layout.n_slots + tile.start
+        sums = _histogram(search, work.filled)[start:]
+        for shard in range(1, search.row_set.n_shards if work.is_shared else 0):
+            part = _part(search, job, shard)[start:]
+            for slot in range(0, size, LANES):
+                store(sums, slot, load(sums, slot, LANES) + load(part, slot, LANES))
+        listed = splat(0, np.int64, LANES)
+        sibling = sums
+        if work.sibling != NONE:
+            sibling = _histogram(search, work.sibling)[start:]
+            for slot in range(0, size, LANES):
+                own = load(sums, slot, LANES)
+                listed += own
+                store(sibling, slot, load(sibling, slot, LANES) - own)
+        elif is_listed:
+            for slot in range(0, size, LANES):
+                listed += load(sums, slot, LANES)
+        if is_listed:
+            total = node_sum(tree.scale, tree.nodes[work.filled], plane)
+            for lane in range(LANES):
+                unlisted = total - listed[lane]
+                slot = layout.lane_unlisted[number * LANES + lane] * LANES + lane
+                sums[slot] += unlisted
+                if work.sibling != NONE:
+                    sibling[slot] -= unlisted
+
+
+@kernel
+def search_unit(search: Search, task: int, member: int) -> None:
+    layout, scale, n_units = search.layout, search.tree.scale, len(search.layout.units)
+    # Unit by unit, so that a thread tends to meet the parts of the histograms that it made.
+    unit_number, job = task // search.batch.n_jobs, task % search.batch.n_jobs
+    unit, work = layout.units[unit_number], search.jobs[job]
+    if not work.is_shared:
+        _fill_unit(search, job, unit, 0, search.row_set.n_shards)
+    scan = search.scan_wide if scale.is_wide else search.scan
+    buckets, no_handicaps = stack(BUCKETS, 1)[0], stack(np.float64, LANES)
+    clear(no_handicaps)
+    for entry in range(2 * job, 2 * job + 2):
+        best = search.candidates[entry * n_units + unit_number]
+        best.score, best.feature = 0.0, NONE
+    for number in range(unit.first_tile, unit.first_tile + unit.n_tiles):
+        tile = layout.tiles[number]
+        _complete_tile(search, job, number, unit.reads == LISTS)
+        for entry in range(2 * job, 2 * job + 2):
+            node_number = work.sibling if entry & 1 else work.filled
+            if node_number == NONE or not search.tree.nodes[node_number].may_split:
+                continue
+            node, histogram = search.tree.nodes[node_number], _histogram(search, node_number)
+            candidate, open_lanes = entry * n_units + unit_number, 255
+            best = search.candidates[candidate]
+            if len(search.open_lanes):
+                open_lanes = search.open_lanes[entry * len(layout.tiles) + number]
+            buckets.first_lane = number * LANES
+            buckets.open_lanes = open_lanes & tile.ordered_lanes
+            if buckets.open_lanes:
+                buckets.count, buckets.plane_size = tile.n_codes, layout.n_slots
+                sums = histogram[tile.start :]
+                call(scan, (layout, scale, node, sums, buckets, no_handicaps, best))
+            buckets.open_lanes = open_lanes & tile.category_lanes
+            if buckets.open_lanes:
+                ranking = search.rankings[member]
+                levels = search.candidate_sets[candidate * search.set_size :]
+                call(
+                    search.scan_categories,
+                    (layout, scale, node, histogram, tile, buckets, ranking, scan, best, levels),
+                )

@@ -1,0 +1,100 @@
+"""Walk blocks of rows down a model's trees."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.core.features import Sources, read_keys
+from hornbeam.core.model import LEAF, ModelNodes
+from hornbeam.core.routing import key_goes_left
+from hornbeam.jit import Bytes, Float64s, Int32s, Int64s, Struct, inline, kernel, stack
+
+MAX_BLOCK = 256
+
+
+class Trees(Struct):
+    """A model's arrays, its features renumbered to count only those that it uses."""
+
+    n_features: int
+    nodes: ModelNodes
+    values: Float64s
+    sets: Bytes
+    roots: Int64s
+    outputs: Int64s
+
+
+class Rows(Struct):
+    """Dense rows have `sources`; sparse ones have the rest."""
+
+    sources: Sources
+    bounds: Int64s
+    features: Int64s
+    keys: Int64s
+    absent_keys: Int64s
+
+
+class Walk(Struct):
+    trees: Trees
+    rows: Rows
+    first_tree: int
+    n_trees: int
+    first_row: int
+    stop_row: int
+    block: int
+    keys: Int64s
+    """Threads × features × the rows of a block."""
+    n_outputs: int
+    raw: Float64s
+    """Rows × outputs, added to. Empty if not wanted, as is the next."""
+    leaves: Int32s
+    """Rows × trees."""
+
+
+@inline
+def _read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
+    numbers = stack(np.int64, MAX_BLOCK)[:count]
+    for row in range(count):
+        numbers[row] = start + row
+    for feature in range(len(rows.sources)):
+        read_keys(rows.sources[feature], numbers, keys[feature * count :])
+    for feature in range(len(rows.absent_keys)):
+        for row in range(count):
+            keys[feature * count + row] = rows.absent_keys[feature]
+    for row in range(count if len(rows.bounds) else 0):
+        for entry in range(rows.bounds[start + row], rows.bounds[start + row + 1]):
+            keys[rows.features[entry] * count + row] = rows.keys[entry]
+
+
+@kernel
+def walk_block(walk: Walk, block: int, member: int) -> None:
+    trees, start = walk.trees, walk.first_row + block * walk.block
+    count, keys = (
+        min(walk.block, walk.stop_row - start),
+        walk.keys[member * walk.block * trees.n_features :],
+    )
+    _read_block(walk.rows, start, count, keys)
+    places, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
+    for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
+        nodes, values = trees.nodes[trees.roots[tree] :], trees.values[trees.roots[tree] :]
+        for row in range(count):
+            places[row], moving[row] = 0, row
+        n_moving = count if nodes[0].feature != LEAF else 0
+        # All rows take a step before any takes the next, so that their loads overlap.
+        while n_moving:
+            n_moved, n_moving = n_moving, 0
+            for position in range(n_moved):
+                row = moving[position]
+                node = nodes[places[row]]
+                child = (
+                    node.left
+                    + 1
+                    - key_goes_left(keys[node.feature * count + row], node, trees.sets)
+                )
+                places[row], moving[n_moving] = child, row
+                n_moving += nodes[child].feature != LEAF
+        if len(walk.raw):
+            raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] :]
+            for row in range(count):
+                raw[row * walk.n_outputs] += values[places[row]]
+        for row in range(count if len(walk.leaves) else 0):
+            walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = places[row]

@@ -1,0 +1,1 @@
+"""What every algorithm and device shares: types, and rules written once."""

@@ -1,0 +1,29 @@
+"""What a leaf is worth, from its sums of gradients and Hessians. For scalars and vectors alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hornbeam.jit import inline
+from hornbeam.jit.simd import magnitude, maximum, minimum
+
+
+@inline
+def best_leaf(gradient: Any, hessian: Any, l1: float, l2: float, low: float, high: float) -> Any:
+    """The best value from `low` to `high`, and twice the fall in loss that it brings."""
+    curvature = hessian + l2
+    pull = minimum(maximum(gradient, -l1), l1) - gradient
+    value = minimum(maximum(pull / curvature, low), high)
+    score = 0.0 - value * (2.0 * gradient + curvature * value) - 2.0 * l1 * magnitude(value)
+    return value, score
+
+
+@inline
+def separation(left_gradient: Any, left_curvature: Any, right_curvature: Any, mean: float) -> Any:
+    """Ranks one node's cuts as the children's scores do, if there is no L1 penalty or bound.
+
+    With a and b the curvatures and mean = G / (a + b), the children's scores add up to
+    G² / (a + b) + (a + b) · separation. Leaving out the constant makes float32 enough.
+    """
+    excess = left_gradient - left_curvature * mean
+    return excess * excess / (left_curvature * right_curvature)

@@ -1,0 +1,44 @@
+"""Training rows as small integers.
+
+A feature's *code* is 0 for a missing value, and otherwise one more than the number of its edges
+below the value's key. So `code <= cut` exactly when `key <= edges[cut - 1]`. A category has no
+edges: its code is one more than its key.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from hornbeam.jit import Array, Bytes, Int64s, Struct, UInt16s, UInt32s, record
+
+BINNING = record(
+    first_edge=np.int64,
+    n_codes=np.int64,
+    n_values=np.int64,  # How many distinct values the bins were chosen from.
+    is_category=np.uint8,
+    commonest_code=np.int64,
+    commonest_share=np.float64,
+)
+Binning: TypeAlias = Annotated[Any, BINNING]
+
+
+class Bins(Struct):
+    features: Annotated[Array, BINNING]
+    edges: Int64s
+
+
+BYTES, WORDS, SPARSE = range(3)
+COLUMN = record(store=np.int64, start=np.int64, stop=np.int64, absent_code=np.int64)
+
+
+class Codes(Struct):
+    """Each feature's codes, in one of three stores."""
+
+    n_rows: int
+    columns: Annotated[Array, COLUMN]
+    bytes: Bytes
+    words: UInt16s
+    sparse_rows: UInt32s
+    sparse_codes: UInt16s

@@ -1,0 +1,63 @@
+"""A table's features, read as keys where they lie in the user's memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from hornbeam.core.keys import key_of_float
+from hornbeam.jit import Array, Int64s, inline, kernel, record, span_at
+
+READABLE = tuple(np.dtype(dtype) for dtype in (np.float32, np.float64, np.int64, np.uint8))
+_FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
+"""A source's form: a position in `READABLE`, or `KEYS` for values that already are keys."""
+
+SOURCE = record(address=np.int64, step=np.int64, form=np.int64)
+Source: TypeAlias = Annotated[Any, SOURCE]
+Sources: TypeAlias = Annotated[Array, SOURCE]
+_UNBOUNDED = 2**62
+
+
+@dataclass(frozen=True)
+class DenseFeatures:
+    n_rows: int
+    sources: Sources
+    owners: list[Array]
+    """The arrays that `sources` point into."""
+
+
+@dataclass(frozen=True)
+class SparseFeatures:
+    n_rows: int
+    keys: Any
+    """A SciPy matrix in canonical CSR or CSC form."""
+    absent_keys: Int64s
+    """For each feature, the key of zero."""
+
+
+Features = DenseFeatures | SparseFeatures
+
+
+@inline
+def _read_numbers(source: Source, dtype: Any, rows: Int64s, keys: Int64s) -> None:
+    values, step = span_at(source.address, dtype, _UNBOUNDED), source.step
+    for position in range(len(rows)):
+        keys[position] = key_of_float(np.float64(values[rows[position] * step]))
+
+
+@kernel
+def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
+    if source.form == _FLOAT32:
+        _read_numbers(source, np.float32, rows, keys)
+    elif source.form == _FLOAT64:
+        _read_numbers(source, np.float64, rows, keys)
+    elif source.form == _INT64:
+        _read_numbers(source, np.int64, rows, keys)
+    elif source.form == _UINT8:
+        _read_numbers(source, np.uint8, rows, keys)
+    else:
+        values, step = span_at(source.address, np.int64, _UNBOUNDED), source.step
+        for position in range(len(rows)):
+            keys[position] = values[rows[position] * step]

@@ -1,0 +1,49 @@
+"""Counter-based random numbers: a draw depends on its key, never on the draws before it."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from hornbeam.jit import Array, Int64s, inline, kernel
+
+_GOLDEN, _FIRST, _SECOND = (
+    constant - 2**64 for constant in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+)
+RESOLUTION = 2**53
+
+
+class Purpose(IntEnum):
+    TREE = 1
+    VALIDATION = 2
+    EDGES = 3
+
+
+@inline
+def derive(key: Any, counter: Any) -> Any:
+    """A new key: output number `counter` of the SplitMix64 generator seeded with `key`."""
+    state = (counter + 1) * _GOLDEN + key
+    state = (state ^ ((state >> 30) & (2**34 - 1))) * _FIRST
+    state = (state ^ ((state >> 27) & (2**37 - 1))) * _SECOND
+    return state ^ ((state >> 31) & (2**33 - 1))
+
+
+@inline
+def draw(key: Any, counter: Any) -> Any:
+    """A uniform integer below `RESOLUTION`."""
+    return derive(key, counter) & (RESOLUTION - 1)
+
+
+@kernel
+def _draw_each(seed: int, purpose: int, counters: Int64s) -> None:
+    key = derive(seed, purpose)
+    for position in range(len(counters)):
+        counters[position] = draw(key, counters[position])
+
+
+def draws(seed: int, purpose: Purpose, counters: Array) -> Array:
+    results = counters.astype(np.int64)
+    _draw_each(seed, purpose, results)
+    return results

@@ -1,0 +1,38 @@
+"""How many threads to use."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import joblib
+
+MAX_THREADS = 256
+
+
+def thread_count(n_jobs: int | None, worth: float) -> int:
+    """`n_jobs` as in joblib, with None for every usable core; no more than the work is `worth`."""
+    if worth < 2:
+        return 1
+    if n_jobs is None or n_jobs < 0:
+        n_jobs = _usable_cores() + 1 + (n_jobs or -1)
+    return max(1, min(n_jobs, int(worth), MAX_THREADS))
+
+
+def _usable_cores() -> int:
+    # joblib tells its workers their share of the cores through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores: int = joblib.cpu_count()
+    return min(cores, int(share)) if share.isdecimal() and int(share) else cores
+
+
+def map_in_threads(
+    function: Callable[[Any], Any], items: Sequence[Any], n_threads: int
+) -> list[Any]:
+    """For work that NumPy does, which the team's kernels cannot call."""
+    if n_threads == 1 or len(items) <= 1:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, items))

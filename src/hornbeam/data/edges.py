@@ -1,0 +1,218 @@
+"""Choose each feature's bins.
+
+A feature with no more values than bins gets an edge midway between each two. Any other gets bins of
+about equal weight, and a value that would fill a bin gets one to itself. Large tables are sampled
+by row number, but a feature that looks few-valued is read in full, so that no rare value is lost.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.core.dataset import BINNING, Binning, Bins
+from hornbeam.core.features import DenseFeatures, Features, Sources, SparseFeatures, read_keys
+from hornbeam.core.keys import MISSING, key_between
+from hornbeam.core.random import RESOLUTION, Purpose, draws
+from hornbeam.core.schema import Schema
+from hornbeam.core.threads import map_in_threads
+from hornbeam.core.weights import whole_weights
+from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
+
+MAX_BINS = 65_535
+_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
+_KEYS_A_TASK = 2**17
+_FEATURES_IN_A_LINE = 8
+_ROWS_A_READ = 512
+
+
+class Sorted(Struct):
+    """Some features' keys, each feature's in order."""
+
+    bounds: Int64s
+    keys: Int64s
+    weights: Int64s
+    """Empty if all are 1."""
+    total_weight: int
+    absent_keys: Int64s
+    """What each feature holds in the rows that it has no key for."""
+
+
+def learn_bins(
+    features: Features,
+    schema: Schema,
+    rows: Array,
+    weights: Array | None,
+    max_bins: int,
+    n_threads: int,
+) -> Bins:
+    """`weights` has one for each of `rows`."""
+    binnings = np.zeros(schema.n_features, BINNING)
+    binnings["is_category"] = schema.level_counts >= 0
+    edges, n_edges = [], 0
+
+    def learn(wanted: Array, kept: Array | slice) -> None:
+        nonlocal n_edges
+        own = None if weights is None else whole_weights(weights[kept])
+        if isinstance(features, DenseFeatures):
+            size = max(
+                _KEYS_A_TASK // len(rows[kept]), _FEATURES_IN_A_LINE if kept is sample else 1
+            )
+            sort = partial(_sort_dense, features, rows[kept], own)
+        else:
+            by_column = features.keys.tocsr()[rows[kept]].tocsc()
+            size = -(-len(wanted) // (4 * n_threads))
+            sort = partial(
+                _sort_sparse, SparseFeatures(len(rows[kept]), by_column, features.absent_keys), own
+            )
+
+        def learn_part(part: Array) -> tuple[Array, Array]:
+            found, ordered = binnings[part], sort(part)
+            sizes = np.diff(ordered.bounds)
+            room = np.empty(np.minimum(sizes, max_bins).sum(), np.int64)
+            keys, counts = (np.empty(sizes.max() + 2, np.int64) for _ in range(2))
+            used = _choose_edges(
+                ordered, schema.holds_floats[part], max_bins, keys, counts, found, room
+            )
+            return found, room[:used].copy()
+
+        parts = [wanted[start : start + size] for start in range(0, len(wanted), size)]
+        for part, (found, part_edges) in zip(
+            parts, map_in_threads(learn_part, parts, n_threads), strict=True
+        ):
+            found["first_edge"] += n_edges
+            binnings[part] = found
+            edges.append(part_edges)
+            n_edges += len(part_edges)
+
+    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / len(rows)
+    sample = slice(None) if share >= 1 else draws(0, Purpose.EDGES, rows) < share * RESOLUTION
+    learn(np.arange(schema.n_features), sample)
+    few_valued = np.flatnonzero(binnings["n_values"] <= max_bins)
+    if share < 1 and len(few_valued):
+        learn(few_valued, slice(None))
+    binnings["n_codes"] = np.where(
+        binnings["is_category"], schema.level_counts + 1, binnings["n_codes"]
+    )
+    return Bins(binnings, np.concatenate(edges))
+
+
+@kernel
+def _read_all(sources: Sources, rows: Int64s, keys: Int64s) -> None:
+    # A few rows at a time, so that a row-major table is fetched once for all its columns.
+    for start in range(0, len(rows), _ROWS_A_READ):
+        some = rows[start : min(start + _ROWS_A_READ, len(rows))]
+        for feature in range(len(sources)):
+            read_keys(sources[feature], some, keys[feature * len(rows) + start :])
+
+
+def _sort_dense(features: DenseFeatures, rows: Array, weights: Array | None, part: Array) -> Sorted:
+    keys = np.empty((len(part), len(rows)), np.int64)
+    _read_all(features.sources[part], rows, keys)
+    bounds, no_keys = np.arange(len(part) + 1) * len(rows), np.zeros(len(part), np.int64)
+    ordered_weights = np.empty(0, np.int64) if weights is None else weights[keys.argsort()]
+    keys.sort()
+    total = len(rows) if weights is None else int(weights.sum())
+    return Sorted(bounds, keys, ordered_weights, total, no_keys)
+
+
+def _sort_sparse(features: SparseFeatures, weights: Array | None, part: Array) -> Sorted:
+    matrix = features.keys[:, part]
+    keys, bounds = matrix.data, matrix.indptr.astype(np.int64)
+    ordered_weights = np.empty(0, np.int64) if weights is None else weights[matrix.indices]
+    for start, stop in pairwise(np.unique(bounds).tolist()):
+        if weights is not None:
+            ordered_weights[start:stop] = ordered_weights[start:stop][keys[start:stop].argsort()]
+        keys[start:stop].sort()
+    total = features.n_rows if weights is None else int(weights.sum())
+    return Sorted(bounds, keys, ordered_weights, total, features.absent_keys[part])
+
+
+@kernel
+def _count_distinct(ordered: Sorted, feature: int, keys: Int64s, counts: Int64s) -> int:
+    """Write each distinct key and its weight, starting with `MISSING`; return how many."""
+    keys[0], previous, last, stored, before = MISSING, MISSING, 0, 0, 0
+    counts[0] = 0
+    for entry in range(ordered.bounds[feature], ordered.bounds[feature + 1]):
+        key = ordered.keys[entry]
+        is_new = key != previous
+        last += is_new
+        before = stored if is_new else before
+        stored += ordered.weights[entry] if len(ordered.weights) else 1
+        keys[last], counts[last], previous = key, stored - before, key
+    if stored < ordered.total_weight:
+        absent, place = ordered.absent_keys[feature], 0
+        while place <= last and keys[place] < absent:
+            place += 1
+        if place > last or keys[place] != absent:
+            last += 1
+            for moved in range(last, place, -1):
+                keys[moved], counts[moved] = keys[moved - 1], counts[moved - 1]
+            keys[place], counts[place] = absent, 0
+        counts[place] += ordered.total_weight - stored
+    return last + 1
+
+
+@kernel
+def _place_edges(keys: Int64s, counts: Int64s, is_float: bool, max_bins: int, edges: Int64s) -> int:
+    total = n_heavy = heavy_weight = n_edges = filled = 0
+    for value in range(len(keys)):
+        total += counts[value]
+    heavy = total / max_bins if len(keys) > max_bins else 0.0
+    for value in range(len(keys)):
+        n_heavy += counts[value] >= heavy
+        heavy_weight += counts[value] * (counts[value] >= heavy)
+    light_left = total - heavy_weight
+    target = light_left / max(max_bins - n_heavy, 1)
+    for value in range(len(keys) - 1):
+        filled += counts[value]
+        is_heavy = counts[value] >= heavy
+        stops_short = counts[value + 1] >= heavy and 2 * filled >= target
+        few_left = len(keys) - value <= max_bins - n_edges
+        if (is_heavy or filled >= target or stops_short or few_left) and n_edges < max_bins - 1:
+            edges[n_edges] = key_between(keys[value], keys[value + 1], is_float)
+            n_edges += 1
+            n_heavy -= is_heavy
+            light_left -= filled - counts[value] * is_heavy
+            target, filled = light_left / max(max_bins - n_edges - n_heavy, 1), 0
+    return n_edges
+
+
+@inline
+def _note_commonest(
+    keys: Int64s, counts: Int64s, total: int, edges: Int64s, found: Binning
+) -> None:
+    commonest, most = 0, counts[0]
+    for value in range(len(keys)):
+        if counts[value] > most:
+            commonest, most = value, counts[value]
+    code = keys[commonest] + 1 if found.is_category else 1
+    for edge in range(len(edges)):
+        code += edges[edge] < keys[commonest]
+    found.commonest_code, found.commonest_share = code * (commonest > 0), most / total
+
+
+@kernel
+def _choose_edges(
+    ordered: Sorted,
+    holds_floats: Bytes,
+    max_bins: int,
+    keys: Int64s,
+    counts: Int64s,
+    binnings: Annotated[Array, BINNING],
+    edges: Int64s,
+) -> int:
+    used = 0
+    for feature in range(len(binnings)):
+        found, size = binnings[feature], _count_distinct(ordered, feature, keys, counts)
+        n_edges, own = 0, edges[used:]
+        if not found.is_category:
+            is_float = holds_floats[feature]
+            n_edges = _place_edges(keys[1:size], counts[1:size], is_float, max_bins, own)
+        found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, size - 1
+        _note_commonest(keys[:size], counts, ordered.total_weight, own[:n_edges], found)
+        used += n_edges
+    return used

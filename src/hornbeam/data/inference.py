@@ -1,0 +1,139 @@
+"""Decide, from the training table, what kind each column is."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.schema import (
+    CALENDAR_PARTS,
+    MAX_LEVELS,
+    Categories,
+    Durations,
+    Instants,
+    Integers,
+    Kind,
+    Schema,
+)
+from hornbeam.data.columns import Column, Labels, Numbers, as_labels
+from hornbeam.data.errors import listing
+from hornbeam.data.table import Table
+from hornbeam.data.times import finest_unit
+from hornbeam.jit import Array
+
+_EXACT_IN_FLOAT = 2**52
+"""Up to here float64 holds every integer, and the midpoints between them too."""
+_MANY_LEVELS = 255
+
+
+def name_columns(table: Table) -> Schema:
+    """A schema of plain numbers: enough to resolve the columns that parameters name."""
+    shape = f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
+    if table.n_rows == 0:
+        raise ValueError(f"X has no rows: 0 sample(s) {shape}")
+    if table.n_columns == 0:
+        raise ValueError(f"X has no columns: 0 feature(s) {shape}")
+    if table.names is None:
+        return Schema(table.n_columns)
+    names = tuple(map(str, table.names))
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ValueError(f"X has more than one column named {listing(repeated)}. Rename them.")
+    return Schema(table.n_columns, names)
+
+
+def find_columns(schema: Schema, given: Sequence[Any], parameter: str) -> list[int]:
+    """The positions of columns that are given by name or by position."""
+    by_name = {name: position for position, name in enumerate(schema.names or ())}
+    positions = []
+    for item in given:
+        is_position = isinstance(item, int | np.integer) and not isinstance(item, bool)
+        if is_position and 0 <= item < schema.n_columns:
+            positions.append(int(item))
+        elif isinstance(item, str) and item in by_name:
+            positions.append(by_name[item])
+        else:
+            known = f"are {listing(schema.names)}" if schema.names else "have no names"
+            raise ValueError(
+                f"{parameter} names column {item!r}, but the {schema.n_columns} columns of X {known}."
+            )
+    return positions
+
+
+def infer_schema(
+    table: Table,
+    weights: Array | None,
+    categorical: Collection[int],
+    without_parts: Collection[int],
+) -> Schema:
+    """Rows of weight 0 have no say."""
+    names = name_columns(table).names
+    if table.matrix is None:
+        candidates: Any = range(table.n_columns)
+    else:
+        candidates = sorted({*categorical, *_columns_of_large_integers(table)})
+    kinds = {}
+    for position in candidates:
+        column, own_weights = table.column(position), weights
+        if table.is_sparse:
+            own_weights = _sparse_weights(table, position, weights)
+        if position in categorical:
+            column = as_labels(column)
+        kind = _kind_of(column, own_weights, position not in without_parts)
+        if kind is not None:
+            kinds[position] = kind
+    return Schema(table.n_columns, names, kinds)
+
+
+def _is_large(values: Array) -> Any:
+    return (values > _EXACT_IN_FLOAT) | (values < -_EXACT_IN_FLOAT)
+
+
+def _columns_of_large_integers(table: Table) -> list[int]:
+    matrix = table.matrix
+    if matrix.dtype.kind not in "iu" or matrix.dtype.itemsize < 8:
+        return []
+    if table.is_sparse:
+        entries = matrix.tocoo()
+        return [int(column) for column in np.unique(entries.col[_is_large(entries.data)])]
+    is_large = _is_large(matrix.max(axis=0)) | _is_large(matrix.min(axis=0))
+    return [int(column) for column in np.flatnonzero(is_large)]
+
+
+def _sparse_weights(table: Table, position: int, weights: Array | None) -> Array:
+    stored = table.matrix[:, [position]].tocsc().indices
+    weights = np.ones(table.n_rows) if weights is None else weights
+    return np.append(weights[stored], np.delete(weights, stored).sum())
+
+
+def _kind_of(column: Column, weights: Array | None, wants_parts: bool) -> Kind | None:
+    if isinstance(column, Labels):
+        return _categories(column, weights)
+    values = column.values if weights is None else column.values[weights > 0]
+    if isinstance(column, Numbers):
+        if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+            return None
+        if not (_is_large(values.max()) or _is_large(values.min())):
+            return None
+        return Integers(2**63 if values.max() >= 2**63 else 0)
+    if values.dtype.kind == "m":
+        return Durations()
+    return Instants(finest_unit(values), column.zone, CALENDAR_PARTS if wants_parts else ())
+
+
+def _categories(column: Labels, weights: Array | None) -> Categories:
+    by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)[1:]
+    totals: dict[str, float] = {}
+    for level, total in zip(column.levels, by_code.tolist(), strict=True):
+        if total > 0:
+            totals[level] = totals.get(level, 0) + total
+    levels = sorted(totals)
+    if len(levels) > _MANY_LEVELS:
+        # Among so many, a level of one row teaches nothing; it is treated as an unseen one is.
+        levels = [level for level in levels if totals[level] > 1]
+    if len(levels) > MAX_LEVELS:
+        levels = sorted(sorted(levels, key=lambda level: -totals[level])[:MAX_LEVELS])
+    return Categories(tuple(levels))

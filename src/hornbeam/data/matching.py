@@ -1,0 +1,45 @@
+"""Find the columns seen in fit in another table."""
+
+from __future__ import annotations
+
+from collections import Counter
+from difflib import get_close_matches
+
+import numpy as np
+
+from hornbeam.core.schema import Schema
+from hornbeam.data.errors import listing
+from hornbeam.data.table import Table
+from hornbeam.jit import Array
+
+
+def match_columns(table: Table, schema: Schema, expecting: str = "the model") -> Array:
+    """Each column's position in the table: by name if both have names, otherwise as it stands."""
+    if schema.names is None or table.names is None:
+        if table.n_columns != schema.n_columns:
+            raise ValueError(
+                f"X has {table.n_columns} features, but {expecting} is expecting "
+                f"{schema.n_columns} features as input."
+            )
+        return np.arange(schema.n_columns)
+    names = tuple(map(str, table.names))
+    if names == schema.names:
+        return np.arange(schema.n_columns)
+    positions = {name: position for position, name in enumerate(names)}
+    absent = [name for name in schema.names if name not in positions]
+    if absent:
+        raise ValueError(
+            f"X lacks {len(absent)} of the {schema.n_columns} columns seen in fit: "
+            f"{listing(absent)}.{_suggestion(absent[0], set(names) - set(schema.names))}"
+        )
+    counts = Counter(names)
+    repeated = [name for name in schema.names if counts[name] > 1]
+    if repeated:
+        raise ValueError(f"X has more than one column named {listing(repeated)}. Keep one.")
+    return np.array([positions[name] for name in schema.names])
+
+
+def _suggestion(absent: str, spare: set[str]) -> str:
+    folded = {name.strip().casefold(): name for name in sorted(spare)[:10_000]}
+    alike = get_close_matches(absent.strip().casefold(), folded, n=1)
+    return f" Rename {folded[alike[0]]!r} if it is that column." if alike else ""

@@ -1,0 +1,180 @@
+"""One view of every kind of table that users pass as X."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import scipy.sparse
+
+from hornbeam.data.columns import Column, Numbers, from_array, from_objects
+from hornbeam.data.series import from_narwhals, from_pandas, from_sequence
+
+MAX_ROWS = 2**31 - 2**20
+MAX_COLUMNS = 2**24
+
+
+@dataclass
+class Table:
+    n_rows: int
+    n_columns: int
+    names: list[Any] | None
+    reader: Callable[[int, str], Column]
+    matrix: Any = None
+    """All the columns, if they are numbers in one array or in a canonical sparse matrix."""
+    _columns: dict[int, Column] = field(default_factory=dict)
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(scipy.sparse.issparse(self.matrix))
+
+    def column(self, position: int) -> Column:
+        """For a sparse table, the column's stored values and then a zero."""
+        if position not in self._columns:
+            name = position if self.names is None else self.names[position]
+            self._columns[position] = self.reader(position, f"Column {name!r}")
+        return self._columns[position]
+
+
+def as_table(X: Any) -> Table:
+    table = _view(X)
+    if table.n_rows > MAX_ROWS or table.n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"X has {table.n_rows:,} rows and {table.n_columns:,} columns; "
+            f"the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}."
+        )
+    return table
+
+
+def _view(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    if scipy.sparse.issparse(X):
+        return _from_sparse(X, None)
+    if nw.dependencies.is_pandas_dataframe(X):
+        return _from_pandas(X)
+    if isinstance(X, Mapping):
+        return _from_mapping(X)
+    if isinstance(X, list | tuple):
+        return _from_rows(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    elif frame is X and hasattr(X, "__arrow_c_stream__") and hasattr(X, "schema"):
+        frame = nw.from_arrow(X, backend="pyarrow")
+    if not isinstance(frame, nw.DataFrame):
+        return _from_array(np.asarray(X))
+    names = frame.columns
+    return Table(
+        *frame.shape, names, lambda at, subject: from_narwhals(frame.get_column(names[at]), subject)
+    )
+
+
+def _require_two_axes(X: Any) -> None:
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be a table of rows and columns, but its shape is {X.shape}. Reshape your data "
+            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError("X is complex. Complex data not supported: split each column in two.")
+
+
+def _from_array(X: Any, names: list[Any] | None = None) -> Table:
+    if X.dtype.names:
+        return _from_mapping({name: X[name] for name in X.dtype.names})
+    _require_two_axes(X)
+    if not isinstance(X, np.ma.MaskedArray):
+        X = np.asarray(X)
+
+    def read(position: int, subject: str) -> Column:
+        if X.dtype.kind in "US":  # NumPy makes text of every column if one is.
+            with suppress(ValueError):
+                return Numbers(X[:, position].astype(np.float64))
+        return from_array(X[:, position], subject)
+
+    is_matrix = X.dtype.kind in "fiub" and type(X) is np.ndarray
+    return Table(X.shape[0], X.shape[1], names, read, X if is_matrix else None)
+
+
+def _from_sparse(X: Any, names: list[Any] | None) -> Table:
+    _require_two_axes(X)
+    if X.shape[0] <= MAX_ROWS and X.shape[1] <= MAX_COLUMNS:
+        X = _canonical(X)
+    by_column: list[Any] = []
+
+    def read(position: int, subject: str) -> Column:
+        if not by_column:
+            by_column.append(X.tocsc())
+        start, stop = by_column[0].indptr[position : position + 2]
+        return Numbers(np.append(by_column[0].data[start:stop], np.zeros(1, X.dtype)))
+
+    return Table(X.shape[0], X.shape[1], names, read, X)
+
+
+def _canonical(X: Any) -> Any:
+    X = X if X.format in ("csr", "csc") else X.tocsr()
+    try:
+        # A new object: the check may change it, and its flags are not taken on trust.
+        X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
+        X.check_format(full_check=True)
+    except ValueError as error:
+        raise ValueError(f"X is a damaged sparse matrix: {error}.") from error
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
+def _from_pandas(X: Any) -> Table:
+    names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
+    if len(dtypes) == 1 and all(isinstance(one, np.dtype) and one.kind in "fiub" for one in dtypes):
+        return _from_array(X.to_numpy(), names)
+    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return _from_sparse(X.sparse.to_coo(), names)
+    return Table(*X.shape, names, lambda at, subject: from_pandas(X.iloc[:, at], subject))
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes | Mapping) or not hasattr(value, "__len__")
+
+
+def _from_mapping(X: Mapping[Any, Any]) -> Table:
+    """One row, or a sequence for each column."""
+    names, columns = list(X), list(X.values())
+    if any(map(_is_one_value, columns)):
+        return _from_rows([X])
+    for name, column in X.items():
+        if len(column) != len(columns[0]):
+            raise ValueError(
+                f"Column {name!r} has {len(column)} values, but {names[0]!r} has {len(columns[0])}."
+            )
+    n_rows = len(columns[0]) if columns else 0
+    return Table(n_rows, len(names), names, lambda at, subject: from_sequence(columns[at], subject))
+
+
+def _from_rows(rows: Sequence[Any]) -> Table:
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(name for row in rows for name in row))
+
+        def read(position: int, subject: str) -> Column:
+            return from_objects([row.get(names[position]) for row in rows], subject)
+
+        return Table(len(rows), len(names), names, read)
+    if not rows or any(map(_is_one_value, rows)):
+        return _from_array(np.empty(len(rows)))
+    for number, row in enumerate(rows):
+        if len(row) != len(rows[0]):
+            raise ValueError(f"Row {number} of X has {len(row)} values; row 0 has {len(rows[0])}.")
+    if all(isinstance(row, np.ndarray) for row in rows):
+        return _from_array(np.array(rows))
+    columns = list(zip(*rows, strict=True))
+    return Table(
+        len(rows), len(columns), None, lambda at, subject: from_objects(columns[at], subject)
+    )

@@ -1,0 +1,174 @@
+"""Read and check what comes with X: the target, weights, offsets, groups and times."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.exceptions import DataConversionWarning
+
+from hornbeam.data.columns import Labels, Times, as_labels, is_missing
+from hornbeam.data.conversion import as_floats, as_instants
+from hornbeam.data.errors import listing, refuse_rows
+from hornbeam.data.series import from_sequence
+from hornbeam.jit import Array
+
+MAX_CLASSES = 10_000
+MAX_MAGNITUDE = 1e150
+"""Above it, squares overflow."""
+_MOST_FRACTIONAL_CLASSES = 20
+_CHUNK = 2**18
+_DROP = "Drop those rows or fill them in."
+
+
+def _one_a_row(values: Any, n_rows: int, subject: str) -> Any:
+    if values is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    if scipy.sparse.issparse(values):
+        raise ValueError(f"{subject} is a sparse matrix. Give it as a dense array.")
+    if isinstance(values, list | tuple):
+        if values and isinstance(values[0], list | np.ndarray):
+            values = np.array(values)
+    elif not hasattr(values, "shape"):
+        values = np.asarray(values)
+    shape = getattr(values, "shape", None) or np.shape(values)[:1]
+    if len(shape) == 2 and shape[1] == 1 and subject.startswith("y"):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Its one column is used.",
+            DataConversionWarning,
+            stacklevel=4,
+        )
+        values, shape = np.asarray(values)[:, 0], shape[:1]
+    if tuple(shape) != (n_rows,):
+        raise ValueError(
+            f"{subject} must have one value for each of the {n_rows:,} rows of X, "
+            f"but its shape is {tuple(shape)}."
+        )
+    return values
+
+
+def read_numbers(values: Any, n_rows: int, subject: str, counted: Array | None = None) -> Array:
+    """Finite float64 values. Only rows that are `counted` must be in range."""
+    column = from_sequence(_one_a_row(values, n_rows, subject), subject)
+    numbers = np.asarray(as_floats(column, subject), np.float64)
+    refuse_rows(np.isnan(numbers), subject, "is missing (NaN)", _DROP)
+    too_large = np.abs(numbers) > MAX_MAGNITUDE
+    if counted is not None:
+        too_large &= counted
+    refuse_rows(too_large, subject, f"is infinite or beyond {MAX_MAGNITUDE:g}", _DROP)
+    return numbers
+
+
+def read_weights(values: Any, n_rows: int, subject: str = "sample_weight") -> Array | None:
+    if values is None:
+        return None
+    if isinstance(values, int | float):
+        values = np.full(n_rows, values)
+    weights = read_numbers(values, n_rows, subject)
+    refuse_rows(weights < 0, subject, "is negative", "A weight counts a row: use 0 or more.")
+    n_positive = np.count_nonzero(weights)
+    if n_positive == 0:
+        refuse_rows(weights == 0, subject, "is zero", "At least one weight must be above zero.")
+    if weights.sum() < n_positive:
+        weights = weights / weights.max()  # Equal weights become exactly 1.
+        weights /= weights.sum() / n_positive
+    return None if np.all(weights == 1) else weights
+
+
+def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Array]:
+    """The distinct labels in order, and each row's position among them."""
+    values = _one_a_row(values, n_rows, subject)
+    if isinstance(values, np.ma.MaskedArray):
+        refuse_rows(np.ma.getmaskarray(values), subject, "is missing", _DROP)
+    is_mixed = isinstance(values, list | tuple) and (
+        len(set(map(type, values))) > 1 or isinstance(values[0], tuple)
+    )
+    labels = np.fromiter(values, object, n_rows) if is_mixed else np.asarray(values)
+    if labels.dtype.kind == "c":
+        raise ValueError(f"{subject} is complex. Complex data not supported as labels.")
+    if labels.dtype.kind in "OT":
+        classes, codes = _number_objects(labels.tolist(), subject)
+    else:
+        refuse_rows(labels != labels, subject, "is missing (NaN)", _DROP)
+        classes, codes = np.unique(labels), np.empty(n_rows, np.int32)
+        for start in range(0, n_rows, _CHUNK):
+            codes[start : start + _CHUNK] = np.searchsorted(classes, labels[start : start + _CHUNK])
+    if classes.dtype.kind == "f":
+        refuse_rows(np.isinf(classes)[codes], subject, "is infinite", _DROP)
+        few = len(classes) <= min(_MOST_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
+        if not few and np.any(classes != np.rint(classes)):
+            raise ValueError(
+                f"Unknown label type: continuous. {subject} has {len(classes):,} different numbers, "
+                "some with fractions. Use a regressor, or make the labels text."
+            )
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"{subject} has {len(classes):,} different labels, and the limit is {MAX_CLASSES:,}. "
+            "If they are amounts, use a regressor."
+        )
+    return classes, codes
+
+
+def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
+    distinct = set(labels)
+    if any(map(is_missing, distinct)):
+        refuse_rows(np.array([is_missing(label) for label in labels]), subject, "is missing", _DROP)
+    try:
+        ordered = sorted(distinct)
+    except TypeError:
+        ordered = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
+    positions = {label: position for position, label in enumerate(ordered)}
+    codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels))
+    types = set(map(type, ordered))
+    if len(types) == 1 and issubclass(*types, (int, float, np.number, np.bool_)):
+        return np.array(ordered), codes
+    return np.fromiter(ordered, object, len(ordered)), codes
+
+
+def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) -> Array:
+    """Positions in `classes` for `codes`, which are positions in `found`."""
+    positions = {label: position for position, label in enumerate(classes.tolist())}
+    known = np.array([positions.get(label, -1) for label in found.tolist()], np.int32)
+    unknown = [found[code : code + 1].tolist()[0] for code in np.unique(codes[known[codes] < 0])]
+    if unknown:
+        raise ValueError(
+            f"{subject} has labels that are not among the model's classes: {listing(unknown)}. "
+            f"The classes are {listing(classes.tolist())}."
+        )
+    return known[codes]
+
+
+def read_groups(values: Any, n_rows: int) -> Array:
+    """Each row's group, numbered in the order of the groups' names."""
+    codes, levels = as_labels(from_sequence(_one_a_row(values, n_rows, "groups"), "groups"))
+    refuse_rows(codes < 0, "groups", "is missing", _DROP)
+    names = np.unique(np.array(levels, object), return_inverse=True)[1]
+    return np.unique(names[codes], return_inverse=True)[1]
+
+
+def read_times(values: Any, n_rows: int) -> Array:
+    """Values that sort as the times do."""
+    column = from_sequence(_one_a_row(values, n_rows, "time"), "time")
+    if isinstance(column, Labels):
+        times = as_instants(column, None, "time")
+    else:
+        times = column.values if isinstance(column, Times) else as_floats(column, "time")
+    refuse_rows(times != times, "time", "is missing", _DROP)
+    return times
+
+
+def read_offset(values: Any, n_rows: int, n_outputs: int, subject: str) -> Array | None:
+    """Rows × outputs."""
+    if values is None:
+        return None
+    if n_outputs == 1:
+        return read_numbers(values, n_rows, subject)[:, None]
+    table = np.asarray(values)
+    if table.shape != (n_rows, n_outputs):
+        raise ValueError(
+            f"{subject} must have a value for each of {n_rows:,} rows and {n_outputs} classes, "
+            f"but its shape is {table.shape}."
+        )
+    return np.column_stack([read_numbers(column, n_rows, subject) for column in table.T])

@@ -1,0 +1,100 @@
+"""A loss that the user gives as `function(y, raw) -> (gradient, hessian)`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.model import Link
+from hornbeam.ensembles.line_search import Line
+from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team
+
+
+class Custom(Objective):
+    """The function gives no value, so the loss is counted from its start along the gradients."""
+
+    rule, may_lose_rows = "given", True
+
+    def __init__(
+        self,
+        team: Team,
+        outcomes: Outcomes,
+        n_outputs: int,
+        function: Callable[..., Any],
+        link: Link,
+    ) -> None:
+        super().__init__(team, outcomes, n_outputs)
+        self.function, self.link = function, link
+        self._loss = 0.0
+        self._last: tuple[Array, Array] | None = None
+
+    def best_constant(self) -> Array:
+        if self.link != "identity":
+            return self._refine(super().best_constant())
+        # From 0 and in short steps: the raw prediction may be the target's logarithm.
+        return self._refine(np.zeros(1))
+
+    def _call(self, raw: Array) -> tuple[Array, Array]:
+        """Outputs × rows, in and out."""
+        given = raw[0].copy() if len(raw) == 1 else raw.T.copy()
+        result = self.function(self.y.copy(), given)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise ValueError("The loss function must return two arrays: gradients and Hessians.")
+        parts = []
+        for name, part in zip(("gradient", "Hessian"), result, strict=True):
+            values = np.asarray(part, np.float64)
+            if values.shape not in (given.shape, ()):
+                raise ValueError(
+                    f"The loss function returned a {name} of shape {values.shape} for raw "
+                    f"predictions of shape {given.shape}. They must be the same."
+                )
+            if not np.isfinite(values).all():
+                raise ValueError(
+                    f"The loss function returned {np.count_nonzero(~np.isfinite(values))} "
+                    f"{name} values that are NaN or infinite."
+                )
+            parts.append(np.broadcast_to(values, given.shape).T.reshape(raw.shape))
+        return parts[0], np.maximum(parts[1], 0)
+
+    def derive(self) -> float:
+        gradients, hessians = self._call(self.raw)
+        if not hessians.any() and gradients.any() and not self.rows.shape["unit_hessians"][0]:
+            raise ValueError(
+                "The loss function's Hessians are all zero or negative, so Newton's method has no "
+                'step to take. Use method="gradient".'
+            )
+        if self._last is not None:
+            last_raw, last_gradients = self._last
+            change = (gradients + last_gradients) / 2 * (self.raw - last_raw)
+            self._loss += float(np.average(change.sum(axis=0), weights=self.weights))
+        self._last = self.raw.copy(), gradients.copy()
+        self.gradient_unit = float(np.abs(gradients).max()) or 1.0
+        pairs = self.rows.pairs.view(np.float32).reshape(self.n_outputs, -1, 2)
+        pairs[:, len(self.y) :] = 0
+        pairs[:, : len(self.y), 0], pairs[:, : len(self.y), 1] = (
+            hessians,
+            gradients / self.gradient_unit,
+        )
+        super().derive()
+        return self._loss
+
+    def in_own_units(self, loss: float) -> float:
+        return loss
+
+    def lines(self) -> Callable[[int], Line]:
+        start = self.raw.copy()
+
+        def along(output: int) -> Line:
+            def derivatives(steps: Array) -> tuple[Array, Array]:
+                moved = start.copy()
+                moved[output] += steps
+                gradients, hessians = self._call(moved)
+                return gradients[output], hessians[output]
+
+            return self._bounded(derivatives)
+
+        return along

@@ -1,0 +1,76 @@
+"""Choose the rows that early stopping watches."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.core.random import Purpose, draws
+from hornbeam.jit import Array
+
+
+def hold_out(
+    rows: Array,
+    fraction: float,
+    seed: int,
+    classes: Array | None,
+    groups: Array | None,
+    times: Array | None,
+) -> tuple[Array, Array]:
+    """Split `rows` into training and validation rows; either may come out empty.
+
+    Validation rows come after every training row in time, and share no group with one. To keep both
+    promises, some rows may be in neither set. The other arrays have an entry for each of `rows`.
+    """
+    if times is not None:
+        late = _latest(times, fraction)
+        if groups is None:
+            return rows[~late], rows[late]
+        held = _groups_to_watch(groups, late, fraction, seed)
+        return rows[~late & ~held], rows[late & held]
+    if groups is not None:
+        order = draws(seed, Purpose.VALIDATION, np.arange(groups.max() + 1))
+        held = _first_groups(order, np.bincount(groups), fraction * len(rows))[groups]
+        return rows[~held], rows[held]
+    held = _share_of_each(draws(seed, Purpose.VALIDATION, np.arange(len(rows))), classes, fraction)
+    return rows[~held], rows[held]
+
+
+def _latest(times: Array, fraction: float) -> Array:
+    place = min(int(len(times) * (1 - fraction)), len(times) - 1)
+    cutoff = np.partition(times, place)[place]
+    return np.asarray(times > cutoff if cutoff == times.min() else times >= cutoff)
+
+
+def _first_groups(order: Array, sizes: Array, wanted: float) -> Array:
+    """Groups, taken in order for as long as that brings their rows nearer to `wanted`."""
+    present = np.flatnonzero(sizes)
+    ranked = present[np.argsort(order[present], kind="stable")]
+    count = np.count_nonzero(np.cumsum(sizes[ranked]) - sizes[ranked] / 2 <= wanted)
+    chosen = np.zeros(len(sizes), bool)
+    chosen[ranked[: min(max(int(count), 1), len(ranked) - 1)]] = True
+    return chosen
+
+
+def _groups_to_watch(groups: Array, late: Array, fraction: float, seed: int) -> Array:
+    n_groups = int(groups.max()) + 1
+    n_early, n_late = (np.bincount(groups[part], minlength=n_groups) for part in (~late, late))
+    # A group that starts late costs training nothing. Only if those are few are others given up.
+    held = n_early == 0
+    if n_late[held].sum() < late.sum() / 2:
+        order = draws(seed, Purpose.VALIDATION, np.arange(n_groups))
+        held |= _first_groups(order, n_early * (n_late > 0), fraction * n_early.sum())
+    return np.asarray(held[groups])
+
+
+def _share_of_each(order: Array, classes: Array | None, fraction: float) -> Array:
+    """The rows of each class that come first in `order`; every class keeps a training row."""
+    held = np.zeros(len(order), bool)
+    members = [np.arange(len(order))]
+    if classes is not None:
+        by_class = np.argsort(classes.astype(np.uint16), kind="stable")
+        members = np.split(by_class, np.cumsum(np.bincount(classes))[:-1])
+    for own in members:
+        count = min(round(fraction * len(own)), len(own) - 1)
+        if count > 0:
+            held[own[np.argpartition(order[own], count)[:count]]] = True
+    return held

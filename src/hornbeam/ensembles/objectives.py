@@ -1,0 +1,247 @@
+"""A loss as boosting uses it: its best constant, its derivatives and its search for leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit, softmax
+
+from hornbeam.backends.cpu.gradients import DERIVE_SHARD, MOMENTS, SHAPE, Derivatives
+from hornbeam.backends.cpu.shards import block_count, padded
+from hornbeam.core.model import Link
+from hornbeam.ensembles.line_search import Line, search_leaves
+from hornbeam.ensembles.quantiles import group_quantiles, quantile
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.team import Team, run_tasks
+
+_LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
+_PASSES_OVER_OUTPUTS = 8
+_ABSENT_CLASS_SHARE = 1e-3
+"""Of the rarest class's, for one whose rows are all held out or have no weight."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What some rows are scored against."""
+
+    y: Array
+    """float64 amounts, or int32 class numbers."""
+    weights: Array | None
+    offset: Array | None
+
+    def take(self, rows: Array) -> Outcomes:
+        if len(rows) == len(self.y):
+            return self
+        weights, offset = (
+            part if part is None else part[rows] for part in (self.weights, self.offset)
+        )
+        return Outcomes(self.y[rows], weights, offset)
+
+
+def _whole_vectors(values: Array | None, dtype: Any) -> Array:
+    if values is None or values.dtype != dtype:
+        return np.empty(0, dtype)
+    result = np.zeros(padded(len(values)), dtype)
+    result[: len(values)] = values
+    return result
+
+
+class Objective:
+    """One loss on one set of rows, with those rows' raw predictions."""
+
+    rule: str
+    link: Link
+    may_lose_rows = False
+    always_searches = False
+    """Whether leaves come from a line search even under Newton's method."""
+    has_unit_hessians = False
+
+    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int) -> None:
+        n_rows, stride = len(outcomes.y), padded(len(outcomes.y))
+        self.team, self.offset, self.n_outputs = team, outcomes.offset, n_outputs
+        self.rows = rows = Derivatives(
+            n_rows=n_rows,
+            n_outputs=n_outputs,
+            n_shards=team.size,
+            stride=stride,
+            n_blocks=block_count(n_rows),
+            shape=np.array([(1.0, 0.0, 0)], SHAPE),
+            targets=_whole_vectors(outcomes.y, np.float64),
+            labels=_whole_vectors(outcomes.y, np.int32),
+            weights=_whole_vectors(outcomes.weights, np.float64),
+            raw=aligned_empty(n_outputs * stride, np.float64),
+            pairs=aligned_empty(n_outputs * stride, np.int64),
+            moments=np.zeros(n_outputs * block_count(n_rows), MOMENTS),
+        )
+        rows.raw[:] = 0
+        self.raw = rows.raw.reshape(n_outputs, stride)[:, :n_rows]
+        self.y = (rows.targets if len(rows.targets) else rows.labels)[:n_rows]
+        self.weights = rows.weights[:n_rows] if len(rows.weights) else None
+        self.total_weight = n_rows if self.weights is None else float(self.weights.sum())
+        self.unit = self.gradient_unit = 1.0
+        self._losses = rows.moments["loss"][: rows.n_blocks]
+        self._trial: Derivatives | None = None
+
+    def best_constant(self) -> Array:
+        shares = np.bincount(self.y, self.weights, max(self.n_outputs, 2)) / self.total_weight
+        logs = np.log(np.where(shares > 0, shares, shares[shares > 0].min() * _ABSENT_CLASS_SHARE))
+        base = logs - logs.mean() if self.link == "softmax" else np.diff(logs)
+        base = base / 2 if self.link == "half-logit" else base
+        return base if self.offset is None else self._refine(base - self.offset.mean(axis=0))
+
+    def _refine(self, base: Array) -> Array:
+        one_leaf, weights = np.zeros(self.rows.n_rows, np.int64), self._weights_or_one
+        for _ in range(_PASSES_OVER_OUTPUTS if len(base) > 1 else 1):
+            self.start_from(base)
+            lines = self.lines()
+            steps = [
+                search_leaves(lines(k), one_leaf, weights, np.zeros(1))[0] for k in range(len(base))
+            ]
+            base = base + np.array(steps) * self.damping
+        return base
+
+    @property
+    def _weights_or_one(self) -> Array | float:
+        return 1.0 if self.weights is None else self.weights
+
+    @property
+    def damping(self) -> float:
+        """Steps that are each best alone overshoot when all classes take theirs (Friedman 2001)."""
+        return (self.n_outputs - 1) / self.n_outputs if self.n_outputs > 1 else 1.0
+
+    def start_from(self, base: Array) -> None:
+        self.raw[:] = base[:, None]
+        if self.offset is not None:
+            self.raw += self.offset.T
+
+    def choose_unit(self) -> None:
+        """Called when the raw predictions are the model's constant."""
+
+    def adopt_unit(self, training: Objective) -> None:
+        self.unit, self.gradient_unit = training.unit, training.gradient_unit
+        self.rows.shape[0] = training.rows.shape[0]
+
+    def derive(self) -> float:
+        """Write every row's derivatives; return the mean loss."""
+        run_tasks(self.team, DERIVE_SHARD[self.rule], self.rows, self.team.size)
+        return float(self._losses.sum()) / self.total_weight
+
+    def adapt(self) -> None:
+        """Called on the training rows before each `derive`."""
+
+    def in_own_units(self, loss: float) -> float:
+        return loss * self.unit * self.gradient_unit
+
+    def lines(self) -> Callable[[int], Line]:
+        """For each output, the loss along it from the present raw predictions."""
+        return lambda output: self._line(self.rule, self.raw[0], self.y)
+
+    def _line(self, rule: str, start: Array, y: Array) -> Line:
+        rows = self.rows
+        if self._trial is None:
+            raw, pairs = np.zeros(rows.stride), np.empty(rows.stride, np.int64)
+            own = {"labels": rows.labels.copy(), "moments": rows.moments.copy()}
+            self._trial = replace(
+                rows, n_outputs=1, raw=raw, pairs=pairs, shape=rows.shape.copy(), **own
+            )
+        trial = self._trial
+        trial.shape[0] = self.unit, rows.shape["width"][0], False
+        if len(trial.labels):
+            trial.labels[: len(y)] = y
+        hessians, gradients = trial.pairs.view(np.float32).reshape(-1, 2)[: len(y)].T
+
+        def derivatives(steps: Array) -> tuple[Array, Array]:
+            np.add(start, steps, out=trial.raw[: len(y)])
+            run_tasks(self.team, DERIVE_SHARD[rule], trial, self.team.size)
+            return gradients * np.float64(self.gradient_unit), hessians
+
+        return self._bounded(derivatives)
+
+    def _bounded(self, derivatives: Callable[[Array], tuple[Array, Array]]) -> Line:
+        if self.link == "identity":
+            return Line(derivatives, self.unit, np.inf)
+        return Line(derivatives, _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT)
+
+    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
+        start = np.zeros(n_leaves)
+        return search_leaves(line, leaves, self._weights_or_one, start, l1, l2) * self.damping
+
+
+class Logistic(Objective):
+    rule, link = "logistic", "logit"
+
+
+class Exponential(Objective):
+    rule, link = "exponential", "half-logit"
+
+
+class Softmax(Objective):
+    rule, link = "softmax", "softmax"
+
+    def lines(self) -> Callable[[int], Line]:
+        # Along one class's score, softmax is the logistic loss of that class against the rest.
+        log_odds = logit(np.clip(softmax(self.raw, axis=0), 1e-300, 1 - 1e-16))
+        return lambda output: self._line("logistic", log_odds[output], self.y == output)
+
+
+class Squared(Objective):
+    rule, link = "squared", "identity"
+    may_lose_rows = has_unit_hessians = True
+
+    @property
+    def _less_offset(self) -> Array:
+        return self.y if self.offset is None else self.y - self.offset[:, 0]
+
+    def best_constant(self) -> Array:
+        values = self._less_offset
+        # Measured from a value, so that a constant target comes back exactly.
+        return np.array([values.min() + np.average(values - values.min(), weights=self.weights)])
+
+    def choose_unit(self) -> None:
+        self.unit = self.gradient_unit = float(np.abs(self.y - self.raw[0]).max()) or 1.0
+        self.rows.shape["unit"] = self.unit
+
+
+class Absolute(Squared):
+    rule = "absolute"
+    always_searches, may_lose_rows = True, False
+
+    def best_constant(self) -> Array:
+        return np.array([quantile(self.team, self._less_offset, self.weights, 0.5)])
+
+    def choose_unit(self) -> None:
+        super().choose_unit()
+        self.gradient_unit = 1.0
+
+    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
+        return group_quantiles(self.team, self.y - self.raw[0], self.weights, leaves, n_leaves, 0.5)
+
+
+class Huber(Absolute):
+    """Squared for the smallest errors, a share `alpha` of them, and absolute beyond."""
+
+    rule, may_lose_rows = "huber", True
+
+    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, alpha: float) -> None:
+        super().__init__(team, outcomes, n_outputs)
+        self.alpha = alpha
+
+    def choose_unit(self) -> None:
+        Squared.choose_unit(self)
+
+    def adapt(self) -> None:
+        sizes = np.abs(self.y - self.raw[0])
+        width = quantile(self.team, sizes, self.weights, self.alpha)
+        if width == 0 and sizes.any():  # Most rows fit exactly; a width of 0 would stop the rest.
+            wrong = sizes > 0
+            weights = None if self.weights is None else self.weights[wrong]
+            width = quantile(self.team, sizes[wrong], weights, 0.5)
+        self.rows.shape["width"] = width / self.unit
+
+    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
+        medians = super().best_leaves(line, leaves, n_leaves, l1, l2)
+        line = line._replace(stride=float(self.rows.shape["width"][0]) * self.unit)
+        return search_leaves(line, leaves, self._weights_or_one, medians, l1, l2)

@@ -1,0 +1,93 @@
+"""Weighted quantiles within groups of rows, in linear time."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.core.random import draw
+from hornbeam.core.weights import whole_weights
+from hornbeam.jit import Array, Float64s, Int64s, Struct, inline, kernel
+from hornbeam.jit.team import Team, run_tasks
+
+
+class _Groups(Struct):
+    share: float
+    bounds: Int64s
+    values: Float64s
+    weights: Int64s
+    quantiles: Float64s
+
+
+def group_quantiles(
+    team: Team, values: Array, weights: Array | None, groups: Array, n_groups: int, share: float
+) -> Array:
+    """Where the share falls between two values, their midpoint. An empty group gets 0."""
+    counts = np.ones(len(values), np.int64) if weights is None else whole_weights(weights)
+    bounds = np.append(0, np.cumsum(np.bincount(groups, minlength=n_groups)))
+    job = _Groups(share, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups))
+    _sort_into_groups(job, values, counts, groups, bounds.copy())
+    run_tasks(team, _select, job, n_groups)
+    return job.quantiles
+
+
+def quantile(team: Team, values: Array, weights: Array | None, share: float) -> float:
+    return float(
+        group_quantiles(team, values, weights, np.zeros(len(values), np.int64), 1, share)[0]
+    )
+
+
+@kernel
+def _sort_into_groups(
+    job: _Groups, values: Float64s, weights: Int64s, groups: Int64s, ends: Int64s
+) -> None:
+    for row in range(len(values)):
+        place = ends[groups[row]]
+        job.values[place], job.weights[place], ends[groups[row]] = (
+            values[row],
+            weights[row],
+            place + 1,
+        )
+
+
+@inline
+def _move_to_front(
+    values: Float64s, weights: Int64s, pivot: float, or_equal: bool
+) -> tuple[int, int]:
+    """Move the values below the pivot; return their number and their weight."""
+    count = total = 0
+    for position in range(len(values)):
+        value, weight = values[position], weights[position]
+        values[position], weights[position] = values[count], weights[count]
+        values[count], weights[count] = value, weight
+        moves = (value < pivot) | (or_equal & (value == pivot))
+        count += moves
+        total += weight * moves
+    return count, total
+
+
+@kernel
+def _select(job: _Groups, group: int, member: int) -> None:
+    start, stop = job.bounds[group], job.bounds[group + 1]
+    values, weights, total = job.values[start:stop], job.weights[start:stop], 0
+    for position in range(len(weights)):
+        total += weights[position]
+    wanted, next_above = job.share * total, np.inf
+    while len(values):
+        pivot = values[draw(group, len(values)) % len(values)]
+        count, weight = _move_to_front(values, weights, pivot, False)
+        if count and weight >= wanted:
+            values, next_above = values[:count], pivot
+            continue
+        values, weights, wanted = values[count:], weights[count:], wanted - weight
+        if count:
+            continue
+        # Nothing was below the pivot, so take off its equals: this step always makes progress.
+        count, weight = _move_to_front(values, weights, pivot, True)
+        values, weights, wanted = values[max(count, 1) :], weights[max(count, 1) :], wanted - weight
+        job.quantiles[group] = pivot
+        if wanted == 0:
+            for position in range(len(values)):
+                next_above = min(next_above, values[position])
+            job.quantiles[group] = pivot if next_above == np.inf else pivot / 2 + next_above / 2
+        if wanted <= 0:
+            return

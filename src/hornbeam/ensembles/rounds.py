@@ -1,0 +1,153 @@
+"""One round of boosting: a tree for each output, added to every row's raw prediction."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.backends.cpu.layout import Layout
+from hornbeam.backends.cpu.leaves import Recipients, add_leaves
+from hornbeam.backends.cpu.partition import new_row_set
+from hornbeam.backends.cpu.quantize import quantize
+from hornbeam.core.dataset import Codes
+from hornbeam.core.model import FittedTree
+from hornbeam.core.random import RESOLUTION, Purpose, derive
+from hornbeam.ensembles.line_search import restore_monotony
+from hornbeam.ensembles.objectives import Objective
+from hornbeam.grow.finish import Finished, finish, room_for
+from hornbeam.grow.frontier import Frontier, grow, leaf_value
+from hornbeam.grow.workspace import TreeRules, new_frontier
+from hornbeam.jit import Float64s, Int64s, Struct, kernel
+from hornbeam.jit.team import ALONE, Team, run_tasks
+
+_TREES_A_THREAD = 16
+_ALONE_BELOW_BYTES = 2**24
+"""Threads grow a tree each, rather than one together, if the codes they all read stay in cache."""
+
+
+class Crew(Struct):
+    """A frontier, and the rows that its trees are added to. The first are those it grows on."""
+
+    frontier: Frontier
+    recipients: tuple[Recipients, ...]
+
+
+class Wave(Struct):
+    """The trees that are grown in one call."""
+
+    crews: tuple[Crew, ...]
+    finished: tuple[Finished, ...]
+    seed: int
+    learning_rate: float
+    position: Int64s
+    """The round and the first output."""
+    gradient_unit: Float64s
+
+
+@kernel
+def _grow_output(wave: Wave, crew: Crew, output: int) -> None:
+    frontier, tree = crew.frontier, crew.frontier.search.tree
+    key = derive(derive(wave.seed, Purpose.TREE), wave.position[0])
+    tree.state.output, tree.state.row_key = output, derive(key, 0)
+    quantize(frontier.team, frontier.search.planes, wave.gradient_unit[0])
+    grow(frontier, derive(key, output + 1))
+
+
+@kernel
+def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
+    team, search = crew.frontier.team, crew.frontier.search
+    for number in range(len(crew.recipients)):
+        run_tasks(team, add_leaves, crew.recipients[number], team.size)
+    finish(search.tree, search.layout.bins, wave.gradient_unit[0], finished)
+
+
+@kernel
+def _boost_output(wave: Wave, number: int, member: int) -> None:
+    crew = wave.crews[member]
+    _grow_output(wave, crew, wave.position[1] + number)
+    tree = crew.frontier.search.tree
+    factor = tree.scale.hessian / tree.scale.gradient * wave.gradient_unit[0] * wave.learning_rate
+    for node in range(tree.state.n_nodes):
+        tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
+    _apply(wave, crew, wave.finished[number])
+
+
+class Rounds:
+    def __init__(
+        self,
+        layout: Layout,
+        training: Objective,
+        validation: tuple[Codes, Objective] | None,
+        rules: TreeRules,
+        learning_rate: float,
+        seed: int,
+        searches: bool,
+    ) -> None:
+        self._training, self._rules, self._searches = training, rules, searches
+        team, n_outputs = training.team, training.n_outputs
+        is_small = layout.codes.n_rows * layout.adds_per_row < _ALONE_BELOW_BYTES
+        evenly = n_outputs >= 0.8 * team.size * -(-n_outputs // team.size)
+        apart = is_small and evenly and not searches
+        self._team = team if apart else ALONE
+        teams = [ALONE] * team.size if apart else [team]
+        crews = tuple(_new_crew(own, layout, training, validation, rules) for own in teams)
+        n_trees = 1 if searches else min(n_outputs, _TREES_A_THREAD * len(crews))
+        finished = tuple(room_for(crews[0].frontier.search.tree) for _ in range(n_trees))
+        self._wave = Wave(crews, finished, seed, learning_rate, np.zeros(2, np.int64), np.ones(1))
+        if searches:
+            self._leaf_numbers = replace(
+                crews[0].recipients[0], raw=np.empty(len(training.y)), stride=0
+            )
+
+    def boost(self, round_number: int) -> list[FittedTree]:
+        """The objective's derivatives must be those of its present raw predictions."""
+        wave, n_outputs = self._wave, self._training.n_outputs
+        wave.position[0], wave.gradient_unit[0] = round_number, self._training.gradient_unit
+        if self._searches:
+            return self._boost_with_search()
+        trees = []
+        for first in range(0, n_outputs, len(wave.finished)):
+            wave.position[1], count = first, min(len(wave.finished), n_outputs - first)
+            run_tasks(self._team, _boost_output, wave, count)
+            trees += [wave.finished[number].take(first + number) for number in range(count)]
+        return trees
+
+    def _boost_with_search(self) -> list[FittedTree]:
+        wave, training, penalties = self._wave, self._training, self._rules.penalties
+        (crew,), (finished,), numbers = wave.crews, wave.finished, self._leaf_numbers
+        tree, lines, trees = crew.frontier.search.tree, training.lines(), []
+        for output in range(training.n_outputs):
+            _grow_output(wave, crew, output)
+            n_nodes = int(tree.state["n_nodes"][0])
+            # Each sampled row receives its leaf's number; the rest keep one that no leaf has.
+            numbers.raw[:], tree.values[:n_nodes] = n_nodes, np.arange(-n_nodes, 0)
+            run_tasks(training.team, add_leaves, numbers, training.team.size)
+            leaves = numbers.raw.astype(np.int64)
+            best = training.best_leaves(
+                lines(output), leaves, n_nodes + 1, penalties.l1, penalties.l2
+            )
+            tree.values[:n_nodes] = best[:n_nodes] * wave.learning_rate
+            restore_monotony(tree, crew.frontier.signs)
+            _apply(wave, crew, finished)
+            trees.append(finished.take(output))
+        return trees
+
+
+def _new_crew(
+    team: Team,
+    layout: Layout,
+    training: Objective,
+    validation: tuple[Codes, Objective] | None,
+    rules: TreeRules,
+) -> Crew:
+    frontier = new_frontier(team, layout, training.rows, rules, training.may_lose_rows)
+    tree, sampled = frontier.search.tree, frontier.search.row_set
+    recipients = [Recipients(sampled, tree, True, training.rows.raw, training.rows.stride)]
+    others = [(layout.codes, training, sampled.high)] if sampled.high < RESOLUTION else []
+    for codes, objective, low in others + ([(*validation, 0)] if validation else []):
+        row_set = new_row_set(codes, low, RESOLUTION, team.size, len(tree.nodes))
+        recipients.append(
+            Recipients(row_set, tree, False, objective.rows.raw, objective.rows.stride)
+        )
+    return Crew(frontier, tuple(recipients))

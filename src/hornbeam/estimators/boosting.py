@@ -1,0 +1,364 @@
+"""Gradient and Newton boosting. The parameters are described in docs/boosting.md."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from hornbeam.data import targets
+from hornbeam.data.edges import MAX_BINS
+from hornbeam.data.inference import name_columns
+from hornbeam.data.table import as_table
+from hornbeam.ensembles import objectives
+from hornbeam.ensembles.custom_loss import Custom
+from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.boosting_fit import BoostingFit, Rows
+from hornbeam.estimators.classes import encode_classes
+from hornbeam.grow.workspace import MAX_LEAVES
+from hornbeam.jit import Array
+from hornbeam.predict.links import probabilities
+
+_CHOICES = p.COMMON | {
+    "method": (p.named("newton", "gradient"),),
+    "n_estimators": (p.named("auto"), p.whole(1)),
+    "learning_rate": (p.NOTHING, p.POSITIVE),
+    "max_depth": (p.named("auto"), p.NOTHING, p.whole(1)),
+    "max_leaf_nodes": (p.NOTHING, p.whole(2, MAX_LEAVES)),
+    "min_samples_leaf": (p.whole(1), p.PROPER_SHARE),
+    "min_child_weight": (p.NOT_NEGATIVE,),
+    "l2_regularization": (p.NOTHING, p.NOT_NEGATIVE),
+    "l1_regularization": (p.NOT_NEGATIVE,),
+    "min_split_gain": (p.NOT_NEGATIVE,),
+    "subsample": (p.SHARE,),
+    "max_features": (p.NOTHING, p.named("sqrt", "log2"), p.whole(1), p.SHARE),
+    "max_bins": (p.whole(2, MAX_BINS),),
+    "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
+    "validation_fraction": (p.NOTHING, p.PROPER_SHARE),
+    "n_iter_no_change": (p.NOTHING, p.whole(1)),
+    "tol": (p.NOT_NEGATIVE,),
+    "warm_start": (p.FLAG,),
+    "callbacks": (
+        p.NOTHING,
+        p.FUNCTION,
+        p.Choice(
+            "a list of them", lambda value: p.LIST.accepts(value) and all(map(callable, value))
+        ),
+    ),
+    "device": (p.named("cpu"),),
+}
+
+
+class _Boosting(TreeEstimator):
+    _choices: ClassVar[dict[str, tuple[p.Choice, ...]]]
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("train_score_", "validation_score_", "_seed")
+    loss: Any
+    warm_start: bool
+    random_state: Any
+    train_score_: Array
+    validation_score_: Array
+    _seed: int
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Fit to a table of numbers, text, dates and gaps.
+
+        `X_val` and `y_val` are rows for early stopping to watch. Without them it holds out rows of
+        X: the latest by `time`, and whole `groups`. `offset` is added to the raw prediction.
+        """
+        p.check_parameters(self, self._choices)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val go together: pass both or neither.")
+        if (offset_val is not None) != (offset is not None and X_val is not None):
+            raise ValueError("Pass offset_val if, and only if, you pass both offset and X_val.")
+        table, is_warm = as_table(X), self.warm_start and hasattr(self, "model_")
+        name_columns(table)
+        classes = getattr(self, "classes_", None) if is_warm else None
+        training, classes = self._rows(table, y, sample_weight, offset, classes, "")
+        validation = None
+        if X_val is not None:
+            validation, _ = self._rows(
+                as_table(X_val), y_val, sample_weight_val, offset_val, classes, "_val"
+            )
+        job = BoostingFit(
+            estimator=self,
+            training=training,
+            validation=validation,
+            groups=None if groups is None else targets.read_groups(groups, table.n_rows),
+            times=None if time is None else targets.read_times(time, table.n_rows),
+            n_outputs=_output_count(classes),
+            make_objective=self._objective(classes),
+            earlier=self.model_ if is_warm else None,
+            seed=self._seed if is_warm else p.resolve_seed(self.random_state),
+        )
+        del training, validation  # So that the job can free them.
+        model, history = job.run()
+
+        watched = [step.validation_loss for step in history if step.validation_loss is not None]
+        earlier = (self.train_score_, self.validation_score_) if is_warm else ([], [])
+        self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
+        self.validation_score_, self._seed = np.append(earlier[1], watched), job.seed
+        if classes is not None:
+            self.classes_ = classes
+        has_text_names = table.names is not None and all(
+            isinstance(name, str) for name in table.names
+        )
+        self._adopt(model, hasattr(self, "feature_names_in_") if is_warm else has_text_names)
+        return self
+
+    def _rows(
+        self, table: Any, y: Any, weights: Any, offset: Any, classes: Array | None, suffix: str
+    ) -> tuple[Rows, Array | None]:
+        if table.n_rows == 0:
+            raise ValueError(f"X{suffix} has no rows.")
+        weights = targets.read_weights(weights, table.n_rows, f"sample_weight{suffix}")
+        y, weights, classes = self._read_target(y, table.n_rows, weights, classes, f"y{suffix}")
+        offset = targets.read_offset(
+            offset, table.n_rows, _output_count(classes), f"offset{suffix}"
+        )
+        return Rows.weighted(table, Outcomes(y, weights, offset)), classes
+
+    def _read_target(
+        self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
+    ) -> tuple[Array, Array | None, Array | None]:
+        raise NotImplementedError
+
+    def _objective(self, classes: Array | None) -> Callable[..., Objective]:
+        raise NotImplementedError
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds in the model."""
+        return self.model_.n_trees // self.model_.n_outputs
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        return self.model_.n_outputs
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
+        features = self._features(X)
+        offset = self._offset(offset, features.n_rows)
+        return self._predictor.staged(features, offset, self.model_.n_outputs, self.n_jobs)
+
+    def _leaves(self, X: Any) -> Array:
+        features = self._features(X)
+        leaves = self._predictor.leaves(features, self.n_jobs)
+        return leaves.reshape(features.n_rows, self.n_estimators_, self.model_.n_outputs)
+
+    def _parameters_to_save(self) -> dict[str, Any]:
+        """Functions stay behind; the model predicts without them."""
+        loss = "custom" if callable(self.loss) else self.loss
+        return super()._parameters_to_save() | {"loss": loss, "callbacks": None}
+
+
+def _output_count(classes: Array | None) -> int:
+    return 1 if classes is None or len(classes) == 2 else len(classes)
+
+
+class GradientBoostingRegressor(RegressorMixin, _Boosting):
+    """Boosted trees for an amount.
+
+    By default it stops when a tenth of the rows, held out, stop improving. An integer
+    `n_estimators` fits exactly that many rounds on all rows. `loss` is "squared_error",
+    "absolute_error", "huber", or a function `(y, raw) -> (gradient, hessian)`.
+    """
+
+    _choices = _CHOICES | {
+        "loss": (p.named("squared_error", "absolute_error", "huber"), p.FUNCTION),
+        "alpha": (p.PROPER_SHARE,),
+    }
+    alpha: float
+
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "squared_error",
+        alpha: float = 0.9,
+        method: str = "newton",
+        n_estimators: int | str = "auto",
+        learning_rate: float | None = None,
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 1e-3,
+        l2_regularization: float | None = None,
+        l1_regularization: float = 0.0,
+        min_split_gain: float = 0.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = None,
+        max_bins: int = 255,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-7,
+        warm_start: bool = False,
+        callbacks: Any = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _read_target(
+        self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
+    ) -> tuple[Array, Array | None, None]:
+        counted = None if weights is None else weights > 0
+        return targets.read_numbers(y, n_rows, subject, counted), weights, None
+
+    def _objective(self, classes: Array | None) -> Callable[..., Objective]:
+        if callable(self.loss):
+            return partial(Custom, function=self.loss, link="identity")
+        if self.loss == "huber":
+            return partial(objectives.Huber, alpha=self.alpha)
+        return objectives.Squared if self.loss == "squared_error" else objectives.Absolute
+
+    def _check_restored(self) -> None:
+        if self.model_.link != "identity":
+            raise ValueError("its trees are a classifier's")
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        return self._raw(X, offset)[:, 0]
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """The predictions after each round."""
+        return (raw[:, 0] for raw in self._staged_raw(X, offset))
+
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf in each tree: rows × rounds."""
+        return self._leaves(X)[:, :, 0]
+
+
+class GradientBoostingClassifier(ClassifierMixin, _Boosting):
+    """Boosted trees for a label of any type.
+
+    By default it stops when a tenth of the rows, held out, stop improving. An integer
+    `n_estimators` fits exactly that many rounds on all rows. `loss` is "log_loss", "exponential"
+    (two classes), or a function `(y, raw) -> (gradient, hessian)` of class numbers and log-odds.
+    """
+
+    _choices = _CHOICES | {
+        "loss": (p.named("log_loss", "exponential"), p.FUNCTION),
+        "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
+    }
+    _saved_attributes = (*_Boosting._saved_attributes, "classes_")
+    class_weight: Any
+
+    def __init__(
+        self,
+        *,
+        loss: str | Callable[..., Any] = "log_loss",
+        class_weight: Any = None,
+        method: str = "newton",
+        n_estimators: int | str = "auto",
+        learning_rate: float | None = None,
+        max_depth: int | str | None = "auto",
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        min_child_weight: float = 1e-3,
+        l2_regularization: float | None = None,
+        l1_regularization: float = 0.0,
+        min_split_gain: float = 0.0,
+        subsample: float = 1.0,
+        max_features: float | str | None = None,
+        max_bins: int = 255,
+        categorical_features: Any = None,
+        monotonic_cst: Any = None,
+        interaction_cst: Any = None,
+        validation_fraction: float | None = None,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-7,
+        warm_start: bool = False,
+        callbacks: Any = None,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+        verbose: int | None = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _read_target(
+        self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
+    ) -> tuple[Array, Array | None, Array]:
+        return encode_classes(y, n_rows, weights, classes, self.class_weight, subject)
+
+    def _objective(self, classes: Array | None) -> Callable[..., Objective]:
+        is_binary = _output_count(classes) == 1
+        if callable(self.loss):
+            return partial(Custom, function=self.loss, link="logit" if is_binary else "softmax")
+        if self.loss == "log_loss":
+            return objectives.Logistic if is_binary else objectives.Softmax
+        if not is_binary:
+            raise ValueError(
+                f"loss='exponential' takes two classes, but y has {_output_count(classes)}. "
+                "Use loss='log_loss'."
+            )
+        return objectives.Exponential
+
+    def _check_restored(self) -> None:
+        has_classes = self.classes_.ndim == 1 and len(self.classes_) > 1
+        suits = has_classes and _output_count(self.classes_) == self.model_.n_outputs
+        if not suits or self.model_.link == "identity":
+            raise ValueError("its classes do not suit its trees")
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+    def _labels(self, raw: Array) -> Array:
+        numbers = raw.argmax(axis=1) if raw.shape[1] > 1 else (raw[:, 0] > 0).astype(np.intp)
+        return self.classes_[numbers]
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        return self._labels(self._raw(X, offset))
+
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
+        """Rows × classes, in the order of `classes_`."""
+        return probabilities(self._raw(X, offset), self.model_.link)
+
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
+        return np.log(self.predict_proba(X, offset=offset))
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """Raw predictions: one a row for two classes, otherwise one for each class."""
+        return _squeezed(self._raw(X, offset))
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """The predictions after each round."""
+        return map(self._labels, self._staged_raw(X, offset))
+
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return (probabilities(raw, self.model_.link) for raw in self._staged_raw(X, offset))
+
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        return map(_squeezed, self._staged_raw(X, offset))
+
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf in each tree: rows × rounds × trees in a round."""
+        return self._leaves(X)
+
+
+def _squeezed(raw: Array) -> Array:
+    return raw[:, 0] if raw.shape[1] == 1 else raw

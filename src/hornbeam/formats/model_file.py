@@ -1,0 +1,112 @@
+"""The model file: safetensors, with a JSON header and a checksum. See docs/model-file.md."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from hornbeam.core.model import MODEL_NODE, Model
+from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+from hornbeam.files import replacing
+from hornbeam.formats.validation import check_model
+from hornbeam.formats.values import from_json, to_json
+from hornbeam.jit import Array
+
+VERSION = 1
+_KINDS = {kind.__name__: kind for kind in (Categories, Durations, Instants, Integers)}
+_NODE_FIELDS = {name: MODEL_NODE[name] for name in MODEL_NODE.names or ()}
+_ARRAYS = {
+    "base": np.float64,
+    "values": np.float64,
+    "sets": np.uint8,
+    "roots": np.int64,
+    "outputs": np.int64,
+}
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
+"""What reading well-formed JSON of the wrong shape can raise."""
+
+
+def damaged(path: str | os.PathLike[str], cause: object) -> ValueError:
+    return ValueError(f"The model file {path} is damaged: {cause}. Save or copy it again.")
+
+
+def _checksum(tensors: dict[str, Array]) -> Array:
+    digest = hashlib.sha256()
+    for name in sorted(tensors.keys() - {"checksum"}):
+        digest.update(f"{name} {tensors[name].dtype.str} {tensors[name].size}\n".encode())
+        digest.update(tensors[name].data)
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str, Any]) -> None:
+    schema = model.schema
+    kinds = [[at, type(kind).__name__, to_json(asdict(kind))] for at, kind in schema.kinds.items()]
+    header = {
+        "format": "hornbeam",
+        "version": VERSION,
+        "schema": {"n_columns": schema.n_columns, "names": to_json(schema.names), "kinds": kinds},
+        "link": model.link,
+        "needs_offset": model.needs_offset,
+        "estimator": to_json(estimator),
+    }
+    tensors = {name: getattr(model, name) for name in _ARRAYS}
+    tensors |= {f"nodes.{name}": model.nodes[name].copy() for name in _NODE_FIELDS}
+    tensors["header"] = np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8)
+    tensors["checksum"] = _checksum(tensors)
+    with replacing(path) as draft:
+        draft.write_bytes(safetensors.numpy.save(tensors))
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+    try:
+        tensors = safetensors.numpy.load(Path(path).read_bytes())
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise ValueError(
+            f"{path} is not a Hornbeam model file, or is truncated or damaged ({error})."
+        ) from error
+    if not {"header", "checksum"} <= tensors.keys():
+        raise ValueError(f"{path} is not a Hornbeam model file, or is damaged: it has no header.")
+    if tensors["checksum"].dtype != np.uint8 or not np.array_equal(
+        tensors["checksum"], _checksum(tensors)
+    ):
+        raise damaged(path, "its checksum does not match, so it was altered after it was saved")
+    try:
+        header = json.loads(tensors["header"].tobytes())
+        if header["version"] == VERSION:
+            return _build_model(header, tensors), from_json(header["estimator"])
+    except DAMAGE as error:
+        raise damaged(path, error) from error
+    raise ValueError(
+        f"{path} has format version {header['version']}, and this Hornbeam reads version "
+        f"{VERSION}. Upgrade Hornbeam."
+    )
+
+
+def _build_model(header: dict[str, Any], tensors: dict[str, Array]) -> Model:
+    def vector(name: str, dtype: Any) -> Array:
+        if tensors[name].dtype != dtype or tensors[name].ndim != 1:
+            raise ValueError(f"its array {name!r} has the wrong type")
+        return tensors[name].copy()  # A copy is aligned.
+
+    described = header["schema"]
+    kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
+    nodes = np.zeros(tensors["nodes.feature"].size, MODEL_NODE)
+    for name, dtype in _NODE_FIELDS.items():
+        nodes[name] = vector(f"nodes.{name}", dtype)
+    model = Model(
+        schema=Schema(described["n_columns"], from_json(described["names"]), kinds),
+        link=header["link"],
+        needs_offset=bool(header["needs_offset"]),
+        nodes=nodes,
+        **{name: vector(name, dtype) for name, dtype in _ARRAYS.items()},
+    )
+    check_model(model)
+    return model

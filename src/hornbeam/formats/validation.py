@@ -1,0 +1,78 @@
+"""Check a model from outside before a kernel, which checks no index, may read it."""
+
+from __future__ import annotations
+
+import typing
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.model import LEAF, Link, Model
+from hornbeam.core.routing import set_size
+from hornbeam.core.schema import (
+    CALENDAR_PARTS,
+    MAX_LEVELS,
+    Categories,
+    Instants,
+    Integers,
+    Schema,
+)
+
+_MAX_COLUMNS = 2**24
+
+
+def _require(condition: Any, fault: str) -> None:
+    if not np.all(condition):
+        raise ValueError(fault)
+
+
+def _all_text(items: Any) -> bool:
+    return all(type(item) is str for item in items)
+
+
+def _check_schema(schema: Schema) -> None:
+    n_columns = schema.n_columns
+    _require(type(n_columns) is int and 0 < n_columns <= _MAX_COLUMNS, "it has no columns")
+    if schema.names is not None:
+        is_unique = len(schema.names) == len(set(schema.names)) == n_columns
+        _require(is_unique and _all_text(schema.names), "its column names are wrong")
+    for column, kind in schema.kinds.items():
+        is_right = type(column) is int and 0 <= column < n_columns
+        if isinstance(kind, Categories):
+            is_right &= len(kind.levels) <= MAX_LEVELS and _all_text(kind.levels)
+        elif isinstance(kind, Instants):
+            is_right &= kind.unit in ("ns", "us") and set(kind.parts) <= set(CALENDAR_PARTS)
+            is_right &= kind.zone is None or type(kind.zone) is str
+        elif isinstance(kind, Integers):
+            is_right &= kind.origin in (0, 2**63)
+        _require(is_right, f"the description of column {column} is wrong")
+
+
+def check_model(model: Model) -> None:
+    """Raise a ValueError that completes the sentence "The model is damaged: ..."."""
+    _check_schema(model.schema)
+    _require(model.link in typing.get_args(Link), f"its link {model.link!r} is unknown")
+    nodes, roots, n_outputs = model.nodes, model.roots, model.n_outputs
+    _require(n_outputs >= 2 if model.link == "softmax" else n_outputs == 1, "its outputs are wrong")
+    _require(len(roots) == model.n_trees + 1 and len(model.values) == len(nodes), "sizes disagree")
+    _require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
+    sizes = np.diff(roots)
+    _require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
+    _require((model.outputs >= 0) & (model.outputs < n_outputs), "a tree has no output")
+    _require(
+        np.isfinite(model.values).all() and np.isfinite(model.base).all(), "a value is not finite"
+    )
+
+    places = np.flatnonzero(nodes["feature"] != LEAF)
+    splits, own_roots = nodes[places], np.repeat(roots[:-1], sizes)[places]
+    features = splits["feature"]
+    _require((features >= 0) & (features < model.schema.n_features), "a split has no feature")
+    lefts, ends = own_roots + splits["left"], np.repeat(roots[1:], sizes)[places]
+    _require((lefts > places) & (lefts + 1 < ends), "a child is not after its parent in the tree")
+    parents = np.bincount(np.concatenate([roots[:-1], lefts, lefts + 1]), minlength=len(nodes))
+    _require(parents == 1, "a node has no parent, or two")
+
+    n_levels = model.schema.level_counts[features]
+    _require(splits["is_category"] == (n_levels >= 0), "a split does not suit its column")
+    starts, needed = splits["threshold"][n_levels >= 0], set_size(n_levels[n_levels >= 0] + 1)
+    _require((starts >= 0) & (starts <= len(model.sets) - needed), "a level set is out of range")

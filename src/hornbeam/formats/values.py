@@ -1,0 +1,73 @@
+"""Parameters and labels as JSON, their types kept. Reading builds only the types named here."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (Decimal, str, Decimal),
+    "uuid": (UUID, str, UUID),
+    "datetime": (dt.datetime, dt.datetime.isoformat, dt.datetime.fromisoformat),
+    "date": (dt.date, dt.date.isoformat, dt.date.fromisoformat),
+    "time": (dt.time, dt.time.isoformat, dt.time.fromisoformat),
+}
+_COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
+_ARRAY_KINDS = "fiubUSmMO"
+_LONGEST_ITEM_BYTES = 2**16
+
+
+def to_json(value: Any) -> Any:
+    if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
+        flat = value.ravel()
+        items = (flat.view(np.int64) if value.dtype.kind in "mM" else flat).tolist()
+        return {"array": [value.dtype.str, list(value.shape), [to_json(item) for item in items]]}
+    if isinstance(value, np.generic):
+        return to_json(value.item())
+    if value is None or type(value) in (bool, int, str):
+        return value
+    for tag, (kind, write, _) in _AS_TEXT.items():
+        if isinstance(value, kind):
+            return {tag: write(value)}
+    if isinstance(value, dt.timedelta):
+        return {"timedelta": [value.days, value.seconds, value.microseconds]}
+    if isinstance(value, range):
+        return {"range": [value.start, value.stop, value.step]}
+    if isinstance(value, Mapping):
+        return {"dict": [[to_json(key), to_json(item)] for key, item in value.items()]}
+    if type(value).__name__ in _COLLECTIONS:
+        items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
+        return {type(value).__name__: [to_json(item) for item in items]}
+    if hasattr(value, "__array__") and not isinstance(value, np.ndarray):
+        return to_json(np.asarray(value))
+    raise ValueError(
+        f"A model file cannot hold {value!r}, of type {type(value).__name__}. Use text, numbers or "
+        "dates for labels and parameters, or pickle the estimator."
+    )
+
+
+def from_json(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((tag, content),) = value.items()
+    if tag in _AS_TEXT:
+        return _AS_TEXT[tag][2](content)
+    if tag == "timedelta":
+        return dt.timedelta(*content)
+    if tag == "range":
+        return range(*content)
+    if tag == "dict":
+        return {from_json(key): from_json(item) for key, item in content}
+    if tag != "array":
+        return _COLLECTIONS[tag](map(from_json, content))
+    dtype, items = np.dtype(content[0]), [from_json(item) for item in content[2]]
+    if dtype.kind not in _ARRAY_KINDS or dtype.itemsize > _LONGEST_ITEM_BYTES:
+        raise ValueError(f"arrays of {dtype} are not allowed")
+    return np.fromiter(items, dtype, len(items)).reshape(content[1])

@@ -1,0 +1,108 @@
+"""Size and allocate all that the frontier needs, once for a whole fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hornbeam.backends.cpu.categories import new_ranking, scan_categories
+from hornbeam.backends.cpu.gradients import Derivatives
+from hornbeam.backends.cpu.layout import Layout
+from hornbeam.backends.cpu.partition import new_row_set
+from hornbeam.backends.cpu.quantize import Penalties, new_planes
+from hornbeam.backends.cpu.scan import scan_general, scan_packed
+from hornbeam.backends.cpu.search import BATCH, JOB, Search
+from hornbeam.core.random import RESOLUTION
+from hornbeam.core.routing import set_size
+from hornbeam.core.tree import SPLIT, empty_tree
+from hornbeam.grow.constraints import FeatureRules, Gate, open_lanes
+from hornbeam.grow.frontier import Frontier
+from hornbeam.grow.queue import new_queue
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.team import Team
+
+MAX_LEAVES = 2**17
+_CACHE_BYTES = 2**19
+"""What a batch's histograms may take of each core's cache."""
+_POOL_BYTES = 2**29
+
+
+@dataclass(frozen=True)
+class TreeRules:
+    max_depth: int | None
+    max_leaves: int | None
+    penalties: Penalties
+    features: FeatureRules
+    signs: Array
+    row_share: float
+
+
+def new_frontier(
+    team: Team, layout: Layout, rows: Derivatives, rules: TreeRules, may_lose_rows: bool
+) -> Frontier:
+    max_depth = min(rules.max_depth or MAX_LEAVES, MAX_LEAVES)
+    room = min(2 ** min(max_depth, 40), rows.n_rows)
+    max_leaves = min(rules.max_leaves or MAX_LEAVES, MAX_LEAVES, room)
+    best_first = max_leaves < room
+
+    histogram_bytes = 8 * max(layout.n_slots, 1)
+    fit_in_cache = team.size * _CACHE_BYTES // (2 * histogram_bytes)
+    enough_tasks = -(-2 * (team.size - 1) // max(len(layout.units), 1))
+    batch_size = 1 if best_first or team.size == 1 else min(max(fit_in_cache, enough_tasks, 1), 64)
+    n_jobs = 2 * batch_size
+    waiting = max_leaves if best_first else min(batch_size * max_depth, max_leaves)
+    n_slots = 2 * n_jobs + min(waiting, _POOL_BYTES // histogram_bytes)
+
+    n_planes = 2 + (rules.penalties.min_count > 1)
+    n_candidates = 2 * n_jobs * len(layout.units)
+    features = layout.bins.features
+    most_codes = int(features["n_codes"][features["is_category"] != 0].max(initial=0))
+    tree = empty_tree(2 * max_leaves - 1, set_size(most_codes))
+    sampled_below = int(rules.row_share * RESOLUTION)
+    planes = new_planes(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
+    is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
+    gated = (
+        rules.features.share < 1 or rules.features.max_path_columns or len(rules.features.groups)
+    )
+    search = Search(
+        layout=layout,
+        row_set=new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes)),
+        planes=planes,
+        tree=tree,
+        batch=np.zeros(1, BATCH),
+        jobs=np.zeros(n_jobs, JOB),
+        histograms=aligned_empty(n_slots * n_planes * layout.n_slots, np.int64),
+        parts=aligned_empty(n_jobs * (team.size - 1) * n_planes * layout.n_slots, np.int64),
+        open_lanes=np.empty(2 * n_jobs * len(layout.tiles) if gated else 0, np.uint8),
+        candidates=aligned_empty(n_candidates, SPLIT),
+        set_size=set_size(most_codes),
+        candidate_sets=np.empty(n_candidates * set_size(most_codes), np.uint8),
+        rankings=tuple(new_ranking(most_codes) for _ in range(team.size)),
+        scan=scan_packed if is_plain else scan_general,
+        scan_wide=scan_general if may_lose_rows or planes.always_wide else None,
+        scan_categories=scan_categories if most_codes else None,
+    )
+    return Frontier(
+        team=team,
+        search=search,
+        gate=Gate(search, rules.features, np.empty(team.size * len(features), np.uint8)),
+        open_lanes=open_lanes if gated else None,
+        signs=rules.signs.astype(np.float64),
+        max_depth=max_depth,
+        max_leaves=max_leaves,
+        best_first=best_first,
+        shared_above=_rows_worth_sharing(layout, team.size),
+        queue=new_queue(max_leaves),
+        parents=np.empty(batch_size, np.int64),
+        free_slots=np.empty(n_slots + 1, np.int64),
+    )
+
+
+def _rows_worth_sharing(layout: Layout, n_shards: int) -> int:
+    """Sharing a job costs each shard a histogram to clear and to add."""
+    if n_shards == 1:
+        return layout.codes.n_rows
+    units_suffice = len(layout.units) >= n_shards and 8 * layout.n_slots > _CACHE_BYTES // 2
+    adds_per_slot = 64 if units_suffice else 1
+    return int(adds_per_slot * n_shards * layout.n_slots / max(layout.adds_per_row, 1e-9))

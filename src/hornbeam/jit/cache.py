@@ -1,0 +1,139 @@
+"""Machine code on disk, one file a kernel.
+
+An entry is a SHA-256 digest, a line of JSON and an object file. Its name holds a hash of the
+kernel's module and of every module of the package that this one imports, so an edit to a callee
+is never missed. Entries are replaced whole, so writers need no lock, and one that fails its digest
+is compiled again. A folder that cannot be used means compiling in each process, not an error.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import stat
+import sys
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite
+import numba
+import platformdirs
+from llvmlite import binding
+
+from hornbeam.files import replacing
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"^from (hornbeam[\w.]*) import (\w*)", re.MULTILINE)
+_UNUSED_SECONDS = 60 * 24 * 3600
+
+
+class Entry(NamedTuple):
+    symbol: str
+    callees: list[str]
+    code: bytes
+
+
+def load(name: str, module: str) -> Entry | None:
+    path = _path(name, module)
+    if path is None:
+        return None
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return None
+    digest, body = content[:32], content[32:]
+    if hashlib.sha256(body).digest() != digest:
+        return None
+    header, code = body.split(b"\n", 1)
+    symbol, callees = json.loads(header)
+    return Entry(symbol, callees, code)
+
+
+def save(name: str, module: str, entry: Entry) -> None:
+    path = _path(name, module)
+    if path is None:
+        return
+    body = json.dumps([entry.symbol, entry.callees]).encode() + b"\n" + entry.code
+    with suppress(OSError):
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(hashlib.sha256(body).digest() + body)
+        for outdated in set(path.parent.glob(f"{name}-*")) - {path}:
+            outdated.unlink()
+
+
+@cache
+def folder() -> Path | None:
+    """The folder for this installation and processor, if one is private and writable."""
+    chosen = numba.config.CACHE_DIR
+    root = Path(chosen) / "hornbeam" if chosen else platformdirs.user_cache_path("hornbeam")
+    path = root / f"kernels-{_digest(repr(_environment()).encode())}"
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.mkdir(mode=0o700, exist_ok=True)
+        if not (_is_private(root) and _is_private(path)):
+            return None
+    except OSError:
+        return None
+    with suppress(OSError):
+        os.utime(path)
+        for other in root.glob("kernels-*"):
+            if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+                shutil.rmtree(other)
+    return path
+
+
+def _is_private(path: Path) -> bool:
+    """Entries are run, so nobody but the user and the administrator may have written them."""
+    if sys.platform == "win32":
+        return True
+    status = path.stat()
+    shared = status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return status.st_uid in (os.getuid(), 0) and not shared
+
+
+def _environment() -> tuple[object, ...]:
+    config = numba.config
+    return (
+        (str(_PACKAGE), numba.__version__, llvmlite.__version__, binding.get_process_triple()),
+        (binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()),
+        (config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX, config.OPT, config.BOUNDSCHECK),
+    )
+
+
+def _path(name: str, module: str) -> Path | None:
+    parent = folder()
+    if parent is None or not module.startswith("hornbeam."):
+        return None
+    return parent / f"{name}-{_source_key(module)}"
+
+
+@cache
+def _source_key(module: str) -> str:
+    reached, waiting = set(), [module]
+    while waiting:
+        current = waiting.pop()
+        if current not in reached:
+            reached.add(current)
+            for package, name in _IMPORT.findall(_source(current)):
+                waiting += [package.decode(), f"{package.decode()}.{name.decode()}"]
+    return _digest(b"".join(_source(name) for name in sorted(reached)))
+
+
+@cache
+def _source(module: str) -> bytes:
+    """A module's text; empty if the name is that of something inside a module."""
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    for file in (path / "__init__.py", path.with_suffix(".py")):
+        if file.is_file():
+            return file.read_bytes()
+    return b""
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

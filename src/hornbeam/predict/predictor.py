@@ -1,0 +1,88 @@
+"""Raw predictions and leaves, for features that match a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, walk_block
+from hornbeam.core.features import SOURCE, DenseFeatures, Features
+from hornbeam.core.model import LEAF, Model
+from hornbeam.core.threads import thread_count
+from hornbeam.jit import Array
+from hornbeam.jit.team import run_tasks, team_of
+
+_KEYS_A_BLOCK = 2**16
+# A step is one row in one tree.
+_STEPS_A_THREAD = 50_000
+_STEPS_BETWEEN_INTERRUPTS = 2**24
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        nodes = model.nodes.copy()
+        splits = nodes["feature"] != LEAF
+        used, nodes["feature"][splits] = np.unique(nodes["feature"][splits], return_inverse=True)
+        self.used_features = used.astype(np.int64)
+        """The features to extract, in this order."""
+        self._trees = Trees(len(used), nodes, model.values, model.sets, model.roots, model.outputs)
+
+    def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
+        """Rows × outputs."""
+        return next(self.staged(features, offset, max(self.model.n_trees, 1), n_jobs))
+
+    def staged(
+        self, features: Features, offset: Array | None, step: int, n_jobs: int | None
+    ) -> Iterator[Array]:
+        """The raw predictions after every `step` trees."""
+        raw, rows = np.tile(self.model.base, (features.n_rows, 1)), _as_rows(features)
+        if offset is not None:
+            raw += offset
+        for first in range(0, max(self.model.n_trees, 1), step):
+            trees = range(self.model.n_trees)[first : first + step]
+            self._walk(rows, features.n_rows, trees, raw, np.empty(0, np.int32), n_jobs)
+            yield raw if trees.stop == self.model.n_trees else raw.copy()
+
+    def leaves(self, features: Features, n_jobs: int | None) -> Array:
+        """Rows × trees, each counted from its tree's root."""
+        trees = range(self.model.n_trees)
+        leaves = np.empty((features.n_rows, len(trees)), np.int32)
+        self._walk(_as_rows(features), features.n_rows, trees, np.empty(0), leaves, n_jobs)
+        return leaves
+
+    def _walk(
+        self, rows: Rows, n_rows: int, trees: range, raw: Array, leaves: Array, n_jobs: int | None
+    ) -> None:
+        n_features, n_trees = max(len(self.used_features), 1), max(len(trees), 1)
+        block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // n_features, n_rows), 1)
+        n_threads = thread_count(n_jobs, n_rows * n_trees / _STEPS_A_THREAD)
+        keys = np.empty(n_threads * n_features * block, np.int64)
+        stretch = n_threads * max(_STEPS_BETWEEN_INTERRUPTS // n_trees, block)
+        with team_of(n_threads) as team:
+            for start in range(0, n_rows, stretch):
+                stop = min(start + stretch, n_rows)
+                walk = Walk(
+                    trees=self._trees,
+                    rows=rows,
+                    first_tree=trees.start,
+                    n_trees=len(trees),
+                    first_row=start,
+                    stop_row=stop,
+                    block=block,
+                    keys=keys,
+                    n_outputs=self.model.n_outputs,
+                    raw=raw,
+                    leaves=leaves,
+                )
+                run_tasks(team, walk_block, walk, -(-(stop - start) // block))
+
+
+def _as_rows(features: Features) -> Rows:
+    nothing = np.empty(0, np.int64)
+    if isinstance(features, DenseFeatures):
+        return Rows(features.sources, nothing, nothing, nothing, nothing)
+    by_row = features.keys.tocsr()
+    bounds, columns = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64)
+    return Rows(np.empty(0, SOURCE), bounds, columns, by_row.data, features.absent_keys)
