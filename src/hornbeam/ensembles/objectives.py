@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from hornbeam.backends.cpu.gradients import DERIVE_SHARD, MOMENTS, SHAPE, Derivatives
-from hornbeam.backends.cpu.shards import block_count, padded
+from hornbeam.backends.cpu.shards import block_count, deal, padded
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, search_leaves
 from hornbeam.ensembles.quantiles import group_quantiles, quantile
@@ -65,7 +65,7 @@ class Objective:
         self.rows = rows = Derivatives(
             n_rows=n_rows,
             n_outputs=n_outputs,
-            n_shards=team.size,
+            shards=deal(n_rows, team.size),
             stride=stride,
             n_blocks=block_count(n_rows),
             shape=np.array([(1.0, 0.0, 0)], SHAPE),

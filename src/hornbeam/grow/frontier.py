@@ -20,6 +20,8 @@ from hornbeam.grow.queue import Queue, pop, push
 from hornbeam.jit import Float64s, Int64s, Struct, Task, copy, inline, kernel
 from hornbeam.jit.team import Team, run_tasks
 
+_ROWS_A_SHARD = 4096
+"""A batch stops growing here, so that its rows are still in cache for its children."""
 _ROUNDING = 1e-13
 """A gain below this share of the node's score is float64's rounding, not the data's."""
 
@@ -138,7 +140,7 @@ def _make_children(frontier: Frontier, number: int) -> None:
 @inline
 def _count_rows(frontier: Frontier, number: int) -> int:
     count = 0
-    for shard in range(frontier.search.row_set.n_shards):
+    for shard in range(frontier.search.row_set.shards.count):
         count += len(rows_of(frontier.search.row_set, shard, number))
     return count
 
@@ -181,7 +183,7 @@ def _run_jobs(frontier: Frontier) -> None:
     for job in range(n_jobs):
         n_shared += search.jobs[job].is_shared
     if n_shared:
-        run_tasks(team, fill_shared, search, search.row_set.n_shards)
+        run_tasks(team, fill_shared, search, search.row_set.shards.count)
     run_tasks(team, search_unit, search, n_jobs * len(search.layout.units))
     for job in range(n_jobs):
         _choose(frontier, 2 * job, search.jobs[job].filled)
@@ -201,20 +203,23 @@ def grow(frontier: Frontier, key: int) -> None:
     root = tree.nodes[0]
     root.low, root.high = -np.inf, np.inf
     _start_node(frontier, root, NONE, 0, key)
-    run_tasks(frontier.team, _partition_shard, frontier, search.row_set.n_shards)
+    run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
     if root.may_split and len(search.layout.units):
         _add_job(frontier, 0, NONE, _count_rows(frontier, 0))
     while True:
         _run_jobs(frontier)
-        batch.n_jobs = batch.n_parents = 0
+        batch.n_jobs = batch.n_parents = n_rows = 0
         while (
             frontier.queue.size[0] > 0
             and batch.n_parents < len(frontier.parents)
+            and n_rows < _ROWS_A_SHARD * search.row_set.shards.count
             and tree.state.n_nodes < 2 * frontier.max_leaves - 1
         ):
-            _make_children(frontier, pop(frontier.queue))
+            number = pop(frontier.queue)
+            _make_children(frontier, number)
+            n_rows += _count_rows(frontier, number) if tree.nodes[number].partitioned else 0
         if batch.n_parents == 0:
             return
-        run_tasks(frontier.team, _partition_shard, frontier, search.row_set.n_shards)
+        run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
         for position in range(batch.n_parents):
             _plan_children(frontier, frontier.parents[position])

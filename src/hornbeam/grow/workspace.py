@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hornbeam.backends.cpu.categories import new_ranking, scan_categories
 from hornbeam.backends.cpu.gradients import Derivatives
-from hornbeam.backends.cpu.layout import Layout
+from hornbeam.backends.cpu.layout import Layout, panel_places
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import Penalties, new_planes
 from hornbeam.backends.cpu.scan import scan_general, scan_packed
@@ -26,6 +26,7 @@ MAX_LEAVES = 2**17
 _CACHE_BYTES = 2**19
 """What a batch's histograms may take of each core's cache."""
 _POOL_BYTES = 2**29
+_OUT_OF_CACHE_BYTES = 2**22
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,12 @@ def new_frontier(
     gated = (
         rules.features.share < 1 or rules.features.max_path_columns or len(rules.features.groups)
     )
+    row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
+    if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
+        row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
     search = Search(
         layout=layout,
-        row_set=new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes)),
+        row_set=row_set,
         planes=planes,
         tree=tree,
         batch=np.zeros(1, BATCH),

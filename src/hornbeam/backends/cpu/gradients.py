@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of
 from hornbeam.core import losses
 from hornbeam.core.elementary import exp, log
 from hornbeam.jit import Array, Float64s, Int32s, Int64s, Struct, inline, kernel, record, variant
@@ -37,7 +37,7 @@ SHAPE = record(unit=np.float64, width=np.float64, unit_hessians=np.int64)
 class Derivatives(Struct):
     n_rows: int
     n_outputs: int
-    n_shards: int
+    shards: Shards
     stride: int
     """From one output to the next in `raw` and `pairs`."""
     n_blocks: int
@@ -94,11 +94,13 @@ def _measure_block(rows: Derivatives, start: int, loss: float) -> None:
 def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:
     @variant(name)
     def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
-        for start in range(shard * BLOCK, rows.n_rows, rows.n_shards * BLOCK):
+        for turn in range(rows.shards.n_turns):
+            start, stop = block_of(rows.shards, shard, turn)
             total = splat(0, np.float64, LANES)
-            for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+            for row in range(start, stop, LANES):
                 total += convert(derive_at(rows, row), np.float64) * weights_at(rows, row)
-            _measure_block(rows, start, lane_sum(total))
+            if start < stop:
+                _measure_block(rows, start, lane_sum(total))
 
     return derive_shard
 

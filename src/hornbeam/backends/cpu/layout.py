@@ -15,6 +15,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 import scipy.sparse
 
+from hornbeam.backends.cpu.partition import PLACE
 from hornbeam.backends.cpu.shards import BLOCK, block_count
 from hornbeam.core.dataset import BYTES, SPARSE, WORDS, Bins, Codes
 from hornbeam.core.tree import NONE
@@ -118,6 +119,16 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
     )
     run_tasks(team, _copy_to_panels, layout, block_count(codes.n_rows))
     return layout
+
+
+def panel_places(layout: Layout) -> Array:
+    """Where each feature's codes are in the panels."""
+    places = np.zeros(len(layout.codes.columns), PLACE)
+    for unit in layout.units[layout.units["reads"] == PANEL]:
+        lanes = np.arange(unit["n_lanes"])
+        features = layout.lane_features[unit["first_tile"] * LANES + lanes]
+        places["start"][features], places["step"][features] = unit["data_start"] + lanes, unit["row_size"]
+    return places
 
 
 def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, Array]]:

@@ -10,6 +10,7 @@ from hornbeam.backends.cpu.partition import (
     first_at_least,
     gather_root,
     partition_rows,
+    range_of,
     rows_of,
 )
 from hornbeam.backends.cpu.shards import BLOCK
@@ -41,7 +42,7 @@ def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
     values = tree.values[left:]
     for start in range(0, len(rows), BLOCK):
         block = rows[start : min(start + BLOCK, len(rows))]
-        find_sides(recipients.row_set.codes, tree, number, block, sides)
+        find_sides(recipients.row_set, tree, number, False, rows[start:], sides[: len(block)])
         for position in range(len(block)):
             raw[block[position]] += values[1 - sides[position]]
 
@@ -57,7 +58,7 @@ def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
                 partition_rows(row_set, tree, shard, number)
     # A leaf's rows lie far apart. Taking all leaves through one window of rows at a time keeps
     # that part of `raw` in cache.
-    window = max(_WINDOW, n_nodes * 256) * row_set.n_shards
+    window = max(_WINDOW, n_nodes * 32)
     for start in range(0, n_rows, window):
         for number in range(n_nodes):
             node = tree.nodes[number]
@@ -65,6 +66,8 @@ def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
                 continue
             rows = rows_of(row_set, shard, number)
             if window < n_rows:
-                first = first_at_least(rows, 0, start)
-                rows = rows[first : first_at_least(rows, first, start + window)]
+                extent = range_of(row_set, shard, number)
+                first = np.int64(extent.cursor) if start else 0
+                extent.cursor = last = first_at_least(rows, first, start + window)
+                rows = rows[first:last]
             _add_node(recipients, number, rows)

@@ -6,15 +6,19 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.shards import BLOCK, block_count, is_sampled
+from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of, deal, is_sampled
 from hornbeam.core.dataset import BYTES, WORDS, Codes
 from hornbeam.core.routing import code_goes_left, in_set
 from hornbeam.core.tree import NONE, Split, Tree
-from hornbeam.jit import Array, Bytes, Struct, UInt32s, copy, inline, kernel, record, stack
+from hornbeam.jit import Array, Bytes, Struct, UInt32s, copy, inline, kernel, prefetch, record, stack
 from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store
 
 _LANES = 16
-RANGE = record(start=np.uint32, stop=np.uint32)
+RANGE = record(start=np.uint32, stop=np.uint32, cursor=np.uint32)
+PLACE = record(start=np.int64, step=np.int64)
+_AHEAD = 96
+_PANEL_BELOW, _PREFETCH_BELOW = 48, 12
+"""One row in so many. A column is cheaper to read while a cache line of it has several rows."""
 
 
 class RowSet(Struct):
@@ -23,7 +27,10 @@ class RowSet(Struct):
     codes: Codes
     low: int
     high: int
-    n_shards: int
+    panels: Bytes
+    places: Annotated[Array, PLACE]
+    """Where each feature is in `panels`; its step is 0 if it is not. Empty if there are none."""
+    shards: Shards
     shard_size: int
     max_nodes: int
     rows: UInt32s
@@ -32,10 +39,11 @@ class RowSet(Struct):
 
 
 def new_row_set(codes: Codes, low: int, high: int, n_shards: int, max_nodes: int) -> RowSet:
-    shard_size = -(-block_count(codes.n_rows) // n_shards) * BLOCK + _LANES
+    shards = deal(codes.n_rows, n_shards)
+    shard_size = shards.n_turns * BLOCK + _LANES
     rows, spare = (np.empty(n_shards * shard_size, np.uint32) for _ in range(2))
-    ranges = np.empty(n_shards * max_nodes, RANGE)
-    return RowSet(codes, low, high, n_shards, shard_size, max_nodes, rows, spare, ranges)
+    ranges, no_panels = np.empty(n_shards * max_nodes, RANGE), (np.empty(0, np.uint8), np.empty(0, PLACE))
+    return RowSet(codes, low, high, *no_panels, shards, shard_size, max_nodes, rows, spare, ranges)
 
 
 @inline
@@ -54,8 +62,9 @@ def gather_root(row_set: RowSet, key: int, shard: int) -> None:
     rows, n_rows = row_set.rows, row_set.codes.n_rows
     root = range_of(row_set, shard, 0)
     root.start = filled = shard * row_set.shard_size
-    for start in range(shard * BLOCK, n_rows, row_set.n_shards * BLOCK):
-        for first in range(start, min(start + BLOCK, n_rows), _LANES):
+    for turn in range(row_set.shards.n_turns):
+        start, stop = block_of(row_set.shards, shard, turn)
+        for first in range(start, stop, _LANES):
             numbers = lane_numbers(_LANES) + first
             kept = is_sampled(numbers, n_rows, key, row_set.low, row_set.high)
             store(rows, filled, compress(convert(numbers, np.uint32), kept))
@@ -78,25 +87,44 @@ def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
 
 
 @inline
-def _look_up_sides(column: Any, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
+def _look_up_sides(column: Any, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
     cut, missing_left, set_start = np.int64(split.cut), split.missing_left, split.set_start
     if set_start == NONE:
-        for position in range(len(rows)):
-            sides[position] = code_goes_left(column[rows[position]], cut, missing_left)
+        for position in range(len(sides)):
+            sides[position] = code_goes_left(column[rows[position] * step], cut, missing_left)
     else:
-        for position in range(len(rows)):
-            sides[position] = in_set(sets, set_start, column[rows[position]])
+        for position in range(len(sides)):
+            sides[position] = in_set(sets, set_start, column[rows[position] * step])
 
 
 @kernel
-def find_sides(codes: Codes, tree: Tree, node: int, rows: UInt32s, sides: Bytes) -> None:
-    """For at most a block of ascending rows, write 1 where they go left and 0 where right."""
-    split = tree.splits[node]
+def _find_scattered_sides(column: Bytes, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
+    for position in range(min(_AHEAD, len(rows))):
+        prefetch(column, rows[position] * step)
+    for start in range(0, len(sides), _LANES):
+        for position in range(start + _AHEAD, min(start + _AHEAD + _LANES, len(rows))):
+            prefetch(column, rows[position] * step)
+        some = sides[start : min(start + _LANES, len(sides))]
+        _look_up_sides(column, step, split, sets, rows[start:], some)
+
+
+@kernel
+def find_sides(row_set: RowSet, tree: Tree, node: int, may_use_panel: bool, coming: UInt32s, sides: Bytes) -> None:
+    """Fill `sides`, at most a block, with 1 where the next rows go left and 0 where right."""
+    codes, split, rows = row_set.codes, tree.splits[node], coming[: len(sides)]
     column = codes.columns[split.feature]
     if column.store == BYTES:
-        _look_up_sides(codes.bytes[column.start :], split, tree.sets, rows, sides)
+        own = codes.bytes[column.start :]
+        apart = (rows[min(len(rows) - 1, 32)] - rows[0]) // min(len(rows), 32)
+        if len(row_set.places) == 0 or apart < _PREFETCH_BELOW:
+            _look_up_sides(own, 1, split, tree.sets, rows, sides)
+            return
+        step = 1
+        if row_set.places[split.feature].step and may_use_panel and apart >= _PANEL_BELOW:
+            own, step = row_set.panels[row_set.places[split.feature].start :], row_set.places[split.feature].step
+        _find_scattered_sides(own, step, split, tree.sets, coming, sides)
     elif column.store == WORDS:
-        _look_up_sides(codes.words[column.start :], split, tree.sets, rows, sides)
+        _look_up_sides(codes.words[column.start :], 1, split, tree.sets, rows, sides)
     else:
         found, positions = stack(np.uint16, BLOCK), stack(np.uint32, BLOCK)
         for position in range(len(rows)):
@@ -111,7 +139,7 @@ def find_sides(codes: Codes, tree: Tree, node: int, rows: UInt32s, sides: Bytes)
             if position < len(rows) and rows[position] == present[entry]:
                 found[position] = codes.sparse_codes[column.start + entry]
                 position += 1
-        _look_up_sides(found, split, tree.sets, positions[: len(rows)], sides)
+        _look_up_sides(found, 1, split, tree.sets, positions, sides)
 
 
 @kernel
@@ -122,7 +150,7 @@ def partition_rows(row_set: RowSet, tree: Tree, shard: int, node: int) -> None:
     n_left = n_right = 0
     for start in range(0, len(rows), BLOCK):
         block = rows[start : min(start + BLOCK, len(rows))]
-        find_sides(row_set.codes, tree, node, block, sides)
+        find_sides(row_set, tree, node, True, rows[start:], sides[: len(block)])
         whole = len(block) & -_LANES
         for position in range(0, whole, _LANES):
             moving, side = load(block, position, _LANES), load(sides, position, _LANES)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.gradients import LANES, Derivatives, unpack_pairs, weights_at
-from hornbeam.backends.cpu.shards import BLOCK, is_sampled
+from hornbeam.backends.cpu.shards import Shards, block_of, deal, is_sampled
 from hornbeam.core.tree import Scale, Tree
 from hornbeam.jit import Array, Int64s, Struct, inline, kernel
 from hornbeam.jit.simd import (
@@ -52,7 +52,7 @@ class Planes(Struct):
     rows: Derivatives
     tree: Tree
     penalties: Penalties
-    n_shards: int
+    shards: Shards
     sampled_below: int
     total_weight: float
     always_wide: bool
@@ -79,7 +79,7 @@ def new_planes(
         rows=rows,
         tree=tree,
         penalties=penalties,
-        n_shards=n_shards,
+        shards=deal(rows.n_rows, n_shards),
         sampled_below=sampled_below,
         total_weight=total,
         always_wide=not repeats and _too_uneven(weights, total, rows.n_rows),
@@ -133,8 +133,9 @@ def _count_lost(planes: Planes, shard: int, member: int) -> None:
     quantum, lost = 1.0 / planes.tree.scale.gradient, splat(0, np.int64, LANES)
     # Integer shares of the total weight, so that shards add up alike however many there are.
     share = 2.0**60 / planes.total_weight
-    for start in range(shard * BLOCK, rows.n_rows, planes.n_shards * BLOCK):
-        for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+    for turn in range(planes.shards.n_turns):
+        start, stop = block_of(planes.shards, shard, turn)
+        for row in range(start, stop, LANES):
             size = magnitude(unpack_pairs(load(pairs, row, LANES))[0])
             is_lost = (size > 0.0) & (size < quantum)
             lost += where(is_lost, convert(weights_at(rows, row) * share, np.int64), 0)
@@ -147,8 +148,9 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
     gradient_scale, hessian_scale, is_wide = scale.gradient, scale.hessian, scale.is_wide
     key = planes.tree.state.row_key
     gradients = hessians = counts = splat(0, np.int64, LANES)
-    for start in range(shard * BLOCK, rows.n_rows, planes.n_shards * BLOCK):
-        for row in range(start, min(start + BLOCK, rows.n_rows), LANES):
+    for turn in range(planes.shards.n_turns):
+        start, stop = block_of(planes.shards, shard, turn)
+        for row in range(start, stop, LANES):
             gradient, hessian = unpack_pairs(load(pairs, row, LANES))
             gradient, hessian = gradient * gradient_scale, hessian * hessian_scale
             if len(rows.weights):
@@ -178,7 +180,7 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
 @inline
 def _sum_of_shards(planes: Planes, which: int) -> int:
     total = 0
-    for shard in range(planes.n_shards):
+    for shard in range(planes.shards.count):
         total += planes.shard_sums[shard * _APART + which]
     return total
 
@@ -198,12 +200,12 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
     scale.gradient = _leading_bits(_PACKED_QUANTA / gradient, 0)
     scale.is_wide = planes.always_wide
     if planes.may_lose_rows and not planes.always_wide:
-        run_tasks(team, _count_lost, planes, planes.n_shards)
+        run_tasks(team, _count_lost, planes, planes.shards.count)
         scale.is_wide = _sum_of_shards(planes, 0) > _LOST_SHARE * 1.0001 * 2.0**60
     quanta = _WIDE_QUANTA if scale.is_wide else _PACKED_QUANTA
     scale.gradient = _leading_bits(quanta / gradient, 0)
     scale.hessian = _leading_bits(quanta / hessian, 0)
-    run_tasks(team, _quantize_shard, planes, planes.n_shards)
+    run_tasks(team, _quantize_shard, planes, planes.shards.count)
 
     score_scale = scale.gradient * scale.gradient / scale.hessian
     scale.min_count = penalties.min_count if penalties.min_count > 1 else 0

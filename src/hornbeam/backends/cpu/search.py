@@ -72,7 +72,7 @@ def _part(search: Search, job: int, shard: int) -> Int64s:
     if shard == 0:
         return _histogram(search, search.jobs[job].filled)
     size = search.tree.scale.n_planes * search.layout.n_slots
-    return search.parts[(job * (search.row_set.n_shards - 1) + shard - 1) * size :]
+    return search.parts[(job * (search.row_set.shards.count - 1) + shard - 1) * size :]
 
 
 @kernel
@@ -102,7 +102,7 @@ def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> No
     for plane in range(tree.scale.n_planes):
         start = plane * layout.n_slots + tile.start
         sums = _histogram(search, work.filled)[start:]
-        for shard in range(1, search.row_set.n_shards if work.is_shared else 0):
+        for shard in range(1, search.row_set.shards.count if work.is_shared else 0):
             part = _part(search, job, shard)[start:]
             for slot in range(0, size, LANES):
                 store(sums, slot, load(sums, slot, LANES) + load(part, slot, LANES))
@@ -134,7 +134,7 @@ def search_unit(search: Search, task: int, member: int) -> None:
     unit_number, job = task // search.batch.n_jobs, task % search.batch.n_jobs
     unit, work = layout.units[unit_number], search.jobs[job]
     if not work.is_shared:
-        _fill_unit(search, job, unit, 0, search.row_set.n_shards)
+        _fill_unit(search, job, unit, 0, search.row_set.shards.count)
     scan = search.scan_wide if scale.is_wide else search.scan
     buckets, no_handicaps = stack(BUCKETS, 1)[0], stack(np.float64, LANES)
     clear(no_handicaps)
