@@ -14,10 +14,9 @@ READABLE = tuple(np.dtype(dtype) for dtype in (np.float32, np.float64, np.int64,
 _FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
 """A source's form: a position in `READABLE`, or `KEYS` for values that already are keys."""
 
-SOURCE = record(address=np.int64, step=np.int64, form=np.int64)
+SOURCE = record(address=np.int64, stride=np.int64, form=np.int64)
 Source: TypeAlias = Annotated[Any, SOURCE]
 Sources: TypeAlias = Annotated[Array, SOURCE]
-_UNBOUNDED = 2**62
 
 
 @dataclass(frozen=True)
@@ -42,9 +41,10 @@ Features = DenseFeatures | SparseFeatures
 
 @inline
 def _read_numbers(source: Source, dtype: Any, rows: Int64s, keys: Int64s) -> None:
-    values, step = span_at(source.address, dtype, _UNBOUNDED), source.step
+    address, stride = source.address, source.stride
     for position in range(len(rows)):
-        keys[position] = key_of_float(np.float64(values[rows[position] * step]))
+        value = span_at(address + rows[position] * stride, dtype, 1)[0]
+        keys[position] = key_of_float(np.float64(value))
 
 
 @kernel
@@ -58,6 +58,6 @@ def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
     elif source.form == _UINT8:
         _read_numbers(source, np.uint8, rows, keys)
     else:
-        values, step = span_at(source.address, np.int64, _UNBOUNDED), source.step
+        address, stride = source.address, source.stride
         for position in range(len(rows)):
-            keys[position] = values[rows[position] * step]
+            keys[position] = span_at(address + rows[position] * stride, np.int64, 1)[0]

@@ -64,6 +64,10 @@ class Schema:
         return f"Column {column if self.names is None else self.names[column]!r}"
 
     @cached_property
+    def positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names or ())}
+
+    @cached_property
     def derived(self) -> tuple[tuple[int, str], ...]:
         """The column and the part of each derived feature."""
         return tuple(

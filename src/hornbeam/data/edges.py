@@ -24,8 +24,8 @@ from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 
 MAX_BINS = 65_535
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
-_KEYS_A_TASK = 2**17
-_FEATURES_IN_A_LINE = 8
+_KEYS_IN_CACHE, _KEYS_A_TASK = 2**17, 2**20
+_FEATURES_A_READ = 4
 _ROWS_A_READ = 512
 
 
@@ -50,54 +50,60 @@ def learn_bins(
     n_threads: int,
 ) -> Bins:
     """`weights` has one for each of `rows`."""
-    binnings = np.zeros(schema.n_features, BINNING)
-    binnings["is_category"] = schema.level_counts >= 0
-    edges, n_edges = [], 0
-
-    def learn(wanted: Array, kept: Array | slice) -> None:
-        nonlocal n_edges
-        own = None if weights is None else whole_weights(weights[kept])
-        if isinstance(features, DenseFeatures):
-            size = max(
-                _KEYS_A_TASK // len(rows[kept]), _FEATURES_IN_A_LINE if kept is sample else 1
-            )
-            sort = partial(_sort_dense, features, rows[kept], own)
-        else:
-            by_column = features.keys.tocsr()[rows[kept]].tocsc()
-            size = -(-len(wanted) // (4 * n_threads))
-            sort = partial(
-                _sort_sparse, SparseFeatures(len(rows[kept]), by_column, features.absent_keys), own
-            )
-
-        def learn_part(part: Array) -> tuple[Array, Array]:
-            found, ordered = binnings[part], sort(part)
-            sizes = np.diff(ordered.bounds)
-            room = np.empty(np.minimum(sizes, max_bins).sum(), np.int64)
-            keys, counts = (np.empty(sizes.max() + 2, np.int64) for _ in range(2))
-            used = _choose_edges(
-                ordered, schema.holds_floats[part], max_bins, keys, counts, found, room
-            )
-            return found, room[:used].copy()
-
-        parts = [wanted[start : start + size] for start in range(0, len(wanted), size)]
-        for part, (found, part_edges) in zip(
-            parts, map_in_threads(learn_part, parts, n_threads), strict=True
-        ):
-            found["first_edge"] += n_edges
-            binnings[part] = found
-            edges.append(part_edges)
-            n_edges += len(part_edges)
-
+    learner = _Learner(features, schema, max_bins, n_threads)
+    every_feature = np.arange(schema.n_features)
     share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / len(rows)
-    sample = slice(None) if share >= 1 else draws(0, Purpose.EDGES, rows) < share * RESOLUTION
-    learn(np.arange(schema.n_features), sample)
-    few_valued = np.flatnonzero(binnings["n_values"] <= max_bins)
-    if share < 1 and len(few_valued):
-        learn(few_valued, slice(None))
-    binnings["n_codes"] = np.where(
-        binnings["is_category"], schema.level_counts + 1, binnings["n_codes"]
-    )
-    return Bins(binnings, np.concatenate(edges))
+    if share >= 1:
+        learner.learn(every_feature, rows, weights)
+    else:
+        kept = draws(0, Purpose.EDGES, rows) < share * RESOLUTION
+        learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
+        learner.learn(np.flatnonzero(learner.binnings["n_values"] <= max_bins), rows, weights)
+    is_category = schema.level_counts >= 0
+    learner.binnings["n_codes"][is_category] = schema.level_counts[is_category] + 1
+    return Bins(learner.binnings, np.concatenate(learner.edges))
+
+
+class _Learner:
+    def __init__(self, features: Features, schema: Schema, max_bins: int, n_threads: int) -> None:
+        self._features, self._schema = features, schema
+        self._max_bins, self._n_threads, self._n_edges = max_bins, n_threads, 0
+        self.binnings = np.zeros(schema.n_features, BINNING)
+        self.binnings["is_category"] = schema.level_counts >= 0
+        self.edges: list[Array] = []
+
+    def learn(self, wanted: Array, rows: Array, weights: Array | None) -> None:
+        if not len(wanted):
+            return
+        features, counts = self._features, None if weights is None else whole_weights(weights)
+        if isinstance(features, DenseFeatures):
+            size = min(
+                _KEYS_A_TASK // len(rows), max(_KEYS_IN_CACHE // len(rows), _FEATURES_A_READ)
+            )
+            sort = partial(_sort_dense, features, rows, counts)
+        else:
+            size = -(-len(wanted) // (4 * self._n_threads))
+            by_column = features.keys.tocsr()[rows].tocsc()
+            sort = partial(
+                _sort_sparse, SparseFeatures(len(rows), by_column, features.absent_keys), counts
+            )
+        parts = np.array_split(wanted, -(-len(wanted) // max(size, 1)))
+        results = map_in_threads(
+            lambda part: self._choose(part, sort(part)), parts, self._n_threads
+        )
+        for part, (found, edges) in zip(parts, results, strict=True):
+            found["first_edge"] += self._n_edges
+            self.binnings[part] = found
+            self.edges.append(edges)
+            self._n_edges += len(edges)
+
+    def _choose(self, part: Array, ordered: Sorted) -> tuple[Array, Array]:
+        found, sizes = self.binnings[part], np.diff(ordered.bounds)
+        edges = np.empty(np.minimum(sizes, self._max_bins).sum(), np.int64)
+        keys, counts = (np.empty(sizes.max() + 2, np.int64) for _ in range(2))
+        holds_floats = self._schema.holds_floats[part]
+        used = _choose_edges(ordered, holds_floats, self._max_bins, keys, counts, found, edges)
+        return found, edges[:used].copy()
 
 
 @kernel

@@ -23,7 +23,7 @@ _CHUNK = 2**16
 
 
 def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Features:
-    """The `wanted` features, in that order. `positions` places the schema's columns in the table."""
+    """The `wanted` features, in order. `positions` places the schema's columns in the table."""
     maker = _FeatureMaker(table, schema, positions)
     is_plain = np.arange(schema.n_features) < schema.n_columns
     is_plain[list(schema.kinds)] = False
@@ -84,7 +84,7 @@ def _readable(values: Array) -> Array:
 
 def _source(values: Array, is_keys: bool) -> tuple[int, int, int]:
     form = KEYS if is_keys else READABLE.index(values.dtype)
-    return values.ctypes.data, values.strides[0] // values.itemsize, form
+    return values.ctypes.data, values.strides[0], form
 
 
 def _keys_of_numbers(values: Array) -> Array:

@@ -47,18 +47,18 @@ def name_columns(table: Table) -> Schema:
 
 def find_columns(schema: Schema, given: Sequence[Any], parameter: str) -> list[int]:
     """The positions of columns that are given by name or by position."""
-    by_name = {name: position for position, name in enumerate(schema.names or ())}
     positions = []
     for item in given:
         is_position = isinstance(item, int | np.integer) and not isinstance(item, bool)
         if is_position and 0 <= item < schema.n_columns:
             positions.append(int(item))
-        elif isinstance(item, str) and item in by_name:
-            positions.append(by_name[item])
+        elif isinstance(item, str) and item in schema.positions:
+            positions.append(schema.positions[item])
         else:
             known = f"are {listing(schema.names)}" if schema.names else "have no names"
             raise ValueError(
-                f"{parameter} names column {item!r}, but the {schema.n_columns} columns of X {known}."
+                f"{parameter} names column {item!r}, "
+                f"but the {schema.n_columns} columns of X {known}."
             )
     return positions
 

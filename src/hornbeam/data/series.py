@@ -25,8 +25,11 @@ from hornbeam.data.times import zone_name
 
 def from_sequence(values: Any, subject: str) -> Column:
     """Any one-dimensional holder of values."""
-    if nw.dependencies.is_pandas_series(values):
-        return from_pandas(values, subject)
+    pandas = nw.dependencies.get_pandas()
+    if pandas and isinstance(
+        values, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        return from_pandas(pandas.Series(values, copy=False), subject)
     series = nw.from_native(values, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return from_narwhals(series, subject)

@@ -138,7 +138,7 @@ def _from_pandas(X: Any) -> Table:
         return _from_array(X.to_numpy(), names)
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return _from_sparse(X.sparse.to_coo(), names)
-    return Table(*X.shape, names, lambda at, subject: from_pandas(X.iloc[:, at], subject))
+    return Table(len(X), len(names), names, lambda at, subject: from_pandas(X.iloc[:, at], subject))
 
 
 def _is_one_value(value: Any) -> bool:

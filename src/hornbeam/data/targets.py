@@ -100,8 +100,8 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
         few = len(classes) <= min(_MOST_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
         if not few and np.any(classes != np.rint(classes)):
             raise ValueError(
-                f"Unknown label type: continuous. {subject} has {len(classes):,} different numbers, "
-                "some with fractions. Use a regressor, or make the labels text."
+                f"Unknown label type: continuous. {subject} has {len(classes):,} different "
+                "numbers, some with fractions. Use a regressor, or make the labels text."
             )
     if len(classes) > MAX_CLASSES:
         raise ValueError(
@@ -122,7 +122,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     positions = {label: position for position, label in enumerate(ordered)}
     codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels))
     types = set(map(type, ordered))
-    if len(types) == 1 and issubclass(*types, (int, float, np.number, np.bool_)):
+    if len(types) == 1 and issubclass(types.pop(), (int, float, np.number, np.bool_)):
         return np.array(ordered), codes
     return np.fromiter(ordered, object, len(ordered)), codes
 

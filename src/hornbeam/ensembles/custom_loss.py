@@ -62,7 +62,9 @@ class Custom(Objective):
 
     def derive(self) -> float:
         gradients, hessians = self._call(self.raw)
-        if not hessians.any() and gradients.any() and not self.rows.shape["unit_hessians"][0]:
+        if self.rows.shape["unit_hessians"][0]:
+            hessians = np.ones_like(hessians)
+        if not hessians.any() and gradients.any():
             raise ValueError(
                 "The loss function's Hessians are all zero or negative, so Newton's method has no "
                 'step to take. Use method="gradient".'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.core.random import Purpose, draws
+from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.jit import Array
 
 
@@ -58,7 +58,8 @@ def _groups_to_watch(groups: Array, late: Array, fraction: float, seed: int) -> 
     held = n_early == 0
     if n_late[held].sum() < late.sum() / 2:
         order = draws(seed, Purpose.VALIDATION, np.arange(n_groups))
-        held |= _first_groups(order, n_early * (n_late > 0), fraction * n_early.sum())
+        order[n_late == 0] = RESOLUTION
+        held |= _first_groups(order, n_early, fraction * n_early.sum()) & (n_late > 0)
     return np.asarray(held[groups])
 
 

@@ -143,9 +143,14 @@ class Objective:
         rows = self.rows
         if self._trial is None:
             raw, pairs = np.zeros(rows.stride), np.empty(rows.stride, np.int64)
-            own = {"labels": rows.labels.copy(), "moments": rows.moments.copy()}
             self._trial = replace(
-                rows, n_outputs=1, raw=raw, pairs=pairs, shape=rows.shape.copy(), **own
+                rows,
+                n_outputs=1,
+                raw=raw,
+                pairs=pairs,
+                shape=rows.shape.copy(),
+                labels=rows.labels.copy(),
+                moments=rows.moments.copy(),
             )
         trial = self._trial
         trial.shape[0] = self.unit, rows.shape["width"][0], False

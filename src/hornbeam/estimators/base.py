@@ -29,7 +29,7 @@ class TreeEstimator(BaseEstimator):
     def _adopt(self, model: Model, has_text_names: bool) -> None:
         self.model_, self._predictor = model, Predictor(model)
         self.n_features_in_ = model.schema.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if has_text_names:
             self.feature_names_in_ = np.array(model.schema.names, object)
 

@@ -65,7 +65,7 @@ class _Boosting(TreeEstimator):
     _seed: int
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(
         self,
@@ -115,7 +115,7 @@ class _Boosting(TreeEstimator):
         model, history = job.run()
 
         watched = [step.validation_loss for step in history if step.validation_loss is not None]
-        earlier = (self.train_score_, self.validation_score_) if is_warm else ([], [])
+        earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
         self.validation_score_, self._seed = np.append(earlier[1], watched), job.seed
         if classes is not None:

@@ -127,7 +127,7 @@ def monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
     for column, sign in pairs:
         if sign not in (-1, 0, 1):
             raise ValueError(
-                f"monotonic_cst must hold -1, 0 or 1, but has {sign!r}. See {schema.describe(column)}."
+                f"{schema.describe(column)} has {sign!r} in monotonic_cst, which takes -1, 0 or 1."
             )
     return {column: int(sign) for column, sign in pairs if sign}
 
@@ -175,7 +175,7 @@ def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | 
         )
     labels = classes.tolist()
     unknown = [label for label in class_weight if label not in labels]
-    # A fold may lack a rare class, so a stray label is an error only if it looks like a misspelling.
+    # A fold may lack a rare class, so a stray label is an error only if it may be a misspelling.
     if unknown and any(label not in class_weight for label in labels):
         raise ValueError(
             f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}."

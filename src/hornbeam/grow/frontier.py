@@ -18,6 +18,7 @@ from hornbeam.core.tree import NONE, Node, Scale, bound_children
 from hornbeam.grow.constraints import Gate
 from hornbeam.grow.queue import Queue, pop, push
 from hornbeam.jit import Float64s, Int64s, Struct, Task, copy, inline, kernel
+from hornbeam.jit.simd import convert
 from hornbeam.jit.team import Team, run_tasks
 
 _ROWS_A_SHARD = 4096
@@ -148,7 +149,7 @@ def _count_rows(frontier: Frontier, number: int) -> int:
 @kernel
 def _plan_children(frontier: Frontier, number: int) -> None:
     nodes = frontier.search.tree.nodes
-    small, large = np.int64(nodes[number].left), nodes[number].left + 1
+    small, large = convert(nodes[number].left, np.int64), nodes[number].left + 1
     n_small, n_large = _count_rows(frontier, small), _count_rows(frontier, large)
     if n_small > n_large:
         small, large, n_small, n_large = large, small, n_large, n_small

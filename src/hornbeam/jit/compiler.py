@@ -52,7 +52,11 @@ def kernel(function: Function) -> Function:
 
 def variant(name: str) -> Callable[[Function], Function]:
     """`kernel` for a closure. `name` tells it from others made from the same source."""
-    return lambda function: typing.cast(Function, Kernel(function, f".{name}"))
+
+    def decorate(function: Function) -> Function:
+        return typing.cast(Function, Kernel(function, f".{name}"))
+
+    return decorate
 
 
 class Kernel:

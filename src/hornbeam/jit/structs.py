@@ -29,9 +29,13 @@ class Struct:
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
 
+    @property
+    def _class(self) -> Any:
+        return type(self)
+
     @cached_property
     def _words(self) -> Array:
-        fields = _fields(type(self))
+        fields = _fields(self._class)
         words: list[int] = []
         tuples: list[tuple[int, Any]] = []
         for name, (position, annotation) in fields.items():
@@ -57,7 +61,7 @@ class Struct:
 
     def __getstate__(self) -> dict[str, Any]:
         """Addresses mean nothing in a copy."""
-        return {name: getattr(self, name) for name in _fields(type(self))}
+        return {name: getattr(self, name) for name in _fields(self._class)}
 
 
 def record(**fields: Any) -> np.dtype[Any]:
@@ -99,7 +103,7 @@ def numba_type(annotation: Any) -> Any:
 
 
 @cache
-def _fields(cls: type) -> dict[str, tuple[int, Any]]:
+def _fields(cls: Any) -> dict[str, tuple[int, Any]]:
     """Each field's first word and its annotation."""
     fields, position = {}, 0
     for name, annotation in typing.get_type_hints(cls, include_extras=True).items():

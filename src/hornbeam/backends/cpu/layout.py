@@ -127,7 +127,10 @@ def panel_places(layout: Layout) -> Array:
     for unit in layout.units[layout.units["reads"] == PANEL]:
         lanes = np.arange(unit["n_lanes"])
         features = layout.lane_features[unit["first_tile"] * LANES + lanes]
-        places["start"][features], places["step"][features] = unit["data_start"] + lanes, unit["row_size"]
+        places["start"][features], places["step"][features] = (
+            unit["data_start"] + lanes,
+            unit["row_size"],
+        )
     return places
 
 

@@ -16,6 +16,7 @@ from hornbeam.backends.cpu.partition import (
 from hornbeam.backends.cpu.shards import BLOCK
 from hornbeam.core.tree import NONE, Tree
 from hornbeam.jit import Float64s, Struct, UInt32s, inline, kernel, stack
+from hornbeam.jit.simd import convert
 
 _WINDOW = 32_768
 
@@ -33,7 +34,7 @@ class Recipients(Struct):
 def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
     tree, sides = recipients.tree, stack(np.uint8, BLOCK)
     raw = recipients.raw[tree.state.output * recipients.stride :]
-    left = np.int64(tree.nodes[number].left)
+    left = convert(tree.nodes[number].left, np.int64)
     if left == NONE:
         value = tree.values[number]
         for position in range(len(rows)):
@@ -67,7 +68,7 @@ def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
             rows = rows_of(row_set, shard, number)
             if window < n_rows:
                 extent = range_of(row_set, shard, number)
-                first = np.int64(extent.cursor) if start else 0
+                first = convert(extent.cursor, np.int64) if start else 0
                 extent.cursor = last = first_at_least(rows, first, start + window)
                 rows = rows[first:last]
             _add_node(recipients, number, rows)

@@ -10,7 +10,18 @@ from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of, deal, is_sampl
 from hornbeam.core.dataset import BYTES, WORDS, Codes
 from hornbeam.core.routing import code_goes_left, in_set
 from hornbeam.core.tree import NONE, Split, Tree
-from hornbeam.jit import Array, Bytes, Struct, UInt32s, copy, inline, kernel, prefetch, record, stack
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Struct,
+    UInt32s,
+    copy,
+    inline,
+    kernel,
+    prefetch,
+    record,
+    stack,
+)
 from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store
 
 _LANES = 16
@@ -42,7 +53,10 @@ def new_row_set(codes: Codes, low: int, high: int, n_shards: int, max_nodes: int
     shards = deal(codes.n_rows, n_shards)
     shard_size = shards.n_turns * BLOCK + _LANES
     rows, spare = (np.empty(n_shards * shard_size, np.uint32) for _ in range(2))
-    ranges, no_panels = np.empty(n_shards * max_nodes, RANGE), (np.empty(0, np.uint8), np.empty(0, PLACE))
+    ranges, no_panels = (
+        np.empty(n_shards * max_nodes, RANGE),
+        (np.empty(0, np.uint8), np.empty(0, PLACE)),
+    )
     return RowSet(codes, low, high, *no_panels, shards, shard_size, max_nodes, rows, spare, ranges)
 
 
@@ -54,7 +68,7 @@ def range_of(row_set: RowSet, shard: int, node: int) -> Any:
 @inline
 def rows_of(row_set: RowSet, shard: int, node: int) -> UInt32s:
     extent = range_of(row_set, shard, node)
-    return row_set.rows[np.int64(extent.start) : np.int64(extent.stop)]
+    return row_set.rows[convert(extent.start, np.int64) : convert(extent.stop, np.int64)]
 
 
 @kernel
@@ -87,8 +101,10 @@ def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
 
 
 @inline
-def _look_up_sides(column: Any, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
-    cut, missing_left, set_start = np.int64(split.cut), split.missing_left, split.set_start
+def _look_up_sides(
+    column: Any, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes
+) -> None:
+    cut, missing_left, set_start = convert(split.cut, np.int64), split.missing_left, split.set_start
     if set_start == NONE:
         for position in range(len(sides)):
             sides[position] = code_goes_left(column[rows[position] * step], cut, missing_left)
@@ -98,7 +114,9 @@ def _look_up_sides(column: Any, step: int, split: Split, sets: Bytes, rows: UInt
 
 
 @kernel
-def _find_scattered_sides(column: Bytes, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
+def _find_scattered_sides(
+    column: Bytes, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes
+) -> None:
     for position in range(min(_AHEAD, len(rows))):
         prefetch(column, rows[position] * step)
     for start in range(0, len(sides), _LANES):
@@ -109,7 +127,9 @@ def _find_scattered_sides(column: Bytes, step: int, split: Split, sets: Bytes, r
 
 
 @kernel
-def find_sides(row_set: RowSet, tree: Tree, node: int, may_use_panel: bool, coming: UInt32s, sides: Bytes) -> None:
+def find_sides(
+    row_set: RowSet, tree: Tree, node: int, may_use_panel: bool, coming: UInt32s, sides: Bytes
+) -> None:
     """Fill `sides`, at most a block, with 1 where the next rows go left and 0 where right."""
     codes, split, rows = row_set.codes, tree.splits[node], coming[: len(sides)]
     column = codes.columns[split.feature]
@@ -121,7 +141,10 @@ def find_sides(row_set: RowSet, tree: Tree, node: int, may_use_panel: bool, comi
             return
         step = 1
         if row_set.places[split.feature].step and may_use_panel and apart >= _PANEL_BELOW:
-            own, step = row_set.panels[row_set.places[split.feature].start :], row_set.places[split.feature].step
+            own, step = (
+                row_set.panels[row_set.places[split.feature].start :],
+                row_set.places[split.feature].step,
+            )
         _find_scattered_sides(own, step, split, tree.sets, coming, sides)
     elif column.store == WORDS:
         _look_up_sides(codes.words[column.start :], 1, split, tree.sets, rows, sides)
@@ -165,7 +188,7 @@ def partition_rows(row_set: RowSet, tree: Tree, shard: int, node: int) -> None:
             n_left += sides[position]
             n_right += 1 - sides[position]
     copy(spare[:n_right], rows[n_left:])
-    parent, child = range_of(row_set, shard, node), np.int64(tree.nodes[node].left)
+    parent, child = range_of(row_set, shard, node), convert(tree.nodes[node].left, np.int64)
     left, right = range_of(row_set, shard, child), range_of(row_set, shard, child + 1)
     left.start, right.stop = parent.start, parent.stop
     left.stop = right.start = parent.start + n_left

@@ -46,7 +46,7 @@ def _sweep_packed(
     """Each lane's best score and cut, for one packed plane, no L1 penalty and no constraint."""
     l2, min_hessian, hessian = scale.l2, scale.min_hessian, node.hessian
     curvature = hessian + 2.0 * l2
-    mean = node.gradient / curvature
+    gradient, per_curvature = node.gradient, 1.0 / curvature
     left = load(sums, 0, LANES) & missing
     best = splat(-1, np.float32, LANES)
     best_cut = cut = splat(0, np.int32, LANES)
@@ -55,16 +55,17 @@ def _sweep_packed(
         cut += 1
         left_hessian = convert(left, np.int32)
         right_hessian = hessian - left_hessian
+        left_gradient = convert(left >> 32, np.int32)
         score = separation(
-            convert(convert(left >> 32, np.int32), np.float32),
-            convert(left_hessian, np.float32) + l2,
-            convert(right_hessian, np.float32) + l2,
-            mean,
+            convert(left_gradient, np.float32),
+            convert(gradient - left_gradient, np.float32),
+            (convert(left_hessian, np.float32) + l2) * per_curvature,
+            (convert(right_hessian, np.float32) + l2) * per_curvature,
         )
         score = where(minimum(left_hessian, right_hessian) >= min_hessian, score, -1.0)
         best_cut = where(score > best, cut, best_cut)
         best = maximum(score, best)
-    return convert(best, np.float64) * curvature, convert(best_cut, np.int64)
+    return convert(best, np.float64) * per_curvature, convert(best_cut, np.int64)
 
 
 @inline

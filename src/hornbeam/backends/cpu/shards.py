@@ -1,8 +1,8 @@
 """How rows are shared among threads.
 
-Rows come in *blocks*, and runs of blocks are dealt in turn to *shards*, one for each thread. A shard
-keeps its rows through a whole round, so they stay in one core's cache. It has several runs, so that
-sorted data still spreads evenly, and long ones, so that the processor's prefetching pays.
+Rows come in *blocks*, and runs of blocks are dealt in turn to *shards*, one for each thread. A
+shard keeps its rows through a whole round, so they stay in one core's cache. It has several runs,
+so that sorted data still spreads evenly, and long ones, so that the processor's prefetching pays.
 """
 
 from __future__ import annotations

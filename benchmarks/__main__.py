@@ -1,0 +1,52 @@
+"""Print the tables of docs/benchmarks.md."""
+
+from __future__ import annotations
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import joblib
+
+from benchmarks import boosting, memory, start
+from benchmarks.cases import CASES
+from benchmarks.libraries import HORNBEAM, PEERS
+
+
+def _print_table(rows: Iterator[list[str]]) -> None:
+    for number, row in enumerate(rows):
+        print(f"| {' | '.join(row)} |", flush=True)
+        if number == 0:
+            print("|---" * len(row) + "|")
+    print()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help="which tables to print; by default all")
+    parser.add_argument(
+        "--data", type=Path, help="a folder of Parquet tables with a column 'target'"
+    )
+    parser.add_argument("--only", default="", help="keep the cases with this text in their name")
+    parser.add_argument("--threads", type=int, default=joblib.cpu_count())
+    parser.add_argument("--seed", type=int, default=0)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore")  # The peers' own.
+
+    def chosen(cases):
+        return [case for case in cases if given.only in case.name and (case.shape or given.data)]
+
+    suites = {
+        "boosting": lambda: boosting.table(chosen(CASES), given.data, given.threads, given.seed),
+        "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
+        "start": start.table,
+    }
+    if unknown := set(given.suites) - set(suites):
+        parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
+    for name in given.suites or suites:
+        _print_table(suites[name]())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Time to fit a booster, beside every peer."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.cases import Case, held_out_loss, load
+from benchmarks.libraries import HORNBEAM, PEERS
+
+REPEATS = 3
+_CONTENDING = 1.5
+"""A peer whose first run is this many times slower than the fastest's is not run again."""
+
+
+def _race(case: Case, folder: Path | None, threads: int, seed: int) -> tuple[dict, dict]:
+    data = load(case, folder, seed)
+    entrants = [library for library in (HORNBEAM, *PEERS) if library.accepts(data.X_train)]
+    tables = {library.name: library.prepare(data.X_train) for library in entrants}
+    HORNBEAM.make(case, threads, None).set_params(n_estimators=1).fit(data.X_train, data.y_train)
+    times, losses = {}, {}
+    for _ in range(REPEATS):
+        for library in entrants:
+            name, X = library.name, tables[library.name]
+            model, started = library.make(case, threads, X), time.perf_counter()
+            model.fit(X, data.y_train)
+            times[name] = min(time.perf_counter() - started, times.get(name, float("inf")))
+            if name not in losses:
+                predict = model.predict if case.task == "regression" else model.predict_proba
+                predicted = predict(library.prepare(data.X_test))
+                losses[name] = held_out_loss(case.task, data.y_test, predicted)
+        fastest = min(seconds for name, seconds in times.items() if name != HORNBEAM.name)
+        entrants = [
+            one for one in entrants if one is HORNBEAM or times[one.name] < _CONTENDING * fastest
+        ]
+    return times, losses
+
+
+def table(
+    cases: Sequence[Case], folder: Path | None, threads: int, seed: int
+) -> Iterator[list[str]]:
+    yield [
+        "Table, task, depth",
+        "Hornbeam, s",
+        "Fastest peer",
+        "Its time, s",
+        "Speed-up",
+        "Our loss",
+        "Its loss",
+        "Peers' median loss",
+    ]
+    ratios = []
+    for case in cases:
+        times, losses = _race(case, folder, threads, seed)
+        ours, our_loss = times.pop(HORNBEAM.name), losses.pop(HORNBEAM.name)
+        peer = min(times, key=times.__getitem__)
+        ratios.append(times[peer] / ours)
+        shown = (
+            f"{loss:.4g}" for loss in (our_loss, losses[peer], statistics.median(losses.values()))
+        )
+        yield [case.name, f"{ours:.3g}", peer, f"{times[peer]:.3g}", f"{ratios[-1]:.1f}×", *shown]
+    yield [
+        "Geometric mean",
+        "",
+        "",
+        "",
+        f"**{statistics.geometric_mean(ratios):.1f}×**",
+        "",
+        "",
+        "",
+    ]

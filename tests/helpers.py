@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+
+import hornbeam as hb
+
+
+def one_tree(**parameters):
+    """A regressor that predicts its leaves' means."""
+    plain = {"n_estimators": 1, "learning_rate": 1.0, "l2_regularization": 0, "max_depth": None}
+    return hb.GradientBoostingRegressor(**plain | parameters)
+
+
+def numeric_table(n_rows=2000, n_columns=6, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    return X, X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3] + 0.3 * rng.normal(size=n_rows)
+
+
+def mixed_table(n_rows=3000, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "size": np.where(rng.random(n_rows) < 0.1, np.nan, rng.normal(size=n_rows)),
+            "count": rng.integers(0, 9, n_rows),
+            "city": rng.choice(["Oslo", "Köln", "Lima", None], n_rows),
+            "shop": [f"shop {number}" for number in rng.integers(0, 400, n_rows)],
+            "when": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(rng.integers(0, 9000, n_rows), "h"),
+            "member": rng.random(n_rows) < 0.3,
+        }
+    )
+    y = X["size"].fillna(2) + X["count"] / 4 + 2 * (X["city"] == "Köln") + X["member"]
+    y += 1.5 * (X["when"].dt.day_of_week >= 5) + X["shop"].str.endswith("7")
+    return X, y.to_numpy(float) + 0.2 * rng.normal(size=n_rows)
+
+
+def assert_same_model(first, second):
+    for name in ("base", "values", "sets", "roots", "outputs", "nodes"):
+        assert np.array_equal(getattr(first.model_, name), getattr(second.model_, name)), name
+
+
+def paths(model):
+    """The set of columns on each path from a root to a leaf."""
+    nodes, columns = model.model_.nodes, model.model_.schema.feature_columns
+    for root in model.model_.roots[:-1]:
+        waiting = [(root, frozenset())]
+        while waiting:
+            place, above = waiting.pop()
+            if nodes["feature"][place] < 0:
+                yield above
+            else:
+                above |= {int(columns[nodes["feature"][place]])}
+                waiting += [(root + nodes["left"][place] + side, above) for side in (0, 1)]

@@ -1,0 +1,1 @@
+"""Slow, plain versions of the algorithms. They import nothing from the package."""
