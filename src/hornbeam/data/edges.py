@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import pairwise
+from queue import SimpleQueue
 from typing import Annotated
 
 import numpy as np
@@ -24,8 +25,7 @@ from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 
 MAX_BINS = 65_535
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
-_KEYS_IN_CACHE, _KEYS_A_TASK = 2**17, 2**20
-_FEATURES_A_READ = 4
+_KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_A_READ = 2**17, 2**18, 4
 _ROWS_A_READ = 512
 
 
@@ -77,30 +77,42 @@ class _Learner:
             return
         features, counts = self._features, None if weights is None else whole_weights(weights)
         if isinstance(features, DenseFeatures):
-            size = min(
-                _KEYS_A_TASK // len(rows), max(_KEYS_IN_CACHE // len(rows), _FEATURES_A_READ)
+            size = max(
+                _KEYS_IN_CACHE // len(rows), _FEATURES_A_READ if len(rows) < _MANY_ROWS else 1
             )
+            n_keys = min(size, len(wanted)) * len(rows)
             sort = partial(_sort_dense, features, rows, counts)
         else:
-            size = -(-len(wanted) // (4 * self._n_threads))
-            by_column = features.keys.tocsr()[rows].tocsc()
-            sort = partial(
-                _sort_sparse, SparseFeatures(len(rows), by_column, features.absent_keys), counts
+            size, n_keys = -(-len(wanted) // (4 * self._n_threads)), 0
+            by_column = SparseFeatures(
+                len(rows), features.keys.tocsr()[rows].tocsc(), features.absent_keys
             )
-        parts = np.array_split(wanted, -(-len(wanted) // max(size, 1)))
-        results = map_in_threads(
-            lambda part: self._choose(part, sort(part)), parts, self._n_threads
-        )
+            sort = partial(_sort_sparse, by_column, counts)
+        # Allocated here and passed round, because malloc keeps what other threads have freed.
+        rooms: SimpleQueue[Array] = SimpleQueue()
+        for _ in range(self._n_threads):
+            rooms.put(np.empty(n_keys + 2 * (len(rows) + 2), np.int64))
+
+        def learn_part(part: Array) -> tuple[Array, Array]:
+            room = rooms.get()
+            try:
+                return self._choose(part, sort(part, room), *room[n_keys:].reshape(2, -1))
+            finally:
+                rooms.put(room)
+
+        parts = np.array_split(wanted, -(-len(wanted) // size))
+        results = map_in_threads(learn_part, parts, self._n_threads)
         for part, (found, edges) in zip(parts, results, strict=True):
             found["first_edge"] += self._n_edges
             self.binnings[part] = found
             self.edges.append(edges)
             self._n_edges += len(edges)
 
-    def _choose(self, part: Array, ordered: Sorted) -> tuple[Array, Array]:
+    def _choose(
+        self, part: Array, ordered: Sorted, keys: Array, counts: Array
+    ) -> tuple[Array, Array]:
         found, sizes = self.binnings[part], np.diff(ordered.bounds)
         edges = np.empty(np.minimum(sizes, self._max_bins).sum(), np.int64)
-        keys, counts = (np.empty(sizes.max() + 2, np.int64) for _ in range(2))
         holds_floats = self._schema.holds_floats[part]
         used = _choose_edges(ordered, holds_floats, self._max_bins, keys, counts, found, edges)
         return found, edges[:used].copy()
@@ -115,8 +127,10 @@ def _read_all(sources: Sources, rows: Int64s, keys: Int64s) -> None:
             read_keys(sources[feature], some, keys[feature * len(rows) + start :])
 
 
-def _sort_dense(features: DenseFeatures, rows: Array, weights: Array | None, part: Array) -> Sorted:
-    keys = np.empty((len(part), len(rows)), np.int64)
+def _sort_dense(
+    features: DenseFeatures, rows: Array, weights: Array | None, part: Array, room: Array
+) -> Sorted:
+    keys = room[: len(part) * len(rows)].reshape(len(part), len(rows))
     _read_all(features.sources[part], rows, keys)
     bounds, no_keys = np.arange(len(part) + 1) * len(rows), np.zeros(len(part), np.int64)
     ordered_weights = np.empty(0, np.int64) if weights is None else weights[keys.argsort()]
@@ -125,7 +139,9 @@ def _sort_dense(features: DenseFeatures, rows: Array, weights: Array | None, par
     return Sorted(bounds, keys, ordered_weights, total, no_keys)
 
 
-def _sort_sparse(features: SparseFeatures, weights: Array | None, part: Array) -> Sorted:
+def _sort_sparse(
+    features: SparseFeatures, weights: Array | None, part: Array, room: Array
+) -> Sorted:
     matrix = features.keys[:, part]
     keys, bounds = matrix.data, matrix.indptr.astype(np.int64)
     ordered_weights = np.empty(0, np.int64) if weights is None else weights[matrix.indices]

@@ -92,7 +92,7 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
         classes, codes = _number_objects(labels.tolist(), subject)
     else:
         refuse_rows(labels != labels, subject, "is missing (NaN)", _DROP)
-        classes, codes = np.unique(labels), np.empty(n_rows, np.int32)
+        classes, codes = np.unique(labels), np.empty(n_rows, np.int16)
         for start in range(0, n_rows, _CHUNK):
             codes[start : start + _CHUNK] = np.searchsorted(classes, labels[start : start + _CHUNK])
     if classes.dtype.kind == "f":
@@ -120,7 +120,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     except TypeError:
         ordered = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
     positions = {label: position for position, label in enumerate(ordered)}
-    codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels))
+    codes = np.fromiter(map(positions.__getitem__, labels), np.int16, len(labels))
     types = set(map(type, ordered))
     if len(types) == 1 and issubclass(types.pop(), (int, float, np.number, np.bool_)):
         return np.array(ordered), codes
@@ -130,7 +130,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
 def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) -> Array:
     """Positions in `classes` for `codes`, which are positions in `found`."""
     positions = {label: position for position, label in enumerate(classes.tolist())}
-    known = np.array([positions.get(label, -1) for label in found.tolist()], np.int32)
+    known = np.array([positions.get(label, -1) for label in found.tolist()], np.int16)
     unknown = [found[code : code + 1].tolist()[0] for code in np.unique(codes[known[codes] < 0])]
     if unknown:
         raise ValueError(

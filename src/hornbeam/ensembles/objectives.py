@@ -28,7 +28,7 @@ class Outcomes:
     """What some rows are scored against."""
 
     y: Array
-    """float64 amounts, or int32 class numbers."""
+    """float64 amounts, or int16 class numbers."""
     weights: Array | None
     offset: Array | None
 
@@ -70,7 +70,7 @@ class Objective:
             n_blocks=block_count(n_rows),
             shape=np.array([(1.0, 0.0, 0)], SHAPE),
             targets=_whole_vectors(outcomes.y, np.float64),
-            labels=_whole_vectors(outcomes.y, np.int32),
+            labels=_whole_vectors(outcomes.y, np.int16),
             weights=_whole_vectors(outcomes.weights, np.float64),
             raw=aligned_empty(n_outputs * stride, np.float64),
             pairs=aligned_empty(n_outputs * stride, np.int64),

@@ -289,7 +289,7 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting):
         interaction_cst: Any = None,
         validation_fraction: float | None = None,
         n_iter_no_change: int | None = None,
-        tol: float = 1e-7,
+        tol: float = 1e-4,
         warm_start: bool = False,
         callbacks: Any = None,
         device: str = "cpu",

@@ -14,7 +14,7 @@ import numpy as np
 from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of
 from hornbeam.core import losses
 from hornbeam.core.elementary import exp, log
-from hornbeam.jit import Array, Float64s, Int32s, Int64s, Struct, inline, kernel, record, variant
+from hornbeam.jit import Array, Float64s, Int16s, Int64s, Struct, inline, kernel, record, variant
 from hornbeam.jit.simd import (
     convert,
     lane_numbers,
@@ -43,7 +43,7 @@ class Derivatives(Struct):
     n_blocks: int
     shape: Annotated[Any, SHAPE]
     targets: Float64s
-    labels: Int32s
+    labels: Int16s
     weights: Float64s
     """Empty if all are 1."""
     raw: Float64s

@@ -8,61 +8,15 @@ the option to settle it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hornbeam.core.schema import Categories, Durations, Instants
 from hornbeam.data.files.database import Database
 from hornbeam.data.files.request import Request
+from hornbeam.data.files.spellings import GAPS, MACROS
 
-_GAPS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"]
-_GAPS += ["#div/0!", "#value!", "#num!", "#ref!"]
-_SPACES = " '’\u00a0\u202f\u2009"  # noqa: RUF001
-_DATE_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", ", %H:%M:%S"]
-_NAMED_MONTHS = ["%d # %Y", "%d-#-%y", "%d-#-%Y", "# %d, %Y", "# %d %Y", "%d. # %Y", "%A, # %d, %Y"]
-_PLAIN_DATES = [form.replace("#", month) for form in _NAMED_MONTHS for month in ("%b", "%B")]
-
-
-def _number_macro(name: str, point: str, group: str) -> str:
-    separators = f"[{group}{_SPACES}]".replace("'", "''")
-    grouped = rf"[1-9]\d{{0,2}}({separators}\d{{2,3}})*{separators}\d{{3}}"
-    shape = rf"[-+]?(({grouped}|\d*)([{point}]\d*)?([eE][-+]?\d+)?|(?i:inf|infinity))%?"
-    digits = f"replace(regexp_replace(rtrim(bare(cell), '%'), '{separators}', '', 'g'), ',', '.')"
-    return (
-        f"CREATE MACRO {name}(cell) AS CASE WHEN regexp_full_match(bare(cell), '{shape}') THEN "
-        f"try_cast({digits} || if(cell LIKE '%\\%' ESCAPE '\\', 'e-2', '') AS DOUBLE) END"
-    )
-
-
-def _date_macro(name: str, days: list[str]) -> str:
-    formats = [day + time for day in days for time in _DATE_TIMES]
-    return (
-        f"CREATE MACRO {name}(cell) AS CASE WHEN regexp_matches(cell, '\\d.*[-/., ].*\\d\\d') THEN "
-        f"nullif(greatest(try_strptime(cell, {formats}), TIMESTAMP '0100-01-01'), '0100-01-01') END"
-    )
-
-
-def _by_year(*forms: str) -> list[str]:
-    return [f"{form}{year}" for form in forms for year in ("%y", "%Y")]
-
-
-_EITHER_WAY = [*_PLAIN_DATES, "%Y/%m/%d", "%Y.%m.%d"]
-_MACROS = [
-    "CREATE MACRO is_gap(cell) AS list_contains(getvariable('gaps'), lower(cell))",
-    r"CREATE MACRO bare(cell) AS regexp_replace(regexp_replace(replace(cell, '−', '-'), "
-    r"'[\s\x{a0}]*[$€£¥][\s\x{a0}]*|[\s\x{a0}]+(%)$', '\1'), '^\((.*)\)$', '-\1')",
-    _number_macro("with_point", ".", ","),
-    _number_macro("with_comma", ",", "."),
-    r"CREATE MACRO is_iso(cell) AS regexp_matches(cell, '^\d{4}-\d\d?-\d\d?($|[T ])')",
-    r"CREATE MACRO has_zone(cell) AS "
-    r"regexp_matches(cell, ':\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$')",
-    "CREATE MACRO iso(cell) AS if(is_iso(cell), try_cast(cell AS TIMESTAMPTZ)::TIMESTAMP, NULL)",
-    _date_macro("days_first", [*_by_year("%d/%m/", "%d-%m-", "%d.%m."), *_EITHER_WAY]),
-    _date_macro("months_first", [*_by_year("%m/%d/", "%m-%d-"), *_EITHER_WAY]),
-    "CREATE MACRO day_first(cell) AS coalesce(iso(cell), days_first(cell))",
-    "CREATE MACRO month_first(cell) AS coalesce(iso(cell), months_first(cell))",
-    "CREATE MACRO is_code(cell) AS cell LIKE '0_%' AND regexp_full_match(cell, '\\d+')",
-]
+_SAMPLE_SIZE = 200
 _READINGS = ("with_point", "with_comma", "day_first", "month_first")
 _DOUBTS = {
     "with_point": "could have a decimal point or a decimal comma. "
@@ -95,13 +49,16 @@ class Typist:
     separator: str
     line_of: Callable[[int], int]
     """From a row's `rowid` to its line in the file."""
-    _has_points: bool = False
+    _required: set[str] = field(default_factory=set)
+    """The readings that some column of plain numbers needs."""
 
     def conversions(self, names: dict[int, str]) -> dict[int, Conversion]:
         self._prepare()
         kinds = {at: self._kind(at, name) for at, name in names.items()}
         chosen = {at: Conversion(f"c{at}") for at in names if kinds[at] == "text"}
-        chosen |= self._plain_numbers([at for at in names if kinds[at] in (None, "numbers")])
+        for mark in "." if self.separator == "," else ".,":
+            open_columns = [at for at in names if at not in chosen and kinds[at] != "dates"]
+            chosen |= self._plain_numbers(open_columns, mark)
         surveys = {at: self._survey(at) for at in names if at not in chosen}
         usual = self._usual_readings(list(surveys.values()))
         for at, survey in surveys.items():
@@ -109,9 +66,9 @@ class Typist:
         return chosen
 
     def _prepare(self) -> None:
-        gaps = _GAPS + [gap.strip().lower() for gap in self.request.missing]
+        gaps = GAPS + [gap.strip().lower() for gap in self.request.missing]
         self.database.execute("SET VARIABLE gaps = $1", [gaps])
-        self.database.execute("; ".join(_MACROS))
+        self.database.execute("; ".join(MACROS))
 
     def _kind(self, at: int, name: str) -> str | None:
         schema = self.request.schema
@@ -129,43 +86,42 @@ class Typist:
     def _row(self, query: str) -> Any:
         return self.database.execute(query).fetchone()
 
-    def _plain_numbers(self, columns: list[int]) -> dict[int, Conversion]:
-        """Most columns need no pattern matching, which is many times slower than a cast."""
-        if not columns or self.request.decimal == "comma":
+    def _plain_numbers(self, columns: list[int], mark: str) -> dict[int, Conversion]:
+        """Most columns need only a cast, which is many times faster than matching patterns."""
+        reading, other = ("with_point", ",") if mark == "." else ("with_comma", ".")
+        if not columns or self.request.decimal not in (None, reading.removeprefix("with_")):
             return {}
-        # In a file that may come from a land of decimal commas, 1.234 needs a closer look.
-        doubtful = (
-            "OR c# LIKE '%.___'" if self.separator != "," and not self.request.decimal else ""
-        )
-        test = (
-            "count(CASE WHEN try_cast(c# AS DOUBLE) IS NULL THEN nullif(is_gap(c#), true) "
-            "WHEN contains(c#, '_') OR c# LIKE '0_%' AND NOT starts_with(c#, '0.') "
-            f"{doubtful} THEN true END), bool_or(contains(c#, '.') AND c# <> '.')"
-        )
-        tests = ", ".join(test.replace("#", str(at)) for at in columns)
-        found = self._row(f"SELECT {tests} FROM cells")
-        plain = [
-            (at, has)
-            for at, odd, has in zip(columns, found[::2], found[1::2], strict=True)
-            if not odd
-        ]
-        self._has_points = any(has_point for _, has_point in plain)
+        spelled = "{}" if mark == "." else "replace({}, ',', '.')"
+        found = self.database.execute(
+            f"SELECT name, bool_or(contains(cell, '{mark}') AND (cell NOT LIKE '%{mark}___' "
+            f"OR cell LIKE '0%')), bool_and(number IS NULL OR NOT contains(cell, '{mark}')), "
+            "bool_and(number IS NULL OR abs(number) < 9.2e18 AND number = round(number)) "
+            f"FROM (SELECT *, try_cast({spelled.format('cell')} AS DOUBLE) AS number FROM (UNPIVOT "
+            f"(SELECT {', '.join(f'c{at}' for at in columns)} FROM cells) ON COLUMNS(*) "
+            "INTO NAME name VALUE cell)) GROUP BY name "
+            "HAVING bool_and(CASE WHEN number IS NULL THEN is_gap(cell) "
+            "ELSE NOT (contains(cell, '_') "
+            f"OR contains(cell, '{other}') OR cell LIKE '0_%' AND cell NOT LIKE '0{mark}%') END)"
+        ).fetchall()
+        if any(proves_mark and not lacks_mark for _, proves_mark, lacks_mark, _ in found):
+            self._required.add(reading)
+        # 1.234 may be a thousand and more, unless something in the file says otherwise.
+        is_settled = self._required == {reading} or self.request.decimal or self.separator == other
         return {
-            at: Conversion(
-                self._cast(at, "DOUBLE")
-                if has_point
-                else self._whole_if_all(at, self._cast(at, "DOUBLE"))
+            int(name[1:]): Conversion(
+                self._cast(spelled.format(name), "BIGINT" if is_whole and lacks_mark else "DOUBLE")
             )
-            for at, has_point in plain
+            for name, proves_mark, lacks_mark, is_whole in found
+            if proves_mark or lacks_mark or is_settled
         }
 
-    def _cast(self, at: int, kind: str) -> str:
-        cast = f"try_cast(c{at} AS {kind})"  # No usual gap casts to a number, but the user's may.
-        return f"if(is_gap(c{at}), NULL, {cast})" if self.request.missing else cast
+    def _cast(self, cell: str, kind: str) -> str:
+        cast = f"try_cast({cell} AS {kind})"  # No usual gap casts to a number, but the user's may.
+        return f"if(is_gap({cell}), NULL, {cast})" if self.request.missing else cast
 
     def _whole_if_all(self, at: int, as_float: str) -> str:
         """Integers stay integers: they may be labels, or too long for a float."""
-        as_whole = self._cast(at, "BIGINT")
+        as_whole = self._cast(f"c{at}", "BIGINT")
         query = f"SELECT bool_and({as_whole}::DOUBLE IS NOT DISTINCT FROM {as_float}) FROM cells"
         return as_whole if self._row(query)[0] else as_float
 
@@ -176,12 +132,22 @@ class Typist:
         )
 
     def _survey(self, at: int) -> _Survey:
-        counts = ", ".join(f"sum(n * ({name}(cell) IS NOT NULL)::INT)" for name in _READINGS)
+        # A reading that suits none of a sample cannot suit most of the column.
+        sample = (
+            f"(SELECT c{at} AS cell FROM cells WHERE NOT is_gap(c{at}) "
+            f"ORDER BY hash(rowid) LIMIT {_SAMPLE_SIZE})"
+        )
+        hits = self._row(
+            f"SELECT {', '.join(f'count({name}(cell))' for name in _READINGS)} FROM {sample}"
+        )
+        tried = [name for name, n_hits in zip(_READINGS, hits, strict=True) if n_hits]
+        reads = [f"{name}(cell) IS NOT NULL" if name in tried else "false" for name in _READINGS]
         n_cells, *n_read, n_odd, has_codes, n_zoned, is_truth = self._row(
-            f"SELECT sum(n), {counts}, "
-            "count_if(with_point(cell) IS NULL AND with_comma(cell) IS NULL), "
-            "bool_or(is_code(cell)), sum(n * has_zone(cell)::INT), "
-            f"bool_and(lower(cell) IN ('true', 'false')) FROM {self._values(at)}"
+            "SELECT sum(n), sum(n * a::INT), sum(n * b::INT), sum(n * c::INT), sum(n * d::INT), "
+            "count_if(NOT (a OR b)), bool_or(is_code(cell)), sum(n * has_zone(cell)::INT), "
+            "bool_and(lower(cell) IN ('true', 'false')) "
+            f"FROM (SELECT cell, n, {', '.join(reads)} FROM {self._values(at)}) "
+            "t(cell, n, a, b, c, d)"
         )
         by_reading = {name: count or 0 for name, count in zip(_READINGS, n_read, strict=True)}
         return _Survey(n_cells or 0, by_reading, n_odd, has_codes, n_zoned or 0, is_truth)
@@ -193,7 +159,7 @@ class Typist:
             (_READINGS[:2], self.request.decimal and f"with_{self.request.decimal}"),
             (_READINGS[2:], self.request.dates and self.request.dates.replace("-", "_")),
         ):
-            required = {"with_point"} & set(pair) if self._has_points else set()
+            required = self._required & set(pair)
             for survey in surveys:
                 fitting = [name for name in pair if survey.n_read[name] == survey.n_cells]
                 required |= set(fitting) if len(fitting) == 1 else set()
@@ -209,7 +175,7 @@ class Typist:
             return Conversion("NULL::DOUBLE")
         if survey.is_truth:
             return Conversion(
-                f"c{at}" if name == self.request.target else self._cast(at, "BOOLEAN")
+                f"c{at}" if name == self.request.target else self._cast(f"c{at}", "BOOLEAN")
             )
         n_numbers, n_dates = (
             max(survey.n_read[one] for one in pair) for pair in (_READINGS[:2], _READINGS[2:])

@@ -21,6 +21,7 @@ from hornbeam.data.table import Table
 
 _NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "a workbook"}
 _NOT_TEXT[b"\x1f\x8b"] = "compressed"
+_BLANK_LINE = re.compile(r"\n[ \t]+(?=\n|$)")
 _ZERO_FRACTION = re.compile(r"(?<=\d)[.,]0+$")
 
 
@@ -69,7 +70,7 @@ def _open_text(
     text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
     header = find_header(text, request.expected)
     names, body = choose_columns(header.names, request), folder / "body.csv"
-    body.write_bytes(text[header.n_characters :].encode())
+    body.write_bytes(_BLANK_LINE.sub("\n", text[header.n_characters - 1 :])[1:].encode())
     del text
     every = [f"c{at}" for at in range(len(header.names))]
     trimmed = ", ".join(f"nullif(trim({cell}), '') AS {cell}" for cell in every)
