@@ -9,7 +9,7 @@ from pathlib import Path
 
 import joblib
 
-from benchmarks import boosting, memory, start
+from benchmarks import boosting, breiman, forests, memory, start
 from benchmarks.cases import CASES
 from benchmarks.libraries import HORNBEAM, PEERS
 
@@ -39,11 +39,19 @@ def main() -> None:
 
     suites = {
         "boosting": lambda: boosting.table(chosen(CASES), given.data, given.threads, given.seed),
+        "forests": lambda: forests.table(
+            chosen(forests.CONTESTS), given.data, given.threads, given.seed
+        ),
+        "breiman": lambda: breiman.table(given.data, given.only, given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "start": start.table,
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
+    if given.data is None:
+        if "breiman" in given.suites:
+            parser.error("the breiman suite needs --data")
+        del suites["breiman"]
     for name in given.suites or suites:
         _print_table(suites[name]())
 

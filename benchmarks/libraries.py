@@ -49,7 +49,7 @@ def _with_categories(X: Any, convert: Callable[[pd.Series], Any]) -> Any:
     return X.assign(**{name: convert(X[name]) for name in names}) if names else X
 
 
-def _as_numbers(X: Any) -> Any:
+def as_numbers(X: Any) -> Any:
     return np.ascontiguousarray(_with_categories(X, lambda c: c.cat.codes), dtype=np.float32)
 
 
@@ -184,11 +184,11 @@ def _onedal(case: Case, threads: int, X: Any) -> Any:
 
 HORNBEAM = Library("Hornbeam", _hornbeam)
 PEERS = (
-    Library("bonsai", _bonsai, _as_numbers, takes_sparse=False),
+    Library("bonsai", _bonsai, as_numbers, takes_sparse=False),
     Library("XGBoost", _xgboost),
     Library("LightGBM", partial(_lightgbm, quantized=False)),
     Library("LightGBM quantized", partial(_lightgbm, quantized=True)),
     Library("CatBoost", _catboost, _as_text),
-    Library("oneDAL", _onedal, _as_numbers, takes_sparse=False, takes_gaps=False),
+    Library("oneDAL", _onedal, as_numbers, takes_sparse=False, takes_gaps=False),
     Library("scikit-learn", _scikit_learn, _large_categories_as_numbers, takes_sparse=False),
 )

@@ -158,3 +158,21 @@ def test_an_input_is_never_overwritten(run, tmp_path):
 def test_warmup_compiles_every_kernel(run):
     code, out, _ = run("warmup")
     assert (code, "kernels are ready" in out) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("family", "setting", "name"),
+    [
+        ("tree", "criterion=absolute_error", "DecisionTreeRegressor"),
+        ("bagging", "estimator__max_depth=4", "BaggingRegressor"),
+        ("forest", "oob_score=true", "RandomForestRegressor"),
+        ("extra-trees", "max_features=0.5", "ExtraTreesRegressor"),
+        ("adaboost", "estimator__max_depth=5", "AdaBoostRegressor"),
+    ],
+)
+def test_every_family_fits_with_any_parameter_set(run, tmp_path, family, setting, name):
+    (tmp_path / "t.csv").write_text(as_csv(orders()))
+    assert run("fit", "t.csv", *FIT[:4], "--model", family, "--set", setting)[0] == 0
+    model, (parameter, value) = hb.load("m.hb"), setting.split("=")
+    assert (type(model).__name__, str(model.get_params()[parameter]).lower()) == (name, value)
+    assert len(run("predict", "m.hb", "t.csv")[1].split()) == 301

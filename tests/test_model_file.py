@@ -1,10 +1,11 @@
+import copy
 import json
 import pickle
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hornbeam as hb
@@ -29,12 +30,12 @@ def saved(tmp_path_factory):
 
 def test_a_loaded_or_unpickled_model_is_the_saved_one(saved):
     model, path = saved
-    for copy in (hb.load(path), pickle.loads(pickle.dumps(model))):
-        assert_same_model(model, copy)
-        assert np.array_equal(copy.predict_proba(X), model.predict_proba(X))
-        np.testing.assert_equal(copy.get_params(), model.get_params())
-        assert vars(copy).keys() == vars(model).keys()
-        assert copy.feature_names_in_.tolist() == list(X)
+    for again in (hb.load(path), pickle.loads(pickle.dumps(model))):
+        assert_same_model(model, again)
+        assert np.array_equal(again.predict_proba(X), model.predict_proba(X))
+        np.testing.assert_equal(again.get_params(), model.get_params())
+        assert vars(again).keys() == vars(model).keys()
+        assert again.feature_names_in_.tolist() == list(X)
 
 
 def test_a_model_of_a_loss_function_saves_for_prediction(tmp_path):
@@ -64,44 +65,76 @@ def rewritten(path, change):
     return path.with_name("rewritten.hb")
 
 
+@pytest.fixture(scope="module")
+def forest():
+    return hb.RandomForestClassifier(3, categorical_features=["size"]).fit(
+        X, np.searchsorted([2, 4], Y)
+    )
+
+
+@settings(max_examples=300)
 @given(
     name=st.sampled_from(
-        [
-            "nodes.feature",
-            "nodes.left",
-            "nodes.threshold",
-            "nodes.is_category",
-            "roots",
-            "outputs",
-            "header",
-        ]
+        ["feature", "left", "threshold", "form", "roots", "outputs", "sets", "header"]
     ),
     place=st.integers(0, 10**6),
     value=st.sampled_from([-(2**63), -2, -1, 0, 1, 2, 49, 57, 2**31 - 1, 2**63 - 1]),
+    is_forest=st.booleans(),
 )
-def test_no_altered_model_lets_a_kernel_leave_its_arrays(saved, name, place, value):
-    def change(tensors):
-        tensors[name][place % len(tensors[name])] = np.array(value).astype(tensors[name].dtype)
+def test_no_altered_model_lets_a_kernel_leave_its_arrays(
+    saved, forest, name, place, value, is_forest
+):
+    def change(array):
+        array[place % len(array)] = np.array(value).astype(array.dtype)
 
+    estimator, path = (
+        copy.deepcopy(forest if is_forest else saved[0]),
+        saved[1].with_name("altered.hb"),
+    )
+    if name != "header":
+        change(
+            getattr(estimator.model_, name)
+            if hasattr(estimator.model_, name)
+            else estimator.model_.nodes[name]
+        )
+    estimator.save(path)
+    if name == "header":
+        path = rewritten(path, lambda tensors: change(tensors["header"]))
     try:
-        predicted = hb.load(rewritten(saved[1], change)).predict_proba(X)
+        predicted = hb.load(path).predict_proba(X)
     except ValueError:
         return
     assert predicted.shape == (len(X), 3)
 
 
-def test_a_cycle_is_refused(saved):
+def test_a_cycle_is_refused(saved, tmp_path):
+    estimator = copy.deepcopy(saved[0])
+    estimator.model_.nodes["left"] = 0
+    estimator.save(tmp_path / "m.hb")
     with pytest.raises(ValueError, match="a child is not after its parent"):
-        hb.load(rewritten(saved[1], lambda tensors: tensors["nodes.left"].fill(0)))
+        hb.load(tmp_path / "m.hb")
+
+
+def with_header(path, **entries):
+    def change(tensors):
+        header = json.loads(tensors["header"].tobytes())
+        header |= {
+            name: header[name] | new if isinstance(new, dict) else new
+            for name, new in entries.items()
+        }
+        tensors["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+
+    return rewritten(path, change)
+
+
+def test_a_small_file_may_not_claim_a_vast_model(saved):
+    with pytest.raises(ValueError, match="claims to unpack"):
+        hb.load(with_header(saved[1], lengths={"values": 2**40}))
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved):
-    def change(tensors):
-        header = json.loads(tensors["header"].tobytes()) | {"version": 99}
-        tensors["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-
     with pytest.raises(ValueError, match=r"version 99.*Upgrade"):
-        hb.load(rewritten(saved[1], change))
+        hb.load(with_header(saved[1], version=99))
 
 
 def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):

@@ -1,8 +1,72 @@
+import numpy as np
+import pytest
+import sklearn
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hornbeam as hb
+from tests.helpers import assert_same_model, mixed_table, numeric_table
+
+NAMES = [name for name in hb.__all__ if name.endswith(("Classifier", "Regressor"))]
 
 
-@parametrize_with_checks([hb.GradientBoostingRegressor(), hb.GradientBoostingClassifier()])
+def small(name):
+    model = getattr(hb, name)()
+    return (
+        model.set_params(n_estimators=8) if name.startswith(("Random", "Extra", "Ada")) else model
+    )
+
+
+def expected_failures(estimator):
+    if getattr(estimator, "bootstrap", False) or isinstance(estimator, hb.AdaBoostRegressor):
+        return {
+            f"check_sample_weight_equivalence_on_{form}_data": "rows are drawn"
+            for form in ("dense", "sparse")
+        }
+    return {}
+
+
+@parametrize_with_checks([*map(small, NAMES)], expected_failed_checks=expected_failures)
 def test_estimator_keeps_the_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_search_and_cross_validation_take_a_raw_table(name):
+    X, y = mixed_table(400)
+    y = np.where(y > 3, "high", "low") if name.endswith("Classifier") else y
+    search = GridSearchCV(
+        make_pipeline(small(name)), {f"{name.lower()}__random_state": [0, 1]}, cv=2
+    )
+    assert cross_val_score(search, X, y, cv=2).min() > 0.2
+
+
+def test_weights_and_groups_are_routed():
+    X, y = numeric_table(600)
+    weights, groups = np.arange(600) % 3, np.arange(600) // 10
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = hb.GradientBoostingRegressor().set_fit_request(sample_weight=True, groups=True)
+        model.set_score_request(sample_weight=True)
+        scaler = StandardScaler(with_mean=False, with_std=False).set_fit_request(
+            sample_weight=False
+        )
+        search = GridSearchCV(make_pipeline(scaler, model), {}, cv=GroupKFold(2))
+        search.fit(X, y, sample_weight=weights, groups=groups)
+    assert_same_model(
+        search.best_estimator_[-1], hb.GradientBoostingRegressor().fit(X, y, weights, groups=groups)
+    )
+
+
+@parametrize_with_checks(
+    [
+        hb.BaggingRegressor(Ridge(), 3),
+        hb.BaggingClassifier(LogisticRegression(), 3),
+        hb.AdaBoostRegressor(Ridge(), n_estimators=3),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_an_ensemble_of_guests_keeps_the_contract(estimator, check):
     check(estimator)

@@ -4,24 +4,58 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hornbeam import datasets, diagnostics
+    from hornbeam.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
     from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+    from hornbeam.estimators.forest import (
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
+        RandomForestClassifier,
+        RandomForestRegressor,
+    )
     from hornbeam.estimators.loading import load
+    from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
-__all__ = ["GradientBoostingClassifier", "GradientBoostingRegressor", "load"]
+__all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "datasets",
+    "diagnostics",
+    "load",
+]
 
 # Imported when first used, so that the command line answers --help without loading Numba.
+_MODULES = ("datasets", "diagnostics")
 _HOMES = {
-    "GradientBoostingClassifier": "estimators.boosting",
-    "GradientBoostingRegressor": "estimators.boosting",
-    "load": "estimators.loading",
+    "AdaBoost": "adaboost",
+    "Bagging": "bagging",
+    "DecisionTree": "tree",
+    "ExtraTrees": "forest",
+    "GradientBoosting": "boosting",
+    "RandomForest": "forest",
+    "load": "loading",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
-    return getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)
+    if name in _MODULES:
+        return import_module(f"hornbeam.{name}")
+    home = _HOMES[name.removesuffix("Classifier").removesuffix("Regressor")]
+    return getattr(import_module(f"hornbeam.estimators.{home}"), name)
 
 
 def __dir__() -> list[str]:

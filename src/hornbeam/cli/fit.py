@@ -12,6 +12,15 @@ import typer
 from hornbeam.cli import options
 
 Task = Literal["classification", "regression"]
+Family = Literal["tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
+_CLASS_NAMES = {
+    "tree": "DecisionTree",
+    "bagging": "Bagging",
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "adaboost": "AdaBoost",
+    "boosting": "GradientBoosting",
+}
 
 
 def fit(
@@ -21,6 +30,7 @@ def fit(
         Path, typer.Option("--output", "-o", metavar="MODEL", dir_okay=False, help="Where to save.")
     ],
     task: Annotated[Task | None, typer.Option(help="By default, inferred from the target.")] = None,
+    model: Annotated[Family, typer.Option(help="The kind of model.")] = "boosting",
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="An estimator's parameter. Repeatable."),
@@ -51,11 +61,16 @@ def fit(
         print(f"Left out {table.n_rows - len(y):,} rows with no {target!r}.", file=sys.stderr)
     task = task or ("classification" if looks_like_classes(y) else "regression")
     kind = "Classifier" if task == "classification" else "Regressor"
-    estimator = getattr(hornbeam, f"GradientBoosting{kind}")().set_params(**parameters)
-    estimator.fit(X, y).save(output)
+    estimator = getattr(hornbeam, _CLASS_NAMES[model] + kind)()
+    if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
+        estimator.set_params(estimator=estimator._member_template())
+    estimator.set_params(**parameters).fit(X, y).save(output)
     classes = f" ({estimator.n_classes_} classes)" if task == "classification" else ""
     print(f"Fitted {task}{classes} of {target!r} on {len(y):,} rows and {X.n_columns:,} columns.")
-    print(f"Saved {estimator.model_.n_trees:,} trees to {output}.")
+    if hasattr(estimator, "oob_score_"):
+        print(f"Out-of-bag {'accuracy' if classes else 'R²'}: {estimator.oob_score_:.4f}.")
+    n_trees = estimator.model_.n_trees
+    print(f"Saved {n_trees:,} tree{'s' * (n_trees != 1)} to {output}.")
 
 
 def _parse_setting(setting: str) -> tuple[str, Any]:

@@ -3,6 +3,9 @@
 A feature's *code* is 0 for a missing value, and otherwise one more than the number of its edges
 below the value's key. So `code <= cut` exactly when `key <= edges[cut - 1]`. A category has no
 edges: its code is one more than its key.
+
+Edges lie midway between bins. For trees that cut midway between a node's own values, they are
+instead each bin's highest key, the last bin's too, and each bin's lowest is kept from `first_low`.
 """
 
 from __future__ import annotations
@@ -11,10 +14,12 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.jit import Array, Bytes, Int64s, Struct, UInt16s, UInt32s, record
+from hornbeam.jit import Array, Bytes, Int64s, Struct, UInt16s, UInt32s, inline, record
 
 BINNING = record(
     first_edge=np.int64,
+    first_low=np.int64,
+    has_gaps=np.uint8,
     n_codes=np.int64,
     n_values=np.int64,  # How many distinct values the bins were chosen from.
     is_category=np.uint8,
@@ -29,16 +34,27 @@ class Bins(Struct):
     edges: Int64s
 
 
-BYTES, WORDS, SPARSE = range(3)
+BYTES, WORDS, QUADS, SPARSE = range(4)
 COLUMN = record(store=np.int64, start=np.int64, stop=np.int64, absent_code=np.int64)
 
 
 class Codes(Struct):
-    """Each feature's codes, in one of three stores."""
+    """Each feature's codes, in one of four stores."""
 
     n_rows: int
     columns: Annotated[Array, COLUMN]
     bytes: Bytes
     words: UInt16s
+    quads: UInt32s
     sparse_rows: UInt32s
-    sparse_codes: UInt16s
+    sparse_codes: UInt32s
+
+
+@inline
+def highest_key(bins: Bins, feature: int, code: int) -> int:
+    return bins.edges[bins.features[feature].first_edge + code - 1]
+
+
+@inline
+def lowest_key(bins: Bins, feature: int, code: int) -> int:
+    return bins.edges[bins.features[feature].first_low + code - 1]

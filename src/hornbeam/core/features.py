@@ -26,6 +26,9 @@ class DenseFeatures:
     owners: list[Array]
     """The arrays that `sources` point into."""
 
+    def select(self, wanted: Array) -> DenseFeatures:
+        return DenseFeatures(self.n_rows, self.sources[wanted], self.owners)
+
 
 @dataclass(frozen=True)
 class SparseFeatures:
@@ -34,6 +37,9 @@ class SparseFeatures:
     """A SciPy matrix in canonical CSR or CSC form."""
     absent_keys: Int64s
     """For each feature, the key of zero."""
+
+    def select(self, wanted: Array) -> SparseFeatures:
+        return SparseFeatures(self.n_rows, self.keys[:, wanted], self.absent_keys[wanted])
 
 
 Features = DenseFeatures | SparseFeatures

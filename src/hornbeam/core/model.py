@@ -2,60 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.jit import Array, record
 
 LEAF = -1
 MODEL_NODE = record(
-    threshold=np.int64,  # Keys up to it go left. For a category, where its level set starts.
+    threshold=np.int64,  # Keys up to it go left. For a category, where its levels are in `sets`.
     feature=np.int32,  # LEAF in a leaf.
     left=np.int32,  # Counted from the tree's root. The right child follows the left.
-    cover=np.float64,  # The training rows' sum of weighted Hessians.
+    cover=np.float64,  # The training rows' weight; in a booster, times their Hessians.
     gain=np.float64,
     missing_left=np.uint8,
-    is_category=np.uint8,
+    form=np.uint8,  # Of the split: see `routing`.
+    n_samples=np.uint8,  # How many of its training targets a leaf keeps, for quantiles.
+    n_rows=np.uint32,  # Not counted in a booster.
 )
 ModelNodes: TypeAlias = Annotated[Array, MODEL_NODE]
-Link = Literal["identity", "logit", "half-logit", "softmax"]
+SAMPLE = record(value=np.float64, weight=np.float64)
+Link = Literal["identity", "logit", "half-logit", "softmax", "shares", "samme"]
+Combination = Literal["sum", "mean", "median"]
 
 
 class FittedTree(NamedTuple):
-    """One tree on its way into a model. Its level sets are counted from its own first."""
+    """One tree on its way into a model. Its places in `sets` are counted from its own first."""
 
     nodes: bytes
     values: bytes
     sets: bytes
-    output: int
+    output: int = 0
+    impurities: bytes = b""
+    samples: bytes = b""
+    weight: float = 1.0
+
+
+def _empty(dtype: Any) -> Any:
+    return field(default_factory=lambda: np.empty(0, dtype))
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A row's *raw prediction* is `base` plus the value of its leaf in each tree, in order."""
+    """A row's *raw prediction* is `base` plus the combination of its leaves, one in each tree."""
 
     schema: Schema
     link: Link
     base: Array
-    needs_offset: bool
-    nodes: Array
-    values: Array
-    """For each node, what it adds to the raw prediction if it is a leaf."""
-    sets: Array
-    roots: Array
+    width: int = 1
+    """The values in a node: 1, or one for each output."""
+    combination: Combination = "sum"
+    votes: bool = False
+    """Whether a leaf gives 1 to its likeliest class, rather than its share to each."""
+    needs_offset: bool = False
+    nodes: Array = _empty(MODEL_NODE)
+    values: Array = _empty(np.float64)
+    """Nodes × `width`, flat. Only a leaf's count."""
+    sets: Array = _empty(np.uint8)
+    roots: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """Each tree's first node, and then the number of nodes."""
-    outputs: Array
-    """For each tree, the output that it adds to."""
-
-    @classmethod
-    def constant(cls, schema: Schema, link: Link, base: Array, needs_offset: bool) -> Model:
-        nodes, sets = np.empty(0, MODEL_NODE), np.empty(0, np.uint8)
-        roots, outputs = np.zeros(1, np.int64), np.empty(0, np.int64)
-        return cls(schema, link, base, needs_offset, nodes, np.empty(0), sets, roots, outputs)
+    outputs: Array = _empty(np.int64)
+    """For each tree, the first output that it adds to."""
+    weights: Array = _empty(np.float64)
+    """For each tree."""
+    impurities: Array = _empty(np.float64)
+    """Each leaf's, and 0 for other nodes. Empty in a booster."""
+    samples: Array = _empty(SAMPLE)
+    """The targets that leaves keep, in the order of the nodes."""
 
     @property
     def n_outputs(self) -> int:
@@ -66,22 +84,57 @@ class Model:
         return len(self.outputs)
 
     def extended(self, trees: Sequence[FittedTree]) -> Model:
-        def joined(old: Array, parts: list[bytes]) -> Array:
-            return np.frombuffer(bytearray().join([old.tobytes(), *parts]), old.dtype)
+        def joined(name: str) -> Array:
+            parts = [
+                getattr(self, name).view(np.uint8),
+                *(np.frombuffer(getattr(tree, name), np.uint8) for tree in trees),
+            ]
+            return np.concatenate(parts).view(getattr(self, name).dtype)
 
-        nodes = joined(self.nodes, [tree.nodes for tree in trees])
+        arrays = {
+            name: joined(name) for name in ("nodes", "values", "sets", "impurities", "samples")
+        }
         sizes = np.array([len(tree.nodes) // MODEL_NODE.itemsize for tree in trees], np.int64)
-        set_starts = np.cumsum([len(self.sets)] + [len(tree.sets) for tree in trees])[:-1]
-        added = nodes[len(self.nodes) :]
-        added["threshold"] += np.repeat(set_starts, sizes) * added["is_category"]
-        return replace(
-            self,
-            nodes=nodes,
-            values=joined(self.values, [tree.values for tree in trees]),
-            sets=joined(self.sets, [tree.sets for tree in trees]),
-            roots=np.append(self.roots, len(self.nodes) + np.cumsum(sizes)),
-            outputs=np.append(self.outputs, np.array([tree.output for tree in trees], np.int64)),
+        if len(arrays["sets"]):
+            set_starts = np.cumsum([len(self.sets)] + [len(tree.sets) for tree in trees])[:-1]
+            added = arrays["nodes"][len(self.nodes) :]
+            added["threshold"] += np.repeat(set_starts, sizes) * (added["form"] != THRESHOLD)
+        arrays["roots"] = np.append(self.roots, len(self.nodes) + np.cumsum(sizes))
+        arrays["outputs"] = np.append(
+            self.outputs, np.array([tree.output for tree in trees], np.int64)
         )
+        arrays["weights"] = np.append(self.weights, [tree.weight for tree in trees])
+        return replace(self, **cast(Any, arrays))
+
+    def members(self) -> Iterator[Model]:
+        """Each tree as a model of its own, which shares this one's memory."""
+        sample_ends = np.cumsum(
+            np.add.reduceat(self.nodes["n_samples"], self.roots[:-1], dtype=np.int64)
+        )
+        for tree, (first, last) in enumerate(pairwise([0, *sample_ends])):
+            start, stop = self.roots[tree : tree + 2]
+            yield replace(
+                self,
+                combination="mean",
+                votes=False,
+                link="shares" if self.link == "samme" else self.link,
+                nodes=self.nodes[start:stop],
+                values=self.values[start * self.width : stop * self.width],
+                roots=np.array([0, stop - start]),
+                outputs=self.outputs[tree : tree + 1],
+                weights=np.ones(1),
+                impurities=self.impurities[start:stop],
+                samples=self.samples[first:last],
+            )
+
+    def weighted_values(self) -> Array:
+        """Nodes × `width`: what a leaf adds to a sum, or to a mean before its division."""
+        values = self.values.reshape(-1, self.width)
+        if self.votes:
+            values = (values.argmax(axis=1)[:, None] == np.arange(self.width)).astype(np.float64)
+        if np.any(self.weights != 1):
+            values = values * np.repeat(self.weights, np.diff(self.roots))[:, None]
+        return values
 
     def gain_by_column(self) -> Array:
         splits = self.nodes[self.nodes["feature"] != LEAF]

@@ -19,6 +19,9 @@ class Purpose(IntEnum):
     TREE = 1
     VALIDATION = 2
     EDGES = 3
+    BAG = 4
+    COLUMNS = 5
+    MEMBER = 6
 
 
 @inline
@@ -47,3 +50,14 @@ def draws(seed: int, purpose: Purpose, counters: Array) -> Array:
     results = counters.astype(np.int64)
     _draw_each(seed, purpose, results)
     return results
+
+
+@kernel
+def member_key(seed: int, purpose: int, member: int) -> int:
+    """A seed for one member of an ensemble."""
+    return draw(derive(seed, purpose), member)
+
+
+@inline
+def draw_below(key: int, counter: int, bound: int) -> int:
+    return np.int64(draw(key, counter) * (bound / RESOLUTION * (1 - 2.0**-52)))  # type: ignore[return-value]

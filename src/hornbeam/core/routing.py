@@ -1,6 +1,8 @@
 """Which child a row goes to: by its code while training, by its key afterwards.
 
-A *level set* has a bit for each code of a category, set if it goes left.
+A *level set* has a bit for each code of a category, set if it goes left. A *level list* is shorter
+where a node saw few levels: a count, then the ascending codes that do not go with the missing
+values, each in two bytes.
 """
 
 from __future__ import annotations
@@ -12,6 +14,8 @@ import numpy as np
 from hornbeam.core.keys import MISSING
 from hornbeam.jit import Bytes, inline
 from hornbeam.jit.simd import where
+
+THRESHOLD, LEVEL_SET, LEVEL_LIST = range(3)
 
 
 def set_size(n_codes: Any) -> Any:
@@ -28,6 +32,17 @@ def in_set(sets: Bytes, start: int, code: int) -> bool:
 
 
 @inline
+def _in_list(words: Bytes, code: int) -> bool:
+    last, size = 0, words[0] + (words[1] << 8)
+    while size > 0:
+        half = size >> 1
+        probe = 2 * (last + half + 1)
+        last += (size - half) * (words[probe] + (words[probe + 1] << 8) <= code)
+        size = half
+    return (last > 0) & (words[2 * last] + (words[2 * last + 1] << 8) == code)
+
+
+@inline
 def code_goes_left(code: int, cut: int, missing_left: int) -> Any:
     # One unsigned comparison: code 0 wraps round to the top unless it goes left.
     return np.uint32(code + missing_left - 1) < np.uint32(cut + missing_left)
@@ -35,6 +50,8 @@ def code_goes_left(code: int, cut: int, missing_left: int) -> Any:
 
 @inline
 def key_goes_left(key: int, node: Any, sets: Bytes) -> bool:
-    if node.is_category:
+    if node.form == LEVEL_SET:
         return in_set(sets, node.threshold, where(key == MISSING, 0, key + 1))
+    if node.form == LEVEL_LIST:
+        return _in_list(sets[node.threshold :], key + 1) != (node.missing_left != 0)
     return where(key == MISSING, node.missing_left != 0, key <= node.threshold)

@@ -48,12 +48,13 @@ def learn_bins(
     weights: Array | None,
     max_bins: int,
     n_threads: int,
+    keeps_values: bool = False,
 ) -> Bins:
     """`weights` has one for each of `rows`."""
-    learner = _Learner(features, schema, max_bins, n_threads)
+    learner = _Learner(features, schema, max_bins, n_threads, keeps_values)
     every_feature = np.arange(schema.n_features)
     share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / len(rows)
-    if share >= 1:
+    if share >= 1 or keeps_values:
         learner.learn(every_feature, rows, weights)
     else:
         kept = draws(0, Purpose.EDGES, rows) < share * RESOLUTION
@@ -65,8 +66,10 @@ def learn_bins(
 
 
 class _Learner:
-    def __init__(self, features: Features, schema: Schema, max_bins: int, n_threads: int) -> None:
-        self._features, self._schema = features, schema
+    def __init__(
+        self, features: Features, schema: Schema, max_bins: int, n_threads: int, keeps_values: bool
+    ) -> None:
+        self._features, self._schema, self._keeps_values = features, schema, keeps_values
         self._max_bins, self._n_threads, self._n_edges = max_bins, n_threads, 0
         self.binnings = np.zeros(schema.n_features, BINNING)
         self.binnings["is_category"] = schema.level_counts >= 0
@@ -104,6 +107,7 @@ class _Learner:
         results = map_in_threads(learn_part, parts, self._n_threads)
         for part, (found, edges) in zip(parts, results, strict=True):
             found["first_edge"] += self._n_edges
+            found["first_low"] += self._n_edges
             self.binnings[part] = found
             self.edges.append(edges)
             self._n_edges += len(edges)
@@ -112,9 +116,11 @@ class _Learner:
         self, part: Array, ordered: Sorted, keys: Array, counts: Array
     ) -> tuple[Array, Array]:
         found, sizes = self.binnings[part], np.diff(ordered.bounds)
-        edges = np.empty(np.minimum(sizes, self._max_bins).sum(), np.int64)
+        edges = np.empty(2 * np.minimum(sizes + 1, self._max_bins).sum(), np.int64)
         holds_floats = self._schema.holds_floats[part]
-        used = _choose_edges(ordered, holds_floats, self._max_bins, keys, counts, found, edges)
+        used = _choose_edges(
+            ordered, holds_floats, self._max_bins, self._keeps_values, keys, counts, found, edges
+        )
         return found, edges[:used].copy()
 
 
@@ -179,23 +185,28 @@ def _count_distinct(ordered: Sorted, feature: int, keys: Int64s, counts: Int64s)
 
 
 @kernel
-def _place_edges(keys: Int64s, counts: Int64s, is_float: bool, max_bins: int, edges: Int64s) -> int:
+def _end_bins(counts: Int64s, max_bins: int, ends: Int64s) -> int:
+    """Write the position of each bin's last value, but for the last bin; return how many."""
+    if len(counts) <= max_bins:
+        for value in range(len(counts) - 1):
+            ends[value] = value
+        return max(len(counts) - 1, 0)
     total = n_heavy = heavy_weight = n_edges = filled = 0
-    for value in range(len(keys)):
+    for value in range(len(counts)):
         total += counts[value]
-    heavy = total / max_bins if len(keys) > max_bins else 0.0
-    for value in range(len(keys)):
+    heavy = total / max_bins
+    for value in range(len(counts)):
         n_heavy += counts[value] >= heavy
         heavy_weight += counts[value] * (counts[value] >= heavy)
     light_left = total - heavy_weight
     target = light_left / max(max_bins - n_heavy, 1)
-    for value in range(len(keys) - 1):
+    for value in range(len(counts) - 1):
         filled += counts[value]
         is_heavy = counts[value] >= heavy
         stops_short = counts[value + 1] >= heavy and 2 * filled >= target
-        few_left = len(keys) - value <= max_bins - n_edges
+        few_left = len(counts) - value <= max_bins - n_edges
         if (is_heavy or filled >= target or stops_short or few_left) and n_edges < max_bins - 1:
-            edges[n_edges] = key_between(keys[value], keys[value + 1], is_float)
+            ends[n_edges] = value
             n_edges += 1
             n_heavy -= is_heavy
             light_left -= filled - counts[value] * is_heavy
@@ -222,6 +233,7 @@ def _choose_edges(
     ordered: Sorted,
     holds_floats: Bytes,
     max_bins: int,
+    keeps_values: bool,
     keys: Int64s,
     counts: Int64s,
     binnings: Annotated[Array, BINNING],
@@ -230,11 +242,25 @@ def _choose_edges(
     used = 0
     for feature in range(len(binnings)):
         found, size = binnings[feature], _count_distinct(ordered, feature, keys, counts)
-        n_edges, own = 0, edges[used:]
-        if not found.is_category:
-            is_float = holds_floats[feature]
-            n_edges = _place_edges(keys[1:size], counts[1:size], is_float, max_bins, own)
-        found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, size - 1
+        values, own = keys[1:size], edges[used:]
+        n_edges = 0 if found.is_category else _end_bins(counts[1:size], max_bins, own)
+        found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, len(values)
+        found.first_low, found.has_gaps = used, counts[0] > 0
+        if keeps_values:
+            used += n_edges + 1
+            if n_edges + 1 < len(values) and not found.is_category:
+                found.first_low, edges[used] = used, values[0]
+                for edge in range(n_edges):
+                    edges[used + edge + 1] = values[own[edge] + 1]
+                used += n_edges + 1
+            for edge in range(n_edges):
+                own[edge] = values[own[edge]]
+            own[n_edges] = keys[size - 1]
+        else:
+            used += n_edges
+            for edge in range(n_edges):
+                own[edge] = key_between(
+                    values[own[edge]], values[own[edge] + 1], holds_floats[feature]
+                )
         _note_commonest(keys[:size], counts, ordered.total_weight, own[:n_edges], found)
-        used += n_edges
     return used

@@ -32,6 +32,10 @@ class Table:
     def is_sparse(self) -> bool:
         return bool(scipy.sparse.issparse(self.matrix))
 
+    @property
+    def has_text_names(self) -> bool:
+        return self.names is not None and all(isinstance(name, str) for name in self.names)
+
     def column(self, position: int) -> Column:
         """For a sparse table, the column's stored values and then a zero."""
         if position not in self._columns:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
@@ -23,7 +24,7 @@ _CHUNK = 2**18
 _DROP = "Drop those rows or fill them in."
 
 
-def _one_a_row(values: Any, n_rows: int, subject: str) -> Any:
+def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
     if values is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if scipy.sparse.issparse(values):
@@ -51,7 +52,7 @@ def _one_a_row(values: Any, n_rows: int, subject: str) -> Any:
 
 def read_numbers(values: Any, n_rows: int, subject: str, counted: Array | None = None) -> Array:
     """Finite float64 values. Only rows that are `counted` must be in range."""
-    column = from_sequence(_one_a_row(values, n_rows, subject), subject)
+    column = from_sequence(one_a_row(values, n_rows, subject), subject)
     numbers = np.asarray(as_floats(column, subject), np.float64)
     refuse_rows(np.isnan(numbers), subject, "is missing (NaN)", _DROP)
     too_large = np.abs(numbers) > MAX_MAGNITUDE
@@ -79,7 +80,7 @@ def read_weights(values: Any, n_rows: int, subject: str = "sample_weight") -> Ar
 
 def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Array]:
     """The distinct labels in order, and each row's position among them."""
-    values = _one_a_row(values, n_rows, subject)
+    values = one_a_row(values, n_rows, subject)
     if isinstance(values, np.ma.MaskedArray):
         refuse_rows(np.ma.getmaskarray(values), subject, "is missing", _DROP)
     is_mixed = isinstance(values, list | tuple) and (
@@ -142,7 +143,7 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
 
 def read_groups(values: Any, n_rows: int) -> Array:
     """Each row's group, numbered in the order of the groups' names."""
-    codes, levels = as_labels(from_sequence(_one_a_row(values, n_rows, "groups"), "groups"))
+    codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, "groups"), "groups"))
     refuse_rows(codes < 0, "groups", "is missing", _DROP)
     names = np.unique(np.array(levels, object), return_inverse=True)[1]
     return np.unique(names[codes], return_inverse=True)[1]
@@ -150,7 +151,7 @@ def read_groups(values: Any, n_rows: int) -> Array:
 
 def read_times(values: Any, n_rows: int) -> Array:
     """Values that sort as the times do."""
-    column = from_sequence(_one_a_row(values, n_rows, "time"), "time")
+    column = from_sequence(one_a_row(values, n_rows, "time"), "time")
     if isinstance(column, Labels):
         times = as_instants(column, None, "time")
     else:
@@ -172,3 +173,20 @@ def read_offset(values: Any, n_rows: int, n_outputs: int, subject: str) -> Array
             f"but its shape is {table.shape}."
         )
     return np.column_stack([read_numbers(column, n_rows, subject) for column in table.T])
+
+
+def split_outputs(y: Any) -> list[Any]:
+    """The columns of a target that may have several."""
+    if isinstance(y, list) and y and isinstance(y[0], list | np.ndarray):
+        kinds = {type(value) for row in y for value in row}
+        y = np.array(y, object if len(kinds) > 1 else None)
+    elif y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple):
+        y = np.asarray(y)
+    if len(getattr(y, "shape", ())) != 2 or scipy.sparse.issparse(y) or y.shape[1] == 0:
+        return [y]
+    if hasattr(y, "iloc"):
+        return [y.iloc[:, at] for at in range(y.shape[1])]
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        return [column.to_native() for column in frame.iter_columns()]
+    return list(np.asarray(y).T)

@@ -41,6 +41,7 @@ class Plan:
 class Boosted(NamedTuple):
     trees: list[FittedTree]
     history: list[Progress]
+    stopped_early: bool
 
 
 def boost(
@@ -92,4 +93,8 @@ def boost(
                 break
     # A model has at least one round, so that its staged predictions are never empty.
     kept = len(history) if stopping is None else max(stopping.best_n_rounds, plan.rounds.start == 0)
-    return Boosted(trees[: kept * training.n_outputs], history[:kept])
+    return Boosted(
+        trees[: kept * training.n_outputs],
+        history[:kept],
+        stopping is not None and len(history) == stopping.horizon,
+    )

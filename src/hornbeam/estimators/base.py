@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.features import Features
 from hornbeam.core.model import Model
+from hornbeam.core.schema import Schema
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
-from hornbeam.data.table import as_table
+from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_offset
 from hornbeam.formats.model_file import write_model
 from hornbeam.jit import Array
@@ -26,19 +27,36 @@ class TreeEstimator(BaseEstimator):
     model_: Model
     n_jobs: int | None
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def _adopt(self, model: Model, has_text_names: bool) -> None:
         self.model_, self._predictor = model, Predictor(model)
-        self.n_features_in_ = model.schema.n_columns
+        self._name_inputs(model.schema, has_text_names)
+
+    def _name_inputs(self, schema: Schema, has_text_names: bool) -> None:
+        self.n_features_in_ = schema.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if has_text_names:
-            self.feature_names_in_ = np.array(model.schema.names, object)
+            self.feature_names_in_ = np.array(schema.names, object)
+
+    def _adopt_fitted(self, model: Model, table: Table, is_warm: bool = False) -> None:
+        self._adopt(model, hasattr(self, "feature_names_in_") if is_warm else table.has_text_names)
 
     def _check_restored(self) -> None:
         """Raise a ValueError if attributes read from a file do not suit the model."""
 
-    def _features(self, X: Any) -> Features:
+    def _fitted_model(self) -> Model:
         check_is_fitted(self)
-        table, schema = as_table(X), self.model_.schema
+        return self.model_
+
+    def _leaves(self, X: Any) -> Array:
+        features = self._features(X)
+        return self._predictor.leaves(features, self.n_jobs)
+
+    def _features(self, X: Any) -> Features:
+        schema, table = self._fitted_model().schema, as_table(X)
         positions = match_columns(table, schema, type(self).__name__)
         return extract(table, schema, positions, self._predictor.used_features)
 
@@ -56,25 +74,25 @@ class TreeEstimator(BaseEstimator):
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the gain of all splits."""
-        check_is_fitted(self)
-        gains = self.model_.gain_by_column()
+        gains = self._fitted_model().gain_by_column()
         return gains / gains.sum() if gains.any() else gains
 
     def _parameters_to_save(self) -> dict[str, Any]:
         parameters: dict[str, Any] = self.get_params(deep=False)
         if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
             parameters["random_state"] = None
+        if parameters.get("estimator") is not None:
+            parameters["estimator"] = parameters["estimator"]._recipe()
         return parameters
+
+    def _recipe(self) -> dict[str, Any]:
+        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("hornbeam."))
+        return {"class": own.__name__, "parameters": self._parameters_to_save()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `hornbeam.load` reads."""
         check_is_fitted(self)
-        own_class = next(
-            kind for kind in type(self).__mro__ if kind.__module__.startswith("hornbeam.")
-        )
-        estimator = {
-            "class": own_class.__name__,
-            "parameters": self._parameters_to_save(),
+        estimator = self._recipe() | {
             "attributes": {name: getattr(self, name) for name in self._saved_attributes},
             "has_text_names": hasattr(self, "feature_names_in_"),
         }

@@ -36,7 +36,7 @@ _CHOICES = p.COMMON | {
     "l1_regularization": (p.NOT_NEGATIVE,),
     "min_split_gain": (p.NOT_NEGATIVE,),
     "subsample": (p.SHARE,),
-    "max_features": (p.NOTHING, p.named("sqrt", "log2"), p.whole(1), p.SHARE),
+    "max_features": p.MAX_FEATURES,
     "max_bins": (p.whole(2, MAX_BINS),),
     "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
     "validation_fraction": (p.NOTHING, p.PROPER_SHARE),
@@ -56,16 +56,18 @@ _CHOICES = p.COMMON | {
 
 class _Boosting(TreeEstimator):
     _choices: ClassVar[dict[str, tuple[p.Choice, ...]]]
-    _saved_attributes: ClassVar[tuple[str, ...]] = ("train_score_", "validation_score_", "_seed")
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        "train_score_",
+        "validation_score_",
+        "stopped_early_",
+        "_seed",
+    )
     loss: Any
     warm_start: bool
     random_state: Any
     train_score_: Array
     validation_score_: Array
     _seed: int
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(
         self,
@@ -112,7 +114,7 @@ class _Boosting(TreeEstimator):
             seed=self._seed if is_warm else p.resolve_seed(self.random_state),
         )
         del training, validation  # So that the job can free them.
-        model, history = job.run()
+        model, (_, history, self.stopped_early_) = job.run()
 
         watched = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
@@ -120,10 +122,7 @@ class _Boosting(TreeEstimator):
         self.validation_score_, self._seed = np.append(earlier[1], watched), job.seed
         if classes is not None:
             self.classes_ = classes
-        has_text_names = table.names is not None and all(
-            isinstance(name, str) for name in table.names
-        )
-        self._adopt(model, hasattr(self, "feature_names_in_") if is_warm else has_text_names)
+        self._adopt_fitted(model, table, is_warm)
         return self
 
     def _rows(
@@ -160,10 +159,9 @@ class _Boosting(TreeEstimator):
         offset = self._offset(offset, features.n_rows)
         return self._predictor.staged(features, offset, self.model_.n_outputs, self.n_jobs)
 
-    def _leaves(self, X: Any) -> Array:
-        features = self._features(X)
-        leaves = self._predictor.leaves(features, self.n_jobs)
-        return leaves.reshape(features.n_rows, self.n_estimators_, self.model_.n_outputs)
+    def _leaves_by_round(self, X: Any) -> Array:
+        leaves = self._leaves(X)
+        return leaves.reshape(len(leaves), self.n_estimators_, self.model_.n_outputs)
 
     def _parameters_to_save(self) -> dict[str, Any]:
         """Functions stay behind; the model predicts without them."""
@@ -236,7 +234,7 @@ class GradientBoostingRegressor(RegressorMixin, _Boosting):
         return objectives.Squared if self.loss == "squared_error" else objectives.Absolute
 
     def _check_restored(self) -> None:
-        if self.model_.link != "identity":
+        if self.model_.link != "identity" or self.model_.n_outputs != 1:
             raise ValueError("its trees are a classifier's")
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
@@ -248,7 +246,7 @@ class GradientBoostingRegressor(RegressorMixin, _Boosting):
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds."""
-        return self._leaves(X)[:, :, 0]
+        return self._leaves_by_round(X)[:, :, 0]
 
 
 class GradientBoostingClassifier(ClassifierMixin, _Boosting):
@@ -357,7 +355,7 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting):
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds × trees in a round."""
-        return self._leaves(X)
+        return self._leaves_by_round(X)
 
 
 def _squeezed(raw: Array) -> Array:

@@ -19,7 +19,7 @@ from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
-from hornbeam.ensembles.boosting import Plan, Progress, boost
+from hornbeam.ensembles.boosting import Boosted, Plan, boost
 from hornbeam.ensembles.holdout import hold_out
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import parameters
@@ -63,7 +63,7 @@ class BoostingFit:
     """The model that a warm start adds to."""
     seed: int
 
-    def run(self) -> tuple[Model, list[Progress]]:
+    def run(self) -> tuple[Model, Boosted]:
         settings, schema = self.estimator, self._schema()
         if self.validation is None and self._stops_early:
             self._hold_out()
@@ -73,8 +73,8 @@ class BoostingFit:
             plan = self._plan(schema, training)
             bins, codes, watched_codes = self._encode(team, schema, training)
             needs_offset = training.offset is not None
-            model = self.earlier or Model.constant(
-                schema, training.link, training.best_constant(), needs_offset
+            model = self.earlier or Model(
+                schema, training.link, training.best_constant(), needs_offset=needs_offset
             )
             if (model.link, model.needs_offset) != (training.link, needs_offset):
                 raise ValueError(
@@ -91,8 +91,8 @@ class BoostingFit:
                 watched = watched_codes, objective
             # The objectives have their own copies, and a large table has no memory to spare.
             del self.training, self.validation
-            trees, history = boost(plan, bins, codes, training, watched)
-        return model.extended(trees), history
+            boosted = boost(plan, bins, codes, training, watched)
+        return model.extended(boosted.trees), boosted
 
     @property
     def _is_auto(self) -> bool:

@@ -18,6 +18,7 @@ def encode_classes(
     classes: Array | None,
     class_weight: Any,
     subject: str,
+    needs_two: bool = True,
 ) -> tuple[Array, Array | None, Array]:
     """Without `classes`, they are the labels of the rows that have weight."""
     found, codes = read_labels(y, n_rows, subject)
@@ -25,7 +26,7 @@ def encode_classes(
         codes[weights == 0] = codes[np.argmax(weights)]
     if classes is None:
         classes = found if weights is None else found[np.unique(codes)]
-        if len(classes) < 2:
+        if needs_two and len(classes) < 2:
             raise ValueError(
                 f"{subject} has only one class, {classes.tolist()[0]!r}, among the rows that have "
                 "weight. A classifier needs two or more."

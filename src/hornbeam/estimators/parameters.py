@@ -33,6 +33,12 @@ def whole(low: int, high: int = 2**31 - 1) -> Choice:
     )
 
 
+def between(low: float, high: float) -> Choice:
+    return Choice(
+        f"a number from {low} to {high}", lambda value: _is(value, Real) and low <= value <= high
+    )
+
+
 def named(*names: str) -> Choice:
     return Choice(
         ", ".join(map(repr, names)), lambda value: isinstance(value, str) and value in names
@@ -58,6 +64,7 @@ NOT_NEGATIVE = Choice(
 SHARE = Choice("a share above 0, up to 1", lambda value: _is(value, Real) and 0 < value <= 1)
 PROPER_SHARE = Choice("a share between 0 and 1", lambda value: _is(value, Real) and 0 < value < 1)
 
+MAX_FEATURES = (NOTHING, named("sqrt", "log2"), whole(1), SHARE)
 COMMON = {
     "n_jobs": (
         NOTHING,
@@ -144,14 +151,20 @@ def feature_signs(monotone: dict[int, int], schema: Schema) -> Array:
     return signs
 
 
-def feature_rules(max_features: Any, interaction_cst: Any, schema: Schema) -> FeatureRules:
-    n_columns, share = schema.n_columns, 1.0
+def feature_count(max_features: Any, schema: Schema, available: float = 1.0) -> int:
+    """How many features a split draws, when this share of them is available to its tree."""
+    n_features = round(schema.n_features * available)
     if isinstance(max_features, str):
-        count = math.sqrt(n_columns) if max_features == "sqrt" else math.log2(n_columns)
-        share = max(int(count), 1) / n_columns
-    elif max_features is not None:
-        share = min(max_features / n_columns if _is(max_features, Integral) else max_features, 1.0)
+        count = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
+    elif _is(max_features, Integral):
+        count = max_features
+    else:
+        count = (max_features or 1) * n_features
+    return max(min(int(count), n_features), 1)
 
+
+def feature_rules(max_features: Any, interaction_cst: Any, schema: Schema) -> FeatureRules:
+    n_columns, share = schema.n_columns, feature_count(max_features, schema) / schema.n_features
     path_limit, groups = 0, np.empty((0, n_columns), np.uint8)
     if isinstance(interaction_cst, str):
         path_limit = 2 if interaction_cst == "pairwise" else 1

@@ -13,22 +13,27 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hornbeam.core.model import MODEL_NODE, Model
+from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
 from hornbeam.files import replacing
+from hornbeam.formats.packing import check_sizes, pack, unpack
 from hornbeam.formats.validation import check_model
 from hornbeam.formats.values import from_json, to_json
 from hornbeam.jit import Array
 
 VERSION = 1
 _KINDS = {kind.__name__: kind for kind in (Categories, Durations, Instants, Integers)}
-_NODE_FIELDS = {name: MODEL_NODE[name] for name in MODEL_NODE.names or ()}
+_SETTINGS = ("link", "width", "combination", "votes", "needs_offset")
 _ARRAYS = {
-    "base": np.float64,
-    "values": np.float64,
-    "sets": np.uint8,
-    "roots": np.int64,
-    "outputs": np.int64,
+    "base": np.dtype(np.float64),
+    "nodes": MODEL_NODE,
+    "values": np.dtype(np.float64),
+    "sets": np.dtype(np.uint8),
+    "roots": np.dtype(np.int64),
+    "outputs": np.dtype(np.int64),
+    "weights": np.dtype(np.float64),
+    "impurities": np.dtype(np.float64),
+    "samples": SAMPLE,
 }
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 """What reading well-formed JSON of the wrong shape can raise."""
@@ -53,12 +58,11 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
         "format": "hornbeam",
         "version": VERSION,
         "schema": {"n_columns": schema.n_columns, "names": to_json(schema.names), "kinds": kinds},
-        "link": model.link,
-        "needs_offset": model.needs_offset,
+        "lengths": {name: len(getattr(model, name)) for name in _ARRAYS},
+        **{name: getattr(model, name) for name in _SETTINGS},
         "estimator": to_json(estimator),
     }
-    tensors = {name: getattr(model, name) for name in _ARRAYS}
-    tensors |= {f"nodes.{name}": model.nodes[name].copy() for name in _NODE_FIELDS}
+    tensors = {name: pack(getattr(model, name)) for name in _ARRAYS}
     tensors["header"] = np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8)
     tensors["checksum"] = _checksum(tensors)
     with replacing(path) as draft:
@@ -91,22 +95,13 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 
 
 def _build_model(header: dict[str, Any], tensors: dict[str, Array]) -> Model:
-    def vector(name: str, dtype: Any) -> Array:
-        if tensors[name].dtype != dtype or tensors[name].ndim != 1:
-            raise ValueError(f"its array {name!r} has the wrong type")
-        return tensors[name].copy()  # A copy is aligned.
-
-    described = header["schema"]
+    described, lengths = header["schema"], header["lengths"]
     kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
-    nodes = np.zeros(tensors["nodes.feature"].size, MODEL_NODE)
-    for name, dtype in _NODE_FIELDS.items():
-        nodes[name] = vector(f"nodes.{name}", dtype)
+    check_sizes([(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()])
     model = Model(
         schema=Schema(described["n_columns"], from_json(described["names"]), kinds),
-        link=header["link"],
-        needs_offset=bool(header["needs_offset"]),
-        nodes=nodes,
-        **{name: vector(name, dtype) for name, dtype in _ARRAYS.items()},
+        **{name: header[name] for name in _SETTINGS},
+        **{name: unpack(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()},
     )
     check_model(model)
     return model

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.model import LEAF, Link, Model
-from hornbeam.core.routing import set_size
+from hornbeam.core.model import LEAF, Combination, Link, Model
+from hornbeam.core.routing import LEVEL_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_LEVELS,
@@ -52,13 +52,22 @@ def check_model(model: Model) -> None:
     """Raise a ValueError that completes the sentence "The model is damaged: ..."."""
     _check_schema(model.schema)
     _require(model.link in typing.get_args(Link), f"its link {model.link!r} is unknown")
-    nodes, roots, n_outputs = model.nodes, model.roots, model.n_outputs
-    _require(n_outputs >= 2 if model.link == "softmax" else n_outputs == 1, "its outputs are wrong")
-    _require(len(roots) == model.n_trees + 1 and len(model.values) == len(nodes), "sizes disagree")
+    nodes, roots, n_outputs, width = model.nodes, model.roots, model.n_outputs, model.width
+    _require(model.combination in typing.get_args(Combination), "its combination is unknown")
+    _require(type(width) is int and width in (1, n_outputs) and n_outputs > 0, "it has no outputs")
+    is_one = model.link in ("logit", "half-logit") or model.combination == "median"
+    is_many = model.link in ("softmax", "samme")
+    _require(n_outputs == 1 if is_one else n_outputs > is_many, "its outputs are wrong")
+    _require(len(roots) - 1 == len(model.weights) == model.n_trees > 0, "its trees are miscounted")
+    _require(len(model.values) == len(nodes) * width, "its values are miscounted")
+    _require(len(model.impurities) in (0, len(nodes)), "its impurities are miscounted")
+    _require(len(model.samples) == nodes["n_samples"].sum(), "its samples are miscounted")
+    _require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
+    _require(np.isfinite(model.samples["value"]), "a sample is not finite")
     _require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
     sizes = np.diff(roots)
     _require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
-    _require((model.outputs >= 0) & (model.outputs < n_outputs), "a tree has no output")
+    _require((model.outputs >= 0) & (model.outputs <= n_outputs - width), "a tree has no output")
     _require(
         np.isfinite(model.values).all() and np.isfinite(model.base).all(), "a value is not finite"
     )
@@ -72,7 +81,19 @@ def check_model(model: Model) -> None:
     parents = np.bincount(np.concatenate([roots[:-1], lefts, lefts + 1]), minlength=len(nodes))
     _require(parents == 1, "a node has no parent, or two")
 
-    n_levels = model.schema.level_counts[features]
-    _require(splits["is_category"] == (n_levels >= 0), "a split does not suit its column")
-    starts, needed = splits["threshold"][n_levels >= 0], set_size(n_levels[n_levels >= 0] + 1)
-    _require((starts >= 0) & (starts <= len(model.sets) - needed), "a level set is out of range")
+    _check_levels(model, splits)
+
+
+def _check_levels(model: Model, splits: Any) -> None:
+    n_levels, forms = model.schema.level_counts[splits["feature"]], splits["form"]
+    is_category, sets = n_levels >= 0, model.sets
+    _require(
+        (forms <= LEVEL_LIST) & ((forms != THRESHOLD) == is_category),
+        "a split does not suit its column",
+    )
+    starts, is_list = splits["threshold"][is_category], forms[is_category] == LEVEL_LIST
+    needed = np.where(is_list, 2, set_size(n_levels[is_category] + 1))
+    _require((starts >= 0) & (starts <= len(sets) - needed), "a level set is out of range")
+    lists = starts[is_list]
+    counts = sets[lists] + 256 * sets[lists + 1].astype(np.int64)
+    _require(lists + 2 + 2 * counts <= len(sets), "a level list is out of range")

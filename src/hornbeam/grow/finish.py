@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core.dataset import Bins
 from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, ModelNodes
-from hornbeam.core.routing import set_size_in_kernel
+from hornbeam.core.routing import LEVEL_SET, set_size_in_kernel
 from hornbeam.core.tree import NONE, Tree
 from hornbeam.jit import Bytes, Float64s, Int64s, Struct, clear, copy, kernel
 
@@ -56,7 +56,7 @@ def finish(tree: Tree, bins: Bins, gradient_unit: float, finished: Finished) -> 
         if binning.is_category:
             size = set_size_in_kernel(binning.n_codes)
             copy(tree.sets[split.set_start : split.set_start + size], finished.sets[n_set_bytes:])
-            target.is_category, target.threshold = True, n_set_bytes
+            target.form, target.threshold = LEVEL_SET, n_set_bytes
             n_set_bytes += size
         elif split.cut < binning.n_codes - 1:
             target.threshold = bins.edges[binning.first_edge + split.cut - 1]

@@ -8,7 +8,7 @@ gives the same bits.
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -255,19 +255,61 @@ def count_true(typing: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-@primitive
-def lane_sum(typing: Any, vector: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        add = builder.fadd if _is_float(vector) else builder.add
-        total, lanes = args[0], vector.lanes
-        while lanes > 1:
-            lanes //= 2
-            halves = (list(range(start, start + lanes)) for start in (0, lanes))
-            picks = (ir.VectorType(I32, lanes)(half) for half in halves)
-            total = add(*[builder.shuffle_vector(total, total, pick) for pick in picks])
-        return builder.extract_element(total, I32(0))
+def _pick(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    numbers = list(lanes)
+    return builder.shuffle_vector(first, second, ir.VectorType(I32, len(numbers))(numbers))
 
-    return vector.item(vector), emit
+
+def _add(builder: Any, kind: Any, first: Any, second: Any) -> Any:
+    return (builder.fadd if _is_float(kind) else builder.add)(first, second)
+
+
+def _reduction(symbol: str) -> Callable[..., Any]:
+    def define(typing: Any, vector: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rest, lanes = args[0], vector.lanes
+            while lanes > 1:
+                lanes //= 2
+                pair = [_pick(builder, rest, rest, range(at, at + lanes)) for at in (0, lanes)]
+                if symbol == "+":
+                    rest = _add(builder, vector, *pair)
+                else:
+                    rest = builder.select(_compare(builder, symbol, vector, *pair), *pair)
+            return builder.extract_element(rest, I32(0))
+
+        return vector.item(vector), emit
+
+    return primitive(define)
+
+
+lane_sum, lane_max, lane_min = _reduction("+"), _reduction(">"), _reduction("<")
+
+
+@primitive
+def running_sum(typing: Any, vector: Any) -> Any:
+    """Each lane plus all before it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, lanes, step = args[0], vector.lanes, 1
+        while step < lanes:
+            moved = _pick(builder, sums.type(None), sums, range(lanes - step, 2 * lanes - step))
+            sums, step = _add(builder, vector, sums, moved), step * 2
+        return sums
+
+    return vector(vector), emit
+
+
+@primitive
+def count_ones(typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@primitive
+def bit_length(typing: Any, word: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(I64(64), builder.ctlz(args[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), emit
 
 
 @primitive

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, walk_block
+from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
 from hornbeam.core.features import SOURCE, DenseFeatures, Features
-from hornbeam.core.model import LEAF, Model
+from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array
 from hornbeam.jit.team import run_tasks, team_of
 
 _KEYS_A_BLOCK = 2**16
+_TREES_A_WALK = 16
 # A step is one row in one tree.
 _STEPS_A_THREAD = 50_000
 _STEPS_BETWEEN_INTERRUPTS = 2**24
@@ -22,12 +23,20 @@ _STEPS_BETWEEN_INTERRUPTS = 2**24
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
-        nodes = model.nodes.copy()
-        splits = nodes["feature"] != LEAF
-        used, nodes["feature"][splits] = np.unique(nodes["feature"][splits], return_inverse=True)
-        self.used_features = used.astype(np.int64)
+        is_used = np.zeros(model.schema.n_features + 1, np.uint8)
+        mark_used(model.nodes, is_used)
+        self.used_features = np.flatnonzero(is_used[1:])
         """The features to extract, in this order."""
-        self._trees = Trees(len(used), nodes, model.values, model.sets, model.roots, model.outputs)
+        self._trees = Trees(
+            n_features=len(self.used_features),
+            places=np.cumsum(is_used[1:], dtype=np.int64) - 1,
+            width=model.width,
+            nodes=model.nodes,
+            values=model.weighted_values(),
+            sets=model.sets,
+            roots=model.roots,
+            outputs=model.outputs,
+        )
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs."""
@@ -37,20 +46,37 @@ class Predictor:
         self, features: Features, offset: Array | None, step: int, n_jobs: int | None
     ) -> Iterator[Array]:
         """The raw predictions after every `step` trees."""
-        raw, rows = np.tile(self.model.base, (features.n_rows, 1)), _as_rows(features)
+        model = self.model
+        if model.combination == "median":
+            chosen = model.values[self.leaves(features, n_jobs) + model.roots[:-1]]
+            for stop in range(step, model.n_trees + 1, step):
+                yield weighted_median(chosen[:, :stop], model.weights[:stop])[:, None]
+            return
+        raw, rows = np.tile(model.base, (features.n_rows, 1)), _as_rows(features)
         if offset is not None:
             raw += offset
-        for first in range(0, max(self.model.n_trees, 1), step):
-            trees = range(self.model.n_trees)[first : first + step]
+        for first in range(0, max(model.n_trees, 1), step):
+            trees = range(model.n_trees)[first : first + step]
             self._walk(rows, features.n_rows, trees, raw, np.empty(0, np.int32), n_jobs)
-            yield raw if trees.stop == self.model.n_trees else raw.copy()
+            if model.combination == "mean":
+                yield raw / model.weights[: trees.stop].sum()
+            else:
+                yield raw if trees.stop == model.n_trees else raw.copy()
 
-    def leaves(self, features: Features, n_jobs: int | None) -> Array:
+    def leaves(self, features: Features, n_jobs: int | None, trees: range | None = None) -> Array:
         """Rows × trees, each counted from its tree's root."""
-        trees = range(self.model.n_trees)
+        trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
         self._walk(_as_rows(features), features.n_rows, trees, np.empty(0), leaves, n_jobs)
         return leaves
+
+    def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
+        """Rows × width for each tree in turn: its leaves' own values."""
+        model = self.model
+        for first in range(0, model.n_trees, _TREES_A_WALK):
+            trees = range(model.n_trees)[first : first + _TREES_A_WALK]
+            for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
+                yield model.values.reshape(-1, model.width).take(leaves + model.roots[tree], axis=0)
 
     def _walk(
         self, rows: Rows, n_rows: int, trees: range, raw: Array, leaves: Array, n_jobs: int | None
@@ -86,3 +112,11 @@ def _as_rows(features: Features) -> Rows:
     by_row = features.keys.tocsr()
     bounds, columns = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64)
     return Rows(np.empty(0, SOURCE), bounds, columns, by_row.data, features.absent_keys)
+
+
+def weighted_median(values: Array, weights: Array) -> Array:
+    """Along each row, the lowest value with half of the weight at or below it."""
+    order = np.argsort(values, axis=1)
+    below = np.cumsum(weights[order], axis=1)
+    rows = np.arange(len(values))
+    return np.asarray(values[rows, order[rows, np.argmax(below >= below[:, -1:] / 2, axis=1)]])

@@ -7,13 +7,13 @@ import numpy as np
 from hornbeam.backends.cpu.partition import (
     RowSet,
     find_sides,
-    first_at_least,
     gather_root,
     partition_rows,
     range_of,
     rows_of,
 )
 from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.backends.cpu.sparse import first_at_least
 from hornbeam.core.tree import NONE, Tree
 from hornbeam.jit import Float64s, Struct, UInt32s, inline, kernel, stack
 from hornbeam.jit.simd import convert

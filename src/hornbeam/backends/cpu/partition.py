@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of, deal, is_sampled
+from hornbeam.backends.cpu.sparse import read_sparse
 from hornbeam.core.dataset import BYTES, WORDS, Codes
 from hornbeam.core.routing import code_goes_left, in_set
 from hornbeam.core.tree import NONE, Split, Tree
@@ -86,20 +87,6 @@ def gather_root(row_set: RowSet, key: int, shard: int) -> None:
     root.stop = filled
 
 
-@kernel
-def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
-    """Where ascending `values` reach `wanted`, in time logarithmic in the distance from `start`."""
-    step = 1
-    while start + step <= len(values) and values[start + step - 1] < wanted:
-        start += step
-        step *= 2
-    while step > 1:
-        step >>= 1
-        if start + step <= len(values) and values[start + step - 1] < wanted:
-            start += step
-    return start
-
-
 @inline
 def _look_up_sides(
     column: Any, step: int, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes
@@ -149,19 +136,10 @@ def find_sides(
     elif column.store == WORDS:
         _look_up_sides(codes.words[column.start :], 1, split, tree.sets, rows, sides)
     else:
-        found, positions = stack(np.uint16, BLOCK), stack(np.uint32, BLOCK)
+        found, positions = stack(np.uint32, BLOCK), stack(np.uint32, BLOCK)
+        read_sparse(codes, split.feature, rows, positions, found)
         for position in range(len(rows)):
-            found[position], positions[position] = column.absent_code, position
-        present = codes.sparse_rows[column.start : column.stop]
-        entry = position = 0
-        while position < len(rows):
-            entry = first_at_least(present, entry, rows[position])
-            if entry == len(present):
-                break
-            position = first_at_least(rows, position, present[entry])
-            if position < len(rows) and rows[position] == present[entry]:
-                found[position] = codes.sparse_codes[column.start + entry]
-                position += 1
+            positions[position] = position
         _look_up_sides(found, 1, split, tree.sets, positions, sides)
 
 

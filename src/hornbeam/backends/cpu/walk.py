@@ -13,9 +13,11 @@ MAX_BLOCK = 256
 
 
 class Trees(Struct):
-    """A model's arrays, its features renumbered to count only those that it uses."""
-
     n_features: int
+    """How many the trees use."""
+    places: Int64s
+    """Each feature's place among those."""
+    width: int
     nodes: ModelNodes
     values: Float64s
     sets: Bytes
@@ -75,7 +77,10 @@ def walk_block(walk: Walk, block: int, member: int) -> None:
     _read_block(walk.rows, start, count, keys)
     places, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
     for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
-        nodes, values = trees.nodes[trees.roots[tree] :], trees.values[trees.roots[tree] :]
+        nodes, values = (
+            trees.nodes[trees.roots[tree] :],
+            trees.values[trees.roots[tree] * trees.width :],
+        )
         for row in range(count):
             places[row], moving[row] = 0, row
         n_moving = count if nodes[0].feature != LEAF else 0
@@ -88,13 +93,23 @@ def walk_block(walk: Walk, block: int, member: int) -> None:
                 child = (
                     node.left
                     + 1
-                    - key_goes_left(keys[node.feature * count + row], node, trees.sets)
+                    - key_goes_left(
+                        keys[trees.places[node.feature] * count + row], node, trees.sets
+                    )
                 )
                 places[row], moving[n_moving] = child, row
                 n_moving += nodes[child].feature != LEAF
         if len(walk.raw):
             raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] :]
             for row in range(count):
-                raw[row * walk.n_outputs] += values[places[row]]
+                for output in range(trees.width):
+                    raw[row * walk.n_outputs + output] += values[places[row] * trees.width + output]
         for row in range(count if len(walk.leaves) else 0):
             walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = places[row]
+
+
+@kernel
+def mark_used(nodes: ModelNodes, is_used: Bytes) -> None:
+    """`is_used` has a first entry for leaves, and then one for each feature."""
+    for number in range(len(nodes)):
+        is_used[nodes[number].feature - LEAF] = True

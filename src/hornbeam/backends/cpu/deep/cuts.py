@@ -1,0 +1,184 @@
+"""Find the best cut of the codes on the bench.
+
+Each cut is tried with the missing rows on either side. Ties go to the feature tried first, then to
+missing-right, then to the lowest cut.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.backends.cpu.deep.problem import (
+    ABSOLUTE,
+    LANES,
+    MOST_BUCKETS,
+    WIDE,
+    Bench,
+    Candidate,
+    Planes,
+)
+from hornbeam.backends.cpu.deep.ranks import rank_codes
+from hornbeam.backends.cpu.deep.sweep import BUCKETS, COMPARED, SINGLE
+from hornbeam.core.dataset import highest_key, lowest_key
+from hornbeam.core.keys import float_of_key, key_of_float
+from hornbeam.core.random import RESOLUTION, draw
+from hornbeam.jit import Int64s, UInt32s, call, inline, kernel, stack
+from hornbeam.jit.simd import (
+    bit_length,
+    convert,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+
+FEW = 2 * WIDE
+"""Up to this many entries, comparing all with all is quicker than buckets."""
+ALL_PRESENT = 2**31
+"""The cut that parts missing values from all others."""
+TIE = 1e-13
+"""Scores this close, as a share of their size, differ only by rounding."""
+
+
+@inline
+def beats(score: float, other: float, weight: float) -> bool:
+    return score - TIE * (abs(score) + weight) > other
+
+
+@kernel
+def improves(bench: Bench, cuts: UInt32s, n_cuts: int, best: Candidate) -> int:
+    """After a sweep: if it beats `best`, take its score and return its lowest best cut, else -1.
+
+    With no `cuts`, a candidate's cut is its number.
+    """
+    top = bench.scores[(n_cuts + LANES - 1) & -LANES]
+    if not beats(top, best.score, bench.focus.node.weight):
+        return -1
+    best.score, lowest = top, splat(2**32, np.int64, LANES)
+    nearly = top - TIE * (abs(top) + bench.focus.node.weight)
+    for at in range(0, n_cuts, LANES):
+        own = convert(load(cuts, at, LANES), np.int64) if len(cuts) else lane_numbers(LANES) + at
+        lowest = where(load(bench.scores, at, LANES) >= nearly, minimum(lowest, own), lowest)
+    return lane_min(lowest)
+
+
+@inline
+def _extent(codes: UInt32s, n_entries: int) -> tuple[int, int, bool]:
+    """The lowest and highest codes but 0, and whether 0 occurs."""
+    lowest = least = splat(2**32 - 1, np.uint32, WIDE)
+    highest = splat(0, np.uint32, WIDE)
+    for at in range(0, n_entries, WIDE):
+        some = load(codes, at, WIDE)
+        lowest, least, highest = (
+            minimum(lowest, some - 1),
+            minimum(least, some),
+            maximum(highest, some),
+        )
+    return (
+        convert(lane_min(lowest), np.int64) + 1,
+        convert(lane_max(highest), np.int64),
+        lane_min(least) == 0,
+    )
+
+
+@kernel
+def _draw_cut(
+    bench: Bench, feature: int, n_entries: int, low: int, high: int, drawn: Int64s
+) -> int:
+    """Cut at a value drawn evenly from the lowest to the highest, which is written to `drawn`."""
+    problem, bins = bench.focus.problem, bench.focus.problem.bins
+    share = draw(bench.focus.node.key, -1 - feature) / RESOLUTION
+    if bins.features[feature].is_category:
+        return low + convert(share * (high - low), np.int64)
+    first, last = lowest_key(bins, feature, low), highest_key(bins, feature, high)
+    if problem.holds_floats[feature]:
+        key = key_of_float(float_of_key(first) * (1 - share) + float_of_key(last) * share)
+    else:
+        key = first + 2 * convert(((last >> 1) - (first >> 1)) * share, np.int64)
+    drawn[0], cut = key, low
+    if n_entries <= WIDE:  # These loads overlap, and those of a search cannot.
+        for entry in range(n_entries):
+            code = max(bench.codes[entry], low)
+            cut = max(
+                cut, where((highest_key(bins, feature, code) <= key) & (code < high), code, low)
+            )
+        return cut
+    size = high - low - 1
+    while size > 0:
+        half = size >> 1
+        cut += (size - half) * (highest_key(bins, feature, cut + half + 1) <= key)
+        size = half
+    return cut
+
+
+@kernel
+def search_cuts(
+    bench: Bench,
+    planes: Planes,
+    values: Int64s,
+    n_entries: int,
+    feature: int,
+    ordering: int,
+    best: Candidate,
+) -> None:
+    focus, rules, codes, local = bench.focus, bench.focus.rules, bench.codes, bench.local
+    sign, n_buckets = focus.problem.signs[feature], focus.node.n_buckets
+    store(codes, n_entries, splat(codes[0], np.uint32, WIDE))
+    may_compare = n_entries <= FEW and rules.criterion != ABSOLUTE
+    is_plain = n_buckets == 0 and not rules.cuts_at_random
+    if may_compare and is_plain and not focus.problem.bins.features[feature].has_gaps:
+        call(rules.sweep, (bench, planes, values, codes, codes, n_entries, COMPARED, sign))
+        cut = improves(bench, codes, n_entries, best)
+        if cut >= 0:
+            best.feature, best.cut, best.missing_left, best.ordering = feature, cut, 0, ordering
+        return
+
+    low, high, has_gaps = _extent(codes, n_entries)
+    if high == 0 or (low == high and not has_gaps):
+        return
+    numbers, drawn, random_cut, shift = stack(np.uint32, WIDE), stack(np.int64, 1), 0, 0
+    store(numbers, 0, convert(lane_numbers(WIDE), np.uint32))
+    if rules.cuts_at_random:
+        random_cut = _draw_cut(bench, feature, n_entries, low, high, drawn)
+    elif n_buckets:
+        shift = max(bit_length(high - low) - bit_length(n_buckets - 1), 0)
+    # Local codes count from 1, and leave room at both ends for the missing rows.
+    top = 2 if random_cut else ((high - low) >> shift) + 1
+    for missing_left in range(1 + has_gaps):
+        missing = 0 if missing_left else top + 1
+        for at in range(0, n_entries, WIDE):
+            some = load(codes, at, WIDE)
+            moved = convert(some > random_cut, np.uint32) if random_cut else (some - low) >> shift
+            store(local, at, where(some == 0, missing, moved + 1))
+        way, swept, cuts, n_cuts, is_ranked = BUCKETS, local, numbers[:0], top + 2, False
+        if rules.criterion != ABSOLUTE and random_cut:
+            way, cuts, n_cuts = SINGLE, numbers[1:], 1
+        elif rules.criterion != ABSOLUTE and top < WIDE:
+            way, cuts, n_cuts = COMPARED, numbers, top + 1
+        elif may_compare:
+            way, cuts, n_cuts = COMPARED, local, n_entries
+        elif top > max(2 * n_entries, MOST_BUCKETS if n_buckets else 0):
+            swept, is_ranked = bench.spare, True
+            n_cuts = rank_codes(local[:n_entries], top + 1, bench.words, swept)
+        call(rules.sweep, (bench, planes, values, swept, cuts, n_cuts, way, sign))
+        cut = improves(bench, cuts, n_cuts, best)
+        if cut < 0:
+            continue
+        if is_ranked:
+            rank, cut = cut, 0
+            for entry in range(n_entries):
+                cut = max(cut, where(swept[entry] <= rank, local[entry], 0))
+        cut = (
+            random_cut
+            if random_cut and cut == 1
+            else ALL_PRESENT
+            if cut >= top
+            else (cut << shift) + low - 1
+        )
+        best.feature, best.cut, best.missing_left = feature, cut, missing_left
+        best.ordering, best.drawn = ordering, drawn[0]

@@ -1,0 +1,197 @@
+"""Bring a node into focus: its value, its impurity and its planes.
+
+Whole weights are used as they are, so a weight of 2 gives the sums of a repeated row. Other weights,
+and all targets, are made whole afresh in each node, so that precision follows the node's own rows.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hornbeam.backends.cpu.deep.entries import rows_in_focus
+from hornbeam.backends.cpu.deep.problem import (
+    ABSOLUTE,
+    COUNTS,
+    ENDS_OUTPUT,
+    ENTROPY,
+    POISSON,
+    VALUES,
+    WEIGHTS,
+    Bench,
+    Focus,
+)
+from hornbeam.backends.cpu.deep.ranks import rank_codes
+from hornbeam.jit import Float64s, Int64s, call, clear, inline, kernel
+from hornbeam.jit.simd import nearest_whole, reinterpret
+
+_ROOM = 2.0**49
+
+
+@inline
+def _scale_for(total: float) -> float:
+    """The largest power of two that keeps `total` within the room."""
+    return reinterpret(reinterpret(_ROOM / total, np.int64) & -(1 << 52), np.float64)
+
+
+@inline
+def _add_plane(
+    focus: Focus, first_code: int, first_value: int, size: int, total: int, role: int
+) -> None:
+    plane = focus.planes[focus.node.n_planes]
+    plane.first_code, plane.first_value, plane.size = first_code, first_value, size
+    plane.total, plane.role = total, role
+    focus.node.n_planes += 1
+
+
+@inline
+def _weigh(focus: Focus, weights: Float64s, are_whole: bool) -> Int64s:
+    """Start the planes, and return the rows' weights as whole numbers."""
+    rows, node, total, scale = rows_in_focus(focus), focus.node, 0, 1.0
+    own = focus.values[: len(rows)]
+    if not are_whole:
+        rough = 0.0
+        for position in range(len(rows)):
+            rough += weights[rows[position]]
+        scale = _scale_for(max(rough, 1e-280))
+    for position in range(len(rows)):
+        own[position] = whole = np.int64(max(nearest_whole(weights[rows[position]] * scale), 1.0))
+        total += whole
+    node.weight, node.per_weight, node.n_planes, node.unsplit_score = total, 1 / scale, 0, 0.0
+    if focus.rules.min_leaf_rows > 1:
+        for position in range(len(rows)):
+            focus.values[len(rows) + position] = 1
+        _add_plane(focus, 0, len(rows), len(rows), len(rows), COUNTS)
+    return own
+
+
+@kernel
+def describe_classes(bench: Bench, weights: Float64s, are_whole: bool, result: Float64s) -> None:
+    """`result` receives each class's share, and then the impurity."""
+    focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
+    rows, own = rows_in_focus(focus), _weigh(focus, weights, are_whole)
+    clear(result)
+    n_present = 0
+    if problem.n_outputs == 1:
+        stop = 0
+        while stop < len(rows):
+            start, label, total = stop, problem.labels[rows[stop]], 0
+            end = problem.class_ends[label]
+            while stop < len(rows) and rows[stop] < end:
+                total += own[stop]
+                stop += 1
+            result[label], n_present = total / node.weight, n_present + 1
+            _add_plane(focus, start, start, stop - start, total, WEIGHTS | VALUES)
+        focus.planes[node.n_planes - 1].role |= ENDS_OUTPUT
+        node.n_orderings = n_present if n_present > 2 else 1
+    else:
+        _add_plane(focus, 0, 0, len(rows), np.int64(node.weight), WEIGHTS)
+        for output in range(problem.n_outputs):
+            labels = problem.labels[output * problem.codes.n_rows :]
+            for label in range(
+                problem.output_ends[output - 1] if output else 0, problem.output_ends[output]
+            ):
+                first, total = (n_present + 2) * len(rows), 0
+                for position in range(len(rows)):
+                    focus.values[first + position] = own[position] * (
+                        labels[rows[position]] == label
+                    )
+                    total += focus.values[first + position]
+                if total:
+                    result[label], n_present = total / node.weight, n_present + 1
+                    _add_plane(focus, 0, first, len(rows), total, VALUES)
+            focus.planes[node.n_planes - 1].role |= ENDS_OUTPUT
+        node.n_orderings = n_present
+    if n_present > problem.n_outputs:
+        call(focus.rules.score_unsplit, (focus,))
+        is_entropy = focus.rules.criterion == ENTROPY
+        per_output = 1 / (problem.n_outputs * (math.log(2) if is_entropy else 1.0))
+        node.per_score = node.per_weight * per_output
+        impurity = (0.0 if is_entropy else 1.0) - node.unsplit_score * per_output / node.weight
+        result[problem.width] = max(impurity, 1e-300)
+
+
+@kernel
+def _find_median(bench: Bench, output: int, own: Int64s) -> float:
+    """Also ranks the node's rows by this output."""
+    focus, problem, rows = bench.focus, bench.focus.problem, rows_in_focus(bench.focus)
+    ranks, first, order = (
+        focus.ranks[output * len(rows) :],
+        output * problem.codes.n_rows,
+        bench.spare,
+    )
+    for position in range(len(rows)):
+        bench.codes[position] = problem.target_ranks[first + rows[position]]
+    rank_codes(bench.codes[: len(rows)], problem.codes.n_rows, bench.words, ranks)
+    for position in range(len(rows)):
+        order[ranks[position]] = position
+    rank, below = 0, own[order[0]]
+    while 2 * below < focus.node.weight:
+        rank += 1
+        below += own[order[rank]]
+    upper = rank + (2 * below == focus.node.weight)
+    low, high = (
+        problem.targets[first + rows[order[rank]]],
+        problem.targets[first + rows[order[upper]]],
+    )
+    return low + (high - low) / 2
+
+
+@kernel
+def describe_amounts(bench: Bench, weights: Float64s, are_whole: bool, result: Float64s) -> None:
+    """`result` receives each output's prediction, and then the impurity."""
+    focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
+    rows, criterion = rows_in_focus(focus), focus.rules.criterion
+    own, reach, error = _weigh(focus, weights, are_whole), 0.0, 0.0
+    for output in range(problem.n_outputs):
+        targets = problem.targets[output * problem.codes.n_rows :]
+        first, spread, farthest = targets[rows[0]], 0.0, 0.0
+        for position in range(len(rows)):
+            spread += (targets[rows[position]] - first) * own[position]
+            farthest = max(farthest, abs(targets[rows[position]] - first))
+        result[output] = first + spread / node.weight
+        if criterion == ABSOLUTE:
+            result[output] = _find_median(bench, output, own)
+        # Every target is within this of the centre, which for Poisson's criterion is 0.
+        reach = max(reach, farthest + first * (criterion == POISSON and farthest > 0))
+    result[problem.width] = 0.0
+    if reach == 0:
+        return
+    if criterion == POISSON:
+        for output in range(problem.n_outputs):
+            reach = max(reach, result[output])
+    finer = _scale_for(2 * node.weight) if are_whole else 0.5
+    per_target, node.n_orderings = finer / reach, problem.n_outputs
+    _add_plane(focus, 0, 0, len(rows), np.int64(node.weight), WEIGHTS)
+    for output in range(problem.n_outputs):
+        targets, mean = problem.targets[output * problem.codes.n_rows :], result[output]
+        # A target itself, unlike the mean, is the same to the last bit for weights and repeats.
+        centre = 0.0 if criterion == POISSON else targets[rows[0]]
+        values, total = focus.values[(output + 2) * len(rows) :], 0
+        for position in range(len(rows)):
+            target = targets[rows[position]]
+            level = (target - centre) * per_target
+            level = nearest_whole(level) if are_whole else level
+            values[position] = np.int64(nearest_whole(level * own[position]))
+            total += values[position]
+            if criterion == ABSOLUTE:
+                focus.levels[output * len(rows) + focus.ranks[output * len(rows) + position]] = (
+                    level
+                )
+                error += abs(target - mean) * own[position]
+            elif criterion == POISSON:
+                error += target * math.log(target / mean) * own[position] if target else 0.0
+            else:
+                error += (target - mean) * (target - mean) * (own[position] / node.weight)
+        _add_plane(focus, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
+    is_squared = criterion != ABSOLUTE and criterion != POISSON
+    result[problem.width] = max(
+        error / problem.n_outputs / (1.0 if is_squared else node.weight), 1e-300
+    )
+    node.per_score = (
+        node.per_weight / problem.n_outputs / per_target / (per_target if is_squared else 1.0)
+    )
+    if criterion == ABSOLUTE:
+        node.unsplit_score = -error * per_target
+    call(focus.rules.score_unsplit, (focus,))

@@ -1,0 +1,213 @@
+"""What deep trees are grown on, and a thread's room for searching it.
+
+The rows are sorted by their first target. Every node keeps them in order, so its classes lie in
+runs, and its sparse columns can be merged with it.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from hornbeam.backends.cpu.shards import BLOCK, block_count
+from hornbeam.core.dataset import BYTES, WORDS, Bins, Codes
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    Task,
+    UInt16s,
+    UInt32s,
+    aligned_empty,
+    kernel,
+    record,
+)
+from hornbeam.jit.team import Team, run_tasks
+
+LANES, WIDE = 8, 16
+ROOM_AFTER = 2 * WIDE
+"""Vectors may read and write this far past the last entry."""
+MOST_BUCKETS = 512
+GINI, ENTROPY, MISCLASSIFICATION, SQUARED, POISSON, ABSOLUTE = range(6)
+COUNTS, WEIGHTS, VALUES, ENDS_OUTPUT = 1, 2, 4, 8
+"""A plane's roles. Counts come first, and an output's weights no later than its values."""
+
+PLANE = record(
+    first_code=np.int64, first_value=np.int64, size=np.int64, total=np.int64, role=np.int64
+)
+Planes: TypeAlias = Annotated[Array, PLANE]
+FOCUS = record(
+    start=np.int64,
+    n_rows=np.int64,
+    key=np.int64,
+    n_planes=np.int64,
+    n_orderings=np.int64,  # How many planes a category's levels may be ordered by.
+    weight=np.float64,  # This and the next two are in the planes' units.
+    min_weight=np.float64,
+    unsplit_score=np.float64,
+    per_weight=np.float64,  # Multiplies a weight in the planes to give the user's.
+    per_score=np.float64,  # The same for a score, to give weight times impurity.
+    noise=np.float64,  # The score that one more group of rows would gain by chance.
+    n_buckets=np.int64,  # 0 if every code is a candidate.
+)
+CANDIDATE = record(
+    score=np.float64,
+    handicap=np.float64,  # For a category, what was taken off the score.
+    feature=np.int64,
+    cut=np.int64,
+    missing_left=np.int64,
+    ordering=np.int64,  # For a category: a plane, or one of the two below.
+    drawn=np.int64,  # The key of a random threshold.
+)
+Candidate: TypeAlias = Annotated[Any, CANDIDATE]
+AT_RANDOM, BY_SUBSET = -1, -2
+
+
+class Problem(Struct):
+    codes: Codes
+    bins: Bins
+    holds_floats: Bytes
+    panel: UInt16s
+    """Rows × features, for nodes whose rows lie far apart. May be empty."""
+    n_outputs: int
+    width: int
+    labels: Int32s
+    """Outputs × rows: a class's place among a node's values. Empty for amounts."""
+    class_ends: Int64s
+    """For the first output, the row after each class's last."""
+    output_ends: Int64s
+    targets: Float64s
+    target_ranks: UInt32s
+    """Outputs × rows, with no ties; only for the absolute error."""
+    signs: Float64s
+
+
+class Rules(Struct):
+    criterion: int
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_share: float
+    min_gain_share: float
+    max_depth: int
+    max_leaves: int
+    n_drawn: int
+    repeats: float
+    """How many times a row that is in the sample counts, on average, through redrawing."""
+    is_exact: bool
+    cuts_at_random: bool
+    describe: Task
+    sweep: Task
+    score_unsplit: Task
+    sum_deviations: Task
+    search_levels: Task
+    settle_levels: Task
+
+
+class Focus(Struct):
+    """The node being searched."""
+
+    problem: Problem
+    rules: Rules
+    node: Annotated[Any, FOCUS]
+    rows: UInt32s
+    """Twice the tree's rows: a node's are in one half, and its children's in the other."""
+    planes: Planes
+    values: Int64s
+    ranks: UInt32s
+    """For the absolute error: each output's order of the node's rows, and their targets in it."""
+    levels: Float64s
+
+
+class Bench(Struct):
+    """One thread's room."""
+
+    focus: Focus
+    codes: UInt32s
+    local: UInt32s
+    spare: UInt32s
+    level_codes: UInt32s
+    planes: Planes
+    values: Int64s
+    words: Int64s
+    left: Int64s
+    counts: Float64s
+    weights: Float64s
+    folded_left: Float64s
+    folded_right: Float64s
+    scores: Float64s
+    tree_of_sums: Int64s
+
+
+def new_focus(problem: Problem, rules: Rules) -> Focus:
+    n_rows, n_planes = problem.codes.n_rows, problem.width + problem.n_outputs + 2
+    in_runs = len(problem.labels) > 0 and problem.n_outputs == 1
+    n_ranks = problem.target_ranks.size
+    return Focus(
+        problem=problem,
+        rules=rules,
+        node=np.zeros(1, FOCUS),
+        rows=np.empty(2 * n_rows, np.uint32),
+        planes=np.zeros(n_planes, PLANE),
+        values=np.empty(n_rows * (2 if in_runs else n_planes) + ROOM_AFTER, np.int64),
+        ranks=np.empty(n_ranks + ROOM_AFTER, np.uint32),
+        levels=np.empty(n_ranks),
+    )
+
+
+def new_bench(focus: Focus) -> Bench:
+    """Pages that are never touched cost nothing, so each array has room for the worst case."""
+    codes = focus.problem.codes
+    n_entries = (
+        len(focus.values) + len(focus.planes) if len(codes.sparse_rows) else codes.n_rows
+    ) + ROOM_AFTER
+    n_candidates = 3 * n_entries + MOST_BUCKETS + ROOM_AFTER
+
+    def room(size: int, dtype: Any, count: int) -> list[Array]:
+        return [aligned_empty(size, dtype) for _ in range(count)]
+
+    counts, weights, folded_left, folded_right, scores = room(n_candidates, np.float64, 5)
+    found, local, spare, level_codes = room(n_entries, np.uint32, 4)
+    return Bench(
+        focus=focus,
+        codes=found,
+        local=local,
+        spare=spare,
+        level_codes=level_codes,
+        planes=focus.planes.copy(),
+        values=np.empty(n_entries, np.int64),
+        words=np.empty(8 * n_entries, np.int64),
+        left=aligned_empty(n_candidates, np.int64),
+        counts=counts,
+        weights=weights,
+        folded_left=folded_left,
+        folded_right=folded_right,
+        scores=scores,
+        tree_of_sums=np.empty(2 * n_entries, np.int64),
+    )
+
+
+class _Copy(Struct):
+    codes: Codes
+    panel: UInt16s
+
+
+def make_panel(team: Team, codes: Codes) -> Array:
+    if np.any(codes.columns["store"] > WORDS) or codes.bytes.nbytes + codes.words.nbytes < 2**20:
+        return np.empty(0, np.uint16)
+    job = _Copy(codes, aligned_empty(codes.n_rows * len(codes.columns), np.uint16))
+    run_tasks(team, _copy_block, job, block_count(codes.n_rows))
+    return job.panel
+
+
+@kernel
+def _copy_block(job: _Copy, block: int, member: int) -> None:
+    codes, n_features = job.codes, len(job.codes.columns)
+    for feature in range(n_features):
+        column, target = codes.columns[feature], job.panel[feature:]
+        for row in range(block * BLOCK, min((block + 1) * BLOCK, codes.n_rows)):
+            at = column.start + row
+            target[row * n_features] = codes.bytes[at] if column.store == BYTES else codes.words[at]

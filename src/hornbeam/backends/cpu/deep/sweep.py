@@ -1,0 +1,171 @@
+"""Score every candidate, eight at a time, under each criterion.
+
+The sums on the left come in one of four ways. A few candidates are each *compared* with every
+entry, which needs no order. Many are *buckets*, filled and then added up. A random cut is a
+*single* one. For a category, the candidates may be all *subsets* of the levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.deep import problem
+from hornbeam.backends.cpu.deep.problem import (
+    COUNTS,
+    ENDS_OUTPUT,
+    LANES,
+    VALUES,
+    WEIGHTS,
+    WIDE,
+    Bench,
+    Focus,
+    Planes,
+)
+from hornbeam.core import impurities
+from hornbeam.core.elementary import exact_float
+from hornbeam.jit import Int64s, UInt32s, call, clear, inline, stack, variant
+from hornbeam.jit.simd import (
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    running_sum,
+    splat,
+    store,
+    where,
+)
+
+COMPARED, BUCKETS, SINGLE, SUBSETS = range(4)
+
+
+@inline
+def _add_left(
+    way: int, codes: UInt32s, values: Int64s, cuts: UInt32s, n_cuts: int, left: Int64s
+) -> None:
+    if way == COMPARED:
+        for first in range(0, n_cuts, WIDE):
+            bounds, sums = load(cuts, first, WIDE), splat(0, np.int64, WIDE)
+            for entry in range(len(values)):
+                sums = where(bounds >= codes[entry], sums + values[entry], sums)
+            store(left, first, sums)
+    elif way == BUCKETS:
+        for first in range(0, n_cuts, WIDE):
+            store(left, first, splat(0, np.int64, WIDE))
+        for entry in range(len(values)):
+            left[codes[entry]] += values[entry]
+    elif way == SINGLE:
+        total, cut = 0, cuts[0]
+        for entry in range(len(values)):
+            total += where(codes[entry] <= cut, values[entry], 0)
+        store(left, 0, where(lane_numbers(LANES) == 0, splat(total, np.int64, LANES), 0))
+    else:
+        by_level = stack(np.int64, LANES)
+        clear(by_level)
+        for entry in range(len(values)):
+            by_level[codes[entry]] += values[entry]
+        for first in range(0, n_cuts, LANES):
+            for subset in range(first, first + LANES):
+                is_in = (splat(subset, np.int64, LANES) >> lane_numbers(LANES)) & 1 != 0
+                left[subset] = lane_sum(where(is_in, load(by_level, 0, LANES), 0))
+
+
+def _criterion(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> tuple[Any, Any]:
+    by_medians = name == "absolute"
+
+    @variant(name)
+    def sweep(
+        bench: Bench,
+        planes: Planes,
+        values: Int64s,
+        codes: UInt32s,
+        cuts: UInt32s,
+        n_cuts: int,
+        way: int,
+        sign: float,
+    ) -> None:
+        """Fill `bench.scores`, and leave the highest after the last vector of them."""
+        node, rules = bench.focus.node, bench.focus.rules
+        weight, min_weight, min_rows = node.weight, node.min_weight, rules.min_leaf_rows
+        zero, seen = splat(0, np.float64, LANES), 0
+        best = zero - np.inf
+        if by_medians:
+            call(rules.sum_deviations, (bench, codes, n_cuts))
+        for number in range(len(planes)):
+            plane = planes[number]
+            role, total = plane.role, np.float64(plane.total)
+            own = values[plane.first_value : plane.first_value + plane.size]
+            _add_left(way, codes[plane.first_code :], own, cuts, n_cuts, bench.left)
+            is_last, before = number == len(planes) - 1, splat(0, np.int64, LANES)
+            for at in range(0, n_cuts, LANES):
+                sums = load(bench.left, at, LANES)
+                if way == BUCKETS:
+                    within = running_sum(sums)
+                    sums, before = within + before, before + within[LANES - 1]
+                left = exact_float(sums)
+                if role == COUNTS:
+                    store(bench.counts, at, minimum(left, total - left))
+                    continue
+                left_weight = load(bench.weights, at, LANES) if seen & WEIGHTS else zero
+                if role & WEIGHTS:
+                    left_weight += left
+                    store(bench.weights, at, left_weight)
+                if not role & VALUES:
+                    continue
+                right_weight, folded_left, folded_right = weight - left_weight, zero, zero
+                if seen & VALUES or by_medians:
+                    folded_left = load(bench.folded_left, at, LANES)
+                    folded_right = load(bench.folded_right, at, LANES)
+                folded_left = fold(folded_left, left, left_weight)
+                folded_right = fold(folded_right, total - left, right_weight)
+                if not role & ENDS_OUTPUT:
+                    store(bench.folded_left, at, folded_left)
+                    store(bench.folded_right, at, folded_right)
+                    continue
+                scores = score(folded_left, left_weight, folded_right, right_weight)
+                if seen & ENDS_OUTPUT:
+                    scores += load(bench.scores, at, LANES)
+                if is_last:
+                    allowed = minimum(left_weight, right_weight) >= min_weight
+                    if min_rows > 1:
+                        allowed &= load(bench.counts, at, LANES) >= min_rows
+                    if sign != 0:
+                        allowed &= (
+                            (total - left) * left_weight - left * right_weight
+                        ) * sign >= 0.0
+                    scores = where(allowed, scores, -np.inf)
+                    best = maximum(scores, best)
+                store(bench.scores, at, scores)
+            seen = (seen | role) & ~VALUES if role & ENDS_OUTPUT else seen | role
+        bench.scores[(n_cuts + LANES - 1) & -LANES] = lane_max(best)
+
+    @variant(name)
+    def score_unsplit(focus: Focus) -> None:
+        node, zero = focus.node, splat(0, np.float64, LANES)
+        weight, folded, total = zero + node.weight, zero, zero
+        for number in range(node.n_planes):
+            plane = focus.planes[number]
+            if plane.role & VALUES:
+                folded = fold(folded, zero + plane.total, weight)
+            if plane.role & ENDS_OUTPUT:
+                total, folded = total + score(folded, weight, zero, zero + 1.0), zero
+        node.unsplit_score += total[0]
+
+    return sweep, score_unsplit
+
+
+_QUADRATIC = _criterion("quadratic", impurities.fold_squares, impurities.score_quadratic)
+KERNELS_OF = {
+    problem.GINI: _QUADRATIC,
+    problem.SQUARED: _QUADRATIC,
+    problem.ENTROPY: _criterion("entropy", impurities.fold_entropy, impurities.score_entropy),
+    problem.MISCLASSIFICATION: _criterion(
+        "majority", impurities.fold_majority, impurities.score_majority
+    ),
+    problem.POISSON: _criterion("poisson", impurities.fold_poisson, impurities.score_sum),
+    problem.ABSOLUTE: _criterion("absolute", impurities.fold_nothing, impurities.score_sum),
+}

@@ -1,0 +1,143 @@
+"""Why averaging works: B members of variance σ² and correlation ρ leave ρσ² + (1 − ρ)σ²/B.
+
+Both are taken at a fixed input over redrawn training sets, so they are measured by refitting.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from hornbeam.data.table import as_table
+from hornbeam.diagnostics.result import Result
+from hornbeam.estimators.bagged import Bagged
+from hornbeam.estimators.members import take
+from hornbeam.jit import Array
+
+_ROWS_A_SET, _MOST_SETS, _MOST_PROBES = 100, 10, 500
+
+
+@dataclass(frozen=True)
+class VarianceCurve(Result):
+    n_trees: Array
+    predicted: Array
+    observed: Array
+    tree_variance: float
+    """σ²."""
+    correlation: float
+    """ρ."""
+
+
+@dataclass(frozen=True)
+class FeatureTradeoff(Result):
+    max_features: Array
+    tree_variance: Array
+    correlation: Array
+    ensemble_variance: Array
+
+
+def _disjoint_sets(X: Any, y: Any, n_refits: int, seed: int, held: int) -> Iterator[Any]:
+    """Yield probe rows, then groups of training sets. Sets in a group share no row."""
+    rng, n_rows = np.random.default_rng(seed), as_table(X).n_rows
+    order, y = rng.permutation(n_rows), np.asarray(y)
+    yield take(X, order[:held])
+    n_sets = int(np.clip((n_rows - held) // _ROWS_A_SET, 2, min(_MOST_SETS, n_refits)))
+    for _ in range(-(-n_refits // n_sets)):
+        yield [
+            (take(X, rows), y[rows])
+            for rows in np.array_split(rng.permutation(order[held:]), n_sets)
+        ]
+
+
+def _outputs(model: Any, X_test: Any, classes: list[Any] | None) -> Array:
+    """Members × everything that one predicts."""
+    outputs = np.array(list(model.member_outputs(X_test)))
+    if classes is None:
+        return outputs.reshape(len(outputs), -1)
+    shares = np.zeros((*outputs.shape[:2], len(classes)))
+    shares[:, :, [classes.index(label) for label in model.classes_.tolist()]] = outputs
+    return shares[:, :, int(len(classes) == 2) :].reshape(len(outputs), -1)
+
+
+def variance_curve(
+    estimator: Any,
+    X: Any | Callable[[int], Sequence[Any]],
+    y: Any = None,
+    *,
+    X_test: Any = None,
+    n_refits: int = 20,
+    random_state: int = 0,
+) -> VarianceCurve:
+    """σ², ρ, and the variance of the mean of the first B members, predicted and observed.
+
+    `X` is a function from a seed to a fresh `(X, y)`, or a table. A table is dealt into parts that
+    share no row, so the figures are for training sets of a part's size. They are averaged over the
+    rows of `X_test`, by default rows that no fit sees. For a classifier they are of class shares.
+    """
+    if not isinstance(estimator, Bagged):
+        raise ValueError(
+            f"variance_curve takes bagging or a forest, not {type(estimator).__name__}."
+        )
+    if n_refits < 2 or estimator.n_estimators < 2:
+        raise ValueError("variance_curve needs n_refits and n_estimators of at least 2.")
+    if callable(X):
+        probes = X(random_state)[0] if X_test is None else X_test
+        groups = [[X(random_state + 1 + refit)[:2] for refit in range(n_refits)]]
+    else:
+        if y is None or as_table(X).n_rows < 10:
+            raise ValueError("variance_curve needs y, and a table of at least 10 rows.")
+        held = min(as_table(X).n_rows // 5, _MOST_PROBES) if X_test is None else 0
+        probes, *groups = _disjoint_sets(X, y, n_refits, random_state, held)
+        probes = probes if X_test is None else X_test
+    labels = (np.asarray(own).tolist() for group in groups for _, own in group)
+    classes = (
+        list(dict.fromkeys(label for own in labels for label in own))
+        if estimator._is_classifier
+        else None
+    )
+
+    n_trees, within, observed = np.arange(1, estimator.n_estimators + 1), [], []
+    for group in groups:
+        mean = squares = np.zeros(())
+        for count, training in enumerate(group, 1):
+            seed = (random_state * 1_000_003 + len(within)) % 2**31
+            outputs = _outputs(
+                clone(estimator).set_params(random_state=seed).fit(*training), probes, classes
+            )
+            within.append(outputs.var(axis=0, ddof=1).mean())
+            staged = np.cumsum(outputs, axis=0) / n_trees[:, None]
+            step = staged - mean
+            mean = mean + step / count
+            squares = squares + step * (staged - mean)
+        observed.append(squares.mean(axis=1) / (len(group) - 1))
+    curve, own_part = np.mean(observed, axis=0), float(np.mean(within))
+    shared_part = max(float(curve[-1]) - own_part / n_trees[-1], 0.0)
+    variance = shared_part + own_part
+    predicted = shared_part + own_part / n_trees
+    return VarianceCurve(
+        n_trees, predicted, curve, variance, shared_part / variance if variance else 0.0
+    )
+
+
+def max_features_tradeoff(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    max_features: Sequence[Any] | None = None,
+    **options: Any,
+) -> FeatureTradeoff:
+    """`variance_curve` at each `max_features`: fewer lowers ρ and raises σ²."""
+    if max_features is None:
+        n_columns = as_table(X(0)[0] if callable(X) else X).n_columns
+        max_features = np.unique(np.geomspace(1, n_columns, 5).round().astype(int)).tolist()
+    curves = [
+        variance_curve(clone(estimator).set_params(max_features=count), X, y, **options)
+        for count in max_features
+    ]
+    figures = np.array([(own.tree_variance, own.correlation, own.predicted[-1]) for own in curves])
+    return FeatureTradeoff(np.array(max_features), *figures.T)

@@ -1,0 +1,104 @@
+"""AdaBoost: SAMME (Zhu et al. 2009) for classes, and AdaBoost.R2 (Drucker 1997) for amounts.
+
+Weights are kept as logarithms, so that no learning rate can make them overflow.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.jit import Array
+
+_LOWEST_LOG_WEIGHT = -600.0
+_ROUNDING = 1e-12
+
+
+class Round(NamedTuple):
+    learner: Any
+    error: float
+    say: float
+    """The learner's weight in the ensemble."""
+    row_weights: Array
+    """Those that it was fitted to. They sum to 1."""
+
+
+@dataclass(frozen=True)
+class Samme:
+    y: Array
+    n_classes: int
+
+    def losses(self, predicted: Array) -> Array:
+        return np.asarray(predicted != self.y)
+
+    @property
+    def chance(self) -> float:
+        return 1 - 1 / self.n_classes
+
+    def step(self, error: float) -> float:
+        return math.log1p(-error) - math.log(error) + math.log(self.n_classes - 1)
+
+    @property
+    def say_share(self) -> float:
+        """With two classes the textbook halves the step, and moves right and wrong rows apart."""
+        return 0.5 if self.n_classes == 2 else 1.0
+
+
+@dataclass(frozen=True)
+class R2:
+    y: Array
+    loss: str
+    chance = 0.5
+    say_share = 1.0
+
+    def losses(self, predicted: Array) -> Array:
+        errors = np.abs(predicted - self.y)
+        errors /= errors.max() or 1
+        return np.asarray(
+            {"linear": np.asarray, "square": np.square, "exponential": _saturate}[self.loss](errors)
+        )
+
+    def step(self, error: float) -> float:
+        return math.log1p(-error) - math.log(error)
+
+
+def _saturate(errors: Array) -> Array:
+    return np.asarray(-np.expm1(-errors))
+
+
+def adaboost_rounds(
+    rule: Samme | R2,
+    fit_learner: Callable[[int, Array], tuple[Any, Array]],
+    weights: Array,
+    n_rounds: int,
+    learning_rate: float,
+) -> Iterator[Round]:
+    """`fit_learner` takes the round and the rows' weights, and gives a learner and its predictions."""
+    shifts, current = np.zeros(len(weights)), weights
+    for number in range(n_rounds):
+        shares = current / current.sum()
+        learner, predicted = fit_learner(number, current)
+        losses = rule.losses(predicted)
+        error = float((shares * losses).sum())
+        if error <= 0:
+            yield Round(learner, 0.0, rule.say_share, shares)
+            return
+        if error >= rule.chance - _ROUNDING:
+            if number == 0 and isinstance(rule, Samme):
+                raise ValueError(
+                    f"The first learner's weighted error is {error:.3f}, no better than chance, so "
+                    "AdaBoost cannot start. Use a deeper tree, or columns that bear on the target."
+                )
+            if number == 0:
+                yield Round(learner, error, 1.0, shares)
+            return
+        step = learning_rate * rule.step(error)
+        yield Round(learner, error, step * rule.say_share, shares)
+        shifts += step * losses
+        shifts = np.maximum(shifts - shifts.max(), _LOWEST_LOG_WEIGHT)
+        current = weights * np.exp(shifts)
+        current *= weights.sum() / current.sum()

@@ -1,0 +1,314 @@
+"""What bagging and forests share: members fitted to drawn rows, and judged on the others."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from dataclasses import astuple, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from hornbeam.core.model import FittedTree, Model
+from hornbeam.core.random import Purpose, member_key
+from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.forest_quantiles import forest_quantiles
+from hornbeam.ensembles.out_of_bag import staged_out_of_bag
+from hornbeam.ensembles.progress import progress_bar
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.cart_fit import Examples, prepare, read_examples
+from hornbeam.estimators.members import Ensemble
+from hornbeam.estimators.outputs import Classifying, Regressing
+from hornbeam.grow.cart import Cart
+from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE
+
+BAG_CHOICES = p.COMMON | {
+    "n_estimators": (p.whole(1),),
+    "bootstrap": (p.FLAG,),
+    "max_samples": (p.NOTHING, p.whole(1), p.POSITIVE),
+    "oob_score": (p.FLAG, p.FUNCTION),
+    "warm_start": (p.FLAG,),
+}
+_ENTRIES_A_THREAD = 5_000
+
+
+class Bagged(Ensemble):
+    _saved_attributes: ClassVar[tuple[str, ...]] = (
+        *Ensemble._saved_attributes,
+        "_fits",
+        "_out_of_bag",
+    )
+    _fits: list[dict[str, Any]]
+    """For the first fit and each warm start: its members, and what they drew from."""
+    _out_of_bag: dict[str, Any]
+    n_estimators: int
+    bootstrap: bool
+    max_samples: Any
+    oob_score: Any
+    warm_start: bool
+    verbose: Any
+
+    def _check_parameters(self) -> None:
+        raise NotImplementedError
+
+    def _column_bags(self, seed: int, n_columns: int) -> Bags:
+        return Bags(seed, int(Purpose.COLUMNS), n_columns, n_columns, False)
+
+    def _fit_guests(
+        self,
+        template: Any,
+        X: Any,
+        examples: Examples,
+        fit: dict[str, Any],
+        parameters: dict[str, Any],
+    ) -> list[Any]:
+        raise NotImplementedError
+
+    @property
+    def _votes(self) -> bool:
+        return getattr(self, "voting", "soft") == "hard"
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, parameters: dict[str, Any]) -> Self:
+        self._check_parameters()
+        template, is_warm = (
+            self._member_template(),
+            self.warm_start and self.__sklearn_is_fitted__(),
+        )
+        is_own, done = self._is_own(template), len(self) if is_warm else 0
+        if is_warm and (self.n_estimators < done or is_own == self._has_guests):
+            raise ValueError(
+                f"A warm start keeps the {done} members already fitted, so n_estimators must be "
+                "at least that, and the kind of member the same. Or set warm_start=False."
+            )
+        class_weight = getattr(template, "class_weight", None) if is_own else None
+        known = self._classes if is_warm else None
+        examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight, known)
+        if self._votes and len(examples.y) > 1:
+            raise ValueError("voting='hard' takes one output. Use voting='soft'.")
+        fit = self._plan(examples, range(done, self.n_estimators), is_warm)
+        if is_own:
+            if parameters:
+                raise ValueError(
+                    f"Hornbeam's trees take no fit parameter {next(iter(parameters))!r}."
+                )
+            model = self._grow(template, examples, fit, self.model_ if is_warm else None)
+            self._adopt_fitted(model, examples.table, is_warm)
+        else:
+            earlier = self._guests if is_warm else []
+            table = self._guest_table(X) if is_warm else X
+            self._host(
+                earlier + self._fit_guests(template, table, examples, fit, parameters), examples
+            )
+        self._note_targets(examples)
+        self._fits, self._out_of_bag = [*self._fits, fit] if is_warm else [fit], {}
+        if self.oob_score:
+            self._score_out_of_bag(examples.table if is_own else X, examples)
+        return self
+
+    def _plan(self, examples: Examples, members: range, is_warm: bool) -> dict[str, Any]:
+        seed = self._fits[0]["bags"][0] if is_warm else p.resolve_seed(self.random_state)
+        n_rows, n_draws = len(examples.rows), self.max_samples
+        if not isinstance(n_draws, Integral):
+            n_draws = max(int((n_draws or 1) * n_rows), 1)
+        if n_draws > n_rows * (100 if self.bootstrap else 1):
+            limit = "100 times" if self.bootstrap else "with bootstrap=False,"
+            raise ValueError(
+                f"max_samples asks for {n_draws:,} rows; the most is, {limit} the {n_rows:,} of X."
+            )
+        bags = Bags(seed, int(Purpose.BAG), n_rows, int(n_draws), bool(self.bootstrap))
+        if self.oob_score and not bags.leaves_some_out:
+            raise ValueError(
+                "oob_score needs rows that are left out: set bootstrap=True or max_samples."
+            )
+        n_all, n_columns = (
+            examples.table.n_rows,
+            self.n_features_in_ if is_warm else examples.table.n_columns,
+        )
+        return {
+            "members": members,
+            "bags": astuple(bags),
+            "columns": astuple(self._column_bags(seed, n_columns)),
+            "n_rows": n_all,
+            "weightless": np.setdiff1d(np.arange(n_all), examples.rows, assume_unique=True),
+        }
+
+    def _grow(
+        self, template: Any, examples: Examples, fit: dict[str, Any], earlier: Model | None
+    ) -> Model:
+        template._check_parameters()
+        prepared = prepare(template, examples, self.n_jobs, earlier, keeps_samples=True)
+        bags, column_bags, members = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["members"]
+        weights, labels = examples.weights_or_ones[prepared.order], examples.y[:, prepared.order]
+        columns_of = prepared.blank.schema.feature_columns
+        settings = replace(prepared.settings, is_bootstrapped=bags.with_replacement)
+        if column_bags.n_draws != column_bags.n_items:
+            share = column_bags.n_draws / column_bags.n_items
+            settings = replace(
+                settings,
+                n_drawn=p.feature_count(template.max_features, prepared.blank.schema, share),
+            )
+        own = threading.local()
+
+        def grow(member: int) -> FittedTree:
+            if not hasattr(own, "cart"):
+                own.cart = Cart(ALONE, prepared.problem, settings)
+            drawn = weights * bags.counts(member)[prepared.order]
+            if getattr(self, "class_weight", None) == "balanced_subsample":
+                for output in labels:
+                    drawn = (
+                        drawn
+                        * p.class_factors("balanced", np.arange(output.max() + 1), output, drawn)[
+                            output
+                        ]
+                    )
+            features = (
+                np.flatnonzero(column_bags.counts(member)[columns_of])
+                if column_bags.leaves_some_out
+                else None
+            )
+            tree = own.cart.grow(drawn, member_key(bags.seed, Purpose.TREE, member), features)
+            advance(len(members))
+            return tree
+
+        worth = min(
+            len(members), len(members) * len(weights) * settings.n_drawn / _ENTRIES_A_THREAD
+        )
+        with progress_bar(self.verbose, "trees") as advance:
+            trees = map_in_threads(grow, members, thread_count(self.n_jobs, worth))
+        return replace(prepared.blank.extended(trees), votes=self._votes)
+
+    def _each_draw(self) -> Iterator[Array]:
+        """For each member, how many times it drew each row of the table that it was fitted on."""
+        check_is_fitted(self)
+        for fit in self._fits:
+            bags, gaps = Bags(*fit["bags"]), fit["weightless"]
+            for member in fit["members"]:
+                counts = bags.counts(member)
+                yield np.insert(counts, gaps - np.arange(len(gaps)), 0) if len(gaps) else counts
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each member drew."""
+        return [np.repeat(np.arange(len(counts)), counts) for counts in self._each_draw()]
+
+    def out_of_bag_members(self, X: Any) -> Iterator[tuple[Array, Array]]:
+        """Given the training table: each member's outputs, and whether it left each row out."""
+        for outputs, counts in zip(self.member_outputs(X), self._each_draw(), strict=True):
+            if len(counts) != len(outputs):
+                raise ValueError(
+                    f"Out-of-bag estimates need the table that every member was fitted on, which "
+                    f"has {len(counts):,} rows, not {len(outputs):,}."
+                )
+            yield self._as_vote(outputs) if self._votes else outputs, counts == 0
+
+    def _score_out_of_bag(self, X: Any, examples: Examples) -> None:
+        curve, means = [], np.empty(0)
+        for means in staged_out_of_bag(self.out_of_bag_members(X)):
+            own = means if len(means) == len(examples.rows) else means[examples.rows]
+            curve.append(
+                self._score_raw(own, examples.y, examples.weights_or_ones * ~np.isnan(own[:, 0]))
+            )
+        score = curve[-1]
+        if callable(self.oob_score):
+            judged = ~np.isnan(means[examples.rows, 0])
+            truth = self._answer(self._as_raw(examples.y[:, judged]))
+            score = self.oob_score(truth, self._answer(means[examples.rows][judged]))
+        self._out_of_bag = {"means": means, "curve": np.array(curve), "score": float(score)}
+
+    def _score_raw(self, raw: Array, y: Array, weights: Array) -> float:
+        raise NotImplementedError
+
+    def _as_raw(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _estimate(self, name: str) -> Any:
+        if not getattr(self, "_out_of_bag", None):
+            raise AttributeError("Out-of-bag results are kept only by a fit with oob_score=True.")
+        return self._out_of_bag[name]
+
+    @property
+    def oob_score_(self) -> float:
+        """Accuracy or R², over the rows that some member left out."""
+        return float(self._estimate("score"))
+
+    @property
+    def oob_curve_(self) -> Array:
+        """The out-of-bag accuracy or R² of the first member, of the first two, and so on."""
+        return np.asarray(self._estimate("curve"))
+
+    def _staged_raw(self, X: Any) -> Iterator[Array]:
+        if not self._has_guests:
+            yield from super()._staged_raw(X)
+            return
+        total = np.zeros(())
+        for count, outputs in enumerate(self.member_outputs(X), 1):
+            total = total + outputs
+            yield total / count
+
+    def _raw(self, X: Any, offset: Any) -> Array:
+        return (
+            sum(self.member_outputs(X), np.zeros(())) / len(self)
+            if self._has_guests
+            else super()._raw(X, offset)
+        )
+
+    def _parameters_to_save(self) -> dict[str, Any]:
+        return super()._parameters_to_save() | {"oob_score": bool(self.oob_score)}
+
+
+class BaggedClassifying(Classifying, Bagged):
+    @property
+    def oob_decision_function_(self) -> Array:
+        """Rows × classes, or rows × classes × outputs. NaN for a row that every member drew."""
+        parts = self._by_output(self._estimate("means"))
+        most = self._class_counts.max()
+        padded = [np.pad(part, ((0, 0), (0, most - part.shape[1]))) for part in parts]
+        return parts[0] if len(parts) == 1 else np.stack(padded, axis=2)
+
+    def _score_raw(self, raw: Array, y: Array, weights: Array) -> float:
+        is_right = np.all([part.argmax(axis=1) for part in self._by_output(raw)] == y, axis=0)
+        return float((weights * is_right).sum() / weights.sum()) if weights.any() else np.nan
+
+    def _as_raw(self, y: Array) -> Array:
+        pairs = zip(y, self._class_counts, strict=True)
+        return np.hstack([labels[:, None] == np.arange(count) for labels, count in pairs])
+
+    def staged_predict_proba(self, X: Any) -> Iterator[Array]:
+        return map(self._shares, self._staged_raw(X))
+
+
+class BaggedRegressing(Regressing, Bagged):
+    @property
+    def oob_prediction_(self) -> Array:
+        """NaN for a row that every member drew."""
+        return self._answer(self._estimate("means"))
+
+    def _score_raw(self, raw: Array, y: Array, weights: Array) -> float:
+        judged = np.flatnonzero(weights)
+        if len(judged) < 2:
+            return np.nan
+        y, weights = y[:, judged], weights[judged]
+        spread = ((y - np.average(y, axis=1, weights=weights)[:, None]) ** 2 * weights).sum(axis=1)
+        error = ((y - raw[judged].T) ** 2 * weights).sum(axis=1)
+        return float(np.mean(1 - np.divide(error, spread, (error > 0) * 1.0, where=spread > 0)))
+
+    def _as_raw(self, y: Array) -> Array:
+        return y.T
+
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
+        """Rows × quantiles of the target, from the training targets in each row's leaves."""
+        shares = np.atleast_1d(np.asarray(quantiles, np.float64))
+        if shares.ndim != 1 or not np.all((shares >= 0) & (shares <= 1)):
+            raise ValueError(
+                f"quantiles must be shares from 0 to 1, such as [0.1, 0.9]. Got {quantiles!r}."
+            )
+        if self._has_guests:
+            raise ValueError(self._refusal("cannot predict quantiles"))
+        leaves = self._leaves(X)
+        if self.n_outputs_ > 1:
+            raise ValueError("predict_quantiles takes a model of one output.")
+        return forest_quantiles(self.model_, leaves, shares)

@@ -1,0 +1,116 @@
+"""How trees and their averages answer: the same for one tree, a bag and a forest."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.cart_fit import Examples
+from hornbeam.jit import Array
+
+
+class Averaging(TreeEstimator):
+    """An estimator whose raw prediction is class shares or amounts."""
+
+    _is_classifier: ClassVar[bool]
+    _saved_attributes: ClassVar[tuple[str, ...]] = ("_classes", "n_outputs_")
+    _classes: list[Array] | None
+    n_outputs_: int
+
+    def _note_targets(self, examples: Examples) -> None:
+        self._classes, self.n_outputs_ = examples.classes, len(examples.y)
+
+    @property
+    def _class_counts(self) -> Array:
+        """For each output; 1 for an amount."""
+        return np.array(
+            [len(own) for own in self._classes] if self._classes else [1] * self.n_outputs_
+        )
+
+    def _check_restored(self) -> None:
+        model, classes = self.model_, self._classes
+        suits = (classes is not None) == self._is_classifier and self.n_outputs_ <= model.width
+        suits = suits and all(own.ndim == 1 for own in classes or ())
+        counts = self._class_counts if suits else np.empty(0)
+        if not (suits and len(counts) == self.n_outputs_ and counts.sum() == model.n_outputs):
+            raise ValueError("its classes or outputs do not suit its trees")
+        if len(model.impurities) != len(model.nodes) or model.width != model.n_outputs:
+            raise ValueError("its trees are a booster's")
+
+    def _answer(self, raw: Array) -> Array:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        return self._answer(self._raw(X, None))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of a tree's fall in impurity, averaged over the trees."""
+        total = np.zeros(self._fitted_model().schema.n_columns)
+        for member, weight in zip(self.model_.members(), self.model_.weights, strict=True):
+            gains = member.gain_by_column()
+            total += weight * gains / (gains.sum() or 1)
+        return total / (total.sum() or 1)
+
+
+class Classifying(ClassifierMixin, Averaging):
+    _is_classifier = True
+    _criteria: ClassVar = {
+        "criterion": (p.named("gini", "entropy", "log_loss", "misclassification"),)
+    }
+
+    @property
+    def classes_(self) -> Any:
+        """With several outputs, a list that has each one's."""
+        return _one_or_list(self._classes)
+
+    @property
+    def n_classes_(self) -> Any:
+        return _one_or_list(self._class_counts.tolist())
+
+    def _by_output(self, raw: Array) -> list[Array]:
+        return np.split(raw, np.cumsum(self._class_counts)[:-1], axis=1)
+
+    def _answer(self, raw: Array) -> Array:
+        pairs = zip(self._classes or (), self._by_output(raw), strict=True)
+        labels = [classes[shares.argmax(axis=1)] for classes, shares in pairs]
+        if len({own.dtype.kind for own in labels}) > 1:
+            labels = [own.astype(object) for own in labels]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+    def _shares(self, raw: Array) -> Any:
+        return _one_or_list(self._by_output(raw))
+
+    def predict_proba(self, X: Any) -> Any:
+        """Rows × classes, in the order of `classes_`; with several outputs, a list of these."""
+        return self._shares(self._raw(X, None))
+
+    def predict_log_proba(self, X: Any) -> Any:
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+
+
+class Regressing(RegressorMixin, Averaging):
+    _is_classifier = False
+    _criteria: ClassVar = {
+        "criterion": (p.named("squared_error", "friedman_mse", "absolute_error", "poisson"),)
+    }
+
+    def _answer(self, raw: Array) -> Array:
+        return raw[:, 0] if raw.shape[1] == 1 else raw
+
+
+def allow_several_outputs(tags: Any) -> Any:
+    tags.target_tags.multi_output = True
+    if tags.classifier_tags:
+        tags.classifier_tags.multi_label = True
+    return tags
+
+
+def _one_or_list(items: Any) -> Any:
+    return items[0] if len(items) == 1 else items

@@ -1,0 +1,1 @@
+"""What a model does, in terms of the user's columns."""

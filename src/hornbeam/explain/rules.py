@@ -1,0 +1,71 @@
+"""A tree as text. Thresholds are printed in full, so a row goes exactly where the text says."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.keys import HIGHEST, floats_of_keys
+from hornbeam.core.model import LEAF, Model
+from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+from hornbeam.explain.structure import left_levels
+
+
+def feature_name(schema: Schema, feature: int) -> str:
+    column = int(schema.feature_columns[feature])
+    name = f"x[{column}]" if schema.names is None else schema.names[column]
+    name = name if name.isprintable() else repr(name)
+    return (
+        name if feature == column else f"{schema.derived[feature - schema.n_columns][1]} of {name}"
+    )
+
+
+def _threshold_text(schema: Schema, feature: int, key: int) -> str:
+    kind = schema.kinds.get(feature)
+    if isinstance(kind, Integers):
+        return str(key + kind.origin)
+    if isinstance(kind, Instants):
+        instant = np.datetime_as_string(np.datetime64(key, kind.unit), unit="auto")
+        return f"{instant} UTC" if kind.zone else str(instant)
+    number = repr(float(floats_of_keys(np.array(key))))
+    return f"{number} seconds" if isinstance(kind, Durations) else number
+
+
+def conditions(model: Model, node: Any) -> tuple[str, str]:
+    """What is true of the rows that go left, and of those that go right."""
+    schema, feature = model.schema, int(node["feature"])
+    name, kind = feature_name(schema, feature), schema.kinds.get(feature)
+    if isinstance(kind, Categories):
+        # The side that missing values take also has every level unseen here, so name the other.
+        others = np.flatnonzero(left_levels(model, node) != bool(node["missing_left"]))
+        listed = "{" + ", ".join(repr(kind.levels[level]) for level in others) + "}"
+        named, rest = f"{name} in {listed}", f"{name} not in {listed}"
+        return (rest, named) if node["missing_left"] else (named, rest)
+    if node["threshold"] == HIGHEST:
+        return f"{name} is present", f"{name} is missing"
+    threshold = _threshold_text(schema, feature, int(node["threshold"]))
+    sides = [f"{name} <= {threshold}", f"{name} > {threshold}"]
+    sides[0 if node["missing_left"] else 1] += " or missing"
+    return sides[0], sides[1]
+
+
+def write_rules(model: Model, outcome: Callable[[int], str], max_depth: int | None) -> str:
+    """`outcome` describes the prediction of the node with a given number."""
+    lines, waiting = [], [(0, 0, "")]
+    while waiting:
+        number, depth, condition = waiting.pop()
+        node, indent = model.nodes[number], "    " * (depth - 1)
+        if node["feature"] == LEAF or depth == max_depth:
+            n_rows = int(node["n_rows"])
+            note = f"{n_rows:,} row{'s' * (n_rows != 1)}{'' if node['feature'] == LEAF else ', split further'}"
+            lines.append(
+                f"{indent}{f'if {condition}' if depth else 'always'}: {outcome(number)} ({note})"
+            )
+            continue
+        if depth:
+            lines.append(f"{indent}if {condition}:")
+        left, right = conditions(model, node)
+        waiting += [(node["left"] + 1, depth + 1, right), (node["left"], depth + 1, left)]
+    return "\n".join(lines)

@@ -1,0 +1,122 @@
+"""One tree's nodes in full, and the paths to its leaves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from hornbeam.core.keys import HIGHEST, floats_of_keys
+from hornbeam.core.model import LEAF, Model
+from hornbeam.core.routing import LEVEL_SET, THRESHOLD, set_size
+from hornbeam.core.schema import Categories, Integers
+from hornbeam.jit import Array
+
+_UNDEFINED = -2
+
+
+def levels_of(nodes: Array) -> list[Array]:
+    """The numbers of one tree's nodes at each depth."""
+    levels = [np.zeros(1, np.int64)]
+    while len(lefts := nodes["left"][levels[-1]][nodes["feature"][levels[-1]] != LEAF]):
+        levels.append(np.column_stack([lefts, lefts + 1]).ravel().astype(np.int64))
+    return levels
+
+
+def left_levels(model: Model, node: Any) -> Array:
+    """For a split on a category, whether each level goes left."""
+    n_codes, start = model.schema.level_counts[node["feature"]] + 1, node["threshold"]
+    if node["form"] == LEVEL_SET:
+        bits = np.unpackbits(model.sets[start : start + set_size(n_codes)], bitorder="little")
+        return bits[1:n_codes] != 0
+    count = int(model.sets[start : start + 2].view("<u2")[0])
+    listed = model.sets[start + 2 : start + 2 + 2 * count].view("<u2")
+    return np.asarray(np.isin(np.arange(1, n_codes), listed) != bool(node["missing_left"]))
+
+
+@dataclass(frozen=True)
+class TreeView:
+    """A tree in the arrays of scikit-learn's `tree_`. Features past the last column are derived."""
+
+    node_count: int
+    n_leaves: int
+    max_depth: int
+    n_features: int
+    n_outputs: int
+    n_classes: Array
+    children_left: Array
+    children_right: Array
+    feature: Array
+    threshold: Array
+    """NaN in a split on a category. An instant's counts the schema's unit from 1970."""
+    missing_go_to_left: Array
+    value: Array
+    """Nodes × outputs × classes."""
+    impurity: Array
+    n_node_samples: Array
+    weighted_n_node_samples: Array
+
+
+def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
+    nodes, levels = model.nodes, levels_of(model.nodes)
+    is_leaf, cover = nodes["feature"] == LEAF, nodes["cover"]
+    values, impurity = model.values.reshape(len(nodes), -1).copy(), model.impurities.copy()
+    for level in reversed(levels):
+        inner = level[~is_leaf[level]]
+        left, right = nodes["left"][inner], nodes["left"][inner] + 1
+        left_share, right_share = cover[left] / cover[inner], cover[right] / cover[inner]
+        impurity[inner] = left_share * impurity[left] + right_share * impurity[right]
+        impurity[inner] += nodes["gain"][inner] / cover[inner]
+        if not has_inner_values:
+            values[inner] = (
+                left_share[:, None] * values[left] + right_share[:, None] * values[right]
+            )
+    value = np.zeros((len(nodes), len(n_classes), n_classes.max()))
+    for output, part in enumerate(np.split(values, np.cumsum(n_classes)[:-1], axis=1)):
+        value[:, output, : part.shape[1]] = part
+    return TreeView(
+        node_count=len(nodes),
+        n_leaves=int(is_leaf.sum()),
+        max_depth=len(levels) - 1,
+        n_features=model.schema.n_features,
+        n_outputs=len(n_classes),
+        n_classes=n_classes,
+        children_left=np.where(is_leaf, LEAF, nodes["left"]).astype(np.intp),
+        children_right=np.where(is_leaf, LEAF, nodes["left"] + 1).astype(np.intp),
+        feature=np.where(is_leaf, _UNDEFINED, nodes["feature"]).astype(np.intp),
+        threshold=np.where(is_leaf, _UNDEFINED, _thresholds(model)),
+        missing_go_to_left=nodes["missing_left"].copy(),
+        value=value,
+        impurity=impurity,
+        n_node_samples=nodes["n_rows"].astype(np.intp),
+        weighted_n_node_samples=cover.copy(),
+    )
+
+
+def _thresholds(model: Model) -> Array:
+    keys, features = model.nodes["threshold"], model.nodes["feature"]
+    thresholds = np.where(model.nodes["form"] == THRESHOLD, floats_of_keys(keys), np.nan)
+    for column, kind in model.schema.kinds.items():
+        if not model.schema.holds_floats[column] and not isinstance(kind, Categories):
+            own = (features == column) & (keys != HIGHEST)
+            thresholds[own] = keys[own] + float(kind.origin if isinstance(kind, Integers) else 0)
+    return thresholds
+
+
+def decision_paths(model: Model, leaves: Array) -> Any:
+    """Rows × the nodes of all trees, with 1 where a row passes. `leaves` is rows × trees."""
+    nodes, roots = model.nodes, model.roots[:-1]
+    inner = np.flatnonzero(nodes["feature"] != LEAF)
+    lefts = nodes["left"][inner] + np.repeat(roots, np.diff(model.roots))[inner]
+    parents = np.full(len(nodes), -1)
+    parents[lefts] = parents[lefts + 1] = inner
+    rows, places = [np.repeat(np.arange(len(leaves)), len(roots))], [(leaves + roots).ravel()]
+    while len(places[-1]):
+        above = parents[places[-1]]
+        rows.append(rows[-1][above >= 0])
+        places.append(above[above >= 0])
+    entries = np.concatenate(rows), np.concatenate(places)
+    ones = np.ones(len(entries[0]), np.intp)
+    return scipy.sparse.csr_matrix((ones, entries), shape=(len(leaves), len(nodes)))

@@ -1,0 +1,60 @@
+"""Compress an array for the model file.
+
+Items go in blocks, and within a block their first bytes come first, then their second, and so on.
+Most bytes of a node are alike from one node to the next, and Zstandard then removes them.
+"""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import zstandard
+
+from hornbeam.jit import Array
+
+BLOCK_ITEMS = 2**16
+_FREE_BYTES, _HIGHEST_RATIO = 2**28, 5_000
+
+
+def pack(array: Array) -> Array:
+    packed = io.BytesIO()
+    with zstandard.ZstdCompressor(level=1).stream_writer(packed, closefd=False) as writer:
+        for start in range(0, len(array), BLOCK_ITEMS):
+            block = array[start : start + BLOCK_ITEMS].view(np.uint8).reshape(-1, array.itemsize)
+            for plane in np.ascontiguousarray(block[:, _byte_places(array.dtype)].T):
+                writer.write(plane.data)
+                writer.flush(zstandard.FLUSH_BLOCK)  # Each plane gets a code of its own.
+    return np.frombuffer(packed.getbuffer(), np.uint8)
+
+
+def _byte_places(dtype: np.dtype[Any]) -> Array:
+    """An item's bytes, less the padding of a record."""
+    fields = dtype.fields.values() if dtype.fields else [(dtype, 0)]
+    return np.concatenate([field[1] + np.arange(field[0].itemsize) for field in fields])
+
+
+def check_sizes(arrays: Sequence[tuple[Array, np.dtype[Any], int]]) -> None:
+    """Refuse a small file that claims to unpack into more than any model does."""
+    if any(type(length) is not int or length < 0 for _, _, length in arrays):
+        raise ValueError("an array has no length")
+    claimed = sum(dtype.itemsize * length for _, dtype, length in arrays)
+    if claimed > _FREE_BYTES + _HIGHEST_RATIO * sum(packed.nbytes for packed, _, _ in arrays):
+        raise ValueError(f"it claims to unpack into {claimed:,} bytes")
+
+
+def unpack(packed: Array, dtype: np.dtype[Any], length: int) -> Array:
+    array, places = np.zeros(length, dtype), _byte_places(dtype)
+    reader = zstandard.ZstdDecompressor().stream_reader(packed.tobytes())
+    for start in range(0, length, BLOCK_ITEMS):
+        block = array[start : start + BLOCK_ITEMS].view(np.uint8).reshape(-1, dtype.itemsize)
+        try:
+            planes = np.frombuffer(reader.read(len(block) * len(places)), np.uint8)
+        except zstandard.ZstdError as error:
+            raise ValueError(f"an array cannot be unpacked ({error})") from error
+        if len(planes) != len(block) * len(places):
+            raise ValueError("an array is shorter than its header says")
+        block[:, places] = planes.reshape(len(places), -1).T
+    return array

@@ -1,0 +1,54 @@
+"""Keep some of each leaf's targets, from which a forest predicts quantiles."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.core.model import SAMPLE, ModelNodes
+from hornbeam.jit import Array, Float64s, Int32s, Int64s, kernel
+
+MOST_SAMPLES = 64
+
+
+def sample_leaves(
+    nodes: Array, impurities: Array, leaves: Array, targets: Array, weights: Array, phase: float
+) -> Array:
+    """Set each node's `n_samples`, and return the samples. `targets` must ascend.
+
+    A leaf of equal targets needs none. A large leaf keeps evenly spaced quantiles, starting a share
+    `phase` of one space in, so that trees with different phases fill one another's gaps.
+    """
+    nodes["n_samples"] = np.minimum(nodes["n_rows"], MOST_SAMPLES) * (impurities > 0)
+    ends = np.cumsum(nodes["n_samples"], dtype=np.int64)
+    samples, credits = np.zeros(ends[-1], SAMPLE), np.full(len(nodes), phase)
+    _fill(nodes, leaves, targets, weights, credits, ends - nodes["n_samples"], ends, samples)
+    return samples
+
+
+@kernel
+def _fill(
+    nodes: ModelNodes,
+    leaves: Int32s,
+    targets: Float64s,
+    weights: Float64s,
+    credits: Float64s,
+    places: Int64s,
+    ends: Int64s,
+    samples: Annotated[Array, SAMPLE],
+) -> None:
+    for row in range(len(leaves)):
+        leaf, weight, due = leaves[row], weights[row], 1
+        if weight == 0:
+            continue
+        if nodes[leaf].n_rows > MOST_SAMPLES:
+            credits[leaf] += weight / nodes[leaf].cover * MOST_SAMPLES
+            weight, due = nodes[leaf].cover / MOST_SAMPLES, int(credits[leaf])
+            credits[leaf] -= due
+        for place in range(places[leaf], min(places[leaf] + due, ends[leaf])):
+            samples[place].value, samples[place].weight, places[leaf] = (
+                targets[row],
+                weight,
+                place + 1,
+            )
