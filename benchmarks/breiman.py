@@ -68,10 +68,8 @@ def _errors(split: tuple[Any, ...], name: str, threads: int, seed: int) -> list[
         ).fit(X, y)
         for count in (1, int(np.log2(X.shape[1]) + 1))
     ]
-    chosen, codes = (
-        max(forests, key=lambda forest: forest.oob_score_),
-        np.unique(y, return_inverse=True)[1],
-    )
+    chosen = max(forests, key=lambda forest: forest.oob_score_)
+    codes = np.unique(y, return_inverse=True)[1]
     alone = np.mean(
         [
             np.mean(shares.argmax(1)[is_out] != codes[is_out])

@@ -140,10 +140,8 @@ def table(
             ]
             scores.append([_score(model, task, X_test, data.y_test) for model in models])
         shown = (f"{score:.4g}" for score in np.mean(scores, axis=0))
-        peer, share = (
-            "intelex" if is_forest else "scikit-learn",
-            f"{_file_share(*models):.2f}" if is_forest else "",
-        )
+        peer = "intelex" if is_forest else "scikit-learn"
+        share = f"{_file_share(*models):.2f}" if is_forest else ""
         yield [
             contest.name,
             f"{times[0]:.3g}",

@@ -28,14 +28,10 @@ def test_worked_example():
 @pytest.mark.parametrize("member", [None, sklearn.tree.DecisionTreeClassifier(max_depth=1)])
 def test_samme_is_scikit_learns(n_classes, member):
     X, y = numeric_table(600)
-    X, y = (
-        X.astype(np.float32),
-        np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y),
-    )
-    weights, options = (
-        np.random.default_rng(0).uniform(0, 2, 600),
-        {"n_estimators": 25, "learning_rate": 0.7},
-    )
+    X = X.astype(np.float32)
+    y = np.searchsorted(np.quantile(y, np.arange(1, n_classes) / n_classes), y)
+    weights = np.random.default_rng(0).uniform(0, 2, 600)
+    options = {"n_estimators": 25, "learning_rate": 0.7}
     ours = hb.AdaBoostClassifier(member, **options).fit(X, y, weights)
     theirs = sklearn.ensemble.AdaBoostClassifier(**options).fit(X, y, weights)
     np.testing.assert_allclose(

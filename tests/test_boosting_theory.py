@@ -188,10 +188,8 @@ def test_a_function_gives_the_model_of_the_loss_that_it_restates(task, method):
         parts = reference.derivatives(loss, y, raw.reshape(len(y), -1))
         return [part.reshape(raw.shape) for part in parts]
 
-    weights, settings = (
-        rng.uniform(1, 2, 600),
-        {"n_estimators": 8, "max_depth": 3, "method": method},
-    )
+    weights = rng.uniform(1, 2, 600)
+    settings = {"n_estimators": 8, "max_depth": 3, "method": method}
     own, built_in = (kind(loss=one, **settings).fit(X, y, weights) for one in (restated, loss))
     predict = "predict" if task == "squared_error" else "predict_proba"
     np.testing.assert_allclose(getattr(own, predict)(X), getattr(built_in, predict)(X), atol=1e-4)

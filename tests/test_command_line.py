@@ -25,10 +25,8 @@ def run(tmp_path, monkeypatch, capfd):
 def orders():
     X, y = mixed_table(300)
     X["size"] = (X["size"] * 2000).round(2)
-    X["country"], X["postcode"] = (
-        np.where(y > 3, "NA", "DE"),
-        np.where(X["count"] > 4, "01234", "1234"),
-    )
+    X["country"] = np.where(y > 3, "NA", "DE")
+    X["postcode"] = np.where(X["count"] > 4, "01234", "1234")
     return X.assign(days=y.round(1))
 
 

@@ -87,10 +87,8 @@ def test_no_altered_model_lets_a_kernel_leave_its_arrays(
     def change(array):
         array[place % len(array)] = np.array(value).astype(array.dtype)
 
-    estimator, path = (
-        copy.deepcopy(forest if is_forest else saved[0]),
-        saved[1].with_name("altered.hb"),
-    )
+    estimator = copy.deepcopy(forest if is_forest else saved[0])
+    path = saved[1].with_name("altered.hb")
     if name != "header":
         change(
             getattr(estimator.model_, name)

@@ -98,11 +98,9 @@ def test_ranks_are_those_of_a_sort(seed, size, bits):
 )
 def test_regression_tree_is_scikit_learns(parameters):
     X, y = numeric_table(1500)
-    X, y, weights = (
-        X.astype(np.float32),
-        y - y.min() + 0.1,
-        np.random.default_rng(0).uniform(1, 2, 1500),
-    )
+    X = X.astype(np.float32)
+    y = y - y.min() + 0.1
+    weights = np.random.default_rng(0).uniform(1, 2, 1500)
     ours, theirs = (
         kind(min_samples_leaf=10, **parameters).fit(X, y, weights)
         for kind in (Regressor, sklearn.tree.DecisionTreeRegressor)
@@ -173,9 +171,9 @@ def test_random_cuts_are_even_over_the_values_not_the_ranks():
         Regressor(splitter="random", max_depth=1, random_state=seed)
         .fit(X, X[:, 0])
         .tree_.threshold[0]
-        for seed in range(200)
+        for seed in range(1500)
     ]
-    np.testing.assert_allclose(np.quantile(cuts, [0.25, 0.5, 0.75]), [2.5, 5, 7.5], atol=0.9)
+    np.testing.assert_allclose(np.quantile(cuts, [0.25, 0.5, 0.75]), [2.5, 5, 7.5], atol=0.4)
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, cast
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.jit import Array, record
 
@@ -17,7 +16,7 @@ LEAF = -1
 MODEL_NODE = record(
     threshold=np.int64,  # Keys up to it go left. For a category, where its levels are in `sets`.
     feature=np.int32,  # LEAF in a leaf.
-    left=np.int32,  # Counted from the tree's root. The right child follows the left.
+    left=np.int32,  # The left child, which the right follows; in a leaf, its row of values.
     cover=np.float64,  # The training rows' weight; in a booster, times their Hessians.
     gain=np.float64,
     missing_left=np.uint8,
@@ -39,6 +38,7 @@ class FittedTree(NamedTuple):
     sets: bytes
     output: int = 0
     impurities: bytes = b""
+    """Empty if all are 0."""
     samples: bytes = b""
     weight: float = 1.0
 
@@ -62,10 +62,12 @@ class Model:
     needs_offset: bool = False
     nodes: Array = _empty(MODEL_NODE)
     values: Array = _empty(np.float64)
-    """Nodes × `width`, flat. Only a leaf's count."""
+    """Rows of `width`, flat."""
     sets: Array = _empty(np.uint8)
     roots: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """Each tree's first node, and then the number of nodes."""
+    first_values: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    """The same for rows of values. A node's `left` counts from its own tree's first."""
     outputs: Array = _empty(np.int64)
     """For each tree, the first output that it adds to."""
     weights: Array = _empty(np.float64)
@@ -83,28 +85,11 @@ class Model:
     def n_trees(self) -> int:
         return len(self.outputs)
 
-    def extended(self, trees: Sequence[FittedTree]) -> Model:
-        def joined(name: str) -> Array:
-            parts = [
-                getattr(self, name).view(np.uint8),
-                *(np.frombuffer(getattr(tree, name), np.uint8) for tree in trees),
-            ]
-            return np.concatenate(parts).view(getattr(self, name).dtype)
-
-        arrays = {
-            name: joined(name) for name in ("nodes", "values", "sets", "impurities", "samples")
-        }
-        sizes = np.array([len(tree.nodes) // MODEL_NODE.itemsize for tree in trees], np.int64)
-        if len(arrays["sets"]):
-            set_starts = np.cumsum([len(self.sets)] + [len(tree.sets) for tree in trees])[:-1]
-            added = arrays["nodes"][len(self.nodes) :]
-            added["threshold"] += np.repeat(set_starts, sizes) * (added["form"] != THRESHOLD)
-        arrays["roots"] = np.append(self.roots, len(self.nodes) + np.cumsum(sizes))
-        arrays["outputs"] = np.append(
-            self.outputs, np.array([tree.output for tree in trees], np.int64)
+    def value_rows(self, leaves: Array, trees: Any = slice(None)) -> Array:
+        """The rows of `values` for leaves of the given trees, which lie along the last axis."""
+        return np.asarray(
+            self.nodes["left"][leaves + self.roots[:-1][trees]] + self.first_values[:-1][trees]
         )
-        arrays["weights"] = np.append(self.weights, [tree.weight for tree in trees])
-        return replace(self, **cast(Any, arrays))
 
     def members(self) -> Iterator[Model]:
         """Each tree as a model of its own, which shares this one's memory."""
@@ -113,13 +98,15 @@ class Model:
         )
         for tree, (first, last) in enumerate(pairwise([0, *sample_ends])):
             start, stop = self.roots[tree : tree + 2]
+            low, high = self.first_values[tree : tree + 2]
             yield replace(
                 self,
                 combination="mean",
                 votes=False,
                 link="shares" if self.link == "samme" else self.link,
                 nodes=self.nodes[start:stop],
-                values=self.values[start * self.width : stop * self.width],
+                values=self.values[low * self.width : high * self.width],
+                first_values=np.array([0, high - low]),
                 roots=np.array([0, stop - start]),
                 outputs=self.outputs[tree : tree + 1],
                 weights=np.ones(1),
@@ -128,12 +115,12 @@ class Model:
             )
 
     def weighted_values(self) -> Array:
-        """Nodes × `width`: what a leaf adds to a sum, or to a mean before its division."""
+        """For each row of values, what a leaf adds to a sum, or to a mean before its division."""
         values = self.values.reshape(-1, self.width)
         if self.votes:
             values = (values.argmax(axis=1)[:, None] == np.arange(self.width)).astype(np.float64)
         if np.any(self.weights != 1):
-            values = values * np.repeat(self.weights, np.diff(self.roots))[:, None]
+            values = values * np.repeat(self.weights, np.diff(self.first_values))[:, None]
         return values
 
     def gain_by_column(self) -> Array:

@@ -47,10 +47,8 @@ def strength_and_correlation(model: Any, X: Any, y: Any, sample_weight: Any = No
     for outputs, is_out in model.out_of_bag_members(X):
         if (own := weights * is_out).any():
             chosen = outputs.argmax(axis=1)
-            right, rival = (
-                np.average(chosen == y, weights=own),
-                np.average(chosen == rivals, weights=own),
-            )
+            right = np.average(chosen == y, weights=own)
+            rival = np.average(chosen == rivals, weights=own)
             deviations.append(np.sqrt(max(right + rival - (right - rival) ** 2, 0)))
     spread = float(np.mean(deviations)) ** 2
     correlation = (

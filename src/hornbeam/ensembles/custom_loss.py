@@ -77,10 +77,8 @@ class Custom(Objective):
         self.gradient_unit = float(np.abs(gradients).max()) or 1.0
         pairs = self.rows.pairs.view(np.float32).reshape(self.n_outputs, -1, 2)
         pairs[:, len(self.y) :] = 0
-        pairs[:, : len(self.y), 0], pairs[:, : len(self.y), 1] = (
-            hessians,
-            gradients / self.gradient_unit,
-        )
+        pairs[:, : len(self.y), 0] = hessians
+        pairs[:, : len(self.y), 1] = gradients / self.gradient_unit
         super().derive()
         return self._loss
 

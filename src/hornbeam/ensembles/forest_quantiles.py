@@ -23,7 +23,8 @@ def forest_quantiles(model: Model, leaves: Array, shares: Array) -> Array:
         counts = np.maximum(sizes[places], 1).astype(np.int64)
         owners = np.repeat(np.arange(len(places)), counts)
         # A leaf of equal targets keeps no samples: its value stands for them.
-        values, weights = model.values[places][owners], np.ones(len(owners))
+        values = model.values[model.value_rows(chunk).ravel()][owners]
+        weights = np.ones(len(owners))
         is_kept = sizes[places][owners] > 0
         within = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
         samples = model.samples[(starts[places][owners] + within)[is_kept]]

@@ -49,10 +49,8 @@ def search_leaves(
             proposed = values + np.clip(excess / (hessian + l2), -stride, stride)
             proposed = np.where((low < proposed) & (proposed < high), proposed, (low + high) / 2)
         moving &= np.isfinite(proposed)
-        values, stride = (
-            np.where(moving, np.clip(proposed, -line.limit, line.limit), values),
-            stride * 2,
-        )
+        values = np.where(moving, np.clip(proposed, -line.limit, line.limit), values)
+        stride = stride * 2
     return values
 
 

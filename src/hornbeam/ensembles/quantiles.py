@@ -42,11 +42,9 @@ def _sort_into_groups(
 ) -> None:
     for row in range(len(values)):
         place = ends[groups[row]]
-        job.values[place], job.weights[place], ends[groups[row]] = (
-            values[row],
-            weights[row],
-            place + 1,
-        )
+        job.values[place] = values[row]
+        job.weights[place] = weights[row]
+        ends[groups[row]] = place + 1
 
 
 @inline

@@ -12,6 +12,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from hornbeam.core.building import with_trees
+from hornbeam.core.model import MODEL_NODE
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.data.table import as_table
 from hornbeam.data.targets import one_a_row
@@ -59,11 +61,9 @@ class AdaBoost(Ensemble):
         """Fit learners in turn, each to rows weighted by how those before it fared."""
         p.check_parameters(self, self._choices)
         template, examples = self._member_template(), self._read(X, y, sample_weight, None)
-        rule, seed, is_own = (
-            self._rule(examples),
-            p.resolve_seed(self.random_state),
-            self._is_own(template),
-        )
+        rule = self._rule(examples)
+        seed = p.resolve_seed(self.random_state)
+        is_own = self._is_own(template)
         rounds: list[Round] = []
         with ExitStack() as stack:
             if is_own:
@@ -82,16 +82,14 @@ class AdaBoost(Ensemble):
                 rounds.append(done._replace(row_weights=np.empty(0)))
                 advance(self.n_estimators)
         # As in scikit-learn, rounds that never ran have weight 0 and error 1.
-        self.estimator_weights_, self.estimator_errors_ = (
-            np.zeros(self.n_estimators),
-            np.ones(self.n_estimators),
-        )
+        self.estimator_weights_ = np.zeros(self.n_estimators)
+        self.estimator_errors_ = np.ones(self.n_estimators)
         self.estimator_weights_[: len(rounds)] = [done.say for done in rounds]
         self.estimator_errors_[: len(rounds)] = [done.error for done in rounds]
         self._note_targets(examples)
         if is_own:
-            model = prepared.blank.extended(
-                [done.learner._replace(weight=done.say) for done in rounds]
+            model = with_trees(
+                prepared.blank, [done.learner._replace(weight=done.say) for done in rounds]
             )
             changes: Any = (
                 {"link": "samme", "votes": True}
@@ -117,12 +115,13 @@ class AdaBoost(Ensemble):
         def learn(number: int, weights: Array) -> tuple[Any, Array]:
             key = member_key(seed, Purpose.TREE, number)
             drawn = weights * factors if self._is_classifier else resample(key, weights)
-            tree = cart.grow(drawn[order], key)
+            tree = cart.grow(drawn[order].astype(np.float64), key)
             values = np.frombuffer(tree.values).reshape(-1, examples.width)
             answers = values.argmax(axis=1) if self._is_classifier else values[:, 0]
+            answers = answers.take(np.frombuffer(tree.nodes, MODEL_NODE)["left"], mode="clip")
             if drawn.all():
                 return tree, answers[cart.leaves()][places]
-            predictor = Predictor(prepared.blank.extended([tree]))
+            predictor = Predictor(with_trees(prepared.blank, [tree]))
             leaves = predictor.leaves(prepared.features.select(predictor.used_features), 1)
             return tree, answers[leaves[examples.rows, 0]]
 

@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.core.model import FittedTree, Model
-from hornbeam.core.random import Purpose, member_key
+from hornbeam.core.building import ModelBuilder
+from hornbeam.core.model import Model
+from hornbeam.core.random import Purpose, draws
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.ensembles.bags import Bags
 from hornbeam.ensembles.forest_quantiles import forest_quantiles
@@ -74,10 +75,8 @@ class Bagged(Ensemble):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, parameters: dict[str, Any]) -> Self:
         self._check_parameters()
-        template, is_warm = (
-            self._member_template(),
-            self.warm_start and self.__sklearn_is_fitted__(),
-        )
+        template = self._member_template()
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
         is_own, done = self._is_own(template), len(self) if is_warm else 0
         if is_warm and (self.n_estimators < done or is_own == self._has_guests):
             raise ValueError(
@@ -124,10 +123,8 @@ class Bagged(Ensemble):
             raise ValueError(
                 "oob_score needs rows that are left out: set bootstrap=True or max_samples."
             )
-        n_all, n_columns = (
-            examples.table.n_rows,
-            self.n_features_in_ if is_warm else examples.table.n_columns,
-        )
+        n_all = examples.table.n_rows
+        n_columns = self.n_features_in_ if is_warm else examples.table.n_columns
         return {
             "members": members,
             "bags": astuple(bags),
@@ -151,35 +148,27 @@ class Bagged(Ensemble):
                 settings,
                 n_drawn=p.feature_count(template.max_features, prepared.blank.schema, share),
             )
-        own = threading.local()
+        own, builder = threading.local(), ModelBuilder(prepared.blank, len(members), True)
+        keys = draws(bags.seed, Purpose.TREE, np.arange(members.stop)).tolist()
+        rebalances = getattr(self, "class_weight", None) == "balanced_subsample"
 
-        def grow(member: int) -> FittedTree:
+        def grow(member: int) -> None:
             if not hasattr(own, "cart"):
-                own.cart = Cart(ALONE, prepared.problem, settings)
-            drawn = weights * bags.counts(member)[prepared.order]
-            if getattr(self, "class_weight", None) == "balanced_subsample":
-                for output in labels:
-                    drawn = (
-                        drawn
-                        * p.class_factors("balanced", np.arange(output.max() + 1), output, drawn)[
-                            output
-                        ]
-                    )
-            features = (
-                np.flatnonzero(column_bags.counts(member)[columns_of])
-                if column_bags.leaves_some_out
-                else None
+                own.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
+            counts, features = bags.counts(member), None
+            if column_bags.leaves_some_out:
+                features = np.flatnonzero(column_bags.counts(member)[columns_of])
+            given = _balanced(weights, counts[prepared.order], labels) if rebalances else weights
+            builder.add(
+                member - members.start, own.cart.grow(given, keys[member], counts, features)
             )
-            tree = own.cart.grow(drawn, member_key(bags.seed, Purpose.TREE, member), features)
             advance(len(members))
-            return tree
 
-        worth = min(
-            len(members), len(members) * len(weights) * settings.n_drawn / _ENTRIES_A_THREAD
-        )
+        n_entries = len(members) * len(weights) * settings.n_drawn
+        n_threads = thread_count(self.n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
         with progress_bar(self.verbose, "trees") as advance:
-            trees = map_in_threads(grow, members, thread_count(self.n_jobs, worth))
-        return replace(prepared.blank.extended(trees), votes=self._votes)
+            map_in_threads(grow, members, n_threads)
+        return replace(builder.build(), votes=self._votes)
 
     def _each_draw(self) -> Iterator[Array]:
         """For each member, how many times it drew each row of the table that it was fitted on."""
@@ -258,6 +247,14 @@ class Bagged(Ensemble):
 
     def _parameters_to_save(self) -> dict[str, Any]:
         return super()._parameters_to_save() | {"oob_score": bool(self.oob_score)}
+
+
+def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
+    """Weights under which the classes of each output weigh the same among the rows drawn."""
+    for output in labels:
+        classes = np.arange(output.max() + 1)
+        weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
+    return weights
 
 
 class BaggedClassifying(Classifying, Bagged):

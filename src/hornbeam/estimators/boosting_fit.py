@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.quantize import Penalties
+from hornbeam.core.building import with_trees
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import thread_count
@@ -92,7 +93,7 @@ class BoostingFit:
             # The objectives have their own copies, and a large table has no memory to spare.
             del self.training, self.validation
             boosted = boost(plan, bins, codes, training, watched)
-        return model.extended(boosted.trees), boosted
+        return with_trees(model, boosted.trees), boosted
 
     @property
     def _is_auto(self) -> bool:
@@ -135,11 +136,9 @@ class BoostingFit:
         return self.make_objective(team, rows.outcomes.take(rows.used), self.n_outputs)
 
     def _encode(self, team: Team, schema: Schema, training: Objective) -> tuple[Any, Any, Any]:
-        every_feature, table, rows = (
-            np.arange(schema.n_features),
-            self.training.table,
-            self.training.used,
-        )
+        every_feature = np.arange(schema.n_features)
+        table = self.training.table
+        rows = self.training.used
         features = extract(table, schema, match_columns(table, schema), every_feature)
         bins = learn_bins(
             features, schema, rows, training.weights, self.estimator.max_bins, team.size
@@ -189,11 +188,9 @@ class BoostingFit:
 
     def _tree_rules(self, schema: Schema, training: Objective) -> TreeRules:
         settings = self.estimator
-        l2, min_count, depth = (
-            settings.l2_regularization,
-            settings.min_samples_leaf,
-            settings.max_depth,
-        )
+        l2 = settings.l2_regularization
+        min_count = settings.min_samples_leaf
+        depth = settings.max_depth
         if l2 is None:
             by_search = training.always_searches or settings.method == "gradient"
             l2 = 0.0 if by_search and training.link == "identity" else 1.0

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep.problem import Problem, make_panel
+from hornbeam.backends.cpu.deep.panel import make_panel
+from hornbeam.backends.cpu.deep.problem import Problem
 from hornbeam.core.features import Features
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
@@ -148,7 +149,8 @@ def prepare(
     with team_of(thread_count(n_jobs, len(order) * schema.n_features / _CELLS_A_THREAD)) as team:
         bins = learn_bins(features, schema, examples.rows, weights, max_bins, team.size, True)
         codes = encode(team, features, bins, examples.rows[order])
-        panel = make_panel(team, codes) if (tree.max_depth or 99) > 5 else np.empty(0, np.uint16)
+        is_deep, at_random = (tree.max_depth or 99) > 5, tree.splitter == "random"
+        panel = make_panel(team, codes, bins, schema.holds_floats, is_deep or at_random, at_random)
     y, sizes = np.ascontiguousarray(y[:, order]), [len(own) for own in examples.classes or ()]
     ends, nothing = np.cumsum(sizes, dtype=np.int64), np.empty(0)
     needs_ranks = tree.criterion == "absolute_error"

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 
+from hornbeam.core.building import with_trees
 from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import thread_count
@@ -32,7 +33,7 @@ def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
     n_drawn = prepared.settings.n_drawn
     worth = min(len(prepared.order) * n_drawn / _ENTRIES_A_THREAD, n_drawn)
     with team_of(thread_count(n_jobs, worth)) as team:
-        yield Cart(team, prepared.problem, prepared.settings)
+        yield Cart(team, prepared.problem, prepared.settings, prepared.order)
 
 
 class DecisionTree(Averaging):
@@ -57,7 +58,7 @@ class DecisionTree(Averaging):
         with shared_cart(prepared, self.n_jobs) as cart:
             tree = cart.grow(examples.weights_or_ones[prepared.order], key)
         self._note_targets(examples)
-        self._adopt_fitted(prepared.blank.extended([tree]), examples.table)
+        self._adopt_fitted(with_trees(prepared.blank, [tree]), examples.table)
         return self
 
     def _adopt(self, model: Model, has_text_names: bool) -> None:

@@ -62,7 +62,9 @@ class TreeView:
 def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
     nodes, levels = model.nodes, levels_of(model.nodes)
     is_leaf, cover = nodes["feature"] == LEAF, nodes["cover"]
-    values, impurity = model.values.reshape(len(nodes), -1).copy(), model.impurities.copy()
+    values, impurity = model.values.reshape(-1, model.width), model.impurities.copy()
+    has_inner_values = has_inner_values and len(values) == len(nodes)
+    values = values[np.where(is_leaf, nodes["left"], np.arange(len(nodes)) * has_inner_values)]
     for level in reversed(levels):
         inner = level[~is_leaf[level]]
         left, right = nodes["left"][inner], nodes["left"][inner] + 1

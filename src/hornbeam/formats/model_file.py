@@ -30,6 +30,7 @@ _ARRAYS = {
     "values": np.dtype(np.float64),
     "sets": np.dtype(np.uint8),
     "roots": np.dtype(np.int64),
+    "first_values": np.dtype(np.int64),
     "outputs": np.dtype(np.int64),
     "weights": np.dtype(np.float64),
     "impurities": np.dtype(np.float64),

@@ -59,7 +59,10 @@ def check_model(model: Model) -> None:
     is_many = model.link in ("softmax", "samme")
     _require(n_outputs == 1 if is_one else n_outputs > is_many, "its outputs are wrong")
     _require(len(roots) - 1 == len(model.weights) == model.n_trees > 0, "its trees are miscounted")
-    _require(len(model.values) == len(nodes) * width, "its values are miscounted")
+    firsts, n_rows = model.first_values, len(model.values) // width
+    is_whole = len(firsts) == len(roots) and len(model.values) % width == 0
+    _require(is_whole and firsts[0] == 0 and firsts[-1] == n_rows, "its values are miscounted")
+    _require((firsts >= 0) & (firsts <= n_rows), "its values are miscounted")
     _require(len(model.impurities) in (0, len(nodes)), "its impurities are miscounted")
     _require(len(model.samples) == nodes["n_samples"].sum(), "its samples are miscounted")
     _require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
@@ -72,6 +75,8 @@ def check_model(model: Model) -> None:
         np.isfinite(model.values).all() and np.isfinite(model.base).all(), "a value is not finite"
     )
 
+    has_values = (nodes["left"] >= 0) & (nodes["left"] < np.repeat(np.diff(firsts), sizes))
+    _require(has_values | (nodes["feature"] != LEAF), "a leaf has no values")
     places = np.flatnonzero(nodes["feature"] != LEAF)
     splits, own_roots = nodes[places], np.repeat(roots[:-1], sizes)[places]
     features = splits["feature"]

@@ -8,17 +8,27 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep import problem as deep
 from hornbeam.backends.cpu.deep.describe import describe_amounts, describe_classes
+from hornbeam.backends.cpu.deep.features import FeatureSearch
 from hornbeam.backends.cpu.deep.levels import search_levels
 from hornbeam.backends.cpu.deep.medians import sum_deviations
-from hornbeam.backends.cpu.deep.problem import CANDIDATE, Problem, Rules, new_bench, new_focus
-from hornbeam.backends.cpu.deep.settle import settle_levels
+from hornbeam.backends.cpu.deep.problem import (
+    CANDIDATE,
+    Focus,
+    Problem,
+    Rules,
+    new_bench,
+    new_focus,
+)
+from hornbeam.backends.cpu.deep.settle import resolve_threshold, settle_levels
 from hornbeam.backends.cpu.deep.sweep import KERNELS_OF
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, ModelNodes
+from hornbeam.core.random import RESOLUTION, draw
+from hornbeam.core.tree import NONE
 from hornbeam.grow.deep import GROWING, MOST_SET_BYTES, PROGRESS, DeepGrower, grow_some, start_tree
 from hornbeam.grow.leaf_samples import sample_leaves
 from hornbeam.grow.prune import prune
 from hornbeam.grow.queue import new_queue
-from hornbeam.jit import Array, Float64s, Int32s, clear, kernel
+from hornbeam.jit import Array, Float64s, Int32s, kernel, stack
 from hornbeam.jit.team import Team
 
 CRITERIA = {
@@ -32,6 +42,8 @@ CRITERIA = {
     "absolute_error": deep.ABSOLUTE,
 }
 _ENTRIES_BETWEEN_INTERRUPTS = 2**26
+_SHARED_CLASSES = 4096
+_NO_COUNTS = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,7 @@ def _rules(problem: Problem, settings: CartSettings) -> Rules:
         cuts_at_random=settings.cuts_at_random,
         describe=describe_classes if len(problem.labels) else describe_amounts,
         sweep=KERNELS_OF[criterion][0],
+        search_across=KERNELS_OF[criterion][2],
         score_unsplit=KERNELS_OF[criterion][1],
         sum_deviations=sum_deviations if criterion == deep.ABSOLUTE else None,
         search_levels=search_levels if has_categories else None,
@@ -76,25 +89,34 @@ def _rules(problem: Problem, settings: CartSettings) -> Rules:
     )
 
 
+def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
+    problem, features = focus.problem, focus.problem.bins.features
+    is_plain = (features["is_category"] == 0) & (features["has_gaps"] == 0) & (problem.signs == 0)
+    has_panel = len(problem.panel.narrow) + len(problem.panel.wide) > 0
+    return FeatureSearch(
+        team=team,
+        benches=tuple(new_bench(focus) for _ in range(team.size)),
+        n_features=np.array([len(features)]),
+        features=np.tile(np.arange(len(features)), 2),
+        swaps=np.empty(len(features), np.int64),
+        is_plain=(is_plain & has_panel & (focus.rules.criterion != deep.ABSOLUTE)).view(np.uint8),
+        candidates=np.zeros(len(features) + 1, CANDIDATE),
+        first=np.zeros(1, np.int64),
+    )
+
+
 class Cart:
-    def __init__(self, team: Team, problem: Problem, settings: CartSettings) -> None:
-        self._settings, rules = settings, _rules(problem, settings)
-        focus, n_features, max_nodes = (
-            new_focus(problem, rules),
-            len(problem.signs),
-            2 * rules.max_leaves - 1,
-        )
+    def __init__(self, team: Team, problem: Problem, settings: CartSettings, order: Array) -> None:
+        """`order` has, for each of the problem's rows, its place in the counts given to `grow`."""
+        focus = new_focus(problem, _rules(problem, settings))
+        max_nodes = 2 * focus.rules.max_leaves - 1
         self._grower = DeepGrower(
-            team=team,
             focus=focus,
-            benches=tuple(new_bench(focus) for _ in range(team.size)),
+            search=_feature_search(team, focus),
             progress=np.zeros(1, PROGRESS),
-            weights=np.empty(problem.codes.n_rows),
-            features=np.empty(n_features, np.int64),
-            swaps=np.empty(n_features, np.int64),
-            candidates=np.zeros(n_features + 1, CANDIDATE),
-            queue=new_queue(rules.max_leaves),
+            queue=new_queue(focus.rules.max_leaves),
             is_best_first=settings.max_leaves is not None,
+            is_constrained=problem.signs.any(),
             growing=np.empty(max_nodes, GROWING),
             result=np.empty(problem.width + 1),
             nodes=np.empty(max_nodes, MODEL_NODE),
@@ -102,47 +124,45 @@ class Cart:
             impurities=np.empty(max_nodes),
             sets=np.empty(8 * MOST_SET_BYTES, np.uint8),
         )
-        self._every_feature = np.arange(n_features)
+        self._settings, self._order = settings, order
         self._owners: Array | None = None
 
-    def grow(self, weights: Array, key: int, features: Array | None = None) -> FittedTree:
-        """On the rows whose weights are above 0, and by default on every feature."""
+    def grow(
+        self, weights: Array, key: int, counts: Array = _NO_COUNTS, features: Array | None = None
+    ) -> FittedTree:
+        """Grow on the rows whose weight, times their count, is above 0."""
         grower, settings = self._grower, self._settings
-        features = self._every_feature if features is None else features
-        grower.weights[:], grower.features[: len(features)] = weights, features
-        grower.progress["n_features"] = len(features)
-        start_tree(grower, key)
+        if features is not None:
+            grower.search.n_features[0] = len(features)
+            grower.search.features[: 2 * len(features)] = np.tile(features, 2)
+        start_tree(grower, key, weights, counts, self._order)
         while not grow_some(grower, _ENTRIES_BETWEEN_INTERRUPTS // settings.n_drawn + 1):
             if grower.progress["n_set_bytes"][0] > len(grower.sets) // 2:
                 self._grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
-        n_nodes, n_set_bytes = grower.progress[0].tolist()[:2]
-        problem = grower.focus.problem
+        (n_nodes, n_set_bytes, _), focus = grower.progress[0].tolist(), grower.focus
         nodes, impurities = grower.nodes[:n_nodes], grower.impurities[:n_nodes]
-        values = grower.values[: n_nodes * problem.width].reshape(n_nodes, -1)
+        values = grower.values[: n_nodes * focus.problem.width].reshape(n_nodes, -1)
         if settings.ccp_alpha:
             nodes, kept, self._owners = prune(nodes, settings.ccp_alpha)
             values, impurities = values[kept], impurities[kept]
-        is_impure = _tidy(nodes, values, impurities, settings.criterion == "absolute_error")
-        samples = b""
+        values = values[: _tidy(focus, key, nodes, values, impurities)]
+        is_impure, samples = impurities.any(), b""
         if settings.keeps_samples and is_impure:
-            phase = (key % 998 + 1) / 1000
-            leaves = self.leaves()
+            phase, targets = (key % 998 + 1) / 1000, focus.problem.targets
             samples = sample_leaves(
-                nodes, impurities, leaves, problem.targets, grower.weights, phase
+                nodes, impurities, self.leaves(), targets, focus.weights, phase
             ).tobytes()
-        sets = grower.sets[:n_set_bytes].tobytes()
         return FittedTree(
-            bytes(nodes.view(np.uint8).data),
-            values.tobytes(),
-            sets,
-            0,
-            impurities.tobytes(),
-            samples,
+            nodes=nodes.view(np.uint8).tobytes(),
+            values=values.tobytes(),
+            sets=grower.sets[:n_set_bytes].tobytes(),
+            impurities=impurities.tobytes() if is_impure else b"",
+            samples=samples,
         )
 
     def leaves(self) -> Array:
         """In the last tree, the leaf of each row that it grew on, and 0 for the others."""
-        leaves = np.zeros(len(self._grower.weights), np.int32)
+        leaves = np.zeros(len(self._order), np.int32)
         _write_leaves(self._grower, leaves)
         return leaves if self._owners is None else self._owners[leaves].astype(np.int32)
 
@@ -157,15 +177,35 @@ def _write_leaves(grower: DeepGrower, leaves: Int32s) -> None:
 
 
 @kernel
-def _tidy(nodes: ModelNodes, values: Float64s, impurities: Float64s, are_medians: bool) -> int:
-    """Blank what follows from the leaves, for a small file. Return whether any leaf is impure."""
-    width, is_impure = len(values) // len(nodes), False
+def _tidy(focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impurities: Float64s) -> int:
+    """Finish the nodes, and move the rows of values that leaves need to the front; count those.
+
+    Leaves of one class share a row. Inner nodes keep theirs only if they are medians, which do not
+    follow from the leaves.
+    """
+    problem, width, n_kept = focus.problem, focus.problem.width, 0
+    keeps_all, has_classes = focus.rules.criterion == deep.ABSOLUTE, len(problem.labels) > 0
+    class_rows = stack(np.int32, _SHARED_CLASSES)
+    for label in range(min(width, _SHARED_CLASSES)):
+        class_rows[label] = NONE
     for number in range(len(nodes)):
-        node = nodes[number]
-        if node.feature == LEAF:
-            node.threshold, node.left, node.gain, node.missing_left, node.form = 0, 0, 0.0, 0, 0
-            is_impure |= impurities[number] > 0
-        else:
+        node, own = nodes[number], values[number * width : (number + 1) * width]
+        if node.feature != LEAF:
             impurities[number] = 0.0
-            clear(values[number * width : (number + (not are_medians)) * width])
-    return is_impure
+            resolve_threshold(problem, node, draw(key, -1 - number) / RESOLUTION)
+            n_kept += keeps_all
+            continue
+        node.threshold, node.left, node.gain, node.missing_left, node.form = 0, n_kept, 0.0, 0, 0
+        if has_classes and problem.n_outputs == 1 and impurities[number] == 0:
+            label = 0
+            for other in range(width):
+                label += other * (own[other] == 1)
+            if label < _SHARED_CLASSES and own[label] == 1:
+                if class_rows[label] != NONE:
+                    node.left = class_rows[label]
+                    continue
+                class_rows[label] = n_kept
+        for output in range(width):
+            values[n_kept * width + output] = own[output]
+        n_kept += 1
+    return n_kept

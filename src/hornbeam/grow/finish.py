@@ -44,7 +44,7 @@ def finish(tree: Tree, bins: Bins, gradient_unit: float, finished: Finished) -> 
         number, target = order[position], finished.nodes[position]
         node, split = tree.nodes[number], tree.splits[number]
         finished.values[position] = tree.values[number]
-        target.feature, target.cover = LEAF, node.hessian / scale.hessian
+        target.feature, target.left, target.cover = LEAF, position, node.hessian / scale.hessian
         if node.left == NONE:
             continue
         target.feature, target.left = split.feature, n_numbered

@@ -47,8 +47,6 @@ def _fill(
             weight, due = nodes[leaf].cover / MOST_SAMPLES, int(credits[leaf])
             credits[leaf] -= due
         for place in range(places[leaf], min(places[leaf] + due, ends[leaf])):
-            samples[place].value, samples[place].weight, places[leaf] = (
-                targets[row],
-                weight,
-                place + 1,
-            )
+            samples[place].value = targets[row]
+            samples[place].weight = weight
+            places[leaf] = place + 1

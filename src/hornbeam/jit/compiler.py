@@ -24,7 +24,7 @@ from numba.extending import lower_builtin, lower_cast, models, register_model
 from hornbeam.jit import cache
 from hornbeam.jit.primitives import I8, primitive
 from hornbeam.jit.spans import Span
-from hornbeam.jit.structs import ADDRESS, AddressType, StructType, numba_type, to_words
+from hornbeam.jit.structs import ADDRESS, AddressType, StructType, numba_type, word_maker
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Task: TypeAlias = Annotated[Any, ADDRESS]
@@ -70,11 +70,7 @@ class Kernel:
 
     def __call__(self, *args: Any) -> Any:
         run, parameters, result_type = self._entry
-        words = [
-            word
-            for value, annotation in zip(args, parameters, strict=True)
-            for word in to_words(value, annotation)
-        ]
+        words = [word for make, value in zip(parameters, args, strict=True) for word in make(value)]
         result, exception = result_type(), ctypes.c_void_p()
         if run(ctypes.byref(result), ctypes.byref(exception), *words) > 0:
             raise IndexError(f"{self.name} went outside an array. This is a bug in Hornbeam.")
@@ -107,7 +103,11 @@ class Kernel:
             c_type = ctypes.c_double if kind == types.float64 else ctypes.c_int64
             c_types += [c_type] * (2 if isinstance(kind, Span) else 1)
         run = ctypes.CFUNCTYPE(ctypes.c_int32, *c_types)(self.address)
-        return run, parameters, ctypes.c_double if result is float else ctypes.c_int64
+        return (
+            run,
+            list(map(word_maker, parameters)),
+            ctypes.c_double if result is float else ctypes.c_int64,
+        )
 
     @cached_property
     def _numba_type_(self) -> KernelType:

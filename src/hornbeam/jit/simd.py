@@ -321,3 +321,11 @@ def compress(typing: Any, vector: Any, mask: Any) -> Any:
         return call_external(builder, name, shape, [*args, shape(ir.Undefined)])
 
     return vector(vector, mask), emit
+
+
+@primitive
+def with_lane(typing: Any, vector: Any, lane: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.insert_element(args[0], args[2], args[1])
+
+    return vector(vector, types.int64, vector.item), emit

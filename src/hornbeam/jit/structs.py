@@ -10,7 +10,8 @@ from __future__ import annotations
 import dataclasses
 import struct
 import typing
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from typing import Annotated, Any, dataclass_transform
 
 import numpy as np
@@ -46,7 +47,7 @@ class Struct:
             elif annotation is float:
                 words += struct.unpack("q", struct.pack("d", value))
             else:
-                words += to_words(value, annotation)
+                words += word_maker(annotation)(value)
         # The addresses of a tuple's structs follow the fields.
         packed = np.array(words + [item.address for _, items in tuples for item in items], np.int64)
         after = packed.ctypes.data + 8 * len(words)
@@ -68,24 +69,29 @@ def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
 
 
-def to_words(value: Any, annotation: Any) -> tuple[Any, ...]:
-    """What stands for `value` in a kernel's arguments or a struct."""
-    if annotation is int or annotation is bool:
-        return (int(value),)
-    if annotation is float:
-        return (float(value),)
+def word_maker(annotation: Any) -> Callable[[Any], tuple[Any, ...]]:
+    """A function that gives what stands for a value in a kernel's arguments or in a struct."""
+    if annotation in (int, bool, float):
+        kind = float if annotation is float else int
+        return lambda value: (kind(value),)
     if typing.get_origin(annotation) is not Annotated:
-        if not isinstance(value, annotation):
-            raise TypeError(f"A kernel expected {annotation.__name__}, not {type(value).__name__}.")
-        return (value.address,)
-    dtype = annotation.__metadata__[0]
-    if dtype is ADDRESS:
-        return (0 if value is None else value.address,)
+        return partial(_struct_words, annotation)
+    if annotation.__metadata__[0] is ADDRESS:
+        return lambda value: (0 if value is None else value.address,)
+    n_words = 1 if annotation.__origin__ is Any else 2
+    return partial(_array_words, np.dtype(annotation.__metadata__[0]), n_words)
+
+
+def _struct_words(kind: type, value: Any) -> tuple[int]:
+    if not isinstance(value, kind):
+        raise TypeError(f"A kernel expected {kind.__name__}, not {type(value).__name__}.")
+    return (value.address,)  # type: ignore[attr-defined]
+
+
+def _array_words(dtype: np.dtype[Any], n_words: int, value: Array) -> tuple[int, ...]:
     if value.dtype != dtype or not value.flags.c_contiguous:
-        raise TypeError(f"A kernel expected a contiguous {np.dtype(dtype)} array.")
-    if annotation.__origin__ is Any:
-        return (value.ctypes.data,)
-    return value.ctypes.data, value.size
+        raise TypeError(f"A kernel expected a contiguous {dtype} array.")
+    return (value.ctypes.data, value.size)[:n_words]
 
 
 def numba_type(annotation: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -23,18 +24,30 @@ _STEPS_BETWEEN_INTERRUPTS = 2**24
 class Predictor:
     def __init__(self, model: Model) -> None:
         self.model = model
-        is_used = np.zeros(model.schema.n_features + 1, np.uint8)
-        mark_used(model.nodes, is_used)
-        self.used_features = np.flatnonzero(is_used[1:])
+
+    @cached_property
+    def _is_used(self) -> Array:
+        is_used = np.zeros(self.model.schema.n_features + 1, np.uint8)
+        mark_used(self.model.nodes, is_used)
+        return is_used[1:]
+
+    @cached_property
+    def used_features(self) -> Array:
         """The features to extract, in this order."""
-        self._trees = Trees(
+        return np.flatnonzero(self._is_used)
+
+    @cached_property
+    def _trees(self) -> Trees:
+        model = self.model
+        return Trees(
             n_features=len(self.used_features),
-            places=np.cumsum(is_used[1:], dtype=np.int64) - 1,
+            places=np.cumsum(self._is_used, dtype=np.int64) - 1,
             width=model.width,
             nodes=model.nodes,
             values=model.weighted_values(),
             sets=model.sets,
             roots=model.roots,
+            first_values=model.first_values,
             outputs=model.outputs,
         )
 
@@ -48,7 +61,7 @@ class Predictor:
         """The raw predictions after every `step` trees."""
         model = self.model
         if model.combination == "median":
-            chosen = model.values[self.leaves(features, n_jobs) + model.roots[:-1]]
+            chosen = model.values[model.value_rows(self.leaves(features, n_jobs))]
             for stop in range(step, model.n_trees + 1, step):
                 yield weighted_median(chosen[:, :stop], model.weights[:stop])[:, None]
             return
@@ -76,7 +89,9 @@ class Predictor:
         for first in range(0, model.n_trees, _TREES_A_WALK):
             trees = range(model.n_trees)[first : first + _TREES_A_WALK]
             for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
-                yield model.values.reshape(-1, model.width).take(leaves + model.roots[tree], axis=0)
+                yield model.values.reshape(-1, model.width).take(
+                    model.value_rows(leaves, tree), axis=0
+                )
 
     def _walk(
         self, rows: Rows, n_rows: int, trees: range, raw: Array, leaves: Array, n_jobs: int | None

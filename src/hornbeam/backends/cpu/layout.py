@@ -127,10 +127,8 @@ def panel_places(layout: Layout) -> Array:
     for unit in layout.units[layout.units["reads"] == PANEL]:
         lanes = np.arange(unit["n_lanes"])
         features = layout.lane_features[unit["first_tile"] * LANES + lanes]
-        places["start"][features], places["step"][features] = (
-            unit["data_start"] + lanes,
-            unit["row_size"],
-        )
+        places["start"][features] = unit["data_start"] + lanes
+        places["step"][features] = unit["row_size"]
     return places
 
 

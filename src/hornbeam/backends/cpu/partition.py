@@ -54,10 +54,8 @@ def new_row_set(codes: Codes, low: int, high: int, n_shards: int, max_nodes: int
     shards = deal(codes.n_rows, n_shards)
     shard_size = shards.n_turns * BLOCK + _LANES
     rows, spare = (np.empty(n_shards * shard_size, np.uint32) for _ in range(2))
-    ranges, no_panels = (
-        np.empty(n_shards * max_nodes, RANGE),
-        (np.empty(0, np.uint8), np.empty(0, PLACE)),
-    )
+    ranges = np.empty(n_shards * max_nodes, RANGE)
+    no_panels = (np.empty(0, np.uint8), np.empty(0, PLACE))
     return RowSet(codes, low, high, *no_panels, shards, shard_size, max_nodes, rows, spare, ranges)
 
 
@@ -128,10 +126,8 @@ def find_sides(
             return
         step = 1
         if row_set.places[split.feature].step and may_use_panel and apart >= _PANEL_BELOW:
-            own, step = (
-                row_set.panels[row_set.places[split.feature].start :],
-                row_set.places[split.feature].step,
-            )
+            own = row_set.panels[row_set.places[split.feature].start :]
+            step = row_set.places[split.feature].step
         _find_scattered_sides(own, step, split, tree.sets, coming, sides)
     elif column.store == WORDS:
         _look_up_sides(codes.words[column.start :], 1, split, tree.sets, rows, sides)

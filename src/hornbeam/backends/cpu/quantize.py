@@ -155,10 +155,8 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
             gradient, hessian = gradient * gradient_scale, hessian * hessian_scale
             if len(rows.weights):
                 if planes.weights_are_repeats:
-                    gradient, hessian = (
-                        nearest_whole(gradient),
-                        maximum(nearest_whole(hessian), 1.0),
-                    )
+                    gradient = nearest_whole(gradient)
+                    hessian = maximum(nearest_whole(hessian), 1.0)
                 weights = load(rows.weights, row, LANES)
                 gradient, hessian = gradient * weights, hessian * weights
             kept = is_sampled(lane_numbers(LANES) + row, rows.n_rows, key, 0, planes.sampled_below)

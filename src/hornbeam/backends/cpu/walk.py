@@ -22,6 +22,7 @@ class Trees(Struct):
     values: Float64s
     sets: Bytes
     roots: Int64s
+    first_values: Int64s
     outputs: Int64s
 
 
@@ -70,17 +71,13 @@ def _read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
 @kernel
 def walk_block(walk: Walk, block: int, member: int) -> None:
     trees, start = walk.trees, walk.first_row + block * walk.block
-    count, keys = (
-        min(walk.block, walk.stop_row - start),
-        walk.keys[member * walk.block * trees.n_features :],
-    )
+    count = min(walk.block, walk.stop_row - start)
+    keys = walk.keys[member * walk.block * trees.n_features :]
     _read_block(walk.rows, start, count, keys)
     places, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
     for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
-        nodes, values = (
-            trees.nodes[trees.roots[tree] :],
-            trees.values[trees.roots[tree] * trees.width :],
-        )
+        nodes = trees.nodes[trees.roots[tree] :]
+        values = trees.values[trees.first_values[tree] * trees.width :]
         for row in range(count):
             places[row], moving[row] = 0, row
         n_moving = count if nodes[0].feature != LEAF else 0
@@ -103,7 +100,9 @@ def walk_block(walk: Walk, block: int, member: int) -> None:
             raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] :]
             for row in range(count):
                 for output in range(trees.width):
-                    raw[row * walk.n_outputs + output] += values[places[row] * trees.width + output]
+                    raw[row * walk.n_outputs + output] += values[
+                        nodes[places[row]].left * trees.width + output
+                    ]
         for row in range(count if len(walk.leaves) else 0):
             walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = places[row]
 

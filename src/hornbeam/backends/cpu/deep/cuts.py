@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from hornbeam.backends.cpu.deep.across import draw_cut
 from hornbeam.backends.cpu.deep.problem import (
     ABSOLUTE,
     LANES,
-    MOST_BUCKETS,
+    TIE,
     WIDE,
     Bench,
     Candidate,
@@ -19,9 +20,6 @@ from hornbeam.backends.cpu.deep.problem import (
 )
 from hornbeam.backends.cpu.deep.ranks import rank_codes
 from hornbeam.backends.cpu.deep.sweep import BUCKETS, COMPARED, SINGLE
-from hornbeam.core.dataset import highest_key, lowest_key
-from hornbeam.core.keys import float_of_key, key_of_float
-from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.jit import Int64s, UInt32s, call, inline, kernel, stack
 from hornbeam.jit.simd import (
     bit_length,
@@ -41,8 +39,6 @@ FEW = 2 * WIDE
 """Up to this many entries, comparing all with all is quicker than buckets."""
 ALL_PRESENT = 2**31
 """The cut that parts missing values from all others."""
-TIE = 1e-13
-"""Scores this close, as a share of their size, differ only by rounding."""
 
 
 @inline
@@ -74,46 +70,14 @@ def _extent(codes: UInt32s, n_entries: int) -> tuple[int, int, bool]:
     highest = splat(0, np.uint32, WIDE)
     for at in range(0, n_entries, WIDE):
         some = load(codes, at, WIDE)
-        lowest, least, highest = (
-            minimum(lowest, some - 1),
-            minimum(least, some),
-            maximum(highest, some),
-        )
+        lowest = minimum(lowest, some - 1)
+        least = minimum(least, some)
+        highest = maximum(highest, some)
     return (
         convert(lane_min(lowest), np.int64) + 1,
         convert(lane_max(highest), np.int64),
         lane_min(least) == 0,
     )
-
-
-@kernel
-def _draw_cut(
-    bench: Bench, feature: int, n_entries: int, low: int, high: int, drawn: Int64s
-) -> int:
-    """Cut at a value drawn evenly from the lowest to the highest, which is written to `drawn`."""
-    problem, bins = bench.focus.problem, bench.focus.problem.bins
-    share = draw(bench.focus.node.key, -1 - feature) / RESOLUTION
-    if bins.features[feature].is_category:
-        return low + convert(share * (high - low), np.int64)
-    first, last = lowest_key(bins, feature, low), highest_key(bins, feature, high)
-    if problem.holds_floats[feature]:
-        key = key_of_float(float_of_key(first) * (1 - share) + float_of_key(last) * share)
-    else:
-        key = first + 2 * convert(((last >> 1) - (first >> 1)) * share, np.int64)
-    drawn[0], cut = key, low
-    if n_entries <= WIDE:  # These loads overlap, and those of a search cannot.
-        for entry in range(n_entries):
-            code = max(bench.codes[entry], low)
-            cut = max(
-                cut, where((highest_key(bins, feature, code) <= key) & (code < high), code, low)
-            )
-        return cut
-    size = high - low - 1
-    while size > 0:
-        half = size >> 1
-        cut += (size - half) * (highest_key(bins, feature, cut + half + 1) <= key)
-        size = half
-    return cut
 
 
 @kernel
@@ -141,10 +105,10 @@ def search_cuts(
     low, high, has_gaps = _extent(codes, n_entries)
     if high == 0 or (low == high and not has_gaps):
         return
-    numbers, drawn, random_cut, shift = stack(np.uint32, WIDE), stack(np.int64, 1), 0, 0
+    numbers, random_cut, shift = stack(np.uint32, WIDE), 0, 0
     store(numbers, 0, convert(lane_numbers(WIDE), np.uint32))
     if rules.cuts_at_random:
-        random_cut = _draw_cut(bench, feature, n_entries, low, high, drawn)
+        random_cut = draw_cut(focus.node.key, feature, low, high)
     elif n_buckets:
         shift = max(bit_length(high - low) - bit_length(n_buckets - 1), 0)
     # Local codes count from 1, and leave room at both ends for the missing rows.
@@ -162,7 +126,7 @@ def search_cuts(
             way, cuts, n_cuts = COMPARED, numbers, top + 1
         elif may_compare:
             way, cuts, n_cuts = COMPARED, local, n_entries
-        elif top > max(2 * n_entries, MOST_BUCKETS if n_buckets else 0):
+        elif top > max(2 * n_entries, n_buckets):
             swept, is_ranked = bench.spare, True
             n_cuts = rank_codes(local[:n_entries], top + 1, bench.words, swept)
         call(rules.sweep, (bench, planes, values, swept, cuts, n_cuts, way, sign))
@@ -174,11 +138,11 @@ def search_cuts(
             for entry in range(n_entries):
                 cut = max(cut, where(swept[entry] <= rank, local[entry], 0))
         cut = (
-            random_cut
-            if random_cut and cut == 1
-            else ALL_PRESENT
+            ALL_PRESENT
             if cut >= top
+            else random_cut * cut
+            if random_cut
             else (cut << shift) + low - 1
         )
         best.feature, best.cut, best.missing_left = feature, cut, missing_left
-        best.ordering, best.drawn = ordering, drawn[0]
+        best.ordering = ordering

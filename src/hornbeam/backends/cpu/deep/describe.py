@@ -16,15 +16,27 @@ from hornbeam.backends.cpu.deep.problem import (
     COUNTS,
     ENDS_OUTPUT,
     ENTROPY,
+    FRACTIONAL,
     POISSON,
+    SMALL,
     VALUES,
     WEIGHTS,
+    WIDE,
     Bench,
     Focus,
 )
 from hornbeam.backends.cpu.deep.ranks import rank_codes
 from hornbeam.jit import Float64s, Int64s, call, clear, inline, kernel
-from hornbeam.jit.simd import nearest_whole, reinterpret
+from hornbeam.jit.simd import (
+    count_true,
+    lane_numbers,
+    lane_sum,
+    load,
+    nearest_whole,
+    reinterpret,
+    splat,
+    where,
+)
 
 _ROOM = 2.0**49
 
@@ -46,18 +58,23 @@ def _add_plane(
 
 
 @inline
-def _weigh(focus: Focus, weights: Float64s, are_whole: bool) -> Int64s:
+def _weigh(focus: Focus) -> Int64s:
     """Start the planes, and return the rows' weights as whole numbers."""
-    rows, node, total, scale = rows_in_focus(focus), focus.node, 0, 1.0
+    rows, node, weights, total, scale = rows_in_focus(focus), focus.node, focus.weights, 0, 1.0
     own = focus.values[: len(rows)]
-    if not are_whole:
+    if node.weights_are == FRACTIONAL:
         rough = 0.0
         for position in range(len(rows)):
             rough += weights[rows[position]]
         scale = _scale_for(max(rough, 1e-280))
-    for position in range(len(rows)):
-        own[position] = whole = np.int64(max(nearest_whole(weights[rows[position]] * scale), 1.0))
-        total += whole
+    if node.weights_are == SMALL:
+        for position in range(len(rows)):
+            own[position] = whole = focus.small_weights[rows[position]]
+            total += whole
+    else:
+        for position in range(len(rows)):
+            own[position] = whole = int(max(nearest_whole(weights[rows[position]] * scale), 1.0))
+            total += whole
     node.weight, node.per_weight, node.n_planes, node.unsplit_score = total, 1 / scale, 0, 0.0
     if focus.rules.min_leaf_rows > 1:
         for position in range(len(rows)):
@@ -67,20 +84,24 @@ def _weigh(focus: Focus, weights: Float64s, are_whole: bool) -> Int64s:
 
 
 @kernel
-def describe_classes(bench: Bench, weights: Float64s, are_whole: bool, result: Float64s) -> None:
+def describe_classes(bench: Bench, result: Float64s) -> None:
     """`result` receives each class's share, and then the impurity."""
     focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
-    rows, own = rows_in_focus(focus), _weigh(focus, weights, are_whole)
+    rows, own = rows_in_focus(focus), _weigh(focus)
     clear(result)
     n_present = 0
     if problem.n_outputs == 1:
         stop = 0
         while stop < len(rows):
-            start, label, total = stop, problem.labels[rows[stop]], 0
-            end = problem.class_ends[label]
-            while stop < len(rows) and rows[stop] < end:
-                total += own[stop]
-                stop += 1
+            start, label, sums = stop, problem.labels[rows[stop]], splat(0, np.int64, WIDE)
+            end, count = problem.class_ends[label], WIDE
+            while count == WIDE:
+                in_run = load(focus.rows, node.start + stop, WIDE) < end
+                in_run &= lane_numbers(WIDE) < len(rows) - stop
+                sums += where(in_run, load(focus.values, stop, WIDE), 0)
+                count = count_true(in_run)
+                stop += count
+            total = lane_sum(sums)
             result[label], n_present = total / node.weight, n_present + 1
             _add_plane(focus, start, start, stop - start, total, WEIGHTS | VALUES)
         focus.planes[node.n_planes - 1].role |= ENDS_OUTPUT
@@ -116,11 +137,9 @@ def describe_classes(bench: Bench, weights: Float64s, are_whole: bool, result: F
 def _find_median(bench: Bench, output: int, own: Int64s) -> float:
     """Also ranks the node's rows by this output."""
     focus, problem, rows = bench.focus, bench.focus.problem, rows_in_focus(bench.focus)
-    ranks, first, order = (
-        focus.ranks[output * len(rows) :],
-        output * problem.codes.n_rows,
-        bench.spare,
-    )
+    ranks = focus.ranks[output * len(rows) :]
+    first = output * problem.codes.n_rows
+    order = bench.spare
     for position in range(len(rows)):
         bench.codes[position] = problem.target_ranks[first + rows[position]]
     rank_codes(bench.codes[: len(rows)], problem.codes.n_rows, bench.words, ranks)
@@ -131,19 +150,17 @@ def _find_median(bench: Bench, output: int, own: Int64s) -> float:
         rank += 1
         below += own[order[rank]]
     upper = rank + (2 * below == focus.node.weight)
-    low, high = (
-        problem.targets[first + rows[order[rank]]],
-        problem.targets[first + rows[order[upper]]],
-    )
+    low = problem.targets[first + rows[order[rank]]]
+    high = problem.targets[first + rows[order[upper]]]
     return low + (high - low) / 2
 
 
 @kernel
-def describe_amounts(bench: Bench, weights: Float64s, are_whole: bool, result: Float64s) -> None:
+def describe_amounts(bench: Bench, result: Float64s) -> None:
     """`result` receives each output's prediction, and then the impurity."""
     focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
     rows, criterion = rows_in_focus(focus), focus.rules.criterion
-    own, reach, error = _weigh(focus, weights, are_whole), 0.0, 0.0
+    own, reach, error = _weigh(focus), 0.0, 0.0
     for output in range(problem.n_outputs):
         targets = problem.targets[output * problem.codes.n_rows :]
         first, spread, farthest = targets[rows[0]], 0.0, 0.0
@@ -161,6 +178,7 @@ def describe_amounts(bench: Bench, weights: Float64s, are_whole: bool, result: F
     if criterion == POISSON:
         for output in range(problem.n_outputs):
             reach = max(reach, result[output])
+    are_whole, per_weight = node.weights_are != FRACTIONAL, 1 / node.weight
     finer = _scale_for(2 * node.weight) if are_whole else 0.5
     per_target, node.n_orderings = finer / reach, problem.n_outputs
     _add_plane(focus, 0, 0, len(rows), np.int64(node.weight), WEIGHTS)
@@ -183,7 +201,7 @@ def describe_amounts(bench: Bench, weights: Float64s, are_whole: bool, result: F
             elif criterion == POISSON:
                 error += target * math.log(target / mean) * own[position] if target else 0.0
             else:
-                error += (target - mean) * (target - mean) * (own[position] / node.weight)
+                error += (target - mean) * (target - mean) * (own[position] * per_weight)
         _add_plane(focus, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
     is_squared = criterion != ABSOLUTE and criterion != POISSON
     result[problem.width] = max(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from hornbeam.backends.cpu.deep.panel import stretch_codes
 from hornbeam.backends.cpu.deep.problem import Bench, Focus
 from hornbeam.backends.cpu.sparse import first_at_least, match_rows, read_sparse
 from hornbeam.core.dataset import BYTES, QUADS, WORDS
@@ -19,6 +20,12 @@ def rows_in_focus(focus: Focus) -> UInt32s:
 
 
 @inline
+def other_half(focus: Focus, start: int) -> int:
+    half = len(focus.rows) >> 1
+    return start + (half if start < half else -half)
+
+
+@inline
 def _gather(column: Any, step: int, rows: UInt32s, codes: UInt32s) -> None:
     for position in range(len(rows)):
         codes[position] = column[rows[position] * step]
@@ -31,9 +38,13 @@ def read_codes(bench: Bench, feature: int) -> None:
     codes, n_features = problem.codes, len(problem.codes.columns)
     column = codes.columns[feature]
     is_far = len(rows) * _PANEL_BELOW < codes.n_rows and len(rows) * n_features * 2 < _PANEL_BYTES
-    if len(problem.panel) and is_far:
-        _gather(problem.panel[feature:], n_features, rows, bench.codes)
-    elif column.store == WORDS:
+    if len(problem.panel.narrow) and is_far:
+        _gather(problem.panel.narrow[feature:], n_features, rows, bench.codes)
+        return
+    if len(problem.panel.wide) and (is_far or len(problem.panel.stretched)):
+        _gather(problem.panel.wide[feature:], n_features, rows, bench.codes)
+        return
+    if column.store == WORDS:
         _gather(codes.words[column.start :], 1, rows, bench.codes)
     elif column.store == BYTES:
         _gather(codes.bytes[column.start :], 1, rows, bench.codes)
@@ -41,6 +52,8 @@ def read_codes(bench: Bench, feature: int) -> None:
         _gather(codes.quads[column.start :], 1, rows, bench.codes)
     else:
         read_sparse(codes, feature, rows, bench.spare, bench.codes)
+    if len(problem.panel.stretched):
+        stretch_codes(problem.panel, problem.bins, feature, bench.codes[: len(rows)])
 
 
 @kernel
@@ -67,4 +80,5 @@ def read_stored(bench: Bench, feature: int) -> int:
         bench.codes[count], bench.values[count] = codes.columns[feature].absent_code, rest
         count += 1
         own.size = count - own.first_code
+    stretch_codes(focus.problem.panel, focus.problem.bins, feature, bench.codes[:count])
     return count

@@ -64,10 +64,8 @@ def order_levels(
             places[levels[entry]] += own[entry]
     low, high = np.inf, -np.inf
     for level in range(n_levels):
-        low, high = (
-            min(low, places[level] / weights[level]),
-            max(high, places[level] / weights[level]),
-        )
+        low = min(low, places[level] / weights[level])
+        high = max(high, places[level] / weights[level])
     scale = _RESOLUTION / (high - low) if high > low else 0.0
     for level in range(n_levels):
         # Where all means are equal no cut gains now, but one may open the way to a later gain.
@@ -113,11 +111,9 @@ def _search_present(
 def search_levels(
     bench: Bench, planes: Planes, values: Int64s, n_entries: int, feature: int, best: Candidate
 ) -> None:
-    focus, n_levels, own = (
-        bench.focus,
-        number_levels(bench, n_entries, feature),
-        stack(CANDIDATE, 1)[0],
-    )
+    focus = bench.focus
+    n_levels = number_levels(bench, n_entries, feature)
+    own = stack(CANDIDATE, 1)[0]
     if n_levels < 2:
         return
     own.score, handicap = -np.inf, 0.0

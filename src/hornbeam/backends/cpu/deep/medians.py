@@ -47,16 +47,12 @@ def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
     weights, sums = focus.values[planes[0].first_value :], bench.tree_of_sums[: 2 * n_rows + 2]
     for turn in range(2 * n_outputs):
         output, backward = turn >> 1, turn & 1
-        values, ranks = (
-            focus.values[planes[output + 1].first_value :],
-            focus.ranks[output * n_rows :],
-        )
-        levels, weight, total, error = (
-            focus.levels[output * n_rows : (output + 1) * n_rows],
-            0,
-            0,
-            0.0,
-        )
+        values = focus.values[planes[output + 1].first_value :]
+        ranks = focus.ranks[output * n_rows :]
+        levels = focus.levels[output * n_rows : (output + 1) * n_rows]
+        weight = 0
+        total = 0
+        error = 0.0
         clear(sums)
         for step in range(n_buckets):
             bucket = n_buckets - 1 - step if backward else step
@@ -65,11 +61,9 @@ def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
             start = ends[bucket - 1] if bucket else 0
             for place in range(start, ends[bucket]):
                 position = order[place]
-                weight, total, rank = (
-                    weight + weights[position],
-                    total + values[position],
-                    ranks[position] + 1,
-                )
+                weight = weight + weights[position]
+                total = total + values[position]
+                rank = ranks[position] + 1
                 while rank <= n_rows:
                     sums[2 * rank] += weights[position]
                     sums[2 * rank + 1] += values[position]

@@ -10,8 +10,8 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.backends.cpu.shards import BLOCK, block_count
-from hornbeam.core.dataset import BYTES, WORDS, Bins, Codes
+from hornbeam.backends.cpu.deep.panel import Panel
+from hornbeam.core.dataset import Bins, Codes
 from hornbeam.jit import (
     Array,
     Bytes,
@@ -20,18 +20,17 @@ from hornbeam.jit import (
     Int64s,
     Struct,
     Task,
-    UInt16s,
     UInt32s,
     aligned_empty,
-    kernel,
     record,
 )
-from hornbeam.jit.team import Team, run_tasks
 
 LANES, WIDE = 8, 16
 ROOM_AFTER = 2 * WIDE
 """Vectors may read and write this far past the last entry."""
-MOST_BUCKETS = 512
+MOST_BUCKETS = 256
+TIE = 1e-13
+"""Scores this close, as a share of their size, differ only by rounding."""
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED, POISSON, ABSOLUTE = range(6)
 COUNTS, WEIGHTS, VALUES, ENDS_OUTPUT = 1, 2, 4, 8
 """A plane's roles. Counts come first, and an output's weights no later than its values."""
@@ -44,6 +43,7 @@ FOCUS = record(
     start=np.int64,
     n_rows=np.int64,
     key=np.int64,
+    weights_are=np.int64,  # The same for all of a tree's nodes.
     n_planes=np.int64,
     n_orderings=np.int64,  # How many planes a category's levels may be ordered by.
     weight=np.float64,  # This and the next two are in the planes' units.
@@ -61,9 +61,9 @@ CANDIDATE = record(
     cut=np.int64,
     missing_left=np.int64,
     ordering=np.int64,  # For a category: a plane, or one of the two below.
-    drawn=np.int64,  # The key of a random threshold.
 )
 Candidate: TypeAlias = Annotated[Any, CANDIDATE]
+FRACTIONAL, WHOLE, SMALL = range(3)
 AT_RANDOM, BY_SUBSET = -1, -2
 
 
@@ -71,8 +71,7 @@ class Problem(Struct):
     codes: Codes
     bins: Bins
     holds_floats: Bytes
-    panel: UInt16s
-    """Rows × features, for nodes whose rows lie far apart. May be empty."""
+    panel: Panel
     n_outputs: int
     width: int
     labels: Int32s
@@ -101,6 +100,7 @@ class Rules(Struct):
     cuts_at_random: bool
     describe: Task
     sweep: Task
+    search_across: Task
     score_unsplit: Task
     sum_deviations: Task
     search_levels: Task
@@ -115,6 +115,10 @@ class Focus(Struct):
     node: Annotated[Any, FOCUS]
     rows: UInt32s
     """Twice the tree's rows: a node's are in one half, and its children's in the other."""
+    weights: Float64s
+    """Each row's, in this tree."""
+    small_weights: Bytes
+    """The same, if all fit: more of these stay in cache."""
     planes: Planes
     values: Int64s
     ranks: UInt32s
@@ -130,6 +134,7 @@ class Bench(Struct):
     local: UInt32s
     spare: UInt32s
     level_codes: UInt32s
+    tile: UInt32s
     planes: Planes
     values: Int64s
     words: Int64s
@@ -150,7 +155,9 @@ def new_focus(problem: Problem, rules: Rules) -> Focus:
         problem=problem,
         rules=rules,
         node=np.zeros(1, FOCUS),
-        rows=np.empty(2 * n_rows, np.uint32),
+        rows=np.empty(2 * (n_rows + ROOM_AFTER), np.uint32),
+        weights=np.empty(n_rows),
+        small_weights=np.empty(n_rows, np.uint8),
         planes=np.zeros(n_planes, PLANE),
         values=np.empty(n_rows * (2 if in_runs else n_planes) + ROOM_AFTER, np.int64),
         ranks=np.empty(n_ranks + ROOM_AFTER, np.uint32),
@@ -177,6 +184,7 @@ def new_bench(focus: Focus) -> Bench:
         local=local,
         spare=spare,
         level_codes=level_codes,
+        tile=aligned_empty(n_entries * LANES, np.uint32),
         planes=focus.planes.copy(),
         values=np.empty(n_entries, np.int64),
         words=np.empty(8 * n_entries, np.int64),
@@ -188,26 +196,3 @@ def new_bench(focus: Focus) -> Bench:
         scores=scores,
         tree_of_sums=np.empty(2 * n_entries, np.int64),
     )
-
-
-class _Copy(Struct):
-    codes: Codes
-    panel: UInt16s
-
-
-def make_panel(team: Team, codes: Codes) -> Array:
-    if np.any(codes.columns["store"] > WORDS) or codes.bytes.nbytes + codes.words.nbytes < 2**20:
-        return np.empty(0, np.uint16)
-    job = _Copy(codes, aligned_empty(codes.n_rows * len(codes.columns), np.uint16))
-    run_tasks(team, _copy_block, job, block_count(codes.n_rows))
-    return job.panel
-
-
-@kernel
-def _copy_block(job: _Copy, block: int, member: int) -> None:
-    codes, n_features = job.codes, len(job.codes.columns)
-    for feature in range(n_features):
-        column, target = codes.columns[feature], job.panel[feature:]
-        for row in range(block * BLOCK, min((block + 1) * BLOCK, codes.n_rows)):
-            at = column.start + row
-            target[row * n_features] = codes.bytes[at] if column.store == BYTES else codes.words[at]

@@ -6,64 +6,95 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep.entries import read_codes, rows_in_focus
+from hornbeam.backends.cpu.deep.entries import other_half, read_codes
 from hornbeam.backends.cpu.deep.levels import number_levels, order_levels
-from hornbeam.backends.cpu.deep.problem import BY_SUBSET, Bench, Candidate
+from hornbeam.backends.cpu.deep.panel import code_bits
+from hornbeam.backends.cpu.deep.problem import BY_SUBSET, WIDE, Bench, Candidate, Problem
 from hornbeam.core.dataset import highest_key, lowest_key
-from hornbeam.core.keys import HIGHEST, key_between
+from hornbeam.core.keys import HIGHEST, float_of_key, key_between, key_of_float
 from hornbeam.core.model import MODEL_NODE
-from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, code_goes_left, set_size_in_kernel
-from hornbeam.jit import Bytes, UInt32s, kernel
-from hornbeam.jit.simd import where
+from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, THRESHOLD, set_size_in_kernel
+from hornbeam.jit import Bytes, UInt32s, inline, kernel
+from hornbeam.jit.simd import (
+    compress,
+    convert,
+    count_true,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
 
 ModelNode = Annotated[Any, MODEL_NODE]
+_NO_CODE = 2**32 - 1
 
 
 @kernel
 def _move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_gaps: bool) -> int:
     """Return how many went left. Unless some are missing, missing values follow the weight."""
-    focus, rows, half = bench.focus, rows_in_focus(bench.focus), bench.focus.problem.codes.n_rows
-    n_left = left_weight = 0
-    for position in range(len(rows)):
-        n_left += sides[position]
-        left_weight += focus.values[position] & -sides[position]
+    focus, start, n_rows = bench.focus, bench.focus.node.start, bench.focus.node.n_rows
+    moved, weights = focus.rows[other_half(focus, start) :], splat(0, np.int64, WIDE)
+    beyond, count, n_left = load(moved, n_rows, WIDE), 0, 0
+    for side in range(1, -1, -1):
+        n_left = count
+        for at in range(0, n_rows, WIDE):
+            chosen = (load(sides, at, WIDE) == side) & (lane_numbers(WIDE) < n_rows - at)
+            store(moved, count, compress(load(focus.rows, start + at, WIDE), chosen))
+            count += count_true(chosen)
+            weights += where(chosen, load(focus.values, at, WIDE) & -side, 0)
+    store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
     if not has_gaps:
-        node.missing_left = 2 * left_weight > focus.node.weight
-    moved = focus.rows[focus.node.start + (half if focus.node.start < half else -half) :]
-    left, right = 0, n_left
-    for position in range(len(rows)):
-        side = sides[position]
-        moved[where(side != 0, left, right)] = rows[position]
-        left, right = left + side, right + 1 - side
+        node.missing_left = 2 * lane_sum(weights) > focus.node.weight
     return n_left
 
 
 @kernel
 def settle_cut(bench: Bench, best: Candidate, node: ModelNode) -> int:
-    """Return the number of rows that go left."""
-    problem, feature, cut = bench.focus.problem, best.feature, best.cut
-    read_codes(bench, feature)
-    codes, sides, missing_left = bench.codes, bench.local, best.missing_left
-    below, above, least = np.uint32(0), np.uint32(2**32 - 1), np.uint32(1)
-    for position in range(bench.focus.node.n_rows):
-        code = np.uint32(codes[position])
-        sides[position] = code_goes_left(codes[position], cut, missing_left)
-        below = max(below, where(code <= np.uint32(cut), code, 0))
-        above, least = min(above, where(code > np.uint32(cut), code, 2**32 - 1)), min(least, code)
-    node.missing_left, node.threshold = missing_left, HIGHEST
+    """Return the number of rows that go left. The threshold is left for `resolve_threshold`."""
+    codes, sides, n_rows, cut = bench.codes, bench.local, bench.focus.node.n_rows, best.cut
+    read_codes(bench, best.feature)
+    store(codes, n_rows, splat(codes[0], np.uint32, WIDE))
+    lower = splat(0, np.uint32, WIDE)
+    upper = least = splat(_NO_CODE, np.uint32, WIDE)
+    for at in range(0, n_rows, WIDE):
+        some = load(codes, at, WIDE)
+        store(sides, at, convert((some <= cut) & (some >= 1 - best.missing_left), np.uint32))
+        lower = maximum(lower, where(some <= cut, some, 0))
+        upper = minimum(upper, where(some > cut, some, _NO_CODE))
+        least = minimum(least, some)
+    below, above = convert(lane_max(lower), np.int64), convert(lane_min(upper), np.int64)
+    node.missing_left, node.threshold = best.missing_left, HIGHEST
     if below == 0:  # Only missing rows go left, which a threshold says the other way round.
         node.missing_left = False
-        for position in range(bench.focus.node.n_rows):
+        for position in range(n_rows):
             sides[position] ^= 1
-    elif above < 2**32 - 1:
-        low, high = (
-            highest_key(problem.bins, feature, below),
-            lowest_key(problem.bins, feature, above),
-        )
-        node.threshold = key_between(low, high, problem.holds_floats[feature])
-        if bench.focus.rules.cuts_at_random:
-            node.threshold = min(max(best.drawn, low), high - 1)
-    return _move_rows(bench, sides, node, least == 0)
+    elif above != _NO_CODE:
+        node.threshold = below << 32 | above
+    return _move_rows(bench, sides, node, lane_min(least) == 0)
+
+
+@inline
+def resolve_threshold(problem: Problem, node: ModelNode, share: float) -> None:
+    """Put the threshold between the values of two codes: midway, or for a random cut `share` on.
+
+    The values are far away in memory. Fetched for all nodes in one loop, they arrive together.
+    """
+    bins, feature, is_float = problem.bins, node.feature, problem.holds_floats[node.feature]
+    if node.form != THRESHOLD or node.threshold == HIGHEST:
+        return
+    mask = (1 << code_bits(bins, feature)) - 1
+    low = highest_key(bins, feature, node.threshold >> 32 & mask)
+    high = lowest_key(bins, feature, node.threshold & mask)
+    node.threshold = key_between(low, high, is_float)
+    if len(problem.panel.stretched) and is_float:
+        drawn = key_of_float(float_of_key(low) * (1 - share) + float_of_key(high) * share)
+        node.threshold = min(max(drawn, low), high - 1)
 
 
 @kernel

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.deep import problem
+from hornbeam.backends.cpu.deep.across import across_kernel
 from hornbeam.backends.cpu.deep.problem import (
     COUNTS,
     ENDS_OUTPUT,
@@ -74,7 +75,9 @@ def _add_left(
                 left[subset] = lane_sum(where(is_in, load(by_level, 0, LANES), 0))
 
 
-def _criterion(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> tuple[Any, Any]:
+def _criterion(
+    name: str, fold: Callable[..., Any], score: Callable[..., Any]
+) -> tuple[Any, Any, Any]:
     by_medians = name == "absolute"
 
     @variant(name)
@@ -155,7 +158,7 @@ def _criterion(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -
                 total, folded = total + score(folded, weight, zero, zero + 1.0), zero
         node.unsplit_score += total[0]
 
-    return sweep, score_unsplit
+    return sweep, score_unsplit, across_kernel(name, fold, score)
 
 
 _QUADRATIC = _criterion("quadratic", impurities.fold_squares, impurities.score_quadratic)

@@ -1,0 +1,124 @@
+"""Try a node's features in a random order: as many as are drawn, and more until one can split."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.backends.cpu.deep.cuts import beats, search_cuts
+from hornbeam.backends.cpu.deep.entries import read_codes, read_stored
+from hornbeam.backends.cpu.deep.problem import ABSOLUTE, CANDIDATE, LANES, Bench, Candidate
+from hornbeam.core.dataset import SPARSE
+from hornbeam.core.random import draw_below
+from hornbeam.core.tree import NONE
+from hornbeam.jit import Array, Bytes, Int64s, Struct, call, inline, kernel, stack
+from hornbeam.jit.simd import where
+from hornbeam.jit.team import Team, run_tasks
+
+_SHARED_ABOVE = 2048
+"""Entries in all of a node's features."""
+_ACROSS_UP_TO = 20
+"""Rows. The work grows with their square."""
+
+
+class FeatureSearch(Struct):
+    team: Team
+    benches: tuple[Bench, ...]
+    n_features: Int64s
+    """How many of `features` this tree may use."""
+    features: Int64s
+    """They are written out twice, so that a search of all can start at any."""
+    swaps: Int64s
+    is_plain: Bytes
+    """For each feature, whether it can be searched beside others."""
+    candidates: Annotated[Array, CANDIDATE]
+    first: Int64s
+
+
+@kernel
+def _search_feature(bench: Bench, feature: int, best: Candidate) -> None:
+    focus, n_entries = bench.focus, -1
+    planes, values = bench.planes[: focus.node.n_planes], bench.values
+    if focus.problem.codes.columns[feature].store == SPARSE and focus.rules.criterion != ABSOLUTE:
+        n_entries = read_stored(bench, feature)
+    if n_entries < 0:
+        read_codes(bench, feature)
+        planes, values, n_entries = focus.planes[: len(planes)], focus.values, focus.node.n_rows
+    if n_entries and focus.problem.bins.features[feature].is_category:
+        call(focus.rules.search_levels, (bench, planes, values, n_entries, feature, best))
+    elif n_entries:
+        search_cuts(bench, planes, values, n_entries, feature, NONE, best)
+
+
+@kernel
+def _search_shared(search: FeatureSearch, number: int, member: int) -> None:
+    own = search.candidates[number]
+    own.score = -np.inf
+    _search_feature(search.benches[member], search.features[search.first[0] + number], own)
+
+
+@kernel
+def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) -> None:
+    bench = search.benches[0]
+    node, rules = bench.focus.node, bench.focus.rules
+    is_few = rules.cuts_at_random or (node.n_rows <= _ACROSS_UP_TO and node.n_buckets == 0)
+    group, scores, cuts = stack(np.int64, LANES), stack(np.float64, LANES), stack(np.int64, LANES)
+    for start in range(0, len(features), LANES):
+        size, n_plain = min(LANES, len(features) - start), 0
+        for lane in range(LANES):
+            group[lane] = features[start + min(lane, size - 1)]
+            n_plain += search.is_plain[group[lane]] & (lane < size)
+        is_across = is_few and n_plain > 1
+        if is_across:
+            call(rules.search_across, (bench, group, scores, cuts))
+        for lane in range(size):
+            if is_across and search.is_plain[group[lane]]:
+                wins = beats(scores[lane], best.score, node.weight)
+                best.score = where(wins, scores[lane], best.score)
+                best.cut = where(wins, cuts[lane], best.cut)
+                best.feature = where(wins, group[lane], best.feature)
+                best.missing_left = where(wins, 0, best.missing_left)
+            else:
+                _search_feature(bench, group[lane], best)
+        if node.n_rows == 2 and best.score > -np.inf and search.is_plain[best.feature]:
+            return  # Every split of two rows is as good.
+
+
+@inline
+def _draw_next(search: FeatureSearch, key: int, place: int) -> None:
+    features = search.features
+    other = search.swaps[place] = place + draw_below(key, place + 2, search.n_features[0] - place)
+    features[place], features[other] = features[other], features[place]
+
+
+@kernel
+def search_features(search: FeatureSearch) -> None:
+    """Leave the best split in the last of the candidates."""
+    best = search.candidates[len(search.candidates) - 1]
+    focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
+    node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
+    first = n_swapped = 0
+    if n_drawn == n_features:  # Then the order only settles ties, and a random start is enough.
+        first = draw_below(node.key, 2, n_features)
+    else:
+        for n_swapped in range(1, n_drawn + 1):
+            _draw_next(search, node.key, n_swapped - 1)
+    if search.team.size > 1 and n_drawn > 1 and node.n_rows * n_drawn > _SHARED_ABOVE:
+        search.first[0], winner = first, n_drawn
+        search.candidates[winner].score = -np.inf
+        run_tasks(search.team, _search_shared, search, n_drawn)
+        for number in range(n_drawn):
+            if beats(search.candidates[number].score, search.candidates[winner].score, node.weight):
+                winner = number
+        search.candidates[len(search.candidates) - 1] = search.candidates[winner]
+    else:
+        _search_in_turn(search, features[first : first + n_drawn], best)
+    while best.score == -np.inf and 0 < n_swapped < n_features:
+        _draw_next(search, node.key, n_swapped)
+        _search_feature(search.benches[0], features[n_swapped], best)
+        n_swapped += 1
+    # Put back, so that a node's draws do not depend on the nodes before it.
+    for place in range(n_swapped - 1, -1, -1):
+        other = search.swaps[place]
+        features[place], features[other] = features[other], features[place]
