@@ -77,7 +77,7 @@ def _errors(split: tuple[Any, ...], name: str, threads: int, seed: int) -> list[
         ]
     )
     # A tree that fits every row would end the boosting at once.
-    member = hb.DecisionTreeClassifier(min_samples_split=10)
+    member = hb.DecisionTreeClassifier(min_samples_leaf=5)
     boosted = hb.AdaBoostClassifier(member, n_estimators=n_trees // 2, **shared).fit(X, y)
     return [*(1 - model.score(X_test, y_test) for model in (boosted, chosen, forests[0])), alone]
 

@@ -70,10 +70,12 @@ def test_dense_and_sparse_give_one_model(model):
 def test_accuracy_is_scikit_learns(name):
     (X, y), (new, truth) = numeric_table(3000), numeric_table(8000, seed=1)
     y, truth = (y > 0, truth > 0) if "Classifier" in name else (y, truth)
-    ours, theirs = (
-        getattr(library, name)(40, random_state=0).fit(np.exp(X), y).score(np.exp(new), truth)
-        for library in (hb, sklearn.ensemble)
-    )
+
+    def mean_score(library):
+        models = (getattr(library, name)(25, random_state=seed, n_jobs=2) for seed in range(4))
+        return np.mean([model.fit(np.exp(X), y).score(np.exp(new), truth) for model in models])
+
+    ours, theirs = mean_score(hb), mean_score(sklearn.ensemble)
     assert ours > theirs - 0.01
 
 

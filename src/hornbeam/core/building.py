@@ -25,7 +25,8 @@ class _Store:
     """Bytes that start as zeros. Pages that are never written take no memory."""
 
     def __init__(self, start: Array) -> None:
-        self.bytes, self.size, self.ends = start.view(np.uint8), start.nbytes, []
+        self.bytes, self.size = start.view(np.uint8), start.nbytes
+        self.ends: list[int] = []
 
     def append(self, content: bytes, size: int, n_to_come: int) -> None:
         if self.size + size > len(self.bytes):

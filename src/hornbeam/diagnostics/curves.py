@@ -137,13 +137,15 @@ def more_trees(
         return _judge_boosting(
             _curve(_stages(model, X_val), read_truth(model, X_val, y_val, sample_weight), metric)
         )
-    losses = getattr(model, "validation_score_", ())
+    losses = getattr(model, "validation_score_", np.empty(0))
     if len(losses) == 0:
         raise ValueError(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
         )
     if model.stopped_early_:
-        answer = f"No. Early stopping tried more than these {len(losses):,} rounds, and the held-out loss stopped falling."
+        answer = (
+            f"No. Early stopping tried more than these {len(losses):,} rounds, and gained nothing."
+        )
         return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
     return _judge_boosting(np.asarray(losses))
 
@@ -168,8 +170,12 @@ def _judge_bag(
     limit = max(_mean(losses - variances / np.maximum(counts[:, 0], 1), weights), 0)
     excess = _mean(variances, weights) / len(model)
     gain = excess / (limit + excess) if excess else 0.0
-    answer = f"{'Yes' if gain > 2 * _WORTHWHILE else 'Hardly'}. Unlimited trees would lower the squared error of these {len(model):,} by about {gain:.1%}, and twice as many by half of that."
-    return MoreTrees(bool(gain > 2 * _WORTHWHILE), answer, len(model), limit + excess, gain)
+    would_help = bool(gain / 2 > _WORTHWHILE)
+    answer = (
+        f"{'Yes' if would_help else 'Hardly'}. Doubling these {len(model):,} trees would lower the "
+        f"squared error by about {gain / 2:.1%}, and no number would by more than {gain:.1%}."
+    )
+    return MoreTrees(would_help, answer, len(model), limit + excess, gain)
 
 
 def _judge_boosting(losses: Array) -> MoreTrees:
@@ -178,9 +184,9 @@ def _judge_boosting(losses: Array) -> MoreTrees:
     gain = (earlier - last) / abs(earlier) if earlier else 0.0
     would_help = n_rounds == 1 or (gain > _WORTHWHILE and best > 0.8 * n_rounds)
     if would_help:
-        answer = f"Yes. The held-out loss is still falling: by {gain:.1%} over the last half of the rounds."
+        answer = f"Yes. The held-out loss fell by {gain:.1%} over the last half of the rounds."
     elif last - losses[best - 1] > _WORTHWHILE * abs(last):
-        answer = f"No. The held-out loss was lowest after {best:,} of the {n_rounds:,} rounds, and has risen since."
+        answer = f"No. The held-out loss was lowest after {best:,} rounds, and has risen since."
     else:
-        answer = f"No. The held-out loss has levelled off; it was lowest after {best:,} of the {n_rounds:,} rounds."
+        answer = f"No. The held-out loss has levelled off; it was lowest after {best:,} rounds."
     return MoreTrees(would_help, answer, n_rounds, last, gain)

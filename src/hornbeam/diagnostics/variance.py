@@ -100,7 +100,8 @@ def variance_curve(
         else None
     )
 
-    n_trees, within, observed = np.arange(1, estimator.n_estimators + 1), [], []
+    n_trees, observed = np.arange(1, estimator.n_estimators + 1), []
+    within: list[float] = []
     for group in groups:
         mean = squares = np.zeros(())
         for count, training in enumerate(group, 1):

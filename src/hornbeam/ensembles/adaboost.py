@@ -58,16 +58,12 @@ class R2:
     def losses(self, predicted: Array) -> Array:
         errors = np.abs(predicted - self.y)
         errors /= errors.max() or 1
-        return np.asarray(
-            {"linear": np.asarray, "square": np.square, "exponential": _saturate}[self.loss](errors)
-        )
+        if self.loss == "exponential":
+            return np.asarray(-np.expm1(-errors))
+        return np.asarray(errors**2 if self.loss == "square" else errors)
 
     def step(self, error: float) -> float:
         return math.log1p(-error) - math.log(error)
-
-
-def _saturate(errors: Array) -> Array:
-    return np.asarray(-np.expm1(-errors))
 
 
 def adaboost_rounds(
@@ -77,7 +73,7 @@ def adaboost_rounds(
     n_rounds: int,
     learning_rate: float,
 ) -> Iterator[Round]:
-    """`fit_learner` takes the round and the rows' weights, and gives a learner and its predictions."""
+    """`fit_learner` goes from a round and its row weights to a learner and its predictions."""
     shifts, current = np.zeros(len(weights)), weights
     for number in range(n_rounds):
         shares = current / current.sum()

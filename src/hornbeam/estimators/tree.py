@@ -43,7 +43,7 @@ class DecisionTree(Averaging):
     random_state: Any
 
     def _check_parameters(self) -> None:
-        own = {"splitter": (p.named("best", "random"),)}
+        own: dict[str, Any] = {"splitter": (p.named("best", "random"),)}
         if self._is_classifier:
             own["class_weight"] = (p.NOTHING, p.named("balanced"), p.MAPPING, p.LIST)
         p.check_parameters(self, p.COMMON | TREE_CHOICES | self._criteria | own)

@@ -59,10 +59,10 @@ def write_rules(model: Model, outcome: Callable[[int], str], max_depth: int | No
         node, indent = model.nodes[number], "    " * (depth - 1)
         if node["feature"] == LEAF or depth == max_depth:
             n_rows = int(node["n_rows"])
-            note = f"{n_rows:,} row{'s' * (n_rows != 1)}{'' if node['feature'] == LEAF else ', split further'}"
-            lines.append(
-                f"{indent}{f'if {condition}' if depth else 'always'}: {outcome(number)} ({note})"
-            )
+            note = f"{n_rows:,} row{'s' * (n_rows != 1)}"
+            note += "" if node["feature"] == LEAF else ", split further"
+            head = f"if {condition}" if depth else "always"
+            lines.append(f"{indent}{head}: {outcome(number)} ({note})")
             continue
         if depth:
             lines.append(f"{indent}if {condition}:")

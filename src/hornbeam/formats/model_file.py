@@ -99,10 +99,8 @@ def _build_model(header: dict[str, Any], tensors: dict[str, Array]) -> Model:
     described, lengths = header["schema"], header["lengths"]
     kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
     check_sizes([(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()])
-    model = Model(
-        schema=Schema(described["n_columns"], from_json(described["names"]), kinds),
-        **{name: header[name] for name in _SETTINGS},
-        **{name: unpack(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()},
-    )
+    parts = {name: header[name] for name in _SETTINGS}
+    parts |= {name: unpack(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()}
+    model = Model(Schema(described["n_columns"], from_json(described["names"]), kinds), **parts)
     check_model(model)
     return model

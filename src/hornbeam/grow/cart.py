@@ -116,7 +116,7 @@ class Cart:
             progress=np.zeros(1, PROGRESS),
             queue=new_queue(focus.rules.max_leaves),
             is_best_first=settings.max_leaves is not None,
-            is_constrained=problem.signs.any(),
+            is_constrained=bool(problem.signs.any()),
             growing=np.empty(max_nodes, GROWING),
             result=np.empty(problem.width + 1),
             nodes=np.empty(max_nodes, MODEL_NODE),

@@ -19,7 +19,7 @@ from hornbeam.backends.cpu.deep.problem import (
 from hornbeam.backends.cpu.deep.settle import settle_cut
 from hornbeam.core.model import LEAF, ModelNodes
 from hornbeam.core.random import derive
-from hornbeam.grow.queue import Queue, pop, push
+from hornbeam.grow.queue import Queue, pop, pop_last, push, push_last
 from hornbeam.jit import (
     Array,
     Bytes,
@@ -41,6 +41,7 @@ GROWING = record(
     key=np.int64,
     low=np.float64,  # Bounds on the last value, from monotone constraints.
     high=np.float64,
+    left_weight=np.int64,
     depth=np.uint32,
     n_left=np.uint32,
 )
@@ -112,7 +113,32 @@ def _open_node(grower: DeepGrower, number: int, n_rows: int) -> None:
         progress.n_set_bytes += counts[1]
     else:
         growing.n_left = settle_cut(bench, best, node)
-    push(grower.queue, number, gain if grower.is_best_first else np.float64(number))
+    growing.left_weight = current.left_weight
+    if grower.is_best_first:
+        push(grower.queue, number, gain)
+    else:
+        push_last(grower.queue, number)
+
+
+@inline
+def _close_if_pure(grower: DeepGrower, number: int, n_rows: int, weight: float) -> bool:
+    """Half of all nodes are pure leaves. As rows are sorted by target, their ends show it."""
+    focus, start = grower.focus, grower.growing[number].start
+    problem, first, last = focus.problem, focus.rows[start], focus.rows[start + n_rows - 1]
+    values = grower.values[number * problem.width : (number + 1) * problem.width]
+    if len(problem.labels):
+        if problem.labels[first] != problem.labels[last]:
+            return False
+        for label in range(len(values)):
+            values[label] = label == problem.labels[first]
+    elif problem.targets[first] == problem.targets[last]:
+        values[0] = problem.targets[first]
+    else:
+        return False
+    clear(grower.nodes[number : number + 1])
+    node, grower.impurities[number] = grower.nodes[number], 0.0
+    node.feature, node.cover, node.n_rows = LEAF, weight, n_rows
+    return True
 
 
 @inline
@@ -159,11 +185,13 @@ def grow_some(grower: DeepGrower, most_rows: int) -> int:
 
     Return whether the tree is complete.
     """
-    progress = grower.progress
+    progress, focus = grower.progress, grower.focus
+    knows_weights = focus.node.weights_are != FRACTIONAL and focus.problem.n_outputs == 1
     while grower.queue.size[0] and progress.n_nodes < 2 * grower.focus.rules.max_leaves - 1:
         if most_rows <= 0 or progress.n_set_bytes + 2 * MOST_SET_BYTES > len(grower.sets):
             return False
-        number, first = pop(grower.queue), progress.n_nodes
+        number = pop(grower.queue) if grower.is_best_first else pop_last(grower.queue)
+        first = progress.n_nodes
         node, parent = grower.nodes[number], grower.growing[number]
         node.feature, node.left, progress.n_nodes = node.left, first, first + 2
         most_rows -= node.n_rows
@@ -171,7 +199,10 @@ def grow_some(grower: DeepGrower, most_rows: int) -> int:
             child = grower.growing[first + side]
             child.start = other_half(grower.focus, parent.start) + side * parent.n_left
             child.key, child.depth = derive(parent.key, side), parent.depth + 1
-            _open_node(grower, first + side, node.n_rows - parent.n_left if side else parent.n_left)
+            n_rows = node.n_rows - parent.n_left if side else parent.n_left
+            weight = node.cover - parent.left_weight if side else parent.left_weight
+            if not (knows_weights and _close_if_pure(grower, first + side, n_rows, weight)):
+                _open_node(grower, first + side, n_rows)
         if grower.is_constrained:
             _bound_values(grower, number)
     return True

@@ -1,4 +1,7 @@
-"""The nodes that wait to be split: a binary heap, highest priority first, then the oldest."""
+"""The nodes that wait to be split: a binary heap, highest priority first, then the oldest.
+
+Used only through `push_last` and `pop_last`, it is a stack.
+"""
 
 from __future__ import annotations
 
@@ -49,3 +52,15 @@ def pop(queue: Queue) -> int:
         hole = child
     items[hole] = last
     return top
+
+
+@inline
+def push_last(queue: Queue, node: int) -> None:
+    queue.items[queue.size[0]].node = node
+    queue.size[0] += 1
+
+
+@inline
+def pop_last(queue: Queue) -> int:
+    queue.size[0] -= 1
+    return queue.items[queue.size[0]].node

@@ -47,14 +47,17 @@ def draw_cut(key: int, feature: Any, low: Any, high: Any) -> Any:
 
 @inline
 def _gather(panel: Any, n_features: int, rows: UInt32s, features: Int64s, tile: UInt32s) -> None:
-    own = load(features, 0, LANES)
+    own, is_half = load(features, 0, LANES), features[LANES // 2 - 1] == features[LANES - 1]
     for position in range(len(rows)):
         coming = rows[min(position + _AHEAD, len(rows) - 1)] * n_features
         prefetch(panel, coming + own[0])
         prefetch(panel, coming + own[1])
         codes, gathered = panel[rows[position] * n_features :], splat(0, np.uint32, LANES)
-        for lane in range(LANES):
+        for lane in range(LANES // 2):
             gathered = with_lane(gathered, lane, codes[own[lane]])
+        if not is_half:
+            for lane in range(LANES // 2, LANES):
+                gathered = with_lane(gathered, lane, codes[own[lane]])
         store(tile, position * LANES, gathered)
 
 

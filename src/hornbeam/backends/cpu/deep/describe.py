@@ -1,7 +1,7 @@
 """Bring a node into focus: its value, its impurity and its planes.
 
-Whole weights are used as they are, so a weight of 2 gives the sums of a repeated row. Other weights,
-and all targets, are made whole afresh in each node, so that precision follows the node's own rows.
+Whole weights are used as they are, so a weight of 2 gives the sums of a repeated row. Other
+weights, and all targets, are made whole afresh in each node, so that precision follows its rows.
 """
 
 from __future__ import annotations
@@ -107,7 +107,7 @@ def describe_classes(bench: Bench, result: Float64s) -> None:
         focus.planes[node.n_planes - 1].role |= ENDS_OUTPUT
         node.n_orderings = n_present if n_present > 2 else 1
     else:
-        _add_plane(focus, 0, 0, len(rows), np.int64(node.weight), WEIGHTS)
+        _add_plane(focus, 0, 0, len(rows), int(node.weight), WEIGHTS)
         for output in range(problem.n_outputs):
             labels = problem.labels[output * problem.codes.n_rows :]
             for label in range(
@@ -181,7 +181,7 @@ def describe_amounts(bench: Bench, result: Float64s) -> None:
     are_whole, per_weight = node.weights_are != FRACTIONAL, 1 / node.weight
     finer = _scale_for(2 * node.weight) if are_whole else 0.5
     per_target, node.n_orderings = finer / reach, problem.n_outputs
-    _add_plane(focus, 0, 0, len(rows), np.int64(node.weight), WEIGHTS)
+    _add_plane(focus, 0, 0, len(rows), int(node.weight), WEIGHTS)
     for output in range(problem.n_outputs):
         targets, mean = problem.targets[output * problem.codes.n_rows :], result[output]
         # A target itself, unlike the mean, is the same to the last bit for weights and repeats.

@@ -27,8 +27,8 @@ _LARGEST = 1e300
 class Panel(Struct):
     """Rows × features, in one of two widths, or in neither.
 
-    A *stretched* code has its value's place between the feature's extremes above its own bits. A cut
-    drawn evenly between two of them is then even in the values, with nothing to look up.
+    A *stretched* code has its value's place between the feature's extremes above its own bits. A
+    cut drawn evenly between two of them is then even in the values, with nothing to look up.
     """
 
     narrow: UInt16s

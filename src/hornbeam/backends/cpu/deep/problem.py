@@ -52,6 +52,7 @@ FOCUS = record(
     per_weight=np.float64,  # Multiplies a weight in the planes to give the user's.
     per_score=np.float64,  # The same for a score, to give weight times impurity.
     noise=np.float64,  # The score that one more group of rows would gain by chance.
+    left_weight=np.int64,  # Of the split that was settled on.
     n_buckets=np.int64,  # 0 if every code is a candidate.
 )
 CANDIDATE = record(

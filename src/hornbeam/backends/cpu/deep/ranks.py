@@ -1,7 +1,7 @@
 """Number the distinct codes in order, without sorting and without a branch that data decides.
 
-A code sets a bit in a table of words; its rank is the count of the bits before. A range too wide for
-that is taken six bits at a time, each pass ranking within the groups of the pass before.
+A code sets a bit in a table of words; its rank is the count of the bits before. A range too wide
+for that is taken six bits at a time, each pass ranking within the groups of the pass before.
 """
 
 from __future__ import annotations

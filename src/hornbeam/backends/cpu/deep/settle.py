@@ -49,8 +49,9 @@ def _move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_gaps: bool) ->
             count += count_true(chosen)
             weights += where(chosen, load(focus.values, at, WIDE) & -side, 0)
     store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
+    focus.node.left_weight = lane_sum(weights)
     if not has_gaps:
-        node.missing_left = 2 * lane_sum(weights) > focus.node.weight
+        node.missing_left = 2 * focus.node.left_weight > focus.node.weight
     return n_left
 
 
