@@ -11,17 +11,21 @@ from benchmarks.cases import Case, held_out_loss, load
 from benchmarks.libraries import HORNBEAM, PEERS
 
 REPEATS = 3
+_NOISY_BELOW_ROWS, _SEEDS = 5_000, 20
+"""On so few rows one loss varies by more than the gap being looked for, so it is a mean."""
 _CONTENDING = 1.5
 """A peer whose first run is this many times slower than the fastest's is not run again."""
 
 
-def _race(case: Case, folder: Path | None, threads: int, seed: int) -> tuple[dict, dict]:
+def _race(
+    case: Case, folder: Path | None, threads: int, seed: int, repeats: int
+) -> tuple[dict, dict]:
     data = load(case, folder, seed)
     entrants = [library for library in (HORNBEAM, *PEERS) if library.accepts(data.X_train)]
     tables = {library.name: library.prepare(data.X_train) for library in entrants}
     HORNBEAM.make(case, threads, None).set_params(n_estimators=1).fit(data.X_train, data.y_train)
     times, losses = {}, {}
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         for library in entrants:
             name, X = library.name, tables[library.name]
             model, started = library.make(case, threads, X), time.perf_counter()
@@ -53,7 +57,10 @@ def table(
     ]
     ratios = []
     for case in cases:
-        times, losses = _race(case, folder, threads, seed)
+        times, losses = _race(case, folder, threads, seed, REPEATS)
+        if case.shape and case.shape[0] < _NOISY_BELOW_ROWS:
+            runs = [_race(case, folder, threads, seed + more, 1)[1] for more in range(_SEEDS)]
+            losses = {name: statistics.mean(run[name] for run in runs) for name in losses}
         ours, our_loss = times.pop(HORNBEAM.name), losses.pop(HORNBEAM.name)
         peer = min(times, key=times.__getitem__)
         ratios.append(times[peer] / ours)
