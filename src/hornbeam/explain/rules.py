@@ -9,8 +9,8 @@ import numpy as np
 
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import LEAF, Model
+from hornbeam.core.nodes import left_levels
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
-from hornbeam.explain.structure import left_levels
 
 
 def feature_name(schema: Schema, feature: int) -> str:
