@@ -26,14 +26,34 @@ class Integers:
 
 
 @dataclass(frozen=True)
-class Categories:
-    """The key is the position in `levels`, which holds the values as sorted text."""
+class Unordered:
+    """The key is the position in `levels`, which holds sorted text."""
 
     levels: tuple[str, ...]
 
     @cached_property
     def positions(self) -> dict[str, int]:
         return {level: position for position, level in enumerate(self.levels)}
+
+    @cached_property
+    def as_categories(self) -> Categories:
+        """For a column whose values have been turned into the text of levels."""
+        return Categories(self.levels)
+
+
+@dataclass(frozen=True)
+class Categories(Unordered):
+    """Levels are the values themselves."""
+
+
+@dataclass(frozen=True)
+class Codes(Unordered):
+    """Categories that XGBoost knows only by number. The last level is every number not listed."""
+
+
+@dataclass(frozen=True)
+class Hashes(Unordered):
+    """Categories that CatBoost knows only by a hash of their text. Levels are those hashes."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +70,7 @@ class Durations:
     """A float feature, in seconds."""
 
 
-Kind = Integers | Categories | Instants | Durations
+Kind = Integers | Categories | Codes | Hashes | Instants | Durations
 
 
 @dataclass(frozen=True)
@@ -59,6 +79,8 @@ class Schema:
     names: tuple[str, ...] | None = None
     kinds: dict[int, Kind] = field(default_factory=dict)
     """By position, in order, the columns that are not plain numbers."""
+    absent_is_missing: bool = False
+    """Whether an entry that a SciPy matrix does not store is a gap, as in XGBoost, or a zero."""
 
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"
@@ -91,7 +113,7 @@ class Schema:
         """For each feature, its number of levels; -1 if it is ordered."""
         counts = np.full(self.n_features, -1, np.int64)
         for column, kind in self.kinds.items():
-            if isinstance(kind, Categories):
+            if isinstance(kind, Unordered):
                 counts[column] = len(kind.levels)
         return counts
 

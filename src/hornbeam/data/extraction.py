@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from hornbeam.core.features import (
@@ -13,13 +15,16 @@ from hornbeam.core.features import (
     SparseFeatures,
     read_keys,
 )
-from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+from hornbeam.core.keys import MISSING
+from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
 from hornbeam.data import conversion
+from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.table import Table
 from hornbeam.data.times import calendar_parts, instant_keys
 from hornbeam.jit import Array
 
 _CHUNK = 2**16
+_DIGITS = {"false": "0", "true": "1"}
 
 
 def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Features:
@@ -31,7 +36,11 @@ def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Fe
     others = np.flatnonzero(~in_matrix).tolist()
     if table.is_sparse:
         columns = positions[schema.feature_columns[wanted]]
-        return _extract_sparse(table, columns, {at: maker.make(wanted[at]) for at in others})
+        sparse = _extract_sparse(table, columns, {at: maker.make(wanted[at]) for at in others})
+        # A sparse frame, which has names, declares its absent entries to be zeros.
+        if schema.absent_is_missing and table.names is None:
+            sparse.absent_keys[:] = MISSING
+        return sparse
 
     sources, owners = np.zeros(len(wanted), SOURCE), []
     if in_matrix.any():
@@ -58,6 +67,10 @@ class _FeatureMaker:
         column = self._table.column(int(self._positions[number]))
         kind, subject = schema.kinds.get(number), schema.describe(number)
         match kind:
+            case Codes():
+                return _code_keys(column, kind, subject), True
+            case Hashes():
+                return _hash_keys(column, kind), True
             case Categories():
                 return conversion.category_keys(column, kind), True
             case Integers():
@@ -72,6 +85,26 @@ class _FeatureMaker:
                     self._parts[number] = calendar_parts(instants, kind.zone)
                 return self._parts[number][schema.derived[feature - schema.n_columns][1]], False
         return conversion.as_floats(column, subject), False
+
+
+def _code_keys(column: Column, kind: Codes, subject: str) -> Array:
+    subject = f"{subject}, whose categories the model knows only by their codes,"
+    codes = np.floor(conversion.as_floats(column, subject).astype(np.float64))
+    keys = conversion.category_keys(Numbers(codes), kind.as_categories)
+    return np.where((keys == MISSING) & ~np.isnan(codes), len(kind.levels) - 1, keys)
+
+
+def _hash_keys(column: Column, kind: Hashes) -> Array:
+    from clickhouse_cityhash.cityhash import CityHash64  # The version of it that CatBoost uses.
+
+    def hashed(texts: Iterable[str]) -> list[str]:
+        return [str(CityHash64(text.encode(errors="replace")) % 2**32) for text in texts]
+
+    codes, levels = as_labels(column)
+    # Booleans are digits to CatBoost, unless it was given these very words.
+    if set(levels) <= _DIGITS.keys() and kind.positions.keys().isdisjoint(hashed(_DIGITS)):
+        levels = [_DIGITS[level] for level in levels]
+    return conversion.category_keys(Labels(codes, hashed(levels)), kind.as_categories)
 
 
 def _readable(values: Array) -> Array:

@@ -14,7 +14,7 @@ import safetensors
 import safetensors.numpy
 
 from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
-from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
 from hornbeam.files import replacing
 from hornbeam.formats.packing import check_sizes, pack, unpack
 from hornbeam.formats.validation import check_model
@@ -22,7 +22,9 @@ from hornbeam.formats.values import from_json, to_json
 from hornbeam.jit import Array
 
 VERSION = 1
-_KINDS = {kind.__name__: kind for kind in (Categories, Durations, Instants, Integers)}
+_KINDS = {
+    kind.__name__: kind for kind in (Categories, Codes, Durations, Hashes, Instants, Integers)
+}
 _SETTINGS = ("link", "width", "combination", "votes", "needs_offset")
 _ARRAYS = {
     "base": np.dtype(np.float64),
@@ -58,7 +60,12 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
     header = {
         "format": "hornbeam",
         "version": VERSION,
-        "schema": {"n_columns": schema.n_columns, "names": to_json(schema.names), "kinds": kinds},
+        "schema": {
+            "n_columns": schema.n_columns,
+            "names": to_json(schema.names),
+            "kinds": kinds,
+            "absent_is_missing": schema.absent_is_missing,
+        },
         "lengths": {name: len(getattr(model, name)) for name in _ARRAYS},
         **{name: getattr(model, name) for name in _SETTINGS},
         "estimator": to_json(estimator),
@@ -68,6 +75,12 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
     tensors["checksum"] = _checksum(tensors)
     with replacing(path) as draft:
         draft.write_bytes(safetensors.numpy.save(tensors))
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Whether it starts as safetensors does: the length of a JSON header, then the header."""
+    with Path(path).open("rb") as file:
+        return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
@@ -101,6 +114,7 @@ def _build_model(header: dict[str, Any], tensors: dict[str, Array]) -> Model:
     check_sizes([(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()])
     parts = {name: header[name] for name in _SETTINGS}
     parts |= {name: unpack(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()}
-    model = Model(Schema(described["n_columns"], from_json(described["names"]), kinds), **parts)
+    names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
+    model = Model(Schema(described["n_columns"], names, kinds, absent_is_missing), **parts)
     check_model(model)
     return model

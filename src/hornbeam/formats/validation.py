@@ -12,16 +12,17 @@ from hornbeam.core.routing import LEVEL_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_LEVELS,
-    Categories,
+    Codes,
     Instants,
     Integers,
     Schema,
+    Unordered,
 )
 
 _MAX_COLUMNS = 2**24
 
 
-def _require(condition: Any, fault: str) -> None:
+def require(condition: Any, fault: str) -> None:
     if not np.all(condition):
         raise ValueError(fault)
 
@@ -30,61 +31,65 @@ def _all_text(items: Any) -> bool:
     return all(type(item) is str for item in items)
 
 
-def _check_schema(schema: Schema) -> None:
+def check_schema(schema: Schema) -> None:
     n_columns = schema.n_columns
-    _require(type(n_columns) is int and 0 < n_columns <= _MAX_COLUMNS, "it has no columns")
+    require(
+        type(n_columns) is int and 0 < n_columns <= _MAX_COLUMNS, "it has no columns, or too many"
+    )
+    require(type(schema.absent_is_missing) is bool, "its rule for sparse entries is wrong")
     if schema.names is not None:
         is_unique = len(schema.names) == len(set(schema.names)) == n_columns
-        _require(is_unique and _all_text(schema.names), "its column names are wrong")
+        require(is_unique and _all_text(schema.names), "its column names are wrong")
     for column, kind in schema.kinds.items():
         is_right = type(column) is int and 0 <= column < n_columns
-        if isinstance(kind, Categories):
+        if isinstance(kind, Unordered):
             is_right &= len(kind.levels) <= MAX_LEVELS and _all_text(kind.levels)
+            is_right &= len(kind.levels) > 0 or not isinstance(kind, Codes)
         elif isinstance(kind, Instants):
             is_right &= kind.unit in ("ns", "us") and set(kind.parts) <= set(CALENDAR_PARTS)
             is_right &= kind.zone is None or type(kind.zone) is str
         elif isinstance(kind, Integers):
             is_right &= kind.origin in (0, 2**63)
-        _require(is_right, f"the description of column {column} is wrong")
+        require(is_right, f"the description of column {column} is wrong")
 
 
 def check_model(model: Model) -> None:
     """Raise a ValueError that completes the sentence "The model is damaged: ..."."""
-    _check_schema(model.schema)
-    _require(model.link in typing.get_args(Link), f"its link {model.link!r} is unknown")
+    check_schema(model.schema)
+    require(model.link in typing.get_args(Link), f"its link {model.link!r} is unknown")
     nodes, roots, n_outputs, width = model.nodes, model.roots, model.n_outputs, model.width
-    _require(model.combination in typing.get_args(Combination), "its combination is unknown")
-    _require(type(width) is int and width in (1, n_outputs) and n_outputs > 0, "it has no outputs")
+    require(model.combination in typing.get_args(Combination), "its combination is unknown")
+    require(type(width) is int and width in (1, n_outputs) and n_outputs > 0, "it has no outputs")
     is_one = model.link in ("logit", "half-logit") or model.combination == "median"
     is_many = model.link in ("softmax", "samme")
-    _require(n_outputs == 1 if is_one else n_outputs > is_many, "its outputs are wrong")
-    _require(len(roots) - 1 == len(model.weights) == model.n_trees > 0, "its trees are miscounted")
+    require(n_outputs == 1 if is_one else n_outputs > is_many, "its outputs are wrong")
+    require(len(roots) - 1 == len(model.weights) == model.n_trees > 0, "its trees are miscounted")
     firsts, n_rows = model.first_values, len(model.values) // width
     is_whole = len(firsts) == len(roots) and len(model.values) % width == 0
-    _require(is_whole and firsts[0] == 0 and firsts[-1] == n_rows, "its values are miscounted")
-    _require((firsts >= 0) & (firsts <= n_rows), "its values are miscounted")
-    _require(len(model.impurities) in (0, len(nodes)), "its impurities are miscounted")
-    _require(len(model.samples) == nodes["n_samples"].sum(), "its samples are miscounted")
-    _require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
-    _require(np.isfinite(model.samples["value"]), "a sample is not finite")
-    _require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
+    require(is_whole and firsts[0] == 0 and firsts[-1] == n_rows, "its values are miscounted")
+    require((firsts >= 0) & (firsts <= n_rows), "its values are miscounted")
+    require(len(model.impurities) in (0, len(nodes)), "its impurities are miscounted")
+    require(len(model.samples) == nodes["n_samples"].sum(), "its samples are miscounted")
+    require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
+    require(np.isfinite(model.samples["value"]), "a sample is not finite")
+    require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
     sizes = np.diff(roots)
-    _require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
-    _require((model.outputs >= 0) & (model.outputs <= n_outputs - width), "a tree has no output")
-    _require(
+    require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
+    require((model.outputs >= 0) & (model.outputs <= n_outputs - width), "a tree has no output")
+    require(
         np.isfinite(model.values).all() and np.isfinite(model.base).all(), "a value is not finite"
     )
 
     has_values = (nodes["left"] >= 0) & (nodes["left"] < np.repeat(np.diff(firsts), sizes))
-    _require(has_values | (nodes["feature"] != LEAF), "a leaf has no values")
+    require(has_values | (nodes["feature"] != LEAF), "a leaf has no values")
     places = np.flatnonzero(nodes["feature"] != LEAF)
     splits, own_roots = nodes[places], np.repeat(roots[:-1], sizes)[places]
     features = splits["feature"]
-    _require((features >= 0) & (features < model.schema.n_features), "a split has no feature")
+    require((features >= 0) & (features < model.schema.n_features), "a split has no feature")
     lefts, ends = own_roots + splits["left"], np.repeat(roots[1:], sizes)[places]
-    _require((lefts > places) & (lefts + 1 < ends), "a child is not after its parent in the tree")
+    require((lefts > places) & (lefts + 1 < ends), "a child is not after its parent in the tree")
     parents = np.bincount(np.concatenate([roots[:-1], lefts, lefts + 1]), minlength=len(nodes))
-    _require(parents == 1, "a node has no parent, or two")
+    require(parents == 1, "a node has no parent, or two")
 
     _check_levels(model, splits)
 
@@ -92,13 +97,13 @@ def check_model(model: Model) -> None:
 def _check_levels(model: Model, splits: Any) -> None:
     n_levels, forms = model.schema.level_counts[splits["feature"]], splits["form"]
     is_category, sets = n_levels >= 0, model.sets
-    _require(
+    require(
         (forms <= LEVEL_LIST) & ((forms != THRESHOLD) == is_category),
         "a split does not suit its column",
     )
     starts, is_list = splits["threshold"][is_category], forms[is_category] == LEVEL_LIST
     needed = np.where(is_list, 2, set_size(n_levels[is_category] + 1))
-    _require((starts >= 0) & (starts <= len(sets) - needed), "a level set is out of range")
+    require((starts >= 0) & (starts <= len(sets) - needed), "a level set is out of range")
     lists = starts[is_list]
     counts = sets[lists] + 256 * sets[lists + 1].astype(np.int64)
-    _require(lists + 2 + 2 * counts <= len(sets), "a level list is out of range")
+    require(lists + 2 + 2 * counts <= len(sets), "a level list is out of range")

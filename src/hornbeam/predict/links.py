@@ -1,6 +1,8 @@
-"""From raw predictions to class probabilities."""
+"""From raw predictions to amounts and class probabilities."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -8,10 +10,27 @@ from scipy.special import expit, softmax
 from hornbeam.core.model import Link
 from hornbeam.jit import Array
 
+_AMOUNTS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda raw: raw,
+    "log": np.exp,
+    "logistic": expit,
+    "softplus": lambda raw: np.logaddexp(0, raw),
+    "signed-square": lambda raw: raw * np.abs(raw),
+    "step": lambda raw: (raw > 0).astype(np.float64),
+    "sorted": np.sort,
+}
+
+
+def amounts(raw: Array, link: Link) -> Array:
+    return _AMOUNTS[link](raw)
+
 
 def probabilities(raw: Array, link: Link) -> Array:
     if link == "shares":
         return raw
+    if link in ("logistic", "step"):  # Each output is a question of its own.
+        chances = amounts(raw, link)
+        return chances if raw.shape[1] > 1 else np.hstack([1 - chances, chances])
     if link == "samme":
         raw = samme_scores(raw) / (raw.shape[1] - 1)
     if link in ("softmax", "samme"):
