@@ -1,17 +1,20 @@
-"""Turn a model file back into the estimator that saved it."""
+"""Turn a model file, or another library's model, into an estimator."""
 
 from __future__ import annotations
 
 import os
 from typing import Any
 
-from hornbeam.estimators import adaboost, bagging, boosting, forest, tree
+from hornbeam.data.columns import level_text
+from hornbeam.estimators import adaboost, bagging, boosting, forest, imported, tree
+from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.parameters import COMMON, check_parameters
-from hornbeam.formats.model_file import DAMAGE, damaged, read_model
+from hornbeam.formats.importers.recognition import import_file, import_object
+from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model
 
 _CLASSES = {
     name: kind
-    for module in (adaboost, bagging, boosting, forest, tree)
+    for module in (adaboost, bagging, boosting, forest, imported, tree)
     for name, kind in vars(module).items()
     if name.endswith(("Classifier", "Regressor")) and kind.__module__ == module.__name__
 }
@@ -22,7 +25,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     model, saved = read_model(path)
     try:
         estimator = _build(saved)
-        check_parameters(estimator, COMMON)
+        check_parameters(
+            estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)}
+        )
         for name in estimator._saved_attributes:
             setattr(estimator, name, saved["attributes"][name])
         estimator._adopt(model, saved["has_text_names"])
@@ -30,6 +35,30 @@ def load(path: str | os.PathLike[str]) -> Any:
     except DAMAGE as error:
         raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
     return estimator
+
+
+def open_model(path: str | os.PathLike[str]) -> Any:
+    """Read a file of Hornbeam, XGBoost, LightGBM or CatBoost, whatever its name."""
+    if is_model_file(path):
+        return load(path)
+    found = import_file(path, level_text)
+    try:
+        return imported.estimator_of(found)
+    except DAMAGE as error:
+        raise damaged(path, error) from error
+
+
+def from_model(model_or_path: Any) -> Any:
+    """An estimator that predicts as a model of XGBoost, LightGBM, CatBoost or scikit-learn does.
+
+    Pass the fitted model or, for the first three, its file, which is read without that library.
+    A model that cannot be reproduced exactly raises a ValueError that names what is in the way.
+    """
+    if isinstance(model_or_path, str | os.PathLike):
+        return open_model(model_or_path)
+    if isinstance(model_or_path, TreeEstimator):
+        return model_or_path
+    return imported.estimator_of(import_object(model_or_path, level_text))
 
 
 def _build(saved: dict[str, Any]) -> Any:

@@ -1,0 +1,81 @@
+"""Choose the importer: by a file's content, or by the library that defines an object's class.
+
+`level_text` spells a category as tables do; it belongs to a layer that this one cannot import.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbeam.formats.importers import catboost, lightgbm, ubjson, xgboost
+from hornbeam.formats.importers.result import Imported, UnsupportedModelError, unsupported
+from hornbeam.formats.model_file import DAMAGE, damaged
+
+# Thresholds overflow float32 on purpose, and `check_model` finds any value that is not finite.
+_quietly = np.errstate(all="ignore")
+
+
+@_quietly
+def import_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    if "xgboost" in libraries:
+        return xgboost.from_object(source)
+    if "lightgbm" in libraries:
+        return lightgbm.from_object(source, level_text)
+    if "catboost" in libraries:
+        return catboost.from_object(source)
+    if "sklearn" in libraries:
+        from hornbeam.formats.importers import scikit_learn  # Its own imports are slow.
+
+        return scikit_learn.from_object(source, level_text)
+    raise unsupported(
+        f"an object of type {type(source).__name__}",
+        "Pass a model of XGBoost, LightGBM, CatBoost or scikit-learn, or the path of its file.",
+    )
+
+
+@_quietly
+def import_file(path: str | os.PathLike[str], level_text: Callable[[Any], str]) -> Imported:
+    try:
+        imported = _read(Path(path), level_text)
+    except UnsupportedModelError:
+        raise
+    except KeyError as error:
+        raise damaged(path, f"it lacks {error}") from error
+    except DAMAGE as error:
+        raise damaged(path, error) from error
+    if imported is None:
+        raise ValueError(
+            f"{path} is not a model file of Hornbeam, XGBoost (JSON or UBJSON), LightGBM (text) "
+            "or CatBoost (JSON). Write one with the model's save_model method."
+        )
+    return imported
+
+
+def _read(path: Path, level_text: Callable[[Any], str]) -> Imported | None:
+    with path.open("rb") as file:
+        start = file.read(256)
+    if start.startswith(b"CBM1"):
+        raise unsupported(
+            f"{path}, which is in CatBoost's binary format",
+            "Save it as JSON, with save_model(path, format='json').",
+        )
+    if start.startswith(b"\x80"):
+        raise unsupported(
+            f"{path}, a pickle, as reading one can run any code",
+            "If you trust it, unpickle it and pass the model to from_model.",
+        )
+    if start.startswith((b"tree\n", b"tree\r\n")):
+        return lightgbm.from_text(path.read_bytes().decode(), level_text)
+    if not start.lstrip().startswith(b"{"):
+        return None
+    document = (ubjson.decode if ubjson.starts_as_ubjson(start) else json.loads)(path.read_bytes())
+    if "learner" in document:
+        return xgboost.from_document(document)
+    return catboost.from_document(document) if "features_info" in document else None

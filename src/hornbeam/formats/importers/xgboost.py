@@ -1,0 +1,190 @@
+"""XGBoost's model, as its JSON and UBJSON files hold it."""
+
+from __future__ import annotations
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+
+from hornbeam.core.model import Link
+from hornbeam.core.schema import Codes
+from hornbeam.formats.importers import ubjson
+from hornbeam.formats.importers.assembly import (
+    CodedColumn,
+    SourceTree,
+    assemble,
+    coded_column,
+    codes_in_use,
+    whole_numbers,
+)
+from hornbeam.formats.importers.result import Imported, as_wrapped, numbered_classes, unsupported
+from hornbeam.formats.importers.thresholds import float32_below
+from hornbeam.formats.validation import require
+from hornbeam.jit import Array
+
+_OBJECTIVES: dict[Link, str] = {
+    "identity": "reg:squarederror reg:linear reg:squaredlogerror reg:pseudohubererror "
+    "reg:absoluteerror reg:quantileerror reg:expectileerror binary:logitraw "
+    "rank:pairwise rank:ndcg rank:map",
+    "log": "count:poisson reg:gamma reg:tweedie survival:cox survival:aft",
+    "logistic": "reg:logistic",
+    "logit": "binary:logistic",
+    "step": "binary:hinge",
+    "softmax": "multi:softprob multi:softmax",
+}
+_LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_UNLISTED = "other"  # Sorts after every number, as `Codes` needs.
+
+
+def from_object(source: Any) -> Imported:
+    if not hasattr(source, "get_booster"):
+        if not hasattr(source, "save_raw"):
+            raise unsupported(f"XGBoost's {type(source).__name__}", "Pass a Booster.")
+        return _read(ubjson.decode(source.save_raw("ubj"))["learner"], None)
+    if source.missing is not None and not np.isnan(source.missing):
+        raise unsupported(
+            f"an XGBoost model with missing={source.missing!r}",
+            "Import its get_booster(), and give NaN in place of that value.",
+        )
+    learner = ubjson.decode(source.get_booster().save_raw("ubj"))["learner"]
+    return _read(learner, hasattr(source, "predict_proba"))
+
+
+def from_document(document: dict[str, Any]) -> Imported:
+    learner = document["learner"]
+    wrapper = learner.get("attributes", {}).get("scikit_learn")
+    if wrapper is None:
+        return _read(learner, None)
+    role = json.loads(wrapper)
+    return _read(learner, "classifier" in role.get("_estimator_type", role.get("type", "")).lower())
+
+
+def _read(learner: dict[str, Any], wrapper_classifies: bool | None) -> Imported:
+    """`wrapper_classifies` is None for a bare Booster, which predicts with all of its rounds."""
+    objective, shape = learner["objective"]["name"], learner["learner_model_param"]
+    booster = learner["gradient_booster"]
+    if booster["name"] not in ("gbtree", "dart"):
+        raise unsupported(f"XGBoost's {booster['name']!r} booster, which has no trees")
+    forest = booster.get("gbtree", booster)["model"]
+    n_outputs = max(int(shape["num_class"]), int(shape.get("num_target", 1)), 1)
+    link = _link(objective, n_outputs)
+    scales = booster.get("weight_drop", forest.get("weight_drop", ()))
+    scales = scales if len(scales) else np.ones(len(forest["trees"]))
+    parts = zip(forest["trees"], whole_numbers(forest["tree_info"]).tolist(), scales, strict=True)
+    trees = [_tree(tree, output, float(scale)) for tree, output, scale in parts]
+    n_values = sum(tree.values.size for tree in trees)
+    require(not trees or n_outputs <= n_values, "it has more outputs than values")
+    best = learner.get("attributes", {}).get("best_iteration")
+    if wrapper_classifies is not None and best is not None:
+        trees = trees[: _trees_in_rounds(forest, int(best) + 1, n_outputs)]
+
+    is_classifier = link in ("logit", "step", "softmax")
+    is_multilabel = link in ("logit", "step") and n_outputs > 1
+    model = assemble(
+        trees,
+        int(shape["num_feature"]),
+        learner.get("feature_names") or None,
+        _columns(forest, trees),
+        "logistic" if is_multilabel and link == "logit" else link,
+        np.broadcast_to(_base(shape["base_score"], link), n_outputs),
+        absent_is_missing=True,
+    )
+    classes = numbered_classes(model, is_multilabel) if is_classifier else None
+    imported = Imported("XGBoost", model, classes)
+    if wrapper_classifies is None:
+        return imported
+    return as_wrapped(imported, wrapper_classifies, objective)
+
+
+def _link(objective: str, n_outputs: int) -> Link:
+    if objective not in _LINKS:
+        raise unsupported(f"XGBoost's objective {objective!r}")
+    if objective == "reg:expectileerror" and n_outputs > 1:
+        raise unsupported("XGBoost's reg:expectileerror with several expectiles")
+    return "sorted" if objective == "reg:quantileerror" and n_outputs > 1 else _LINKS[objective]
+
+
+def _trees_in_rounds(forest: dict[str, Any], n_rounds: int, n_outputs: int) -> int:
+    require(n_rounds > 0, "its best iteration is negative")
+    if "iteration_indptr" in forest:
+        return int(forest["iteration_indptr"][n_rounds])
+    return n_rounds * n_outputs * int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
+
+
+def _base(text: str, link: Link) -> Array:
+    """The file holds it as a prediction, not as a raw score."""
+    score = np.array(text.strip("[]").split(","), np.float32).astype(np.float64)
+    if link == "log":
+        return np.log(score)
+    return np.asarray(logit(score)) if link in ("logit", "logistic") else score
+
+
+def _tree(tree: dict[str, Any], output: int, scale: float) -> SourceTree:
+    left, right = whole_numbers(tree["left_children"]), whole_numbers(tree["right_children"])
+    conditions = np.asarray(tree["split_conditions"], np.float32)
+    values = _values(tree, conditions, np.where(left < 0, right, 0))
+    missing_left, listed = whole_numbers(tree["default_left"]) != 0, _listed(tree)
+    # Nothing is below minus infinity, which `<=` can only say with the children exchanged.
+    is_turned = (conditions == -np.inf) & (left >= 0)
+    is_turned[list(listed)] = False
+    return SourceTree(
+        left=np.where(is_turned, right, left),
+        right=np.where(is_turned, left, right),
+        feature=whole_numbers(tree["split_indices"]),
+        threshold=np.where(is_turned, np.inf, float32_below(conditions)),
+        missing_left=missing_left != is_turned,
+        values=values.astype(np.float64) * scale,
+        cover=np.asarray(tree.get("sum_hessian", np.zeros(len(left))), np.float32),
+        gain=np.asarray(tree.get("loss_changes", np.zeros(len(left))), np.float32),
+        listed=listed,
+        listed_go_left=False,
+        output=output,
+    )
+
+
+def _values(tree: dict[str, Any], conditions: Array, leaf_numbers: Array) -> Array:
+    width = int(tree["tree_param"]["size_leaf_vector"])
+    if width <= 1:
+        return conditions[:, None]
+    if "leaf_weights" not in tree:
+        return np.asarray(tree["base_weights"], np.float32).reshape(-1, width)
+    leaves = np.asarray(tree["leaf_weights"], np.float32).reshape(-1, width)
+    require(len(leaf_numbers) < 2 * len(leaves), "a tree has too few leaves")
+    require(leaf_numbers >= 0, "a leaf has no values")
+    return leaves[leaf_numbers]
+
+
+def _listed(tree: dict[str, Any]) -> dict[int, Array]:
+    codes, nodes, starts, sizes = (
+        whole_numbers(tree.get(f"categories{part}", ()))
+        for part in ("", "_nodes", "_segments", "_sizes")
+    )
+    is_inside = np.all((sizes >= 0) & (sizes <= len(codes))) and sizes.sum() == len(codes)
+    is_packed = np.array_equal(starts, np.cumsum(sizes) - sizes)
+    require(is_inside and is_packed and np.all(nodes >= 0), "its categories are miscounted")
+    spans = zip(nodes.tolist(), starts.tolist(), sizes.tolist(), strict=True)
+    return {node: codes[start : start + size] for node, start, size in spans}
+
+
+def _columns(forest: dict[str, Any], trees: list[SourceTree]) -> dict[int, CodedColumn]:
+    named = enumerate(map(_levels, forest.get("cats", {}).get("enc", ())))
+    columns = {column: coded_column(levels) for column, levels in named if levels}
+    for column, codes in codes_in_use(trees).items():
+        if column not in columns:
+            columns[column] = coded_column([*map(str, codes.tolist()), _UNLISTED], codes, Codes)
+    return columns
+
+
+def _levels(encoding: dict[str, Any]) -> list[str]:
+    values = whole_numbers(encoding["values"])
+    if "offsets" not in encoding:
+        return list(map(str, values.tolist()))
+    text, offsets = values.astype(np.uint8).tobytes(), whole_numbers(encoding["offsets"])
+    require(np.all(offsets >= 0) and np.all(np.diff(offsets) >= 0), "its category names overlap")
+    if len(offsets) and offsets[-1] != len(text):
+        raise unsupported("an XGBoost model whose category names do not fit their recorded lengths")
+    spans = pairwise(offsets.tolist())
+    return [text[start:stop].decode(errors="backslashreplace") for start, stop in spans]
