@@ -1,0 +1,141 @@
+"""LightGBM's text format."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.model import Model
+from hornbeam.core.routing import THRESHOLD
+from hornbeam.core.schema import Categories, Schema
+from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
+from hornbeam.formats.exporters.trees import (
+    Tree,
+    boosting_rounds,
+    levels_apart_from_missing,
+    plain_link,
+)
+from hornbeam.jit import Array
+
+_CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
+_READ_AS_ZERO = 1e-35
+_ROUNDS_TO_FLOAT32_ZERO = 2.0**-150
+_COUNT_AT_ROOT = 10**6
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def render(model: Model, classes: list[Array] | None) -> bytes:
+    check_one_matrix(model, "LightGBM")
+    schema = model.schema
+    levels = [kind.levels for kind in schema.kinds.values() if isinstance(kind, Categories)]
+    blocks = [
+        "tree\n" + _lines(_header(model)),
+        *(
+            _lines({"Tree": number} | _tree(model, tree))
+            for number, tree in enumerate(boosting_rounds(model))
+        ),
+        "end of trees\n",
+        f"pandas_categorical:{json.dumps([_typed(own) for own in levels])}\n",
+    ]
+    return "\n".join(blocks).encode()
+
+
+def _lines(fields: dict[str, Any]) -> str:
+    return "".join(
+        f"{name}={' '.join(map(str, np.atleast_1d(value).tolist()))}\n"
+        for name, value in fields.items()
+    )
+
+
+def _header(model: Model) -> dict[str, Any]:
+    schema, n_outputs, link = model.schema, model.n_outputs, plain_link(model)[0]
+    header = {
+        "version": "v4",
+        "num_class": n_outputs,
+        "num_tree_per_iteration": n_outputs,
+        "label_index": 0,
+        "max_feature_idx": schema.n_columns - 1,
+    }
+    if link == "softmax":
+        header["objective"] = f"multiclass num_class:{n_outputs}"
+    elif n_outputs == 1:
+        objectives = {"identity": "regression", "log": "poisson", "logit": "binary sigmoid:1"}
+        header["objective"] = objectives[link]
+    elif link != "identity":  # Which needs no objective: without one, the sums come out as such.
+        raise ValueError(f"LightGBM has no {link} link for several outputs. Export to ONNX or SQL.")
+    infos = [
+        ":".join(map(str, range(-1, count))) if count >= 0 else "[-inf:inf]"
+        for count in schema.level_counts[: schema.n_columns].tolist()
+    ]
+    return header | {"feature_names": _names(schema), "feature_infos": " ".join(infos)}
+
+
+def _names(schema: Schema) -> str:
+    """LightGBM goes by position, and itself puts underscores for spaces."""
+    names = [re.sub(r'[\s\x00",:\[\]{}]', "_", name) for name in schema.names or ()]
+    if len(set(names) - {""}) < schema.n_columns:
+        names = [f"Column_{column}" for column in range(schema.n_columns)]
+    return " ".join(names)
+
+
+def _typed(levels: tuple[str, ...]) -> list[Any]:
+    """pandas matches categories by type too, and a model keeps only their text."""
+    if all(map(_WHOLE_NUMBER.fullmatch, levels)) or set(levels) <= {"true", "false"}:
+        return [json.loads(level) for level in levels]
+    return list(levels)
+
+
+def _tree(model: Model, tree: Tree) -> dict[str, Any]:
+    is_leaf, covers = tree.is_leaf, tree.nodes["cover"]
+    splits = tree.nodes[~is_leaf]
+    is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
+    thresholds = float_thresholds(model.schema, splits)
+    _check_not_near_zero(model.schema, splits, thresholds)
+    sets = [_bit_set(levels_apart_from_missing(model, node)) for node in splits[is_category]]
+    thresholds[is_category] = np.arange(len(sets))
+    # A missing category always goes right.
+    is_swapped = is_category & missing_left
+    numbers = np.where(is_leaf, ~tree.numbers_by_kind(), tree.numbers_by_kind())
+    # LightGBM's SHAP values weigh nodes by whole counts, so these follow the covers.
+    counts = tree.totals(np.rint(covers / (covers[0] or 1) * _COUNT_AT_ROOT).clip(1).astype(int))
+    fields = {
+        "num_leaves": is_leaf.sum(),
+        "num_cat": len(sets),
+        "split_feature": splits["feature"],
+        "split_gain": splits["gain"],
+        "threshold": thresholds,
+        "decision_type": _NAN_IS_MISSING
+        + np.where(is_category, _CATEGORICAL, _DEFAULT_LEFT * missing_left),
+        "left_child": numbers[splits["left"] + is_swapped],
+        "right_child": numbers[splits["left"] + ~is_swapped],
+        "leaf_value": tree.values[is_leaf],
+        "leaf_weight": covers[is_leaf],
+        "leaf_count": counts[is_leaf],
+        "internal_value": (tree.totals(tree.values * counts) / counts)[~is_leaf],
+        "internal_weight": covers[~is_leaf],
+        "internal_count": counts[~is_leaf],
+    }
+    if sets:
+        fields["cat_boundaries"] = np.cumsum([0, *map(len, sets)])
+        fields["cat_threshold"] = np.concatenate(sets)
+    return fields | {"is_linear": 0, "shrinkage": 1}
+
+
+def _bit_set(levels: Array) -> Array:
+    bits = np.zeros((levels.max() // 32 + 1) * 32, np.uint8)
+    bits[levels] = 1
+    return np.packbits(bits, bitorder="little").view("<u4")
+
+
+def _check_not_near_zero(schema: Schema, splits: Array, thresholds: Array) -> None:
+    sizes = np.abs(thresholds)
+    # A model imported from a float32 library has its splits at zero on the edge of rounding.
+    is_zero = (sizes == 0) | np.isclose(sizes, _ROUNDS_TO_FLOAT32_ZERO, atol=0)
+    for feature in splits["feature"][(sizes < _READ_AS_ZERO) & ~is_zero].tolist():
+        raise ValueError(
+            f"{schema.describe(feature)} is split within {_READ_AS_ZERO} of zero, where LightGBM "
+            "reads every value as zero. Export to ONNX or SQL, or scale the column before fitting."
+        )

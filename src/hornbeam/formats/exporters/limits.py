@@ -1,0 +1,75 @@
+"""What stands in the way of an exact export, in more than one format."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.core.keys import HIGHEST, floats_of_keys
+from hornbeam.core.model import Model
+from hornbeam.core.routing import THRESHOLD
+from hornbeam.core.schema import Codes, Hashes, Instants, Integers, Schema
+from hornbeam.formats.exporters.trees import used_features
+from hornbeam.jit import Array
+
+_AMOUNT_LINKS = ("identity", "log", "logistic")
+_CLASS_LINKS = ("logit", "half-logit", "softmax", "shares", "samme")
+
+
+def check_exportable(model: Model, classes: list[Array] | None) -> None:
+    if model.combination not in ("sum", "mean"):
+        raise ValueError(
+            f"This model takes the {model.combination} of its trees, and exports can only add or "
+            "average them. Use a booster or a forest, or keep the model with save."
+        )
+    if model.needs_offset:
+        raise ValueError(
+            "This model was fitted with an offset, which exports have no input for. "
+            "Fit it without one, or keep the model with save."
+        )
+    for column, own in model.schema.kinds.items():
+        if isinstance(own, Codes | Hashes):
+            raise ValueError(
+                f"{model.schema.describe(column)} has categories that its source library keeps "
+                f"only as {type(own).__name__.lower()}, and exports match categories by name. "
+                "Keep the model with save."
+            )
+    is_binary = model.link == "logistic" and model.n_outputs == 1
+    if not is_binary and model.link not in (_CLASS_LINKS if classes else _AMOUNT_LINKS):
+        kind = "classifier" if classes else "regressor"
+        raise ValueError(f"A {kind} with the link {model.link!r} cannot be exported.")
+
+
+def check_calendar_zone(schema: Schema, column: int, format: str) -> None:
+    kind = schema.kinds[column]
+    if isinstance(kind, Instants) and kind.zone not in (None, "UTC"):
+        raise ValueError(
+            f"{schema.describe(column)} is split on its calendar in the time zone {kind.zone}, "
+            f"whose rules {format} cannot hold. Fit on UTC, or on local times without a zone."
+        )
+
+
+def check_one_matrix(model: Model, format: str) -> None:
+    """For the formats that take one matrix of floats, with a place for each column."""
+    schema, nodes = model.schema, model.nodes
+    for feature in used_features(model):
+        column = int(schema.feature_columns[feature])
+        kind, subject = schema.kinds.get(column), schema.describe(column)
+        if isinstance(kind, Instants):
+            raise ValueError(
+                f"{subject} holds dates, which {format} does not take. "
+                "Export to ONNX or SQL, or turn the dates into numbers before fitting."
+            )
+        if isinstance(kind, Integers):
+            keys = nodes["threshold"][nodes["feature"] == feature]
+            if kind.origin or np.any((np.abs(keys) >= 2**53) & (keys != HIGHEST)):
+                raise ValueError(
+                    f"{subject} is split at integers beyond 2^53, which {format} would round. "
+                    "Export to ONNX or SQL, or subtract a constant before fitting."
+                )
+
+
+def float_thresholds(schema: Schema, splits: Array) -> Array:
+    """Exact where `check_one_matrix` passes, and 0 for a split on a category."""
+    keys = np.where(splits["form"] == THRESHOLD, splits["threshold"], 0)
+    is_float = (schema.holds_floats[splits["feature"]] != 0) | (keys == HIGHEST)
+    return np.where(is_float, floats_of_keys(keys), keys)

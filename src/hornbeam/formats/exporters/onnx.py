@@ -1,0 +1,128 @@
+"""ONNX, with the TreeEnsemble operator of ai.onnx.ml 5, in doubles."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.model import LEAF, MODEL_NODE, Model
+from hornbeam.core.routing import THRESHOLD
+from hornbeam.formats.exporters.names import class_targets, input_names
+from hornbeam.formats.exporters.onnx_features import FeatureMatrix
+from hornbeam.formats.exporters.onnx_graph import ML, Graph
+from hornbeam.formats.exporters.trees import (
+    Tree,
+    divisor,
+    levels_apart_from_missing,
+    plain_link,
+    scalar_trees,
+)
+from hornbeam.jit import Array
+
+_AT_MOST, _MEMBER = 0, 6
+_TENSORS = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
+_MAX_BYTES = 2**31
+_MAX_BYTES_A_NODE = 24
+
+
+def render(model: Model, classes: list[Array] | None) -> bytes:
+    _check_size(len(model.nodes) * model.width, 0)
+    graph = Graph(input_names(model.schema))
+    matrix = FeatureMatrix(graph, model)
+    sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **_ensemble(model, matrix))
+    raw = graph.apply("Div", graph.apply("Add", sums, model.base), [divisor(model)])
+    if classes:
+        _add_classes(graph, model, raw, classes)
+    elif model.n_outputs == 1:
+        amounts = graph.apply("Squeeze", _linked(graph, model, raw), [1])
+        graph.add_output("prediction", amounts, np.float64, ())
+    else:
+        graph.add_output("prediction", _linked(graph, model, raw), np.float64, (model.n_outputs,))
+    return graph.serialise()
+
+
+def _check_size(n_nodes: int, n_listed_levels: int) -> None:
+    if n_nodes * _MAX_BYTES_A_NODE + n_listed_levels * 8 > _MAX_BYTES:
+        raise ValueError(
+            f"With {n_nodes:,} nodes, counted once for each output, the model may not fit in the "
+            "2 GB of an ONNX file. Use fewer or smaller trees, or export to LightGBM."
+        )
+
+
+def _linked(graph: Graph, model: Model, raw: str) -> str:
+    link, factor = plain_link(model)
+    if link == "identity":
+        return raw
+    if link == "logit":  # Runtimes approximate Sigmoid.
+        odds_against = graph.apply("Exp", graph.apply("Mul", raw, -factor))
+        return graph.apply("Reciprocal", graph.apply("Add", odds_against, 1.0))
+    return graph.apply({"log": "Exp", "softmax": "Softmax"}[link], graph.apply("Mul", raw, factor))
+
+
+def _add_classes(graph: Graph, model: Model, raw: str, classes: list[Array]) -> None:
+    if plain_link(model)[0] == "logit":
+        raw = graph.apply("Concat", graph.apply("Neg", raw), raw, axis=1)
+    for suffix, labels, places in class_targets(classes):
+        own = graph.apply("Slice", raw, [places.start], [places.stop], [1])
+        chosen = graph.apply("Gather", labels, graph.apply("ArgMax", own, axis=1, keepdims=0))
+        graph.add_output(f"prediction{suffix}", chosen, labels.dtype, ())
+        shares = _linked(graph, model, own)
+        graph.add_output(f"probabilities{suffix}", shares, np.float64, (len(labels),))
+
+
+def _ensemble(model: Model, matrix: FeatureMatrix) -> dict[str, Any]:
+    parts: dict[str, list[Array]] = defaultdict(list)
+    n_splits = n_leaves = 0
+    for tree in scalar_trees(model):
+        own = _tree(model, matrix, tree, n_splits, n_leaves)
+        n_splits, n_leaves = n_splits + len(own["nodes_modes"]), n_leaves + len(own["leaf_weights"])
+        for name, array in own.items():
+            parts[name].append(array)
+    _check_size(n_splits + n_leaves, sum(map(len, parts["membership_values"])))
+    arrays = {name: np.concatenate(own) for name, own in parts.items()}
+    return {"n_targets": model.n_outputs} | {
+        name: array if name in _TENSORS else array.astype(np.int64).tolist()
+        for name, array in arrays.items()
+        if len(array)
+    }
+
+
+def _as_stump(tree: Tree, feature: int) -> Tree:
+    """A root must be a split, so a lone leaf becomes two alike."""
+    nodes = np.zeros(3, MODEL_NODE)
+    nodes["feature"], nodes["left"] = (feature, LEAF, LEAF), 1
+    return Tree(tree.output, nodes, tree.values[0] * np.array([0, 1, 1]))
+
+
+def _tree(
+    model: Model, matrix: FeatureMatrix, tree: Tree, first_split: int, first_leaf: int
+) -> dict[str, Array]:
+    if len(tree.nodes) == 1:
+        tree = _as_stump(tree, matrix.features[0])
+    is_leaf = tree.is_leaf
+    splits = tree.nodes[~is_leaf]
+    is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
+    numbers = tree.numbers_by_kind() + np.where(is_leaf, first_leaf, first_split)
+    # An unseen category is in no set, so it fails the test.
+    is_swapped = is_category & missing_left
+    if_true, if_false = splits["left"] + is_swapped, splits["left"] + ~is_swapped
+    sets = [
+        np.append(levels_apart_from_missing(model, node) + 1, np.nan)
+        for node in splits[is_category]
+    ]
+    return {
+        "tree_roots": np.array([first_split]),
+        "nodes_featureids": np.searchsorted(matrix.features, splits["feature"]),
+        "nodes_modes": np.where(is_category, _MEMBER, _AT_MOST).astype(np.uint8),
+        "nodes_splits": matrix.thresholds(splits),
+        "nodes_missing_value_tracks_true": missing_left & ~is_category,
+        "nodes_truenodeids": numbers[if_true],
+        "nodes_trueleafs": is_leaf[if_true],
+        "nodes_falsenodeids": numbers[if_false],
+        "nodes_falseleafs": is_leaf[if_false],
+        "membership_values": np.concatenate([np.empty(0), *sets]),
+        "leaf_targetids": np.full(is_leaf.sum(), tree.output),
+        "leaf_weights": tree.values[is_leaf],
+    }

@@ -1,0 +1,177 @@
+"""How each database spells what a query needs. `{0}` in a template is a column or a value."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+from sqlglot import exp
+
+_WIDEST_POWER = 62
+
+
+class Dialect:
+    name: str
+    max_columns: float = math.inf
+    max_integer: float = math.inf
+    max_table_parts = 3
+    ignores_case = True
+    stores_booleans_as_integers = False
+    copies_expressions = True
+    """Whether a step that is not materialised is worked out again wherever it is named."""
+    greatest = "GREATEST"
+    to_double: str
+    to_number: str
+    """Of a column of any numeric or boolean type: a double, or NULL for NaN."""
+    to_level: str
+    """Of a column of any type: text, in which a whole number has no fraction."""
+    to_seconds: str
+    """Of an instant: the whole seconds from 1970 in UTC, rounded down."""
+    to_nanoseconds: str
+    """Of an instant: what `to_seconds` leaves."""
+    quotient = "({0}) / {1}"
+    calendar: ClassVar[dict[str, str]]
+    """Of seconds from 1970."""
+    is_among: str
+    """Whether the integer `{0}` is in `{1}`, a list with commas."""
+
+    def write(self, expression: Any) -> str:
+        return str(expression.sql(dialect=self.name, copy=False))
+
+    def identifier(self, name: str) -> Any:
+        if not name:
+            raise ValueError("A column or the table has an empty name, which SQL forbids.")
+        return exp.Identifier(this=_without_nul(name), quoted=True)
+
+    def table(self, name: str) -> Any:
+        parts = [self.identifier(part) for part in reversed(name.split("."))]
+        if len(parts) > self.max_table_parts:
+            raise ValueError(f"The table name {name!r} has more parts than {self.name} allows.")
+        return exp.Table(**dict(zip(("this", "db", "catalog"), parts, strict=False)))
+
+    def literal(self, value: Any) -> str:
+        if isinstance(value, float):
+            return self.exact(value)
+        if isinstance(value, str):
+            return self.write(exp.Literal.string(_without_nul(value)))
+        return self.write(exp.convert(value))
+
+    def amount(self, value: float) -> str:
+        """A double. Without an exponent, it would be taken for a decimal."""
+        return repr(value) if "e" in repr(value) else f"{value!r}e0"
+
+    def exact(self, value: float) -> str:
+        """A double that is read back to the last bit, and may be infinite."""
+        return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError(f"{text!r} holds a NUL character, which SQL text cannot. Remove it.")
+    return text
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    copies_expressions = False
+    to_double = "CAST({0} AS DOUBLE)"
+    to_number = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    to_level = (
+        "CASE WHEN regexp_matches(typeof({0}), '^(DOUBLE|FLOAT|DECIMAL)') "
+        "THEN regexp_replace(CAST({0} AS TEXT), '[.]0+$', '') ELSE CAST({0} AS TEXT) END"
+    )
+    # epoch_ns fails outside the years 1677 to 2262.
+    _ticks = (
+        "CASE WHEN abs(epoch_us({0})) < 9223372036854775 THEN CAST(epoch_ns({0}) AS HUGEINT) "
+        "ELSE CAST(epoch_us({0}) AS HUGEINT) * 1000 END"
+    )
+    to_nanoseconds = f"(({_ticks} % 1000000000 + 1000000000) % 1000000000)"
+    to_seconds = f"(({_ticks} - {to_nanoseconds}) // 1000000000)"
+    quotient = "({0}) // {1}"
+    _instant = "make_timestamp(CAST({0} AS BIGINT) * 1000000)"
+    calendar: ClassVar = {
+        "month": f"month({_instant})",
+        "day of month": f"day({_instant})",
+        "day of year": f"dayofyear({_instant})",
+        "weekday": f"isodow({_instant}) - 1",
+    }
+    is_among = "list_contains([{1}], {0})"  # Each long IN would become a join.
+
+
+class SQLite(Dialect):
+    name = "sqlite"
+    max_columns = 2000
+    max_integer = 2**63 - 1
+    max_table_parts = 2
+    stores_booleans_as_integers = True
+    greatest = "MAX"
+    to_double = to_number = "CAST({0} AS REAL)"  # SQLite stores NaN as NULL.
+    to_level = (
+        "CAST(CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) "
+        "THEN CAST({0} AS INTEGER) ELSE {0} END AS TEXT)"
+    )
+    # Its date functions round to milliseconds, so the fraction is read apart.
+    to_seconds = (
+        "CAST(strftime('%s', CASE WHEN substr({0}, 20, 1) = '.' "
+        "THEN substr({0}, 1, 19) || ltrim(substr({0}, 21), '0123456789') ELSE {0} END) AS INTEGER)"
+    )
+    to_nanoseconds = (
+        "CASE WHEN substr({0}, 20, 1) = '.' "
+        "THEN CAST(round(CAST(substr({0}, 20) AS REAL) * 1e9) AS INTEGER) ELSE 0 END"
+    )
+    calendar: ClassVar = {
+        "month": "strftime('%m', {0}, 'unixepoch')",
+        "day of month": "strftime('%d', {0}, 'unixepoch')",
+        "day of year": "strftime('%j', {0}, 'unixepoch')",
+        "weekday": "(strftime('%w', {0}, 'unixepoch') + 6) % 7",
+    }
+    is_among = "instr(',{1},', ',' || {0} || ',') > 0"  # Each IN would become a table.
+
+    def exact(self, value: float) -> str:
+        """Some versions misread a decimal's last bit, so this is an integer times powers of two."""
+        if math.isinf(value):
+            return "9e999" if value > 0 else "-9e999"
+        whole, denominator = value.as_integer_ratio()
+        shift = max(abs(whole).bit_length() - _WIDEST_POWER, 0)
+        operator, power = ("*", shift) if shift else ("/", denominator.bit_length() - 1)
+        steps = [min(left, _WIDEST_POWER) for left in range(power, 0, -_WIDEST_POWER)]
+        return f"({whole >> shift} * 1.0{''.join(f' {operator} {2**step}' for step in steps)})"
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    max_columns = 1664
+    ignores_case = False
+    to_double = "CAST({0} AS float8)"
+    # Only text casts from both booleans and numbers. A real's text is too short for a double.
+    to_number = (
+        "NULLIF(CASE CAST(pg_typeof({0}) AS text) "
+        "WHEN 'boolean' THEN CAST(CAST(CAST({0} AS text) AS boolean) AS integer) "
+        "WHEN 'real' THEN CAST(CAST({0} AS text) AS real) "
+        "ELSE CAST(CAST({0} AS text) AS float8) END, 'NaN')"
+    )
+    to_level = (
+        "CASE WHEN CAST(pg_typeof({0}) AS text) = 'numeric' "
+        "THEN regexp_replace(CAST({0} AS text), '[.]0+$', '') ELSE CAST({0} AS text) END"
+    )
+    to_seconds = "floor(EXTRACT(EPOCH FROM {0}))"
+    to_nanoseconds = f"((EXTRACT(EPOCH FROM {{0}}) - {to_seconds}) * 1000000000)"
+    quotient = "div({0}, {1})"
+    _instant = "to_timestamp({0}) AT TIME ZONE 'UTC'"
+    calendar: ClassVar = {
+        "month": f"EXTRACT(MONTH FROM {_instant})",
+        "day of month": f"EXTRACT(DAY FROM {_instant})",
+        "day of year": f"EXTRACT(DOY FROM {_instant})",
+        "weekday": f"EXTRACT(ISODOW FROM {_instant}) - 1",
+    }
+    is_among = "{0} = ANY('{{{1}}}')"
+
+    def amount(self, value: float) -> str:
+        return f"'{value!r}'::float8"
+
+
+def find_dialect(name: str) -> Dialect:
+    known = {kind.name: kind for kind in (DuckDB, SQLite, Postgres)}
+    if name not in known:
+        raise ValueError(f"The dialect {name!r} is unknown. Name one of {', '.join(known)}.")
+    return known[name]()

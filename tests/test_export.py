@@ -1,0 +1,407 @@
+"""Every format is run in its real runtime, fed as the manual tells a user to feed it."""
+
+import sqlite3
+import sys
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+
+import duckdb
+import lightgbm
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+import xgboost
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+import hornbeam as hb
+from hornbeam.core.keys import floats_of_keys
+from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET
+from hornbeam.core.schema import Codes, Hashes
+from hornbeam.formats.exporters import export_model
+from tests.helpers import mixed_table, numeric_table
+
+OWN_COLUMNS = ["onnx", "duckdb", "sqlite"]
+FLOAT64 = [*OWN_COLUMNS, "lightgbm"]
+RUNTIMES = [*FLOAT64, "xgboost"]
+
+
+def is_text(column):
+    return column.dtype.kind == "O"
+
+
+def run_onnx(path, X, estimator):
+    onnx.checker.check_model(str(path), full_check=True)
+    feeds = {}
+    for name, column in X.items():
+        if is_text(column):
+            feeds[name] = column.fillna("?").to_numpy(object)
+        elif column.dtype.kind == "M":
+            unit = estimator.model_.schema.kinds[X.columns.get_loc(name)].unit
+            feeds[name] = column.to_numpy(f"M8[{unit}]").view(np.int64)
+        elif column.dtype == "Int64":
+            feeds[name] = column.to_numpy(np.int64, na_value=-(2**63))
+        else:
+            feeds[name] = column.to_numpy(np.float64)
+    results = onnxruntime.InferenceSession(path).run(None, feeds)
+    if hasattr(estimator, "classes_"):
+        return np.column_stack(results[1::2]), results[::2]
+    return results[0], []
+
+
+def split_result(result, estimator):
+    if hasattr(estimator, "classes_"):
+        labels = result.filter(regex="^prediction")
+        return result.filter(regex="^probability").to_numpy(), [labels[at] for at in labels]
+    return result.to_numpy(), []
+
+
+def run_duckdb(path, X, estimator):
+    with duckdb.connect() as database:
+        database.register("data", X)
+        return split_result(database.execute(path.read_text("utf-8")).df(), estimator)
+
+
+def run_sqlite(path, X, estimator):
+    dates = [name for name in X if X[name].dtype.kind == "M"]
+    X = X.assign(**{name: X[name].map(pd.Timestamp.isoformat, "ignore") for name in dates})
+    with closing(sqlite3.connect(":memory:")) as database:
+        X.to_sql("data", database, index=False)
+        return split_result(pd.read_sql(path.read_text("utf-8"), database), estimator)
+
+
+def run_lightgbm(path, X, estimator):
+    X = X.astype({name: "category" for name in X if is_text(X[name])})
+    return lightgbm.Booster(model_file=path).predict(X), []
+
+
+def run_xgboost(path, X, estimator):
+    X = X.copy()
+    for at, kind in estimator.model_.schema.kinds.items():
+        known = X.iloc[:, at].where(X.iloc[:, at].isin(kind.levels))
+        # In another order than the model's, for XGBoost to put right.
+        X[X.columns[at]] = pd.Categorical(known, kind.levels[::-1])
+    booster = xgboost.Booster(model_file=path)
+    X.columns = booster.feature_names or range(X.shape[1])
+    matrix = xgboost.DMatrix(X, enable_categorical=True)
+    return booster.predict(matrix, validate_features=bool(booster.feature_names)), []
+
+
+RUN = {
+    "onnx": ("model.onnx", run_onnx),
+    "duckdb": ("model.sql", run_duckdb),
+    "sqlite": ("model.sql", run_sqlite),
+    "lightgbm": ("model.txt", run_lightgbm),
+    "xgboost": ("model.json", run_xgboost),
+}
+
+
+def as_list(items):
+    return items if isinstance(items, list) else [items]
+
+
+@pytest.fixture
+def export(tmp_path):
+    def export_for(estimator, runtime, **options):
+        path = tmp_path / RUN[runtime][0]
+        estimator.export(path, **options | ({"dialect": runtime} if runtime == "sqlite" else {}))
+        return path
+
+    return export_for
+
+
+@pytest.fixture
+def assert_agrees(export):
+    def check(estimator, X, runtime):
+        numbers, labels = RUN[runtime][1](export(estimator, runtime), X, estimator)
+        numbers = numbers.reshape(len(X), -1)
+        expected = getattr(estimator, "predict_proba", estimator.predict)(X)
+        expected = np.column_stack(as_list(expected))
+        if numbers.shape[1] == 1 and hasattr(estimator, "classes_"):
+            expected = expected[:, -1:]
+        tolerance = (1e-5 if runtime == "xgboost" else 1e-12) * np.abs(expected).max()
+        assert_allclose(numbers, expected, rtol=0, atol=tolerance)
+        if labels:
+            assert_array_equal(np.column_stack(labels), estimator.predict(X).reshape(len(X), -1))
+
+    return check
+
+
+@pytest.fixture
+def assert_refused(export, tmp_path):
+    def check(estimator, runtime, cause, **options):
+        with pytest.raises(ValueError, match=cause):
+            export(estimator, runtime, **options)
+        assert not list(tmp_path.iterdir())
+
+    return check
+
+
+def orders(seed):
+    X, y = mixed_table(700, seed)
+    return X.drop(columns="when").assign(size=X["size"].astype(np.float32).astype(float)), y
+
+
+def grades(y):
+    return np.array(["low", "it's fair", "high"])[np.digitize(y, [1.5, 3])]
+
+
+ESTIMATORS = {
+    "booster": (hb.GradientBoostingRegressor(n_estimators=10), lambda y: y),
+    "logit": (hb.GradientBoostingClassifier(n_estimators=10), lambda y: y > 2),
+    "half-logit": (
+        hb.GradientBoostingClassifier(n_estimators=10, loss="exponential"),
+        lambda y: np.where(y > 2, 7, -3),
+    ),
+    "softmax": (hb.GradientBoostingClassifier(n_estimators=5), grades),
+    "no splits": (hb.GradientBoostingRegressor(n_estimators=2), lambda y: y * 0 + 3),
+    "tree": (hb.DecisionTreeClassifier(), grades),
+    "one class": (hb.DecisionTreeClassifier(), lambda y: y > -99),
+    "forest": (hb.RandomForestRegressor(n_estimators=4), lambda y: y),
+    "two amounts": (hb.ExtraTreesRegressor(n_estimators=3), lambda y: np.column_stack([y, y**2])),
+    "two labels": (
+        hb.RandomForestClassifier(n_estimators=3),
+        lambda y: np.column_stack([np.digitize(y, [1, 3]), y > 2]),
+    ),
+    "votes": (hb.RandomForestClassifier(n_estimators=4, voting="hard"), grades),
+    "samme": (hb.AdaBoostClassifier(n_estimators=10), grades),
+    "samme of two": (hb.AdaBoostClassifier(n_estimators=10), lambda y: (y > 2) * 1.0),
+}
+
+
+@cache
+def fitted(name):
+    (estimator, target), (X, y) = ESTIMATORS[name], orders(0)
+    return estimator.fit(X, target(y))
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_agrees_on_gaps_and_unseen_categories(assert_agrees, name, runtime):
+    X = orders(1)[0]
+    X.loc[::9, "city"] = "Atlantis"
+    assert_agrees(fitted(name), X, runtime)
+
+
+def test_the_estimators_above_have_both_forms_of_category_split():
+    forms = np.concatenate([fitted(name).model_.nodes["form"] for name in ESTIMATORS])
+    assert {LEVEL_SET, LEVEL_LIST} <= set(forms.tolist())
+
+
+def around_thresholds(tree, dtype):
+    nodes = tree.model_.nodes
+    at = floats_of_keys(nodes["threshold"][nodes["feature"] >= 0])
+    at = at[np.isfinite(at)].astype(dtype)
+    return np.concatenate([at, np.nextafter(at, dtype(-np.inf)), np.nextafter(at, dtype(np.inf))])
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_threshold_and_its_neighbours_go_where_hornbeam_sends_them(assert_agrees, runtime):
+    rng = np.random.default_rng(0)
+    reach = 300 if runtime in OWN_COLUMNS else 30
+    x = np.append(rng.normal(size=300) * 10 ** rng.uniform(-reach, reach, 300), np.nan)
+    tree = hb.DecisionTreeRegressor().fit(pd.DataFrame({"x": x}), rng.permutation(len(x)))
+    probes = around_thresholds(tree, np.float32 if runtime == "xgboost" else np.float64)
+    extremes = [np.nan] if runtime == "xgboost" else [np.nan, np.inf, -np.inf]
+    assert_agrees(tree, pd.DataFrame({"x": np.append(probes, extremes)}), runtime)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+@pytest.mark.parametrize("present", [0.0, "here"])
+def test_a_split_on_being_missing_survives(assert_agrees, runtime, present):
+    X = pd.DataFrame({"x": [present, None] * 5})
+    assert_agrees(hb.DecisionTreeRegressor().fit(X, [1, 2] * 5), X, runtime)
+
+
+def test_duckdb_takes_nan_for_missing_as_it_does_null(export):
+    tree = hb.DecisionTreeRegressor().fit([[0], [1], [np.nan]], [0, 9, 0])
+    with duckdb.connect() as database:
+        database.execute("CREATE TABLE data AS SELECT unnest(['nan'::DOUBLE, NULL, 1]) AS x0")
+        rows = database.execute(export(tree, "duckdb").read_text()).fetchall()
+    assert rows == [(0,), (0,), (9,)]
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool])
+@pytest.mark.parametrize("runtime", ["duckdb", "sqlite", "lightgbm"])
+def test_numbers_and_booleans_can_be_categories(export, runtime, dtype):
+    X = pd.DataFrame({"x": np.array([0, 10, 7, 2] * 3).astype(dtype)})
+    tree = hb.DecisionTreeRegressor(categorical_features=["x"]).fit(X, [5, 1, 3, 2] * 3)
+    given = X.astype("category") if runtime == "lightgbm" else X
+    assert_allclose(RUN[runtime][1](export(tree, runtime), given, tree)[0].ravel(), tree.predict(X))
+
+
+def test_onnx_takes_one_matrix_where_fit_did(export):
+    X, y = numeric_table(300)
+    booster = hb.GradientBoostingRegressor(n_estimators=5).fit(X, y)
+    (found,) = onnxruntime.InferenceSession(export(booster, "onnx")).run(["prediction"], {"X": X})
+    assert_allclose(found, booster.predict(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_names_categories_and_labels_stay_text(assert_agrees, runtime):
+    texts = ["it's", 'a "b"', "'); --", "back\\", "{0} %s ?", "größe €", "two\nlines", "prediction"]
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.choice(texts, 200) for name in [*texts, "age [years]"]})
+    tree = hb.DecisionTreeClassifier().fit(X, rng.choice(texts, 200))
+    assert_agrees(tree, X, runtime)
+
+
+def instants(seed, first, last, unit):
+    ends = np.array([first, last], f"M8[{unit}]").view(np.int64)
+    values = np.random.default_rng(seed).integers(*ends, 400).view(f"M8[{unit}]")
+    edges = ["2000-02-29", "1900-03-01", "1969-12-31T23:59:59.999999", "2024-12-31", "NaT"]
+    return pd.DataFrame({"when": np.append(values, np.array(edges, values.dtype))})
+
+
+@pytest.mark.parametrize("runtime", OWN_COLUMNS)
+@pytest.mark.parametrize(
+    ("span", "zone"), [(("1890", "2110", "ns"), None), (("1500", "2500", "us"), "UTC")]
+)
+def test_dates_and_their_calendar_parts_agree(assert_agrees, runtime, span, zone):
+    X, new = (
+        instants(seed, *span).apply(lambda when: when.dt.tz_localize(zone)) for seed in (0, 1)
+    )
+    y = np.random.default_rng(2).normal(size=len(X))
+    forest = hb.ExtraTreesRegressor(n_estimators=3).fit(X, y)
+    assert set(forest.model_.nodes["feature"].tolist()) == set(range(-1, 6))
+    assert_agrees(forest, pd.concat([X, new]), runtime)
+
+
+@pytest.mark.parametrize("runtime", OWN_COLUMNS)
+@pytest.mark.parametrize("dtype", ["Int64", "M8[ns]"])
+def test_neighbouring_integers_and_nanoseconds_stay_apart(assert_agrees, runtime, dtype):
+    X = pd.DataFrame({"x": pd.Series(2**60 + np.arange(41)).astype(dtype)})
+    X.loc[40, "x"] = None
+    assert_agrees(hb.DecisionTreeRegressor().fit(X, np.arange(41) % 7), X, runtime)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_thousand_trees_run(assert_agrees, runtime):
+    X, y = numeric_table(200)
+    X = pd.DataFrame(X.astype(np.float32)).add_prefix("x")
+    booster = hb.GradientBoostingRegressor(n_estimators=1100, max_depth=1).fit(X, y)
+    assert_agrees(booster, X, runtime)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_a_tree_deeper_than_any_engine_nests_runs(assert_agrees, runtime):
+    X = pd.DataFrame({"x": np.arange(1200.0)})
+    tree = hb.DecisionTreeRegressor().fit(X, np.arange(1200) % 2)
+    assert tree.get_depth() > 1000
+    assert_agrees(tree, X, runtime)
+
+
+@pytest.mark.parametrize(("link", "function"), [("log", np.exp), ("logistic", expit)])
+def test_an_imported_regressors_link_is_applied(tmp_path, link, function):
+    booster, X = fitted("booster"), orders(1)[0]
+    for runtime, (name, run) in RUN.items():
+        options = {"dialect": runtime} if name.endswith("sql") else {}
+        export_model(replace(booster.model_, link=link), None, tmp_path / name, **options)
+        found = run(tmp_path / name, X, booster)[0].ravel()
+        assert_allclose(found, function(booster.predict(X)), rtol=1e-5)
+
+
+def test_the_peers_explain_an_export_as_they_would_their_own(export):
+    X, y = numeric_table(300)
+    X = X.astype(np.float32)
+    booster = hb.GradientBoostingRegressor(n_estimators=5).fit(X, y)
+    first = lightgbm.Booster(model_file=export(booster, "lightgbm")).predict(X, pred_contrib=True)
+    second = xgboost.Booster(model_file=export(booster, "xgboost")).predict(
+        xgboost.DMatrix(X), pred_contribs=True
+    )
+    assert_allclose(first.sum(axis=1), booster.predict(X), atol=1e-12)
+    assert_allclose(first, second, atol=1e-4)
+
+
+def test_sql_reads_the_named_table_and_keeps_the_named_columns(export):
+    tree = hb.DecisionTreeRegressor().fit([[0], [1]], [3, 9])
+    query = export(tree, "duckdb", table='shop.new "rows"', keep=["order's id"]).read_text()
+    with duckdb.connect() as database:
+        database.execute(
+            'CREATE SCHEMA shop; CREATE TABLE shop."new ""rows""" AS SELECT 1 x0, 42 "order\'s id"'
+        )
+        result = database.execute(query).df()
+    assert result.to_dict("records") == [{"order's id": 42, "prediction": 9}]
+
+
+def test_sqlite_reports_a_column_that_the_table_lacks(export):
+    tree = hb.DecisionTreeRegressor().fit([[0], [1]], [3, 9])
+    with pytest.raises(Exception, match="no such column"):
+        run_sqlite(export(tree, "sqlite"), pd.DataFrame({"other": [1]}), tree)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_medians_and_offsets_are_refused(assert_refused, runtime):
+    X, y = numeric_table(100)
+    assert_refused(hb.AdaBoostRegressor(n_estimators=2).fit(X, y), runtime, "median")
+    assert_refused(
+        hb.GradientBoostingRegressor(n_estimators=2).fit(X, y, offset=y / 2), runtime, "offset"
+    )
+
+
+HOURS = pd.date_range("2024-01-01", periods=60, freq="h")
+
+
+@pytest.mark.parametrize(
+    ("runtimes", "column", "cause"),
+    [
+        (["xgboost"], 1.7e9 + np.arange(60), "'x' is split at .* collapse"),
+        (["xgboost", "lightgbm"], 2**60 + np.arange(60), r"'x' .* beyond 2\^53"),
+        (["onnx", "sqlite"], 2**63 + np.arange(60, dtype=np.uint64), r"'x' .* beyond 2\^63"),
+        (["xgboost", "lightgbm"], HOURS, "'x' holds dates"),
+        (OWN_COLUMNS, (HOURS + (HOURS - HOURS[0]) * 7).tz_localize("Asia/Tokyo"), "Asia/Tokyo"),
+        (["lightgbm"], 1e-40 * np.arange(60), "'x' .* reads every value as zero"),
+        (["duckdb"], ["a\0", "b", "c"] * 20, "NUL"),
+    ],
+)
+def test_a_column_that_a_format_cannot_hold_is_refused(assert_refused, runtimes, column, cause):
+    X, y = pd.DataFrame({"x": column}), np.arange(60) % 3
+    for estimator in (hb.DecisionTreeRegressor(), hb.GradientBoostingRegressor(n_estimators=3)):
+        for runtime in runtimes:
+            assert_refused(estimator.fit(X, y), runtime, cause)
+
+
+def test_midpoints_that_nearly_coincide_in_different_trees_do_not_stop_xgboost(assert_agrees):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(0, 40, (300, 2)) / 10, columns=["a", "b"])
+    forest = hb.RandomForestRegressor(n_estimators=5, max_bins=None).fit(X, rng.normal(size=300))
+    assert_agrees(forest, X.astype(np.float32), "xgboost")
+
+
+@pytest.mark.parametrize("kind", [Codes, Hashes])
+def test_imported_categories_without_names_are_refused(tmp_path, kind):
+    model = hb.DecisionTreeRegressor().fit(pd.DataFrame({"x": ["1", "2"]}), [0, 1]).model_
+    model = replace(model, schema=replace(model.schema, kinds={0: kind(("1", "2"))}))
+    with pytest.raises(ValueError, match=f"'x' .* only as {kind.__name__.lower()}"):
+        export_model(model, None, tmp_path / "model.sql")
+
+
+def test_xgboost_refuses_leaves_beyond_float32(assert_refused):
+    assert_refused(hb.DecisionTreeRegressor().fit([[0], [1]], [0, 1e60]), "xgboost", "1e\\+60")
+
+
+def test_sql_refuses_names_that_the_engine_would_confuse(assert_refused):
+    tree = hb.DecisionTreeRegressor().fit(pd.DataFrame({"a": [0, 0], "A": [0, 1]}), [0, 1])
+    assert_refused(tree, "duckdb", "'a' and 'A'")
+
+
+def test_a_mistaken_request_is_named(assert_refused, tmp_path):
+    booster = fitted("booster")
+    assert_refused(booster, "onnx", "no option 'dialect'", dialect="sqlite")
+    assert_refused(booster, "onnx", "'pmml' is unknown", format="pmml")
+    assert_refused(booster, "duckdb", "'oracle' is unknown", dialect="oracle")
+    assert_refused(booster, "duckdb", "name of a result", keep="prediction")
+    with pytest.raises(ValueError, match="does not tell the format"):
+        booster.export(tmp_path / "model.bin")
+    with pytest.raises(ValueError, match="link 'softplus'"):
+        export_model(replace(booster.model_, link="softplus"), None, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(("runtime", "package"), [("onnx", "onnx"), ("duckdb", "sqlglot")])
+def test_an_absent_package_names_the_extra(export, monkeypatch, runtime, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(ImportError, match=r"hornbeam\[export\]"):
+        export(fitted("booster"), runtime)
