@@ -1,0 +1,78 @@
+"""hornbeam export"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from hornbeam.cli import options
+
+
+def export(
+    model: Annotated[
+        Path,
+        typer.Argument(
+            metavar="MODEL",
+            exists=True,
+            dir_okay=False,
+            help="A saved model, or one from XGBoost, LightGBM or CatBoost.",
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
+    ],
+    format: Annotated[
+        Literal["onnx", "xgboost", "lightgbm", "sql"] | None,
+        typer.Option(help="By default from the suffix: .onnx, .json, .txt or .sql."),
+    ] = None,
+    dialect: Annotated[
+        Literal["duckdb", "sqlite", "postgres"] | None,
+        typer.Option(help="For SQL; by default duckdb."),
+    ] = None,
+    table: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The table that SQL reads; by default data.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="A column for SQL to copy to its result. Repeatable."),
+    ] = None,
+    verify: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Run the export on this CSV or Parquet file, and keep it only if it agrees.",
+        ),
+    ] = None,
+    missing: options.Missing = None,
+    decimal: options.DecimalMark = None,
+    dates: options.DateOrder = None,
+) -> None:
+    """Write a model as ONNX, SQL, or an XGBoost or LightGBM model."""
+    options.check_output(output, model, *([verify] if verify else []))
+    from hornbeam.cli.verification import verify_export
+    from hornbeam.data.files.reading import read_table
+    from hornbeam.data.files.request import Request
+    from hornbeam.estimators.loading import open_model
+    from hornbeam.files import replacing
+    from hornbeam.formats.exporters import choose_format
+
+    chosen = choose_format(output, format)
+    given = {"dialect": dialect, "table": table, "keep": keep}
+    given = {name: value for name, value in given.items() if value is not None}
+    if verify and dialect == "postgres":
+        raise ValueError("--verify cannot run postgres, which needs a server. Leave it out.")
+    estimator = open_model(model)
+    with replacing(output) as draft:
+        try:
+            estimator.export(draft, chosen, **given)
+        except ImportError as error:
+            raise ValueError(str(error)) from error
+        if verify:
+            request = Request(
+                schema=estimator.model_.schema, missing=missing or (), decimal=decimal, dates=dates
+            )
+            print(verify_export(estimator, read_table(verify, request), draft, chosen, given))
