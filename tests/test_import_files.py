@@ -78,6 +78,16 @@ def test_columns_are_matched_by_name_and_categories_by_value(folder, name):
     assert_close(np.vstack([imported.predict_proba(row) for row in records[:20]]), expected[:20])
 
 
+def test_quantiles_from_before_xgboost_sorted_them_are_left_to_cross(tmp_path):
+    options = {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55], "nthread": 1}
+    source = xgboost.train(options, rows := xgboost.DMatrix(NUMBERS, SIGNAL), 30)
+    document = json.loads(source.save_raw("json")) | {"version": [3, 3, 0]}
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    quantiles = from_model(tmp_path / "old.json").predict(NUMBERS)
+    assert np.any(np.diff(quantiles) < -1e-3)
+    assert_close(quantiles, source.predict(rows, output_margin=True))
+
+
 def test_files_are_read_without_their_libraries(folder):
     script = (
         "import sys; sys.modules.update(xgboost=None, lightgbm=None, catboost=None)\n"

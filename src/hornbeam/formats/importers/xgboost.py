@@ -36,6 +36,7 @@ _OBJECTIVES: dict[Link, str] = {
     "softmax": "multi:softprob multi:softmax",
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_FIRST_TO_SORT_QUANTILES = (3, 4)
 _UNLISTED = "other"  # Sorts after every number, as `Codes` needs.
 
 
@@ -43,34 +44,36 @@ def from_object(source: Any) -> Imported:
     if not hasattr(source, "get_booster"):
         if not hasattr(source, "save_raw"):
             raise unsupported(f"XGBoost's {type(source).__name__}", "Pass a Booster.")
-        return _read(ubjson.decode(source.save_raw("ubj"))["learner"], None)
+        return _read(ubjson.decode(source.save_raw("ubj")), None)
     if source.missing is not None and not np.isnan(source.missing):
         raise unsupported(
             f"an XGBoost model with missing={source.missing!r}",
             "Import its get_booster(), and give NaN in place of that value.",
         )
-    learner = ubjson.decode(source.get_booster().save_raw("ubj"))["learner"]
-    return _read(learner, hasattr(source, "predict_proba"))
+    document = ubjson.decode(source.get_booster().save_raw("ubj"))
+    return _read(document, hasattr(source, "predict_proba"))
 
 
 def from_document(document: dict[str, Any]) -> Imported:
-    learner = document["learner"]
-    wrapper = learner.get("attributes", {}).get("scikit_learn")
+    wrapper = document["learner"].get("attributes", {}).get("scikit_learn")
     if wrapper is None:
-        return _read(learner, None)
+        return _read(document, None)
     role = json.loads(wrapper)
-    return _read(learner, "classifier" in role.get("_estimator_type", role.get("type", "")).lower())
+    return _read(
+        document, "classifier" in role.get("_estimator_type", role.get("type", "")).lower()
+    )
 
 
-def _read(learner: dict[str, Any], wrapper_classifies: bool | None) -> Imported:
+def _read(document: dict[str, Any], wrapper_classifies: bool | None) -> Imported:
     """`wrapper_classifies` is None for a bare Booster, which predicts with all of its rounds."""
+    learner = document["learner"]
     objective, shape = learner["objective"]["name"], learner["learner_model_param"]
     booster = learner["gradient_booster"]
     if booster["name"] not in ("gbtree", "dart"):
         raise unsupported(f"XGBoost's {booster['name']!r} booster, which has no trees")
     forest = booster.get("gbtree", booster)["model"]
     n_outputs = max(int(shape["num_class"]), int(shape.get("num_target", 1)), 1)
-    link = _link(objective, n_outputs)
+    link = _link(objective, n_outputs, tuple(document.get("version", ())))
     scales = booster.get("weight_drop", forest.get("weight_drop", ()))
     scales = scales if len(scales) else np.ones(len(forest["trees"]))
     parts = zip(forest["trees"], whole_numbers(forest["tree_info"]).tolist(), scales, strict=True)
@@ -99,12 +102,15 @@ def _read(learner: dict[str, Any], wrapper_classifies: bool | None) -> Imported:
     return as_wrapped(imported, wrapper_classifies, objective)
 
 
-def _link(objective: str, n_outputs: int) -> Link:
+def _link(objective: str, n_outputs: int, version: tuple[int, ...]) -> Link:
     if objective not in _LINKS:
         raise unsupported(f"XGBoost's objective {objective!r}")
     if objective == "reg:expectileerror" and n_outputs > 1:
         raise unsupported("XGBoost's reg:expectileerror with several expectiles")
-    return "sorted" if objective == "reg:quantileerror" and n_outputs > 1 else _LINKS[objective]
+    sorts = (
+        objective == "reg:quantileerror" and n_outputs > 1 and version >= _FIRST_TO_SORT_QUANTILES
+    )
+    return "sorted" if sorts else _LINKS[objective]
 
 
 def _trees_in_rounds(forest: dict[str, Any], n_rounds: int, n_outputs: int) -> int:
