@@ -9,7 +9,7 @@ from pathlib import Path
 
 import joblib
 
-from benchmarks import boosting, breiman, forests, memory, start
+from benchmarks import boosting, breiman, forests, memory, serving, start
 from benchmarks.cases import CASES
 from benchmarks.libraries import HORNBEAM, PEERS
 
@@ -43,6 +43,8 @@ def main() -> None:
             chosen(forests.CONTESTS), given.data, given.threads, given.seed
         ),
         "breiman": lambda: breiman.table(given.data, given.only, given.threads, given.seed),
+        "predict": lambda: serving.predicting(given.threads, given.seed),
+        "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "start": start.table,
     }

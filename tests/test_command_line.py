@@ -1,3 +1,4 @@
+import io
 import sys
 
 import numpy as np
@@ -174,3 +175,22 @@ def test_every_family_fits_with_any_parameter_set(run, tmp_path, family, setting
     model, (parameter, value) = hb.load("m.hb"), setting.split("=")
     assert (type(model).__name__, str(model.get_params()[parameter]).lower()) == (name, value)
     assert len(run("predict", "m.hb", "t.csv")[1].split()) == 301
+
+
+def test_explain_adds_up_and_reasons_name_the_largest_parts(run, tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "size,town,days\n" + "1,a,1.5\n9,a,30.5\n1,b,3.5\n9,b,32.5\n" * 9
+    )
+    run("fit", "t.csv", *FIT[:4], "--model", "tree")
+    parts = pd.read_csv(io.StringIO(run("explain", "m.hb", "t.csv")[1]))
+    assert parts.iloc[0].round(6).to_dict() == {
+        "prediction": 1.5,
+        "base": 17,
+        "shap_size": -14.5,
+        "shap_town": -1,
+    }
+    assert run("explain", "m.hb", "t.csv", "--summary")[1].split()[1].startswith("size,14.")
+    assert (
+        run("predict", "m.hb", "t.csv", "--reasons", "2")[1].splitlines()[1]
+        == "1.5,size = 1 (-14.5),town = a (-1)"
+    )

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam import datasets, diagnostics
+    from hornbeam.diagnostics.dependence import partial_dependence
+    from hornbeam.diagnostics.importances import importance
     from hornbeam.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
     from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
     from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
         RandomForestClassifier,
         RandomForestRegressor,
     )
-    from hornbeam.estimators.loading import load
+    from hornbeam.estimators.loading import from_model, load
     from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 __version__ = "0.1.0"
@@ -33,19 +35,25 @@ __all__ = [
     "RandomForestRegressor",
     "datasets",
     "diagnostics",
+    "from_model",
+    "importance",
     "load",
+    "partial_dependence",
 ]
 
 # Imported when first used, so that the command line answers --help without loading Numba.
 _MODULES = ("datasets", "diagnostics")
 _HOMES = {
-    "AdaBoost": "adaboost",
-    "Bagging": "bagging",
-    "DecisionTree": "tree",
-    "ExtraTrees": "forest",
-    "GradientBoosting": "boosting",
-    "RandomForest": "forest",
-    "load": "loading",
+    "AdaBoost": "estimators.adaboost",
+    "Bagging": "estimators.bagging",
+    "DecisionTree": "estimators.tree",
+    "ExtraTrees": "estimators.forest",
+    "GradientBoosting": "estimators.boosting",
+    "RandomForest": "estimators.forest",
+    "from_model": "estimators.loading",
+    "importance": "diagnostics.importances",
+    "load": "estimators.loading",
+    "partial_dependence": "diagnostics.dependence",
 }
 
 
@@ -55,7 +63,8 @@ def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return import_module(f"hornbeam.{name}")
     home = _HOMES[name.removesuffix("Classifier").removesuffix("Regressor")]
-    return getattr(import_module(f"hornbeam.estimators.{home}"), name)
+    value = globals()[name] = getattr(import_module(f"hornbeam.{home}"), name)
+    return value
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,8 @@ import sys
 
 import typer
 
+from hornbeam.cli.explain import explain
+from hornbeam.cli.export import export
 from hornbeam.cli.fit import fit
 from hornbeam.cli.predict import predict
 from hornbeam.cli.warmup import warmup
@@ -17,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (fit, predict, warmup):
+for command in (fit, predict, explain, export, warmup):
     app.command()(command)
 
 

@@ -10,6 +10,19 @@ import typer
 TableFile = Annotated[
     Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="A CSV or Parquet file.")
 ]
+ModelFile = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MODEL",
+        exists=True,
+        dir_okay=False,
+        help="A model file of Hornbeam, XGBoost, LightGBM or CatBoost.",
+    ),
+]
+TableOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", dir_okay=False, help="CSV or .parquet; by default stdout."),
+]
 Missing = Annotated[
     list[str] | None,
     typer.Option(metavar="TEXT", help="Text that marks a gap among numbers or dates. Repeatable."),

@@ -189,3 +189,20 @@ def as_labels(column: Column) -> Labels:
     if distinct.dtype.kind == "m":
         distinct = distinct / np.timedelta64(1, "s")
     return Labels(codes, [level_text(value) for value in distinct.tolist()])
+
+
+def take_rows(column: Column, rows: Array) -> Column:
+    if isinstance(column, Labels):
+        return Labels(column.codes[rows], column.levels)
+    if isinstance(column, Times):
+        return Times(column.values[rows], column.zone)
+    return Numbers(column.values[rows], None if column.missing is None else column.missing[rows])
+
+
+def plain_values(column: Column) -> Array:
+    """The column as one array, to show to the user."""
+    if isinstance(column, Labels):
+        return np.array([*column.levels, None], object)[column.codes]
+    if isinstance(column, Numbers) and column.missing is not None and column.missing.any():
+        return np.where(column.missing, np.nan, column.values)
+    return column.values

@@ -6,54 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.binning import find_codes
 from hornbeam.core.dataset import BYTES, COLUMN, QUADS, SPARSE, WORDS, Bins, Codes
 from hornbeam.core.features import DenseFeatures, Features, Sources, SparseFeatures, read_keys
-from hornbeam.core.keys import HIGHEST, MISSING
-from hornbeam.jit import Array, Int64s, Struct, UInt32s, clear, copy, inline, kernel, stack
-from hornbeam.jit.simd import count_true, load, where
+from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
 from hornbeam.jit.team import Team, run_tasks
 
-_WIDTH = 16
-_TABLE = _WIDTH * _WIDTH
 _BLOCK = 512
 _DENSE_FROM = 0.3
 """A sparse column this full takes less memory as plain codes than it does in the input."""
-
-
-@kernel
-def _find_codes(bins: Bins, feature: int, keys: Int64s, codes: UInt32s) -> None:
-    binning = bins.features[feature]
-    if binning.is_category:
-        for position in range(len(keys)):
-            codes[position] = where(keys[position] == MISSING, 0, keys[position] + 1)
-        return
-    edges = bins.edges[binning.first_edge : binning.first_edge + binning.n_codes - 2]
-    if len(edges) >= _TABLE or len(keys) < _WIDTH:
-        # A binary search, every key a step at a time, so that the loads overlap.
-        size = len(edges)
-        clear(codes[: len(keys)])
-        while size > 0:
-            half = size >> 1
-            for position in range(len(keys)):
-                codes[position] += (size - half) & -np.int64(
-                    edges[codes[position] + half] < keys[position]
-                )
-            size = half
-        for position in range(len(keys)):
-            codes[position] += keys[position] != MISSING
-        return
-    # Two comparisons of sixteen edges each: which stretch of the table, then where in it.
-    table, ends = stack(np.int64, _TABLE), stack(np.int64, _WIDTH)
-    for edge in range(_TABLE):
-        table[edge] = HIGHEST
-    copy(edges, table)
-    for stretch in range(_WIDTH):
-        ends[stretch] = table[stretch * _WIDTH + _WIDTH - 1]
-    stretch_ends, is_short = load(ends, 0, _WIDTH), len(edges) < _WIDTH
-    for position in range(len(keys)):
-        key = keys[position]
-        start = 0 if is_short else count_true(stretch_ends < key) * _WIDTH
-        codes[position] = start + count_true(load(table, start, _WIDTH) < key) + (key != MISSING)
 
 
 @inline
@@ -77,7 +38,7 @@ def _encode_block(job: _Encoding, block: int, member: int) -> None:
     for feature in range(len(job.sources)):
         read_keys(job.sources[feature], rows, keys)
         column = job.codes.columns[feature]
-        _find_codes(job.bins, feature, keys, found)
+        find_codes(job.bins, feature, keys, found)
         if column.store == BYTES:
             _narrow(found[: len(rows)], job.codes.bytes[column.start + start :])
         elif column.store == WORDS:
@@ -90,7 +51,7 @@ def _encode_block(job: _Encoding, block: int, member: int) -> None:
 def _encode_columns(bins: Bins, bounds: Int64s, keys: Int64s, codes: UInt32s) -> None:
     for feature in range(len(bounds) - 1):
         start, stop = bounds[feature], bounds[feature + 1]
-        _find_codes(bins, feature, keys[start:stop], codes[start:stop])
+        find_codes(bins, feature, keys[start:stop], codes[start:stop])
 
 
 def encode(team: Team, features: Features, bins: Bins, rows: Array) -> Codes:

@@ -43,6 +43,12 @@ class Table:
             self._columns[position] = self.reader(position, f"Column {name!r}")
         return self._columns[position]
 
+    def whole_column(self, position: int) -> Column:
+        """A value for each row, even of a sparse table."""
+        if self.is_sparse:
+            return Numbers(self.matrix[:, [position]].toarray()[:, 0])
+        return self.column(position)
+
 
 def as_table(X: Any) -> Table:
     table = _view(X)

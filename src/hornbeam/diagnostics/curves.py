@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.diagnostics.result import Result, read_truth, require
+from hornbeam.diagnostics.result import Result, read_truth, require, row_losses, weighted_mean
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.bagged import Bagged
@@ -44,24 +44,10 @@ class MoreTrees(Result):
         return self.answer
 
 
-def _row_losses(outputs: Array, y: Array, metric: str) -> Array:
-    if metric == "squared_error":
-        return np.asarray((outputs[:, 0] - y) ** 2)
-    if metric == "error":
-        return np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1) != y)
-    is_own = y[:, None] == np.arange(outputs.shape[1])
-    if metric == "brier":
-        return np.asarray(np.sum((outputs - is_own) ** 2, axis=1))
-    return np.asarray(-np.log(np.maximum(outputs[is_own], 1e-15)))
-
-
-def _mean(values: Array, weights: Array) -> float:
-    known = ~np.isnan(values) & (weights > 0)
-    return float(np.average(values[known], weights=weights[known])) if known.any() else np.nan
-
-
 def _curve(stages: Iterable[Array], truth: tuple[Array, Array], metric: str) -> Array:
-    return np.array([_mean(_row_losses(stage, truth[0], metric), truth[1]) for stage in stages])
+    return np.array(
+        [weighted_mean(row_losses(stage, truth[0], metric), truth[1]) for stage in stages]
+    )
 
 
 def _stages(model: Any, X: Any) -> Iterable[Array]:
@@ -166,9 +152,9 @@ def _judge_bag(
             True, "Yes. There are too few trees even to measure.", len(model), np.nan, np.nan
         )
     variances = squares.sum(axis=1) / np.maximum(counts[:, 0] - 1, 1)
-    losses = _row_losses(means, y, "brier" if hasattr(model, "classes_") else "squared_error")
-    limit = max(_mean(losses - variances / np.maximum(counts[:, 0], 1), weights), 0)
-    excess = _mean(variances, weights) / len(model)
+    losses = row_losses(means, y, "brier" if hasattr(model, "classes_") else "squared_error")
+    limit = max(weighted_mean(losses - variances / np.maximum(counts[:, 0], 1), weights), 0)
+    excess = weighted_mean(variances, weights) / len(model)
     gain = excess / (limit + excess) if excess else 0.0
     would_help = bool(gain / 2 > _WORTHWHILE)
     answer = (

@@ -236,6 +236,11 @@ class AdaBoostClassifier(Classifying, AdaBoost):
     def _shares(self, raw: Array) -> Array:
         return probabilities(raw, "samme")
 
+    def _as_explained(self, parts: Array, is_base: bool) -> Array:
+        flat = parts.reshape(-1, parts.shape[-1])
+        scores = _decisions(flat) - (0 if is_base else _decisions(flat[:1] * 0))
+        return scores.reshape(parts.shape[:-1] + scores.shape[1:])
+
     def decision_function(self, X: Any) -> Array:
         """As in scikit-learn: for two classes, twice the second's lead in the share of the vote."""
         return _decisions(self._raw(X, None))

@@ -186,7 +186,10 @@ class Bagged(Ensemble):
 
     def out_of_bag_members(self, X: Any) -> Iterator[tuple[Array, Array]]:
         """Given the training table: each member's outputs, and whether it left each row out."""
-        for outputs, counts in zip(self.member_outputs(X), self._each_draw(), strict=True):
+        return self._with_bags(self.member_outputs(X))
+
+    def _with_bags(self, members: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+        for outputs, counts in zip(members, self._each_draw(), strict=True):
             if len(counts) != len(outputs):
                 raise ValueError(
                     f"Out-of-bag estimates need the table that every member was fitted on, which "

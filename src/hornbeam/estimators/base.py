@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,12 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam.core.features import Features
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
+from hornbeam.data.columns import plain_values
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_offset
+from hornbeam.explain.rules import column_names
+from hornbeam.explain.shap import Explanation, shap_values
+from hornbeam.formats.exporters import export_model
 from hornbeam.formats.model_file import write_model
 from hornbeam.jit import Array
+from hornbeam.predict.links import probabilities
 from hornbeam.predict.predictor import Predictor
 
 
@@ -68,6 +74,11 @@ class TreeEstimator(BaseEstimator):
         return read_offset(offset, n_rows, self.model_.n_outputs, "offset")
 
     def _raw(self, X: Any, offset: Any) -> Array:
+        is_small = type(X) is dict or (type(X) is np.ndarray and X.ndim == 2 and len(X) == 1)
+        if is_small and offset is None and "_predictor" in self.__dict__:
+            raw = self._predictor.one_row(X)
+            if raw is not None:
+                return raw
         features = self._features(X)
         return self._predictor.raw(features, self._offset(offset, features.n_rows), self.n_jobs)
 
@@ -98,6 +109,62 @@ class TreeEstimator(BaseEstimator):
         }
         write_model(path, self.model_, estimator)
 
+    def _own_model(self, refusal: str) -> Model:
+        """The model, for a use that an ensemble of other libraries' estimators must refuse."""
+        return self._fitted_model()
+
+    def _response(self, raw: Array) -> Array:
+        """Rows × amounts, or rows × class probabilities."""
+        link = self.model_.link
+        return (
+            raw
+            if link == "identity"
+            else np.exp(raw)
+            if link == "log"
+            else probabilities(raw, link)
+        )
+
+    def _as_explained(self, parts: Array, is_base: bool) -> Array:
+        """From terms of the model's raw outputs, along the last axis, to those that users see."""
+        return parts[..., 0] if parts.shape[-1] == 1 else parts
+
+    def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
+        """Exact SHAP values of the raw prediction, for each row and column.
+
+        A column that is left out is averaged over the training rows that reached each split, or,
+        given a table of `background` rows, takes each of their values in turn.
+        """
+        model, table = self._own_model("cannot be explained"), as_table(X)
+        if model.combination == "median":
+            raise ValueError(
+                f"{type(self).__name__} predicts a weighted median of its trees, which is not a "
+                "sum, so it has no exact SHAP values. Use hornbeam.partial_dependence."
+            )
+        others = None if background is None else self._features(background)
+        values, base, pairs = shap_values(
+            self._predictor, self._features(table), others, bool(interactions), self.n_jobs
+        )
+        return Explanation(
+            values=self._as_explained(values, False),
+            base_values=self._as_explained(np.tile(base, (table.n_rows, 1)), True),
+            feature_names=column_names(model.schema),
+            interactions=None if pairs is None else self._as_explained(pairs, False),
+            read_data=partial(_shown_cells, table, model.schema),
+        )
+
+    def export(
+        self, path: str | os.PathLike[str], format: str | None = None, **options: Any
+    ) -> None:
+        """Write the model as "onnx", "xgboost", "lightgbm" or "sql"; by default as the suffix says."""
+        model, classes = self._own_model("cannot be exported"), getattr(self, "classes_", None)
+        export_model(
+            model,
+            [classes] if isinstance(classes, np.ndarray) else classes,
+            path,
+            format,
+            **options,
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             name: value for name, value in super().__getstate__().items() if name != "_predictor"
@@ -115,3 +182,12 @@ class TreeEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _shown_cells(table: Table, schema: Schema) -> Array:
+    columns = [plain_values(table.whole_column(at)) for at in match_columns(table, schema)]
+    if all(own.dtype.kind in "fiub" for own in columns):
+        return np.column_stack(columns).astype(np.float64)
+    return np.column_stack(
+        [(own.astype(str) if own.dtype.kind in "mM" else own).astype(object) for own in columns]
+    )

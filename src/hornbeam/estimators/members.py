@@ -160,6 +160,11 @@ class Ensemble(Averaging):
             raise AttributeError(self._refusal("has no trees of its own"))
         return super()._fitted_model()
 
+    def _own_model(self, refusal: str) -> Model:
+        if self._has_guests:
+            raise ValueError(self._refusal(refusal))
+        return super()._own_model(refusal)
+
     def _refusal(self, what: str) -> str:
         member = type(self._guests[0]).__name__
         return f"{type(self).__name__} of {member} {what}: its members are not Hornbeam's trees."

@@ -13,6 +13,10 @@ from hornbeam.core.nodes import left_levels
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
 
 
+def column_names(schema: Schema) -> list[str]:
+    return list(schema.names or (f"x[{column}]" for column in range(schema.n_columns)))
+
+
 def feature_name(schema: Schema, feature: int) -> str:
     column = int(schema.feature_columns[feature])
     name = f"x[{column}]" if schema.names is None else schema.names[column]

@@ -51,8 +51,12 @@ PROGRESS = record(
     total_weight=np.float64,
 )
 MOST_SET_BYTES = 2**13
-_EXACT_UP_TO = 32
-"""Rows. A larger node of a forest tries about as many cuts as it has rows, up to a limit."""
+_EXACT_UP_TO, _FINER_FROM = 32, 256
+"""Rows. A larger node of a forest tries about as many cuts as it has rows, up to a limit.
+
+In noise the best cut mostly parts off a few rows, leaving the rest whole for later draws. Fewer
+buckets miss such cuts: with 256, forests on wide, noisy tables lose most of a point of accuracy.
+"""
 
 
 class DeepGrower(Struct):
@@ -94,7 +98,8 @@ def _open_node(grower: DeepGrower, number: int, n_rows: int) -> None:
     current.min_weight = max(least_weight / current.per_weight, 1.0)
     size = n_rows if current.weights_are == FRACTIONAL else int(current.weight)
     is_exact = rules.is_exact or size <= _EXACT_UP_TO
-    current.n_buckets = 0 if is_exact else min(1 << (bit_length(size) - 1), MOST_BUCKETS)
+    n_buckets = 1 << (bit_length(size) - (size < _FINER_FROM))
+    current.n_buckets = 0 if is_exact else min(n_buckets, MOST_BUCKETS)
     current.noise = grower.result[width] * weight / current.per_score * rules.repeats / size
     search_features(grower.search)
     best = grower.search.candidates[len(grower.search.candidates) - 1]

@@ -11,7 +11,7 @@ import sys
 import threading
 import typing
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
@@ -150,6 +150,17 @@ class Kernel:
 
     def _emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _emit_call(context, builder, self.declare(context, builder), signature, args)
+
+
+def direct(target: Any, first: Any) -> Callable[..., Any]:
+    """Call a kernel of a struct and then integers or buffers, with no checks and the GIL held.
+
+    It costs a fraction of a microsecond. The caller keeps `first` alive.
+    """
+    n_words = len(target.signature.args) + 2
+    run = ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * n_words)(target.address)
+    unread = ctypes.c_int64 * 1
+    return partial(run, unread(), unread(), ctypes.c_void_p(first.address))
 
 
 def _named(name: str) -> Kernel:

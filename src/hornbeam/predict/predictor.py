@@ -2,28 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from hornbeam.backends.cpu.crowns import Batch, Crowns, predict_blocks
+from hornbeam.backends.cpu.forks import BLOCK, Forks
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
 from hornbeam.core.features import SOURCE, DenseFeatures, Features
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
-from hornbeam.jit import Array
+from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
+from hornbeam.predict.layouts import make_crowns, make_forks
+from hornbeam.predict.one_row import RowPredictor, suits
 
 _KEYS_A_BLOCK = 2**16
 _TREES_A_WALK = 16
+_KEYS_A_TASK, _LARGE_TREE_BYTES, _FEWEST_ROWS = 2**19, 2**13, 16
 # A step is one row in one tree.
-_STEPS_A_THREAD = 50_000
+_STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
 _STEPS_BETWEEN_INTERRUPTS = 2**24
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self._steps = model, 0
 
     @cached_property
     def _is_used(self) -> Array:
@@ -37,7 +43,7 @@ class Predictor:
         return np.flatnonzero(self._is_used)
 
     @cached_property
-    def _trees(self) -> Trees:
+    def trees(self) -> Trees:
         model = self.model
         return Trees(
             n_features=len(self.used_features),
@@ -51,9 +57,67 @@ class Predictor:
             outputs=model.outputs,
         )
 
+    @cached_property
+    def _forks(self) -> Forks:
+        return make_forks(self.trees)
+
+    @cached_property
+    def _crowns(self) -> Crowns:
+        return make_crowns(self._forks)
+
+    @cached_property
+    def one_row(self) -> Callable[[Any], Array | None]:
+        """From an array or a dict to its raw prediction, or to None if that is not one plain row."""
+        if self._is_compact and suits(self.model, self.used_features):
+            return RowPredictor(self.model, self.used_features, self._forks)
+        return lambda X: None
+
+    @property
+    def _is_compact(self) -> bool:
+        return max(len(self.model.nodes), len(self.model.values)) < 2**31
+
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        """Rows × outputs."""
+        """Rows × outputs, by the engine that suits the model and the batch."""
+        model, n_rows = self.model, features.n_rows
+        self._steps += n_rows * model.n_trees
+        # Laying a model out takes about as long as a few steps for each node.
+        is_due = self._steps > _STEPS_BEFORE_LAYOUT + len(model.nodes) and n_rows >= _FEWEST_ROWS
+        is_narrow = len(self.used_features) <= _KEYS_A_TASK // BLOCK
+        if is_due and is_narrow and self._is_compact and model.combination != "median":
+            return self.raw_by_blocks(features, offset, n_jobs)
+        return self.raw_by_walk(features, offset, n_jobs)
+
+    def raw_by_walk(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         return next(self.staged(features, offset, max(self.model.n_trees, 1), n_jobs))
+
+    def raw_by_blocks(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
+        model, crowns, n_rows = self.model, self._crowns, features.n_rows
+        raw, rows = self._start(n_rows, offset), as_rows(features)
+        n_threads = thread_count(
+            n_jobs, n_rows * (model.n_trees + len(self.used_features)) / _BLOCK_STEPS_A_THREAD
+        )
+        n_keys, n_codes = len(self.used_features) * BLOCK, (2 * len(crowns.band_places) + 1) * BLOCK
+        n_blocks = 1
+        if crowns.compact.forks.nbytes > _LARGE_TREE_BYTES * model.n_trees:
+            n_blocks = max(
+                min(_KEYS_A_TASK // max(n_keys, 1), -(-n_rows // (n_threads * BLOCK))), 1
+            )
+        keys = aligned_empty(n_threads * n_blocks * n_keys, np.int64)
+        codes, size = aligned_empty(n_threads * n_blocks * n_codes, np.uint8), n_blocks * BLOCK
+        stretch = n_threads * size * max(8 * _STEPS_BETWEEN_INTERRUPTS // (model.n_trees * size), 1)
+        with team_of(n_threads) as team:
+            for start in range(0, n_rows, stretch):
+                stop = min(start + stretch, n_rows)
+                batch = Batch(
+                    crowns, rows, start, stop, n_blocks, keys, codes, model.n_outputs, raw
+                )
+                run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
+        return raw / model.weights.sum() if model.combination == "mean" else raw
+
+    def _start(self, n_rows: int, offset: Array | None) -> Array:
+        raw = np.empty((n_rows, self.model.n_outputs))
+        raw[:] = self.model.base if offset is None else self.model.base + offset
+        return raw
 
     def staged(
         self, features: Features, offset: Array | None, step: int, n_jobs: int | None
@@ -65,9 +129,7 @@ class Predictor:
             for stop in range(step, model.n_trees + 1, step):
                 yield weighted_median(chosen[:, :stop], model.weights[:stop])[:, None]
             return
-        raw, rows = np.tile(model.base, (features.n_rows, 1)), _as_rows(features)
-        if offset is not None:
-            raw += offset
+        raw, rows = self._start(features.n_rows, offset), as_rows(features)
         for first in range(0, max(model.n_trees, 1), step):
             trees = range(model.n_trees)[first : first + step]
             self._walk(rows, features.n_rows, trees, raw, np.empty(0, np.int32), n_jobs)
@@ -80,7 +142,7 @@ class Predictor:
         """Rows × trees, each counted from its tree's root."""
         trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
-        self._walk(_as_rows(features), features.n_rows, trees, np.empty(0), leaves, n_jobs)
+        self._walk(as_rows(features), features.n_rows, trees, np.empty(0), leaves, n_jobs)
         return leaves
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
@@ -105,7 +167,7 @@ class Predictor:
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
                 walk = Walk(
-                    trees=self._trees,
+                    trees=self.trees,
                     rows=rows,
                     first_tree=trees.start,
                     n_trees=len(trees),
@@ -120,7 +182,7 @@ class Predictor:
                 run_tasks(team, walk_block, walk, -(-(stop - start) // block))
 
 
-def _as_rows(features: Features) -> Rows:
+def as_rows(features: Features) -> Rows:
     nothing = np.empty(0, np.int64)
     if isinstance(features, DenseFeatures):
         return Rows(features.sources, nothing, nothing, nothing, nothing)

@@ -1,4 +1,4 @@
-"""Walk blocks of rows down a model's trees."""
+"""The plain walk: blocks of rows down a model's own nodes. Every other engine must equal it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core.features import Sources, read_keys
 from hornbeam.core.model import LEAF, ModelNodes
 from hornbeam.core.routing import key_goes_left
-from hornbeam.jit import Bytes, Float64s, Int32s, Int64s, Struct, inline, kernel, stack
+from hornbeam.jit import Array, Bytes, Float64s, Int32s, Int64s, Struct, kernel, stack
 
 MAX_BLOCK = 256
 
@@ -53,8 +53,8 @@ class Walk(Struct):
     """Rows × trees."""
 
 
-@inline
-def _read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
+@kernel
+def read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
     numbers = stack(np.int64, MAX_BLOCK)[:count]
     for row in range(count):
         numbers[row] = start + row
@@ -68,12 +68,22 @@ def _read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
             keys[rows.features[entry] * count + row] = rows.keys[entry]
 
 
+def read_rows(rows: Rows, n_rows: int, n_features: int) -> Array:
+    """Rows × features of keys."""
+    keys = np.empty((n_rows, n_features), np.int64)
+    for start in range(0, n_rows, MAX_BLOCK):
+        block = np.empty((n_features, min(MAX_BLOCK, n_rows - start)), np.int64)
+        read_block(rows, start, block.shape[1], block)
+        keys[start : start + MAX_BLOCK] = block.T
+    return keys
+
+
 @kernel
 def walk_block(walk: Walk, block: int, member: int) -> None:
     trees, start = walk.trees, walk.first_row + block * walk.block
     count = min(walk.block, walk.stop_row - start)
     keys = walk.keys[member * walk.block * trees.n_features :]
-    _read_block(walk.rows, start, count, keys)
+    read_block(walk.rows, start, count, keys)
     places, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
     for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
         nodes = trees.nodes[trees.roots[tree] :]
@@ -87,22 +97,16 @@ def walk_block(walk: Walk, block: int, member: int) -> None:
             for position in range(n_moved):
                 row = moving[position]
                 node = nodes[places[row]]
-                child = (
-                    node.left
-                    + 1
-                    - key_goes_left(
-                        keys[trees.places[node.feature] * count + row], node, trees.sets
-                    )
-                )
+                key = keys[trees.places[node.feature] * count + row]
+                child = node.left + 1 - key_goes_left(key, node, trees.sets)
                 places[row], moving[n_moving] = child, row
                 n_moving += nodes[child].feature != LEAF
         if len(walk.raw):
             raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] :]
             for row in range(count):
                 for output in range(trees.width):
-                    raw[row * walk.n_outputs + output] += values[
-                        nodes[places[row]].left * trees.width + output
-                    ]
+                    value = values[nodes[places[row]].left * trees.width + output]
+                    raw[row * walk.n_outputs + output] += value
         for row in range(count if len(walk.leaves) else 0):
             walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = places[row]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.columns import Column, Labels, Times, take_rows
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
@@ -32,17 +32,9 @@ def take_target(table: Table, target: str) -> tuple[Table, Array]:
 
     def read(position: int, subject: str) -> Column:
         whole = table.column(others[position])
-        return whole if len(rows) == table.n_rows else _take(whole, rows)
+        return whole if len(rows) == table.n_rows else take_rows(whole, rows)
 
     return Table(len(rows), len(others), [names[at] for at in others], read), y
-
-
-def _take(column: Column, rows: Array) -> Column:
-    if isinstance(column, Labels):
-        return Labels(column.codes[rows], column.levels)
-    if isinstance(column, Times):
-        return Times(column.values[rows], column.zone)
-    return Numbers(column.values[rows], None if column.missing is None else column.missing[rows])
 
 
 def looks_like_classes(y: Array) -> bool:

@@ -28,7 +28,7 @@ from hornbeam.jit import (
 LANES, WIDE = 8, 16
 ROOM_AFTER = 2 * WIDE
 """Vectors may read and write this far past the last entry."""
-MOST_BUCKETS = 256
+MOST_BUCKETS = 2048
 TIE = 1e-13
 """Scores this close, as a share of their size, differ only by rounding."""
 GINI, ENTROPY, MISCLASSIFICATION, SQUARED, POISSON, ABSOLUTE = range(6)

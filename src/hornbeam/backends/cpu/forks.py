@@ -1,0 +1,166 @@
+"""A model's splits in a third of the space, and walks that take many steps at once.
+
+A *fork* is a split alone: leaves take no room. A *target* is a fork's number, or for a leaf the
+complement of its row of values.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.walk import Trees
+from hornbeam.core.keys import MISSING, key_of_float
+from hornbeam.core.model import LEAF
+from hornbeam.core.routing import THRESHOLD, key_goes_left
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    inline,
+    kernel,
+    record,
+    span_at,
+    stack,
+)
+from hornbeam.jit.simd import where
+
+BLOCK = 256
+MOST_ROW_FEATURES = 4096
+FORK = record(
+    threshold=np.int64,  # Less `shift`. For a category, the number of the model's node.
+    left=np.int32,
+    right=np.int32,
+    place=np.int32,
+    shift=np.uint8,  # 1 wraps a missing key round to the top, so that it goes right.
+    is_category=np.uint8,
+)
+
+
+class Forks(Struct):
+    trees: Trees
+    forks: Annotated[Array, FORK]
+    starts: Int32s
+    """Each tree's first target."""
+    has_categories: bool
+
+
+@kernel
+def write_forks(compact: Forks, targets: Int32s) -> None:
+    """`targets` has room for the largest tree's nodes."""
+    trees, count = compact.trees, 0
+    for tree in range(len(compact.starts)):
+        nodes = trees.nodes[trees.roots[tree] : trees.roots[tree + 1]]
+        for number in range(len(nodes)):
+            is_leaf = nodes[number].feature == LEAF
+            targets[number] = where(
+                is_leaf, ~(trees.first_values[tree] + nodes[number].left), count
+            )
+            count += not is_leaf
+        compact.starts[tree] = targets[0]
+        for number in range(len(nodes)):
+            node = nodes[number]
+            if node.feature != LEAF:
+                fork = compact.forks[targets[number]]
+                fork.left, fork.right = targets[node.left], targets[node.left + 1]
+                fork.place, fork.is_category = trees.places[node.feature], node.form != THRESHOLD
+                fork.shift = not node.missing_left
+                if fork.is_category:
+                    fork.threshold = trees.roots[tree] + number
+                else:
+                    fork.threshold = max(node.threshold, MISSING + fork.shift) - fork.shift
+
+
+@inline
+def _step(compact: Forks, fork: Any, key: int, has_categories: bool) -> int:
+    goes_left = key - fork.shift <= fork.threshold
+    if has_categories and fork.is_category:
+        goes_left = key_goes_left(key, compact.trees.nodes[fork.threshold], compact.trees.sets)
+    return where(goes_left, fork.left, fork.right)
+
+
+@inline
+def _finish(
+    compact: Forks,
+    targets: Int32s,
+    keys: Int64s,
+    by_feature: int,
+    by_walker: int,
+    has_categories: bool,
+) -> None:
+    forks, moving, n_moving = compact.forks, stack(np.int32, BLOCK), 0
+    for walker in range(len(targets)):
+        moving[n_moving] = walker
+        n_moving += targets[walker] >= 0
+    while n_moving:
+        n_moved, n_moving = n_moving, 0
+        for position in range(n_moved):
+            walker = moving[position]
+            fork = forks[targets[walker]]
+            target = _step(
+                compact, fork, keys[fork.place * by_feature + walker * by_walker], has_categories
+            )
+            targets[walker], moving[n_moving] = target, walker
+            n_moving += target >= 0
+
+
+@kernel
+def finish_walks(
+    compact: Forks, targets: Int32s, keys: Int64s, by_feature: int, by_walker: int
+) -> None:
+    """Take up to a block of walkers to their leaves. They are rows in a tree, or trees for a row."""
+    if compact.has_categories:
+        _finish(compact, targets, keys, by_feature, by_walker, True)
+    else:
+        _finish(compact, targets, keys, by_feature, by_walker, False)
+
+
+class OneRow(Struct):
+    compact: Forks
+    columns: Int64s
+    """Where each used feature is in the row."""
+    are_levels: Bytes
+    base: Float64s
+    divisor: float
+
+
+@kernel
+def predict_row(job: OneRow, row_address: int, item_size: int, raw_address: int) -> None:
+    """The row is float32 or float64, with a category as the number of its level."""
+    compact, trees, n_trees = job.compact, job.compact.trees, len(job.compact.starts)
+    keys, targets = stack(np.int64, MOST_ROW_FEATURES), stack(np.int32, BLOCK)
+    for place in range(len(job.columns)):
+        address = row_address + job.columns[place] * item_size
+        value = (
+            span_at(address, np.float64, 1)[0]
+            if item_size == 8
+            else span_at(address, np.float32, 1)[0]
+        )
+        keys[place] = (
+            int(value) if job.are_levels[place] and value == value else key_of_float(value)
+        )
+    raw = span_at(raw_address, np.float64, len(job.base))
+    for output in range(len(raw)):
+        raw[output] = job.base[output]
+    for first in range(0, n_trees, BLOCK):
+        count = min(BLOCK, n_trees - first)
+        for tree in range(count):
+            targets[tree] = compact.starts[first + tree]
+        finish_walks(compact, targets[:count], keys, 1, 0)
+        if len(raw) == 1:
+            total = raw[0]
+            for tree in range(count):
+                total += trees.values[~targets[tree]]
+            raw[0] = total
+            continue
+        for tree in range(count):
+            for output in range(trees.width):
+                raw[trees.outputs[first + tree] + output] += trees.values[
+                    ~targets[tree] * trees.width + output
+                ]
+    for output in range(len(raw)):
+        raw[output] /= job.divisor

@@ -1,0 +1,127 @@
+"""Size the threads' rooms and run the SHAP kernels over all rows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import beta
+
+from hornbeam.backends.cpu.background import Against, explain_against
+from hornbeam.backends.cpu.shapley import (
+    FRAME,
+    LANES,
+    Explaining,
+    Room,
+    explain_block,
+    survey_trees,
+)
+from hornbeam.backends.cpu.walk import Rows, Trees, read_rows
+from hornbeam.core.threads import thread_count
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.team import run_tasks, team_of
+
+_STACK_BYTES, _MOST_ROWS = 2**15, 128
+_VISITS_A_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
+
+
+def shapley_sums(
+    trees: Trees,
+    rows: Rows,
+    n_rows: int,
+    players: Array,
+    n_outputs: int,
+    first_value: int,
+    with_pairs: bool,
+    background: tuple[Rows, int] | None,
+    n_jobs: int | None,
+) -> tuple[Array, Array]:
+    """Rows × outputs × players × partners, and each output's mean under the cover.
+
+    A pair's interaction is split between its two places. Sums are over all background rows.
+    """
+    largest, depths, expected = (
+        np.diff(trees.roots).max(),
+        np.empty(len(trees.outputs), np.int64),
+        np.zeros(n_outputs),
+    )
+    survey_trees(trees, depths, expected, np.empty(largest), np.empty(largest, np.int64))
+    n_players = int(players.max(initial=-1)) + 1
+    counts, depth = np.maximum((np.minimum(depths, n_players) + 1) // 2, 1), int(depths.max()) + 1
+    most, n_partners = int(counts.max()), 1 + n_players * with_pairs
+    fitting = _STACK_BYTES // (24 * depth * most)
+    block = (
+        LANES
+        if background
+        else min(max(fitting, 2 * LANES), _MOST_ROWS, n_rows + LANES - 1) // LANES * LANES or LANES
+    )
+    visits = len(trees.nodes) * (background[1] if background else most)
+    n_threads = thread_count(n_jobs, min(n_rows * visits / _VISITS_A_THREAD, -(-n_rows // block)))
+
+    def room() -> Room:
+        products, totals, credits = (
+            aligned_empty(depth * most * block, np.float64) for _ in range(3)
+        )
+        goes_left, follows = (aligned_empty((depth + 1) * block, np.int64) for _ in range(2))
+        follows[:block] = 1
+        keys, sums = (
+            aligned_empty(trees.n_features * block, np.int64),
+            aligned_empty(size * block, np.float64),
+        )
+        return Room(
+            keys,
+            np.empty(depth, FRAME),
+            np.full(n_players, -1),
+            goes_left,
+            follows,
+            products,
+            totals,
+            credits,
+            sums,
+        )
+
+    result, size = (
+        np.empty((n_rows, n_outputs, n_players, n_partners)),
+        n_outputs * n_players * n_partners,
+    )
+    job = Explaining(
+        trees=trees,
+        rows=rows,
+        players=players,
+        n_players=n_players,
+        n_partners=n_partners,
+        n_outputs=n_outputs,
+        first_value=first_value,
+        point_counts=counts,
+        points=_gauss_points(counts),
+        first_row=0,
+        stop_row=0,
+        block=block,
+        rooms=tuple(room() for _ in range(n_threads)),
+        result=result,
+    )
+    against = _against(job, *background, min(depth, n_players + 1)) if background else None
+    stretch = n_threads * block * max(_VISITS_BETWEEN_INTERRUPTS // (visits * block), 1)
+    with team_of(n_threads) as team:
+        for start in range(0, n_rows, stretch):
+            part: Any = replace(job, first_row=start, stop_row=min(start + stretch, n_rows))
+            n_tasks = -(-(part.stop_row - start) // block)
+            if against:
+                run_tasks(team, explain_against, replace(against, job=part), n_tasks)
+            else:
+                run_tasks(team, explain_block, part, n_tasks)
+    return result, expected
+
+
+def _gauss_points(counts: Array) -> Array:
+    table = np.zeros(counts.max() * (counts.max() + 1))
+    for count in np.unique(counts).tolist():
+        points, weights = np.polynomial.legendre.leggauss(count)
+        table[count * (count - 1) : count * (count + 1)] = np.append(points + 1, weights) / 2
+    return table
+
+
+def _against(job: Explaining, rows: Rows, n_rows: int, n_integrals: int) -> Against:
+    keys, powers = read_rows(rows, n_rows, job.trees.n_features), np.arange(n_integrals) + 1
+    return Against(job, n_rows, keys, n_integrals, beta(powers[:, None], powers))

@@ -1,0 +1,266 @@
+"""Path-dependent SHAP values, with rows in vector lanes.
+
+A *player* is a column. On the path to a leaf of value v, let player j's splits keep a share zⱼ of the
+cover, and let oⱼ be 1 if the row follows them all. Then the leaf gives player i
+
+    v (oᵢ − zᵢ) ∫₀¹ ∏ⱼ≠ᵢ (zⱼ + t (oⱼ − zⱼ)) dt,
+
+a polynomial, which n Gauss-Legendre points integrate exactly for up to 2n players. The *product* over
+all players is passed down the tree, and its value-weighted *total* over the leaves comes back up. An
+edge's *credit* is the change that it makes to its player's (o − z) / (z + t (o − z)).
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.walk import Rows, Trees, read_block
+from hornbeam.core.keys import MISSING
+from hornbeam.core.model import LEAF
+from hornbeam.core.routing import THRESHOLD, key_goes_left
+from hornbeam.jit import Array, Float64s, Int64s, Struct, clear, inline, kernel, record
+from hornbeam.jit.simd import load, splat, store, where
+
+LANES = 16
+FRAME = record(node=np.int64, side=np.int64, player=np.int64, earlier=np.int64, share=np.float64)
+
+
+class Room(Struct):
+    """One thread's. Arrays of rows are indexed by depth, then by point where that applies."""
+
+    keys: Int64s
+    frames: Annotated[Array, FRAME]
+    last_depths: Int64s
+    goes_left: Int64s
+    follows: Int64s
+    products: Float64s
+    totals: Float64s
+    credits: Float64s
+    sums: Float64s
+    """Outputs × players × (the value, then with interactions each other player) × rows."""
+
+
+class Explaining(Struct):
+    trees: Trees
+    rows: Rows
+    players: Int64s
+    """For each used feature."""
+    n_players: int
+    n_partners: int
+    """1, or with interactions 1 more than the players."""
+    n_outputs: int
+    first_value: int
+    """The first of a leaf's values to explain."""
+    point_counts: Int64s
+    points: Float64s
+    """For each count n, from place n(n − 1): the points, and then their weights."""
+    first_row: int
+    stop_row: int
+    block: int
+    rooms: tuple[Room, ...]
+    result: Float64s
+
+
+@inline
+def left_share(nodes: Any, node: Any) -> float:
+    left, right = nodes[node.left].cover, nodes[node.left + 1].cover
+    return left / (left + right) if left + right > 0 else 0.5
+
+
+@inline
+def _route(job: Explaining, room: Room, node: Any, depth: int) -> None:
+    keys, sides = (
+        room.keys[job.trees.places[node.feature] * job.block :],
+        room.goes_left[depth * job.block :],
+    )
+    if node.form != THRESHOLD:
+        for row in range(job.block):
+            sides[row] = key_goes_left(keys[row], node, job.trees.sets)
+        return
+    for row in range(0, job.block, LANES):
+        own = load(keys, row, LANES)
+        by_value = where(own <= node.threshold, splat(1, np.int64, LANES), 0)
+        store(sides, row, where(own == MISSING, node.missing_left, by_value))
+
+
+@kernel
+def _descend(job: Explaining, room: Room, depth: int, share: float, points: Float64s) -> None:
+    """Take the edge below `depth`, which keeps this `share` of its parent's cover."""
+    frame, block, n_points = room.frames[depth], job.block, len(points) >> 1
+    before = room.frames[frame.earlier].share if frame.earlier >= 0 else 1.0
+    frame.share = after = before * share
+    # Row 0 of `follows` is all ones, for a player that is new to the path.
+    followed, follows = (
+        room.follows[(frame.earlier + 1) * block :],
+        room.follows[(depth + 1) * block :],
+    )
+    sides, side = room.goes_left[depth * block :], frame.side
+    for row in range(0, block, LANES):
+        store(follows, row, load(followed, row, LANES) & (load(sides, row, LANES) ^ side))
+    for point in range(n_points):
+        t, at = points[point], (depth * n_points + point) * block
+        old, new = before + t * (1 - before), after + t * (1 - after)
+        if_kept, if_lost = new / old, after * (1 - t) / old
+        kept_credit, lost_credit = (
+            (1 - after) / new - (1 - before) / old,
+            -1 / (1 - t) - (1 - before) / old,
+        )
+        products, below, credits = (
+            room.products[at:],
+            room.products[at + n_points * block :],
+            room.credits[at:],
+        )
+        for row in range(0, block, LANES):
+            did, does = load(followed, row, LANES) != 0, load(follows, row, LANES) != 0
+            factor = where(does, if_kept, where(did, if_lost, splat(share, np.float64, LANES)))
+            store(below, row, load(products, row, LANES) * factor)
+            store(
+                credits,
+                row,
+                where(does, kept_credit, where(did, lost_credit, splat(0, np.float64, LANES))),
+            )
+
+
+@kernel
+def _ascend(
+    job: Explaining,
+    room: Room,
+    depth: int,
+    below: Float64s,
+    value: float,
+    points: Float64s,
+    sums: Float64s,
+) -> None:
+    """Credit the edge below `depth`, whose subtree's total is `value` times `below`."""
+    frame, block, n_points = room.frames[depth], job.block, len(points) >> 1
+    size = n_points * block
+    totals, credits = room.totals[depth * size :], room.credits[depth * size :]
+    own, keeps = sums[frame.player * job.n_partners * block :], frame.side
+    for row in range(0, block, LANES):
+        gained = load(own, row, LANES)
+        for point in range(n_points):
+            at = point * block + row
+            total = load(below, at, LANES) * value
+            store(totals, at, total + load(totals, at, LANES) if keeps else total)
+            credit = load(credits, at, LANES) * total * points[n_points + point]
+            store(credits, at, credit)
+            gained += credit
+        store(own, row, gained)
+    for above in range(depth if job.n_partners > 1 else 0):
+        partner = room.frames[above].player
+        if partner != frame.player:
+            pair, theirs = own[(partner + 1) * block :], room.credits[above * size :]
+            for row in range(0, block, LANES):
+                gained = load(pair, row, LANES)
+                for at in range(row, size, block):
+                    gained += load(credits, at, LANES) * load(theirs, at, LANES)
+                store(pair, row, gained)
+
+
+@kernel
+def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums: Float64s) -> None:
+    nodes, frames, n_points = (
+        job.trees.nodes[job.trees.roots[tree] :],
+        room.frames,
+        job.point_counts[tree],
+    )
+    points, size = (
+        job.points[n_points * (n_points - 1) : n_points * (n_points + 1)],
+        n_points * job.block,
+    )
+    for at in range(size):
+        room.products[at] = 1.0
+    depth, number = 0, 0
+    while True:
+        node = nodes[number]
+        if node.feature != LEAF:
+            frame, player = frames[depth], job.players[job.trees.places[node.feature]]
+            frame.node, frame.side, frame.player, frame.earlier = (
+                number,
+                0,
+                player,
+                room.last_depths[player],
+            )
+            room.last_depths[player] = depth
+            _route(job, room, node, depth)
+            _descend(job, room, depth, left_share(nodes, node), points)
+            depth, number = depth + 1, node.left
+            continue
+        below, value = room.products[depth * size :], values[node.left * job.trees.width]
+        while depth > 0:
+            frame = frames[depth - 1]
+            _ascend(job, room, depth - 1, below, value, points, sums)
+            if frame.side == 0:
+                break
+            depth, room.last_depths[frame.player] = depth - 1, frame.earlier
+            below, value = room.totals[depth * size :], 1.0
+        if depth == 0:
+            return
+        parent, frames[depth - 1].side = nodes[frames[depth - 1].node], 1
+        _descend(job, room, depth - 1, 1 - left_share(nodes, parent), points)
+        number = parent.left + 1
+
+
+@inline
+def start_block(job: Explaining, room: Room, task: int) -> tuple[int, int]:
+    """Read the task's keys, a whole block apart from one feature to the next, and clear its sums."""
+    start = job.first_row + task * job.block
+    count = min(job.block, job.stop_row - start)
+    read_block(job.rows, start, count, room.keys)
+    for place in range(job.trees.n_features - 1 if count < job.block else -1, -1, -1):
+        for row in range(job.block - 1, -1, -1):
+            room.keys[place * job.block + row] = room.keys[place * count + min(row, count - 1)]
+    clear(room.sums)
+    return start, count
+
+
+@inline
+def end_block(job: Explaining, room: Room, start: int, count: int) -> None:
+    size = job.n_outputs * job.n_players * job.n_partners
+    for row in range(count):
+        for place in range(size):
+            job.result[(start + row) * size + place] = room.sums[place * job.block + row]
+
+
+@kernel
+def explain_block(job: Explaining, task: int, member: int) -> None:
+    trees, room = job.trees, job.rooms[member]
+    start, count = start_block(job, room, task)
+    for tree in range(len(trees.outputs)):
+        for value in range(job.first_value, trees.width):
+            sums = room.sums[
+                (trees.outputs[tree] + value) * job.n_players * job.n_partners * job.block :
+            ]
+            _explain_tree(
+                job,
+                room,
+                tree,
+                trees.values[trees.first_values[tree] * trees.width + value :],
+                sums,
+            )
+    end_block(job, room, start, count)
+
+
+@kernel
+def survey_trees(
+    trees: Trees, depths: Int64s, expected: Float64s, reach: Float64s, levels: Int64s
+) -> None:
+    """Write each tree's depth, and add its leaves' mean under the cover to `expected`."""
+    for tree in range(len(depths)):
+        nodes = trees.nodes[trees.roots[tree] : trees.roots[tree + 1]]
+        reach[0], levels[0], depths[tree] = 1.0, 0, 0
+        for number in range(len(nodes)):
+            node, depths[tree] = nodes[number], max(depths[tree], levels[number])
+            if node.feature == LEAF:
+                values = trees.values[(trees.first_values[tree] + node.left) * trees.width :]
+                for output in range(trees.width):
+                    expected[trees.outputs[tree] + output] += reach[number] * values[output]
+            else:
+                share = left_share(nodes, node)
+                reach[node.left], reach[node.left + 1] = (
+                    reach[number] * share,
+                    reach[number] * (1 - share),
+                )
+                levels[node.left] = levels[node.left + 1] = levels[number] + 1

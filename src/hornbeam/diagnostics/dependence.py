@@ -1,0 +1,96 @@
+"""Partial dependence: the prediction with one column set to each value of a grid."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.keys import MISSING
+from hornbeam.data.columns import plain_values, take_rows
+from hornbeam.data.extraction import extract
+from hornbeam.data.inference import find_columns
+from hornbeam.data.matching import match_columns
+from hornbeam.data.series import from_sequence
+from hornbeam.data.table import Table, as_table
+from hornbeam.diagnostics.result import Result
+from hornbeam.explain.what_if import keys_of, with_keys
+from hornbeam.jit import Array
+
+
+@dataclass(frozen=True)
+class PartialDependence(Result):
+    """Of the prediction; for two classes, of the second's probability."""
+
+    grid: Array
+    average: Array
+    """The grid, × outputs or classes if there are several."""
+    individual: Array
+    """Each row's own curve: rows × the shape of `average`."""
+
+    def _columns(self) -> dict[str, Any]:
+        if self.average.ndim == 1:
+            return {"grid": self.grid, "average": self.average}
+        return {"grid": self.grid} | {f"average_{at}": own for at, own in enumerate(self.average.T)}
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    column: str | int,
+    *,
+    grid: Any = None,
+    grid_resolution: int = 100,
+    offset: Any = None,
+) -> PartialDependence:
+    """By default the grid is the column's distinct values, or `grid_resolution` quantiles of them."""
+    table, schema, predictor = (
+        as_table(X),
+        model._own_model("has no partial dependence here").schema,
+        model._predictor,
+    )
+    features, (number,) = (
+        model._features(table),
+        find_columns(schema, [column], "partial_dependence"),
+    )
+    if table.n_rows == 0 or grid_resolution < 2:
+        raise ValueError("partial_dependence needs rows in X, and a grid_resolution of at least 2.")
+    positions = match_columns(table, schema)
+    if grid is None:
+        keys = keys_of(extract(table, schema, positions, np.array([number])), 0)
+        is_ordered = schema.level_counts[number] < 0
+        points = take_rows(
+            table.whole_column(positions[number]), _grid_rows(keys, grid_resolution, is_ordered)
+        )
+    else:
+        points = from_sequence(grid, "grid")
+    shown = plain_values(points)
+    if len(shown) == 0:
+        raise ValueError(f"{schema.describe(number)} has no values to make a grid of. Pass grid=.")
+    places = np.flatnonzero(schema.feature_columns[predictor.used_features] == number)
+    on_grid = Table(len(shown), table.n_columns, table.names, lambda at, subject: points)
+    grid_features = extract(on_grid, schema, positions, predictor.used_features[places])
+    grid_keys = [keys_of(grid_features, at) for at in range(len(places))]
+    offset, curves = model._offset(offset, table.n_rows), []
+    for point in range(len(shown)):
+        changed = features
+        for place, keys in zip(places, grid_keys, strict=True):
+            changed = with_keys(changed, place, keys[point : point + 1])
+        curves.append(model._response(predictor.raw(changed, offset, model.n_jobs)))
+    individual = np.stack(curves, axis=1)
+    if individual.shape[2] == 1 or getattr(model, "n_classes_", None) == 2:
+        individual = individual[:, :, -1]
+    return PartialDependence(shown, individual.mean(axis=0), individual)
+
+
+def _grid_rows(keys: Array, resolution: int, is_ordered: bool) -> Array:
+    """A row that holds each point: all values, or quantiles, or the commonest levels."""
+    present = np.flatnonzero(keys != MISSING)
+    _, firsts, counts = np.unique(keys[present], return_index=True, return_counts=True)
+    if len(firsts) > resolution and is_ordered:
+        ranks = (np.arange(resolution) + 0.5) * len(present) / resolution
+        firsts = firsts[np.unique(np.searchsorted(np.cumsum(counts), ranks))]
+    elif len(firsts) > resolution:
+        firsts = firsts[np.sort(np.argsort(-counts, kind="stable")[:resolution])]
+    return present[firsts]

@@ -1,0 +1,100 @@
+"""Exact SHAP values, in the user's own columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.shap_runner import shapley_sums
+from hornbeam.core.features import Features
+from hornbeam.jit import Array
+from hornbeam.predict.predictor import Predictor, as_rows
+
+MAX_VALUES = 2**31
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """For each row, `base_values` plus the sum of `values` is the raw prediction."""
+
+    values: Array
+    """Rows × columns, and × outputs if there are several."""
+    base_values: Array
+    feature_names: list[str]
+    interactions: Array | None = None
+    """Rows × columns × columns (× outputs). Summed over either axis of columns, it is `values`."""
+    read_data: Any = field(default=None, repr=False, compare=False)
+
+    def to_shap(self) -> Any:
+        """A `shap.Explanation`, for that package's plots."""
+        return import_module("shap").Explanation(
+            self.values, self.base_values, self.read_data(), feature_names=self.feature_names
+        )
+
+
+def shap_values(
+    predictor: Predictor,
+    features: Features,
+    background: Features | None,
+    with_pairs: bool,
+    n_jobs: int | None,
+) -> tuple[Array, Array, Array | None]:
+    """Values as rows × columns × outputs, each output's base, and the interactions if wanted."""
+    model, n_rows = predictor.model, features.n_rows
+    n_columns, n_outputs = model.schema.n_columns, model.n_outputs
+    if n_rows * n_outputs * n_columns ** (1 + with_pairs) > MAX_VALUES:
+        raise ValueError(
+            f"The explanation would have over {MAX_VALUES:,} values. Explain fewer rows at a time."
+        )
+    if background is not None and background.n_rows == 0:
+        raise ValueError("background has no rows. Pass some, or None to use the training cover.")
+    columns, players = np.unique(
+        model.schema.feature_columns[predictor.used_features], return_inverse=True
+    )
+    # Two shares add up to 1, so the first's values are the second's negated.
+    shares = model.values.reshape(-1, model.width)
+    is_mirrored = (
+        model.width == 2
+        and model.link in ("shares", "samme")
+        and np.allclose(shares.sum(axis=1), 1, 0, 1e-14)
+    )
+    others = None if background is None else (as_rows(background), background.n_rows)
+    sums, expected = shapley_sums(
+        predictor.trees,
+        as_rows(features),
+        n_rows,
+        players,
+        n_outputs,
+        int(is_mirrored),
+        with_pairs,
+        others,
+        n_jobs,
+    )
+    if is_mirrored:
+        sums[:, 0] = -sums[:, 1]
+    divisor = model.weights.sum() if model.combination == "mean" else 1.0
+    base = (model.base + expected) / divisor
+    if background is not None:
+        base, divisor = (
+            predictor.raw(background, None, n_jobs).mean(axis=0),
+            divisor * background.n_rows,
+        )
+    sums /= divisor
+    values = np.zeros((n_rows, n_columns, n_outputs))
+    values[:, columns] = sums[..., 0].transpose(0, 2, 1)
+    if not with_pairs:
+        return values, base, None
+    halves = sums[..., 1:].transpose(0, 2, 3, 1)
+    pairs = halves + halves.transpose(0, 2, 1, 3)
+    pairs /= 2
+    pairs[:, np.arange(len(columns)), np.arange(len(columns))] = values[:, columns] - pairs.sum(
+        axis=2
+    )
+    if len(columns) == n_columns:
+        return values, base, pairs
+    interactions = np.zeros((n_rows, n_columns, n_columns, n_outputs))
+    interactions[:, columns[:, None], columns] = pairs
+    return values, base, interactions

@@ -1,0 +1,101 @@
+"""Every prediction engine against the plain walk."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+
+import hornbeam as hb
+from hornbeam.core.keys import floats_of_keys
+from tests.helpers import numeric_table
+
+MODELS = [
+    *(
+        hb.GradientBoostingRegressor(n_estimators=11, max_depth=depth, max_bins=2000)
+        for depth in (1, 4, 7, 10)
+    ),
+    hb.GradientBoostingClassifier(n_estimators=5, max_leaf_nodes=12),
+    hb.RandomForestRegressor(30),
+    hb.RandomForestClassifier(5, voting="hard"),
+    hb.ExtraTreesClassifier(5),
+    hb.AdaBoostClassifier(n_estimators=300),
+]
+
+
+def near_thresholds(model, rng, n_rows):
+    """Columns of thresholds, their floating-point neighbours, gaps and infinities."""
+    nodes, columns = model.model_.nodes, []
+    for feature in range(3):
+        cuts = floats_of_keys(nodes["threshold"][nodes["feature"] == feature])
+        near = [
+            cuts,
+            np.nextafter(cuts, -np.inf),
+            np.nextafter(cuts, np.inf),
+            [np.nan, np.inf, -np.inf, 0] * (len(cuts) // 20 + 1),
+        ]
+        columns.append(rng.choice(np.concatenate(near), n_rows))
+    return pd.DataFrame(dict(zip("abc", columns, strict=True)))
+
+
+@given(
+    model=st.sampled_from(MODELS),
+    seed=st.integers(0, 10**6),
+    n_classes=st.sampled_from([2, 3]),
+    n_rows=st.sampled_from([1, 255, 257, 1500]),
+    has_categories=st.booleans(),
+)
+def test_every_engine_gives_the_bits_of_the_plain_walk(
+    model, seed, n_classes, n_rows, has_categories
+):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        np.where(rng.random((900, 3)) < 0.1, np.nan, rng.normal(size=(900, 3))), columns=list("abc")
+    )
+    y, levels = X.fillna(3).sum(axis=1) + rng.normal(size=900), [f"level {n}" for n in range(30)]
+    if has_categories:
+        X["kind"] = rng.choice(levels, 900)
+        y += X["kind"].str.endswith("1") * 3
+    y = np.searchsorted([0, 2][: n_classes - 1], y) if "Classifier" in type(model).__name__ else y
+    model = clone(model).fit(X, y)
+    new = near_thresholds(model, rng, n_rows)
+    if has_categories:
+        new["kind"] = rng.choice([*levels, "unseen", None], n_rows)
+    predictor = model._predictor
+    expected = predictor.raw_by_walk(model._features(new), None, 1)
+    for table in [new] if has_categories else [new, scipy.sparse.csr_matrix(new.to_numpy())]:
+        assert np.array_equal(predictor.raw_by_blocks(model._features(table), None, 3), expected)
+    for row, record in enumerate(
+        new[:40].astype(object).where(new[:40].notna(), None).to_dict("records")
+    ):
+        assert np.array_equal(predictor.one_row(record), expected[row : row + 1])
+        if not has_categories:
+            assert np.array_equal(
+                predictor.one_row(new.to_numpy()[row : row + 1]), expected[row : row + 1]
+            )
+
+
+def test_the_short_path_leaves_anything_unusual_to_the_general_one():
+    model = hb.DecisionTreeRegressor().fit({"a": [1, 2, 3], "b": ["7", "8", "8"]}, [0, 5, 9])
+    assert model.predict({"a": "3", "b": 8}) == model.predict({"a": 3, "b": "8"}) == 9
+    assert model.predict({"a": np.array([1]), "b": ["7"]}) == 0
+    with pytest.raises(ValueError, match="lacks 1 of the 2 columns"):
+        model.predict({"a": 1})
+    with pytest.raises(ValueError, match="X has 3 features"):
+        model.predict(np.zeros((1, 3)))
+
+
+def test_many_threads_may_predict_with_one_new_model():
+    X, y = numeric_table(3000)
+    expected = hb.GradientBoostingRegressor(n_estimators=80).fit(X, y).predict(X.astype(np.float32))
+    model = hb.GradientBoostingRegressor(n_estimators=80).fit(X, y)
+
+    def agrees(size):
+        return np.array_equal(model.predict(X[:size].astype(np.float32)), expected[:size])
+
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(agrees, [1, 3000, 40] * 30))
