@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import time
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -95,6 +97,14 @@ def predicting(threads: int, seed: int) -> Iterator[list[str]]:
         )
 
 
+def _quietly(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def call(X: Any) -> Any:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            return function(X)
+
+    return call
+
+
 def explaining(threads: int, seed: int) -> Iterator[list[str]]:
     import woodelf
     import xgboost
@@ -114,9 +124,9 @@ def explaining(threads: int, seed: int) -> Iterator[list[str]]:
                 "XGBoost": partial(booster.predict, xgboost.DMatrix(new[:rows]), **{option: True}),
             }
             yield _row(f"{job}, depth {depth}, {rows:,} rows", calls)
-        theirs = woodelf.WoodelfExplainer(source)
+        theirs = _quietly(woodelf.WoodelfExplainer(source).shap_values)
         calls = {
             HORNBEAM.name: partial(ours.explain, new),
-            "Woodelf": partial(theirs.shap_values, new),
+            "Woodelf": partial(theirs, new),
         }
         yield _row(f"SHAP, depth {depth}, {len(new):,} rows", calls)

@@ -69,6 +69,11 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     expected = predictor.raw_by_walk(model._features(new), None, 1)
     for table in [new] if has_categories else [new, scipy.sparse.csr_matrix(new.to_numpy())]:
         assert np.array_equal(predictor.raw_by_blocks(model._features(table), None, 3), expected)
+    with np.errstate(over="ignore"):
+        singles = model._features(new.astype(dict.fromkeys("abc", np.float32)))
+    assert np.array_equal(
+        predictor.raw_by_blocks(singles, None, 2), predictor.raw_by_walk(singles, None, 1)
+    )
     for row, record in enumerate(
         new[:40].astype(object).where(new[:40].notna(), None).to_dict("records")
     ):

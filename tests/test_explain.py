@@ -153,10 +153,8 @@ def test_every_importance_ranks_the_columns_that_matter(method):
         }
     )
     y = table["small"] + 4 * (table["large"] == "a")
-    model, rows = (
-        hb.RandomForestRegressor(30).fit(table[:800], y[:800]),
-        slice(800) if method == "out-of-bag" else slice(800, None),
-    )
+    model = hb.RandomForestRegressor(30).fit(table[:800], y[:800])
+    rows = slice(800) if method == "out-of-bag" else slice(800, None)
     found = hb.importance(model, table[rows], y[rows], method=method)
     assert found.column[np.argsort(found.importance)].tolist() == ["noise", "small", "large"]
     if found.spread is not None:  # Shuffling a term adds twice its variance to the squared error.

@@ -11,7 +11,7 @@ from hornbeam.core.keys import key_of_float
 from hornbeam.jit import Array, Int64s, inline, kernel, record, span_at
 
 READABLE = tuple(np.dtype(dtype) for dtype in (np.float32, np.float64, np.int64, np.uint8))
-_FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
+FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
 """A source's form: a position in `READABLE`, or `KEYS` for values that already are keys."""
 
 SOURCE = record(address=np.int64, stride=np.int64, form=np.int64)
@@ -55,7 +55,7 @@ def _read_numbers(source: Source, dtype: Any, rows: Int64s, keys: Int64s) -> Non
 
 @kernel
 def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
-    if source.form == _FLOAT32:
+    if source.form == FLOAT32:
         _read_numbers(source, np.float32, rows, keys)
     elif source.form == _FLOAT64:
         _read_numbers(source, np.float64, rows, keys)

@@ -44,16 +44,12 @@ def partial_dependence(
     grid_resolution: int = 100,
     offset: Any = None,
 ) -> PartialDependence:
-    """By default the grid is the column's distinct values, or `grid_resolution` quantiles of them."""
-    table, schema, predictor = (
-        as_table(X),
-        model._own_model("has no partial dependence here").schema,
-        model._predictor,
-    )
-    features, (number,) = (
-        model._features(table),
-        find_columns(schema, [column], "partial_dependence"),
-    )
+    """By default the grid is the column's distinct values, or `grid_resolution` quantiles."""
+    table = as_table(X)
+    schema = model._own_model("has no partial dependence here").schema
+    predictor = model._predictor
+    features = model._features(table)
+    (number,) = find_columns(schema, [column], "partial_dependence")
     if table.n_rows == 0 or grid_resolution < 2:
         raise ValueError("partial_dependence needs rows in X, and a grid_resolution of at least 2.")
     positions = match_columns(table, schema)

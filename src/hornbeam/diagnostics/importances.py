@@ -78,15 +78,11 @@ def importance(
             outputs = deque(staged_out_of_bag(members), 1)[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 
-    columns, rng = (
-        schema.feature_columns[predictor.used_features],
-        np.random.default_rng(random_state),
-    )
-    rises, unshuffled, counted = (
-        np.zeros((schema.n_columns, n_repeats)),
-        loss(features),
-        np.flatnonzero(weights),
-    )
+    columns = schema.feature_columns[predictor.used_features]
+    rng = np.random.default_rng(random_state)
+    rises = np.zeros((schema.n_columns, n_repeats))
+    unshuffled = loss(features)
+    counted = np.flatnonzero(weights)
     for repeat in range(n_repeats):
         order = np.arange(table.n_rows)
         order[counted] = rng.permutation(counted)

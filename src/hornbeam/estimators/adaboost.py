@@ -27,7 +27,7 @@ from hornbeam.estimators.outputs import Classifying, Regressing
 from hornbeam.estimators.tree import DecisionTree, shared_cart
 from hornbeam.grow.cart import Cart
 from hornbeam.jit import Array
-from hornbeam.predict.links import probabilities, samme_scores
+from hornbeam.predict.links import probabilities, samme_decisions
 from hornbeam.predict.predictor import Predictor, weighted_median
 
 _CHOICES = p.COMMON | {
@@ -236,25 +236,15 @@ class AdaBoostClassifier(Classifying, AdaBoost):
     def _shares(self, raw: Array) -> Array:
         return probabilities(raw, "samme")
 
-    def _as_explained(self, parts: Array, is_base: bool) -> Array:
-        flat = parts.reshape(-1, parts.shape[-1])
-        scores = _decisions(flat) - (0 if is_base else _decisions(flat[:1] * 0))
-        return scores.reshape(parts.shape[:-1] + scores.shape[1:])
-
     def decision_function(self, X: Any) -> Array:
         """As in scikit-learn: for two classes, twice the second's lead in the share of the vote."""
-        return _decisions(self._raw(X, None))
+        return samme_decisions(self._raw(X, None))
 
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        return map(_decisions, self._staged_raw(X))
+        return map(samme_decisions, self._staged_raw(X))
 
     def staged_predict_proba(self, X: Any) -> Iterator[Array]:
         return map(self._shares, self._staged_raw(X))
-
-
-def _decisions(votes: Array) -> Array:
-    scores = samme_scores(votes)
-    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
 
 class AdaBoostRegressor(Regressing, AdaBoost):

@@ -23,7 +23,7 @@ from hornbeam.explain.shap import Explanation, shap_values
 from hornbeam.formats.exporters import export_model
 from hornbeam.formats.model_file import write_model
 from hornbeam.jit import Array
-from hornbeam.predict.links import probabilities
+from hornbeam.predict.links import amounts, probabilities, samme_decisions
 from hornbeam.predict.predictor import Predictor
 
 
@@ -115,17 +115,14 @@ class TreeEstimator(BaseEstimator):
 
     def _response(self, raw: Array) -> Array:
         """Rows × amounts, or rows × class probabilities."""
-        link = self.model_.link
-        return (
-            raw
-            if link == "identity"
-            else np.exp(raw)
-            if link == "log"
-            else probabilities(raw, link)
-        )
+        return (probabilities if hasattr(self, "classes_") else amounts)(raw, self.model_.link)
 
     def _as_explained(self, parts: Array, is_base: bool) -> Array:
         """From terms of the model's raw outputs, along the last axis, to those that users see."""
+        if self.model_.link == "samme":
+            flat = parts.reshape(-1, parts.shape[-1])
+            scores = samme_decisions(flat) - (0 if is_base else samme_decisions(flat[:1] * 0))
+            return scores.reshape(parts.shape[:-1] + scores.shape[1:])
         return parts[..., 0] if parts.shape[-1] == 1 else parts
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
@@ -155,7 +152,7 @@ class TreeEstimator(BaseEstimator):
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, **options: Any
     ) -> None:
-        """Write the model as "onnx", "xgboost", "lightgbm" or "sql"; by default as the suffix says."""
+        """Write the model as "onnx", "xgboost", "lightgbm" or "sql"; by default by the suffix."""
         model, classes = self._own_model("cannot be exported"), getattr(self, "classes_", None)
         export_model(
             model,

@@ -3,22 +3,17 @@
 from __future__ import annotations
 
 import typing
-from dataclasses import replace
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.core.features import Features
 from hornbeam.core.model import AmountLink
-from hornbeam.data.table import as_table
-from hornbeam.estimators.adaboost import _decisions
 from hornbeam.estimators.base import TreeEstimator
-from hornbeam.formats.importers import lightgbm
 from hornbeam.formats.importers.result import Imported
 from hornbeam.jit import Array
-from hornbeam.predict.links import amounts, probabilities
+from hornbeam.predict.links import amounts, probabilities, samme_decisions
 
 
 class ImportedEstimator(TreeEstimator):
@@ -39,16 +34,6 @@ class ImportedEstimator(TreeEstimator):
 
     def _parameters_to_save(self) -> dict[str, Any]:
         return {"n_jobs": self.n_jobs}
-
-    def _features(self, X: Any) -> Features:
-        known, table = self._fitted_model().schema.positions, as_table(X)
-        if self.source_ == lightgbm.LIBRARY and table.names is not None:
-            # LightGBM stores names with underscores for spaces.
-            unmatched = known.keys() - set(table.names)
-            stored = {name: str(name).replace(" ", "_") for name in table.names}
-            names = [stored[name] if stored[name] in unmatched else name for name in table.names]
-            table = replace(table, names=names)
-        return super()._features(table)
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, numbered as in `model_` and not as in the source."""
@@ -111,7 +96,7 @@ class ImportedClassifier(ClassifierMixin, ImportedEstimator):
     def decision_function(self, X: Any) -> Array:
         """Raw predictions: one a row for two classes, otherwise one for each class."""
         raw = self._raw(X, None)
-        return _decisions(raw) if self.model_.link == "samme" else _squeezed(raw)
+        return samme_decisions(raw) if self.model_.link == "samme" else _squeezed(raw)
 
 
 def estimator_of(imported: Imported) -> ImportedEstimator:

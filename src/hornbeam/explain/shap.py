@@ -78,10 +78,8 @@ def shap_values(
     divisor = model.weights.sum() if model.combination == "mean" else 1.0
     base = (model.base + expected) / divisor
     if background is not None:
-        base, divisor = (
-            predictor.raw(background, None, n_jobs).mean(axis=0),
-            divisor * background.n_rows,
-        )
+        base = predictor.raw(background, None, n_jobs).mean(axis=0)
+        divisor = divisor * background.n_rows
     sums /= divisor
     values = np.zeros((n_rows, n_columns, n_outputs))
     values[:, columns] = sums[..., 0].transpose(0, 2, 1)

@@ -43,3 +43,8 @@ def samme_scores(votes: Array) -> Array:
     """From shares of the weighted vote: a vote is 1 for its class, and -1 spread over the rest."""
     n_classes = votes.shape[1]
     return np.asarray((votes * n_classes - 1) / (n_classes - 1))
+
+
+def samme_decisions(votes: Array) -> Array:
+    scores = samme_scores(votes)
+    return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores

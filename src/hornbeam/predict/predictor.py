@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.backends.cpu.crowns import Batch, Crowns, predict_blocks
 from hornbeam.backends.cpu.forks import BLOCK, Forks
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
-from hornbeam.core.features import SOURCE, DenseFeatures, Features
+from hornbeam.core.features import FLOAT32, SOURCE, DenseFeatures, Features
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
@@ -67,7 +67,7 @@ class Predictor:
 
     @cached_property
     def one_row(self) -> Callable[[Any], Array | None]:
-        """From an array or a dict to its raw prediction, or to None if that is not one plain row."""
+        """From an array or a dict to its raw prediction, or None if it is not one plain row."""
         if self._is_compact and suits(self.model, self.used_features):
             return RowPredictor(self.model, self.used_features, self._forks)
         return lambda X: None
@@ -97,6 +97,8 @@ class Predictor:
             n_jobs, n_rows * (model.n_trees + len(self.used_features)) / _BLOCK_STEPS_A_THREAD
         )
         n_keys, n_codes = len(self.used_features) * BLOCK, (2 * len(crowns.band_places) + 1) * BLOCK
+        are_singles = crowns.suits_singles and len(rows.sources) > 0
+        are_singles = are_singles and bool(np.all(rows.sources["form"] == FLOAT32))
         n_blocks = 1
         if crowns.compact.forks.nbytes > _LARGE_TREE_BYTES * model.n_trees:
             n_blocks = max(
@@ -109,7 +111,16 @@ class Predictor:
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
                 batch = Batch(
-                    crowns, rows, start, stop, n_blocks, keys, codes, model.n_outputs, raw
+                    crowns,
+                    rows,
+                    are_singles,
+                    start,
+                    stop,
+                    n_blocks,
+                    keys,
+                    codes,
+                    model.n_outputs,
+                    raw,
                 )
                 run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
         return raw / model.weights.sum() if model.combination == "mean" else raw

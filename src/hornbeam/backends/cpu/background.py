@@ -1,8 +1,8 @@
 """SHAP values against background rows.
 
-For a row and one background row, a leaf is reached by the mixtures that take some a players from the
-row and some b from the other. Each of the a gets its value times ∫ t^(a−1) (1 − t)^b dt, and each of
-the b loses the like. Only the leaves that some mixture reaches are visited.
+For a row and one background row, a leaf is reached by the mixtures that take some a players from
+the row and some b from the other. Each of the a gets its value times ∫ t^(a−1) (1 − t)^b dt, and
+each of the b loses the like. Only the leaves that some mixture reaches are visited.
 """
 
 from __future__ import annotations
@@ -32,10 +32,8 @@ def _credit(
     """The first `n_taken` frames hold players, with side 1 for those taken from the row."""
     job, stride, n_other = against.job, against.n_integrals, n_taken - n_own
     for first in range(n_taken):
-        is_own, own = (
-            room.frames[first].side,
-            sums[room.frames[first].player * job.n_partners * job.block :],
-        )
+        is_own = room.frames[first].side
+        own = sums[room.frames[first].player * job.n_partners * job.block :]
         place, signed = (n_own - is_own) * stride + n_other - 1 + is_own, value * (2 * is_own - 1)
         own[0] += signed * against.integrals[place]
         for second in range(first if job.n_partners > 1 else 0):
@@ -56,10 +54,8 @@ def _mix(against: Against, room: Room, tree: int, row: int, other: Int64s) -> No
             own_child = (
                 node.left + 1 - key_goes_left(room.keys[place * job.block + row], node, trees.sets)
             )
-            other_child, player = (
-                node.left + 1 - key_goes_left(other[place], node, trees.sets),
-                job.players[place],
-            )
+            other_child = node.left + 1 - key_goes_left(other[place], node, trees.sets)
+            player = job.players[place]
             number = other_child if sides[player] == 0 else own_child
             if own_child != other_child and sides[player] == _FREE:
                 frame = frames[n_taken]

@@ -1,9 +1,9 @@
 """Predict blocks of rows by comparing every row with every split near the top of a tree.
 
-A tree's *crown* is its first levels, padded to a perfect tree. Its thresholds become one-byte codes,
-a feature taking a *band* of codes for every 254 of them. Each split compares a vector of rows, and
-the results are blended from the bottom up into the number of the *exit* that each row takes. An exit
-is a leaf, or a fork from which the row walks on.
+A tree's *crown* is its first levels, padded to a perfect tree. Its thresholds become one-byte
+codes, a feature taking a *band* of codes for every 254 of them. Each split compares a vector of
+rows, and the results are blended from the bottom up into the number of the *exit* that each row
+takes. An exit is a leaf, or a fork from which the row walks on.
 """
 
 from __future__ import annotations
@@ -16,28 +16,32 @@ from hornbeam.backends.cpu.forks import BLOCK, Forks, finish_walks
 from hornbeam.backends.cpu.walk import Rows, read_block
 from hornbeam.core.binning import find_codes
 from hornbeam.core.dataset import Bins
+from hornbeam.core.features import Source
 from hornbeam.jit import (
     Array,
     Bytes,
+    Float32s,
     Float64s,
     Int32s,
     Int64s,
     Struct,
+    UInt32s,
     inline,
     kernel,
     record,
+    span_at,
     stack,
 )
-from hornbeam.jit.simd import convert, load, splat, store, where
+from hornbeam.jit.simd import convert, count_true, load, splat, store, where
 
 LEAST_DEPTH, MOST_DEPTH = 3, 7
-ALWAYS_LEFT = 255
+ALWAYS_LEFT, SINGLE_EDGES = 255, 256 + 16
 _LANES, _TOGETHER = 128, 4
 _HEAP_SIZE = 2 << MOST_DEPTH
 _SLOT_BYTES, _EXIT_BYTES = BLOCK << (MOST_DEPTH - LEAST_DEPTH + 1), _TOGETHER * BLOCK
 TEST = record(column=np.uint32, cut=np.uint8)
 CROWN = record(
-    start=np.int64,  # In the tests and in the exits. The root is test 1; test n leads to 2n and 2n + 1.
+    start=np.int64,  # In the tests and the exits. Test 1 is the root; n leads to 2n, 2n + 1.
     depth=np.int64,
     output=np.int64,
     is_whole=np.int64,  # Whether every exit is a leaf of one value.
@@ -48,6 +52,12 @@ class Crowns(Struct):
     compact: Forks
     bands: Bins
     band_places: Int64s
+    single_edges: Float32s
+    """For each band, its edges rounded down and padded to 256, and then every sixteenth."""
+    suits_singles: bool
+    """False if a threshold is the key of no float, as one below -inf is."""
+    needs_keys: bool
+    """Whether any row walks on from an exit."""
     crowns: Annotated[Array, CROWN]
     """By output, and for each in the model's order, so that sums are those of the plain walk."""
     tests: Annotated[Array, TEST]
@@ -58,6 +68,8 @@ class Crowns(Struct):
 class Batch(Struct):
     crowns: Crowns
     rows: Rows
+    are_singles: bool
+    """Whether every feature is a dense float32 column."""
     first_row: int
     stop_row: int
     n_blocks: int
@@ -83,10 +95,8 @@ def trace_crowns(
                 tested[start + test] = -1
                 if target >= 0 and not compact.forks[target].is_category:
                     tested[start + test], n_tests = target, n_tests + 1
-                    heap[2 * test], heap[2 * test + 1] = (
-                        compact.forks[target].left,
-                        compact.forks[target].right,
-                    )
+                    heap[2 * test] = compact.forks[target].left
+                    heap[2 * test + 1] = compact.forks[target].right
             if n_tests == 0 and depth >= LEAST_DEPTH:
                 break
             depth += 1
@@ -118,10 +128,8 @@ def _find_exits(tests: Annotated[Array, TEST], depth: int, codes: Bytes, exits: 
         for half in range(0, BLOCK, _LANES):
             own, found = codes[half:], splat(0, np.uint8, _LANES)
             if tests[number].cut != ALWAYS_LEFT:
-                left, right = (
-                    _two_levels(tests, 2 * number, own, 0),
-                    _two_levels(tests, 2 * number + 1, own, 4),
-                )
+                left = _two_levels(tests, 2 * number, own, 0)
+                right = _two_levels(tests, 2 * number + 1, own, 4)
                 found = _choose(tests[number], own, left, right)
             store(slots, number * BLOCK + half, found + 8 * (number - n_groups))
     for number in range(n_groups - 1, 0, -1):
@@ -134,12 +142,30 @@ def _find_exits(tests: Annotated[Array, TEST], depth: int, codes: Bytes, exits: 
 
 
 @inline
-def _encode(crowns: Crowns, keys: Int64s, count: int, codes: Bytes) -> None:
-    """Each band has two columns: missing is the lowest code in one, and the highest in the other."""
-    found = stack(np.uint32, BLOCK)
+def _code_singles(source: Source, edges: Float32s, start: int, count: int, found: UInt32s) -> None:
+    """As `find_codes`, on float32 values where they lie: a comparison is half as wide."""
+    address = source.address + start * source.stride
+    stride = source.stride
+    ends = load(edges, 256, 16)
+    for row in range(count):
+        value = span_at(address + row * stride, np.float32, 1)[0]
+        first = count_true(ends < value) * 16
+        found[row] = first + count_true(load(edges, first, 16) < value) + (value == value)
+
+
+@inline
+def _encode(batch: Batch, start: int, count: int, keys: Int64s, codes: Bytes) -> None:
+    """Each band has two columns: missing is the lowest code in one, the highest in the other."""
+    crowns, found = batch.crowns, stack(np.uint32, BLOCK)
+    if crowns.needs_keys or not batch.are_singles:
+        read_block(batch.rows, start, count, keys)
     for band in range(len(crowns.band_places)):
-        first = crowns.band_places[band] * count
-        find_codes(crowns.bands, band, keys[first : first + count], found)
+        place = crowns.band_places[band]
+        if batch.are_singles:
+            edges = crowns.single_edges[band * SINGLE_EDGES :]
+            _code_singles(batch.rows.sources[place], edges, start, count, found)
+        else:
+            find_codes(crowns.bands, band, keys[place * count : (place + 1) * count], found)
         for row in range(0, BLOCK, 64):
             narrow = convert(load(found, row, 64), np.uint8)
             store(codes, 2 * band * BLOCK + row, narrow)
@@ -185,21 +211,18 @@ def _add_walked(
 @kernel
 def predict_blocks(batch: Batch, task: int, member: int) -> None:
     crowns, step = batch.crowns, batch.n_outputs
-    n_keys, n_codes = (
-        crowns.compact.trees.n_features * BLOCK,
-        (2 * len(crowns.band_places) + 1) * BLOCK,
-    )
-    keys, codes = (
-        batch.keys[member * batch.n_blocks * n_keys :],
-        batch.codes[member * batch.n_blocks * n_codes :],
-    )
+    n_keys = crowns.compact.trees.n_features * BLOCK
+    n_codes = (2 * len(crowns.band_places) + 1) * BLOCK
+    keys = batch.keys[member * batch.n_blocks * n_keys :]
+    codes = batch.codes[member * batch.n_blocks * n_codes :]
     first = batch.first_row + task * batch.n_blocks * BLOCK
     n_rows = min(batch.n_blocks * BLOCK, batch.stop_row - first)
     n_blocks = (n_rows + BLOCK - 1) // BLOCK
     for block in range(n_blocks):
         count = min(BLOCK, n_rows - block * BLOCK)
-        read_block(batch.rows, first + block * BLOCK, count, keys[block * n_keys :])
-        _encode(crowns, keys[block * n_keys :], count, codes[block * n_codes :])
+        _encode(
+            batch, first + block * BLOCK, count, keys[block * n_keys :], codes[block * n_codes :]
+        )
     number = 0
     while number < len(crowns.crowns):
         output, n_whole = crowns.crowns[number].output, 0

@@ -21,16 +21,19 @@ from hornbeam.jit import (
     Int32s,
     Int64s,
     Struct,
+    copy,
     inline,
     kernel,
     record,
     span_at,
     stack,
 )
-from hornbeam.jit.simd import where
+from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store, where
 
 BLOCK = 256
 MOST_ROW_FEATURES = 4096
+_LANES = 16
+_ROOM = BLOCK + _LANES
 FORK = record(
     threshold=np.int64,  # Less `shift`. For a category, the number of the model's node.
     left=np.int32,
@@ -92,27 +95,31 @@ def _finish(
     by_walker: int,
     has_categories: bool,
 ) -> None:
-    forks, moving, n_moving = compact.forks, stack(np.int32, BLOCK), 0
-    for walker in range(len(targets)):
-        moving[n_moving] = walker
-        n_moving += targets[walker] >= 0
-    while n_moving:
-        n_moved, n_moving = n_moving, 0
-        for position in range(n_moved):
-            walker = moving[position]
-            fork = forks[targets[walker]]
-            target = _step(
-                compact, fork, keys[fork.place * by_feature + walker * by_walker], has_categories
-            )
-            targets[walker], moving[n_moving] = target, walker
-            n_moving += target >= 0
+    forks, walkers, places = compact.forks, stack(np.int32, _ROOM), stack(np.int32, _ROOM)
+    copy(targets, places)
+    for start in range(0, len(targets), _LANES):
+        store(walkers, start, convert(lane_numbers(_LANES) + start, np.int32))
+    count = len(targets)
+    while count:
+        # Apart from the steps: a store whose address awaits a step holds up every later load.
+        n_before, count = count, 0
+        for start in range(0, n_before, _LANES):
+            own = load(places, start, _LANES)
+            goes_on = (own >= 0) & (lane_numbers(_LANES) < n_before - start)
+            store(walkers, count, compress(load(walkers, start, _LANES), goes_on))
+            store(places, count, compress(own, goes_on))
+            count += count_true(goes_on)
+        for position in range(count):
+            fork, walker = forks[places[position]], walkers[position]
+            key = keys[fork.place * by_feature + walker * by_walker]
+            targets[walker] = places[position] = _step(compact, fork, key, has_categories)
 
 
 @kernel
 def finish_walks(
     compact: Forks, targets: Int32s, keys: Int64s, by_feature: int, by_walker: int
 ) -> None:
-    """Take up to a block of walkers to their leaves. They are rows in a tree, or trees for a row."""
+    """Take up to a block of walkers to their leaves. They are a tree's rows or a row's trees."""
     if compact.has_categories:
         _finish(compact, targets, keys, by_feature, by_walker, True)
     else:

@@ -41,11 +41,9 @@ def shapley_sums(
 
     A pair's interaction is split between its two places. Sums are over all background rows.
     """
-    largest, depths, expected = (
-        np.diff(trees.roots).max(),
-        np.empty(len(trees.outputs), np.int64),
-        np.zeros(n_outputs),
-    )
+    largest = np.diff(trees.roots).max()
+    depths = np.empty(len(trees.outputs), np.int64)
+    expected = np.zeros(n_outputs)
     survey_trees(trees, depths, expected, np.empty(largest), np.empty(largest, np.int64))
     n_players = int(players.max(initial=-1)) + 1
     counts, depth = np.maximum((np.minimum(depths, n_players) + 1) // 2, 1), int(depths.max()) + 1
@@ -65,10 +63,8 @@ def shapley_sums(
         )
         goes_left, follows = (aligned_empty((depth + 1) * block, np.int64) for _ in range(2))
         follows[:block] = 1
-        keys, sums = (
-            aligned_empty(trees.n_features * block, np.int64),
-            aligned_empty(size * block, np.float64),
-        )
+        keys = aligned_empty(trees.n_features * block, np.int64)
+        sums = aligned_empty(size * block, np.float64)
         return Room(
             keys,
             np.empty(depth, FRAME),
@@ -81,10 +77,8 @@ def shapley_sums(
             sums,
         )
 
-    result, size = (
-        np.empty((n_rows, n_outputs, n_players, n_partners)),
-        n_outputs * n_players * n_partners,
-    )
+    result = np.empty((n_rows, n_outputs, n_players, n_partners))
+    size = n_outputs * n_players * n_partners
     job = Explaining(
         trees=trees,
         rows=rows,

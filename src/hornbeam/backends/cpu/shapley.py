@@ -1,13 +1,13 @@
 """Path-dependent SHAP values, with rows in vector lanes.
 
-A *player* is a column. On the path to a leaf of value v, let player j's splits keep a share zⱼ of the
-cover, and let oⱼ be 1 if the row follows them all. Then the leaf gives player i
+A *player* is a column. On the path to a leaf of value v, let player j's splits keep a share zⱼ of
+the cover, and let oⱼ be 1 if the row follows them all. Then the leaf gives player i
 
     v (oᵢ − zᵢ) ∫₀¹ ∏ⱼ≠ᵢ (zⱼ + t (oⱼ − zⱼ)) dt,
 
-a polynomial, which n Gauss-Legendre points integrate exactly for up to 2n players. The *product* over
-all players is passed down the tree, and its value-weighted *total* over the leaves comes back up. An
-edge's *credit* is the change that it makes to its player's (o − z) / (z + t (o − z)).
+a polynomial, which n Gauss-Legendre points integrate exactly for up to 2n players. The *product*
+over all players is passed down the tree, and its value-weighted *total* over the leaves comes back
+up. An edge's *credit* is the change that it makes to its player's (o − z) / (z + t (o − z)).
 """
 
 from __future__ import annotations
@@ -71,10 +71,8 @@ def left_share(nodes: Any, node: Any) -> float:
 
 @inline
 def _route(job: Explaining, room: Room, node: Any, depth: int) -> None:
-    keys, sides = (
-        room.keys[job.trees.places[node.feature] * job.block :],
-        room.goes_left[depth * job.block :],
-    )
+    keys = room.keys[job.trees.places[node.feature] * job.block :]
+    sides = room.goes_left[depth * job.block :]
     if node.form != THRESHOLD:
         for row in range(job.block):
             sides[row] = key_goes_left(keys[row], node, job.trees.sets)
@@ -92,10 +90,8 @@ def _descend(job: Explaining, room: Room, depth: int, share: float, points: Floa
     before = room.frames[frame.earlier].share if frame.earlier >= 0 else 1.0
     frame.share = after = before * share
     # Row 0 of `follows` is all ones, for a player that is new to the path.
-    followed, follows = (
-        room.follows[(frame.earlier + 1) * block :],
-        room.follows[(depth + 1) * block :],
-    )
+    followed = room.follows[(frame.earlier + 1) * block :]
+    follows = room.follows[(depth + 1) * block :]
     sides, side = room.goes_left[depth * block :], frame.side
     for row in range(0, block, LANES):
         store(follows, row, load(followed, row, LANES) & (load(sides, row, LANES) ^ side))
@@ -103,15 +99,11 @@ def _descend(job: Explaining, room: Room, depth: int, share: float, points: Floa
         t, at = points[point], (depth * n_points + point) * block
         old, new = before + t * (1 - before), after + t * (1 - after)
         if_kept, if_lost = new / old, after * (1 - t) / old
-        kept_credit, lost_credit = (
-            (1 - after) / new - (1 - before) / old,
-            -1 / (1 - t) - (1 - before) / old,
-        )
-        products, below, credits = (
-            room.products[at:],
-            room.products[at + n_points * block :],
-            room.credits[at:],
-        )
+        kept_credit = (1 - after) / new - (1 - before) / old
+        lost_credit = -1 / (1 - t) - (1 - before) / old
+        products = room.products[at:]
+        below = room.products[at + n_points * block :]
+        credits = room.credits[at:]
         for row in range(0, block, LANES):
             did, does = load(followed, row, LANES) != 0, load(follows, row, LANES) != 0
             factor = where(does, if_kept, where(did, if_lost, splat(share, np.float64, LANES)))
@@ -161,15 +153,11 @@ def _ascend(
 
 @kernel
 def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums: Float64s) -> None:
-    nodes, frames, n_points = (
-        job.trees.nodes[job.trees.roots[tree] :],
-        room.frames,
-        job.point_counts[tree],
-    )
-    points, size = (
-        job.points[n_points * (n_points - 1) : n_points * (n_points + 1)],
-        n_points * job.block,
-    )
+    nodes = job.trees.nodes[job.trees.roots[tree] :]
+    frames = room.frames
+    n_points = job.point_counts[tree]
+    points = job.points[n_points * (n_points - 1) : n_points * (n_points + 1)]
+    size = n_points * job.block
     for at in range(size):
         room.products[at] = 1.0
     depth, number = 0, 0
@@ -177,12 +165,10 @@ def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums
         node = nodes[number]
         if node.feature != LEAF:
             frame, player = frames[depth], job.players[job.trees.places[node.feature]]
-            frame.node, frame.side, frame.player, frame.earlier = (
-                number,
-                0,
-                player,
-                room.last_depths[player],
-            )
+            frame.node = number
+            frame.side = 0
+            frame.player = player
+            frame.earlier = room.last_depths[player]
             room.last_depths[player] = depth
             _route(job, room, node, depth)
             _descend(job, room, depth, left_share(nodes, node), points)
@@ -205,7 +191,7 @@ def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums
 
 @inline
 def start_block(job: Explaining, room: Room, task: int) -> tuple[int, int]:
-    """Read the task's keys, a whole block apart from one feature to the next, and clear its sums."""
+    """Read the task's keys, each feature a whole block from the next, and clear its sums."""
     start = job.first_row + task * job.block
     count = min(job.block, job.stop_row - start)
     read_block(job.rows, start, count, room.keys)
@@ -259,8 +245,6 @@ def survey_trees(
                     expected[trees.outputs[tree] + output] += reach[number] * values[output]
             else:
                 share = left_share(nodes, node)
-                reach[node.left], reach[node.left + 1] = (
-                    reach[number] * share,
-                    reach[number] * (1 - share),
-                )
+                reach[node.left] = reach[number] * share
+                reach[node.left + 1] = reach[number] * (1 - share)
                 levels[node.left] = levels[node.left + 1] = levels[number] + 1

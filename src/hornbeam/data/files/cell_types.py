@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hornbeam.core.schema import Categories, Durations, Instants
+from hornbeam.core.schema import Categories, Durations, Hashes, Instants
 from hornbeam.data.files.database import Database
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import GAPS, MACROS
@@ -79,7 +79,7 @@ class Typist:
         if schema.names is not None and name not in schema.positions:
             return "text"
         kind = schema.kinds.get(at if schema.names is None else schema.positions[name])
-        if isinstance(kind, Categories | Durations):
+        if isinstance(kind, Categories | Hashes | Durations):
             return "text"
         return "dates" if isinstance(kind, Instants) else "numbers"
 
