@@ -1,7 +1,11 @@
 import numpy as np
 import pandas as pd
+import xgboost
 
 import hornbeam as hb
+
+# Python 3.11 gets XGBoost 3.2, which has no expectiles and cuts category names beyond ASCII.
+IS_OLD_XGBOOST = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 4)
 
 
 def one_tree(**parameters):

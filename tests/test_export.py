@@ -22,7 +22,7 @@ from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET
 from hornbeam.core.schema import Codes, Hashes
 from hornbeam.formats.exporters import export_model
-from tests.helpers import mixed_table, numeric_table
+from tests.helpers import IS_OLD_XGBOOST, mixed_table, numeric_table
 
 OWN_COLUMNS = ["onnx", "duckdb", "sqlite"]
 FLOAT64 = [*OWN_COLUMNS, "lightgbm"]
@@ -243,6 +243,8 @@ def test_onnx_takes_one_matrix_where_fit_did(export):
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_names_categories_and_labels_stay_text(assert_agrees, runtime):
     texts = ["it's", 'a "b"', "'); --", "back\\", "{0} %s ?", "größe €", "two\nlines", "prediction"]
+    if runtime == "xgboost" and IS_OLD_XGBOOST:
+        texts.remove("größe €")
     rng = np.random.default_rng(0)
     X = pd.DataFrame({name: rng.choice(texts, 200) for name in [*texts, "age [years]"]})
     tree = hb.DecisionTreeClassifier().fit(X, rng.choice(texts, 200))

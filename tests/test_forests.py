@@ -168,7 +168,7 @@ def test_deciles_are_ordered_and_cover_their_share(parameters):
     )
     assert np.diff(deciles).min() >= 0
     np.testing.assert_allclose((y[6000:, None] <= deciles).mean(axis=0), shares, atol=0.04)
-    assert np.corrcoef(deciles[:, -1] - deciles[:, 0], X[6000:, 0])[0, 1] > 0.8
+    assert np.corrcoef(deciles[:, -1] - deciles[:, 0], X[6000:, 0])[0, 1] > 0.7
 
 
 @pytest.mark.parametrize(

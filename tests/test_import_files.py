@@ -21,6 +21,7 @@ from sklearn import ensemble, linear_model, tree
 
 import hornbeam as hb
 from hornbeam.estimators.loading import from_model, open_model
+from tests.helpers import IS_OLD_XGBOOST
 from tests.test_import_predictions import LIGHT, QUIET, assert_close, table, target
 
 X, SIGNAL = table(0, category_gaps=False)
@@ -135,6 +136,13 @@ REFUSED = {
     ).fit(pd.DataFrame({"a": ["a", None] * 100}, dtype=object), Y),
     "type dict": dict,
 }
+
+
+if IS_OLD_XGBOOST:
+    del REFUSED["several expectiles"]
+    REFUSED["beyond ASCII"] = lambda: xgboost.XGBRegressor(
+        n_jobs=1, n_estimators=1, enable_categorical=True
+    ).fit(X.assign(town=X.town.cat.rename_categories({"7": "Köln"})), Y)
 
 
 @pytest.mark.parametrize("obstacle", REFUSED)

@@ -16,9 +16,13 @@ from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.estimators.loading import from_model
 from hornbeam.formats.importers.thresholds import float32_at_most, float32_below
+from tests.helpers import IS_OLD_XGBOOST
 
 N_ROWS = 200
-TOWNS = np.array(["Zürich", "a b", "", "7", "x" * 20, "y" * 40, "z" * 100], object)
+TOWNS = np.array(
+    ["Zurich" if IS_OLD_XGBOOST else "Zürich", "a b", "", "7", "x" * 20, "y" * 40, "z" * 100],
+    object,
+)
 GROUPS = np.arange(N_ROWS) // 20
 QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
 few = settings(max_examples=max(settings().max_examples // 15, 1))
@@ -128,7 +132,13 @@ XGBOOST = [
     ("Regressor", "reg:absoluteerror", "amount", {}),
     ("Regressor", "reg:quantileerror", "amount", {"quantile_alpha": 0.3}),
     ("Regressor", "reg:quantileerror", "amount", {"quantile_alpha": [0.45, 0.5, 0.55]}),
-    ("Regressor", "reg:expectileerror", "amount", {"expectile_alpha": 0.3}),
+    pytest.param(
+        "Regressor",
+        "reg:expectileerror",
+        "amount",
+        {"expectile_alpha": 0.3},
+        marks=pytest.mark.skipif(IS_OLD_XGBOOST, reason="it has no expectiles"),
+    ),
     ("Regressor", "reg:logistic", "share", {}),
     ("Regressor", "reg:gamma", "positive", {}),
     ("Regressor", "reg:tweedie", "positive", {}),

@@ -71,7 +71,7 @@ def partial_dependence(
     offset, curves = model._offset(offset, table.n_rows), []
     for point in range(len(shown)):
         changed = features
-        for place, keys in zip(places, grid_keys, strict=True):
+        for place, keys in zip(places.tolist(), grid_keys, strict=True):
             changed = with_keys(changed, place, keys[point : point + 1])
         curves.append(model._response(predictor.raw(changed, offset, model.n_jobs)))
     individual = np.stack(curves, axis=1)

@@ -88,7 +88,7 @@ def importance(
         order[counted] = rng.permutation(counted)
         for column in np.unique(columns):
             shuffled = features
-            for place in np.flatnonzero(columns == column):
+            for place in np.flatnonzero(columns == column).tolist():
                 shuffled = with_keys(shuffled, place, keys_of(features, place)[order])
             rises[column, repeat] = loss(shuffled) - unshuffled
     return Importance(names, rises.mean(axis=1), rises.std(axis=1))

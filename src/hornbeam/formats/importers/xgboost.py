@@ -36,7 +36,7 @@ _OBJECTIVES: dict[Link, str] = {
     "softmax": "multi:softprob multi:softmax",
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
-_FIRST_TO_SORT_QUANTILES = (3, 4)
+_FIRST_TO_SORT_QUANTILES = _FIRST_WITH_WHOLE_NAMES = (3, 4)
 _UNLISTED = "other"  # Sorts after every number, as `Codes` needs.
 
 
@@ -73,7 +73,10 @@ def _read(document: dict[str, Any], wrapper_classifies: bool | None) -> Imported
         raise unsupported(f"XGBoost's {booster['name']!r} booster, which has no trees")
     forest = booster.get("gbtree", booster)["model"]
     n_outputs = max(int(shape["num_class"]), int(shape.get("num_target", 1)), 1)
-    link = _link(objective, n_outputs, tuple(document.get("version", ())))
+    version = tuple(document.get("version", ()))
+    link = _link(objective, n_outputs, version)
+    if version < _FIRST_WITH_WHOLE_NAMES:
+        _refuse_cut_names(forest)
     scales = booster.get("weight_drop", forest.get("weight_drop", ()))
     scales = scales if len(scales) else np.ones(len(forest["trees"]))
     parts = zip(forest["trees"], whole_numbers(forest["tree_info"]).tolist(), scales, strict=True)
@@ -182,6 +185,16 @@ def _columns(forest: dict[str, Any], trees: list[SourceTree]) -> dict[int, Coded
         if column not in columns:
             columns[column] = coded_column([*map(str, codes.tolist()), _UNLISTED], codes, Codes)
     return columns
+
+
+def _refuse_cut_names(forest: dict[str, Any]) -> None:
+    """XGBoost 3.2 counts a name's characters but stores its bytes, so the names run together."""
+    for encoding in forest.get("cats", {}).get("enc", ()):
+        if "offsets" in encoding and np.any(whole_numbers(encoding["values"]) & 0x80):
+            raise unsupported(
+                "category names beyond ASCII from XGBoost before 3.4, which may store them cut",
+                "Train with XGBoost 3.4, or with ASCII names.",
+            )
 
 
 def _levels(encoding: dict[str, Any]) -> list[str]:
