@@ -166,6 +166,8 @@ XGBOOST = [
 def test_xgboost_models_and_files_match(
     folder, role, objective, kind, options, seed, depth, n_rounds, one_hot
 ):
+    if IS_OLD_XGBOOST and options.get("multi_strategy") == "multi_output_tree":
+        pytest.skip("it has no categories in trees with vector leaves")
     X, signal = table(seed)
     shape = {"n_estimators": n_rounds, "max_depth": depth, "max_cat_to_onehot": one_hot}
     source = getattr(xgboost, f"XGB{role}")(

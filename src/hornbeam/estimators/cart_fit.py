@@ -132,7 +132,7 @@ def prepare(
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
     if tree.criterion == "poisson":
-        refuse_rows((y < 0).any(axis=0), "y", "is negative", "The Poisson criterion takes counts.")
+        refuse_rows(y.min(axis=0) < 0, "y", "is negative", "The Poisson criterion takes counts.")
         if not y.any(axis=1).all():
             raise ValueError("y is 0 in every row, but the Poisson criterion needs a positive sum.")
     signs = p.feature_signs(p.monotone_columns(tree.monotonic_cst, schema), schema)

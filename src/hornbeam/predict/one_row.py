@@ -61,7 +61,7 @@ class RowPredictor:
             return None
         if row is None:
             return None
-        raw = self._result()
+        raw: Any = self._result()
         self._run(row, item_size, raw)
         return np.ndarray((1, self._width), np.float64, raw)
 
