@@ -104,7 +104,7 @@ def test_wrong_labels_are_a_mismatch(export, monkeypatch):
         ("-o out.sql --dialect postgres --verify rows.csv", None, "needs a server"),
         ("-o out.onnx --table orders", None, "no option 'table'"),
         ("-o out.onnx --verify rows.csv", "onnxruntime", "pip install onnxruntime"),
-        ("-o out.sql", "sqlglot", "hornbeam[export]"),
+        ("-o out.sql", "sqlglot", "pip install sqlglot"),
     ],
 )
 def test_a_refusal_gives_its_cause_and_writes_nothing(
