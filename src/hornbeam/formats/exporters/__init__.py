@@ -67,5 +67,6 @@ def _require_package(package: str, format: str) -> None:
         importlib.import_module(package)
     except ImportError as error:
         raise ImportError(
-            f"Export to {format} needs the {package} package: pip install {package}"
+            f"Export to {format} needs the {package} package, from the extra hornbeam[export]: "
+            f"pip install {package}"
         ) from error
