@@ -46,6 +46,11 @@ class FittedTree(NamedTuple):
     weight: float = 1.0
 
 
+def as_votes(shares: Array) -> Array:
+    """In each row, 1 for the likeliest class and 0 for the rest."""
+    return np.asarray(shares.argmax(axis=1)[:, None] == np.arange(shares.shape[1]), np.float64)
+
+
 def _empty(dtype: Any) -> Any:
     return field(default_factory=lambda: np.empty(0, dtype))
 
@@ -88,6 +93,11 @@ class Model:
     def n_trees(self) -> int:
         return len(self.outputs)
 
+    @property
+    def divisor(self) -> float:
+        """What the sum over all trees is divided by."""
+        return float(self.weights.sum()) if self.combination == "mean" else 1.0
+
     def value_rows(self, leaves: Array, trees: Any = slice(None)) -> Array:
         """The rows of `values` for leaves of the given trees, which lie along the last axis."""
         return np.asarray(
@@ -121,7 +131,7 @@ class Model:
         """For each row of values, what a leaf adds to a sum, or to a mean before its division."""
         values = self.values.reshape(-1, self.width)
         if self.votes:
-            values = (values.argmax(axis=1)[:, None] == np.arange(self.width)).astype(np.float64)
+            values = as_votes(values)
         if np.any(self.weights != 1):
             values = values * np.repeat(self.weights, np.diff(self.first_values))[:, None]
         return values

@@ -14,6 +14,7 @@ import numpy as np
 
 from hornbeam.jit import Array
 
+MAX_COLUMNS = 2**24
 MAX_LEVELS = 65_534
 CALENDAR_PARTS = ("month", "day of month", "day of year", "weekday", "time of day")
 

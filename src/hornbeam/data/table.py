@@ -11,11 +11,11 @@ import narwhals as nw
 import numpy as np
 import scipy.sparse
 
+from hornbeam.core.schema import MAX_COLUMNS
 from hornbeam.data.columns import Column, Numbers, from_array, from_objects
 from hornbeam.data.series import from_narwhals, from_pandas, from_sequence
 
 MAX_ROWS = 2**31 - 2**20
-MAX_COLUMNS = 2**24
 
 
 @dataclass

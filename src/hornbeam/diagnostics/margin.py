@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.model import as_votes
 from hornbeam.diagnostics.result import Result, lead, read_truth, require
 from hornbeam.diagnostics.strength import out_of_bag_votes
 from hornbeam.estimators.adaboost import AdaBoostClassifier
@@ -47,7 +48,7 @@ def _staged_shares(model: Any, X: Any) -> Iterator[Array]:
         return
     votes, says = np.zeros(()), getattr(model, "estimator_weights_", np.ones(len(model)))
     for count, outputs in enumerate(model.member_outputs(X), 1):
-        votes = votes + says[count - 1] * model._as_vote(outputs)
+        votes = votes + says[count - 1] * as_votes(outputs)
         yield votes / says[:count].sum()
 
 

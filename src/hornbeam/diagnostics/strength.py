@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.model import as_votes
 from hornbeam.diagnostics.result import Result, lead, read_truth, require
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.jit import Array
@@ -28,7 +29,7 @@ def out_of_bag_votes(model: Any, X: Any) -> Array:
     """Rows × classes: shares of the votes of the members that left a row out, or NaN."""
     votes = np.zeros(())
     for outputs, is_out in model.out_of_bag_members(X):
-        votes = votes + model._as_vote(outputs) * is_out[:, None]
+        votes = votes + as_votes(outputs) * is_out[:, None]
     if not votes.any():
         raise ValueError("No row was left out of any bag. Fit with bootstrap=True or max_samples.")
     with np.errstate(invalid="ignore"):

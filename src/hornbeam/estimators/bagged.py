@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.building import ModelBuilder
-from hornbeam.core.model import Model
+from hornbeam.core.model import Model, as_votes
 from hornbeam.core.random import Purpose, draws
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.ensembles.bags import Bags
@@ -129,7 +129,6 @@ class Bagged(Ensemble):
             "members": members,
             "bags": astuple(bags),
             "columns": astuple(self._column_bags(seed, n_columns)),
-            "n_rows": n_all,
             "weightless": np.setdiff1d(np.arange(n_all), examples.rows, assume_unique=True),
         }
 
@@ -195,7 +194,7 @@ class Bagged(Ensemble):
                     f"Out-of-bag estimates need the table that every member was fitted on, which "
                     f"has {len(counts):,} rows, not {len(outputs):,}."
                 )
-            yield self._as_vote(outputs) if self._votes else outputs, counts == 0
+            yield as_votes(outputs) if self._votes else outputs, counts == 0
 
     def _score_out_of_bag(self, X: Any, examples: Examples) -> None:
         curve, means = [], np.empty(0)

@@ -123,7 +123,7 @@ class TreeEstimator(BaseEstimator):
             flat = parts.reshape(-1, parts.shape[-1])
             scores = samme_decisions(flat) - (0 if is_base else samme_decisions(flat[:1] * 0))
             return scores.reshape(parts.shape[:-1] + scores.shape[1:])
-        return parts[..., 0] if parts.shape[-1] == 1 else parts
+        return squeezed(parts)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
         """Exact SHAP values of the raw prediction, for each row and column.
@@ -179,6 +179,11 @@ class TreeEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def squeezed(outputs: Array) -> Array:
+    """Without the last axis if there is only one output."""
+    return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
 
 
 def _shown_cells(table: Table, schema: Schema) -> Array:

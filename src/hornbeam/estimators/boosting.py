@@ -17,7 +17,7 @@ from hornbeam.ensembles import objectives
 from hornbeam.ensembles.custom_loss import Custom
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosting_fit import BoostingFit, Rows
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.grow.workspace import MAX_LEAVES
@@ -341,7 +341,7 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting):
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Raw predictions: one a row for two classes, otherwise one for each class."""
-        return _squeezed(self._raw(X, offset))
+        return squeezed(self._raw(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""
@@ -351,12 +351,8 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting):
         return (probabilities(raw, self.model_.link) for raw in self._staged_raw(X, offset))
 
     def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        return map(_squeezed, self._staged_raw(X, offset))
+        return map(squeezed, self._staged_raw(X, offset))
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds × trees in a round."""
         return self._leaves_by_round(X)
-
-
-def _squeezed(raw: Array) -> Array:
-    return raw[:, 0] if raw.shape[1] == 1 else raw

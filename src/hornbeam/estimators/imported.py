@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam.core.model import AmountLink
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.formats.importers.result import Imported
 from hornbeam.jit import Array
 from hornbeam.predict.links import amounts, probabilities, samme_decisions
@@ -48,11 +48,11 @@ class ImportedRegressor(RegressorMixin, ImportedEstimator):
             raise ValueError("its trees are a classifier's")
 
     def predict(self, X: Any) -> Array:
-        return _squeezed(amounts(self._raw(X, None), self.model_.link))
+        return squeezed(amounts(self._raw(X, None), self.model_.link))
 
     def decision_function(self, X: Any) -> Array:
         """Raw predictions: for a Poisson model, the logarithm of what `predict` gives."""
-        return _squeezed(self._raw(X, None))
+        return squeezed(self._raw(X, None))
 
 
 class ImportedClassifier(ClassifierMixin, ImportedEstimator):
@@ -84,7 +84,7 @@ class ImportedClassifier(ClassifierMixin, ImportedEstimator):
 
     def predict(self, X: Any) -> Array:
         pairs = zip(self._by_target(self._raw(X, None)), self._classes, strict=True)
-        return _squeezed(np.column_stack([own[scores.argmax(axis=1)] for scores, own in pairs]))
+        return squeezed(np.column_stack([own[scores.argmax(axis=1)] for scores, own in pairs]))
 
     def predict_proba(self, X: Any) -> Any:
         """Rows × classes, in the order of `classes_`. With several targets, as in the source."""
@@ -96,7 +96,7 @@ class ImportedClassifier(ClassifierMixin, ImportedEstimator):
     def decision_function(self, X: Any) -> Array:
         """Raw predictions: one a row for two classes, otherwise one for each class."""
         raw = self._raw(X, None)
-        return samme_decisions(raw) if self.model_.link == "samme" else _squeezed(raw)
+        return samme_decisions(raw) if self.model_.link == "samme" else squeezed(raw)
 
 
 def estimator_of(imported: Imported) -> ImportedEstimator:
@@ -105,7 +105,3 @@ def estimator_of(imported: Imported) -> ImportedEstimator:
     estimator._adopt(imported.model, has_text_names=imported.model.schema.names is not None)
     estimator._check_restored()
     return estimator
-
-
-def _squeezed(outputs: Array) -> Array:
-    return outputs[:, 0] if outputs.shape[1] == 1 else outputs

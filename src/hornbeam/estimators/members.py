@@ -135,9 +135,6 @@ class Ensemble(Averaging):
         features = self._features(X)
         return self._predictor.each_tree(features, self.n_jobs)
 
-    def _as_vote(self, outputs: Array) -> Array:
-        return (outputs.argmax(axis=1)[:, None] == np.arange(outputs.shape[1])).astype(np.float64)
-
     def _staged_raw(self, X: Any) -> Iterator[Array]:
         features = self._features(X)
         return self._predictor.staged(features, None, 1, self.n_jobs)

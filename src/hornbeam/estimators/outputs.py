@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.jit import Array
 
@@ -102,7 +102,7 @@ class Regressing(RegressorMixin, Averaging):
     }
 
     def _answer(self, raw: Array) -> Array:
-        return raw[:, 0] if raw.shape[1] == 1 else raw
+        return squeezed(raw)
 
 
 def allow_several_outputs(tags: Any) -> Any:

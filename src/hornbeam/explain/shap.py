@@ -75,7 +75,7 @@ def shap_values(
     )
     if is_mirrored:
         sums[:, 0] = -sums[:, 1]
-    divisor = model.weights.sum() if model.combination == "mean" else 1.0
+    divisor = model.divisor
     base = (model.base + expected) / divisor
     if background is not None:
         base = predictor.raw(background, None, n_jobs).mean(axis=0)

@@ -11,6 +11,7 @@ from hornbeam.core.model import LEAF, Combination, Link, Model
 from hornbeam.core.routing import LEVEL_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
+    MAX_COLUMNS,
     MAX_LEVELS,
     Codes,
     Instants,
@@ -18,8 +19,6 @@ from hornbeam.core.schema import (
     Schema,
     Unordered,
 )
-
-_MAX_COLUMNS = 2**24
 
 
 def require(condition: Any, fault: str) -> None:
@@ -34,7 +33,7 @@ def _all_text(items: Any) -> bool:
 def check_schema(schema: Schema) -> None:
     n_columns = schema.n_columns
     require(
-        type(n_columns) is int and 0 < n_columns <= _MAX_COLUMNS, "it has no columns, or too many"
+        type(n_columns) is int and 0 < n_columns <= MAX_COLUMNS, "it has no columns, or too many"
     )
     require(type(schema.absent_is_missing) is bool, "its rule for sparse entries is wrong")
     if schema.names is not None:

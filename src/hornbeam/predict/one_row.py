@@ -38,8 +38,7 @@ class RowPredictor:
     def __init__(self, model: Model, used: Array, compact: Forks) -> None:
         schema = model.schema
         are_levels = schema.level_counts[used] >= 0
-        divisor = float(model.weights.sum()) if model.combination == "mean" else 1.0
-        self._job = OneRow(compact, used, are_levels.view(np.uint8), model.base, divisor)
+        self._job = OneRow(compact, used, are_levels.view(np.uint8), model.base, model.divisor)
         self._run = direct(predict_row, self._job)
         self._shape = None if are_levels.any() else (1, schema.n_columns)
         self._result, self._width = ctypes.c_double * model.n_outputs, model.n_outputs

@@ -123,7 +123,8 @@ class Predictor:
                     raw,
                 )
                 run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
-        return raw / model.weights.sum() if model.combination == "mean" else raw
+        raw /= model.divisor
+        return raw
 
     def _start(self, n_rows: int, offset: Array | None) -> Array:
         raw = np.empty((n_rows, self.model.n_outputs))

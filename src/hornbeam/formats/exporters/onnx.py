@@ -14,7 +14,6 @@ from hornbeam.formats.exporters.onnx_features import FeatureMatrix
 from hornbeam.formats.exporters.onnx_graph import ML, Graph
 from hornbeam.formats.exporters.trees import (
     Tree,
-    divisor,
     levels_apart_from_missing,
     plain_link,
     scalar_trees,
@@ -32,7 +31,7 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     graph = Graph(input_names(model.schema))
     matrix = FeatureMatrix(graph, model)
     sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **_ensemble(model, matrix))
-    raw = graph.apply("Div", graph.apply("Add", sums, model.base), [divisor(model)])
+    raw = graph.apply("Div", graph.apply("Add", sums, model.base), [model.divisor])
     if classes:
         _add_classes(graph, model, raw, classes)
     elif model.n_outputs == 1:

@@ -15,7 +15,7 @@ from hornbeam.core.model import Model
 from hornbeam.formats.exporters.names import class_targets, input_names, output_suffix
 from hornbeam.formats.exporters.sql_dialects import Dialect, find_dialect
 from hornbeam.formats.exporters.sql_trees import feature_sql, tree_sql
-from hornbeam.formats.exporters.trees import divisor, plain_link, scalar_trees, used_features
+from hornbeam.formats.exporters.trees import plain_link, scalar_trees, used_features
 from hornbeam.jit import Array
 
 DEFAULT_DIALECT, DEFAULT_TABLE = "duckdb", "data"
@@ -123,7 +123,7 @@ def _raw_predictions(dialect: Dialect, model: Model) -> Columns:
     terms = [[dialect.exact(base)] for base in model.base.tolist()]
     for tree in scalar_trees(model):
         terms[tree.output].append(tree_sql(dialect, model, tree))
-    division = "" if divisor(model) == 1 else f" / {dialect.exact(divisor(model))}"
+    division = "" if model.divisor == 1 else f" / {dialect.exact(model.divisor)}"
     return {f"raw{output}": _sum(own) + division for output, own in enumerate(terms)}
 
 

@@ -50,11 +50,6 @@ def scalar_trees(model: Model) -> Iterator[Tree]:
             yield Tree(output + place, nodes, own)
 
 
-def divisor(model: Model) -> float:
-    """What the base plus the sum of the trees is divided by, to give the raw prediction."""
-    return float(model.weights.sum()) if model.combination == "mean" else 1.0
-
-
 def plain_link(model: Model) -> tuple[str, float]:
     """Identity, log, logit or softmax, and the factor on raw predictions that it needs."""
     if model.link == "samme":  # Its scores also have a shift, which softmax ignores.
@@ -65,7 +60,7 @@ def plain_link(model: Model) -> tuple[str, float]:
 
 def boosting_rounds(model: Model) -> list[Tree]:
     """A tree for each output in turn. Their plain sum, with no base, goes into `plain_link`."""
-    factor = plain_link(model)[1] / divisor(model)
+    factor = plain_link(model)[1] / model.divisor
     by_output: list[list[Tree]] = [[] for _ in range(model.n_outputs)]
     for tree in scalar_trees(model):
         by_output[tree.output].append(tree)
