@@ -1,0 +1,134 @@
+"""How good predictions are, beside the best that one constant answer could do."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hornbeam.data.columns import level_text
+from hornbeam.data.errors import listing
+from hornbeam.data.table import as_table
+from hornbeam.data.targets import read_labels, read_numbers, read_weights
+from hornbeam.diagnostics.result import Result, row_losses, weighted_mean
+from hornbeam.jit import Array
+
+TITLES = {
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+    "log_loss": "log loss",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+}
+
+
+class Score(NamedTuple):
+    name: str
+    """A key of `TITLES`."""
+    value: float
+    baseline: float
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.name]
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether lower is better."""
+        return self.name in ("rmse", "mae", "log_loss")
+
+
+@dataclass(frozen=True)
+class Scores(Result):
+    scores: tuple[Score, ...]
+    """The first is the loss to rank models by: RMSE or log loss."""
+    n_rows: int
+    baseline: str
+    """The naive answer, as a phrase: "always the mean, 3.2"."""
+    n_unknown: int = 0
+    """Rows whose label the model never saw. They count as errors."""
+
+    def __getitem__(self, name: str) -> Score:
+        return {score.name: score for score in self.scores}[name]
+
+    def _columns(self) -> dict[str, Any]:
+        names, values, baselines = zip(*self.scores, strict=True)
+        return {"metric": names, "model": values, "baseline": baselines}
+
+
+def score_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Scores:
+    """Score a fitted model on rows that it was not fitted to."""
+    table, classes = as_table(X), getattr(model, "classes_", None)
+    predicted = model.predict(table) if classes is None else model.predict_proba(table)
+    return score_predictions(y, predicted, sample_weight, classes=classes)
+
+
+def score_predictions(
+    y: Any, predicted: Array, sample_weight: Any = None, *, classes: Array | None = None
+) -> Scores:
+    """`predicted` holds amounts or, given `classes`, a probability for each.
+
+    Rows of weight 0, and rows whose prediction is NaN, are left out. The baseline is the best
+    constant for these very rows, so a model that beats it has learned something.
+    """
+    if isinstance(classes, list) or predicted.ndim != (1 if classes is None else 2):
+        raise ValueError("Scores take a model of one output.")
+    n_rows = len(predicted)
+    weights = read_weights(sample_weight, n_rows) if n_rows else None
+    weights = np.ones(n_rows) if weights is None else weights
+    counted = (weights > 0) & ~np.isnan(predicted if classes is None else predicted[:, 0])
+    if not counted.any():
+        raise ValueError("There is no row to score.")
+    if classes is None:
+        amounts = read_numbers(y, n_rows, "y", counted)
+        return _score_amounts(amounts[counted], predicted[counted], weights[counted])
+    found, codes = read_labels(y, n_rows)
+    # By their text, since a label that was 7 or True in training may be read from a file as a word.
+    positions = {level_text(label): at for at, label in enumerate(classes.tolist())}
+    numbers = [positions.setdefault(level_text(label), len(positions)) for label in found.tolist()]
+    truth = np.array(numbers)[codes[counted]]
+    if truth.min() >= len(classes):
+        raise ValueError(
+            f"No label in y is among the model's classes. y has {listing(found.tolist())}, "
+            f"and the classes are {listing(classes.tolist())}."
+        )
+    return _score_classes(truth, predicted[counted], weights[counted], list(positions))
+
+
+def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
+    mean = weighted_mean(y, weights)
+    median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
+    error, spread = (weighted_mean((y - own) ** 2, weights) for own in (predicted, mean))
+    sizes = (weighted_mean(np.abs(y - own), weights) for own in (predicted, median))
+    scores = (
+        Score("rmse", error**0.5, spread**0.5),
+        Score("mae", *sizes),
+        Score("r2", 1 - error / spread if spread else np.nan, 0.0),
+    )
+    return Scores(scores, len(y), f"always the mean, {mean:.4g} (for MAE the median, {median:.4g})")
+
+
+def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) -> Scores:
+    n_known = chances.shape[1]
+    totals = np.bincount(y, weights, len(labels))
+    present = totals > 0
+    shares = totals[present] / totals.sum()
+    is_right = chances.argmax(axis=1) == y
+    recalls = np.bincount(y, weights * is_right, len(labels))[present] / totals[present]
+    # One more column, of zeros, stands for every label that the model never saw.
+    losses = row_losses(np.pad(chances, [(0, 0), (0, 1)]), np.minimum(y, n_known), "log_loss")
+    scores = [
+        Score("log_loss", weighted_mean(losses, weights), float(shares @ np.log(1 / shares))),
+        Score("accuracy", weighted_mean(is_right, weights), float(shares.max())),
+        Score("balanced_accuracy", float(recalls.mean()), 1 / len(shares)),
+    ]
+    if n_known == 2 and present[:2].all():
+        from sklearn.metrics import roc_auc_score  # Importing it would slow every start.
+
+        area = roc_auc_score(y == 1, chances[:, 1], sample_weight=weights)
+        scores.append(Score("auc", float(area), 0.5))
+    naive = f"always {labels[int(totals.argmax())]!r}, with each class's share as its probability"
+    return Scores(tuple(scores), len(y), naive, int(np.count_nonzero(y >= n_known)))
