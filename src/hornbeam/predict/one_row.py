@@ -20,9 +20,9 @@ _PLAIN = {float, int, bool, np.float64, np.float32, np.int64}
 
 
 def suits(model: Model, used: Array) -> bool:
-    kinds = (
-        model.schema.kinds.get(column) for column in model.schema.feature_columns[used].tolist()
-    )
+    if (used >= model.schema.n_columns).any():  # A derived feature is not in the row.
+        return False
+    kinds = map(model.schema.kinds.get, used.tolist())
     is_simple = all(kind is None or isinstance(kind, Categories) for kind in kinds)
     return (
         is_simple
