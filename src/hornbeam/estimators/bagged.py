@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import threading
+import zlib
 from collections.abc import Iterator
 from dataclasses import astuple, replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -14,15 +16,22 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam.core.building import ModelBuilder
 from hornbeam.core.model import Model, as_votes
 from hornbeam.core.random import Purpose, draws
+from hornbeam.core.schema import Schema
 from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.data.subset import take_rows
+from hornbeam.data.table import Table
+from hornbeam.data.targets import read_weights
 from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.conformal import MOST_ROWS, sample_rows
 from hornbeam.ensembles.forest_quantiles import forest_quantiles
-from hornbeam.ensembles.out_of_bag import staged_out_of_bag
+from hornbeam.ensembles.out_of_bag import best_judged, out_of_bag_means, staged_out_of_bag
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.cart_fit import Examples, prepare, read_examples
-from hornbeam.estimators.members import Ensemble
+from hornbeam.estimators.members import Ensemble, take
 from hornbeam.estimators.outputs import Classifying, Regressing
+from hornbeam.estimators.spread import readable_columns
+from hornbeam.estimators.uncertainty import Calibrated, HeldOut, Intervals, Sets
 from hornbeam.grow.cart import Cart
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
@@ -35,13 +44,19 @@ BAG_CHOICES = p.COMMON | {
     "warm_start": (p.FLAG,),
 }
 _ENTRIES_A_THREAD = 5_000
+_CELLS_KEPT, _FEWEST_KEPT = 2**20, 2_048
+"""Of a wide table, fewer rows are kept for calibration."""
 
 
-class Bagged(Ensemble):
+class Bagged(Ensemble, Calibrated):
     _saved_attributes: ClassVar[tuple[str, ...]] = (
         *Ensemble._saved_attributes,
+        *Calibrated._saved_attributes,
         "_fits",
         "_out_of_bag",
+    )
+    _why_uncalibrated = (
+        "has no out-of-bag rows (it drew none, or was warm-started on another table)"
     )
     _fits: list[dict[str, Any]]
     """For the first fit and each warm start: its members, and what they drew from."""
@@ -106,7 +121,23 @@ class Bagged(Ensemble):
         self._fits, self._out_of_bag = [*self._fits, fit] if is_warm else [fit], {}
         if self.oob_score:
             self._score_out_of_bag(examples.table if is_own else X, examples)
+        self._calibration = None
+        if len(examples.y) == 1 and all(map(partial(_leaves_out_of, fit), self._fits)):
+            weights = examples.weights
+            if class_weight is not None:  # It shapes the fit; coverage is of rows as they come.
+                weights = read_weights(sample_weight, examples.table.n_rows)
+                weights = None if weights is None else weights[examples.rows]
+            self._keep_for_calibration(X, examples, weights)
         return self
+
+    def _keep_for_calibration(self, X: Any, examples: Examples, weights: Array | None) -> None:
+        table = examples.table
+        width = table.matrix.nnz // table.n_rows + 1 if table.is_sparse else table.n_columns
+        most = min(max(_CELLS_KEPT // width, _FEWEST_KEPT), MOST_ROWS)
+        chosen, weights = sample_rows(len(examples.rows), weights, most)
+        rows = examples.rows[chosen]
+        kept = take(X, rows) if self._has_guests else take_rows(table, rows)
+        self._calibration = partial(_out_of_bag_rows, kept, rows, examples.y[0, chosen], weights)
 
     def _plan(self, examples: Examples, members: range, is_warm: bool) -> dict[str, Any]:
         seed = self._fits[0]["bags"][0] if is_warm else p.resolve_seed(self.random_state)
@@ -130,6 +161,7 @@ class Bagged(Ensemble):
             "bags": astuple(bags),
             "columns": astuple(self._column_bags(seed, n_columns)),
             "weightless": np.setdiff1d(np.arange(n_all), examples.rows, assume_unique=True),
+            "targets": zlib.crc32(np.ascontiguousarray(examples.y).data),
         }
 
     def _grow(
@@ -185,16 +217,19 @@ class Bagged(Ensemble):
 
     def out_of_bag_members(self, X: Any) -> Iterator[tuple[Array, Array]]:
         """Given the training table: each member's outputs, and whether it left each row out."""
-        return self._with_bags(self.member_outputs(X))
+        return self._with_bags(self.member_outputs(X), self._each_draw())
 
-    def _with_bags(self, members: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
-        for outputs, counts in zip(members, self._each_draw(), strict=True):
+    def _with_bags(
+        self, members: Iterator[Array], draws: Iterator[Array]
+    ) -> Iterator[tuple[Array, Array]]:
+        votes = not self._has_guests and self.model_.votes
+        for outputs, counts in zip(members, draws, strict=True):
             if len(counts) != len(outputs):
                 raise ValueError(
                     f"Out-of-bag estimates need the table that every member was fitted on, which "
                     f"has {len(counts):,} rows, not {len(outputs):,}."
                 )
-            yield as_votes(outputs) if self._votes else outputs, counts == 0
+            yield as_votes(outputs) if votes else outputs, counts == 0
 
     def _score_out_of_bag(self, X: Any, examples: Examples) -> None:
         curve, means = [], np.empty(0)
@@ -241,14 +276,29 @@ class Bagged(Ensemble):
             yield total / count
 
     def _raw(self, X: Any, offset: Any) -> Array:
-        return (
-            sum(self.member_outputs(X), np.zeros(())) / len(self)
-            if self._has_guests
-            else super()._raw(X, offset)
-        )
+        if offset is not None:
+            raise ValueError(f"{type(self).__name__} takes no offset.")
+        if self._has_guests:
+            return sum(self.member_outputs(X), np.zeros(())) / len(self)
+        return super()._raw(X, None)
 
     def _parameters_to_save(self) -> dict[str, Any]:
         return super()._parameters_to_save() | {"oob_score": bool(self.oob_score)}
+
+
+def _leaves_out_of(latest: dict[str, Any], fit: dict[str, Any]) -> bool:
+    """Whether the members of `fit` left out rows of the table that the latest fit was given."""
+    is_same = fit["targets"] == latest["targets"]
+    is_same = is_same and np.array_equal(fit["weightless"], latest["weightless"])
+    return is_same and Bags(*fit["bags"]).leaves_some_out
+
+
+def _out_of_bag_rows(X: Any, rows: Array, y: Array, weights: Array, bag: Bagged) -> HeldOut:
+    """X has only these `rows` of the training table."""
+    draws = (counts[rows] for counts in bag._each_draw())
+    means, n_judges = out_of_bag_means(bag._with_bags(bag.member_outputs(X), draws))
+    means[~best_judged(n_judges)] = np.nan
+    return HeldOut(X, y, weights, means)
 
 
 def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
@@ -259,7 +309,7 @@ def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
     return weights
 
 
-class BaggedClassifying(Classifying, Bagged):
+class BaggedClassifying(Classifying, Bagged, Sets):
     @property
     def oob_decision_function_(self) -> Array:
         """Rows × classes, or rows × classes × outputs. NaN for a row that every member drew."""
@@ -280,7 +330,16 @@ class BaggedClassifying(Classifying, Bagged):
         return map(self._shares, self._staged_raw(X))
 
 
-class BaggedRegressing(Regressing, Bagged):
+class BaggedRegressing(Regressing, Bagged, Intervals):
+    @property
+    def _input_schema(self) -> Schema:
+        return self._guest_schema if self._has_guests else self.model_.schema
+
+    def _spread_columns(self, table: Table) -> tuple[Array, list[int]]:
+        if self._has_guests:
+            return readable_columns(table, self._guest_schema), []
+        return super()._spread_columns(table)
+
     @property
     def oob_prediction_(self) -> Array:
         """NaN for a row that every member drew."""

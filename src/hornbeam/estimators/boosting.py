@@ -20,6 +20,7 @@ from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosting_fit import BoostingFit, Rows
 from hornbeam.estimators.classes import encode_classes
+from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
 from hornbeam.predict.links import probabilities
@@ -173,7 +174,7 @@ def _output_count(classes: Array | None) -> int:
     return 1 if classes is None or len(classes) == 2 else len(classes)
 
 
-class GradientBoostingRegressor(RegressorMixin, _Boosting):
+class GradientBoostingRegressor(RegressorMixin, _Boosting, Intervals):
     """Boosted trees for an amount.
 
     By default it stops when a tenth of the rows, held out, stop improving. An integer
@@ -185,6 +186,7 @@ class GradientBoostingRegressor(RegressorMixin, _Boosting):
         "loss": (p.named("squared_error", "absolute_error", "huber"), p.FUNCTION),
         "alpha": (p.PROPER_SHARE,),
     }
+    _saved_attributes = (*_Boosting._saved_attributes, *Calibrated._saved_attributes)
     alpha: float
 
     def __init__(
@@ -249,7 +251,7 @@ class GradientBoostingRegressor(RegressorMixin, _Boosting):
         return self._leaves_by_round(X)[:, :, 0]
 
 
-class GradientBoostingClassifier(ClassifierMixin, _Boosting):
+class GradientBoostingClassifier(ClassifierMixin, _Boosting, Sets):
     """Boosted trees for a label of any type.
 
     By default it stops when a tenth of the rows, held out, stop improving. An integer
@@ -261,7 +263,7 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting):
         "loss": (p.named("log_loss", "exponential"), p.FUNCTION),
         "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
     }
-    _saved_attributes = (*_Boosting._saved_attributes, "classes_")
+    _saved_attributes = (*_Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
     class_weight: Any
 
     def __init__(

@@ -54,23 +54,51 @@ def _checksum(tensors: dict[str, Array]) -> Array:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str, Any]) -> None:
-    schema = model.schema
+def _describe_schema(schema: Schema) -> dict[str, Any]:
     kinds = [[at, type(kind).__name__, to_json(asdict(kind))] for at, kind in schema.kinds.items()]
-    header = {
-        "format": "hornbeam",
-        "version": VERSION,
-        "schema": {
-            "n_columns": schema.n_columns,
-            "names": to_json(schema.names),
-            "kinds": kinds,
-            "absent_is_missing": schema.absent_is_missing,
-        },
-        "lengths": {name: len(getattr(model, name)) for name in _ARRAYS},
-        **{name: getattr(model, name) for name in _SETTINGS},
-        "estimator": to_json(estimator),
+    return {
+        "n_columns": schema.n_columns,
+        "names": to_json(schema.names),
+        "kinds": kinds,
+        "absent_is_missing": schema.absent_is_missing,
     }
-    tensors = {name: pack(getattr(model, name)) for name in _ARRAYS}
+
+
+def _build_schema(described: dict[str, Any]) -> Schema:
+    kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
+    names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
+    return Schema(described["n_columns"], names, kinds, absent_is_missing)
+
+
+def _describe(part: Model | Array, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
+    """Its entry in the header. Its numbers are added to `arrays`."""
+    if not isinstance(part, Model):
+        arrays[f"{prefix}values"] = part.ravel()
+        return {"shape": part.shape}
+    arrays |= {prefix + name: getattr(part, name) for name in _ARRAYS}
+    return {"schema": _describe_schema(part.schema)} | {
+        name: getattr(part, name) for name in _SETTINGS
+    }
+
+
+def _build(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> Any:
+    if prefix and "shape" in described:
+        return arrays[f"{prefix}values"].reshape(described["shape"])
+    parts = {name: described[name] for name in _SETTINGS}
+    parts |= {name: arrays[prefix + name] for name in _ARRAYS}
+    model = Model(_build_schema(described["schema"]), **parts)
+    check_model(model)
+    return model
+
+
+def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str, Any]) -> None:
+    attached: list[Model | Array] = []
+    arrays: dict[str, Array] = {}
+    header = {"format": "hornbeam", "version": VERSION} | _describe(model, "", arrays)
+    header["estimator"] = to_json(estimator, attached)
+    header["attached"] = [_describe(part, f"{at}/", arrays) for at, part in enumerate(attached)]
+    header["lengths"] = {name: len(array) for name, array in arrays.items()}
+    tensors = {name: pack(array) for name, array in arrays.items()}
     tensors["header"] = np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8)
     tensors["checksum"] = _checksum(tensors)
     with replacing(path) as draft:
@@ -99,7 +127,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     try:
         header = json.loads(tensors["header"].tobytes())
         if header["version"] == VERSION:
-            return _build_model(header, tensors), from_json(header["estimator"])
+            return _read_parts(header, tensors)
     except DAMAGE as error:
         raise damaged(path, error) from error
     raise ValueError(
@@ -108,13 +136,12 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     )
 
 
-def _build_model(header: dict[str, Any], tensors: dict[str, Array]) -> Model:
-    described, lengths = header["schema"], header["lengths"]
-    kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
-    check_sizes([(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()])
-    parts = {name: header[name] for name in _SETTINGS}
-    parts |= {name: unpack(tensors[name], dtype, lengths[name]) for name, dtype in _ARRAYS.items()}
-    names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
-    model = Model(Schema(described["n_columns"], names, kinds, absent_is_missing), **parts)
-    check_model(model)
-    return model
+def _read_parts(header: dict[str, Any], tensors: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
+    packed = {
+        name: (tensors[name], _ARRAYS[name.rpartition("/")[2]], length)
+        for name, length in header["lengths"].items()
+    }
+    check_sizes(list(packed.values()))
+    arrays = {name: unpack(*parts) for name, parts in packed.items()}
+    attached = [_build(part, f"{at}/", arrays) for at, part in enumerate(header["attached"])]
+    return _build(header, "", arrays), from_json(header["estimator"], attached)

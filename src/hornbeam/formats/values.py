@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 import numpy as np
+
+from hornbeam.core.model import Model
+from hornbeam.jit import Array
 
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "float": (float, repr, float),
@@ -22,9 +25,15 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _ARRAY_KINDS = "fiubUSmMO"
 _LONGEST_ITEM_BYTES = 2**16
+_MOST_FLOATS = 64
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: Any, attached: list[Model | Array] | None = None) -> Any:
+    """Models, and long arrays of floats, are added to `attached` and named by their place in it."""
+    is_long = isinstance(value, np.ndarray) and value.size > _MOST_FLOATS and value.dtype == "f8"
+    if attached is not None and (is_long or isinstance(value, Model)):
+        attached.append(value)
+        return {"attached": len(attached) - 1}
     if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
         flat = value.ravel()
         items = (flat.view(np.int64) if value.dtype.kind in "mM" else flat).tolist()
@@ -41,10 +50,10 @@ def to_json(value: Any) -> Any:
     if isinstance(value, range):
         return {"range": [value.start, value.stop, value.step]}
     if isinstance(value, Mapping):
-        return {"dict": [[to_json(key), to_json(item)] for key, item in value.items()]}
+        return {"dict": [[to_json(key), to_json(item, attached)] for key, item in value.items()]}
     if type(value).__name__ in _COLLECTIONS:
         items = sorted(value, key=repr) if isinstance(value, set | frozenset) else value
-        return {type(value).__name__: [to_json(item) for item in items]}
+        return {type(value).__name__: [to_json(item, attached) for item in items]}
     if hasattr(value, "__array__") and not isinstance(value, np.ndarray):
         return to_json(np.asarray(value))
     raise ValueError(
@@ -53,20 +62,22 @@ def to_json(value: Any) -> Any:
     )
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: Any, attached: Sequence[Model | Array] = ()) -> Any:
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
     if tag in _AS_TEXT:
         return _AS_TEXT[tag][2](content)
+    if tag == "attached":
+        return attached[content]
     if tag == "timedelta":
         return dt.timedelta(*content)
     if tag == "range":
         return range(*content)
     if tag == "dict":
-        return {from_json(key): from_json(item) for key, item in content}
+        return {from_json(key): from_json(item, attached) for key, item in content}
     if tag != "array":
-        return _COLLECTIONS[tag](map(from_json, content))
+        return _COLLECTIONS[tag](from_json(item, attached) for item in content)
     dtype, items = np.dtype(content[0]), [from_json(item) for item in content[2]]
     if dtype.kind not in _ARRAY_KINDS or dtype.itemsize > _LONGEST_ITEM_BYTES:
         raise ValueError(f"arrays of {dtype} are not allowed")

@@ -1,0 +1,78 @@
+"""Split conformal prediction: how wrong a model is on rows that it has not seen.
+
+Each held-out row gets a *score*, which is larger the worse it was predicted. A new row's interval
+or set holds every answer whose score would be no larger than a quantile of those.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.core.random import RESOLUTION, Purpose, draws
+from hornbeam.jit import Array
+
+MOST_ROWS = 8_192
+"""So many give a coverage of 90% to about a third of a point."""
+_ROUNDING = 1 - 1e-12
+
+
+def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tuple[Array, Array]:
+    """At most so many rows that stand for all, and their weights, which must be above 0.
+
+    This is priority sampling: heavy rows are all kept, and light ones by chance, at equal weight.
+    """
+    if n_rows <= most:
+        return np.arange(n_rows), np.ones(n_rows) if weights is None else weights.copy()
+    chances = (draws(0, Purpose.EDGES, np.arange(n_rows)) + 1) / RESOLUTION
+    priorities = (1 if weights is None else weights) / chances
+    ranked = np.argpartition(priorities, -most - 1)
+    rows, cutoff = np.sort(ranked[-most:]), priorities[ranked[-most - 1]]
+    return rows, np.ones(most) if weights is None else np.maximum(weights[rows] / cutoff, 1)
+
+
+class Scores(NamedTuple):
+    values: Array
+    """In rising order."""
+    totals: Array
+    """The weight of each row and all before it."""
+
+    @classmethod
+    def of(cls, values: Array, weights: Array) -> Scores:
+        order = np.argsort(values, kind="stable")
+        return cls(values[order], np.cumsum(weights[order]))
+
+    def quantile(self, share: float) -> float:
+        return float(self.values[np.searchsorted(self.totals, share * self.totals[-1])])
+
+    def limit(self, coverage: float) -> float:
+        """What a new row's score stays within, with at least this chance."""
+        total = self.totals[-1]
+        wanted = coverage * (total + 1) * _ROUNDING  # The new row is one of them too.
+        if wanted > total:
+            needed = math.ceil(coverage / (1 - coverage) * _ROUNDING)
+            raise ValueError(
+                f"A coverage of {coverage} takes at least {needed:,} held-out rows, and the model "
+                f"has {int(total):,}. Ask for less, or call calibrate(X, y) with more rows."
+            )
+        return float(self.values[np.searchsorted(self.totals, wanted)])
+
+    def check(self) -> None:
+        values, totals = self
+        is_sound = values.dtype == totals.dtype == np.float64 and values.ndim == 1
+        is_sound = is_sound and values.shape == totals.shape and len(values) > 0
+        if not (is_sound and all(map(_rises_from_zero, self)) and totals[-1] > 0):
+            raise ValueError("its calibration scores are wrong")
+
+
+def _rises_from_zero(values: Array) -> bool:
+    return bool(np.isfinite(values).all() and np.all(np.diff(values, prepend=0) >= 0))
+
+
+def class_scores(chances: Array) -> Array:
+    """Rows × classes. The likeliest class scores 0, so no set is empty and none is padded."""
+    scores = np.maximum(1 - chances, 0)
+    scores[np.arange(len(chances)), chances.argmax(axis=1)] = 0
+    return scores

@@ -1,0 +1,128 @@
+"""How large a regressor's error is likely to be at each row: a small forest of held-out errors."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from hornbeam.core.building import with_trees
+from hornbeam.core.model import Model
+from hornbeam.core.random import Purpose, member_key
+from hornbeam.core.schema import Categories, Schema
+from hornbeam.data.columns import Numbers
+from hornbeam.data.extraction import extract
+from hornbeam.data.matching import match_columns
+from hornbeam.data.subset import table_of
+from hornbeam.data.table import Table
+from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.conformal import Scores
+from hornbeam.ensembles.out_of_bag import out_of_bag_means
+from hornbeam.estimators.cart_fit import Examples, prepare
+from hornbeam.estimators.tree import DecisionTreeRegressor
+from hornbeam.grow.cart import Cart
+from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE
+from hornbeam.predict.predictor import Predictor
+
+_TREES, _MOST_COLUMNS, _MOST_LEVELS = 32, 32, 64
+_FEWEST_IN_LEAF, _LEAVES_A_TREE = 12, 200
+_TREES_THAT_RANK_COLUMNS = 64
+_CAP_SHARE, _JUDGED_COVERAGE = 0.995, 0.9
+_FLOORS = (0.02, 0.1, 0.25, 0.5, 1, 3, 20)
+"""As shares of the mean spread. The highest gives every row about the same width."""
+
+
+def telling_columns(model: Model) -> Array:
+    """The columns that gain most, less those with more levels than a small forest can judge."""
+    schema, nodes = model.schema, model.nodes
+    nodes = nodes[: model.roots[min(model.n_trees, _TREES_THAT_RANK_COLUMNS)]]
+    splits = nodes[nodes["feature"] >= 0]
+    columns = np.flatnonzero(schema.level_counts[: schema.n_columns] <= _MOST_LEVELS)
+    gains = np.bincount(schema.feature_columns[splits["feature"]], splits["gain"], schema.n_columns)
+    return np.sort(columns[np.argsort(-gains[columns], kind="stable")[:_MOST_COLUMNS]])
+
+
+def readable_columns(table: Table, schema: Schema) -> Array:
+    """With no trees to rank the columns by: the first that a tree can split."""
+    columns: list[int] = []
+    for column, position in enumerate(match_columns(table, schema).tolist()):
+        if len(columns) < _MOST_COLUMNS:
+            with suppress(ValueError):
+                if len(getattr(table.column(position), "levels", ())) <= _MOST_LEVELS:
+                    columns.append(column)
+    return np.array(columns, np.int64)
+
+
+def clues(table: Table, positions: Array, predicted: Array) -> Table:
+    """What the spread is told from: some of the user's columns, then the model's predictions."""
+    return table_of([*map(table.whole_column, positions.tolist()), *map(Numbers, predicted.T)])
+
+
+@dataclass(frozen=True)
+class Spread:
+    forest: Model
+    """It predicts the square root of the error's size, which heavy tails disturb less."""
+    floor: float
+
+    def __call__(self, table: Table, n_jobs: int | None) -> Array:
+        predictor, schema = Predictor(self.forest), self.forest.schema
+        features = extract(table, schema, np.arange(schema.n_columns), predictor.used_features)
+        return predictor.raw(features, None, n_jobs)[:, 0] ** 2 + self.floor
+
+    def check(self, n_clues: int) -> None:
+        forest = self.forest
+        suits = forest.n_outputs == 1 and forest.schema.n_columns == n_clues
+        if not (suits and type(self.floor) is float and 0 < self.floor < np.inf):
+            raise ValueError("its model of the errors does not suit its trees")
+
+
+def fit_spread(
+    table: Table, categorical: list[int], sizes: Array, weights: Array
+) -> tuple[Spread, Scores]:
+    """Also each error over the spread that the trees which never drew its row expect of it."""
+    cap = Scores.of(sizes, weights).quantile(_CAP_SHARE) or sizes.max() or 1.0
+    roots = np.sqrt(np.minimum(sizes / cap, 1))
+    forest, expected = _grow(table, categorical, roots, weights)
+    spreads = np.where(np.isnan(expected), np.average(roots, weights=weights), expected) ** 2
+    typical = float(np.average(spreads, weights=weights)) or 1.0
+    floor = min(
+        (share * typical for share in _FLOORS),
+        key=lambda floor: _pinball_loss(roots**2, spreads + floor, weights),
+    )
+    return Spread(forest, floor), Scores.of(sizes / (spreads + floor), weights)
+
+
+def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
+    excess = sizes - spreads * Scores.of(sizes / spreads, weights).quantile(_JUDGED_COVERAGE)
+    return float((weights * excess * (_JUDGED_COVERAGE - (excess < 0))).sum())
+
+
+def _grow(table: Table, categorical: list[int], y: Array, weights: Array) -> tuple[Model, Array]:
+    """The forest and its out-of-bag predictions."""
+    n_rows = len(y)
+    tree = DecisionTreeRegressor(
+        min_samples_leaf=max(_FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE),
+        max_features=0.5,
+        max_bins=255,
+        categorical_features=categorical,
+    )
+    examples = Examples(table, np.arange(n_rows), weights, y[None], None)
+    prepared = prepare(tree, examples, 1, None, keeps_samples=False)
+    cart = Cart(ALONE, prepared.problem, prepared.settings, prepared.order)
+    bags, ordered = Bags(0, int(Purpose.MEMBER), n_rows, n_rows, True), weights[prepared.order]
+    counts = [bags.counts(member) for member in range(_TREES)]
+    trees = [
+        cart.grow(ordered, member_key(0, Purpose.TREE, member), drawn)
+        for member, drawn in enumerate(counts)
+    ]
+    predictor = Predictor(forest := with_trees(prepared.blank, trees))
+    outputs = predictor.each_tree(prepared.features.select(predictor.used_features), 1)
+    means, _ = out_of_bag_means(zip(outputs, np.array(counts) == 0, strict=True))
+    return forest, means[:, 0]
+
+
+def categories_among(model: Model, columns: Array) -> list[int]:
+    kinds = model.schema.kinds
+    return [at for at, column in enumerate(columns) if isinstance(kinds.get(column), Categories)]
