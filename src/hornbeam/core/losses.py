@@ -2,7 +2,8 @@
 
 A regression loss takes the *error*, the raw prediction less the target, in the target's own unit
 so that no scale is special. A two-class loss takes the *margin*, the raw prediction signed so that
-more is better, and its gradient is with respect to that.
+more is better, and its gradient is with respect to that. A loss under a log link takes the raw
+prediction and the target, and its value leaves out the terms of the target alone.
 """
 
 from __future__ import annotations
@@ -12,6 +13,8 @@ from typing import Any
 from hornbeam.core.elementary import exp, log1p_of_fraction
 from hornbeam.jit import inline
 from hornbeam.jit.simd import magnitude, maximum, minimum, where
+
+LONGEST_LOG_STEP = 2.0
 
 
 @inline
@@ -23,6 +26,13 @@ def squared(error: Any, width: float) -> Any:
 def absolute(error: Any, width: float) -> Any:
     zero = error * 0.0
     return magnitude(error), where(error > 0.0, 1.0, where(error < 0.0, -1.0, zero)), zero
+
+
+@inline
+def pinball(error: Any, share: float) -> Any:
+    zero = error * 0.0
+    gradient = where(error > 0.0, 1.0 - share, where(error < 0.0, -share, zero))
+    return gradient * error, gradient, zero
 
 
 @inline
@@ -50,3 +60,30 @@ def exponential(margin: Any) -> Any:
 def softmax(probability: Any, is_label: Any) -> Any:
     """The gradient and the Hessian's diagonal for one class."""
     return where(is_label, probability - 1.0, probability), probability * (1.0 - probability)
+
+
+@inline
+def _limiting_step(gradient: Any, hessian: Any) -> Any:
+    """Newton's step has no bound under a log link, and one long step can ruin the fit."""
+    return maximum(hessian, magnitude(gradient) * (1 / LONGEST_LOG_STEP))
+
+
+@inline
+def poisson(raw: Any, y: Any, power: float) -> Any:
+    mean = exp(raw)
+    return mean - y * raw, mean - y, _limiting_step(mean - y, mean)
+
+
+@inline
+def gamma(raw: Any, y: Any, power: float) -> Any:
+    ratio = y * exp(0.0 - raw)
+    return raw + ratio, 1.0 - ratio, _limiting_step(1.0 - ratio, ratio)
+
+
+@inline
+def tweedie(raw: Any, y: Any, power: float) -> Any:
+    """For a power strictly between 1 and 2."""
+    rise, fall = 2.0 - power, power - 1.0
+    expected, seen = exp(raw * rise), y * exp(raw * -fall)
+    hessian = _limiting_step(expected - seen, expected * rise + seen * fall)
+    return expected * (1.0 / rise) + seen * (1.0 / fall), expected - seen, hessian

@@ -141,10 +141,10 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
     return known[codes]
 
 
-def read_groups(values: Any, n_rows: int) -> Array:
+def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     """Each row's group, numbered in the order of the groups' names."""
-    codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, "groups"), "groups"))
-    refuse_rows(codes < 0, "groups", "is missing", _DROP)
+    codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, subject), subject))
+    refuse_rows(codes < 0, subject, "is missing", _DROP)
     names = np.unique(np.array(levels, object), return_inverse=True)[1]
     return np.unique(names[codes], return_inverse=True)[1]
 
@@ -169,7 +169,7 @@ def read_offset(values: Any, n_rows: int, n_outputs: int, subject: str) -> Array
     table = np.asarray(values)
     if table.shape != (n_rows, n_outputs):
         raise ValueError(
-            f"{subject} must have a value for each of {n_rows:,} rows and {n_outputs} classes, "
+            f"{subject} must have a value for each of {n_rows:,} rows and {n_outputs} outputs, "
             f"but its shape is {table.shape}."
         )
     return np.column_stack([read_numbers(column, n_rows, subject) for column in table.T])

@@ -24,6 +24,7 @@ class Line(NamedTuple):
     """The longest first step: Newton's can be wild where the loss is flat."""
     limit: float
     """The largest value. A leaf of one class has no finite best."""
+    output: int = 0
 
 
 def search_leaves(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,25 +28,25 @@ class Outcomes:
     """What some rows are scored against."""
 
     y: Array
-    """float64 amounts, or int16 class numbers."""
+    """float64 amounts or grades, or int16 class numbers. Several amounts are rows × outputs."""
     weights: Array | None
     offset: Array | None
+    queries: Array | None = None
+    """For a ranker, each row's query as a number."""
 
     def take(self, rows: Array) -> Outcomes:
         if len(rows) == len(self.y):
             return self
-        weights, offset = (
-            part if part is None else part[rows] for part in (self.weights, self.offset)
-        )
-        return Outcomes(self.y[rows], weights, offset)
+        parts = self.weights, self.offset, self.queries
+        return Outcomes(self.y[rows], *(part if part is None else part[rows] for part in parts))
 
 
 def _whole_vectors(values: Array | None, dtype: Any) -> Array:
     if values is None or values.dtype != dtype:
         return np.empty(0, dtype)
-    result = np.zeros(padded(len(values)), dtype)
-    result[: len(values)] = values
-    return result
+    result = np.zeros((*values.shape[1:], padded(len(values))), dtype)
+    result[..., : len(values)] = values.T
+    return result.ravel()
 
 
 class Objective:
@@ -69,6 +69,7 @@ class Objective:
             stride=stride,
             n_blocks=block_count(n_rows),
             shape=np.array([(1.0, 0.0, 0)], SHAPE),
+            parameters=np.zeros(n_outputs),
             targets=_whole_vectors(outcomes.y, np.float64),
             labels=_whole_vectors(outcomes.y, np.int16),
             weights=_whole_vectors(outcomes.weights, np.float64),
@@ -78,7 +79,8 @@ class Objective:
         )
         rows.raw[:] = 0
         self.raw = rows.raw.reshape(n_outputs, stride)[:, :n_rows]
-        self.y = (rows.targets if len(rows.targets) else rows.labels)[:n_rows]
+        y = rows.targets if len(rows.targets) else rows.labels
+        self.y = y[:n_rows] if outcomes.y.ndim == 1 else y.reshape(-1, stride)[:, :n_rows].T
         self.weights = rows.weights[:n_rows] if len(rows.weights) else None
         self.total_weight = n_rows if self.weights is None else float(self.weights.sum())
         self.unit = self.gradient_unit = 1.0
@@ -110,7 +112,7 @@ class Objective:
     @property
     def damping(self) -> float:
         """Steps that are each best alone overshoot when all classes take theirs (Friedman 2001)."""
-        return (self.n_outputs - 1) / self.n_outputs if self.n_outputs > 1 else 1.0
+        return (self.n_outputs - 1) / self.n_outputs if self.link == "softmax" else 1.0
 
     def start_from(self, base: Array) -> None:
         self.raw[:] = base[:, None]
@@ -123,6 +125,7 @@ class Objective:
     def adopt_unit(self, training: Objective) -> None:
         self.unit, self.gradient_unit = training.unit, training.gradient_unit
         self.rows.shape[0] = training.rows.shape[0]
+        self.rows.parameters[:] = training.rows.parameters
 
     def derive(self) -> float:
         """Write every row's derivatives; return the mean loss."""
@@ -137,9 +140,9 @@ class Objective:
 
     def lines(self) -> Callable[[int], Line]:
         """For each output, the loss along it from the present raw predictions."""
-        return lambda output: self._line(self.rule, self.raw[0], self.y)
+        return lambda output: self._line(self.rule, self.raw[output], self.y, output)
 
-    def _line(self, rule: str, start: Array, y: Array) -> Line:
+    def _line(self, rule: str, start: Array, y: Array, output: int) -> Line:
         rows = self.rows
         if self._trial is None:
             raw, pairs = np.zeros(rows.stride), np.empty(rows.stride, np.int64)
@@ -149,11 +152,13 @@ class Objective:
                 raw=raw,
                 pairs=pairs,
                 shape=rows.shape.copy(),
+                parameters=np.zeros(1),
                 labels=rows.labels.copy(),
                 moments=rows.moments.copy(),
             )
         trial = self._trial
-        trial.shape[0] = self.unit, rows.shape["width"][0], False
+        trial.shape[0], trial.parameters[0] = rows.shape[0], rows.parameters[output]
+        trial.shape["unit_hessians"] = False
         if len(trial.labels):
             trial.labels[: len(y)] = y
         hessians, gradients = trial.pairs.view(np.float32).reshape(-1, 2)[: len(y)].T
@@ -163,10 +168,10 @@ class Objective:
             run_tasks(self.team, DERIVE_SHARD[rule], trial, self.team.size)
             return gradients * np.float64(self.gradient_unit), hessians
 
-        return self._bounded(derivatives)
+        return self._bounded(derivatives)._replace(output=output)
 
     def _bounded(self, derivatives: Callable[[Array], tuple[Array, Array]]) -> Line:
-        if self.link == "identity":
+        if self.link in ("identity", "sorted"):
             return Line(derivatives, self.unit, np.inf)
         return Line(derivatives, _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT)
 
@@ -189,40 +194,60 @@ class Softmax(Objective):
     def lines(self) -> Callable[[int], Line]:
         # Along one class's score, softmax is the logistic loss of that class against the rest.
         log_odds = logit(np.clip(softmax(self.raw, axis=0), 1e-300, 1 - 1e-16))
-        return lambda output: self._line("logistic", log_odds[output], self.y == output)
+        return lambda output: self._line("logistic", log_odds[output], self.y == output, output)
 
 
 class Squared(Objective):
-    rule, link = "squared", "identity"
+    rule = "squared"
+    link: Link = "identity"
     may_lose_rows = has_unit_hessians = True
 
     @property
     def _less_offset(self) -> Array:
-        return self.y if self.offset is None else self.y - self.offset[:, 0]
+        """Outputs × rows."""
+        y = np.broadcast_to(self.y.T, self.raw.shape)
+        return y if self.offset is None else np.subtract(y, self.offset.T, order="C")
 
     def best_constant(self) -> Array:
-        values = self._less_offset
         # Measured from a value, so that a constant target comes back exactly.
-        return np.array([values.min() + np.average(values - values.min(), weights=self.weights)])
+        return np.array(
+            [y.min() + np.average(y - y.min(), weights=self.weights) for y in self._less_offset]
+        )
 
     def choose_unit(self) -> None:
-        self.unit = self.gradient_unit = float(np.abs(self.y - self.raw[0]).max()) or 1.0
+        self.unit = self.gradient_unit = float(np.abs(self.y.T - self.raw).max()) or 1.0
         self.rows.shape["unit"] = self.unit
 
 
 class Absolute(Squared):
     rule = "absolute"
     always_searches, may_lose_rows = True, False
+    shares: Sequence[float] = (0.5,)
 
     def best_constant(self) -> Array:
-        return np.array([quantile(self.team, self._less_offset, self.weights, 0.5)])
+        pairs = zip(self._less_offset, self.shares, strict=True)
+        return np.array([quantile(self.team, y, self.weights, share) for y, share in pairs])
 
     def choose_unit(self) -> None:
         super().choose_unit()
         self.gradient_unit = 1.0
 
     def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        return group_quantiles(self.team, self.y - self.raw[0], self.weights, leaves, n_leaves, 0.5)
+        residuals, share = self.y - self.raw[line.output], self.shares[line.output]
+        return group_quantiles(self.team, residuals, self.weights, leaves, n_leaves, share)
+
+
+class Pinball(Absolute):
+    """An output for each quantile. They are fitted apart, and sorted when predicted."""
+
+    rule = "pinball"
+
+    def __init__(
+        self, team: Team, outcomes: Outcomes, n_outputs: int, shares: Sequence[float]
+    ) -> None:
+        super().__init__(team, outcomes, n_outputs)
+        self.shares = self.rows.parameters[:] = shares
+        self.link = "sorted" if n_outputs > 1 else "identity"
 
 
 class Huber(Absolute):
@@ -244,9 +269,9 @@ class Huber(Absolute):
             wrong = sizes > 0
             weights = None if self.weights is None else self.weights[wrong]
             width = quantile(self.team, sizes[wrong], weights, 0.5)
-        self.rows.shape["width"] = width / self.unit
+        self.rows.parameters[0] = width / self.unit
 
     def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
         medians = super().best_leaves(line, leaves, n_leaves, l1, l2)
-        line = line._replace(stride=float(self.rows.shape["width"][0]) * self.unit)
+        line = line._replace(stride=float(self.rows.parameters[0]) * self.unit)
         return search_leaves(line, leaves, self._weights_or_one, medians, l1, l2)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import d2_pinball_score, r2_score
+from sklearn.utils.metaestimators import available_if
 
 from hornbeam.data import targets
 from hornbeam.data.edges import MAX_BINS
@@ -16,6 +18,7 @@ from hornbeam.data.table import as_table
 from hornbeam.ensembles import objectives
 from hornbeam.ensembles.custom_loss import Custom
 from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.estimators import amount_losses
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosting_fit import BoostingFit, Rows
@@ -25,7 +28,7 @@ from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
 from hornbeam.predict.links import probabilities
 
-_CHOICES = p.COMMON | {
+CHOICES = p.COMMON | {
     "method": (p.named("newton", "gradient"),),
     "n_estimators": (p.named("auto"), p.whole(1)),
     "learning_rate": (p.NOTHING, p.POSITIVE),
@@ -55,7 +58,17 @@ _CHOICES = p.COMMON | {
 }
 
 
-class _Boosting(TreeEstimator):
+class Given(NamedTuple):
+    """The arguments of `fit` for one set of rows, as the user passed them."""
+
+    X: Any
+    y: Any
+    weights: Any
+    offset: Any
+    groups: Any
+
+
+class Boosting(TreeEstimator):
     _choices: ClassVar[dict[str, tuple[p.Choice, ...]]]
     _saved_attributes: ClassVar[tuple[str, ...]] = (
         "train_score_",
@@ -89,27 +102,42 @@ class _Boosting(TreeEstimator):
         `X_val` and `y_val` are rows for early stopping to watch. Without them it holds out rows of
         X: the latest by `time`, and whole `groups`. `offset` is added to the raw prediction.
         """
+        return self._fit(
+            Given(X, y, sample_weight, offset, groups),
+            Given(X_val, y_val, sample_weight_val, offset_val, None),
+            time,
+        )
+
+    def _fit(self, given: Given, watched: Given, time: Any) -> Self:
         p.check_parameters(self, self._choices)
-        if (X_val is None) != (y_val is None):
+        if (watched.X is None) != (watched.y is None):
             raise ValueError("X_val and y_val go together: pass both or neither.")
-        if (offset_val is not None) != (offset is not None and X_val is not None):
+        if (watched.offset is not None) != (given.offset is not None and watched.X is not None):
             raise ValueError("Pass offset_val if, and only if, you pass both offset and X_val.")
-        table, is_warm = as_table(X), self.warm_start and hasattr(self, "model_")
+        table, is_warm = as_table(given.X), self.warm_start and hasattr(self, "model_")
         name_columns(table)
         classes = getattr(self, "classes_", None) if is_warm else None
-        training, classes = self._rows(table, y, sample_weight, offset, classes, "")
-        validation = None
-        if X_val is not None:
-            validation, _ = self._rows(
-                as_table(X_val), y_val, sample_weight_val, offset_val, classes, "_val"
+        training, classes = self._rows(given._replace(X=table), classes, "")
+        n_outputs, validation = self._output_count(training.outcomes.y, classes), None
+        if is_warm and n_outputs != self.model_.n_outputs:
+            raise ValueError(
+                f"A warm start must keep the model's {self.model_.n_outputs} outputs, but this fit "
+                f"has {n_outputs}. Set warm_start=False."
             )
+        if watched.X is not None:
+            validation, _ = self._rows(watched, classes, "_val")
+            if validation.outcomes.y.shape[1:] != training.outcomes.y.shape[1:]:
+                raise ValueError("y_val must have as many columns as y.")
+        groups = training.outcomes.queries
+        if groups is None and given.groups is not None:
+            groups = targets.read_groups(given.groups, table.n_rows)
         job = BoostingFit(
             estimator=self,
             training=training,
             validation=validation,
-            groups=None if groups is None else targets.read_groups(groups, table.n_rows),
+            groups=groups,
             times=None if time is None else targets.read_times(time, table.n_rows),
-            n_outputs=_output_count(classes),
+            n_outputs=n_outputs,
             make_objective=self._objective(classes),
             earlier=self.model_ if is_warm else None,
             seed=self._seed if is_warm else p.resolve_seed(self.random_state),
@@ -117,26 +145,39 @@ class _Boosting(TreeEstimator):
         del training, validation  # So that the job can free them.
         model, (_, history, self.stopped_early_) = job.run()
 
-        watched = [step.validation_loss for step in history if step.validation_loss is not None]
+        losses = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
-        self.validation_score_, self._seed = np.append(earlier[1], watched), job.seed
+        self.validation_score_, self._seed = np.append(earlier[1], losses), job.seed
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table, is_warm)
         return self
 
-    def _rows(
-        self, table: Any, y: Any, weights: Any, offset: Any, classes: Array | None, suffix: str
-    ) -> tuple[Rows, Array | None]:
+    def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:
+        table = as_table(given.X)
         if table.n_rows == 0:
             raise ValueError(f"X{suffix} has no rows.")
-        weights = targets.read_weights(weights, table.n_rows, f"sample_weight{suffix}")
-        y, weights, classes = self._read_target(y, table.n_rows, weights, classes, f"y{suffix}")
-        offset = targets.read_offset(
-            offset, table.n_rows, _output_count(classes), f"offset{suffix}"
+        weights = targets.read_weights(given.weights, table.n_rows, f"sample_weight{suffix}")
+        y, weights, classes = self._read_target(
+            given.y, table.n_rows, weights, classes, f"y{suffix}"
         )
-        return Rows.weighted(table, Outcomes(y, weights, offset)), classes
+        offset = self._read_offset(
+            given.offset, table.n_rows, self._output_count(y, classes), f"offset{suffix}"
+        )
+        queries = self._read_queries(given.groups, y, weights, suffix)
+        return Rows.weighted(table, Outcomes(y, weights, offset, queries)), classes
+
+    def _output_count(self, y: Array, classes: Array | None) -> int:
+        return y.shape[1] if y.ndim == 2 else _output_count(classes)
+
+    def _read_offset(self, offset: Any, n_rows: int, n_outputs: int, subject: str) -> Array | None:
+        return targets.read_offset(offset, n_rows, n_outputs, subject)
+
+    def _read_queries(
+        self, groups: Any, y: Array, weights: Array | None, suffix: str
+    ) -> Array | None:
+        return None
 
     def _read_target(
         self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
@@ -166,34 +207,40 @@ class _Boosting(TreeEstimator):
 
     def _parameters_to_save(self) -> dict[str, Any]:
         """Functions stay behind; the model predicts without them."""
-        loss = "custom" if callable(self.loss) else self.loss
-        return super()._parameters_to_save() | {"loss": loss, "callbacks": None}
+        parameters = super()._parameters_to_save() | {"callbacks": None}
+        return parameters | {"loss": "custom"} if callable(self.loss) else parameters
 
 
 def _output_count(classes: Array | None) -> int:
     return 1 if classes is None or len(classes) == 2 else len(classes)
 
 
-class GradientBoostingRegressor(RegressorMixin, _Boosting, Intervals):
+class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
     """Boosted trees for an amount.
 
     By default it stops when a tenth of the rows, held out, stop improving. An integer
     `n_estimators` fits exactly that many rounds on all rows. `loss` is "squared_error",
-    "absolute_error", "huber", or a function `(y, raw) -> (gradient, hessian)`.
+    "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", or a function
+    `(y, raw) -> (gradient, hessian)`. With squared error, `y` may have several columns.
     """
 
-    _choices = _CHOICES | {
-        "loss": (p.named("squared_error", "absolute_error", "huber"), p.FUNCTION),
-        "alpha": (p.PROPER_SHARE,),
+    _choices = CHOICES | {
+        "loss": (p.named(*amount_losses.NAMES), p.FUNCTION),
+        "alpha": (p.PROPER_SHARE, amount_losses.RISING_SHARES),
+        "power": (p.between(1, 2),),
     }
-    _saved_attributes = (*_Boosting._saved_attributes, *Calibrated._saved_attributes)
-    alpha: float
+    _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "quantiles_")
+    alpha: Any
+    power: float
+    quantiles_: Array | None
+    """Those that it predicts, if its loss is "quantile"."""
 
     def __init__(
         self,
         *,
         loss: str | Callable[..., Any] = "squared_error",
-        alpha: float = 0.9,
+        alpha: float | Sequence[float] = 0.9,
+        power: float = 1.5,
         method: str = "newton",
         n_estimators: int | str = "auto",
         learning_rate: float | None = None,
@@ -225,33 +272,85 @@ class GradientBoostingRegressor(RegressorMixin, _Boosting, Intervals):
     def _read_target(
         self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
     ) -> tuple[Array, Array | None, None]:
-        counted = None if weights is None else weights > 0
-        return targets.read_numbers(y, n_rows, subject, counted), weights, None
+        y = amount_losses.read_amounts(self.loss, self.power, y, n_rows, weights, subject)
+        return y, weights, None
+
+    def _output_count(self, y: Array, classes: Array | None) -> int:
+        return np.size(self.alpha) if self.loss == "quantile" else super()._output_count(y, None)
+
+    def _read_offset(self, offset: Any, n_rows: int, n_outputs: int, subject: str) -> Array | None:
+        if self.loss == "quantile":
+            offset = amount_losses.for_each_quantile(offset, n_rows, n_outputs, subject)
+        return super()._read_offset(offset, n_rows, n_outputs, subject)
+
+    def _offset(self, offset: Any, n_rows: int) -> Array | None:
+        if self.model_.link == "sorted":
+            offset = amount_losses.for_each_quantile(offset, n_rows, self.n_outputs_, "offset")
+        return super()._offset(offset, n_rows)
 
     def _objective(self, classes: Array | None) -> Callable[..., Objective]:
-        if callable(self.loss):
-            return partial(Custom, function=self.loss, link="identity")
-        if self.loss == "huber":
-            return partial(objectives.Huber, alpha=self.alpha)
-        return objectives.Squared if self.loss == "squared_error" else objectives.Absolute
+        return amount_losses.objective(self.loss, self.alpha, self.power)
+
+    def _fit(self, given: Given, watched: Given, time: Any) -> Self:
+        super()._fit(given, watched, time)
+        is_quantile = self.loss == "quantile"
+        self.quantiles_ = np.array(self.alpha, np.float64, ndmin=1) if is_quantile else None
+        return self
 
     def _check_restored(self) -> None:
-        if self.model_.link != "identity" or self.model_.n_outputs != 1:
-            raise ValueError("its trees are a classifier's")
+        link, n_outputs, shares = self.model_.link, self.model_.n_outputs, self.quantiles_
+        if shares is None:
+            suits = link == "identity" or (link == "log" and n_outputs == 1)
+        else:
+            suits = link == ("sorted" if n_outputs > 1 else "identity")
+            suits &= shares.shape == (n_outputs,) and amount_losses.RISING_SHARES.accepts(shares)
+        if not suits:
+            raise ValueError("its trees do not suit a regressor of its loss")
+
+    @property
+    def n_outputs_(self) -> int:
+        """How many targets or quantiles it predicts."""
+        return self.model_.n_outputs
+
+    @property
+    def _n_targets(self) -> int:
+        return self.n_outputs_ if self.quantiles_ is None else 1
 
     def predict(self, X: Any, *, offset: Any = None) -> Array:
-        return self._raw(X, offset)[:, 0]
+        """A value a row; for several targets or quantiles, a column for each."""
+        return squeezed(self._response(self._raw(X, offset)))
+
+    @available_if(lambda self: self.loss == "quantile")
+    def predict_quantiles(self, X: Any, quantiles: Any = None, *, offset: Any = None) -> Array:
+        """Rows × quantiles, which never cross. They must be among `alpha`; by default all are."""
+        predicted = self._response(self._raw(X, offset))
+        return predicted[:, amount_losses.places_among(self.quantiles_, quantiles)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """R². For several quantiles, the mean share of the pinball loss that is explained."""
+        predicted = self.predict(X, offset=offset)
+        if self.quantiles_ is None or predicted.ndim == 1:
+            return float(r2_score(y, predicted, sample_weight=sample_weight))
+        explained = partial(d2_pinball_score, y, sample_weight=sample_weight)
+        pairs = zip(predicted.T, self.quantiles_, strict=True)
+        return float(np.mean([explained(own, alpha=share) for own, share in pairs]))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""
-        return (raw[:, 0] for raw in self._staged_raw(X, offset))
+        return (squeezed(self._response(raw)) for raw in self._staged_raw(X, offset))
 
     def apply(self, X: Any) -> Array:
-        """Each row's leaf in each tree: rows × rounds."""
-        return self._leaves_by_round(X)[:, :, 0]
+        """Each row's leaf in each tree: rows × rounds, and × outputs if there are several."""
+        return squeezed(self._leaves_by_round(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = self.loss == "squared_error"
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma", "tweedie")
+        return tags
 
 
-class GradientBoostingClassifier(ClassifierMixin, _Boosting, Sets):
+class GradientBoostingClassifier(ClassifierMixin, Boosting, Sets):
     """Boosted trees for a label of any type.
 
     By default it stops when a tenth of the rows, held out, stop improving. An integer
@@ -259,11 +358,11 @@ class GradientBoostingClassifier(ClassifierMixin, _Boosting, Sets):
     (two classes), or a function `(y, raw) -> (gradient, hessian)` of class numbers and log-odds.
     """
 
-    _choices = _CHOICES | {
+    _choices = CHOICES | {
         "loss": (p.named("log_loss", "exponential"), p.FUNCTION),
         "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
     }
-    _saved_attributes = (*_Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
+    _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
     class_weight: Any
 
     def __init__(

@@ -31,7 +31,7 @@ from hornbeam.jit.simd import (
 LANES = 16
 MOMENTS = record(gradient=np.float64, hessian=np.float64, square=np.float64, loss=np.float64)
 """One block's weighted sums of |gradient|, Hessian, gradient² and, for output 0, loss."""
-SHAPE = record(unit=np.float64, width=np.float64, unit_hessians=np.int64)
+SHAPE = record(unit=np.float64, log_unit=np.float64, unit_hessians=np.int64)
 
 
 class Derivatives(Struct):
@@ -42,7 +42,10 @@ class Derivatives(Struct):
     """From one output to the next in `raw` and `pairs`."""
     n_blocks: int
     shape: Annotated[Any, SHAPE]
+    parameters: Float64s
+    """For each output: Huber's width, a quantile, or Tweedie's power."""
     targets: Float64s
+    """One for all outputs, or, `stride` apart, each one's own."""
     labels: Int16s
     weights: Float64s
     """Empty if all are 1."""
@@ -108,10 +111,25 @@ def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:
 def _regression_task(rule: Any) -> Any:
     @inline
     def derive_at(rows: Derivatives, row: int) -> Any:
-        error = load(rows.raw, row, LANES) - load(rows.targets, row, LANES)
-        loss, gradient, hessian = rule(
-            convert(error / rows.shape.unit, np.float32), rows.shape.width
-        )
+        total = splat(0, np.float32, LANES)
+        for output in range(rows.n_outputs):
+            position = output * rows.stride + row
+            y = load(rows.targets, position if len(rows.targets) > rows.stride else row, LANES)
+            error = convert((load(rows.raw, position, LANES) - y) / rows.shape.unit, np.float32)
+            loss, gradient, hessian = rule(error, rows.parameters[output])
+            _store_pairs(rows, position, gradient, hessian)
+            total += loss
+        return total
+
+    return _shard_task(rule.__name__, derive_at)
+
+
+def _log_link_task(rule: Any) -> Any:
+    @inline
+    def derive_at(rows: Derivatives, row: int) -> Any:
+        raw = load(rows.raw, row, LANES) - rows.shape.log_unit
+        y = convert(load(rows.targets, row, LANES) / rows.shape.unit, np.float32)
+        loss, gradient, hessian = rule(convert(raw, np.float32), y, rows.parameters[0])
         _store_pairs(rows, row, gradient, hessian)
         return loss
 
@@ -162,6 +180,10 @@ DERIVE_SHARD = {
     "squared": _regression_task(losses.squared),
     "absolute": _regression_task(losses.absolute),
     "huber": _regression_task(losses.huber),
+    "pinball": _regression_task(losses.pinball),
+    "poisson": _log_link_task(losses.poisson),
+    "gamma": _log_link_task(losses.gamma),
+    "tweedie": _log_link_task(losses.tweedie),
     "logistic": _two_class_task(losses.logistic),
     "exponential": _two_class_task(losses.exponential),
     "softmax": _shard_task("softmax", _softmax_at),

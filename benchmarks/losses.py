@@ -1,0 +1,142 @@
+"""Poisson, quantile and ranking fits beside LightGBM's, at the settings of `libraries`."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance, ndcg_score
+
+import hornbeam as hb
+from benchmarks.libraries import BINS, L2, MIN_CHILD_WEIGHT, RATE
+from hornbeam.estimators.ranker import GradientBoostingRanker
+
+ROUNDS, DEPTH = 100, 6
+_SHARED = {
+    "n_estimators": ROUNDS,
+    "learning_rate": RATE,
+    "max_depth": DEPTH,
+    "min_child_weight": MIN_CHILD_WEIGHT,
+}
+_OURS = _SHARED | {"max_bins": BINS, "l2_regularization": L2}
+_THEIRS = _SHARED | {
+    "max_bin": BINS,
+    "reg_lambda": L2,
+    "num_leaves": 2**DEPTH,
+    "min_child_samples": 1,
+    "verbose": -1,
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    fit: Callable[[], Any]
+    judge: Callable[[Any], float]
+    """From what `fit` returned to its held-out score."""
+
+
+def _split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, ...]:
+    X = table.iloc[np.random.default_rng(seed).permutation(len(table))]
+    y, cut = X.pop("target").to_numpy(float), len(X) * 3 // 4
+    return X[:cut].copy(), y[:cut], X[cut:].copy(), y[cut:]
+
+
+def _poisson(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry]:
+    X, y, X_test, y_test = _split(table, seed)
+    offset, test_offset = np.log(X.pop("expo").to_numpy()), np.log(X_test.pop("expo").to_numpy())
+    base = np.log(y.sum() / np.exp(offset).sum())  # Given an offset, LightGBM adds no constant.
+    ours = hb.GradientBoostingRegressor(loss="poisson", n_jobs=threads, **_OURS)
+    theirs = lightgbm.LGBMRegressor(objective="poisson", n_jobs=threads, **_THEIRS)
+    judge = partial(mean_poisson_deviance, y_test)
+    return (
+        Entry(
+            lambda: ours.fit(X, y, offset=offset),
+            lambda model: judge(model.predict(X_test, offset=test_offset)),
+        ),
+        Entry(
+            lambda: theirs.fit(X, y, init_score=offset + base),
+            lambda model: judge(model.predict(X_test) * np.exp(test_offset + base)),
+        ),
+    )
+
+
+def _quantiles(
+    shares: list[float], table: pd.DataFrame, threads: int, seed: int
+) -> tuple[Entry, Entry]:
+    X, y, X_test, y_test = _split(table, seed)
+    ours = hb.GradientBoostingRegressor(loss="quantile", alpha=shares, n_jobs=threads, **_OURS)
+    theirs = [
+        lightgbm.LGBMRegressor(objective="quantile", alpha=share, n_jobs=threads, **_THEIRS)
+        for share in shares
+    ]
+
+    def judge(columns: Any) -> float:
+        pairs = zip(columns, shares, strict=True)
+        return statistics.mean(mean_pinball_loss(y_test, own, alpha=share) for own, share in pairs)
+
+    return (
+        Entry(lambda: ours.fit(X, y), lambda model: judge(model.predict_quantiles(X_test).T)),
+        Entry(
+            lambda: [model.fit(X, y) for model in theirs],
+            lambda models: judge([model.predict(X_test) for model in models]),
+        ),
+    )
+
+
+def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry]:
+    queries, y = pd.factorize(table["qid"])[0], table["target"].to_numpy()
+    X = table.drop(columns=["qid", "target"]).to_numpy(float)
+    n_queries = queries.max() + 1
+    trains = (np.random.default_rng(seed).permutation(n_queries) < n_queries * 3 // 4)[queries]
+    X_train, y_train, groups = X[trains], y[trains], queries[trains]
+    sizes = np.unique(groups, return_counts=True)[1]
+    ours = GradientBoostingRanker(n_jobs=threads, **_OURS)
+    theirs = lightgbm.LGBMRanker(n_jobs=threads, **_THEIRS)
+
+    def judge(model: Any) -> float:
+        scores, each = model.predict(X), (queries == one for one in np.unique(queries[~trains]))
+        return statistics.mean(
+            ndcg_score([2.0 ** y[own] - 1], [scores[own]], k=10)
+            for own in each
+            if own.sum() > 1 and y[own].any()
+        )
+
+    return (
+        Entry(lambda: ours.fit(X_train, y_train, groups=groups), judge),
+        Entry(lambda: theirs.fit(X_train, y_train, group=sizes), judge),
+    )
+
+
+CONTESTS = (
+    ("belgian_claims", "Poisson deviance", _poisson, 3),
+    ("diamonds", "pinball loss at 0.9", partial(_quantiles, [0.9]), 3),
+    ("diamonds", "pinball loss at 0.1, 0.5, 0.9", partial(_quantiles, [0.1, 0.5, 0.9]), 3),
+    ("lambdarank", "NDCG@10", _ranking, 20),
+)
+"""The last is the number of splits. NDCG on 63 queries varies by more than the gap looked for."""
+
+
+def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str]]:
+    """Over the splits: the median time, and the mean score."""
+    yield ["Table", "Score", "Hornbeam, s", "LightGBM, s", "Speed-up", "Our score", "Its score"]
+    for name, metric, enter, n_splits in CONTESTS:
+        if only not in name:
+            continue
+        data, results = pd.read_parquet(folder / f"{name}.parquet"), np.empty((n_splits, 2, 2))
+        enter(data, threads, seed)[0].fit()  # Loads the kernels.
+        for split in range(n_splits):
+            for library, entry in enumerate(enter(data, threads, seed + split)):
+                started = time.perf_counter()
+                fitted = entry.fit()
+                results[split, library] = time.perf_counter() - started, entry.judge(fitted)
+        ours, theirs = np.median(results[:, :, 0], axis=0)
+        scores = (f"{score:.5g}" for score in results[:, :, 1].mean(axis=0))
+        yield [name, metric, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}×", *scores]

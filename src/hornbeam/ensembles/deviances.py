@@ -1,0 +1,57 @@
+"""Poisson, gamma and Tweedie losses: half the deviance of a mean, whose logarithm is boosted."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp, xlogy
+
+from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team
+
+_USUAL_MEANS = 1, 1e6
+"""The mean of the positive targets is brought within these, where the penalties suit them."""
+_UNSEEN_TOTAL = 1e-3
+
+
+class Tweedie(Objective):
+    """The variance is the mean to a `power`: 1 is Poisson's, and 2 the gamma distribution's."""
+
+    link, may_lose_rows = "log", True
+
+    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, power: float) -> None:
+        super().__init__(team, outcomes, n_outputs)
+        self.rule = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
+        self.power = self.rows.parameters[:] = power
+        self._lowest: float | None = None
+
+    def best_constant(self) -> Array:
+        weights = np.broadcast_to(self._weights_or_one, self.y.shape)
+        offset = np.zeros(len(self.y)) if self.offset is None else self.offset[:, 0]
+        expected = logsumexp((2 - self.power) * offset, b=weights)
+        if not self.y.any():  # The few rows above 0 were all held out.
+            return np.array([math.log(_UNSEEN_TOTAL) - expected])
+        return np.array([logsumexp((1 - self.power) * offset, b=weights * self.y) - expected])
+
+    def choose_unit(self) -> None:
+        weights = self._weights_or_one * (self.y > 0)
+        mean = float((weights * self.y).sum() / weights.sum()) if weights.any() else 1.0
+        self.unit = mean / float(np.clip(mean, *_USUAL_MEANS))
+        self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, math.log(self.unit)
+
+    def derive(self) -> float:
+        if self._lowest is None:
+            self._lowest = float(np.average(self._perfect_losses(), weights=self.weights))
+        return max(super().derive() - self._lowest, 0.0)
+
+    def _perfect_losses(self) -> Array:
+        """What the kernel gives where the mean is the target. A deviance is counted from there."""
+        y, power = self.y / self.unit, self.power
+        if power == 1:
+            return np.asarray(y - xlogy(y, y))
+        return np.log(y) + 1 if power == 2 else y ** (2 - power) / ((2 - power) * (power - 1))
+
+    def in_own_units(self, loss: float) -> float:
+        return float(loss * self.unit ** (2 - self.power))
