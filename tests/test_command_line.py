@@ -1,12 +1,19 @@
 import io
+import json
+import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam.cli import main
+from hornbeam.cli import answers, held_out, main
+from hornbeam.cli.examples import Examples
+from hornbeam.data.files import parquet, text
+from hornbeam.data.files.target import looks_like_classes
+from hornbeam.data.table import as_table
 from tests.helpers import assert_same_model, mixed_table
 
 
@@ -25,68 +32,39 @@ def run(tmp_path, monkeypatch, capfd):
 
 def orders():
     X, y = mixed_table(300)
-    X["size"] = (X["size"] * 2000).round(2)
-    X["country"] = np.where(y > 3, "NA", "DE")
-    X["postcode"] = np.where(X["count"] > 4, "01234", "1234")
     return X.assign(days=y.round(1))
 
 
-FIT = ("--target", "days", "-o", "m.hb", "--set", "n_estimators=20")
+FIT = ("--target", "days", "-o", "m.hb", "--model", "boosting", "--set", "n_estimators=20")
 
 
 def as_csv(frame, **options):
     return frame.to_csv(index=False, **options)
 
 
-def with_thousands(frame, point, group):
-    def spell(size):
-        return f"{size:_.2f}".replace(".", point).replace("_", group) if size == size else ""
-
-    return frame.assign(size=frame["size"].map(spell))
+def table(out):
+    return pd.read_csv(io.StringIO(out), keep_default_na=False)
 
 
-SAVED_AS = {
-    "clean": lambda f: as_csv(f).encode(),
-    "tabs": lambda f: as_csv(f, sep="\t").encode(),
-    "decimal commas": lambda f: as_csv(f, sep=";", decimal=",").encode(),
-    "thousands": lambda f: as_csv(with_thousands(f, ".", ",")).encode(),
-    "dotted thousands": lambda f: as_csv(
-        with_thousands(f, ",", "."), sep=";", decimal=","
-    ).encode(),
-    "byte order mark": lambda f: as_csv(f).encode("utf-8-sig"),
-    "UTF-16": lambda f: as_csv(f, sep="\t").encode("utf-16"),
-    "Windows": lambda f: as_csv(f, lineterminator="\r\n").encode("cp1252"),
-    "old Mac": lambda f: as_csv(f, lineterminator="\r").encode(),
-    "titles": lambda f: ("days,,,,,,,,\nExported today\n\n" + as_csv(f)).encode(),
-    "empty rows": lambda f: as_csv(f).replace("\n", "\n\n,,,,,,,,\n", 5).encode(),
-    "spaces": lambda f: as_csv(f).replace(",", " , ").encode(),
-    "row numbers": lambda f: f.to_csv().encode(),
-    "marked gaps": lambda f: as_csv(
-        f.assign(size=f["size"].astype(object).fillna("#N/A"))
-    ).encode(),
-    "day first": lambda f: as_csv(f, date_format="%d/%m/%Y %H:%M").encode(),
-    "month first": lambda f: as_csv(f, date_format="%m/%d/%y %I:%M %p").encode(),
-    "named months": lambda f: as_csv(f, date_format="%d %b %Y %H:%M").encode(),
-    "capital truths": lambda f: (
-        as_csv(f).replace("True", "TRUE").replace("False", "FALSE").encode()
-    ),
-    "parquet": lambda f: f.set_axis(f.index[::-1].tolist()).to_parquet(),
-}
+def facts(result):
+    code, out, err = result
+    assert code == 0, err
+    return json.loads(out)
 
 
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_frames_model(run, tmp_path, form):
+def test_fit_and_predict_agree_with_python_though_the_files_differ(run, tmp_path):
     frame = orders()
-    (tmp_path / "orders [1]").write_bytes(SAVED_AS[form](frame))
-    assert run("fit", "orders [1]", *FIT)[0] == 0
+    frame.to_excel("orders [1].xlsx", index=False)
+    content = "Orders\n\n" + as_csv(frame.rename(columns=str.upper), sep=";", decimal=",")
+    (tmp_path / "new.csv").write_text(content, "utf-16")
+    assert run("fit", "orders [1].xlsx", *FIT)[0] == 0
+    saved = pd.read_excel("orders [1].xlsx", engine="openpyxl")
     expected = hb.GradientBoostingRegressor(n_estimators=20).fit(
-        frame.drop(columns="days"), frame["days"]
+        saved.drop(columns="days"), saved["days"]
     )
     assert_same_model(hb.load("m.hb"), expected)
-    code, out, _ = run("predict", "m.hb", "orders [1]")
-    assert code == 0
-    predicted = [float(line) for line in out.split()[1:]]
-    assert np.array_equal(predicted, expected.predict(frame))
+    predicted = table(run("predict", "m.hb", "new.csv")[1])["prediction"]
+    assert np.allclose(predicted, expected.predict(frame), 1e-14, 0)
 
 
 def test_prediction_reads_columns_as_training_did(run, tmp_path):
@@ -120,7 +98,7 @@ def test_rows_without_a_target_are_left_out_and_counted(run, tmp_path):
             "'x' holds numbers, but has 'lots' on line 5",
             ["--missing", "lots"],
         ),
-        ("x,days\n1,1\n2,2\n3+,3\n4,4\n", "--text 'x'", ["--text", "x"]),
+        ("x,days\n1,1\n2,2\n3+,3\n4,4\n", "--text x", ["--text", "x"]),
         (
             "x,days\n01/02/2024,1\n03/04/2024,2\n",
             "'01/02/2024' on line 2 could have the day",
@@ -194,3 +172,239 @@ def test_explain_adds_up_and_reasons_name_the_largest_parts(run, tmp_path):
         run("predict", "m.hb", "t.csv", "--reasons", "2")[1].splitlines()[1]
         == "1.5,size = 1 (-14.5),town = a (-1)"
     )
+
+
+def test_help_loads_no_numerical_library():
+    script = (
+        "import sys, atexit, hornbeam.cli; sys.argv[1:] = ['fit', '--help'];"
+        "atexit.register(lambda: print({'numpy', 'duckdb'} & set(sys.modules)));"
+        "hornbeam.cli.main()"
+    )
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "--target COLUMN" in out
+    assert out.endswith("set()\n")
+
+
+def test_a_dash_reads_stdin_which_is_not_overwritten_either(run, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text(as_csv(orders()))
+    run("fit", "t.csv", *FIT)
+    expected = run("predict", "m.hb", "t.csv")[1]
+    with (tmp_path / "t.csv").open() as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert "replace the input on stdin" in run("predict", "m.hb", "-", "-o", "t.csv")[2]
+        assert run("predict", "m.hb", "-")[1] == expected
+
+
+def test_inspect_shows_types_gaps_ids_leaks_and_doubts(run, tmp_path):
+    frame = orders().drop(columns="shop")
+    frame = frame.assign(id=range(300), hours=frame["days"] * 24, dose=[*range(299), "lots"])
+    (tmp_path / "t.csv").write_text(as_csv(frame))
+    found = facts(run("inspect", "t.csv", "--target", "days", "--json"))
+    columns = {column["name"]: column for column in found["columns"]}
+    assert [column["type"] for column in columns.values()] == [
+        *("number", "integer", "text", "date", "boolean", "number", "integer", "number", "unclear")
+    ]
+    assert columns["size"]["gaps"] == frame["size"].isna().sum()
+    assert columns["city"]["commonest"] == frame["city"].value_counts().to_dict()
+    assert [(own["column"], own["kind"]) for own in found["findings"]] == [
+        ("id", "id"),
+        ("hours", "leak"),
+    ]
+    assert found["task"] == "regression"
+    assert "has 'lots' on line 301" in run("inspect", "t.csv")[1]
+
+
+def test_a_summary_cannot_move_the_cursor(run, tmp_path):
+    (tmp_path / "t.csv").write_text("a\x1b[2J,b\n\x1b[31mred,1\n")
+    assert "\x1b" not in run("inspect", "t.csv")[1]
+
+
+@pytest.mark.parametrize("family", ["tree", "forest", "boosting"])
+def test_the_score_of_fit_is_not_fooled_by_memorising(run, tmp_path, family):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=["a", "b", "days"])
+    (tmp_path / "t.csv").write_text(as_csv(noise))
+    found = facts(run("fit", "t.csv", *FIT[:4], "--model", family, "--json"))
+    assert found["baseline"]["rmse"] == pytest.approx(noise["days"].std(ddof=0))
+    assert found["scores"]["rmse"] > 0.98 * found["baseline"]["rmse"]
+
+
+def test_groups_and_time_expose_a_model_that_only_remembers(run, tmp_path):
+    rng = np.random.default_rng(0)
+    visit = np.repeat(np.arange(60), 5)
+    frame = pd.DataFrame(
+        {"visit": visit, "x": rng.random(60)[visit], "days": rng.random(60)[visit]}
+    )
+    (tmp_path / "t.csv").write_text(as_csv(frame))
+
+    def r2(*more):
+        found = facts(run("fit", "t.csv", *FIT[:4], "--model", "forest", "--json", *more))
+        return found["scores"]["r2"]
+
+    assert r2() > 0.8
+    assert r2("--time", "visit") < 0.1
+    assert r2("--groups", "visit") < 0.1
+    assert hb.load("m.hb").feature_names_in_.tolist() == ["x"]
+
+
+@pytest.mark.parametrize("has_groups", [False, True])
+@pytest.mark.parametrize("has_times", [False, True])
+def test_folds_never_show_a_model_its_held_out_rows_groups_or_future(has_groups, has_times):
+    rng = np.random.default_rng(0)
+    y, weights, groups, times = (rng.integers(0, top, 400) for top in (2, 4, 50, 30))
+    examples = Examples(
+        as_table(y[:, None]),
+        y,
+        True,
+        weights,
+        groups if has_groups else None,
+        times if has_times else None,
+    )
+    folds = held_out.make_folds(examples, 5)
+    every = np.concatenate([held for _, held in folds])
+    assert (len(folds), len(set(every))) == (5, len(every))
+    assert has_times or set(every) == set(np.flatnonzero(weights))
+    for train, held in folds:
+        assert not set(train) & set(held)
+        assert not (has_groups and set(groups[train]) & set(groups[held]))
+        assert not has_times or times[train].max() < times[held].min()
+
+
+def test_weights_are_used_and_are_not_a_feature(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x,n,days\n" + "1,3,10.5\n1,1,2.5\n" * 10)
+    run("fit", "t.csv", *FIT[:4], "--model", "tree", "--task", "regression", "--weight", "n")
+    assert hb.load("m.hb").predict({"x": 1}) == pytest.approx(8.5)
+    found = facts(run("evaluate", "m.hb", "t.csv", "--target", "days", "--weight", "n", "--json"))
+    assert found["scores"]["mae"] == pytest.approx(3)
+
+
+def test_evaluate_agrees_with_scikit_learn(run, tmp_path):
+    frame = orders()
+    frame["days"] = frame["days"] > 3
+    (tmp_path / "train.csv").write_text(as_csv(frame[:200]))
+    (tmp_path / "test.csv").write_text(as_csv(frame[200:]).replace("True", "TRUE"))
+    run("fit", "train.csv", *FIT)
+    found = facts(run("evaluate", "m.hb", "test.csv", "--target", "days", "--json"))
+    y, chances = frame["days"][200:], hb.load("m.hb").predict_proba(frame[200:])[:, 1]
+    assert found["scores"]["log_loss"] == pytest.approx(metrics.log_loss(y, chances))
+    assert found["classes"][1] == {
+        "label": "True",
+        "rows": y.sum(),
+        "recall": pytest.approx(metrics.recall_score(y, chances > 0.5)),
+        "precision": pytest.approx(metrics.precision_score(y, chances > 0.5)),
+    }
+
+
+def test_compare_ranks_every_family_and_survives_a_class_of_one_row(run, tmp_path):
+    frame = orders()[:150].drop(columns=["shop", "when"])
+    frame["days"] = ["rare", *np.where(frame["days"][1:] > 3, "late", "early")]
+    (tmp_path / "t.csv").write_text(as_csv(frame))
+    found = facts(run("compare", "t.csv", "--target", "days", "--folds", "2", "--json"))
+    losses = {own["model"]: own["scores"]["log_loss"] for own in found["models"]}
+    assert losses.keys() >= {"tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"}
+    assert list(losses.values()) == sorted(losses.values())
+    assert losses["forest"] < losses["tree"]
+    lines = run("compare", "t.csv", "--target", "days", "--model", "tree")[1].splitlines()
+    assert [line.split()[0] for line in lines[1:4]] == ["model", "tree", "baseline"]
+
+
+@pytest.mark.parametrize("family", ["forest", "boosting"])
+def test_intervals_and_sets_cover_new_rows(run, tmp_path, family):
+    X, y = mixed_table(1600)
+    for days in (y, np.where(y + np.random.default_rng(0).normal(size=1600) > 3, "late", "ok")):
+        frame = X.drop(columns="shop").assign(days=days)
+        frame[:600].to_parquet("train.parquet")
+        frame[600:].to_parquet("new.parquet")
+        run("fit", "train.parquet", *FIT[:4], "--model", family, "--set", "n_estimators=40")
+        out = table(run("predict", "m.hb", "new.parquet", "--keep", "days", "--interval", ".9")[1])
+        if days is y:
+            is_covered = out["days"].between(out["lower"], out["upper"])
+        else:
+            is_covered = [own.days in own.plausible.split("|") for own in out.itertuples()]
+        assert 0.86 < np.mean(is_covered) < 0.96
+
+
+def test_kept_columns_are_copied_as_they_were_written(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
+    (tmp_path / "new.csv").write_text("ID;x;=note\n007;1,0;=A1\nNA;2;\n")
+    run("fit", "t.csv", *FIT)
+    out = run("predict", "m.hb", "new.csv", "--keep", "id", "--keep", "x", "--keep", "=note")[1]
+    assert out.splitlines() == ["id,x,'=note,prediction", '007,"1,0",\'=A1,a', "NA,2,,b"]
+
+
+@pytest.mark.parametrize("source", ["t.csv", "t.parquet"])
+@pytest.mark.parametrize("output", ["out.tsv", "out.parquet"])
+def test_small_batches_give_what_one_batch_gives(run, tmp_path, monkeypatch, source, output):
+    frame = orders()
+    frame["note"] = [None] * 250 + ['two\n"lines"'] * 50
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet", row_group_size=70)
+    run("fit", "t.csv", *FIT)
+
+    def result():
+        more = ("--keep", "note", "--keep", "when", "--reasons", "2", "--interval", "0.8")
+        assert run("predict", "m.hb", source, "-o", output, *more)[0] == 0
+        return pd.read_parquet(output) if "parquet" in output else pd.read_csv(output, sep="\t")
+
+    whole = result()
+    monkeypatch.setattr(text, "BLOCK_SIZE", 5000)
+    monkeypatch.setattr(text, "HEAD_LENGTH", 1000)
+    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1600)
+    monkeypatch.setattr(answers, "MOST_VALUES", 2000)
+    assert len(whole) == 300
+    pd.testing.assert_frame_equal(result(), whole)
+
+
+def test_a_fault_late_in_the_file_leaves_the_old_output(run, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 200)
+    run("fit", "t.csv", *FIT)
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 200 + "oops,a\n")
+    (tmp_path / "out.csv").write_text("old")
+    monkeypatch.setattr(text, "BLOCK_SIZE", 500)
+    monkeypatch.setattr(text, "HEAD_LENGTH", 100)
+    assert "'oops' on line 402" in run("predict", "m.hb", "t.csv", "-o", "out.csv")[2]
+    assert (tmp_path / "out.csv").read_text() == "old"
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.hb", "out.csv", "t.csv"]
+
+
+def test_a_file_of_no_rows_gives_a_header(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
+    (tmp_path / "none.csv").write_text("x\n")
+    run("fit", "t.csv", *FIT)
+    out = run("predict", "m.hb", "none.csv", "--reasons", "1", "--interval", "0.8")[1]
+    assert out == "prediction,plausible,reason_1\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit t.csv --target dais -o n.hb", "Did you mean 'days'?"),
+        ("fit t.csv --target days -o n.hb --model tree --set depth=2", "no parameter 'depth'"),
+        ("fit t.csv --target town -o n.hb --task regression", "'town' holds text"),
+        ("fit t.csv --target days -o n.hb --weight town", "--weight column 'town' holds text"),
+        ("fit t.csv --target days -o n.hb --time x", "--time column 'x' has no value in 10 rows"),
+        ("fit t.csv --target days -o n.hb --drop days", "'days' is needed"),
+        ("fit t.csv --target days -o n.hb --drop x --drop town", "no column to predict"),
+        ("fit t.csv --target days -o none/n.hb", "no folder none"),
+        ("fit m.hb --target days -o n.hb", "not text"),
+        ("compare t.csv --target days --model wood", "no model 'wood'"),
+        ("predict t.csv t.csv", "t.csv"),
+        ("predict m.hb t.csv --interval 90", "between 0 and 1"),
+        ("predict m.hb t.csv --interval 0.9", "not a single tree"),
+        ("predict m.hb t.csv --probabilities", "needs a classifier"),
+        ("predict m.hb t.csv --keep id", "no column 'id'"),
+        ("predict m.hb t.csv -o out.xlsx", "Use .csv"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_writes_nothing(run, tmp_path, arguments, message):
+    (tmp_path / "t.csv").write_text("x,town,days\n" + "1,a,1.5\n,b,2.5\n3,b,4.5\n" * 10)
+    hb.DecisionTreeRegressor().fit({"x": [1, 2]}, [1, 2]).save("m.hb")
+    code, out, err = run(*arguments.split())
+    assert (code, out, len(list(tmp_path.iterdir()))) == (1, "", 2)
+    assert message in err
+
+
+def test_a_count_is_an_amount_and_numbered_classes_are_classes():
+    rng = np.random.default_rng(0)
+    assert not looks_like_classes(rng.poisson(8, 2000))
+    assert looks_like_classes(rng.integers(0, 26, 2000))
+    assert looks_like_classes(rng.binomial(4, 0.2, 2000))

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hornbeam.cli import options
 
+if TYPE_CHECKING:
+    from hornbeam.data.files.request import Request
 
+
+@options.reads_tables
 def explain(
+    request: Request,
     model: options.ModelFile,
     file: options.TableFile,
     output: options.TableOutput = None,
+    keep: options.Keep = None,
     summary: Annotated[
         bool, typer.Option("--summary", help="Give each column's mean absolute value instead.")
     ] = False,
@@ -21,39 +28,41 @@ def explain(
         Path | None,
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Rows to compare with."),
     ] = None,
-    missing: options.Missing = None,
-    decimal: options.DecimalMark = None,
-    dates: options.DateOrder = None,
 ) -> None:
     """Write how much each column moves each row's raw prediction (SHAP values)."""
-    options.check_output(output, model, file, *filter(None, [background]))
+    options.check_table_output(output, model, file, background)
+    if summary and keep:
+        raise ValueError("--summary has a row for each column, so it cannot --keep any.")
     import numpy as np
 
-    from hornbeam.cli.reasons import of_prediction
+    from hornbeam.cli import answers
+    from hornbeam.data.columns import Labels, Numbers
     from hornbeam.data.files.reading import read_table
-    from hornbeam.data.files.request import Request
     from hornbeam.data.files.writing import write_table
     from hornbeam.estimators.loading import open_model
+    from hornbeam.explain.rules import column_names
 
     estimator = open_model(model)
-    request = Request(
-        schema=estimator.model_.schema, missing=missing or (), decimal=decimal, dates=dates
-    )
-    table = read_table(file, request)
-    explanation = estimator.explain(table, background and read_table(background, request))
-    predicted, values, bases = of_prediction(estimator, table, explanation)
-    if summary:
-        sizes = np.abs(values).sum(axis=0) / max(len(values), 1)
-        order = np.argsort(-sizes, kind="stable")
-        write_table(
-            {
-                "column": np.array(explanation.feature_names, object)[order],
-                "importance": sizes[order],
-            },
-            output,
-        )
+    names = column_names(estimator.model_.schema)
+    others = background and read_table(background, request.for_model(estimator))
+
+    def explained(table: Any) -> tuple[Any, Any, Any]:
+        columns, chosen = answers.predict_once(estimator, table, wants_chances=False)
+        return columns, *answers.of_prediction(estimator.explain(table, others), chosen)
+
+    def by_row(table: Any) -> Any:
+        columns, values, bases = explained(table)
+        parts = zip((f"shap_{name}" for name in names), map(Numbers, values.T), strict=True)
+        return columns | {"base": Numbers(bases)} | dict(parts)
+
+    if not summary:
+        request = replace(request, keep=keep or ())
+        answers.stream(estimator, file, request, by_row, output, is_explained=True)
         return
-    columns = {
-        f"shap_{name}": own for name, own in zip(explanation.feature_names, values.T, strict=True)
-    }
-    write_table({"prediction": predicted, "base": bases} | columns, output)
+    totals, n_rows = np.zeros(len(names)), 0
+    for table, _ in answers.each_batch(estimator, file, request, is_explained=True):
+        totals += np.abs(explained(table)[1]).sum(axis=0)
+        n_rows += table.n_rows
+    order = np.argsort(-totals, kind="stable")
+    sizes = Numbers(totals[order] / max(n_rows, 1))
+    write_table([{"column": Labels(order, names), "importance": sizes}], output)

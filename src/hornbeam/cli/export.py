@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from hornbeam.cli import options
 
+if TYPE_CHECKING:
+    from hornbeam.data.files.request import Request
 
+
+@options.reads_tables
 def export(
-    model: Annotated[
-        Path,
-        typer.Argument(
-            metavar="MODEL",
-            exists=True,
-            dir_okay=False,
-            help="A saved model, or one from XGBoost, LightGBM or CatBoost.",
-        ),
-    ],
+    request: Request,
+    model: options.ModelFile,
     output: Annotated[
         Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
     ],
@@ -44,18 +41,14 @@ def export(
             metavar="FILE",
             exists=True,
             dir_okay=False,
-            help="Run the export on this CSV or Parquet file, and keep it only if it agrees.",
+            help="Run the export on this table, and keep it only if it agrees.",
         ),
     ] = None,
-    missing: options.Missing = None,
-    decimal: options.DecimalMark = None,
-    dates: options.DateOrder = None,
 ) -> None:
     """Write a model as ONNX, SQL, or an XGBoost or LightGBM model."""
-    options.check_output(output, model, *([verify] if verify else []))
+    options.check_output(output, model, verify)
     from hornbeam.cli.verification import verify_export
     from hornbeam.data.files.reading import read_table
-    from hornbeam.data.files.request import Request
     from hornbeam.estimators.loading import open_model
     from hornbeam.files import replacing
     from hornbeam.formats.exporters import choose_format
@@ -72,7 +65,5 @@ def export(
         except ImportError as error:
             raise ValueError(str(error)) from error
         if verify:
-            request = Request(
-                schema=estimator.model_.schema, missing=missing or (), decimal=decimal, dates=dates
-            )
-            print(verify_export(estimator, read_table(verify, request), draft, chosen, given))
+            rows = read_table(verify, request.for_model(estimator))
+            print(verify_export(estimator, rows, draft, chosen, given))

@@ -2,84 +2,81 @@
 
 from __future__ import annotations
 
-import ast
-import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hornbeam.cli import options
+from hornbeam.cli import options, summary
+from hornbeam.cli.families import make_estimator, parse_settings
 
-Task = Literal["classification", "regression"]
-Family = Literal["tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
-_CLASS_NAMES = {
-    "tree": "DecisionTree",
-    "bagging": "Bagging",
-    "forest": "RandomForest",
-    "extra-trees": "ExtraTrees",
-    "adaboost": "AdaBoost",
-    "boosting": "GradientBoosting",
-}
+if TYPE_CHECKING:
+    from hornbeam.data.files.request import Request
 
 
+@options.reads_tables
 def fit(
+    request: Request,
     file: options.TableFile,
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    target: options.Target,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", dir_okay=False, help="Where to save.")
     ],
-    task: Annotated[Task | None, typer.Option(help="By default, inferred from the target.")] = None,
-    model: Annotated[Family, typer.Option(help="The kind of model.")] = "boosting",
+    task: options.Task = None,
+    model: Annotated[options.Family, typer.Option(help="The kind of model.")] = "boosting",
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="An estimator's parameter. Repeatable."),
     ] = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.")
-    ] = None,
-    text: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="Read a column as categories. Repeatable."),
-    ] = None,
-    missing: options.Missing = None,
-    decimal: options.DecimalMark = None,
-    dates: options.DateOrder = None,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    groups: options.Groups = None,
+    time: options.Time = None,
+    no_score: Annotated[bool, typer.Option("--no-score", help="Skip the held-out score.")] = False,
+    as_json: options.Json = False,
+    text: options.Text = None,
 ) -> None:
-    """Fit a model to a table and save it."""
+    """Fit a model to a table, score it on held-out rows, and save it."""
     options.check_output(output, file)
-    parameters = dict(map(_parse_setting, settings or ()))
-    import hornbeam
-    from hornbeam.data.files.reading import read_table
-    from hornbeam.data.files.request import Request
-    from hornbeam.data.files.target import looks_like_classes, take_target
+    parameters = parse_settings(settings or ())
+    from hornbeam.cli.examples import read_examples, warn_of_columns
+    from hornbeam.cli.scoring import fit_and_score
 
-    request = Request(target, None, drop or (), text or (), missing or (), decimal, dates)
-    table = read_table(file, request)
-    X, y = take_target(table, target)
-    if len(y) < table.n_rows:
-        print(f"Left out {table.n_rows - len(y):,} rows with no {target!r}.", file=sys.stderr)
-    task = task or ("classification" if looks_like_classes(y) else "regression")
-    kind = "Classifier" if task == "classification" else "Regressor"
-    estimator = getattr(hornbeam, _CLASS_NAMES[model] + kind)()
-    if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
-        estimator.set_params(estimator=estimator._member_template())
-    estimator.set_params(**parameters).fit(X, y).save(output)
-    classes = f" ({estimator.n_classes_} classes)" if task == "classification" else ""
-    print(f"Fitted {task}{classes} of {target!r} on {len(y):,} rows and {X.n_columns:,} columns.")
-    if hasattr(estimator, "oob_score_"):
-        print(f"Out-of-bag {'accuracy' if classes else 'R²'}: {estimator.oob_score_:.4f}.")
-    n_trees = estimator.model_.n_trees
-    print(f"Saved {n_trees:,} tree{'s' * (n_trees != 1)} to {output}.")
+    request = replace(request, target=target, drop=drop or (), text=text or ())
+    examples = read_examples(file, request, task, weight, groups, time)
+    estimator = make_estimator(model, examples.is_classes, parameters)
+    findings = warn_of_columns(examples, request)
+    judged = None if no_score else fit_and_score(estimator, examples)
+    if no_score:
+        examples.fit(estimator)
+    estimator.origin_ = {"target": target, "missing": list(request.missing)}
+    estimator.save(output)
 
-
-def _parse_setting(setting: str) -> tuple[str, Any]:
-    name, has_value, value = setting.partition("=")
-    if not has_value:
-        raise ValueError(f"--set takes NAME=VALUE, such as max_depth=4, but got {setting!r}.")
-    value = value.strip()
-    words = {"true": True, "false": False, "none": None}
-    try:
-        return name.strip(), words[value] if value in words else ast.literal_eval(value)
-    except (ValueError, SyntaxError):
-        return name.strip(), value
+    n_rows, n_columns, n_trees = len(examples.y), examples.X.n_columns, estimator.model_.n_trees
+    facts = {
+        "model": model,
+        "task": examples.task,
+        "target": target,
+        "classes": getattr(estimator, "classes_", None),
+        "rows": n_rows,
+        "columns": n_columns,
+        "trees": n_trees,
+        "output": output,
+        "findings": findings,
+    }
+    classes = f" ({summary.count(estimator.n_classes_, 'class')})" if examples.is_classes else ""
+    lines = [
+        f"Fitted {model} for {examples.task}{classes} of {target!r} on "
+        f"{summary.count(n_rows, 'row')} and {summary.count(n_columns, 'column')}."
+    ]
+    if judged is not None:
+        facts |= {"held_out": judged.method} | summary.score_facts(judged.scores)
+        lines += [
+            "",
+            f"On {summary.count(judged.scores.n_rows, 'held-out row')} ({judged.method}):",
+        ]
+        lines += [*summary.score_lines(judged.scores), ""]
+    elif not no_score:
+        lines.append("There are too few rows, groups or times to hold some out for a score.")
+    summary.show(facts, [*lines, f"Saved {summary.count(n_trees, 'tree')} to {output}."], as_json)

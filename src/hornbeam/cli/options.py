@@ -2,13 +2,28 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
+STDIN = Path("-")
+Family = Literal["tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
+
 TableFile = Annotated[
-    Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="A CSV or Parquet file.")
+    Path,
+    typer.Argument(
+        metavar="FILE",
+        exists=True,
+        dir_okay=False,
+        allow_dash=True,
+        help="CSV, TSV, Excel or Parquet; - for stdin.",
+    ),
 ]
 ModelFile = Annotated[
     Path,
@@ -21,11 +36,31 @@ ModelFile = Annotated[
 ]
 TableOutput = Annotated[
     Path | None,
-    typer.Option("--output", "-o", dir_okay=False, help="CSV or .parquet; by default stdout."),
+    typer.Option("--output", "-o", dir_okay=False, help="CSV, .tsv or .parquet; or else stdout."),
 ]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+
+
+def _column(purpose: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=purpose)
+
+
+Target = Annotated[str, _column("The column to predict.")]
+KnownTarget = Annotated[str | None, _column("The true values; by default the column in training.")]
+Weight = Annotated[str | None, _column("How much each row counts.")]
+Groups = Annotated[str | None, _column("Rows that share its value are held out together.")]
+Time = Annotated[str | None, _column("Held-out rows are later than training rows by it.")]
+Drop = Annotated[list[str] | None, _column("Leave a column out. Repeatable.")]
+Text = Annotated[list[str] | None, _column("Read a column as categories. Repeatable.")]
+Keep = Annotated[list[str] | None, _column("Copy a column to the result. Repeatable.")]
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    typer.Option(help="By default, inferred from the target."),
+]
+
 Missing = Annotated[
     list[str] | None,
-    typer.Option(metavar="TEXT", help="Text that marks a gap among numbers or dates. Repeatable."),
+    typer.Option(metavar="TEXT", help="Text or a number that marks a gap. Repeatable."),
 ]
 DecimalMark = Annotated[
     Literal["point", "comma"] | None, typer.Option(help="The decimal mark, if it is unclear.")
@@ -34,14 +69,79 @@ DateOrder = Annotated[
     Literal["day-first", "month-first"] | None,
     typer.Option(help="The order in dates such as 01/02/2024, if it is unclear."),
 ]
+_READING: dict[str, tuple[Any, Any]] = {
+    "missing": (Missing, None),
+    "decimal": (DecimalMark, None),
+    "dates": (DateOrder, None),
+    "sheet": (
+        Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")],
+        None,
+    ),
+    "no_header": (
+        Annotated[bool, typer.Option("--no-header", help="Name the columns column_1 and so on.")],
+        False,
+    ),
+}
 
 
-def check_output(output: Path | None, *inputs: Path) -> None:
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading files. It gets them as the Request `request`."""
+
+    @functools.wraps(command)
+    def with_request(**arguments: Any) -> None:
+        from hornbeam.cli.summary import tell
+        from hornbeam.data.files.request import Request
+
+        given = {name: arguments.pop(name) for name in _READING}
+        given["header"] = not given.pop("no_header")
+        chosen = {name: value for name, value in given.items() if value is not None}
+        command(request=Request(notify=tell, **chosen), **arguments)
+
+    # Request is not imported until a command runs.
+    own = inspect.signature(command, locals={"Request": object}, eval_str=True).parameters.values()
+    parameters = [parameter for parameter in own if parameter.name != "request"] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in _READING.items()
+    ]
+    with_request.__dict__["__signature__"] = inspect.Signature(parameters)
+    with_request.__annotations__ = {own.name: own.annotation for own in parameters}
+    return with_request
+
+
+def source(file: Path) -> Any:
+    if file != STDIN:
+        return file
+    if sys.stdin is None or sys.stdin.isatty():
+        raise ValueError("- stands for stdin, but nothing is piped in. Give a file's name.")
+    return sys.stdin.buffer
+
+
+def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Before any work, so that none is wasted."""
     if output is None:
         return
-    for path in inputs:
-        if output.exists() and output.samefile(path):
-            raise ValueError(f"The output would replace the input {path}. Choose another name.")
-    if not output.resolve().parent.is_dir():
+    if output == STDIN:
+        raise ValueError("- is not a name for an output. A table goes to stdout without -o.")
+    for path in filter(None, inputs):
+        if output.exists() and _is_same_file(output, path):
+            name = "on stdin" if path == STDIN else path
+            raise ValueError(f"The output would replace the input {name}. Choose another name.")
+    folder = output.resolve().parent
+    if not folder.is_dir():
         raise ValueError(f"Cannot write {output}: there is no folder {output.parent}.")
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"Cannot write {output}: the folder {output.parent} is read-only.")
+
+
+def _is_same_file(output: Path, path: Path) -> bool:
+    try:
+        status = os.fstat(source(path).fileno()) if path == STDIN else path.stat()
+    except OSError:
+        return False
+    return os.path.samestat(output.stat(), status)
+
+
+def check_table_output(output: Path | None, *inputs: Path | None) -> None:
+    check_output(output, *inputs)
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".gz", ".hb"):
+        raise ValueError(f"Cannot write a table as {output.suffix}. Use .csv, .tsv or .parquet.")

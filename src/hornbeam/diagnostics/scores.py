@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,14 @@ class Score(NamedTuple):
         return self.name in ("rmse", "mae", "log_loss")
 
 
+class ClassScore(NamedTuple):
+    label: str
+    rows: int
+    recall: float
+    precision: float
+    """NaN if the class is never predicted."""
+
+
 @dataclass(frozen=True)
 class Scores(Result):
     scores: tuple[Score, ...]
@@ -50,6 +59,8 @@ class Scores(Result):
     """The naive answer, as a phrase: "always the mean, 3.2"."""
     n_unknown: int = 0
     """Rows whose label the model never saw. They count as errors."""
+    by_class: tuple[ClassScore, ...] = ()
+    """For each class that some row has."""
 
     def __getitem__(self, name: str) -> Score:
         return {score.name: score for score in self.scores}[name]
@@ -116,8 +127,16 @@ def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) 
     totals = np.bincount(y, weights, len(labels))
     present = totals > 0
     shares = totals[present] / totals.sum()
-    is_right = chances.argmax(axis=1) == y
-    recalls = np.bincount(y, weights * is_right, len(labels))[present] / totals[present]
+    chosen = chances.argmax(axis=1)
+    is_right = chosen == y
+    hits = np.bincount(y, weights * is_right, len(labels))[present]
+    recalls = hits / totals[present]
+    with np.errstate(invalid="ignore"):
+        precisions = hits / np.bincount(chosen, weights, len(labels))[present]
+    sizes = np.bincount(y, minlength=len(labels))[present]
+    by_class = map(
+        ClassScore, compress(labels, present), sizes.tolist(), recalls.tolist(), precisions.tolist()
+    )
     # One more column, of zeros, stands for every label that the model never saw.
     losses = row_losses(np.pad(chances, [(0, 0), (0, 1)]), np.minimum(y, n_known), "log_loss")
     scores = [
@@ -131,4 +150,4 @@ def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) 
         area = roc_auc_score(y == 1, chances[:, 1], sample_weight=weights)
         scores.append(Score("auc", float(area), 0.5))
     naive = f"always {labels[int(totals.argmax())]!r}, with each class's share as its probability"
-    return Scores(tuple(scores), len(y), naive, int(np.count_nonzero(y >= n_known)))
+    return Scores(tuple(scores), len(y), naive, int(np.sum(y >= n_known)), tuple(by_class))

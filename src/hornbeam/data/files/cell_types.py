@@ -1,223 +1,337 @@
-"""Decide what each column of a text table holds, and how to spell its conversion in SQL.
+"""Decide what each column of text cells holds, and convert it.
 
-The cells are in the table `cells`, trimmed, with NULL for an empty one. Users' text reaches SQL
-only as a parameter. Nothing is guessed: what could be read in two ways raises an error that names
-the option to settle it.
+Nothing is guessed: what could be read in two ways is a `Doubt`, which names the option that
+settles it.
 """
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
-from hornbeam.core.schema import Categories, Durations, Hashes, Instants
-from hornbeam.data.files.database import Database
-from hornbeam.data.files.request import Request
-from hornbeam.data.files.spellings import GAPS, MACROS
+import numpy as np
 
-_SAMPLE_SIZE = 200
-_READINGS = ("with_point", "with_comma", "day_first", "month_first")
-_DOUBTS = {
-    "with_point": "could have a decimal point or a decimal comma. "
-    "Pass --decimal point or --decimal comma",
-    "day_first": "could have the day or the month first. "
-    "Pass --dates day-first or --dates month-first",
+from hornbeam.core.keys import MISSING
+from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.files import spellings
+from hornbeam.data.files.cells import Cells, as_labels, respell
+from hornbeam.data.files.request import Choice, Content, Request
+from hornbeam.data.files.spellings import GAPS, NEITHER, TRUTHS, parse_number, tidy
+from hornbeam.jit import Array
+
+POINT, COMMA = 0, 1
+EXACT_BELOW = 2**53
+"""Larger whole numbers are rounded in float64."""
+_PARSERS: dict[Content, Callable[[str], spellings.Readings]] = {
+    "numbers": parse_number,
+    "dates": spellings.parse_date,
+    "times": spellings.parse_time,
 }
+_CONVENTIONS = {
+    "numbers": ("decimal", ("point", "comma"), "a decimal point or a decimal comma"),
+    "dates": ("dates", ("day-first", "month-first"), "the day or the month first"),
+}
+_WITH_UNIT = re.compile(r"(.*\d)( ?)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)")
+_SAMPLE_SIZE = 100
+_FEW_VALUES, _MOST_UNITS = 20, 5
+_LONGEST_SHOWN = 60
 
 
-class Conversion(NamedTuple):
-    sql: str
-    is_zoned: bool = False
+class Doubt(NamedTuple):
+    column: str
+    message: str
+    is_open: bool
+    """Whether more rows could settle it."""
 
 
-class _Survey(NamedTuple):
-    """Counts of one column's cells that are not gaps."""
+class _Parsed(NamedTuple):
+    content: Content
+    values: tuple[tuple[Any, ...], ...]
+    """Under each convention, for each distinct cell."""
+    fits: Array
+    """Conventions × distinct cells."""
 
-    n_cells: int
-    n_read: dict[str, int]
-    n_odd_words: int
-    has_codes: bool
-    n_zoned: int
-    is_truth: bool
+
+class _DoubtError(Exception):
+    def __init__(self, message: str, is_open: bool = False) -> None:
+        self.message, self.is_open = message, is_open
+
+
+class _Survey:
+    """One column's distinct cells that are not gaps."""
+
+    def __init__(self, cells: Cells, markers: set[str]) -> None:
+        self.codes, self.all_texts = cells.codes, list(map(tidy, cells.texts))
+        if markers:
+            self.all_texts = ["" if text.lower() in markers else text for text in self.all_texts]
+        self.parsed: _Parsed | None = None
+        self.unit = ""
+
+    @cached_property
+    def all_counts(self) -> Array:
+        return np.bincount(self.codes, minlength=len(self.all_texts))
+
+    @cached_property
+    def is_value(self) -> Array:
+        is_gap = np.array([text.lower() in GAPS for text in self.all_texts], bool)
+        return np.asarray((self.all_counts > 0) & ~is_gap)
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(compress(self.all_texts, self.is_value.tolist()))
+
+    @cached_property
+    def counts(self) -> Array:
+        return self.all_counts[self.is_value]
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The commonest cells, and others from all over."""
+        commonest = np.argsort(-self.counts)[: _SAMPLE_SIZE // 10].tolist()
+        spread = range(0, len(self.texts), len(self.texts) // _SAMPLE_SIZE + 1)
+        return [self.texts[at] for at in sorted({*commonest, *spread})]
+
+    @property
+    def is_truth(self) -> bool:
+        return bool(self.texts) and all(text.lower() in TRUTHS for text in self.texts)
+
+    def parse(self, content: Content, texts: list[str]) -> _Parsed:
+        values = tuple(zip(*map(_PARSERS[content], texts), strict=True)) or ((), ())
+        fits = np.array([[value is not None for value in own] for own in values], bool)
+        return _Parsed(content, values, fits)
+
+    def spread(self, values: Any, dtype: Any, gap: Any) -> Array:
+        """From a value for each of `texts` to one for each row."""
+        every = np.full(len(self.all_texts), gap, dtype)
+        every[self.is_value] = values
+        return every[self.codes]
+
+    def first(self, is_chosen: Array, place: Callable[[int], str]) -> tuple[str, str]:
+        row = int(self.spread(is_chosen, bool, False).argmax())
+        return self.all_texts[self.codes[row]], place(row)
 
 
 @dataclass
 class Typist:
-    database: Database
+    """It remembers what the cells have proved, so that a file in batches is read in one way."""
+
     request: Request
-    separator: str
-    line_of: Callable[[int], int]
-    """From a row's `rowid` to its line in the file."""
-    _required: set[str] = field(default_factory=set)
-    """The readings that some column of plain numbers needs."""
+    usual_mark: int | None = None
+    """The decimal mark, if no cell says otherwise."""
+    proved: set[tuple[Content, int]] = field(default_factory=set)
+    _followed: dict[int, int] = field(default_factory=dict)
+    """For each column, the convention that its earlier rows depended on."""
+    _units: dict[int, str] = field(default_factory=dict)
 
-    def conversions(self, names: dict[int, str]) -> dict[int, Conversion]:
-        self._prepare()
-        kinds = {at: self._kind(at, name) for at, name in names.items()}
-        chosen = {at: Conversion(f"c{at}") for at in names if kinds[at] == "text"}
-        for mark in "." if self.separator == "," else ".,":
-            open_columns = [at for at in names if at not in chosen and kinds[at] != "dates"]
-            chosen |= self._plain_numbers(open_columns, mark)
-        surveys = {at: self._survey(at) for at in names if at not in chosen}
-        usual = self._usual_readings(list(surveys.values()))
-        for at, survey in surveys.items():
-            chosen[at] = self._convert(at, names[at], kinds[at], survey, usual)
-        return chosen
+    @cached_property
+    def markers(self) -> set[str]:
+        return {tidy(marker).lower() for marker in self.request.missing}
 
-    def _prepare(self) -> None:
-        gaps = GAPS + [gap.strip().lower() for gap in self.request.missing]
-        self.database.execute("SET VARIABLE gaps = $1", [gaps])
-        self.database.execute("; ".join(MACROS))
+    def convention(self, content: Content) -> int | None:
+        """The one that the user asked for, or else that some column of the file requires."""
+        option, names, _ = _CONVENTIONS[content]
+        if asked := getattr(self.request, option):
+            return names.index(asked)
+        proved = [one for one in (0, 1) if (content, one) in self.proved]
+        if not proved and content == "numbers":
+            return self.usual_mark
+        return proved[0] if len(proved) == 1 else None
 
-    def _kind(self, at: int, name: str) -> str | None:
-        schema = self.request.schema
-        if name in self.request.text:
-            return "text"
-        if schema is None or name == self.request.target:
-            return None
-        if schema.names is not None and name not in schema.positions:
-            return "text"
-        kind = schema.kinds.get(at if schema.names is None else schema.positions[name])
-        if isinstance(kind, Categories | Hashes | Durations):
-            return "text"
-        return "dates" if isinstance(kind, Instants) else "numbers"
-
-    def _row(self, query: str) -> Any:
-        return self.database.execute(query).fetchone()
-
-    def _plain_numbers(self, columns: list[int], mark: str) -> dict[int, Conversion]:
-        """Most columns need only a cast, which is many times faster than matching patterns."""
-        reading, other = ("with_point", ",") if mark == "." else ("with_comma", ".")
-        if not columns or self.request.decimal not in (None, reading.removeprefix("with_")):
-            return {}
-        spelled = "{}" if mark == "." else "replace({}, ',', '.')"
-        found = self.database.execute(
-            f"SELECT name, bool_or(contains(cell, '{mark}') AND (cell NOT LIKE '%{mark}___' "
-            f"OR cell LIKE '0%')), bool_and(number IS NULL OR NOT contains(cell, '{mark}')), "
-            "bool_and(number IS NULL OR abs(number) < 9.2e18 AND number = round(number)) "
-            f"FROM (SELECT *, try_cast({spelled.format('cell')} AS DOUBLE) AS number FROM (UNPIVOT "
-            f"(SELECT {', '.join(f'c{at}' for at in columns)} FROM cells) ON COLUMNS(*) "
-            "INTO NAME name VALUE cell)) GROUP BY name "
-            "HAVING bool_and(CASE WHEN number IS NULL THEN is_gap(cell) "
-            "ELSE NOT (contains(cell, '_') "
-            f"OR contains(cell, '{other}') OR cell LIKE '0_%' AND cell NOT LIKE '0{mark}%') END)"
-        ).fetchall()
-        if any(proves_mark and not lacks_mark for _, proves_mark, lacks_mark, _ in found):
-            self._required.add(reading)
-        # 1.234 may be a thousand and more, unless something in the file says otherwise.
-        is_settled = self._required == {reading} or self.request.decimal or self.separator == other
-        return {
-            int(name[1:]): Conversion(
-                self._cast(spelled.format(name), "BIGINT" if is_whole and lacks_mark else "DOUBLE")
-            )
-            for name, proves_mark, lacks_mark, is_whole in found
-            if proves_mark or lacks_mark or is_settled
+    def convert(
+        self,
+        found: dict[int, Column | Cells],
+        choices: dict[int, Choice],
+        place: Callable[[int], str],
+    ) -> tuple[dict[int, Column], list[Doubt]]:
+        """A column in doubt is given as text. `place` tells where a row is in the file."""
+        surveys = {
+            at: self._survey(at, cells, choices[at])
+            for at in choices
+            if isinstance(cells := found[at], Cells)
         }
+        columns, doubts = {}, []
+        for at, choice in choices.items():
+            column = found[at]
+            if isinstance(column, Cells):
+                try:
+                    column = self._convert(at, surveys[at], choice, place)
+                except _DoubtError as error:
+                    doubts.append(Doubt(choice.name, error.message, error.is_open))
+                    column = _as_text(surveys[at], choice)
+            columns[at] = self._without_markers(column)
+        return columns, doubts
 
-    def _cast(self, cell: str, kind: str) -> str:
-        cast = f"try_cast({cell} AS {kind})"  # No usual gap casts to a number, but the user's may.
-        return f"if(is_gap({cell}), NULL, {cast})" if self.request.missing else cast
-
-    def _whole_if_all(self, at: int, as_float: str) -> str:
-        """Integers stay integers: they may be labels, or too long for a float."""
-        as_whole = self._cast(f"c{at}", "BIGINT")
-        query = f"SELECT bool_and({as_whole}::DOUBLE IS NOT DISTINCT FROM {as_float}) FROM cells"
-        return as_whole if self._row(query)[0] else as_float
-
-    def _values(self, at: int) -> str:
-        return (
-            f"(SELECT c{at} AS cell, count(*) AS n, min(rowid) AS first FROM cells "
-            f"WHERE NOT is_gap(c{at}) GROUP BY 1)"
-        )
-
-    def _survey(self, at: int) -> _Survey:
-        # A reading that suits none of a sample cannot suit most of the column.
-        sample = (
-            f"(SELECT c{at} AS cell FROM cells WHERE NOT is_gap(c{at}) "
-            f"ORDER BY hash(rowid) LIMIT {_SAMPLE_SIZE})"
-        )
-        hits = self._row(
-            f"SELECT {', '.join(f'count({name}(cell))' for name in _READINGS)} FROM {sample}"
-        )
-        tried = [name for name, n_hits in zip(_READINGS, hits, strict=True) if n_hits]
-        reads = [f"{name}(cell) IS NOT NULL" if name in tried else "false" for name in _READINGS]
-        n_cells, *n_read, n_odd, has_codes, n_zoned, is_truth = self._row(
-            "SELECT sum(n), sum(n * a::INT), sum(n * b::INT), sum(n * c::INT), sum(n * d::INT), "
-            "count_if(NOT (a OR b)), bool_or(is_code(cell)), sum(n * has_zone(cell)::INT), "
-            "bool_and(lower(cell) IN ('true', 'false')) "
-            f"FROM (SELECT cell, n, {', '.join(reads)} FROM {self._values(at)}) "
-            "t(cell, n, a, b, c, d)"
-        )
-        by_reading = {name: count or 0 for name, count in zip(_READINGS, n_read, strict=True)}
-        return _Survey(n_cells or 0, by_reading, n_odd, has_codes, n_zoned or 0, is_truth)
-
-    def _usual_readings(self, surveys: list[_Survey]) -> set[str]:
-        """The readings that the user asked for, or else that some column of the file requires."""
-        usual = set()
-        for pair, asked in (
-            (_READINGS[:2], self.request.decimal and f"with_{self.request.decimal}"),
-            (_READINGS[2:], self.request.dates and self.request.dates.replace("-", "_")),
-        ):
-            required = self._required & set(pair)
-            for survey in surveys:
-                fitting = [name for name in pair if survey.n_read[name] == survey.n_cells]
-                required |= set(fitting) if len(fitting) == 1 else set()
-            if not required and self.separator == "," and "with_point" in pair:
-                required = {"with_point"}
-            usual |= {asked} if asked else required if len(required) == 1 else set()
-        return usual
+    def _survey(self, at: int, cells: Cells, choice: Choice) -> _Survey:
+        survey = _Survey(cells, self.markers)
+        if choice.content == "text" or survey.is_truth:
+            return survey
+        if choice.content is not None:
+            survey.parsed = survey.parse(choice.content, survey.texts)
+            if choice.content == "numbers" and not survey.parsed.fits.any(axis=0).all():
+                survey.parsed = _without_unit(survey, self._units.get(at)) or survey.parsed
+        else:
+            survey.parsed = _infer(survey)
+        if survey.parsed is not None:
+            fits = survey.parsed.fits.all(axis=1)
+            if fits.sum() == 1:
+                self.proved.add((survey.parsed.content, int(fits.argmax())))
+        return survey
 
     def _convert(
-        self, at: int, name: str, kind: str | None, survey: _Survey, usual: set[str]
-    ) -> Conversion:
-        if survey.n_cells == 0:
-            return Conversion("NULL::DOUBLE")
-        if survey.is_truth:
-            return Conversion(
-                f"c{at}" if name == self.request.target else self._cast(f"c{at}", "BOOLEAN")
+        self, at: int, survey: _Survey, choice: Choice, place: Callable[[int], str]
+    ) -> Column:
+        parsed, name = survey.parsed, choice.name
+        if choice.content in (None, "numbers") and survey.is_truth:
+            return _as_truths(survey, is_target=name == self.request.target)
+        if parsed is None:
+            if choice.content is None and not survey.texts:
+                return Numbers(np.full(len(survey.codes), np.nan))
+            return _as_text(survey, choice)
+        values = parsed.values[self._choose(at, survey, parsed, choice, place)]
+        if survey.unit and at not in self._units:
+            self._units[at] = survey.unit
+            self.request.notify(f"Read {name!r} as numbers, without the unit {survey.unit!r}.")
+        if parsed.content == "numbers":
+            return _as_numbers(survey, values, choice)
+        ticks = survey.spread(values, np.int64, MISSING)
+        if parsed.content == "times":
+            return Times(ticks.view("m8[us]"))
+        is_zoned = np.array(list(map(spellings.has_zone, survey.texts)), bool)
+        if is_zoned.any() and not is_zoned.all():
+            cell, where = survey.first(~is_zoned, place)
+            raise _DoubtError(
+                f"Column {name!r} has time zones, but not for {cell!r} on {where}. Add one."
             )
-        n_numbers, n_dates = (
-            max(survey.n_read[one] for one in pair) for pair in (_READINGS[:2], _READINGS[2:])
-        )
-        if kind is None:
-            kind = "dates" if n_dates > n_numbers else "numbers"
-            share = max(n_numbers, n_dates) / survey.n_cells
-            is_mostly = share >= 0.9 or (
-                share >= 0.5 and (kind == "dates" or survey.n_odd_words <= 2)
-            )
-            has_mixed_styles = survey.n_odd_words == 0
-            if (survey.has_codes and kind == "numbers") or not (is_mostly or has_mixed_styles):
-                return Conversion(f"c{at}")
-        reading = self._reading(at, name, kind, survey, usual)
-        if kind == "numbers":
-            return Conversion(self._whole_if_all(at, self._without_gaps(at, reading)))
-        if 0 < survey.n_zoned < survey.n_cells:
-            where = self._first(at, "NOT has_zone(cell)")
-            raise ValueError(f"Column {name!r} has time zones, but not for {where}. Add one.")
-        return Conversion(self._without_gaps(at, reading), survey.n_zoned > 0)
+        return Times(ticks.view("M8[us]"), "UTC" if is_zoned.any() else None)
 
-    def _without_gaps(self, at: int, function: str) -> str:
-        return f"if(is_gap(c{at}), NULL, {function}(c{at}))"
-
-    def _reading(self, at: int, name: str, kind: str, survey: _Survey, usual: set[str]) -> str:
-        pair = _READINGS[:2] if kind == "numbers" else _READINGS[2:]
-        best = max(pair, key=lambda one: (survey.n_read[one], one in usual))
-        if survey.n_read[best] < survey.n_cells:
-            as_text = "" if self.request.schema else f", or --text {name!r} to read categories"
-            odd = self._first(at, f"{best}(cell) IS NULL")
-            raise ValueError(
-                f"Column {name!r} holds {kind}, but has {odd}. "
-                f"Correct it, or pass --missing with that text if it marks a gap{as_text}."
+    def _choose(
+        self, at: int, survey: _Survey, parsed: _Parsed, choice: Choice, place: Callable[[int], str]
+    ) -> int:
+        """The convention under which to read every cell."""
+        content, name, option = parsed.content, choice.name, self.request.option
+        usual = self.convention(content) if content in _CONVENTIONS else 0
+        n_read = parsed.fits @ survey.counts
+        best = self._followed.get(at, max((0, 1), key=lambda one: (n_read[one], one == usual)))
+        if not parsed.fits[best].all():
+            cell, where = survey.first(~parsed.fits[best], place)
+            remedy = "Correct it"
+            if _PARSERS[content](cell) != NEITHER:
+                remedy = "Other cells are written another way, so correct it"
+            elif content == "dates" and cell.partition(".")[0].isdecimal():
+                remedy = "If that is a spreadsheet's count of days, format the column as dates"
+            elif len(cell) <= _LONGEST_SHOWN and (~parsed.fits[best]).sum() <= _FEW_VALUES:
+                remedy += f", or pass {option('missing', cell)} if it marks a gap"
+            if choice.content is None:
+                remedy += f", or pass {option('text', name)} to read categories"
+            raise _DoubtError(
+                f"Column {name!r} holds {content}, but has {cell[:_LONGEST_SHOWN]!r} on {where}. "
+                f"{remedy}."
             )
-        if best not in usual and survey.n_read[pair[0]] == survey.n_read[pair[1]]:
-            where = self._first(at, f"{pair[0]}(cell) <> {pair[1]}(cell)")
-            if where:
-                raise ValueError(f"In column {name!r}, {where} {_DOUBTS[pair[0]]}.")
+        if parsed.values[0] == parsed.values[1]:
+            return best
+        if usual is None and at not in self._followed and parsed.fits.all():
+            cell, where = survey.first(np.not_equal(*parsed.values), place)
+            setting, names, question = _CONVENTIONS[content]
+            raise _DoubtError(
+                f"In column {name!r}, {cell!r} on {where} could have {question}. "
+                f"Pass {option(setting, names[0])} or {option(setting, names[1])}.",
+                is_open=True,
+            )
+        self._followed[at] = best
         return best
 
-    def _first(self, at: int, condition: str) -> str:
-        found = self._row(
-            f"SELECT cell, first FROM {self._values(at)} WHERE {condition} ORDER BY 2"
+    def _without_markers(self, column: Column) -> Column:
+        """The marker -200 also stands for -200.0."""
+        if not self.markers or isinstance(column, Times):
+            return column
+        if isinstance(column, Labels):
+            levels = ["" if tidy(text).lower() in self.markers else text for text in column.levels]
+            return as_labels(column.codes, [*levels, ""])
+        mark = self.convention("numbers") or POINT
+        readings = [own for own in map(parse_number, self.markers) if own != NEITHER]
+        numbers = [own[1 - mark] if own[mark] is None else own[mark] for own in readings]
+        is_marked = np.isin(column.values, numbers)
+        if not is_marked.any():
+            return column
+        return Numbers(
+            column.values, is_marked if column.missing is None else is_marked | column.missing
         )
-        return f"{found[0]!r} on line {self.line_of(found[1])}" if found else ""
+
+
+def _infer(survey: _Survey) -> _Parsed | None:
+    """What most of a column holds, or None for text."""
+    for content, parser in _PARSERS.items():
+        if all(parser(text) == NEITHER for text in survey.sample):
+            continue
+        parsed = survey.parse(content, survey.texts)
+        fits = parsed.fits.any(axis=0)
+        share, n_odd = survey.counts[fits].sum() / survey.counts.sum(), np.count_nonzero(~fits)
+        is_measured = content != "numbers" or _has_fractions(parsed)
+        if not is_measured and any(map(spellings.is_code, survey.texts)):
+            return None
+        if max(share, fits.mean()) >= 0.9 or (share >= 0.5 and (is_measured or n_odd <= 2)):
+            return parsed
+    return _without_unit(survey, None, is_inferred=True)
+
+
+def _has_fractions(parsed: _Parsed) -> bool:
+    return any(type(value) is float and value % 1 > 0 for own in parsed.values for value in own)
+
+
+def _without_unit(survey: _Survey, unit: str | None, is_inferred: bool = False) -> _Parsed | None:
+    """Measurements such as 12.5 kg. Only the commonest unit fits, and a cell with none."""
+    if not any(map(_WITH_UNIT.fullmatch, survey.sample)):
+        return None
+    matches = list(map(_WITH_UNIT.fullmatch, survey.texts))
+    units = Counter(match[3] for match in matches if match)
+    if len(units) > _MOST_UNITS:
+        return None
+    pairs = list(zip(matches, survey.texts, strict=True))
+    if is_inferred:
+        parsed = survey.parse("numbers", [match[1] if match else text for match, text in pairs])
+        is_spaced = all(match[2] for match in matches if match)
+        is_measured = _has_fractions(parsed) or (is_spaced and len(matches) > _FEW_VALUES)
+        if not is_measured or parsed.fits.any(axis=0).mean() < 0.9:
+            return None
+    survey.unit = unit = unit or units.most_common(1)[0][0]
+    bare = [match[1] if match and match[3] == unit else text for match, text in pairs]
+    return survey.parse("numbers", bare)
+
+
+def _as_text(survey: _Survey, choice: Choice) -> Labels:
+    return as_labels(survey.codes, respell(survey.all_texts, choice.levels))
+
+
+def _as_truths(survey: _Survey, is_target: bool) -> Column:
+    if is_target:  # Labels come back as they were written.
+        usual = {text.lower(): text for text in reversed(survey.texts)}
+        return as_labels(survey.codes, [usual.get(text.lower(), "") for text in survey.all_texts])
+    truths = [TRUTHS[text.lower()] for text in survey.texts]
+    return Numbers(survey.spread(truths, bool, False), survey.spread(False, bool, True))
+
+
+def _as_numbers(survey: _Survey, values: tuple[Any, ...], choice: Choice) -> Column:
+    if set(map(type, values)) == {int}:
+        for dtype in (np.int64, np.uint64):
+            if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
+                whole = np.array(values, dtype)
+                return Numbers(survey.spread(whole, dtype, 0), survey.spread(False, bool, True))
+        if choice.content is None:  # So many digits name a thing, and a float would merge names.
+            return _as_text(survey, choice)
+    return whole_if_all(survey.spread(np.array(values, np.float64), np.float64, np.nan))
+
+
+def whole_if_all(values: Array) -> Numbers:
+    """Whole numbers become integers, however they were written, since they may be labels."""
+    for part in (values[:_SAMPLE_SIZE], values):
+        if np.any(np.abs(part) >= EXACT_BELOW) or np.any(np.floor(part) < part):
+            return Numbers(values)
+    missing = np.isnan(values)
+    if missing.all():
+        return Numbers(values)
+    return Numbers(np.where(missing, 0, values).astype(np.int64), missing)

@@ -1,4 +1,4 @@
-"""A private DuckDB, and columns out of it."""
+"""A private DuckDB."""
 
 from __future__ import annotations
 
@@ -9,10 +9,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
-import numpy as np
-
-from hornbeam.data.columns import Column, Times, from_array
-from hornbeam.jit import Array
 
 Database = duckdb.DuckDBPyConnection
 
@@ -33,10 +29,3 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
 def exact_path(path: Path) -> str:
     """DuckDB would take brackets and stars in a name for a pattern."""
     return glob.escape(str(path.resolve()))
-
-
-def as_column(values: Array, name: str, is_zoned: bool) -> Column:
-    if isinstance(values, np.ma.MaskedArray) and not values.mask.any():
-        values = values.data
-    column = from_array(values, f"Column {name!r}")
-    return Times(column.values, "UTC") if is_zoned and isinstance(column, Times) else column

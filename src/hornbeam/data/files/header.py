@@ -1,51 +1,138 @@
-"""Find a text table's header: the row that holds the expected names."""
+"""Find a text table's separator and its header: the row that holds the expected names."""
 
 from __future__ import annotations
 
 import csv
-from collections.abc import Sequence
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import NamedTuple
 
-from hornbeam.data.files.request import fold
+from hornbeam.data.files.request import Request, fold
+from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
 
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 100
-_MOST_HEADER_LINES = 20
+SEPARATORS = "\t;|,"
+MAX_ROW_LENGTH = 2_000_000
+_MOST_ROWS, _MOST_CELLS = 200, 50_000
+_ROWS_COMPARED = 20
+
+
+class Row(NamedTuple):
+    cells: list[str]
+    n_lines: int
+    """Up to and including its last."""
+    n_rows: int
+    """Up to and including itself, with empty ones."""
 
 
 class Header(NamedTuple):
     names: list[str]
     separator: str
-    n_lines: int
-    """Up to and including the header's last."""
-    n_characters: int
+    end: Row
+    """The last row that is not data."""
+    sample: list[list[str]]
+    """The first rows of data."""
+    n_matches: int = 0
+    is_data: bool = False
 
 
-def find_header(text: str, expected: Sequence[str]) -> Header:
-    lines: list[str] = []
-    start = 0
-    while start < len(text) and len(lines) < _MOST_TITLE_LINES + _MOST_HEADER_LINES:
-        stop = text.find("\n", start) + 1 or len(text)
-        lines.append(text[start:stop])
-        start = stop
-    wanted = {fold(name) for name in expected}
-    best, best_score = None, (0, 0, 0)
-    for number in range(min(len(lines), _MOST_TITLE_LINES)):
-        for separator in _SEPARATORS:
-            own = lines[number : number + _MOST_HEADER_LINES]
-            reader = csv.reader(own, delimiter=separator, skipinitialspace=True)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                continue
-            filled = [fold(cell) for cell in cells if cell.strip()]
-            n_words = sum(not cell.lstrip("+-")[:1].isdigit() for cell in filled)
-            # A title may hold a column's name, but it has fewer cells than the header.
-            score = len(wanted.intersection(filled)), len(filled), n_words
-            if score[:2] > best_score[:2] or (score > best_score and score[0]):
-                n_lines = number + reader.line_num
-                best = Header(cells, separator, n_lines, sum(map(len, lines[:n_lines])))
-                best_score = score
-    if best is None:
-        raise ValueError("The file is empty, or is not a table.")
+def each_row(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    for number, cells in enumerate(reader, 1):
+        yield Row(cells, reader.line_num, number)
+
+
+def find_header(text: str, request: Request, separators: str = SEPARATORS) -> Header | None:
+    """`text` is the start of a file. None if it has no cells."""
+    wanted = {fold(name) for name in request.expected}
+    best, best_score = None, (0, False, 0.0, 0)
+    for separator in separators:
+        rows = _first_rows(text, separator)
+        if not rows:
+            return None
+        header = _header_of(rows, separator, wanted, request.header)
+        width = len(header.names)
+        share = sum(len(row.cells) == width for row in rows) / len(rows)
+        # Of separators that the file lacks, the comma is taken, since it implies a decimal point.
+        score = header.n_matches, width > 1, share, width + (width == 1 and separator == ",")
+        if score > best_score:
+            best, best_score = header, score
     return best
+
+
+def _first_rows(text: str, separator: str) -> list[Row]:
+    rows: list[Row] = []
+    n_cells = 0
+    with suppress(csv.Error):
+        filled = (row for row in each_row(io.StringIO(text), separator) if _count(row.cells))
+        for row in islice(filled, _MOST_ROWS):
+            rows.append(row)
+            n_cells += len(row.cells)
+            if n_cells > _MOST_CELLS and len(rows) > _ROWS_COMPARED:
+                break
+    return rows
+
+
+def _count(cells: Sequence[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))
+
+
+def _header_of(rows: list[Row], separator: str, wanted: set[str], has_names: bool) -> Header:
+    counts = [_count(row.cells) for row in rows]
+    # Titles and notes fill fewer cells than the table's rows do.
+    usual = sorted(counts)[len(counts) * 3 // 4]
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    is_wide = [
+        len(row.cells) >= min(width, usual) and 2 * count + (not row.cells[0].strip()) > usual
+        for row, count in zip(rows, counts, strict=True)
+    ]
+    at = is_wide.index(True) if True in is_wide else 0
+    if not has_names:
+        names = [f"column_{number}" for number in range(1, len(rows[at].cells) + 1)]
+        end = rows[at - 1] if at else Row([], 0, 0)
+        return Header(names, separator, end, [row.cells for row in rows[at:]])
+    if at + 1 < len(rows) and _names_groups(rows[at].cells, rows[at + 1].cells):
+        at += 1
+    matches = [len(wanted.intersection(map(fold, row.cells))) for row in rows]
+    named = max(range(len(rows)), key=lambda own: (matches[own], is_wide[own]))
+    if matches[named] and (named <= at or not _holds_values(rows, named, wanted)):
+        at = named
+    names, sample = rows[at].cells, [row.cells for row in rows[at + 1 :]]
+    has_word = any(fold(name) in wanted and not _is_number(name) for name in names)
+    is_data = not has_word and _holds_values(rows, at, set())
+    while sample and not names[-1].strip() and len(names) > max(map(len, sample)):
+        names = names[:-1]
+    return Header(names, separator, rows[at], sample, matches[at], is_data)
+
+
+def _is_number(cell: str) -> bool:
+    return parse_number(tidy(cell)) != NEITHER
+
+
+def _names_groups(cells: list[str], below: list[str]) -> bool:
+    """Whether the row is of merged cells that span the names below it."""
+    is_gapped = _count(cells[1:]) < _count(below[1:]) and _count(below) == len(set(below) - {""})
+    return is_gapped and not any(map(_is_number, below))
+
+
+def _holds_values(rows: list[Row], at: int, wanted: set[str]) -> bool:
+    """Whether a row is like those below it, and so is no header."""
+    cells, below = rows[at].cells, [row.cells for row in rows[at + 1 : at + 1 + _ROWS_COMPARED]]
+    below = [own for own in below if len(own) == len(cells) and own != cells]
+    numbers = []
+    for cell, *column in zip(cells, *below, strict=True):
+        if cell in column and fold(cell) in wanted:
+            return True
+        if _is_number(cell):
+            numbers.append(tidy(cell))
+        elif tidy(cell).lower() not in GAPS and any(map(_is_number, column)):
+            return False
+    # Columns may be numbered, or named for years.
+    is_numbering = len(numbers) > 1 and all(
+        first.isdecimal() and second.isdecimal() and int(first) + 1 == int(second)
+        for first, second in pairwise(numbers)
+    )
+    return bool(numbers) and not (is_numbering and (numbers[0] == "0" or len(numbers[0]) == 4))

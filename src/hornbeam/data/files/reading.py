@@ -1,144 +1,146 @@
-"""Read a CSV or Parquet file as a table."""
+"""Read delimited text, a workbook or a Parquet file as a table, whole or in batches."""
 
 from __future__ import annotations
 
-import csv
+import gzip
 import io
-import re
-from itertools import islice
+import os
+import shutil
+import zlib
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import duckdb
-from bs4.dammit import UnicodeDammit
 
-from hornbeam.core.schema import Categories
-from hornbeam.data.columns import Column, Labels
-from hornbeam.data.files.cell_types import Conversion, Typist
-from hornbeam.data.files.database import Database, as_column, exact_path, scratch_database
-from hornbeam.data.files.header import Header, find_header
-from hornbeam.data.files.request import Request, choose_columns
+from hornbeam.data.columns import Column
+from hornbeam.data.files.cell_types import Doubt
+from hornbeam.data.files.cells import Cells, as_labels
+from hornbeam.data.files.database import scratch_database
+from hornbeam.data.files.delimited import Delimited
+from hornbeam.data.files.parquet import Parquet
+from hornbeam.data.files.request import Request, choose_columns, find_column, spell_names
+from hornbeam.data.files.source import Source
+from hornbeam.data.files.text import decode
+from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 
-_NOT_TEXT = {b"PK\x03\x04": "a workbook or a zip archive", b"\xd0\xcf\x11\xe0": "a workbook"}
-_NOT_TEXT[b"\x1f\x8b"] = "compressed"
-_BLANK_LINE = re.compile(r"\n[ \t]+(?=\n|$)")
-_ZERO_FRACTION = re.compile(r"(?<=\d)[.,]0+$")
+File = str | os.PathLike[str] | IO[bytes]
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OTHER_PACKINGS = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
+_MOST_DOUBTS = 10
 
 
-def read_table(path: Path, request: Request) -> Table:
-    with path.open("rb") as file:
-        start = file.read(4)
-        is_parquet = start == b"PAR1" or path.suffix.lower() == ".parquet"
-        content = b"" if is_parquet else start + file.read()
-    try:
-        for magic, kind in _NOT_TEXT.items():
-            if start.startswith(magic):
-                raise ValueError(f"The file is {kind}. Save it as CSV or Parquet.")
-        with scratch_database() as (database, folder):
-            if is_parquet:
-                names, conversions = _open_parquet(database, path, request)
-            else:
-                names, conversions = _open_text(database, content, folder, request)
-            del content
-            return _fetch(database, names, conversions, request)
-    except (ValueError, duckdb.Error) as error:
-        raise ValueError(f"{path}: {str(error).splitlines()[0]}") from error
+class Batch(NamedTuple):
+    table: Table
+    kept: dict[str, Column]
 
 
-def _open_parquet(
-    database: Database, path: Path, request: Request
-) -> tuple[dict[int, str], dict[int, Conversion]]:
-    table = database.read_parquet(exact_path(path), hive_partitioning=False)
-    header = ["" if name.startswith("__index_level_") else name for name in table.columns]
-    table.project(", ".join(f"#{at + 1} AS c{at}" for at in range(len(header)))).create_view(
-        "cells"
-    )
-    conversions = {}
-    for at, kind in enumerate(map(str, table.types)):
-        is_zoned = kind == "TIMESTAMP WITH TIME ZONE"
-        cast = "::TIMESTAMP" if is_zoned else "::VARCHAR" if kind == "UUID" else ""
-        conversions[at] = Conversion(f"c{at}{cast}", is_zoned)
-    return choose_columns(header, request), conversions
+def read_table(file: File, request: Request, doubts: list[Doubt] | None = None) -> Table:
+    """Given a list, columns in doubt are read as text and noted in it. Otherwise they raise."""
+    with _opened(file, request) as reader:
+        batch, found = reader.read(list(reader.source.pieces()))
+        if doubts is None:
+            _refuse(found)
+        else:
+            doubts += found
+        return batch.table
 
 
-def _open_text(
-    database: Database, content: bytes, folder: Path, request: Request
-) -> tuple[dict[int, str], dict[int, Conversion]]:
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\x00" in text:
-        raise ValueError("The file is not text that can be read. Save it as CSV in UTF-8.")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    header = find_header(text, request.expected)
-    names, body = choose_columns(header.names, request), folder / "body.csv"
-    body.write_bytes(_BLANK_LINE.sub("\n", text[header.n_characters - 1 :])[1:].encode())
-    del text
-    every = [f"c{at}" for at in range(len(header.names))]
-    trimmed = ", ".join(f"nullif(trim({cell}), '') AS {cell}" for cell in every)
-    try:
-        database.execute(
-            f"CREATE TABLE cells AS SELECT * FROM (SELECT {trimmed} FROM read_csv($1, "
-            "columns = $2, delim = $3, quote = '\"', escape = '\"', header = false, "
-            "auto_detect = false)) "
-            f"WHERE coalesce({', '.join(every)}) IS NOT NULL",
-            [exact_path(body), dict.fromkeys(every, "VARCHAR"), header.separator],
-        )
-    except duckdb.InvalidInputException as error:
-        raise _explain(str(error), header) from error
-    typist = Typist(database, request, header.separator, lambda row: _line_of(row, body, header))
-    return names, typist.conversions(names)
+def read_batches(file: File, request: Request) -> Generator[Batch]:
+    """For a request with a schema. There is at least one batch, even of no rows."""
+    with _opened(file, request) as reader:
+        # Rows that could be read in two ways wait on disk for a later row to settle it.
+        waiting: list[Any] = []
+        for piece in reader.source.pieces():
+            waiting.append(piece)
+            batch, doubts = reader.read([piece])
+            if doubts and all(doubt.is_open for doubt in doubts):
+                continue
+            _refuse(doubts)
+            while waiting:
+                earliest, doubts = (batch, []) if len(waiting) == 1 else reader.read(waiting[:1])
+                if doubts:
+                    break
+                reader.source.release(waiting.pop(0))
+                yield earliest
+        for piece in waiting:
+            batch, doubts = reader.read([piece])
+            _refuse(doubts)
+            yield batch
 
 
-def _explain(message: str, header: Header) -> ValueError:
-    line = re.search(r"Line: (\d+)", message)
-    where = f"Line {int(line[1]) + header.n_lines}" if line else "A line"
-    if "Expected Number of Columns" in message:
-        return ValueError(
-            f"{where} does not have the header's {len(header.names)} cells. Remove notes and "
-            f"totals, and put quotes round any cell that holds {header.separator!r}."
-        )
-    return ValueError(f"{where} has a quote that is not closed, or is otherwise not CSV.")
+def _refuse(doubts: list[Doubt]) -> None:
+    messages = [doubt.message for doubt in doubts[:_MOST_DOUBTS]]
+    if len(doubts) > _MOST_DOUBTS:
+        messages.append(f"{len(doubts) - _MOST_DOUBTS:,} more columns are in doubt.")
+    if messages:
+        raise ValueError("\n".join(messages))
 
 
-def _line_of(row: int, body: Path, header: Header) -> int:
-    """Empty rows and cells of several lines come between a row's number and its line's."""
-    reader = csv.reader(io.StringIO(body.read_text("utf-8")), delimiter=header.separator)
-    next(islice((cells for cells in reader if "".join(cells).strip()), row, None), None)
-    return header.n_lines + reader.line_num
+class _Reader:
+    def __init__(self, source: Source, request: Request) -> None:
+        self.source, names = source, spell_names(source.header, request)
+        self._choices = choose_columns(names, request)
+        self._kept = {name: find_column(names, name) for name in request.keep}
+        if not self._choices:
+            raise ValueError("The file has no named columns to read.")
+
+    def read(self, pieces: list[Any]) -> tuple[Batch, list[Doubt]]:
+        source, choices = self.source, self._choices
+        found = source.read(pieces, choices, set(self._kept.values()))
+        typed, doubts = source.typist.convert(found, choices, partial(source.place, pieces))
+        kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
+        table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
+        return Batch(table, kept), doubts
 
 
-def _fetch(
-    database: Database, names: dict[int, str], conversions: dict[int, Conversion], request: Request
-) -> Table:
-    if not names:
-        raise ValueError("The file has no named columns.")
-    selection = ", ".join(f"{conversions[at].sql} AS v{at}" for at in names)
-    arrays = database.execute(f"SELECT {selection} FROM cells").fetchnumpy()
-    n_rows, places = len(next(iter(arrays.values()))), list(names)
-
-    def read(position: int, subject: str) -> Column:
-        at = places[position]
-        column = as_column(arrays[f"v{at}"], names[at], conversions[at].is_zoned)
-        schema = request.schema
-        if schema is not None and isinstance(column, Labels):
-            kind = schema.kinds.get(
-                schema.positions.get(names[at], -1) if schema.names else position
-            )
-            return _respell(column, kind) if isinstance(kind, Categories) else column
-        return column
-
-    return Table(n_rows, len(names), list(names.values()), read)
+def _as_written(column: Column | Cells) -> Column:
+    if isinstance(column, Cells):
+        return as_labels(column.codes, list(map(str.strip, column.texts)))
+    return column
 
 
-def _respell(column: Labels, kind: Categories) -> Labels:
-    """Saving a level can cost it its spaces, or turn 7 into 7.0 and true into TRUE."""
+@contextmanager
+def _opened(file: File, request: Request) -> Iterator[_Reader]:
+    """Errors get the file's name."""
+    with ExitStack() as stack:
+        stream: Any
+        if isinstance(file, str | os.PathLike):
+            path: Path | None = Path(file)
+            name, stream = str(file), stack.enter_context(Path(file).open("rb"))
+        else:
+            path, name = None, str(getattr(file, "name", "The table")).strip("<>")
+            stream = io.BufferedReader(file)
+            stack.callback(stream.detach)  # The caller's file stays open.
+        try:
+            yield _Reader(_source(stream, path, request, stack), request)
+        except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise MemoryError(f"{name} does not fit in memory.") from error
+            raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
 
-    def plain(level: str) -> str:
-        level = _ZERO_FRACTION.sub("", level.strip())
-        return level.lower() if level.lower() in ("true", "false") else level
 
-    known = {plain(level): level for level in kind.levels}
-    levels = [
-        level if level in kind.positions else known.get(plain(level), level)
-        for level in column.levels
-    ]
-    return Labels(column.codes, levels)
+def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) -> Source:
+    """The content tells the format, whatever the name."""
+    if stream.peek(2).startswith(_GZIP):
+        stream, path = stack.enter_context(gzip.GzipFile(fileobj=stream)), None
+    start = stream.peek(8)
+    database, folder = stack.enter_context(scratch_database())
+    if start.startswith(_OTHER_PACKINGS):
+        raise ValueError("The file is compressed, and only gzip is read. Unpack it.")
+    if start.startswith(_WORKBOOKS):
+        from hornbeam.data.files.workbook import sheet_text  # Few runs need its library.
+
+        return Delimited(sheet_text(stream, request), request, database, folder, is_sheet=True)
+    # In Parquet the magic word is followed by a Thrift structure; in a header, by text.
+    if not (start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in b"\t\r\n"):
+        return Delimited(decode(stream), request, database, folder)
+    if path is None or not path.is_file():  # It is read from its end.
+        with (path := folder / "table.parquet").open("wb") as copy:
+            shutil.copyfileobj(stream, copy)
+    return Parquet(path, request, database)

@@ -1,53 +1,179 @@
-"""The ways that people write gaps, numbers and dates, as SQL macros. A misfit gives NULL."""
+"""The ways that people write gaps, numbers, dates and times.
+
+A parser gives a cell's value under each of two conventions, with None where it does not fit.
+"""
 
 from __future__ import annotations
 
-GAPS = ["na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"]
-GAPS += ["#div/0!", "#value!", "#num!", "#ref!"]
-_SPACES = " '’\u00a0\u202f\u2009"  # noqa: RUF001
-_DATE_TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", ", %H:%M:%S"]
-_NAMED_MONTHS = ["%d # %Y", "%d-#-%y", "%d-#-%Y", "# %d, %Y", "# %d %Y", "%d. # %Y", "%A, # %d, %Y"]
-_PLAIN_DATES = [form.replace("#", month) for form in _NAMED_MONTHS for month in ("%b", "%B")]
+import datetime as dt
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any
+
+Readings = tuple[Any, Any]
+NEITHER: Readings = (None, None)
+
+GAPS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"}
+GAPS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "\u2013", "\u2014"}
+TRUTHS = {"true": True, "false": False}
+
+_GROUPERS = " '\u2019"
+_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_CODE = re.compile(r"0\d{2,}")
+_MOST_DIGITS = 300
 
 
-def _number_macro(name: str, point: str, group: str) -> str:
-    separators = f"[{group}{_SPACES}]".replace("'", "''")
-    grouped = rf"[1-9]\d{{0,2}}({separators}\d{{2,3}})*{separators}\d{{3}}"
-    shape = rf"[-+]?(({grouped}|\d*)([{point}]\d*)?([eE][-+]?\d+)?|(?i:inf|infinity))%?"
-    digits = f"replace(regexp_replace(rtrim(bare(cell), '%'), '{separators}', '', 'g'), ',', '.')"
-    return (
-        f"CREATE MACRO {name}(cell) AS CASE WHEN regexp_full_match(bare(cell), '{shape}') THEN "
-        f"try_cast({digits} || if(cell LIKE '%\\%' ESCAPE '\\', 'e-2', '') AS DOUBLE) END"
+def tidy(cell: str) -> str:
+    """Without the differences that nobody sees: padding, kinds of space, split accents."""
+    cell = cell.strip()
+    if cell.isascii():
+        return cell
+    for space in "\u00a0\u202f\u2009":
+        cell = cell.replace(space, " ")
+    return unicodedata.normalize("NFC", cell)
+
+
+def is_code(cell: str) -> bool:
+    """Such as the postcode 01234. Two digits, as in the month 01, are a number."""
+    return cell[0] == "0" and _CODE.fullmatch(cell) is not None
+
+
+def _number_pattern(point: str, group: str) -> re.Pattern[str]:
+    grouped = rf"[1-9]\d{{0,2}}([{group}{_GROUPERS}])(?:\d{{2,3}}\1)*\d{{3}}"
+    return re.compile(rf"[-+]?(?=[{point}]?\d)(?:{grouped}|\d*+)([{point}]\d*+)?([eE][-+]?\d+)?")
+
+
+_WITH_POINT, _WITH_COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
+
+
+def _value(match: re.Match[str] | None) -> int | float | None:
+    if match is None:
+        return None
+    group, fraction, exponent = match.groups()
+    digits = match[0].replace(group, "") if group else match[0]
+    return float(digits.replace(",", ".")) if fraction or exponent else int(digits)
+
+
+def _bare_number(cell: str) -> Readings:
+    return _value(_WITH_POINT.fullmatch(cell)), _value(_WITH_COMMA.fullmatch(cell))
+
+
+def parse_number(cell: str) -> Readings:
+    """With a decimal point, and with a decimal comma."""
+    if len(cell) > _MOST_DIGITS:
+        return NEITHER
+    found = _bare_number(cell)
+    if found != NEITHER:
+        return found
+    cell = _CURRENCY.sub("", cell.replace("−", "-"), count=1)
+    if cell.startswith("(") and cell.endswith(")"):
+        cell = "-" + cell[1:-1]
+    elif cell.endswith("-"):
+        cell = "-" + cell[:-1]
+    if cell.endswith("%"):
+        return _bare_number(cell[:-1].rstrip() + "e-2")
+    if cell.lower() in ("inf", "+inf", "-inf", "infinity", "+infinity", "-infinity"):
+        return float(cell), float(cell)
+    return _bare_number(cell)
+
+
+_MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july", "august"),
+    *("september", "october", "november", "december"),
+)
+_MONTHS = {name[:n]: at for at, name in enumerate(_MONTH_NAMES, 1) for n in (3, 4, 9)}
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_YEAR, _DAY = r"(?P<year>\d{4}|\d\d)", r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_UNORDERED_DATE = re.compile(r"(\d\d?)([-/])(\d\d?)\2(\d{4}|\d\d)")
+_DATES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<day>\d\d?)\. ?(?P<month>\d\d?)\. ?(?P<year>\d{4})",
+        r"(?P<day>\d\d)\.(?P<month>\d\d)\.(?P<year>\d\d)",
+        rf"{_WEEKDAY}{_DAY}[-/ ]?(?P<month>[a-z]{{3,9}})[.,]?[-/ ]?{_YEAR}",
+        rf"{_WEEKDAY}(?P<month>[a-z]{{3,9}})\.?[- ]{_DAY},?[- ]{_YEAR}",
     )
-
-
-def _date_macro(name: str, days: list[str]) -> str:
-    formats = [day + time for day in days for time in _DATE_TIMES]
-    return (
-        f"CREATE MACRO {name}(cell) AS CASE WHEN regexp_matches(cell, '\\d.*[-/., ].*\\d\\d') THEN "
-        f"nullif(greatest(try_strptime(cell, {formats}), TIMESTAMP '0100-01-01'), '0100-01-01') END"
-    )
-
-
-def _by_year(*forms: str) -> list[str]:
-    return [f"{form}{year}" for form in forms for year in ("%y", "%Y")]
-
-
-_EITHER_WAY = [*_PLAIN_DATES, "%Y/%m/%d", "%Y.%m.%d"]
-MACROS = [
-    "CREATE MACRO is_gap(cell) AS list_contains(getvariable('gaps'), lower(cell))",
-    r"CREATE MACRO bare(cell) AS if(regexp_full_match(cell, '[-\d.,]*'), cell, "
-    r"regexp_replace(regexp_replace(replace(cell, '−', '-'), "
-    r"'[\s\x{a0}]*[$€£¥][\s\x{a0}]*|[\s\x{a0}]+(%)$', '\1'), '^\((.*)\)$', '-\1'))",
-    _number_macro("with_point", ".", ","),
-    _number_macro("with_comma", ",", "."),
-    r"CREATE MACRO is_iso(cell) AS regexp_matches(cell, '^\d{4}-\d\d?-\d\d?($|[T ])')",
-    r"CREATE MACRO has_zone(cell) AS "
-    r"regexp_matches(cell, ':\d\d(\.\d+)? ?(Z|UTC|[-+]\d\d(:?\d\d)?)$')",
-    "CREATE MACRO iso(cell) AS try_cast(cell AS TIMESTAMPTZ)::TIMESTAMP",
-    _date_macro("days_first", [*_by_year("%d/%m/", "%d-%m-", "%d.%m."), *_EITHER_WAY]),
-    _date_macro("months_first", [*_by_year("%m/%d/", "%m-%d-"), *_EITHER_WAY]),
-    "CREATE MACRO day_first(cell) AS if(is_iso(cell), iso(cell), days_first(cell))",
-    "CREATE MACRO month_first(cell) AS if(is_iso(cell), iso(cell), months_first(cell))",
-    "CREATE MACRO is_code(cell) AS cell LIKE '0_%' AND regexp_full_match(cell, '\\d+')",
 ]
+_BEFORE_CLOCK = re.compile(r"(?:T|,? +)(?=\d\d?:\d\d)")
+_CLOCK = re.compile(r"(\d{1,6}):([0-5]\d)(?::([0-5]\d)(?:[.,](\d+))?)?(?: ?([ap])\.?m\.?)?", re.I)
+_ZONE = re.compile(r" ?(?:Z|UTC|GMT|([-+])(\d\d)(?::?(\d\d))?)$")
+_DAYS = re.compile(r"(-?\d{1,6}) days?(?:,? \+?(.+))?")
+_SECOND, _MINUTE, _WHOLE_DAY = 10**6, 60 * 10**6, 86_400 * 10**6
+_EPOCH = dt.date(1970, 1, 1).toordinal()
+_LONGEST_DATE = 60
+
+
+def _midnight(year: str, month: str, day: str) -> int | None:
+    # Years of two digits run from 1969 to 2068, as in POSIX.
+    number = int(year) if len(year) == 4 else (int(year) - 69) % 100 + 1969
+    try:
+        date = dt.date(number, _MONTHS.get(month.lower()) or int(month), int(day))
+    except ValueError:
+        return None
+    return (date.toordinal() - _EPOCH) * _WHOLE_DAY
+
+
+@lru_cache(2**15)
+def _date(text: str) -> Readings:
+    if match := _UNORDERED_DATE.fullmatch(text):
+        first, _, second, year = match.groups()
+        return _midnight(year, second, first), _midnight(year, first, second)
+    for pattern in _DATES:
+        if match := pattern.fullmatch(text):
+            midnight = _midnight(match["year"], match["month"], match["day"])
+            return midnight, midnight
+    return NEITHER
+
+
+def _clock(text: str) -> int | None:
+    match = _CLOCK.fullmatch(text)
+    if match is None:
+        return None
+    hours, minutes, seconds, fraction, half = match.groups("")
+    hour = int(hours)
+    if half:
+        if hour > 12:
+            return None
+        hour = hour % 12 + 12 * (half in "pP")
+    clock = (hour * 60 + int(minutes)) * _MINUTE + int(seconds or 0) * _SECOND
+    return clock + int(fraction[:6].ljust(6, "0"))
+
+
+@lru_cache(2**17)
+def _clock_in_utc(text: str) -> int | None:
+    zone = _ZONE.search(text)
+    clock = _clock(text[: zone.start()] if zone else text)
+    if clock is None or clock > _WHOLE_DAY:
+        return None
+    if zone is None or zone[1] is None:
+        return clock
+    offset = (int(zone[2]) * 60 + int(zone[3] or 0)) * _MINUTE
+    return clock - offset if zone[1] == "+" else clock + offset
+
+
+def parse_date(cell: str) -> Readings:
+    """Microseconds from 1970 in UTC, with the day first and with the month first."""
+    if len(cell) > _LONGEST_DATE:
+        return NEITHER
+    parts = _BEFORE_CLOCK.split(cell, maxsplit=1)
+    first, second = _date(parts[0])
+    clock = _clock_in_utc(parts[1]) if len(parts) > 1 else 0
+    if clock is None:
+        return NEITHER
+    return None if first is None else first + clock, None if second is None else second + clock
+
+
+def has_zone(date: str) -> bool:
+    """For a cell that `parse_date` reads."""
+    return ":" in date and _ZONE.search(date, max(len(date) - 6, 0)) is not None
+
+
+def parse_time(cell: str) -> Readings:
+    """A time of day or a duration, in microseconds."""
+    days = _DAYS.fullmatch(cell)
+    clock = _clock(cell if days is None else days[2] or "0:00")
+    if days is not None and clock is not None:
+        clock += int(days[1]) * _WHOLE_DAY
+    return clock, clock

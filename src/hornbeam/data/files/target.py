@@ -2,46 +2,68 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times, take_rows
+from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
+from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 _MOST_NUMBERED_CLASSES, _FEWEST_ROWS_A_CLASS = 30, 5
+_MOST_UNEVEN_CLASSES = 10
+"""More values than this, with a thin tail, are a count."""
+
+
+def has_value(column: Column) -> Array:
+    if isinstance(column, Labels):
+        return column.codes >= 0
+    is_present = np.asarray(column.values == column.values)
+    if isinstance(column, Numbers) and column.missing is not None:
+        is_present &= ~column.missing
+    return is_present
+
+
+def without_columns(table: Table, places: Collection[int]) -> Table:
+    others, names = [at for at in range(table.n_columns) if at not in places], table.names or []
+    return Table(
+        table.n_rows,
+        len(others),
+        [names[at] for at in others],
+        lambda at, _: table.column(others[at]),
+    )
+
+
+def with_target(table: Table, request: Request) -> Table:
+    """Rows with no target are left out and counted."""
+    if request.target is None:
+        return table
+    rows = np.flatnonzero(has_value(table.column(find_column(table.names or [], request.target))))
+    if not len(rows):
+        raise ValueError(f"There is no row with a value for {request.target!r}.")
+    if n_without := table.n_rows - len(rows):
+        plural = "s" * (n_without > 1)
+        request.notify(f"Left out {n_without:,} row{plural} with no {request.target!r}.")
+    return take_rows(table, rows) if n_without else table
 
 
 def take_target(table: Table, target: str) -> tuple[Table, Array]:
-    """Rows with no target are left out."""
-    names = table.names or []
-    if names.count(target) > 1:
-        raise ValueError(f"More than one column is named {target!r}. Rename all but the target.")
-    column = table.column(names.index(target))
-    if isinstance(column, Times):
+    """X and y, of the rows that have a target."""
+    table, at = with_target(table, Request(target)), find_column(table.names or [], target)
+    if isinstance(table.column(at), Times):
         raise ValueError(f"The target {target!r} holds times. Make it a number, such as days.")
-    if isinstance(column, Labels):
-        rows = np.flatnonzero(column.codes >= 0)
-        y = np.array(column.levels, object)[column.codes[rows]]
-    else:
-        is_nan = column.values != column.values
-        rows = np.flatnonzero(~(is_nan if column.missing is None else is_nan | column.missing))
-        y = column.values[rows]
-    if not len(y):
-        raise ValueError(f"There is no row with a value for {target!r}.")
-    others = [at for at, name in enumerate(names) if name != target]
-
-    def read(position: int, subject: str) -> Column:
-        whole = table.column(others[position])
-        return whole if len(rows) == table.n_rows else take_rows(whole, rows)
-
-    return Table(len(rows), len(others), [names[at] for at in others], read), y
+    return without_columns(table, [at]), plain_values(table.column(at))
 
 
 def looks_like_classes(y: Array) -> bool:
     """Text, two values, or a few consecutive whole numbers that each occur often."""
     if y.dtype.kind not in "fiu":
         return True
-    distinct = np.unique(y)
+    distinct, counts = np.unique(y, return_counts=True)
+    if len(distinct) > _MOST_UNEVEN_CLASSES and counts.min() < counts.mean() / 4:
+        return False
     is_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(y) / _FEWEST_ROWS_A_CLASS)
     is_numbering = np.all(distinct == np.rint(distinct)) and np.ptp(distinct) < 2 * len(distinct)
     return len(distinct) == 2 or bool(is_few and is_numbering)

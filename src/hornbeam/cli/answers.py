@@ -1,0 +1,159 @@
+"""A model's answers for a file's rows, as columns to write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from hornbeam.cli import options
+from hornbeam.data import subset
+from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
+from hornbeam.data.files.reading import Batch, read_batches
+from hornbeam.data.files.request import Request
+from hornbeam.data.files.writing import Columns, write_table
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import Table
+from hornbeam.explain.shap import Explanation
+from hornbeam.jit import Array
+
+MOST_VALUES = 2**22
+"""That are worked out at once."""
+
+
+def each_batch(estimator: Any, file: Path, request: Request, is_explained: bool) -> Iterator[Batch]:
+    model = estimator.model_
+    width = (model.n_outputs + 4) * (model.schema.n_columns if is_explained else 1)
+    step = max(MOST_VALUES // width, 1)
+    with (
+        closing(read_batches(options.source(file), request.for_model(estimator))) as batches,
+        tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=None) as progress,
+    ):
+        for table, kept in batches:
+            for start in range(0, max(table.n_rows, 1), step):
+                rows = np.arange(start, min(start + step, table.n_rows))
+                if len(rows) == table.n_rows:
+                    yield Batch(table, kept)
+                else:
+                    own = {name: _some(column, rows) for name, column in kept.items()}
+                    yield Batch(subset.take_rows(table, rows), own)
+                progress.update(len(rows))
+
+
+def _some(column: Column, rows: Array) -> Column:
+    """With no more levels than rows, since each level costs time to spell."""
+    return subset.take_rows(subset.table_of([column]), rows).column(0)
+
+
+def stream(
+    estimator: Any,
+    file: Path,
+    request: Request,
+    answer: Callable[[Table], Columns],
+    output: Path | None,
+    is_explained: bool,
+) -> None:
+    def with_kept(batch: Batch) -> Columns:
+        columns = answer(batch.table)
+        for name in batch.kept.keys() & columns.keys():
+            raise ValueError(f"The result has a column {name!r} of its own, so rename the file's.")
+        return batch.kept | columns
+
+    write_table(map(with_kept, each_batch(estimator, file, request, is_explained)), output)
+
+
+def predict_once(estimator: Any, table: Table, wants_chances: bool) -> tuple[Columns, Array | None]:
+    """The columns of predictions, and for a classifier the position of each row's class."""
+    classes = getattr(estimator, "classes_", None)
+    if not isinstance(classes, np.ndarray):
+        if wants_chances:
+            raise ValueError("--probabilities takes a model of one output.")
+        predicted = estimator.predict(table)
+        if predicted.ndim == 1:
+            return {"prediction": as_column(predicted)}, None
+        return {f"prediction_{at}": as_column(own) for at, own in enumerate(predicted.T)}, None
+    chances = estimator.predict_proba(table)
+    chosen = chances.argmax(axis=1)
+    columns = {"prediction": take_rows(as_column(classes), chosen)}
+    if wants_chances:
+        names = (f"probability_{level_text(label)}" for label in classes.tolist())
+        columns |= zip(names, map(Numbers, chances.T), strict=True)
+    return columns, chosen
+
+
+def as_column(values: Any) -> Column:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
+        return Numbers(values)
+    return Labels(np.arange(len(values)), list(map(str, values)))
+
+
+def require_calibration(estimator: Any, coverage: float) -> None:
+    if not 0 < coverage < 1:
+        raise ValueError(f"--interval is between 0 and 1, such as 0.9, but got {coverage:g}.")
+    if not getattr(estimator, "is_calibrated_", False):
+        raise ValueError(
+            "--interval needs a model that knows its errors on held-out rows. Fit one that is "
+            "not a single tree or AdaBoost, without --no-score, or call calibrate in Python."
+        )
+
+
+def _interval(estimator: Any, table: Table, coverage: float) -> Columns:
+    if not hasattr(estimator, "classes_"):
+        low, high = estimator.predict_interval(table, coverage).T
+        return {"lower": Numbers(low), "upper": Numbers(high)}
+    is_in = estimator.predict_set(table, coverage)
+    packed = np.ascontiguousarray(np.packbits(is_in, axis=1))
+    _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
+    names = np.array(list(map(level_text, estimator.classes_.tolist())), object)
+    return {"plausible": Labels(codes, ["|".join(names[own]) for own in is_in[firsts]])}
+
+
+def answer_columns(
+    estimator: Any, table: Table, wants_chances: bool, coverage: float | None, n_reasons: int
+) -> Columns:
+    columns, chosen = predict_once(estimator, table, wants_chances)
+    if coverage is not None:
+        columns |= _interval(estimator, table, coverage)
+    if n_reasons:
+        explanation = estimator.explain(table)
+        values, _ = of_prediction(explanation, chosen)
+        columns |= _reasons(estimator, table, explanation.feature_names, values, n_reasons)
+    return columns
+
+
+def of_prediction(explanation: Explanation, chosen: Array | None) -> tuple[Array, Array]:
+    """The values and bases of each row's predicted class or amount."""
+    values, bases = explanation.values, explanation.base_values
+    if chosen is None:
+        if values.ndim == 3:
+            raise ValueError("The model has several outputs. Explain it from Python.")
+        return values, bases
+    rows = np.arange(len(chosen))
+    if values.ndim == 3:
+        return values[rows, :, chosen], bases[rows, chosen]
+    signs = 2 * chosen - 1  # One score is the second class's, and the first's negated.
+    return values * signs[:, None] + 0.0, bases * signs
+
+
+def _reasons(estimator: Any, table: Table, names: list[str], values: Array, count: int) -> Columns:
+    """For each row, the columns that move its prediction most, as "income = 900 (-0.31)"."""
+    order = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+    sizes = np.take_along_axis(values, order, axis=1)
+    positions = match_columns(table, estimator.model_.schema)
+    facts = np.empty(order.shape, object)
+    for at in np.unique(order).tolist():
+        rows, ranks = np.nonzero(order == at)
+        codes, levels = as_labels(_some(table.column(positions[at]), rows))
+        spelled = [f"{names[at]} = {level}" for level in (*levels, "missing")]
+        facts[rows, ranks] = np.array(spelled, object)[codes]
+    return {
+        f"reason_{rank + 1}": Labels(
+            np.where(sizes[:, rank] != 0, np.arange(len(sizes)), -1),
+            list(map("{} ({:+.3g})".format, facts[:, rank].tolist(), sizes[:, rank].tolist())),
+        )
+        for rank in range(order.shape[1])
+    }

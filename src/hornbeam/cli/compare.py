@@ -1,0 +1,128 @@
+"""hornbeam compare"""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import replace
+from time import perf_counter
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hornbeam.cli import options, summary
+from hornbeam.cli.families import CLASS_NAMES, make_estimator
+
+if TYPE_CHECKING:
+    from hornbeam.cli.examples import Examples
+    from hornbeam.cli.held_out import Fold
+    from hornbeam.data.files.request import Request
+    from hornbeam.diagnostics.scores import Scores
+
+_MOST_FOLDS = 100
+
+
+@options.reads_tables
+def compare(
+    request: Request,
+    file: options.TableFile,
+    target: options.Target,
+    task: options.Task = None,
+    models: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="KIND",
+            help=f"Only this one of {', '.join(CLASS_NAMES)}. Repeatable.",
+        ),
+    ] = None,
+    n_folds: Annotated[
+        int, typer.Option("--folds", metavar="N", min=2, max=_MOST_FOLDS, help="How many folds.")
+    ] = 5,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    groups: options.Groups = None,
+    time: options.Time = None,
+    as_json: options.Json = False,
+    text: options.Text = None,
+) -> None:
+    """Cross-validate every kind of model on the same folds, and rank them."""
+    for family in set(models or ()) - CLASS_NAMES.keys():
+        raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
+    from hornbeam.cli import held_out
+    from hornbeam.cli.examples import read_examples, warn_of_columns
+
+    request = replace(request, target=target, drop=drop or (), text=text or ())
+    examples = read_examples(file, request, task, weight, groups, time)
+    folds = held_out.make_folds(examples, n_folds)
+    if len(folds) < 2:
+        raise ValueError("There are too few rows, groups or times to make two folds.")
+    findings = warn_of_columns(examples, request)
+    results, failures = [], {}
+    for family in dict.fromkeys(models or CLASS_NAMES):
+        try:
+            results.append(_cross_validate(family, examples, folds))
+        except ValueError as error:
+            failures[family] = str(error)
+    if not results:
+        raise ValueError(next(iter(failures.values())))
+    results.sort(key=lambda result: result[0].scores[0].value)
+
+    best, method = results[0][0], f"{len(folds)} folds{held_out.describe_order(examples)}"
+    facts: dict[str, Any] = {
+        "task": examples.task,
+        "target": target,
+        "held_out": method,
+        "findings": findings,
+    }
+    facts |= summary.score_facts(best)
+    del facts["scores"]
+    facts |= {"models": [own for _, own in results], "failures": failures}
+    lines = [
+        f"{examples.task.capitalize()} of {target!r}, on "
+        f"{summary.count(best.n_rows, 'held-out row')} ({method}):",
+        *_table(results),
+        "",
+        f"Baseline: {best.baseline}.",
+        f"± is the standard error of {best.scores[0].title} over the folds. Seconds are a fold's.",
+        *(f"{family} could not be fitted: {cause}" for family, cause in failures.items()),
+    ]
+    summary.show(facts, lines, as_json)
+
+
+def _cross_validate(
+    family: str, examples: Examples, folds: list[Fold]
+) -> tuple[Scores, dict[str, Any]]:
+    from tqdm import tqdm
+
+    from hornbeam.cli import held_out
+
+    estimator = make_estimator(family, examples.is_classes, {"verbose": 0})
+    predictions, losses, seconds = [], [], []
+    for fold in tqdm(folds, family, unit="fold", leave=False, disable=None):
+        start = perf_counter()
+        fitted = held_out.fit_fold(estimator, examples, fold)
+        predictions.append(held_out.predict_fold(fitted, examples, fold))
+        seconds.append(perf_counter() - start)
+        losses.append(held_out.score_rows(examples, fold[1], predictions[-1]).scores[0].value)
+    scores = held_out.score_folds(examples, folds, predictions)
+    return scores, {
+        "model": family,
+        "scores": summary.score_facts(scores)["scores"],
+        "fold_losses": losses,
+        "standard_error": statistics.stdev(losses) / len(losses) ** 0.5,
+        "seconds": statistics.median_low(seconds),  # The first fold may wait for the compiler.
+    }
+
+
+def _table(results: list[tuple[Scores, dict[str, Any]]]) -> list[str]:
+    def row(name: str, cells: list[str], error: str, seconds: str) -> list[str]:
+        return [name, cells[0], error, *cells[1:], seconds]
+
+    measures = results[0][0].scores
+    rows = [row("model", [score.title for score in measures], "±", "seconds")]
+    for scores, facts in results:
+        values = [summary.figure(score.value) for score in scores.scores]
+        error = summary.figure(facts["standard_error"])
+        rows.append(row(facts["model"], values, error, f"{facts['seconds']:.2f}"))
+    rows.append(row("baseline", [summary.figure(score.baseline) for score in measures], "", ""))
+    return summary.aligned(rows)

@@ -1,0 +1,48 @@
+"""hornbeam evaluate"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hornbeam.cli import options, summary
+
+if TYPE_CHECKING:
+    from hornbeam.data.files.request import Request
+
+_MOST_CLASSES_SHOWN = 30
+
+
+@options.reads_tables
+def evaluate(
+    request: Request,
+    model: options.ModelFile,
+    file: options.TableFile,
+    target: options.KnownTarget = None,
+    weight: options.Weight = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a model on rows whose target is known, beside a naive baseline."""
+    from hornbeam.cli.examples import read_test_rows
+    from hornbeam.diagnostics.scores import score_model
+    from hornbeam.estimators.loading import open_model
+
+    estimator = open_model(model)
+    target, examples = read_test_rows(estimator, file, request, target, weight)
+    scores = score_model(estimator, examples.X, examples.y, examples.weights)
+    facts = {"task": examples.task, "target": target} | summary.score_facts(scores)
+    lines = [f"{target!r} on {summary.count(scores.n_rows, 'row')}:", *summary.score_lines(scores)]
+    if scores.by_class:
+        facts["classes"] = [own._asdict() for own in scores.by_class]
+        facts["rows_of_unknown_class"] = scores.n_unknown
+        commonest = sorted(scores.by_class, key=lambda own: -own.rows)[:_MOST_CLASSES_SHOWN]
+        rows = [
+            (own.label, f"{own.rows:,}", summary.figure(own.recall), summary.figure(own.precision))
+            for own in commonest
+        ]
+        lines += ["", *summary.aligned([("class", "rows", "recall", "precision"), *rows])]
+        if n_more := len(scores.by_class) - len(commonest):
+            lines.append(f"--json lists {n_more:,} more.")
+    if scores.n_unknown:
+        unknown = summary.count(scores.n_unknown, "row")
+        lines.append(f"Classes that the model never saw are counted as errors, in {unknown}.")
+    summary.show(facts, lines, as_json)

@@ -1,0 +1,168 @@
+"""A file's rows as X, y and what goes with them."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbeam.cli import options
+from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.data.errors import listing
+from hornbeam.data.files.reading import read_table
+from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.files.spellings import GAPS
+from hornbeam.data.files.target import (
+    has_value,
+    looks_like_classes,
+    take_target,
+    with_target,
+    without_columns,
+)
+from hornbeam.data.subset import take_rows
+from hornbeam.data.table import Table
+from hornbeam.data.targets import read_groups, read_labels, read_weights
+from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
+from hornbeam.jit import Array
+
+
+@dataclass(frozen=True)
+class Examples:
+    X: Table
+    y: Array
+    is_classes: bool
+    weights: Array | None = None
+    groups: Array | None = None
+    times: Array | None = None
+
+    @property
+    def task(self) -> str:
+        return "classification" if self.is_classes else "regression"
+
+    @cached_property
+    def _labels(self) -> tuple[Array, Array]:
+        return read_labels(self.y, len(self.y), "The target")
+
+    @property
+    def classes(self) -> Array:
+        return self._labels[0]
+
+    @property
+    def class_codes(self) -> Array:
+        return self._labels[1]
+
+    def part(self, rows: Array) -> Examples:
+        weights, groups, times = (
+            None if own is None else own[rows] for own in (self.weights, self.groups, self.times)
+        )
+        return Examples(
+            take_rows(self.X, rows), self.y[rows], self.is_classes, weights, groups, times
+        )
+
+    def fit(self, estimator: Any) -> Any:
+        """Groups and times go to the estimators that hold rows out."""
+        takes = inspect.signature(estimator.fit).parameters
+        order = {"groups": self.groups, "time": self.times}
+        given = {name: own for name, own in order.items() if name in takes}
+        return estimator.fit(self.X, self.y, self.weights, **given)
+
+
+def read_examples(
+    file: Path,
+    request: Request,
+    task: str | None,
+    weight: str | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+) -> Examples:
+    """Weights and groups are not among the columns of X. Times are."""
+    target, also = str(request.target), [name for name in (weight, groups, time) if name]
+    if target in also:
+        raise ValueError(f"The target {target!r} cannot also be the weight, groups or time.")
+    request = replace(request, also=also, text=[*request.text, *filter(None, [groups])])
+    table, y = take_target(with_target(read_table(options.source(file), request), request), target)
+    names = table.names or []
+
+    def values(name: str, option: str, may_be_text: bool = False) -> Array:
+        column = table.column(find_column(names, name))
+        _require_values(column, f"{option} column {name!r}", may_be_text)
+        return plain_values(column)
+
+    aside = {find_column(names, name) for name in (weight, groups) if name}
+    if request.schema is not None:
+        aside = {at for at in aside if names[at] not in request.schema.positions}
+    X = without_columns(table, aside)
+    if not X.n_columns:
+        raise ValueError(f"There is no column to predict {target!r} from.")
+    is_classes = looks_like_classes(y) if task is None else task == "classification"
+    if request.schema is None:
+        _check_target(y, is_classes, request)
+        if task is None and is_classes and y.dtype.kind in "iu" and np.ptp(y) > 1:
+            request.notify(
+                f"The numbers of {target!r} are taken for classes. "
+                "If they are amounts, pass --task regression."
+            )
+    weights = None
+    if weight:
+        weights = read_weights(values(weight, "--weight"), len(y), f"--weight column {weight!r}")
+    return Examples(
+        X,
+        y,
+        is_classes,
+        weights,
+        read_groups(values(groups, "--groups", may_be_text=True), len(y)) if groups else None,
+        values(time, "--time") if time else None,
+    )
+
+
+def read_test_rows(
+    estimator: Any, file: Path, request: Request, target: str | None, weight: str | None
+) -> tuple[str, Examples]:
+    """The target's name, and the rows on which to judge a fitted model."""
+    target = target or getattr(estimator, "origin_", {}).get("target")
+    if not isinstance(target, str):
+        raise ValueError("The model does not record its target's name. Pass --target COLUMN.")
+    request = replace(request, target=target).for_model(estimator)
+    task = "classification" if hasattr(estimator, "classes_") else "regression"
+    return target, read_examples(file, request, task, weight)
+
+
+def _require_values(column: Column, subject: str, may_be_text: bool) -> None:
+    if isinstance(column, Labels) and not may_be_text:
+        raise ValueError(f"{subject} holds text, such as {listing(column.levels[:3])}.")
+    if n_gaps := np.count_nonzero(~has_value(column)):
+        raise ValueError(f"{subject} has no value in {n_gaps:,} rows. Fill them in or remove them.")
+
+
+def _check_target(y: Array, is_classes: bool, request: Request) -> None:
+    target, labels = request.target, sorted(set(y.tolist())) if is_classes else []
+    if not is_classes and y.dtype.kind == "O":
+        raise ValueError(f"The target {target!r} holds text, such as {y[0]!r}, so it has classes.")
+    if len(labels) == 1:
+        raise ValueError(f"The target {target!r} is always {labels[0]!r}: nothing can be learned.")
+    if len(labels) > max(len(y) / 2, 50):
+        raise ValueError(
+            f"The target {target!r} has {len(labels):,} different values in {len(y):,} rows, such "
+            f"as {listing(labels[:3])}, which is too many for classes."
+        )
+    for label in labels:
+        if isinstance(label, str) and label.lower() in GAPS:
+            request.notify(
+                f"{label!r} is taken for a class of {target!r}. "
+                f"If it marks a gap, pass {request.option('missing', label)}."
+            )
+
+
+def warn_of_columns(examples: Examples, request: Request) -> list[dict[str, str]]:
+    """Tell of likely ids and leaks, which make a score better than the model is."""
+    leaks = likely_leaks(examples.X, examples.y, is_classes=examples.is_classes)
+    findings = [*likely_ids(examples.X), *leaks]
+    for finding in findings:
+        request.notify(
+            f"{finding.sentence} {request.option('drop', finding.column)} leaves it out."
+        )
+    return [finding._asdict() for finding in findings]

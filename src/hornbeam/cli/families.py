@@ -1,0 +1,45 @@
+"""The kinds of model that commands name."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from typing import Any
+
+import hornbeam
+
+CLASS_NAMES = {
+    "tree": "DecisionTree",
+    "bagging": "Bagging",
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "adaboost": "AdaBoost",
+    "boosting": "GradientBoosting",
+}
+
+
+def make_estimator(family: str, is_classes: bool, parameters: dict[str, Any]) -> Any:
+    name = CLASS_NAMES[family] + ("Classifier" if is_classes else "Regressor")
+    estimator = getattr(hornbeam, name)()
+    if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
+        estimator.set_params(estimator=estimator._member_template())
+    known = estimator.get_params()
+    for unknown in parameters.keys() - known.keys():
+        raise ValueError(
+            f"--model {family} has no parameter {unknown!r}. It has {', '.join(known)}."
+        )
+    return estimator.set_params(**parameters)
+
+
+def parse_settings(settings: Sequence[str]) -> dict[str, Any]:
+    words = {"true": True, "false": False, "none": None}
+    parameters = {}
+    for setting in settings:
+        name, has_value, value = map(str.strip, setting.partition("="))
+        if not has_value:
+            raise ValueError(f"--set takes NAME=VALUE, such as max_depth=4, but got {setting!r}.")
+        try:
+            parameters[name] = words[value] if value in words else ast.literal_eval(value)
+        except (ValueError, SyntaxError, TypeError):
+            parameters[name] = value
+    return parameters

@@ -1,0 +1,49 @@
+"""What a column holds, in brief."""
+
+from __future__ import annotations
+
+import datetime as dt
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import Column, Labels, Times, as_labels
+from hornbeam.data.files.target import has_value
+
+_MOST_LEVELS, _LONGEST_LEVEL = 3, 24
+
+
+def profile(column: Column) -> dict[str, Any]:
+    present = has_value(column)
+    facts = {"type": "empty", "gaps": np.count_nonzero(~present), "distinct": 0}
+    if not present.any():
+        return facts
+    if isinstance(column, Labels) or column.values.dtype == bool:
+        codes, levels = as_labels(column)
+        counts = np.bincount(codes[present])
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS].tolist()
+        return facts | {
+            "type": "text" if isinstance(column, Labels) else "boolean",
+            "distinct": np.count_nonzero(counts),
+            "commonest": {levels[at]: counts[at] for at in commonest if counts[at]},
+        }
+    distinct = np.unique(column.values[present])
+    kind, ends = "integer" if distinct.dtype.kind in "iu" else "number", distinct[[0, -1]].tolist()
+    if isinstance(column, Times) and distinct.dtype.kind == "M":
+        zone: Any = "UTC" if column.zone else "naive"
+        kind, ends = "date", np.datetime_as_string(distinct[[0, -1]], "auto", zone).tolist()
+    elif isinstance(column, Times):
+        seconds = distinct[[0, -1]] / np.timedelta64(1, "s")
+        kind, ends = "time", [str(dt.timedelta(seconds=own)) for own in seconds.tolist()]
+    return facts | {"type": kind, "distinct": len(distinct), "lowest": ends[0], "highest": ends[1]}
+
+
+def sketch(facts: dict[str, Any]) -> str:
+    if "commonest" in facts:
+        shown = [
+            f"{level[:_LONGEST_LEVEL]}{'...' * (len(level) > _LONGEST_LEVEL)} ({count:,})"
+            for level, count in facts["commonest"].items()
+        ]
+        return ", ".join(shown + ["..."] * int(facts["distinct"] > len(shown)))
+    ends = [facts[end] for end in ("lowest", "highest")[: facts["distinct"]]]
+    return " to ".join(f"{end:.7g}" if isinstance(end, float) else str(end) for end in ends)

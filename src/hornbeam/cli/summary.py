@@ -1,0 +1,74 @@
+"""Print summaries, for people or as JSON."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hornbeam.diagnostics.scores import Scores
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def tell(note: str) -> None:
+    print(note, file=sys.stderr, flush=True)
+
+
+def show(facts: dict[str, Any], lines: Sequence[str], as_json: bool) -> None:
+    print(json.dumps(_plain(facts), indent=2) if as_json else "\n".join(lines))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {name: _plain(own) for name, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def figure(value: float) -> str:
+    if value != value:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:
+    """A table's lines. Users' text cannot move the terminal's cursor."""
+    cells = [[_CONTROLS.sub(lambda found: repr(found[0])[1:-1], c) for c in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(
+            cell.ljust(widths[at]) if at in left else cell.rjust(widths[at])
+            for at, cell in enumerate(row)
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def score_facts(scores: Scores) -> dict[str, Any]:
+    return {
+        "rows_scored": scores.n_rows,
+        "scores": {score.name: score.value for score in scores.scores},
+        "baseline": {score.name: score.baseline for score in scores.scores},
+    }
+
+
+def score_lines(scores: Scores) -> list[str]:
+    rows = [(own.title, figure(own.value), figure(own.baseline)) for own in scores.scores]
+    lines = [*aligned([("", "model", "baseline"), *rows]), "", f"Baseline: {scores.baseline}."]
+    if scores.scores[0].value >= scores.scores[0].baseline:
+        lines.append(f"By {scores.scores[0].title}, the model is no better than that.")
+    return lines

@@ -1,0 +1,274 @@
+"""Split delimited text into columns, a piece at a time. DuckDB does the splitting."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain, count
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from hornbeam.data.columns import Column
+from hornbeam.data.files.cell_types import COMMA, EXACT_BELOW, POINT, Typist, whole_if_all
+from hornbeam.data.files.cells import Cells, Coder
+from hornbeam.data.files.database import Database, exact_path
+from hornbeam.data.files.header import MAX_ROW_LENGTH, SEPARATORS, Row, each_row, find_header
+from hornbeam.data.files.request import Choice, Request
+from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
+from hornbeam.data.files.text import look_ahead, whole_rows
+from hornbeam.jit import Array
+
+_PLAIN = re.compile(r"[-+]?(?:[1-9]\d*+|0\d?)?(?:([.,])\d*+)?(?:[eE][-+]?\d+)?(?<=\d)")
+_NOT_PLAIN = -1.7e308
+"""Stands for a cell that needs a closer look."""
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+
+
+class Piece(NamedTuple):
+    path: Path
+    before: Row
+    """Counts the lines and rows above it."""
+    last_line: str
+    """Of the whole file; empty if more pieces follow."""
+
+
+class Delimited:
+    def __init__(
+        self,
+        blocks: Iterator[str],
+        request: Request,
+        database: Database,
+        folder: Path,
+        is_sheet: bool = False,
+    ) -> None:
+        self._request, self._database, self._folder = request, database, folder
+        self._is_sheet, (head, start) = is_sheet, look_ahead(blocks)
+        if "\x00" in start[:1000] and start.count("\x00", 0, 1000) > start.count("\n", 0, 1000):
+            raise ValueError("The file is not text that can be read. Save it as CSV in UTF-8.")
+        header = find_header(head, request, "," if is_sheet else SEPARATORS)
+        if header is None:
+            raise ValueError("The file is empty, or is not a table.")
+        if header.is_data:
+            raise ValueError(
+                f"{self._name(header.end).capitalize()} holds values, not the columns' names. Add "
+                f"a header, or pass {request.option('header')} to number the columns."
+            )
+        self._found, self.header, self._separator = header, header.names, header.separator
+        self.typist = Typist(request, POINT if header.separator == "," else None)
+        above = head.split("\n", header.end.n_lines)[: header.end.n_lines]
+        self._header_line = above[-1] if request.header and len(self.header) > 1 else None
+        self._blocks = chain([start[sum(map(len, above)) + len(above) :]], blocks)
+        self._marks = self._plain_marks()
+        for at, name in enumerate(self.header):
+            if not name.strip() and any(self._sample(at)):
+                request.notify(f"Left out column {at + 1}, which has no name.")
+
+    def _name(self, row: Row, before: Row | None = None) -> str:
+        before = before or Row([], 0, 0)
+        if self._is_sheet:
+            return f"row {before.n_rows + row.n_rows}"
+        return (
+            f"line {before.n_lines + row.n_lines - sum(cell.count(chr(10)) for cell in row.cells)}"
+        )
+
+    def _sample(self, at: int) -> list[str]:
+        return [row[at].strip() for row in self._found.sample if len(row) > at]
+
+    def _plain_marks(self) -> dict[int, str]:
+        """The columns that start with nothing but plain numbers, and their own decimal marks."""
+        plain, gaps = {}, GAPS | self.typist.markers
+        for at in range(len(self.header)):
+            cells = [cell for cell in set(self._sample(at)) if cell.lower() not in gaps]
+            matches = list(map(_PLAIN.fullmatch, cells))
+            marks = {match[1] for match in matches if match and match[1]}
+            if all(matches) and len(marks) < 2:
+                plain[at] = "".join(marks)
+            if at in plain and not marks:
+                continue
+            readings = [parse_number(tidy(cell)) for cell in cells]
+            fitting = [one for one in (POINT, COMMA) if None not in (own[one] for own in readings)]
+            if len(fitting) == 1:
+                self.typist.proved.add(("numbers", fitting[0]))
+            elif at in plain:  # 1.234 may be a thousand and more.
+                plain[at] = ""
+        return plain
+
+    def pieces(self) -> Iterator[Piece]:
+        before, numbers = self._found.end, count()
+        texts = whole_rows(self._blocks, self._separator)
+        text: str | None = next(texts)
+        while text is not None:
+            following, path = next(texts, None), self._folder / f"{next(numbers)}.csv"
+            text = self._without_fillers(text)
+            path.write_bytes(text.encode())
+            last_line = text.rstrip().rpartition("\n")[2] if following is None else ""
+            yield Piece(path, before, last_line)
+            n_rows = sum(1 for _ in each_row(io.StringIO(text), ",")) if self._is_sheet else 0
+            before = Row([], before.n_lines + text.count("\n"), before.n_rows + n_rows)
+            text = following
+
+    def _without_fillers(self, text: str) -> str:
+        """Empty rows, and the headers of joined tables, become blank lines, which are skipped."""
+        filler = f"[{re.escape(self._separator)} \\t]"
+        # In a table of one column, "" is a row with a gap.
+        filler = f'(?:{filler}|"")' if len(self.header) > 1 else filler
+        text = re.sub(rf"\n{filler}++(?=\n|\Z)", "\n", "\n" + text)
+        if self._header_line and self._header_line in text:
+            title = rf'(?:(?<=\n)(\n)[^\n"{re.escape(self._separator)}]++{filler}*+)?'
+            again = rf"{title}(\n++)\ufeff?{re.escape(self._header_line)}(?=\n|\Z)"
+            text, n_headers = re.subn(again, r"\1\2", text)
+            if n_headers:
+                self._request.notify(
+                    f"Left out {n_headers:,} repeat{'s' * (n_headers > 1)} of the header, "
+                    "with any title above."
+                )
+        return text[1:]
+
+    def read(
+        self, pieces: list[Piece], choices: dict[int, Choice], kept: Collection[int]
+    ) -> dict[int, Column | Cells]:
+        """Most columns need only a cast, which is many times faster than parsing their text."""
+        casts = {
+            at: self._cast(at, choice)
+            for at, choice in choices.items()
+            if at in self._marks and choice.content in (None, "numbers") and at not in kept
+        }
+        texts = [at for at in {*choices, *kept} if at not in casts]
+        numbers, found = self._fetch(pieces, casts, texts)
+        if odd := [at for at, values in numbers.items() if not _is_plain(values)]:
+            found |= self._fetch(pieces, {}, odd)[1]
+        columns: dict[int, Column | Cells] = dict(found)
+        stop = -1 if self._ends_in_totals(pieces, numbers) else None
+        for at, cells in found.items():
+            columns[at] = Cells(cells.codes[:stop], cells.texts)
+        for at in [at for at in numbers if at not in found]:
+            columns[at] = whole_if_all(numbers.pop(at)[:stop])
+        return columns
+
+    def _cast(self, at: int, choice: Choice) -> str:
+        usual = self.typist.convention("numbers")
+        mark = self._marks[at] or ("" if usual is None else ".,"[usual])
+        cell = f"c{at}"
+        odd = [f"contains({cell}, '{sign}')" for sign in ("_" if mark == "." else "_.")]
+        if choice.content is None and not self._marks[at]:
+            odd.append(f"({cell} >= '00' AND {cell} < '0:' AND strlen({cell}) > 2)")
+        spelled = f"replace({cell}, ',', '.')" if mark == "," else cell
+        is_gap = f"{cell} IS NULL OR list_contains($gaps, lower(trim({cell})))"
+        return (
+            f"CASE WHEN {' OR '.join(odd)} THEN {_NOT_PLAIN} ELSE coalesce(try_cast({spelled} AS "
+            f"DOUBLE), CASE WHEN {is_gap} THEN 'nan'::DOUBLE ELSE {_NOT_PLAIN} END) END"
+        )
+
+    def _fetch(
+        self, pieces: list[Piece], casts: dict[int, str], texts: list[int]
+    ) -> tuple[dict[int, Array], dict[int, Cells]]:
+        parts: dict[int, list[Array]] = {at: [] for at in casts}
+        coders = {at: Coder() for at in texts}
+        selected = casts | {at: f"coalesce(c{at}, '')" for at in texts}
+        for piece in pieces:
+            arrays = self._select(piece, selected, has_casts=bool(casts))
+            for at, own in parts.items():
+                own.append(arrays[f"v{at}"])
+            for at, coder in coders.items():
+                coder.add(arrays[f"v{at}"].tolist())
+        numbers = {at: np.concatenate(parts.pop(at)) for at in casts}
+        return numbers, {at: coder.cells() for at, coder in coders.items()}
+
+    def _select(self, piece: Piece, selected: dict[int, str], has_casts: bool) -> dict[str, Array]:
+        """Users' text reaches SQL only as a parameter."""
+        width = len(self.header)
+        parameters: dict[str, object] = {
+            "path": exact_path(piece.path),
+            "columns": {f"c{at}": "VARCHAR" for at in range(width)},
+            "separator": self._separator,
+        }
+        if has_casts:
+            parameters["gaps"] = sorted(GAPS | self.typist.markers)
+        query = (
+            f"SELECT {', '.join(f'{sql} AS v{at}' for at, sql in selected.items())} "
+            "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
+            "escape = '\"', new_line = '\\n', header = false, auto_detect = false, "
+            f"hive_partitioning = false, max_line_size = {MAX_ROW_LENGTH}"
+            + (", allow_quoted_nulls = false) WHERE c0 IS NOT NULL" if width == 1 else ")")
+        )
+        try:
+            return self._database.execute(query, parameters).fetchnumpy()
+        except duckdb.InvalidInputException as error:
+            raise self._explain(piece, str(error)) from error
+
+    def _ends_in_totals(self, pieces: list[Piece], numbers: dict[int, Array]) -> bool:
+        """A last row that is called so, has no other word, and has a sum or an empty cell."""
+        rows = list(each_row([pieces[-1].last_line], self._separator))
+        cells = [tidy(cell) for cell in rows[0].cells]
+        words = [cell for cell in cells if cell and parse_number(cell) == NEITHER]
+        if len(words) != 1 or words[0].lower().rstrip(":") not in _TOTALS:
+            return False
+        at = cells.index(words[0])
+        if any(cells[:at]) or words[0] in self._sample(at)[:-1]:
+            return False
+        has_sum = any(
+            len(values) > 2 and values[-1] and np.isclose(np.nansum(values[:-1]), values[-1])
+            for values in numbers.values()
+            if _is_plain(values)
+        )
+        if has_sum or any(
+            name and not cell for name, cell in zip(self.header, cells, strict=False)
+        ):
+            self._request.notify("Left out the last row, which holds totals.")
+            return True
+        return False
+
+    def _rows(self, piece: Piece) -> Iterator[Row]:
+        with piece.path.open(encoding="utf-8", newline="\n") as lines:
+            yield from each_row(lines, self._separator)
+
+    def place(self, pieces: list[Piece], row: int) -> str:
+        """Empty rows and cells of several lines come between a row's number and its line's."""
+        for piece in pieces:
+            for own in self._rows(piece):
+                row -= bool(own.cells)
+                if row < 0:
+                    return self._name(own, piece.before)
+        return "the last line"
+
+    def _explain(self, piece: Piece, message: str) -> ValueError:
+        width, last = len(self.header), Row([], 0, 0)
+        number = int(match[1]) if (match := re.search(r"Line: (\d+)", message)) else 0
+        is_quote = "unterminated quote" in message
+        try:
+            for row in self._rows(piece):
+                is_misfit = 0 < len(row.cells) < width or any(row.cells[width:])
+                if is_misfit and not is_quote and sum(map(len, row.cells)) < MAX_ROW_LENGTH // 2:
+                    return ValueError(
+                        f"{self._name(row, piece.before).capitalize()} does not have the header's "
+                        f"{width} cells, but {len(row.cells)}. Remove notes and totals, and put "
+                        f"quotes round any cell that holds {self._separator!r}."
+                    )
+                if row.n_rows == number or is_misfit:
+                    break
+                last = row
+        except csv.Error:
+            pass
+        where = self._name(Row([], last.n_lines + 1, last.n_rows + 1), piece.before).capitalize()
+        if "Maximum line size" in message:
+            return ValueError(
+                f"{where} starts a row of over {MAX_ROW_LENGTH:,} bytes, which is the limit. "
+                "Look for a quote that is not closed."
+            )
+        return ValueError(
+            f"{where} has a quote that is not closed, or that does not enclose its whole cell."
+        )
+
+    def release(self, piece: Piece) -> None:
+        piece.path.unlink()
+
+
+def _is_plain(values: Array) -> bool:
+    """Also false for a whole number that float64 may have rounded."""
+    sizes = np.abs(values)
+    return not np.any((sizes >= EXACT_BELOW) & (sizes < np.inf))

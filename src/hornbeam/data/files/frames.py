@@ -1,0 +1,117 @@
+"""`hornbeam.read_table`: a file as people save it, as a data frame."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections import Counter
+from collections.abc import Collection
+from importlib import import_module
+from importlib.util import find_spec
+from typing import IO, Any, Literal
+
+import narwhals as nw
+import numpy as np
+
+from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
+from hornbeam.data.errors import listing
+from hornbeam.data.files import reading
+from hornbeam.data.files.request import Request
+from hornbeam.data.files.target import with_target
+
+_BACKENDS = ("pandas", "polars", "pyarrow")
+
+
+def read_table(
+    file: reading.File | IO[str],
+    *,
+    target: str | None = None,
+    model: Any = None,
+    drop: str | Collection[str] = (),
+    text: str | Collection[str] = (),
+    missing: str | float | Collection[str | float] = (),
+    decimal: Literal["point", "comma"] | None = None,
+    dates: Literal["day-first", "month-first"] | None = None,
+    sheet: str | None = None,
+    header: bool = True,
+    backend: Literal["pandas", "polars", "pyarrow"] | None = None,
+) -> Any:
+    """Read CSV, TSV, Excel or Parquet, from a path or an open file, as the command line does.
+
+    `target` helps to find the header, and rows with no value for it are left out. Given a fitted
+    `model`, only its columns and the target are read, each as the kind that it was in training.
+    What could be read in two ways raises a ValueError that names the column, the line and the
+    argument that settles it. The frame is of `backend`, by default the first that is installed.
+    """
+    for name, value, allowed in (
+        ("decimal", decimal, ("point", "comma")),
+        ("dates", dates, ("day-first", "month-first")),
+        ("backend", backend, _BACKENDS),
+    ):
+        if value is not None and value not in allowed:
+            raise ValueError(f"{name} must be one of {listing(allowed)}, but is {value!r}.")
+    chosen: Any = backend or next((name for name in _BACKENDS if find_spec(name)), None)
+    if chosen is None:
+        raise ImportError("read_table needs pandas, Polars or PyArrow. Install one.")
+    if model is not None and not hasattr(model, "model_"):
+        raise ValueError("model must be a fitted Hornbeam estimator.")
+    notes: list[str] = []
+    request = Request(
+        target=target,
+        drop=_texts(drop),
+        text=_texts(text),
+        missing=_texts(missing),
+        decimal=decimal,
+        dates=dates,
+        sheet=sheet,
+        header=header,
+        notify=notes.append,
+        is_from_python=True,
+    )
+    request = request if model is None else request.for_model(model)
+    source: Any = io.BytesIO(file.read().encode()) if isinstance(file, io.TextIOBase) else file
+    table = with_target(reading.read_table(source, request), request)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    names = table.names or []
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
+    columns = {name: table.column(at) for at, name in enumerate(names)}
+    frame = nw.from_dict(
+        {name: _series(column, chosen) for name, column in columns.items()}, backend=chosen
+    )
+    zoned = [
+        nw.col(name).dt.replace_time_zone("UTC").dt.convert_time_zone(column.zone)
+        for name, column in columns.items()
+        if isinstance(column, Times) and column.zone
+    ]
+    return (frame.with_columns(zoned) if zoned else frame).to_native()
+
+
+def _texts(given: Any) -> list[str]:
+    return [str(given)] if isinstance(given, str | int | float) else list(map(str, given))
+
+
+def _series(column: Column, backend: str) -> Any:
+    """Integers and truths that have gaps keep their type, in the library's own way."""
+    library = import_module(backend)
+    if isinstance(column, Labels):
+        texts = plain_values(column)
+        if backend == "pandas":
+            return library.Series(texts)
+        return nw.new_series("", texts.tolist(), nw.String(), backend=library).to_native()
+    values, missing = column.values, None
+    if isinstance(column, Numbers):
+        missing = (
+            values != values if column.missing is None else column.missing | (values != values)
+        )
+    if backend == "pyarrow":
+        return library.chunked_array([library.array(values, mask=missing)])
+    if missing is None or not missing.any():
+        return library.Series(values)
+    if backend == "polars":
+        return library.Series(values).scatter(np.flatnonzero(missing), None)
+    if values.dtype.kind == "f":
+        return library.Series(np.where(missing, np.nan, values))
+    kind = library.arrays.BooleanArray if values.dtype == bool else library.arrays.IntegerArray
+    return library.Series(kind(values, missing))

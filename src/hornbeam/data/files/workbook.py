@@ -1,0 +1,104 @@
+"""A workbook's sheet as delimited text, so that its header and cells are judged as a CSV's are."""
+
+from __future__ import annotations
+
+import csv
+import datetime as dt
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO, Any
+
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    MergedCellsNotSupported,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from hornbeam.data.errors import listing
+from hornbeam.data.files.header import Header, find_header
+from hornbeam.data.files.request import Request, fold
+
+_ROWS_SEARCHED, _ROWS_A_BLOCK = 200, 50_000
+
+
+def sheet_text(stream: IO[bytes], request: Request) -> Iterator[str]:
+    try:
+        with CalamineWorkbook.from_filelike(io.BytesIO(stream.read())) as book:
+            sheets = {name: _sheet(book, name) for name in _candidates(book, request)}
+            rows = _rows(sheets[_choose(sheets, request)])
+    except CalamineError as error:
+        raise ValueError(
+            f"The file is not a workbook that can be read ({error}). If it is a zip archive, "
+            "unpack it; if it has a password, save it without one."
+        ) from error
+    for start in range(0, len(rows), _ROWS_A_BLOCK):
+        yield _as_text(rows[start : start + _ROWS_A_BLOCK])
+
+
+def _sheet(book: Any, name: str) -> Any:
+    try:
+        return book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _rows(sheet: Any) -> list[list[Any]]:
+    """A cell that is merged down a column shows its value beside each of its rows."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    with suppress(MergedCellsNotSupported):
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges:
+            if left == right and top < len(rows) and left < len(rows[top]):
+                for row in rows[top + 1 : bottom + 1]:
+                    row[left] = rows[top][left]
+    return rows
+
+
+def _candidates(book: Any, request: Request) -> list[str]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if request.sheet is None:
+        return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+    names = [sheet.name for sheet in sheets]
+    chosen = [name for name in names if fold(name) == fold(request.sheet)]
+    if not chosen:
+        raise ValueError(f"There is no sheet {request.sheet!r}. The sheets are {listing(names)}.")
+    return chosen[:1]
+
+
+def _choose(sheets: dict[str, Any], request: Request) -> str:
+    """The one sheet that has the expected names, or that is a table when others are notes."""
+    headers: dict[str, Header] = {}
+    for name, sheet in sheets.items():
+        if header := find_header(_as_text(sheet.to_python(nrows=_ROWS_SEARCHED)), request, ","):
+            headers[name] = header
+    if not headers:
+        raise ValueError("The workbook is empty.")
+    scores = {
+        name: (header.n_matches, len(header.names) > 1, bool(header.sample))
+        for name, header in headers.items()
+    }
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        raise ValueError(
+            f"The sheets {listing(best)} could each be the table. "
+            f"Choose one, as in {request.option('sheet', best[0])}."
+        )
+    return best[0]
+
+
+def _as_text(rows: Iterable[list[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_spell, row) for row in rows)
+    return text.getvalue().replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _spell(value: Any) -> Any:
+    if type(value) is float:
+        digits = repr(value).removesuffix(".0")
+        # A fourth decimal shows that the point is not between thousands.
+        return digits + "0" if digits[-4:-3] == "." else digits
+    if isinstance(value, dt.datetime | dt.time):
+        return value.isoformat()
+    return value
