@@ -23,11 +23,17 @@ class Sample(NamedTuple):
         return np.asarray(self.y != self.truth)
 
 
+def flip_labels(labels: Array, n_classes: int, chance: float, rng: np.random.Generator) -> Array:
+    """Class numbers, each changed with the given chance to any one of the others."""
+    if not 0 <= chance <= 1:
+        raise ValueError(f"label_noise is the chance of a flip, from 0 to 1. Got {chance!r}.")
+    is_flipped = rng.random(len(labels)) < chance
+    return np.asarray((labels + is_flipped * rng.integers(1, n_classes, len(labels))) % n_classes)
+
+
 def _with_flips(X: Array, truth: Array, label_noise: float, rng: np.random.Generator) -> Sample:
-    if not 0 <= label_noise <= 1:
-        raise ValueError(f"label_noise is the chance of a flip, from 0 to 1. Got {label_noise!r}.")
     truth = truth.astype(np.int64)
-    return Sample(X, truth ^ (rng.random(len(truth)) < label_noise), truth)
+    return Sample(X, flip_labels(truth, 2, label_noise, rng), truth)
 
 
 def circle(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | None = 0) -> Sample:

@@ -1,0 +1,138 @@
+"""What every family shares: answers and errors after each step."""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hornbeam.core.model import Model
+from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam.jit import Array
+from hornbeam.lab.members import Member
+from hornbeam.lab.problems import Problem
+from hornbeam.lab.settings import FAMILIES, Learner
+
+
+class Run:
+    unit: ClassVar[str] = "tree"
+    """What a step adds."""
+    idea: ClassVar[str]
+    """The family in a sentence."""
+
+    def __init__(self, problem: Problem, learner: Learner) -> None:
+        self.problem, self.learner = problem, learner
+        if problem.classes and len(np.unique(problem.training.y)) < 2:
+            raise ValueError("All the training points are of one class. Draw more, or add some.")
+        self.estimator = self._fit(self._estimator())
+
+    def _estimator(self) -> Any:
+        raise NotImplementedError
+
+    def member(self, step: int, chosen_class: int) -> Member:
+        raise NotImplementedError
+
+    def _fit(self, estimator: Any) -> Any:
+        return estimator.fit(self.problem.training.X, self.problem.training.y)
+
+    def _tree(self, depth: int | None) -> Any:
+        kind = DecisionTreeClassifier if self.problem.classes else DecisionTreeRegressor
+        return kind(max_depth=depth)
+
+    @property
+    def model(self) -> Model:
+        return self.estimator.model_
+
+    @property
+    def n_steps(self) -> int:
+        return self.model.n_trees
+
+    @property
+    def name(self) -> str:
+        depth = self.learner.depth
+        return f"{FAMILIES[self.learner.family]}, {f'depth {depth}' if depth else 'full depth'}"
+
+    @cached_property
+    def code(self) -> str:
+        """The call that makes the estimator."""
+        return _call(self.estimator)
+
+    @property
+    def remark(self) -> str:
+        """Why there are fewer steps than were asked for, if there are."""
+        return ""
+
+    @property
+    def resolution(self) -> int:
+        """The cells along each side of the surface."""
+        return 200
+
+    def _estimator_after(self, step: int) -> Any:
+        if step == self.n_steps:
+            return self.estimator
+        shorter = copy(self.estimator)
+        shorter._adopt(_first_trees(self.model, step * self.model.n_trees // self.n_steps), False)
+        return shorter
+
+    def answers(self, X: Array, step: int) -> Array:
+        """Rows × shares of each of the problem's classes, or rows × one amount."""
+        estimator = self._estimator_after(step)
+        if not self.problem.classes:
+            return np.asarray(estimator.predict(X)[:, None])
+        return self._for_all_classes(self._shares(estimator, X))
+
+    def _shares(self, estimator: Any, X: Array) -> Array:
+        return np.asarray(estimator.predict_proba(X))
+
+    def _for_all_classes(self, outputs: Array) -> Array:
+        """A rare class may have no training point, and then the estimator has no output for it."""
+        if not self.problem.classes or outputs.shape[1] == len(self.problem.classes):
+            return outputs
+        shares = np.zeros((len(outputs), len(self.problem.classes)))
+        shares[:, self.estimator.classes_] = outputs
+        return shares
+
+    def _predictions(self, X: Array) -> Array:
+        """Steps × rows."""
+        return np.array(list(self.estimator.staged_predict(X)))
+
+    def _losses(self, predictions: Array, y: Array) -> Array:
+        return np.asarray(predictions != y if self.problem.classes else (predictions - y) ** 2)
+
+    @cached_property
+    def errors(self) -> dict[str, Array]:
+        """After each step: the share of points that are wrong, or the mean squared error."""
+        training, test = self.problem.training, self.problem.test
+        predictions = self._predictions(np.vstack([training.X, test.X]))
+        losses = self._losses(predictions, np.append(training.y, test.y))
+        parts = np.hsplit(losses, [len(training.y)])
+        return {"training": parts[0].mean(axis=1), "test": parts[1].mean(axis=1)}
+
+    @property
+    def out_of_bag_errors(self) -> Array | None:
+        return None
+
+
+def _first_trees(model: Model, count: int) -> Model:
+    return replace(
+        model,
+        nodes=model.nodes[: model.roots[count]],
+        values=model.values[: model.first_values[count] * model.width],
+        roots=model.roots[: count + 1],
+        first_values=model.first_values[: count + 1],
+        outputs=model.outputs[:count],
+        weights=model.weights[:count],
+    )
+
+
+def _call(estimator: Any) -> str:
+    defaults = type(estimator)().get_params(deep=False)
+    arguments = [
+        f"{name}={_call(value) if name == 'estimator' else repr(value)}"
+        for name, value in estimator.get_params(deep=False).items()
+        if repr(value) != repr(defaults[name])  # max_features=1 is not 1.0.
+    ]
+    return f"hb.{type(estimator).__name__}({', '.join(arguments)})"

@@ -1,0 +1,53 @@
+// Error against the number of steps, on a log scale so that the first few can be told apart.
+
+import { LINES } from "./colours.js";
+import { byId, element, setText } from "./dom.js";
+import { Frame } from "./frame.js";
+import { numberText, scaleOf } from "./numbers.js";
+import { lineSwatch } from "./surface.js";
+
+const STEP_TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 400];
+
+/** A curve that ended early keeps its last value. */
+const errorAt = ({ errors }, step) => errors[Math.min(step, errors.length) - 1];
+
+/** Returns a function from a pointer's event to the step under it. */
+export function drawCurves({ curves, step, n_steps, unit, classes }) {
+  const isShare = classes.length > 0;
+  const last = Math.max(2, ...curves.map(({ errors }) => errors.length));
+  // A rival's first steps may leave the chart, rather than flatten the learner's own curves.
+  const shown = curves.flatMap(({ kind, errors }) => (kind === "rival" ? errors.slice(-1) : errors));
+  const high = 1.08 * Math.max(...shown) || 1;
+  const placeOf = (count) => Math.log(count) / Math.log(last);
+  const ticks = STEP_TICKS.filter((tick) => tick <= last).map((tick) => [placeOf(tick), String(tick)]);
+  const up = scaleOf({ name: "", low: 0, high }, (tick) => (isShare ? `${numberText(100 * tick)}%` : numberText(tick)));
+  const frame = new Frame(byId("curves"), { name: `${unit}s (log scale)`, ticks }, up);
+
+  frame.clip(5);
+  for (const [share] of up.ticks.slice(1)) frame.line([[0, share], [1, share]], LINES.grid);
+  frame.line([[placeOf(step), 0], [placeOf(step), 1]]);
+  for (const curve of curves) {
+    const style = LINES[curve.kind];
+    const counts = Array.from({ length: last }, (_, at) => at + 1).filter((count) => errorAt(curve, count) !== null);
+    frame.line(counts.map((count) => [placeOf(count), errorAt(curve, count) / high]), style);
+    if (errorAt(curve, step) !== null) drawDot(frame, placeOf(step), errorAt(curve, step) / high, style.colour);
+  }
+  setText("curves-title", isShare ? "Share of points wrong" : "Mean squared error");
+  byId("errors").replaceChildren(...curves.map((curve) => errorRow(curve, step, isShare)));
+  return (event) => Math.min(Math.max(Math.round(last ** frame.sharesAt(event)[0]), 1), n_steps);
+}
+
+function drawDot({ context, x, y }, across, up, colour) {
+  context.beginPath();
+  context.arc(x(across), y(up), 3.5, 0, 2 * Math.PI);
+  context.fillStyle = colour;
+  context.fill();
+}
+
+function errorRow(curve, step, isShare) {
+  const error = errorAt(curve, step);
+  const text = error === null ? "none yet" : isShare ? `${(100 * error).toFixed(1)}%` : numberText(error, 3);
+  const name = element("th", lineSwatch(LINES[curve.kind]), curve.name);
+  name.scope = "row";
+  return element("tr", name, element("td", text));
+}

@@ -1,0 +1,117 @@
+"""A run at one step, as JSON. Places are shares of the frame, from its bottom left."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+import numpy as np
+
+from hornbeam.datasets import Sample
+from hornbeam.jit import Array
+from hornbeam.lab.members import Member, counted
+from hornbeam.lab.problems import Axis, Problem
+from hornbeam.lab.runs import Run
+from hornbeam.lab.settings import FAMILIES
+from hornbeam.lab.shades import answer_shades, class_shades, palette_of, target_shades
+
+Json = dict[str, Any]
+_CURVE_RESOLUTION = 600
+
+
+def draw_view(run: Run, rival: Run | None, step: int | None, chosen_class: int) -> Json:
+    problem, step = run.problem, min(step or run.n_steps, run.n_steps)
+    return {
+        "step": step,
+        "n_steps": run.n_steps,
+        "unit": run.unit,
+        "title": f"{FAMILIES[run.learner.family]} after {counted(step, run.unit)}",
+        "name": run.name,
+        "code": run.code,
+        "remark": run.remark,
+        "note": problem.note,
+        "classes": problem.classes,
+        "palette": palette_of(problem),
+        "is_curve": problem.is_curve,
+        "axes": [axis._asdict() for axis in (*problem.features, problem.target)],
+        "training": _points(problem, problem.training),
+        "flipped": np.flatnonzero(problem.flipped).tolist(),
+        "test": _points(problem, problem.test),
+        "surface": _surface(run, step),
+        "member": _member(problem, run.member(step, chosen_class)),
+        "curves": _curves(run, rival),
+    }
+
+
+def _places(axis: Axis, values: Array) -> Any:
+    return axis.shares(values).round(4).tolist()
+
+
+def _points(problem: Problem, sample: Sample) -> Json:
+    up = (problem.target, sample.y) if problem.is_curve else (problem.features[1], sample.X[:, 1])
+    # On a curve, a point's height already tells its amount.
+    shades = class_shades(0 * sample.y) if problem.is_curve else target_shades(problem, sample.y)
+    return {
+        "across": _places(problem.features[0], sample.X[:, 0]),
+        "up": _places(*up),
+        "shades": shades.tolist(),
+    }
+
+
+def _surface(run: Run, step: int) -> Json:
+    problem = run.problem
+    if problem.is_curve:
+        X = problem.features[0].centres(_CURVE_RESOLUTION)[:, None]
+        return {"heights": _places(problem.target, run.answers(X, step)[:, 0])}
+    across, up = (axis.centres(run.resolution) for axis in problem.features)
+    X = np.stack(np.meshgrid(across, up[::-1]), axis=-1).reshape(-1, 2)
+    shades = answer_shades(problem, run.answers(X, step))
+    return {"side": run.resolution, "shades": base64.b64encode(shades.tobytes()).decode()}
+
+
+def _member(problem: Problem, member: Member) -> Json:
+    spans = [_places(axis, member.boxes[:, at]) for at, axis in enumerate(problem.features)]
+    leaves, points = {"across": spans[0]}, _points(problem, problem.training)
+    palette, amounts = palette_of(problem), member.values[:, 0]
+    up = member.residual_axis or problem.target if problem.is_curve else problem.features[1]
+    if problem.is_curve:
+        leaves["heights"] = _places(up, amounts)
+        if member.residuals is not None:
+            points["up"] = _places(up, member.residuals)
+    elif member.residuals is None:
+        leaves |= {"up": spans[1], "shades": answer_shades(problem, member.values).tolist()}
+    else:
+        strengths = np.abs(amounts) / (np.abs(amounts).max() or 1)
+        shades = class_shades(np.take(member.signs, amounts > 0), strengths)
+        palette, leaves = "classes", leaves | {"up": spans[1], "shades": shades.tolist()}
+        if not problem.classes:
+            points["shades"] = class_shades(member.residuals > 0).tolist()
+    return {
+        "title": member.title,
+        "caption": member.caption,
+        "key": member.key,
+        "palette": palette,
+        "up": up._asdict(),
+        "has_residual_heights": problem.is_curve and member.residuals is not None,
+        "leaves": leaves,
+        "points": points | {"sizes": member.sizes.round(3).tolist()},
+    }
+
+
+def _curves(run: Run, rival: Run | None) -> list[Json]:
+    curves = [
+        ("training", "Training", run.errors["training"]),
+        ("test", "Test", run.errors["test"]),
+    ]
+    if run.out_of_bag_errors is not None:
+        curves.append(("out-of-bag", "Out of bag", run.out_of_bag_errors))
+    if rival is not None:
+        errors = rival.errors["test"]
+        # Levels and members share no axis, so against the one, only the other's end is drawn.
+        is_alike = (run.unit == "level") == (rival.unit == "level")
+        curves.append(("rival", f"Test: {rival.name}", errors if is_alike else errors[-1:]))
+    return [{"kind": kind, "name": name, "errors": _with_nulls(own)} for kind, name, own in curves]
+
+
+def _with_nulls(values: Array) -> list[float | None]:
+    return [None if value != value else value for value in values.tolist()]

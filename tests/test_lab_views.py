@@ -1,0 +1,228 @@
+"""What the lab draws is what the estimators compute."""
+
+import base64
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import hornbeam as hb
+from hornbeam.data.files.request import Request
+from hornbeam.lab.settings import FAMILIES, Columns, Data, Learner, Settings
+from hornbeam.lab.workbench import Workbench
+
+N_MEMBERS, STEP = 12, 3
+
+
+@pytest.fixture(scope="module")
+def workbench():
+    return Workbench()
+
+
+def table():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 1000, 400), rng.normal(size=400)
+    kind = np.where(a < 300, "low", np.where(b + rng.normal(0, 0.5, 400) > 0, "up", "down"))
+    amount = a / 300 + b + rng.normal(0, 0.2, 400)
+    return pd.DataFrame({"junk": rng.random(400), "a": a, "b": b, "amount": amount, "kind": kind})
+
+
+def opened(workbench, folder, frame, *features, **options):
+    frame.to_csv(folder / "t.csv", index=False)
+    file = workbench.open_file(folder / "t.csv", "t.csv", Request(**options), features)
+    return Data("file", columns=Columns(**file["columns"]))
+
+
+@pytest.fixture(params=["two classes", "curve", "three classes", "amounts"])
+def data(request, workbench, tmp_path):
+    if request.param == "two classes":
+        return Data("moons", noise=0.1)
+    if request.param == "curve":
+        return Data("curve", 40, 0.3)
+    target = "kind" if request.param == "three classes" else "amount"
+    return opened(workbench, tmp_path, table(), "a", "b", target=target)
+
+
+def shown(workbench, data, family, step=STEP):
+    """A view, its points, and the estimator made by its line of Python, cut short at `step`."""
+    learner = Learner(family, 3, N_MEMBERS, rate=0.5)
+    view = workbench.view(Settings(data, learner, step=step))
+    problem = workbench._run(data, learner).problem
+    shorter = {"max_depth": step} if family == "tree" else {"n_estimators": step}
+    estimator = eval(view["code"], {"hb": hb}).set_params(**shorter)
+    return view, problem, estimator.fit(*problem.training[:2])
+
+
+def values(axis, shares):
+    return axis["low"] + np.asarray(shares) * (axis["high"] - axis["low"])
+
+
+def error_of(predicted, y, view):
+    return np.mean(predicted != y) if view["classes"] else np.mean((predicted - y) ** 2)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_step_shows_the_estimator_fitted_with_that_many_members(workbench, data, family):
+    view, problem, estimator = shown(workbench, data, family)
+    surface, axes = view["surface"], view["axes"]
+    if view["is_curve"]:
+        centres = (np.arange(len(surface["heights"])) + 0.5) / len(surface["heights"])
+        expected = estimator.predict(values(axes[0], centres)[:, None])
+        np.testing.assert_allclose(values(axes[1], surface["heights"]), expected, atol=1e-3)
+    else:
+        rows, columns = (np.indices([surface["side"]] * 2).reshape(2, -1) + 0.5) / surface["side"]
+        expected = estimator.predict(np.c_[values(axes[0], columns), values(axes[1], 1 - rows)])
+        shades = np.frombuffer(base64.b64decode(surface["shades"]), np.uint8)
+        if view["classes"]:
+            np.testing.assert_array_equal(shades // 32, expected)
+        else:
+            np.testing.assert_allclose(values(axes[2], shades / 255), expected, atol=0.02)
+    for curve, (X, y, _) in zip(view["curves"], (problem.training, problem.test), strict=False):
+        assert curve["errors"][STEP - 1] == pytest.approx(error_of(estimator.predict(X), y, view))
+
+
+@pytest.mark.parametrize("family", ["bagging", "forest"])
+def test_a_bag_shows_its_sample_and_its_out_of_bag_error(workbench, data, family):
+    view, problem, bag = shown(workbench, data, family)
+    X, y, _ = problem.training
+    draws = np.bincount(bag.estimators_samples_[-1], minlength=len(y))
+    assert view["member"]["points"]["sizes"] == draws.tolist()
+    assert f"left out {np.sum(draws == 0)} " in view["member"]["caption"]
+    expected = hb.diagnostics.learning_curve(bag, X, y).out_of_bag
+    np.testing.assert_allclose(view["curves"][2]["errors"][:STEP], expected)
+
+
+@pytest.mark.parametrize("family", ["tree", "forest", "adaboost"])
+def test_the_boxes_fill_the_frame_and_hold_the_members_own_answers(workbench, data, family):
+    view, _, estimator = shown(workbench, data, family)
+    member, leaves = estimator if family == "tree" else estimator[-1], view["member"]["leaves"]
+    spans = np.array([leaves[side] for side in ("across", "up") if side in leaves])
+    assert np.diff(spans).prod(axis=0).sum() == pytest.approx(1, abs=1e-3)
+    expected = member.predict(np.array(list(map(values, view["axes"], spans.mean(axis=2)))).T)
+    if view["classes"]:
+        np.testing.assert_array_equal(np.array(leaves["shades"]) // 32, expected)
+    else:
+        shares = leaves["heights"] if view["is_curve"] else np.array(leaves["shades"]) / 255
+        np.testing.assert_allclose(values(view["axes"][-1], shares), expected, atol=0.02)
+
+
+def test_adaboost_shows_the_weights_that_its_newest_tree_was_fitted_to(workbench):
+    view, problem, boosted = shown(workbench, Data("moons", noise=0.1), "adaboost")
+    X, y, _ = problem.training
+    weights = np.array(view["member"]["points"]["sizes"]) / len(y)
+    error = weights[boosted[-1].predict(X) != y].sum()
+    assert error == pytest.approx(boosted.estimator_errors_[-1], abs=1e-3)
+
+
+@pytest.mark.parametrize("step", [1, STEP])
+def test_a_boosters_tree_is_the_mean_of_the_residuals_drawn_in_each_leaf(workbench, step):
+    view, problem, booster = shown(workbench, Data("curve", 40, 0.3), "boosting", step)
+    (X, y, _), member = problem.training, view["member"]
+    before = [y.mean(), *booster.staged_predict(X)][-2]
+    residuals, places = values(member["up"], member["points"]["up"]), member["points"]["across"]
+    np.testing.assert_allclose(residuals, y - before, atol=1e-3)
+    heights = values(member["up"], member["leaves"]["heights"])
+    for (low, high), height in zip(member["leaves"]["across"], heights, strict=True):
+        inside = (low < np.array(places)) & (np.array(places) < high)
+        assert residuals[inside].mean() == pytest.approx(height, abs=1e-3)
+
+
+def test_a_round_for_several_classes_shows_the_chosen_ones_tree(workbench, tmp_path):
+    data = opened(workbench, tmp_path, table(), "a", "b")
+    classes = workbench.view(Settings(data, Learner("tree")))["classes"]
+    low = classes.index("low")
+    view = workbench.view(Settings(data, Learner("boosting", 1, 5), step=1, chosen_class=low))
+    leaves = view["member"]["leaves"]
+    assert view["member"]["caption"].endswith("for low.")
+    assert values(view["axes"][0], leaves["across"][0][1]) == pytest.approx(300, abs=15)
+    assert leaves["shades"][0] // 32 == low
+
+
+def test_an_added_point_is_trained_on_and_widens_the_frame(workbench):
+    data = Data("circle", added=((3.0, 0.0, 1.0),))
+    view = workbench.view(Settings(data, Learner("tree")))
+    assert (view["training"]["across"][-1], view["training"]["shades"][-1] // 32) == (1, 1)
+    assert base64.b64decode(view["surface"]["shades"])[100 * 200 + 199] // 32 == 1
+    assert view["flipped"] == []
+
+
+@settings(max_examples=40)
+@given(
+    data=st.builds(
+        Data,
+        st.sampled_from(["circle", "moons", "xor", "curve"]),
+        st.integers(10, 60),
+        st.floats(0, 0.5),
+        st.integers(0, 99),
+    ),
+    learner=st.builds(
+        Learner,
+        st.sampled_from(list(FAMILIES)),
+        st.integers(1, 5),
+        st.integers(1, 50),
+        st.integers(1, 2),
+        st.floats(0.01, 2),
+    ),
+    step=st.integers(1, 60),
+)
+def test_any_settings_give_finite_json_or_a_plain_message(workbench, data, learner, step):
+    try:
+        outcome = json.dumps(workbench.view(Settings(data, learner, step=step)), allow_nan=False)
+    except ValueError as error:
+        outcome = str(error)
+    assert outcome.startswith(("{", "All the training points", "The first learner's"))
+
+
+def test_a_file_opens_on_its_last_column_and_the_two_that_bear_on_it(workbench, tmp_path):
+    data = opened(workbench, tmp_path, table().drop(columns="amount"))
+    view = workbench.view(Settings(data, Learner("tree")))
+    assert {axis["name"] for axis in view["axes"][:2]} == {"a", "b"}
+    assert sorted(view["classes"]) == ["down", "low", "up"]
+
+
+def test_rows_with_a_gap_or_an_infinity_are_left_out_and_counted(workbench, tmp_path):
+    frame = table().astype({"a": float})
+    frame.loc[:4, "a"], frame.loc[5, "b"], frame.loc[6, "kind"] = np.nan, np.inf, None
+    view = workbench.view(Settings(opened(workbench, tmp_path, frame, "a", "b"), Learner("tree")))
+    assert view["note"] == "150 training and 243 test rows, of 393. Left out: 7 with a gap."
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_rare_classes_are_merged_and_may_miss_the_training_rows(workbench, tmp_path, family):
+    frame = table().assign(kind=lambda own: np.where(own["a"] < 500, "x", "y"))
+    frame.loc[:9, "kind"] = list("aabbccdefg")
+    data = replace(opened(workbench, tmp_path, frame, "a", "b"), n_points=20)
+    view = workbench.view(Settings(data, Learner(family, 2, 10)))
+    assert sorted(view["classes"]) == ["4 other classes", "a", "b", "c", "x", "y"]
+    assert len(set(view["training"]["shades"])) < 6
+    row = np.frombuffer(base64.b64decode(view["surface"]["shades"]), np.uint8)[20_000:20_200]
+    assert [view["classes"][shade // 32] for shade in row[[5, -5]]] == ["x", "y"]
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_constant_columns_can_be_drawn(workbench, tmp_path, family):
+    data = opened(workbench, tmp_path, table().assign(b=0, amount=7.5), "b", target="amount")
+    view = workbench.view(Settings(data, Learner(family, 2, 10)))
+    json.dumps(view, allow_nan=False)
+    assert values(view["axes"][1], view["surface"]["heights"]) == pytest.approx(7.5)
+
+
+@pytest.mark.parametrize(
+    ("frame", "features", "message"),
+    [
+        (table(), ["a", "size"], "no column 'size'"),
+        (table(), ["kind", "a"], "'kind' is not numbers"),
+        (table(), ["a", "a"], "a different column"),
+        (table(), ["a"], "two columns of numbers"),
+        (table()[:6], [], "has 6 rows"),
+        (table().assign(kind="same"), [], "'kind' has only one value"),
+        (table()[["kind"]].assign(other="x"), [], "no column of numbers"),
+    ],
+)
+def test_a_file_that_cannot_be_drawn_gets_the_cause(workbench, tmp_path, frame, features, message):
+    with pytest.raises(ValueError, match=message):
+        workbench.view(Settings(opened(workbench, tmp_path, frame, *features), Learner("tree")))
