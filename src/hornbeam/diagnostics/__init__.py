@@ -1,8 +1,20 @@
-"""The theory of ensembles, measured on your own model. Every result has `to_frame()`."""
+"""A model's errors and the theory of ensembles, measured. Every result has `to_frame()`."""
 
 from hornbeam.diagnostics.boosting import AdaBoostBounds, adaboost_bounds
 from hornbeam.diagnostics.curves import LearningCurve, MoreTrees, learning_curve, more_trees
+from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.margin import Margins, SuspectRows, margins, suspect_rows
+from hornbeam.diagnostics.mistakes import (
+    Calibration,
+    Confusion,
+    Residuals,
+    calibration,
+    confusion,
+    residuals,
+)
+from hornbeam.diagnostics.novelty import Changes, changes
+from hornbeam.diagnostics.promises import Coverage, coverage
+from hornbeam.diagnostics.segments import WeakSpots, weak_spots
 from hornbeam.diagnostics.strength import Strength, strength_and_correlation
 from hornbeam.diagnostics.variance import (
     FeatureTradeoff,
@@ -14,23 +26,37 @@ from hornbeam.diagnostics.voting import LeftOut, MajorityVote, bootstrap_left_ou
 
 __all__ = [
     "AdaBoostBounds",
+    "Calibration",
+    "Changes",
+    "Confusion",
+    "Coverage",
     "FeatureTradeoff",
+    "Judged",
     "LearningCurve",
     "LeftOut",
     "MajorityVote",
     "Margins",
     "MoreTrees",
+    "Residuals",
     "Strength",
     "SuspectRows",
     "VarianceCurve",
+    "WeakSpots",
     "adaboost_bounds",
     "bootstrap_left_out",
+    "calibration",
+    "changes",
+    "confusion",
+    "coverage",
+    "judge",
     "learning_curve",
     "majority_vote",
     "margins",
     "max_features_tradeoff",
     "more_trees",
+    "residuals",
     "strength_and_correlation",
     "suspect_rows",
     "variance_curve",
+    "weak_spots",
 ]

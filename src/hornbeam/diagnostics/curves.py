@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
-from hornbeam.diagnostics.result import Result, read_truth, require, row_losses, weighted_mean
+from hornbeam.diagnostics.inputs import has_guests, require_fitted
+from hornbeam.diagnostics.judged import Judged, judge
+from hornbeam.diagnostics.measures import Measure, choose_measure, own_measure
+from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
+from hornbeam.diagnostics.result import Result, row_losses, weighted_mean
+from hornbeam.diagnostics.wording import counted, percent
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.bagged import Bagged
-from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from hornbeam.estimators.imported import ImportedEstimator
+from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 
-Metric = Literal["error", "brier", "log_loss", "squared_error"]
-_ENSEMBLES = AdaBoost, Bagged, GradientBoostingClassifier, GradientBoostingRegressor
 _WORTHWHILE = 0.01
 """The share of the loss below which a gain is not worth more trees."""
+_STEADY_SIZE = 0.9
 
 
 @dataclass(frozen=True)
 class LearningCurve(Result):
     n_trees: Array
     """Rounds, for boosting."""
-    training: Array
+    training: Array | None
     validation: Array | None
     out_of_bag: Array | None
     metric: str
@@ -44,20 +50,75 @@ class MoreTrees(Result):
         return self.answer
 
 
-def _curve(stages: Iterable[Array], truth: tuple[Array, Array], metric: str) -> Array:
-    return np.array(
-        [weighted_mean(row_losses(stage, truth[0], metric), truth[1]) for stage in stages]
+def is_bag(model: Any) -> bool:
+    """Whether its members have equal say, and were fitted apart."""
+    if isinstance(model, ImportedEstimator):
+        return model.model_.combination == "mean" and model.model_.link != "samme"
+    return isinstance(model, Bagged)
+
+
+def why_no_curve(model: Any) -> str | None:
+    require_fitted(model)
+    if isinstance(model, DecisionTree):
+        return "is one tree"
+    if hasattr(model, "cv_loss_"):
+        return "blends several boosters, so its trees are not one sequence"
+    return None
+
+
+def _require_curve(model: Any, diagnostic: str) -> None:
+    if reason := why_no_curve(model):
+        raise ValueError(f"{diagnostic} takes an ensemble, and {type(model).__name__} {reason}.")
+
+
+def _trees_a_round(model: Any) -> int:
+    return 1 if has_guests(model) else max(model.model_.n_outputs // model.model_.width, 1)
+
+
+def count_rounds(model: Any) -> int:
+    n_trees = len(model) if has_guests(model) else model.model_.n_trees
+    return max(-(-n_trees // _trees_a_round(model)), 1)
+
+
+def _checkpoints(model: Any, max_points: int | None) -> Array:
+    """Numbers of rounds: every so many, and all."""
+    total = count_rounds(model)
+    step = -(-total // (max_points or total))
+    return np.minimum(np.arange(step, total + step, step), total)
+
+
+def _stages(judged: Judged, counts: Array) -> Iterator[Array]:
+    """Rows × amounts or probabilities, after each of the `_checkpoints`."""
+    model, X = judged.model, judged.inputs.X
+    if has_guests(model):
+        staged = model.staged_predict if judged.labels is None else model.staged_predict_proba
+        return (stage.reshape(len(judged), -1) for stage in _at(counts, staged(X)))
+    features = model._features(X)
+    offset, step = model._offset(judged.offset, len(judged)), counts[0] * _trees_a_round(model)
+    return map(model._response, model._predictor.staged(features, offset, int(step), model.n_jobs))
+
+
+def _at(counts: Array, stages: Iterable[Array]) -> Iterator[Array]:
+    return compress(stages, np.isin(np.arange(1, counts[-1] + 1), counts))
+
+
+def curves_of(
+    training: Judged | None, validation: Judged | None, measure: Measure, max_points: int | None
+) -> LearningCurve:
+    """`learning_curve` for rows that are already judged. Either may be a sample, or absent."""
+    model = next(own.model for own in (training, validation) if own is not None)
+    counts = _checkpoints(model, max_points)
+
+    def curve(judged: Judged, stages: Iterable[Array]) -> Array:
+        return np.array([measure.of(judged, stage) for stage in stages])
+
+    own, held = (
+        curve(rows, _stages(rows, counts)) if rows else None for rows in (training, validation)
     )
-
-
-def _stages(model: Any, X: Any) -> Iterable[Array]:
-    if hasattr(model, "classes_"):
-        return iter(model.staged_predict_proba(X))
-    return (stage[:, None] for stage in model.staged_predict(X))
-
-
-def _leaves_rows_out(model: Any) -> bool:
-    return isinstance(model, Bagged) and not next(model._each_draw()).all()
+    left_out = None
+    if training is not None and leaves_rows_out(training):
+        left_out = curve(training, _at(counts, staged_out_of_bag(out_of_bag(training))))
+    return LearningCurve(counts, own, held, left_out, measure.name)
 
 
 def learning_curve(
@@ -69,23 +130,23 @@ def learning_curve(
     *,
     sample_weight: Any = None,
     sample_weight_val: Any = None,
-    metric: Metric | None = None,
+    metric: str | None = None,
+    max_points: int | None = None,
+    offset: Any = None,
+    offset_val: Any = None,
 ) -> LearningCurve:
-    """The loss after each tree: on the training rows `X`, out of bag, and on `X_val` if given."""
-    require(model, _ENSEMBLES, "learning_curve", "an ensemble")
-    allowed = ("error", "brier", "log_loss") if hasattr(model, "classes_") else ("squared_error",)
-    chosen = metric or allowed[0]
-    if chosen not in allowed:
-        raise ValueError(f"metric must be one of {allowed} for this model. Got {metric!r}.")
-    truth, validation, out_of_bag = read_truth(model, X, y, sample_weight), None, None
-    training = _curve(_stages(model, X), truth, chosen)
+    """The loss after each tree: on the training rows `X`, out of bag, and on `X_val` if given.
+
+    `metric` is "error" (the default), "brier" or "log_loss" for classes. For amounts it is the
+    loss that the model was fitted to, or "squared_error" or "absolute_error".
+    """
+    _require_curve(model, "learning_curve")
+    if max_points is not None and max_points < 1:
+        raise ValueError(f"max_points must be at least 1. Got {max_points!r}.")
+    training, validation = judge(model, X, y, sample_weight, offset=offset), None
     if X_val is not None:
-        validation = _curve(
-            _stages(model, X_val), read_truth(model, X_val, y_val, sample_weight_val), chosen
-        )
-    if _leaves_rows_out(model):
-        out_of_bag = _curve(staged_out_of_bag(model.out_of_bag_members(X)), truth, chosen)
-    return LearningCurve(np.arange(1, len(training) + 1), training, validation, out_of_bag, chosen)
+        validation = judge(model, X_val, y_val, sample_weight_val, offset=offset_val)
+    return curves_of(training, validation, choose_measure(training, metric), max_points)
 
 
 def more_trees(
@@ -96,83 +157,110 @@ def more_trees(
     X_val: Any = None,
     y_val: Any = None,
     sample_weight: Any = None,
+    offset: Any = None,
 ) -> MoreTrees:
     """Would more trees help?
 
     Judged on `X_val` if given. Otherwise a forest is judged out of bag on its training rows `X`,
-    and gradient boosting on the rows that it held out. `sample_weight` is for the rows judged.
+    and gradient boosting on the rows that it held out. `sample_weight` and `offset` are for the
+    rows judged.
     """
-    require(model, _ENSEMBLES, "more_trees", "an ensemble")
-    if isinstance(model, Bagged) and X_val is not None:
-        members = (
-            (outputs, np.ones(len(outputs), bool)) for outputs in model.member_outputs(X_val)
-        )
-        return _judge_bag(model, members, read_truth(model, X_val, y_val, sample_weight))
-    if X is not None and _leaves_rows_out(model):
-        return _judge_bag(
-            model, model.out_of_bag_members(X), read_truth(model, X, y, sample_weight)
-        )
+    _require_curve(model, "more_trees")
     if X_val is not None:
-        metric = (
-            "squared_error"
-            if not hasattr(model, "classes_")
-            else "error"
-            if isinstance(model, AdaBoost)
-            else "log_loss"
-        )
-        return _judge_boosting(
-            _curve(_stages(model, X_val), read_truth(model, X_val, y_val, sample_weight), metric)
-        )
-    losses = getattr(model, "validation_score_", np.empty(0))
+        judged = judge(model, X_val, y_val, sample_weight, offset=offset)
+        if is_bag(model):
+            return judge_bag(judged, are_training=False)
+        curve: Any = curves_of(None, judged, own_measure(judged), None)
+        return judge_boosting(model, curve.n_trees, curve.validation, len(judged))
+    if X is not None and isinstance(model, Bagged) and not next(model._each_draw()).all():
+        return judge_bag(judge(model, X, y, sample_weight), are_training=True)
+    losses = np.asarray(getattr(model, "validation_score_", ()))
     if len(losses) == 0:
         raise ValueError(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
         )
     if model.stopped_early_:
-        answer = (
-            f"No. Early stopping tried more than these {len(losses):,} rounds, and gained nothing."
-        )
+        rounds = counted(len(losses), "round")
+        answer = f"No. Early stopping tried more than these {rounds}, and gained nothing."
         return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
-    return _judge_boosting(np.asarray(losses))
+    return judge_boosting(model, np.arange(1, len(losses) + 1), losses)
 
 
-def _judge_bag(
-    model: Any, members: Iterable[tuple[Array, Array]], truth: tuple[Array, Array]
-) -> MoreTrees:
+def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
     """A mean of B members has the squared error of infinitely many, plus their variance over B."""
+    model, n_trees = judged.model, count_rounds(judged.model)
+    if are_training:
+        members = out_of_bag(judged)
+    else:
+        members = ((outputs, np.ones(len(judged), bool)) for outputs in _members(judged))
     counts = means = squares = np.zeros(())
     for outputs, is_out in members:
         counts = counts + is_out[:, None]
         step = (outputs - means) * is_out[:, None]
         means = means + step / np.maximum(counts, 1)
         squares = squares + step * (outputs - means)
-    y, weights = truth[0], truth[1] * (counts[:, 0] > 1)
+    weights = judged.weights * (counts[:, 0] > 1)
     if not weights.any():
-        return MoreTrees(
-            True, "Yes. There are too few trees even to measure.", len(model), np.nan, np.nan
-        )
+        answer = "Yes. There are too few trees even to measure."
+        return MoreTrees(True, answer, n_trees, np.nan, np.nan)
     variances = squares.sum(axis=1) / np.maximum(counts[:, 0] - 1, 1)
-    losses = row_losses(means, y, "brier" if hasattr(model, "classes_") else "squared_error")
+    losses = row_losses(means, judged.y, "brier" if hasattr(model, "classes_") else "squared_error")
     limit = max(weighted_mean(losses - variances / np.maximum(counts[:, 0], 1), weights), 0)
-    excess = weighted_mean(variances, weights) / len(model)
+    excess = weighted_mean(variances, weights) / n_trees
     gain = excess / (limit + excess) if excess else 0.0
     would_help = bool(gain / 2 > _WORTHWHILE)
     answer = (
-        f"{'Yes' if would_help else 'Hardly'}. Doubling these {len(model):,} trees would lower the "
+        f"{'Yes' if would_help else 'Hardly'}. Doubling these {n_trees:,} trees would lower the "
         f"squared error by about {gain / 2:.1%}, and no number would by more than {gain:.1%}."
     )
-    return MoreTrees(would_help, answer, len(model), limit + excess, gain)
+    return MoreTrees(would_help, answer, n_trees, limit + excess, gain)
 
 
-def _judge_boosting(losses: Array) -> MoreTrees:
-    n_rounds, best, last = len(losses), int(np.argmin(losses)) + 1, float(losses[-1])
-    earlier = float(losses[: max(n_rounds // 2, 1)].min())
+def _members(judged: Judged) -> Iterator[Array]:
+    model, X = judged.model, judged.inputs.X
+    if isinstance(model, Bagged):
+        return model.member_outputs(X)
+    return iter(model._predictor.each_tree(model._features(X), model.n_jobs))
+
+
+def has_risen(losses: Array, n_rows: float) -> bool:
+    """Whether a curve ends above its lowest point by more than so few rows would let it wander."""
+    return bool(losses[-1] - losses.min() > max(_WORTHWHILE, n_rows**-0.5) * abs(losses[-1]))
+
+
+def judge_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.inf) -> MoreTrees:
+    """From the loss on `n_rows` held-out rows after so many rounds."""
+    n_rounds, best, last = int(rounds[-1]), int(rounds[np.argmin(losses)]), float(losses[-1])
+    earlier = float(losses[: max(len(losses) // 2, 1)].min())
     gain = (earlier - last) / abs(earlier) if earlier else 0.0
     would_help = n_rounds == 1 or (gain > _WORTHWHILE and best > 0.8 * n_rounds)
-    if would_help:
-        answer = f"Yes. The held-out loss fell by {gain:.1%} over the last half of the rounds."
-    elif last - losses[best - 1] > _WORTHWHILE * abs(last):
-        answer = f"No. The held-out loss was lowest after {best:,} rounds, and has risen since."
+    fall = f"The held-out loss fell by {percent(gain)} over the last half of the rounds"
+    if would_help and getattr(model, "stopped_early_", False):
+        would_help = False
+        answer = (
+            f"No. Early stopping tried more than these {n_rounds:,} rounds, and gained nothing."
+        )
+    elif would_help and _may_be_a_forest(model):
+        answer = f"Yes, unless it is a forest that its library stores as a sum. {fall}."
+    elif would_help:
+        answer = f"Yes. {fall}." if n_rounds > 1 else "Yes. There is only one round."
+        if n_rounds == 1 and isinstance(model, AdaBoost) and model.n_estimators > 1:
+            would_help, answer = False, "No. AdaBoost could add nothing after its first round."
+    elif has_risen(losses, n_rows):
+        lowest = counted(best, "round")
+        answer = f"No. The held-out loss was lowest after {lowest}, and has risen since."
     else:
-        answer = f"No. The held-out loss has levelled off; it was lowest after {best:,} rounds."
+        lowest = counted(best, "round")
+        answer = f"No. The held-out loss has levelled off; it was lowest after {lowest}."
     return MoreTrees(would_help, answer, n_rounds, last, gain)
+
+
+def _may_be_a_forest(model: Any) -> bool:
+    """LightGBM's and XGBoost's forests are sums of shrunken trees, of which none is smaller."""
+    if not isinstance(model, ImportedEstimator) or model.model_.combination != "sum":
+        return False
+    trees = model.model_
+    sizes = np.add.reduceat(trees.values**2, trees.first_values[:-1] * trees.width)
+    sizes = np.sqrt(sizes / np.diff(trees.first_values))
+    quarter = max(len(sizes) // 4, 1)
+    return bool(np.median(sizes[-quarter:]) > _STEADY_SIZE * np.median(sizes[:quarter]))

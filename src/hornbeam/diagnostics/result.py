@@ -63,12 +63,14 @@ def lead(shares: Array, y: Array) -> Array:
 def row_losses(outputs: Array, y: Array, metric: str) -> Array:
     if metric == "squared_error":
         return np.asarray((outputs[:, 0] - y) ** 2)
+    if metric == "absolute_error":
+        return np.asarray(np.abs(outputs[:, 0] - y))
     if metric == "error":
         return np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1) != y)
     is_own = y[:, None] == np.arange(outputs.shape[1])
     if metric == "brier":
         return np.asarray(np.sum((outputs - is_own) ** 2, axis=1))
-    return np.asarray(-np.log(np.maximum(outputs[is_own], 1e-15)))
+    return np.asarray(-np.log(np.maximum(np.sum(outputs * is_own, axis=1), 1e-15)))
 
 
 def weighted_mean(values: Array, weights: Array) -> float:

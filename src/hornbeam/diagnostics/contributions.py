@@ -1,0 +1,71 @@
+"""SHAP values in one shape, whatever the model, with the names of their outputs and their unit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import level_text
+from hornbeam.data.errors import listing
+from hornbeam.diagnostics.inputs import Inputs, has_guests
+from hornbeam.jit import Array
+
+_UNITS = {
+    "logit": "log-odds",
+    "logistic": "log-odds",
+    "half-logit": "half log-odds",
+    "softmax": "score",
+    "samme": "vote",
+    "shares": "probability",
+    "identity": "prediction",
+    "sorted": "prediction",
+    "log": "log of the prediction",
+}
+
+
+@dataclass(frozen=True)
+class Contributions:
+    inputs: Inputs
+    values: Array
+    """Rows × columns × outputs. Two classes have one output, the second's."""
+    base: Array
+    outputs: list[str] | None
+    unit: str
+
+    def sizes(self, weights: Array | None = None) -> Array:
+        """Columns × outputs: the mean absolute value."""
+        return np.asarray(np.average(np.abs(self.values), axis=0, weights=weights))
+
+    def find_output(self, output: Any) -> int:
+        """Of a class, or of a position among several amounts."""
+        if level_text(output) not in (self.outputs or ()):
+            known = f"are {listing(self.outputs)}" if self.outputs else "need no choosing"
+            raise ValueError(f"output is {output!r}, but the outputs that are explained {known}.")
+        return (self.outputs or []).index(level_text(output))
+
+
+def why_no_shap(model: Any) -> str | None:
+    if has_guests(model):
+        return "its members are another library's estimators"
+    if model.model_.combination == "median":
+        return "it predicts a weighted median of its trees, which is not a sum"
+    return None
+
+
+def contributions(inputs: Inputs) -> Contributions:
+    model = inputs.model
+    if inputs.n_rows == 0:
+        raise ValueError("X has no rows.")
+    explanation = model.explain(inputs.X)
+    values = explanation.values.reshape(inputs.n_rows, inputs.n_columns, -1)
+    base, classes = np.atleast_1d(explanation.base_values[0]), getattr(model, "classes_", None)
+    outputs = [str(at) for at in range(len(base))] if len(base) > 1 else None
+    if isinstance(classes, np.ndarray):
+        outputs = [level_text(label) for label in classes.tolist()]
+        if len(outputs) == 2:
+            if len(base) == 2 and model.model_.link == "softmax":  # Their difference decides.
+                values, base = np.diff(values, axis=2), np.diff(base)
+            values, base, outputs = values[:, :, -1:], base[-1:], outputs[1:]
+    return Contributions(inputs, values, base, outputs, _UNITS.get(model.model_.link, "raw score"))

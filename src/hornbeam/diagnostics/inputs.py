@@ -1,0 +1,110 @@
+"""The user's table as a model reads it: its columns, in its order, each of the kind seen in fit."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from hornbeam.core.schema import Instants, Schema, Unordered
+from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values, take_rows
+from hornbeam.data.conversion import as_instants, as_numbers
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import Table, as_table
+from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.members import take
+from hornbeam.explain.rules import column_names
+from hornbeam.jit import Array
+
+
+def require_fitted(model: Any) -> None:
+    if not isinstance(model, TreeEstimator):
+        raise ValueError(
+            f"This takes one of Hornbeam's estimators, not {type(model).__name__}. "
+            "hornbeam.from_model converts the tree models of other libraries."
+        )
+    check_is_fitted(model)
+
+
+def has_guests(model: Any) -> bool:
+    """Whether its members are another library's estimators, which take only the user's own X."""
+    return bool(getattr(model, "_has_guests", False))
+
+
+def sample_rows(n_rows: int, most: int) -> Array:
+    """In order. A smaller sample lies inside a larger one."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
+
+
+def gaps(column: Column) -> Array:
+    if isinstance(column, Labels):
+        return np.asarray(column.codes < 0)
+    values = plain_values(column)
+    return np.asarray(values != values)
+
+
+class Inputs:
+    def __init__(self, model: Any, X: Any) -> None:
+        require_fitted(model)
+        self.model, self.table = model, as_table(X)
+        self.X = X if has_guests(model) else self.table
+        """What to pass to the model."""
+        self.schema: Schema = model._guest_schema if has_guests(model) else model.model_.schema
+        self.positions = match_columns(self.table, self.schema, type(model).__name__)
+        self.n_rows, self.n_columns = self.table.n_rows, self.schema.n_columns
+        self._columns: dict[int, Column] = {}
+
+    @property
+    def names(self) -> list[str]:
+        if self.schema.names is None and self.table.has_text_names:
+            return list(self.table.names or ())
+        return column_names(self.schema)
+
+    def column(self, number: int) -> Column:
+        if number not in self._columns:
+            self._columns[number] = self._read(number)
+        return self._columns[number]
+
+    def _read(self, number: int) -> Column:
+        column = self.table.whole_column(int(self.positions[number]))
+        kind = self.schema.kinds.get(number)
+        if isinstance(kind, Unordered):
+            return as_labels(column)
+        if isinstance(column, Labels) and not has_guests(self.model):
+            with suppress(ValueError):  # A column that no tree uses may hold anything.
+                if isinstance(kind, Instants):
+                    return Times(as_instants(column, kind.zone, ""), kind.zone)
+                return as_numbers(column, "")
+        return column
+
+    def values(self, number: int) -> Array:
+        return plain_values(self.column(number))
+
+    def subset(self, numbers: Array) -> Table:
+        """A table of these columns alone."""
+        names = self.names
+        return Table(
+            self.n_rows,
+            len(numbers),
+            [names[number] for number in numbers],
+            lambda at, subject: self.column(int(numbers[at])),
+        )
+
+    def take(self, rows: Array) -> Inputs:
+        table = self.table
+        if len(rows) == self.n_rows and np.array_equal(rows, np.arange(self.n_rows)):
+            return self
+        if has_guests(self.model):
+            return Inputs(self.model, take(self.X, rows))
+        if table.matrix is not None:
+            return Inputs(self.model, replace(as_table(table.matrix[rows]), names=table.names))
+
+        def read(position: int, subject: str) -> Column:
+            return take_rows(table.column(position), rows)
+
+        return Inputs(self.model, Table(len(rows), table.n_columns, table.names, read))

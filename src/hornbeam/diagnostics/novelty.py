@@ -1,0 +1,152 @@
+"""What new rows hold that the training rows did not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from scipy.stats import betabinom
+
+from hornbeam.core.schema import Categories
+from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.data.inference import find_columns
+from hornbeam.diagnostics.bands import band_edges
+from hornbeam.diagnostics.inputs import Inputs, gaps
+from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.wording import cell, joined, percent, quoted
+from hornbeam.jit import Array
+
+_BY_CHANCE, _LEAST_SHARE, _LEAST_RISE = 1e-4, 0.005, 0.05
+_BANDS, _LEAST_SHIFT, _SHIFTS_BY_CHANCE = 10, 0.15, 2.5
+Kind = Literal["new categories", "new gaps", "more gaps", "out of range", "shifted"]
+
+
+class Change(NamedTuple):
+    column: str
+    kind: Kind
+    rows: Array
+    """Positions of the rows that it touches; none for a shift."""
+    share: float
+    """Of the rows; for a shift, of those that would have to move to undo it."""
+    detail: str
+
+
+@dataclass(frozen=True)
+class Changes(Result):
+    """The largest come first."""
+
+    changes: tuple[Change, ...]
+
+    def _columns(self) -> dict[str, Any]:
+        names = ("column", "kind", "share", "detail")
+        return {name: [getattr(own, name) for own in self.changes] for name in names}
+
+
+def changes(
+    model: Any, X: Any, X_train: Any = None, *, columns: Sequence[str | int] | None = None
+) -> Changes:
+    """Categories, gaps and ranges that are new in `X`, and columns whose values have shifted.
+
+    Without `X_train`, only categories that the model does not know can be found.
+    """
+    new = Inputs(model, X)
+    old = None if X_train is None else Inputs(model, X_train)
+    numbers: Any = range(new.n_columns)
+    if columns is not None:
+        numbers = find_columns(new.schema, columns, "changes")
+    if new.n_rows == 0 or (old is not None and old.n_rows == 0):
+        raise ValueError("changes needs rows in X, and in X_train if it is given.")
+    names, found = new.names, []
+    for number in numbers:
+        kind = new.schema.kinds.get(number)
+        if old is not None:
+            own = _compare(new.column(number), old.column(number))
+        elif isinstance(kind, Categories):
+            own = _new_categories(new.column(number), set(kind.levels))
+        else:
+            continue
+        for what, touched, detail in own:
+            rows = np.flatnonzero(touched) if np.ndim(touched) else np.empty(0, np.intp)
+            found.append(Change(names[number], what, rows, float(np.mean(touched)), detail))
+    return Changes(tuple(sorted(found, key=lambda change: -change.share)))
+
+
+Found = Iterator[tuple[Kind, Any, str]]
+"""With whether each row is touched, or the size of a shift."""
+
+
+def _compare(new: Column, old: Column) -> Found:
+    is_gap, was_gap = gaps(new), gaps(old)
+    if is_gap.any() and not was_gap.any():
+        yield "new gaps", is_gap, "Training had none."
+    elif is_gap.mean() > was_gap.mean() + _LEAST_RISE and _is_rise(is_gap, was_gap.sum(), old):
+        yield "more gaps", is_gap, f"Training had {percent(was_gap.mean())}."
+    if isinstance(new, Labels) and isinstance(old, Labels):
+        known = {old.levels[code] for code in np.unique(old.codes[~was_gap]).tolist()}
+        yield from _new_categories(new, known)
+        yield from _shifted_categories(new, old, known)
+    elif type(new) is type(old) and not (is_gap.all() or was_gap.all()):
+        values, earlier = plain_values(new), plain_values(old)[~was_gap]
+        low, high = earlier.min(), earlier.max()
+        is_outside = (values < low) | (values > high)
+        values = values[~is_gap]
+        if is_outside.mean() >= _LEAST_SHARE and _is_rise(is_outside, 1, old):
+            scale = float(high) - float(low) if earlier.dtype.kind == "f" else None
+            ends = (cell(own, scale) for own in (low, high, values.min(), values.max()))
+            yield "out of range", is_outside, "Training had {} to {}; now {} to {}.".format(*ends)
+        else:
+            yield from _shifted_values(values, earlier)
+
+
+def _is_rise(touched: Array, n_before: int, old: Column) -> bool:
+    """Whether so many rows would seldom be touched, if `n_before` of the old ones were."""
+    n_old = len(old[0])
+    prior = n_before + 1, max(n_old - n_before, 1)
+    # Only the lower tail is summed, so this takes no longer than the rows touched.
+    below = betabinom.pmf(np.arange(touched.sum()), len(touched), *prior).sum()
+    return bool(1 - below < _BY_CHANCE)
+
+
+def _new_categories(column: Any, known: set[str]) -> Found:
+    is_new = np.array([level not in known for level in column.levels] + [False])[column.codes]
+    if is_new.any():
+        codes, counts = np.unique(column.codes[is_new], return_counts=True)
+        commonest = codes[np.argsort(-counts, kind="stable")].tolist()
+        shown = [quoted(column.levels[code]) for code in commonest[:3]]
+        yield "new categories", is_new, f"{joined(shown + [''] * (len(codes) - len(shown)))}."
+
+
+def _shares(new: Array, old: Array, n_bands: int) -> tuple[Array, Array, float]:
+    """Each band's share of both, and the distance between them if that is large and not chance."""
+    now, before = (np.bincount(own, minlength=n_bands) / max(len(own), 1) for own in (new, old))
+    if not len(new):
+        return now, before, 0.0
+    distance, pooled = np.abs(now - before).sum() / 2, (now + before) / 2
+    chance = np.sqrt(pooled * (1 - pooled) * (1 / len(new) + 1 / len(old)) / (2 * np.pi)).sum()
+    # With few bands the distance varies more from sample to sample than its mean says.
+    bar = max(_SHIFTS_BY_CHANCE * chance, 2.2 * (1 / len(new) + 1 / len(old)) ** 0.5, _LEAST_SHIFT)
+    return now, before, float(distance) if distance > bar else 0.0
+
+
+def _shifted_values(new: Array, old: Array) -> Found:
+    edges = band_edges(old, _BANDS)
+    bands = np.searchsorted(edges, new), np.searchsorted(edges, old)
+    *_, distance = _shares(*bands, len(edges) + 1)
+    if distance:
+        was, now = (
+            "{} to {}".format(*(cell(own[len(own) * tenth // 10]) for tenth in (1, 9)))
+            for own in map(np.sort, (old, new))
+        )
+        yield "shifted", distance, f"The middle 80% was {was}; now {now}."
+
+
+def _shifted_categories(new: Labels, old: Labels, known: set[str]) -> Found:
+    positions = {level: at for at, level in enumerate(old.levels) if level in known}
+    codes = np.array([positions.get(level, -1) for level in new.levels] + [-1])[new.codes]
+    now, before, distance = _shares(codes[codes >= 0], old.codes[old.codes >= 0], len(old.levels))
+    if distance:
+        most = int(np.abs(now - before).argmax())
+        moved = f"was {percent(before[most])} of the rows; now {percent(now[most])}"
+        yield "shifted", distance, f"{quoted(old.levels[most])} {moved}."

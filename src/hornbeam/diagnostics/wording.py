@@ -1,0 +1,94 @@
+"""Numbers and users' text, as they are shown in figures and sentences."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import is_missing, level_text
+
+_REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
+_UNSHOWABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """At most `most` characters, with those spelled out that XML refuses or that reorder a line."""
+    if most is not None and len(text) > most:
+        # Names often differ only at the end.
+        tail = most // 3
+        text = f"{text[: most - tail - 1]}…{text[-tail:]}"
+    return "".join(
+        ascii(letter)[1:-1]
+        if letter in _REORDERING or unicodedata.category(letter) in _UNSHOWABLE
+        else letter
+        for letter in text
+    )
+
+
+def quoted(text: str) -> str:
+    return f"“{printable(text, 60)}”"
+
+
+def number(value: float, scale: float | None = None, digits: int = 3) -> str:
+    """To `digits` significant digits, or more if it takes more to show a difference of `scale`."""
+    if not math.isfinite(value):
+        return "undefined" if math.isnan(value) else "∞" if value > 0 else "−∞"
+    if value == 0:
+        return "0"
+    size = math.floor(math.log10(abs(value)))
+    if scale and math.isfinite(scale):
+        digits = min(max(digits, size - math.floor(math.log10(abs(scale))) + 2), 17)
+    if -5 < size < 16:
+        text = f"{abs(value):,.{max(digits - size - 1, 0)}f}"
+        text = text.rstrip("0").rstrip(".") if "." in text else text
+    else:
+        text = f"{abs(value):.{digits}g}"
+    return f"−{text}" if value < 0 else text
+
+
+def signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if not math.isfinite(share):
+        return number(share)
+    least = 10.0**-decimals
+    if 0 < 100 * share <= least / 2:
+        return f"<{least:g}%"
+    if 100 - least / 2 <= 100 * share < 100:
+        return f">{100 - least:g}%"
+    return f"{100 * share:,.{0 if share in (0, 1) else decimals}f}%".replace("-", "−")
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def joined(items: Sequence[str], most: int = 3) -> str:
+    """ "a, b and c", or "a, b, c and 4 more"."""
+    shown = list(items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"])
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def cell(value: Any, scale: float | None = None, most: int = 40) -> str:
+    """One value of a user's column."""
+    if is_missing(value):
+        return "missing"
+    if isinstance(value, np.datetime64):
+        return str(np.datetime_as_string(value.astype("M8[s]"), unit="auto")).replace("T", " ")
+    if isinstance(value, np.timedelta64):
+        return f"{number(value / np.timedelta64(1, 's'))} s"
+    if isinstance(value, bool | np.bool_) or not isinstance(value, int | float | np.number):
+        return printable(level_text(value), most)
+    if isinstance(value, int | np.integer) or (
+        float(value).is_integer() and abs(float(value)) < 1e15
+    ):
+        whole = int(value)  # A year has no comma.
+        return f"{whole:{',' if abs(whole) > 9999 else ''}d}".replace("-", "−")
+    return number(float(value), scale, 4)
