@@ -1,0 +1,46 @@
+"""Matplotlib figures of a fitted model. Each draws on `ax`, or on a new figure, and returns it.
+
+Those that compare answers with the truth also take `sample_weight=` and `offset=`.
+"""
+
+from importlib.util import find_spec
+
+if find_spec("matplotlib") is None:
+    raise ImportError(
+        "hornbeam.plot needs the matplotlib package, from the extra hornbeam[plot]: "
+        "pip install matplotlib jinja2"
+    )
+
+from hornbeam.plot.drivers import importance, partial_dependence, shap_summary, shap_waterfall
+from hornbeam.plot.ensembles import learning_curve, margins, out_of_bag_curve, variance_curve
+from hornbeam.plot.errors import (
+    actual_and_predicted,
+    calibration,
+    confusion,
+    coverage,
+    residuals,
+    roc,
+    weak_spots,
+)
+from hornbeam.plot.surface import decision_surface
+from hornbeam.plot.trees import tree
+
+__all__ = [
+    "actual_and_predicted",
+    "calibration",
+    "confusion",
+    "coverage",
+    "decision_surface",
+    "importance",
+    "learning_curve",
+    "margins",
+    "out_of_bag_curve",
+    "partial_dependence",
+    "residuals",
+    "roc",
+    "shap_summary",
+    "shap_waterfall",
+    "tree",
+    "variance_curve",
+    "weak_spots",
+]

@@ -1,0 +1,283 @@
+"""What drives predictions: importances, SHAP values and partial dependence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
+from scipy.stats import rankdata
+
+from hornbeam.data.columns import Column, Labels, level_text, plain_values
+from hornbeam.data.inference import find_columns
+from hornbeam.diagnostics import dependence, importances
+from hornbeam.diagnostics.contributions import Contributions, contributions
+from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
+from hornbeam.diagnostics.wording import cell, counted, number, percent, printable, signed
+from hornbeam.jit import Array
+from hornbeam.plot import style
+from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
+
+IMPORTANCE_TITLES = {
+    "gain": "Share of the gain in training",
+    "shap": "Mean absolute SHAP value",
+    "permutation": "Rise in squared error when shuffled",
+    "out-of-bag": "Rise in out-of-bag error when shuffled",
+}
+_SWARM_CELLS, _MOST_LEVELS, _MOST_CURVES = 80, 12, 40
+
+
+def require_top(top: int) -> None:
+    if top < 1:
+        raise ValueError(f"top is how many to show, so it must be at least 1. Got {top!r}.")
+
+
+def importance(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    method: importances.Method | None = None,
+    top: int = 15,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """The `top` columns by `hornbeam.importance`, which takes the other arguments."""
+    require_top(top)
+    method = method or ("gain" if X is None else "shap" if y is None else "permutation")
+    result = importances.importance(model, X, y, method=method, **options)
+    order = np.argsort(-result.importance, kind="stable")[:top]
+    names, title = result.column[order].tolist(), IMPORTANCE_TITLES[method]
+    return draw_importance(names, result.importance[order], title, method == "gain", ax)
+
+
+def draw_importance(
+    names: Sequence[str], sizes: Array, title: str, are_shares: bool, ax: Axes | None
+) -> Axes:
+    with drawing(ax, grid=None) as ax:
+        style.bars(ax, names, sizes, percent if are_shares else number)
+        ax.set_xlabel(title)
+    return ax
+
+
+def effect_title(parts: Contributions, output: int) -> str:
+    of = "" if parts.outputs is None else f" of “{literal(parts.outputs[output], 18)}”"
+    return f"{parts.unit}{of}"
+
+
+def shap_summary(
+    model: Any,
+    X: Any,
+    *,
+    output: Any = None,
+    top: int = 12,
+    max_rows: int = 2_000,
+    ax: Axes | None = None,
+) -> Axes:
+    """A dot for each row's SHAP value in each of the `top` columns, coloured by the cell's value.
+
+    `output` is a class; by default the one with the largest values. A larger X is sampled.
+    """
+    require_top(top)
+    inputs = Inputs(model, X)
+    parts = contributions(inputs.take(sample_rows(inputs.n_rows, max_rows)))
+    sizes = parts.sizes()
+    chosen = int(sizes.sum(axis=0).argmax()) if output is None else parts.find_output(output)
+    return draw_summary(parts, chosen, np.argsort(-sizes[:, chosen], kind="stable")[:top], ax)
+
+
+def draw_summary(parts: Contributions, output: int, columns: Array, ax: Axes | None) -> Axes:
+    values, names = parts.values[:, columns, output].T, parts.inputs.names
+    width = (np.ptp(values) or 1) / _SWARM_CELLS
+    heights = np.array([place + _swarm(own / width) for place, own in enumerate(values)])
+    shades = np.array([_shades(parts.inputs.column(int(at))) for at in columns])
+    with drawing(ax, grid="x") as ax:
+        ax.axvline(0, color=GREY, linewidth=0.9, zorder=0.8)
+        colours = style.LOW_TO_HIGH.with_extremes(bad=GREY)(shades.ravel())
+        area = np.clip(5000 / values.shape[1], 5, 16)
+        style.cloud(ax, values.ravel(), heights.ravel(), c=colours, s=area, alpha=0.75)
+        style.name_rows(ax, [names[at] for at in columns])
+        style.as_amounts(ax.xaxis)
+        ax.set_xlabel(f"Effect on the {effect_title(parts, output)}")
+        is_plain = np.isnan(shades)
+        keys = {} if is_plain.all() else {"Low": BLUE, "High": ORANGE}
+        keys |= {"Category or gap": GREY} if is_plain.any() else {}
+        dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in keys.values()]
+        style.legend(ax, dots, list(keys))
+    return ax
+
+
+def _swarm(places: Array) -> Array:
+    """Heights that spread the dots of each cell of the axis, more where there are more."""
+    _, cells, counts = np.unique(np.floor(places), return_inverse=True, return_counts=True)
+    reach = np.sqrt((counts - 1) / max(int(counts.max()) - 1, 1))[cells]
+    return np.asarray(0.38 * reach * np.random.default_rng(0).uniform(-1, 1, len(places)))
+
+
+def _shades(column: Column) -> Array:
+    """From 0 to 1 by rank, so that an outlier does not take the whole scale."""
+    is_gap = gaps(column)
+    shades = np.full(len(is_gap), np.nan)
+    if not isinstance(column, Labels) and not is_gap.all():
+        values = plain_values(column)[~is_gap]
+        ranks = rankdata(np.unique(values, return_inverse=True)[1])
+        shades[~is_gap] = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else 0.5
+    return shades
+
+
+def shap_waterfall(
+    model: Any, X: Any, row: int = 0, *, output: Any = None, top: int = 9, ax: Axes | None = None
+) -> Axes:
+    """How each column moves one row from the average to its own raw prediction.
+
+    `row` is a position in X. `output` is a class; by default the one predicted.
+    """
+    require_top(top)
+    inputs = Inputs(model, X)
+    if not isinstance(row, int | np.integer) or not -inputs.n_rows <= row < inputs.n_rows:
+        raise ValueError(f"row must be a position among the {inputs.n_rows:,} of X. Got {row!r}.")
+    parts = contributions(inputs.take(np.array([row % inputs.n_rows])))
+    totals = parts.base + parts.values[0].sum(axis=0)
+    chosen = int(totals.argmax()) if output is None else parts.find_output(output)
+    return draw_waterfall(parts, 0, chosen, top, ax)
+
+
+def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Axes | None) -> Axes:
+    values, base, inputs = parts.values[row, :, output], parts.base[output], parts.inputs
+    order, names = np.argsort(-np.abs(values), kind="stable"), inputs.names
+    shown = order if len(order) == top + 1 else order[:top]
+    labels = [
+        f"{printable(names[at], 16)} = {cell(inputs.values(int(at))[row], most=14)}" for at in shown
+    ]
+    steps = values[shown]
+    if len(shown) < len(order):
+        labels.append(counted(len(order) - len(shown), "other column"))
+        steps = np.append(steps, values[order[top:]].sum())
+    ends = base + np.cumsum([0, *steps])
+    span, places = np.ptp(ends) or abs(base) or 1, np.arange(1, len(steps) + 1)
+    with drawing(ax, grid=None) as ax:
+        colours = np.where(steps > 0, ORANGE, BLUE).tolist()
+        ax.barh(places, steps, 0.66, left=ends[:-1], color=colours)
+        tops = np.arange(len(ends))
+        ax.vlines(ends, tops, tops + 1, color=GREY, linewidth=0.8, zorder=0.9)
+        for place, step, end in zip(places, steps, np.maximum(ends[:-1], ends[1:]), strict=True):
+            style.beside(ax, signed(step), end, place)
+        for line, end in ((0, ends[0]), (len(ends), ends[-1])):
+            ax.plot(end, line, "o", color=style.MUTED, markersize=5)
+            style.beside(ax, f" {number(end, span)}", end, line, fontweight="bold")
+        style.name_rows(ax, ["Average row", *labels, "This row"], 40)
+        ax.set_xlim(ends.min() - 0.05 * span, ends.max() + 0.42 * span)
+        ax.set_xticks([])
+        ax.spines["bottom"].set_visible(False)
+        title = effect_title(parts, output)
+        ax.set_xlabel(title[0].upper() + title[1:])
+    return ax
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    column: str | int,
+    *,
+    individual: bool = False,
+    max_rows: int = 1_000,
+    ax: Axes | None = None,
+    offset: Any = None,
+    **options: Any,
+) -> Axes:
+    """The mean prediction as one column is varied; with `individual`, some rows' own curves too.
+
+    A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`.
+    """
+    inputs = Inputs(model, X)
+    (at,) = find_columns(inputs.schema, [column], "partial_dependence")
+    rows = sample_rows(inputs.n_rows, max_rows)
+    if offset is not None:
+        options["offset"] = np.asarray(model._offset(offset, inputs.n_rows))[rows].squeeze(axis=1)
+    few = inputs.take(rows)
+    if isinstance(few.column(at), Labels):
+        options.setdefault("grid_resolution", _MOST_LEVELS)
+    result = dependence.partial_dependence(model, few.X, at, **options)
+    curves = result.individual[:_MOST_CURVES] if individual else None
+    return draw_dependence(few, at, result.grid, result.average, curves, ax)
+
+
+def moving_outputs(average: Array) -> Array:
+    """Of grid × outputs, those that vary most."""
+    return np.argsort(-np.ptp(average, axis=0), kind="stable")[:4]
+
+
+def draw_dependence(
+    inputs: Inputs, column: int, grid: Array, average: Array, curves: Array | None, ax: Axes | None
+) -> Axes:
+    classes = getattr(inputs.model, "classes_", None)
+    classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
+    average = average.reshape(len(grid), -1)
+    curves = np.empty((0, *average.shape)) if curves is None else curves.reshape(-1, *average.shape)
+    outputs, name = moving_outputs(average), literal(inputs.names[column], 40)
+    title = "Mean prediction" if classes is None else "Mean probability"
+    if classes is not None and len(classes) == 2:
+        title = f"Probability of “{literal(classes[1], 14)}”"
+    is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
+    with drawing(ax, grid="x" if is_text else "both") as ax:
+        draw = _draw_levels if is_text else _draw_curves
+        # Where there are colours enough, a class keeps its own from figure to figure.
+        places = outputs if average.shape[1] <= len(style.PALETTE) else range(len(outputs))
+        colours = [style.PALETTE[at] for at in places]
+        lines = draw(ax, grid, average[:, outputs], curves[:, :, outputs], colours)
+        along, across = (ax.yaxis, ax.xaxis) if is_text else (ax.xaxis, ax.yaxis)
+        (style.as_amounts if classes is None else style.as_shares)(across)
+        across.set_label_text(title)
+        along.set_label_text(f"{name} (seconds)" if grid.dtype.kind == "m" else name)
+        if not is_text:
+            _draw_rug(ax, inputs.column(column), grid)
+        if average.shape[1] > 1:
+            style.legend(ax, lines, [classes[at] if classes else f"Output {at}" for at in outputs])
+    return ax
+
+
+def _draw_levels(
+    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
+) -> list[Any]:
+    order, places, lines = np.argsort(-average[:, 0], kind="stable"), np.arange(len(grid)), []
+    ax.hlines(places, 0, 1, GREY, transform=ax.get_yaxis_transform(), alpha=0.25, linewidth=0.7)
+    for output, colour in enumerate(colours):
+        own = curves[:, order, output].ravel()
+        ax.plot(own, np.tile(places, len(curves)), "|", color=colour, alpha=0.25)
+        lines += ax.plot(average[order, output], places, "o", color=colour, markersize=7)
+    style.name_rows(ax, [cell(value) for value in grid[order]], 20)
+    return lines
+
+
+def _on_axis(values: Array) -> Array:
+    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
+
+
+def _draw_curves(
+    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
+) -> list[Any]:
+    lines, marker = [], "o" if len(grid) <= _MOST_LEVELS else None
+    for output, colour in enumerate(colours):
+        if len(curves):
+            ax.plot(_on_axis(grid), curves[:, :, output].T, color=colour, alpha=0.18, linewidth=0.7)
+        lines += ax.plot(
+            _on_axis(grid), average[:, output], color=colour, linewidth=2, marker=marker, ms=4
+        )
+    if grid.dtype.kind == "M":
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
+    else:
+        style.as_amounts(ax.xaxis, whole=grid.dtype.kind in "iu")
+    return lines
+
+
+def _draw_rug(ax: Axes, column: Column, grid: Array) -> None:
+    """Marks along the bottom, where the rows are."""
+    values = plain_values(column)[~gaps(column)][:200]
+    values = _on_axis(values[(grid.min() <= values) & (values <= grid.max())])
+    ax.margins(y=0.1)
+    place = ax.get_xaxis_transform()
+    ax.plot(values, np.full(len(values), 0.018), "|", color=GREY, alpha=0.5, transform=place)

@@ -1,0 +1,153 @@
+"""A model's answer over the plane of two columns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
+from matplotlib.lines import Line2D
+
+from hornbeam.data.columns import Column, Labels, Numbers, level_text, plain_values, take_rows
+from hornbeam.data.inference import find_columns
+from hornbeam.data.table import Table
+from hornbeam.diagnostics.inputs import Inputs, gaps, has_guests, sample_rows
+from hornbeam.diagnostics.judged import count_targets, judge
+from hornbeam.jit import Array
+from hornbeam.plot import style
+from hornbeam.plot.style import drawing, literal
+
+_MOST_POINTS, _MOST_RESOLUTION, _CELLS_AT_ONCE, _MOST_KEYS = 1_500, 2_000, 2**22, 20
+_MARKERS = "o^sDvP"
+_AMOUNTS = LinearSegmentedColormap.from_list("amounts", [style.BLUE, "#f7f5f2", style.ORANGE])
+
+
+def decision_surface(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    columns: Sequence[str | int] | None = None,
+    resolution: int = 200,
+    ax: Axes | None = None,
+) -> Axes:
+    """The prediction over two columns of numbers, with the rows of X on top if `y` is given.
+
+    Any other column is held at its median or commonest value. A class is paler where less sure.
+    """
+    inputs = Inputs(model, X)
+    pair = _find_pair(inputs, columns)
+    if count_targets(model) > 1:
+        raise ValueError("decision_surface takes a model of one output.")
+    if not 2 <= resolution <= _MOST_RESOLUTION:
+        raise ValueError(f"resolution must be from 2 to {_MOST_RESOLUTION:,}. Got {resolution!r}.")
+    across, up = (_axis(inputs, at, resolution) for at in pair)
+    answers = _predict_plane(inputs, dict(zip(pair, np.meshgrid(across, up), strict=True)))
+    rows = None if y is None else judge(model, X, y).sample(_MOST_POINTS)
+    points = () if rows is None else [rows.inputs.values(at) for at in pair]
+    half = (across[1] - across[0]) / 2, (up[1] - up[0]) / 2
+    extent = across[0] - half[0], across[-1] + half[0], up[0] - half[1], up[-1] + half[1]
+    placing: Any = {"extent": extent, "origin": "lower", "aspect": "auto"}
+    dots: Any = {"s": 22 if inputs.n_rows < 500 else 9, "edgecolors": "white", "linewidths": 0.5}
+    with drawing(ax, grid=None, size=(5.6, 5)) as ax:
+        if answers.ndim == 1:
+            scale = Normalize(answers.min(), answers.max())
+            image = ax.imshow(answers.reshape(resolution, -1), _AMOUNTS, scale, **placing)
+            bar = ax.figure.colorbar(image, ax=ax, label="Prediction", format=style.Amounts())
+            bar.outline.set_visible(False)
+            if rows is not None:
+                dots |= {"c": _AMOUNTS(scale(rows.y)), "edgecolors": style.INK}
+                ax.scatter(*points, **dots)
+        else:
+            labels = rows.labels if rows else [level_text(label) for label in model.classes_]
+            hues = _hues(len(labels or ()))
+            ax.imshow(_tint(answers, hues).reshape(resolution, -1, 3), **placing)
+            for at in () if rows is None else np.unique(rows.y):
+                own = (values[rows.y == at] for values in points)  # type: ignore[union-attr]
+                ax.scatter(*own, color=hues[at], marker=_MARKERS[at % len(_MARKERS)], **dots)
+            _draw_key(ax, labels or [], hues)
+        style.as_amounts(ax.xaxis, ax.yaxis)
+        names = [literal(inputs.names[at], 40) for at in pair]
+        ax.set(xlabel=names[0], ylabel=names[1], xlim=extent[:2], ylim=extent[2:])
+    return ax
+
+
+def _find_pair(inputs: Inputs, columns: Sequence[str | int] | None) -> list[int]:
+    if columns is None and inputs.n_columns != 2:
+        raise ValueError(
+            f"The model has {inputs.n_columns} columns. Name two with columns=, "
+            "or use partial_dependence for one."
+        )
+    pair = [0, 1] if columns is None else find_columns(inputs.schema, columns, "columns")
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise ValueError(f"columns must name two different columns. Got {columns!r}.")
+    return pair
+
+
+def _axis(inputs: Inputs, at: int, resolution: int) -> Array:
+    values = inputs.values(at)
+    if not isinstance(inputs.column(at), Numbers) or not np.isfinite(values).any():
+        raise ValueError(
+            f"{inputs.schema.describe(at)} has no numbers to lay along an axis. "
+            "partial_dependence draws text and dates."
+        )
+    finite = values[np.isfinite(values)].astype(np.float64)
+    margin = 0.05 * (np.ptp(finite) or abs(finite[0]) or 1)
+    return np.linspace(finite.min() - margin, finite.max() + margin, resolution)
+
+
+def _typical(column: Column) -> Column:
+    """One row: the median, or the commonest level."""
+    present = np.flatnonzero(~gaps(column))
+    if not len(present):
+        return take_rows(column, np.zeros(1, np.intp))
+    if isinstance(column, Labels):
+        commonest = np.bincount(column.codes[present]).argmax()
+        return Labels(np.zeros(1, np.intp), [column.levels[commonest]])
+    middle = len(present) // 2
+    return take_rows(column, present[np.argpartition(column.values[present], middle)[[middle]]])
+
+
+def _predict_plane(inputs: Inputs, planes: dict[int, Array]) -> Array:
+    model, few = inputs.model, inputs.take(sample_rows(inputs.n_rows, 20_000))
+    method = model.predict_proba if hasattr(model, "classes_") else model.predict
+    names, n_points = inputs.schema.names, next(iter(planes.values())).size
+
+    def predict(points: Array) -> Array:
+        def read(at: int, subject: str = "") -> Column:
+            if at in planes:
+                return Numbers(planes[at].ravel()[points])
+            return take_rows(_typical(few.column(at)), np.zeros(len(points), np.intp))
+
+        if not has_guests(model):
+            return np.asarray(method(Table(len(points), inputs.n_columns, None, read)))
+        columns = [plain_values(read(at)) for at in range(inputs.n_columns)]
+        table = dict(zip(names, columns, strict=True)) if names else np.column_stack(columns)
+        return np.asarray(method(table))
+
+    n_parts = min(-(-n_points * inputs.n_columns // _CELLS_AT_ONCE), n_points)
+    return np.concatenate([predict(own) for own in np.array_split(np.arange(n_points), n_parts)])
+
+
+def _hues(n_classes: int) -> Array:
+    if n_classes <= len(style.PALETTE):
+        return np.array([to_rgb(colour) for colour in style.PALETTE])
+    return np.asarray(colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))[:, :3])
+
+
+def _tint(chances: Array, hues: Array) -> Array:
+    leading = np.sort(np.pad(chances, [(0, 0), (1, 0)]), axis=1)[:, -2:]
+    strength = 0.1 + 0.32 * np.diff(leading, axis=1)
+    return np.asarray(1 - strength * (1 - hues[chances.argmax(axis=1)]))
+
+
+def _draw_key(ax: Axes, labels: list[str], hues: Array) -> None:
+    if len(labels) <= _MOST_KEYS:
+        marks = [
+            Line2D([], [], marker=_MARKERS[at % len(_MARKERS)], linestyle="", color=hues[at])
+            for at in range(len(labels))
+        ]
+        style.legend(ax, marks, labels)

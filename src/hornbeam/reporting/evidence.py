@@ -1,0 +1,127 @@
+"""What the sections share: the rows to judge by, how far they can be trusted, and SHAP values."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
+from hornbeam.diagnostics.curves import is_bag
+from hornbeam.diagnostics.importances import importance
+from hornbeam.diagnostics.inputs import Inputs, has_guests
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
+from hornbeam.diagnostics.wording import counted
+from hornbeam.jit import Array
+from hornbeam.reporting.budget import Budget, affordable, first_trees
+
+Basis = Literal["held out", "unchecked", "out of fold", "out of bag", "training"]
+_SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 1.6, 0.9, 1.0
+_MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 200, 5
+_CELLS_CHECKED, _FEWEST_CHECKED = 10_000_000, 30
+
+
+@dataclass(frozen=True)
+class Drivers:
+    sizes: Array
+    """Each column's importance."""
+    rows: Judged
+    parts: Contributions | None
+    """None where importance is by shuffling."""
+    note: str | None
+
+
+class Evidence:
+    def __init__(self, given: Judged, training: Judged | None) -> None:
+        self.given, self.training = given, training
+        self.model, self.budget = given.model, Budget(given.model)
+        self.overlap: Overlap | None = None
+        if training is not None:
+            self.overlap = overlap(given, training, self.checked_columns)
+        self.basis, self.judged = self._choose_rows()
+
+    def _choose_rows(self) -> tuple[Basis, Judged]:
+        """Training rows flatter a model, so they are judged by members that left them out."""
+        given, shared = self.given, self.overlap
+        rows = given.sample(
+            affordable(_SCORING_SECONDS, self.budget.predicting, 1_000, _MOST_SCORED)
+        )
+        if not (are_training_rows(given) or (shared and shared.is_same_table)):
+            if shared and shared.share == 1 and shared.is_beyond_chance:
+                return "training", rows
+            return "held out" if shared else "unchecked", rows
+        self.training = self.training or given
+        if hasattr(self.model, "cv_loss_"):
+            held = with_held_out(given.sample(_MOST_SCORED))
+            return ("out of fold", held) if held else ("training", rows)
+        most = affordable(_SCORING_SECONDS, self.budget.by_member, 1_000, _MOST_SCORED)
+        held = with_held_out(given.sample(most))
+        return ("out of bag", held) if held else ("training", rows)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether, as far as is known, the rows are not the training table."""
+        return self.basis in ("held out", "unchecked")
+
+    @cached_property
+    def checked_columns(self) -> Array:
+        """All, unless the table is so wide that only those with the most gain can be looked at."""
+        n_columns = self.given.inputs.n_columns
+        n_rows = max(len(self.given), len(self.training or ()))
+        most = int(np.clip(_CELLS_CHECKED // n_rows, _FEWEST_CHECKED, 2_000))
+        if n_columns <= most or has_guests(self.model):
+            return np.arange(min(n_columns, most))
+        return np.sort(np.argsort(-self.model.model_.gain_by_column(), kind="stable")[:most])
+
+    @property
+    def columns_note(self) -> str | None:
+        n_checked, n_columns = len(self.checked_columns), self.given.inputs.n_columns
+        if n_checked == n_columns:
+            return None
+        which = "first" if has_guests(self.model) else "most used"
+        return f"Of the {n_columns:,} columns, the {n_checked:,} {which} were checked."
+
+    def sample_note(self, rows: Judged) -> str | None:
+        if len(rows) == len(self.given):
+            return None
+        return f"From a sample of {len(rows):,} of the {len(self.given):,} rows."
+
+    @cached_property
+    def drivers(self) -> Drivers | None:
+        if has_guests(self.model):
+            return None
+        return self._shuffle() if why_no_shap(self.model) else self._explain()
+
+    def _explain(self) -> Drivers:
+        model, cost, trees_note = self.model, self.budget.explaining, None
+        share = _SHAP_SECONDS * 1e9 / (cost * min(_ENOUGH_EXPLAINED, len(self.judged)))
+        n_trees = model.model_.n_trees
+        if is_bag(model) and (count := max(int(share * n_trees), _FEWEST_TREES)) < n_trees:
+            model, cost = first_trees(model, count), cost * count / n_trees
+            trees_note = f"From {count:,} of the {counted(n_trees, 'tree')}."
+        rows = self.judged.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
+        parts = contributions(Inputs(model, rows.inputs.X))
+        note = sentences(self.sample_note(rows), trees_note)
+        return Drivers(parts.sizes(rows.weights).mean(axis=1), rows, parts, note)
+
+    def _shuffle(self) -> Drivers:
+        cost = self.budget.predicting * (np.count_nonzero(self.model.feature_importances_) + 1)
+        rows = self.judged.sample(affordable(_SHUFFLING_SECONDS, cost, 100, 10_000))
+        found = importance(
+            self.model, rows.inputs.X, rows.y, sample_weight=rows.weights, n_repeats=1
+        )
+        return Drivers(found.importance, rows, None, self.sample_note(rows))
+
+    @cached_property
+    def ranked_columns(self) -> Array:
+        """The most important first."""
+        if self.drivers is None:
+            return np.arange(self.given.inputs.n_columns)
+        return np.argsort(-self.drivers.sizes, kind="stable")
+
+
+def sentences(*parts: str | None) -> str:
+    return " ".join(filter(None, parts))

@@ -1,0 +1,73 @@
+"""The finished page."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from html import escape
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from hornbeam.diagnostics.scores import Scores
+from hornbeam.files import replacing
+from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
+
+
+class Tile(NamedTuple):
+    title: str
+    value: str
+    margin: str
+    baseline: str
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("hornbeam.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.tests["chart"] = lambda block: isinstance(block, Chart)
+    environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
+    return environment.get_template("page.html")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """`str` gives its summary as plain text, and a notebook shows the page."""
+
+    title: str
+    lead: str
+    """What was fitted, and what it is judged on."""
+    scores: Scores
+    sections: Sequence[Section]
+    tiles: Sequence[Tile] = field(default=())
+    appendix: Sequence[Listing] = field(default=())
+
+    @cached_property
+    def html(self) -> str:
+        return _template().render(report=self, is_framed=False)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to one file, which needs no other and no network."""
+        with replacing(path) as draft:
+            draft.write_bytes(self.html.encode())
+
+    def __repr__(self) -> str:
+        marks = {"good": "ok", "check": "CHECK", "note": ""}
+        lines = (f"{marks[own.status]:>5}  {own.question} {own.answer}" for own in self.sections)
+        return "\n".join([self.title, self.lead, "", *lines])
+
+    def _repr_html_(self) -> str:
+        """In a frame, so that the page and the notebook keep their styles to themselves."""
+        page = _template().render(report=self, is_framed=True)
+        return (
+            f'<iframe title="{escape(self.title)}" sandbox="" srcdoc="{escape(page)}" '
+            'style="width: 100%; height: 900px; border: 1px solid #dde2de; border-radius: 8px">'
+            "</iframe>"
+        )

@@ -1,0 +1,112 @@
+"""Does it know how sure to be? Calibration, and the coverage of intervals and sets."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.mistakes import calibration
+from hornbeam.diagnostics.promises import coverage, regions
+from hornbeam.diagnostics.wording import number, percent, quoted
+from hornbeam.plot import errors
+from hornbeam.reporting.blocks import Chart, Section, Status, chart
+from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.evidence import Evidence, sentences
+
+_QUESTION = "Does it know how sure to be?"
+_LEVEL, _PREDICTIONS, _SECONDS, _MOST_ROWS, _FEWEST_ROWS = 0.9, 5, 0.5, 20_000, 50
+_TOLERATED_GAP, _TOLERATED_SHORTFALL, _NOTICEABLE = 0.03, 0.02, 0.05
+
+
+def section(evidence: Evidence) -> Section:
+    judged = evidence.judged
+    statuses: list[Status] = []
+    answers, blocks, note = [], [], _why_no_coverage(evidence)
+    if judged.labels is not None:
+        status, answer, figure = _probabilities(judged)
+        statuses, answers, blocks = [status], [answer], [figure]
+    if note is None:
+        cost = evidence.budget.predicting * _PREDICTIONS
+        rows = judged.sample(affordable(_SECONDS, cost, 500, _MOST_ROWS))
+        status, answer, figures = _promises(rows, evidence.sample_note(rows))
+        statuses, answers, blocks = [*statuses, status], [*answers, answer], blocks + figures
+    elif not blocks:
+        return Section("certainty", _QUESTION, "note", note)
+    overall: Status = "check" if "check" in statuses else statuses[0]
+    if overall == "good" and evidence.basis == "training":
+        overall = "note"
+    return Section("certainty", _QUESTION, overall, sentences(*answers), blocks, note)
+
+
+def _why_no_coverage(evidence: Evidence) -> str | None:
+    model = evidence.model
+    what = "intervals" if evidence.judged.labels is None else "sets of likely classes"
+    if not hasattr(model, "calibrate"):
+        return f"{type(model).__name__} gives no {what}; forests, boosters and Auto models do."
+    if not evidence.is_new:
+        return f"Its {what} can be checked only on rows that it was not fitted on."
+    if not model.is_calibrated_:
+        return f"It gives no {what} yet. Call calibrate(X, y) with rows that it was not fitted on."
+    return None
+
+
+def _probabilities(judged: Judged) -> tuple[Status, str, Chart]:
+    result = calibration(judged)
+    excess = np.maximum(result.low - result.promised, result.promised - result.high).clip(0)
+    gaps = np.abs(result.observed - result.promised)
+    worst = int(np.argmax(gaps * np.sqrt(result.share) if excess.any() else gaps))
+    promised, observed = percent(result.promised[worst], 0), percent(result.observed[worst], 0)
+    if result.label is None:
+        example = f"where it is {promised} sure, it is right {observed} of the time"
+    else:
+        label = quoted(result.label)
+        example = f"where it gives {label} a chance of {promised}, it happens in {observed}"
+    size = f"off by {number(100 * result.gap, digits=2)} points on average"
+    # For a rare class, a gap of a few points is as large as the probabilities themselves.
+    rarer = min(own := float(result.share @ result.observed), 1 - own) if result.label else 1
+    tolerated = min(_TOLERATED_GAP, max(rarer, 0.001) / 4)
+    status: Status = "good"
+    if result.gap > tolerated and result.share @ excess > tolerated / 3:
+        status, answer = "check", f"Do not take its probabilities at face value: {example}."
+    elif result.gap > _NOTICEABLE or len(judged) < _FEWEST_ROWS:
+        status, answer = (
+            "note",
+            f"Its probabilities are {size}, which with so few rows may be chance.",
+        )
+    else:
+        answer = f"Its probabilities are {size}."
+    sentence = f"They are {size}; for example, {example}."
+    note = "Rows are grouped by probability. The bars are 95% ranges."
+    draw = partial(errors.draw_calibration, result)
+    return status, answer, chart("Probabilities against outcomes", sentence, draw, note)
+
+
+def _promises(rows: Judged, note: str | None) -> tuple[Status, str, list[Chart]]:
+    result = coverage(rows)
+    at = result.promised.tolist().index(_LEVEL)
+    what = "intervals" if rows.labels is None else "sets of likely classes"
+    answer = f"Its 90% {what} hold the truth in {percent(result.observed[at])} of rows"
+    status: Status = "good" if len(rows) >= _FEWEST_ROWS else "note"
+    if result.high[at] < _LEVEL and result.observed[at] < _LEVEL - _TOLERATED_SHORTFALL:
+        status, answer = "check", f"{answer}, which is short of their promise"
+    if rows.labels is None:
+        held = (percent(result.observed[place]) for place in (0, -1))
+        sentence = "Intervals that promise 50% hold {}, and those that promise 95% hold {}.".format(
+            *held
+        )
+    else:
+        sentence = f"To be 90% sure, it names {result.size[at]:.2f} classes a row on average."
+        note = sentences(
+            "A set always has the likeliest class, so it may exceed a low promise.", note
+        )
+    figures = [chart("Promised and kept", sentence, partial(errors.draw_coverage, result), note)]
+    if rows.labels is None:
+        bounds, is_held, widths = regions(rows, _LEVEL)
+        if np.isfinite(widths).all():
+            narrow, middle, wide = map(number, np.quantile(widths, [0.1, 0.5, 0.9]))
+            sentence = f"The median interval is {middle} wide; most are from {narrow} to {wide}."
+            draw = partial(errors.draw_intervals, rows, bounds, is_held)
+            figures.append(chart("90% intervals", sentence, draw, note))
+    return status, f"{answer}.", figures

@@ -1,0 +1,191 @@
+"""What drives its predictions? Importance, SHAP values, and the shape of the leading effects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.stats import rankdata
+
+from hornbeam.data.columns import Labels
+from hornbeam.diagnostics.contributions import Contributions, why_no_shap
+from hornbeam.diagnostics.dependence import partial_dependence
+from hornbeam.diagnostics.inputs import gaps
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.wording import cell, counted, joined, number, percent, quoted
+from hornbeam.estimators.tree import DecisionTree
+from hornbeam.jit import Array
+from hornbeam.plot import drivers, trees
+from hornbeam.reporting.blocks import Chart, Section, chart
+from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.evidence import Drivers, Evidence, sentences
+
+_QUESTION = "What drives its predictions?"
+_MOST_BARS, _MOST_CURVES, _POINTS, _LEVELS, _SECONDS_A_CURVE = 10, 4, 32, 10, 0.15
+_CLEAR_TREND, _ARRIVED, _TURN, _TREE_DEPTH = 0.5, 0.03, 0.15, 3
+
+
+def section(evidence: Evidence) -> Section:
+    found, model = evidence.drivers, evidence.model
+    if found is None:
+        answer = f"This {type(model).__name__} cannot say: {why_no_shap(model)}."
+        return Section("drivers", _QUESTION, "note", answer)
+    sizes, names = np.maximum(found.sizes, 0), evidence.given.inputs.names
+    ranked = evidence.ranked_columns[: np.count_nonzero(sizes)]
+    if not len(ranked):
+        answer = "Nothing: no column makes a difference to its answers on these rows."
+        return Section("drivers", _QUESTION, "check", answer)
+    shares = sizes[ranked] / sizes.sum()
+    n_leading = min(int(np.searchsorted(np.cumsum(shares), 0.8)) + 1, 3)
+    leading = joined([quoted(names[at]) for at in ranked[:n_leading]])
+    verb = "carries" if n_leading == 1 else "carry"
+    answer = f"{leading} {verb} {percent(shares[:n_leading].sum(), 0)} of the influence."
+    blocks = [_importance_chart(found, names, ranked, shares)]
+    if found.parts is not None:
+        blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS]))
+    most = affordable(_SECONDS_A_CURVE, evidence.budget.predicting * _POINTS, 32, 1_000)
+    curves = (_dependence_chart(evidence, int(at), most) for at in ranked[:_MOST_CURVES])
+    blocks += filter(None, curves)
+    if isinstance(model, DecisionTree):
+        blocks.append(_tree_chart(model))
+    note = "These say what the model relies on, not what causes the outcome. Columns that carry "
+    note += "the same information share the credit."
+    return Section("drivers", _QUESTION, "note", answer, blocks, note)
+
+
+def _importance_chart(found: Drivers, names: list[str], ranked: Array, shares: Array) -> Chart:
+    sentence = f"{quoted(names[ranked[0]])} leads, with {percent(shares[0], 0)}"
+    if len(names) > 2:
+        n_needed = int(np.searchsorted(np.cumsum(shares), 0.9 - 1e-9)) + 1
+        verb = "makes" if n_needed == 1 else "make"
+        sentence += f"; {n_needed:,} of the {len(names):,} columns {verb} up nine tenths"
+    title, method = "Share of the influence", "By mean absolute SHAP value."
+    if found.parts is None:
+        method = "By the rise in squared error when the column is shuffled. This model has no SHAP "
+        method += f"values: {why_no_shap(found.rows.model)}."
+    shown = [names[at] for at in ranked[:_MOST_BARS]]
+    draw = partial(drivers.draw_importance, shown, shares[:_MOST_BARS], title, True)
+    return chart("Which columns matter", f"{sentence}.", draw, sentences(method, found.note))
+
+
+def _summary_chart(found: Drivers, parts: Contributions, columns: Array) -> Chart:
+    output, names = int(parts.sizes().sum(axis=0).argmax()), parts.inputs.names
+    trends = {int(at): _trend(parts, int(at), output) for at in columns}
+    subject = "the prediction" if found.rows.labels is None else None
+    subject = subject or f"the chance of {quoted((parts.outputs or ['it'])[output])}"
+    rising, falling = (
+        [quoted(names[at]) for at, trend in trends.items() if sign * trend > _CLEAR_TREND][:2]
+        for sign in (1, -1)
+    )
+    ways = [
+        f"{verb} with {joined(own)}" for verb, own in (("rises", rising), ("falls", falling)) if own
+    ]
+    if ways:
+        sentence = f"{subject[0].upper()}{subject[1:]} {', and '.join(ways)}."
+    else:
+        own = parts.values[:, columns[0], output]
+        sentence = (
+            f"No column pushes {subject} steadily one way; the effect of "
+            f"{quoted(names[columns[0]])} runs from {number(own.min())} to {number(own.max())}."
+        )
+    note = sentences("Each dot is a row's SHAP value, coloured by the column's value.", found.note)
+    draw = partial(drivers.draw_summary, parts, output, columns)
+    return chart("Which way they push", sentence, draw, note)
+
+
+def _trend(parts: Contributions, at: int, output: int) -> float:
+    """The correlation of a column's SHAP values with the ranks of its own."""
+    column = parts.inputs.column(at)
+    if isinstance(column, Labels):
+        return 0.0
+    present = ~gaps(column)
+    ranks = rankdata(np.unique(column.values[present], return_inverse=True)[1])
+    effects = parts.values[present, at, output]
+    if len(ranks) < 5 or not (np.ptp(ranks) and np.ptp(effects)):
+        return 0.0
+    return float(np.corrcoef(ranks, effects / np.ptp(effects))[0, 1])
+
+
+def _grid(rows: Judged, at: int) -> Array:
+    """The commonest levels, or values spread both by rank and by size, short of the extremes."""
+    column = rows.inputs.column(at)
+    if isinstance(column, Labels):
+        counts = np.bincount(column.codes[column.codes >= 0])
+        codes = np.argsort(-counts, kind="stable")[: min(_LEVELS, np.count_nonzero(counts))]
+        return np.array([column.levels[code] for code in codes], object)
+    values = rows.inputs.values(at)
+    values = np.sort(values[np.isfinite(values)])
+    if len(distinct := np.unique(values)) <= _POINTS:
+        return np.asarray(distinct)
+    inner = values[len(values) // 200 : len(values) - len(values) // 200]
+    values = inner if inner[0] < inner[-1] else values
+    sizes, steps = values.astype(np.float64), np.linspace(0, 1, _POINTS // 2)
+    by_size = np.searchsorted(sizes, sizes[0] * (1 - steps) + sizes[-1] * steps)
+    by_size, distinct = values[np.minimum(by_size, len(values) - 1)], np.unique(values)
+    return np.union1d(by_size, distinct[(steps * (len(distinct) - 1)).astype(np.intp)])
+
+
+def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | None:
+    grid, rows = _grid(evidence.judged.sample(20_000), at), evidence.judged.sample(most_rows)
+    if len(grid) < 2:
+        return None
+    curves = partial_dependence(rows.model, rows.inputs.X, at, grid=grid, **rows.options).individual
+    average = np.average(curves, axis=0, weights=rows.weights).reshape(len(grid), -1)
+    output, name = int(drivers.moving_outputs(average)[0]), rows.inputs.names[at]
+    own = average[:, output]
+    if rows.labels is None:
+        subject, show = "the mean prediction", partial(number, scale=np.ptp(own))
+    else:
+        label = rows.labels[1 if rows.predicted.shape[1] == 2 else output]
+        subject = f"the probability of {quoted(label)}"
+        show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
+    column = rows.inputs.column(at)
+    is_text = isinstance(column, Labels)
+    is_cut = isinstance(column, Labels) and len(column.levels) > _LEVELS == len(grid)
+    scale = float(np.ptp(grid)) if grid.dtype.kind == "f" else None
+
+    def point(place: int) -> str:
+        value = f"for {quoted(grid[place])}" if is_text else f"at {cell(grid[place], scale)}"
+        return f"{show(own[place])} {value}"
+
+    sentence = f"{subject} {_course(own, is_text, point)}."
+    sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
+    note = sentences(
+        f"The column is set to each value in {sampled}.",
+        f"Its {_LEVELS} commonest values are shown." * is_cut,
+    )
+    draw = partial(drivers.draw_dependence, rows.inputs, at, grid, average, None)
+    title = f"As {quoted(name)} changes"
+    return chart(title, sentence[0].upper() + sentence[1:], draw, note, (4.7, 2.7))
+
+
+def _course(values: Array, is_unordered: bool, point: Callable[[int], str]) -> str:
+    """What a curve does. `point` tells its value and its place."""
+    low, high, span = int(values.argmin()), int(values.argmax()), np.ptp(values)
+    if not span:
+        return f"does not move from {point(0)}"
+    if is_unordered:
+        return f"runs from {point(low)} to {point(high)}"
+    verbs, first, second = ("rises", "falls"), low, high
+    if high < low:
+        verbs, first, second, values = ("falls", "rises"), high, low, -values
+    # Where it has all but arrived says more than the end of a long level stretch.
+    arrival = first + int(np.argmax(values[first:] >= values[second] - _ARRIVED * span))
+    course = f"{verbs[0]} from {point(first)} to {point(arrival)}"
+    if values[0] > values[first] + _TURN * span:
+        course = f"starts from {point(0)}, {verbs[1]} to {point(first)}, and {verbs[0]} to "
+        course += point(arrival)
+    if values[-1] < values[second] - _TURN * span:
+        return f"{course}, then {verbs[1]} to {point(-1)}"
+    return f"{course}, then levels off" if arrival < 0.8 * (len(values) - 1) else course
+
+
+def _tree_chart(model: DecisionTree) -> Chart:
+    depth, leaves = model.get_depth(), counted(model.get_n_leaves(), "leaf", "leaves")
+    sentence = f"It has {leaves}, at most {counted(depth, 'question')} from the root."
+    note = f"The first {_TREE_DEPTH} levels; rules() lists them all." * (depth > _TREE_DEPTH)
+    size = trees.figure_size(model.model_, _TREE_DEPTH)
+    return chart(
+        "The tree", sentence, lambda ax: trees.tree(model, max_depth=_TREE_DEPTH, ax=ax), note, size
+    )

@@ -1,0 +1,98 @@
+"""Would more trees help?"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hornbeam.diagnostics import curves
+from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
+from hornbeam.diagnostics.wording import counted, number, percent
+from hornbeam.plot import ensembles
+from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
+from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.evidence import Evidence, sentences
+
+_QUESTION = "Would more trees help?"
+_SECONDS, _MOST_POINTS, _A_POINT = 0.35, 100, 25.0
+
+
+def section(evidence: Evidence) -> Section:
+    model, budget = evidence.model, evidence.budget
+    if hasattr(model, "cv_loss_"):
+        return Section("trees", _QUESTION, "note", _about_blend(evidence))
+    if curves.why_no_curve(model):
+        answer = "It is one tree. A forest or a booster on the same rows is nearly always better."
+        return Section("trees", _QUESTION, "note", answer)
+    if evidence.basis == "training":
+        return _without_held_out_rows(evidence)
+    is_bag, judged = curves.is_bag(model), evidence.judged
+    cost = budget.by_member if is_bag else budget.walking
+    cost += _A_POINT * _MOST_POINTS * judged.predicted[:1].size
+    most = affordable(_SECONDS, cost, 500, 20_000)
+    rows, training = judged.sample(most), evidence.training
+    training = training.sample(most // 2) if training and training.can_predict else None
+    measure = named_measure("brier") if is_bag and judged.labels else own_measure(judged)
+    if evidence.is_new:
+        curve = curves.curves_of(training, rows, measure, _MOST_POINTS)
+        losses = curve.validation
+    else:
+        curve = curves.curves_of(rows, None, measure, _MOST_POINTS)
+        losses = curve.out_of_bag
+    assert losses is not None
+    if is_bag:
+        advice = curves.judge_bag(rows, are_training=not evidence.is_new)
+    else:
+        advice = curves.judge_boosting(model, curve.n_trees, losses, len(rows))
+    show: Any = percent if curve.metric == "error" else partial(number, digits=4)
+    noun, middle = "tree" if is_bag else "round", max(len(losses) // 2 - 1, 0)
+    sentence = (
+        f"{TITLES[curve.metric]} {'on these rows' if evidence.is_new else 'out of bag'} is "
+        f"{show(losses[middle])} after {counted(int(curve.n_trees[middle]), noun)}, and "
+        f"{show(losses[-1])} after all {curve.n_trees[-1]:,}."
+    )
+    draw = partial(ensembles.draw_learning_curve, curve, is_bag)
+    figure = chart(f"Error as {noun}s are added", sentence, draw, evidence.sample_note(rows))
+    blocks: list[Chart | Listing] = [figure, _table(curve, noun, show)]
+    has_risen = not is_bag and curves.has_risen(losses, len(rows))
+    status: Status = "check" if advice.would_help or has_risen else "good"
+    return Section("trees", _QUESTION, status, advice.answer, blocks if len(losses) > 1 else [])
+
+
+def _table(curve: curves.LearningCurve, noun: str, show: Callable[[float], str]) -> Listing:
+    kinds = {
+        "Held out": curve.validation,
+        "Out of bag": curve.out_of_bag,
+        "Training": curve.training,
+    }
+    losses = {name: own for name, own in kinds.items() if own is not None}
+    judged_by, n_points = next(iter(losses.values())), len(curve.n_trees)
+    places = {max(n_points // part - 1, 0) for part in (20, 10, 4, 2, 1)} | {n_points * 3 // 4 - 1}
+    places = {at for at in places | {int(np.nanargmin(judged_by))} if at >= 0}
+    rows = [
+        [f"{curve.n_trees[at]:,}", *(show(own[at]) for own in losses.values())]
+        for at in sorted(places)
+    ]
+    is_near = judged_by <= np.nanmin(judged_by) + 0.01 * abs(np.nanmin(judged_by))
+    enough = counted(int(curve.n_trees[is_near.argmax()]), noun)
+    sentence = f"It first comes within 1% of its lowest after {enough}."
+    return Listing(TITLES[curve.metric], sentence, [f"{noun.title()}s", *losses], rows, (1, 2, 3))
+
+
+def _without_held_out_rows(evidence: Evidence) -> Section:
+    if len(getattr(evidence.model, "validation_score_", ())):
+        advice = curves.more_trees(evidence.model)
+        return Section("trees", _QUESTION, "check" if advice.would_help else "good", advice.answer)
+    return Section("trees", _QUESTION, "note", "Only rows that it was not fitted on can tell.")
+
+
+def _about_blend(evidence: Evidence) -> str:
+    model = evidence.model
+    trees = counted(model.model_.n_trees, "tree")
+    return sentences(
+        f"It chose its own {trees}, by the loss on rows that each member held out.",
+        "A larger time_budget may let it fit more." * (model.time_budget is not None),
+    )

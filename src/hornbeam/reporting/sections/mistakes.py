@@ -1,0 +1,107 @@
+"""Where is it wrong? Which classes it confuses, how errors grow, and which rows it finds hard."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.mistakes import confusion, residuals
+from hornbeam.diagnostics.segments import WeakSpots, weak_spots
+from hornbeam.diagnostics.wording import number, percent, quoted
+from hornbeam.plot import errors
+from hornbeam.reporting.blocks import Chart, Section, chart
+from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.sections.score import dots_note
+
+_QUESTION = "Where is it wrong?"
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES, _LEAST_BIAS = 50_000, 60, 26, 0.15
+
+
+def section(evidence: Evidence) -> Section:
+    judged = evidence.judged
+    if not judged.errors.any():
+        answer = "Nowhere on these rows. Unless the task is easy, that is a sign of a leak."
+        return Section("mistakes", _QUESTION, "note", answer)
+    rows, columns = judged.sample(_MOST_ROWS), evidence.ranked_columns[:_MOST_COLUMNS]
+    spots = weak_spots(rows, columns.tolist(), top=5)
+    bias = None
+    if judged.labels is None:
+        blocks, bias = [_residual_chart(judged)], _bias(judged)
+    else:
+        blocks = [_confusion_chart(judged)]
+    if len(spots.error):
+        blocks.append(_spots_chart(evidence, rows, spots, len(columns)))
+        show = number if judged.labels is None else partial(percent, decimals=0)
+        kind = "its mean error is" if judged.labels is None else "it is wrong on"
+        answer = (
+            f"Most of all where {quoted(spots.column[0])} {spots.condition[0]}: there {kind} "
+            f"{show(spots.error[0])}, against {show(spots.overall)} overall."
+        )
+    else:
+        answer = "No group of rows, by any one column, has clearly more error than the rest."
+    return Section(
+        "mistakes", _QUESTION, "check" if bias else "note", sentences(bias, answer), blocks
+    )
+
+
+def _bias(judged: Judged) -> str | None:
+    """Both the mean and the median must be off, since a model may aim at either."""
+    misses = judged.answers - judged.y
+    mean, share_over = judged.mean(misses), judged.mean(misses > 0)
+    is_sure = abs(mean) > 3 * np.sqrt(judged.mean((misses - mean) ** 2) / len(judged))
+    is_large = abs(mean) > _LEAST_BIAS * judged.mean(judged.errors)
+    if not (
+        is_sure and is_large and (share_over - 0.5) * np.sign(mean) > 0.05 and len(judged) > 20
+    ):
+        return None
+    return f"It predicts too {'high' if mean > 0 else 'low'}, by {number(abs(mean))} on average."
+
+
+def _residual_chart(judged: Judged) -> Chart:
+    bands = residuals(judged)
+    low, high = bands.size[0], bands.size[-1]
+    if len(bands.size) == 1:
+        sentence = f"It gives all rows one answer, which is off by {number(low)} on average."
+    else:
+        verb = "grows" if high > 1.3 * low else "shrinks" if low > 1.3 * high else None
+        sentence = (
+            f"The mean error {verb} from {number(low)} for the lowest predictions to "
+            f"{number(high)} for the highest."
+            if verb
+            else f"The mean error is {number(low)} for the lowest predictions and much the same, "
+            f"{number(high)}, for the highest."
+        )
+    draw = partial(errors.draw_residuals, judged, bands)
+    return chart("Errors by size of prediction", sentence, draw, dots_note(judged))
+
+
+def _confusion_chart(judged: Judged) -> Chart:
+    result = confusion(judged)
+    is_wrong = result.actual != result.predicted
+    worst = int(is_wrong.argmax())
+    actual, taken = (quoted(result.labels[own[worst]]) for own in (result.actual, result.predicted))
+    share = percent(result.count[worst] / result.count[is_wrong].sum(), 0)
+    sentence = f"Its commonest mistake, {share} of them all, is to take {actual} for {taken}."
+    is_weighted = bool(np.any(judged.weights != 1))
+    note = sentences(
+        "Shades are shares of each actual class.", "Rows count by weight." * is_weighted
+    )
+    most = _MOST_CLASSES if max(map(len, result.labels)) <= 2 else 12
+    draw = partial(errors.draw_confusion, result, most=most)
+    return chart("What it takes for what", sentence, draw, note)
+
+
+def _spots_chart(evidence: Evidence, rows: Judged, spots: WeakSpots, n_columns: int) -> Chart:
+    sentence = (
+        f"The {spots.n_rows[0]:,} rows where {quoted(spots.column[0])} {spots.condition[0]} have "
+        f"{spots.error[0] / spots.overall:.1f} times the usual error."
+    )
+    note = sentences(
+        "Only groups whose excess is beyond chance are shown. They may overlap.",
+        f"The {n_columns} leading columns were tried." * (n_columns < rows.inputs.n_columns),
+        evidence.sample_note(rows),
+    )
+    draw = partial(errors.draw_weak_spots, spots, rows.labels is not None)
+    return chart("The hardest groups of rows", sentence, draw, note)

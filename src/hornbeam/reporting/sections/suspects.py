@@ -1,0 +1,140 @@
+"""Which rows look wrong? Those whose outcome the model finds hardest to believe."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from hornbeam.data.columns import level_text
+from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.mistakes import surprises
+from hornbeam.diagnostics.overlap import with_held_out
+from hornbeam.diagnostics.wording import cell, counted, number, percent, printable, quoted, signed
+from hornbeam.jit import Array
+from hornbeam.plot import drivers
+from hornbeam.reporting.blocks import Chart, Listing, Section, chart
+from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.evidence import Evidence, sentences
+
+_QUESTION = "Which rows look wrong?"
+_MOST_ROWS, _MOST_COLUMNS, _SURE, _FAR = 8, 4, 0.9, 5
+_TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.1
+
+
+def section(evidence: Evidence, index: Array | None) -> Section:
+    """`index` has a name for each row that was given."""
+    judged = evidence.judged
+    scores = surprises(judged)
+    order = _most_surprising(judged, scores)
+    if not len(order):
+        return Section("suspects", _QUESTION, "note", "None: it agrees with every row.")
+    answer = _count_far(scores) if judged.labels is None else _count_sure(judged)
+    title = "The rows that it least believes"
+    sentence = "Each is an error in the data, or a case that the columns do not explain."
+    blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
+    # One row costs as much as the several that the kernel takes at once.
+    if not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9:
+        rows = judged.take(order[:2])
+        parts = contributions(rows.inputs)
+        blocks += [_reasons(rows, parts, place, index) for place in range(len(rows))]
+    blocks += filter(None, [_training_table(evidence)])
+    note = evidence.sample_note(judged)
+    return Section("suspects", _QUESTION, "note", answer, blocks, note)
+
+
+def _count_far(scores: Array) -> str:
+    count = int(np.count_nonzero(scores > _FAR))
+    return (
+        f"It misses {counted(count, 'row') if count else 'no row'} by over {_FAR} times the usual "
+        "error for a prediction of that size."
+    )
+
+
+def _count_sure(judged: Judged) -> str:
+    sureness = judged.predicted.max(axis=1)
+    count = int(judged.errors[sureness >= _SURE].sum())
+    if not count:
+        return f"It is never {percent(_SURE, 0)} sure of a label other than the one given."
+    answer = f"On {counted(count, 'row')} it is at least {percent(_SURE, 0)} sure of another label"
+    expected = round(np.sum(1 - sureness[sureness >= _SURE]))
+    return f"{answer}; by its own odds there would be {expected:,}."
+
+
+def _most_surprising(judged: Judged, scores: Array) -> Array:
+    wrong = np.flatnonzero(judged.errors)
+    return wrong[np.argsort(-scores[wrong], kind="stable")[:_MOST_ROWS]]
+
+
+def _row_names(rows: Judged, index: Array | None) -> list[str]:
+    return [
+        printable(level_text(at if index is None else index[at]), 40) for at in rows.rows.tolist()
+    ]
+
+
+def _table(
+    evidence: Evidence, judged: Judged, order: Array, index: Array | None, title: str, sentence: str
+) -> Listing:
+    rows, columns = judged.take(order), evidence.ranked_columns[:_MOST_COLUMNS].tolist()
+    names, labels = rows.inputs.names, rows.labels
+    if labels is None:
+        header, scale = ["Actual", "Predicted", "Off by"], rows.errors.min()
+        pairs = zip(rows.y.tolist(), rows.answers.tolist(), strict=True)
+        told = [[cell(y, scale), number(own, scale), signed(own - y)] for y, own in pairs]
+    else:
+        header = ["Label", "Predicted", "How sure"]
+        told = [
+            [cell(labels[y]), cell(labels[own.argmax()]), percent(own.max())]
+            for y, own in zip(rows.y, rows.predicted, strict=True)
+        ]
+    cells = zip(*(map(cell, rows.inputs.values(at)) for at in columns), strict=True)
+    lines = zip(_row_names(rows, index), told, cells, strict=True)
+    numeric = [3, *([1, 2] if labels is None else [])]
+    numeric += [
+        4 + place for place, at in enumerate(columns) if rows.inputs.values(at).dtype.kind in "fiu"
+    ]
+    return Listing(
+        title,
+        sentence,
+        ["Row", *header, *(printable(names[at], 30) for at in columns)],
+        [[name, *own, *values] for name, own, values in lines],
+        numeric,
+        "Rows are counted from 0." if index is None else None,
+        is_wide=True,
+    )
+
+
+def _reasons(rows: Judged, parts: Contributions, place: int, index: Array | None) -> Chart:
+    output = int(rows.answers[place]) if rows.labels and parts.values.shape[2] > 1 else 0
+    values = parts.values[place, :, output]
+    at, of = int(np.abs(values).argmax()), parts.outputs and f" of {quoted(parts.outputs[output])}"
+    sentence = (
+        f"The largest push is from {quoted(rows.inputs.names[at])}, which is "
+        f"{cell(rows.inputs.values(at)[place])}: it {'raises' if values[at] > 0 else 'lowers'} "
+        f"the {parts.unit}{of or ''} by {number(abs(values[at]))}."
+    )
+    note = sentences(
+        "Each bar is a column's SHAP value.",
+        "This is the whole model, which has seen the row." * (rows.held_out is not None),
+        "The offset is not included." * (rows.offset is not None),
+    )
+    draw = partial(drivers.draw_waterfall, parts, place, output, 6)
+    return chart(f"Its reasons for row {_row_names(rows, index)[place]}", sentence, draw, note)
+
+
+def _training_table(evidence: Evidence) -> Listing | None:
+    training = evidence.training
+    if training is None or not evidence.is_new:
+        return None
+    rows = training
+    if not hasattr(evidence.model, "cv_loss_"):
+        rows = training.sample(affordable(_TRAINING_SECONDS, evidence.budget.by_member, 500))
+    held = with_held_out(rows)
+    if held is None or not len(order := _most_surprising(held, surprises(held))):
+        return None
+    sentence = sentences(
+        "Each is judged by the members that were fitted without it.",
+        f"From a sample of {len(rows):,} of the {len(training):,}." * (len(rows) < len(training)),
+    )
+    return _table(evidence, held, order, None, "The training rows that it least believes", sentence)
