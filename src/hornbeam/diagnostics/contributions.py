@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,8 +39,22 @@ class Contributions:
         """Columns × outputs: the mean absolute value."""
         return np.asarray(np.average(np.abs(self.values), axis=0, weights=weights))
 
+    @property
+    def main_output(self) -> int:
+        """The quantile nearest to the median, or else the output with the largest values."""
+        shares = getattr(self.inputs.model, "quantiles_", None)
+        return int(np.argmax(self.sizes().sum(axis=0) if shares is None else -abs(shares - 0.5)))
+
+    def subject(self, output: int, quote: Callable[[str], str]) -> str:
+        """Such as: log-odds of “yes”."""
+        if self.outputs is None:
+            return "score" if hasattr(self.inputs.model, "ndcg_at") else self.unit
+        if getattr(self.inputs.model, "quantiles_", None) is not None:
+            return f"{self.outputs[output]} quantile"
+        return f"{self.unit} of {quote(self.outputs[output])}"
+
     def find_output(self, output: Any) -> int:
-        """Of a class, or of a position among several amounts."""
+        """Of a class, a quantile, or a position among several targets."""
         if level_text(output) not in (self.outputs or ()):
             known = f"are {listing(self.outputs)}" if self.outputs else "need no choosing"
             raise ValueError(f"output is {output!r}, but the outputs that are explained {known}.")
@@ -62,6 +77,8 @@ def contributions(inputs: Inputs) -> Contributions:
     values = explanation.values.reshape(inputs.n_rows, inputs.n_columns, -1)
     base, classes = np.atleast_1d(explanation.base_values[0]), getattr(model, "classes_", None)
     outputs = [str(at) for at in range(len(base))] if len(base) > 1 else None
+    if outputs and getattr(model, "quantiles_", None) is not None:
+        outputs = [level_text(share) for share in model.quantiles_.tolist()]
     if isinstance(classes, np.ndarray):
         outputs = [level_text(label) for label in classes.tolist()]
         if len(outputs) == 2:

@@ -134,6 +134,8 @@ def learning_curve(
     max_points: int | None = None,
     offset: Any = None,
     offset_val: Any = None,
+    groups: Any = None,
+    groups_val: Any = None,
 ) -> LearningCurve:
     """The loss after each tree: on the training rows `X`, out of bag, and on `X_val` if given.
 
@@ -143,9 +145,11 @@ def learning_curve(
     _require_curve(model, "learning_curve")
     if max_points is not None and max_points < 1:
         raise ValueError(f"max_points must be at least 1. Got {max_points!r}.")
-    training, validation = judge(model, X, y, sample_weight, offset=offset), None
+    training, validation = judge(model, X, y, sample_weight, offset=offset, groups=groups), None
     if X_val is not None:
-        validation = judge(model, X_val, y_val, sample_weight_val, offset=offset_val)
+        validation = judge(
+            model, X_val, y_val, sample_weight_val, offset=offset_val, groups=groups_val
+        )
     return curves_of(training, validation, choose_measure(training, metric), max_points)
 
 
@@ -158,16 +162,17 @@ def more_trees(
     y_val: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
+    groups: Any = None,
 ) -> MoreTrees:
     """Would more trees help?
 
     Judged on `X_val` if given. Otherwise a forest is judged out of bag on its training rows `X`,
-    and gradient boosting on the rows that it held out. `sample_weight` and `offset` are for the
-    rows judged.
+    and gradient boosting on the rows that it held out. `sample_weight`, `offset` and a ranker's
+    `groups` are for the rows judged.
     """
     _require_curve(model, "more_trees")
     if X_val is not None:
-        judged = judge(model, X_val, y_val, sample_weight, offset=offset)
+        judged = judge(model, X_val, y_val, sample_weight, offset=offset, groups=groups)
         if is_bag(model):
             return judge_bag(judged, are_training=False)
         curve: Any = curves_of(None, judged, own_measure(judged), None)

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from hornbeam.data.columns import level_text
-from hornbeam.data.errors import listing
-from hornbeam.data.targets import read_labels, read_numbers, read_offset, read_weights
+from hornbeam.data.errors import listing, refuse_rows
+from hornbeam.data.targets import read_groups, read_labels, read_numbers, read_offset, read_weights
 from hornbeam.diagnostics.inputs import Inputs, sample_rows
-from hornbeam.diagnostics.result import weighted_mean
+from hornbeam.diagnostics.result import pinball_losses, weighted_mean
+from hornbeam.ensembles.ranking import MAX_GRADE
+from hornbeam.estimators.imported import ImportedRegressor
+from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.jit import Array
 
 
@@ -30,6 +33,7 @@ class Judged:
     labels: list[str] | None
     """The model's classes, and then any labels that it never saw."""
     offset: Array | None = None
+    queries: Array | None = None
     held_out: Array | None = None
     """Predictions that stand in for the model's own, which has seen these rows."""
 
@@ -39,6 +43,14 @@ class Judged:
     @property
     def model(self) -> Any:
         return self.inputs.model
+
+    @property
+    def kind(self) -> Literal["classes", "amounts", "quantiles", "ranking"]:
+        if self.labels is not None:
+            return "classes"
+        if self.queries is not None or hasattr(self.model, "ndcg_at"):
+            return "ranking"
+        return "quantiles" if _has_quantiles(self.model) else "amounts"
 
     @property
     def options(self) -> dict[str, Any]:
@@ -52,7 +64,7 @@ class Judged:
 
     @cached_property
     def predicted(self) -> Array:
-        """Amounts, or rows × class probabilities."""
+        """Amounts or scores, or else rows × class probabilities or several quantiles."""
         if self.held_out is not None:
             return self.held_out
         method = self.model.predict if self.labels is None else self.model.predict_proba
@@ -60,12 +72,27 @@ class Judged:
 
     @cached_property
     def answers(self) -> Array:
-        """In the terms of `y`."""
-        return self.predicted if self.labels is None else self.predicted.argmax(axis=1)
+        """In the terms of `y`. Of several quantiles, the one nearest to the median."""
+        if self.labels is not None:
+            return np.asarray(self.predicted.argmax(axis=1))
+        if self.predicted.ndim == 1:
+            return self.predicted
+        return self.predicted[:, np.abs(self.model.quantiles_ - 0.5).argmin()]
+
+    @property
+    def error_name(self) -> str:
+        """What the mean of `errors` is."""
+        names = {"classes": "share of wrong answers", "quantiles": "pinball loss"}
+        return names.get(self.kind, "mean error")
 
     @cached_property
     def errors(self) -> Array:
         """The size of each row's error; for classes, 1 or 0."""
+        if self.kind == "ranking":
+            raise ValueError("A ranker's scores only order rows, so a row has no error of its own.")
+        if self.kind == "quantiles":
+            each = self.predicted.reshape(len(self), -1)
+            return pinball_losses(each, self.y, self.model.quantiles_)
         if self.labels is None:
             return np.asarray(np.abs(self.y - self.answers))
         return np.asarray(self.y != self.answers, np.float64)
@@ -87,14 +114,27 @@ class Judged:
         return taken
 
     def sample(self, most: int) -> Judged:
-        return self if len(self) <= most else self.take(sample_rows(len(self), most))
+        """Of rows, or of whole queries."""
+        if len(self) <= most:
+            return self
+        if self.queries is None:
+            return self.take(sample_rows(len(self), most))
+        sizes = np.bincount(self.queries)
+        order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
+        count = max(int(np.searchsorted(np.cumsum(sizes[order]), most, "right")), 1)
+        return self.take(np.flatnonzero(np.isin(self.queries, order[:count])))
 
 
-_BY_ROW = ("y", "weights", "rows", "offset", "held_out")
+_BY_ROW = ("y", "weights", "rows", "offset", "queries", "held_out")
 
 
-def judge(model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Judged:
-    """Pair a model with rows to measure it on. A label that it never saw counts as an error."""
+def judge(
+    model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+) -> Judged:
+    """Pair a model with rows to measure it on. `groups` has each row's query, for a ranker.
+
+    A label that the model never saw counts as an error.
+    """
     inputs = Inputs(model, X)
     n_rows, classes = inputs.n_rows, getattr(model, "classes_", None)
     if (n_targets := count_targets(model)) > 1:
@@ -117,8 +157,21 @@ def judge(model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any 
             raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
         table: Any = read_offset(offset, n_rows, model.model_.n_outputs, "offset")
         offset = table[:, 0] if table.shape[1] == 1 else table
-    judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset)
+    queries = None if groups is None else _read_queries(model, groups, truth, weights)
+    judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
     return judged if weights.all() else judged.take(np.flatnonzero(weights))
+
+
+def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:
+    if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
+        raise ValueError(f"groups names a ranker's queries, and {type(model).__name__} is not one.")
+    is_bad = (weights > 0) & ((grades < 0) | (grades > MAX_GRADE))
+    refuse_rows(is_bad, "y", f"is not from 0 to {MAX_GRADE}", "Give grades of relevance.")
+    return read_groups(groups, len(grades))
+
+
+def _has_quantiles(model: Any) -> bool:
+    return getattr(model, "quantiles_", None) is not None
 
 
 def _needs_offset(model: Any) -> bool:
@@ -129,6 +182,8 @@ def count_targets(model: Any) -> int:
     classes = getattr(model, "classes_", None)
     if classes is not None:
         return len(classes) if isinstance(classes, list) else 1
+    if _has_quantiles(model):
+        return 1
     return int(model.model_.n_outputs if hasattr(model, "model_") else model.n_outputs_)
 
 

@@ -1,13 +1,20 @@
-"""The losses that curves are drawn in, and the one that a model was fitted to."""
+"""The loss that a model was fitted to, and its scores, whatever it predicts."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+from sklearn.metrics import mean_tweedie_deviance
+
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import row_losses
+from hornbeam.diagnostics.result import pinball_losses, row_losses, weighted_mean
+from hornbeam.diagnostics.scores import Score, Scores, score_predictions
+from hornbeam.ensembles.ranking import ndcg_by_query
 from hornbeam.estimators.adaboost import AdaBoost
+from hornbeam.estimators.amount_losses import variance_power
 from hornbeam.jit import Array
 
 TITLES = {
@@ -16,8 +23,13 @@ TITLES = {
     "log_loss": "Log loss",
     "squared_error": "Mean squared error",
     "absolute_error": "Mean absolute error",
+    "deviance": "Mean deviance",
+    "pinball": "Pinball loss",
+    "ndcg_shortfall": "1 − NDCG",
 }
 _OF_CLASSES, _OF_AMOUNTS = ("error", "brier", "log_loss"), ("squared_error", "absolute_error")
+_PLACES = 10
+"""For NDCG, where an imported ranker does not say."""
 
 
 class Measure(NamedTuple):
@@ -27,15 +39,34 @@ class Measure(NamedTuple):
     """Given rows × amounts or probabilities. Lower is better."""
 
 
+class LossScore(Score):
+    """A score that goes with one loss."""
+
+    @property
+    def title(self) -> str:
+        others = {"explained": "loss explained", "pinball": "pinball loss"}
+        return others.get(self.name, self.name.replace("ndcg", "NDCG"))
+
+    @property
+    def is_loss(self) -> bool:
+        return self.name in ("deviance", "pinball")
+
+
 def named_measure(name: str) -> Measure:
     return Measure(name, lambda judged, outputs: judged.mean(row_losses(outputs, judged.y, name)))
 
 
 def own_measure(judged: Judged) -> Measure:
     model = judged.model
-    if judged.labels is not None:
+    if judged.kind == "classes":
         is_vote = isinstance(model, AdaBoost) or model.model_.link == "samme"
         return named_measure("error" if is_vote else "log_loss")
+    if judged.kind == "ranking":
+        return Measure("ndcg_shortfall", lambda rows, outputs: 1 - _ndcg(rows, outputs[:, 0]))
+    if judged.kind == "quantiles":
+        return Measure("pinball", _pinball)
+    if _power(judged) is not None:
+        return Measure("deviance", _deviance)
     is_robust = getattr(model, "loss", None) in ("absolute_error", "huber")
     return named_measure("absolute_error" if is_robust else "squared_error")
 
@@ -43,7 +74,87 @@ def own_measure(judged: Judged) -> Measure:
 def choose_measure(judged: Judged, metric: str | None) -> Measure:
     if metric is None:
         return own_measure(judged) if judged.labels is None else named_measure("error")
-    allowed = _OF_AMOUNTS if judged.labels is None else _OF_CLASSES
+    allowed = {"classes": _OF_CLASSES, "amounts": _OF_AMOUNTS}.get(judged.kind, ())
     if metric not in allowed:
-        raise ValueError(f"metric must be one of {allowed} for this model. Got {metric!r}.")
+        raise ValueError(
+            f"metric must be one of {(*allowed, None)} for this model. Got {metric!r}."
+        )
     return named_measure(metric)
+
+
+def _power(judged: Judged) -> float | None:
+    model = judged.model
+    return variance_power(model.loss, model.power) if hasattr(model, "power") else None
+
+
+def _deviance(judged: Judged, outputs: Array) -> float:
+    means, power = np.maximum(outputs[:, 0], 1e-300), _power(judged)
+    return float(mean_tweedie_deviance(judged.y, means, sample_weight=judged.weights, power=power))
+
+
+def _pinball(judged: Judged, outputs: Array) -> float:
+    return judged.mean(pinball_losses(outputs, judged.y, judged.model.quantiles_))
+
+
+def ndcg_places(judged: Judged) -> int:
+    return int(getattr(judged.model, "ndcg_at", _PLACES))
+
+
+def each_ndcg(judged: Judged, scores: Array, places: int | None = None) -> tuple[Array, Array]:
+    """For each query: its NDCG, which is NaN if no row is relevant, and its first row."""
+    if judged.queries is None:
+        raise ValueError("A ranker is judged query by query: pass groups=, with each row's query.")
+    _, firsts, numbers = np.unique(judged.queries, return_index=True, return_inverse=True)
+    if not judged.y.any():
+        return np.full(len(firsts), np.nan), firsts
+    return ndcg_by_query(judged.y, scores, numbers, places or ndcg_places(judged)), firsts
+
+
+def _ndcg(judged: Judged, scores: Array, places: int | None = None) -> float:
+    values, firsts = each_ndcg(judged, scores, places)
+    return weighted_mean(values, judged.weights[firsts])
+
+
+def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
+    """Scores beside a baseline, the model's own loss first. `weights` replace the rows' own."""
+    predicted = judged.predicted
+    rows = judged if weights is None else replace(judged, weights=weights)
+    if judged.kind == "ranking":
+        return _score_ranking(rows, predicted)
+    if judged.kind == "quantiles":
+        shares, by_weight = judged.model.quantiles_, {"method": "inverted_cdf"}
+        best = np.quantile(rows.y, shares, weights=rows.weights, **by_weight)  # type: ignore[call-overload]
+        losses = (_pinball(rows, own) for own in (predicted.reshape(len(rows), -1), best[None]))
+        return Scores(_explained("pinball", *losses), len(rows), "always the rows' own quantiles")
+    if judged.labels is not None:
+        # Numbers are much faster to score, and only the baseline's wording needs the names.
+        labels = (
+            np.array(judged.labels, object) if weights is None else np.arange(len(judged.labels))
+        )
+        known = labels[: predicted.shape[1]]
+        return score_predictions(labels[rows.y], predicted, rows.weights, classes=known)
+    scores = score_predictions(rows.y, predicted, rows.weights)
+    if (power := _power(judged)) is None:
+        return scores
+    exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
+    rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
+    losses = (_deviance(rows, own[:, None]) for own in (predicted, rate * exposure))
+    # Such a model aims at the mean, and MAE would reward the median, which for rare events is 0.
+    return replace(scores, scores=(*_explained("deviance", *losses), scores["rmse"]))
+
+
+def _explained(name: str, loss: float, baseline: float) -> tuple[Score, Score]:
+    share = 1 - loss / baseline if baseline > 0 else np.nan
+    return LossScore(name, loss, baseline), LossScore("explained", share, 0.0)
+
+
+def _score_ranking(judged: Judged, predicted: Array) -> Scores:
+    # Ties share their places, so equal scores give the mean over all orders.
+    orders = predicted, np.zeros(len(judged))
+    scores = tuple(
+        LossScore(f"ndcg@{places}", *(_ndcg(judged, own, places) for own in orders))
+        for places in dict.fromkeys([ndcg_places(judged), 1, 3, 5])
+    )
+    if np.isnan(scores[0].value):
+        raise ValueError("y is 0 in every row, so no order is better than another.")
+    return Scores(scores, len(judged), "each query's rows in a random order")

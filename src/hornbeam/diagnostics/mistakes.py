@@ -66,6 +66,8 @@ class Residuals(Result):
 
     predicted: Array
     mean: Array
+    doubt: Array
+    """Two standard errors of `mean`."""
     low: Array
     """With `high`, the middle 80% of the band's residuals."""
     high: Array
@@ -80,7 +82,7 @@ def class_labels(judged: Judged, diagnostic: str) -> list[str]:
 
 
 def require_amounts(judged: Judged, diagnostic: str) -> None:
-    if judged.labels is not None:
+    if judged.kind in ("classes", "ranking"):
         raise ValueError(f"{diagnostic} takes a regressor, not {type(judged.model).__name__}.")
 
 
@@ -132,7 +134,9 @@ def residuals(judged: Judged) -> Residuals:
     predicted, mean, size = (
         band_means(bands, own, weights) for own in (judged.answers, misses, np.abs(misses))
     )
-    return Residuals(predicted, mean, low, high, size)
+    variances = band_means(bands, (misses - mean[bands]) ** 2, weights)
+    doubt = 2 * np.sqrt(variances / effective_counts(bands, weights))
+    return Residuals(predicted, mean, doubt, low, high, size)
 
 
 def surprises(judged: Judged) -> Array:
@@ -144,9 +148,15 @@ def surprises(judged: Judged) -> Array:
     if judged.labels is not None:
         n_unknown = len(judged.labels) - judged.predicted.shape[1]
         return -lead(np.pad(judged.predicted, [(0, 0), (0, n_unknown)]), judged.y)
-    bands = residuals(judged)
-    # Where errors are nearly nil, a slight one should not lead the list.
-    usual = np.maximum(bands.size, 0.1 * judged.mean(judged.errors))
-    return np.asarray(
-        judged.errors / np.interp(judged.answers, bands.predicted, usual).clip(1e-300)
+    require_amounts(judged, "surprises")
+    bands, sizes = (
+        band_numbers(judged.answers, band_count(judged)),
+        np.abs(judged.y - judged.answers),
     )
+    # The wildest rows are reined in, or they would set the scale that they are measured by.
+    caps = [np.quantile(sizes[bands == at], 0.98, method="lower") for at in range(bands.max() + 1)]
+    usual = np.sqrt(band_means(bands, np.minimum(sizes, np.take(caps, bands)) ** 2, judged.weights))
+    # Where errors are nearly nil, a slight one should not lead the list.
+    usual = np.maximum(usual, max(0.1 * judged.mean(sizes), 1e-300))
+    middles = band_means(bands, judged.answers, judged.weights)
+    return np.asarray(sizes / np.interp(judged.answers, middles, usual))

@@ -133,20 +133,31 @@ def _shares(new: Array, old: Array, n_bands: int) -> tuple[Array, Array, float]:
 def _shifted_values(new: Array, old: Array) -> Found:
     edges = band_edges(old, _BANDS)
     bands = np.searchsorted(edges, new), np.searchsorted(edges, old)
-    *_, distance = _shares(*bands, len(edges) + 1)
-    if distance:
-        was, now = (
+    now, before, distance = _shares(*bands, len(edges) + 1)
+    if not distance:
+        return
+    most = int(np.abs(now - before).argmax())
+    values = np.unique(np.append(new[bands[0] == most], old[bands[1] == most]))
+    if len(values) == 1:
+        yield "shifted", distance, _moved(cell(values[0]), before[most], now[most])
+    else:
+        ranges = (
             "{} to {}".format(*(cell(own[len(own) * tenth // 10]) for tenth in (1, 9)))
             for own in map(np.sort, (old, new))
         )
-        yield "shifted", distance, f"The middle 80% was {was}; now {now}."
+        yield "shifted", distance, "The middle 80% was {}; now {}.".format(*ranges)
+
+
+def _moved(value: str, before: float, now: float) -> str:
+    return f"{value} was in {percent(before)} of the rows; now {percent(now)}."
 
 
 def _shifted_categories(new: Labels, old: Labels, known: set[str]) -> Found:
     positions = {level: at for at, level in enumerate(old.levels) if level in known}
     codes = np.array([positions.get(level, -1) for level in new.levels] + [-1])[new.codes]
     now, before, distance = _shares(codes[codes >= 0], old.codes[old.codes >= 0], len(old.levels))
-    if distance:
+    # The rows of new categories have their own finding, and this is of the rest.
+    if (distance := distance * np.mean(codes >= 0)) > _LEAST_SHIFT:
+        now, before = now * np.mean(codes >= 0), before * np.mean(old.codes >= 0)
         most = int(np.abs(now - before).argmax())
-        moved = f"was {percent(before[most])} of the rows; now {percent(now[most])}"
-        yield "shifted", distance, f"{quoted(old.levels[most])} {moved}."
+        yield "shifted", distance, _moved(quoted(old.levels[most]), before[most], now[most])

@@ -48,5 +48,22 @@ def coverage(judged: Judged, levels: Sequence[float] | None = None) -> Coverage:
     observed, size = np.transpose(
         [[judged.mean(own) for own in regions(judged, level)[1:]] for level in levels]
     )
-    count = effective_counts(np.zeros(len(judged), np.intp), judged.weights)
-    return Coverage(np.array(levels), observed, *share_range(observed, count), size)
+    return Coverage(np.array(levels), observed, *share_range(observed, _count(judged)), size)
+
+
+def quantile_coverage(judged: Judged) -> Coverage:
+    """The share of targets at or under each predicted quantile; `size` is the quantile's mean."""
+    if judged.kind != "quantiles":
+        raise ValueError(f"This {type(judged.model).__name__} was not fitted to quantiles.")
+    each, shares = judged.predicted.reshape(len(judged), -1).T, judged.model.quantiles_
+    under, at_most = (
+        np.array([judged.mean(compare(judged.y, own)) for own in each])
+        for compare in (np.less, np.less_equal)
+    )
+    observed = np.clip(shares, under, at_most)  # Targets that equal it may count on either side.
+    size = np.array([judged.mean(own) for own in each])
+    return Coverage(shares, observed, *share_range(observed, _count(judged)), size)
+
+
+def _count(judged: Judged) -> Array:
+    return effective_counts(np.zeros(len(judged), np.intp), judged.weights)

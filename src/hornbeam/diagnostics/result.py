@@ -73,6 +73,12 @@ def row_losses(outputs: Array, y: Array, metric: str) -> Array:
     return np.asarray(-np.log(np.maximum(np.sum(outputs * is_own, axis=1), 1e-15)))
 
 
+def pinball_losses(quantiles: Array, y: Array, shares: Array) -> Array:
+    """Each row's mean over its predicted `quantiles`."""
+    misses = y[:, None] - quantiles
+    return np.asarray(np.mean(misses * (shares - (misses < 0)), axis=1))
+
+
 def weighted_mean(values: Array, weights: Array) -> float:
     known = ~np.isnan(values) & (weights > 0)
     return float(np.average(values[known], weights=weights[known])) if known.any() else np.nan

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,8 +51,24 @@ def number(value: float, scale: float | None = None, digits: int = 3) -> str:
     return f"−{text}" if value < 0 else text
 
 
-def signed(value: float) -> str:
-    return f"+{number(value)}" if value > 0 else number(value)
+def alike(values: Any, digits: int = 3) -> Callable[[float], str]:
+    """A way to write numbers with the same decimals: `digits` digits of the largest of `values`."""
+    sizes = np.abs(np.asarray(values, np.float64))
+    largest = sizes[np.isfinite(sizes)].max(initial=0)
+    if not 1e-4 <= largest < 1e16:
+        return partial(number, digits=digits)
+    decimals = max(digits - math.floor(math.log10(largest)) - 1, 0)
+
+    def write(value: float) -> str:
+        if not math.isfinite(value) or abs(value) < 10.0**-decimals:
+            return number(value, digits=1)
+        return f"{value:,.{decimals}f}".replace("-", "−")
+
+    return write
+
+
+def signed(value: float, write: Callable[[float], str] = number) -> str:
+    return f"+{write(value)}" if value > 0 else write(value)
 
 
 def percent(share: float, decimals: int = 1) -> str:

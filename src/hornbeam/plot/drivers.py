@@ -16,7 +16,7 @@ from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import dependence, importances
 from hornbeam.diagnostics.contributions import Contributions, contributions
 from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
-from hornbeam.diagnostics.wording import cell, counted, number, percent, printable, signed
+from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, printable, signed
 from hornbeam.jit import Array
 from hornbeam.plot import style
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
@@ -58,14 +58,13 @@ def draw_importance(
     names: Sequence[str], sizes: Array, title: str, are_shares: bool, ax: Axes | None
 ) -> Axes:
     with drawing(ax, grid=None) as ax:
-        style.bars(ax, names, sizes, percent if are_shares else number)
+        style.bars(ax, names, sizes, percent if are_shares else alike(sizes))
         ax.set_xlabel(title)
     return ax
 
 
 def effect_title(parts: Contributions, output: int) -> str:
-    of = "" if parts.outputs is None else f" of “{literal(parts.outputs[output], 18)}”"
-    return f"{parts.unit}{of}"
+    return parts.subject(output, lambda name: f"“{literal(name, 18)}”")
 
 
 def shap_summary(
@@ -85,7 +84,7 @@ def shap_summary(
     inputs = Inputs(model, X)
     parts = contributions(inputs.take(sample_rows(inputs.n_rows, max_rows)))
     sizes = parts.sizes()
-    chosen = int(sizes.sum(axis=0).argmax()) if output is None else parts.find_output(output)
+    chosen = parts.main_output if output is None else parts.find_output(output)
     return draw_summary(parts, chosen, np.argsort(-sizes[:, chosen], kind="stable")[:top], ax)
 
 
@@ -141,7 +140,8 @@ def shap_waterfall(
         raise ValueError(f"row must be a position among the {inputs.n_rows:,} of X. Got {row!r}.")
     parts = contributions(inputs.take(np.array([row % inputs.n_rows])))
     totals = parts.base + parts.values[0].sum(axis=0)
-    chosen = int(totals.argmax()) if output is None else parts.find_output(output)
+    chosen = int(totals.argmax()) if hasattr(model, "classes_") else parts.main_output
+    chosen = chosen if output is None else parts.find_output(output)
     return draw_waterfall(parts, 0, chosen, top, ax)
 
 
@@ -164,7 +164,7 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
         tops = np.arange(len(ends))
         ax.vlines(ends, tops, tops + 1, color=GREY, linewidth=0.8, zorder=0.9)
         for place, step, end in zip(places, steps, np.maximum(ends[:-1], ends[1:]), strict=True):
-            style.beside(ax, signed(step), end, place)
+            style.beside(ax, signed(step, alike(steps)), end, place)
         for line, end in ((0, ends[0]), (len(ends), ends[-1])):
             ax.plot(end, line, "o", color=style.MUTED, markersize=5)
             style.beside(ax, f" {number(end, span)}", end, line, fontweight="bold")
@@ -235,7 +235,10 @@ def draw_dependence(
         if not is_text:
             _draw_rug(ax, inputs.column(column), grid)
         if average.shape[1] > 1:
-            style.legend(ax, lines, [classes[at] if classes else f"Output {at}" for at in outputs])
+            shares = getattr(inputs.model, "quantiles_", None)
+            names = classes or [f"Output {at}" for at in range(average.shape[1])]
+            names = names if shares is None else [f"Quantile {share:g}" for share in shares]
+            style.legend(ax, lines, [names[at] for at in outputs])
     return ax
 
 
@@ -276,7 +279,8 @@ def _draw_curves(
 
 def _draw_rug(ax: Axes, column: Column, grid: Array) -> None:
     """Marks along the bottom, where the rows are."""
-    values = plain_values(column)[~gaps(column)][:200]
+    values = plain_values(column)[~gaps(column)]
+    values = values[sample_rows(len(values), 200)]
     values = _on_axis(values[(grid.min() <= values) & (values <= grid.max())])
     ax.margins(y=0.1)
     place = ax.get_xaxis_transform()

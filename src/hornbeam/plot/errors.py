@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
+from matplotlib.lines import Line2D
 
 from hornbeam.diagnostics import mistakes, promises, segments
 from hornbeam.diagnostics.judged import Judged, judge
-from hornbeam.diagnostics.wording import number, percent
+from hornbeam.diagnostics.wording import alike, number, percent
 from hornbeam.jit import Array
 from hornbeam.plot import style
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
 
 MOST_POINTS = 3_000
-_MOST_CLASSES, _MOST_NUMBERED, _MOST_ROC_POINTS = 26, 10, 400
+_MOST_CLASSES, _MOST_NUMBERED, _MOST_ROC_POINTS, _MOSTLY = 26, 10, 400, 0.7
 
 
 def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
@@ -50,10 +51,12 @@ def coverage(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: A
     return draw_coverage(promises.coverage(judge(model, X, y, **options)), ax)
 
 
-def draw_coverage(result: promises.Coverage, ax: Axes | None) -> Axes:
+def draw_coverage(
+    result: promises.Coverage, ax: Axes | None, seen: str = "Share that held the truth"
+) -> Axes:
     with drawing(ax) as ax:
         _draw_promises(ax, result)
-        ax.set(xlabel="Promised", ylabel="Share that held the truth")
+        ax.set(xlabel="Promised", ylabel=seen)
     return ax
 
 
@@ -162,16 +165,33 @@ def actual_and_predicted(
     return draw_actual(judge(model, X, y, **options), ax)
 
 
+def shows_rows(judged: Judged) -> bool:
+    """Where most outcomes are 0, as with rare claims, dots would be stripes that hide the means."""
+    return bool(np.mean(judged.y == 0) < _MOSTLY)
+
+
 def draw_actual(judged: Judged, ax: Axes | None) -> Axes:
     bands, few = mistakes.residuals(judged), judged.sample(MOST_POINTS)
     with drawing(ax) as ax:
-        dots = style.cloud(ax, few.answers, few.y)
-        ideal = style.diagonal(ax, few.answers.min(), few.answers.max())
-        (means,) = ax.plot(bands.predicted, bands.predicted + bands.mean, "o-", color=ORANGE, ms=4)
-        style.as_amounts(ax.xaxis, ax.yaxis)
+        along = few.answers if shows_rows(judged) else bands.predicted
+        keys = {"Exact": style.diagonal(ax, along.min(), along.max())}
+        keys |= _draw_means(ax, judged, few.y, bands, bands.predicted + bands.mean)
         ax.set(xlabel="Predicted", ylabel="Actual")
-        style.legend(ax, [dots, means, ideal], ["A row", "Mean", "Exact"])
+        style.legend(ax, list(keys.values()), list(keys))
     return ax
+
+
+def _draw_means(
+    ax: Axes, judged: Judged, heights: Array, bands: mistakes.Residuals, means: Array
+) -> dict[str, Any]:
+    """`heights` are for the dots. Returns what the legend needs."""
+    style.as_amounts(ax.xaxis, ax.yaxis)
+    keys = {"Mean": ax.plot(bands.predicted, means, "o-", color=ORANGE, markersize=4)[0]}
+    if shows_rows(judged):
+        style.cloud(ax, judged.sample(MOST_POINTS).answers, heights)
+        return keys | {"A row": Line2D([], [], marker="o", ls="", color=BLUE, alpha=0.5, ms=4)}
+    low, high = means - bands.doubt, means + bands.doubt
+    return keys | {"95% range": ax.vlines(bands.predicted, low, high, ORANGE, alpha=0.4, lw=2)}
 
 
 def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
@@ -183,29 +203,46 @@ def residuals(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: 
 def draw_residuals(judged: Judged, bands: mistakes.Residuals, ax: Axes | None) -> Axes:
     few = judged.sample(MOST_POINTS)
     with drawing(ax) as ax:
-        dots = style.cloud(ax, few.answers, few.y - few.answers)
         ax.axhline(0, color=GREY, linewidth=1)
-        ends = np.column_stack([bands.low, bands.high])
-        edge, _ = ax.plot(bands.predicted, ends, color=ORANGE, linewidth=1.3, linestyle=(0, (3, 2)))
-        (means,) = ax.plot(bands.predicted, bands.mean, "o-", color=ORANGE, markersize=4)
-        style.as_amounts(ax.xaxis, ax.yaxis)
+        keys = _draw_means(ax, judged, few.y - few.answers, bands, bands.mean)
+        if shows_rows(judged):
+            ends, dashes = np.column_stack([bands.low, bands.high]), (0, (3, 2))
+            keys["Middle 80%"] = ax.plot(bands.predicted, ends, color=ORANGE, lw=1.3, ls=dashes)[0]
         ax.set(xlabel="Predicted", ylabel="Actual − predicted")
-        style.legend(ax, [dots, means, edge], ["A row", "Mean", "Middle 80%"])
+        style.legend(ax, list(keys.values()), list(keys))
     return ax
 
 
 def weak_spots(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     """The groups of rows with surely more error than others, beside all rows."""
     judged = judge(model, X, y, **options)
-    return draw_weak_spots(segments.weak_spots(judged), judged.labels is not None, ax)
+    return draw_weak_spots(judged, segments.weak_spots(judged), ax)
 
 
-def draw_weak_spots(spots: segments.WeakSpots, are_shares: bool, ax: Axes | None) -> Axes:
+def draw_weak_spots(judged: Judged, spots: segments.WeakSpots, ax: Axes | None) -> Axes:
     with drawing(ax, grid=None) as ax:
         errors, colours = [*spots.error, spots.overall], [ORANGE] * len(spots.error) + [GREY]
-        style.bars(ax, [""] * len(errors), errors, percent if are_shares else number, colours)
+        style.bars(
+            ax, [""] * len(errors), errors, percent if judged.labels else alike(errors), colours
+        )
         pairs = zip(spots.column, spots.condition, strict=True)
         names = [f"{literal(name, 22)}\n{literal(own, 24)}" for name, own in pairs]
         ax.set_yticks(range(len(errors)), [*names, "All rows"], fontsize="small")
-        ax.set_xlabel("Share of wrong answers" if are_shares else "Mean absolute error")
+        ax.set_xlabel(judged.error_name.capitalize())
+    return ax
+
+
+def draw_grades(names: list[str], grades: list[float], ax: Axes | None) -> Axes:
+    with drawing(ax, grid=None) as ax:
+        style.bars(ax, names, grades, alike(grades))
+        ax.set_xlabel("Mean grade")
+    return ax
+
+
+def draw_queries(values: Array, title: str, ax: Axes | None) -> Axes:
+    with drawing(ax, grid="y") as ax:
+        ax.hist(values, np.linspace(0, 1, 21).tolist(), color=BLUE, edgecolor="white")
+        style.as_amounts(ax.xaxis)
+        style.as_amounts(ax.yaxis, whole=True)
+        ax.set(xlabel=title, ylabel="Queries")
     return ax

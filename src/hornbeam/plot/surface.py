@@ -40,7 +40,7 @@ def decision_surface(
     """
     inputs = Inputs(model, X)
     pair = _find_pair(inputs, columns)
-    if count_targets(model) > 1:
+    if count_targets(model) > 1 or getattr(model, "n_outputs_", 1) > 1:
         raise ValueError("decision_surface takes a model of one output.")
     if not 2 <= resolution <= _MOST_RESOLUTION:
         raise ValueError(f"resolution must be from 2 to {_MOST_RESOLUTION:,}. Got {resolution!r}.")

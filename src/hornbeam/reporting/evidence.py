@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.curves import is_bag
 from hornbeam.diagnostics.importances import importance
-from hornbeam.diagnostics.inputs import Inputs, has_guests
+from hornbeam.diagnostics.inputs import Inputs, has_guests, sample_rows
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
 from hornbeam.diagnostics.wording import counted
@@ -84,6 +84,18 @@ class Evidence:
         which = "first" if has_guests(self.model) else "most used"
         return f"Of the {n_columns:,} columns, the {n_checked:,} {which} were checked."
 
+    @property
+    def scorable_training(self) -> Judged | None:
+        """The training rows, unless they came without the offset or queries that scores need."""
+        rows = self.training
+        if rows is None or (rows.queries is None) != (self.given.queries is None):
+            return None
+        return rows if rows.can_predict else None
+
+    def sample(self, most: int) -> Judged:
+        """Of single rows, even for a ranker."""
+        return self.judged.take(sample_rows(len(self.judged), most))
+
     def sample_note(self, rows: Judged) -> str | None:
         if len(rows) == len(self.given):
             return None
@@ -102,14 +114,14 @@ class Evidence:
         if is_bag(model) and (count := max(int(share * n_trees), _FEWEST_TREES)) < n_trees:
             model, cost = first_trees(model, count), cost * count / n_trees
             trees_note = f"From {count:,} of the {counted(n_trees, 'tree')}."
-        rows = self.judged.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
+        rows = self.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
         parts = contributions(Inputs(model, rows.inputs.X))
         note = sentences(self.sample_note(rows), trees_note)
         return Drivers(parts.sizes(rows.weights).mean(axis=1), rows, parts, note)
 
     def _shuffle(self) -> Drivers:
         cost = self.budget.predicting * (np.count_nonzero(self.model.feature_importances_) + 1)
-        rows = self.judged.sample(affordable(_SHUFFLING_SECONDS, cost, 100, 10_000))
+        rows = self.sample(affordable(_SHUFFLING_SECONDS, cost, 100, 10_000))
         found = importance(
             self.model, rows.inputs.X, rows.y, sample_weight=rows.weights, n_repeats=1
         )

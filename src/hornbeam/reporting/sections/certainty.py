@@ -1,4 +1,4 @@
-"""Does it know how sure to be? Calibration, and the coverage of intervals and sets."""
+"""Is its confidence honest? Calibration, and the coverage of intervals and sets."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.mistakes import calibration
-from hornbeam.diagnostics.promises import coverage, regions
+from hornbeam.diagnostics.promises import coverage, quantile_coverage, regions
 from hornbeam.diagnostics.wording import number, percent, quoted
 from hornbeam.plot import errors
 from hornbeam.reporting.blocks import Chart, Section, Status, chart
 from hornbeam.reporting.budget import affordable
 from hornbeam.reporting.evidence import Evidence, sentences
 
-_QUESTION = "Does it know how sure to be?"
+_QUESTION = "Is its confidence honest?"
 _LEVEL, _PREDICTIONS, _SECONDS, _MOST_ROWS, _FEWEST_ROWS = 0.9, 5, 0.5, 20_000, 50
 _TOLERATED_GAP, _TOLERATED_SHORTFALL, _NOTICEABLE = 0.03, 0.02, 0.05
 
@@ -24,8 +24,8 @@ def section(evidence: Evidence) -> Section:
     judged = evidence.judged
     statuses: list[Status] = []
     answers, blocks, note = [], [], _why_no_coverage(evidence)
-    if judged.labels is not None:
-        status, answer, figure = _probabilities(judged)
+    if judged.kind != "amounts":
+        status, answer, figure = (_probabilities if judged.labels else _quantiles)(judged)
         statuses, answers, blocks = [status], [answer], [figure]
     if note is None:
         cost = evidence.budget.predicting * _PREDICTIONS
@@ -81,6 +81,26 @@ def _probabilities(judged: Judged) -> tuple[Status, str, Chart]:
     note = "Rows are grouped by probability. The bars are 95% ranges."
     draw = partial(errors.draw_calibration, result)
     return status, answer, chart("Probabilities against outcomes", sentence, draw, note)
+
+
+def _quantiles(judged: Judged) -> tuple[Status, str, Chart]:
+    result = quantile_coverage(judged)
+    gaps = np.abs(result.observed - result.promised)
+    is_off = (result.promised < result.low) | (result.promised > result.high)
+    worst = int(gaps.argmax())
+    answer = (
+        f"{percent(result.observed[worst])} of the rows are under its {result.promised[worst]:g} "
+        f"quantile{', the furthest from its promise' * (len(gaps) > 1)}."
+    )
+    status: Status = "check" if np.any(is_off & (gaps > _TOLERATED_GAP)) else "good"
+    sentence = f"The share under a quantile is off by {number(100 * gaps.mean(), digits=2)} points"
+    sentence += " on average." if len(gaps) > 1 else "."
+    draw = partial(errors.draw_coverage, result, seen="Share under the quantile")
+    return (
+        status,
+        answer,
+        chart("Quantiles against outcomes", sentence, draw, "The bars are 95% ranges."),
+    )
 
 
 def _promises(rows: Judged, note: str | None) -> tuple[Status, str, list[Chart]]:

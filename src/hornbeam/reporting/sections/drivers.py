@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from scipy.stats import rankdata
@@ -45,8 +45,8 @@ def section(evidence: Evidence) -> Section:
     if found.parts is not None:
         blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS]))
     most = affordable(_SECONDS_A_CURVE, evidence.budget.predicting * _POINTS, 32, 1_000)
-    curves = (_dependence_chart(evidence, int(at), most) for at in ranked[:_MOST_CURVES])
-    blocks += filter(None, curves)
+    curves = (_dependence_chart(evidence, int(at), most) for at in ranked[: _MOST_CURVES + 2])
+    blocks += islice(filter(None, curves), _MOST_CURVES)
     if isinstance(model, DecisionTree):
         blocks.append(_tree_chart(model))
     note = "These say what the model relies on, not what causes the outcome. Columns that carry "
@@ -70,7 +70,7 @@ def _importance_chart(found: Drivers, names: list[str], ranked: Array, shares: A
 
 
 def _summary_chart(found: Drivers, parts: Contributions, columns: Array) -> Chart:
-    output, names = int(parts.sizes().sum(axis=0).argmax()), parts.inputs.names
+    output, names = parts.main_output, parts.inputs.names
     trends = {int(at): _trend(parts, int(at), output) for at in columns}
     subject = "the prediction" if found.rows.labels is None else None
     subject = subject or f"the chance of {quoted((parts.outputs or ['it'])[output])}"
@@ -127,14 +127,21 @@ def _grid(rows: Judged, at: int) -> Array:
 
 
 def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | None:
-    grid, rows = _grid(evidence.judged.sample(20_000), at), evidence.judged.sample(most_rows)
+    grid, rows = _grid(evidence.sample(20_000), at), evidence.sample(most_rows)
     if len(grid) < 2:
         return None
     curves = partial_dependence(rows.model, rows.inputs.X, at, grid=grid, **rows.options).individual
     average = np.average(curves, axis=0, weights=rows.weights).reshape(len(grid), -1)
+    if not np.ptp(average, axis=0).any():
+        return None
     output, name = int(drivers.moving_outputs(average)[0]), rows.inputs.names[at]
     own = average[:, output]
-    if rows.labels is None:
+    if rows.kind == "quantiles":
+        output = int(np.abs(rows.model.quantiles_ - 0.5).argmin())
+        own = average[:, output]
+        subject = f"the {rows.model.quantiles_[output]:g} quantile"
+        show = partial(number, scale=np.ptp(own))
+    elif rows.labels is None:
         subject, show = "the mean prediction", partial(number, scale=np.ptp(own))
     else:
         label = rows.labels[1 if rows.predicted.shape[1] == 2 else output]
@@ -145,11 +152,8 @@ def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | No
     is_cut = isinstance(column, Labels) and len(column.levels) > _LEVELS == len(grid)
     scale = float(np.ptp(grid)) if grid.dtype.kind == "f" else None
 
-    def point(place: int) -> str:
-        value = f"for {quoted(grid[place])}" if is_text else f"at {cell(grid[place], scale)}"
-        return f"{show(own[place])} {value}"
-
-    sentence = f"{subject} {_course(own, is_text, point)}."
+    places = [quoted(value) if is_text else cell(value, scale) for value in grid]
+    sentence = _course(subject, own, [show(value) for value in own], places, is_text)
     sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
     note = sentences(
         f"The column is set to each value in {sampled}.",
@@ -157,28 +161,27 @@ def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | No
     )
     draw = partial(drivers.draw_dependence, rows.inputs, at, grid, average, None)
     title = f"As {quoted(name)} changes"
-    return chart(title, sentence[0].upper() + sentence[1:], draw, note, (4.7, 2.7))
+    return chart(title, sentence, draw, note, (4.7, 2.7))
 
 
-def _course(values: Array, is_unordered: bool, point: Callable[[int], str]) -> str:
-    """What a curve does. `point` tells its value and its place."""
-    low, high, span = int(values.argmin()), int(values.argmax()), np.ptp(values)
-    if not span:
-        return f"does not move from {point(0)}"
-    if is_unordered:
-        return f"runs from {point(low)} to {point(high)}"
-    verbs, first, second = ("rises", "falls"), low, high
-    if high < low:
-        verbs, first, second, values = ("falls", "rises"), high, low, -values
-    # Where it has all but arrived says more than the end of a long level stretch.
-    arrival = first + int(np.argmax(values[first:] >= values[second] - _ARRIVED * span))
-    course = f"{verbs[0]} from {point(first)} to {point(arrival)}"
-    if values[0] > values[first] + _TURN * span:
-        course = f"starts from {point(0)}, {verbs[1]} to {point(first)}, and {verbs[0]} to "
-        course += point(arrival)
-    if values[-1] < values[second] - _TURN * span:
-        return f"{course}, then {verbs[1]} to {point(-1)}"
-    return f"{course}, then levels off" if arrival < 0.8 * (len(values) - 1) else course
+def _course(subject: str, values: Array, shown: list[str], places: list[str], is_text: bool) -> str:
+    """What a curve does. `shown` are its values as text, and `places` where it has them."""
+    rising = values * np.sign(values[-1] - values[0])
+    span, lost = np.ptp(values), np.max(np.maximum.accumulate(rising) - rising)
+    if is_text or not rising.any() or lost > _TURN * span:
+        low, high, at = int(values.argmin()), int(values.argmax()), "for" if is_text else "at"
+        return (
+            f"{subject[0].upper()}{subject[1:]} is lowest {at} {places[low]} ({shown[low]}) and "
+            f"highest {at} {places[high]} ({shown[high]})."
+        )
+    # Where it sets out and arrives says more than the ends of long level stretches.
+    end = int(np.argmax(rising >= rising.max() - _ARRIVED * span))
+    start = int(np.flatnonzero(rising[: max(end, 1)] <= rising[0] + _ARRIVED * span)[-1])
+    verb = "rises" if values[-1] > values[0] else "falls"
+    return (
+        f"{subject[0].upper()}{subject[1:]} {verb} from {shown[start]} to {shown[end]} between "
+        f"{places[start]} and {places[end]}."
+    )
 
 
 def _tree_chart(model: DecisionTree) -> Chart:

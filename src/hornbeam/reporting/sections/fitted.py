@@ -44,7 +44,12 @@ def _size(model: Any) -> str:
 def lead(evidence: Evidence) -> str:
     given, training, model = evidence.given, evidence.training, evidence.model
     task = "predicts an amount"
-    if given.labels is not None:
+    if given.kind == "ranking":
+        task = "orders the rows of a query"
+    elif given.kind == "quantiles":
+        shares = [f"{share:g}" for share in model.quantiles_]
+        task = f"predicts the {joined(shares, 5)} quantile{'s' * (len(shares) > 1)} of an amount"
+    elif given.labels is not None:
         known = given.labels[: len(model.classes_)]
         task = f"chooses among {counted(len(known), 'class', 'classes')}"
         if len(known) == 2:

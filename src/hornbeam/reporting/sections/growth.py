@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from hornbeam.diagnostics import curves
 from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
-from hornbeam.diagnostics.wording import counted, number, percent
+from hornbeam.diagnostics.wording import alike, counted, percent
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
 from hornbeam.reporting.budget import affordable
@@ -33,8 +32,8 @@ def section(evidence: Evidence) -> Section:
     cost = budget.by_member if is_bag else budget.walking
     cost += _A_POINT * _MOST_POINTS * judged.predicted[:1].size
     most = affordable(_SECONDS, cost, 500, 20_000)
-    rows, training = judged.sample(most), evidence.training
-    training = training.sample(most // 2) if training and training.can_predict else None
+    rows, training = judged.sample(most), evidence.scorable_training
+    training = training.sample(most // 2) if training else None
     measure = named_measure("brier") if is_bag and judged.labels else own_measure(judged)
     if evidence.is_new:
         curve = curves.curves_of(training, rows, measure, _MOST_POINTS)
@@ -47,7 +46,7 @@ def section(evidence: Evidence) -> Section:
         advice = curves.judge_bag(rows, are_training=not evidence.is_new)
     else:
         advice = curves.judge_boosting(model, curve.n_trees, losses, len(rows))
-    show: Any = percent if curve.metric == "error" else partial(number, digits=4)
+    show = percent if curve.metric == "error" else alike(losses[-1:], 4)
     noun, middle = "tree" if is_bag else "round", max(len(losses) // 2 - 1, 0)
     sentence = (
         f"{TITLES[curve.metric]} {'on these rows' if evidence.is_new else 'out of bag'} is "
@@ -79,6 +78,8 @@ def _table(curve: curves.LearningCurve, noun: str, show: Callable[[float], str])
     is_near = judged_by <= np.nanmin(judged_by) + 0.01 * abs(np.nanmin(judged_by))
     enough = counted(int(curve.n_trees[is_near.argmax()]), noun)
     sentence = f"It first comes within 1% of its lowest after {enough}."
+    if noun == "tree":
+        sentence = "A bag's trees come in no order, so the figures wander by chance as they settle."
     return Listing(TITLES[curve.metric], sentence, [f"{noun.title()}s", *losses], rows, (1, 2, 3))
 
 

@@ -28,13 +28,16 @@ def section(evidence: Evidence) -> Section:
     spots = weak_spots(rows, columns.tolist(), top=5)
     bias = None
     if judged.labels is None:
-        blocks, bias = [_residual_chart(judged)], _bias(judged)
+        blocks, bias = (
+            [_residual_chart(judged)],
+            _bias(judged) if judged.kind == "amounts" else None,
+        )
     else:
         blocks = [_confusion_chart(judged)]
     if len(spots.error):
         blocks.append(_spots_chart(evidence, rows, spots, len(columns)))
         show = number if judged.labels is None else partial(percent, decimals=0)
-        kind = "its mean error is" if judged.labels is None else "it is wrong on"
+        kind = f"its {judged.error_name} is" if judged.labels is None else "it is wrong on"
         answer = (
             f"Most of all where {quoted(spots.column[0])} {spots.condition[0]}: there {kind} "
             f"{show(spots.error[0])}, against {show(spots.overall)} overall."
@@ -103,5 +106,5 @@ def _spots_chart(evidence: Evidence, rows: Judged, spots: WeakSpots, n_columns: 
         f"The {n_columns} leading columns were tried." * (n_columns < rows.inputs.n_columns),
         evidence.sample_note(rows),
     )
-    draw = partial(errors.draw_weak_spots, spots, rows.labels is not None)
+    draw = partial(errors.draw_weak_spots, rows, spots)
     return chart("The hardest groups of rows", sentence, draw, note)

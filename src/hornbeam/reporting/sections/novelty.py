@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
@@ -29,6 +31,8 @@ def section(evidence: Evidence) -> Section:
     rows = evidence.given.sample(max(_MOST_CELLS // len(columns), 20_000))
     earlier = training.inputs.X if training else None
     found = changes(evidence.model, rows.inputs.X, earlier, columns=columns).changes
+    if training and rows.queries is not None:
+        found = _confirmed_by_query(found, rows, training, columns)
     limit = (
         "Pass train= to compare gaps, ranges and distributions too." if training is None else None
     )
@@ -46,12 +50,14 @@ def section(evidence: Evidence) -> Section:
         answer += f" {joined(others)} {'differs' if len(others) == 1 else 'differ'} too."
     is_minor = first.share < _WORTH_CHECKING
     judged = evidence.judged
-    show = number if judged.labels is None else percent
+    header, overall = ["Column", "Change", "Rows"], None
+    if judged.kind != "ranking":
+        header.append("Error there")
+        overall = f"Over all rows, its {judged.error_name} is {_error(judged, slice(None))}."
     table = Listing(
         "What is new",
-        f"Over all rows, its {'mean error' if judged.labels is None else 'share of wrong answers'} "
-        f"is {show(judged.mean(judged.errors))}.",
-        ["Column", "Change", "Rows", "Error there"],
+        overall,
+        header,
         [_line(change, rows, judged) for change in found[:_MOST_LISTED]],
         (2, 3),
         sentences(
@@ -67,19 +73,33 @@ def section(evidence: Evidence) -> Section:
     return Section("changes", _QUESTION, "note" if is_minor else "check", answer, [table])
 
 
+def _confirmed_by_query(
+    found: tuple[Change, ...], rows: Judged, training: Judged, columns: list[int]
+) -> tuple[Change, ...]:
+    """A query's rows are alike, so what rests on counting must hold with one row of each."""
+
+    def one_each(own: Judged) -> Any:
+        if own.queries is None:
+            return own.inputs.X
+        order = np.random.default_rng(0).permutation(len(own))
+        return own.inputs.take(order[np.unique(own.queries[order], return_index=True)[1]]).X
+
+    again = changes(rows.model, one_each(rows), one_each(training), columns=columns).changes
+    sure = {change[:2] for change in again}
+    return tuple(own for own in found if own.kind.startswith("new") or own[:2] in sure)
+
+
+def _error(judged: Judged, among: Any) -> str:
+    return (number if judged.labels is None else percent)(judged.mean(judged.errors, among))
+
+
 def _line(change: Change, rows: Judged, judged: Judged) -> list[str | Cell]:
-    is_touched = np.isin(judged.rows, rows.rows[change.rows])
-    error = ""
-    if is_touched.sum() >= _FEWEST_JUDGED:
-        error = (number if judged.labels is None else percent)(
-            judged.mean(judged.errors, is_touched)
-        )
-    count = (
-        Cell(percent(change.share), counted(len(change.rows), "row")) if len(change.rows) else ""
-    )
-    return [
+    line: list[str | Cell] = [
         printable(change.column, 40),
         Cell(change.kind.capitalize(), change.detail),
-        count,
-        error,
+        Cell(percent(change.share), counted(len(change.rows), "row")) if len(change.rows) else "",
     ]
+    if judged.kind != "ranking":
+        is_touched = np.isin(judged.rows, rows.rows[change.rows])
+        line.append(_error(judged, is_touched) if is_touched.sum() >= _FEWEST_JUDGED else "")
+    return line

@@ -23,8 +23,8 @@ _MOST_ROWS, _MOST_COLUMNS, _SURE, _FAR = 8, 4, 0.9, 5
 _TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.1
 
 
-def section(evidence: Evidence, index: Array | None) -> Section:
-    """`index` has a name for each row that was given."""
+def section(evidence: Evidence, index: Array | None, training_index: Array | None) -> Section:
+    """An index has a name for each row of a table."""
     judged = evidence.judged
     scores = surprises(judged)
     order = _most_surprising(judged, scores)
@@ -39,7 +39,7 @@ def section(evidence: Evidence, index: Array | None) -> Section:
         rows = judged.take(order[:2])
         parts = contributions(rows.inputs)
         blocks += [_reasons(rows, parts, place, index) for place in range(len(rows))]
-    blocks += filter(None, [_training_table(evidence)])
+    blocks += filter(None, [_training_table(evidence, training_index)])
     note = evidence.sample_note(judged)
     return Section("suspects", _QUESTION, "note", answer, blocks, note)
 
@@ -63,7 +63,7 @@ def _count_sure(judged: Judged) -> str:
 
 
 def _most_surprising(judged: Judged, scores: Array) -> Array:
-    wrong = np.flatnonzero(judged.errors)
+    wrong = np.flatnonzero(judged.y != judged.answers)
     return wrong[np.argsort(-scores[wrong], kind="stable")[:_MOST_ROWS]]
 
 
@@ -79,7 +79,7 @@ def _table(
     rows, columns = judged.take(order), evidence.ranked_columns[:_MOST_COLUMNS].tolist()
     names, labels = rows.inputs.names, rows.labels
     if labels is None:
-        header, scale = ["Actual", "Predicted", "Off by"], rows.errors.min()
+        header, scale = ["Actual", "Predicted", "Off by"], np.abs(rows.y - rows.answers).min()
         pairs = zip(rows.y.tolist(), rows.answers.tolist(), strict=True)
         told = [[cell(y, scale), number(own, scale), signed(own - y)] for y, own in pairs]
     else:
@@ -106,13 +106,15 @@ def _table(
 
 
 def _reasons(rows: Judged, parts: Contributions, place: int, index: Array | None) -> Chart:
-    output = int(rows.answers[place]) if rows.labels and parts.values.shape[2] > 1 else 0
+    output = (
+        int(rows.answers[place]) if rows.labels and parts.values.shape[2] > 1 else parts.main_output
+    )
     values = parts.values[place, :, output]
-    at, of = int(np.abs(values).argmax()), parts.outputs and f" of {quoted(parts.outputs[output])}"
+    at = int(np.abs(values).argmax())
     sentence = (
         f"The largest push is from {quoted(rows.inputs.names[at])}, which is "
         f"{cell(rows.inputs.values(at)[place])}: it {'raises' if values[at] > 0 else 'lowers'} "
-        f"the {parts.unit}{of or ''} by {number(abs(values[at]))}."
+        f"the {parts.subject(output, quoted)} by {number(abs(values[at]))}."
     )
     note = sentences(
         "Each bar is a column's SHAP value.",
@@ -123,7 +125,7 @@ def _reasons(rows: Judged, parts: Contributions, place: int, index: Array | None
     return chart(f"Its reasons for row {_row_names(rows, index)[place]}", sentence, draw, note)
 
 
-def _training_table(evidence: Evidence) -> Listing | None:
+def _training_table(evidence: Evidence, index: Array | None) -> Listing | None:
     training = evidence.training
     if training is None or not evidence.is_new:
         return None
@@ -137,4 +139,6 @@ def _training_table(evidence: Evidence) -> Listing | None:
         "Each is judged by the members that were fitted without it.",
         f"From a sample of {len(rows):,} of the {len(training):,}." * (len(rows) < len(training)),
     )
-    return _table(evidence, held, order, None, "The training rows that it least believes", sentence)
+    return _table(
+        evidence, held, order, index, "The training rows that it least believes", sentence
+    )

@@ -1,0 +1,110 @@
+"""Scores with the margins that chance leaves them, and how they are written."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.measures import score_judged
+from hornbeam.diagnostics.scores import Score, Scores
+from hornbeam.diagnostics.wording import alike, percent
+from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.evidence import Evidence
+from hornbeam.reporting.page import Tile
+
+_RESAMPLES, _RESAMPLED_ROWS, _RESAMPLED_VALUES, _FEWEST_RESAMPLED = 50, 6_000, 60_000, 10
+_TRAINING_SECONDS = 0.3
+_MEANINGS = {
+    "accuracy": "Share of right answers",
+    "balanced_accuracy": "With classes counted equally",
+    "auc": "Share of pairs in right order",
+    "log_loss": "Error of the probabilities",
+    "deviance": "The loss that it was fitted to",
+    "pinball": "Error of the quantiles",
+    "explained": "Share of the baseline's loss",
+    "mae": "Mean size of an error",
+    "rmse": "Large errors count for more",
+    "r2": "Share of variance explained",
+}
+"""In the order that they are shown."""
+_SHARES = ("accuracy", "balanced_accuracy", "explained")
+
+
+@dataclass(frozen=True)
+class Scored:
+    scores: Scores
+    margins: dict[str, float]
+    """Two standard errors of each score; NaN if the rows are too few."""
+    is_better: dict[str, bool]
+    """Whether each beats the baseline by more than chance would."""
+    training: Scores | None
+
+    @property
+    def in_order(self) -> list[Score]:
+        places = {name: at for at, name in enumerate(_MEANINGS)}
+        return sorted(self.scores.scores, key=lambda score: places.get(score.name, -1))
+
+    def margin(self, score: Score) -> str:
+        margin = self.margins[score.name]
+        if not margin > 0:
+            return ""
+        if score.name in _SHARES:
+            return f"± {alike([10])(100 * margin)}"
+        return f"± {alike([score.value if score.is_loss else 0.5])(margin)}"
+
+    def tiles(self) -> list[Tile]:
+        return [
+            Tile(heading(own), show(own, own.value), self.margin(own), show(own, own.baseline))
+            for own in self.in_order[:4]
+        ]
+
+
+def show(score: Score, value: float) -> str:
+    if score.name in _SHARES:
+        return percent(value)
+    if not score.is_loss and abs(value) < 10:
+        return f"{min(value, 0.999) if value < 1 else value:.3f}".replace("-", "−")
+    return alike([score.value])(value)
+
+
+def meaning(score: Score) -> str | None:
+    places = score.name.partition("@")[2]
+    return f"Order of the top {places}" if places else _MEANINGS.get(score.name)
+
+
+def heading(score: Score) -> str:
+    return score.title[0].upper() + score.title[1:]
+
+
+def score_evidence(evidence: Evidence) -> Scored:
+    scores, training = score_judged(evidence.judged), None
+    if evidence.basis != "training" and (rows := evidence.scorable_training):
+        most = affordable(_TRAINING_SECONDS, evidence.budget.predicting, 500, 20_000)
+        training = score_judged(rows.sample(most))
+    margins, is_better = {}, {}
+    resampled, scale = _resample(evidence.judged)
+    for score in scores.scores:
+        pairs = np.reshape([own[score.name] for own in resampled if score.name in own], (-1, 2))
+        pairs = pairs[np.isfinite(pairs).all(axis=1)]
+        spread = of_lead = np.nan
+        if len(pairs) > _RESAMPLES // 2:
+            spread, of_lead = pairs[:, 0].std() * scale, np.diff(pairs).std() * scale
+        lead = (score.baseline - score.value) * (1 if score.is_loss else -1)
+        margins[score.name] = 2 * spread
+        is_better[score.name] = bool(lead > 2 * of_lead + 1e-9 * abs(score.baseline))
+    return Scored(scores, margins, is_better, training)
+
+
+def _resample(judged: Judged) -> tuple[list[dict[str, tuple[float, float]]], float]:
+    """A bootstrap of some of the rows or queries, and what scales its spread to that of all."""
+    most = np.clip(_RESAMPLED_VALUES // judged.predicted[:1].size, 500, _RESAMPLED_ROWS)
+    few, rng, resampled = judged.sample(int(most)), np.random.default_rng(0), []
+    units = np.unique(few.rows if few.queries is None else few.queries, return_inverse=True)[1]
+    for _ in range(_RESAMPLES if units.max() + 1 >= _FEWEST_RESAMPLED else 0):
+        with suppress(ValueError):  # A draw may hold no row that can be scored.
+            drawn = score_judged(few, few.weights * rng.poisson(1, units.max() + 1)[units])
+            resampled.append({own.name: (own.value, own.baseline) for own in drawn.scores})
+    return resampled, (len(few) / len(judged)) ** 0.5
