@@ -15,6 +15,7 @@ class _Groups(Struct):
     bounds: Int64s
     values: Float64s
     weights: Int64s
+    """Empty if all are 1."""
     quantiles: Float64s
 
 
@@ -22,10 +23,10 @@ def group_quantiles(
     team: Team, values: Array, weights: Array | None, groups: Array, n_groups: int, share: float
 ) -> Array:
     """Where the share falls between two values, their midpoint. An empty group gets 0."""
-    counts = np.ones(len(values), np.int64) if weights is None else whole_weights(weights)
-    bounds = np.append(0, np.cumsum(np.bincount(groups, minlength=n_groups)))
+    counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
+    bounds = np.zeros(n_groups + 2, np.int64)
     job = _Groups(share, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups))
-    _sort_into_groups(job, values, counts, groups, bounds.copy())
+    _sort_into_groups(job, values, counts, groups)
     run_tasks(team, _select, job, n_groups)
     return job.quantiles
 
@@ -37,14 +38,18 @@ def quantile(team: Team, values: Array, weights: Array | None, share: float) -> 
 
 
 @kernel
-def _sort_into_groups(
-    job: _Groups, values: Float64s, weights: Int64s, groups: Int64s, ends: Int64s
-) -> None:
+def _sort_into_groups(job: _Groups, values: Float64s, weights: Int64s, groups: Int64s) -> None:
+    ends, placed = job.bounds[1:], job.values
+    for row in range(len(groups)):
+        ends[groups[row] + 1] += 1
+    for group in range(1, len(ends)):
+        ends[group] += ends[group - 1]
     for row in range(len(values)):
         place = ends[groups[row]]
-        job.values[place] = values[row]
-        job.weights[place] = weights[row]
         ends[groups[row]] = place + 1
+        placed[place] = values[row]
+        if len(weights):
+            job.weights[place] = weights[row]
 
 
 @inline
@@ -54,21 +59,30 @@ def _move_to_front(
     """Move the values below the pivot; return their number and their weight."""
     count = total = 0
     for position in range(len(values)):
-        value, weight = values[position], weights[position]
-        values[position], weights[position] = values[count], weights[count]
-        values[count], weights[count] = value, weight
+        value = values[position]
+        values[position], values[count] = values[count], value
         moves = (value < pivot) | (or_equal & (value == pivot))
+        if len(weights):
+            weight = weights[position]
+            weights[position], weights[count] = weights[count], weight
+            total += weight * moves
         count += moves
-        total += weight * moves
-    return count, total
+    return count, total if len(weights) else count
+
+
+@inline
+def _after(weights: Int64s, count: int) -> Int64s:
+    return weights[min(count, len(weights)) :]
 
 
 @kernel
 def _select(job: _Groups, group: int, member: int) -> None:
     start, stop = job.bounds[group], job.bounds[group + 1]
-    values, weights, total = job.values[start:stop], job.weights[start:stop], 0
-    for position in range(len(weights)):
-        total += weights[position]
+    values, weights, total = job.values[start:stop], _after(job.weights, start), stop - start
+    if len(weights):
+        total = 0
+        for position in range(len(values)):
+            total += weights[position]
     wanted, next_above = job.share * total, np.inf
     while len(values):
         pivot = values[draw(group, len(values)) % len(values)]
@@ -76,12 +90,13 @@ def _select(job: _Groups, group: int, member: int) -> None:
         if count and weight >= wanted:
             values, next_above = values[:count], pivot
             continue
-        values, weights, wanted = values[count:], weights[count:], wanted - weight
+        values, weights, wanted = values[count:], _after(weights, count), wanted - weight
         if count:
             continue
         # Nothing was below the pivot, so take off its equals: this step always makes progress.
         count, weight = _move_to_front(values, weights, pivot, True)
-        values, weights, wanted = values[max(count, 1) :], weights[max(count, 1) :], wanted - weight
+        count = max(count, 1)
+        values, weights, wanted = values[count:], _after(weights, count), wanted - weight
         job.quantiles[group] = pivot
         if wanted == 0:
             for position in range(len(values)):
