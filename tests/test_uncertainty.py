@@ -164,6 +164,7 @@ def test_intervals_and_sets_survive_saving_and_pickling(tmp_path, n_jobs):
             own.fit(X[:600], target[:600])
             if isinstance(own, hb.GradientBoostingRegressor):
                 own.calibrate(X[600:], target[600:])
+        getattr(first, method)(X)
         first.save(tmp_path / "m.hb")
         for again in (hb.load(tmp_path / "m.hb"), pickle.loads(pickle.dumps(first))):
             assert np.array_equal(getattr(again, method)(X), getattr(model, method)(X))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -66,8 +68,15 @@ class Spread:
     """It predicts the square root of the error's size, which heavy tails disturb less."""
     floor: float
 
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self.forest)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spread, (self.forest, self.floor)  # A predictor holds addresses.
+
     def __call__(self, table: Table, n_jobs: int | None) -> Array:
-        predictor, schema = Predictor(self.forest), self.forest.schema
+        predictor, schema = self._predictor, self.forest.schema
         features = extract(table, schema, np.arange(schema.n_columns), predictor.used_features)
         return predictor.raw(features, None, n_jobs)[:, 0] ** 2 + self.floor
 
