@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -38,6 +39,21 @@ def test_a_team_runs_each_task_once(size):
         for turn in range(4000):
             run_tasks(team, count_once, tally, turn % 40 + 1)
     assert tally.counts.tolist() == list(range(4000, 0, -100))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are counted in /proc")
+def test_members_are_free_to_use_every_core_and_leave_with_their_team():
+    threads = Path("/proc/self/task")
+    before = set(threads.iterdir())
+    with team_of(3):
+        members = set(threads.iterdir()) - before
+        assert [os.sched_getaffinity(int(own.name)) for own in members] == [
+            os.sched_getaffinity(0)
+        ] * 2
+    deadline = time.monotonic() + 20
+    while any(own.exists() for own in members):
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 def test_exp_and_log_are_accurate():

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import Any
 
 import joblib
@@ -25,8 +27,14 @@ def thread_count(n_jobs: int | None, worth: float) -> int:
 def _usable_cores() -> int:
     # joblib tells its workers their share of the cores through this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
-    cores: int = joblib.cpu_count()
+    cores = _count_cores(os.getpid(), int(time.monotonic()))
     return min(cores, int(share)) if share.isdecimal() and int(share) else cores
+
+
+@lru_cache(maxsize=1)
+def _count_cores(process: int, second: int) -> int:
+    """Remembered for a second, because it reads files."""
+    return int(joblib.cpu_count())
 
 
 def map_in_threads(

@@ -2,40 +2,36 @@
 
 The calling thread leads. Each member has a range of the tasks, so that it tends to meet the data
 it met before, and takes from the others' ranges when its own is empty. The leader waits only for
-tasks that were claimed, so a member that is asleep or without a core delays nobody. Threads live
-for one `with` block; none is left to break a later fork.
+tasks that were claimed, so a member that is asleep or without a core delays nobody. Members never
+run Python, which makes them cheap to start. They leave after one `with` block, and only a fork or
+the program's end waits for that.
 """
 
 from __future__ import annotations
 
-import ctypes
+import atexit
+import os
 import sys
-import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from llvmlite import binding
 from numba.core import types
 
 from hornbeam.jit.compiler import Context, Task, call, inline, kernel
-from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive
+from hornbeam.jit.primitives import I8, I64, primitive
 from hornbeam.jit.spans import Int64s, item_pointer
 from hornbeam.jit.structs import ADDRESS, Struct
+from hornbeam.jit.system import address_of, give_way, nap, start_thread
 
 # Words that different threads write lie two cache lines apart.
 _APART = 16
-_TASK, _CONTEXT, _N_TASKS, _CLOSED, _FINISHED, _UNCLAIMED = 0, 1, 2, 3, _APART, 2 * _APART
+_TASK, _CONTEXT, _N_TASKS, _CLOSED, _PRESENT = range(5)
+_FINISHED, _UNCLAIMED = _APART, 2 * _APART
 _SPINS_BEFORE_YIELDING = 20_000
 _SPINS_BEFORE_SLEEPING = _SPINS_BEFORE_YIELDING + 5_000
-_NAP_SECONDS = 0.001
-
-if sys.platform == "win32":
-    _give_way = ctypes.windll.kernel32.SwitchToThread
-else:
-    _give_way = ctypes.CDLL(None).sched_yield
-binding.add_symbol("hornbeam_give_way", ctypes.cast(_give_way, ctypes.c_void_p).value)
 
 
 class Team(Struct):
@@ -48,6 +44,8 @@ def _new_team(size: int) -> Team:
 
 
 ALONE = _new_team(1)
+_staffed: set[Team] = set()
+"""Keeps a team's memory until its last member has left."""
 
 
 @contextmanager
@@ -55,29 +53,29 @@ def team_of(size: int) -> Iterator[Team]:
     if size == 1:
         yield ALONE
         return
-    team, closed = _new_team(size), threading.Event()
-    _serve(team, 0, 0)  # Load the kernel here, where an error can be seen.
-
-    def serve(member: int) -> None:
-        patience = _SPINS_BEFORE_SLEEPING
-        while True:
-            _serve(team, member, patience)
-            if closed.wait(_NAP_SECONDS):
-                return
-            patience = _SPINS_BEFORE_YIELDING
-
-    threads: list[threading.Thread] = []
+    _staffed.difference_update([team for team in _closed_teams() if not team.board[_PRESENT]])
+    team = _new_team(size)
+    _staffed.add(team)
     try:
-        for member in range(1, size):
-            thread = threading.Thread(target=serve, args=(member,), name="hornbeam", daemon=True)
-            thread.start()
-            threads.append(thread)
+        _hire(team)
         yield team
     finally:
-        closed.set()
         team.board[_CLOSED] = 1
-        for thread in threads:
-            thread.join()
+
+
+def _closed_teams() -> list[Team]:
+    return [team for team in _staffed.copy() if team.board[_CLOSED]]
+
+
+@atexit.register
+def _see_members_out() -> None:
+    for team in _closed_teams():
+        while team.board[_PRESENT]:
+            time.sleep(1e-4)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(before=_see_members_out, after_in_child=_staffed.clear)
 
 
 @primitive
@@ -103,14 +101,6 @@ def _fetch_add(typing: Any, span: Any, index: Any, value: Any) -> Any:
         return builder.atomic_rmw("add", word, args[2], "acq_rel")
 
     return types.int64(span, types.int64, types.int64), emit
-
-
-@primitive
-def _yield_core(typing: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        call_external(builder, "hornbeam_give_way", I32, [])
-
-    return types.none(), emit
 
 
 @primitive
@@ -147,15 +137,30 @@ def _work(team: Team, member: int) -> None:
 
 
 @kernel
-def _serve(team: Team, member: int, patience: int) -> None:
-    idle = 0
-    while idle < patience and not _read(team.board, _CLOSED):
+def _serve(team: Team, member: int) -> None:
+    idle, patience = 0, _SPINS_BEFORE_SLEEPING
+    while not _read(team.board, _CLOSED):
         idle += 1
         if _read(team.board, _UNCLAIMED + member * _APART) > 0:
             _work(team, member)
             idle, patience = 0, _SPINS_BEFORE_SLEEPING
+        elif idle > patience:
+            nap()
+            idle, patience = 0, _SPINS_BEFORE_YIELDING
         elif idle > _SPINS_BEFORE_YIELDING:
-            _yield_core()
+            give_way()
+
+
+@kernel
+def _hire(team: Team) -> None:
+    """If the system refuses a thread, the others take its tasks."""
+    for member in range(1, team.size):
+        seat = team.board[_UNCLAIMED + member * _APART + 1 :]
+        seat[0], seat[1], seat[2] = _to_word(_serve), _to_word(team), member
+        seat[3] = address_of(team.board[_PRESENT:])
+        _fetch_add(team.board, _PRESENT, 1)
+        if not start_thread(seat):
+            _fetch_add(team.board, _PRESENT, -1)
 
 
 @kernel
@@ -177,4 +182,4 @@ def run_tasks(team: Team, task: Task, context: Context, n_tasks: int) -> None:
     while _read(board, _FINISHED) < n_tasks:
         spins += 1
         if spins > _SPINS_BEFORE_YIELDING:
-            _yield_core()
+            give_way()

@@ -1,0 +1,123 @@
+"""What a kernel asks of the operating system: to start a thread, to give way and to sleep."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+
+from hornbeam.jit.compiler import inline
+from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive
+from hornbeam.jit.spans import Int64s, stack
+
+_LONG = ir.IntType(8 * ctypes.sizeof(ctypes.c_long))
+_IS_LINUX = sys.platform == "linux"
+_MASK_WORDS = 16
+
+
+def _system_function(name: str, function: Any, result: Any, *parameters: Any) -> Any:
+    """It takes a tuple of integers, which stand for addresses too."""
+    binding.add_symbol(f"hornbeam_{name}", ctypes.cast(function, ctypes.c_void_p).value)
+
+    def define(typing: Any, operands: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            words = map(builder.trunc, cgutils.unpack_tuple(builder, args[0]), parameters)
+            return builder.sext(call_external(builder, f"hornbeam_{name}", result, [*words]), I64)
+
+        return types.int64(types.Tuple([types.int64] * len(parameters))), emit
+
+    return primitive(define)
+
+
+if sys.platform == "win32":
+    _library = ctypes.windll.kernel32
+    _give_way_in_c, _sleep_in_c, _MILLISECOND = _library.SwitchToThread, _library.Sleep, 1
+else:
+    _library = ctypes.CDLL(None)
+    _give_way_in_c, _sleep_in_c, _MILLISECOND = _library.sched_yield, _library.usleep, 1000
+_give_way = _system_function("give_way", _give_way_in_c, I32)
+_sleep = _system_function("sleep", _sleep_in_c, I32, I32)
+_new_thread = _system_function("start", ctypes.pythonapi.PyThread_start_new_thread, _LONG, I64, I64)
+if _IS_LINUX:
+    _own_core = _system_function("own_core", _library.sched_getcpu, I32)
+    _get_cores = _system_function("get_cores", _library.pthread_getaffinity_np, I32, I64, I64, I64)
+    _set_cores = _system_function("set_cores", _library.pthread_setaffinity_np, I32, I64, I64, I64)
+
+
+@inline
+def give_way() -> None:
+    _give_way(())
+
+
+@inline
+def nap() -> None:
+    _sleep((_MILLISECOND,))
+
+
+@primitive
+def address_of(typing: Any, span: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ptrtoint(builder.extract_value(args[0], 0), I64)
+
+    return types.int64(span), emit
+
+
+@primitive
+def _thread_entry(typing: Any) -> Any:
+    """The address of a C function of a seat."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        shape = ir.FunctionType(ir.VoidType(), [I8.as_pointer()])
+        entry = cgutils.get_or_insert_function(builder.module, shape, "hornbeam_thread_entry")
+        entry.linkage, inner = "internal", ir.IRBuilder(entry.append_basic_block())
+        seat = inner.bitcast(entry.args[0], I64.as_pointer())
+        task, first, second, count = (inner.load(inner.gep(seat, [I64(at)])) for at in range(4))
+        kinds = [types.int64, types.int64]
+        shape = context.call_conv.get_function_type(types.none, kinds)
+        task = inner.inttoptr(task, shape.as_pointer())
+        context.call_conv.call_function(inner, task, types.none, kinds, [first, second])
+        inner.atomic_rmw("sub", inner.inttoptr(count, I64.as_pointer()), I64(1), "acq_rel")
+        inner.ret_void()
+        return builder.ptrtoint(entry, I64)
+
+    return types.int64(), emit
+
+
+@inline
+def _move_off_own_core(thread: int) -> None:
+    """In a virtual machine, Linux may leave a new thread beside its parent for many milliseconds.
+
+    The thread is barred from this core for a moment, and may then run wherever it could before.
+    """
+    cores, core = stack(np.int64, _MASK_WORDS), _own_core(())
+    request = thread, 8 * _MASK_WORDS, address_of(cores)
+    if 0 <= core < 64 * _MASK_WORDS and _get_cores(request) == 0:
+        allowed = cores[core >> 6]
+        cores[core >> 6] = allowed & ~(1 << (core & 63))
+        _set_cores(request)
+        cores[core >> 6] = allowed
+        _set_cores(request)
+
+
+@inline
+def _stay(thread: int) -> None:
+    """Only Linux has these calls."""
+
+
+_place = _move_off_own_core if _IS_LINUX else _stay
+
+
+@inline
+def start_thread(seat: Int64s) -> bool:
+    """Whether a thread started. It must still be running when this returns.
+
+    It calls the kernel at `seat[0]` on the next two words, then lowers the count at `seat[3]`.
+    """
+    thread = _new_thread((_thread_entry(), address_of(seat)))
+    if thread != -1:
+        _place(thread)
+    return thread != -1
