@@ -1,7 +1,11 @@
 """Every prediction engine against the plain walk."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import catboost
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +50,7 @@ def near_thresholds(model, rng, n_rows):
     model=st.sampled_from(MODELS),
     seed=st.integers(0, 10**6),
     n_classes=st.sampled_from([2, 3]),
-    n_rows=st.sampled_from([1, 255, 257, 1500]),
+    n_rows=st.sampled_from([1, 511, 513, 1500]),
     has_categories=st.booleans(),
 )
 def test_every_engine_gives_the_bits_of_the_plain_walk(
@@ -82,6 +86,101 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
             assert np.array_equal(
                 predictor.one_row(new.to_numpy()[row : row + 1]), expected[row : row + 1]
             )
+
+
+def assert_blocks_equal_walk(model, X, offset=None):
+    predictor, features = model._predictor, model._features(X)
+    expected = predictor.raw_by_walk(features, offset, 1)
+    assert np.array_equal(predictor.raw_by_blocks(features, offset, 2), expected)
+    return predictor._plan
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
+def test_blocks_read_a_matrix_however_it_lies_in_memory(dtype):
+    X, y = numeric_table(2300, 11)
+    X = (9 * X).astype(dtype)
+    model = hb.GradientBoostingRegressor(n_estimators=30, max_depth=5).fit(X, y)
+    if dtype != np.int64:
+        X[1500::7, ::3] = np.nan
+    spaced = np.repeat(X, 2, axis=1)[:, ::2]
+    for table in (
+        X,
+        np.asfortranarray(X),
+        X[::-1],
+        X[:, ::-1],
+        spaced,
+        np.broadcast_to(X[0], X.shape),
+    ):
+        assert_blocks_equal_walk(model, table, offset=y[:, None])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 4, 7, 8, 26])
+def test_blocks_add_leaves_of_any_width(n_classes):
+    X, y = numeric_table(700)
+    model = hb.RandomForestClassifier(7, max_depth=6).fit(X, y.argsort().argsort() % n_classes)
+    assert_blocks_equal_walk(model, X, offset=np.cos(np.outer(y, range(n_classes))))
+
+
+def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages():
+    X, y = numeric_table(14_000)
+    X[::9, 0] = np.nan
+    plan = assert_blocks_equal_walk(hb.RandomForestRegressor(5).fit(X, y), X[:5000] + 0.01)
+    assert plan.needs_keys
+    assert len(plan.stages) > 2
+
+
+@pytest.mark.parametrize("n_levels", [3, 63, 64, 900, 1500])
+@pytest.mark.parametrize(
+    "model", [hb.GradientBoostingRegressor(n_estimators=20), hb.ExtraTreesRegressor(3)]
+)
+def test_blocks_split_categories_of_any_size(model, n_levels):
+    rng = np.random.default_rng(n_levels)
+    levels = rng.integers(n_levels, size=6000)
+    X = pd.DataFrame({"kind": pd.Categorical(levels), "size": rng.normal(size=6000)})
+    model = clone(model).fit(X[:5000], (np.sin(levels) + X["size"])[:5000])
+    X.loc[::11, "kind"] = np.nan
+    assert_blocks_equal_walk(model, X)
+
+
+@pytest.mark.parametrize("depth", [1, 6, 9])
+def test_symmetric_trees_are_recognised(depth):
+    X, y = numeric_table(1500)
+    X[::9, :2] = np.nan
+    source = catboost.CatBoostRegressor(
+        5, depth=depth, nan_mode="Max", verbose=0, allow_writing_files=False, thread_count=1
+    )
+    plan = assert_blocks_equal_walk(hb.from_model(source.fit(X, y)), X)
+    assert plan.crowns["is_symmetric"].all()
+
+
+def test_blocks_take_trees_that_never_split():
+    X, _ = numeric_table(600)
+    assert_blocks_equal_walk(hb.RandomForestRegressor(3).fit(X, np.ones(600)), X)
+
+
+LOOKUPS = """
+import numpy as np
+from hornbeam.jit import Int32s, kernel
+from hornbeam.jit.lookups import lookup
+from hornbeam.jit.simd import load, store
+
+@kernel
+def look(table: Int32s, indices: Int32s, found: Int32s) -> None:
+    own = load(indices, 0, 16)
+    store(found, 0, lookup(table, 4, own))
+    store(found, 16, lookup(table, 32, own))
+    store(found, 32, lookup(table, 128, own))
+
+table, found = np.arange(128, dtype=np.int32) ** 2, np.empty((3, 16), np.int32)
+indices = np.arange(16, dtype=np.int32) * 37
+look(table, indices, found)
+assert np.array_equal(found, table[indices % [[4], [32], [128]]])
+"""
+
+
+@pytest.mark.parametrize("variables", [{"NUMBA_CPU_NAME": "generic"}, {}])
+def test_lookups_agree_whatever_the_processor_can_do(variables):
+    subprocess.run([sys.executable, "-c", LOOKUPS], env=os.environ | variables, check=True)
 
 
 def test_the_short_path_leaves_anything_unusual_to_the_general_one():

@@ -3,15 +3,40 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from hornbeam.backends.cpu.crowns import ALWAYS_LEFT, CROWN, MOST_DEPTH, TEST, Crowns, trace_crowns
-from hornbeam.backends.cpu.forks import BLOCK, FORK, Forks, write_forks
+from hornbeam.backends.cpu.batches import STAGE, Plan
+from hornbeam.backends.cpu.block import SHORT_MISSING
+from hornbeam.backends.cpu.crowns import (
+    BRANCH_WORDS,
+    CROWN,
+    EVERYBODY,
+    FIRST_FREE,
+    MOST_BITS,
+    SLOT,
+    TWIG_EXITS,
+)
+from hornbeam.backends.cpu.forks import FORK, Forks, write_forks
+from hornbeam.backends.cpu.masks import (
+    BAND,
+    MOST_SETS,
+    MOST_THRESHOLDS,
+    SPARE_MASKS,
+    Tests,
+    write_sides,
+)
+from hornbeam.backends.cpu.sums import LEAST_TABLE, strip_lanes
+from hornbeam.backends.cpu.tracing import MOST_SPLITS, Trace, cut_stages, trace_crowns
 from hornbeam.backends.cpu.walk import Trees
-from hornbeam.core.dataset import BINNING, Bins
-from hornbeam.core.keys import floats_of_keys
-from hornbeam.jit import Array
+from hornbeam.core.keys import HIGHEST, MISSING, floats_of_keys
+from hornbeam.core.model import Model
+from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, set_size
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.lookups import MOST_PERMUTED
 
-_BAND = 254
+_MOST_TESTS = 2**16 // SLOT - FIRST_FREE
+_MOST_LISTED_CODES = 1024
+_MASK_BYTES = 64
 
 
 def make_forks(trees: Trees) -> Forks:
@@ -22,51 +47,174 @@ def make_forks(trees: Trees) -> Forks:
     return compact
 
 
-def make_crowns(compact: Forks) -> Crowns:
-    crowns = np.zeros(len(compact.starts), CROWN)
-    tested, exits = np.empty((2, len(crowns) << MOST_DEPTH), np.int32)
-    trace_crowns(compact, crowns, tested, exits)
-    size = int((1 << crowns["depth"]).sum())
-    tested, exits = tested[:size], exits[:size]
+def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
+    n_codes, lanes = model.schema.level_counts[used] + 1, strip_lanes(model.width)
+    _share_sets(compact, n_codes)
+    crowns, scripts, tested, exits = _trace(compact, n_codes)
+    words = np.flatnonzero(tested >= 0)
+    forks = compact.forks[tested[words]]
 
-    real = np.flatnonzero(tested >= 0)
-    forks = compact.forks[tested[real]]
-    thresholds = forks["threshold"] + forks["shift"]
-    order = np.lexsort((thresholds, forks["place"]))
-    real = real[order]
-    places = forks["place"][order]
-    thresholds = thresholds[order]
-    shifts = forks["shift"][order]
-    is_new = np.ones(len(real), bool)
-    is_new[1:] = (places[1:] != places[:-1]) | (thresholds[1:] != thresholds[:-1])
-    edges, edge_places, edge_of_test = thresholds[is_new], places[is_new], np.cumsum(is_new) - 1
-    within = (np.arange(len(edges)) - np.searchsorted(edge_places, edge_places)) % _BAND
-    band_starts, band_of_edge = np.flatnonzero(within == 0), np.cumsum(within == 0) - 1
+    # Each split has two tests: its own, and if gaps go right, whether the value is present.
+    gapped = np.flatnonzero(forks["shift"])
+    places = np.concatenate([forks["place"], np.arange(len(n_codes))])
+    thresholds = np.append(forks["threshold"] + forks["shift"], np.full(len(n_codes), MISSING))
+    distinct, ranks = np.unique(thresholds, return_inverse=True)
+    names, tests = np.unique(places * len(distinct) + ranks, return_inverse=True)
+    pairs = np.repeat(tests[: len(forks), None], 2, axis=1)
+    pairs[gapped, 1] = tests[len(forks) + forks["place"][gapped]]
 
-    bands = np.zeros(len(band_starts), BINNING)
-    bands["first_edge"], bands["n_codes"] = band_starts, np.diff(band_starts, append=len(edges)) + 2
-    tests = np.zeros(size, TEST)
-    tests["cut"] = ALWAYS_LEFT
-    tests["column"][real] = (2 * band_of_edge[edge_of_test] + shifts) * BLOCK
-    tests["cut"][real] = within[edge_of_test] + 1 - shifts
-    singles = np.full((len(bands), 256), np.inf, np.float32)
-    singles[band_of_edge, within] = _round_down(floats_of_keys(edges))
-    return Crowns(
+    stage_of_tree = np.empty(len(crowns), np.int64)
+    bounds = np.searchsorted(words, np.append(crowns["first_word"], len(scripts)))
+    n_splits = np.diff(bounds)
+    walked = (np.diff(compact.trees.roots) // 2 - n_splits) * (1 - crowns["is_whole"])
+    loads = walked * FORK.itemsize // _MASK_BYTES
+    cut_stages(pairs, 2 * bounds, _MOST_TESTS, loads, np.full(len(names), -1), stage_of_tree)
+    stage_of_split = np.repeat(stage_of_tree, n_splits)[:, None]
+    staged, positions = np.unique(stage_of_split * len(names) + pairs, return_inverse=True)
+    stage_of_test, staged = np.divmod(staged, max(len(names), 1))
+    masks = FIRST_FREE + _rank_in_run(stage_of_test)
+    scripts[words], present = masks[positions[:, 0]] * SLOT, np.full_like(scripts, EVERYBODY * SLOT)
+    present[words[gapped]] = masks[positions[gapped, 1]] * SLOT
+
+    places, ranks = np.divmod(names[staged], max(len(distinct), 1))
+    most = np.where(n_codes[places] > 0, MOST_SETS, MOST_THRESHOLDS)
+    firsts = np.flatnonzero(_rank_in_run(stage_of_test * len(n_codes) + places) % most == 0)
+    bands = np.zeros(len(firsts), BAND)
+    bands["place"], bands["first_mask"] = places[firsts], masks[firsts]
+    bands["n_tests"], bands["n_codes"] = np.diff(firsts, append=len(masks)), n_codes[places[firsts]]
+    stages = np.zeros(stage_of_tree.max(initial=0) + 2, STAGE)
+    stages["first_band"] = np.searchsorted(stage_of_test[firsts], np.arange(len(stages)))
+    stages["first_tree"] = np.searchsorted(stage_of_tree, np.arange(len(stages)))
+
+    values, halves = _exit_values(compact.trees, crowns, exits)
+    return Plan(
         compact=compact,
-        bands=Bins(bands, edges),
-        band_places=edge_places[band_starts].astype(np.int64),
-        single_edges=np.hstack([singles, singles[:, 15::16]]),
-        suits_singles=not np.isnan(singles).any(),
-        needs_keys=bool((exits >= 0).any()),
-        crowns=crowns[np.argsort(crowns["output"], kind="stable")],
-        tests=tests,
+        are_levels=(n_codes > 0).view(np.uint8),
+        tests=_make_tests(compact.trees, bands, firsts, distinct[ranks]),
+        stages=stages,
+        crowns=crowns,
+        scripts=scripts,
+        present=present,
         exits=exits,
-        exit_values=compact.trees.values.take(~exits, mode="clip"),
+        values=values,
+        halves=halves,
+        needs_keys=not crowns["is_whole"].all(),
+        n_masks=int(masks.max(initial=FIRST_FREE)) + 1 + SPARE_MASKS,
+        n_borders=int(crowns["n_exits"][crowns["is_symmetric"] == 0].max(initial=0)) // TWIG_EXITS
+        + FIRST_FREE,
+        n_outputs=model.n_outputs,
+        n_sums=-(-model.n_outputs // lanes) * lanes,
+        divisor=model.divisor,
     )
 
 
-def _round_down(values: Array) -> Array:
-    """A float32 is at most a value exactly when it is at most this."""
+def _rank_in_run(ascending: Array) -> Array:
+    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
+
+
+def _ranks(sizes: Array) -> Array:
+    """0 up to each size, one after another."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def _power_of_two(least: Array) -> Array:
+    return np.asarray(1 << np.frexp(least - 1)[1].astype(np.int64))
+
+
+def _share_sets(compact: Forks, n_codes: Array) -> None:
+    """Point forks with equal level sets at one node, so that they are one test."""
+    forks, nodes = compact.forks, compact.trees.nodes
+    chosen = np.flatnonzero(forks["is_category"])
+    chosen = chosen[nodes["form"][forks["threshold"][chosen]] == LEVEL_SET]
+    sizes = set_size(n_codes[forks["place"][chosen]])
+    for size in np.unique(sizes).tolist():
+        own = chosen[sizes == size]
+        numbers = forks["threshold"][own]
+        sets = sliding_window_view(compact.trees.sets, size)[nodes["threshold"][numbers]]
+        _, first, alike = np.unique(sets.view(f"V{size}")[:, 0], True, True)
+        forks["threshold"][own] = numbers[first[alike]]
+
+
+def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
+    """The crowns, their splits, each split's fork, and the exits."""
+    forks, n_forks = compact.forks, np.diff(compact.trees.roots) // 2
+    # A short list of levels would swell into a table of all of them.
+    is_barred = forks["is_category"] & (n_codes > _MOST_LISTED_CODES)[forks["place"]]
+    large = np.flatnonzero(is_barred)
+    is_barred[large] = compact.trees.nodes["form"][forks["threshold"][large]] == LEVEL_LIST
+    most_twigs = np.minimum(n_forks, MOST_SPLITS) + 1
+    most_words = most_twigs.sum() * (BRANCH_WORDS + TWIG_EXITS)
+    most_exits = np.maximum(most_twigs * TWIG_EXITS, np.minimum(2 * n_forks, 1 << MOST_BITS)).sum()
+    trace = Trace(
+        compact=compact,
+        is_barred=is_barred,
+        crowns=np.zeros(len(n_forks), CROWN),
+        scripts=np.empty(most_words, np.uint16),
+        tested=np.full(most_words, -1, np.int32),
+        exits=np.empty(most_exits, np.int32),
+        counts=np.empty(len(forks), np.int32),
+        heights=np.empty(len(forks), np.uint8),
+    )
+    trace_crowns(trace)
+    n_words, n_exits = trace.crowns["n_words"].sum(), trace.crowns["n_exits"].sum()
+    scripts, exits = trace.scripts[:n_words].copy(), trace.exits[:n_exits].copy()
+    return trace.crowns, scripts, trace.tested[:n_words], exits
+
+
+def _make_tests(trees: Trees, bands: Array, firsts: Array, thresholds: Array) -> Tests:
+    is_ordered = bands["n_codes"] == 0
+    n_tests = bands["n_tests"][is_ordered]
+    sizes = _power_of_two(n_tests + 1)
+    starts = bands["start"][is_ordered] = np.cumsum(sizes) - sizes
+    # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
+    ranks = _ranks(n_tests) + 1
+    entries = (np.repeat(sizes, n_tests) + ranks) // (2 * (ranks & -ranks))
+    edges = _filled(sizes.sum() + LEAST_TABLE, HIGHEST, np.int64)
+    edges[np.repeat(starts, n_tests) + entries] = thresholds[
+        np.repeat(is_ordered, bands["n_tests"])
+    ]
+    short_edges = _filled(len(edges), _short_thresholds(edges), np.int32)
+
+    sizes = bands["n_codes"][~is_ordered]
+    bands["start"][~is_ordered] = np.cumsum(sizes) - sizes
+    sides = _filled(sizes.sum() + 64, 0, np.int32)
+    for band in np.flatnonzero(~is_ordered).tolist():
+        write_sides(trees, thresholds[firsts[band] :], bands[band:], sides)
+    return Tests(bands, edges, short_edges, sides)
+
+
+def _filled(size: int, values: Array | int, dtype: type) -> Array:
+    array = aligned_empty(size, dtype)
+    array[:] = values
+    return array
+
+
+def _short_thresholds(thresholds: Array) -> Array:
+    """A float32's short key is at most this exactly when its key is at most the threshold."""
     with np.errstate(over="ignore", invalid="ignore"):
+        values = floats_of_keys(thresholds)
         singles = values.astype(np.float32)
-        return np.where(singles > values, np.nextafter(singles, np.float32(-np.inf)), singles)
+        bits = singles.view(np.int32).astype(np.int64)
+        keys = np.where(bits < 0, SHORT_MISSING - bits, bits) - (singles > values)
+    beyond = np.where(thresholds > 0, -1 - SHORT_MISSING, SHORT_MISSING)
+    return np.where(np.isnan(values) | (thresholds == MISSING), beyond, keys)
+
+
+def _exit_values(trees: Trees, crowns: Array, exits: Array) -> tuple[Array, Array]:
+    """Whole trees' values in the order of their exits: of large trees, and of small in halves."""
+    is_listed = (crowns["is_whole"] == 1) & (trees.width == 1)
+    is_small = is_listed & (crowns["n_exits"] <= MOST_PERMUTED)
+    crowns["first_value"] = -1
+
+    def values_of(chosen: Array) -> Array:
+        return trees.values.take(~exits[np.repeat(chosen, crowns["n_exits"])])
+
+    counts = crowns["n_exits"][is_listed & ~is_small]
+    crowns["first_value"][is_listed & ~is_small] = np.cumsum(counts) - counts
+    counts = crowns["n_exits"][is_small]
+    sizes = np.maximum(_power_of_two(counts), LEAST_TABLE)
+    starts = crowns["first_value"][is_small] = 2 * (np.cumsum(sizes) - sizes)
+    halves, bits = _filled(2 * sizes.sum(), 0, np.int32), values_of(is_small).view(np.int64)
+    lows = np.repeat(starts, counts) + _ranks(counts)
+    halves[lows], halves[lows + np.repeat(sizes, counts)] = bits, bits >> 32
+    return values_of(is_listed & ~is_small), halves

@@ -8,20 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.crowns import Batch, Crowns, predict_blocks
-from hornbeam.backends.cpu.forks import BLOCK, Forks
+from hornbeam.backends.cpu.batches import MOST_BLOCKS, Batch, Plan, predict_blocks, room_size
+from hornbeam.backends.cpu.bits import BLOCK
+from hornbeam.backends.cpu.forks import Forks
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
-from hornbeam.core.features import FLOAT32, SOURCE, DenseFeatures, Features
+from hornbeam.core.features import SOURCE, DenseFeatures, Features
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
-from hornbeam.predict.layouts import make_crowns, make_forks
+from hornbeam.predict.layouts import make_forks, make_plan
 from hornbeam.predict.one_row import RowPredictor, suits
 
 _KEYS_A_BLOCK = 2**16
 _TREES_A_WALK = 16
-_KEYS_A_TASK, _LARGE_TREE_BYTES, _FEWEST_ROWS = 2**19, 2**13, 16
+_KEYS_A_TASK, _MOST_BLOCK_FEATURES, _FEWEST_ROWS = 2**19, 4096, 16
 # A step is one row in one tree.
 _STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
 _STEPS_BETWEEN_INTERRUPTS = 2**24
@@ -62,8 +63,8 @@ class Predictor:
         return make_forks(self.trees)
 
     @cached_property
-    def _crowns(self) -> Crowns:
-        return make_crowns(self._forks)
+    def _plan(self) -> Plan:
+        return make_plan(self.model, self.used_features, self._forks)
 
     @cached_property
     def one_row(self) -> Callable[[Any], Array | None]:
@@ -82,7 +83,7 @@ class Predictor:
         self._steps += n_rows * model.n_trees
         # Laying a model out takes about as long as a few steps for each node.
         is_due = self._steps > _STEPS_BEFORE_LAYOUT + len(model.nodes) and n_rows >= _FEWEST_ROWS
-        is_narrow = len(self.used_features) <= _KEYS_A_TASK // BLOCK
+        is_narrow = len(self.used_features) <= _MOST_BLOCK_FEATURES
         if is_due and is_narrow and self._is_compact and model.combination != "median":
             return self.raw_by_blocks(features, offset, n_jobs)
         return self.raw_by_walk(features, offset, n_jobs)
@@ -91,39 +92,29 @@ class Predictor:
         return next(self.staged(features, offset, max(self.model.n_trees, 1), n_jobs))
 
     def raw_by_blocks(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        model, crowns, n_rows = self.model, self._crowns, features.n_rows
-        raw, rows = self._start(n_rows, offset), as_rows(features)
-        n_threads = thread_count(
-            n_jobs, n_rows * (model.n_trees + len(self.used_features)) / _BLOCK_STEPS_A_THREAD
+        model, plan, n_rows = self.model, self._plan, features.n_rows
+        n_features, n_blocks = len(self.used_features), 1
+        worth = min(
+            n_rows * (model.n_trees + n_features) / _BLOCK_STEPS_A_THREAD, -(-n_rows // BLOCK)
         )
-        n_keys, n_codes = len(self.used_features) * BLOCK, (2 * len(crowns.band_places) + 1) * BLOCK
-        are_singles = crowns.suits_singles and len(rows.sources) > 0
-        are_singles = are_singles and bool(np.all(rows.sources["form"] == FLOAT32))
-        n_blocks = 1
-        if crowns.compact.forks.nbytes > _LARGE_TREE_BYTES * model.n_trees:
-            n_blocks = max(
-                min(_KEYS_A_TASK // max(n_keys, 1), -(-n_rows // (n_threads * BLOCK))), 1
-            )
-        keys = aligned_empty(n_threads * n_blocks * n_keys, np.int64)
-        codes, size = aligned_empty(n_threads * n_blocks * n_codes, np.uint8), n_blocks * BLOCK
-        stretch = n_threads * size * max(8 * _STEPS_BETWEEN_INTERRUPTS // (model.n_trees * size), 1)
+        n_threads = thread_count(n_jobs, worth)
+        if plan.needs_keys:
+            affordable = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK)
+            n_blocks = max(min(affordable, MOST_BLOCKS, -(-n_rows // (n_threads * BLOCK))), 1)
+        size = n_blocks * BLOCK
+        stretch = (
+            n_threads
+            * size
+            * max(8 * _STEPS_BETWEEN_INTERRUPTS // (max(model.n_trees, 1) * size), 1)
+        )
         with team_of(n_threads) as team:
+            raw, rows = np.empty((n_rows, model.n_outputs)), as_rows(features)
+            starts = model.base if offset is None else self._start(n_rows, offset)
+            room = aligned_empty(n_threads * room_size(plan, n_blocks), np.uint8)
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
-                batch = Batch(
-                    crowns,
-                    rows,
-                    are_singles,
-                    start,
-                    stop,
-                    n_blocks,
-                    keys,
-                    codes,
-                    model.n_outputs,
-                    raw,
-                )
+                batch = Batch(plan, rows, start, stop, n_blocks, room.ctypes.data, starts, raw)
                 run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
-        raw /= model.divisor
         return raw
 
     def _start(self, n_rows: int, offset: Array | None) -> Array:

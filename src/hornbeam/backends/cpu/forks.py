@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.walk import Trees
 from hornbeam.core.keys import MISSING, key_of_float
 from hornbeam.core.model import LEAF
@@ -30,7 +31,6 @@ from hornbeam.jit import (
 )
 from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store, where
 
-BLOCK = 256
 MOST_ROW_FEATURES = 4096
 _LANES = 16
 _ROOM = BLOCK + _LANES
@@ -71,7 +71,7 @@ def write_forks(compact: Forks, targets: Int32s) -> None:
                 fork = compact.forks[targets[number]]
                 fork.left, fork.right = targets[node.left], targets[node.left + 1]
                 fork.place, fork.is_category = trees.places[node.feature], node.form != THRESHOLD
-                fork.shift = not node.missing_left
+                fork.shift = not (node.missing_left or fork.is_category)
                 if fork.is_category:
                     fork.threshold = trees.roots[tree] + number
                 else:

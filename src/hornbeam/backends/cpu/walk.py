@@ -54,18 +54,23 @@ class Walk(Struct):
 
 
 @kernel
+def read_sparse(rows: Rows, start: int, count: int, keys: Int64s, by_feature: int) -> None:
+    for feature in range(len(rows.absent_keys)):
+        for row in range(count):
+            keys[feature * by_feature + row] = rows.absent_keys[feature]
+    for row in range(count if len(rows.bounds) else 0):
+        for entry in range(rows.bounds[start + row], rows.bounds[start + row + 1]):
+            keys[rows.features[entry] * by_feature + row] = rows.keys[entry]
+
+
+@kernel
 def read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
     numbers = stack(np.int64, MAX_BLOCK)[:count]
     for row in range(count):
         numbers[row] = start + row
     for feature in range(len(rows.sources)):
         read_keys(rows.sources[feature], numbers, keys[feature * count :])
-    for feature in range(len(rows.absent_keys)):
-        for row in range(count):
-            keys[feature * count + row] = rows.absent_keys[feature]
-    for row in range(count if len(rows.bounds) else 0):
-        for entry in range(rows.bounds[start + row], rows.bounds[start + row + 1]):
-            keys[rows.features[entry] * count + row] = rows.keys[entry]
+    read_sparse(rows, start, count, keys, count)
 
 
 def read_rows(rows: Rows, n_rows: int, n_features: int) -> Array:

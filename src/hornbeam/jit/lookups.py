@@ -1,0 +1,152 @@
+"""Reading a table with a vector of indices.
+
+LLVM has no portable form of a permute by run-time indices, so this is the one module that names
+processors. Where there is no such instruction, the lanes are read one by one.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import codegen, config, types
+
+from hornbeam.jit.primitives import I32, I64, call_external, primitive
+from hornbeam.jit.simd import Vector, _pick
+from hornbeam.jit.spans import item_pointer
+
+_FEATURES = (
+    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+).split(",")
+_REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
+MOST_PERMUTED = {512: 128, 256: 16, 0: 0}[_REGISTER_BITS]
+"""Up to this many entries of 64 bits, two lookups of their halves beat reading lane by lane."""
+_UNPACKED = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]
+
+
+def _read_lanes(context: Any, builder: Any, kind: Any, table: Any, indices: list[Any]) -> Any:
+    found = ir.VectorType(context.get_data_type(kind.item), len(indices))(ir.Undefined)
+    for lane, index in enumerate(indices):
+        item = builder.load(item_pointer(context, builder, kind, table, index))
+        found = builder.insert_element(found, item, I32(lane))
+    return found
+
+
+def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
+    shape = indices.type
+    letter = "d" if shape.element.width == 32 else "q"
+    if len(registers) == 1:
+        wide = f"avx512.permvar.{'si' if letter == 'd' else 'di'}.512"
+        name = wide if _REGISTER_BITS == 512 else "avx2.permd"
+        return call_external(builder, f"llvm.x86.{name}", shape, [registers[0], indices])
+    if len(registers) == 2 and _REGISTER_BITS == 512:
+        name = f"llvm.x86.avx512.vpermi2var.{letter}.512"
+        return call_external(builder, name, shape, [registers[0], indices, registers[1]])
+    half = len(registers) // 2
+    bit = builder.and_(indices, shape([half * shape.count] * shape.count))
+    return builder.select(
+        builder.icmp_unsigned("==", bit, shape(None)),
+        _permute(builder, registers[:half], indices),
+        _permute(builder, registers[half:], indices),
+    )
+
+
+def _joined(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        lanes = range(2 * parts[0].type.count)
+        parts = [_pick(builder, parts[at], parts[at + 1], lanes) for at in range(0, len(parts), 2)]
+    return parts[0]
+
+
+@primitive
+def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
+    """`table[indices % size]`, for a constant power of two, and integers of 32 or 64 bits.
+
+    The table holds at least 16 entries, and the indices fill a multiple of 512 bits.
+    """
+    assert table.item == indices.item, f"{table} read by {indices}"
+    n_entries, bits = size.literal_value, table.item.bitwidth
+    lanes = _REGISTER_BITS // bits
+    is_permuted = _REGISTER_BITS == 512 or (bits == 32 and n_entries <= 8 * lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        own = builder.and_(args[2], args[2].type([n_entries - 1] * indices.lanes))
+        if not is_permuted:
+            each = [builder.extract_element(own, I32(lane)) for lane in range(indices.lanes)]
+            return _read_lanes(
+                context, builder, table, args[0], [builder.zext(i, I64) for i in each]
+            )
+        register, registers = ir.VectorType(ir.IntType(bits), lanes).as_pointer(), []
+        for at in range(0, n_entries, lanes):
+            first = item_pointer(context, builder, table, args[0], I64(at), I64(lanes))
+            registers.append(builder.load(builder.bitcast(first, register), align=1))
+        parts = [
+            _permute(builder, registers, _pick(builder, own, own, range(at, at + lanes)))
+            for at in range(0, indices.lanes, lanes)
+        ]
+        return _joined(builder, parts)
+
+    return indices(table, size, indices), emit
+
+
+@primitive
+def gather(typing: Any, table: Any, indices: Any, lanes: Any) -> Any:
+    """The entries at the first indices of a span. Plain loads beat gather instructions."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        each = []
+        for lane in range(lanes.literal_value):
+            index = builder.load(item_pointer(context, builder, indices, args[1], I64(lane)))
+            each.append(context.cast(builder, index, indices.item, types.int64))
+        return _read_lanes(context, builder, table, args[0], each)
+
+    return Vector(table.item, lanes.literal_value)(table, indices, lanes), emit
+
+
+@primitive
+def for_joining(typing: Any, indices: Any) -> Any:
+    """Sixteen indices in the order that `join_halves` undoes."""
+    order = [_UNPACKED.index(lane) for lane in range(16)]
+    return indices(indices), lambda context, builder, _, args: _pick(
+        builder, args[0], args[0], order
+    )
+
+
+@primitive
+def join_halves(typing: Any, low: Any, high: Any) -> Any:
+    """Sixteen float64 from the halves of their bits, in the order that is cheapest."""
+    result = Vector(types.float64, 16)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        order = [lane + half for lane in _UNPACKED for half in (0, 16)]
+        return builder.bitcast(
+            _pick(builder, args[0], args[1], order), context.get_value_type(result)
+        )
+
+    return result(low, high), emit
+
+
+@primitive
+def load_four_columns(typing: Any, span: Any, stride: Any) -> Any:
+    """A vector for each of the first four columns in sixteen rows, `stride` items apart."""
+    result = types.UniTuple(Vector(span.item, 16), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        four = ir.VectorType(context.get_data_type(span.item), 4).as_pointer()
+
+        def row(number: int) -> Any:
+            at = builder.mul(args[1], I64(number))
+            first = item_pointer(context, builder, span, args[0], at, I64(4))
+            return builder.load(builder.bitcast(first, four), align=1)
+
+        def unpack(first: Any, second: Any, lanes: tuple[int, ...]) -> Any:
+            return _pick(builder, first, second, [at + n for at in range(0, 16, 4) for n in lanes])
+
+        rows = [_joined(builder, [row(at) for at in range(first, 16, 4)]) for first in range(4)]
+        columns = []
+        for lanes in (0, 16, 1, 17), (2, 18, 3, 19):
+            pairs = unpack(rows[0], rows[1], lanes), unpack(rows[2], rows[3], lanes)
+            columns += [unpack(*pairs, (0, 1, 16, 17)), unpack(*pairs, (2, 3, 18, 19))]
+        return context.make_tuple(builder, result, columns)
+
+    return result(span, types.int64), emit
