@@ -6,9 +6,9 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import hornbeam as hb
+from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
 from hornbeam.core.nodes import left_levels
-from hornbeam.explain.what_if import keys_of
 from tests.helpers import mixed_table, numeric_table
 from tests.reference.shapley import leaf_chances, shapley
 

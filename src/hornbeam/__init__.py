@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam import datasets, diagnostics
+    from hornbeam import plot as plot
+    from hornbeam.data.files.frames import read_table
     from hornbeam.diagnostics.dependence import partial_dependence
     from hornbeam.diagnostics.importances import importance
     from hornbeam.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from hornbeam.estimators.auto import AutoClassifier, AutoRegressor
     from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
     from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
     from hornbeam.estimators.forest import (
@@ -17,12 +20,16 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from hornbeam.estimators.loading import from_model, load
+    from hornbeam.estimators.ranker import GradientBoostingRanker
     from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from hornbeam.reporting import report as report
 
 __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AutoClassifier",
+    "AutoRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",
@@ -30,6 +37,7 @@ __all__ = [
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
+    "GradientBoostingRanker",
     "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
@@ -39,26 +47,33 @@ __all__ = [
     "importance",
     "load",
     "partial_dependence",
+    "read_table",
 ]
+_WITH_EXTRA = ("plot", "report")
+"""Kept out of `__all__`, so that `import *` works without Matplotlib."""
 
 # Imported when first used, so that the command line answers --help without loading Numba.
-_MODULES = ("datasets", "diagnostics")
+_MODULES = ("datasets", "diagnostics", "plot")
 _HOMES = {
     "AdaBoost": "estimators.adaboost",
+    "Auto": "estimators.auto",
     "Bagging": "estimators.bagging",
     "DecisionTree": "estimators.tree",
     "ExtraTrees": "estimators.forest",
     "GradientBoosting": "estimators.boosting",
+    "GradientBoostingRanker": "estimators.ranker",
     "RandomForest": "estimators.forest",
     "from_model": "estimators.loading",
     "importance": "diagnostics.importances",
     "load": "estimators.loading",
     "partial_dependence": "diagnostics.dependence",
+    "read_table": "data.files.frames",
+    "report": "reporting",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in (*__all__, *_WITH_EXTRA):
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
     if name in _MODULES:
         return import_module(f"hornbeam.{name}")
@@ -68,4 +83,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_WITH_EXTRA, "__version__"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
@@ -26,6 +27,10 @@ class DenseFeatures:
     owners: list[Array]
     """The arrays that `sources` point into."""
 
+    @property
+    def n_features(self) -> int:
+        return len(self.sources)
+
     def select(self, wanted: Array) -> DenseFeatures:
         return DenseFeatures(self.n_rows, self.sources[wanted], self.owners)
 
@@ -37,6 +42,10 @@ class SparseFeatures:
     """A SciPy matrix in canonical CSR or CSC form."""
     absent_keys: Int64s
     """For each feature, the key of zero."""
+
+    @property
+    def n_features(self) -> int:
+        return len(self.absent_keys)
 
     def select(self, wanted: Array) -> SparseFeatures:
         return SparseFeatures(self.n_rows, self.keys[:, wanted], self.absent_keys[wanted])
@@ -67,3 +76,35 @@ def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
         address, stride = source.address, source.stride
         for position in range(len(rows)):
             keys[position] = span_at(address + rows[position] * stride, np.int64, 1)[0]
+
+
+def source_of(values: Array, is_keys: bool) -> tuple[int, int, int]:
+    form = KEYS if is_keys else READABLE.index(values.dtype)
+    return values.ctypes.data, values.strides[0], form
+
+
+def dense_features(n_rows: int, columns: Sequence[Array], are_keys: bool) -> DenseFeatures:
+    sources = np.array([source_of(values, are_keys) for values in columns], SOURCE)
+    return DenseFeatures(n_rows, sources, list(columns))
+
+
+def keys_of(features: Features, place: int) -> Array:
+    return np.asarray(read_rows(features.select(np.array([place])), np.arange(features.n_rows))[0])
+
+
+def read_rows(features: Features, rows: Array) -> Array:
+    """Features × rows of keys."""
+    keys = np.empty((features.n_features, len(rows)), np.int64)
+    if isinstance(features, DenseFeatures):
+        for place, own in enumerate(keys):
+            read_keys(features.sources[place : place + 1], rows, own)
+    else:
+        stored = features.keys[rows].tocoo()
+        keys[:], keys[stored.col, stored.row] = features.absent_keys[:, None], stored.data
+    return keys
+
+
+def take_rows(features: Features, rows: Array) -> Features:
+    if isinstance(features, DenseFeatures):
+        return dense_features(len(rows), list(read_rows(features, rows)), are_keys=True)
+    return SparseFeatures(len(rows), features.keys[rows], features.absent_keys)

@@ -22,6 +22,9 @@ class Purpose(IntEnum):
     BAG = 4
     COLUMNS = 5
     MEMBER = 6
+    SKETCH = 7
+    FOLDS = 8
+    STATISTICS = 9
 
 
 @inline

@@ -1,7 +1,8 @@
 """What a model knows of the user's table.
 
 A *column* is the user's. A *feature* is what a tree splits on: feature i is column i, and features
-derived from columns, such as a date's weekday, follow the last column.
+derived from one column, such as a date's weekday, follow the last column. Features that were
+learned in the fit come last.
 """
 
 from __future__ import annotations
@@ -12,10 +13,13 @@ from typing import Literal
 
 import numpy as np
 
+from hornbeam.core.learned import Learned, Lookup
 from hornbeam.jit import Array
 
 MAX_COLUMNS = 2**24
 MAX_LEVELS = 65_534
+"""Of a category that is split into sets."""
+MAX_LOOKED_UP_LEVELS = 2**24
 CALENDAR_PARTS = ("month", "day of month", "day of year", "weekday", "time of day")
 
 
@@ -82,6 +86,7 @@ class Schema:
     """By position, in order, the columns that are not plain numbers."""
     absent_is_missing: bool = False
     """Whether an entry that a SciPy matrix does not store is a gap, as in XGBoost, or a zero."""
+    learned: tuple[Learned, ...] = ()
 
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"
@@ -101,13 +106,33 @@ class Schema:
         )
 
     @property
-    def n_features(self) -> int:
+    def first_learned(self) -> int:
         return self.n_columns + len(self.derived)
+
+    @property
+    def n_features(self) -> int:
+        return self.first_learned + len(self.learned)
+
+    @cached_property
+    def _learned_columns(self) -> list[Array]:
+        found: list[Array] = []
+        for how in self.learned:
+            read = np.array(how.columns) if isinstance(how, Lookup) else how.terms["feature"]
+            deeper = [found[at] for at in read[read >= self.first_learned] - self.first_learned]
+            found.append(np.unique(np.concatenate([read[read < self.first_learned], *deeper])))
+        return found
+
+    def source_columns(self, feature: int) -> Array:
+        """The columns that a feature's value depends on."""
+        if feature < self.first_learned:
+            return self.feature_columns[feature : feature + 1]
+        return self._learned_columns[feature - self.first_learned]
 
     @cached_property
     def feature_columns(self) -> Array:
-        origins = np.array([column for column, _ in self.derived], np.int64)
-        return np.concatenate([np.arange(self.n_columns), origins])
+        """For each feature, the first of its `source_columns`."""
+        origins = [column for column, _ in self.derived] + [own[0] for own in self._learned_columns]
+        return np.concatenate([np.arange(self.n_columns), np.array(origins, np.int64)])
 
     @cached_property
     def level_counts(self) -> Array:

@@ -7,18 +7,19 @@ from collections.abc import Iterable
 import numpy as np
 
 from hornbeam.core.features import (
-    KEYS,
     READABLE,
     SOURCE,
     DenseFeatures,
     Features,
     SparseFeatures,
     read_keys,
+    source_of,
 )
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
+from hornbeam.data.derivation import derive, inputs_of
 from hornbeam.data.table import Table
 from hornbeam.data.times import calendar_parts, instant_keys
 from hornbeam.jit import Array
@@ -29,6 +30,9 @@ _DIGITS = {"false": "0", "true": "1"}
 
 def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Features:
     """The `wanted` features, in order. `positions` places the schema's columns in the table."""
+    if schema.learned and np.any(wanted >= schema.first_learned):
+        inputs = inputs_of(schema, wanted)
+        return derive(schema, extract(table, schema, positions, inputs), inputs, wanted)
     maker = _FeatureMaker(table, schema, positions)
     is_plain = np.arange(schema.n_features) < schema.n_columns
     is_plain[list(schema.kinds)] = False
@@ -45,13 +49,13 @@ def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Fe
     sources, owners = np.zeros(len(wanted), SOURCE), []
     if in_matrix.any():
         owners.append(matrix := _readable(table.matrix))
-        sources[in_matrix] = _source(matrix, is_keys=False)
+        sources[in_matrix] = source_of(matrix, is_keys=False)
         sources["address"][in_matrix] += positions[wanted[in_matrix]] * matrix.strides[1]
     for at in others:
         values, is_keys = maker.make(int(wanted[at]))
         owners.append(values := _readable(values))
         assert values.shape == (table.n_rows,)
-        sources[at] = _source(values, is_keys)
+        sources[at] = source_of(values, is_keys)
     return DenseFeatures(table.n_rows, sources, owners)
 
 
@@ -115,14 +119,9 @@ def _readable(values: Array) -> Array:
     return values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
 
 
-def _source(values: Array, is_keys: bool) -> tuple[int, int, int]:
-    form = KEYS if is_keys else READABLE.index(values.dtype)
-    return values.ctypes.data, values.strides[0], form
-
-
 def _keys_of_numbers(values: Array) -> Array:
     values, keys = _readable(values), np.empty(len(values), np.int64)
-    source = np.array([_source(values, is_keys=False)], SOURCE)
+    source = np.array([source_of(values, is_keys=False)], SOURCE)
     for start in range(0, len(values), _CHUNK):
         read_keys(source, np.arange(start, min(start + _CHUNK, len(values))), keys[start:])
     return keys

@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_LEVELS,
+    MAX_LOOKED_UP_LEVELS,
     Categories,
     Durations,
     Instants,
@@ -18,7 +19,7 @@ from hornbeam.core.schema import (
     Kind,
     Schema,
 )
-from hornbeam.data.columns import Column, Labels, Numbers, as_labels
+from hornbeam.data.columns import Labels, Numbers, Times, as_labels
 from hornbeam.data.errors import listing
 from hornbeam.data.table import Table
 from hornbeam.data.times import finest_unit
@@ -68,8 +69,9 @@ def infer_schema(
     weights: Array | None,
     categorical: Collection[int],
     without_parts: Collection[int],
+    has_statistics: bool = False,
 ) -> Schema:
-    """Rows of weight 0 have no say."""
+    """Rows of weight 0 have no say. Statistics can use more levels than sets can."""
     names = name_columns(table).names
     if table.matrix is None:
         candidates: Any = range(table.n_columns)
@@ -82,7 +84,11 @@ def infer_schema(
             own_weights = _sparse_weights(table, position, weights)
         if position in categorical:
             column = as_labels(column)
-        kind = _kind_of(column, own_weights, position not in without_parts)
+        kind: Kind | None
+        if isinstance(column, Labels):
+            kind = _categories(column, own_weights, has_statistics)
+        else:
+            kind = _kind_of(column, own_weights, position not in without_parts)
         if kind is not None:
             kinds[position] = kind
     return Schema(table.n_columns, names, kinds)
@@ -109,9 +115,7 @@ def _sparse_weights(table: Table, position: int, weights: Array | None) -> Array
     return np.append(weights[stored], np.delete(weights, stored).sum())
 
 
-def _kind_of(column: Column, weights: Array | None, wants_parts: bool) -> Kind | None:
-    if isinstance(column, Labels):
-        return _categories(column, weights)
+def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) -> Kind | None:
     values = column.values if weights is None else column.values[weights > 0]
     if isinstance(column, Numbers):
         if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
@@ -124,16 +128,21 @@ def _kind_of(column: Column, weights: Array | None, wants_parts: bool) -> Kind |
     return Instants(finest_unit(values), column.zone, CALENDAR_PARTS if wants_parts else ())
 
 
-def _categories(column: Labels, weights: Array | None) -> Categories:
+def _categories(column: Labels, weights: Array | None, has_statistics: bool) -> Categories:
     by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)[1:]
     totals: dict[str, float] = {}
     for level, total in zip(column.levels, by_code.tolist(), strict=True):
         if total > 0:
             totals[level] = totals.get(level, 0) + total
-    levels = sorted(totals)
+    levels = list(totals)
     if len(levels) > _MANY_LEVELS:
-        # Among so many, a level of one row teaches nothing; it is treated as an unseen one is.
-        levels = [level for level in levels if totals[level] > 1]
-    if len(levels) > MAX_LEVELS:
-        levels = sorted(sorted(levels, key=lambda level: -totals[level])[:MAX_LEVELS])
+        # Among so many, a level of one row is treated as an unseen one is. It teaches a set
+        # nothing, and a statistic only where new rows often repeat a level, which ids do not.
+        repeated = [level for level in levels if totals[level] > 1]
+        if not has_statistics or len(levels) - len(repeated) > by_code.sum() / 2:
+            levels = repeated
+    levels.sort()
+    most = MAX_LOOKED_UP_LEVELS if has_statistics else MAX_LEVELS
+    if len(levels) > most:
+        levels = sorted(sorted(levels, key=lambda level: -totals[level])[:most])
     return Categories(tuple(levels))

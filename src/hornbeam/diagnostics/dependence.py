@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
 from hornbeam.data.columns import plain_values, take_rows
 from hornbeam.data.extraction import extract
@@ -15,7 +16,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.series import from_sequence
 from hornbeam.data.table import Table, as_table
 from hornbeam.diagnostics.result import Result
-from hornbeam.explain.what_if import keys_of, with_keys
+from hornbeam.explain.what_if import with_keys
 from hornbeam.jit import Array
 
 

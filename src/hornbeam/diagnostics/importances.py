@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.core.features import Features
+from hornbeam.core.features import Features, keys_of
 from hornbeam.data.table import as_table
 from hornbeam.diagnostics.result import Result, read_truth, require, row_losses, weighted_mean
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.explain.rules import column_names
-from hornbeam.explain.what_if import keys_of, with_keys
+from hornbeam.explain.what_if import with_keys
 from hornbeam.jit import Array
 
 Method = Literal["gain", "shap", "permutation", "out-of-bag"]

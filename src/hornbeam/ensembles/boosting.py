@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from hornbeam.backends.cpu.layout import lay_out
+from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import Bins, Codes
-from hornbeam.core.model import FittedTree
+from hornbeam.core.model import FittedTree, Model
 from hornbeam.ensembles.objectives import Objective
-from hornbeam.ensembles.progress import progress_bar
-from hornbeam.ensembles.rounds import Rounds
+from hornbeam.ensembles.rounds import Rounds, VectorRounds
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.grow.workspace import TreeRules
+from hornbeam.jit import Array
 
 
 class Progress(NamedTuple):
@@ -27,74 +28,97 @@ class Progress(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    rounds: range
+    first_round: int
     learning_rate: float
-    is_newton: bool
+    searches: bool
+    """Whether leaves come from a line search."""
     rules: TreeRules
-    patience: int | None
-    tolerance: float
     seed: int
-    callbacks: Sequence[Callable[[Progress], Any]]
-    verbose: int | None
 
 
-class Boosted(NamedTuple):
-    trees: list[FittedTree]
-    history: list[Progress]
-    stopped_early: bool
+class Booster:
+    """A fit that goes on a round at a time."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        blank: Model,
+        bins: Bins,
+        codes: Codes,
+        training: Objective,
+        validation: tuple[Codes, Objective] | None,
+    ) -> None:
+        """The objectives' raw predictions must be those of the model so far."""
+        self.plan, self._blank, self._training = plan, blank, training
+        training.rows.shape["unit_hessians"] = plan.searches
+        layout = lay_out(training.team, codes, bins, plan.rules.signs, training.team.size)
+        given = layout, training, validation, plan.rules, plan.learning_rate, plan.seed
+        self._rounds = VectorRounds(*given) if blank.width > 1 else Rounds(*given, plan.searches)
+        training.adapt()
+        training.derive()
+        self._watched, self.watched_weight = None, 0.0
+        if validation is not None:
+            self._watched, self.watched_weight = validation[1], float(validation[1].total_weight)
+            self._watched.adopt_unit(training)
+        self.first_loss = self._watched_loss()
+        self.history: list[Progress] = []
+        self._trees: list[FittedTree] = []
+
+    def _watched_loss(self) -> float | None:
+        watched = self._watched
+        return None if watched is None else watched.in_own_units(watched.derive())
+
+    def add_round(self) -> Progress:
+        training, number = self._training, self.plan.first_round + len(self.history)
+        self._trees += self._rounds.boost(number)
+        training.adapt()
+        loss = training.derive()
+        if not math.isfinite(loss):
+            raise ValueError(
+                f"The fit diverged in round {number + 1}. Lower learning_rate, or raise "
+                "l2_regularization."
+            )
+        self.history.append(Progress(number + 1, training.in_own_units(loss), self._watched_loss()))
+        return self.history[-1]
+
+    def retire(self) -> None:
+        """Free all that only further rounds would need."""
+        del self._rounds, self._training, self._watched
+
+    def model(self, n_rounds: int) -> Model:
+        """Of the first rounds."""
+        blank = self._blank
+        return with_trees(blank, self._trees[: n_rounds * (blank.n_outputs // blank.width)])
 
 
 def boost(
-    plan: Plan,
-    bins: Bins,
-    codes: Codes,
-    training: Objective,
-    validation: tuple[Codes, Objective] | None,
-) -> Boosted:
-    """The objectives' raw predictions must be those of the model so far."""
-    searches = training.always_searches or not (plan.is_newton or training.has_unit_hessians)
-    training.rows.shape["unit_hessians"] = searches
-    layout = lay_out(training.team, codes, bins, plan.rules.signs, training.team.size)
-    rounds = Rounds(
-        layout, training, validation, plan.rules, plan.learning_rate, plan.seed, searches
-    )
-    training.adapt()
-    training.derive()
-    watched = stopping = None
-    if validation is not None:
-        watched = validation[1]
-        watched.adopt_unit(training)
-        first_loss = watched.derive()
-        if plan.patience is not None:
-            stopping = EarlyStopping(first_loss, plan.patience, plan.tolerance)
+    booster: Booster,
+    n_rounds: int,
+    stopping: EarlyStopping | None,
+    pilot_losses: Array | None,
+    callbacks: Sequence[Callable[[Progress], Any]],
+    advance: Callable[[int], None],
+) -> tuple[int, bool]:
+    """Return how many of the rounds to keep, and whether they stopped improving.
 
-    trees, history = [], []
-    with progress_bar(plan.verbose, "rounds") as advance:
-        for done, number in enumerate(plan.rounds, 1):
-            trees += rounds.boost(number)
-            training.adapt()
-            loss, watched_loss = training.in_own_units(training.derive()), None
-            if not math.isfinite(loss):
-                raise ValueError(
-                    f"The fit diverged in round {number + 1}. Lower learning_rate, or raise "
-                    "l2_regularization."
-                )
-            expected = len(plan.rounds)
-            if watched is not None:
-                unitless = watched.derive()
-                watched_loss = watched.in_own_units(unitless)
-                if stopping is not None:
-                    stopping.add(unitless)
-                    expected = min(expected, stopping.horizon)
-            history.append(Progress(number + 1, loss, watched_loss))
-            advance(expected)
-            wishes = [callback(history[-1]) for callback in plan.callbacks]
-            if any(wishes) or done == expected:
-                break
+    Where no rows are watched, `pilot_losses` stand in for the validation losses.
+    """
+    done = 0
+    while done < n_rounds:
+        step, done = booster.add_round(), done + 1
+        if pilot_losses is not None:
+            step = booster.history[-1] = step._replace(
+                validation_loss=float(pilot_losses[done - 1])
+            )
+        expected = n_rounds
+        if stopping is not None and step.validation_loss is not None:
+            stopping.add(step.validation_loss)
+            expected = min(expected, stopping.horizon)
+        advance(expected - done)
+        wishes = [callback(step) for callback in callbacks]
+        if any(wishes) or done == expected:
+            break
+    if stopping is None:
+        return done, False
     # A model has at least one round, so that its staged predictions are never empty.
-    kept = len(history) if stopping is None else max(stopping.best_n_rounds, plan.rounds.start == 0)
-    return Boosted(
-        trees[: kept * training.n_outputs],
-        history[:kept],
-        stopping is not None and len(history) == stopping.horizon,
-    )
+    return max(stopping.best_n_rounds, booster.plan.first_round == 0), done == stopping.horizon

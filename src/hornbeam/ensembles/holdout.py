@@ -35,6 +35,52 @@ def hold_out(
     return rows[~held], rows[held]
 
 
+def deal_folds(
+    rows: Array,
+    n_folds: int,
+    n_wanted: int,
+    seed: int,
+    classes: Array | None,
+    groups: Array | None,
+    times: Array | None,
+) -> list[tuple[Array, Array]]:
+    """The training and the watched rows of up to `n_wanted` folds, with `hold_out`'s promises.
+
+    Each watches one in `n_folds` of the rows. In time, they are the last stretches of half that
+    length, the latest first. Where rows, groups or times are too few, there are fewer folds.
+    """
+    splits: list[tuple[Array, Array]] = []
+    if times is not None:
+        earlier = np.arange(len(rows))
+        while len(splits) < n_wanted and len(earlier) > 1:
+            own_groups, share = None if groups is None else groups[earlier], 0.5 / n_folds
+            splits.append(hold_out(rows[earlier], share, seed, None, own_groups, times[earlier]))
+            is_late = _latest(times[earlier], share)
+            earlier = earlier[~is_late] if is_late.any() else earlier[:0]
+    else:
+        numbers = _fold_numbers(len(rows), n_folds, seed, classes, groups)
+        present = np.flatnonzero(np.bincount(numbers))[:n_wanted]
+        splits = [(rows[numbers != fold], rows[numbers == fold]) for fold in present]
+    return [(training, watched) for training, watched in splits if len(training) and len(watched)]
+
+
+def _fold_numbers(
+    n_rows: int, n_folds: int, seed: int, classes: Array | None, groups: Array | None
+) -> Array:
+    if groups is not None:
+        sizes = np.bincount(groups)
+        order = np.argsort(draws(seed, Purpose.FOLDS, np.arange(len(sizes))))
+        numbers = np.empty(len(sizes), np.int64)
+        numbers[order] = (np.cumsum(sizes[order]) - sizes[order] / 2) * n_folds // n_rows
+        return numbers[groups]
+    order = draws(seed, Purpose.FOLDS, np.arange(n_rows))
+    if classes is not None:
+        order = order >> 8 | classes.astype(np.int64) << 45
+    numbers = np.empty(n_rows, np.int64)
+    numbers[np.argsort(order)] = np.arange(n_rows) % n_folds
+    return numbers
+
+
 def _latest(times: Array, fraction: float) -> Array:
     place = min(int(len(times) * (1 - fraction)), len(times) - 1)
     cutoff = np.partition(times, place)[place]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 _DELAY_SECONDS = 2
 
@@ -29,3 +30,11 @@ def progress_bar(verbose: int | None, unit: str) -> Iterator[Callable[[int], Non
             bar.update()
 
         yield advance
+
+
+@contextmanager
+def countdown(verbose: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+    """The same, for a caller that knows only how many steps are still to come."""
+    with progress_bar(verbose, unit) as advance:
+        done = count(1)
+        yield lambda to_come: advance(next(done) + to_come)

@@ -8,17 +8,28 @@ import numpy as np
 
 from hornbeam.backends.cpu.layout import Layout
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
+from hornbeam.backends.cpu.level_scan import Level
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import quantize
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, derive
+from hornbeam.core.tree import SPLIT
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
+from hornbeam.ensembles.vector_leaves import (
+    Sketch,
+    draw_sketch,
+    fit_vectors,
+    new_sketch,
+    number_leaves,
+    sketch_rows,
+)
 from hornbeam.grow.finish import Finished, finish, room_for
 from hornbeam.grow.frontier import Frontier, grow, leaf_value
+from hornbeam.grow.symmetric import grow_symmetric
 from hornbeam.grow.workspace import TreeRules, new_frontier
-from hornbeam.jit import Float64s, Int64s, Struct, kernel
+from hornbeam.jit import Array, Float64s, Int64s, Struct, kernel
 from hornbeam.jit.team import ALONE, Team, run_tasks
 
 _TREES_A_THREAD = 16
@@ -30,6 +41,7 @@ class Crew(Struct):
     """A frontier, and the rows that its trees are added to. The first are those it grows on."""
 
     frontier: Frontier
+    level: Level
     recipients: tuple[Recipients, ...]
 
 
@@ -51,7 +63,10 @@ def _grow_output(wave: Wave, crew: Crew, output: int) -> None:
     key = derive(derive(wave.seed, Purpose.TREE), wave.position[0])
     tree.state.output, tree.state.row_key = output, derive(key, 0)
     quantize(frontier.team, frontier.search.planes, wave.gradient_unit[0])
-    grow(frontier, derive(key, output + 1))
+    if frontier.search.scans:
+        grow(frontier, derive(key, output + 1))
+    else:
+        grow_symmetric(frontier, crew.level, derive(key, output + 1))
 
 
 @kernel
@@ -59,7 +74,7 @@ def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
     team, search = crew.frontier.team, crew.frontier.search
     for number in range(len(crew.recipients)):
         run_tasks(team, add_leaves, crew.recipients[number], team.size)
-    finish(search.tree, search.layout.bins, wave.gradient_unit[0], finished)
+    finish(search.tree, search.tree.values, search.layout.bins, wave.gradient_unit[0], finished)
 
 
 @kernel
@@ -71,6 +86,48 @@ def _boost_output(wave: Wave, number: int, member: int) -> None:
     for node in range(tree.state.n_nodes):
         tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
     _apply(wave, crew, wave.finished[number])
+
+
+@kernel
+def _boost_vector(wave: Wave, sketch: Sketch) -> None:
+    crew = wave.crews[0]
+    search = crew.frontier.search
+    draw_sketch(sketch, derive(derive(wave.seed, Purpose.SKETCH), wave.position[0]))
+    _grow_output(wave, crew, 0)
+    for number in range(len(crew.recipients)):
+        number_leaves(sketch.team, search.tree, crew.recipients[number])
+    fit_vectors(sketch, search.tree, wave.gradient_unit[0], wave.learning_rate)
+    values = sketch.placed[0].values
+    finish(search.tree, values, search.layout.bins, wave.gradient_unit[0], wave.finished[0])
+
+
+class VectorRounds:
+    def __init__(
+        self,
+        layout: Layout,
+        training: Objective,
+        validation: tuple[Codes, Objective] | None,
+        rules: TreeRules,
+        learning_rate: float,
+        seed: int,
+    ) -> None:
+        team, self._training = training.team, training
+        rows = sketch_rows(training.rows)
+        frontier = new_frontier(team, layout, rows, rules, training.may_lose_rows)
+        all_rows = [training.rows] + ([validation[1].rows] if validation else [])
+        self._sketch = new_sketch(team, frontier.search.planes, all_rows)
+        scratches = [placed.scratch for placed in self._sketch.placed]
+        crew = _crew_of(frontier, scratches[0], validation and (validation[0], scratches[1]), 1)
+        finished = room_for(frontier.search.tree, training.n_outputs)
+        self._wave = Wave(
+            (crew,), (finished,), seed, learning_rate, np.zeros(2, np.int64), np.ones(1)
+        )
+
+    def boost(self, round_number: int) -> list[FittedTree]:
+        wave = self._wave
+        wave.position[0], wave.gradient_unit[0] = round_number, self._training.gradient_unit
+        _boost_vector(wave, self._sketch)
+        return [wave.finished[0].take(0)]
 
 
 class Rounds:
@@ -93,7 +150,7 @@ class Rounds:
         teams = [ALONE] * team.size if apart else [team]
         crews = tuple(_new_crew(own, layout, training, validation, rules) for own in teams)
         n_trees = 1 if searches else min(n_outputs, _TREES_A_THREAD * len(crews))
-        finished = tuple(room_for(crews[0].frontier.search.tree) for _ in range(n_trees))
+        finished = tuple(room_for(crews[0].frontier.search.tree, 1) for _ in range(n_trees))
         self._wave = Wave(crews, finished, seed, learning_rate, np.zeros(2, np.int64), np.ones(1))
         if searches:
             self._leaf_numbers = replace(
@@ -142,12 +199,26 @@ def _new_crew(
     rules: TreeRules,
 ) -> Crew:
     frontier = new_frontier(team, layout, training.rows, rules, training.may_lose_rows)
+    watched = validation and (validation[0], validation[1].rows.raw)
+    return _crew_of(frontier, training.rows.raw, watched, training.n_outputs)
+
+
+def _crew_of(
+    frontier: Frontier, raw: Array, validation: tuple[Codes, Array] | None, n_outputs: int
+) -> Crew:
     tree, sampled = frontier.search.tree, frontier.search.row_set
-    recipients = [Recipients(sampled, tree, True, training.rows.raw, training.rows.stride)]
-    others = [(layout.codes, training, sampled.high)] if sampled.high < RESOLUTION else []
-    for codes, objective, low in others + ([(*validation, 0)] if validation else []):
-        row_set = new_row_set(codes, low, RESOLUTION, team.size, len(tree.nodes))
-        recipients.append(
-            Recipients(row_set, tree, False, objective.rows.raw, objective.rows.stride)
-        )
-    return Crew(frontier, tuple(recipients))
+    recipients = [Recipients(sampled, tree, True, raw, len(raw) // n_outputs)]
+    others = [(sampled.codes, raw, sampled.high)] if sampled.high < RESOLUTION else []
+    for codes, own, low in others + ([(*validation, 0)] if validation else []):
+        row_set = new_row_set(codes, low, RESOLUTION, frontier.team.size, len(tree.nodes))
+        recipients.append(Recipients(row_set, tree, False, own, len(own) // n_outputs))
+    tiles = frontier.search.layout.tiles
+    room = 8 * int(tiles["n_codes"].max(initial=0))
+    level = Level(
+        frontier.search,
+        np.zeros(len(tree.nodes) + 1, np.int64),
+        np.zeros(len(tiles), SPLIT),
+        room,
+        np.empty(room * frontier.team.size, np.float32),
+    )
+    return Crew(frontier, level, tuple(recipients))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
@@ -21,8 +21,10 @@ from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import amount_losses
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
-from hornbeam.estimators.boosting_fit import BoostingFit, Rows
+from hornbeam.estimators.boosting_fit import fit_booster
+from hornbeam.estimators.boosting_setup import Job, Rows
 from hornbeam.estimators.classes import encode_classes
+from hornbeam.estimators.log_odds import LogOddsClassifier, output_count
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
@@ -39,9 +41,14 @@ CHOICES = p.COMMON | {
     "l2_regularization": (p.NOTHING, p.NOT_NEGATIVE),
     "l1_regularization": (p.NOT_NEGATIVE,),
     "min_split_gain": (p.NOT_NEGATIVE,),
-    "subsample": (p.SHARE,),
-    "max_features": p.MAX_FEATURES,
-    "max_bins": (p.whole(2, MAX_BINS),),
+    "subsample": (p.NOTHING, p.SHARE),
+    "max_features": (p.named("auto"), *p.MAX_FEATURES),
+    "max_bins": (p.NOTHING, p.whole(2, MAX_BINS)),
+    "splitter": (p.NOTHING, p.named("best", "random")),
+    "symmetric_trees": (p.NOTHING, p.FLAG),
+    "vector_leaves": (p.NOTHING, p.FLAG),
+    "category_statistics": (p.NOTHING, p.FLAG),
+    "linear_columns": (p.NOTHING, p.FLAG),
     "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
     "validation_fraction": (p.NOTHING, p.PROPER_SHARE),
     "n_iter_no_change": (p.NOTHING, p.whole(1)),
@@ -61,11 +68,11 @@ CHOICES = p.COMMON | {
 class Given(NamedTuple):
     """The arguments of `fit` for one set of rows, as the user passed them."""
 
-    X: Any
-    y: Any
-    weights: Any
-    offset: Any
-    groups: Any
+    X: Any = None
+    y: Any = None
+    weights: Any = None
+    offset: Any = None
+    groups: Any = None
 
 
 class Boosting(TreeEstimator):
@@ -74,6 +81,7 @@ class Boosting(TreeEstimator):
         "train_score_",
         "validation_score_",
         "stopped_early_",
+        "learning_rate_",
         "_seed",
     )
     loss: Any
@@ -109,6 +117,20 @@ class Boosting(TreeEstimator):
         )
 
     def _fit(self, given: Given, watched: Given, time: Any) -> Self:
+        job, classes = self._job(given, watched, time)
+        table, is_warm = job.training.table, job.earlier is not None
+        model, history, self.stopped_early_, self.learning_rate_ = fit_booster(job)
+        losses = [step.validation_loss for step in history if step.validation_loss is not None]
+        earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
+        self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
+        self.validation_score_, self._seed = np.append(earlier[1], losses), job.seed
+        if classes is not None:
+            self.classes_ = classes
+        self._adopt_fitted(model, table, is_warm)
+        return self
+
+    def _job(self, given: Given, watched: Given, time: Any) -> tuple[Job, Array | None]:
+        """The checked arguments, and the classes if there are any."""
         p.check_parameters(self, self._choices)
         if (watched.X is None) != (watched.y is None):
             raise ValueError("X_val and y_val go together: pass both or neither.")
@@ -131,8 +153,8 @@ class Boosting(TreeEstimator):
         groups = training.outcomes.queries
         if groups is None and given.groups is not None:
             groups = targets.read_groups(given.groups, table.n_rows)
-        job = BoostingFit(
-            estimator=self,
+        job = Job(
+            settings=self,
             training=training,
             validation=validation,
             groups=groups,
@@ -142,17 +164,7 @@ class Boosting(TreeEstimator):
             earlier=self.model_ if is_warm else None,
             seed=self._seed if is_warm else p.resolve_seed(self.random_state),
         )
-        del training, validation  # So that the job can free them.
-        model, (_, history, self.stopped_early_) = job.run()
-
-        losses = [step.validation_loss for step in history if step.validation_loss is not None]
-        earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
-        self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
-        self.validation_score_, self._seed = np.append(earlier[1], losses), job.seed
-        if classes is not None:
-            self.classes_ = classes
-        self._adopt_fitted(model, table, is_warm)
-        return self
+        return job, classes
 
     def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:
         table = as_table(given.X)
@@ -169,7 +181,7 @@ class Boosting(TreeEstimator):
         return Rows.weighted(table, Outcomes(y, weights, offset, queries)), classes
 
     def _output_count(self, y: Array, classes: Array | None) -> int:
-        return y.shape[1] if y.ndim == 2 else _output_count(classes)
+        return y.shape[1] if y.ndim == 2 else output_count(classes)
 
     def _read_offset(self, offset: Any, n_rows: int, n_outputs: int, subject: str) -> Array | None:
         return targets.read_offset(offset, n_rows, n_outputs, subject)
@@ -190,20 +202,20 @@ class Boosting(TreeEstimator):
     @property
     def n_estimators_(self) -> int:
         """The number of rounds in the model."""
-        return self.model_.n_trees // self.model_.n_outputs
+        return self.model_.n_trees // self.n_trees_per_iteration_
 
     @property
     def n_trees_per_iteration_(self) -> int:
-        return self.model_.n_outputs
+        return self.model_.n_outputs // self.model_.width
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
         features = self._features(X)
         offset = self._offset(offset, features.n_rows)
-        return self._predictor.staged(features, offset, self.model_.n_outputs, self.n_jobs)
+        return self._predictor.staged(features, offset, self.n_trees_per_iteration_, self.n_jobs)
 
     def _leaves_by_round(self, X: Any) -> Array:
         leaves = self._leaves(X)
-        return leaves.reshape(len(leaves), self.n_estimators_, self.model_.n_outputs)
+        return leaves.reshape(len(leaves), self.n_estimators_, self.n_trees_per_iteration_)
 
     def _parameters_to_save(self) -> dict[str, Any]:
         """Functions stay behind; the model predicts without them."""
@@ -211,14 +223,10 @@ class Boosting(TreeEstimator):
         return parameters | {"loss": "custom"} if callable(self.loss) else parameters
 
 
-def _output_count(classes: Array | None) -> int:
-    return 1 if classes is None or len(classes) == 2 else len(classes)
-
-
 class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
     """Boosted trees for an amount.
 
-    By default it stops when a tenth of the rows, held out, stop improving. An integer
+    By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
     `n_estimators` fits exactly that many rounds on all rows. `loss` is "squared_error",
     "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", or a function
     `(y, raw) -> (gradient, hessian)`. With squared error, `y` may have several columns.
@@ -251,9 +259,14 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
         l2_regularization: float | None = None,
         l1_regularization: float = 0.0,
         min_split_gain: float = 0.0,
-        subsample: float = 1.0,
-        max_features: float | str | None = None,
-        max_bins: int = 255,
+        subsample: float | None = None,
+        max_features: float | str | None = "auto",
+        max_bins: int | None = None,
+        splitter: str | None = None,
+        symmetric_trees: bool | None = None,
+        vector_leaves: bool | None = None,
+        category_statistics: bool | None = None,
+        linear_columns: bool | None = None,
         categorical_features: Any = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
@@ -350,10 +363,10 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
         return tags
 
 
-class GradientBoostingClassifier(ClassifierMixin, Boosting, Sets):
+class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
     """Boosted trees for a label of any type.
 
-    By default it stops when a tenth of the rows, held out, stop improving. An integer
+    By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
     `n_estimators` fits exactly that many rounds on all rows. `loss` is "log_loss", "exponential"
     (two classes), or a function `(y, raw) -> (gradient, hessian)` of class numbers and log-odds.
     """
@@ -380,9 +393,14 @@ class GradientBoostingClassifier(ClassifierMixin, Boosting, Sets):
         l2_regularization: float | None = None,
         l1_regularization: float = 0.0,
         min_split_gain: float = 0.0,
-        subsample: float = 1.0,
-        max_features: float | str | None = None,
-        max_bins: int = 255,
+        subsample: float | None = None,
+        max_features: float | str | None = "auto",
+        max_bins: int | None = None,
+        splitter: str | None = None,
+        symmetric_trees: bool | None = None,
+        vector_leaves: bool | None = None,
+        category_statistics: bool | None = None,
+        linear_columns: bool | None = None,
         categorical_features: Any = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,
@@ -404,45 +422,17 @@ class GradientBoostingClassifier(ClassifierMixin, Boosting, Sets):
         return encode_classes(y, n_rows, weights, classes, self.class_weight, subject)
 
     def _objective(self, classes: Array | None) -> Callable[..., Objective]:
-        is_binary = _output_count(classes) == 1
+        is_binary = output_count(classes) == 1
         if callable(self.loss):
             return partial(Custom, function=self.loss, link="logit" if is_binary else "softmax")
         if self.loss == "log_loss":
             return objectives.Logistic if is_binary else objectives.Softmax
         if not is_binary:
             raise ValueError(
-                f"loss='exponential' takes two classes, but y has {_output_count(classes)}. "
+                f"loss='exponential' takes two classes, but y has {output_count(classes)}. "
                 "Use loss='log_loss'."
             )
         return objectives.Exponential
-
-    def _check_restored(self) -> None:
-        has_classes = self.classes_.ndim == 1 and len(self.classes_) > 1
-        suits = has_classes and _output_count(self.classes_) == self.model_.n_outputs
-        if not suits or self.model_.link == "identity":
-            raise ValueError("its classes do not suit its trees")
-
-    @property
-    def n_classes_(self) -> int:
-        return len(self.classes_)
-
-    def _labels(self, raw: Array) -> Array:
-        numbers = raw.argmax(axis=1) if raw.shape[1] > 1 else (raw[:, 0] > 0).astype(np.intp)
-        return self.classes_[numbers]
-
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        return self._labels(self._raw(X, offset))
-
-    def predict_proba(self, X: Any, *, offset: Any = None) -> Array:
-        """Rows × classes, in the order of `classes_`."""
-        return probabilities(self._raw(X, offset), self.model_.link)
-
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        return np.log(self.predict_proba(X, offset=offset))
-
-    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
-        """Raw predictions: one a row for two classes, otherwise one for each class."""
-        return squeezed(self._raw(X, offset))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""

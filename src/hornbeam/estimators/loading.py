@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from hornbeam.data.columns import level_text
-from hornbeam.estimators import adaboost, bagging, boosting, forest, imported, ranker, tree
+from hornbeam.estimators import adaboost, auto, bagging, boosting, forest, imported, ranker, tree
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.parameters import COMMON, check_parameters
 from hornbeam.formats.importers.recognition import import_file, import_object
@@ -14,7 +14,7 @@ from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_mod
 
 _CLASSES = {
     name: kind
-    for module in (adaboost, bagging, boosting, forest, imported, ranker, tree)
+    for module in (adaboost, auto, bagging, boosting, forest, imported, ranker, tree)
     for name, kind in vars(module).items()
     if name.endswith(("Classifier", "Ranker", "Regressor")) and kind.__module__ == module.__name__
 }

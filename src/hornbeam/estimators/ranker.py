@@ -21,12 +21,12 @@ from hornbeam.jit import Array
 class GradientBoostingRanker(Boosting):
     """Boosted trees that order the rows of each query, to raise NDCG at `ndcg_at` places.
 
-    `y` grades each row's relevance from 0 up. By default it stops when a tenth of the queries, held
-    out, stop improving. An integer `n_estimators` fits exactly that many rounds on all rows.
+    `y` grades each row's relevance from 0 up. By default it chooses its trees and rounds on
+    held-out queries. An integer `n_estimators` fits exactly that many rounds on all rows.
     """
 
     _choices = CHOICES | {"ndcg_at": (p.whole(1),)}
-    loss, method = "lambdarank", "newton"
+    loss, method, vector_leaves = "lambdarank", "newton", None
     ndcg_at: int
 
     def __init__(
@@ -42,9 +42,13 @@ class GradientBoostingRanker(Boosting):
         l2_regularization: float | None = None,
         l1_regularization: float = 0.0,
         min_split_gain: float = 0.0,
-        subsample: float = 1.0,
-        max_features: float | str | None = None,
-        max_bins: int = 255,
+        subsample: float | None = None,
+        max_features: float | str | None = "auto",
+        max_bins: int | None = None,
+        splitter: str | None = None,
+        symmetric_trees: bool | None = None,
+        category_statistics: bool | None = None,
+        linear_columns: bool | None = None,
         categorical_features: Any = None,
         monotonic_cst: Any = None,
         interaction_cst: Any = None,

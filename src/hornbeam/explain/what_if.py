@@ -5,18 +5,8 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse
 
-from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, read_keys
+from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures
 from hornbeam.jit import Array
-
-
-def keys_of(features: Features, place: int) -> Array:
-    keys = np.empty(features.n_rows, np.int64)
-    if isinstance(features, DenseFeatures):
-        read_keys(features.sources[place : place + 1], np.arange(features.n_rows), keys)
-    else:
-        stored = features.keys[:, [place]].tocsc()
-        keys[:], keys[stored.indices] = features.absent_keys[place], stored.data
-    return keys
 
 
 def with_keys(features: Features, place: int, keys: Array) -> Features:

@@ -13,6 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from hornbeam.core.learned import TERM, Learned, Linear, Lookup
 from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
 from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
 from hornbeam.files import replacing
@@ -38,6 +39,7 @@ _ARRAYS = {
     "impurities": np.dtype(np.float64),
     "samples": SAMPLE,
 }
+_DTYPES = _ARRAYS | {"terms": TERM, "cells": np.dtype(np.int64), "entries": np.dtype(np.float32)}
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 """What reading well-formed JSON of the wrong shape can raise."""
 
@@ -54,20 +56,48 @@ def _checksum(tensors: dict[str, Array]) -> Array:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _describe_schema(schema: Schema) -> dict[str, Any]:
+def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
     kinds = [[at, type(kind).__name__, to_json(asdict(kind))] for at, kind in schema.kinds.items()]
     return {
         "n_columns": schema.n_columns,
         "names": to_json(schema.names),
         "kinds": kinds,
         "absent_is_missing": schema.absent_is_missing,
+        "learned": [
+            _describe_learned(how, f"{prefix}learned/", at, arrays)
+            for at, how in enumerate(schema.learned)
+        ],
     }
 
 
-def _build_schema(described: dict[str, Any]) -> Schema:
+def _describe_learned(how: Learned, prefix: str, at: int, arrays: dict[str, Array]) -> Any:
+    if isinstance(how, Linear):
+        arrays[f"{prefix}{at}/terms"] = how.terms
+        return None
+    arrays |= {_cells_name(prefix, how.columns): how.cells, f"{prefix}{at}/entries": how.values}
+    return {"what": how.what, "columns": how.columns}
+
+
+def _cells_name(prefix: str, columns: Any) -> str:
+    return f"{prefix}{'x'.join(map(str, columns))}/cells"
+
+
+def _build_learned(described: Any, prefix: str, at: int, arrays: dict[str, Array]) -> Learned:
+    if described is None:
+        return Linear(arrays[f"{prefix}{at}/terms"])
+    columns = tuple(described["columns"])
+    cells, values = arrays[_cells_name(prefix, columns)], arrays[f"{prefix}{at}/entries"]
+    return Lookup(described["what"], columns, cells, values)
+
+
+def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> Schema:
     kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
     names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
-    return Schema(described["n_columns"], names, kinds, absent_is_missing)
+    learned = tuple(
+        _build_learned(how, f"{prefix}learned/", at, arrays)
+        for at, how in enumerate(described["learned"])
+    )
+    return Schema(described["n_columns"], names, kinds, absent_is_missing, learned)
 
 
 def _describe(part: Model | Array, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -76,7 +106,7 @@ def _describe(part: Model | Array, prefix: str, arrays: dict[str, Array]) -> dic
         arrays[f"{prefix}values"] = part.ravel()
         return {"shape": part.shape}
     arrays |= {prefix + name: getattr(part, name) for name in _ARRAYS}
-    return {"schema": _describe_schema(part.schema)} | {
+    return {"schema": _describe_schema(part.schema, prefix, arrays)} | {
         name: getattr(part, name) for name in _SETTINGS
     }
 
@@ -86,7 +116,7 @@ def _build(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> 
         return arrays[f"{prefix}values"].reshape(described["shape"])
     parts = {name: described[name] for name in _SETTINGS}
     parts |= {name: arrays[prefix + name] for name in _ARRAYS}
-    model = Model(_build_schema(described["schema"]), **parts)
+    model = Model(_build_schema(described["schema"], prefix, arrays), **parts)
     check_model(model)
     return model
 
@@ -138,7 +168,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 
 def _read_parts(header: dict[str, Any], tensors: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
     packed = {
-        name: (tensors[name], _ARRAYS[name.rpartition("/")[2]], length)
+        name: (tensors[name], _DTYPES[name.rpartition("/")[2]], length)
         for name, length in header["lengths"].items()
     }
     check_sizes(list(packed.values()))

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.learned import MAX_LEARNED, Linear, Lookup
 from hornbeam.core.model import LEAF, Combination, Link, Model
 from hornbeam.core.routing import LEVEL_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_COLUMNS,
     MAX_LEVELS,
+    MAX_LOOKED_UP_LEVELS,
+    Categories,
     Codes,
     Instants,
     Integers,
@@ -42,7 +45,7 @@ def check_schema(schema: Schema) -> None:
     for column, kind in schema.kinds.items():
         is_right = type(column) is int and 0 <= column < n_columns
         if isinstance(kind, Unordered):
-            is_right &= len(kind.levels) <= MAX_LEVELS and _all_text(kind.levels)
+            is_right &= len(kind.levels) <= MAX_LOOKED_UP_LEVELS and _all_text(kind.levels)
             is_right &= len(kind.levels) > 0 or not isinstance(kind, Codes)
         elif isinstance(kind, Instants):
             is_right &= kind.unit in ("ns", "us") and set(kind.parts) <= set(CALENDAR_PARTS)
@@ -50,6 +53,37 @@ def check_schema(schema: Schema) -> None:
         elif isinstance(kind, Integers):
             is_right &= kind.origin in (0, 2**63)
         require(is_right, f"the description of column {column} is wrong")
+    require(len(schema.learned) <= MAX_LEARNED, "it has too many learned features")
+    is_float = np.arange(schema.n_features) < n_columns
+    is_float &= schema.holds_floats != 0
+    for feature, how in enumerate(schema.learned, schema.first_learned):
+        is_float[feature] = isinstance(how, Lookup)
+        is_right = (
+            _is_lookup(schema, how)
+            if isinstance(how, Lookup)
+            else _is_linear(how, is_float[:feature])
+        )
+        require(is_right, f"the description of feature {feature} is wrong")
+
+
+def _is_lookup(schema: Schema, how: Lookup) -> bool:
+    return (
+        type(how.what) is str
+        and len(how.columns) in (1, 2)
+        and all(type(at) is int and type(schema.kinds.get(at)) is Categories for at in how.columns)
+        and len(how.values) - 1 == len(how.cells) > 0
+        and bool(np.all(how.cells[1:] > how.cells[:-1]) and np.isfinite(how.values).all())
+    )
+
+
+def _is_linear(how: Linear, may_be_read: Any) -> bool:
+    terms, read = how.terms, how.terms["feature"]
+    return bool(
+        len(terms) > 0
+        and np.all((read >= 0) & (read < len(may_be_read)))
+        and may_be_read[read].all()
+        and all(np.isfinite(terms[name]).all() for name in ("low", "high", "centre", "weight"))
+    )
 
 
 def check_model(model: Model) -> None:
@@ -97,7 +131,7 @@ def _check_levels(model: Model, splits: Any) -> None:
     n_levels, forms = model.schema.level_counts[splits["feature"]], splits["form"]
     is_category, sets = n_levels >= 0, model.sets
     require(
-        (forms <= LEVEL_LIST) & ((forms != THRESHOLD) == is_category),
+        (forms <= LEVEL_LIST) & (n_levels <= MAX_LEVELS) & ((forms != THRESHOLD) == is_category),
         "a split does not suit its column",
     )
     starts, is_list = splits["threshold"][is_category], forms[is_category] == LEVEL_LIST

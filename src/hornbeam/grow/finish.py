@@ -13,6 +13,7 @@ from hornbeam.jit import Bytes, Float64s, Int64s, Struct, clear, copy, kernel
 
 
 class Finished(Struct):
+    width: int
     sizes: Int64s
     """The numbers of nodes and of bytes of level sets."""
     order: Int64s
@@ -23,29 +24,34 @@ class Finished(Struct):
     def take(self, output: int) -> FittedTree:
         n_nodes, n_set_bytes = self.sizes.tolist()
         nodes = self.nodes.data.cast("B")[: n_nodes * MODEL_NODE.itemsize].tobytes()
-        values, sets = self.values[:n_nodes].tobytes(), self.sets[:n_set_bytes].tobytes()
-        return FittedTree(nodes, values, sets, output)
+        values = self.values[: (n_nodes + 1) // 2 * self.width].tobytes()
+        return FittedTree(nodes, values, self.sets[:n_set_bytes].tobytes(), output)
 
 
-def room_for(tree: Tree) -> Finished:
+def room_for(tree: Tree, width: int) -> Finished:
     sizes, order = np.zeros(2, np.int64), np.empty(len(tree.nodes), np.int64)
-    nodes = np.empty(len(tree.nodes), MODEL_NODE)
-    return Finished(sizes, order, nodes, np.empty_like(tree.values), np.empty_like(tree.sets))
+    nodes, values = np.empty(len(tree.nodes), MODEL_NODE), np.empty(len(tree.nodes) * width)
+    return Finished(width, sizes, order, nodes, values, np.empty_like(tree.sets))
 
 
 @kernel
-def finish(tree: Tree, bins: Bins, gradient_unit: float, finished: Finished) -> None:
-    """Nodes are numbered level by level, whatever the order in which they grew."""
+def finish(
+    tree: Tree, values: Float64s, bins: Bins, gradient_unit: float, finished: Finished
+) -> None:
+    """Number the nodes level by level, however they grew. `values` is outputs × nodes."""
     scale, order = tree.scale, finished.order
     per_quantum = gradient_unit / scale.gradient
     clear(finished.nodes[: tree.state.n_nodes])
-    order[0], n_numbered, n_set_bytes = 0, 1, 0
+    order[0], n_numbered, n_leaves, n_set_bytes = 0, 1, 0, 0
     for position in range(tree.state.n_nodes):
         number, target = order[position], finished.nodes[position]
         node, split = tree.nodes[number], tree.splits[number]
-        finished.values[position] = tree.values[number]
-        target.feature, target.left, target.cover = LEAF, position, node.hessian / scale.hessian
+        target.feature, target.left, target.cover = LEAF, n_leaves, node.hessian / scale.hessian
         if node.left == NONE:
+            for output in range(finished.width):
+                value = values[output * len(tree.nodes) + number]
+                finished.values[n_leaves * finished.width + output] = value
+            n_leaves += 1
             continue
         target.feature, target.left = split.feature, n_numbered
         target.missing_left = split.missing_left

@@ -114,7 +114,7 @@ def _choose(frontier: Frontier, entry: int, number: int) -> None:
 
 
 @kernel
-def _make_children(frontier: Frontier, number: int) -> None:
+def make_children(frontier: Frontier, number: int) -> None:
     tree = frontier.search.tree
     node, split, first = tree.nodes[number], tree.splits[number], tree.state.n_nodes
     node.left, tree.state.n_nodes = first, first + 2
@@ -175,8 +175,8 @@ def _partition_shard(frontier: Frontier, shard: int, member: int) -> None:
         partition_rows(search.row_set, search.tree, shard, frontier.parents[position])
 
 
-@inline
-def _run_jobs(frontier: Frontier) -> None:
+@kernel
+def fill_jobs(frontier: Frontier) -> None:
     team, search, n_jobs = frontier.team, frontier.search, frontier.search.batch.n_jobs
     if len(search.open_lanes):
         run_tasks(team, frontier.open_lanes, frontier.gate, 2 * n_jobs)
@@ -186,15 +186,10 @@ def _run_jobs(frontier: Frontier) -> None:
     if n_shared:
         run_tasks(team, fill_shared, search, search.row_set.shards.count)
     run_tasks(team, search_unit, search, n_jobs * len(search.layout.units))
-    for job in range(n_jobs):
-        _choose(frontier, 2 * job, search.jobs[job].filled)
-        if search.jobs[job].sibling != NONE:
-            _choose(frontier, 2 * job + 1, search.jobs[job].sibling)
 
 
 @kernel
-def grow(frontier: Frontier, key: int) -> None:
-    """Grow the tree whose root has its sums."""
+def start_tree(frontier: Frontier, key: int) -> None:
     search, tree, batch = frontier.search, frontier.search.tree, frontier.search.batch
     n_slots = len(frontier.free_slots) - 1
     for position in range(n_slots + 1):
@@ -207,8 +202,26 @@ def grow(frontier: Frontier, key: int) -> None:
     run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
     if root.may_split and len(search.layout.units):
         _add_job(frontier, 0, NONE, _count_rows(frontier, 0))
+
+
+@kernel
+def split_parents(frontier: Frontier) -> None:
+    run_tasks(frontier.team, _partition_shard, frontier, frontier.search.row_set.shards.count)
+    for position in range(frontier.search.batch.n_parents):
+        _plan_children(frontier, frontier.parents[position])
+
+
+@kernel
+def grow(frontier: Frontier, key: int) -> None:
+    """Grow the tree whose root has its sums."""
+    search, tree, batch = frontier.search, frontier.search.tree, frontier.search.batch
+    start_tree(frontier, key)
     while True:
-        _run_jobs(frontier)
+        fill_jobs(frontier)
+        for job in range(batch.n_jobs):
+            _choose(frontier, 2 * job, search.jobs[job].filled)
+            if search.jobs[job].sibling != NONE:
+                _choose(frontier, 2 * job + 1, search.jobs[job].sibling)
         batch.n_jobs = batch.n_parents = n_rows = 0
         while (
             frontier.queue.size[0] > 0
@@ -217,10 +230,8 @@ def grow(frontier: Frontier, key: int) -> None:
             and tree.state.n_nodes < 2 * frontier.max_leaves - 1
         ):
             number = pop(frontier.queue)
-            _make_children(frontier, number)
+            make_children(frontier, number)
             n_rows += _count_rows(frontier, number) if tree.nodes[number].partitioned else 0
         if batch.n_parents == 0:
             return
-        run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
-        for position in range(batch.n_parents):
-            _plan_children(frontier, frontier.parents[position])
+        split_parents(frontier)

@@ -11,6 +11,7 @@ from hornbeam.backends.cpu.gradients import Derivatives
 from hornbeam.backends.cpu.layout import Layout, panel_places
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import Penalties, new_planes
+from hornbeam.backends.cpu.random_cuts import scan_at_random
 from hornbeam.backends.cpu.scan import scan_general, scan_packed
 from hornbeam.backends.cpu.search import BATCH, JOB, Search
 from hornbeam.core.random import RESOLUTION
@@ -37,6 +38,8 @@ class TreeRules:
     features: FeatureRules
     signs: Array
     row_share: float
+    cuts_at_random: bool = False
+    is_symmetric: bool = False
 
 
 def new_frontier(
@@ -51,6 +54,8 @@ def new_frontier(
     fit_in_cache = team.size * _CACHE_BYTES // (2 * histogram_bytes)
     enough_tasks = -(-2 * (team.size - 1) // max(len(layout.units), 1))
     batch_size = 1 if best_first or team.size == 1 else min(max(fit_in_cache, enough_tasks, 1), 64)
+    if rules.is_symmetric:
+        batch_size = max_leaves // 2
     n_jobs = 2 * batch_size
     waiting = max_leaves if best_first else min(batch_size * max_depth, max_leaves)
     n_slots = 2 * n_jobs + min(waiting, _POOL_BYTES // histogram_bytes)
@@ -86,6 +91,9 @@ def new_frontier(
         scan=scan_packed if is_plain else scan_general,
         scan_wide=scan_general if may_lose_rows or planes.always_wide else None,
         scan_categories=scan_categories if most_codes else None,
+        cuts_at_random=rules.cuts_at_random,
+        scan_at_random=scan_at_random if rules.cuts_at_random else None,
+        scans=not rules.is_symmetric,
     )
     return Frontier(
         team=team,

@@ -122,7 +122,7 @@ def node_sum(scale: Scale, node: Any, plane: int) -> int:
 
 
 @inline
-def _leading_bits(value: float, n_bits: int) -> float:
+def leading_bits(value: float, n_bits: int) -> float:
     """`value` rounded down to so many bits after its first."""
     return reinterpret(reinterpret(value, np.int64) & -(1 << (52 - n_bits)), np.float64)
 
@@ -195,14 +195,14 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
         square += moments.square
     gradient, hessian = max(gradient, 1e-60), max(hessian, 1e-60)
 
-    scale.gradient = _leading_bits(_PACKED_QUANTA / gradient, 0)
+    scale.gradient = leading_bits(_PACKED_QUANTA / gradient, 0)
     scale.is_wide = planes.always_wide
     if planes.may_lose_rows and not planes.always_wide:
         run_tasks(team, _count_lost, planes, planes.shards.count)
         scale.is_wide = _sum_of_shards(planes, 0) > _LOST_SHARE * 1.0001 * 2.0**60
     quanta = _WIDE_QUANTA if scale.is_wide else _PACKED_QUANTA
-    scale.gradient = _leading_bits(quanta / gradient, 0)
-    scale.hessian = _leading_bits(quanta / hessian, 0)
+    scale.gradient = leading_bits(quanta / gradient, 0)
+    scale.hessian = leading_bits(quanta / hessian, 0)
     run_tasks(team, _quantize_shard, planes, planes.shards.count)
 
     score_scale = scale.gradient * scale.gradient / scale.hessian
@@ -212,7 +212,7 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
     scale.l2 = min(penalties.l2 * scale.hessian, quanta * 1e8)
     scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
     scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
-    scale.noise = _leading_bits(square / hessian * 1.0137, 2) * score_scale
+    scale.noise = leading_bits(square / hessian * 1.0137, 2) * score_scale
     root = planes.tree.nodes[0]
     root.gradient, root.hessian = _sum_of_shards(planes, 0), _sum_of_shards(planes, 1)
     root.count = _sum_of_shards(planes, 2) if scale.min_count else 0

@@ -104,7 +104,7 @@ def _sweep_general(
 
 
 @kernel
-def _add_up_left(scale: Scale, node: Node, lane: Int64s, plane_size: int, split: Split) -> None:
+def add_up_left(scale: Scale, node: Node, lane: Int64s, plane_size: int, split: Split) -> None:
     gradient = hessian = count = 0
     for bucket in range(1 - split.missing_left, split.cut + 1):
         sums = read_sums(scale, lane, plane_size, bucket * LANES)
@@ -150,7 +150,7 @@ def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
                 best.score, best.feature, winner = scores[lane], feature, lane
         if winner != NONE:
             best.cut, best.missing_left, best.set_start = cuts[winner], sides[winner], NONE
-            _add_up_left(scale, node, sums[winner:], buckets.plane_size, best)
+            add_up_left(scale, node, sums[winner:], buckets.plane_size, best)
 
     return scan
 

@@ -59,10 +59,13 @@ class Search(Struct):
     scan: Task
     scan_wide: Task
     scan_categories: Task
+    cuts_at_random: bool
+    scan_at_random: Task
+    scans: bool
 
 
 @inline
-def _histogram(search: Search, node: int) -> Int64s:
+def histogram_of(search: Search, node: int) -> Int64s:
     size = search.tree.scale.n_planes * search.layout.n_slots
     return search.histograms[search.tree.nodes[node].slot * size :]
 
@@ -70,7 +73,7 @@ def _histogram(search: Search, node: int) -> Int64s:
 @inline
 def _part(search: Search, job: int, shard: int) -> Int64s:
     if shard == 0:
-        return _histogram(search, search.jobs[job].filled)
+        return histogram_of(search, search.jobs[job].filled)
     size = search.tree.scale.n_planes * search.layout.n_slots
     return search.parts[(job * (search.row_set.shards.count - 1) + shard - 1) * size :]
 
@@ -101,7 +104,7 @@ def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> No
     size = tile.n_codes * tile.step
     for plane in range(tree.scale.n_planes):
         start = plane * layout.n_slots + tile.start
-        sums = _histogram(search, work.filled)[start:]
+        sums = histogram_of(search, work.filled)[start:]
         for shard in range(1, search.row_set.shards.count if work.is_shared else 0):
             part = _part(search, job, shard)[start:]
             for slot in range(0, size, LANES):
@@ -109,7 +112,7 @@ def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> No
         listed = splat(0, np.int64, LANES)
         sibling = sums
         if work.sibling != NONE:
-            sibling = _histogram(search, work.sibling)[start:]
+            sibling = histogram_of(search, work.sibling)[start:]
             for slot in range(0, size, LANES):
                 own = load(sums, slot, LANES)
                 listed += own
@@ -146,9 +149,13 @@ def search_unit(search: Search, task: int, member: int) -> None:
         _complete_tile(search, job, number, unit.reads == LISTS)
         for entry in range(2 * job, 2 * job + 2):
             node_number = work.sibling if entry & 1 else work.filled
-            if node_number == NONE or not search.tree.nodes[node_number].may_split:
+            if (
+                not search.scans
+                or node_number == NONE
+                or not search.tree.nodes[node_number].may_split
+            ):
                 continue
-            node, histogram = search.tree.nodes[node_number], _histogram(search, node_number)
+            node, histogram = search.tree.nodes[node_number], histogram_of(search, node_number)
             candidate, open_lanes = entry * n_units + unit_number, 255
             best = search.candidates[candidate]
             if len(search.open_lanes):
@@ -158,7 +165,13 @@ def search_unit(search: Search, task: int, member: int) -> None:
             if buckets.open_lanes:
                 buckets.count, buckets.plane_size = tile.n_codes, layout.n_slots
                 sums = histogram[tile.start :]
-                call(scan, (layout, scale, node, sums, buckets, no_handicaps, best))
+                if search.cuts_at_random:
+                    call(
+                        search.scan_at_random,
+                        (layout, scale, node, sums, buckets, no_handicaps, scan, best),
+                    )
+                else:
+                    call(scan, (layout, scale, node, sums, buckets, no_handicaps, best))
             buckets.open_lanes = open_lanes & tile.category_lanes
             if buckets.open_lanes:
                 ranking = search.rankings[member]

@@ -1,0 +1,153 @@
+"""Work out learned features from the features that they read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import scipy.sparse
+
+from hornbeam.core.features import (
+    DenseFeatures,
+    Features,
+    Sources,
+    SparseFeatures,
+    dense_features,
+    keys_of,
+    read_keys,
+    read_rows,
+)
+from hornbeam.core.keys import MISSING, float_of_key
+from hornbeam.core.learned import Linear, Lookup, Terms, cell_numbers
+from hornbeam.core.schema import Schema
+from hornbeam.jit import Array, Float32s, Float64s, Int64s, kernel, stack
+
+_BLOCK, _ROWS_A_CALL = 256, 2**16
+
+
+def inputs_of(schema: Schema, wanted: Array) -> Array:
+    """The features that are read from the table to make the `wanted` ones, in order."""
+    is_learned = wanted >= schema.first_learned
+    read = [schema.source_columns(feature) for feature in wanted[is_learned].tolist()]
+    return np.unique(np.concatenate([wanted[~is_learned], *read]))
+
+
+def derive(schema: Schema, given: Features, inputs: Array, wanted: Array) -> Features:
+    """The `wanted` features, when `given` has the `inputs`."""
+    first, learned = schema.first_learned, schema.learned
+    own = {feature: learned[feature - first] for feature in wanted[wanted >= first].tolist()}
+    linears = {feature: how for feature, how in own.items() if isinstance(how, Linear)}
+    for how in linears.values():
+        read = how.terms["feature"]
+        own |= {feature: learned[feature - first] for feature in read[read >= first].tolist()}
+    lookups = {feature: how for feature, how in own.items() if isinstance(how, Lookup)}
+
+    places = np.zeros(schema.n_features, np.int64)
+    places[[*inputs.tolist(), *lookups, *linears]] = np.arange(len(inputs) + len(own))
+    given = with_columns(given, list(_look_up(schema, given, places, list(lookups.values()))))
+    given = with_columns(given, linear_values(given, places, list(linears.values())))
+    return given.select(places[wanted])
+
+
+def codes_of(features: Features, place: int) -> Array:
+    return np.maximum(keys_of(features, place), -1) + 1
+
+
+def _look_up(
+    schema: Schema, given: Features, places: Array, lookups: list[Lookup]
+) -> Iterator[Array]:
+    columns = {column for lookup in lookups for column in lookup.columns}
+    codes = {column: codes_of(given, places[column]) for column in columns}
+    found: dict[tuple[int, ...], Array] = {}
+    for lookup in lookups:
+        if lookup.columns not in found:
+            counts = schema.level_counts[list(lookup.columns)]
+            cells = cell_numbers([codes[column] for column in lookup.columns], counts)
+            found[lookup.columns] = np.empty(given.n_rows, np.int64)
+            _find_cells(lookup.cells, cells, found[lookup.columns])
+        yield lookup.values.take(found[lookup.columns])
+
+
+@kernel
+def _find_cells(listed: Int64s, cells: Int64s, places: Int64s) -> None:
+    """A binary search in which a block of rows take each step together, so that loads overlap."""
+    for start in range(0, len(cells), _BLOCK):
+        stop, size = min(start + _BLOCK, len(cells)), len(listed)
+        for row in range(start, stop):
+            places[row] = 0
+        while size > 1:
+            half = size >> 1
+            for row in range(start, stop):
+                places[row] += half * (listed[places[row] + half] <= cells[row])
+            size -= half
+        for row in range(start, stop):
+            places[row] = places[row] if listed[places[row]] == cells[row] else len(listed)
+
+
+def linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
+    """`places` says where each feature of the schema is in `given`."""
+    if not linears:
+        return []
+    terms = np.concatenate([linear.terms for linear in linears])
+    read, terms["feature"] = np.unique(places[terms["feature"]], return_inverse=True)
+    ends = np.cumsum([len(linear.terms) for linear in linears])
+    values, room = np.empty((len(linears), given.n_rows), np.float32), np.empty(len(read) * _BLOCK)
+    given = given.select(read)
+    for start in range(0, given.n_rows, _ROWS_A_CALL):
+        rows = np.arange(start, min(start + _ROWS_A_CALL, given.n_rows))
+        dense = given
+        if not isinstance(dense, DenseFeatures):
+            dense = dense_features(len(rows), list(read_rows(given, rows)), are_keys=True)
+            rows = rows - start
+        _add_terms(dense.sources, rows, terms, ends, room, values.ravel()[start:], given.n_rows)
+    return list(values)
+
+
+@kernel
+def _add_terms(
+    sources: Sources,
+    rows: Int64s,
+    terms: Terms,
+    ends: Int64s,
+    room: Float64s,
+    values: Float32s,
+    stride: int,
+) -> None:
+    keys, sums = stack(np.int64, _BLOCK), stack(np.float64, _BLOCK)
+    for start in range(0, len(rows), _BLOCK):
+        size, first = min(_BLOCK, len(rows) - start), 0
+        for source in range(len(sources)):
+            read_keys(sources[source], rows[start : start + size], keys)
+            own = room[source * _BLOCK :]
+            for row in range(size):
+                own[row] = np.nan if keys[row] == MISSING else float_of_key(keys[row])
+        for number in range(len(ends)):
+            for row in range(size):
+                sums[row] = 0.0
+            for position in range(first, ends[number]):
+                term = terms[position]
+                low, high, centre, weight = term.low, term.high, term.centre, term.weight
+                own = room[term.feature * _BLOCK :]
+                for row in range(size):
+                    value = own[row] if own[row] == own[row] else centre
+                    value = low if value < low else value
+                    sums[row] += ((high if value > high else value) - centre) * weight
+            first, target = ends[number], values[number * stride + start :]
+            for row in range(size):
+                target[row] = sums[row]
+
+
+def with_columns(features: Features, columns: Sequence[Array]) -> Features:
+    """`features`, and then one for each array of floats."""
+    if not len(columns):
+        return features
+    n_rows, more = features.n_rows, dense_features(features.n_rows, columns, are_keys=False)
+    if isinstance(features, DenseFeatures):
+        sources = np.concatenate([features.sources, more.sources])
+        return DenseFeatures(n_rows, sources, features.owners + more.owners)
+    matrix, count = features.keys.tocsc(), len(columns)
+    keys = np.concatenate([matrix.data, *(keys_of(more, place) for place in range(count))])
+    rows = np.concatenate([matrix.indices, np.tile(np.arange(n_rows), count)])
+    bounds = np.append(matrix.indptr, matrix.nnz + n_rows * np.arange(1, count + 1))
+    joined = scipy.sparse.csc_matrix((keys, rows, bounds), (n_rows, matrix.shape[1] + count))
+    return SparseFeatures(n_rows, joined, np.append(features.absent_keys, np.zeros(count, int)))

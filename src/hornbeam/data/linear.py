@@ -1,0 +1,95 @@
+"""Choose linear columns, along which a tree can cut at a slant.
+
+They are the sums and differences of correlated columns, and a ridge regression on all of them. Both
+come from sums of products of whole numbers, which are exact in any order, and weights keep only
+their leading digits, so that the library that solves for them leaves no trace in the model.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.core.features import Features, read_rows
+from hornbeam.core.keys import MISSING, floats_of_keys
+from hornbeam.core.learned import TERM, Linear
+from hornbeam.data.signal import Signal
+from hornbeam.jit import Array
+
+MOST_INPUTS = 400
+_SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 2**15
+_TAIL = 0.001
+_QUANTA, _WEIGHT_STEPS = 1021.37, 2**12
+_PAIR_REACH = 1e6
+"""In standard deviations. A difference may stay small while both columns drift far."""
+_SPREADS = 1e-100, 1e100
+_RIDGE = 3.0
+
+
+def sample_of(rows: Array, n_inputs: int) -> Array:
+    count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(n_inputs, 1))
+    return rows if len(rows) <= count else rows[np.arange(count) * len(rows) // count]
+
+
+class Standardised:
+    """Some features on some rows, with their tails clipped, at mean 0 and unit spread."""
+
+    def __init__(self, features: Features, wanted: Array, rows: Array) -> None:
+        keys = read_rows(features.select(wanted), rows)
+        values = floats_of_keys(keys)
+        is_known = (keys != MISSING) & (np.abs(values) < _SPREADS[1])
+        ordered, n_known = np.sort(np.where(is_known, values, np.inf)), is_known.sum(axis=1)
+        tails, each = (n_known * _TAIL).astype(int), np.arange(len(wanted))
+        lows, highs = ordered[each, tails], ordered[each, np.maximum(n_known - 1 - tails, 0)]
+        lows, highs = (np.where(n_known > 0, own, 0)[:, None] for own in (lows, highs))
+        values = np.where(keys != MISSING, np.clip(values, lows, highs) - lows, 0)
+        n_present = np.maximum((keys != MISSING).sum(axis=1, keepdims=True), 1)
+        means = values.sum(axis=1, keepdims=True) / n_present
+        values = np.where(keys != MISSING, values - means, 0)
+        spreads = np.sqrt((values * values).sum(axis=1, keepdims=True) / n_present)
+
+        kept = spreads[:, 0] > _SPREADS[0]
+        self.terms = np.zeros(len(wanted), TERM)
+        self.terms["feature"], self.terms["centre"] = wanted, (lows + means)[:, 0]
+        self.terms["low"], self.terms["high"] = lows[:, 0], highs[:, 0]
+        self.terms = self.terms[kept]
+        self.terms["weight"] = 1 / spreads[kept, 0]
+        self.values = values[kept] / spreads[kept]
+        n_steps = ((ordered[:, 1:] != ordered[:, :-1]) & np.isfinite(ordered[:, 1:])).sum(axis=1)
+        self.has_many_values = n_steps[kept] > 1
+
+
+def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
+    terms = inputs.terms[inputs.has_many_values]
+    terms["low"] = terms["centre"] - _PAIR_REACH / terms["weight"]
+    terms["high"] = terms["centre"] + _PAIR_REACH / terms["weight"]
+    whole = np.rint(inputs.values[inputs.has_many_values] * _QUANTA)
+    firsts, seconds = np.triu_indices(len(terms), 1)
+    products = (whole @ whole.T)[firsts, seconds]
+    linears = []
+    for at in np.argsort(-np.abs(products), kind="stable")[:most_pairs].tolist():
+        for sign in (1, -1):
+            pair = terms[[firsts[at], seconds[at]]]
+            pair["weight"][1] *= sign
+            linears.append(Linear(pair))
+    return linears
+
+
+def ridge_columns(
+    inputs: list[Standardised], chosen: Array, signal: Signal, rows: Array
+) -> list[Linear]:
+    """One for each output. `chosen` picks, from the inputs' rows, the table's `rows`."""
+    terms = np.concatenate([own.terms for own in inputs])
+    if len(terms) < 2 or len(rows) < 2:
+        return []
+    roots = np.sqrt(signal.weights[rows], dtype=np.float64) * _QUANTA
+    values = np.concatenate([own.values[:, chosen] for own in inputs])
+    whole, pulls = np.rint(values * roots), signal.pulls[:, rows].astype(np.float64)
+    pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
+    penalty = np.eye(len(terms)) * _RIDGE * _QUANTA**2
+    linears = []
+    for weights in np.linalg.solve(whole @ whole.T + penalty, whole @ pulls.T).T:
+        steps = np.rint(weights / (np.abs(weights).max() or 1) * _WEIGHT_STEPS)
+        own = terms[steps != 0]
+        own["weight"] *= steps[steps != 0] / _WEIGHT_STEPS
+        linears += [Linear(own)] * (len(own) > 1)
+    return linears

@@ -1,0 +1,39 @@
+"""What learned features are fitted to: the loss's pull on each row before there is any tree."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.jit import Array
+
+_REACH = 6.0
+"""In root mean squares: a few huge targets must not flatten the rest."""
+_TYPICAL_ROWS = 4096
+
+
+class Signal(NamedTuple):
+    """Each array has an entry for every row of the table, which is 0 if the row is not in use."""
+
+    pulls: Array
+    """Outputs × rows: the negative gradient, at about unit size."""
+    curvatures: Array
+    """The Hessian, which averages 1. With an offset it tells a long exposure from a short one."""
+    weights: Array
+
+
+def make_signal(
+    gradients: Array, hessians: Array, weights: Array | None, rows: Array, n_rows: int
+) -> Signal:
+    """The arrays have an entry for each of `rows`; `gradients` is outputs × rows."""
+    signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
+    for pulls, own in zip(signal.pulls, gradients, strict=True):
+        own = own.astype(np.float64)
+        own /= np.sqrt(np.mean(own * own)) or 1
+        if len(np.unique(own[:_TYPICAL_ROWS])) > 2:
+            own = np.clip(own, -_REACH, _REACH)
+        pulls[rows] = -own
+    signal.curvatures[rows] = hessians / (hessians.mean(dtype=np.float64) or 1)
+    signal.weights[rows] = 1 if weights is None else weights / weights.mean()
+    return signal

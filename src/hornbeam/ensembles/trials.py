@@ -1,0 +1,104 @@
+"""Boost on several folds in step, and stop them together.
+
+A *trial* is one way of boosting, with a booster on each fold. One fold's loss is noisy where rows
+are few, so all stop at the round that is best for their pooled loss.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hornbeam.core.threads import map_in_threads
+from hornbeam.ensembles.boosting import Booster
+from hornbeam.ensembles.stopping import EarlyStopping
+from hornbeam.jit import Array
+
+
+class Trial:
+    def __init__(
+        self, boosters: list[Booster], patience: int, tolerance: float, most_rounds: int
+    ) -> None:
+        self.boosters, self._most_rounds = boosters, most_rounds
+        self._sizes = np.array([booster.watched_weight for booster in boosters])
+        self._losses: Array = np.array([[booster.first_loss] for booster in boosters])
+        self._stopping = EarlyStopping(float(self.curve()[0]), patience, tolerance)
+
+    @property
+    def n_rounds(self) -> int:
+        return self._losses.shape[1] - 1
+
+    @property
+    def horizon(self) -> int:
+        return min(self._stopping.horizon, self._most_rounds)
+
+    @property
+    def has_stopped(self) -> bool:
+        return self.n_rounds >= self._stopping.horizon
+
+    @property
+    def is_finished(self) -> bool:
+        return self.n_rounds >= self.horizon
+
+    def curve(self, without: int | None = None) -> Array:
+        """The pooled loss after 0, 1, 2... rounds, perhaps without one fold's."""
+        sizes = self._sizes * (np.arange(len(self._sizes)) != without)
+        return np.asarray((self._losses * (sizes / sizes.sum())[:, None]).sum(axis=0))
+
+    def best_n_rounds(self, without: int | None = None) -> int:
+        return int(self.curve(without).argmin())
+
+    @property
+    def loss(self) -> float:
+        return float(self.curve().min())
+
+    def take_stock(self) -> None:
+        done, stop = self.n_rounds, min(len(booster.history) for booster in self.boosters)
+        new = [[step.validation_loss for step in own.history[done:stop]] for own in self.boosters]
+        self._losses = np.hstack([self._losses, np.array(new, np.float64)])
+        for loss in self.curve()[done + 1 :].tolist():
+            self._stopping.add(loss)
+
+
+def run_trials(
+    trials: Sequence[Trial],
+    n_threads: int,
+    advance: Callable[[int], None],
+    deadline: float = math.inf,
+) -> None:
+    """Until each stops. At the `deadline`, of `time.monotonic`, each has had at least a round."""
+    going, is_cancelled = list(trials), False
+
+    def catch_up(task: tuple[Booster, int]) -> None:
+        nonlocal is_cancelled
+        booster, stop = task
+        try:
+            while len(booster.history) < stop and not is_cancelled:
+                booster.add_round()
+                advance(sum(len(own.boosters) * (own.horizon - own.n_rounds) for own in going))
+        except BaseException:
+            is_cancelled = True  # So that Ctrl-C does not wait for the other threads' rounds.
+            raise
+
+    stride = math.inf if deadline == math.inf else 1
+    while going:
+        started = time.monotonic()
+        tasks = [
+            (booster, int(min(trial.horizon, trial.n_rounds + stride)))
+            for trial in going
+            for booster in trial.boosters
+        ]
+        n_added = max(stop - len(booster.history) for booster, stop in tasks)
+        map_in_threads(catch_up, tasks, n_threads)
+        for trial in going:
+            trial.take_stock()
+        now = time.monotonic()
+        if deadline < math.inf:
+            stride = min((deadline - now) / max(now - started, 1e-6) * n_added // 2, 8 * stride)
+        going = [trial for trial in going if not trial.is_finished and stride >= 1]
+    for trial in trials:
+        for booster in trial.boosters:
+            booster.retire()

@@ -1,0 +1,184 @@
+"""One tree a round for all outputs, with a value for each in every leaf.
+
+The tree is grown on a *sketch*: the outputs' gradients added up with random signs, drawn afresh
+each round (Iosipoi and Vakhrushev 2022). That costs what one output's tree does. Each output then
+takes its own Newton step in each leaf.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.backends.cpu.gradients import DERIVE_SHARD, LANES, Derivatives, unpack_pairs
+from hornbeam.backends.cpu.leaves import Recipients, add_leaves
+from hornbeam.backends.cpu.quantize import Planes, leading_bits, plane_of_rows, quantize
+from hornbeam.backends.cpu.shards import block_of
+from hornbeam.core.random import derive, draw_below
+from hornbeam.core.tree import Tree, empty_tree
+from hornbeam.grow.frontier import leaf_value
+from hornbeam.jit import Float64s, Int32s, Int64s, Struct, Task, clear, kernel
+from hornbeam.jit.simd import convert, load, reinterpret, splat, store
+from hornbeam.jit.team import Team, run_tasks
+
+
+class Placed(Struct):
+    """Some rows, and the leaf of each in the tree just grown."""
+
+    rows: Derivatives
+    scratch: Float64s
+    leaves: Int32s
+    values: Float64s
+    """Outputs × nodes."""
+
+
+class Sketch(Struct):
+    team: Team
+    rows: Derivatives
+    """One output, which is the sketch."""
+    measure: Task
+    signs: Float64s
+    evens_outputs: bool
+    """Whether signs are scaled so that each output has an equal say, whatever its unit."""
+    planes: Planes
+    """Of the real outputs, with a tree of their own to hold a scale."""
+    placed: tuple[Placed, ...]
+    """The training rows come first."""
+    max_nodes: int
+    sums: Int64s
+    """Shards × 2 planes × nodes."""
+
+
+def sketch_rows(rows: Derivatives) -> Derivatives:
+    pairs, moments = np.empty(rows.stride, np.int64), rows.moments[: rows.n_blocks].copy()
+    return replace(rows, n_outputs=1, raw=np.zeros(rows.stride), pairs=pairs, moments=moments)
+
+
+def new_sketch(team: Team, grown_on: Planes, all_rows: list[Derivatives]) -> Sketch:
+    """`all_rows` are the training rows and then any validation rows."""
+    rows, max_nodes = all_rows[0], len(grown_on.tree.nodes)
+    values = np.zeros(rows.n_outputs * max_nodes)
+    return Sketch(
+        team=team,
+        rows=grown_on.rows,
+        measure=DERIVE_SHARD["given"],
+        signs=np.ones(rows.n_outputs),
+        evens_outputs=len(rows.labels) == 0,
+        planes=replace(grown_on, rows=rows, tree=empty_tree(1, 0)),
+        placed=tuple(
+            Placed(own, np.zeros(own.stride), np.zeros(own.stride, np.int32), values)
+            for own in all_rows
+        ),
+        max_nodes=max_nodes,
+        sums=np.empty(team.size * 2 * max_nodes, np.int64),
+    )
+
+
+@kernel
+def _sketch_shard(sketch: Sketch, shard: int, member: int) -> None:
+    rows = sketch.planes.rows
+    for turn in range(rows.shards.n_turns):
+        start, stop = block_of(rows.shards, shard, turn)
+        for row in range(start, stop, LANES):
+            gradients = hessians = splat(0, np.float64, LANES)
+            for output in range(rows.n_outputs):
+                gradient, hessian = unpack_pairs(
+                    load(rows.pairs, output * rows.stride + row, LANES)
+                )
+                gradients += gradient * sketch.signs[output]
+                hessians += hessian
+            high = convert(reinterpret(convert(gradients, np.float32), np.uint32), np.int64) << 32
+            low = convert(reinterpret(convert(hessians, np.float32), np.uint32), np.int64)
+            store(sketch.rows.pairs, row, high | low)
+
+
+@kernel
+def draw_sketch(sketch: Sketch, key: int) -> None:
+    signs = sketch.signs
+    for output in range(len(signs)):
+        signs[output] = 2 * draw_below(key, output, 2) - 1
+    # The gradients of all classes add up to nothing, so two signs always differ.
+    first = draw_below(derive(key, -1), 0, len(signs))
+    signs[(first + 1 + draw_below(derive(key, -1), 1, len(signs) - 1)) % len(signs)] = -signs[first]
+    rows = sketch.planes.rows
+    for output in range(len(signs) if sketch.evens_outputs else 0):
+        size = hessian = 1e-30
+        for block in range(output * rows.n_blocks, (output + 1) * rows.n_blocks):
+            size, hessian = (
+                size + rows.moments[block].gradient,
+                hessian + rows.moments[block].hessian,
+            )
+        signs[output] *= leading_bits(hessian / size, 0)
+    run_tasks(sketch.team, _sketch_shard, sketch, sketch.team.size)
+    run_tasks(sketch.team, sketch.measure, sketch.rows, sketch.team.size)
+
+
+@kernel
+def _take_leaves(placed: Placed, shard: int, member: int) -> None:
+    shards = placed.rows.shards
+    for turn in range(shards.n_turns):
+        start, stop = block_of(shards, shard, turn)
+        for row in range(start, stop, LANES):
+            store(placed.leaves, row, convert(load(placed.scratch, row, LANES), np.int32))
+            store(placed.scratch, row, splat(0, np.float64, LANES))
+
+
+@kernel
+def _sum_shard(sketch: Sketch, shard: int, member: int) -> None:
+    planes, leaves = sketch.planes, sketch.placed[0].leaves
+    for plane in range(1 + planes.tree.scale.is_wide):
+        sums, values = (
+            sketch.sums[(2 * shard + plane) * sketch.max_nodes :],
+            plane_of_rows(planes, plane),
+        )
+        clear(sums[: planes.tree.state.n_nodes])
+        for turn in range(planes.shards.n_turns):
+            start, stop = block_of(planes.shards, shard, turn)
+            for row in range(start, stop):
+                sums[leaves[row]] += values[row]
+
+
+@kernel
+def _add_shard(placed: Placed, shard: int, member: int) -> None:
+    rows, leaves = placed.rows, placed.leaves
+    max_nodes = len(placed.values) // rows.n_outputs
+    for turn in range(rows.shards.n_turns):
+        start, stop = block_of(rows.shards, shard, turn)
+        for output in range(rows.n_outputs):
+            raw, values = rows.raw[output * rows.stride :], placed.values[output * max_nodes :]
+            for row in range(start, stop):
+                raw[row] += values[leaves[row]]
+
+
+@kernel
+def number_leaves(team: Team, tree: Tree, recipients: Recipients) -> None:
+    for node in range(tree.state.n_nodes):
+        tree.values[node] = node
+    run_tasks(team, add_leaves, recipients, team.size)
+
+
+@kernel
+def fit_vectors(sketch: Sketch, tree: Tree, gradient_unit: float, learning_rate: float) -> None:
+    """Give the leaves their values and add them to the rows, whose leaves `scratch` holds."""
+    team, planes, n_nodes = sketch.team, sketch.planes, tree.state.n_nodes
+    state, scale, leaf = planes.tree.state, planes.tree.scale, planes.tree.nodes[0]
+    state.row_key, state.n_nodes, leaf.low, leaf.high = tree.state.row_key, n_nodes, -np.inf, np.inf
+    for number in range(len(sketch.placed)):
+        run_tasks(team, _take_leaves, sketch.placed[number], team.size)
+    for output in range(planes.rows.n_outputs):
+        state.output = output
+        quantize(team, planes, gradient_unit)
+        run_tasks(team, _sum_shard, sketch, team.size)
+        factor = scale.hessian / scale.gradient * gradient_unit * learning_rate
+        for node in range(n_nodes):
+            first = second = 0
+            for shard in range(team.size):
+                first += sketch.sums[2 * shard * sketch.max_nodes + node]
+                second += sketch.sums[(2 * shard + 1) * sketch.max_nodes + node]
+            leaf.gradient = first if scale.is_wide else first >> 32
+            leaf.hessian = second if scale.is_wide else first & 0xFFFFFFFF
+            value = leaf_value(scale, leaf) * factor
+            sketch.placed[0].values[output * sketch.max_nodes + node] = value
+    for number in range(len(sketch.placed)):
+        run_tasks(team, _add_shard, sketch.placed[number], team.size)

@@ -1,0 +1,177 @@
+"""Make a table ready for boosting, on any split of its rows.
+
+What does not depend on the targets is worked out once. What does, the statistics of categories and
+the ridge columns, is fitted again to each *fold*'s training rows, so its watched rows stay unseen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.core.dataset import BINNING, Bins, Codes
+from hornbeam.core.features import Features
+from hornbeam.core.learned import Learned, Linear, Lookup
+from hornbeam.core.random import Purpose, draws
+from hornbeam.core.schema import MAX_LEVELS, Schema
+from hornbeam.data import linear
+from hornbeam.data.derivation import linear_values, with_columns
+from hornbeam.data.edges import learn_bins
+from hornbeam.data.encoding import encode
+from hornbeam.data.signal import Signal
+from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team
+
+_MOST_LEVELS_IN_SETS = 64
+"""A category with more is split only by its statistics, where it has them."""
+_MOST_RIDGE_OUTPUTS, _MOST_PAIRS, _LEARNED_BINS = 10, 24, 127
+_PAIRS_A_COLUMN = 0.75
+
+
+class Wishes(NamedTuple):
+    statistics: bool
+    linear_columns: bool
+    may_combine: bool
+    """Whether a feature may read several columns."""
+    kept_apart: Collection[int]
+    """Columns that no learned feature may read."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    schema: Schema
+    features: Features
+    """Of every row of the table, as the trees see them while they are fitted."""
+    bins: Bins
+    training: Array
+    codes: Codes
+    watched: Array
+    watched_codes: Codes | None
+
+    @property
+    def is_linear(self) -> Array:
+        flags = [isinstance(how, Linear) for how in self.schema.learned]
+        return np.array([False] * self.schema.first_learned + flags)
+
+
+class Workbench:
+    def __init__(
+        self,
+        team: Team,
+        schema: Schema,
+        features: Features,
+        rows: Array,
+        weights: Array | None,
+        signal: Signal | None,
+        wishes: Wishes,
+        max_bins: int,
+        groups: Array | None,
+        times: Array | None,
+    ) -> None:
+        """`rows` are those in use; the other arrays have an entry for every row of the table."""
+        self._team, self._weights, self._signal, self._max_bins = team, weights, signal, max_bins
+        self._groups, self._times, self._rows = groups, times, rows
+        self._statistics = self._inputs = None
+        self._bins = learn_bins(features, schema, rows, self._weights_of(rows), max_bins, team.size)
+        if signal is not None and wishes.statistics and np.any(schema.level_counts > 0):
+            self._statistics = CategoryStatistics(
+                schema, features, rows, signal, groups, wishes.may_combine
+            )
+            counts = schema.level_counts
+            needless = (counts > _MOST_LEVELS_IN_SETS) | (counts == 1)
+            needless |= (counts == 2) & (self._bins.features["has_gaps"] == 0)
+            self._bins.features[needless] = _CONSTANT
+        self._bins.features[schema.level_counts > MAX_LEVELS] = _CONSTANT
+        if signal is not None and wishes.linear_columns and wishes.may_combine:
+            varies = (schema.holds_floats != 0) & (self._bins.features["commonest_share"] < 1)
+            floats = np.setdiff1d(np.flatnonzero(varies[: schema.n_columns]), [*wishes.kept_apart])
+            if len(floats) <= linear.MOST_INPUTS:
+                self._sample = linear.sample_of(rows, len(floats))
+                self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
+                n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
+                pairs = linear.pair_columns(self._inputs, n_pairs)
+                schema, features = _with_linear(schema, features, pairs)
+                self._bins = self._more_bins(self._bins, features, rows, schema.n_features)
+        self._schema, self._features = schema, features
+
+    @property
+    def has_linear(self) -> bool:
+        return self._inputs is not None
+
+    def _weights_of(self, rows: Array) -> Array | None:
+        return None if self._weights is None else self._weights[rows]
+
+    def _more_bins(self, bins: Bins, features: Features, rows: Array, n_features: int) -> Bins:
+        new = np.arange(len(bins.features), n_features)
+        if not len(new):
+            return bins
+        more = learn_bins(
+            features.select(new),
+            Schema(len(new)),
+            rows,
+            self._weights_of(rows),
+            min(self._max_bins, _LEARNED_BINS),
+            self._team.size,
+        )
+        more.features["first_edge"] += len(bins.edges)
+        return Bins(np.append(bins.features, more.features), np.append(bins.edges, more.edges))
+
+    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+        schema, features = self._schema, self._features
+        if self._statistics is not None:
+            fitted = self._statistics.fit(training, self._blocks(training, seed))
+            schema = _with_learned(schema, [lookup for lookup, _ in fitted])
+            features = with_columns(features, [values for _, values in fitted])
+        schema, features = _with_linear(schema, features, self._ridge(schema, features, training))
+        bins = self._more_bins(self._bins, features, training, schema.n_features)
+        codes = encode(self._team, features, bins, training)
+        watched_codes = encode(self._team, features, bins, watched) if len(watched) else None
+        return Fold(schema, features, bins, training, codes, watched, watched_codes)
+
+    def _blocks(self, training: Array, seed: int) -> Array:
+        """Rows of one group, or close in time, tell too much of each other to be parted."""
+        if self._groups is not None:
+            return draws(seed, Purpose.STATISTICS, self._groups[training]) % N_BLOCKS
+        if self._times is not None:
+            times = self._times[training]
+            starts = np.sort(times)[np.arange(1, N_BLOCKS) * len(times) // N_BLOCKS]
+            return np.searchsorted(starts, times, side="right")
+        return draws(seed, Purpose.STATISTICS, np.arange(len(training))) % N_BLOCKS
+
+    def _ridge(self, schema: Schema, features: Features, training: Array) -> list[Linear]:
+        signal = self._signal
+        if self._inputs is None or signal is None or len(signal.pulls) > _MOST_RIDGE_OUTPUTS:
+            return []
+        statistics = [
+            feature
+            for feature, how in enumerate(schema.learned, schema.first_learned)
+            if isinstance(how, Lookup) and how.what != "count"
+        ]
+        wanted = np.array(statistics[: linear.MOST_INPUTS], np.int64)
+        inputs = [self._inputs, linear.Standardised(features, wanted, self._sample)]
+        chosen = np.isin(self._sample, training, kind="table")
+        return linear.ridge_columns(inputs, chosen, signal, self._sample[chosen])
+
+
+_CONSTANT = np.zeros((), BINNING)
+_CONSTANT["n_codes"], _CONSTANT["commonest_code"], _CONSTANT["commonest_share"] = 2, 1, 1
+
+
+def leaving_out(bins: Bins, unwanted: Array) -> Bins:
+    """Bins under which no tree splits on these features, or spends any time on them."""
+    features = bins.features.copy()
+    features["commonest_share"][unwanted] = 1
+    return Bins(features, bins.edges)
+
+
+def _with_learned(schema: Schema, more: list[Learned]) -> Schema:
+    return replace(schema, learned=(*schema.learned, *more)) if more else schema
+
+
+def _with_linear(schema: Schema, features: Features, more: list[Linear]) -> tuple[Schema, Features]:
+    values = linear_values(features, np.arange(schema.n_features), more)
+    return _with_learned(schema, [*more]), with_columns(features, values)

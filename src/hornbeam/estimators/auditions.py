@@ -1,0 +1,81 @@
+"""Try styles of boosting on held-out rows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.core.random import RESOLUTION, Purpose, draws, member_key
+from hornbeam.ensembles.styles import Style
+from hornbeam.ensembles.trials import Trial, run_trials
+from hornbeam.ensembles.workbench import Fold
+from hornbeam.estimators.boosting_setup import Setup
+from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE
+
+MOST_ROUNDS = 5_000
+PILOT_RATE = 0.15
+LARGE_TABLE_ROWS = 200_000
+"""From here, styles audition on a sample, and few rows are held out."""
+_AUDITION_ROWS = 40_000
+_PATIENT_STEPS = 2.5
+"""A trial stops when it has not improved for so many rounds times the learning rate."""
+_CELLS_A_TEAM_THREAD = 2_000_000
+Split = tuple[Array, Array]
+Advance = Callable[[int], None]
+
+
+def make_folds(setup: Setup, splits: list[Split]) -> list[Fold]:
+    return [
+        setup.fold(*split, member_key(setup.job.seed, Purpose.FOLDS, number))
+        for number, split in enumerate(splits)
+    ]
+
+
+def patience(setup: Setup, rate: float) -> int:
+    given: int | None = setup.job.settings.n_iter_no_change
+    return given or min(max(round(_PATIENT_STEPS / rate), 10), 200)
+
+
+def try_styles(
+    setup: Setup,
+    styles: list[Style],
+    rate: float,
+    folds: list[Fold],
+    advance: Advance,
+    deadline: float = math.inf,
+    first_member: int = 0,
+) -> list[Trial]:
+    """A finished trial of each style."""
+    job, team = setup.job, setup.team
+    cells = len(folds[0].training) * folds[0].schema.n_features
+    # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
+    apart = len(styles) * len(folds) > 1 and cells < _CELLS_A_TEAM_THREAD * team.size
+    trials = []
+    for number, style in enumerate(styles, first_member):
+        key = member_key(job.seed, Purpose.MEMBER, number)
+        boosters = [
+            setup.booster(style, rate, fold, ALONE if apart else team, member_key(key, 0, at))
+            for at, fold in enumerate(folds)
+        ]
+        trials.append(Trial(boosters, patience(setup, rate), job.settings.tol, MOST_ROUNDS))
+    run_trials(trials, setup.n_threads if apart else 1, advance, deadline)
+    return trials
+
+
+def ranked_on_a_sample(
+    setup: Setup, styles: list[Style], split: Split, advance: Advance, deadline: float = math.inf
+) -> list[Style]:
+    """The best first."""
+    if len(styles) == 1:
+        return styles
+    sample = _some(split[0], _AUDITION_ROWS), _some(split[1], _AUDITION_ROWS // 2)
+    trials = try_styles(setup, styles, PILOT_RATE, make_folds(setup, [sample]), advance, deadline)
+    return [styles[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
+
+
+def _some(rows: Array, count: int) -> Array:
+    drawn = draws(0, Purpose.BAG, np.arange(len(rows)))
+    return rows[drawn < min(count / max(len(rows), 1), 1) * RESOLUTION]

@@ -1,0 +1,316 @@
+"""Turn a booster's parameters and rows into boosters that are ready to run, on any fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cpu.quantize import Penalties
+from hornbeam.core.features import Features
+from hornbeam.core.merging import in_terms_of
+from hornbeam.core.model import Model
+from hornbeam.core.schema import Schema
+from hornbeam.core.threads import thread_count
+from hornbeam.data.encoding import encode
+from hornbeam.data.extraction import extract
+from hornbeam.data.inference import infer_schema, name_columns
+from hornbeam.data.matching import match_columns
+from hornbeam.data.signal import Signal, make_signal
+from hornbeam.data.table import Table
+from hornbeam.ensembles.boosting import Booster, Plan
+from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.ensembles.styles import Style, bin_count
+from hornbeam.ensembles.workbench import Fold, Wishes, Workbench, leaving_out
+from hornbeam.estimators import parameters
+from hornbeam.grow.workspace import TreeRules
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team, team_of
+from hornbeam.predict.predictor import Predictor
+
+NO_ROWS = np.empty(0, np.int64)
+_BINS, _CELLS_A_THREAD = 255, 16_000
+_DEEPEST_SYMMETRIC, _TRIALS_AT_ONCE = 12, 16
+
+
+@dataclass
+class Rows:
+    """A table, what it is scored against, and which of its rows are in use."""
+
+    table: Table
+    outcomes: Outcomes
+    used: Array
+
+    @classmethod
+    def weighted(cls, table: Table, outcomes: Outcomes) -> Rows:
+        weights = outcomes.weights
+        return cls(
+            table, outcomes, np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        )
+
+
+@dataclass
+class Job:
+    """What `fit` was given, checked."""
+
+    settings: Any
+    """A booster, for its parameters."""
+    training: Rows
+    validation: Rows | None
+    groups: Array | None
+    times: Array | None
+    n_outputs: int
+    make_objective: Callable[[Team, Outcomes, int], Objective]
+    earlier: Model | None
+    """The model that a warm start adds to."""
+    seed: int
+
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.settings.n_estimators, str)
+
+    @property
+    def n_earlier_rounds(self) -> int:
+        earlier = self.earlier
+        return 0 if earlier is None else earlier.n_trees * earlier.width // self.n_outputs
+
+    def wants(self, option: str) -> bool:
+        """An option left unset is on unless the user asked for the textbook algorithm."""
+        choice = getattr(self.settings, option)
+        return self.is_auto if choice is None else bool(choice)
+
+    def strata(self) -> tuple[Array | None, Array | None, Array | None]:
+        """The classes, groups and times of the rows in use."""
+        y, rows = self.training.outcomes.y, self.training.used
+        parts = y if y.dtype.kind == "i" else None, self.groups, self.times
+        classes, groups, times = (None if part is None else part[rows] for part in parts)
+        return classes, groups, times
+
+    def schema(self) -> Schema:
+        if self.earlier is not None:
+            return replace(self.earlier.schema, learned=())
+        table, settings = self.training.table, self.settings
+        named = name_columns(table)
+        categorical = parameters.categorical_columns(settings.categorical_features, named)
+        # A date's weekday or month would undo a constraint on the date.
+        monotone = parameters.monotone_columns(settings.monotonic_cst, named)
+        weights, has_statistics = self.training.outcomes.weights, self.wants("category_statistics")
+        return infer_schema(table, weights, categorical, monotone, has_statistics)
+
+
+@contextmanager
+def setting_up(job: Job) -> Iterator[Setup]:
+    schema = job.schema()
+    cells = len(job.training.used) * schema.n_features * job.n_outputs
+    # Trials keep several threads busy on even the smallest table.
+    worth = max(cells / _CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
+    with team_of(thread_count(job.settings.n_jobs, cells / _CELLS_A_THREAD)) as team:
+        yield Setup(job, schema, team, thread_count(job.settings.n_jobs, worth))
+
+
+class Setup:
+    def __init__(self, job: Job, schema: Schema, team: Team, n_threads: int) -> None:
+        self.job, self.schema, self.team, self.n_threads = job, schema, team, n_threads
+        settings, rows = job.settings, job.training
+        self._monotone = parameters.monotone_columns(settings.monotonic_cst, schema)
+        self._check_constraints()
+        wishes = Wishes(
+            statistics=job.wants("category_statistics") or bool(settings.symmetric_trees),
+            linear_columns=job.wants("linear_columns"),
+            may_combine=settings.interaction_cst is None,
+            kept_apart=self._monotone,
+        )
+        self._bench = Workbench(
+            team,
+            schema,
+            _features_of(rows.table, schema, np.arange(schema.n_features)),
+            rows.used,
+            rows.outcomes.weights,
+            self._signal() if wishes.statistics or wishes.linear_columns else None,
+            wishes,
+            settings.max_bins or (bin_count(len(rows.used)) if job.is_auto else _BINS),
+            job.groups,
+            job.times,
+        )
+
+    def _check_constraints(self) -> None:
+        settings = self.job.settings
+        parameters.feature_signs(self._monotone, self.schema)
+        if (
+            self._monotone
+            and self.job.training.outcomes.y.dtype.kind == "i"
+            and self.job.n_outputs > 1
+        ):
+            raise ValueError(
+                "monotonic_cst cannot hold with more than two classes: as one probability rises, "
+                "another must fall. Drop the constraint."
+            )
+        if settings.linear_columns and settings.interaction_cst is not None:
+            raise ValueError("linear_columns=True would undo interaction_cst. Drop one of them.")
+        if settings.symmetric_trees and (obstacle := self._obstacle_to_symmetry()):
+            raise ValueError(f"symmetric_trees=True cannot go with {obstacle}. Drop one of them.")
+
+    def _obstacle_to_symmetry(self) -> str | None:
+        settings = self.job.settings
+        depth = settings.max_depth
+        obstacles = {
+            "monotonic_cst": self._monotone,
+            "interaction_cst": settings.interaction_cst is not None,
+            "max_leaf_nodes": settings.max_leaf_nodes,
+            "min_samples_leaf": settings.min_samples_leaf != 1,
+            "l1_regularization": settings.l1_regularization,
+            "min_split_gain": settings.min_split_gain,
+            "splitter='random'": settings.splitter == "random",
+            "category_statistics=False": settings.category_statistics is False
+            and np.any(self.schema.level_counts > 0),
+            f"a max_depth over {_DEEPEST_SYMMETRIC}": depth != "auto"
+            and (depth is None or depth > _DEEPEST_SYMMETRIC),
+        }
+        return next((name for name, applies in obstacles.items() if applies), None)
+
+    def objective(self, team: Team, rows: Array) -> Objective:
+        job = self.job
+        return job.make_objective(team, job.training.outcomes.take(rows), job.n_outputs)
+
+    def release(self) -> None:
+        """Let go of the table, once the last booster has been made."""
+        del self._bench, self.job.training, self.job.validation
+
+    def _signal(self) -> Signal:
+        job = self.job
+        objective = self.objective(self.team, job.training.used)
+        objective.start_from(objective.best_constant())
+        objective.choose_unit()
+        objective.adapt()
+        objective.derive()
+        pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
+        hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
+        # Where only some outputs can have features, the commonest classes come first.
+        order = np.argsort(-hessians.sum(axis=1), kind="stable")
+        rows = job.training
+        return make_signal(
+            gradients[order], hessians[order[0]], objective.weights, rows.used, rows.table.n_rows
+        )
+
+    def allowed(self, offered: Iterable[Style]) -> list[Style]:
+        """The styles with the user's choices in place of their own, less repeats."""
+        settings = self.job.settings
+        chosen: dict[str, Any] = {
+            "l2": settings.l2_regularization,
+            "row_share": settings.subsample,
+            "at_random": settings.splitter and settings.splitter == "random",
+            "is_symmetric": False if self._obstacle_to_symmetry() else settings.symmetric_trees,
+            "has_linear": settings.linear_columns if self._bench.has_linear else False,
+        }
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        if settings.symmetric_trees:
+            chosen["at_random"] = False
+        if settings.max_depth != "auto" or settings.max_leaf_nodes is not None:
+            chosen["depth"] = None if settings.max_depth == "auto" else settings.max_depth
+        return list(dict.fromkeys(replace(style, **chosen) for style in offered))
+
+    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+        """If the user gave validation rows, those are watched."""
+        fold, given = self._bench.fold(training, watched, seed), self.job.validation
+        if given is None:
+            return fold
+        features = _features_of(given.table, fold.schema, np.arange(fold.schema.n_features))
+        codes = encode(self.team, features, fold.bins, given.used)
+        return replace(fold, watched=given.used, watched_codes=codes)
+
+    def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+        job, earlier = self.job, self.job.earlier
+        training = self.objective(team, fold.training)
+        searches = training.always_searches or not (
+            job.settings.method == "newton" or training.has_unit_hessians
+        )
+        blank = Model(
+            fold.schema,
+            training.link,
+            training.best_constant() if earlier is None else earlier.base,
+            width=self._width(searches),
+            needs_offset=training.offset is not None,
+        )
+        if earlier and (earlier.link, earlier.needs_offset) != (blank.link, blank.needs_offset):
+            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
+        training.start_from(blank.base)
+        training.choose_unit()
+        self._continue_earlier(training, job.training, fold.training, fold)
+        validation = None
+        if fold.watched_codes is not None:
+            rows = job.validation or job.training
+            watched = job.make_objective(team, rows.outcomes.take(fold.watched), job.n_outputs)
+            watched.start_from(blank.base)
+            self._continue_earlier(watched, rows, fold.watched, fold)
+            validation = fold.watched_codes, watched
+        rules = self._tree_rules(style, fold, training)
+        plan = Plan(job.n_earlier_rounds, rate, searches, rules, seed)
+        bins = fold.bins if style.has_linear else leaving_out(fold.bins, fold.is_linear)
+        return Booster(plan, blank, bins, fold.codes, training, validation)
+
+    def _width(self, searches: bool) -> int:
+        job, asked = self.job, self.job.settings.vector_leaves
+        is_possible = not (searches or self._monotone)
+        has_vectors = job.wants("vector_leaves") and is_possible
+        if job.earlier is not None:
+            has_vectors = job.earlier.width > 1
+        if job.n_outputs > 1 and (asked or has_vectors) and not is_possible:
+            raise ValueError(
+                "Vector leaves take Newton steps with no constraint, so they cannot go with "
+                "method='gradient', a quantile loss or monotonic_cst. Set vector_leaves=False."
+            )
+        return job.n_outputs if has_vectors else 1
+
+    def _continue_earlier(self, objective: Objective, rows: Rows, used: Array, fold: Fold) -> None:
+        earlier = self.job.earlier
+        if earlier is None:
+            return
+        # On the same rows as before, the earlier trees must see the statistics they saw then.
+        same = in_terms_of(earlier, fold.schema) if rows is self.job.training else None
+        predictor = Predictor(same or earlier)
+        if same is None:
+            features = _features_of(rows.table, earlier.schema, predictor.used_features)
+        else:
+            features = fold.features.select(predictor.used_features)
+        raw = predictor.raw(features, rows.outcomes.offset, self.job.settings.n_jobs)
+        objective.raw[:] = raw[used].T
+
+    def _tree_rules(self, style: Style, fold: Fold, training: Objective) -> TreeRules:
+        settings, schema, l2 = self.job.settings, fold.schema, style.l2
+        by_search = training.always_searches or settings.method == "gradient"
+        if (
+            settings.l2_regularization is None
+            and by_search
+            and training.link in ("identity", "sorted")
+        ):
+            l2 = 0.0
+        min_count = settings.min_samples_leaf
+        if min_count < 1:
+            min_count = math.ceil(min_count * len(training.y))
+        share = style.feature_share if settings.max_features == "auto" else settings.max_features
+        varies = fold.bins.features["commonest_share"] < 1
+        return TreeRules(
+            max_depth=None if style.depth is None else int(style.depth),
+            max_leaves=settings.max_leaf_nodes,
+            penalties=Penalties(
+                l1=settings.l1_regularization,
+                l2=l2,
+                min_weight=settings.min_child_weight,
+                min_count=min_count,
+                min_gain=settings.min_split_gain,
+            ),
+            features=parameters.feature_rules(share, settings.interaction_cst, schema),
+            signs=parameters.feature_signs(self._monotone, schema),
+            # With nothing to split on, sampling would only blur the constant.
+            row_share=float(style.row_share) if varies.any() else 1.0,
+            cuts_at_random=style.at_random,
+            is_symmetric=style.is_symmetric,
+        )
+
+
+def _features_of(table: Table, schema: Schema, wanted: Array) -> Features:
+    return extract(table, schema, match_columns(table, schema), wanted)
