@@ -74,7 +74,7 @@ def importance(
                 predictor.raw(own, model._offset(None, own.n_rows), model.n_jobs)
             )
         else:
-            members = model._with_bags(predictor.each_tree(own, model.n_jobs))
+            members = model._with_bags(predictor.each_tree(own, model.n_jobs), model._each_draw())
             outputs = deque(staged_out_of_bag(members), 1)[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 
