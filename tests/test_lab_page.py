@@ -80,7 +80,7 @@ class Visit:
         file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
         with self.page.expect_response(re.compile("/file")):
             self.page.locator("#upload").set_input_files(file)
-        expect(self.page.locator("#upload-status")).to_be_empty()
+        expect(self.page.locator("#upload-status")).not_to_have_text("Reading…")
         self.settle()
 
 
@@ -166,10 +166,10 @@ def test_the_lower_rate_is_best_later_and_lower(visit):
     _, lowest, early, final, _, late, lower = map(float, visit.figures())
     _, fast, slow = visit.curves()
     assert (fast.argmin() + 1, slow.argmin() + 1) == (early, late)
-    assert visit.text("step-text") == f"round {early:.0f} of 400"
+    assert visit.text("step-text") == f"round {early:.0f} of 300"
     assert float(visit.errors()[1]) == lowest
     assert float(visit.errors(int(late))[2]) == lower
-    assert float(visit.errors(400)[1]) == final
+    assert float(visit.errors(300)[1]) == final
     assert 4 * early < late
     assert lower < lowest < 0.95 * final
 
@@ -275,7 +275,7 @@ def test_a_users_names_and_labels_stay_text(visit):
     visit.choose("task", "An amount")
     assert visit.text("error") == "'<em>kind' holds text, so it cannot be an amount."
     expect(visit.page.locator("b, i, u, em")).to_have_count(0)
-    visit.choose("task", "Classes")
+    visit.choose("task", "Automatic")
     assert visit.text("error") == ""
 
 
@@ -295,6 +295,8 @@ def test_an_unclear_file_is_settled_on_the_page_and_its_columns_chosen(visit):
     assert [axis["name"] for axis in visit.view["axes"]] == ["b", "a", "days"]
     visit.choose("up", "(the target)")
     assert [axis["name"] for axis in visit.view["axes"]] == ["b", "days"]
+    visit.upload("next.csv", "\n".join(["a,b,days", *rows[10:]]))
+    expect(visit.page.get_by_label("--missing")).to_have_value("")
 
 
 @pytest.mark.parametrize("width", [340, 800])

@@ -99,6 +99,13 @@ def test_an_upload_is_read_as_people_save_it_and_leaves_no_copy(client, tmp_path
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_reading_options_reach_the_reader_and_its_notes_come_back(client):
+    file = client.post("/secret/file?no-header=on&drop=column_2", data=ROWS, headers=OWN).json
+    assert file["names"] == ["column_1", "column_3"]
+    file = client.post("/secret/file?target=kind", data=TABLE + TABLE, headers=OWN).json
+    assert "header" in file["notes"][0]
+
+
 def test_an_unreadable_upload_is_called_by_the_users_name_for_it(client):
     response = client.post("/secret/file?name=mine.csv&target=days", data=TABLE, headers=OWN)
     assert response.status_code == 400
@@ -121,7 +128,7 @@ def test_it_listens_on_loopback_only_and_names_a_port_that_is_taken():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "waitress", None)
     with pytest.raises(ValueError, match=r"needs waitress, from the extra hornbeam\[lab\]"):
-        lab(browser=False)
+        lab.__wrapped__(None, browser=False)
 
 
 def test_the_command_serves_a_file_until_it_is_interrupted(tmp_path):

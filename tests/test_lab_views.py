@@ -61,6 +61,12 @@ def values(axis, shares):
     return axis["low"] + np.asarray(shares) * (axis["high"] - axis["low"])
 
 
+def middle_row(view):
+    """The classes across the middle of the surface."""
+    shades, side = base64.b64decode(view["surface"]["shades"]), view["surface"]["side"]
+    return np.frombuffer(shades, np.uint8).reshape(side, side)[side // 2] // 32
+
+
 def error_of(predicted, y, view):
     return np.mean(predicted != y) if view["classes"] else np.mean((predicted - y) ** 2)
 
@@ -137,7 +143,7 @@ def test_a_round_for_several_classes_shows_the_chosen_ones_tree(workbench, tmp_p
     low = classes.index("low")
     view = workbench.view(Settings(data, Learner("boosting", 1, 5), step=1, chosen_class=low))
     leaves = view["member"]["leaves"]
-    assert view["member"]["caption"].endswith("for low.")
+    assert "for “low”" in view["member"]["caption"]
     assert values(view["axes"][0], leaves["across"][0][1]) == pytest.approx(300, abs=15)
     assert leaves["shades"][0] // 32 == low
 
@@ -146,7 +152,7 @@ def test_an_added_point_is_trained_on_and_widens_the_frame(workbench):
     data = Data("circle", added=((3.0, 0.0, 1.0),))
     view = workbench.view(Settings(data, Learner("tree")))
     assert (view["training"]["across"][-1], view["training"]["shades"][-1] // 32) == (1, 1)
-    assert base64.b64decode(view["surface"]["shades"])[100 * 200 + 199] // 32 == 1
+    assert middle_row(view)[-1] == 1
     assert view["flipped"] == []
 
 
@@ -199,8 +205,7 @@ def test_rare_classes_are_merged_and_may_miss_the_training_rows(workbench, tmp_p
     view = workbench.view(Settings(data, Learner(family, 2, 10)))
     assert sorted(view["classes"]) == ["4 other classes", "a", "b", "c", "x", "y"]
     assert len(set(view["training"]["shades"])) < 6
-    row = np.frombuffer(base64.b64decode(view["surface"]["shades"]), np.uint8)[20_000:20_200]
-    assert [view["classes"][shade // 32] for shade in row[[5, -5]]] == ["x", "y"]
+    assert [view["classes"][number] for number in middle_row(view)[[5, -5]]] == ["x", "y"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.data.columns import Labels, Numbers, level_text
 from hornbeam.data.errors import listing
-from hornbeam.data.files.request import fold
+from hornbeam.data.files.request import find_column
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import Table
 from hornbeam.datasets import Sample, flip_labels
@@ -41,14 +41,6 @@ class OwnFile:
     @cached_property
     def targets(self) -> list[int]:
         return self._of_kind(Numbers | Labels)
-
-    def position(self, name: str) -> int:
-        for spell in (str, fold):
-            if spell(name) in (names := list(map(spell, self.names))):
-                return names.index(spell(name))
-        raise ValueError(
-            f"{self.name} has no column {name!r}. The columns are {listing(self.names, 20)}."
-        )
 
     def _values(self, at: int, rows: Any = slice(None)) -> Array:
         """Numbers or level numbers, with NaN for whatever cannot be drawn."""
@@ -106,9 +98,9 @@ class OwnFile:
         """Those named. Otherwise the last column, and the two that a forest finds most useful."""
         if not self.features:
             raise ValueError(f"{self.name} has no column of numbers to draw.")
-        chosen = list(map(self.position, features))
+        chosen = [find_column(self.names, name) for name in features]
         free = [at for at in self.targets if at not in chosen] or self.targets
-        at = free[-1] if target is None else self.position(target)
+        at = free[-1] if target is None else find_column(self.names, target)
         self._check_columns(at, chosen)
         across, up, *_ = [*(chosen or self._ranked_features(at)), None]
         assert across is not None

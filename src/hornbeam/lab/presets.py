@@ -58,7 +58,7 @@ def _xor(stumps: Run, pairs: Run) -> str:
     return (
         f"A sum of stumps cannot let one feature's effect depend on the other, so in "
         f"{stumps.n_steps} rounds test error never falls below {stumps.errors['test'].min():.1%}, "
-        f"though training error does. Trees of depth 2 can, and reach "
+        f"though training error does. Boosted trees of depth 2 reach "
         f"{pairs.errors['test'][-1]:.1%}. Swap shows the other."
     )
 
@@ -110,8 +110,8 @@ PRESETS = (
         "Slow learning wins",
         Settings(
             Data("curve", 40, noise=0.3, seed=5),
-            Learner("boosting", 1, 400),
-            Learner("boosting", 1, 400, rate=0.1),
+            Learner("boosting", 1, 300),
+            Learner("boosting", 1, 300, rate=0.1),
         ),
         _shrinkage,
         lambda run: _lowest(run.errors["test"]),

@@ -6,11 +6,11 @@ and a secret in the address, the machine's other users.
 
 from __future__ import annotations
 
+import io
 import logging
 import mimetypes
 import secrets
-import tempfile
-from pathlib import Path, PurePath
+from dataclasses import replace
 from typing import Any
 
 import waitress
@@ -70,13 +70,10 @@ def make_app(workbench: Workbench, secret: str) -> Flask:
     @app.post(f"/{secret}/file")
     def file() -> Json:
         request.max_content_length = MOST_UPLOAD_BYTES
-        name = request.args.get("name", "The file")
-        suffix = PurePath(name).suffix
-        with tempfile.TemporaryDirectory(prefix="hornbeam-") as folder:
-            # Of the user's name for it, only a plain suffix reaches the file system.
-            path = Path(folder, "table" + suffix * (suffix[1:].isalnum() and len(suffix) < 10))
-            path.write_bytes(request.get_data(cache=False))
-            return workbench.open_file(path, name, _reading_options())
+        content, notes = io.BytesIO(request.get_data(cache=False)), list[str]()
+        content.name = name = request.args.get("name", "The file")
+        reading = replace(_reading_options(), notify=notes.append)
+        return workbench.open_file(content, name, reading) | {"notes": notes}
 
     @app.errorhandler(ValueError)
     def mistake(error: ValueError) -> tuple[Json, int]:
@@ -107,6 +104,8 @@ def _reading_options() -> Request:
         missing=lines("missing"),
         decimal=chosen("decimal", "point", "comma"),
         dates=chosen("dates", "day-first", "month-first"),
+        sheet=request.args.get("sheet") or None,
+        header="no-header" not in request.args,
     )
 
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 from itertools import count
-from pathlib import Path
 
-from hornbeam.data.files.reading import read_table
+from hornbeam.data.files.reading import File, read_table
 from hornbeam.data.files.request import Request
 from hornbeam.lab import settings as limits
 from hornbeam.lab.own_file import OwnFile
@@ -31,13 +30,9 @@ class Workbench:
         self._run = lru_cache(_RUNS_KEPT)(self._fit)
 
     def open_file(
-        self, path: Path, name: str, request: Request, features: Sequence[str] = ()
+        self, source: File, name: str, request: Request, features: Sequence[str] = ()
     ) -> Json:
-        """`name` is the one that the user knows the file by."""
-        try:
-            file = OwnFile(name, read_table(path, request))
-        except ValueError as error:
-            raise ValueError(str(error).replace(str(path), name)) from error
+        file = OwnFile(name, read_table(source, replace(request, also=features)))
         with self._lock:
             columns = file.first_columns(next(self._numbers), request.target, list(features))
             self._files[columns.file] = file, columns

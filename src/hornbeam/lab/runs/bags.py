@@ -25,6 +25,10 @@ class BaggingRun(Run):
         kind = BaggingClassifier if self.problem.classes else BaggingRegressor
         return kind(self._tree(self.learner.depth), self.learner.n_members)
 
+    def _fit(self, estimator: Any) -> Any:
+        # Trees this small grow in less time than threads take to hand the interpreter over.
+        return super()._fit(estimator.set_params(n_jobs=1)).set_params(n_jobs=None)
+
     @cached_property
     def _samples(self) -> list[Array]:
         return list(self.estimator.estimators_samples_)

@@ -67,8 +67,8 @@ class Run:
 
     @property
     def resolution(self) -> int:
-        """The cells along each side of the surface."""
-        return 200
+        """The cells along each side of the surface: fewer for a large model, to stay quick."""
+        return int(np.interp(len(self.model.nodes), (1_000, 15_000), (180, 110)))
 
     def _estimator_after(self, step: int) -> Any:
         if step == self.n_steps:

@@ -71,7 +71,9 @@ class BoostingRun(Run):
             f"The tree is added at rate {self.learner.rate:g}."
         )
         if has_several:
-            caption += f" Each class has one; this is for {classes[of_class]}."
+            caption += (
+                f" Each class has its own; this is for “{classes[of_class]}”, the class to add."
+            )
         return Member(
             title=f"Round {step}: its tree and the residuals",
             caption=caption,

@@ -11,11 +11,11 @@ export const dataOfFile = (file) => ({
 
 export function connectFiles(lab) {
   let chosen;
+  let areOptionsSpent = false;
 
   async function read() {
     const file = chosen;
-    const query = new URLSearchParams({ name: file.name });
-    for (const field of byId("reading").querySelectorAll("[name]")) query.set(field.name, field.value);
+    const query = new URLSearchParams([["name", file.name], ...new FormData(byId("reading"))]);
     setText("upload-error", "");
     setText("upload-status", "Reading…");
     try {
@@ -28,20 +28,27 @@ export function connectFiles(lab) {
       });
       const opened = await ask(`file?${query}`, content, "application/octet-stream");
       if (file !== chosen) return;
+      areOptionsSpent = true;
       lab.file = opened;
       lab.replaceData(dataOfFile(opened));
+      setText("upload-status", opened.notes.join(" "));
     } catch (error) {
       if (file !== chosen) return;
       setText("upload-error", error.message);
-      byId("reading").open = true;
+      setText("upload-status", "");
+      byId("options").open = true;
     }
-    setText("upload-status", "");
   }
 
   onPress("open", () => byId("upload").click());
-  onPress("reread", read);
+  byId("reading").addEventListener("input", () => (areOptionsSpent = false));
+  byId("reading").addEventListener("submit", (event) => {
+    event.preventDefault();
+    read();
+  });
   byId("upload").addEventListener("change", ({ target }) => {
     if (!target.files.length) return;
+    if (areOptionsSpent) byId("reading").reset(); // They were meant for the last file.
     [chosen] = target.files;
     target.value = ""; // So that choosing the same file again, once mended, is a change too.
     byId("reread").disabled = false;
