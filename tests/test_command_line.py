@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam.cli import answers, held_out, main
+from hornbeam.cli import answers, held_out, main, options
 from hornbeam.cli.examples import Examples
 from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
@@ -38,8 +39,8 @@ def orders():
 FIT = ("--target", "days", "-o", "m.hb", "--model", "boosting", "--set", "n_estimators=20")
 
 
-def as_csv(frame, **options):
-    return frame.to_csv(index=False, **options)
+def as_csv(frame, **dialect):
+    return frame.to_csv(index=False, **dialect)
 
 
 def table(out):
@@ -219,7 +220,7 @@ def test_a_summary_cannot_move_the_cursor(run, tmp_path):
     assert "\x1b" not in run("inspect", "t.csv")[1]
 
 
-@pytest.mark.parametrize("family", ["tree", "forest", "boosting"])
+@pytest.mark.parametrize("family", ["tree", "forest", "boosting", "auto"])
 def test_the_score_of_fit_is_not_fooled_by_memorising(run, tmp_path, family):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=["a", "b", "days"])
     (tmp_path / "t.csv").write_text(as_csv(noise))
@@ -298,9 +299,11 @@ def test_compare_ranks_every_family_and_survives_a_class_of_one_row(run, tmp_pat
     frame = orders()[:150].drop(columns=["shop", "when"])
     frame["days"] = ["rare", *np.where(frame["days"][1:] > 3, "late", "early")]
     (tmp_path / "t.csv").write_text(as_csv(frame))
-    found = facts(run("compare", "t.csv", "--target", "days", "--folds", "2", "--json"))
+    found = facts(
+        run("compare", "t.csv", "--target", "days", "--folds", "2", "--time-budget", "1", "--json")
+    )
     losses = {own["model"]: own["scores"]["log_loss"] for own in found["models"]}
-    assert losses.keys() >= {"tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"}
+    assert losses.keys() == set(get_args(options.Family))
     assert list(losses.values()) == sorted(losses.values())
     assert losses["forest"] < losses["tree"]
     lines = run("compare", "t.csv", "--target", "days", "--model", "tree")[1].splitlines()
@@ -386,6 +389,10 @@ def test_a_file_of_no_rows_gives_a_header(run, tmp_path):
         ("fit t.csv --target days -o n.hb --drop x --drop town", "no column to predict"),
         ("fit t.csv --target days -o none/n.hb", "no folder none"),
         ("fit m.hb --target days -o n.hb", "not text"),
+        ("fit t.csv --target days -o n.hb --model tree --time-budget 5", "for --model auto"),
+        ("fit t.csv --target days -o n.hb --report n.hb", "would replace the model"),
+        ("fit t.csv --target days -o n.hb --report t.csv", "would replace the input"),
+        ("evaluate m.hb t.csv", "Pass --target"),
         ("compare t.csv --target days --model wood", "no model 'wood'"),
         ("predict t.csv t.csv", "t.csv"),
         ("predict m.hb t.csv --interval 90", "between 0 and 1"),
@@ -408,3 +415,37 @@ def test_a_count_is_an_amount_and_numbered_classes_are_classes():
     assert not looks_like_classes(rng.poisson(8, 2000))
     assert looks_like_classes(rng.integers(0, 26, 2000))
     assert looks_like_classes(rng.binomial(4, 0.2, 2000))
+
+
+def test_fit_uses_auto_and_gives_its_own_honest_score_and_a_report(run, tmp_path):
+    (tmp_path / "t.csv").write_text(as_csv(orders().rename(columns={"days": "<b>days"})))
+    more = ("-o", "m.hb", "--time-budget", "2", "--report", "r.html", "--json")
+    found, model = facts(run("fit", "t.csv", "--target", "<b>days", *more)), hb.load("m.hb")
+    assert (type(model).__name__, model.time_budget) == ("AutoRegressor", 2)
+    assert found["scores"]["rmse"] == pytest.approx(model.cv_loss_)
+    assert "<title>Predicting &lt;b&gt;days" in (tmp_path / "r.html").read_text()
+
+
+def test_auto_says_what_to_use_when_it_cannot_hold_rows_out(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x,shop,days\n" + "1,a,1.5\n2,a,2.5\n3,a,4.5\n" * 5)
+    assert "--model boosting" in run("fit", "t.csv", *FIT[:4], "--groups", "shop")[2]
+    assert "too few rows, groups" in run("fit", "t.csv", *FIT, "--groups", "shop")[1]
+
+
+def test_a_report_scores_what_evaluate_scores(run, tmp_path):
+    frame = orders().drop(columns=["shop", "when"])
+    (tmp_path / "train.csv").write_text(as_csv(frame[:200]))
+    (tmp_path / "test.csv").write_text(as_csv(frame[200:], sep=";", decimal=","))
+    run("fit", "train.csv", *FIT)
+    given = ("m.hb", "test.csv", "--target", "days", "--json")
+    found = facts(run("report", *given, "--train", "train.csv", "-o", "r.html"))
+    assert found["scores"] == facts(run("evaluate", *given))["scores"]
+    assert "<svg" in (tmp_path / "r.html").read_text()
+
+
+def test_quantiles_are_named_and_scored_by_their_own_loss(run, tmp_path):
+    (tmp_path / "t.csv").write_text(as_csv(orders()))
+    more = ("--set", "loss=quantile", "--set", "alpha=[0.1, 0.9]", "--json")
+    found = facts(run("fit", "t.csv", *FIT, *more))
+    assert found["scores"]["pinball"] < found["baseline"]["pinball"]
+    assert run("predict", "m.hb", "t.csv")[1].startswith("quantile_0.1,quantile_0.9\n")

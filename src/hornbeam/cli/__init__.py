@@ -10,7 +10,18 @@ from typing import Annotated
 import typer
 
 import hornbeam
-from hornbeam.cli import compare, evaluate, explain, export, fit, inspect, predict, warmup
+from hornbeam.cli import (
+    compare,
+    evaluate,
+    explain,
+    export,
+    fit,
+    inspect,
+    lab,
+    predict,
+    report,
+    warmup,
+)
 from hornbeam.cli.summary import tell
 
 app = typer.Typer(
@@ -27,6 +38,8 @@ for command in (
     compare.compare,
     predict.predict,
     explain.explain,
+    report.report,
+    lab.lab,
     export.export,
     warmup.warmup,
 ):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,10 @@ def each_batch(estimator: Any, file: Path, request: Request, is_explained: bool)
     step = max(MOST_VALUES // width, 1)
     with (
         closing(read_batches(options.source(file), request.for_model(estimator))) as batches,
+        ThreadPoolExecutor(1) as reader,
         tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=None) as progress,
     ):
-        for table, kept in batches:
+        for table, kept in _read_ahead(batches, reader):
             for start in range(0, max(table.n_rows, 1), step):
                 rows = np.arange(start, min(start + step, table.n_rows))
                 if len(rows) == table.n_rows:
@@ -42,6 +44,15 @@ def each_batch(estimator: Any, file: Path, request: Request, is_explained: bool)
                     own = {name: _some(column, rows) for name, column in kept.items()}
                     yield Batch(subset.take_rows(table, rows), own)
                 progress.update(len(rows))
+
+
+def _read_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator[Batch]:
+    """The next batch is read while this one is predicted and written."""
+    batch = next(batches, None)
+    while batch is not None:
+        coming = reader.submit(lambda: next(batches, None))
+        yield batch
+        batch = coming.result()
 
 
 def _some(column: Column, rows: Array) -> Column:
@@ -75,12 +86,15 @@ def predict_once(estimator: Any, table: Table, wants_chances: bool) -> tuple[Col
         predicted = estimator.predict(table)
         if predicted.ndim == 1:
             return {"prediction": as_column(predicted)}, None
-        return {f"prediction_{at}": as_column(own) for at, own in enumerate(predicted.T)}, None
+        names = [f"prediction_{at}" for at in range(predicted.shape[1])]
+        if (quantiles := getattr(estimator, "quantiles_", None)) is not None:
+            names = [f"quantile_{share}" for share in quantiles.tolist()]
+        return dict(zip(names, map(as_column, predicted.T), strict=True)), None
     chances = estimator.predict_proba(table)
     chosen = chances.argmax(axis=1)
     columns = {"prediction": take_rows(as_column(classes), chosen)}
     if wants_chances:
-        names = (f"probability_{level_text(label)}" for label in classes.tolist())
+        names = [f"probability_{level_text(label)}" for label in classes.tolist()]
         columns |= zip(names, map(Numbers, chances.T), strict=True)
     return columns, chosen
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hornbeam.cli import options, summary
-from hornbeam.cli.families import CLASS_NAMES, make_estimator
+from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator
 
 if TYPE_CHECKING:
     from hornbeam.cli.examples import Examples
@@ -38,6 +38,7 @@ def compare(
     n_folds: Annotated[
         int, typer.Option("--folds", metavar="N", min=2, max=_MOST_FOLDS, help="How many folds.")
     ] = 5,
+    time_budget: options.TimeBudget = None,
     drop: options.Drop = None,
     weight: options.Weight = None,
     groups: options.Groups = None,
@@ -48,6 +49,7 @@ def compare(
     """Cross-validate every kind of model on the same folds, and rank them."""
     for family in set(models or ()) - CLASS_NAMES.keys():
         raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
+    budget = budget_parameters(models or CLASS_NAMES, time_budget)
     from hornbeam.cli import held_out
     from hornbeam.cli.examples import read_examples, warn_of_columns
 
@@ -60,7 +62,9 @@ def compare(
     results, failures = [], {}
     for family in dict.fromkeys(models or CLASS_NAMES):
         try:
-            results.append(_cross_validate(family, examples, folds))
+            results.append(
+                _cross_validate(family, budget if family == "auto" else {}, examples, folds)
+            )
         except ValueError as error:
             failures[family] = str(error)
     if not results:
@@ -90,13 +94,13 @@ def compare(
 
 
 def _cross_validate(
-    family: str, examples: Examples, folds: list[Fold]
+    family: str, parameters: dict[str, Any], examples: Examples, folds: list[Fold]
 ) -> tuple[Scores, dict[str, Any]]:
     from tqdm import tqdm
 
     from hornbeam.cli import held_out
 
-    estimator = make_estimator(family, examples.is_classes, {"verbose": 0})
+    estimator = make_estimator(family, examples.is_classes, {"verbose": 0} | parameters)
     predictions, losses, seconds = [], [], []
     for fold in tqdm(folds, family, unit="fold", leave=False, disable=None):
         start = perf_counter()

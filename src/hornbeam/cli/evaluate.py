@@ -19,16 +19,20 @@ def evaluate(
     file: options.TableFile,
     target: options.KnownTarget = None,
     weight: options.Weight = None,
+    groups: options.Queries = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a model on rows whose target is known, beside a naive baseline."""
     from hornbeam.cli.examples import read_test_rows
-    from hornbeam.diagnostics.scores import score_model
+    from hornbeam.diagnostics.judged import judge
+    from hornbeam.diagnostics.measures import score_judged
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, file, request, target, weight)
-    scores = score_model(estimator, examples.X, examples.y, examples.weights)
+    target, examples = read_test_rows(estimator, file, request, target, weight, groups)
+    scores = score_judged(
+        judge(estimator, examples.X, examples.y, examples.weights, groups=examples.groups)
+    )
     facts = {"task": examples.task, "target": target} | summary.score_facts(scores)
     lines = [f"{target!r} on {summary.count(scores.n_rows, 'row')}:", *summary.score_lines(scores)]
     if scores.by_class:

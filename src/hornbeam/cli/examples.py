@@ -38,6 +38,8 @@ class Examples:
     weights: Array | None = None
     groups: Array | None = None
     times: Array | None = None
+    row_numbers: Array | None = None
+    """From 1, among all the rows of the file."""
 
     @property
     def task(self) -> str:
@@ -56,12 +58,9 @@ class Examples:
         return self._labels[1]
 
     def part(self, rows: Array) -> Examples:
-        weights, groups, times = (
-            None if own is None else own[rows] for own in (self.weights, self.groups, self.times)
-        )
-        return Examples(
-            take_rows(self.X, rows), self.y[rows], self.is_classes, weights, groups, times
-        )
+        by_row = self.weights, self.groups, self.times, self.row_numbers
+        parts = (None if own is None else own[rows] for own in by_row)
+        return Examples(take_rows(self.X, rows), self.y[rows], self.is_classes, *parts)
 
     def fit(self, estimator: Any) -> Any:
         """Groups and times go to the estimators that hold rows out."""
@@ -83,8 +82,10 @@ def read_examples(
     target, also = str(request.target), [name for name in (weight, groups, time) if name]
     if target in also:
         raise ValueError(f"The target {target!r} cannot also be the weight, groups or time.")
-    request = replace(request, also=also, text=[*request.text, *filter(None, [groups])])
-    table, y = take_target(with_target(read_table(options.source(file), request), request), target)
+    as_text = [groups] if groups and groups != time else []
+    request = replace(request, also=also, text=[*request.text, *as_text])
+    whole = read_table(options.source(file), request)
+    table, y = take_target(with_target(whole, request), target)
     names = table.names or []
 
     def values(name: str, option: str, may_be_text: bool = False) -> Array:
@@ -116,11 +117,17 @@ def read_examples(
         weights,
         read_groups(values(groups, "--groups", may_be_text=True), len(y)) if groups else None,
         values(time, "--time") if time else None,
+        np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1,
     )
 
 
 def read_test_rows(
-    estimator: Any, file: Path, request: Request, target: str | None, weight: str | None
+    estimator: Any,
+    file: Path,
+    request: Request,
+    target: str | None,
+    weight: str | None,
+    queries: str | None,
 ) -> tuple[str, Examples]:
     """The target's name, and the rows on which to judge a fitted model."""
     target = target or getattr(estimator, "origin_", {}).get("target")
@@ -128,7 +135,9 @@ def read_test_rows(
         raise ValueError("The model does not record its target's name. Pass --target COLUMN.")
     request = replace(request, target=target).for_model(estimator)
     task = "classification" if hasattr(estimator, "classes_") else "regression"
-    return target, read_examples(file, request, task, weight)
+    if hasattr(estimator, "ndcg_at") and queries is None:
+        raise ValueError("A ranker is judged query by query. Pass --groups COLUMN.")
+    return target, read_examples(file, request, task, weight, queries)
 
 
 def _require_values(column: Column, subject: str, may_be_text: bool) -> None:

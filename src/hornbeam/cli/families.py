@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import hornbeam
@@ -15,6 +15,7 @@ CLASS_NAMES = {
     "extra-trees": "ExtraTrees",
     "adaboost": "AdaBoost",
     "boosting": "GradientBoosting",
+    "auto": "Auto",
 }
 
 
@@ -27,8 +28,19 @@ def make_estimator(family: str, is_classes: bool, parameters: dict[str, Any]) ->
     for unknown in parameters.keys() - known.keys():
         raise ValueError(
             f"--model {family} has no parameter {unknown!r}. It has {', '.join(known)}."
+            + " The other kinds of --model have more." * (family == "auto")
         )
     return estimator.set_params(**parameters)
+
+
+def budget_parameters(families: Collection[str], seconds: float | None) -> dict[str, Any]:
+    if seconds is None:
+        return {}
+    if "auto" not in families:
+        raise ValueError("--time-budget is for --model auto.")
+    if not seconds > 0:
+        raise ValueError(f"--time-budget is in seconds, above 0, but got {seconds:g}.")
+    return {"time_budget": seconds}
 
 
 def parse_settings(settings: Sequence[str]) -> dict[str, Any]:

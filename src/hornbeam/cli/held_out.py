@@ -10,7 +10,7 @@ from sklearn.base import clone
 from hornbeam.cli.examples import Examples
 from hornbeam.data.subset import take_rows
 from hornbeam.diagnostics.scores import Scores, score_predictions
-from hornbeam.ensembles.holdout import hold_out
+from hornbeam.ensembles.holdout import deal_folds
 from hornbeam.jit import Array
 
 Fold = tuple[Array, Array]
@@ -19,31 +19,14 @@ Fold = tuple[Array, Array]
 
 def make_folds(examples: Examples, n_folds: int) -> list[Fold]:
     """Folds keep each class's share, or whole groups, or the order of time. Some may be lacking."""
-    weights, groups, times = examples.weights, examples.groups, examples.times
-    rows = np.arange(len(examples.y)) if weights is None else np.flatnonzero(weights)
-    folds = []
-    if times is not None:  # Each period but the first is predicted from those before it.
-        for n_periods in range(n_folds + 1, 1, -1):
-            own_groups = None if groups is None else groups[rows]
-            train, held = hold_out(rows, 1 / n_periods, 0, None, own_groups, times[rows])
-            if not (len(train) and len(held)):
-                break
-            folds.append((train, held))
-            rows = rows[times[rows] < times[held].min()]
-    else:
-        rng = np.random.default_rng(0)
-        if groups is None:
-            dealt = rng.permutation(rows)
-            if examples.is_classes:
-                dealt = dealt[np.argsort(examples.class_codes[dealt], kind="stable")]
-            numbers = np.full(len(examples.y), -1)
-            numbers[dealt] = np.arange(len(dealt)) % n_folds
-        else:  # From the largest group down, so that folds are of about one size.
-            sizes = np.bincount(groups[rows])
-            numbers = np.argsort(np.lexsort((rng.random(len(sizes)), -sizes))) % n_folds
-            numbers = numbers[np.minimum(groups, len(sizes) - 1)]
-        folds = [(rows[numbers[rows] != at], rows[numbers[rows] == at]) for at in range(n_folds)]
-    return [(train, held) for train, held in folds if len(train) and len(held)]
+    rows = np.flatnonzero(
+        np.ones(len(examples.y)) if examples.weights is None else examples.weights
+    )
+    classes = examples.class_codes if examples.is_classes else None
+    order = (
+        None if own is None else own[rows] for own in (classes, examples.groups, examples.times)
+    )
+    return deal_folds(rows, n_folds, n_folds, 0, *order)
 
 
 def fit_fold(estimator: Any, examples: Examples, fold: Fold) -> Any:

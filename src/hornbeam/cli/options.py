@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 STDIN = Path("-")
-Family = Literal["tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
+Family = Literal["auto", "tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
 
 TableFile = Annotated[
     Path,
@@ -50,6 +50,11 @@ KnownTarget = Annotated[str | None, _column("The true values; by default the col
 Weight = Annotated[str | None, _column("How much each row counts.")]
 Groups = Annotated[str | None, _column("Rows that share its value are held out together.")]
 Time = Annotated[str | None, _column("Held-out rows are later than training rows by it.")]
+Queries = Annotated[str | None, _column("Each row's query, for a ranker.")]
+TimeBudget = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="About how long a fit of the auto model may take."),
+]
 Drop = Annotated[list[str] | None, _column("Leave a column out. Repeatable.")]
 Text = Annotated[list[str] | None, _column("Read a column as categories. Repeatable.")]
 Keep = Annotated[list[str] | None, _column("Copy a column to the result. Repeatable.")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,50 +10,80 @@ import numpy as np
 from hornbeam.cli import held_out
 from hornbeam.cli.examples import Examples
 from hornbeam.data.subset import take_rows
+from hornbeam.diagnostics.judged import judge
+from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.estimators.uncertainty import Calibrated
+from hornbeam.jit import Array
 
 _N_FOLDS = 5
 _ENOUGH_ROWS = 1000
 """With so many held out, further folds are not worth their time."""
 
 
-class Judged(NamedTuple):
+class Verdict(NamedTuple):
     scores: Scores
     method: str
+    stand_in: tuple[Any, held_out.Fold] | None = None
+    """If the model itself has left no row out: a fold's model, and that fold."""
 
 
-def fit_and_score(estimator: Any, examples: Examples) -> Judged | None:
+def fit_to_all(estimator: Any, examples: Examples) -> None:
+    if hasattr(estimator, "time_budget") and len(held_out.make_folds(examples, _N_FOLDS)) < 2:
+        raise ValueError(
+            "There are too few rows, groups or times for the auto model, which holds some out. "
+            "Pass --model boosting."
+        )
+    examples.fit(estimator)
+
+
+def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
     """None if no row can be held out."""
-    order = held_out.describe_order(examples)
+    order, stand_in = held_out.describe_order(examples), None
     has_bags = getattr(estimator, "bootstrap", False) and not order
     if has_bags:
         estimator.set_params(oob_score=True)
-    examples.fit(estimator)
-    if has_bags:
+    fit_to_all(estimator, examples)
+    if hasattr(estimator, "oof_prediction_"):
+        predicted, method = estimator.oof_prediction_, "out of fold"
+    elif has_bags:
         name = "oob_decision_function_" if examples.is_classes else "oob_prediction_"
-        predicted, rows = getattr(estimator, name), np.arange(len(examples.y))
-        if np.isnan(predicted).all():
+        predicted, method = getattr(estimator, name), "out of bag"
+    else:
+        folds = held_out.make_folds(examples, _N_FOLDS)
+        if not folds:
             return None
-        return Judged(held_out.score_rows(examples, rows, predicted), "out of bag")
-    folds = held_out.make_folds(examples, _N_FOLDS)
-    if not folds:
+        if len(folds[0][1]) >= _ENOUGH_ROWS and examples.groups is None:
+            folds = folds[:1]
+        predicted, stand_in = _cross_validate(estimator, examples, folds)
+        method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
+    judged = judge(estimator, examples.X, examples.y, examples.weights)
+    predicted = predicted[judged.rows]
+    known = np.flatnonzero(~np.isnan(predicted.reshape(len(judged), -1)[:, 0]))
+    if not len(known):
         return None
-    if len(folds[0][1]) >= _ENOUGH_ROWS and examples.groups is None:
-        folds = folds[:1]
-    predictions = []
+    scores = score_judged(replace(judged, held_out=predicted).take(known))
+    return Verdict(scores, method + order, stand_in)
+
+
+def _cross_validate(
+    estimator: Any, examples: Examples, folds: list[held_out.Fold]
+) -> tuple[Array, tuple[Any, held_out.Fold] | None]:
+    """Predictions, with NaN for a row in no fold. Their errors also calibrate the estimator."""
+    parts, stand_in = [], None
     raw = np.full((len(examples.y), estimator.model_.n_outputs), np.nan)
     for fold in folds:
         fitted = held_out.fit_fold(estimator, examples, fold)
-        predictions.append(held_out.predict_fold(fitted, examples, fold))
-        if isinstance(fitted, Calibrated) and _has_all_classes(fitted, examples):
+        parts.append(held_out.predict_fold(fitted, examples, fold))
+        if fitted is None:
+            continue
+        stand_in = stand_in or (fitted, fold)
+        has_classes = not examples.is_classes or len(fitted.classes_) == len(examples.classes)
+        if isinstance(fitted, Calibrated) and has_classes:
             raw[fold[1]] = fitted._raw(take_rows(examples.X, fold[1]), None)
-    if not np.isnan(raw).all():  # The errors of the folds' models give the intervals.
+    if not np.isnan(raw).all():
         truth = examples.class_codes if examples.is_classes else examples.y.astype(np.float64)
         estimator._calibrate_from(examples.X, truth, examples.weights, raw)
-    method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
-    return Judged(held_out.score_folds(examples, folds, predictions), method + order)
-
-
-def _has_all_classes(fitted: Any, examples: Examples) -> bool:
-    return not examples.is_classes or len(fitted.classes_) == len(examples.classes)
+    predicted = np.full((len(examples.y), *parts[0].shape[1:]), np.nan)
+    predicted[np.concatenate([held for _, held in folds])] = np.concatenate(parts)
+    return predicted, stand_in

@@ -69,6 +69,7 @@ def score_facts(scores: Scores) -> dict[str, Any]:
 def score_lines(scores: Scores) -> list[str]:
     rows = [(own.title, figure(own.value), figure(own.baseline)) for own in scores.scores]
     lines = [*aligned([("", "model", "baseline"), *rows]), "", f"Baseline: {scores.baseline}."]
-    if scores.scores[0].value >= scores.scores[0].baseline:
-        lines.append(f"By {scores.scores[0].title}, the model is no better than that.")
+    first = scores.scores[0]
+    if first.value >= first.baseline if first.is_loss else first.value <= first.baseline:
+        lines.append(f"By {first.title}, the model is no better than that.")
     return lines

@@ -32,6 +32,8 @@ def load(path: str | os.PathLike[str]) -> Any:
             setattr(estimator, name, saved["attributes"][name])
         estimator._adopt(model, saved["has_text_names"])
         estimator._check_restored()
+        if origin := saved.get("origin"):  # What the command line knew of the training file.
+            estimator.origin_ = dict(origin)
     except DAMAGE as error:
         raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
     return estimator

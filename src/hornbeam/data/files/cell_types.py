@@ -66,7 +66,9 @@ class _Survey:
     """One column's distinct cells that are not gaps."""
 
     def __init__(self, cells: Cells, markers: set[str]) -> None:
-        self.codes, self.all_texts = cells.codes, list(map(tidy, cells.texts))
+        self.cells, self.codes = cells, cells.codes
+        is_ascii = all(map(str.isascii, cells.texts))
+        self.all_texts = list(map(str.strip if is_ascii else tidy, cells.texts))
         if markers:
             self.all_texts = ["" if text.lower() in markers else text for text in self.all_texts]
         self.parsed: _Parsed | None = None
@@ -92,13 +94,17 @@ class _Survey:
     @cached_property
     def sample(self) -> list[str]:
         """The commonest cells, and others from all over."""
-        commonest = np.argsort(-self.counts)[: _SAMPLE_SIZE // 10].tolist()
-        spread = range(0, len(self.texts), len(self.texts) // _SAMPLE_SIZE + 1)
-        return [self.texts[at] for at in sorted({*commonest, *spread})]
+        counts, n_cells = self.all_counts, len(self.all_texts)
+        places = {*range(0, n_cells, n_cells // _SAMPLE_SIZE + 1)}
+        places.update(np.flatnonzero(counts * _SAMPLE_SIZE > len(self.codes)).tolist())
+        texts = [self.all_texts[at] for at in sorted(places) if counts[at]]
+        return [text for text in texts if text.lower() not in GAPS] or self.texts[:_SAMPLE_SIZE]
 
     @property
     def is_truth(self) -> bool:
-        return bool(self.texts) and all(text.lower() in TRUTHS for text in self.texts)
+        if not self.sample or self.sample[0].lower() not in TRUTHS:
+            return False
+        return all(text.lower() in TRUTHS for text in self.texts)
 
     def parse(self, content: Content, texts: list[str]) -> _Parsed:
         values = tuple(zip(*map(_PARSERS[content], texts), strict=True)) or ((), ())
@@ -189,7 +195,7 @@ class Typist:
         if choice.content in (None, "numbers") and survey.is_truth:
             return _as_truths(survey, is_target=name == self.request.target)
         if parsed is None:
-            if choice.content is None and not survey.texts:
+            if choice.content is None and not survey.sample:
                 return Numbers(np.full(len(survey.codes), np.nan))
             return _as_text(survey, choice)
         values = parsed.values[self._choose(at, survey, parsed, choice, place)]
@@ -304,7 +310,7 @@ def _without_unit(survey: _Survey, unit: str | None, is_inferred: bool = False) 
 
 
 def _as_text(survey: _Survey, choice: Choice) -> Labels:
-    return as_labels(survey.codes, respell(survey.all_texts, choice.levels))
+    return survey.cells.as_labels(respell(survey.all_texts, choice.levels))
 
 
 def _as_truths(survey: _Survey, is_target: bool) -> Column:

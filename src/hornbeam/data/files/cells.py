@@ -22,6 +22,11 @@ class Cells(NamedTuple):
     codes: Array
     texts: list[str]
 
+    def as_labels(self, spelled: list[str]) -> Labels:
+        """With each of `texts` as it is `spelled`."""
+        is_unchanged = spelled == self.texts and all(spelled)
+        return Labels(self.codes, spelled) if is_unchanged else as_labels(self.codes, spelled)
+
 
 class Coder:
     """Numbers distinct cells as they come."""

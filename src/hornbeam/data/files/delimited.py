@@ -3,29 +3,40 @@
 from __future__ import annotations
 
 import csv
-import io
 import re
 from collections.abc import Collection, Iterator
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import numpy as np
 
-from hornbeam.data.columns import Column
-from hornbeam.data.files.cell_types import COMMA, EXACT_BELOW, POINT, Typist, whole_if_all
-from hornbeam.data.files.cells import Cells, Coder
-from hornbeam.data.files.database import Database, exact_path
-from hornbeam.data.files.header import MAX_ROW_LENGTH, SEPARATORS, Row, each_row, find_header
+from hornbeam.data.columns import Column, Times
+from hornbeam.data.files.cell_types import COMMA, POINT, Typist, whole_if_all
+from hornbeam.data.files.cells import Cells
+from hornbeam.data.files.database import Database
+from hornbeam.data.files.header import (
+    MAX_ROW_LENGTH,
+    SEPARATORS,
+    Row,
+    each_row,
+    find_header,
+    lines_of,
+)
 from hornbeam.data.files.request import Choice, Request
 from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
+from hornbeam.data.files.splitting import (
+    ISO_DATES,
+    Cast,
+    DateCast,
+    NotCsvError,
+    NumberCast,
+    Splitter,
+)
 from hornbeam.data.files.text import look_ahead, whole_rows
 from hornbeam.jit import Array
 
 _PLAIN = re.compile(r"[-+]?(?:[1-9]\d*+|0\d?)?(?:([.,])\d*+)?(?:[eE][-+]?\d+)?(?<=\d)")
-_NOT_PLAIN = -1.7e308
-"""Stands for a cell that needs a closer look."""
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 
@@ -46,7 +57,7 @@ class Delimited:
         folder: Path,
         is_sheet: bool = False,
     ) -> None:
-        self._request, self._database, self._folder = request, database, folder
+        self._request, self._folder = request, folder
         self._is_sheet, (head, start) = is_sheet, look_ahead(blocks)
         if "\x00" in start[:1000] and start.count("\x00", 0, 1000) > start.count("\n", 0, 1000):
             raise ValueError("The file is not text that can be read. Save it as CSV in UTF-8.")
@@ -63,7 +74,9 @@ class Delimited:
         above = head.split("\n", header.end.n_lines)[: header.end.n_lines]
         self._header_line = above[-1] if request.header and len(self.header) > 1 else None
         self._blocks = chain([start[sum(map(len, above)) + len(above) :]], blocks)
-        self._marks = self._plain_marks()
+        self._gaps = GAPS | self.typist.markers
+        self._splitter = Splitter(database, len(self.header), self._separator, self._gaps)
+        self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
         for at, name in enumerate(self.header):
             if not name.strip() and any(self._sample(at)):
                 request.notify(f"Left out column {at + 1}, which has no name.")
@@ -79,24 +92,25 @@ class Delimited:
     def _sample(self, at: int) -> list[str]:
         return [row[at].strip() for row in self._found.sample if len(row) > at]
 
-    def _plain_marks(self) -> dict[int, str]:
-        """The columns that start with nothing but plain numbers, and their own decimal marks."""
-        plain, gaps = {}, GAPS | self.typist.markers
-        for at in range(len(self.header)):
-            cells = [cell for cell in set(self._sample(at)) if cell.lower() not in gaps]
-            matches = list(map(_PLAIN.fullmatch, cells))
-            marks = {match[1] for match in matches if match and match[1]}
-            if all(matches) and len(marks) < 2:
-                plain[at] = "".join(marks)
-            if at in plain and not marks:
-                continue
+    def _study(self, at: int) -> Cast | None:
+        """The cast that suits a column's first cells, which may also prove the decimal mark."""
+        sample = set(self._sample(at)) - {""}
+        cells = [cell for cell in sample if cell.lower() not in self._gaps]
+        for is_zoned, pattern in ISO_DATES.items():
+            if cells and all(re.fullmatch(pattern, cell) for cell in cells):
+                return DateCast(is_zoned)
+        matches = list(map(_PLAIN.fullmatch, cells))
+        marks = {match[1] for match in matches if match and match[1]}
+        is_plain, fitting = all(matches) and len(marks) < 2, []
+        if marks or not is_plain:  # 1.234 alone proves nothing: it may be a thousand and more.
             readings = [parse_number(tidy(cell)) for cell in cells]
             fitting = [one for one in (POINT, COMMA) if None not in (own[one] for own in readings)]
-            if len(fitting) == 1:
-                self.typist.proved.add(("numbers", fitting[0]))
-            elif at in plain:  # 1.234 may be a thousand and more.
-                plain[at] = ""
-        return plain
+        if len(fitting) == 1:
+            self.typist.proved.add(("numbers", fitting[0]))
+        # The codes that have leading zeros may all come later.
+        may_be_codes = not marks and all(len(cell) > 2 for cell in cells)
+        mark = marks.pop() if marks and len(fitting) == 1 else ""
+        return NumberCast(mark, may_be_codes, len(cells) < len(sample)) if is_plain else None
 
     def pieces(self) -> Iterator[Piece]:
         before, numbers = self._found.end, count()
@@ -108,7 +122,7 @@ class Delimited:
             path.write_bytes(text.encode())
             last_line = text.rstrip().rpartition("\n")[2] if following is None else ""
             yield Piece(path, before, last_line)
-            n_rows = sum(1 for _ in each_row(io.StringIO(text), ",")) if self._is_sheet else 0
+            n_rows = sum(1 for _ in each_row(lines_of(text), ",")) if self._is_sheet else 0
             before = Row([], before.n_lines + text.count("\n"), before.n_rows + n_rows)
             text = following
 
@@ -132,74 +146,38 @@ class Delimited:
     def read(
         self, pieces: list[Piece], choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
-        """Most columns need only a cast, which is many times faster than parsing their text."""
         casts = {
-            at: self._cast(at, choice)
+            at: cast
             for at, choice in choices.items()
-            if at in self._marks and choice.content in (None, "numbers") and at not in kept
+            if at not in kept and (cast := self._cast(at, choice))
         }
         texts = [at for at in {*choices, *kept} if at not in casts]
-        numbers, found = self._fetch(pieces, casts, texts)
-        if odd := [at for at, values in numbers.items() if not _is_plain(values)]:
-            found |= self._fetch(pieces, {}, odd)[1]
-        columns: dict[int, Column | Cells] = dict(found)
-        stop = -1 if self._ends_in_totals(pieces, numbers) else None
-        for at, cells in found.items():
-            columns[at] = Cells(cells.codes[:stop], cells.texts)
-        for at in [at for at in numbers if at not in found]:
-            columns[at] = whole_if_all(numbers.pop(at)[:stop])
+        try:
+            values, found = self._splitter.split([piece.path for piece in pieces], casts, texts)
+        except NotCsvError as error:
+            (piece,) = (piece for piece in pieces if piece.path == error.path)
+            raise self._explain(piece, error.message) from error
+        stop = -1 if self._ends_in_totals(pieces, values) else None
+        columns: dict[int, Column | Cells] = {
+            at: Cells(cells.codes[:stop], cells.texts) for at, cells in found.items()
+        }
+        for at in list(values):
+            own, cast = values.pop(at)[:stop], casts[at]
+            if isinstance(cast, DateCast):
+                columns[at] = Times(own.view("M8[us]"), "UTC" if cast.is_zoned else None)
+            else:
+                columns[at] = whole_if_all(own)
         return columns
 
-    def _cast(self, at: int, choice: Choice) -> str:
+    def _cast(self, at: int, choice: Choice) -> Cast | None:
+        cast = self._casts.get(at)
+        if isinstance(cast, DateCast):  # A marker may be a date, such as 1900-01-01.
+            return cast if choice.content in (None, "dates") and not self.typist.markers else None
+        if cast is None or choice.content not in (None, "numbers"):
+            return None
         usual = self.typist.convention("numbers")
-        mark = self._marks[at] or ("" if usual is None else ".,"[usual])
-        cell = f"c{at}"
-        odd = [f"contains({cell}, '{sign}')" for sign in ("_" if mark == "." else "_.")]
-        if choice.content is None and not self._marks[at]:
-            odd.append(f"({cell} >= '00' AND {cell} < '0:' AND strlen({cell}) > 2)")
-        spelled = f"replace({cell}, ',', '.')" if mark == "," else cell
-        is_gap = f"{cell} IS NULL OR list_contains($gaps, lower(trim({cell})))"
-        return (
-            f"CASE WHEN {' OR '.join(odd)} THEN {_NOT_PLAIN} ELSE coalesce(try_cast({spelled} AS "
-            f"DOUBLE), CASE WHEN {is_gap} THEN 'nan'::DOUBLE ELSE {_NOT_PLAIN} END) END"
-        )
-
-    def _fetch(
-        self, pieces: list[Piece], casts: dict[int, str], texts: list[int]
-    ) -> tuple[dict[int, Array], dict[int, Cells]]:
-        parts: dict[int, list[Array]] = {at: [] for at in casts}
-        coders = {at: Coder() for at in texts}
-        selected = casts | {at: f"coalesce(c{at}, '')" for at in texts}
-        for piece in pieces:
-            arrays = self._select(piece, selected, has_casts=bool(casts))
-            for at, own in parts.items():
-                own.append(arrays[f"v{at}"])
-            for at, coder in coders.items():
-                coder.add(arrays[f"v{at}"].tolist())
-        numbers = {at: np.concatenate(parts.pop(at)) for at in casts}
-        return numbers, {at: coder.cells() for at, coder in coders.items()}
-
-    def _select(self, piece: Piece, selected: dict[int, str], has_casts: bool) -> dict[str, Array]:
-        """Users' text reaches SQL only as a parameter."""
-        width = len(self.header)
-        parameters: dict[str, object] = {
-            "path": exact_path(piece.path),
-            "columns": {f"c{at}": "VARCHAR" for at in range(width)},
-            "separator": self._separator,
-        }
-        if has_casts:
-            parameters["gaps"] = sorted(GAPS | self.typist.markers)
-        query = (
-            f"SELECT {', '.join(f'{sql} AS v{at}' for at, sql in selected.items())} "
-            "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
-            "escape = '\"', new_line = '\\n', header = false, auto_detect = false, "
-            f"hive_partitioning = false, max_line_size = {MAX_ROW_LENGTH}"
-            + (", allow_quoted_nulls = false) WHERE c0 IS NOT NULL" if width == 1 else ")")
-        )
-        try:
-            return self._database.execute(query, parameters).fetchnumpy()
-        except duckdb.InvalidInputException as error:
-            raise self._explain(piece, str(error)) from error
+        mark = cast.mark or ("" if usual is None else ".,"[usual])
+        return NumberCast(mark, cast.may_be_codes and choice.content is None, cast.has_gap_words)
 
     def _ends_in_totals(self, pieces: list[Piece], numbers: dict[int, Array]) -> bool:
         """A last row that is called so, has no other word, and has a sum or an empty cell."""
@@ -214,7 +192,7 @@ class Delimited:
         has_sum = any(
             len(values) > 2 and values[-1] and np.isclose(np.nansum(values[:-1]), values[-1])
             for values in numbers.values()
-            if _is_plain(values)
+            if values.dtype.kind == "f"
         )
         if has_sum or any(
             name and not cell for name, cell in zip(self.header, cells, strict=False)
@@ -266,9 +244,3 @@ class Delimited:
 
     def release(self, piece: Piece) -> None:
         piece.path.unlink()
-
-
-def _is_plain(values: Array) -> bool:
-    """Also false for a whole number that float64 may have rounded."""
-    sizes = np.abs(values)
-    return not np.any((sizes >= EXACT_BELOW) & (sizes < np.inf))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-import io
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -38,6 +38,10 @@ class Header(NamedTuple):
     is_data: bool = False
 
 
+def lines_of(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r"[^\n]*+\n|[^\n]++", text))
+
+
 def each_row(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_LENGTH))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
@@ -67,7 +71,7 @@ def _first_rows(text: str, separator: str) -> list[Row]:
     rows: list[Row] = []
     n_cells = 0
     with suppress(csv.Error):
-        filled = (row for row in each_row(io.StringIO(text), separator) if _count(row.cells))
+        filled = (row for row in each_row(lines_of(text), separator) if _count(row.cells))
         for row in islice(filled, _MOST_ROWS):
             rows.append(row)
             n_cells += len(row.cells)

@@ -17,7 +17,7 @@ import duckdb
 
 from hornbeam.data.columns import Column
 from hornbeam.data.files.cell_types import Doubt
-from hornbeam.data.files.cells import Cells, as_labels
+from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.database import scratch_database
 from hornbeam.data.files.delimited import Delimited
 from hornbeam.data.files.parquet import Parquet
@@ -99,7 +99,7 @@ class _Reader:
 
 def _as_written(column: Column | Cells) -> Column:
     if isinstance(column, Cells):
-        return as_labels(column.codes, list(map(str.strip, column.texts)))
+        return column.as_labels(list(map(str.strip, column.texts)))
     return column
 
 

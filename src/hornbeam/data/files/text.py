@@ -11,7 +11,7 @@ from bs4.dammit import UnicodeDammit
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
 
-BLOCK_SIZE = 2**24
+BLOCK_SIZE = 2**23
 HEAD_LENGTH = 2 * MAX_ROW_LENGTH
 
 

@@ -1,0 +1,78 @@
+"""hornbeam report"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hornbeam.cli import options, summary
+
+if TYPE_CHECKING:
+    from hornbeam.cli.examples import Examples
+    from hornbeam.data.files.request import Request
+
+
+@options.reads_tables
+def report(
+    request: Request,
+    model: options.ModelFile,
+    file: options.TableFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="PAGE", dir_okay=False, help="An HTML file.")
+    ],
+    train: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", exists=True, dir_okay=False, help="The training table, to compare with."
+        ),
+    ] = None,
+    target: options.KnownTarget = None,
+    weight: options.Weight = None,
+    groups: options.Queries = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's title.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write one page on how good a model is, what drives it and where it is wrong."""
+    options.check_output(output, model, file, train)
+    require_extra()
+    from hornbeam.cli.examples import read_test_rows
+    from hornbeam.estimators.loading import open_model
+
+    estimator = open_model(model)
+    target, examples = read_test_rows(estimator, file, request, target, weight, groups)
+    training = (
+        read_test_rows(estimator, train, request, target, weight, groups)[1] if train else None
+    )
+    page = make_page(
+        estimator, examples, training, title or f"Predicting {target}", examples.groups
+    )
+    page.save(output)
+    facts = {"target": target, "output": output} | summary.score_facts(page.scores)
+    summary.show(facts, [str(page), "", f"Saved the report to {output}."], as_json)
+
+
+def require_extra() -> None:
+    try:
+        import hornbeam.reporting  # noqa: F401
+    except ImportError as error:
+        raise ValueError(str(error)) from error
+
+
+def make_page(
+    estimator: Any, rows: Examples, training: Examples | None, title: str, queries: Any = None
+) -> Any:
+    from hornbeam import reporting
+
+    train = training and {"X": training.X, "y": training.y, "sample_weight": training.weights}
+    return reporting.report(
+        estimator,
+        rows.X,
+        rows.y,
+        train=train,
+        sample_weight=rows.weights,
+        title=title,
+        groups=queries,
+        row_names=rows.row_numbers,
+    )

@@ -1,0 +1,174 @@
+"""Split files of delimited text into columns, through DuckDB.
+
+Most columns need only a cast, which is many times faster than parsing their cells one by one.
+A cast that meets anything unusual says so, and the column is then split again as text.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from hornbeam.core.keys import MISSING
+from hornbeam.core.threads import thread_count
+from hornbeam.data.files.cell_types import EXACT_BELOW
+from hornbeam.data.files.cells import Cells, Coder
+from hornbeam.data.files.database import Database, exact_path
+from hornbeam.data.files.header import MAX_ROW_LENGTH
+from hornbeam.jit import Array
+
+ISO_DATES = {
+    False: r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?",
+    True: r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?)",
+}
+"""By whether they have a zone."""
+_ODD_NUMBER, _ODD_DATE = -1.7e308, MISSING + 1
+_MOST_THREADS = 4
+
+
+class NumberCast(NamedTuple):
+    mark: str
+    """The decimal mark; empty if it is unknown, so that only whole numbers are plain."""
+    may_be_codes: bool
+    has_gap_words: bool
+
+
+class DateCast(NamedTuple):
+    is_zoned: bool
+
+
+Cast = NumberCast | DateCast
+
+
+class NotCsvError(Exception):
+    def __init__(self, path: Path, message: str) -> None:
+        self.path, self.message = path, message
+
+
+@dataclass
+class Splitter:
+    database: Database
+    width: int
+    separator: str
+    gaps: Collection[str]
+    _is_guarded: bool = False
+    """Whether DuckDB's own conversion has failed, so that every cast must check its cells."""
+
+    def split(
+        self, paths: list[Path], casts: dict[int, Cast], texts: list[int]
+    ) -> tuple[dict[int, Array], dict[int, Cells]]:
+        """Floats or microseconds for the casts that suit every cell, and the others' cells."""
+        values, cells = self._join(paths, casts, texts)
+        if odd := [at for at, own in values.items() if _has_odd_cell(own)]:
+            values = {at: values[at] for at in values.keys() - odd}
+            cells |= self._join(paths, {}, odd)[1]
+        return values, cells
+
+    def _join(
+        self, paths: list[Path], casts: dict[int, Cast], texts: list[int]
+    ) -> tuple[dict[int, Array], dict[int, Cells]]:
+        parts: dict[int, list[Array]] = {at: [] for at in casts}
+        coders = {at: Coder() for at in texts}
+        for arrays in self._each_file(paths, casts, texts):
+            for at, own in parts.items():
+                own.append(np.ma.filled(arrays[f"v{at}"], np.nan))
+            for at, coder in coders.items():
+                coder.add(arrays[f"v{at}"].tolist())
+        values = {at: np.concatenate(parts.pop(at)) for at in casts}
+        return values, {at: coder.cells() for at, coder in coders.items()}
+
+    def _each_file(
+        self, paths: list[Path], casts: dict[int, Cast], texts: list[int]
+    ) -> Iterator[dict[str, Array]]:
+        """DuckDB fetches a result on one thread, so a few files are read at once."""
+        n_threads = thread_count(None, min(len(paths), _MOST_THREADS))
+        running: deque[Future[dict[str, Array]]] = deque()
+        with ThreadPoolExecutor(n_threads) as pool:
+            for path in paths:
+                running.append(pool.submit(self._read, path, casts, texts))
+                if len(running) > n_threads:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    def _read(self, path: Path, casts: dict[int, Cast], texts: list[int]) -> dict[str, Array]:
+        numbers = {at: cast for at, cast in casts.items() if isinstance(cast, NumberCast)}
+        marks = {cast.mark for cast in numbers.values()}
+        # Whole numbers need no check in a file that has no point at all.
+        unmarked = "." if "" in marks and b"." not in path.read_bytes() else None
+        mark = "," if "," in marks and self.separator != "," else "."
+        native = {
+            at
+            for at, cast in numbers.items()
+            if (cast.mark or unmarked) == mark and not (cast.may_be_codes or cast.has_gap_words)
+        }
+        if native and not self._is_guarded and self.width > 1:
+            try:
+                return self._query(path, casts, texts, native, mark)
+            except duckdb.ConversionException:
+                self._is_guarded = True
+        return self._query(path, casts, texts, set(), ".")
+
+    def _query(
+        self, path: Path, casts: dict[int, Cast], texts: list[int], native: set[int], mark: str
+    ) -> dict[str, Array]:
+        """Users' text reaches SQL only as a parameter."""
+        selected = {at: f"c{at}" if at in native else _sql(f"c{at}", casts[at]) for at in casts}
+        selected |= {at: f"coalesce(c{at}, '')" for at in texts}
+        parameters = {
+            "path": exact_path(path),
+            "columns": {
+                f"c{at}": "DOUBLE" if at in native else "VARCHAR" for at in range(self.width)
+            },
+            "separator": self.separator,
+        }
+        if len(native) < len(casts):
+            parameters["gaps"] = "".join(f"\r{gap}\r" for gap in self.gaps)
+        query = (
+            f"SELECT {', '.join(f'{sql} AS v{at}' for at, sql in selected.items())} "
+            "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
+            f"escape = '\"', new_line = '\\n', decimal_separator = '{mark}', header = false, "
+            f"auto_detect = false, hive_partitioning = false, max_line_size = {MAX_ROW_LENGTH}"
+            + (", allow_quoted_nulls = false) WHERE c0 IS NOT NULL" if self.width == 1 else ")")
+        )
+        with self.database.cursor() as cursor:
+            # The optimizer has nothing to gain here, and takes time by the square of the columns.
+            cursor.execute("SET enable_progress_bar = false; PRAGMA disable_optimizer")
+            try:
+                return cursor.execute(query, parameters).fetchnumpy()
+            except duckdb.InvalidInputException as error:
+                raise NotCsvError(path, str(error)) from error
+
+
+def _sql(cell: str, cast: Cast) -> str:
+    # No cell holds a carriage return, so it can part the words for gaps.
+    is_gap = f"{cell} IS NULL OR contains($gaps, '\r' || lower(trim({cell})) || '\r')"
+    if isinstance(cast, DateCast):
+        ticks = f"epoch_us(try_cast({cell} AS {'TIMESTAMPTZ' if cast.is_zoned else 'TIMESTAMP'}))"
+        return (
+            f"CASE WHEN regexp_full_match({cell}, '{ISO_DATES[cast.is_zoned]}') THEN coalesce("
+            f"{ticks}, {_ODD_DATE}) WHEN {is_gap} THEN ({MISSING})::BIGINT ELSE {_ODD_DATE} END"
+        )
+    spelled = f"replace({cell}, ',', '.')" if cast.mark == "," else cell
+    number = (
+        f"coalesce(try_cast({spelled} AS DOUBLE), "
+        f"CASE WHEN {is_gap} THEN 'nan'::DOUBLE ELSE {_ODD_NUMBER} END)"
+    )
+    odd = [] if cast.mark == "." else [f"contains({cell}, '.')"]
+    odd += [f"starts_with(ltrim({cell}), '0')"] if cast.may_be_codes else []
+    return f"CASE WHEN {' OR '.join(odd)} THEN {_ODD_NUMBER} ELSE {number} END" if odd else number
+
+
+def _has_odd_cell(values: Array) -> bool:
+    if values.dtype.kind == "i":
+        return bool(np.any(values == _ODD_DATE))
+    # Also a whole number that float64 may have rounded.
+    lowest, highest = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    return bool(max(-lowest, highest) >= EXACT_BELOW)
