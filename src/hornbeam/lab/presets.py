@@ -97,7 +97,7 @@ PRESETS = (
     ),
     Preset(
         "Stumps cannot learn XOR",
-        Settings(Data("xor", seed=11), Learner("adaboost", 1, 200), Learner("adaboost", 2, 200)),
+        Settings(Data("xor", seed=11), Learner("adaboost", 1, 200), Learner("adaboost", 2, 50)),
         _xor,
     ),
     Preset(

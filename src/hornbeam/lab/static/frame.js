@@ -2,9 +2,10 @@ import { LINES, SOFT } from "./colours.js";
 
 /** A canvas's context, cleared, in CSS pixels at the screen's own resolution. */
 export function freshContext(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
   const context = canvas.getContext("2d");
+  context.reset();
   context.scale(devicePixelRatio, devicePixelRatio);
   return context;
 }
