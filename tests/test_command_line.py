@@ -449,3 +449,32 @@ def test_quantiles_are_named_and_scored_by_their_own_loss(run, tmp_path):
     found = facts(run("fit", "t.csv", *FIT, *more))
     assert found["scores"]["pinball"] < found["baseline"]["pinball"]
     assert run("predict", "m.hb", "t.csv")[1].startswith("quantile_0.1,quantile_0.9\n")
+
+
+def test_a_number_that_marks_gaps_is_pointed_out(run, tmp_path):
+    frame = orders().assign(depth=np.arange(300) // 5 - 99, size=lambda f: f["size"].fillna(-999))
+    (tmp_path / "t.csv").write_text(as_csv(frame))
+    expected = (
+        "-999 stands apart from the other values of 'size'. If it marks a gap, pass --missing"
+    )
+    assert expected in run("inspect", "t.csv")[1]
+    assert [expected in line for line in run("fit", "t.csv", *FIT)[2].splitlines()] == [True]
+    assert "stands apart" not in run("fit", "t.csv", *FIT, "--missing", "-999")[2]
+
+
+def test_stdout_is_not_appended_to_the_input(run, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
+    run("fit", "t.csv", *FIT)
+    with (tmp_path / "t.csv").open("a") as file, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", file)
+        assert "redirected to the input" in run("predict", "m.hb", "t.csv")[2]
+
+
+def test_a_target_of_booleans_is_the_same_in_parquet_and_in_text(run, tmp_path):
+    frame = pd.DataFrame({"x": [1, 2] * 20, "days": [True, False] * 20})
+    frame.to_parquet("t.parquet")
+    frame.to_csv("t.csv", index=False)
+    for trained, tested in (("t.parquet", "t.csv"), ("t.csv", "t.parquet")):
+        run("fit", trained, *FIT)
+        found = facts(run("evaluate", "m.hb", tested, "--target", "days", "--json"))
+        assert found["scores"]["accuracy"] == 1

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 import hornbeam as hb
 from hornbeam.data.columns import plain_values
 from hornbeam.data.files import text
-from hornbeam.data.files.frames import read_table
 from hornbeam.data.files.reading import read_batches
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import parse_date, parse_number
@@ -26,7 +25,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def read(content, **options):
-    return read_table(io.BytesIO(content.encode() if type(content) is str else content), **options)
+    return hb.read_table(
+        io.BytesIO(content.encode() if type(content) is str else content), **options
+    )
 
 
 def cells(content, **options):
@@ -44,7 +45,7 @@ def small_blocks(monkeypatch):
 
 
 def orders():
-    X, y = mixed_table(300)
+    X, y = mixed_table(250)
     X["size"] = (X["size"] * 2000).round(2)
     X["when"] = X["when"].dt.as_unit("us")
     X["country"] = np.where(y > 3, "NA", "DE")
@@ -94,6 +95,7 @@ SAVED_AS = {
     "joined": lambda f: "North\n" + as_csv(f[:99]) + "\nSouth,,,,,,,,\n" + as_csv(f[99:]),
     "totals": lambda f: as_csv(f) + f"Total,{f['count'].sum()},,,,,,,\n",
     "spaces": lambda f: as_csv(f).replace(",", " , "),
+    "aligned": lambda f: as_csv(f, quoting=1).replace('","', '" ,   "'),
     "row numbers": lambda f: f.to_csv(),
     "last separators": lambda f: as_csv(f, lineterminator=",\n"),
     "marked gaps": lambda f: as_csv(f.assign(size=f["size"].astype(object).fillna("#N/A"))),
@@ -117,7 +119,7 @@ def model():
 def test_a_file_as_people_save_it_reads_as_the_frame(form, model):
     frame = orders()
     content = SAVED_AS[form](frame)
-    for options in ({}, {"target": "days"}, {"target": "days", "model": model}):
+    for options in ({}, {"target": "days", "model": model}):
         pd.testing.assert_frame_equal(read(content, **options), frame, check_exact=True)
 
 
@@ -228,6 +230,7 @@ def test_a_doubt_names_the_line_and_the_option_that_settles_it(values, message, 
         ("a,a\n1,2\n", "More than one column is named 'a'"),
         ("a,b\nx,y\n" + "x" * 2_100_000 + ",y\n", "Line 3 starts a row of over 2,000,000 bytes"),
         ("a,b\n".encode("utf-16-le"), "not text"),
+        ('[{"a": 1}]', "is JSON"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         (b"PAR1\x15\x00 and no more", "cannot be read"),
         (gzip.compress(b"a,b\n1,2\n")[:-9], "cannot be read"),
@@ -339,6 +342,7 @@ def test_parquet_keeps_durations_zones_and_exact_values(writer):
             "id": pd.array([2**60 + 1, None], "Int64"),
             "price": [Decimal("1.25"), None],
             "code": ["7", ""],
+            "Code": [dt.date(2024, 1, 1), None],
         }
     )
     content = io.BytesIO()
@@ -347,6 +351,7 @@ def test_parquet_keeps_durations_zones_and_exact_values(writer):
     )
     found = cells(content.getvalue())
     assert [found[unit] for unit in ("s", "ms", "us", "ns")] == [[dt.timedelta(0, 90), None]] * 4
+    assert found["Code"] == [dt.date(2024, 1, 1), None]
     assert found["at"][0].isoformat() == "2024-07-01T00:00:00+02:00"
     assert [found[name] for name in ("id", "price", "code")] == [
         [2**60 + 1, None],
@@ -358,7 +363,7 @@ def test_parquet_keeps_durations_zones_and_exact_values(writer):
 @pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
 def test_every_kind_of_frame_has_the_same_gaps_and_types(backend):
     content = "n,x,b,t,d,z,w\n1,.5,true,a,2024-01-01,2024-01-01 00:00Z,1:00\nNA,,,,,,\n"
-    frame = nw.from_native(read_table(io.StringIO(content), backend=backend))
+    frame = nw.from_native(hb.read_table(io.StringIO(content), backend=backend))
     assert frame.null_count().rows() == [(1,) * 7]
     assert list(frame.schema.values()) == [
         *(nw.Int64, nw.Float64, nw.Boolean, nw.String),

@@ -26,13 +26,15 @@ def evaluate(
     from hornbeam.cli.examples import read_test_rows
     from hornbeam.diagnostics.judged import judge
     from hornbeam.diagnostics.measures import score_judged
+    from hornbeam.diagnostics.overlap import are_training_rows
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
     target, examples = read_test_rows(estimator, file, request, target, weight, groups)
-    scores = score_judged(
-        judge(estimator, examples.X, examples.y, examples.weights, groups=examples.groups)
-    )
+    judged = judge(estimator, examples.X, examples.y, examples.weights, groups=examples.groups)
+    scores = score_judged(judged)
+    if are_training_rows(judged):
+        summary.tell("These are the rows that the model was fitted to, so its scores flatter it.")
     facts = {"task": examples.task, "target": target} | summary.score_facts(scores)
     lines = [f"{target!r} on {summary.count(scores.n_rows, 'row')}:", *summary.score_lines(scores)]
     if scores.by_class:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.cli import options
+from hornbeam.cli.markers import likely_markers
 from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.errors import listing
 from hornbeam.data.files.reading import read_table
@@ -102,6 +103,8 @@ def read_examples(
     is_classes = looks_like_classes(y) if task is None else task == "classification"
     if request.schema is None:
         _check_target(y, is_classes, request)
+        for finding in likely_markers(whole, request):
+            request.notify(finding["sentence"])
         if task is None and is_classes and y.dtype.kind in "iu" and np.ptp(y) > 1:
             request.notify(
                 f"The numbers of {target!r} are taken for classes. "

@@ -25,6 +25,7 @@ def inspect(
     text: options.Text = None,
 ) -> None:
     """Show how a file is read: each column's type, gaps and values, and likely ids and leaks."""
+    from hornbeam.cli.markers import likely_markers
     from hornbeam.cli.profiles import profile, sketch
     from hornbeam.data.files.cell_types import Doubt
     from hornbeam.data.files.reading import read_table
@@ -57,7 +58,7 @@ def inspect(
         findings += likely_leaks(X, y)
         facts |= {"target": target, "task": task, "rows_with_target": len(y)}
         notes.append(f"The task is {task} of {target!r}, on {summary.count(len(y), 'row')}.")
-    facts["findings"] = [finding._asdict() for finding in findings]
+    facts["findings"] = [own._asdict() for own in findings] + likely_markers(settled, request)
     facts["doubts"] = [{"column": doubt.column, "sentence": doubt.message} for doubt in doubts]
     notes += [own["sentence"] for own in facts["doubts"] + facts["findings"]]
     summary.show(facts, lines + [""] * bool(notes) + notes, as_json)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import stat
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -128,7 +130,7 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
     if output == STDIN:
         raise ValueError("- is not a name for an output. A table goes to stdout without -o.")
     for path in filter(None, inputs):
-        if output.exists() and _is_same_file(output, path):
+        if output.exists() and _is_same_file(output.stat(), path):
             name = "on stdin" if path == STDIN else path
             raise ValueError(f"The output would replace the input {name}. Choose another name.")
     folder = output.resolve().parent
@@ -138,15 +140,19 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
         raise ValueError(f"Cannot write {output}: the folder {output.parent} is read-only.")
 
 
-def _is_same_file(output: Path, path: Path) -> bool:
+def _is_same_file(output: os.stat_result, path: Path) -> bool:
     try:
         status = os.fstat(source(path).fileno()) if path == STDIN else path.stat()
     except OSError:
         return False
-    return os.path.samestat(output.stat(), status)
+    return os.path.samestat(output, status) and stat.S_ISREG(status.st_mode)
 
 
 def check_table_output(output: Path | None, *inputs: Path | None) -> None:
     check_output(output, *inputs)
+    with suppress(OSError):  # stdout may be no file at all.
+        for path in filter(None, () if output else inputs):
+            if _is_same_file(os.fstat(sys.stdout.fileno()), path):
+                raise ValueError(f"stdout is redirected to the input {path}. Choose another name.")
     if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".gz", ".hb"):
         raise ValueError(f"Cannot write a table as {output.suffix}. Use .csv, .tsv or .parquet.")

@@ -118,13 +118,19 @@ class Delimited:
         text: str | None = next(texts)
         while text is not None:
             following, path = next(texts, None), self._folder / f"{next(numbers)}.csv"
-            text = self._without_fillers(text)
+            text = self._without_fillers(self._without_alignment(text))
             path.write_bytes(text.encode())
             last_line = text.rstrip().rpartition("\n")[2] if following is None else ""
             yield Piece(path, before, last_line)
             n_rows = sum(1 for _ in each_row(lines_of(text), ",")) if self._is_sheet else 0
             before = Row([], before.n_lines + text.count("\n"), before.n_rows + n_rows)
             text = following
+
+    def _without_alignment(self, text: str) -> str:
+        """DuckDB sees that a cell is in quotes after one space, but not after more."""
+        if '"' not in text or '  "' not in text:
+            return text
+        return re.sub(rf'(?<![^{re.escape(self._separator)}\n]) *+((?:"[^"]*+")++)', r"\1", text)
 
     def _without_fillers(self, text: str) -> str:
         """Empty rows, and the headers of joined tables, become blank lines, which are skipped."""

@@ -24,7 +24,7 @@ class Parquet:
     def __init__(self, path: Path, request: Request, database: Database) -> None:
         self._path, self._database = exact_path(path), database
         table = database.read_parquet(self._path, hive_partitioning=False)
-        self.header = ["" if name.startswith("__index_level_") else name for name in table.columns]
+        self.header = ["" if name.startswith("__index_level_") else name for name in self._names()]
         self.typist, self._types = Typist(request, POINT), list(map(str, table.types))
         self._is_numbered = "file_row_number" not in map(str.lower, table.columns)
         stored = self._rows("value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'")
@@ -32,6 +32,14 @@ class Parquet:
 
     def _rows(self, query: str) -> list[Any]:
         return self._database.execute(f"SELECT {query}", [self._path]).fetchall()
+
+    def _names(self) -> Iterator[str]:
+        """As they were written: DuckDB would rename Size beside size."""
+        n_nested = 0
+        for name, n_children in self._rows("name, num_children FROM parquet_schema($1)")[1:]:
+            if not n_nested:
+                yield name
+            n_nested = max(n_nested - 1, 0) + (n_children or 0)
 
     def pieces(self) -> Iterator[range]:
         n_rows = self._rows("num_rows FROM parquet_file_metadata($1)")[0][0]
@@ -78,6 +86,8 @@ class Parquet:
         else:
             if at in self._times.units and values.dtype == np.int64:
                 values = values.astype(f"m8[{self._times.units[at]}]")
+            if self._types[at] == "DATE":
+                values = values.astype("M8[D]")
             column = from_array(values, f"Column {self.header[at]!r}")
             if self._types[at] == _ZONED and isinstance(column, Times):
                 column = Times(column.values, self._times.zones.get(at) or "UTC")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Generator, Iterator
@@ -133,6 +134,8 @@ def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) 
     database, folder = stack.enter_context(scratch_database())
     if start.startswith(_OTHER_PACKINGS):
         raise ValueError("The file is compressed, and only gzip is read. Unpack it.")
+    if re.match(rb'\s*(\[\s*)?\{\s*"', start):
+        raise ValueError("The file is JSON, which is not read. Save it as CSV or Parquet.")
     if start.startswith(_WORKBOOKS):
         from hornbeam.data.files.workbook import sheet_text  # Few runs need its library.
 

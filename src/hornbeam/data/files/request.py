@@ -36,7 +36,7 @@ class Request:
     keep: Collection[str] = ()
     """Columns to hand over as they were written."""
     labels: Sequence[str] = ()
-    """The model's classes, if they are text."""
+    """The model's classes, if they are words."""
     notify: Callable[[str], None] = lambda note: None
     """Is told what was left out of the table."""
     is_from_python: bool = False
@@ -58,7 +58,7 @@ class Request:
     def for_model(self, estimator: Any) -> Request:
         """To read the estimator's columns, with the gaps marked as they were for it."""
         classes = getattr(estimator, "classes_", None)
-        has_words = getattr(classes, "dtype", np.dtype(float)).kind in "OUT"
+        has_words = getattr(classes, "dtype", np.dtype(float)).kind in "OUTb"
         markers = getattr(estimator, "origin_", {}).get("missing")
         return replace(
             self,

@@ -97,7 +97,8 @@ def _relation(
             values, missing = column
         else:
             values = column.values.astype(f"{column.values.dtype.kind}8[us]")
-            cell += "::TIMESTAMPTZ" if column.zone else ""
+            is_date = column.values.dtype == "M8[D]"
+            cell += "::TIMESTAMPTZ" if column.zone else "::DATE" if is_date else ""
         arrays[f"c{at}"] = np.ascontiguousarray(values)
         if missing is not None and missing.any():
             arrays[f"gap{at}"], cell = missing, f"if(gap{at}, NULL, {cell})"
