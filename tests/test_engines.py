@@ -1,6 +1,7 @@
 """Every prediction engine against the plain walk."""
 
 import os
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -78,14 +79,9 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     assert np.array_equal(
         predictor.raw_by_blocks(singles, None, 2), predictor.raw_by_walk(singles, None, 1)
     )
-    for row, record in enumerate(
-        new[:40].astype(object).where(new[:40].notna(), None).to_dict("records")
-    ):
-        assert np.array_equal(predictor.one_row(record), expected[row : row + 1])
-        if not has_categories:
-            assert np.array_equal(
-                predictor.one_row(new.to_numpy()[row : row + 1]), expected[row : row + 1]
-            )
+    assert_rows_equal_walk(model, new[:40])
+    for row in range(0 if has_categories else min(n_rows, 40)):
+        assert np.array_equal(predictor.one_row(new.to_numpy()[row, None]), expected[row, None])
 
 
 def assert_blocks_equal_walk(model, X, offset=None):
@@ -93,6 +89,41 @@ def assert_blocks_equal_walk(model, X, offset=None):
     expected = predictor.raw_by_walk(features, offset, 1)
     assert np.array_equal(predictor.raw_by_blocks(features, offset, 2), expected)
     return predictor._plan
+
+
+def assert_rows_equal_walk(model, X):
+    expected = model._predictor.raw_by_walk(model._features(X), None, 1)
+    records = X.astype(object).where(X.notna(), None).to_dict("records")
+    assert np.array_equal(np.vstack(list(map(model._predictor.one_row, records))), expected)
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_engines_take_learned_features(n_classes):
+    rng = np.random.default_rng(0)
+    shops, items = rng.integers(70, size=(2, 2500))
+    X = pd.DataFrame(rng.normal(size=(2500, 3)) + rng.normal(size=(2500, 1)), columns=list("abc"))
+    y = 3 * (X["a"] - X["b"]) + np.sin(shops) + np.cos(items)
+    X = X.mask(rng.random(X.shape) < 0.05).assign(shop=shops.astype(str), item=items.astype(str))
+    model = hb.GradientBoostingClassifier(learning_rate=0.4).fit(X, pd.qcut(y, n_classes, False))
+    schema, used = model.model_.schema, model._predictor.used_features
+    learned = [schema.learned[at] for at in used[used >= schema.n_columns] - schema.n_columns]
+    assert {len(getattr(how, "columns", ())) for how in learned} == {0, 1, 2}
+    X.loc[::7, "shop"], X.loc[::5, "item"], X.loc[::9, "a"] = "unseen", None, np.inf
+    X["item"] = rng.permutation(X["item"].to_numpy())
+    assert_blocks_equal_walk(model, X)
+    assert_rows_equal_walk(model, X[:300])
+
+
+def test_one_row_may_be_any_array_of_numbers():
+    X, y = numeric_table(300)
+    X = np.abs(9 * X).round()
+    model = hb.GradientBoostingRegressor(n_estimators=200).fit(X, y)
+    expected = model._raw(X, None)[5:6]
+    forms = [np.asfortranarray(X), pickle.loads(pickle.dumps(X)), X[:, ::-1].copy()[:, ::-1]]
+    for table in [*forms, *map(X.astype, ["f2", "f4", ">f8", "i8", "u1"])]:
+        assert np.array_equal(model._predictor.one_row(table[5:6]), expected)
+    for other in X[0], X[:2], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
+        assert model._predictor.one_row(other) is None
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -133,13 +164,14 @@ def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages():
 @pytest.mark.parametrize(
     "model", [hb.GradientBoostingRegressor(n_estimators=20), hb.ExtraTreesRegressor(3)]
 )
-def test_blocks_split_categories_of_any_size(model, n_levels):
+def test_engines_split_categories_of_any_size(model, n_levels):
     rng = np.random.default_rng(n_levels)
     levels = rng.integers(n_levels, size=6000)
-    X = pd.DataFrame({"kind": pd.Categorical(levels), "size": rng.normal(size=6000)})
+    X = pd.DataFrame({"kind": levels.astype(str), "size": rng.normal(size=6000)})
     model = clone(model).fit(X[:5000], (np.sin(levels) + X["size"])[:5000])
     X.loc[::11, "kind"] = np.nan
     assert_blocks_equal_walk(model, X)
+    assert_rows_equal_walk(model, X[4900:5100])
 
 
 @pytest.mark.parametrize("depth", [1, 6, 9])

@@ -115,7 +115,10 @@ class TreeEstimator(BaseEstimator):
 
     def _response(self, raw: Array) -> Array:
         """Rows × amounts, or rows × class probabilities."""
-        return (probabilities if hasattr(self, "classes_") else amounts)(raw, self.model_.link)
+        link = self.model_.link
+        if link == "identity":
+            return raw
+        return (probabilities if hasattr(self, "classes_") else amounts)(raw, link)
 
     def _as_explained(self, parts: Array, is_base: bool) -> Array:
         """From terms of the model's raw outputs, along the last axis, to those that users see."""

@@ -73,14 +73,18 @@ class Classifying(ClassifierMixin, Averaging):
         return _one_or_list(self._class_counts.tolist())
 
     def _by_output(self, raw: Array) -> list[Array]:
+        if self.n_outputs_ == 1:
+            return [raw]
         return np.split(raw, np.cumsum(self._class_counts)[:-1], axis=1)
 
     def _answer(self, raw: Array) -> Array:
         pairs = zip(self._classes or (), self._by_output(raw), strict=True)
         labels = [classes[shares.argmax(axis=1)] for classes, shares in pairs]
+        if len(labels) == 1:
+            return np.asarray(labels[0])
         if len({own.dtype.kind for own in labels}) > 1:
             labels = [own.astype(object) for own in labels]
-        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+        return np.column_stack(labels)
 
     def _shares(self, raw: Array) -> Any:
         return _one_or_list(self._by_output(raw))

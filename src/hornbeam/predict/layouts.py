@@ -17,6 +17,7 @@ from hornbeam.backends.cpu.crowns import (
     TWIG_EXITS,
 )
 from hornbeam.backends.cpu.forks import FORK, Forks, write_forks
+from hornbeam.backends.cpu.ladders import LADDER_TREES, RUNG, Ladders, write_ladders
 from hornbeam.backends.cpu.masks import (
     BAND,
     MOST_SETS,
@@ -36,7 +37,7 @@ from hornbeam.jit.lookups import MOST_PERMUTED
 
 _MOST_TESTS = 2**16 // SLOT - FIRST_FREE
 _MOST_LISTED_CODES = 1024
-_MASK_BYTES = 64
+_MASK_BYTES, _LADDER_DEPTH = 64, 12
 
 
 def make_forks(trees: Trees) -> Forks:
@@ -45,6 +46,18 @@ def make_forks(trees: Trees) -> Forks:
     compact = Forks(trees, forks, np.empty(n_trees, np.int32), len(trees.sets) > 0)
     write_forks(compact, np.empty(np.diff(trees.roots).max(initial=0), np.int32))
     return compact
+
+
+def make_ladders(compact: Forks, n_codes: Array) -> Ladders:
+    """They have no rungs if most of the steps would be idle."""
+    roots, n_nodes = compact.trees.roots, len(compact.trees.nodes)
+    depths = np.zeros(-(-len(compact.starts) // LADDER_TREES), np.int64)
+    if np.diff(roots).max(initial=0) < 2 << _LADDER_DEPTH:
+        ladders = Ladders(compact, n_codes, aligned_empty(n_nodes, RUNG), depths)
+        write_ladders(ladders)
+        if depths.sum() <= _LADDER_DEPTH * len(depths):
+            return ladders
+    return Ladders(compact, n_codes, np.empty(0, RUNG), depths)
 
 
 def make_plan(model: Model, used: Array, compact: Forks) -> Plan:

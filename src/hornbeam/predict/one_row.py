@@ -2,82 +2,121 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
+from collections import defaultdict
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.forks import MOST_ROW_FEATURES, Forks, OneRow, predict_row
+from hornbeam.backends.cpu.forks import Forks
+from hornbeam.backends.cpu.row import MOST_ROW_FEATURES, Cells, OneRow, predict_row
+from hornbeam.core.learned import TERM, Linear, Lookup
 from hornbeam.core.model import Model
-from hornbeam.core.schema import Categories
+from hornbeam.core.schema import Categories, Schema
+from hornbeam.data.derivation import inputs_of
 from hornbeam.jit import Array
-from hornbeam.jit.compiler import direct
+from hornbeam.jit.quick_calls import as_builtin
+from hornbeam.predict.layouts import make_ladders
 
-_ITEM_SIZES = {np.dtype(np.float32): 4, np.dtype(np.float64): 8}
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN = {float, int, bool, np.float64, np.float32, np.int64}
 
 
 def suits(model: Model, used: Array) -> bool:
-    if (used >= model.schema.n_columns).any():  # A derived feature is not in the row.
-        return False
-    kinds = map(model.schema.kinds.get, used.tolist())
-    is_simple = all(kind is None or isinstance(kind, Categories) for kind in kinds)
+    schema, inputs = model.schema, inputs_of(model.schema, used)
+    kinds = map(schema.kinds.get, inputs.tolist())
     return (
-        is_simple
-        and len(used) <= MOST_ROW_FEATURES
+        all(kind is None or isinstance(kind, Categories) for kind in kinds)
+        and bool((inputs < schema.n_columns).all())
+        and len(inputs) + len(schema.learned) <= MOST_ROW_FEATURES
         and model.combination != "median"
         and not model.needs_offset
     )
 
 
-class RowPredictor:
-    """Gives None for anything unusual, which the general path then reads or refuses."""
+def _make_job(model: Model, used: Array, compact: Forks) -> OneRow:
+    schema, inputs = model.schema, inputs_of(model.schema, used)
+    learned = dict(enumerate(schema.learned, schema.first_learned))
+    linears = {at: how for at in used.tolist() if isinstance(how := learned.get(at), Linear)}
+    terms = np.concatenate([np.empty(0, TERM), *(how.terms for how in linears.values())])
+    features = np.append(used, np.setdiff1d(np.append(inputs, terms["feature"]), used))
+    places = np.zeros(schema.n_features, np.int64)
+    places[features] = np.arange(len(features))
+    terms["feature"] = places[terms["feature"]]
+    lookups: dict[tuple[int, ...], dict[int, Lookup]] = defaultdict(dict)
+    for place, how in enumerate(map(learned.get, features.tolist())):
+        if isinstance(how, Lookup):
+            lookups[how.columns][place] = how
+    return OneRow(
+        ladders=make_ladders(compact, schema.level_counts[used] + 1),
+        n_columns=schema.n_columns,
+        single_dtype=id(_SINGLE),
+        double_dtype=id(_DOUBLE),
+        columns=inputs,
+        column_places=places[inputs],
+        are_levels=(schema.level_counts[inputs] >= 0).view(np.uint8),
+        lookups=tuple(_make_cells(schema, places, own) for own in lookups.values()),
+        terms=terms,
+        term_ends=np.cumsum([len(how.terms) for how in linears.values()], dtype=np.int64),
+        linear_places=places[list(linears)],
+        base=model.base,
+        divisor=model.divisor,
+    )
 
+
+def _make_cells(schema: Schema, places: Array, lookups: dict[int, Lookup]) -> Cells:
+    one = next(iter(lookups.values()))
+    return Cells(
+        first=places[one.columns[0]],
+        second=places[one.columns[1]] if len(one.columns) > 1 else -1,
+        n_second_codes=schema.level_counts[one.columns[-1]] + 1,
+        cells=one.cells,
+        places=np.array(list(lookups), np.int64),
+        values=np.column_stack([how.values for how in lookups.values()]),
+    )
+
+
+class RowPredictor:
     def __init__(self, model: Model, used: Array, compact: Forks) -> None:
-        schema = model.schema
-        are_levels = schema.level_counts[used] >= 0
-        self._job = OneRow(compact, used, are_levels.view(np.uint8), model.base, model.divisor)
-        self._run = direct(predict_row, self._job)
-        self._shape = None if are_levels.any() else (1, schema.n_columns)
-        self._result, self._width = ctypes.c_double * model.n_outputs, model.n_outputs
+        schema, self._job = model.schema, _make_job(model, used, compact)
+        self._run, self._new_raw = as_builtin(predict_row, self._job), model.base[None].copy
+        self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.are_levels.any()
         # Twice the first name, so that the getter gives a tuple even for one column.
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
-        self._pack = struct.Struct(f"{schema.n_columns + 1}d").pack
+        self._pack_into = struct.Struct(f"{schema.n_columns}d").pack_into
         self._levels = [
             (at, kind.positions)
             for at, kind in schema.kinds.items()
             if isinstance(kind, Categories)
         ]
 
-    def __call__(self, X: Any) -> Array | None:
-        if type(X) is dict:
-            row, item_size = self._pack_dict(X), 8
-        elif X.shape == self._shape and X.dtype in _ITEM_SIZES:
-            row, item_size = X.tobytes(), X.itemsize
+    def predict(self, X: Any) -> Array | None:
+        """None for anything unusual, which the general path then reads or refuses."""
+        raw = self._new_raw()
+        if type(X) is np.ndarray and self._takes_arrays:
+            if self._run(X, raw):
+                return raw
+            row = X.astype(_DOUBLE, subok=False) if X.dtype.kind in "fiub" else None
         else:
-            return None
-        if row is None:
-            return None
-        raw: Any = self._result()
-        self._run(row, item_size, raw)
-        return np.ndarray((1, self._width), np.float64, raw)
+            row = self._read_dict(X) if type(X) is dict else None
+        return raw if row is not None and self._run(row, raw) else None
 
-    def _pack_dict(self, X: dict[Any, Any]) -> bytes | None:
+    def _read_dict(self, X: dict[Any, Any]) -> Array | None:
         if self._get is None:
             return None
         try:
-            values = list(self._get(X))
+            *values, _ = self._get(X)
         except KeyError:
             return None
         for at, positions in self._levels:
             if type(values[at]) is not str and values[at] is not None:
                 return None
             values[at] = positions.get(values[at], np.nan)
-        values[-1] = 0.0
         if not _PLAIN.issuperset(map(type, values)):
             values = [np.nan if value is None else value for value in values]
             if not _PLAIN.issuperset(map(type, values)):
                 return None
-        return self._pack(*values)
+        row = np.empty(self._shape)
+        self._pack_into(row.data, 0, *values)
+        return row

@@ -70,7 +70,7 @@ class Predictor:
     def one_row(self) -> Callable[[Any], Array | None]:
         """From an array or a dict to its raw prediction, or None if it is not one plain row."""
         if self._is_compact and suits(self.model, self.used_features):
-            return RowPredictor(self.model, self.used_features, self._forks)
+            return RowPredictor(self.model, self.used_features, self._forks).predict
         return lambda X: None
 
     @property

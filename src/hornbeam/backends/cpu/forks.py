@@ -12,13 +12,11 @@ import numpy as np
 
 from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.walk import Trees
-from hornbeam.core.keys import MISSING, key_of_float
+from hornbeam.core.keys import MISSING
 from hornbeam.core.model import LEAF
 from hornbeam.core.routing import THRESHOLD, key_goes_left
 from hornbeam.jit import (
     Array,
-    Bytes,
-    Float64s,
     Int32s,
     Int64s,
     Struct,
@@ -26,12 +24,10 @@ from hornbeam.jit import (
     inline,
     kernel,
     record,
-    span_at,
     stack,
 )
 from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store, where
 
-MOST_ROW_FEATURES = 4096
 _LANES = 16
 _ROOM = BLOCK + _LANES
 FORK = record(
@@ -124,50 +120,3 @@ def finish_walks(
         _finish(compact, targets, keys, by_feature, by_walker, True)
     else:
         _finish(compact, targets, keys, by_feature, by_walker, False)
-
-
-class OneRow(Struct):
-    compact: Forks
-    columns: Int64s
-    """Where each used feature is in the row."""
-    are_levels: Bytes
-    base: Float64s
-    divisor: float
-
-
-@kernel
-def predict_row(job: OneRow, row_address: int, item_size: int, raw_address: int) -> None:
-    """The row is float32 or float64, with a category as the number of its level."""
-    compact, trees, n_trees = job.compact, job.compact.trees, len(job.compact.starts)
-    keys, targets = stack(np.int64, MOST_ROW_FEATURES), stack(np.int32, BLOCK)
-    for place in range(len(job.columns)):
-        address = row_address + job.columns[place] * item_size
-        value = (
-            span_at(address, np.float64, 1)[0]
-            if item_size == 8
-            else span_at(address, np.float32, 1)[0]
-        )
-        keys[place] = (
-            int(value) if job.are_levels[place] and value == value else key_of_float(value)
-        )
-    raw = span_at(raw_address, np.float64, len(job.base))
-    for output in range(len(raw)):
-        raw[output] = job.base[output]
-    for first in range(0, n_trees, BLOCK):
-        count = min(BLOCK, n_trees - first)
-        for tree in range(count):
-            targets[tree] = compact.starts[first + tree]
-        finish_walks(compact, targets[:count], keys, 1, 0)
-        if len(raw) == 1:
-            total = raw[0]
-            for tree in range(count):
-                total += trees.values[~targets[tree]]
-            raw[0] = total
-            continue
-        for tree in range(count):
-            for output in range(trees.width):
-                raw[trees.outputs[first + tree] + output] += trees.values[
-                    ~targets[tree] * trees.width + output
-                ]
-    for output in range(len(raw)):
-        raw[output] /= job.divisor
