@@ -48,6 +48,7 @@ class TreeEstimator(BaseEstimator):
             self.feature_names_in_ = np.array(schema.names, object)
 
     def _adopt_fitted(self, model: Model, table: Table, is_warm: bool = False) -> None:
+        self.__dict__.pop("origin_", None)
         self._adopt(model, hasattr(self, "feature_names_in_") if is_warm else table.has_text_names)
 
     def _check_restored(self) -> None:
@@ -106,6 +107,7 @@ class TreeEstimator(BaseEstimator):
         estimator = self._recipe() | {
             "attributes": {name: getattr(self, name) for name in self._saved_attributes},
             "has_text_names": hasattr(self, "feature_names_in_"),
+            "origin": getattr(self, "origin_", {}),
         }
         write_model(path, self.model_, estimator)
 

@@ -83,7 +83,7 @@ def _descend(ladders: Ladders, rungs: Any, probes: Int64s, places: Int32s, has_s
     for tree in range(len(places)):
         rung = rungs[places[tree]]
         probe = probes[rung.probe]
-        goes_right = np.uint64(probe) > np.uint64(rung.threshold)
+        goes_right = bool(np.uint64(probe) > np.uint64(rung.threshold))
         if has_sets:
             goes_right = where(rung.form == _ORDERED, goes_right, probe & rung.threshold != 0)
             if rung.form == _MANY_LEVELS:
