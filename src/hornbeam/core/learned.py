@@ -16,6 +16,7 @@ TERM = record(
     high=np.float64,
     centre=np.float64,
     weight=np.float64,
+    spread=np.float64,  # The clipped feature's standard deviation in training.
 )
 Terms: TypeAlias = Annotated[Array, TERM]
 
@@ -32,6 +33,16 @@ class Lookup:
     values: Array
     """One for each cell, and a last for every cell that is not listed."""
 
+    @property
+    def inputs(self) -> Array:
+        """The features that it reads."""
+        return np.array(self.columns)
+
+    @property
+    def sizes(self) -> Array:
+        """For each input, its say in the value, relative to the others'."""
+        return np.ones(len(self.columns))
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:
@@ -41,6 +52,15 @@ class Linear:
     """
 
     terms: Terms
+
+    @property
+    def inputs(self) -> Array:
+        return np.asarray(self.terms["feature"])
+
+    @property
+    def sizes(self) -> Array:
+        """Each term's variance in training."""
+        return np.asarray((self.terms["spread"] * self.terms["weight"]) ** 2)
 
 
 Learned = Lookup | Linear

@@ -138,5 +138,5 @@ class Model:
 
     def gain_by_column(self) -> Array:
         splits = self.nodes[self.nodes["feature"] != LEAF]
-        columns = self.schema.feature_columns[splits["feature"]]
-        return np.bincount(columns, splits["gain"], self.schema.n_columns).astype(np.float64)
+        gains = np.bincount(splits["feature"], splits["gain"], self.schema.n_features)
+        return self.schema.by_column(gains)

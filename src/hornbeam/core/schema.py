@@ -13,7 +13,7 @@ from typing import Literal
 
 import numpy as np
 
-from hornbeam.core.learned import Learned, Lookup
+from hornbeam.core.learned import Learned
 from hornbeam.jit import Array
 
 MAX_COLUMNS = 2**24
@@ -117,7 +117,7 @@ class Schema:
     def _learned_columns(self) -> list[Array]:
         found: list[Array] = []
         for how in self.learned:
-            read = np.array(how.columns) if isinstance(how, Lookup) else how.terms["feature"]
+            read = how.inputs
             deeper = [found[at] for at in read[read >= self.first_learned] - self.first_learned]
             found.append(np.unique(np.concatenate([read[read < self.first_learned], *deeper])))
         return found
@@ -133,6 +133,13 @@ class Schema:
         """For each feature, the first of its `source_columns`."""
         origins = [column for column, _ in self.derived] + [own[0] for own in self._learned_columns]
         return np.concatenate([np.arange(self.n_columns), np.array(origins, np.int64)])
+
+    def by_column(self, amounts: Array) -> Array:
+        """Total the features' amounts by column. A learned one's goes to its inputs by size."""
+        amounts, first = amounts.astype(np.float64), self.first_learned
+        for feature, how in reversed(list(enumerate(self.learned, first))):
+            np.add.at(amounts, how.inputs, amounts[feature] * (how.sizes / how.sizes.sum()))
+        return np.bincount(self.feature_columns[:first], amounts[:first], self.n_columns)
 
     @cached_property
     def level_counts(self) -> Array:

@@ -52,7 +52,7 @@ class Standardised:
         self.terms["feature"], self.terms["centre"] = wanted, (lows + means)[:, 0]
         self.terms["low"], self.terms["high"] = lows[:, 0], highs[:, 0]
         self.terms = self.terms[kept]
-        self.terms["weight"] = 1 / spreads[kept, 0]
+        self.terms["spread"], self.terms["weight"] = spreads[kept, 0], 1 / spreads[kept, 0]
         self.values = values[kept] / spreads[kept]
         n_steps = ((ordered[:, 1:] != ordered[:, :-1]) & np.isfinite(ordered[:, 1:])).sum(axis=1)
         self.has_many_values = n_steps[kept] > 1

@@ -16,7 +16,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.series import from_sequence
 from hornbeam.data.table import Table, as_table
 from hornbeam.diagnostics.result import Result
-from hornbeam.explain.what_if import with_keys
+from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
 
 
@@ -49,11 +49,11 @@ def partial_dependence(
     table = as_table(X)
     schema = model._own_model("has no partial dependence here").schema
     predictor = model._predictor
-    features = model._features(table)
+    positions = match_columns(table, schema, type(model).__name__)
+    what_if = WhatIf(table, schema, positions, predictor.used_features)
     (number,) = find_columns(schema, [column], "partial_dependence")
     if table.n_rows == 0 or grid_resolution < 2:
         raise ValueError("partial_dependence needs rows in X, and a grid_resolution of at least 2.")
-    positions = match_columns(table, schema)
     if grid is None:
         keys = keys_of(extract(table, schema, positions, np.array([number])), 0)
         is_ordered = schema.level_counts[number] < 0
@@ -65,15 +65,13 @@ def partial_dependence(
     shown = plain_values(points)
     if len(shown) == 0:
         raise ValueError(f"{schema.describe(number)} has no values to make a grid of. Pass grid=.")
-    places = np.flatnonzero(schema.feature_columns[predictor.used_features] == number)
+    inputs = what_if.inputs_from(number)
     on_grid = Table(len(shown), table.n_columns, table.names, lambda at, subject: points)
-    grid_features = extract(on_grid, schema, positions, predictor.used_features[places])
-    grid_keys = [keys_of(grid_features, at) for at in range(len(places))]
+    grid_features = extract(on_grid, schema, positions, inputs)
+    grid_keys = {feature: keys_of(grid_features, at) for at, feature in enumerate(inputs)}
     offset, curves = model._offset(offset, table.n_rows), []
     for point in range(len(shown)):
-        changed = features
-        for place, keys in zip(places.tolist(), grid_keys, strict=True):
-            changed = with_keys(changed, place, keys[point : point + 1])
+        changed = what_if.features({feature: keys[point] for feature, keys in grid_keys.items()})
         curves.append(model._response(predictor.raw(changed, offset, model.n_jobs)))
     individual = np.stack(curves, axis=1)
     if individual.shape[2] == 1 or getattr(model, "n_classes_", None) == 2:

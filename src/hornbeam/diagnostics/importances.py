@@ -8,14 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.core.features import Features, keys_of
+from hornbeam.core.features import Features
+from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.diagnostics.result import Result, read_truth, require, row_losses, weighted_mean
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.explain.rules import column_names
-from hornbeam.explain.what_if import with_keys
+from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
 
 Method = Literal["gain", "shap", "permutation", "out-of-bag"]
@@ -65,7 +66,9 @@ def importance(
         model, Bagged if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging"
     )
     table, predictor = as_table(X), model._predictor
-    (truth, weights), features = read_truth(model, table, y, sample_weight), model._features(table)
+    truth, weights = read_truth(model, table, y, sample_weight)
+    positions = match_columns(table, schema, type(model).__name__)
+    what_if = WhatIf(table, schema, positions, predictor.used_features)
     metric = "brier" if hasattr(model, "classes_") else "squared_error"
 
     def loss(own: Features) -> float:
@@ -78,17 +81,13 @@ def importance(
             outputs = deque(staged_out_of_bag(members), 1)[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 
-    columns = schema.feature_columns[predictor.used_features]
     rng = np.random.default_rng(random_state)
     rises = np.zeros((schema.n_columns, n_repeats))
-    unshuffled = loss(features)
+    unshuffled = loss(what_if.features({}))
     counted = np.flatnonzero(weights)
     for repeat in range(n_repeats):
         order = np.arange(table.n_rows)
         order[counted] = rng.permutation(counted)
-        for column in np.unique(columns):
-            shuffled = features
-            for place in np.flatnonzero(columns == column).tolist():
-                shuffled = with_keys(shuffled, place, keys_of(features, place)[order])
-            rises[column, repeat] = loss(shuffled) - unshuffled
+        for column in what_if.columns:
+            rises[column, repeat] = loss(what_if.reordered(column, order)) - unshuffled
     return Importance(names, rises.mean(axis=1), rises.std(axis=1))

@@ -18,6 +18,7 @@ from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_offset
+from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
 from hornbeam.formats.exporters import export_model
@@ -62,10 +63,11 @@ class TreeEstimator(BaseEstimator):
         features = self._features(X)
         return self._predictor.leaves(features, self.n_jobs)
 
-    def _features(self, X: Any) -> Features:
+    def _features(self, X: Any, wanted: Array | None = None) -> Features:
         schema, table = self._fitted_model().schema, as_table(X)
         positions = match_columns(table, schema, type(self).__name__)
-        return extract(table, schema, positions, self._predictor.used_features)
+        wanted = self._predictor.used_features if wanted is None else wanted
+        return extract(table, schema, positions, wanted)
 
     def _offset(self, offset: Any, n_rows: int) -> Array | None:
         if offset is None and self.model_.needs_offset:
@@ -131,7 +133,7 @@ class TreeEstimator(BaseEstimator):
         return squeezed(parts)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
-        """Exact SHAP values of the raw prediction, for each row and column.
+        """SHAP values of the raw prediction, for each row and column.
 
         A column that is left out is averaged over the training rows that reached each split, or,
         given a table of `background` rows, takes each of their values in turn.
@@ -142,9 +144,10 @@ class TreeEstimator(BaseEstimator):
                 f"{type(self).__name__} predicts a weighted median of its trees, which is not a "
                 "sum, so it has no exact SHAP values. Use hornbeam.partial_dependence."
             )
-        others = None if background is None else self._features(background)
+        wanted = features_to_explain(self._predictor)
+        others = None if background is None else self._features(background, wanted)
         values, base, pairs = shap_values(
-            self._predictor, self._features(table), others, bool(interactions), self.n_jobs
+            self._predictor, self._features(table, wanted), others, bool(interactions), self.n_jobs
         )
         return Explanation(
             values=self._as_explained(values, False),

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.keys import HIGHEST, floats_of_keys
+from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import left_levels
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+
+_NAMED_TERMS = 3
 
 
 def column_names(schema: Schema) -> list[str]:
@@ -18,12 +21,27 @@ def column_names(schema: Schema) -> list[str]:
 
 
 def feature_name(schema: Schema, feature: int) -> str:
-    column = int(schema.feature_columns[feature])
-    name = f"x[{column}]" if schema.names is None else schema.names[column]
-    name = name if name.isprintable() else repr(name)
-    return (
-        name if feature == column else f"{schema.derived[feature - schema.n_columns][1]} of {name}"
+    if feature < schema.n_columns:
+        name = f"x[{feature}]" if schema.names is None else schema.names[feature]
+        return name if name.isprintable() else repr(name)
+    if feature < schema.first_learned:
+        column, part = schema.derived[feature - schema.n_columns]
+        return f"{part} of {feature_name(schema, column)}"
+    how = schema.learned[feature - schema.first_learned]
+    if isinstance(how, Lookup):
+        return f"{how.what} of {' × '.join(feature_name(schema, at) for at in how.columns)}"
+    return _linear_name(schema, how)
+
+
+def _linear_name(schema: Schema, how: Linear) -> str:
+    """Its largest terms, with their weights rounded and without their centres."""
+    largest = how.terms[np.argsort(-how.sizes.astype(np.float32), kind="stable")[:_NAMED_TERMS]]
+    text = " ".join(
+        f"{'-' if weight < 0 else '+'} {abs(weight):.3g} {feature_name(schema, feature)}"
+        for feature, weight in largest[["feature", "weight"]].tolist()
     )
+    n_others = len(how.terms) - len(largest)
+    return f"centred({text.removeprefix('+ ')}{f' + {n_others:,} more' * (n_others > 0)})"
 
 
 def _threshold_text(schema: Schema, feature: int, key: int) -> str:

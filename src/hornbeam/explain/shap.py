@@ -1,4 +1,4 @@
-"""Exact SHAP values, in the user's own columns."""
+"""SHAP values, in the user's own columns."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.shap_runner import shapley_sums
 from hornbeam.core.features import Features
+from hornbeam.explain.credit import Credit
 from hornbeam.jit import Array
 from hornbeam.predict.predictor import Predictor, as_rows
 
@@ -42,7 +43,10 @@ def shap_values(
     with_pairs: bool,
     n_jobs: int | None,
 ) -> tuple[Array, Array, Array | None]:
-    """Values as rows × columns × outputs, each output's base, and the interactions if wanted."""
+    """Values as rows × columns × outputs, each output's base, and the interactions if wanted.
+
+    Both tables hold the `features_to_explain`.
+    """
     model, n_rows = predictor.model, features.n_rows
     n_columns, n_outputs = model.schema.n_columns, model.n_outputs
     if n_rows * n_outputs * n_columns ** (1 + with_pairs) > MAX_VALUES:
@@ -51,48 +55,40 @@ def shap_values(
         )
     if background is not None and background.n_rows == 0:
         raise ValueError("background has no rows. Pass some, or None to use the training cover.")
-    columns, players = np.unique(
-        model.schema.feature_columns[predictor.used_features], return_inverse=True
-    )
+    in_trees = np.arange(len(predictor.used_features))
+    credit = Credit(predictor, features, background)
     # Two shares add up to 1, so the first's values are the second's negated.
-    shares = model.values.reshape(-1, model.width)
     is_mirrored = (
         model.width == 2
         and model.link in ("shares", "samme")
-        and np.allclose(shares.sum(axis=1), 1, 0, 1e-14)
+        and np.allclose(model.values.reshape(-1, 2).sum(axis=1), 1, 0, 1e-14)
     )
-    others = None if background is None else (as_rows(background), background.n_rows)
-    sums, expected = shapley_sums(
+    others = None if background is None else background.select(in_trees)
+    columns, values = credit.columns, np.zeros((n_rows, n_columns, n_outputs))
+    interactions = np.zeros((n_rows, n_columns, n_columns, n_outputs)) if with_pairs else None
+
+    def take(rows: slice, sums: Array) -> None:
+        if is_mirrored:
+            sums[:, 0] = -sums[:, 1]
+        sums /= model.divisor * (1 if others is None else others.n_rows)
+        for some, own, pairs in credit.to_columns(rows, sums):
+            values[some, columns] = own.transpose(0, 2, 1)
+            if interactions is not None:
+                interactions[some, columns[:, None], columns] = pairs.transpose(0, 2, 3, 1)
+
+    expected = shapley_sums(
         predictor.trees,
-        as_rows(features),
+        as_rows(features.select(in_trees)),
         n_rows,
-        players,
+        credit.players,
+        credit.n_players,
         n_outputs,
         int(is_mirrored),
         with_pairs,
-        others,
+        None if others is None else (as_rows(others), others.n_rows),
         n_jobs,
+        take,
     )
-    if is_mirrored:
-        sums[:, 0] = -sums[:, 1]
-    divisor = model.divisor
-    base = (model.base + expected) / divisor
-    if background is not None:
-        base = predictor.raw(background, None, n_jobs).mean(axis=0)
-        divisor = divisor * background.n_rows
-    sums /= divisor
-    values = np.zeros((n_rows, n_columns, n_outputs))
-    values[:, columns] = sums[..., 0].transpose(0, 2, 1)
-    if not with_pairs:
-        return values, base, None
-    halves = sums[..., 1:].transpose(0, 2, 3, 1)
-    pairs = halves + halves.transpose(0, 2, 1, 3)
-    pairs /= 2
-    pairs[:, np.arange(len(columns)), np.arange(len(columns))] = values[:, columns] - pairs.sum(
-        axis=2
-    )
-    if len(columns) == n_columns:
-        return values, base, pairs
-    interactions = np.zeros((n_rows, n_columns, n_columns, n_outputs))
-    interactions[:, columns[:, None], columns] = pairs
-    return values, base, interactions
+    if others is None:
+        return values, (model.base + expected) / model.divisor, interactions
+    return values, predictor.raw(others, None, n_jobs).mean(axis=0), interactions

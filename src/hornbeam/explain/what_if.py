@@ -5,12 +5,42 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse
 
-from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures
+from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, keys_of
+from hornbeam.core.schema import Schema
+from hornbeam.data.derivation import derive, inputs_of
+from hornbeam.data.extraction import extract
+from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 
-def with_keys(features: Features, place: int, keys: Array) -> Features:
-    """`keys` has one for each row, or one for all."""
+class WhatIf:
+    """*Inputs* are the features that are read from the table. Learned ones follow from them."""
+
+    def __init__(self, table: Table, schema: Schema, positions: Array, wanted: Array) -> None:
+        self._schema, self._wanted, self._inputs = schema, wanted, inputs_of(schema, wanted)
+        self._given = extract(table, schema, positions, self._inputs)
+        self._origins = schema.feature_columns[self._inputs]
+        self.columns = np.unique(self._origins)
+        """Those that the wanted features depend on."""
+
+    def inputs_from(self, column: int) -> Array:
+        return np.asarray(self._inputs[self._origins == column])
+
+    def features(self, keys: dict[int, Array]) -> Features:
+        """The wanted features, given new keys for some inputs: one a row, or one for all."""
+        given = self._given
+        for feature, own in keys.items():
+            given = _with_keys(given, int(np.searchsorted(self._inputs, feature)), own)
+        if not self._schema.learned:
+            return given
+        return derive(self._schema, given, self._inputs, self._wanted)
+
+    def reordered(self, column: int, order: Array) -> Features:
+        places = np.flatnonzero(self._origins == column).tolist()
+        return self.features({self._inputs[at]: keys_of(self._given, at)[order] for at in places})
+
+
+def _with_keys(features: Features, place: int, keys: Array) -> Features:
     keys = np.broadcast_to(keys, features.n_rows)
     if isinstance(features, DenseFeatures):
         sources = features.sources.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from hornbeam.jit.team import run_tasks, team_of
 
 _STACK_BYTES, _MOST_ROWS = 2**15, 128
 _VISITS_A_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
+_SUMS_A_STRETCH = 2**21
 
 
 def shapley_sums(
@@ -31,21 +33,23 @@ def shapley_sums(
     rows: Rows,
     n_rows: int,
     players: Array,
+    n_players: int,
     n_outputs: int,
     first_value: int,
     with_pairs: bool,
     background: tuple[Rows, int] | None,
     n_jobs: int | None,
-) -> tuple[Array, Array]:
-    """Rows × outputs × players × partners, and each output's mean under the cover.
+    take: Callable[[slice, Array], None],
+) -> Array:
+    """Give `take` each stretch of rows and its sums. Return each output's mean under the cover.
 
-    A pair's interaction is split between its two places. Sums are over all background rows.
+    The sums are rows × outputs × players × partners, over all background rows. A pair's
+    interaction is split between its two places.
     """
     largest = np.diff(trees.roots).max()
     depths = np.empty(len(trees.outputs), np.int64)
     expected = np.zeros(n_outputs)
     survey_trees(trees, depths, expected, np.empty(largest), np.empty(largest, np.int64))
-    n_players = int(players.max(initial=-1)) + 1
     counts, depth = np.maximum((np.minimum(depths, n_players) + 1) // 2, 1), int(depths.max()) + 1
     most, n_partners = int(counts.max()), 1 + n_players * with_pairs
     fitting = _STACK_BYTES // (24 * depth * most)
@@ -77,8 +81,12 @@ def shapley_sums(
             sums,
         )
 
-    result = np.empty((n_rows, n_outputs, n_players, n_partners))
     size = n_outputs * n_players * n_partners
+    n_blocks = min(
+        _VISITS_BETWEEN_INTERRUPTS // (visits * block), _SUMS_A_STRETCH // (size * block + 1)
+    )
+    stretch = n_threads * block * max(n_blocks, 1)
+    result = np.empty((min(stretch, n_rows), n_outputs, n_players, n_partners))
     job = Explaining(
         trees=trees,
         rows=rows,
@@ -96,7 +104,6 @@ def shapley_sums(
         result=result,
     )
     against = _against(job, *background, min(depth, n_players + 1)) if background else None
-    stretch = n_threads * block * max(_VISITS_BETWEEN_INTERRUPTS // (visits * block), 1)
     with team_of(n_threads) as team:
         for start in range(0, n_rows, stretch):
             part: Any = replace(job, first_row=start, stop_row=min(start + stretch, n_rows))
@@ -105,7 +112,8 @@ def shapley_sums(
                 run_tasks(team, explain_against, replace(against, job=part), n_tasks)
             else:
                 run_tasks(team, explain_block, part, n_tasks)
-    return result, expected
+            take(slice(start, part.stop_row), result[: part.stop_row - start])
+    return expected
 
 
 def _gauss_points(counts: Array) -> Array:

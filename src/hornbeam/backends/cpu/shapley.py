@@ -1,6 +1,6 @@
 """Path-dependent SHAP values, with rows in vector lanes.
 
-A *player* is a column. On the path to a leaf of value v, let player j's splits keep a share zⱼ of
+A *player* is some features. On the path to a leaf of value v, let j's splits keep a share zⱼ of
 the cover, and let oⱼ be 1 if the row follows them all. Then the leaf gives player i
 
     v (oᵢ − zᵢ) ∫₀¹ ∏ⱼ≠ᵢ (zⱼ + t (oⱼ − zⱼ)) dt,
@@ -61,6 +61,7 @@ class Explaining(Struct):
     block: int
     rooms: tuple[Room, ...]
     result: Float64s
+    """From `first_row`."""
 
 
 @inline
@@ -205,9 +206,10 @@ def start_block(job: Explaining, room: Room, task: int) -> tuple[int, int]:
 @inline
 def end_block(job: Explaining, room: Room, start: int, count: int) -> None:
     size = job.n_outputs * job.n_players * job.n_partners
+    result = job.result[(start - job.first_row) * size :]
     for row in range(count):
         for place in range(size):
-            job.result[(start + row) * size + place] = room.sums[place * job.block + row]
+            result[row * size + place] = room.sums[place * job.block + row]
 
 
 @kernel
@@ -248,3 +250,29 @@ def survey_trees(
                 reach[node.left] = reach[number] * share
                 reach[node.left + 1] = reach[number] * (1 - share)
                 levels[node.left] = levels[node.left + 1] = levels[number] + 1
+
+
+@kernel
+def add_steps(trees: Trees, slots: Int64s, means: Float64s, steps: Float64s) -> None:
+    """Add each split's rise from left to right, times its share of the cover, to `steps`.
+
+    `slots` has each node's place there, or -1. `means` is room for the largest tree's values.
+    """
+    width = trees.width
+    for tree in range(len(trees.outputs)):
+        root = trees.roots[tree]
+        nodes = trees.nodes[root : trees.roots[tree + 1]]
+        for number in range(len(nodes) - 1, -1, -1):
+            node, own, slot = nodes[number], means[number * width :], slots[root + number]
+            if node.feature == LEAF:
+                values = trees.values[(trees.first_values[tree] + node.left) * width :]
+                for output in range(width):
+                    own[output] = values[output]
+                continue
+            share, below = left_share(nodes, node), means[node.left * width :]
+            reach = node.cover / nodes[0].cover if nodes[0].cover > 0 else 0.0
+            for output in range(width):
+                rise = below[width + output] - below[output]
+                own[output] = below[output] + (1 - share) * rise
+                if slot >= 0:
+                    steps[slot + trees.outputs[tree] + output] += reach * rise
