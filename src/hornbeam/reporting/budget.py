@@ -13,31 +13,45 @@ import numpy as np
 
 from hornbeam.diagnostics.inputs import has_guests
 
-_PREDICT_A_LEVEL, _WALK_A_LEVEL, _A_VALUE, _A_CELL = 0.8, 2.5, 0.5, 2.0
-_OUT_OF_CACHE_NODES, _OUT_OF_CACHE = 4_000, 2.5
-_MEDIAN_A_TREE, _MEMBER_A_VALUE, _SHAP_A_VISIT, _GUEST_A_MEMBER = 40.0, 15.0, 0.35, 1_000.0
+# A level is one step down a tree. In a large tree most steps miss the processor's cache.
+_LARGE_TREE = 2_000
+_IN_BULK, _BY_WALK, _BY_SHAP = (0.25, 11.0), (6.0, 45.0), (0.45, 0.55)
+"""For each level of a small tree and of a large one; for SHAP, times its nodes and values."""
+_A_VALUE, _A_CELL, _A_LEARNED_CELL, _A_NUMPY_VALUE = 0.3, 3.0, 15.0, 15.0
+_MEDIAN_A_TREE, _GUEST_A_MEMBER = 80.0, 1_000.0
+CURVE_POINTS = 100
 
 
 class Budget:
+    """Each figure is for one row."""
+
     def __init__(self, model: Any) -> None:
         if has_guests(model):
-            self.predicting = self.walking = self.explaining = _GUEST_A_MEMBER * len(model)
-            self.by_member = self.walking
+            self.in_bulk = self.predicting = _GUEST_A_MEMBER * len(model)
+            self.staging = self.by_member = self.explaining = self.in_bulk
             return
         trees, n_columns = model.model_, model.n_features_in_
         sizes = np.diff(trees.roots)
-        depths = np.log2(sizes + 1)
-        levels = float(np.sum(depths * np.where(sizes > _OUT_OF_CACHE_NODES, _OUT_OF_CACHE, 1)))
-        n_values = trees.n_trees * trees.width
-        rest = _A_VALUE * n_values + _A_CELL * (min(n_columns, len(trees.nodes)) + trees.n_outputs)
-        self.walking = _WALK_A_LEVEL * levels + rest
-        self.predicting = _PREDICT_A_LEVEL * levels + rest
+        levels, is_large = np.log2(sizes + 1), (sizes > _LARGE_TREE).astype(np.intp)
+
+        def descents(costs: tuple[float, float], scale: Any = 1) -> float:
+            return float(np.sum(levels * scale * np.take(costs, is_large)))
+
+        n_values, n_read = trees.n_trees * trees.width, len(model._predictor.used_features)
+        n_learned = trees.schema.n_features - n_columns
+        rest = _A_VALUE * n_values + _A_CELL * n_read + _A_LEARNED_CELL * n_learned
+        walking, answers = descents(_BY_WALK) + rest, _A_NUMPY_VALUE * (trees.n_outputs + 1)
+        self.in_bulk = descents(_IN_BULK) + rest + answers
+        self.predicting = descents((_IN_BULK[0], _BY_WALK[1])) + rest + answers
+        """In a small batch."""
+        self.staging = walking + min(trees.n_trees, CURVE_POINTS) * (_A_CELL * n_read + answers)
+        """For a learning curve."""
+        self.by_member = walking + trees.n_trees * (_A_CELL * n_read / 16 + answers)
+        """For every member's own answer."""
         if trees.combination == "median":
-            self.predicting = self.walking + _MEDIAN_A_TREE * trees.n_trees
-            self.walking = self.predicting * min(trees.n_trees, 100) / 2
-        self.by_member = self.walking + _MEMBER_A_VALUE * n_values
-        visits = sizes * (np.minimum(depths, n_columns / 2) + 1) * (1 + trees.width / 4)
-        self.explaining = _SHAP_A_VISIT * float(visits.sum()) + 20 * n_columns * trees.n_outputs
+            self.in_bulk = self.predicting = walking + _MEDIAN_A_TREE * trees.n_trees
+            self.staging += self.in_bulk * min(trees.n_trees, CURVE_POINTS) / 2
+        self.explaining = descents(_BY_SHAP, sizes * (trees.width + is_large)) + answers * n_columns
 
 
 def affordable(seconds: float, cost: float, fewest: int, most: int = 2**62) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from hornbeam.jit import Array
 from hornbeam.reporting.budget import Budget, affordable, first_trees
 
 Basis = Literal["held out", "unchecked", "out of fold", "out of bag", "training"]
-_SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 1.6, 0.9, 1.0
-_MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 200, 5
+_SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 2.2, 0.9, 1.0
+_MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 150, 3
 _CELLS_CHECKED, _FEWEST_CHECKED = 10_000_000, 30
 
 
@@ -28,10 +28,12 @@ _CELLS_CHECKED, _FEWEST_CHECKED = 10_000_000, 30
 class Drivers:
     sizes: Array
     """Each column's importance."""
+    model: Any
+    """The whole model, or some trees of a large bag."""
     rows: Judged
     parts: Contributions | None
     """None where importance is by shuffling."""
-    note: str | None
+    trees_note: str | None = None
 
 
 class Evidence:
@@ -46,9 +48,7 @@ class Evidence:
     def _choose_rows(self) -> tuple[Basis, Judged]:
         """Training rows flatter a model, so they are judged by members that left them out."""
         given, shared = self.given, self.overlap
-        rows = given.sample(
-            affordable(_SCORING_SECONDS, self.budget.predicting, 1_000, _MOST_SCORED)
-        )
+        rows = given.sample(affordable(_SCORING_SECONDS, self.budget.in_bulk, 1_000, _MOST_SCORED))
         if not (are_training_rows(given) or (shared and shared.is_same_table)):
             if shared and shared.share == 1 and shared.is_beyond_chance:
                 return "training", rows
@@ -116,8 +116,7 @@ class Evidence:
             trees_note = f"From {count:,} of the {counted(n_trees, 'tree')}."
         rows = self.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
         parts = contributions(Inputs(model, rows.inputs.X))
-        note = sentences(self.sample_note(rows), trees_note)
-        return Drivers(parts.sizes(rows.weights).mean(axis=1), rows, parts, note)
+        return Drivers(parts.sizes(rows.weights).mean(axis=1), model, rows, parts, trees_note)
 
     def _shuffle(self) -> Drivers:
         cost = self.budget.predicting * (np.count_nonzero(self.model.feature_importances_) + 1)
@@ -125,7 +124,7 @@ class Evidence:
         found = importance(
             self.model, rows.inputs.X, rows.y, sample_weight=rows.weights, n_repeats=1
         )
-        return Drivers(found.importance, rows, None, self.sample_note(rows))
+        return Drivers(found.importance, self.model, rows, None)
 
     @cached_property
     def ranked_columns(self) -> Array:

@@ -18,11 +18,11 @@ from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.plot import drivers, trees
 from hornbeam.reporting.blocks import Chart, Section, chart
-from hornbeam.reporting.budget import affordable
+from hornbeam.reporting.budget import Budget, affordable
 from hornbeam.reporting.evidence import Drivers, Evidence, sentences
 
 _QUESTION = "What drives its predictions?"
-_MOST_BARS, _MOST_CURVES, _POINTS, _LEVELS, _SECONDS_A_CURVE = 10, 4, 32, 10, 0.15
+_MOST_BARS, _MOST_CURVES, _POINTS, _LEVELS, _SECONDS_A_CURVE = 10, 4, 32, 10, 0.2
 _CLEAR_TREND, _ARRIVED, _TURN, _TREE_DEPTH = 0.5, 0.03, 0.15, 3
 
 
@@ -41,11 +41,14 @@ def section(evidence: Evidence) -> Section:
     leading = joined([quoted(names[at]) for at in ranked[:n_leading]])
     verb = "carries" if n_leading == 1 else "carry"
     answer = f"{leading} {verb} {percent(shares[:n_leading].sum(), 0)} of the influence."
-    blocks = [_importance_chart(found, names, ranked, shares)]
+    scope = sentences(evidence.sample_note(found.rows), found.trees_note)
+    blocks = [_importance_chart(found, names, ranked, shares, scope)]
     if found.parts is not None:
-        blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS]))
-    most = affordable(_SECONDS_A_CURVE, evidence.budget.predicting * _POINTS, 32, 1_000)
-    curves = (_dependence_chart(evidence, int(at), most) for at in ranked[: _MOST_CURVES + 2])
+        blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS], scope))
+    most = affordable(_SECONDS_A_CURVE, Budget(found.model).predicting * _POINTS, 50, 1_000)
+    curves = (
+        _dependence_chart(evidence, found, int(at), most) for at in ranked[: _MOST_CURVES + 2]
+    )
     blocks += islice(filter(None, curves), _MOST_CURVES)
     if isinstance(model, DecisionTree):
         blocks.append(_tree_chart(model))
@@ -54,7 +57,9 @@ def section(evidence: Evidence) -> Section:
     return Section("drivers", _QUESTION, "note", answer, blocks, note)
 
 
-def _importance_chart(found: Drivers, names: list[str], ranked: Array, shares: Array) -> Chart:
+def _importance_chart(
+    found: Drivers, names: list[str], ranked: Array, shares: Array, scope: str
+) -> Chart:
     sentence = f"{quoted(names[ranked[0]])} leads, with {percent(shares[0], 0)}"
     if len(names) > 2:
         n_needed = int(np.searchsorted(np.cumsum(shares), 0.9 - 1e-9)) + 1
@@ -66,10 +71,10 @@ def _importance_chart(found: Drivers, names: list[str], ranked: Array, shares: A
         method += f"values: {why_no_shap(found.rows.model)}."
     shown = [names[at] for at in ranked[:_MOST_BARS]]
     draw = partial(drivers.draw_importance, shown, shares[:_MOST_BARS], title, True)
-    return chart("Which columns matter", f"{sentence}.", draw, sentences(method, found.note))
+    return chart("Which columns matter", f"{sentence}.", draw, sentences(method, scope))
 
 
-def _summary_chart(found: Drivers, parts: Contributions, columns: Array) -> Chart:
+def _summary_chart(found: Drivers, parts: Contributions, columns: Array, scope: str) -> Chart:
     output, names = parts.main_output, parts.inputs.names
     trends = {int(at): _trend(parts, int(at), output) for at in columns}
     subject = "the prediction" if found.rows.labels is None else None
@@ -89,7 +94,7 @@ def _summary_chart(found: Drivers, parts: Contributions, columns: Array) -> Char
             f"No column pushes {subject} steadily one way; the effect of "
             f"{quoted(names[columns[0]])} runs from {number(own.min())} to {number(own.max())}."
         )
-    note = sentences("Each dot is a row's SHAP value, coloured by the column's value.", found.note)
+    note = sentences("Each dot is a row's SHAP value, coloured by the column's value.", scope)
     draw = partial(drivers.draw_summary, parts, output, columns)
     return chart("Which way they push", sentence, draw, note)
 
@@ -126,11 +131,13 @@ def _grid(rows: Judged, at: int) -> Array:
     return np.union1d(by_size, distinct[(steps * (len(distinct) - 1)).astype(np.intp)])
 
 
-def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | None:
+def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: int) -> Chart | None:
     grid, rows = _grid(evidence.sample(20_000), at), evidence.sample(most_rows)
     if len(grid) < 2:
         return None
-    curves = partial_dependence(rows.model, rows.inputs.X, at, grid=grid, **rows.options).individual
+    curves = partial_dependence(
+        found.model, rows.inputs.X, at, grid=grid, **rows.options
+    ).individual
     average = np.average(curves, axis=0, weights=rows.weights).reshape(len(grid), -1)
     if not np.ptp(average, axis=0).any():
         return None
@@ -157,6 +164,7 @@ def _dependence_chart(evidence: Evidence, at: int, most_rows: int) -> Chart | No
     sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
     note = sentences(
         f"The column is set to each value in {sampled}.",
+        found.trees_note,
         f"Its {_LEVELS} commonest values are shown." * is_cut,
     )
     draw = partial(drivers.draw_dependence, rows.inputs, at, grid, average, None)

@@ -4,42 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hornbeam.diagnostics import curves
 from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
-from hornbeam.diagnostics.wording import alike, counted, percent
+from hornbeam.diagnostics.wording import alike, counted, number, percent, printable
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
-from hornbeam.reporting.budget import affordable
-from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.budget import CURVE_POINTS, affordable
+from hornbeam.reporting.evidence import Evidence
 
 _QUESTION = "Would more trees help?"
-_SECONDS, _MOST_POINTS, _A_POINT = 0.35, 100, 25.0
+_SECONDS = 1.0
 
 
 def section(evidence: Evidence) -> Section:
     model, budget = evidence.model, evidence.budget
     if hasattr(model, "cv_loss_"):
-        return Section("trees", _QUESTION, "note", _about_blend(evidence))
+        return _about_blend(model)
     if curves.why_no_curve(model):
         answer = "It is one tree. A forest or a booster on the same rows is nearly always better."
         return Section("trees", _QUESTION, "note", answer)
     if evidence.basis == "training":
         return _without_held_out_rows(evidence)
     is_bag, judged = curves.is_bag(model), evidence.judged
-    cost = budget.by_member if is_bag else budget.walking
-    cost += _A_POINT * _MOST_POINTS * judged.predicted[:1].size
+    cost = 1.5 * budget.staging + 1.5 * budget.by_member * is_bag
     most = affordable(_SECONDS, cost, 500, 20_000)
     rows, training = judged.sample(most), evidence.scorable_training
     training = training.sample(most // 2) if training else None
     measure = named_measure("brier") if is_bag and judged.labels else own_measure(judged)
     if evidence.is_new:
-        curve = curves.curves_of(training, rows, measure, _MOST_POINTS)
+        curve = curves.curves_of(training, rows, measure, CURVE_POINTS)
         losses = curve.validation
     else:
-        curve = curves.curves_of(rows, None, measure, _MOST_POINTS)
+        curve = curves.curves_of(rows, None, measure, CURVE_POINTS)
         losses = curve.out_of_bag
     assert losses is not None
     if is_bag:
@@ -90,10 +90,34 @@ def _without_held_out_rows(evidence: Evidence) -> Section:
     return Section("trees", _QUESTION, "note", "Only rows that it was not fitted on can tell.")
 
 
-def _about_blend(evidence: Evidence) -> str:
-    model = evidence.model
-    trees = counted(model.model_.n_trees, "tree")
-    return sentences(
-        f"It chose its own {trees}, by the loss on rows that each member held out.",
-        "A larger time_budget may let it fit more." * (model.time_budget is not None),
+def _about_blend(model: Any) -> Section:
+    """Its members chose their own rounds, so what counts is whether any was cut short."""
+    styles = sorted(model.blend_, key=lambda style: -style["weight"])
+    cut_share = sum(style["weight"] for style in styles if not style["stopped_early"])
+    status: Status = "good"
+    answer = "No. Each of its boosters went on until the loss on held-out rows stopped falling."
+    if cut_share:
+        remedy = "A larger time_budget" if model.time_budget else "More rounds"
+        status = "check" if model.time_budget else "note"
+        answer = (
+            f"Perhaps. Boosters with {percent(cut_share, 0)} of the say were cut short while "
+            f"they still gained. {remedy} would let them finish."
+        )
+    rows = [
+        [
+            printable(str(style["style"]).capitalize(), 80),
+            percent(style["weight"], 0),
+            f"{style['members']:,}",
+            number(style["rounds"]),
+            number(style["learning_rate"], digits=2),
+            "Stopped gaining" if style["stopped_early"] else "Cut short",
+        ]
+        for style in styles
+    ]
+    sentence = (
+        f"It blends {counted(sum(style['members'] for style in styles), 'booster')} of "
+        f"{counted(len(styles), 'style')}, weighted by how they did on rows that they held out."
     )
+    header = ["Style", "Say", "Boosters", "Rounds", "Learning rate", "Ending"]
+    table = Listing("The blend", sentence, header, rows, (1, 2, 3, 4), is_wide=True)
+    return Section("trees", _QUESTION, status, answer, [table])

@@ -20,7 +20,7 @@ from hornbeam.reporting.evidence import Evidence, sentences
 
 _QUESTION = "Which rows look wrong?"
 _MOST_ROWS, _MOST_COLUMNS, _SURE, _FAR = 8, 4, 0.9, 5
-_TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.1
+_TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.02
 
 
 def section(evidence: Evidence, index: Array | None, training_index: Array | None) -> Section:
@@ -34,7 +34,7 @@ def section(evidence: Evidence, index: Array | None, training_index: Array | Non
     title = "The rows that it least believes"
     sentence = "Each is an error in the data, or a case that the columns do not explain."
     blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
-    # One row costs as much as the several that the kernel takes at once.
+    # One row costs as much as the thirty or so that the kernel takes at once.
     if not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9:
         rows = judged.take(order[:2])
         parts = contributions(rows.inputs)
