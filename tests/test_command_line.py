@@ -1,5 +1,6 @@
 import io
 import json
+import signal
 import subprocess
 import sys
 from typing import get_args
@@ -478,3 +479,11 @@ def test_a_target_of_booleans_is_the_same_in_parquet_and_in_text(run, tmp_path):
         run("fit", trained, *FIT)
         found = facts(run("evaluate", "m.hb", tested, "--target", "days", "--json"))
         assert found["scores"]["accuracy"] == 1
+
+
+def test_a_terminated_command_leaves_no_draft(run, tmp_path, monkeypatch):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
+    run("fit", "t.csv", *FIT)
+    monkeypatch.setattr(answers, "predict_once", lambda *_: signal.raise_signal(signal.SIGTERM))
+    assert run("predict", "m.hb", "t.csv", "-o", "out.csv")[0] == 143
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["m.hb", "t.csv"]

@@ -5,7 +5,7 @@ from sklearn import metrics
 
 import hornbeam as hb
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
-from hornbeam.diagnostics.scores import score_model, score_predictions
+from hornbeam.diagnostics.scores import score_predictions
 from tests.helpers import mixed_table
 
 
@@ -30,7 +30,8 @@ def test_scores_of_classes_equal_scikit_learns():
     X, amounts = mixed_table(400)
     y, weights = np.where(amounts > 3.5, "yes", "no"), np.arange(400) % 3 + 1
     model = hb.GradientBoostingClassifier(n_estimators=5).fit(X, y)
-    scores, chances = score_model(model, X, y, weights), model.predict_proba(X)
+    chances = model.predict_proba(X)
+    scores = score_predictions(y, chances, weights, classes=model.classes_)
     for name, peer, predicted in (
         ("log_loss", metrics.log_loss, chances),
         ("accuracy", metrics.accuracy_score, model.predict(X)),

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import io
+import signal
 import sys
 import warnings
-from typing import Annotated
 
 import typer
 
@@ -25,6 +25,7 @@ from hornbeam.cli import (
 from hornbeam.cli.summary import tell
 
 app = typer.Typer(
+    help="Fit tree ensembles to tables, and predict with them. --version shows the version.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -46,24 +47,14 @@ for command in (
     app.command()(command)
 
 
-def _show_version(is_asked: bool) -> None:
-    if is_asked:
-        print(f"hornbeam {hornbeam.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _start(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Fit tree ensembles to tables, and predict with them."""
-
-
 def main() -> None:
+    if sys.argv[1:] == ["--version"]:  # As an option, it would slow every command's --help.
+        print(f"hornbeam {hornbeam.__version__}")
+        raise SystemExit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be beyond the terminal's alphabet.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # As after Ctrl-C, drafts and temporary copies of the user's data are then removed.
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
@@ -74,3 +65,5 @@ def main() -> None:
             message = f"{error.filename}: {error.strerror}."
         tell(f"Error: {message}")
         raise SystemExit(1) from None
+    finally:
+        signal.signal(signal.SIGTERM, handler)

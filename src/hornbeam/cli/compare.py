@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, Annotated, Any
@@ -96,6 +95,8 @@ def compare(
 def _cross_validate(
     family: str, parameters: dict[str, Any], examples: Examples, folds: list[Fold]
 ) -> tuple[Scores, dict[str, Any]]:
+    import statistics
+
     from tqdm import tqdm
 
     from hornbeam.cli import held_out

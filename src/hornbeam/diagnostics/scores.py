@@ -10,7 +10,6 @@ import numpy as np
 
 from hornbeam.data.columns import level_text
 from hornbeam.data.errors import listing
-from hornbeam.data.table import as_table
 from hornbeam.data.targets import read_labels, read_numbers, read_weights
 from hornbeam.diagnostics.result import Result, row_losses, weighted_mean
 from hornbeam.jit import Array
@@ -70,13 +69,6 @@ class Scores(Result):
         return {"metric": names, "model": values, "baseline": baselines}
 
 
-def score_model(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Scores:
-    """Score a fitted model on rows that it was not fitted to."""
-    table, classes = as_table(X), getattr(model, "classes_", None)
-    predicted = model.predict(table) if classes is None else model.predict_proba(table)
-    return score_predictions(y, predicted, sample_weight, classes=classes)
-
-
 def score_predictions(
     y: Any, predicted: Array, sample_weight: Any = None, *, classes: Array | None = None
 ) -> Scores:
@@ -122,6 +114,13 @@ def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
     return Scores(scores, len(y), f"always the mean, {mean:.4g} (for MAE the median, {median:.4g})")
 
 
+def _area(is_positive: Array, chances: Array, weights: Array) -> float:
+    """Under the ROC curve. Importing scikit-learn's would take longer than most commands do."""
+    ranks = np.unique(chances, return_inverse=True)[1]
+    hits, misses = (np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive))
+    return float(hits @ (np.cumsum(misses) - misses / 2) / (hits.sum() * misses.sum()))
+
+
 def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) -> Scores:
     n_known = chances.shape[1]
     totals = np.bincount(y, weights, len(labels))
@@ -145,9 +144,6 @@ def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) 
         Score("balanced_accuracy", float(recalls.mean()), 1 / len(shares)),
     ]
     if n_known == 2 and present[:2].all():
-        from sklearn.metrics import roc_auc_score  # Importing it would slow every start.
-
-        area = roc_auc_score(y == 1, chances[:, 1], sample_weight=weights)
-        scores.append(Score("auc", float(area), 0.5))
+        scores.append(Score("auc", _area(y == 1, chances[:, 1], weights), 0.5))
     naive = f"always {labels[int(totals.argmax())]!r}, with each class's share as its probability"
     return Scores(tuple(scores), len(y), naive, int(np.sum(y >= n_known)), tuple(by_class))
