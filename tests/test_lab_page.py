@@ -26,7 +26,7 @@ class Visit:
         self.settle()
 
     def settle(self):
-        self.page.wait_for_selector("#lab[aria-busy=false]", timeout=120_000)
+        self.page.wait_for_selector("#lab[aria-busy=false]")
 
     @property
     def last(self):
@@ -87,6 +87,7 @@ class Visit:
 @pytest.fixture(scope="module")
 def served():
     workbench = Workbench()
+    workbench.warm_up()  # Kernels compile here, and not while a page waits.
     server, address = listen(workbench, 0)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()

@@ -133,8 +133,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 
 def test_the_command_serves_a_file_until_it_is_interrupted(tmp_path):
     (tmp_path / "mine.csv").write_bytes(TABLE)
-    command = [sys.executable, "-c", "import typer, hornbeam.cli.lab as own; typer.run(own.lab)"]
-    command += [str(tmp_path / "mine.csv"), "--no-browser"]
+    command = [sys.executable, "-m", "hornbeam", "lab", str(tmp_path / "mine.csv"), "--no-browser"]
     command += ["--target", "kind", "--column", "Share", "--column", "größe"]
     with subprocess.Popen(
         command,
