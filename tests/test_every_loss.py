@@ -212,7 +212,7 @@ def test_the_model_saves_explains_and_exports(loss, tmp_path):
         atol=1e-9,
     )
     if model.model_.link == "sorted":
-        with pytest.raises(ValueError, match="'sorted' cannot be exported"):
+        with pytest.raises(ValueError, match="sorts several quantiles"):
             loaded.export(tmp_path / "m.onnx")
         return
     loaded.export(tmp_path / "m.onnx")

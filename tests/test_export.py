@@ -1,5 +1,6 @@
 """Every format is run in its real runtime, fed as the manual tells a user to feed it."""
 
+import io
 import sqlite3
 import sys
 from contextlib import closing
@@ -19,12 +20,16 @@ from scipy.special import expit
 
 import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
+from hornbeam.core.learned import TERM, Linear
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET
 from hornbeam.core.schema import Codes, Hashes
 from hornbeam.formats.exporters import export_model
+from tests import learned_models
 from tests.helpers import IS_OLD_XGBOOST, mixed_table, numeric_table
+from tests.postgres import run_psql
 
 OWN_COLUMNS = ["onnx", "duckdb", "sqlite"]
+SQL = ["duckdb", "sqlite", "postgres"]
 FLOAT64 = [*OWN_COLUMNS, "lightgbm"]
 RUNTIMES = [*FLOAT64, "xgboost"]
 
@@ -73,6 +78,18 @@ def run_sqlite(path, X, estimator):
         return split_result(pd.read_sql(path.read_text("utf-8"), database), estimator)
 
 
+def run_postgres(path, X, estimator):
+    types = {"O": "text", "M": "timestamp", "f": "float8", "b": "boolean", "i": "bigint"}
+    columns = ", ".join(f'"{name}" {types[X[name].dtype.kind]}' for name in X)
+    script = (
+        f"SET jit = off; CREATE TEMP TABLE data ({columns});\n"
+        f"COPY data FROM STDIN (FORMAT csv, NULL 'gap');\n"
+        f"{X.to_csv(header=False, index=False, na_rep='gap')}\\.\n{path.read_text('utf-8')}"
+    )
+    result = pd.read_csv(io.StringIO(run_psql(script)), true_values=["t"], false_values=["f"])
+    return split_result(result, estimator)
+
+
 def run_lightgbm(path, X, estimator):
     X = X.astype({name: "category" for name in X if is_text(X[name])})
     return lightgbm.Booster(model_file=path).predict(X), []
@@ -94,6 +111,7 @@ RUN = {
     "onnx": ("model.onnx", run_onnx),
     "duckdb": ("model.sql", run_duckdb),
     "sqlite": ("model.sql", run_sqlite),
+    "postgres": ("model.sql", run_postgres),
     "lightgbm": ("model.txt", run_lightgbm),
     "xgboost": ("model.json", run_xgboost),
 }
@@ -107,7 +125,7 @@ def as_list(items):
 def export(tmp_path):
     def export_for(estimator, runtime, **options):
         path = tmp_path / RUN[runtime][0]
-        estimator.export(path, **options | ({"dialect": runtime} if runtime == "sqlite" else {}))
+        estimator.export(path, **options | ({"dialect": runtime} if runtime in SQL[1:] else {}))
         return path
 
     return export_for
@@ -299,7 +317,8 @@ def test_a_tree_deeper_than_any_engine_nests_runs(assert_agrees, runtime):
 @pytest.mark.parametrize(("link", "function"), [("log", np.exp), ("logistic", expit)])
 def test_an_imported_regressors_link_is_applied(tmp_path, link, function):
     booster, X = fitted("booster"), orders(1)[0]
-    for runtime, (name, run) in RUN.items():
+    for runtime in RUNTIMES:
+        name, run = RUN[runtime]
         options = {"dialect": runtime} if name.endswith("sql") else {}
         export_model(replace(booster.model_, link=link), None, tmp_path / name, **options)
         found = run(tmp_path / name, X, booster)[0].ravel()
@@ -407,3 +426,96 @@ def test_an_absent_package_names_the_extra(export, monkeypatch, runtime, package
     monkeypatch.setitem(sys.modules, package, None)
     with pytest.raises(ImportError, match=r"hornbeam\[export\]"):
         export(fitted("booster"), runtime)
+
+
+WITH_LEARNED = [*OWN_COLUMNS, "postgres"]
+LEARNING = {"n_estimators": 6, "max_depth": 4, "category_statistics": True}
+
+
+@pytest.mark.parametrize("runtime", WITH_LEARNED)
+@pytest.mark.parametrize("kind", learned_models.TARGETS)
+def test_learned_features_agree_on_gaps_extremes_and_unseen_pairs(assert_agrees, kind, runtime):
+    X = learned_models.NEW.copy()
+    X.loc[:5, "b"] = [np.inf, -np.inf, 1e300, -1e300, np.nan, 0]
+    assert_agrees(learned_models.fitted(kind), X, runtime)
+
+
+@pytest.mark.parametrize("runtime", WITH_LEARNED)
+def test_a_linear_column_is_added_in_order_and_rounded_to_float32(assert_agrees, runtime):
+    """Its first two terms cancel, and in any other order the third would lose its last bits."""
+    cuts = np.float32([-3.3, -1e-30, 0, 0.1, 1, 7.7])
+    X = pd.DataFrame(
+        {"a": 1e9, "b": 1e9, "c": np.append(cuts, np.nextafter(cuts, np.float32(9))).astype(float)}
+    )
+    tree = hb.DecisionTreeRegressor().fit(X, X["c"].rank())
+    terms = np.array([(at, -1e10, 1e10, 0, (-1) ** at, 1) for at in range(3)], TERM)
+    model = replace(tree.model_, schema=replace(tree.model_.schema, learned=(Linear(terms),)))
+    probes = around_thresholds(tree, np.float64)  # Each is half way between two float32s.
+    model.nodes["feature"][model.nodes["feature"] == 2] = 3
+    tree._adopt(model, True)
+    assert_agrees(tree, pd.DataFrame({"a": 1e9, "b": 1e9, "c": probes}), runtime)
+
+
+def test_onnx_works_linear_columns_out_from_one_matrix(export):
+    X, y = numeric_table(300)
+    booster = hb.GradientBoostingRegressor(n_estimators=5, linear_columns=True).fit(X, y)
+    session = onnxruntime.InferenceSession(export(booster, "onnx"))
+    assert booster.model_.nodes["feature"].max() >= 6
+    assert_allclose(session.run(None, {"X": X})[0], booster.predict(X), atol=1e-12)
+
+
+@cache
+def of_many_levels(n_levels):
+    odd = ["it's", 'a "b"', "'); --", "back\\", "{0} %s ?", "größe €", "🌳", "two\nlines", "[a,b]"]
+    levels = np.array([*odd, *(f"level {at}" for at in range(n_levels - len(odd)))], object)
+    codes = np.append(np.arange(n_levels), np.random.default_rng(0).integers(0, 300, 3000))
+    X = pd.DataFrame({"key": levels[codes]})
+    new = pd.DataFrame({"key": [*levels[:300], *levels[-50:], "unseen", "LEVEL 1", None]})
+    return hb.GradientBoostingRegressor(**LEARNING).fit(X, codes % 7), new
+
+
+@pytest.mark.parametrize("runtime", [*WITH_LEARNED, "lightgbm"])
+def test_more_levels_than_a_set_holds_are_looked_up_and_stay_text(assert_agrees, runtime):
+    assert_agrees(*of_many_levels(66_000), runtime)
+
+
+def test_sqlite_in_utf16_says_that_it_cannot_search_such_levels(export):
+    booster, X = of_many_levels(300)
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("PRAGMA encoding = 'UTF-16'")
+        X.to_sql("data", database)
+        with pytest.raises(sqlite3.Error, match="needs a database in UTF-8"):
+            database.execute(export(booster, "sqlite").read_text("utf-8")).fetchall()
+
+
+@pytest.mark.parametrize("runtime", SQL)
+def test_vector_leaves_are_added_up_over_several_steps(assert_agrees, monkeypatch, runtime):
+    monkeypatch.setattr("hornbeam.formats.exporters.sql._TREES_A_STEP", 3)
+    assert_agrees(learned_models.fitted("three classes"), learned_models.NEW, runtime)
+
+
+@pytest.mark.parametrize("runtime", ["lightgbm", "xgboost"])
+def test_one_categorys_lookups_become_sets_and_vectors_a_tree_each(assert_agrees, runtime):
+    (X, y), new = orders(0), orders(1)[0]
+    booster = hb.GradientBoostingClassifier(vector_leaves=True, **LEARNING).fit(X, grades(y))
+    assert booster.model_.nodes["feature"].max() >= X.shape[1]
+    assert booster.model_.width == 3
+    assert_agrees(booster, new, runtime)
+
+
+@pytest.mark.parametrize("runtime", ["lightgbm", "xgboost"])
+def test_what_reads_several_columns_is_refused_with_a_remedy_that_works(
+    assert_refused, assert_agrees, runtime
+):
+    X, y = learned_models.X[["shop", "item"]], learned_models.Y
+    booster = hb.GradientBoostingRegressor(**LEARNING).fit(X, y)
+    assert_refused(booster, runtime, "'shop' .* a pair of categories.*category_statistics=False")
+    X = pd.DataFrame(numeric_table(300)[0].astype(np.float32)).add_prefix("x")
+    booster = hb.GradientBoostingRegressor().fit(X, X["x0"] - X["x1"])
+    assert_refused(booster, runtime, r"a linear column.* with linear_columns=False\.")
+    assert_agrees(booster.set_params(linear_columns=False).fit(X, y[:300]), X, runtime)
+
+
+def test_too_many_listed_levels_are_refused(assert_refused, monkeypatch):
+    monkeypatch.setattr("hornbeam.formats.exporters.lightgbm._MOST_LISTED_LEVELS", 1000)
+    assert_refused(of_many_levels(300)[0], "lightgbm", "'key' .* category_statistics=False")

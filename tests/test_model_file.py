@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hornbeam as hb
+from hornbeam.core.learned import TERM, Linear
 from hornbeam.formats.model_file import _checksum
+from tests import learned_models
 from tests.helpers import assert_same_model, mixed_table
 
 X, Y = mixed_table(600)
@@ -103,6 +105,55 @@ def test_no_altered_model_lets_a_kernel_leave_its_arrays(
     except ValueError:
         return
     assert predicted.shape == (len(X), 3)
+
+
+def test_learned_features_and_vector_leaves_are_saved(tmp_path):
+    model, rows = learned_models.fitted("three classes"), learned_models.NEW
+    model.save(tmp_path / "m.hb")
+    loaded = hb.load(tmp_path / "m.hb")
+    assert np.array_equal(loaded.predict_proba(rows), model.predict_proba(rows))
+    assert np.array_equal(loaded.explain(rows[:9]).values, model.explain(rows[:9]).values)
+
+
+@settings(max_examples=150)
+@given(
+    name=st.sampled_from([*TERM.names, "cells", "values", "columns"]),
+    place=st.integers(0, 10**6),
+    value=st.sampled_from([-(2**63), -1, 0, 3, 6, 9, 20, 2**62, 1e300, np.inf, np.nan]),
+)
+def test_an_altered_learned_feature_is_refused_or_harmless(saved, name, place, value):
+    estimator, rows = copy.deepcopy(learned_models.fitted("amount")), learned_models.NEW[:20]
+    learned, path = estimator.model_.schema.learned, saved[1].with_name("altered.hb")
+    suited = [how for how in learned if isinstance(how, Linear) == (name in TERM.names)]
+    how = suited[place % len(suited)]
+    if name == "columns":
+        object.__setattr__(how, name, (*how.columns[: place % 3], value))
+    else:
+        array = how.terms[name] if name in TERM.names else getattr(how, name)
+        with np.errstate(all="ignore"):
+            array[place // 7 % len(array) if place % 2 else -1] = np.array(value).astype(
+                array.dtype
+            )
+    estimator.save(path)
+    try:
+        loaded = hb.load(path)
+    except ValueError as error:
+        assert "is damaged" in str(error)  # noqa: PT017
+        return
+    found = loaded.explain(rows)
+    assert np.isfinite(found.values).all()
+    assert np.isfinite(loaded.predict(rows)).all()
+    assert loaded.feature_importances_.sum() == pytest.approx(1)
+    loaded.export(path.with_suffix(".onnx"))
+
+
+def test_a_linear_column_may_not_read_itself(tmp_path):
+    estimator = copy.deepcopy(learned_models.fitted("amount"))
+    schema = estimator.model_.schema
+    schema.learned[-1].terms["feature"][0] = schema.n_features - 1
+    estimator.save(tmp_path / "m.hb")
+    with pytest.raises(ValueError, match=f"feature {schema.n_features - 1} is wrong"):
+        hb.load(tmp_path / "m.hb")
 
 
 def test_a_cycle_is_refused(saved, tmp_path):

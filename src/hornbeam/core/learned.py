@@ -43,6 +43,12 @@ class Lookup:
         """For each input, its say in the value, relative to the others'."""
         return np.ones(len(self.columns))
 
+    def by_code(self, n_levels: int) -> Array:
+        """For a lookup of one category, the value of each of its codes."""
+        table = np.full(n_levels + 1, self.values[-1])
+        table[self.cells] = self.values[:-1]
+        return table
+
 
 @dataclass(frozen=True, eq=False)
 class Linear:

@@ -7,6 +7,7 @@ learned in the fit come last.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -133,6 +134,15 @@ class Schema:
         """For each feature, the first of its `source_columns`."""
         origins = [column for column, _ in self.derived] + [own[0] for own in self._learned_columns]
         return np.concatenate([np.arange(self.n_columns), np.array(origins, np.int64)])
+
+    def learned_among(self, features: Iterable[int]) -> dict[int, Learned]:
+        """Those of the features that are learned, and the lookups that they read, in order."""
+        first = self.first_learned
+        own = {feature for feature in features if feature >= first}
+        own |= {at for feature in own for at in self.learned[feature - first].inputs.tolist()}
+        return {
+            feature: self.learned[feature - first] for feature in sorted(own) if feature >= first
+        }
 
     def by_column(self, amounts: Array) -> Array:
         """Total the features' amounts by column. A learned one's goes to its inputs by size."""

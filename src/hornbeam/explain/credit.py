@@ -32,9 +32,7 @@ _TINY = 1e-200
 def features_to_explain(predictor: Predictor) -> Array:
     """The features that the trees use, and then the other inputs of the linear ones."""
     schema, used = predictor.model.schema, predictor.used_features
-    learned = [
-        schema.learned[at] for at in used[used >= schema.first_learned] - schema.first_learned
-    ]
+    learned = schema.learned_among(used[used >= schema.first_learned].tolist()).values()
     read = [how.inputs for how in learned if isinstance(how, Linear)]
     return np.append(used, np.setdiff1d(np.concatenate(read), used)) if read else used
 

@@ -23,6 +23,9 @@ from hornbeam.core.schema import (
     Unordered,
 )
 
+_LARGEST_SUM = 1e30
+"""Of a linear feature's terms, which are about 1 in size. It must be a finite float32."""
+
 
 def require(condition: Any, fault: str) -> None:
     if not np.all(condition):
@@ -73,16 +76,23 @@ def _is_lookup(schema: Schema, how: Lookup) -> bool:
         and all(type(at) is int and type(schema.kinds.get(at)) is Categories for at in how.columns)
         and len(how.values) - 1 == len(how.cells) > 0
         and bool(np.all(how.cells[1:] > how.cells[:-1]) and np.isfinite(how.values).all())
+        and 0 <= how.cells[0] <= how.cells[-1] < np.prod(schema.level_counts[how.inputs] + 1)
     )
 
 
 def _is_linear(how: Linear, may_be_read: Any) -> bool:
-    terms, read = how.terms, how.terms["feature"]
+    terms, read = how.terms, how.inputs
+    with np.errstate(all="ignore"):
+        reach, size = (
+            ((terms["high"] - terms["low"]) * np.abs(terms["weight"])).sum(),
+            how.sizes.sum(),
+        )
     return bool(
-        len(terms) > 0
-        and np.all((read >= 0) & (read < len(may_be_read)))
+        np.all((read >= 0) & (read < len(may_be_read)))
         and may_be_read[read].all()
-        and all(np.isfinite(terms[name]).all() for name in ("low", "high", "centre", "weight"))
+        and np.all((terms["low"] <= terms["centre"]) & (terms["centre"] <= terms["high"]))
+        and reach < _LARGEST_SUM
+        and 1 / _LARGEST_SUM < size < _LARGEST_SUM
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Schema
+from hornbeam.formats.exporters.level_sets import with_level_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.trees import (
     Tree,
@@ -23,11 +24,13 @@ from hornbeam.jit import Array
 _CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
 _READ_AS_ZERO = 1e-35
 _ROUNDS_TO_FLOAT32_ZERO = 2.0**-150
+_MOST_LISTED_LEVELS = 2**29
 _COUNT_AT_ROOT = 10**6
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
+    model = with_level_sets(model, "LightGBM", _MOST_LISTED_LEVELS)
     check_one_matrix(model, "LightGBM")
     schema = model.schema
     levels = [kind.levels for kind in schema.kinds.values() if isinstance(kind, Categories)]

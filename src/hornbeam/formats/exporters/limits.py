@@ -33,6 +33,11 @@ def check_exportable(model: Model, classes: list[Array] | None) -> None:
                 f"only as {type(own).__name__.lower()}, and exports match categories by name. "
                 "Keep the model with save."
             )
+    if model.link == "sorted":
+        raise ValueError(
+            "This model sorts several quantiles so that they never cross, which no export can do. "
+            "Fit and export a model for each quantile."
+        )
     is_binary = model.link == "logistic" and model.n_outputs == 1
     if not is_binary and model.link not in (_CLASS_LINKS if classes else _AMOUNT_LINKS):
         kind = "classifier" if classes else "regressor"
@@ -72,4 +77,20 @@ def float_thresholds(schema: Schema, splits: Array) -> Array:
     """Exact where `check_one_matrix` passes, and 0 for a split on a category."""
     keys = np.where(splits["form"] == THRESHOLD, splits["threshold"], 0)
     is_float = (schema.holds_floats[splits["feature"]] != 0) | (keys == HIGHEST)
-    return np.where(is_float, floats_of_keys(keys), keys)
+    thresholds = np.where(is_float, floats_of_keys(keys), keys)
+    is_learned = splits["feature"] >= schema.first_learned
+    if is_learned.any():
+        thresholds[is_learned] = before_rounding(thresholds[is_learned])
+    return thresholds
+
+
+def before_rounding(thresholds: Array) -> Array:
+    """A double is at most the result exactly when its nearest float32 is at most the threshold.
+
+    Learned features are float32, and so an export need not round them.
+    """
+    with np.errstate(over="ignore"):
+        nearest, far = thresholds.astype(np.float32), np.float32(np.inf)
+        below = np.where(nearest > thresholds, np.nextafter(nearest, -far), nearest)
+        middle = (below.astype(np.float64) + np.nextafter(below, far)) / 2
+        return np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core.learned import Lookup
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.formats.exporters.names import class_targets, input_names
@@ -23,11 +24,11 @@ from hornbeam.jit import Array
 _AT_MOST, _MEMBER = 0, 6
 _TENSORS = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
 _MAX_BYTES = 2**31
-_MAX_BYTES_A_NODE = 24
+_MAX_BYTES_A_NODE, _MAX_BYTES_A_CELL = 24, 14
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
-    _check_size(len(model.nodes) * model.width, 0)
+    _check_size(model, 0)
     graph = Graph(input_names(model.schema))
     matrix = FeatureMatrix(graph, model)
     sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **_ensemble(model, matrix))
@@ -42,11 +43,19 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     return graph.serialise()
 
 
-def _check_size(n_nodes: int, n_listed_levels: int) -> None:
-    if n_nodes * _MAX_BYTES_A_NODE + n_listed_levels * 8 > _MAX_BYTES:
+def _check_size(model: Model, n_listed_levels: int) -> None:
+    n_nodes = len(model.nodes) * model.width
+    lookups = [how for how in model.schema.learned if isinstance(how, Lookup)]
+    n_cells = sum({how.columns: len(how.cells) for how in lookups}.values())
+    others = 8 * n_listed_levels + _MAX_BYTES_A_CELL * n_cells
+    if (
+        n_nodes * _MAX_BYTES_A_NODE + others + sum(how.values.nbytes for how in lookups)
+        > _MAX_BYTES
+    ):
+        cells = f" and statistics of {n_cells:,} levels and pairs," * bool(lookups)
         raise ValueError(
-            f"With {n_nodes:,} nodes, counted once for each output, the model may not fit in the "
-            "2 GB of an ONNX file. Use fewer or smaller trees, or export to LightGBM."
+            f"With {n_nodes:,} nodes, counted once for each output,{cells} the model may not fit "
+            "in the 2 GB of an ONNX file. Use fewer or smaller trees, or keep the model with save."
         )
 
 
@@ -79,7 +88,7 @@ def _ensemble(model: Model, matrix: FeatureMatrix) -> dict[str, Any]:
         n_splits, n_leaves = n_splits + len(own["nodes_modes"]), n_leaves + len(own["leaf_weights"])
         for name, array in own.items():
             parts[name].append(array)
-    _check_size(n_splits + n_leaves, sum(map(len, parts["membership_values"])))
+    _check_size(model, sum(map(len, parts["membership_values"])))
     arrays = {name: np.concatenate(own) for name, own in parts.items()}
     return {"n_targets": model.n_outputs} | {
         name: array if name in _TENSORS else array.astype(np.int64).tolist()

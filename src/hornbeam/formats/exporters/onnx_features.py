@@ -6,11 +6,13 @@ model's thresholds. A category enters as its level's position plus 1, or 0 if it
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
 from hornbeam.core.keys import MISSING
+from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Kind
 from hornbeam.formats.exporters.limits import check_calendar_zone, float_thresholds
@@ -29,10 +31,18 @@ class FeatureMatrix:
     def __init__(self, graph: Graph, model: Model) -> None:
         self._graph, self._model, schema = graph, model, model.schema
         self._cuts: dict[int, Array] = {}
-        self._calendar = cache(self._calendar_of)
+        self._calendar, self._codes = cache(self._calendar_of), cache(self._codes_of)
+        self._cells, self._feature = cache(self._cells_of), cache(self._feature_of)
+        used = used_features(model)
+        self._learned = schema.learned_among(used)
         if schema.names is None and not schema.kinds:
-            self.features = list(range(schema.n_columns))
+            self.features = [*range(schema.n_columns), *self._learned]
             self.value = graph.add_input("X", np.float64, (schema.n_columns,), "NaN if missing")
+            if self._learned:
+                self._terms = graph.apply("Transpose", self.value), np.arange(schema.n_columns)
+                self.value = graph.apply(
+                    "Concat", self.value, self._stack(self._learned, 1), axis=1
+                )
             return
         self._inputs = input_names(schema)
         for column, name in enumerate(self._inputs):
@@ -40,10 +50,17 @@ class FeatureMatrix:
                 raise ValueError("A column's name is empty, which ONNX forbids. Rename it.")
             dtype, meaning = _input_form(schema.kinds.get(column))
             graph.add_input(name, dtype, (), meaning)
+        if read := [how.inputs for how in self._learned.values() if isinstance(how, Linear)]:
+            inputs = np.unique(np.concatenate(read))
+            self._terms = self._stack(inputs.tolist(), 0), inputs
         # Even a model with no splits needs a column, to count the rows.
-        self.features = used_features(model) or [0]
-        columns = [graph.apply("Unsqueeze", self._feature(one), [1]) for one in self.features]
-        self.value = graph.apply("Concat", *columns, axis=1)
+        self.features = used or [0]
+        self.value = self._stack(self.features, 1)
+
+    def _stack(self, features: Iterable[int], axis: int) -> str:
+        apply = self._graph.apply
+        each = [apply("Unsqueeze", self._feature(one), [axis]) for one in features]
+        return apply("Concat", *each, axis=axis)
 
     def thresholds(self, splits: Array) -> Array:
         """In the terms of the matrix."""
@@ -53,12 +70,14 @@ class FeatureMatrix:
             thresholds[own] = np.searchsorted(cuts, splits["threshold"][own])
         return thresholds
 
-    def _feature(self, feature: int) -> str:
+    def _feature_of(self, feature: int) -> str:
+        if how := self._learned.get(feature):
+            return self._linear(how) if isinstance(how, Linear) else self._look_up(how)
         graph, schema, nodes = self._graph, self._model.schema, self._model.nodes
         column = int(schema.feature_columns[feature])
         kind, given = schema.kinds.get(column), self._inputs[column]
         if isinstance(kind, Categories):
-            return self._category(given, kind)
+            return graph.as_double(self._codes(column))
         if not isinstance(kind, Instants | Integers):
             return given
         if isinstance(kind, Integers) and kind.origin:
@@ -74,17 +93,54 @@ class FeatureMatrix:
             number = self._calendar(column)[schema.derived[feature - schema.n_columns][1]]
         return graph.apply("Where", graph.apply("Equal", given, MISSING), np.nan, number)
 
-    def _category(self, given: str, kind: Categories) -> str:
+    def _codes_of(self, column: int) -> str:
+        kind = self._model.schema.kinds[column]
+        assert isinstance(kind, Categories)
         levels = list(kind.levels) or [""]
-        codes = self._graph.apply(
+        return self._graph.apply(
             "LabelEncoder",
-            given,
+            self._inputs[column],
             domain=ML,
             keys_strings=levels,
             values_int64s=list(range(1, len(levels) + 1)),
             default_int64=0,
         )
-        return self._graph.as_double(codes)
+
+    def _cells_of(self, columns: tuple[int, ...]) -> str:
+        """Each row's place in the values of the lookups on these columns."""
+        apply, schema = self._graph.apply, self._model.schema
+        cells = next(
+            how.cells
+            for how in schema.learned
+            if isinstance(how, Lookup) and how.columns == columns
+        )
+        numbers = self._codes(columns[0])
+        for column in columns[1:]:
+            scaled = apply("Mul", numbers, schema.level_counts[column] + 1)
+            numbers = apply("Add", scaled, self._codes(column))
+        return apply(
+            "LabelEncoder",
+            numbers,
+            domain=ML,
+            keys_int64s=cells.tolist(),
+            values_int64s=list(range(len(cells))),
+            default_int64=len(cells),
+        )
+
+    def _look_up(self, how: Lookup) -> str:
+        graph = self._graph
+        return graph.as_double(graph.apply("Gather", how.values, self._cells(how.columns)))
+
+    def _linear(self, how: Linear) -> str:
+        """Not rounded to float32: the thresholds allow for that."""
+        apply, (matrix, features), terms = self._graph.apply, self._terms, how.terms[:, None]
+        given = apply("Gather", matrix, np.searchsorted(features, how.inputs))
+        centres = self._graph.value(terms["centre"])
+        present = apply("Where", apply("IsNaN", given), centres, given)
+        clipped = apply("Min", apply("Max", present, terms["low"]), terms["high"])
+        products = apply("Mul", apply("Sub", clipped, centres), terms["weight"])
+        # Unlike ReduceSum and MatMul, this adds in order.
+        return apply("Gather", apply("CumSum", products, 0), len(terms) - 1)
 
     def _calendar_of(self, column: int) -> dict[str, str]:
         graph, given, kind = self._graph, self._inputs[column], self._model.schema.kinds[column]

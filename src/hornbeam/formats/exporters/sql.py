@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from sqlglot import exp
 
 from hornbeam.core.model import Model
 from hornbeam.formats.exporters.names import class_targets, input_names, output_suffix
 from hornbeam.formats.exporters.sql_dialects import Dialect, find_dialect
-from hornbeam.formats.exporters.sql_trees import feature_sql, tree_sql
-from hornbeam.formats.exporters.trees import plain_link, scalar_trees, used_features
+from hornbeam.formats.exporters.sql_features import Columns, feature_steps
+from hornbeam.formats.exporters.sql_trees import tree_sql
+from hornbeam.formats.exporters.trees import Tree, plain_link, scalar_trees, used_features
 from hornbeam.jit import Array
 
 DEFAULT_DIALECT, DEFAULT_TABLE = "duckdb", "data"
@@ -23,9 +25,7 @@ DEFAULT_DIALECT, DEFAULT_TABLE = "duckdb", "data"
 _TERMS_A_GROUP = 40
 # PostgreSQL raises an error where exp would underflow or overflow.
 _LARGEST_EXPONENT = 700
-
-Columns = dict[str, str]
-"""Expressions by name."""
+_TREES_A_STEP = 500
 
 
 class _Query:
@@ -34,6 +34,10 @@ class _Query:
         self._source = exp.alias_(dialect.table(table), "source", table=True)
         self._kept = [self.column(name) for name in keep]
         self._steps: list[Any] = []
+
+    @property
+    def spare_columns(self) -> float:
+        return self.dialect.max_columns - len(self._kept)
 
     def column(self, name: str) -> str:
         # Unqualified, a name that the table lacks would be taken by SQLite for a string.
@@ -76,8 +80,7 @@ def render(
     keep: str | Sequence[str] = (),
 ) -> bytes:
     query = _Query(find_dialect(dialect), table, [keep] if isinstance(keep, str) else list(keep))
-    query.add_step("features", _features(query, model) or {"unused": "0"})
-    raw = _raw_predictions(query.dialect, model)
+    raw = _raw_predictions(query, model, _add_features(query, model))
     query.add_step("raw", raw)
     if not classes:
         answers = _amounts(query.dialect, model, list(raw))
@@ -88,7 +91,8 @@ def render(
     return f"{query.finish(answers)}\n".encode()
 
 
-def _features(query: _Query, model: Model) -> Columns:
+def _add_features(query: _Query, model: Model) -> list[str]:
+    """Return the names of those that the trees read."""
     schema, names = model.schema, input_names(model.schema)
     if query.dialect.ignores_case:
         first: dict[bytes, str] = {}
@@ -99,12 +103,12 @@ def _features(query: _Query, model: Model) -> Columns:
                     f"The columns {other!r} and {name!r} are one to {query.dialect.name}, "
                     "which ignores case. Rename one."
                 )
-    return {
-        f"f{feature}": feature_sql(
-            query.dialect, schema, feature, query.column(names[schema.feature_columns[feature]])
-        )
-        for feature in used_features(model)
-    }
+    used = used_features(model)
+    for step, columns in feature_steps(
+        query.dialect, schema, used, lambda at: query.column(names[at])
+    ):
+        query.add_step(step, columns or {"unused": "0"})
+    return [f"f{feature}" for feature in used]
 
 
 def _in_groups(terms: list[str], join: Callable[[list[str]], str]) -> str:
@@ -119,12 +123,40 @@ def _sum(terms: list[str]) -> str:
     return _in_groups(terms, lambda group: "(" + "\n    + ".join(group) + ")")
 
 
-def _raw_predictions(dialect: Dialect, model: Model) -> Columns:
+def _raw_predictions(query: _Query, model: Model, features: list[str]) -> Columns:
+    dialect = query.dialect
     terms = [[dialect.exact(base)] for base in model.base.tolist()]
-    for tree in scalar_trees(model):
-        terms[tree.output].append(tree_sql(dialect, model, tree))
+    if model.width > 1:
+        terms = _add_leaves(query, model, features, terms)
+    else:
+        for tree in scalar_trees(model):
+            terms[tree.output].append(tree_sql(dialect, model, tree, dialect.amount))
     division = "" if model.divisor == 1 else f" / {dialect.exact(model.divisor)}"
     return {f"raw{output}": _sum(own) + division for output, own in enumerate(terms)}
+
+
+def _add_leaves(
+    query: _Query, model: Model, features: list[str], terms: list[list[str]]
+) -> list[list[str]]:
+    """Each row's leaf is found once, and its vector is then read for each output.
+
+    A step has a column for each of some trees, and for each output the sum of the trees before.
+    """
+    dialect, values = query.dialect, model.weighted_values()
+    size = int(max(min(query.spare_columns - len(features) - model.width, _TREES_A_STEP), 1))
+    for first in range(0, model.n_trees, size):
+        columns = {name: name for name in features}
+        columns |= {f"sum{output}": _sum(own) for output, own in enumerate(terms)}
+        terms = [[f"sum{output}"] for output in range(model.width)]
+        for number in range(model.n_trees)[first : first + size]:
+            tree = Tree(0, model.nodes[model.roots[number] : model.roots[number + 1]], np.empty(0))
+            numbered = tree._replace(values=tree.numbers_by_kind())
+            columns[f"leaf{number}"] = tree_sql(dialect, model, numbered, str)
+            vectors = values[model.value_rows(np.flatnonzero(tree.is_leaf), number)]
+            for own, amounts in zip(terms, vectors.T, strict=True):
+                own.append(dialect.item(amounts, f"leaf{number}"))
+        query.add_step(f"leaves{first}", columns)
+    return terms
 
 
 def _exp(dialect: Dialect, value: str, factor: float) -> str:

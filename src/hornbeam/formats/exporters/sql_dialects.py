@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
 from sqlglot import exp
 
+from hornbeam.jit import Array
+
 _WIDEST_POWER = 62
+_KEYS_A_BUCKET = 16
+
+Keys = Sequence[Any]
+"""All text, or all integers."""
 
 
 class Dialect:
@@ -19,7 +29,7 @@ class Dialect:
     stores_booleans_as_integers = False
     copies_expressions = True
     """Whether a step that is not materialised is worked out again wherever it is named."""
-    greatest = "GREATEST"
+    greatest, least = "GREATEST", "LEAST"
     to_double: str
     to_number: str
     """Of a column of any numeric or boolean type: a double, or NULL for NaN."""
@@ -64,6 +74,26 @@ class Dialect:
         """A double that is read back to the last bit, and may be infinite."""
         return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
 
+    def position(self, keys: Keys, value: str) -> str:
+        """The value's place among the keys, from 0, or NULL. The time hardly grows with them.
+
+        It is an expression, since a join could reorder the rows, and its speed is up to a planner.
+        """
+        raise NotImplementedError
+
+    def item(self, numbers: Array, place: str) -> str:
+        """As a double, one of the float32 or float64 numbers, counted from 0."""
+        raise NotImplementedError
+
+    def _json_object(self, places: Sequence[tuple[Any, int]]) -> str:
+        entries = {_without_nul(str(key)): place for key, place in places}
+        return self.literal(json.dumps(entries, ensure_ascii=False, separators=(",", ":")))
+
+
+def _listed(numbers: Array) -> str:
+    """Each with the fewest digits that tell it apart in its own type."""
+    return ",".join(numbers.astype(str).tolist())
+
 
 def _without_nul(text: str) -> str:
     if "\0" in text:
@@ -97,6 +127,31 @@ class DuckDB(Dialect):
     }
     is_among = "list_contains([{1}], {0})"  # Each long IN would become a join.
 
+    def position(self, keys: Keys, value: str) -> str:
+        """By a hash table, as a list of lists."""
+        count, is_text = len(keys) // _KEYS_A_BUCKET | 1, isinstance(keys[0], str)
+        places: list[list[int]] = [[] for _ in range(count)]
+        for place, key in enumerate(keys):
+            places[(_md5_start(key) if is_text else key) % count].append(place)
+        buckets = [[keys[place] for place in own] for own in places]
+        if is_text:
+            hashed = f"CAST('0x' || substr(md5({value}), 1, 8) AS BIGINT)"
+            table = ", ".join(f"[{', '.join(map(self.literal, own))}]" for own in buckets)
+            table = f"([{table}])"
+        else:
+            hashed, table = value, f"CAST('{buckets}' AS BIGINT[][])"
+        at = f"[({hashed}) % {count} + 1]"
+        return f"CAST('{places}' AS INTEGER[][]){at}[list_position({table}{at}, {value})]"
+
+    def item(self, numbers: Array, place: str) -> str:
+        if numbers.dtype == np.float32:
+            return self.to_double.format(f"CAST('[{_listed(numbers)}]' AS FLOAT[])[{place} + 1]")
+        return f"CAST('[{_listed(numbers)}]' AS DOUBLE[])[{place} + 1]"
+
+
+def _md5_start(text: str) -> int:
+    return int(hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()[:8], 16)
+
 
 class SQLite(Dialect):
     name = "sqlite"
@@ -104,7 +159,7 @@ class SQLite(Dialect):
     max_integer = 2**63 - 1
     max_table_parts = 2
     stores_booleans_as_integers = True
-    greatest = "MAX"
+    greatest, least = "MAX", "MIN"
     to_double = to_number = "CAST({0} AS REAL)"  # SQLite stores NaN as NULL.
     to_level = (
         "CAST(CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) "
@@ -126,6 +181,38 @@ class SQLite(Dialect):
         "weekday": "(strftime('%w', {0}, 'unixepoch') + 6) % 7",
     }
     is_among = "instr(',{1},', ',' || {0} || ',') > 0"  # Each IN would become a table.
+    # 0, or an error that shows the path, where text would sort in another order.
+    _needs_utf8 = (
+        "json_array_length('[]', CASE hex('a') WHEN '61' THEN '$' "
+        "ELSE 'This query needs a database in UTF-8' END)"
+    )
+    _character_size = "length(CAST('0' AS BLOB))"
+
+    def position(self, keys: Keys, value: str) -> str:
+        """By a binary search for a few keys, which are then read in turn."""
+
+        def search(places: list[tuple[str, int]]) -> str:
+            if len(places) <= 2 * _KEYS_A_BUCKET:
+                return self._json_object(places)
+            low, high = places[: len(places) // 2], places[len(places) // 2 :]
+            is_low = f"sought < {self.literal(high[0][0])}"
+            return f"CASE WHEN {is_low} THEN {search(low)} ELSE {search(high)} END"
+
+        ordered = sorted((str(key), place) for place, key in enumerate(keys))
+        few = f"(SELECT '' || ({value}) AS sought), json_each({search(ordered)})"
+        found = f"(SELECT value FROM {few} WHERE key = sought)"
+        is_ascii = all(key.isascii() for key, _ in ordered)
+        return found if is_ascii else f"{found} + {self._needs_utf8}"
+
+    def item(self, numbers: Array, place: str) -> str:
+        """From text of fixed width, as a blob, in which `substr` need not count characters."""
+        texts = numbers.astype(np.float64).astype(str).tolist()
+        width = max(map(len, texts))
+        table, size = (
+            "".join(text.ljust(width) for text in texts),
+            f"{width} * {self._character_size}",
+        )
+        return f"CAST(substr(CAST('{table}' AS BLOB), ({place}) * ({size}) + 1, {size}) AS REAL)"
 
     def exact(self, value: float) -> str:
         """Some versions misread a decimal's last bit, so this is an integer times powers of two."""
@@ -168,6 +255,13 @@ class Postgres(Dialect):
 
     def amount(self, value: float) -> str:
         return f"'{value!r}'::float8"
+
+    def position(self, keys: Keys, value: str) -> str:
+        table = self._json_object([(key, place) for place, key in enumerate(keys)])
+        return f"CAST({table}::jsonb ->> CAST({value} AS text) AS integer)"
+
+    def item(self, numbers: Array, place: str) -> str:
+        return f"('{{{_listed(numbers)}}}'::float{numbers.itemsize}[])[{place} + 1]::float8"
 
 
 def find_dialect(name: str) -> Dialect:

@@ -10,11 +10,13 @@ import numpy as np
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Schema
+from hornbeam.formats.exporters.level_sets import with_level_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.trees import Tree, boosting_rounds, levels_on_side, plain_link
 from hornbeam.jit import Array
 
 _NO_PARENT = 2**31 - 1
+_MOST_LISTED_LEVELS = 2**25
 _FLOAT32 = np.finfo(np.float32)
 _OTHER_FORMATS = "Export to ONNX, LightGBM or SQL, which hold float64"
 # Each with the base score that adds nothing to the sum of the trees.
@@ -27,6 +29,7 @@ _OBJECTIVES = {
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
+    model = with_level_sets(model, "XGBoost", _MOST_LISTED_LEVELS)
     check_one_matrix(model, "XGBoost")
     _check_thresholds(model)
     schema, n_outputs, link = model.schema, model.n_outputs, plain_link(model)[0]

@@ -1,0 +1,128 @@
+"""Features as SQL expressions. Feature i is named `fi`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+from hornbeam.core.learned import Linear, Lookup
+from hornbeam.core.schema import Categories, Instants, Integers, Schema
+from hornbeam.formats.exporters.limits import check_calendar_zone
+from hornbeam.formats.exporters.sql_dialects import Dialect
+
+_BOOLEAN_DIGITS = {"false": "0", "true": "1"}
+_MOST_LEVELS_IN_A_CASE = 64
+
+Columns = dict[str, str]
+"""Expressions by name."""
+
+
+def feature_steps(
+    dialect: Dialect, schema: Schema, used: list[int], column: Callable[[int], str]
+) -> Iterator[tuple[str, Columns]]:
+    """Named steps, each of which reads the one before. The last has the `used` features."""
+    learned = schema.learned_among(used)
+    lookups = {at: how for at, how in learned.items() if isinstance(how, Lookup)}
+    linears = {at: how for at, how in learned.items() if isinstance(how, Linear)}
+    in_terms = {at for how in linears.values() for at in how.inputs.tolist()}
+    plain = (in_terms | set(used)) - learned.keys()
+
+    def kept(features: Iterable[int]) -> Columns:
+        return {f"f{feature}": f"f{feature}" for feature in sorted(features)}
+
+    read = plain | {at for how in lookups.values() for at in how.columns}
+    yield (
+        "features",
+        {
+            f"f{at}": _from_column(dialect, schema, at, column(int(schema.feature_columns[at])))
+            for at in sorted(read)
+        },
+    )
+    if pairs := {how.columns: how for how in lookups.values() if len(how.columns) > 1}:
+        yield (
+            "cells",
+            kept(read) | {_cell_name(how): _cell(dialect, schema, how) for how in pairs.values()},
+        )
+    if lookups:
+        yield (
+            "lookups",
+            kept(plain) | {f"f{at}": _look_up(dialect, schema, how) for at, how in lookups.items()},
+        )
+    if linears:
+        yield (
+            "linear",
+            kept(used) | {f"f{at}": _linear(dialect, how) for at, how in linears.items()},
+        )
+
+
+def _cell_name(how: Lookup) -> str:
+    return "cell{}_{}".format(*how.columns)
+
+
+def _cell(dialect: Dialect, schema: Schema, how: Lookup) -> str:
+    first, second = how.columns
+    number = f"CAST(f{first} + 1 AS BIGINT) * {schema.level_counts[second] + 1} + f{second} + 1"
+    return f"COALESCE({dialect.position(how.cells.tolist(), number)}, {len(how.cells)})"
+
+
+def _look_up(dialect: Dialect, schema: Schema, how: Lookup) -> str:
+    if len(how.columns) > 1:
+        return dialect.item(how.values, _cell_name(how))
+    (column,) = how.columns
+    return dialect.item(how.by_code(int(schema.level_counts[column])), f"f{column} + 1")
+
+
+def _linear(dialect: Dialect, how: Linear) -> str:
+    """Added in order. It is not rounded to float32: the thresholds allow for that."""
+    terms = []
+    for feature, *numbers in how.terms[["feature", "low", "high", "centre", "weight"]].tolist():
+        low, high, centre, weight = map(dialect.exact, numbers)
+        clipped = (
+            f"{dialect.least}({dialect.greatest}(COALESCE(f{feature}, {centre}), {low}), {high})"
+        )
+        terms.append(f"({clipped} - {centre}) * {weight}")
+    return "\n    + ".join(terms)
+
+
+def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> str:
+    """`given` is the feature's column. A gap is NULL, or -1 in a category."""
+    column = int(schema.feature_columns[feature])
+    match kind := schema.kinds.get(column):
+        case Categories():
+            return _code(dialect, kind, given)
+        case Integers():
+            if kind.origin > dialect.max_integer:
+                raise ValueError(
+                    f"{schema.describe(column)} holds integers beyond 2^63, which {dialect.name} "
+                    "would round. Use another dialect, or subtract a constant before fitting."
+                )
+            return given
+        case Instants() if feature == column:
+            return _ticks(dialect, kind, given)
+        case Instants():
+            check_calendar_zone(schema, column, "SQL")
+            return _calendar_part(dialect, schema.derived[feature - schema.n_columns][1], given)
+    return dialect.to_number.format(given)
+
+
+def _code(dialect: Dialect, kind: Categories, given: str) -> str:
+    codes = dict(kind.positions)
+    if len(codes) > _MOST_LEVELS_IN_A_CASE:
+        return f"COALESCE({dialect.position(kind.levels, dialect.to_level.format(given))}, -1)"
+    if dialect.stores_booleans_as_integers and codes.keys() <= _BOOLEAN_DIGITS.keys():
+        codes |= {_BOOLEAN_DIGITS[level]: code for level, code in codes.items()}
+    cases = " ".join(f"WHEN {dialect.literal(level)} THEN {code}" for level, code in codes.items())
+    return f"CASE {dialect.to_level.format(given)} {cases} ELSE -1 END"
+
+
+def _ticks(dialect: Dialect, kind: Instants, given: str) -> str:
+    seconds, rest = dialect.to_seconds.format(given), dialect.to_nanoseconds.format(given)
+    if kind.unit == "ns":
+        return f"{seconds} * 1000000000 + {rest}"
+    return f"{seconds} * 1000000 + {dialect.quotient.format(f'{rest} + 999', 1000)}"
+
+
+def _calendar_part(dialect: Dialect, part: str, given: str) -> str:
+    seconds = dialect.to_seconds.format(given)
+    if part == "time of day":
+        return dialect.to_double.format(f"({seconds} % 86400 + 86400) % 86400") + " / 3600"
+    return dialect.to_double.format(dialect.calendar[part].format(seconds))
