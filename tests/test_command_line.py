@@ -487,3 +487,10 @@ def test_a_terminated_command_leaves_no_draft(run, tmp_path, monkeypatch):
     monkeypatch.setattr(answers, "predict_once", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert run("predict", "m.hb", "t.csv", "-o", "out.csv")[0] == 143
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.hb", "t.csv"]
+
+
+def test_the_model_remembers_its_target_and_its_gap_markers(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x,days\n" + "1,low\n5,low\n9,high\n-200,high\n" * 10)
+    run("fit", "t.csv", *FIT, "--missing", "-200", "--set", "min_samples_leaf=1")
+    assert run("predict", "m.hb", "t.csv")[1].split()[1:5] == ["low", "low", "high", "high"]
+    assert facts(run("evaluate", "m.hb", "t.csv", "--json"))["scores"]["accuracy"] == 1

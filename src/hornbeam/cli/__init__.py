@@ -6,6 +6,7 @@ import io
 import signal
 import sys
 import warnings
+from collections.abc import Callable
 
 import typer
 
@@ -24,15 +25,7 @@ from hornbeam.cli import (
 )
 from hornbeam.cli.summary import tell
 
-app = typer.Typer(
-    help="Fit tree ensembles to tables, and predict with them. --version shows the version.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
-)
-for command in (
+_COMMANDS: tuple[Callable[..., None], ...] = (
     inspect.inspect,
     fit.fit,
     evaluate.evaluate,
@@ -43,14 +36,29 @@ for command in (
     lab.lab,
     export.export,
     warmup.warmup,
-):
-    app.command()(command)
+)
+_ABOUT = "Fit tree ensembles to tables, and predict with them. --version shows the version."
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments == ["--version"]:
+        print(f"hornbeam {hornbeam.__version__}")
+        raise SystemExit(0)
+    # A command that is named runs on its own: going through the group doubles the time of --help.
+    named = [command for command in _COMMANDS if arguments[:1] == [command.__name__]]
+    app = typer.Typer(
+        help=None if named else _ABOUT,
+        no_args_is_help=not named,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for command in named or _COMMANDS:
+        app.command()(command)
+    app(arguments[len(named) :], prog_name=" ".join(["hornbeam", *arguments[: len(named)]]))
 
 
 def main() -> None:
-    if sys.argv[1:] == ["--version"]:  # As an option, it would slow every command's --help.
-        print(f"hornbeam {hornbeam.__version__}")
-        raise SystemExit(0)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be beyond the terminal's alphabet.
         sys.stdout.reconfigure(errors="backslashreplace")
     # As after Ctrl-C, drafts and temporary copies of the user's data are then removed.
@@ -58,7 +66,7 @@ def main() -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            app(prog_name="hornbeam")
+            _run(sys.argv[1:])
     except (ValueError, OSError, MemoryError) as error:
         message = str(error) or "There is not enough memory."
         if isinstance(error, OSError) and error.filename is not None:

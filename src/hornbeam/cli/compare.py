@@ -45,7 +45,7 @@ def compare(
     as_json: options.Json = False,
     text: options.Text = None,
 ) -> None:
-    """Cross-validate every kind of model on the same folds, and rank them."""
+    """Cross-validate every kind of model, and rank them."""
     for family in set(models or ()) - CLASS_NAMES.keys():
         raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
     budget = budget_parameters(models or CLASS_NAMES, time_budget)

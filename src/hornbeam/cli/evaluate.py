@@ -22,7 +22,7 @@ def evaluate(
     groups: options.Queries = None,
     as_json: options.Json = False,
 ) -> None:
-    """Score a model on rows whose target is known, beside a naive baseline."""
+    """Score a model on a table, beside a naive baseline."""
     from hornbeam.cli.examples import read_test_rows
     from hornbeam.diagnostics.judged import judge
     from hornbeam.diagnostics.measures import score_judged

@@ -29,7 +29,7 @@ def explain(
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Rows to compare with."),
     ] = None,
 ) -> None:
-    """Write how much each column moves each row's raw prediction (SHAP values)."""
+    """Write how each column moves each prediction (SHAP values)."""
     options.check_table_output(output, model, file, background)
     if summary and keep:
         raise ValueError("--summary has a row for each column, so it cannot --keep any.")

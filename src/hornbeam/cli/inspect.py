@@ -24,7 +24,7 @@ def inspect(
     as_json: options.Json = False,
     text: options.Text = None,
 ) -> None:
-    """Show how a file is read: each column's type, gaps and values, and likely ids and leaks."""
+    """Show each column's type and gaps, and likely ids and leaks."""
     from hornbeam.cli.markers import likely_markers
     from hornbeam.cli.profiles import profile, sketch
     from hornbeam.data.files.cell_types import Doubt

@@ -34,7 +34,7 @@ def predict(
         typer.Option(metavar="N", min=0, help="Add the N columns that move each prediction most."),
     ] = 0,
 ) -> None:
-    """Write a prediction for each row of a table, which may be larger than memory."""
+    """Write a prediction for each row of a table of any size."""
     options.check_table_output(output, model, file)
     from hornbeam.cli.answers import answer_columns, require_calibration, stream
     from hornbeam.estimators.loading import open_model

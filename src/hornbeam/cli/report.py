@@ -34,7 +34,7 @@ def report(
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's title.")] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write one page on how good a model is, what drives it and where it is wrong."""
+    """Write a page on a model's score, drivers and mistakes."""
     options.check_output(output, model, file, train)
     require_extra()
     from hornbeam.cli.examples import read_test_rows
