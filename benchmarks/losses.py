@@ -17,7 +17,6 @@ from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance, ndcg_score
 
 import hornbeam as hb
 from benchmarks.libraries import BINS, L2, MIN_CHILD_WEIGHT, RATE
-from hornbeam.estimators.ranker import GradientBoostingRanker
 
 ROUNDS, DEPTH = 100, 6
 _SHARED = {
@@ -98,7 +97,7 @@ def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry
     trains = (np.random.default_rng(seed).permutation(n_queries) < n_queries * 3 // 4)[queries]
     X_train, y_train, groups = X[trains], y[trains], queries[trains]
     sizes = np.unique(groups, return_counts=True)[1]
-    ours = GradientBoostingRanker(n_jobs=threads, **_OURS)
+    ours = hb.GradientBoostingRanker(n_jobs=threads, **_OURS)
     theirs = lightgbm.LGBMRanker(n_jobs=threads, **_THEIRS)
 
     def judge(model: Any) -> float:

@@ -94,7 +94,7 @@ def test_early_stopping_watches_whole_queries():
             return make
 
     assert Watched().fit(X, y, groups=queries).stopped_early_
-    assert min(map(np.count_nonzero, seen)) < 30
+    assert min(map(np.count_nonzero, seen)) < len(np.unique(queries)) / 2
     whole = np.bincount(read_groups(queries, len(X)))
     assert all(np.all((sizes == 0) | (sizes == whole)) for sizes in seen)
 

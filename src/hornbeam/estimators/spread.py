@@ -42,7 +42,7 @@ def telling_columns(model: Model) -> Array:
     nodes = nodes[: model.roots[min(model.n_trees, _TREES_THAT_RANK_COLUMNS)]]
     splits = nodes[nodes["feature"] >= 0]
     columns = np.flatnonzero(schema.level_counts[: schema.n_columns] <= _MOST_LEVELS)
-    gains = np.bincount(schema.feature_columns[splits["feature"]], splits["gain"], schema.n_columns)
+    gains = schema.by_column(np.bincount(splits["feature"], splits["gain"], schema.n_features))
     return np.sort(columns[np.argsort(-gains[columns], kind="stable")[:_MOST_COLUMNS]])
 
 
