@@ -9,7 +9,17 @@ from pathlib import Path
 
 import joblib
 
-from benchmarks import boosting, breiman, forests, memory, serving, start
+from benchmarks import (
+    accuracy,
+    boosting,
+    breiman,
+    coverage,
+    forests,
+    losses,
+    memory,
+    serving,
+    start,
+)
 from benchmarks.cases import CASES
 from benchmarks.libraries import HORNBEAM, PEERS
 
@@ -31,18 +41,23 @@ def main() -> None:
     parser.add_argument("--only", default="", help="keep the cases with this text in their name")
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--picture", type=Path, help="where to draw the accuracy suite's plot")
     given = parser.parse_args()
     warnings.simplefilter("ignore")  # The peers' own.
 
     def chosen(cases):
         return [case for case in cases if given.only in case.name and (case.shape or given.data)]
 
+    on_tables = given.data, given.only, given.threads, given.seed
     suites = {
         "boosting": lambda: boosting.table(chosen(CASES), given.data, given.threads, given.seed),
         "forests": lambda: forests.table(
             chosen(forests.CONTESTS), given.data, given.threads, given.seed
         ),
-        "breiman": lambda: breiman.table(given.data, given.only, given.threads, given.seed),
+        "breiman": lambda: breiman.table(*on_tables),
+        "accuracy": lambda: accuracy.table(*on_tables, given.picture),
+        "coverage": lambda: coverage.table(*on_tables),
+        "losses": lambda: losses.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
@@ -50,10 +65,10 @@ def main() -> None:
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
-    if given.data is None:
-        if "breiman" in given.suites:
-            parser.error("the breiman suite needs --data")
-        del suites["breiman"]
+    for name in ("accuracy", "breiman", "coverage", "losses") if given.data is None else ():
+        if name in given.suites:
+            parser.error(f"the {name} suite needs --data")
+        del suites[name]
     for name in given.suites or suites:
         _print_table(suites[name]())
 

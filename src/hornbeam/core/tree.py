@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.jit import Array, Bytes, Float64s, Struct, kernel, record
+from hornbeam.jit import Array, Bytes, Float64s, Struct, inline, kernel, record
 
 NONE = -1
 ALL_CODES = 2**16
@@ -78,6 +78,12 @@ def empty_tree(max_nodes: int, set_size: int) -> Tree:
         values=np.empty(max_nodes),
         sets=np.empty(max_nodes * set_size, np.uint8),
     )
+
+
+@inline
+def beats(score: float, feature: int, best: Split) -> bool:
+    """Ties go to the lowest feature, so that where features lie in memory does not matter."""
+    return bool(score > best.score or (score == best.score and feature < best.feature))
 
 
 @kernel

@@ -12,8 +12,9 @@ from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.ensembles.objectives import Objective
-from hornbeam.ensembles.rounds import Rounds, VectorRounds
+from hornbeam.ensembles.rounds import Rounds
 from hornbeam.ensembles.stopping import EarlyStopping
+from hornbeam.ensembles.vector_rounds import VectorRounds
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
 

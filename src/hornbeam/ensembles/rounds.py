@@ -8,28 +8,19 @@ import numpy as np
 
 from hornbeam.backends.cpu.layout import Layout
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
-from hornbeam.backends.cpu.level_scan import Level
+from hornbeam.backends.cpu.level_scan import Level, new_level
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import quantize
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, derive
-from hornbeam.core.tree import SPLIT
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
-from hornbeam.ensembles.vector_leaves import (
-    Sketch,
-    draw_sketch,
-    fit_vectors,
-    new_sketch,
-    number_leaves,
-    sketch_rows,
-)
 from hornbeam.grow.finish import Finished, finish, room_for
 from hornbeam.grow.frontier import Frontier, grow, leaf_value
 from hornbeam.grow.symmetric import grow_symmetric
 from hornbeam.grow.workspace import TreeRules, new_frontier
-from hornbeam.jit import Array, Float64s, Int64s, Struct, kernel
+from hornbeam.jit import Array, Float64s, Int64s, Struct, Task, call, kernel
 from hornbeam.jit.team import ALONE, Team, run_tasks
 
 _TREES_A_THREAD = 16
@@ -42,6 +33,7 @@ class Crew(Struct):
 
     frontier: Frontier
     level: Level
+    grow_symmetric: Task
     recipients: tuple[Recipients, ...]
 
 
@@ -58,15 +50,15 @@ class Wave(Struct):
 
 
 @kernel
-def _grow_output(wave: Wave, crew: Crew, output: int) -> None:
+def grow_output(wave: Wave, crew: Crew, output: int) -> None:
     frontier, tree = crew.frontier, crew.frontier.search.tree
     key = derive(derive(wave.seed, Purpose.TREE), wave.position[0])
     tree.state.output, tree.state.row_key = output, derive(key, 0)
     quantize(frontier.team, frontier.search.planes, wave.gradient_unit[0])
-    if frontier.search.scans:
-        grow(frontier, derive(key, output + 1))
+    if frontier.search.is_symmetric:
+        call(crew.grow_symmetric, (frontier, crew.level, derive(key, output + 1)))
     else:
-        grow_symmetric(frontier, crew.level, derive(key, output + 1))
+        grow(frontier, derive(key, output + 1))
 
 
 @kernel
@@ -80,54 +72,12 @@ def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
 @kernel
 def _boost_output(wave: Wave, number: int, member: int) -> None:
     crew = wave.crews[member]
-    _grow_output(wave, crew, wave.position[1] + number)
+    grow_output(wave, crew, wave.position[1] + number)
     tree = crew.frontier.search.tree
     factor = tree.scale.hessian / tree.scale.gradient * wave.gradient_unit[0] * wave.learning_rate
     for node in range(tree.state.n_nodes):
         tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
     _apply(wave, crew, wave.finished[number])
-
-
-@kernel
-def _boost_vector(wave: Wave, sketch: Sketch) -> None:
-    crew = wave.crews[0]
-    search = crew.frontier.search
-    draw_sketch(sketch, derive(derive(wave.seed, Purpose.SKETCH), wave.position[0]))
-    _grow_output(wave, crew, 0)
-    for number in range(len(crew.recipients)):
-        number_leaves(sketch.team, search.tree, crew.recipients[number])
-    fit_vectors(sketch, search.tree, wave.gradient_unit[0], wave.learning_rate)
-    values = sketch.placed[0].values
-    finish(search.tree, values, search.layout.bins, wave.gradient_unit[0], wave.finished[0])
-
-
-class VectorRounds:
-    def __init__(
-        self,
-        layout: Layout,
-        training: Objective,
-        validation: tuple[Codes, Objective] | None,
-        rules: TreeRules,
-        learning_rate: float,
-        seed: int,
-    ) -> None:
-        team, self._training = training.team, training
-        rows = sketch_rows(training.rows)
-        frontier = new_frontier(team, layout, rows, rules, training.may_lose_rows)
-        all_rows = [training.rows] + ([validation[1].rows] if validation else [])
-        self._sketch = new_sketch(team, frontier.search.planes, all_rows)
-        scratches = [placed.scratch for placed in self._sketch.placed]
-        crew = _crew_of(frontier, scratches[0], validation and (validation[0], scratches[1]), 1)
-        finished = room_for(frontier.search.tree, training.n_outputs)
-        self._wave = Wave(
-            (crew,), (finished,), seed, learning_rate, np.zeros(2, np.int64), np.ones(1)
-        )
-
-    def boost(self, round_number: int) -> list[FittedTree]:
-        wave = self._wave
-        wave.position[0], wave.gradient_unit[0] = round_number, self._training.gradient_unit
-        _boost_vector(wave, self._sketch)
-        return [wave.finished[0].take(0)]
 
 
 class Rounds:
@@ -175,7 +125,7 @@ class Rounds:
         (crew,), (finished,), numbers = wave.crews, wave.finished, self._leaf_numbers
         tree, lines, trees = crew.frontier.search.tree, training.lines(), []
         for output in range(training.n_outputs):
-            _grow_output(wave, crew, output)
+            grow_output(wave, crew, output)
             n_nodes = int(tree.state["n_nodes"][0])
             # Each sampled row receives its leaf's number; the rest keep one that no leaf has.
             numbers.raw[:], tree.values[:n_nodes] = n_nodes, np.arange(-n_nodes, 0)
@@ -200,10 +150,10 @@ def _new_crew(
 ) -> Crew:
     frontier = new_frontier(team, layout, training.rows, rules, training.may_lose_rows)
     watched = validation and (validation[0], validation[1].rows.raw)
-    return _crew_of(frontier, training.rows.raw, watched, training.n_outputs)
+    return crew_of(frontier, training.rows.raw, watched, training.n_outputs)
 
 
-def _crew_of(
+def crew_of(
     frontier: Frontier, raw: Array, validation: tuple[Codes, Array] | None, n_outputs: int
 ) -> Crew:
     tree, sampled = frontier.search.tree, frontier.search.row_set
@@ -212,13 +162,6 @@ def _crew_of(
     for codes, own, low in others + ([(*validation, 0)] if validation else []):
         row_set = new_row_set(codes, low, RESOLUTION, frontier.team.size, len(tree.nodes))
         recipients.append(Recipients(row_set, tree, False, own, len(own) // n_outputs))
-    tiles = frontier.search.layout.tiles
-    room = 8 * int(tiles["n_codes"].max(initial=0))
-    level = Level(
-        frontier.search,
-        np.zeros(len(tree.nodes) + 1, np.int64),
-        np.zeros(len(tiles), SPLIT),
-        room,
-        np.empty(room * frontier.team.size, np.float32),
-    )
-    return Crew(frontier, level, tuple(recipients))
+    search = frontier.search
+    grower = grow_symmetric if search.is_symmetric else None
+    return Crew(frontier, new_level(search, frontier.team.size), grower, tuple(recipients))

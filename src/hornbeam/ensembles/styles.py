@@ -14,6 +14,8 @@ class Style:
     at_random: bool = False
     is_symmetric: bool = False
     has_linear: bool = True
+    has_large_sets: bool = False
+    """Whether a category of many levels may be split into sets, beside its statistics."""
 
     def __str__(self) -> str:
         shape = "symmetric trees" if self.is_symmetric else "trees"

@@ -7,8 +7,8 @@ are few, so all stop at the round that is best for their pooled loss.
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Sequence
+from time import monotonic
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def run_trials(
 
     stride = math.inf if deadline == math.inf else 1
     while going:
-        started = time.monotonic()
+        started = monotonic()
         tasks = [
             (booster, int(min(trial.horizon, trial.n_rounds + stride)))
             for trial in going
@@ -95,7 +95,7 @@ def run_trials(
         map_in_threads(catch_up, tasks, n_threads)
         for trial in going:
             trial.take_stock()
-        now = time.monotonic()
+        now = monotonic()
         if deadline < math.inf:
             stride = min((deadline - now) / max(now - started, 1e-6) * n_added // 2, 8 * stride)
         going = [trial for trial in going if not trial.is_finished and stride >= 1]

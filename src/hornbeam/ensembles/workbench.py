@@ -23,10 +23,11 @@ from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
+from hornbeam.ensembles.styles import Style
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
 
-_MOST_LEVELS_IN_SETS = 64
+_LEVELS_IN_SETS, _LEVELS_IN_LARGE_SETS = 64, 1024
 """A category with more is split only by its statistics, where it has them."""
 _MOST_RIDGE_OUTPUTS, _MOST_PAIRS, _LEARNED_BINS = 10, 24, 127
 _PAIRS_A_COLUMN = 0.75
@@ -52,10 +53,17 @@ class Fold:
     watched: Array
     watched_codes: Codes | None
 
-    @property
-    def is_linear(self) -> Array:
-        flags = [isinstance(how, Linear) for how in self.schema.learned]
-        return np.array([False] * self.schema.first_learned + flags)
+    def bins_for(self, style: Style) -> Bins:
+        """No tree splits on, or spends time on, a feature whose bins call it constant."""
+        schema, features = self.schema, self.bins.features.copy()
+        for feature, how in enumerate(schema.learned, schema.first_learned):
+            if isinstance(how, Linear):
+                features["commonest_share"][feature] += not style.has_linear
+            elif style.is_symmetric or (
+                schema.level_counts[how.columns[0]] > _LEVELS_IN_SETS and not style.has_large_sets
+            ):
+                features["commonest_share"][how.columns[0]] = 1
+        return Bins(features, self.bins.edges)
 
 
 class Workbench:
@@ -82,7 +90,7 @@ class Workbench:
                 schema, features, rows, signal, groups, wishes.may_combine
             )
             counts = schema.level_counts
-            needless = (counts > _MOST_LEVELS_IN_SETS) | (counts == 1)
+            needless = (counts > _LEVELS_IN_LARGE_SETS) | (counts == 1)
             needless |= (counts == 2) & (self._bins.features["has_gaps"] == 0)
             self._bins.features[needless] = _CONSTANT
         self._bins.features[schema.level_counts > MAX_LEVELS] = _CONSTANT
@@ -159,13 +167,6 @@ class Workbench:
 
 _CONSTANT = np.zeros((), BINNING)
 _CONSTANT["n_codes"], _CONSTANT["commonest_code"], _CONSTANT["commonest_share"] = 2, 1, 1
-
-
-def leaving_out(bins: Bins, unwanted: Array) -> Bins:
-    """Bins under which no tree splits on these features, or spends any time on them."""
-    features = bins.features.copy()
-    features["commonest_share"][unwanted] = 1
-    return Bins(features, bins.edges)
 
 
 def _with_learned(schema: Schema, more: list[Learned]) -> Schema:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-import time
+from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,7 +97,7 @@ def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: floa
     offered = setup.allowed(styles.for_a_blend(n_rows))
     if n_rows < LARGE_TABLE_ROWS:
         return offered
-    now = time.monotonic()
+    now = monotonic()
     ranked = auditions.ranked_on_a_sample(
         setup, offered, splits[0], advance, now + (deadline - now) / 5
     )
@@ -115,7 +115,7 @@ def _run_trials(
     # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
     entries: list[_Entry] = []
     for number, style in enumerate([offered[0], *offered], -1):
-        if entries and (time.monotonic() >= deadline or not entries[-1].trial.is_finished):
+        if entries and (monotonic() >= deadline or not entries[-1].trial.is_finished):
             break
         own_rate = rate if entries else _HURRIED_RATE
         (trial,) = auditions.try_styles(setup, [style], own_rate, folds, advance, deadline, number)

@@ -25,7 +25,7 @@ from hornbeam.data.table import Table
 from hornbeam.ensembles.boosting import Booster, Plan
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.ensembles.styles import Style, bin_count
-from hornbeam.ensembles.workbench import Fold, Wishes, Workbench, leaving_out
+from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
@@ -34,7 +34,9 @@ from hornbeam.predict.predictor import Predictor
 
 NO_ROWS = np.empty(0, np.int64)
 _BINS, _CELLS_A_THREAD = 255, 16_000
-_DEEPEST_SYMMETRIC, _TRIALS_AT_ONCE = 12, 16
+_TRIALS_AT_ONCE = 16
+_DEEPEST_SYMMETRIC, _WIDEST_SYMMETRIC = 12, 1_000
+"""A symmetric tree keeps the histograms of a whole level."""
 
 
 @dataclass
@@ -203,12 +205,14 @@ class Setup:
             "l2": settings.l2_regularization,
             "row_share": settings.subsample,
             "at_random": settings.splitter and settings.splitter == "random",
-            "is_symmetric": False if self._obstacle_to_symmetry() else settings.symmetric_trees,
+            "is_symmetric": settings.symmetric_trees,
             "has_linear": settings.linear_columns if self._bench.has_linear else False,
         }
         chosen = {name: value for name, value in chosen.items() if value is not None}
         if settings.symmetric_trees:
             chosen["at_random"] = False
+        elif self._obstacle_to_symmetry() or self.schema.n_features > _WIDEST_SYMMETRIC:
+            chosen["is_symmetric"] = False
         if settings.max_depth != "auto" or settings.max_leaf_nodes is not None:
             chosen["depth"] = None if settings.max_depth == "auto" else settings.max_depth
         return list(dict.fromkeys(replace(style, **chosen) for style in offered))
@@ -249,8 +253,7 @@ class Setup:
             validation = fold.watched_codes, watched
         rules = self._tree_rules(style, fold, training)
         plan = Plan(job.n_earlier_rounds, rate, searches, rules, seed)
-        bins = fold.bins if style.has_linear else leaving_out(fold.bins, fold.is_linear)
-        return Booster(plan, blank, bins, fold.codes, training, validation)
+        return Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
 
     def _width(self, searches: bool) -> int:
         job, asked = self.job, self.job.settings.vector_leaves

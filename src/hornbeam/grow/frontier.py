@@ -14,7 +14,7 @@ from hornbeam.backends.cpu.search import Search, fill_shared, search_unit
 from hornbeam.core.criteria import best_leaf
 from hornbeam.core.random import derive
 from hornbeam.core.routing import set_size_in_kernel
-from hornbeam.core.tree import NONE, Node, Scale, bound_children
+from hornbeam.core.tree import NONE, Node, Scale, Split, beats, bound_children
 from hornbeam.grow.constraints import Gate
 from hornbeam.grow.queue import Queue, pop, push
 from hornbeam.jit import Float64s, Int64s, Struct, Task, copy, inline, kernel
@@ -56,6 +56,16 @@ def leaf_value(scale: Scale, node: Node) -> float:
     return best_leaf(sums[0], sums[1], scale.l1, scale.l2, node.low, node.high)[0]
 
 
+@kernel
+def score_split(scale: Scale, node: Node, split: Split) -> float:
+    """Give the split its gain, and return the score of the node without it."""
+    gradient, hessian = split.left_gradient, split.left_hessian
+    unsplit = leaf_score(scale, node, node.gradient, node.hessian)
+    right = leaf_score(scale, node, node.gradient - gradient, node.hessian - hessian)
+    split.gain = leaf_score(scale, node, gradient, hessian) + right - unsplit
+    return unsplit
+
+
 @inline
 def _release(frontier: Frontier, node: Node) -> None:
     if node.slot != NONE:
@@ -89,16 +99,13 @@ def _choose(frontier: Frontier, entry: int, number: int) -> None:
     node, scale, n_units = tree.nodes[number], tree.scale, len(search.layout.units)
     winner = entry * n_units
     for rival in range(winner + 1, winner + n_units):
-        best, other = search.candidates[winner], search.candidates[rival]
-        if other.score > best.score or (other.score == best.score and other.feature < best.feature):
+        other = search.candidates[rival]
+        if beats(other.score, other.feature, search.candidates[winner]):
             winner = rival
     tree.splits[number] = search.candidates[winner]
     split, gains = tree.splits[number], False
     if split.feature != NONE:
-        gradient, hessian = split.left_gradient, split.left_hessian
-        unsplit = leaf_score(scale, node, node.gradient, node.hessian)
-        right = leaf_score(scale, node, node.gradient - gradient, node.hessian - hessian)
-        split.gain = leaf_score(scale, node, gradient, hessian) + right - unsplit
+        unsplit = score_split(scale, node, split)
         gains = split.gain > scale.min_gain + _ROUNDING * abs(unsplit)
     if gains:
         if split.set_start != NONE:
@@ -179,7 +186,8 @@ def _partition_shard(frontier: Frontier, shard: int, member: int) -> None:
 def fill_jobs(frontier: Frontier) -> None:
     team, search, n_jobs = frontier.team, frontier.search, frontier.search.batch.n_jobs
     if len(search.open_lanes):
-        run_tasks(team, frontier.open_lanes, frontier.gate, 2 * n_jobs)
+        n_gated = min(n_jobs, 1) if search.is_symmetric else 2 * n_jobs
+        run_tasks(team, frontier.open_lanes, frontier.gate, n_gated)
     n_shared = 0
     for job in range(n_jobs):
         n_shared += search.jobs[job].is_shared

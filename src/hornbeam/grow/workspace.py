@@ -26,7 +26,7 @@ from hornbeam.jit.team import Team
 MAX_LEAVES = 2**17
 _CACHE_BYTES = 2**19
 """What a batch's histograms may take of each core's cache."""
-_POOL_BYTES = 2**29
+_POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
 _OUT_OF_CACHE_BYTES = 2**22
 
 
@@ -38,8 +38,8 @@ class TreeRules:
     features: FeatureRules
     signs: Array
     row_share: float
-    cuts_at_random: bool = False
-    is_symmetric: bool = False
+    cuts_at_random: bool
+    is_symmetric: bool
 
 
 def new_frontier(
@@ -55,7 +55,12 @@ def new_frontier(
     enough_tasks = -(-2 * (team.size - 1) // max(len(layout.units), 1))
     batch_size = 1 if best_first or team.size == 1 else min(max(fit_in_cache, enough_tasks, 1), 64)
     if rules.is_symmetric:
-        batch_size = max_leaves // 2
+        batch_size = max(max_leaves // 2, 1)
+        if batch_size * histogram_bytes > _LEVEL_BYTES:
+            raise ValueError(
+                f"Symmetric trees of depth {max_depth} on these columns would need "
+                f"{batch_size * histogram_bytes / 1e9:.0f} GB. Lower max_depth or max_bins."
+            )
     n_jobs = 2 * batch_size
     waiting = max_leaves if best_first else min(batch_size * max_depth, max_leaves)
     n_slots = 2 * n_jobs + min(waiting, _POOL_BYTES // histogram_bytes)
@@ -93,7 +98,7 @@ def new_frontier(
         scan_categories=scan_categories if most_codes else None,
         cuts_at_random=rules.cuts_at_random,
         scan_at_random=scan_at_random if rules.cuts_at_random else None,
-        scans=not rules.is_symmetric,
+        is_symmetric=rules.is_symmetric,
     )
     return Frontier(
         team=team,

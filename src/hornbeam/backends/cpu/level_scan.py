@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.backends.cpu.layout import LANES
 from hornbeam.backends.cpu.search import Search, histogram_of
 from hornbeam.core.criteria import separation
-from hornbeam.core.tree import NONE, SPLIT, Node, Scale
+from hornbeam.core.tree import NONE, SPLIT, Node, Scale, beats
 from hornbeam.jit import Array, Float32s, Int64s, Struct, clear, inline, kernel
 from hornbeam.jit.simd import convert, load, minimum, splat, store, where
 
@@ -19,10 +19,17 @@ class Level(Struct):
     nodes: Int64s
     """How many there are, and then their numbers."""
     candidates: Annotated[Array, SPLIT]
-    """For each tile."""
+    """For each tile. Here `set_start` is the feature's lane."""
     room: int
     scores: Float32s
     """Threads × `room`."""
+
+
+def new_level(search: Search, n_threads: int) -> Level:
+    tiles = search.layout.tiles[: len(search.layout.tiles) * search.is_symmetric]
+    room = LANES * int(tiles["n_codes"].max(initial=0))
+    nodes, candidates = np.zeros(len(search.tree.nodes) + 1, np.int64), np.zeros(len(tiles), SPLIT)
+    return Level(search, nodes, candidates, room, np.empty(room * n_threads, np.float32))
 
 
 @inline
@@ -67,12 +74,10 @@ def scan_level(level: Level, number: int, member: int) -> None:
         open_lanes &= search.open_lanes[number]
     if open_lanes == 0:
         return
-    has_gaps = False
+    features, has_gaps = layout.lane_features[number * LANES :], 0
     for lane in range(LANES):
         if open_lanes >> lane & 1:
-            has_gaps |= (
-                layout.bins.features[layout.lane_features[number * LANES + lane]].has_gaps != 0
-            )
+            has_gaps |= layout.bins.features[features[lane]].has_gaps
     scores = level.scores[member * level.room :]
     for side in range(1 + has_gaps):
         clear(scores[: tile.n_codes * LANES])
@@ -87,10 +92,6 @@ def scan_level(level: Level, number: int, member: int) -> None:
             own = load(scores, bucket * LANES, LANES)
             cuts, top = where(own > top, bucket, cuts), where(own > top, own, top)
         for lane in range(LANES):
-            feature = layout.lane_features[number * LANES + lane]
-            is_better = top[lane] > best.score or (
-                top[lane] == best.score and feature < best.feature
-            )
-            if open_lanes >> lane & 1 and is_better:
+            if open_lanes >> lane & 1 and beats(np.float64(top[lane]), features[lane], best):
                 best.score, best.cut, best.missing_left = top[lane], cuts[lane], side
-                best.feature, best.set_start = feature, lane
+                best.feature, best.set_start = features[lane], lane

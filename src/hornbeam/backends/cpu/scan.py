@@ -15,7 +15,7 @@ import numpy as np
 from hornbeam.backends.cpu.layout import LANES, Layout
 from hornbeam.backends.cpu.quantize import read_sums
 from hornbeam.core.criteria import best_leaf, separation
-from hornbeam.core.tree import ALL_CODES, NONE, Node, Scale, Split
+from hornbeam.core.tree import ALL_CODES, NONE, Node, Scale, Split, beats
 from hornbeam.jit import Float64s, Int64s, inline, kernel, record, variant
 from hornbeam.jit.simd import (
     convert,
@@ -146,7 +146,7 @@ def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
         winner = NONE
         for lane in range(LANES):
             feature = layout.lane_features[buckets.first_lane + lane]
-            if scores[lane] > best.score or (scores[lane] == best.score and feature < best.feature):
+            if beats(scores[lane], feature, best):
                 best.score, best.feature, winner = scores[lane], feature, lane
         if winner != NONE:
             best.cut, best.missing_left, best.set_start = cuts[winner], sides[winner], NONE

@@ -61,7 +61,8 @@ class Search(Struct):
     scan_categories: Task
     cuts_at_random: bool
     scan_at_random: Task
-    scans: bool
+    is_symmetric: bool
+    """If so, nodes are only filled here; a whole level is scanned at once."""
 
 
 @inline
@@ -147,13 +148,9 @@ def search_unit(search: Search, task: int, member: int) -> None:
     for number in range(unit.first_tile, unit.first_tile + unit.n_tiles):
         tile = layout.tiles[number]
         _complete_tile(search, job, number, unit.reads == LISTS)
-        for entry in range(2 * job, 2 * job + 2):
+        for entry in range(2 * job, 2 * job + (0 if search.is_symmetric else 2)):
             node_number = work.sibling if entry & 1 else work.filled
-            if (
-                not search.scans
-                or node_number == NONE
-                or not search.tree.nodes[node_number].may_split
-            ):
+            if node_number == NONE or not search.tree.nodes[node_number].may_split:
                 continue
             node, histogram = search.tree.nodes[node_number], histogram_of(search, node_number)
             candidate, open_lanes = entry * n_units + unit_number, 255
