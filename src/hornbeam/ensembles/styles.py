@@ -1,4 +1,4 @@
-"""Ways of growing boosted trees, and which of them are worth a trial on a table of some size."""
+"""Ways of growing boosted trees, and which of them are worth a trial."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Style:
     depth: int | None = 6
-    l2: float = 3.0
-    row_share: float = 0.8
-    feature_share: float = 0.5
+    l2: float = 1.0
+    row_share: float = 1.0
+    feature_share: float = 1.0
     at_random: bool = False
     is_symmetric: bool = False
     has_linear: bool = True
@@ -23,21 +23,22 @@ class Style:
         return f"{shape} of depth {self.depth}" + f", with {' and '.join(extras)}" * bool(extras)
 
 
-TEXTBOOK = Style(l2=1.0, row_share=1.0, feature_share=1.0)
+TEXTBOOK = Style(has_large_sets=True)
+
+_SYMMETRIC = Style(l2=0.7, feature_share=0.5, is_symmetric=True)
+_PLAIN = Style(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
+_RANDOM = Style(depth=5, l2=0.5, at_random=True)
+FOR_ONE_BOOSTER = (_SYMMETRIC, _PLAIN, _RANDOM)
+FOR_A_BLEND = (
+    *FOR_ONE_BOOSTER,
+    Style(depth=8, feature_share=0.25, is_symmetric=True),
+    Style(is_symmetric=True, has_linear=False),
+    Style(depth=8, feature_share=0.5, at_random=True),
+)
+"""In the order that a time budget takes them."""
+FOR_A_LARGE_TABLE = (Style(depth=8), Style(depth=8, has_linear=False))
 
 
 def bin_count(n_rows: int) -> int:
     """A node of a small table costs more to scan than to fill, and gains nothing from fine bins."""
     return 32 if n_rows < 1500 else 64 if n_rows < 8000 else 255
-
-
-def for_one_booster(n_rows: int) -> list[Style]:
-    return [Style(is_symmetric=True), Style(depth=8)]
-
-
-def for_a_blend(n_rows: int) -> list[Style]:
-    return [
-        Style(is_symmetric=True),
-        Style(depth=8, at_random=True),
-        Style(depth=4, has_linear=False),
-    ]

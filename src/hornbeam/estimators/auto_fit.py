@@ -94,9 +94,9 @@ def _splits(job: Job) -> list[Split]:
 
 def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: float) -> list[Style]:
     n_rows = len(setup.job.training.used)
-    offered = setup.allowed(styles.for_a_blend(n_rows))
     if n_rows < LARGE_TABLE_ROWS:
-        return offered
+        return setup.allowed(styles.FOR_A_BLEND)
+    offered = setup.allowed([*styles.FOR_A_LARGE_TABLE, styles.FOR_A_BLEND[-1]])
     now = monotonic()
     ranked = auditions.ranked_on_a_sample(
         setup, offered, splits[0], advance, now + (deadline - now) / 5

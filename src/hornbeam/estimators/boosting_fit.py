@@ -119,14 +119,14 @@ def _textbook_run(setup: Setup, splits: list[Split]) -> _Run:
 
 def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
     job, given_rate = setup.job, setup.job.settings.learning_rate
-    n_rows = len(job.training.used)
-    offered = setup.allowed(styles.for_one_booster(n_rows))
+    is_large = len(job.training.used) >= LARGE_TABLE_ROWS
+    offered = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else styles.FOR_ONE_BOOSTER)
     if not splits:
         booster = _booster(setup, offered[0], given_rate or _UNWATCHED_RATE, None)
         return _Run(booster, _UNWATCHED_ROUNDS)
-    # The latest rows matter most, however few they are.
-    if n_rows >= LARGE_TABLE_ROWS:
+    if is_large:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
+        # So few rows are held out that a second run is not worth it, unless they are the latest.
         if job.times is None and job.settings.validation_fraction is None:
             return _watched_run(setup, offered[0], given_rate or PILOT_RATE, splits[0])
     pilot_rate = given_rate or PILOT_RATE
