@@ -39,7 +39,7 @@ def test_a_full_symmetric_tree_has_one_split_a_level():
     nodes = one_tree(symmetric_trees=True, max_depth=3).fit(X, X.sum(axis=1)).model_.nodes
     assert len(nodes) == 15
     for level in levels_of(nodes)[:-1]:
-        assert len(set(nodes[["feature", "threshold"]][level].tolist())) == 1
+        assert len(set(nodes[["feature", "threshold", "missing_left"]][level].tolist())) == 1
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ LARGE_TABLE_ROWS = 200_000
 _AUDITION_ROWS = 40_000
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
+_AIMED_ROUNDS, _LOWEST_RATE, _HIGHEST_RATE = 400, 0.02, 0.1
+_MORE_ROWS_MORE_ROUNDS = 1.25
 _CELLS_A_TEAM_THREAD = 2_000_000
 Split = tuple[Array, Array]
 Advance = Callable[[int], None]
@@ -63,6 +65,13 @@ def try_styles(
         trials.append(Trial(boosters, patience(setup, rate), job.settings.tol, MOST_ROUNDS))
     run_trials(trials, setup.n_threads if apart else 1, advance, deadline)
     return trials
+
+
+def longer_run(pilot: Trial, rate: float | None) -> tuple[float, int]:
+    """The rate, if none is given, and the rounds that take all rows as far as the pilot went."""
+    way = pilot.best_n_rounds() * pilot.boosters[0].plan.learning_rate
+    rate = rate or min(max(way / _AIMED_ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
+    return rate, min(math.ceil(way / rate * _MORE_ROWS_MORE_ROUNDS), MOST_ROUNDS)
 
 
 def ranked_on_a_sample(

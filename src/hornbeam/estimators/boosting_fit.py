@@ -26,8 +26,6 @@ from hornbeam.jit import Array
 _TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1
 _UNWATCHED_RATE, _UNWATCHED_ROUNDS = 0.06, 200
 _N_FOLDS, _FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 5, 10, 1_000, 20_000
-_AIMED_ROUNDS, _LOWEST_RATE, _HIGHEST_RATE = 400, 0.02, 0.1
-_MORE_ROWS_MORE_ROUNDS = 1.25
 
 
 class Fitted(NamedTuple):
@@ -136,11 +134,9 @@ def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
         setup, offered, pilot_rate, auditions.make_folds(setup, splits), advance
     )
     style, pilot = min(zip(offered, trials, strict=True), key=lambda pair: pair[1].loss)
-    way = pilot.best_n_rounds() * pilot_rate
-    rate = given_rate or min(max(way / _AIMED_ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
+    rate, n_rounds = auditions.longer_run(pilot, given_rate)
     if job.validation is not None:
         return _watched_run(setup, style, rate, splits[0])
-    n_rounds = min(math.ceil(way / rate * _MORE_ROWS_MORE_ROUNDS), MOST_ROUNDS)
     n_rounds = max(n_rounds, job.earlier is None)
     places = -(-np.arange(1, n_rounds + 1) * pilot.best_n_rounds() // max(n_rounds, 1))
     losses, has_stopped = pilot.curve()[places], pilot.has_stopped

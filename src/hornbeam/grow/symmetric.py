@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from hornbeam.backends.cpu.level_scan import Level, scan_level
+from hornbeam.backends.cpu.quantize import read_sums
 from hornbeam.backends.cpu.scan import add_up_left
 from hornbeam.backends.cpu.search import histogram_of
 from hornbeam.core.tree import NONE, beats
@@ -32,7 +33,8 @@ def _list_open_nodes(level: Level) -> None:
 @inline
 def _split_level(frontier: Frontier, level: Level, tile: int, depth: int) -> None:
     search, tree = frontier.search, frontier.search.tree
-    lane = search.layout.tiles[tile].start + level.candidates[tile].set_start
+    chosen, lean, has_gaps = level.candidates[tile], 0, False
+    lane = search.layout.tiles[tile].start + chosen.set_start
     for position in range(1, level.nodes[0] + 1):
         number = level.nodes[position]
         tree.splits[number] = level.candidates[tile]
@@ -41,6 +43,13 @@ def _split_level(frontier: Frontier, level: Level, tile: int, depth: int) -> Non
         split.set_start, node.depth = NONE, depth
         sums = histogram_of(search, number)[lane:]
         add_up_left(tree.scale, node, sums, search.layout.n_slots, split)
+        lean += split.left_hessian - (node.hessian - split.left_hessian)
+        has_gaps |= read_sums(tree.scale, sums, search.layout.n_slots, 0)[1] != 0
+    for position in range(1, level.nodes[0] + 1):
+        number = level.nodes[position]
+        node, split = tree.nodes[number], tree.splits[number]
+        # Where the level has no gap, gaps will follow its heavier side.
+        split.cut, split.missing_left = chosen.cut, chosen.missing_left if has_gaps else lean > 0
         if min(split.left_hessian, node.hessian - split.left_hessian) >= tree.scale.min_hessian:
             score_split(tree.scale, node, split)
             split.gain = max(split.gain, 0.0)
