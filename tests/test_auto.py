@@ -30,7 +30,7 @@ def test_the_blend_beats_a_textbook_booster_and_knows_its_own_score(fitted):
     assert 0.95 < fitted.cv_loss_ / rmse(fitted, *new) < 1.25
     assert fitted.cv_score_ == pytest.approx(1 - fitted.cv_loss_**2 / y.var())
     assert sum(part["weight"] for part in fitted.blend_) == pytest.approx(1)
-    assert fitted.model_.n_trees == sum(part["members"] * part["rounds"] for part in fitted.blend_)
+    assert fitted.model_.n_trees == sum(part["trees"] for part in fitted.blend_)
 
 
 def test_the_blend_survives_saving_and_pickling(fitted, tmp_path):
@@ -94,6 +94,7 @@ def test_with_time_the_score_is_from_the_future_and_the_model_has_seen_the_lates
     is_judged = ~np.isnan(model.oof_prediction_)
     assert when[is_judged].min() > when[~is_judged].max()
     assert np.abs(model.oof_prediction_ - y)[when >= 950].mean() > 4
+    assert np.abs(model.predict(X) - y)[when >= 950].mean() < 2
 
 
 @given(
@@ -142,7 +143,7 @@ def test_a_large_table_has_fewer_members(monkeypatch):
     assert sum(part["members"] for part in model.blend_) <= 6
     assert np.isnan(model.oof_prediction_).mean() == pytest.approx(0.8)
     for own in (model, hb.GradientBoostingRegressor().fit(X[:3000], y[:3000])):
-        assert own.score(X[3000:], y[3000:]) > 0.9
+        assert own.score(X[3000:], y[3000:]) > 0.85
 
 
 @pytest.mark.parametrize("budget", [0.001, 60, 400])

@@ -4,6 +4,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.base import clone
 from sklearn.metrics import r2_score, roc_auc_score
 
 import hornbeam as hb
@@ -80,7 +81,7 @@ def naive_value(schema, feature, X):
 def test_learned_features_are_what_their_descriptions_say():
     X, y = mixed_table(3000)
     X["clerk"] = [f"clerk {number}" for number in np.arange(len(X)) % 50]
-    schema = Regressor().fit(X[:2000], y[:2000]).model_.schema
+    schema = Regressor(linear_columns=True).fit(X[:2000], y[:2000]).model_.schema
     kinds = {(type(how), len(getattr(how, "columns", ()))) for how in schema.learned}
     assert kinds == {(Linear, 0), (Lookup, 1), (Lookup, 2)}
     new = X[2000:].copy()
@@ -145,9 +146,9 @@ def test_constraints_hold_with_learned_features():
 
 
 def test_dense_and_sparse_rows_give_one_default_model():
-    X, y = numeric_table(600, 5)
+    model, (X, y) = Regressor(linear_columns=True), numeric_table(600, 5)
     X[np.random.default_rng(0).random(X.shape) < 0.6] = 0
-    dense, sparse = (Regressor().fit(own, y) for own in (X, scipy.sparse.csr_matrix(X)))
+    dense, sparse = (clone(model).fit(own, y) for own in (X, scipy.sparse.csr_matrix(X)))
     assert dense.model_.schema.learned
     assert_same_model(dense, sparse)
     assert np.array_equal(dense.predict(X), dense.predict(scipy.sparse.csc_matrix(X)))

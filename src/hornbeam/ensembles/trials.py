@@ -28,6 +28,10 @@ class Trial:
         self._stopping = EarlyStopping(float(self.curve()[0]), patience, tolerance)
 
     @property
+    def learning_rate(self) -> float:
+        return self.boosters[0].plan.learning_rate
+
+    @property
     def n_rounds(self) -> int:
         return self._losses.shape[1] - 1
 
@@ -63,27 +67,38 @@ class Trial:
             self._stopping.add(loss)
 
 
+def run_boosters(
+    tasks: Sequence[tuple[Booster, int]],
+    n_threads: int,
+    advance: Callable[[int], None],
+    deadline: float = math.inf,
+) -> None:
+    """Until each has its number of rounds, or `monotonic` reaches the deadline."""
+    to_come = sum(n_rounds - len(booster.history) for booster, n_rounds in tasks)
+
+    def catch_up(task: tuple[Booster, int]) -> None:
+        nonlocal deadline, to_come
+        booster, n_rounds = task
+        try:
+            while len(booster.history) < n_rounds and monotonic() < deadline:
+                booster.add_round()
+                to_come -= 1
+                advance(to_come)
+        except BaseException:
+            deadline = -math.inf  # So that Ctrl-C does not wait for the other threads' rounds.
+            raise
+
+    map_in_threads(catch_up, tasks, n_threads)
+
+
 def run_trials(
     trials: Sequence[Trial],
     n_threads: int,
     advance: Callable[[int], None],
     deadline: float = math.inf,
 ) -> None:
-    """Until each stops. At the `deadline`, of `time.monotonic`, each has had at least a round."""
-    going, is_cancelled = list(trials), False
-
-    def catch_up(task: tuple[Booster, int]) -> None:
-        nonlocal is_cancelled
-        booster, stop = task
-        try:
-            while len(booster.history) < stop and not is_cancelled:
-                booster.add_round()
-                advance(sum(len(own.boosters) * (own.horizon - own.n_rounds) for own in going))
-        except BaseException:
-            is_cancelled = True  # So that Ctrl-C does not wait for the other threads' rounds.
-            raise
-
-    stride = math.inf if deadline == math.inf else 1
+    """Until each stops. At the `deadline`, of `monotonic`, each has had at least a round."""
+    going, stride = list(trials), math.inf if deadline == math.inf else 1
     while going:
         started = monotonic()
         tasks = [
@@ -92,7 +107,7 @@ def run_trials(
             for booster in trial.boosters
         ]
         n_added = max(stop - len(booster.history) for booster, stop in tasks)
-        map_in_threads(catch_up, tasks, n_threads)
+        run_boosters(tasks, n_threads, advance)
         for trial in going:
             trial.take_stock()
         now = monotonic()

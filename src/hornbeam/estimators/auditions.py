@@ -13,7 +13,7 @@ from hornbeam.ensembles.trials import Trial, run_trials
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators.boosting_setup import Setup
 from hornbeam.jit import Array
-from hornbeam.jit.team import ALONE
+from hornbeam.jit.team import ALONE, Team
 
 MOST_ROUNDS = 5_000
 PILOT_RATE = 0.15
@@ -24,6 +24,8 @@ _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
 _AIMED_ROUNDS, _LOWEST_RATE, _HIGHEST_RATE = 400, 0.02, 0.1
 _MORE_ROWS_MORE_ROUNDS = 1.25
+_CELLS_AT_ONCE = 2**25
+"""Every running booster has its own copy of the codes."""
 _CELLS_A_TEAM_THREAD = 2_000_000
 Split = tuple[Array, Array]
 Advance = Callable[[int], None]
@@ -41,6 +43,15 @@ def patience(setup: Setup, rate: float) -> int:
     return given or min(max(round(_PATIENT_STEPS / rate), 10), 200)
 
 
+def share_out(setup: Setup, fold: Fold, n_boosters: int) -> tuple[Team, int]:
+    """The team that each booster has, and how many run at once. It never changes the model."""
+    cells = len(fold.training) * fold.schema.n_features
+    # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
+    if n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * setup.team.size:
+        return ALONE, setup.n_threads
+    return setup.team, 1
+
+
 def try_styles(
     setup: Setup,
     styles: list[Style],
@@ -51,25 +62,25 @@ def try_styles(
     first_member: int = 0,
 ) -> list[Trial]:
     """A finished trial of each style."""
-    job, team = setup.job, setup.team
-    cells = len(folds[0].training) * folds[0].schema.n_features
-    # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
-    apart = len(styles) * len(folds) > 1 and cells < _CELLS_A_TEAM_THREAD * team.size
-    trials = []
+    job, (team, n_threads) = setup.job, share_out(setup, folds[0], len(styles) * len(folds))
+    cells = len(folds) * len(folds[0].training) * folds[0].schema.n_features
+    trials: list[Trial] = []
     for number, style in enumerate(styles, first_member):
         key = member_key(job.seed, Purpose.MEMBER, number)
         boosters = [
-            setup.booster(style, rate, fold, ALONE if apart else team, member_key(key, 0, at))
+            setup.booster(style, rate, fold, team, member_key(key, 0, at))
             for at, fold in enumerate(folds)
         ]
         trials.append(Trial(boosters, patience(setup, rate), job.settings.tol, MOST_ROUNDS))
-    run_trials(trials, setup.n_threads if apart else 1, advance, deadline)
+        waiting = [trial for trial in trials if trial.n_rounds == 0]
+        if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(styles):
+            run_trials(waiting, n_threads, advance, deadline)
     return trials
 
 
 def longer_run(pilot: Trial, rate: float | None) -> tuple[float, int]:
     """The rate, if none is given, and the rounds that take all rows as far as the pilot went."""
-    way = pilot.best_n_rounds() * pilot.boosters[0].plan.learning_rate
+    way = pilot.best_n_rounds() * pilot.learning_rate
     rate = rate or min(max(way / _AIMED_ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
     return rate, min(math.ceil(way / rate * _MORE_ROWS_MORE_ROUNDS), MOST_ROUNDS)
 

@@ -1,8 +1,14 @@
-"""Fit a blend: several styles of booster, each with a member on every fold, as one model."""
+"""Fit a blend: several styles of booster, weighed on out-of-fold loss, as one model.
+
+Each style has a member on every fold. Those that earn a weight are fitted again on all rows, at a
+lower rate. That member joins the folds' on a small table, where averaging helps most, and otherwise
+takes their place, being more accurate with fewer trees.
+"""
 
 from __future__ import annotations
 
 import math
+from itertools import compress, cycle
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -15,31 +21,31 @@ from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import map_in_threads
 from hornbeam.ensembles import styles
 from hornbeam.ensembles.blending import Blender
-from hornbeam.ensembles.boosting import boost
 from hornbeam.ensembles.holdout import deal_folds
 from hornbeam.ensembles.progress import countdown
 from hornbeam.ensembles.styles import Style
-from hornbeam.ensembles.trials import Trial
+from hornbeam.ensembles.trials import Trial, run_boosters
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators import auditions
-from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, Advance, Split
+from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
 from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Setup, setting_up
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
 from hornbeam.predict.predictor import Predictor
 
-_RATE, _LARGE_TABLE_RATE, _HURRIED_RATE = 0.1, 0.15, 0.3
+_HURRIED_RATE = 0.3
+_SMALL_TABLE_ROWS = 2_000
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
-_SHARE_FOR_TRIALS = 0.8
-"""Of a time budget. The rest is for blending."""
+_SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
+"""How much of a time budget may have gone when each ends."""
 
 
 class Blend(NamedTuple):
     model: Model
     out_of_fold: Array
     """Rows × outputs of raw predictions; NaN for rows that no fold watched."""
-    members: list[dict[str, Any]]
+    parts: list[dict[str, Any]]
 
 
 class _Entry(NamedTuple):
@@ -48,27 +54,38 @@ class _Entry(NamedTuple):
 
 
 def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
-    deadline = math.inf if time_budget is None else started + time_budget * _SHARE_FOR_TRIALS
-    splits = _splits(job)
+    budget, splits = time_budget or math.inf, _splits(job)
+    share = _SHARE_FOR_TRIALS if job.times is None else _SHARE_FOR_TRIALS_IN_TIME
     with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
-        if job.times is not None:  # Training again on all rows takes up to half as long again.
-            deadline = started + (deadline - started) / 1.5
-        offered = _offered(setup, splits, advance, deadline)
+        offered = _offered(setup, splits, advance, started + budget * share)
         folds = auditions.make_folds(setup, splits)
-        entries = _run_trials(setup, offered, folds, advance, deadline)
+        entries = _run_trials(setup, offered, folds, advance, started + budget * share)
         weights, out_of_fold = _judge(setup, [entry.trial for entry in entries], folds)
-        models, shares, members = [], [], []
-        for (style, trial), weight in zip(entries, weights.tolist(), strict=True):
-            if weight > 0:
-                own = _members(setup, style, trial, advance)
-                models += own
-                shares += [weight / len(own)] * len(own)
-                members.append(_description(style, trial, weight, own))
+        del folds
+        entries, weights = list(compress(entries, weights)), weights[weights > 0]
+        refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS)
+    models, shares, parts = [], [], []
+    for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
+        groups = _members(job, entry.trial, refit)
+        for group in groups:
+            models += group
+            shares += [weight / len(groups) / len(group)] * len(group)
+        parts.append(
+            {
+                "style": str(entry.style),
+                "weight": weight,
+                "members": sum(map(len, groups)),
+                "trees": sum(model.n_trees for group in groups for model in group),
+                "rounds": entry.trial.best_n_rounds(),
+                "learning_rate": entry.trial.learning_rate,
+                "stopped_early": entry.trial.has_stopped,
+            }
+        )
     # Measured from one of them, so that a constant target comes back exactly.
     base = models[0].base + sum(
         share * (model.base - models[0].base) for model, share in zip(models, shares, strict=True)
     )
-    return Blend(merge(models, shares, base), out_of_fold, members)
+    return Blend(merge(models, shares, base), out_of_fold, parts)
 
 
 def _splits(job: Job) -> list[Split]:
@@ -107,18 +124,17 @@ def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: floa
 def _run_trials(
     setup: Setup, offered: list[Style], folds: list[Fold], advance: Advance, deadline: float
 ) -> list[_Entry]:
-    rate = _RATE if len(setup.job.training.used) < LARGE_TABLE_ROWS else _LARGE_TABLE_RATE
     if deadline == math.inf:
         return list(
-            map(_Entry, offered, auditions.try_styles(setup, offered, rate, folds, advance))
+            map(_Entry, offered, auditions.try_styles(setup, offered, PILOT_RATE, folds, advance))
         )
     # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
     entries: list[_Entry] = []
     for number, style in enumerate([offered[0], *offered], -1):
         if entries and (monotonic() >= deadline or not entries[-1].trial.is_finished):
             break
-        own_rate = rate if entries else _HURRIED_RATE
-        (trial,) = auditions.try_styles(setup, [style], own_rate, folds, advance, deadline, number)
+        rate = PILOT_RATE if entries else _HURRIED_RATE
+        (trial,) = auditions.try_styles(setup, [style], rate, folds, advance, deadline, number)
         entries.append(_Entry(style, trial))
     return entries[1:] if len(entries) > 1 and entries[1].trial.is_finished else entries
 
@@ -155,23 +171,37 @@ def _judge(setup: Setup, trials: list[Trial], folds: list[Fold]) -> tuple[Array,
     return blender.weights(), out_of_fold
 
 
-def _members(setup: Setup, style: Style, trial: Trial, advance: Advance) -> list[Model]:
-    job, n_rounds = setup.job, max(trial.best_n_rounds(), 1)
-    if job.times is None:
-        return [booster.model(n_rounds) for booster in trial.boosters]
-    # No fold has trained on the latest rows, which matter most.
-    seed = member_key(job.seed, Purpose.MEMBER, trial.boosters[0].plan.seed)
-    fold, rate = setup.fold(job.training.used, NO_ROWS, seed), trial.boosters[0].plan.learning_rate
-    booster = setup.booster(style, rate, fold, setup.team, seed)
-    return [booster.model(boost(booster, n_rounds, None, None, (), advance)[0])]
+def _refit(
+    setup: Setup, entries: list[_Entry], advance: Advance, deadline: float
+) -> list[Model | None]:
+    """Each style on all rows; None where that is not worth it, or time ran out."""
+    job, rows = setup.job, setup.job.training.used
+    # In time, no fold has trained on the latest rows, which matter most.
+    is_needed = job.times is not None
+    is_large = len(rows) >= LARGE_TABLE_ROWS
+    if not is_needed and (is_large or monotonic() >= deadline):
+        return [None] * len(entries)
+    keeps_rate = is_needed and (is_large or deadline < math.inf)
+    runs = [
+        auditions.longer_run(trial, trial.learning_rate if keeps_rate else None)
+        for _, trial in entries
+    ]
+    seeds = [member_key(job.seed, Purpose.BAG, number) for number in range(len(entries))]
+    # Folds of the same rows differ only in how the statistics of categories were drawn.
+    n_distinct = len(seeds) if np.any(setup.schema.level_counts > 0) else 1
+    folds = [setup.fold(rows, NO_ROWS, seed) for seed in seeds[:n_distinct]]
+    team, n_threads = auditions.share_out(setup, folds[0], len(entries))
+    tasks = [
+        (setup.booster(entry.style, rate, fold, team, seed), max(n_rounds, 1))
+        for entry, (rate, n_rounds), fold, seed in zip(entries, runs, cycle(folds), seeds)
+    ]
+    run_boosters(tasks, n_threads, advance, math.inf if is_needed else deadline)
+    return [own.model(count) if len(own.history) == count else None for own, count in tasks]
 
 
-def _description(style: Style, trial: Trial, weight: float, models: list[Model]) -> dict[str, Any]:
-    return {
-        "style": str(style),
-        "weight": weight,
-        "members": len(models),
-        "rounds": max(trial.best_n_rounds(), 1),
-        "learning_rate": trial.boosters[0].plan.learning_rate,
-        "stopped_early": trial.has_stopped,
-    }
+def _members(job: Job, trial: Trial, refit: Model | None) -> list[list[Model]]:
+    """Groups of members, which share the style's weight equally."""
+    if refit and (job.times is not None or len(job.training.used) >= _SMALL_TABLE_ROWS):
+        return [[refit]]
+    on_folds = [booster.model(max(trial.best_n_rounds(), 1)) for booster in trial.boosters]
+    return [on_folds, [refit]] if refit else [on_folds]

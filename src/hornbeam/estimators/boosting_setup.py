@@ -35,7 +35,7 @@ from hornbeam.predict.predictor import Predictor
 NO_ROWS = np.empty(0, np.int64)
 _BINS, _CELLS_A_THREAD = 255, 16_000
 _TRIALS_AT_ONCE = 16
-_DEEPEST_SYMMETRIC, _WIDEST_SYMMETRIC = 12, 1_000
+_DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 """A symmetric tree keeps the histograms of a whole level."""
 
 
@@ -211,11 +211,18 @@ class Setup:
         chosen = {name: value for name, value in chosen.items() if value is not None}
         if settings.symmetric_trees:
             chosen["at_random"] = False
-        elif self._obstacle_to_symmetry() or self.schema.n_features > _WIDEST_SYMMETRIC:
+        elif self._obstacle_to_symmetry():
             chosen["is_symmetric"] = False
         if settings.max_depth != "auto" or settings.max_leaf_nodes is not None:
             chosen["depth"] = None if settings.max_depth == "auto" else settings.max_depth
-        return list(dict.fromkeys(replace(style, **chosen) for style in offered))
+        styles = [replace(style, **chosen) for style in offered]
+        for at, style in enumerate(styles if settings.symmetric_trees is None else ()):
+            if (
+                style.is_symmetric
+                and self.schema.n_features << (style.depth or 0) > _HISTOGRAMS_IN_LEVEL
+            ):
+                styles[at] = replace(style, is_symmetric=False)
+        return list(dict.fromkeys(styles))
 
     def fold(self, training: Array, watched: Array, seed: int) -> Fold:
         """If the user gave validation rows, those are watched."""
