@@ -3,6 +3,7 @@ import gzip
 import io
 import re
 from decimal import Decimal
+from itertools import accumulate, pairwise
 
 import narwhals as nw
 import numpy as np
@@ -369,3 +370,16 @@ def test_every_kind_of_frame_has_the_same_gaps_and_types(backend):
         *(nw.Int64, nw.Float64, nw.Boolean, nw.String),
         *(nw.Datetime("us"), nw.Datetime("us", "UTC"), nw.Duration("us")),
     ]
+
+
+@given(
+    st.lists(st.sampled_from(["a", "", '5" d', '"x\ny"', '"p""\n""q"', ' "a,\nb"', '""'])),
+    st.integers(1, 20),
+)
+def test_text_is_cut_only_between_rows(values, size):
+    rows = [f"{first},{second}\n" for first, second in pairwise(values)]
+    content = "".join(rows)
+    blocks = [content[start : start + size] for start in range(0, len(content), size)]
+    pieces = list(text.whole_rows(blocks, ","))
+    assert "".join(pieces) == content
+    assert set(accumulate(map(len, pieces))) <= {0, *accumulate(map(len, rows))}

@@ -130,16 +130,16 @@ class Delimited:
         """DuckDB sees that a cell is in quotes after one space, but not after more."""
         if '"' not in text or '  "' not in text:
             return text
-        return re.sub(rf'(?<![^{re.escape(self._separator)}\n]) *+((?:"[^"]*+")++)', r"\1", text)
+        return re.sub(rf'(?<![^{re.escape(self._separator)}\n]) *+((?:"[^"]*+")+)', r"\1", text)
 
     def _without_fillers(self, text: str) -> str:
         """Empty rows, and the headers of joined tables, become blank lines, which are skipped."""
         filler = f"[{re.escape(self._separator)} \\t]"
         # In a table of one column, "" is a row with a gap.
         filler = f'(?:{filler}|"")' if len(self.header) > 1 else filler
-        text = re.sub(rf"\n{filler}++(?=\n|\Z)", "\n", "\n" + text)
+        text = re.sub(rf"\n{filler}+(?=\n|\Z)", "\n", "\n" + text)
         if self._header_line and self._header_line in text:
-            title = rf'(?:(?<=\n)(\n)[^\n"{re.escape(self._separator)}]++{filler}*+)?'
+            title = rf'(?:(?<=\n)(\n)[^\n"{re.escape(self._separator)}]++{filler}*)?'
             again = rf"{title}(\n++)\ufeff?{re.escape(self._header_line)}(?=\n|\Z)"
             text, n_headers = re.subn(again, r"\1\2", text)
             if n_headers:

@@ -47,7 +47,9 @@ def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[str]:
     edge = f"[^{re.escape(separator)}\\n]"
     # A quote opens a cell only at its start, or after one space there. Elsewhere it is an inch.
     opens = f"(?:(?<!{edge})|(?<= )(?<!{edge} ))"
-    rows = re.compile(rf'(?:(?:[^"\n]++|{opens}(?:"[^"]*+")++(?!")|(?!{opens})")*+\n)*+')
+    # Atomic groups, since possessive repeats of groups are faulty before Python 3.11.5.
+    row = rf'(?>(?:[^"\n]++|{opens}(?>(?:"[^"]*+")+)(?!")|(?!{opens})")*)\n'
+    rows = re.compile(f"(?:{row})*")
     text = ""
     for block in blocks:
         if text:
