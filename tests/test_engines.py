@@ -146,10 +146,18 @@ def test_blocks_read_a_matrix_however_it_lies_in_memory(dtype):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 4, 7, 8, 26])
-def test_blocks_add_leaves_of_any_width(n_classes):
-    X, y = numeric_table(700)
-    model = hb.RandomForestClassifier(7, max_depth=6).fit(X, y.argsort().argsort() % n_classes)
+@pytest.mark.parametrize("depth", [5, None])
+def test_blocks_add_leaves_of_any_width(n_classes, depth):
+    X, y = numeric_table(1100)
+    model = hb.RandomForestClassifier(11, max_depth=depth).fit(X, y.argsort().argsort() % n_classes)
     assert_blocks_equal_walk(model, X, offset=np.cos(np.outer(y, range(n_classes))))
+
+
+@pytest.mark.parametrize("n_leaves", [2, 9, 20, 40, 70, 150, 400, 900])
+def test_blocks_add_trees_of_any_size(n_leaves):
+    X, y = numeric_table(3000)
+    model = hb.RandomForestRegressor(3, max_leaf_nodes=n_leaves).fit(X, y)
+    assert_blocks_equal_walk(model, X)
 
 
 def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages():

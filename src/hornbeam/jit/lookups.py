@@ -6,6 +6,7 @@ processors. Where there is no such instruction, the lanes are read one by one.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -18,10 +19,8 @@ from hornbeam.jit.spans import item_pointer
 _FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 ).split(",")
-_REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
-MOST_PERMUTED = {512: 128, 256: 16, 0: 0}[_REGISTER_BITS]
-"""Up to this many entries of 64 bits, two lookups of their halves beat reading lane by lane."""
-_UNPACKED = [0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15]
+REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
+PERMUTES_BYTES = "+avx512vbmi" in _FEATURES
 
 
 def _read_lanes(context: Any, builder: Any, kind: Any, table: Any, indices: list[Any]) -> Any:
@@ -32,15 +31,25 @@ def _read_lanes(context: Any, builder: Any, kind: Any, table: Any, indices: list
     return found
 
 
+def _load_registers(
+    context: Any, builder: Any, kind: Any, span: Any, count: int, lanes: int
+) -> list[Any]:
+    register = ir.VectorType(context.get_data_type(kind.item), lanes).as_pointer()
+    firsts = (
+        item_pointer(context, builder, kind, span, I64(at), I64(lanes))
+        for at in range(0, count, lanes)
+    )
+    return [builder.load(builder.bitcast(first, register), align=1) for first in firsts]
+
+
 def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
     shape = indices.type
-    letter = "d" if shape.element.width == 32 else "q"
+    one, two = {8: ("qi", "qi"), 32: ("si", "d"), 64: ("di", "q")}[shape.element.width]
     if len(registers) == 1:
-        wide = f"avx512.permvar.{'si' if letter == 'd' else 'di'}.512"
-        name = wide if _REGISTER_BITS == 512 else "avx2.permd"
+        name = f"avx512.permvar.{one}.512" if REGISTER_BITS == 512 else "avx2.permd"
         return call_external(builder, f"llvm.x86.{name}", shape, [registers[0], indices])
-    if len(registers) == 2 and _REGISTER_BITS == 512:
-        name = f"llvm.x86.avx512.vpermi2var.{letter}.512"
+    if len(registers) == 2 and REGISTER_BITS == 512:
+        name = f"llvm.x86.avx512.vpermi2var.{two}.512"
         return call_external(builder, name, shape, [registers[0], indices, registers[1]])
     half = len(registers) // 2
     bit = builder.and_(indices, shape([half * shape.count] * shape.count))
@@ -60,14 +69,15 @@ def _joined(builder: Any, parts: list[Any]) -> Any:
 
 @primitive
 def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
-    """`table[indices % size]`, for a constant power of two, and integers of 32 or 64 bits.
+    """`table[indices % size]`, for a constant power of two, and integers of 8, 32 or 64 bits.
 
-    The table holds at least 16 entries, and the indices fill a multiple of 512 bits.
+    The table holds at least 512 bits, and the indices fill a multiple of 512 bits.
     """
     assert table.item == indices.item, f"{table} read by {indices}"
     n_entries, bits = size.literal_value, table.item.bitwidth
-    lanes = _REGISTER_BITS // bits
-    is_permuted = _REGISTER_BITS == 512 or (bits == 32 and n_entries <= 8 * lanes)
+    lanes = REGISTER_BITS // bits
+    is_permuted = REGISTER_BITS == 512 or (bits == 32 and n_entries <= 8 * lanes)
+    is_permuted &= bits > 8 or PERMUTES_BYTES
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         own = builder.and_(args[2], args[2].type([n_entries - 1] * indices.lanes))
@@ -76,10 +86,7 @@ def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
             return _read_lanes(
                 context, builder, table, args[0], [builder.zext(i, I64) for i in each]
             )
-        register, registers = ir.VectorType(ir.IntType(bits), lanes).as_pointer(), []
-        for at in range(0, n_entries, lanes):
-            first = item_pointer(context, builder, table, args[0], I64(at), I64(lanes))
-            registers.append(builder.load(builder.bitcast(first, register), align=1))
+        registers = _load_registers(context, builder, table, args[0], n_entries, lanes)
         parts = [
             _permute(builder, registers, _pick(builder, own, own, range(at, at + lanes)))
             for at in range(0, indices.lanes, lanes)
@@ -103,27 +110,62 @@ def gather(typing: Any, table: Any, indices: Any, lanes: Any) -> Any:
     return Vector(table.item, lanes.literal_value)(table, indices, lanes), emit
 
 
+def _unpacked(parts: list[Any], bits: int, pick: Any) -> list[Any]:
+    """Interleave vectors of 512 bits into lanes of 64, moving nothing between their quarters."""
+    if len(parts) == 1:
+        return parts
+    half, lanes, run = len(parts) // 2, 512 // bits, len(parts) // 2
+    pairs = zip(*(_unpacked(own, bits, pick) for own in (parts[:half], parts[half:])), strict=True)
+    orders = [
+        [
+            quarter + start + at + side + lane
+            for quarter in range(0, lanes, lanes // 4)
+            for at in range(0, lanes // 8, run)
+            for side in (0, lanes)
+            for lane in range(run)
+        ]
+        for start in (0, lanes // 8)
+    ]
+    return [pick(first, second, order) for first, second in pairs for order in orders]
+
+
 @primitive
 def for_joining(typing: Any, indices: Any) -> Any:
-    """Sixteen indices in the order that `join_halves` undoes."""
-    order = [_UNPACKED.index(lane) for lane in range(16)]
-    return indices(indices), lambda context, builder, _, args: _pick(
-        builder, args[0], args[0], order
-    )
+    """512 bits of indices in the order that `join_parts` undoes."""
+    n_parts, lanes = 64 // indices.item.bitwidth, indices.lanes
+
+    def pick(first: list[int], second: list[int], order: list[int]) -> list[int]:
+        return [(first + second)[at] for at in order]
+
+    vectors = _unpacked([list(range(lanes))] * n_parts, indices.item.bitwidth, pick)
+    joined = [lane for vector in vectors for lane in vector[::n_parts]]
+    wanted = [lane for first in range(lanes // 16) for lane in range(first, lanes, lanes // 16)]
+    order = [wanted[joined.index(lane)] for lane in range(lanes)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _pick(builder, args[0], args[0], order)
+
+    return indices(indices), emit
 
 
 @primitive
-def join_halves(typing: Any, low: Any, high: Any) -> Any:
-    """Sixteen float64 from the halves of their bits, in the order that is cheapest."""
-    result = Vector(types.float64, 16)
+def join_parts(typing: Any, parts: Any) -> Any:
+    """Float64 from their halves or bytes, lowest first, each part taking 512 bits of the span.
+
+    The result is a vector of sixteen for halves, and for bytes one for each byte of a 32-bit word.
+    """
+    bits = parts.item.bitwidth
+    lanes, sixteen = 512 // bits, Vector(types.float64, 16)
+    result = types.UniTuple(sixteen, lanes // 16)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        order = [lane + half for lane in _UNPACKED for half in (0, 16)]
-        return builder.bitcast(
-            _pick(builder, args[0], args[1], order), context.get_value_type(result)
-        )
+        vectors = _load_registers(context, builder, parts, args[0], 64 // bits * lanes, lanes)
+        vectors = _unpacked(vectors, bits, partial(_pick, builder))
+        pairs = (_joined(builder, vectors[at : at + 2]) for at in range(0, len(vectors), 2))
+        floats = [builder.bitcast(pair, context.get_value_type(sixteen)) for pair in pairs]
+        return context.make_tuple(builder, result, floats)
 
-    return result(low, high), emit
+    return result(parts), emit
 
 
 @primitive

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hornbeam.backends.cpu.batches import STAGE, Plan
+from hornbeam.backends.cpu.batches import STAGE, Plan, add_scalar_trees, add_vector_trees
+from hornbeam.backends.cpu.bits import WORDS
 from hornbeam.backends.cpu.block import SHORT_MISSING
 from hornbeam.backends.cpu.crowns import (
     BRANCH_WORDS,
@@ -26,18 +27,17 @@ from hornbeam.backends.cpu.masks import (
     Tests,
     write_sides,
 )
-from hornbeam.backends.cpu.sums import LEAST_TABLE, strip_lanes
+from hornbeam.backends.cpu.sums import LEAST_PAGE, MOST_IN_HALVES, MOST_IN_PARTS, PAGE, strip_lanes
 from hornbeam.backends.cpu.tracing import MOST_SPLITS, Trace, cut_stages, trace_crowns
 from hornbeam.backends.cpu.walk import Trees
 from hornbeam.core.keys import HIGHEST, MISSING, floats_of_keys
 from hornbeam.core.model import Model
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, set_size
 from hornbeam.jit import Array, aligned_empty
-from hornbeam.jit.lookups import MOST_PERMUTED
 
 _MOST_TESTS = 2**16 // SLOT - FIRST_FREE
 _MOST_LISTED_CODES = 1024
-_MASK_BYTES, _LADDER_DEPTH = 64, 12
+_STAGE_BYTES, _LADDER_DEPTH = 2**20, 12
 
 
 def make_forks(trees: Trees) -> Forks:
@@ -80,7 +80,8 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
     bounds = np.searchsorted(words, np.append(crowns["first_word"], len(scripts)))
     n_splits = np.diff(bounds)
     walked = (np.diff(compact.trees.roots) // 2 - n_splits) * (1 - crowns["is_whole"])
-    loads = walked * FORK.itemsize // _MASK_BYTES
+    n_leaves = np.diff(model.first_values) if model.width > 1 else crowns["n_exits"]
+    loads = (walked * FORK.itemsize + n_leaves * 8 * model.width) / _STAGE_BYTES
     cut_stages(pairs, 2 * bounds, _MOST_TESTS, loads, np.full(len(names), -1), stage_of_tree)
     stage_of_split = np.repeat(stage_of_tree, n_splits)[:, None]
     staged, positions = np.unique(stage_of_split * len(names) + pairs, return_inverse=True)
@@ -99,7 +100,7 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
     stages["first_band"] = np.searchsorted(stage_of_test[firsts], np.arange(len(stages)))
     stages["first_tree"] = np.searchsorted(stage_of_tree, np.arange(len(stages)))
 
-    values, halves = _exit_values(compact.trees, crowns, exits)
+    values, pages = _exit_values(compact.trees, crowns, exits)
     return Plan(
         compact=compact,
         are_levels=(n_codes > 0).view(np.uint8),
@@ -110,7 +111,8 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
         present=present,
         exits=exits,
         values=values,
-        halves=halves,
+        pages=pages,
+        add_trees=add_scalar_trees if model.width == 1 else add_vector_trees,
         needs_keys=not crowns["is_whole"].all(),
         n_masks=int(masks.max(initial=FIRST_FREE)) + 1 + SPARE_MASKS,
         n_borders=int(crowns["n_exits"][crowns["is_symmetric"] == 0].max(initial=0)) // TWIG_EXITS
@@ -182,7 +184,7 @@ def _make_tests(trees: Trees, bands: Array, firsts: Array, thresholds: Array) ->
     # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
     ranks = _ranks(n_tests) + 1
     entries = (np.repeat(sizes, n_tests) + ranks) // (2 * (ranks & -ranks))
-    edges = _filled(sizes.sum() + LEAST_TABLE, HIGHEST, np.int64)
+    edges = _filled(sizes.sum() + WORDS, HIGHEST, np.int64)
     edges[np.repeat(starts, n_tests) + entries] = thresholds[
         np.repeat(is_ordered, bands["n_tests"])
     ]
@@ -214,20 +216,23 @@ def _short_thresholds(thresholds: Array) -> Array:
 
 
 def _exit_values(trees: Trees, crowns: Array, exits: Array) -> tuple[Array, Array]:
-    """Whole trees' values in the order of their exits: of large trees, and of small in halves."""
-    is_listed = (crowns["is_whole"] == 1) & (trees.width == 1)
-    is_small = is_listed & (crowns["n_exits"] <= MOST_PERMUTED)
-    crowns["first_value"] = -1
+    """Whole trees' values in the order of their exits: of large trees, and of small in pages."""
+    is_listed, n_exits = (crowns["is_whole"] == 1) & (trees.width == 1), crowns["n_exits"]
+    is_large = is_listed & (n_exits > MOST_IN_PARTS)
+    crowns["first_value"][is_large] = np.cumsum(n_exits[is_large]) - n_exits[is_large]
+    values = trees.values.take(~exits[np.repeat(is_large, n_exits)])
 
-    def values_of(chosen: Array) -> Array:
-        return trees.values.take(~exits[np.repeat(chosen, crowns["n_exits"])])
-
-    counts = crowns["n_exits"][is_listed & ~is_small]
-    crowns["first_value"][is_listed & ~is_small] = np.cumsum(counts) - counts
-    counts = crowns["n_exits"][is_small]
-    sizes = np.maximum(_power_of_two(counts), LEAST_TABLE)
-    starts = crowns["first_value"][is_small] = 2 * (np.cumsum(sizes) - sizes)
-    halves, bits = _filled(2 * sizes.sum(), 0, np.int32), values_of(is_small).view(np.int64)
-    lows = np.repeat(starts, counts) + _ranks(counts)
-    halves[lows], halves[lows + np.repeat(sizes, counts)] = bits, bits >> 32
-    return values_of(is_listed & ~is_small), halves
+    sizes = np.clip(_power_of_two(n_exits), LEAST_PAGE, PAGE) * (is_listed & ~is_large)
+    paged, n_bytes = [np.empty(0, np.uint8)], 0
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        chosen = sizes == size
+        counts = -(-n_exits[chosen] // size) * size
+        starts, padded = np.cumsum(counts) - counts, np.zeros(counts.sum())
+        places = np.repeat(starts, n_exits[chosen]) + _ranks(n_exits[chosen])
+        padded[places] = trees.values.take(~exits[np.repeat(chosen, n_exits)])
+        part = np.dtype(np.int32 if size <= MOST_IN_HALVES else np.uint8)
+        parts = padded.view(part).reshape(-1, size, 8 // part.itemsize)
+        paged.append(parts.transpose(0, 2, 1).ravel().view(np.uint8))
+        crowns["first_value"][chosen] = n_bytes + 8 * starts
+        n_bytes += padded.nbytes
+    return values, np.concatenate(paged, out=aligned_empty(n_bytes, np.uint8))

@@ -25,7 +25,7 @@ _TREES_A_WALK = 16
 _KEYS_A_TASK, _MOST_BLOCK_FEATURES, _FEWEST_ROWS = 2**19, 4096, 16
 # A step is one row in one tree.
 _STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
-_STEPS_BETWEEN_INTERRUPTS = 2**24
+_STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**24, 2**28, 12
 
 
 class Predictor:
@@ -93,20 +93,16 @@ class Predictor:
 
     def raw_by_blocks(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         model, plan, n_rows = self.model, self._plan, features.n_rows
-        n_features, n_blocks = len(self.used_features), 1
-        worth = min(
-            n_rows * (model.n_trees + n_features) / _BLOCK_STEPS_A_THREAD, -(-n_rows // BLOCK)
-        )
-        n_threads = thread_count(n_jobs, worth)
-        if plan.needs_keys:
-            affordable = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK)
-            n_blocks = max(min(affordable, MOST_BLOCKS, -(-n_rows // (n_threads * BLOCK))), 1)
-        size = n_blocks * BLOCK
-        stretch = (
-            n_threads
-            * size
-            * max(8 * _STEPS_BETWEEN_INTERRUPTS // (max(model.n_trees, 1) * size), 1)
-        )
+        n_features, all_blocks = len(self.used_features), -(-n_rows // BLOCK)
+        worth = n_rows * (model.n_trees + n_features) / _BLOCK_STEPS_A_THREAD
+        n_threads = thread_count(n_jobs, min(worth, all_blocks))
+        most = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK) if len(plan.stages) > 2 else 1
+        most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
+        # Tasks of one size, and as many for each thread.
+        n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
+        n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
+        size, n_steps = n_blocks * BLOCK, n_blocks * BLOCK * model.n_trees * model.width
+        stretch = n_threads * size * (_BLOCK_STEPS_BETWEEN_INTERRUPTS // (n_steps + 1) + 1)
         with team_of(n_threads) as team:
             raw, rows = np.empty((n_rows, model.n_outputs)), as_rows(features)
             starts = model.base if offset is None else self._start(n_rows, offset)

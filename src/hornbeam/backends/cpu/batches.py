@@ -1,6 +1,6 @@
 """Predict many rows by masks and crowns.
 
-A *stage* is a run of trees whose distinct tests have few enough masks to stay in cache.
+A *stage* is a run of trees whose masks, and whose values, are few enough to stay in cache.
 """
 
 from __future__ import annotations
@@ -16,17 +16,23 @@ from hornbeam.backends.cpu.crowns import (
     EVERYBODY,
     MOST_BITS,
     NOBODY,
+    Crown,
     find_exits,
     number_exits,
 )
 from hornbeam.backends.cpu.forks import Forks, finish_walks
 from hornbeam.backends.cpu.masks import Tests, mask_keys, mask_levels, mask_short_keys
 from hornbeam.backends.cpu.sums import (
+    MOST_COPIED,
+    MOST_IN_HALVES,
+    MOST_IN_PARTS,
     TOGETHER,
-    add_small,
+    add_bytes,
+    add_halves,
     add_values,
     add_vectors,
     finish_sums,
+    lanes_in_kernel,
     start_sums,
 )
 from hornbeam.backends.cpu.walk import Rows
@@ -37,7 +43,9 @@ from hornbeam.jit import (
     Int32s,
     Int64s,
     Struct,
+    Task,
     UInt16s,
+    call,
     inline,
     kernel,
     prefetch,
@@ -45,11 +53,11 @@ from hornbeam.jit import (
     span_at,
     stack,
 )
-from hornbeam.jit.lookups import MOST_PERMUTED
-from hornbeam.jit.simd import splat, store
+from hornbeam.jit.simd import load, maximum, splat, store
 from hornbeam.jit.spans import CACHE_LINE
 
 MOST_BLOCKS = 64
+_FEW_KEYS = 64 * BLOCK
 STAGE = record(first_band=np.int64, first_tree=np.int64)
 _PLANES, _ROWS = MOST_BITS * WORDS, TOGETHER * BLOCK
 
@@ -68,8 +76,9 @@ class Plan(Struct):
     exits: Int32s
     values: Float64s
     """Of the exits, for whole trees that have one value a leaf."""
-    halves: Int32s
+    pages: Bytes
     """The same for small trees."""
+    add_trees: Task
     needs_keys: bool
     """Whether any row walks on from an exit."""
     n_masks: int
@@ -141,50 +150,77 @@ def _make_masks(batch: Batch, stage: int, keys: Int64s, short_keys: Int32s, mask
             mask_keys(plan.tests, band, keys[at:], own)
 
 
+@inline
+def _find_exits(plan: Plan, crown: Crown, has_gaps: bool, room: Any, planes: Int32s) -> None:
+    first, stop = crown.first_word, crown.first_word + crown.n_words
+    present = plan.present[first : stop if has_gaps else first]
+    find_exits(crown, plan.scripts[first:stop], present, room[0], room[1], planes)
+
+
 @kernel
-def _add_stage(
+def _reach_leaves(plan: Plan, crown: Crown, keys: Int64s, count: int, chosen: Int32s) -> None:
+    """From exits to the places of their leaves' values."""
+    exits, width = plan.exits[crown.first_exit :], plan.compact.trees.width
+    for row in range(BLOCK):
+        chosen[row] = exits[chosen[row]]
+    if not crown.is_whole:
+        finish_walks(plan.compact, chosen[:count], keys, BLOCK, 1)
+    for row in range(0, BLOCK, WORDS):  # Rows past `count` have not walked on.
+        store(chosen, row, maximum(load(chosen, row, WORDS) ^ -1, 0) * width)
+
+
+@kernel
+def add_scalar_trees(
     batch: Batch, stage: int, member: int, block: int, start: int, has_gaps: bool
 ) -> None:
-    plan, count = batch.plan, min(BLOCK, batch.stop_row - start)
-    masks, borders, rest = _thread_room(batch, member)
-    keys, short_keys, sums = _block_room(plan, rest, block)
-    _make_masks(batch, stage, keys, short_keys, masks)
-    planes, waiting, n_waiting = stack(np.int32, _PLANES), stack(np.int32, _ROWS), 0
-    values, width = plan.compact.trees.values, plan.compact.trees.width
+    plan, room, sources = batch.plan, _thread_room(batch, member), batch.rows.sources
+    keys, _, all_sums = _block_room(plan, room[2], block)
+    planes, chosen = stack(np.int32, _PLANES), stack(np.int32, BLOCK)
     for tree in range(plan.stages[stage].first_tree, plan.stages[stage + 1].first_tree):
         trees_left = len(plan.crowns) - 1 - tree
-        if trees_left < 4 * len(batch.rows.sources) and batch.n_blocks == 1:
-            prefetch_column(batch.rows.sources, trees_left >> 2, start + BLOCK, trees_left & 3)
-        crown, chosen = plan.crowns[tree], waiting[n_waiting * BLOCK :]
-        own, first, stop = sums[crown.output * BLOCK :], crown.first_word, crown.first_word
-        stop += crown.n_words
-        if crown.first_value >= 0 and crown.n_exits > MOST_PERMUTED:
-            for at in range(crown.first_value, crown.first_value + crown.n_exits, 8):
-                prefetch(plan.values, at)
-        present = plan.present[first : stop if has_gaps else first]
-        find_exits(crown, plan.scripts[first:stop], present, masks, borders, planes)
-        if crown.first_value >= 0 and crown.n_exits <= MOST_PERMUTED:
-            add_small(planes, crown.n_exits, plan.halves[crown.first_value :], own)
-            continue
-        number_exits(planes, crown.n_exits, chosen)
-        if crown.first_value >= 0:
-            add_values(plan.values[crown.first_value :], chosen, own)
-            continue
-        exits = plan.exits[crown.first_exit :]
-        for row in range(BLOCK):
-            chosen[row] = exits[chosen[row]]
-        if not crown.is_whole:
-            finish_walks(plan.compact, chosen[:count], keys, BLOCK, 1)
-        for row in range(BLOCK):
-            chosen[row] = max(~chosen[row], 0)  # Rows past `count` have not walked on.
-        if width == 1:
-            add_values(values, chosen, own)
-            continue
-        n_waiting += 1
-        if n_waiting == TOGETHER:
-            add_vectors(values, width, waiting, n_waiting, sums)
-            n_waiting = 0
-    add_vectors(values, width, waiting, n_waiting, sums)
+        if trees_left < 4 * len(sources) and batch.n_blocks == 1:
+            prefetch_column(sources, trees_left >> 2, start + BLOCK, trees_left & 3)
+        crown = plan.crowns[tree]
+        sums, n_exits = all_sums[crown.output * BLOCK :], crown.n_exits
+        _find_exits(plan, crown, has_gaps, room, planes)
+        if crown.is_whole and n_exits <= MOST_IN_HALVES:
+            add_halves(planes, n_exits, plan.pages[crown.first_value :], sums)
+        elif crown.is_whole and n_exits <= MOST_IN_PARTS:
+            add_bytes(planes, n_exits, plan.pages[crown.first_value :], sums)
+        elif crown.is_whole:
+            number_exits(planes, n_exits, chosen)
+            add_values(plan.values[crown.first_value :], chosen, sums)
+        else:
+            number_exits(planes, n_exits, chosen)
+            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), chosen)
+            add_values(plan.compact.trees.values, chosen, sums)
+
+
+@kernel
+def add_vector_trees(
+    batch: Batch, stage: int, member: int, block: int, start: int, has_gaps: bool
+) -> None:
+    plan, room = batch.plan, _thread_room(batch, member)
+    stop = plan.stages[stage + 1].first_tree
+    keys, _, sums = _block_room(plan, room[2], block)
+    planes, starts = stack(np.int32, _PLANES), stack(np.int32, _ROWS)
+    values, width = plan.compact.trees.values, plan.compact.trees.width
+    for first in range(plan.stages[stage].first_tree, stop, TOGETHER):
+        crowns, n_copied = plan.crowns[first : min(first + TOGETHER, stop)], 0
+        for tree in range(len(crowns)):
+            n_copied += crowns[tree].n_exits if crowns[tree].is_whole else MOST_COPIED + 1
+        exits = plan.exits[crowns[0].first_exit :][: n_copied if n_copied <= MOST_COPIED else 0]
+        for tree in range(len(crowns)):
+            crown, own = crowns[tree], starts[tree * BLOCK :]
+            _find_exits(plan, crown, has_gaps, room, planes)
+            number_exits(planes, crown.n_exits, own)
+            if len(exits):
+                before, lanes = crown.first_exit - crowns[0].first_exit, lanes_in_kernel(width)
+                for row in range(0, BLOCK, WORDS):
+                    store(own, row, (load(own, row, WORDS) + before) * lanes)
+            else:
+                _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), own)
+        add_vectors(values, width, exits, starts[: len(crowns) * BLOCK], sums)
 
 
 @kernel
@@ -207,7 +243,11 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
                     batch.rows, plan.are_levels, plan.needs_keys, start, count, keys, short_keys
                 )
                 start_sums(batch.starts[start * by_row :], by_row, count, n_outputs, width, sums)
-            _add_stage(batch, stage, member, block, start, has_gaps[block])
+            # Walks would ask for these one by one, and wait for each.
+            for at in range(0, len(keys) if plan.needs_keys and len(keys) <= _FEW_KEYS else 0, 8):
+                prefetch(keys, at)
+            _make_masks(batch, stage, keys, short_keys, masks)
+            call(plan.add_trees, (batch, stage, member, block, start, has_gaps[block]))
             if stage == n_stages - 1:
                 raw = batch.raw[start * n_outputs :]
                 finish_sums(sums, plan.divisor, count, n_outputs, width, raw)

@@ -36,7 +36,7 @@ CROWN = record(
     n_words=np.int64,
     first_exit=np.int64,
     n_exits=np.int64,
-    first_value=np.int64,  # In the exits' values; -1 if the tree has none there.
+    first_value=np.int64,  # In the exits' values or pages.
     output=np.int64,
     is_symmetric=np.uint8,
     is_whole=np.uint8,  # Whether every exit is a leaf.
@@ -96,13 +96,13 @@ def _follow(tests: Any, n_twigs: int, borders: Int32s, planes: Int32s) -> None:
 def find_exits(
     crown: Crown, script: UInt16s, present: UInt16s, masks: Int32s, borders: Int32s, planes: Int32s
 ) -> None:
-    """A mask for each bit of the rows' exits: 8 of them, or 16 if that is too few.
+    """A mask for each bit of the rows' exits: 8 of them, or 16 if seven are too few.
 
     `present` is empty if the block has no gaps.
     """
     for bit in range(8):
         store(planes, bit * WORDS, splat(0, np.int32, WORDS))
-    if crown.n_exits > 256:
+    if crown.n_exits > 128:
         for bit in range(8, MOST_BITS):
             store(planes, bit * WORDS, splat(0, np.int32, WORDS))
     if crown.is_symmetric:

@@ -2,43 +2,116 @@
 
 Sums are kept in *strips* of 1, 2, 4 or 8 outputs, each with all the block's rows. The last strip
 overlaps the one before it, so that no vector passes the end of a leaf's values.
+
+Where the processor can permute, a small tree's values are cut into *parts*, so that a register
+holds one part of many: halves for the smallest trees, and otherwise bytes. A *page* has the first
+part of up to 128 values, then the second, and so on.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
-from hornbeam.backends.cpu.bits import BLOCK, WORDS, transpose
-from hornbeam.jit import Float64s, Int32s, clear, inline, kernel
-from hornbeam.jit.lookups import MOST_PERMUTED, for_joining, gather, join_halves, lookup
-from hornbeam.jit.simd import load, store
+import numpy as np
 
-TOGETHER = 4
-LEAST_TABLE = 16
+from hornbeam.backends.cpu.bits import BLOCK, WORDS, transpose
+from hornbeam.jit import (
+    Bytes,
+    Float64s,
+    Int32s,
+    clear,
+    copy,
+    inline,
+    kernel,
+    span_at,
+    stack,
+)
+from hornbeam.jit.lookups import (
+    PERMUTES_BYTES,
+    REGISTER_BITS,
+    for_joining,
+    gather,
+    join_parts,
+    lookup,
+)
+from hornbeam.jit.simd import load, store, where
+from hornbeam.jit.system import address_of
+
+MOST_IN_HALVES = {512: 32, 256: 16, 0: 0}[REGISTER_BITS]
+MOST_IN_PARTS = 1024 if PERMUTES_BYTES else MOST_IN_HALVES
+LEAST_PAGE, PAGE = 16, 128
+TOGETHER, MOST_COPIED = 8, 2048
+_COPIES, _EIGHT, _HALVES = MOST_COPIED * 8, 8 * WORDS, 2 * WORDS
 
 
 @inline
-def _add_looked_up(low: Any, high: Any, row: int, sums: Float64s) -> None:
-    store(sums, row, load(sums, row, WORDS) + join_halves(low, high))
+def _add_halves(planes: Int32s, size: int, page: Int32s, sums: Float64s, find: Any) -> None:
+    parts = stack(np.int32, _HALVES)
+    for vector in range(8):
+        exits = for_joining(load(planes, vector * WORDS, WORDS))
+        for row in range(vector * WORDS, BLOCK, _EIGHT):
+            for half in range(2):
+                store(parts, half * WORDS, find(page[half * size :], exits))
+            store(sums, row, load(sums, row, WORDS) + join_parts(parts)[0])
+            exits = exits >> 8
+
+
+@inline
+def _among_16(table: Any, exits: Any) -> Any:
+    return lookup(table, 16, exits)
+
+
+@inline
+def _among_32(table: Any, exits: Any) -> Any:
+    return lookup(table, 32, exits)
 
 
 @kernel
-def add_small(planes: Int32s, n_exits: int, halves: Int32s, sums: Float64s) -> None:
-    """`halves` has the low bits of every exit's value, padded to a power of two, then the high."""
+def add_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> None:
     transpose(planes, 8)
+    halves = span_at(address_of(page), np.int32, len(page) >> 2)
+    if n_exits <= 16:
+        _add_halves(planes, 16, halves, sums, _among_16)
+    else:
+        _add_halves(planes, 32, halves, sums, _among_32)
+
+
+@inline
+def _byte_lanes(planes: Int32s, vector: int) -> Any:
+    return for_joining(load(span_at(address_of(planes), np.uint8, BLOCK), vector * 64, 64))
+
+
+@inline
+def _add_joined(parts: Bytes, vector: int, sums: Float64s) -> None:
+    joined = join_parts(parts)
+    for byte in range(4):
+        row = (8 * byte + vector) * WORDS
+        store(sums, row, load(sums, row, WORDS) + joined[byte])
+
+
+@kernel
+def add_bytes(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
+    parts, page_planes = stack(np.uint8, BLOCK), stack(np.int32, _EIGHT)
+    if n_exits > PAGE:
+        copy(planes[7 * WORDS : 15 * WORDS], page_planes)
+        transpose(page_planes, 8)
+    transpose(planes, 8)
+    if n_exits <= 64:
+        for vector in range(8):
+            exits = _byte_lanes(planes, vector)
+            for part in range(0, BLOCK, 64):
+                store(parts, part, lookup(pages[part:], 64, exits))
+            _add_joined(parts, vector, sums)
+        return
     for vector in range(8):
-        exits = for_joining(load(planes, vector * WORDS, WORDS))
-        for row in range(vector * WORDS, BLOCK, 8 * WORDS):
-            if n_exits <= 16 or MOST_PERMUTED <= 16:
-                low, high = lookup(halves, 16, exits), lookup(halves[16:], 16, exits)
-            elif n_exits <= 32:
-                low, high = lookup(halves, 32, exits), lookup(halves[32:], 32, exits)
-            elif n_exits <= 64:
-                low, high = lookup(halves, 64, exits), lookup(halves[64:], 64, exits)
-            else:
-                low, high = lookup(halves, 128, exits), lookup(halves[128:], 128, exits)
-            _add_looked_up(low, high, row, sums)
-            exits = exits >> 8
+        exits, numbers = _byte_lanes(planes, vector), _byte_lanes(page_planes, vector)
+        for part in range(0, BLOCK, 64):
+            store(parts, part, lookup(pages[2 * part :], PAGE, exits))
+        for page in range(1, (n_exits + PAGE - 1) >> 7):
+            for part in range(0, BLOCK, 64):
+                found = lookup(pages[8 * PAGE * page + 2 * part :], PAGE, exits)
+                store(parts, part, where(numbers == page, found, load(parts, part, 64)))
+        _add_joined(parts, vector, sums)
 
 
 @kernel
@@ -47,48 +120,64 @@ def add_values(values: Float64s, chosen: Int32s, sums: Float64s) -> None:
         store(sums, row, load(sums, row, 4) + gather(values, chosen[row:], 4))
 
 
-def _strip_adder(lanes: int) -> Any:
-    @inline
-    def add(values: Float64s, width: int, starts: Int32s, n_trees: int, sums: Float64s) -> None:
-        for strip in range((width + lanes - 1) // lanes):
-            own, total = values[min(strip * lanes, width - lanes) :], sums[strip * lanes * BLOCK :]
-            for row in range(BLOCK):
-                vector = load(total, row * lanes, lanes)
-                for tree in range(n_trees):
-                    vector += load(own, starts[tree * BLOCK + row] * width, lanes)
-                store(total, row * lanes, vector)
-
-    return add
-
-
-_add_twos, _add_fours, _add_eights = map(_strip_adder, (2, 4, 8))
-
-
 def strip_lanes(width: int) -> int:
     return 8 if width >= 8 else 4 if width >= 4 else 2 if width >= 2 else 1
 
 
-_strip_lanes = inline(strip_lanes)
+lanes_in_kernel = inline(strip_lanes)
 
 
-@inline
-def _add_strips(values: Float64s, width: int, rows: Int32s, n_trees: int, sums: Float64s) -> None:
-    if width >= 8:
-        _add_eights(values, width, rows, n_trees, sums)
-    elif width >= 4:
-        _add_fours(values, width, rows, n_trees, sums)
-    else:
-        _add_twos(values, width, rows, n_trees, sums)
+def _vector_adder(lanes: int) -> Any:
+    @inline
+    def add_strip(table: Float64s, starts: Int32s, n_trees: int, sums: Float64s) -> None:
+        for row in range(BLOCK):
+            vector = load(sums, row * lanes, lanes)
+            for tree in range(n_trees):
+                vector += load(table, starts[tree * BLOCK + row], lanes)
+            store(sums, row * lanes, vector)
+
+    @inline
+    def add(
+        values: Float64s,
+        width: int,
+        exits: Int32s,
+        starts: Int32s,
+        copies: Float64s,
+        sums: Float64s,
+    ) -> None:
+        for strip in range((width + lanes - 1) // lanes):
+            table, own = values[min(strip * lanes, width - lanes) :], sums[strip * lanes * BLOCK :]
+            for number in range(len(exits)):
+                store(copies, number * lanes, load(table, ~exits[number] * width, lanes))
+            table = copies if len(exits) else table
+            if len(starts) == TOGETHER * BLOCK:
+                add_strip(table, starts, TOGETHER, own)
+            else:
+                for first in range(0, len(starts), BLOCK):
+                    add_strip(table, starts[first:], 1, own)
+
+    return add
+
+
+_add_twos, _add_fours, _add_eights = map(_vector_adder, (2, 4, 8))
 
 
 @kernel
-def add_vectors(values: Float64s, width: int, rows: Int32s, n_trees: int, sums: Float64s) -> None:
-    """`rows` has a block of rows of `values` for each of up to `TOGETHER` trees."""
-    if n_trees == TOGETHER:
-        _add_strips(values, width, rows, TOGETHER, sums)
+def add_vectors(
+    values: Float64s, width: int, exits: Int32s, starts: Int32s, sums: Float64s
+) -> None:
+    """`starts` has a block of places in `values` for each of up to `TOGETHER` trees.
+
+    Given the trees' `exits`, a strip of their values is first copied to where it is aligned and
+    dense, and `starts` are places in that copy.
+    """
+    copies = stack(np.float64, _COPIES)
+    if width >= 8:
+        _add_eights(values, width, exits, starts, copies, sums)
+    elif width >= 4:
+        _add_fours(values, width, exits, starts, copies, sums)
     else:
-        for tree in range(n_trees):
-            _add_strips(values, width, rows[tree * BLOCK :], 1, sums)
+        _add_twos(values, width, exits, starts, copies, sums)
 
 
 @inline
@@ -102,7 +191,7 @@ def _strip_of(output: int, n_outputs: int, lanes: int, sums: Float64s) -> Float6
 def start_sums(
     starts: Float64s, by_row: int, count: int, n_outputs: int, width: int, sums: Float64s
 ) -> None:
-    lanes = _strip_lanes(width)
+    lanes = lanes_in_kernel(width)
     if count < BLOCK or n_outputs % lanes:  # Unused lanes are slow to add to if they are denormal.
         clear(sums)
     for output in range(n_outputs):
@@ -115,7 +204,7 @@ def start_sums(
 def finish_sums(
     sums: Float64s, divisor: float, count: int, n_outputs: int, width: int, raw: Float64s
 ) -> None:
-    lanes = _strip_lanes(width)
+    lanes = lanes_in_kernel(width)
     for output in range(n_outputs):
         own = _strip_of(output, n_outputs, lanes, sums)
         for row in range(count):

@@ -19,7 +19,18 @@ from hornbeam.backends.cpu.crowns import (
     Crown,
 )
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.jit import Array, Bytes, Int32s, Int64s, Struct, UInt16s, inline, kernel, stack
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    UInt16s,
+    inline,
+    kernel,
+    stack,
+)
 from hornbeam.jit.simd import where
 
 MOST_SPLITS = 4095
@@ -174,20 +185,19 @@ def trace_crowns(trace: Trace) -> None:
 
 @kernel
 def cut_stages(
-    tests: Int64s, bounds: Int64s, most_tests: int, loads: Int64s, seen: Int64s, stages: Int64s
+    tests: Int64s, bounds: Int64s, most_tests: int, loads: Float64s, seen: Int64s, stages: Int64s
 ) -> None:
-    """Give each tree a stage, in which no more than `most_tests` are distinct.
+    """Give each tree a stage, with up to `most_tests` distinct tests and loads that add up to 1.
 
-    `bounds` divides `tests` among the trees. A tree's load counts as that many tests more. `seen`
-    starts as -1 for each test.
+    `bounds` divides `tests` among the trees. `seen` starts as -1 for each test.
     """
-    stage, n_taken, tree, is_first = 0, 0, 0, True
+    stage, n_tests, load, tree, is_first = 0, 0, 0.0, 0, True
     while tree < len(stages):
-        n_taken += loads[tree]
+        load += loads[tree]
         for position in range(bounds[tree], bounds[tree + 1]):
-            n_taken += seen[tests[position]] != stage
+            n_tests += seen[tests[position]] != stage
             seen[tests[position]] = stage
-        if n_taken > most_tests and not is_first:
-            stage, n_taken, is_first = stage + 1, 0, True
+        if (n_tests > most_tests or load > 1) and not is_first:
+            stage, n_tests, load, is_first = stage + 1, 0, 0.0, True
         else:
             stages[tree], tree, is_first = stage, tree + 1, False
