@@ -139,8 +139,8 @@ class Delimited:
         filler = f'(?:{filler}|"")' if len(self.header) > 1 else filler
         text = re.sub(rf"\n{filler}+(?=\n|\Z)", "\n", "\n" + text)
         if self._header_line and self._header_line in text:
-            title = rf'(?:(?<=\n)(\n)[^\n"{re.escape(self._separator)}]++{filler}*)?'
-            again = rf"{title}(\n++)\ufeff?{re.escape(self._header_line)}(?=\n|\Z)"
+            title = rf'(?:(\n\n++)[^\n"{re.escape(self._separator)}]++{filler}*)?'
+            again = rf"(?<!\n){title}(\n++)\ufeff?{re.escape(self._header_line)}(?=\n|\Z)"
             text, n_headers = re.subn(again, r"\1\2", text)
             if n_headers:
                 self._request.notify(
