@@ -216,7 +216,7 @@ def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
     would_help = bool(gain / 2 > _WORTHWHILE)
     answer = (
         f"{'Yes' if would_help else 'Hardly'}. Doubling these {n_trees:,} trees would lower the "
-        f"squared error by about {gain / 2:.1%}, and no number would by more than {gain:.1%}."
+        f"squared error by {percent(gain / 2)}, and no number would by more than {percent(gain)}."
     )
     return MoreTrees(would_help, answer, n_trees, limit + excess, gain)
 

@@ -14,6 +14,7 @@ from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values
 from hornbeam.data.conversion import as_instants, as_numbers
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table, as_table
+from hornbeam.data.targets import MAX_MAGNITUDE
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.members import take
 from hornbeam.explain.rules import column_names
@@ -46,6 +47,13 @@ def gaps(column: Column) -> Array:
         return np.asarray(column.codes < 0)
     values = plain_values(column)
     return np.asarray(values != values)
+
+
+def drawable(values: Array) -> Array:
+    """Without gaps, infinities, and stand-ins for them so large that no axis could span them."""
+    if values.dtype.kind == "f":
+        return np.asarray(values[np.abs(values.astype(np.float64)) < MAX_MAGNITUDE])
+    return np.asarray(values[values == values])
 
 
 class Inputs:

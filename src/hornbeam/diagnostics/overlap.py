@@ -19,7 +19,7 @@ from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
-_FEWEST_TO_RECOGNISE, _COMPARED_ROWS = 20, 1_000
+_FEWEST_TO_RECOGNISE, _COMPARED_ROWS, _MOST_LUCK = 20, 1_000, 1e-6
 
 
 class Overlap(NamedTuple):
@@ -80,8 +80,10 @@ def are_training_rows(judged: Judged) -> bool:
         return False
     drawn, nodes = np.flatnonzero(draws[judged.rows]), model.model_.nodes[: model.model_.roots[1]]
     is_leaf = nodes["feature"] < 0
-    # With few leaves, other rows could fill them alike by luck.
-    if nodes["n_rows"][0] != len(drawn) or is_leaf.sum() * np.log(len(drawn) / is_leaf.sum()) < 20:
+    # Other rows could fill a few leaves alike by luck; this is its chance, by Stirling's formula.
+    sizes = np.log(2 * np.pi * np.maximum(nodes["n_rows"][is_leaf], 1))
+    luck = np.exp((np.log(2 * np.pi * max(len(drawn), 1)) - sizes.sum()) / 2)
+    if nodes["n_rows"][0] != len(drawn) or luck > _MOST_LUCK:
         return False
     features = model._features(judged.inputs.take(drawn).X)
     leaves = model._predictor.leaves(features, model.n_jobs, range(1))[:, 0]

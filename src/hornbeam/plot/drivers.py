@@ -15,8 +15,9 @@ from hornbeam.data.columns import Column, Labels, level_text, plain_values
 from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import dependence, importances
 from hornbeam.diagnostics.contributions import Contributions, contributions
-from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
+from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, sample_rows
 from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, printable, signed
+from hornbeam.estimators.base import squeezed
 from hornbeam.jit import Array
 from hornbeam.plot import style
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
@@ -196,13 +197,18 @@ def partial_dependence(
     (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     rows = sample_rows(inputs.n_rows, max_rows)
     if offset is not None:
-        options["offset"] = np.asarray(model._offset(offset, inputs.n_rows))[rows].squeeze(axis=1)
+        options["offset"] = squeezed(model._offset(offset, inputs.n_rows)[rows])
     few = inputs.take(rows)
     if isinstance(few.column(at), Labels):
         options.setdefault("grid_resolution", _MOST_LEVELS)
     result = dependence.partial_dependence(model, few.X, at, **options)
-    curves = result.individual[:_MOST_CURVES] if individual else None
-    return draw_dependence(few, at, result.grid, result.average, curves, ax)
+    kept: Any = slice(None)
+    if result.grid.dtype.kind == "f":
+        kept = np.isin(result.grid, drawable(result.grid))
+    curves = (
+        result.individual[sample_rows(len(rows), _MOST_CURVES)][:, kept] if individual else None
+    )
+    return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax)
 
 
 def moving_outputs(average: Array) -> Array:
@@ -231,7 +237,8 @@ def draw_dependence(
         along, across = (ax.yaxis, ax.xaxis) if is_text else (ax.xaxis, ax.yaxis)
         (style.as_amounts if classes is None else style.as_shares)(across)
         across.set_label_text(title)
-        along.set_label_text(f"{name} (seconds)" if grid.dtype.kind == "m" else name)
+        unit = " (UTC)" if getattr(inputs.column(column), "zone", None) else ""
+        along.set_label_text(name + (" (seconds)" if grid.dtype.kind == "m" else unit))
         if not is_text:
             _draw_rug(ax, inputs.column(column), grid)
         if average.shape[1] > 1:
@@ -279,7 +286,7 @@ def _draw_curves(
 
 def _draw_rug(ax: Axes, column: Column, grid: Array) -> None:
     """Marks along the bottom, where the rows are."""
-    values = plain_values(column)[~gaps(column)]
+    values = drawable(plain_values(column))
     values = values[sample_rows(len(values), 200)]
     values = _on_axis(values[(grid.min() <= values) & (values <= grid.max())])
     ax.margins(y=0.1)

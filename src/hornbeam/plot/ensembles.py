@@ -101,13 +101,15 @@ def margins(
     if rounds is None and not curves.why_no_curve(model):
         rounds = np.geomspace(1, curves.count_rounds(model), 5)[1:].round().astype(int).tolist()
     result = margin.margins(model, X, y, rounds)
-    shares = np.linspace(0, 1, min(result.margins.shape[1], _MOST_POINTS) + 1)[1:]
+    n_rows = result.margins.shape[1]
+    places = np.linspace(0, n_rows - 1, min(n_rows, _MOST_POINTS)).round().astype(np.intp)
+    shares = (places + 1) / n_rows
     shades = style.SHADES(np.linspace(1, 0.4, len(result.rounds))[::-1])
     with drawing(ax) as ax:
         ax.axvline(0, color=GREY, linewidth=1)
         lines = []
         for own, shade in zip(result.margins, shades, strict=True):
-            steps = [-1, *np.quantile(own, shares, method="inverted_cdf"), 1]
+            steps = [-1, *np.sort(own)[places], 1]
             lines += ax.step(steps, [0, *shares, 1], where="post", color=shade, linewidth=1.8)
         style.as_amounts(ax.xaxis)
         style.as_shares(ax.yaxis)

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from hornbeam.data.columns import Column, Labels, Numbers, level_text, plain_values, take_rows
 from hornbeam.data.inference import find_columns
 from hornbeam.data.table import Table
-from hornbeam.diagnostics.inputs import Inputs, gaps, has_guests, sample_rows
+from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_guests, sample_rows
 from hornbeam.diagnostics.judged import count_targets, judge
 from hornbeam.jit import Array
 from hornbeam.plot import style
@@ -89,12 +89,12 @@ def _find_pair(inputs: Inputs, columns: Sequence[str | int] | None) -> list[int]
 
 def _axis(inputs: Inputs, at: int, resolution: int) -> Array:
     values = inputs.values(at)
-    if not isinstance(inputs.column(at), Numbers) or not np.isfinite(values).any():
+    if not isinstance(inputs.column(at), Numbers) or not len(drawable(values)):
         raise ValueError(
             f"{inputs.schema.describe(at)} has no numbers to lay along an axis. "
             "partial_dependence draws text and dates."
         )
-    finite = values[np.isfinite(values)].astype(np.float64)
+    finite = drawable(values).astype(np.float64)
     margin = 0.05 * (np.ptp(finite) or abs(finite[0]) or 1)
     return np.linspace(finite.min() - margin, finite.max() + margin, resolution)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -70,6 +71,10 @@ def report(
         sections += [mistakes.section(evidence), certainty.section(evidence)]
         sections.append(suspects.section(evidence, names, training_names))
     sections += [growth.section(evidence), novelty.section(evidence)]
+    if evidence.is_thin:
+        sections = [
+            replace(own, status="note") if own.status == "good" else own for own in sections
+        ]
     target = getattr(y, "name", None)
     target = target if isinstance(target, str) and target not in ("y", "target") else None
     if title is None:

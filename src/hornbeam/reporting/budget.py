@@ -14,7 +14,7 @@ import numpy as np
 from hornbeam.diagnostics.inputs import has_guests
 
 # A level is one step down a tree. In a large tree most steps miss the processor's cache.
-_LARGE_TREE = 2_000
+_LARGE_TREE, _HUGE_TREE = 2_000, 20_000
 _IN_BULK, _BY_WALK, _BY_SHAP = (0.25, 11.0), (6.0, 45.0), (0.45, 0.55)
 """For each level of a small tree and of a large one; for SHAP, times its nodes and values."""
 _A_VALUE, _A_CELL, _A_LEARNED_CELL, _A_NUMPY_VALUE = 0.3, 3.0, 15.0, 15.0
@@ -41,7 +41,9 @@ class Budget:
         n_learned = trees.schema.n_features - n_columns
         rest = _A_VALUE * n_values + _A_CELL * n_read + _A_LEARNED_CELL * n_learned
         walking, answers = descents(_BY_WALK) + rest, _A_NUMPY_VALUE * (trees.n_outputs + 1)
-        self.in_bulk = descents(_IN_BULK) + rest + answers
+        self.in_bulk = (
+            descents(_IN_BULK, np.sqrt(np.maximum(sizes / _HUGE_TREE, 1))) + rest + answers
+        )
         self.predicting = descents((_IN_BULK[0], _BY_WALK[1])) + rest + answers
         """In a small batch."""
         self.staging = walking + min(trees.n_trees, CURVE_POINTS) * (_A_CELL * n_read + answers)

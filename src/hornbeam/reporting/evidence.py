@@ -21,7 +21,7 @@ from hornbeam.reporting.budget import Budget, affordable, first_trees
 Basis = Literal["held out", "unchecked", "out of fold", "out of bag", "training"]
 _SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 2.2, 0.9, 1.0
 _MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 150, 3
-_CELLS_CHECKED, _FEWEST_CHECKED = 10_000_000, 30
+_CELLS_CHECKED, _FEWEST_CHECKED, _ENOUGH_JUDGED = 10_000_000, 30, 30
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class Evidence:
     def is_new(self) -> bool:
         """Whether, as far as is known, the rows are not the training table."""
         return self.basis in ("held out", "unchecked")
+
+    @property
+    def is_thin(self) -> bool:
+        """Whether the rows are so few that finding nothing wrong means little."""
+        return len(self.judged) < _ENOUGH_JUDGED
 
     @cached_property
     def checked_columns(self) -> Array:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from datetime import UTC
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from hornbeam.data.columns import Labels
+from hornbeam.data.columns import Labels, Times
 from hornbeam.diagnostics.contributions import Contributions, why_no_shap
 from hornbeam.diagnostics.dependence import partial_dependence
-from hornbeam.diagnostics.inputs import gaps
+from hornbeam.diagnostics.inputs import drawable, gaps
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.wording import cell, counted, joined, number, percent, quoted
 from hornbeam.estimators.tree import DecisionTree
@@ -119,8 +121,7 @@ def _grid(rows: Judged, at: int) -> Array:
         counts = np.bincount(column.codes[column.codes >= 0])
         codes = np.argsort(-counts, kind="stable")[: min(_LEVELS, np.count_nonzero(counts))]
         return np.array([column.levels[code] for code in codes], object)
-    values = rows.inputs.values(at)
-    values = np.sort(values[np.isfinite(values)])
+    values = np.sort(drawable(rows.inputs.values(at)))
     if len(distinct := np.unique(values)) <= _POINTS:
         return np.asarray(distinct)
     inner = values[len(values) // 200 : len(values) - len(values) // 200]
@@ -135,10 +136,12 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     grid, rows = _grid(evidence.sample(20_000), at), evidence.sample(most_rows)
     if len(grid) < 2:
         return None
-    curves = partial_dependence(
-        found.model, rows.inputs.X, at, grid=grid, **rows.options
-    ).individual
-    average = np.average(curves, axis=0, weights=rows.weights).reshape(len(grid), -1)
+    column = rows.inputs.column(at)
+    points: Any = grid
+    if isinstance(column, Times) and column.zone:
+        points = [own.replace(tzinfo=UTC) for own in grid.astype("M8[us]").tolist()]
+    result = partial_dependence(found.model, rows.inputs.X, at, grid=points, **rows.options)
+    average = np.average(result.individual, axis=0, weights=rows.weights).reshape(len(grid), -1)
     if not np.ptp(average, axis=0).any():
         return None
     output, name = int(drivers.moving_outputs(average)[0]), rows.inputs.names[at]
@@ -154,10 +157,9 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         label = rows.labels[1 if rows.predicted.shape[1] == 2 else output]
         subject = f"the probability of {quoted(label)}"
         show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
-    column = rows.inputs.column(at)
     is_text = isinstance(column, Labels)
     is_cut = isinstance(column, Labels) and len(column.levels) > _LEVELS == len(grid)
-    scale = float(np.ptp(grid)) if grid.dtype.kind == "f" else None
+    scale = float(grid[-1]) - float(grid[0]) if grid.dtype.kind == "f" else None
 
     places = [quoted(value) if is_text else cell(value, scale) for value in grid]
     sentence = _course(subject, own, [show(value) for value in own], places, is_text)

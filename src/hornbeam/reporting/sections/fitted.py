@@ -66,6 +66,7 @@ def lead(evidence: Evidence) -> str:
         f"This {model_name(model)}{size}{fitted} {task}, using "
         f"{counted(given.inputs.n_columns, 'column')}.",
         basis.format(rows),
+        "So few rows leave much to chance." * evidence.is_thin,
     )
 
 
@@ -163,5 +164,5 @@ def _describe(column: Column) -> tuple[str, str]:
     values = plain_values(column)[~is_gap]
     kind = "Number"
     if isinstance(column, Times):
-        kind = "Date" if values.dtype.kind == "M" else "Duration"
+        kind = "Duration" if values.dtype.kind == "m" else "Date, in UTC" if column.zone else "Date"
     return kind, f"{cell(values.min())} to {cell(values.max())}"

@@ -34,7 +34,9 @@ def section(evidence: Evidence) -> Section:
     if training and rows.queries is not None:
         found = _confirmed_by_query(found, rows, training, columns)
     limit = (
-        "Pass train= to compare gaps, ranges and distributions too." if training is None else None
+        "With the training rows (train=, or --train) it compares gaps and ranges too."
+        if training is None
+        else None
     )
     scope = sentences(evidence.sample_note(rows), evidence.columns_note)
     if not found:

@@ -29,7 +29,7 @@ def section(evidence: Evidence, index: Array | None, training_index: Array | Non
     scores = surprises(judged)
     order = _most_surprising(judged, scores)
     if not len(order):
-        return Section("suspects", _QUESTION, "note", "None: it agrees with every row.")
+        return Section("suspects", _QUESTION, "note", "It agrees with every row.")
     answer = _count_far(scores) if judged.labels is None else _count_sure(judged)
     title = "The rows that it least believes"
     sentence = "Each is an error in the data, or a case that the columns do not explain."
