@@ -193,6 +193,16 @@ def test_symmetric_trees_are_recognised(depth):
     assert plan.crowns["is_symmetric"].all()
 
 
+def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
+    X, y = numeric_table(1500)
+    X[::9, :2] = np.nan
+    model = hb.GradientBoostingRegressor(n_estimators=40, symmetric_trees=True).fit(X, y)
+    n_splits = np.diff(model.model_.roots) // 2
+    is_partial = (n_splits >= 32) & (n_splits < 63)
+    assert is_partial.any()
+    assert assert_blocks_equal_walk(model, X).crowns["is_symmetric"][is_partial].all()
+
+
 def test_blocks_take_trees_that_never_split():
     X, _ = numeric_table(600)
     assert_blocks_equal_walk(hb.RandomForestRegressor(3).fit(X, np.ones(600)), X)

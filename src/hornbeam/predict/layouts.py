@@ -28,7 +28,7 @@ from hornbeam.backends.cpu.masks import (
     write_sides,
 )
 from hornbeam.backends.cpu.sums import LEAST_PAGE, MOST_IN_HALVES, MOST_IN_PARTS, PAGE, strip_lanes
-from hornbeam.backends.cpu.tracing import MOST_SPLITS, Trace, cut_stages, trace_crowns
+from hornbeam.backends.cpu.tracing import EXITS_A_FORK, MOST_SPLITS, Trace, cut_stages, trace_crowns
 from hornbeam.backends.cpu.walk import Trees
 from hornbeam.core.keys import HIGHEST, MISSING, floats_of_keys
 from hornbeam.core.model import Model
@@ -159,7 +159,7 @@ def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
     is_barred[large] = compact.trees.nodes["form"][forks["threshold"][large]] == LEVEL_LIST
     most_twigs = np.minimum(n_forks, MOST_SPLITS) + 1
     most_words = most_twigs.sum() * (BRANCH_WORDS + TWIG_EXITS)
-    most_exits = np.maximum(most_twigs * TWIG_EXITS, np.minimum(2 * n_forks, 1 << MOST_BITS)).sum()
+    most_exits = np.maximum(most_twigs * TWIG_EXITS, np.minimum(EXITS_A_FORK * n_forks, 1 << MOST_BITS)).sum()
     trace = Trace(
         compact=compact,
         is_barred=is_barred,

@@ -36,6 +36,8 @@ from hornbeam.jit.simd import where
 MOST_SPLITS = 4095
 """A tree with more has a crown of at most `_TOP_SPLITS`."""
 _TOP_SPLITS = 1023
+EXITS_A_FORK = 4
+"""The most that a symmetric tree may have."""
 _QUEUE, _TWIG_NODES = 4 * (2 * MOST_SPLITS + 1), 2 * TWIG_EXITS
 
 
@@ -55,37 +57,44 @@ class Trace(Struct):
     heights: Bytes
 
 
+@inline
+def _of(numbers: Any, target: int, of_leaf: int) -> int:
+    return numbers[target] if target >= 0 else of_leaf
+
+
 @kernel
 def _trace_symmetric(trace: Trace, root: int, n_forks: int, crown: Crown) -> bool:
-    """A leaf above the last level fills all the exits beneath it."""
-    forks, exits = trace.compact.forks, trace.exits[crown.first_exit :]
+    """Whether a few tests, each put to all rows, tell their leaves.
+
+    A level takes the test of the tallest fork. Leaves, and forks with other tests, sit it out.
+    """
+    forks, exits, heights = trace.compact.forks, trace.exits[crown.first_exit :], trace.heights
+    for number in range(root + n_forks - 1, root - 1, -1):
+        below = max(_of(heights, forks[number].left, 0), _of(heights, forks[number].right, 0))
+        heights[number] = min(below, MOST_BITS) + 1
     exits[0], crown.n_words, crown.n_exits = root, 0, 1
     while True:
-        first = -1
+        tallest, height = -1, 0
         for number in range(crown.n_exits):
-            first = where(exits[number] >= 0, exits[number], first)
-        if first < 0:
+            if _of(heights, exits[number], 0) > height:
+                tallest, height = exits[number], heights[exits[number]]
+        if height == 0:
             return True
-        if crown.n_words == MOST_BITS or crown.n_exits > n_forks or trace.is_barred[first]:
+        is_too_wide = crown.n_exits << height > min(EXITS_A_FORK * n_forks, 1 << MOST_BITS)
+        if is_too_wide or trace.is_barred[tallest]:
             return False
-        common = forks[first]
+        common = forks[tallest]
         for number in range(crown.n_exits - 1, -1, -1):
             left = right = exits[number]
             if left >= 0:
                 fork = forks[left]
                 is_same = fork.threshold == common.threshold and fork.place == common.place
-                if not is_same or fork.shift != common.shift:
-                    return False
-                left, right = fork.left, fork.right
+                if is_same and fork.shift == common.shift:
+                    left, right = fork.left, fork.right
             exits[2 * number], exits[2 * number + 1] = left, right
-        trace.tested[crown.first_word + crown.n_words] = first
+        trace.tested[crown.first_word + crown.n_words] = tallest
         crown.n_words += 1
         crown.n_exits *= 2
-
-
-@inline
-def _of(numbers: Any, target: int, of_leaf: int) -> int:
-    return numbers[target] if target >= 0 else of_leaf
 
 
 @kernel
