@@ -49,7 +49,9 @@ def from_pandas(series: Any, subject: str) -> Column:
         if levels.dtype.kind in "mM":
             own = as_labels(from_pandas(levels.to_series(), subject))
             return Labels(np.append(own.codes, -1)[series.array.codes], own.levels)
-        texts = [level if type(level) is str else level_text(level) for level in levels.tolist()]
+        texts = levels.tolist()
+        if set(map(type, texts)) != {str}:
+            texts = list(map(str if levels.dtype.kind in "iu" else level_text, texts))
         return Labels(series.array.codes, texts)
     if isinstance(dtype, pandas.ArrowDtype):
         return from_sequence(series.array.__arrow_array__(), subject)
@@ -61,11 +63,14 @@ def from_pandas(series: Any, subject: str) -> Column:
         return Numbers(series.to_numpy(dtype.numpy_dtype, na_value=0), series.isna().to_numpy())
     if dtype.kind != "O":
         return from_array(series.to_numpy(), subject)
-    if isinstance(dtype, np.dtype):
-        objects = series.to_numpy()
-        refuse_containers(objects, set(map(type, objects)), subject)
-    codes, distinct = series.factorize()
-    return from_distinct(codes, distinct.tolist(), subject)
+    try:
+        codes, index = series.factorize()
+    except TypeError:  # A cell that cannot be hashed.
+        refuse_containers(series, set(map(type, series)), subject)
+        raise
+    distinct = index.tolist()
+    refuse_containers(series, set(map(type, distinct)), subject)
+    return from_distinct(codes, distinct, subject)
 
 
 def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
@@ -85,11 +90,18 @@ def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
     if dtype == nw.Date:
         return from_array(series.to_numpy(), subject)
     if dtype in (nw.String, nw.Categorical, nw.Enum):
-        text = series.cast(nw.String)
-        levels = text.drop_nulls().unique().to_list()
-        if not levels:
-            return Labels(np.full(len(series), -1), [])
-        numbers = list(range(len(levels)))
-        codes = text.replace_strict(levels, numbers, default=-1, return_dtype=nw.Int32)
-        return Labels(codes.fill_null(-1).to_numpy(), levels)
+        return _number_texts(series)
     return from_objects(series.to_list(), subject)
+
+
+def _number_texts(series: nw.Series[Any]) -> Labels:
+    """By each library's own dictionary encoding, which narwhals does not offer."""
+    if series.implementation.is_polars():
+        polars = nw.dependencies.get_polars()
+        text = series.to_native().cast(polars.String)
+        levels = text.unique().drop_nulls()
+        codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32)
+        return Labels(codes.fill_null(-1).to_numpy(), levels.to_list())
+    text = series.to_frame().to_arrow().column(0).cast("large_string")
+    encoded = text.combine_chunks().dictionary_encode()
+    return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())

@@ -56,7 +56,8 @@ class TreeEstimator(BaseEstimator):
         """Raise a ValueError if attributes read from a file do not suit the model."""
 
     def _fitted_model(self) -> Model:
-        check_is_fitted(self)
+        if "model_" not in self.__dict__:  # The check takes longer than a small prediction.
+            check_is_fitted(self)
         return self.model_
 
     def _leaves(self, X: Any) -> Array:

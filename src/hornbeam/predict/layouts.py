@@ -159,7 +159,9 @@ def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
     is_barred[large] = compact.trees.nodes["form"][forks["threshold"][large]] == LEVEL_LIST
     most_twigs = np.minimum(n_forks, MOST_SPLITS) + 1
     most_words = most_twigs.sum() * (BRANCH_WORDS + TWIG_EXITS)
-    most_exits = np.maximum(most_twigs * TWIG_EXITS, np.minimum(EXITS_A_FORK * n_forks, 1 << MOST_BITS)).sum()
+    most_exits = np.maximum(
+        most_twigs * TWIG_EXITS, np.minimum(EXITS_A_FORK * n_forks, 1 << MOST_BITS)
+    ).sum()
     trace = Trace(
         compact=compact,
         is_barred=is_barred,
