@@ -51,11 +51,14 @@ def shapley_sums(
     expected = np.zeros(n_outputs)
     survey_trees(trees, depths, expected, np.empty(largest), np.empty(largest, np.int64))
     counts, depth = np.maximum((np.minimum(depths, n_players) + 1) // 2, 1), int(depths.max()) + 1
+    # A vector leaf adds to many outputs' sums, which must not all fall in one set of the cache.
+    has_vectors = trees.width - first_value > 1
+    n_real, n_players = n_players, n_players | has_vectors
     most, n_partners = int(counts.max()), 1 + n_players * with_pairs
     fitting = _STACK_BYTES // (24 * depth * most)
     block = (
         LANES
-        if background
+        if background or has_vectors
         else min(max(fitting, 2 * LANES), _MOST_ROWS, n_rows + LANES - 1) // LANES * LANES or LANES
     )
     visits = len(trees.nodes) * (background[1] if background else most)
@@ -112,7 +115,10 @@ def shapley_sums(
                 run_tasks(team, explain_against, replace(against, job=part), n_tasks)
             else:
                 run_tasks(team, explain_block, part, n_tasks)
-            take(slice(start, part.stop_row), result[: part.stop_row - start])
+            take(
+                slice(start, part.stop_row),
+                result[: part.stop_row - start, :, :n_real, : n_real + 1],
+            )
     return expected
 
 

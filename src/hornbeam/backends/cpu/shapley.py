@@ -152,10 +152,49 @@ def _ascend(
                 store(pair, row, gained)
 
 
+@inline
+def _add_to_outputs(job: Explaining, sums: Float64s, values: Float64s, credit: Any) -> None:
+    stride = job.n_players * job.n_partners * job.block
+    for output in range(len(values)):
+        if values[output] != 0:
+            store(
+                sums, output * stride, load(sums, output * stride, LANES) + credit * values[output]
+            )
+
+
+@kernel
+def _credit_path(
+    job: Explaining, room: Room, depth: int, values: Float64s, points: Float64s, sums: Float64s
+) -> None:
+    """Credit every edge above a leaf with a vector, whose outputs then share all the integrals."""
+    block, n_points = job.block, len(points) >> 1
+    size, weighted = n_points * block, room.totals
+    products = room.products[depth * size :]
+    for edge in range(depth):
+        player, credits = room.frames[edge].player, room.credits[edge * size :]
+        own = sums[player * job.n_partners * block :]
+        for row in range(0, block, LANES):
+            gained = splat(0, np.float64, LANES)
+            for point in range(n_points):
+                at = point * block + row
+                credit = load(credits, at, LANES) * load(products, at, LANES)
+                credit *= points[n_points + point]
+                store(weighted, at, credit)
+                gained += credit
+            _add_to_outputs(job, own[row:], values, gained)
+        for above in range(edge if job.n_partners > 1 else 0):
+            partner, theirs = room.frames[above].player, room.credits[above * size :]
+            for row in range(0, block if partner != player else 0, LANES):
+                gained = splat(0, np.float64, LANES)
+                for at in range(row, size, block):
+                    gained += load(weighted, at, LANES) * load(theirs, at, LANES)
+                _add_to_outputs(job, own[(partner + 1) * block + row :], values, gained)
+
+
 @kernel
 def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums: Float64s) -> None:
     nodes = job.trees.nodes[job.trees.roots[tree] :]
-    frames = room.frames
+    frames, n_values = room.frames, job.trees.width - job.first_value
     n_points = job.point_counts[tree]
     points = job.points[n_points * (n_points - 1) : n_points * (n_points + 1)]
     size = n_points * job.block
@@ -175,10 +214,14 @@ def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums
             _descend(job, room, depth, left_share(nodes, node), points)
             depth, number = depth + 1, node.left
             continue
-        below, value = room.products[depth * size :], values[node.left * job.trees.width]
+        own = values[node.left * job.trees.width :]
+        below, value = room.products[depth * size :], own[0]
+        if n_values > 1:
+            _credit_path(job, room, depth, own[:n_values], points, sums)
         while depth > 0:
             frame = frames[depth - 1]
-            _ascend(job, room, depth - 1, below, value, points, sums)
+            if n_values == 1:
+                _ascend(job, room, depth - 1, below, value, points, sums)
             if frame.side == 0:
                 break
             depth, room.last_depths[frame.player] = depth - 1, frame.earlier
@@ -217,17 +260,10 @@ def explain_block(job: Explaining, task: int, member: int) -> None:
     trees, room = job.trees, job.rooms[member]
     start, count = start_block(job, room, task)
     for tree in range(len(trees.outputs)):
-        for value in range(job.first_value, trees.width):
-            sums = room.sums[
-                (trees.outputs[tree] + value) * job.n_players * job.n_partners * job.block :
-            ]
-            _explain_tree(
-                job,
-                room,
-                tree,
-                trees.values[trees.first_values[tree] * trees.width + value :],
-                sums,
-            )
+        output = trees.outputs[tree] + job.first_value
+        values = trees.values[trees.first_values[tree] * trees.width + job.first_value :]
+        sums = room.sums[output * job.n_players * job.n_partners * job.block :]
+        _explain_tree(job, room, tree, values, sums)
     end_block(job, room, start, count)
 
 
