@@ -31,7 +31,9 @@ def with_level_sets(model: Model, format: str, most_levels: int) -> Model:
         at: how for at, how in used.items() if isinstance(how, Lookup) and len(how.columns) == 1
     }
     if others := [how for at, how in used.items() if at not in lookups]:
-        cause = f"is split on as part of {_form(others[0])}, which {format} cannot work out"
+        cause = (
+            f"is part of {_form(others[0])} that the trees split on, which {format} cannot work out"
+        )
         raise _refusal(schema, min(used.keys() - lookups.keys()), cause, others)
 
     nodes, sets, n_bytes, n_levels = model.nodes.copy(), [model.sets], len(model.sets), 0

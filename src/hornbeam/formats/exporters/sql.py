@@ -129,8 +129,16 @@ def _raw_predictions(query: _Query, model: Model, features: list[str]) -> Column
     if model.width > 1:
         terms = _add_leaves(query, model, features, terms)
     else:
-        for tree in scalar_trees(model):
-            terms[tree.output].append(tree_sql(dialect, model, tree, dialect.amount))
+        trees = {
+            f"tree{number}": tree_sql(dialect, model, tree, dialect.amount)
+            for number, tree in enumerate(scalar_trees(model))
+        }
+        # DuckDB's planner would read a tree again for each + above it. Others would store the step.
+        if not dialect.copies_expressions:
+            query.add_step("trees", trees)
+            trees = {name: name for name in trees}
+        for output, sql in zip(model.outputs.tolist(), trees.values(), strict=True):
+            terms[output].append(sql)
     division = "" if model.divisor == 1 else f" / {dialect.exact(model.divisor)}"
     return {f"raw{output}": _sum(own) + division for output, own in enumerate(terms)}
 
