@@ -111,7 +111,7 @@ def test_a_pairs_gain_is_halved_and_a_terms_goes_by_its_variance():
     pair = Lookup("count", (0, 1), np.arange(1), np.zeros(2, np.float32))
     schema = Schema(3, ("a", "b", "c"), learned=(pair, Linear(terms)))
     assert_allclose(schema.by_column(np.array([1, 0, 0, 2, 10])), [6, 5, 2])
-    assert feature_name(schema, 4) == "centred(- 4 count of a × b + 1 c)"
+    assert feature_name(schema, 4) == "mix(- count of a × b + c)"
     assert feature_name(replace(schema, names=None), 3) == "count of x[0] × x[1]"
 
 

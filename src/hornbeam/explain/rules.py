@@ -34,14 +34,14 @@ def feature_name(schema: Schema, feature: int) -> str:
 
 
 def _linear_name(schema: Schema, how: Linear) -> str:
-    """Its largest terms, with their weights rounded and without their centres."""
+    """Its largest terms' features, with their signs."""
     largest = how.terms[np.argsort(-how.sizes.astype(np.float32), kind="stable")[:_NAMED_TERMS]]
     text = " ".join(
-        f"{'-' if weight < 0 else '+'} {abs(weight):.3g} {feature_name(schema, feature)}"
+        f"{'-' if weight < 0 else '+'} {feature_name(schema, feature)}"
         for feature, weight in largest[["feature", "weight"]].tolist()
     )
     n_others = len(how.terms) - len(largest)
-    return f"centred({text.removeprefix('+ ')}{f' + {n_others:,} more' * (n_others > 0)})"
+    return f"mix({text.removeprefix('+ ')}{f' + {n_others:,} more' * (n_others > 0)})"
 
 
 def _threshold_text(schema: Schema, feature: int, key: int) -> str:
@@ -69,7 +69,8 @@ def conditions(model: Model, node: Any) -> tuple[str, str]:
         return f"{name} is present", f"{name} is missing"
     threshold = _threshold_text(schema, feature, int(node["threshold"]))
     sides = [f"{name} <= {threshold}", f"{name} > {threshold}"]
-    sides[0 if node["missing_left"] else 1] += " or missing"
+    if feature < schema.first_learned:
+        sides[0 if node["missing_left"] else 1] += " or missing"
     return sides[0], sides[1]
 
 
