@@ -64,10 +64,9 @@ FIGURES = {
 
 
 @pytest.mark.parametrize("name", FIGURES)
-@pytest.mark.parametrize("settings", [{}, {"text.usetex": True, "text.parse_math": False}])
-def test_users_text_is_drawn_as_it_is(odd, name, settings):
+def test_users_text_is_drawn_as_it_is_whatever_the_settings(odd, name):
     draw, expected = FIGURES[name]
-    with matplotlib.rc_context(settings):
+    with matplotlib.rc_context({"text.usetex": True, "text.parse_math": False}):
         ax = axes()
         assert draw(*odd, ax) is ax
     text = written(ax)

@@ -137,7 +137,7 @@ MODELS = {
     "adaboost": (hb.AdaBoostClassifier(), THIRDS),
     "median": (hb.AdaBoostRegressor(n_estimators=9), AMOUNTS),
     "guests": (hb.BaggingRegressor(LinearRegression()), AMOUNTS),
-    "defaults": (hb.GradientBoostingClassifier(), THIRDS),
+    "defaults": (hb.GradientBoostingClassifier(max_depth=3), THIRDS),
     "quantiles": (booster(loss="quantile", alpha=[0.1, 0.5, 0.9]), AMOUNTS),
     "rare counts": (booster(loss="poisson"), (AMOUNTS > 1.2) * 2.0),
     "huge": (booster(), AMOUNTS * 1e30),
@@ -230,6 +230,17 @@ def test_a_label_never_seen_and_a_broken_promise_are_flagged(undrawn):
     page = report(hb.RandomForestRegressor(20), X_PLAIN, AMOUNTS + 2 * (np.arange(500) >= 250))
     assert "short of their promise" in section(page, "certainty").answer
     assert section(page, "mistakes").answer.startswith("It predicts too low, by ")
+
+
+@pytest.mark.parametrize(
+    "model", [booster(hb.GradientBoostingClassifier), hb.ExtraTreesClassifier(9)]
+)
+def test_the_page_speaks_of_the_rarer_class_whatever_its_name(model, undrawn):
+    for rare in ("a", "z"):
+        page = report(model, X_PLAIN, np.where(X_PLAIN[:, 3] > 0.7, rare, "m"))
+        _, summary, curve, *_ = section(page, "drivers").blocks
+        assert summary.sentence.startswith(f"The chance of “{rare}” rises with “x[3]”")
+        assert curve.sentence.startswith(f"The probability of “{rare}” rises from ")
 
 
 def test_training_rows_are_judged_by_members_that_left_them_out(undrawn):

@@ -30,7 +30,7 @@ _UNITS = {
 class Contributions:
     inputs: Inputs
     values: Array
-    """Rows × columns × outputs. Two classes have one output, the second's."""
+    """Rows × columns × outputs. Two classes have one output."""
     base: Array
     outputs: list[str] | None
     unit: str
@@ -69,7 +69,8 @@ def why_no_shap(model: Any) -> str | None:
     return None
 
 
-def contributions(inputs: Inputs) -> Contributions:
+def contributions(inputs: Inputs, focus: int = 1) -> Contributions:
+    """With two classes, of the one at `focus`."""
     model = inputs.model
     if inputs.n_rows == 0:
         raise ValueError("X has no rows.")
@@ -84,5 +85,9 @@ def contributions(inputs: Inputs) -> Contributions:
         if len(outputs) == 2:
             if len(base) == 2 and model.model_.link == "softmax":  # Their difference decides.
                 values, base = np.diff(values, axis=2), np.diff(base)
-            values, base, outputs = values[:, :, -1:], base[-1:], outputs[1:]
+            if len(base) == 2:
+                values, base = values[:, :, [focus]], base[[focus]]
+            elif focus == 0:
+                values, base = -values, -base
+            outputs = [outputs[focus]]
     return Contributions(inputs, values, base, outputs, _UNITS.get(model.model_.link, "raw score"))

@@ -42,7 +42,7 @@ class Confusion(Result):
 
 @dataclass(frozen=True)
 class Calibration(Result):
-    """With two classes, of the second's probability; with more, of the likeliest class's."""
+    """With two classes, of `label`'s probability; with more, of the likeliest class's."""
 
     promised: Array
     """The mean probability in each band of rows."""
@@ -98,12 +98,12 @@ def confusion(judged: Judged) -> Confusion:
     return Confusion(labels, *np.divmod(pairs[order], len(labels)), counts[order])
 
 
-def calibration(judged: Judged) -> Calibration:
-    """How often what is given a probability comes about."""
+def calibration(judged: Judged, *, focus: int = 1) -> Calibration:
+    """How often what is given a probability comes about; of two classes, the one at `focus`."""
     labels, weights = class_labels(judged, "calibration"), judged.weights
     is_binary = judged.predicted.shape[1] == 2
-    promised = judged.predicted[:, 1] if is_binary else judged.predicted.max(axis=1)
-    happened = judged.y == (1 if is_binary else judged.answers)
+    promised = judged.predicted[:, focus] if is_binary else judged.predicted.max(axis=1)
+    happened = judged.y == (focus if is_binary else judged.answers)
     # Bands of equal size crowd where the rows are, and bands of equal width may be nearly empty.
     place = rankdata(promised) / len(promised) + (promised - promised.min()) / (
         np.ptp(promised) or 1
@@ -116,7 +116,7 @@ def calibration(judged: Judged) -> Calibration:
         observed,
         *share_range(observed, effective_counts(bands, weights)),
         np.bincount(bands, weights) / weights.sum(),
-        labels[1] if is_binary else None,
+        labels[focus] if is_binary else None,
     )
 
 

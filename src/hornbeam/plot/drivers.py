@@ -217,7 +217,13 @@ def moving_outputs(average: Array) -> Array:
 
 
 def draw_dependence(
-    inputs: Inputs, column: int, grid: Array, average: Array, curves: Array | None, ax: Axes | None
+    inputs: Inputs,
+    column: int,
+    grid: Array,
+    average: Array,
+    curves: Array | None,
+    ax: Axes | None,
+    focus: int = 1,
 ) -> Axes:
     classes = getattr(inputs.model, "classes_", None)
     classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
@@ -226,7 +232,7 @@ def draw_dependence(
     outputs, name = moving_outputs(average), literal(inputs.names[column], 40)
     title = "Mean prediction" if classes is None else "Mean probability"
     if classes is not None and len(classes) == 2:
-        title = f"Probability of “{literal(classes[1], 14)}”"
+        title = f"Probability of “{literal(classes[focus], 14)}”"
     is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
     with drawing(ax, grid="x" if is_text else "both") as ax:
         draw = _draw_levels if is_text else _draw_curves

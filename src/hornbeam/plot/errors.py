@@ -137,23 +137,25 @@ def roc(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -
     return draw_roc(judge(model, X, y, **options), ax)
 
 
-def draw_roc(judged: Judged, ax: Axes | None) -> Axes:
+def draw_roc(judged: Judged, ax: Axes | None, focus: int = 1) -> Axes:
     from sklearn.metrics import roc_curve
 
-    labels, is_second = mistakes.class_labels(judged, "roc"), judged.y == 1
-    if judged.predicted.shape[1] != 2 or is_second.all() or not is_second.any():
+    labels, is_sought = mistakes.class_labels(judged, "roc"), judged.y == focus
+    if judged.predicted.shape[1] != 2 or is_sought.all() or not is_sought.any():
         raise ValueError("roc takes a model of two classes, and rows of both.")
-    alarms, found, _ = roc_curve(is_second, judged.predicted[:, 1], sample_weight=judged.weights)
+    alarms, found, _ = roc_curve(
+        is_sought, judged.predicted[:, focus], sample_weight=judged.weights
+    )
     steps = np.searchsorted(alarms + found, np.linspace(0, 2, _MOST_ROC_POINTS))
     kept = np.unique(np.minimum(np.append(steps, steps - 1).clip(0), len(found) - 1))
     with drawing(ax) as ax:
         chance = style.diagonal(ax)
         ax.fill_between(alarms[kept], alarms[kept], found[kept], color=BLUE, alpha=0.08, lw=0)
         (curve,) = ax.plot(alarms[kept], found[kept], color=BLUE, linewidth=2)
-        own = (judged.mean(judged.answers == 1, among) for among in (~is_second, is_second))
+        own = (judged.mean(judged.answers == focus, among) for among in (~is_sought, is_sought))
         (point,) = ax.plot(*own, "o", color=ORANGE, markersize=7)
         style.as_shares(ax.xaxis, ax.yaxis)
-        ax.set(xlabel="False alarms among the rest", ylabel=f"“{literal(labels[1], 14)}” found")
+        ax.set(xlabel="False alarms among the rest", ylabel=f"“{literal(labels[focus], 14)}” found")
         style.legend(ax, [curve, point, chance], ["Any threshold", "At 50%", "Chance"])
     return ax
 

@@ -75,7 +75,7 @@ def report(
         sections = [
             replace(own, status="note") if own.status == "good" else own for own in sections
         ]
-    target = getattr(y, "name", None)
+    target = getattr(y, "name", None) or getattr(model, "origin_", {}).get("target")
     target = target if isinstance(target, str) and target not in ("y", "target") else None
     if title is None:
         title = f"Predicting {target}" if target else fitted.model_name(model)

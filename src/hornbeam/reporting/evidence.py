@@ -21,6 +21,7 @@ from hornbeam.reporting.budget import Budget, affordable, first_trees
 Basis = Literal["held out", "unchecked", "out of fold", "out of bag", "training"]
 _SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 2.2, 0.9, 1.0
 _MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 150, 3
+_MOSTLY = 0.6
 _CELLS_CHECKED, _FEWEST_CHECKED, _ENOUGH_JUDGED = 10_000_000, 30, 30
 
 
@@ -65,6 +66,11 @@ class Evidence:
     def is_new(self) -> bool:
         """Whether, as far as is known, the rows are not the training table."""
         return self.basis in ("held out", "unchecked")
+
+    @cached_property
+    def focus(self) -> int:
+        """Of two classes, the one to speak of: the second, unless the first is clearly rarer."""
+        return int(self.given.mean(self.given.y == 1) <= _MOSTLY)
 
     @property
     def is_thin(self) -> bool:
@@ -120,7 +126,7 @@ class Evidence:
             model, cost = first_trees(model, count), cost * count / n_trees
             trees_note = f"From {count:,} of the {counted(n_trees, 'tree')}."
         rows = self.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
-        parts = contributions(Inputs(model, rows.inputs.X))
+        parts = contributions(Inputs(model, rows.inputs.X), self.focus)
         return Drivers(parts.sizes(rows.weights).mean(axis=1), model, rows, parts, trees_note)
 
     def _shuffle(self) -> Drivers:

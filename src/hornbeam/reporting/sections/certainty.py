@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.mistakes import calibration
+from hornbeam.diagnostics.mistakes import Calibration, calibration
 from hornbeam.diagnostics.promises import coverage, quantile_coverage, regions
 from hornbeam.diagnostics.wording import number, percent, quoted
 from hornbeam.plot import errors
-from hornbeam.reporting.blocks import Chart, Section, Status, chart
+from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
 from hornbeam.reporting.budget import affordable
 from hornbeam.reporting.evidence import Evidence, sentences
 
@@ -23,15 +23,21 @@ _TOLERATED_GAP, _TOLERATED_SHORTFALL, _NOTICEABLE = 0.03, 0.02, 0.05
 def section(evidence: Evidence) -> Section:
     judged = evidence.judged
     statuses: list[Status] = []
-    answers, blocks, note = [], [], _why_no_coverage(evidence)
-    if judged.kind != "amounts":
-        status, answer, figure = (_probabilities if judged.labels else _quantiles)(judged)
+    blocks: list[Chart | Listing] = []
+    answers, note = [], _why_no_coverage(evidence)
+    if judged.kind == "classes":
+        result = calibration(judged, focus=evidence.focus)
+        status, answer, figure = _probabilities(result, len(judged))
+        statuses, answers, blocks = [status], [answer], [figure]
+        blocks += [_bands_table(result)] if note else []
+    elif judged.kind == "quantiles":
+        status, answer, figure = _quantiles(judged)
         statuses, answers, blocks = [status], [answer], [figure]
     if note is None:
         cost = evidence.budget.predicting * _PREDICTIONS
         rows = judged.sample(affordable(_SECONDS, cost, 500, _MOST_ROWS))
         status, answer, figures = _promises(rows, evidence.sample_note(rows))
-        statuses, answers, blocks = [*statuses, status], [*answers, answer], blocks + figures
+        statuses, answers, blocks = [*statuses, status], [*answers, answer], [*blocks, *figures]
     elif not blocks:
         return Section("certainty", _QUESTION, "note", note)
     overall: Status = "check" if "check" in statuses else statuses[0]
@@ -52,8 +58,7 @@ def _why_no_coverage(evidence: Evidence) -> str | None:
     return None
 
 
-def _probabilities(judged: Judged) -> tuple[Status, str, Chart]:
-    result = calibration(judged)
+def _probabilities(result: Calibration, n_rows: int) -> tuple[Status, str, Chart]:
     excess = np.maximum(result.low - result.promised, result.promised - result.high).clip(0)
     gaps = np.abs(result.observed - result.promised)
     worst = int(np.argmax(gaps * np.sqrt(result.share) if excess.any() else gaps))
@@ -70,7 +75,7 @@ def _probabilities(judged: Judged) -> tuple[Status, str, Chart]:
     status: Status = "good"
     if result.gap > tolerated and result.share @ excess > tolerated / 3:
         status, answer = "check", f"Do not take its probabilities at face value: {example}."
-    elif result.gap > _NOTICEABLE or len(judged) < _FEWEST_ROWS:
+    elif result.gap > _NOTICEABLE or n_rows < _FEWEST_ROWS:
         status, answer = (
             "note",
             f"Its probabilities are {size}, which with so few rows may be chance.",
@@ -81,6 +86,12 @@ def _probabilities(judged: Judged) -> tuple[Status, str, Chart]:
     note = "Rows are grouped by probability. The bars are 95% ranges."
     draw = partial(errors.draw_calibration, result)
     return status, answer, chart("Probabilities against outcomes", sentence, draw, note)
+
+
+def _bands_table(result: Calibration) -> Listing:
+    columns = (map(percent, own) for own in (result.promised, result.observed, result.share))
+    header = ["Probability", "Right" if result.label is None else "Happened", "Share of rows"]
+    return Listing("Band by band", None, header, list(zip(*columns, strict=True)), (1, 2))
 
 
 def _quantiles(judged: Judged) -> tuple[Status, str, Chart]:

@@ -142,6 +142,9 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         points = [own.replace(tzinfo=UTC) for own in grid.astype("M8[us]").tolist()]
     result = partial_dependence(found.model, rows.inputs.X, at, grid=points, **rows.options)
     average = np.average(result.individual, axis=0, weights=rows.weights).reshape(len(grid), -1)
+    is_binary = rows.labels is not None and rows.predicted.shape[1] == 2
+    if is_binary and evidence.focus == 0:
+        average = 1 - average
     if not np.ptp(average, axis=0).any():
         return None
     output, name = int(drivers.moving_outputs(average)[0]), rows.inputs.names[at]
@@ -154,7 +157,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     elif rows.labels is None:
         subject, show = "the mean prediction", partial(number, scale=np.ptp(own))
     else:
-        label = rows.labels[1 if rows.predicted.shape[1] == 2 else output]
+        label = rows.labels[evidence.focus if is_binary else output]
         subject = f"the probability of {quoted(label)}"
         show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
     is_text = isinstance(column, Labels)
@@ -169,7 +172,9 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         found.trees_note,
         f"Its {_LEVELS} commonest values are shown." * is_cut,
     )
-    draw = partial(drivers.draw_dependence, rows.inputs, at, grid, average, None)
+    draw = partial(
+        drivers.draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus
+    )
     title = f"As {quoted(name)} changes"
     return chart(title, sentence, draw, note, (4.7, 2.7))
 

@@ -22,7 +22,7 @@ _UNTOLD = ("n_jobs", "verbose", "callbacks")
 _BASES = {
     "held out": "It is judged here on {} that it has not seen.",
     "unchecked": "It is judged here on {}, which are taken to be held out.",
-    "out of fold": "It is judged here on {} of training, each by the members fitted without it.",
+    "out of fold": "It is judged here on {} of training, each by a fit that left it out.",
     "out of bag": "It is judged here on {} of training, each by the trees that never drew it.",
     "training": "It is judged here on {} that it was fitted on.",
 }
@@ -53,7 +53,7 @@ def lead(evidence: Evidence) -> str:
         known = given.labels[: len(model.classes_)]
         task = f"chooses among {counted(len(known), 'class', 'classes')}"
         if len(known) == 2:
-            task = f"tells {quoted(known[1])} from {quoted(known[0])}"
+            task = f"tells {quoted(known[evidence.focus])} from {quoted(known[1 - evidence.focus])}"
     fitted = f", fitted on {counted(len(training), 'row')}," if training else ""
     basis = _BASES[evidence.basis]
     if evidence.is_new and evidence.overlap and evidence.overlap.is_beyond_chance:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.diagnostics import curves
 from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
-from hornbeam.diagnostics.wording import alike, counted, number, percent, printable
+from hornbeam.diagnostics.wording import alike, counted, percent, printable
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
 from hornbeam.reporting.budget import CURVE_POINTS, affordable
@@ -107,17 +107,15 @@ def _about_blend(model: Any) -> Section:
         [
             printable(str(style["style"]).capitalize(), 80),
             percent(style["weight"], 0),
-            f"{style['members']:,}",
-            number(style["rounds"]),
-            number(style["learning_rate"], digits=2),
+            f"{style['trees']:,}",
             "Stopped gaining" if style["stopped_early"] else "Cut short",
         ]
         for style in styles
     ]
     sentence = (
-        f"It blends {counted(sum(style['members'] for style in styles), 'booster')} of "
-        f"{counted(len(styles), 'style')}, weighted by how they did on rows that they held out."
+        f"It has {counted(len(styles), 'style')} of booster, with a say that depends on the loss "
+        "on held-out rows."
     )
-    header = ["Style", "Say", "Boosters", "Rounds", "Learning rate", "Ending"]
-    table = Listing("The blend", sentence, header, rows, (1, 2, 3, 4), is_wide=True)
+    header = ["Style", "Say", "Trees", "Ending"]
+    table = Listing("The blend", sentence, header, rows, (1, 2), is_wide=True)
     return Section("trees", _QUESTION, status, answer, [table])

@@ -23,7 +23,10 @@ _NO_BETTER = "These rows do not show that it beats guessing."
 def section(evidence: Evidence, scored: Scored) -> Section:
     judged = evidence.judged
     if judged.kind == "classes":
-        (status, answer), figure = _judge_classes(judged, scored), _class_chart(judged, scored)
+        (status, answer), figure = (
+            _judge_classes(judged, scored),
+            _class_chart(judged, scored, evidence.focus),
+        )
     else:
         status, answer = _judge_amounts(judged, scored)
         figure = places_chart(judged) if judged.kind == "ranking" else _actual_chart(judged)
@@ -112,17 +115,20 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
     return Listing("Scores", f"{sentence}.", header, rows, (1, 2, 3), note)
 
 
-def _class_chart(judged: Judged, scored: Scored) -> Chart:
+def _class_chart(judged: Judged, scored: Scored, focus: int) -> Chart:
     labels = judged.labels or []
     if "auc" in scored.margins:
         found, alarms = (
-            judged.mean(judged.answers == 1, among) for among in (judged.y == 1, judged.y != 1)
+            judged.mean(judged.answers == focus, among)
+            for among in (judged.y == focus, judged.y != focus)
         )
         sentence = (
-            f"With the threshold at 50%, it finds {percent(found, 0)} of {quoted(labels[1])} and "
-            f"wrongly flags {percent(alarms, 0)} of the rest."
+            f"With the threshold at 50%, it finds {percent(found, 0)} of {quoted(labels[focus])} "
+            f"and wrongly flags {percent(alarms, 0)} of the rest."
         )
-        return chart("What a threshold trades", sentence, partial(errors.draw_roc, judged))
+        return chart(
+            "What a threshold trades", sentence, partial(errors.draw_roc, judged, focus=focus)
+        )
     result = confusion(judged)
     recall = result.recall
     worst, best = int(np.nanargmin(recall)), int(np.nanargmax(recall))

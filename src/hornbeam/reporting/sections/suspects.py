@@ -37,7 +37,7 @@ def section(evidence: Evidence, index: Array | None, training_index: Array | Non
     # One row costs as much as the thirty or so that the kernel takes at once.
     if not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9:
         rows = judged.take(order[:2])
-        parts = contributions(rows.inputs)
+        parts = contributions(rows.inputs, evidence.focus)
         blocks += [_reasons(rows, parts, place, index) for place in range(len(rows))]
     blocks += filter(None, [_training_table(evidence, training_index)])
     note = evidence.sample_note(judged)
