@@ -456,6 +456,13 @@ def test_a_linear_column_is_added_in_order_and_rounded_to_float32(assert_agrees,
     assert_agrees(tree, pd.DataFrame({"a": 1e9, "b": 1e9, "c": probes}), runtime)
 
 
+@pytest.mark.parametrize("n_rows", [0, 1])
+def test_onnx_adds_vectors_for_one_row_or_none(export, n_rows):
+    booster, X = learned_models.fitted("three classes"), learned_models.NEW
+    found = run_onnx(export(booster, "onnx"), X[:n_rows], booster)[0]
+    assert_allclose(found, booster.predict_proba(X)[:n_rows], atol=1e-12, strict=True)
+
+
 def test_onnx_works_linear_columns_out_from_one_matrix(export):
     X, y = numeric_table(300)
     booster = hb.GradientBoostingRegressor(n_estimators=5, linear_columns=True).fit(X, y)
@@ -488,9 +495,10 @@ def test_sqlite_in_utf16_says_that_it_cannot_search_such_levels(export):
             database.execute(export(booster, "sqlite").read_text("utf-8")).fetchall()
 
 
-@pytest.mark.parametrize("runtime", SQL)
+@pytest.mark.parametrize("runtime", WITH_LEARNED)
 def test_vector_leaves_are_added_up_over_several_steps(assert_agrees, monkeypatch, runtime):
     monkeypatch.setattr("hornbeam.formats.exporters.sql._TREES_A_STEP", 3)
+    monkeypatch.setattr("hornbeam.formats.exporters.onnx._VALUES_A_STEP", 9)
     assert_agrees(learned_models.fitted("three classes"), learned_models.NEW, runtime)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from hornbeam.formats.exporters.onnx_graph import ML, Graph
 from hornbeam.formats.exporters.trees import (
     Tree,
     levels_apart_from_missing,
+    numbered_leaves,
     plain_link,
     scalar_trees,
 )
@@ -24,6 +26,8 @@ from hornbeam.jit import Array
 _AT_MOST, _MEMBER = 0, 6
 _TENSORS = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
 _MAX_BYTES = 2**31
+_VALUES_A_STEP = 512
+"""For each row, the runtime holds so many at once."""
 _MAX_BYTES_A_NODE, _MAX_BYTES_A_CELL = 24, 14
 
 
@@ -31,7 +35,12 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     _check_size(model, 0)
     graph = Graph(input_names(model.schema))
     matrix = FeatureMatrix(graph, model)
-    sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **_ensemble(model, matrix))
+    if model.width > 1:
+        sums = _add_vectors(graph, model, matrix)
+    else:
+        trees = _ensemble(model, matrix, scalar_trees(model), model.n_outputs)
+        _check_size(model, len(trees.get("membership_values", ())))
+        sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **trees)
     raw = graph.apply("Div", graph.apply("Add", sums, model.base), [model.divisor])
     if classes:
         _add_classes(graph, model, raw, classes)
@@ -44,18 +53,18 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
 
 
 def _check_size(model: Model, n_listed_levels: int) -> None:
-    n_nodes = len(model.nodes) * model.width
+    n_nodes, n_values = len(model.nodes), len(model.values) * (model.width > 1)
     lookups = [how for how in model.schema.learned if isinstance(how, Lookup)]
     n_cells = sum({how.columns: len(how.cells) for how in lookups}.values())
-    others = 8 * n_listed_levels + _MAX_BYTES_A_CELL * n_cells
+    others = 8 * (n_listed_levels + n_values) + _MAX_BYTES_A_CELL * n_cells
     if (
         n_nodes * _MAX_BYTES_A_NODE + others + sum(how.values.nbytes for how in lookups)
         > _MAX_BYTES
     ):
-        cells = f" and statistics of {n_cells:,} levels and pairs," * bool(lookups)
         raise ValueError(
-            f"With {n_nodes:,} nodes, counted once for each output,{cells} the model may not fit "
-            "in the 2 GB of an ONNX file. Use fewer or smaller trees, or keep the model with save."
+            f"With {n_nodes:,} nodes, {len(model.values):,} leaf values and {n_cells:,} looked-up "
+            "levels, the model may not fit in the 2 GB of an ONNX file. Use fewer or smaller "
+            "trees, or keep the model with save."
         )
 
 
@@ -80,17 +89,37 @@ def _add_classes(graph: Graph, model: Model, raw: str, classes: list[Array]) -> 
         graph.add_output(f"probabilities{suffix}", shares, np.float64, (len(labels),))
 
 
-def _ensemble(model: Model, matrix: FeatureMatrix) -> dict[str, Any]:
+def _add_vectors(graph: Graph, model: Model, matrix: FeatureMatrix) -> str:
+    """ONNX's leaves hold one number. So a few trees at a time give places in a table of vectors."""
+    values, size = model.weighted_values(), max(_VALUES_A_STEP // model.width, 1)
+    sums, n_listed_levels = graph.value(0.0), 0
+    for first in range(0, model.n_trees, size):
+        trees, vectors = [], values[:0]
+        for output, number in enumerate(range(model.n_trees)[first : first + size]):
+            tree, own = numbered_leaves(model, values, number)
+            trees.append(Tree(output, tree.nodes, tree.values + float(len(vectors))))
+            vectors = np.concatenate([vectors, own])
+        ensemble = _ensemble(model, matrix, trees, len(trees))
+        n_listed_levels += len(ensemble.get("membership_values", ()))
+        _check_size(model, n_listed_levels)
+        places = graph.as_integer(graph.apply("TreeEnsemble", matrix.value, domain=ML, **ensemble))
+        reached = graph.apply("Gather", vectors, places)
+        sums = graph.apply("Add", sums, graph.apply("ReduceSum", reached, [1], keepdims=0))
+    return sums
+
+
+def _ensemble(
+    model: Model, matrix: FeatureMatrix, trees: Iterable[Tree], n_targets: int
+) -> dict[str, Any]:
     parts: dict[str, list[Array]] = defaultdict(list)
     n_splits = n_leaves = 0
-    for tree in scalar_trees(model):
+    for tree in trees:
         own = _tree(model, matrix, tree, n_splits, n_leaves)
         n_splits, n_leaves = n_splits + len(own["nodes_modes"]), n_leaves + len(own["leaf_weights"])
         for name, array in own.items():
             parts[name].append(array)
-    _check_size(model, sum(map(len, parts["membership_values"])))
     arrays = {name: np.concatenate(own) for name, own in parts.items()}
-    return {"n_targets": model.n_outputs} | {
+    return {"n_targets": n_targets} | {
         name: array if name in _TENSORS else array.astype(np.int64).tolist()
         for name, array in arrays.items()
         if len(array)

@@ -60,6 +60,9 @@ class Graph:
     def as_double(self, value: str) -> str:
         return self.apply("Cast", value, to=onnx.TensorProto.DOUBLE)
 
+    def as_integer(self, value: str) -> str:
+        return self.apply("Cast", value, to=onnx.TensorProto.INT64)
+
     def floor_divide(self, value: str, by: int) -> str:
         return self.apply("Div", self.apply("Sub", value, self.apply("Mod", value, by)), by)
 

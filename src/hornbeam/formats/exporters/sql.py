@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from sqlglot import exp
 
 from hornbeam.core.model import Model
@@ -17,7 +16,12 @@ from hornbeam.formats.exporters.names import class_targets, input_names, output_
 from hornbeam.formats.exporters.sql_dialects import Dialect, find_dialect
 from hornbeam.formats.exporters.sql_features import Columns, feature_steps
 from hornbeam.formats.exporters.sql_trees import tree_sql
-from hornbeam.formats.exporters.trees import Tree, plain_link, scalar_trees, used_features
+from hornbeam.formats.exporters.trees import (
+    numbered_leaves,
+    plain_link,
+    scalar_trees,
+    used_features,
+)
 from hornbeam.jit import Array
 
 DEFAULT_DIALECT, DEFAULT_TABLE = "duckdb", "data"
@@ -157,10 +161,8 @@ def _add_leaves(
         columns |= {f"sum{output}": _sum(own) for output, own in enumerate(terms)}
         terms = [[f"sum{output}"] for output in range(model.width)]
         for number in range(model.n_trees)[first : first + size]:
-            tree = Tree(0, model.nodes[model.roots[number] : model.roots[number + 1]], np.empty(0))
-            numbered = tree._replace(values=tree.numbers_by_kind())
-            columns[f"leaf{number}"] = tree_sql(dialect, model, numbered, str)
-            vectors = values[model.value_rows(np.flatnonzero(tree.is_leaf), number)]
+            tree, vectors = numbered_leaves(model, values, number)
+            columns[f"leaf{number}"] = tree_sql(dialect, model, tree, str)
             for own, amounts in zip(terms, vectors.T, strict=True):
                 own.append(dialect.item(amounts, f"leaf{number}"))
         query.add_step(f"leaves{first}", columns)

@@ -50,6 +50,13 @@ def scalar_trees(model: Model) -> Iterator[Tree]:
             yield Tree(output + place, nodes, own)
 
 
+def numbered_leaves(model: Model, weighted_values: Array, number: int) -> tuple[Tree, Array]:
+    """A tree whose values number its leaves, and those leaves' vectors."""
+    tree = Tree(0, model.nodes[model.roots[number] : model.roots[number + 1]], np.empty(0))
+    vectors = weighted_values[model.value_rows(np.flatnonzero(tree.is_leaf), number)]
+    return tree._replace(values=tree.numbers_by_kind()), vectors
+
+
 def plain_link(model: Model) -> tuple[str, float]:
     """Identity, log, logit or softmax, and the factor on raw predictions that it needs."""
     if model.link == "samme":  # Its scores also have a shift, which softmax ignores.
