@@ -11,18 +11,20 @@ import numpy as np
 from hornbeam.backends.cpu.batches import MOST_BLOCKS, Batch, Plan, predict_blocks, room_size
 from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.forks import Forks
+from hornbeam.backends.cpu.tracing import MOST_SPLITS
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
 from hornbeam.core.features import SOURCE, DenseFeatures, Features
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
-from hornbeam.predict.layouts import make_forks, make_plan
+from hornbeam.predict.layouts import make_forks
 from hornbeam.predict.one_row import RowPredictor, suits
+from hornbeam.predict.plans import make_plan
 
 _KEYS_A_BLOCK = 2**16
 _TREES_A_WALK = 16
-_KEYS_A_TASK, _MOST_BLOCK_FEATURES, _FEWEST_ROWS = 2**19, 4096, 16
+_KEYS_A_TASK, _MOST_BLOCK_FEATURES = 2**19, 4096
 # A step is one row in one tree.
 _STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
 _STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**24, 2**28, 12
@@ -77,14 +79,23 @@ class Predictor:
     def _is_compact(self) -> bool:
         return max(len(self.model.nodes), len(self.model.values)) < 2**31
 
+    @cached_property
+    def _break_even(self) -> tuple[float, float]:
+        """The rows in a batch, and the steps in all, from which blocks beat the plain walk."""
+        model = self.model
+        is_narrow = len(self.used_features) <= _MOST_BLOCK_FEATURES
+        if not (is_narrow and self._is_compact) or model.combination == "median":
+            return np.inf, np.inf
+        n_splits = min(len(model.nodes) / (2 * max(model.n_trees, 1)), MOST_SPLITS)
+        # A block costs the same however few rows it has, and a plan as much as 80 levels a split.
+        n_steps = 80 * n_splits * model.n_trees / np.log2(2 + n_splits)
+        return min(8 + n_splits / 16 + model.width, 128), _STEPS_BEFORE_LAYOUT + n_steps
+
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""
-        model, n_rows = self.model, features.n_rows
-        self._steps += n_rows * model.n_trees
-        # Laying a model out takes about as long as a few steps for each node.
-        is_due = self._steps > _STEPS_BEFORE_LAYOUT + len(model.nodes) and n_rows >= _FEWEST_ROWS
-        is_narrow = len(self.used_features) <= _MOST_BLOCK_FEATURES
-        if is_due and is_narrow and self._is_compact and model.combination != "median":
+        self._steps += features.n_rows * self.model.n_trees
+        fewest_rows, fewest_steps = self._break_even
+        if features.n_rows >= fewest_rows and self._steps > fewest_steps:
             return self.raw_by_blocks(features, offset, n_jobs)
         return self.raw_by_walk(features, offset, n_jobs)
 

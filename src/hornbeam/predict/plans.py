@@ -1,0 +1,245 @@
+"""Plan how blocks of rows go through a model: its crowns, stages, masks and leaves."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hornbeam.backends.cpu.batches import STAGE, Plan, add_scalar_trees, add_vector_trees
+from hornbeam.backends.cpu.bits import WORDS
+from hornbeam.backends.cpu.block import SHORT_MISSING
+from hornbeam.backends.cpu.crowns import (
+    BRANCH_WORDS,
+    CROWN,
+    EVERYBODY,
+    FIRST_FREE,
+    MOST_BITS,
+    SLOT,
+    TWIG_EXITS,
+)
+from hornbeam.backends.cpu.forks import FORK, Forks
+from hornbeam.backends.cpu.masks import (
+    BAND,
+    MOST_SETS,
+    MOST_THRESHOLDS,
+    SPARE_MASKS,
+    Tests,
+    write_sides,
+)
+from hornbeam.backends.cpu.sums import LEAST_PAGE, MOST_IN_HALVES, MOST_IN_PARTS, PAGE, strip_lanes
+from hornbeam.backends.cpu.tracing import EXITS_A_FORK, MOST_SPLITS, Trace, cut_stages, trace_crowns
+from hornbeam.backends.cpu.walk import Trees
+from hornbeam.core.keys import HIGHEST, MISSING, floats_of_keys
+from hornbeam.core.model import Model
+from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, set_size
+from hornbeam.jit import Array, aligned_empty
+
+_MOST_TESTS = 2**16 // SLOT - FIRST_FREE
+_MOST_LISTED_CODES = 1024
+_STAGE_BYTES = 2**20
+
+
+class _Splits(NamedTuple):
+    """The crowns' distinct tests, by feature and threshold, and which of them each split has."""
+
+    places: Array
+    thresholds: Array
+    tests: Array
+    """Two for each split: its own, then that for a gap if gaps go right, or else its own again."""
+    bounds: Array
+    """Each tree's first split, and then their number."""
+
+
+def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
+    n_codes, lanes = model.schema.level_counts[used] + 1, strip_lanes(model.width)
+    _share_sets(compact, n_codes)
+    crowns, scripts, tested, exits = _trace(compact, n_codes)
+    words = np.flatnonzero(tested >= 0)
+    forks = compact.forks[tested[words]]
+    bounds = np.searchsorted(words, np.append(crowns["first_word"], len(scripts)))
+    splits = _name_tests(forks, len(used), bounds)
+    stage_of_tree = _stages_of_trees(model, crowns, splits)
+
+    # Each stage has a mask for each test in it.
+    n_tests, stage_of_split = max(len(splits.places), 1), np.repeat(stage_of_tree, np.diff(bounds))
+    staged = stage_of_split[:, None] * n_tests + splits.tests
+    staged, positions = np.unique(staged, return_inverse=True)
+    stage_of_mask, test_of_mask = np.divmod(staged, n_tests)
+    masks, gapped = FIRST_FREE + _rank_in_run(stage_of_mask), forks["shift"] == 1
+    scripts[words], present = masks[positions[:, 0]] * SLOT, np.full_like(scripts, EVERYBODY * SLOT)
+    present[words[gapped]] = masks[positions[gapped, 1]] * SLOT
+
+    bands, firsts = _cut_bands(stage_of_mask, splits.places[test_of_mask], masks, n_codes)
+    stages = np.zeros(stage_of_tree.max(initial=0) + 2, STAGE)
+    stages["first_band"] = np.searchsorted(stage_of_mask[firsts], np.arange(len(stages)))
+    stages["first_tree"] = np.searchsorted(stage_of_tree, np.arange(len(stages)))
+    values, pages = _exit_values(compact.trees, crowns, exits)
+    most_twigs = crowns["n_exits"][crowns["is_symmetric"] == 0].max(initial=0) // TWIG_EXITS
+    return Plan(
+        compact=compact,
+        are_levels=(n_codes > 0).view(np.uint8),
+        tests=_make_tests(compact.trees, bands, firsts, splits.thresholds[test_of_mask]),
+        stages=stages,
+        crowns=crowns,
+        scripts=scripts,
+        present=present,
+        exits=exits,
+        values=values,
+        pages=pages,
+        add_trees=add_scalar_trees if model.width == 1 else add_vector_trees,
+        needs_keys=not crowns["is_whole"].all(),
+        n_masks=int(masks.max(initial=FIRST_FREE)) + 1 + SPARE_MASKS,
+        n_borders=FIRST_FREE + int(most_twigs),
+        n_outputs=model.n_outputs,
+        n_sums=-(-model.n_outputs // lanes) * lanes,
+        divisor=model.divisor,
+    )
+
+
+def _name_tests(forks: Array, n_features: int, bounds: Array) -> _Splits:
+    places = np.append(forks["place"], np.arange(n_features))
+    thresholds = np.append(forks["threshold"] + forks["shift"], np.full(n_features, MISSING))
+    distinct, ranks = np.unique(thresholds, return_inverse=True)
+    names, tests = np.unique(places * len(distinct) + ranks, return_inverse=True)
+    own, of_presence = tests[: len(forks)], tests[len(forks) :][forks["place"]]
+    places, ranks = np.divmod(names, max(len(distinct), 1))
+    pairs = np.column_stack([own, np.where(forks["shift"], of_presence, own)])
+    return _Splits(places, distinct[ranks], pairs, bounds)
+
+
+def _stages_of_trees(model: Model, crowns: Array, splits: _Splits) -> Array:
+    n_walked = (np.diff(model.roots) // 2 - np.diff(splits.bounds)) * (1 - crowns["is_whole"])
+    n_leaves = np.diff(model.first_values) if model.width > 1 else crowns["n_exits"]
+    loads = (n_walked * FORK.itemsize + n_leaves * 8 * model.width) / _STAGE_BYTES
+    stages, seen = np.empty(len(crowns), np.int64), np.full(len(splits.places), -1)
+    cut_stages(splits.tests, 2 * splits.bounds, _MOST_TESTS, loads, seen, stages)
+    return stages
+
+
+def _cut_bands(stages: Array, places: Array, masks: Array, n_codes: Array) -> tuple[Array, Array]:
+    """From each mask's stage, feature and number: the bands, and where each begins among those."""
+    most = np.where(n_codes[places] > 0, MOST_SETS, MOST_THRESHOLDS)
+    firsts = np.flatnonzero(_rank_in_run(stages * len(n_codes) + places) % most == 0)
+    bands = np.zeros(len(firsts), BAND)
+    bands["place"], bands["first_mask"] = places[firsts], masks[firsts]
+    bands["n_tests"], bands["n_codes"] = np.diff(firsts, append=len(masks)), n_codes[places[firsts]]
+    return bands, firsts
+
+
+def _rank_in_run(ascending: Array) -> Array:
+    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)
+
+
+def _ranks(sizes: Array) -> Array:
+    """0 up to each size, one after another."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
+def _power_of_two(least: Array) -> Array:
+    return np.asarray(1 << np.frexp(least - 1)[1].astype(np.int64))
+
+
+def _share_sets(compact: Forks, n_codes: Array) -> None:
+    """Point forks with equal level sets at one node, so that they are one test."""
+    forks, nodes = compact.forks, compact.trees.nodes
+    chosen = np.flatnonzero(forks["is_category"])
+    chosen = chosen[nodes["form"][forks["threshold"][chosen]] == LEVEL_SET]
+    sizes = set_size(n_codes[forks["place"][chosen]])
+    for size in np.unique(sizes).tolist():
+        own = chosen[sizes == size]
+        numbers = forks["threshold"][own]
+        sets = sliding_window_view(compact.trees.sets, size)[nodes["threshold"][numbers]]
+        _, first, alike = np.unique(sets.view(f"V{size}")[:, 0], True, True)
+        forks["threshold"][own] = numbers[first[alike]]
+
+
+def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
+    """The crowns, their splits, each split's fork, and the exits."""
+    forks, n_forks = compact.forks, np.diff(compact.trees.roots) // 2
+    # A short list of levels would swell into a table of all of them.
+    is_barred = forks["is_category"] & (n_codes > _MOST_LISTED_CODES)[forks["place"]]
+    large = np.flatnonzero(is_barred)
+    is_barred[large] = compact.trees.nodes["form"][forks["threshold"][large]] == LEVEL_LIST
+    most_twigs = np.minimum(n_forks, MOST_SPLITS) + 1
+    most_words = most_twigs.sum() * (BRANCH_WORDS + TWIG_EXITS)
+    most_exits = np.maximum(
+        most_twigs * TWIG_EXITS, np.minimum(EXITS_A_FORK * n_forks, 1 << MOST_BITS)
+    ).sum()
+    trace = Trace(
+        compact=compact,
+        is_barred=is_barred,
+        crowns=np.zeros(len(n_forks), CROWN),
+        scripts=np.empty(most_words, np.uint16),
+        tested=np.full(most_words, -1, np.int32),
+        exits=np.empty(most_exits, np.int32),
+        counts=np.empty(len(forks), np.int32),
+        heights=np.empty(len(forks), np.uint8),
+    )
+    trace_crowns(trace)
+    n_words, n_exits = trace.crowns["n_words"].sum(), trace.crowns["n_exits"].sum()
+    scripts, exits = trace.scripts[:n_words].copy(), trace.exits[:n_exits].copy()
+    return trace.crowns, scripts, trace.tested[:n_words], exits
+
+
+def _make_tests(trees: Trees, bands: Array, firsts: Array, thresholds: Array) -> Tests:
+    is_ordered = bands["n_codes"] == 0
+    n_tests = bands["n_tests"][is_ordered]
+    sizes = _power_of_two(n_tests + 1)
+    starts = bands["start"][is_ordered] = np.cumsum(sizes) - sizes
+    # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
+    ranks = _ranks(n_tests) + 1
+    entries = (np.repeat(sizes, n_tests) + ranks) // (2 * (ranks & -ranks))
+    edges = _filled(sizes.sum() + WORDS, HIGHEST, np.int64)
+    edges[np.repeat(starts, n_tests) + entries] = thresholds[
+        np.repeat(is_ordered, bands["n_tests"])
+    ]
+    short_edges = _filled(len(edges), _short_thresholds(edges), np.int32)
+
+    sizes = bands["n_codes"][~is_ordered]
+    bands["start"][~is_ordered] = np.cumsum(sizes) - sizes
+    sides = _filled(sizes.sum() + 64, 0, np.int32)
+    for band in np.flatnonzero(~is_ordered).tolist():
+        write_sides(trees, thresholds[firsts[band] :], bands[band:], sides)
+    return Tests(bands, edges, short_edges, sides)
+
+
+def _filled(size: int, values: Array | int, dtype: type) -> Array:
+    array = aligned_empty(size, dtype)
+    array[:] = values
+    return array
+
+
+def _short_thresholds(thresholds: Array) -> Array:
+    """A float32's short key is at most this exactly when its key is at most the threshold."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = floats_of_keys(thresholds)
+        singles = values.astype(np.float32)
+        bits = singles.view(np.int32).astype(np.int64)
+        keys = np.where(bits < 0, SHORT_MISSING - bits, bits) - (singles > values)
+    beyond = np.where(thresholds > 0, -1 - SHORT_MISSING, SHORT_MISSING)
+    return np.where(np.isnan(values) | (thresholds == MISSING), beyond, keys)
+
+
+def _exit_values(trees: Trees, crowns: Array, exits: Array) -> tuple[Array, Array]:
+    """Whole trees' values in the order of their exits: of large trees, and of small in pages."""
+    is_listed, n_exits = (crowns["is_whole"] == 1) & (trees.width == 1), crowns["n_exits"]
+    is_large = is_listed & (n_exits > MOST_IN_PARTS)
+    crowns["first_value"][is_large] = np.cumsum(n_exits[is_large]) - n_exits[is_large]
+    values = trees.values.take(~exits[np.repeat(is_large, n_exits)])
+
+    sizes = np.clip(_power_of_two(n_exits), LEAST_PAGE, PAGE) * (is_listed & ~is_large)
+    paged, n_bytes = [np.empty(0, np.uint8)], 0
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        chosen = sizes == size
+        counts = -(-n_exits[chosen] // size) * size
+        starts, padded = np.cumsum(counts) - counts, np.zeros(counts.sum())
+        places = np.repeat(starts, n_exits[chosen]) + _ranks(n_exits[chosen])
+        padded[places] = trees.values.take(~exits[np.repeat(chosen, n_exits)])
+        part = np.dtype(np.int32 if size <= MOST_IN_HALVES else np.uint8)
+        parts = padded.view(part).reshape(-1, size, 8 // part.itemsize)
+        paged.append(parts.transpose(0, 2, 1).ravel().view(np.uint8))
+        crowns["first_value"][chosen] = n_bytes + 8 * starts
+        n_bytes += padded.nbytes
+    return values, np.concatenate(paged, out=aligned_empty(n_bytes, np.uint8))
