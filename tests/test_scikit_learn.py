@@ -21,7 +21,8 @@ def small(name):
 
 
 def expected_failures(estimator):
-    if getattr(estimator, "bootstrap", False) or isinstance(estimator, hb.AdaBoostRegressor):
+    draws_rows = hb.AdaBoostRegressor, hb.AutoClassifier, hb.AutoRegressor
+    if getattr(estimator, "bootstrap", False) or isinstance(estimator, draws_rows):
         return {
             f"check_sample_weight_equivalence_on_{form}_data": "rows are drawn"
             for form in ("dense", "sparse")

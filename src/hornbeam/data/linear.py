@@ -7,6 +7,8 @@ their leading digits, so that the library that solves for them leaves no trace i
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hornbeam.core.features import Features, read_rows
@@ -22,7 +24,7 @@ _QUANTA, _WEIGHT_STEPS = 1021.37, 2**12
 _PAIR_REACH = 1e6
 """In standard deviations. A difference may stay small while both columns drift far."""
 _SPREADS = 1e-100, 1e100
-_RIDGE = 3.0
+_RIDGE, _ROWS_AN_INPUT = 3.0, 100
 
 
 def sample_of(rows: Array, n_inputs: int) -> Array:
@@ -75,9 +77,13 @@ def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
 
 
 def ridge_columns(
-    inputs: list[Standardised], chosen: Array, signal: Signal, rows: Array
-) -> list[Linear]:
-    """One for each output. `chosen` picks, from the inputs' rows, the table's `rows`."""
+    inputs: list[Standardised], chosen: Array, signal: Signal, rows: Array, blocks: Array
+) -> list[tuple[Linear, Array | None]]:
+    """One for each output. `chosen` picks, from the inputs' rows, the table's `rows`.
+
+    With few rows to an input, a regression fits their noise, and trees would trust it too much. It
+    then comes with values for those rows to take instead, each from the other `blocks` alone.
+    """
     terms = np.concatenate([own.terms for own in inputs])
     if len(terms) < 2 or len(rows) < 2:
         return []
@@ -85,11 +91,24 @@ def ridge_columns(
     values = np.concatenate([own.values[:, chosen] for own in inputs])
     whole, pulls = np.rint(values * roots), signal.pulls[:, rows].astype(np.float64)
     pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
-    penalty = np.eye(len(terms)) * _RIDGE * _QUANTA**2
-    linears = []
-    for weights in np.linalg.solve(whole @ whole.T + penalty, whole @ pulls.T).T:
-        steps = np.rint(weights / (np.abs(weights).max() or 1) * _WEIGHT_STEPS)
-        own = terms[steps != 0]
-        own["weight"] *= steps[steps != 0] / _WEIGHT_STEPS
-        linears += [Linear(own)] * (len(own) > 1)
-    return linears
+    penalty = _RIDGE * _QUANTA**2
+    products, targets = whole @ whole.T + np.eye(len(terms)) * penalty, whole @ pulls.T
+    weights = np.linalg.solve(products, targets)
+    largest = np.maximum(np.abs(weights).max(axis=0), np.finfo(float).tiny)
+
+    def rounded(own: Array) -> Array:
+        return np.asarray(np.rint(own / largest * _WEIGHT_STEPS).T / _WEIGHT_STEPS)
+
+    stand_ins: Any = [None] * len(pulls)
+    if len(rows) < _ROWS_AN_INPUT * len(terms):
+        stand_ins = np.empty(pulls.shape, np.float32)
+        for part in (blocks == block for block in np.unique(blocks)):
+            own = whole[:, part]
+            others = np.linalg.solve(products - own @ own.T, targets - own @ pulls[:, part].T)
+            stand_ins[:, part] = rounded(others) @ np.rint(values[:, part] * _QUANTA) / _QUANTA
+    found = []
+    for shares, stand_in in zip(rounded(weights), stand_ins, strict=True):
+        own = terms[shares != 0]
+        own["weight"] *= shares[shares != 0]
+        found += [(Linear(own), stand_in)] * (len(own) > 1)
+    return found

@@ -26,9 +26,9 @@ class Style:
 TEXTBOOK = Style(has_large_sets=True)
 
 _SYMMETRIC = Style(l2=0.7, feature_share=0.5, is_symmetric=True)
-_PLAIN = Style(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
+PLAIN = Style(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
 _RANDOM = Style(depth=5, l2=0.5, at_random=True)
-FOR_ONE_BOOSTER = (_SYMMETRIC, _PLAIN, _RANDOM)
+FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
     Style(depth=8, feature_share=0.25, is_symmetric=True),

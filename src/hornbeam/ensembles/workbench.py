@@ -6,7 +6,7 @@ the ridge columns, is fitted again to each *fold*'s training rows, so its watche
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -102,7 +102,8 @@ class Workbench:
                 self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
                 n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
                 pairs = linear.pair_columns(self._inputs, n_pairs)
-                schema, features = _with_linear(schema, features, pairs)
+                values = linear_values(features, np.arange(schema.n_features), pairs)
+                schema, features = _with_learned(schema, pairs), with_columns(features, values)
                 self._bins = self._more_bins(self._bins, features, rows, schema.n_features)
         self._schema, self._features = schema, features
 
@@ -134,7 +135,7 @@ class Workbench:
             fitted = self._statistics.fit(training, self._blocks(training, seed))
             schema = _with_learned(schema, [lookup for lookup, _ in fitted])
             features = with_columns(features, [values for _, values in fitted])
-        schema, features = _with_linear(schema, features, self._ridge(schema, features, training))
+        schema, features = self._with_ridges(schema, features, training, seed)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
         codes = encode(self._team, features, bins, training)
         watched_codes = encode(self._team, features, bins, watched) if len(watched) else None
@@ -150,10 +151,12 @@ class Workbench:
             return np.searchsorted(starts, times, side="right")
         return draws(seed, Purpose.STATISTICS, np.arange(len(training))) % N_BLOCKS
 
-    def _ridge(self, schema: Schema, features: Features, training: Array) -> list[Linear]:
+    def _with_ridges(
+        self, schema: Schema, features: Features, training: Array, seed: int
+    ) -> tuple[Schema, Features]:
         signal = self._signal
         if self._inputs is None or signal is None or len(signal.pulls) > _MOST_RIDGE_OUTPUTS:
-            return []
+            return schema, features
         statistics = [
             feature
             for feature, how in enumerate(schema.learned, schema.first_learned)
@@ -162,17 +165,20 @@ class Workbench:
         wanted = np.array(statistics[: linear.MOST_INPUTS], np.int64)
         inputs = [self._inputs, linear.Standardised(features, wanted, self._sample)]
         chosen = np.isin(self._sample, training, kind="table")
-        return linear.ridge_columns(inputs, chosen, signal, self._sample[chosen])
+        rows = self._sample[chosen]
+        blocks = self._blocks(training, seed)[np.searchsorted(training, rows)]
+        fitted = linear.ridge_columns(inputs, chosen, signal, rows, blocks)
+        ridges = [ridge for ridge, _ in fitted]
+        columns = linear_values(features, np.arange(schema.n_features), ridges)
+        for values, (_, stand_ins) in zip(columns, fitted, strict=True):
+            if stand_ins is not None:
+                values[rows] = stand_ins
+        return _with_learned(schema, ridges), with_columns(features, columns)
 
 
 _CONSTANT = np.zeros((), BINNING)
 _CONSTANT["n_codes"], _CONSTANT["commonest_code"], _CONSTANT["commonest_share"] = 2, 1, 1
 
 
-def _with_learned(schema: Schema, more: list[Learned]) -> Schema:
+def _with_learned(schema: Schema, more: Sequence[Learned]) -> Schema:
     return replace(schema, learned=(*schema.learned, *more)) if more else schema
-
-
-def _with_linear(schema: Schema, features: Features, more: list[Linear]) -> tuple[Schema, Features]:
-    values = linear_values(features, np.arange(schema.n_features), more)
-    return _with_learned(schema, [*more]), with_columns(features, values)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from hornbeam.core.building import with_trees
@@ -183,6 +182,8 @@ class AdaBoost(Ensemble):
             yield np.bincount(examples.rows, last, examples.table.n_rows)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
+        from sklearn.metrics import accuracy_score, r2_score  # It would slow every start.
+
         score = accuracy_score if self._is_classifier else r2_score
         return (score(y, stage, sample_weight=sample_weight) for stage in self.staged_predict(X))
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import d2_pinball_score, r2_score
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam.data import targets
@@ -341,6 +340,8 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """R². For several quantiles, the mean share of the pinball loss that is explained."""
+        from sklearn.metrics import d2_pinball_score, r2_score  # It would slow every start.
+
         predicted = self.predict(X, offset=offset)
         if self.quantiles_ is None or predicted.ndim == 1:
             return float(r2_score(y, predicted, sample_weight=sample_weight))

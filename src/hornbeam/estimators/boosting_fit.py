@@ -24,8 +24,9 @@ from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Setup, setting_up
 from hornbeam.jit import Array
 
 _TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1
-_UNWATCHED_RATE, _UNWATCHED_ROUNDS = 0.06, 200
-_N_FOLDS, _FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 5, 10, 1_000, 20_000
+_UNWATCHED_RATE, _UNWATCHED_ROUNDS = 0.05, 100
+_N_FOLDS, _FEWEST_ROWS = 5, 50
+_FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 10, 1_000, 20_000
 
 
 class Fitted(NamedTuple):
@@ -85,7 +86,8 @@ def _splits(job: Job) -> list[Split]:
         splits = [hold_out(rows, fraction, job.seed, *job.strata())]
     splits = [split for split in splits if len(split[0]) and len(split[1])]
     if settings.n_iter_no_change is None and settings.validation_fraction is None:
-        return splits if sum(len(held) for _, held in splits) >= _FEWEST_WATCHED else []
+        n_watched = sum(len(held) for _, held in splits)
+        return splits if len(rows) >= _FEWEST_ROWS and n_watched >= _FEWEST_WATCHED else []
     if not splits:
         raise ValueError(
             f"A share {fraction or 1 / _N_FOLDS} of these {len(rows)} rows cannot be held out for "
@@ -120,7 +122,8 @@ def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
     is_large = len(job.training.used) >= LARGE_TABLE_ROWS
     offered = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else styles.FOR_ONE_BOOSTER)
     if not splits:
-        booster = _booster(setup, offered[0], given_rate or _UNWATCHED_RATE, None)
+        (style,) = setup.allowed([styles.PLAIN])
+        booster = _booster(setup, style, given_rate or _UNWATCHED_RATE, None)
         return _Run(booster, _UNWATCHED_ROUNDS)
     if is_large:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
