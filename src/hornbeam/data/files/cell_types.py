@@ -1,4 +1,4 @@
-"""Decide what each column of text cells holds, and convert it.
+"""Convert columns of text cells, under one convention for decimals and for dates.
 
 Nothing is guessed: what could be read in two ways is a `Doubt`, which names the option that
 settles it.
@@ -6,12 +6,9 @@ settles it.
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,24 +18,25 @@ from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells, as_labels, respell
 from hornbeam.data.files.request import Choice, Content, Request
-from hornbeam.data.files.spellings import GAPS, NEITHER, TRUTHS, parse_number, tidy
+from hornbeam.data.files.spellings import NEITHER, TRUTHS, parse_number, tidy
+from hornbeam.data.files.survey import (
+    FEW_VALUES,
+    PARSERS,
+    SAMPLE_SIZE,
+    Parsed,
+    Survey,
+    infer,
+    without_unit,
+)
 from hornbeam.jit import Array
 
 POINT, COMMA = 0, 1
 EXACT_BELOW = 2**53
 """Larger whole numbers are rounded in float64."""
-_PARSERS: dict[Content, Callable[[str], spellings.Readings]] = {
-    "numbers": parse_number,
-    "dates": spellings.parse_date,
-    "times": spellings.parse_time,
-}
 _CONVENTIONS = {
     "numbers": ("decimal", ("point", "comma"), "a decimal point or a decimal comma"),
     "dates": ("dates", ("day-first", "month-first"), "the day or the month first"),
 }
-_WITH_UNIT = re.compile(r"(.*\d)( ?)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)")
-_SAMPLE_SIZE = 100
-_FEW_VALUES, _MOST_UNITS = 20, 5
 _LONGEST_SHOWN = 60
 
 
@@ -49,77 +47,9 @@ class Doubt(NamedTuple):
     """Whether more rows could settle it."""
 
 
-class _Parsed(NamedTuple):
-    content: Content
-    values: tuple[tuple[Any, ...], ...]
-    """Under each convention, for each distinct cell."""
-    fits: Array
-    """Conventions × distinct cells."""
-
-
 class _DoubtError(Exception):
     def __init__(self, message: str, is_open: bool = False) -> None:
         self.message, self.is_open = message, is_open
-
-
-class _Survey:
-    """One column's distinct cells that are not gaps."""
-
-    def __init__(self, cells: Cells, markers: set[str]) -> None:
-        self.cells, self.codes = cells, cells.codes
-        is_ascii = all(map(str.isascii, cells.texts))
-        self.all_texts = list(map(str.strip if is_ascii else tidy, cells.texts))
-        if markers:
-            self.all_texts = ["" if text.lower() in markers else text for text in self.all_texts]
-        self.parsed: _Parsed | None = None
-        self.unit = ""
-
-    @cached_property
-    def all_counts(self) -> Array:
-        return np.bincount(self.codes, minlength=len(self.all_texts))
-
-    @cached_property
-    def is_value(self) -> Array:
-        is_gap = np.array([text.lower() in GAPS for text in self.all_texts], bool)
-        return np.asarray((self.all_counts > 0) & ~is_gap)
-
-    @cached_property
-    def texts(self) -> list[str]:
-        return list(compress(self.all_texts, self.is_value.tolist()))
-
-    @cached_property
-    def counts(self) -> Array:
-        return self.all_counts[self.is_value]
-
-    @cached_property
-    def sample(self) -> list[str]:
-        """The commonest cells, and others from all over."""
-        counts, n_cells = self.all_counts, len(self.all_texts)
-        places = {*range(0, n_cells, n_cells // _SAMPLE_SIZE + 1)}
-        places.update(np.flatnonzero(counts * _SAMPLE_SIZE > len(self.codes)).tolist())
-        texts = [self.all_texts[at] for at in sorted(places) if counts[at]]
-        return [text for text in texts if text.lower() not in GAPS] or self.texts[:_SAMPLE_SIZE]
-
-    @property
-    def is_truth(self) -> bool:
-        if not self.sample or self.sample[0].lower() not in TRUTHS:
-            return False
-        return all(text.lower() in TRUTHS for text in self.texts)
-
-    def parse(self, content: Content, texts: list[str]) -> _Parsed:
-        values = tuple(zip(*map(_PARSERS[content], texts), strict=True)) or ((), ())
-        fits = np.array([[value is not None for value in own] for own in values], bool)
-        return _Parsed(content, values, fits)
-
-    def spread(self, values: Any, dtype: Any, gap: Any) -> Array:
-        """From a value for each of `texts` to one for each row."""
-        every = np.full(len(self.all_texts), gap, dtype)
-        every[self.is_value] = values
-        return every[self.codes]
-
-    def first(self, is_chosen: Array, place: Callable[[int], str]) -> tuple[str, str]:
-        row = int(self.spread(is_chosen, bool, False).argmax())
-        return self.all_texts[self.codes[row]], place(row)
 
 
 @dataclass
@@ -172,16 +102,16 @@ class Typist:
             columns[at] = self._without_markers(column)
         return columns, doubts
 
-    def _survey(self, at: int, cells: Cells, choice: Choice) -> _Survey:
-        survey = _Survey(cells, self.markers)
+    def _survey(self, at: int, cells: Cells, choice: Choice) -> Survey:
+        survey = Survey(cells, self.markers)
         if choice.content == "text" or survey.is_truth:
             return survey
         if choice.content is not None:
             survey.parsed = survey.parse(choice.content, survey.texts)
             if choice.content == "numbers" and not survey.parsed.fits.any(axis=0).all():
-                survey.parsed = _without_unit(survey, self._units.get(at)) or survey.parsed
+                survey.parsed = without_unit(survey, self._units.get(at)) or survey.parsed
         else:
-            survey.parsed = _infer(survey)
+            survey.parsed = infer(survey)
         if survey.parsed is not None:
             fits = survey.parsed.fits.all(axis=1)
             if fits.sum() == 1:
@@ -189,7 +119,7 @@ class Typist:
         return survey
 
     def _convert(
-        self, at: int, survey: _Survey, choice: Choice, place: Callable[[int], str]
+        self, at: int, survey: Survey, choice: Choice, place: Callable[[int], str]
     ) -> Column:
         parsed, name = survey.parsed, choice.name
         if choice.content in (None, "numbers") and survey.is_truth:
@@ -216,7 +146,7 @@ class Typist:
         return Times(ticks.view("M8[us]"), "UTC" if is_zoned.any() else None)
 
     def _choose(
-        self, at: int, survey: _Survey, parsed: _Parsed, choice: Choice, place: Callable[[int], str]
+        self, at: int, survey: Survey, parsed: Parsed, choice: Choice, place: Callable[[int], str]
     ) -> int:
         """The convention under which to read every cell."""
         content, name, option = parsed.content, choice.name, self.request.option
@@ -226,11 +156,11 @@ class Typist:
         if not parsed.fits[best].all():
             cell, where = survey.first(~parsed.fits[best], place)
             remedy = "Correct it"
-            if _PARSERS[content](cell) != NEITHER:
+            if PARSERS[content](cell) != NEITHER:
                 remedy = "Other cells are written another way, so correct it"
             elif content == "dates" and cell.partition(".")[0].isdecimal():
                 remedy = "If that is a spreadsheet's count of days, format the column as dates"
-            elif len(cell) <= _LONGEST_SHOWN and (~parsed.fits[best]).sum() <= _FEW_VALUES:
+            elif len(cell) <= _LONGEST_SHOWN and (~parsed.fits[best]).sum() <= FEW_VALUES:
                 remedy += f", or pass {option('missing', cell)} if it marks a gap"
             if choice.content is None:
                 remedy += f", or pass {option('text', name)} to read categories"
@@ -269,51 +199,11 @@ class Typist:
         )
 
 
-def _infer(survey: _Survey) -> _Parsed | None:
-    """What most of a column holds, or None for text."""
-    for content, parser in _PARSERS.items():
-        if all(parser(text) == NEITHER for text in survey.sample):
-            continue
-        parsed = survey.parse(content, survey.texts)
-        fits = parsed.fits.any(axis=0)
-        share, n_odd = survey.counts[fits].sum() / survey.counts.sum(), np.count_nonzero(~fits)
-        is_measured = content != "numbers" or _has_fractions(parsed)
-        if not is_measured and any(map(spellings.is_code, survey.texts)):
-            return None
-        if max(share, fits.mean()) >= 0.9 or (share >= 0.5 and (is_measured or n_odd <= 2)):
-            return parsed
-    return _without_unit(survey, None, is_inferred=True)
-
-
-def _has_fractions(parsed: _Parsed) -> bool:
-    return any(type(value) is float and value % 1 > 0 for own in parsed.values for value in own)
-
-
-def _without_unit(survey: _Survey, unit: str | None, is_inferred: bool = False) -> _Parsed | None:
-    """Measurements such as 12.5 kg. Only the commonest unit fits, and a cell with none."""
-    if not any(map(_WITH_UNIT.fullmatch, survey.sample)):
-        return None
-    matches = list(map(_WITH_UNIT.fullmatch, survey.texts))
-    units = Counter(match[3] for match in matches if match)
-    if len(units) > _MOST_UNITS:
-        return None
-    pairs = list(zip(matches, survey.texts, strict=True))
-    if is_inferred:
-        parsed = survey.parse("numbers", [match[1] if match else text for match, text in pairs])
-        is_spaced = all(match[2] for match in matches if match)
-        is_measured = _has_fractions(parsed) or (is_spaced and len(matches) > _FEW_VALUES)
-        if not is_measured or parsed.fits.any(axis=0).mean() < 0.9:
-            return None
-    survey.unit = unit = unit or units.most_common(1)[0][0]
-    bare = [match[1] if match and match[3] == unit else text for match, text in pairs]
-    return survey.parse("numbers", bare)
-
-
-def _as_text(survey: _Survey, choice: Choice) -> Labels:
+def _as_text(survey: Survey, choice: Choice) -> Labels:
     return survey.cells.as_labels(respell(survey.all_texts, choice.levels))
 
 
-def _as_truths(survey: _Survey, is_target: bool) -> Column:
+def _as_truths(survey: Survey, is_target: bool) -> Column:
     if is_target:  # Labels come back as they were written.
         usual = {text.lower(): text for text in reversed(survey.texts)}
         return as_labels(survey.codes, [usual.get(text.lower(), "") for text in survey.all_texts])
@@ -321,7 +211,7 @@ def _as_truths(survey: _Survey, is_target: bool) -> Column:
     return Numbers(survey.spread(truths, bool, False), survey.spread(False, bool, True))
 
 
-def _as_numbers(survey: _Survey, values: tuple[Any, ...], choice: Choice) -> Column:
+def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Column:
     if set(map(type, values)) == {int}:
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
@@ -334,7 +224,7 @@ def _as_numbers(survey: _Survey, values: tuple[Any, ...], choice: Choice) -> Col
 
 def whole_if_all(values: Array) -> Numbers:
     """Whole numbers become integers, however they were written, since they may be labels."""
-    for part in (values[:_SAMPLE_SIZE], values):
+    for part in (values[:SAMPLE_SIZE], values):
         if np.any(np.abs(part) >= EXACT_BELOW) or np.any(np.floor(part) < part):
             return Numbers(values)
     missing = np.isnan(values)
