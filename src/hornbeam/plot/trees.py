@@ -140,14 +140,15 @@ def _list_levels(levels: list[str]) -> str:
 
 def _outcomes(model: Any, values: Array, is_added: bool) -> tuple[list[str], list[Array]]:
     classes = getattr(model, "classes_", None)
-    if isinstance(classes, np.ndarray) and not is_added:
-        best, even = values.argmax(axis=1), 1 / max(len(classes), 2)
+    if isinstance(classes, np.ndarray) and values.shape[1] == len(classes):
+        best, highest = values.argmax(axis=1), values.max(axis=1)
         texts = [
-            f"{percent(own[at], 0)} “{printable(level_text(classes[at]), 9)}”"
-            for at, own in zip(best, values, strict=True)
+            f"{signed(top) if is_added else percent(top, 0)} “{printable(level_text(label), 9)}”"
+            for top, label in zip(highest, classes[best], strict=True)
         ]
         hues = [style.PALETTE[at % len(style.PALETTE)] for at in best]
-        strengths = (values.max(axis=1) - even) / (1 - even)
+        leads = np.nan_to_num(highest - values.mean(axis=1))
+        strengths = leads / ((leads.max() or 1) if is_added else 1 - 1 / max(len(classes), 2))
     else:
         spread = float(np.ptp(np.nan_to_num(values[:, 0])))
         texts = [

@@ -48,9 +48,10 @@ def section(evidence: Evidence) -> Section:
     first = found[0]
     answer = f"{quoted(first.column)} {_PHRASES[first.kind].format(percent(first.share))}."
     others = [quoted(name) for name in dict.fromkeys(own.column for own in found)][1:]
-    if others:
-        answer += f" {joined(others)} {'differs' if len(others) == 1 else 'differ'} too."
     is_minor = first.share < _WORTH_CHECKING
+    if others:
+        answer += f" {joined(others)} {'differs' if len(others) == 1 else 'differ'}"
+        answer += " as little." if is_minor else " too."
     judged = evidence.judged
     header, overall = ["Column", "Change", "Rows"], None
     if judged.kind != "ranking":
