@@ -10,7 +10,7 @@ import pytest
 
 import hornbeam
 from hornbeam.core.elementary import exp, log
-from hornbeam.jit import Float32s, Int64s, Struct, kernel
+from hornbeam.jit import Float32s, Int64s, Struct, kernel, working_time
 from hornbeam.jit.simd import load, store
 from hornbeam.jit.team import run_tasks, team_of
 from tests.helpers import mixed_table
@@ -54,6 +54,20 @@ def test_members_are_free_to_use_every_core_and_leave_with_their_team():
     while any(own.exists() for own in members):
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+def test_working_time_leaves_out_compiling():
+    @kernel
+    def inner(number: int) -> int:
+        return number + 1
+
+    @kernel
+    def outer(number: int) -> int:
+        return inner(number) * 2
+
+    started, working = time.monotonic(), working_time()
+    assert outer(2) == 6
+    assert 0 < working_time() - working < (time.monotonic() - started) / 2
 
 
 def test_exp_and_log_are_accurate():

@@ -4,7 +4,7 @@ A *kernel* is compiled once, for the types in its annotations, and cached as mac
 *inline* function takes any types and is compiled into its callers. Neither can allocate.
 """
 
-from hornbeam.jit.compiler import Context, Task, call, inline, kernel, variant
+from hornbeam.jit.compiler import Context, Task, call, inline, kernel, variant, working_time
 from hornbeam.jit.spans import (
     Array,
     Bytes,
@@ -48,4 +48,5 @@ __all__ = [
     "span_at",
     "stack",
     "variant",
+    "working_time",
 ]

@@ -9,9 +9,11 @@ from __future__ import annotations
 import ctypes
 import sys
 import threading
+import time
 import typing
-from collections.abc import Callable
-from functools import cached_property, partial, update_wrapper
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, update_wrapper
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
@@ -118,7 +120,8 @@ class Kernel:
         entry = cache.load(self.name, self.function.__module__)
         if entry is None:
             _announce()
-            entry = self._compile()
+            with _compiling.running():
+                entry = self._compile()
             cache.save(self.name, self.function.__module__, entry)
         return entry
 
@@ -152,15 +155,33 @@ class Kernel:
         return _emit_call(context, builder, self.declare(context, builder), signature, args)
 
 
-def direct(target: Any, first: Any) -> Callable[..., Any]:
-    """Call a kernel of a struct and then integers or buffers, with no checks and the GIL held.
+class _Stopwatch:
+    """Runs while a kernel is being compiled. Only the holder of the compiler's lock starts it."""
 
-    It costs a fraction of a microsecond. The caller keeps `first` alive.
-    """
-    n_words = len(target.signature.args) + 2
-    run = ctypes.PYFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * n_words)(target.address)
-    unread = ctypes.c_int64 * 1
-    return partial(run, unread(), unread(), ctypes.c_void_p(first.address))
+    def __init__(self) -> None:
+        self.state: tuple[float, float | None] = 0.0, None
+        """The seconds counted so far, and when it was started, if it is running."""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        counted, started = self.state
+        if started is not None:  # A callee is compiled inside its caller.
+            yield
+            return
+        self.state = counted, (started := time.monotonic())
+        try:
+            yield
+        finally:
+            self.state = counted + time.monotonic() - started, None
+
+
+_compiling = _Stopwatch()
+
+
+def working_time() -> float:
+    """Like `time.monotonic`, but it stands still while kernels are being compiled."""
+    counted, started = _compiling.state
+    return (time.monotonic() if started is None else started) - counted
 
 
 def _named(name: str) -> Kernel:

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import codegen, config, types
 
 from hornbeam.jit.primitives import I32, I64, call_external, primitive
-from hornbeam.jit.simd import Vector, _pick
+from hornbeam.jit.simd import Vector, pick_lanes
 from hornbeam.jit.spans import item_pointer
 
 _FEATURES = (
@@ -63,7 +63,9 @@ def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
 def _joined(builder: Any, parts: list[Any]) -> Any:
     while len(parts) > 1:
         lanes = range(2 * parts[0].type.count)
-        parts = [_pick(builder, parts[at], parts[at + 1], lanes) for at in range(0, len(parts), 2)]
+        parts = [
+            pick_lanes(builder, parts[at], parts[at + 1], lanes) for at in range(0, len(parts), 2)
+        ]
     return parts[0]
 
 
@@ -88,7 +90,7 @@ def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
             )
         registers = _load_registers(context, builder, table, args[0], n_entries, lanes)
         parts = [
-            _permute(builder, registers, _pick(builder, own, own, range(at, at + lanes)))
+            _permute(builder, registers, pick_lanes(builder, own, own, range(at, at + lanes)))
             for at in range(0, indices.lanes, lanes)
         ]
         return _joined(builder, parts)
@@ -143,7 +145,7 @@ def for_joining(typing: Any, indices: Any) -> Any:
     order = [wanted[joined.index(lane)] for lane in range(lanes)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _pick(builder, args[0], args[0], order)
+        return pick_lanes(builder, args[0], args[0], order)
 
     return indices(indices), emit
 
@@ -160,7 +162,7 @@ def join_parts(typing: Any, parts: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vectors = _load_registers(context, builder, parts, args[0], 64 // bits * lanes, lanes)
-        vectors = _unpacked(vectors, bits, partial(_pick, builder))
+        vectors = _unpacked(vectors, bits, partial(pick_lanes, builder))
         pairs = (_joined(builder, vectors[at : at + 2]) for at in range(0, len(vectors), 2))
         floats = [builder.bitcast(pair, context.get_value_type(sixteen)) for pair in pairs]
         return context.make_tuple(builder, result, floats)
@@ -182,7 +184,9 @@ def load_four_columns(typing: Any, span: Any, stride: Any) -> Any:
             return builder.load(builder.bitcast(first, four), align=1)
 
         def unpack(first: Any, second: Any, lanes: tuple[int, ...]) -> Any:
-            return _pick(builder, first, second, [at + n for at in range(0, 16, 4) for n in lanes])
+            return pick_lanes(
+                builder, first, second, [at + n for at in range(0, 16, 4) for n in lanes]
+            )
 
         rows = [_joined(builder, [row(at) for at in range(first, 16, 4)]) for first in range(4)]
         columns = []

@@ -255,7 +255,7 @@ def count_true(typing: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-def _pick(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+def pick_lanes(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     numbers = list(lanes)
     return builder.shuffle_vector(first, second, ir.VectorType(I32, len(numbers))(numbers))
 
@@ -270,7 +270,7 @@ def _reduction(symbol: str) -> Callable[..., Any]:
             rest, lanes = args[0], vector.lanes
             while lanes > 1:
                 lanes //= 2
-                pair = [_pick(builder, rest, rest, range(at, at + lanes)) for at in (0, lanes)]
+                pair = [pick_lanes(builder, rest, rest, range(at, at + lanes)) for at in (0, lanes)]
                 if symbol == "+":
                     rest = _add(builder, vector, *pair)
                 else:
@@ -292,7 +292,9 @@ def running_sum(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums, lanes, step = args[0], vector.lanes, 1
         while step < lanes:
-            moved = _pick(builder, sums.type(None), sums, range(lanes - step, 2 * lanes - step))
+            moved = pick_lanes(
+                builder, sums.type(None), sums, range(lanes - step, 2 * lanes - step)
+            )
             sums, step = _add(builder, vector, sums, moved), step * 2
         return sums
 
