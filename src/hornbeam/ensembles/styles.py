@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+_FEW_ROWS, _MANY_ROWS = 1_500, 8_000
 
 
 @dataclass(frozen=True)
@@ -41,4 +44,11 @@ FOR_A_LARGE_TABLE = (Style(depth=8), Style(depth=8, has_linear=False))
 
 def bin_count(n_rows: int) -> int:
     """A node of a small table costs more to scan than to fill, and gains nothing from fine bins."""
-    return 32 if n_rows < 1500 else 64 if n_rows < 8000 else 255
+    return 32 if n_rows < _FEW_ROWS else 64 if n_rows < _MANY_ROWS else 255
+
+
+def suited(styles: Iterable[Style], n_rows: int) -> list[Style]:
+    """On few rows the best split is often luck, so trees see fewer features and rows."""
+    if n_rows >= _FEW_ROWS:
+        return list(styles)
+    return [replace(style, feature_share=0.25, row_share=0.85) for style in styles]

@@ -112,7 +112,7 @@ def _splits(job: Job) -> list[Split]:
 def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: float) -> list[Style]:
     n_rows = len(setup.job.training.used)
     if n_rows < LARGE_TABLE_ROWS:
-        return setup.allowed(styles.FOR_A_BLEND)
+        return setup.allowed(styles.suited(styles.FOR_A_BLEND, n_rows))
     offered = setup.allowed([*styles.FOR_A_LARGE_TABLE, styles.FOR_A_BLEND[-1]])
     now = monotonic()
     ranked = auditions.ranked_on_a_sample(

@@ -119,8 +119,11 @@ def _textbook_run(setup: Setup, splits: list[Split]) -> _Run:
 
 def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
     job, given_rate = setup.job, setup.job.settings.learning_rate
-    is_large = len(job.training.used) >= LARGE_TABLE_ROWS
-    offered = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else styles.FOR_ONE_BOOSTER)
+    n_rows = len(job.training.used)
+    is_large = n_rows >= LARGE_TABLE_ROWS
+    offered = setup.allowed(
+        styles.FOR_A_LARGE_TABLE if is_large else styles.suited(styles.FOR_ONE_BOOSTER, n_rows)
+    )
     if not splits:
         (style,) = setup.allowed([styles.PLAIN])
         booster = _booster(setup, style, given_rate or _UNWATCHED_RATE, None)
