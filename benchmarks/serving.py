@@ -17,6 +17,7 @@ from benchmarks.cases import Case, dense_table, noisy_target
 from benchmarks.libraries import HORNBEAM, PEERS
 
 _TRAINING_ROWS, _BATCH_ROWS, _COLUMNS = 20_000, 50_000, 28
+_BACKGROUND_ROWS = 100
 _SHAPES = ((100, 4), (100, 6), (100, 10), (1000, 4), (1000, 6), (1000, 10))
 _PEERS = {peer.name: peer for peer in PEERS}
 Calls = dict[str, Callable[[], Any]]
@@ -106,6 +107,7 @@ def _quietly(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def explaining(threads: int, seed: int) -> Iterator[list[str]]:
+    import shap
     import woodelf
     import xgboost
 
@@ -130,3 +132,12 @@ def explaining(threads: int, seed: int) -> Iterator[list[str]]:
             "Woodelf": partial(theirs, new),
         }
         yield _row(f"SHAP, depth {depth}, {len(new):,} rows", calls)
+        others, rows = X[:_BACKGROUND_ROWS], new[:5000]
+        calls = {
+            HORNBEAM.name: partial(ours.explain, rows, background=others),
+            "Woodelf": partial(
+                _quietly(woodelf.WoodelfExplainer(source, others).shap_values), rows
+            ),
+            "shap": partial(_quietly(shap.TreeExplainer(source, others).shap_values), rows),
+        }
+        yield _row(f"SHAP against {len(others)} rows, depth {depth}, {len(rows):,} rows", calls)
