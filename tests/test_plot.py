@@ -108,6 +108,13 @@ def test_the_dependence_curve_is_the_diagnostics(amounts, column):
     assert column in written(ax)
 
 
+def test_whole_numbers_beyond_floats_keep_their_places():
+    X = pd.DataFrame({"tick": 2**60 + np.arange(9)})
+    ax = plot.partial_dependence(hb.DecisionTreeRegressor().fit(X, np.arange(9)), X, 0, ax=axes())
+    assert ax.lines[0].get_xydata().tolist() == [[at, at] for at in range(9)]
+    assert ax.get_xlabel() == f"tick − {2**60:,}"
+
+
 def test_residuals_and_answers_have_a_dot_a_row(amounts):
     model, X, y = amounts
     predicted = model.predict(X)

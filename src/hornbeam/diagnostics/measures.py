@@ -122,8 +122,9 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
     if judged.kind == "ranking":
         return _score_ranking(rows, predicted)
     if judged.kind == "quantiles":
-        shares, by_weight = judged.model.quantiles_, {"method": "inverted_cdf"}
-        best = np.quantile(rows.y, shares, weights=rows.weights, **by_weight)  # type: ignore[call-overload]
+        best = np.quantile(
+            rows.y, judged.model.quantiles_, weights=rows.weights, method="inverted_cdf"
+        )
         losses = (_pinball(rows, own) for own in (predicted.reshape(len(rows), -1), best[None]))
         return Scores(_explained("pinball", *losses), len(rows), "always the rows' own quantiles")
     if judged.labels is not None:

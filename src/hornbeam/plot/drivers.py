@@ -29,6 +29,8 @@ IMPORTANCE_TITLES = {
     "out-of-bag": "Rise in out-of-bag error when shuffled",
 }
 _SWARM_CELLS, _MOST_LEVELS, _MOST_CURVES = 80, 12, 40
+_EXACT_ON_AXIS = 10**13
+"""An axis counts in floats, so larger whole numbers are counted from the lowest."""
 
 
 def require_top(top: int) -> None:
@@ -101,7 +103,7 @@ def draw_summary(parts: Contributions, output: int, columns: Array, ax: Axes | N
         style.cloud(ax, values.ravel(), heights.ravel(), c=colours, s=area, alpha=0.75)
         style.name_rows(ax, [names[at] for at in columns])
         style.as_amounts(ax.xaxis)
-        ax.set_xlabel(f"Effect on the {effect_title(parts, output)}")
+        ax.set_xlabel(f"Effect on the {effect_title(parts, output)}", loc="right")
         is_plain = np.isnan(shades)
         keys = {} if is_plain.all() else {"Low": BLUE, "High": ORANGE}
         keys |= {"Category or gap": GREY} if is_plain.any() else {}
@@ -174,7 +176,7 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
         ax.set_xticks([])
         ax.spines["bottom"].set_visible(False)
         title = effect_title(parts, output)
-        ax.set_xlabel(title[0].upper() + title[1:])
+        ax.set_xlabel(title[0].upper() + title[1:], loc="right")
     return ax
 
 
@@ -234,6 +236,10 @@ def draw_dependence(
     if classes is not None and len(classes) == 2:
         title = f"Probability of “{literal(classes[focus], 14)}”"
     is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
+    origin = 0
+    if grid.dtype.kind in "iu" and abs(int(grid.min())) > _EXACT_ON_AXIS:
+        origin, name = grid.min(), f"{name} − {cell(grid.min())}"
+        grid = grid - origin
     with drawing(ax, grid="x" if is_text else "both") as ax:
         draw = _draw_levels if is_text else _draw_curves
         # Where there are colours enough, a class keeps its own from figure to figure.
@@ -245,7 +251,7 @@ def draw_dependence(
         across.set_label_text(title)
         unit = " (UTC)" if getattr(inputs.column(column), "zone", None) else ""
         along.set_label_text(name + (" (seconds)" if grid.dtype.kind == "m" else unit))
-        if not is_text:
+        if not (is_text or origin):
             _draw_rug(ax, inputs.column(column), grid)
         if average.shape[1] > 1:
             shares = getattr(inputs.model, "quantiles_", None)

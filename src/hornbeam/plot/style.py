@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -27,6 +27,7 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, GOLD, SKY)
 INK, MUTED, GREY, FAINT = "#24302b", "#5c6862", "#98a29d", "#e6eae7"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9aab8", ORANGE])
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fc1e0", "#00507d"])
+_LONGEST_TICK = 9
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 
 
@@ -37,7 +38,9 @@ def literal(text: str, most: int | None = 28) -> str:
 
 @contextmanager
 def drawing(
-    ax: Axes | None, grid: str | None = "both", size: tuple[float, float] = (6.4, 4.2)
+    ax: Axes | None,
+    grid: Literal["both", "x", "y"] | None = "both",
+    size: tuple[float, float] = (6.4, 4.2),
 ) -> Iterator[Axes]:
     """The given axes or new ones, in the house style."""
     if ax is None:
@@ -49,7 +52,7 @@ def drawing(
     ax.tick_params(length=0, pad=5)
     ax.set_axisbelow(True)
     if grid:
-        ax.grid(axis=grid, color=GREY, alpha=0.25, linewidth=0.7)  # type: ignore[arg-type]
+        ax.grid(axis=grid, color=GREY, alpha=0.25, linewidth=0.7)
     yield ax
     # Whatever the user's settings, `literal` must hold. Later ticks copy the first.
     own: list[Any] = [ax.xaxis, ax.yaxis, ax.get_legend(), *ax.texts, *ax.child_axes]
@@ -75,6 +78,9 @@ class Amounts(Formatter):
             if 1e4 <= self._largest < 1e15 and self._largest >= unit and self._step >= unit / 20:
                 return number(x / unit, self._step / unit) + suffix
         text = number(x, self._step)
+        is_across = getattr(self.axis, "axis_name", None) == "x"
+        if is_across and len(text) > _LONGEST_TICK and self._step and round(x / self._step) % 2:
+            return ""  # They would run together.
         return text.replace(",", "") if self._largest < 1e4 else text
 
 
@@ -131,8 +137,8 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
     box = ax.legend(
         handles,
         ["?"] * len(labels),  # A label that starts with an underscore may be dropped.
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
         ncols=len(labels) if sum(widths) <= 50 else 46 // max(widths),
         frameon=False,
         borderaxespad=0.1,

@@ -60,9 +60,9 @@ def section(evidence: Evidence, groups: Array) -> Section:
     figure = chart(
         "Query by query", sentence, partial(errors.draw_queries, values[known], title), note
     )
-    lines = []
+    lines, queries = [], np.asarray(judged.queries)
     for query in known[np.argsort(values[known], kind="stable")[:_MOST_QUERIES]]:
-        own = np.flatnonzero(judged.queries == judged.queries[firsts[query]])  # type: ignore[index]
+        own = np.flatnonzero(queries == queries[firsts[query]])
         best = places[own][judged.y[own] == judged.y[own].max()].min()
         name = cell(groups[judged.rows[firsts[query]]])
         lines.append([name, f"{len(own):,}", f"{values[query]:.3f}", f"{best + 1:,}"])

@@ -85,6 +85,8 @@ def _judge_amounts(judged: Judged, scored: Scored) -> tuple[Status, str]:
 
 def _table(evidence: Evidence, scored: Scored) -> Listing:
     header = ["Measure", _HEADINGS.get(evidence.basis, evidence.basis.capitalize()), "Baseline"]
+    if evidence.is_new and evidence.overlap and evidence.overlap.is_beyond_chance:
+        header[1] = _HEADINGS["unchecked"]
     training = {own.name: own.value for own in scored.training.scores} if scored.training else {}
     rows: list[list[str | Cell]] = [
         [
