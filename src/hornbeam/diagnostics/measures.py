@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.metrics import mean_tweedie_deviance
 
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.result import pinball_losses, row_losses, weighted_mean
@@ -88,6 +87,8 @@ def _power(judged: Judged) -> float | None:
 
 
 def _deviance(judged: Judged, outputs: Array) -> float:
+    from sklearn.metrics import mean_tweedie_deviance  # At the top it would slow every command.
+
     means, power = np.maximum(outputs[:, 0], 1e-300), _power(judged)
     return float(mean_tweedie_deviance(judged.y, means, sample_weight=judged.weights, power=power))
 
