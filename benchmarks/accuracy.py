@@ -27,7 +27,8 @@ CLASSES = (
     "vehicle",
 )
 AMOUNTS = ("diamonds", "california_housing", "ames", "concrete", "abalone", "bikeshare")
-_MOST_ROWS, _SMALL_BELOW, _SEEDS_IF_SMALL, _PREDICTIONS = 40_000, 5_000, 3, 3
+_MOST_ROWS, _SMALL_BELOW, _SEEDS_IF_SMALL = 40_000, 5_000, 3
+_BATCH_ROWS, _PREDICTIONS = 10_000, 3
 
 
 class Result(NamedTuple):
@@ -89,9 +90,10 @@ def _run(model: str, kind: str, threads: int, X: pd.DataFrame, y: np.ndarray) ->
     estimator.fit(training, y[:cut])
     fit_seconds, predict_seconds = time.perf_counter() - started, []
     predict = estimator.predict if kind == "Regressor" else estimator.predict_proba
+    predicted, batch = predict(test), test.iloc[np.arange(_BATCH_ROWS) % len(test)]
     for _ in range(_PREDICTIONS):
         started = time.perf_counter()
-        predicted = predict(test)
+        predict(batch)
         predict_seconds.append(time.perf_counter() - started)
     if kind == "Regressor":
         loss = root_mean_squared_error(y[cut:], predicted)

@@ -151,7 +151,7 @@ def test_a_time_budget_is_kept_on_a_clock_that_counts_rounds(monkeypatch, budget
     rounds, add_round = [], trials.Booster.add_round
     monkeypatch.setattr(trials.Booster, "add_round", lambda own: rounds.append(add_round(own)))
     for module in (trials, auto_fit, auto):
-        monkeypatch.setattr(module, "monotonic", lambda: len(rounds))
+        monkeypatch.setattr(module, "working_time", lambda: len(rounds))
     X, y = numeric_table(1000)
     model = hb.AutoRegressor(time_budget=budget, n_jobs=1).fit(X, y)
     assert 0.5 * budget < len(rounds) <= max(budget, 5)

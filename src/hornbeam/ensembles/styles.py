@@ -34,7 +34,7 @@ _RANDOM = Style(depth=5, l2=0.5, at_random=True)
 FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
-    Style(depth=8, feature_share=0.25, is_symmetric=True),
+    Style(depth=7, feature_share=0.25, is_symmetric=True),
     Style(is_symmetric=True, has_linear=False),
     Style(depth=8, feature_share=0.5, at_random=True),
 )

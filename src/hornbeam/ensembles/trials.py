@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from time import monotonic
 
 import numpy as np
 
 from hornbeam.core.threads import map_in_threads
 from hornbeam.ensembles.boosting import Booster
 from hornbeam.ensembles.stopping import EarlyStopping
-from hornbeam.jit import Array
+from hornbeam.jit import Array, working_time
 
 
 class Trial:
@@ -73,14 +72,14 @@ def run_boosters(
     advance: Callable[[int], None],
     deadline: float = math.inf,
 ) -> None:
-    """Until each has its number of rounds, or `monotonic` reaches the deadline."""
+    """Until each has its number of rounds, or `working_time` reaches the deadline."""
     to_come = sum(n_rounds - len(booster.history) for booster, n_rounds in tasks)
 
     def catch_up(task: tuple[Booster, int]) -> None:
         nonlocal deadline, to_come
         booster, n_rounds = task
         try:
-            while len(booster.history) < n_rounds and monotonic() < deadline:
+            while len(booster.history) < n_rounds and working_time() < deadline:
                 booster.add_round()
                 to_come -= 1
                 advance(to_come)
@@ -97,10 +96,10 @@ def run_trials(
     advance: Callable[[int], None],
     deadline: float = math.inf,
 ) -> None:
-    """Until each stops. At the `deadline`, of `monotonic`, each has had at least a round."""
+    """Until each stops. At the `deadline`, of `working_time`, each has had at least a round."""
     going, stride = list(trials), math.inf if deadline == math.inf else 1
     while going:
-        started = monotonic()
+        started = working_time()
         tasks = [
             (booster, int(min(trial.horizon, trial.n_rounds + stride)))
             for trial in going
@@ -110,7 +109,7 @@ def run_trials(
         run_boosters(tasks, n_threads, advance)
         for trial in going:
             trial.take_stock()
-        now = monotonic()
+        now = working_time()
         if deadline < math.inf:
             stride = min((deadline - now) / max(now - started, 1e-6) * n_added // 2, 8 * stride)
         going = [trial for trial in going if not trial.is_finished and stride >= 1]

@@ -22,7 +22,7 @@ LARGE_TABLE_ROWS = 200_000
 _AUDITION_ROWS = 40_000
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
-_AIMED_ROUNDS, _LOWEST_RATE, _HIGHEST_RATE = 400, 0.02, 0.1
+_LOWEST_RATE = 0.02
 _MORE_ROWS_MORE_ROUNDS = 1.25
 _CELLS_AT_ONCE = 2**25
 """Every running booster has its own copy of the codes."""
@@ -78,11 +78,11 @@ def try_styles(
     return trials
 
 
-def longer_run(pilot: Trial, rate: float | None) -> tuple[float, int]:
+def longer_run(pilot: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
     """The rate, if none is given, and the rounds that take all rows as far as the pilot went."""
-    way = pilot.best_n_rounds() * pilot.learning_rate
-    rate = rate or min(max(way / _AIMED_ROUNDS, _LOWEST_RATE), _HIGHEST_RATE)
-    return rate, min(math.ceil(way / rate * _MORE_ROWS_MORE_ROUNDS), MOST_ROUNDS)
+    way = pilot.best_n_rounds() * pilot.learning_rate * _MORE_ROWS_MORE_ROUNDS
+    rate = rate or min(max(way / aimed_rounds, _LOWEST_RATE), PILOT_RATE)
+    return rate, min(math.ceil(way / rate), MOST_ROUNDS)
 
 
 def ranked_on_a_sample(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from time import monotonic
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,7 +18,7 @@ from hornbeam.estimators.boosting import (
 )
 from hornbeam.estimators.log_odds import LogOddsClassifier
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
-from hornbeam.jit import Array
+from hornbeam.jit import Array, working_time
 
 
 class _Auto(Calibrated):
@@ -56,7 +55,7 @@ class _Auto(Calibrated):
 
         No fold parts the rows of one of `groups`. With `time`, folds are judged on later rows.
         """
-        started = monotonic()
+        started = working_time()
         p.check_parameters(self, p.COMMON | {"time_budget": (p.NOTHING, p.POSITIVE)})
         member = self._member(**{name: getattr(self, name) for name in p.COMMON})
         job, classes = member._job(Given(X, y, sample_weight, None, groups), Given(), time)

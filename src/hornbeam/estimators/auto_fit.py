@@ -1,15 +1,14 @@
 """Fit a blend: several styles of booster, weighed on out-of-fold loss, as one model.
 
 Each style has a member on every fold. Those that earn a weight are fitted again on all rows, at a
-lower rate. That member joins the folds' on a small table, where averaging helps most, and otherwise
-takes their place, being more accurate with fewer trees.
+lower rate. That member joins the folds' on a small, noisy table, where averaging helps most, and
+otherwise takes their place, being more accurate with fewer trees.
 """
 
 from __future__ import annotations
 
 import math
 from itertools import compress, cycle
-from time import monotonic
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +28,14 @@ from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators import auditions
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
 from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Setup, setting_up
-from hornbeam.jit import Array
+from hornbeam.jit import Array, working_time
 from hornbeam.jit.team import ALONE
 from hornbeam.predict.predictor import Predictor
 
 _HURRIED_RATE = 0.3
 _SMALL_TABLE_ROWS = 2_000
+_AIMED_ROUNDS, _AIMED_TREES, _MOST_FOLD_TREES = 500, 1_200, 1_000
+"""Prediction takes as long as there are trees."""
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
@@ -65,8 +66,9 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
         entries, weights = list(compress(entries, weights)), weights[weights > 0]
         refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS)
     models, shares, parts = [], [], []
+    keeps_folds = _keeps_folds(job, [entry.trial for entry in entries])
     for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
-        groups = _members(job, entry.trial, refit)
+        groups = _members(entry.trial, refit, keeps_folds)
         for group in groups:
             models += group
             shares += [weight / len(groups) / len(group)] * len(group)
@@ -114,7 +116,7 @@ def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: floa
     if n_rows < LARGE_TABLE_ROWS:
         return setup.allowed(styles.suited(styles.FOR_A_BLEND, n_rows))
     offered = setup.allowed([*styles.FOR_A_LARGE_TABLE, styles.FOR_A_BLEND[-1]])
-    now = monotonic()
+    now = working_time()
     ranked = auditions.ranked_on_a_sample(
         setup, offered, splits[0], advance, now + (deadline - now) / 5
     )
@@ -131,7 +133,7 @@ def _run_trials(
     # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
     entries: list[_Entry] = []
     for number, style in enumerate([offered[0], *offered], -1):
-        if entries and (monotonic() >= deadline or not entries[-1].trial.is_finished):
+        if entries and (working_time() >= deadline or not entries[-1].trial.is_finished):
             break
         rate = PILOT_RATE if entries else _HURRIED_RATE
         (trial,) = auditions.try_styles(setup, [style], rate, folds, advance, deadline, number)
@@ -179,11 +181,14 @@ def _refit(
     # In time, no fold has trained on the latest rows, which matter most.
     is_needed = job.times is not None
     is_large = len(rows) >= LARGE_TABLE_ROWS
-    if not is_needed and (is_large or monotonic() >= deadline):
+    if not is_needed and (is_large or working_time() >= deadline):
         return [None] * len(entries)
     keeps_rate = is_needed and (is_large or deadline < math.inf)
+    aimed = min(_AIMED_TREES // len(entries), _AIMED_ROUNDS)
+    if job.n_outputs > 1:  # Each tree sees only one random contrast of the outputs.
+        aimed *= 2
     runs = [
-        auditions.longer_run(trial, trial.learning_rate if keeps_rate else None)
+        auditions.longer_run(trial, trial.learning_rate if keeps_rate else None, aimed)
         for _, trial in entries
     ]
     seeds = [member_key(job.seed, Purpose.BAG, number) for number in range(len(entries))]
@@ -199,9 +204,15 @@ def _refit(
     return [own.model(count) if len(own.history) == count else None for own, count in tasks]
 
 
-def _members(job: Job, trial: Trial, refit: Model | None) -> list[list[Model]]:
+def _keeps_folds(job: Job, trials: list[Trial]) -> bool:
+    n_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
+    is_small = len(job.training.used) < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
+    return is_small and job.times is None
+
+
+def _members(trial: Trial, refit: Model | None, keeps_folds: bool) -> list[list[Model]]:
     """Groups of members, which share the style's weight equally."""
-    if refit and (job.times is not None or len(job.training.used) >= _SMALL_TABLE_ROWS):
+    if refit and not keeps_folds:
         return [[refit]]
     on_folds = [booster.model(max(trial.best_n_rounds(), 1)) for booster in trial.boosters]
     return [on_folds, [refit]] if refit else [on_folds]

@@ -25,6 +25,7 @@ from hornbeam.jit import Array
 
 _TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1
 _UNWATCHED_RATE, _UNWATCHED_ROUNDS = 0.05, 100
+_AIMED_ROUNDS = 500
 _N_FOLDS, _FEWEST_ROWS = 5, 50
 _FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 10, 1_000, 20_000
 
@@ -140,7 +141,7 @@ def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
         setup, offered, pilot_rate, auditions.make_folds(setup, splits), advance
     )
     style, pilot = min(zip(offered, trials, strict=True), key=lambda pair: pair[1].loss)
-    rate, n_rounds = auditions.longer_run(pilot, given_rate)
+    rate, n_rounds = auditions.longer_run(pilot, given_rate, _AIMED_ROUNDS)
     if job.validation is not None:
         return _watched_run(setup, style, rate, splits[0])
     n_rounds = max(n_rounds, job.earlier is None)
