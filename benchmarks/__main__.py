@@ -17,6 +17,7 @@ from benchmarks import (
     forests,
     losses,
     memory,
+    report,
     serving,
     start,
 )
@@ -58,6 +59,7 @@ def main() -> None:
         "accuracy": lambda: accuracy.table(*on_tables, given.picture),
         "coverage": lambda: coverage.table(*on_tables),
         "losses": lambda: losses.table(*on_tables),
+        "report": lambda: report.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
@@ -65,7 +67,9 @@ def main() -> None:
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
-    for name in ("accuracy", "breiman", "coverage", "losses") if given.data is None else ():
+    for name in (
+        ("accuracy", "breiman", "coverage", "losses", "report") if given.data is None else ()
+    ):
         if name in given.suites:
             parser.error(f"the {name} suite needs --data")
         del suites[name]

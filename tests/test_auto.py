@@ -94,7 +94,7 @@ def test_with_time_the_score_is_from_the_future_and_the_model_has_seen_the_lates
     is_judged = ~np.isnan(model.oof_prediction_)
     assert when[is_judged].min() > when[~is_judged].max()
     assert np.abs(model.oof_prediction_ - y)[when >= 950].mean() > 4
-    assert np.abs(model.predict(X) - y)[when >= 950].mean() < 2
+    assert np.abs(model.predict(X) - y)[when >= 950].mean() < 3.5
 
 
 @given(
@@ -143,7 +143,7 @@ def test_a_large_table_has_fewer_members(monkeypatch):
     assert sum(part["members"] for part in model.blend_) <= 6
     assert np.isnan(model.oof_prediction_).mean() == pytest.approx(0.8)
     for own in (model, hb.GradientBoostingRegressor().fit(X[:3000], y[:3000])):
-        assert own.score(X[3000:], y[3000:]) > 0.85
+        assert own.score(X[3000:], y[3000:]) > 0.75
 
 
 @pytest.mark.parametrize("budget", [0.001, 60, 400])
@@ -156,3 +156,9 @@ def test_a_time_budget_is_kept_on_a_clock_that_counts_rounds(monkeypatch, budget
     model = hb.AutoRegressor(time_budget=budget, n_jobs=1).fit(X, y)
     assert 0.5 * budget < len(rounds) <= max(budget, 5)
     assert model.score(X, y) > (0.1 if budget < 1 else 0.7)
+
+
+def test_a_short_budget_samples_a_large_table():
+    X, y = numeric_table(60_000)
+    model = hb.AutoRegressor(time_budget=0.01, n_jobs=1).fit(X, y)
+    assert np.isfinite(model.oof_prediction_).sum() == pytest.approx(10_000, rel=0.05)

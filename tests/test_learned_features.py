@@ -11,6 +11,7 @@ import hornbeam as hb
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.learned import Linear, Lookup
+from hornbeam.data.algebra import products, solve
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema
 from hornbeam.data.signal import make_signal
@@ -163,3 +164,23 @@ def test_a_warm_start_sees_the_statistics_that_the_first_rounds_saw():
     assert np.array_equal(resumed.predict(X), whole.predict(X))
     other = mixed_table(2000, seed=1)
     assert resumed.set_params(n_estimators=40).fit(*other).score(X, y) > whole.score(X, y)
+
+
+@given(size=st.integers(1, 70), length=st.integers(1, 1200))
+def test_products_and_solutions_are_numpys(size, length):
+    rng = np.random.default_rng(size)
+    left, right = rng.integers(-999, 999, (size, length)), rng.integers(-999, 999, (3, length))
+    assert np.array_equal(products(left), left @ left.T)
+    targets = products(right, left)
+    assert np.array_equal(targets, right @ left.T)
+    matrix = products(left) + 1e6 * np.eye(size)
+    np.testing.assert_allclose(
+        solve(matrix, targets).T, np.linalg.solve(matrix, targets.T), atol=1e-9
+    )
+
+
+def test_a_ridge_column_on_a_short_wide_table_is_not_overtrusted():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(120, 80)), rng.integers(0, 2, 120)
+    model = Classifier(n_estimators=1, max_depth=1, learning_rate=1.0, linear_columns=True)
+    assert model.fit(X, y).train_score_[0] > 0.6

@@ -1,8 +1,8 @@
 """Choose linear columns, along which a tree can cut at a slant.
 
 They are the sums and differences of correlated columns, and a ridge regression on all of them. Both
-come from sums of products of whole numbers, which are exact in any order, and weights keep only
-their leading digits, so that the library that solves for them leaves no trace in the model.
+come from sums of products of whole numbers, which are exact in any order. Weights keep only their
+leading digits, so that scaling the target leaves them as they are.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import numpy as np
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.learned import TERM, Linear
+from hornbeam.data.algebra import products, solve
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
@@ -66,9 +67,9 @@ def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
     terms["high"] = terms["centre"] + _PAIR_REACH / terms["weight"]
     whole = np.rint(inputs.values[inputs.has_many_values] * _QUANTA)
     firsts, seconds = np.triu_indices(len(terms), 1)
-    products = (whole @ whole.T)[firsts, seconds]
+    likeness = np.abs(products(whole)[firsts, seconds])
     linears = []
-    for at in np.argsort(-np.abs(products), kind="stable")[:most_pairs].tolist():
+    for at in np.argsort(-likeness, kind="stable")[:most_pairs].tolist():
         for sign in (1, -1):
             pair = terms[[firsts[at], seconds[at]]]
             pair["weight"][1] *= sign
@@ -88,24 +89,24 @@ def ridge_columns(
     if len(terms) < 2 or len(rows) < 2:
         return []
     roots = np.sqrt(signal.weights[rows], dtype=np.float64) * _QUANTA
-    values = np.concatenate([own.values[:, chosen] for own in inputs])
+    values = np.concatenate([own.values.compress(chosen, axis=1) for own in inputs])
     whole, pulls = np.rint(values * roots), signal.pulls[:, rows].astype(np.float64)
     pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
     penalty = _RIDGE * _QUANTA**2
-    products, targets = whole @ whole.T + np.eye(len(terms)) * penalty, whole @ pulls.T
-    weights = np.linalg.solve(products, targets)
-    largest = np.maximum(np.abs(weights).max(axis=0), np.finfo(float).tiny)
+    matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(pulls, whole)
+    weights = solve(matrix, targets)
+    largest = np.maximum(np.abs(weights).max(axis=1, keepdims=True), np.finfo(float).tiny)
 
     def rounded(own: Array) -> Array:
-        return np.asarray(np.rint(own / largest * _WEIGHT_STEPS).T / _WEIGHT_STEPS)
+        return np.asarray(np.rint(own / largest * _WEIGHT_STEPS) / _WEIGHT_STEPS)
 
     stand_ins: Any = [None] * len(pulls)
     if len(rows) < _ROWS_AN_INPUT * len(terms):
         stand_ins = np.empty(pulls.shape, np.float32)
         for part in (blocks == block for block in np.unique(blocks)):
             own = whole[:, part]
-            others = np.linalg.solve(products - own @ own.T, targets - own @ pulls[:, part].T)
-            stand_ins[:, part] = rounded(others) @ np.rint(values[:, part] * _QUANTA) / _QUANTA
+            others = solve(matrix - products(own), targets - products(pulls[:, part], own))
+            stand_ins[:, part] = products(rounded(others), values[:, part].T)
     found = []
     for shares, stand_in in zip(rounded(weights), stand_ins, strict=True):
         own = terms[shares != 0]

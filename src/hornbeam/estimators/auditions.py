@@ -91,11 +91,14 @@ def ranked_on_a_sample(
     """The best first."""
     if len(styles) == 1:
         return styles
-    sample = _some(split[0], _AUDITION_ROWS), _some(split[1], _AUDITION_ROWS // 2)
+    sample = some_rows(split[0], _AUDITION_ROWS), some_rows(split[1], _AUDITION_ROWS // 2)
     trials = try_styles(setup, styles, PILOT_RATE, make_folds(setup, [sample]), advance, deadline)
     return [styles[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
 
 
-def _some(rows: Array, count: int) -> Array:
+def some_rows(rows: Array, count: int) -> Array:
+    """About so many."""
+    if count >= len(rows):
+        return rows
     drawn = draws(0, Purpose.BAG, np.arange(len(rows)))
-    return rows[drawn < min(count / max(len(rows), 1), 1) * RESOLUTION]
+    return rows[drawn < count / len(rows) * RESOLUTION]

@@ -17,7 +17,7 @@ from hornbeam.core.features import take_rows
 from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
-from hornbeam.core.threads import map_in_threads
+from hornbeam.core.threads import MAX_THREADS, map_in_threads, thread_count
 from hornbeam.ensembles import styles
 from hornbeam.ensembles.blending import Blender
 from hornbeam.ensembles.holdout import deal_folds
@@ -36,6 +36,8 @@ _HURRIED_RATE = 0.3
 _SMALL_TABLE_ROWS = 2_000
 _AIMED_ROUNDS, _AIMED_TREES, _MOST_FOLD_TREES = 500, 1_200, 1_000
 """Prediction takes as long as there are trees."""
+_CELLS_A_SECOND, _FEWEST_SAMPLED = 400_000, 10_000
+"""About what one thread takes through a hurried trial, with time to spare."""
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
@@ -55,7 +57,9 @@ class _Entry(NamedTuple):
 
 
 def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
-    budget, splits = time_budget or math.inf, _splits(job)
+    budget = time_budget or math.inf
+    job.training.used = _affordable_rows(job, budget)
+    splits = _splits(job)
     share = _SHARE_FOR_TRIALS if job.times is None else _SHARE_FOR_TRIALS_IN_TIME
     with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
         offered = _offered(setup, splits, advance, started + budget * share)
@@ -88,6 +92,16 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
         share * (model.base - models[0].base) for model, share in zip(models, shares, strict=True)
     )
     return Blend(merge(models, shares, base), out_of_fold, parts)
+
+
+def _affordable_rows(job: Job, budget: float) -> Array:
+    """Whole trees on a sample do far better than the first few on every row."""
+    n_threads = thread_count(job.settings.n_jobs, MAX_THREADS)
+    n_rows = budget * n_threads * _CELLS_A_SECOND / job.training.table.n_columns
+    is_sparse, rows = job.training.table.is_sparse, job.training.used
+    if is_sparse or n_rows >= len(rows):
+        return rows
+    return auditions.some_rows(rows, max(int(n_rows), _FEWEST_SAMPLED))
 
 
 def _splits(job: Job) -> list[Split]:

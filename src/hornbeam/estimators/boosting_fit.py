@@ -133,7 +133,7 @@ def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
         # So few rows are held out that a second run is not worth it, unless they are the latest.
         if job.times is None and job.settings.validation_fraction is None:
-            return _watched_run(setup, offered[0], given_rate or PILOT_RATE, splits[0])
+            return _watched_run(setup, offered[0], given_rate or _TEXTBOOK_RATE, splits[0])
     pilot_rate = given_rate or PILOT_RATE
     if job.validation is not None and given_rate and len(offered) == 1:
         return _watched_run(setup, offered[0], given_rate, splits[0])

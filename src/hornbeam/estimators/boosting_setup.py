@@ -35,6 +35,8 @@ from hornbeam.predict.predictor import Predictor
 NO_ROWS = np.empty(0, np.int64)
 _BINS, _CELLS_A_THREAD = 255, 16_000
 _TRIALS_AT_ONCE = 16
+_FEWEST_DRAWN = 3.5
+"""Features for a split, before rounding down."""
 _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 """A symmetric tree keeps the histograms of a whole level."""
 
@@ -301,7 +303,9 @@ class Setup:
         min_count = settings.min_samples_leaf
         if min_count < 1:
             min_count = math.ceil(min_count * len(training.y))
-        share = style.feature_share if settings.max_features == "auto" else settings.max_features
+        share = settings.max_features
+        if share == "auto":
+            share = max(style.feature_share, min(_FEWEST_DRAWN / schema.n_features, 1.0))
         varies = fold.bins.features["commonest_share"] < 1
         return TreeRules(
             max_depth=None if style.depth is None else int(style.depth),
