@@ -6,6 +6,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 import hornbeam as hb
+from hornbeam.backends.cpu.background import explain_against
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
 from hornbeam.core.nodes import left_levels
@@ -159,3 +160,20 @@ def test_every_importance_ranks_the_columns_that_matter(method):
     assert found.column[np.argsort(found.importance)].tolist() == ["noise", "small", "large"]
     if found.spread is not None:  # Shuffling a term adds twice its variance to the squared error.
         np.testing.assert_allclose(found.importance, [0, 2, 8], rtol=0.15, atol=0.01)
+
+
+@pytest.mark.parametrize("n_background", [1, 40, 1100])
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.GradientBoostingClassifier(n_estimators=3, max_depth=4),
+        hb.RandomForestClassifier(2, max_depth=10),
+    ],
+)
+def test_patterns_give_the_values_of_mixing_row_by_row(model, n_background, monkeypatch):
+    X, y = mixed_table(1200)
+    model.fit(X, y.round() % (2 + n_background % 2))
+    rows, others = X[: 60 if n_background > 40 else 1200], X[-n_background:]
+    values = model.explain(rows, others).values
+    monkeypatch.setattr("hornbeam.backends.cpu.patterns.explain_by_patterns", explain_against)
+    np.testing.assert_allclose(values, model.explain(rows, others).values, atol=1e-12)

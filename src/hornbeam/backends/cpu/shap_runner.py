@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import beta
 
+from hornbeam.backends.cpu import patterns
 from hornbeam.backends.cpu.background import Against, explain_against
 from hornbeam.backends.cpu.shapley import (
     FRAME,
@@ -62,6 +63,12 @@ def shapley_sums(
         else min(max(fitting, 2 * LANES), _MOST_ROWS, n_rows + LANES - 1) // LANES * LANES or LANES
     )
     visits = len(trees.nodes) * (background[1] if background else most)
+    by_patterns = background is not None and not with_pairs and depth <= patterns.MOST_LEVELS + 1
+    if by_patterns:
+        n_sharing = thread_count(n_jobs, n_rows / _MOST_ROWS)
+        affordable = min(patterns.MOST_ROWS, _SUMS_A_STRETCH // (n_outputs * n_players + 1) + 1)
+        n_tasks = -(-n_rows // (affordable * n_sharing)) * n_sharing
+        block = -(-n_rows // n_tasks) if n_rows else 1
     n_threads = thread_count(n_jobs, min(n_rows * visits / _VISITS_A_THREAD, -(-n_rows // block)))
 
     def room() -> Room:
@@ -112,7 +119,8 @@ def shapley_sums(
             part: Any = replace(job, first_row=start, stop_row=min(start + stretch, n_rows))
             n_tasks = -(-(part.stop_row - start) // block)
             if against:
-                run_tasks(team, explain_against, replace(against, job=part), n_tasks)
+                task = patterns.explain_by_patterns if by_patterns else explain_against
+                run_tasks(team, task, replace(against, job=part), n_tasks)
             else:
                 run_tasks(team, explain_block, part, n_tasks)
             take(

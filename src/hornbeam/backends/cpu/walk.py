@@ -65,11 +65,12 @@ def read_sparse(rows: Rows, start: int, count: int, keys: Int64s, by_feature: in
 
 @kernel
 def read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
-    numbers = stack(np.int64, MAX_BLOCK)[:count]
-    for row in range(count):
-        numbers[row] = start + row
-    for feature in range(len(rows.sources)):
-        read_keys(rows.sources[feature], numbers, keys[feature * count :])
+    for first in range(0, count, MAX_BLOCK):
+        numbers = stack(np.int64, MAX_BLOCK)[: min(MAX_BLOCK, count - first)]
+        for row in range(len(numbers)):
+            numbers[row] = start + first + row
+        for feature in range(len(rows.sources)):
+            read_keys(rows.sources[feature], numbers, keys[feature * count + first :])
     read_sparse(rows, start, count, keys, count)
 
 
