@@ -68,13 +68,13 @@ def test_predictions_scale_and_shift_with_the_target(kind):
 
 def test_stopping_and_blending_do_not_flatter_the_score():
     excess = []
-    for seed in range(12):
+    for seed in range(60):
         rng = np.random.default_rng(seed)
         y = rng.permutation(100) % 2
-        model = hb.AutoClassifier().fit(rng.normal(size=(100, 3)), y)
+        model = hb.AutoClassifier(n_jobs=1).fit(rng.normal(size=(100, 3)), y)
         assert model.cv_loss_ == pytest.approx(log_loss(y, model.oof_prediction_))
         excess.append(model.cv_loss_ - np.log(2))
-    assert np.mean(excess) > -0.004
+    assert np.mean(excess) > -0.005  # Two standard errors.
 
 
 def test_groups_stop_a_score_from_resting_on_near_copies():
