@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.backends.cpu.layout import LANES, Layout, Tile
 from hornbeam.backends.cpu.quantize import read_sums
 from hornbeam.backends.cpu.scan import Buckets
+from hornbeam.core.cuts import MOST_RANKS, handicap, level_mean, rough_rank
 from hornbeam.core.routing import set_size_in_kernel
 from hornbeam.core.tree import Node, Scale, Split
 from hornbeam.jit import (
@@ -28,13 +29,9 @@ from hornbeam.jit import (
 )
 from hornbeam.jit.simd import count_true, load, splat, store
 
-_MOST_RANKS = 255
-_PLANE_SIZE = (_MOST_RANKS + 1) * LANES
+_PLANE_SIZE = (MOST_RANKS + 1) * LANES
 _ALL_PLANES = 3 * _PLANE_SIZE
 _WIDTH = 16
-# Ordering k levels of pure noise and cutting in the middle gains 2k/π times what one cut does by
-# chance. Without that much taken off, a column of ids would win every split. Few levels go free.
-_HANDICAP, _FREE_LEVELS = 2 / np.pi, 16
 
 
 class Ranking(Struct):
@@ -55,7 +52,7 @@ def new_ranking(n_codes: int) -> Ranking:
 @inline
 def _rank(means: Float32s, n_present: int, ranks: Bytes) -> None:
     """Ranks start at 1, and equal means share one."""
-    if n_present <= _MOST_RANKS:
+    if n_present <= MOST_RANKS:
         store(means, n_present, splat(np.inf, np.float32, _WIDTH))
         for level in range(n_present):
             mean, rank = means[level], 1
@@ -68,8 +65,7 @@ def _rank(means: Float32s, n_present: int, ranks: Bytes) -> None:
         spread += abs(means[level])
     typical = np.float32(spread / n_present)
     for level in range(n_present):
-        squashed = means[level] / (abs(means[level]) + typical)
-        ranks[level] = np.int32(squashed * np.float32(127) + np.float32(128.5))
+        ranks[level] = rough_rank(means[level], typical)
 
 
 @kernel
@@ -97,11 +93,11 @@ def scan_categories(
             own, codes = histogram[tile.start + lane :], ranking.codes[lane * ranking.stretch :]
             for code in range(1, layout.bins.features[features[lane]].n_codes):
                 gradient, hessian, _ = read_sums(scale, own, layout.n_slots, code * step)
-                codes[count], means[count] = code, (gradient - node_mean * hessian) / (hessian + l2)
+                codes[count], means[count] = code, level_mean(gradient, hessian, node_mean, l2)
                 count += hessian != 0
             _rank(means, count, ranking.ranks[lane * ranking.stretch :])
-            handicaps[lane] = _HANDICAP * max(count - _FREE_LEVELS, 0) * scale.noise
-            n_buckets = max(n_buckets, min(count, _MOST_RANKS) + 1)
+            handicaps[lane] = handicap(count, scale.noise)
+            n_buckets = max(n_buckets, min(count, MOST_RANKS) + 1)
         n_present[lane] = count
 
     for plane in range(scale.n_planes):

@@ -14,6 +14,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import LANES, Derivatives, unpack_pairs, weights_at
 from hornbeam.backends.cpu.shards import Shards, block_of, deal, is_sampled
+from hornbeam.core.quanta import ALL_WEIGHT, lost_weight, rounded, weighted
 from hornbeam.core.tree import Scale, Tree
 from hornbeam.jit import Array, Int64s, Struct, inline, kernel
 from hornbeam.jit.simd import (
@@ -21,9 +22,6 @@ from hornbeam.jit.simd import (
     lane_numbers,
     lane_sum,
     load,
-    magnitude,
-    maximum,
-    nearest_whole,
     reinterpret,
     splat,
     store,
@@ -131,14 +129,12 @@ def leading_bits(value: float, n_bits: int) -> float:
 def _count_lost(planes: Planes, shard: int, member: int) -> None:
     rows, pairs = planes.rows, plane_of_rows(planes, 0)
     quantum, lost = 1.0 / planes.tree.scale.gradient, splat(0, np.int64, LANES)
-    # Integer shares of the total weight, so that shards add up alike however many there are.
-    share = 2.0**60 / planes.total_weight
+    share = ALL_WEIGHT / planes.total_weight
     for turn in range(planes.shards.n_turns):
         start, stop = block_of(planes.shards, shard, turn)
         for row in range(start, stop, LANES):
-            size = magnitude(unpack_pairs(load(pairs, row, LANES))[0])
-            is_lost = (size > 0.0) & (size < quantum)
-            lost += where(is_lost, convert(weights_at(rows, row) * share, np.int64), 0)
+            gradient = unpack_pairs(load(pairs, row, LANES))[0]
+            lost += lost_weight(gradient, quantum, weights_at(rows, row) * share)
     planes.shard_sums[shard * _APART] = lane_sum(lost)
 
 
@@ -154,15 +150,11 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
             gradient, hessian = unpack_pairs(load(pairs, row, LANES))
             gradient, hessian = gradient * gradient_scale, hessian * hessian_scale
             if len(rows.weights):
-                if planes.weights_are_repeats:
-                    gradient = nearest_whole(gradient)
-                    hessian = maximum(nearest_whole(hessian), 1.0)
                 weights = load(rows.weights, row, LANES)
-                gradient, hessian = gradient * weights, hessian * weights
+                gradient, hessian = weighted(gradient, hessian, weights, planes.weights_are_repeats)
             kept = is_sampled(lane_numbers(LANES) + row, rows.n_rows, key, 0, planes.sampled_below)
-            whole_gradient = where(kept, convert(nearest_whole(gradient), np.int64), 0)
-            # At least one quantum, so that a sum of Hessians is zero only where there are no rows.
-            whole_hessian = where(kept, convert(maximum(nearest_whole(hessian), 1.0), np.int64), 0)
+            whole = rounded(gradient, hessian)
+            whole_gradient, whole_hessian = where(kept, whole[0], 0), where(kept, whole[1], 0)
             gradients += whole_gradient
             hessians += whole_hessian
             counts += convert(kept, np.int64)
@@ -184,8 +176,13 @@ def _sum_of_shards(planes: Planes, which: int) -> int:
 
 
 @kernel
-def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
-    """Choose the tree's scale, fill the planes, and give the root its sums."""
+def loses_too_much(lost: int) -> int:
+    return lost > _LOST_SHARE * 1.0001 * ALL_WEIGHT
+
+
+@kernel
+def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
+    """From the moments of the tree's output."""
     rows, scale, penalties = planes.rows, planes.tree.scale, planes.penalties
     gradient = hessian = square = 0.0
     for block in range(rows.n_blocks):
@@ -195,15 +192,10 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
         square += moments.square
     gradient, hessian = max(gradient, 1e-60), max(hessian, 1e-60)
 
-    scale.gradient = leading_bits(_PACKED_QUANTA / gradient, 0)
-    scale.is_wide = planes.always_wide
-    if planes.may_lose_rows and not planes.always_wide:
-        run_tasks(team, _count_lost, planes, planes.shards.count)
-        scale.is_wide = _sum_of_shards(planes, 0) > _LOST_SHARE * 1.0001 * 2.0**60
+    scale.is_wide = is_wide
     quanta = _WIDE_QUANTA if scale.is_wide else _PACKED_QUANTA
     scale.gradient = leading_bits(quanta / gradient, 0)
     scale.hessian = leading_bits(quanta / hessian, 0)
-    run_tasks(team, _quantize_shard, planes, planes.shards.count)
 
     score_scale = scale.gradient * scale.gradient / scale.hessian
     scale.min_count = penalties.min_count if penalties.min_count > 1 else 0
@@ -213,6 +205,17 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
     scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
     scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
     scale.noise = leading_bits(square / hessian * 1.0137, 2) * score_scale
-    root = planes.tree.nodes[0]
+
+
+@kernel
+def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
+    """Choose the tree's scale, fill the planes, and give the root its sums."""
+    choose_scale(planes, gradient_unit, planes.always_wide)
+    if planes.may_lose_rows and not planes.always_wide:
+        run_tasks(team, _count_lost, planes, planes.shards.count)
+        if loses_too_much(_sum_of_shards(planes, 0)):
+            choose_scale(planes, gradient_unit, True)
+    run_tasks(team, _quantize_shard, planes, planes.shards.count)
+    scale, root = planes.tree.scale, planes.tree.nodes[0]
     root.gradient, root.hessian = _sum_of_shards(planes, 0), _sum_of_shards(planes, 1)
     root.count = _sum_of_shards(planes, 2) if scale.min_count else 0

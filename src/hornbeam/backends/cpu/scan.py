@@ -14,8 +14,9 @@ import numpy as np
 
 from hornbeam.backends.cpu.layout import LANES, Layout
 from hornbeam.backends.cpu.quantize import read_sums
-from hornbeam.core.criteria import best_leaf, separation
-from hornbeam.core.tree import ALL_CODES, NONE, Node, Scale, Split, beats
+from hornbeam.core.criteria import best_leaf
+from hornbeam.core.cuts import general_score, handicapped, place_missing, plain_score
+from hornbeam.core.tree import NONE, Node, Scale, Split, beats
 from hornbeam.jit import Float64s, Int64s, inline, kernel, record, variant
 from hornbeam.jit.simd import (
     convert,
@@ -23,7 +24,6 @@ from hornbeam.jit.simd import (
     lane_numbers,
     load,
     maximum,
-    minimum,
     splat,
     where,
 )
@@ -35,8 +35,6 @@ BUCKETS = record(
     plane_size=np.int64,
 )
 Buckets: TypeAlias = Annotated[Any, BUCKETS]
-_LEAST_KEPT = 0.01
-"""The share of a score that no handicap takes away."""
 
 
 @inline
@@ -53,16 +51,8 @@ def _sweep_packed(
     for bucket in range(1, buckets.count):
         left += load(sums, bucket * LANES, LANES)
         cut += 1
-        left_hessian = convert(left, np.int32)
-        right_hessian = hessian - left_hessian
-        left_gradient = convert(left >> 32, np.int32)
-        score = separation(
-            convert(left_gradient, np.float32),
-            convert(gradient - left_gradient, np.float32),
-            (convert(left_hessian, np.float32) + l2) * per_curvature,
-            (convert(right_hessian, np.float32) + l2) * per_curvature,
-        )
-        score = where(minimum(left_hessian, right_hessian) >= min_hessian, score, -1.0)
+        left_sums = convert(left >> 32, np.int32), convert(left, np.int32)
+        score = plain_score((gradient, hessian), left_sums, l2, per_curvature, min_hessian)
         best_cut = where(score > best, cut, best_cut)
         best = maximum(score, best)
     return convert(best, np.float64) * per_curvature, convert(best_cut, np.int64)
@@ -85,19 +75,7 @@ def _sweep_general(
         second += load(hessians, bucket * LANES, LANES)
         count += load(counts, bucket * LANES, LANES)
         gradient, hessian = (first, second) if scale.is_wide else (first >> 32, first & 0xFFFFFFFF)
-        left_value, left_score = best_leaf(
-            convert(gradient, np.float64), convert(hessian, np.float64), l1, l2, low, high
-        )
-        right_gradient = convert(node.gradient - gradient, np.float64)
-        right_hessian = node.hessian - hessian
-        right_value, right_score = best_leaf(
-            right_gradient, convert(right_hessian, np.float64), l1, l2, low, high
-        )
-        score = left_score + right_score - unsplit
-        allowed = minimum(hessian, right_hessian) >= scale.min_hessian
-        allowed &= (right_value - left_value) * sign >= 0.0
-        if scale.min_count:
-            allowed &= minimum(count, node.count - count) >= scale.min_count
+        score, allowed = general_score(scale, node, unsplit, (gradient, hessian, count), sign)
         better = allowed & (score > best)
         best, best_cut = where(better, score, best), where(better, bucket, best_cut)
     return best, best_cut
@@ -110,11 +88,7 @@ def add_up_left(scale: Scale, node: Node, lane: Int64s, plane_size: int, split: 
         sums = read_sums(scale, lane, plane_size, bucket * LANES)
         gradient, hessian, count = gradient + sums[0], hessian + sums[1], count + sums[2]
     split.left_gradient, split.left_hessian, split.left_count = gradient, hessian, count
-    missing = read_sums(scale, lane, plane_size, 0)[1]
-    if missing == 0:
-        split.missing_left = hessian > node.hessian - hessian
-    elif not split.missing_left and hessian + missing == node.hessian:
-        split.cut = ALL_CODES
+    place_missing(node, read_sums(scale, lane, plane_size, 0)[1], split)
 
 
 def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
@@ -139,7 +113,7 @@ def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
             better = (score > scores) | ((score == scores) & (cut < cuts))
             scores, cuts = where(better, score, scores), where(better, cut, cuts)
             sides = where(better, side, sides)
-        scores = maximum(scores - load(handicaps, 0, LANES), scores * _LEAST_KEPT)
+        scores = handicapped(scores, load(handicaps, 0, LANES))
         scores = where(is_open & (scores > 0.0), scores, -1.0)
         if count_true(scores >= best.score) == 0:
             return
