@@ -20,13 +20,14 @@ from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import amount_losses
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
-from hornbeam.estimators.boosting_fit import fit_booster
+from hornbeam.estimators.boosting_fit import Fitted, fit_booster
 from hornbeam.estimators.boosting_setup import Job, Rows
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.estimators.log_odds import LogOddsClassifier, output_count
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
+from hornbeam.jit.cuda import is_on_device
 from hornbeam.predict.links import probabilities
 
 CHOICES = p.COMMON | {
@@ -60,7 +61,7 @@ CHOICES = p.COMMON | {
             "a list of them", lambda value: p.LIST.accepts(value) and all(map(callable, value))
         ),
     ),
-    "device": (p.named("cpu"),),
+    "device": (p.named("cpu", "cuda"),),
 }
 
 
@@ -84,6 +85,7 @@ class Boosting(TreeEstimator):
         "_seed",
     )
     loss: Any
+    device: str
     warm_start: bool
     random_state: Any
     train_score_: Array
@@ -116,9 +118,15 @@ class Boosting(TreeEstimator):
         )
 
     def _fit(self, given: Given, watched: Given, time: Any) -> Self:
+        fit: Callable[[Job], Fitted] = fit_booster
+        if self.device == "cuda":
+            from hornbeam.estimators import device  # It would slow every start.
+
+            given, watched = (Given(*device.adopt(*own)) for own in (given, watched))
+            fit = device.fit_on_device
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
-        model, history, self.stopped_early_, self.learning_rate_ = fit_booster(job)
+        model, history, self.stopped_early_, self.learning_rate_ = fit(job)
         losses = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
@@ -206,6 +214,14 @@ class Boosting(TreeEstimator):
     @property
     def n_trees_per_iteration_(self) -> int:
         return self.model_.n_outputs // self.model_.width
+
+    def _raw(self, X: Any, offset: Any) -> Array:
+        if self.device != "cuda" or not is_on_device(X):
+            return super()._raw(X, offset)
+        from hornbeam.estimators import device
+
+        table, offset = device.adopt(X, offset)
+        return device.raw_of(self._fitted_model(), table, self._offset(offset, table.n_rows))
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
         features = self._features(X)

@@ -1,0 +1,129 @@
+"""What `device="cuda"` takes and refuses, and its fit: one run of plain trees."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cuda.encoding import FLOAT_MATRICES, fetch_cells
+from hornbeam.backends.cuda.walk import raw_on_device
+from hornbeam.core.merging import merge
+from hornbeam.core.model import Model
+from hornbeam.core.threads import thread_count
+from hornbeam.data.columns import Column, from_array
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import Table
+from hornbeam.ensembles import styles
+from hornbeam.ensembles.boosting import boost
+from hornbeam.ensembles.progress import countdown
+from hornbeam.ensembles.stopping import EarlyStopping
+from hornbeam.estimators import boosting_fit
+from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
+from hornbeam.estimators.boosting_fit import Fitted
+from hornbeam.estimators.boosting_setup import Job
+from hornbeam.estimators.device_setup import DeviceSetup
+from hornbeam.jit import Array
+from hornbeam.jit.cuda import borrow, is_on_device, read, require_device
+from hornbeam.jit.team import team_of
+
+_LOSSES = "squared_error", "poisson", "gamma", "tweedie", "log_loss", "exponential"
+_CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
+_SMALL_TABLE_RATE, _TEXTBOOK_BINS, _CELLS_A_THREAD = 0.05, 255, 16_000
+
+
+def adopt(X: Any, *others: Any) -> tuple[Any, ...]:
+    """A device matrix becomes a table where it lies. Targets and the like come to the host."""
+    require_device()
+    on_host = (read(borrow(own)) if is_on_device(own) else own for own in others)
+    return _table_of(borrow(X)) if is_on_device(X) else X, *on_host
+
+
+def _table_of(matrix: Any) -> Table:
+    if matrix.ndim != 2 or matrix.dtype not in FLOAT_MATRICES:
+        raise ValueError(
+            "An X on the GPU must be rows × columns of float32 or float64, but this one is "
+            f"{matrix.dtype} with shape {tuple(matrix.shape)}."
+        )
+
+    def read_column(position: int, subject: str) -> Column:
+        cells = fetch_cells(matrix, np.arange(len(matrix)), np.array([position]))
+        return from_array(cells[:, 0], subject)
+
+    return Table(matrix.shape[0], matrix.shape[1], None, read_column, matrix)
+
+
+def raw_of(model: Model, table: Table, offset: Array | None) -> Array:
+    if model.schema.kinds or model.schema.learned:
+        raise ValueError(
+            "This model reads categories, dates or learned features, which an array on the GPU "
+            "cannot give it. Pass X in host memory."
+        )
+    return raw_on_device(model, table.matrix, match_columns(table, model.schema), offset)
+
+
+def _refuse_the_rest(job: Job) -> None:
+    settings, loss, earlier = job.settings, job.settings.loss, job.earlier
+    is_borrowed = any(
+        is_on_device(own.table.matrix) for own in (job.training, job.validation) if own
+    )
+    refusals = {
+        "ranking": job.training.outcomes.queries is not None,
+        "a function as loss": callable(loss),
+        f"loss={loss!r}": loss not in _LOSSES,
+        f"method='gradient' with loss={loss!r}": settings.method == "gradient"
+        and loss != "squared_error",
+        "splitter='random'": settings.splitter == "random",
+        **{f"{name}=True": getattr(settings, name) for name in _CPU_ONLY},
+        "a warm start from vector leaves": earlier is not None and earlier.width > 1,
+        "a warm start with X on the GPU": is_borrowed and earlier is not None,
+        "categories or dates with X on the GPU": is_borrowed and job.schema().kinds,
+    }
+    for name, applies in refusals.items():
+        if applies:
+            raise ValueError(f"device='cuda' does not support {name}. Change that, or the device.")
+
+
+def _plain(job: Job) -> Job:
+    """With what only the CPU does turned off, where the user left it open."""
+    settings = copy.copy(job.settings)
+    vars(settings).update(dict.fromkeys(_CPU_ONLY, False), splitter="best")
+    usual = styles.bin_count(len(job.training.used)) if job.is_auto else _TEXTBOOK_BINS
+    settings.max_bins = settings.max_bins or usual
+    return replace(job, settings=settings)
+
+
+def _plan_run(setup: DeviceSetup, splits: list[Split], advance: Advance) -> Any:
+    job = setup.job
+    if not job.is_auto:
+        return boosting_fit._textbook_run(setup, splits)
+    if not splits:
+        return boosting_fit._auto_run(setup, splits, advance)
+    is_large = len(job.training.used) >= LARGE_TABLE_ROWS
+    style = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else [styles.PLAIN])[0]
+    rate = job.settings.learning_rate or (PILOT_RATE if is_large else _SMALL_TABLE_RATE)
+    return boosting_fit._watched_run(setup, style, rate, splits[0])
+
+
+def fit_on_device(job: Job) -> Fitted:
+    _refuse_the_rest(job)
+    job = _plain(job)
+    splits, settings, schema = boosting_fit._splits(job), job.settings, job.schema()
+    worth = len(job.training.used) * schema.n_features / _CELLS_A_THREAD
+    with countdown(settings.verbose, "rounds") as advance:
+        with team_of(thread_count(settings.n_jobs, worth)) as team:
+            setup = DeviceSetup(job, schema, team)
+            run = _plan_run(setup, splits, advance)
+            setup.release()
+        booster, stopping = run.booster, None
+        if run.patience is not None and booster.first_loss is not None:
+            stopping = EarlyStopping(booster.first_loss, run.patience, settings.tol)
+        callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
+        n_kept, has_stopped = boost(booster, run.n_rounds, stopping, None, callbacks or (), advance)
+    booster.retire()
+    new = booster.model(n_kept)
+    parts = [new] if job.earlier is None else [job.earlier, new]
+    model = merge(parts, [1.0] * len(parts), new.base)
+    return Fitted(model, booster.history[:n_kept], has_stopped, booster.plan.learning_rate)

@@ -1,0 +1,115 @@
+"""Make a booster whose rows are on a GPU. Bins are chosen on the host, as they are for the CPU."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.backends.cuda.encoding import FLOAT_MATRICES, DeviceCodes, fetch_cells
+from hornbeam.core.dataset import Bins
+from hornbeam.core.features import dense_features
+from hornbeam.core.model import Model
+from hornbeam.core.random import Purpose, draws
+from hornbeam.core.schema import Schema
+from hornbeam.data.edges import learn_bins
+from hornbeam.data.encoding import encode
+from hornbeam.data.extraction import extract
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import as_table
+from hornbeam.ensembles.boosting import Booster, Plan
+from hornbeam.ensembles.device_boosting import DeviceBooster
+from hornbeam.ensembles.styles import Style
+from hornbeam.ensembles.workbench import Fold
+from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Rows, Setup
+from hornbeam.jit import Array
+from hornbeam.jit.cuda import is_on_device
+from hornbeam.jit.team import Team
+
+SAMPLE_ROWS = 2**17
+_CELLS_A_FETCH = 2**25
+
+
+class DeviceSetup(Setup):
+    def __init__(self, job: Job, schema: Schema, team: Team) -> None:
+        is_borrowed = is_on_device(job.training.table.matrix)
+        on_host = replace(job, training=_sample_of(job.training)) if is_borrowed else job
+        super().__init__(on_host, schema, team, team.size)
+        self.job, first = job, on_host.training.used[:1]
+        # The host lays out its books from the codes of one row.
+        fold = self._bench.fold(first, NO_ROWS, job.seed)
+        if len(on_host.training.used) < len(job.training.used):
+            bins = self._with_rare_values(fold.bins)
+            fold = replace(fold, bins=bins, codes=encode(team, fold.features, bins, first))
+        self._one_row = fold
+
+    def _with_rare_values(self, bins: Bins) -> Bins:
+        """A column that looks few-valued in the sample is read in full."""
+        rows, max_bins = self.job.training, self.job.settings.max_bins
+        weights = None if rows.outcomes.weights is None else rows.outcomes.weights[rows.used]
+        few, n_rows = np.flatnonzero(bins.features["n_values"] <= max_bins), len(rows.used)
+        size = max(_CELLS_A_FETCH // n_rows, 1)
+        for start in range(0, len(few), size):
+            part = few[start : start + size]
+            cells = fetch_cells(rows.table.matrix, rows.used, part)
+            features, schema = dense_features(n_rows, list(cells.T), False), Schema(len(part))
+            more = learn_bins(
+                features, schema, np.arange(n_rows), weights, max_bins, self.team.size
+            )
+            more.features["first_edge"] += len(bins.edges)
+            bins.features[part] = more.features
+            bins = Bins(bins.features, np.append(bins.edges, more.edges))
+        return bins
+
+    def release(self) -> None:
+        super().release()
+        del self._one_row
+
+    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+        """Its `codes` are those of one row; `booster` makes the device's."""
+        given = self.job.validation
+        watched = watched if given is None else given.used
+        return replace(self._one_row, training=training, watched=watched)
+
+    def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+        job, earlier, training = self.job, self.job.earlier, self.objective(team, fold.training)
+        base = training.best_constant() if earlier is None else earlier.base
+        blank = Model(fold.schema, training.link, base, needs_offset=training.offset is not None)
+        if earlier and (earlier.link, earlier.needs_offset) != (blank.link, blank.needs_offset):
+            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
+        training.start_from(base)
+        training.choose_unit()
+        self._continue_earlier(training, job.training, fold.training, fold)
+        validation = None
+        if len(fold.watched):
+            rows = job.validation or job.training
+            watched = job.make_objective(team, rows.outcomes.take(fold.watched), job.n_outputs)
+            watched.start_from(base)
+            self._continue_earlier(watched, rows, fold.watched, fold)
+            validation = _encode(rows, fold.watched, fold), watched
+        plan = Plan(
+            job.n_earlier_rounds, rate, False, self._tree_rules(style, fold, training), seed
+        )
+        codes = _encode(job.training, fold.training, fold)
+        return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
+
+
+def _sample_of(rows: Rows) -> Rows:
+    """Enough rows of a device matrix to choose bins from, on the host."""
+    used = rows.used
+    if len(used) > SAMPLE_ROWS:
+        order = np.argpartition(draws(0, Purpose.EDGES, used), SAMPLE_ROWS)
+        used = np.sort(used[order[:SAMPLE_ROWS]])
+    cells = fetch_cells(rows.table.matrix, used, np.arange(rows.table.n_columns))
+    return Rows(as_table(cells), rows.outcomes.take(used), np.arange(len(used)))
+
+
+def _encode(rows: Rows, used: Array, fold: Fold) -> DeviceCodes:
+    table, schema, codes = rows.table, fold.schema, DeviceCodes(fold.bins, used)
+    positions = match_columns(table, schema)
+    is_matrix = table.matrix is not None and not table.is_sparse and not schema.kinds
+    if is_matrix and table.matrix.dtype in FLOAT_MATRICES:
+        codes.fill_from_matrix(table.matrix, positions)
+    else:
+        codes.fill_from_features(extract(table, schema, positions, np.arange(schema.n_features)))
+    return codes

@@ -1,0 +1,52 @@
+"""Every kernel goes through NVIDIA's real compiler, which needs no GPU."""
+
+import re
+from functools import cache
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+import hornbeam.estimators.device  # noqa: F401  # It registers the kernels.
+from hornbeam.jit.cuda import DEVICE_KERNELS, _operations
+
+CAPABILITIES = (8, 0), (9, 0)
+
+
+@cache
+def ptx_of(name, capability):
+    _operations()
+    # numba-cuda asks the card for its capability whenever it compiles a device function.
+    card = SimpleNamespace(compute_capability=capability)
+    with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
+        return DEVICE_KERNELS[f"hornbeam.backends.cuda.{name}"].ptx(capability)
+
+
+@pytest.mark.parametrize("capability", CAPABILITIES)
+@pytest.mark.parametrize("name", [name.split(".", 3)[3] for name in DEVICE_KERNELS])
+def test_kernel_compiles_within_the_limit_on_shared_memory(name, capability):
+    ptx = ptx_of(name, capability)
+    assert f".target sm_{capability[0]}{capability[1]}" in ptx
+    assert ".entry" in ptx
+    assert sum(map(int, re.findall(r"\.shared .*\[(\d+)\]", ptx))) <= 48 * 1024
+
+
+def test_packed_histograms_use_native_shared_atomics():
+    ptx = ptx_of("histograms.fill.packed", CAPABILITIES[1])
+    assert set(re.findall(r"(?:atom|red)\.shared\.\S+", ptx)) == {"atom.shared.add.u32"}
+
+
+@pytest.mark.parametrize("name", ["gradients.derive_rows", "search.scan_features"])
+def test_rules_keep_float32_and_round_each_step(name):
+    ptx = ptx_of(name, CAPABILITIES[1])
+    assert "mul.rn.f32" in ptx
+    assert not re.search(r"(fma\.rn|mul|div\.approx|div\.full)\.f32|\.ftz", ptx)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["encoding.encode.int64", "histograms.fill.wide", "partition.partition_rows"],
+)
+def test_integers_never_pass_through_floats(name):
+    """Numba makes a float of an unsigned integer plus a signed one; the simulator does not."""
+    assert not re.search(r"\.f(32|64)", ptx_of(name, CAPABILITIES[1]))
