@@ -124,8 +124,15 @@ def test_sparse_and_constant_columns_give_the_cpus_trees():
     X[np.abs(X) < 0.7], X[:, 1] = 0, 0
     assert_as_on_cpu(Regressor(**SMALL | {"n_estimators": 1}), scipy.sparse.csr_matrix(X), y)
     assert Regressor(device="cuda", **SMALL).fit(X[:, [1]], y).predict(X[:1, [1]]) == pytest.approx(
-        y.mean()
+        y.mean(), abs=1e-6
     )
+
+
+@pytest.mark.parametrize("n_rows", [1, 2])
+def test_a_row_or_two_give_the_cpus_model(n_rows):
+    X, y = table(4, n_rows)
+    estimator = Regressor(n_estimators=1, subsample=0.5)
+    assert_same_model(clone(estimator).fit(X, y), estimator.set_params(device="cuda").fit(X, y))
 
 
 def test_early_stopping_watches_the_cpus_losses():

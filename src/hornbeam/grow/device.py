@@ -94,7 +94,8 @@ class DeviceGrower:
         )
         n_parents, self._n_rows = self.workspace.n_parents, codes.n_rows
         # Ranges are places in the device's list. The host's is only measured, so takes no memory.
-        row_set = replace(search.row_set, rows=np.empty(2 * codes.n_rows, np.uint32))
+        n_places = max(2 * codes.n_rows, len(search.row_set.rows))
+        row_set = replace(search.row_set, rows=np.empty(n_places, np.uint32))
         search.candidates["score"], search.candidates["feature"] = 0.0, NONE
         self._frontier = replace(
             frontier,

@@ -26,7 +26,7 @@ from hornbeam.jit.cuda import DeviceKernel, Shape, cuda, device_kernel
 
 FILL_THREADS = 512
 SHARED_BYTES = 48 * 1024
-"""The most that a block may declare. Four such blocks fit in a multiprocessor of an H100."""
+"""The most that a block may declare statically."""
 GROUP = record(first_word=np.int64, n_words=np.int64, start=np.int64, n_buckets=np.int64)
 Groups: TypeAlias = Annotated[Any, Shape(GROUP)]
 
