@@ -63,7 +63,7 @@ def main() -> None:
     given = parser.parse_args()
     if os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0":
         sys.exit("NUMBA_ENABLE_CUDASIM is set, and the simulator's times mean nothing. Unset it.")
-    tests = [sys.executable, "-m", "pytest", "-x", "--tb=short", "tests/cuda/fitting.py"]
+    tests = [sys.executable, "-m", "pytest", "-n0", "-x", "--tb=short", "tests/cuda/fitting.py"]
     if subprocess.run(tests, cwd=Path(__file__).parents[1]).returncode:
         sys.exit("The tests failed, so nothing was timed.")
     race(given.rows, given.columns, given.trees, given.depth)

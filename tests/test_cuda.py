@@ -26,13 +26,13 @@ def run(*arguments, simulated=False):
 
 @needs_extra
 def test_the_simulator_gives_the_cpus_trees():
-    result = run("-m", "pytest", "tests/cuda/fitting.py", simulated=True)
+    result = run("-m", "pytest", "-n0", "tests/cuda/fitting.py", simulated=True)
     assert result.returncode == 0, result.stdout
 
 
 @needs_extra
 def test_every_kernel_compiles_to_ptx():
-    result = run("-m", "pytest", "tests/cuda/compiling.py")
+    result = run("-m", "pytest", "-n0", "tests/cuda/compiling.py")
     assert result.returncode == 0, result.stdout
 
 
