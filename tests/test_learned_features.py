@@ -184,3 +184,10 @@ def test_a_ridge_column_on_a_short_wide_table_is_not_overtrusted():
     X, y = rng.normal(size=(120, 80)), rng.integers(0, 2, 120)
     model = Classifier(n_estimators=1, max_depth=1, learning_rate=1.0, linear_columns=True)
     assert model.fit(X, y).train_score_[0] > 0.6
+
+
+def test_a_loss_with_no_hessians_gets_learned_features_too():
+    X, y = mixed_table(500)
+    model = Regressor(loss=lambda y, raw: (np.tanh(raw - y), 0), method="gradient").fit(X, y)
+    assert model.model_.schema.learned
+    assert model.score(*mixed_table(500, seed=1)) > 0.7

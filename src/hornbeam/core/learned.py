@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.jit import Array, record
 
-MAX_LEARNED = 2**14
+MAX_LEARNED = 2**20
 TERM = record(
     feature=np.int64,  # A column of floats, or an earlier `Lookup`.
     low=np.float64,

@@ -189,6 +189,7 @@ class Setup:
         objective = self.objective(self.team, job.training.used)
         objective.start_from(objective.best_constant())
         objective.choose_unit()
+        objective.rows.shape["unit_hessians"] = job.settings.method == "gradient"
         objective.adapt()
         objective.derive()
         pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
