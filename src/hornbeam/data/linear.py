@@ -95,7 +95,8 @@ def ridge_columns(
     penalty = _RIDGE * _QUANTA**2
     matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(pulls, whole)
     weights = solve(matrix, targets)
-    largest = np.maximum(np.abs(weights).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    largest = np.abs(weights).max(axis=1, keepdims=True)
+    largest[largest == 0] = 1
 
     def rounded(own: Array) -> Array:
         return np.asarray(np.rint(own / largest * _WEIGHT_STEPS) / _WEIGHT_STEPS)

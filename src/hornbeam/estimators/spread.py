@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -129,7 +129,15 @@ def _grow(table: Table, categorical: list[int], y: Array, weights: Array) -> tup
     predictor = Predictor(forest := with_trees(prepared.blank, trees))
     outputs = predictor.each_tree(prepared.features.select(predictor.used_features), 1)
     means, _ = out_of_bag_means(zip(outputs, np.array(counts) == 0, strict=True))
-    return forest, means[:, 0]
+    return _slimmed(forest), means[:, 0]
+
+
+def _slimmed(forest: Model) -> Model:
+    """With zeros for what only explanations read, and short values, to keep files small."""
+    nodes = forest.nodes.copy()
+    nodes["gain"] = nodes["cover"] = nodes["n_rows"] = 0
+    values = forest.values.astype(np.float16).astype(np.float64)
+    return replace(forest, nodes=nodes, values=values, impurities=np.zeros(len(nodes)))
 
 
 def categories_among(model: Model, columns: Array) -> list[int]:
