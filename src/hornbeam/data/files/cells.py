@@ -21,6 +21,8 @@ _LONGEST_DECIMAL = 40
 class Cells(NamedTuple):
     codes: Array
     texts: list[str]
+    repeats: Array | None = None
+    """How many rows each of `codes` stands for, if not one."""
 
     def as_labels(self, spelled: list[str]) -> Labels:
         """With each of `texts` as it is `spelled`."""

@@ -74,6 +74,7 @@ class Delimited:
         above = head.split("\n", header.end.n_lines)[: header.end.n_lines]
         self._header_line = above[-1] if request.header and len(self.header) > 1 else None
         self._blocks = chain([start[sum(map(len, above)) + len(above) :]], blocks)
+        self._sums: dict[Path, dict[int, float]] = {}
         self._gaps = GAPS | self.typist.markers
         self._splitter = Splitter(database, len(self.header), self._separator, self._gaps)
         self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
@@ -187,6 +188,11 @@ class Delimited:
 
     def _ends_in_totals(self, pieces: list[Piece], numbers: dict[int, Array]) -> bool:
         """A last row that is called so, has no other word, and has a sum or an empty cell."""
+        amounts = {at: values for at, values in numbers.items() if values.dtype.kind == "f"}
+        if not pieces[-1].last_line:
+            with np.errstate(invalid="ignore"):
+                self._sums[pieces[0].path] = {at: np.nansum(own) for at, own in amounts.items()}
+            return False
         rows = list(each_row([pieces[-1].last_line], self._separator))
         cells = [tidy(cell) for cell in rows[0].cells]
         words = [cell for cell in cells if cell and parse_number(cell) == NEITHER]
@@ -195,10 +201,14 @@ class Delimited:
         at = cells.index(words[0])
         if any(cells[:at]) or words[0] in self._sample(at)[:-1]:
             return False
+        earlier = [sums for path, sums in self._sums.items() if path != pieces[0].path]
         has_sum = any(
-            len(values) > 2 and values[-1] and np.isclose(np.nansum(values[:-1]), values[-1])
-            for values in numbers.values()
-            if values.dtype.kind == "f"
+            (earlier or len(values) > 2)
+            and values[-1]
+            and np.isclose(
+                sum(sums.get(at, 0) for sums in earlier) + np.nansum(values[:-1]), values[-1]
+            )
+            for at, values in amounts.items()
         )
         if has_sum or any(
             name and not cell for name, cell in zip(self.header, cells, strict=False)

@@ -16,7 +16,7 @@ import numpy as np
 from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
 from hornbeam.data.errors import listing
 from hornbeam.data.files import reading
-from hornbeam.data.files.request import Request
+from hornbeam.data.files.request import python_request, require_among
 from hornbeam.data.files.target import with_target
 
 _BACKENDS = ("pandas", "polars", "pyarrow")
@@ -43,32 +43,14 @@ def read_table(
     What could be read in two ways raises a ValueError that names the column, the line and the
     argument that settles it. The frame is of `backend`, by default the first that is installed.
     """
-    for name, value, allowed in (
-        ("decimal", decimal, ("point", "comma")),
-        ("dates", dates, ("day-first", "month-first")),
-        ("backend", backend, _BACKENDS),
-    ):
-        if value is not None and value not in allowed:
-            raise ValueError(f"{name} must be one of {listing(allowed)}, but is {value!r}.")
+    require_among("backend", backend, _BACKENDS)
     chosen: Any = backend or next((name for name in _BACKENDS if find_spec(name)), None)
     if chosen is None:
         raise ImportError("read_table needs pandas, Polars or PyArrow. Install one.")
-    if model is not None and not hasattr(model, "model_"):
-        raise ValueError("model must be a fitted Hornbeam estimator.")
     notes: list[str] = []
-    request = Request(
-        target=target,
-        drop=_texts(drop),
-        text=_texts(text),
-        missing=_texts(missing),
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        header=header,
-        notify=notes.append,
-        is_from_python=True,
+    request = python_request(
+        notes.append, target, model, drop, text, missing, decimal, dates, sheet, header
     )
-    request = request if model is None else request.for_model(model)
     source: Any = io.BytesIO(file.read().encode()) if isinstance(file, io.TextIOBase) else file
     table = with_target(reading.read_table(source, request), request)
     for note in notes:
@@ -86,10 +68,6 @@ def read_table(
         if isinstance(column, Times) and column.zone
     ]
     return (frame.with_columns(zoned) if zoned else frame).to_native()
-
-
-def _texts(given: Any) -> list[str]:
-    return [str(given)] if isinstance(given, str | int | float) else list(map(str, given))
 
 
 def _series(column: Column, backend: str) -> Any:

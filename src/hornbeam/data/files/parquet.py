@@ -77,7 +77,7 @@ class Parquet:
         content = choice and choice.content
         if self._types[at].startswith(_AS_TEXT):
             (coder := Coder()).add(values.tolist())
-            codes, texts = coder.cells()
+            codes, texts, _ = coder.cells()
             if content not in (None, "text"):
                 return Cells(codes, [text or "" for text in texts])
             is_text = np.array([text is not None for text in texts], bool)

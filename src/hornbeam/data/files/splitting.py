@@ -6,9 +6,7 @@ A cast that meets anything unusual says so, and the column is then split again a
 
 from __future__ import annotations
 
-from collections import deque
-from collections.abc import Collection, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +15,7 @@ import duckdb
 import numpy as np
 
 from hornbeam.core.keys import MISSING
-from hornbeam.core.threads import thread_count
+from hornbeam.data.files.ahead import read_ahead
 from hornbeam.data.files.cell_types import EXACT_BELOW
 from hornbeam.data.files.cells import Cells, Coder
 from hornbeam.data.files.database import Database, exact_path
@@ -30,7 +28,6 @@ ISO_DATES = {
 }
 """By whether they have a zone."""
 _ODD_NUMBER, _ODD_DATE = -1.7e308, MISSING + 1
-_MOST_THREADS = 4
 
 
 class NumberCast(NamedTuple):
@@ -76,27 +73,13 @@ class Splitter:
     ) -> tuple[dict[int, Array], dict[int, Cells]]:
         parts: dict[int, list[Array]] = {at: [] for at in casts}
         coders = {at: Coder() for at in texts}
-        for arrays in self._each_file(paths, casts, texts):
+        for arrays in read_ahead(lambda path: self._read(path, casts, texts), paths):
             for at, own in parts.items():
                 own.append(np.ma.filled(arrays[f"v{at}"], np.nan))
             for at, coder in coders.items():
                 coder.add(arrays[f"v{at}"].tolist())
         values = {at: np.concatenate(parts.pop(at)) for at in casts}
         return values, {at: coder.cells() for at, coder in coders.items()}
-
-    def _each_file(
-        self, paths: list[Path], casts: dict[int, Cast], texts: list[int]
-    ) -> Iterator[dict[str, Array]]:
-        """DuckDB fetches a result on one thread, so a few files are read at once."""
-        n_threads = thread_count(None, min(len(paths), _MOST_THREADS))
-        running: deque[Future[dict[str, Array]]] = deque()
-        with ThreadPoolExecutor(n_threads) as pool:
-            for path in paths:
-                running.append(pool.submit(self._read, path, casts, texts))
-                if len(running) > n_threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
 
     def _read(self, path: Path, casts: dict[int, Cast], texts: list[int]) -> dict[str, Array]:
         numbers = {at: cast for at, cast in casts.items() if isinstance(cast, NumberCast)}

@@ -49,7 +49,7 @@ class Survey:
 
     @cached_property
     def all_counts(self) -> Array:
-        return np.bincount(self.codes, minlength=len(self.all_texts))
+        return np.bincount(self.codes, self.cells.repeats, len(self.all_texts))
 
     @cached_property
     def is_value(self) -> Array:
@@ -69,7 +69,7 @@ class Survey:
         """The commonest cells, and others from all over."""
         counts, n_cells = self.all_counts, len(self.all_texts)
         places = {*range(0, n_cells, n_cells // SAMPLE_SIZE + 1)}
-        places.update(np.flatnonzero(counts * SAMPLE_SIZE > len(self.codes)).tolist())
+        places.update(np.flatnonzero(counts * SAMPLE_SIZE > counts.sum()).tolist())
         texts = [self.all_texts[at] for at in sorted(places) if counts[at]]
         return [text for text in texts if text.lower() not in GAPS] or self.texts[:SAMPLE_SIZE]
 
