@@ -1,15 +1,15 @@
-"""Small synthetic tables on which the theory of ensembles can be seen at work."""
+"""Small synthetic tables: one for the manual's examples, and four that show ensembles at work."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.datasets import make_moons
 
 from hornbeam.jit import Array
 
-__all__ = ["Sample", "circle", "moons", "noisy_curve", "xor"]
+__all__ = ["Sample", "circle", "moons", "noisy_curve", "orders", "xor"]
 
 
 class Sample(NamedTuple):
@@ -63,3 +63,29 @@ def noisy_curve(n_rows: int = 40, *, noise: float = 0.3, random_state: int | Non
     X = rng.uniform(0, 1, (n_rows, 1))
     truth = np.sin(2 * np.pi * X[:, 0])
     return Sample(X, truth + rng.normal(0, noise, n_rows), truth)
+
+
+def orders(n_rows: int = 1000, *, random_state: int | None = 0) -> Any:
+    """A pandas frame of invented parcels, with text, dates and gaps, and the `days` each took."""
+    import pandas as pd
+
+    rng = np.random.default_rng(random_state)
+    customer, carrier = rng.integers(60, size=n_rows), rng.integers(3, size=n_rows)
+    weight, distance = rng.lognormal(0.5, 0.8, n_rows), rng.uniform(10, 900, n_rows)
+    hours = np.sort(rng.integers(365 * 24, size=n_rows))
+    placed = pd.Timestamp("2024-01-01") + pd.to_timedelta(hours, "h")
+    city = customer % 5
+    usual = 1 + distance / np.array([450, 300, 180])[carrier] + 0.3 * city
+    usual += 1.5 * (placed.day_of_week >= 4) + (weight > 5)
+    return pd.DataFrame(
+        {
+            "order_id": np.arange(n_rows) + 10_001,
+            "customer": [f"C{number:02}" for number in customer],
+            "city": np.array(["Lyon", "Graz", "Turin", "Porto", "Tromsø"])[city],
+            "carrier": np.array(["air", "road", "rail"])[carrier],
+            "weight": np.where(rng.random(n_rows) < 0.05, np.nan, weight.round(1)),
+            "distance": distance.round(),
+            "placed": placed,
+            "days": np.round(usual * rng.lognormal(0, 0.12, n_rows), 1),
+        }
+    )

@@ -1,4 +1,4 @@
-"""AdaBoost of any estimator. The parameters are described in docs/trees.md."""
+"""AdaBoost of any estimator. The parameters are described in docs/api.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The best accuracy with no tuning. See docs/auto.md."""
+"""The best accuracy with no tuning. See docs/algorithms.md."""
 
 from __future__ import annotations
 

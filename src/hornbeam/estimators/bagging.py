@@ -1,4 +1,4 @@
-"""Bagging of any estimator. The parameters are described in docs/trees.md."""
+"""Bagging of any estimator. The parameters are described in docs/api.md."""
 
 from __future__ import annotations
 

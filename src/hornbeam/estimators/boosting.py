@@ -1,4 +1,4 @@
-"""Gradient and Newton boosting. The parameters are described in docs/boosting.md."""
+"""Gradient and Newton boosting. The parameters are described in docs/api.md."""
 
 from __future__ import annotations
 

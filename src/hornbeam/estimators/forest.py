@@ -1,4 +1,4 @@
-"""Random forests and extra trees. The parameters are described in docs/trees.md."""
+"""Random forests and extra trees. The parameters are described in docs/api.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""One exact CART tree. The parameters are described in docs/trees.md."""
+"""One exact CART tree. The parameters are described in docs/api.md."""
 
 from __future__ import annotations
 
