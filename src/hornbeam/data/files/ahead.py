@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from hornbeam.core.threads import thread_count
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 _MOST_THREADS = 4
 
 
