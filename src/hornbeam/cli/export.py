@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from hornbeam.cli import options
+from hornbeam.formats.exporters import CHOICES, choose_format
 
 if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
@@ -21,8 +22,7 @@ def export(
         Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
     ],
     format: Annotated[
-        Literal["onnx", "xgboost", "lightgbm", "sql"] | None,
-        typer.Option(help="By default from the suffix: .onnx, .json, .txt or .sql."),
+        str | None, typer.Option(metavar="NAME", help=f"By default from the suffix: {CHOICES}.")
     ] = None,
     dialect: Annotated[
         Literal["duckdb", "sqlite", "postgres"] | None,
@@ -45,19 +45,16 @@ def export(
         ),
     ] = None,
 ) -> None:
-    """Write a model as ONNX, SQL, or an XGBoost or LightGBM model."""
+    """Write a model in a form that runs without Hornbeam."""
     options.check_output(output, model, verify)
     from hornbeam.cli.verification import verify_export
     from hornbeam.data.files.reading import read_table
     from hornbeam.estimators.loading import open_model
     from hornbeam.files import replacing
-    from hornbeam.formats.exporters import choose_format
 
     chosen = choose_format(output, format)
     given = {"dialect": dialect, "table": table, "keep": keep}
     given = {name: value for name, value in given.items() if value is not None}
-    if verify and dialect == "postgres":
-        raise ValueError("--verify cannot run postgres, which needs a server. Leave it out.")
     estimator = open_model(model)
     with replacing(output) as draft:
         try:

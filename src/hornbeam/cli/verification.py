@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.cli.runtimes import Answers, run_export
 from hornbeam.data.table import Table
+from hornbeam.formats.exporters import load_format
 from hornbeam.formats.exporters.names import plain_labels
+from hornbeam.formats.exporters.runtime import Answers, read_inputs
 from hornbeam.jit import Array
-
-# As shares of the largest answer. Sums differ by their order, and XGBoost's are float32.
-_TOLERANCE, _FLOAT32_TOLERANCE = 1e-9, 1e-5
 
 
 def verify_export(
@@ -25,19 +23,18 @@ def verify_export(
     classes = _as_list(estimator.classes_) if hasattr(estimator, "classes_") else []
     own = estimator.predict_proba(table) if classes else estimator.predict(table)
     expected = np.column_stack(_as_list(own))
-    found = run_export(path, format, options, estimator.model_.schema, table, classes)
+    inputs = read_inputs(estimator.model_.schema, table)
+    found = load_format(format).run(path.read_bytes(), inputs, classes, **options)
     # A booster gives only the second of two classes' probabilities.
     compared = expected[:, -found.numbers.shape[1] :]
     differences = np.abs(found.numbers - compared).max(axis=1)
-    share = _FLOAT32_TOLERANCE if format == "xgboost" else _TOLERANCE
-    tolerance = share * float(np.abs(expected).max())
+    tolerance = found.tolerance * float(np.abs(expected).max())
     is_wrong = ~(differences <= tolerance) | _has_wrong_label(found, classes, expected, tolerance)
     largest = f"The largest difference is {differences.max():.3g}."
     if is_wrong.any():
-        hint = " XGBoost rounds inputs and sums to float32." if format == "xgboost" else ""
         raise ValueError(
             f"{found.runtime} disagrees with Hornbeam on {is_wrong.sum():,} of {table.n_rows:,} "
-            f"rows, first at row {is_wrong.argmax()}. {largest}{hint} Nothing was written."
+            f"rows, first at row {is_wrong.argmax()}. {largest}{found.caveat} Nothing was written."
         )
     return f"{found.runtime} agrees with Hornbeam on all {table.n_rows:,} rows. {largest}"
 

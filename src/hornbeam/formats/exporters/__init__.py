@@ -1,42 +1,60 @@
-"""Write a model in a format that runs without Hornbeam, or say why that cannot be exact."""
+"""Write a model in a format that runs without Hornbeam, or say why that cannot be exact.
+
+A format is a module of its name, with two functions:
+
+- `render(model, classes, **options) -> bytes`. `classes` has each target's labels, or is None.
+- `run(content, inputs, classes, **options) -> Answers`, which `hornbeam export --verify` calls.
+"""
 
 from __future__ import annotations
 
 import importlib
+import inspect
 import os
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hornbeam.core.model import Model
 from hornbeam.files import replacing
-from hornbeam.formats.exporters.limits import check_exportable
-from hornbeam.jit import Array
+
+if TYPE_CHECKING:  # The command line's help lists the formats, and must not wait for Numba.
+    from hornbeam.core.model import Model
+    from hornbeam.jit import Array
 
 
-class _Format(NamedTuple):
-    """Its module, of the same name, has `render(model, classes, **options) -> bytes`."""
-
+class Format(NamedTuple):
     suffix: str
     package: str | None = None
-    options: tuple[str, ...] = ()
+    """What it needs from the extra `export`."""
 
 
-_FORMATS = {
-    "onnx": _Format(".onnx", "onnx"),
-    "xgboost": _Format(".json"),
-    "lightgbm": _Format(".txt"),
-    "sql": _Format(".sql", "sqlglot", ("dialect", "table", "keep")),
+FORMATS = {
+    "onnx": Format(".onnx", "onnx"),
+    "xgboost": Format(".json"),
+    "lightgbm": Format(".txt"),
+    "sql": Format(".sql", "sqlglot"),
 }
+CHOICES = ", ".join(f"{name} ({known.suffix})" for name, known in FORMATS.items())
 
 
 def choose_format(path: str | os.PathLike[str], format: str | None) -> str:
-    by_suffix = {known.suffix: name for name, known in _FORMATS.items()}
-    choices = ", ".join(f"{name} ({suffix})" for suffix, name in by_suffix.items())
+    by_suffix = {known.suffix: name for name, known in FORMATS.items()}
     if format is None and (format := by_suffix.get(Path(path).suffix.lower())) is None:
-        raise ValueError(f"The suffix of {path} does not tell the format. Name one of {choices}.")
-    if format not in _FORMATS:
-        raise ValueError(f"The format {format!r} is unknown. Name one of {choices}.")
+        raise ValueError(f"The suffix of {path} does not tell the format. Name one of {CHOICES}.")
+    if format not in FORMATS:
+        raise ValueError(f"The format {format!r} is unknown. Name one of {CHOICES}.")
     return format
+
+
+def load_format(format: str) -> Any:
+    if package := FORMATS[format].package:
+        try:
+            importlib.import_module(package)
+        except ImportError as error:
+            raise ImportError(
+                f"Export to {format} needs the {package} package, from the extra "
+                f"hornbeam[export]: pip install {package}"
+            ) from error
+    return importlib.import_module(f"{__name__}.{format}")
 
 
 def export_model(
@@ -46,27 +64,16 @@ def export_model(
     format: str | None = None,
     **options: Any,
 ) -> None:
-    """`classes` has each output's labels, and is None for a regressor."""
+    from hornbeam.formats.exporters.limits import check_exportable
+
     format = choose_format(path, format)
-    known = _FORMATS[format]
-    for option in options.keys() - known.options:
-        raise ValueError(
-            f"The {format} format has no option {option!r}. "
-            f"It takes {', '.join(known.options) or 'none'}."
-        )
     check_exportable(model, classes)
-    if known.package:
-        _require_package(known.package, format)
-    content = importlib.import_module(f"{__name__}.{format}").render(model, classes, **options)
+    render = load_format(format).render
+    known = list(inspect.signature(render).parameters)[2:]
+    for option in options.keys() - known:
+        raise ValueError(
+            f"The {format} format has no option {option!r}. It takes {', '.join(known) or 'none'}."
+        )
+    content = render(model, classes, **options)
     with replacing(path) as draft:
         draft.write_bytes(content)
-
-
-def _require_package(package: str, format: str) -> None:
-    try:
-        importlib.import_module(package)
-    except ImportError as error:
-        raise ImportError(
-            f"Export to {format} needs the {package} package, from the extra hornbeam[export]: "
-            f"pip install {package}"
-        ) from error

@@ -13,6 +13,7 @@ from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Schema
 from hornbeam.formats.exporters.level_sets import with_level_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
+from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
 from hornbeam.formats.exporters.trees import (
     Tree,
     boosting_rounds,
@@ -44,6 +45,12 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
         f"pandas_categorical:{json.dumps([_typed(own) for own in levels])}\n",
     ]
     return "\n".join(blocks).encode()
+
+
+def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+    lightgbm, matrix = load_runtime("lightgbm"), as_matrix(inputs)
+    numbers = lightgbm.Booster(model_str=content.decode()).predict(matrix)
+    return Answers(f"lightgbm {lightgbm.__version__}", numbers.reshape(len(matrix), -1))
 
 
 def _lines(fields: dict[str, Any]) -> str:

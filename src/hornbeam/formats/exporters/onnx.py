@@ -11,9 +11,11 @@ import numpy as np
 from hornbeam.core.learned import Lookup
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
 from hornbeam.core.routing import THRESHOLD
+from hornbeam.core.schema import Categories
 from hornbeam.formats.exporters.names import class_targets, input_names
 from hornbeam.formats.exporters.onnx_features import FeatureMatrix
 from hornbeam.formats.exporters.onnx_graph import ML, Graph
+from hornbeam.formats.exporters.runtime import Answers, Input, load_runtime
 from hornbeam.formats.exporters.trees import (
     Tree,
     levels_apart_from_missing,
@@ -50,6 +52,24 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     else:
         graph.add_output("prediction", _linked(graph, model, raw), np.float64, (model.n_outputs,))
     return graph.serialise()
+
+
+def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+    runtime = load_runtime("onnxruntime")
+    session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    tensors = {name: _as_tensor(own) for name, own in inputs.items()}
+    if len((first := session.get_inputs()[0]).shape) == 2:
+        tensors = {first.name: np.column_stack(list(tensors.values()))}
+    results = session.run(None, tensors)
+    labels, numbers = (results[::2], results[1::2]) if classes else ([], results)
+    return Answers(f"onnxruntime {runtime.__version__}", np.column_stack(numbers), labels)
+
+
+def _as_tensor(given: Input) -> Array:
+    if isinstance(given.kind, Categories):
+        unseen = "?" + max(given.kind.levels, key=len, default="")
+        return np.where(given.is_missing, unseen, given.values)
+    return given.values if given.values.dtype.kind == "f" else given.values.view(np.int64)
 
 
 def _check_size(model: Model, n_listed_levels: int) -> None:

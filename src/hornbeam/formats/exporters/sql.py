@@ -13,8 +13,10 @@ from sqlglot import exp
 
 from hornbeam.core.model import Model
 from hornbeam.formats.exporters.names import class_targets, input_names, output_suffix
+from hornbeam.formats.exporters.runtime import Answers, Input
 from hornbeam.formats.exporters.sql_dialects import Dialect, find_dialect
 from hornbeam.formats.exporters.sql_features import Columns, feature_steps
+from hornbeam.formats.exporters.sql_runtime import run_query
 from hornbeam.formats.exporters.sql_trees import tree_sql
 from hornbeam.formats.exporters.trees import (
     numbered_leaves,
@@ -93,6 +95,17 @@ def render(
     else:
         answers = _classes(query, model, list(raw), classes)
     return f"{query.finish(answers)}\n".encode()
+
+
+def run(
+    content: bytes,
+    inputs: dict[str, Input],
+    classes: list[Array],
+    dialect: str = DEFAULT_DIALECT,
+    table: str = DEFAULT_TABLE,
+    keep: Sequence[str] = (),
+) -> Answers:
+    return run_query(content.decode(), inputs, classes, find_dialect(dialect), table, keep)
 
 
 def _add_features(query: _Query, model: Model) -> list[str]:

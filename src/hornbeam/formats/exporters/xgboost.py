@@ -12,6 +12,7 @@ from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Schema
 from hornbeam.formats.exporters.level_sets import with_level_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
+from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
 from hornbeam.formats.exporters.trees import Tree, boosting_rounds, levels_on_side, plain_link
 from hornbeam.jit import Array
 
@@ -64,6 +65,17 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     # XGBoost does not decode \u escapes.
     document = {"learner": learner, "version": [3, 1, 0]}
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+    xgboost, matrix = load_runtime("xgboost"), as_matrix(inputs)
+    booster = xgboost.Booster(model_file=bytearray(content))
+    return Answers(
+        f"xgboost {xgboost.__version__}",
+        booster.inplace_predict(matrix, validate_features=False).reshape(len(matrix), -1),
+        tolerance=1e-5,
+        caveat=" XGBoost rounds inputs and sums to float32.",
+    )
 
 
 def _objective_parameters(link: str, n_classes: int) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""Run an exported query in DuckDB or SQLite."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from hornbeam.core.schema import Instants
+from hornbeam.data.files.database import scratch_database
+from hornbeam.formats.exporters.runtime import Answers, Input
+from hornbeam.formats.exporters.sql_dialects import Dialect
+from hornbeam.jit import Array
+
+
+def run_query(
+    query: str,
+    inputs: dict[str, Input],
+    classes: list[Array],
+    dialect: Dialect,
+    table: str,
+    keep: Sequence[str],
+) -> Answers:
+    run = {"duckdb": _run_duckdb, "sqlite": _run_sqlite}.get(dialect.name)
+    if run is None:
+        raise ValueError(f"--verify cannot run {dialect.name}, which needs a server. Leave it out.")
+    # Kept columns have no say in the answers, so any values will do.
+    inputs = dict.fromkeys(keep, next(iter(inputs.values()))) | inputs
+    columns = {dialect.write(dialect.identifier(name)): own for name, own in inputs.items()}
+    parts = [dialect.write(part) for part in dialect.table(table).parts]
+    try:
+        runtime, rows = run(query, parts, columns)
+    except (duckdb.Error, sqlite3.Error) as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f"{dialect.name} cannot run the query: {cause}") from error
+    results = np.array(rows, object)[:, len(keep) :]
+    label_places = np.cumsum([0, *(len(own) + 1 for own in classes)])[:-1]
+    numbers = np.delete(results, label_places, axis=1).astype(np.float64)
+    return Answers(runtime, numbers, list(results[:, label_places].T))
+
+
+def _run_duckdb(query: str, parts: list[str], columns: dict[str, Input]) -> tuple[str, list[Any]]:
+    arrays: dict[str, Array] = {}
+    selection = []
+    for at, (name, own) in enumerate(columns.items()):
+        arrays |= {f"value{at}": own.values, f"gap{at}": own.is_missing}
+        selection.append(f"CASE WHEN NOT gap{at} THEN value{at} END AS {name}")
+    with scratch_database() as (database, _):
+        # Every object is text, so DuckDB need not import pandas to find out.
+        database.execute("SET pandas_analyze_sample = 0")
+        database.register("hornbeam_arrays", arrays)
+        if len(parts) > 2:
+            database.execute(f"ATTACH IF NOT EXISTS ':memory:' AS {parts[0]}")
+        if len(parts) > 1:
+            database.execute(f"CREATE SCHEMA IF NOT EXISTS {'.'.join(parts[:-1])}")
+        database.execute(
+            f"CREATE TABLE {'.'.join(parts)} AS SELECT {', '.join(selection)} FROM hornbeam_arrays"
+        )
+        return f"DuckDB {duckdb.__version__}", database.execute(query).fetchall()
+
+
+def _run_sqlite(query: str, parts: list[str], columns: dict[str, Input]) -> tuple[str, list[Any]]:
+    cells = []
+    for own in columns.values():
+        values = own.values.astype(str) if isinstance(own.kind, Instants) else own.values
+        cells.append(np.where(own.is_missing, np.array(None), values.astype(object)).tolist())
+    table, places = ".".join(parts), ", ".join("?" * len(columns))
+    with closing(sqlite3.connect(":memory:")) as database:
+        if len(parts) > 1 and parts[0].lower() not in ('"main"', '"temp"'):
+            database.execute(f"ATTACH ':memory:' AS {parts[0]}")
+        database.execute(f"CREATE TABLE {table} ({', '.join(columns)})")
+        database.executemany(f"INSERT INTO {table} VALUES ({places})", zip(*cells, strict=True))
+        return f"SQLite {sqlite3.sqlite_version}", database.execute(query).fetchall()
