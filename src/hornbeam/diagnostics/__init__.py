@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam.diagnostics.boosting import AdaBoostBounds, adaboost_bounds
-    from hornbeam.diagnostics.curves import LearningCurve, MoreTrees, learning_curve, more_trees
+    from hornbeam.diagnostics.curves import LearningCurve, learning_curve
     from hornbeam.diagnostics.judged import Judged, judge
     from hornbeam.diagnostics.margin import Margins, SuspectRows, margins, suspect_rows
     from hornbeam.diagnostics.mistakes import (
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     )
     from hornbeam.diagnostics.novelty import Changes, changes
     from hornbeam.diagnostics.promises import Coverage, coverage
+    from hornbeam.diagnostics.saturation import MoreTrees, more_trees
     from hornbeam.diagnostics.segments import WeakSpots, weak_spots
     from hornbeam.diagnostics.strength import Strength, strength_and_correlation
     from hornbeam.diagnostics.variance import (
@@ -74,6 +75,7 @@ _HOMES = (
     "mistakes",
     "novelty",
     "promises",
+    "saturation",
     "segments",
     "strength",
     "variance",

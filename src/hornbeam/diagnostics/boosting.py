@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.diagnostics.result import Result, read_truth, require
+from hornbeam.diagnostics.result import Result, require
+from hornbeam.diagnostics.truth import read_truth
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.jit import Array
 

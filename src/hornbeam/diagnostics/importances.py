@@ -11,7 +11,9 @@ import numpy as np
 from hornbeam.core.features import Features
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
-from hornbeam.diagnostics.result import Result, read_truth, require, row_losses, weighted_mean
+from hornbeam.diagnostics.result import Result, require
+from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
+from hornbeam.diagnostics.truth import read_truth
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.data.columns import level_text
-from hornbeam.data.errors import listing, refuse_rows
-from hornbeam.data.targets import read_groups, read_labels, read_numbers, read_offset, read_weights
+from hornbeam.data.errors import refuse_rows
+from hornbeam.data.targets import read_groups, read_numbers, read_offset
 from hornbeam.diagnostics.inputs import Inputs, sample_rows
-from hornbeam.diagnostics.result import pinball_losses, weighted_mean
+from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
+from hornbeam.diagnostics.truth import number_labels, weights_or_ones
 from hornbeam.ensembles.ranking import MAX_GRADE
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
@@ -146,12 +146,11 @@ def judge(
         raise ValueError("X has no rows.")
     if y is None:
         raise ValueError("y is None. Pass the true outcome of each row of X.")
-    weights = read_weights(sample_weight, n_rows)
-    weights = np.ones(n_rows) if weights is None else weights
+    weights = weights_or_ones(sample_weight, n_rows)
     if classes is None:
         truth, labels = read_numbers(y, n_rows, "y", weights > 0), None
     else:
-        truth, labels = _number_labels(y, weights > 0, classes)
+        truth, labels = number_labels(y, weights > 0, classes)
     if offset is not None:
         if not _needs_offset(model):
             raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
@@ -185,17 +184,3 @@ def count_targets(model: Any) -> int:
     if _has_quantiles(model):
         return 1
     return int(model.model_.n_outputs if hasattr(model, "model_") else model.n_outputs_)
-
-
-def _number_labels(y: Any, is_counted: Array, classes: Array) -> tuple[Array, list[str]]:
-    found, codes = read_labels(y, len(is_counted))
-    positions = {level_text(label): at for at, label in enumerate(classes.tolist())}
-    numbers = np.zeros(len(found), np.intp)
-    for code in np.unique(codes[is_counted]):
-        numbers[code] = positions.setdefault(level_text(found[code]), len(positions))
-    if numbers[codes[is_counted]].min() >= len(classes):
-        raise ValueError(
-            f"No label in y is among the model's classes. y has {listing(found.tolist())}, "
-            f"and the classes are {listing(classes.tolist())}."
-        )
-    return numbers[codes], list(positions)

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import as_votes
-from hornbeam.diagnostics.result import Result, lead, read_truth, require
+from hornbeam.diagnostics.result import Result, require
+from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.strength import out_of_bag_votes
+from hornbeam.diagnostics.truth import read_truth
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.estimators.boosting import GradientBoostingClassifier

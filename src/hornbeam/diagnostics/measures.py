@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import pinball_losses, row_losses, weighted_mean
+from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, score_predictions
 from hornbeam.ensembles.ranking import ndcg_by_query
 from hornbeam.estimators.adaboost import AdaBoost

@@ -10,7 +10,8 @@ from scipy.stats import rankdata
 
 from hornbeam.diagnostics.bands import band_means, band_numbers, effective_counts, share_range
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import Result, lead
+from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.row_errors import lead
 from hornbeam.jit import Array
 
 _MOST_BANDS, _ROWS_A_BAND = 10, 30

@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.data.columns import Column, Labels, Times, plain_values
 from hornbeam.diagnostics.inputs import has_guests
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import row_losses
+from hornbeam.diagnostics.row_errors import row_losses
 from hornbeam.ensembles.out_of_bag import Members, out_of_bag_means
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import Bagged

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import level_text
-from hornbeam.data.errors import listing
-from hornbeam.data.targets import read_labels, read_numbers, read_weights
-from hornbeam.diagnostics.result import Result, row_losses, weighted_mean
+from hornbeam.data.targets import read_numbers
+from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
+from hornbeam.diagnostics.truth import number_labels, weights_or_ones
 from hornbeam.jit import Array
 
 TITLES = {
@@ -80,25 +80,15 @@ def score_predictions(
     if isinstance(classes, list) or predicted.ndim != (1 if classes is None else 2):
         raise ValueError("Scores take a model of one output.")
     n_rows = len(predicted)
-    weights = read_weights(sample_weight, n_rows) if n_rows else None
-    weights = np.ones(n_rows) if weights is None else weights
+    weights = weights_or_ones(sample_weight, n_rows)
     counted = (weights > 0) & ~np.isnan(predicted if classes is None else predicted[:, 0])
     if not counted.any():
         raise ValueError("There is no row to score.")
     if classes is None:
         amounts = read_numbers(y, n_rows, "y", counted)
         return _score_amounts(amounts[counted], predicted[counted], weights[counted])
-    found, codes = read_labels(y, n_rows)
-    # By their text, since a label that was 7 or True in training may be read from a file as a word.
-    positions = {level_text(label): at for at, label in enumerate(classes.tolist())}
-    numbers = [positions.setdefault(level_text(label), len(positions)) for label in found.tolist()]
-    truth = np.array(numbers)[codes[counted]]
-    if truth.min() >= len(classes):
-        raise ValueError(
-            f"No label in y is among the model's classes. y has {listing(found.tolist())}, "
-            f"and the classes are {listing(classes.tolist())}."
-        )
-    return _score_classes(truth, predicted[counted], weights[counted], list(positions))
+    truth, labels = number_labels(y, counted, classes)
+    return _score_classes(truth[counted], predicted[counted], weights[counted], labels)
 
 
 def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import as_votes
-from hornbeam.diagnostics.result import Result, lead, read_truth, require
+from hornbeam.diagnostics.result import Result, require
+from hornbeam.diagnostics.row_errors import lead
+from hornbeam.diagnostics.truth import read_truth
+from hornbeam.ensembles.out_of_bag import out_of_bag_means
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.jit import Array
 
@@ -27,13 +30,12 @@ class Strength(Result):
 
 def out_of_bag_votes(model: Any, X: Any) -> Array:
     """Rows × classes: shares of the votes of the members that left a row out, or NaN."""
-    votes = np.zeros(())
-    for outputs, is_out in model.out_of_bag_members(X):
-        votes = votes + as_votes(outputs) * is_out[:, None]
-    if not votes.any():
+    votes, counts = out_of_bag_means(
+        (as_votes(outputs), is_out) for outputs, is_out in model.out_of_bag_members(X)
+    )
+    if not counts.any():
         raise ValueError("No row was left out of any bag. Fit with bootstrap=True or max_samples.")
-    with np.errstate(invalid="ignore"):
-        return np.asarray(votes / votes.sum(axis=1, keepdims=True))
+    return votes
 
 
 def strength_and_correlation(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Strength:

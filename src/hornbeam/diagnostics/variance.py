@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import clone
 
 from hornbeam.data.table import as_table
+from hornbeam.diagnostics.moments import Moments
 from hornbeam.diagnostics.result import Result
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.members import take
@@ -103,18 +104,15 @@ def variance_curve(
     n_trees, observed = np.arange(1, estimator.n_estimators + 1), []
     within: list[float] = []
     for group in groups:
-        mean = squares = np.zeros(())
-        for count, training in enumerate(group, 1):
+        moments = Moments()
+        for training in group:
             seed = (random_state * 1_000_003 + len(within)) % 2**31
             outputs = _outputs(
                 clone(estimator).set_params(random_state=seed).fit(*training), probes, classes
             )
             within.append(outputs.var(axis=0, ddof=1).mean())
-            staged = np.cumsum(outputs, axis=0) / n_trees[:, None]
-            step = staged - mean
-            mean = mean + step / count
-            squares = squares + step * (staged - mean)
-        observed.append(squares.mean(axis=1) / (len(group) - 1))
+            moments.add(np.cumsum(outputs, axis=0) / n_trees[:, None])
+        observed.append(moments.variance.mean(axis=1))
     curve, own_part = np.mean(observed, axis=0), float(np.mean(within))
     shared_part = max(float(curve[-1]) - own_part / n_trees[-1], 0.0)
     variance = shared_part + own_part

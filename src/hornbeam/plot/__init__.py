@@ -11,7 +11,8 @@ if find_spec("matplotlib") is None:
         "pip install matplotlib jinja2"
     )
 
-from hornbeam.plot.drivers import importance, partial_dependence, shap_summary, shap_waterfall
+from hornbeam.plot.dependence import partial_dependence
+from hornbeam.plot.drivers import importance, shap_summary, shap_waterfall
 from hornbeam.plot.ensembles import learning_curve, margins, out_of_bag_curve, variance_curve
 from hornbeam.plot.errors import (
     actual_and_predicted,

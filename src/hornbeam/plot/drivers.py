@@ -1,4 +1,4 @@
-"""What drives predictions: importances, SHAP values and partial dependence."""
+"""What drives predictions: importances and SHAP values."""
 
 from __future__ import annotations
 
@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from scipy.stats import rankdata
 
-from hornbeam.data.columns import Column, Labels, level_text, plain_values
-from hornbeam.data.inference import find_columns
-from hornbeam.diagnostics import dependence, importances
+from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.diagnostics import importances
 from hornbeam.diagnostics.contributions import Contributions, contributions
-from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, sample_rows
+from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
 from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, printable, signed
-from hornbeam.estimators.base import squeezed
 from hornbeam.jit import Array
 from hornbeam.plot import style
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
@@ -28,9 +25,7 @@ IMPORTANCE_TITLES = {
     "permutation": "Rise in squared error when shuffled",
     "out-of-bag": "Rise in out-of-bag error when shuffled",
 }
-_SWARM_CELLS, _MOST_LEVELS, _MOST_CURVES = 80, 12, 40
-_EXACT_ON_AXIS = 10**13
-"""An axis counts in floats, so larger whole numbers are counted from the lowest."""
+_SWARM_CELLS = 80
 
 
 def require_top(top: int) -> None:
@@ -178,129 +173,3 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
         title = effect_title(parts, output)
         ax.set_xlabel(title[0].upper() + title[1:], loc="right")
     return ax
-
-
-def partial_dependence(
-    model: Any,
-    X: Any,
-    column: str | int,
-    *,
-    individual: bool = False,
-    max_rows: int = 1_000,
-    ax: Axes | None = None,
-    offset: Any = None,
-    **options: Any,
-) -> Axes:
-    """The mean prediction as one column is varied; with `individual`, some rows' own curves too.
-
-    A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`.
-    """
-    inputs = Inputs(model, X)
-    (at,) = find_columns(inputs.schema, [column], "partial_dependence")
-    rows = sample_rows(inputs.n_rows, max_rows)
-    if offset is not None:
-        options["offset"] = squeezed(model._offset(offset, inputs.n_rows)[rows])
-    few = inputs.take(rows)
-    if isinstance(few.column(at), Labels):
-        options.setdefault("grid_resolution", _MOST_LEVELS)
-    result = dependence.partial_dependence(model, few.X, at, **options)
-    kept: Any = slice(None)
-    if result.grid.dtype.kind == "f":
-        kept = np.isin(result.grid, drawable(result.grid))
-    curves = (
-        result.individual[sample_rows(len(rows), _MOST_CURVES)][:, kept] if individual else None
-    )
-    return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax)
-
-
-def moving_outputs(average: Array) -> Array:
-    """Of grid × outputs, those that vary most."""
-    return np.argsort(-np.ptp(average, axis=0), kind="stable")[:4]
-
-
-def draw_dependence(
-    inputs: Inputs,
-    column: int,
-    grid: Array,
-    average: Array,
-    curves: Array | None,
-    ax: Axes | None,
-    focus: int = 1,
-) -> Axes:
-    classes = getattr(inputs.model, "classes_", None)
-    classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
-    average = average.reshape(len(grid), -1)
-    curves = np.empty((0, *average.shape)) if curves is None else curves.reshape(-1, *average.shape)
-    outputs, name = moving_outputs(average), literal(inputs.names[column], 40)
-    title = "Mean prediction" if classes is None else "Mean probability"
-    if classes is not None and len(classes) == 2:
-        title = f"Probability of “{literal(classes[focus], 14)}”"
-    is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
-    origin = 0
-    if grid.dtype.kind in "iu" and abs(int(grid.min())) > _EXACT_ON_AXIS:
-        origin, name = grid.min(), f"{name} − {cell(grid.min())}"
-        grid = grid - origin
-    with drawing(ax, grid="x" if is_text else "both") as ax:
-        draw = _draw_levels if is_text else _draw_curves
-        # Where there are colours enough, a class keeps its own from figure to figure.
-        places = outputs if average.shape[1] <= len(style.PALETTE) else range(len(outputs))
-        colours = [style.PALETTE[at] for at in places]
-        lines = draw(ax, grid, average[:, outputs], curves[:, :, outputs], colours)
-        along, across = (ax.yaxis, ax.xaxis) if is_text else (ax.xaxis, ax.yaxis)
-        (style.as_amounts if classes is None else style.as_shares)(across)
-        across.set_label_text(title)
-        unit = " (UTC)" if getattr(inputs.column(column), "zone", None) else ""
-        along.set_label_text(name + (" (seconds)" if grid.dtype.kind == "m" else unit))
-        if not (is_text or origin):
-            _draw_rug(ax, inputs.column(column), grid)
-        if average.shape[1] > 1:
-            shares = getattr(inputs.model, "quantiles_", None)
-            names = classes or [f"Output {at}" for at in range(average.shape[1])]
-            names = names if shares is None else [f"Quantile {share:g}" for share in shares]
-            style.legend(ax, lines, [names[at] for at in outputs])
-    return ax
-
-
-def _draw_levels(
-    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
-) -> list[Any]:
-    order, places, lines = np.argsort(-average[:, 0], kind="stable"), np.arange(len(grid)), []
-    ax.hlines(places, 0, 1, GREY, transform=ax.get_yaxis_transform(), alpha=0.25, linewidth=0.7)
-    for output, colour in enumerate(colours):
-        own = curves[:, order, output].ravel()
-        ax.plot(own, np.tile(places, len(curves)), "|", color=colour, alpha=0.25)
-        lines += ax.plot(average[order, output], places, "o", color=colour, markersize=7)
-    style.name_rows(ax, [cell(value) for value in grid[order]], 20)
-    return lines
-
-
-def _on_axis(values: Array) -> Array:
-    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
-
-
-def _draw_curves(
-    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
-) -> list[Any]:
-    lines, marker = [], "o" if len(grid) <= _MOST_LEVELS else None
-    for output, colour in enumerate(colours):
-        if len(curves):
-            ax.plot(_on_axis(grid), curves[:, :, output].T, color=colour, alpha=0.18, linewidth=0.7)
-        lines += ax.plot(
-            _on_axis(grid), average[:, output], color=colour, linewidth=2, marker=marker, ms=4
-        )
-    if grid.dtype.kind == "M":
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
-    else:
-        style.as_amounts(ax.xaxis, whole=grid.dtype.kind in "iu")
-    return lines
-
-
-def _draw_rug(ax: Axes, column: Column, grid: Array) -> None:
-    """Marks along the bottom, where the rows are."""
-    values = drawable(plain_values(column))
-    values = values[sample_rows(len(values), 200)]
-    values = _on_axis(values[(grid.min() <= values) & (values <= grid.max())])
-    ax.margins(y=0.1)
-    place = ax.get_xaxis_transform()
-    ax.plot(values, np.full(len(values), 0.018), "|", color=GREY, alpha=0.5, transform=place)

@@ -24,7 +24,7 @@ BLUE, ORANGE, GREEN, PINK, GOLD, SKY = (
     "#56b4e9",
 )
 PALETTE = (BLUE, ORANGE, GREEN, PINK, GOLD, SKY)
-INK, MUTED, GREY, FAINT = "#24302b", "#5c6862", "#98a29d", "#e6eae7"
+INK, MUTED, GREY = "#24302b", "#5c6862", "#98a29d"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9aab8", ORANGE])
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fc1e0", "#00507d"])
 _LONGEST_TICK = 9

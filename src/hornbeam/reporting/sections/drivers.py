@@ -19,6 +19,7 @@ from hornbeam.diagnostics.wording import cell, counted, joined, number, percent,
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.plot import drivers, trees
+from hornbeam.plot.dependence import draw_dependence, moving_outputs
 from hornbeam.reporting.blocks import Chart, Section, chart
 from hornbeam.reporting.budget import Budget, affordable
 from hornbeam.reporting.evidence import Drivers, Evidence, sentences
@@ -147,7 +148,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         average = 1 - average
     if not np.ptp(average, axis=0).any():
         return None
-    output, name = int(drivers.moving_outputs(average)[0]), rows.inputs.names[at]
+    output, name = int(moving_outputs(average)[0]), rows.inputs.names[at]
     own = average[:, output]
     if rows.kind == "quantiles":
         output = int(np.abs(rows.model.quantiles_ - 0.5).argmin())
@@ -172,9 +173,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         found.trees_note,
         f"Its {_LEVELS} commonest values are shown." * is_cut,
     )
-    draw = partial(
-        drivers.draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus
-    )
+    draw = partial(draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus)
     title = f"As {quoted(name)} changes"
     return chart(title, sentence, draw, note, (4.7, 2.7))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.diagnostics import curves
+from hornbeam.diagnostics import curves, saturation
 from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
 from hornbeam.diagnostics.wording import alike, counted, percent, printable
 from hornbeam.plot import ensembles
@@ -43,9 +43,9 @@ def section(evidence: Evidence) -> Section:
         losses = curve.out_of_bag
     assert losses is not None
     if is_bag:
-        advice = curves.judge_bag(rows, are_training=not evidence.is_new)
+        advice = saturation.judge_bag(rows, are_training=not evidence.is_new)
     else:
-        advice = curves.judge_boosting(model, curve.n_trees, losses, len(rows))
+        advice = saturation.judge_boosting(model, curve.n_trees, losses, len(rows))
     show = percent if curve.metric == "error" else alike(losses[-1:], 4)
     noun, middle = "tree" if is_bag else "round", max(len(losses) // 2 - 1, 0)
     sentence = (
@@ -56,7 +56,7 @@ def section(evidence: Evidence) -> Section:
     draw = partial(ensembles.draw_learning_curve, curve, is_bag)
     figure = chart(f"Error as {noun}s are added", sentence, draw, evidence.sample_note(rows))
     blocks: list[Chart | Listing] = [figure, _table(curve, noun, show)]
-    has_risen = not is_bag and curves.has_risen(losses, len(rows))
+    has_risen = not is_bag and saturation.has_risen(losses, len(rows))
     status: Status = "check" if advice.would_help or has_risen else "good"
     return Section("trees", _QUESTION, status, advice.answer, blocks if len(losses) > 1 else [])
 
@@ -85,7 +85,7 @@ def _table(curve: curves.LearningCurve, noun: str, show: Callable[[float], str])
 
 def _without_held_out_rows(evidence: Evidence) -> Section:
     if len(getattr(evidence.model, "validation_score_", ())):
-        advice = curves.more_trees(evidence.model)
+        advice = saturation.more_trees(evidence.model)
         return Section("trees", _QUESTION, "check" if advice.would_help else "good", advice.answer)
     return Section("trees", _QUESTION, "note", "Only rows that it was not fitted on can tell.")
 

@@ -1,0 +1,37 @@
+"""How wrong each row's answer is, and the mean of that."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from hornbeam.jit import Array
+
+
+def lead(shares: Array, y: Array) -> Array:
+    """Each row's share for its own class less the highest for another: its margin."""
+    is_own = y[:, None] == np.arange(shares.shape[1])
+    return np.asarray(shares[is_own] - np.where(is_own, 0, shares).max(axis=1))
+
+
+def row_losses(outputs: Array, y: Array, metric: str) -> Array:
+    if metric == "squared_error":
+        return np.asarray((outputs[:, 0] - y) ** 2)
+    if metric == "absolute_error":
+        return np.asarray(np.abs(outputs[:, 0] - y))
+    if metric == "error":
+        return np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1) != y)
+    is_own = y[:, None] == np.arange(outputs.shape[1])
+    if metric == "brier":
+        return np.asarray(np.sum((outputs - is_own) ** 2, axis=1))
+    return np.asarray(-np.log(np.maximum(np.sum(outputs * is_own, axis=1), 1e-15)))
+
+
+def pinball_losses(quantiles: Array, y: Array, shares: Array) -> Array:
+    """Each row's mean over its predicted `quantiles`."""
+    misses = y[:, None] - quantiles
+    return np.asarray(np.mean(misses * (shares - (misses < 0)), axis=1))
+
+
+def weighted_mean(values: Array, weights: Array) -> float:
+    known = ~np.isnan(values) & (weights > 0)
+    return float(np.average(values[known], weights=weights[known])) if known.any() else np.nan

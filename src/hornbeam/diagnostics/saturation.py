@@ -1,0 +1,156 @@
+"""Whether more trees would help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bag, require_curve
+from hornbeam.diagnostics.judged import Judged, judge
+from hornbeam.diagnostics.measures import own_measure
+from hornbeam.diagnostics.moments import Moments
+from hornbeam.diagnostics.overlap import out_of_bag
+from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
+from hornbeam.diagnostics.wording import counted, percent
+from hornbeam.estimators.adaboost import AdaBoost
+from hornbeam.estimators.bagged import Bagged
+from hornbeam.estimators.imported import ImportedEstimator
+from hornbeam.jit import Array
+
+_WORTHWHILE = 0.01
+"""The share of the loss below which a gain is not worth more trees."""
+_STEADY_SIZE = 0.9
+
+
+@dataclass(frozen=True)
+class MoreTrees(Result):
+    would_help: bool
+    answer: str
+    n_trees: int
+    loss: float
+    expected_gain: float
+    """As a share of the loss: from unlimited trees in a bag, and from the last half in boosting."""
+
+    def __str__(self) -> str:
+        return self.answer
+
+
+def more_trees(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+    groups: Any = None,
+) -> MoreTrees:
+    """Would more trees help?
+
+    Judged on `X_val` if given. Otherwise a forest is judged out of bag on its training rows `X`,
+    and gradient boosting on the rows that it held out. `sample_weight`, `offset` and a ranker's
+    `groups` are for the rows judged.
+    """
+    require_curve(model, "more_trees")
+    if X_val is not None:
+        judged = judge(model, X_val, y_val, sample_weight, offset=offset, groups=groups)
+        if is_bag(model):
+            return judge_bag(judged, are_training=False)
+        curve: Any = curves_of(None, judged, own_measure(judged), None)
+        return judge_boosting(model, curve.n_trees, curve.validation, len(judged))
+    if X is not None and isinstance(model, Bagged) and not next(model._each_draw()).all():
+        return judge_bag(judge(model, X, y, sample_weight), are_training=True)
+    losses = np.asarray(getattr(model, "validation_score_", ()))
+    if len(losses) == 0:
+        raise ValueError(
+            "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
+        )
+    if model.stopped_early_:
+        rounds = counted(len(losses), "round")
+        answer = f"No. Early stopping tried more than these {rounds}, and gained nothing."
+        return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
+    return judge_boosting(model, np.arange(1, len(losses) + 1), losses)
+
+
+def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
+    """A mean of B members has the squared error of infinitely many, plus their variance over B."""
+    model, n_trees = judged.model, count_rounds(judged.model)
+    if are_training:
+        members = out_of_bag(judged)
+    else:
+        members = ((outputs, np.ones(len(judged), bool)) for outputs in _members(judged))
+    moments = Moments()
+    for outputs, is_out in members:
+        moments.add(outputs, is_out[:, None])
+    counts = moments.count[:, 0]
+    weights = judged.weights * (counts > 1)
+    if not weights.any():
+        answer = "Yes. There are too few trees even to measure."
+        return MoreTrees(True, answer, n_trees, np.nan, np.nan)
+    variances = moments.variance.sum(axis=1)
+    metric = "brier" if hasattr(model, "classes_") else "squared_error"
+    losses = row_losses(moments.mean, judged.y, metric)
+    limit = max(weighted_mean(losses - variances / np.maximum(counts, 1), weights), 0)
+    excess = weighted_mean(variances, weights) / n_trees
+    gain = excess / (limit + excess) if excess else 0.0
+    would_help = bool(gain / 2 > _WORTHWHILE)
+    answer = (
+        f"{'Yes' if would_help else 'Hardly'}. Doubling these {n_trees:,} trees would lower the "
+        f"squared error by {percent(gain / 2)}, and no number would by more than {percent(gain)}."
+    )
+    return MoreTrees(would_help, answer, n_trees, limit + excess, gain)
+
+
+def _members(judged: Judged) -> Iterator[Array]:
+    model, X = judged.model, judged.inputs.X
+    if isinstance(model, Bagged):
+        return model.member_outputs(X)
+    return iter(model._predictor.each_tree(model._features(X), model.n_jobs))
+
+
+def has_risen(losses: Array, n_rows: float) -> bool:
+    """Whether a curve ends above its lowest point by more than so few rows would let it wander."""
+    return bool(losses[-1] - losses.min() > max(_WORTHWHILE, n_rows**-0.5) * abs(losses[-1]))
+
+
+def judge_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.inf) -> MoreTrees:
+    """From the loss on `n_rows` held-out rows after so many rounds."""
+    n_rounds, best, last = int(rounds[-1]), int(rounds[np.argmin(losses)]), float(losses[-1])
+    earlier = float(losses[: max(len(losses) // 2, 1)].min())
+    gain = (earlier - last) / abs(earlier) if earlier else 0.0
+    would_help = n_rounds == 1 or (gain > _WORTHWHILE and best > 0.8 * n_rounds)
+    fall = f"The held-out loss fell by {percent(gain)} over the last half of the rounds"
+    if would_help and getattr(model, "stopped_early_", False):
+        would_help = False
+        answer = (
+            f"No. Early stopping tried more than these {n_rounds:,} rounds, and gained nothing."
+        )
+    elif would_help and _may_be_a_forest(model):
+        answer = f"Yes, unless it is a forest that its library stores as a sum. {fall}."
+    elif would_help:
+        answer = f"Yes. {fall}." if n_rounds > 1 else "Yes. There is only one round."
+        if n_rounds == 1 and isinstance(model, AdaBoost) and model.n_estimators > 1:
+            would_help, answer = False, "No. AdaBoost could add nothing after its first round."
+    elif has_risen(losses, n_rows):
+        lowest = counted(best, "round")
+        answer = f"No. The held-out loss was lowest after {lowest}, and has risen since."
+    else:
+        lowest = counted(best, "round")
+        answer = f"No. The held-out loss has levelled off; it was lowest after {lowest}."
+    return MoreTrees(would_help, answer, n_rounds, last, gain)
+
+
+def _may_be_a_forest(model: Any) -> bool:
+    """LightGBM's and XGBoost's forests are sums of shrunken trees, of which none is smaller."""
+    if not isinstance(model, ImportedEstimator) or model.model_.combination != "sum":
+        return False
+    trees = model.model_
+    sizes = np.add.reduceat(trees.values**2, trees.first_values[:-1] * trees.width)
+    sizes = np.sqrt(sizes / np.diff(trees.first_values))
+    quarter = max(len(sizes) // 4, 1)
+    return bool(np.median(sizes[-quarter:]) > _STEADY_SIZE * np.median(sizes[:quarter]))
