@@ -1,30 +1,35 @@
 """The `kernel` and `inline` decorators.
 
-Numba turns a kernel into an object file, and there its part ends. Kernels call one another by
-symbol, so none is optimised twice, and Python calls them through ctypes, which releases the GIL.
+A kernel goes through `inference`, `lowering` and `machine_code` to an object file. Kernels call one
+another by symbol, so each is compiled alone. Python calls them by ctypes, which releases the GIL.
 """
 
 from __future__ import annotations
 
 import ctypes
+import gc
+import inspect
+import itertools
 import sys
 import threading
 import time
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, update_wrapper
+from functools import cached_property
 from typing import Annotated, Any, TypeAlias, TypeVar
 
-import numba
-from llvmlite import binding
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typeconv import Conversion
-from numba.extending import lower_builtin, lower_cast, models, register_model
+from numba.core.typing import fold_arguments
+from numba.extending import lower_cast, models, register_model
 
 from hornbeam.jit import cache
-from hornbeam.jit.primitives import I8, primitive
+from hornbeam.jit.inference import infer
+from hornbeam.jit.lowering import emit_call, lower, refresh, shape_of
+from hornbeam.jit.machine_code import Loaded, assemble
+from hornbeam.jit.primitives import I8, Emitter, Operation, OperationType, primitive
 from hornbeam.jit.spans import Span
 from hornbeam.jit.structs import ADDRESS, AddressType, StructType, numba_type, word_maker
 
@@ -34,18 +39,13 @@ Task: TypeAlias = Annotated[Any, ADDRESS]
 Context: TypeAlias = Annotated[Any, ADDRESS]
 """A struct of any type."""
 
-_OPTIONS = {
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cpython_wrapper": True,
-    "no_cfunc_wrapper": True,
-}
 KERNELS: dict[str, Kernel] = {}
 _announced = threading.Event()
+_serial_numbers = itertools.count()
 
 
 def inline(function: Function) -> Function:
-    return typing.cast(Function, numba.njit(function, forceinline=True, **_OPTIONS))
+    return typing.cast(Function, Inline(function))
 
 
 def kernel(function: Function) -> Function:
@@ -61,12 +61,35 @@ def variant(name: str) -> Callable[[Function], Function]:
     return decorate
 
 
-class Kernel:
+class Inline(Operation):
+    def specialise(self, typing: Any, args: Any, keywords: Any) -> tuple[Any, Emitter]:
+        declared = inspect.signature(self.function)
+        parameters = fold_arguments(
+            declared,
+            args,
+            keywords,
+            lambda position, parameter, kind: kind,
+            lambda position, parameter, default: types.Omitted(default),
+            lambda position, parameter, kinds: types.StarArgTuple(kinds),
+        )
+        typed = infer(self.function, tuple(parameters))
+        units = []
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if not units:  # Inference also tries types that it then gives up.
+                symbol = f"{self.function.__name__}.{next(_serial_numbers)}"
+                units.append(lower(typed, symbol, is_inline=True))
+            context.active_code_library.add_linking_library(units[0])
+            callee = _declare(builder, units[0].symbol, signature)
+            return emit_call(builder, callee, signature, values, may_fail=True)
+
+        return typed.result(*parameters).replace(pysig=declared), emit
+
+
+class Kernel(Operation):
     def __init__(self, function: Callable[..., Any], suffix: str) -> None:
-        update_wrapper(self, function)
-        self.function = function
+        super().__init__(function)
         self.name = f"{function.__module__}.{function.__name__}{suffix}"
-        self._engine: Any = None
         self._address = 0
         KERNELS[self.name] = self
 
@@ -113,46 +136,39 @@ class Kernel:
 
     @cached_property
     def _numba_type_(self) -> KernelType:
-        lower_builtin(self, types.VarArg(types.Any))(self._emit_call)
         return KernelType(self)
 
     def _load_or_compile(self) -> cache.Entry:
         entry = cache.load(self.name, self.function.__module__)
         if entry is None:
             _announce()
-            with _compiling.running():
+            with _compiling.running(), _without_collection():
                 entry = self._compile()
             cache.save(self.name, self.function.__module__, entry)
         return entry
 
     def _compile(self) -> cache.Entry:
-        compiled = numba.njit(self.signature, **_OPTIONS)(self.function)
-        (result,) = compiled.overloads.values()
-        module = result.library._final_module
-        callees = [function.name for function in module.functions if function.name in KERNELS]
-        return cache.Entry(result.fndesc.mangled_name, callees, result.library._compiled_object)
+        refresh()
+        typed = infer(self.function, self.signature.args, self.signature.return_type)
+        unit = lower(typed, self.name, is_inline=False)
+        return cache.Entry(unit.symbol, list(unit.callees), assemble(unit))
 
     def _link(self, entry: cache.Entry) -> int:
         for callee in entry.callees:
             assert KERNELS[callee].address
-        binding.initialize_native_target()
-        binding.initialize_native_asmprinter()
-        machine = binding.Target.from_default_triple().create_target_machine()
-        # An engine each: Numba numbers its symbols anew in every process, so two may clash.
-        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-        self._engine.add_object_file(binding.ObjectFileRef.from_data(entry.code))
-        self._engine.finalize_object()
-        address: int = self._engine.get_function_address(entry.symbol)
-        binding.add_symbol(self.name, address)
-        return address
+        self._loaded = Loaded(entry.code, entry.symbol)
+        return self._loaded.address
 
     def declare(self, context: Any, builder: Any) -> Any:
-        assert self.address
-        shape = context.call_conv.get_function_type(self.signature.return_type, self.signature.args)
-        return cgutils.get_or_insert_function(builder.module, shape, self.name)
+        context.active_code_library.callees[self.name] = None
+        return _declare(builder, self.name, self.signature)
 
-    def _emit_call(self, context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _emit_call(context, builder, self.declare(context, builder), signature, args)
+    def specialise(self, typing: Any, args: Any, keywords: Any) -> tuple[Any, Emitter] | None:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return _emit_call(context, builder, self.declare(context, builder), signature, values)
+
+        signature = typing.resolve_overload(self, [self.signature], args, keywords)
+        return None if signature is None else (signature, emit)
 
 
 class _Stopwatch:
@@ -164,11 +180,8 @@ class _Stopwatch:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        counted, started = self.state
-        if started is not None:  # A callee is compiled inside its caller.
-            yield
-            return
-        self.state = counted, (started := time.monotonic())
+        counted, started = self.state[0], time.monotonic()
+        self.state = counted, started
         try:
             yield
         finally:
@@ -182,6 +195,18 @@ def working_time() -> float:
     """Like `time.monotonic`, but it stands still while kernels are being compiled."""
     counted, started = _compiling.state
     return (time.monotonic() if started is None else started) - counted
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler's many objects would have the collector sweep the whole heap time and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _named(name: str) -> Kernel:
@@ -199,30 +224,16 @@ def _announce() -> None:
         print(f"Hornbeam is compiling its kernels for this machine. {outlook}", file=sys.stderr)
 
 
+def _declare(builder: Any, symbol: str, signature: Any) -> Any:
+    return cgutils.get_or_insert_function(builder.module, shape_of(signature), symbol)
+
+
 def _emit_call(context: Any, builder: Any, callee: Any, signature: Any, args: Any) -> Any:
-    status, result = context.call_conv.call_function(
-        builder, callee, signature.return_type, signature.args, args
-    )
-    if numba.config.BOUNDSCHECK:  # Nothing else in a kernel can fail.
-        with builder.if_then(status.is_error):
-            context.call_conv.return_status_propagate(builder, status)
-    return result
+    """Only a check of an index can fail in a kernel."""
+    return emit_call(builder, callee, signature, args, may_fail=config.BOUNDSCHECK)
 
 
-class KernelType(types.Callable, types.Dummy):
-    def __init__(self, target: Kernel) -> None:
-        self.kernel = target
-        super().__init__(f"Kernel({target.name})")
-
-    def get_call_type(self, typing: Any, args: Any, kws: Any) -> Any:
-        return typing.resolve_overload(self, [self.kernel.signature], args, kws)
-
-    def get_call_signatures(self) -> Any:
-        return [self.kernel.signature], False
-
-    def get_impl_key(self, signature: Any) -> Kernel:
-        return self.kernel
-
+class KernelType(OperationType):
     def can_convert_to(self, typing: Any, other: Any) -> Any:
         return Conversion.safe if other == ADDRESS else None
 
@@ -232,7 +243,7 @@ register_model(KernelType)(models.OpaqueModel)
 
 @lower_cast(KernelType, AddressType)
 def _address_of_kernel(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return builder.bitcast(source.kernel.declare(context, builder), I8.as_pointer())
+    return builder.bitcast(source.operation.declare(context, builder), I8.as_pointer())
 
 
 @lower_cast(StructType, AddressType)
@@ -246,8 +257,7 @@ def call(typing: Any, task: Any, args: Any) -> Any:
     inner = types.none(*(types.unliteral(kind) for kind in args))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        shape = context.call_conv.get_function_type(inner.return_type, inner.args)
-        callee = builder.bitcast(values[0], shape.as_pointer())
+        callee = builder.bitcast(values[0], shape_of(inner).as_pointer())
         return _emit_call(context, builder, callee, inner, cgutils.unpack_tuple(builder, values[1]))
 
     return types.none(ADDRESS, args), emit

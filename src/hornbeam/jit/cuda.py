@@ -16,10 +16,9 @@ from typing import Annotated, Any, NamedTuple, TypeAlias
 import numba
 import numpy as np
 from numba.core import types
-from numba.extending import is_jitted
 
 from hornbeam.jit import scalars, simd
-from hornbeam.jit.compiler import Function
+from hornbeam.jit.compiler import Function, Inline
 from hornbeam.jit.porting import rebuild
 from hornbeam.jit.spans import Array
 
@@ -97,7 +96,7 @@ def device_function(function: Function) -> Function:
 def _translate(value: Any) -> Any:
     if value is cuda:
         return _library()
-    if isinstance(value, _DeviceFunction) or is_jitted(value):
+    if isinstance(value, _DeviceFunction | Inline):
         return _helper(value)
     operations = _operations()
     return next((operations[n] for n in operations if getattr(simd, n, cuda) is value), value)
@@ -105,10 +104,9 @@ def _translate(value: Any) -> Any:
 
 @cache
 def _helper(helper: Any) -> Any:
-    is_rule = is_jitted(helper)
-    source = helper.py_func if is_rule else helper.function
+    is_rule = isinstance(helper, Inline)
     operators = {name: own for name, own in _operations().items() if not hasattr(simd, name)}
-    function = rebuild(source, _translate, operators if is_rule else {})
+    function = rebuild(helper.function, _translate, operators if is_rule else {})
     if _is_simulated():
         return function if is_rule else _library().jit(function, device=True)
     return _library().jit(function, device=True, forceinline=True)

@@ -3,19 +3,67 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cached_property, update_wrapper
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic
+from numba.extending import models, register_model
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+Emitter: TypeAlias = Callable[[Any, Any, Any, Any], Any]
+"""Writes the IR of a call, given Numba's context, a builder, the signature and the arguments."""
+
+
+class Operation:
+    """Something that a kernel can call: a primitive, an inline function or another kernel."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self.function = function
+
+    def __call__(self, *args: Any) -> Any:
+        raise TypeError(f"Only a kernel can call {self.function.__name__}.")
+
+    def specialise(self, typing: Any, args: Any, keywords: Any) -> tuple[Any, Emitter] | None:
+        return self.function(typing, *args, **keywords)  # type: ignore[no-any-return]
+
+    @cached_property
+    def _numba_type_(self) -> OperationType:
+        return OperationType(self)
+
+
+class OperationType(types.Callable, types.Dummy):
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+        self.emitters: dict[Any, Emitter] = {}
+        super().__init__(operation.function.__name__)
+
+    @property
+    def key(self) -> Operation:
+        return self.operation
+
+    def get_call_type(self, typing: Any, args: Any, keywords: Any) -> Any:
+        found = self.operation.specialise(typing, args, dict(keywords))
+        if found is None:
+            return None
+        signature, self.emitters[found[0].args] = found
+        return signature
+
+    def get_call_signatures(self) -> Any:
+        return [], True
+
+    def get_impl_key(self, signature: Any) -> Operation:
+        return self.operation
+
+
+register_model(OperationType)(models.OpaqueModel)
 
 
 def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     """Make an operation from a function of argument types that returns (signature, emitter)."""
-    return intrinsic(prefer_literal=True)(define)  # type: ignore[no-any-return, unused-ignore]
+    return Operation(define)
 
 
 def type_operator(operator: Any, result_of: Callable[..., Any]) -> None:
@@ -34,3 +82,14 @@ def type_operator(operator: Any, result_of: Callable[..., Any]) -> None:
 def call_external(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:
     shape = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), args)
+
+
+def fail_if(builder: Any, condition: Any) -> None:
+    """Leave every kernel up to Python, which raises."""
+    function = builder.function
+    if not hasattr(function, "failure"):
+        function.failure = function.append_basic_block("failure")
+        ir.IRBuilder(function.failure).ret(I32(1))
+    onward = function.append_basic_block()
+    builder.cbranch(condition, function.failure, onward).set_weights([1, 99])
+    builder.position_at_end(onward)

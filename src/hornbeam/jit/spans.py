@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils, config, types
 from numba.extending import lower_builtin, models, register_model
 
-from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive, type_operator
+from hornbeam.jit.primitives import I8, I32, I64, call_external, fail_if, primitive, type_operator
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Bytes: TypeAlias = Annotated[Array, np.uint8]
@@ -70,8 +70,7 @@ def item_pointer(
             ),
             builder.icmp_signed(">", builder.add(index, count), size),
         )
-        with builder.if_then(outside):
-            context.call_conv.return_user_exc(builder, IndexError, ())
+        fail_if(builder, outside)
     return _unchecked_pointer(context, builder, kind, span, index)
 
 
@@ -110,11 +109,11 @@ def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 @lower_builtin(operator.getitem, Span, types.SliceType)
 def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    span, bounds = args[0], context.make_helper(builder, signature.args[1], args[1])
-    is_open = builder.icmp_signed("==", bounds.stop, I64(types.int64.maxval))
-    stop = builder.select(is_open, builder.extract_value(span, 1), bounds.stop)
-    size = builder.sub(stop, bounds.start)
-    first = item_pointer(context, builder, signature.args[0], span, bounds.start, size)
+    span, (start, stop) = args[0], cgutils.unpack_tuple(builder, args[1], 2)
+    is_open = builder.icmp_signed("==", stop, I64(types.int64.maxval))
+    stop = builder.select(is_open, builder.extract_value(span, 1), stop)
+    size = builder.sub(stop, start)
+    first = item_pointer(context, builder, signature.args[0], span, start, size)
     return make_span(builder, first, size)
 
 
