@@ -2,32 +2,50 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
 def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` if the block succeeds."""
-    if Path(path).exists() and not Path(path).is_file():
-        if Path(path).is_dir():
-            raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
-        raise OSError(f"Cannot write {path}: it is not a regular file. Give a file name.")
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    target = _checked_target(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
+        if target.exists():  # It may be private, and a kill would leave the draft behind.
+            draft.touch(0o600)
         yield draft
         if durable:
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
-        if target.exists():
+        with suppress(FileNotFoundError):
             shutil.copymode(target, draft)
         draft.replace(target)
+    except OSError as error:
+        if error.filename == str(draft) or (error.errno in _NO_ROOM and error.filename is None):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _checked_target(path: str | os.PathLike[str]) -> Path:
+    if Path(path).is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if Path(path).exists():
+        if not Path(path).is_file():
+            raise OSError(f"Cannot write {path}: it is not a regular file. Give a file name.")
+        if not os.access(path, os.W_OK):  # Renaming would replace it all the same.
+            raise PermissionError(f"Cannot write {path}: it is read-only.")
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    return target

@@ -29,7 +29,7 @@ from llvmlite import binding
 from hornbeam.files import replacing
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from (hornbeam[\w.]*) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (hornbeam[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _UNUSED_SECONDS = 60 * 24 * 3600
 
 
@@ -48,7 +48,7 @@ def load(name: str, module: str) -> Entry | None:
     except OSError:
         return None
     digest, body = content[:32], content[32:]
-    if hashlib.sha256(body).digest() != digest:
+    if _seal(path, body) != digest:
         return None
     header, code = body.split(b"\n", 1)
     symbol, callees = json.loads(header)
@@ -62,23 +62,30 @@ def save(name: str, module: str, entry: Entry) -> None:
     body = json.dumps([entry.symbol, entry.callees]).encode() + b"\n" + entry.code
     with suppress(OSError):
         with replacing(path, durable=False) as draft:
-            draft.write_bytes(hashlib.sha256(body).digest() + body)
+            draft.write_bytes(_seal(path, body) + body)
         for outdated in set(path.parent.glob(f"{name}-*")) - {path}:
             outdated.unlink()
+
+
+def _seal(path: Path, body: bytes) -> bytes:
+    """It covers the name, so that one kernel's code is never run as another's."""
+    return hashlib.sha256(path.name.encode() + body).digest()
 
 
 @cache
 def folder() -> Path | None:
     """The folder for this installation and processor, if one is private and writable."""
     chosen = numba.config.CACHE_DIR
-    root = Path(chosen) / "hornbeam" if chosen else platformdirs.user_cache_path("hornbeam")
-    path = root / f"kernels-{_digest(repr(_environment()).encode())}"
     try:
+        root = Path(chosen) / "hornbeam" if chosen else platformdirs.user_cache_path("hornbeam")
+        path = root / f"kernels-{_digest(repr(_environment()).encode())}"
+        if not (chosen or root.is_absolute()):  # An older platformdirs leaves the "~" there.
+            return None
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.mkdir(mode=0o700, exist_ok=True)
         if not (_is_private(root) and _is_private(path)):
             return None
-    except OSError:
+    except (OSError, RuntimeError):  # The second is for a user who has no home.
         return None
     with suppress(OSError):
         os.utime(path)
@@ -120,9 +127,16 @@ def _source_key(module: str) -> str:
         current = waiting.pop()
         if current not in reached:
             reached.add(current)
-            for package, name in _IMPORT.findall(_source(current)):
-                waiting += [package.decode(), f"{package.decode()}.{name.decode()}"]
+            for package, names in _IMPORT.findall(_source(current)):
+                waiting.append(package := package.decode())
+                if _is_package(package):
+                    waiting += [f"{package}.{name}" for name in re.findall(r"\w+", names.decode())]
     return _digest(b"".join(_source(name) for name in sorted(reached)))
+
+
+@cache
+def _is_package(module: str) -> bool:
+    return _PACKAGE.joinpath(*module.split(".")[1:]).is_dir()
 
 
 @cache

@@ -1,0 +1,92 @@
+"""Full disks, kills, damaged caches, missing homes and long lives."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import hornbeam as hb
+from hornbeam.files import replacing
+from hornbeam.jit import cache
+from tests.helpers import mixed_table
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they use Linux's limits and /proc")
+X, Y = mixed_table(200)
+
+
+@pytest.mark.parametrize("name", ["model.hb", "model.sql"])
+def test_a_full_disk_leaves_the_old_file_and_is_told_by_its_name(tmp_path, name):
+    import resource
+
+    model, path = hb.DecisionTreeRegressor().fit(X, Y), tmp_path / name
+    path.write_text("old")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=name) as caught:
+            (model.save if name == "model.hb" else model.export)(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.errno == errno.EFBIG
+    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+
+
+KILLED = """
+import os, sys
+from hornbeam.files import replacing
+with replacing(sys.argv[1]) as draft:
+    draft.write_text("half of a secret")
+    os.kill(os.getpid(), 9)
+"""
+
+
+def test_a_kill_while_saving_leaves_the_old_file_and_shows_nobody_the_new(tmp_path):
+    (path := tmp_path / "model.hb").write_text("old")
+    path.chmod(0o600)
+    killed = subprocess.run([sys.executable, "-c", KILLED, path], check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert path.read_text() == "old"
+    assert [own.stat().st_mode & 0o077 for own in tmp_path.iterdir()] == [0, 0]
+
+
+def test_a_replaced_file_keeps_its_mode_unless_it_is_read_only(tmp_path, monkeypatch):
+    (path := tmp_path / "model.hb").write_text("old")
+    path.chmod(0o664)
+    with replacing(path) as draft:
+        draft.write_text("new")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o664)
+    monkeypatch.setattr(os, "access", lambda *_: False)  # The administrator may write anything.
+    with pytest.raises(PermissionError, match="read-only"), replacing(path):
+        pass
+
+
+MODULE = "hornbeam.core.keys"
+
+
+@pytest.mark.parametrize("damage", ["empty", "altered", "another's", "folder"])
+def test_a_damaged_entry_of_the_cache_is_not_run(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    entries = {name: cache.Entry(name, [], b"code") for name in ("first", "second")}
+    for name, entry in entries.items():
+        cache.save(name, MODULE, entry)
+    first, second = sorted(tmp_path.iterdir())
+    content = {"altered": first.read_bytes()[:-1] + b"?", "another's": second.read_bytes()}
+    first.unlink()
+    first.mkdir() if damage == "folder" else first.write_bytes(content.get(damage, b""))
+    assert cache.load("first", MODULE) is None
+    assert cache.load("second", MODULE) == entries["second"]
+    cache.save("first", MODULE, entries["first"])
+    assert cache.load("first", MODULE) == (None if damage == "folder" else entries["first"])
+
+
+def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    assert cache.folder.__wrapped__() is None
+    assert not list(tmp_path.iterdir())
