@@ -27,7 +27,7 @@ from numba.extending import lower_cast, models, register_model
 
 from hornbeam.jit import cache
 from hornbeam.jit.inference import infer
-from hornbeam.jit.lowering import emit_call, lower, refresh, shape_of
+from hornbeam.jit.lowering import Unit, emit_call, lower, refresh, shape_of
 from hornbeam.jit.machine_code import Loaded, assemble
 from hornbeam.jit.primitives import I8, Emitter, Operation, OperationType, primitive
 from hornbeam.jit.spans import Span
@@ -73,7 +73,7 @@ class Inline(Operation):
             lambda position, parameter, kinds: types.StarArgTuple(kinds),
         )
         typed = infer(self.function, tuple(parameters))
-        units = []
+        units: list[Unit] = []
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             if not units:  # Inference also tries types that it then gives up.

@@ -11,10 +11,10 @@ from __future__ import annotations
 import operator
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import analysis, callconv, cgutils, compiler, errors, ir, targetconfig, types
+from numba.core import analysis, callconv, compiler, errors, ir, targetconfig, types
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 
@@ -138,8 +138,8 @@ class _Lowering(Lower):
                 self._apply(operator.setitem, self.typed.calls[statement], operands)
             case ir.SetAttr():
                 signature = self.typed.calls[statement]
-                operands = self._cast_all((statement.target, statement.value), signature)
-                self.context.get_setattr(statement.attr, signature)(self.builder, operands)
+                values = self._cast_all((statement.target, statement.value), signature)
+                self.context.get_setattr(statement.attr, signature)(self.builder, values)
             case ir.Jump():
                 self._feed_phis(label, statement.target)
                 self.builder.branch(self.starts[statement.target])

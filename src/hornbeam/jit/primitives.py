@@ -27,7 +27,7 @@ class Operation:
         raise TypeError(f"Only a kernel can call {self.function.__name__}.")
 
     def specialise(self, typing: Any, args: Any, keywords: Any) -> tuple[Any, Emitter] | None:
-        return self.function(typing, *args, **keywords)  # type: ignore[no-any-return]
+        return self.function(typing, *args, **keywords)
 
     @cached_property
     def _numba_type_(self) -> OperationType:
