@@ -43,6 +43,17 @@ def assert_same_model(first, second):
         assert np.array_equal(getattr(first.model_, name), getattr(second.model_, name)), name
 
 
+def assert_same_fit(first, second):
+    """Also the features, classes and scores of two boosters."""
+    assert_same_model(first, second)
+    assert first.model_.schema.kinds == second.model_.schema.kinds
+    learned = first.model_.schema.learned, second.model_.schema.learned
+    for one, other in zip(*learned, strict=True):
+        assert all(np.array_equal(value, vars(other)[name]) for name, value in vars(one).items())
+    for name in ("classes_", "train_score_", "validation_score_", "stopped_early_"):
+        assert np.array_equal(getattr(first, name, 0), getattr(second, name, 0)), name
+
+
 def paths(model):
     """The set of columns on each path from a root to a leaf."""
     nodes, columns = model.model_.nodes, model.model_.schema.feature_columns

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias
 
@@ -51,7 +51,43 @@ class SparseFeatures:
         return SparseFeatures(self.n_rows, self.keys[:, wanted], self.absent_keys[wanted])
 
 
-Features = DenseFeatures | SparseFeatures
+@dataclass(frozen=True)
+class PiecedFeatures:
+    """Of a table that is not in memory. Each use makes a pass over it."""
+
+    n_rows: int
+    n_features: int
+    read: Callable[[Array], Iterator[Features]]
+    """The wanted features of each piece in turn."""
+
+    def select(self, wanted: Array) -> PiecedFeatures:
+        return PiecedFeatures(self.n_rows, len(wanted), lambda some: self.read(wanted[some]))
+
+
+Features = DenseFeatures | SparseFeatures | PiecedFeatures
+
+
+def pieces_of(features: Features) -> Iterator[tuple[slice, Features]]:
+    """Each piece, and which rows it has. Features in memory are one piece."""
+    if not isinstance(features, PiecedFeatures):
+        yield slice(0, features.n_rows), features
+        return
+    start = 0
+    for piece in features.read(np.arange(features.n_features)):
+        yield slice(start, start + piece.n_rows), piece
+        start += piece.n_rows
+
+
+def rows_by_piece(features: Features, rows: Array) -> Iterator[tuple[slice, Features, Array]]:
+    """For ascending `rows`: a stretch of them, their piece, and their places in it."""
+    for span, piece in pieces_of(features) if len(rows) else ():
+        start, stop = np.searchsorted(rows, [span.start, span.stop]).tolist()
+        if start < stop:
+            yield slice(start, stop), piece, rows[start:stop] - span.start
+
+
+def is_ascending(rows: Array) -> bool:
+    return bool(np.all(rows[:-1] <= rows[1:]))
 
 
 @inline
@@ -98,6 +134,13 @@ def read_rows(features: Features, rows: Array) -> Array:
     if isinstance(features, DenseFeatures):
         for place, own in enumerate(keys):
             read_keys(features.sources[place : place + 1], rows, own)
+    elif isinstance(features, PiecedFeatures):
+        if not is_ascending(rows):
+            order = np.argsort(rows)
+            keys[:, order] = read_rows(features, rows[order])
+            return keys
+        for stretch, piece, own in rows_by_piece(features, rows) if len(keys) else ():
+            keys[:, stretch] = read_rows(piece, own)
     else:
         stored = features.keys[rows].tocoo()
         keys[:], keys[stored.col, stored.row] = features.absent_keys[:, None], stored.data
@@ -105,6 +148,13 @@ def read_rows(features: Features, rows: Array) -> Array:
 
 
 def take_rows(features: Features, rows: Array) -> Features:
-    if isinstance(features, DenseFeatures):
-        return dense_features(len(rows), list(read_rows(features, rows)), are_keys=True)
-    return SparseFeatures(len(rows), features.keys[rows], features.absent_keys)
+    if isinstance(features, SparseFeatures):
+        return SparseFeatures(len(rows), features.keys[rows], features.absent_keys)
+    return dense_features(len(rows), list(read_rows(features, rows)), are_keys=True)
+
+
+def in_memory(features: Features) -> DenseFeatures | SparseFeatures:
+    if isinstance(features, PiecedFeatures):
+        keys = read_rows(features, np.arange(features.n_rows))
+        return dense_features(features.n_rows, list(keys), are_keys=True)
+    return features

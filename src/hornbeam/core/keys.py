@@ -41,3 +41,9 @@ def floats_of_keys(keys: Array) -> Array:
     """Thresholds as numbers; `HIGHEST`, which every value is below, gives infinity."""
     values = np.where(keys < 0, MISSING - keys, keys).view(np.float64)
     return np.where(keys == HIGHEST, np.inf, values)
+
+
+def keys_of_floats(values: Array) -> Array:
+    """Of float64 values that are not NaN."""
+    bits = values.view(np.int64)
+    return np.where(bits < 0, MISSING - bits, bits)

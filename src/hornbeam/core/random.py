@@ -42,16 +42,23 @@ def draw(key: Any, counter: Any) -> Any:
     return derive(key, counter) & (RESOLUTION - 1)
 
 
+@inline
+def counting_from(key: int, first: int) -> int:
+    """The key whose draw for 0 is this one's for `first`."""
+    return key + first * _GOLDEN
+
+
 @kernel
-def _draw_each(seed: int, purpose: int, counters: Int64s) -> None:
-    key = derive(seed, purpose)
+def _draw_each(seed: int, purpose: int, first: int, counters: Int64s) -> None:
+    key = counting_from(derive(seed, purpose), first)
     for position in range(len(counters)):
         counters[position] = draw(key, counters[position])
 
 
-def draws(seed: int, purpose: Purpose, counters: Array) -> Array:
+def draws(seed: int, purpose: Purpose, counters: Array, first: int = 0) -> Array:
+    """`first` is added to the counters."""
     results = counters.astype(np.int64)
-    _draw_each(seed, purpose, results)
+    _draw_each(seed, purpose, first, results)
     return results
 
 

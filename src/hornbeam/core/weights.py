@@ -6,10 +6,15 @@ import math
 
 import numpy as np
 
+from hornbeam.core import sums
 from hornbeam.jit import Array
 
 
+def whole_unit(weights: Array) -> float:
+    """A power of two, so whole weights keep their exact ratios; float64 holds any sum."""
+    return math.ldexp(1.0, min(51 - math.frexp(sums.total(weights))[1], 1023))
+
+
 def whole_weights(weights: Array) -> Array:
-    """Scaled by a power of two, so whole weights keep their exact ratios; float64 holds any sum."""
-    exponent = math.frexp(float(weights.sum()))[1]
-    return np.maximum(np.rint(np.ldexp(weights, 51 - exponent)), 1).astype(np.int64)
+    """Of all peers' weights, which are positive."""
+    return np.maximum(np.rint(weights * whole_unit(weights)), 1).astype(np.int64)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import scipy.sparse
@@ -10,10 +10,12 @@ import scipy.sparse
 from hornbeam.core.features import (
     DenseFeatures,
     Features,
+    PiecedFeatures,
     Sources,
     SparseFeatures,
     dense_features,
     keys_of,
+    pieces_of,
     read_keys,
     read_rows,
 )
@@ -137,10 +139,56 @@ def _add_terms(
                 target[row] = sums[row]
 
 
+def with_linears(
+    features: Features, linears: Sequence[Linear], stand_ins: Mapping[int, tuple[Array, Array]]
+) -> Features:
+    """`features`, and then the linears. Some have ascending rows that take other values."""
+
+    def make(span: slice, piece: Features, places: Array, some: list[int]) -> list[Array]:
+        columns = linear_values(piece, places, [linears[at] for at in some])
+        for at, values in zip(some, columns, strict=True):
+            if at in stand_ins:
+                rows, others = stand_ins[at]
+                own = slice(*np.searchsorted(rows, [span.start, span.stop]))
+                values[rows[own] - span.start] = others[own]
+        return columns
+
+    return _extended(features, [linear.terms["feature"] for linear in linears], make)
+
+
+def _extended(
+    features: Features,
+    inputs: list[Array],
+    make: Callable[[slice, Features, Array, list[int]], list[Array]],
+) -> Features:
+    """`inputs` are the features that each new one reads. In pieces, it is made when it is read."""
+    n_old, n_new = features.n_features, len(inputs)
+    if not isinstance(features, PiecedFeatures):
+        span = slice(0, features.n_rows)
+        return with_columns(features, make(span, features, np.arange(n_old), list(range(n_new))))
+
+    def read(wanted: Array) -> Iterator[Features]:
+        new = np.unique(wanted[wanted >= n_old])
+        some = (new - n_old).tolist()
+        old = np.unique(np.concatenate([wanted[wanted < n_old], *(inputs[at] for at in some)]))
+        places = np.zeros(n_old + n_new, np.int64)
+        places[np.append(old, new)] = np.arange(len(old) + len(new))
+        for span, piece in pieces_of(features.select(old)):
+            yield with_columns(piece, make(span, piece, places, some)).select(places[wanted])
+
+    return PiecedFeatures(features.n_rows, n_old + n_new, read)
+
+
 def with_columns(features: Features, columns: Sequence[Array]) -> Features:
     """`features`, and then one for each array of floats."""
     if not len(columns):
         return features
+    if isinstance(features, PiecedFeatures):
+        return _extended(
+            features,
+            [np.empty(0, np.int64)] * len(columns),
+            lambda rows, piece, places, some: [columns[at][rows] for at in some],
+        )
     n_rows, more = features.n_rows, dense_features(features.n_rows, columns, are_keys=False)
     if isinstance(features, DenseFeatures):
         sources = np.concatenate([features.sources, more.sources])

@@ -14,8 +14,18 @@ from typing import Annotated
 
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.core.dataset import BINNING, Binning, Bins
-from hornbeam.core.features import DenseFeatures, Features, Sources, SparseFeatures, read_keys
+from hornbeam.core.features import (
+    DenseFeatures,
+    Features,
+    PiecedFeatures,
+    Sources,
+    SparseFeatures,
+    read_keys,
+    read_rows,
+    rows_by_piece,
+)
 from hornbeam.core.keys import MISSING, key_between
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.schema import Schema
@@ -26,7 +36,7 @@ from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 MAX_BINS = 65_535
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
 _KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_A_READ = 2**17, 2**18, 4
-_ROWS_A_READ = 512
+_ROWS_A_READ, _KEYS_A_PASS = 512, 2**24
 
 
 class Sorted(Struct):
@@ -53,13 +63,14 @@ def learn_bins(
     """`weights` has one for each of `rows`."""
     learner = _Learner(features, schema, max_bins, n_threads, keeps_values)
     every_feature = np.arange(schema.n_features)
-    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / len(rows)
+    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / peers.count(rows)
     if share >= 1 or keeps_values:
         learner.learn(every_feature, rows, weights)
     else:
-        kept = draws(0, Purpose.EDGES, rows) < share * RESOLUTION
+        kept = draws(0, Purpose.EDGES, rows, peers.first_row()) < share * RESOLUTION
         learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
-        learner.learn(np.flatnonzero(learner.binnings["n_values"] <= max_bins), rows, weights)
+        few_valued = np.flatnonzero(learner.binnings["n_values"] <= max_bins)
+        learner.learn(few_valued, rows, weights, max_bins)
     is_category = schema.level_counts >= 0
     learner.binnings["n_codes"][is_category] = schema.level_counts[is_category] + 1
     return Bins(learner.binnings, np.concatenate(learner.edges))
@@ -75,10 +86,20 @@ class _Learner:
         self.binnings["is_category"] = schema.level_counts >= 0
         self.edges: list[Array] = []
 
-    def learn(self, wanted: Array, rows: Array, weights: Array | None) -> None:
+    def learn(
+        self, wanted: Array, rows: Array, weights: Array | None, n_values: int | None = None
+    ) -> None:
+        """`n_values` is about how many each feature has, if that is known."""
         if not len(wanted):
             return
         features, counts = self._features, None if weights is None else whole_weights(weights)
+        if isinstance(features, PiecedFeatures):
+            size = max(_KEYS_A_PASS // (n_values or peers.count(rows)), 1)
+            for part in np.array_split(wanted, -(-len(wanted) // size)):
+                ordered = _sort_pieces(features.select(part), rows, counts, self._n_threads)
+                room = np.empty((2, np.diff(ordered.bounds).max() + 2), np.int64)
+                self._keep(part, *self._choose(part, ordered, *room))
+            return
         if isinstance(features, DenseFeatures):
             size = max(
                 _KEYS_IN_CACHE // len(rows), _FEATURES_A_READ if len(rows) < _MANY_ROWS else 1
@@ -106,11 +127,14 @@ class _Learner:
         parts = np.array_split(wanted, -(-len(wanted) // size))
         results = map_in_threads(learn_part, parts, self._n_threads)
         for part, (found, edges) in zip(parts, results, strict=True):
-            found["first_edge"] += self._n_edges
-            found["first_low"] += self._n_edges
-            self.binnings[part] = found
-            self.edges.append(edges)
-            self._n_edges += len(edges)
+            self._keep(part, found, edges)
+
+    def _keep(self, part: Array, found: Array, edges: Array) -> None:
+        found["first_edge"] += self._n_edges
+        found["first_low"] += self._n_edges
+        self.binnings[part] = found
+        self.edges.append(edges)
+        self._n_edges += len(edges)
 
     def _choose(
         self, part: Array, ordered: Sorted, keys: Array, counts: Array
@@ -143,6 +167,25 @@ def _sort_dense(
     keys.sort()
     total = len(rows) if weights is None else int(weights.sum())
     return Sorted(bounds, keys, ordered_weights, total, no_keys)
+
+
+def _sort_pieces(features: Features, rows: Array, weights: Array | None, n_threads: int) -> Sorted:
+    """Each distinct key once, with its weight in all pieces of all peers."""
+    every_feature, nothing = range(features.n_features), np.empty(0, np.int64)
+    parts = [[sums.Tally(nothing, nothing)] for _ in every_feature]
+
+    def add(piece: Features, own: Array, counts: Array | None, feature: int) -> None:
+        (keys,) = read_rows(piece.select(np.array([feature])), own)
+        parts[feature].append(sums.tally(keys, counts))
+
+    for stretch, piece, own in rows_by_piece(features, rows):
+        counts = None if weights is None else weights[stretch]
+        map_in_threads(partial(add, piece, own, counts), every_feature, n_threads)
+    tallies = map_in_threads(lambda own: sums.merged(*own), parts, n_threads)
+    tallies = peers.combine(tallies, lambda left, right: list(map(sums.merged, left, right)))
+    bounds = np.cumsum([0, *(len(own.keys) for own in tallies)])
+    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+    return Sorted(bounds, keys, counts, int(tallies[0].counts.sum()), np.zeros_like(bounds))
 
 
 def _sort_sparse(

@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.binning import find_codes
 from hornbeam.core.dataset import BYTES, COLUMN, QUADS, SPARSE, WORDS, Bins, Codes
-from hornbeam.core.features import DenseFeatures, Features, Sources, SparseFeatures, read_keys
+from hornbeam.core.features import (
+    DenseFeatures,
+    Features,
+    Sources,
+    SparseFeatures,
+    is_ascending,
+    read_keys,
+    rows_by_piece,
+)
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
 from hornbeam.jit.team import Team, run_tasks
 
@@ -28,12 +37,15 @@ class _Encoding(Struct):
     rows: Int64s
     bins: Bins
     codes: Codes
+    first: int
+    """Where the codes of the first of `rows` go."""
 
 
 @kernel
 def _encode_block(job: _Encoding, block: int, member: int) -> None:
     start = block * _BLOCK
     rows = job.rows[start : min(start + _BLOCK, len(job.rows))]
+    start += job.first
     keys, found = stack(np.int64, _BLOCK)[: len(rows)], stack(np.uint32, _BLOCK)
     for feature in range(len(job.sources)):
         read_keys(job.sources[feature], rows, keys)
@@ -55,14 +67,48 @@ def _encode_columns(bins: Bins, bounds: Int64s, keys: Int64s, codes: UInt32s) ->
 
 
 def encode(team: Team, features: Features, bins: Bins, rows: Array) -> Codes:
+    if isinstance(features, SparseFeatures):
+        return _encode_sparse(features, bins, rows)
     if isinstance(features, DenseFeatures):
-        columns, stores = _allocate(bins, len(rows), np.ones(len(bins.features), bool))
-        nothing = np.empty(0, np.uint32), np.empty(0, np.uint32)
-        codes = Codes(len(rows), columns, *stores, *nothing)
-        job = _Encoding(features.sources, rows, bins, codes)
-        run_tasks(team, _encode_block, job, -(-len(rows) // _BLOCK))
+        parts: Any = [(slice(0, len(rows)), features, rows)]
+    elif is_ascending(rows):
+        parts = rows_by_piece(features, rows)
+    else:
+        order = np.argsort(rows)
+        codes = encode(team, features, bins, rows[order])
+        for own in each_column(codes):
+            own[order] = own.copy()
         return codes
-    return _encode_sparse(features, bins, rows)
+    codes = empty_codes(bins, len(rows))
+    for stretch, piece, own in parts:
+        job = _Encoding(piece.sources, own, bins, codes, stretch.start)
+        run_tasks(team, _encode_block, job, -(-len(own) // _BLOCK))
+    return codes
+
+
+def empty_codes(bins: Bins, n_rows: int) -> Codes:
+    columns, stores = _allocate(bins, n_rows, np.ones(len(bins.features), bool))
+    return Codes(n_rows, columns, *stores, np.empty(0, np.uint32), np.empty(0, np.uint32))
+
+
+def each_column(codes: Codes) -> list[Array]:
+    """Each feature's stored codes."""
+    stores = codes.bytes, codes.words, codes.quads, codes.sparse_codes
+    return [stores[store][start:stop] for store, start, stop, _ in codes.columns.tolist()]
+
+
+def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:
+    """The codes of the rows that `peers.in_whole_blocks` leaves this peer with."""
+    if peers.size() == 1:
+        return codes
+    columns = each_column(codes)
+    heads = np.stack([own[:block] for own in columns], axis=1)
+    n_passed, taken = peers.handed_over(heads, codes.n_rows, block)
+    n_kept = codes.n_rows - n_passed
+    moved = empty_codes(bins, n_kept + len(taken))
+    for old, new, more in zip(columns, each_column(moved), taken.T, strict=True):
+        new[:n_kept], new[n_kept:] = old[n_passed:], more
+    return moved
 
 
 def _allocate(bins: Bins, n_rows: int, is_dense: Array) -> tuple[Array, tuple[Array, Array, Array]]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,34 @@ class UnsupportedValueError(ValueError, TypeError):
     """A cell of a type that no tree can split. scikit-learn raises TypeError for these."""
 
 
-def refuse_rows(bad: Array, subject: str, problem: str, remedy: str) -> None:
-    count = np.count_nonzero(bad)
-    if count:
-        raise ValueError(
-            f"{subject} {problem} in {count:,} of {len(bad):,} rows, "
-            f"first at row {int(np.argmax(bad))} (counting from 0). {remedy}"
+class BadRowsError(ValueError):
+    """Its arguments: the fault, the rows that have it, the rows seen, the first, the remedy, and
+    the row that those seen start from, if they are only a part of the table."""
+
+    def __str__(self) -> str:
+        fault, count, n_rows, first, remedy, start = self.args
+        seen = f"{n_rows:,} rows" if start is None else f"the {n_rows:,} rows from row {start} on"
+        return (
+            f"{fault} in {count:,} of {seen}, first at row {first + (start or 0)} "
+            f"(counting from 0). {remedy}"
         )
+
+
+def refuse_rows(bad: Array, subject: str, problem: str, remedy: str) -> None:
+    count = int(np.count_nonzero(bad))
+    if count:
+        fault = f"{subject} {problem}"
+        raise BadRowsError(fault, count, len(bad), int(np.argmax(bad)), remedy, None)
+
+
+@contextmanager
+def rows_from(start: int) -> Iterator[None]:
+    """Within a part of a table, so that errors give rows their numbers in the whole."""
+    try:
+        yield
+    except BadRowsError as error:
+        error.args = *error.args[:-1], start + (error.args[-1] or 0)
+        raise
 
 
 def listing(items: Sequence[Any], most: int = 8) -> str:

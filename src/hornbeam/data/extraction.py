@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from hornbeam.core.features import (
     SOURCE,
     DenseFeatures,
     Features,
+    PiecedFeatures,
     SparseFeatures,
     read_keys,
     source_of,
@@ -20,6 +21,8 @@ from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants,
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.derivation import derive, inputs_of
+from hornbeam.data.errors import rows_from
+from hornbeam.data.pieces import pieces_of
 from hornbeam.data.table import Table
 from hornbeam.data.times import calendar_parts, instant_keys
 from hornbeam.jit import Array
@@ -30,6 +33,16 @@ _DIGITS = {"false": "0", "true": "1"}
 
 def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Features:
     """The `wanted` features, in order. `positions` places the schema's columns in the table."""
+    if table.read_pieces is not None:
+
+        def read(some: Array) -> Iterator[Features]:
+            columns = positions[np.unique(schema.feature_columns[inputs_of(schema, wanted[some])])]
+            for rows, piece in pieces_of(table, columns.tolist()):
+                with rows_from(rows.start):
+                    features = extract(piece, schema, positions, wanted[some])
+                yield features
+
+        return PiecedFeatures(table.n_rows, len(wanted), read)
     if schema.learned and np.any(wanted >= schema.first_learned):
         inputs = inputs_of(schema, wanted)
         return derive(schema, extract(table, schema, positions, inputs), inputs, wanted)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_LEVELS,
@@ -19,8 +21,10 @@ from hornbeam.core.schema import (
     Kind,
     Schema,
 )
-from hornbeam.data.columns import Labels, Numbers, Times, as_labels
+from hornbeam.core.weights import whole_unit
+from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
 from hornbeam.data.errors import listing
+from hornbeam.data.pieces import form_of, has_values, pieces_of, refuse_mixture
 from hornbeam.data.table import Table
 from hornbeam.data.times import finest_unit
 from hornbeam.jit import Array
@@ -33,7 +37,7 @@ _MANY_LEVELS = 255
 def name_columns(table: Table) -> Schema:
     """A schema of plain numbers: enough to resolve the columns that parameters name."""
     shape = f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
-    if table.n_rows == 0:
+    if peers.total(table.n_rows) == 0:
         raise ValueError(f"X has no rows: 0 sample(s) {shape}")
     if table.n_columns == 0:
         raise ValueError(f"X has no columns: 0 feature(s) {shape}")
@@ -72,26 +76,78 @@ def infer_schema(
     has_statistics: bool = False,
 ) -> Schema:
     """Rows of weight 0 have no say. Statistics can use more levels than sets can."""
-    names = name_columns(table).names
+    named = name_columns(table)
     if table.matrix is None:
-        candidates: Any = range(table.n_columns)
+        unknown: Any = set(range(table.n_columns)).difference(table.plain_columns)
     else:
-        candidates = sorted({*categorical, *_columns_of_large_integers(table)})
+        unknown = _columns_of_large_integers(table)
+    seen, unit = {position: _Seen() for position in sorted({*categorical, *unknown})}, 1.0
+    if weights is not None and seen:
+        unit = whole_unit(weights)
+        weights = np.ceil(weights * unit)
+    is_whole = table.read_pieces is None
+    for rows, piece in pieces_of(table, list(seen)) if seen else ():
+        for position, evidence in seen.items():
+            column, own = piece.column(position), None if weights is None else weights[rows]
+            if position in categorical:
+                column = as_labels(column)
+            if piece.is_sparse:
+                own = _sparse_weights(piece, position, own)
+            evidence.observe(column, own, position not in without_parts, is_whole)
     kinds = {}
-    for position in candidates:
-        column, own_weights = table.column(position), weights
-        if table.is_sparse:
-            own_weights = _sparse_weights(table, position, weights)
-        if position in categorical:
-            column = as_labels(column)
-        kind: Kind | None
-        if isinstance(column, Labels):
-            kind = _categories(column, own_weights, has_statistics)
-        else:
-            kind = _kind_of(column, own_weights, position not in without_parts)
-        if kind is not None:
+    for position, evidence in peers.combine(seen, _merged).items():
+        refuse_mixture(evidence.forms, named.describe(position))
+        if (kind := evidence.kind(unit, has_statistics)) is not None:
             kinds[position] = kind
-    return Schema(table.n_columns, names, kinds)
+    return Schema(table.n_columns, named.names, kinds)
+
+
+@dataclass
+class _Seen:
+    """What one column has held, in any number of pieces."""
+
+    forms: set[str] = field(default_factory=set)
+    """Those of the pieces that have values."""
+    kinds: dict[str, list[Kind]] = field(default_factory=dict)
+    """By form: what each piece would be alone."""
+    totals: Counter[str] = field(default_factory=Counter)
+    """Each level's whole weight."""
+
+    def observe(
+        self, column: Column, weights: Array | None, wants_parts: bool, is_whole: bool
+    ) -> None:
+        form = form_of(column)
+        if not is_whole and has_values(column):
+            self.forms.add(form)
+        kinds = self.kinds.setdefault(form, [])
+        if isinstance(column, Labels):
+            by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)
+            for level, total in zip(column.levels, by_code[1:].tolist(), strict=True):
+                if total > 0:
+                    self.totals[level] = self.totals.get(level, 0) + total
+        elif (kind := _kind_of(column, weights, wants_parts)) is not None:
+            kinds.append(kind)
+
+    def kind(self, unit: float, has_statistics: bool) -> Kind | None:
+        form = next(iter(self.forms or self.kinds))
+        if form == "text":
+            return _categories(self.totals, unit, has_statistics)
+        return max(self.kinds[form], key=_reach, default=None)
+
+
+def _reach(kind: Kind) -> bool:
+    """Whether it holds values that the usual kind of its form cannot."""
+    return kind == Integers(2**63) or (isinstance(kind, Instants) and kind.unit == "us")
+
+
+def _merged(left: dict[int, _Seen], right: dict[int, _Seen]) -> dict[int, _Seen]:
+    for position, more in right.items():
+        own = left[position]
+        own.forms |= more.forms
+        own.totals.update(more.totals)
+        for form, kinds in more.kinds.items():
+            own.kinds.setdefault(form, []).extend(kinds)
+    return left
 
 
 def _is_large(values: Array) -> Any:
@@ -118,7 +174,7 @@ def _sparse_weights(table: Table, position: int, weights: Array | None) -> Array
 def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) -> Kind | None:
     values = column.values if weights is None else column.values[weights > 0]
     if isinstance(column, Numbers):
-        if values.dtype.kind not in "iu" or values.dtype.itemsize < 8:
+        if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not len(values):
             return None
         if not (_is_large(values.max()) or _is_large(values.min())):
             return None
@@ -128,18 +184,14 @@ def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) 
     return Instants(finest_unit(values), column.zone, CALENDAR_PARTS if wants_parts else ())
 
 
-def _categories(column: Labels, weights: Array | None, has_statistics: bool) -> Categories:
-    by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)[1:]
-    totals: dict[str, float] = {}
-    for level, total in zip(column.levels, by_code.tolist(), strict=True):
-        if total > 0:
-            totals[level] = totals.get(level, 0) + total
+def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Categories:
+    """`unit` is the weight of one row."""
     levels = list(totals)
     if len(levels) > _MANY_LEVELS:
         # Among so many, a level of one row is treated as an unseen one is. It teaches a set
         # nothing, and a statistic only where new rows often repeat a level, which ids do not.
-        repeated = [level for level in levels if totals[level] > 1]
-        if not has_statistics or len(levels) - len(repeated) > by_code.sum() / 2:
+        repeated = [level for level in levels if totals[level] > unit]
+        if not has_statistics or len(levels) - len(repeated) > totals.total() / unit / 2:
             levels = repeated
     levels.sort()
     most = MAX_LOOKED_UP_LEVELS if has_statistics else MAX_LEVELS

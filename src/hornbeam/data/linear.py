@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.learned import TERM, Linear
@@ -29,15 +30,17 @@ _RIDGE, _ROWS_AN_INPUT = 3.0, 100
 
 
 def sample_of(rows: Array, n_inputs: int) -> Array:
-    count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(n_inputs, 1))
-    return rows if len(rows) <= count else rows[np.arange(count) * len(rows) // count]
+    n_all = peers.count(rows)
+    count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(n_inputs, 1), n_all)
+    places = np.arange(count) * n_all // count - peers.first(rows)
+    return rows[places[(places >= 0) & (places < len(rows))]]
 
 
 class Standardised:
-    """Some features on some rows, with their tails clipped, at mean 0 and unit spread."""
+    """Some features on some rows of all peers, with their tails clipped, at mean 0 and unit spread."""
 
     def __init__(self, features: Features, wanted: Array, rows: Array) -> None:
-        keys = read_rows(features.select(wanted), rows)
+        keys = peers.joined(read_rows(features.select(wanted), rows), 1)
         values = floats_of_keys(keys)
         is_known = (keys != MISSING) & (np.abs(values) < _SPREADS[1])
         ordered, n_known = np.sort(np.where(is_known, values, np.inf)), is_known.sum(axis=1)
@@ -78,19 +81,19 @@ def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
 
 
 def ridge_columns(
-    inputs: list[Standardised], chosen: Array, signal: Signal, rows: Array, blocks: Array
+    inputs: list[Standardised], chosen: Array, signal: Signal, blocks: Array
 ) -> list[tuple[Linear, Array | None]]:
-    """One for each output. `chosen` picks, from the inputs' rows, the table's `rows`.
+    """One for each output. `chosen` picks the inputs' rows that `signal` and `blocks` are of.
 
     With few rows to an input, a regression fits their noise, and trees would trust it too much. It
     then comes with values for those rows to take instead, each from the other `blocks` alone.
     """
     terms = np.concatenate([own.terms for own in inputs])
-    if len(terms) < 2 or len(rows) < 2:
+    if len(terms) < 2 or len(blocks) < 2:
         return []
-    roots = np.sqrt(signal.weights[rows], dtype=np.float64) * _QUANTA
+    roots = np.sqrt(signal.weights, dtype=np.float64) * _QUANTA
     values = np.concatenate([own.values.compress(chosen, axis=1) for own in inputs])
-    whole, pulls = np.rint(values * roots), signal.pulls[:, rows].astype(np.float64)
+    whole, pulls = np.rint(values * roots), signal.pulls.astype(np.float64)
     pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
     penalty = _RIDGE * _QUANTA**2
     matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(pulls, whole)
@@ -102,7 +105,7 @@ def ridge_columns(
         return np.asarray(np.rint(own / largest * _WEIGHT_STEPS) / _WEIGHT_STEPS)
 
     stand_ins: Any = [None] * len(pulls)
-    if len(rows) < _ROWS_AN_INPUT * len(terms):
+    if len(blocks) < _ROWS_AN_INPUT * len(terms):
         stand_ins = np.empty(pulls.shape, np.float32)
         for part in (blocks == block for block in np.unique(blocks)):
             own = whole[:, part]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.jit import Array
 
 _REACH = 6.0
@@ -22,18 +23,23 @@ class Signal(NamedTuple):
     """The Hessian, which averages 1. With an offset it tells a long exposure from a short one."""
     weights: Array
 
+    def of_all_peers(self, rows: Array) -> Signal:
+        """With an entry for each of their `rows`."""
+        return Signal(*(peers.joined(own[..., rows], -1) for own in self))
+
 
 def make_signal(
     gradients: Array, hessians: Array, weights: Array | None, rows: Array, n_rows: int
 ) -> Signal:
     """The arrays have an entry for each of `rows`; `gradients` is outputs × rows."""
     signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
+    n_typical = max(_TYPICAL_ROWS - peers.first(rows), 0)
     for pulls, own in zip(signal.pulls, gradients, strict=True):
         own = own.astype(np.float64)
-        own /= np.sqrt(np.mean(own * own)) or 1
-        if len(np.unique(own[:_TYPICAL_ROWS])) > 2:
+        own /= np.sqrt(sums.mean(own * own)) or 1
+        if len(np.unique(peers.joined(own[:n_typical]))) > 2:
             own = np.clip(own, -_REACH, _REACH)
         pulls[rows] = -own
-    signal.curvatures[rows] = hessians / (hessians.mean(dtype=np.float64) or 1)
-    signal.weights[rows] = 1 if weights is None else weights / weights.mean()
+    signal.curvatures[rows] = hessians / np.float64(sums.mean(hessians) or 1)
+    signal.weights[rows] = 1 if weights is None else weights / sums.mean(weights)
     return signal

@@ -10,16 +10,18 @@ from how the values differ. Held-out rows never enter a statistic that is used t
 from __future__ import annotations
 
 from itertools import combinations
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.core.features import Features
 from hornbeam.core.learned import Lookup, cell_numbers
+from hornbeam.core.peers import Across, add_across
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import codes_of
 from hornbeam.data.signal import Signal
-from hornbeam.jit import Array, Float32s, Int32s, Int64s, Struct, inline, kernel, record
+from hornbeam.jit import Array, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
 N_BLOCKS = 10
 _COMMON_ROWS, _PRIOR_ROWS = 100, 2.0
@@ -28,7 +30,7 @@ _MOST_STATISTICS = 96
 """Past this, fewer classes get one each."""
 _QUANTA = 65_521.37
 """Sums are whole numbers of these, and so are the same in any order."""
-_CELL = record(pull=np.int64, weight=np.int64, n_rows=np.int64, fewest_outside=np.int64)
+_PULL, _WEIGHT, _ROWS, _N_SUMS = range(4)
 
 
 class _Source(NamedTuple):
@@ -46,8 +48,11 @@ class _Tally(Struct):
     bounds: Int64s
     pulls: Int64s
     weights: Int64s
-    cells: Annotated[Array, _CELL]
+    sums: Int64s
+    """Cells × sums."""
+    fewest_outside: Int64s
     prior: float
+    peers: Across
 
 
 class CategoryStatistics:
@@ -81,11 +86,14 @@ class CategoryStatistics:
         level_counts = self._schema.level_counts[list(columns)]
         own = cell_numbers([codes[column] for column in columns], level_counts)
         if len(columns) == 1:
-            counts = np.bincount(own)
+            counts = sums.weight_by_group(own, None, int(level_counts[0]) + 1)
             cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[own]
             counts = counts[cells]
         else:
             cells, found, counts = np.unique(own, return_inverse=True, return_counts=True)
+            if peers.size() > 1:
+                everyone = peers.combine(sums.Tally(cells, counts), sums.merged)
+                found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
         return _Source(columns, cells, places, counts)
@@ -104,9 +112,9 @@ class CategoryStatistics:
         totals = source.counts[source.places]
         others = totals - 1
         if groups is not None:
-            both = source.places[self._rows] * (groups.max() + 1) + groups[self._rows]
-            _, found, counts = np.unique(both, return_inverse=True, return_counts=True)
-            others[self._rows] = totals[self._rows] - counts[found]
+            both = source.places[self._rows].astype(np.int64) << 32 | groups[self._rows]
+            pairs, counts = peers.combine(sums.tally(both), sums.merged)
+            others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = Lookup("count", source.columns, source.cells, table)
         return lookup, np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32)
@@ -122,53 +130,57 @@ class CategoryStatistics:
         order, fitted = training[by_block], []
         for source in self._sources:
             for output, pulls in enumerate(self._pulls):
-                cells = np.zeros(len(source.cells), _CELL)
-                tally = _Tally(
-                    source.places, order, bounds, pulls, self._weights, cells, _PRIOR_ROWS * _QUANTA
-                )
-                table, values = np.zeros(len(cells) + 1, np.float32), np.empty(self._n_rows, "f4")
+                n_cells = len(source.cells)
+                room = np.zeros(n_cells * _N_SUMS, np.int64), np.empty(n_cells, np.int64)
+                given = source.places, order, bounds, pulls, self._weights
+                tally = _Tally(*given, *room, _PRIOR_ROWS * _QUANTA, peers.across())
+                table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
                 fitted.append((Lookup(what, source.columns, source.cells, table), values))
         return fitted + self._counts
 
 
-@inline
+@kernel
 def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
+    if tally.peers.rank > 0:  # All have the sums so far, which must be counted once.
+        clear(tally.sums)
     for position in range(len(rows)):
         row = rows[position]
-        cell = tally.cells[tally.places[row]]
-        cell.pull += sign * tally.pulls[row]
-        cell.weight += sign * tally.weights[row]
-        cell.n_rows += sign
+        cell = tally.sums[tally.places[row] * _N_SUMS :]
+        cell[_PULL] += sign * tally.pulls[row]
+        cell[_WEIGHT] += sign * tally.weights[row]
+        cell[_ROWS] += sign
+    add_across(tally.peers, tally.sums)
 
 
 @inline
 def _statistic(tally: _Tally, place: int) -> float:
-    return tally.cells[place].pull / (tally.cells[place].weight + tally.prior)
+    cell = tally.sums[place * _N_SUMS :]
+    return cell[_PULL] / (cell[_WEIGHT] + tally.prior)
 
 
 @kernel
 def _tally(tally: _Tally, in_use: Int64s, table: Float32s, values: Float32s) -> None:
-    cells, places = tally.cells, tally.places
+    places, fewest, counts = tally.places, tally.fewest_outside, tally.sums[_ROWS:]
     _add(tally, tally.order, 1)
-    for place in range(len(cells)):
-        table[place], cells[place].fewest_outside = _statistic(tally, place), cells[place].n_rows
+    for place in range(len(fewest)):
+        table[place], fewest[place] = _statistic(tally, place), counts[place * _N_SUMS]
     for row in range(len(values)):
         values[row] = table[places[row]]
     for block in range(len(tally.bounds) - 1):
         rows = tally.order[tally.bounds[block] : tally.bounds[block + 1]]
         _add(tally, rows, -1)
         for position in range(len(rows)):
-            place = places[rows[position]]
-            values[rows[position]] = _statistic(tally, place)
-            cells[place].fewest_outside = min(cells[place].fewest_outside, cells[place].n_rows)
+            values[rows[position]] = _statistic(tally, places[rows[position]])
+        for place in range(len(fewest)):
+            fewest[place] = min(fewest[place], counts[place * _N_SUMS])
         _add(tally, rows, 1)
     for row in range(len(values)):
-        if cells[places[row]].fewest_outside >= _COMMON_ROWS:
+        if fewest[places[row]] >= _COMMON_ROWS:
             values[row] = table[places[row]]
-    _add(tally, tally.order, -1)
+    clear(tally.sums)
     _add(tally, in_use, 1)
-    for place in range(len(cells)):
-        if cells[place].fewest_outside < _COMMON_ROWS:
+    for place in range(len(fewest)):
+        if fewest[place] < _COMMON_ROWS:
             table[place] = _statistic(tally, place)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.pieces import join_columns, pieces_of
 from hornbeam.data.table import Table, as_table
 from hornbeam.jit import Array
 
@@ -14,12 +15,27 @@ def table_of(columns: list[Column], names: list[str] | None = None) -> Table:
 
 
 def take_rows(table: Table, rows: Array) -> Table:
+    if table.read_pieces is not None:
+        return _take_from_pieces(table, rows)
     if table.matrix is None:
         columns = [_take(table.column(at), rows) for at in range(table.n_columns)]
         return table_of(columns, table.names)
     part = as_table(table.matrix[rows])
     part.names = table.names
     return part
+
+
+def _take_from_pieces(table: Table, rows: Array) -> Table:
+    ordered, places = np.unique(rows, return_inverse=True)
+    every_column = range(table.n_columns)
+    parts: list[list[Column]] = [[] for _ in every_column]
+    for span, piece in pieces_of(table, every_column):
+        own = ordered[slice(*np.searchsorted(ordered, [span.start, span.stop]))] - span.start
+        for at in every_column:
+            parts[at].append(_take(piece.column(at), own))
+    subjects = (f"Column {name!r}" for name in table.names or every_column)
+    columns = map(join_columns, parts, subjects)
+    return table_of([_take(column, places) for column in columns], table.names)
 
 
 def _take(column: Column, rows: Array) -> Column:

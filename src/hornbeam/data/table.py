@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,10 @@ class Table:
     reader: Callable[[int, str], Column]
     matrix: Any = None
     """All the columns, if they are numbers in one array or in a canonical sparse matrix."""
+    read_pieces: Callable[[Sequence[int]], Iterator[Table]] | None = None
+    """If it is not in memory: its rows in order, as tables of which these columns can be read."""
+    plain_columns: Collection[int] = ()
+    """Those known, without reading them, to hold floats or small integers."""
     _columns: dict[int, Column] = field(default_factory=dict)
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.exceptions import DataConversionWarning
 
+from hornbeam.core import peers, sums
 from hornbeam.data.columns import Labels, Times, as_labels, is_missing
 from hornbeam.data.conversion import as_floats, as_instants
 from hornbeam.data.errors import listing, refuse_rows
@@ -69,13 +70,13 @@ def read_weights(values: Any, n_rows: int, subject: str = "sample_weight") -> Ar
         values = np.full(n_rows, values)
     weights = read_numbers(values, n_rows, subject)
     refuse_rows(weights < 0, subject, "is negative", "A weight counts a row: use 0 or more.")
-    n_positive = np.count_nonzero(weights)
+    n_positive = peers.total(np.count_nonzero(weights))
     if n_positive == 0:
         refuse_rows(weights == 0, subject, "is zero", "At least one weight must be above zero.")
-    if weights.sum() < n_positive:
-        weights = weights / weights.max()  # Equal weights become exactly 1.
-        weights /= weights.sum() / n_positive
-    return None if np.all(weights == 1) else weights
+    if sums.total(weights) < n_positive:
+        weights = weights / peers.highest(weights.max(initial=0))  # Equal ones become exactly 1.
+        weights /= sums.total(weights) / n_positive
+    return weights if peers.anywhere(np.any(weights != 1)) else None
 
 
 def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Array]:
@@ -89,13 +90,11 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
     labels = np.fromiter(values, object, n_rows) if is_mixed else np.asarray(values)
     if labels.dtype.kind == "c":
         raise ValueError(f"{subject} is complex. Complex data not supported as labels.")
-    if labels.dtype.kind in "OT":
-        classes, codes = _number_objects(labels.tolist(), subject)
-    else:
-        refuse_rows(labels != labels, subject, "is missing (NaN)", _DROP)
-        classes, codes = np.unique(labels), np.empty(n_rows, np.int16)
-        for start in range(0, n_rows, _CHUNK):
-            codes[start : start + _CHUNK] = np.searchsorted(classes, labels[start : start + _CHUNK])
+    classes, codes = _number(labels, subject)
+    if peers.size() > 1:
+        first = peers.first(classes)
+        classes, numbers = _number(peers.joined(classes), subject)
+        codes, n_rows = numbers[first:][codes], peers.total(n_rows)
     if classes.dtype.kind == "f":
         refuse_rows(np.isinf(classes)[codes], subject, "is infinite", _DROP)
         few = len(classes) <= min(_MOST_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
@@ -112,6 +111,16 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
     return classes, codes
 
 
+def _number(labels: Array, subject: str) -> tuple[Array, Array]:
+    if labels.dtype.kind in "OT":
+        return _number_objects(labels.tolist(), subject)
+    refuse_rows(labels != labels, subject, "is missing (NaN)", _DROP)
+    classes, codes = np.unique(labels), np.empty(len(labels), np.int16)
+    for start in range(0, len(labels), _CHUNK):
+        codes[start : start + _CHUNK] = np.searchsorted(classes, labels[start : start + _CHUNK])
+    return classes, codes
+
+
 def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     distinct = set(labels)
     if any(map(is_missing, distinct)):
@@ -121,7 +130,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     except TypeError:
         ordered = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
     positions = {label: position for position, label in enumerate(ordered)}
-    codes = np.fromiter(map(positions.__getitem__, labels), np.int16, len(labels))
+    codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels)).astype(np.int16)
     types = set(map(type, ordered))
     if len(types) == 1 and issubclass(types.pop(), (int, float, np.number, np.bool_)):
         return np.array(ordered), codes
@@ -145,8 +154,9 @@ def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     """Each row's group, numbered in the order of the groups' names."""
     codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, subject), subject))
     refuse_rows(codes < 0, subject, "is missing", _DROP)
-    names = np.unique(np.array(levels, object), return_inverse=True)[1]
-    return np.unique(names[codes], return_inverse=True)[1]
+    present, codes = np.unique(codes, return_inverse=True)
+    names = np.array(levels, object)[present]
+    return np.unique(peers.joined(names), return_inverse=True)[1][peers.first(names) :][codes]
 
 
 def read_times(values: Any, n_rows: int) -> Array:

@@ -52,7 +52,9 @@ class Booster:
         """The objectives' raw predictions must be those of the model so far."""
         self.plan, self._blank, self._training = plan, blank, training
         training.rows.shape["unit_hessians"] = plan.searches
-        layout = lay_out(training.team, codes, bins, plan.rules.signs, training.team.size)
+        # Peers add up their histograms, so all must lay them out alike, whatever their threads.
+        n_shards = training.team.size if training.rows.peers.size == 1 else 1
+        layout = lay_out(training.team, codes, bins, plan.rules.signs, n_shards)
         given = layout, training, validation, plan.rules, plan.learning_rate, plan.seed
         self._rounds = VectorRounds(*given) if blank.width > 1 else Rounds(*given, plan.searches)
         training.adapt()

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line
 from hornbeam.ensembles.objectives import Objective, Outcomes
@@ -40,6 +42,8 @@ class Custom(Objective):
 
     def _call(self, raw: Array) -> tuple[Array, Array]:
         """Outputs × rows, in and out."""
+        if not raw.size:
+            return raw, raw
         given = raw[0].copy() if len(raw) == 1 else raw.T.copy()
         result = self.function(self.y.copy(), given)
         if not isinstance(result, tuple | list) or len(result) != 2:
@@ -64,7 +68,8 @@ class Custom(Objective):
         gradients, hessians = self._call(self.raw)
         if self.rows.shape["unit_hessians"][0]:
             hessians = np.ones_like(hessians)
-        if not hessians.any() and gradients.any():
+        largest = float(peers.highest(np.abs(gradients).max(initial=0)))
+        if largest and not peers.anywhere(hessians.any()):
             raise ValueError(
                 "The loss function's Hessians are all zero or negative, so Newton's method has no "
                 'step to take. Use method="gradient".'
@@ -72,15 +77,18 @@ class Custom(Objective):
         if self._last is not None:
             last_raw, last_gradients = self._last
             change = (gradients + last_gradients) / 2 * (self.raw - last_raw)
-            self._loss += float(np.average(change.sum(axis=0), weights=self.weights))
+            self._loss += sums.mean(reduce(np.add, change), self.weights)
         self._last = self.raw.copy(), gradients.copy()
-        self.gradient_unit = float(np.abs(gradients).max()) or 1.0
+        self.gradient_unit = largest or 1.0
         pairs = self.rows.pairs.view(np.float32).reshape(self.n_outputs, -1, 2)
         pairs[:, len(self.y) :] = 0
         pairs[:, : len(self.y), 0] = hessians
         pairs[:, : len(self.y), 1] = gradients / self.gradient_unit
         super().derive()
         return self._loss
+
+    def resume_from(self, loss: float) -> None:
+        self._loss, self._last = loss, None
 
     def in_own_units(self, loss: float) -> float:
         return loss

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp, xlogy
+from scipy.special import xlogy
 
+from hornbeam.core import peers, sums
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
@@ -14,6 +16,13 @@ from hornbeam.jit.team import Team
 _USUAL_MEANS = 1, 1e6
 """The mean of the positive targets is brought within these, where the penalties suit them."""
 _UNSEEN_TOTAL = 1e-3
+
+
+def _log_of_sum(exponents: Array, factors: Array) -> float:
+    """Of each factor times e to its exponent."""
+    exponents = np.where(factors > 0, exponents, -np.inf)
+    top = float(peers.highest(exponents.max(initial=-np.inf)))
+    return top + math.log(sums.total(np.exp(exponents - top) * factors))
 
 
 class Tweedie(Objective):
@@ -25,26 +34,27 @@ class Tweedie(Objective):
         super().__init__(team, outcomes, n_outputs)
         self.rule = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
         self.power = self.rows.parameters[:] = power
-        self._lowest: float | None = None
 
     def best_constant(self) -> Array:
         weights = np.broadcast_to(self._weights_or_one, self.y.shape)
         offset = np.zeros(len(self.y)) if self.offset is None else self.offset[:, 0]
-        expected = logsumexp((2 - self.power) * offset, b=weights)
-        if not self.y.any():  # The few rows above 0 were all held out.
+        expected = _log_of_sum((2 - self.power) * offset, weights)
+        if not peers.anywhere(self.y.any()):  # The few rows above 0 were all held out.
             return np.array([math.log(_UNSEEN_TOTAL) - expected])
-        return np.array([logsumexp((1 - self.power) * offset, b=weights * self.y) - expected])
+        return np.array([_log_of_sum((1 - self.power) * offset, weights * self.y) - expected])
 
     def choose_unit(self) -> None:
         weights = self._weights_or_one * (self.y > 0)
-        mean = float((weights * self.y).sum() / weights.sum()) if weights.any() else 1.0
+        mean = sums.mean(self.y, weights) if peers.anywhere(weights.any()) else 1.0
         self.unit = mean / float(np.clip(mean, *_USUAL_MEANS))
         self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, math.log(self.unit)
 
     def derive(self) -> float:
-        if self._lowest is None:
-            self._lowest = float(np.average(self._perfect_losses(), weights=self.weights))
-        return max(super().derive() - self._lowest, 0.0)
+        return max(super().derive() - self.lowest_loss, 0.0)
+
+    @cached_property
+    def lowest_loss(self) -> float:
+        return sums.mean(self._perfect_losses(), self.weights)
 
     def _perfect_losses(self) -> Array:
         """What the kernel gives where the mean is the target. A deviance is counted from there."""

@@ -55,7 +55,7 @@ class DeviceObjective:
         self._moments = device_empty((self._n_blocks, 3), np.float64)
         self._lowest = 0.0
         if isinstance(host, Tweedie):
-            self._lowest = float(np.average(host._perfect_losses(), weights=host.weights))
+            self._lowest = host.lowest_loss
 
     def adapt(self) -> None:
         """No loss on the device changes from round to round."""
@@ -70,10 +70,9 @@ class DeviceObjective:
         return max(float(read(self._losses).sum()) / host.total_weight - self._lowest, 0.0)
 
     def measure(self, output: int) -> None:
-        """Give the host one output's moments, as if they were all from its first block."""
+        """Give the host one output's moments."""
         measure_rows.by_blocks(self._n_blocks, output, *self.pairs, self.weights, self._moments)
-        rows = self.host.rows
-        rows.moments[output * rows.n_blocks] = *read(self._moments).sum(axis=0), 0.0
+        self.host.rows.totals[output] = *read(self._moments).sum(axis=0), 0.0
 
 
 class DeviceRounds:
@@ -84,7 +83,6 @@ class DeviceRounds:
         self._plan, self._bins, self._training = plan, bins, objectives[0]
         self._recipients = [(own.codes, own.raw) for own in objectives]
         host, layout = self._training.host, lay_out(ALONE, one_row, bins, plan.rules.signs, 1)
-        host.rows.moments[:] = 0
         self._grower = DeviceGrower(
             layout, self._training.codes, host.rows, plan.rules, host.may_lose_rows
         )

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.core.random import RESOLUTION, Purpose, draws
+from hornbeam.core.selection import first_to_reach
 from hornbeam.jit import Array
 
 
@@ -21,6 +25,11 @@ def hold_out(
     Validation rows come after every training row in time, and share no group with one. To keep both
     promises, some rows may be in neither set. The other arrays have an entry for each of `rows`.
     """
+    if peers.size() > 1 and (groups is not None or times is not None):
+        return _as_if_alone(
+            lambda every, *strata: [hold_out(every, fraction, seed, *strata)],
+            *(rows, None, groups, times),
+        )[0]
     if times is not None:
         late = _latest(times, fraction)
         if groups is None:
@@ -31,7 +40,7 @@ def hold_out(
         order = draws(seed, Purpose.VALIDATION, np.arange(groups.max() + 1))
         held = _first_groups(order, np.bincount(groups), fraction * len(rows))[groups]
         return rows[~held], rows[held]
-    held = _share_of_each(draws(seed, Purpose.VALIDATION, np.arange(len(rows))), classes, fraction)
+    held = _share_of_each(draws(seed, Purpose.VALIDATION, peers.positions(rows)), classes, fraction)
     return rows[~held], rows[held]
 
 
@@ -49,6 +58,11 @@ def deal_folds(
     Each watches one in `n_folds` of the rows. In time, they are the last stretches of half that
     length, the latest first. Where rows, groups or times are too few, there are fewer folds.
     """
+    if peers.size() > 1:
+        return _as_if_alone(
+            lambda every, *strata: deal_folds(every, n_folds, n_wanted, seed, *strata),
+            *(rows, classes, groups, times),
+        )
     splits: list[tuple[Array, Array]] = []
     if times is not None:
         earlier = np.arange(len(rows))
@@ -62,6 +76,21 @@ def deal_folds(
         present = np.flatnonzero(np.bincount(numbers))[:n_wanted]
         splits = [(rows[numbers != fold], rows[numbers == fold]) for fold in present]
     return [(training, watched) for training, watched in splits if len(training) and len(watched)]
+
+
+def _as_if_alone(
+    split: Callable[..., list[tuple[Array, Array]]], rows: Array, *strata: Array | None
+) -> list[tuple[Array, Array]]:
+    """Every peer splits all the rows' numbers, by all their strata, and keeps its own."""
+    first, everyone = peers.first(rows), np.arange(peers.count(rows))
+    all_strata = [None if own is None else peers.joined(own) for own in strata]
+    with peers.alone():
+        splits = split(everyone, *all_strata)
+
+    def own(numbers: Array) -> Array:
+        return rows[numbers[slice(*np.searchsorted(numbers, [first, first + len(rows)]))] - first]
+
+    return [(own(training), own(watched)) for training, watched in splits]
 
 
 def _fold_numbers(
@@ -111,13 +140,9 @@ def _groups_to_watch(groups: Array, late: Array, fraction: float, seed: int) -> 
 
 def _share_of_each(order: Array, classes: Array | None, fraction: float) -> Array:
     """The rows of each class that come first in `order`; every class keeps a training row."""
-    held = np.zeros(len(order), bool)
-    members = [np.arange(len(order))]
-    if classes is not None:
-        by_class = np.argsort(classes.astype(np.uint16), kind="stable")
-        members = np.split(by_class, np.cumsum(np.bincount(classes))[:-1])
-    for own in members:
-        count = min(round(fraction * len(own)), len(own) - 1)
-        if count > 0:
-            held[own[np.argpartition(order[own], count)[:count]]] = True
-    return held
+    classes = np.zeros(len(order), np.int16) if classes is None else classes
+    sizes = sums.weight_by_group(classes, None, int(peers.highest(classes.max(initial=0))) + 1)
+    counts = np.minimum(np.rint(fraction * sizes), sizes - 1)
+    order <<= 10  # Selection starts from the highest byte.
+    last = np.where(counts > 0, first_to_reach(order, None, classes, counts)[0], -1)
+    return np.asarray(order <= last[classes])

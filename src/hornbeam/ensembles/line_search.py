@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core import sums
 from hornbeam.core.tree import NONE, Tree, bound_children
 from hornbeam.jit import Array, Float64s, kernel
 
@@ -35,9 +36,8 @@ def search_leaves(
     low, high = np.full(len(values), -np.inf), np.full(len(values), np.inf)
     for _ in range(_MOST_STEPS):
         gradients, hessians = (part * weights for part in line.derivatives(values[leaves]))
-        gradient, hessian, size = (
-            np.bincount(leaves, part, len(values)) for part in (gradients, hessians, abs(gradients))
-        )
+        terms = gradients, hessians, abs(gradients)
+        gradient, hessian, size = sums.by_group(terms, leaves, len(values))
         pull = hessian * values - gradient
         # How far the slope is from 0 once the penalties have had their say.
         excess = pull - np.clip(pull, -l1, l1) - (hessian + l2) * values

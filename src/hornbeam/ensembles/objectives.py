@@ -9,8 +9,17 @@ from typing import Any
 import numpy as np
 from scipy.special import logit, softmax
 
-from hornbeam.backends.cpu.gradients import DERIVE_SHARD, MOMENTS, SHAPE, Derivatives
-from hornbeam.backends.cpu.shards import block_count, deal, padded
+from hornbeam.backends.cpu.gradients import (
+    DERIVE_SHARD,
+    MOMENT_DIGITS,
+    MOMENTS,
+    SHAPE,
+    Derivatives,
+    derive_all,
+    one_output,
+)
+from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
+from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, search_leaves
 from hornbeam.ensembles.quantiles import group_quantiles, quantile
@@ -39,6 +48,11 @@ class Outcomes:
             return self
         parts = self.weights, self.offset, self.queries
         return Outcomes(self.y[rows], *(part if part is None else part[rows] for part in parts))
+
+    def in_whole_blocks(self) -> Outcomes:
+        parts = self.y, self.weights, self.offset, self.queries
+        moved: Any = (own if own is None else peers.in_whole_blocks(own, BLOCK) for own in parts)
+        return Outcomes(*moved)
 
 
 def _whole_vectors(values: Array | None, dtype: Any) -> Array:
@@ -76,23 +90,30 @@ class Objective:
             raw=aligned_empty(n_outputs * stride, np.float64),
             pairs=aligned_empty(n_outputs * stride, np.int64),
             moments=np.zeros(n_outputs * block_count(n_rows), MOMENTS),
+            peers=peers.across(),
+            first_row=peers.first(outcomes.y),
+            n_all_rows=peers.count(outcomes.y),
+            digits=np.empty(n_outputs * MOMENT_DIGITS, np.int64),
+            totals=np.zeros(n_outputs, MOMENTS),
         )
         rows.raw[:] = 0
         self.raw = rows.raw.reshape(n_outputs, stride)[:, :n_rows]
         y = rows.targets if len(rows.targets) else rows.labels
         self.y = y[:n_rows] if outcomes.y.ndim == 1 else y.reshape(-1, stride)[:, :n_rows].T
         self.weights = rows.weights[:n_rows] if len(rows.weights) else None
-        self.total_weight = n_rows if self.weights is None else float(self.weights.sum())
+        self.total_weight = rows.n_all_rows if self.weights is None else sums.total(self.weights)
         self.unit = self.gradient_unit = 1.0
-        self._losses = rows.moments["loss"][: rows.n_blocks]
         self._trial: Derivatives | None = None
 
     def best_constant(self) -> Array:
-        shares = np.bincount(self.y, self.weights, max(self.n_outputs, 2)) / self.total_weight
+        shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
+        shares = shares / self.total_weight
         logs = np.log(np.where(shares > 0, shares, shares[shares > 0].min() * _ABSENT_CLASS_SHARE))
         base = logs - logs.mean() if self.link == "softmax" else np.diff(logs)
         base = base / 2 if self.link == "half-logit" else base
-        return base if self.offset is None else self._refine(base - self.offset.mean(axis=0))
+        if self.offset is None:
+            return base
+        return self._refine(base - [sums.mean(own) for own in self.offset.T])
 
     def _refine(self, base: Array) -> Array:
         one_leaf, weights = np.zeros(self.rows.n_rows, np.int64), self._weights_or_one
@@ -129,8 +150,10 @@ class Objective:
 
     def derive(self) -> float:
         """Write every row's derivatives; return the mean loss."""
-        run_tasks(self.team, DERIVE_SHARD[self.rule], self.rows, self.team.size)
-        return float(self._losses.sum()) / self.total_weight
+        return derive_all(self.team, DERIVE_SHARD[self.rule], self.rows) / self.total_weight
+
+    def resume_from(self, loss: float) -> None:
+        """Called when the raw predictions have jumped to where the loss was this."""
 
     def adapt(self) -> None:
         """Called on the training rows before each `derive`."""
@@ -145,16 +168,9 @@ class Objective:
     def _line(self, rule: str, start: Array, y: Array, output: int) -> Line:
         rows = self.rows
         if self._trial is None:
-            raw, pairs = np.zeros(rows.stride), np.empty(rows.stride, np.int64)
+            shape, labels = rows.shape.copy(), rows.labels.copy()
             self._trial = replace(
-                rows,
-                n_outputs=1,
-                raw=raw,
-                pairs=pairs,
-                shape=rows.shape.copy(),
-                parameters=np.zeros(1),
-                labels=rows.labels.copy(),
-                moments=rows.moments.copy(),
+                one_output(rows), shape=shape, parameters=np.zeros(1), labels=labels
             )
         trial = self._trial
         trial.shape[0], trial.parameters[0] = rows.shape[0], rows.parameters[output]
@@ -210,12 +226,14 @@ class Squared(Objective):
 
     def best_constant(self) -> Array:
         # Measured from a value, so that a constant target comes back exactly.
-        return np.array(
-            [y.min() + np.average(y - y.min(), weights=self.weights) for y in self._less_offset]
-        )
+        outputs = self._less_offset
+        lows = peers.lowest(outputs.min(axis=1, initial=np.inf))
+        pairs = zip(outputs, lows, strict=True)
+        return np.array([low + sums.mean(y - low, self.weights) for y, low in pairs])
 
     def choose_unit(self) -> None:
-        self.unit = self.gradient_unit = float(np.abs(self.y.T - self.raw).max()) or 1.0
+        largest = peers.highest(np.abs(self.y.T - self.raw).max(initial=0))
+        self.unit = self.gradient_unit = float(largest) or 1.0
         self.rows.shape["unit"] = self.unit
 
 
@@ -265,7 +283,8 @@ class Huber(Absolute):
     def adapt(self) -> None:
         sizes = np.abs(self.y - self.raw[0])
         width = quantile(self.team, sizes, self.weights, self.alpha)
-        if width == 0 and sizes.any():  # Most rows fit exactly; a width of 0 would stop the rest.
+        # Where most rows fit exactly, a width of 0 would stop the rest.
+        if width == 0 and peers.anywhere(sizes.any()):
             wrong = sizes > 0
             weights = None if self.weights is None else self.weights[wrong]
             width = quantile(self.team, sizes[wrong], weights, 0.5)

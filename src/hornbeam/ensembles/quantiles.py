@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from hornbeam.core import peers, sums
+from hornbeam.core.keys import floats_of_keys, keys_of_floats
 from hornbeam.core.random import draw
+from hornbeam.core.selection import first_to_reach
 from hornbeam.core.weights import whole_weights
 from hornbeam.jit import Array, Float64s, Int64s, Struct, inline, kernel
 from hornbeam.jit.team import Team, run_tasks
@@ -24,11 +27,27 @@ def group_quantiles(
 ) -> Array:
     """Where the share falls between two values, their midpoint. An empty group gets 0."""
     counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
+    if peers.size() > 1:
+        return _across_peers(values, None if weights is None else counts, groups, n_groups, share)
     bounds = np.zeros(n_groups + 2, np.int64)
     job = _Groups(share, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups))
     _sort_into_groups(job, values, counts, groups)
     run_tasks(team, _select, job, n_groups)
     return job.quantiles
+
+
+def _across_peers(
+    values: Array, counts: Array | None, groups: Array, n_groups: int, share: float
+) -> Array:
+    """The same without moving a value, which takes several passes."""
+    totals = sums.weight_by_group(groups, counts, n_groups)
+    keys, reached = first_to_reach(keys_of_floats(values), counts, groups, share * totals)
+    found, next_above = floats_of_keys(keys), np.full(n_groups, np.inf)
+    is_above = values > found[groups]
+    np.minimum.at(next_above, groups[is_above], values[is_above])
+    next_above = peers.lowest(next_above)
+    is_between = (reached == share * totals) & (next_above < np.inf)
+    return np.where(totals > 0, np.where(is_between, found / 2 + next_above / 2, found), 0.0)
 
 
 def quantile(team: Team, values: Array, weights: Array | None, share: float) -> float:

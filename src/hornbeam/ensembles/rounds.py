@@ -13,7 +13,7 @@ from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import quantize
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
-from hornbeam.core.random import RESOLUTION, Purpose, derive
+from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
@@ -53,7 +53,8 @@ class Wave(Struct):
 def grow_output(wave: Wave, crew: Crew, output: int) -> None:
     frontier, tree = crew.frontier, crew.frontier.search.tree
     key = derive(derive(wave.seed, Purpose.TREE), wave.position[0])
-    tree.state.output, tree.state.row_key = output, derive(key, 0)
+    tree.state.output = output
+    tree.state.row_key = counting_from(derive(key, 0), frontier.search.planes.rows.first_row)
     quantize(frontier.team, frontier.search.planes, wave.gradient_unit[0])
     if frontier.search.is_symmetric:
         call(crew.grow_symmetric, (frontier, crew.level, derive(key, output + 1)))
@@ -95,7 +96,7 @@ class Rounds:
         team, n_outputs = training.team, training.n_outputs
         is_small = layout.codes.n_rows * layout.adds_per_row < _ALONE_BELOW_BYTES
         evenly = n_outputs >= 0.8 * team.size * -(-n_outputs // team.size)
-        apart = is_small and evenly and not searches
+        apart = is_small and evenly and not searches and training.rows.peers.size == 1
         self._team = team if apart else ALONE
         teams = [ALONE] * team.size if apart else [team]
         crews = tuple(_new_crew(own, layout, training, validation, rules) for own in teams)

@@ -11,10 +11,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.backends.cpu.gradients import DERIVE_SHARD, LANES, Derivatives, unpack_pairs
+from hornbeam.backends.cpu.gradients import DERIVE_SHARD, LANES, Derivatives, derive_all, unpack_pairs
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
 from hornbeam.backends.cpu.quantize import Planes, leading_bits, plane_of_rows, quantize
 from hornbeam.backends.cpu.shards import block_of
+from hornbeam.core.peers import add_across
 from hornbeam.core.random import derive, draw_below
 from hornbeam.core.tree import Tree, empty_tree
 from hornbeam.grow.frontier import leaf_value
@@ -47,12 +48,7 @@ class Sketch(Struct):
     """The training rows come first."""
     max_nodes: int
     sums: Int64s
-    """Shards × 2 planes × nodes."""
-
-
-def sketch_rows(rows: Derivatives) -> Derivatives:
-    pairs, moments = np.empty(rows.stride, np.int64), rows.moments[: rows.n_blocks].copy()
-    return replace(rows, n_outputs=1, raw=np.zeros(rows.stride), pairs=pairs, moments=moments)
+    """Shards × nodes × 2 planes."""
 
 
 def new_sketch(team: Team, grown_on: Planes, all_rows: list[Derivatives]) -> Sketch:
@@ -103,15 +99,10 @@ def draw_sketch(sketch: Sketch, key: int) -> None:
     signs[(first + 1 + draw_below(derive(key, -1), 1, len(signs) - 1)) % len(signs)] = -signs[first]
     rows = sketch.planes.rows
     for output in range(len(signs) if sketch.evens_outputs else 0):
-        size = hessian = 1e-30
-        for block in range(output * rows.n_blocks, (output + 1) * rows.n_blocks):
-            size, hessian = (
-                size + rows.moments[block].gradient,
-                hessian + rows.moments[block].hessian,
-            )
-        signs[output] *= leading_bits(hessian / size, 0)
+        totals = rows.totals[output]
+        signs[output] *= leading_bits((totals.hessian + 1e-30) / (totals.gradient + 1e-30), 0)
     run_tasks(sketch.team, _sketch_shard, sketch, sketch.team.size)
-    run_tasks(sketch.team, sketch.measure, sketch.rows, sketch.team.size)
+    derive_all(sketch.team, sketch.measure, sketch.rows)
 
 
 @kernel
@@ -127,16 +118,14 @@ def _take_leaves(placed: Placed, shard: int, member: int) -> None:
 @kernel
 def _sum_shard(sketch: Sketch, shard: int, member: int) -> None:
     planes, leaves = sketch.planes, sketch.placed[0].leaves
+    sums = sketch.sums[2 * shard * sketch.max_nodes :]
+    clear(sums[: 2 * planes.tree.state.n_nodes])
     for plane in range(1 + planes.tree.scale.is_wide):
-        sums, values = (
-            sketch.sums[(2 * shard + plane) * sketch.max_nodes :],
-            plane_of_rows(planes, plane),
-        )
-        clear(sums[: planes.tree.state.n_nodes])
+        own, values = sums[plane:], plane_of_rows(planes, plane)
         for turn in range(planes.shards.n_turns):
             start, stop = block_of(planes.shards, shard, turn)
             for row in range(start, stop):
-                sums[leaves[row]] += values[row]
+                own[2 * leaves[row]] += values[row]
 
 
 @kernel
@@ -171,11 +160,13 @@ def fit_vectors(sketch: Sketch, tree: Tree, gradient_unit: float, learning_rate:
         quantize(team, planes, gradient_unit)
         run_tasks(team, _sum_shard, sketch, team.size)
         factor = scale.hessian / scale.gradient * gradient_unit * learning_rate
+        sums = sketch.sums[: 2 * n_nodes]
+        for shard in range(1, team.size):
+            for place in range(len(sums)):
+                sums[place] += sketch.sums[2 * shard * sketch.max_nodes + place]
+        add_across(planes.rows.peers, sums)
         for node in range(n_nodes):
-            first = second = 0
-            for shard in range(team.size):
-                first += sketch.sums[2 * shard * sketch.max_nodes + node]
-                second += sketch.sums[(2 * shard + 1) * sketch.max_nodes + node]
+            first, second = sums[2 * node], sums[2 * node + 1]
             leaf.gradient = first if scale.is_wide else first >> 32
             leaf.hessian = second if scale.is_wide else first & 0xFFFFFFFF
             value = leaf_value(scale, leaf) * factor

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from hornbeam.backends.cpu.gradients import one_output
 from hornbeam.backends.cpu.layout import Layout
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
@@ -16,7 +17,6 @@ from hornbeam.ensembles.vector_leaves import (
     fit_vectors,
     new_sketch,
     number_leaves,
-    sketch_rows,
 )
 from hornbeam.grow.finish import finish, room_for
 from hornbeam.grow.workspace import TreeRules, new_frontier
@@ -47,7 +47,7 @@ class VectorRounds:
         seed: int,
     ) -> None:
         team, self._training = training.team, training
-        rows = sketch_rows(training.rows)
+        rows = one_output(training.rows)
         frontier = new_frontier(team, layout, rows, rules, training.may_lose_rows)
         all_rows = [training.rows] + ([validation[1].rows] if validation else [])
         self._sketch = new_sketch(team, frontier.search.planes, all_rows)

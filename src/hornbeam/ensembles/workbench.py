@@ -12,15 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.core import peers
 from hornbeam.core.dataset import BINNING, Bins, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.learned import Learned, Linear, Lookup
 from hornbeam.core.random import Purpose, draws
 from hornbeam.core.schema import MAX_LEVELS, Schema
 from hornbeam.data import linear
-from hornbeam.data.derivation import linear_values, with_columns
+from hornbeam.data.derivation import with_columns, with_linears
 from hornbeam.data.edges import learn_bins
-from hornbeam.data.encoding import encode
+from hornbeam.data.encoding import encode, in_whole_blocks
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.ensembles.styles import Style
@@ -102,8 +104,7 @@ class Workbench:
                 self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
                 n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
                 pairs = linear.pair_columns(self._inputs, n_pairs)
-                values = linear_values(features, np.arange(schema.n_features), pairs)
-                schema, features = _with_learned(schema, pairs), with_columns(features, values)
+                schema, features = _with_learned(schema, pairs), with_linears(features, pairs, {})
                 self._bins = self._more_bins(self._bins, features, rows, schema.n_features)
         self._schema, self._features = schema, features
 
@@ -137,9 +138,12 @@ class Workbench:
             features = with_columns(features, [values for _, values in fitted])
         schema, features = self._with_ridges(schema, features, training, seed)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
-        codes = encode(self._team, features, bins, training)
-        watched_codes = encode(self._team, features, bins, watched) if len(watched) else None
+        codes = self.codes(features, bins, training)
+        watched_codes = self.codes(features, bins, watched) if peers.count(watched) else None
         return Fold(schema, features, bins, training, codes, watched, watched_codes)
+
+    def codes(self, features: Features, bins: Bins, rows: Array) -> Codes:
+        return in_whole_blocks(encode(self._team, features, bins, rows), bins, BLOCK)
 
     def _blocks(self, training: Array, seed: int) -> Array:
         """Rows of one group, or close in time, tell too much of each other to be parted."""
@@ -147,9 +151,10 @@ class Workbench:
             return draws(seed, Purpose.STATISTICS, self._groups[training]) % N_BLOCKS
         if self._times is not None:
             times = self._times[training]
-            starts = np.sort(times)[np.arange(1, N_BLOCKS) * len(times) // N_BLOCKS]
+            ordered = np.sort(peers.joined(times))
+            starts = ordered[np.arange(1, N_BLOCKS) * len(ordered) // N_BLOCKS]
             return np.searchsorted(starts, times, side="right")
-        return draws(seed, Purpose.STATISTICS, np.arange(len(training))) % N_BLOCKS
+        return draws(seed, Purpose.STATISTICS, peers.positions(training)) % N_BLOCKS
 
     def _with_ridges(
         self, schema: Schema, features: Features, training: Array, seed: int
@@ -167,13 +172,16 @@ class Workbench:
         chosen = np.isin(self._sample, training, kind="table")
         rows = self._sample[chosen]
         blocks = self._blocks(training, seed)[np.searchsorted(training, rows)]
-        fitted = linear.ridge_columns(inputs, chosen, signal, rows, blocks)
-        ridges = [ridge for ridge, _ in fitted]
-        columns = linear_values(features, np.arange(schema.n_features), ridges)
-        for values, (_, stand_ins) in zip(columns, fitted, strict=True):
-            if stand_ins is not None:
-                values[rows] = stand_ins
-        return _with_learned(schema, ridges), with_columns(features, columns)
+        fitted = linear.ridge_columns(
+            inputs, peers.joined(chosen), signal.of_all_peers(rows), peers.joined(blocks)
+        )
+        ridges, first = [ridge for ridge, _ in fitted], peers.first(rows)
+        stand_ins = {
+            at: (rows, values[first : first + len(rows)])
+            for at, (_, values) in enumerate(fitted)
+            if values is not None
+        }
+        return _with_learned(schema, ridges), with_linears(features, ridges, stand_ins)
 
 
 _CONSTANT = np.zeros((), BINNING)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.data import targets
 from hornbeam.data.errors import listing, refuse_rows
 from hornbeam.ensembles import objectives
@@ -75,7 +76,7 @@ def read_amounts(
     elif own is not None:
         remedy = f"loss={loss!r} takes amounts from 0 up."
         refuse_rows(counted & (amounts < 0), subject, "is negative", remedy)
-        if subject == "y" and not amounts[counted].any():
+        if subject == "y" and not peers.anywhere(amounts[counted].any()):
             raise ValueError(f"y is 0 in every row, but loss={loss!r} needs a positive sum.")
     return amounts
 

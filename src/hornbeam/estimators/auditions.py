@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draws, member_key
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.trials import Trial, run_trials
@@ -47,7 +48,7 @@ def share_out(setup: Setup, fold: Fold, n_boosters: int) -> tuple[Team, int]:
     """The team that each booster has, and how many run at once. It never changes the model."""
     cells = len(fold.training) * fold.schema.n_features
     # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
-    if n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * setup.team.size:
+    if peers.size() == 1 and n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * setup.team.size:
         return ALONE, setup.n_threads
     return setup.team, 1
 
@@ -63,7 +64,7 @@ def try_styles(
 ) -> list[Trial]:
     """A finished trial of each style."""
     job, (team, n_threads) = setup.job, share_out(setup, folds[0], len(styles) * len(folds))
-    cells = len(folds) * len(folds[0].training) * folds[0].schema.n_features
+    cells = len(folds) * peers.count(folds[0].training) * folds[0].schema.n_features
     trials: list[Trial] = []
     for number, style in enumerate(styles, first_member):
         key = member_key(job.seed, Purpose.MEMBER, number)
@@ -98,7 +99,7 @@ def ranked_on_a_sample(
 
 def some_rows(rows: Array, count: int) -> Array:
     """About so many."""
-    if count >= len(rows):
+    n_all = peers.count(rows)
+    if count >= n_all:
         return rows
-    drawn = draws(0, Purpose.BAG, np.arange(len(rows)))
-    return rows[drawn < count / len(rows) * RESOLUTION]
+    return rows[draws(0, Purpose.BAG, peers.positions(rows)) < count / n_all * RESOLUTION]

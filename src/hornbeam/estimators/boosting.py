@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from hornbeam.core import peers
 from hornbeam.data import targets
 from hornbeam.data.edges import MAX_BINS
 from hornbeam.data.inference import name_columns
@@ -175,7 +176,7 @@ class Boosting(TreeEstimator):
 
     def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:
         table = as_table(given.X)
-        if table.n_rows == 0:
+        if peers.total(table.n_rows) == 0:
             raise ValueError(f"X{suffix} has no rows.")
         weights = targets.read_weights(given.weights, table.n_rows, f"sample_weight{suffix}")
         y, weights, classes = self._read_target(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.ensembles import styles
@@ -78,20 +79,20 @@ def _splits(job: Job) -> list[Split]:
         return [(rows, NO_ROWS)]
     if not job.is_auto and settings.n_iter_no_change is None:
         return []
-    fraction = settings.validation_fraction
-    if job.is_auto and fraction is None and len(rows) < LARGE_TABLE_ROWS:
-        n_wanted = min(math.ceil(_ENOUGH_WATCHED * _N_FOLDS / len(rows)), _N_FOLDS)
+    fraction, n_rows = settings.validation_fraction, peers.count(rows)
+    if job.is_auto and fraction is None and n_rows < LARGE_TABLE_ROWS:
+        n_wanted = min(math.ceil(_ENOUGH_WATCHED * _N_FOLDS / n_rows), _N_FOLDS)
         splits = deal_folds(rows, _N_FOLDS, n_wanted, job.seed, *job.strata())
     else:
-        fraction = fraction or (_PLENTY_WATCHED / len(rows) if job.is_auto else _TEXTBOOK_FRACTION)
+        fraction = fraction or (_PLENTY_WATCHED / n_rows if job.is_auto else _TEXTBOOK_FRACTION)
         splits = [hold_out(rows, fraction, job.seed, *job.strata())]
-    splits = [split for split in splits if len(split[0]) and len(split[1])]
+    splits = [split for split in splits if all(map(peers.count, split))]
     if settings.n_iter_no_change is None and settings.validation_fraction is None:
-        n_watched = sum(len(held) for _, held in splits)
-        return splits if len(rows) >= _FEWEST_ROWS and n_watched >= _FEWEST_WATCHED else []
+        n_watched = sum(peers.count(held) for _, held in splits)
+        return splits if n_rows >= _FEWEST_ROWS and n_watched >= _FEWEST_WATCHED else []
     if not splits:
         raise ValueError(
-            f"A share {fraction or 1 / _N_FOLDS} of these {len(rows)} rows cannot be held out for "
+            f"A share {fraction or 1 / _N_FOLDS} of these {n_rows} rows cannot be held out for "
             "early stopping: there are too few rows, groups or distinct times. Pass X_val and "
             "y_val, or set n_estimators and leave n_iter_no_change unset."
         )
@@ -120,7 +121,7 @@ def _textbook_run(setup: Setup, splits: list[Split]) -> _Run:
 
 def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
     job, given_rate = setup.job, setup.job.settings.learning_rate
-    n_rows = len(job.training.used)
+    n_rows = peers.count(job.training.used)
     is_large = n_rows >= LARGE_TABLE_ROWS
     offered = setup.allowed(
         styles.FOR_A_LARGE_TABLE if is_large else styles.suited(styles.FOR_ONE_BOOSTER, n_rows)

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.quantize import Penalties
+from hornbeam.backends.cpu.shards import BLOCK
+from hornbeam.core import peers, sums
 from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import thread_count
-from hornbeam.data.encoding import encode
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.matching import match_columns
@@ -136,7 +137,7 @@ class Setup:
             rows.outcomes.weights,
             self._signal() if wishes.statistics or wishes.linear_columns else None,
             wishes,
-            settings.max_bins or (bin_count(len(rows.used)) if job.is_auto else _BINS),
+            settings.max_bins or (bin_count(peers.count(rows.used)) if job.is_auto else _BINS),
             job.groups,
             job.times,
         )
@@ -180,6 +181,11 @@ class Setup:
         job = self.job
         return job.make_objective(team, job.training.outcomes.take(rows), job.n_outputs)
 
+    def _in_whole_blocks(self, team: Team, rows: Rows, used: Array) -> Objective:
+        """For the rows that a fold's codes are of."""
+        outcomes = rows.outcomes.take(used).in_whole_blocks()
+        return self.job.make_objective(team, outcomes, self.job.n_outputs)
+
     def release(self) -> None:
         """Let go of the table, once the last booster has been made."""
         del self._bench, self.job.training, self.job.validation
@@ -195,7 +201,7 @@ class Setup:
         pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
         hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
         # Where only some outputs can have features, the commonest classes come first.
-        order = np.argsort(-hessians.sum(axis=1), kind="stable")
+        order = np.argsort([-sums.total(own) for own in hessians], kind="stable")
         rows = job.training
         return make_signal(
             gradients[order], hessians[order[0]], objective.weights, rows.used, rows.table.n_rows
@@ -233,12 +239,12 @@ class Setup:
         if given is None:
             return fold
         features = _features_of(given.table, fold.schema, np.arange(fold.schema.n_features))
-        codes = encode(self.team, features, fold.bins, given.used)
+        codes = self._bench.codes(features, fold.bins, given.used)
         return replace(fold, watched=given.used, watched_codes=codes)
 
     def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
         job, earlier = self.job, self.job.earlier
-        training = self.objective(team, fold.training)
+        training = self._in_whole_blocks(team, job.training, fold.training)
         searches = training.always_searches or not (
             job.settings.method == "newton" or training.has_unit_hessians
         )
@@ -257,7 +263,7 @@ class Setup:
         validation = None
         if fold.watched_codes is not None:
             rows = job.validation or job.training
-            watched = job.make_objective(team, rows.outcomes.take(fold.watched), job.n_outputs)
+            watched = self._in_whole_blocks(team, rows, fold.watched)
             watched.start_from(blank.base)
             self._continue_earlier(watched, rows, fold.watched, fold)
             validation = fold.watched_codes, watched
@@ -290,7 +296,7 @@ class Setup:
         else:
             features = fold.features.select(predictor.used_features)
         raw = predictor.raw(features, rows.outcomes.offset, self.job.settings.n_jobs)
-        objective.raw[:] = raw[used].T
+        objective.raw[:] = peers.in_whole_blocks(raw[used], BLOCK).T
 
     def _tree_rules(self, style: Style, fold: Fold, training: Objective) -> TreeRules:
         settings, schema, l2 = self.job.settings, fold.schema, style.l2
@@ -303,7 +309,7 @@ class Setup:
             l2 = 0.0
         min_count = settings.min_samples_leaf
         if min_count < 1:
-            min_count = math.ceil(min_count * len(training.y))
+            min_count = math.ceil(min_count * training.rows.n_all_rows)
         share = settings.max_features
         if share == "auto":
             share = max(style.feature_share, min(_FEWEST_DRAWN / schema.n_features, 1.0))

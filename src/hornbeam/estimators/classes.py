@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import peers, sums
 from hornbeam.data.targets import read_labels, renumber_labels
 from hornbeam.estimators.parameters import class_factors
 from hornbeam.jit import Array
@@ -22,10 +23,12 @@ def encode_classes(
 ) -> tuple[Array, Array | None, Array]:
     """Without `classes`, they are the labels of the rows that have weight."""
     found, codes = read_labels(y, n_rows, subject)
+    present = found
     if weights is not None:  # A row of weight 0 is a deleted one, whatever its label.
-        codes[weights == 0] = codes[np.argmax(weights)]
+        has_weight = sums.weight_by_group(codes[weights > 0], None, len(found)) > 0
+        codes[weights == 0], present = np.argmax(has_weight), found[has_weight]
     if classes is None:
-        classes = found if weights is None else found[np.unique(codes)]
+        classes = present
         if needs_two and len(classes) < 2:
             raise ValueError(
                 f"{subject} has only one class, {classes.tolist()[0]!r}, among the rows that have "
@@ -36,6 +39,6 @@ def encode_classes(
     if class_weight is not None:
         factors = class_factors(class_weight, classes, codes, weights)[codes]
         weights = factors if weights is None else weights * factors
-        if not weights.any():
+        if not peers.anywhere(weights.any()):
             raise ValueError("class_weight gives every row a weight of zero.")
     return codes, weights, classes

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.core import sums
 from hornbeam.core.schema import Categories, Schema
 from hornbeam.data.errors import listing
 from hornbeam.data.inference import find_columns
@@ -182,7 +183,7 @@ def feature_rules(max_features: Any, interaction_cst: Any, schema: Schema) -> Fe
 def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | None) -> Array:
     """What each class's weights are multiplied by."""
     if isinstance(class_weight, str):
-        totals = np.bincount(y, weights, len(classes))
+        totals = sums.weight_by_group(y, weights, len(classes))
         return np.divide(
             totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse
 
-from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, keys_of
+from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, in_memory, keys_of
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import derive, inputs_of
 from hornbeam.data.extraction import extract
@@ -41,7 +41,7 @@ class WhatIf:
 
 
 def _with_keys(features: Features, place: int, keys: Array) -> Features:
-    keys = np.broadcast_to(keys, features.n_rows)
+    features, keys = in_memory(features), np.broadcast_to(keys, features.n_rows)
     if isinstance(features, DenseFeatures):
         sources = features.sources.copy()
         sources[place] = keys.ctypes.data, keys.strides[0], KEYS

@@ -19,7 +19,7 @@ from hornbeam.backends.cuda.workspace import Workspace
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.tree import NONE, SPLIT
 from hornbeam.grow.constraints import Gate, open_lanes
-from hornbeam.grow.frontier import Frontier, _choose, _plan_children, make_children, start_tree
+from hornbeam.grow.frontier import Frontier, _choose, make_children, plan_batch, start_tree
 from hornbeam.grow.queue import pop
 from hornbeam.grow.workspace import TreeRules, new_frontier
 from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
@@ -62,12 +62,6 @@ def _open_batch(frontier: Frontier) -> int:
     return batch.n_parents
 
 
-@kernel
-def _plan_batch(frontier: Frontier) -> None:
-    for position in range(frontier.search.batch.n_parents):
-        _plan_children(frontier, frontier.parents[position])
-
-
 class DeviceGrower:
     def __init__(
         self,
@@ -101,6 +95,7 @@ class DeviceGrower:
             frontier,
             search=replace(search, row_set=row_set, jobs=np.zeros(2 * n_parents, JOB)),
             parents=np.empty(n_parents, np.int64),
+            child_rows=np.empty(2 * n_parents, np.int64),
             free_slots=np.empty(self.workspace.n_slots + 1, np.int64),
         )
 
@@ -123,7 +118,7 @@ class DeviceGrower:
             lefts = tree.nodes["left"][parents]
             ranges["start"][lefts], ranges["stop"][lefts] = start, middle
             ranges["start"][lefts + 1], ranges["stop"][lefts + 1] = middle, stop
-            _plan_batch(frontier)
+            plan_batch(frontier)
 
     def _run_jobs(self, jobs: Array) -> None:
         frontier, nodes = self._frontier, self.tree.nodes

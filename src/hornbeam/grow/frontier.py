@@ -12,17 +12,16 @@ import numpy as np
 from hornbeam.backends.cpu.partition import gather_root, partition_rows, rows_of
 from hornbeam.backends.cpu.search import Search, fill_shared, search_unit
 from hornbeam.core.criteria import best_leaf
+from hornbeam.core.peers import add_across
 from hornbeam.core.random import derive
 from hornbeam.core.routing import set_size_in_kernel
 from hornbeam.core.tree import NONE, Node, Scale, Split, beats, bound_children
 from hornbeam.grow.constraints import Gate
 from hornbeam.grow.queue import Queue, pop, push
-from hornbeam.jit import Float64s, Int64s, Struct, Task, copy, inline, kernel
+from hornbeam.jit import Float64s, Int64s, Struct, Task, call, copy, inline, kernel
 from hornbeam.jit.simd import convert
 from hornbeam.jit.team import Team, run_tasks
 
-_ROWS_A_SHARD = 4096
-"""A batch stops growing here, so that its rows are still in cache for its children."""
 _ROUNDING = 1e-13
 """A gain below this share of the node's score is float64's rounding, not the data's."""
 
@@ -37,9 +36,14 @@ class Frontier(Struct):
     max_leaves: int
     best_first: bool
     shared_above: int
+    batch_rows: int
+    """A batch stops growing at so many rows."""
+    exchange_histograms: Task
     queue: Queue
     parents: Int64s
     """The batch's nodes whose rows are to be partitioned."""
+    child_rows: Int64s
+    """How many rows each of their children has."""
     free_slots: Int64s
     """How many there are, and then a stack of them."""
 
@@ -154,10 +158,9 @@ def _count_rows(frontier: Frontier, number: int) -> int:
 
 
 @kernel
-def _plan_children(frontier: Frontier, number: int) -> None:
+def _plan_children(frontier: Frontier, number: int, n_small: int, n_large: int) -> None:
     nodes = frontier.search.tree.nodes
     small, large = convert(nodes[number].left, np.int64), nodes[number].left + 1
-    n_small, n_large = _count_rows(frontier, small), _count_rows(frontier, large)
     if n_small > n_large:
         small, large, n_small, n_large = large, small, n_large, n_small
     nodes[small].may_split &= n_small > 1
@@ -171,6 +174,19 @@ def _plan_children(frontier: Frontier, number: int) -> None:
         _add_job(frontier, small, NONE, n_small)
     if nodes[large].may_split:
         _add_job(frontier, large, NONE, n_large)
+
+
+@kernel
+def plan_batch(frontier: Frontier) -> None:
+    """Add the jobs for the children of the parents, whose rows have been partitioned."""
+    search = frontier.search
+    counts = frontier.child_rows[: 2 * search.batch.n_parents]
+    for child in range(len(counts)):
+        left = search.tree.nodes[frontier.parents[child >> 1]].left
+        counts[child] = _count_rows(frontier, left + (child & 1))
+    add_across(search.planes.rows.peers, counts)
+    for at in range(search.batch.n_parents):
+        _plan_children(frontier, frontier.parents[at], counts[2 * at], counts[2 * at + 1])
 
 
 @kernel
@@ -193,6 +209,8 @@ def fill_jobs(frontier: Frontier) -> None:
         n_shared += search.jobs[job].is_shared
     if n_shared:
         run_tasks(team, fill_shared, search, search.row_set.shards.count)
+        if search.planes.rows.peers.size > 1:
+            call(frontier.exchange_histograms, (team, search))
     run_tasks(team, search_unit, search, n_jobs * len(search.layout.units))
 
 
@@ -215,8 +233,7 @@ def start_tree(frontier: Frontier, key: int) -> None:
 @kernel
 def split_parents(frontier: Frontier) -> None:
     run_tasks(frontier.team, _partition_shard, frontier, frontier.search.row_set.shards.count)
-    for position in range(frontier.search.batch.n_parents):
-        _plan_children(frontier, frontier.parents[position])
+    plan_batch(frontier)
 
 
 @kernel
@@ -234,7 +251,7 @@ def grow(frontier: Frontier, key: int) -> None:
         while (
             frontier.queue.size[0] > 0
             and batch.n_parents < len(frontier.parents)
-            and n_rows < _ROWS_A_SHARD * search.row_set.shards.count
+            and n_rows < frontier.batch_rows
             and tree.state.n_nodes < 2 * frontier.max_leaves - 1
         ):
             number = pop(frontier.queue)

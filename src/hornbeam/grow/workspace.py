@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hornbeam.backends.cpu.categories import new_ranking, scan_categories
+from hornbeam.backends.cpu.exchange import exchange_histograms
 from hornbeam.backends.cpu.gradients import Derivatives
 from hornbeam.backends.cpu.layout import Layout, panel_places
 from hornbeam.backends.cpu.partition import new_row_set
@@ -27,7 +28,9 @@ MAX_LEAVES = 2**17
 _CACHE_BYTES = 2**19
 """What a batch's histograms may take of each core's cache."""
 _POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
-_OUT_OF_CACHE_BYTES = 2**22
+_OUT_OF_CACHE_BYTES, _MESSAGE_BYTES = 2**22, 2**23
+_ROWS_A_SHARD = 4096
+"""A batch stops growing here, so that its rows are still in cache for its children."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def new_frontier(
     team: Team, layout: Layout, rows: Derivatives, rules: TreeRules, may_lose_rows: bool
 ) -> Frontier:
     max_depth = min(rules.max_depth or MAX_LEAVES, MAX_LEAVES)
-    room = min(2 ** min(max_depth, 40), rows.n_rows)
+    room = min(2 ** min(max_depth, 40), rows.n_all_rows)
     max_leaves = min(rules.max_leaves or MAX_LEAVES, MAX_LEAVES, room)
     best_first = max_leaves < room
 
@@ -54,6 +57,10 @@ def new_frontier(
     fit_in_cache = team.size * _CACHE_BYTES // (2 * histogram_bytes)
     enough_tasks = -(-2 * (team.size - 1) // max(len(layout.units), 1))
     batch_size = 1 if best_first or team.size == 1 else min(max(fit_in_cache, enough_tasks, 1), 64)
+    has_peers = rows.peers.size > 1
+    if has_peers and not best_first:
+        # A level at a time, since each batch costs messages. Peers may differ in threads.
+        batch_size = max(min(max_leaves // 4, _MESSAGE_BYTES // histogram_bytes), 1)
     if rules.is_symmetric:
         batch_size = max(max_leaves // 2, 1)
         if batch_size * histogram_bytes > _LEVEL_BYTES:
@@ -88,6 +95,7 @@ def new_frontier(
         jobs=np.zeros(n_jobs, JOB),
         histograms=aligned_empty(n_slots * n_planes * layout.n_slots, np.int64),
         parts=aligned_empty(n_jobs * (team.size - 1) * n_planes * layout.n_slots, np.int64),
+        outbox=np.empty(n_jobs * n_planes * layout.n_slots * has_peers, np.int64),
         open_lanes=np.empty(2 * n_jobs * len(layout.tiles) if gated else 0, np.uint8),
         candidates=aligned_empty(n_candidates, SPLIT),
         set_size=set_size(most_codes),
@@ -109,9 +117,12 @@ def new_frontier(
         max_depth=max_depth,
         max_leaves=max_leaves,
         best_first=best_first,
-        shared_above=_rows_worth_sharing(layout, team.size),
+        shared_above=-1 if has_peers else _rows_worth_sharing(layout, team.size),
+        batch_rows=2**62 if has_peers else _ROWS_A_SHARD * team.size,
+        exchange_histograms=exchange_histograms if has_peers else None,
         queue=new_queue(max_leaves),
         parents=np.empty(batch_size, np.int64),
+        child_rows=np.empty(2 * batch_size, np.int64),
         free_slots=np.empty(n_slots + 1, np.int64),
     )
 

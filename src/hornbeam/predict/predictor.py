@@ -13,7 +13,7 @@ from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.forks import Forks
 from hornbeam.backends.cpu.tracing import MOST_SPLITS
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
-from hornbeam.core.features import SOURCE, DenseFeatures, Features
+from hornbeam.core.features import SOURCE, DenseFeatures, Features, PiecedFeatures, in_memory, pieces_of
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
@@ -93,6 +93,11 @@ class Predictor:
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""
+        if isinstance(features, PiecedFeatures):
+            raw = np.empty((features.n_rows, self.model.n_outputs))
+            for rows, piece in pieces_of(features):
+                raw[rows] = self.raw(piece, None if offset is None else offset[rows], n_jobs)
+            return raw
         self._steps += features.n_rows * self.model.n_trees
         fewest_rows, fewest_steps = self._break_even
         if features.n_rows >= fewest_rows and self._steps > fewest_steps:
@@ -139,7 +144,7 @@ class Predictor:
             for stop in range(step, model.n_trees + 1, step):
                 yield weighted_median(chosen[:, :stop], model.weights[:stop])[:, None]
             return
-        raw, rows = self._start(features.n_rows, offset), as_rows(features)
+        raw, rows = self._start(features.n_rows, offset), as_rows(features := in_memory(features))
         for first in range(0, max(model.n_trees, 1), step):
             trees = range(model.n_trees)[first : first + step]
             self._walk(rows, features.n_rows, trees, raw, np.empty(0, np.int32), n_jobs)
@@ -152,7 +157,8 @@ class Predictor:
         """Rows × trees, each counted from its tree's root."""
         trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
-        self._walk(as_rows(features), features.n_rows, trees, np.empty(0), leaves, n_jobs)
+        for rows, piece in pieces_of(features):
+            self._walk(as_rows(piece), piece.n_rows, trees, np.empty(0), leaves[rows], n_jobs)
         return leaves
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
@@ -193,6 +199,7 @@ class Predictor:
 
 
 def as_rows(features: Features) -> Rows:
+    assert not isinstance(features, PiecedFeatures)
     nothing = np.empty(0, np.int64)
     if isinstance(features, DenseFeatures):
         return Rows(features.sources, nothing, nothing, nothing, nothing)

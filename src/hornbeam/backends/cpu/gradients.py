@@ -1,12 +1,14 @@
 """A loss's derivatives at every row.
 
 A *pair* is a float32 gradient and Hessian in the high and low halves of one int64, so that they
-can later become integers in place. Floats are added in a fixed order, block by block.
+can later become integers in place. Floats are added in a fixed order within a block, and blocks
+exactly, so peers that hold whole blocks get the totals that one machine would.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,7 +16,21 @@ import numpy as np
 from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of
 from hornbeam.core import losses
 from hornbeam.core.elementary import exp, log
-from hornbeam.jit import Array, Float64s, Int16s, Int64s, Struct, inline, kernel, record, variant
+from hornbeam.core.peers import Across, add_across
+from hornbeam.core.sums import N_DIGITS, add_exactly, rounded_sum
+from hornbeam.jit import (
+    Array,
+    Float64s,
+    Int16s,
+    Int64s,
+    Struct,
+    Task,
+    clear,
+    inline,
+    kernel,
+    record,
+    variant,
+)
 from hornbeam.jit.simd import (
     convert,
     lane_numbers,
@@ -27,10 +43,12 @@ from hornbeam.jit.simd import (
     store,
     where,
 )
+from hornbeam.jit.team import Team, run_tasks
 
 LANES = 16
 MOMENTS = record(gradient=np.float64, hessian=np.float64, square=np.float64, loss=np.float64)
-"""One block's weighted sums of |gradient|, Hessian, gradient² and, for output 0, loss."""
+"""Weighted sums of |gradient|, Hessian, gradient² and loss."""
+MOMENT_DIGITS = len(MOMENTS) * N_DIGITS
 SHAPE = record(unit=np.float64, log_unit=np.float64, unit_hessians=np.int64)
 
 
@@ -52,6 +70,26 @@ class Derivatives(Struct):
     raw: Float64s
     pairs: Int64s
     moments: Annotated[Array, MOMENTS]
+    """Outputs × blocks."""
+    peers: Across
+    first_row: int
+    n_all_rows: int
+    """These and `totals` are of all peers."""
+    digits: Int64s
+    totals: Annotated[Array, MOMENTS]
+
+
+def one_output(rows: Derivatives) -> Derivatives:
+    """The same rows, with room for one output of their own."""
+    return replace(
+        rows,
+        n_outputs=1,
+        raw=np.zeros(rows.stride),
+        pairs=np.empty(rows.stride, np.int64),
+        moments=np.zeros(rows.n_blocks, MOMENTS),
+        digits=np.empty(MOMENT_DIGITS, np.int64),
+        totals=np.zeros(1, MOMENTS),
+    )
 
 
 @inline
@@ -92,6 +130,27 @@ def _measure_block(rows: Derivatives, start: int, loss: float) -> None:
         moments = rows.moments[output * rows.n_blocks + start // BLOCK]
         moments.gradient, moments.hessian = lane_sum(gradients), lane_sum(hessians)
         moments.square, moments.loss = lane_sum(squares), loss
+
+
+@kernel
+def derive_all(team: Team, derive_shard: Task, rows: Derivatives) -> float:
+    """Write the pairs and the totals; return the total loss."""
+    run_tasks(team, derive_shard, rows, team.size)
+    clear(rows.digits)
+    for output in range(rows.n_outputs):
+        digits = rows.digits[output * MOMENT_DIGITS :]
+        for block in range(output * rows.n_blocks, (output + 1) * rows.n_blocks):
+            moments = rows.moments[block]
+            terms = moments.gradient, moments.hessian, moments.square, moments.loss
+            for which in range(len(terms)):
+                add_exactly(digits[which * N_DIGITS :], terms[which])
+    add_across(rows.peers, rows.digits)
+    for output in range(rows.n_outputs):
+        digits, totals = rows.digits[output * MOMENT_DIGITS :], rows.totals[output]
+        totals.gradient, totals.hessian = rounded_sum(digits), rounded_sum(digits[N_DIGITS:])
+        totals.square = rounded_sum(digits[2 * N_DIGITS :])
+        totals.loss = rounded_sum(digits[3 * N_DIGITS :])
+    return rows.totals[0].loss  # type: ignore[no-any-return]
 
 
 def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:

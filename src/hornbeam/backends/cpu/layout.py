@@ -103,11 +103,12 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         n_list_units += reads == LISTS
 
     list_starts, lists = _make_lists(codes, units, tiles, lanes, unlisted[lanes])
+    n_unlisted = units["n_lanes"][units["reads"] != LISTS].sum()
     layout = Layout(
         codes=codes,
         bins=bins,
         n_slots=n_slots,
-        adds_per_row=units["n_lanes"][units["reads"] != LISTS].sum() + len(lists) / codes.n_rows,
+        adds_per_row=n_unlisted + len(lists) / max(codes.n_rows, 1),
         units=units,
         tiles=tiles,
         lane_features=lanes,

@@ -14,7 +14,10 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import LANES, Derivatives, unpack_pairs, weights_at
 from hornbeam.backends.cpu.shards import Shards, block_of, deal, is_sampled
+from hornbeam.core import peers
+from hornbeam.core.peers import add_across
 from hornbeam.core.quanta import ALL_WEIGHT, lost_weight, rounded, weighted
+from hornbeam.core.sums import total as exact_total
 from hornbeam.core.tree import Scale, Tree
 from hornbeam.jit import Array, Int64s, Struct, inline, kernel
 from hornbeam.jit.simd import (
@@ -71,8 +74,8 @@ def new_planes(
     may_lose_rows: bool,
 ) -> Planes:
     weights = rows.weights[: rows.n_rows]
-    total = float(weights.sum()) if len(weights) else float(rows.n_rows)
-    repeats = total <= _MOST_REPEATS and bool(np.all(weights == np.rint(weights)))
+    total = exact_total(weights) if len(rows.weights) else float(rows.n_all_rows)
+    repeats = total <= _MOST_REPEATS and not peers.anywhere(np.any(weights != np.rint(weights)))
     return Planes(
         rows=rows,
         tree=tree,
@@ -80,7 +83,7 @@ def new_planes(
         shards=deal(rows.n_rows, n_shards),
         sampled_below=sampled_below,
         total_weight=total,
-        always_wide=not repeats and _too_uneven(weights, total, rows.n_rows),
+        always_wide=not repeats and _too_uneven(weights, total, rows.n_all_rows),
         may_lose_rows=may_lose_rows,
         weights_are_repeats=repeats,
         hessians=np.empty(rows.stride, np.int64),
@@ -90,7 +93,7 @@ def new_planes(
 
 
 def _too_uneven(weights: Array, total: float, n_rows: int) -> bool:
-    light = np.count_nonzero(weights < total / _MOST_REPEATS)
+    light = peers.total(np.count_nonzero(weights < total / _MOST_REPEATS))
     return n_rows > _MOST_REPEATS or bool(light > _LOST_SHARE * n_rows)
 
 
@@ -168,11 +171,13 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
 
 
 @inline
-def _sum_of_shards(planes: Planes, which: int) -> int:
-    total = 0
-    for shard in range(planes.shards.count):
-        total += planes.shard_sums[shard * _APART + which]
-    return total
+def _add_up_shards(planes: Planes) -> Int64s:
+    totals = planes.shard_sums[:3]
+    for shard in range(1, planes.shards.count):
+        for which in range(len(totals)):
+            totals[which] += planes.shard_sums[shard * _APART + which]
+    add_across(planes.rows.peers, totals)
+    return totals
 
 
 @kernel
@@ -183,14 +188,9 @@ def loses_too_much(lost: int) -> int:
 @kernel
 def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
     """From the moments of the tree's output."""
-    rows, scale, penalties = planes.rows, planes.tree.scale, planes.penalties
-    gradient = hessian = square = 0.0
-    for block in range(rows.n_blocks):
-        moments = rows.moments[planes.tree.state.output * rows.n_blocks + block]
-        gradient += moments.gradient
-        hessian += moments.hessian
-        square += moments.square
-    gradient, hessian = max(gradient, 1e-60), max(hessian, 1e-60)
+    scale, penalties = planes.tree.scale, planes.penalties
+    totals = planes.rows.totals[planes.tree.state.output]
+    gradient, hessian = max(totals.gradient, 1e-60), max(totals.hessian, 1e-60)
 
     scale.is_wide = is_wide
     quanta = _WIDE_QUANTA if scale.is_wide else _PACKED_QUANTA
@@ -204,7 +204,7 @@ def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
     scale.l2 = min(penalties.l2 * scale.hessian, quanta * 1e8)
     scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
     scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
-    scale.noise = leading_bits(square / hessian * 1.0137, 2) * score_scale
+    scale.noise = leading_bits(totals.square / hessian * 1.0137, 2) * score_scale
 
 
 @kernel
@@ -213,9 +213,9 @@ def quantize(team: Team, planes: Planes, gradient_unit: float) -> None:
     choose_scale(planes, gradient_unit, planes.always_wide)
     if planes.may_lose_rows and not planes.always_wide:
         run_tasks(team, _count_lost, planes, planes.shards.count)
-        if loses_too_much(_sum_of_shards(planes, 0)):
+        if loses_too_much(_add_up_shards(planes)[0]):
             choose_scale(planes, gradient_unit, True)
     run_tasks(team, _quantize_shard, planes, planes.shards.count)
-    scale, root = planes.tree.scale, planes.tree.nodes[0]
-    root.gradient, root.hessian = _sum_of_shards(planes, 0), _sum_of_shards(planes, 1)
-    root.count = _sum_of_shards(planes, 2) if scale.min_count else 0
+    root, totals = planes.tree.nodes[0], _add_up_shards(planes)
+    root.gradient, root.hessian = totals[0], totals[1]
+    root.count = totals[2] if planes.tree.scale.min_count else 0

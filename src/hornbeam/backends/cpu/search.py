@@ -35,6 +35,8 @@ from hornbeam.jit import (
 from hornbeam.jit.simd import load, splat, store
 
 JOB = record(filled=np.int64, sibling=np.int64, is_shared=np.int64)
+COMPLETE = 2
+"""In place of `is_shared`, once the parts have been added up."""
 BATCH = record(n_jobs=np.int64, n_parents=np.int64)
 
 
@@ -49,6 +51,8 @@ class Search(Struct):
     jobs: Annotated[Array, JOB]
     histograms: Int64s
     parts: Int64s
+    outbox: Int64s
+    """Room for what peers send each other."""
     open_lanes: Bytes
     """For each entry and tile, the lanes that may be split on. Empty if all always may."""
     candidates: Annotated[Array, SPLIT]
@@ -72,7 +76,7 @@ def histogram_of(search: Search, node: int) -> Int64s:
 
 
 @inline
-def _part(search: Search, job: int, shard: int) -> Int64s:
+def part_of(search: Search, job: int, shard: int) -> Int64s:
     if shard == 0:
         return histogram_of(search, search.jobs[job].filled)
     size = search.tree.scale.n_planes * search.layout.n_slots
@@ -83,7 +87,7 @@ def _part(search: Search, job: int, shard: int) -> Int64s:
 def _fill_unit(search: Search, job: int, unit: Unit, first_shard: int, n_shards: int) -> None:
     layout, node = search.layout, search.jobs[job].filled
     for plane in range(search.tree.scale.n_planes):
-        sums = _part(search, job, first_shard)[plane * layout.n_slots :]
+        sums = part_of(search, job, first_shard)[plane * layout.n_slots :]
         clear(sums[unit.start : unit.stop])
         for shard in range(first_shard, first_shard + n_shards):
             rows = rows_of(search.row_set, shard, node)
@@ -106,8 +110,8 @@ def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> No
     for plane in range(tree.scale.n_planes):
         start = plane * layout.n_slots + tile.start
         sums = histogram_of(search, work.filled)[start:]
-        for shard in range(1, search.row_set.shards.count if work.is_shared else 0):
-            part = _part(search, job, shard)[start:]
+        for shard in range(1, search.row_set.shards.count if work.is_shared == 1 else 0):
+            part = part_of(search, job, shard)[start:]
             for slot in range(0, size, LANES):
                 store(sums, slot, load(sums, slot, LANES) + load(part, slot, LANES))
         listed = splat(0, np.int64, LANES)

@@ -18,8 +18,8 @@ _RUNS, _FEWEST_FOR_RUNS = 8, 64
 
 
 def padded(n_rows: int) -> int:
-    """The length of a per-row array: whole vectors."""
-    return -(-n_rows // _WIDEST_VECTOR) * _WIDEST_VECTOR
+    """The length of a per-row array: whole vectors, and never none."""
+    return -(-max(n_rows, 1) // _WIDEST_VECTOR) * _WIDEST_VECTOR
 
 
 def block_count(n_rows: int) -> int:

@@ -1,0 +1,98 @@
+"""A table that is not in memory, and is read a piece at a time as often as it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.table import Table
+
+
+def table_in_pieces(
+    n_rows: int,
+    n_columns: int,
+    names: list[Any] | None,
+    read_pieces: Callable[[Sequence[int]], Iterator[Table]],
+    plain_columns: Collection[int] = (),
+) -> Table:
+    def read(position: int, subject: str) -> Column:
+        return join_columns([piece.column(position) for piece in read_pieces([position])], subject)
+
+    return Table(n_rows, n_columns, names, read, None, read_pieces, plain_columns)
+
+
+def pieces_of(table: Table, columns: Sequence[int]) -> Iterator[tuple[slice, Table]]:
+    """Each piece that has rows, and which they are. A table in memory is one piece."""
+    start = 0
+    for piece in [table] if table.read_pieces is None else table.read_pieces(columns):
+        stop = start + piece.n_rows
+        if stop > table.n_rows:
+            break
+        if piece.n_rows or piece is table:
+            yield slice(start, stop), piece
+        start = stop
+    else:
+        if start == table.n_rows:
+            return
+    raise ValueError(f"X had {table.n_rows:,} rows, but changed while it was being read.")
+
+
+def has_values(column: Column) -> bool:
+    """A stretch of gaps may have been read as any form."""
+    if isinstance(column, Labels):
+        return bool(np.any(column.codes >= 0))
+    is_known = column.values == column.values
+    if isinstance(column, Numbers) and column.missing is not None:
+        is_known &= ~column.missing
+    return bool(is_known.any())
+
+
+def form_of(column: Column) -> str:
+    if isinstance(column, Times):
+        return "durations" if column.values.dtype.kind == "m" else "dates"
+    return "text" if isinstance(column, Labels) else "numbers"
+
+
+def refuse_mixture(forms: Collection[str], subject: str) -> None:
+    if len(forms) > 1:
+        raise ValueError(
+            f"{subject} holds {' in some parts of the table and '.join(sorted(forms)[:2])} in "
+            "others. Give it one type throughout."
+        )
+
+
+def join_columns(parts: Sequence[Column], subject: str) -> Column:
+    filled = [part for part in parts if has_values(part)] or parts[:1]
+    refuse_mixture({form_of(part) for part in filled}, subject)
+    if not filled:
+        return Numbers(np.empty(0))
+    model = filled[0]
+    own: list[Any] = [
+        part if any(part is other for other in filled) else _gaps(model, len(part[0]))
+        for part in parts
+    ]
+    if isinstance(model, Labels):
+        places: dict[str, int] = {}
+        codes = []
+        for part in own:
+            numbers = [places.setdefault(level, len(places)) for level in part.levels]
+            codes.append(np.array([*numbers, -1], np.int32)[part.codes])
+        return Labels(np.concatenate(codes), list(places))
+    values = np.concatenate([part.values for part in own])
+    if isinstance(model, Times):
+        return Times(values, model.zone)
+    if all(part.missing is None for part in own):
+        return Numbers(values)
+    gaps = [np.zeros(len(part[0]), bool) if part.missing is None else part.missing for part in own]
+    return Numbers(values, np.concatenate(gaps))
+
+
+def _gaps(model: Column, n_rows: int) -> Column:
+    if isinstance(model, Labels):
+        return Labels(np.full(n_rows, -1), [])
+    if isinstance(model, Times):
+        return Times(np.full(n_rows, "NaT", model.values.dtype), model.zone)
+    return Numbers(np.zeros(n_rows, model.values.dtype), np.ones(n_rows, bool))
