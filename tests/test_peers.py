@@ -164,5 +164,5 @@ def test_a_table_in_pieces_is_fitted_and_predicted_as_a_whole_one(table):
 
 def test_a_column_that_changes_type_between_pieces_is_refused():
     X = pd.DataFrame({"code": [1.5, 2.5, "a", "b"]})
-    with pytest.raises(ValueError, match="'code' holds numbers in some parts .* text in others"):
+    with pytest.raises(ValueError, match=r"'code' holds numbers in some parts .* text in others"):
         fit_on_peers(Regressor(n_estimators=1), [0, 2, 4], X, np.arange(4.0))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam import datasets, diagnostics
+    from hornbeam import distributed as distributed
     from hornbeam import plot as plot
     from hornbeam.data.files.frames import read_table
     from hornbeam.diagnostics.dependence import partial_dependence
@@ -49,11 +50,11 @@ __all__ = [
     "partial_dependence",
     "read_table",
 ]
-_WITH_EXTRA = ("plot", "report")
-"""Kept out of `__all__`, so that `import *` works without Matplotlib."""
+_WITH_EXTRA = ("distributed", "plot", "report")
+"""Kept out of `__all__`, so that `import *` works without Dask or Matplotlib."""
 
 # Imported when first used, so that the command line answers --help without loading Numba.
-_MODULES = ("datasets", "diagnostics", "plot")
+_MODULES = ("datasets", "diagnostics", "distributed", "plot")
 _HOMES = {
     "AdaBoost": "estimators.adaboost",
     "Auto": "estimators.auto",

@@ -80,11 +80,15 @@ def memory_limit() -> int | None:
     return _current.get().memory_limit
 
 
+def raise_any_failure() -> None:
+    """To be called before trusting what a kernel made of the peers' sums."""
+    if (failure := _current.get().failure) is not None:
+        raise failure
+
+
 def post() -> Post:
-    peer = _current.get()
-    if peer.failure is not None:
-        raise peer.failure
-    own: Post = peer.post
+    raise_any_failure()
+    own: Post = _current.get().post
     return own
 
 
@@ -133,6 +137,14 @@ def anywhere(is_true: Any) -> bool:
 
 def gather(value: Value) -> list[Value]:
     return total([value])
+
+
+def exchange(parcels: list[Any]) -> list[Any]:
+    """Send each peer its parcel, and return the one that each sent."""
+    others = [other for other in range(size()) if other != rank()]
+    for other in others:
+        post().send(other, parcels[other])
+    return [post().receive(other) if other in others else parcels[other] for other in range(size())]
 
 
 def count(items: Any) -> int:

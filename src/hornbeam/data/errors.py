@@ -19,6 +19,11 @@ class BadRowsError(ValueError):
     """Its arguments: the fault, the rows that have it, the rows seen, the first, the remedy, and
     the row that those seen start from, if they are only a part of the table."""
 
+    def start_from(self, start: int) -> None:
+        """The first to say where the rows are knows best."""
+        if self.args[-1] is None:
+            self.args = *self.args[:-1], start
+
     def __str__(self) -> str:
         fault, count, n_rows, first, remedy, start = self.args
         seen = f"{n_rows:,} rows" if start is None else f"the {n_rows:,} rows from row {start} on"
@@ -41,7 +46,7 @@ def rows_from(start: int) -> Iterator[None]:
     try:
         yield
     except BadRowsError as error:
-        error.args = *error.args[:-1], start + (error.args[-1] or 0)
+        error.start_from(start)
         raise
 
 

@@ -38,7 +38,7 @@ def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Fe
         def read(some: Array) -> Iterator[Features]:
             columns = positions[np.unique(schema.feature_columns[inputs_of(schema, wanted[some])])]
             for rows, piece in pieces_of(table, columns.tolist()):
-                with rows_from(rows.start):
+                with rows_from(table.first_row + rows.start):
                     features = extract(piece, schema, positions, wanted[some])
                 yield features
 

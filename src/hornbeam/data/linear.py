@@ -37,7 +37,7 @@ def sample_of(rows: Array, n_inputs: int) -> Array:
 
 
 class Standardised:
-    """Some features on some rows of all peers, with their tails clipped, at mean 0 and unit spread."""
+    """Some features on some rows of all peers: tails clipped, at mean 0 and unit spread."""
 
     def __init__(self, features: Features, wanted: Array, rows: Array) -> None:
         keys = peers.joined(read_rows(features.select(wanted), rows), 1)

@@ -30,6 +30,8 @@ class Table:
     """If it is not in memory: its rows in order, as tables of which these columns can be read."""
     plain_columns: Collection[int] = ()
     """Those known, without reading them, to hold floats or small integers."""
+    first_row: int = 0
+    """If it is one peer's part of a table."""
     _columns: dict[int, Column] = field(default_factory=dict)
 
     @property

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from hornbeam.backends.cpu.layout import lay_out
+from hornbeam.core import peers
 from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.core.model import FittedTree, Model
@@ -15,8 +18,11 @@ from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.rounds import Rounds
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.ensembles.vector_rounds import VectorRounds
+from hornbeam.formats.journal import Journal, pack_trees, unpack_trees
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
+
+_LOSSES = struct.Struct("<dd")
 
 
 class Progress(NamedTuple):
@@ -39,6 +45,10 @@ class Plan:
 
 class Booster:
     """A fit that goes on a round at a time."""
+
+    _note: Callable[[int, bytes], None] | None = None
+    _recalled: Sequence[Progress] = ()
+    """The first rounds, if their trees came from a journal."""
 
     def __init__(
         self,
@@ -71,18 +81,50 @@ class Booster:
         watched = self._watched
         return None if watched is None else watched.in_own_units(watched.derive())
 
+    def follow(self, journal: Journal, key: bytes, catch_up: Callable[[Model], None]) -> None:
+        """Note new rounds in the journal, and take from it those that it has.
+
+        `catch_up` must add a model's trees to the objectives' raw predictions.
+        """
+        records = journal.recall(key)
+        recalled: list[Progress] = []
+        if peers.rank() == 0:
+            self._note = partial(journal.note, key)
+        while (number := self.plan.first_round + len(recalled)) in records:
+            losses = _LOSSES.unpack_from(records[number])
+            recalled.append(Progress(number + 1, losses[0], losses[1] if self._watched else None))
+            self._trees += unpack_trees(records[number][_LOSSES.size :])
+        if recalled:
+            self._recalled = recalled
+            catch_up(self.model(len(recalled)))
+            for objective, loss in zip((self._training, self._watched), losses, strict=True):
+                if objective is not None:
+                    objective.resume_from(loss)
+            self._training.adapt()
+            self._training.derive()
+            self._watched_loss()
+
     def add_round(self) -> Progress:
+        if len(self.history) < len(self._recalled):
+            self.history.append(self._recalled[len(self.history)])
+            return self.history[-1]
         training, number = self._training, self.plan.first_round + len(self.history)
-        self._trees += self._rounds.boost(number)
+        self._trees += (trees := self._rounds.boost(number))
         training.adapt()
         loss = training.derive()
+        peers.raise_any_failure()
         if not math.isfinite(loss):
             raise ValueError(
                 f"The fit diverged in round {number + 1}. Lower learning_rate, or raise "
                 "l2_regularization."
             )
-        self.history.append(Progress(number + 1, training.in_own_units(loss), self._watched_loss()))
-        return self.history[-1]
+        step = Progress(number + 1, training.in_own_units(loss), self._watched_loss())
+        if self._note is not None:
+            peers.raise_any_failure()
+            losses = _LOSSES.pack(step.train_loss, step.validation_loss or 0.0)
+            self._note(number, losses + pack_trees(trees))
+        self.history.append(step)
+        return step
 
     def retire(self) -> None:
         """Free all that only further rounds would need."""

@@ -11,7 +11,7 @@ _DELAY_SECONDS = 2
 
 
 @contextmanager
-def progress_bar(verbose: int | None, unit: str) -> Iterator[Callable[[int], None]]:
+def progress_bar(verbose: int | None, unit: str) -> Iterator[Callable[[int | None], None]]:
     """Yield a function to call after each step, with the number of steps now expected in all.
 
     With `verbose` None, the bar appears only for a slow job that a person is watching.
@@ -25,7 +25,7 @@ def progress_bar(verbose: int | None, unit: str) -> Iterator[Callable[[int], Non
     delay = _DELAY_SECONDS if verbose is None else 0
     with tqdm(desc="Fitting", unit=f" {unit}", delay=delay, leave=verbose is not None) as bar:
 
-        def advance(total: int) -> None:
+        def advance(total: int | None) -> None:
             bar.total = total
             bar.update()
 

@@ -11,7 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.backends.cpu.gradients import DERIVE_SHARD, LANES, Derivatives, derive_all, unpack_pairs
+from hornbeam.backends.cpu.gradients import (
+    DERIVE_SHARD,
+    LANES,
+    Derivatives,
+    derive_all,
+    unpack_pairs,
+)
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
 from hornbeam.backends.cpu.quantize import Planes, leading_bits, plane_of_rows, quantize
 from hornbeam.backends.cpu.shards import block_of

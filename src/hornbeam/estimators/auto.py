@@ -18,6 +18,7 @@ from hornbeam.estimators.boosting import (
 )
 from hornbeam.estimators.log_odds import LogOddsClassifier
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
+from hornbeam.formats.journal import open_journal
 from hornbeam.jit import Array, working_time
 
 
@@ -49,7 +50,14 @@ class _Auto(Calibrated):
         self._keep(locals())
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        time: Any = None,
+        checkpoint: Any = None,
     ) -> Self:
         """Fit to a table of numbers, text, dates and gaps.
 
@@ -63,7 +71,8 @@ class _Auto(Calibrated):
             job.training.table,
             (job.training.outcomes.y, job.training.outcomes.weights),
         )
-        model, raw, self.blend_ = fit_blend(job, self.time_budget, started)
+        with open_journal(checkpoint) as job.journal:
+            model, raw, self.blend_ = fit_blend(job, self.time_budget, started)
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table)

@@ -26,6 +26,7 @@ from hornbeam.estimators.boosting_setup import Job, Rows
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.estimators.log_odds import LogOddsClassifier, output_count
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
+from hornbeam.formats.journal import open_journal
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
@@ -106,19 +107,22 @@ class Boosting(TreeEstimator):
         offset_val: Any = None,
         groups: Any = None,
         time: Any = None,
+        checkpoint: Any = None,
     ) -> Self:
         """Fit to a table of numbers, text, dates and gaps.
 
         `X_val` and `y_val` are rows for early stopping to watch. Without them it holds out rows of
         X: the latest by `time`, and whole `groups`. `offset` is added to the raw prediction.
+        `checkpoint` is a file from which the same call goes on if this one is stopped.
         """
         return self._fit(
             Given(X, y, sample_weight, offset, groups),
             Given(X_val, y_val, sample_weight_val, offset_val, None),
             time,
+            checkpoint,
         )
 
-    def _fit(self, given: Given, watched: Given, time: Any) -> Self:
+    def _fit(self, given: Given, watched: Given, time: Any, checkpoint: Any) -> Self:
         fit: Callable[[Job], Fitted] = fit_booster
         if self.device == "cuda":
             from hornbeam.estimators import device  # It would slow every start.
@@ -127,7 +131,8 @@ class Boosting(TreeEstimator):
             fit = device.fit_on_device
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
-        model, history, self.stopped_early_, self.learning_rate_ = fit(job)
+        with open_journal(checkpoint) as job.journal:
+            model, history, self.stopped_early_, self.learning_rate_ = fit(job)
         losses = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
@@ -320,8 +325,8 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
     def _objective(self, classes: Array | None) -> Callable[..., Objective]:
         return amount_losses.objective(self.loss, self.alpha, self.power)
 
-    def _fit(self, given: Given, watched: Given, time: Any) -> Self:
-        super()._fit(given, watched, time)
+    def _fit(self, given: Given, watched: Given, time: Any, checkpoint: Any) -> Self:
+        super()._fit(given, watched, time, checkpoint)
         is_quantile = self.loss == "quantile"
         self.quantiles_ = np.array(self.alpha, np.float64, ndmin=1) if is_quantile else None
         return self

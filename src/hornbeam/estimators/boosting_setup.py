@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ import numpy as np
 from hornbeam.backends.cpu.quantize import Penalties
 from hornbeam.backends.cpu.shards import BLOCK
 from hornbeam.core import peers, sums
+from hornbeam.core.dataset import Codes
 from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import thread_count
+from hornbeam.data.encoding import each_column
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.matching import match_columns
@@ -28,6 +30,9 @@ from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.ensembles.styles import Style, bin_count
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
+from hornbeam.estimators.fingerprints import digests, job_key
+from hornbeam.formats.journal import Journal
+from hornbeam.formats.validation import check_model
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team, team_of
@@ -73,6 +78,7 @@ class Job:
     earlier: Model | None
     """The model that a warm start adds to."""
     seed: int
+    journal: Journal | None = None
 
     @property
     def is_auto(self) -> bool:
@@ -269,7 +275,20 @@ class Setup:
             validation = fold.watched_codes, watched
         rules = self._tree_rules(style, fold, training)
         plan = Plan(job.n_earlier_rounds, rate, searches, rules, seed)
-        return Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
+        booster = Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
+        if job.journal is None:
+            return booster
+
+        def catch_up(model: Model) -> None:
+            check_model(model)
+            self._continue_earlier(training, job.training, fold.training, fold, model)
+            if validation is not None:
+                self._continue_earlier(watched, rows, fold.watched, fold, model)
+
+        facts = _digest(fold.codes, training), validation and _digest(*validation)
+        key = job_key(job.settings, astuple(style), rate, seed, fold.bins.edges.tobytes(), facts)
+        booster.follow(job.journal, key, catch_up)
+        return booster
 
     def _width(self, searches: bool) -> int:
         job, asked = self.job, self.job.settings.vector_leaves
@@ -284,19 +303,28 @@ class Setup:
             )
         return job.n_outputs if has_vectors else 1
 
-    def _continue_earlier(self, objective: Objective, rows: Rows, used: Array, fold: Fold) -> None:
-        earlier = self.job.earlier
-        if earlier is None:
-            return
-        # On the same rows as before, the earlier trees must see the statistics they saw then.
-        same = in_terms_of(earlier, fold.schema) if rows is self.job.training else None
-        predictor = Predictor(same or earlier)
-        if same is None:
-            features = _features_of(rows.table, earlier.schema, predictor.used_features)
+    def _continue_earlier(
+        self, objective: Objective, rows: Rows, used: Array, fold: Fold, more: Model | None = None
+    ) -> None:
+        """Give the objective the raw predictions of a warm start's trees, and then of `more`."""
+        earlier, raw = self.job.earlier, rows.outcomes.offset
+        if earlier is not None:
+            # On the same rows as before, the earlier trees must see the statistics they saw then.
+            same = in_terms_of(earlier, fold.schema) if rows is self.job.training else None
+            raw = self._raw(same or earlier, rows, fold if same else None, raw)
+        if more is not None:
+            more = more if earlier is None else replace(more, base=np.zeros_like(more.base))
+            raw = self._raw(more, rows, fold if rows is self.job.training else None, raw)
+        if raw is not None and (earlier or more):
+            objective.raw[:] = peers.in_whole_blocks(raw[used], BLOCK).T
+
+    def _raw(self, model: Model, rows: Rows, fold: Fold | None, offset: Array | None) -> Array:
+        predictor = Predictor(model)
+        if fold is None:
+            features = _features_of(rows.table, model.schema, predictor.used_features)
         else:
             features = fold.features.select(predictor.used_features)
-        raw = predictor.raw(features, rows.outcomes.offset, self.job.settings.n_jobs)
-        objective.raw[:] = peers.in_whole_blocks(raw[used], BLOCK).T
+        return predictor.raw(features, offset, self.job.settings.n_jobs)
 
     def _tree_rules(self, style: Style, fold: Fold, training: Objective) -> TreeRules:
         settings, schema, l2 = self.job.settings, fold.schema, style.l2
@@ -331,6 +359,14 @@ class Setup:
             cuts_at_random=style.at_random,
             is_symmetric=style.is_symmetric,
         )
+
+
+def _digest(codes: Codes, objective: Objective) -> list[int]:
+    """Of all that the first round reads."""
+    rows = objective.rows
+    pairs = rows.pairs.reshape(rows.n_outputs, -1)[:, : rows.n_rows]
+    others = *np.atleast_2d(objective.y.T), rows.weights[: rows.n_rows], codes.sparse_rows
+    return digests([*each_column(codes), *objective.raw, *pairs, *others], rows.first_row)
 
 
 def _features_of(table: Table, schema: Schema, wanted: Array) -> Features:

@@ -71,6 +71,7 @@ def _refuse_the_rest(job: Job) -> None:
     )
     refusals = {
         "ranking": job.training.outcomes.queries is not None,
+        "a checkpoint": job.journal is not None,
         "a function as loss": callable(loss),
         f"loss={loss!r}": loss not in _LOSSES,
         f"method='gradient' with loss={loss!r}": settings.method == "gradient"

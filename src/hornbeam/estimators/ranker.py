@@ -78,12 +78,14 @@ class GradientBoostingRanker(Boosting):
         offset: Any = None,
         offset_val: Any = None,
         time: Any = None,
+        checkpoint: Any = None,
     ) -> Self:
         """`groups` has each row's query, in any order. A query's rows have one weight, or 0."""
         return self._fit(
             Given(X, y, sample_weight, offset, groups),
             Given(X_val, y_val, sample_weight_val, offset_val, groups_val),
             time,
+            checkpoint,
         )
 
     def _read_target(

@@ -13,7 +13,14 @@ from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.forks import Forks
 from hornbeam.backends.cpu.tracing import MOST_SPLITS
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
-from hornbeam.core.features import SOURCE, DenseFeatures, Features, PiecedFeatures, in_memory, pieces_of
+from hornbeam.core.features import (
+    SOURCE,
+    DenseFeatures,
+    Features,
+    PiecedFeatures,
+    in_memory,
+    pieces_of,
+)
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty

@@ -48,7 +48,7 @@ from hornbeam.jit.team import Team, run_tasks
 LANES = 16
 MOMENTS = record(gradient=np.float64, hessian=np.float64, square=np.float64, loss=np.float64)
 """Weighted sums of |gradient|, Hessian, gradient² and loss."""
-MOMENT_DIGITS = len(MOMENTS) * N_DIGITS
+MOMENT_DIGITS = 4 * N_DIGITS
 SHAPE = record(unit=np.float64, log_unit=np.float64, unit_hessians=np.int64)
 
 
@@ -150,7 +150,7 @@ def derive_all(team: Team, derive_shard: Task, rows: Derivatives) -> float:
         totals.gradient, totals.hessian = rounded_sum(digits), rounded_sum(digits[N_DIGITS:])
         totals.square = rounded_sum(digits[2 * N_DIGITS :])
         totals.loss = rounded_sum(digits[3 * N_DIGITS :])
-    return rows.totals[0].loss  # type: ignore[no-any-return]
+    return rows.totals[0].loss
 
 
 def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:

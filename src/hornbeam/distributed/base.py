@@ -1,0 +1,188 @@
+"""What turns a local estimator into one that also takes Dask collections."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import dask
+import numpy as np
+from distributed import get_client
+from sklearn.utils.validation import check_is_fitted
+
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import as_table
+from hornbeam.distributed.launch import Launch
+from hornbeam.distributed.lazy import map_rows
+from hornbeam.ensembles.progress import progress_bar
+from hornbeam.estimators import parameters as p
+from hornbeam.explain.shap import Explanation
+from hornbeam.formats.journal import open_journal
+
+_ROW_BY_ROW = (
+    "apply",
+    "decision_function",
+    "predict",
+    "predict_interval",
+    "predict_log_proba",
+    "predict_proba",
+    "predict_quantiles",
+    "predict_set",
+)
+
+
+class OnDask:
+    """To be listed before the local class. Tables in memory are passed on to that."""
+
+    _local_class: Any
+    model_: Any
+    verbose: Any
+    random_state: Any
+    n_estimators: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if OnDask in cls.__bases__:
+            cls._local_class = local = cls.__bases__[-1]
+            for name in filter(functools.partial(hasattr, local), _ROW_BY_ROW):
+                setattr(cls, name, _LazyMethod(name))
+
+    def to_local(self) -> Any:
+        """The same model as the class of `hornbeam`, which needs no Dask to be unpickled."""
+        local = self._local_class.__new__(self._local_class)
+        vars(local).update(vars(self))
+        return local
+
+    def _fit_on_cluster(self, given: dict[str, Any], client: Any, checkpoint: Any) -> Self:
+        """`given` are the arguments of `fit` that have a value for each row."""
+        given = _with_named_columns({name: own for name, own in given.items() if own is not None})
+        if "y" not in given or ("X_val" not in given and any("_val" in name for name in given)):
+            raise ValueError("X needs y, and what ends in _val needs X_val.")
+        estimator = self.to_local()
+        # Workers must draw alike, and only the client has a terminal and the callbacks' state.
+        own: dict[str, Any] = {"random_state": p.resolve_seed(self.random_state), "verbose": 0}
+        own |= {"callbacks": None} if hasattr(self, "callbacks") else {}
+        vars(estimator).update(own)
+        callbacks = getattr(self, "callbacks", None) or []
+        expected = None if isinstance(self.n_estimators, str) else self.n_estimators
+        with open_journal(checkpoint) as journal, progress_bar(self.verbose, "rounds") as advance:
+            launch = Launch(
+                client=client or get_client(),
+                estimator=estimator,
+                work=_fit,
+                settings={},
+                checkpoint=journal,
+                callbacks=[callbacks] if callable(callbacks) else callbacks,
+                advance=functools.partial(advance, expected),
+            )
+            fitted = launch.run(given)
+        kept = {name: getattr(self, name) for name in (*own, "n_jobs")}
+        vars(self).clear()
+        vars(self).update(vars(fitted), **kept, _traffic=launch.traffic)
+        return self
+
+    def _lazily(self, answer: Any, X: Any, others: dict[str, Any], as_frame: bool) -> Any:
+        check_is_fitted(self)
+        model, schema = self.to_local(), self.model_.schema
+        model.n_jobs = 1  # Dask gives each partition one thread.
+        names = list(X.columns) if hasattr(X, "columns") else None
+        header = as_table(np.empty((0, len(names) if names else X.shape[-1])))
+        header.names = names
+        match_columns(header, schema, type(self).__name__)
+        by_row = {name: own for name, own in others.items() if own is not None}
+        one_row = {name: np.zeros((1, *own.shape[1:])) for name, own in by_row.items()}
+        sample = answer(model, np.full((1, schema.n_columns), np.nan), one_row)
+        return map_rows(model, answer, X, by_row, sample, as_frame)
+
+    def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
+        """For a Dask collection, an explanation whose arrays are Dask arrays."""
+        (background,) = dask.compute(background)
+        local = self.to_local()
+        if not dask.is_dask_collection(X):
+            return local.explain(X, background, interactions)
+
+        def part(name: str) -> Any:
+            has_pairs = name == "interactions"
+            answer = functools.partial(_explained, name, background, has_pairs)
+            return self._lazily(answer, X, {}, as_frame=False)
+
+        values = part("values")
+        nothing = local.explain(np.full((1, local.n_features_in_), np.nan), background)
+        return Explanation(
+            values=values,
+            base_values=values.map_blocks(
+                _repeated, nothing.base_values, drop_axis=1, dtype=np.float64
+            ),
+            feature_names=nothing.feature_names,
+            interactions=part("interactions") if interactions else None,
+            read_data=lambda: None,
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+        """For a Dask collection, the predictions and targets come to the client; X does not."""
+        local = self.to_local()
+        if dask.is_dask_collection(X):
+            given = _with_named_columns({"X": X, "y": y, "sample_weight": sample_weight})
+            lazy = self.predict(X, **options), given["y"], given["sample_weight"]  # type: ignore[attr-defined]
+            predicted, y, sample_weight = dask.compute(*lazy)
+            local.predict = lambda *given, **options: np.asarray(predicted)
+        return float(local.score(X, y, sample_weight, **options))
+
+
+class _LazyMethod:
+    """Present only where the local estimator's method is."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: Any) -> Callable[..., Any]:
+        eager: Callable[..., Any] = getattr(owner._local_class, self._name)
+        if estimator is None:
+            return eager
+        eager = getattr(super(OnDask, estimator), self._name)
+
+        @functools.wraps(eager)
+        def method(X: Any, *arguments: Any, **options: Any) -> Any:
+            if not dask.is_dask_collection(X):
+                return eager(X, *arguments, **options)
+            by_row = {"offset": options.pop("offset", None)}
+            answer = functools.partial(_called, self._name, arguments, options)
+            return estimator._lazily(answer, X, by_row, as_frame=True)
+
+        return method
+
+
+def _fit(estimator: Any, **given: Any) -> Any:
+    return estimator.fit(**given)
+
+
+def _called(
+    name: str, arguments: Any, options: Any, model: Any, X: Any, by_row: dict[str, Any]
+) -> Any:
+    return getattr(model, name)(X, *arguments, **options, **by_row)
+
+
+def _explained(
+    name: str, background: Any, has_pairs: bool, model: Any, X: Any, by_row: dict[str, Any]
+) -> Any:
+    return getattr(model.explain(X, background, has_pairs), name)
+
+
+def _repeated(values: Any, base: Any) -> Any:
+    return np.repeat(base, len(values), axis=0)
+
+
+def _with_named_columns(given: dict[str, Any]) -> dict[str, Any]:
+    """Where an argument is the name of a column, it is taken out of its frame."""
+    taken = copy.copy(given)
+    for name, column in given.items():
+        table = "X_val" if name.endswith("_val") else "X"
+        if isinstance(column, str) and not name.startswith("X") and table in given:
+            if column not in getattr(given[table], "columns", ()):
+                raise ValueError(f"{name} names the column {column!r}, which {table} lacks.")
+            taken[name] = given[table][column]
+            if name not in ("groups", "time"):
+                taken[table] = taken[table].drop(columns=column)
+    return taken

@@ -1,0 +1,223 @@
+"""Run a fit on a cluster, and run it again on the workers that are left when one is lost.
+
+The client keeps the journal, so a new attempt repeats only the preparation of the rows.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import pickle
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import Any
+
+from distributed import Client, KilledWorker, wait
+
+from hornbeam.data.table import MAX_ROWS
+from hornbeam.distributed.member import Orders, Outcome, take_part
+from hornbeam.distributed.shares import Partitions, count_rows, start_computing
+from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
+from hornbeam.formats.journal import STARTED, Entry, Journal
+
+_SECONDS_STUCK = 45
+"""How long to wait for a worker to appear, or to have memory again."""
+_FRUITLESS_ATTEMPTS = 4
+_RECOMPUTED_DIFFERENTLY = (
+    "A worker was lost, and the rows that Dask computed again differ from those it had. Make the "
+    "data repeatable: fix its random seeds, or write it to files first."
+)
+
+
+class ClusterError(RuntimeError):
+    """The cluster lost something that the fit cannot do without."""
+
+
+@dataclass
+class Launch:
+    client: Client
+    estimator: Any
+    work: Callable[..., Any]
+    """Run by every worker as `work(estimator, X=..., y=..., checkpoint=...)`."""
+    settings: dict[str, Any]
+    checkpoint: Journal | None
+    callbacks: Sequence[Callable[[Any], Any]]
+    advance: Callable[[], None]
+    entries: list[Entry] = field(default_factory=list)
+    traffic: Counter[str] = field(default_factory=Counter)
+    """The messages and bytes that the first worker sent to others in the last attempt."""
+    _answers: dict[int, bool] = field(default_factory=dict)
+
+    def run(self, given: dict[str, Any]) -> Any:
+        """The first worker's result. Names in `given` that end in "_val" go with X_val."""
+        self.entries = list(self.checkpoint.entries) if self.checkpoint else []
+        try:
+            partitions, n_fruitless = self._partitions(given), 0
+            while n_fruitless < _FRUITLESS_ATTEMPTS:
+                n_entries = len(self.entries)
+                with suppress(AbandonedError, KilledWorker):
+                    return self._attempt(partitions)
+                n_fruitless = 0 if len(self.entries) > n_entries else n_fruitless + 1
+        except CancelledError as error:
+            raise ClusterError(
+                "Part of the data was lost with a worker, or cancelled, and Dask cannot compute "
+                "it again. Read it from files instead of scattering it, and pass checkpoint= to "
+                "keep the work that is done."
+            ) from error
+        raise ClusterError(
+            f"A worker was lost or out of reach {n_fruitless} times in a row before any tree was "
+            "finished. See the workers' logs: the usual cause is too little memory for their rows."
+        )
+
+    def _partitions(self, given: dict[str, Any]) -> dict[str, Partitions]:
+        client, futures = self.client, start_computing(self.client, given)
+        counts = {name: client.map(count_rows, own) for name, own in futures.items()}
+        waiting, has_had_workers = [count for own in counts.values() for count in own], False
+        while not all(count.done() for count in waiting):
+            # An adaptive cluster starts its first worker only now, however long that takes.
+            has_had_workers = bool(self._workers() if has_had_workers else client.nthreads())
+            with suppress(TimeoutError):
+                wait(waiting, PATIENCE_SECONDS)
+        found = {
+            name: Partitions(own, [0, *accumulate(client.gather(counts[name]))])
+            for name, own in futures.items()
+        }
+        for name, own in found.items():
+            n_rows = found[_table_of(name)].n_rows
+            if own.n_rows != n_rows:
+                raise ValueError(
+                    f"{name} must have one value for each of the {n_rows:,} rows of "
+                    f"{_table_of(name)}, but it has {own.n_rows:,}."
+                )
+            if n_rows > MAX_ROWS:
+                raise ValueError(f"{name} has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
+        return found
+
+    def _workers(self) -> dict[str, int]:
+        """Each one's threads."""
+        deadline = time.monotonic() + _SECONDS_STUCK
+        while not (workers := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise ClusterError(f"The cluster has had no workers for {_SECONDS_STUCK} seconds.")
+            time.sleep(PATIENCE_SECONDS)
+        return dict(sorted(workers.items()))
+
+    def _attempt(self, partitions: dict[str, Partitions]) -> Any:
+        client, name, workers = self.client, f"hornbeam-fit-{uuid.uuid4().hex}", self._workers()
+        addresses, futures = list(workers), []
+        try:
+            limits = client.run(open_station, name, addresses, workers=addresses, on_error="return")
+            for limit in limits.values():
+                if isinstance(limit, Exception):
+                    raise AbandonedError if isinstance(limit, OSError) else limit
+            orders = Orders(
+                name=name,
+                size=len(workers),
+                estimator=self.estimator,
+                work=self.work,
+                settings=self.settings,
+                has_callbacks=bool(self.callbacks),
+                memory_limit=min(filter(None, limits.values()), default=None),
+                entries=list(self.entries),
+                mismatch=self.checkpoint.mismatch if self.checkpoint else _RECOMPUTED_DIFFERENTLY,
+            )
+            threads = [0, *accumulate(workers.values())]
+            for rank, (address, span) in enumerate(zip(addresses, pairwise(threads), strict=True)):
+                ranges = {
+                    key: [own.n_rows * end // threads[-1] for end in span]
+                    for key, own in partitions.items()
+                }
+                shares = {key: own.between(client, *ranges[key]) for key, own in partitions.items()}
+                firsts = {key: start for key, (start, _) in ranges.items()}
+                futures.append(
+                    client.submit(
+                        *(take_part, orders, rank, firsts, shares),
+                        key=f"{name}-{rank}",
+                        workers=[address],
+                    )
+                )
+            return self._supervise(name, addresses, futures)
+        finally:
+            with suppress(OSError, RuntimeError):  # The client itself may have closed.
+                self._close(name, addresses)
+                client.cancel(futures)
+
+    def _tell(self, addresses: list[str], **message: Any) -> Future[dict[str, Any]]:
+        """The replies of those that can be reached. `Client.run` would log every call."""
+        call = self.client.scheduler.broadcast(msg=message, workers=addresses, on_error="ignore")
+        return asyncio.run_coroutine_threadsafe(call, self.client.loop.asyncio_loop)
+
+    def _news(self, name: str, addresses: list[str], answer: bool | None) -> list[News]:
+        replies = self._tell(addresses, op="hornbeam_news", name=name, answer=answer)
+        # The scheduler knows of a loss at once, but goes on calling the worker for half a minute.
+        while not concurrent.futures.wait([replies], 2 * PATIENCE_SECONDS).done:
+            if not self.client.nthreads().keys() >= set(addresses):
+                raise AbandonedError
+        return list(filter(None, map(pickle.loads, replies.result().values())))
+
+    def _close(self, name: str, addresses: list[str]) -> None:
+        left = list(self.client.nthreads().keys() & addresses)
+        replies = self._tell(left, op="hornbeam_close", name=name)
+        concurrent.futures.wait([replies], 4 * PATIENCE_SECONDS)
+
+    def _supervise(self, name: str, addresses: list[str], futures: list[Any]) -> Any:
+        outcomes: dict[int, Outcome] = {}
+        answer, unpaused = None, time.monotonic()
+        while len(outcomes) < len(futures):
+            outcomes |= {
+                rank: future.result()
+                for rank, future in enumerate(futures)
+                if future.done() and rank not in outcomes
+            }
+            if any(outcome.error for outcome in outcomes.values()):
+                raise self._first_error(name, addresses, futures)
+            news = self._news(name, addresses, answer)
+            for own in news:
+                self._keep(own.entries)
+            if len(news) < len(addresses):
+                raise AbandonedError
+            questions = [own.question for own in news if own.question is not None]
+            answer = self._answer(*questions) if questions else None
+            if not any(own.cannot_start for own in news):
+                unpaused = time.monotonic()
+            elif time.monotonic() > unpaused + _SECONDS_STUCK:
+                raise ClusterError("A worker has too little memory to start on its rows.")
+            if all(own.has_finished for own in news):
+                with suppress(TimeoutError):
+                    wait(futures, PATIENCE_SECONDS)
+        self.traffic = outcomes[0].traffic
+        return outcomes[0].result
+
+    def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:
+        """That of the earliest rows. A worker that was only told to stop has none of its own."""
+        self._close(name, addresses)
+        with suppress(TimeoutError):
+            wait(futures, 4 * PATIENCE_SECONDS)
+        errors = [future.result().error for future in futures if future.status == "finished"]
+        own = (error for error in errors if error and not isinstance(error, AbandonedError))
+        return next(own, AbandonedError())
+
+    def _keep(self, entries: list[Entry]) -> None:
+        self.entries += entries
+        for entry in entries:
+            if self.checkpoint is not None:
+                self.checkpoint.keep(entry)
+            if entry.number != STARTED:
+                self.advance()
+
+    def _answer(self, progress: Any) -> bool:
+        """A round that is repeated after a loss is not shown to the callbacks again."""
+        if progress.n_rounds not in self._answers:
+            wishes = [callback(progress) for callback in self.callbacks]
+            self._answers[progress.n_rounds] = any(wishes)
+        return self._answers[progress.n_rounds]
+
+
+def _table_of(name: str) -> str:
+    return "X_val" if name.endswith("_val") else "X"

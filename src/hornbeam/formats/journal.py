@@ -1,0 +1,132 @@
+"""Finished work, kept so that a fit that was stopped need not do it again.
+
+A fit has *jobs*, such as one booster, each known by a key that sums up all that it depends on. A
+job's *records* are numbered. A checkpoint file is a line of text and then the entries, appended as
+they come; one that was cut short ends the file.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from hornbeam.core.model import FittedTree
+
+KEY_SIZE = 16
+STARTED = -1
+"""The number of a job's first record, which is empty."""
+_FIRST_LINE = b"Hornbeam checkpoint\n"
+_CHECK, _ENTRY = struct.Struct("<I"), struct.Struct(f"<{KEY_SIZE}sqQ")
+_TREE = struct.Struct("<qd5Q")
+_SECONDS_BETWEEN_SYNCS = 5
+
+
+class Entry(NamedTuple):
+    key: bytes
+    number: int
+    record: bytes
+
+
+class Journal:
+    def __init__(
+        self, entries: Sequence[Entry], keep: Callable[[Entry], None], mismatch: str
+    ) -> None:
+        """`mismatch` is the error for `entries` that are of another fit."""
+        self.entries, self.keep, self.mismatch = entries, keep, mismatch
+        self._jobs: dict[bytes, dict[int, bytes]] = {}
+        for key, number, record in entries:
+            self._jobs.setdefault(key, {})[number] = record
+        self._is_confirmed = not entries
+
+    def recall(self, key: bytes) -> dict[int, bytes]:
+        """Start a job, and return the records that it had before."""
+        records = self._jobs.get(key)
+        if records is None:
+            if not self._is_confirmed:
+                raise ValueError(self.mismatch)
+            self.note(key, STARTED, b"")
+        self._is_confirmed = True
+        return {number: own for number, own in (records or {}).items() if number != STARTED}
+
+    def note(self, key: bytes, number: int, record: bytes) -> None:
+        self.keep(Entry(key, number, record))
+
+
+@contextmanager
+def open_journal(checkpoint: Any) -> Iterator[Journal | None]:
+    """For the argument of `fit`. The file is deleted if the block succeeds."""
+    if checkpoint is None or isinstance(checkpoint, Journal):
+        yield checkpoint
+        return
+    if not isinstance(checkpoint, str | os.PathLike):
+        raise ValueError(f"checkpoint must be the path of a file, not {checkpoint!r}.")
+    path = Path(checkpoint)
+    if path.exists() and not path.is_file():
+        raise ValueError(f"checkpoint names {path}, which is not a regular file.")
+    lock, synced = threading.Lock(), time.monotonic()
+
+    def append(entry: Entry) -> None:
+        nonlocal synced
+        head = _ENTRY.pack(entry.key, entry.number, len(entry.record))
+        check = _CHECK.pack(zlib.crc32(entry.record, zlib.crc32(head)))
+        with lock:
+            file.write(check + head + entry.record)
+            file.flush()
+            if time.monotonic() > synced + _SECONDS_BETWEEN_SYNCS:
+                os.fsync(file.fileno())
+                synced = time.monotonic()
+
+    with path.open("a+b") as file:
+        mismatch = (
+            f"The checkpoint {path} is of another fit: the data, a parameter or the seed differs. "
+            "Repeat that fit, delete the file, or give another path."
+        )
+        yield Journal(_read_entries(file, path), append, mismatch)
+    path.unlink(missing_ok=True)
+
+
+def _read_entries(file: BinaryIO, path: Path) -> list[Entry]:
+    size, entries = os.fstat(file.fileno()).st_size, []
+    file.seek(0)
+    if size == 0:
+        file.write(_FIRST_LINE)
+        file.flush()
+        return []
+    if file.read(len(_FIRST_LINE)) != _FIRST_LINE:
+        raise ValueError(f"{path} exists, and is not a checkpoint. Give another path.")
+    while (whole := file.tell()) + _CHECK.size + _ENTRY.size <= size:
+        (check,), head = _CHECK.unpack(file.read(_CHECK.size)), file.read(_ENTRY.size)
+        key, number, length = _ENTRY.unpack(head)
+        record = file.read(min(length, size - file.tell()))
+        if zlib.crc32(record, zlib.crc32(head)) != check:
+            break
+        entries.append(Entry(key, number, record))
+    file.truncate(whole)
+    return entries
+
+
+def pack_trees(trees: Sequence[FittedTree]) -> bytes:
+    chunks: list[bytes] = []
+    for tree in trees:
+        parts = tree.nodes, tree.values, tree.sets, tree.impurities, tree.samples
+        chunks += [_TREE.pack(tree.output, tree.weight, *map(len, parts)), *parts]
+    return b"".join(chunks)
+
+
+def unpack_trees(record: bytes) -> list[FittedTree]:
+    trees, place = [], 0
+    while place < len(record):
+        output, weight, *sizes = _TREE.unpack_from(record, place)
+        place, parts = place + _TREE.size, []
+        for size in sizes:
+            parts.append(record[place : (place := place + size)])
+        nodes, values, sets, impurities, samples = parts
+        trees.append(FittedTree(nodes, values, sets, output, impurities, samples, weight))
+    return trees

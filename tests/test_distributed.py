@@ -1,0 +1,180 @@
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import hornbeam as hb
+from hornbeam.distributed import ClusterError
+from tests.cluster import cluster_of, kill_worker, partitioned, resize
+from tests.helpers import assert_same_fit, mixed_table, numeric_table
+
+BOUNDS = [0, 700, 700, 703, 2900, 4000]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster_of(1) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def table():
+    X, y = mixed_table(BOUNDS[-1])
+    X.loc[700:702, "city"] = "Quito"
+    labels = pd.Series(np.where(y > 3, "high", "low"))
+    labels[700:701] = "only here"
+    return X, y, labels
+
+
+def both(name, **parameters):
+    return getattr(hb, name)(**parameters), getattr(hb.distributed, name)(**parameters)
+
+
+@pytest.mark.parametrize("n_workers", [1, 2, 3])
+def test_any_number_of_workers_gives_the_local_model(client, table, n_workers):
+    resize(client, n_workers)
+    X, _, labels = table
+    weights = np.random.default_rng(0).random(len(X))
+    local, spread = both(
+        "GradientBoostingClassifier", n_estimators=9, n_iter_no_change=2, subsample=0.8
+    )
+    local.fit(X, labels, weights)
+    given = partitioned(X, BOUNDS), partitioned(labels, BOUNDS), partitioned(weights, [0, 5, 4000])
+    assert_same_fit(spread.fit(*given), local)
+    assert spread.get_params() == local.get_params()
+
+
+def test_defaults_named_columns_and_validation_rows_give_the_local_model(client, table):
+    X, y, _ = table
+    local, spread = both("GradientBoostingRegressor", learning_rate=0.8, n_iter_no_change=1)
+    local.fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
+    frame = X.assign(days=y)
+    rows, watched = partitioned(frame, [0, 1000, 3000]), partitioned(frame, [3000, 4000])
+    assert_same_fit(spread.fit(rows, "days", X_val=watched, y_val="days"), local)
+
+
+def test_the_result_is_an_ordinary_model(client, tmp_path):
+    X, y = numeric_table()
+    model = hb.distributed.GradientBoostingRegressor(n_estimators=3)
+    model.fit(da.from_array(X, chunks=(600, 4)), y).save(tmp_path / "model.hb")
+    for own in hb.load(tmp_path / "model.hb"), pickle.loads(pickle.dumps(model.to_local())):
+        assert type(own) is hb.GradientBoostingRegressor
+        assert np.array_equal(own.predict(X), model.predict(X))
+
+
+def test_predictions_and_explanations_are_lazy_and_keep_the_index(client, table):
+    X, _, labels = table
+    X = X.set_axis(np.arange(len(X)) * 3)
+    local, spread = both("GradientBoostingClassifier", n_estimators=3)
+    local.fit(X, labels)
+    spread.fit(X, labels)
+    frame = partitioned(X, BOUNDS)
+    predicted, shares = spread.predict(frame), spread.predict_proba(frame)
+    assert isinstance(predicted, dd.Series)
+    assert predicted.compute().to_dict() == dict(zip(X.index, local.predict(X), strict=True))
+    assert np.array_equal(shares.compute(), local.predict_proba(X))
+    lazy, eager = spread.explain(frame, X[:5]), local.explain(X, X[:5])
+    values, base_values = dask.compute(lazy.values, lazy.base_values)
+    assert np.allclose(values, eager.values, rtol=0, atol=1e-12)
+    assert np.array_equal(base_values, eager.base_values)
+    assert spread.score(frame, partitioned(labels, BOUNDS)) == local.score(X, labels)
+    with pytest.raises(ValueError, match="lacks 1 of the 6 columns"):
+        spread.predict(frame.drop(columns="city"))
+
+
+def test_an_offset_goes_with_its_partition(client):
+    X, y = numeric_table()
+    local, spread = both("GradientBoostingRegressor", n_estimators=2, loss="poisson")
+    rows, offset = partitioned(X, [0, 0, 900, 2000]), partitioned(X[:, 0], [0, 0, 900, 2000])
+    local.fit(X, y * y, offset=X[:, 0])
+    predicted = spread.fit(rows, y * y, offset=offset).predict(rows, offset=offset)
+    assert predicted.chunks == rows.chunks[:1]
+    assert np.array_equal(predicted.compute(), local.predict(X, offset=X[:, 0]))
+
+
+def test_bad_input_is_named_with_its_row_in_the_whole_table(client):
+    X, y = numeric_table()
+    rows, model = partitioned(X, [0, 1000, 2000]), hb.distributed.GradientBoostingRegressor()
+    with pytest.raises(ValueError, match=r"y is missing \(NaN\) in 1 of .* first at row 1777 "):
+        model.fit(rows, np.where(np.arange(2000) == 1777, np.nan, y))
+    with pytest.raises(ValueError, match="each of the 2,000 rows of X, but it has 1,999"):
+        model.fit(rows, y[1:])
+    with pytest.raises(ValueError, match="Sparse partitions"):
+        model.fit(rows.map_blocks(scipy.sparse.csr_matrix), y)
+
+
+def test_two_fits_go_on_side_by_side(client):
+    X, y = numeric_table(4000)
+    rows, rounds = partitioned(X, BOUNDS), [0, 0]
+
+    def fit(own):
+        def keep_in_step(progress):
+            rounds[own], deadline = progress.n_rounds, time.monotonic() + 120
+            while rounds[1 - own] < rounds[own]:
+                assert time.monotonic() < deadline, "the other fit is blocked"
+                time.sleep(0.01)
+
+        model = hb.distributed.GradientBoostingRegressor(n_estimators=4, callbacks=keep_in_step)
+        return model.fit(rows, y, client=client)
+
+    with ThreadPoolExecutor(2) as pool:
+        for model in pool.map(fit, range(2)):
+            assert_same_fit(model, hb.GradientBoostingRegressor(n_estimators=4).fit(X, y))
+
+
+def test_a_stopped_fit_goes_on_from_its_checkpoint_even_on_one_machine(client, tmp_path):
+    X, y = numeric_table(4000)
+    local, spread = both("GradientBoostingRegressor", n_estimators=8, subsample=0.7)
+
+    def interrupt(progress):
+        if progress.n_rounds == 5:
+            raise KeyboardInterrupt
+
+    spread.set_params(callbacks=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        spread.fit(partitioned(X, BOUNDS), y, checkpoint=tmp_path / "fit")
+    assert (tmp_path / "fit").stat().st_size > 5 * 1000
+    resumed = local.fit(X, y, checkpoint=tmp_path / "fit")
+    assert_same_fit(resumed, hb.GradientBoostingRegressor(n_estimators=8, subsample=0.7).fit(X, y))
+    assert not any(client.run(lambda dask_worker: dask_worker.extensions["hornbeam"]).values())
+
+
+def test_a_fit_outlives_its_workers(client, table):
+    X, y, _ = table
+    seen = []
+
+    def kill(progress):
+        seen.append(progress.n_rounds)
+        if progress.n_rounds in (3, 7):
+            kill_worker(client, 0 if progress.n_rounds == 3 else -1)
+
+    local, spread = both("GradientBoostingRegressor", n_estimators=10, subsample=0.8)
+    spread.set_params(callbacks=kill).fit(partitioned(X, BOUNDS), partitioned(y, BOUNDS))
+    assert_same_fit(spread, local.fit(X, y))
+    assert seen == list(range(1, 11))
+
+
+@pytest.mark.parametrize("is_scattered", [True, False])
+def test_data_that_cannot_be_computed_again_is_an_error(client, is_scattered):
+    resize(client, 2)
+    X, y = numeric_table()
+    doomed = sorted(client.nthreads())[0]
+    if is_scattered:
+        part = client.scatter(X, workers=[doomed], hash=False)
+    else:
+        draw = lambda: np.random.default_rng().normal(size=X.shape)  # noqa: E731
+        part = client.submit(draw, workers=[doomed], allow_other_workers=True, pure=False)
+    rows = da.from_delayed(dask.delayed(part), X.shape, X.dtype)
+    model = hb.distributed.GradientBoostingRegressor(
+        n_estimators=5, callbacks=lambda progress: progress.n_rounds == 2 and kill_worker(client, 0)
+    )
+    error = (ClusterError, "cannot compute it again") if is_scattered else (ValueError, "differ")
+    with pytest.raises(error[0], match=error[1]):
+        model.fit(rows, y)
