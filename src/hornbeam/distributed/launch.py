@@ -151,7 +151,8 @@ class Launch:
     def _tell(self, addresses: list[str], **message: Any) -> Future[dict[str, Any]]:
         """The replies of those that can be reached. `Client.run` would log every call."""
         call = self.client.scheduler.broadcast(msg=message, workers=addresses, on_error="ignore")
-        return asyncio.run_coroutine_threadsafe(call, self.client.loop.asyncio_loop)
+        loop: Any = self.client.loop
+        return asyncio.run_coroutine_threadsafe(call, loop.asyncio_loop)
 
     def _news(self, name: str, addresses: list[str], answer: bool | None) -> list[News]:
         replies = self._tell(addresses, op="hornbeam_news", name=name, answer=answer)

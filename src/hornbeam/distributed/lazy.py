@@ -9,6 +9,7 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from dask.highlevelgraph import HighLevelGraph
 
 from hornbeam.distributed.shares import row_blocks
 
@@ -41,13 +42,12 @@ def map_rows(
 
         meta = _with_index(sample[:0], dd.utils.make_meta(X).index)
         return dd.from_delayed(results, meta, divisions=X.divisions, verify_meta=False)
-    lengths = X.chunks[0] if is_array else [np.nan] * len(results)
-    return da.concatenate(
-        [
-            da.from_delayed(result, (length, *sample.shape[1:]), sample.dtype)
-            for result, length in zip(results, lengths, strict=True)
-        ]
-    )
+    lengths = X.chunks[0] if is_array else (np.nan,) * len(results)
+    name, origin = f"hornbeam-{uuid.uuid4().hex}", (0,) * (sample.ndim - 1)
+    blocks = {(name, at, *origin): result.key for at, result in enumerate(results)}
+    graph = HighLevelGraph.from_collections(name, blocks, results)
+    chunks = (lengths, *((size,) for size in sample.shape[1:]))
+    return da.Array(graph, name, chunks, meta=sample[:0])
 
 
 def _partitions(values: Any) -> list[Any]:
