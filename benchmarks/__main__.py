@@ -14,6 +14,7 @@ from benchmarks import (
     boosting,
     breiman,
     coverage,
+    distributed,
     forests,
     losses,
     memory,
@@ -63,6 +64,8 @@ def main() -> None:
         "predict": lambda: serving.predicting(given.threads, given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
+        "dask": lambda: distributed.beside_peers(given.threads, given.seed),
+        "traffic": lambda: distributed.traffic(given.seed),
         "start": start.table,
     }
     if unknown := set(given.suites) - set(suites):

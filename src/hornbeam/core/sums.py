@@ -101,7 +101,10 @@ def tally(keys: Array, counts: Array | None = None) -> Tally:
     """Of this peer's keys alone."""
     if counts is None:
         return Tally(*np.unique(keys, return_counts=True))
-    order = np.argsort(keys)
+    return _added_up(keys, counts, np.argsort(keys))
+
+
+def _added_up(keys: Array, counts: Array, order: Array) -> Tally:
     keys = keys[order]
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
     return Tally(keys[starts], np.add.reduceat(counts[order], starts))
@@ -110,4 +113,6 @@ def tally(keys: Array, counts: Array | None = None) -> Tally:
 def merged(*tallies: Tally) -> Tally:
     if len(tallies) == 1:
         return tallies[0]
-    return tally(*map(np.concatenate, zip(*tallies, strict=True)))
+    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+    # This sort merges runs that are already in order.
+    return _added_up(keys, counts, np.argsort(keys, kind="stable"))

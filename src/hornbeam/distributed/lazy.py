@@ -44,7 +44,7 @@ def map_rows(
         return dd.from_delayed(results, meta, divisions=X.divisions, verify_meta=False)
     lengths = X.chunks[0] if is_array else (np.nan,) * len(results)
     name, origin = f"hornbeam-{uuid.uuid4().hex}", (0,) * (sample.ndim - 1)
-    blocks = {(name, at, *origin): result.key for at, result in enumerate(results)}
+    blocks: Any = {(name, at, *origin): result.key for at, result in enumerate(results)}
     graph = HighLevelGraph.from_collections(name, blocks, results)
     chunks = (lengths, *((size,) for size in sample.shape[1:]))
     return da.Array(graph, name, chunks, meta=sample[:0])

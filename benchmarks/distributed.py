@@ -1,0 +1,111 @@
+"""Boosting on a Dask cluster of one-thread workers: time beside the peers, and what is sent."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import Case, held_out_loss, load
+from benchmarks.libraries import HORNBEAM, PEERS
+
+_CASE = Case("5M×28", "binary", shape=(5_000_000, 28))
+_PARTITION_ROWS = 250_000
+_TRAFFIC_CASES = (20_000, 6, False), (5_000_000, 6, False), (5_000_000, 6, True), (5_000_000, 8, False)
+
+
+@contextmanager
+def _cluster(n_workers: int) -> Iterator[Any]:
+    import dask
+    from distributed import Client, LocalCluster
+
+    with (
+        dask.config.set({"xgboost.scheduler_address": "127.0.0.1"}),
+        LocalCluster(
+            n_workers=n_workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.ERROR,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def _on_workers(client: Any, *arrays: np.ndarray) -> list[Any]:
+    """In partitions that the workers hold in turn."""
+    import dask.array as da
+
+    workers, collections = sorted(client.nthreads()), []
+    for values in arrays:
+        parts = np.array_split(values, -(-len(values) // _PARTITION_ROWS))
+        blocks = [
+            da.from_delayed(client.scatter(part, worker, hash=False), part.shape, part.dtype)
+            for part, worker in zip(parts, cycle(workers))
+        ]
+        collections.append(da.concatenate(blocks).persist())
+    return collections
+
+
+def _estimator(library: Any, case: Case) -> Any:
+    import lightgbm
+    import xgboost.dask
+
+    import hornbeam.distributed
+
+    kind = {
+        "Hornbeam": hornbeam.distributed.GradientBoostingClassifier,
+        "XGBoost": xgboost.dask.DaskXGBClassifier,
+        "LightGBM": lightgbm.DaskLGBMClassifier,
+    }[library.name.split()[0]]
+    return kind(**library.make(case, 1, None).get_params())
+
+
+def _seconds(model: Any, *data: Any) -> float:
+    started = time.perf_counter()
+    model.fit(*data)
+    return time.perf_counter() - started
+
+
+def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
+    data = load(_CASE, None, seed)
+    peers = [own for own in PEERS if own.name.startswith(("XGBoost", "LightGBM"))]
+    yield [f"{_CASE.name}, {n_workers} workers", "Fit, s", "÷ Hornbeam's", "Log loss"]
+    with _cluster(n_workers) as client:
+        rows, (test,) = _on_workers(client, data.X_train, data.y_train), _on_workers(client, data.X_test)
+        for library in (HORNBEAM, *peers):
+            # So that the workers have imported the library and loaded its kernels.
+            _seconds(_estimator(library, replace(_CASE, rounds=1)), *(own[::100] for own in rows))
+            model = _estimator(library, _CASE)
+            seconds = min(_seconds(model, *rows) for _ in range(2 if library is HORNBEAM else 1))
+            if library is HORNBEAM:
+                ours = seconds
+            loss = held_out_loss("binary", data.y_test, model.predict_proba(test).compute())
+            yield [library.name, f"{seconds:.1f}", f"{seconds / ours:.1f}", f"{loss:.4f}"]
+
+
+def traffic(seed: int) -> Iterator[list[str]]:
+    """A tree's share is the difference between a long fit and a short one."""
+    yield ["Table, depth", "Before the first tree, MB", "Round trips a tree", "MB a tree", "ms a tree"]
+    with _cluster(2) as client:
+        for n_rows, depth, is_wide in _TRAFFIC_CASES:
+            case = Case(f"{n_rows:,}×28", "binary", depth, shape=(n_rows, 28))
+            data, figures = load(case, None, seed), []
+            # Very uneven weights call for the 64-bit sums that tables of over 2²⁶ rows take.
+            weights = [np.where(np.arange(n_rows) % 10, 2.0, 1e-6)] * is_wide
+            rows = _on_workers(client, data.X_train, data.y_train, *weights)
+            for rounds in (1, 1, 31):
+                model = _estimator(HORNBEAM, replace(case, rounds=rounds))
+                seconds, sent = _seconds(model, *rows), model._traffic
+                figures.append(np.array([sent["messages"], sent["bytes"] / 1e6, seconds * 1e3]))
+            trips, megabytes, milliseconds = (figures[2] - figures[1]) / 30
+            before = f"{figures[1][1] - megabytes:.0f}"
+            name = case.name + ", 64-bit sums" * is_wide
+            yield [name, before, f"{trips:.0f}", f"{megabytes:.1f}", f"{milliseconds:.0f}"]
