@@ -17,7 +17,12 @@ from benchmarks.libraries import HORNBEAM, PEERS
 
 _CASE = Case("5M×28", "binary", shape=(5_000_000, 28))
 _PARTITION_ROWS = 250_000
-_TRAFFIC_CASES = (20_000, 6, False), (5_000_000, 6, False), (5_000_000, 6, True), (5_000_000, 8, False)
+_TRAFFIC_CASES = (
+    (20_000, 6, False),
+    (5_000_000, 6, False),
+    (5_000_000, 6, True),
+    (5_000_000, 8, False),
+)
 
 
 @contextmanager
@@ -79,7 +84,10 @@ def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
     peers = [own for own in PEERS if own.name.startswith(("XGBoost", "LightGBM"))]
     yield [f"{_CASE.name}, {n_workers} workers", "Fit, s", "÷ Hornbeam's", "Log loss"]
     with _cluster(n_workers) as client:
-        rows, (test,) = _on_workers(client, data.X_train, data.y_train), _on_workers(client, data.X_test)
+        rows, (test,) = (
+            _on_workers(client, data.X_train, data.y_train),
+            _on_workers(client, data.X_test),
+        )
         for library in (HORNBEAM, *peers):
             # So that the workers have imported the library and loaded its kernels.
             _seconds(_estimator(library, replace(_CASE, rounds=1)), *(own[::100] for own in rows))
@@ -93,7 +101,13 @@ def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
 
 def traffic(seed: int) -> Iterator[list[str]]:
     """A tree's share is the difference between a long fit and a short one."""
-    yield ["Table, depth", "Before the first tree, MB", "Round trips a tree", "MB a tree", "ms a tree"]
+    yield [
+        "Table, depth",
+        "Before the first tree, MB",
+        "Round trips a tree",
+        "MB a tree",
+        "ms a tree",
+    ]
     with _cluster(2) as client:
         for n_rows, depth, is_wide in _TRAFFIC_CASES:
             case = Case(f"{n_rows:,}×28", "binary", depth, shape=(n_rows, 28))

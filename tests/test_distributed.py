@@ -60,6 +60,14 @@ def test_defaults_named_columns_and_validation_rows_give_the_local_model(client,
     assert_same_fit(spread.fit(rows, "days", X_val=watched, y_val="days"), local)
 
 
+def test_columns_of_a_frame_that_is_shuffled_anew_each_time_stay_together(client):
+    X = pd.DataFrame({"x": np.arange(3000.0)})
+    frame = partitioned(X.assign(y=X["x"] % 1000 > 499), [0, 1000, 2000, 3000])
+    frame = frame.map_partitions(lambda part: part.sample(frac=1))
+    model = hb.distributed.GradientBoostingClassifier(n_estimators=9, max_bins=3000)
+    assert model.fit(frame[["x"]], frame["y"]).score(X, X["x"] % 1000 > 499) == 1
+
+
 def test_the_result_is_an_ordinary_model(client, tmp_path):
     X, y = numeric_table()
     model = hb.distributed.GradientBoostingRegressor(n_estimators=3)

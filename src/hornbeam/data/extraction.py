@@ -127,8 +127,8 @@ def _hash_keys(column: Column, kind: Hashes) -> Array:
 def _readable(values: Array) -> Array:
     if values.dtype == np.bool_:
         values = values.view(np.uint8)
-    if values.dtype in READABLE and values.flags.aligned:
-        return values
+    if values.dtype in READABLE:
+        return values if values.flags.aligned else values.copy()
     return values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
 
 

@@ -58,8 +58,10 @@ class OnDask:
     def _fit_on_cluster(self, given: dict[str, Any], client: Any, checkpoint: Any) -> Self:
         """`given` are the arguments of `fit` that have a value for each row."""
         given = _with_named_columns({name: own for name, own in given.items() if own is not None})
-        if "y" not in given or ("X_val" not in given and any("_val" in name for name in given)):
-            raise ValueError("X needs y, and what ends in _val needs X_val.")
+        if "y" not in given:
+            raise ValueError("Fitting requires y to be passed, but the target y is None.")
+        if "X_val" not in given and (strays := [name for name in given if "_val" in name]):
+            raise ValueError(f"{strays[0]} goes with X_val: pass both or neither.")
         estimator = self.to_local()
         # Workers must draw alike, and only the client has a terminal and the callbacks' state.
         own: dict[str, Any] = {"random_state": p.resolve_seed(self.random_state), "verbose": 0}
