@@ -1,0 +1,75 @@
+import json
+
+import numpy as np
+
+import hornbeam as hb
+from tests.saved import FOLDER, NAMES, answers, table
+
+X = table(400)
+AMOUNT = (
+    X["größe"].fillna(5)
+    - X["count"] / 3
+    + 2 * (X["city"] == "Köln")
+    + 2 * X["shop"].str.endswith(("1", "4", "7"))
+    + 2 * (X["when"].dt.hour > 11)
+    + 2 * (X["wait"].dt.seconds > 50)
+    + 2 * (X["id"] > 2**62 + 30)
+).to_numpy(float)
+GRADE = np.digitize(AMOUNT, [3, 6])
+LABEL = np.array(["low", "middle", "high"])[GRADE]
+LEARNING = {"n_estimators": 6, "max_depth": 4, "category_statistics": True, "linear_columns": True}
+
+
+def calibrated(model, y):
+    return model.fit(X[:340], y[:340]).calibrate(X[340:], y[340:])
+
+
+def from_xgboost():
+    import xgboost
+
+    options = {"n_estimators": 3, "max_depth": 3, "feature_types": ["q", "c"]}
+    source = xgboost.XGBRegressor(objective="count:poisson", enable_categorical=True, **options)
+    return hb.from_model(source.fit(X[["größe", "count"]], GRADE))
+
+
+def from_catboost():
+    import catboost
+
+    options = {"one_hot_max_size": 99, "verbose": False, "allow_writing_files": False}
+    source = catboost.CatBoostClassifier(iterations=4, depth=4, **options)
+    return hb.from_model(source.fit(X[["größe", "shop"]], LABEL, cat_features=["shop"]))
+
+
+RECIPES = {
+    "tree": lambda: hb.DecisionTreeClassifier(categorical_features=["größe"]).fit(X, LABEL),
+    "tree-of-levels": lambda: hb.DecisionTreeRegressor(categorical_features=["größe"]).fit(
+        X[["größe"]], AMOUNT
+    ),
+    "forest": lambda: hb.RandomForestRegressor(4, min_samples_leaf=15, oob_score=True).fit(
+        X, AMOUNT, np.arange(400) % 9 > 0
+    ),
+    "extra-trees": lambda: calibrated(
+        hb.ExtraTreesClassifier(3, max_depth=5, voting="hard"), LABEL
+    ),
+    "bagging": lambda: hb.BaggingClassifier(
+        hb.DecisionTreeClassifier(max_depth=4), 3, max_features=0.7
+    ).fit(X, AMOUNT > 5),
+    "adaboost-samme": lambda: hb.AdaBoostClassifier(n_estimators=8).fit(X, GRADE),
+    "adaboost-r2": lambda: hb.AdaBoostRegressor(n_estimators=5).fit(X, AMOUNT),
+    "booster": lambda: calibrated(hb.GradientBoostingRegressor(**LEARNING), AMOUNT),
+    "booster-vector-leaves": lambda: calibrated(
+        hb.GradientBoostingClassifier(vector_leaves=True, **LEARNING), LABEL
+    ),
+    "booster-quantiles": lambda: hb.GradientBoostingRegressor(
+        loss="quantile", alpha=[0.1, 0.9], n_estimators=3, max_depth=3
+    ).fit(X, AMOUNT),
+    "ranker": lambda: hb.GradientBoostingRanker(**LEARNING).fit(X, GRADE, groups=X["count"]),
+    "auto": lambda: hb.AutoClassifier(time_budget=0.1).fit(X, AMOUNT > 5),
+    "from-xgboost": from_xgboost,
+    "from-catboost": from_catboost,
+}
+
+for name in RECIPES.keys() - NAMES:
+    model = RECIPES[name]()
+    model.save(FOLDER / f"{name}.hb")
+    (FOLDER / f"{name}.json").write_text(json.dumps(answers(model)) + "\n", "utf-8")
