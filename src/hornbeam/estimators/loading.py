@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from typing import Any
 
@@ -20,6 +21,10 @@ _CLASSES = {
 }
 
 
+class _UnknownNameError(Exception):
+    """The file was probably saved by a later version."""
+
+
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a file written by an estimator's `save`. Nothing in the file is run as code."""
     model, saved = read_model(path)
@@ -29,11 +34,17 @@ def load(path: str | os.PathLike[str]) -> Any:
             estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)}
         )
         for name in estimator._saved_attributes:
-            setattr(estimator, name, saved["attributes"][name])
+            # One that is newer than the file keeps its class's default.
+            if name in saved["attributes"] or not _has_default(type(estimator), name):
+                setattr(estimator, name, saved["attributes"][name])
         estimator._adopt(model, saved["has_text_names"])
         estimator._check_restored()
         if origin := saved.get("origin"):  # What the command line knew of the training file.
             estimator.origin_ = dict(origin)
+    except _UnknownNameError as error:
+        raise ValueError(
+            f"{path} has {error}, which this Hornbeam does not know. Upgrade Hornbeam."
+        ) from None
     except DAMAGE as error:
         raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
     return estimator
@@ -67,4 +78,13 @@ def _build(saved: dict[str, Any]) -> Any:
     parameters = saved["parameters"]
     if parameters.get("estimator") is not None:
         parameters["estimator"] = _build(parameters["estimator"])
-    return _CLASSES[saved["class"]](**parameters)
+    if saved["class"] not in _CLASSES:
+        raise _UnknownNameError(f"the estimator {saved['class']!r}")
+    kind = _CLASSES[saved["class"]]
+    if unknown := parameters.keys() - inspect.signature(kind).parameters:
+        raise _UnknownNameError(f"the parameter {min(unknown)!r}")
+    return kind(**parameters)
+
+
+def _has_default(kind: type, name: str) -> bool:
+    return hasattr(kind, name) and not isinstance(getattr(kind, name), property)

@@ -18,11 +18,12 @@ from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
 from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
 from hornbeam.files import replacing
 from hornbeam.formats.packing import check_sizes, pack, unpack
-from hornbeam.formats.validation import check_model
-from hornbeam.formats.values import from_json, to_json
+from hornbeam.formats.validation import check_model, check_outputs, require
+from hornbeam.formats.values import check_text_size, from_json, to_json
 from hornbeam.jit import Array
 
 VERSION = 1
+_MOST_ATTACHED_MODELS = 8
 _KINDS = {
     kind.__name__: kind for kind in (Categories, Codes, Durations, Hashes, Instants, Integers)
 }
@@ -128,6 +129,11 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
     header["estimator"] = to_json(estimator, attached)
     header["attached"] = [_describe(part, f"{at}/", arrays) for at, part in enumerate(attached)]
     header["lengths"] = {name: len(array) for name, array in arrays.items()}
+    try:
+        check_outputs(model)
+        check_text_size(header)
+    except ValueError as error:
+        raise ValueError(f"This model cannot be saved: {error}. Pickle it instead.") from None
     tensors = {name: pack(array) for name, array in arrays.items()}
     tensors["header"] = np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8)
     tensors["checksum"] = _checksum(tensors)
@@ -137,11 +143,18 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
     """Whether it starts as safetensors does: the length of a JSON header, then the header."""
+    if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
+        raise ValueError(f"{path} is not a regular file. Copy the model to one.")
     with Path(path).open("rb") as file:
         return file.read(10)[4:] == b'\0\0\0\0{"'
 
 
 def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+    if not is_model_file(path):  # It may be a table far larger than memory.
+        raise ValueError(
+            f"{path} is not a Hornbeam model file, or is truncated or damaged. For another "
+            "library's file, use hornbeam.from_model."
+        )
     try:
         tensors = safetensors.numpy.load(Path(path).read_bytes())
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
@@ -156,6 +169,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
         raise damaged(path, "its checksum does not match, so it was altered after it was saved")
     try:
         header = json.loads(tensors["header"].tobytes())
+        require(type(header["version"]) is int, "it has no version")
         if header["version"] == VERSION:
             return _read_parts(header, tensors)
     except DAMAGE as error:
@@ -167,6 +181,9 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 
 
 def _read_parts(header: dict[str, Any], tensors: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
+    check_text_size(header)
+    n_models = sum("shape" not in part for part in header["attached"])
+    require(n_models <= _MOST_ATTACHED_MODELS, "it holds too many models")
     packed = {
         name: (tensors[name], _DTYPES[name.rpartition("/")[2]], length)
         for name, length in header["lengths"].items()

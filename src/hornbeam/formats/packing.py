@@ -7,6 +7,7 @@ Most bytes of a node are alike from one node to the next, and Zstandard then rem
 from __future__ import annotations
 
 import io
+import struct
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from hornbeam.jit import Array
 
 BLOCK_ITEMS = 2**16
 _FREE_BYTES, _HIGHEST_RATIO = 2**28, 5_000
+_SKIPPABLE_FRAME = 0x184D2A50
 
 
 def pack(array: Array) -> Array:
@@ -27,6 +29,9 @@ def pack(array: Array) -> Array:
             for plane in np.ascontiguousarray(block[:, _byte_places(array.dtype)].T):
                 writer.write(plane.data)
                 writer.flush(zstandard.FLUSH_BLOCK)  # Each plane gets a code of its own.
+    # Leaves of thousands of classes are nearly all zeros, and must still pass `check_sizes`.
+    if (lacking := -(-array.nbytes // _HIGHEST_RATIO) - packed.tell()) > 0:
+        packed.write(struct.pack("<II", _SKIPPABLE_FRAME, lacking) + bytes(lacking))
     return np.frombuffer(packed.getbuffer(), np.uint8)
 
 

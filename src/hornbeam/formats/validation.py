@@ -23,6 +23,8 @@ from hornbeam.core.schema import (
     Unordered,
 )
 
+MAX_OUTPUTS = 100_000
+_MOST_SHARED_SET_BYTES = 2**26
 _LARGEST_SUM = 1e30
 """Of a linear feature's terms, which are about 1 in size. It must be a finite float32."""
 
@@ -32,8 +34,9 @@ def require(condition: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _all_text(items: Any) -> bool:
-    return all(type(item) is str for item in items)
+def _are_distinct_texts(items: Any) -> bool:
+    are_texts = type(items) is tuple and all(type(item) is str for item in items)
+    return are_texts and len(set(items)) == len(items)
 
 
 def check_schema(schema: Schema) -> None:
@@ -43,18 +46,21 @@ def check_schema(schema: Schema) -> None:
     )
     require(type(schema.absent_is_missing) is bool, "its rule for sparse entries is wrong")
     if schema.names is not None:
-        is_unique = len(schema.names) == len(set(schema.names)) == n_columns
-        require(is_unique and _all_text(schema.names), "its column names are wrong")
+        are_right = _are_distinct_texts(schema.names) and len(schema.names) == n_columns
+        require(are_right, "its column names are wrong")
     for column, kind in schema.kinds.items():
         is_right = type(column) is int and 0 <= column < n_columns
         if isinstance(kind, Unordered):
-            is_right &= len(kind.levels) <= MAX_LOOKED_UP_LEVELS and _all_text(kind.levels)
+            is_right &= (
+                _are_distinct_texts(kind.levels) and len(kind.levels) <= MAX_LOOKED_UP_LEVELS
+            )
             is_right &= len(kind.levels) > 0 or not isinstance(kind, Codes)
         elif isinstance(kind, Instants):
-            is_right &= kind.unit in ("ns", "us") and set(kind.parts) <= set(CALENDAR_PARTS)
+            is_right &= kind.unit in ("ns", "us") and _are_distinct_texts(kind.parts)
+            is_right &= set(kind.parts) <= set(CALENDAR_PARTS)
             is_right &= kind.zone is None or type(kind.zone) is str
         elif isinstance(kind, Integers):
-            is_right &= kind.origin in (0, 2**63)
+            is_right &= type(kind.origin) is int and kind.origin in (0, 2**63)
         require(is_right, f"the description of column {column} is wrong")
     require(len(schema.learned) <= MAX_LEARNED, "it has too many learned features")
     is_float = np.arange(schema.n_features) < n_columns
@@ -96,6 +102,11 @@ def _is_linear(how: Linear, may_be_read: Any) -> bool:
     )
 
 
+def check_outputs(model: Model) -> None:
+    count = model.n_outputs
+    require(count <= MAX_OUTPUTS, f"it has {count:,} outputs, and the limit is {MAX_OUTPUTS:,}")
+
+
 def check_model(model: Model) -> None:
     """Raise a ValueError that completes the sentence "The model is damaged: ..."."""
     check_schema(model.schema)
@@ -103,6 +114,8 @@ def check_model(model: Model) -> None:
     nodes, roots, n_outputs, width = model.nodes, model.roots, model.n_outputs, model.width
     require(model.combination in typing.get_args(Combination), "its combination is unknown")
     require(type(width) is int and width in (1, n_outputs) and n_outputs > 0, "it has no outputs")
+    check_outputs(model)
+    require(type(model.votes) is type(model.needs_offset) is bool, "its settings are wrong")
     is_one = model.link in ("logit", "half-logit") or model.combination == "median"
     is_many = model.link in ("softmax", "samme")
     require(n_outputs == 1 if is_one else n_outputs > is_many, "its outputs are wrong")
@@ -115,6 +128,8 @@ def check_model(model: Model) -> None:
     require(len(model.samples) == nodes["n_samples"].sum(), "its samples are miscounted")
     require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
     require(np.isfinite(model.samples["value"]), "a sample is not finite")
+    require(np.isfinite(nodes["cover"]), "a node's cover is not finite")
+    require(nodes["missing_left"] <= 1, "a split has no side for gaps")
     require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
     sizes = np.diff(roots)
     require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
@@ -150,3 +165,5 @@ def _check_levels(model: Model, splits: Any) -> None:
     lists = starts[is_list]
     counts = sets[lists] + 256 * sets[lists + 1].astype(np.int64)
     require(lists + 2 + 2 * counts <= len(sets), "a level list is out of range")
+    # Engines copy each split's set, so a small file could swell by naming one again and again.
+    require(needed.sum() <= len(sets) + _MOST_SHARED_SET_BYTES, "its level sets overlap")

@@ -24,7 +24,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _ARRAY_KINDS = "fiubUSmMO"
-_LONGEST_ITEM_BYTES = 2**16
+_MOST_TEXT_BYTES = 2**28
 _MOST_FLOATS = 64
 
 
@@ -62,6 +62,22 @@ def to_json(value: Any, attached: list[Model | Array] | None = None) -> Any:
     )
 
 
+def check_text_size(document: Any) -> None:
+    """Refuse arrays of text that padding to their longest item would make vast."""
+    n_bytes, waiting = 0, [document]
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict) and "array" in value:
+            dtype, _, items = value["array"]
+            n_bytes += np.dtype(dtype).itemsize * len(items) * (np.dtype(dtype).kind in "US")
+        parts = value.values() if isinstance(value, dict) else value
+        waiting += [part for part in parts if isinstance(part, dict | list)]
+    if n_bytes > _MOST_TEXT_BYTES:
+        raise ValueError(
+            f"its labels take {n_bytes:,} bytes, and the limit is {_MOST_TEXT_BYTES:,}"
+        )
+
+
 def from_json(value: Any, attached: Sequence[Model | Array] = ()) -> Any:
     if not isinstance(value, dict):
         return value
@@ -79,6 +95,6 @@ def from_json(value: Any, attached: Sequence[Model | Array] = ()) -> Any:
     if tag != "array":
         return _COLLECTIONS[tag](from_json(item, attached) for item in content)
     dtype, items = np.dtype(content[0]), [from_json(item) for item in content[2]]
-    if dtype.kind not in _ARRAY_KINDS or dtype.itemsize > _LONGEST_ITEM_BYTES:
+    if dtype.kind not in _ARRAY_KINDS:
         raise ValueError(f"arrays of {dtype} are not allowed")
     return np.fromiter(items, dtype, len(items)).reshape(content[1])

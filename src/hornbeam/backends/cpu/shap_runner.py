@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import beta
+from scipy.special import beta, roots_legendre
 
 from hornbeam.backends.cpu import patterns
 from hornbeam.backends.cpu.background import Against, explain_against
@@ -27,6 +27,8 @@ from hornbeam.jit.team import run_tasks, team_of
 _STACK_BYTES, _MOST_ROWS = 2**15, 128
 _VISITS_A_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
 _SUMS_A_STRETCH = 2**21
+_MOST_PRODUCTS, _MOST_SUMS = 2**22, 2**27
+"""For one row. A thread has room for `LANES` rows at least."""
 
 
 def shapley_sums(
@@ -56,6 +58,17 @@ def shapley_sums(
     has_vectors = trees.width - first_value > 1
     n_real, n_players = n_players, n_players | has_vectors
     most, n_partners = int(counts.max()), 1 + n_players * with_pairs
+    size = n_outputs * n_players * n_partners
+    if depth * most > _MOST_PRODUCTS:
+        raise ValueError(
+            f"A tree of depth {depth - 1:,} on {n_real:,} features is too deep to explain. "
+            "Set max_depth, or use hornbeam.partial_dependence."
+        )
+    if size > _MOST_SUMS:
+        raise ValueError(
+            f"The trees use {n_real:,} features, so one row's explanation would have over "
+            f"{_MOST_SUMS:,} values. Fit on fewer columns, or leave out interactions."
+        )
     fitting = _STACK_BYTES // (24 * depth * most)
     block = (
         LANES
@@ -91,7 +104,6 @@ def shapley_sums(
             sums,
         )
 
-    size = n_outputs * n_players * n_partners
     n_blocks = min(
         _VISITS_BETWEEN_INTERRUPTS // (visits * block), _SUMS_A_STRETCH // (size * block + 1)
     )
@@ -133,7 +145,7 @@ def shapley_sums(
 def _gauss_points(counts: Array) -> Array:
     table = np.zeros(counts.max() * (counts.max() + 1))
     for count in np.unique(counts).tolist():
-        points, weights = np.polynomial.legendre.leggauss(count)
+        points, weights = roots_legendre(count)
         table[count * (count - 1) : count * (count + 1)] = np.append(points + 1, weights) / 2
     return table
 

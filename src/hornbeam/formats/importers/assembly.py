@@ -83,7 +83,9 @@ def codes_of_bitset(words: Array) -> Array:
 
 
 def whole_numbers(items: Any) -> Array:
-    numbers = np.asarray(items)
+    # NumPy would pad a list of texts to the longest, in quadratic memory.
+    is_flat = isinstance(items, np.ndarray) or set(map(type, items)) <= {int, bool}
+    numbers = np.asarray(items if is_flat else None)
     is_whole = numbers.dtype.kind in "iub" or not numbers.size
     require(is_whole and numbers.ndim == 1, "a list of whole numbers holds something else")
     return numbers.astype(np.int64)
@@ -148,7 +150,6 @@ def _fitted(tree: SourceTree, columns: dict[int, CodedColumn], width: int) -> Fi
     nodes["cover"] = tree.cover[order]
     nodes["gain"][is_split] = tree.gain[splits]
     nodes["missing_left"][is_split] = tree.missing_left[splits] != 0
-    require(np.isfinite(nodes["cover"]), "a node's cover is not finite")
 
     is_listed = np.zeros(n_nodes, bool)
     is_listed[list(tree.listed)] = True

@@ -169,7 +169,8 @@ def _nested_tree(root: dict[str, Any], features: dict[str, Any]) -> SourceTree:
     for node in nodes:  # Grows as it is read.
         left.append(-1 if "value" in node else len(nodes))
         nodes += [] if "value" in node else [node["left"], node["right"]]
-    leaves = np.array([np.ravel(node["value"]) for node in nodes if "value" in node], np.float64)
+    leaves = np.array([node["value"] for node in nodes if "value" in node], np.float64)
+    leaves = leaves.reshape(len(leaves), -1)
     values = np.zeros((len(nodes), leaves.shape[1]))
     values[np.array(left) < 0] = leaves
     cover = [float(node.get("weight", 0)) for node in nodes]

@@ -17,6 +17,8 @@ from hornbeam.formats.importers import catboost, lightgbm, ubjson, xgboost
 from hornbeam.formats.importers.result import Imported, UnsupportedModelError, unsupported
 from hornbeam.formats.model_file import DAMAGE, damaged
 
+MAX_FILE_BYTES = 2**32
+"""Parsing takes about ten times as much memory."""
 # Thresholds overflow float32 on purpose, and `check_model` finds any value that is not finite.
 _quietly = np.errstate(all="ignore")
 
@@ -71,10 +73,13 @@ def _read(path: Path, level_text: Callable[[Any], str]) -> Imported | None:
             f"{path}, a pickle, as reading one can run any code",
             "If you trust it, unpickle it and pass the model to from_model.",
         )
-    if start.startswith((b"tree\n", b"tree\r\n")):
-        return lightgbm.from_text(path.read_bytes().decode(), level_text)
-    if not start.lstrip().startswith(b"{"):
+    is_lightgbm = start.startswith((b"tree\n", b"tree\r\n"))
+    if not (is_lightgbm or start.lstrip().startswith(b"{")):
         return None
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise unsupported(f"{path}, which has over {MAX_FILE_BYTES:,} bytes")
+    if is_lightgbm:
+        return lightgbm.from_text(path.read_bytes().decode(), level_text)
     document = (ubjson.decode if ubjson.starts_as_ubjson(start) else json.loads)(path.read_bytes())
     if "learner" in document:
         return xgboost.from_document(document)
