@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -30,3 +31,19 @@ def browser():
         chromium = playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
         yield chromium
         chromium.close()
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    """Run a command in an empty folder, for its exit status, stdout and stderr."""
+    from hornbeam.cli import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run_command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["hornbeam", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capfd.readouterr()
+
+    return run_command

@@ -11,25 +11,12 @@ import pytest
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam.cli import answers, held_out, main, options
+from hornbeam.cli import answers, held_out, options
 from hornbeam.cli.examples import Examples
 from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import as_table
 from tests.helpers import assert_same_model, mixed_table
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-
-    def run_command(*arguments):
-        monkeypatch.setattr(sys, "argv", ["hornbeam", *arguments])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capfd.readouterr()
-
-    return run_command
 
 
 def orders():

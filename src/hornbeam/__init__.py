@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from hornbeam import distributed as distributed
     from hornbeam import plot as plot
     from hornbeam.data.files.frames import read_table
+    from hornbeam.data.files.scans import scan_table
     from hornbeam.diagnostics.dependence import partial_dependence
     from hornbeam.diagnostics.importances import importance
     from hornbeam.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
@@ -49,6 +50,7 @@ __all__ = [
     "load",
     "partial_dependence",
     "read_table",
+    "scan_table",
 ]
 _WITH_EXTRA = ("distributed", "plot", "report")
 """Kept out of `__all__`, so that `import *` works without Dask or Matplotlib."""
@@ -70,6 +72,7 @@ _HOMES = {
     "partial_dependence": "diagnostics.dependence",
     "read_table": "data.files.frames",
     "report": "reporting",
+    "scan_table": "data.files.scans",
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from hornbeam.cli import options
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
+from hornbeam.data.files.folders import list_files
 from hornbeam.data.files.reading import Batch, read_batches
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.writing import Columns, write_table
@@ -26,12 +27,14 @@ MOST_VALUES = 2**22
 """That are worked out at once."""
 
 
-def each_batch(estimator: Any, file: Path, request: Request, is_explained: bool) -> Iterator[Batch]:
+def each_batch(
+    estimator: Any, files: Sequence[Path], request: Request, is_explained: bool
+) -> Iterator[Batch]:
     model = estimator.model_
     width = (model.n_outputs + 4) * (model.schema.n_columns if is_explained else 1)
     step = max(MOST_VALUES // width, 1)
     with (
-        closing(read_batches(options.source(file), request.for_model(estimator))) as batches,
+        closing(_batches(files, request.for_model(estimator))) as batches,
         ThreadPoolExecutor(1) as reader,
         tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=None) as progress,
     ):
@@ -44,6 +47,14 @@ def each_batch(estimator: Any, file: Path, request: Request, is_explained: bool)
                     own = {name: _some(column, rows) for name, column in kept.items()}
                     yield Batch(subset.take_rows(table, rows), own)
                 progress.update(len(rows))
+
+
+def _batches(files: Sequence[Path], request: Request) -> Generator[Batch]:
+    if not options.are_several(files):
+        yield from read_batches(options.source(files[0]), request)
+        return
+    for file in list_files(files, request.notify):
+        yield from read_batches(file.name, request, file.constants)
 
 
 def _read_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator[Batch]:
@@ -62,7 +73,7 @@ def _some(column: Column, rows: Array) -> Column:
 
 def stream(
     estimator: Any,
-    file: Path,
+    files: Sequence[Path],
     request: Request,
     answer: Callable[[Table], Columns],
     output: Path | None,
@@ -74,7 +85,7 @@ def stream(
             raise ValueError(f"The result has a column {name!r} of its own, so rename the file's.")
         return batch.kept | columns
 
-    write_table(map(with_kept, each_batch(estimator, file, request, is_explained)), output)
+    write_table(map(with_kept, each_batch(estimator, files, request, is_explained)), output)
 
 
 def predict_once(estimator: Any, table: Table, wants_chances: bool) -> tuple[Columns, Array | None]:

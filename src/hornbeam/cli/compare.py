@@ -23,7 +23,7 @@ _MOST_FOLDS = 100
 @options.reads_tables
 def compare(
     request: Request,
-    file: options.TableFile,
+    files: options.TableFiles,
     target: options.Target,
     task: options.Task = None,
     models: Annotated[
@@ -53,7 +53,7 @@ def compare(
     from hornbeam.cli.examples import read_examples, warn_of_columns
 
     request = replace(request, target=target, drop=drop or (), text=text or ())
-    examples = read_examples(file, request, task, weight, groups, time)
+    examples = read_examples(files, request, task, weight, groups, time)
     folds = held_out.make_folds(examples, n_folds)
     if len(folds) < 2:
         raise ValueError("There are too few rows, groups or times to make two folds.")

@@ -16,7 +16,7 @@ _MOST_CLASSES_SHOWN = 30
 def evaluate(
     request: Request,
     model: options.ModelFile,
-    file: options.TableFile,
+    files: options.TableFiles,
     target: options.KnownTarget = None,
     weight: options.Weight = None,
     groups: options.Queries = None,
@@ -30,7 +30,7 @@ def evaluate(
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, file, request, target, weight, groups)
+    target, examples = read_test_rows(estimator, files, request, target, weight, groups)
     judged = judge(estimator, examples.X, examples.y, examples.weights, groups=examples.groups)
     scores = score_judged(judged)
     if are_training_rows(judged):

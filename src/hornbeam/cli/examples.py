@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.errors import listing
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.files.scans import scan
 from hornbeam.data.files.spellings import GAPS
 from hornbeam.data.files.target import (
     has_value,
@@ -24,11 +26,17 @@ from hornbeam.data.files.target import (
     with_target,
     without_columns,
 )
-from hornbeam.data.subset import take_rows
-from hornbeam.data.table import Table
+from hornbeam.data.subset import only_rows, take_rows
+from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_weights
+from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
+from hornbeam.formats.journal import Journal
 from hornbeam.jit import Array
+
+STREAMED_BYTES = 2**27
+"""A file of this size is scanned, which gives the same model."""
+_BY_ROW = ("y", "weights", "groups", "times", "row_numbers")
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Examples:
     times: Array | None = None
     row_numbers: Array | None = None
     """From 1, among all the rows of the file."""
+    journal: Journal | None = None
+    """For every fit to these rows, or to part of them."""
 
     @property
     def task(self) -> str:
@@ -59,20 +69,41 @@ class Examples:
         return self._labels[1]
 
     def part(self, rows: Array) -> Examples:
-        by_row = self.weights, self.groups, self.times, self.row_numbers
-        parts = (None if own is None else own[rows] for own in by_row)
-        return Examples(take_rows(self.X, rows), self.y[rows], self.is_classes, *parts)
+        by_row = {name: getattr(self, name) for name in _BY_ROW}
+        parts = {name: own[rows] for name, own in by_row.items() if own is not None}
+        return replace(self, X=only_rows(self.X, rows), **parts)
+
+    def in_memory(self, most_cells: int, in_whole_groups: bool = False) -> Examples:
+        """Of a streamed table that has more cells, a sample."""
+        if self.X.read_pieces is None:
+            return self
+        most = max(most_cells // self.X.n_columns, 1)
+        if in_whole_groups and self.groups is not None:
+            n_groups = self.groups.max() + 1
+            chosen = sample_rows(n_groups, max(n_groups * most // len(self.y), 1))
+            part = self.part(np.flatnonzero(np.isin(self.groups, chosen)))
+        else:
+            part = self.part(sample_rows(len(self.y), most))
+        return replace(part, X=take_rows(part.X, np.arange(len(part.y))))
 
     def fit(self, estimator: Any) -> Any:
         """Groups and times go to the estimators that hold rows out."""
         takes = inspect.signature(estimator.fit).parameters
-        order = {"groups": self.groups, "time": self.times}
-        given = {name: own for name, own in order.items() if name in takes}
+        offered = {"groups": self.groups, "time": self.times, "checkpoint": self.journal}
+        given = {name: own for name, own in offered.items() if name in takes}
         return estimator.fit(self.X, self.y, self.weights, **given)
 
 
+def _read(files: Sequence[Path], request: Request) -> Table:
+    first = files[0]
+    is_large = first != options.STDIN and first.is_file() and first.stat().st_size >= STREAMED_BYTES
+    if is_large or options.are_several(files):
+        return as_table(scan(files, request))
+    return read_table(options.source(first), request)
+
+
 def read_examples(
-    file: Path,
+    files: Sequence[Path],
     request: Request,
     task: str | None,
     weight: str | None = None,
@@ -85,7 +116,7 @@ def read_examples(
         raise ValueError(f"The target {target!r} cannot also be the weight, groups or time.")
     as_text = [groups] if groups and groups != time else []
     request = replace(request, also=also, text=[*request.text, *as_text])
-    whole = read_table(options.source(file), request)
+    whole = _read(files, request)
     table, y = take_target(with_target(whole, request), target)
     names = table.names or []
 
@@ -126,7 +157,7 @@ def read_examples(
 
 def read_test_rows(
     estimator: Any,
-    file: Path,
+    files: Sequence[Path],
     request: Request,
     target: str | None,
     weight: str | None,
@@ -140,7 +171,7 @@ def read_test_rows(
     task = "classification" if hasattr(estimator, "classes_") else "regression"
     if hasattr(estimator, "ndcg_at") and queries is None:
         raise ValueError("A ranker is judged query by query. Pass --groups COLUMN.")
-    return target, read_examples(file, request, task, weight, queries)
+    return target, read_examples(files, request, task, weight, queries)
 
 
 def _require_values(column: Column, subject: str, may_be_text: bool) -> None:
@@ -151,7 +182,9 @@ def _require_values(column: Column, subject: str, may_be_text: bool) -> None:
 
 
 def _check_target(y: Array, is_classes: bool, request: Request) -> None:
-    target, labels = request.target, sorted(set(y.tolist())) if is_classes else []
+    target, labels = request.target, list[Any]()
+    if is_classes:
+        labels = sorted(set(y)) if y.dtype.kind == "O" else np.unique(y).tolist()
     if not is_classes and y.dtype.kind == "O":
         raise ValueError(f"The target {target!r} holds text, such as {y[0]!r}, so it has classes.")
     if len(labels) == 1:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def explain(
     request: Request,
     model: options.ModelFile,
-    file: options.TableFile,
+    files: options.TableFiles,
     output: options.TableOutput = None,
     keep: options.Keep = None,
     summary: Annotated[
@@ -30,7 +30,7 @@ def explain(
     ] = None,
 ) -> None:
     """Write how each column moves each prediction (SHAP values)."""
-    options.check_table_output(output, model, file, background)
+    options.check_table_output(output, model, *files, background)
     if summary and keep:
         raise ValueError("--summary has a row for each column, so it cannot --keep any.")
     import numpy as np
@@ -57,10 +57,10 @@ def explain(
 
     if not summary:
         request = replace(request, keep=keep or ())
-        answers.stream(estimator, file, request, by_row, output, is_explained=True)
+        answers.stream(estimator, files, request, by_row, output, is_explained=True)
         return
     totals, n_rows = np.zeros(len(names)), 0
-    for table, _ in answers.each_batch(estimator, file, request, is_explained=True):
+    for table, _ in answers.each_batch(estimator, files, request, is_explained=True):
         totals += np.abs(explained(table)[1]).sum(axis=0)
         n_rows += table.n_rows
     order = np.argsort(-totals, kind="stable")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 @options.reads_tables
 def fit(
     request: Request,
-    file: options.TableFile,
+    files: options.TableFiles,
     target: options.Target,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", dir_okay=False, help="Where to save.")
@@ -40,13 +41,20 @@ def fit(
     report: Annotated[
         Path | None, typer.Option(metavar="PAGE", dir_okay=False, help="Also write an HTML report.")
     ] = None,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Where a stopped fit can go on from."),
+    ] = None,
     no_score: Annotated[bool, typer.Option("--no-score", help="Skip the held-out score.")] = False,
     as_json: options.Json = False,
     text: options.Text = None,
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
-    options.check_output(output, file)
-    options.check_output(report, file)
+    options.check_output(output, *files)
+    options.check_output(report, *files)
+    options.check_output(checkpoint, *files)
+    if checkpoint and checkpoint.resolve() in (own.resolve() for own in (output, report) if own):
+        raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
     parameters = parse_settings(settings or ()) | budget_parameters([model], time_budget)
     if report is not None:
         if no_score:
@@ -56,16 +64,21 @@ def fit(
         require_extra()
     from hornbeam.cli.examples import read_examples, warn_of_columns
     from hornbeam.cli.scoring import fit_and_score, fit_to_all
+    from hornbeam.formats.journal import open_journal
 
     request = replace(request, target=target, drop=drop or (), text=text or ())
-    examples = read_examples(file, request, task, weight, groups, time)
+    examples = read_examples(files, request, task, weight, groups, time)
     estimator = make_estimator(model, examples.is_classes, parameters)
+    if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
+        raise ValueError(f"--model {model} takes no --checkpoint.")
     findings = warn_of_columns(examples, request)
-    verdict = None if no_score else fit_and_score(estimator, examples)
-    if no_score:
-        fit_to_all(estimator, examples)
-    estimator.origin_ = {"target": target, "missing": list(request.missing)}
-    estimator.save(output)
+    with open_journal(checkpoint) as journal:
+        examples = replace(examples, journal=journal)
+        verdict = None if no_score else fit_and_score(estimator, examples)
+        if no_score:
+            fit_to_all(estimator, examples)
+        estimator.origin_ = {"target": target, "missing": list(request.missing)}
+        estimator.save(output)
     if report is not None:
         _write_report(estimator, examples, verdict, report)
 

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from hornbeam.cli.examples import Examples
-from hornbeam.data.subset import take_rows
+from hornbeam.data.subset import only_rows
 from hornbeam.diagnostics.scores import Scores, score_predictions
 from hornbeam.ensembles.holdout import deal_folds
 from hornbeam.jit import Array
@@ -38,7 +38,7 @@ def fit_fold(estimator: Any, examples: Examples, fold: Fold) -> Any:
 
 def predict_fold(fitted: Any, examples: Examples, fold: Fold) -> Array:
     """Amounts, or a probability for each class of the whole table."""
-    held = take_rows(examples.X, fold[1])
+    held = only_rows(examples.X, fold[1])
     if not examples.is_classes:
         return np.asarray(fitted.predict(held))
     chances = np.zeros((held.n_rows, len(examples.classes)))

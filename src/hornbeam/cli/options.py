@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import functools
+import glob
 import inspect
 import os
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -25,6 +26,26 @@ TableFile = Annotated[
         dir_okay=False,
         allow_dash=True,
         help="CSV, TSV, Excel or Parquet; - for stdin.",
+    ),
+]
+
+
+def _require_tables(files: list[Path]) -> list[Path]:
+    for file in files:
+        if file == STDIN and len(files) > 1:
+            raise typer.BadParameter("- stands for stdin, and cannot go with other files.")
+        if file != STDIN and not file.exists() and not any(glob.iglob(str(file), recursive=True)):  # noqa: PTH207
+            raise typer.BadParameter(f"File {str(file)!r} does not exist.")
+    return files
+
+
+TableFiles = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="FILE...",
+        allow_dash=True,
+        callback=_require_tables,
+        help="CSV, TSV, Excel or Parquet, or a folder of them; - for stdin.",
     ),
 ]
 ModelFile = Annotated[
@@ -123,14 +144,30 @@ def source(file: Path) -> Any:
     return sys.stdin.buffer
 
 
+def are_several(files: Sequence[Path]) -> bool:
+    """Whether they are a list, a folder or a pattern."""
+    first = files[0]
+    return len(files) > 1 or (first != STDIN and (first.is_dir() or not first.exists()))
+
+
+def _each_file(inputs: Iterable[Path | None]) -> Iterator[Path]:
+    for path in filter(None, inputs):
+        if are_several([path]):
+            from hornbeam.data.files.folders import list_files
+
+            yield from (Path(own.name) for own in list_files([path], lambda note: None))
+        else:
+            yield path
+
+
 def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Before any work, so that none is wasted."""
     if output is None:
         return
     if output == STDIN:
         raise ValueError("- is not a name for an output. A table goes to stdout without -o.")
-    for path in filter(None, inputs):
-        if output.exists() and _is_same_file(output.stat(), path):
+    for path in _each_file(inputs if output.exists() else ()):
+        if _is_same_file(output.stat(), path):
             name = "on stdin" if path == STDIN else path
             raise ValueError(f"The output would replace the input {name}. Choose another name.")
     folder = output.resolve().parent
@@ -151,7 +188,7 @@ def _is_same_file(output: os.stat_result, path: Path) -> bool:
 def check_table_output(output: Path | None, *inputs: Path | None) -> None:
     check_output(output, *inputs)
     with suppress(OSError):  # stdout may be no file at all.
-        for path in filter(None, () if output else inputs):
+        for path in _each_file(() if output else inputs):
             if _is_same_file(os.fstat(sys.stdout.fileno()), path):
                 raise ValueError(f"stdout is redirected to the input {path}. Choose another name.")
     if output and output.suffix.lower() in (".xlsx", ".xls", ".ods", ".json", ".gz", ".hb"):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def predict(
     request: Request,
     model: options.ModelFile,
-    file: options.TableFile,
+    files: options.TableFiles,
     output: options.TableOutput = None,
     keep: options.Keep = None,
     probabilities: Annotated[
@@ -35,7 +35,7 @@ def predict(
     ] = 0,
 ) -> None:
     """Write a prediction for each row of a table of any size."""
-    options.check_table_output(output, model, file)
+    options.check_table_output(output, model, *files)
     from hornbeam.cli.answers import answer_columns, require_calibration, stream
     from hornbeam.estimators.loading import open_model
 
@@ -46,7 +46,7 @@ def predict(
         require_calibration(estimator, interval)
     stream(
         estimator,
-        file,
+        files,
         replace(request, keep=keep or ()),
         lambda table: answer_columns(estimator, table, probabilities, interval, reasons),
         output,

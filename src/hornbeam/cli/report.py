@@ -13,20 +13,21 @@ if TYPE_CHECKING:
     from hornbeam.cli.examples import Examples
     from hornbeam.data.files.request import Request
 
+_MOST_CELLS = 2**25
+"""Of a table that is streamed."""
+
 
 @options.reads_tables
 def report(
     request: Request,
     model: options.ModelFile,
-    file: options.TableFile,
+    files: options.TableFiles,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="PAGE", dir_okay=False, help="An HTML file.")
     ],
     train: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", exists=True, dir_okay=False, help="The training table, to compare with."
-        ),
+        typer.Option(metavar="FILE", exists=True, help="The training table, to compare with."),
     ] = None,
     target: options.KnownTarget = None,
     weight: options.Weight = None,
@@ -35,19 +36,17 @@ def report(
     as_json: options.Json = False,
 ) -> None:
     """Write a page on a model's score, drivers and mistakes."""
-    options.check_output(output, model, file, train)
+    options.check_output(output, model, *files, train)
     require_extra()
     from hornbeam.cli.examples import read_test_rows
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, file, request, target, weight, groups)
+    target, examples = read_test_rows(estimator, files, request, target, weight, groups)
     training = (
-        read_test_rows(estimator, train, request, target, weight, groups)[1] if train else None
+        read_test_rows(estimator, [train], request, target, weight, groups)[1] if train else None
     )
-    page = make_page(
-        estimator, examples, training, title or f"Predicting {target}", examples.groups
-    )
+    page = make_page(estimator, examples, training, title or f"Predicting {target}", bool(groups))
     page.save(output)
     facts = {"target": target, "output": output} | summary.score_facts(page.scores)
     summary.show(facts, [str(page), "", f"Saved the report to {output}."], as_json)
@@ -61,10 +60,15 @@ def require_extra() -> None:
 
 
 def make_page(
-    estimator: Any, rows: Examples, training: Examples | None, title: str, queries: Any = None
+    estimator: Any, rows: Examples, training: Examples | None, title: str, has_queries: bool = False
 ) -> Any:
     from hornbeam import reporting
 
+    sample = rows.in_memory(_MOST_CELLS, has_queries)
+    if len(sample.y) < len(rows.y):
+        summary.tell(f"The report uses a sample of {len(sample.y):,} of {len(rows.y):,} rows.")
+    training = sample if training is rows else training and training.in_memory(_MOST_CELLS)
+    rows = sample
     train = training and {"X": training.X, "y": training.y, "sample_weight": training.weights}
     return reporting.report(
         estimator,
@@ -73,6 +77,6 @@ def make_page(
         train=train,
         sample_weight=rows.weights,
         title=title,
-        groups=queries,
+        groups=rows.groups if has_queries else None,
         row_names=rows.row_numbers,
     )

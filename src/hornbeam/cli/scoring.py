@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.cli import held_out
 from hornbeam.cli.examples import Examples
-from hornbeam.data.subset import take_rows
+from hornbeam.data.subset import only_rows
 from hornbeam.diagnostics.judged import judge
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
@@ -80,7 +80,7 @@ def _cross_validate(
         stand_in = stand_in or (fitted, fold)
         has_classes = not examples.is_classes or len(fitted.classes_) == len(examples.classes)
         if isinstance(fitted, Calibrated) and has_classes:
-            raw[fold[1]] = fitted._raw(take_rows(examples.X, fold[1]), None)
+            raw[fold[1]] = fitted._raw(only_rows(examples.X, fold[1]), None)
     if not np.isnan(raw).all():
         truth = examples.class_codes if examples.is_classes else examples.y.astype(np.float64)
         estimator._calibrate_from(examples.X, truth, examples.weights, raw)

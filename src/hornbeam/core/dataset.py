@@ -35,7 +35,10 @@ class Bins(Struct):
 
 
 BYTES, WORDS, QUADS, SPARSE = range(4)
-COLUMN = record(store=np.int64, start=np.int64, stop=np.int64, absent_code=np.int64)
+COLUMN = record(store=np.int64, start=np.int64, stop=np.int64, absent_code=np.int64, step=np.int64)
+"""`step` is from one row's code to the next: 1, unless a booster keeps its bytes only by row."""
+PANEL_LANES, PANEL_ALIGNMENT = 32, 64
+"""A *panel* has the one-byte codes of up to so many features, row after row."""
 
 
 class Codes(Struct):
@@ -48,6 +51,17 @@ class Codes(Struct):
     quads: UInt32s
     sparse_rows: UInt32s
     sparse_codes: UInt32s
+
+
+def in_tile_order(bins: Bins) -> Array:
+    """The features that vary, with alike ones together: a tile is as long as its longest."""
+    order = np.lexsort((-bins.features["n_codes"], bins.features["is_category"] != 0))
+    return np.asarray(order[bins.features["commonest_share"][order] < 1])
+
+
+def panel_row_size(n_lanes: int) -> int:
+    """No row straddles two cache lines."""
+    return 1 << (n_lanes - 1).bit_length()
 
 
 @inline

@@ -8,7 +8,19 @@ import numpy as np
 
 from hornbeam.core import peers
 from hornbeam.core.binning import find_codes
-from hornbeam.core.dataset import BYTES, COLUMN, QUADS, SPARSE, WORDS, Bins, Codes
+from hornbeam.core.dataset import (
+    BYTES,
+    COLUMN,
+    PANEL_ALIGNMENT,
+    PANEL_LANES,
+    QUADS,
+    SPARSE,
+    WORDS,
+    Bins,
+    Codes,
+    in_tile_order,
+    panel_row_size,
+)
 from hornbeam.core.features import (
     DenseFeatures,
     Features,
@@ -18,18 +30,21 @@ from hornbeam.core.features import (
     read_keys,
     rows_by_piece,
 )
+from hornbeam.data.memory import large_empty
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
 from hornbeam.jit.team import Team, run_tasks
 
+VECTOR_BYTES = 32
+"""About what a fit needs for each row, beside its codes."""
 _BLOCK = 512
 _DENSE_FROM = 0.3
 """A sparse column this full takes less memory as plain codes than it does in the input."""
 
 
 @inline
-def _narrow(codes: UInt32s, target: Any) -> None:
+def _narrow(codes: UInt32s, target: Any, step: int) -> None:
     for position in range(len(codes)):
-        target[position] = codes[position]
+        target[position * step] = codes[position]
 
 
 class _Encoding(Struct):
@@ -51,10 +66,13 @@ def _encode_block(job: _Encoding, block: int, member: int) -> None:
         read_keys(job.sources[feature], rows, keys)
         column = job.codes.columns[feature]
         find_codes(job.bins, feature, keys, found)
-        if column.store == BYTES:
-            _narrow(found[: len(rows)], job.codes.bytes[column.start + start :])
+        if column.step > 1:
+            target = job.codes.bytes[column.start + start * column.step :]
+            _narrow(found[: len(rows)], target, column.step)
+        elif column.store == BYTES:
+            _narrow(found[: len(rows)], job.codes.bytes[column.start + start :], 1)
         elif column.store == WORDS:
-            _narrow(found[: len(rows)], job.codes.words[column.start + start :])
+            _narrow(found[: len(rows)], job.codes.words[column.start + start :], 1)
         else:
             copy(found[: len(rows)], job.codes.quads[column.start + start :])
 
@@ -66,7 +84,8 @@ def _encode_columns(bins: Bins, bounds: Int64s, keys: Int64s, codes: UInt32s) ->
         find_codes(bins, feature, keys[start:stop], codes[start:stop])
 
 
-def encode(team: Team, features: Features, bins: Bins, rows: Array) -> Codes:
+def encode(team: Team, features: Features, bins: Bins, rows: Array, by_row: bool = False) -> Codes:
+    """`by_row` puts bytes straight into panels, which only a booster can read."""
     if isinstance(features, SparseFeatures):
         return _encode_sparse(features, bins, rows)
     if isinstance(features, DenseFeatures):
@@ -75,26 +94,28 @@ def encode(team: Team, features: Features, bins: Bins, rows: Array) -> Codes:
         parts = rows_by_piece(features, rows)
     else:
         order = np.argsort(rows)
-        codes = encode(team, features, bins, rows[order])
+        codes = encode(team, features, bins, rows[order], by_row)
         for own in each_column(codes):
             own[order] = own.copy()
         return codes
-    codes = empty_codes(bins, len(rows))
+    codes = empty_codes(bins, len(rows), by_row)
     for stretch, piece, own in parts:
         job = _Encoding(piece.sources, own, bins, codes, stretch.start)
         run_tasks(team, _encode_block, job, -(-len(own) // _BLOCK))
     return codes
 
 
-def empty_codes(bins: Bins, n_rows: int) -> Codes:
-    columns, stores = _allocate(bins, n_rows, np.ones(len(bins.features), bool))
+def empty_codes(bins: Bins, n_rows: int, by_row: bool = False) -> Codes:
+    columns, stores = _allocate(bins, n_rows, np.ones(len(bins.features), bool), by_row)
     return Codes(n_rows, columns, *stores, np.empty(0, np.uint32), np.empty(0, np.uint32))
 
 
 def each_column(codes: Codes) -> list[Array]:
     """Each feature's stored codes."""
     stores = codes.bytes, codes.words, codes.quads, codes.sparse_codes
-    return [stores[store][start:stop] for store, start, stop, _ in codes.columns.tolist()]
+    return [
+        stores[store][start:stop:step] for store, start, stop, _, step in codes.columns.tolist()
+    ]
 
 
 def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:
@@ -111,21 +132,42 @@ def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:
     return moved
 
 
-def _allocate(bins: Bins, n_rows: int, is_dense: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+def _allocate(
+    bins: Bins, n_rows: int, is_dense: Array, by_row: bool = False
+) -> tuple[Array, tuple[Array, Array, Array]]:
     columns, n_codes = np.zeros(len(is_dense), COLUMN), bins.features["n_codes"]
     columns["store"] = np.select(
         [~is_dense, n_codes > 2**16, n_codes > 2**8], [SPARSE, QUADS, WORDS], BYTES
     )
+    columns["step"] = 1
+    n_panel_bytes = _place_in_panels(columns, bins, n_rows) if by_row else 0
     # An odd number of cache lines apart, so that one row's codes do not compete for a cache set.
     length = (-(-n_rows // 64) | 1) * 64
 
-    def place(store: int, dtype: Any) -> Array:
-        own = np.flatnonzero(columns["store"] == store)
-        columns["start"][own] = np.arange(len(own)) * length
+    def place(store: int, dtype: Any, first: int = 0) -> Array:
+        own = np.flatnonzero((columns["store"] == store) & (columns["step"] == 1))
+        columns["start"][own] = first + np.arange(len(own)) * length
         columns["stop"][own] = columns["start"][own] + n_rows
-        return np.empty(len(own) * length, dtype)
+        return large_empty(first + len(own) * length, dtype, VECTOR_BYTES * n_rows)
 
-    return columns, (place(BYTES, np.uint8), place(WORDS, np.uint16), place(QUADS, np.uint32))
+    return columns, (
+        place(BYTES, np.uint8, n_panel_bytes),
+        place(WORDS, np.uint16),
+        place(QUADS, np.uint32),
+    )
+
+
+def _place_in_panels(columns: Array, bins: Bins, n_rows: int) -> int:
+    """Return the panels' size."""
+    order, size = in_tile_order(bins), 0
+    order = order[columns["store"][order] == BYTES]
+    for first in range(0, len(order), PANEL_LANES):
+        own = order[first : first + PANEL_LANES]
+        columns["step"][own] = step = max(panel_row_size(len(own)), 2)
+        columns["start"][own] = size + np.arange(len(own))
+        columns["stop"][own] = size = size + step * n_rows
+        size += -size % PANEL_ALIGNMENT
+    return size
 
 
 def _encode_sparse(features: SparseFeatures, bins: Bins, rows: Array) -> Codes:

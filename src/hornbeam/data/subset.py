@@ -1,20 +1,57 @@
-"""Some rows of a table, copied, so that the user's table can be freed or changed."""
+"""Some rows or columns of a table."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times
-from hornbeam.data.pieces import join_columns, pieces_of
+from hornbeam.data.pieces import join_columns, pieces_of, table_in_pieces
 from hornbeam.data.table import Table, as_table
 from hornbeam.jit import Array
+
+FEW_CELLS = 2**22
 
 
 def table_of(columns: list[Column], names: list[str] | None = None) -> Table:
     return Table(len(columns[0][0]), len(columns), names, lambda at, subject: columns[at])
 
 
+def only_columns(table: Table, places: Sequence[int]) -> Table:
+    names = table.names and [table.names[at] for at in places]
+    if (read_pieces := table.read_pieces) is None:
+        return Table(table.n_rows, len(places), names, lambda at, _: table.column(places[at]))
+
+    def read(wanted: Sequence[int]) -> Iterator[Table]:
+        return (only_columns(own, places) for own in read_pieces([places[at] for at in wanted]))
+
+    plain = {at for at, place in enumerate(places) if place in table.plain_columns}
+    return table_in_pieces(table.n_rows, len(places), names, read, plain)
+
+
+def only_rows(table: Table, rows: Array) -> Table:
+    """Of a table that is not in memory, many rows in order stay where they are."""
+    is_many = table.read_pieces is not None and len(rows) * table.n_columns > FEW_CELLS
+    if not (is_many and np.all(rows[:-1] < rows[1:])):
+        return take_rows(table, rows)
+    is_kept = np.zeros(table.n_rows, bool)
+    is_kept[rows] = True
+
+    def some_of(piece: Table, own: Array) -> Table:
+        return Table(
+            len(own), piece.n_columns, piece.names, lambda at, _: _take(piece.column(at), own)
+        )
+
+    def read(wanted: Sequence[int]) -> Iterator[Table]:
+        for span, piece in pieces_of(table, wanted):
+            yield some_of(piece, np.flatnonzero(is_kept[span]))
+
+    return table_in_pieces(len(rows), table.n_columns, table.names, read, table.plain_columns)
+
+
 def take_rows(table: Table, rows: Array) -> Table:
+    """A copy, so that the user's table can be freed or changed."""
     if table.read_pieces is not None:
         return _take_from_pieces(table, rows)
     if table.matrix is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -44,10 +45,13 @@ class Table:
 
     def column(self, position: int) -> Column:
         """For a sparse table, the column's stored values and then a zero."""
-        if position not in self._columns:
-            name = position if self.names is None else self.names[position]
-            self._columns[position] = self.reader(position, f"Column {name!r}")
-        return self._columns[position]
+        if position in self._columns:
+            return self._columns[position]
+        name = position if self.names is None else self.names[position]
+        column = self.reader(position, f"Column {name!r}")
+        if self.read_pieces is None:  # Otherwise the table would end up in memory after all.
+            self._columns[position] = column
+        return column
 
     def whole_column(self, position: int) -> Column:
         """A value for each row, even of a sparse table."""
@@ -77,6 +81,11 @@ def _view(X: Any) -> Table:
         return _from_pandas(X)
     if isinstance(X, Mapping):
         return _from_mapping(X)
+    if isinstance(X, str | os.PathLike):
+        raise ValueError(
+            f"X must be a table, not {str(X)[:200]!r}. If that is a path, open it with "
+            "hornbeam.read_table or hornbeam.scan_table."
+        )
     if isinstance(X, list | tuple):
         return _from_rows(X)
     frame = nw.from_native(X, pass_through=True)

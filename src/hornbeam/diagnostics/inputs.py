@@ -13,10 +13,12 @@ from hornbeam.core.schema import Instants, Schema, Unordered
 from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values, take_rows
 from hornbeam.data.conversion import as_instants, as_numbers
 from hornbeam.data.matching import match_columns
+from hornbeam.data.subset import only_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import MAX_MAGNITUDE
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.members import take
+from hornbeam.estimators.sources import table_for
 from hornbeam.explain.rules import column_names
 from hornbeam.jit import Array
 
@@ -59,7 +61,7 @@ def drawable(values: Array) -> Array:
 class Inputs:
     def __init__(self, model: Any, X: Any) -> None:
         require_fitted(model)
-        self.model, self.table = model, as_table(X)
+        self.model, self.table = model, table_for(model, X)
         self.X = X if has_guests(model) else self.table
         """What to pass to the model."""
         self.schema: Schema = model._guest_schema if has_guests(model) else model.model_.schema
@@ -109,6 +111,8 @@ class Inputs:
             return self
         if has_guests(self.model):
             return Inputs(self.model, take(self.X, rows))
+        if table.read_pieces is not None:
+            return Inputs(self.model, only_rows(table, rows))
         if table.matrix is not None:
             return Inputs(self.model, replace(as_table(table.matrix[rows]), names=table.names))
 

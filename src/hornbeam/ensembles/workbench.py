@@ -22,7 +22,8 @@ from hornbeam.core.schema import MAX_LEVELS, Schema
 from hornbeam.data import linear
 from hornbeam.data.derivation import with_columns, with_linears
 from hornbeam.data.edges import learn_bins
-from hornbeam.data.encoding import encode, in_whole_blocks
+from hornbeam.data.encoding import VECTOR_BYTES, encode, in_whole_blocks
+from hornbeam.data.memory import has_room
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.ensembles.styles import Style
@@ -33,6 +34,8 @@ _LEVELS_IN_SETS, _LEVELS_IN_LARGE_SETS = 64, 1024
 """A category with more is split only by its statistics, where it has them."""
 _MOST_RIDGE_OUTPUTS, _MOST_PAIRS, _LEARNED_BINS = 10, 24, 127
 _PAIRS_A_COLUMN = 0.75
+MOST_CELLS_WITH_PAIRS = 1_600_000_000
+"""Pairs would more than double a table's codes, so a huge one has only as many as stay below it."""
 
 
 class Wishes(NamedTuple):
@@ -103,7 +106,8 @@ class Workbench:
                 self._sample = linear.sample_of(rows, len(floats))
                 self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
                 n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
-                pairs = linear.pair_columns(self._inputs, n_pairs)
+                spare = MOST_CELLS_WITH_PAIRS // peers.count(rows) - schema.n_features - 1
+                pairs = linear.pair_columns(self._inputs, min(n_pairs, max(spare // 2, 0)))
                 schema, features = _with_learned(schema, pairs), with_linears(features, pairs, {})
                 self._bins = self._more_bins(self._bins, features, rows, schema.n_features)
         self._schema, self._features = schema, features
@@ -138,12 +142,12 @@ class Workbench:
             features = with_columns(features, [values for _, values in fitted])
         schema, features = self._with_ridges(schema, features, training, seed)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
-        codes = self.codes(features, bins, training)
+        codes = self.codes(features, bins, training, _is_tight(bins, training))
         watched_codes = self.codes(features, bins, watched) if peers.count(watched) else None
         return Fold(schema, features, bins, training, codes, watched, watched_codes)
 
-    def codes(self, features: Features, bins: Bins, rows: Array) -> Codes:
-        return in_whole_blocks(encode(self._team, features, bins, rows), bins, BLOCK)
+    def codes(self, features: Features, bins: Bins, rows: Array, by_row: bool = False) -> Codes:
+        return in_whole_blocks(encode(self._team, features, bins, rows, by_row), bins, BLOCK)
 
     def _blocks(self, training: Array, seed: int) -> Array:
         """Rows of one group, or close in time, tell too much of each other to be parted."""
@@ -182,6 +186,14 @@ class Workbench:
             if values is not None
         }
         return _with_learned(schema, ridges), with_linears(features, ridges, stand_ins)
+
+
+def _is_tight(bins: Bins, rows: Array) -> bool:
+    """Whether to do without the codes by column, which make partitioning faster.
+
+    Peers must lay their histograms out alike, whatever memory each has.
+    """
+    return peers.size() == 1 and not has_room(len(rows) * (2 * len(bins.features) + VECTOR_BYTES))
 
 
 _CONSTANT = np.zeros((), BINNING)

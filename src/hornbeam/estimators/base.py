@@ -10,14 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.core.features import Features
+from hornbeam.core.features import Features, in_memory
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.data.columns import plain_values
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
-from hornbeam.data.table import Table, as_table
+from hornbeam.data.table import Table
 from hornbeam.data.targets import read_offset
+from hornbeam.estimators.sources import table_for, taking_sources
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
@@ -33,6 +34,14 @@ class TreeEstimator(BaseEstimator):
     """The fitted attributes that cannot be worked out from the model."""
     model_: Model
     n_jobs: int | None
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Here, because `score` mostly comes from scikit-learn's mixins."""
+        for name in ("fit", "score", "calibrate"):
+            method = getattr(cls, name, None)
+            if method is not None and not hasattr(method, "takes_sources"):
+                setattr(cls, name, taking_sources(method))
+        super().__init_subclass__(**options)
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as scikit-learn requires."""
@@ -65,7 +74,7 @@ class TreeEstimator(BaseEstimator):
         return self._predictor.leaves(features, self.n_jobs)
 
     def _features(self, X: Any, wanted: Array | None = None) -> Features:
-        schema, table = self._fitted_model().schema, as_table(X)
+        schema, table = self._fitted_model().schema, table_for(self, X)
         positions = match_columns(table, schema, type(self).__name__)
         wanted = self._predictor.used_features if wanted is None else wanted
         return extract(table, schema, positions, wanted)
@@ -139,16 +148,20 @@ class TreeEstimator(BaseEstimator):
         A column that is left out is averaged over the training rows that reached each split, or,
         given a table of `background` rows, takes each of their values in turn.
         """
-        model, table = self._own_model("cannot be explained"), as_table(X)
+        model, table = self._own_model("cannot be explained"), table_for(self, X)
         if model.combination == "median":
             raise ValueError(
                 f"{type(self).__name__} predicts a weighted median of its trees, which is not a "
                 "sum, so it has no exact SHAP values. Use hornbeam.partial_dependence."
             )
         wanted = features_to_explain(self._predictor)
-        others = None if background is None else self._features(background, wanted)
+        others = None if background is None else in_memory(self._features(background, wanted))
         values, base, pairs = shap_values(
-            self._predictor, self._features(table, wanted), others, bool(interactions), self.n_jobs
+            self._predictor,
+            in_memory(self._features(table, wanted)),
+            others,
+            bool(interactions),
+            self.n_jobs,
         )
         return Explanation(
             values=self._as_explained(values, False),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from hornbeam.core.schema import Categories, Schema
 from hornbeam.data.columns import Numbers
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
+from hornbeam.data.pieces import pieces_of, table_in_pieces
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 from hornbeam.ensembles.bags import Bags
@@ -59,6 +61,13 @@ def readable_columns(table: Table, schema: Schema) -> Array:
 
 def clues(table: Table, positions: Array, predicted: Array) -> Table:
     """What the spread is told from: some of the user's columns, then the model's predictions."""
+    if table.read_pieces is not None:
+
+        def read(wanted: Sequence[int]) -> Iterator[Table]:
+            for rows, piece in pieces_of(table, positions.tolist()):
+                yield clues(piece, positions, predicted[rows])
+
+        return table_in_pieces(table.n_rows, len(positions) + predicted.shape[1], None, read)
     return table_of([*map(table.whole_column, positions.tolist()), *map(Numbers, predicted.T)])
 
 

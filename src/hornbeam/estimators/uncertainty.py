@@ -20,6 +20,7 @@ from hornbeam.ensembles.conformal import Scores, class_scores, sample_rows
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.classes import encode_classes
+from hornbeam.estimators.sources import table_for
 from hornbeam.estimators.spread import Spread, categories_among, clues, fit_spread, telling_columns
 from hornbeam.jit import Array
 
@@ -236,7 +237,7 @@ class Intervals(Calibrated):
         """Rows × (low, high). Over many rows, a share `coverage` of the targets lie inside."""
         calibration, limit = self._limit(coverage, "predict_interval")
         assert calibration.spread is not None
-        table = as_table(X)
+        table = table_for(self, X)
         centres = self._centres(self._raw_of(X, table, offset))
         reach = limit * calibration.spread(
             self._clues(table, calibration.columns, centres), self.n_jobs

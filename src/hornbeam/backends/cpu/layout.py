@@ -4,6 +4,7 @@ A *tile* is eight features side by side, one in each *lane*, so that one vector 
 the *slot* of a code is `tile.start + code * 8 + lane`. A *unit* is the tiles that one pass over the
 rows fills. It reads a *panel* (up to 32 one-byte codes a row), *columns* of two-byte codes, or
 *lists* of the slots that each row adds to, leaving out every feature's commonest code.
+Where memory is short, the codes come in panels and are not copied.
 The layout has no effect on the model.
 """
 
@@ -17,7 +18,17 @@ import scipy.sparse
 
 from hornbeam.backends.cpu.partition import PLACE
 from hornbeam.backends.cpu.shards import BLOCK, block_count
-from hornbeam.core.dataset import BYTES, SPARSE, WORDS, Bins, Codes
+from hornbeam.core.dataset import (
+    BYTES,
+    PANEL_ALIGNMENT,
+    PANEL_LANES,
+    SPARSE,
+    WORDS,
+    Bins,
+    Codes,
+    in_tile_order,
+    panel_row_size,
+)
 from hornbeam.core.tree import NONE
 from hornbeam.jit import (
     Array,
@@ -33,7 +44,6 @@ from hornbeam.jit import (
 from hornbeam.jit.team import Team, run_tasks
 
 LANES = 8
-PANEL_LANES = 32
 PANEL, COLUMNS, LISTS = range(3)
 MAX_SLOTS = 2**28
 # A listed code costs about two in a panel, and starting a row's list about twenty.
@@ -79,6 +89,7 @@ class Layout(Struct):
 
 def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -> Layout:
     groups = _group_features(codes, bins, n_shards)
+    is_by_row = bool(np.any(codes.columns["step"] > 1))
     lanes = np.concatenate([_whole_tiles(features) for _, features in groups] or [np.empty(0, int)])
     tiles = _make_tiles(codes, bins, lanes)
     ends = tiles["start"] + _whole_vectors(tiles["n_codes"] * tiles["step"])
@@ -94,12 +105,14 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
     units, first_tile, n_panel_bytes, n_list_units = np.zeros(len(groups), UNIT), 0, 0, 0
     for number, (reads, features) in enumerate(groups):
         n_tiles = -(-len(features) // LANES)
-        row_size = 1 << (len(features) - 1).bit_length() if reads == PANEL else 0
+        row_size = panel_row_size(len(features)) if reads == PANEL else 0
         data_start = n_panel_bytes if reads == PANEL else n_list_units * (codes.n_rows + 1)
+        if is_by_row and reads == PANEL:
+            data_start, row_size = codes.columns[["start", "step"]][features[0]]
         extent = tiles["start"][first_tile], ends[first_tile + n_tiles - 1]
         units[number] = reads, first_tile, n_tiles, len(features), *extent, data_start, row_size
         first_tile += n_tiles
-        n_panel_bytes += -(-row_size * codes.n_rows // 64) * 64
+        n_panel_bytes += -(-row_size * codes.n_rows // PANEL_ALIGNMENT) * PANEL_ALIGNMENT
         n_list_units += reads == LISTS
 
     list_starts, lists = _make_lists(codes, units, tiles, lanes, unlisted[lanes])
@@ -114,11 +127,12 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         lane_features=lanes,
         lane_signs=signs[lanes].astype(np.float64),
         lane_unlisted=np.where(lanes == NONE, 0, unlisted[lanes]),
-        panels=aligned_empty(n_panel_bytes, np.uint8),
+        panels=codes.bytes if is_by_row else aligned_empty(n_panel_bytes, np.uint8),
         list_starts=list_starts,
         lists=lists,
     )
-    run_tasks(team, _copy_to_panels, layout, block_count(codes.n_rows))
+    if not is_by_row:
+        run_tasks(team, _copy_to_panels, layout, block_count(codes.n_rows))
     return layout
 
 
@@ -135,9 +149,10 @@ def panel_places(layout: Layout) -> Array:
 
 def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, Array]]:
     n_codes, is_category = bins.features["n_codes"], bins.features["is_category"] != 0
-    # Alike features share a tile, which is as long as its longest. Constant ones are left out.
-    order = np.lexsort((-n_codes, is_category))
-    order = order[bins.features["commonest_share"][order] < 1]
+    order, panels = in_tile_order(bins), _given_panels(codes)
+    if panels:
+        panels = [features for features in panels if np.isin(features, order).any()]
+        order = order[codes.columns["step"][order] == 1]
     store, share = codes.columns["store"][order], 1 - bins.features["commonest_share"][order]
     listed = store == SPARSE
     if not listed.any():
@@ -154,10 +169,18 @@ def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, 
     bounds = pairwise(np.unique([0, *cuts, len(in_lists)]))
     return [
         *((LISTS, in_lists[start:stop]) for start, stop in bounds),
+        *((PANEL, features) for features in panels),
         *chunks(PANEL, order[(store == BYTES) & ~listed], PANEL_LANES),
         *chunks(COLUMNS, order[(store == WORDS) & ~is_category[order]], LANES),
         *chunks(COLUMNS, order[(store == WORDS) & is_category[order]], 1),
     ]
+
+
+def _given_panels(codes: Codes) -> list[Array]:
+    """The features of each panel that the codes came in."""
+    features = np.flatnonzero(codes.columns["step"] > 1)
+    features = features[np.argsort(codes.columns["start"][features])]
+    return [features[at : at + PANEL_LANES] for at in range(0, len(features), PANEL_LANES)]
 
 
 def _whole_vectors(size: Any) -> Any:
@@ -174,6 +197,7 @@ def _make_tiles(codes: Codes, bins: Bins, lanes: Array) -> Array:
     bits = 1 << np.arange(LANES)
     tiles = np.zeros(len(by_tile), TILE)
     tiles["n_codes"] = (bins.features["n_codes"][by_tile] * used).max(axis=1, initial=0)
+    used &= bins.features["commonest_share"][by_tile] < 1  # A given panel may have others.
     tiles["ordered_lanes"] = (used & ~is_category) @ bits
     tiles["category_lanes"] = (used & is_category) @ bits
     alone = is_category[:, 0] & (codes.columns["store"][by_tile[:, 0]] == WORDS)

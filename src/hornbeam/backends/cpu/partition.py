@@ -120,6 +120,9 @@ def find_sides(
     column = codes.columns[split.feature]
     if column.store == BYTES:
         own = codes.bytes[column.start :]
+        if column.step > 1:
+            _find_scattered_sides(own, column.step, split, tree.sets, coming, sides)
+            return
         apart = (rows[min(len(rows) - 1, 32)] - rows[0]) // min(len(rows), 32)
         if len(row_set.places) == 0 or apart < _PREFETCH_BELOW:
             _look_up_sides(own, 1, split, tree.sets, rows, sides)

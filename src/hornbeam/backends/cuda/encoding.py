@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cuda.arrays import Binnings, Float64Table, Int64s, Words
 from hornbeam.core.dataset import Bins
-from hornbeam.core.features import Features, read_rows
+from hornbeam.core.features import Features, read_rows, rows_by_piece
 from hornbeam.core.keys import MISSING, key_of_float
 from hornbeam.jit import Array, inline
 from hornbeam.jit.cuda import (
@@ -135,6 +135,7 @@ class DeviceCodes:
     def fill_from_features(self, features: Features) -> None:
         columns = to_device(np.arange(features.n_features))
         size = max(_CELLS_A_PIECE // features.n_features, 1)
-        for first in range(0, self.n_rows, size):
-            keys = read_rows(features, self._rows[first : first + size]).T
-            self._encode(to_device(keys), np.arange(len(keys)), columns, first)
+        for stretch, piece, rows in rows_by_piece(features, self._rows):
+            for first in range(0, len(rows), size):
+                keys = read_rows(piece, rows[first : first + size]).T
+                self._encode(to_device(keys), np.arange(len(keys)), columns, stretch.start + first)

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 Database = duckdb.DuckDBPyConnection
+_SETTINGS = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
 
 
 @contextmanager
@@ -22,8 +23,13 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
             "temp_directory": str(Path(folder) / "spill"),
         }
         with duckdb.connect(config=config) as database:
-            database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            database.execute(_SETTINGS)
             yield database, Path(folder)
+
+
+def session(database: Database) -> Database:
+    """A connection for one thread's own use."""
+    return database.cursor().execute(_SETTINGS)
 
 
 def exact_path(path: Path) -> str:

@@ -12,7 +12,7 @@ from hornbeam.data.columns import Column, Labels, Times, as_labels, from_array
 from hornbeam.data.files.arrow_schema import TimeTypes, read_time_types
 from hornbeam.data.files.cell_types import POINT, Typist
 from hornbeam.data.files.cells import Cells, Coder, respell
-from hornbeam.data.files.database import Database, exact_path
+from hornbeam.data.files.database import Database, exact_path, session
 from hornbeam.data.files.request import Choice, Request
 
 CELLS_A_PIECE = 2**23
@@ -54,12 +54,20 @@ class Parquet:
         rows = f"LIMIT {stop - start} OFFSET {start}"
         if self._is_numbered:  # This skips whole row groups.
             rows = f"WHERE file_row_number >= {start} AND file_row_number < {stop}"
-        arrays = self._database.execute(
-            f"SELECT {', '.join(f'{self._select(at)} AS v{at}' for at in places)} "
-            f"FROM read_parquet($1, hive_partitioning = false) {rows}",
-            [self._path],
-        ).fetchnumpy()
+        with session(self._database) as cursor:
+            arrays = cursor.execute(
+                f"SELECT {', '.join(f'{self._select(at)} AS v{at}' for at in places)} "
+                f"FROM read_parquet($1, hive_partitioning = false) {rows}",
+                [self._path],
+            ).fetchnumpy()
         return {at: self._column(at, arrays.pop(f"v{at}"), choices.get(at)) for at in places}
+
+    def is_typed_by_cells(self, at: int, choice: Choice) -> bool:
+        """Whether one piece may give the column another type than the next does."""
+        kind = self._types[at] if at < len(self._types) else ""
+        if kind.startswith(_AS_TEXT):
+            return choice.content not in (None, "text")
+        return kind.startswith("TIME") and not kind.startswith("TIMESTAMP")
 
     def _select(self, at: int) -> str:
         kind = self._types[at]

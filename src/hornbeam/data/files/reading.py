@@ -8,13 +8,15 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import duckdb
+import numpy as np
 
 from hornbeam.data.columns import Column
 from hornbeam.data.files.cell_types import Doubt
@@ -22,7 +24,14 @@ from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.database import scratch_database
 from hornbeam.data.files.delimited import Delimited
 from hornbeam.data.files.parquet import Parquet
-from hornbeam.data.files.request import Request, choose_columns, find_column, spell_names
+from hornbeam.data.files.request import (
+    Choice,
+    Request,
+    choose_columns,
+    find_column,
+    fold,
+    spell_names,
+)
 from hornbeam.data.files.source import Source
 from hornbeam.data.files.text import decode
 from hornbeam.data.subset import table_of
@@ -41,18 +50,20 @@ class Batch(NamedTuple):
 
 def read_table(file: File, request: Request, doubts: list[Doubt] | None = None) -> Table:
     """Given a list, columns in doubt are read as text and noted in it. Otherwise they raise."""
-    with _opened(file, request) as reader:
+    with opened(file, request) as reader:
         batch, found = reader.read(list(reader.source.pieces()))
         if doubts is None:
-            _refuse(found)
+            refuse_doubts(found)
         else:
             doubts += found
         return batch.table
 
 
-def read_batches(file: File, request: Request) -> Generator[Batch]:
+def read_batches(
+    file: File, request: Request, constants: Mapping[str, str] | None = None
+) -> Generator[Batch]:
     """For a request with a schema. There is at least one batch, even of no rows."""
-    with _opened(file, request) as reader:
+    with opened(file, request, constants=constants) as reader:
         # Rows that could be read in two ways wait on disk for a later row to settle it.
         waiting: list[Any] = []
         for piece in reader.source.pieces():
@@ -60,7 +71,7 @@ def read_batches(file: File, request: Request) -> Generator[Batch]:
             batch, doubts = reader.read([piece])
             if doubts and all(doubt.is_open for doubt in doubts):
                 continue
-            _refuse(doubts)
+            refuse_doubts(doubts)
             while waiting:
                 earliest, doubts = (batch, []) if len(waiting) == 1 else reader.read(waiting[:1])
                 if doubts:
@@ -69,11 +80,11 @@ def read_batches(file: File, request: Request) -> Generator[Batch]:
                 yield earliest
         for piece in waiting:
             batch, doubts = reader.read([piece])
-            _refuse(doubts)
+            refuse_doubts(doubts)
             yield batch
 
 
-def _refuse(doubts: list[Doubt]) -> None:
+def refuse_doubts(doubts: list[Doubt]) -> None:
     messages = [doubt.message for doubt in doubts[:_MOST_DOUBTS]]
     if len(doubts) > _MOST_DOUBTS:
         messages.append(f"{len(doubts) - _MOST_DOUBTS:,} more columns are in doubt.")
@@ -81,21 +92,43 @@ def _refuse(doubts: list[Doubt]) -> None:
         raise ValueError("\n".join(messages))
 
 
-class _Reader:
-    def __init__(self, source: Source, request: Request) -> None:
-        self.source, names = source, spell_names(source.header, request)
-        self._choices = choose_columns(names, request)
+class Reader:
+    def __init__(
+        self, source: Source, request: Request, constants: Mapping[str, str] | None = None
+    ) -> None:
+        """`constants` are more columns, each with one cell for all rows."""
+        own = set(map(fold, source.header))
+        more = {name: cell for name, cell in (constants or {}).items() if fold(name) not in own}
+        self.source, names = source, spell_names([*source.header, *more], request)
+        self._constants = dict(enumerate(more.values(), len(source.header)))
+        self.choices = choose_columns(names, request)
+        self.names = [choice.name for choice in self.choices.values()]
         self._kept = {name: find_column(names, name) for name in request.keep}
-        if not self._choices:
+        if not self.choices.keys() - self._constants:
             raise ValueError("The file has no named columns to read.")
 
-    def read(self, pieces: list[Any]) -> tuple[Batch, list[Doubt]]:
-        source, choices = self.source, self._choices
-        found = source.read(pieces, choices, set(self._kept.values()))
+    def read(
+        self, pieces: list[Any], places: Sequence[int] | None = None
+    ) -> tuple[Batch, list[Doubt]]:
+        """By default, of every chosen column."""
+        source = self.source
+        choices = self.choices if places is None else {at: self.choices[at] for at in places}
+        found = self.untyped(pieces, choices, set(self._kept.values()))
         typed, doubts = source.typist.convert(found, choices, partial(source.place, pieces))
         kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
         table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
         return Batch(table, kept), doubts
+
+    def untyped(
+        self, pieces: list[Any], choices: dict[int, Choice], kept: Collection[int]
+    ) -> dict[int, Column | Cells]:
+        own = {at: choice for at, choice in choices.items() if at not in self._constants}
+        own = own or dict(islice(self.choices.items(), 1))  # To count the rows by.
+        found = self.source.read(pieces, own, {*kept} - self._constants.keys())
+        n_rows = len(next(iter(found.values()))[0])
+        for at, cell in self._constants.items():
+            found[at] = Cells(np.zeros(n_rows, np.int32), [cell])
+        return found
 
 
 def _as_written(column: Column | Cells) -> Column:
@@ -105,25 +138,38 @@ def _as_written(column: Column | Cells) -> Column:
 
 
 @contextmanager
-def _opened(file: File, request: Request) -> Iterator[_Reader]:
+def opened(
+    file: File, request: Request, name: str = "", constants: Mapping[str, str] | None = None
+) -> Iterator[Reader]:
     """Errors get the file's name."""
     with ExitStack() as stack:
         stream: Any
         if isinstance(file, str | os.PathLike):
             path: Path | None = Path(file)
-            name, stream = str(file), stack.enter_context(Path(file).open("rb"))
+            name, stream = name or str(file), stack.enter_context(Path(file).open("rb"))
         else:
             path, name = None, str(getattr(file, "name", "The table")).strip("<>")
             stream = io.BufferedReader(file)
             stack.callback(stream.detach)  # The caller's file stays open.
-        try:
-            yield _Reader(_source(stream, path, request, stack), request)
-        except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
-            if isinstance(error, duckdb.OutOfMemoryException):
-                raise MemoryError(f"{name} does not fit in memory.") from error
-            raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from error
+        with naming_errors(name):
+            yield Reader(_source(stream, path, request, stack), request, constants)
+
+
+@contextmanager
+def naming_errors(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise MemoryError(f"{name} does not fit in memory.") from error
+        raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from error
+
+
+def is_parquet(start: bytes) -> bool:
+    """In Parquet the magic word is followed by a Thrift structure; in a header, by text."""
+    return start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in b"\t\r\n"
 
 
 def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) -> Source:
@@ -140,8 +186,7 @@ def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) 
         from hornbeam.data.files.workbook import sheet_text  # Few runs need its library.
 
         return Delimited(sheet_text(stream, request), request, database, folder, is_sheet=True)
-    # In Parquet the magic word is followed by a Thrift structure; in a header, by text.
-    if not (start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in b"\t\r\n"):
+    if not is_parquet(start):
         return Delimited(decode(stream), request, database, folder)
     if path is None or not path.is_file():  # It is read from its end.
         with (path := folder / "table.parquet").open("wb") as copy:

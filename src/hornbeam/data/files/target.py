@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
 from hornbeam.data.files.request import Request, find_column
-from hornbeam.data.subset import take_rows
+from hornbeam.data.subset import only_columns, only_rows
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
@@ -27,34 +27,28 @@ def has_value(column: Column) -> Array:
 
 
 def without_columns(table: Table, places: Collection[int]) -> Table:
-    others, names = [at for at in range(table.n_columns) if at not in places], table.names or []
-    return Table(
-        table.n_rows,
-        len(others),
-        [names[at] for at in others],
-        lambda at, _: table.column(others[at]),
-    )
+    return only_columns(table, [at for at in range(table.n_columns) if at not in places])
 
 
 def with_target(table: Table, request: Request) -> Table:
     """Rows with no target are left out and counted."""
     if request.target is None:
         return table
-    rows = np.flatnonzero(has_value(table.column(find_column(table.names or [], request.target))))
-    if not len(rows):
+    is_kept = has_value(table.column(find_column(table.names or [], request.target)))
+    if not is_kept.any():
         raise ValueError(f"There is no row with a value for {request.target!r}.")
-    if n_without := table.n_rows - len(rows):
+    if n_without := int(np.count_nonzero(~is_kept)):
         plural = "s" * (n_without > 1)
         request.notify(f"Left out {n_without:,} row{plural} with no {request.target!r}.")
-    return take_rows(table, rows) if n_without else table
+    return only_rows(table, np.flatnonzero(is_kept)) if n_without else table
 
 
 def take_target(table: Table, target: str) -> tuple[Table, Array]:
     """X and y, of the rows that have a target."""
     table, at = with_target(table, Request(target)), find_column(table.names or [], target)
-    if isinstance(table.column(at), Times):
+    if isinstance(column := table.column(at), Times):
         raise ValueError(f"The target {target!r} holds times. Make it a number, such as days.")
-    return without_columns(table, [at]), plain_values(table.column(at))
+    return without_columns(table, [at]), plain_values(column)
 
 
 def looks_like_classes(y: Array) -> bool:

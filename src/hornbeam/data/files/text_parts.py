@@ -1,0 +1,184 @@
+"""Delimited text as parts: it is parsed once, into a spool, and typed as if it were read whole.
+
+Columns that only need a cast are spooled as they come. Of any other, the spool gets each row's
+number among the column's distinct cells, which stay in a *tally* until the files end and are then
+typed together. A tally that grows too large is typed early, and a new one begins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from hornbeam.data.columns import Column, Numbers
+from hornbeam.data.files.cell_types import POINT, Typist
+from hornbeam.data.files.cells import Cells
+from hornbeam.data.files.folders import Listed
+from hornbeam.data.files.parts import Form, Part, form_of, order_like, spooled_part
+from hornbeam.data.files.reading import naming_errors, opened, refuse_doubts
+from hornbeam.data.files.request import Choice, Content, Request
+from hornbeam.data.files.spool import Spool, Ticket
+from hornbeam.data.files.target import has_value
+from hornbeam.data.subset import table_of, take_rows
+from hornbeam.jit import Array
+
+MOST_CELLS, FEWEST_IN_TALLY = 2**21, 2**16
+"""Distinct cells in all tallies, and what each may hold however many there are."""
+_CONTENTS: dict[str, Content] = {"O": "text", "M": "dates", "m": "times"}
+
+
+@dataclass
+class _Piece:
+    file: Listed
+    number: int
+    n_rows: int
+    stored: dict[int, tuple[Form, Ticket]] = field(default_factory=dict)
+
+
+@dataclass
+class _Tally:
+    numbers: dict[str, int] = field(default_factory=dict)
+    counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    waiting: list[tuple[_Piece, Ticket]] = field(default_factory=list)
+    postponed_to: int = 0
+
+    def add(self, cells: Cells) -> Array:
+        counts, numbers = np.bincount(cells.codes, minlength=len(cells.texts)), self.numbers
+        used, own = np.flatnonzero(counts), np.zeros(len(counts), np.int32)
+        own[used] = [numbers.setdefault(cells.texts[at], len(numbers)) for at in used.tolist()]
+        self.counts = np.pad(self.counts, (0, len(numbers) - len(self.counts)))
+        np.add.at(self.counts, own[used], counts[used])
+        return own[cells.codes]
+
+    def distinct(self) -> Cells:
+        return Cells(np.arange(len(self.numbers)), list(self.numbers), self.counts)
+
+
+def text_parts(files: list[Listed], request: Request) -> tuple[list[str], list[Part]]:
+    """The columns' names, and the parts. Any file among them may be of another format."""
+    return _Spooler(files, request).run()
+
+
+class _Spooler:
+    def __init__(self, files: list[Listed], request: Request) -> None:
+        self._files, self._request, self._spool = files, request, Spool()
+        self._quiet_request = replace(request, notify=lambda note: None)
+        self._typist = Typist(request, POINT)
+        self._choices: list[Choice] = []
+        self._tallies: dict[int, _Tally] = {}
+        self._tallied: set[int] = set()
+        self._fractions: dict[int, int] = {}
+        """For each column that was cast, how many rows were in pieces that had a fraction."""
+
+    def run(self) -> tuple[list[str], list[Part]]:
+        files = [(file, list[_Piece]()) for file in self._files]
+        for file, pieces in files:
+            for number, columns in enumerate(self._read(file, None)):
+                pieces.append(_Piece(file, number, len(columns[0][0])))
+                self._store(pieces[-1], columns)
+        # A cast forgets how cells were written, which matters if the column is text after all.
+        mixed = self._tallied & self._fractions.keys()
+        if unsure := {at for at in mixed if not self._holds_amounts(at)}:
+            self._tallies = {at: own for at, own in self._tallies.items() if at not in unsure}
+            for file, pieces in files:
+                for piece, columns in zip(pieces, self._read(file, unsure), strict=True):
+                    self._store(piece, columns)
+        self._type(list(self._tallies), is_last=True)
+        places = range(len(self._choices))
+        return [choice.name for choice in self._choices], [
+            spooled_part(self._spool, file.name, own.n_rows, [own.stored[at] for at in places])
+            for file, pieces in files
+            for own in pieces
+        ]
+
+    def _holds_amounts(self, at: int) -> bool:
+        return self._fractions.get(at, 0) >= MOST_CELLS
+
+    def _read(
+        self, file: Listed, as_text: Collection[int] | None
+    ) -> Iterator[dict[int, Column | Cells]]:
+        """Of each piece, every column or only those wanted `as_text`, by place in the table."""
+        request = self._request if as_text is None else self._quiet_request
+        with opened(file.path, request, file.name, file.constants) as reader:
+            source, chosen = reader.source, list(reader.choices)
+            self._choices = self._choices or list(reader.choices.values())
+            first = [choice.name for choice in self._choices]
+            places = [chosen[at] for at in order_like(first, self._files[0].name, reader.names)]
+            wanted = range(len(places)) if as_text is None else as_text
+            choices = {places[at]: reader.choices[places[at]] for at in wanted}
+            self._typist.proved |= source.typist.proved
+            if source.typist.usual_mark is None:
+                self._typist.usual_mark = None
+            for piece in source.pieces():
+                found = reader.untyped([piece], choices, () if as_text is None else choices)
+                typed = {at: own for at, own in choices.items() if type(found[at]) is not Cells}
+                found |= source.typist.convert(found, typed, str)[0]  # For the markers of gaps.
+                source.release(piece)
+                yield {at: found[places[at]] for at in wanted}
+        file.require_unchanged()
+
+    def _store(self, piece: _Piece, columns: dict[int, Column | Cells]) -> None:
+        for at, column in columns.items():
+            if isinstance(column, Cells):
+                tally = self._tallies.setdefault(at, _Tally())
+                # A second reading has too few columns to know a last row of totals.
+                numbers = tally.add(Cells(column.codes[: piece.n_rows], column.texts))
+                tally.waiting.append((piece, self._spool.put(Numbers(numbers))))
+                self._tallied.add(at)
+            else:
+                piece.stored[at] = form_of(column), self._spool.put(column)
+                has_fractions = form_of(column).dtype.kind == "f" and bool(has_value(column).any())
+                self._fractions[at] = self._fractions.get(at, 0) + piece.n_rows * has_fractions
+        most = max(MOST_CELLS // max(len(self._tallied), 1), FEWEST_IN_TALLY)
+        for at, tally in list(self._tallies.items()):
+            if len(tally.numbers) > max(most, tally.postponed_to):
+                self._type([at], is_last=False)
+
+    def _type(self, places: list[int], is_last: bool) -> None:
+        tallies = {at: self._tallies[at] for at in places}
+        cells: dict[int, Column | Cells] = {at: own.distinct() for at, own in tallies.items()}
+        choices = {at: self._choices[at] for at in places}
+        for at in filter(self._holds_amounts, places):
+            choices[at] = choices[at]._replace(content="numbers")
+        typed, doubts = self._typist.convert(cells, choices, str)
+        if doubts and not is_last and doubts[0].is_open:
+            tallies[places[0]].postponed_to = 2 * len(tallies[places[0]].numbers)
+            return
+        if doubts:
+            self._refuse(tallies, choices, {doubt.column for doubt in doubts})
+        for at, column in typed.items():
+            for piece, ticket in self._tallies.pop(at).waiting:
+                own = take_rows(table_of([column]), self._spool.get(ticket)[0]).column(0)
+                piece.stored[at] = form_of(own), self._spool.put(own)
+            if not is_last:
+                content = _CONTENTS.get(form_of(column).dtype.kind, "numbers")
+                self._choices[at] = self._choices[at]._replace(content=content)
+
+    def _refuse(
+        self, tallies: dict[int, _Tally], choices: dict[int, Choice], names: set[str]
+    ) -> None:
+        """Each column in doubt is typed again alone, so that its cell's line can be found."""
+        doubts = []
+        for at, choice in sorted(choices.items()):
+            if choice.name in names:
+                place = partial(self._place, tallies[at])
+                doubts += self._typist.convert({at: tallies[at].distinct()}, {at: choice}, place)[1]
+        with naming_errors(self._files[0].name) if len(self._files) == 1 else nullcontext():
+            refuse_doubts(doubts)
+
+    def _place(self, tally: _Tally, number: int) -> str:
+        """Where a distinct cell first is."""
+        found = ((piece, self._spool.get(ticket)[0] == number) for piece, ticket in tally.waiting)
+        piece, is_it = next(pair for pair in found if pair[1].any())
+        file = piece.file
+        with opened(file.path, self._quiet_request, file.name, file.constants) as reader:
+            for at, own in enumerate(reader.source.pieces()):
+                if at == piece.number:
+                    break
+                reader.source.release(own)
+            where = reader.source.place([own], int(is_it.argmax()))
+        return where if len(self._files) == 1 else f"{where} of {file.name}"

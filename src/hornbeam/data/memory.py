@@ -1,0 +1,99 @@
+"""Room for large arrays: memory while there is enough, and then mapped temporary files."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from hornbeam.jit import Array, aligned_empty
+
+SMALL_BYTES = 2**27
+"""Less than this is not worth asking the system about."""
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+_CGROUP_FILES = {
+    "": ("memory.max", ("anon", "shmem")),
+    "memory": ("memory.limit_in_bytes", ("total_rss", "total_shmem")),
+}
+"""For versions 2 and 1: the limit's file, and the counts of what cannot be given back."""
+
+
+def free_memory() -> float:
+    """The bytes that this process can still allocate, under every limit that applies to it."""
+    import psutil  # Few runs get here.
+
+    free = [psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        process = psutil.Process()
+        used = process.memory_info()
+        for kind, size in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            limit = process.rlimit(kind)[0]
+            free.append(math.inf if limit == psutil.RLIM_INFINITY else limit - size)
+        free += _free_in_cgroups()
+    return min(free)
+
+
+def _free_in_cgroups() -> Iterator[int]:
+    """A group's ancestors limit it too, and a container sees only the last of them."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else ():
+        _, controller, name = line.split(":", 2)
+        if controller not in _CGROUP_FILES:
+            continue
+        (limit_file, held), own = _CGROUP_FILES[controller], Path(name.lstrip("/"))
+        for group in (_CGROUPS / controller / part for part in (own, *own.parents)):
+            with suppress(OSError, ValueError):  # The limit is absent, or "max".
+                limit = int((group / limit_file).read_text())
+                counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+                yield limit - sum(int(counts.get(count, 0)) for count in held)
+
+
+def has_room(n_bytes: float) -> bool:
+    """Half is left for whatever else the fit, or the user, will need."""
+    return n_bytes < SMALL_BYTES or n_bytes <= free_memory() / 2
+
+
+def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
+    """In memory if that has room for it and `still_needed` bytes more, and otherwise in a file."""
+    n_bytes = size * np.dtype(dtype).itemsize
+    if n_bytes <= SMALL_BYTES or has_room(n_bytes + still_needed):
+        return aligned_empty(size, dtype)
+    with writing_scratch(), scratch_file() as file:
+        # A write through the map to a full disk would kill the process, so the room is taken now.
+        if n_bytes > shutil.disk_usage(scratch_folder()).free:
+            raise OSError(f"{n_bytes / 1e9:.1f} GB are needed")
+        if sys.platform == "linux":
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        else:
+            for start in range(0, n_bytes, SMALL_BYTES):
+                file.write(bytes(min(SMALL_BYTES, n_bytes - start)))
+        return np.asarray(np.memmap(file, dtype, "r+", shape=size))
+
+
+def scratch_folder() -> str:
+    """/tmp is often held in memory, and /var/tmp is the place for large files."""
+    is_usable = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
+    return "/var/tmp" if is_usable else tempfile.gettempdir()
+
+
+def scratch_file() -> IO[bytes]:
+    """It has no name, so nobody else can open it, and it goes however the process ends."""
+    return tempfile.TemporaryFile(prefix="hornbeam-", dir=scratch_folder())
+
+
+@contextmanager
+def writing_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(
+            f"Cannot write a temporary file in {scratch_folder()}: {error.strerror or error}. "
+            "Set TMPDIR to a folder on a disk that has room."
+        ) from error

@@ -1,0 +1,112 @@
+"""Let estimators take files or batches as X, and the names of its columns for what goes with X."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from hornbeam.data.columns import Labels, level_text, plain_values
+from hornbeam.data.sources import is_source
+from hornbeam.data.table import Table, as_table
+
+_BY_ROW = ("y", "sample_weight", "groups", "offset", "time")
+
+
+def table_for(estimator: Any, X: Any) -> Table:
+    """X at prediction. A file's columns are read as the kinds that they were in training."""
+    return as_table(_scan(X, estimator, {}) if is_source(X) else X)
+
+
+def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a method of X and y."""
+
+    @functools.wraps(method)
+    def call(estimator: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        tables = (*arguments[:1], keywords.get("X"), keywords.get("X_val"))
+        has_names = any(isinstance(own, str) for own in (*arguments, *keywords.values()))
+        if not has_names and not any(map(is_source, tables)):
+            return method(estimator, *arguments, **keywords)
+        bound = inspect.signature(method).bind(estimator, *arguments, **keywords)
+        is_new = method.__name__ == "fit" and not getattr(estimator, "warm_start", False)
+        fitted = None if is_new else estimator
+        for suffix in ("", "_val"):
+            bound.arguments.update(_resolved(bound.arguments, suffix, fitted))
+        return method(*bound.args, **bound.kwargs)
+
+    call.takes_sources = True  # type: ignore[attr-defined]
+    return call
+
+
+def _resolved(given: dict[str, Any], suffix: str, fitted: Any) -> dict[str, Any]:
+    """The table, and the values of each argument that names one of its columns."""
+    X = given.get(f"X{suffix}")
+    named = {role: name for role in _BY_ROW if isinstance(name := given.get(role + suffix), str)}
+    if is_source(X):
+        X = _scan(X, fitted, named, _text_columns(given["X"]) if suffix else ())
+    elif not named:
+        return {}
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, Table | nw.DataFrame):
+        return {}
+    from hornbeam.data.files.request import find_column
+    from hornbeam.data.files.scans import Scan
+
+    table = as_table(X)
+    names = list(map(str, table.names or ()))
+    places = {role: find_column(names, name) for role, name in named.items()}
+    if "y" in places and list(places.values()).count(places["y"]) > 1:
+        raise ValueError(f"The target {named['y']!r} cannot also be the weights, groups or time.")
+    values = {
+        role + suffix: _values(table, at, fitted if role == "y" else None)
+        for role, at in places.items()
+    }
+    known = fitted.model_.schema.positions if hasattr(fitted, "model_") else ()
+    # Times stay a feature.
+    aside = {names[at] for role, at in places.items() if role != "time"}.difference(known)
+    if isinstance(frame, nw.DataFrame):
+        return values | {f"X{suffix}": frame.drop(aside).to_native()}
+    return values | {f"X{suffix}": Scan.of(table).drop(aside)}
+
+
+def _scan(source: Any, fitted: Any, named: dict[str, str], text: Sequence[str] = ()) -> Table:
+    # The readers would slow every start.
+    from hornbeam.data.files.request import python_request
+    from hornbeam.data.files.scans import Scan, scan
+    from hornbeam.data.files.target import with_target
+
+    notes: list[str] = []
+    model = fitted if hasattr(fitted, "model_") else None
+    request = python_request(notes.append, named.get("y"), model, text=text)
+    request = replace(request, also=[name for role, name in named.items() if role != "y"])
+    table = with_target(scan(source, request), request)
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, stacklevel=4)
+    return Scan.of(table)
+
+
+def _text_columns(X: Any) -> list[str]:
+    """Codes that were text in the training table must not be numbers in the validation table."""
+    table = as_table(X)
+    if table.matrix is not None or not table.has_text_names:
+        return []
+    piece = table if table.read_pieces is None else next(table.read_pieces(range(table.n_columns)))
+    names = table.names or ()
+    return [name for at, name in enumerate(names) if isinstance(piece.column(at), Labels)]
+
+
+def _values(table: Table, at: int, fitted: Any) -> Any:
+    """Labels that were read as text become the classes that they spell."""
+    column, classes = table.whole_column(at), getattr(fitted, "classes_", None)
+    if not (isinstance(column, Labels) and isinstance(classes, np.ndarray)):
+        return plain_values(column)
+    spelled = {level_text(label): label for label in classes.tolist()}
+    labels = plain_values(Labels(column.codes, [spelled.get(own, own) for own in column.levels]))
+    is_known = spelled.keys() >= set(column.levels) and column.codes.min(initial=0) >= 0
+    return labels.astype(classes.dtype) if is_known else labels
