@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 import xgboost
@@ -52,6 +54,16 @@ def assert_same_fit(first, second):
         assert all(np.array_equal(value, vars(other)[name]) for name, value in vars(one).items())
     for name in ("classes_", "train_score_", "validation_score_", "stopped_early_"):
         assert np.array_equal(getattr(first, name, 0), getattr(second, name, 0)), name
+
+
+def assert_same_forest(first, second):
+    for field in fields(first.model_):
+        own, other = getattr(first.model_, field.name), getattr(second.model_, field.name)
+        if isinstance(own, np.ndarray):
+            assert np.array_equal(own.view(np.uint8), other.view(np.uint8)), field.name
+    assert first.model_.votes == second.model_.votes
+    np.testing.assert_equal(first._fits, second._fits)
+    np.testing.assert_equal(first._out_of_bag, second._out_of_bag)
 
 
 def paths(model):

@@ -199,15 +199,20 @@ class Across(Struct):
     add: Task
 
 
-def _add_in_place(values: Array) -> None:
-    try:
-        values[:] = total(values)
-    except BaseException as error:
-        # The kernel finishes on empty sums, and the next call from Python raises.
-        values[:], _current.get().failure = 0, error
+def as_task(meeting: Callable[[Array], Array]) -> Callback:
+    """A call between peers as a task, which replaces the values that it is given."""
+
+    def meet_in_place(values: Array) -> None:
+        try:
+            values[:] = meeting(values)
+        except BaseException as error:
+            # The kernel finishes on empty sums, and the next call from Python raises.
+            values[:], _current.get().failure = 0, error
+
+    return Callback(meet_in_place)
 
 
-_ADD = Callback(_add_in_place)
+_ADD = as_task(total)
 
 
 def across() -> Across:

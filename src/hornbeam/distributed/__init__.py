@@ -9,7 +9,21 @@ except ImportError as error:
     ) from error
 
 from hornbeam.distributed.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from hornbeam.distributed.forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from hornbeam.distributed.launch import ClusterError
 
 del dask, distributed
-__all__ = ["ClusterError", "GradientBoostingClassifier", "GradientBoostingRegressor"]
+__all__ = [
+    "ClusterError",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

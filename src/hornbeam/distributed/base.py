@@ -37,6 +37,7 @@ class OnDask:
     """To be listed before the local class. Tables in memory are passed on to that."""
 
     _local_class: Any
+    _unit = "rounds"
     model_: Any
     verbose: Any
     random_state: Any
@@ -44,7 +45,7 @@ class OnDask:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if OnDask in cls.__bases__:
+        if hasattr(cls, "get_params") and not hasattr(cls, "_local_class"):
             cls._local_class = local = cls.__bases__[-1]
             for name in filter(functools.partial(hasattr, local), _ROW_BY_ROW):
                 setattr(cls, name, _LazyMethod(name))
@@ -55,7 +56,9 @@ class OnDask:
         vars(local).update(vars(self))
         return local
 
-    def _fit_on_cluster(self, given: dict[str, Any], client: Any, checkpoint: Any) -> Self:
+    def _fit_on_cluster(
+        self, given: dict[str, Any], client: Any, checkpoint: Any, **settings: Any
+    ) -> Self:
         """`given` are the arguments of `fit` that have a value for each row."""
         given = _with_named_columns({name: own for name, own in given.items() if own is not None})
         if "y" not in given:
@@ -69,21 +72,25 @@ class OnDask:
         vars(estimator).update(own)
         callbacks = getattr(self, "callbacks", None) or []
         expected = None if isinstance(self.n_estimators, str) else self.n_estimators
-        with open_journal(checkpoint) as journal, progress_bar(self.verbose, "rounds") as advance:
+        with open_journal(checkpoint) as journal, progress_bar(self.verbose, self._unit) as advance:
             launch = Launch(
                 client=client or get_client(),
                 estimator=estimator,
                 work=_fit,
-                settings={},
+                settings=settings,
                 checkpoint=journal,
                 callbacks=[callbacks] if callable(callbacks) else callbacks,
                 advance=functools.partial(advance, expected),
             )
-            fitted = launch.run(given)
+            fitted = self._carry_out(launch, given)
         kept = {name: getattr(self, name) for name in (*own, "n_jobs")}
         vars(self).clear()
         vars(self).update(vars(fitted), **kept, _traffic=launch.traffic)
         return self
+
+    def _carry_out(self, launch: Launch, given: dict[str, Any]) -> Any:
+        """The fitted local estimator."""
+        return launch.run(given)
 
     def _lazily(self, answer: Any, X: Any, others: dict[str, Any], as_frame: bool) -> Any:
         check_is_fitted(self)
@@ -96,6 +103,11 @@ class OnDask:
         by_row = {name: own for name, own in others.items() if own is not None}
         one_row = {name: np.zeros((1, *own.shape[1:])) for name, own in by_row.items()}
         sample = answer(model, np.full((1, schema.n_columns), np.nan), one_row)
+        if isinstance(sample, list):
+            raise ValueError(
+                "With several outputs, probabilities are a list of arrays, which Dask cannot hold. "
+                "Apply to_local() to the partitions yourself, or fit a model to each output."
+            )
         return map_rows(model, answer, X, by_row, sample, as_frame)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -49,6 +49,8 @@ class Launch:
     checkpoint: Journal | None
     callbacks: Sequence[Callable[[Any], Any]]
     advance: Callable[[], None]
+    is_needed: Callable[[int, int, int], bool] | None = None
+    """Given a record's number, a worker's rank and their count. If not, it is sent empty."""
     entries: list[Entry] = field(default_factory=list)
     traffic: Counter[str] = field(default_factory=Counter)
     """The messages and bytes that the first worker sent to others in the last attempt."""
@@ -124,7 +126,7 @@ class Launch:
                 settings=self.settings,
                 has_callbacks=bool(self.callbacks),
                 memory_limit=min(filter(None, limits.values()), default=None),
-                entries=list(self.entries),
+                entries=[],
                 mismatch=self.checkpoint.mismatch if self.checkpoint else _RECOMPUTED_DIFFERENTLY,
             )
             threads = [0, *accumulate(workers.values())]
@@ -135,6 +137,7 @@ class Launch:
                 }
                 shares = {key: own.between(client, *ranges[key]) for key, own in partitions.items()}
                 firsts = {key: start for key, (start, _) in ranges.items()}
+                orders = replace(orders, entries=self._entries_for(rank, len(workers)))
                 futures.append(
                     client.submit(
                         *(take_part, orders, rank, firsts, shares),
@@ -147,6 +150,13 @@ class Launch:
             with suppress(OSError, RuntimeError):  # The client itself may have closed.
                 self._close(name, addresses)
                 client.cancel(futures)
+
+    def _entries_for(self, rank: int, size: int) -> list[Entry]:
+        is_needed = self.is_needed or (lambda number, rank, size: True)
+        return [
+            own if is_needed(own.number, rank, size) else own._replace(record=b"")
+            for own in self.entries
+        ]
 
     def _tell(self, addresses: list[str], **message: Any) -> Future[dict[str, Any]]:
         """The replies of those that can be reached. `Client.run` would log every call."""

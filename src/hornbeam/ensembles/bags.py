@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draw_below, draws, member_key
+from hornbeam.core.selection import first_to_reach
 from hornbeam.jit import Array, Int32s, kernel
+from hornbeam.jit.simd import where
 
 
 @kernel
-def _count_draws(key: int, n_draws: int, counts: Int32s) -> None:
+def _count_draws(key: int, n_draws: int, n_items: int, first: int, counts: Int32s) -> None:
+    """Of the items from `first` on. The last count takes the draws of all others."""
+    n_counted = len(counts) - 1
     for number in range(n_draws):
-        counts[draw_below(key, number, len(counts))] += 1
+        place = draw_below(key, number, n_items) - first
+        counts[where((place >= 0) & (place < n_counted), place, n_counted)] += 1
+
+
+def _nth_lowest(lots: Array, n: int) -> int:
+    return int(np.partition(lots, n - 1)[n - 1])
+
+
+def _nth_lowest_of_peers(lots: Array, n: int) -> int:
+    return int(first_to_reach(lots, None, np.zeros(len(lots), np.intp), np.array([n]))[0][0])
 
 
 @dataclass(frozen=True)
@@ -30,15 +45,24 @@ class Bags:
 
     def counts(self, member: int) -> Array:
         """How many times the member draws each item."""
+        return self._counts(member, 0, self.n_items, _nth_lowest)
+
+    def own_counts(self, member: int, n_own: int) -> Array:
+        """The same for this peer's items."""
+        return self._counts(member, peers.first(range(n_own)), n_own, _nth_lowest_of_peers)
+
+    def _counts(
+        self, member: int, first: int, n_own: int, nth_lowest: Callable[[Array, int], int]
+    ) -> Array:
         if not self.leaves_some_out:
-            return np.ones(self.n_items, np.int32)
-        key, counts = member_key(self.seed, self.purpose, member), np.zeros(self.n_items, np.int32)
+            return np.ones(n_own, np.int32)
+        key = member_key(self.seed, self.purpose, member)
         if self.with_replacement:
-            _count_draws(key, self.n_draws, counts)
-        else:
-            order = draws(key, Purpose.BAG, np.arange(self.n_items))
-            counts[np.argpartition(order, self.n_draws)[: self.n_draws]] = 1
-        return counts
+            counts = np.zeros(n_own + 1, np.int32)
+            _count_draws(key, self.n_draws, self.n_items, first, counts)
+            return counts[:-1]
+        lots = draws(key, Purpose.BAG, np.arange(n_own), first)
+        return (lots <= nth_lowest(lots, self.n_draws)).astype(np.int32)
 
     def items(self, member: int) -> Array:
         return np.repeat(np.arange(self.n_items), self.counts(member))

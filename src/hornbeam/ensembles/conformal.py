@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.jit import Array
 
@@ -24,13 +25,14 @@ def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tu
 
     This is priority sampling: heavy rows are all kept, and light ones by chance, at equal weight.
     """
-    if n_rows <= most:
+    if peers.total(n_rows) <= most:
         return np.arange(n_rows), np.ones(n_rows) if weights is None else weights.copy()
-    chances = (draws(0, Purpose.EDGES, np.arange(n_rows)) + 1) / RESOLUTION
+    chances = (draws(0, Purpose.EDGES, peers.positions(range(n_rows))) + 1) / RESOLUTION
     priorities = (1 if weights is None else weights) / chances
-    ranked = np.argpartition(priorities, -most - 1)
-    rows, cutoff = np.sort(ranked[-most:]), priorities[ranked[-most - 1]]
-    return rows, np.ones(most) if weights is None else np.maximum(weights[rows] / cutoff, 1)
+    highest = np.partition(priorities, -most - 1)[-most - 1 :] if n_rows > most else priorities
+    cutoff = np.sort(peers.joined(highest))[-most - 1]
+    rows = np.flatnonzero(priorities > cutoff)
+    return rows, np.ones(len(rows)) if weights is None else np.maximum(weights[rows] / cutoff, 1)
 
 
 class Scores(NamedTuple):

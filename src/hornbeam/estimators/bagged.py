@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import astuple, replace
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.core.building import ModelBuilder
-from hornbeam.core.model import Model, as_votes
-from hornbeam.core.random import Purpose, draws
+from hornbeam.core import peers
+from hornbeam.core.model import FittedTree, Model, as_votes
+from hornbeam.core.random import Purpose
+from hornbeam.core.relays import in_turn
 from hornbeam.core.schema import Schema
-from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.data.dealing import joined_tables
 from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table
 from hornbeam.data.targets import read_weights
@@ -27,14 +28,17 @@ from hornbeam.ensembles.forest_quantiles import forest_quantiles
 from hornbeam.ensembles.out_of_bag import best_judged, out_of_bag_means, staged_out_of_bag
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import Examples, prepare, read_examples
+from hornbeam.estimators.bag_growth import Drawing
+from hornbeam.estimators.cart_fit import Examples, outline_of, read_examples
+from hornbeam.estimators.fingerprints import job_key
+from hornbeam.estimators.harvest import Harvest, Run
 from hornbeam.estimators.members import Ensemble, take
 from hornbeam.estimators.outputs import Classifying, Regressing
+from hornbeam.estimators.sharing import choose_way
 from hornbeam.estimators.spread import readable_columns
 from hornbeam.estimators.uncertainty import Calibrated, HeldOut, Intervals, Sets
-from hornbeam.grow.cart import Cart
 from hornbeam.jit import Array
-from hornbeam.jit.team import ALONE
+from hornbeam.predict.predictor import Predictor
 
 BAG_CHOICES = p.COMMON | {
     "n_estimators": (p.whole(1),),
@@ -43,7 +47,6 @@ BAG_CHOICES = p.COMMON | {
     "oob_score": (p.FLAG, p.FUNCTION),
     "warm_start": (p.FLAG,),
 }
-_ENTRIES_A_THREAD = 5_000
 _CELLS_KEPT, _FEWEST_KEPT = 2**20, 2_048
 """Of a wide table, fewer rows are kept for calibration."""
 
@@ -88,7 +91,9 @@ class Bagged(Ensemble, Calibrated):
     def _votes(self) -> bool:
         return getattr(self, "voting", "soft") == "hard"
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, parameters: dict[str, Any]) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, parameters: dict[str, Any], run: Run
+    ) -> Self:
         self._check_parameters()
         template = self._member_template()
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
@@ -109,8 +114,8 @@ class Bagged(Ensemble, Calibrated):
                 raise ValueError(
                     f"Hornbeam's trees take no fit parameter {next(iter(parameters))!r}."
                 )
-            model = self._grow(template, examples, fit, self.model_ if is_warm else None)
-            self._adopt_fitted(model, examples.table, is_warm)
+            harvest = self._grow(template, examples, fit, is_warm, run)
+            self._adopt_fitted(harvest.model(), examples.table, is_warm)
         else:
             earlier = self._guests if is_warm else []
             table = self._guest_table(X) if is_warm else X
@@ -120,7 +125,8 @@ class Bagged(Ensemble, Calibrated):
         self._note_targets(examples)
         self._fits, self._out_of_bag = [*self._fits, fit] if is_warm else [fit], {}
         if self.oob_score:
-            self._score_out_of_bag(examples.table if is_own else X, examples)
+            left_out = harvest.left_out() if is_own else ()
+            self._score_out_of_bag(examples.table if is_own else X, left_out, examples)
         self._calibration = None
         if len(examples.y) == 1 and all(map(partial(_leaves_out_of, fit), self._fits)):
             weights = examples.weights
@@ -136,12 +142,13 @@ class Bagged(Ensemble, Calibrated):
         most = min(max(_CELLS_KEPT // width, _FEWEST_KEPT), MOST_ROWS)
         chosen, weights = sample_rows(len(examples.rows), weights, most)
         rows = examples.rows[chosen]
-        kept = take(X, rows) if self._has_guests else take_rows(table, rows)
-        self._calibration = partial(_out_of_bag_rows, kept, rows, examples.y[0, chosen], weights)
+        kept = take(X, rows) if self._has_guests else joined_tables(take_rows(table, rows))
+        rows, y = peers.joined(rows + peers.first_row()), peers.joined(examples.y[0, chosen])
+        self._calibration = partial(_out_of_bag_rows, kept, rows, y, peers.joined(weights))
 
     def _plan(self, examples: Examples, members: range, is_warm: bool) -> dict[str, Any]:
         seed = self._fits[0]["bags"][0] if is_warm else p.resolve_seed(self.random_state)
-        n_rows, n_draws = len(examples.rows), self.max_samples
+        n_rows, n_draws = peers.count(examples.rows), self.max_samples
         if not isinstance(n_draws, Integral):
             n_draws = max(int((n_draws or 1) * n_rows), 1)
         if n_draws > n_rows * (100 if self.bootstrap else 1):
@@ -154,52 +161,42 @@ class Bagged(Ensemble, Calibrated):
             raise ValueError(
                 "oob_score needs rows that are left out: set bootstrap=True or max_samples."
             )
-        n_all = examples.table.n_rows
+        weightless = np.setdiff1d(np.arange(examples.table.n_rows), examples.rows, True)
         n_columns = self.n_features_in_ if is_warm else examples.table.n_columns
         return {
             "members": members,
             "bags": astuple(bags),
             "columns": astuple(self._column_bags(seed, n_columns)),
-            "weightless": np.setdiff1d(np.arange(n_all), examples.rows, assume_unique=True),
-            "targets": zlib.crc32(np.ascontiguousarray(examples.y).data),
+            "weightless": peers.joined(weightless + peers.first_row()),
+            "targets": _checksum(examples.y),
         }
 
     def _grow(
-        self, template: Any, examples: Examples, fit: dict[str, Any], earlier: Model | None
-    ) -> Model:
+        self, template: Any, examples: Examples, fit: dict[str, Any], is_warm: bool, run: Run
+    ) -> Harvest:
         template._check_parameters()
-        prepared = prepare(template, examples, self.n_jobs, earlier, keeps_samples=True)
-        bags, column_bags, members = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["members"]
-        weights, labels = examples.weights_or_ones[prepared.order], examples.y[:, prepared.order]
-        columns_of = prepared.blank.schema.feature_columns
-        settings = replace(prepared.settings, is_bootstrapped=bags.with_replacement)
+        earlier, members = self.model_ if is_warm else None, fit["members"]
+        outline = outline_of(template, examples, self.n_jobs, earlier, keeps_samples=True)
+        bags, column_bags = Bags(*fit["bags"]), Bags(*fit["columns"])
+        settings = replace(outline.settings, is_bootstrapped=bags.with_replacement)
         if column_bags.n_draws != column_bags.n_items:
             share = column_bags.n_draws / column_bags.n_items
-            settings = replace(
-                settings,
-                n_drawn=p.feature_count(template.max_features, prepared.blank.schema, share),
-            )
-        own, builder = threading.local(), ModelBuilder(prepared.blank, len(members), True)
-        keys = draws(bags.seed, Purpose.TREE, np.arange(members.stop)).tolist()
+            n_drawn = p.feature_count(template.max_features, outline.blank.schema, share)
+            settings = replace(settings, n_drawn=n_drawn)
+        way = choose_way(run.share, replace(outline, settings=settings), examples, self.n_jobs)
+        facts = bags.seed, members.start, astuple(settings), outline.problem.bins.edges.tobytes()
+        key = run.journal and job_key(self, *facts, way.digest())
+        blank = replace(outline.blank, votes=self._votes)
+        harvest = Harvest(blank, members, run, key, are_read=bool(self.oob_score))
         rebalances = getattr(self, "class_weight", None) == "balanced_subsample"
-
-        def grow(member: int) -> None:
-            if not hasattr(own, "cart"):
-                own.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
-            counts, features = bags.counts(member), None
-            if column_bags.leaves_some_out:
-                features = np.flatnonzero(column_bags.counts(member)[columns_of])
-            given = _balanced(weights, counts[prepared.order], labels) if rebalances else weights
-            builder.add(
-                member - members.start, own.cart.grow(given, keys[member], counts, features)
-            )
-            advance(len(members))
-
-        n_entries = len(members) * len(weights) * settings.n_drawn
-        n_threads = thread_count(self.n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
         with progress_bar(self.verbose, "trees") as advance:
-            map_in_threads(grow, members, n_threads)
-        return replace(builder.build(), votes=self._votes)
+
+            def keep(member: int, tree: FittedTree) -> None:
+                harvest.keep(member, tree)
+                advance(len(harvest.missing))
+
+            way.grow(Drawing(bags, column_bags, rebalances), harvest.missing, keep)
+        return harvest
 
     def _each_draw(self) -> Iterator[Array]:
         """For each member, how many times it drew each row of the table that it was fitted on."""
@@ -231,18 +228,23 @@ class Bagged(Ensemble, Calibrated):
                 )
             yield as_votes(outputs) if votes else outputs, counts == 0
 
-    def _score_out_of_bag(self, X: Any, examples: Examples) -> None:
-        curve, means = [], np.empty(0)
-        for means in staged_out_of_bag(self.out_of_bag_members(X)):
-            own = means if len(means) == len(examples.rows) else means[examples.rows]
-            curve.append(
-                self._score_raw(own, examples.y, examples.weights_or_ones * ~np.isnan(own[:, 0]))
-            )
+    def _score_out_of_bag(self, X: Any, left_out: Iterable[Model], examples: Examples) -> None:
+        """`left_out` has the members that follow the model's. Every peer scores all the rows."""
+        later = (
+            more.each_tree(self._features(X, more.used_features), self.n_jobs)
+            for more in map(Predictor, left_out)
+        )
+        members = map(peers.joined, chain(self.member_outputs(X), chain.from_iterable(later)))
+        rows, y = peers.joined(examples.rows + peers.first_row()), peers.joined(examples.y, 1)
+        curve, means, weights = [], np.empty(0), peers.joined(examples.weights_or_ones)
+        for means in staged_out_of_bag(self._with_bags(members, self._each_draw())):
+            own = means if len(means) == len(rows) else means[rows]
+            curve.append(self._score_raw(own, y, weights * ~np.isnan(own[:, 0])))
         score = curve[-1]
         if callable(self.oob_score):
-            judged = ~np.isnan(means[examples.rows, 0])
-            truth = self._answer(self._as_raw(examples.y[:, judged]))
-            score = self.oob_score(truth, self._answer(means[examples.rows][judged]))
+            judged = ~np.isnan(means[rows, 0])
+            truth = self._answer(self._as_raw(y[:, judged]))
+            score = self.oob_score(truth, self._answer(means[rows][judged]))
         self._out_of_bag = {"means": means, "curve": np.array(curve), "score": float(score)}
 
     def _score_raw(self, raw: Array, y: Array, weights: Array) -> float:
@@ -301,12 +303,11 @@ def _out_of_bag_rows(X: Any, rows: Array, y: Array, weights: Array, bag: Bagged)
     return HeldOut(X, y, weights, means)
 
 
-def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
-    """Weights under which the classes of each output weigh the same among the rows drawn."""
-    for output in labels:
-        classes = np.arange(output.max() + 1)
-        weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
-    return weights
+def _checksum(y: Array) -> int:
+    total = 0
+    for output in y:
+        total = in_turn(partial(zlib.crc32, np.ascontiguousarray(output).data), total)
+    return total
 
 
 class BaggedClassifying(Classifying, Bagged, Sets):

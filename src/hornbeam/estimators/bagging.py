@@ -18,6 +18,7 @@ from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
 from hornbeam.estimators.cart_fit import Examples
+from hornbeam.estimators.harvest import Run
 from hornbeam.estimators.members import ESTIMATOR, take
 from hornbeam.jit import Array
 
@@ -59,7 +60,7 @@ class Bagging(Bagged):
         """Fit each member to drawn rows. Another library's estimator gets `fit_parameters` too."""
         if getattr(y, "shape", ())[1:] == (1,):
             y = one_a_row(y, len(y), "y")
-        return self._fit(X, y, sample_weight, fit_parameters)
+        return self._fit(X, y, sample_weight, fit_parameters, Run())
 
     def _column_bags(self, seed: int, n_columns: int) -> Bags:
         count = self.max_features

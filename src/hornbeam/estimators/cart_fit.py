@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep.panel import make_panel
-from hornbeam.backends.cpu.deep.problem import Problem
+from hornbeam.backends.cpu.deep.panel import NO_PANEL, stretching
+from hornbeam.backends.cpu.deep.problem import Problem, with_rows
+from hornbeam.core import peers
 from hornbeam.core.features import Features
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import thread_count
 from hornbeam.data import targets
+from hornbeam.data.dealing import moved_codes
 from hornbeam.data.edges import MAX_BINS, learn_bins
-from hornbeam.data.encoding import encode
+from hornbeam.data.encoding import empty_codes, encode
 from hornbeam.data.errors import refuse_rows
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
@@ -127,13 +129,21 @@ def prepare(
     tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
 ) -> Prepared:
     """`tree` has the parameters of a decision tree."""
+    outline = outline_of(tree, examples, n_jobs, earlier, keeps_samples)
+    return with_all_rows(outline, examples, n_jobs)
+
+
+def outline_of(
+    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
+) -> Prepared:
+    """Its problem has no rows yet."""
     table, y = examples.table, examples.y
     schema = _infer_schema(tree, examples) if earlier is None else earlier.schema
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
     if tree.criterion == "poisson":
         refuse_rows(y.min(axis=0) < 0, "y", "is negative", "The Poisson criterion takes counts.")
-        if not y.any(axis=1).all():
+        if not peers.highest(y.any(axis=1)).all():
             raise ValueError("y is 0 in every row, but the Poisson criterion needs a positive sum.")
     signs = p.feature_signs(p.monotone_columns(tree.monotonic_cst, schema), schema)
     if signs.any() and examples.width > (
@@ -141,41 +151,55 @@ def prepare(
     ):
         raise ValueError("monotonic_cst cannot hold with several outputs or more than two classes.")
 
-    order = np.argsort(y[0], kind="stable")
+    n_rows = peers.count(examples.rows)
     features = extract(table, schema, match_columns(table, schema), np.arange(schema.n_features))
     max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
     # Weights place the edges only where there are more values than bins.
-    weights = examples.weights if len(order) > max_bins else None
-    with team_of(thread_count(n_jobs, len(order) * schema.n_features / _CELLS_A_THREAD)) as team:
-        bins = learn_bins(features, schema, examples.rows, weights, max_bins, team.size, True)
-        codes = encode(team, features, bins, examples.rows[order])
-        is_deep, at_random = (tree.max_depth or 99) > 5, tree.splitter == "random"
-        panel = make_panel(team, codes, bins, schema.holds_floats, is_deep or at_random, at_random)
-    y, sizes = np.ascontiguousarray(y[:, order]), [len(own) for own in examples.classes or ()]
-    ends, nothing = np.cumsum(sizes, dtype=np.int64), np.empty(0)
-    needs_ranks = tree.criterion == "absolute_error"
+    weights = examples.weights if n_rows > max_bins else None
+    n_threads = _thread_count(n_jobs, features)
+    bins = learn_bins(features, schema, examples.rows, weights, max_bins, n_threads, True)
+    sizes = [len(own) for own in examples.classes or ()]
+    settings = _settings(tree, schema, n_rows, keeps_samples and not sizes and len(y) == 1)
     problem = Problem(
-        codes=codes,
+        codes=empty_codes(bins, 0),
         bins=bins,
         holds_floats=schema.holds_floats,
-        panel=panel,
+        panel=stretching(bins, schema.holds_floats) if settings.cuts_at_random else NO_PANEL,
         n_outputs=len(y),
         width=examples.width,
-        labels=(y + (ends - sizes)[:, None] if sizes else nothing).astype(np.int32),
-        class_ends=np.cumsum(np.bincount(y[0]) if sizes else nothing, dtype=np.int64),
-        output_ends=ends,
-        targets=nothing if sizes else y,
-        target_ranks=(y.argsort(kind="stable").argsort() if needs_ranks else nothing).astype(
-            np.uint32
-        ),
+        labels=np.empty(0, np.int32),
+        class_ends=np.empty(0, np.int64),
+        output_ends=np.cumsum(sizes, dtype=np.int64),
+        targets=np.empty(0),
+        target_ranks=np.empty(0, np.uint32),
         signs=signs,
     )
     link: Any = "shares" if sizes else "identity"
     blank = earlier or Model(schema, link, np.zeros(examples.width), examples.width, "mean")
-    keeps_samples &= not sizes and len(y) == 1
-    return Prepared(
-        blank, features, problem, _settings(tree, schema, len(order), keeps_samples), order
-    )
+    return Prepared(blank, features, problem, settings, np.empty(0, np.int64))
+
+
+def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> Prepared:
+    """Those of every peer."""
+    features, bins, y = outline.features, outline.problem.bins, peers.joined(examples.y, 1)
+    order = np.argsort(y[0], kind="stable")
+    with team_of(_thread_count(n_jobs, features)) as team:
+        if peers.size() == 1:
+            codes = encode(team, features, bins, examples.rows[order])
+        else:
+            codes = encode(team, features, bins, examples.rows)
+            codes = moved_codes(
+                codes, bins, lambda own: peers.joined(own, 1).take(order, 1), len(order)
+            )
+        problem = with_rows(team, outline.problem, codes, y[:, order], outline.settings.wants_panel)
+    if outline.settings.criterion == "absolute_error":
+        ranks = problem.targets.argsort(kind="stable").argsort().astype(np.uint32)
+        problem = replace(problem, target_ranks=ranks)
+    return replace(outline, problem=problem, order=order)
+
+
+def _thread_count(n_jobs: int | None, features: Features) -> int:
+    return thread_count(n_jobs, features.n_rows * features.n_features / _CELLS_A_THREAD)
 
 
 def _infer_schema(tree: Any, examples: Examples) -> Schema:

@@ -9,9 +9,11 @@ import numpy as np
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
 from hornbeam.estimators.cart_fit import TREE_CHOICES
+from hornbeam.estimators.harvest import Run
 from hornbeam.estimators.outputs import allow_several_outputs
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.explain.structure import decision_paths
+from hornbeam.formats.journal import open_journal
 from hornbeam.jit import Array
 
 
@@ -39,9 +41,13 @@ class Forest(Bagged):
             tree.set_params(class_weight=self.class_weight)
         return tree
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table of numbers, text, dates and gaps. `y` may have several columns."""
-        return self._fit(X, y, sample_weight, {})
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
+        """Fit to a table of numbers, text, dates and gaps. `y` may have several columns.
+
+        `checkpoint` is a file from which the same call goes on if this one is stopped.
+        """
+        with open_journal(checkpoint) as journal:
+            return self._fit(X, y, sample_weight, {}, Run(journal))
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × trees."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,18 @@ from hornbeam.backends.cpu.deep.problem import (
 )
 from hornbeam.backends.cpu.deep.settle import resolve_threshold, settle_levels
 from hornbeam.backends.cpu.deep.sweep import KERNELS_OF
-from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, ModelNodes
+from hornbeam.core.model import LEAF, MODEL_NODE, SAMPLE, FittedTree, ModelNodes
 from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.core.tree import NONE
-from hornbeam.grow.deep import GROWING, MOST_SET_BYTES, PROGRESS, DeepGrower, grow_some, start_tree
+from hornbeam.grow.deep import (
+    GROWING,
+    MOST_SET_BYTES,
+    PROGRESS,
+    DeepGrower,
+    grow_some,
+    start_branch,
+    start_tree,
+)
 from hornbeam.grow.leaf_samples import sample_leaves
 from hornbeam.grow.prune import prune
 from hornbeam.grow.queue import new_queue
@@ -43,7 +52,7 @@ CRITERIA = {
 }
 _ENTRIES_BETWEEN_INTERRUPTS = 2**26
 _SHARED_CLASSES = 4096
-_NO_COUNTS = np.empty(0, np.int32)
+NO_COUNTS = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True)
@@ -62,9 +71,13 @@ class CartSettings:
     keeps_samples: bool
     is_bootstrapped: bool = False
 
+    @property
+    def wants_panel(self) -> bool:
+        return (self.max_depth or 99) > 5 or self.cuts_at_random
 
-def _rules(problem: Problem, settings: CartSettings) -> Rules:
-    criterion, n_rows = CRITERIA[settings.criterion], problem.codes.n_rows
+
+def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
+    criterion = CRITERIA[settings.criterion]
     has_categories = problem.bins.features["is_category"].any()
     max_depth = min(settings.max_depth or n_rows, n_rows)
     return Rules(
@@ -79,7 +92,7 @@ def _rules(problem: Problem, settings: CartSettings) -> Rules:
         repeats=2.0 if settings.is_bootstrapped else 1.0,
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
-        describe=describe_classes if len(problem.labels) else describe_amounts,
+        describe=describe_classes if len(problem.output_ends) else describe_amounts,
         sweep=KERNELS_OF[criterion][0],
         search_across=KERNELS_OF[criterion][2],
         score_unsplit=KERNELS_OF[criterion][1],
@@ -105,59 +118,112 @@ def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
     )
 
 
+def new_grower(team: Team, focus: Focus, settings: CartSettings, max_nodes: int) -> DeepGrower:
+    return DeepGrower(
+        focus=focus,
+        search=_feature_search(team, focus),
+        progress=np.zeros(1, PROGRESS),
+        queue=new_queue(max_nodes // 2 + 1),
+        is_best_first=settings.max_leaves is not None,
+        is_constrained=bool(focus.problem.signs.any()),
+        growing=np.empty(max_nodes, GROWING),
+        result=np.empty(focus.problem.width + 1),
+        nodes=np.empty(max_nodes, MODEL_NODE),
+        values=np.empty(max_nodes * focus.problem.width),
+        impurities=np.empty(max_nodes),
+        sets=np.empty(8 * MOST_SET_BYTES, np.uint8),
+    )
+
+
+class Grown(NamedTuple):
+    """A tree as a grower leaves it."""
+
+    nodes: Array
+    values: Array
+    """Nodes × width."""
+    impurities: Array
+    sets: Array
+    samples: Array = np.empty(0, SAMPLE)
+
+    def leaf_impurities(self) -> Array:
+        return np.where(self.nodes["feature"] == LEAF, self.impurities, 0)
+
+
+def grown_by(grower: DeepGrower) -> Grown:
+    """It shares the grower's memory."""
+    (n_nodes, n_set_bytes, _), width = grower.progress[0].tolist(), grower.focus.problem.width
+    values = grower.values[: n_nodes * width].reshape(n_nodes, width)
+    sets = grower.sets[:n_set_bytes]
+    return Grown(grower.nodes[:n_nodes], values, grower.impurities[:n_nodes], sets)
+
+
+def pruned(grown: Grown, alpha: float) -> tuple[Grown, Array]:
+    """Also, for each old node, the new one that holds its rows."""
+    nodes, kept, owners = prune(grown.nodes, alpha)
+    return Grown(nodes, grown.values[kept], grown.impurities[kept], grown.sets), owners
+
+
+def tidied(grown: Grown, focus: Focus, key: int) -> Grown:
+    nodes, values, impurities, sets, samples = grown
+    n_kept = _tidy(focus, key, nodes, values, impurities)
+    return Grown(nodes, values[:n_kept], impurities, sets, samples)
+
+
+def as_fitted(tidy: Grown) -> FittedTree:
+    return FittedTree(
+        nodes=tidy.nodes.view(np.uint8).tobytes(),
+        values=tidy.values.tobytes(),
+        sets=tidy.sets.tobytes(),
+        impurities=tidy.impurities.tobytes() if tidy.impurities.any() else b"",
+        samples=tidy.samples.tobytes(),
+    )
+
+
 class Cart:
     def __init__(self, team: Team, problem: Problem, settings: CartSettings, order: Array) -> None:
         """`order` has, for each of the problem's rows, its place in the counts given to `grow`."""
-        focus = new_focus(problem, _rules(problem, settings))
-        max_nodes = 2 * focus.rules.max_leaves - 1
-        self._grower = DeepGrower(
-            focus=focus,
-            search=_feature_search(team, focus),
-            progress=np.zeros(1, PROGRESS),
-            queue=new_queue(focus.rules.max_leaves),
-            is_best_first=settings.max_leaves is not None,
-            is_constrained=bool(problem.signs.any()),
-            growing=np.empty(max_nodes, GROWING),
-            result=np.empty(problem.width + 1),
-            nodes=np.empty(max_nodes, MODEL_NODE),
-            values=np.empty(max_nodes * problem.width),
-            impurities=np.empty(max_nodes),
-            sets=np.empty(8 * MOST_SET_BYTES, np.uint8),
-        )
+        focus = new_focus(problem, rules_of(problem, settings, problem.codes.n_rows))
+        self._grower = new_grower(team, focus, settings, 2 * focus.rules.max_leaves - 1)
         self._settings, self._order = settings, order
         self._owners: Array | None = None
 
     def grow(
-        self, weights: Array, key: int, counts: Array = _NO_COUNTS, features: Array | None = None
+        self, weights: Array, key: int, counts: Array = NO_COUNTS, features: Array | None = None
     ) -> FittedTree:
         """Grow on the rows whose weight, times their count, is above 0."""
-        grower, settings = self._grower, self._settings
+        search, focus = self._grower.search, self._grower.focus
         if features is not None:
-            grower.search.n_features[0] = len(features)
-            grower.search.features[: 2 * len(features)] = np.tile(features, 2)
-        start_tree(grower, key, weights, counts, self._order)
-        while not grow_some(grower, _ENTRIES_BETWEEN_INTERRUPTS // settings.n_drawn + 1):
+            search.n_features[0] = len(features)
+            search.features[: 2 * len(features)] = np.tile(features, 2)
+        start_tree(self._grower, key, weights, counts, self._order)
+        grown = self._grow_on()
+        if self._settings.ccp_alpha:
+            grown, self._owners = pruned(grown, self._settings.ccp_alpha)
+        grown = tidied(grown, focus, key)
+        return as_fitted(self._with_samples(grown, grown.impurities, key))
+
+    def grow_branch(
+        self, weights: Array, key: int, tree_key: int, tree_weight: float, is_fractional: bool
+    ) -> Grown:
+        """Grow part of a tree, which has yet to be bounded, pruned and tidied as a whole."""
+        self._grower = replace(self._grower, is_constrained=False)
+        start_branch(self._grower, key, weights, tree_weight, is_fractional)
+        grown = self._grow_on()
+        return self._with_samples(grown, grown.leaf_impurities(), tree_key)
+
+    def _grow_on(self) -> Grown:
+        grower = self._grower
+        while not grow_some(grower, _ENTRIES_BETWEEN_INTERRUPTS // self._settings.n_drawn + 1):
             if grower.progress["n_set_bytes"][0] > len(grower.sets) // 2:
                 self._grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
-        (n_nodes, n_set_bytes, _), focus = grower.progress[0].tolist(), grower.focus
-        nodes, impurities = grower.nodes[:n_nodes], grower.impurities[:n_nodes]
-        values = grower.values[: n_nodes * focus.problem.width].reshape(n_nodes, -1)
-        if settings.ccp_alpha:
-            nodes, kept, self._owners = prune(nodes, settings.ccp_alpha)
-            values, impurities = values[kept], impurities[kept]
-        values = values[: _tidy(focus, key, nodes, values, impurities)]
-        is_impure, samples = impurities.any(), b""
-        if settings.keeps_samples and is_impure:
-            phase, targets = (key % 998 + 1) / 1000, focus.problem.targets
-            samples = sample_leaves(
-                nodes, impurities, self.leaves(), targets, focus.weights, phase
-            ).tobytes()
-        return FittedTree(
-            nodes=nodes.view(np.uint8).tobytes(),
-            values=values.tobytes(),
-            sets=grower.sets[:n_set_bytes].tobytes(),
-            impurities=impurities.tobytes() if is_impure else b"",
-            samples=samples,
+        return grown_by(grower)
+
+    def _with_samples(self, grown: Grown, impurities: Array, key: int) -> Grown:
+        if not (self._settings.keeps_samples and impurities.any()):
+            return grown
+        targets, weights = self._grower.focus.problem.targets, self._grower.focus.weights
+        return grown._replace(
+            samples=sample_leaves(grown.nodes, impurities, self.leaves(), targets, weights, key)
         )
 
     def leaves(self) -> Array:
@@ -184,7 +250,7 @@ def _tidy(focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impuritie
     follow from the leaves.
     """
     problem, width, n_kept = focus.problem, focus.problem.width, 0
-    keeps_all, has_classes = focus.rules.criterion == deep.ABSOLUTE, len(problem.labels) > 0
+    keeps_all, has_classes = focus.rules.criterion == deep.ABSOLUTE, len(problem.output_ends) > 0
     class_rows = stack(np.int32, _SHARED_CLASSES)
     for label in range(min(width, _SHARED_CLASSES)):
         class_rows[label] = NONE

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -13,17 +15,29 @@ MOST_SAMPLES = 64
 
 
 def sample_leaves(
-    nodes: Array, impurities: Array, leaves: Array, targets: Array, weights: Array, phase: float
+    nodes: Array,
+    impurities: Array,
+    leaves: Array,
+    targets: Array,
+    weights: Array,
+    key: int,
+    run: Callable[..., Any] = operator.call,
 ) -> Array:
     """Set each node's `n_samples`, and return the samples. `targets` must ascend.
 
-    A leaf of equal targets needs none. A large leaf keeps evenly spaced quantiles, starting a share
-    `phase` of one space in, so that trees with different phases fill one another's gaps.
+    A leaf of equal targets needs none. A large leaf keeps evenly spaced quantiles, starting at a
+    point that the tree's `key` decides, so that trees fill one another's gaps. For rows that lie on
+    several peers, `run` is `in_turn`.
     """
     nodes["n_samples"] = np.minimum(nodes["n_rows"], MOST_SAMPLES) * (impurities > 0)
     ends = np.cumsum(nodes["n_samples"], dtype=np.int64)
-    samples, credits = np.zeros(ends[-1], SAMPLE), np.full(len(nodes), phase)
-    _fill(nodes, leaves, targets, weights, credits, ends - nodes["n_samples"], ends, samples)
+    samples, credits = np.zeros(ends[-1], SAMPLE), np.full(len(nodes), (key % 998 + 1) / 1000)
+
+    def fill(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        _fill(nodes, leaves, targets, weights, ends, *state)
+        return state
+
+    *_, samples = run(fill, (credits, ends - nodes["n_samples"], samples))
     return samples
 
 
@@ -33,9 +47,9 @@ def _fill(
     leaves: Int32s,
     targets: Float64s,
     weights: Float64s,
+    ends: Int64s,
     credits: Float64s,
     places: Int64s,
-    ends: Int64s,
     samples: Annotated[Array, SAMPLE],
 ) -> None:
     for row in range(len(leaves)):

@@ -16,6 +16,7 @@ from hornbeam.backends.cpu.deep.problem import (
     WIDE,
     Bench,
     Candidate,
+    Focus,
     Planes,
 )
 from hornbeam.backends.cpu.deep.ranks import rank_codes
@@ -80,6 +81,16 @@ def _extent(codes: UInt32s, n_entries: int) -> tuple[int, int, bool]:
     )
 
 
+@inline
+def coarsening(focus: Focus, feature: int, low: int, high: int) -> tuple[int, int]:
+    """The one cut to try, or 0; and how many of the codes' last bits no cut looks at."""
+    if focus.rules.cuts_at_random:
+        return draw_cut(focus.node.key, feature, low, high), 0
+    if focus.node.n_buckets:
+        return 0, max(bit_length(high - low) - bit_length(focus.node.n_buckets - 1), 0)
+    return 0, 0
+
+
 @kernel
 def search_cuts(
     bench: Bench,
@@ -105,12 +116,9 @@ def search_cuts(
     low, high, has_gaps = _extent(codes, n_entries)
     if high == 0 or (low == high and not has_gaps):
         return
-    numbers, random_cut, shift = stack(np.uint32, WIDE), 0, 0
+    numbers = stack(np.uint32, WIDE)
     store(numbers, 0, convert(lane_numbers(WIDE), np.uint32))
-    if rules.cuts_at_random:
-        random_cut = draw_cut(focus.node.key, feature, low, high)
-    elif n_buckets:
-        shift = max(bit_length(high - low) - bit_length(n_buckets - 1), 0)
+    random_cut, shift = coarsening(focus, feature, low, high)
     # Local codes count from 1, and leave room at both ends for the missing rows.
     top = 2 if random_cut else ((high - low) >> shift) + 1
     for missing_left in range(1 + has_gaps):

@@ -7,10 +7,19 @@ weights, and all targets, are made whole afresh in each node, so that precision 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from hornbeam.backends.cpu.deep.entries import rows_in_focus
+from hornbeam.backends.cpu.deep.pooling import (
+    first_known,
+    highest_size,
+    pooled,
+    sum_so_far,
+    whole_sum,
+)
 from hornbeam.backends.cpu.deep.problem import (
     ABSOLUTE,
     COUNTS,
@@ -26,7 +35,7 @@ from hornbeam.backends.cpu.deep.problem import (
     Focus,
 )
 from hornbeam.backends.cpu.deep.ranks import rank_codes
-from hornbeam.jit import Float64s, Int64s, call, clear, inline, kernel
+from hornbeam.jit import Float64s, Int64s, call, clear, inline, kernel, variant
 from hornbeam.jit.simd import (
     count_true,
     lane_numbers,
@@ -58,15 +67,15 @@ def _add_plane(
 
 
 @inline
-def _weigh(focus: Focus) -> Int64s:
+def _weigh(focus: Focus, is_shared: bool) -> Int64s:
     """Start the planes, and return the rows' weights as whole numbers."""
     rows, node, weights, total, scale = rows_in_focus(focus), focus.node, focus.weights, 0, 1.0
     own = focus.values[: len(rows)]
     if node.weights_are == FRACTIONAL:
-        rough = 0.0
+        rough = sum_so_far(focus.pool, is_shared, 0.0)
         for position in range(len(rows)):
             rough += weights[rows[position]]
-        scale = _scale_for(max(rough, 1e-280))
+        scale = _scale_for(max(whole_sum(focus.pool, is_shared, rough), 1e-280))
     if node.weights_are == SMALL:
         for position in range(len(rows)):
             own[position] = whole = focus.small_weights[rows[position]]
@@ -75,19 +84,40 @@ def _weigh(focus: Focus) -> Int64s:
         for position in range(len(rows)):
             own[position] = whole = int(max(nearest_whole(weights[rows[position]] * scale), 1.0))
             total += whole
-    node.weight, node.per_weight, node.n_planes, node.unsplit_score = total, 1 / scale, 0, 0.0
+    node.weight, node.per_weight = pooled(focus.pool, is_shared, total), 1 / scale
+    node.n_planes, node.unsplit_score = 0, 0.0
     if focus.rules.min_leaf_rows > 1:
         for position in range(len(rows)):
             focus.values[len(rows) + position] = 1
-        _add_plane(focus, 0, len(rows), len(rows), len(rows), COUNTS)
+        _add_plane(focus, 0, len(rows), len(rows), pooled(focus.pool, is_shared, len(rows)), COUNTS)
     return own
 
 
 @kernel
-def describe_classes(bench: Bench, result: Float64s) -> None:
+def _pool_runs(focus: Focus, n_runs: int, result: Float64s) -> int:
+    """Give a plane to each class that any peer has in the node, and count them."""
+    node, rows, width = focus.node, rows_in_focus(focus), focus.problem.width
+    totals, sizes, start, n_present = focus.pool.room[:width], focus.pool.room[width:], 0, 0
+    clear(focus.pool.room)
+    node.n_planes -= n_runs
+    for number in range(node.n_planes, node.n_planes + n_runs):
+        plane = focus.planes[number]
+        label = focus.problem.labels[rows[plane.first_code]]
+        totals[label], sizes[label] = plane.total, plane.size
+    call(focus.pool.add, (totals,))
+    for label in range(width):
+        result[label] = totals[label] / node.weight
+        if totals[label]:
+            _add_plane(focus, start, start, sizes[label], totals[label], WEIGHTS | VALUES)
+            start, n_present = start + sizes[label], n_present + 1
+    return n_present
+
+
+@inline
+def _describe_classes(bench: Bench, result: Float64s, is_shared: bool) -> None:
     """`result` receives each class's share, and then the impurity."""
     focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
-    rows, own = rows_in_focus(focus), _weigh(focus)
+    rows, own = rows_in_focus(focus), _weigh(focus, is_shared)
     clear(result)
     n_present = 0
     if problem.n_outputs == 1:
@@ -104,6 +134,10 @@ def describe_classes(bench: Bench, result: Float64s) -> None:
             total = lane_sum(sums)
             result[label], n_present = total / node.weight, n_present + 1
             _add_plane(focus, start, start, stop - start, total, WEIGHTS | VALUES)
+        if is_shared:
+            n_present = _pool_runs(focus, n_present, result)
+            if n_present == 0:  # A peer was lost.
+                return
         focus.planes[node.n_planes - 1].role |= ENDS_OUTPUT
         node.n_orderings = n_present if n_present > 2 else 1
     else:
@@ -119,6 +153,7 @@ def describe_classes(bench: Bench, result: Float64s) -> None:
                         labels[rows[position]] == label
                     )
                     total += focus.values[first + position]
+                total = pooled(focus.pool, is_shared, total)
                 if total:
                     result[label], n_present = total / node.weight, n_present + 1
                     _add_plane(focus, 0, first, len(rows), total, VALUES)
@@ -155,19 +190,28 @@ def _find_median(bench: Bench, output: int, own: Int64s) -> float:
     return low + (high - low) / 2
 
 
-@kernel
-def describe_amounts(bench: Bench, result: Float64s) -> None:
+@inline
+def _first_target(focus: Focus, targets: Float64s, is_shared: bool) -> float:
+    rows = rows_in_focus(focus)
+    return first_known(focus.pool, is_shared, targets[rows[0]] if len(rows) else 0.0, len(rows) > 0)
+
+
+@inline
+def _describe_amounts(bench: Bench, result: Float64s, is_shared: bool) -> None:
     """`result` receives each output's prediction, and then the impurity."""
     focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
     rows, criterion = rows_in_focus(focus), focus.rules.criterion
-    own, reach, error = _weigh(focus), 0.0, 0.0
+    own, reach, error, pool = _weigh(focus, is_shared), 0.0, 0.0, focus.pool
     for output in range(problem.n_outputs):
         targets = problem.targets[output * problem.codes.n_rows :]
-        first, spread, farthest = targets[rows[0]], 0.0, 0.0
+        first = _first_target(focus, targets, is_shared)
+        spread, farthest = sum_so_far(pool, is_shared, 0.0), 0.0
         for position in range(len(rows)):
             spread += (targets[rows[position]] - first) * own[position]
             farthest = max(farthest, abs(targets[rows[position]] - first))
-        result[output] = first + spread / node.weight
+        spread = whole_sum(pool, is_shared, spread)
+        farthest = highest_size(pool, is_shared, farthest)
+        result[output] = first + spread / node.weight if farthest else first
         if criterion == ABSOLUTE:
             result[output] = _find_median(bench, output, own)
         # Every target is within this of the centre, which for Poisson's criterion is 0.
@@ -185,8 +229,9 @@ def describe_amounts(bench: Bench, result: Float64s) -> None:
     for output in range(problem.n_outputs):
         targets, mean = problem.targets[output * problem.codes.n_rows :], result[output]
         # A target itself, unlike the mean, is the same to the last bit for weights and repeats.
-        centre = 0.0 if criterion == POISSON else targets[rows[0]]
+        centre = 0.0 if criterion == POISSON else _first_target(focus, targets, is_shared)
         values, total = focus.values[(output + 2) * len(rows) :], 0
+        error = sum_so_far(pool, is_shared, error)
         for position in range(len(rows)):
             target = targets[rows[position]]
             level = (target - centre) * per_target
@@ -202,6 +247,8 @@ def describe_amounts(bench: Bench, result: Float64s) -> None:
                 error += target * math.log(target / mean) * own[position] if target else 0.0
             else:
                 error += (target - mean) * (target - mean) * (own[position] * per_weight)
+        error = whole_sum(pool, is_shared, error)
+        total = pooled(pool, is_shared, total)
         _add_plane(focus, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
     is_squared = criterion != ABSOLUTE and criterion != POISSON
     result[problem.width] = max(
@@ -213,3 +260,17 @@ def describe_amounts(bench: Bench, result: Float64s) -> None:
     if criterion == ABSOLUTE:
         node.unsplit_score = -error * per_target
     call(focus.rules.score_unsplit, (focus,))
+
+
+def _describer(name: str, describe: Callable[..., None], is_shared: bool) -> Any:
+    @variant(name)
+    def describe_node(bench: Bench, result: Float64s) -> None:
+        describe(bench, result, is_shared)
+
+    return describe_node
+
+
+describe_classes = _describer("classes", _describe_classes, False)
+describe_amounts = _describer("amounts", _describe_amounts, False)
+describe_shared_classes = _describer("shared_classes", _describe_classes, True)
+describe_shared_amounts = _describer("shared_amounts", _describe_amounts, True)

@@ -12,7 +12,7 @@ from hornbeam.backends.cpu.deep.problem import ABSOLUTE, CANDIDATE, LANES, Bench
 from hornbeam.core.dataset import SPARSE
 from hornbeam.core.random import draw_below
 from hornbeam.core.tree import NONE
-from hornbeam.jit import Array, Bytes, Int64s, Struct, call, inline, kernel, stack
+from hornbeam.jit import Array, Bytes, Int64s, Struct, call, copy, inline, kernel, stack
 from hornbeam.jit.simd import where
 from hornbeam.jit.team import Team, run_tasks
 
@@ -37,7 +37,7 @@ class FeatureSearch(Struct):
 
 
 @kernel
-def _search_feature(bench: Bench, feature: int, best: Candidate) -> None:
+def search_feature(bench: Bench, feature: int, best: Candidate) -> None:
     focus, n_entries = bench.focus, -1
     planes, values = bench.planes[: focus.node.n_planes], bench.values
     if focus.problem.codes.columns[feature].store == SPARSE and focus.rules.criterion != ABSOLUTE:
@@ -55,7 +55,7 @@ def _search_feature(bench: Bench, feature: int, best: Candidate) -> None:
 def _search_shared(search: FeatureSearch, number: int, member: int) -> None:
     own = search.candidates[number]
     own.score = -np.inf
-    _search_feature(search.benches[member], search.features[search.first[0] + number], own)
+    search_feature(search.benches[member], search.features[search.first[0] + number], own)
 
 
 @kernel
@@ -80,7 +80,7 @@ def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) ->
                 best.feature = where(wins, group[lane], best.feature)
                 best.missing_left = where(wins, 0, best.missing_left)
             else:
-                _search_feature(bench, group[lane], best)
+                search_feature(bench, group[lane], best)
         if node.n_rows == 2 and best.score > -np.inf and search.is_plain[best.feature]:
             return  # Every split of two rows is as good.
 
@@ -92,18 +92,42 @@ def _draw_next(search: FeatureSearch, key: int, place: int) -> None:
     features[place], features[other] = features[other], features[place]
 
 
+@inline
+def _draw(search: FeatureSearch, n_wanted: int) -> tuple[int, int]:
+    """Return where the drawn features start, and how many were swapped there."""
+    focus, n_features = search.benches[0].focus, search.n_features[0]
+    if focus.rules.n_drawn >= n_features:  # The order only settles ties: a random start is enough.
+        return draw_below(focus.node.key, 2, n_features), 0
+    for place in range(n_wanted):
+        _draw_next(search, focus.node.key, place)
+    return 0, n_wanted
+
+
+@inline
+def _put_back(search: FeatureSearch, n_swapped: int) -> None:
+    """So that a node's draws do not depend on the nodes before it."""
+    features = search.features
+    for place in range(n_swapped - 1, -1, -1):
+        other = search.swaps[place]
+        features[place], features[other] = features[other], features[place]
+
+
+@kernel
+def order_features(search: FeatureSearch, order: Int64s) -> int:
+    """Write all features in the order that the node tries them; return how many it draws."""
+    first, n_swapped = _draw(search, len(order))
+    copy(search.features[first : first + len(order)], order)
+    _put_back(search, n_swapped)
+    return min(search.benches[0].focus.rules.n_drawn, len(order))
+
+
 @kernel
 def search_features(search: FeatureSearch) -> None:
     """Leave the best split in the last of the candidates."""
     best = search.candidates[len(search.candidates) - 1]
     focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
     node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
-    first = n_swapped = 0
-    if n_drawn == n_features:  # Then the order only settles ties, and a random start is enough.
-        first = draw_below(node.key, 2, n_features)
-    else:
-        for n_swapped in range(1, n_drawn + 1):
-            _draw_next(search, node.key, n_swapped - 1)
+    first, n_swapped = _draw(search, n_drawn)
     if search.team.size > 1 and n_drawn > 1 and node.n_rows * n_drawn > _SHARED_ABOVE:
         search.first[0], winner = first, n_drawn
         search.candidates[winner].score = -np.inf
@@ -116,9 +140,6 @@ def search_features(search: FeatureSearch) -> None:
         _search_in_turn(search, features[first : first + n_drawn], best)
     while best.score == -np.inf and 0 < n_swapped < n_features:
         _draw_next(search, node.key, n_swapped)
-        _search_feature(search.benches[0], features[n_swapped], best)
+        search_feature(search.benches[0], features[n_swapped], best)
         n_swapped += 1
-    # Put back, so that a node's draws do not depend on the nodes before it.
-    for place in range(n_swapped - 1, -1, -1):
-        other = search.swaps[place]
-        features[place], features[other] = features[other], features[place]
+    _put_back(search, n_swapped)

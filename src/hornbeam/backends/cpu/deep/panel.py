@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from hornbeam.backends.cpu.shards import BLOCK, block_count
@@ -43,14 +45,20 @@ class _Copy(Struct):
     panel: Panel
 
 
-def make_panel(
-    team: Team, codes: Codes, bins: Bins, holds_floats: Array, is_deep: bool, stretches: bool
-) -> Panel:
-    stretched, stores = np.empty(len(bins.edges) * stretches, np.uint32), codes.columns["store"]
-    if stretches:
-        _stretch(bins, holds_floats, stretched)
+NO_PANEL = Panel(np.empty(0, np.uint16), np.empty(0, np.uint32), np.empty(0, np.uint32))
+
+
+def stretching(bins: Bins, holds_floats: Array) -> Panel:
+    """A panel of no rows, for random cuts."""
+    stretched = np.empty(len(bins.edges), np.uint32)
+    _stretch(bins, holds_floats, stretched)
+    return replace(NO_PANEL, stretched=stretched)
+
+
+def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: bool) -> Panel:
+    stores = codes.columns["store"]
     size = codes.n_rows * len(stores) if is_deep and SPARSE not in stores else 0
-    is_wide = stretches or QUADS in stores
+    is_wide = len(stretched) > 0 or QUADS in stores
     panel = Panel(
         aligned_empty(size * (not is_wide), np.uint16),
         aligned_empty(size * is_wide, np.uint32),

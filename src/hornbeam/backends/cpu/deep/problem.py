@@ -6,11 +6,13 @@ runs, and its sparse columns can be merged with it.
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep.panel import Panel
+from hornbeam.backends.cpu.deep.panel import Panel, make_panel
+from hornbeam.backends.cpu.deep.pooling import UNSHARED, Pool
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.jit import (
     Array,
@@ -24,6 +26,7 @@ from hornbeam.jit import (
     aligned_empty,
     record,
 )
+from hornbeam.jit.team import Team
 
 LANES, WIDE = 8, 16
 ROOM_AFTER = 2 * WIDE
@@ -86,6 +89,16 @@ class Problem(Struct):
     signs: Float64s
 
 
+def with_rows(team: Team, problem: Problem, codes: Codes, y: Array, is_deep: bool) -> Problem:
+    """`y` is outputs × rows, sorted by the first. Only deep trees repay a panel."""
+    panel = make_panel(team, codes, problem.bins, problem.panel.stretched, is_deep)
+    problem, y = replace(problem, codes=codes, panel=panel), np.ascontiguousarray(y)
+    if not len(problem.output_ends):
+        return replace(problem, targets=y)
+    labels = (y + np.append(0, problem.output_ends[:-1])[:, None]).astype(np.int32)
+    return replace(problem, labels=labels, class_ends=np.cumsum(np.bincount(y[0]), dtype=np.int64))
+
+
 class Rules(Struct):
     criterion: int
     min_split_rows: int
@@ -113,6 +126,7 @@ class Focus(Struct):
 
     problem: Problem
     rules: Rules
+    pool: Pool
     node: Annotated[Any, FOCUS]
     rows: UInt32s
     """Twice the tree's rows: a node's are in one half, and its children's in the other."""
@@ -148,13 +162,14 @@ class Bench(Struct):
     tree_of_sums: Int64s
 
 
-def new_focus(problem: Problem, rules: Rules) -> Focus:
+def new_focus(problem: Problem, rules: Rules, pool: Pool = UNSHARED) -> Focus:
     n_rows, n_planes = problem.codes.n_rows, problem.width + problem.n_outputs + 2
-    in_runs = len(problem.labels) > 0 and problem.n_outputs == 1
+    in_runs = len(problem.output_ends) > 0 and problem.n_outputs == 1
     n_ranks = problem.target_ranks.size
     return Focus(
         problem=problem,
         rules=rules,
+        pool=pool,
         node=np.zeros(1, FOCUS),
         rows=np.empty(2 * (n_rows + ROOM_AFTER), np.uint32),
         weights=np.empty(n_rows),

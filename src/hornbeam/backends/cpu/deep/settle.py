@@ -36,7 +36,7 @@ _NO_CODE = 2**32 - 1
 
 
 @kernel
-def _move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_gaps: bool) -> int:
+def move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_gaps: bool) -> int:
     """Return how many went left. Unless some are missing, missing values follow the weight."""
     focus, start, n_rows = bench.focus, bench.focus.node.start, bench.focus.node.n_rows
     moved, weights = focus.rows[other_half(focus, start) :], splat(0, np.int64, WIDE)
@@ -77,7 +77,7 @@ def settle_cut(bench: Bench, best: Candidate, node: ModelNode) -> int:
             sides[position] ^= 1
     elif above != _NO_CODE:
         node.threshold = below << 32 | above
-    return _move_rows(bench, sides, node, lane_min(least) == 0)
+    return move_rows(bench, sides, node, lane_min(least) == 0)
 
 
 @inline
@@ -118,7 +118,7 @@ def settle_levels(
         level = bench.level_codes[position]
         bench.local[position], codes[level] = goes_left[level], bench.codes[position]
     node.missing_left = goes_left[0]
-    counts[0], n_others = _move_rows(bench, bench.local, node, codes[0] == 0), 0
+    counts[0], n_others = move_rows(bench, bench.local, node, codes[0] == 0), 0
     for level in range(n_levels):
         codes[n_others] = codes[level]
         n_others += goes_left[level] != node.missing_left

@@ -1,0 +1,82 @@
+"""Forests on a cluster. Workers send their trees to the client, which alone holds them all."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import dask
+from sklearn.base import clone
+
+from hornbeam.distributed.base import OnDask
+from hornbeam.distributed.launch import Launch
+from hornbeam.estimators import forest
+from hornbeam.estimators.harvest import Run, is_holder, with_recorded
+from hornbeam.estimators.sharing import WAYS
+from hornbeam.formats.journal import Journal
+
+
+class _ForestOnDask(OnDask):
+    _unit = "trees"
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        checkpoint: Any = None,
+        client: Any = None,
+        share: str = "auto",
+    ) -> Self:
+        """As the local `fit`. A Dask `X` is fitted on `client`, or else on the current one.
+
+        Workers `share` out the "trees", each holding the whole table, or the "rows". By default,
+        the trees if their memory allows.
+        """
+        if not (isinstance(share, str) and share in WAYS):
+            raise ValueError(f"share must be 'auto', 'trees' or 'rows'. Got {share!r}.")
+        given = {"X": X, "y": y, "sample_weight": sample_weight}
+        if not dask.is_dask_collection(X):
+            self._local_class.fit(self, **given, checkpoint=checkpoint)
+            return self
+        self._local_class._check_parameters(self)
+        return self._fit_on_cluster(given, client, checkpoint, share=share)
+
+    def _carry_out(self, launch: Launch, given: dict[str, Any]) -> Any:
+        fitted = launch.estimator if launch.estimator.warm_start else clone(launch.estimator)
+        launch.estimator, launch.work = fitted, _fit_but_for_trees
+        launch.is_needed = lambda *place: bool(fitted.oob_score) and is_holder(*place)
+        vars(fitted).update(launch.run(given))
+        records = {entry.number: entry.record for entry in launch.entries}
+        launch.entries.clear()
+        model = with_recorded(fitted.model_, fitted._fits[-1]["members"], records)
+        fitted._adopt(model, hasattr(fitted, "feature_names_in_"))
+        return fitted
+
+    def _lazily(self: Any, *arguments: Any, **options: Any) -> Any:
+        self._settled()  # Or every copy that is sent to the workers would calibrate itself.
+        return super()._lazily(*arguments, **options)
+
+
+def _fit_but_for_trees(
+    estimator: Any, X: Any, y: Any, share: str, checkpoint: Journal, sample_weight: Any = None
+) -> dict[str, Any]:
+    """Its attributes: pickling the estimator would calibrate it, on trees that it lacks."""
+    estimator._fit(X, y, sample_weight, {}, Run(checkpoint, share, keeps_trees=False))
+    return {name: value for name, value in vars(estimator).items() if name != "_predictor"}
+
+
+class RandomForestClassifier(_ForestOnDask, forest.RandomForestClassifier):
+    __doc__ = forest.RandomForestClassifier.__doc__
+
+
+class RandomForestRegressor(_ForestOnDask, forest.RandomForestRegressor):
+    __doc__ = forest.RandomForestRegressor.__doc__
+
+
+class ExtraTreesClassifier(_ForestOnDask, forest.ExtraTreesClassifier):
+    __doc__ = forest.ExtraTreesClassifier.__doc__
+
+
+class ExtraTreesRegressor(_ForestOnDask, forest.ExtraTreesRegressor):
+    __doc__ = forest.ExtraTreesRegressor.__doc__

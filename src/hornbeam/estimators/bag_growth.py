@@ -1,0 +1,137 @@
+"""The two ways for peers to grow a bag of trees. One machine alone is a case of the first."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from hornbeam.backends.cpu.deep.problem import with_rows
+from hornbeam.core import peers
+from hornbeam.core.dataset import Codes
+from hornbeam.core.model import FittedTree
+from hornbeam.core.random import Purpose, draws
+from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.data.dealing import SortedDeal, moved_codes
+from hornbeam.data.encoding import each_column, encode
+from hornbeam.ensembles.bags import Bags
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.cart_fit import Examples, Prepared, with_all_rows
+from hornbeam.estimators.fingerprints import digests
+from hornbeam.grow.cart import Cart
+from hornbeam.grow.sharded import Order, ShardedGrower
+from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE, team_of
+
+_ENTRIES_A_THREAD = 5_000
+Keep = Callable[[int, FittedTree], None]
+"""Takes a member's number and its tree, from any thread of the one peer that has it."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """What makes one member differ from another."""
+
+    bags: Bags
+    column_bags: Bags
+    rebalances: bool
+
+    def keys(self, members: Sequence[int]) -> dict[int, int]:
+        keys = draws(self.bags.seed, Purpose.TREE, np.array(members)).tolist()
+        return dict(zip(members, keys, strict=True))
+
+
+class WholeTrees:
+    """Every peer has all the rows, and grows some of the trees."""
+
+    def __init__(self, outline: Prepared, examples: Examples, n_jobs: int | None) -> None:
+        self._prepared, self._n_jobs = with_all_rows(outline, examples, n_jobs), n_jobs
+        order = self._prepared.order
+        self._weights = peers.joined(examples.weights_or_ones)[order]
+        self._y = peers.joined(examples.y, 1)[:, order]
+
+    def digest(self) -> list[int]:
+        with peers.alone():
+            return _digest(
+                self._prepared.problem.codes, self._y, self._weights, self._prepared.order
+            )
+
+    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
+        prepared, weights, own = self._prepared, self._weights, threading.local()
+        columns_of, keys = prepared.blank.schema.feature_columns, drawing.keys(members)
+
+        def grow_one(member: int) -> None:
+            if not hasattr(own, "cart"):
+                own.cart = Cart(ALONE, prepared.problem, prepared.settings, prepared.order)
+            counts, features, given = drawing.bags.counts(member), None, weights
+            if drawing.column_bags.leaves_some_out:
+                features = np.flatnonzero(drawing.column_bags.counts(member)[columns_of])
+            if drawing.rebalances:
+                given = _balanced(weights, counts[prepared.order], self._y)
+            keep(member, own.cart.grow(given, keys[member], counts, features))
+
+        n_entries = len(members) * len(weights) * prepared.settings.n_drawn
+        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
+        share = _own_share(members, n_threads)
+        with peers.alone():
+            map_in_threads(grow_one, share, n_threads)
+
+
+def _own_share(members: Sequence[int], n_threads: int) -> list[int]:
+    """Members go round the peers' first threads, then their second ones, and so on."""
+    threads = peers.gather(n_threads)
+    seats = [rank for turn in range(max(threads)) for rank, own in enumerate(threads) if turn < own]
+    return [own for at, own in enumerate(members) if seats[at % len(seats)] == peers.rank()]
+
+
+class ShardedRows:
+    """Every peer has some of the rows, and a part in every tree. Members draw no columns."""
+
+    def __init__(
+        self, outline: Prepared, examples: Examples, n_threads: int, bud_rows: int
+    ) -> None:
+        self._settings, self._examples = outline.settings, examples
+        self._n_threads, self._bud_rows, bins = n_threads, bud_rows, outline.problem.bins
+        self._deal = deal = SortedDeal(examples.y[0])
+        with team_of(n_threads) as team:
+            codes = encode(team, outline.features, bins, examples.rows)
+        codes, self._y = moved_codes(codes, bins, deal, deal.n_rows), deal(examples.y)
+        self._shard = with_rows(ALONE, outline.problem, codes, self._y, is_deep=False)
+
+    def digest(self) -> list[int]:
+        weights = self._examples.weights_or_ones
+        order = self._deal(peers.positions(weights))
+        return _digest(self._shard.codes, self._y, self._deal(weights), order)
+
+    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
+        weights, y = self._examples.weights_or_ones, self._examples.y
+
+        def orders() -> Iterator[Order]:
+            for member, key in drawing.keys(members).items():
+                counts = drawing.bags.own_counts(member, len(weights))
+                given = _balanced(weights, counts, y) if drawing.rebalances else weights
+                yield Order(member, key, self._deal(given * counts))
+
+        with team_of(self._n_threads) as team:
+            grower = ShardedGrower(team, self._shard, self._y, self._settings, self._bud_rows)
+            for member, tree in grower.grow(orders()):
+                keep(member, tree)
+
+
+def _digest(codes: Codes, y: Array, weights: Array, order: Array) -> list[int]:
+    """Of sorted rows. It is the same for both ways, so that either can finish the other's work."""
+    first = peers.first(order)
+    numbers = chain(each_column(codes), [codes.sparse_rows, order])
+    words = chain((own.astype(np.int64) for own in numbers), y.astype(np.float64), [weights])
+    return [digests([own], first)[0] for own in words]
+
+
+def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
+    """Weights under which the classes of each output weigh the same among the rows drawn."""
+    for output in labels:
+        classes = np.arange(peers.highest(output.max(initial=0)) + 1)
+        weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
+    return weights
