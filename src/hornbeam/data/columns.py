@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
+from itertools import count
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -88,10 +90,18 @@ def from_objects(values: Sequence[Any], subject: str) -> Column:
     types = set(map(type, values))
     if types <= {float, type(None)}:
         return Numbers(np.array(values, np.float64))
+    if types <= {str, type(None)}:
+        return number_texts(values)
     refuse_containers(values, types, subject)
     positions: dict[Any, int] = {}
     codes = np.array([positions.setdefault(value, len(positions)) for value in values], np.int64)
     return from_distinct(codes, list(positions), subject)
+
+
+def number_texts(texts: Sequence[str | None], gap: str | None = None) -> Labels:
+    numbers: dict[Any, int] = defaultdict(count().__next__, {gap: -1})
+    codes = np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
+    return Labels(codes, list(numbers)[1:])
 
 
 def refuse_containers(values: Iterable[Any], types: set[type], subject: str) -> None:

@@ -31,8 +31,7 @@ from hornbeam.data.files.survey import (
 from hornbeam.jit import Array
 
 POINT, COMMA = 0, 1
-EXACT_BELOW = 2**53
-"""Larger whole numbers are rounded in float64."""
+_EXACT_BELOW = 2**53
 _CONVENTIONS = {
     "numbers": ("decimal", ("point", "comma"), "a decimal point or a decimal comma"),
     "dates": ("dates", ("day-first", "month-first"), "the day or the month first"),
@@ -224,10 +223,16 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
 
 def whole_if_all(values: Array) -> Numbers:
     """Whole numbers become integers, however they were written, since they may be labels."""
-    for part in (values[:SAMPLE_SIZE], values):
-        if np.any(np.abs(part) >= EXACT_BELOW) or np.any(np.floor(part) < part):
-            return Numbers(values)
-    missing = np.isnan(values)
-    if missing.all():
+    sample = values[:SAMPLE_SIZE]
+    if np.any(np.floor(sample) < sample) or is_inexact(values):
         return Numbers(values)
-    return Numbers(np.where(missing, 0, values).astype(np.int64), missing)
+    missing = np.isnan(values)
+    filled = np.where(missing, 0, values) if missing.any() else values
+    whole = filled.astype(np.int64)
+    return Numbers(values) if missing.all() or np.any(whole != filled) else Numbers(whole, missing)
+
+
+def is_inexact(values: Array) -> bool:
+    """Whether any is so large that float64 may have rounded it to another whole number."""
+    lowest, highest = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
+    return bool(max(-lowest, highest) >= _EXACT_BELOW)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import Labels
+from hornbeam.data.columns import Labels, number_texts
 from hornbeam.data.files.spellings import TRUTHS, tidy
 from hornbeam.jit import Array
 
@@ -40,15 +40,23 @@ class Coder:
     def add(self, cells: Sequence[str]) -> None:
         self._codes.append(np.fromiter(map(self._numbers.__getitem__, cells), np.int32, len(cells)))
 
+    def add_coded(self, cells: Cells) -> None:
+        self.add(cells.texts)
+        self._codes[-1] = self._codes[-1].take(cells.codes)
+
     def cells(self) -> Cells:
         return Cells(np.concatenate(self._codes), list(self._numbers))
 
 
+def cells_of(texts: Sequence[str]) -> Cells:
+    (coder := Coder()).add(texts)
+    return coder.cells()
+
+
 def as_labels(codes: Array, texts: Sequence[str]) -> Labels:
     """Equal texts become one level, and an empty one a gap."""
-    numbers: dict[str, int] = defaultdict(count().__next__, {"": -1})
-    merged = np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
-    return Labels(merged[codes], list(numbers)[1:])
+    merged, levels = number_texts(texts, gap="")
+    return Labels(merged[codes], levels)
 
 
 def respell(levels: Iterable[str], known: Sequence[str]) -> list[str]:

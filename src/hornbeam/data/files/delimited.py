@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.data.columns import Column, Times
+from hornbeam.data.files.casts import ISO_DATES, Cast, DateCast, NumberCast
 from hornbeam.data.files.cell_types import COMMA, POINT, Typist, whole_if_all
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.database import Database
@@ -25,14 +26,7 @@ from hornbeam.data.files.header import (
 )
 from hornbeam.data.files.request import Choice, Request
 from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
-from hornbeam.data.files.splitting import (
-    ISO_DATES,
-    Cast,
-    DateCast,
-    NotCsvError,
-    NumberCast,
-    Splitter,
-)
+from hornbeam.data.files.splitting import NotCsvError, Splitter
 from hornbeam.data.files.text import look_ahead, whole_rows
 from hornbeam.jit import Array
 

@@ -13,7 +13,7 @@ from typing import IO, Any, Literal
 import narwhals as nw
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
+from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.errors import listing
 from hornbeam.data.files import reading
 from hornbeam.data.files.request import python_request, require_among
@@ -59,9 +59,11 @@ def read_table(
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
     columns = {name: table.column(at) for at, name in enumerate(names)}
-    frame = nw.from_dict(
-        {name: _series(column, chosen) for name, column in columns.items()}, backend=chosen
-    )
+    series = {name: _series(column, chosen) for name, column in columns.items()}
+    if chosen == "pandas":  # It would copy every column.
+        frame = nw.from_native(import_module(chosen).DataFrame(series, copy=False))
+    else:
+        frame = nw.from_dict(series, backend=chosen)
     zoned = [
         nw.col(name).dt.replace_time_zone("UTC").dt.convert_time_zone(column.zone)
         for name, column in columns.items()
@@ -74,10 +76,11 @@ def _series(column: Column, backend: str) -> Any:
     """Integers and truths that have gaps keep their type, in the library's own way."""
     library = import_module(backend)
     if isinstance(column, Labels):
-        texts = plain_values(column)
+        texts: list[Any] = [*column.levels, None]
         if backend == "pandas":
-            return library.Series(texts)
-        return nw.new_series("", texts.tolist(), nw.String(), backend=library).to_native()
+            return library.Series(library.Series(texts).array.take(column.codes), copy=False)
+        rows = np.where(column.codes < 0, len(column.levels), column.codes)
+        return nw.new_series("", texts, nw.String(), backend=library)[rows].to_native()
     values, missing = column.values, None
     if isinstance(column, Numbers):
         missing = (
@@ -86,7 +89,7 @@ def _series(column: Column, backend: str) -> Any:
     if backend == "pyarrow":
         return library.chunked_array([library.array(values, mask=missing)])
     if missing is None or not missing.any():
-        return library.Series(values)
+        return library.Series(values, **({"copy": False} if backend == "pandas" else {}))
     if backend == "polars":
         return library.Series(values).scatter(np.flatnonzero(missing), None)
     if values.dtype.kind == "f":

@@ -1,4 +1,4 @@
-"""Split files of delimited text into columns, through DuckDB.
+"""Split files of delimited text into columns: through DuckDB, unless they are large and plain.
 
 Most columns need only a cast, which is many times faster than parsing their cells one by one.
 A cast that meets anything unusual says so, and the column is then split again as text.
@@ -9,39 +9,24 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from hornbeam.core.keys import MISSING
 from hornbeam.data.files.ahead import read_ahead
-from hornbeam.data.files.cell_types import EXACT_BELOW
-from hornbeam.data.files.cells import Cells, Coder
+from hornbeam.data.files.casts import ISO_DATES, Cast, DateCast, NumberCast
+from hornbeam.data.files.cell_types import is_inexact
+from hornbeam.data.files.cells import Cells, Coder, cells_of
 from hornbeam.data.files.database import Database, exact_path
 from hornbeam.data.files.header import MAX_ROW_LENGTH
+from hornbeam.data.files.plain_rows import split_plain
 from hornbeam.jit import Array
 
-ISO_DATES = {
-    False: r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?",
-    True: r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?)",
-}
-"""By whether they have a zone."""
 _ODD_NUMBER, _ODD_DATE = -1.7e308, MISSING + 1
-
-
-class NumberCast(NamedTuple):
-    mark: str
-    """The decimal mark; empty if it is unknown, so that only whole numbers are plain."""
-    may_be_codes: bool
-    has_gap_words: bool
-
-
-class DateCast(NamedTuple):
-    is_zoned: bool
-
-
-Cast = NumberCast | DateCast
+_LARGE_BYTES = 2**20
+"""Below it, DuckDB takes less time than it would to compile the kernel once."""
 
 
 class NotCsvError(Exception):
@@ -73,15 +58,25 @@ class Splitter:
     ) -> tuple[dict[int, Array], dict[int, Cells]]:
         parts: dict[int, list[Array]] = {at: [] for at in casts}
         coders = {at: Coder() for at in texts}
-        for arrays in read_ahead(lambda path: self._read(path, casts, texts), paths):
+        for columns in read_ahead(lambda path: self._read(path, casts, texts), paths):
             for at, own in parts.items():
-                own.append(np.ma.filled(arrays[f"v{at}"], np.nan))
+                own.append(columns[at])
             for at, coder in coders.items():
-                coder.add(arrays[f"v{at}"].tolist())
+                coder.add_coded(columns[at])
         values = {at: np.concatenate(parts.pop(at)) for at in casts}
         return values, {at: coder.cells() for at, coder in coders.items()}
 
-    def _read(self, path: Path, casts: dict[int, Cast], texts: list[int]) -> dict[str, Array]:
+    def _read(self, path: Path, casts: dict[int, Cast], texts: list[int]) -> dict[int, Any]:
+        """An array for each cast, and `Cells` for each text."""
+        if self.width > 1 and path.stat().st_size >= _LARGE_BYTES:
+            plain = split_plain(path, self.width, self.separator, self.gaps, casts, texts)
+            if plain is not None:
+                return plain
+        arrays = self._fetch(path, casts, texts)
+        values: dict[int, Any] = {at: np.ma.filled(arrays[f"v{at}"], np.nan) for at in casts}
+        return values | {at: cells_of(arrays[f"v{at}"].tolist()) for at in texts}
+
+    def _fetch(self, path: Path, casts: dict[int, Cast], texts: list[int]) -> dict[str, Array]:
         numbers = {at: cast for at, cast in casts.items() if isinstance(cast, NumberCast)}
         marks = {cast.mark for cast in numbers.values()}
         # Whole numbers need no check in a file that has no point at all.
@@ -150,8 +145,4 @@ def _sql(cell: str, cast: Cast) -> str:
 
 
 def _has_odd_cell(values: Array) -> bool:
-    if values.dtype.kind == "i":
-        return bool(np.any(values == _ODD_DATE))
-    # Also a whole number that float64 may have rounded.
-    lowest, highest = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
-    return bool(max(-lowest, highest) >= EXACT_BELOW)
+    return bool(np.any(values == _ODD_DATE)) if values.dtype.kind == "i" else is_inexact(values)
