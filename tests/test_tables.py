@@ -12,6 +12,11 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
+from hornbeam.core.schema import CALENDAR_PARTS
+from hornbeam.data.columns import plain_values
+from hornbeam.data.series import from_sequence
+from hornbeam.data.table import as_table
+from hornbeam.data.times import Calendar
 from tests.helpers import assert_same_model, mixed_table, numeric_table, one_tree
 
 Regressor = hb.GradientBoostingRegressor
@@ -243,3 +248,64 @@ def test_a_column_of_another_kind_at_prediction_is_named():
     model = one_tree().fit({"size": [1.5, 2.5]}, [0, 1])
     with pytest.raises(ValueError, match="'size' must hold numbers, but has 'large' at row 1"):
         model.predict({"size": ["2.5", "large"]})
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical, pl.Enum(list("abcde"))], ids=str)
+@pytest.mark.parametrize("late", [[], [None], ["e", None, "a"]])
+def test_a_long_polars_column_keeps_its_text(dtype, late):
+    texts = [*np.random.default_rng(0).choice(list("dca"), 9000).tolist(), *late]
+    assert list(plain_values(from_sequence(pl.Series(texts, dtype=dtype), "X"))) == texts
+
+
+@pytest.mark.parametrize("n_rows", [0, 3, 9000])
+def test_columns_of_many_levels_keep_their_text(n_rows):
+    levels = [f"n{number}" for number in range(5000)]
+    texts = np.random.default_rng(0).choice(np.array([*levels, *[None] * 2000]), n_rows).tolist()
+    chunked = pa.chunked_array([texts[:2], texts[2:]], pa.string())
+    for column in (
+        pd.Series(pd.Categorical(texts, levels)),
+        pd.Series(pd.arrays.ArrowStringArray(chunked)),
+        pl.Series(texts, dtype=pl.String),
+        chunked,
+    ):
+        assert list(plain_values(from_sequence(column, "X"))) == texts
+
+
+def test_a_tall_frame_of_separate_arrays_is_not_copied():
+    columns = {name: np.arange(20_000.0) for name in "ab"}
+    table = as_table(pd.DataFrame(columns, copy=False))
+    assert np.shares_memory(table.column(1).values, columns["b"])
+    assert as_table(pd.DataFrame(columns)).matrix is not None
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Australia/Lord_Howe", "America/St_Johns"])
+@pytest.mark.parametrize("n_days", [400, 40_000])
+def test_calendar_parts_are_those_of_pandas(zone, n_days):
+    seconds = np.random.default_rng(0).integers(n_days * 86_400, size=20_000) + 1_400_000_000
+    instants = np.append(seconds.view("M8[s]"), np.datetime64("NaT", "s"))
+    local, calendar = (
+        pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(zone).dt,
+        Calendar(instants, zone),
+    )
+    hours = (local.hour * 3600 + local.minute * 60 + local.second) / 3600
+    expected = local.month, local.day, local.day_of_year, local.day_of_week, hours
+    for name, values in zip(CALENDAR_PARTS, expected, strict=True):
+        np.testing.assert_array_equal(calendar.part(name), values)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame.copy, pl.from_pandas], ids=["pandas", "polars"])
+def test_a_frame_of_one_row_is_predicted_as_it_is_in_a_batch(form):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "single": np.where(rng.random(200) < 0.2, np.nan, rng.random(200)).astype(np.float32),
+            "whole": pd.array(rng.choice(np.array([1, 2, 7, None]), 200), "Int64"),
+            "flag": rng.random(200) < 0.5,
+            "text": rng.choice(np.array(["a", "b", "c", None]), 200),
+        }
+    )
+    model = hb.DecisionTreeRegressor().fit(X, rng.random(200))
+    new = form(X.assign(spare=pd.Timestamp("2020")).iloc[:40, ::-1])
+    assert [model.predict(new[row : row + 1])[0] for row in range(40)] == list(model.predict(new))
+    with pytest.raises(ValueError, match="more than one column named 'flag'"):
+        model.predict(pd.concat([X, X["flag"]], axis=1)[:1])

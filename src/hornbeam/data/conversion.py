@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 from collections.abc import Callable
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,6 @@ def integer_keys(column: Column, kind: Integers, subject: str) -> Array:
 
 
 def category_keys(column: Column, kind: Categories) -> Array:
-    labels, positions = as_labels(column), kind.positions
-    known = [positions.get(level, MISSING) for level in labels.levels]
-    return np.array([*known, MISSING], np.int64).take(labels.codes)
+    codes, levels = as_labels(column)
+    known = chain(map(kind.positions.get, levels, repeat(MISSING)), [MISSING])
+    return np.fromiter(known, np.int64, len(levels) + 1).take(codes)

@@ -18,20 +18,23 @@ from hornbeam.core.features import (
 )
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
+from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.derivation import derive, inputs_of
 from hornbeam.data.errors import rows_from
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.table import Table
-from hornbeam.data.times import calendar_parts, instant_keys
+from hornbeam.data.times import Calendar, instant_keys
 from hornbeam.jit import Array
 
-_CHUNK = 2**16
+_CHUNK, _ROWS_A_THREAD = 2**16, 2**13
 _DIGITS = {"false": "0", "true": "1"}
 
 
-def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Features:
+def extract(
+    table: Table, schema: Schema, positions: Array, wanted: Array, n_jobs: int | None = 1
+) -> Features:
     """The `wanted` features, in order. `positions` places the schema's columns in the table."""
     if table.read_pieces is not None:
 
@@ -39,21 +42,21 @@ def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Fe
             columns = positions[np.unique(schema.feature_columns[inputs_of(schema, wanted[some])])]
             for rows, piece in pieces_of(table, columns.tolist()):
                 with rows_from(table.first_row + rows.start):
-                    features = extract(piece, schema, positions, wanted[some])
+                    features = extract(piece, schema, positions, wanted[some], n_jobs)
                 yield features
 
         return PiecedFeatures(table.n_rows, len(wanted), read)
     if schema.learned and np.any(wanted >= schema.first_learned):
         inputs = inputs_of(schema, wanted)
-        return derive(schema, extract(table, schema, positions, inputs), inputs, wanted)
+        return derive(schema, extract(table, schema, positions, inputs, n_jobs), inputs, wanted)
     maker = _FeatureMaker(table, schema, positions)
     is_plain = np.arange(schema.n_features) < schema.n_columns
     is_plain[list(schema.kinds)] = False
     in_matrix = is_plain[wanted] & (table.matrix is not None)
     others = np.flatnonzero(~in_matrix).tolist()
     if table.is_sparse:
-        columns = positions[schema.feature_columns[wanted]]
-        sparse = _extract_sparse(table, columns, {at: maker.make(wanted[at]) for at in others})
+        places = positions[schema.feature_columns[wanted]]
+        sparse = _extract_sparse(table, places, {at: maker.make(wanted[at]) for at in others})
         # A sparse frame, which has names, declares its absent entries to be zeros.
         if schema.absent_is_missing and table.names is None:
             sparse.absent_keys[:] = MISSING
@@ -64,18 +67,26 @@ def extract(table: Table, schema: Schema, positions: Array, wanted: Array) -> Fe
         owners.append(matrix := _readable(table.matrix))
         sources[in_matrix] = source_of(matrix, is_keys=False)
         sources["address"][in_matrix] += positions[wanted[in_matrix]] * matrix.strides[1]
-    for at in others:
-        values, is_keys = maker.make(int(wanted[at]))
-        owners.append(values := _readable(values))
-        assert values.shape == (table.n_rows,)
-        sources[at] = source_of(values, is_keys)
-    return DenseFeatures(table.n_rows, sources, owners)
+    made = maker.make_all(wanted[others].tolist(), n_jobs)
+    columns = [_readable(values) for values, _ in made]
+    assert all(values.shape == (table.n_rows,) for values in columns)
+    if made:
+        sources[others] = list(map(source_of, columns, (is_keys for _, is_keys in made)))
+    return DenseFeatures(table.n_rows, sources, owners + columns)
 
 
 class _FeatureMaker:
     def __init__(self, table: Table, schema: Schema, positions: Array) -> None:
         self._table, self._schema, self._positions = table, schema, positions
-        self._parts: dict[int, dict[str, Array]] = {}
+        self._calendars: dict[int, Calendar] = {}
+
+    def make_all(self, features: list[int], n_jobs: int | None) -> list[tuple[Array, bool]]:
+        """Threads share the categories, whose text is hashed without the GIL."""
+        kinds = self._schema.kinds
+        texts = [feature for feature in features if isinstance(kinds.get(feature), Categories)]
+        n_threads = thread_count(n_jobs, min(len(texts), self._table.n_rows / _ROWS_A_THREAD))
+        made = dict(zip(texts, map_in_threads(self.make, texts, n_threads), strict=True))
+        return [made.get(feature) or self.make(feature) for feature in features]
 
     def make(self, feature: int) -> tuple[Array, bool]:
         """The feature's values, and whether they already are keys."""
@@ -95,12 +106,13 @@ class _FeatureMaker:
             case Durations():
                 return conversion.as_seconds(column, subject), False
             case Instants():
-                instants = conversion.as_instants(column, kind.zone, subject)
+                if number not in self._calendars:
+                    instants = conversion.as_instants(column, kind.zone, subject)
+                    self._calendars[number] = Calendar(instants, kind.zone)
+                calendar = self._calendars[number]
                 if feature == number:
-                    return instant_keys(instants, kind.unit), True
-                if number not in self._parts:
-                    self._parts[number] = calendar_parts(instants, kind.zone)
-                return self._parts[number][schema.derived[feature - schema.n_columns][1]], False
+                    return instant_keys(calendar.instants, kind.unit), True
+                return calendar.part(schema.derived[feature - schema.n_columns][1]), False
         return conversion.as_floats(column, subject), False
 
 

@@ -18,9 +18,13 @@ from hornbeam.data.columns import (
     from_distinct,
     from_objects,
     level_text,
+    number_texts,
     refuse_containers,
 )
 from hornbeam.data.times import zone_name
+from hornbeam.jit import Array
+
+_FEW_ROWS = 1024
 
 
 def from_sequence(values: Any, subject: str) -> Column:
@@ -44,15 +48,12 @@ def from_sequence(values: Any, subject: str) -> Column:
 def from_pandas(series: Any, subject: str) -> Column:
     """Not through narwhals, which costs more than a short column and refuses mixed objects."""
     pandas, dtype = nw.dependencies.get_pandas(), series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return Numbers(series.to_numpy())
     if isinstance(dtype, pandas.CategoricalDtype):
-        levels = dtype.categories
-        if levels.dtype.kind in "mM":
-            own = as_labels(from_pandas(levels.to_series(), subject))
-            return Labels(np.append(own.codes, -1)[series.array.codes], own.levels)
-        texts = levels.tolist()
-        if set(map(type, texts)) != {str}:
-            texts = list(map(str if levels.dtype.kind in "iu" else level_text, texts))
-        return Labels(series.array.codes, texts)
+        return _from_categories(series.array.codes, dtype.categories, subject)
+    if isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow"):
+        return _or_gaps(_number_arrow(series.array.__arrow_array__()))
     if isinstance(dtype, pandas.ArrowDtype):
         return from_sequence(series.array.__arrow_array__(), subject)
     if isinstance(dtype, pandas.DatetimeTZDtype):
@@ -73,14 +74,51 @@ def from_pandas(series: Any, subject: str) -> Column:
     return from_distinct(codes, distinct, subject)
 
 
+def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
+    if levels.dtype.kind in "mM":
+        own = as_labels(from_pandas(levels.to_series(), subject))
+        return Labels(np.append(own.codes, -1)[codes], own.levels)
+    if len(levels) > len(codes) + _FEW_ROWS:  # Each level costs time to spell and to look up.
+        kept, codes = np.unique(np.append(codes, -1), return_inverse=True)
+        levels, codes = levels.take(kept[1:]), codes[:-1] - 1
+    texts = np.asarray(levels.array).tolist()
+    if set(map(type, texts)) != {str}:
+        texts = list(map(str if levels.dtype.kind in "iu" else level_text, levels.tolist()))
+    return Labels(codes, texts)
+
+
+def _or_gaps(labels: Labels) -> Column:
+    """Like a column of objects, one of nothing but gaps has no type."""
+    return labels if labels.levels else from_distinct(labels.codes, [], "")
+
+
+def from_polars(series: Any, subject: str) -> Column:
+    """The commonest columns go round narwhals too."""
+    polars, kind = nw.dependencies.get_polars(), type(series.dtype)
+    if (
+        kind is polars.Float64
+        or kind is polars.Float32
+        or (kind is polars.Int64 and not series.null_count())
+    ):
+        return Numbers(series.to_numpy())
+    if kind is polars.String:
+        return _number_polars(series)
+    return from_narwhals(nw.from_native(series, series_only=True), subject)
+
+
 def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
     dtype = series.dtype
     if dtype.is_float() or (isinstance(dtype, nw.Decimal) and dtype.scale):
         return Numbers((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy())
-    if dtype == nw.Boolean or (dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128)):
+    if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+        if series.implementation.is_polars():
+            return _number_polars(series.to_native())
+        return _number_arrow(series.to_frame().to_arrow().column(0).cast("large_string"))
+    is_truth = isinstance(dtype, nw.Boolean)
+    if is_truth or (dtype.is_integer() and not isinstance(dtype, nw.Int128 | nw.UInt128)):
         if not series.null_count():
             return Numbers(series.to_numpy())
-        filled = series.fill_null(False if dtype == nw.Boolean else 0)
+        filled = series.fill_null(False if is_truth else 0)
         return Numbers(filled.to_numpy(), series.is_null().to_numpy())
     if isinstance(dtype, nw.Datetime | nw.Duration):
         ticks = series.cast(nw.Int64).fill_null(MISSING).to_numpy()
@@ -89,19 +127,43 @@ def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
         return Times(ticks.view(f"M8[{dtype.time_unit}]"), zone_name(dtype.time_zone))
     if dtype == nw.Date:
         return from_array(series.to_numpy(), subject)
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
-        return _number_texts(series)
     return from_objects(series.to_list(), subject)
 
 
-def _number_texts(series: nw.Series[Any]) -> Labels:
+def _number_arrow(text: Any) -> Labels:
     """By each library's own dictionary encoding, which narwhals does not offer."""
-    if series.implementation.is_polars():
-        polars = nw.dependencies.get_polars()
-        text = series.to_native().cast(polars.String)
-        levels = text.unique().drop_nulls()
-        codes = text.cast(polars.Enum(levels)).to_physical().cast(polars.Int32)
-        return Labels(codes.fill_null(-1).to_numpy(), levels.to_list())
-    text = series.to_frame().to_arrow().column(0).cast("large_string")
-    encoded = text.combine_chunks().dictionary_encode()
-    return Labels(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist())
+    encoded = text.dictionary_encode().combine_chunks()
+    codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return Labels(codes.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False).tolist())
+
+
+def _number_polars(series: Any) -> Labels:
+    polars = nw.dependencies.get_polars()
+    if len(series) <= _FEW_ROWS:  # Each call to Polars costs as much as hundreds of cells.
+        return number_texts(series.to_list())
+    if series.dtype != polars.String:
+        # A row for each code gives its text, wherever this version of Polars keeps the texts.
+        codes = _polars_codes(series)
+        rows = np.full(codes.max() + 2, -1)
+        rows[codes] = np.arange(len(codes))
+        used = np.flatnonzero(rows[:-1] >= 0)
+        levels = series.gather(rows[used]).to_list()
+        rows[used], rows[-1] = np.arange(len(used)), -1
+        return Labels(rows.take(codes), levels)
+    # The first rows often have every level, and then the text is hashed once and not twice.
+    levels = series.head(_FEW_ROWS * 4).unique().drop_nulls()
+    if len(levels) < _FEW_ROWS * 2:
+        coded = series.cast(polars.Enum(levels), strict=False)
+        if coded.null_count() == series.null_count():
+            return Labels(_polars_codes(coded), levels.to_list())
+        levels = polars.concat([levels, series.filter(coded.is_null()).unique().drop_nulls()])
+    else:
+        levels = series.unique().drop_nulls()
+    return Labels(_polars_codes(series.cast(polars.Enum(levels))), levels.to_list())
+
+
+def _polars_codes(series: Any) -> Array:
+    codes = series.to_physical()
+    if codes.null_count():
+        codes = codes.cast(nw.dependencies.get_polars().Int32).fill_null(-1)
+    return np.asarray(codes.to_numpy(), np.int32)

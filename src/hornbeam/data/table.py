@@ -14,9 +14,11 @@ import scipy.sparse
 
 from hornbeam.core.schema import MAX_COLUMNS
 from hornbeam.data.columns import Column, Numbers, from_array, from_objects
-from hornbeam.data.series import from_narwhals, from_pandas, from_sequence
+from hornbeam.data.series import from_narwhals, from_pandas, from_polars, from_sequence
 
 MAX_ROWS = 2**31 - 2**20
+_UNCOPIED_ROWS = 2**14
+"""From here, reading a frame's column costs less than copying it into a matrix."""
 
 
 @dataclass
@@ -79,6 +81,8 @@ def _view(X: Any) -> Table:
         return _from_sparse(X, None)
     if nw.dependencies.is_pandas_dataframe(X):
         return _from_pandas(X)
+    if nw.dependencies.is_polars_dataframe(X):
+        return Table(*X.shape, X.columns, lambda at, subject: from_polars(X.to_series(at), subject))
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if isinstance(X, str | os.PathLike):
@@ -99,6 +103,16 @@ def _view(X: Any) -> Table:
     return Table(
         *frame.shape, names, lambda at, subject: from_narwhals(frame.get_column(names[at]), subject)
     )
+
+
+def only_row(X: Any) -> dict[Any, Any] | None:
+    """The cells of a frame of one row, taken at once, which is far quicker than by column."""
+    if nw.dependencies.is_pandas_dataframe(X) and len(X) == 1:
+        cells = dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
+        return cells if len(cells) == X.shape[1] else None
+    if nw.dependencies.is_polars_dataframe(X) and len(X) == 1:
+        return X.row(0, named=True)
+    return None
 
 
 def _require_two_axes(X: Any) -> None:
@@ -159,11 +173,23 @@ def _canonical(X: Any) -> Any:
 
 def _from_pandas(X: Any) -> Table:
     names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
-    if len(dtypes) == 1 and all(isinstance(one, np.dtype) and one.kind in "fiub" for one in dtypes):
+    is_alike = len(dtypes) == 1 and all(
+        isinstance(one, np.dtype) and one.kind in "fiub" for one in dtypes
+    )
+    if is_alike and (len(X) < _UNCOPIED_ROWS or _is_one_array(X)):
         return _from_array(X.to_numpy(), names)
     if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
         return _from_sparse(X.sparse.to_coo(), names)
-    return Table(len(X), len(names), names, lambda at, subject: from_pandas(X.iloc[:, at], subject))
+    by_name = X.columns.is_unique and set(map(type, names)) == {str}  # It takes a third as long.
+
+    def read(position: int, subject: str) -> Column:
+        return from_pandas(X[names[position]] if by_name else X.iloc[:, position], subject)
+
+    return Table(len(X), len(names), names, read)
+
+
+def _is_one_array(X: Any) -> bool:
+    return np.may_share_memory(X.iloc[:1].to_numpy(), X.iloc[:, 0].to_numpy())
 
 
 def _is_one_value(value: Any) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import re
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -18,6 +20,12 @@ _QUARTER_HOUR = 900
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
 # Python's dates end at years 1 and 9999.
 _FIRST_SECOND, _LAST_SECOND = -62_135_000_000, 253_402_000_000
+_OF_DAYS: dict[str, Callable[[Array], Array]] = {
+    "month": lambda days: days.astype("M8[M]").view(np.int64) % 12 + 1,
+    "day of month": lambda days: (days - days.astype("M8[M]")).view(np.int64) + 1,
+    "day of year": lambda days: (days - days.astype("M8[Y]")).view(np.int64) + 1,
+    "weekday": lambda days: (days.view(np.int64) + 3) % 7,  # From Monday; 1970 began on a Thursday.
+}
 
 
 def zone_name(zone: Any) -> str | None:
@@ -78,32 +86,56 @@ def seconds_of(durations: Array) -> Array:
     return np.where(ticks == MISSING, np.nan, whole + rest / per_second)
 
 
-def calendar_parts(instants: Array, zone: str | None) -> dict[str, Array]:
-    ticks, per_second = _ticks(instants)
-    missing = ticks == MISSING
-    seconds = np.where(missing, 0, ticks // per_second)
-    if zone not in (None, "UTC"):
-        seconds = seconds + _offsets(seconds, find_zone(str(zone)))
-    day_numbers, time_of_day = np.divmod(seconds, _DAY)
-    days = day_numbers.view("M8[D]")
-    months = days.astype("M8[M]")
-    parts = {
-        "month": months.view(np.int64) % 12 + 1,
-        "day of month": (days - months).view(np.int64) + 1,
-        "day of year": (days - months.astype("M8[Y]")).view(np.int64) + 1,
-        "weekday": (day_numbers + 3) % 7,  # Monday is 0, and 1970 began on a Thursday.
-        "time of day": time_of_day / 3600,
-    }
-    return {name: np.where(missing, np.nan, part) for name, part in parts.items()}
+class Calendar:
+    """The parts of some instants. Each is worked out once for a day, and only if it is wanted."""
+
+    def __init__(self, instants: Array, zone: str | None) -> None:
+        self.instants, self._zone, self._missing = instants, zone, np.isnat(instants)
+
+    @cached_property
+    def _seconds(self) -> Array:
+        """By the local clock. A gap takes another row's, so that the days stay few."""
+        ticks, per_second = _ticks(self.instants)
+        seconds = ticks // per_second
+        if self._missing.any():
+            seconds[self._missing] = 0 if self._missing.all() else seconds.max()
+        if self._zone in (None, "UTC"):
+            return seconds
+        return np.asarray(seconds + _offsets(seconds, find_zone(str(self._zone))))
+
+    @cached_property
+    def _days(self) -> tuple[Array, Array]:
+        return _listed(self._seconds // _DAY)
+
+    def part(self, name: str) -> Array:
+        numbers, positions = self._days
+        if name == "time of day":
+            values = (self._seconds - (numbers * _DAY).take(positions)) / 3600
+        else:
+            values = _OF_DAYS[name](numbers.view("M8[D]")).astype(np.float32).take(positions)
+        values[self._missing] = np.nan
+        return np.asarray(values)
+
+
+def _listed(numbers: Array) -> tuple[Array, Array]:
+    """Ascending numbers among which these are, and where each is. There are no more than given."""
+    if len(numbers) and (high := int(numbers.max())) - (low := int(numbers.min())) < len(numbers):
+        return np.arange(low, high + 1), numbers - low
+    return np.unique(numbers, return_inverse=True)
 
 
 def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
-    """Clocks change on the quarter hour, so the zone is asked once for each that occurs."""
-    held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
-    quarters, positions = np.unique(held // _QUARTER_HOUR, return_inverse=True)
+    """Clocks change on the quarter hour, and never there and back within one day."""
     epoch = dt.datetime.fromtimestamp(0, dt.UTC)
-    offsets = [
-        (epoch + dt.timedelta(seconds=quarter * _QUARTER_HOUR)).astimezone(zone).utcoffset()
-        for quarter in quarters.tolist()
-    ]
-    return np.array(offsets, "m8[s]").view(np.int64)[positions]
+
+    def ask(moments: Array) -> Array:
+        instants = (epoch + dt.timedelta(seconds=own) for own in moments.tolist())
+        return np.array([own.astimezone(zone).utcoffset() for own in instants], "m8[s]").view("i8")
+
+    held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
+    days, positions = _listed(held // _DAY)
+    at_start = ask(days * _DAY)
+    offsets, changes = at_start.take(positions), (ask((days + 1) * _DAY) != at_start)[positions]
+    quarters, positions = np.unique(held[changes] // _QUARTER_HOUR, return_inverse=True)
+    offsets[changes] = ask(quarters * _QUARTER_HOUR)[positions]
+    return offsets

@@ -16,7 +16,7 @@ from hornbeam.core.schema import Schema
 from hornbeam.data.columns import plain_values
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
-from hornbeam.data.table import Table
+from hornbeam.data.table import Table, only_row
 from hornbeam.data.targets import read_offset
 from hornbeam.estimators.sources import table_for, taking_sources
 from hornbeam.explain.credit import features_to_explain
@@ -77,7 +77,7 @@ class TreeEstimator(BaseEstimator):
         schema, table = self._fitted_model().schema, table_for(self, X)
         positions = match_columns(table, schema, type(self).__name__)
         wanted = self._predictor.used_features if wanted is None else wanted
-        return extract(table, schema, positions, wanted)
+        return extract(table, schema, positions, wanted, self.n_jobs)
 
     def _offset(self, offset: Any, n_rows: int) -> Array | None:
         if offset is None and self.model_.needs_offset:
@@ -88,8 +88,9 @@ class TreeEstimator(BaseEstimator):
 
     def _raw(self, X: Any, offset: Any) -> Array:
         is_small = type(X) is dict or (type(X) is np.ndarray and X.ndim == 2 and len(X) == 1)
-        if is_small and offset is None and "_predictor" in self.__dict__:
-            raw = self._predictor.one_row(X)
+        row = X if is_small else only_row(X)
+        if row is not None and offset is None and "_predictor" in self.__dict__:
+            raw = self._predictor.one_row(row)
             if raw is not None:
                 return raw
         features = self._features(X)

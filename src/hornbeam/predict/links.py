@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from hornbeam.core.model import Link
-from hornbeam.jit import Array
+from hornbeam.jit import Array, Float64s, kernel
+from hornbeam.jit.simd import maximum
 
 _AMOUNTS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
@@ -34,9 +36,30 @@ def probabilities(raw: Array, link: Link) -> Array:
     if link == "samme":
         raw = samme_scores(raw) / (raw.shape[1] - 1)
     if link in ("softmax", "samme"):
-        return np.asarray(softmax(raw, axis=1)) if len(raw) else raw
-    log_odds = raw * 2 if link == "half-logit" else raw
-    return np.asarray(expit(log_odds * [-1, 1]))
+        chances = np.empty(raw.shape)
+        _softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], chances)
+        return chances
+    # Column by column, since NumPy is slow along an axis of two.
+    log_odds, chances = (
+        raw[:, 0] * 2 if link == "half-logit" else raw[:, 0],
+        np.empty((len(raw), 2)),
+    )
+    expit(-log_odds, out=chances[:, 0])
+    expit(log_odds, out=chances[:, 1])
+    return chances
+
+
+@kernel
+def _softmax(raw: Float64s, n_classes: int, chances: Float64s) -> None:
+    for first in range(0, len(raw), n_classes):
+        highest, total = raw[first], 0.0
+        for at in range(first, first + n_classes):
+            highest = maximum(highest, raw[at])
+        for at in range(first, first + n_classes):
+            chances[at] = math.exp(raw[at] - highest)
+            total += chances[at]
+        for at in range(first, first + n_classes):
+            chances[at] /= total
 
 
 def samme_scores(votes: Array) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -145,9 +146,14 @@ def shapley_sums(
 def _gauss_points(counts: Array) -> Array:
     table = np.zeros(counts.max() * (counts.max() + 1))
     for count in np.unique(counts).tolist():
-        points, weights = roots_legendre(count)
-        table[count * (count - 1) : count * (count + 1)] = np.append(points + 1, weights) / 2
+        table[count * (count - 1) : count * (count + 1)] = _gauss_rule(count)
     return table
+
+
+@cache
+def _gauss_rule(count: int) -> Array:
+    points, weights = roots_legendre(count)
+    return np.append(points + 1, weights) / 2
 
 
 def _against(job: Explaining, rows: Rows, n_rows: int, n_integrals: int) -> Against:
