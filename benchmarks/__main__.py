@@ -21,6 +21,7 @@ from benchmarks import (
     report,
     serving,
     start,
+    wide,
 )
 from benchmarks.cases import CASES
 from benchmarks.libraries import HORNBEAM, PEERS
@@ -66,6 +67,7 @@ def main() -> None:
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "dask": lambda: distributed.beside_peers(given.threads, given.seed),
         "traffic": lambda: distributed.traffic(given.seed),
+        "wide": lambda: wide.table(given.only, given.threads, given.seed),
         "start": start.table,
     }
     if unknown := set(given.suites) - set(suites):
