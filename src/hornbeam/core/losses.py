@@ -1,4 +1,4 @@
-"""Each loss at one row: its value, gradient and Hessian, as float32.
+"""The losses that the CPU and GPU share. Each gives a row's float32 value, gradient and Hessian.
 
 A regression loss takes the *error*, the raw prediction less the target, in the target's own unit
 so that no scale is special. A two-class loss takes the *margin*, the raw prediction signed so that
@@ -12,33 +12,14 @@ from typing import Any
 
 from hornbeam.core.elementary import exp, log1p_of_fraction
 from hornbeam.jit import inline
-from hornbeam.jit.simd import magnitude, maximum, minimum, where
+from hornbeam.jit.simd import magnitude, maximum, where
 
 LONGEST_LOG_STEP = 2.0
 
 
 @inline
-def squared(error: Any, width: float) -> Any:
+def squared(error: Any, parameter: float) -> Any:
     return 0.5 * error * error, error, error * 0.0 + 1.0
-
-
-@inline
-def absolute(error: Any, width: float) -> Any:
-    zero = error * 0.0
-    return magnitude(error), where(error > 0.0, 1.0, where(error < 0.0, -1.0, zero)), zero
-
-
-@inline
-def pinball(error: Any, share: float) -> Any:
-    zero = error * 0.0
-    gradient = where(error > 0.0, 1.0 - share, where(error < 0.0, -share, zero))
-    return gradient * error, gradient, zero
-
-
-@inline
-def huber(error: Any, width: float) -> Any:
-    clipped = minimum(maximum(error, -width), width)
-    return clipped * (error - 0.5 * clipped), clipped, where(clipped == error, 1.0, error * 0.0)
 
 
 @inline

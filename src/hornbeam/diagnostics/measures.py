@@ -11,9 +11,10 @@ import numpy as np
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, score_predictions
+from hornbeam.ensembles.losses.deviances import Tweedie
 from hornbeam.ensembles.ranking import ndcg_by_query
 from hornbeam.estimators.adaboost import AdaBoost
-from hornbeam.estimators.amount_losses import variance_power
+from hornbeam.estimators.amount_losses import named_loss
 from hornbeam.jit import Array
 
 TITLES = {
@@ -82,8 +83,8 @@ def choose_measure(judged: Judged, metric: str | None) -> Measure:
 
 
 def _power(judged: Judged) -> float | None:
-    model = judged.model
-    return variance_power(model.loss, model.power) if hasattr(model, "power") else None
+    loss = named_loss(judged.model)
+    return loss.power_of(judged.model) if issubclass(loss, Tweedie) else None
 
 
 def _deviance(judged: Judged, outputs: Array) -> float:

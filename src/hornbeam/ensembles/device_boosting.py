@@ -13,32 +13,14 @@ from hornbeam.backends.cuda.gradients import RULES, derive_rows, measure_rows, q
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.core.quanta import ALL_WEIGHT
-from hornbeam.core.random import Purpose, derive
-from hornbeam.core.tree import Tree
 from hornbeam.ensembles.boosting import Booster, Plan
-from hornbeam.ensembles.deviances import Tweedie
+from hornbeam.ensembles.losses.deviances import Tweedie
 from hornbeam.ensembles.objectives import Objective
+from hornbeam.ensembles.rounds import set_newton_values, start_output
 from hornbeam.grow.device import DeviceGrower
 from hornbeam.grow.finish import finish, room_for
-from hornbeam.grow.frontier import leaf_value
-from hornbeam.jit import kernel
 from hornbeam.jit.cuda import block_count, block_size, device_empty, read, to_device, write
 from hornbeam.jit.team import ALONE
-
-
-@kernel
-def _start_output(tree: Tree, seed: int, round_number: int, output: int) -> int:
-    """Return the key of the root."""
-    key = derive(derive(seed, Purpose.TREE), round_number)
-    tree.state.output, tree.state.row_key = output, derive(key, 0)
-    return derive(key, output + 1)
-
-
-@kernel
-def _set_values(tree: Tree, gradient_unit: float, learning_rate: float) -> None:
-    factor = tree.scale.hessian / tree.scale.gradient * gradient_unit * learning_rate
-    for node in range(tree.state.n_nodes):
-        tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
 
 
 class DeviceObjective:
@@ -64,7 +46,8 @@ class DeviceObjective:
         host, shape = self.host, self.host.rows.shape[0]
         derive_rows.by_blocks(
             self._n_blocks,
-            *(RULES.index(host.rule), shape["unit"], shape["log_unit"], host.rows.parameters[0]),
+            RULES.index(host.rule.name),
+            *(shape["unit"], shape["log_unit"], host.rows.parameters[0]),
             *(self.raw, self._targets, self.weights, *self.pairs, self._losses),
         )
         return max(float(read(self._losses).sum()) / host.total_weight - self._lowest, 0.0)
@@ -94,14 +77,14 @@ class DeviceRounds:
 
     def _boost_output(self, round_number: int, output: int) -> FittedTree:
         grower, tree, planes = self._grower, self._grower.tree, self._grower.planes
-        key = _start_output(tree, self._plan.seed, round_number, output)
+        key = start_output(tree, self._plan.seed, round_number, output, 0)
         self._training.measure(output)
         lost = self._quantize(output, planes.always_wide)
         if planes.may_lose_rows and not planes.always_wide and loses_too_much(lost):
             self._quantize(output, True)
         grower.grow(key)
         gradient_unit = self._training.host.gradient_unit
-        _set_values(tree, gradient_unit, self._plan.learning_rate)
+        set_newton_values(tree, gradient_unit, self._plan.learning_rate)
         grower.workspace.add_leaves(self._recipients)
         finish(tree, tree.values, self._bins, gradient_unit, self._finished)
         return self._finished.take(output)

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import logit, softmax
 
 from hornbeam.backends.cpu.gradients import (
-    DERIVE_SHARD,
     MOMENT_DIGITS,
     MOMENTS,
     SHAPE,
     Derivatives,
+    Rule,
     derive_all,
     one_output,
 )
@@ -22,7 +22,6 @@ from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
 from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, search_leaves
-from hornbeam.ensembles.quantiles import group_quantiles, quantile
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import Team, run_tasks
 
@@ -66,14 +65,28 @@ def _whole_vectors(values: Array | None, dtype: Any) -> Array:
 class Objective:
     """One loss on one set of rows, with those rows' raw predictions."""
 
-    rule: str
+    name: ClassVar[str]
+    """The value of an estimator's `loss`."""
+    parameter_name: ClassVar[str | None] = None
+    """The estimator's parameter that the rule is given."""
+    rule: Rule
     link: Link
     may_lose_rows = False
+    """Whether one row's gradient may dwarf the others', which would then round to nothing."""
     always_searches = False
     """Whether leaves come from a line search even under Newton's method."""
     has_unit_hessians = False
 
-    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int) -> None:
+    @classmethod
+    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
+        """`settings` has the estimator's parameters."""
+        name = cls.parameter_name
+        return cls if name is None else partial(cls, parameter=getattr(settings, name))
+
+    def __init__(
+        self, team: Team, outcomes: Outcomes, n_outputs: int, parameter: Any = 0.0
+    ) -> None:
+        self.parameter = parameter
         n_rows, stride = len(outcomes.y), padded(len(outcomes.y))
         self.team, self.offset, self.n_outputs = team, outcomes.offset, n_outputs
         self.rows = rows = Derivatives(
@@ -83,7 +96,7 @@ class Objective:
             stride=stride,
             n_blocks=block_count(n_rows),
             shape=np.array([(1.0, 0.0, 0)], SHAPE),
-            parameters=np.zeros(n_outputs),
+            parameters=np.full(n_outputs, parameter, np.float64),
             targets=_whole_vectors(outcomes.y, np.float64),
             labels=_whole_vectors(outcomes.y, np.int16),
             weights=_whole_vectors(outcomes.weights, np.float64),
@@ -150,7 +163,7 @@ class Objective:
 
     def derive(self) -> float:
         """Write every row's derivatives; return the mean loss."""
-        return derive_all(self.team, DERIVE_SHARD[self.rule], self.rows) / self.total_weight
+        return derive_all(self.team, self.rule.derive_shard, self.rows) / self.total_weight
 
     def resume_from(self, loss: float) -> None:
         """Called when the raw predictions have jumped to where the loss was this."""
@@ -165,7 +178,7 @@ class Objective:
         """For each output, the loss along it from the present raw predictions."""
         return lambda output: self._line(self.rule, self.raw[output], self.y, output)
 
-    def _line(self, rule: str, start: Array, y: Array, output: int) -> Line:
+    def _line(self, rule: Rule, start: Array, y: Array, output: int) -> Line:
         rows = self.rows
         if self._trial is None:
             shape, labels = rows.shape.copy(), rows.labels.copy()
@@ -181,7 +194,7 @@ class Objective:
 
         def derivatives(steps: Array) -> tuple[Array, Array]:
             np.add(start, steps, out=trial.raw[: len(y)])
-            run_tasks(self.team, DERIVE_SHARD[rule], trial, self.team.size)
+            run_tasks(self.team, rule.derive_shard, trial, self.team.size)
             return gradients * np.float64(self.gradient_unit), hessians
 
         return self._bounded(derivatives)._replace(output=output)
@@ -194,103 +207,3 @@ class Objective:
     def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
         start = np.zeros(n_leaves)
         return search_leaves(line, leaves, self._weights_or_one, start, l1, l2) * self.damping
-
-
-class Logistic(Objective):
-    rule, link = "logistic", "logit"
-
-
-class Exponential(Objective):
-    rule, link = "exponential", "half-logit"
-
-
-class Softmax(Objective):
-    rule, link = "softmax", "softmax"
-
-    def lines(self) -> Callable[[int], Line]:
-        # Along one class's score, softmax is the logistic loss of that class against the rest.
-        log_odds = logit(np.clip(softmax(self.raw, axis=0), 1e-300, 1 - 1e-16))
-        return lambda output: self._line("logistic", log_odds[output], self.y == output, output)
-
-
-class Squared(Objective):
-    rule = "squared"
-    link: Link = "identity"
-    may_lose_rows = has_unit_hessians = True
-
-    @property
-    def _less_offset(self) -> Array:
-        """Outputs × rows."""
-        y = np.broadcast_to(self.y.T, self.raw.shape)
-        return y if self.offset is None else np.subtract(y, self.offset.T, order="C")
-
-    def best_constant(self) -> Array:
-        # Measured from a value, so that a constant target comes back exactly.
-        outputs = self._less_offset
-        lows = peers.lowest(outputs.min(axis=1, initial=np.inf))
-        pairs = zip(outputs, lows, strict=True)
-        return np.array([low + sums.mean(y - low, self.weights) for y, low in pairs])
-
-    def choose_unit(self) -> None:
-        largest = peers.highest(np.abs(self.y.T - self.raw).max(initial=0))
-        self.unit = self.gradient_unit = float(largest) or 1.0
-        self.rows.shape["unit"] = self.unit
-
-
-class Absolute(Squared):
-    rule = "absolute"
-    always_searches, may_lose_rows = True, False
-    shares: Sequence[float] = (0.5,)
-
-    def best_constant(self) -> Array:
-        pairs = zip(self._less_offset, self.shares, strict=True)
-        return np.array([quantile(self.team, y, self.weights, share) for y, share in pairs])
-
-    def choose_unit(self) -> None:
-        super().choose_unit()
-        self.gradient_unit = 1.0
-
-    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        residuals, share = self.y - self.raw[line.output], self.shares[line.output]
-        return group_quantiles(self.team, residuals, self.weights, leaves, n_leaves, share)
-
-
-class Pinball(Absolute):
-    """An output for each quantile. They are fitted apart, and sorted when predicted."""
-
-    rule = "pinball"
-
-    def __init__(
-        self, team: Team, outcomes: Outcomes, n_outputs: int, shares: Sequence[float]
-    ) -> None:
-        super().__init__(team, outcomes, n_outputs)
-        self.shares = self.rows.parameters[:] = shares
-        self.link = "sorted" if n_outputs > 1 else "identity"
-
-
-class Huber(Absolute):
-    """Squared for the smallest errors, a share `alpha` of them, and absolute beyond."""
-
-    rule, may_lose_rows = "huber", True
-
-    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, alpha: float) -> None:
-        super().__init__(team, outcomes, n_outputs)
-        self.alpha = alpha
-
-    def choose_unit(self) -> None:
-        Squared.choose_unit(self)
-
-    def adapt(self) -> None:
-        sizes = np.abs(self.y - self.raw[0])
-        width = quantile(self.team, sizes, self.weights, self.alpha)
-        # Where most rows fit exactly, a width of 0 would stop the rest.
-        if width == 0 and peers.anywhere(sizes.any()):
-            wrong = sizes > 0
-            weights = None if self.weights is None else self.weights[wrong]
-            width = quantile(self.team, sizes[wrong], weights, 0.5)
-        self.rows.parameters[0] = width / self.unit
-
-    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        medians = super().best_leaves(line, leaves, n_leaves, l1, l2)
-        line = line._replace(stride=float(self.rows.parameters[0]) * self.unit)
-        return search_leaves(line, leaves, self._weights_or_one, medians, l1, l2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.backends.cpu.gradients import LANES
+from hornbeam.backends.cpu.gradients import GIVEN, LANES
 from hornbeam.backends.cpu.lambdas import N_SCRATCHES, Queries, derive_queries
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
@@ -17,7 +17,7 @@ _FEWEST_PAIRED, _ROWS_A_TASK = 30, 512
 
 
 class LambdaRank(Objective):
-    rule, link = "given", "identity"
+    rule, link = GIVEN, "identity"
 
     def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, k: int) -> None:
         super().__init__(team, outcomes, n_outputs)

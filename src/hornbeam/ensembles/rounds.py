@@ -14,6 +14,7 @@ from hornbeam.backends.cpu.quantize import quantize
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
+from hornbeam.core.tree import Tree
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
@@ -50,16 +51,30 @@ class Wave(Struct):
 
 
 @kernel
+def start_output(tree: Tree, seed: int, round_number: int, output: int, first_row: int) -> int:
+    """Return the key of the root."""
+    key = derive(derive(seed, Purpose.TREE), round_number)
+    tree.state.output, tree.state.row_key = output, counting_from(derive(key, 0), first_row)
+    return derive(key, output + 1)
+
+
+@kernel
+def set_newton_values(tree: Tree, gradient_unit: float, learning_rate: float) -> None:
+    factor = tree.scale.hessian / tree.scale.gradient * gradient_unit * learning_rate
+    for node in range(tree.state.n_nodes):
+        tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
+
+
+@kernel
 def grow_output(wave: Wave, crew: Crew, output: int) -> None:
     frontier, tree = crew.frontier, crew.frontier.search.tree
-    key = derive(derive(wave.seed, Purpose.TREE), wave.position[0])
-    tree.state.output = output
-    tree.state.row_key = counting_from(derive(key, 0), frontier.search.planes.rows.first_row)
+    first_row = frontier.search.planes.rows.first_row
+    key = start_output(tree, wave.seed, wave.position[0], output, first_row)
     quantize(frontier.team, frontier.search.planes, wave.gradient_unit[0])
     if frontier.search.is_symmetric:
-        call(crew.grow_symmetric, (frontier, crew.level, derive(key, output + 1)))
+        call(crew.grow_symmetric, (frontier, crew.level, key))
     else:
-        grow(frontier, derive(key, output + 1))
+        grow(frontier, key)
 
 
 @kernel
@@ -74,10 +89,7 @@ def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
 def _boost_output(wave: Wave, number: int, member: int) -> None:
     crew = wave.crews[member]
     grow_output(wave, crew, wave.position[1] + number)
-    tree = crew.frontier.search.tree
-    factor = tree.scale.hessian / tree.scale.gradient * wave.gradient_unit[0] * wave.learning_rate
-    for node in range(tree.state.n_nodes):
-        tree.values[node] = leaf_value(tree.scale, tree.nodes[node]) * factor
+    set_newton_values(crew.frontier.search.tree, wave.gradient_unit[0], wave.learning_rate)
     _apply(wave, crew, wave.finished[number])
 
 

@@ -12,10 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.backends.cpu.gradients import (
-    DERIVE_SHARD,
+    GIVEN,
     LANES,
     Derivatives,
     derive_all,
+    pack_pairs,
     unpack_pairs,
 )
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
@@ -26,7 +27,7 @@ from hornbeam.core.random import derive, draw_below
 from hornbeam.core.tree import Tree, empty_tree
 from hornbeam.grow.frontier import leaf_value
 from hornbeam.jit import Float64s, Int32s, Int64s, Struct, Task, clear, kernel
-from hornbeam.jit.simd import convert, load, reinterpret, splat, store
+from hornbeam.jit.simd import convert, load, splat, store
 from hornbeam.jit.team import Team, run_tasks
 
 
@@ -64,7 +65,7 @@ def new_sketch(team: Team, grown_on: Planes, all_rows: list[Derivatives]) -> Ske
     return Sketch(
         team=team,
         rows=grown_on.rows,
-        measure=DERIVE_SHARD["given"],
+        measure=GIVEN.derive_shard,
         signs=np.ones(rows.n_outputs),
         evens_outputs=len(rows.labels) == 0,
         planes=replace(grown_on, rows=rows, tree=empty_tree(1, 0)),
@@ -90,9 +91,8 @@ def _sketch_shard(sketch: Sketch, shard: int, member: int) -> None:
                 )
                 gradients += gradient * sketch.signs[output]
                 hessians += hessian
-            high = convert(reinterpret(convert(gradients, np.float32), np.uint32), np.int64) << 32
-            low = convert(reinterpret(convert(hessians, np.float32), np.uint32), np.int64)
-            store(sketch.rows.pairs, row, high | low)
+            pairs = pack_pairs(convert(gradients, np.float32), convert(hessians, np.float32))
+            store(sketch.rows.pairs, row, pairs)
 
 
 @kernel

@@ -1,24 +1,19 @@
-"""A boosted regressor's losses by name: the targets that each takes, and its objective."""
+"""A boosted regressor's targets, offsets and quantiles, as its loss takes them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers
 from hornbeam.data import targets
-from hornbeam.data.errors import listing, refuse_rows
-from hornbeam.ensembles import objectives
-from hornbeam.ensembles.custom_loss import Custom
-from hornbeam.ensembles.deviances import Tweedie
+from hornbeam.data.errors import listing
+from hornbeam.ensembles.losses import OF_AMOUNTS
+from hornbeam.ensembles.losses.kinds import OfAmounts
 from hornbeam.estimators import parameters as p
 from hornbeam.jit import Array
 
-NAMES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
 RISING_SHARES = p.Choice(
     "a list of them in rising order",
     lambda value: (
@@ -31,34 +26,18 @@ RISING_SHARES = p.Choice(
 )
 
 
-def variance_power(loss: Any, power: float) -> float | None:
-    """None unless the loss has a log link."""
-    powers = {"poisson": 1.0, "gamma": 2.0, "tweedie": float(power)}
-    return None if callable(loss) else powers.get(loss)
+def named_loss(estimator: Any) -> type[OfAmounts]:
+    """For a loss that has no name here, the class that knows nothing of it."""
+    loss = getattr(estimator, "loss", None)
+    return OF_AMOUNTS.get(loss, OfAmounts) if isinstance(loss, str) else OfAmounts
 
 
-def objective(loss: Any, alpha: Any, power: float) -> Callable[..., objectives.Objective]:
-    if loss == "quantile":
-        return partial(objectives.Pinball, shares=np.array(alpha, np.float64, ndmin=1).tolist())
-    if np.ndim(alpha):
-        raise ValueError(f"alpha lists quantiles, but loss is {loss!r}. Set loss='quantile'.")
-    if callable(loss):
-        return partial(Custom, function=loss, link="identity")
-    if (own := variance_power(loss, power)) is not None:
-        return partial(Tweedie, power=own)
-    if loss == "huber":
-        return partial(objectives.Huber, alpha=alpha)
-    return objectives.Squared if loss == "squared_error" else objectives.Absolute
-
-
-def read_amounts(
-    loss: Any, power: float, y: Any, n_rows: int, weights: Array | None, subject: str
-) -> Array:
+def read_amounts(settings: Any, y: Any, n_rows: int, weights: Array | None, subject: str) -> Array:
     """A value a row, or rows × outputs. Only rows that have weight must be in the loss's domain."""
     counted = np.ones(n_rows, bool) if weights is None else weights > 0
-    outputs = targets.split_outputs(y)
+    outputs, loss = targets.split_outputs(y), named_loss(settings)
     if len(outputs) > 1:
-        if loss != "squared_error":
+        if not loss.takes_several_targets:
             raise ValueError(
                 f"{subject} has {len(outputs)} columns, and only loss='squared_error' takes "
                 "several. Fit a model to each."
@@ -70,15 +49,14 @@ def read_amounts(
             ]
         )
     amounts = targets.read_numbers(y, n_rows, subject, counted)
-    if (own := variance_power(loss, power)) == 2:
-        remedy = "The gamma loss takes amounts above 0. For zeros, use loss='tweedie', power < 2."
-        refuse_rows(counted & (amounts <= 0), subject, "is 0 or less", remedy)
-    elif own is not None:
-        remedy = f"loss={loss!r} takes amounts from 0 up."
-        refuse_rows(counted & (amounts < 0), subject, "is negative", remedy)
-        if subject == "y" and not peers.anywhere(amounts[counted].any()):
-            raise ValueError(f"y is 0 in every row, but loss={loss!r} needs a positive sum.")
+    loss.check_targets(settings, amounts, counted, subject)
     return amounts
+
+
+def require_quantiles(estimator: Any) -> bool:
+    if estimator.loss != "quantile":
+        raise AttributeError("predict_quantiles needs loss='quantile', with the shares in alpha.")
+    return True
 
 
 def for_each_quantile(offset: Any, n_rows: int, n_quantiles: int, subject: str) -> Any:

@@ -10,12 +10,8 @@ from sklearn.base import RegressorMixin
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.auto_fit import fit_blend
 from hornbeam.estimators.base import squeezed
-from hornbeam.estimators.boosting import (
-    Boosting,
-    Given,
-    GradientBoostingClassifier,
-    GradientBoostingRegressor,
-)
+from hornbeam.estimators.boosted import Boosting, Given
+from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.estimators.log_odds import LogOddsClassifier
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.formats.journal import open_journal

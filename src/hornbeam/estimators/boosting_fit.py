@@ -38,7 +38,7 @@ class Fitted(NamedTuple):
     learning_rate: float
 
 
-class _Run(NamedTuple):
+class Run(NamedTuple):
     booster: Booster
     n_rounds: int
     patience: int | None = None
@@ -48,19 +48,23 @@ class _Run(NamedTuple):
 
 
 def fit_booster(job: Job) -> Fitted:
-    splits, settings = _splits(job), job.settings
-    with countdown(settings.verbose, "rounds") as advance, setting_up(job) as setup:
-        run = _auto_run(setup, splits, advance) if job.is_auto else _textbook_run(setup, splits)
+    splits = choose_splits(job)
+    with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
+        run = auto_run(setup, splits, advance) if job.is_auto else textbook_run(setup, splits)
         # The booster has its own copies, and a large table has no memory to spare.
         setup.release()
         del splits
-        booster, stopping = run.booster, None
-        if run.patience is not None and booster.first_loss is not None:
-            stopping = EarlyStopping(booster.first_loss, run.patience, settings.tol)
-        callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
-        n_kept, has_stopped = boost(
-            booster, run.n_rounds, stopping, run.pilot_losses, callbacks or (), advance
-        )
+        return carry_out(run, job, advance)
+
+
+def carry_out(run: Run, job: Job, advance: Advance) -> Fitted:
+    booster, settings, stopping = run.booster, job.settings, None
+    if run.patience is not None and booster.first_loss is not None:
+        stopping = EarlyStopping(booster.first_loss, run.patience, settings.tol)
+    callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
+    n_kept, has_stopped = boost(
+        booster, run.n_rounds, stopping, run.pilot_losses, callbacks or (), advance
+    )
     booster.retire()
     new = booster.model(n_kept)
     parts = [new] if job.earlier is None else [job.earlier, new]
@@ -72,7 +76,7 @@ def fit_booster(job: Job) -> Fitted:
     )
 
 
-def _splits(job: Job) -> list[Split]:
+def choose_splits(job: Job) -> list[Split]:
     """The training and held-out rows of each fold; none if no rows are watched."""
     rows, settings = job.training.used, job.settings
     if job.validation is not None:
@@ -107,7 +111,7 @@ def _booster(setup: Setup, style: styles.Style, rate: float, split: Split | None
     return setup.booster(style, rate, fold, setup.team, job.seed)
 
 
-def _textbook_run(setup: Setup, splits: list[Split]) -> _Run:
+def textbook_run(setup: Setup, splits: list[Split]) -> Run:
     settings, done = setup.job.settings, setup.job.n_earlier_rounds
     if settings.n_estimators < done:
         raise ValueError(
@@ -116,10 +120,10 @@ def _textbook_run(setup: Setup, splits: list[Split]) -> _Run:
         )
     (style,), rate = setup.allowed([styles.TEXTBOOK]), settings.learning_rate or _TEXTBOOK_RATE
     booster = _booster(setup, style, rate, splits[0] if splits else None)
-    return _Run(booster, settings.n_estimators - done, settings.n_iter_no_change)
+    return Run(booster, settings.n_estimators - done, settings.n_iter_no_change)
 
 
-def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
+def auto_run(setup: Setup, splits: list[Split], advance: Advance) -> Run:
     job, given_rate = setup.job, setup.job.settings.learning_rate
     n_rows = peers.count(job.training.used)
     is_large = n_rows >= LARGE_TABLE_ROWS
@@ -129,28 +133,28 @@ def _auto_run(setup: Setup, splits: list[Split], advance: Advance) -> _Run:
     if not splits:
         (style,) = setup.allowed([styles.PLAIN])
         booster = _booster(setup, style, given_rate or _UNWATCHED_RATE, None)
-        return _Run(booster, _UNWATCHED_ROUNDS)
+        return Run(booster, _UNWATCHED_ROUNDS)
     if is_large:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
         # So few rows are held out that a second run is not worth it, unless they are the latest.
         if job.times is None and job.settings.validation_fraction is None:
-            return _watched_run(setup, offered[0], given_rate or _TEXTBOOK_RATE, splits[0])
+            return watched_run(setup, offered[0], given_rate or _TEXTBOOK_RATE, splits[0])
     pilot_rate = given_rate or PILOT_RATE
     if job.validation is not None and given_rate and len(offered) == 1:
-        return _watched_run(setup, offered[0], given_rate, splits[0])
+        return watched_run(setup, offered[0], given_rate, splits[0])
     trials = auditions.try_styles(
         setup, offered, pilot_rate, auditions.make_folds(setup, splits), advance
     )
     style, pilot = min(zip(offered, trials, strict=True), key=lambda pair: pair[1].loss)
     rate, n_rounds = auditions.longer_run(pilot, given_rate, _AIMED_ROUNDS)
     if job.validation is not None:
-        return _watched_run(setup, style, rate, splits[0])
+        return watched_run(setup, style, rate, splits[0])
     n_rounds = max(n_rounds, job.earlier is None)
     places = -(-np.arange(1, n_rounds + 1) * pilot.best_n_rounds() // max(n_rounds, 1))
     losses, has_stopped = pilot.curve()[places], pilot.has_stopped
     del trials, pilot
-    return _Run(_booster(setup, style, rate, None), n_rounds, None, losses, has_stopped)
+    return Run(_booster(setup, style, rate, None), n_rounds, None, losses, has_stopped)
 
 
-def _watched_run(setup: Setup, style: styles.Style, rate: float, split: Split) -> _Run:
-    return _Run(_booster(setup, style, rate, split), MOST_ROUNDS, auditions.patience(setup, rate))
+def watched_run(setup: Setup, style: styles.Style, rate: float, split: Split) -> Run:
+    return Run(_booster(setup, style, rate, split), MOST_ROUNDS, auditions.patience(setup, rate))

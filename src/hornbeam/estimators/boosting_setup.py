@@ -85,6 +85,11 @@ class Job:
         return isinstance(self.settings.n_estimators, str)
 
     @property
+    def watched_rows(self) -> Rows:
+        """The table that a fold's watched rows are in."""
+        return self.validation or self.training
+
+    @property
     def n_earlier_rounds(self) -> int:
         earlier = self.earlier
         return 0 if earlier is None else earlier.n_trees * earlier.width // self.n_outputs
@@ -249,30 +254,15 @@ class Setup:
         return replace(fold, watched=given.used, watched_codes=codes)
 
     def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
-        job, earlier = self.job, self.job.earlier
+        job = self.job
         training = self._in_whole_blocks(team, job.training, fold.training)
         searches = training.always_searches or not (
             job.settings.method == "newton" or training.has_unit_hessians
         )
-        blank = Model(
-            fold.schema,
-            training.link,
-            training.best_constant() if earlier is None else earlier.base,
-            width=self._width(searches),
-            needs_offset=training.offset is not None,
-        )
-        if earlier and (earlier.link, earlier.needs_offset) != (blank.link, blank.needs_offset):
-            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
-        training.start_from(blank.base)
-        training.choose_unit()
-        self._continue_earlier(training, job.training, fold.training, fold)
+        blank = self._start(training, fold, self._width(searches))
         validation = None
         if fold.watched_codes is not None:
-            rows = job.validation or job.training
-            watched = self._in_whole_blocks(team, rows, fold.watched)
-            watched.start_from(blank.base)
-            self._continue_earlier(watched, rows, fold.watched, fold)
-            validation = fold.watched_codes, watched
+            validation = fold.watched_codes, self._watched(team, fold, blank.base)
         rules = self._tree_rules(style, fold, training)
         plan = Plan(job.n_earlier_rounds, rate, searches, rules, seed)
         booster = Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
@@ -283,12 +273,29 @@ class Setup:
             check_model(model)
             self._continue_earlier(training, job.training, fold.training, fold, model)
             if validation is not None:
-                self._continue_earlier(watched, rows, fold.watched, fold, model)
+                self._continue_earlier(validation[1], job.watched_rows, fold.watched, fold, model)
 
         facts = _digest(fold.codes, training), validation and _digest(*validation)
         key = job_key(job.settings, astuple(style), rate, seed, fold.bins.edges.tobytes(), facts)
         booster.follow(job.journal, key, catch_up)
         return booster
+
+    def _start(self, training: Objective, fold: Fold, width: int) -> Model:
+        """Give the objective its first raw predictions, and return the model to add trees to."""
+        earlier, has_offset = self.job.earlier, training.offset is not None
+        if earlier and (earlier.link, earlier.needs_offset) != (training.link, has_offset):
+            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
+        base = training.best_constant() if earlier is None else earlier.base
+        training.start_from(base)
+        training.choose_unit()
+        self._continue_earlier(training, self.job.training, fold.training, fold)
+        return Model(fold.schema, training.link, base, width=width, needs_offset=has_offset)
+
+    def _watched(self, team: Team, fold: Fold, base: Array) -> Objective:
+        watched = self._in_whole_blocks(team, self.job.watched_rows, fold.watched)
+        watched.start_from(base)
+        self._continue_earlier(watched, self.job.watched_rows, fold.watched, fold)
+        return watched
 
     def _width(self, searches: bool) -> int:
         job, asked = self.job, self.job.settings.vector_leaves

@@ -10,16 +10,13 @@ import numpy as np
 
 from hornbeam.backends.cuda.encoding import FLOAT_MATRICES, fetch_cells
 from hornbeam.backends.cuda.walk import raw_on_device
-from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.columns import Column, from_array
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.ensembles import styles
-from hornbeam.ensembles.boosting import boost
 from hornbeam.ensembles.progress import countdown
-from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.estimators import boosting_fit
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
 from hornbeam.estimators.boosting_fit import Fitted
@@ -96,35 +93,26 @@ def _plain(job: Job) -> Job:
     return replace(job, settings=settings)
 
 
-def _plan_run(setup: DeviceSetup, splits: list[Split], advance: Advance) -> Any:
+def _plan_run(setup: DeviceSetup, splits: list[Split], advance: Advance) -> boosting_fit.Run:
     job = setup.job
     if not job.is_auto:
-        return boosting_fit._textbook_run(setup, splits)
+        return boosting_fit.textbook_run(setup, splits)
     if not splits:
-        return boosting_fit._auto_run(setup, splits, advance)
+        return boosting_fit.auto_run(setup, splits, advance)
     is_large = len(job.training.used) >= LARGE_TABLE_ROWS
     style = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else [styles.PLAIN])[0]
     rate = job.settings.learning_rate or (PILOT_RATE if is_large else _SMALL_TABLE_RATE)
-    return boosting_fit._watched_run(setup, style, rate, splits[0])
+    return boosting_fit.watched_run(setup, style, rate, splits[0])
 
 
 def fit_on_device(job: Job) -> Fitted:
     _refuse_the_rest(job)
     job = _plain(job)
-    splits, settings, schema = boosting_fit._splits(job), job.settings, job.schema()
+    splits, settings, schema = boosting_fit.choose_splits(job), job.settings, job.schema()
     worth = len(job.training.used) * schema.n_features / _CELLS_A_THREAD
     with countdown(settings.verbose, "rounds") as advance:
         with team_of(thread_count(settings.n_jobs, worth)) as team:
             setup = DeviceSetup(job, schema, team)
             run = _plan_run(setup, splits, advance)
             setup.release()
-        booster, stopping = run.booster, None
-        if run.patience is not None and booster.first_loss is not None:
-            stopping = EarlyStopping(booster.first_loss, run.patience, settings.tol)
-        callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
-        n_kept, has_stopped = boost(booster, run.n_rounds, stopping, None, callbacks or (), advance)
-    booster.retire()
-    new = booster.model(n_kept)
-    parts = [new] if job.earlier is None else [job.earlier, new]
-    model = merge(parts, [1.0] * len(parts), new.base)
-    return Fitted(model, booster.history[:n_kept], has_stopped, booster.plan.learning_rate)
+        return boosting_fit.carry_out(run, job, advance)

@@ -9,7 +9,6 @@ import numpy as np
 from hornbeam.backends.cuda.encoding import FLOAT_MATRICES, DeviceCodes, fetch_cells
 from hornbeam.core.dataset import Bins
 from hornbeam.core.features import dense_features
-from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, draws
 from hornbeam.core.schema import Schema
 from hornbeam.data.edges import learn_bins
@@ -72,21 +71,11 @@ class DeviceSetup(Setup):
         return replace(self._one_row, training=training, watched=watched)
 
     def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
-        job, earlier, training = self.job, self.job.earlier, self.objective(team, fold.training)
-        base = training.best_constant() if earlier is None else earlier.base
-        blank = Model(fold.schema, training.link, base, needs_offset=training.offset is not None)
-        if earlier and (earlier.link, earlier.needs_offset) != (blank.link, blank.needs_offset):
-            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
-        training.start_from(base)
-        training.choose_unit()
-        self._continue_earlier(training, job.training, fold.training, fold)
-        validation = None
+        job, training = self.job, self.objective(team, fold.training)
+        blank, validation = self._start(training, fold, 1), None
         if len(fold.watched):
-            rows = job.validation or job.training
-            watched = job.make_objective(team, rows.outcomes.take(fold.watched), job.n_outputs)
-            watched.start_from(base)
-            self._continue_earlier(watched, rows, fold.watched, fold)
-            validation = _encode(rows, fold.watched, fold), watched
+            watched = self._watched(team, fold, blank.base)
+            validation = _encode(job.watched_rows, fold.watched, fold), watched
         plan = Plan(
             job.n_earlier_rounds, rate, False, self._tree_rules(style, fold, training), seed
         )

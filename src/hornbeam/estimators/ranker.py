@@ -14,7 +14,7 @@ from hornbeam.data.table import as_table
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.ranking import MAX_GRADE, LambdaRank, ndcg_by_query
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.boosting import CHOICES, Boosting, Given
+from hornbeam.estimators.boosted import CHOICES, Boosting, Given
 from hornbeam.jit import Array
 
 

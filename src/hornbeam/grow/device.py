@@ -19,7 +19,7 @@ from hornbeam.backends.cuda.workspace import Workspace
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.tree import NONE, SPLIT
 from hornbeam.grow.constraints import Gate, open_lanes
-from hornbeam.grow.frontier import Frontier, _choose, make_children, plan_batch, start_tree
+from hornbeam.grow.frontier import Frontier, choose_split, make_children, plan_batch, start_tree
 from hornbeam.grow.queue import pop
 from hornbeam.grow.workspace import TreeRules, new_frontier
 from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
@@ -45,7 +45,7 @@ def _take_splits(
     for entry in range(len(numbers)):
         search.candidates[0] = splits[entry]
         copy(sets[entry * search.set_size : (entry + 1) * search.set_size], search.candidate_sets)
-        _choose(frontier, 0, numbers[entry])
+        choose_split(frontier, 0, numbers[entry])
 
 
 @kernel

@@ -97,7 +97,7 @@ def _add_job(frontier: Frontier, filled: int, sibling: int, n_rows: int) -> None
 
 
 @kernel
-def _choose(frontier: Frontier, entry: int, number: int) -> None:
+def choose_split(frontier: Frontier, entry: int, number: int) -> None:
     """Take the best of the units' candidates, and queue the node if that gains enough."""
     search, tree = frontier.search, frontier.search.tree
     node, scale, n_units = tree.nodes[number], tree.scale, len(search.layout.units)
@@ -244,9 +244,9 @@ def grow(frontier: Frontier, key: int) -> None:
     while True:
         fill_jobs(frontier)
         for job in range(batch.n_jobs):
-            _choose(frontier, 2 * job, search.jobs[job].filled)
+            choose_split(frontier, 2 * job, search.jobs[job].filled)
             if search.jobs[job].sibling != NONE:
-                _choose(frontier, 2 * job + 1, search.jobs[job].sibling)
+                choose_split(frontier, 2 * job + 1, search.jobs[job].sibling)
         batch.n_jobs = batch.n_parents = n_rows = 0
         while (
             frontier.queue.size[0] > 0

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -100,11 +100,16 @@ def unpack_pairs(pairs: Any) -> Any:
 
 
 @inline
+def pack_pairs(gradient: Any, hessian: Any) -> Any:
+    high = convert(reinterpret(gradient, np.uint32), np.int64) << 32
+    return high | convert(reinterpret(hessian, np.uint32), np.int64)
+
+
+@inline
 def _store_pairs(rows: Derivatives, position: int, gradient: Any, hessian: Any) -> None:
     if rows.shape.unit_hessians:
         hessian = splat(1, np.float32, LANES)
-    high = convert(reinterpret(gradient, np.uint32), np.int64) << 32
-    store(rows.pairs, position, high | convert(reinterpret(hessian, np.uint32), np.int64))
+    store(rows.pairs, position, pack_pairs(gradient, hessian))
 
 
 @inline
@@ -153,8 +158,16 @@ def derive_all(team: Team, derive_shard: Task, rows: Derivatives) -> float:
     return rows.totals[0].loss
 
 
-def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:
-    @variant(name)
+class Rule(NamedTuple):
+    """A loss at one row, with a loop around it."""
+
+    name: str
+    derive_shard: Any
+
+
+def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> Rule:
+    """The kernel is cached by the source of `module`, which must define or import the loss."""
+
     def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
         for turn in range(rows.shards.n_turns):
             start, stop = block_of(rows.shards, shard, turn)
@@ -164,10 +177,13 @@ def _shard_task(name: str, derive_at: Callable[..., Any]) -> Any:
             if start < stop:
                 _measure_block(rows, start, lane_sum(total))
 
-    return derive_shard
+    derive_shard.__module__ = module
+    return Rule(name, variant(name)(derive_shard))
 
 
-def _regression_task(rule: Any) -> Any:
+def on_errors(rule: Any, module: str) -> Rule:
+    """For `rule(error, parameter)`."""
+
     @inline
     def derive_at(rows: Derivatives, row: int) -> Any:
         total = splat(0, np.float32, LANES)
@@ -180,10 +196,12 @@ def _regression_task(rule: Any) -> Any:
             total += loss
         return total
 
-    return _shard_task(rule.__name__, derive_at)
+    return _loop(rule.__name__, derive_at, module)
 
 
-def _log_link_task(rule: Any) -> Any:
+def on_logarithms(rule: Any, module: str) -> Rule:
+    """For `rule(raw, y, parameter)`."""
+
     @inline
     def derive_at(rows: Derivatives, row: int) -> Any:
         raw = load(rows.raw, row, LANES) - rows.shape.log_unit
@@ -192,10 +210,12 @@ def _log_link_task(rule: Any) -> Any:
         _store_pairs(rows, row, gradient, hessian)
         return loss
 
-    return _shard_task(rule.__name__, derive_at)
+    return _loop(rule.__name__, derive_at, module)
 
 
-def _two_class_task(rule: Any) -> Any:
+def on_margins(rule: Any, module: str) -> Rule:
+    """For `rule(margin)`."""
+
     @inline
     def derive_at(rows: Derivatives, row: int) -> Any:
         sign = convert(load(rows.labels, row, LANES) * 2 - 1, np.float32)
@@ -203,7 +223,7 @@ def _two_class_task(rule: Any) -> Any:
         _store_pairs(rows, row, gradient * sign, hessian)
         return loss
 
-    return _shard_task(rule.__name__, derive_at)
+    return _loop(rule.__name__, derive_at, module)
 
 
 @inline
@@ -235,16 +255,4 @@ def _given_at(rows: Derivatives, row: int) -> Any:
     return splat(0, np.float32, LANES)
 
 
-DERIVE_SHARD = {
-    "squared": _regression_task(losses.squared),
-    "absolute": _regression_task(losses.absolute),
-    "huber": _regression_task(losses.huber),
-    "pinball": _regression_task(losses.pinball),
-    "poisson": _log_link_task(losses.poisson),
-    "gamma": _log_link_task(losses.gamma),
-    "tweedie": _log_link_task(losses.tweedie),
-    "logistic": _two_class_task(losses.logistic),
-    "exponential": _two_class_task(losses.exponential),
-    "softmax": _shard_task("softmax", _softmax_at),
-    "given": _shard_task("given", _given_at),
-}
+SOFTMAX, GIVEN = _loop("softmax", _softmax_at), _loop("given", _given_at)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.backends.cpu.gradients import GIVEN
 from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line
@@ -19,7 +20,7 @@ from hornbeam.jit.team import Team
 class Custom(Objective):
     """The function gives no value, so the loss is counted from its start along the gradients."""
 
-    rule, may_lose_rows = "given", True
+    rule, may_lose_rows = GIVEN, True
 
     def __init__(
         self,

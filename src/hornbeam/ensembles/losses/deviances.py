@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from scipy.special import xlogy
 
-from hornbeam.core import peers, sums
+from hornbeam.backends.cpu.gradients import on_logarithms
+from hornbeam.core import losses, peers, sums
+from hornbeam.data.errors import refuse_rows
+from hornbeam.ensembles.losses.kinds import OfAmounts
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
@@ -16,6 +21,7 @@ from hornbeam.jit.team import Team
 _USUAL_MEANS = 1, 1e6
 """The mean of the positive targets is brought within these, where the penalties suit them."""
 _UNSEEN_TOTAL = 1e-3
+_ABOVE_ZERO = "The gamma loss takes amounts above 0. For zeros, use loss='tweedie', power < 2."
 
 
 def _log_of_sum(exponents: Array, factors: Array) -> float:
@@ -25,15 +31,33 @@ def _log_of_sum(exponents: Array, factors: Array) -> float:
     return top + math.log(sums.total(np.exp(exponents - top) * factors))
 
 
-class Tweedie(Objective):
+class Tweedie(OfAmounts):
     """The variance is the mean to a `power`: 1 is Poisson's, and 2 the gamma distribution's."""
 
-    link, may_lose_rows = "log", True
+    name, rule, link = "tweedie", on_logarithms(losses.tweedie, __name__), "log"
 
-    def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, power: float) -> None:
-        super().__init__(team, outcomes, n_outputs)
-        self.rule = {1.0: "poisson", 2.0: "gamma"}.get(power, "tweedie")
-        self.power = self.rows.parameters[:] = power
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return float(settings.power)
+
+    @classmethod
+    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
+        power = cls.power_of(settings)
+        return partial({1.0: Poisson, 2.0: Gamma}.get(power, Tweedie), parameter=power)
+
+    @classmethod
+    def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
+        if cls.power_of(settings) == 2:
+            refuse_rows(counted & (y <= 0), subject, "is 0 or less", _ABOVE_ZERO)
+            return
+        remedy = f"loss={cls.name!r} takes amounts from 0 up."
+        refuse_rows(counted & (y < 0), subject, "is negative", remedy)
+        if subject == "y" and not peers.anywhere(y[counted].any()):
+            raise ValueError(f"y is 0 in every row, but loss={cls.name!r} needs a positive sum.")
+
+    @property
+    def power(self) -> float:
+        return float(self.parameter)
 
     def best_constant(self) -> Array:
         weights = np.broadcast_to(self._weights_or_one, self.y.shape)
@@ -65,3 +89,19 @@ class Tweedie(Objective):
 
     def in_own_units(self, loss: float) -> float:
         return float(loss * self.unit ** (2 - self.power))
+
+
+class Poisson(Tweedie):
+    name, rule = "poisson", on_logarithms(losses.poisson, __name__)
+
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return 1.0
+
+
+class Gamma(Tweedie):
+    name, rule = "gamma", on_logarithms(losses.gamma, __name__)
+
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return 2.0
