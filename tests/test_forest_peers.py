@@ -10,6 +10,7 @@ from sklearn.base import clone, is_classifier
 
 import hornbeam as hb
 from hornbeam.data.dealing import SortedDeal
+from hornbeam.estimators.cart_fit import outline_of, read_examples
 from hornbeam.estimators.harvest import Run
 from hornbeam.formats.journal import Journal
 from hornbeam.grow.cart import Cart
@@ -118,6 +119,25 @@ def test_intervals_of_peers_are_the_local_ones(monkeypatch):
     (X, y), weights = table_for(forest), np.arange(N_ROWS) % 4
     own, *_ = fit_on_peers(forest, BOUNDS, X, y, sample_weight=weights)
     assert np.array_equal(own.predict_interval(X), forest.fit(X, y, weights).predict_interval(X))
+
+
+@given(seed=st.integers(0, 2**16), max_bins=st.integers(2, 40), n_peers=st.integers(2, 5))
+def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, n_peers):
+    rng = np.random.default_rng(seed)
+    X = np.round(rng.exponential(size=(120, 5)) ** 2 * [0.2, 2, 9, 1e6, 9])
+    X[rng.random(X.shape) < [0, 0.1, 0.8, 0, 1]] = np.nan
+    weights = rng.choice([0, 1, 1, 1, 2.5, 40], len(X))
+    tree = hb.DecisionTreeRegressor(max_bins=max_bins, categorical_features=[1])
+
+    def bins(table, rows):
+        examples = read_examples(table, np.zeros(len(X))[rows], weights[rows], False)
+        own = outline_of(tree, examples, 1, None, False).problem.bins
+        names = ["first_edge", "first_low", "has_gaps", "n_codes", "n_values"]
+        return own.features[names].tolist(), own.edges.tolist()
+
+    bounds = [0, *np.sort(rng.integers(0, len(X), n_peers - 1)).tolist(), len(X)]
+    found = on_peers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows))
+    assert found == [bins(X, slice(None))] * n_peers
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=600), st.lists(st.floats(0, 1), max_size=3))

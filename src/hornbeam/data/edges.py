@@ -31,6 +31,7 @@ from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import map_in_threads
 from hornbeam.core.weights import whole_weights
+from hornbeam.data.bin_ends import bin_among_peers, end_bins
 from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 
 MAX_BINS = 65_535
@@ -96,9 +97,14 @@ class _Learner:
         if isinstance(features, PiecedFeatures):
             size = max(_KEYS_A_PASS // (n_values or peers.count(rows)), 1)
             for part in np.array_split(wanted, -(-len(wanted) // size)):
-                ordered = _sort_pieces(features.select(part), rows, counts, self._n_threads)
-                room = np.empty((2, np.diff(ordered.bounds).max() + 2), np.int64)
-                self._keep(part, *self._choose(part, ordered, *room))
+                tallies = _tally_pieces(features.select(part), rows, counts, self._n_threads)
+                # Deep trees take their bins from all rows, whose values one peer may not hold.
+                if self._keeps_values and peers.size() > 1 and peers.count(rows) > self._max_bins:
+                    for feature, tally in zip(part, tallies, strict=True):
+                        self._learn_among_peers(np.array([feature]), tally)
+                else:
+                    tallies = peers.combine(tallies, lambda *own: list(map(sums.merged, *own)))
+                    self._keep(part, *self._choose_from(part, tallies))
             return
         if isinstance(features, DenseFeatures):
             size = max(
@@ -128,6 +134,21 @@ class _Learner:
         results = map_in_threads(learn_part, parts, self._n_threads)
         for part, (found, edges) in zip(parts, results, strict=True):
             self._keep(part, found, edges)
+
+    def _learn_among_peers(self, part: Array, tally: sums.Tally) -> None:
+        is_category = self.binnings["is_category"][part].any()
+        highest, lowest, n_values = bin_among_peers(
+            tally, MAX_BINS if is_category else self._max_bins
+        )
+        found, edges = self._choose_from(part, [highest])
+        found["n_values"], found["first_low"] = n_values, len(edges) if len(lowest) else 0
+        self._keep(part, found, np.append(edges, lowest))
+
+    def _choose_from(self, part: Array, tallies: list[sums.Tally]) -> tuple[Array, Array]:
+        bounds = np.cumsum([0, *(len(own.keys) for own in tallies)])
+        keys, counts = map(np.concatenate, zip(*tallies, strict=True))
+        ordered = Sorted(bounds, keys, counts, int(tallies[0].counts.sum()), np.zeros_like(bounds))
+        return self._choose(part, ordered, *np.empty((2, np.diff(bounds).max() + 2), np.int64))
 
     def _keep(self, part: Array, found: Array, edges: Array) -> None:
         found["first_edge"] += self._n_edges
@@ -169,8 +190,10 @@ def _sort_dense(
     return Sorted(bounds, keys, ordered_weights, total, no_keys)
 
 
-def _sort_pieces(features: Features, rows: Array, weights: Array | None, n_threads: int) -> Sorted:
-    """Each distinct key once, with its weight in all pieces of all peers."""
+def _tally_pieces(
+    features: Features, rows: Array, weights: Array | None, n_threads: int
+) -> list[sums.Tally]:
+    """For each feature, of this peer's rows."""
     every_feature, nothing = range(features.n_features), np.empty(0, np.int64)
     parts = [[sums.Tally(nothing, nothing)] for _ in every_feature]
 
@@ -181,11 +204,7 @@ def _sort_pieces(features: Features, rows: Array, weights: Array | None, n_threa
     for stretch, piece, own in rows_by_piece(features, rows):
         counts = None if weights is None else weights[stretch]
         map_in_threads(partial(add, piece, own, counts), every_feature, n_threads)
-    tallies = map_in_threads(lambda own: sums.merged(*own), parts, n_threads)
-    tallies = peers.combine(tallies, lambda left, right: list(map(sums.merged, left, right)))
-    bounds = np.cumsum([0, *(len(own.keys) for own in tallies)])
-    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
-    return Sorted(bounds, keys, counts, int(tallies[0].counts.sum()), np.zeros_like(bounds))
+    return map_in_threads(lambda own: sums.merged(*own), parts, n_threads)
 
 
 def _sort_sparse(
@@ -227,36 +246,6 @@ def _count_distinct(ordered: Sorted, feature: int, keys: Int64s, counts: Int64s)
     return last + 1
 
 
-@kernel
-def _end_bins(counts: Int64s, max_bins: int, ends: Int64s) -> int:
-    """Write the position of each bin's last value, but for the last bin; return how many."""
-    if len(counts) <= max_bins:
-        for value in range(len(counts) - 1):
-            ends[value] = value
-        return max(len(counts) - 1, 0)
-    total = n_heavy = heavy_weight = n_edges = filled = 0
-    for value in range(len(counts)):
-        total += counts[value]
-    heavy = total / max_bins
-    for value in range(len(counts)):
-        n_heavy += counts[value] >= heavy
-        heavy_weight += counts[value] * (counts[value] >= heavy)
-    light_left = total - heavy_weight
-    target = light_left / max(max_bins - n_heavy, 1)
-    for value in range(len(counts) - 1):
-        filled += counts[value]
-        is_heavy = counts[value] >= heavy
-        stops_short = counts[value + 1] >= heavy and 2 * filled >= target
-        few_left = len(counts) - value <= max_bins - n_edges
-        if (is_heavy or filled >= target or stops_short or few_left) and n_edges < max_bins - 1:
-            ends[n_edges] = value
-            n_edges += 1
-            n_heavy -= is_heavy
-            light_left -= filled - counts[value] * is_heavy
-            target, filled = light_left / max(max_bins - n_edges - n_heavy, 1), 0
-    return n_edges
-
-
 @inline
 def _note_commonest(
     keys: Int64s, counts: Int64s, total: int, edges: Int64s, found: Binning
@@ -286,7 +275,7 @@ def _choose_edges(
     for feature in range(len(binnings)):
         found, size = binnings[feature], _count_distinct(ordered, feature, keys, counts)
         values, own = keys[1:size], edges[used:]
-        n_edges = 0 if found.is_category else _end_bins(counts[1:size], max_bins, own)
+        n_edges = 0 if found.is_category else end_bins(counts[1:size], max_bins, own)
         found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, len(values)
         found.first_low, found.has_gaps = used, counts[0] > 0
         if keeps_values:
