@@ -13,7 +13,7 @@ import scipy.sparse
 import hornbeam as hb
 from hornbeam.distributed import ClusterError
 from tests.cluster import cluster_of, kill_worker, partitioned, resize
-from tests.helpers import assert_same_fit, mixed_table, numeric_table
+from tests.helpers import assert_same_fit, assert_same_model, mixed_table, numeric_table
 
 BOUNDS = [0, 700, 700, 703, 2900, 4000]
 
@@ -114,7 +114,7 @@ def test_bad_input_is_named_with_its_row_in_the_whole_table(client):
         model.fit(rows, np.where(np.arange(2000) == 1777, np.nan, y))
     with pytest.raises(ValueError, match="each of the 2,000 rows of X, but it has 1,999"):
         model.fit(rows, y[1:])
-    with pytest.raises(ValueError, match="Sparse partitions"):
+    with pytest.raises(ValueError, match="A sparse table"):
         model.fit(rows.map_blocks(scipy.sparse.csr_matrix), y)
 
 
@@ -186,3 +186,36 @@ def test_data_that_cannot_be_computed_again_is_an_error(client, is_scattered):
     error = (ClusterError, "cannot compute it again") if is_scattered else (ValueError, "differ")
     with pytest.raises(error[0], match=error[1]):
         model.fit(rows, y)
+
+
+def test_rows_that_the_client_sent_are_sent_again(client, table, tmp_path):
+    X, y, _ = table
+    X.assign(days=y).to_parquet(tmp_path / "rows.parquet")
+    local, spread = both("GradientBoostingRegressor", n_estimators=5)
+    spread.set_params(callbacks=lambda progress: progress.n_rounds == 2 and kill_worker(client, 0))
+    spread.fit(tmp_path / "rows.parquet", "days", client=client)
+    assert_same_fit(spread, local.fit(X, y))
+
+
+@pytest.mark.parametrize("family", ["boosting", "extra-trees"])
+def test_the_command_gives_the_local_model_and_score(client, table, run, family):
+    X, _, labels = table
+    X.assign(level=labels)[1000:1300].to_csv("rows.csv", index=False)
+    fit = "fit", "rows.csv", "--target", "level", "--model", family, "--set", "n_estimators=3"
+    alone = run(*fit, "-o", "model.hb")
+    local = hb.load("model.hb")
+    spread = run(
+        *fit, "-o", "model.hb", "--scheduler", client.scheduler.address, "--checkpoint", "c"
+    )
+    assert alone[0] == 0
+    assert spread[:2] == alone[:2]
+    assert_same_model(hb.load("model.hb"), local)
+
+
+def test_the_command_names_the_models_that_a_cluster_fits(run):
+    pd.DataFrame({"x": [1, 2], "y": [3, 4]}).to_csv("rows.csv")
+    code, _, error = run(
+        "fit", "rows.csv", "--target", "y", "-o", "m.hb", "--model", "auto", "--scheduler", "a:1"
+    )
+    assert code == 1
+    assert "--scheduler takes --model boosting, forest, extra-trees, but not auto" in error

@@ -51,6 +51,8 @@ class Examples:
     """From 1, among all the rows of the file."""
     journal: Journal | None = None
     """For every fit to these rows, or to part of them."""
+    client: Any = None
+    """The Dask cluster that such fits run on."""
 
     @property
     def task(self) -> str:
@@ -90,6 +92,7 @@ class Examples:
         """Groups and times go to the estimators that hold rows out."""
         takes = inspect.signature(estimator.fit).parameters
         offered = {"groups": self.groups, "time": self.times, "checkpoint": self.journal}
+        offered["client"] = self.client
         given = {name: own for name, own in offered.items() if name in takes}
         return estimator.fit(self.X, self.y, self.weights, **given)
 

@@ -19,9 +19,11 @@ CLASS_NAMES = {
 }
 
 
-def make_estimator(family: str, is_classes: bool, parameters: dict[str, Any]) -> Any:
+def make_estimator(
+    family: str, is_classes: bool, parameters: dict[str, Any], on_dask: bool = False
+) -> Any:
     name = CLASS_NAMES[family] + ("Classifier" if is_classes else "Regressor")
-    estimator = getattr(hornbeam, name)()
+    estimator = getattr(hornbeam.distributed if on_dask else hornbeam, name)()
     if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
         estimator.set_params(estimator=estimator._member_template())
     known = estimator.get_params()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hornbeam.cli import options, summary
+from hornbeam.cli import cluster, options, summary
 from hornbeam.cli.families import budget_parameters, make_estimator, parse_settings
 from hornbeam.cli.report import make_page, require_extra
 
@@ -28,7 +29,10 @@ def fit(
         Path, typer.Option("--output", "-o", metavar="MODEL", dir_okay=False, help="Where to save.")
     ],
     task: options.Task = None,
-    model: Annotated[options.Family, typer.Option(help="The kind of model.")] = "auto",
+    model: Annotated[
+        options.Family | None,
+        typer.Option(help="The kind of model: by default auto, or boosting on a cluster."),
+    ] = None,
     time_budget: options.TimeBudget = None,
     settings: Annotated[
         list[str] | None,
@@ -45,6 +49,9 @@ def fit(
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="Where a stopped fit can go on from."),
     ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
+    ] = None,
     no_score: Annotated[bool, typer.Option("--no-score", help="Skip the held-out score.")] = False,
     as_json: options.Json = False,
     text: options.Text = None,
@@ -55,6 +62,9 @@ def fit(
     options.check_output(checkpoint, *files)
     if checkpoint and checkpoint.resolve() in (own.resolve() for own in (output, report) if own):
         raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
+    model = model or ("auto" if scheduler is None else "boosting")
+    if scheduler is not None:
+        cluster.check_family(model)
     parameters = parse_settings(settings or ()) | budget_parameters([model], time_budget)
     if report is not None:
         if no_score:
@@ -67,13 +77,14 @@ def fit(
     from hornbeam.formats.journal import open_journal
 
     request = replace(request, target=target, drop=drop or (), text=text or ())
-    examples = read_examples(files, request, task, weight, groups, time)
-    estimator = make_estimator(model, examples.is_classes, parameters)
-    if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
-        raise ValueError(f"--model {model} takes no --checkpoint.")
-    findings = warn_of_columns(examples, request)
-    with open_journal(checkpoint) as journal:
-        examples = replace(examples, journal=journal)
+    with cluster.connected(scheduler) as client, ExitStack() as stack:
+        examples = read_examples(files, request, task, weight, groups, time)
+        estimator = make_estimator(model, examples.is_classes, parameters, client is not None)
+        if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
+            raise ValueError(f"--model {model} takes no --checkpoint.")
+        findings = warn_of_columns(examples, request)
+        journal = stack.enter_context(open_journal(checkpoint))
+        examples = replace(examples, journal=journal, client=client)
         verdict = None if no_score else fit_and_score(estimator, examples)
         if no_score:
             fit_to_all(estimator, examples)

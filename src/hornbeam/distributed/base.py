@@ -34,7 +34,7 @@ _ROW_BY_ROW = (
 
 
 class OnDask:
-    """To be listed before the local class. Tables in memory are passed on to that."""
+    """To be listed before the local class."""
 
     _local_class: Any
     _unit = "rounds"
@@ -168,6 +168,10 @@ class _LazyMethod:
         return method
 
 
+def goes_to_cluster(X: Any, client: Any) -> bool:
+    return client is not None or dask.is_dask_collection(X)
+
+
 def _fit(estimator: Any, **given: Any) -> Any:
     return estimator.fit(**given)
 
@@ -197,6 +201,6 @@ def _with_named_columns(given: dict[str, Any]) -> dict[str, Any]:
             if column not in getattr(given[table], "columns", ()):
                 raise ValueError(f"{name} names the column {column!r}, which {table} lacks.")
             taken[name] = given[table][column]
-            if name not in ("groups", "time"):
+            if name != "time":
                 taken[table] = taken[table].drop(columns=column)
     return taken

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-import dask
-
-from hornbeam.distributed.base import OnDask
+from hornbeam.distributed.base import OnDask, goes_to_cluster
 from hornbeam.estimators import boosting
 from hornbeam.estimators import parameters as p
 
@@ -27,11 +25,11 @@ def _fit(
     checkpoint: Any = None,
     client: Any = None,
 ) -> Any:
-    """As the local `fit`. A Dask `X` is fitted on `client`, or else on the current one."""
+    """As the local `fit`. It runs on `client` or, for a Dask `X`, on the current one."""
     given = dict(locals())
     for name in ("self", "checkpoint", "client"):
         del given[name]
-    if not dask.is_dask_collection(X):
+    if not goes_to_cluster(X, client):
         return super(OnDask, self).fit(**given, checkpoint=checkpoint)
     p.check_parameters(self, self._choices)
     if self.device != "cpu":

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-import dask
 from sklearn.base import clone
 
-from hornbeam.distributed.base import OnDask
+from hornbeam.distributed.base import OnDask, goes_to_cluster
 from hornbeam.distributed.launch import Launch
 from hornbeam.estimators import forest
 from hornbeam.estimators.harvest import Run, is_holder, with_recorded
@@ -28,7 +27,7 @@ class _ForestOnDask(OnDask):
         client: Any = None,
         share: str = "auto",
     ) -> Self:
-        """As the local `fit`. A Dask `X` is fitted on `client`, or else on the current one.
+        """As the local `fit`. It runs on `client` or, for a Dask `X`, on the current one.
 
         Workers `share` out the "trees", each holding the whole table, or the "rows". By default,
         the trees if their memory allows.
@@ -36,7 +35,7 @@ class _ForestOnDask(OnDask):
         if not (isinstance(share, str) and share in WAYS):
             raise ValueError(f"share must be 'auto', 'trees' or 'rows'. Got {share!r}.")
         given = {"X": X, "y": y, "sample_weight": sample_weight}
-        if not dask.is_dask_collection(X):
+        if not goes_to_cluster(X, client):
             self._local_class.fit(self, **given, checkpoint=checkpoint)
             return self
         self._local_class._check_parameters(self)

@@ -18,11 +18,12 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
+import dask
 from distributed import Client, KilledWorker, wait
 
 from hornbeam.data.table import MAX_ROWS
 from hornbeam.distributed.member import Orders, Outcome, take_part
-from hornbeam.distributed.shares import Partitions, count_rows, start_computing
+from hornbeam.distributed.shares import AtClient, Partitions, Ranges, count_rows, start_computing
 from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
 from hornbeam.formats.journal import STARTED, Entry, Journal
 
@@ -63,8 +64,11 @@ class Launch:
             partitions, n_fruitless = self._partitions(given), 0
             while n_fruitless < _FRUITLESS_ATTEMPTS:
                 n_entries = len(self.entries)
-                with suppress(AbandonedError, KilledWorker):
+                try:
                     return self._attempt(partitions)
+                except (AbandonedError, KilledWorker, CancelledError):
+                    if any(own.is_lost for own in partitions.values()):
+                        raise CancelledError from None
                 n_fruitless = 0 if len(self.entries) > n_entries else n_fruitless + 1
         except CancelledError as error:
             raise ClusterError(
@@ -77,8 +81,16 @@ class Launch:
             "finished. See the workers' logs: the usual cause is too little memory for their rows."
         )
 
-    def _partitions(self, given: dict[str, Any]) -> dict[str, Partitions]:
-        client, futures = self.client, start_computing(self.client, given)
+    def _partitions(self, given: dict[str, Any]) -> dict[str, Partitions | AtClient]:
+        found: dict[str, Partitions | AtClient] = {
+            name: AtClient.of(name, own)
+            for name, own in given.items()
+            if not dask.is_dask_collection(own)
+        }
+        client = self.client
+        futures = start_computing(
+            client, {name: given[name] for name in given if name not in found}
+        )
         counts = {name: client.map(count_rows, own) for name, own in futures.items()}
         waiting, has_had_workers = [count for own in counts.values() for count in own], False
         while not all(count.done() for count in waiting):
@@ -86,7 +98,7 @@ class Launch:
             has_had_workers = bool(self._workers() if has_had_workers else client.nthreads())
             with suppress(TimeoutError):
                 wait(waiting, PATIENCE_SECONDS)
-        found = {
+        found |= {
             name: Partitions(own, [0, *accumulate(client.gather(counts[name]))])
             for name, own in futures.items()
         }
@@ -110,7 +122,7 @@ class Launch:
             time.sleep(PATIENCE_SECONDS)
         return dict(sorted(workers.items()))
 
-    def _attempt(self, partitions: dict[str, Partitions]) -> Any:
+    def _attempt(self, partitions: dict[str, Partitions | AtClient]) -> Any:
         client, name, workers = self.client, f"hornbeam-fit-{uuid.uuid4().hex}", self._workers()
         addresses, futures = list(workers), []
         try:
@@ -127,20 +139,23 @@ class Launch:
                 has_callbacks=bool(self.callbacks),
                 memory_limit=min(filter(None, limits.values()), default=None),
                 entries=[],
-                mismatch=self.checkpoint.mismatch if self.checkpoint else _RECOMPUTED_DIFFERENTLY,
+                mismatch=self._mismatch(),
             )
             threads = [0, *accumulate(workers.values())]
-            for rank, (address, span) in enumerate(zip(addresses, pairwise(threads), strict=True)):
-                ranges = {
-                    key: [own.n_rows * end // threads[-1] for end in span]
-                    for key, own in partitions.items()
-                }
-                shares = {key: own.between(client, *ranges[key]) for key, own in partitions.items()}
-                firsts = {key: start for key, (start, _) in ranges.items()}
+            firsts, shares = {}, {}
+            for key, own in partitions.items():
+                firsts[key] = [own.n_rows * end // threads[-1] for end in threads]
+                ranges = dict(zip(addresses, pairwise(firsts[key]), strict=True))
+                shares[key] = self._deal(own, ranges)
+            for rank, address in enumerate(addresses):
+                mine = [{key: own[rank] for key, own in each.items()} for each in (firsts, shares)]
                 orders = replace(orders, entries=self._entries_for(rank, len(workers)))
                 futures.append(
                     client.submit(
-                        *(take_part, orders, rank, firsts, shares),
+                        take_part,
+                        orders,
+                        rank,
+                        *mine,
                         key=f"{name}-{rank}",
                         workers=[address],
                     )
@@ -150,6 +165,19 @@ class Launch:
             with suppress(OSError, RuntimeError):  # The client itself may have closed.
                 self._close(name, addresses)
                 client.cancel(futures)
+
+    def _deal(self, rows: Partitions | AtClient, ranges: Ranges) -> list[list[Any]]:
+        try:
+            return rows.deal(self.client, ranges)
+        except OSError as error:  # Of a file that is read, or of a worker that is sent its rows.
+            if self.client.nthreads().keys() >= ranges.keys():
+                raise
+            raise AbandonedError from error
+
+    def _mismatch(self) -> str | None:
+        if self.checkpoint is None or len(self.entries) > len(self.checkpoint.entries):
+            return _RECOMPUTED_DIFFERENTLY
+        return self.checkpoint.mismatch
 
     def _entries_for(self, rank: int, size: int) -> list[Entry]:
         is_needed = self.is_needed or (lambda number, rank, size: True)
@@ -203,6 +231,9 @@ class Launch:
                 with suppress(TimeoutError):
                     wait(futures, PATIENCE_SECONDS)
         self.traffic = outcomes[0].traffic
+        self.entries = [entry for entry in self.entries if entry.key in outcomes[0].jobs]
+        if self.checkpoint is not None:
+            self.checkpoint.mismatch = None
         return outcomes[0].result
 
     def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:

@@ -11,7 +11,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from hornbeam.distributed.shares import row_blocks
+from hornbeam.distributed.shares import delayed_partitions, row_blocks
 
 Answer = Callable[[Any, Any, dict[str, Any]], Any]
 """From a model, a table and the other arguments to an array with an entry for each row."""
@@ -30,7 +30,7 @@ def map_rows(
     for name, values in by_row.items():
         if not dask.is_dask_collection(values) or row_blocks(values).npartitions != X.npartitions:
             raise ValueError(f"{name} must be a Dask collection with the same partitions as X.")
-    parts = [_partitions(values) for values in (X, *by_row.values())]
+    parts = [delayed_partitions(values, True) for values in (X, *by_row.values())]
     as_frame = as_frame and not is_array and sample.ndim <= 2
     apply = dask.delayed(_apply)
     results = [
@@ -48,11 +48,6 @@ def map_rows(
     graph = HighLevelGraph.from_collections(name, blocks, results)
     chunks = (lengths, *((size,) for size in sample.shape[1:]))
     return da.Array(graph, name, chunks, meta=sample[:0])
-
-
-def _partitions(values: Any) -> list[Any]:
-    blocks = row_blocks(values).to_delayed()
-    return list(blocks.ravel() if isinstance(values, da.Array) else blocks)
 
 
 def _apply(model: Any, answer: Answer, as_frame: bool, table: Any, others: dict[str, Any]) -> Any:

@@ -31,7 +31,7 @@ class Orders:
     has_callbacks: bool
     memory_limit: int | None
     entries: list[Entry]
-    mismatch: str
+    mismatch: str | None
 
 
 class Outcome(NamedTuple):
@@ -39,6 +39,8 @@ class Outcome(NamedTuple):
     """Only from the first worker."""
     error: Exception | None
     traffic: Counter[str]
+    jobs: set[bytes]
+    """Their keys. A checkpoint may have those of other fits too."""
 
 
 def take_part(
@@ -64,13 +66,13 @@ def take_part(
                 result = orders.work(estimator, **given, **orders.settings, checkpoint=journal)
         if orders.has_callbacks:
             estimator.callbacks = None
-        return Outcome(None if rank else result, None, station.traffic)
+        return Outcome(None if rank else result, None, station.traffic, journal.started)
     except Exception as error:  # Returned, or Dask would log the rows among the arguments.
         if isinstance(error, BadRowsError) and orders.size > 1:
             error.start_from(first_rows["X_val" if "_val" in error.args[0] else "X"])
         elif not isinstance(error, ValueError | AbandonedError):
             error.add_note(f"On the worker {worker.address}:\n{traceback.format_exc()}")
-        return Outcome(None, error.with_traceback(None), Counter())
+        return Outcome(None, error.with_traceback(None), Counter(), set())
 
 
 def _ask_client(station: Station, progress: Any) -> bool:

@@ -1,24 +1,32 @@
-"""Deal a collection's rows to workers in ranges, whatever its partitions."""
+"""Deal rows to workers in ranges, wherever they are and however they are partitioned."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-import dask
 import narwhals as nw
 import numpy as np
 import scipy.sparse
 from distributed import Client
 
-from hornbeam.data.pieces import table_in_pieces
+from hornbeam.data.columns import Column, Numbers
+from hornbeam.data.inference import name_columns
+from hornbeam.data.pieces import pieces_of, table_in_pieces
+from hornbeam.data.subset import table_of, take_rows
 from hornbeam.data.table import Table, as_table
+
+Ranges = dict[str, tuple[int, int]]
+"""Each worker's address, and its first and stop rows."""
+_CELLS_A_PARCEL = 2**23
 
 
 @dataclass(frozen=True)
 class Partitions:
+    """A collection, as the workers hold it."""
+
     futures: list[Any]
     bounds: list[int]
     """Each one's first row, and then the number of rows."""
@@ -27,15 +35,80 @@ class Partitions:
     def n_rows(self) -> int:
         return self.bounds[-1]
 
-    def between(self, client: Client, start: int, stop: int) -> list[Any]:
-        """Futures that hold just these rows. For none, one that is empty, to show the columns."""
-        parts = []
+    @property
+    def is_lost(self) -> bool:
+        return any(future.cancelled() for future in self.futures)
+
+    def deal(self, client: Client, ranges: Ranges) -> list[list[Any]]:
+        """For each worker, futures of just its rows. For none, an empty one shows the columns."""
+        shares: list[list[Any]] = [[] for _ in ranges]
         for future, (low, high) in zip(self.futures, pairwise(self.bounds), strict=True):
-            if start <= low < high <= stop:
-                parts.append(future)
-            elif max(start, low) < min(stop, high):
-                parts.append(client.submit(_cut, future, max(start - low, 0), stop - low))
-        return parts or [client.submit(_cut, self.futures[0], 0, 0)]
+            for rank, start, stop in _overlaps(ranges, low, high):
+                is_whole = stop - start == high - low
+                shares[rank].append(
+                    future if is_whole else client.submit(_cut, future, start, stop)
+                )
+        return [own or [client.submit(_cut, self.futures[0], 0, 0)] for own in shares]
+
+
+@dataclass(frozen=True)
+class AtClient:
+    """A table, or a value for each row, which the client sends out for each attempt."""
+
+    values: Any
+    is_lost = False
+
+    @classmethod
+    def of(cls, name: str, values: Any) -> AtClient:
+        if name.startswith("X"):
+            values = as_table(values)
+            count_rows(values.matrix if values.is_sparse else ())
+            name_columns(values)
+        elif not hasattr(values, "__getitem__"):
+            raise ValueError(f"{name} must have a value for each row, but it is {values!r}.")
+        return cls(values)
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.n_rows if isinstance(self.values, Table) else count_rows(self.values)
+
+    def deal(self, client: Client, ranges: Ranges) -> list[list[Any]]:
+        def send(part: Any, rank: int) -> Any:
+            # In a list of its own, or Dask would send a list's or a tuple's items one by one.
+            return client.scatter([part], list(ranges)[rank], hash=False)[0]
+
+        table = self.values
+        if not isinstance(table, Table):
+            return [[send(_cut(table, *own), rank)] for rank, own in enumerate(ranges.values())]
+        shares: list[list[Any]] = [[] for _ in ranges]
+        for rows, piece in pieces_of(table, range(table.n_columns)):
+            for rank, start, stop in _overlaps(ranges, rows.start, rows.stop):
+                for first in range(start, stop, step := _CELLS_A_PARCEL // table.n_columns + 1):
+                    own = np.arange(first, min(first + step, stop))
+                    shares[rank].append(send(_Parcel.of(take_rows(piece, own)), rank))
+        nothing = _Parcel([Numbers(np.empty(0))] * table.n_columns, table.names)
+        return [own or [send(nothing, rank)] for rank, own in enumerate(shares)]
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    columns: list[Column]
+    names: list[Any] | None
+
+    @classmethod
+    def of(cls, table: Table) -> _Parcel:
+        return cls([table.column(at) for at in range(table.n_columns)], table.names)
+
+    def __sizeof__(self) -> int:
+        """Dask spills by it."""
+        return sum(column[0].nbytes for column in self.columns)
+
+
+def _overlaps(ranges: Ranges, low: int, high: int) -> Iterator[tuple[int, int, int]]:
+    """Each worker that has some of these rows, and which, counted from the first of them."""
+    for rank, (start, stop) in enumerate(ranges.values()):
+        if max(start, low) < min(stop, high):
+            yield rank, max(start, low) - low, min(stop, high) - low
 
 
 def _cut(part: Any, start: int, stop: int) -> Any:
@@ -49,17 +122,15 @@ def row_blocks(collection: Any) -> Any:
     return collection
 
 
+def delayed_partitions(collection: Any, optimize: bool) -> list[Any]:
+    parts = row_blocks(collection).to_delayed(optimize_graph=optimize)
+    return list(parts.ravel() if hasattr(collection, "chunks") else parts)
+
+
 def start_computing(client: Client, given: dict[str, Any]) -> dict[str, list[Any]]:
-    """Futures of the partitions of each collection. What is in memory becomes one partition."""
+    """Futures of the partitions of each collection."""
     # Optimised one by one, X and y would each run a shuffle or a sample that they share.
-    parts = {
-        name: list(np.ravel(row_blocks(values).to_delayed(optimize_graph=False)))
-        if hasattr(values, "chunks")
-        else values.to_delayed(optimize_graph=False)
-        if dask.is_dask_collection(values)
-        else [dask.delayed(values, traverse=False)]
-        for name, values in given.items()
-    }
+    parts = {name: delayed_partitions(values, False) for name, values in given.items()}
     everything = [part for own in parts.values() for part in own]
     futures = iter(client.compute(everything, optimize_graph=False))
     return {name: [next(futures) for _ in own] for name, own in parts.items()}
@@ -68,12 +139,13 @@ def start_computing(client: Client, given: dict[str, Any]) -> dict[str, list[Any
 def count_rows(part: Any) -> int:
     if scipy.sparse.issparse(part):
         raise ValueError(
-            "Sparse partitions cannot be fitted on a cluster. Make them dense, or fit locally."
+            "A sparse table cannot be fitted on a cluster. Make it dense, or fit locally."
         )
     return len(part)
 
 
 def as_one_table(parts: Sequence[Any], first_row: int) -> Table:
+    parts = [table_of(own.columns, own.names) if isinstance(own, _Parcel) else own for own in parts]
     pieces = [as_table(part) for part in parts]
     first = pieces[0]
     for piece in pieces:

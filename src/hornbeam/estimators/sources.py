@@ -50,7 +50,7 @@ def _resolved(given: dict[str, Any], suffix: str, fitted: Any) -> dict[str, Any]
     named = {role: name for role in _BY_ROW if isinstance(name := given.get(role + suffix), str)}
     if is_source(X):
         X = _scan(X, fitted, named, _text_columns(given["X"]) if suffix else ())
-    elif not named:
+    elif not named or hasattr(X, "__dask_graph__"):  # Its columns stay on the cluster.
         return {}
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, Table | nw.DataFrame):

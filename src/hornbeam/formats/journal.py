@@ -36,23 +36,24 @@ class Entry(NamedTuple):
 
 class Journal:
     def __init__(
-        self, entries: Sequence[Entry], keep: Callable[[Entry], None], mismatch: str
+        self, entries: Sequence[Entry], keep: Callable[[Entry], None], mismatch: str | None
     ) -> None:
-        """`mismatch` is the error for `entries` that are of another fit."""
-        self.entries, self.keep, self.mismatch = entries, keep, mismatch
+        """`mismatch` is the error to raise if the first job is not among the `entries`."""
+        self.entries, self.keep, self.mismatch = entries, keep, mismatch if entries else None
+        self.started: set[bytes] = set()
         self._jobs: dict[bytes, dict[int, bytes]] = {}
         for key, number, record in entries:
             self._jobs.setdefault(key, {})[number] = record
-        self._is_confirmed = not entries
 
     def recall(self, key: bytes) -> dict[int, bytes]:
         """Start a job, and return the records that it had before."""
         records = self._jobs.get(key)
         if records is None:
-            if not self._is_confirmed:
+            if self.mismatch is not None:
                 raise ValueError(self.mismatch)
             self.note(key, STARTED, b"")
-        self._is_confirmed = True
+        self.mismatch = None
+        self.started.add(key)
         return {number: own for number, own in (records or {}).items() if number != STARTED}
 
     def note(self, key: bytes, number: int, record: bytes) -> None:
