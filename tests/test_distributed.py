@@ -169,21 +169,22 @@ def test_a_fit_outlives_its_workers(client, table):
     assert seen == list(range(1, 11))
 
 
-@pytest.mark.parametrize("is_scattered", [True, False])
-def test_data_that_cannot_be_computed_again_is_an_error(client, is_scattered):
+@pytest.mark.parametrize("how", ["scattered", "tied to the worker", "drawn at random"])
+def test_data_that_cannot_be_computed_again_is_an_error(client, monkeypatch, how):
     resize(client, 2)
+    monkeypatch.setattr("hornbeam.distributed.launch._SECONDS_STUCK", 1)
     X, y = numeric_table()
-    doomed = sorted(client.nthreads())[0]
-    if is_scattered:
+    doomed, is_random = min(client.nthreads()), how == "drawn at random"
+    if how == "scattered":
         part = client.scatter(X, workers=[doomed], hash=False)
     else:
-        draw = lambda: np.random.default_rng().normal(size=X.shape)  # noqa: E731
-        part = client.submit(draw, workers=[doomed], allow_other_workers=True, pure=False)
+        where = {"workers": [doomed], "allow_other_workers": is_random}
+        part = client.submit(lambda: np.random.default_rng().random(X.shape), pure=False, **where)
     rows = da.from_delayed(dask.delayed(part), X.shape, X.dtype)
     model = hb.distributed.GradientBoostingRegressor(
         n_estimators=5, callbacks=lambda progress: progress.n_rounds == 2 and kill_worker(client, 0)
     )
-    error = (ClusterError, "cannot compute it again") if is_scattered else (ValueError, "differ")
+    error = (ValueError, "differ") if is_random else (ClusterError, "cannot compute it again")
     with pytest.raises(error[0], match=error[1]):
         model.fit(rows, y)
 

@@ -28,7 +28,7 @@ from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News,
 from hornbeam.formats.journal import STARTED, Entry, Journal
 
 _SECONDS_STUCK = 45
-"""How long to wait for a worker to appear, or to have memory again."""
+"""How long to wait for a worker to appear, or to start on its rows, before asking why."""
 _FRUITLESS_ATTEMPTS = 4
 _RECOMPUTED_DIFFERENTLY = (
     "A worker was lost, and the rows that Dask computed again differ from those it had. Make the "
@@ -207,7 +207,7 @@ class Launch:
 
     def _supervise(self, name: str, addresses: list[str], futures: list[Any]) -> Any:
         outcomes: dict[int, Outcome] = {}
-        answer, unpaused = None, time.monotonic()
+        answer, deadline = None, time.monotonic() + _SECONDS_STUCK
         while len(outcomes) < len(futures):
             outcomes |= {
                 rank: future.result()
@@ -223,10 +223,9 @@ class Launch:
                 raise AbandonedError
             questions = [own.question for own in news if own.question is not None]
             answer = self._answer(*questions) if questions else None
-            if not any(own.cannot_start for own in news):
-                unpaused = time.monotonic()
-            elif time.monotonic() > unpaused + _SECONDS_STUCK:
-                raise ClusterError("A worker has too little memory to start on its rows.")
+            if time.monotonic() > deadline:
+                self._refuse_to_wait([own for own in news if not own.has_started], futures)
+                deadline = time.monotonic() + _SECONDS_STUCK
             if all(own.has_finished for own in news):
                 with suppress(TimeoutError):
                     wait(futures, PATIENCE_SECONDS)
@@ -235,6 +234,24 @@ class Launch:
         if self.checkpoint is not None:
             self.checkpoint.mismatch = None
         return outcomes[0].result
+
+    def _refuse_to_wait(self, unstarted: list[News], futures: list[Any]) -> None:
+        """Rows may take any time to compute, unless they never will."""
+
+        def needs_absent_worker(keys: list[Any], dask_scheduler: Any) -> bool:
+            waiting = {dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks}
+            while waiting and waiting.isdisjoint(dask_scheduler.unrunnable):
+                waiting = {task for own in waiting for task in own.waiting_on or ()}
+            return bool(waiting)
+
+        if any(own.is_paused for own in unstarted):
+            raise ClusterError("A worker has too little memory to start on its rows.")
+        keys = [future.key for future in futures]
+        if unstarted and self.client.run_on_scheduler(needs_absent_worker, keys):
+            raise ClusterError(
+                "Part of the data was lost, and Dask cannot compute it again: its task is "
+                "restricted to a worker, or a resource, that the cluster no longer has."
+            )
 
     def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:
         """That of the earliest rows. A worker that was only told to stop has none of its own."""

@@ -33,8 +33,9 @@ class AbandonedError(RuntimeError):
 class News(NamedTuple):
     entries: list[Entry]
     question: Any
-    cannot_start: bool
-    """Dask has paused the worker for lack of memory."""
+    is_paused: bool
+    """By Dask, for lack of memory."""
+    has_started: bool
     has_finished: bool
 
 
@@ -129,8 +130,8 @@ class Station:
             self._urgent.clear()
         question, self._question = self._question, None
         entries = [self._entries.popleft() for _ in range(len(self._entries))]
-        cannot_start = self._worker.status.name == "paused" and not self._has_started
-        return News(entries, question, cannot_start, self._has_finished)
+        is_paused = self._worker.status.name == "paused"
+        return News(entries, question, is_paused, self._has_started, self._has_finished)
 
     def _expire(self, stations: dict[str, Station]) -> None:
         """A client that was killed cannot say so."""
