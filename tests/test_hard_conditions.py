@@ -1,11 +1,15 @@
 """Full disks, kills, damaged caches, missing homes and long lives."""
 
 import errno
+import gc
 import os
 import signal
 import subprocess
 import sys
+import tracemalloc
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import hornbeam as hb
@@ -15,6 +19,7 @@ from tests.helpers import mixed_table
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they use Linux's limits and /proc")
 X, Y = mixed_table(200)
+NUMPY_ARRAYS = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
 
 
 @pytest.mark.parametrize("name", ["model.hb", "model.sql"])
@@ -90,3 +95,31 @@ def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     assert cache.folder.__wrapped__() is None
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.GradientBoostingClassifier(n_estimators=2, category_statistics=True, n_jobs=2),
+        hb.RandomForestClassifier(4, n_jobs=2),
+    ],
+)
+def test_many_fits_leave_no_memory_threads_or_files_behind(model):
+    table, amounts = mixed_table(3000)
+
+    def held_after_fits(count):
+        for _ in range(count):
+            model.fit(table, amounts > 3).predict(table)
+        gc.collect()
+        arrays = tracemalloc.take_snapshot().filter_traces([NUMPY_ARRAYS]).traces
+        counts = (len(list(Path("/proc/self", own).iterdir())) for own in ("task", "fd"))
+        return np.array([sum(trace.size for trace in arrays), *counts])
+
+    model.fit(table, amounts > 3).predict(table)  # Compiling is slow while memory is traced.
+    tracemalloc.start()
+    try:
+        growth = -held_after_fits(3) + held_after_fits(20)
+    finally:
+        tracemalloc.stop()
+    # The last fit's threads may not yet have left.
+    assert np.all(growth <= [2048, 4, 0])

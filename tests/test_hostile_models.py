@@ -87,6 +87,8 @@ def use_in_every_way(model, rows):
         "apply": lambda method: method(rows),
         "staged_predict": lambda method: next(method(rows)),
         "rules": lambda method: method(),
+        "estimators_samples_": len,
+        "estimators_features_": len,
     }
     uses += [
         lambda name=name, use=use: hasattr(model, name) and use(getattr(model, name))

@@ -6,11 +6,12 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
 import joblib
+
+from hornbeam.core.interrupts import helpers
 
 MAX_THREADS = 256
 
@@ -56,9 +57,9 @@ def map_in_threads(
         finally:
             waiting.clear()  # After an error or Ctrl-C, the others stop too.
 
-    with ThreadPoolExecutor(n_threads - 1) as pool:
-        helpers = [pool.submit(work) for _ in range(n_threads - 1)]
+    with helpers(n_threads - 1) as pool:
+        shares = [pool.submit(work) for _ in range(n_threads - 1)]
         work()
-    for helper in helpers:
-        helper.result()
+        for share in shares:
+            share.result()
     return results

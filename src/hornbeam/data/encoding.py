@@ -30,9 +30,10 @@ from hornbeam.core.features import (
     read_keys,
     rows_by_piece,
 )
+from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.data.memory import large_empty
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
-from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit.team import Team
 
 VECTOR_BYTES = 32
 """About what a fit needs for each row, beside its codes."""
@@ -101,7 +102,9 @@ def encode(team: Team, features: Features, bins: Bins, rows: Array, by_row: bool
     codes = empty_codes(bins, len(rows), by_row)
     for stretch, piece, own in parts:
         job = _Encoding(piece.sources, own, bins, codes, stretch.start)
-        run_tasks(team, _encode_block, job, -(-len(own) // _BLOCK))
+        run_in_stretches(
+            team, _encode_block, job, -(-len(own) // _BLOCK), _BLOCK * piece.n_features
+        )
     return codes
 
 

@@ -10,8 +10,11 @@ import numpy as np
 from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draw_below, draws, member_key
 from hornbeam.core.selection import first_to_reach
+from hornbeam.data.table import MAX_ROWS
 from hornbeam.jit import Array, Int32s, kernel
 from hornbeam.jit.simd import where
+
+MOST_DRAWS_AN_ITEM = 100
 
 
 @kernel
@@ -42,6 +45,15 @@ class Bags:
     @property
     def leaves_some_out(self) -> bool:
         return self.with_replacement or self.n_draws < self.n_items
+
+    @property
+    def is_sound(self) -> bool:
+        """For one that was read from a file."""
+        numbers = self.seed, self.purpose, self.n_items, self.n_draws
+        if not all(type(number) is int and 0 <= number < 2**63 for number in numbers):
+            return False
+        most = self.n_items * (MOST_DRAWS_AN_ITEM if self.with_replacement else 1)
+        return 0 < self.n_draws <= most and self.n_items <= MAX_ROWS
 
     def counts(self, member: int) -> Array:
         """How many times the member draws each item."""

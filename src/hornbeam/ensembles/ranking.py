@@ -8,9 +8,10 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import GIVEN, LANES
 from hornbeam.backends.cpu.lambdas import N_SCRATCHES, Queries, derive_queries
+from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
-from hornbeam.jit.team import ALONE, Team, run_tasks
+from hornbeam.jit.team import ALONE, Team
 
 MAX_GRADE = 31
 _FEWEST_PAIRED, _ROWS_A_TASK = 30, 512
@@ -65,7 +66,7 @@ class LambdaRank(Objective):
     def derive(self) -> float:
         queries, weights = self.queries, self.query_weights
         self.rows.pairs[self.rows.n_rows :] = 0
-        run_tasks(self.team, derive_queries, queries, len(queries.batches) - 1)
+        run_in_stretches(self.team, derive_queries, queries, len(queries.batches) - 1, _ROWS_A_TASK)
         if queries.n_paired:
             super().derive()
         return float(((1 - queries.ndcg) * weights).sum() / (weights.sum() or 1))

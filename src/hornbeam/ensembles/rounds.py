@@ -12,6 +12,7 @@ from hornbeam.backends.cpu.level_scan import Level, new_level
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import quantize
 from hornbeam.core.dataset import Codes
+from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
 from hornbeam.core.tree import Tree
@@ -20,7 +21,7 @@ from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
 from hornbeam.grow.frontier import Frontier, grow, leaf_value
 from hornbeam.grow.symmetric import grow_symmetric
-from hornbeam.grow.workspace import TreeRules, new_frontier
+from hornbeam.grow.workspace import TreeRules, most_steps, new_frontier
 from hornbeam.jit import Array, Float64s, Int64s, Struct, Task, call, kernel
 from hornbeam.jit.team import ALONE, Team, run_tasks
 
@@ -88,6 +89,8 @@ def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
 @kernel
 def _boost_output(wave: Wave, number: int, member: int) -> None:
     crew = wave.crews[member]
+    if crew.frontier.stop[0]:
+        return
     grow_output(wave, crew, wave.position[1] + number)
     set_newton_values(crew.frontier.search.tree, wave.gradient_unit[0], wave.learning_rate)
     _apply(wave, crew, wave.finished[number])
@@ -115,6 +118,7 @@ class Rounds:
         n_trees = 1 if searches else min(n_outputs, _TREES_A_THREAD * len(crews))
         finished = tuple(room_for(crews[0].frontier.search.tree, 1) for _ in range(n_trees))
         self._wave = Wave(crews, finished, seed, learning_rate, np.zeros(2, np.int64), np.ones(1))
+        self._stoppable = Stoppable(n_trees * most_steps(crews[0].frontier))
         if searches:
             self._leaf_numbers = replace(
                 crews[0].recipients[0], raw=np.empty(len(training.y)), stride=0
@@ -129,7 +133,7 @@ class Rounds:
         trees = []
         for first in range(0, n_outputs, len(wave.finished)):
             wave.position[1], count = first, min(len(wave.finished), n_outputs - first)
-            run_tasks(self._team, _boost_output, wave, count)
+            self._stoppable.run(run_tasks, self._team, _boost_output, wave, count)
             trees += [wave.finished[number].take(first + number) for number in range(count)]
         return trees
 
@@ -138,7 +142,7 @@ class Rounds:
         (crew,), (finished,), numbers = wave.crews, wave.finished, self._leaf_numbers
         tree, lines, trees = crew.frontier.search.tree, training.lines(), []
         for output in range(training.n_outputs):
-            grow_output(wave, crew, output)
+            self._stoppable.run(grow_output, wave, crew, output)
             n_nodes = int(tree.state["n_nodes"][0])
             # Each sampled row receives its leaf's number; the rest keep one that no leaf has.
             numbers.raw[:], tree.values[:n_nodes] = n_nodes, np.arange(-n_nodes, 0)

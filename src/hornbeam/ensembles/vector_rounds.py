@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.backends.cpu.gradients import one_output
 from hornbeam.backends.cpu.layout import Layout
 from hornbeam.core.dataset import Codes
+from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import Purpose, derive
 from hornbeam.ensembles.objectives import Objective
@@ -19,7 +20,7 @@ from hornbeam.ensembles.vector_leaves import (
     number_leaves,
 )
 from hornbeam.grow.finish import finish, room_for
-from hornbeam.grow.workspace import TreeRules, new_frontier
+from hornbeam.grow.workspace import TreeRules, most_steps, new_frontier
 from hornbeam.jit import kernel
 
 
@@ -54,6 +55,7 @@ class VectorRounds:
         scratches = [placed.scratch for placed in self._sketch.placed]
         crew = crew_of(frontier, scratches[0], validation and (validation[0], scratches[1]), 1)
         finished = room_for(frontier.search.tree, training.n_outputs)
+        self._stoppable = Stoppable(most_steps(frontier))
         self._wave = Wave(
             (crew,), (finished,), seed, learning_rate, np.zeros(2, np.int64), np.ones(1)
         )
@@ -61,5 +63,5 @@ class VectorRounds:
     def boost(self, round_number: int) -> list[FittedTree]:
         wave = self._wave
         wave.position[0], wave.gradient_unit[0] = round_number, self._training.gradient_unit
-        _boost_vector(wave, self._sketch)
+        self._stoppable.run(_boost_vector, wave, self._sketch)
         return [wave.finished[0].take(0)]

@@ -22,7 +22,7 @@ from hornbeam.data.dealing import joined_tables
 from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table
 from hornbeam.data.targets import read_weights
-from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.bags import MOST_DRAWS_AN_ITEM, Bags
 from hornbeam.ensembles.conformal import MOST_ROWS, sample_rows
 from hornbeam.ensembles.forest_quantiles import forest_quantiles
 from hornbeam.ensembles.out_of_bag import best_judged, out_of_bag_means, staged_out_of_bag
@@ -151,8 +151,8 @@ class Bagged(Ensemble, Calibrated):
         n_rows, n_draws = peers.count(examples.rows), self.max_samples
         if not isinstance(n_draws, Integral):
             n_draws = max(int((n_draws or 1) * n_rows), 1)
-        if n_draws > n_rows * (100 if self.bootstrap else 1):
-            limit = "100 times" if self.bootstrap else "with bootstrap=False,"
+        if n_draws > n_rows * (MOST_DRAWS_AN_ITEM if self.bootstrap else 1):
+            limit = f"{MOST_DRAWS_AN_ITEM} times" if self.bootstrap else "with bootstrap=False,"
             raise ValueError(
                 f"max_samples asks for {n_draws:,} rows; the most is, {limit} the {n_rows:,} of X."
             )
@@ -197,6 +197,24 @@ class Bagged(Ensemble, Calibrated):
 
             way.grow(Drawing(bags, column_bags, rebalances), harvest.missing, keep)
         return harvest
+
+    def _check_restored(self) -> None:
+        super()._check_restored()
+        done = 0
+        for fit in self._fits:
+            rows, columns, gaps = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
+            if not (
+                rows.is_sound
+                and columns.is_sound
+                and columns.n_items == self.n_features_in_
+                and (gaps.dtype, gaps.ndim) == (np.int64, 1)
+                and np.all(np.diff(gaps, prepend=-1, append=rows.n_items + len(gaps)) > 0)
+                and fit["members"] == range(done, done + len(fit["members"]))
+            ):
+                raise ValueError("its record of the rows that were drawn is wrong")
+            done += len(fit["members"])
+        if done != self.model_.n_trees or type(self._out_of_bag) is not dict:
+            raise ValueError("its members are miscounted")
 
     def _each_draw(self) -> Iterator[Array]:
         """For each member, how many times it drew each row of the table that it was fitted on."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from hornbeam.backends.cpu.deep.problem import (
 )
 from hornbeam.backends.cpu.deep.settle import resolve_threshold, settle_levels
 from hornbeam.backends.cpu.deep.sweep import KERNELS_OF
+from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.model import LEAF, MODEL_NODE, SAMPLE, FittedTree, ModelNodes
 from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.core.tree import NONE
@@ -50,7 +52,6 @@ CRITERIA = {
     "poisson": deep.POISSON,
     "absolute_error": deep.ABSOLUTE,
 }
-_ENTRIES_BETWEEN_INTERRUPTS = 2**26
 _SHARED_CLASSES = 4096
 NO_COUNTS = np.empty(0, np.int32)
 
@@ -115,6 +116,7 @@ def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
         is_plain=(is_plain & has_panel & (focus.rules.criterion != deep.ABSOLUTE)).view(np.uint8),
         candidates=np.zeros(len(features) + 1, CANDIDATE),
         first=np.zeros(1, np.int64),
+        stop=stop_flag(),
     )
 
 
@@ -186,6 +188,9 @@ class Cart:
         self._grower = new_grower(team, focus, settings, 2 * focus.rules.max_leaves - 1)
         self._settings, self._order = settings, order
         self._owners: Array | None = None
+        n_rows = problem.codes.n_rows
+        n_levels = min(focus.rules.max_depth, n_rows.bit_length())
+        self._stoppable = Stoppable(n_rows * n_levels * settings.n_drawn * problem.width)
 
     def grow(
         self, weights: Array, key: int, counts: Array = NO_COUNTS, features: Array | None = None
@@ -195,8 +200,7 @@ class Cart:
         if features is not None:
             search.n_features[0] = len(features)
             search.features[: 2 * len(features)] = np.tile(features, 2)
-        start_tree(self._grower, key, weights, counts, self._order)
-        grown = self._grow_on()
+        grown = self._stoppable.run(self._grow, start_tree, key, weights, counts, self._order)
         if self._settings.ccp_alpha:
             grown, self._owners = pruned(grown, self._settings.ccp_alpha)
         grown = tidied(grown, focus, key)
@@ -207,15 +211,15 @@ class Cart:
     ) -> Grown:
         """Grow part of a tree, which has yet to be bounded, pruned and tidied as a whole."""
         self._grower = replace(self._grower, is_constrained=False)
-        start_branch(self._grower, key, weights, tree_weight, is_fractional)
-        grown = self._grow_on()
+        grown = self._stoppable.run(
+            self._grow, start_branch, key, weights, tree_weight, is_fractional
+        )
         return self._with_samples(grown, grown.leaf_impurities(), tree_key)
 
-    def _grow_on(self) -> Grown:
-        grower = self._grower
-        while not grow_some(grower, _ENTRIES_BETWEEN_INTERRUPTS // self._settings.n_drawn + 1):
-            if grower.progress["n_set_bytes"][0] > len(grower.sets) // 2:
-                self._grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
+    def _grow(self, start: Callable[..., None], *args: Any) -> Grown:
+        start(grower := self._grower, *args)
+        while not grow_some(grower):
+            self._grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
         return grown_by(grower)
 
     def _with_samples(self, grown: Grown, impurities: Array, key: int) -> Grown:

@@ -260,19 +260,15 @@ def split_next(grower: DeepGrower) -> int:
 
 
 @kernel
-def grow_some(grower: DeepGrower, most_rows: int) -> int:
-    """Split nodes until about so many rows have moved, or `sets` is nearly full.
-
-    Return whether the tree is complete.
-    """
+def grow_some(grower: DeepGrower) -> int:
+    """Split nodes until `sets` is nearly full, and return whether the tree is complete."""
     progress, focus = grower.progress, grower.focus
     knows_weights = focus.node.weights_are != FRACTIONAL and focus.problem.n_outputs == 1
     while not is_complete(grower):
-        if most_rows <= 0 or progress.n_set_bytes + 2 * MOST_SET_BYTES > len(grower.sets):
+        if progress.n_set_bytes + 2 * MOST_SET_BYTES > len(grower.sets):
             return False
         first, number = progress.n_nodes, split_next(grower)
         node, parent = grower.nodes[number], grower.growing[number]
-        most_rows -= node.n_rows
         for side in range(2):
             n_rows = node.n_rows - parent.n_left if side else parent.n_left
             weight = node.cover - parent.left_weight if side else parent.left_weight

@@ -46,6 +46,8 @@ class Frontier(Struct):
     """How many rows each of their children has."""
     free_slots: Int64s
     """How many there are, and then a stack of them."""
+    stop: Int64s
+    """A flag: see `interrupts`."""
 
 
 @kernel
@@ -250,6 +252,7 @@ def grow(frontier: Frontier, key: int) -> None:
         batch.n_jobs = batch.n_parents = n_rows = 0
         while (
             frontier.queue.size[0] > 0
+            and not frontier.stop[0]
             and batch.n_parents < len(frontier.parents)
             and n_rows < frontier.batch_rows
             and tree.state.n_nodes < 2 * frontier.max_leaves - 1

@@ -69,7 +69,7 @@ def grow_symmetric(frontier: Frontier, level: Level, key: int) -> None:
         for rival in range(1, len(candidates)):
             if beats(candidates[rival].score, candidates[rival].feature, candidates[winner]):
                 winner = rival
-        if candidates[winner].feature == NONE:
+        if candidates[winner].feature == NONE or frontier.stop[0]:
             return
         batch.n_jobs = batch.n_parents = 0
         _split_level(frontier, level, winner, depth)

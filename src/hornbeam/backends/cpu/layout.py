@@ -29,6 +29,7 @@ from hornbeam.core.dataset import (
     in_tile_order,
     panel_row_size,
 )
+from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.core.tree import NONE
 from hornbeam.jit import (
     Array,
@@ -41,7 +42,7 @@ from hornbeam.jit import (
     kernel,
     record,
 )
-from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit.team import Team
 
 LANES = 8
 PANEL, COLUMNS, LISTS = range(3)
@@ -132,7 +133,8 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         lists=lists,
     )
     if not is_by_row:
-        run_tasks(team, _copy_to_panels, layout, block_count(codes.n_rows))
+        n_blocks = block_count(codes.n_rows)
+        run_in_stretches(team, _copy_to_panels, layout, n_blocks, n_panel_bytes // max(n_blocks, 1))
     return layout
 
 

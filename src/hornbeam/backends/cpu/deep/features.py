@@ -34,6 +34,8 @@ class FeatureSearch(Struct):
     """For each feature, whether it can be searched beside others."""
     candidates: Annotated[Array, CANDIDATE]
     first: Int64s
+    stop: Int64s
+    """A flag: see `interrupts`. Once it is raised, no node finds a split."""
 
 
 @kernel
@@ -55,7 +57,8 @@ def search_feature(bench: Bench, feature: int, best: Candidate) -> None:
 def _search_shared(search: FeatureSearch, number: int, member: int) -> None:
     own = search.candidates[number]
     own.score = -np.inf
-    search_feature(search.benches[member], search.features[search.first[0] + number], own)
+    if not search.stop[0]:
+        search_feature(search.benches[member], search.features[search.first[0] + number], own)
 
 
 @kernel
@@ -69,7 +72,7 @@ def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) ->
         for lane in range(LANES):
             group[lane] = features[start + min(lane, size - 1)]
             n_plain += search.is_plain[group[lane]] & (lane < size)
-        is_across = is_few and n_plain > 1
+        is_across = is_few and n_plain > 1 and not search.stop[0]
         if is_across:
             call(rules.search_across, (bench, group, scores, cuts))
         for lane in range(size):
@@ -79,6 +82,8 @@ def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) ->
                 best.cut = where(wins, cuts[lane], best.cut)
                 best.feature = where(wins, group[lane], best.feature)
                 best.missing_left = where(wins, 0, best.missing_left)
+            elif search.stop[0]:
+                return
             else:
                 search_feature(bench, group[lane], best)
         if node.n_rows == 2 and best.score > -np.inf and search.is_plain[best.feature]:
@@ -138,7 +143,7 @@ def search_features(search: FeatureSearch) -> None:
         search.candidates[len(search.candidates) - 1] = search.candidates[winner]
     else:
         _search_in_turn(search, features[first : first + n_drawn], best)
-    while best.score == -np.inf and 0 < n_swapped < n_features:
+    while best.score == -np.inf and 0 < n_swapped < n_features and not search.stop[0]:
         _draw_next(search, node.key, n_swapped)
         search_feature(search.benches[0], features[n_swapped], best)
         n_swapped += 1

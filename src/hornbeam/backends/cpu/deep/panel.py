@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.shards import BLOCK, block_count
 from hornbeam.core.dataset import BYTES, QUADS, SPARSE, WORDS, Bins, Codes, highest_key
+from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.core.keys import float_of_key
 from hornbeam.jit import (
     Array,
@@ -21,7 +22,7 @@ from hornbeam.jit import (
     stack,
 )
 from hornbeam.jit.simd import bit_length
-from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit.team import Team
 
 _LARGEST = 1e300
 
@@ -64,9 +65,8 @@ def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: 
         aligned_empty(size * is_wide, np.uint32),
         stretched,
     )
-    run_tasks(
-        team, _copy_block, _Copy(codes, bins, panel), block_count(codes.n_rows) if size else 0
-    )
+    n_blocks = block_count(codes.n_rows) if size else 0
+    run_in_stretches(team, _copy_block, _Copy(codes, bins, panel), n_blocks, BLOCK * len(stores))
     return panel
 
 

@@ -1,0 +1,89 @@
+"""Let Ctrl-C stop work within a second.
+
+Python handles a signal only on the main thread, and only between kernels. So independent tasks run
+a stretch at a time. A kernel that cannot be parted runs on a *helper* thread while the main thread
+waits, and gives up when a *stop flag* is raised. A thread and its helpers share one flag.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hornbeam.jit import Array, Context, Struct, Task, call, kernel
+from hornbeam.jit.team import Team, run_tasks
+
+Result = TypeVar("Result")
+_CELLS_A_STRETCH = 2**21
+"""For each thread."""
+_LONG_FROM_STEPS, _LONG_FROM_SECONDS = 2**22, 0.25
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stop = np.zeros(1, np.int64)
+
+
+_this_thread = _Thread()
+
+
+def stop_flag() -> Array:
+    return _this_thread.stop
+
+
+@contextmanager
+def helpers(count: int) -> Iterator[ThreadPoolExecutor]:
+    """They are told to stop if the block is interrupted, so it must wait for their results."""
+    stop = _this_thread.stop
+    with ThreadPoolExecutor(count, "hornbeam", setattr, (_this_thread, "stop", stop)) as pool:
+        try:
+            yield pool
+        except (KeyboardInterrupt, SystemExit):
+            # A flag is never lowered, lest a helper take an unfinished tree for a whole one.
+            stop[0], _this_thread.stop = 1, np.zeros_like(stop)
+            raise
+
+
+class Stoppable:
+    """Runs pieces of work of about one size, whose kernels watch this thread's stop flag."""
+
+    def __init__(self, n_steps: float) -> None:
+        """`n_steps` is a rough count for the first piece. Each later one is judged by the last."""
+        self._stop, self._is_long = stop_flag(), n_steps > _LONG_FROM_STEPS
+
+    def run(self, work: Callable[..., Result], *args: Any) -> Result:
+        started = time.monotonic()
+        if self._is_long and threading.current_thread() is threading.main_thread():
+            with helpers(1) as pool:
+                result = pool.submit(copy_context().run, work, *args).result()
+        else:
+            result = work(*args)
+        if self._stop[0]:  # What the kernels left is unfinished.
+            raise CancelledError
+        self._is_long = time.monotonic() - started > _LONG_FROM_SECONDS
+        return result
+
+
+class _Stretch(Struct):
+    task: Task
+    context: Context
+    first: int
+
+
+@kernel
+def _run_one(stretch: _Stretch, number: int, member: int) -> None:
+    call(stretch.task, (stretch.context, stretch.first + number, member))
+
+
+def run_in_stretches(team: Team, task: Any, context: Any, n_tasks: int, task_cells: int) -> None:
+    """`run_tasks`, for tasks that each go through about so many cells of a table."""
+    size = team.size * max(_CELLS_A_STRETCH // max(task_cells, 1), 1)
+    for first in range(0, n_tasks, size):
+        run_tasks(team, _run_one, _Stretch(task, context, first), min(size, n_tasks - first))

@@ -1,0 +1,115 @@
+"""Ctrl-C. Work is counted rather than timed."""
+
+import signal
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.core import interrupts
+from hornbeam.core.threads import map_in_threads
+from hornbeam.ensembles import rounds
+from hornbeam.grow import cart
+from hornbeam.jit.team import team_of
+from tests.helpers import assert_same_model, numeric_table
+from tests.test_jit import Tally, count_once
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="a thread cannot be signalled")
+X, Y = numeric_table(3000)
+
+
+def press_ctrl_c_and_await_the_flag():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    for _ in range(60_000):
+        if interrupts.stop_flag()[0]:
+            return
+        threading.Event().wait(0.001)
+
+
+@pytest.fixture(autouse=True)
+def all_work_is_long(monkeypatch):
+    monkeypatch.setattr(interrupts, "_LONG_FROM_STEPS", -1)
+    monkeypatch.setattr(interrupts, "_LONG_FROM_SECONDS", -1)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+def interrupt_a_fit(monkeypatch, model, module, kernel, count_nodes):
+    """Press Ctrl-C as the kernel starts. Return the sizes of the trees that it then grew."""
+    expected, threads = model.fit(X, Y).model_, set(threading.enumerate())
+    original, sizes, first = getattr(module, kernel), [], threading.Lock()
+
+    def pressing(*args):
+        if first.acquire(blocking=False):
+            press_ctrl_c_and_await_the_flag()
+            result = original(*args)
+            sizes.append(count_nodes(*args))
+            return result
+        return original(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(module, kernel, pressing)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, -Y)
+    for thread in set(threading.enumerate()) - threads:  # Ctrl-C may come as one is started.
+        thread.join()
+    assert model.model_ is expected
+    assert np.array_equal(model.fit(X, Y).model_.nodes, expected.nodes)
+    return sizes
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize(
+    "kind", [hb.DecisionTreeRegressor, hb.ExtraTreesRegressor, hb.AdaBoostRegressor]
+)
+def test_a_deep_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, kind, n_jobs):
+    model = kind(n_jobs=n_jobs)
+    model.set_params(**{"n_estimators": 4} if hasattr(model, "n_estimators") else {})
+    sizes = interrupt_a_fit(
+        monkeypatch, model, cart, "grow_some", lambda grower: grower.progress["n_nodes"][0]
+    )
+    assert sizes == [3]  # The root had been searched.
+
+
+@pytest.mark.parametrize("options", [{"max_depth": None}, {"symmetric_trees": True}])
+def test_a_boosted_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, options):
+    def count_nodes(wave, crew, output):
+        return crew.frontier.search.tree.state["n_nodes"][0]
+
+    model = hb.GradientBoostingRegressor(n_estimators=2, loss="huber", **options)
+    assert interrupt_a_fit(monkeypatch, model, rounds, "grow_output", count_nodes) == [1]
+
+
+def test_a_checkpoint_keeps_no_tree_that_was_given_up(monkeypatch, tmp_path):
+    model, path = hb.RandomForestRegressor(8, n_jobs=2), tmp_path / "checkpoint"
+    original, calls = cart.grow_some, iter(range(99))
+
+    def pressing(grower):
+        if next(calls) == 4:
+            press_ctrl_c_and_await_the_flag()
+        return original(grower)
+
+    monkeypatch.setattr(cart, "grow_some", pressing)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y, checkpoint=path)
+    assert_same_model(model.fit(X, Y, checkpoint=path), hb.RandomForestRegressor(8).fit(X, Y))
+
+
+def test_a_failure_that_a_callback_catches_does_not_stop_its_fit():
+    def fail_in_threads(progress):
+        with pytest.raises(ZeroDivisionError):
+            map_in_threads(lambda number: 1 / number, [0, 0], 2)
+
+    watched = hb.GradientBoostingRegressor(n_estimators=3, callbacks=fail_in_threads).fit(X, Y)
+    assert_same_model(watched, hb.GradientBoostingRegressor(n_estimators=3).fit(X, Y))
+
+
+@pytest.mark.parametrize("task_cells", [0, 2**19, 2**40])
+def test_stretches_run_each_task_once(task_cells):
+    tally = Tally(np.zeros(50, np.int64))
+    with team_of(3) as team:
+        interrupts.run_in_stretches(team, count_once, tally, 49, task_cells)
+    assert tally.counts.tolist() == [1] * 49 + [0]
