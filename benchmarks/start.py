@@ -1,4 +1,4 @@
-"""Time for a new process to fit and predict a small table, with and without cached kernels."""
+"""Time for a new process to do a first job, with and without cached kernels."""
 
 from __future__ import annotations
 
@@ -10,29 +10,44 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+_EXAMPLE = Path(__file__).parents[1] / "examples" / "first_model.py"
 _TABLE = """
 import numpy as np, hornbeam as hb
 rng = np.random.default_rng(0)
 X = {"size": rng.normal(size=500), "kind": rng.choice(["a", "b", "c"], 500)}
 y = X["size"] + (X["kind"] == "b")
 """
-_PROGRAMS = {
-    "Regression": _TABLE + "hb.GradientBoostingRegressor().fit(X, y).predict(X)",
-    "Classification": _TABLE + "hb.GradientBoostingClassifier().fit(X, y > 0).predict(X)",
+_LOADED = _TABLE + "model = hb.load('model.hb')\n"
+_JOBS = {
+    "`examples/first_model.py`": [str(_EXAMPLE)],
+    "Default booster, 500 rows": ["-c", _TABLE + "hb.GradientBoostingRegressor().fit(X, y)"],
+    "Default forest, 500 rows": ["-c", _TABLE + "hb.RandomForestRegressor().fit(X, y)"],
+    "`hornbeam fit`, 500 rows": ["-m", "hornbeam", "fit", "t.csv", "--target", "y", "-o", "t.hb"],
+    "Load, predict 100,000 rows": [
+        "-c",
+        _LOADED + "model.predict({name: np.tile(X[name], 200) for name in X})",
+    ],
+    "Load, explain 500 rows": ["-c", _LOADED + "model.explain(X)"],
+    "`hornbeam warmup`": ["-m", "hornbeam", "warmup"],
 }
+_PREPARATION = """
+hb.GradientBoostingRegressor(n_estimators=100).fit(X, y).save("model.hb")
+rows = np.column_stack([*X.values(), y])
+np.savetxt("t.csv", rows, "%s", ",", header="size,kind,y", comments="")
+"""
 
 
-def _seconds(program: str, cache: Path) -> float:
-    environment, started = os.environ | {"NUMBA_CACHE_DIR": str(cache)}, time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-c", program], env=environment, check=True, capture_output=True
-    )
+def _seconds(arguments: list[str], folder: str, **variables: str) -> float:
+    command, started = [sys.executable, *arguments], time.perf_counter()
+    subprocess.run(command, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
     return time.perf_counter() - started
 
 
 def table() -> Iterator[list[str]]:
     yield ["Job", "Empty cache, s", "After that, s"]
-    for name, program in _PROGRAMS.items():
-        with tempfile.TemporaryDirectory() as cache:
-            cold, *warm = (_seconds(program, Path(cache)) for _ in range(4))
-        yield [name, f"{cold:.1f}", f"{min(warm):.2f}"]
+    with tempfile.TemporaryDirectory() as folder:
+        _seconds(["-c", _TABLE + _PREPARATION], folder)
+        for name, arguments in _JOBS.items():
+            cache = tempfile.mkdtemp(dir=folder)
+            cold, *warm = (_seconds(arguments, folder, NUMBA_CACHE_DIR=cache) for _ in range(3))
+            yield [name, f"{cold:.1f}", f"{min(warm):.2f}"]

@@ -25,6 +25,7 @@ import llvmlite
 import numba
 import platformdirs
 from llvmlite import binding
+from numba.core.codegen import get_host_cpu_features
 
 from hornbeam.files import replacing
 
@@ -105,11 +106,13 @@ def _is_private(path: Path) -> bool:
 
 
 def _environment() -> tuple[object, ...]:
+    """The processor counts only as far as the code is made for it, so that an image can travel."""
     config = numba.config
+    processor = binding.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return (
         (str(_PACKAGE), numba.__version__, llvmlite.__version__, binding.get_process_triple()),
-        (binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten()),
-        (config.CPU_NAME, config.CPU_FEATURES, config.ENABLE_AVX, config.OPT, config.BOUNDSCHECK),
+        (processor, features, config.OPT, config.BOUNDSCHECK),
     )
 
 

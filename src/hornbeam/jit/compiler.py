@@ -28,7 +28,7 @@ from numba.extending import lower_cast, models, register_model
 from hornbeam.jit import cache
 from hornbeam.jit.inference import infer
 from hornbeam.jit.lowering import Unit, emit_call, lower, refresh, shape_of
-from hornbeam.jit.machine_code import Loaded, assemble
+from hornbeam.jit.machine_code import assemble, load
 from hornbeam.jit.primitives import I8, Emitter, Operation, OperationType, primitive
 from hornbeam.jit.spans import Span
 from hornbeam.jit.structs import ADDRESS, AddressType, StructType, numba_type, word_maker
@@ -108,7 +108,7 @@ class Kernel(Operation):
     def address(self) -> int:
         if not self._address:
             with global_compiler_lock:
-                self._address = self._address or self._link(self._load_or_compile())
+                self._address = self._address or self._load()
         return self._address
 
     @cached_property
@@ -138,26 +138,28 @@ class Kernel(Operation):
     def _numba_type_(self) -> KernelType:
         return KernelType(self)
 
-    def _load_or_compile(self) -> cache.Entry:
+    @property
+    def is_cached(self) -> bool:
+        return cache.load(self.name, self.function.__module__) is not None
+
+    def compile(self) -> cache.Entry:
+        """Into the cache. Of the kernels that it calls, it needs only the signatures."""
+        with global_compiler_lock, _compiling.running(), _without_collection():
+            refresh()
+            typed = infer(self.function, self.signature.args, self.signature.return_type)
+            unit = lower(typed, self.name, is_inline=False)
+            entry = cache.Entry(unit.symbol, list(unit.callees), assemble(unit))
+        cache.save(self.name, self.function.__module__, entry)
+        return entry
+
+    def _load(self) -> int:
         entry = cache.load(self.name, self.function.__module__)
         if entry is None:
             _announce()
-            with _compiling.running(), _without_collection():
-                entry = self._compile()
-            cache.save(self.name, self.function.__module__, entry)
-        return entry
-
-    def _compile(self) -> cache.Entry:
-        refresh()
-        typed = infer(self.function, self.signature.args, self.signature.return_type)
-        unit = lower(typed, self.name, is_inline=False)
-        return cache.Entry(unit.symbol, list(unit.callees), assemble(unit))
-
-    def _link(self, entry: cache.Entry) -> int:
+            entry = self.compile()
         for callee in entry.callees:
             assert KERNELS[callee].address
-        self._loaded = Loaded(entry.code, entry.symbol)
-        return self._loaded.address
+        return load(entry.code, entry.symbol)
 
     def declare(self, context: Any, builder: Any) -> Any:
         context.active_code_library.callees[self.name] = None

@@ -83,7 +83,7 @@ class _Constraints(ConstraintNetwork):
             try:
                 constraint(inferer)
             except errors.TypingError as failure:  # A later round may know more.
-                failures.append(failure)
+                failures.append(errors.TypingError(str(failure), loc=constraint.loc))
         return failures
 
 

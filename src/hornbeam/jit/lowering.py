@@ -25,8 +25,8 @@ from hornbeam.jit.primitives import I32, OperationType, fail_if
 class Unit:
     """The module of one function, and what it has to be linked with."""
 
-    def __init__(self, symbol: str) -> None:
-        self.symbol, self.text = symbol, ""
+    def __init__(self, symbol: str, has_loops: bool) -> None:
+        self.symbol, self.has_loops, self.text = symbol, has_loops, ""
         self.inlined: dict[Any, None] = {}
         """Other units, and the libraries of Numba's own functions."""
         self.callees: dict[str, None] = {}
@@ -79,17 +79,17 @@ def emit_call(builder: Any, callee: Any, signature: Any, args: Any, *, may_fail:
 
 
 def lower(typed: Typed, symbol: str, *, is_inline: bool) -> Unit:
-    context, unit, flags = _target_context(), Unit(symbol), compiler.Flags()
+    graph = analysis.compute_cfg_from_blocks(typed.code.blocks)
+    context, unit, flags = _target_context(), Unit(symbol, bool(graph.loops())), compiler.Flags()
     module, signature = context.create_module(symbol), typed.result(*typed.parameters)
     function = llvm.Function(module, shape_of(signature), symbol)
     for place in function.args[:2]:
         place.add_attribute("noalias")
     if is_inline:
-        function.linkage = "linkonce_odr"
         function.attributes.add("alwaysinline")
     flags.error_model = "numpy"
     with context.push_code_library(unit), targetconfig.ConfigStack().enter(flags):
-        _Lowering(context, typed, function).write()
+        _Lowering(context, typed, function).write(graph.topo_order())
     unit.text = str(module)
     return unit
 
@@ -104,9 +104,9 @@ class _Lowering(Lower):
         self.builder = llvm.IRBuilder(function.append_basic_block("entry"))
         self.values: dict[str, Any] = {}
 
-    def write(self) -> None:
+    def write(self, order: list[int]) -> None:
+        """In an order of the blocks that has each variable set before it is read."""
         blocks, builder = self.func_ir.blocks, self.builder
-        order = analysis.compute_cfg_from_blocks(blocks).topo_order()
         self.starts = {label: self.function.append_basic_block() for label in sorted(order)}
         self.fnargs = _packer(self.typed.parameters).from_arguments(builder, self.function.args[2:])
         builder.branch(self.starts[order[0]])

@@ -1,0 +1,125 @@
+"""Kernels against the same functions run by Python."""
+
+import gc
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba.core.errors import TypingError
+
+from hornbeam.jit import Float64s, Int64s, inline, kernel
+
+
+def swaps_in_a_loop(values: Int64s, count: int) -> int:
+    first, second, third, before = 1, 2, 3, 0
+    for at in range(len(values)):
+        before = first
+        first, second, third = second, third + values[at], first
+    return ((before * 100 + first) * 100 + second) * 100 + third
+
+
+def leaves_loops_early(values: Int64s, count: int) -> int:
+    total = at = 0
+    while at < len(values):
+        at += 1
+        if values[at - 1] % 3 == 0:
+            continue
+        for step in range(count, -4, -2):
+            if step == values[at - 1]:
+                break
+            total += step // 3
+        else:
+            total += 1000
+        if total > 3000 and (at > 2 or not count):
+            return -total
+    return total
+
+
+def sets_a_variable_on_one_path(values: Int64s, count: int) -> int:
+    if count > 0:
+        share = count / 4
+    total = 0
+    for weight in (3, 1, 2):
+        total += weight * share if count > 0 else weight
+    return int(total)
+
+
+def uses_builtins(values: Int64s, count: int) -> int:
+    cut = min(max(count, 0), len(values))
+    pair = len(values[:cut]), len(values[cut:]) / 2
+    ends = max(count, -2.5, pair[1]) + min(abs(count), 3, pair[0]) + len(values[:])
+    return int(ends * -1.5) + int(count > 1) + count**2 + max(count > 2, count < -2)
+
+
+PROGRAMS = [leaves_loops_early, sets_a_variable_on_one_path, swaps_in_a_loop, uses_builtins]
+
+
+@pytest.mark.parametrize("compiled", list(map(kernel, PROGRAMS)), ids=lambda own: own.__name__)
+@given(st.lists(st.integers(-9, 9), max_size=8), st.integers(-6, 9))
+def test_a_kernel_means_what_python_does(compiled, values, count):
+    assert compiled(np.array(values, np.int64), count) == compiled.function(values, count)
+
+
+@inline
+def scaled(value, factor=3, offset=None):
+    if offset is None:
+        return value * factor
+    return value * factor + offset
+
+
+@inline
+def ends(*values):
+    return values[0], values[-1]
+
+
+def test_an_inline_function_takes_any_types_defaults_and_keywords():
+    @kernel
+    def fill(results: Float64s, number: int) -> None:
+        results[0], results[1] = scaled(number), scaled(number, 0.5)
+        results[2], results[3] = scaled(0.25, offset=number), scaled(number, 2, None)
+        results[4], results[5] = ends(number, 0, 1.5)
+
+    fill(results := np.zeros(6), 7)
+    assert results.tolist() == [21, 3.5, 7.75, 14, 7, 1.5]
+
+
+def test_kernels_of_one_name_stay_apart():
+    def adding(amount):
+        @kernel
+        def add(number: int) -> int:
+            return number + amount
+
+        return add
+
+    first, second = adding(1), adding(2)
+    assert (first(0), second(0), first(0)) == (1, 2, 1)
+
+
+def test_a_mistake_is_reported_with_its_line_and_harms_nothing():
+    @kernel
+    def wrong(values: Int64s) -> int:
+        return scaled(values)
+
+    with pytest.raises(TypingError, match=r"return value \* factor"):
+        wrong(np.zeros(1, np.int64))
+    assert gc.isenabled()
+    with pytest.raises(TypeError, match="Only a kernel"):
+        scaled(1)
+
+
+def test_a_users_own_numba_code_works_before_and_after():
+    program = """
+import numba, numpy as np
+def spread(values): return int(max(values[::2]) - min(values[1:]))
+before = numba.njit(spread)(np.arange(9.0))
+from hornbeam.jit import Int64s, kernel
+@kernel
+def first(values: Int64s) -> int: return int(max(values[1:][0], 0.5))
+assert first(np.arange(3)) == 1
+print(before, numba.njit(spread)(np.arange(9.0)))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout.split() == ["7", "7"], done.stderr

@@ -1,0 +1,67 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hornbeam
+from hornbeam.cli import warmup
+from hornbeam.jit import cache
+
+EVERYTHING = """
+import importlib, pkgutil, hornbeam
+from hornbeam.jit.compiler import KERNELS
+for module in pkgutil.walk_packages(hornbeam.__path__, "hornbeam."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+print(*(name for name, kernel in KERNELS.items() if kernel.address))
+"""
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True)
+
+
+def kernels_in_the_source():
+    package = Path(hornbeam.__file__).parent
+    for path in package.rglob("*.py"):
+        module = ".".join(path.relative_to(package.parent).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            for decorator in map(ast.unparse, getattr(node, "decorator_list", [])):
+                if decorator.partition("(")[0] in ("kernel", "variant"):
+                    yield f"{module}.{node.name}"
+
+
+def test_warmup_leaves_no_kernel_to_compile():
+    report = python("-m", "hornbeam", "warmup").stdout.splitlines()[-1]
+    later = python("-c", EVERYTHING)
+    assert "is compiling" not in later.stderr
+    assert report.startswith(f"{len(later.stdout.split())} kernels are ready")
+    # A variant that is made only when it is first wanted would be in neither count.
+    made = {f"{own.__module__}.{own.__name__}" for own in warmup.every_kernel().values()}
+    assert made >= set(kernels_in_the_source())
+
+
+def test_warmup_fails_if_it_cannot_keep_what_it_compiled(tmp_path, monkeypatch):
+    name = "hornbeam.jit.team._work"
+    kernels = {name: warmup.every_kernel()[name]}
+    monkeypatch.setattr(warmup, "every_kernel", lambda: kernels)
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path / "gone")
+    with pytest.raises(OSError, match="Cannot write"):
+        warmup.warmup()
+
+
+def test_a_cache_for_a_named_processor_serves_other_machines(monkeypatch):
+    def key_on(processor):
+        monkeypatch.setattr(cache.binding, "get_host_cpu_name", lambda: processor)
+        monkeypatch.setattr(cache, "get_host_cpu_features", lambda: f"+{processor}")
+        return cache._environment()
+
+    for setting in "CPU_NAME", "CPU_FEATURES":
+        monkeypatch.setattr(cache.numba.config, setting, None)
+    assert key_on("older") != key_on("newer")
+    monkeypatch.setattr(cache.numba.config, "CPU_NAME", "haswell")
+    assert key_on("older") != key_on("newer")
+    monkeypatch.setattr(cache.numba.config, "CPU_FEATURES", "+avx2")
+    assert key_on("older") == key_on("newer")
