@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.backends.cpu.deep.ranks import rank_codes
+from hornbeam.core import impurities
 from tests.helpers import assert_same_model, mixed_table, numeric_table
 from tests.reference import cart as reference
 
 Regressor, Classifier = hb.DecisionTreeRegressor, hb.DecisionTreeClassifier
-OF_CLASSES = ["gini", "entropy", "misclassification"]
-CRITERIA = [*OF_CLASSES, "squared_error", "absolute_error", "poisson"]
+OF_CLASSES = impurities.OF_CLASSES
+CRITERIA = [name for name, own in impurities.CRITERIA.items() if name == own.names[0]]
 
 
 def tree_of(criterion, **parameters):
@@ -45,6 +46,7 @@ def test_every_split_is_as_good_as_brute_force(
         if criterion in OF_CLASSES
         else y * rng.gamma(2, size=y.shape) + (np.arange(n_rows) == 0)[:, None]
     )
+    y = y + (impurities.CRITERIA[criterion].takes == "positive amounts")
     weights = {
         "none": np.ones(n_rows),
         "whole": rng.integers(1, 4, n_rows),
@@ -132,7 +134,8 @@ def test_pruning_path_is_scikit_learns_and_each_alpha_prunes_its_link():
 
 def test_a_split_that_changes_no_majority_gains_nothing_only_under_misclassification():
     X, y = np.repeat([[0], [1]], 10, axis=0), [0] * 9 + [1] + [0] * 6 + [1] * 4
-    gains = [tree_of(criterion).fit(X, y).model_.nodes["gain"][0] for criterion in OF_CLASSES]
+    criteria = "gini", "entropy", "misclassification"
+    gains = [tree_of(criterion).fit(X, y).model_.nodes["gain"][0] for criterion in criteria]
     assert min(gains[:2]) > 0.5
     assert gains[2] == 0
 

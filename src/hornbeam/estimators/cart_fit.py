@@ -13,6 +13,7 @@ from hornbeam.backends.cpu.deep.panel import NO_PANEL, stretching
 from hornbeam.backends.cpu.deep.problem import Problem, with_rows
 from hornbeam.core import peers
 from hornbeam.core.features import Features
+from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import thread_count
@@ -141,10 +142,7 @@ def outline_of(
     schema = _infer_schema(tree, examples) if earlier is None else earlier.schema
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
-    if tree.criterion == "poisson":
-        refuse_rows(y.min(axis=0) < 0, "y", "is negative", "The Poisson criterion takes counts.")
-        if not peers.highest(y.any(axis=1)).all():
-            raise ValueError("y is 0 in every row, but the Poisson criterion needs a positive sum.")
+    _check_targets(y, tree.criterion)
     signs = p.feature_signs(p.monotone_columns(tree.monotonic_cst, schema), schema)
     if signs.any() and examples.width > (
         1 if examples.classes is None else 2 if len(y) == 1 else 0
@@ -200,6 +198,17 @@ def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> 
 
 def _thread_count(n_jobs: int | None, features: Features) -> int:
     return thread_count(n_jobs, features.n_rows * features.n_features / _CELLS_A_THREAD)
+
+
+def _check_targets(y: Array, criterion: str) -> None:
+    takes = CRITERIA[criterion].takes
+    remedy = f"criterion={criterion!r} takes {takes}."
+    if takes == "positive amounts":
+        refuse_rows(y.min(axis=0) <= 0, "y", "is 0 or less", remedy)
+    elif takes == "counts":
+        refuse_rows(y.min(axis=0) < 0, "y", "is negative", remedy)
+        if not peers.highest(y.any(axis=1)).all():
+            raise ValueError(f"y is 0 in every row, but {criterion=} needs a positive sum.")
 
 
 def _infer_schema(tree: Any, examples: Examples) -> Schema:

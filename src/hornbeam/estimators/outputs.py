@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
+from hornbeam.core.impurities import OF_AMOUNTS, OF_CLASSES
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.cart_fit import Examples
@@ -59,9 +60,7 @@ class Averaging(TreeEstimator):
 
 class Classifying(ClassifierMixin, Averaging):
     _is_classifier = True
-    _criteria: ClassVar = {
-        "criterion": (p.named("gini", "entropy", "log_loss", "misclassification"),)
-    }
+    _criteria: ClassVar = {"criterion": (p.named(*OF_CLASSES),)}
 
     @property
     def classes_(self) -> Any:
@@ -101,9 +100,7 @@ class Classifying(ClassifierMixin, Averaging):
 
 class Regressing(RegressorMixin, Averaging):
     _is_classifier = False
-    _criteria: ClassVar = {
-        "criterion": (p.named("squared_error", "friedman_mse", "absolute_error", "poisson"),)
-    }
+    _criteria: ClassVar = {"criterion": (p.named(*OF_AMOUNTS),)}
 
     def _answer(self, raw: Array) -> Array:
         return squeezed(raw)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep import problem as deep
 from hornbeam.backends.cpu.deep.describe import describe_amounts, describe_classes
 from hornbeam.backends.cpu.deep.features import FeatureSearch
 from hornbeam.backends.cpu.deep.levels import search_levels
@@ -23,6 +22,7 @@ from hornbeam.backends.cpu.deep.problem import (
 )
 from hornbeam.backends.cpu.deep.settle import resolve_threshold, settle_levels
 from hornbeam.backends.cpu.deep.sweep import KERNELS_OF
+from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.model import LEAF, MODEL_NODE, SAMPLE, FittedTree, ModelNodes
 from hornbeam.core.random import RESOLUTION, draw
@@ -42,16 +42,6 @@ from hornbeam.grow.queue import new_queue
 from hornbeam.jit import Array, Float64s, Int32s, kernel, stack
 from hornbeam.jit.team import Team
 
-CRITERIA = {
-    "gini": deep.GINI,
-    "entropy": deep.ENTROPY,
-    "log_loss": deep.ENTROPY,
-    "misclassification": deep.MISCLASSIFICATION,
-    "squared_error": deep.SQUARED,
-    "friedman_mse": deep.SQUARED,
-    "poisson": deep.POISSON,
-    "absolute_error": deep.ABSOLUTE,
-}
 _SHARED_CLASSES = 4096
 NO_COUNTS = np.empty(0, np.int32)
 
@@ -78,11 +68,15 @@ class CartSettings:
 
 
 def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
-    criterion = CRITERIA[settings.criterion]
+    criterion, kernels = CRITERIA[settings.criterion], KERNELS_OF[settings.criterion]
     has_categories = problem.bins.features["is_category"].any()
     max_depth = min(settings.max_depth or n_rows, n_rows)
     return Rules(
-        criterion=criterion,
+        pure_score=criterion.pure_score,
+        score_unit=criterion.unit,
+        degree=criterion.degree,
+        by_medians=criterion.by_medians,
+        has_deviance=criterion.deviance is not None,
         min_split_rows=settings.min_split_rows,
         min_leaf_rows=settings.min_leaf_rows,
         min_leaf_share=settings.min_leaf_share,
@@ -94,10 +88,11 @@ def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
         describe=describe_classes if len(problem.output_ends) else describe_amounts,
-        sweep=KERNELS_OF[criterion][0],
-        search_across=KERNELS_OF[criterion][2],
-        score_unsplit=KERNELS_OF[criterion][1],
-        sum_deviations=sum_deviations if criterion == deep.ABSOLUTE else None,
+        sweep=kernels.sweep,
+        search_across=kernels.search_across,
+        score_unsplit=kernels.score_unsplit,
+        add_deviances=kernels.add_deviances,
+        sum_deviations=sum_deviations if criterion.by_medians else None,
         search_levels=search_levels if has_categories else None,
         settle_levels=settle_levels if has_categories else None,
     )
@@ -113,7 +108,7 @@ def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
         n_features=np.array([len(features)]),
         features=np.tile(np.arange(len(features)), 2),
         swaps=np.empty(len(features), np.int64),
-        is_plain=(is_plain & has_panel & (focus.rules.criterion != deep.ABSOLUTE)).view(np.uint8),
+        is_plain=(is_plain & has_panel & (not focus.rules.by_medians)).view(np.uint8),
         candidates=np.zeros(len(features) + 1, CANDIDATE),
         first=np.zeros(1, np.int64),
         stop=stop_flag(),
@@ -254,7 +249,7 @@ def _tidy(focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impuritie
     follow from the leaves.
     """
     problem, width, n_kept = focus.problem, focus.problem.width, 0
-    keeps_all, has_classes = focus.rules.criterion == deep.ABSOLUTE, len(problem.output_ends) > 0
+    keeps_all, has_classes = focus.rules.by_medians, len(problem.output_ends) > 0
     class_rows = stack(np.int32, _SHARED_CLASSES)
     for label in range(min(width, _SHARED_CLASSES)):
         class_rows[label] = NONE

@@ -10,7 +10,6 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.across import draw_cut
 from hornbeam.backends.cpu.deep.problem import (
-    ABSOLUTE,
     LANES,
     TIE,
     WIDE,
@@ -104,7 +103,7 @@ def search_cuts(
     focus, rules, codes, local = bench.focus, bench.focus.rules, bench.codes, bench.local
     sign, n_buckets = focus.problem.signs[feature], focus.node.n_buckets
     store(codes, n_entries, splat(codes[0], np.uint32, WIDE))
-    may_compare = n_entries <= FEW and rules.criterion != ABSOLUTE
+    may_compare = n_entries <= FEW and not rules.by_medians
     is_plain = n_buckets == 0 and not rules.cuts_at_random
     if may_compare and is_plain and not focus.problem.bins.features[feature].has_gaps:
         call(rules.sweep, (bench, planes, values, codes, codes, n_entries, COMPARED, sign))
@@ -128,9 +127,9 @@ def search_cuts(
             moved = convert(some > random_cut, np.uint32) if random_cut else (some - low) >> shift
             store(local, at, where(some == 0, missing, moved + 1))
         way, swept, cuts, n_cuts, is_ranked = BUCKETS, local, numbers[:0], top + 2, False
-        if rules.criterion != ABSOLUTE and random_cut:
+        if not rules.by_medians and random_cut:
             way, cuts, n_cuts = SINGLE, numbers[1:], 1
-        elif rules.criterion != ABSOLUTE and top < WIDE:
+        elif not rules.by_medians and top < WIDE:
             way, cuts, n_cuts = COMPARED, numbers, top + 1
         elif may_compare:
             way, cuts, n_cuts = COMPARED, local, n_entries

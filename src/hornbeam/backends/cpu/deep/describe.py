@@ -6,7 +6,6 @@ weights, and all targets, are made whole afresh in each node, so that precision 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,12 +20,9 @@ from hornbeam.backends.cpu.deep.pooling import (
     whole_sum,
 )
 from hornbeam.backends.cpu.deep.problem import (
-    ABSOLUTE,
     COUNTS,
     ENDS_OUTPUT,
-    ENTROPY,
     FRACTIONAL,
-    POISSON,
     SMALL,
     VALUES,
     WEIGHTS,
@@ -161,10 +157,9 @@ def _describe_classes(bench: Bench, result: Float64s, is_shared: bool) -> None:
         node.n_orderings = n_present
     if n_present > problem.n_outputs:
         call(focus.rules.score_unsplit, (focus,))
-        is_entropy = focus.rules.criterion == ENTROPY
-        per_output = 1 / (problem.n_outputs * (math.log(2) if is_entropy else 1.0))
+        per_output = 1 / (problem.n_outputs * focus.rules.score_unit)
         node.per_score = node.per_weight * per_output
-        impurity = (0.0 if is_entropy else 1.0) - node.unsplit_score * per_output / node.weight
+        impurity = focus.rules.pure_score - node.unsplit_score * per_output / node.weight
         result[problem.width] = max(impurity, 1e-300)
 
 
@@ -200,7 +195,8 @@ def _first_target(focus: Focus, targets: Float64s, is_shared: bool) -> float:
 def _describe_amounts(bench: Bench, result: Float64s, is_shared: bool) -> None:
     """`result` receives each output's prediction, and then the impurity."""
     focus, problem, node = bench.focus, bench.focus.problem, bench.focus.node
-    rows, criterion = rows_in_focus(focus), focus.rules.criterion
+    rows, rules = rows_in_focus(focus), focus.rules
+    by_medians, from_zero = rules.by_medians, rules.has_deviance
     own, reach, error, pool = _weigh(focus, is_shared), 0.0, 0.0, focus.pool
     for output in range(problem.n_outputs):
         targets = problem.targets[output * problem.codes.n_rows :]
@@ -212,14 +208,14 @@ def _describe_amounts(bench: Bench, result: Float64s, is_shared: bool) -> None:
         spread = whole_sum(pool, is_shared, spread)
         farthest = highest_size(pool, is_shared, farthest)
         result[output] = first + spread / node.weight if farthest else first
-        if criterion == ABSOLUTE:
+        if by_medians:
             result[output] = _find_median(bench, output, own)
-        # Every target is within this of the centre, which for Poisson's criterion is 0.
-        reach = max(reach, farthest + first * (criterion == POISSON and farthest > 0))
+        # Every target is within this of the centre, which for a deviance is 0.
+        reach = max(reach, farthest + first * (from_zero and farthest > 0))
     result[problem.width] = 0.0
     if reach == 0:
         return
-    if criterion == POISSON:
+    if from_zero:
         for output in range(problem.n_outputs):
             reach = max(reach, result[output])
     are_whole, per_weight = node.weights_are != FRACTIONAL, 1 / node.weight
@@ -229,7 +225,7 @@ def _describe_amounts(bench: Bench, result: Float64s, is_shared: bool) -> None:
     for output in range(problem.n_outputs):
         targets, mean = problem.targets[output * problem.codes.n_rows :], result[output]
         # A target itself, unlike the mean, is the same to the last bit for weights and repeats.
-        centre = 0.0 if criterion == POISSON else _first_target(focus, targets, is_shared)
+        centre = 0.0 if from_zero else _first_target(focus, targets, is_shared)
         values, total = focus.values[(output + 2) * len(rows) :], 0
         error = sum_so_far(pool, is_shared, error)
         for position in range(len(rows)):
@@ -238,26 +234,28 @@ def _describe_amounts(bench: Bench, result: Float64s, is_shared: bool) -> None:
             level = nearest_whole(level) if are_whole else level
             values[position] = np.int64(nearest_whole(level * own[position]))
             total += values[position]
-            if criterion == ABSOLUTE:
+            if by_medians:
                 focus.levels[output * len(rows) + focus.ranks[output * len(rows) + position]] = (
                     level
                 )
                 error += abs(target - mean) * own[position]
-            elif criterion == POISSON:
-                error += target * math.log(target / mean) * own[position] if target else 0.0
-            else:
+            elif not from_zero:
                 error += (target - mean) * (target - mean) * (own[position] * per_weight)
+        if from_zero:
+            result[problem.width] = error
+            call(rules.add_deviances, (focus, targets, mean, result[problem.width :]))
+            error = result[problem.width]
         error = whole_sum(pool, is_shared, error)
         total = pooled(pool, is_shared, total)
         _add_plane(focus, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
-    is_squared = criterion != ABSOLUTE and criterion != POISSON
+    is_squared = not (by_medians or from_zero)
     result[problem.width] = max(
         error / problem.n_outputs / (1.0 if is_squared else node.weight), 1e-300
     )
-    node.per_score = (
-        node.per_weight / problem.n_outputs / per_target / (per_target if is_squared else 1.0)
-    )
-    if criterion == ABSOLUTE:
+    node.per_score = node.per_weight / problem.n_outputs
+    for _ in range(rules.degree):
+        node.per_score /= per_target
+    if by_medians:
         node.unsplit_score = -error * per_target
     call(focus.rules.score_unsplit, (focus,))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.cuts import beats, search_cuts
 from hornbeam.backends.cpu.deep.entries import read_codes, read_stored
-from hornbeam.backends.cpu.deep.problem import ABSOLUTE, CANDIDATE, LANES, Bench, Candidate
+from hornbeam.backends.cpu.deep.problem import CANDIDATE, LANES, Bench, Candidate
 from hornbeam.core.dataset import SPARSE
 from hornbeam.core.random import draw_below
 from hornbeam.core.tree import NONE
@@ -42,7 +42,7 @@ class FeatureSearch(Struct):
 def search_feature(bench: Bench, feature: int, best: Candidate) -> None:
     focus, n_entries = bench.focus, -1
     planes, values = bench.planes[: focus.node.n_planes], bench.values
-    if focus.problem.codes.columns[feature].store == SPARSE and focus.rules.criterion != ABSOLUTE:
+    if focus.problem.codes.columns[feature].store == SPARSE and not focus.rules.by_medians:
         n_entries = read_stored(bench, feature)
     if n_entries < 0:
         read_codes(bench, feature)

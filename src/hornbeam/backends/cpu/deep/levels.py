@@ -14,7 +14,6 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.cuts import beats, improves, search_cuts
 from hornbeam.backends.cpu.deep.problem import (
-    ABSOLUTE,
     AT_RANDOM,
     BY_SUBSET,
     CANDIDATE,
@@ -85,7 +84,7 @@ def _search_present(
     best: Candidate,
 ) -> None:
     rules, n_orderings = bench.focus.rules, bench.focus.node.n_orderings
-    may_list = n_levels <= LANES and rules.criterion != ABSOLUTE and not rules.cuts_at_random
+    may_list = n_levels <= LANES and not rules.by_medians and not rules.cuts_at_random
     if may_list and (n_orderings > 1 or rules.min_leaf_rows > 1):
         n_subsets, no_cuts = 1 << (n_levels - 1), bench.codes[:0]
         call(

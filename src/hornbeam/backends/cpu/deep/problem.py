@@ -34,7 +34,6 @@ ROOM_AFTER = 2 * WIDE
 MOST_BUCKETS = 2048
 TIE = 1e-13
 """Scores this close, as a share of their size, differ only by rounding."""
-GINI, ENTROPY, MISCLASSIFICATION, SQUARED, POISSON, ABSOLUTE = range(6)
 COUNTS, WEIGHTS, VALUES, ENDS_OUTPUT = 1, 2, 4, 8
 """A plane's roles. Counts come first, and an output's weights no later than its values."""
 
@@ -100,7 +99,12 @@ def with_rows(team: Team, problem: Problem, codes: Codes, y: Array, is_deep: boo
 
 
 class Rules(Struct):
-    criterion: int
+    pure_score: float
+    score_unit: float
+    degree: int
+    by_medians: bool
+    has_deviance: bool
+    """These five are the criterion's."""
     min_split_rows: int
     min_leaf_rows: int
     min_leaf_share: float
@@ -116,6 +120,7 @@ class Rules(Struct):
     sweep: Task
     search_across: Task
     score_unsplit: Task
+    add_deviances: Task
     sum_deviations: Task
     search_levels: Task
     settle_levels: Task

@@ -8,12 +8,12 @@ entry, which needs no order. Many are *buckets*, filled and then added up. A ran
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.deep import problem
 from hornbeam.backends.cpu.deep.across import across_kernel
+from hornbeam.backends.cpu.deep.entries import rows_in_focus
 from hornbeam.backends.cpu.deep.problem import (
     COUNTS,
     ENDS_OUTPUT,
@@ -25,9 +25,9 @@ from hornbeam.backends.cpu.deep.problem import (
     Focus,
     Planes,
 )
-from hornbeam.core import impurities
 from hornbeam.core.elementary import exact_float
-from hornbeam.jit import Int64s, UInt32s, call, clear, inline, stack, variant
+from hornbeam.core.impurities import CRITERIA, Criterion
+from hornbeam.jit import Float64s, Int64s, UInt32s, call, clear, inline, stack, variant
 from hornbeam.jit.simd import (
     lane_max,
     lane_numbers,
@@ -75,10 +75,16 @@ def _add_left(
                 left[subset] = lane_sum(where(is_in, load(by_level, 0, LANES), 0))
 
 
-def _criterion(
-    name: str, fold: Callable[..., Any], score: Callable[..., Any]
-) -> tuple[Any, Any, Any]:
-    by_medians = name == "absolute"
+class Kernels(NamedTuple):
+    sweep: Any
+    score_unsplit: Any
+    search_across: Any
+    add_deviances: Any
+
+
+def _specialise(criterion: Criterion) -> Kernels:
+    name, fold, score = criterion.names[0], criterion.fold, criterion.score
+    by_medians, deviance = criterion.by_medians, criterion.deviance
 
     @variant(name)
     def sweep(
@@ -158,17 +164,30 @@ def _criterion(
                 total, folded = total + score(folded, weight, zero, zero + 1.0), zero
         node.unsplit_score += total[0]
 
-    return sweep, score_unsplit, across_kernel(name, fold, score)
+    across = across_kernel(name, fold, score)
+    return Kernels(sweep, score_unsplit, across, deviance and _deviance_kernel(name, deviance))
 
 
-_QUADRATIC = _criterion("quadratic", impurities.fold_squares, impurities.score_quadratic)
-KERNELS_OF = {
-    problem.GINI: _QUADRATIC,
-    problem.SQUARED: _QUADRATIC,
-    problem.ENTROPY: _criterion("entropy", impurities.fold_entropy, impurities.score_entropy),
-    problem.MISCLASSIFICATION: _criterion(
-        "majority", impurities.fold_majority, impurities.score_majority
-    ),
-    problem.POISSON: _criterion("poisson", impurities.fold_poisson, impurities.score_sum),
-    problem.ABSOLUTE: _criterion("absolute", impurities.fold_nothing, impurities.score_sum),
-}
+def _deviance_kernel(name: str, deviance: Callable[..., Any]) -> Any:
+    @variant(name)
+    def add_deviances(focus: Focus, targets: Float64s, mean: float, total: Float64s) -> None:
+        rows, so_far = rows_in_focus(focus), total[0]
+        for position in range(len(rows)):
+            so_far += deviance(targets[rows[position]], mean) * focus.values[position]
+        total[0] = so_far
+
+    return add_deviances
+
+
+def _by_name() -> dict[str, Kernels]:
+    """Criteria with the same formulas share their kernels."""
+    made: dict[Any, Kernels] = {}
+    named = {}
+    for name, own in CRITERIA.items():
+        if (formulas := (own.fold, own.score, own.deviance)) not in made:
+            made[formulas] = _specialise(own)
+        named[name] = made[formulas]
+    return named
+
+
+KERNELS_OF = _by_name()
