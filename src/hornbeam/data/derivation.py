@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import scipy.sparse
 
+from hornbeam.core.deriving import entry_of, narrowed, term_of
 from hornbeam.core.features import (
     DenseFeatures,
     Features,
@@ -80,10 +81,10 @@ def _find_cells(listed: Int64s, cells: Int64s, places: Int64s) -> None:
         while size > 1:
             half = size >> 1
             for row in range(start, stop):
-                places[row] += half * (listed[places[row] + half] <= cells[row])
+                places[row] = narrowed(listed, cells[row], places[row], half)
             size -= half
         for row in range(start, stop):
-            places[row] = places[row] if listed[places[row]] == cells[row] else len(listed)
+            places[row] = entry_of(listed, cells[row], places[row])
 
 
 def linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
@@ -131,9 +132,7 @@ def _add_terms(
                 low, high, centre, weight = term.low, term.high, term.centre, term.weight
                 own = room[term.feature * _BLOCK :]
                 for row in range(size):
-                    value = own[row] if own[row] == own[row] else centre
-                    value = low if value < low else value
-                    sums[row] += ((high if value > high else value) - centre) * weight
+                    sums[row] += term_of(own[row], low, high, centre, weight)
             first, target = ends[number], values[number * stride + start :]
             for row in range(size):
                 target[row] = sums[row]

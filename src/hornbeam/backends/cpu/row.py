@@ -12,6 +12,7 @@ from hornbeam.backends.cpu.ladders import (
     descend_ladder,
     write_probes,
 )
+from hornbeam.core.deriving import entry_of, narrowed, term_of
 from hornbeam.core.keys import MISSING, float_of_key, key_of_float
 from hornbeam.core.learned import Terms
 from hornbeam.jit import (
@@ -27,7 +28,6 @@ from hornbeam.jit import (
     stack,
 )
 from hornbeam.jit.quick_calls import array_fields
-from hornbeam.jit.simd import where
 
 MOST_ROW_FEATURES = 4096
 _MOST_PROBES = 1 + PROBES * MOST_ROW_FEATURES
@@ -79,9 +79,9 @@ def _derive(job: OneRow, keys: Int64s) -> None:
         if own.second >= 0:
             cell = cell * own.n_second_codes + _code(keys[own.second])
         while size > 1:
-            found += (size >> 1) * (own.cells[found + (size >> 1)] <= cell)
+            found = narrowed(own.cells, cell, found, size >> 1)
             size -= size >> 1
-        found = where(own.cells[found] == cell, found, len(own.cells))
+        found = entry_of(own.cells, cell, found)
         for lookup in range(len(own.places)):
             value = own.values[found * len(own.places) + lookup]
             keys[own.places[lookup]] = key_of_float(np.float64(value))
@@ -91,8 +91,8 @@ def _derive(job: OneRow, keys: Int64s) -> None:
         for position in range(first, job.term_ends[linear]):
             term = job.terms[position]
             key = keys[term.feature]
-            value = term.centre if key == MISSING else float_of_key(key)
-            total += (min(max(value, term.low), term.high) - term.centre) * term.weight
+            value = np.nan if key == MISSING else float_of_key(key)
+            total += term_of(value, term.low, term.high, term.centre, term.weight)
         keys[job.linear_places[linear]] = key_of_float(np.float64(np.float32(total)))
         first = job.term_ends[linear]
 
