@@ -5,8 +5,11 @@ import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
 
 import catboost
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,9 +19,13 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import hornbeam as hb
+from hornbeam.backends.cpu.crowns import LAYERED, SYMMETRIC
 from hornbeam.core.keys import floats_of_keys
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, REGISTER_BITS
 from tests.helpers import numeric_table
+from tests.processors import FEATURES
 
+OWN_KIND = {0: "generic", 256: "avx2", 512: "avx512"}[REGISTER_BITS]
 MODELS = [
     *(
         hb.GradientBoostingRegressor(n_estimators=11, max_depth=depth, max_bins=2000)
@@ -160,7 +167,8 @@ def test_blocks_add_trees_of_any_size(n_leaves):
     assert_blocks_equal_walk(model, X)
 
 
-def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages():
+def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages(monkeypatch):
+    monkeypatch.setattr("hornbeam.predict.plans._STAGE_BYTES", 2**19)
     X, y = numeric_table(14_000)
     X[::9, 0] = np.nan
     plan = assert_blocks_equal_walk(hb.RandomForestRegressor(5).fit(X, y), X[:5000] + 0.01)
@@ -190,7 +198,7 @@ def test_symmetric_trees_are_recognised(depth):
         5, depth=depth, nan_mode="Max", verbose=0, allow_writing_files=False, thread_count=1
     )
     plan = assert_blocks_equal_walk(hb.from_model(source.fit(X, y)), X)
-    assert plan.crowns["is_symmetric"].all()
+    assert (plan.crowns["form"] == SYMMETRIC).all()
 
 
 def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
@@ -200,7 +208,7 @@ def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
     n_splits = np.diff(model.model_.roots) // 2
     is_partial = (n_splits >= 32) & (n_splits < 63)
     assert is_partial.any()
-    assert assert_blocks_equal_walk(model, X).crowns["is_symmetric"][is_partial].all()
+    assert (assert_blocks_equal_walk(model, X).crowns["form"][is_partial] == SYMMETRIC).all()
 
 
 def test_blocks_take_trees_that_never_split():
@@ -208,29 +216,54 @@ def test_blocks_take_trees_that_never_split():
     assert_blocks_equal_walk(hb.RandomForestRegressor(3).fit(X, np.ones(600)), X)
 
 
-LOOKUPS = """
-import numpy as np
-from hornbeam.jit import Int32s, kernel
-from hornbeam.jit.lookups import lookup
-from hornbeam.jit.simd import load, store
-
-@kernel
-def look(table: Int32s, indices: Int32s, found: Int32s) -> None:
-    own = load(indices, 0, 16)
-    store(found, 0, lookup(table, 4, own))
-    store(found, 16, lookup(table, 32, own))
-    store(found, 32, lookup(table, 128, own))
-
-table, found = np.arange(128, dtype=np.int32) ** 2, np.empty((3, 16), np.int32)
-indices = np.arange(16, dtype=np.int32) * 37
-look(table, indices, found)
-assert np.array_equal(found, table[indices % [[4], [32], [128]]])
-"""
+@pytest.mark.parametrize("depth", [5, 6, 7, 10])
+def test_full_trees_may_be_layered(depth):
+    X, y = numeric_table(4000)
+    model = hb.GradientBoostingRegressor(n_estimators=11, max_depth=depth, min_samples_leaf=1)
+    model.fit(X, np.sin(99 * y) if depth < 10 else y)
+    X[2000::9, :2] = np.nan
+    plan = assert_blocks_equal_walk(model, X)
+    assert (plan.crowns["form"] == LAYERED).any() != HAS_WIDE_REGISTERS
 
 
-@pytest.mark.parametrize("variables", [{"NUMBA_CPU_NAME": "generic"}, {}])
-def test_lookups_agree_whatever_the_processor_can_do(variables):
-    subprocess.run([sys.executable, "-c", LOOKUPS], env=os.environ | variables, check=True)
+@pytest.mark.parametrize("cover", [None, 0, -1, np.nan, np.inf])
+def test_covers_choose_the_splits_that_rows_walk_through_but_not_their_leaves(cover):
+    X, y = numeric_table(4000)
+    model = hb.RandomForestRegressor(9).fit(X, y)
+    if cover is not None:
+        nodes = model.model_.nodes.copy()
+        nodes["cover"][::3] = cover
+        model._adopt(replace(model.model_, nodes=nodes), False)
+    plan = assert_blocks_equal_walk(model, X[:1500] + 0.01)
+    assert cover is not None or plan.needs_keys != HAS_WIDE_REGISTERS
+
+
+def test_trees_for_several_outputs_keep_each_outputs_order():
+    X, y = numeric_table(3000)
+    source = lightgbm.LGBMClassifier(n_estimators=25, min_split_gain=2, n_jobs=1, verbose=-1)
+    plan = assert_blocks_equal_walk(hb.from_model(source.fit(X, y.argsort().argsort() // 1000)), X)
+    assert plan.crowns["n_exits"].min() <= 16 < plan.crowns["n_exits"].max()
+
+
+@pytest.mark.parametrize("processor", [name for name in FEATURES if name != OWN_KIND])
+def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
+    X, y = numeric_table(1500)
+    X[::9, 0] = np.nan
+    trees = [hb.RandomForestRegressor(3, max_leaf_nodes=n) for n in (9, 16, 30, 70, 300, 900)]
+    models = [*trees, hb.RandomForestRegressor(12), hb.RandomForestRegressor(9, max_depth=7)]
+    tables = X.astype(np.float64) + 0.01, X.astype(np.float32)
+    cases = [
+        (model, table, model._predictor.raw_by_walk(model._features(table), None, 1))
+        for model in [model.fit(X, y) for model in models]
+        for table in tables
+    ]
+    subprocess.run(
+        [sys.executable, "-m", "tests.processors", processor],
+        input=pickle.dumps(cases),
+        env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_BOUNDSCHECK": "0"},
+        cwd=Path(__file__).parents[1],
+        check=True,
+    )
 
 
 def test_the_short_path_leaves_anything_unusual_to_the_general_one():

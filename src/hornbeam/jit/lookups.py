@@ -1,4 +1,4 @@
-"""Reading a table with a vector of indices.
+"""Reading a table with a vector of indices, and moving chosen lanes together.
 
 LLVM has no portable form of a permute by run-time indices, so this is the one module that names
 processors. Where there is no such instruction, the lanes are read one by one.
@@ -10,10 +10,11 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba.core import codegen, config, types
+from numba.core import cgutils, codegen, config, types
 
-from hornbeam.jit.primitives import I32, I64, call_external, primitive
-from hornbeam.jit.simd import Vector, pick_lanes
+from hornbeam.jit.compiler import inline
+from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive
+from hornbeam.jit.simd import Vector, compress, count_true, pick_lanes, store
 from hornbeam.jit.spans import item_pointer
 
 _FEATURES = (
@@ -21,6 +22,9 @@ _FEATURES = (
 ).split(",")
 REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
 PERMUTES_BYTES = "+avx512vbmi" in _FEATURES
+HAS_WIDE_REGISTERS = REGISTER_BITS == 512
+LANES = 16 if HAS_WIDE_REGISTERS else 8
+"""How many int32 to work on at once where two registers for each vector would be too many."""
 
 
 def _read_lanes(context: Any, builder: Any, kind: Any, table: Any, indices: list[Any]) -> Any:
@@ -42,22 +46,47 @@ def _load_registers(
     return [builder.load(builder.bitcast(first, register), align=1) for first in firsts]
 
 
-def _permute(builder: Any, registers: list[Any], indices: Any) -> Any:
+def _permute_256(builder: Any, register: Any, indices: Any, n_entries: int) -> Any:
+    """A permute within halves is over twice as quick as one across them."""
+    shape, width = indices.type, indices.type.element.width
+    if n_entries * width <= 128:
+        register = pick_lanes(builder, register, register, [*range(128 // width)] * 2)
+    if width == 8:
+        return call_external(builder, "llvm.x86.avx2.pshuf.b", shape, [register, indices])
+    if width == 64:
+        low = builder.add(indices, indices)
+        high = builder.shl(builder.add(low, shape([1] * 4)), shape([32] * 4))
+        indices = builder.or_(low, high)
+    words, singles = ir.VectorType(I32, 8), ir.VectorType(ir.FloatType(), 8)
+    name = "avx.vpermilvar.ps.256" if n_entries * width <= 128 else "avx2.permps"
+    args = [builder.bitcast(register, singles), builder.bitcast(indices, words)]
+    return builder.bitcast(call_external(builder, f"llvm.x86.{name}", singles, args), shape)
+
+
+def _permute(builder: Any, registers: list[Any], indices: Any, n_entries: int) -> Any:
     shape = indices.type
     one, two = {8: ("qi", "qi"), 32: ("si", "d"), 64: ("di", "q")}[shape.element.width]
+    if len(registers) == 1 and REGISTER_BITS == 256:
+        return _permute_256(builder, registers[0], indices, n_entries)
     if len(registers) == 1:
-        name = f"avx512.permvar.{one}.512" if REGISTER_BITS == 512 else "avx2.permd"
-        return call_external(builder, f"llvm.x86.{name}", shape, [registers[0], indices])
-    if len(registers) == 2 and REGISTER_BITS == 512:
+        name = f"llvm.x86.avx512.permvar.{one}.512"
+        return call_external(builder, name, shape, [registers[0], indices])
+    if len(registers) == 2 and HAS_WIDE_REGISTERS:
         name = f"llvm.x86.avx512.vpermi2var.{two}.512"
         return call_external(builder, name, shape, [registers[0], indices, registers[1]])
     half = len(registers) // 2
     bit = builder.and_(indices, shape([half * shape.count] * shape.count))
     return builder.select(
         builder.icmp_unsigned("==", bit, shape(None)),
-        _permute(builder, registers[:half], indices),
-        _permute(builder, registers[half:], indices),
+        _permute(builder, registers[:half], indices, n_entries),
+        _permute(builder, registers[half:], indices, n_entries),
     )
+
+
+def can_permute(bits: int, n_entries: int) -> bool:
+    if bits == 8:
+        return PERMUTES_BYTES or (REGISTER_BITS == 256 and n_entries <= 16)
+    return HAS_WIDE_REGISTERS or n_entries * bits <= 8 * REGISTER_BITS
 
 
 def _joined(builder: Any, parts: list[Any]) -> Any:
@@ -73,27 +102,25 @@ def _joined(builder: Any, parts: list[Any]) -> Any:
 def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
     """`table[indices % size]`, for a constant power of two, and integers of 8, 32 or 64 bits.
 
-    The table holds at least 512 bits, and the indices fill a multiple of 512 bits.
+    The table holds at least a register, and the indices fill whole registers.
     """
     assert table.item == indices.item, f"{table} read by {indices}"
     n_entries, bits = size.literal_value, table.item.bitwidth
     lanes = REGISTER_BITS // bits
-    is_permuted = REGISTER_BITS == 512 or (bits == 32 and n_entries <= 8 * lanes)
-    is_permuted &= bits > 8 or PERMUTES_BYTES
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         own = builder.and_(args[2], args[2].type([n_entries - 1] * indices.lanes))
-        if not is_permuted:
+        if not can_permute(bits, n_entries):
             each = [builder.extract_element(own, I32(lane)) for lane in range(indices.lanes)]
             return _read_lanes(
                 context, builder, table, args[0], [builder.zext(i, I64) for i in each]
             )
         registers = _load_registers(context, builder, table, args[0], n_entries, lanes)
-        parts = [
-            _permute(builder, registers, pick_lanes(builder, own, own, range(at, at + lanes)))
+        parts = (
+            pick_lanes(builder, own, own, range(at, at + lanes))
             for at in range(0, indices.lanes, lanes)
-        ]
-        return _joined(builder, parts)
+        )
+        return _joined(builder, [_permute(builder, registers, part, n_entries) for part in parts])
 
     return indices(table, size, indices), emit
 
@@ -112,28 +139,63 @@ def gather(typing: Any, table: Any, indices: Any, lanes: Any) -> Any:
     return Vector(table.item, lanes.literal_value)(table, indices, lanes), emit
 
 
+@primitive
+def _store_by_table(typing: Any, span: Any, index: Any, vector: Any, mask: Any) -> Any:
+    assert vector.item == span.item, f"{vector} stored in {span}"
+    assert vector.item.bitwidth == 32
+    orders = bytearray(
+        lane for bits in range(256) for lane in sorted(range(8), key=lambda n: ~bits >> n & 1)
+    )
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        table = cgutils.global_constant(builder, "orders", cgutils.make_bytearray(orders))
+        table, position = builder.bitcast(table, ir.VectorType(I8, 8).as_pointer()), args[1]
+        for at in range(0, vector.lanes, 8):
+            own, chosen = (
+                pick_lanes(builder, whole, whole, range(at, at + 8)) for whole in args[2:]
+            )
+            bits = builder.zext(builder.bitcast(chosen, I8), I64)
+            order = builder.load(builder.gep(table, [bits]), align=1)
+            moved = _permute_256(builder, own, builder.zext(order, ir.VectorType(I32, 8)), 8)
+            first = item_pointer(context, builder, span, args[0], position, I64(8))
+            builder.store(moved, builder.bitcast(first, moved.type.as_pointer()), align=1)
+            position = builder.add(position, builder.ctpop(bits))
+
+    return types.none(span, types.int64, vector, mask), emit
+
+
+@inline
+def store_chosen(span: Any, index: int, vector: Any, mask: Any) -> int:
+    """Store the chosen 32-bit lanes in order, and count them. It may spoil a vector's room."""
+    if REGISTER_BITS == 256:  # Here LLVM would move the lanes one by one, through memory.
+        _store_by_table(span, index, vector, mask)
+    else:
+        store(span, index, compress(vector, mask))
+    return count_true(mask)
+
+
 def _unpacked(parts: list[Any], bits: int, pick: Any) -> list[Any]:
-    """Interleave vectors of 512 bits into lanes of 64, moving nothing between their quarters."""
+    """Interleave registers into lanes of 64 bits, moving nothing out of its 128 bits."""
     if len(parts) == 1:
         return parts
-    half, lanes, run = len(parts) // 2, 512 // bits, len(parts) // 2
+    half, lanes, run = len(parts) // 2, 32 * LANES // bits, len(parts) // 2
     pairs = zip(*(_unpacked(own, bits, pick) for own in (parts[:half], parts[half:])), strict=True)
     orders = [
         [
             quarter + start + at + side + lane
-            for quarter in range(0, lanes, lanes // 4)
-            for at in range(0, lanes // 8, run)
+            for quarter in range(0, lanes, 128 // bits)
+            for at in range(0, 64 // bits, run)
             for side in (0, lanes)
             for lane in range(run)
         ]
-        for start in (0, lanes // 8)
+        for start in (0, 64 // bits)
     ]
     return [pick(first, second, order) for first, second in pairs for order in orders]
 
 
 @primitive
 def for_joining(typing: Any, indices: Any) -> Any:
-    """512 bits of indices in the order that `join_parts` undoes."""
+    """A register of indices in the order that `join_parts` undoes."""
     n_parts, lanes = 64 // indices.item.bitwidth, indices.lanes
 
     def pick(first: list[int], second: list[int], order: list[int]) -> list[int]:
@@ -141,7 +203,9 @@ def for_joining(typing: Any, indices: Any) -> Any:
 
     vectors = _unpacked([list(range(lanes))] * n_parts, indices.item.bitwidth, pick)
     joined = [lane for vector in vectors for lane in vector[::n_parts]]
-    wanted = [lane for first in range(lanes // 16) for lane in range(first, lanes, lanes // 16)]
+    wanted = [
+        lane for first in range(lanes // LANES) for lane in range(first, lanes, lanes // LANES)
+    ]
     order = [wanted[joined.index(lane)] for lane in range(lanes)]
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -152,19 +216,19 @@ def for_joining(typing: Any, indices: Any) -> Any:
 
 @primitive
 def join_parts(typing: Any, parts: Any) -> Any:
-    """Float64 from their halves or bytes, lowest first, each part taking 512 bits of the span.
+    """Float64 from their halves or bytes, lowest first, each part taking a register of the span.
 
-    The result is a vector of sixteen for halves, and for bytes one for each byte of a 32-bit word.
+    The result is a vector of `LANES` for halves, and for bytes one for each byte of an int32.
     """
     bits = parts.item.bitwidth
-    lanes, sixteen = 512 // bits, Vector(types.float64, 16)
-    result = types.UniTuple(sixteen, lanes // 16)
+    lanes, vector = 32 * LANES // bits, Vector(types.float64, LANES)
+    result = types.UniTuple(vector, lanes // LANES)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vectors = _load_registers(context, builder, parts, args[0], 64 // bits * lanes, lanes)
         vectors = _unpacked(vectors, bits, partial(pick_lanes, builder))
         pairs = (_joined(builder, vectors[at : at + 2]) for at in range(0, len(vectors), 2))
-        floats = [builder.bitcast(pair, context.get_value_type(sixteen)) for pair in pairs]
+        floats = [builder.bitcast(pair, context.get_value_type(vector)) for pair in pairs]
         return context.make_tuple(builder, result, floats)
 
     return result(parts), emit

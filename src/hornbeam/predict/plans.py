@@ -8,37 +8,54 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hornbeam.backends.cpu.batches import STAGE, Plan, add_scalar_trees, add_vector_trees
-from hornbeam.backends.cpu.bits import WORDS
 from hornbeam.backends.cpu.block import SHORT_MISSING
 from hornbeam.backends.cpu.crowns import (
+    AHEAD,
     BRANCH_WORDS,
+    BRANCHED,
     CROWN,
     EVERYBODY,
+    FINDERS,
     FIRST_FREE,
+    LAYERED,
     MOST_BITS,
     SLOT,
+    SYMMETRIC,
     TWIG_EXITS,
 )
-from hornbeam.backends.cpu.forks import FORK, Forks
+from hornbeam.backends.cpu.forks import FORK, Forks, finish_walks
 from hornbeam.backends.cpu.masks import (
     BAND,
+    MOST_SEARCHED,
     MOST_SETS,
     MOST_THRESHOLDS,
+    RUN,
     SPARE_MASKS,
     Tests,
+    mask_levels,
     write_sides,
 )
-from hornbeam.backends.cpu.sums import LEAST_PAGE, MOST_IN_HALVES, MOST_IN_PARTS, PAGE, strip_lanes
+from hornbeam.backends.cpu.sums import (
+    LEAST_PAGE,
+    MOST_IN_HALVES,
+    MOST_IN_PARTS,
+    PAGE,
+    add_parts,
+    strip_lanes,
+)
 from hornbeam.backends.cpu.tracing import EXITS_A_FORK, MOST_SPLITS, Trace, cut_stages, trace_crowns
 from hornbeam.backends.cpu.walk import Trees
 from hornbeam.core.keys import HIGHEST, MISSING, floats_of_keys
 from hornbeam.core.model import Model
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, set_size
 from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
+from hornbeam.predict.costs import rare_forks
 
 _MOST_TESTS = 2**16 // SLOT - FIRST_FREE
 _MOST_LISTED_CODES = 1024
-_STAGE_BYTES = 2**20
+# Processors without AVX-512 have room for little but the masks in their second cache.
+_STAGE_BYTES = 2**20 if HAS_WIDE_REGISTERS else 2**22
 
 
 class _Splits(NamedTuple):
@@ -76,22 +93,33 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
     stages["first_band"] = np.searchsorted(stage_of_mask[firsts], np.arange(len(stages)))
     stages["first_tree"] = np.searchsorted(stage_of_tree, np.arange(len(stages)))
     values, pages = _exit_values(compact.trees, crowns, exits)
-    most_twigs = crowns["n_exits"][crowns["is_symmetric"] == 0].max(initial=0) // TWIG_EXITS
+    # A branched crown has a border for each twig; a layered one has eight for each upper twig.
+    is_layered, is_branched = crowns["form"] == LAYERED, crowns["form"] == BRANCHED
+    n_borders = is_branched * crowns["n_exits"] // TWIG_EXITS + is_layered * crowns["n_words"]
+    finders = [own if form in crowns["form"] else None for form, own in enumerate(FINDERS)]
+    needs_keys = not crowns["is_whole"].all()
     return Plan(
         compact=compact,
         are_levels=(n_codes > 0).view(np.uint8),
         tests=_make_tests(compact.trees, bands, firsts, splits.thresholds[test_of_mask]),
         stages=stages,
-        crowns=crowns,
+        # Neighbours that add to one output do so together. An output's trees keep their order.
+        crowns=crowns[np.lexsort((crowns["output"], stage_of_tree))],
         scripts=scripts,
         present=present,
         exits=exits,
         values=values,
         pages=pages,
         add_trees=add_scalar_trees if model.width == 1 else add_vector_trees,
-        needs_keys=not crowns["is_whole"].all(),
+        add_parts=add_parts if len(pages) else None,
+        find_branched=finders[BRANCHED],
+        find_layered=finders[LAYERED],
+        find_symmetric=finders[SYMMETRIC],
+        mask_levels=mask_levels if bands["n_codes"].any() else None,
+        finish_walks=finish_walks if needs_keys else None,
+        needs_keys=needs_keys,
         n_masks=int(masks.max(initial=FIRST_FREE)) + 1 + SPARE_MASKS,
-        n_borders=FIRST_FREE + int(most_twigs),
+        n_borders=FIRST_FREE + int(n_borders.max(initial=0)),
         n_outputs=model.n_outputs,
         n_sums=-(-model.n_outputs // lanes) * lanes,
         divisor=model.divisor,
@@ -170,6 +198,7 @@ def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
     trace = Trace(
         compact=compact,
         is_barred=is_barred,
+        is_rare=rare_forks(compact).view(np.uint8),
         crowns=np.zeros(len(n_forks), CROWN),
         scripts=np.empty(most_words, np.uint16),
         tested=np.full(most_words, -1, np.int32),
@@ -179,22 +208,14 @@ def _trace(compact: Forks, n_codes: Array) -> tuple[Array, Array, Array, Array]:
     )
     trace_crowns(trace)
     n_words, n_exits = trace.crowns["n_words"].sum(), trace.crowns["n_exits"].sum()
-    scripts, exits = trace.scripts[:n_words].copy(), trace.exits[:n_exits].copy()
-    return trace.crowns, scripts, trace.tested[:n_words], exits
+    scripts = np.append(trace.scripts[:n_words], np.zeros(AHEAD, np.uint16))
+    return trace.crowns, scripts, trace.tested[:n_words], trace.exits[:n_exits].copy()
 
 
 def _make_tests(trees: Trees, bands: Array, firsts: Array, thresholds: Array) -> Tests:
     is_ordered = bands["n_codes"] == 0
-    n_tests = bands["n_tests"][is_ordered]
-    sizes = _power_of_two(n_tests + 1)
-    starts = bands["start"][is_ordered] = np.cumsum(sizes) - sizes
-    # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
-    ranks = _ranks(n_tests) + 1
-    entries = (np.repeat(sizes, n_tests) + ranks) // (2 * (ranks & -ranks))
-    edges = _filled(sizes.sum() + WORDS, HIGHEST, np.int64)
-    edges[np.repeat(starts, n_tests) + entries] = thresholds[
-        np.repeat(is_ordered, bands["n_tests"])
-    ]
+    ordered = thresholds[np.repeat(is_ordered, bands["n_tests"])]
+    bands["start"][is_ordered], edges = _lay_out_edges(bands["n_tests"][is_ordered], ordered)
     short_edges = _filled(len(edges), _short_thresholds(edges), np.int32)
 
     sizes = bands["n_codes"][~is_ordered]
@@ -203,6 +224,24 @@ def _make_tests(trees: Trees, bands: Array, firsts: Array, thresholds: Array) ->
     for band in np.flatnonzero(~is_ordered).tolist():
         write_sides(trees, thresholds[firsts[band] :], bands[band:], sides)
     return Tests(bands, edges, short_edges, sides)
+
+
+def _lay_out_edges(n_tests: Array, thresholds: Array) -> tuple[Array, Array]:
+    """Where each band's edges start, and all of them."""
+    sizes, has_runs = _power_of_two(n_tests + 1), n_tests >= MOST_SEARCHED
+    rooms = sizes + has_runs * MOST_SEARCHED
+    starts, edges = (
+        np.cumsum(rooms) - rooms,
+        _filled(rooms.sum() + MOST_SEARCHED, HIGHEST, np.int64),
+    )
+    start, size, is_in_run = (np.repeat(own, n_tests) for own in (starts, sizes, has_runs))
+    # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
+    ranks = _ranks(n_tests) + 1
+    entries = (size + ranks) // (2 * (ranks & -ranks))
+    is_searched = ~is_in_run | (ranks % RUN == 0)
+    edges[(start + entries)[is_searched]] = thresholds[is_searched]
+    edges[(start + MOST_SEARCHED + ranks - 1)[is_in_run]] = thresholds[is_in_run]
+    return starts, edges
 
 
 def _filled(size: int, values: Array | int, dtype: type) -> Array:
@@ -242,4 +281,5 @@ def _exit_values(trees: Trees, crowns: Array, exits: Array) -> tuple[Array, Arra
         paged.append(parts.transpose(0, 2, 1).ravel().view(np.uint8))
         crowns["first_value"][chosen] = n_bytes + 8 * starts
         n_bytes += padded.nbytes
-    return values, np.concatenate(paged, out=aligned_empty(n_bytes, np.uint8))
+    paged.append(np.zeros(LEAST_PAGE if n_bytes else 0, np.uint8))  # A lookup reads a register.
+    return values, np.concatenate(paged, out=aligned_empty(sum(map(len, paged)), np.uint8))

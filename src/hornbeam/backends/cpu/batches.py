@@ -9,26 +9,24 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.bits import BLOCK, WORDS
+from hornbeam.backends.cpu.bits import BLOCK, PAIRS, WORDS
 from hornbeam.backends.cpu.block import is_single, prefetch_column, read_columns
 from hornbeam.backends.cpu.crowns import (
+    BRANCHED,
     CROWN,
     EVERYBODY,
-    MOST_BITS,
+    LAYERED,
     NOBODY,
     Crown,
-    find_exits,
     number_exits,
 )
-from hornbeam.backends.cpu.forks import Forks, finish_walks
-from hornbeam.backends.cpu.masks import Tests, mask_keys, mask_levels, mask_short_keys
+from hornbeam.backends.cpu.forks import Forks
+from hornbeam.backends.cpu.masks import Tests, mask_keys, mask_short_keys
 from hornbeam.backends.cpu.sums import (
     MOST_COPIED,
-    MOST_IN_HALVES,
     MOST_IN_PARTS,
     TOGETHER,
-    add_bytes,
-    add_halves,
+    add_listed,
     add_values,
     add_vectors,
     finish_sums,
@@ -59,7 +57,7 @@ from hornbeam.jit.spans import CACHE_LINE
 MOST_BLOCKS = 64
 _FEW_KEYS = 64 * BLOCK
 STAGE = record(first_band=np.int64, first_tree=np.int64)
-_PLANES, _ROWS = MOST_BITS * WORDS, TOGETHER * BLOCK
+_ALL_PAIRS, _ROWS = TOGETHER * PAIRS, TOGETHER * BLOCK
 
 
 class Plan(Struct):
@@ -79,6 +77,13 @@ class Plan(Struct):
     pages: Bytes
     """The same for small trees."""
     add_trees: Task
+    add_parts: Task
+    """This and the other tasks are None, and so not compiled, unless the model needs them."""
+    find_branched: Task
+    find_layered: Task
+    find_symmetric: Task
+    mask_levels: Task
+    finish_walks: Task
     needs_keys: bool
     """Whether any row walks on from an exit."""
     n_masks: int
@@ -143,7 +148,7 @@ def _make_masks(batch: Batch, stage: int, keys: Int64s, short_keys: Int32s, mask
         band = plan.tests.bands[number]
         own, at = masks[band.first_mask * WORDS :], band.place * BLOCK
         if band.n_codes:
-            mask_levels(plan.tests, band, short_keys[at:], own)
+            call(plan.mask_levels, (plan.tests, band, short_keys[at:], own))
         elif is_single(batch.rows, band.place):
             mask_short_keys(plan.tests, band, short_keys[at:], own)
         else:
@@ -151,20 +156,32 @@ def _make_masks(batch: Batch, stage: int, keys: Int64s, short_keys: Int32s, mask
 
 
 @inline
-def _find_exits(plan: Plan, crown: Crown, has_gaps: bool, room: Any, planes: Int32s) -> None:
+def _is_listed(crown: Crown) -> bool:
+    return crown.is_whole != 0 and crown.n_exits > MOST_IN_PARTS
+
+
+@inline
+def _find_exits(
+    plan: Plan, crown: Crown, has_gaps: bool, room: Any, values: Float64s, planes: Int32s
+) -> None:
     first, stop = crown.first_word, crown.first_word + crown.n_words
     present = plan.present[first : stop if has_gaps else first]
-    find_exits(crown, plan.scripts[first:stop], present, room[0], room[1], planes)
+    finder = plan.find_layered if crown.form == LAYERED else plan.find_symmetric
+    finder = plan.find_branched if crown.form == BRANCHED else finder
+    call(finder, (crown, plan.scripts[first:], present, values, room[0], room[1], planes))
 
 
 @kernel
-def _reach_leaves(plan: Plan, crown: Crown, keys: Int64s, count: int, chosen: Int32s) -> None:
+def _reach_leaves(
+    plan: Plan, crown: Crown, keys: Int64s, count: int, pairs: Int32s, chosen: Int32s
+) -> None:
     """From exits to the places of their leaves' values."""
     exits, width = plan.exits[crown.first_exit :], plan.compact.trees.width
-    for row in range(BLOCK):
-        chosen[row] = exits[chosen[row]]
+    for row in range(PAIRS):
+        chosen[row] = exits[pairs[row] & 0xFFFF]
+        chosen[PAIRS + row] = exits[pairs[row] >> 16 & 0xFFFF]
     if not crown.is_whole:
-        finish_walks(plan.compact, chosen[:count], keys, BLOCK, 1)
+        call(plan.finish_walks, (plan.compact, chosen[:count], keys, BLOCK, 1))
     for row in range(0, BLOCK, WORDS):  # Rows past `count` have not walked on.
         store(chosen, row, maximum(load(chosen, row, WORDS) ^ -1, 0) * width)
 
@@ -175,25 +192,33 @@ def add_scalar_trees(
 ) -> None:
     plan, room, sources = batch.plan, _thread_room(batch, member), batch.rows.sources
     keys, _, all_sums = _block_room(plan, room[2], block)
-    planes, chosen = stack(np.int32, _PLANES), stack(np.int32, BLOCK)
-    for tree in range(plan.stages[stage].first_tree, plan.stages[stage + 1].first_tree):
+    pairs, chosen = stack(np.int32, _ALL_PAIRS), stack(np.int32, BLOCK)
+    firsts, n_waiting, n_values = stack(np.int64, TOGETHER), 0, 0
+    stop = plan.stages[stage + 1].first_tree
+    for tree in range(plan.stages[stage].first_tree, stop):
         trees_left = len(plan.crowns) - 1 - tree
         if trees_left < 4 * len(sources) and batch.n_blocks == 1:
             prefetch_column(sources, trees_left >> 2, start + BLOCK, trees_left & 3)
-        crown = plan.crowns[tree]
+        crown, planes = plan.crowns[tree], pairs[n_waiting * PAIRS :]
         sums, n_exits = all_sums[crown.output * BLOCK :], crown.n_exits
-        _find_exits(plan, crown, has_gaps, room, planes)
-        if crown.is_whole and n_exits <= MOST_IN_HALVES:
-            add_halves(planes, n_exits, plan.pages[crown.first_value :], sums)
-        elif crown.is_whole and n_exits <= MOST_IN_PARTS:
-            add_bytes(planes, n_exits, plan.pages[crown.first_value :], sums)
-        elif crown.is_whole:
-            number_exits(planes, n_exits, chosen)
-            add_values(plan.values[crown.first_value :], chosen, sums)
-        else:
-            number_exits(planes, n_exits, chosen)
-            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), chosen)
+        values = plan.values[crown.first_value :] if _is_listed(crown) else all_sums
+        _find_exits(plan, crown, has_gaps, room, values, planes)
+        if crown.is_whole and n_exits <= MOST_IN_PARTS:
+            call(plan.add_parts, (planes, n_exits, plan.pages[crown.first_value :], sums))
+            continue
+        number_exits(planes, n_exits)
+        if not crown.is_whole:
+            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), planes, chosen)
             add_values(plan.compact.trees.values, chosen, sums)
+            continue
+        firsts[n_waiting] = crown.first_value
+        n_waiting, n_values = n_waiting + 1, n_values + n_exits
+        if tree + 1 < stop and n_waiting < TOGETHER and n_values < MOST_COPIED:
+            following = plan.crowns[tree + 1]
+            if _is_listed(following) and following.output == crown.output:
+                continue
+        add_listed(plan.values, firsts[:n_waiting], pairs, sums)
+        n_waiting = n_values = 0
 
 
 @kernel
@@ -203,7 +228,7 @@ def add_vector_trees(
     plan, room = batch.plan, _thread_room(batch, member)
     stop = plan.stages[stage + 1].first_tree
     keys, _, sums = _block_room(plan, room[2], block)
-    planes, starts = stack(np.int32, _PLANES), stack(np.int32, _ROWS)
+    planes, starts = stack(np.int32, PAIRS), stack(np.int32, _ROWS)
     values, width = plan.compact.trees.values, plan.compact.trees.width
     for first in range(plan.stages[stage].first_tree, stop, TOGETHER):
         crowns, n_copied = plan.crowns[first : min(first + TOGETHER, stop)], 0
@@ -212,14 +237,16 @@ def add_vector_trees(
         exits = plan.exits[crowns[0].first_exit :][: n_copied if n_copied <= MOST_COPIED else 0]
         for tree in range(len(crowns)):
             crown, own = crowns[tree], starts[tree * BLOCK :]
-            _find_exits(plan, crown, has_gaps, room, planes)
-            number_exits(planes, crown.n_exits, own)
+            _find_exits(plan, crown, has_gaps, room, sums, planes)
+            number_exits(planes, crown.n_exits)
             if len(exits):
                 before, lanes = crown.first_exit - crowns[0].first_exit, lanes_in_kernel(width)
-                for row in range(0, BLOCK, WORDS):
-                    store(own, row, (load(own, row, WORDS) + before) * lanes)
+                for row in range(0, PAIRS, WORDS):
+                    pairs = load(planes, row, WORDS)
+                    store(own, row, ((pairs & 0xFFFF) + before) * lanes)
+                    store(own, PAIRS + row, ((pairs >> 16) + before) * lanes)
             else:
-                _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), own)
+                _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), planes, own)
         add_vectors(values, width, exits, starts[: len(crowns) * BLOCK], sums)
 
 

@@ -23,10 +23,12 @@ from hornbeam.jit import (
     copy,
     inline,
     kernel,
+    prefetch,
     record,
     stack,
 )
-from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store, where
+from hornbeam.jit.lookups import store_chosen
+from hornbeam.jit.simd import convert, lane_numbers, load, store, where
 
 _LANES = 16
 _ROOM = BLOCK + _LANES
@@ -93,18 +95,20 @@ def _finish(
 ) -> None:
     forks, walkers, places = compact.forks, stack(np.int32, _ROOM), stack(np.int32, _ROOM)
     copy(targets, places)
+    lanes = convert(lane_numbers(_LANES), np.int32)
     for start in range(0, len(targets), _LANES):
-        store(walkers, start, convert(lane_numbers(_LANES) + start, np.int32))
+        store(walkers, start, lanes + start)
     count = len(targets)
     while count:
         # Apart from the steps: a store whose address awaits a step holds up every later load.
         n_before, count = count, 0
         for start in range(0, n_before, _LANES):
             own = load(places, start, _LANES)
-            goes_on = (own >= 0) & (lane_numbers(_LANES) < n_before - start)
-            store(walkers, count, compress(load(walkers, start, _LANES), goes_on))
-            store(places, count, compress(own, goes_on))
-            count += count_true(goes_on)
+            goes_on = (own >= 0) & (lanes < n_before - start)
+            store_chosen(walkers, count, load(walkers, start, _LANES), goes_on)
+            count += store_chosen(places, count, own, goes_on)
+        for position in range(count):
+            prefetch(forks, places[position])
         for position in range(count):
             fork, walker = forks[places[position]], walkers[position]
             key = keys[fork.place * by_feature + walker * by_walker]

@@ -9,17 +9,19 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.backends.cpu.bits import BLOCK, WORDS, choose, transpose
+from hornbeam.backends.cpu.bits import BLOCK, WORDS, between, transpose
 from hornbeam.backends.cpu.walk import Trees
 from hornbeam.core.keys import MISSING
 from hornbeam.core.routing import key_goes_left
 from hornbeam.jit import Array, Int32s, Int64s, Struct, inline, kernel, record, stack
-from hornbeam.jit.lookups import gather, lookup
-from hornbeam.jit.simd import convert, load, splat, store, where
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, gather, lookup
+from hornbeam.jit.simd import convert, lane_numbers, lane_sum, load, splat, store, where
 
 MOST_THRESHOLDS, MOST_SETS = 255, 32
 SPARE_MASKS = 32
 """A band may write this many masks past its own."""
+MOST_SEARCHED, RUN = 256 if HAS_WIDE_REGISTERS else 32, 8
+"""A search tree has at most so many entries. Past that, it leads to a *run* of sorted edges."""
 BAND = record(
     place=np.int64,
     first_mask=np.int64,
@@ -34,7 +36,10 @@ _EIGHT, _SEVENTEEN = 8 * WORDS, 17 * WORDS
 class Tests(Struct):
     bands: Annotated[Array, BAND]
     edges: Int64s
-    """Each band's thresholds as a search tree: entry 1 is the root, and n leads to 2n, 2n + 1."""
+    """Each band's thresholds as a search tree: entry 1 is the root, and n leads to 2n, 2n + 1.
+
+    The runs of a band that has them come after room for the largest tree.
+    """
     short_edges: Int32s
     """The same, for the short keys of float32 values."""
     sides: Int32s
@@ -67,19 +72,35 @@ _second, _third, _fourth, _fifth, _sixth, _seventh, _eighth = (
 
 
 @inline
-def _search(edges: Any, n_edges: int, keys: Any, codes: Any) -> None:
+def _search_runs(runs: Any, keys: Any, codes: Any, dtype: Any) -> None:
+    """Each key meets its whole run at once. Eight keys' counts share one sum, in four bits each."""
+    shifts = convert(4 * lane_numbers(RUN), dtype)
+    for first in range(0, BLOCK, RUN):
+        before = load(codes, first, RUN) * RUN
+        counts = splat(0, dtype, RUN)
+        for row in range(RUN):
+            is_below = load(runs, codes[first + row] * RUN, RUN) < keys[first + row]
+            counts |= where(is_below, splat(1 << 4 * row, dtype, RUN), 0)
+        store(codes, first, before + (lane_sum(counts) >> shifts & 15))
+
+
+@inline
+def _search(edges: Any, n_edges: int, keys: Any, codes: Any, dtype: Any) -> None:
     """How many edges are below each key: level by level, so that no step waits for another."""
-    root = edges[1]
+    root, n_searched = edges[1], n_edges // RUN if n_edges >= MOST_SEARCHED else n_edges
     for row in range(0, BLOCK, WORDS):
         key = load(keys, row, WORDS)
         store(codes, row, where(key > root, (key ^ key) + 1, 0))
-    _second(edges, n_edges, keys, codes)
-    _third(edges, n_edges, keys, codes)
-    _fourth(edges, n_edges, keys, codes)
-    _fifth(edges, n_edges, keys, codes)
-    _sixth(edges, n_edges, keys, codes)
-    _seventh(edges, n_edges, keys, codes)
-    _eighth(edges, n_edges, keys, codes)
+    _second(edges, n_searched, keys, codes)
+    _third(edges, n_searched, keys, codes)
+    _fourth(edges, n_searched, keys, codes)
+    _fifth(edges, n_searched, keys, codes)
+    if HAS_WIDE_REGISTERS:
+        _sixth(edges, n_searched, keys, codes)
+        _seventh(edges, n_searched, keys, codes)
+        _eighth(edges, n_searched, keys, codes)
+    elif n_edges >= MOST_SEARCHED:
+        _search_runs(edges[MOST_SEARCHED:], keys, codes, dtype)
 
 
 @inline
@@ -87,12 +108,12 @@ def _at_least(planes: Int32s, masks: Int32s) -> None:
     """From four bits of a number, lowest first, to masks of whether it is at least 0 to 16."""
     store(masks, 0, splat(-1, np.int32, WORDS))
     store(masks, 16 * WORDS, splat(0, np.int32, WORDS))
-    for number in (8, 4, 12, 2, 6, 10, 14, 1, 3, 5, 7, 9, 11, 13, 15):
-        apart = number & -number
-        plane = load(planes, ((apart >> 1) - (apart >> 3)) * WORDS, WORDS)
-        low = load(masks, (number - apart) * WORDS, WORDS)
-        high = load(masks, (number + apart) * WORDS, WORDS)
-        store(masks, number * WORDS, choose(plane, low, high))
+    for bit in range(4):
+        plane = load(planes, bit * WORDS, WORDS)
+        for number in range(1 << bit):
+            lower = load(masks, number * WORDS, WORDS)
+            store(masks, number * WORDS, plane | lower)
+            store(masks, (number + (1 << bit)) * WORDS, plane & lower)
 
 
 @kernel
@@ -111,21 +132,21 @@ def _mask_codes(codes: Int32s, n_tests: int, masks: Int32s) -> None:
         reached = load(sixteens, sixteen * WORDS, WORDS)
         passed = load(sixteens, (sixteen + 1) * WORDS, WORDS)
         for unit in range(16):
-            mask = choose(load(units, (unit + 1) * WORDS, WORDS), reached, passed)
+            mask = between(load(units, (unit + 1) * WORDS, WORDS), reached, passed)
             store(masks, (16 * sixteen + unit) * WORDS, mask)
 
 
 @kernel
 def mask_short_keys(tests: Tests, band: Band, keys: Int32s, masks: Int32s) -> None:
     codes = stack(np.int32, BLOCK)
-    _search(tests.short_edges[band.start :], band.n_tests, keys, codes)
+    _search(tests.short_edges[band.start :], band.n_tests, keys, codes, np.int32)
     _mask_codes(codes, band.n_tests, masks)
 
 
 @kernel
 def mask_keys(tests: Tests, band: Band, keys: Int64s, masks: Int32s) -> None:
     wide, codes = stack(np.int64, BLOCK), stack(np.int32, BLOCK)
-    _search(tests.edges[band.start :], band.n_tests, keys, wide)
+    _search(tests.edges[band.start :], band.n_tests, keys, wide, np.int64)
     for row in range(0, BLOCK, WORDS):
         store(codes, row, convert(load(wide, row, WORDS), np.int32))
     _mask_codes(codes, band.n_tests, masks)

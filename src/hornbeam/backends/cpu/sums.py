@@ -4,8 +4,8 @@ Sums are kept in *strips* of 1, 2, 4 or 8 outputs, each with all the block's row
 overlaps the one before it, so that no vector passes the end of a leaf's values.
 
 Where the processor can permute, a small tree's values are cut into *parts*, so that a register
-holds one part of many: halves for the smallest trees, and otherwise bytes. A *page* has the first
-part of up to 128 values, then the second, and so on.
+holds one part of many: bytes, or with AVX-512 halves for the smallest trees. A *page* has the first
+part of up to 128 values, then the second, and so on. Other trees' values are *listed* whole.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.bits import BLOCK, WORDS, transpose
+from hornbeam.backends.cpu.bits import BLOCK, PAIRS, WORDS, four_numbers, transpose
 from hornbeam.jit import (
     Bytes,
     Float64s,
     Int32s,
+    Int64s,
     clear,
     copy,
     inline,
@@ -27,6 +28,8 @@ from hornbeam.jit import (
     stack,
 )
 from hornbeam.jit.lookups import (
+    HAS_WIDE_REGISTERS,
+    LANES,
     PERMUTES_BYTES,
     REGISTER_BITS,
     for_joining,
@@ -37,11 +40,12 @@ from hornbeam.jit.lookups import (
 from hornbeam.jit.simd import load, store, where
 from hornbeam.jit.system import address_of
 
-MOST_IN_HALVES = {512: 32, 256: 16, 0: 0}[REGISTER_BITS]
-MOST_IN_PARTS = 1024 if PERMUTES_BYTES else MOST_IN_HALVES
+MOST_IN_HALVES = 32 if HAS_WIDE_REGISTERS else 0
+MOST_IN_PARTS = 1024 if PERMUTES_BYTES else {512: MOST_IN_HALVES, 256: 16, 0: 0}[REGISTER_BITS]
 LEAST_PAGE, PAGE = 16, 128
 TOGETHER, MOST_COPIED = 8, 2048
 _COPIES, _EIGHT, _HALVES = MOST_COPIED * 8, 8 * WORDS, 2 * WORDS
+_BYTE_LANES = 4 * LANES
 
 
 @inline
@@ -66,8 +70,8 @@ def _among_32(table: Any, exits: Any) -> Any:
     return lookup(table, 32, exits)
 
 
-@kernel
-def add_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> None:
+@inline
+def _add_from_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> None:
     transpose(planes, 8)
     halves = span_at(address_of(page), np.int32, len(page) >> 2)
     if n_exits <= 16:
@@ -77,41 +81,100 @@ def add_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> Non
 
 
 @inline
-def _byte_lanes(planes: Int32s, vector: int) -> Any:
-    return for_joining(load(span_at(address_of(planes), np.uint8, BLOCK), vector * 64, 64))
+def _byte_lanes(planes: Int32s, first: int) -> Any:
+    own = span_at(address_of(planes), np.uint8, BLOCK)
+    return for_joining(load(own, 4 * first, _BYTE_LANES))
 
 
 @inline
-def _add_joined(parts: Bytes, vector: int, sums: Float64s) -> None:
+def _add_joined(parts: Bytes, first: int, sums: Float64s) -> None:
     joined = join_parts(parts)
     for byte in range(4):
-        row = (8 * byte + vector) * WORDS
-        store(sums, row, load(sums, row, WORDS) + joined[byte])
+        row = byte * _EIGHT + first
+        store(sums, row, load(sums, row, LANES) + joined[byte])
 
 
-@kernel
-def add_bytes(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
+@inline
+def _add_from_page(exits: Any, size: int, page: Bytes, first: int, sums: Float64s) -> None:
+    parts = stack(np.uint8, BLOCK)
+    for part in range(8):
+        store(parts, part * _BYTE_LANES, lookup(page[part * size :], size, exits))
+    _add_joined(parts, first, sums)
+
+
+@inline
+def _add_from_pages(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
     parts, page_planes = stack(np.uint8, BLOCK), stack(np.int32, _EIGHT)
     if n_exits > PAGE:
         copy(planes[7 * WORDS : 15 * WORDS], page_planes)
         transpose(page_planes, 8)
     transpose(planes, 8)
-    if n_exits <= 64:
-        for vector in range(8):
-            exits = _byte_lanes(planes, vector)
-            for part in range(0, BLOCK, 64):
-                store(parts, part, lookup(pages[part:], 64, exits))
-            _add_joined(parts, vector, sums)
-        return
-    for vector in range(8):
-        exits, numbers = _byte_lanes(planes, vector), _byte_lanes(page_planes, vector)
+    for first in range(0, _EIGHT, LANES):
+        exits, numbers = _byte_lanes(planes, first), _byte_lanes(page_planes, first)
         for part in range(0, BLOCK, 64):
             store(parts, part, lookup(pages[2 * part :], PAGE, exits))
         for page in range(1, (n_exits + PAGE - 1) >> 7):
             for part in range(0, BLOCK, 64):
                 found = lookup(pages[8 * PAGE * page + 2 * part :], PAGE, exits)
                 store(parts, part, where(numbers == page, found, load(parts, part, 64)))
-        _add_joined(parts, vector, sums)
+        _add_joined(parts, first, sums)
+
+
+@kernel
+def add_parts(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
+    """Only the ways that the processor has are compiled."""
+    if REGISTER_BITS == 256:
+        transpose(planes, 4)
+        for first in range(0, 4 * WORDS, LANES):
+            exits = _byte_lanes(planes, first)
+            _add_from_page(exits, 16, pages, first, sums)
+            _add_from_page(exits >> 4, 16, pages, first + 4 * WORDS, sums)
+    if PERMUTES_BYTES:
+        if n_exits > 64:
+            _add_from_pages(planes, n_exits, pages, sums)
+        elif n_exits > MOST_IN_HALVES:
+            transpose(planes, 8)
+            for first in range(0, _EIGHT, LANES):
+                _add_from_page(_byte_lanes(planes, first), 64, pages, first, sums)
+    if HAS_WIDE_REGISTERS and n_exits <= MOST_IN_HALVES:
+        _add_from_halves(planes, n_exits, pages, sums)
+
+
+@inline
+def _four_sums(sums: Float64s, row: int) -> Any:
+    return sums[row], sums[PAIRS + row], sums[row + 1], sums[PAIRS + row + 1]
+
+
+@inline
+def _plus(totals: Any, values: Float64s, pairs: Int32s, row: int) -> Any:
+    a, b, c, d = four_numbers(pairs[row : row + 2])
+    return (
+        totals[0] + values[a],
+        totals[1] + values[b],
+        totals[2] + values[c],
+        totals[3] + values[d],
+    )
+
+
+@inline
+def _keep(totals: Any, sums: Float64s, row: int) -> None:
+    sums[row], sums[PAIRS + row], sums[row + 1], sums[PAIRS + row + 1] = totals
+
+
+@kernel
+def add_listed(values: Float64s, firsts: Int64s, pairs: Int32s, sums: Float64s) -> None:
+    """Add several trees while the sums are in registers. Each has a first value, and its pairs."""
+    for row in range(0, PAIRS, 8):
+        a, b = _four_sums(sums, row), _four_sums(sums, row + 2)
+        c, d = _four_sums(sums, row + 4), _four_sums(sums, row + 6)
+        for tree in range(len(firsts)):
+            table, own = values[firsts[tree] :], pairs[tree * PAIRS + row :]
+            a, b = _plus(a, table, own, 0), _plus(b, table, own, 2)
+            c, d = _plus(c, table, own, 4), _plus(d, table, own, 6)
+        _keep(a, sums, row)
+        _keep(b, sums, row + 2)
+        _keep(c, sums, row + 4)
+        _keep(d, sums, row + 6)
 
 
 @kernel

@@ -8,12 +8,16 @@ import numpy as np
 
 from hornbeam.backends.cpu.crowns import (
     BRANCH_WORDS,
+    BRANCHED,
     CROWN,
     EVERYBODY,
     FIRST_FREE,
+    LAYER_BITS,
+    LAYERED,
     MOST_BITS,
     NOBODY,
     SLOT,
+    SYMMETRIC,
     TWIG_EXITS,
     TWIG_LEVELS,
     Crown,
@@ -31,13 +35,15 @@ from hornbeam.jit import (
     kernel,
     stack,
 )
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
 from hornbeam.jit.simd import where
 
 MOST_SPLITS = 4095
 """A tree with more has a crown of at most `_TOP_SPLITS`."""
 _TOP_SPLITS = 1023
 EXITS_A_FORK = 4
-"""The most that a symmetric tree may have."""
+"""The most that a symmetric or layered crown may have."""
+_LEAST_LAYERED_DEPTH = 5
 _QUEUE, _TWIG_NODES = 4 * (2 * MOST_SPLITS + 1), 2 * TWIG_EXITS
 
 
@@ -45,6 +51,8 @@ class Trace(Struct):
     compact: Forks
     is_barred: Bytes
     """For each fork, 1 if it may not be in a crown."""
+    is_rare: Bytes
+    """For each fork, 1 if it is left out unless the tree is symmetric."""
     crowns: Annotated[Array, CROWN]
     scripts: UInt16s
     """All but the masks of real tests."""
@@ -60,6 +68,11 @@ class Trace(Struct):
 @inline
 def _of(numbers: Any, target: int, of_leaf: int) -> int:
     return numbers[target] if target >= 0 else of_leaf
+
+
+@inline
+def _is_left_out(trace: Trace, fork: int) -> bool:
+    return trace.is_barred[fork] | trace.is_rare[fork] != 0
 
 
 @kernel
@@ -115,26 +128,61 @@ def _count_twigs(trace: Trace, first: int, stop: int) -> None:
     for fork in range(stop - 1, first - 1, -1):
         left, right = forks[fork].left, forks[fork].right
         height = min(max(_of(heights, left, 0), _of(heights, right, 0)), TWIG_LEVELS) + 1
-        heights[fork] = where(counts[fork] < least or trace.is_barred[fork] != 0, 0, height)
+        heights[fork] = where(counts[fork] < least or _is_left_out(trace, fork), 0, height)
         n_twigs = _of(counts, left, 1) + _of(counts, right, 1)
         counts[fork] = where(heights[fork] > TWIG_LEVELS, n_twigs, 1)
 
 
 @kernel
-def _trace_twig(trace: Trace, root: int, word: int, first_exit: int) -> bool:
-    """Whether its exits are leaves."""
-    heap, is_whole = stack(np.int32, _TWIG_NODES), True
-    heap[1] = root
+def _trace_twig(trace: Trace, root: int, n_levels: int, word: int, heap: Int32s) -> None:
+    """Its exits are the second half of the heap. With too few levels, it is padded at the top."""
     for node in range(1, TWIG_EXITS):
-        target = heap[2 * node] = heap[2 * node + 1] = heap[node]
         trace.scripts[word + node] = NOBODY * SLOT
-        if _of(trace.heights, target, 0):
-            fork, trace.tested[word + node] = trace.compact.forks[target], target
-            heap[2 * node], heap[2 * node + 1] = fork.left, fork.right
-    for number in range(TWIG_EXITS):
-        trace.exits[first_exit + number] = heap[TWIG_EXITS + number]
-        is_whole &= heap[TWIG_EXITS + number] < 0
-    return is_whole
+    top = TWIG_EXITS >> n_levels
+    heap[top] = root
+    for level in range(n_levels):
+        for node in range(top << level, top + 1 << level):
+            target = heap[2 * node] = heap[2 * node + 1] = heap[node]
+            if _of(trace.heights, target, 0):
+                fork, trace.tested[word + node] = trace.compact.forks[target], target
+                heap[2 * node], heap[2 * node + 1] = fork.left, fork.right
+
+
+@inline
+def _suits_layers(trace: Trace, root: int, n_forks: int) -> bool:
+    """It needs the heights that `_trace_symmetric` found."""
+    if HAS_WIDE_REGISTERS:  # There, the lookups of more exits would cost more than layers save.
+        return False
+    depth, n_left_out = trace.heights[root], 0
+    for fork in range(root, root + n_forks):
+        n_left_out += _is_left_out(trace, fork)
+    is_full = 1 << depth <= EXITS_A_FORK * n_forks
+    return is_full and depth >= _LEAST_LAYERED_DEPTH and n_forks <= MOST_SPLITS and not n_left_out
+
+
+@kernel
+def _trace_layers(trace: Trace, root: int, crown: Crown) -> None:
+    """The queue has each twig's top, the path to it, the levels from there on, and its rows."""
+    queue, heap = stack(np.int32, _QUEUE), stack(np.int32, _TWIG_NODES)
+    exits, position, n_queued = trace.exits[crown.first_exit :], 0, 1
+    _enqueue(queue, 0, root, 0, trace.heights[root], EVERYBODY)
+    while position < n_queued:
+        top, path, n_levels, reached = _queued(queue, position)
+        word, layer = position * TWIG_EXITS, (n_levels - 1) // TWIG_LEVELS
+        n_below = layer * TWIG_LEVELS
+        trace.scripts[crown.first_word + word] = reached * SLOT
+        _trace_twig(trace, top, n_levels - n_below, crown.first_word + word, heap)
+        crown.upper_twigs += 1 << LAYER_BITS * layer >> LAYER_BITS
+        for number in range(1 << n_levels - n_below):
+            target, longer = heap[TWIG_EXITS + number], path * TWIG_EXITS + number
+            if target >= 0:
+                _enqueue(queue, n_queued, target, longer, n_below, FIRST_FREE + word + number)
+                n_queued += 1
+            else:
+                for at in range(longer << n_below, longer + 1 << n_below):
+                    exits[at] = target
+        position += 1
+    crown.n_words, crown.n_exits = n_queued * TWIG_EXITS, 1 << trace.heights[root]
 
 
 @kernel
@@ -145,13 +193,16 @@ def _trace_branches(trace: Trace, root: int, crown: Crown) -> None:
     crown.n_exits = n_twigs * TWIG_EXITS
     crown.n_words = twig_words - crown.first_word + crown.n_exits
     _enqueue(queue, 0, root, 0, EVERYBODY, NOBODY)
-    branch = 0
+    heap, branch = stack(np.int32, _TWIG_NODES), 0
     for position in range(2 * n_twigs - 1):
         target, twig, low, high = _queued(queue, position)
         if _of(trace.counts, target, 1) == 1:
             word, first_exit = twig_words + twig * TWIG_EXITS, crown.first_exit + twig * TWIG_EXITS
             trace.scripts[word] = high * SLOT
-            crown.is_whole &= _trace_twig(trace, target, word, first_exit)
+            _trace_twig(trace, target, TWIG_LEVELS, word, heap)
+            for number in range(TWIG_EXITS):
+                trace.exits[first_exit + number] = heap[TWIG_EXITS + number]
+                crown.is_whole &= heap[TWIG_EXITS + number] < 0
             continue
         fork, word = trace.compact.forks[target], crown.first_word + branch * BRANCH_WORDS
         trace.tested[word] = target
@@ -182,12 +233,17 @@ def trace_crowns(trace: Trace) -> None:
         n_forks = (trees.roots[tree + 1] - trees.roots[tree]) >> 1
         crown.first_word, crown.first_exit, crown.output = n_words, n_exits, trees.outputs[tree]
         crown.is_whole = True
-        crown.is_symmetric = _trace_symmetric(trace, root, n_forks, crown) != 0
-        if not crown.is_symmetric:
+        crown.form = SYMMETRIC
+        if not _trace_symmetric(trace, root, n_forks, crown):
             for word in range(n_words, n_words + crown.n_words):
                 trace.tested[word] = -1
-            _count_twigs(trace, root, root + n_forks)
-            _trace_branches(trace, root, crown)
+            if _suits_layers(trace, root, n_forks):
+                crown.form = LAYERED
+                _trace_layers(trace, root, crown)
+            else:
+                crown.form = BRANCHED
+                _count_twigs(trace, root, root + n_forks)
+                _trace_branches(trace, root, crown)
         n_words += crown.n_words
         n_exits += crown.n_exits
 

@@ -1,0 +1,35 @@
+"""Predict by blocks as another kind of processor would, in this one's instructions.
+
+The layouts and kernels are the other's; only its permutes are replaced, by plain loads. The cases
+come pickled on the standard input.
+"""
+
+import pickle
+import sys
+
+import numpy as np
+from numba.core import config
+from numba.core.registry import cpu_target
+
+FEATURES = {"generic": "", "avx2": "+avx2", "avx512": "+avx512f,+avx512vbmi"}
+
+
+def main(kind):
+    cpu_target.target_context.codegen()  # From here on, it keeps the real features.
+    config.CPU_FEATURES = FEATURES[kind]
+    from hornbeam.jit import inline, lookups
+    from hornbeam.jit.simd import compress, store
+
+    def store_compressed(span, index, vector, mask):
+        store(span, index, compress(vector, mask))
+
+    assert {"generic": 0, "avx2": 256, "avx512": 512}[kind] == lookups.REGISTER_BITS
+    lookups.can_permute = lambda bits, n_entries: False
+    lookups._store_by_table = inline(store_compressed)
+    for model, table, expected in pickle.load(sys.stdin.buffer):
+        found = model._predictor.raw_by_blocks(model._features(table), None, 1)
+        assert np.array_equal(found, expected), model
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
