@@ -31,12 +31,10 @@ from hornbeam.core.features import (
     rows_by_piece,
 )
 from hornbeam.core.interrupts import run_in_stretches
-from hornbeam.data.memory import large_empty
+from hornbeam.data.memory import VECTOR_BYTES, large_empty
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
 from hornbeam.jit.team import Team
 
-VECTOR_BYTES = 32
-"""About what a fit needs for each row, beside its codes."""
 _BLOCK = 512
 _DENSE_FROM = 0.3
 """A sparse column this full takes less memory as plain codes than it does in the input."""

@@ -18,6 +18,8 @@ from hornbeam.jit import Array, aligned_empty
 
 SMALL_BYTES = 2**27
 """Less than this is not worth asking the system about."""
+VECTOR_BYTES = 32
+"""About what a fit needs for each row, beside its codes."""
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _CGROUP_FILES = {
     "": ("memory.max", ("anon", "shmem")),
@@ -65,6 +67,20 @@ def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
     n_bytes = size * np.dtype(dtype).itemsize
     if n_bytes <= SMALL_BYTES or has_room(n_bytes + still_needed):
         return aligned_empty(size, dtype)
+    return _mapped_empty(size, dtype)
+
+
+def stowed(by_row: Array) -> Array:
+    """An array that is seldom read, or where memory is short a copy of it in a file."""
+    if by_row.nbytes <= SMALL_BYTES or has_room(2 * VECTOR_BYTES * by_row.shape[-1]):
+        return by_row
+    copy = _mapped_empty(by_row.size, by_row.dtype).reshape(by_row.shape)
+    copy[:] = by_row
+    return copy
+
+
+def _mapped_empty(size: int, dtype: Any) -> Array:
+    n_bytes = size * np.dtype(dtype).itemsize
     with writing_scratch(), scratch_file() as file:
         # A write through the map to a full disk would kill the process, so the room is taken now.
         if n_bytes > shutil.disk_usage(scratch_folder()).free:

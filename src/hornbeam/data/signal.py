@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,23 +24,30 @@ class Signal(NamedTuple):
     """The Hessian, which averages 1. With an offset it tells a long exposure from a short one."""
     weights: Array
 
+    def take(self, rows: Array) -> Signal:
+        return Signal(*(own[..., rows] for own in self))
+
     def of_all_peers(self, rows: Array) -> Signal:
         """With an entry for each of their `rows`."""
-        return Signal(*(peers.joined(own[..., rows], -1) for own in self))
+        return Signal(*(peers.joined(own, -1) for own in self.take(rows)))
 
 
 def make_signal(
-    gradients: Array, hessians: Array, weights: Array | None, rows: Array, n_rows: int
+    gradients: Sequence[Array], hessians: Array, weights: Array | None, rows: Array, n_rows: int
 ) -> Signal:
-    """The arrays have an entry for each of `rows`; `gradients` is outputs × rows."""
+    """The arrays have an entry for each of `rows`; there are `gradients` for each output."""
     signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
     n_typical = max(_TYPICAL_ROWS - peers.first(rows), 0)
     for pulls, own in zip(signal.pulls, gradients, strict=True):
-        own = own.astype(np.float64)
-        own /= np.sqrt(sums.mean(own * own)) or 1
-        if len(np.unique(peers.joined(own[:n_typical]))) > 2:
-            own = np.clip(own, -_REACH, _REACH)
-        pulls[rows] = -own
+        pulls[rows] = _pulls(own, n_typical)
     signal.curvatures[rows] = hessians / np.float64(sums.mean(hessians) or 1)
     signal.weights[rows] = 1 if weights is None else weights / sums.mean(weights)
     return signal
+
+
+def _pulls(gradients: Array, n_typical: int) -> Array:
+    size = np.sqrt(sums.mean(np.square(gradients, dtype=np.float64))) or 1
+    pulls = np.divide(gradients, -size, dtype=np.float64)
+    if len(np.unique(peers.joined(pulls[:n_typical]))) > 2:
+        np.clip(pulls, -_REACH, _REACH, out=pulls)
+    return np.asarray(pulls)

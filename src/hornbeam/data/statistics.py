@@ -20,6 +20,7 @@ from hornbeam.core.learned import Lookup, cell_numbers
 from hornbeam.core.peers import Across, add_across
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import codes_of
+from hornbeam.data.memory import stowed
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
@@ -28,6 +29,8 @@ _COMMON_ROWS, _PRIOR_ROWS = 100, 2.0
 _MANY_LEVELS, _FEWEST_LEVELS_IN_PAIR, _MOST_PAIRS = 32, 32, 15
 _MOST_STATISTICS = 96
 """Past this, fewer classes get one each."""
+_MOST_COUNTED_CELLS = 2**22
+"""Pairs of more levels are found by sorting, which takes five times the memory a row."""
 _QUANTA = 65_521.37
 """Sums are whole numbers of these, and so are the same in any order."""
 _PULL, _WEIGHT, _ROWS, _N_SUMS = range(4)
@@ -68,14 +71,16 @@ class CategoryStatistics:
         """`rows` are all that are in use. Nothing here depends on their targets until `fit`."""
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.level_counts > 0).tolist()
-        codes = {column: codes_of(features, column)[rows] for column in columns}
+        codes = {column: stowed(codes_of(features, column)[rows]) for column in columns}
         singles = [self._source((column,), codes) for column in columns]
         self._sources = [source for source in singles if len(source.cells) > 1]
         if with_pairs:
             self._sources += self._pairs(codes)
         n_outputs = max(_MOST_STATISTICS // max(len(self._sources), 1), 1)
-        self._pulls = np.rint(signal.pulls[:n_outputs] * signal.weights * _QUANTA).astype(np.int64)
-        self._weights = np.rint(signal.curvatures * signal.weights * _QUANTA).astype(np.int64)
+        self._pulls, self._weights = (
+            stowed(np.rint(own * signal.weights * _QUANTA).astype(np.int64))
+            for own in (signal.pulls[:n_outputs], signal.curvatures)
+        )
         self._counts = [
             self._count(source, groups)
             for source in self._sources
@@ -85,8 +90,9 @@ class CategoryStatistics:
     def _source(self, columns: tuple[int, ...], codes: dict[int, Array]) -> _Source:
         level_counts = self._schema.level_counts[list(columns)]
         own = cell_numbers([codes[column] for column in columns], level_counts)
-        if len(columns) == 1:
-            counts = sums.weight_by_group(own, None, int(level_counts[0]) + 1)
+        n_cells = int(np.prod(level_counts + 1))
+        if len(columns) == 1 or n_cells <= min(peers.count(own), _MOST_COUNTED_CELLS):
+            counts = sums.weight_by_group(own, None, n_cells)
             cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[own]
             counts = counts[cells]
         else:
@@ -96,7 +102,7 @@ class CategoryStatistics:
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
-        return _Source(columns, cells, places, counts)
+        return _Source(columns, cells, stowed(places), counts)
 
     def _pairs(self, codes: dict[int, Array]) -> list[_Source]:
         """Trees find the pairs of few levels for themselves."""
@@ -117,7 +123,7 @@ class CategoryStatistics:
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = Lookup("count", source.columns, source.cells, table)
-        return lookup, np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32)
+        return lookup, stowed(np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32))
 
     def fit(self, training: Array, blocks: Array) -> list[tuple[Lookup, Array]]:
         """Each lookup, and the values that rows take in its place while the trees are fitted.
@@ -137,7 +143,7 @@ class CategoryStatistics:
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
-                fitted.append((Lookup(what, source.columns, source.cells, table), values))
+                fitted.append((Lookup(what, source.columns, source.cells, table), stowed(values)))
         return fitted + self._counts
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from hornbeam.core import peers, sums
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.selection import first_to_reach
+from hornbeam.data.memory import stowed
 from hornbeam.jit import Array
 
 
@@ -33,15 +34,15 @@ def hold_out(
     if times is not None:
         late = _latest(times, fraction)
         if groups is None:
-            return rows[~late], rows[late]
+            return stowed(rows[~late]), rows[late]
         held = _groups_to_watch(groups, late, fraction, seed)
-        return rows[~late & ~held], rows[late & held]
+        return stowed(rows[~late & ~held]), rows[late & held]
     if groups is not None:
         order = draws(seed, Purpose.VALIDATION, np.arange(groups.max() + 1))
         held = _first_groups(order, np.bincount(groups), fraction * len(rows))[groups]
-        return rows[~held], rows[held]
+        return stowed(rows[~held]), rows[held]
     held = _share_of_each(draws(seed, Purpose.VALIDATION, peers.positions(rows)), classes, fraction)
-    return rows[~held], rows[held]
+    return stowed(rows[~held]), rows[held]
 
 
 def deal_folds(
@@ -74,7 +75,7 @@ def deal_folds(
     else:
         numbers = _fold_numbers(len(rows), n_folds, seed, classes, groups)
         present = np.flatnonzero(np.bincount(numbers))[:n_wanted]
-        splits = [(rows[numbers != fold], rows[numbers == fold]) for fold in present]
+        splits = [(stowed(rows[numbers != fold]), rows[numbers == fold]) for fold in present]
     return [(training, watched) for training, watched in splits if len(training) and len(watched)]
 
 

@@ -22,8 +22,8 @@ from hornbeam.core.schema import MAX_LEVELS, Schema
 from hornbeam.data import linear
 from hornbeam.data.derivation import with_columns, with_linears
 from hornbeam.data.edges import learn_bins
-from hornbeam.data.encoding import VECTOR_BYTES, encode, in_whole_blocks
-from hornbeam.data.memory import has_room
+from hornbeam.data.encoding import encode, in_whole_blocks
+from hornbeam.data.memory import VECTOR_BYTES, has_room
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.ensembles.styles import Style
@@ -86,9 +86,9 @@ class Workbench:
         times: Array | None,
     ) -> None:
         """`rows` are those in use; the other arrays have an entry for every row of the table."""
-        self._team, self._weights, self._signal, self._max_bins = team, weights, signal, max_bins
+        self._team, self._weights, self._max_bins = team, weights, max_bins
         self._groups, self._times, self._rows = groups, times, rows
-        self._statistics = self._inputs = None
+        self._statistics = self._inputs = self._sampled_signal = None
         self._bins = learn_bins(features, schema, rows, self._weights_of(rows), max_bins, team.size)
         if signal is not None and wishes.statistics and np.any(schema.level_counts > 0):
             self._statistics = CategoryStatistics(
@@ -104,6 +104,7 @@ class Workbench:
             floats = np.setdiff1d(np.flatnonzero(varies[: schema.n_columns]), [*wishes.kept_apart])
             if len(floats) <= linear.MOST_INPUTS:
                 self._sample = linear.sample_of(rows, len(floats))
+                self._sampled_signal = signal.take(self._sample)
                 self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
                 n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
                 spare = MOST_CELLS_WITH_PAIRS // peers.count(rows) - schema.n_features - 1
@@ -163,7 +164,7 @@ class Workbench:
     def _with_ridges(
         self, schema: Schema, features: Features, training: Array, seed: int
     ) -> tuple[Schema, Features]:
-        signal = self._signal
+        signal = self._sampled_signal
         if self._inputs is None or signal is None or len(signal.pulls) > _MOST_RIDGE_OUTPUTS:
             return schema, features
         statistics = [
@@ -177,7 +178,10 @@ class Workbench:
         rows = self._sample[chosen]
         blocks = self._blocks(training, seed)[np.searchsorted(training, rows)]
         fitted = linear.ridge_columns(
-            inputs, peers.joined(chosen), signal.of_all_peers(rows), peers.joined(blocks)
+            inputs,
+            peers.joined(chosen),
+            signal.of_all_peers(np.flatnonzero(chosen)),
+            peers.joined(blocks),
         )
         ridges, first = [ridge for ridge, _ in fitted], peers.first(rows)
         stand_ins = {

@@ -23,6 +23,7 @@ from hornbeam.data.encoding import each_column
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.matching import match_columns
+from hornbeam.data.memory import stowed
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
 from hornbeam.ensembles.boosting import Booster, Plan
@@ -58,9 +59,8 @@ class Rows:
     @classmethod
     def weighted(cls, table: Table, outcomes: Outcomes) -> Rows:
         weights = outcomes.weights
-        return cls(
-            table, outcomes, np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-        )
+        used = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        return cls(table, outcomes, stowed(used))
 
 
 @dataclass
@@ -215,7 +215,11 @@ class Setup:
         order = np.argsort([-sums.total(own) for own in hessians], kind="stable")
         rows = job.training
         return make_signal(
-            gradients[order], hessians[order[0]], objective.weights, rows.used, rows.table.n_rows
+            [gradients[at] for at in order],
+            hessians[order[0]],
+            objective.weights,
+            rows.used,
+            rows.table.n_rows,
         )
 
     def allowed(self, offered: Iterable[Style]) -> list[Style]:

@@ -76,6 +76,7 @@ def new_planes(
     weights = rows.weights[: rows.n_rows]
     total = exact_total(weights) if len(rows.weights) else float(rows.n_all_rows)
     repeats = total <= _MOST_REPEATS and not peers.anywhere(np.any(weights != np.rint(weights)))
+    always_wide = not repeats and _too_uneven(weights, total, rows.n_all_rows)
     return Planes(
         rows=rows,
         tree=tree,
@@ -83,10 +84,10 @@ def new_planes(
         shards=deal(rows.n_rows, n_shards),
         sampled_below=sampled_below,
         total_weight=total,
-        always_wide=not repeats and _too_uneven(weights, total, rows.n_all_rows),
+        always_wide=always_wide,
         may_lose_rows=may_lose_rows,
         weights_are_repeats=repeats,
-        hessians=np.empty(rows.stride, np.int64),
+        hessians=np.empty(rows.stride if always_wide or may_lose_rows else 0, np.int64),
         ones=np.ones(rows.stride if penalties.min_count > 1 else 0, np.int64),
         shard_sums=np.zeros(n_shards * _APART, np.int64),
     )

@@ -11,7 +11,10 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 Database = duckdb.DuckDBPyConnection
-_SETTINGS = "SET TimeZone = 'UTC'; SET enable_progress_bar = false"
+# Prefetching would read a whole row group into memory for each piece of it.
+_SETTINGS = (
+    "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET disable_parquet_prefetching = true"
+)
 
 
 @contextmanager
@@ -20,6 +23,7 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
     with TemporaryDirectory(prefix="hornbeam-") as folder:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
+            "enable_external_file_cache": False,
             "temp_directory": str(Path(folder) / "spill"),
         }
         with duckdb.connect(config=config) as database:
