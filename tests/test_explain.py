@@ -177,3 +177,12 @@ def test_patterns_give_the_values_of_mixing_row_by_row(model, n_background, monk
     values = model.explain(rows, others).values
     monkeypatch.setattr("hornbeam.backends.cpu.patterns.explain_by_patterns", explain_against)
     np.testing.assert_allclose(values, model.explain(rows, others).values, atol=1e-12)
+
+
+def test_a_frame_of_values_has_a_column_for_each_column_and_output():
+    amounts = hb.DecisionTreeRegressor(max_depth=3).fit(X, np.arange(len(X))).explain(X[:4])
+    assert list(amounts.to_frame()) == list(X)
+    assert np.array_equal(amounts.to_frame(), amounts.values)
+    shares = hb.DecisionTreeClassifier(max_depth=3).fit(X, np.arange(len(X)) % 3).explain(X[:4])
+    assert list(shares.to_frame())[:4] == ["size_0", "size_1", "size_2", "city_0"]
+    assert np.array_equal(shares.to_frame(), shares.values.reshape(4, -1))

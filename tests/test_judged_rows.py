@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.tree import DecisionTreeClassifier
 
 import hornbeam as hb
 from hornbeam import diagnostics
@@ -224,3 +225,19 @@ def test_rounding_hides_neither_a_difference_nor_a_rare_case():
         ">99.9%",
         "100%",
     ]
+
+
+@pytest.mark.parametrize(
+    "name", ["confusion", "calibration", "residuals", "coverage", "weak_spots"]
+)
+def test_a_bare_model_is_told_to_be_judged_first(name):
+    with pytest.raises(TypeError, match=r"judge\(model, X, y\)"):
+        getattr(hb.diagnostics, name)(hb.DecisionTreeClassifier().fit([[0], [1]], [0, 1]))
+
+
+def test_another_librarys_model_is_told_to_be_imported():
+    theirs = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    with pytest.raises(ValueError, match="from_model"):
+        hb.importance(theirs)
+    with pytest.raises(ValueError, match="from_model"):
+        hb.partial_dependence(theirs, [[0]], 0)

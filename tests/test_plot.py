@@ -98,7 +98,7 @@ def test_the_summary_has_a_dot_for_each_value(amounts):
 @pytest.mark.parametrize("column", ["size", "when"])
 def test_the_dependence_curve_is_the_diagnostics(amounts, column):
     model, X, _ = amounts
-    ax = plot.partial_dependence(model, X, column, individual=True, ax=axes())
+    ax = plot.partial_dependence(model, X, column, part=None, individual=True, ax=axes())
     result, line = (
         hb.partial_dependence(model, X, column),
         max(ax.lines, key=lambda own: own.get_lw()),

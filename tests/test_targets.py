@@ -126,3 +126,8 @@ def test_a_failed_fit_leaves_the_earlier_model():
     with pytest.raises(ValueError, match="not among the model's classes: 'c'"):
         model.fit(X, np.where(y > 0, "a", "b"), X_val=X[:1], y_val=["c"])
     assert np.array_equal(model.predict(X), before)
+
+
+def test_a_regressor_given_labels_points_to_a_classifier():
+    with pytest.raises(ValueError, match=r"has 'yes' at row 0\. Correct it, or use a classifier"):
+        hb.DecisionTreeRegressor().fit([[0], [1]], ["yes", "no"])

@@ -15,6 +15,7 @@ from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels, fro
 from hornbeam.data.times import seconds_of
 from hornbeam.jit import Array
 
+_CORRECT = "Correct it, or use None or NaN for a gap."
 _TRUTHS = {"true": 1, "false": 0}
 
 
@@ -24,7 +25,9 @@ def _parse_number(text: str) -> Any:
     return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else float(text)
 
 
-def _parse(column: Labels, parse: Callable[[str], Any], subject: str, wanted: str) -> Column:
+def _parse(
+    column: Labels, parse: Callable[[str], Any], subject: str, wanted: str, remedy: str = _CORRECT
+) -> Column:
     values: list[Any] = [None] * len(column.levels)
     for code in np.unique(column.codes[column.codes >= 0]).tolist():
         text = column.levels[code].strip()
@@ -33,15 +36,14 @@ def _parse(column: Labels, parse: Callable[[str], Any], subject: str, wanted: st
         except ValueError:
             row = int(np.argmax(column.codes == code))
             raise ValueError(
-                f"{subject} must hold {wanted}, but has {text!r} at row {row}. "
-                "Correct it, or use None or NaN for a gap."
+                f"{subject} must hold {wanted}, but has {text!r} at row {row}. {remedy}"
             ) from None
     return from_distinct(column.codes, values, subject)
 
 
-def as_numbers(column: Column, subject: str) -> Numbers:
+def as_numbers(column: Column, subject: str, remedy: str = _CORRECT) -> Numbers:
     if isinstance(column, Labels):
-        column = _parse(column, _parse_number, subject, "numbers")
+        column = _parse(column, _parse_number, subject, "numbers", remedy)
     if isinstance(column, Numbers):
         return column
     if isinstance(column, Times) and np.isnat(column.values).all():

@@ -119,7 +119,8 @@ def _require_two_axes(X: Any) -> None:
     if X.ndim != 2:
         raise ValueError(
             f"X must be a table of rows and columns, but its shape is {X.shape}. Reshape your data "
-            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+            "with X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row. "
+            "From pandas, pass frame[[name]] or frame.iloc[[row]]."
         )
     if X.dtype.kind == "c":
         raise ValueError("X is complex. Complex data not supported: split each column in two.")

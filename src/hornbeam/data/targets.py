@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from hornbeam.core import peers, sums
 from hornbeam.data.columns import Labels, Times, as_labels, is_missing
-from hornbeam.data.conversion import as_floats, as_instants
+from hornbeam.data.conversion import as_floats, as_instants, as_numbers
 from hornbeam.data.errors import listing, refuse_rows
 from hornbeam.data.series import from_sequence
 from hornbeam.jit import Array
@@ -54,7 +54,8 @@ def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
 def read_numbers(values: Any, n_rows: int, subject: str, counted: Array | None = None) -> Array:
     """Finite float64 values. Only rows that are `counted` must be in range."""
     column = from_sequence(one_a_row(values, n_rows, subject), subject)
-    numbers = np.asarray(as_floats(column, subject), np.float64)
+    remedy = "Correct it, or use a classifier for labels." if subject == "y" else "Correct it."
+    numbers = np.asarray(as_floats(as_numbers(column, subject, remedy), subject), np.float64)
     refuse_rows(np.isnan(numbers), subject, "is missing (NaN)", _DROP)
     too_large = np.abs(numbers) > MAX_MAGNITUDE
     if counted is not None:

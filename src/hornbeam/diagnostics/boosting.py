@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.diagnostics.result import Result, require
+from hornbeam.data.results import Result
+from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.truth import read_truth
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.jit import Array

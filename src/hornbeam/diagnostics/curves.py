@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.inputs import has_guests, require_fitted
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import Measure, choose_measure
 from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
-from hornbeam.diagnostics.result import Result
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.imported import ImportedEstimator

@@ -13,9 +13,11 @@ from hornbeam.data.columns import plain_values, take_rows
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import find_columns
 from hornbeam.data.matching import match_columns
+from hornbeam.data.results import Result
 from hornbeam.data.series import from_sequence
 from hornbeam.data.table import Table, as_table
-from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics import cycles
+from hornbeam.diagnostics.inputs import require_fitted
 from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
 
@@ -41,11 +43,17 @@ def partial_dependence(
     X: Any,
     column: str | int,
     *,
+    part: str | None = None,
     grid: Any = None,
     grid_resolution: int = 100,
     offset: Any = None,
 ) -> PartialDependence:
-    """By default the grid is the column's distinct values, or `grid_resolution` quantiles."""
+    """By default the grid is the column's distinct values, or `grid_resolution` quantiles.
+
+    Of a date, `part` sets only the "weekday", "time of day" or "day of month", or else the "trend",
+    which is all but those.
+    """
+    require_fitted(model)
     table = as_table(X)
     schema = model._own_model("has no partial dependence here").schema
     predictor = model._predictor
@@ -54,8 +62,9 @@ def partial_dependence(
     (number,) = find_columns(schema, [column], "partial_dependence")
     if table.n_rows == 0 or grid_resolution < 2:
         raise ValueError("partial_dependence needs rows in X, and a grid_resolution of at least 2.")
+    shown_feature, held = cycles.features_for(schema, number, part)
     if grid is None:
-        keys = keys_of(extract(table, schema, positions, np.array([number])), 0)
+        keys = keys_of(extract(table, schema, positions, np.array([shown_feature])), 0)
         is_ordered = schema.level_counts[number] < 0
         points = take_rows(
             table.whole_column(positions[number]), _grid_rows(keys, grid_resolution, is_ordered)
@@ -65,8 +74,11 @@ def partial_dependence(
     shown = plain_values(points)
     if len(shown) == 0:
         raise ValueError(f"{schema.describe(number)} has no values to make a grid of. Pass grid=.")
-    inputs = what_if.inputs_from(number)
+    inputs = np.setdiff1d(what_if.inputs_from(number), held)
     on_grid = Table(len(shown), table.n_columns, table.names, lambda at, subject: points)
+    if shown_feature != number:
+        keys = keys_of(extract(on_grid, schema, positions, np.array([shown_feature])), 0)
+        shown = cycles.shown_values(keys, part)
     grid_features = extract(on_grid, schema, positions, inputs)
     grid_keys = {feature: keys_of(grid_features, at) for at, feature in enumerate(inputs)}
     offset, curves = model._offset(offset, table.n_rows), []

@@ -10,8 +10,9 @@ import numpy as np
 
 from hornbeam.core.features import Features
 from hornbeam.data.matching import match_columns
+from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
-from hornbeam.diagnostics.result import Result, require
+from hornbeam.diagnostics.inputs import require, require_fitted
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import read_truth
 from hornbeam.ensembles.out_of_bag import staged_out_of_bag
@@ -50,6 +51,7 @@ def importance(
     "permutation" is the rise in squared error, of amounts or probabilities, when it is shuffled in
     held-out rows. "out-of-bag" is the same for a forest, given its training rows.
     """
+    require_fitted(model)
     schema = model._own_model("has no importances here").schema
     names = np.array(column_names(schema), object)
     method = method or ("gain" if X is None else "shap" if y is None else "permutation")

@@ -32,6 +32,14 @@ def require_fitted(model: Any) -> None:
     check_is_fitted(model)
 
 
+def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
+    if not isinstance(model, kinds):
+        raise ValueError(f"{diagnostic} takes {wanted}, not {type(model).__name__}.")
+    check_is_fitted(model)
+    if getattr(model, "n_outputs_", 1) > 1:
+        raise ValueError(f"{diagnostic} takes a model of one output.")
+
+
 def has_guests(model: Any) -> bool:
     """Whether its members are another library's estimators, which take only the user's own X."""
     return bool(getattr(model, "_has_guests", False))

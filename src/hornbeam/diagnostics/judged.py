@@ -161,6 +161,14 @@ def judge(
     return judged if weights.all() else judged.take(np.flatnonzero(weights))
 
 
+def require_judged(judged: Any, diagnostic: str) -> None:
+    if not isinstance(judged, Judged):
+        raise TypeError(
+            f"{diagnostic} takes a model together with rows, not {type(judged).__name__}. "
+            "Pass hornbeam.diagnostics.judge(model, X, y)."
+        )
+
+
 def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:
     if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
         raise ValueError(f"groups names a ranker's queries, and {type(model).__name__} is not one.")

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.bands import band_means, band_numbers, effective_counts, share_range
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.judged import Judged, require_judged
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.jit import Array
 
@@ -77,12 +77,14 @@ class Residuals(Result):
 
 
 def class_labels(judged: Judged, diagnostic: str) -> list[str]:
+    require_judged(judged, diagnostic)
     if judged.labels is None:
         raise ValueError(f"{diagnostic} takes a classifier, not {type(judged.model).__name__}.")
     return judged.labels
 
 
 def require_amounts(judged: Judged, diagnostic: str) -> None:
+    require_judged(judged, diagnostic)
     if judged.kind in ("classes", "ranking"):
         raise ValueError(f"{diagnostic} takes a regressor, not {type(judged.model).__name__}.")
 

@@ -12,9 +12,9 @@ from scipy.stats import betabinom
 from hornbeam.core.schema import Categories
 from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.inference import find_columns
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.bands import band_edges
 from hornbeam.diagnostics.inputs import Inputs, gaps
-from hornbeam.diagnostics.result import Result
 from hornbeam.diagnostics.wording import cell, joined, percent, quoted
 from hornbeam.jit import Array
 

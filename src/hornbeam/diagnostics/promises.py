@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.bands import effective_counts, share_range
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.judged import Judged, require_judged
 from hornbeam.jit import Array
 
 _OF_INTERVALS, _OF_SETS = (0.5, 0.8, 0.9, 0.95), (0.8, 0.9, 0.95, 0.99)
@@ -41,6 +41,7 @@ def regions(judged: Judged, level: float) -> tuple[Array, Array, Array]:
 
 def coverage(judged: Judged, levels: Sequence[float] | None = None) -> Coverage:
     """Of `predict_interval` or `predict_set`, on rows that were in neither fit nor calibration."""
+    require_judged(judged, "coverage")
     if levels is None:
         levels = _OF_INTERVALS if judged.labels is None else _OF_SETS
     if not len(levels):

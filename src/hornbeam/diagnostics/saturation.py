@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bag, require_curve
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import own_measure
 from hornbeam.diagnostics.moments import Moments
 from hornbeam.diagnostics.overlap import out_of_bag
-from hornbeam.diagnostics.result import Result
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.wording import counted, percent
 from hornbeam.estimators.adaboost import AdaBoost
@@ -69,6 +69,7 @@ def more_trees(
     if len(losses) == 0:
         raise ValueError(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
+            + " A forest may instead be given its training X and y." * isinstance(model, Bagged)
         )
     if model.stopped_early_:
         rounds = counted(len(losses), "round")

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.data.results import Result
 from hornbeam.data.targets import read_numbers
-from hornbeam.diagnostics.result import Result
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import number_labels, weights_or_ones
 from hornbeam.jit import Array

@@ -11,10 +11,10 @@ from scipy.stats import norm, rankdata
 
 from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.inference import find_columns
+from hornbeam.data.results import Result
 from hornbeam.diagnostics.bands import band_edges, band_means, effective_counts
 from hornbeam.diagnostics.inputs import gaps
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.result import Result
+from hornbeam.diagnostics.judged import Judged, require_judged
 from hornbeam.diagnostics.wording import cell
 from hornbeam.jit import Array
 
@@ -68,6 +68,7 @@ def weak_spots(
     The test allows for the number of groups tried. A group is left out if it is mostly the rows of
     a clearer one.
     """
+    require_judged(judged, "weak_spots")
     inputs, errors, weights = judged.inputs, judged.errors, judged.weights
     numbers: Any = range(inputs.n_columns)
     if columns is not None:

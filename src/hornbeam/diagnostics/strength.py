@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import as_votes
-from hornbeam.diagnostics.result import Result, require
+from hornbeam.data.results import Result
+from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.truth import read_truth
 from hornbeam.ensembles.out_of_bag import out_of_bag_means

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
 from hornbeam.diagnostics.moments import Moments
-from hornbeam.diagnostics.result import Result
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.members import take
 from hornbeam.jit import Array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from hornbeam.diagnostics.result import Result
+from hornbeam.data.results import Result
 from hornbeam.jit import Array
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.shap_runner import shapley_sums
 from hornbeam.core.features import Features
+from hornbeam.data.results import Result
 from hornbeam.explain.credit import Credit
 from hornbeam.jit import Array
 from hornbeam.predict.predictor import Predictor, as_rows
@@ -18,7 +19,7 @@ MAX_VALUES = 2**31
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Result):
     """For each row, `base_values` plus the sum of `values` is the raw prediction."""
 
     values: Array
@@ -28,6 +29,14 @@ class Explanation:
     interactions: Array | None = None
     """Rows × columns × columns (× outputs). Summed over either axis of columns, it is `values`."""
     read_data: Any = field(default=None, repr=False, compare=False)
+
+    def _columns(self) -> dict[str, Any]:
+        columns = dict(zip(self.feature_names, np.moveaxis(self.values, 0, -1), strict=True))
+        if self.values.ndim == 2:
+            return columns
+        return {
+            f"{name}_{at}": own for name, each in columns.items() for at, own in enumerate(each)
+        }
 
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots."""

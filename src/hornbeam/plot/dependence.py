@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from hornbeam.data.columns import Column, Labels, level_text, plain_values
 from hornbeam.data.inference import find_columns
-from hornbeam.diagnostics import dependence
+from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
 from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.base import squeezed
@@ -28,6 +29,7 @@ def partial_dependence(
     X: Any,
     column: str | int,
     *,
+    part: str | None = "auto",
     individual: bool = False,
     max_rows: int = 1_000,
     ax: Axes | None = None,
@@ -36,7 +38,8 @@ def partial_dependence(
 ) -> Axes:
     """The mean prediction as one column is varied; with `individual`, some rows' own curves too.
 
-    A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`.
+    A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`,
+    and so is a date's `part`; by default, with no `grid`, it is the one that gains most.
     """
     inputs = Inputs(model, X)
     (at,) = find_columns(inputs.schema, [column], "partial_dependence")
@@ -46,14 +49,16 @@ def partial_dependence(
     few = inputs.take(rows)
     if isinstance(few.column(at), Labels):
         options.setdefault("grid_resolution", _MOST_LEVELS)
-    result = dependence.partial_dependence(model, few.X, at, **options)
+    if part == "auto":
+        part = None if "grid" in options else cycles.main_part(few, at)
+    result = dependence.partial_dependence(model, few.X, at, part=part, **options)
     kept: Any = slice(None)
     if result.grid.dtype.kind == "f":
         kept = np.isin(result.grid, drawable(result.grid))
     curves = (
         result.individual[sample_rows(len(rows), _MOST_CURVES)][:, kept] if individual else None
     )
-    return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax)
+    return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax, part=part)
 
 
 def moving_outputs(average: Array) -> Array:
@@ -69,6 +74,7 @@ def draw_dependence(
     curves: Array | None,
     ax: Axes | None,
     focus: int = 1,
+    part: str | None = None,
 ) -> Axes:
     classes = getattr(inputs.model, "classes_", None)
     classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
@@ -79,12 +85,13 @@ def draw_dependence(
     if classes is not None and len(classes) == 2:
         title = f"Probability of “{literal(classes[focus], 14)}”"
     is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
-    origin = 0
+    origin, is_cycle = 0, part in cycles.CYCLES
+    name += f": {part}" if part else ""
     if grid.dtype.kind in "iu" and abs(int(grid.min())) > _EXACT_ON_AXIS:
         origin, name = grid.min(), f"{name} − {cell(grid.min())}"
         grid = grid - origin
     with drawing(ax, grid="x" if is_text else "both") as ax:
-        draw = _draw_levels if is_text else _draw_curves
+        draw = partial(_draw_levels, keeps_order=is_cycle) if is_text else _draw_curves
         # Where there are colours enough, a class keeps its own from figure to figure.
         places = outputs if average.shape[1] <= len(style.PALETTE) else range(len(outputs))
         colours = [style.PALETTE[at] for at in places]
@@ -92,9 +99,9 @@ def draw_dependence(
         along, across = (ax.yaxis, ax.xaxis) if is_text else (ax.xaxis, ax.yaxis)
         (style.as_amounts if classes is None else style.as_shares)(across)
         across.set_label_text(title)
-        unit = " (UTC)" if getattr(inputs.column(column), "zone", None) else ""
+        unit = " (UTC)" if getattr(inputs.column(column), "zone", None) and not is_cycle else ""
         along.set_label_text(name + (" (seconds)" if grid.dtype.kind == "m" else unit))
-        if not (is_text or origin):
+        if not (is_text or origin or is_cycle):
             _draw_rug(ax, inputs.column(column), grid)
         if average.shape[1] > 1:
             shares = getattr(inputs.model, "quantiles_", None)
@@ -105,9 +112,10 @@ def draw_dependence(
 
 
 def _draw_levels(
-    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
+    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str], keeps_order: bool
 ) -> list[Any]:
-    order, places, lines = np.argsort(-average[:, 0], kind="stable"), np.arange(len(grid)), []
+    places, lines = np.arange(len(grid)), []
+    order = places if keeps_order else np.argsort(-average[:, 0], kind="stable")
     ax.hlines(places, 0, 1, GREY, transform=ax.get_yaxis_transform(), alpha=0.25, linewidth=0.7)
     for output, colour in enumerate(colours):
         own = curves[:, order, output].ravel()

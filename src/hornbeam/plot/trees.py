@@ -64,7 +64,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
         ax.set(xlim=(-0.02, n_columns), ylim=(n_rows - 0.5, -0.5))
         ax.set_axis_off()
         own = np.array(ax.get_window_extent().size) / ax.figure.dpi
-        points = _POINTS * min(1, *(own / size * 1.2))
+        points = _POINTS * min(1, *(own / size * 1.08))
         for box, outcome, colour in zip(boxes, outcomes, colours, strict=True):
             _draw_box(ax, box, member.nodes[box.node], outcome, colour, points)
     return ax

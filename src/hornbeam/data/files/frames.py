@@ -7,7 +7,6 @@ import warnings
 from collections import Counter
 from collections.abc import Collection
 from importlib import import_module
-from importlib.util import find_spec
 from typing import IO, Any, Literal
 
 import narwhals as nw
@@ -18,8 +17,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.files import reading
 from hornbeam.data.files.request import python_request, require_among
 from hornbeam.data.files.target import with_target
-
-_BACKENDS = ("pandas", "polars", "pyarrow")
+from hornbeam.data.results import BACKENDS, choose_backend
 
 
 def read_table(
@@ -43,10 +41,8 @@ def read_table(
     What could be read in two ways raises a ValueError that names the column, the line and the
     argument that settles it. The frame is of `backend`, by default the first that is installed.
     """
-    require_among("backend", backend, _BACKENDS)
-    chosen: Any = backend or next((name for name in _BACKENDS if find_spec(name)), None)
-    if chosen is None:
-        raise ImportError("read_table needs pandas, Polars or PyArrow. Install one.")
+    require_among("backend", backend, BACKENDS)
+    chosen = choose_backend(backend, "read_table")
     notes: list[str] = []
     request = python_request(
         notes.append, target, model, drop, text, missing, decimal, dates, sheet, header

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from hornbeam.data.columns import Labels, Times
+from hornbeam.diagnostics import cycles
 from hornbeam.diagnostics.contributions import Contributions, why_no_shap
 from hornbeam.diagnostics.dependence import partial_dependence
 from hornbeam.diagnostics.inputs import drawable, gaps
@@ -139,9 +140,14 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         return None
     column = rows.inputs.column(at)
     points: Any = grid
-    if isinstance(column, Times) and column.zone:
+    part = cycles.main_part(rows.inputs, at)
+    if part in cycles.CYCLES:
+        points = None
+    elif isinstance(column, Times) and column.zone:
         points = [own.replace(tzinfo=UTC) for own in grid.astype("M8[us]").tolist()]
-    result = partial_dependence(found.model, rows.inputs.X, at, grid=points, **rows.options)
+    options: Any = rows.options | {"part": part, "grid": points, "grid_resolution": _POINTS}
+    result = partial_dependence(found.model, rows.inputs.X, at, **options)
+    grid = result.grid if points is None else grid
     average = np.average(result.individual, axis=0, weights=rows.weights).reshape(len(grid), -1)
     is_binary = rows.labels is not None and rows.predicted.shape[1] == 2
     if is_binary and evidence.focus == 0:
@@ -161,7 +167,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         label = rows.labels[evidence.focus if is_binary else output]
         subject = f"the probability of {quoted(label)}"
         show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
-    is_text = isinstance(column, Labels)
+    is_text = isinstance(column, Labels) or part == "weekday"
     is_cut = isinstance(column, Labels) and len(column.levels) > _LEVELS == len(grid)
     scale = float(grid[-1]) - float(grid[0]) if grid.dtype.kind == "f" else None
 
@@ -169,12 +175,15 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     sentence = _course(subject, own, [show(value) for value in own], places, is_text)
     sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
     note = sentences(
-        f"The column is set to each value in {sampled}.",
+        f"The {part or 'column'} is set to each value in {sampled}.",
+        "Each row keeps its own place in the day, week and month." * (part == cycles.TREND),
         found.trees_note,
         f"Its {_LEVELS} commonest values are shown." * is_cut,
     )
-    draw = partial(draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus)
-    title = f"As {quoted(name)} changes"
+    draw = partial(
+        draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus, part=part
+    )
+    title = f"As the {part} of {quoted(name)} changes" if part else f"As {quoted(name)} changes"
     return chart(title, sentence, draw, note, (4.7, 2.7))
 
 
