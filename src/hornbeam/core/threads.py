@@ -14,6 +14,8 @@ import joblib
 from hornbeam.core.interrupts import helpers
 
 MAX_THREADS = 256
+CELLS_A_THREAD = 16_000
+"""Of a table to be fitted: with fewer, one more thread costs more than it saves."""
 
 
 def thread_count(n_jobs: int | None, worth: float) -> int:

@@ -14,7 +14,7 @@ from hornbeam.diagnostics.inputs import has_guests, require_fitted
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import Measure, choose_measure
 from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
-from hornbeam.ensembles.out_of_bag import staged_out_of_bag
+from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
@@ -98,7 +98,7 @@ def curves_of(
     )
     left_out = None
     if training is not None and leaves_rows_out(training):
-        left_out = curve(training, _at(counts, staged_out_of_bag(out_of_bag(training))))
+        left_out = curve(training, _at(counts, running_means(out_of_bag(training))))
     return LearningCurve(counts, own, held, left_out, measure.name)
 
 

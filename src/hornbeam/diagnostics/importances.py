@@ -15,7 +15,7 @@ from hornbeam.data.table import as_table
 from hornbeam.diagnostics.inputs import require, require_fitted
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.ensembles.out_of_bag import staged_out_of_bag
+from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.explain.rules import column_names
@@ -82,7 +82,7 @@ def importance(
             )
         else:
             members = model._with_bags(predictor.each_tree(own, model.n_jobs), model._each_draw())
-            outputs = deque(staged_out_of_bag(members), 1)[0]
+            outputs = deque(running_means(members), 1)[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 
     rng = np.random.default_rng(random_state)

@@ -15,6 +15,7 @@ from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.strength import out_of_bag_votes
 from hornbeam.diagnostics.truth import read_truth
+from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.estimators.boosting import GradientBoostingClassifier
@@ -47,12 +48,9 @@ class SuspectRows(Result):
 
 def _staged_shares(model: Any, X: Any) -> Iterator[Array]:
     if isinstance(model, GradientBoostingClassifier):
-        yield from model.staged_predict_proba(X)
-        return
-    votes, says = np.zeros(()), getattr(model, "estimator_weights_", np.ones(len(model)))
-    for count, outputs in enumerate(model.member_outputs(X), 1):
-        votes = votes + says[count - 1] * as_votes(outputs)
-        yield votes / says[:count].sum()
+        return model.staged_predict_proba(X)
+    says = getattr(model, "estimator_weights_", np.ones(len(model)))
+    return running_means(zip(map(as_votes, model.member_outputs(X)), says, strict=False))
 
 
 def margins(model: Any, X: Any, y: Any, rounds: Sequence[int] | None = None) -> Margins:

@@ -12,7 +12,7 @@ from hornbeam.data.columns import Column, Labels, Times, plain_values
 from hornbeam.diagnostics.inputs import has_guests
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import row_losses
-from hornbeam.ensembles.out_of_bag import Members, out_of_bag_means
+from hornbeam.ensembles.averaging import Members, final_means
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.tree import DecisionTree
@@ -113,7 +113,7 @@ def with_held_out(training: Judged) -> Judged | None:
     if len(getattr(model, "oof_prediction_", ())) == training.n_given:
         predicted = np.asarray(model.oof_prediction_, np.float64)[training.rows]
     elif leaves_rows_out(training):
-        predicted = out_of_bag_means(out_of_bag(training))[0]
+        predicted = final_means(out_of_bag(training))[0]
         predicted = predicted[:, 0] if training.labels is None else predicted
     else:
         return None

@@ -12,7 +12,7 @@ from hornbeam.data.results import Result
 from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.ensembles.out_of_bag import out_of_bag_means
+from hornbeam.ensembles.averaging import final_means
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.jit import Array
 
@@ -31,7 +31,7 @@ class Strength(Result):
 
 def out_of_bag_votes(model: Any, X: Any) -> Array:
     """Rows × classes: shares of the votes of the members that left a row out, or NaN."""
-    votes, counts = out_of_bag_means(
+    votes, counts = final_means(
         (as_votes(outputs), is_out) for outputs, is_out in model.out_of_bag_members(X)
     )
     if not counts.any():

@@ -15,6 +15,7 @@ from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.jit import Array
 
+_ENOUGH_ROWS, _ENOUGH_JUDGES = 1_000, 16
 MOST_ROWS = 8_192
 """So many give a coverage of 90% to about a third of a point."""
 _ROUNDING = 1 - 1e-12
@@ -78,3 +79,13 @@ def class_scores(chances: Array) -> Array:
     scores = np.maximum(1 - chances, 0)
     scores[np.arange(len(chances)), chances.argmax(axis=1)] = 0
     return scores
+
+
+def best_judged(counts: Array) -> Array:
+    """The rows that most members left out, while enough rows remain.
+
+    A mean of two or three members errs more than the whole bag does. The counts are drawn blind to
+    the data, so choosing by them biases nothing.
+    """
+    reached = np.sort(counts)[-min(_ENOUGH_ROWS, len(counts))]
+    return np.asarray(counts >= min(reached, _ENOUGH_JUDGES))

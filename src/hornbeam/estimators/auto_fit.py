@@ -27,7 +27,8 @@ from hornbeam.ensembles.trials import Trial, run_boosters
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators import auditions
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
-from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Setup, setting_up
+from hornbeam.estimators.boosting_job import Job
+from hornbeam.estimators.boosting_setup import NO_ROWS, Setup, setting_up
 from hornbeam.jit import Array, working_time
 from hornbeam.jit.team import ALONE
 from hornbeam.predict.predictor import Predictor

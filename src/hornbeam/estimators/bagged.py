@@ -22,10 +22,10 @@ from hornbeam.data.dealing import joined_tables
 from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table
 from hornbeam.data.targets import read_weights
+from hornbeam.ensembles.averaging import final_means, running_means
 from hornbeam.ensembles.bags import MOST_DRAWS_AN_ITEM, Bags
-from hornbeam.ensembles.conformal import MOST_ROWS, sample_rows
+from hornbeam.ensembles.conformal import MOST_ROWS, best_judged, sample_rows
 from hornbeam.ensembles.forest_quantiles import forest_quantiles
-from hornbeam.ensembles.out_of_bag import best_judged, out_of_bag_means, staged_out_of_bag
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bag_growth import Drawing
@@ -255,7 +255,7 @@ class Bagged(Ensemble, Calibrated):
         members = map(peers.joined, chain(self.member_outputs(X), chain.from_iterable(later)))
         rows, y = peers.joined(examples.rows + peers.first_row()), peers.joined(examples.y, 1)
         curve, means, weights = [], np.empty(0), peers.joined(examples.weights_or_ones)
-        for means in staged_out_of_bag(self._with_bags(members, self._each_draw())):
+        for means in running_means(self._with_bags(members, self._each_draw())):
             own = means if len(means) == len(rows) else means[rows]
             curve.append(self._score_raw(own, y, weights * ~np.isnan(own[:, 0])))
         score = curve[-1]
@@ -288,12 +288,8 @@ class Bagged(Ensemble, Calibrated):
 
     def _staged_raw(self, X: Any) -> Iterator[Array]:
         if not self._has_guests:
-            yield from super()._staged_raw(X)
-            return
-        total = np.zeros(())
-        for count, outputs in enumerate(self.member_outputs(X), 1):
-            total = total + outputs
-            yield total / count
+            return super()._staged_raw(X)
+        return running_means((outputs, 1) for outputs in self.member_outputs(X))
 
     def _raw(self, X: Any, offset: Any) -> Array:
         if offset is not None:
@@ -316,7 +312,7 @@ def _leaves_out_of(latest: dict[str, Any], fit: dict[str, Any]) -> bool:
 def _out_of_bag_rows(X: Any, rows: Array, y: Array, weights: Array, bag: Bagged) -> HeldOut:
     """X has only these `rows` of the training table."""
     draws = (counts[rows] for counts in bag._each_draw())
-    means, n_judges = out_of_bag_means(bag._with_bags(bag.member_outputs(X), draws))
+    means, n_judges = final_means(bag._with_bags(bag.member_outputs(X), draws))
     means[~best_judged(n_judges)] = np.nan
     return HeldOut(X, y, weights, means)
 

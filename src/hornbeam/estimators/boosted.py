@@ -16,7 +16,7 @@ from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.boosting_fit import Fitted, fit_booster
-from hornbeam.estimators.boosting_setup import Job, Rows
+from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.log_odds import output_count
 from hornbeam.formats.journal import open_journal
 from hornbeam.grow.workspace import MAX_LEAVES

@@ -21,7 +21,8 @@ from hornbeam.ensembles.progress import countdown
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.estimators import auditions
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, MOST_ROUNDS, PILOT_RATE, Advance, Split
-from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Setup, setting_up
+from hornbeam.estimators.boosting_job import Job
+from hornbeam.estimators.boosting_setup import NO_ROWS, Setup, setting_up
 from hornbeam.jit import Array
 
 _TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1

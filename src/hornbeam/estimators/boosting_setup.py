@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -18,21 +18,19 @@ from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
-from hornbeam.core.threads import thread_count
+from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data.encoding import each_column
 from hornbeam.data.extraction import extract
-from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.matching import match_columns
-from hornbeam.data.memory import stowed
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
 from hornbeam.ensembles.boosting import Booster, Plan
-from hornbeam.ensembles.objectives import Objective, Outcomes
-from hornbeam.ensembles.styles import Style, bin_count
+from hornbeam.ensembles.objectives import Objective
+from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
+from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.fingerprints import digests, job_key
-from hornbeam.formats.journal import Journal
 from hornbeam.formats.validation import check_model
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
@@ -40,7 +38,6 @@ from hornbeam.jit.team import Team, team_of
 from hornbeam.predict.predictor import Predictor
 
 NO_ROWS = np.empty(0, np.int64)
-_BINS, _CELLS_A_THREAD = 255, 16_000
 _TRIALS_AT_ONCE = 16
 _FEWEST_DRAWN = 3.5
 """Features for a split, before rounding down."""
@@ -48,83 +45,13 @@ _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 """A symmetric tree keeps the histograms of a whole level."""
 
 
-@dataclass
-class Rows:
-    """A table, what it is scored against, and which of its rows are in use."""
-
-    table: Table
-    outcomes: Outcomes
-    used: Array
-
-    @classmethod
-    def weighted(cls, table: Table, outcomes: Outcomes) -> Rows:
-        weights = outcomes.weights
-        used = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-        return cls(table, outcomes, stowed(used))
-
-
-@dataclass
-class Job:
-    """What `fit` was given, checked."""
-
-    settings: Any
-    """A booster, for its parameters."""
-    training: Rows
-    validation: Rows | None
-    groups: Array | None
-    times: Array | None
-    n_outputs: int
-    make_objective: Callable[[Team, Outcomes, int], Objective]
-    earlier: Model | None
-    """The model that a warm start adds to."""
-    seed: int
-    journal: Journal | None = None
-
-    @property
-    def is_auto(self) -> bool:
-        return isinstance(self.settings.n_estimators, str)
-
-    @property
-    def watched_rows(self) -> Rows:
-        """The table that a fold's watched rows are in."""
-        return self.validation or self.training
-
-    @property
-    def n_earlier_rounds(self) -> int:
-        earlier = self.earlier
-        return 0 if earlier is None else earlier.n_trees * earlier.width // self.n_outputs
-
-    def wants(self, option: str) -> bool:
-        """An option left unset is on unless the user asked for the textbook algorithm."""
-        choice = getattr(self.settings, option)
-        return self.is_auto if choice is None else bool(choice)
-
-    def strata(self) -> tuple[Array | None, Array | None, Array | None]:
-        """The classes, groups and times of the rows in use."""
-        y, rows = self.training.outcomes.y, self.training.used
-        parts = y if y.dtype.kind == "i" else None, self.groups, self.times
-        classes, groups, times = (None if part is None else part[rows] for part in parts)
-        return classes, groups, times
-
-    def schema(self) -> Schema:
-        if self.earlier is not None:
-            return replace(self.earlier.schema, learned=())
-        table, settings = self.training.table, self.settings
-        named = name_columns(table)
-        categorical = parameters.categorical_columns(settings.categorical_features, named)
-        # A date's weekday or month would undo a constraint on the date.
-        monotone = parameters.monotone_columns(settings.monotonic_cst, named)
-        weights, has_statistics = self.training.outcomes.weights, self.wants("category_statistics")
-        return infer_schema(table, weights, categorical, monotone, has_statistics)
-
-
 @contextmanager
 def setting_up(job: Job) -> Iterator[Setup]:
     schema = job.schema()
     cells = len(job.training.used) * schema.n_features * job.n_outputs
     # Trials keep several threads busy on even the smallest table.
-    worth = max(cells / _CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
-    with team_of(thread_count(job.settings.n_jobs, cells / _CELLS_A_THREAD)) as team:
+    worth = max(cells / CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
+    with team_of(thread_count(job.settings.n_jobs, cells / CELLS_A_THREAD)) as team:
         yield Setup(job, schema, team, thread_count(job.settings.n_jobs, worth))
 
 
@@ -148,7 +75,7 @@ class Setup:
             rows.outcomes.weights,
             self._signal() if wishes.statistics or wishes.linear_columns else None,
             wishes,
-            settings.max_bins or (bin_count(peers.count(rows.used)) if job.is_auto else _BINS),
+            job.max_bins,
             job.groups,
             job.times,
         )

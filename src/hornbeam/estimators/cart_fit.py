@@ -16,7 +16,7 @@ from hornbeam.core.features import Features
 from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
-from hornbeam.core.threads import thread_count
+from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data import targets
 from hornbeam.data.dealing import moved_codes
 from hornbeam.data.edges import MAX_BINS, learn_bins
@@ -31,8 +31,6 @@ from hornbeam.estimators.classes import encode_classes
 from hornbeam.grow.cart import CartSettings
 from hornbeam.jit import Array
 from hornbeam.jit.team import team_of
-
-_CELLS_A_THREAD = 16_000
 
 TREE_CHOICES = {
     "max_depth": (p.NOTHING, p.whole(1)),
@@ -197,7 +195,7 @@ def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> 
 
 
 def _thread_count(n_jobs: int | None, features: Features) -> int:
-    return thread_count(n_jobs, features.n_rows * features.n_features / _CELLS_A_THREAD)
+    return thread_count(n_jobs, features.n_rows * features.n_features / CELLS_A_THREAD)
 
 
 def _check_targets(y: Array, criterion: str) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.backends.cuda.encoding import FLOAT_MATRICES, fetch_cells
 from hornbeam.backends.cuda.walk import raw_on_device
 from hornbeam.core.model import Model
-from hornbeam.core.threads import thread_count
+from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data.columns import Column, from_array
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
@@ -20,7 +20,7 @@ from hornbeam.ensembles.progress import countdown
 from hornbeam.estimators import boosting_fit
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
 from hornbeam.estimators.boosting_fit import Fitted
-from hornbeam.estimators.boosting_setup import Job
+from hornbeam.estimators.boosting_job import Job
 from hornbeam.estimators.device_setup import DeviceSetup
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import borrow, is_on_device, read, require_device
@@ -28,7 +28,7 @@ from hornbeam.jit.team import team_of
 
 _LOSSES = "squared_error", "poisson", "gamma", "tweedie", "log_loss", "exponential"
 _CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
-_SMALL_TABLE_RATE, _TEXTBOOK_BINS, _CELLS_A_THREAD = 0.05, 255, 16_000
+_SMALL_TABLE_RATE = 0.05
 
 
 def adopt(X: Any, *others: Any) -> tuple[Any, ...]:
@@ -88,8 +88,7 @@ def _plain(job: Job) -> Job:
     """With what only the CPU does turned off, where the user left it open."""
     settings = copy.copy(job.settings)
     vars(settings).update(dict.fromkeys(_CPU_ONLY, False), splitter="best")
-    usual = styles.bin_count(len(job.training.used)) if job.is_auto else _TEXTBOOK_BINS
-    settings.max_bins = settings.max_bins or usual
+    settings.max_bins = job.max_bins
     return replace(job, settings=settings)
 
 
@@ -109,7 +108,7 @@ def fit_on_device(job: Job) -> Fitted:
     _refuse_the_rest(job)
     job = _plain(job)
     splits, settings, schema = boosting_fit.choose_splits(job), job.settings, job.schema()
-    worth = len(job.training.used) * schema.n_features / _CELLS_A_THREAD
+    worth = len(job.training.used) * schema.n_features / CELLS_A_THREAD
     with countdown(settings.verbose, "rounds") as advance:
         with team_of(thread_count(settings.n_jobs, worth)) as team:
             setup = DeviceSetup(job, schema, team)

@@ -20,7 +20,8 @@ from hornbeam.ensembles.boosting import Booster, Plan
 from hornbeam.ensembles.device_boosting import DeviceBooster
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.workbench import Fold
-from hornbeam.estimators.boosting_setup import NO_ROWS, Job, Rows, Setup
+from hornbeam.estimators.boosting_job import Job, Rows
+from hornbeam.estimators.boosting_setup import NO_ROWS, Setup
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
 from hornbeam.jit.team import Team

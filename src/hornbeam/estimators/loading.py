@@ -6,7 +6,6 @@ import inspect
 import os
 from typing import Any
 
-from hornbeam.data.columns import level_text
 from hornbeam.estimators import adaboost, auto, bagging, boosting, forest, imported, ranker, tree
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.parameters import COMMON, check_parameters
@@ -54,7 +53,7 @@ def open_model(path: str | os.PathLike[str]) -> Any:
     """Read a file of Hornbeam, XGBoost, LightGBM or CatBoost, whatever its name."""
     if is_model_file(path):
         return load(path)
-    found = import_file(path, level_text)
+    found = import_file(path)
     try:
         return imported.estimator_of(found)
     except DAMAGE as error:
@@ -71,7 +70,7 @@ def from_model(model_or_path: Any) -> Any:
         return open_model(model_or_path)
     if isinstance(model_or_path, TreeEstimator):
         return model_or_path
-    return imported.estimator_of(import_object(model_or_path, level_text))
+    return imported.estimator_of(import_object(model_or_path))
 
 
 def _build(saved: dict[str, Any]) -> Any:

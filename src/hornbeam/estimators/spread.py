@@ -20,9 +20,9 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.pieces import pieces_of, table_in_pieces
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
+from hornbeam.ensembles.averaging import final_means
 from hornbeam.ensembles.bags import Bags
 from hornbeam.ensembles.conformal import Scores
-from hornbeam.ensembles.out_of_bag import out_of_bag_means
 from hornbeam.estimators.cart_fit import Examples, prepare
 from hornbeam.estimators.tree import DecisionTreeRegressor
 from hornbeam.grow.cart import Cart
@@ -137,7 +137,7 @@ def _grow(table: Table, categorical: list[int], y: Array, weights: Array) -> tup
     ]
     predictor = Predictor(forest := with_trees(prepared.blank, trees))
     outputs = predictor.each_tree(prepared.features.select(predictor.used_features), 1)
-    means, _ = out_of_bag_means(zip(outputs, np.array(counts) == 0, strict=True))
+    means, _ = final_means(zip(outputs, np.array(counts) == 0, strict=True))
     return _slimmed(forest), means[:, 0]
 
 

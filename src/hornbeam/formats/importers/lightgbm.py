@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from hornbeam.core.model import Link
+from hornbeam.data.columns import level_text
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,
@@ -39,17 +39,17 @@ _NEAR_ZERO = float(np.float32(1e-35))
 """LightGBM reads anything no larger in size as 0."""
 
 
-def from_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
+def from_object(source: Any) -> Imported:
     if hasattr(source, "model_to_string"):
-        return from_text(source.model_to_string(), level_text)
+        return from_text(source.model_to_string())
     if not hasattr(source, "get_params"):
         raise unsupported(f"LightGBM's {type(source).__name__}", "Pass a Booster.")
-    imported = from_text(source.booster_.model_to_string(), level_text)
+    imported = from_text(source.booster_.model_to_string())
     imported = as_wrapped(imported, hasattr(source, "predict_proba"), source.objective_)
     return imported._replace(classes=[source.classes_]) if imported.classes else imported
 
 
-def from_text(text: str, level_text: Callable[[Any], str]) -> Imported:
+def from_text(text: str) -> Imported:
     body, end, footer = text.replace("\r\n", "\n").partition("\nend of trees")
     require(end, "it ends too soon")
     header, *blocks = map(_fields, body.split("\nTree="))
@@ -72,7 +72,7 @@ def from_text(text: str, level_text: Callable[[Any], str]) -> Imported:
         trees,
         len(names),
         None if is_unnamed else names,
-        _columns(header, footer, trees, level_text),
+        _columns(header, footer, trees),
         "signed-square" if "sqrt" in options else _LINKS[objective],
         np.zeros(n_outputs),
     )
@@ -141,7 +141,7 @@ def _listed(fields: dict[str, str], nodes: Array, set_numbers: Array) -> dict[in
 
 
 def _columns(
-    header: dict[str, str], footer: str, trees: list[SourceTree], level_text: Callable[[Any], str]
+    header: dict[str, str], footer: str, trees: list[SourceTree]
 ) -> dict[int, CodedColumn]:
     in_use = codes_in_use(trees)
     # Without its last line, a file would take a category's value for its code.

@@ -1,13 +1,9 @@
-"""Choose the importer: by a file's content, or by the library that defines an object's class.
-
-`level_text` spells a category as tables do; it belongs to a layer that this one cannot import.
-"""
+"""Choose the importer: by a file's content, or by the library that defines an object's class."""
 
 from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +20,18 @@ _quietly = np.errstate(all="ignore")
 
 
 @_quietly
-def import_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
+def import_object(source: Any) -> Imported:
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     if "xgboost" in libraries:
         return xgboost.from_object(source)
     if "lightgbm" in libraries:
-        return lightgbm.from_object(source, level_text)
+        return lightgbm.from_object(source)
     if "catboost" in libraries:
         return catboost.from_object(source)
     if "sklearn" in libraries:
         from hornbeam.formats.importers import scikit_learn  # Its own imports are slow.
 
-        return scikit_learn.from_object(source, level_text)
+        return scikit_learn.from_object(source)
     raise unsupported(
         f"an object of type {type(source).__name__}",
         "Pass a model of XGBoost, LightGBM, CatBoost or scikit-learn, or the path of its file.",
@@ -43,9 +39,9 @@ def import_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
 
 
 @_quietly
-def import_file(path: str | os.PathLike[str], level_text: Callable[[Any], str]) -> Imported:
+def import_file(path: str | os.PathLike[str]) -> Imported:
     try:
-        imported = _read(Path(path), level_text)
+        imported = _read(Path(path))
     except UnsupportedModelError:
         raise
     except KeyError as error:
@@ -60,7 +56,7 @@ def import_file(path: str | os.PathLike[str], level_text: Callable[[Any], str]) 
     return imported
 
 
-def _read(path: Path, level_text: Callable[[Any], str]) -> Imported | None:
+def _read(path: Path) -> Imported | None:
     with path.open("rb") as file:
         start = file.read(256)
     if start.startswith(b"CBM1"):
@@ -79,7 +75,7 @@ def _read(path: Path, level_text: Callable[[Any], str]) -> Imported | None:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise unsupported(f"{path}, which has over {MAX_FILE_BYTES:,} bytes")
     if is_lightgbm:
-        return lightgbm.from_text(path.read_bytes().decode(), level_text)
+        return lightgbm.from_text(path.read_bytes().decode())
     document = (ubjson.decode if ubjson.starts_as_ubjson(start) else json.loads)(path.read_bytes())
     if "learner" in document:
         return xgboost.from_document(document)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.model import Link, Model
+from hornbeam.data.columns import level_text
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,
@@ -35,7 +35,7 @@ _LINKS: dict[str, Link] = {
 _BITSET_SPLIT, _HASH_SPLIT = 1, 2
 
 
-def from_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
+def from_object(source: Any) -> Imported:
     read = next((read for kinds, read in _READERS if isinstance(source, kinds)), None)
     if read is None:
         raise unsupported(
@@ -44,14 +44,14 @@ def from_object(source: Any, level_text: Callable[[Any], str]) -> Imported:
         )
     check_is_fitted(source)
     classes = _classes(source) if is_classifier(source) else None
-    return Imported("scikit-learn", read(source, _columns(source, level_text)), classes)
+    return Imported("scikit-learn", read(source, _columns(source)), classes)
 
 
 def _classes(source: Any) -> list[Array]:
     return source.classes_ if isinstance(source.classes_, list) else [source.classes_]
 
 
-def _columns(source: Any, level_text: Callable[[Any], str]) -> _Columns:
+def _columns(source: Any) -> _Columns:
     if getattr(source, "is_categorical_", None) is None:
         return {}
     if getattr(source, "_preprocessor", None) is None:

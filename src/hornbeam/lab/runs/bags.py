@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.ensembles.out_of_bag import staged_out_of_bag
+from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam.jit import Array
@@ -37,7 +37,7 @@ class BaggingRun(Run):
     def out_of_bag_errors(self) -> Array:
         """Over the points that some member so far has left out; NaN while there are none."""
         X, y, _ = self.problem.training
-        means = np.array(list(staged_out_of_bag(self.estimator.out_of_bag_members(X))))
+        means = np.array(list(running_means(self.estimator.out_of_bag_members(X))))
         amounts = means[:, :, 0]
         answers = self.estimator.classes_[means.argmax(axis=2)] if self.problem.classes else amounts
         is_judged = ~np.isnan(amounts)

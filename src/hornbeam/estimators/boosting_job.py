@@ -1,0 +1,100 @@
+"""A booster's parameters and rows, once they have been checked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core import peers
+from hornbeam.core.model import Model
+from hornbeam.core.schema import Schema
+from hornbeam.data.inference import infer_schema, name_columns
+from hornbeam.data.memory import stowed
+from hornbeam.data.table import Table
+from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.ensembles.styles import bin_count
+from hornbeam.estimators import parameters
+from hornbeam.formats.journal import Journal
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team
+
+_TEXTBOOK_BINS = 255
+
+
+@dataclass
+class Rows:
+    """A table, what it is scored against, and which of its rows are in use."""
+
+    table: Table
+    outcomes: Outcomes
+    used: Array
+
+    @classmethod
+    def weighted(cls, table: Table, outcomes: Outcomes) -> Rows:
+        weights = outcomes.weights
+        used = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        return cls(table, outcomes, stowed(used))
+
+
+@dataclass
+class Job:
+    """What `fit` was given, checked."""
+
+    settings: Any
+    """A booster, for its parameters."""
+    training: Rows
+    validation: Rows | None
+    groups: Array | None
+    times: Array | None
+    n_outputs: int
+    make_objective: Callable[[Team, Outcomes, int], Objective]
+    earlier: Model | None
+    """The model that a warm start adds to."""
+    seed: int
+    journal: Journal | None = None
+
+    @property
+    def is_auto(self) -> bool:
+        return isinstance(self.settings.n_estimators, str)
+
+    @property
+    def watched_rows(self) -> Rows:
+        """The table that a fold's watched rows are in."""
+        return self.validation or self.training
+
+    @property
+    def n_earlier_rounds(self) -> int:
+        earlier = self.earlier
+        return 0 if earlier is None else earlier.n_trees * earlier.width // self.n_outputs
+
+    def wants(self, option: str) -> bool:
+        """An option left unset is on unless the user asked for the textbook algorithm."""
+        choice = getattr(self.settings, option)
+        return self.is_auto if choice is None else bool(choice)
+
+    @property
+    def max_bins(self) -> int:
+        if self.settings.max_bins or not self.is_auto:
+            return self.settings.max_bins or _TEXTBOOK_BINS
+        return bin_count(peers.count(self.training.used))
+
+    def strata(self) -> tuple[Array | None, Array | None, Array | None]:
+        """The classes, groups and times of the rows in use."""
+        y, rows = self.training.outcomes.y, self.training.used
+        parts = y if y.dtype.kind == "i" else None, self.groups, self.times
+        classes, groups, times = (None if part is None else part[rows] for part in parts)
+        return classes, groups, times
+
+    def schema(self) -> Schema:
+        if self.earlier is not None:
+            return replace(self.earlier.schema, learned=())
+        table, settings = self.training.table, self.settings
+        named = name_columns(table)
+        categorical = parameters.categorical_columns(settings.categorical_features, named)
+        # A date's weekday or month would undo a constraint on the date.
+        monotone = parameters.monotone_columns(settings.monotonic_cst, named)
+        weights, has_statistics = self.training.outcomes.weights, self.wants("category_statistics")
+        return infer_schema(table, weights, categorical, monotone, has_statistics)
