@@ -25,7 +25,7 @@ from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
 
-_STACK_BYTES, _MOST_ROWS = 2**15, 128
+_STACK_BYTES, _MOST_ROWS = 2**17, 128
 _VISITS_A_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
 _SUMS_A_STRETCH = 2**21
 _MOST_PRODUCTS, _MOST_SUMS = 2**22, 2**27
