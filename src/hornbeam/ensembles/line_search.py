@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import sums
+from hornbeam.backends.cpu.slopes import Slopes
 from hornbeam.core.tree import NONE, Tree, bound_children
 from hornbeam.jit import Array, Float64s, kernel
+from hornbeam.jit.simd import where
 
 _MOST_STEPS = 100
 _TOLERANCE = 2e-6
@@ -19,8 +20,8 @@ _TOLERANCE = 2e-6
 class Line(NamedTuple):
     """The loss as one output's raw predictions move."""
 
-    derivatives: Callable[[Array], tuple[Array, Array]]
-    """From each row's step to its gradient and Hessian."""
+    slopes: Callable[[Array, int], Slopes]
+    """Given each row's leaf, and the number of leaves."""
     stride: float
     """The longest first step: Newton's can be wild where the loss is flat."""
     limit: float
@@ -28,31 +29,45 @@ class Line(NamedTuple):
     output: int = 0
 
 
-def search_leaves(
-    line: Line, leaves: Array, weights: Array | float, start: Array, l1: float = 0, l2: float = 0
-) -> Array:
+def search_leaves(line: Line, leaves: Array, start: Array, l1: float = 0, l2: float = 0) -> Array:
     """Newton's method, held inside a bracket. `leaves` has each row's position in `start`."""
-    values, stride = start.copy(), line.stride
-    low, high = np.full(len(values), -np.inf), np.full(len(values), np.inf)
-    for _ in range(_MOST_STEPS):
-        gradients, hessians = (part * weights for part in line.derivatives(values[leaves]))
-        terms = gradients, hessians, abs(gradients)
-        gradient, hessian, size = sums.by_group(terms, leaves, len(values))
-        pull = hessian * values - gradient
-        # How far the slope is from 0 once the penalties have had their say.
-        excess = pull - np.clip(pull, -l1, l1) - (hessian + l2) * values
-        moving = (abs(excess) > _TOLERANCE * size) & (values * np.sign(excess) < line.limit)
-        moving &= high - low > _TOLERANCE * abs(values)
-        if not moving.any():
+    values, measure = start.copy(), line.slopes(leaves, len(start))
+    brackets = np.repeat([-np.inf, np.inf], len(values))
+    for step in range(_MOST_STEPS):
+        if not _step(
+            values, measure(values), brackets, line.stride * 2.0**step, line.limit, l1, l2
+        ):
             break
-        low, high = np.where(excess > 0, values, low), np.where(excess < 0, values, high)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            proposed = values + np.clip(excess / (hessian + l2), -stride, stride)
-            proposed = np.where((low < proposed) & (proposed < high), proposed, (low + high) / 2)
-        moving &= np.isfinite(proposed)
-        values = np.where(moving, np.clip(proposed, -line.limit, line.limit), values)
-        stride = stride * 2
     return values
+
+
+@kernel
+def _step(
+    values: Float64s,
+    slopes: Float64s,
+    brackets: Float64s,
+    stride: float,
+    limit: float,
+    l1: float,
+    l2: float,
+) -> bool:
+    """Whether any leaf had further to go."""
+    n_leaves, any_moves = len(values), False
+    lows, highs = brackets, brackets[n_leaves:]
+    for leaf in range(n_leaves):
+        value, hessian, size = values[leaf], slopes[n_leaves + leaf], slopes[2 * n_leaves + leaf]
+        pull = hessian * value - slopes[leaf]
+        # How far the slope is from 0 once the penalties have had their say.
+        excess = pull - min(max(pull, -l1), l1) - (hessian + l2) * value
+        moves = (abs(excess) > _TOLERANCE * size) & (where(excess > 0, value, -value) < limit)
+        if moves & (highs[leaf] - lows[leaf] > _TOLERANCE * abs(value)):
+            low = lows[leaf] = where(excess > 0, value, lows[leaf])
+            high = highs[leaf] = where(excess < 0, value, highs[leaf])
+            proposed = value + min(max(excess / (hessian + l2), -stride), stride)
+            proposed = where((low < proposed) & (proposed < high), proposed, (low + high) / 2)
+            values[leaf] = where(abs(proposed) < np.inf, min(max(proposed, -limit), limit), value)
+            any_moves = True
+    return any_moves
 
 
 @kernel

@@ -19,11 +19,12 @@ from hornbeam.backends.cpu.gradients import (
     one_output,
 )
 from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
+from hornbeam.backends.cpu.slopes import Slopes, slopes_of
 from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, search_leaves
 from hornbeam.jit import Array, aligned_empty
-from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit.team import Team
 
 _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
 _PASSES_OVER_OUTPUTS = 8
@@ -129,13 +130,11 @@ class Objective:
         return self._refine(base - [sums.mean(own) for own in self.offset.T])
 
     def _refine(self, base: Array) -> Array:
-        one_leaf, weights = np.zeros(self.rows.n_rows, np.int64), self._weights_or_one
+        one_leaf = np.zeros(self.rows.n_rows, np.int64)
         for _ in range(_PASSES_OVER_OUTPUTS if len(base) > 1 else 1):
             self.start_from(base)
             lines = self.lines()
-            steps = [
-                search_leaves(lines(k), one_leaf, weights, np.zeros(1))[0] for k in range(len(base))
-            ]
+            steps = [search_leaves(lines(k), one_leaf, np.zeros(1))[0] for k in range(len(base))]
             base = base + np.array(steps) * self.damping
         return base
 
@@ -190,20 +189,13 @@ class Objective:
         trial.shape["unit_hessians"] = False
         if len(trial.labels):
             trial.labels[: len(y)] = y
-        hessians, gradients = trial.pairs.view(np.float32).reshape(-1, 2)[: len(y)].T
+        slopes = partial(slopes_of, self.team, rule, trial, start, self.gradient_unit)
+        return self._bounded(slopes)._replace(output=output)
 
-        def derivatives(steps: Array) -> tuple[Array, Array]:
-            np.add(start, steps, out=trial.raw[: len(y)])
-            run_tasks(self.team, rule.derive_shard, trial, self.team.size)
-            return gradients * np.float64(self.gradient_unit), hessians
-
-        return self._bounded(derivatives)._replace(output=output)
-
-    def _bounded(self, derivatives: Callable[[Array], tuple[Array, Array]]) -> Line:
+    def _bounded(self, slopes: Callable[[Array, int], Slopes]) -> Line:
         if self.link in ("identity", "sorted"):
-            return Line(derivatives, self.unit, np.inf)
-        return Line(derivatives, _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT)
+            return Line(slopes, self.unit, np.inf)
+        return Line(slopes, _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT)
 
     def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        start = np.zeros(n_leaves)
-        return search_leaves(line, leaves, self._weights_or_one, start, l1, l2) * self.damping
+        return search_leaves(line, leaves, np.zeros(n_leaves), l1, l2) * self.damping

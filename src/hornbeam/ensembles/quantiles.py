@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from hornbeam.core import peers, sums
@@ -51,6 +53,15 @@ def _across_peers(
 
 
 def quantile(team: Team, values: Array, weights: Array | None, share: float) -> float:
+    if weights is None and peers.size() == 1 and len(values):
+        # NumPy selects in vectors.
+        wanted = share * len(values)
+        rank = max(math.ceil(wanted) - 1, 0)
+        parted = np.partition(values, rank)
+        is_between = rank + 1 == wanted and wanted < len(values)
+        return float(
+            parted[rank] / 2 + parted[rank + 1 :].min() / 2 if is_between else parted[rank]
+        )
     return float(
         group_quantiles(team, values, weights, np.zeros(len(values), np.int64), 1, share)[0]
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -97,13 +97,10 @@ class Custom(Objective):
     def lines(self) -> Callable[[int], Line]:
         start = self.raw.copy()
 
-        def along(output: int) -> Line:
-            def derivatives(steps: Array) -> tuple[Array, Array]:
-                moved = start.copy()
-                moved[output] += steps
-                gradients, hessians = self._call(moved)
-                return gradients[output], hessians[output]
+        def measure(output: int, leaves: Array, values: Array) -> Array:
+            moved = start.copy()
+            moved[output] += values[leaves]
+            gradients, hessians = (own[output] * self._weights_or_one for own in self._call(moved))
+            return sums.by_group([gradients, hessians, abs(gradients)], leaves, len(values))
 
-            return self._bounded(derivatives)
-
-        return along
+        return lambda output: self._bounded(lambda leaves, _: partial(measure, output, leaves))

@@ -40,4 +40,4 @@ class Huber(Absolute):
     def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
         medians = super().best_leaves(line, leaves, n_leaves, l1, l2)
         line = line._replace(stride=float(self.rows.parameters[0]) * self.unit)
-        return search_leaves(line, leaves, self._weights_or_one, medians, l1, l2)
+        return search_leaves(line, leaves, medians, l1, l2)
