@@ -16,6 +16,7 @@ from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
 from hornbeam.core.tree import Tree
+from hornbeam.core.tree import NONE
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
@@ -144,14 +145,15 @@ class Rounds:
         for output in range(training.n_outputs):
             self._stoppable.run(grow_output, wave, crew, output)
             n_nodes = int(tree.state["n_nodes"][0])
+            own = np.flatnonzero(tree.nodes["left"][:n_nodes] == NONE)
             # Each sampled row receives its leaf's number; the rest keep one that no leaf has.
-            numbers.raw[:], tree.values[:n_nodes] = n_nodes, np.arange(-n_nodes, 0)
+            numbers.raw[:], tree.values[own] = len(own), np.arange(-len(own), 0)
             run_tasks(training.team, add_leaves, numbers, training.team.size)
             leaves = numbers.raw.astype(np.int64)
             best = training.best_leaves(
-                lines(output), leaves, n_nodes + 1, penalties.l1, penalties.l2
+                lines(output), leaves, len(own) + 1, penalties.l1, penalties.l2
             )
-            tree.values[:n_nodes] = best[:n_nodes] * wave.learning_rate
+            tree.values[own] = best[:-1] * wave.learning_rate
             restore_monotony(tree, crew.frontier.signs)
             _apply(wave, crew, finished)
             trees.append(finished.take(output))
