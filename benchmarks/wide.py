@@ -78,7 +78,7 @@ _FITS = (
     _fit("booster", _CLASSIFIER, _polars(MEDIUM), _QUANTIZED, "oneDAL"),
     _fit("20 rounds", replace(_SHORT, task="binary"), _pandas(LARGE), _QUANTIZED, "bonsai"),
     _fit("20 rounds", _SHORT, _polars(LARGE), _QUANTIZED, "bonsai"),
-    _fit("20 rounds", _SHORT, _sparse(LARGE), _QUANTIZED),
+    _fit("5 rounds", replace(_BOOSTER, trees=5), _sparse(LARGE), _QUANTIZED),
     _fit("absolute error", _ABSOLUTE, _array(SMALL), _LIGHTGBM),
     _fit("absolute error", _ABSOLUTE, _pandas(MEDIUM), _LIGHTGBM),
     _fit("Huber", _same_loss("huber", "regression"), _array(MEDIUM), _QUANTIZED),

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 
 from hornbeam.backends.cpu.deep.cuts import beats, search_cuts
-from hornbeam.backends.cpu.deep.entries import read_codes, read_stored
+from hornbeam.backends.cpu.deep.entries import note_positions, read_codes, read_stored
 from hornbeam.backends.cpu.deep.problem import CANDIDATE, LANES, Bench, Candidate
 from hornbeam.core.dataset import SPARSE
 from hornbeam.core.random import draw_below
@@ -133,6 +133,7 @@ def search_features(search: FeatureSearch) -> None:
     focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
     node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
     first, n_swapped = _draw(search, n_drawn)
+    note_positions(focus)
     if search.team.size > 1 and n_drawn > 1 and node.n_rows * n_drawn > _SHARED_ABOVE:
         search.first[0], winner = first, n_drawn
         search.candidates[winner].score = -np.inf

@@ -135,6 +135,8 @@ class Focus(Struct):
     node: Annotated[Any, FOCUS]
     rows: UInt32s
     """Twice the tree's rows: a node's are in one half, and its children's in the other."""
+    positions: UInt32s
+    """With sparse columns, each row's among the node's. Other rows' are stale."""
     weights: Float64s
     """Each row's, in this tree."""
     small_weights: Bytes
@@ -177,6 +179,7 @@ def new_focus(problem: Problem, rules: Rules, pool: Pool = UNSHARED) -> Focus:
         pool=pool,
         node=np.zeros(1, FOCUS),
         rows=np.empty(2 * (n_rows + ROOM_AFTER), np.uint32),
+        positions=np.zeros(n_rows if len(problem.codes.sparse_rows) else 0, np.uint32),
         weights=np.empty(n_rows),
         small_weights=np.empty(n_rows, np.uint8),
         planes=np.zeros(n_planes, PLANE),
