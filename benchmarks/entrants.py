@@ -22,6 +22,7 @@ _FORESTS = {
     "scikit-learn": ("sklearn.ensemble", "sklearn.tree"),
 }
 _TEST_ROWS, _QUERY_ROWS = 5_000, 25
+_FITTED_ROWS, _FITTED_CELLS = 5_000, 5_000_000
 
 
 class Entrant(NamedTuple):
@@ -130,19 +131,18 @@ def searching(learner: Learner, shape: Shape, library: str, threads: int, seed: 
 
 
 def _served(
-    learner: Learner, shape: Shape, n_fitted: int, library: str, threads: int, seed: int
+    learner: Learner, shape: Shape, library: str, threads: int, seed: int
 ) -> tuple[Any, Callable[[], Any]]:
     """A fitted model, and a function that gives the new rows as it takes them."""
+    n_fitted = min(_FITTED_ROWS, _FITTED_CELLS // shape.n_numbers)
     data = sample(shape, n_fitted + shape.n_rows, seed)
     read, new = learner.reader(library, data), data.rows(n_fitted)
     X, y = read(data.rows(0, n_fitted)), learner.target(data)[:n_fitted]
     return _fit(learner, library, threads, X, y), partial(read, new)
 
 
-def predicting(
-    learner: Learner, shape: Shape, library: str, threads: int, seed: int, n_fitted: int = 5_000
-) -> Entrant:
-    model, new = _served(learner, shape, n_fitted, library, threads, seed)
+def predicting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
+    model, new = _served(learner, shape, library, threads, seed)
     if library == "CatBoost":  # It would use every core.
         method = model.predict if learner.task == "regression" else model.predict_proba
         return Entrant(lambda: method(new(), thread_count=threads))
@@ -152,7 +152,7 @@ def predicting(
 def calling(
     method: str, learner: Learner, shape: Shape, library: str, threads: int, seed: int
 ) -> Entrant:
-    model, new = _served(learner, shape, 5_000, library, threads, seed)
+    model, new = _served(learner, shape, library, threads, seed)
 
     def call() -> None:
         answer = getattr(model, method)(new())
@@ -162,11 +162,9 @@ def calling(
     return Entrant(call)
 
 
-def explaining(
-    learner: Learner, shape: Shape, library: str, threads: int, seed: int, n_fitted: int = 5_000
-) -> Entrant:
+def explaining(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
     source = "scikit-learn" if library == "shap" else library
-    model, new = _served(learner, shape, n_fitted, source, threads, seed)
+    model, new = _served(learner, shape, source, threads, seed)
     if library == HORNBEAM.name:
         return Entrant(lambda: model.explain(new()))
     if library == "shap":

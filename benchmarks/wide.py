@@ -45,7 +45,7 @@ _array, _pandas, _polars = (partial(Shape, form) for form in ("array", "pandas",
 _categorical = partial(Shape, "categorical")
 _sparse = partial(Shape, "sparse", n_numbers=1000)
 _BOOSTER, _CLASSIFIER = Learner("booster"), Learner("booster", "binary")
-_SHORT = replace(_BOOSTER, trees=20)
+_SHORT, _BRIEF = replace(_BOOSTER, trees=20), replace(_BOOSTER, trees=5)
 _MANY_CLASSES = Learner("booster", "multiclass", trees=5, n_classes=100)
 _LONG = Learner("booster", trees=5000, depth=4)
 _FOREST = Learner("RandomForest", "binary", depth=None)
@@ -78,7 +78,7 @@ _FITS = (
     _fit("booster", _CLASSIFIER, _polars(MEDIUM), _QUANTIZED, "oneDAL"),
     _fit("20 rounds", replace(_SHORT, task="binary"), _pandas(LARGE), _QUANTIZED, "bonsai"),
     _fit("20 rounds", _SHORT, _polars(LARGE), _QUANTIZED, "bonsai"),
-    _fit("5 rounds", replace(_BOOSTER, trees=5), _sparse(LARGE), _QUANTIZED),
+    _fit("5 rounds", _BRIEF, _sparse(LARGE), _QUANTIZED),
     _fit("absolute error", _ABSOLUTE, _array(SMALL), _LIGHTGBM),
     _fit("absolute error", _ABSOLUTE, _pandas(MEDIUM), _LIGHTGBM),
     _fit("Huber", _same_loss("huber", "regression"), _array(MEDIUM), _QUANTIZED),
@@ -92,7 +92,7 @@ _FITS = (
     _fit("ranker", Learner("booster", "ranking"), _array(MEDIUM), _LIGHTGBM),
     _fit("100 classes, 5 rounds", _MANY_CLASSES, _array(MEDIUM), _QUANTIZED, "oneDAL"),
     _fit("100k categories, 20 rounds", _SHORT, _MANY_LEVELS(500_000), _QUANTIZED),
-    _fit("20 rounds", _SHORT, _WIDE("array", 2_000), _QUANTIZED, "bonsai"),
+    _fit("5 rounds", _BRIEF, _WIDE("array", 2_000), _QUANTIZED, "bonsai"),
     _fit("depth 16, 20 rounds", replace(_SHORT, depth=16), _array(MEDIUM), "bonsai", "oneDAL"),
     _fit("5,000 rounds", _LONG, _array(5_000), _QUANTIZED, "bonsai"),
     _job("grid search of", searching, "booster", _BOOSTER, _array(MEDIUM), _QUANTIZED, "XGBoost"),
@@ -130,8 +130,8 @@ _PREDICTIONS = (
     _predict("100 classes", _MANY_CLASSES, _array(MEDIUM), "XGBoost", "bonsai"),
     _predict("100k categories", _BOOSTER, _MANY_LEVELS(SMALL), "CatBoost", _LIGHTGBM),
     _predict("100k categories", _BOOSTER, _MANY_LEVELS(MEDIUM), "CatBoost", _LIGHTGBM),
-    _predict("20 rounds", _SHORT, _WIDE("array", 2_000), "bonsai", "XGBoost"),
-    _predict("20 rounds", _SHORT, _WIDE("pandas", SMALL), "bonsai", "CatBoost"),
+    _predict("5 rounds", _BRIEF, _WIDE("array", 2_000), "bonsai", "XGBoost"),
+    _predict("5 rounds", _BRIEF, _WIDE("pandas", SMALL), "bonsai", "CatBoost"),
     _predict("5,000 rounds", _LONG, _array(MEDIUM), "CatBoost"),
     _predict("Auto", _AUTO, _categorical(MEDIUM), "CatBoost"),
     _predict("Auto", _AUTO, _array(MEDIUM), "CatBoost"),
@@ -162,7 +162,7 @@ _EXPLANATIONS = (
         "10 rounds of depth 4", Learner("booster", trees=10, depth=4), _array(LARGE), "CatBoost"
     ),
     _explain("100 classes", _MANY_CLASSES, _array(SMALL), "XGBoost"),
-    _explain("20 rounds", _SHORT, _WIDE("array", SMALL), "XGBoost"),
+    _explain("5 rounds", _BRIEF, _WIDE("array", SMALL), "XGBoost"),
     _explain("Auto", _AUTO, _pandas(SMALL), "CatBoost"),
     _explain("forest of 10", replace(_FOREST, trees=10), _array(SMALL), "shap"),
 )

@@ -15,8 +15,7 @@ from hornbeam.core.dataset import Codes
 from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
-from hornbeam.core.tree import Tree
-from hornbeam.core.tree import NONE
+from hornbeam.core.tree import NONE, Tree
 from hornbeam.ensembles.line_search import restore_monotony
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
