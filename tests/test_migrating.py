@@ -39,6 +39,8 @@ def assert_alike(theirs, n_classes, **parameters):
 def test_scikit_learn_defaults():
     classic = ensemble.GradientBoostingRegressor(n_estimators=ROUNDS)
     assert_alike(classic, 0, method="gradient", max_depth=3)
+    classic.set_params(min_impurity_decrease=0.02)
+    assert_alike(classic, 0, method="gradient", max_depth=3, min_split_gain=0.02 * 3000 / 2)
     histograms = ensemble.HistGradientBoostingRegressor(max_iter=ROUNDS)
     assert_alike(histograms, 0, max_leaf_nodes=31, min_samples_leaf=20, l2_regularization=0)
 
