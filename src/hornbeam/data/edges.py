@@ -38,6 +38,8 @@ MAX_BINS = 65_535
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
 _KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_A_READ = 2**17, 2**18, 4
 _ROWS_A_READ, _KEYS_A_PASS = 512, 2**24
+_MEMORY_A_KEY = 512
+"""Bytes of a peer's limit. A pass takes about a tenth of that."""
 
 
 class Sorted(Struct):
@@ -95,9 +97,11 @@ class _Learner:
             return
         features, counts = self._features, None if weights is None else whole_weights(weights)
         if isinstance(features, PiecedFeatures):
-            size = max(_KEYS_A_PASS // (n_values or peers.count(rows)), 1)
+            most_keys = min(_KEYS_A_PASS, (peers.memory_limit() or 2**62) // _MEMORY_A_KEY)
+            size = max(most_keys // (n_values or peers.count(rows)), 1)
             for part in np.array_split(wanted, -(-len(wanted) // size)):
-                tallies = _tally_pieces(features.select(part), rows, counts, self._n_threads)
+                count = _tally_pieces if n_values else _tally_at_once
+                tallies = count(features.select(part), rows, counts, self._n_threads)
                 # Deep trees take their bins from all rows, whose values one peer may not hold.
                 if self._keeps_values and peers.size() > 1 and peers.count(rows) > self._max_bins:
                     for feature, tally in zip(part, tallies, strict=True):
@@ -188,6 +192,14 @@ def _sort_dense(
     keys.sort()
     total = len(rows) if weights is None else int(weights.sum())
     return Sorted(bounds, keys, ordered_weights, total, no_keys)
+
+
+def _tally_at_once(
+    features: Features, rows: Array, weights: Array | None, n_threads: int
+) -> list[sums.Tally]:
+    """Where most keys differ, one sort is quicker than merging the pieces' tallies."""
+    keys = list(read_rows(features, rows))
+    return map_in_threads(lambda own: sums.tally(own, weights), keys, n_threads)
 
 
 def _tally_pieces(
