@@ -26,6 +26,16 @@ def count_once(tally: Tally, number: int, member: int) -> None:
 
 
 @kernel
+def grows_by_arithmetic(value: int) -> int:
+    return (value + 1 > value) + (value * 4 // 4 == value) + (value - -1 > value)
+
+
+def test_integers_wrap_whatever_the_optimiser_knows():
+    assert grows_by_arithmetic(5) == 3
+    assert grows_by_arithmetic(2**63 - 1) == 0
+
+
+@kernel
 def apply_both(values: Float32s, exps: Float32s, logs: Float32s) -> None:
     for start in range(0, len(values), 8):
         store(exps, start, exp(load(values, start, 8)))

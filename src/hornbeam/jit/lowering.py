@@ -193,8 +193,13 @@ class _Lowering(Lower):
         pass
 
     def lower_binop(self, kind: Any, expression: Any, function: Any) -> Any:
-        operands = expression.lhs, expression.rhs
-        return self._apply(function, self.typed.calls[expression], operands, kind)
+        """Integers wrap, as hashes need. Numba tells LLVM that signed ones never overflow."""
+        operands, written = (expression.lhs, expression.rhs), self.builder.block.instructions
+        first = len(written)
+        value = self._apply(function, self.typed.calls[expression], operands, kind)
+        for instruction in written[first:]:
+            instruction.flags = [flag for flag in instruction.flags if flag != "nsw"]
+        return value
 
     def lower_getitem(self, kind: Any, _: Any, value: Any, index: Any, signature: Any) -> Any:
         return self._apply(operator.getitem, signature, (value, index), kind)
