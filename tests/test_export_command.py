@@ -11,7 +11,6 @@ import pytest
 import hornbeam as hb
 from hornbeam.formats.exporters import sql, xgboost
 from tests.helpers import mixed_table, numeric_table
-from tests.test_command_line import run  # noqa: F401
 
 OUTPUTS = {
     "onnxruntime": ["-o", "out.onnx"],
@@ -23,7 +22,7 @@ OUTPUTS = {
 
 
 @pytest.fixture
-def export(run):  # noqa: F811
+def export(run):
     return lambda *arguments: run("export", "m.hb", *arguments)
 
 
@@ -66,7 +65,7 @@ def test_verify_feeds_large_integers_and_durations(export, runtime):
     assert code == 0, errors
 
 
-def test_a_peers_file_is_exported(run):  # noqa: F811
+def test_a_peers_file_is_exported(run):
     X, y = numeric_table(200)
     X = pd.DataFrame(X).add_prefix("x")
     X.to_csv("rows.csv", index=False)
