@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.backends.cpu import shap_runner
 from hornbeam.core import interrupts
 from hornbeam.core.threads import map_in_threads
+from hornbeam.data.files.database import scratch_database
 from hornbeam.ensembles import rounds
 from hornbeam.grow import cart
 from hornbeam.jit.team import team_of
@@ -113,3 +115,35 @@ def test_stretches_run_each_task_once(task_cells):
     with team_of(3) as team:
         interrupts.run_in_stretches(team, count_once, tally, 49, task_cells)
     assert tally.counts.tolist() == [1] * 49 + [0]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"background": X[:9]}, {"background": X[:9], "interactions": True}]
+)
+def test_an_explanation_is_given_up(monkeypatch, options):
+    model, original = hb.DecisionTreeRegressor(max_depth=4).fit(X, Y), shap_runner.run_tasks
+    is_untouched, has_ended = [], threading.Event()
+
+    def pressing(team, task, context, n_tasks):
+        (result := getattr(context, "job", context).result)[:] = np.nan
+        press_ctrl_c_and_await_the_flag()
+        original(team, task, context, n_tasks)
+        is_untouched.append(np.isnan(result).all())
+        has_ended.set()
+
+    monkeypatch.setattr(shap_runner, "run_tasks", pressing)
+    with pytest.raises(KeyboardInterrupt):
+        model.explain(X[:40], **options)
+    assert has_ended.wait(120)
+    assert is_untouched == [True]
+
+
+def test_ctrl_c_in_a_query_is_still_ctrl_c():
+    def query():
+        with scratch_database() as (database, _):
+            database.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
+
+    timer = threading.Timer(1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer.start()
+    with pytest.raises(KeyboardInterrupt):
+        query()

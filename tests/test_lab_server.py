@@ -127,7 +127,7 @@ def test_it_listens_on_loopback_only_and_names_a_port_that_is_taken():
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "waitress", None)
-    with pytest.raises(ValueError, match=r"needs waitress, from the extra hornbeam\[lab\]"):
+    with pytest.raises(ImportError, match=r"needs waitress, from the extra hornbeam\[lab\]"):
         lab.__wrapped__(None, browser=False)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import sklearn
+from sklearn import ensemble, tree
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -71,3 +72,20 @@ def test_weights_and_groups_are_routed():
 )
 def test_an_ensemble_of_guests_keeps_the_contract(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("role", ["Classifier", "Regressor"])
+@pytest.mark.parametrize(
+    "family", ["AdaBoost", "Bagging", "DecisionTree", "ExtraTrees", "RandomForest"]
+)
+def test_a_namesake_has_scikit_learns_defaults_and_fitted_attributes(family, role):
+    name = family + role
+    kind = getattr(tree if family == "DecisionTree" else ensemble, name)
+    X, y = np.eye(6), [0, 0, 0, 1, 1, 1]
+    theirs, ours = kind().fit(X, y), getattr(hb, name)().fit(X, y)
+    expected = theirs.get_params() | {"random_state": 0, "verbose": None}
+    assert expected.items() <= ({"verbose": None} | ours.get_params()).items()
+    fitted = [own for own in dir(theirs) if own.endswith("_") and not own.startswith("_")]
+    assert [own for own in fitted if hasattr(theirs, own) and not hasattr(ours, own)] == []
+    assert ours.is_categorical_ is None
+    assert ours.fit({"a": y, "b": list("xxxyyy")}, y).is_categorical_.tolist() == [False, True]

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.datasets import make_moons
 
+from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
 __all__ = ["Sample", "circle", "moons", "noisy_curve", "orders", "xor"]
@@ -67,6 +68,7 @@ def noisy_curve(n_rows: int = 40, *, noise: float = 0.3, random_state: int | Non
 
 def orders(n_rows: int = 1000, *, random_state: int | None = 0) -> Any:
     """A pandas frame of invented parcels, with text, dates and gaps, and the `days` each took."""
+    require_extra("frames", "datasets.orders", "pandas")
     import pandas as pd
 
     rng = np.random.default_rng(random_state)

@@ -24,6 +24,7 @@ from hornbeam.cli import (
     warmup,
 )
 from hornbeam.cli.summary import tell
+from hornbeam.extras import MissingExtraError
 
 _COMMANDS: tuple[Callable[..., None], ...] = (
     inspect.inspect,
@@ -67,7 +68,7 @@ def main() -> None:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
             _run(sys.argv[1:])
-    except (ValueError, OSError, MemoryError) as error:
+    except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         message = str(error) or "There is not enough memory."
         if isinstance(error, OSError) and error.filename is not None:
             message = f"{error.filename}: {error.strerror}."

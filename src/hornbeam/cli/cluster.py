@@ -22,10 +22,7 @@ def connected(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    try:
-        lost = hornbeam.distributed.ClusterError
-    except ImportError as error:
-        raise ValueError(str(error)) from error
+    lost = hornbeam.distributed.ClusterError
     from distributed import Client
 
     try:

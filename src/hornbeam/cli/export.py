@@ -57,10 +57,7 @@ def export(
     given = {name: value for name, value in given.items() if value is not None}
     estimator = open_model(model)
     with replacing(output) as draft:
-        try:
-            estimator.export(draft, chosen, **given)
-        except ImportError as error:
-            raise ValueError(str(error)) from error
+        estimator.export(draft, chosen, **given)
         if verify:
             rows = read_table(verify, request.for_model(estimator))
             print(verify_export(estimator, rows, draft, chosen, given))

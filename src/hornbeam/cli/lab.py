@@ -10,6 +10,7 @@ import typer
 
 from hornbeam.cli import options
 from hornbeam.cli.summary import tell
+from hornbeam.extras import require_extra
 
 if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
@@ -50,13 +51,8 @@ def lab(
     import gc
     import threading
     import webbrowser
-    from importlib.util import find_spec
 
-    if absent := [package for package in ("flask", "waitress") if find_spec(package) is None]:
-        raise ValueError(
-            f"The lab needs {' and '.join(absent)}, from the extra hornbeam[lab]: "
-            f"pip install {' '.join(absent)}"
-        )
+    require_extra("lab", "The lab", "flask", "waitress")
     from hornbeam.lab.server import listen
     from hornbeam.lab.workbench import Workbench
 

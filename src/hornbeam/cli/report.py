@@ -53,10 +53,7 @@ def report(
 
 
 def require_extra() -> None:
-    try:
-        import hornbeam.reporting  # noqa: F401
-    except ImportError as error:
-        raise ValueError(str(error)) from error
+    import hornbeam.reporting  # noqa: F401
 
 
 def make_page(

@@ -26,6 +26,7 @@ from hornbeam.data.errors import rows_from
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.table import Table
 from hornbeam.data.times import Calendar, instant_keys
+from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
 _CHUNK, _ROWS_A_THREAD = 2**16, 2**13
@@ -124,6 +125,7 @@ def _code_keys(column: Column, kind: Codes, subject: str) -> Array:
 
 
 def _hash_keys(column: Column, kind: Hashes) -> Array:
+    require_extra("catboost", "A CatBoost model with categories", "clickhouse_cityhash")
     from clickhouse_cityhash.cityhash import CityHash64  # The version of it that CatBoost uses.
 
     def hashed(texts: Iterable[str]) -> list[str]:

@@ -9,13 +9,14 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from hornbeam.extras import require_extra
+
 BACKENDS = ("pandas", "polars", "pyarrow")
 
 
 def choose_backend(backend: str | None, caller: str) -> Any:
-    chosen = backend or next(filter(find_spec, BACKENDS), None)
-    if chosen is None:
-        raise ImportError(f"{caller} needs pandas, Polars or PyArrow. Install one.")
+    chosen = backend or next(filter(find_spec, BACKENDS), BACKENDS[0])
+    require_extra("frames", caller, chosen)
     return chosen
 
 

@@ -1,12 +1,10 @@
 """The same estimators on Dask arrays and frames. See docs/scaling.md."""
 
-try:
-    import dask.array
-    import distributed
-except ImportError as error:
-    raise ImportError(
-        "hornbeam.distributed needs Dask: install Hornbeam with its extra `distributed`."
-    ) from error
+from hornbeam.extras import require_extra
+
+require_extra(
+    "distributed", "hornbeam.distributed", "dask", "distributed", install="'dask[complete]'"
+)
 
 from hornbeam.distributed.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.distributed.forests import (
@@ -17,7 +15,6 @@ from hornbeam.distributed.forests import (
 )
 from hornbeam.distributed.launch import ClusterError
 
-del dask, distributed
 __all__ = [
     "ClusterError",
     "ExtraTreesClassifier",

@@ -102,6 +102,13 @@ class TreeEstimator(BaseEstimator):
         gains = self._fitted_model().gain_by_column()
         return gains / gains.sum() if gains.any() else gains
 
+    @property
+    def is_categorical_(self) -> Array | None:
+        """For each column, whether it holds categories; None if none does."""
+        schema = self._fitted_model().schema
+        found = schema.level_counts[: schema.n_columns] >= 0
+        return found if found.any() else None
+
     def _parameters_to_save(self) -> dict[str, Any]:
         parameters: dict[str, Any] = self.get_params(deep=False)
         if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):

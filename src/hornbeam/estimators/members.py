@@ -22,6 +22,7 @@ from hornbeam.estimators import parameters as p
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.estimators.outputs import Averaging
 from hornbeam.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
 ESTIMATOR = (
@@ -34,6 +35,7 @@ _PASSED_DOWN = ("categorical_features", "monotonic_cst")
 def take(X: Any, rows: Array | None, columns: Array | None = None) -> Any:
     """Part of the user's table, of the same type where that can be sliced."""
     if isinstance(X, dict | list | tuple) and (names := as_table(X).names) is not None:
+        require_extra("frames", "An ensemble of other estimators, on named columns,", "pandas")
         import pandas  # Other libraries take named columns only in a frame.
 
         is_one_row = isinstance(X, dict) and not any(np.ndim(value) for value in X.values())

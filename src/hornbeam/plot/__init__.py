@@ -3,13 +3,9 @@
 Those that compare answers with the truth also take `sample_weight=` and `offset=`.
 """
 
-from importlib.util import find_spec
+from hornbeam.extras import require_extra
 
-if find_spec("matplotlib") is None:
-    raise ImportError(
-        "hornbeam.plot needs the matplotlib package, from the extra hornbeam[plot]: "
-        "pip install matplotlib jinja2"
-    )
+require_extra("plot", "hornbeam.plot", "matplotlib")
 
 from hornbeam.plot.dependence import partial_dependence
 from hornbeam.plot.drivers import importance, shap_summary, shap_waterfall

@@ -34,7 +34,7 @@ _TREES_A_WALK = 16
 _KEYS_A_TASK, _MOST_BLOCK_FEATURES = 2**19, 4096
 # A step is one row in one tree.
 _STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
-_STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**24, 2**28, 12
+_STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**21, 2**28, 12
 
 
 class Predictor:
@@ -147,9 +147,13 @@ class Predictor:
         """The raw predictions after every `step` trees."""
         model = self.model
         if model.combination == "median":
-            chosen = model.values[model.value_rows(self.leaves(features, n_jobs))]
+            leaves = self.leaves(features, n_jobs)
+            parts = np.array_split(leaves, leaves.size // _KEYS_A_BLOCK + 1)
             for stop in range(step, model.n_trees + 1, step):
-                yield weighted_median(chosen[:, :stop], model.weights[:stop])[:, None]
+                rows_of_values = (model.value_rows(own[:, :stop], slice(stop)) for own in parts)
+                weights = model.weights[:stop]
+                medians = [weighted_median(model.values[own], weights) for own in rows_of_values]
+                yield np.concatenate(medians)[:, None]
             return
         raw, rows = self._start(features.n_rows, offset), as_rows(features := in_memory(features))
         for first in range(0, max(model.n_trees, 1), step):

@@ -87,6 +87,8 @@ def explain_against(against: Against, task: int, member: int) -> None:
     start, count = start_block(job, room, task)
     for tree in range(len(job.trees.outputs)):
         for row in range(count):
+            if job.stop[0]:
+                return
             for other in range(against.n_background):
                 _mix(against, room, tree, row, against.keys[other * job.trees.n_features :])
     end_block(job, room, start, count)

@@ -124,5 +124,7 @@ def explain_by_patterns(against: Against, task: int, member: int) -> None:
     start, count = start_block(job, room, task)
     for first in range(0, against.n_background, MOST_ROWS):
         for tree in range(len(job.trees.outputs)):
+            if job.stop[0]:
+                return
             _explain_tree(against, room, tree, count, first)
     end_block(job, room, start, count)

@@ -21,6 +21,7 @@ from hornbeam.backends.cpu.shapley import (
     survey_trees,
 )
 from hornbeam.backends.cpu.walk import Rows, Trees, read_rows
+from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
@@ -125,17 +126,19 @@ def shapley_sums(
         block=block,
         rooms=tuple(room() for _ in range(n_threads)),
         result=result,
+        stop=stop_flag(),
     )
     against = _against(job, *background, min(depth, n_players + 1)) if background else None
+    stoppable = Stoppable(len(result) * visits / LANES)
     with team_of(n_threads) as team:
         for start in range(0, n_rows, stretch):
             part: Any = replace(job, first_row=start, stop_row=min(start + stretch, n_rows))
             n_tasks = -(-(part.stop_row - start) // block)
             if against:
                 task = patterns.explain_by_patterns if by_patterns else explain_against
-                run_tasks(team, task, replace(against, job=part), n_tasks)
+                stoppable.run(run_tasks, team, task, replace(against, job=part), n_tasks)
             else:
-                run_tasks(team, explain_block, part, n_tasks)
+                stoppable.run(run_tasks, team, explain_block, part, n_tasks)
             take(
                 slice(start, part.stop_row),
                 result[: part.stop_row - start, :, :n_real, : n_real + 1],

@@ -62,6 +62,8 @@ class Explaining(Struct):
     rooms: tuple[Room, ...]
     result: Float64s
     """From `first_row`."""
+    stop: Int64s
+    """A flag: see `interrupts`."""
 
 
 @inline
@@ -260,6 +262,8 @@ def explain_block(job: Explaining, task: int, member: int) -> None:
     trees, room = job.trees, job.rooms[member]
     start, count = start_block(job, room, task)
     for tree in range(len(trees.outputs)):
+        if job.stop[0]:
+            return
         output = trees.outputs[tree] + job.first_value
         values = trees.values[trees.first_values[tree] * trees.width + job.first_value :]
         sums = room.sums[output * job.n_players * job.n_partners * job.block :]

@@ -28,7 +28,13 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
         }
         with duckdb.connect(config=config) as database:
             database.execute(_SETTINGS)
-            yield database, Path(folder)
+            try:
+                yield database, Path(folder)
+            except RuntimeError as error:
+                if str(error) != "Query interrupted":  # What DuckDB makes of Ctrl-C.
+                    raise
+                database.interrupt()  # Or older versions finish the query before they close.
+                raise KeyboardInterrupt from None
 
 
 def session(database: Database) -> Database:

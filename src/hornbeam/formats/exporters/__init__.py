@@ -14,6 +14,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from hornbeam.extras import require_extra
 from hornbeam.files import replacing
 
 if TYPE_CHECKING:  # The command line's help lists the formats, and must not wait for Numba.
@@ -47,13 +48,7 @@ def choose_format(path: str | os.PathLike[str], format: str | None) -> str:
 
 def load_format(format: str) -> Any:
     if package := FORMATS[format].package:
-        try:
-            importlib.import_module(package)
-        except ImportError as error:
-            raise ImportError(
-                f"Export to {format} needs the {package} package, from the extra "
-                f"hornbeam[export]: pip install {package}"
-            ) from error
+        require_extra("export", f"Export to {format}", package)
     return importlib.import_module(f"{__name__}.{format}")
 
 
