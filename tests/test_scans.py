@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.data.columns import plain_values
-from hornbeam.data.files import batch_parts, parquet, reading, text, text_parts
+from hornbeam.data.files import batch_parts, parquet, reading, spool, text, text_parts
 from hornbeam.data.files.request import Request
 from hornbeam.data.table import as_table
 from tests.helpers import mixed_table
@@ -28,6 +28,7 @@ def small_pieces(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "HEAD_LENGTH", 500)
     monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1000)
     monkeypatch.setattr(batch_parts, "CELLS_A_PART", 1000)
+    monkeypatch.setattr(spool, "HELD_BYTES", 2000)
 
 
 def save(path, **columns):
@@ -203,6 +204,17 @@ def test_every_source_of_batches_gives_the_table():
         (X.iloc[start:stop, :: 1 - 2 * (start > 1)] for start, stop in pairwise(cuts)),
     ):
         assert_same_table(hb.scan_table(source), as_table(table))
+
+
+def test_a_batch_keeps_its_names_as_a_frame_does():
+    assert hb.scan_table(iter([{" size": [1], "Size": [2]}])).columns == [" size", "Size"]
+
+
+def test_a_spool_without_a_disk_says_what_to_do(monkeypatch):
+    monkeypatch.setattr(spool, "scratch_folder", lambda: "absent")
+    assert len(hb.scan_table(iter([{"size": np.ones(10)}]))) == 10
+    with pytest.raises(OSError, match="Set TMPDIR"):
+        hb.scan_table(iter([{"size": np.ones(1000)}]))
 
 
 def test_a_source_may_fill_one_buffer_again_and_again():

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -80,8 +80,9 @@ def stowed(by_row: Array) -> Array:
 
 
 def _mapped_empty(size: int, dtype: Any) -> Array:
+    """Its file has no name, so nobody else can open it, and it goes however the process ends."""
     n_bytes = size * np.dtype(dtype).itemsize
-    with writing_scratch(), scratch_file() as file:
+    with writing_scratch(), tempfile.TemporaryFile(dir=scratch_folder()) as file:
         # A write through the map to a full disk would kill the process, so the room is taken now.
         if n_bytes > shutil.disk_usage(scratch_folder()).free:
             raise OSError(f"{n_bytes / 1e9:.1f} GB are needed")
@@ -97,11 +98,6 @@ def scratch_folder() -> str:
     """/tmp is often held in memory, and /var/tmp is the place for large files."""
     is_usable = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
     return "/var/tmp" if is_usable else tempfile.gettempdir()
-
-
-def scratch_file() -> IO[bytes]:
-    """It has no name, so nobody else can open it, and it goes however the process ends."""
-    return tempfile.TemporaryFile(prefix="hornbeam-", dir=scratch_folder())
 
 
 @contextmanager

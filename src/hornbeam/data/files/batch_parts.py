@@ -9,9 +9,9 @@ from typing import Any
 from hornbeam.data.columns import Column, as_labels
 from hornbeam.data.files.cell_types import POINT, Typist
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.parts import Part, form_of, order_like, spooled_part
+from hornbeam.data.files.parts import Form, Part, form_of, order_like, spooled_part
 from hornbeam.data.files.reading import naming_errors
-from hornbeam.data.files.request import Choice, Request, choose_columns, spell_names
+from hornbeam.data.files.request import Choice, Request, choose_columns
 from hornbeam.data.files.spool import Spool
 from hornbeam.data.pieces import join_columns
 from hornbeam.data.sources import is_frame
@@ -25,48 +25,44 @@ _ROWS_A_BATCH = 32
 
 def batch_parts(source: Any, request: Request) -> tuple[list[str], list[Part]]:
     """The columns' names, and the parts."""
-    spool, typist = Spool(), Typist(request, POINT)
-    names: list[str] = []
-    parts: list[Part] = []
+    spool, names, parts = Spool(), list[str](), []
     waiting: list[list[Column]] = []
-    first = n_waiting = 0
+    forms: list[Form] = []
+    first = n_rows = 0
 
     def flush() -> None:
-        joined = (join_columns(own, "") for own in zip(*waiting, strict=True))
-        stored = [(form_of(column), spool.put(column)) for column in joined]
-        parts.append(spooled_part(spool, f"batch {first}", n_waiting, stored))
+        tickets = [spool.put(join_columns(own, "")) for own in zip(*waiting, strict=True)]
+        stored = list(zip(forms, tickets, strict=True))
+        parts.append(spooled_part(spool, f"batch {first}", n_rows, stored))
         waiting.clear()
 
     for number, batch in enumerate(_batches(source), 1):
         with naming_errors(f"Batch {number}"):
-            table = _as_table(batch)
-            choices = choose_columns(
-                spell_names(list(map(str, table.names or ())), request), request
-            )
-            if not choices:
-                raise ValueError("It has no named columns to read.")
-            own_names = [choice.name for choice in choices.values()]
-            names, places = names or own_names, list(choices)
-            choices = {
-                places[at]: choices[places[at]] for at in order_like(names, "batch 1", own_names)
-            }
-            found: dict[int, Column | Cells] = {
-                at: _read(table, at, choice) for at, choice in choices.items()
-            }
-            columns = list(typist.convert(found, choices, str)[0].values())
-        is_alike = waiting and list(map(form_of, columns)) == list(map(form_of, waiting[0]))
-        if waiting and not (
-            is_alike and (n_waiting + _ROWS_A_BATCH * len(waiting)) * len(names) < CELLS_A_PART
-        ):
+            names, columns = _columns_of(_as_table(batch), names, request)
+        own_forms = list(map(form_of, columns))
+        is_full = (n_rows + _ROWS_A_BATCH * len(waiting)) * len(names) >= CELLS_A_PART
+        if waiting and (is_full or own_forms != forms):
             flush()
         if not waiting:
-            first, n_waiting = number, 0
+            first, n_rows, forms = number, 0, own_forms
         waiting.append(columns)
-        n_waiting += table.n_rows
+        n_rows += len(columns[0][0])
     if not waiting:
         raise ValueError("There are no batches. A reader or an iterator can be read only once.")
     flush()
     return names, parts
+
+
+def _columns_of(table: Table, names: list[str], request: Request) -> tuple[list[str], list[Column]]:
+    """In the order of the first batch's `names`, once there are any."""
+    chosen = list(choose_columns(list(map(str, table.names or ())), request).items())
+    if not chosen:
+        raise ValueError("It has no named columns to read.")
+    own = [choice.name for _, choice in chosen]
+    choices = dict(chosen[at] for at in order_like(names or own, "batch 1", own))
+    found: dict[int, Column | Cells] = {at: _read(table, at, own) for at, own in choices.items()}
+    marked, _ = Typist(request, POINT).convert(found, choices, str)
+    return names or own, list(marked.values())
 
 
 def _batches(source: Any) -> Any:

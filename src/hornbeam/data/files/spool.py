@@ -7,14 +7,17 @@ import pickle
 import threading
 import weakref
 from contextlib import suppress
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers
-from hornbeam.data.memory import scratch_file, writing_scratch
+from hornbeam.data.memory import scratch_folder, writing_scratch
 from hornbeam.jit import Array
 
+HELD_BYTES = 2**24
+"""A smaller spool never touches the disk."""
 Ticket = tuple[int, int]
 """Where a column starts in the file, and its size."""
 
@@ -23,8 +26,7 @@ class Spool:
     """Nothing but this object can write to its file, so unpickling from it is safe."""
 
     def __init__(self) -> None:
-        with writing_scratch():
-            self._file = scratch_file()
+        self._file = SpooledTemporaryFile(HELD_BYTES, dir=scratch_folder())  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, _discard, self._file)
 
