@@ -23,7 +23,8 @@ from hornbeam.jit import (
     record,
     stack,
 )
-from hornbeam.jit.simd import compress, convert, count_true, lane_numbers, load, store
+from hornbeam.jit.lookups import store_chosen
+from hornbeam.jit.simd import convert, lane_numbers, load
 
 _LANES = 16
 RANGE = record(start=np.uint32, stop=np.uint32, cursor=np.uint32)
@@ -80,8 +81,7 @@ def gather_root(row_set: RowSet, key: int, shard: int) -> None:
         for first in range(start, stop, _LANES):
             numbers = lane_numbers(_LANES) + first
             kept = is_sampled(numbers, n_rows, key, row_set.low, row_set.high)
-            store(rows, filled, compress(convert(numbers, np.uint32), kept))
-            filled += count_true(kept)
+            filled += store_chosen(rows, filled, convert(numbers, np.uint32), kept)
     root.stop = filled
 
 
@@ -154,11 +154,8 @@ def partition_rows(row_set: RowSet, tree: Tree, shard: int, node: int) -> None:
         whole = len(block) & -_LANES
         for position in range(0, whole, _LANES):
             moving, side = load(block, position, _LANES), load(sides, position, _LANES)
-            store(rows, n_left, compress(moving, side != 0))
-            store(spare, n_right, compress(moving, side == 0))
-            gone_left = count_true(side != 0)
-            n_left += gone_left
-            n_right += _LANES - gone_left
+            n_left += store_chosen(rows, n_left, moving, side != 0)
+            n_right += store_chosen(spare, n_right, moving, side == 0)
         for position in range(whole, len(block)):
             # Write to both sides and advance one: a branch here is unpredictable.
             rows[n_left] = spare[n_right] = block[position]
