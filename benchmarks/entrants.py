@@ -121,11 +121,14 @@ def fitting(learner: Learner, shape: Shape, library: str, threads: int, seed: in
 
 
 def searching(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
-    """A process for each core, and in each an estimator that is told to use every core."""
+    """A process for each core, and in each a Hornbeam that is told to use every core.
+
+    The peers get one thread. LightGBM's threads spin while they wait, which then takes minutes.
+    """
     from sklearn.model_selection import GridSearchCV
 
     data = sample(shape, shape.n_rows, seed)
-    model = learner.make(library, -1, data.X)
+    model = learner.make(library, -1 if library == HORNBEAM.name else 1, data.X)
     search = GridSearchCV(model, {"learning_rate": [0.05, 0.2]}, cv=3, n_jobs=-1, refit=False)
     return Entrant(partial(search.fit, data.X, learner.target(data)))
 

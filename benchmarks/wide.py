@@ -159,7 +159,7 @@ _EXPLANATIONS = (
     _explain("booster", _BOOSTER, _sparse(SMALL), "CatBoost", "XGBoost"),
     _explain("booster", _BOOSTER, _polars(MEDIUM), "CatBoost"),
     _explain(
-        "10 rounds of depth 4", Learner("booster", trees=10, depth=4), _array(LARGE), "CatBoost"
+        "5 rounds of depth 3", replace(_BRIEF, depth=3), _array(LARGE), "XGBoost"
     ),
     _explain("100 classes", _MANY_CLASSES, _array(SMALL), "XGBoost"),
     _explain("5 rounds", _BRIEF, _WIDE("array", SMALL), "XGBoost"),
