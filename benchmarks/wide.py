@@ -158,9 +158,7 @@ _EXPLANATIONS = (
     _explain("booster", _CLASSIFIER, _pandas(SMALL), "CatBoost", "XGBoost"),
     _explain("booster", _BOOSTER, _sparse(SMALL), "CatBoost", "XGBoost"),
     _explain("booster", _BOOSTER, _polars(MEDIUM), "CatBoost"),
-    _explain(
-        "5 rounds of depth 3", replace(_BRIEF, depth=3), _array(LARGE), "XGBoost"
-    ),
+    _explain("5 rounds of depth 3", replace(_BRIEF, depth=3), _array(LARGE), "XGBoost"),
     _explain("100 classes", _MANY_CLASSES, _array(SMALL), "XGBoost"),
     _explain("5 rounds", _BRIEF, _WIDE("array", SMALL), "XGBoost"),
     _explain("Auto", _AUTO, _pandas(SMALL), "CatBoost"),

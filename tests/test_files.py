@@ -4,6 +4,7 @@ import io
 import re
 from decimal import Decimal
 from itertools import accumulate, pairwise
+from unittest import mock
 
 import narwhals as nw
 import numpy as np
@@ -383,3 +384,11 @@ def test_text_is_cut_only_between_rows(values, size):
     pieces = list(text.whole_rows(blocks, ","))
     assert "".join(pieces) == content
     assert set(accumulate(map(len, pieces))) <= {0, *accumulate(map(len, rows))}
+
+
+@given(st.lists(st.sampled_from(['"', '""', '"a"', '"\n"', ",", "\n", "é", " "]), max_size=12))
+def test_the_quick_look_at_quotes_cuts_where_the_pattern_does(parts):
+    blocks = ["".join(parts) + "\n", "last"]
+    with mock.patch.object(text, "_ends_outside_quotes", return_value=False):
+        expected = list(text.whole_rows(blocks, ","))
+    assert list(text.whole_rows(blocks, ",")) == expected

@@ -96,6 +96,8 @@ class _FeatureMaker:
         column = self._table.column(int(self._positions[number]))
         kind, subject = schema.kinds.get(number), schema.describe(number)
         match kind:
+            case None:
+                return conversion.as_floats(column, subject), False
             case Codes():
                 return _code_keys(column, kind, subject), True
             case Hashes():
@@ -114,7 +116,6 @@ class _FeatureMaker:
                 if feature == number:
                     return instant_keys(calendar.instants, kind.unit), True
                 return calendar.part(schema.derived[feature - schema.n_columns][1]), False
-        return conversion.as_floats(column, subject), False
 
 
 def _code_keys(column: Column, kind: Codes, subject: str) -> Array:

@@ -36,21 +36,16 @@ class Struct:
 
     @cached_property
     def _words(self) -> Array:
-        fields = _fields(self._class)
         words: list[int] = []
         tuples: list[tuple[int, Any]] = []
-        for name, (position, annotation) in fields.items():
+        for name, make in _field_makers(self._class).items():
             value = getattr(self, name)
-            if typing.get_origin(annotation) is tuple:
-                tuples.append((position, value))
-                words += [0, len(value)]
-            elif annotation is float:
-                words += struct.unpack("q", struct.pack("d", value))
-            else:
-                words += word_maker(annotation)(value)
+            if make is None:
+                tuples.append((len(words), value))
+            words += (0, len(value)) if make is None else make(value)
         # The addresses of a tuple's structs follow the fields.
         packed = np.array(words + [item.address for _, items in tuples for item in items], np.int64)
-        after = packed.ctypes.data + 8 * len(words)
+        after = packed.ctypes.data + 8 * len(words) if tuples else 0
         for position, items in tuples:
             packed[position] = after
             after += 8 * len(items)
@@ -80,6 +75,18 @@ def word_maker(annotation: Any) -> Callable[[Any], tuple[Any, ...]]:
         return lambda value: (0 if value is None else value.address,)
     n_words = 1 if annotation.__origin__ is Any else 2
     return partial(_array_words, np.dtype(annotation.__metadata__[0]), n_words)
+
+
+@cache
+def _field_makers(cls: Any) -> dict[str, Any]:
+    """As `word_maker`, but a float is its bits, and a tuple has None."""
+
+    def maker(annotation: Any) -> Any:
+        if annotation is float:
+            return lambda value: struct.unpack("q", struct.pack("d", value))
+        return None if typing.get_origin(annotation) is tuple else word_maker(annotation)
+
+    return {name: maker(annotation) for name, (_, annotation) in _fields(cls).items()}
 
 
 def _struct_words(kind: type, value: Any) -> tuple[int]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+import numpy as np
 from bs4.dammit import UnicodeDammit
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
@@ -42,6 +43,17 @@ def look_ahead(blocks: Iterator[str]) -> tuple[str, str]:
     return taken[: stop or HEAD_LENGTH], taken
 
 
+def _ends_outside_quotes(text: str, separator: str) -> bool:
+    """Whether its last line end surely does. This is many times quicker than a pattern."""
+    if '"' not in text:
+        return True
+    codes = np.frombuffer(f"\n{text}".encode(), np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    # If every other quote starts a cell or doubles the quote before it, they all pair up.
+    opens = np.isin(codes[quotes[::2] - 1], list(f'{separator}\n"'.encode()))
+    return text.endswith("\n") and len(quotes) % 2 == 0 and bool(opens.all())
+
+
 def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[str]:
     """The same text, cut only at line ends that are outside quotes."""
     edge = f"[^{re.escape(separator)}\\n]"
@@ -53,7 +65,7 @@ def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[str]:
     text = ""
     for block in blocks:
         if text:
-            match = rows.match(text) if '"' in text else None
+            match = None if _ends_outside_quotes(text, separator) else rows.match(text)
             stop = match.end() if match else text.rfind("\n") + 1
             if len(text) - stop > MAX_ROW_LENGTH:
                 break  # The reader will name the line.
