@@ -66,6 +66,7 @@ def main() -> None:
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "dask": lambda: distributed.beside_peers(given.threads, given.seed),
+        "dask-forests": lambda: distributed.forests(given.threads, given.seed),
         "traffic": lambda: distributed.traffic(given.seed),
         "wide": lambda: wide.table(given.only, given.threads, given.seed),
         "start": start.table,

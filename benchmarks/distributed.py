@@ -1,4 +1,4 @@
-"""Boosting on a Dask cluster of one-thread workers: time beside the peers, and what is sent."""
+"""Fits on a Dask cluster of one-thread workers: time beside the peers, and what is sent."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from benchmarks.libraries import HORNBEAM, PEERS
 
 _CASE = Case("5M×28", "binary", shape=(5_000_000, 28))
 _PARTITION_ROWS = 250_000
+_FORESTS = (("RandomForestClassifier", "binary", 16), ("RandomForestRegressor", "regression", 4))
 _TRAFFIC_CASES = (
     (20_000, 6, False),
     (5_000_000, 6, False),
@@ -73,9 +74,9 @@ def _estimator(library: Any, case: Case) -> Any:
     return kind(**library.make(case, 1, None).get_params())
 
 
-def _seconds(model: Any, *data: Any) -> float:
+def _seconds(model: Any, *data: Any, **options: Any) -> float:
     started = time.perf_counter()
-    model.fit(*data)
+    model.fit(*data, **options)
     return time.perf_counter() - started
 
 
@@ -123,3 +124,24 @@ def traffic(seed: int) -> Iterator[list[str]]:
             before = f"{figures[1][1] - megabytes:.0f}"
             name = case.name + ", 64-bit sums" * is_wide
             yield [name, before, f"{trips:.0f}", f"{megabytes:.1f}", f"{milliseconds:.0f}"]
+
+
+def forests(n_workers: int, seed: int) -> Iterator[list[str]]:
+    """Beside one machine with as many threads. What is sent includes the codes and the bins."""
+    import hornbeam.distributed
+
+    yield ["1M×28", "Shared", "Fit, s", "Messages a worker", "MB a worker", "Same nodes"]
+    with _cluster(n_workers) as client:
+        for name, task, n_trees in _FORESTS:
+            data = load(Case("1M×28", task, shape=(1_000_000, 28)), None, seed)
+            arrays, title = (data.X_train, data.y_train), f"{name}, {n_trees} trees"
+            local = getattr(hornbeam, name)(n_trees, n_jobs=n_workers)
+            local.fit(*(own[:3000] for own in arrays))
+            yield [title, "threads", f"{_seconds(local, *arrays):.1f}", "", "", ""]
+            rows, model = _on_workers(client, *arrays), getattr(hornbeam.distributed, name)(n_trees)
+            for share in ("trees", "rows"):
+                model.fit(*(own[:3000] for own in rows), share=share)
+                seconds, sent = _seconds(model, *rows, share=share), model._traffic
+                is_same = np.array_equal(model.model_.nodes, local.model_.nodes)
+                figures = f"{seconds:.1f}", f"{sent['messages']:,}", f"{sent['bytes'] / 1e6:.0f}"
+                yield [title, share, *figures, "yes" if is_same else "no"]
