@@ -95,7 +95,18 @@ def assert_blocks_equal_walk(model, X, offset=None):
     predictor, features = model._predictor, model._features(X)
     expected = predictor.raw_by_walk(features, offset, 1)
     assert np.array_equal(predictor.raw_by_blocks(features, offset, 2), expected)
+    assert_leaves_equal_walk(predictor, features)
     return predictor._plan
+
+
+def assert_leaves_equal_walk(predictor, features):
+    n_trees = predictor.model.n_trees
+    expected = np.empty((features.n_rows, n_trees), np.int32)
+    predictor._walk(features, range(n_trees), np.empty(0), expected, 1)
+    for trees in range(n_trees), range(n_trees // 2, n_trees), range(1):
+        found = np.full((features.n_rows, len(trees)), -1, np.int32)
+        predictor._by_blocks(features, trees, np.empty(0), np.empty(0), found, 2)
+        assert np.array_equal(found, expected[:, trees])
 
 
 def assert_rows_equal_walk(model, X):
@@ -224,6 +235,28 @@ def test_full_trees_may_be_layered(depth):
     X[2000::9, :2] = np.nan
     plan = assert_blocks_equal_walk(model, X)
     assert (plan.crowns["form"] == LAYERED).any() != HAS_WIDE_REGISTERS
+
+
+def test_masks_that_outgrow_the_cache_are_fetched_ahead_within_the_scripts():
+    X, y = numeric_table(4000)
+    model = hb.GradientBoostingRegressor(n_estimators=260, min_samples_leaf=1, max_bins=2000)
+    model.fit(X, np.sin(99 * y))
+    X[2000::9, :2] = np.nan
+    assert assert_blocks_equal_walk(model, X).n_masks > 4000
+
+
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[4], MODELS[5], MODELS[6]])
+def test_stages_of_a_large_batch_have_the_bits_of_small_ones(model):
+    X, y = numeric_table(30_000)
+    y = np.searchsorted([-1, 1], y - y.mean()) if "Classifier" in type(model).__name__ else y
+    model = clone(model).fit(X[:300], y[:300])
+    small = list(model._predictor.staged(model._features(X[:7]), None, 2, 1))
+    features = model._features(X)
+    large = list(model._predictor.staged(features, None, 2, 2))
+    assert "_leaf_plan" in vars(model._predictor)
+    assert len(large) == -(-model.model_.n_trees // 2)
+    assert np.array_equal(small, [stage[:7] for stage in large])
+    assert np.array_equal(large[-1], model._predictor.raw_by_walk(features, None, 1))
 
 
 @pytest.mark.parametrize("cover", [None, 0, -1, np.nan, np.inf])

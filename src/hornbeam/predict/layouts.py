@@ -12,10 +12,10 @@ from hornbeam.jit import Array, aligned_empty
 _LADDER_DEPTH = 12
 
 
-def make_forks(trees: Trees) -> Forks:
+def make_forks(trees: Trees, names_leaves: bool = False) -> Forks:
     n_trees = len(trees.outputs)
     forks = np.empty((len(trees.nodes) - n_trees) // 2, FORK)
-    compact = Forks(trees, forks, np.empty(n_trees, np.int32), len(trees.sets) > 0)
+    compact = Forks(trees, forks, np.empty(n_trees, np.int32), len(trees.sets) > 0, names_leaves)
     write_forks(compact, np.empty(np.diff(trees.roots).max(initial=0), np.int32))
     return compact
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hornbeam.backends.cpu.batches import STAGE, Plan, add_scalar_trees, add_vector_trees
+from hornbeam.backends.cpu.batches import STAGE, Plan
 from hornbeam.backends.cpu.block import SHORT_MISSING
 from hornbeam.backends.cpu.crowns import (
     AHEAD,
@@ -92,8 +92,8 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
     stages = np.zeros(stage_of_tree.max(initial=0) + 2, STAGE)
     stages["first_band"] = np.searchsorted(stage_of_mask[firsts], np.arange(len(stages)))
     stages["first_tree"] = np.searchsorted(stage_of_tree, np.arange(len(stages)))
-    values, pages = _exit_values(compact.trees, crowns, exits)
-    # A branched crown has a border for each twig; a layered one has eight for each upper twig.
+    values, pages = _exit_values(compact, crowns, exits)
+    # A branched crown has a border for each twig; a layered one has at most eight.
     is_layered, is_branched = crowns["form"] == LAYERED, crowns["form"] == BRANCHED
     n_borders = is_branched * crowns["n_exits"] // TWIG_EXITS + is_layered * crowns["n_words"]
     finders = [own if form in crowns["form"] else None for form, own in enumerate(FINDERS)]
@@ -110,7 +110,6 @@ def make_plan(model: Model, used: Array, compact: Forks) -> Plan:
         exits=exits,
         values=values,
         pages=pages,
-        add_trees=add_scalar_trees if model.width == 1 else add_vector_trees,
         add_parts=add_parts if len(pages) else None,
         find_branched=finders[BRANCHED],
         find_layered=finders[LAYERED],
@@ -230,10 +229,8 @@ def _lay_out_edges(n_tests: Array, thresholds: Array) -> tuple[Array, Array]:
     """Where each band's edges start, and all of them."""
     sizes, has_runs = _power_of_two(n_tests + 1), n_tests >= MOST_SEARCHED
     rooms = sizes + has_runs * MOST_SEARCHED
-    starts, edges = (
-        np.cumsum(rooms) - rooms,
-        _filled(rooms.sum() + MOST_SEARCHED, HIGHEST, np.int64),
-    )
+    starts = np.cumsum(rooms) - rooms
+    edges = _filled(rooms.sum() + MOST_SEARCHED, HIGHEST, np.int64)
     start, size, is_in_run = (np.repeat(own, n_tests) for own in (starts, sizes, has_runs))
     # In a search tree, the nth edge is as far above the last level as n has trailing zeros.
     ranks = _ranks(n_tests) + 1
@@ -261,9 +258,10 @@ def _short_thresholds(thresholds: Array) -> Array:
     return np.where(np.isnan(values) | (thresholds == MISSING), beyond, keys)
 
 
-def _exit_values(trees: Trees, crowns: Array, exits: Array) -> tuple[Array, Array]:
+def _exit_values(compact: Forks, crowns: Array, exits: Array) -> tuple[Array, Array]:
     """Whole trees' values in the order of their exits: of large trees, and of small in pages."""
-    is_listed, n_exits = (crowns["is_whole"] == 1) & (trees.width == 1), crowns["n_exits"]
+    trees, n_exits = compact.trees, crowns["n_exits"]
+    is_listed = (crowns["is_whole"] == 1) & (trees.width == 1 and not compact.names_leaves)
     is_large = is_listed & (n_exits > MOST_IN_PARTS)
     crowns["first_value"][is_large] = np.cumsum(n_exits[is_large]) - n_exits[is_large]
     values = trees.values.take(~exits[np.repeat(is_large, n_exits)])

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.batches import MOST_BLOCKS, Batch, Plan, predict_blocks, room_size
+from hornbeam.backends.cpu.batches import (
+    MOST_BLOCKS,
+    Batch,
+    Plan,
+    add_scalar_trees,
+    add_vector_trees,
+    predict_blocks,
+    room_size,
+    write_leaves,
+)
 from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.forks import Forks
 from hornbeam.backends.cpu.tracing import MOST_SPLITS
@@ -30,16 +39,17 @@ from hornbeam.predict.one_row import RowPredictor, suits
 from hornbeam.predict.plans import make_plan
 
 _KEYS_A_BLOCK = 2**16
-_TREES_A_WALK = 16
+_TREES_A_PASS = 16
 _KEYS_A_TASK, _MOST_BLOCK_FEATURES = 2**19, 4096
 # A step is one row in one tree.
 _STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
 _STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**21, 2**28, 12
+_NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
-        self.model, self._steps = model, 0
+        self.model, self._steps = model, {"sums": 0, "leaves": 0}
 
     @cached_property
     def _is_used(self) -> Array:
@@ -76,6 +86,11 @@ class Predictor:
         return make_plan(self.model, self.used_features, self._forks)
 
     @cached_property
+    def _leaf_plan(self) -> Plan:
+        """Leaves may share a row of values, so the other plan cannot tell them apart."""
+        return make_plan(self.model, self.used_features, make_forks(self.trees, names_leaves=True))
+
+    @cached_property
     def one_row(self) -> Callable[[Any], Array | None]:
         """From an array or a dict to its raw prediction, or None if it is not one plain row."""
         if self._is_compact and suits(self.model, self.used_features):
@@ -91,12 +106,18 @@ class Predictor:
         """The rows in a batch, and the steps in all, from which blocks beat the plain walk."""
         model = self.model
         is_narrow = len(self.used_features) <= _MOST_BLOCK_FEATURES
-        if not (is_narrow and self._is_compact) or model.combination == "median":
+        if not (is_narrow and self._is_compact):
             return np.inf, np.inf
         n_splits = min(len(model.nodes) / (2 * max(model.n_trees, 1)), MOST_SPLITS)
         # A block costs the same however few rows it has, and a plan as much as 80 levels a split.
         n_steps = 80 * n_splits * model.n_trees / np.log2(2 + n_splits)
         return min(8 + n_splits / 16 + model.width, 128), _STEPS_BEFORE_LAYOUT + n_steps
+
+    def _suits_blocks(self, wanted: str, n_rows: int, n_trees: int) -> bool:
+        """It counts the steps asked of it, since a plan is made once."""
+        self._steps[wanted] += n_rows * n_trees
+        fewest_rows, fewest_steps = self._break_even
+        return n_rows >= fewest_rows and self._steps[wanted] > fewest_steps
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""
@@ -105,36 +126,67 @@ class Predictor:
             for rows, piece in pieces_of(features):
                 raw[rows] = self.raw(piece, None if offset is None else offset[rows], n_jobs)
             return raw
-        self._steps += features.n_rows * self.model.n_trees
-        fewest_rows, fewest_steps = self._break_even
-        if features.n_rows >= fewest_rows and self._steps > fewest_steps:
+        model = self.model
+        if model.combination == "median":
+            return next(self.staged(features, offset, model.n_trees, n_jobs))
+        if self._suits_blocks("sums", features.n_rows, model.n_trees):
             return self.raw_by_blocks(features, offset, n_jobs)
         return self.raw_by_walk(features, offset, n_jobs)
 
     def raw_by_walk(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        return next(self.staged(features, offset, max(self.model.n_trees, 1), n_jobs))
+        model, raw = self.model, self._start(features.n_rows, offset)
+        self._walk(features, range(model.n_trees), raw, _NO_NUMBERS, n_jobs)
+        return raw / model.divisor if model.combination == "mean" else raw
 
     def raw_by_blocks(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        model, plan, n_rows = self.model, self._plan, features.n_rows
+        model, raw = self.model, np.empty((features.n_rows, self.model.n_outputs))
+        starts = model.base if offset is None else self._start(features.n_rows, offset)
+        self._by_blocks(features, range(model.n_trees), starts, raw, _NO_NUMBERS, n_jobs)
+        return raw
+
+    def _by_blocks(
+        self,
+        features: Features,
+        trees: range,
+        starts: Array,
+        raw: Array,
+        leaves: Array,
+        n_jobs: int | None,
+    ) -> None:
+        """Fill `leaves` or, if it is empty, `raw`."""
+        model, n_rows = self.model, features.n_rows
+        plan = self._leaf_plan if leaves.size else self._plan
+        add_trees = add_scalar_trees if model.width == 1 else add_vector_trees
         n_features, all_blocks = len(self.used_features), -(-n_rows // BLOCK)
-        worth = n_rows * (model.n_trees + n_features) / _BLOCK_STEPS_A_THREAD
+        worth = n_rows * (len(trees) + n_features) / _BLOCK_STEPS_A_THREAD
         n_threads = thread_count(n_jobs, min(worth, all_blocks))
         most = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK) if len(plan.stages) > 2 else 1
         most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
         # Tasks of one size, and as many for each thread.
         n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
         n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
-        size, n_steps = n_blocks * BLOCK, n_blocks * BLOCK * model.n_trees * model.width
+        size, n_steps = n_blocks * BLOCK, n_blocks * BLOCK * len(trees) * model.width
         stretch = n_threads * size * (_BLOCK_STEPS_BETWEEN_INTERRUPTS // (n_steps + 1) + 1)
         with team_of(n_threads) as team:
-            raw, rows = np.empty((n_rows, model.n_outputs)), as_rows(features)
-            starts = model.base if offset is None else self._start(n_rows, offset)
+            rows = as_rows(features)
             room = aligned_empty(n_threads * room_size(plan, n_blocks), np.uint8)
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
-                batch = Batch(plan, rows, start, stop, n_blocks, room.ctypes.data, starts, raw)
+                batch = Batch(
+                    plan=plan,
+                    rows=rows,
+                    first_row=start,
+                    stop_row=stop,
+                    first_tree=trees.start,
+                    stop_tree=trees.stop,
+                    n_blocks=n_blocks,
+                    room=room.ctypes.data,
+                    visit=write_leaves if leaves.size else add_trees,
+                    starts=starts,
+                    raw=raw,
+                    leaves=leaves,
+                )
                 run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
-        return raw
 
     def _start(self, n_rows: int, offset: Array | None) -> Array:
         raw = np.empty((n_rows, self.model.n_outputs))
@@ -155,36 +207,44 @@ class Predictor:
                 medians = [weighted_median(model.values[own], weights) for own in rows_of_values]
                 yield np.concatenate(medians)[:, None]
             return
-        raw, rows = self._start(features.n_rows, offset), as_rows(features := in_memory(features))
-        for first in range(0, max(model.n_trees, 1), step):
-            trees = range(model.n_trees)[first : first + step]
-            self._walk(rows, features.n_rows, trees, raw, np.empty(0, np.int32), n_jobs)
-            if model.combination == "mean":
-                yield raw / model.weights[: trees.stop].sum()
-            else:
-                yield raw if trees.stop == model.n_trees else raw.copy()
+        raw, features = self._start(features.n_rows, offset), in_memory(features)
+        values = self.trees.values.reshape(-1, model.width)
+        for tree, rows in enumerate(self._each_trees_value_rows(features, n_jobs)):
+            output, count = model.outputs[tree], tree + 1
+            raw[:, output : output + model.width] += values.take(rows, axis=0)
+            if count % step == 0 or count == model.n_trees:
+                is_mean = model.combination == "mean"
+                yield raw / model.weights[:count].sum() if is_mean else raw.copy()
+        if not model.n_trees:
+            yield raw
 
     def leaves(self, features: Features, n_jobs: int | None, trees: range | None = None) -> Array:
         """Rows × trees, each counted from its tree's root."""
         trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
-        for rows, piece in pieces_of(features):
-            self._walk(as_rows(piece), piece.n_rows, trees, np.empty(0), leaves[rows], n_jobs)
+        for rows, piece in pieces_of(features) if leaves.size else ():
+            if self._suits_blocks("leaves", piece.n_rows, len(trees)):
+                self._by_blocks(piece, trees, _NO_VALUES, _NO_VALUES, leaves[rows], n_jobs)
+            else:
+                self._walk(piece, trees, _NO_VALUES, leaves[rows], n_jobs)
         return leaves
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         """Rows × width for each tree in turn: its leaves' own values."""
+        values = self.model.values.reshape(-1, self.model.width)
+        return (values.take(rows, axis=0) for rows in self._each_trees_value_rows(features, n_jobs))
+
+    def _each_trees_value_rows(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         model = self.model
-        for first in range(0, model.n_trees, _TREES_A_WALK):
-            trees = range(model.n_trees)[first : first + _TREES_A_WALK]
+        for first in range(0, model.n_trees, _TREES_A_PASS):
+            trees = range(model.n_trees)[first : first + _TREES_A_PASS]
             for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
-                yield model.values.reshape(-1, model.width).take(
-                    model.value_rows(leaves, tree), axis=0
-                )
+                yield model.value_rows(leaves, tree)
 
     def _walk(
-        self, rows: Rows, n_rows: int, trees: range, raw: Array, leaves: Array, n_jobs: int | None
+        self, features: Features, trees: range, raw: Array, leaves: Array, n_jobs: int | None
     ) -> None:
+        rows, n_rows = as_rows(features), features.n_rows
         n_features, n_trees = max(len(self.used_features), 1), max(len(trees), 1)
         block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // n_features, n_rows), 1)
         n_threads = thread_count(n_jobs, n_rows * n_trees / _STEPS_A_THREAD)

@@ -76,7 +76,6 @@ class Plan(Struct):
     """Of the exits, for whole trees that have one value a leaf."""
     pages: Bytes
     """The same for small trees."""
-    add_trees: Task
     add_parts: Task
     """This and the other tasks are None, and so not compiled, unless the model needs them."""
     find_branched: Task
@@ -99,13 +98,20 @@ class Batch(Struct):
     rows: Rows
     first_row: int
     stop_row: int
+    first_tree: int
+    stop_tree: int
+    """Sums take all the trees; leaves may be asked of some."""
     n_blocks: int
     """In a task. Each stage takes all of them in turn, so that large trees stay in cache."""
     room: int
     """The address of `room_size` bytes for each thread."""
+    visit: Task
+    """What to do with a stage's trees: add them, or write their leaves."""
     starts: Float64s
     """What the trees add to: for each output, or for each row and output."""
     raw: Float64s
+    leaves: Int32s
+    """Rows × trees. It is empty unless the plan names leaves, and then `raw` is."""
 
 
 def room_size(plan: Plan, n_blocks: int) -> int:
@@ -173,10 +179,10 @@ def _find_exits(
 
 @kernel
 def _reach_leaves(
-    plan: Plan, crown: Crown, keys: Int64s, count: int, pairs: Int32s, chosen: Int32s
+    plan: Plan, crown: Crown, keys: Int64s, count: int, width: int, pairs: Int32s, chosen: Int32s
 ) -> None:
-    """From exits to the places of their leaves' values."""
-    exits, width = plan.exits[crown.first_exit :], plan.compact.trees.width
+    """From exits to their leaves' rows of values, times `width`."""
+    exits = plan.exits[crown.first_exit :]
     for row in range(PAIRS):
         chosen[row] = exits[pairs[row] & 0xFFFF]
         chosen[PAIRS + row] = exits[pairs[row] >> 16 & 0xFFFF]
@@ -208,7 +214,7 @@ def add_scalar_trees(
             continue
         number_exits(planes, n_exits)
         if not crown.is_whole:
-            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), planes, chosen)
+            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), 1, planes, chosen)
             add_values(plan.compact.trees.values, chosen, sums)
             continue
         firsts[n_waiting] = crown.first_value
@@ -246,8 +252,39 @@ def add_vector_trees(
                     store(own, row, ((pairs & 0xFFFF) + before) * lanes)
                     store(own, PAIRS + row, ((pairs >> 16) + before) * lanes)
             else:
-                _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), planes, own)
+                _reach_leaves(
+                    plan, crown, keys, min(BLOCK, batch.stop_row - start), width, planes, own
+                )
         add_vectors(values, width, exits, starts[: len(crowns) * BLOCK], sums)
+
+
+@kernel
+def write_leaves(
+    batch: Batch, stage: int, member: int, block: int, start: int, has_gaps: bool
+) -> None:
+    plan, room = batch.plan, _thread_room(batch, member)
+    keys, _, sums = _block_room(plan, room[2], block)
+    planes, chosen = stack(np.int32, PAIRS), stack(np.int32, BLOCK)
+    count, n_trees = min(BLOCK, batch.stop_row - start), batch.stop_tree - batch.first_tree
+    for number in range(plan.stages[stage].first_tree, plan.stages[stage + 1].first_tree):
+        crown = plan.crowns[number]
+        if batch.first_tree <= crown.tree < batch.stop_tree:
+            _find_exits(plan, crown, has_gaps, room, sums, planes)
+            number_exits(planes, crown.n_exits)
+            _reach_leaves(plan, crown, keys, count, 1, planes, chosen)
+            leaves = batch.leaves[start * n_trees + crown.tree - batch.first_tree :]
+            for row in range(count):
+                leaves[row * n_trees] = chosen[row]
+
+
+@inline
+def _stages_of(batch: Batch) -> tuple[int, int]:
+    """The first stage that has any of the batch's trees, and the one after the last."""
+    stages, first, stop = batch.plan.stages, 0, 1
+    for stage in range(1, len(stages) - 1):
+        first += stages[stage].first_tree <= batch.first_tree
+        stop += stages[stage].first_tree < batch.stop_tree
+    return first, stop
 
 
 @kernel
@@ -257,24 +294,26 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
     for own in (masks, borders):
         store(own, EVERYBODY * WORDS, splat(-1, np.int32, WORDS))
         store(own, NOBODY * WORDS, splat(0, np.int32, WORDS))
-    n_stages, n_outputs, width = len(plan.stages) - 1, plan.n_outputs, plan.compact.trees.width
+    n_outputs, width = plan.n_outputs, plan.compact.trees.width
+    first_stage, stop_stage = _stages_of(batch)
     by_row = n_outputs if len(batch.starts) > n_outputs else 0
     has_gaps = stack(np.uint8, MOST_BLOCKS)
-    for stage in range(n_stages):
+    for stage in range(first_stage, stop_stage):
         for block in range(min(batch.n_blocks, (batch.stop_row - first + BLOCK - 1) // BLOCK)):
             start = first + block * BLOCK
             count = min(BLOCK, batch.stop_row - start)
             keys, short_keys, sums = _block_room(plan, rest, block)
-            if stage == 0:
+            if stage == first_stage:
                 has_gaps[block] = read_columns(
                     batch.rows, plan.are_levels, plan.needs_keys, start, count, keys, short_keys
                 )
+            if stage == first_stage and len(batch.raw):
                 start_sums(batch.starts[start * by_row :], by_row, count, n_outputs, width, sums)
             # Walks would ask for these one by one, and wait for each.
             for at in range(0, len(keys) if plan.needs_keys and len(keys) <= _FEW_KEYS else 0, 8):
                 prefetch(keys, at)
             _make_masks(batch, stage, keys, short_keys, masks)
-            call(plan.add_trees, (batch, stage, member, block, start, has_gaps[block]))
-            if stage == n_stages - 1:
+            call(batch.visit, (batch, stage, member, block, start, has_gaps[block]))
+            if stage == stop_stage - 1 and len(batch.raw):
                 raw = batch.raw[start * n_outputs :]
                 finish_sums(sums, plan.divisor, count, n_outputs, width, raw)

@@ -48,6 +48,7 @@ CROWN = record(
     first_exit=np.int64,
     n_exits=np.int64,
     first_value=np.int64,  # In the exits' values or pages.
+    tree=np.int64,
     output=np.int64,
     upper_twigs=np.int64,  # `LAYER_BITS` for the count in each layer, from the last but one up.
     form=np.uint8,

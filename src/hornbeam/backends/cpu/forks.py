@@ -48,6 +48,8 @@ class Forks(Struct):
     starts: Int32s
     """Each tree's first target."""
     has_categories: bool
+    names_leaves: bool
+    """Whether a leaf's target has its number in its tree, in place of its row of values."""
 
 
 @kernel
@@ -58,9 +60,8 @@ def write_forks(compact: Forks, targets: Int32s) -> None:
         nodes = trees.nodes[trees.roots[tree] : trees.roots[tree + 1]]
         for number in range(len(nodes)):
             is_leaf = nodes[number].feature == LEAF
-            targets[number] = where(
-                is_leaf, ~(trees.first_values[tree] + nodes[number].left), count
-            )
+            row = trees.first_values[tree] + nodes[number].left
+            targets[number] = where(is_leaf, ~(number if compact.names_leaves else row), count)
             count += not is_leaf
         compact.starts[tree] = targets[0]
         for number in range(len(nodes)):

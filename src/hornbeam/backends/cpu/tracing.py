@@ -232,7 +232,7 @@ def trace_crowns(trace: Trace) -> None:
         crown, root = trace.crowns[tree], trace.compact.starts[tree]
         n_forks = (trees.roots[tree + 1] - trees.roots[tree]) >> 1
         crown.first_word, crown.first_exit, crown.output = n_words, n_exits, trees.outputs[tree]
-        crown.is_whole = True
+        crown.tree, crown.is_whole = tree, True
         crown.form = SYMMETRIC
         if not _trace_symmetric(trace, root, n_forks, crown):
             for word in range(n_words, n_words + crown.n_words):
