@@ -216,3 +216,29 @@ def test_a_bad_parameter_is_named(parameters, message):
 def test_an_unknown_parameter_is_an_error():
     with pytest.raises(TypeError, match="num_leaves"):
         Regressor(num_leaves=3)
+
+
+def thinly_spread(effect, n_rows=16_000):
+    """Five rows a level in each half."""
+    rng = np.random.default_rng(0)
+    level, x = rng.integers(0, n_rows // 10, n_rows), rng.normal(size=n_rows)
+    signal = x / 2 + effect * rng.normal(size=n_rows // 10)[level]
+    return np.column_stack([level, x]), signal, rng, slice(n_rows // 2), slice(n_rows // 2, None)
+
+
+def test_many_rare_levels_of_pure_noise_cost_a_plain_booster_little():
+    X, signal, rng, fitted, held = thinly_spread(effect=0)
+    y = signal - 2.5 > rng.logistic(size=len(X))
+    losses = []
+    for own, categories in (X, [0]), (X[:, 1:], None):
+        model = hb.GradientBoostingClassifier(
+            n_estimators=100, max_depth=3, categorical_features=categories
+        ).fit(own[fitted], y[fitted])
+        losses.append(-np.log(model.predict_proba(own[held])[np.arange(8000), y[held] * 1]).mean())
+    assert losses[0] < 1.02 * losses[1]
+
+
+def test_many_rare_levels_that_tell_much_are_learned():
+    X, y, _, fitted, held = thinly_spread(effect=1)
+    model = hb.GradientBoostingRegressor(n_estimators=100, categorical_features=[0])
+    assert model.fit(X[fitted], y[fitted]).score(X[held], y[held]) > 0.9

@@ -96,13 +96,16 @@ def test_a_huge_target_gets_wide_sums_as_on_the_cpu():
     assert_as_on_cpu(Regressor(min_samples_leaf=2, **SMALL), X, y)
 
 
-@pytest.mark.parametrize("n_levels", [20, 300])
-def test_categories_give_the_cpus_trees(n_levels):
+@pytest.mark.parametrize(("n_levels", "rare_ones_tell"), [(20, True), (300, True), (70, False)])
+def test_categories_give_the_cpus_trees(n_levels, rare_ones_tell):
     rng = np.random.default_rng(0)
-    levels = rng.permutation(max(N_ROWS, 2 * n_levels + 40)) % n_levels
+    levels = rng.permutation(max(N_ROWS, 3 * n_levels + 40)) % n_levels
+    if not rare_ones_tell:
+        levels[::2] %= 2
     X = pd.DataFrame({"shop": levels.astype(str), "size": rng.normal(size=len(levels))})
     X.loc[:9, "shop"] = None
-    y = 3 * rng.normal(size=n_levels)[levels] + X["size"]
+    effects = rng.normal(size=n_levels) if rare_ones_tell else np.arange(n_levels) == 1
+    y = 3 * effects[levels] + X["size"]
     fitted = assert_as_on_cpu(Regressor(**SMALL | {"max_depth": 2}), X, y)
     assert len(fitted.model_.sets)
 

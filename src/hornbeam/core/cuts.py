@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,15 @@ from hornbeam.jit import inline
 from hornbeam.jit.simd import convert, maximum, minimum, where
 
 MOST_RANKS = 255
-_LEAST_KEPT = 0.01
+_LEAST_KEPT = 1e-4
 """The share of a score that no handicap takes away."""
 # Ordering k levels of pure noise and cutting in the middle gains 2k/π times what one cut does by
 # chance. Without that much taken off, a column of ids would win every split. Few levels go free.
 _HANDICAP, _FREE_LEVELS = 2 / np.pi, 16
+_MARGIN = 3.0
+"""Times √k. That gain varies by more than √k, and a tree has many nodes in which to be lucky."""
+# Among many levels, rare ones stay together unless they differ by so many times what chance gives.
+_MANY_LEVELS, _FEWEST_ROWS, _TIMES_CHANCE = 64, 20.0, 2.0
 
 
 @inline
@@ -68,7 +73,8 @@ def place_missing(node: Node, missing_hessian: int, split: Split) -> None:
 
 @inline
 def handicap(n_levels: int, noise: float) -> float:
-    return _HANDICAP * max(n_levels - _FREE_LEVELS, 0) * noise
+    excess = max(n_levels - _FREE_LEVELS, 0)
+    return (_HANDICAP * excess + _MARGIN * math.sqrt(excess)) * noise
 
 
 @inline
@@ -77,8 +83,21 @@ def handicapped(score: Any, amount: Any) -> Any:
 
 
 @inline
+def rare_below(n_levels: int, row_hessian: float) -> float:
+    """The Hessian under which a level is rare."""
+    return _FEWEST_ROWS * row_hessian if n_levels > _MANY_LEVELS else 0.0
+
+
+@inline
 def level_mean(gradient: int, hessian: int, node_mean: float, l2: float) -> Any:
     return np.float32((gradient - node_mean * hessian) / (hessian + l2))
+
+
+@inline
+def evidence(mean: Any, hessian: int, l2: float, rare: float, noise: float) -> float:
+    """Unless this adds up to more than 0 over a node's levels, the rare ones have a mean of 0."""
+    gain = np.float64(mean) * np.float64(mean) * (hessian + l2)
+    return gain - _TIMES_CHANCE * noise if 0 < hessian < rare else 0.0
 
 
 @inline

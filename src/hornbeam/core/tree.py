@@ -48,6 +48,7 @@ SCALE = record(
     min_count=np.int64,
     min_gain=np.float64,
     noise=np.float64,  # What a cut gains, on average, by chance.
+    row_hessian=np.float64,  # About the average row's.
 )
 STATE = record(
     output=np.int64,

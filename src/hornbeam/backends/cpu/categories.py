@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.backends.cpu.layout import LANES, Layout, Tile
 from hornbeam.backends.cpu.quantize import read_sums
 from hornbeam.backends.cpu.scan import Buckets
-from hornbeam.core.cuts import MOST_RANKS, handicap, level_mean, rough_rank
+from hornbeam.core.cuts import MOST_RANKS, evidence, handicap, level_mean, rare_below, rough_rank
 from hornbeam.core.routing import set_size_in_kernel
 from hornbeam.core.tree import Node, Scale, Split
 from hornbeam.jit import (
@@ -91,10 +91,16 @@ def scan_categories(
         count = 0
         if buckets.open_lanes >> lane & 1:
             own, codes = histogram[tile.start + lane :], ranking.codes[lane * ranking.stretch :]
-            for code in range(1, layout.bins.features[features[lane]].n_codes):
+            n_codes = layout.bins.features[features[lane]].n_codes
+            rare, apart = rare_below(n_codes - 1, scale.row_hessian), 0.0
+            for code in range(1, n_codes):
                 gradient, hessian, _ = read_sums(scale, own, layout.n_slots, code * step)
                 codes[count], means[count] = code, level_mean(gradient, hessian, node_mean, l2)
+                apart += evidence(means[count], hessian, l2, rare, scale.noise)
                 count += hessian != 0
+            for level in range(count if apart < 0 else 0):
+                hessian = read_sums(scale, own, layout.n_slots, codes[level] * step)[1]
+                means[level] = np.float32(0) if hessian < rare else means[level]
             _rank(means, count, ranking.ranks[lane * ranking.stretch :])
             handicaps[lane] = handicap(count, scale.noise)
             n_buckets = max(n_buckets, min(count, MOST_RANKS) + 1)

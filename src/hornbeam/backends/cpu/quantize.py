@@ -205,6 +205,8 @@ def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
     scale.l2 = min(penalties.l2 * scale.hessian, quanta * 1e8)
     scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
     scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
+    row_hessian = hessian / planes.total_weight
+    scale.row_hessian = leading_bits(row_hessian * 1.0137, 2) * scale.hessian
     scale.noise = leading_bits(totals.square / hessian * 1.0137, 2) * score_scale
 
 

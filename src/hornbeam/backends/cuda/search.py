@@ -23,12 +23,14 @@ from hornbeam.backends.cuda.arrays import (
 from hornbeam.core.criteria import best_leaf
 from hornbeam.core.cuts import (
     MOST_RANKS,
+    evidence,
     general_score,
     handicap,
     handicapped,
     level_mean,
     place_missing,
     plain_score,
+    rare_below,
     rough_rank,
 )
 from hornbeam.core.routing import set_size_in_kernel
@@ -100,15 +102,26 @@ def _scan(
 
 
 @device_function
+def _mean_of(sums: Any, bucket: int, node_mean: float, l2: float, pooled_below: float) -> Any:
+    mean = level_mean(sums[0, bucket], sums[1, bucket], node_mean, l2)
+    return np.float32(0) if sums[1, bucket] < pooled_below else mean
+
+
+@device_function
 def _order_levels(scale: Scale, node: Node, buckets: Any, rooms: Any, ranks: Any) -> Any:
     """Rank each level, with 0 for one that is absent, and add up the buckets of each rank."""
     (sums, n_planes, first, n_codes), (ordered, means, survey) = buckets, rooms
     thread, n_threads, node_mean = cuda.threadIdx.x, cuda.blockDim.x, node.gradient / node.hessian
     if thread == 0:  # Alone, because the sum is of floats.
-        n_present, spread = 0, 1e-30
+        rare, apart = rare_below(n_codes - 1, scale.row_hessian), 0.0
+        for bucket in range(first + 1, first + n_codes if rare else 0):
+            if sums[1, bucket]:
+                mean = _mean_of(sums, bucket, node_mean, scale.l2, 0.0)
+                apart += evidence(mean, sums[1, bucket], scale.l2, rare, scale.noise)
+        n_present, spread, survey[2] = 0, 1e-30, rare if apart < 0 else 0.0
         for bucket in range(first + 1, first + n_codes):
             if sums[1, bucket]:
-                mean = level_mean(sums[0, bucket], sums[1, bucket], node_mean, scale.l2)
+                mean = _mean_of(sums, bucket, node_mean, scale.l2, survey[2])
                 means[min(n_present, MOST_RANKS)] = mean
                 n_present, spread = n_present + 1, spread + np.float64(abs(mean))
         survey[0], survey[1] = n_present, spread / max(n_present, 1)
@@ -121,7 +134,7 @@ def _order_levels(scale: Scale, node: Node, buckets: Any, rooms: Any, ranks: Any
     for code in range(thread, n_codes, n_threads):
         rank, bucket = 0, first + code
         if code and sums[1, bucket]:
-            mean, rank = level_mean(sums[0, bucket], sums[1, bucket], node_mean, scale.l2), 1
+            mean, rank = _mean_of(sums, bucket, node_mean, scale.l2, survey[2]), 1
             if n_present > MOST_RANKS:
                 rank = rough_rank(mean, typical)
             else:
@@ -154,7 +167,7 @@ def scan_features(
     scores = cuda.shared.array(SEARCH_THREADS, np.float64)
     ordered = cuda.shared.array((3, _N_RANKED), np.int64)
     means = cuda.shared.array(_N_RANKED, np.float32)
-    survey = cuda.shared.array(2, np.float64)
+    survey = cuda.shared.array(3, np.float64)
     scale, n_features, n_planes = scales[0], len(binnings), histograms.shape[1]
     for task in range(cuda.blockIdx.x, n_nodes * n_features, cuda.gridDim.x):
         entry, feature = task // n_features, task % n_features
