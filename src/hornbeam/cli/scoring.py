@@ -57,13 +57,15 @@ def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
             folds = folds[:1]
         predicted, stand_in = _cross_validate(estimator, examples, folds)
         method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
-    judged = judge(estimator, examples.X, examples.y, examples.weights)
-    predicted = predicted[judged.rows]
-    known = np.flatnonzero(~np.isnan(predicted.reshape(len(judged), -1)[:, 0]))
-    if not len(known):
+    is_known = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
+    if examples.weights is not None:
+        is_known &= examples.weights > 0
+    if not is_known.any():
         return None
-    scores = score_judged(replace(judged, held_out=predicted).take(known))
-    return Verdict(scores, method + order, stand_in)
+    if not is_known.all():  # First, because judging takes several numbers a row.
+        examples, predicted = examples.part(np.flatnonzero(is_known)), predicted[is_known]
+    judged = judge(estimator, examples.X, examples.y, examples.weights)
+    return Verdict(score_judged(replace(judged, held_out=predicted)), method + order, stand_in)
 
 
 def _cross_validate(
