@@ -19,6 +19,7 @@ from hornbeam.backends.cpu.batches import (
     write_leaves,
 )
 from hornbeam.backends.cpu.bits import BLOCK
+from hornbeam.backends.cpu.block import readers_of
 from hornbeam.backends.cpu.forks import Forks
 from hornbeam.backends.cpu.tracing import MOST_SPLITS
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
@@ -175,6 +176,7 @@ class Predictor:
                 batch = Batch(
                     plan=plan,
                     rows=rows,
+                    readers=readers_of(rows),
                     first_row=start,
                     stop_row=stop,
                     first_tree=trees.start,

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from hornbeam.backends.cpu.bits import BLOCK, PAIRS, WORDS
-from hornbeam.backends.cpu.block import is_single, prefetch_column, read_columns
+from hornbeam.backends.cpu.block import Readers, is_single, prefetch_column, read_columns
 from hornbeam.backends.cpu.crowns import (
     BRANCHED,
     CROWN,
@@ -21,7 +21,7 @@ from hornbeam.backends.cpu.crowns import (
     number_exits,
 )
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.backends.cpu.masks import Tests, mask_keys, mask_short_keys
+from hornbeam.backends.cpu.masks import Tests
 from hornbeam.backends.cpu.sums import (
     MOST_COPIED,
     MOST_IN_PARTS,
@@ -96,6 +96,7 @@ class Plan(Struct):
 class Batch(Struct):
     plan: Plan
     rows: Rows
+    readers: Readers
     first_row: int
     stop_row: int
     first_tree: int
@@ -156,9 +157,9 @@ def _make_masks(batch: Batch, stage: int, keys: Int64s, short_keys: Int32s, mask
         if band.n_codes:
             call(plan.mask_levels, (plan.tests, band, short_keys[at:], own))
         elif is_single(batch.rows, band.place):
-            mask_short_keys(plan.tests, band, short_keys[at:], own)
+            call(batch.readers.mask_short_keys, (plan.tests, band, short_keys[at:], own))
         else:
-            mask_keys(plan.tests, band, keys[at:], own)
+            call(batch.readers.mask_keys, (plan.tests, band, keys[at:], own))
 
 
 @inline
@@ -305,7 +306,14 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
             keys, short_keys, sums = _block_room(plan, rest, block)
             if stage == first_stage:
                 has_gaps[block] = read_columns(
-                    batch.rows, plan.are_levels, plan.needs_keys, start, count, keys, short_keys
+                    batch.rows,
+                    batch.readers,
+                    plan.are_levels,
+                    plan.needs_keys,
+                    start,
+                    count,
+                    keys,
+                    short_keys,
                 )
             if stage == first_stage and len(batch.raw):
                 start_sums(batch.starts[start * by_row :], by_row, count, n_outputs, width, sums)

@@ -5,15 +5,30 @@ A *short key* is an int32: for a float32 what a key is for a float64, and for a 
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from hornbeam.backends.cpu.bits import BLOCK, WORDS
+from hornbeam.backends.cpu.masks import mask_keys, mask_short_keys
 from hornbeam.backends.cpu.walk import Rows, read_sparse
 from hornbeam.core.features import FLOAT32, READABLE, Sources, read_keys
 from hornbeam.core.keys import MISSING
-from hornbeam.jit import Bytes, Int32s, Int64s, clear, inline, kernel, prefetch, span_at, stack
+from hornbeam.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Struct,
+    Task,
+    call,
+    clear,
+    inline,
+    kernel,
+    prefetch,
+    span_at,
+    stack,
+)
 from hornbeam.jit.lookups import load_four_columns
 from hornbeam.jit.simd import lane_min, load, minimum, store, where
 from hornbeam.jit.spans import CACHE_LINE
@@ -99,6 +114,34 @@ def _read_doubles(sources: Sources, start: int, count: int, keys: Int64s) -> Non
     _doubles(sources, start, count, keys)
 
 
+class Readers(Struct):
+    """A kernel is None, and so not compiled, unless some feature has its form."""
+
+    has_singles: bool
+    has_doubles: bool
+    read_singles: Task
+    read_doubles: Task
+    mask_short_keys: Task
+    mask_keys: Task
+
+
+def readers_of(rows: Rows) -> Readers:
+    forms = set(rows.sources["form"].tolist())
+    return _readers(FLOAT32 in forms, _FLOAT64 in forms, forms == {FLOAT32})
+
+
+@cache
+def _readers(has_singles: bool, has_doubles: bool, has_only_singles: bool) -> Readers:
+    return Readers(
+        has_singles=has_singles,
+        has_doubles=has_doubles,
+        read_singles=_read_singles if has_singles else None,
+        read_doubles=_read_doubles if has_doubles else None,
+        mask_short_keys=mask_short_keys if has_singles else None,
+        mask_keys=None if has_only_singles else mask_keys,
+    )
+
+
 @inline
 def is_single(rows: Rows, place: int) -> bool:
     return len(rows.sources) > 0 and rows.sources[place].form == FLOAT32
@@ -115,6 +158,7 @@ def _lowest(keys: Any) -> int:
 @kernel
 def read_columns(
     rows: Rows,
+    readers: Readers,
     are_levels: Bytes,
     needs_keys: bool,
     start: int,
@@ -129,8 +173,10 @@ def read_columns(
     if count < BLOCK:
         clear(keys)
         clear(short_keys)
-    _read_singles(rows.sources, start, count, short_keys)
-    _read_doubles(rows.sources, start, count, keys)
+    if readers.has_singles:
+        call(readers.read_singles, (rows.sources, start, count, short_keys))
+    if readers.has_doubles:
+        call(readers.read_doubles, (rows.sources, start, count, keys))
     read_sparse(rows, start, count, keys, BLOCK)
     for place in range(len(are_levels)):
         own, short = keys[place * BLOCK :], short_keys[place * BLOCK :]
