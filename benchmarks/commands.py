@@ -20,13 +20,14 @@ _FITTED_ROWS = 5_000
 _START = """\
 import sys, catboost, polars as pl
 table, saved, output = sys.argv[1:]
-X = pl.read_csv(table).cast({{pl.String: pl.Categorical}})
+X = pl.read_csv(table)
 y = X.drop_in_place("y")
 """
 _LOAD = "model = catboost.CatBoostRegressor().load_model(saved)\n"
 _SCRIPTS = {
     ("fit", "Polars + LightGBM"): _START.replace("catboost", "lightgbm")
-    + "lightgbm.LGBMRegressor(**{parameters}).fit(X.to_pandas(), y).booster_.save_model(saved)",
+    + "X = X.cast({{pl.String: pl.Categorical}}).to_pandas()\n"
+    + "lightgbm.LGBMRegressor(**{parameters}).fit(X, y).booster_.save_model(saved)",
     ("predict", "Polars + CatBoost"): _START
     + _LOAD
     + "pl.DataFrame(model.predict(X)).write_csv(output)",

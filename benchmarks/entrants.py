@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.cases import Case, held_out_loss
 from benchmarks.forests import Contest
-from benchmarks.forms import Sample, Shape, sample
+from benchmarks.forms import LONG_ROWS, Sample, Shape, sample
 from benchmarks.libraries import HORNBEAM, PEERS, as_numbers
 
 BOOSTERS = {library.name: library for library in (HORNBEAM, *PEERS)}
@@ -141,7 +141,10 @@ def _served(
     data = sample(shape, n_fitted + shape.n_rows, seed)
     read, new = learner.reader(library, data), data.rows(n_fitted)
     X, y = read(data.rows(0, n_fitted)), learner.target(data)[:n_fitted]
-    return _fit(learner, library, threads, X, y), partial(read, new)
+    model = _fit(learner, library, threads, X, y)
+    if library == "CatBoost" and (shape.form != "pandas" or shape.n_rows < LONG_ROWS):
+        return model, lambda: new  # It reads this text sooner than it could be converted.
+    return model, partial(read, new)
 
 
 def predicting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:

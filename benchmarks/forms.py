@@ -15,6 +15,7 @@ import scipy.sparse
 from benchmarks.cases import dense_table, noisy_target
 
 _STORED_A_ROW = 10
+LONG_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,16 @@ class Sample:
             enums = {name: pl.Enum(levels) for name, levels in self.levels.items()}
             return lambda X: X.cast(enums).to_pandas()
         dtypes = {name: pd.CategoricalDtype(levels) for name, levels in self.levels.items()}
-        return lambda X: X.astype(dtypes) if dtypes else X
+
+        def convert(X: pd.DataFrame) -> pd.DataFrame:
+            if len(X) >= LONG_ROWS:  # Two steps are then three times as quick as one.
+                X = X.astype(dict.fromkeys(dtypes, "category"))
+                return X.assign(
+                    **{name: X[name].cat.set_categories(own) for name, own in self.levels.items()}
+                )
+            return X.astype(dtypes)
+
+        return convert if dtypes else lambda X: X
 
 
 @lru_cache(maxsize=1)
