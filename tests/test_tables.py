@@ -1,5 +1,6 @@
 import datetime as dt
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -283,8 +284,10 @@ def test_a_tall_frame_of_separate_arrays_is_not_copied():
 def test_calendar_parts_are_those_of_pandas(zone, n_days):
     seconds = np.random.default_rng(0).integers(n_days * 86_400, size=20_000) + 1_400_000_000
     instants = np.append(seconds.view("M8[s]"), np.datetime64("NaT", "s"))
+    # By name, pandas 2 would take pytz's zone, which has no summer time after 2037.
+    rules = ZoneInfo(zone)
     local, calendar = (
-        pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(zone).dt,
+        pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(rules).dt,
         Calendar(instants, zone),
     )
     hours = (local.hour * 3600 + local.minute * 60 + local.second) / 3600

@@ -132,6 +132,8 @@ def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
 
 def _number_arrow(text: Any) -> Labels:
     """By each library's own dictionary encoding, which narwhals does not offer."""
+    if not len(text):  # Older versions of Arrow cannot combine no chunks.
+        return Labels(np.empty(0, np.int32), [])
     encoded = text.dictionary_encode().combine_chunks()
     codes = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
     return Labels(codes.to_numpy(), encoded.dictionary.to_numpy(zero_copy_only=False).tolist())

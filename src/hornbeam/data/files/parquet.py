@@ -17,6 +17,8 @@ from hornbeam.data.files.request import Choice, Request
 
 CELLS_A_PIECE = 2**23
 _ZONED = "TIMESTAMP WITH TIME ZONE"
+_WITHOUT_ZONE = {_ZONED: "::TIMESTAMP", "TIME WITH TIME ZONE": "::TIME"}
+"""Older versions of Arrow mark every time of day as UTC."""
 _AS_TEXT = ("VARCHAR", "UUID", "JSON", "ENUM", "BLOB")
 
 
@@ -76,7 +78,7 @@ class Parquet:
                 f"Column {self.header[at]!r} holds lists or records. Flatten it, or leave it out "
                 f"with {self.typist.request.option('drop', self.header[at])}."
             )
-        cast = "::TIMESTAMP" if kind == _ZONED else "::VARCHAR" if kind.startswith(_AS_TEXT) else ""
+        cast = "::VARCHAR" if kind.startswith(_AS_TEXT) else _WITHOUT_ZONE.get(kind, "")
         return f"#{at + 1}{cast}"
 
     def _column(self, at: int, values: Any, choice: Choice | None) -> Column | Cells:
