@@ -46,7 +46,9 @@ def test_search_and_cross_validation_take_a_raw_table(name):
     assert cross_val_score(search, X, y, cv=2).min() > 0.2
 
 
-@pytest.mark.skipif(sklearn.__version__.startswith("1.7."), reason="its Pipeline cannot route weights")
+@pytest.mark.skipif(
+    sklearn.__version__.startswith("1.7."), reason="its Pipeline cannot route weights"
+)
 def test_weights_and_groups_are_routed():
     X, y = numeric_table(600)
     weights, groups = np.arange(600) % 3, np.arange(600) // 10
@@ -86,7 +88,9 @@ def test_a_namesake_has_scikit_learns_defaults_and_fitted_attributes(family, rol
     theirs, ours = kind().fit(X, y), getattr(hb, name)().fit(X, y)
     expected = theirs.get_params() | {"random_state": 0, "verbose": None}
     # In version 1.7, one was on its way out and the other spelled the same default as 1.0.
-    expected = {key: own for key, own in expected.items() if key not in ("algorithm", "max_samples")}
+    expected = {
+        key: own for key, own in expected.items() if key not in ("algorithm", "max_samples")
+    }
     assert expected.items() <= ({"verbose": None} | ours.get_params()).items()
     fitted = [own for own in dir(theirs) if own.endswith("_") and not own.startswith("_")]
     assert [own for own in fitted if hasattr(theirs, own) and not hasattr(ours, own)] == []
