@@ -99,7 +99,7 @@ SAVED_AS = {
     "spaces": lambda f: as_csv(f).replace(",", " , "),
     "aligned": lambda f: as_csv(f, quoting=1).replace('","', '" ,   "'),
     "row numbers": lambda f: f.to_csv(),
-    "last separators": lambda f: as_csv(f, lineterminator=",\n"),
+    "last separators": lambda f: as_csv(f, lineterminator="\r").replace("\r", ",\n"),
     "marked gaps": lambda f: as_csv(f.assign(size=f["size"].astype(object).fillna("#N/A"))),
     "day first": lambda f: as_csv(f, date_format="%d/%m/%Y %H:%M"),
     "month first": lambda f: as_csv(f, date_format="%m/%d/%y %I:%M %p"),
