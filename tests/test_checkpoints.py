@@ -60,7 +60,7 @@ def test_a_killed_fit_goes_on_where_it_was(tmp_path, monkeypatch):
         hb.GradientBoostingRanker(n_estimators=6),
         hb.AutoRegressor(),
     ],
-    ids=lambda estimator: " ".join(repr(estimator).split())[:70],
+    ids=lambda estimator: type(estimator).__name__,
 )
 def test_every_booster_of_a_fit_goes_on_from_any_round(estimator):
     X, y = mixed_table(300)

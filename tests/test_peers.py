@@ -104,7 +104,6 @@ def labels_of(y, n_classes):
         (Classifier(vector_leaves=True, subsample=0.7, linear_columns=True), 3),
         (Classifier(method="gradient", n_iter_no_change=2), 3),
     ],
-    ids=repr,
 )
 @pytest.mark.parametrize("has_weights", [False, True])
 def test_peers_fit_the_local_booster(table, estimator, n_classes, has_weights):
