@@ -15,10 +15,9 @@ from hornbeam.core.keys import HIGHEST, float_of_key, key_between, key_of_float
 from hornbeam.core.model import MODEL_NODE
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, THRESHOLD, set_size_in_kernel
 from hornbeam.jit import Bytes, UInt32s, inline, kernel
+from hornbeam.jit.lookups import store_chosen
 from hornbeam.jit.simd import (
-    compress,
     convert,
-    count_true,
     lane_max,
     lane_min,
     lane_numbers,
@@ -45,8 +44,7 @@ def move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_gaps: bool) -> 
         n_left = count
         for at in range(0, n_rows, WIDE):
             chosen = (load(sides, at, WIDE) == side) & (lane_numbers(WIDE) < n_rows - at)
-            store(moved, count, compress(load(focus.rows, start + at, WIDE), chosen))
-            count += count_true(chosen)
+            count += store_chosen(moved, count, load(focus.rows, start + at, WIDE), chosen)
             weights += where(chosen, load(focus.values, at, WIDE) & -side, 0)
     store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
     focus.node.left_weight = lane_sum(weights)
