@@ -242,3 +242,12 @@ def test_many_rare_levels_that_tell_much_are_learned():
     X, y, _, fitted, held = thinly_spread(effect=1)
     model = hb.GradientBoostingRegressor(n_estimators=100, categorical_features=[0])
     assert model.fit(X[fitted], y[fitted]).score(X[held], y[held]) > 0.9
+
+
+@pytest.mark.parametrize("n_rows", [40, 3000])
+def test_a_default_booster_goes_on_until_one_huge_target_has_worn_off(n_rows):
+    X = np.random.default_rng(0).integers(0, 4, (n_rows, 12)).astype(float)
+    X[:, 0], y = np.arange(n_rows) < 3, X[:, 1].copy()
+    y[0] = 1e12
+    model = hb.GradientBoostingRegressor().fit(X, y)
+    np.testing.assert_allclose(model.predict(X)[3:], y[3:], atol=0.4)

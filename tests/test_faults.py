@@ -178,7 +178,7 @@ def test_predictions_scale_and_shift_with_the_target(name):
         np.testing.assert_allclose((moved - shift) / factor, plain, atol=1e-4)
 
 
-@each("Regressor", but=("DecisionTree", *BOOSTERS))
+@each("Regressor", but="DecisionTree")
 def test_one_huge_target_in_a_flagged_group_does_not_drown_the_other_rows(name):
     X = np.column_stack([np.arange(400) < 20, np.arange(400) % 4])
     X[:20, 1], y = 0, X[:, 1].astype(float)

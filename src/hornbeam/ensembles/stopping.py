@@ -4,19 +4,22 @@ from __future__ import annotations
 
 
 class EarlyStopping:
-    def __init__(self, first_loss: float, patience: int, tolerance: float) -> None:
+    def __init__(
+        self, first_loss: float, patience: int, tolerance: float, fewest_rounds: int = 0
+    ) -> None:
         """`tolerance` is a share of the loss, so that the target's scale does not matter."""
         self._patience, self._tolerance = patience, tolerance
         self._scale, self._lowest, self._to_beat = abs(first_loss), first_loss, first_loss
         self._n_rounds = self._improved_at = 0
-        self.best_n_rounds = 0
+        self.fewest_rounds, self.best_n_rounds = fewest_rounds, 0
 
     def add(self, loss: float) -> None:
         self._n_rounds += 1
         self._scale = max(self._scale, -loss)  # A user's loss is counted down from 0.
-        if loss < self._lowest:
+        is_early = self._n_rounds <= self.fewest_rounds
+        if is_early or loss < self._lowest:
             self._lowest, self.best_n_rounds = loss, self._n_rounds
-        if loss < self._to_beat - self._tolerance * self._scale:
+        if is_early or loss < self._to_beat - self._tolerance * self._scale:
             self._to_beat, self._improved_at = loss, self._n_rounds
 
     @property

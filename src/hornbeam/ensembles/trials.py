@@ -19,12 +19,15 @@ from hornbeam.jit import Array, working_time
 
 class Trial:
     def __init__(
-        self, boosters: list[Booster], patience: int, tolerance: float, most_rounds: int
+        self,
+        boosters: list[Booster],
+        stopping_from: Callable[[float], EarlyStopping],
+        most_rounds: int,
     ) -> None:
         self.boosters, self._most_rounds = boosters, most_rounds
         self._sizes = np.array([booster.watched_weight for booster in boosters])
         self._losses: Array = np.array([[booster.first_loss] for booster in boosters])
-        self._stopping = EarlyStopping(float(self.curve()[0]), patience, tolerance)
+        self._stopping = stopping_from(float(self.curve()[0]))
 
     @property
     def learning_rate(self) -> float:
@@ -52,11 +55,12 @@ class Trial:
         return np.asarray((self._losses * (sizes / sizes.sum())[:, None]).sum(axis=0))
 
     def best_n_rounds(self, without: int | None = None) -> int:
-        return int(self.curve(without).argmin())
+        first = min(self._stopping.fewest_rounds, self.n_rounds)
+        return first + int(self.curve(without)[first:].argmin())
 
     @property
     def loss(self) -> float:
-        return float(self.curve().min())
+        return float(self.curve()[self.best_n_rounds()])
 
     def take_stock(self) -> None:
         done, stop = self.n_rounds, min(len(booster.history) for booster in self.boosters)

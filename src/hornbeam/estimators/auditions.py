@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -72,7 +73,8 @@ def try_styles(
             setup.booster(style, rate, fold, team, member_key(key, 0, at))
             for at, fold in enumerate(folds)
         ]
-        trials.append(Trial(boosters, patience(setup, rate), job.settings.tol, MOST_ROUNDS))
+        stopping_from = partial(job.stopping, rate, patience(setup, rate))
+        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS))
         waiting = [trial for trial in trials if trial.n_rounds == 0]
         if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(styles):
             run_trials(waiting, n_threads, advance, deadline)

@@ -18,7 +18,6 @@ from hornbeam.ensembles import styles
 from hornbeam.ensembles.boosting import Booster, Progress, boost
 from hornbeam.ensembles.holdout import deal_folds, hold_out
 from hornbeam.ensembles.progress import countdown
-from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.estimators import auditions
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, MOST_ROUNDS, PILOT_RATE, Advance, Split
 from hornbeam.estimators.boosting_job import Job
@@ -61,7 +60,7 @@ def fit_booster(job: Job) -> Fitted:
 def carry_out(run: Run, job: Job, advance: Advance) -> Fitted:
     booster, settings, stopping = run.booster, job.settings, None
     if run.patience is not None and booster.first_loss is not None:
-        stopping = EarlyStopping(booster.first_loss, run.patience, settings.tol)
+        stopping = job.stopping(booster.plan.learning_rate, run.patience, booster.first_loss)
     callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
     n_kept, has_stopped = boost(
         booster, run.n_rounds, stopping, run.pilot_losses, callbacks or (), advance
@@ -133,8 +132,9 @@ def auto_run(setup: Setup, splits: list[Split], advance: Advance) -> Run:
     )
     if not splits:
         (style,) = setup.allowed([styles.PLAIN])
-        booster = _booster(setup, style, given_rate or _UNWATCHED_RATE, None)
-        return Run(booster, _UNWATCHED_ROUNDS)
+        rate = given_rate or _UNWATCHED_RATE
+        n_rounds = min(max(_UNWATCHED_ROUNDS, job.fewest_rounds(rate)), MOST_ROUNDS)
+        return Run(_booster(setup, style, rate, None), n_rounds)
     if is_large:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
         # So few rows are held out that a second run is not worth it, unless they are the latest.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,8 @@ from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.memory import stowed
 from hornbeam.data.table import Table
 from hornbeam.ensembles.objectives import Objective, Outcomes
+from hornbeam.ensembles.outliers import way_back
+from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.ensembles.styles import bin_count
 from hornbeam.estimators import parameters
 from hornbeam.formats.journal import Journal
@@ -55,6 +58,19 @@ class Job:
     """The model that a warm start adds to."""
     seed: int
     journal: Journal | None = None
+    least_way: float = 0.0
+    """Rounds times rate, before which a booster that stops by itself does not."""
+
+    def __post_init__(self) -> None:
+        is_squared = getattr(self.settings, "loss", None) == "squared_error"
+        if is_squared and self.is_auto and self.earlier is None:
+            self.least_way = way_back(self.training.outcomes, self.training.used)
+
+    def fewest_rounds(self, rate: float) -> int:
+        return math.ceil(self.least_way / rate)
+
+    def stopping(self, rate: float, patience: int, first_loss: float) -> EarlyStopping:
+        return EarlyStopping(first_loss, patience, self.settings.tol, self.fewest_rounds(rate))
 
     @property
     def is_auto(self) -> bool:

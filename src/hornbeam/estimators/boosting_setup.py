@@ -26,7 +26,7 @@ from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
 from hornbeam.ensembles.boosting import Booster, Plan
 from hornbeam.ensembles.objectives import Objective
-from hornbeam.ensembles.styles import Style
+from hornbeam.ensembles.styles import PLAIN, Style
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
 from hornbeam.estimators.boosting_job import Job, Rows
@@ -152,6 +152,8 @@ class Setup:
     def allowed(self, offered: Iterable[Style]) -> list[Style]:
         """The styles with the user's choices in place of their own, less repeats."""
         settings = self.job.settings
+        if self.job.least_way:  # Any sampling would spread the extreme rows' errors to the rest.
+            offered = [PLAIN]
         chosen: dict[str, Any] = {
             "l2": settings.l2_regularization,
             "row_share": settings.subsample,

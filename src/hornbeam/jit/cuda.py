@@ -17,6 +17,7 @@ import numba
 import numpy as np
 from numba.core import types
 
+from hornbeam.extras import MissingExtraError
 from hornbeam.jit import scalars, simd
 from hornbeam.jit.compiler import Function, Inline
 from hornbeam.jit.porting import rebuild
@@ -47,7 +48,7 @@ def _library() -> Any:
         import numba_cuda  # noqa: F401  # Without it, Numba would offer an old target of its own.
         from numba import cuda as library
     except ImportError as error:
-        raise ImportError(
+        raise MissingExtraError(
             "device='cuda' needs the 'cuda' extra. In Hornbeam's folder, run "
             "pip install '.[cuda]', or set device='cpu'."
         ) from error
