@@ -12,6 +12,8 @@ from hornbeam.core import peers
 from hornbeam.data.pieces import table_in_pieces
 from hornbeam.data.table import as_table
 
+_DEADLOCK_SECONDS = 120
+
 
 class AbandonedError(Exception):
     pass
@@ -25,7 +27,7 @@ class _Post:
         self.queues[self.rank, rank].put(pickle.dumps(value))
 
     def receive(self, rank):
-        message = self.queues[rank, self.rank].get()
+        message = self.queues[rank, self.rank].get(timeout=_DEADLOCK_SECONDS)
         if message is None:
             raise AbandonedError
         return pickle.loads(message)

@@ -43,4 +43,4 @@ def test_no_gpu_is_an_error():
 
 def test_no_extra_is_an_error_that_names_it():
     result = run("-c", f"import sys; sys.modules['numba_cuda'] = None; {FIT}")
-    assert "ImportError: device='cuda' needs the 'cuda' extra" in result.stderr
+    assert "MissingExtraError: device='cuda' needs the 'cuda' extra" in result.stderr

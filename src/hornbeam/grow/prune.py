@@ -40,7 +40,9 @@ def prune(nodes: Array, alpha: float) -> tuple[Array, Array, Array]:
     _weigh_subtrees(nodes, alpha * nodes["cover"][0], gains, n_splits)
     _find_owners(nodes, n_splits, owners)
     is_kept = owners == np.arange(len(nodes))
-    renumbered, pruned = np.cumsum(is_kept) - 1, nodes[is_kept]
+    # As bytes, or NumPy may fill the gaps between fields with stale memory.
+    pruned = nodes.view(f"V{nodes.itemsize}")[is_kept].view(nodes.dtype)
+    renumbered = np.cumsum(is_kept) - 1
     is_split = n_splits[is_kept] > 0
     pruned["feature"][~is_split], pruned["left"] = LEAF, renumbered[pruned["left"] * is_split]
     return pruned, np.flatnonzero(is_kept), renumbered[owners]

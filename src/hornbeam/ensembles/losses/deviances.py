@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ class Tweedie(OfAmounts):
     """The variance is the mean to a `power`: 1 is Poisson's, and 2 the gamma distribution's."""
 
     name, rule, link = "tweedie", on_logarithms(losses.tweedie, __name__), "log"
+    _lowest: float | None = None
 
     @classmethod
     def power_of(cls, settings: Any) -> float:
@@ -76,9 +77,12 @@ class Tweedie(OfAmounts):
     def derive(self) -> float:
         return max(super().derive() - self.lowest_loss, 0.0)
 
-    @cached_property
+    @property
     def lowest_loss(self) -> float:
-        return sums.mean(self._perfect_losses(), self.weights)
+        # Python 3.11's cached_property would hold a lock that peers in one process all need.
+        if self._lowest is None:
+            self._lowest = sums.mean(self._perfect_losses(), self.weights)
+        return self._lowest
 
     def _perfect_losses(self) -> Array:
         """What the kernel gives where the mean is the target. A deviance is counted from there."""
