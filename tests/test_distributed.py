@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -205,11 +207,11 @@ def test_the_command_gives_the_local_model_and_score(client, table, run, family)
     fit = "fit", "rows.csv", "--target", "level", "--model", family, "--set", "n_estimators=3"
     alone = run(*fit, "-o", "model.hb")
     local = hb.load("model.hb")
-    spread = run(
-        *fit, "-o", "model.hb", "--scheduler", client.scheduler.address, "--checkpoint", "c"
-    )
-    assert alone[0] == 0
-    assert spread[:2] == alone[:2]
+    # In a process of its own, where there is no default client.
+    more = "-o", "model.hb", "--scheduler", client.scheduler.address, "--checkpoint", "c"
+    command = [sys.executable, "-m", "hornbeam", *fit, *more]
+    spread = subprocess.run(command, capture_output=True, text=True)
+    assert (spread.returncode, spread.stdout) == (0, alone[1]), spread.stderr
     assert_same_model(hb.load("model.hb"), local)
 
 

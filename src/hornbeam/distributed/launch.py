@@ -19,7 +19,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, wait
+from distributed import Client, KilledWorker
 
 from hornbeam.data.table import MAX_ROWS
 from hornbeam.distributed.member import Orders, Outcome, take_part
@@ -96,8 +96,7 @@ class Launch:
         while not all(count.done() for count in waiting):
             # An adaptive cluster starts its first worker only now, however long that takes.
             has_had_workers = bool(self._workers() if has_had_workers else client.nthreads())
-            with suppress(TimeoutError):
-                wait(waiting, PATIENCE_SECONDS)
+            _wait(waiting, PATIENCE_SECONDS)
         found |= {
             name: Partitions(own, [0, *accumulate(client.gather(counts[name]))])
             for name, own in futures.items()
@@ -227,8 +226,7 @@ class Launch:
                 self._refuse_to_wait([own for own in news if not own.has_started], futures)
                 deadline = time.monotonic() + _SECONDS_STUCK
             if all(own.has_finished for own in news):
-                with suppress(TimeoutError):
-                    wait(futures, PATIENCE_SECONDS)
+                _wait(futures, PATIENCE_SECONDS)
         self.traffic = outcomes[0].traffic
         self.entries = [entry for entry in self.entries if entry.key in outcomes[0].jobs]
         if self.checkpoint is not None:
@@ -256,8 +254,7 @@ class Launch:
     def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:
         """That of the earliest rows. A worker that was only told to stop has none of its own."""
         self._close(name, addresses)
-        with suppress(TimeoutError):
-            wait(futures, 4 * PATIENCE_SECONDS)
+        _wait(futures, 4 * PATIENCE_SECONDS)
         errors = [future.result().error for future in futures if future.status == "finished"]
         own = (error for error in errors if error and not isinstance(error, AbandonedError))
         return next(own, AbandonedError())
@@ -276,6 +273,14 @@ class Launch:
             wishes = [callback(progress) for callback in self.callbacks]
             self._answers[progress.n_rounds] = any(wishes)
         return self._answers[progress.n_rounds]
+
+
+def _wait(futures: list[Any], seconds: float) -> None:
+    """Dask's own `wait` works only for the default client."""
+    deadline = time.monotonic() + seconds
+    for future in futures:
+        while not future.done() and time.monotonic() < deadline:
+            time.sleep(0.005)
 
 
 def _table_of(name: str) -> str:
