@@ -19,7 +19,8 @@ class Callback:
     def __init__(self, function: Callable[[Array], None]) -> None:
         def enter(result: int, exception: int, start: int, size: int) -> int:
             if size:
-                function(np.frombuffer((ctypes.c_int64 * size).from_address(start), np.int64))
+                memory = memoryview((ctypes.c_int64 * size).from_address(start))
+                function(np.frombuffer(memory, np.int64))
             return 0
 
         self._entry = _TASK_OF_A_SPAN(enter)
