@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable
 from typing import Any, Self
@@ -16,6 +15,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.distributed.launch import Launch
 from hornbeam.distributed.lazy import map_rows
+from hornbeam.distributed.shares import table_beside
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.explain.shap import Explanation
@@ -194,9 +194,9 @@ def _repeated(values: Any, base: Any) -> Any:
 
 def _with_named_columns(given: dict[str, Any]) -> dict[str, Any]:
     """Where an argument is the name of a column, it is taken out of its frame."""
-    taken = copy.copy(given)
+    taken = dict(given)
     for name, column in given.items():
-        table = "X_val" if name.endswith("_val") else "X"
+        table = table_beside(name)
         if isinstance(column, str) and not name.startswith("X") and table in given:
             if column not in getattr(given[table], "columns", ()):
                 raise ValueError(f"{name} names the column {column!r}, which {table} lacks.")

@@ -23,7 +23,14 @@ from distributed import Client, KilledWorker
 
 from hornbeam.data.table import MAX_ROWS
 from hornbeam.distributed.member import Orders, Outcome, take_part
-from hornbeam.distributed.shares import AtClient, Partitions, Ranges, count_rows, start_computing
+from hornbeam.distributed.shares import (
+    AtClient,
+    Partitions,
+    Ranges,
+    count_rows,
+    start_computing,
+    table_beside,
+)
 from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
 from hornbeam.formats.journal import STARTED, Entry, Journal
 
@@ -102,11 +109,11 @@ class Launch:
             for name, own in futures.items()
         }
         for name, own in found.items():
-            n_rows = found[_table_of(name)].n_rows
+            n_rows = found[table_beside(name)].n_rows
             if own.n_rows != n_rows:
                 raise ValueError(
                     f"{name} must have one value for each of the {n_rows:,} rows of "
-                    f"{_table_of(name)}, but it has {own.n_rows:,}."
+                    f"{table_beside(name)}, but it has {own.n_rows:,}."
                 )
             if n_rows > MAX_ROWS:
                 raise ValueError(f"{name} has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
@@ -281,7 +288,3 @@ def _wait(futures: list[Any], seconds: float) -> None:
     for future in futures:
         while not future.done() and time.monotonic() < deadline:
             time.sleep(0.005)
-
-
-def _table_of(name: str) -> str:
-    return "X_val" if name.endswith("_val") else "X"

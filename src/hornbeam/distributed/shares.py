@@ -62,7 +62,7 @@ class AtClient:
     def of(cls, name: str, values: Any) -> AtClient:
         if name.startswith("X"):
             values = as_table(values)
-            count_rows(values.matrix if values.is_sparse else ())
+            _refuse_sparse(values.matrix)
             name_columns(values)
         elif not hasattr(values, "__getitem__"):
             raise ValueError(f"{name} must have a value for each row, but it is {values!r}.")
@@ -136,11 +136,20 @@ def start_computing(client: Client, given: dict[str, Any]) -> dict[str, list[Any
     return {name: [next(futures) for _ in own] for name, own in parts.items()}
 
 
-def count_rows(part: Any) -> int:
+def table_beside(name: str) -> str:
+    """The argument of `fit` whose rows this one has a value for."""
+    return "X_val" if name.endswith("_val") else "X"
+
+
+def _refuse_sparse(part: Any) -> None:
     if scipy.sparse.issparse(part):
         raise ValueError(
             "A sparse table cannot be fitted on a cluster. Make it dense, or fit locally."
         )
+
+
+def count_rows(part: Any) -> int:
+    _refuse_sparse(part)
     return len(part)
 
 
