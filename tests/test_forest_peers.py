@@ -114,7 +114,7 @@ def test_what_cannot_be_sharded_is_refused_by_name(parameters):
 
 
 def test_intervals_of_peers_are_the_local_ones(monkeypatch):
-    monkeypatch.setattr("hornbeam.estimators.bagged.MOST_ROWS", 300)
+    monkeypatch.setattr("hornbeam.estimators.out_of_bag.MOST_ROWS", 300)
     forest = hb.RandomForestRegressor(6)
     (X, y), weights = table_for(forest), np.arange(N_ROWS) % 4
     own, *_ = fit_on_peers(forest, BOUNDS, X, y, sample_weight=weights)
