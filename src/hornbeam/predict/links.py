@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit
 
+from hornbeam.backends.cpu.chances import write_pairs, write_softmax
 from hornbeam.core.model import Link
-from hornbeam.jit import Array, Float64s, kernel
-from hornbeam.jit.simd import maximum
+from hornbeam.jit import Array
 
 _AMOUNTS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
     "log": np.exp,
-    "logistic": expit,
+    "logistic": lambda raw: _pairs(raw)[..., 1].copy(),
     "softplus": lambda raw: np.logaddexp(0, raw),
     "signed-square": lambda raw: raw * np.abs(raw),
     "step": lambda raw: (raw > 0).astype(np.float64),
@@ -37,29 +35,15 @@ def probabilities(raw: Array, link: Link) -> Array:
         raw = samme_scores(raw) / (raw.shape[1] - 1)
     if link in ("softmax", "samme"):
         chances = np.empty(raw.shape)
-        _softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], chances)
+        write_softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], chances)
         return chances
-    # Column by column, since NumPy is slow along an axis of two.
-    log_odds, chances = (
-        raw[:, 0] * 2 if link == "half-logit" else raw[:, 0],
-        np.empty((len(raw), 2)),
-    )
-    expit(-log_odds, out=chances[:, 0])
-    expit(log_odds, out=chances[:, 1])
+    return _pairs(raw[:, 0] * 2 if link == "half-logit" else raw[:, 0])
+
+
+def _pairs(log_odds: Array) -> Array:
+    chances = np.empty((*log_odds.shape, 2))
+    write_pairs(np.ascontiguousarray(log_odds, np.float64), chances)
     return chances
-
-
-@kernel
-def _softmax(raw: Float64s, n_classes: int, chances: Float64s) -> None:
-    for first in range(0, len(raw), n_classes):
-        highest, total = raw[first], 0.0
-        for at in range(first, first + n_classes):
-            highest = maximum(highest, raw[at])
-        for at in range(first, first + n_classes):
-            chances[at] = math.exp(raw[at] - highest)
-            total += chances[at]
-        for at in range(first, first + n_classes):
-            chances[at] /= total
 
 
 def samme_scores(votes: Array) -> Array:
