@@ -19,6 +19,7 @@ def main(kind):
     config.CPU_FEATURES = FEATURES[kind]
     from hornbeam.jit import inline, lookups
     from hornbeam.jit.simd import compress, store
+    from hornbeam.predict.choice import Engine
 
     def store_compressed(span, index, vector, mask):
         store(span, index, compress(vector, mask))
@@ -27,7 +28,7 @@ def main(kind):
     lookups.can_permute = lambda bits, n_entries: False
     lookups._store_by_table = inline(store_compressed)
     for model, table, expected in pickle.load(sys.stdin.buffer):
-        found = model._predictor.raw_by_blocks(model._features(table), None, 1)
+        found = model._predictor.raw_by(model._features(table), None, Engine.BLOCKS, 1)
         assert np.array_equal(found, expected), model
 
 

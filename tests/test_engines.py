@@ -20,8 +20,10 @@ from sklearn.base import clone
 
 import hornbeam as hb
 from hornbeam.backends.cpu.crowns import LAYERED, SYMMETRIC
+from hornbeam.core.features import DenseFeatures
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, REGISTER_BITS
+from hornbeam.predict.choice import Chooser, Engine
 from tests.helpers import numeric_table
 from tests.processors import FEATURES
 
@@ -78,23 +80,31 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     if has_categories:
         new["kind"] = rng.choice([*levels, "unseen", None], n_rows)
     predictor = model._predictor
-    expected = predictor.raw_by_walk(model._features(new), None, 1)
+    expected = predictor.raw_by(model._features(new), None, Engine.PLAIN, 1)
     for table in [new] if has_categories else [new, scipy.sparse.csr_matrix(new.to_numpy())]:
-        assert np.array_equal(predictor.raw_by_blocks(model._features(table), None, 3), expected)
+        assert_sums_equal(predictor, model._features(table), None, expected)
     with np.errstate(over="ignore"):
         singles = model._features(new.astype(dict.fromkeys("abc", np.float32)))
-    assert np.array_equal(
-        predictor.raw_by_blocks(singles, None, 2), predictor.raw_by_walk(singles, None, 1)
-    )
+    assert_sums_equal(predictor, singles, None, predictor.raw_by(singles, None, Engine.PLAIN, 1))
     assert_rows_equal_walk(model, new[:40])
     for row in range(0 if has_categories else min(n_rows, 40)):
         assert np.array_equal(predictor.one_row(new.to_numpy()[row, None]), expected[row, None])
 
 
-def assert_blocks_equal_walk(model, X, offset=None):
+def engines_for(features):
+    is_dense = isinstance(features, DenseFeatures)
+    return [Engine.KEYED_PATHS, Engine.BLOCKS] + [Engine.DIRECT_PATHS] * is_dense
+
+
+def assert_sums_equal(predictor, features, offset, expected):
+    for engine in engines_for(features):
+        assert np.array_equal(predictor.raw_by(features, offset, engine, 3), expected), engine
+
+
+def assert_engines_equal_walk(model, X, offset=None):
     predictor, features = model._predictor, model._features(X)
-    expected = predictor.raw_by_walk(features, offset, 1)
-    assert np.array_equal(predictor.raw_by_blocks(features, offset, 2), expected)
+    expected = predictor.raw_by(features, offset, Engine.PLAIN, 1)
+    assert_sums_equal(predictor, features, offset, expected)
     assert_leaves_equal_walk(predictor, features)
     return predictor._plan
 
@@ -102,15 +112,16 @@ def assert_blocks_equal_walk(model, X, offset=None):
 def assert_leaves_equal_walk(predictor, features):
     n_trees = predictor.model.n_trees
     expected = np.empty((features.n_rows, n_trees), np.int32)
-    predictor._walk(features, range(n_trees), np.empty(0), expected, 1)
+    predictor.write_leaves(features, range(n_trees), expected, Engine.PLAIN, 1)
     for trees in range(n_trees), range(n_trees // 2, n_trees), range(1):
-        found = np.full((features.n_rows, len(trees)), -1, np.int32)
-        predictor._by_blocks(features, trees, np.empty(0), np.empty(0), found, 2)
-        assert np.array_equal(found, expected[:, trees])
+        for engine in engines_for(features):
+            found = np.full((features.n_rows, len(trees)), -1, np.int32)
+            predictor.write_leaves(features, trees, found, engine, 2)
+            assert np.array_equal(found, expected[:, trees]), engine
 
 
 def assert_rows_equal_walk(model, X):
-    expected = model._predictor.raw_by_walk(model._features(X), None, 1)
+    expected = model._predictor.raw_by(model._features(X), None, Engine.PLAIN, 1)
     records = X.astype(object).where(X.notna(), None).to_dict("records")
     assert np.array_equal(np.vstack(list(map(model._predictor.one_row, records))), expected)
 
@@ -128,7 +139,7 @@ def test_engines_take_learned_features(n_classes):
     assert {len(getattr(how, "columns", ())) for how in learned} == {0, 1, 2}
     X.loc[::7, "shop"], X.loc[::5, "item"], X.loc[::9, "a"] = "unseen", None, np.inf
     X["item"] = rng.permutation(X["item"].to_numpy())
-    assert_blocks_equal_walk(model, X)
+    assert_engines_equal_walk(model, X)
     assert_rows_equal_walk(model, X[:300])
 
 
@@ -160,7 +171,7 @@ def test_blocks_read_a_matrix_however_it_lies_in_memory(dtype):
         spaced,
         np.broadcast_to(X[0], X.shape),
     ):
-        assert_blocks_equal_walk(model, table, offset=y[:, None])
+        assert_engines_equal_walk(model, table, offset=y[:, None])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3, 4, 7, 8, 26])
@@ -168,21 +179,21 @@ def test_blocks_read_a_matrix_however_it_lies_in_memory(dtype):
 def test_blocks_add_leaves_of_any_width(n_classes, depth):
     X, y = numeric_table(1100)
     model = hb.RandomForestClassifier(11, max_depth=depth).fit(X, y.argsort().argsort() % n_classes)
-    assert_blocks_equal_walk(model, X, offset=np.cos(np.outer(y, range(n_classes))))
+    assert_engines_equal_walk(model, X, offset=np.cos(np.outer(y, range(n_classes))))
 
 
 @pytest.mark.parametrize("n_leaves", [2, 9, 20, 40, 70, 150, 400, 900])
 def test_blocks_add_trees_of_any_size(n_leaves):
     X, y = numeric_table(3000)
     model = hb.RandomForestRegressor(3, max_leaf_nodes=n_leaves).fit(X, y)
-    assert_blocks_equal_walk(model, X)
+    assert_engines_equal_walk(model, X)
 
 
 def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages(monkeypatch):
     monkeypatch.setattr("hornbeam.predict.plans._STAGE_BYTES", 2**19)
     X, y = numeric_table(14_000)
     X[::9, 0] = np.nan
-    plan = assert_blocks_equal_walk(hb.RandomForestRegressor(5).fit(X, y), X[:5000] + 0.01)
+    plan = assert_engines_equal_walk(hb.RandomForestRegressor(5).fit(X, y), X[:5000] + 0.01)
     assert plan.needs_keys
     assert len(plan.stages) > 2
 
@@ -197,7 +208,7 @@ def test_engines_split_categories_of_any_size(model, n_levels):
     X = pd.DataFrame({"kind": levels.astype(str), "size": rng.normal(size=6000)})
     model = clone(model).fit(X[:5000], (np.sin(levels) + X["size"])[:5000])
     X.loc[::11, "kind"] = np.nan
-    assert_blocks_equal_walk(model, X)
+    assert_engines_equal_walk(model, X)
     assert_rows_equal_walk(model, X[4900:5100])
 
 
@@ -208,7 +219,7 @@ def test_symmetric_trees_are_recognised(depth):
     source = catboost.CatBoostRegressor(
         5, depth=depth, nan_mode="Max", verbose=0, allow_writing_files=False, thread_count=1
     )
-    plan = assert_blocks_equal_walk(hb.from_model(source.fit(X, y)), X)
+    plan = assert_engines_equal_walk(hb.from_model(source.fit(X, y)), X)
     assert (plan.crowns["form"] == SYMMETRIC).all()
 
 
@@ -219,12 +230,12 @@ def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
     n_splits = np.diff(model.model_.roots) // 2
     is_partial = (n_splits >= 32) & (n_splits < 63)
     assert is_partial.any()
-    assert (assert_blocks_equal_walk(model, X).crowns["form"][is_partial] == SYMMETRIC).all()
+    assert (assert_engines_equal_walk(model, X).crowns["form"][is_partial] == SYMMETRIC).all()
 
 
 def test_blocks_take_trees_that_never_split():
     X, _ = numeric_table(600)
-    assert_blocks_equal_walk(hb.RandomForestRegressor(3).fit(X, np.ones(600)), X)
+    assert_engines_equal_walk(hb.RandomForestRegressor(3).fit(X, np.ones(600)), X)
 
 
 @pytest.mark.parametrize("depth", [5, 6, 7, 10])
@@ -233,7 +244,7 @@ def test_full_trees_may_be_layered(depth):
     model = hb.GradientBoostingRegressor(n_estimators=11, max_depth=depth, min_samples_leaf=1)
     model.fit(X, np.sin(99 * y) if depth < 10 else y)
     X[2000::9, :2] = np.nan
-    plan = assert_blocks_equal_walk(model, X)
+    plan = assert_engines_equal_walk(model, X)
     assert (plan.crowns["form"] == LAYERED).any() != HAS_WIDE_REGISTERS
 
 
@@ -242,7 +253,7 @@ def test_masks_that_outgrow_the_cache_are_fetched_ahead_within_the_scripts():
     model = hb.GradientBoostingRegressor(n_estimators=260, min_samples_leaf=1, max_bins=2000)
     model.fit(X, np.sin(99 * y))
     X[2000::9, :2] = np.nan
-    assert assert_blocks_equal_walk(model, X).n_masks > 4000
+    assert assert_engines_equal_walk(model, X).n_masks > 4000
 
 
 @pytest.mark.parametrize("model", [MODELS[1], MODELS[4], MODELS[5], MODELS[6]])
@@ -256,7 +267,7 @@ def test_stages_of_a_large_batch_have_the_bits_of_small_ones(model):
     assert "_leaf_plan" in vars(model._predictor)
     assert len(large) == -(-model.model_.n_trees // 2)
     assert np.array_equal(small, [stage[:7] for stage in large])
-    assert np.array_equal(large[-1], model._predictor.raw_by_walk(features, None, 1))
+    assert np.array_equal(large[-1], model._predictor.raw_by(features, None, Engine.PLAIN, 1))
 
 
 @pytest.mark.parametrize("cover", [None, 0, -1, np.nan, np.inf])
@@ -267,14 +278,14 @@ def test_covers_choose_the_splits_that_rows_walk_through_but_not_their_leaves(co
         nodes = model.model_.nodes.copy()
         nodes["cover"][::3] = cover
         model._adopt(replace(model.model_, nodes=nodes), False)
-    plan = assert_blocks_equal_walk(model, X[:1500] + 0.01)
+    plan = assert_engines_equal_walk(model, X[:1500] + 0.01)
     assert cover is not None or plan.needs_keys != HAS_WIDE_REGISTERS
 
 
 def test_trees_for_several_outputs_keep_each_outputs_order():
     X, y = numeric_table(3000)
     source = lightgbm.LGBMClassifier(n_estimators=25, min_split_gain=2, n_jobs=1, verbose=-1)
-    plan = assert_blocks_equal_walk(hb.from_model(source.fit(X, y.argsort().argsort() // 1000)), X)
+    plan = assert_engines_equal_walk(hb.from_model(source.fit(X, y.argsort().argsort() // 1000)), X)
     assert plan.crowns["n_exits"].min() <= 16 < plan.crowns["n_exits"].max()
 
 
@@ -286,7 +297,7 @@ def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
     models = [*trees, hb.RandomForestRegressor(12), hb.RandomForestRegressor(9, max_depth=7)]
     tables = X.astype(np.float64) + 0.01, X.astype(np.float32)
     cases = [
-        (model, table, model._predictor.raw_by_walk(model._features(table), None, 1))
+        (model, table, model._predictor.raw_by(model._features(table), None, Engine.PLAIN, 1))
         for model in [model.fit(X, y) for model in models]
         for table in tables
     ]
@@ -297,6 +308,30 @@ def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
         cwd=Path(__file__).parents[1],
         check=True,
     )
+
+
+def test_a_direct_walk_reads_columns_of_every_form():
+    X, y = numeric_table(700, 5)
+    forms = dict(zip("abcde", ["f4", "f8", "i8", "u1", "?"], strict=True))
+    frame = pd.DataFrame(np.abs(3 * X).round(), columns=list(forms)).astype(forms)
+    model = hb.RandomForestRegressor(4).fit(frame, y)
+    assert len(model._predictor.used_features) == 5
+    assert_engines_equal_walk(model, frame)
+
+
+def test_the_engine_suits_the_work_once_its_layout_has_paid():
+    X, y = numeric_table(400)
+    model = hb.GradientBoostingRegressor(n_estimators=40, max_depth=5).fit(X, y).model_
+
+    def engines(n_features, n_rows, is_dense=True):
+        chooser = Chooser(model, n_features)
+        return [chooser.choose(n_rows, model.n_trees, is_dense)[0] for _ in range(1000)]
+
+    few = engines(8, 3)
+    assert (few[0], few[-1]) == (Engine.PLAIN, Engine.KEYED_PATHS)
+    assert set(engines(8, 10**5)) == {Engine.BLOCKS}
+    assert set(engines(3000, 10**5)) == {Engine.DIRECT_PATHS}
+    assert set(engines(5000, 10**5, is_dense=False)) == {Engine.KEYED_PATHS}
 
 
 def test_the_short_path_leaves_anything_unusual_to_the_general_one():

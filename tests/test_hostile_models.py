@@ -18,6 +18,7 @@ import hornbeam as hb
 from hornbeam.core.model import LEAF, MODEL_NODE
 from hornbeam.formats import model_file, packing
 from hornbeam.formats.packing import pack, unpack
+from hornbeam.predict.choice import Engine
 from tests import saved
 
 ROWS = saved.table(40, 990)
@@ -78,7 +79,9 @@ def use_in_every_way(model, rows):
         lambda: model.explain(rows[:3], background=rows[3:6], interactions=True),
     ]
     if model.model_.combination != "median":
-        uses.append(lambda: predictor.raw_by_blocks(model._features(rows), None, 1))
+        uses.append(
+            lambda: [predictor.raw_by(model._features(rows), None, own, 1) for own in Engine]
+        )
     optional = {
         "predict_proba": lambda method: method(rows),
         "predict_interval": lambda method: method(rows),

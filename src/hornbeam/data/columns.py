@@ -45,6 +45,15 @@ class Times(NamedTuple):
 Column = Numbers | Labels | Times
 
 
+class Texts(NamedTuple):
+    """Text that is still in Arrow's buffers."""
+
+    cells: Any
+    """A Polars series or a chunked array."""
+    codes: Array | None = None
+    """If the cells are a category's levels: each row's position among them, or -1."""
+
+
 def is_missing(value: Any) -> bool:
     # pandas' NA cannot be compared, and is known by name so that pandas need not be imported.
     if value is None or type(value).__name__ in ("NAType", "MaskedConstant"):

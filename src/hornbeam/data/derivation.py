@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
-import scipy.sparse
 
 from hornbeam.core.deriving import entry_of, narrowed, term_of
 from hornbeam.core.features import (
@@ -35,21 +34,23 @@ def inputs_of(schema: Schema, wanted: Array) -> Array:
     return np.unique(np.concatenate([wanted[~is_learned], *read]))
 
 
-def derive(schema: Schema, given: Features, inputs: Array, wanted: Array) -> Features:
-    """The `wanted` features, when `given` has the `inputs`."""
-    first, learned = schema.first_learned, schema.learned
-    own = {feature: learned[feature - first] for feature in wanted[wanted >= first].tolist()}
-    linears = {feature: how for feature, how in own.items() if isinstance(how, Linear)}
-    for how in linears.values():
-        read = how.terms["feature"]
-        own |= {feature: learned[feature - first] for feature in read[read >= first].tolist()}
-    lookups = {feature: how for feature, how in own.items() if isinstance(how, Lookup)}
+class Derivation:
+    """Makes the `wanted` features from the `inputs`."""
 
-    places = np.zeros(schema.n_features, np.int64)
-    places[[*inputs.tolist(), *lookups, *linears]] = np.arange(len(inputs) + len(own))
-    given = with_columns(given, list(_look_up(schema, given, places, list(lookups.values()))))
-    given = with_columns(given, linear_values(given, places, list(linears.values())))
-    return given.select(places[wanted])
+    def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
+        own = schema.learned_among(wanted.tolist())
+        lookups = {feature: how for feature, how in own.items() if isinstance(how, Lookup)}
+        linears = {feature: how for feature, how in own.items() if isinstance(how, Linear)}
+        self._places = np.zeros(schema.n_features, np.int64)
+        self._places[[*inputs.tolist(), *lookups, *linears]] = np.arange(len(inputs) + len(own))
+        self._schema, self._wanted = schema, wanted
+        self._lookups, self._linears = list(lookups.values()), list(linears.values())
+
+    def derive(self, given: Features) -> Features:
+        places = self._places
+        given = with_columns(given, list(_look_up(self._schema, given, places, self._lookups)))
+        given = with_columns(given, linear_values(given, places, self._linears))
+        return given.select(places[self._wanted])
 
 
 def codes_of(features: Features, place: int) -> Array:
@@ -196,5 +197,5 @@ def with_columns(features: Features, columns: Sequence[Array]) -> Features:
     keys = np.concatenate([matrix.data, *(keys_of(more, place) for place in range(count))])
     rows = np.concatenate([matrix.indices, np.tile(np.arange(n_rows), count)])
     bounds = np.append(matrix.indptr, matrix.nnz + n_rows * np.arange(1, count + 1))
-    joined = scipy.sparse.csc_matrix((keys, rows, bounds), (n_rows, matrix.shape[1] + count))
+    joined = type(matrix)((keys, rows, bounds), (n_rows, matrix.shape[1] + count))
     return SparseFeatures(n_rows, joined, np.append(features.absent_keys, np.zeros(count, int)))

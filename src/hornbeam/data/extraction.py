@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants,
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
-from hornbeam.data.derivation import derive, inputs_of
+from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.errors import rows_from
+from hornbeam.data.level_lookup import text_keys
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.table import Table
 from hornbeam.data.times import Calendar, instant_keys
@@ -37,64 +39,103 @@ def extract(
     table: Table, schema: Schema, positions: Array, wanted: Array, n_jobs: int | None = 1
 ) -> Features:
     """The `wanted` features, in order. `positions` places the schema's columns in the table."""
-    if table.read_pieces is not None:
+    return Extractor(schema, wanted).extract(table, positions, n_jobs)
 
+
+class Extractor:
+    """Keeps all that does not depend on the table, for use on many. *Inputs* are read from it."""
+
+    def __init__(self, schema: Schema, wanted: Array) -> None:
+        self._schema, self._wanted = schema, wanted
+        self._derives = bool(schema.learned) and bool(np.any(wanted >= schema.first_learned))
+        self._inputs = inputs_of(schema, wanted) if self._derives else wanted
+        self._columns = schema.feature_columns[self._inputs]
+        is_plain = np.arange(schema.n_features) < schema.n_columns
+        is_plain[list(schema.kinds)] = False
+        self._not_plain = np.flatnonzero(~is_plain[self._inputs])
+
+    @cached_property
+    def _derivation(self) -> Derivation:
+        return Derivation(self._schema, self._inputs, self._wanted)
+
+    def extract(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
+        if table.read_pieces is not None:
+            return self._in_pieces(table, positions, n_jobs)
+        read = self._read_sparse if table.is_sparse else self._read_dense
+        features = read(table, positions[self._columns], n_jobs)
+        return self._derivation.derive(features) if self._derives else features
+
+    def _in_pieces(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
         def read(some: Array) -> Iterator[Features]:
-            columns = positions[np.unique(schema.feature_columns[inputs_of(schema, wanted[some])])]
-            for rows, piece in pieces_of(table, columns.tolist()):
+            own = Extractor(self._schema, self._wanted[some])
+            for rows, piece in pieces_of(table, positions[np.unique(own._columns)].tolist()):
                 with rows_from(table.first_row + rows.start):
-                    features = extract(piece, schema, positions, wanted[some], n_jobs)
+                    features = own.extract(piece, positions, n_jobs)
                 yield features
 
-        return PiecedFeatures(table.n_rows, len(wanted), read)
-    if schema.learned and np.any(wanted >= schema.first_learned):
-        inputs = inputs_of(schema, wanted)
-        return derive(schema, extract(table, schema, positions, inputs, n_jobs), inputs, wanted)
-    maker = _FeatureMaker(table, schema, positions)
-    is_plain = np.arange(schema.n_features) < schema.n_columns
-    is_plain[list(schema.kinds)] = False
-    in_matrix = is_plain[wanted] & (table.matrix is not None)
-    others = np.flatnonzero(~in_matrix).tolist()
-    if table.is_sparse:
-        places = positions[schema.feature_columns[wanted]]
-        sparse = _extract_sparse(table, places, {at: maker.make(wanted[at]) for at in others})
+        return PiecedFeatures(table.n_rows, len(self._wanted), read)
+
+    def _read_sparse(self, table: Table, places: Array, n_jobs: int | None) -> Features:
+        maker, others = _FeatureMaker(table, self._schema), self._not_plain.tolist()
+        made = {at: maker.make(int(self._inputs[at]), int(places[at])) for at in others}
+        sparse = _extract_sparse(table, places, made)
         # A sparse frame, which has names, declares its absent entries to be zeros.
-        if schema.absent_is_missing and table.names is None:
+        if self._schema.absent_is_missing and table.names is None:
             sparse.absent_keys[:] = MISSING
         return sparse
 
-    sources, owners = np.zeros(len(wanted), SOURCE), []
-    if in_matrix.any():
-        owners.append(matrix := _readable(table.matrix))
-        sources[in_matrix] = source_of(matrix, is_keys=False)
-        sources["address"][in_matrix] += positions[wanted[in_matrix]] * matrix.strides[1]
-    made = maker.make_all(wanted[others].tolist(), n_jobs)
-    columns = [_readable(values) for values, _ in made]
-    assert all(values.shape == (table.n_rows,) for values in columns)
-    if made:
-        sources[others] = list(map(source_of, columns, (is_keys for _, is_keys in made)))
-    return DenseFeatures(table.n_rows, sources, owners + columns)
+    def _read_dense(self, table: Table, places: Array, n_jobs: int | None) -> Features:
+        sources, owners = np.empty(len(places), SOURCE), []
+        others: Array | slice = slice(None)
+        if table.matrix is not None and len(self._not_plain) < len(places):
+            owners, others = [matrix := _readable(table.matrix)], self._not_plain
+            first, sources["stride"], sources["form"] = source_of(matrix, is_keys=False)
+            sources["address"] = places * matrix.strides[1] + first
+        if len(features := self._inputs[others]):
+            maker, made = _FeatureMaker(table, self._schema), []
+            pairs = list(zip(features.tolist(), places[others].tolist(), strict=True))
+            for values, is_keys in maker.make_all(pairs, n_jobs):
+                assert values.shape == (table.n_rows,)
+                owners.append(values := _readable(values))
+                made.append(source_of(values, is_keys))
+            sources[others] = made
+        return DenseFeatures(table.n_rows, sources, owners)
 
 
 class _FeatureMaker:
-    def __init__(self, table: Table, schema: Schema, positions: Array) -> None:
-        self._table, self._schema, self._positions = table, schema, positions
+    """It takes each feature with the position of its column in the table."""
+
+    def __init__(self, table: Table, schema: Schema) -> None:
+        self._table, self._schema = table, schema
         self._calendars: dict[int, Calendar] = {}
 
-    def make_all(self, features: list[int], n_jobs: int | None) -> list[tuple[Array, bool]]:
-        """Threads share the categories, whose text is hashed without the GIL."""
-        kinds = self._schema.kinds
-        texts = [feature for feature in features if isinstance(kinds.get(feature), Categories)]
-        n_threads = thread_count(n_jobs, min(len(texts), self._table.n_rows / _ROWS_A_THREAD))
-        made = dict(zip(texts, map_in_threads(self.make, texts, n_threads), strict=True))
-        return [made.get(feature) or self.make(feature) for feature in features]
+    def make_all(
+        self, pairs: list[tuple[int, int]], n_jobs: int | None
+    ) -> list[tuple[Array, bool]]:
+        """Threads share the categories."""
+        in_arrow, texts, kinds, others = [], [], [], []
+        for pair in pairs:
+            if isinstance(kind := self._schema.kinds.get(pair[0]), Categories):
+                if (own := self._table.texts(pair[1])) is None:
+                    others.append(pair)
+                else:
+                    in_arrow.append(pair)
+                    texts.append(own)
+                    kinds.append(kind)
+        n_threads = thread_count(n_jobs, min(len(others), self._table.n_rows / _ROWS_A_THREAD))
+        made = map_in_threads(lambda pair: self.make(*pair), others, n_threads)
+        made += [(keys, True) for keys in text_keys(texts, kinds, n_jobs)] if texts else []
+        found = dict(zip(others + in_arrow, made, strict=True))
+        return [found.get(pair) or self.make(*pair) for pair in pairs]
 
-    def make(self, feature: int) -> tuple[Array, bool]:
+    def make(self, feature: int, position: int) -> tuple[Array, bool]:
         """The feature's values, and whether they already are keys."""
-        schema = self._schema
-        number = int(schema.feature_columns[feature])
-        column = self._table.column(int(self._positions[number]))
-        kind, subject = schema.kinds.get(number), schema.describe(number)
+        schema, column = self._schema, self._table.column(position)
+        number = feature if feature < schema.n_columns else int(schema.feature_columns[feature])
+        kind = schema.kinds.get(number)
+        if kind is None and type(column) is Numbers and column.missing is None:
+            return column.values, False
+        subject = schema.describe(number)
         match kind:
             case None:
                 return conversion.as_floats(column, subject), False
@@ -140,10 +181,10 @@ def _hash_keys(column: Column, kind: Hashes) -> Array:
 
 
 def _readable(values: Array) -> Array:
-    if values.dtype == np.bool_:
-        values = values.view(np.uint8)
     if values.dtype in READABLE:
         return values if values.flags.aligned else values.copy()
+    if values.dtype == np.bool_:
+        return values.view(np.uint8)
     return values.astype(np.float32 if values.dtype.itemsize <= 2 else np.float64)
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from hornbeam.core.keys import MISSING
@@ -12,6 +12,7 @@ from hornbeam.data.columns import (
     Column,
     Labels,
     Numbers,
+    Texts,
     Times,
     as_labels,
     from_array,
@@ -22,14 +23,16 @@ from hornbeam.data.columns import (
     refuse_containers,
 )
 from hornbeam.data.times import zone_name
+from hornbeam.deferred import deferred
 from hornbeam.jit import Array
 
+nw = deferred("narwhals")
 _FEW_ROWS = 1024
 
 
 def from_sequence(values: Any, subject: str) -> Column:
     """Any one-dimensional holder of values."""
-    pandas = nw.dependencies.get_pandas()
+    pandas = sys.modules.get("pandas")
     if pandas and isinstance(
         values, pandas.Series | pandas.Index | pandas.api.extensions.ExtensionArray
     ):
@@ -47,7 +50,7 @@ def from_sequence(values: Any, subject: str) -> Column:
 
 def from_pandas(series: Any, subject: str) -> Column:
     """Not through narwhals, which costs more than a short column and refuses mixed objects."""
-    pandas, dtype = nw.dependencies.get_pandas(), series.dtype
+    pandas, dtype = sys.modules["pandas"], series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         return Numbers(series.to_numpy())
     if isinstance(dtype, pandas.CategoricalDtype):
@@ -74,6 +77,34 @@ def from_pandas(series: Any, subject: str) -> Column:
     return from_distinct(codes, distinct, subject)
 
 
+def stored_in_pandas(frame: Any, position: int) -> Any:
+    """A column's own array. The public way, through a Series, takes twenty times as long."""
+    get = getattr(type(frame), "_get_column_array", None)
+    return get(frame, position) if get else frame.iloc[:, position].array
+
+
+def pandas_texts(array: Any) -> Texts | None:
+    pandas, codes = sys.modules["pandas"], None
+    if isinstance(array, pandas.Categorical):
+        array, codes = array.categories.array, array.codes
+    dtype = array.dtype
+    is_text = isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow")
+    if not (is_text or (isinstance(dtype, pandas.ArrowDtype) and dtype.kind == "U")):
+        return None
+    if codes is not None and len(array) > 8 * (len(codes) + _FEW_ROWS):
+        array, codes = array.take(codes, allow_fill=True), None
+    return Texts(array.__arrow_array__(), codes)
+
+
+def polars_texts(series: Any) -> Texts | None:
+    return Texts(series) if type(series.dtype) is sys.modules["polars"].String else None
+
+
+def narwhals_texts(series: Any) -> Texts | None:
+    is_text = series.implementation.is_pyarrow() and series.dtype == nw.String
+    return Texts(series.to_native()) if is_text else None
+
+
 def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
     if levels.dtype.kind in "mM":
         own = as_labels(from_pandas(levels.to_series(), subject))
@@ -94,7 +125,7 @@ def _or_gaps(labels: Labels) -> Column:
 
 def from_polars(series: Any, subject: str) -> Column:
     """The commonest columns go round narwhals too."""
-    polars, kind = nw.dependencies.get_polars(), type(series.dtype)
+    polars, kind = sys.modules["polars"], type(series.dtype)
     if (
         kind is polars.Float64
         or kind is polars.Float32
@@ -106,7 +137,7 @@ def from_polars(series: Any, subject: str) -> Column:
     return from_narwhals(nw.from_native(series, series_only=True), subject)
 
 
-def from_narwhals(series: nw.Series[Any], subject: str) -> Column:
+def from_narwhals(series: Any, subject: str) -> Column:
     dtype = series.dtype
     if dtype.is_float() or (isinstance(dtype, nw.Decimal) and dtype.scale):
         return Numbers((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy())
@@ -140,7 +171,7 @@ def _number_arrow(text: Any) -> Labels:
 
 
 def _number_polars(series: Any) -> Labels:
-    polars = nw.dependencies.get_polars()
+    polars = sys.modules["polars"]
     if len(series) <= _FEW_ROWS:  # Each call to Polars costs as much as hundreds of cells.
         return number_texts(series.to_list())
     if series.dtype != polars.String:
@@ -167,5 +198,5 @@ def _number_polars(series: Any) -> Labels:
 def _polars_codes(series: Any) -> Array:
     codes = series.to_physical()
     if codes.null_count():
-        codes = codes.cast(nw.dependencies.get_polars().Int32).fill_null(-1)
+        codes = codes.cast(sys.modules["polars"].Int32).fill_null(-1)
     return np.asarray(codes.to_numpy(), np.int32)

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-import scipy.sparse
 
 from hornbeam.core.schema import MAX_COLUMNS
-from hornbeam.data.columns import Column, Numbers, from_array, from_objects
-from hornbeam.data.series import from_narwhals, from_pandas, from_polars, from_sequence
+from hornbeam.data.columns import Column, Numbers, Texts, from_array, from_objects
+from hornbeam.data.series import (
+    from_narwhals,
+    from_pandas,
+    from_polars,
+    from_sequence,
+    narwhals_texts,
+    pandas_texts,
+    polars_texts,
+    stored_in_pandas,
+)
+from hornbeam.deferred import deferred
 
+nw = deferred("narwhals")
 MAX_ROWS = 2**31 - 2**20
 _UNCOPIED_ROWS = 2**14
 """From here, reading a frame's column costs less than copying it into a matrix."""
+_FEW_COLUMNS = 64
 
 
 @dataclass
@@ -35,11 +47,12 @@ class Table:
     """Those known, without reading them, to hold floats or small integers."""
     first_row: int = 0
     """If it is one peer's part of a table."""
+    text_reader: Callable[[int], Texts | None] | None = None
     _columns: dict[int, Column] = field(default_factory=dict)
 
     @property
     def is_sparse(self) -> bool:
-        return bool(scipy.sparse.issparse(self.matrix))
+        return is_sparse(self.matrix)
 
     @property
     def has_text_names(self) -> bool:
@@ -55,11 +68,27 @@ class Table:
             self._columns[position] = column
         return column
 
+    def texts(self, position: int) -> Texts | None:
+        """The column in Arrow's form, if it is such text and has not been read already."""
+        if self.text_reader is None or position in self._columns:
+            return None
+        return self.text_reader(position)
+
     def whole_column(self, position: int) -> Column:
         """A value for each row, even of a sparse table."""
         if self.is_sparse:
             return Numbers(self.matrix[:, [position]].toarray()[:, 0])
         return self.column(position)
+
+
+def is_sparse(X: Any) -> bool:
+    kinds = _imported("scipy.sparse", "sparray"), _imported("scipy.sparse", "spmatrix")
+    return isinstance(X, kinds)
+
+
+def _imported(module: str, name: str) -> Any:
+    """A class, for `isinstance`. A library that has not been imported has made nothing."""
+    return getattr(sys.modules.get(module), name, ())
 
 
 def as_table(X: Any) -> Table:
@@ -77,12 +106,18 @@ def _view(X: Any) -> Table:
         return X
     if isinstance(X, np.ndarray):
         return _from_array(X)
-    if scipy.sparse.issparse(X):
+    if is_sparse(X):
         return _from_sparse(X, None)
-    if nw.dependencies.is_pandas_dataframe(X):
+    if isinstance(X, _imported("pandas", "DataFrame")):
         return _from_pandas(X)
-    if nw.dependencies.is_polars_dataframe(X):
-        return Table(*X.shape, X.columns, lambda at, subject: from_polars(X.to_series(at), subject))
+    if isinstance(X, _imported("polars", "DataFrame")):
+        return Table(
+            X.height,
+            X.width,
+            X.columns,
+            lambda at, subject: from_polars(X.to_series(at), subject),
+            text_reader=lambda at: polars_texts(X.to_series(at)),
+        )
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if isinstance(X, str | os.PathLike):
@@ -101,16 +136,20 @@ def _view(X: Any) -> Table:
         return _from_array(np.asarray(X))
     names = frame.columns
     return Table(
-        *frame.shape, names, lambda at, subject: from_narwhals(frame.get_column(names[at]), subject)
+        len(frame),
+        len(names),
+        names,
+        lambda at, subject: from_narwhals(frame.get_column(names[at]), subject),
+        text_reader=lambda at: narwhals_texts(frame.get_column(names[at])),
     )
 
 
 def only_row(X: Any) -> dict[Any, Any] | None:
     """The cells of a frame of one row, taken at once, which is far quicker than by column."""
-    if nw.dependencies.is_pandas_dataframe(X) and len(X) == 1:
+    if isinstance(X, _imported("pandas", "DataFrame")) and len(X) == 1:
         cells = dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
         return cells if len(cells) == X.shape[1] else None
-    if nw.dependencies.is_polars_dataframe(X) and len(X) == 1:
+    if isinstance(X, _imported("polars", "DataFrame")) and len(X) == 1:
         return X.row(0, named=True)
     return None
 
@@ -173,20 +212,40 @@ def _canonical(X: Any) -> Any:
 
 
 def _from_pandas(X: Any) -> Table:
-    names, dtypes = X.columns.tolist(), set(X.dtypes.tolist())
-    is_alike = len(dtypes) == 1 and all(
-        isinstance(one, np.dtype) and one.kind in "fiub" for one in dtypes
-    )
-    if is_alike and (len(X) < _UNCOPIED_ROWS or _is_one_array(X)):
-        return _from_array(X.to_numpy(), names)
-    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
-        return _from_sparse(X.sparse.to_coo(), names)
-    by_name = X.columns.is_unique and set(map(type, names)) == {str}  # It takes a third as long.
+    names = np.asarray(X.columns.array).tolist() if X.columns.dtype == "str" else X.columns.tolist()
+    # Asking for all the dtypes costs as much as looking at many columns.
+    some = (stored_in_pandas(X, at).dtype for at in range(min(len(names), _FEW_COLUMNS)))
+    if _are_alike(some) and _are_alike(iter(dtypes := set(X.dtypes.tolist()))):
+        if not isinstance(dtypes.pop(), np.dtype):
+            return _from_sparse(X.sparse.to_coo(), names)
+        if len(X) < _UNCOPIED_ROWS or _is_one_array(X):
+            return _from_array(X.to_numpy(), names)
 
     def read(position: int, subject: str) -> Column:
-        return from_pandas(X[names[position]] if by_name else X.iloc[:, position], subject)
+        values = stored_in_pandas(X, position)
+        if type(values) is np.ndarray and values.dtype.kind in "fiub":
+            return Numbers(values)
+        name = names[position]
+        by_name = type(name) is str and X.columns.is_unique  # It takes a third as long.
+        return from_pandas(X[name] if by_name else X.iloc[:, position], subject)
 
-    return Table(len(X), len(names), names, read)
+    return Table(
+        len(X),
+        len(names),
+        names,
+        read,
+        text_reader=lambda at: pandas_texts(stored_in_pandas(X, at)),
+    )
+
+
+def _are_alike(dtypes: Iterator[Any]) -> bool:
+    """Whether they are one of NumPy's kinds of number, or all sparse with zeros left out."""
+    first = next(dtypes, None)
+    if isinstance(first, np.dtype):
+        return first.kind in "fiub" and all(
+            isinstance(dtype, np.dtype) and dtype == first for dtype in dtypes
+        )
+    return all(getattr(dtype, "fill_value", None) == 0 for dtype in chain([first], dtypes))
 
 
 def _is_one_array(X: Any) -> bool:

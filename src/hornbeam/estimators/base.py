@@ -76,7 +76,8 @@ class TreeEstimator(BaseEstimator):
     def _features(self, X: Any, wanted: Array | None = None) -> Features:
         schema, table = self._fitted_model().schema, table_for(self, X)
         positions = match_columns(table, schema, type(self).__name__)
-        wanted = self._predictor.used_features if wanted is None else wanted
+        if wanted is None:
+            return self._predictor.extractor.extract(table, positions, self.n_jobs)
         return extract(table, schema, positions, wanted, self.n_jobs)
 
     def _offset(self, offset: Any, n_rows: int) -> Array | None:

@@ -7,7 +7,7 @@ import scipy.sparse
 
 from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, in_memory, keys_of
 from hornbeam.core.schema import Schema
-from hornbeam.data.derivation import derive, inputs_of
+from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.extraction import extract
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
@@ -17,7 +17,8 @@ class WhatIf:
     """*Inputs* are the features that are read from the table. Learned ones follow from them."""
 
     def __init__(self, table: Table, schema: Schema, positions: Array, wanted: Array) -> None:
-        self._schema, self._wanted, self._inputs = schema, wanted, inputs_of(schema, wanted)
+        self._schema, self._inputs = schema, inputs_of(schema, wanted)
+        self._derivation = Derivation(schema, self._inputs, wanted)
         self._given = extract(table, schema, positions, self._inputs)
         self._origins = schema.feature_columns[self._inputs]
         self.columns = np.unique(self._origins)
@@ -33,7 +34,7 @@ class WhatIf:
             given = _with_keys(given, int(np.searchsorted(self._inputs, feature)), own)
         if not self._schema.learned:
             return given
-        return derive(self._schema, given, self._inputs, self._wanted)
+        return self._derivation.derive(given)
 
     def reordered(self, column: int, order: Array) -> Features:
         places = np.flatnonzero(self._origins == column).tolist()

@@ -21,7 +21,7 @@ from hornbeam.backends.cpu.batches import (
 from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.block import readers_of
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.backends.cpu.tracing import MOST_SPLITS
+from hornbeam.backends.cpu.paths import Paths, table_walker, walk_paths
 from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
 from hornbeam.core.features import (
     SOURCE,
@@ -33,24 +33,26 @@ from hornbeam.core.features import (
 )
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
+from hornbeam.data.extraction import Extractor
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
+from hornbeam.predict.choice import Chooser, Engine, is_compact
 from hornbeam.predict.layouts import make_forks
 from hornbeam.predict.one_row import RowPredictor, suits
 from hornbeam.predict.plans import make_plan
 
 _KEYS_A_BLOCK = 2**16
 _TREES_A_PASS = 16
-_KEYS_A_TASK, _MOST_BLOCK_FEATURES = 2**19, 4096
+_KEYS_A_TASK, _NANOSECONDS_A_THREAD = 2**19, 100_000
 # A step is one row in one tree.
-_STEPS_A_THREAD, _BLOCK_STEPS_A_THREAD, _STEPS_BEFORE_LAYOUT = 50_000, 400_000, 100_000
 _STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**21, 2**28, 12
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
+_NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 
 
 class Predictor:
     def __init__(self, model: Model) -> None:
-        self.model, self._steps = model, {"sums": 0, "leaves": 0}
+        self.model = model
 
     @cached_property
     def _is_used(self) -> Array:
@@ -62,6 +64,10 @@ class Predictor:
     def used_features(self) -> Array:
         """The features to extract, in this order."""
         return np.flatnonzero(self._is_used)
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor(self.model.schema, self.used_features)
 
     @cached_property
     def trees(self) -> Trees:
@@ -87,38 +93,34 @@ class Predictor:
         return make_plan(self.model, self.used_features, self._forks)
 
     @cached_property
+    def _leaf_forks(self) -> Forks:
+        """Leaves may share a row of values, so the other forks cannot tell them apart."""
+        return make_forks(self.trees, names_leaves=True)
+
+    @cached_property
     def _leaf_plan(self) -> Plan:
-        """Leaves may share a row of values, so the other plan cannot tell them apart."""
-        return make_plan(self.model, self.used_features, make_forks(self.trees, names_leaves=True))
+        return make_plan(self.model, self.used_features, self._leaf_forks)
 
     @cached_property
     def one_row(self) -> Callable[[Any], Array | None]:
         """From an array or a dict to its raw prediction, or None if it is not one plain row."""
-        if self._is_compact and suits(self.model, self.used_features):
+        if is_compact(self.model) and suits(self.model, self.used_features):
             return RowPredictor(self.model, self.used_features, self._forks).predict
         return lambda X: None
 
-    @property
-    def _is_compact(self) -> bool:
-        return max(len(self.model.nodes), len(self.model.values)) < 2**31
-
     @cached_property
-    def _break_even(self) -> tuple[float, float]:
-        """The rows in a batch, and the steps in all, from which blocks beat the plain walk."""
-        model = self.model
-        is_narrow = len(self.used_features) <= _MOST_BLOCK_FEATURES
-        if not (is_narrow and self._is_compact):
-            return np.inf, np.inf
-        n_splits = min(len(model.nodes) / (2 * max(model.n_trees, 1)), MOST_SPLITS)
-        # A block costs the same however few rows it has, and a plan as much as 80 levels a split.
-        n_steps = 80 * n_splits * model.n_trees / np.log2(2 + n_splits)
-        return min(8 + n_splits / 16 + model.width, 128), _STEPS_BEFORE_LAYOUT + n_steps
+    def _choosers(self) -> tuple[Chooser, Chooser]:
+        """For sums and for leaves, which have layouts of their own."""
+        n_features = len(self.used_features)
+        return Chooser(self.model, n_features), Chooser(self.model, n_features)
 
-    def _suits_blocks(self, wanted: str, n_rows: int, n_trees: int) -> bool:
-        """It counts the steps asked of it, since a plan is made once."""
-        self._steps[wanted] += n_rows * n_trees
-        fewest_rows, fewest_steps = self._break_even
-        return n_rows >= fewest_rows and self._steps[wanted] > fewest_steps
+    def _choose(
+        self, features: Features, n_trees: int, names_leaves: bool, n_jobs: int | None
+    ) -> tuple[Engine, int]:
+        """The engine, and the threads that it is worth."""
+        is_dense = isinstance(features, DenseFeatures)
+        engine, time = self._choosers[names_leaves].choose(features.n_rows, n_trees, is_dense)
+        return engine, thread_count(n_jobs, time / _NANOSECONDS_A_THREAD)
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""
@@ -130,20 +132,26 @@ class Predictor:
         model = self.model
         if model.combination == "median":
             return next(self.staged(features, offset, model.n_trees, n_jobs))
-        if self._suits_blocks("sums", features.n_rows, model.n_trees):
-            return self.raw_by_blocks(features, offset, n_jobs)
-        return self.raw_by_walk(features, offset, n_jobs)
+        return self.raw_by(features, offset, *self._choose(features, model.n_trees, False, n_jobs))
 
-    def raw_by_walk(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        model, raw = self.model, self._start(features.n_rows, offset)
-        self._walk(features, range(model.n_trees), raw, _NO_NUMBERS, n_jobs)
-        return raw / model.divisor if model.combination == "mean" else raw
-
-    def raw_by_blocks(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
-        model, raw = self.model, np.empty((features.n_rows, self.model.n_outputs))
-        starts = model.base if offset is None else self._start(features.n_rows, offset)
-        self._by_blocks(features, range(model.n_trees), starts, raw, _NO_NUMBERS, n_jobs)
+    def raw_by(
+        self, features: Features, offset: Array | None, engine: Engine, n_threads: int
+    ) -> Array:
+        model, trees = self.model, range(self.model.n_trees)
+        if engine is Engine.BLOCKS:
+            raw = np.empty((features.n_rows, model.n_outputs))
+            starts = model.base if offset is None else self._start(features.n_rows, offset)
+            self._by_blocks(features, trees, starts, raw, _NO_NUMBERS, n_threads)
+            return raw
+        raw = self._start(features.n_rows, offset)
+        self._walk(features, trees, raw, _NO_NUMBERS, engine, n_threads)
+        if self._divisor != 1:
+            raw /= self._divisor
         return raw
+
+    @cached_property
+    def _divisor(self) -> float:
+        return self.model.divisor
 
     def _by_blocks(
         self,
@@ -152,15 +160,14 @@ class Predictor:
         starts: Array,
         raw: Array,
         leaves: Array,
-        n_jobs: int | None,
+        n_threads: int,
     ) -> None:
         """Fill `leaves` or, if it is empty, `raw`."""
         model, n_rows = self.model, features.n_rows
         plan = self._leaf_plan if leaves.size else self._plan
         add_trees = add_scalar_trees if model.width == 1 else add_vector_trees
         n_features, all_blocks = len(self.used_features), -(-n_rows // BLOCK)
-        worth = n_rows * (len(trees) + n_features) / _BLOCK_STEPS_A_THREAD
-        n_threads = thread_count(n_jobs, min(worth, all_blocks))
+        n_threads = max(min(n_threads, all_blocks), 1)
         most = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK) if len(plan.stages) > 2 else 1
         most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
         # Tasks of one size, and as many for each thread.
@@ -225,11 +232,17 @@ class Predictor:
         trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
         for rows, piece in pieces_of(features) if leaves.size else ():
-            if self._suits_blocks("leaves", piece.n_rows, len(trees)):
-                self._by_blocks(piece, trees, _NO_VALUES, _NO_VALUES, leaves[rows], n_jobs)
-            else:
-                self._walk(piece, trees, _NO_VALUES, leaves[rows], n_jobs)
+            choice = self._choose(piece, len(trees), True, n_jobs)
+            self.write_leaves(piece, trees, leaves[rows], *choice)
         return leaves
+
+    def write_leaves(
+        self, features: Features, trees: range, leaves: Array, engine: Engine, n_threads: int
+    ) -> None:
+        if engine is Engine.BLOCKS:
+            self._by_blocks(features, trees, _NO_VALUES, _NO_VALUES, leaves, n_threads)
+        else:
+            self._walk(features, trees, _NO_VALUES, leaves, engine, n_threads)
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         """Rows × width for each tree in turn: its leaves' own values."""
@@ -244,13 +257,22 @@ class Predictor:
                 yield model.value_rows(leaves, tree)
 
     def _walk(
-        self, features: Features, trees: range, raw: Array, leaves: Array, n_jobs: int | None
+        self,
+        features: Features,
+        trees: range,
+        raw: Array,
+        leaves: Array,
+        engine: Engine,
+        n_threads: int,
     ) -> None:
-        rows, n_rows = as_rows(features), features.n_rows
-        n_features, n_trees = max(len(self.used_features), 1), max(len(trees), 1)
-        block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // n_features, n_rows), 1)
-        n_threads = thread_count(n_jobs, n_rows * n_trees / _STEPS_A_THREAD)
-        keys = np.empty(n_threads * n_features * block, np.int64)
+        rows, n_rows, n_trees = as_rows(features), features.n_rows, max(len(trees), 1)
+        compact = walker = None
+        if engine is not Engine.PLAIN:
+            compact = self._leaf_forks if leaves.size else self._forks
+            walker = table_walker(compact, rows.sources) if engine is Engine.DIRECT_PATHS else None
+        n_keys = 0 if walker else max(len(self.used_features), 1)
+        block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // (n_keys or 1), -(-n_rows // n_threads)), 1)
+        keys = np.empty(n_threads * n_keys * block, np.int64)
         stretch = n_threads * max(_STEPS_BETWEEN_INTERRUPTS // n_trees, block)
         with team_of(n_threads) as team:
             for start in range(0, n_rows, stretch):
@@ -268,17 +290,20 @@ class Predictor:
                     raw=raw,
                     leaves=leaves,
                 )
-                run_tasks(team, walk_block, walk, -(-(stop - start) // block))
+                n_blocks = -(-(stop - start) // block)
+                if compact is None:
+                    run_tasks(team, walk_block, walk, n_blocks)
+                else:
+                    run_tasks(team, walk_paths, Paths(compact, walk, walker), n_blocks)
 
 
 def as_rows(features: Features) -> Rows:
     assert not isinstance(features, PiecedFeatures)
-    nothing = np.empty(0, np.int64)
     if isinstance(features, DenseFeatures):
-        return Rows(features.sources, nothing, nothing, nothing, nothing)
+        return Rows(features.sources, _NO_KEYS, _NO_KEYS, _NO_KEYS, _NO_KEYS)
     by_row = features.keys.tocsr()
     bounds, columns = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64)
-    return Rows(np.empty(0, SOURCE), bounds, columns, by_row.data, features.absent_keys)
+    return Rows(_NO_SOURCES, bounds, columns, by_row.data, features.absent_keys)
 
 
 def weighted_median(values: Array, weights: Array) -> Array:

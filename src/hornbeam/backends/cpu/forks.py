@@ -31,7 +31,7 @@ from hornbeam.jit.lookups import store_chosen
 from hornbeam.jit.simd import convert, lane_numbers, load, store, where
 
 _LANES = 16
-_ROOM = BLOCK + _LANES
+WALKER_ROOM = BLOCK + _LANES
 FORK = record(
     threshold=np.int64,  # Less `shift`. For a category, the number of the model's node.
     left=np.int32,
@@ -78,11 +78,34 @@ def write_forks(compact: Forks, targets: Int32s) -> None:
 
 
 @inline
-def _step(compact: Forks, fork: Any, key: int, has_categories: bool) -> int:
+def step(compact: Forks, fork: Any, key: int, has_categories: bool) -> int:
     goes_left = key - fork.shift <= fork.threshold
     if has_categories and fork.is_category:
         goes_left = key_goes_left(key, compact.trees.nodes[fork.threshold], compact.trees.sets)
     return where(goes_left, fork.left, fork.right)
+
+
+@inline
+def start_walkers(targets: Int32s, walkers: Int32s, places: Int32s) -> int:
+    copy(targets, places)
+    for start in range(0, len(targets), _LANES):
+        store(walkers, start, convert(lane_numbers(_LANES), np.int32) + start)
+    return len(targets)
+
+
+@inline
+def drop_arrivals(walkers: Int32s, places: Int32s, n_before: int) -> int:
+    """Keep the walkers that are not at leaves, and count them.
+
+    It is apart from the steps, since a store whose address awaits a step holds up every later load.
+    """
+    count, lanes = 0, convert(lane_numbers(_LANES), np.int32)
+    for start in range(0, n_before, _LANES):
+        own = load(places, start, _LANES)
+        goes_on = (own >= 0) & (lanes < n_before - start)
+        store_chosen(walkers, count, load(walkers, start, _LANES), goes_on)
+        count += store_chosen(places, count, own, goes_on)
+    return count
 
 
 @inline
@@ -94,26 +117,16 @@ def _finish(
     by_walker: int,
     has_categories: bool,
 ) -> None:
-    forks, walkers, places = compact.forks, stack(np.int32, _ROOM), stack(np.int32, _ROOM)
-    copy(targets, places)
-    lanes = convert(lane_numbers(_LANES), np.int32)
-    for start in range(0, len(targets), _LANES):
-        store(walkers, start, lanes + start)
-    count = len(targets)
+    walkers, places = stack(np.int32, WALKER_ROOM), stack(np.int32, WALKER_ROOM)
+    forks, count = compact.forks, start_walkers(targets, walkers, places)
     while count:
-        # Apart from the steps: a store whose address awaits a step holds up every later load.
-        n_before, count = count, 0
-        for start in range(0, n_before, _LANES):
-            own = load(places, start, _LANES)
-            goes_on = (own >= 0) & (lanes < n_before - start)
-            store_chosen(walkers, count, load(walkers, start, _LANES), goes_on)
-            count += store_chosen(places, count, own, goes_on)
+        count = drop_arrivals(walkers, places, count)
         for position in range(count):
             prefetch(forks, places[position])
         for position in range(count):
             fork, walker = forks[places[position]], walkers[position]
             key = keys[fork.place * by_feature + walker * by_walker]
-            targets[walker] = places[position] = _step(compact, fork, key, has_categories)
+            targets[walker] = places[position] = step(compact, fork, key, has_categories)
 
 
 @kernel

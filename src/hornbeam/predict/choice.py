@@ -1,0 +1,65 @@
+"""Which engine is quickest for a batch. They all give the same bits."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+
+from hornbeam.backends.cpu.bits import BLOCK
+from hornbeam.backends.cpu.tracing import MOST_SPLITS
+from hornbeam.core.model import Model
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
+
+# Nanoseconds, as measured with AVX2. A step takes a row down one split.
+_PLAIN_STEP, _KEYED_STEP, _DIRECT_STEP, _LEAF_VALUE = 6.5, 2.7, 4.0, 0.8
+_DENSE_KEY, _SPARSE_KEY, _MASKED_KEY = 1.2, 0.4, 1.0
+_FORK, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
+_LEAST_LAYOUT = 1e6
+"""So that a program which predicts little waits for few kernels to compile or load."""
+_IDLE_ROWS = 8
+"""Each turn of a walk costs as much as so many more rows."""
+_MOST_BLOCK_FEATURES = 4096
+
+
+class Engine(IntEnum):
+    PLAIN, KEYED_PATHS, DIRECT_PATHS, BLOCKS = range(4)
+
+
+def is_compact(model: Model) -> bool:
+    """Whether forks can number its nodes."""
+    return max(len(model.nodes), len(model.values)) < 2**31
+
+
+class Chooser:
+    """A layout is made once the time that it would have saved so far has paid for it."""
+
+    def __init__(self, model: Model, n_features: int) -> None:
+        n_splits = len(model.nodes) / (2 * max(model.n_trees, 1))
+        self._depth, self._leaf = 1.1 * math.log2(1 + n_splits), _LEAF_VALUE * model.width
+        self._n_features = n_features
+        splits = min(n_splits / 100, 1.8 * self._depth) / (2 if HAS_WIDE_REGISTERS else 1)
+        self._masked_tree = splits + self._leaf / 4
+        plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
+        forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
+        self._unpaid_forks = forks if is_compact(model) else math.inf
+        self._unpaid_plan = plan if n_features <= _MOST_BLOCK_FEATURES else math.inf
+
+    def choose(self, n_rows: int, n_trees: int, is_dense: bool) -> tuple[Engine, float]:
+        """The engine, and about how many nanoseconds it will take on one thread."""
+        n_walks = (n_rows + _IDLE_ROWS) * n_trees
+        n_steps, leaves = n_walks * self._depth, n_walks * self._leaf
+        keys = n_rows * self._n_features * (_DENSE_KEY if is_dense else _SPARSE_KEY)
+        plain = n_steps * _PLAIN_STEP + keys + leaves
+        engine, paths = Engine.KEYED_PATHS, n_steps * _KEYED_STEP + keys + leaves
+        if is_dense and (direct := n_steps * _DIRECT_STEP + leaves) < paths:
+            engine, paths = Engine.DIRECT_PATHS, direct
+        blocks = self._n_features * _MASKED_KEY + n_trees * self._masked_tree
+        blocks *= n_rows + -n_rows % BLOCK  # A block costs the same however few rows it has.
+        self._unpaid_forks -= plain - min(paths, blocks)
+        if self._unpaid_forks > 0:
+            return Engine.PLAIN, plain
+        if blocks < paths:
+            self._unpaid_plan -= paths - blocks
+            if self._unpaid_plan <= 0:
+                return Engine.BLOCKS, blocks
+        return engine, paths
