@@ -81,13 +81,19 @@ def partial_dependence(
         shown = cycles.shown_values(keys, part)
     grid_features = extract(on_grid, schema, positions, inputs)
     grid_keys = {feature: keys_of(grid_features, at) for at, feature in enumerate(inputs)}
-    offset, curves = model._offset(offset, table.n_rows), []
-    for point in range(len(shown)):
+    offset = model._offset(offset, table.n_rows)
+
+    def answers_at(point: int) -> Array:
         changed = what_if.features({feature: keys[point] for feature, keys in grid_keys.items()})
-        curves.append(model._response(predictor.raw(changed, offset, model.n_jobs)))
-    individual = np.stack(curves, axis=1)
-    if individual.shape[2] == 1 or getattr(model, "n_classes_", None) == 2:
-        individual = individual[:, :, -1]
+        answers = model._response(predictor.raw(changed, offset, model.n_jobs))
+        is_single = answers.shape[1] == 1 or getattr(model, "n_classes_", None) == 2
+        return np.asarray(answers[:, -1] if is_single else answers)
+
+    first = answers_at(0)
+    curves = np.empty((len(shown), *first.shape), first.dtype)
+    for point in range(len(shown)):
+        curves[point] = answers_at(point) if point else first
+    individual = curves.swapaxes(0, 1)
     return PartialDependence(shown, individual.mean(axis=0), individual)
 
 

@@ -96,11 +96,16 @@ def decision_paths(model: Model, leaves: Array) -> Any:
     lefts = nodes["left"][inner] + np.repeat(roots, np.diff(model.roots))[inner]
     parents = np.full(len(nodes), -1)
     parents[lefts] = parents[lefts + 1] = inner
-    rows, places = [np.repeat(np.arange(len(leaves)), len(roots))], [(leaves + roots).ravel()]
+    # Each path is traced once, however many rows take it.
+    ends = (leaves + roots).ravel()
+    is_reached = np.bincount(ends, minlength=len(nodes)) > 0
+    owners, places = [np.flatnonzero(is_reached)], [np.flatnonzero(is_reached)]
     while len(places[-1]):
         above = parents[places[-1]]
-        rows.append(rows[-1][above >= 0])
+        owners.append(owners[-1][above >= 0])
         places.append(above[above >= 0])
-    entries = np.concatenate(rows), np.concatenate(places)
+    entries = np.concatenate(owners), np.concatenate(places)
     ones = np.ones(len(entries[0]), np.intp)
-    return scipy.sparse.csr_matrix((ones, entries), shape=(len(leaves), len(nodes)))
+    paths = scipy.sparse.csr_matrix((ones, entries), shape=(len(nodes), len(nodes)))[ends]
+    bounds = np.ascontiguousarray(paths.indptr[:: len(roots)])
+    return scipy.sparse.csr_matrix((paths.data, paths.indices, bounds), (len(leaves), len(nodes)))

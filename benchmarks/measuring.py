@@ -1,0 +1,38 @@
+"""The time and peak memory of one call."""
+
+from __future__ import annotations
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+_STATUS = Path("/proc/self/status")
+
+
+class Cost(NamedTuple):
+    megabytes: float
+    seconds: float
+
+
+def _megabytes(field: str) -> float:
+    found = re.search(rf"{field}:\s+(\d+) kB", _STATUS.read_text())
+    assert found is not None
+    return int(found[1]) / 1024
+
+
+def cost(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> Cost:
+    """Memory is the peak beyond what the process held before."""
+    Path("/proc/self/clear_refs").write_text("5")  # Linux: forget the peak so far.
+    before, started = _megabytes("VmRSS"), clock()
+    call()
+    return Cost(_megabytes("VmHWM") - before, clock() - started)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Memory that an earlier call freed would otherwise be used again, unseen."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
