@@ -89,15 +89,15 @@ def rare_below(n_levels: int, row_hessian: float) -> float:
 
 
 @inline
-def level_mean(gradient: int, hessian: int, node_mean: float, l2: float) -> Any:
+def level_mean(gradient: Any, hessian: Any, node_mean: float, l2: float) -> Any:
     return np.float32((gradient - node_mean * hessian) / (hessian + l2))
 
 
 @inline
-def evidence(mean: Any, hessian: int, l2: float, rare: float, noise: float) -> float:
-    """Unless this adds up to more than 0 over a node's levels, the rare ones have a mean of 0."""
+def evidence(mean: Any, hessian: Any, l2: float, rare: float, noise: float) -> Any:
+    """Unless its sum over the levels present is above 0, the rare ones have a mean of 0."""
     gain = np.float64(mean) * np.float64(mean) * (hessian + l2)
-    return gain - _TIMES_CHANCE * noise if 0 < hessian < rare else 0.0
+    return where(hessian < rare, gain - _TIMES_CHANCE * noise, 0.0)
 
 
 @inline

@@ -159,7 +159,7 @@ def _allocate(
 
 
 def _place_in_panels(columns: Array, bins: Bins, n_rows: int) -> int:
-    """Return the panels' size."""
+    """Return the panels' size, with room to read a whole vector at the last row."""
     order, size = in_tile_order(bins), 0
     order = order[columns["store"][order] == BYTES]
     for first in range(0, len(order), PANEL_LANES):
@@ -168,7 +168,7 @@ def _place_in_panels(columns: Array, bins: Bins, n_rows: int) -> int:
         columns["start"][own] = size + np.arange(len(own))
         columns["stop"][own] = size = size + step * n_rows
         size += -size % PANEL_ALIGNMENT
-    return size
+    return size + PANEL_ALIGNMENT
 
 
 def _encode_sparse(features: SparseFeatures, bins: Bins, rows: Array) -> Codes:

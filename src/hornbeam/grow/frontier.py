@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.backends.cpu.partition import gather_root, partition_rows, rows_of
+from hornbeam.backends.cpu.partition import count_rows, gather_root, partition_rows
 from hornbeam.backends.cpu.search import Search, fill_shared, search_unit
 from hornbeam.core.criteria import best_leaf
 from hornbeam.core.peers import add_across
@@ -151,14 +151,6 @@ def make_children(frontier: Frontier, number: int) -> None:
         _release(frontier, node)
 
 
-@inline
-def _count_rows(frontier: Frontier, number: int) -> int:
-    count = 0
-    for shard in range(frontier.search.row_set.shards.count):
-        count += len(rows_of(frontier.search.row_set, shard, number))
-    return count
-
-
 @kernel
 def _plan_children(frontier: Frontier, number: int, n_small: int, n_large: int) -> None:
     nodes = frontier.search.tree.nodes
@@ -185,7 +177,7 @@ def plan_batch(frontier: Frontier) -> None:
     counts = frontier.child_rows[: 2 * search.batch.n_parents]
     for child in range(len(counts)):
         left = search.tree.nodes[frontier.parents[child >> 1]].left
-        counts[child] = _count_rows(frontier, left + (child & 1))
+        counts[child] = count_rows(search.row_set, left + (child & 1))
     add_across(search.planes.rows.peers, counts)
     for at in range(search.batch.n_parents):
         _plan_children(frontier, frontier.parents[at], counts[2 * at], counts[2 * at + 1])
@@ -229,7 +221,7 @@ def start_tree(frontier: Frontier, key: int) -> None:
     _start_node(frontier, root, NONE, 0, key)
     run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
     if root.may_split and len(search.layout.units):
-        _add_job(frontier, 0, NONE, _count_rows(frontier, 0))
+        _add_job(frontier, 0, NONE, count_rows(search.row_set, 0))
 
 
 @kernel
@@ -259,7 +251,7 @@ def grow(frontier: Frontier, key: int) -> None:
         ):
             number = pop(frontier.queue)
             make_children(frontier, number)
-            n_rows += _count_rows(frontier, number) if tree.nodes[number].partitioned else 0
+            n_rows += count_rows(search.row_set, number) if tree.nodes[number].partitioned else 0
         if batch.n_parents == 0:
             return
         split_parents(frontier)

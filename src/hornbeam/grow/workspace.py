@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.categories import new_ranking, scan_categories
 from hornbeam.backends.cpu.exchange import exchange_histograms
+from hornbeam.backends.cpu.few_rows import scan_few_rows
 from hornbeam.backends.cpu.gradients import Derivatives
 from hornbeam.backends.cpu.layout import Layout, panel_places
 from hornbeam.backends.cpu.partition import new_row_set
@@ -87,6 +88,7 @@ def new_frontier(
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
     if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
         row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
+    ranks_few_rows = not (has_peers or rules.cuts_at_random or rules.is_symmetric)
     search = Search(
         layout=layout,
         row_set=row_set,
@@ -105,6 +107,8 @@ def new_frontier(
         scan=scan_packed if is_plain else scan_general,
         scan_wide=scan_general if may_lose_rows or planes.always_wide else None,
         scan_categories=scan_categories if most_codes else None,
+        scan_few_rows=scan_few_rows if ranks_few_rows else None,
+        ranks_few_rows=ranks_few_rows,
         cuts_at_random=rules.cuts_at_random,
         scan_at_random=scan_at_random if rules.cuts_at_random else None,
         is_symmetric=rules.is_symmetric,

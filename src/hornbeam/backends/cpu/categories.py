@@ -17,6 +17,7 @@ from hornbeam.core.tree import Node, Scale, Split
 from hornbeam.jit import (
     Bytes,
     Float32s,
+    Float64s,
     Int64s,
     Struct,
     Task,
@@ -27,7 +28,7 @@ from hornbeam.jit import (
     kernel,
     stack,
 )
-from hornbeam.jit.simd import count_true, load, splat, store
+from hornbeam.jit.simd import convert, load, splat, store, where
 
 _PLANE_SIZE = (MOST_RANKS + 1) * LANES
 _ALL_PLANES = 3 * _PLANE_SIZE
@@ -41,24 +42,49 @@ class Ranking(Struct):
     codes: UInt16s
     ranks: Bytes
     means: Float32s
+    """This and the rest are for one lane at a time."""
+    gains: Float64s
+    hessians: Float64s
 
 
 def new_ranking(n_codes: int) -> Ranking:
     stretch = n_codes + _WIDTH
     codes, ranks = np.empty(stretch * LANES, np.uint16), np.empty(stretch * LANES, np.uint8)
-    return Ranking(stretch, codes, ranks, np.empty(stretch, np.float32))
+    return Ranking(stretch, codes, ranks, np.zeros(stretch, np.float32), *np.empty((2, stretch)))
+
+
+@inline
+def _list_present(hessians: Int64s, step: int, n_codes: int, codes: UInt16s) -> int:
+    count = 0
+    for code in range(1, n_codes):
+        codes[count] = code
+        count += hessians[code * step] != 0
+    return count
+
+
+@inline
+def _find_means(scale: Scale, node: Node, rare: float, count: int, ranking: Ranking) -> None:
+    """`gains` starts with the gradients. The loops are apart so that two become vector code."""
+    means, gains, hessians = ranking.means, ranking.gains, ranking.hessians
+    node_mean, l2, noise, apart = node.gradient / node.hessian, scale.l2, scale.noise, 0.0
+    for level in range(count):
+        means[level] = mean = level_mean(gains[level], hessians[level], node_mean, l2)
+        gains[level] = evidence(mean, hessians[level], l2, rare, noise)
+    for level in range(count if rare else 0):
+        apart += gains[level]
+    for level in range(count if apart < 0 else 0):
+        means[level] = where(hessians[level] < rare, np.float32(0), means[level])
 
 
 @inline
 def _rank(means: Float32s, n_present: int, ranks: Bytes) -> None:
     """Ranks start at 1, and equal means share one."""
     if n_present <= MOST_RANKS:
-        store(means, n_present, splat(np.inf, np.float32, _WIDTH))
-        for level in range(n_present):
-            mean, rank = means[level], 1
-            for start in range(0, n_present, _WIDTH):
-                rank += count_true(load(means, start, _WIDTH) < mean)
-            ranks[level] = rank
+        for start in range(0, n_present, _WIDTH):
+            own, rank = load(means, start, _WIDTH), splat(1, np.int32, _WIDTH)
+            for other in range(n_present):
+                rank += convert(own > means[other], np.int32)
+            store(ranks, start, convert(rank, np.uint8))
         return
     spread = 1e-30
     for level in range(n_present):
@@ -83,7 +109,6 @@ def scan_categories(
 ) -> None:
     ordered, handicaps = stack(np.int64, _ALL_PLANES), stack(np.float64, LANES)
     n_present, means, step = stack(np.int64, LANES), ranking.means, tile.step
-    node_mean, l2 = node.gradient / node.hessian, scale.l2
     features = layout.lane_features[buckets.first_lane :]
     clear(handicaps)
     n_buckets = 1
@@ -92,15 +117,11 @@ def scan_categories(
         if buckets.open_lanes >> lane & 1:
             own, codes = histogram[tile.start + lane :], ranking.codes[lane * ranking.stretch :]
             n_codes = layout.bins.features[features[lane]].n_codes
-            rare, apart = rare_below(n_codes - 1, scale.row_hessian), 0.0
-            for code in range(1, n_codes):
-                gradient, hessian, _ = read_sums(scale, own, layout.n_slots, code * step)
-                codes[count], means[count] = code, level_mean(gradient, hessian, node_mean, l2)
-                apart += evidence(means[count], hessian, l2, rare, scale.noise)
-                count += hessian != 0
-            for level in range(count if apart < 0 else 0):
-                hessian = read_sums(scale, own, layout.n_slots, codes[level] * step)[1]
-                means[level] = np.float32(0) if hessian < rare else means[level]
+            count = _list_present(own[scale.is_wide * layout.n_slots :], step, n_codes, codes)
+            for level in range(count):
+                gradient, hessian, _ = read_sums(scale, own, layout.n_slots, codes[level] * step)
+                ranking.gains[level], ranking.hessians[level] = gradient, hessian
+            _find_means(scale, node, rare_below(n_codes - 1, scale.row_hessian), count, ranking)
             _rank(means, count, ranking.ranks[lane * ranking.stretch :])
             handicaps[lane] = handicap(count, scale.noise)
             n_buckets = max(n_buckets, min(count, MOST_RANKS) + 1)

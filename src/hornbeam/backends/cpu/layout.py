@@ -49,6 +49,8 @@ PANEL, COLUMNS, LISTS = range(3)
 MAX_SLOTS = 2**28
 # A listed code costs about two in a panel, and starting a row's list about twenty.
 _LISTED_BELOW, _LIST_COST, _LIST_START_COST = 0.3, 2.0, 24.0
+MOST_FEW_ROWS, _BUCKETS_A_ROW = 64, 4
+"""Scanning a node from its rows costs about so many buckets for each."""
 
 TILE = record(
     start=np.int64,
@@ -66,6 +68,8 @@ UNIT = record(
     stop=np.int64,
     data_start=np.int64,  # In `panels`, or in `list_starts`.
     row_size=np.int64,
+    has_categories=np.int64,
+    few_rows=np.int64,  # A node with no more is quicker to scan from its rows.
 )
 Tile: TypeAlias = Annotated[Any, TILE]
 Unit: TypeAlias = Annotated[Any, UNIT]
@@ -84,6 +88,7 @@ class Layout(Struct):
     lane_unlisted: Int64s
     """The code that lists leave out."""
     panels: Bytes
+    """`PANEL_LANES` bytes can be read at any row, however short."""
     list_starts: Int64s
     lists: UInt32s
 
@@ -111,7 +116,10 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         if is_by_row and reads == PANEL:
             data_start, row_size = codes.columns[["start", "step"]][features[0]]
         extent = tiles["start"][first_tile], ends[first_tile + n_tiles - 1]
-        units[number] = reads, first_tile, n_tiles, len(features), *extent, data_start, row_size
+        own = tiles[first_tile : first_tile + n_tiles]
+        search = own["category_lanes"].any(), _few_rows(own) if reads == PANEL else 0
+        place = *extent, data_start, row_size
+        units[number] = reads, first_tile, n_tiles, len(features), *place, *search
         first_tile += n_tiles
         n_panel_bytes += -(-row_size * codes.n_rows // PANEL_ALIGNMENT) * PANEL_ALIGNMENT
         n_list_units += reads == LISTS
@@ -128,7 +136,7 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         lane_features=lanes,
         lane_signs=signs[lanes].astype(np.float64),
         lane_unlisted=np.where(lanes == NONE, 0, unlisted[lanes]),
-        panels=codes.bytes if is_by_row else aligned_empty(n_panel_bytes, np.uint8),
+        panels=codes.bytes if is_by_row else aligned_empty(n_panel_bytes + PANEL_LANES, np.uint8),
         list_starts=list_starts,
         lists=lists,
     )
@@ -183,6 +191,11 @@ def _given_panels(codes: Codes) -> list[Array]:
     features = np.flatnonzero(codes.columns["step"] > 1)
     features = features[np.argsort(codes.columns["start"][features])]
     return [features[at : at + PANEL_LANES] for at in range(0, len(features), PANEL_LANES)]
+
+
+def _few_rows(tiles: Array) -> int:
+    sizes: list[int] = [n_codes for _, n_codes, _, ordered, _ in tiles.tolist() if ordered]
+    return min(sum(sizes) // max(len(sizes), 1) // _BUCKETS_A_ROW, MOST_FEW_ROWS)
 
 
 def _whole_vectors(size: Any) -> Any:

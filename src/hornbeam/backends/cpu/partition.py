@@ -71,6 +71,14 @@ def rows_of(row_set: RowSet, shard: int, node: int) -> UInt32s:
     return row_set.rows[convert(extent.start, np.int64) : convert(extent.stop, np.int64)]
 
 
+@inline
+def count_rows(row_set: RowSet, node: int) -> int:
+    count = 0
+    for shard in range(row_set.shards.count):
+        count += len(rows_of(row_set, shard, node))
+    return count
+
+
 @kernel
 def gather_root(row_set: RowSet, key: int, shard: int) -> None:
     rows, n_rows = row_set.rows, row_set.codes.n_rows

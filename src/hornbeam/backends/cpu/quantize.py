@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.gradients import LANES, Derivatives, unpack_pairs, weights_at
+from hornbeam.backends.cpu.gradients import LANES, Derivatives, pack_pairs, unpack_pairs, weights_at
 from hornbeam.backends.cpu.shards import Shards, block_of, deal, is_sampled
 from hornbeam.core import peers
 from hornbeam.core.peers import add_across
-from hornbeam.core.quanta import ALL_WEIGHT, lost_weight, rounded, weighted
+from hornbeam.core.quanta import ALL_WEIGHT, is_lost, rounded, weighted
 from hornbeam.core.sums import total as exact_total
 from hornbeam.core.tree import Scale, Tree
 from hornbeam.jit import Array, Int64s, Struct, inline, kernel
 from hornbeam.jit.simd import (
     convert,
+    count_true,
     lane_numbers,
     lane_sum,
     load,
@@ -137,8 +138,9 @@ def _count_lost(planes: Planes, shard: int, member: int) -> None:
     for turn in range(planes.shards.n_turns):
         start, stop = block_of(planes.shards, shard, turn)
         for row in range(start, stop, LANES):
-            gradient = unpack_pairs(load(pairs, row, LANES))[0]
-            lost += lost_weight(gradient, quantum, weights_at(rows, row) * share)
+            small = is_lost(unpack_pairs(load(pairs, row, LANES))[0], quantum)
+            if count_true(small):
+                lost += where(small, convert(weights_at(rows, row) * share, np.int64), 0)
     planes.shard_sums[shard * _APART] = lane_sum(lost)
 
 
@@ -146,8 +148,8 @@ def _count_lost(planes: Planes, shard: int, member: int) -> None:
 def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
     rows, pairs, scale = planes.rows, plane_of_rows(planes, 0), planes.tree.scale
     gradient_scale, hessian_scale, is_wide = scale.gradient, scale.hessian, scale.is_wide
-    key = planes.tree.state.row_key
-    gradients = hessians = counts = splat(0, np.int64, LANES)
+    key, count = planes.tree.state.row_key, 0
+    firsts = seconds = splat(0, np.int64, LANES)
     for turn in range(planes.shards.n_turns):
         start, stop = block_of(planes.shards, shard, turn)
         for row in range(start, stop, LANES):
@@ -158,17 +160,19 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
                 gradient, hessian = weighted(gradient, hessian, weights, planes.weights_are_repeats)
             kept = is_sampled(lane_numbers(LANES) + row, rows.n_rows, key, 0, planes.sampled_below)
             whole = rounded(gradient, hessian)
-            whole_gradient, whole_hessian = where(kept, whole[0], 0), where(kept, whole[1], 0)
-            gradients += whole_gradient
-            hessians += whole_hessian
-            counts += convert(kept, np.int64)
+            gradient, hessian = where(kept, whole[0], 0.0), where(kept, whole[1], 0.0)
+            count += count_true(kept)
             if is_wide:
-                store(pairs, row, whole_gradient)
-                store(planes.hessians, row, whole_hessian)
-            else:
-                store(pairs, row, (whole_gradient << 32) + whole_hessian)
-    sums = planes.shard_sums[shard * _APART :]
-    sums[0], sums[1], sums[2] = lane_sum(gradients), lane_sum(hessians), lane_sum(counts)
+                first, second = convert(gradient, np.int64), convert(hessian, np.int64)
+                store(planes.hessians, row, second)
+                seconds += second
+            else:  # Few processors convert vectors to int64.
+                first = pack_pairs(convert(gradient, np.int32), convert(hessian, np.int32))
+            store(pairs, row, first)
+            firsts += first
+    sums, total = planes.shard_sums[shard * _APART :], lane_sum(firsts)
+    sums[0], sums[1] = (total, lane_sum(seconds)) if is_wide else (total >> 32, total & 0xFFFFFFFF)
+    sums[2] = count
 
 
 @inline

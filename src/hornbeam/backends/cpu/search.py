@@ -3,7 +3,8 @@
 A *job* fills the histogram of one node from its rows and, if the node's sibling holds their
 parent's histogram, subtracts to get the sibling's. A job with many rows is *shared*: every shard
 fills a part of its own, and these are added up. Otherwise one thread fills, subtracts and scans a
-unit while it is in cache.
+unit while it is in cache. A node of *few rows* needs no histogram of a panel's ordered features,
+and nor do its descendants.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import numpy as np
 from hornbeam.backends.cpu.categories import Ranking
 from hornbeam.backends.cpu.histograms import fill
 from hornbeam.backends.cpu.layout import LANES, LISTS, Layout, Unit
-from hornbeam.backends.cpu.partition import RowSet, rows_of
+from hornbeam.backends.cpu.partition import RowSet, count_rows, rows_of
 from hornbeam.backends.cpu.quantize import Planes, node_sum, plane_of_rows
 from hornbeam.backends.cpu.scan import BUCKETS
 from hornbeam.core.tree import NONE, SPLIT, Tree
@@ -63,6 +64,8 @@ class Search(Struct):
     scan: Task
     scan_wide: Task
     scan_categories: Task
+    scan_few_rows: Task
+    ranks_few_rows: bool
     cuts_at_random: bool
     scan_at_random: Task
     is_symmetric: bool
@@ -135,13 +138,22 @@ def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> No
                     sibling[slot] -= unlisted
 
 
+@inline
+def _has_few_rows(search: Search, unit: Unit, node: int) -> Any:
+    if not search.ranks_few_rows or not unit.few_rows:
+        return False
+    return node == NONE or count_rows(search.row_set, node) <= unit.few_rows
+
+
 @kernel
 def search_unit(search: Search, task: int, member: int) -> None:
     layout, scale, n_units = search.layout, search.tree.scale, len(search.layout.units)
     # Unit by unit, so that a thread tends to meet the parts of the histograms that it made.
     unit_number, job = task // search.batch.n_jobs, task % search.batch.n_jobs
     unit, work = layout.units[unit_number], search.jobs[job]
-    if not work.is_shared:
+    has_few = _has_few_rows(search, unit, work.filled), _has_few_rows(search, unit, work.sibling)
+    both_few = has_few[0] & has_few[1]
+    if not work.is_shared and (unit.has_categories or not both_few):
         _fill_unit(search, job, unit, 0, search.row_set.shards.count)
     scan = search.scan_wide if scale.is_wide else search.scan
     buckets, no_handicaps = stack(BUCKETS, 1)[0], stack(np.float64, LANES)
@@ -149,8 +161,17 @@ def search_unit(search: Search, task: int, member: int) -> None:
     for entry in range(2 * job, 2 * job + 2):
         best = search.candidates[entry * n_units + unit_number]
         best.score, best.feature = 0.0, NONE
+        node_number = work.sibling if entry & 1 else work.filled
+        if has_few[entry & 1] and node_number != NONE and search.tree.nodes[node_number].may_split:
+            gates = search.open_lanes[min(entry * len(layout.tiles), len(search.open_lanes)) :]
+            call(
+                search.scan_few_rows,
+                (layout, unit, search.row_set, search.planes, node_number, gates, scan, best),
+            )
     for number in range(unit.first_tile, unit.first_tile + unit.n_tiles):
         tile = layout.tiles[number]
+        if both_few and not tile.category_lanes:
+            continue
         _complete_tile(search, job, number, unit.reads == LISTS)
         for entry in range(2 * job, 2 * job + (0 if search.is_symmetric else 2)):
             node_number = work.sibling if entry & 1 else work.filled
@@ -163,7 +184,7 @@ def search_unit(search: Search, task: int, member: int) -> None:
                 open_lanes = search.open_lanes[entry * len(layout.tiles) + number]
             buckets.first_lane = number * LANES
             buckets.open_lanes = open_lanes & tile.ordered_lanes
-            if buckets.open_lanes:
+            if buckets.open_lanes and not has_few[entry & 1]:
                 buckets.count, buckets.plane_size = tile.n_codes, layout.n_slots
                 sums = histogram[tile.start :]
                 if search.cuts_at_random:

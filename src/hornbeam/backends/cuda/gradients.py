@@ -18,7 +18,7 @@ from hornbeam.backends.cuda.arrays import (
 )
 from hornbeam.core.elementary import exp, log
 from hornbeam.core.losses import exponential, gamma, logistic, poisson, softmax, squared, tweedie
-from hornbeam.core.quanta import lost_weight, rounded, weighted
+from hornbeam.core.quanta import is_lost, rounded, weighted
 from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.jit import inline
 from hornbeam.jit.cuda import THREADS, cuda, device_function, device_kernel
@@ -120,7 +120,9 @@ def _in_quanta(
     gradient: float, hessian: float, scale: Any, weight: float, is_repeats: Any, share: float
 ) -> Any:
     pair = weighted(gradient * scale.gradient, hessian * scale.hessian, weight, is_repeats)
-    return rounded(pair[0], pair[1]), lost_weight(gradient, 1.0 / scale.gradient, weight * share)
+    whole = rounded(pair[0], pair[1])
+    lost = np.int64(weight * share if is_lost(gradient, 1.0 / scale.gradient) else 0.0)
+    return (np.int64(whole[0]), np.int64(whole[1])), lost
 
 
 @device_kernel

@@ -1,0 +1,69 @@
+"""The quick ways to fill and scan histograms, against the plain ones."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.base import clone
+
+import hornbeam as hb
+from hornbeam.backends.cpu import layout
+from hornbeam.backends.cpu.histograms import fill
+from hornbeam.core.dataset import BINNING, Bins
+from hornbeam.data.encoding import each_column, empty_codes
+from hornbeam.jit.team import ALONE
+from tests.helpers import assert_same_model
+
+
+@pytest.mark.parametrize("by_row", [False, True])
+def test_a_panel_of_any_width_adds_each_row_to_its_bins(by_row):
+    rng, n_rows = np.random.default_rng(0), 4096
+    values, rows = (
+        rng.integers(-99, 99, n_rows),
+        np.delete(np.arange(n_rows, dtype=np.uint32), [5, 2100]),
+    )
+    for n_features in range(1, 35):
+        bins = Bins(np.zeros(n_features, BINNING), np.empty(0, np.int64))
+        bins.features["n_codes"] = sizes = rng.choice([3, 40, 256], n_features)
+        codes = empty_codes(bins, n_rows, by_row)
+        columns = each_column(codes)
+        for column, size in zip(columns, sizes, strict=True):
+            column[:] = rng.integers(size, size=n_rows)
+        laid = layout.lay_out(ALONE, codes, bins, np.zeros(n_features), 1)
+        sums, expected = np.zeros((2, laid.n_slots), np.int64)
+        for unit in range(len(laid.units)):
+            fill(laid, laid.units[unit : unit + 1], rows, values, sums)
+        for lane in np.flatnonzero(laid.lane_features >= 0):
+            own = columns[laid.lane_features[lane]][rows].astype(int)
+            np.add.at(expected, laid.tiles["start"][lane // 8] + own * 8 + lane % 8, values[rows])
+        assert np.array_equal(sums, expected)
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    n_columns=st.sampled_from([1, 5, 20, 37]),
+    options=st.sampled_from(
+        [
+            {},
+            {"max_bins": 20, "n_jobs": 3},
+            {"max_leaf_nodes": 60, "subsample": 0.7},
+            {"min_samples_leaf": 3, "l1_regularization": 0.1, "max_features": 0.5},
+            {"monotonic_cst": {0: 1}},
+            {"categorical_features": [0]},
+        ]
+    ),
+    outlier=st.sampled_from([0, 1e12]),
+)
+def test_a_node_of_few_rows_gets_the_split_of_its_whole_histogram(
+    seed, n_columns, options, outlier
+):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, n_columns)).round(2)
+    X[:, 0], X[:, 3::4] = X[:, 0].round(1), X[:, 3::4].round()
+    gaps = rng.random(X.shape) < rng.choice([0, 0.2], n_columns)
+    y = X[:, 0] + 2 * gaps[:, -1] + rng.normal(size=len(X))
+    X[gaps], y[0] = np.nan, outlier
+    model = hb.GradientBoostingRegressor(n_estimators=2, max_depth=12, **options).fit(X, y)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(layout, "MOST_FEW_ROWS", 0)
+        assert_same_model(model, clone(model).fit(X, y))
