@@ -337,7 +337,7 @@ def test_small_batches_give_what_one_batch_gives(run, tmp_path, monkeypatch, sou
         return pd.read_parquet(output) if "parquet" in output else pd.read_csv(output, sep="\t")
 
     whole = result()
-    monkeypatch.setattr(text, "BLOCK_SIZE", 5000)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 1250)
     monkeypatch.setattr(text, "HEAD_LENGTH", 1000)
     monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1600)
     monkeypatch.setattr(answers, "MOST_VALUES", 2000)
@@ -350,7 +350,7 @@ def test_a_fault_late_in_the_file_leaves_the_old_output(run, tmp_path, monkeypat
     run("fit", "t.csv", *FIT)
     (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 200 + "oops,a\n")
     (tmp_path / "out.csv").write_text("old")
-    monkeypatch.setattr(text, "BLOCK_SIZE", 500)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 126)
     monkeypatch.setattr(text, "HEAD_LENGTH", 100)
     assert "'oops' on line 402" in run("predict", "m.hb", "t.csv", "-o", "out.csv")[2]
     assert (tmp_path / "out.csv").read_text() == "old"

@@ -1,10 +1,11 @@
+import csv
 import datetime as dt
 import gzip
 import io
 import re
+import subprocess
+import sys
 from decimal import Decimal
-from itertools import accumulate, pairwise
-from unittest import mock
 
 import narwhals as nw
 import numpy as np
@@ -16,8 +17,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hornbeam as hb
-from hornbeam.data.columns import plain_values
-from hornbeam.data.files import text
+from hornbeam.data.columns import Labels, Numbers, plain_values
+from hornbeam.data.files import parquet, text, writing
 from hornbeam.data.files.reading import read_batches
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import parse_date, parse_number
@@ -42,7 +43,7 @@ def column(*values, **options):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_SIZE", 256)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 64)
     monkeypatch.setattr(text, "HEAD_LENGTH", 200)
 
 
@@ -373,22 +374,66 @@ def test_every_kind_of_frame_has_the_same_gaps_and_types(backend):
     ]
 
 
-@given(
-    st.lists(st.sampled_from(["a", "", '5" d', '"x\ny"', '"p""\n""q"', ' "a,\nb"', '""'])),
-    st.integers(1, 20),
-)
-def test_text_is_cut_only_between_rows(values, size):
-    rows = [f"{first},{second}\n" for first, second in pairwise(values)]
-    content = "".join(rows)
-    blocks = [content[start : start + size] for start in range(0, len(content), size)]
-    pieces = list(text.whole_rows(blocks, ","))
-    assert "".join(pieces) == content
-    assert set(accumulate(map(len, pieces))) <= {0, *accumulate(map(len, rows))}
+def test_lines_within_quotes_are_never_taken_for_empty_rows_or_headers():
+    note = "one\n , \na,b\ntwo"
+    assert cells(f'a,b\n1,"{note}"\n,\na,b\n2,x\n') == {"a": [1, 2], "b": [note, "x"]}
 
 
-@given(st.lists(st.sampled_from(['"', '""', '"a"', '"\n"', ",", "\n", "é", " "]), max_size=12))
-def test_the_quick_look_at_quotes_cuts_where_the_pattern_does(parts):
-    blocks = ["".join(parts) + "\n", "last"]
-    with mock.patch.object(text, "_ends_outside_quotes", return_value=False):
-        expected = list(text.whole_rows(blocks, ","))
-    assert list(text.whole_rows(blocks, ",")) == expected
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_file_is_read_again_for_a_column_that_proves_to_be_text(tmp_path, small_blocks, pack):
+    path, half = tmp_path / "codes.csv", "code,n\n" + "90210,1\n" * 300
+    path.write_bytes(pack(f"{half}{half}01234,2\n".encode()))
+    with pytest.warns(UserWarning, match="Left out 1 repeat of") as caught:
+        assert list(hb.read_table(path)["code"]) == ["90210"] * 600 + ["01234"]
+    assert len(caught) == 1
+
+
+def test_totals_are_found_wherever_the_last_block_starts(monkeypatch):
+    content = "name,n\n" + "a,1\n" * 1000 + "Total,1000\n\n,\n"
+    monkeypatch.setattr(text, "HEAD_LENGTH", 200)
+    for size in range(2002, 2013):
+        monkeypatch.setattr(text, "BLOCK_SIZE", size)
+        assert cells(content)["n"] == [1] * 1000
+
+
+def test_long_parquet_columns_of_text_are_read_as_short_ones_are(monkeypatch):
+    few = ["b", None, "", "B", "it's\0", "b"] * 50
+    frame = pl.DataFrame({"few": few, "many": map(str, range(300)), "none": [None] * 300})
+    frame.cast(pl.String).write_parquet(content := io.BytesIO())
+    monkeypatch.setattr(parquet, "CODED_ROWS", 64)
+    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 300)
+    assert cells(content.getvalue()) == frame.to_dict(as_series=False)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_small_and_large_results_are_written_alike(tmp_path, monkeypatch, name):
+    floats = np.array([0.1, -0.0, 1e16, 1e-5, 123456789.125, np.inf, np.nan, 3.0])
+    texts = ["=1+1", " -x", "-1.5e3", 'a "b", c', "a\rb", "\ta\nb", "é"]
+    columns = {
+        "=Size": Numbers(floats),
+        "size": Numbers(floats.astype(np.float32)[[0, 1, 2, 3, 0, 5, 6, 7]]),
+        "n": Numbers(np.arange(8) << 60, floats == 3),
+        "is": Numbers(floats > 1, floats == 3),
+        "text": Labels(np.arange(-1, 7), texts),
+    }
+    found = []
+    for few in (100, 0):
+        monkeypatch.setattr(writing, "FEW_CELLS", few)
+        writing.write_table([columns, columns], tmp_path / name)
+        with (tmp_path / name).open(newline="", encoding="utf-8") as file:
+            found.append(list(csv.reader(file, delimiter="," if name == "out.csv" else "\t")))
+    assert found[0] == found[1]
+    assert [row[-1] for row in found[0][1:5]] == ["", "'=1+1", "' -x", "-1.5e3"]
+    assert [row[0] for row in found[0][:3]] == ["'=Size", "0.1", "-0.0"]
+
+
+def test_a_small_csv_is_read_and_written_without_the_slow_libraries(tmp_path):
+    script = """
+import pathlib, sys
+from hornbeam.data.files import reading, request, writing
+table = reading.read_table("in.csv", request.Request())
+writing.write_table([{name: table.column(at) for at, name in enumerate(table.names)}], None)
+assert not {"duckdb", "pandas", "pyarrow"} & sys.modules.keys()
+"""
+    (tmp_path / "in.csv").write_bytes(content := b'x,t\n0.5,"a,b"\n,c\n')
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == content

@@ -24,7 +24,7 @@ from tests.helpers import mixed_table
 @pytest.fixture(autouse=True)
 def small_pieces(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(text, "BLOCK_SIZE", 600)
+    monkeypatch.setattr(text, "BLOCK_SIZE", 150)
     monkeypatch.setattr(text, "HEAD_LENGTH", 500)
     monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1000)
     monkeypatch.setattr(batch_parts, "CELLS_A_PART", 1000)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from hornbeam.data.columns import Labels, level_text, plain_values
 from hornbeam.data.sources import is_source
 from hornbeam.data.table import Table, as_table
+from hornbeam.deferred import deferred
 
+nw = deferred("narwhals")
 _BY_ROW = ("y", "sample_weight", "groups", "offset", "time")
 
 
@@ -77,17 +76,12 @@ def _resolved(given: dict[str, Any], suffix: str, fitted: Any) -> dict[str, Any]
 
 def _scan(source: Any, fitted: Any, named: dict[str, str], text: Sequence[str] = ()) -> Table:
     # The readers would slow every start.
-    from hornbeam.data.files.request import python_request
+    from hornbeam.data.files.from_python import read_with_options
     from hornbeam.data.files.scans import Scan, scan
-    from hornbeam.data.files.target import with_target
 
-    notes: list[str] = []
     model = fitted if hasattr(fitted, "model_") else None
-    request = python_request(notes.append, named.get("y"), model, text=text)
-    request = replace(request, also=[name for role, name in named.items() if role != "y"])
-    table = with_target(scan(source, request), request)
-    for note in dict.fromkeys(notes):
-        warnings.warn(note, stacklevel=4)
+    also = [name for role, name in named.items() if role != "y"]
+    table = read_with_options(scan, source, model, 4, target=named.get("y"), text=text, also=also)
     return Scan.of(table)
 
 

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 from hornbeam.core.threads import thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_MOST_THREADS = 4
+_MOST_THREADS, _ROWS_A_THREAD = 4, 2**17
 
 
-def read_ahead(read: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """DuckDB fetches a result on one thread, so a few are fetched at once."""
-    n_threads = thread_count(None, min(len(items), _MOST_THREADS))
+def threads_for(n_rows: int) -> int:
+    """To work on columns of this length. In short ones, Python takes most of the time."""
+    return thread_count(None, min(n_rows / _ROWS_A_THREAD, _MOST_THREADS))
+
+
+def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """The items are taken on the caller's thread, and only a few before their turn."""
+    rest = iter(items)
+    first = deque(islice(rest, 2))
+    if len(first) < 2:
+        yield from map(read, first)
+        return
+    n_threads = thread_count(None, _MOST_THREADS)
     running: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(n_threads) as pool:
-        for item in items:
+        for item in chain((first.popleft() for _ in range(2)), rest):
             running.append(pool.submit(read, item))
             if len(running) > n_threads:
                 yield running.popleft().result()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 ISO_DATES = {
-    False: r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?",
-    True: r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?)",
+    False: re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"),
+    True: re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?)"),
 }
 """By whether they have a zone."""
 
@@ -15,7 +16,6 @@ class NumberCast(NamedTuple):
     mark: str
     """The decimal mark; empty if it is unknown, so that only whole numbers are plain."""
     may_be_codes: bool
-    has_gap_words: bool
 
 
 class DateCast(NamedTuple):

@@ -224,15 +224,14 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
 def whole_if_all(values: Array) -> Numbers:
     """Whole numbers become integers, however they were written, since they may be labels."""
     sample = values[:SAMPLE_SIZE]
-    if np.any(np.floor(sample) < sample) or is_inexact(values):
+    if (np.floor(sample) < sample).any():
         return Numbers(values)
     missing = np.isnan(values)
     filled = np.where(missing, 0, values) if missing.any() else values
+    # So large a float may have been rounded from another whole number.
+    if missing.all() or max(-filled.min(), filled.max()) >= _EXACT_BELOW:
+        return Numbers(values)
     whole = filled.astype(np.int64)
-    return Numbers(values) if missing.all() or np.any(whole != filled) else Numbers(whole, missing)
-
-
-def is_inexact(values: Array) -> bool:
-    """Whether any is so large that float64 may have rounded it to another whole number."""
-    lowest, highest = np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)
-    return bool(max(-lowest, highest) >= _EXACT_BELOW)
+    if (whole != filled).any():
+        return Numbers(values)
+    return Numbers(whole, None if filled is values else missing)

@@ -7,10 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, TypeAlias
 
-import duckdb
+from hornbeam.deferred import deferred
 
-Database = duckdb.DuckDBPyConnection
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+duckdb = deferred("duckdb")
+Database: TypeAlias = "DuckDBPyConnection"
 # Prefetching would read a whole row group into memory for each piece of it.
 _SETTINGS = (
     "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET disable_parquet_prefetching = true"

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import io
-import warnings
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from importlib import import_module
 from typing import IO, Any, Literal
 
 import narwhals as nw
 import numpy as np
 
+from hornbeam.core.threads import map_in_threads
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.errors import listing
 from hornbeam.data.files import reading
-from hornbeam.data.files.request import python_request, require_among
-from hornbeam.data.files.target import with_target
+from hornbeam.data.files.ahead import threads_for
+from hornbeam.data.files.from_python import read_with_options, require_among
 from hornbeam.data.results import BACKENDS, choose_backend
 
 
@@ -43,19 +44,26 @@ def read_table(
     """
     require_among("backend", backend, BACKENDS)
     chosen = choose_backend(backend, "read_table")
-    notes: list[str] = []
-    request = python_request(
-        notes.append, target, model, drop, text, missing, decimal, dates, sheet, header
-    )
     source: Any = io.BytesIO(file.read().encode()) if isinstance(file, io.TextIOBase) else file
-    table = with_target(reading.read_table(source, request), request)
-    for note in notes:
-        warnings.warn(note, stacklevel=2)
+    table = read_with_options(
+        reading.read_table,
+        source,
+        model,
+        target=target,
+        drop=drop,
+        text=text,
+        missing=missing,
+        decimal=decimal,
+        dates=dates,
+        sheet=sheet,
+        header=header,
+    )
     names = table.names or []
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
     columns = {name: table.column(at) for at, name in enumerate(names)}
-    series = {name: _series(column, chosen) for name, column in columns.items()}
+    make, n_threads = partial(_series, backend=chosen), threads_for(table.n_rows)
+    series = dict(zip(names, map_in_threads(make, [*columns.values()], n_threads), strict=True))
     if chosen == "pandas":  # It would copy every column.
         frame = nw.from_native(import_module(chosen).DataFrame(series, copy=False))
     else:
@@ -74,21 +82,20 @@ def _series(column: Column, backend: str) -> Any:
     if isinstance(column, Labels):
         texts: list[Any] = [*column.levels, None]
         if backend == "pandas":
-            return library.Series(library.Series(texts).array.take(column.codes), copy=False)
+            return library.Series(texts).array.take(column.codes)
         rows = np.where(column.codes < 0, len(column.levels), column.codes)
         return nw.new_series("", texts, nw.String(), backend=library)[rows].to_native()
-    values, missing = column.values, None
-    if isinstance(column, Numbers):
-        missing = (
-            values != values if column.missing is None else column.missing | (values != values)
-        )
+    values, missing = column.values, column.missing if isinstance(column, Numbers) else None
+    is_float = values.dtype.kind == "f"
+    if is_float and backend != "pandas":
+        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
     if backend == "pyarrow":
         return library.chunked_array([library.array(values, mask=missing)])
     if missing is None or not missing.any():
-        return library.Series(values, **({"copy": False} if backend == "pandas" else {}))
+        return values if backend == "pandas" else library.Series(values)
     if backend == "polars":
         return library.Series(values).scatter(np.flatnonzero(missing), None)
-    if values.dtype.kind == "f":
-        return library.Series(np.where(missing, np.nan, values))
+    if is_float:
+        return np.where(missing, np.nan, values)
     kind = library.arrays.BooleanArray if values.dtype == bool else library.arrays.IntegerArray
-    return library.Series(kind(values, missing))
+    return kind(values, missing)

@@ -53,7 +53,8 @@ def find_header(text: str, request: Request, separators: str = SEPARATORS) -> He
     """`text` is the start of a file. None if it has no cells."""
     wanted = {fold(name) for name in request.expected}
     best, best_score = None, (0, False, 0.0, 0)
-    for separator in separators:
+    absent = [own for own in separators if own not in text]  # All would give the same rows.
+    for separator in (own for own in separators if own not in absent[:-1]):
         rows = _first_rows(text, separator)
         if not rows:
             return None
@@ -100,7 +101,7 @@ def _header_of(rows: list[Row], separator: str, wanted: set[str], has_names: boo
         return Header(names, separator, end, [row.cells for row in rows[at:]])
     if at + 1 < len(rows) and _names_groups(rows[at].cells, rows[at + 1].cells):
         at += 1
-    matches = [len(wanted.intersection(map(fold, row.cells))) for row in rows]
+    matches = [len(wanted.intersection(map(fold, row.cells) if wanted else ())) for row in rows]
     named = max(range(len(rows)), key=lambda own: (matches[own], is_wide[own]))
     if matches[named] and (named <= at or not _holds_values(rows, named, wanted)):
         at = named

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Times, as_labels, from_array
+from hornbeam.data.files.ahead import read_ahead
 from hornbeam.data.files.arrow_schema import TimeTypes, read_time_types
 from hornbeam.data.files.cell_types import POINT, Typist
 from hornbeam.data.files.cells import Cells, Coder, respell
@@ -16,6 +18,7 @@ from hornbeam.data.files.database import Database, exact_path, session
 from hornbeam.data.files.request import Choice, Request
 
 CELLS_A_PIECE = 2**23
+CODED_ROWS = 2**17
 _ZONED = "TIMESTAMP WITH TIME ZONE"
 _WITHOUT_ZONE = {_ZONED: "::TIMESTAMP", "TIME WITH TIME ZONE": "::TIME"}
 """Older versions of Arrow mark every time of day as UTC."""
@@ -29,6 +32,7 @@ class Parquet:
         self.header = ["" if name.startswith("__index_level_") else name for name in self._names()]
         self.typist, self._types = Typist(request, POINT), list(map(str, table.types))
         self._is_numbered = "file_row_number" not in map(str.lower, table.columns)
+        self._n_rows = self._rows("num_rows FROM parquet_file_metadata($1)")[0][0]
         stored = self._rows("value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'")
         self._times = read_time_types(stored[0][0]) if stored else TimeTypes({}, {})
 
@@ -44,25 +48,53 @@ class Parquet:
             n_nested = max(n_nested - 1, 0) + (n_children or 0)
 
     def pieces(self) -> Iterator[range]:
-        n_rows = self._rows("num_rows FROM parquet_file_metadata($1)")[0][0]
+        n_rows = self._n_rows
         step = max(CELLS_A_PIECE // (len(self.header) + 8), 1)
         for start in range(0, max(n_rows, 1), step):
             yield range(start, min(start + step, n_rows))
 
     def read(
-        self, pieces: list[range], choices: dict[int, Choice], kept: Collection[int]
+        self, piece: range | None, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
-        places, start, stop = sorted({*choices, *kept}), pieces[0].start, pieces[-1].stop
-        rows = f"LIMIT {stop - start} OFFSET {start}"
-        if self._is_numbered:  # This skips whole row groups.
-            rows = f"WHERE file_row_number >= {start} AND file_row_number < {stop}"
-        with session(self._database) as cursor:
-            arrays = cursor.execute(
-                f"SELECT {', '.join(f'{self._select(at)} AS v{at}' for at in places)} "
-                f"FROM read_parquet($1, hive_partitioning = false) {rows}",
-                [self._path],
-            ).fetchnumpy()
-        return {at: self._column(at, arrays.pop(f"v{at}"), choices.get(at)) for at in places}
+        places, n_rows = sorted({*choices, *kept}), self._n_rows if piece is None else len(piece)
+        rows = "FROM read_parquet($1, hive_partitioning = false) "
+        if piece is not None and self._is_numbered:  # This skips whole row groups.
+            rows += f"WHERE file_row_number >= {piece.start} AND file_row_number < {piece.stop}"
+        elif piece is not None:
+            rows += f"LIMIT {n_rows} OFFSET {piece.start}"
+
+        def fetch(own: list[int]) -> dict[int, Column | Cells]:
+            with session(self._database) as cursor:
+                cells = {at: self._select(at) for at in own}
+                levels = {}
+                for at in filter(self._is_text, own if n_rows >= CODED_ROWS else ()):
+                    if (found := self._enumerate(cursor, at, rows, n_rows)) is not None:
+                        levels[at], cells[at] = found, f"enum_code({cells[at]}::levels_{at})"
+                selected = ", ".join(f"{cell} AS v{at}" for at, cell in cells.items())
+                arrays = cursor.execute(f"SELECT {selected} {rows}", [self._path]).fetchnumpy()
+            return {
+                at: self._column(at, arrays.pop(f"v{at}"), levels.get(at), choices.get(at))
+                for at in own
+            }
+
+        # DuckDB holds a result twice, and hands it over on one thread.
+        step = max(CELLS_A_PIECE // max(n_rows, 1), 1)
+        groups = (places[at : at + step] for at in range(0, len(places), step))
+        return dict(chain.from_iterable(map(dict.items, read_ahead(fetch, groups))))
+
+    def _is_text(self, at: int) -> bool:
+        return self._types[at].startswith(_AS_TEXT)
+
+    def _enumerate(self, cursor: Database, at: int, rows: str, n_rows: int) -> list[str] | None:
+        """Make a type of a column's few texts, so that rows need not be fetched as strings."""
+        cells, path = f"(SELECT {self._select(at)} AS cell {rows})", [self._path]
+        first = f"SELECT count(DISTINCT cell) FROM (FROM {cells} LIMIT {CODED_ROWS // 4})"
+        if cursor.execute(first, path).fetchall()[0][0] > CODED_ROWS // 8:
+            return None
+        distinct = f"SELECT DISTINCT cell FROM {cells} WHERE cell IS NOT NULL ORDER BY cell"
+        cursor.execute(f"CREATE TEMP TABLE texts_{at} AS {distinct}", path)
+        cursor.execute(f"CREATE TEMP TYPE levels_{at} AS ENUM (FROM texts_{at})")
+        return cursor.execute(f"SELECT enum_range(NULL::levels_{at})").fetchall()[0][0] or None
 
     def is_typed_by_cells(self, at: int, choice: Choice) -> bool:
         """Whether one piece may give the column another type than the next does."""
@@ -81,13 +113,19 @@ class Parquet:
         cast = "::VARCHAR" if kind.startswith(_AS_TEXT) else _WITHOUT_ZONE.get(kind, "")
         return f"#{at + 1}{cast}"
 
-    def _column(self, at: int, values: Any, choice: Choice | None) -> Column | Cells:
+    def _column(
+        self, at: int, values: Any, known: list[str] | None, choice: Choice | None
+    ) -> Column | Cells:
         if isinstance(values, np.ma.MaskedArray) and not values.mask.any():
             values = values.data
         content = choice and choice.content
         if self._types[at].startswith(_AS_TEXT):
-            (coder := Coder()).add(values.tolist())
-            codes, texts, _ = coder.cells()
+            texts: list[Any]
+            if known is None:
+                (coder := Coder()).add(values.tolist())
+                codes, texts, _ = coder.cells()
+            else:
+                codes, texts = np.ma.filled(values.astype(np.int32), len(known)), [*known, None]
             if content not in (None, "text"):
                 return Cells(codes, [text or "" for text in texts])
             is_text = np.array([text is not None for text in texts], bool)
@@ -106,8 +144,5 @@ class Parquet:
         codes, levels = as_labels(column)
         return Labels(codes, respell(levels, choice.levels))
 
-    def place(self, pieces: list[range], row: int) -> str:
-        return f"row {pieces[0].start + row + 1}"
-
-    def release(self, piece: range) -> None:
-        """A piece holds nothing."""
+    def place(self, piece: range | None, row: int) -> str:
+        return f"row {(piece.start if piece else 0) + row + 1}"

@@ -62,7 +62,7 @@ class _Shelf:
     ) -> list[Column]:
         try:
             with naming_errors(file.name):
-                batch, doubts = reader.read([piece], [places[at] for at in wanted])
+                batch, doubts = reader.read(piece, [places[at] for at in wanted])
                 refuse_doubts(doubts)
         finally:
             file.require_unchanged()

@@ -1,36 +1,41 @@
-"""Split regular delimited text in one pass, several times faster than DuckDB.
+"""Split plain rows of delimited text into columns.
 
-Rows are *plain* if each has every cell, quotes enclose whole cells, and each cast cell is a plain
-value or a gap. This gives up on all else, which DuckDB then reads or refuses. Each distinct text is
-an *entry*, and so is each distinct cell that a cast leaves unread.
+Rows are *plain* if each has every cell, quotes enclose whole cells, and none is empty of values or
+repeats the header. This gives up on all else, which `odd_rows` rewrites or refuses. It goes by
+*tiles* of rows: first where their cells end, and then a column at a time, so that no cell waits for
+the one before it and each loop's branches are predictable.
 """
 
 from __future__ import annotations
 
 import re
-import secrets
 from collections.abc import Collection
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from hornbeam.core.keys import MISSING
+from hornbeam.data.files.boundaries import (
+    LANES,
+    LINE_END,
+    QUOTE,
+    SPACE,
+    SPARE_ENDS,
+    find_cells,
+    lowest_bit,
+)
 from hornbeam.data.files.casts import Cast, DateCast, NumberCast
-from hornbeam.data.files.cells import Cells
+from hornbeam.data.files.distinct import Book, cells_in, code_of, is_overfull, lists_of, new_book
 from hornbeam.data.files.header import MAX_ROW_LENGTH
 from hornbeam.data.files.plain_cells import (
-    EACH_BYTE,
-    SPACE,
-    TOP_BITS,
-    UNREAD,
     ZERO,
-    first_marked,
+    is_digit,
     powers_of_ten,
     read_decimal,
     read_instant,
     word_at,
 )
+from hornbeam.data.files.usual_numbers import append_words, read_first_word
 from hornbeam.jit import (
     Array,
     Bytes,
@@ -38,223 +43,258 @@ from hornbeam.jit import (
     Int32s,
     Int64s,
     Struct,
+    Task,
+    call,
     inline,
     kernel,
     record,
 )
-from hornbeam.jit.simd import where
+from hornbeam.jit.lane_bits import lane_bits
+from hornbeam.jit.simd import load, reinterpret, store, where
 
-_LINE_END, _QUOTE = b'\n"'
-_PADDING = 64
-"""Line ends after the text, so that no reader need look out for its end."""
-_SKIPPED, _TEXT, _NUMBER, _DATE = range(4)
-_NO_MARK, _GAVE_UP = -1, -1
-_MIXER = 0x2545F4914F6CDD1D
+_SKIPPED, _TEXT, _NUMBER, _DATE, _ODD = range(5)
+_GAVE_UP, _OUT_OF_ROOM = -1, -2
+_NO_MARK = ZERO
+_TAB, _BYTE_ORDER_MARK = ord("\t"), 3
+_NAN = 0x7FF8 << 48
+_CELLS_A_TILE, _FEWEST_ROWS_A_TILE = 4096, 16
+_NUMBERS_AT_ONCE = 8
+_FIRST_ROOM = 2**12
 _FIELD = record(
     role=np.int64,
     mark=np.int64,
     flag=np.int64,  # The cast's `may_be_codes` or `is_zoned`.
-    n_entries=np.int64,
-    first=np.int64,  # Its place in the values and the codes.
+    first=np.int64,  # Its place in the values or the codes.
 )
-_ENTRY = record(column=np.int64, code=np.int64, start=np.int64, size=np.int64)
 
 
 class _Splitting(Struct):
     text: Bytes
     separator: int
+    header: Bytes
+    is_rewritten: bool
     fields: Annotated[Array, _FIELD]
+    ends: Int32s
+    """For each row of a tile, the place before its start, and where each of its cells ends."""
+    words: Int64s
+    """For a column of a tile, in four parts: its cells' sizes, and their first three words."""
     powers: Float64s
     values: Int64s
+    """A cell that its cast leaves unread is an entry, and has `MISSING` + 1 + its code."""
     codes: Int32s
-    """For each cell, the number of its entry among its column's, from 1; 0 if it has a value."""
-    entries: Annotated[Array, _ENTRY]
-    """The first is spare, and its `code` counts the others."""
-    slots: Int32s
-    seed: int
+    book: Book
+    read_dates: Task
 
 
 @inline
-def _matches(word: int, byte: int) -> int:
-    """The lowest bit that is set lies in the first such byte."""
-    apart = word ^ (byte * EACH_BYTE)
-    return (apart - EACH_BYTE) & ~apart & TOP_BITS
-
-
-@inline
-def _next_stop(job: _Splitting, at: int) -> int:
-    """The first separator, line end or quote."""
-    while True:
-        word = word_at(job.text, at)
-        found = _matches(word, job.separator) | _matches(word, _LINE_END) | _matches(word, _QUOTE)
-        if found:
-            return at + first_marked(found)
-        at += 8
-
-
-@inline
-def _first_bytes(word: int, count: int) -> int:
-    return word << (64 - 8 * min(count, 8))
-
-
-@inline
-def _are_same(job: _Splitting, first: int, second: int, size: int) -> bool:
-    apart = 0
-    for at in range(0, size, 8):
-        apart |= _first_bytes(
-            word_at(job.text, first + at) ^ word_at(job.text, second + at), size - at
-        )
-    return apart == 0
+def _cell(job: _Splitting, row: int, column: int) -> tuple[int, int]:
+    """Its start and stop, within any quotes."""
+    at = row * (len(job.fields) + 1) + column
+    start = job.ends[at] + 1
+    is_quoted = job.text[start] == QUOTE
+    return start + is_quoted, job.ends[at + 1] - is_quoted
 
 
 @kernel
-def _enter(job: _Splitting, column: int, start: int, size: int) -> int:
-    """The cell's code, or 0 if there is no room for another entry."""
-    key, entries = job.seed + column, job.entries
-    for at in range(0, size, 8):
-        key = (key ^ _first_bytes(word_at(job.text, start + at), size - at)) * _MIXER
-        key ^= key >> 32
-    slot = (key * _MIXER >> 32) & (len(job.slots) - 1)
-    while job.slots[slot]:
-        entry = entries[job.slots[slot]]
-        if (
-            entry.column == column
-            and entry.size == size
-            and _are_same(job, start, entry.start, size)
-        ):
-            return entry.code
-        slot = (slot + 1) & (len(job.slots) - 1)
-    if entries[0].code == len(entries) - 1:
-        return 0
-    entries[0].code += 1
-    job.fields[column].n_entries += 1
-    job.slots[slot] = entries[0].code
-    new = entries[entries[0].code]
-    new.column, new.code, new.start, new.size = column, job.fields[column].n_entries, start, size
-    return new.code
+def _read_number(job: _Splitting, column: int, row: int, place: int) -> None:
+    text, field = job.text, job.fields[column]
+    start, stop = _cell(job, row, column)
+    while start < stop and text[start] == SPACE:
+        start += 1
+    while start < stop and text[stop - 1] == SPACE:
+        stop -= 1
+    if field.flag and text[start] == ZERO and is_digit(text[start + 1]) and stop - start > 2:
+        field.role = _ODD
+    mark = where(text[stop] == field.mark, _NO_MARK, field.mark)  # It may be the separator too.
+    read_to = read_decimal(text, start, mark, job.powers, job.values[place:])
+    if read_to != stop:
+        job.values[place] = MISSING + 1 + code_of(job.book, column, start, stop - start)
 
 
 @kernel
-def _closing_quote(text: Bytes, at: int) -> int:
-    while at < len(text) - _PADDING and (text[at] != _QUOTE or text[at + 1] == _QUOTE):
-        at += 1 + (text[at] == _QUOTE)
-    return at
+def _read_numbers(job: _Splitting, column: int, first: int, n_rows: int) -> None:
+    mark, may_be_codes = job.fields[column].mark, job.fields[column].flag
+    words, part, longest = job.words, len(job.words) // 4, 0
+    for row in range(n_rows):
+        start, stop = _cell(job, row, column)
+        words[row], words[part + row] = stop - start, word_at(job.text, start)
+        longest = max(longest, stop - start)
+    for row in range(n_rows if longest > 8 else 0):
+        start, _ = _cell(job, row, column)
+        words[2 * part + row] = word_at(job.text, start + 8)
+        words[3 * part + row] = word_at(job.text, start + 16)
+    for row in range(0, n_rows, _NUMBERS_AT_ONCE):
+        size, word = load(words, row, _NUMBERS_AT_ONCE), load(words, part + row, _NUMBERS_AT_ONCE)
+        digits, power, sign, is_usual = read_first_word(word, size, mark)
+        if longest > 8:
+            second = load(words, 2 * part + row, _NUMBERS_AT_ONCE)
+            third = load(words, 3 * part + row, _NUMBERS_AT_ONCE)
+            value, is_sure = append_words(digits, power, second, third, size)
+            is_usual &= is_sure
+        else:
+            value = digits / power
+        store(job.values, first + row, where(size == 0, _NAN, reinterpret(value, np.int64) | sign))
+        is_usual &= (word & 255) != (ZERO if may_be_codes else -1)
+        left = ~lane_bits(is_usual | (size == 0)) & ((1 << min(n_rows - row, _NUMBERS_AT_ONCE)) - 1)
+        while left:
+            own, left = row + lowest_bit(left), left & (left - 1)
+            _read_number(job, column, own, first + own)
+
+
+@kernel
+def _read_dates(job: _Splitting, column: int, first: int, n_rows: int) -> None:
+    is_zoned = job.fields[column].flag
+    for row in range(n_rows):
+        start, stop = _cell(job, row, column)
+        read_to = read_instant(job.text, start, is_zoned, job.values[first + row :])
+        if read_to != stop:
+            job.values[first + row] = MISSING + 1 + code_of(job.book, column, start, stop - start)
+
+
+@kernel
+def _read_tile(job: _Splitting, first_row: int, n_rows: int) -> None:
+    for column in range(len(job.fields)):
+        role, first = job.fields[column].role, job.fields[column].first + first_row
+        if role == _NUMBER:
+            _read_numbers(job, column, first, n_rows)
+        elif role == _DATE:
+            call(job.read_dates, (job, column, first, n_rows))
+        elif role == _TEXT:
+            for row in range(n_rows):
+                start, stop = _cell(job, row, column)
+                job.codes[first + row] = code_of(job.book, column, start, stop - start)
+
+
+@inline
+def _is_suspect(job: _Splitting, start: int, stop: int) -> bool:
+    """Whether the row is too long, may have no values, or may be the header."""
+    text, at, extra = job.text, start, stop - start - len(job.header)
+    while (
+        (text[at] == job.separator) | (text[at] == QUOTE) | (text[at] == SPACE) | (text[at] == _TAB)
+    ):
+        at += 1
+    n_alike = 0
+    if (extra == 0) | (extra == _BYTE_ORDER_MARK):
+        while n_alike < len(job.header) and text[start + extra + n_alike] == job.header[n_alike]:
+            n_alike += 1
+    return (at == stop) | (0 < n_alike == len(job.header)) | (stop - start > MAX_ROW_LENGTH)
 
 
 @kernel
 def _split(job: _Splitting) -> int:
     """The number of rows."""
-    text, end, at, row = job.text, len(job.text) - _PADDING, 0, 0
+    text, width, at, n_rows = job.text, len(job.fields), 0, 0
+    end, most = len(text) - LANES, (len(job.ends) - SPARE_ENDS) // (width + 1)
     while at < end:
-        if text[at] == _LINE_END:
-            at += 1
-            continue
-        row_start = at
-        for column in range(len(job.fields)):
-            field, is_quoted = job.fields[column], text[at] == _QUOTE
-            start = first = at + is_quoted
-            place, read_to = field.first + row, UNREAD
-            if field.role == _NUMBER:
-                while text[first] == SPACE:
-                    first += 1
-                if field.flag and text[first] == ZERO:
+        count = 0
+        while count < most and at < end:
+            stop = at
+            if text[at] != LINE_END:
+                ends = job.ends[count * (width + 1) :]
+                stop, n_cells = find_cells(text, at, job.separator, ends[1:], width)
+                if n_cells != width or (not job.is_rewritten and _is_suspect(job, at, stop)):
                     return _GAVE_UP
-                mark = where(is_quoted | (field.mark != job.separator), field.mark, _NO_MARK)
-                read_to = read_decimal(text, first, mark, job.powers, job.values[place:])
-            elif field.role == _DATE:
-                read_to = read_instant(text, start, field.flag, job.values[place:])
-            ending = where(column == len(job.fields) - 1, _LINE_END, job.separator)
-            if is_quoted:
-                stop = _closing_quote(text, start)
-            elif read_to != UNREAD and text[read_to] == ending:
-                stop = read_to
-            else:
-                stop = _next_stop(job, start)
-            at = stop + is_quoted + 1
-            if text[at - 1] != ending or stop + is_quoted > end:
-                return _GAVE_UP
-            if field.role != _SKIPPED and read_to != stop:
-                job.codes[place] = _enter(job, column, start, stop - start)
-                if job.codes[place] == 0:
-                    return _GAVE_UP
-        if at - row_start > MAX_ROW_LENGTH // 2:
-            return _GAVE_UP
-        row += 1
-    return row
+                ends[0], count = at - 1, count + 1
+            at = stop + 1
+        _read_tile(job, n_rows, count)
+        if is_overfull(job.book):
+            return _OUT_OF_ROOM
+        n_rows += count
+    return n_rows
 
 
-def split_plain(
-    path: Path,
-    width: int,
-    separator: str,
-    gaps: Collection[str],
-    casts: dict[int, Cast],
-    texts: list[int],
-) -> dict[int, Array | Cells] | None:
-    """Floats or microseconds for the casts, and cells for the texts. None unless rows are plain."""
-    size = path.stat().st_size
-    text = np.empty(size + _PADDING, np.uint8)
-    with path.open("rb") as file:
-        file.readinto(text[:size].data)
-    text[size:] = _LINE_END
-    # One spare, for the cells of a last row that proves too short.
-    most_rows = min(int(np.count_nonzero(text[: size + 1] == _LINE_END)), size // width + 1) + 1
-    fields, chosen = np.zeros(width, _FIELD), [*casts, *texts]
-    fields[chosen] = [(*_role(casts.get(at)), 0, most_rows * n) for n, at in enumerate(chosen)]
-    values = np.empty((len(casts), most_rows), np.int64)
-    codes = np.zeros((len(chosen), most_rows), np.int32)
-    entries = np.empty(most_rows * (len(texts) + 1) + 4 * len(casts), _ENTRY)
-    entries[0] = 0
-    job = _Splitting(
-        text=text,
-        separator=ord(separator),
-        fields=fields,
-        powers=powers_of_ten(),
-        values=values,
-        codes=codes,
-        entries=entries,
-        slots=np.zeros(2 << len(entries).bit_length(), np.int32),
-        seed=secrets.randbits(62),  # So that no file can be made to collide.
-    )
-    n_rows = _split(job)
-    if n_rows == _GAVE_UP:
-        return None
-    columns: dict[int, Array | Cells] = {}
-    distinct = _texts_by_column(text, entries[1 : entries["code"][0] + 1], width)
-    for at, own in zip(texts, codes[len(casts) :, :n_rows], strict=True):
-        columns[at] = Cells(own - 1, distinct[at])
-    for number, (at, cast) in enumerate(casts.items()):
-        own = values[number, :n_rows].view(np.int64 if isinstance(cast, DateCast) else np.float64)
-        late = [_late_value(cell, cast, gaps) for cell in distinct[at]]
-        if None in late:
+class Split(NamedTuple):
+    values: Array
+    """Casts × rows: the bits of floats, or microseconds."""
+    codes: Array
+    """Texts × rows: places in the `lists`."""
+    lists: list[bytes]
+    """Of each text's cells, as `distinct` writes them."""
+    odd: set[int]
+    """The columns that have a cell which their cast does not suit."""
+
+
+class PlainSplitter:
+    """For the chosen columns of any rows of one file, on any thread."""
+
+    def __init__(
+        self,
+        width: int,
+        separator: str,
+        header: str,
+        gaps: Collection[str],
+        casts: dict[int, Cast],
+        texts: list[int],
+    ) -> None:
+        self._separator, self._header = ord(separator), np.frombuffer(header.encode(), np.uint8)
+        self._gaps, self.casts, self.texts = gaps, casts, texts
+        self._fields, self._room = np.zeros(width, _FIELD), _FIRST_ROOM
+        self._fields[list(casts)] = [(*_role(own), n) for n, own in enumerate(casts.values())]
+        self._fields[texts] = [(_TEXT, _NO_MARK, False, n) for n in range(len(texts))]
+        self._places = {at: number for number, at in enumerate(casts)}
+
+    def split(self, text: bytes, n_lines: int, is_rewritten: bool = False) -> Split | None:
+        """`text` is padded. None unless its rows are plain."""
+        width, padded = len(self._fields), np.frombuffer(text, np.uint8)
+        most_rows = min(n_lines, len(text) // width) + _NUMBERS_AT_ONCE
+        values = np.empty((len(self.casts), most_rows), np.int64)
+        codes = np.empty((len(self.texts), most_rows), np.int32)
+        tile = max(_CELLS_A_TILE // width, _FEWEST_ROWS_A_TILE)
+        room, most_entries = self._room, most_rows * (len(values) + len(codes))
+        while True:
+            fields, book = self._fields.copy(), new_book(padded, width, min(room, most_entries))
+            fields["first"] *= most_rows
+            job = _Splitting(
+                text=padded,
+                separator=self._separator,
+                header=self._header,
+                is_rewritten=is_rewritten,
+                fields=fields,
+                ends=np.empty(tile * (width + 1) + SPARE_ENDS, np.int32),
+                words=np.zeros(4 * (tile + _NUMBERS_AT_ONCE), np.int64),
+                powers=powers_of_ten(),
+                values=values,
+                codes=codes,
+                book=book,
+                read_dates=_read_dates if _DATE in fields["role"] else None,
+            )
+            if (n_rows := _split(job)) != _OUT_OF_ROOM:
+                break
+            self._room = room = 8 * room
+        if n_rows == _GAVE_UP:
             return None
-        if late:
-            rows = np.flatnonzero(codes[number, :n_rows])
-            own[rows] = np.array(late, own.dtype)[codes[number, rows] - 1]
-        columns[at] = own
-    return columns
+        values, lists = values[:, :n_rows], lists_of(book)
+        odd = set(np.flatnonzero(fields["role"] == _ODD).tolist())
+        for at in (lists.keys() & self.casts.keys()) - odd:
+            if not self._fill(values[self._places[at]], self.casts[at], cells_in(lists[at])):
+                odd.add(at)
+        unquoted = [lists.get(at, b"").replace(b'""', b'"') for at in self.texts]
+        return Split(values, codes[:, :n_rows], unquoted, odd)
+
+    def _fill(self, values: Array, cast: Cast, cells: list[str]) -> bool:
+        """Put in the cells that the kernel left. False if one is neither a gap nor a value."""
+        late = np.empty(len(cells), np.float64 if isinstance(cast, NumberCast) else np.int64)
+        for at, cell in enumerate(cells):
+            if (value := _late_value(cell, cast, self._gaps)) is None:
+                return False
+            late[at] = value
+        rows = np.flatnonzero((values > MISSING) & (values <= MISSING + len(cells)))
+        values[rows] = late.view(np.int64)[values[rows] - (MISSING + 1)]
+        return True
 
 
-def _role(cast: Cast | None) -> tuple[int, int, bool]:
-    if isinstance(cast, NumberCast):
-        return _NUMBER, ord(cast.mark) if cast.mark else _NO_MARK, cast.may_be_codes
-    return (_TEXT, _NO_MARK, False) if cast is None else (_DATE, _NO_MARK, cast.is_zoned)
-
-
-def _texts_by_column(text: Array, entries: Array, width: int) -> list[list[str]]:
-    found: list[list[str]] = [[] for _ in range(width)]
-    whole = text.data
-    for column, _, start, size in entries.tolist():
-        found[column].append(str(whole[start : start + size], "utf-8").replace('""', '"'))
-    return found
+def _role(cast: Cast) -> tuple[int, int, bool]:
+    if isinstance(cast, DateCast):
+        return _DATE, _NO_MARK, cast.is_zoned
+    return _NUMBER, ord(cast.mark) if cast.mark else _NO_MARK, cast.may_be_codes
 
 
 def _late_value(cell: str, cast: Cast, gaps: Collection[str]) -> float | None:
-    """For a gap, and for a number that is too near a tie or too far from 1 for the kernel."""
-    if isinstance(cast, NumberCast):
+    """For a gap, and for a fraction that is too near a tie or too far from 1 for the kernel."""
+    if isinstance(cast, NumberCast) and not cell.lstrip("+-").isdigit():
         mark = f"[{cast.mark}]?" if cast.mark else ""
-        if re.fullmatch(rf" *[-+]?(?={mark}\d)\d*+{mark}\d*+([eE][-+]?\d+)? *", cell, re.ASCII):
+        if re.fullmatch(rf"[-+]?(?={mark}\d)\d*+{mark}\d*+([eE][-+]?\d+)?", cell, re.ASCII):
             return float(cell.replace(",", "."))
-    if cell.strip(" ").lower() in gaps:
+    if cell.strip().lower() in gaps:
         return np.nan if isinstance(cast, NumberCast) else MISSING
     return None

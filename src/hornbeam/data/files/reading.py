@@ -8,20 +8,20 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any, NamedTuple
 
-import duckdb
 import numpy as np
 
 from hornbeam.data.columns import Column
 from hornbeam.data.files.cell_types import Doubt
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.database import scratch_database
+from hornbeam.data.files.database import duckdb, scratch_database
 from hornbeam.data.files.delimited import Delimited
 from hornbeam.data.files.parquet import Parquet
 from hornbeam.data.files.request import (
@@ -33,6 +33,7 @@ from hornbeam.data.files.request import (
     spell_names,
 )
 from hornbeam.data.files.source import Source
+from hornbeam.data.files.spool import HELD_BYTES, Spool, Ticket
 from hornbeam.data.files.text import decode
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
@@ -50,8 +51,8 @@ class Batch(NamedTuple):
 
 def read_table(file: File, request: Request, doubts: list[Doubt] | None = None) -> Table:
     """Given a list, columns in doubt are read as text and noted in it. Otherwise they raise."""
-    with opened(file, request) as reader:
-        batch, found = reader.read(list(reader.source.pieces()))
+    with opened(file, request, is_whole=True) as reader:
+        batch, found = reader.read(None)
         if doubts is None:
             refuse_doubts(found)
         else:
@@ -65,21 +66,22 @@ def read_batches(
     """For a request with a schema. There is at least one batch, even of no rows."""
     with opened(file, request, constants=constants) as reader:
         # Rows that could be read in two ways wait on disk for a later row to settle it.
-        waiting: list[Any] = []
+        spool, waiting = Spool(), list[Ticket]()
         for piece in reader.source.pieces():
-            waiting.append(piece)
-            batch, doubts = reader.read([piece])
-            if doubts and all(doubt.is_open for doubt in doubts):
-                continue
-            refuse_doubts(doubts)
-            while waiting:
-                earliest, doubts = (batch, []) if len(waiting) == 1 else reader.read(waiting[:1])
-                if doubts:
-                    break
-                reader.source.release(waiting.pop(0))
-                yield earliest
-        for piece in waiting:
-            batch, doubts = reader.read([piece])
+            batch, doubts = reader.read(piece)
+            if not all(doubt.is_open for doubt in doubts):
+                refuse_doubts(doubts)
+            while waiting and not doubts:
+                earliest, doubts = reader.read(spool.fetch(waiting[0]))
+                if not doubts:
+                    del waiting[0]
+                    yield earliest
+            if doubts:
+                waiting.append(spool.keep(piece))
+            else:
+                yield batch
+        for ticket in waiting:
+            batch, doubts = reader.read(spool.fetch(ticket))
             refuse_doubts(doubts)
             yield batch
 
@@ -107,24 +109,22 @@ class Reader:
         if not self.choices.keys() - self._constants:
             raise ValueError("The file has no named columns to read.")
 
-    def read(
-        self, pieces: list[Any], places: Sequence[int] | None = None
-    ) -> tuple[Batch, list[Doubt]]:
-        """By default, of every chosen column."""
+    def read(self, piece: Any, places: Sequence[int] | None = None) -> tuple[Batch, list[Doubt]]:
+        """By default, of every chosen column. A piece of None is the whole file."""
         source = self.source
         choices = self.choices if places is None else {at: self.choices[at] for at in places}
-        found = self.untyped(pieces, choices, set(self._kept.values()))
-        typed, doubts = source.typist.convert(found, choices, partial(source.place, pieces))
+        found = self.untyped(piece, choices, set(self._kept.values()))
+        typed, doubts = source.typist.convert(found, choices, partial(source.place, piece))
         kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
         table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
         return Batch(table, kept), doubts
 
     def untyped(
-        self, pieces: list[Any], choices: dict[int, Choice], kept: Collection[int]
+        self, piece: Any, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
         own = {at: choice for at, choice in choices.items() if at not in self._constants}
         own = own or dict(islice(self.choices.items(), 1))  # To count the rows by.
-        found = self.source.read(pieces, own, {*kept} - self._constants.keys())
+        found = self.source.read(piece, own, {*kept} - self._constants.keys())
         n_rows = len(next(iter(found.values()))[0])
         for at, cell in self._constants.items():
             found[at] = Cells(np.zeros(n_rows, np.int32), [cell])
@@ -139,9 +139,13 @@ def _as_written(column: Column | Cells) -> Column:
 
 @contextmanager
 def opened(
-    file: File, request: Request, name: str = "", constants: Mapping[str, str] | None = None
+    file: File,
+    request: Request,
+    name: str = "",
+    constants: Mapping[str, str] | None = None,
+    is_whole: bool = False,
 ) -> Iterator[Reader]:
-    """Errors get the file's name."""
+    """Errors get the file's name. A table that is read whole may have to be read again."""
     with ExitStack() as stack:
         stream: Any
         if isinstance(file, str | os.PathLike):
@@ -151,7 +155,13 @@ def opened(
             path, name = None, str(getattr(file, "name", "The table")).strip("<>")
             stream = io.BufferedReader(file)
             stack.callback(stream.detach)  # The caller's file stays open.
+        path = path if path and path.is_file() else None
         with naming_errors(name):
+            if is_whole and path is None:
+                copy: Any = stack.enter_context(SpooledTemporaryFile(HELD_BYTES))
+                shutil.copyfileobj(stream, copy)
+                copy.seek(0)
+                stream = io.BufferedReader(copy)
             yield Reader(_source(stream, path, request, stack), request, constants)
 
 
@@ -159,12 +169,16 @@ def opened(
 def naming_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except (duckdb.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise MemoryError(f"{name} does not fit in memory.") from error
-        raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise ValueError(f"{name} cannot be read: {error}") from error
+    except Exception as error:
+        if isinstance(error, duckdb.OutOfMemoryException):
+            raise MemoryError(f"{name} does not fit in memory.") from error
+        if isinstance(error, duckdb.Error):
+            raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
+        raise
 
 
 def is_parquet(start: bytes) -> bool:
@@ -172,12 +186,23 @@ def is_parquet(start: bytes) -> bool:
     return start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in b"\t\r\n"
 
 
+def _from_the_start(stream: IO[bytes]) -> Callable[[], Iterator[str]]:
+    """Only a second reading seeks, so a pipe can be read once."""
+    readings = count()
+
+    def read_blocks() -> Iterator[str]:
+        if next(readings):
+            stream.seek(0)
+        return decode(stream)
+
+    return read_blocks
+
+
 def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) -> Source:
     """The content tells the format, whatever the name."""
     if stream.peek(2).startswith(_GZIP):
-        stream, path = stack.enter_context(gzip.GzipFile(fileobj=stream)), None
+        stream, path = stack.enter_context(gzip.GzipFile(mode="rb", fileobj=stream)), None
     start = stream.peek(8)
-    database, folder = stack.enter_context(scratch_database())
     if start.startswith(_OTHER_PACKINGS):
         raise ValueError("The file is compressed, and only gzip is read. Unpack it.")
     if re.match(rb'\s*(\[\s*)?\{\s*"', start):
@@ -185,10 +210,11 @@ def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) 
     if start.startswith(_WORKBOOKS):
         from hornbeam.data.files.workbook import sheet_text  # Few runs need its library.
 
-        return Delimited(sheet_text(stream, request), request, database, folder, is_sheet=True)
+        return Delimited(partial(iter, sheet_text(stream, request)), request, is_sheet=True)
     if not is_parquet(start):
-        return Delimited(decode(stream), request, database, folder)
-    if path is None or not path.is_file():  # It is read from its end.
+        return Delimited(_from_the_start(stream), request, path.stat().st_size if path else 0)
+    database, folder = stack.enter_context(scratch_database())
+    if path is None:  # It is read from its end.
         with (path := folder / "table.parquet").open("wb") as copy:
             shutil.copyfileobj(stream, copy)
     return Parquet(path, request, database)

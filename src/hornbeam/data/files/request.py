@@ -76,47 +76,6 @@ class Request:
         return f"{name}={[value] if name in ('missing', 'text', 'drop') else value!r}"
 
 
-def python_request(
-    notify: Callable[[str], None],
-    target: str | None = None,
-    model: Any = None,
-    drop: Any = (),
-    text: Any = (),
-    missing: Any = (),
-    decimal: Any = None,
-    dates: Any = None,
-    sheet: str | None = None,
-    header: bool = True,
-) -> Request:
-    """From the arguments of `read_table` or `scan_table`."""
-    require_among("decimal", decimal, ("point", "comma"))
-    require_among("dates", dates, ("day-first", "month-first"))
-    if model is not None and not hasattr(model, "model_"):
-        raise ValueError("model must be a fitted Hornbeam estimator.")
-    request = Request(
-        target=target,
-        drop=as_texts(drop),
-        text=as_texts(text),
-        missing=as_texts(missing),
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        header=header,
-        notify=notify,
-        is_from_python=True,
-    )
-    return request if model is None else request.for_model(model)
-
-
-def require_among(name: str, value: Any, allowed: Sequence[str]) -> None:
-    if value is not None and value not in allowed:
-        raise ValueError(f"{name} must be one of {listing(allowed)}, but is {value!r}.")
-
-
-def as_texts(given: Any) -> list[str]:
-    return [str(given)] if isinstance(given, str | int | float) else list(map(str, given))
-
-
 class Choice(NamedTuple):
     """A column to read."""
 

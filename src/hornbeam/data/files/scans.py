@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import fields
 from typing import Any, Literal, NoReturn
@@ -12,11 +11,12 @@ from hornbeam.data.columns import plain_values
 from hornbeam.data.errors import listing
 from hornbeam.data.files.batch_parts import batch_parts
 from hornbeam.data.files.folders import Listed, list_files
+from hornbeam.data.files.from_python import as_texts, read_with_options
 from hornbeam.data.files.parquet_parts import parquet_parts
 from hornbeam.data.files.parts import join_parts
 from hornbeam.data.files.reading import is_parquet
-from hornbeam.data.files.request import Request, as_texts, find_column, python_request
-from hornbeam.data.files.target import with_target, without_columns
+from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.files.target import without_columns
 from hornbeam.data.files.text_parts import text_parts
 from hornbeam.data.subset import only_columns
 from hornbeam.data.table import Table, as_table
@@ -85,13 +85,19 @@ def scan_table(
     or any iterable of batches or frames. Parquet is read from its files whenever it is needed.
     Anything else is read now, into a temporary file that lasts as long as the scan.
     """
-    notes: list[str] = []
-    request = python_request(
-        notes.append, target, model, drop, text, missing, decimal, dates, sheet, header
+    table = read_with_options(
+        scan,
+        source,
+        model,
+        target=target,
+        drop=drop,
+        text=text,
+        missing=missing,
+        decimal=decimal,
+        dates=dates,
+        sheet=sheet,
+        header=header,
     )
-    table = with_target(scan(source, request), request)
-    for note in dict.fromkeys(notes):
-        warnings.warn(note, stacklevel=2)
     return Scan.of(as_table(table))
 
 

@@ -19,12 +19,9 @@ class Source(Protocol):
         """Runs of rows, each small enough for memory; at least one."""
 
     def read(
-        self, pieces: list[Any], choices: dict[int, Choice], kept: Collection[int]
+        self, piece: Any, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
-        """The chosen and the kept columns of these pieces, joined."""
+        """The chosen and the kept columns of a piece, or with None of the whole file."""
 
-    def place(self, pieces: list[Any], row: int) -> str:
-        """Where a row of these pieces is in the file, such as "line 7"."""
-
-    def release(self, piece: Any) -> None:
-        """The piece will not be read again."""
+    def place(self, piece: Any, row: int) -> str:
+        """Where a row of the piece is in the file, such as "line 7"."""

@@ -37,18 +37,24 @@ class Spool:
         elif isinstance(column, Numbers):
             missing = None if column.missing is None or not column.missing.any() else column.missing
             packed = column.values.dtype, Numbers(_narrowed(column.values), missing)
-        content = pickle.dumps(packed, pickle.HIGHEST_PROTOCOL)
+        return self.keep(packed)
+
+    def keep(self, anything: Any) -> Ticket:
+        content = pickle.dumps(anything, pickle.HIGHEST_PROTOCOL)
         with self._lock, writing_scratch():
             start = self._file.seek(0, os.SEEK_END)
             self._file.write(content)
             self._file.flush()
         return start, len(content)
 
-    def get(self, ticket: Ticket) -> Column:
+    def fetch(self, ticket: Ticket) -> Any:
         with self._lock:
             self._file.seek(ticket[0])
             content = self._file.read(ticket[1])
-        dtype, column = pickle.loads(content)
+        return pickle.loads(content)
+
+    def get(self, ticket: Ticket) -> Column:
+        dtype, column = self.fetch(ticket)
         values = column[0] if dtype is None else column[0].astype(dtype, copy=False)
         return type(column)(values, column[1])
 

@@ -117,7 +117,8 @@ def _has_fractions(parsed: Parsed) -> bool:
 
 def without_unit(survey: Survey, unit: str | None, is_inferred: bool = False) -> Parsed | None:
     """Measurements such as 12.5 kg. Only the commonest unit fits, and a cell with none."""
-    if not any(map(_WITH_UNIT.fullmatch, survey.sample)):
+    sampled = {match[3] for match in map(_WITH_UNIT.fullmatch, survey.sample) if match}
+    if not 0 < len(sampled) <= _MOST_UNITS:
         return None
     matches = list(map(_WITH_UNIT.fullmatch, survey.texts))
     units = Counter(match[3] for match in matches if match)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -114,10 +115,9 @@ class _Spooler:
             if source.typist.usual_mark is None:
                 self._typist.usual_mark = None
             for piece in source.pieces():
-                found = reader.untyped([piece], choices, () if as_text is None else choices)
+                found = reader.untyped(piece, choices, () if as_text is None else choices)
                 typed = {at: own for at, own in choices.items() if type(found[at]) is not Cells}
                 found |= source.typist.convert(found, typed, str)[0]  # For the markers of gaps.
-                source.release(piece)
                 yield {at: found[places[at]] for at in wanted}
         file.require_unchanged()
 
@@ -176,9 +176,6 @@ class _Spooler:
         piece, is_it = next(pair for pair in found if pair[1].any())
         file = piece.file
         with opened(file.path, self._quiet_request, file.name, file.constants) as reader:
-            for at, own in enumerate(reader.source.pieces()):
-                if at == piece.number:
-                    break
-                reader.source.release(own)
-            where = reader.source.place([own], int(is_it.argmax()))
+            own = next(islice(reader.source.pieces(), piece.number, None))
+            where = reader.source.place(own, int(is_it.argmax()))
         return where if len(self._files) == 1 else f"{where} of {file.name}"

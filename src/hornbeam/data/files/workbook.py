@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import datetime as dt
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any
 
@@ -24,7 +24,7 @@ from hornbeam.data.files.request import Request, fold
 _ROWS_SEARCHED, _ROWS_A_BLOCK = 200, 50_000
 
 
-def sheet_text(stream: IO[bytes], request: Request) -> Iterator[str]:
+def sheet_text(stream: IO[bytes], request: Request) -> list[str]:
     try:
         with CalamineWorkbook.from_filelike(io.BytesIO(stream.read())) as book:
             sheets = {name: _sheet(book, name) for name in _candidates(book, request)}
@@ -34,8 +34,7 @@ def sheet_text(stream: IO[bytes], request: Request) -> Iterator[str]:
             f"The file is not a workbook that can be read ({error}). If it is a zip archive, "
             "unpack it; if it has a password, save it without one."
         ) from error
-    for start in range(0, len(rows), _ROWS_A_BLOCK):
-        yield _as_text(rows[start : start + _ROWS_A_BLOCK])
+    return [_as_text(rows[at : at + _ROWS_A_BLOCK]) for at in range(0, len(rows), _ROWS_A_BLOCK)]
 
 
 def _sheet(book: Any, name: str) -> Any:

@@ -2,59 +2,100 @@
 
 from __future__ import annotations
 
+import csv
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
-from typing import IO
+from types import SimpleNamespace
+from typing import IO, TYPE_CHECKING, Any
 
-import duckdb
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers
-from hornbeam.data.files.database import Database, exact_path, scratch_database
+from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.files.database import Database, duckdb, exact_path, scratch_database
+from hornbeam.data.files.target import has_value
 from hornbeam.files import replacing
 from hornbeam.jit import Array
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
+
 Columns = dict[str, Column]
+FEW_CELLS = 2**17
+"""Python writes these in the time that DuckDB, which is far quicker, takes to start."""
 # A leading apostrophe stops a spreadsheet from running a cell. A signed number is no formula.
+_FORMULA = re.compile(r"^(\s*[-+=@]|[\t\r])", re.ASCII)
+_SIGNED = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?", re.ASCII)
 _INERT = (
-    r"CREATE MACRO inert(cell) AS if(regexp_matches(cell, '^(\s*[-+=@]|[\t\r])') AND NOT "
-    r"regexp_full_match(cell, '\s*[-+][\d.,]*([eE][-+]?\d+)?%?'), '''' || cell, cell)"
+    f"CREATE MACRO inert(cell) AS if(regexp_matches(cell, '{_FORMULA.pattern}') AND NOT "
+    f"regexp_full_match(cell, '{_SIGNED.pattern}'), '''' || cell, cell)"
 )
 
 
 def write_table(batches: Iterable[Columns], path: Path | None) -> None:
     """By the name's suffix, and otherwise as CSV; to stdout without a path."""
     suffix = "" if path is None else path.suffix.lower()
+    if path is not None and suffix == ".parquet":
+        with _database() as (database, folder):
+            _write_parquet(database, batches, folder, path)
+    else:
+        _write_text(batches, path, "\t" if suffix == ".tsv" else ",")
+
+
+@contextmanager
+def _database() -> Iterator[tuple[Database, Path]]:
     with scratch_database() as (database, folder):
         # Every object is text, so DuckDB need not import pandas to find out.
         database.execute(f"SET pandas_analyze_sample = 0; {_INERT}")
         try:
-            if path is not None and suffix == ".parquet":
-                _write_parquet(database, batches, folder, path)
-            else:
-                _write_text(database, batches, folder, path, "\t" if suffix == ".tsv" else ",")
+            yield database, folder
         except duckdb.IOException as error:
             raise OSError(str(error)) from error
 
 
-def _write_text(
-    database: Database, batches: Iterable[Columns], folder: Path, path: Path | None, separator: str
-) -> None:
-    part = folder / "part.csv"
-    with _output(path) as output:
+def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
+    with _output(path) as output, ExitStack() as stack:
+        started, n_cells = cache(lambda: stack.enter_context(_database())), 0
         for number, columns in enumerate(batches):
-            tables = [_relation(database, columns, is_text=True, view="rows")]
-            if number == 0:  # As a row, since DuckDB would rename Size beside size.
-                names: Columns = {name: Labels(np.zeros(1, int), [name]) for name in columns}
-                tables.insert(0, _relation(database, names, is_text=True, view="header"))
-            for table in tables:
+            if number == 0:
+                output.write(_as_text([map(_inert, columns)], separator))
+            n_cells += sum(len(column[0]) for column in columns.values())
+            if n_cells <= FEW_CELLS and Times not in map(type, columns.values()):
+                output.write(_as_text(zip(*map(_cells, columns.values()), strict=True), separator))
+            else:
+                database, folder = started()
+                part, table = folder / "part.csv", _relation(database, columns, is_text=True)
                 table.write_csv(str(part), sep=separator, header=False)
                 with part.open("rb") as written:
                     shutil.copyfileobj(written, output, 2**20)
             output.flush()
+
+
+def _inert(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) and not _SIGNED.fullmatch(cell) else cell
+
+
+def _cells(column: Column) -> list[Any]:
+    if isinstance(column, Labels):
+        cells = np.array([*map(_inert, column.levels), ""], object)[column.codes]
+    elif column.values.dtype == bool:
+        cells = np.where(column.values, "true", "false").astype(object)
+    else:  # A narrow float is spelled with no more digits than it has.
+        is_narrow = column.values.dtype == np.float32
+        cells = (column.values.astype(str) if is_narrow else column.values).astype(object)
+    cells[~has_value(column)] = ""
+    return list(cells)
+
+
+def _as_text(rows: Iterable[Iterable[Any]], separator: str) -> bytes:
+    lines: list[str] = []
+    # Before Python 3.13, only the characters of the terminator get a cell its quotes.
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=separator).writerows(rows)
+    return "".join(f"{line[:-2]}\n" for line in lines).encode()
 
 
 @contextmanager
@@ -72,7 +113,7 @@ def _write_parquet(
     parts = []
     for number, columns in enumerate(batches):
         parts.append(folder / f"{number}.parquet")
-        _relation(database, columns, is_text=False, view="rows").write_parquet(str(parts[-1]))
+        _relation(database, columns, is_text=False).write_parquet(str(parts[-1]))
     with replacing(path) as draft:
         if len(parts) == 1:
             shutil.copyfile(parts[0], draft)
@@ -83,9 +124,7 @@ def _write_parquet(
             joined.write_parquet(str(draft))
 
 
-def _relation(
-    database: Database, columns: Columns, is_text: bool, view: str
-) -> duckdb.DuckDBPyRelation:
+def _relation(database: Database, columns: Columns, is_text: bool) -> DuckDBPyRelation:
     arrays: dict[str, Array] = {}
     selection = []
     for at, (name, column) in enumerate(columns.items()):
@@ -103,5 +142,5 @@ def _relation(
         if missing is not None and missing.any():
             arrays[f"gap{at}"], cell = missing, f"if(gap{at}, NULL, {cell})"
         selection.append(cell if is_text else '{} AS "{}"'.format(cell, name.replace('"', '""')))
-    database.register(view, arrays)
-    return database.sql(f'SELECT {", ".join(selection)} FROM "{view}"')
+    database.register("batch", arrays)
+    return database.sql(f"SELECT {', '.join(selection)} FROM batch")
