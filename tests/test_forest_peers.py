@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.data.dealing import SortedDeal
 from hornbeam.estimators.cart_fit import outline_of, read_examples
-from hornbeam.estimators.harvest import Run
+from hornbeam.estimators.harvest import Harvest, Run
 from hornbeam.formats.journal import Journal
 from hornbeam.grow.cart import Cart
 from tests.helpers import assert_same_forest, mixed_table, numeric_table
@@ -162,9 +162,9 @@ def test_peers_finish_what_one_machine_began(share):
 def test_a_killed_forest_goes_on_where_it_was(tmp_path, monkeypatch):
     script = (
         "import os, sys, hornbeam as hb; from tests.helpers import mixed_table\n"
-        "from hornbeam.ensembles.bags import Bags\n"
-        "counts = Bags.counts\n"
-        "Bags.counts = lambda bags, at: os.kill(os.getpid(), 9) if at == 5 else counts(bags, at)\n"
+        "from hornbeam.formats.journal import Journal\n"
+        "note = Journal.note\n"
+        "Journal.note = lambda *own: os.kill(os.getpid(), 9) if own[2] == 5 else note(*own)\n"
         "hb.RandomForestRegressor(8, n_jobs=1).fit(*mixed_table(), checkpoint=sys.argv[1])"
     )
     path, (X, y) = tmp_path / "fit", mixed_table()
@@ -180,8 +180,8 @@ def test_a_killed_forest_goes_on_where_it_was(tmp_path, monkeypatch):
     ]:
         with pytest.raises(ValueError, match="is of another fit"):
             other.fit(*table, checkpoint=path)
-    grown, grow = [], Cart.grow
-    monkeypatch.setattr(Cart, "grow", lambda *given: grown.append(1) or grow(*given))
+    grown, keep = [], Harvest.keep
+    monkeypatch.setattr(Harvest, "keep", lambda *given: grown.append(given[1]) or keep(*given))
     assert_same_forest(clone(whole).fit(X, y, checkpoint=path), whole)
-    assert len(grown) == 3
+    assert sorted(grown) == [5, 6, 7]
     assert not path.exists()

@@ -1,10 +1,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.ensemble
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression, Perceptron
 from sklearn.metrics import f1_score, r2_score
@@ -13,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import hornbeam as hb
-from tests.helpers import assert_same_model, mixed_table, numeric_table, paths
+from tests.helpers import assert_same_forest, assert_same_model, mixed_table, numeric_table, paths
 
 BAGS = [
     hb.RandomForestRegressor(max_features=1),
@@ -77,6 +78,40 @@ def test_accuracy_is_scikit_learns(name):
 
     ours, theirs = mean_score(hb), mean_score(sklearn.ensemble)
     assert ours > theirs - 0.01
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.RandomForestRegressor(7, min_samples_leaf=80),
+        hb.RandomForestClassifier(7, bootstrap=False, max_samples=0.6),
+        hb.ExtraTreesRegressor(7, n_jobs=1),
+    ],
+)
+def test_batches_of_trees_are_the_trees_grown_one_by_one(model, monkeypatch):
+    """The sets of levels of the extra trees overflow both the grower's room and the batch's."""
+    X, y = mixed_table(4000)
+    X, y = X[["shop", "size"]], y > 3 if is_classifier(model) else y
+    batched = clone(model).fit(X, y)
+    monkeypatch.setattr("hornbeam.estimators.bag_growth._ENTRIES_A_BATCH", 0)
+    assert_same_forest(batched, clone(model).fit(X, y))
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("max_features", [None, 6])
+def test_a_wide_sparse_table_gives_the_dense_ones_deep_tree(max_features, n_jobs):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 90)) * (rng.random((1500, 90)) < np.geomspace(0.6, 0.001, 90))
+    X[rng.random(X.shape) < 0.001], y = np.nan, X.sum(axis=1) + rng.normal(size=len(X))
+    model = hb.DecisionTreeRegressor(max_features=max_features, n_jobs=n_jobs)
+    assert_same_model(clone(model).fit(scipy.sparse.csr_matrix(X), y), model.fit(X, y))
+
+
+def test_a_random_cut_parts_any_two_levels_as_often_as_any_others():
+    X = pd.DataFrame({"a": list("abcdef"), "b": list("abcdef")})
+    leaves = hb.ExtraTreesRegressor(3000, max_depth=1, max_features=1).fit(X, range(6)).apply(X)
+    apart = (leaves[:, None] != leaves).mean(axis=2)[np.triu_indices(6, 1)]
+    assert np.ptp(apart) < 0.06
 
 
 def test_a_forest_is_the_mean_or_the_vote_of_its_trees():

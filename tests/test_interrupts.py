@@ -13,7 +13,8 @@ from hornbeam.core import interrupts
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.files.database import scratch_database
 from hornbeam.ensembles import rounds
-from hornbeam.grow import cart
+from hornbeam.estimators import bag_growth
+from hornbeam.grow import batches, cart
 from hornbeam.jit.team import team_of
 from tests.helpers import assert_same_model, numeric_table
 from tests.test_jit import Tally, count_once
@@ -34,6 +35,7 @@ def press_ctrl_c_and_await_the_flag():
 def all_work_is_long(monkeypatch):
     monkeypatch.setattr(interrupts, "_LONG_FROM_STEPS", -1)
     monkeypatch.setattr(interrupts, "_LONG_FROM_SECONDS", -1)
+    monkeypatch.setattr(bag_growth, "_ENTRIES_A_BATCH", 0)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, handler)
@@ -74,6 +76,15 @@ def test_a_deep_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, kind, n_
         monkeypatch, model, cart, "grow_some", lambda grower: grower.progress["n_nodes"][0]
     )
     assert sizes == [3]  # The root had been searched.
+
+
+def test_a_batch_of_small_trees_is_given_up(monkeypatch):
+    monkeypatch.setattr(bag_growth, "_ENTRIES_A_BATCH", 2**17)
+    model = hb.RandomForestRegressor(4, n_jobs=1)
+    sizes = interrupt_a_fit(
+        monkeypatch, model, batches, "_grow_trees", lambda grower, *_: grower.progress["n_nodes"][0]
+    )
+    assert sizes == [1]
 
 
 @pytest.mark.parametrize("options", [{"max_depth": None}, {"symmetric_trees": True}])

@@ -11,7 +11,7 @@ from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draw_below, draws, member_key
 from hornbeam.core.selection import first_to_reach
 from hornbeam.data.table import MAX_ROWS
-from hornbeam.jit import Array, Int32s, kernel
+from hornbeam.jit import Array, Int32s, Int64s, kernel
 from hornbeam.jit.simd import where
 
 MOST_DRAWS_AN_ITEM = 100
@@ -24,6 +24,15 @@ def _count_draws(key: int, n_draws: int, n_items: int, first: int, counts: Int32
     for number in range(n_draws):
         place = draw_below(key, number, n_items) - first
         counts[where((place >= 0) & (place < n_counted), place, n_counted)] += 1
+
+
+@kernel
+def _count_each(
+    seed: int, purpose: int, members: Int64s, n_draws: int, n_items: int, counts: Int32s
+) -> None:
+    for at in range(len(members)):
+        own = counts[at * n_items : (at + 1) * n_items + 1]
+        _count_draws(member_key(seed, purpose, members[at]), n_draws, n_items, 0, own)
 
 
 def _nth_lowest(lots: Array, n: int) -> int:
@@ -58,6 +67,14 @@ class Bags:
     def counts(self, member: int) -> Array:
         """How many times the member draws each item."""
         return self._counts(member, 0, self.n_items, _nth_lowest)
+
+    def counts_of_each(self, members: Array) -> Array:
+        """Members × items."""
+        if not self.with_replacement:
+            return np.stack([self.counts(member) for member in members])
+        counts = np.zeros(len(members) * self.n_items + 1, np.int32)
+        _count_each(self.seed, self.purpose, members, self.n_draws, self.n_items, counts)
+        return counts[:-1].reshape(len(members), -1)
 
     def own_counts(self, member: int, n_own: int) -> Array:
         """The same for this peer's items."""

@@ -13,7 +13,7 @@ from hornbeam.backends.cpu.deep.problem import with_rows
 from hornbeam.core import peers
 from hornbeam.core.dataset import Codes
 from hornbeam.core.model import FittedTree
-from hornbeam.core.random import Purpose, draws
+from hornbeam.core.random import Purpose, draws, member_key
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.dealing import SortedDeal, moved_codes
 from hornbeam.data.encoding import each_column, encode
@@ -21,12 +21,13 @@ from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.cart_fit import Examples, Prepared, with_all_rows
 from hornbeam.estimators.fingerprints import digests
+from hornbeam.grow.batches import Batcher
 from hornbeam.grow.cart import Cart
 from hornbeam.grow.sharded import Order, ShardedGrower
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, team_of
 
-_ENTRIES_A_THREAD = 5_000
+_ENTRIES_A_THREAD, _ENTRIES_A_BATCH = 5_000, 2**17
 Keep = Callable[[int, FittedTree], None]
 """Takes a member's number and its tree, from any thread of the one peer that has it."""
 
@@ -39,9 +40,8 @@ class Drawing:
     column_bags: Bags
     rebalances: bool
 
-    def keys(self, members: Sequence[int]) -> dict[int, int]:
-        keys = draws(self.bags.seed, Purpose.TREE, np.array(members)).tolist()
-        return dict(zip(members, keys, strict=True))
+    def keys(self, members: Array) -> Array:
+        return draws(self.bags.seed, Purpose.TREE, members)
 
 
 class WholeTrees:
@@ -61,23 +61,45 @@ class WholeTrees:
 
     def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
         prepared, weights, own = self._prepared, self._weights, threading.local()
-        columns_of, keys = prepared.blank.schema.feature_columns, drawing.keys(members)
+        settings, columns_of = prepared.settings, prepared.blank.schema.feature_columns
+        n_entries = len(members) * len(weights) * settings.n_drawn
+        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
+        share = np.array(_own_share(members, n_threads), np.int64)
+        most = _ENTRIES_A_BATCH // (len(weights) * max(settings.n_drawn, prepared.problem.width))
+        if settings.ccp_alpha or drawing.rebalances or drawing.column_bags.leaves_some_out:
+            most = 1
 
-        def grow_one(member: int) -> None:
-            if not hasattr(own, "cart"):
-                own.cart = Cart(ALONE, prepared.problem, prepared.settings, prepared.order)
+        def grow_one(member: int) -> FittedTree:
             counts, features, given = drawing.bags.counts(member), None, weights
             if drawing.column_bags.leaves_some_out:
                 features = np.flatnonzero(drawing.column_bags.counts(member)[columns_of])
             if drawing.rebalances:
                 given = _balanced(weights, counts[prepared.order], self._y)
-            keep(member, own.cart.grow(given, keys[member], counts, features))
+            key = member_key(drawing.bags.seed, Purpose.TREE, member)
+            tree: FittedTree = own.cart.grow(given, key, counts, features)
+            return tree
 
-        n_entries = len(members) * len(weights) * prepared.settings.n_drawn
-        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
-        share = _own_share(members, n_threads)
+        def grow_batch(batch: Array) -> None:
+            if not hasattr(own, "cart"):
+                own.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
+                own.batcher = Batcher(own.cart, most) if most > 1 else None
+            trees = map(grow_one, batch.tolist())
+            if own.batcher:
+                counts = drawing.bags.counts_of_each(batch)
+                trees = own.batcher.grow(weights, drawing.keys(batch), counts)
+            for member, tree in zip(batch.tolist(), trees, strict=True):
+                keep(member, tree)
+
         with peers.alone():
-            map_in_threads(grow_one, share, n_threads)
+            map_in_threads(grow_batch, list(_batches(share, most, n_threads)), n_threads)
+
+
+def _batches(members: Array, most: int, n_threads: int) -> Iterator[Array]:
+    """They shrink towards the end, so that the threads finish together."""
+    while len(members):
+        size = max(min(most, len(members) // (2 * n_threads - 1)), 1)
+        yield members[:size]
+        members = members[size:]
 
 
 def _own_share(members: Sequence[int], n_threads: int) -> list[int]:
@@ -110,7 +132,7 @@ class ShardedRows:
         weights, y = self._examples.weights_or_ones, self._examples.y
 
         def orders() -> Iterator[Order]:
-            for member, key in drawing.keys(members).items():
+            for member, key in zip(members, drawing.keys(np.array(members)).tolist(), strict=True):
                 counts = drawing.bags.own_counts(member, len(weights))
                 given = _balanced(weights, counts, y) if drawing.rebalances else weights
                 yield Order(member, key, self._deal(given * counts))

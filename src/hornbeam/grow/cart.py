@@ -100,7 +100,8 @@ def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
 
 def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
     problem, features = focus.problem, focus.problem.bins.features
-    is_plain = (features["is_category"] == 0) & (features["has_gaps"] == 0) & (problem.signs == 0)
+    is_plain = (features["has_gaps"] == 0) & (problem.signs == 0)
+    is_plain[features["is_category"] > 0] = focus.rules.cuts_at_random
     has_panel = len(problem.panel.narrow) + len(problem.panel.wide) > 0
     return FeatureSearch(
         team=team,
@@ -162,7 +163,7 @@ def pruned(grown: Grown, alpha: float) -> tuple[Grown, Array]:
 
 def tidied(grown: Grown, focus: Focus, key: int) -> Grown:
     nodes, values, impurities, sets, samples = grown
-    n_kept = _tidy(focus, key, nodes, values, impurities)
+    n_kept = tidy_tree(focus, key, nodes, values, impurities)
     return Grown(nodes, values[:n_kept], impurities, sets, samples)
 
 
@@ -180,24 +181,24 @@ class Cart:
     def __init__(self, team: Team, problem: Problem, settings: CartSettings, order: Array) -> None:
         """`order` has, for each of the problem's rows, its place in the counts given to `grow`."""
         focus = new_focus(problem, rules_of(problem, settings, problem.codes.n_rows))
-        self._grower = new_grower(team, focus, settings, 2 * focus.rules.max_leaves - 1)
-        self._settings, self._order = settings, order
+        self.grower = new_grower(team, focus, settings, 2 * focus.rules.max_leaves - 1)
+        self.settings, self.order = settings, order
         self._owners: Array | None = None
         n_rows = problem.codes.n_rows
         n_levels = min(focus.rules.max_depth, n_rows.bit_length())
-        self._stoppable = Stoppable(n_rows * n_levels * settings.n_drawn * problem.width)
+        self.stoppable = Stoppable(n_rows * n_levels * settings.n_drawn * problem.width)
 
     def grow(
         self, weights: Array, key: int, counts: Array = NO_COUNTS, features: Array | None = None
     ) -> FittedTree:
         """Grow on the rows whose weight, times their count, is above 0."""
-        search, focus = self._grower.search, self._grower.focus
+        search, focus = self.grower.search, self.grower.focus
         if features is not None:
             search.n_features[0] = len(features)
             search.features[: 2 * len(features)] = np.tile(features, 2)
-        grown = self._stoppable.run(self._grow, start_tree, key, weights, counts, self._order)
-        if self._settings.ccp_alpha:
-            grown, self._owners = pruned(grown, self._settings.ccp_alpha)
+        grown = self.stoppable.run(self._grow, start_tree, key, weights, counts, self.order)
+        if self.settings.ccp_alpha:
+            grown, self._owners = pruned(grown, self.settings.ccp_alpha)
         grown = tidied(grown, focus, key)
         return as_fitted(self._with_samples(grown, grown.impurities, key))
 
@@ -205,35 +206,35 @@ class Cart:
         self, weights: Array, key: int, tree_key: int, tree_weight: float, is_fractional: bool
     ) -> Grown:
         """Grow part of a tree, which has yet to be bounded, pruned and tidied as a whole."""
-        self._grower = replace(self._grower, is_constrained=False)
-        grown = self._stoppable.run(
+        self.grower = replace(self.grower, is_constrained=False)
+        grown = self.stoppable.run(
             self._grow, start_branch, key, weights, tree_weight, is_fractional
         )
         return self._with_samples(grown, grown.leaf_impurities(), tree_key)
 
     def _grow(self, start: Callable[..., None], *args: Any) -> Grown:
-        start(grower := self._grower, *args)
+        start(grower := self.grower, *args)
         while not grow_some(grower):
-            self._grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
+            self.grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
         return grown_by(grower)
 
     def _with_samples(self, grown: Grown, impurities: Array, key: int) -> Grown:
-        if not (self._settings.keeps_samples and impurities.any()):
+        if not (self.settings.keeps_samples and impurities.any()):
             return grown
-        targets, weights = self._grower.focus.problem.targets, self._grower.focus.weights
+        targets, weights = self.grower.focus.problem.targets, self.grower.focus.weights
         return grown._replace(
             samples=sample_leaves(grown.nodes, impurities, self.leaves(), targets, weights, key)
         )
 
     def leaves(self) -> Array:
         """In the last tree, the leaf of each row that it grew on, and 0 for the others."""
-        leaves = np.zeros(len(self._order), np.int32)
-        _write_leaves(self._grower, leaves)
+        leaves = np.zeros(len(self.order), np.int32)
+        write_leaves(self.grower, leaves)
         return leaves if self._owners is None else self._owners[leaves].astype(np.int32)
 
 
 @kernel
-def _write_leaves(grower: DeepGrower, leaves: Int32s) -> None:
+def write_leaves(grower: DeepGrower, leaves: Int32s) -> None:
     for number in range(grower.progress.n_nodes):
         if grower.nodes[number].feature == LEAF:
             rows = grower.focus.rows[grower.growing[number].start :]
@@ -242,7 +243,9 @@ def _write_leaves(grower: DeepGrower, leaves: Int32s) -> None:
 
 
 @kernel
-def _tidy(focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impurities: Float64s) -> int:
+def tidy_tree(
+    focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impurities: Float64s
+) -> int:
     """Finish the nodes, and move the rows of values that leaves need to the front; count those.
 
     Leaves of one class share a row. Inner nodes keep theirs only if they are medians, which do not

@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.entries import other_half
 from hornbeam.backends.cpu.deep.features import FeatureSearch, search_features
+from hornbeam.backends.cpu.deep.pairs import pair_planes
 from hornbeam.backends.cpu.deep.pooling import pooled
 from hornbeam.backends.cpu.deep.problem import (
     FRACTIONAL,
@@ -144,6 +145,7 @@ def take_best_split(grower: DeepGrower, bench: Bench, number: int) -> bool:
 @kernel
 def _open_node(grower: DeepGrower, number: int, n_rows: int) -> None:
     if describe_node(grower, number, n_rows, n_rows):
+        pair_planes(grower.focus)
         search_features(grower.search)
         take_best_split(grower, grower.search.benches[0], number)
 

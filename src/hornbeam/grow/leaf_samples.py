@@ -29,20 +29,39 @@ def sample_leaves(
     point that the tree's `key` decides, so that trees fill one another's gaps. For rows that lie on
     several peers, `run` is `in_turn`.
     """
-    nodes["n_samples"] = np.minimum(nodes["n_rows"], MOST_SAMPLES) * (impurities > 0)
-    ends = np.cumsum(nodes["n_samples"], dtype=np.int64)
-    samples, credits = np.zeros(ends[-1], SAMPLE), np.full(len(nodes), (key % 998 + 1) / 1000)
+    ends, places = np.empty((2, len(nodes)), np.int64)
+    credits = np.empty(len(nodes))
+    samples = np.zeros(plan_samples(nodes, impurities, key, ends, credits, places), SAMPLE)
 
     def fill(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        _fill(nodes, leaves, targets, weights, ends, *state)
+        fill_samples(nodes, leaves, targets, weights, ends, *state)
         return state
 
-    *_, samples = run(fill, (credits, ends - nodes["n_samples"], samples))
+    *_, samples = run(fill, (credits, places, samples))
     return samples
 
 
 @kernel
-def _fill(
+def plan_samples(
+    nodes: ModelNodes,
+    impurities: Float64s,
+    key: int,
+    ends: Int64s,
+    credits: Float64s,
+    places: Int64s,
+) -> int:
+    """Return how many there will be."""
+    count = 0
+    for number in range(len(nodes)):
+        node, places[number] = nodes[number], count
+        node.n_samples = min(node.n_rows, MOST_SAMPLES) * (impurities[number] > 0)
+        count += node.n_samples
+        ends[number], credits[number] = count, (key % 998 + 1) / 1000
+    return count
+
+
+@kernel
+def fill_samples(
     nodes: ModelNodes,
     leaves: Int32s,
     targets: Float64s,

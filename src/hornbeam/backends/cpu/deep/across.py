@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.deep.entries import rows_in_focus
+from hornbeam.backends.cpu.deep.pairs import pair_scorer
 from hornbeam.backends.cpu.deep.problem import (
     COUNTS,
     ENDS_OUTPUT,
     LANES,
+    PAIR,
     TIE,
     VALUES,
     WEIGHTS,
@@ -26,6 +28,7 @@ from hornbeam.core.random import derive
 from hornbeam.jit import Float64s, Int64s, UInt32s, inline, kernel, prefetch, variant
 from hornbeam.jit.simd import (
     convert,
+    count_true,
     load,
     magnitude,
     maximum,
@@ -37,12 +40,25 @@ from hornbeam.jit.simd import (
 )
 
 _AHEAD = 12
+_PLACES, _FACTORS = 2**30 - 1, (0x1E3779B1, 0x05EBCA6B, 0x02B2AE35)
+"""Odd factors, like shifts, lose nothing."""
 
 
 @inline
 def draw_cut(key: int, feature: Any, low: Any, high: Any) -> Any:
     """Evenly from `low` to below `high`; for one feature, or for a vector of them."""
     return low + (((derive(key, -1 - feature) & (2**31 - 1)) * (high - low)) >> 31)
+
+
+@inline
+def shuffled(key: int, feature: Any, codes: Any) -> Any:
+    """A category's codes in a random order: distinct, and from 1 to 2³⁰. Also for vectors."""
+    word = derive(key, -1 - feature)
+    mixed = (codes + convert(word >> 32, np.uint32)) & _PLACES
+    for factor in _FACTORS:
+        mixed = mixed * factor & _PLACES
+        mixed ^= mixed >> 15
+    return mixed + 1
 
 
 @inline
@@ -70,7 +86,22 @@ def fill_tile(bench: Bench, features: Int64s) -> None:
         _gather(problem.panel.narrow, len(problem.signs), rows, features, bench.tile)
 
 
+@kernel
+def _shuffle_levels(bench: Bench, features: Int64s) -> None:
+    node, flags, tile = bench.focus.node, splat(0, np.uint32, LANES), bench.tile
+    for lane in range(LANES):
+        flags = with_lane(
+            flags, lane, bench.focus.problem.bins.features[features[lane]].is_category
+        )
+    own, key = load(features, 0, LANES), node.key
+    for at in range(0, node.n_rows * LANES if count_true(flags != 0) else 0, LANES):
+        codes = load(tile, at, LANES)
+        store(tile, at, where(flags != 0, shuffled(key, own, codes), codes))
+
+
 def across_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> Any:
+    score_pair = pair_scorer(fold, score)
+
     @variant(name)
     def search_across(
         bench: Bench, features: Int64s, best_scores: Float64s, best_cuts: Int64s
@@ -80,6 +111,7 @@ def across_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]
         fill_tile(bench, features)
         cuts, top = tile, zero - np.inf
         if focus.rules.cuts_at_random:
+            _shuffle_levels(bench, features)
             low = high = load(tile, 0, LANES)
             for position in range(1, node.n_rows):
                 codes = load(tile, position * LANES, LANES)
@@ -99,6 +131,12 @@ def across_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]
                     sums = where(
                         load(codes_of, entry * LANES, LANES) <= cut, sums + values[entry], sums
                     )
+                if plane.role & PAIR:
+                    own_scores, left_weight, _ = score_pair(
+                        sums, plane.total, node.pair_shift, node.pairs_classes, weight
+                    )
+                    scores += own_scores
+                    break
                 left = exact_float(sums)
                 right = plane.total - left
                 if plane.role == COUNTS:

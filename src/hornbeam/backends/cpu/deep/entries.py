@@ -6,13 +6,13 @@ from typing import Any
 
 from hornbeam.backends.cpu.deep.panel import stretch_codes
 from hornbeam.backends.cpu.deep.problem import Bench, Focus
-from hornbeam.backends.cpu.sparse import first_at_least, match_rows, read_sparse
+from hornbeam.backends.cpu.deep.stored import match_stored
+from hornbeam.backends.cpu.sparse import first_at_least, read_sparse
 from hornbeam.core.dataset import BYTES, QUADS, WORDS
 from hornbeam.jit import UInt32s, inline, kernel
 
 _PANEL_BELOW, _PANEL_BYTES = 32, 2**20
 """The panel is read once a node has one row in so many, and its rows there fit in the cache."""
-_STEPS_A_SEARCH = 10
 
 
 @inline
@@ -57,29 +57,6 @@ def read_codes(bench: Bench, feature: int) -> None:
         stretch_codes(problem.panel, problem.bins, feature, bench.codes[: len(rows)])
 
 
-@inline
-def note_positions(focus: Focus) -> None:
-    rows = rows_in_focus(focus)
-    for position in range(len(rows) if len(focus.positions) else 0):
-        focus.positions[rows[position]] = position
-
-
-@kernel
-def _match_stored(bench: Bench, feature: int) -> int:
-    """As `match_rows` does, with no search unless the node is far shorter than the column."""
-    focus, codes, rows = bench.focus, bench.focus.problem.codes, rows_in_focus(bench.focus)
-    column = codes.columns[feature]
-    stored, own = codes.sparse_rows[column.start : column.stop], codes.sparse_codes[column.start :]
-    if len(stored) > _STEPS_A_SEARCH * len(rows):
-        return match_rows(codes, feature, rows, bench.spare, bench.local)
-    count = 0
-    for entry in range(len(stored)):
-        position = min(focus.positions[stored[entry]], len(rows) - 1)
-        bench.spare[count], bench.local[count] = position, own[entry]
-        count += rows[position] == stored[entry]
-    return count
-
-
 @kernel
 def read_stored(bench: Bench, feature: int) -> int:
     """Give the bench planes of its own: an entry for each stored row, and one for all others.
@@ -87,7 +64,7 @@ def read_stored(bench: Bench, feature: int) -> int:
     Return the number of entries: 0 if no row is stored, and -1 if too many are for this to pay.
     """
     focus, codes = bench.focus, bench.focus.problem.codes
-    n_stored = _match_stored(bench, feature)
+    n_stored = match_stored(focus.index, feature, rows_in_focus(focus), bench.spare, bench.local)
     if n_stored == 0 or 2 * n_stored >= focus.node.n_rows:
         return -min(n_stored, 1)
     positions, count = bench.spare[:n_stored], 0

@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 
 from hornbeam.backends.cpu.deep.cuts import beats, search_cuts
-from hornbeam.backends.cpu.deep.entries import note_positions, read_codes, read_stored
-from hornbeam.backends.cpu.deep.problem import CANDIDATE, LANES, Bench, Candidate
+from hornbeam.backends.cpu.deep.entries import read_codes, read_stored, rows_in_focus
+from hornbeam.backends.cpu.deep.problem import AT_RANDOM, CANDIDATE, LANES, Bench, Candidate
+from hornbeam.backends.cpu.deep.stored import enter_node, is_surely_absent, leave_node
 from hornbeam.core.dataset import SPARSE
 from hornbeam.core.random import draw_below
 from hornbeam.core.tree import NONE
@@ -66,6 +67,11 @@ def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) ->
     bench = search.benches[0]
     node, rules = bench.focus.node, bench.focus.rules
     is_few = rules.cuts_at_random or (node.n_rows <= _ACROSS_UP_TO and node.n_buckets == 0)
+    if len(bench.focus.index.marks):
+        for place in range(len(features)):
+            if not (is_surely_absent(bench.focus.index, features[place]) or search.stop[0]):
+                search_feature(bench, features[place], best)
+        return
     group, scores, cuts = stack(np.int64, LANES), stack(np.float64, LANES), stack(np.int64, LANES)
     for start in range(0, len(features), LANES):
         size, n_plain = min(LANES, len(features) - start), 0
@@ -82,6 +88,7 @@ def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) ->
                 best.cut = where(wins, cuts[lane], best.cut)
                 best.feature = where(wins, group[lane], best.feature)
                 best.missing_left = where(wins, 0, best.missing_left)
+                best.ordering = where(wins, AT_RANDOM, best.ordering)  # Only a category has one.
             elif search.stop[0]:
                 return
             else:
@@ -133,8 +140,11 @@ def search_features(search: FeatureSearch) -> None:
     focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
     node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
     first, n_swapped = _draw(search, n_drawn)
-    note_positions(focus)
-    if search.team.size > 1 and n_drawn > 1 and node.n_rows * n_drawn > _SHARED_ABOVE:
+    index, n_entries = focus.index, node.n_rows * n_drawn
+    if len(index.marks):
+        enter_node(index, rows_in_focus(focus), n_drawn // search.team.size + 1)
+        n_entries = min(n_entries, index.state.n_links) if index.state.is_listed else n_entries
+    if search.team.size > 1 and n_drawn > 1 and n_entries > _SHARED_ABOVE:
         search.first[0], winner = first, n_drawn
         search.candidates[winner].score = -np.inf
         run_tasks(search.team, _search_shared, search, n_drawn)
@@ -146,6 +156,8 @@ def search_features(search: FeatureSearch) -> None:
         _search_in_turn(search, features[first : first + n_drawn], best)
     while best.score == -np.inf and 0 < n_swapped < n_features and not search.stop[0]:
         _draw_next(search, node.key, n_swapped)
-        search_feature(search.benches[0], features[n_swapped], best)
+        if not is_surely_absent(index, features[n_swapped]):
+            search_feature(search.benches[0], features[n_swapped], best)
         n_swapped += 1
+    leave_node(index, rows_in_focus(focus))
     _put_back(search, n_swapped)

@@ -12,12 +12,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from hornbeam.backends.cpu.deep.across import shuffled
 from hornbeam.backends.cpu.deep.cuts import beats, improves, search_cuts
+from hornbeam.backends.cpu.deep.pairs import parted
 from hornbeam.backends.cpu.deep.problem import (
     AT_RANDOM,
     BY_SUBSET,
     CANDIDATE,
     LANES,
+    PAIR,
     VALUES,
     WEIGHTS,
     Bench,
@@ -26,7 +29,6 @@ from hornbeam.backends.cpu.deep.problem import (
 )
 from hornbeam.backends.cpu.deep.ranks import rank_codes
 from hornbeam.backends.cpu.deep.sweep import SUBSETS
-from hornbeam.core.random import derive, draw
 from hornbeam.jit import Int64s, call, clear, kernel, stack
 
 _RESOLUTION = 2**30
@@ -43,15 +45,10 @@ def number_levels(bench: Bench, n_entries: int, feature: int) -> int:
 
 @kernel
 def order_levels(
-    bench: Bench, planes: Planes, values: Int64s, n_levels: int, feature: int, ordering: int
+    bench: Bench, planes: Planes, values: Int64s, n_levels: int, ordering: int
 ) -> None:
     """Write to `bench.left` a code for each level, in the order of one plane's means."""
     places, weights = bench.left[:n_levels], bench.words[:n_levels]
-    if ordering == AT_RANDOM:
-        key = derive(bench.focus.node.key, -1 - feature)
-        for level in range(n_levels):
-            places[level] = draw(key, level) % _RESOLUTION + 1
-        return
     clear(places)
     clear(weights)
     for number in range(len(planes)):
@@ -61,6 +58,10 @@ def order_levels(
             weights[levels[entry]] += own[entry]
         for entry in range(plane.size if number == ordering else 0):
             places[levels[entry]] += own[entry]
+    node = bench.focus.node
+    for level in range(n_levels if planes[ordering].role & PAIR else 0):
+        first, places[level] = parted(places[level], node.pair_shift)
+        weights[level] = first + places[level] * node.pairs_classes
     low, high = np.inf, -np.inf
     for level in range(n_levels):
         low = min(low, places[level] / weights[level])
@@ -84,7 +85,7 @@ def _search_present(
     best: Candidate,
 ) -> None:
     rules, n_orderings = bench.focus.rules, bench.focus.node.n_orderings
-    may_list = n_levels <= LANES and not rules.by_medians and not rules.cuts_at_random
+    may_list = n_levels <= LANES and not rules.by_medians
     if may_list and (n_orderings > 1 or rules.min_leaf_rows > 1):
         n_subsets, no_cuts = 1 << (n_levels - 1), bench.codes[:0]
         call(
@@ -95,15 +96,14 @@ def _search_present(
         if subset >= 0:
             best.feature, best.cut, best.ordering = feature, subset, BY_SUBSET
         return
-    n_left = 1 if rules.cuts_at_random else min(n_orderings, _MOST_ORDERINGS)
+    n_left = min(n_orderings, _MOST_ORDERINGS)
     for number in range(len(planes) - 1, -1, -1):
         if n_left and planes[number].role & VALUES:
             n_left -= 1
-            ordering = AT_RANDOM if rules.cuts_at_random else number
-            order_levels(bench, planes, values, n_levels, feature, ordering)
+            order_levels(bench, planes, values, n_levels, number)
             for entry in range(n_entries):
                 bench.codes[entry] = bench.left[bench.level_codes[entry]]
-            search_cuts(bench, planes, values, n_entries, feature, ordering, best)
+            search_cuts(bench, planes, values, n_entries, feature, number, best)
 
 
 @kernel
@@ -111,16 +111,18 @@ def search_levels(
     bench: Bench, planes: Planes, values: Int64s, n_entries: int, feature: int, best: Candidate
 ) -> None:
     focus = bench.focus
+    if focus.rules.cuts_at_random:
+        for entry in range(n_entries):
+            bench.codes[entry] = shuffled(focus.node.key, feature, bench.codes[entry])
+        search_cuts(bench, planes, values, n_entries, feature, AT_RANDOM, best)
+        return
     n_levels = number_levels(bench, n_entries, feature)
     own = stack(CANDIDATE, 1)[0]
     if n_levels < 2:
         return
     own.score, handicap = -np.inf, 0.0
     _search_present(bench, planes, values, n_entries, n_levels, feature, own)
-    if (
-        focus.problem.bins.features[feature].n_codes > _FREE_LEVELS + 1
-        and own.ordering != AT_RANDOM
-    ):
+    if focus.problem.bins.features[feature].n_codes > _FREE_LEVELS + 1:
         gain = max(own.score - focus.node.unsplit_score, 0.0)
         handicap = min((n_levels - 1) * focus.node.noise, gain * (1 - _LEAST_KEPT))
     if beats(own.score - handicap, best.score, focus.node.weight):

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hornbeam.backends.cpu.deep.stored import NO_ROWS, ByRow, by_row
 from hornbeam.backends.cpu.shards import BLOCK, block_count
 from hornbeam.core.dataset import BYTES, QUADS, SPARSE, WORDS, Bins, Codes, highest_key
 from hornbeam.core.interrupts import run_in_stretches
@@ -38,6 +39,7 @@ class Panel(Struct):
     wide: UInt32s
     stretched: UInt32s
     """Laid out as the bins' edges are. Empty unless cuts are random."""
+    by_row: ByRow
 
 
 class _Copy(Struct):
@@ -46,7 +48,7 @@ class _Copy(Struct):
     panel: Panel
 
 
-NO_PANEL = Panel(np.empty(0, np.uint16), np.empty(0, np.uint32), np.empty(0, np.uint32))
+NO_PANEL = Panel(np.empty(0, np.uint16), np.empty(0, np.uint32), np.empty(0, np.uint32), NO_ROWS)
 
 
 def stretching(bins: Bins, holds_floats: Array) -> Panel:
@@ -64,6 +66,7 @@ def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: 
         aligned_empty(size * (not is_wide), np.uint16),
         aligned_empty(size * is_wide, np.uint32),
         stretched,
+        by_row(codes) if is_deep and SPARSE in stores else NO_ROWS,
     )
     n_blocks = block_count(codes.n_rows) if size else 0
     run_in_stretches(team, _copy_block, _Copy(codes, bins, panel), n_blocks, BLOCK * len(stores))

@@ -13,6 +13,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.panel import Panel, make_panel
 from hornbeam.backends.cpu.deep.pooling import UNSHARED, Pool
+from hornbeam.backends.cpu.deep.stored import Index, new_index
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.jit import (
     Array,
@@ -34,7 +35,7 @@ ROOM_AFTER = 2 * WIDE
 MOST_BUCKETS = 2048
 TIE = 1e-13
 """Scores this close, as a share of their size, differ only by rounding."""
-COUNTS, WEIGHTS, VALUES, ENDS_OUTPUT = 1, 2, 4, 8
+COUNTS, WEIGHTS, VALUES, ENDS_OUTPUT, PAIR = 1, 2, 4, 8, 16
 """A plane's roles. Counts come first, and an output's weights no later than its values."""
 
 PLANE = record(
@@ -56,6 +57,8 @@ FOCUS = record(
     noise=np.float64,  # The score that one more group of rows would gain by chance.
     left_weight=np.int64,  # Of the split that was settled on.
     n_buckets=np.int64,  # 0 if every code is a candidate.
+    pair_shift=np.int64,  # See `pairs`.
+    pairs_classes=np.int64,
 )
 CANDIDATE = record(
     score=np.float64,
@@ -135,8 +138,7 @@ class Focus(Struct):
     node: Annotated[Any, FOCUS]
     rows: UInt32s
     """Twice the tree's rows: a node's are in one half, and its children's in the other."""
-    positions: UInt32s
-    """With sparse columns, each row's among the node's. Other rows' are stale."""
+    index: Index
     weights: Float64s
     """Each row's, in this tree."""
     small_weights: Bytes
@@ -172,6 +174,7 @@ class Bench(Struct):
 def new_focus(problem: Problem, rules: Rules, pool: Pool = UNSHARED) -> Focus:
     n_rows, n_planes = problem.codes.n_rows, problem.width + problem.n_outputs + 2
     in_runs = len(problem.output_ends) > 0 and problem.n_outputs == 1
+    n_stretches = 2 + (rules.min_leaf_rows > 1) if in_runs else n_planes
     n_ranks = problem.target_ranks.size
     return Focus(
         problem=problem,
@@ -179,11 +182,11 @@ def new_focus(problem: Problem, rules: Rules, pool: Pool = UNSHARED) -> Focus:
         pool=pool,
         node=np.zeros(1, FOCUS),
         rows=np.empty(2 * (n_rows + ROOM_AFTER), np.uint32),
-        positions=np.zeros(n_rows if len(problem.codes.sparse_rows) else 0, np.uint32),
+        index=new_index(problem.codes, problem.panel.by_row),
         weights=np.empty(n_rows),
         small_weights=np.empty(n_rows, np.uint8),
         planes=np.zeros(n_planes, PLANE),
-        values=np.empty(n_rows * (2 if in_runs else n_planes) + ROOM_AFTER, np.int64),
+        values=np.empty(n_rows * n_stretches + ROOM_AFTER, np.int64),
         ranks=np.empty(n_ranks + ROOM_AFTER, np.uint32),
         levels=np.empty(n_ranks),
     )

@@ -6,10 +6,11 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from hornbeam.backends.cpu.deep.across import shuffled
 from hornbeam.backends.cpu.deep.entries import other_half, read_codes
 from hornbeam.backends.cpu.deep.levels import number_levels, order_levels
 from hornbeam.backends.cpu.deep.panel import code_bits
-from hornbeam.backends.cpu.deep.problem import BY_SUBSET, WIDE, Bench, Candidate, Problem
+from hornbeam.backends.cpu.deep.problem import AT_RANDOM, BY_SUBSET, WIDE, Bench, Candidate, Problem
 from hornbeam.core.dataset import highest_key, lowest_key
 from hornbeam.core.keys import HIGHEST, float_of_key, key_between, key_of_float
 from hornbeam.core.model import MODEL_NODE
@@ -104,9 +105,13 @@ def settle_levels(
     focus, n_rows = bench.focus, bench.focus.node.n_rows
     read_codes(bench, best.feature)
     n_levels = number_levels(bench, n_rows, best.feature)
-    if best.ordering != BY_SUBSET:
+    if best.ordering == AT_RANDOM:
+        for position in range(n_rows):
+            place = shuffled(focus.node.key, best.feature, bench.codes[position])
+            bench.left[bench.level_codes[position]] = place
+    elif best.ordering != BY_SUBSET:
         planes = focus.planes[: focus.node.n_planes]
-        order_levels(bench, planes, focus.values, n_levels, best.feature, best.ordering)
+        order_levels(bench, planes, focus.values, n_levels, best.ordering)
     goes_left, codes = bench.left, bench.spare
     for level in range(n_levels):
         goes_left[level] = (

@@ -14,10 +14,12 @@ import numpy as np
 
 from hornbeam.backends.cpu.deep.across import across_kernel
 from hornbeam.backends.cpu.deep.entries import rows_in_focus
+from hornbeam.backends.cpu.deep.pairs import pair_scorer
 from hornbeam.backends.cpu.deep.problem import (
     COUNTS,
     ENDS_OUTPUT,
     LANES,
+    PAIR,
     VALUES,
     WEIGHTS,
     WIDE,
@@ -75,6 +77,31 @@ def _add_left(
                 left[subset] = lane_sum(where(is_in, load(by_level, 0, LANES), 0))
 
 
+@inline
+def _sums_on_left(way: int, left: Int64s, at: int, before: Any) -> tuple[Any, Any]:
+    """Also what the next candidates have before them."""
+    sums = load(left, at, LANES)
+    if way == BUCKETS:
+        within = running_sum(sums)
+        return within + before, before + within[LANES - 1]
+    return sums, before
+
+
+@inline
+def _if_allowed(
+    bench: Bench, at: int, scores: Any, left_weight: Any, left: Any, total: float, sign: float
+) -> Any:
+    """`left` and `total` are of the last plane."""
+    node, min_rows = bench.focus.node, bench.focus.rules.min_leaf_rows
+    right_weight = node.weight - left_weight
+    allowed = minimum(left_weight, right_weight) >= node.min_weight
+    if min_rows > 1:
+        allowed &= load(bench.counts, at, LANES) >= min_rows
+    if sign != 0:
+        allowed &= ((total - left) * left_weight - left * right_weight) * sign >= 0.0
+    return where(allowed, scores, -np.inf)
+
+
 class Kernels(NamedTuple):
     sweep: Any
     score_unsplit: Any
@@ -85,6 +112,7 @@ class Kernels(NamedTuple):
 def _specialise(criterion: Criterion) -> Kernels:
     name, fold, score = criterion.names[0], criterion.fold, criterion.score
     by_medians, deviance = criterion.by_medians, criterion.deviance
+    score_pair = pair_scorer(fold, score)
 
     @variant(name)
     def sweep(
@@ -99,8 +127,7 @@ def _specialise(criterion: Criterion) -> Kernels:
     ) -> None:
         """Fill `bench.scores`, and leave the highest after the last vector of them."""
         node, rules = bench.focus.node, bench.focus.rules
-        weight, min_weight, min_rows = node.weight, node.min_weight, rules.min_leaf_rows
-        zero, seen = splat(0, np.float64, LANES), 0
+        weight, zero, seen = node.weight, splat(0, np.float64, LANES), 0
         best = zero - np.inf
         if by_medians:
             call(rules.sum_deviations, (bench, codes, n_cuts))
@@ -110,11 +137,18 @@ def _specialise(criterion: Criterion) -> Kernels:
             own = values[plane.first_value : plane.first_value + plane.size]
             _add_left(way, codes[plane.first_code :], own, cuts, n_cuts, bench.left)
             is_last, before = number == len(planes) - 1, splat(0, np.int64, LANES)
+            if role & PAIR:
+                whole, shift, are_classes = plane.total, node.pair_shift, node.pairs_classes
+                for at in range(0, n_cuts, LANES):
+                    sums, before = _sums_on_left(way, bench.left, at, before)
+                    scores, left_weight, left = score_pair(sums, whole, shift, are_classes, weight)
+                    total = np.float64(whole >> shift)
+                    scores = _if_allowed(bench, at, scores, left_weight, left, total, sign)
+                    best = maximum(scores, best)
+                    store(bench.scores, at, scores)
+                break
             for at in range(0, n_cuts, LANES):
-                sums = load(bench.left, at, LANES)
-                if way == BUCKETS:
-                    within = running_sum(sums)
-                    sums, before = within + before, before + within[LANES - 1]
+                sums, before = _sums_on_left(way, bench.left, at, before)
                 left = exact_float(sums)
                 if role == COUNTS:
                     store(bench.counts, at, minimum(left, total - left))
@@ -139,14 +173,7 @@ def _specialise(criterion: Criterion) -> Kernels:
                 if seen & ENDS_OUTPUT:
                     scores += load(bench.scores, at, LANES)
                 if is_last:
-                    allowed = minimum(left_weight, right_weight) >= min_weight
-                    if min_rows > 1:
-                        allowed &= load(bench.counts, at, LANES) >= min_rows
-                    if sign != 0:
-                        allowed &= (
-                            (total - left) * left_weight - left * right_weight
-                        ) * sign >= 0.0
-                    scores = where(allowed, scores, -np.inf)
+                    scores = _if_allowed(bench, at, scores, left_weight, left, total, sign)
                     best = maximum(scores, best)
                 store(bench.scores, at, scores)
             seen = (seen | role) & ~VALUES if role & ENDS_OUTPUT else seen | role
