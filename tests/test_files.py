@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from decimal import Decimal
+from pathlib import Path
 
 import narwhals as nw
 import numpy as np
@@ -334,6 +335,27 @@ def test_a_workbooks_merged_cells_fill_their_rows_and_doubts_name_the_row():
     with pytest.raises(ValueError, match="'lots' on row 4"):
         read(content.getvalue())
     assert cells(content.getvalue(), missing="lots")["region"][:2] == ["North\nWest"] * 2
+
+
+@pytest.mark.parametrize("name", ["orders.xls", "orders.ods"])
+def test_other_workbooks_keep_their_dates_and_durations(name):
+    """The samples were written with xlwt and odfpy, under a title and an empty row."""
+    assert cells((Path(__file__).parent / "workbooks" / name).read_bytes()) == {
+        "town": ["Köln", 'a "b",\nc'],
+        "size": [1.234, 2],
+        "day": [dt.datetime(2024, 2, 1), dt.datetime(2024, 2, 2, 18)],
+        "at": [dt.timedelta(hours=6), dt.timedelta(0)],
+        "took": [dt.timedelta(hours=36), dt.timedelta(hours=-6)],
+        "late": [True, False],
+    }
+
+
+def test_a_stray_cell_in_a_sheets_far_corner_is_refused():
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    book.save(content)
+    with pytest.raises(ValueError, match="spans too many cells"):
+        read(content.getvalue())
 
 
 @pytest.mark.parametrize("writer", ["pandas", "polars"])

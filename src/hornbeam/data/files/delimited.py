@@ -131,7 +131,11 @@ class Delimited:
         for own, is_last in whole_rows(self._begun.pop(), self._separator):
             n_lines = count_lines(own)
             yield Run(own, n_lines, before, is_last)
-            rows = each_row(lines_of(own[:-LANES].decode()), ",") if self._is_sheet else ()
+            rows = (
+                each_row(lines_of(own[:-LANES].decode()), ",")
+                if self._is_sheet and not is_last
+                else ()
+            )
             before = Row([], before.n_lines + n_lines, before.n_rows + sum(1 for _ in rows))
 
     def pieces(self) -> Iterator[Piece]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime as dt
 import io
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import IO, Any
@@ -22,6 +23,8 @@ from hornbeam.data.files.header import Header, find_header
 from hornbeam.data.files.request import Request, fold
 
 _ROWS_SEARCHED, _ROWS_A_BLOCK = 200, 50_000
+_DURATION = re.compile(r"(-?)PT(\d{1,7})H(\d\d)M(\d\d(?:\.\d+)?)S")
+"""Calamine leaves OpenDocument's as text, if they are negative or last a day or more."""
 
 
 def sheet_text(stream: IO[bytes], request: Request) -> list[str]:
@@ -30,6 +33,10 @@ def sheet_text(stream: IO[bytes], request: Request) -> list[str]:
             sheets = {name: _sheet(book, name) for name in _candidates(book, request)}
             rows = _rows(sheets[_choose(sheets, request)])
     except CalamineError as error:
+        if "Cell limit" in str(error):
+            raise ValueError(
+                f"A sheet spans too many cells ({error}). Delete any that lie far from the table."
+            ) from error
         raise ValueError(
             f"The file is not a workbook that can be read ({error}). If it is a zip archive, "
             "unpack it; if it has a password, save it without one."
@@ -100,4 +107,7 @@ def _spell(value: Any) -> Any:
         return digits + "0" if digits[-4:-3] == "." else digits
     if isinstance(value, dt.datetime | dt.time):
         return value.isoformat()
+    if type(value) is str and (match := _DURATION.fullmatch(value)):
+        hours, minutes, seconds = map(float, match.groups()[1:])
+        return dt.timedelta(hours=hours, minutes=minutes, seconds=seconds) * (-1 if match[1] else 1)
     return value
