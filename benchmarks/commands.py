@@ -78,6 +78,11 @@ def running(
     )
 
 
-def reading(shape: Shape, library: str, threads: int, seed: int) -> Entrant:
-    read = {HORNBEAM.name: hb.read_table, "pandas": pd.read_csv, "Polars": pl.read_csv}[library]
-    return Entrant(partial(read, _file(shape, seed)))
+def reading(form: str, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
+    """`form` is "csv" or "parquet"."""
+    path = _file(shape, seed)
+    if form == "parquet":
+        pl.read_csv(path).write_parquet(path := path.with_suffix(".parquet"))
+    if library == HORNBEAM.name:
+        return Entrant(partial(hb.read_table, path))
+    return Entrant(partial(getattr({"pandas": pd, "Polars": pl}[library], f"read_{form}"), path))

@@ -172,12 +172,19 @@ def _command(command: str, learner: Learner, n_rows: int, peer: str) -> Job:
     return Job(name, partial(commands.running, command, learner, shape), (f"Polars + {peer}",))
 
 
+def _reading(form: str, n_rows: int) -> Job:
+    shape = _polars(n_rows)
+    name = f"read_table, {shape.name.replace(shape.form, form)}"
+    return Job(name, partial(commands.reading, form.lower(), shape), ("pandas", "Polars"))
+
+
 _COMMANDS = (
     *(_command("fit", _BOOSTER, n_rows, _LIGHTGBM) for n_rows in (SMALL, MEDIUM)),
     _command("fit", _SHORT, LARGE, _LIGHTGBM),
     *(_command("predict", _BOOSTER, n_rows, "CatBoost") for n_rows in (SMALL, MEDIUM, LARGE)),
     _command("explain", _BOOSTER, MEDIUM, "CatBoost"),
-    Job("read_table, CSV 2M×20", partial(commands.reading, _polars(LARGE)), ("pandas", "Polars")),
+    *(_reading("CSV", n_rows) for n_rows in (MEDIUM, LARGE)),
+    _reading("Parquet", LARGE),
 )
 JOBS = (*_FITS, *_PREDICTIONS, *_EXPLANATIONS, *_COMMANDS)
 
