@@ -89,6 +89,24 @@ def test_groups_times_offsets_and_validation_rows_may_be_named(rows):
     assert np.array_equal(ranker.validation_score_, expected.validation_score_)
 
 
+def test_explanations_and_stages_go_by_pieces(rows, no_memory, monkeypatch):
+    X = rows.drop(columns=["days", "late"])
+    model = hb.GradientBoostingRegressor(n_estimators=20).fit(X, rows["days"])
+    expected, stages = model.explain(X, interactions=True), list(model.staged_predict(X))
+    assert model.explain("rows/1.parquet").values.shape == (0, X.shape[1])
+    monkeypatch.setattr("hornbeam.core.features.read_rows", None)
+    found = model.explain("rows", interactions=True)
+    for name in ("values", "base_values", "interactions"):
+        np.testing.assert_allclose(getattr(found, name), getattr(expected, name), atol=1e-12)
+    assert np.array_equal(list(model.staged_predict("rows")), stages)
+
+
+def test_a_model_is_the_same_whether_parquet_text_is_fetched_as_codes(rows, monkeypatch):
+    expected = hb.DecisionTreeRegressor(max_depth=6).fit("whole.parquet", "days")
+    monkeypatch.setattr(parquet, "CODED_ROWS", 128)
+    assert_same_model(hb.DecisionTreeRegressor(max_depth=6).fit("whole.parquet", "days"), expected)
+
+
 def test_later_files_are_read_as_the_training_file_was(tmp_path):
     codes, truths = ["01234", "56789"] * 30, [True, False] * 30
     train, new = tmp_path / "train.csv", tmp_path / "new.csv"

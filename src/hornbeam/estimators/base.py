@@ -167,7 +167,7 @@ class TreeEstimator(BaseEstimator):
         others = None if background is None else in_memory(self._features(background, wanted))
         values, base, pairs = shap_values(
             self._predictor,
-            in_memory(self._features(table, wanted)),
+            self._features(table, wanted),
             others,
             bool(interactions),
             self.n_jobs,

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from hornbeam.backends.cpu.shap_runner import shapley_sums
-from hornbeam.core.features import Features
+from hornbeam.core.features import Features, in_memory, pieces_of
 from hornbeam.data.results import Result
 from hornbeam.explain.credit import Credit
 from hornbeam.jit import Array
@@ -65,7 +66,6 @@ def shap_values(
     if background is not None and background.n_rows == 0:
         raise ValueError("background has no rows. Pass some, or None to use the training cover.")
     in_trees = np.arange(len(predictor.used_features))
-    credit = Credit(predictor, features, background)
     # Two shares add up to 1, so the first's values are the second's negated.
     is_mirrored = (
         model.width == 2
@@ -73,31 +73,35 @@ def shap_values(
         and np.allclose(model.values.reshape(-1, 2).sum(axis=1), 1, 0, 1e-14)
     )
     others = None if background is None else background.select(in_trees)
-    columns, values = credit.columns, np.zeros((n_rows, n_columns, n_outputs))
+    values = np.zeros((n_rows, n_columns, n_outputs))
     interactions = np.zeros((n_rows, n_columns, n_columns, n_outputs)) if with_pairs else None
 
-    def take(rows: slice, sums: Array) -> None:
+    def take(credit: Credit, first: int, rows: slice, sums: Array) -> None:
+        columns = credit.columns
         if is_mirrored:
             sums[:, 0] = -sums[:, 1]
         sums /= model.divisor * (1 if others is None else others.n_rows)
         for some, own, pairs in credit.to_columns(rows, sums):
-            values[some, columns] = own.transpose(0, 2, 1)
+            placed = slice(first + some.start, first + some.stop)
+            values[placed, columns] = own.transpose(0, 2, 1)
             if interactions is not None:
-                interactions[some, columns[:, None], columns] = pairs.transpose(0, 2, 3, 1)
+                interactions[placed, columns[:, None], columns] = pairs.transpose(0, 2, 3, 1)
 
-    expected = shapley_sums(
-        predictor.trees,
-        as_rows(features.select(in_trees)),
-        n_rows,
-        credit.players,
-        credit.n_players,
-        n_outputs,
-        int(is_mirrored),
-        with_pairs,
-        None if others is None else (as_rows(others), others.n_rows),
-        n_jobs,
-        take,
-    )
+    for span, piece in pieces_of(features if n_rows else in_memory(features)):
+        credit = Credit(predictor, piece, background)
+        expected = shapley_sums(
+            predictor.trees,
+            as_rows(piece.select(in_trees)),
+            piece.n_rows,
+            credit.players,
+            credit.n_players,
+            n_outputs,
+            int(is_mirrored),
+            with_pairs,
+            None if others is None else (as_rows(others), others.n_rows),
+            n_jobs,
+            partial(take, credit, span.start),
+        )
     if others is None:
         return values, (model.base + expected) / model.divisor, interactions
     return values, predictor.raw(others, None, n_jobs).mean(axis=0), interactions

@@ -34,6 +34,7 @@ from hornbeam.core.features import (
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.extraction import Extractor
+from hornbeam.data.memory import has_room
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
 from hornbeam.predict.choice import Chooser, Engine, is_compact
@@ -216,7 +217,9 @@ class Predictor:
                 medians = [weighted_median(model.values[own], weights) for own in rows_of_values]
                 yield np.concatenate(medians)[:, None]
             return
-        raw, features = self._start(features.n_rows, offset), in_memory(features)
+        raw = self._start(features.n_rows, offset)
+        if has_room(8 * features.n_rows * len(self.used_features)):
+            features = in_memory(features)  # Or else a source is read again for each pass.
         values = self.trees.values.reshape(-1, model.width)
         for tree, rows in enumerate(self._each_trees_value_rows(features, n_jobs)):
             output, count = model.outputs[tree], tree + 1
