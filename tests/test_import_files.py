@@ -80,13 +80,76 @@ def test_columns_are_matched_by_name_and_categories_by_value(folder, name):
 
 
 def test_quantiles_from_before_xgboost_sorted_them_are_left_to_cross(tmp_path):
-    options = {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55], "nthread": 1}
-    source = xgboost.train(options, rows := xgboost.DMatrix(NUMBERS, SIGNAL), 30)
-    document = json.loads(source.save_raw("json")) | {"version": [3, 3, 0]}
-    (tmp_path / "old.json").write_text(json.dumps(document))
-    quantiles = from_model(tmp_path / "old.json").predict(NUMBERS)
+    options = {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}
+    source = boost(SIGNAL, 30, **options)
+    quantiles = from_model(as_written_by([3, 3, 0], source, tmp_path / "old")).predict(NUMBERS)
     assert np.any(np.diff(quantiles) < -1e-3)
-    assert_close(quantiles, source.predict(rows, output_margin=True))
+    assert_close(quantiles, source.inplace_predict(NUMBERS, predict_type="margin"))
+
+
+def as_written_by(version, source, path, **attributes):
+    document = json.loads(source.save_raw("json")) | {"version": version}
+    document["learner"]["attributes"] = attributes
+    forest = document["learner"]["gradient_booster"]["model"]
+    del forest["iteration_indptr"], forest["gbtree_model_param"]["num_parallel_tree"]
+    path.write_text(json.dumps(document))
+    return path
+
+
+def boost(y, n_rounds=3, **options):
+    return xgboost.train({"nthread": 1} | options, xgboost.DMatrix(NUMBERS, y), n_rounds)
+
+
+@pytest.mark.parametrize(
+    ("version", "objective", "score", "base"),
+    [
+        ([1, 3, 0], "binary:logitraw", 0.25, -np.log(3)),
+        ([1, 3, 1], "binary:logitraw", 0.25, 0.25),
+        ([3, 1, 3], "binary:logistic", 1e-8, np.log(1e-8)),
+        ([3, 2, 0], "binary:logistic", 1e-8, np.log(1e-6)),
+    ],
+)
+def test_xgboosts_base_score_means_what_it_did_to_its_writer(
+    tmp_path, version, objective, score, base
+):
+    source = boost(Y > 0, objective=objective, base_score=score)
+    assert_close(from_model(as_written_by(version, source, tmp_path / "old")).model_.base, [base])
+
+
+def test_an_old_xgboost_wrappers_file_has_labels_parallel_trees_and_its_missing_value(tmp_path):
+    source = boost(Y, objective="multi:softprob", num_class=3, num_parallel_tree=2, subsample=0.7)
+    settings = {"_estimator_type": "classifier", "classes_": ["a", "b", "c"], "missing": np.nan}
+
+    def written(**changes):
+        best, wrapper = {"best_iteration": "1", "best_ntree_limit": "4"}, settings | changes
+        path = tmp_path / "old"
+        return as_written_by([1, 5, 2], source, path, **best, scikit_learn=json.dumps(wrapper))
+
+    imported = from_model(written())
+    expected = source.inplace_predict(NUMBERS, iteration_range=(0, 2))
+    assert_close(imported.predict_proba(NUMBERS), expected)
+    assert imported.predict(NUMBERS).tolist() == ["abc"[at] for at in expected.argmax(axis=1)]
+    with pytest.raises(ValueError, match="missing=-1"):
+        from_model(written(missing=-1))
+
+
+@pytest.mark.parametrize("name", ["xgboost.json", "lightgbm.txt"])
+@pytest.mark.parametrize("n_rows", [1, 200])
+def test_an_array_of_codes_is_not_taken_for_unseen_categories(folder, name, n_rows):
+    coded = X.assign(town=X.town.cat.codes).to_numpy(float)
+    with pytest.raises(ValueError, match=r"'town' held text .* not their codes"):
+        from_model(folder / name).predict(coded[:n_rows])
+
+
+@pytest.mark.parametrize("n_rows", [1, 200])
+def test_a_categorys_numbers_are_not_taken_for_its_codes(n_rows):
+    codes = X[["size"]].assign(size=X["size"].cat.codes)
+    options = {"n_estimators": 2, "feature_types": ["c"], "enable_categorical": True}
+    source = xgboost.XGBRegressor(n_jobs=1, **options).fit(codes.to_numpy(), SIGNAL)
+    imported, expected = from_model(source), source.predict(codes.to_numpy())
+    assert_close(imported.predict(codes.astype("category")[:n_rows]), expected[:n_rows])
+    with pytest.raises(ValueError, match=r"Pass its \.cat\.codes"):
+        imported.predict(X[["size"]][:n_rows])
 
 
 def test_files_are_read_without_their_libraries(folder):
@@ -106,6 +169,17 @@ def light(X=NUMBERS, **options):
 
 def cat(X=NUMBERS, **options):
     return catboost.CatBoostRegressor(iterations=10, **QUIET, **options).fit(X, SIGNAL)
+
+
+def without_unused_features():
+    source = cat(NUMBERS.assign(a=0))
+    source.drop_unused_features()
+    return source
+
+
+class ShiftedTree(tree.DecisionTreeRegressor):
+    def predict(self, X):
+        return super().predict(X) + 1
 
 
 REFUSED = {
@@ -135,6 +209,17 @@ REFUSED = {
         max_iter=1, categorical_features=[0]
     ).fit(pd.DataFrame({"a": ["a", None] * 100}, dtype=object), Y),
     "type dict": dict,
+    "pred_early_stop": lambda: light(pred_early_stop=True),
+    "CVBooster": lambda: lightgbm.cv(
+        LIGHT, lightgbm.Dataset(NUMBERS, Y), 1, nfold=2, return_cvbooster=True
+    )["cvbooster"],
+    "not exactly its pandas category columns": lambda: lightgbm.LGBMRegressor(**LIGHT).fit(
+        NUMBERS.assign(size=X["size"], flag=Y % 2), SIGNAL, categorical_feature=["flag"]
+    ),
+    "one class": lambda: lightgbm.LGBMClassifier(**LIGHT).fit(NUMBERS, Y * 0),
+    "drop_unused_features": without_unused_features,
+    "records no loss": lambda: catboost.sum_models([cat(), cat(loss_function="MAE")]),
+    "ShiftedTree, whose predict is not": lambda: ShiftedTree().fit(NUMBERS, Y),
 }
 
 

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.estimators.loading import from_model
-from hornbeam.formats.importers.thresholds import float32_at_most, float32_below
+from hornbeam.formats.thresholds import float32_at_most, float32_below
 from tests.helpers import IS_OLD_XGBOOST
 
 N_ROWS = 200
@@ -219,6 +219,30 @@ def test_xgboost_quantiles_that_cross_are_sorted_as_it_sorts_them():
     assert_close(imported.predict(X), source.predict(X))
 
 
+def test_xgboost_matches_with_a_label_that_is_never_or_always_set():
+    X, signal = table(0, categories=False)
+    labels = np.column_stack([signal > 0, signal > 99, signal < 99]) * 1
+    source = xgboost.XGBClassifier(n_jobs=1, n_estimators=2).fit(X, labels)
+    assert_close(from_model(source).predict_proba(X), source.predict_proba(X))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_xgboost_keeps_the_highest_unsigned_categories(dtype):
+    values = np.iinfo(dtype).max - np.arange(4, dtype=dtype)
+    X = pd.DataFrame({"id": pd.Categorical.from_codes(GROUPS % 4, values)})
+    source = xgboost.XGBRegressor(n_jobs=1, n_estimators=2, enable_categorical=True)
+    assert_close(from_model(source.fit(X, GROUPS % 4)).predict(X), source.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore:.*updater")
+def test_xgboost_matches_after_splits_on_categories_are_pruned():
+    X, y = table(0)
+    rows = xgboost.DMatrix(X, y, enable_categorical=True)
+    pruning = {"process_type": "update", "updater": "prune", "gamma": 10, "nthread": 1}
+    source = xgboost.train(pruning, rows, 3, xgb_model=xgboost.train({"nthread": 1}, rows, 3))
+    assert_close(from_model(source).predict(X), source.predict(rows))
+
+
 def test_absent_sparse_entries_are_gaps_to_xgboost_and_zeros_to_lightgbm():
     X, y = table(0, categories=False)
     X = scipy.sparse.csr_matrix(X.fillna(0).to_numpy())
@@ -308,12 +332,14 @@ CATBOOST = [
         ("Regressor", name, "positive", {})
         for name in ("MAPE", "Poisson", "Tweedie:variance_power=1.5", "LogLinQuantile", "Cox")
     ],
+    ("Regressor", "RMSPE", "positive", {}),
     ("Regressor", "RMSE", "amount", {"nan_mode": "Max"}),
     ("Regressor", "RMSE", "amount", {"grow_policy": "Lossguide"}),
     ("Regressor", "MultiRMSE", "amounts", {}),
     ("Regressor", "MultiRMSEWithMissingValues", "amounts", {}),
     ("Regressor", "SurvivalAft", "intervals", {}),
     ("Classifier", "Logloss", "binary", {}),
+    ("Classifier", "Focal:focal_alpha=0.3;focal_gamma=2", "binary", {}),
     ("Classifier", "CrossEntropy", "share", {}),
     ("Classifier", "MultiClass", "words", {}),
     ("Classifier", "MultiClass", "classes", {"grow_policy": "Depthwise"}),
@@ -354,6 +380,14 @@ def test_catboost_matches_with_booleans_a_scale_and_a_bias(folder, dtype):
     source.set_scale_and_bias(1.5, 0.25)
     source.save_model(str(folder / "catboost.json"), format="json", pool=pool)
     check(source, X, folder / "catboost.json")
+
+
+def test_a_sum_of_catboost_models_matches():
+    X, signal = table(0, categories=False)
+    y = target("words", signal)
+    parts = [catboost.CatBoostClassifier(3, depth=depth, **QUIET).fit(X, y) for depth in (2, 3)]
+    source = catboost.to_classifier(catboost.sum_models(parts, [0.5, 2]))
+    assert_same_answers(from_model(source), source, X)
 
 
 SCIKIT_LEARN = [
@@ -409,6 +443,14 @@ def test_scikit_learn_models_match(family, kind, options, seed, depth, n_rounds)
         assert hasattr(imported, "decision_function") == hasattr(source, "decision_function")
     if hasattr(source, "decision_function"):
         assert_close(imported.decision_function(X), source.decision_function(X))
+
+
+@pytest.mark.parametrize(("step", "zone"), [("D", None), ("h", None), ("D", "Asia/Tokyo")])
+def test_scikit_learn_matches_with_dates_as_categories(step, zone):
+    dates = pd.date_range("2024", periods=4, freq=step, tz=zone)
+    X = pd.DataFrame({"day": pd.Categorical.from_codes(GROUPS % 4, dates)})
+    source = ensemble.HistGradientBoostingRegressor(max_iter=2).fit(X, GROUPS % 4)
+    assert_close(from_model(source).predict(X), source.predict(X))
 
 
 def test_importances_are_shares_of_the_sources_own_gains():

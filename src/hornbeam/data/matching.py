@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from difflib import get_close_matches
 
 import numpy as np
 
-from hornbeam.core.schema import Schema
+from hornbeam.core.schema import Categories, Schema
+from hornbeam.data.columns import as_labels
 from hornbeam.data.errors import listing
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
+
+_NUMBER = re.compile(r"-?([0-9.]+(e-[0-9]+)?|inf)|true|false")
+"""As a level spells it."""
 
 
 def match_columns(table: Table, schema: Schema, expecting: str = "the model") -> Array:
@@ -21,6 +26,8 @@ def match_columns(table: Table, schema: Schema, expecting: str = "the model") ->
                 f"X has {table.n_columns} features, but {expecting} is expecting "
                 f"{schema.n_columns} features as input."
             )
+        if table.matrix is not None and table.names is None:
+            _refuse_codes(table, schema)
         return np.arange(schema.n_columns)
     names = tuple(map(str, table.names))
     if names == schema.names:
@@ -40,6 +47,20 @@ def match_columns(table: Table, schema: Schema, expecting: str = "the model") ->
     if repeated:
         raise ValueError(f"X has more than one column named {listing(repeated)}. Keep one.")
     return np.array([positions[name] for name in schema.names])
+
+
+def _refuse_codes(table: Table, schema: Schema) -> None:
+    """Other libraries take an array of the categories' codes. Here all would pass for unseen."""
+    for column, kind in schema.kinds.items():
+        # Levels are sorted, and words follow numbers.
+        if not (isinstance(kind, Categories) and kind.levels) or _NUMBER.fullmatch(kind.levels[-1]):
+            continue
+        given = as_labels(table.column(column)).levels
+        if given and kind.positions.keys().isdisjoint(given):
+            raise ValueError(
+                f"{schema.describe(column)} held text in fit, such as {kind.levels[-1]!r}, but X "
+                "is an array of numbers. Pass the categories themselves, not their codes."
+            )
 
 
 def _suggestion(absent: str, spare: set[str]) -> str:

@@ -9,7 +9,11 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from hornbeam.core.features import Features
 from hornbeam.core.model import AmountLink
+from hornbeam.core.schema import Codes, Schema
+from hornbeam.data.matching import match_columns
+from hornbeam.data.table import as_table
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.formats.importers.result import Imported
 from hornbeam.jit import Array
@@ -35,9 +39,28 @@ class ImportedEstimator(TreeEstimator):
     def _parameters_to_save(self) -> dict[str, Any]:
         return {"n_jobs": self.n_jobs}
 
+    def _features(self, X: Any, wanted: Array | None = None) -> Features:
+        if hasattr(X, "iloc"):
+            _refuse_recoded(X, self._fitted_model().schema, type(self).__name__)
+        return super()._features(X, wanted)
+
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, numbered as in `model_` and not as in the source."""
         return self._leaves(X)
+
+
+def _refuse_recoded(frame: Any, schema: Schema, expecting: str) -> None:
+    """XGBoost without names reads a pandas category's codes, and Hornbeam reads its values."""
+    if not (columns := [at for at, kind in schema.kinds.items() if isinstance(kind, Codes)]):
+        return
+    dtypes = frame.dtypes.iloc[match_columns(as_table(frame), schema, expecting)[columns]]
+    for column, dtype in zip(columns, dtypes, strict=True):
+        values = list(getattr(dtype, "categories", ()))
+        if values != list(range(len(values))):
+            raise ValueError(
+                f"{schema.describe(column)} is a pandas category, and the model knows its "
+                "categories only by their codes. Pass its .cat.codes, with NaN for a gap."
+            )
 
 
 class ImportedRegressor(RegressorMixin, ImportedEstimator):

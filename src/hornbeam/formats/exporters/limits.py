@@ -9,6 +9,7 @@ from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Codes, Hashes, Instants, Integers, Schema
 from hornbeam.formats.exporters.trees import used_features
+from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.jit import Array
 
 _AMOUNT_LINKS = ("identity", "log", "logistic")
@@ -79,18 +80,6 @@ def float_thresholds(schema: Schema, splits: Array) -> Array:
     is_float = (schema.holds_floats[splits["feature"]] != 0) | (keys == HIGHEST)
     thresholds = np.where(is_float, floats_of_keys(keys), keys)
     is_learned = splits["feature"] >= schema.first_learned
-    if is_learned.any():
-        thresholds[is_learned] = before_rounding(thresholds[is_learned])
+    if is_learned.any():  # These are float32, which an export then need not round them to.
+        thresholds[is_learned] = float32_at_most(thresholds[is_learned])
     return thresholds
-
-
-def before_rounding(thresholds: Array) -> Array:
-    """A double is at most the result exactly when its nearest float32 is at most the threshold.
-
-    Learned features are float32, and so an export need not round them.
-    """
-    with np.errstate(over="ignore"):
-        nearest, far = thresholds.astype(np.float32), np.float32(np.inf)
-        below = np.where(nearest > thresholds, np.nextafter(nearest, -far), nearest)
-        middle = (below.astype(np.float64) + np.nextafter(below, far)) / 2
-        return np.where(middle.astype(np.float32) > below, np.nextafter(middle, -np.inf), middle)

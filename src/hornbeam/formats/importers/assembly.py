@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from hornbeam.core.building import ModelBuilder
-from hornbeam.core.keys import MISSING
+from hornbeam.core.keys import keys_of_floats
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link, Model
 from hornbeam.core.routing import LEVEL_SET
 from hornbeam.core.schema import MAX_LEVELS, Categories, Schema, Unordered
@@ -165,8 +165,7 @@ def _fitted(tree: SourceTree, columns: dict[int, CodedColumn], width: int) -> Fi
 
 def _keys(thresholds: Array) -> Array:
     require(~np.isnan(thresholds), "a threshold is not a number")
-    bits = thresholds.astype(np.float64).view(np.int64)
-    return np.where(bits < 0, MISSING - bits, bits)
+    return keys_of_floats(thresholds.astype(np.float64))
 
 
 def _level_set(tree: SourceTree, node: int, column: CodedColumn) -> bytes:

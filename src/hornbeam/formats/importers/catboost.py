@@ -19,17 +19,17 @@ from hornbeam.formats.importers.assembly import (
     codes_in_use,
 )
 from hornbeam.formats.importers.result import Imported, numbered_classes, unsupported
-from hornbeam.formats.importers.thresholds import float32_at_most
+from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.formats.validation import require
 from hornbeam.jit import Array
 
 _LOSSES: dict[Link, str] = {
-    "identity": "RMSE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber LogCosh "
-    "MultiRMSE MultiRMSEWithMissingValues Cox SurvivalAft PairLogit PairLogitPairwise YetiRank "
-    "YetiRankPairwise QueryRMSE QuerySoftMax GroupQuantile LambdaMart StochasticFilter "
+    "identity": "RMSE RMSPE MAE MAPE Quantile MultiQuantile Expectile LogLinQuantile Lq Huber "
+    "LogCosh MultiRMSE MultiRMSEWithMissingValues Cox SurvivalAft PairLogit PairLogitPairwise "
+    "YetiRank YetiRankPairwise QueryRMSE QuerySoftMax GroupQuantile LambdaMart StochasticFilter "
     "StochasticRank",
     "log": "Poisson Tweedie",
-    "logit": "Logloss CrossEntropy",
+    "logit": "Logloss CrossEntropy Focal",
     "logistic": "MultiClassOneVsAll MultiLogloss MultiCrossEntropy",
     "softmax": "MultiClass",
 }
@@ -66,9 +66,11 @@ def from_document(document: dict[str, Any]) -> Imported:
         )
     if features.get("text_features") or features.get("embedding_features"):
         raise unsupported("CatBoost's text and embedding features")
-    loss = about.get("params", {}).get("loss_function", {}).get("type", "unrecorded")
-    if loss not in _LINKS:
-        raise unsupported(f"CatBoost's loss {loss!r}")
+    loss = _loss(about)
+    described = [*features.get("float_features", ()), *features.get("categorical_features", ())]
+    ids = {feature["flat_feature_index"]: feature.get("feature_id", "") for feature in described}
+    is_whole = ids.keys() == set(range(len(described)))
+    require(is_whole, "some of its columns are gone, as after drop_unused_features")
     if float(about.get("binclass_probability_threshold", 0.5)) != 0.5:
         raise unsupported("a CatBoost model with a probability threshold other than 0.5")
 
@@ -79,8 +81,6 @@ def from_document(document: dict[str, Any]) -> Imported:
     scale, bias = document.get("scale_and_bias", (1, 0))
     for tree in trees:
         tree.values *= float(scale)
-    described = [*features.get("float_features", ()), *features.get("categorical_features", ())]
-    ids = {feature["flat_feature_index"]: feature.get("feature_id", "") for feature in described}
     names = [ids[column] for column in range(len(described))]
     is_named = all(names) and names != list(map(str, range(len(names))))
     model = assemble(
@@ -93,6 +93,17 @@ def from_document(document: dict[str, Any]) -> Imported:
     )
     is_classifier = model.link not in ("identity", "log")
     return Imported("CatBoost", model, _classes(about, model, loss) if is_classifier else None)
+
+
+def _loss(about: dict[str, Any]) -> str:
+    """A model from `sum_models` has no parameters, and has a loss only if its parts share one."""
+    summed = json.loads(about.get("loss_function", "{}"))
+    loss = (summed or about.get("params", {}).get("loss_function", {})).get("type")
+    if loss is None:
+        raise unsupported("a CatBoost model that records no loss, such as a sum of unlike models")
+    if loss not in _LINKS:
+        raise unsupported(f"CatBoost's loss {loss!r}")
+    return str(loss)
 
 
 def _classes(about: dict[str, Any], model: Model, loss: str) -> list[Array]:

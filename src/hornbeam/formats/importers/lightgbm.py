@@ -40,10 +40,16 @@ _NEAR_ZERO = float(np.float32(1e-35))
 
 
 def from_object(source: Any) -> Imported:
-    if hasattr(source, "model_to_string"):
+    # Of the type, since a CVBooster passes every name on to its members.
+    if hasattr(type(source), "num_trees"):
         return from_text(source.model_to_string())
-    if not hasattr(source, "get_params"):
+    if not hasattr(type(source), "get_params"):
         raise unsupported(f"LightGBM's {type(source).__name__}", "Pass a Booster.")
+    if source.get_params().get("pred_early_stop"):
+        raise unsupported(
+            "LightGBM's pred_early_stop, which leaves trees out for some rows",
+            "Import its booster_ to predict with every tree.",
+        )
     imported = from_text(source.booster_.model_to_string())
     imported = as_wrapped(imported, hasattr(source, "predict_proba"), source.objective_)
     return imported._replace(classes=[source.classes_]) if imported.classes else imported
@@ -159,8 +165,10 @@ def _columns(
     if declared := re.search(r"^\[categorical_feature: ([\d,]+)\]$", footer, re.MULTILINE):
         categorical |= set(map(int, declared[1].split(",")))
     values = dict(zip(sorted(categorical), dictionaries, strict=False))
-    if len(categorical) != len(dictionaries) or any(
-        np.any(codes >= len(values[column])) for column, codes in in_use.items()
+    if (
+        len(categorical) != len(dictionaries)
+        or not in_use.keys() <= categorical
+        or not all(_is_dictionary_of(column, own, ranges) for column, own in values.items())
     ):
         raise unsupported(
             "a LightGBM model whose categorical features are not exactly its pandas category "
@@ -168,3 +176,13 @@ def _columns(
             "Train with each categorical feature, and no other, as an unordered category.",
         )
     return {column: coded_column(list(map(level_text, own))) for column, own in values.items()}
+
+
+def _is_dictionary_of(column: int, values: list[Any], ranges: list[str]) -> bool:
+    """`ranges` has a numeric column's `[least:most]`, and the codes seen in a categorical one."""
+    if ranges[column] == "none":
+        return True
+    last, highest = len(values) - 1, max(map(int, ranges[column].split(":")))
+    # Text would be refused in a column of numbers, but these would be taken for their codes.
+    suits_another = f"[0:{last}]" in ranges and str not in map(type, values)
+    return highest == last or (highest < last and not suits_another)

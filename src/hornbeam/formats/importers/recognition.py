@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,45 @@ from hornbeam.formats.model_file import DAMAGE, damaged
 
 MAX_FILE_BYTES = 2**32
 """Parsing takes about ten times as much memory."""
-# Thresholds overflow float32 on purpose, and `check_model` finds any value that is not finite.
+_PREDICTING = {"predict", "predict_proba", "decision_function"}
+# `check_model` finds any value that is not finite.
 _quietly = np.errstate(all="ignore")
+
+
+def _scikit_learn(source: Any) -> Imported:
+    from hornbeam.formats.importers import scikit_learn  # Its own imports are slow.
+
+    return scikit_learn.from_object(source)
+
+
+_READERS = {
+    "xgboost": xgboost.from_object,
+    "lightgbm": lightgbm.from_object,
+    "catboost": catboost.from_object,
+    "sklearn": _scikit_learn,  # Last, as the others' wrappers derive from its classes.
+}
 
 
 @_quietly
 def import_object(source: Any) -> Imported:
-    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
-    if "xgboost" in libraries:
-        return xgboost.from_object(source)
-    if "lightgbm" in libraries:
-        return lightgbm.from_object(source)
-    if "catboost" in libraries:
-        return catboost.from_object(source)
-    if "sklearn" in libraries:
-        from hornbeam.formats.importers import scikit_learn  # Its own imports are slow.
+    kinds, name = type(source).__mro__, type(source).__name__
+    library = next((own for own in _READERS if own in map(_package, kinds)), None)
+    if library is None:
+        raise unsupported(
+            f"an object of type {name}",
+            "Pass a model of XGBoost, LightGBM, CatBoost or scikit-learn, or the path of its file.",
+        )
+    imported = _READERS[library](source)
+    for kind in takewhile(lambda kind: _package(kind) != library, kinds):
+        for method in sorted(vars(kind).keys() & _PREDICTING):
+            raise unsupported(f"{name}, whose {method} is not {imported.library}'s own")
+    if imported.model.link != "shares" and any(len(own) < 2 for own in imported.classes or ()):
+        raise unsupported(f"{name} with one class")
+    return imported
 
-        return scikit_learn.from_object(source)
-    raise unsupported(
-        f"an object of type {type(source).__name__}",
-        "Pass a model of XGBoost, LightGBM, CatBoost or scikit-learn, or the path of its file.",
-    )
+
+def _package(kind: type) -> str:
+    return kind.__module__.partition(".")[0]
 
 
 @_quietly

@@ -12,7 +12,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.model import Link, Model
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import as_labels, from_array
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,
@@ -21,7 +21,7 @@ from hornbeam.formats.importers.assembly import (
     codes_of_bitset,
 )
 from hornbeam.formats.importers.result import Imported, unsupported
-from hornbeam.formats.importers.thresholds import float32_at_most
+from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.jit import Array
 
 _Columns = dict[int, CodedColumn]
@@ -66,7 +66,8 @@ def _columns(source: Any) -> _Columns:
             raise unsupported(
                 "a scikit-learn model that took None for a category", "Train with NaN for gaps."
             )
-        columns[column] = coded_column([level_text(value) for value in values if value == value])
+        codes, levels = as_labels(from_array(values, f"Column {column}"))
+        columns[column] = coded_column([levels[code] for code in codes if code >= 0])
     return columns
 
 

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from hornbeam.core.model import Link
 from hornbeam.core.schema import Codes
@@ -21,7 +20,7 @@ from hornbeam.formats.importers.assembly import (
     whole_numbers,
 )
 from hornbeam.formats.importers.result import Imported, as_wrapped, numbered_classes, unsupported
-from hornbeam.formats.importers.thresholds import float32_below
+from hornbeam.formats.thresholds import float32_below
 from hornbeam.formats.validation import require
 from hornbeam.jit import Array
 
@@ -36,7 +35,12 @@ _OBJECTIVES: dict[Link, str] = {
     "softmax": "multi:softprob multi:softmax",
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
+_FIRST_WITH_RAW_LOGITRAW_BASE = (1, 3, 1)
+_FIRST_TO_CLIP_BASE = (3, 2)
 _FIRST_TO_SORT_QUANTILES = _FIRST_WITH_WHOLE_NAMES = (3, 4)
+_LEAST_BASE = np.float32(1e-6)
+_UNSIGNED_TYPES = {12: np.uint16, 14: np.uint32}
+"""Of whole-number categories, by XGBoost's number for the type. UBJSON holds them as signed."""
 _UNLISTED = "other"  # Sorts after every number, as `Codes` needs.
 
 
@@ -45,27 +49,21 @@ def from_object(source: Any) -> Imported:
         if not hasattr(source, "save_raw"):
             raise unsupported(f"XGBoost's {type(source).__name__}", "Pass a Booster.")
         return _read(ubjson.decode(source.save_raw("ubj")), None)
-    if source.missing is not None and not np.isnan(source.missing):
-        raise unsupported(
-            f"an XGBoost model with missing={source.missing!r}",
-            "Import its get_booster(), and give NaN in place of that value.",
-        )
-    document = ubjson.decode(source.get_booster().save_raw("ubj"))
-    return _read(document, hasattr(source, "predict_proba"))
+    role = "classifier" if hasattr(source, "predict_proba") else "regressor"
+    wrapper = {"_estimator_type": role, "missing": source.missing}
+    return _read(ubjson.decode(source.get_booster().save_raw("ubj")), wrapper)
 
 
 def from_document(document: dict[str, Any]) -> Imported:
     wrapper = document["learner"].get("attributes", {}).get("scikit_learn")
-    if wrapper is None:
-        return _read(document, None)
-    role = json.loads(wrapper)
-    return _read(
-        document, "classifier" in role.get("_estimator_type", role.get("type", "")).lower()
-    )
+    return _read(document, None if wrapper is None else json.loads(wrapper))
 
 
-def _read(document: dict[str, Any], wrapper_classifies: bool | None) -> Imported:
-    """`wrapper_classifies` is None for a bare Booster, which predicts with all of its rounds."""
+def _read(document: dict[str, Any], wrapper: dict[str, Any] | None) -> Imported:
+    """`wrapper` has the settings of the scikit-learn estimator around the Booster, if any.
+
+    Before XGBoost 2.0 a file kept them all, and now it keeps only the estimator's type.
+    """
     learner = document["learner"]
     objective, shape = learner["objective"]["name"], learner["learner_model_param"]
     booster = learner["gradient_booster"]
@@ -83,9 +81,8 @@ def _read(document: dict[str, Any], wrapper_classifies: bool | None) -> Imported
     trees = [_tree(tree, output, float(scale)) for tree, output, scale in parts]
     n_values = sum(tree.values.size for tree in trees)
     require(not trees or n_outputs <= n_values, "it has more outputs than values")
-    best = learner.get("attributes", {}).get("best_iteration")
-    if wrapper_classifies is not None and best is not None:
-        trees = trees[: _trees_in_rounds(forest, int(best) + 1, n_outputs)]
+    if wrapper is not None:  # A bare Booster predicts with all of its rounds.
+        trees = trees[: _trees_to_best(forest, wrapper | learner.get("attributes", {}), n_outputs)]
 
     is_classifier = link in ("logit", "step", "softmax")
     is_multilabel = link in ("logit", "step") and n_outputs > 1
@@ -95,14 +92,29 @@ def _read(document: dict[str, Any], wrapper_classifies: bool | None) -> Imported
         learner.get("feature_names") or None,
         _columns(forest, trees),
         "logistic" if is_multilabel and link == "logit" else link,
-        np.broadcast_to(_base(shape["base_score"], link), n_outputs),
+        np.broadcast_to(_base(shape["base_score"], objective, version), n_outputs),
         absent_is_missing=True,
     )
     classes = numbered_classes(model, is_multilabel) if is_classifier else None
     imported = Imported("XGBoost", model, classes)
-    if wrapper_classifies is None:
+    return imported if wrapper is None else _as_wrapped(imported, wrapper, objective)
+
+
+def _as_wrapped(imported: Imported, wrapper: dict[str, Any], objective: str) -> Imported:
+    missing = wrapper.get("missing")
+    if missing is not None and not np.isnan(missing):
+        raise unsupported(
+            f"an XGBoost model with missing={missing!r}",
+            "Import its get_booster(), and give NaN in place of that value.",
+        )
+    role = wrapper.get("_estimator_type", wrapper.get("type", ""))
+    imported = as_wrapped(imported, "classifier" in role.lower(), objective)
+    labels = wrapper.get("classes_")
+    if labels is None or imported.classes is None or len(imported.classes) > 1:
         return imported
-    return as_wrapped(imported, wrapper_classifies, objective)
+    return imported._replace(
+        classes=[np.array(labels, object if str in map(type, labels) else None)]
+    )
 
 
 def _link(objective: str, n_outputs: int, version: tuple[int, ...]) -> Link:
@@ -116,26 +128,37 @@ def _link(objective: str, n_outputs: int, version: tuple[int, ...]) -> Link:
     return "sorted" if sorts else _LINKS[objective]
 
 
-def _trees_in_rounds(forest: dict[str, Any], n_rounds: int, n_outputs: int) -> int:
+def _trees_to_best(forest: dict[str, Any], stopping: dict[str, Any], n_outputs: int) -> int | None:
+    if stopping.get("best_iteration") is None:
+        return None
+    n_rounds = int(stopping["best_iteration"]) + 1
     require(n_rounds > 0, "its best iteration is negative")
     if "iteration_indptr" in forest:
         return int(forest["iteration_indptr"][n_rounds])
-    return n_rounds * n_outputs * int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
+    # Before 1.6, only this limit tells how many parallel trees a round has.
+    n_parallel = int(forest["gbtree_model_param"].get("num_parallel_tree", 1))
+    return int(stopping.get("best_ntree_limit") or n_rounds * n_parallel) * n_outputs
 
 
-def _base(text: str, link: Link) -> Array:
-    """The file holds it as a prediction, not as a raw score."""
-    score = np.array(text.strip("[]").split(","), np.float32).astype(np.float64)
-    if link == "log":
-        return np.log(score)
-    return np.asarray(logit(score)) if link in ("logit", "logistic") else score
+def _base(text: str, objective: str, version: tuple[int, ...]) -> Array:
+    """The file holds it as a prediction, which XGBoost turns into a raw score in float32."""
+    score, link = np.array(text.strip("[]").split(","), np.float32), _LINKS[objective]
+    if objective == "binary:logitraw" and version < _FIRST_WITH_RAW_LOGITRAW_BASE:
+        link = "logit"
+    if link not in ("logit", "logistic"):
+        return np.log(score, dtype=np.float64) if link == "log" else score
+    if version >= _FIRST_TO_CLIP_BASE:
+        score = score.clip(_LEAST_BASE, 1 - _LEAST_BASE)
+    return -np.log(1 / score - 1, dtype=np.float64)
 
 
 def _tree(tree: dict[str, Any], output: int, scale: float) -> SourceTree:
     left, right = whole_numbers(tree["left_children"]), whole_numbers(tree["right_children"])
     conditions = np.asarray(tree["split_conditions"], np.float32)
     values = _values(tree, conditions, np.where(left < 0, right, 0))
-    missing_left, listed = whole_numbers(tree["default_left"]) != 0, _listed(tree)
+    missing_left = whole_numbers(tree["default_left"]) != 0
+    # Pruning leaves the categories of a removed split behind.
+    listed = {node: codes for node, codes in _listed(tree).items() if left[node] >= 0}
     # Nothing is below minus infinity, which `<=` can only say with the children exchanged.
     is_turned = (conditions == -np.inf) & (left >= 0)
     is_turned[list(listed)] = False
@@ -200,6 +223,7 @@ def _refuse_cut_names(forest: dict[str, Any]) -> None:
 def _levels(encoding: dict[str, Any]) -> list[str]:
     values = whole_numbers(encoding["values"])
     if "offsets" not in encoding:
+        values = values.astype(_UNSIGNED_TYPES.get(encoding.get("type", 0), np.int64))
         return list(map(str, values.tolist()))
     text, offsets = values.astype(np.uint8).tobytes(), whole_numbers(encoding["offsets"])
     require(np.all(offsets >= 0) and np.all(np.diff(offsets) >= 0), "its category names overlap")

@@ -11,6 +11,7 @@ _PAST_FLOAT32 = 2.0**128
 """Rounding treats infinity as if it were this number."""
 
 
+@np.errstate(over="ignore")
 def float32_at_most(limits: Array) -> Array:
     """For each limit, the largest x with float32(x) <= limit."""
     nearest = limits.astype(np.float32)
