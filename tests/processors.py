@@ -8,15 +8,16 @@ import pickle
 import sys
 
 import numpy as np
-from numba.core import config
-from numba.core.registry import cpu_target
+
+from hornbeam.jit import settings
+from hornbeam.jit.compiler import machine_code
 
 FEATURES = {"generic": "", "avx2": "+avx2", "avx512": "+avx512f,+avx512vbmi"}
 
 
 def main(kind):
-    cpu_target.target_context.codegen()  # From here on, it keeps the real features.
-    config.CPU_FEATURES = FEATURES[kind]
+    machine_code._machine()  # From here on, it keeps the real features.
+    settings.FEATURES = FEATURES[kind]
     from hornbeam.jit import inline, lookups
     from hornbeam.jit.simd import compress, store
     from hornbeam.predict.choice import Engine

@@ -1,6 +1,9 @@
 """Kernels against the same functions run by Python."""
 
 import gc
+import math
+import operator
+import os
 import subprocess
 import sys
 
@@ -10,7 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numba.core.errors import TypingError
 
-from hornbeam.jit import Float64s, Int64s, inline, kernel
+from hornbeam.jit import Float64s, Int64s, Struct, UInt32s, inline, kernel, settings
+from hornbeam.jit.simd import convert, load, maximum, store
 
 
 def swaps_in_a_loop(values: Int64s, count: int) -> int:
@@ -108,6 +112,108 @@ def test_a_mistake_is_reported_with_its_line_and_harms_nothing():
     assert gc.isenabled()
     with pytest.raises(TypeError, match="Only a kernel"):
         scaled(1)
+
+
+INT64S = st.integers(-(2**63) + 1, 2**63 - 1)
+
+
+@kernel
+def divide_and_shift(first: int, second: int, results: Int64s) -> None:
+    results[0], results[1], results[2] = first // second, first % second, first >> (second & 63)
+
+
+@given(INT64S, INT64S | st.integers(-3, 3))
+def test_integers_divide_and_shift_as_in_python_and_a_zero_divisor_gives_zero(first, second):
+    divide_and_shift(first, second, results := np.zeros(3, np.int64))
+    assert results.tolist() == [
+        *(divmod(first, second) if second else (0, 0)),
+        first >> second % 64,
+    ]
+
+
+@kernel
+def compare_each_way(pair: Float64s, results: Int64s) -> None:
+    first, second = pair[0], pair[1]
+    one, other = load(pair, 0, 1), load(pair, 1, 1)
+    results[0], results[6] = first < second, (one < other)[0]
+    results[1], results[7] = first <= second, (one <= other)[0]
+    results[2], results[8] = first > second, (one > other)[0]
+    results[3], results[9] = first >= second, (one >= other)[0]
+    results[4], results[10] = first == second, (one == other)[0]
+    results[5], results[11] = first != second, (one != other)[0]
+
+
+@pytest.mark.parametrize("pair", [(np.nan, np.nan), (1, np.nan), (0.0, -0.0), (-np.inf, 1)])
+def test_scalars_and_vectors_compare_as_in_python(pair):
+    compare_each_way(np.array(pair, float), results := np.zeros(12, np.int64))
+    expected = [getattr(operator, name)(*pair) for name in ("lt", "le", "gt", "ge", "eq", "ne")]
+    assert results.tolist() == expected * 2
+
+
+def test_unsigned_lanes_have_no_sign():
+    @kernel
+    def halve(values: Float64s, results: UInt32s) -> None:
+        store(results, 0, convert(load(values, 0, 4), np.uint32) >> 1)
+
+    halve(np.array([0, 7, 2**31, 2**32 - 1], float), results := np.zeros(4, np.uint32))
+    assert results.tolist() == [0, 3, 2**30, 2**31 - 1]
+
+
+def test_a_float_is_never_cut_short_to_suit_an_integer_beside_it():
+    @kernel
+    def positive_part(value: float) -> float:
+        return maximum(0, value)
+
+    with pytest.raises(AssertionError, match="float64 beside int64"):
+        positive_part(0.5)
+
+
+@kernel
+def shifted(value: float, count: int) -> int:
+    return int(value) << count
+
+
+@pytest.mark.skipif(not settings.IS_CHECKED, reason="nothing is checked")
+@pytest.mark.parametrize(("value", "count"), [(1, 64), (1, -1), (np.nan, 0), (2.0**63, 0)])
+def test_what_llvm_leaves_undefined_fails_under_test(value, count):
+    assert (shifted(-(2.0**63), 0), shifted(-1.9, 63)) == (-(2**63), -(2**63))
+    with pytest.raises(IndexError, match="out of range"):
+        shifted(value, count)
+
+
+def test_structs_of_one_name_stay_apart():
+    def reader_of(*names):
+        pair = type("Pair", (Struct,), {"__annotations__": dict.fromkeys(names, int)})
+
+        @kernel
+        def read(both: pair) -> int:
+            return both.wanted
+
+        return read(pair(1, 2))
+
+    assert (reader_of("wanted", "other"), reader_of("other", "wanted")) == (1, 2)
+
+
+def test_a_kernel_that_a_process_without_numba_could_not_load_is_refused():
+    @kernel
+    def exponent(value: float) -> int:
+        return math.frexp(value)[1]
+
+    with pytest.raises(TypeError, match="numba_frexp"):
+        exponent(3.0)
+
+
+def test_kernels_compile_when_a_user_has_turned_numba_off():
+    program = """
+from hornbeam.jit import kernel
+@kernel
+def square(number: int) -> int: return sum((number,) + (number**2,)) - number
+import numba
+print(square(5), numba.config.DISABLE_JIT)
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, env=environment)
+    assert done.stdout.split() == [b"25", b"1"], done.stderr
 
 
 def test_a_users_own_numba_code_works_before_and_after():

@@ -89,7 +89,7 @@ def test_a_damaged_entry_of_the_cache_is_not_run(tmp_path, monkeypatch, damage):
 
 def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("numba.config.CACHE_DIR", "")
+    monkeypatch.setattr("hornbeam.jit.settings.CACHE_DIR", "")
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
     for name in ("HOME", "XDG_CACHE_HOME"):
         monkeypatch.delenv(name, raising=False)

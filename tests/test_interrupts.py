@@ -15,6 +15,8 @@ from hornbeam.data.files.database import scratch_database
 from hornbeam.ensembles import rounds
 from hornbeam.estimators import bag_growth
 from hornbeam.grow import batches, cart
+from hornbeam.jit import kernel
+from hornbeam.jit.compiler import machine_code
 from hornbeam.jit.team import team_of
 from tests.helpers import assert_same_model, numeric_table
 from tests.test_jit import Tally, count_once
@@ -41,10 +43,10 @@ def all_work_is_long(monkeypatch):
     signal.signal(signal.SIGINT, handler)
 
 
-def interrupt_a_fit(monkeypatch, model, module, kernel, count_nodes):
+def interrupt_a_fit(monkeypatch, model, module, name, count_nodes):
     """Press Ctrl-C as the kernel starts. Return the sizes of the trees that it then grew."""
     expected, threads = model.fit(X, Y).model_, set(threading.enumerate())
-    original, sizes, first = getattr(module, kernel), [], threading.Lock()
+    original, sizes, first = getattr(module, name), [], threading.Lock()
 
     def pressing(*args):
         if first.acquire(blocking=False):
@@ -55,7 +57,7 @@ def interrupt_a_fit(monkeypatch, model, module, kernel, count_nodes):
         return original(*args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(module, kernel, pressing)
+        patch.setattr(module, name, pressing)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, -Y)
     for thread in set(threading.enumerate()) - threads:  # Ctrl-C may come as one is started.
@@ -96,6 +98,27 @@ def test_a_boosted_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, optio
     assert interrupt_a_fit(monkeypatch, model, rounds, "grow_output", count_nodes) == [1]
 
 
+@pytest.mark.parametrize("on_a_helper", [False, True])
+def test_ctrl_c_does_not_wait_for_the_compiler_nor_harm_it(monkeypatch, on_a_helper):
+    @kernel
+    def double(number: int) -> int:
+        return 2 * number
+
+    original, is_back, was_waited_for = machine_code._linked, threading.Event(), []
+
+    def pressing(unit):
+        monkeypatch.setattr(machine_code, "_linked", original)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        was_waited_for.append(not is_back.wait(60))
+        return original(unit)
+
+    monkeypatch.setattr(machine_code, "_linked", pressing)
+    with pytest.raises(KeyboardInterrupt):
+        interrupts.Stoppable(1).run(double, 1) if on_a_helper else double(1)
+    is_back.set()
+    assert (double(4), was_waited_for) == (8, [False])
+
+
 def test_a_checkpoint_keeps_no_tree_that_was_given_up(monkeypatch, tmp_path):
     model, path = hb.RandomForestRegressor(8, n_jobs=2), tmp_path / "checkpoint"
     original, calls = cart.grow_some, iter(range(99))
@@ -134,6 +157,7 @@ def test_stretches_run_each_task_once(task_cells):
 def test_an_explanation_is_given_up(monkeypatch, options):
     model, original = hb.DecisionTreeRegressor(max_depth=4).fit(X, Y), shap_runner.run_tasks
     is_untouched, has_ended = [], threading.Event()
+    model.explain(X[:40], **options)  # A thread that is told to stop compiles nothing.
 
     def pressing(team, task, context, n_tasks):
         (result := getattr(context, "job", context).result)[:] = np.nan

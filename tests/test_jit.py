@@ -1,7 +1,9 @@
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from hornbeam.core.elementary import exp, log
 from hornbeam.jit import Float32s, Int64s, Struct, kernel, working_time
 from hornbeam.jit.simd import load, store
 from hornbeam.jit.team import run_tasks, team_of
+from hornbeam.jit.waiting import run_apart
 from tests.helpers import mixed_table
 
 
@@ -140,6 +143,37 @@ def test_an_edit_to_a_callee_in_another_file_replaces_the_entry(tmp_path):
     keys.write_text(keys.read_text().replace("MISSING = -(2**63)", "MISSING = -5"))
     assert finish(start(cache, PYTHONPATH=str(tmp_path))) == ("-5", True)
     assert len(list(cache.glob("hornbeam/*/*"))) == 1
+
+
+def test_an_upgrade_under_a_running_process_does_not_spoil_the_cache(tmp_path):
+    shutil.copytree(Path(hornbeam.__file__).parent, tmp_path / "hornbeam")
+    upgrading = f"""
+import pathlib, hornbeam.core.features
+keys = pathlib.Path({str(tmp_path / "hornbeam/core/keys.py")!r})
+keys.write_text(keys.read_text().replace("MISSING = -(2**63)", "MISSING = -5"))
+"""
+    cache = tmp_path / "cache"
+    assert finish(start(cache, upgrading + PROGRAM, PYTHONPATH=str(tmp_path))) == (LOWEST, True)
+    assert finish(start(cache, PYTHONPATH=str(tmp_path))) == ("-5", True)
+
+
+def test_a_kernel_compiles_after_the_main_thread_has_ended(tmp_path):
+    program = f"import atexit; atexit.register(exec, {PROGRAM!r}, {{}})"
+    assert finish(start(tmp_path, f"import hornbeam.core.features; {program}")) == (LOWEST, True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_that_is_forked_while_a_thread_compiles_can_compile():
+    has_begun = threading.Event()
+    thread = threading.Thread(target=run_apart, args=[lambda: (has_begun.set(), time.sleep(0.2))])
+    thread.start()
+    has_begun.wait()
+    child = multiprocessing.get_context("fork").Process(target=run_apart, args=[int], daemon=True)
+    child.start()
+    child.join(60)
+    thread.join()
+    assert child.exitcode == 0
 
 
 def test_a_folder_that_is_unusable_or_open_to_others_is_not_used(tmp_path):

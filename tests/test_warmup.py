@@ -1,17 +1,20 @@
 import ast
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
+from llvmlite import binding
 
 import hornbeam
 from hornbeam.cli import warmup
-from hornbeam.jit import cache
+from hornbeam.jit import cache, settings
 
 EVERYTHING = """
 import importlib, pkgutil, hornbeam
-from hornbeam.jit.compiler import KERNELS
+from hornbeam.jit.kernels import KERNELS
 for module in pkgutil.walk_packages(hornbeam.__path__, "hornbeam."):
     if not module.name.endswith("__main__"):
         importlib.import_module(module.name)
@@ -52,16 +55,23 @@ def test_warmup_fails_if_it_cannot_keep_what_it_compiled(tmp_path, monkeypatch):
         warmup.warmup()
 
 
+def test_a_cache_is_for_one_version_of_numba():
+    assert f'"{numba.__version__}"'.encode() in cache._numba_version()
+
+
 def test_a_cache_for_a_named_processor_serves_other_machines(monkeypatch):
     def key_on(processor):
-        monkeypatch.setattr(cache.binding, "get_host_cpu_name", lambda: processor)
-        monkeypatch.setattr(cache, "get_host_cpu_features", lambda: f"+{processor}")
+        features = binding.targets.FeatureMap({processor: True})
+        monkeypatch.setattr(binding, "get_host_cpu_name", lambda: processor)
+        monkeypatch.setattr(binding, "get_host_cpu_features", lambda: features)
+        for name in "PROCESSOR", "FEATURES":
+            monkeypatch.setattr(settings, name, runpy.run_path(settings.__file__)[name])
         return cache._environment()
 
-    for setting in "CPU_NAME", "CPU_FEATURES":
-        monkeypatch.setattr(cache.numba.config, setting, None)
+    for setting in "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES":
+        monkeypatch.delenv(setting, raising=False)
     assert key_on("older") != key_on("newer")
-    monkeypatch.setattr(cache.numba.config, "CPU_NAME", "haswell")
+    monkeypatch.setenv("NUMBA_CPU_NAME", "haswell")
     assert key_on("older") != key_on("newer")
-    monkeypatch.setattr(cache.numba.config, "CPU_FEATURES", "+avx2")
+    monkeypatch.setenv("NUMBA_CPU_FEATURES", "+avx2")
     assert key_on("older") == key_on("newer")

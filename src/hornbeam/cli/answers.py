@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from hornbeam.cli import options
+from hornbeam.core.interrupts import helpers
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
 from hornbeam.data.files.folders import list_files
@@ -35,7 +36,7 @@ def each_batch(
     step = max(MOST_VALUES // width, 1)
     with (
         closing(_batches(files, request.for_model(estimator))) as batches,
-        ThreadPoolExecutor(1) as reader,
+        helpers(1) as reader,
         tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=None) as progress,
     ):
         for table, kept in _read_ahead(batches, reader):

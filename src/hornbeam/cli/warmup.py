@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hornbeam.jit.compiler import Kernel
+    from hornbeam.jit.kernels import Kernel
 
 _WITH_KERNELS = (
     "jit",
@@ -51,7 +51,7 @@ def warmup() -> None:
 
 @cache
 def every_kernel() -> dict[str, Kernel]:
-    from hornbeam.jit.compiler import KERNELS
+    from hornbeam.jit.kernels import KERNELS
 
     for package in (import_module(f"hornbeam.{name}") for name in _WITH_KERNELS):
         for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from hornbeam.core.keys import key_of_float
-from hornbeam.jit import Array, Int64s, inline, kernel, record, span_at
+from hornbeam.jit import Array, Int64s, data_address, inline, kernel, record, span_at
 
 READABLE = tuple(np.dtype(dtype) for dtype in (np.float32, np.float64, np.int64, np.uint8))
 FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
@@ -116,7 +116,7 @@ def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
 
 def source_of(values: Array, is_keys: bool) -> tuple[int, int, int]:
     form = KEYS if is_keys else READABLE.index(values.dtype)
-    return values.ctypes.data, values.strides[0], form
+    return data_address(values), values.strides[0], form
 
 
 def dense_features(n_rows: int, columns: Sequence[Array], are_keys: bool) -> DenseFeatures:

@@ -19,6 +19,7 @@ import numpy as np
 
 from hornbeam.jit import Array, Context, Struct, Task, call, kernel
 from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit.waiting import this_thread
 
 Result = TypeVar("Result")
 _CELLS_A_STRETCH = 2**21
@@ -26,28 +27,20 @@ _CELLS_A_STRETCH = 2**21
 _LONG_FROM_STEPS, _LONG_FROM_SECONDS = 2**22, 0.25
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.stop = np.zeros(1, np.int64)
-
-
-_this_thread = _Thread()
-
-
 def stop_flag() -> Array:
-    return _this_thread.stop
+    return this_thread.stop
 
 
 @contextmanager
 def helpers(count: int) -> Iterator[ThreadPoolExecutor]:
     """They are told to stop if the block is interrupted, so it must wait for their results."""
-    stop = _this_thread.stop
-    with ThreadPoolExecutor(count, "hornbeam", setattr, (_this_thread, "stop", stop)) as pool:
+    stop = this_thread.stop
+    with ThreadPoolExecutor(count, "hornbeam", setattr, (this_thread, "stop", stop)) as pool:
         try:
             yield pool
         except (KeyboardInterrupt, SystemExit):
             # A flag is never lowered, lest a helper take an unfinished tree for a whole one.
-            stop[0], _this_thread.stop = 1, np.zeros_like(stop)
+            stop[0], this_thread.stop = 1, np.zeros_like(stop)
             raise
 
 

@@ -2,9 +2,10 @@
 
 A *kernel* is compiled once, for the types in its annotations, and cached as machine code. An
 *inline* function takes any types and is compiled into its callers. Neither can allocate.
+Numba is imported only when there is something to compile.
 """
 
-from hornbeam.jit.compiler import Context, Task, call, inline, kernel, variant, working_time
+from hornbeam.jit.kernels import call, inline, kernel, variant
 from hornbeam.jit.spans import (
     Array,
     Bytes,
@@ -18,11 +19,13 @@ from hornbeam.jit.spans import (
     aligned_empty,
     clear,
     copy,
+    data_address,
     prefetch,
     span_at,
     stack,
 )
-from hornbeam.jit.structs import Struct, record
+from hornbeam.jit.structs import Context, Struct, Task, record
+from hornbeam.jit.waiting import working_time
 
 __all__ = [
     "Array",
@@ -41,6 +44,7 @@ __all__ = [
     "call",
     "clear",
     "copy",
+    "data_address",
     "inline",
     "kernel",
     "prefetch",

@@ -1,9 +1,11 @@
 """Machine code on disk, one file a kernel.
 
 An entry is a SHA-256 digest, a line of JSON and an object file. Its name holds a hash of the
-kernel's module and of every module of the package that this one imports, so an edit to a callee
-is never missed. Entries are replaced whole, so writers need no lock, and one that fails its digest
-is compiled again. A folder that cannot be used means compiling in each process, not an error.
+compiler, of the kernel's module and of every module of the package that this one imports, so an
+edit to a callee is never missed.
+
+Entries are replaced whole, so writers need no lock, and one that fails its digest is compiled
+again. A folder that cannot be used means compiling in each process, not an error.
 """
 
 from __future__ import annotations
@@ -18,19 +20,19 @@ import sys
 import time
 from contextlib import suppress
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import llvmlite
-import numba
 import platformdirs
 from llvmlite import binding
-from numba.core.codegen import get_host_cpu_features
 
 from hornbeam.files import replacing
+from hornbeam.jit import settings
 
 _PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from (hornbeam[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"\nfrom (hornbeam[\w.]*) import (\([^)]*|.*)")
 _UNUSED_SECONDS = 60 * 24 * 3600
 
 
@@ -76,7 +78,7 @@ def _seal(path: Path, body: bytes) -> bytes:
 @cache
 def folder() -> Path | None:
     """The folder for this installation and processor, if one is private and writable."""
-    chosen = numba.config.CACHE_DIR
+    chosen = settings.CACHE_DIR
     try:
         root = Path(chosen) / "hornbeam" if chosen else platformdirs.user_cache_path("hornbeam")
         path = root / f"kernels-{_digest(repr(_environment()).encode())}"
@@ -107,13 +109,16 @@ def _is_private(path: Path) -> bool:
 
 def _environment() -> tuple[object, ...]:
     """The processor counts only as far as the code is made for it, so that an image can travel."""
-    config = numba.config
-    processor = binding.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
     return (
-        (str(_PACKAGE), numba.__version__, llvmlite.__version__, binding.get_process_triple()),
-        (processor, features, config.OPT, config.BOUNDSCHECK),
+        (str(_PACKAGE), _numba_version(), llvmlite.__version__, binding.get_process_triple()),
+        (settings.PROCESSOR, settings.FEATURES, settings.IS_CHECKED, object.__basicsize__),
     )
+
+
+def _numba_version() -> bytes:
+    """The file that holds it. Importing Numba, or its metadata, would slow every start."""
+    spec: Any = find_spec("numba")
+    return Path(spec.origin).with_name("_version.py").read_bytes()
 
 
 def _path(name: str, module: str) -> Path | None:
@@ -123,33 +128,48 @@ def _path(name: str, module: str) -> Path | None:
     return parent / f"{name}-{_source_key(module)}"
 
 
+def note_sources(module: str) -> None:
+    """Call it as the module is imported: an upgrade may replace the files while this runs."""
+    if module.startswith("hornbeam."):
+        _source_key(module)
+
+
 @cache
 def _source_key(module: str) -> str:
-    reached, waiting = set(), [module]
+    reached, waiting = set(), [module, "hornbeam.jit.compiler"]
     while waiting:
-        current = waiting.pop()
-        if current not in reached:
+        if (current := waiting.pop()) not in reached:
             reached.add(current)
-            for package, names in _IMPORT.findall(_source(current)):
-                waiting.append(package := package.decode())
-                if _is_package(package):
-                    waiting += [f"{package}.{name}" for name in re.findall(r"\w+", names.decode())]
-    return _digest(b"".join(_source(name) for name in sorted(reached)))
+            waiting += _source(current).imports
+    return _digest("".join(_source(name).digest for name in sorted(reached)).encode())
+
+
+class _Source(NamedTuple):
+    digest: str
+    imports: list[str]
+
+
+@cache
+def _source(module: str) -> _Source:
+    """Empty if the name is that of something inside a module."""
+    path = _PACKAGE.joinpath(*module.split(".")[1:])
+    try:
+        text = (
+            path / "__init__.py" if _is_package(module) else path.with_suffix(".py")
+        ).read_bytes()
+    except FileNotFoundError:
+        return _Source("", [])
+    imports = []
+    for package, names in _IMPORT.findall(text.decode()):
+        imports.append(package)
+        if _is_package(package):
+            imports += [f"{package}.{name}" for name in re.findall(r"\w+", names)]
+    return _Source(_digest(text), imports)
 
 
 @cache
 def _is_package(module: str) -> bool:
     return _PACKAGE.joinpath(*module.split(".")[1:]).is_dir()
-
-
-@cache
-def _source(module: str) -> bytes:
-    """A module's text; empty if the name is that of something inside a module."""
-    path = _PACKAGE.joinpath(*module.split(".")[1:])
-    for file in (path / "__init__.py", path.with_suffix(".py")):
-        if file.is_file():
-            return file.read_bytes()
-    return b""
 
 
 def _digest(content: bytes) -> str:

@@ -13,16 +13,17 @@ from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import numba
 import numpy as np
-from numba.core import types
 
+from hornbeam.deferred import deferred
 from hornbeam.extras import MissingExtraError
 from hornbeam.jit import scalars, simd
-from hornbeam.jit.compiler import Function, Inline
+from hornbeam.jit.kernels import Function, Inline
 from hornbeam.jit.porting import rebuild
+from hornbeam.jit.primitives import types
 from hornbeam.jit.spans import Array
 
+numba = deferred("numba")
 DeviceArray: TypeAlias = Any
 cuda: Any = object()
 """Stands for `numba.cuda` inside device kernels and functions."""
@@ -68,7 +69,7 @@ def _operations() -> scalars.Operations:
     is_lent = "row_stack" not in vars(np)
     vars(np).setdefault("row_stack", np.vstack)
     try:
-        import numba.cuda.np.arrayobj  # noqa: F401
+        from numba.cuda.np import arrayobj  # noqa: F401, I001
         from numba.cuda.extending import intrinsic
     finally:
         if is_lent:

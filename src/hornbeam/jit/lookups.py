@@ -10,16 +10,14 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, codegen, config, types
 
-from hornbeam.jit.compiler import inline
-from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive
-from hornbeam.jit.simd import Vector, compress, count_true, pick_lanes, store
+from hornbeam.jit import settings
+from hornbeam.jit.kernels import inline
+from hornbeam.jit.primitives import I8, I32, I64, call_external, cgutils, kinds, primitive, types
+from hornbeam.jit.simd import compress, count_true, pick_lanes, store
 from hornbeam.jit.spans import item_pointer
 
-_FEATURES = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-).split(",")
+_FEATURES = settings.FEATURES.split(",")
 REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
 PERMUTES_BYTES = "+avx512vbmi" in _FEATURES
 HAS_WIDE_REGISTERS = REGISTER_BITS == 512
@@ -136,7 +134,7 @@ def gather(typing: Any, table: Any, indices: Any, lanes: Any) -> Any:
             each.append(context.cast(builder, index, indices.item, types.int64))
         return _read_lanes(context, builder, table, args[0], each)
 
-    return Vector(table.item, lanes.literal_value)(table, indices, lanes), emit
+    return kinds.Vector(table.item, lanes.literal_value)(table, indices, lanes), emit
 
 
 @primitive
@@ -221,7 +219,7 @@ def join_parts(typing: Any, parts: Any) -> Any:
     The result is a vector of `LANES` for halves, and for bytes one for each byte of an int32.
     """
     bits = parts.item.bitwidth
-    lanes, vector = 32 * LANES // bits, Vector(types.float64, LANES)
+    lanes, vector = 32 * LANES // bits, kinds.Vector(types.float64, LANES)
     result = types.UniTuple(vector, lanes // LANES)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -237,7 +235,7 @@ def join_parts(typing: Any, parts: Any) -> Any:
 @primitive
 def load_four_columns(typing: Any, span: Any, stride: Any) -> Any:
     """A vector for each of the first four columns in sixteen rows, `stride` items apart."""
-    result = types.UniTuple(Vector(span.item, 16), 4)
+    result = types.UniTuple(kinds.Vector(span.item, 16), 4)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         four = ir.VectorType(context.get_data_type(span.item), 4).as_pointer()

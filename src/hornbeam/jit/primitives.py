@@ -1,4 +1,7 @@
-"""Shared pieces for operations that are written in LLVM IR."""
+"""Shared pieces for operations that are written in LLVM IR.
+
+Only the bodies of their functions may touch `cgutils`, `types` and `kinds`, which import Numba.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,11 @@ from functools import cached_property, update_wrapper
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import models, register_model
 
+from hornbeam.deferred import deferred
+
+cgutils, types = deferred("numba.core.cgutils"), deferred("numba.core.types")
+kinds = deferred("hornbeam.jit.compiler.kinds")
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 Emitter: TypeAlias = Callable[[Any, Any, Any, Any], Any]
 """Writes the IR of a call, given Numba's context, a builder, the signature and the arguments."""
@@ -30,53 +34,13 @@ class Operation:
         return self.function(typing, *args, **keywords)
 
     @cached_property
-    def _numba_type_(self) -> OperationType:
-        return OperationType(self)
-
-
-class OperationType(types.Callable, types.Dummy):
-    def __init__(self, operation: Operation) -> None:
-        self.operation = operation
-        self.emitters: dict[Any, Emitter] = {}
-        super().__init__(operation.function.__name__)
-
-    @property
-    def key(self) -> Operation:
-        return self.operation
-
-    def get_call_type(self, typing: Any, args: Any, keywords: Any) -> Any:
-        found = self.operation.specialise(typing, args, dict(keywords))
-        if found is None:
-            return None
-        signature, self.emitters[found[0].args] = found
-        return signature
-
-    def get_call_signatures(self) -> Any:
-        return [], True
-
-    def get_impl_key(self, signature: Any) -> Operation:
-        return self.operation
-
-
-register_model(OperationType)(models.OpaqueModel)
+    def _numba_type_(self) -> Any:
+        return kinds.OperationType(self)
 
 
 def primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     """Make an operation from a function of argument types that returns (signature, emitter)."""
     return Operation(define)
-
-
-def type_operator(operator: Any, result_of: Callable[..., Any]) -> None:
-    """Let `operator` take the argument types for which `result_of` gives a signature.
-
-    Numba's `overload` would do too, but it runs the whole compiler once for each use.
-    """
-
-    class Template(AbstractTemplate):
-        def generic(self, args: Sequence[Any], kws: Any) -> Any:
-            return result_of(*(types.unliteral(arg) for arg in args))
-
-    infer_global(operator)(Template)
 
 
 def call_external(builder: Any, name: str, result: Any, args: Sequence[Any]) -> Any:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
 
-from hornbeam.jit.compiler import inline, kernel
-from hornbeam.jit.primitives import I64, call_external, primitive
+from hornbeam.jit.kernels import inline, kernel
+from hornbeam.jit.primitives import I64, call_external, cgutils, primitive, types
 from hornbeam.jit.spans import Array, span_at
 
 _HEADER = object.__basicsize__

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import types
 
-from hornbeam.jit.primitives import call_external
+from hornbeam.jit.primitives import call_external, types
 
 Operations = dict[str, Any]
 _ARITHMETIC = {
@@ -24,7 +23,7 @@ _ARITHMETIC = {
     "LShift": (np.left_shift, "shl", ""),
 }
 """By the names of Python's syntax: the operation in NumPy, and in LLVM on integers and floats."""
-_PRODUCTS = {types.float32: "__nv_fmul_rn", types.float64: "__nv_dmul_rn"}
+_PRODUCTS = {"float32": "__nv_fmul_rn", "float64": "__nv_dmul_rn"}
 """libdevice never fuses these."""
 
 
@@ -67,8 +66,8 @@ def _arithmetic(on_integers: str, on_floats: str) -> Callable[..., Any]:
         kind = _common(first, second, None if on_integers else types.float64)
 
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            if kind in _PRODUCTS and on_floats == "fmul":
-                return call_external(builder, _PRODUCTS[kind], args[0].type, args)
+            if kind.name in _PRODUCTS and on_floats == "fmul":
+                return call_external(builder, _PRODUCTS[kind.name], args[0].type, args)
             return getattr(builder, on_integers if kind == types.int64 else on_floats)(*args)
 
         return kind(kind, kind), emit

@@ -7,145 +7,72 @@ gives the same bits.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
-from numba.extending import lower_builtin, models, register_model
 
-from hornbeam.jit.primitives import I32, I64, call_external, primitive, type_operator
+from hornbeam.jit.primitives import I32, I64, call_external, kinds, primitive, types
 from hornbeam.jit.spans import item_pointer
 
 
-class Vector(types.Type):
-    def __init__(self, item: Any, lanes: int) -> None:
-        self.item, self.lanes = item, lanes
-        super().__init__(f"Vector({item}, {lanes})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        item = manager.lookup(vector.item).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(item, vector.lanes))
-
-
 def _item(kind: Any) -> Any:
-    return kind.item if isinstance(kind, Vector) else types.unliteral(kind)
+    return kind.item if isinstance(kind, kinds.Vector) else types.unliteral(kind)
 
 
 def _shaped_like(kind: Any, item: Any) -> Any:
-    return Vector(item, kind.lanes) if isinstance(kind, Vector) else item
+    return kinds.Vector(item, kind.lanes) if isinstance(kind, kinds.Vector) else item
 
 
-def _is_float(kind: Any) -> bool:
+def is_float(kind: Any) -> bool:
     return isinstance(_item(kind), types.Float)
 
 
-def _common(*kinds: Any) -> Any:
+def common_kind(*given: Any) -> Any:
     """The type of the first vector, or of the first scalar if there is none."""
-    return next((kind for kind in kinds if isinstance(kind, Vector)), types.unliteral(kinds[0]))
+    return next(
+        (kind for kind in given if isinstance(kind, kinds.Vector)), types.unliteral(given[0])
+    )
 
 
 def _spread(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
-    if isinstance(source, Vector):
+    if isinstance(source, kinds.Vector):
         assert source == target, f"{source} beside {target}"
         return value
+    assert is_float(target) or not is_float(source), f"{source} beside {target}"
     value = context.cast(builder, value, source, _item(target))
-    if not isinstance(target, Vector):
+    if not isinstance(target, kinds.Vector):
         return value
     one = builder.insert_element(context.get_value_type(target)(ir.Undefined), value, I32(0))
     return builder.shuffle_vector(one, one, ir.VectorType(I32, target.lanes)(None))
 
 
-def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
-    pairs = zip(values, kinds, strict=True)
-    return [_spread(context, builder, value, kind, _common(*kinds)) for value, kind in pairs]
+def spread_operands(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+    pairs = zip(values, given, strict=True)
+    return [_spread(context, builder, value, kind, common_kind(*given)) for value, kind in pairs]
 
 
 def _suffix(kind: Any) -> str:
-    item = f"{'f' if _is_float(kind) else 'i'}{_item(kind).bitwidth}"
-    return f"v{kind.lanes}{item}" if isinstance(kind, Vector) else item
+    item = f"{'f' if is_float(kind) else 'i'}{_item(kind).bitwidth}"
+    return f"v{kind.lanes}{item}" if isinstance(kind, kinds.Vector) else item
 
 
-def _compare(builder: Any, symbol: str, kind: Any, left: Any, right: Any) -> Any:
-    if _is_float(kind):
-        return builder.fcmp_ordered(symbol, left, right)
-    compare = builder.icmp_signed if _item(kind).signed else builder.icmp_unsigned
+def compare_lanes(builder: Any, symbol: str, kind: Any, left: Any, right: Any) -> Any:
+    if is_float(kind):
+        compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
+    else:
+        compare = builder.icmp_signed if _item(kind).signed else builder.icmp_unsigned
     return compare(symbol, left, right)
 
 
-def _define_binary(function: Any, emit_lanes: Callable[..., Any], item: Any = None) -> None:
-    def result_of(*kinds: Any) -> Any:
-        common = _common(*kinds)
-        if isinstance(common, Vector):
-            return Vector(item or common.item, common.lanes)(*kinds)
-        return None
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = _operands(context, builder, signature.args, args)
-        return emit_lanes(builder, _common(*signature.args), *operands)
-
-    type_operator(function, result_of)
-    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(function, *kinds)(emit)
-
-
-def _define_arithmetic(name: str, on_integers: str, on_floats: str = "") -> None:
-    def emit_lanes(builder: Any, kind: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, on_floats if _is_float(kind) else on_integers)(left, right)
-
-    _define_binary(getattr(operator, f"__{name}__"), emit_lanes)
-    _define_binary(getattr(operator, f"__i{name}__"), emit_lanes)
-
-
-def _define_comparison(name: str, symbol: str) -> None:
-    def emit_lanes(builder: Any, kind: Any, left: Any, right: Any) -> Any:
-        return _compare(builder, symbol, kind, left, right)
-
-    _define_binary(getattr(operator, name), emit_lanes, types.boolean)
-
-
-_define_arithmetic("add", "add", "fadd")
-_define_arithmetic("sub", "sub", "fsub")
-_define_arithmetic("mul", "mul", "fmul")
-_define_arithmetic("truediv", "", "fdiv")
-_define_arithmetic("and", "and_")
-_define_arithmetic("or", "or_")
-_define_arithmetic("xor", "xor")
-_define_arithmetic("lshift", "shl")
-_define_arithmetic("rshift", "ashr")
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
-    _define_comparison(_name, _symbol)
-
-type_operator(
-    operator.getitem,
-    lambda vector, lane: vector.item(vector, types.int64) if isinstance(vector, Vector) else None,
-)
-
-
-@lower_builtin(operator.getitem, Vector, types.int64)
-def _lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.extract_element(*args)
-
-
-def _vector_pointer(context: Any, builder: Any, span: Any, vector: Vector, args: Any) -> Any:
+def _vector_pointer(context: Any, builder: Any, span: Any, vector: Any, args: Any) -> Any:
     first = item_pointer(context, builder, span, args[0], args[1], I64(vector.lanes))
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
 @primitive
 def load(typing: Any, span: Any, index: Any, lanes: Any) -> Any:
-    vector = Vector(span.item, lanes.literal_value)
+    vector = kinds.Vector(span.item, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_vector_pointer(context, builder, span, vector, args), align=1)
@@ -165,7 +92,7 @@ def store(typing: Any, span: Any, index: Any, vector: Any) -> Any:
 
 @primitive
 def splat(typing: Any, value: Any, dtype: Any, lanes: Any) -> Any:
-    vector = Vector(dtype.dtype, lanes.literal_value)
+    vector = kinds.Vector(dtype.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _spread(context, builder, args[0], value, vector)
@@ -177,7 +104,7 @@ def splat(typing: Any, value: Any, dtype: Any, lanes: Any) -> Any:
 def lane_numbers(typing: Any, lanes: Any) -> Any:
     count = lanes.literal_value
     numbers = ir.VectorType(I64, count)(list(range(count)))
-    return Vector(types.int64, count)(lanes), lambda *_: numbers
+    return kinds.Vector(types.int64, count)(lanes), lambda *_: numbers
 
 
 @primitive
@@ -187,9 +114,11 @@ def convert(typing: Any, value: Any, dtype: Any) -> Any:
     result = _shaped_like(value, target)
     wider = getattr(source, "bitwidth", 1) < target.bitwidth
     signed = getattr(source, "signed", False)
-    if _is_float(source):
-        step = ("fpext" if wider else "fptrunc") if _is_float(target) else "fptosi"
-    elif _is_float(target):
+    if is_float(source) and is_float(target):
+        step = "fpext" if wider else "fptrunc"
+    elif is_float(source):
+        step = "fptosi" if target.signed else "fptoui"
+    elif is_float(target):
         step = "sitofp" if signed else "uitofp"
     else:
         step = ("sext" if signed else "zext") if wider else "trunc"
@@ -216,18 +145,22 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """Choose without a branch. With vector conditions, one of the choices must be a vector."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(args[0], *_operands(context, builder, (if_true, if_false), args[1:]))
+        return builder.select(
+            args[0], *spread_operands(context, builder, (if_true, if_false), args[1:])
+        )
 
-    return _common(if_true, if_false)(types.unliteral(condition), if_true, if_false), emit
+    return common_kind(if_true, if_false)(types.unliteral(condition), if_true, if_false), emit
 
 
 def _extreme(symbol: str) -> Callable[..., Any]:
     def define(typing: Any, first: Any, second: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pair = _operands(context, builder, (first, second), args)
-            return builder.select(_compare(builder, symbol, signature.return_type, *pair), *pair)
+            pair = spread_operands(context, builder, (first, second), args)
+            return builder.select(
+                compare_lanes(builder, symbol, signature.return_type, *pair), *pair
+            )
 
-        return _common(first, second)(first, second), emit
+        return common_kind(first, second)(first, second), emit
 
     return primitive(define)
 
@@ -261,7 +194,7 @@ def pick_lanes(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> A
 
 
 def _add(builder: Any, kind: Any, first: Any, second: Any) -> Any:
-    return (builder.fadd if _is_float(kind) else builder.add)(first, second)
+    return (builder.fadd if is_float(kind) else builder.add)(first, second)
 
 
 def _reduction(symbol: str) -> Callable[..., Any]:
@@ -274,7 +207,7 @@ def _reduction(symbol: str) -> Callable[..., Any]:
                 if symbol == "+":
                     rest = _add(builder, vector, *pair)
                 else:
-                    rest = builder.select(_compare(builder, symbol, vector, *pair), *pair)
+                    rest = builder.select(compare_lanes(builder, symbol, vector, *pair), *pair)
             return builder.extract_element(rest, I32(0))
 
         return vector.item(vector), emit

@@ -7,15 +7,24 @@ only under NUMBA_BOUNDSCHECK=1.
 
 from __future__ import annotations
 
-import operator
+import ctypes
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, config, types
-from numba.extending import lower_builtin, models, register_model
 
-from hornbeam.jit.primitives import I8, I32, I64, call_external, fail_if, primitive, type_operator
+from hornbeam.jit import settings
+from hornbeam.jit.primitives import (
+    I8,
+    I32,
+    I64,
+    call_external,
+    cgutils,
+    fail_if,
+    kinds,
+    primitive,
+    types,
+)
 
 Array: TypeAlias = np.ndarray[Any, Any]
 Bytes: TypeAlias = Annotated[Array, np.uint8]
@@ -30,28 +39,19 @@ Float64s: TypeAlias = Annotated[Array, np.float64]
 CACHE_LINE = 64
 
 
+def data_address(array: Array) -> int:
+    """`array.ctypes.data`, at a fifth of the cost. NumPy's headers fix where an array keeps it."""
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"A kernel expected an array, not {type(array).__name__}.")
+    return ctypes.c_ssize_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned_empty(size: int, dtype: Any) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
     room = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    start = -room.ctypes.data % CACHE_LINE
+    start = -data_address(room) % CACHE_LINE
     return room[start : start + n_bytes].view(dtype)
-
-
-class Span(types.Type):
-    def __init__(self, item: Any) -> None:
-        self.item = item
-        super().__init__(f"Span({item})")
-
-    @property
-    def value(self) -> Any:
-        return types.int64 if isinstance(self.item, types.Integer) else self.item
-
-
-@register_model(Span)
-class _SpanModel(models.StructModel):
-    def __init__(self, manager: Any, span: Span) -> None:
-        super().__init__(manager, span, [("data", types.voidptr), ("size", types.int64)])
 
 
 def make_span(builder: Any, data: Any, size: Any) -> Any:
@@ -59,10 +59,10 @@ def make_span(builder: Any, data: Any, size: Any) -> Any:
 
 
 def item_pointer(
-    context: Any, builder: Any, kind: Span, span: Any, index: Any, count: Any = None
+    context: Any, builder: Any, kind: Any, span: Any, index: Any, count: Any = None
 ) -> Any:
     """Point at `span[index]`, the first of `count` items."""
-    if config.BOUNDSCHECK:
+    if settings.IS_CHECKED:
         count, size = I64(1) if count is None else count, builder.extract_value(span, 1)
         outside = builder.or_(
             builder.or_(
@@ -74,59 +74,15 @@ def item_pointer(
     return _unchecked_pointer(context, builder, kind, span, index)
 
 
-def _unchecked_pointer(context: Any, builder: Any, kind: Span, span: Any, index: Any) -> Any:
+def _unchecked_pointer(context: Any, builder: Any, kind: Any, span: Any, index: Any) -> Any:
     data = builder.extract_value(span, 0)
     items = builder.bitcast(data, context.get_data_type(kind.item).as_pointer())
     return builder.gep(items, [index], inbounds=True)
 
 
-def _type_get(span: Any, index: Any) -> Any:
-    if not isinstance(span, Span):
-        return None
-    return span(span, index) if index == types.slice2_type else span.value(span, types.int64)
-
-
-def _type_set(span: Any, index: Any, value: Any) -> Any:
-    return types.none(span, types.int64, span.item) if isinstance(span, Span) else None
-
-
-type_operator(operator.getitem, _type_get)
-type_operator(operator.setitem, _type_set)
-type_operator(len, lambda span: types.int64(span) if isinstance(span, Span) else None)
-
-
-@lower_builtin(len, Span)
-def _length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.extract_value(args[0], 1)
-
-
-@lower_builtin(operator.getitem, Span, types.int64)
-def _get(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.args[0]
-    item = context.unpack_value(builder, kind.item, item_pointer(context, builder, kind, *args))
-    return context.cast(builder, item, kind.item, kind.value)
-
-
-@lower_builtin(operator.getitem, Span, types.SliceType)
-def _slice(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    span, (start, stop) = args[0], cgutils.unpack_tuple(builder, args[1], 2)
-    is_open = builder.icmp_signed("==", stop, I64(types.int64.maxval))
-    stop = builder.select(is_open, builder.extract_value(span, 1), stop)
-    size = builder.sub(stop, start)
-    first = item_pointer(context, builder, signature.args[0], span, start, size)
-    return make_span(builder, first, size)
-
-
-@lower_builtin(operator.setitem, Span, types.int64, types.Any)
-def _set(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    kind = signature.args[0]
-    context.pack_value(builder, kind.item, args[2], item_pointer(context, builder, kind, *args[:2]))
-    return context.get_dummy_value()
-
-
 @primitive
 def stack(typing: Any, dtype: Any, size: Any) -> Any:
-    """An uninitialised span of a constant size that lives until the kernel returns."""
+    """An uninitialised span of a constant size. It must not outlive the function that makes it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = ir.ArrayType(context.get_data_type(dtype.dtype), size.literal_value)
@@ -135,7 +91,7 @@ def stack(typing: Any, dtype: Any, size: Any) -> Any:
         room.align = CACHE_LINE
         return make_span(builder, room, I64(size.literal_value))
 
-    return Span(dtype.dtype)(dtype, size), emit
+    return kinds.Span(dtype.dtype)(dtype, size), emit
 
 
 @primitive
@@ -143,10 +99,10 @@ def span_at(typing: Any, address: Any, dtype: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return make_span(builder, builder.inttoptr(args[0], I8.as_pointer()), args[2])
 
-    return Span(dtype.dtype)(types.int64, dtype, types.int64), emit
+    return kinds.Span(dtype.dtype)(types.int64, dtype, types.int64), emit
 
 
-def _byte_count(context: Any, builder: Any, kind: Span, span: Any) -> Any:
+def _byte_count(context: Any, builder: Any, kind: Any, span: Any) -> Any:
     item_size = context.get_abi_sizeof(context.get_data_type(kind.item))
     return builder.mul(builder.extract_value(span, 1), I64(item_size))
 

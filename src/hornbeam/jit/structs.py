@@ -12,17 +12,17 @@ import struct
 import typing
 from collections.abc import Callable
 from functools import cache, cached_property, partial
-from typing import Annotated, Any, dataclass_transform
+from typing import Annotated, Any, TypeAlias, dataclass_transform
 
 import numpy as np
-from numba import from_dtype
-from numba.core import types
-from numba.core.typeconv import Conversion
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import lower_getattr_generic, models, register_model
 
-from hornbeam.jit.primitives import I8, I64
-from hornbeam.jit.spans import Array, Span, make_span
+from hornbeam.jit.spans import Array, data_address
+
+BY_ADDRESS = "by address"
+Task: TypeAlias = Annotated[Any, BY_ADDRESS]
+"""A kernel chosen at run time. In a struct, it is compiled only if it is put there."""
+Context: TypeAlias = Annotated[Any, BY_ADDRESS]
+"""A struct of any type."""
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -45,7 +45,7 @@ class Struct:
             words += (0, len(value)) if make is None else make(value)
         # The addresses of a tuple's structs follow the fields.
         packed = np.array(words + [item.address for _, items in tuples for item in items], np.int64)
-        after = packed.ctypes.data + 8 * len(words) if tuples else 0
+        after = data_address(packed) + 8 * len(words) if tuples else 0
         for position, items in tuples:
             packed[position] = after
             after += 8 * len(items)
@@ -53,15 +53,20 @@ class Struct:
 
     @cached_property
     def address(self) -> int:
-        return int(self._words.ctypes.data)
+        return data_address(self._words)
 
     def __getstate__(self) -> dict[str, Any]:
         """Addresses mean nothing in a copy."""
-        return {name: getattr(self, name) for name in _fields(self._class)}
+        return {name: getattr(self, name) for name in fields_of(self._class)}
 
 
 def record(**fields: Any) -> np.dtype[Any]:
     return np.dtype(list(fields.items()), align=True)
+
+
+def word_count(annotation: Any) -> int:
+    origin = typing.get_origin(annotation)
+    return 2 if origin is tuple or (origin is Annotated and annotation.__origin__ is not Any) else 1
 
 
 def word_maker(annotation: Any) -> Callable[[Any], tuple[Any, ...]]:
@@ -71,10 +76,9 @@ def word_maker(annotation: Any) -> Callable[[Any], tuple[Any, ...]]:
         return lambda value: (kind(value),)
     if typing.get_origin(annotation) is not Annotated:
         return partial(_struct_words, annotation)
-    if annotation.__metadata__[0] is ADDRESS:
+    if annotation.__metadata__[0] is BY_ADDRESS:
         return lambda value: (0 if value is None else value.address,)
-    n_words = 1 if annotation.__origin__ is Any else 2
-    return partial(_array_words, np.dtype(annotation.__metadata__[0]), n_words)
+    return partial(_array_words, np.dtype(annotation.__metadata__[0]), word_count(annotation))
 
 
 @cache
@@ -86,7 +90,7 @@ def _field_makers(cls: Any) -> dict[str, Any]:
             return lambda value: struct.unpack("q", struct.pack("d", value))
         return None if typing.get_origin(annotation) is tuple else word_maker(annotation)
 
-    return {name: maker(annotation) for name, (_, annotation) in _fields(cls).items()}
+    return {name: maker(annotation) for name, (_, annotation) in fields_of(cls).items()}
 
 
 def _struct_words(kind: type, value: Any) -> tuple[int]:
@@ -98,75 +102,14 @@ def _struct_words(kind: type, value: Any) -> tuple[int]:
 def _array_words(dtype: np.dtype[Any], n_words: int, value: Array) -> tuple[int, ...]:
     if value.dtype != dtype or not value.flags.c_contiguous:
         raise TypeError(f"A kernel expected a contiguous {dtype} array.")
-    return (value.ctypes.data, value.size)[:n_words]
-
-
-def numba_type(annotation: Any) -> Any:
-    scalars = {int: types.int64, bool: types.int64, float: types.float64, type(None): types.none}
-    origin = typing.get_origin(annotation)
-    if origin is tuple:
-        return Span(StructType(typing.get_args(annotation)[0]))
-    if origin is Annotated:
-        dtype = annotation.__metadata__[0]
-        if dtype is ADDRESS:
-            return ADDRESS
-        item = from_dtype(np.dtype(dtype))
-        return item if annotation.__origin__ is Any else Span(item)
-    return scalars.get(annotation) or StructType(annotation)
+    return (data_address(value), value.size)[:n_words]
 
 
 @cache
-def _fields(cls: Any) -> dict[str, tuple[int, Any]]:
+def fields_of(cls: Any) -> dict[str, tuple[int, Any]]:
     """Each field's first word and its annotation."""
     fields, position = {}, 0
     for name, annotation in typing.get_type_hints(cls, include_extras=True).items():
         fields[name] = position, annotation
-        position += 2 if isinstance(numba_type(annotation), Span) else 1
+        position += word_count(annotation)
     return fields
-
-
-class AddressType(types.Type):
-    """Where a kernel or a struct is, its type forgotten."""
-
-
-ADDRESS = AddressType("Address")
-
-
-class StructType(types.Type):
-    def __init__(self, cls: type) -> None:
-        self.cls = cls
-        super().__init__(f"{cls.__module__}.{cls.__qualname__}")
-
-    def can_convert_to(self, typing: Any, other: Any) -> Any:
-        return Conversion.safe if other == ADDRESS else None
-
-
-@register_model(AddressType)
-@register_model(StructType)
-class _PointerModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, I8.as_pointer())
-
-
-@infer_getattr
-class _FieldTypes(AttributeTemplate):
-    key = StructType
-
-    def generic_resolve(self, kind: StructType, name: str) -> Any:
-        return numba_type(_fields(kind.cls)[name][1])
-
-
-@lower_getattr_generic(StructType)
-def _read_field(context: Any, builder: Any, kind: StructType, pointer: Any, name: str) -> Any:
-    def read(position: int, as_type: Any) -> Any:
-        word = builder.gep(builder.bitcast(pointer, I64.as_pointer()), [I64(position)])
-        value = builder.load(builder.bitcast(word, as_type.as_pointer()))
-        # Without this promise LLVM would read the field again after every store.
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-        return value
-
-    position, annotation = _fields(kind.cls)[name]
-    field = numba_type(annotation)
-    if isinstance(field, Span):
-        return make_span(builder, read(position, I8.as_pointer()), read(position + 1, I64))
-    return read(position, context.get_value_type(field))

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
-from numba.core import cgutils, types
 
-from hornbeam.jit.compiler import inline
-from hornbeam.jit.primitives import I8, I32, I64, call_external, primitive
+from hornbeam.jit.kernels import inline
+from hornbeam.jit.primitives import I8, I32, I64, call_external, cgutils, primitive, types
 from hornbeam.jit.spans import Int64s, stack
 
 _LONG = ir.IntType(8 * ctypes.sizeof(ctypes.c_long))

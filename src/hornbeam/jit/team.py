@@ -18,12 +18,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numba.core import types
 
-from hornbeam.jit.compiler import Context, Task, call, inline, kernel
-from hornbeam.jit.primitives import I8, I64, primitive
+from hornbeam.jit.kernels import call, inline, kernel
+from hornbeam.jit.primitives import I8, I64, kinds, primitive, types
 from hornbeam.jit.spans import Int64s, item_pointer
-from hornbeam.jit.structs import ADDRESS, Struct
+from hornbeam.jit.structs import Context, Struct, Task
 from hornbeam.jit.system import address_of, give_way, nap, start_thread
 
 # Words that different threads write lie two cache lines apart.
@@ -105,13 +104,15 @@ def _fetch_add(typing: Any, span: Any, index: Any, value: Any) -> Any:
 
 @primitive
 def _to_word(typing: Any, address: Any) -> Any:
-    return types.int64(ADDRESS), lambda context, builder, _, args: builder.ptrtoint(args[0], I64)
+    return types.int64(kinds.ADDRESS), lambda context, builder, _, args: builder.ptrtoint(
+        args[0], I64
+    )
 
 
 @primitive
 def _to_address(typing: Any, word: Any) -> Any:
     pointer = I8.as_pointer()
-    return ADDRESS(word), lambda context, builder, _, args: builder.inttoptr(args[0], pointer)
+    return kinds.ADDRESS(word), lambda context, builder, _, args: builder.inttoptr(args[0], pointer)
 
 
 @inline

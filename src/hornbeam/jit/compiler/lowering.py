@@ -18,8 +18,12 @@ from numba.core import analysis, callconv, compiler, errors, ir, targetconfig, t
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
 
-from hornbeam.jit.inference import INDEXED_BY_CONSTANTS, Typed, typing_context
-from hornbeam.jit.primitives import I32, OperationType, fail_if
+from hornbeam.jit import settings
+from hornbeam.jit.compiler.checks import CheckingBuilder
+from hornbeam.jit.compiler.inference import INDEXED_BY_CONSTANTS, Typed, typing_context
+from hornbeam.jit.compiler.kinds import OperationType
+from hornbeam.jit.primitives import I32, fail_if
+from hornbeam.jit.waiting import give_up_if_stopped
 
 
 class Unit:
@@ -79,6 +83,7 @@ def emit_call(builder: Any, callee: Any, signature: Any, args: Any, *, may_fail:
 
 
 def lower(typed: Typed, symbol: str, *, is_inline: bool) -> Unit:
+    give_up_if_stopped()
     graph = analysis.compute_cfg_from_blocks(typed.code.blocks)
     context, unit, flags = _target_context(), Unit(symbol, bool(graph.loops())), compiler.Flags()
     module, signature = context.create_module(symbol), typed.result(*typed.parameters)
@@ -101,7 +106,8 @@ class _Lowering(Lower):
         self.context, self.typed, self.function = context, typed, function
         self.func_ir = typed.code
         self.fndesc = SimpleNamespace(typemap=typed.variables, calltypes=typed.calls)
-        self.builder = llvm.IRBuilder(function.append_basic_block("entry"))
+        kind = CheckingBuilder if settings.IS_CHECKED else llvm.IRBuilder
+        self.builder = kind(function.append_basic_block("entry"))
         self.values: dict[str, Any] = {}
 
     def write(self, order: list[int]) -> None:

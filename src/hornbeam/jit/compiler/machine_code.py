@@ -1,4 +1,4 @@
-"""From LLVM's text to an object file, and from an object file to an address."""
+"""From LLVM's text to an object file."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding
-from numba.core import config
-from numba.core.registry import cpu_target
 
-from hornbeam.jit.lowering import Unit
+from hornbeam.jit.compiler.lowering import Unit
+from hornbeam.jit.loader import target_machine
+from hornbeam.jit.waiting import give_up_if_stopped
 
-
-def _machine() -> Any:
-    return cpu_target.target_context.codegen()._tm
+_machine = cache(target_machine)
+_RUNTIME = ("numba", "_numba", ".numba", "NRT_", "Py", "_Py")
 
 
 def _linked(unit: Unit) -> Any:
@@ -37,32 +36,26 @@ def _for_inlining(part: Any) -> Any:
 
 def _optimise(module: Any, symbol: str) -> None:
     """All else becomes private, as another process may give the same names to other things."""
+    give_up_if_stopped()
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"
-    tuning = binding.create_pipeline_tuning_options(speed_level=int(config.OPT))
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization, tuning.slp_vectorization = True, False
     passes = binding.create_pass_builder(_machine(), tuning)
     passes.getModulePassManager().run(module, passes)
 
 
+def _require_no_runtime(module: Any, unit: Unit) -> None:
+    """LLVM would end a later process that loads this code without Numba."""
+    for value in (*module.functions, *module.global_variables):
+        if value.is_declaration and value.name.startswith(_RUNTIME):
+            raise TypeError(f"{unit.symbol} uses {value.name}, which is in Numba's runtime.")
+
+
 def assemble(unit: Unit) -> bytes:
     module = _linked(unit)
     _optimise(module, unit.symbol)
+    _require_no_runtime(module, unit)
+    give_up_if_stopped()
     return bytes(_machine().emit_object(module))
-
-
-@cache
-def _loader() -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    machine = binding.Target.from_default_triple().create_target_machine()
-    return binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
-
-
-def load(code: bytes, symbol: str) -> int:
-    """Put an object file in memory for good. What it calls must be there already."""
-    loader = _loader()
-    loader.add_object_file(binding.ObjectFileRef.from_data(code))
-    loader.finalize_object()
-    return int(loader.get_function_address(symbol))

@@ -17,7 +17,8 @@ from numba.core.rewrites.static_getitem import RewriteConstGetitems
 from numba.core.typeinfer import ConstraintNetwork, TypeInferer
 from numba.core.typing import Context
 
-from hornbeam.jit.builtins import REPLACEMENTS
+from hornbeam.jit.compiler.builtins import REPLACEMENTS
+from hornbeam.jit.waiting import give_up_if_stopped
 
 INDEXED_BY_CONSTANTS = (types.BaseTuple, types.Record)
 
@@ -109,6 +110,7 @@ def _is_none(kind: Any) -> bool:
 
 
 def infer(function: Callable[..., Any], parameters: tuple[Any, ...], result: Any = None) -> Typed:
+    give_up_if_stopped()
     code = _untyped(function, tuple(map(_is_none, parameters)))
     inferer = TypeInferer(typing_context(), code, None)
     inferer.constraints = _Constraints()

@@ -1,0 +1,85 @@
+"""Wait for the compiler, which runs on a thread of its own.
+
+Ctrl-C then ends the wait at once, and never leaves Numba half imported or half way through a step.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+
+import numpy as np
+
+_POLL_SECONDS = 0.05
+LOCK = threading.RLock()
+"""Held to compile or load. A fork waits for it, or the child would find it held for ever."""
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.stop = np.zeros(1, np.int64)
+        """See `core.interrupts`."""
+
+
+this_thread = _Thread()
+
+
+class _Stopwatch:
+    """Runs while a kernel is being compiled. Only the holder of the lock starts it."""
+
+    def __init__(self) -> None:
+        self.state: tuple[float, float | None] = 0.0, None
+        """The seconds counted so far, and when it was started, if it is running."""
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        counted, started = self.state[0], time.monotonic()
+        self.state = counted, started
+        try:
+            yield
+        finally:
+            self.state = counted + time.monotonic() - started, None
+
+
+_compiling = _Stopwatch()
+
+
+def working_time() -> float:
+    """Like `time.monotonic`, but it stands still while kernels are being compiled."""
+    counted, started = _compiling.state
+    return (time.monotonic() if started is None else started) - counted
+
+
+def give_up_if_stopped() -> None:
+    if this_thread.stop[0]:
+        raise CancelledError
+
+
+def run_apart(work: Callable[[], None]) -> None:
+    """If the wait is cut short, `work` ends at its next `give_up_if_stopped`."""
+
+    def run() -> None:
+        with LOCK, _compiling.running():
+            work()
+
+    if not threading.main_thread().is_alive():  # Python is ending, and starts no more threads.
+        return run()
+    stop = np.zeros(1, np.int64)
+    pool = ThreadPoolExecutor(1, "hornbeam-compiler", setattr, (this_thread, "stop", stop))
+    try:
+        outcome = pool.submit(run)
+        while not wait([outcome], _POLL_SECONDS).done:
+            give_up_if_stopped()
+    finally:
+        stop[0] = 1
+        pool.shutdown(wait=False)
+    return outcome.result()
