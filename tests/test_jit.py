@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import FrozenInstanceError, replace
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,16 @@ def test_indices_are_checked_under_test():
 def test_an_array_of_the_wrong_type_never_reaches_a_kernel():
     with pytest.raises(TypeError, match="contiguous int64"):
         count_once(Tally(np.zeros(4, np.int32)), 0, 0)
+
+
+def test_a_struct_takes_each_field_once_and_keeps_it():
+    counts = np.zeros(1, np.int64)
+    assert replace(Tally(None), counts=counts).counts is counts
+    for values, named in ((), {}), ((1, 2), {}), ((1,), {"counts": 2}), ((), {"count": 1}):
+        with pytest.raises(TypeError, match="each of counts once"):
+            Tally(*values, **named)
+    with pytest.raises(FrozenInstanceError):
+        Tally(counts).counts = counts
 
 
 PROGRAM = """

@@ -179,11 +179,20 @@ maximum, minimum = _extreme(">"), _extreme("<")
 magnitude, nearest_whole = _unary("fabs"), _unary("rint")
 
 
+def _as_word(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
+@primitive
+def lane_bits(typing: Any, mask: Any) -> Any:
+    """A vector of truths as a word. The first lane is the lowest bit."""
+    return types.int64(mask), lambda context, builder, _, args: _as_word(builder, args[0])
+
+
 @primitive
 def count_true(typing: Any, mask: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(args[0], ir.IntType(mask.lanes))
-        return builder.ctpop(builder.zext(bits, I64))
+        return builder.ctpop(_as_word(builder, args[0]))
 
     return types.int64(mask), emit
 

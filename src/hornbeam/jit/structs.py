@@ -27,8 +27,20 @@ Context: TypeAlias = Annotated[Any, BY_ADDRESS]
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Struct:
+    """Its methods are written once: `dataclass` takes most of a millisecond to write a class's."""
+
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would work one out.
+        dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        own, names = self.__dict__, self._class.__dataclass_fields__
+        own.update(zip(names, values, strict=False), **named)
+        if len(values) + len(named) != len(names) or own.keys() != names.keys():
+            raise TypeError(f"{type(self).__name__} takes each of {', '.join(names)} once.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise dataclasses.FrozenInstanceError(f"cannot assign to field {name!r}")
 
     @property
     def _class(self) -> Any:
