@@ -12,8 +12,7 @@ import numpy as np
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
 from hornbeam.jit import Bytes, Int32s, inline, kernel, stack
-from hornbeam.jit.lane_bits import lane_bits
-from hornbeam.jit.simd import count_ones, load
+from hornbeam.jit.simd import count_ones, lane_bits, load
 
 LINE_END, QUOTE, SPACE = b'\n" '
 LANES = 64

@@ -49,8 +49,7 @@ from hornbeam.jit import (
     kernel,
     record,
 )
-from hornbeam.jit.lane_bits import lane_bits
-from hornbeam.jit.simd import load, reinterpret, store, where
+from hornbeam.jit.simd import lane_bits, load, reinterpret, store, where
 
 _SKIPPED, _TEXT, _NUMBER, _DATE, _ODD = range(5)
 _GAVE_UP, _OUT_OF_ROOM = -1, -2
