@@ -27,7 +27,8 @@ from hornbeam.estimators.tree import DecisionTree, shared_cart
 from hornbeam.grow.cart import Cart
 from hornbeam.jit import Array
 from hornbeam.predict.links import probabilities, samme_decisions
-from hornbeam.predict.predictor import Predictor, weighted_median
+from hornbeam.predict.medians import weighted_median
+from hornbeam.predict.predictor import Predictor
 
 _CHOICES = p.COMMON | {
     "estimator": ESTIMATOR,

@@ -39,6 +39,7 @@ from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
 from hornbeam.predict.choice import Chooser, Engine, is_compact
 from hornbeam.predict.layouts import make_forks
+from hornbeam.predict.medians import LeafMedians
 from hornbeam.predict.one_row import RowPredictor, suits
 from hornbeam.predict.plans import make_plan
 
@@ -108,6 +109,10 @@ class Predictor:
         if is_compact(self.model) and suits(self.model, self.used_features):
             return RowPredictor(self.model, self.used_features, self._forks).predict
         return lambda X: None
+
+    @cached_property
+    def _medians(self) -> LeafMedians:
+        return LeafMedians(self.model)
 
     @cached_property
     def _choosers(self) -> tuple[Chooser, Chooser]:
@@ -210,12 +215,8 @@ class Predictor:
         model = self.model
         if model.combination == "median":
             leaves = self.leaves(features, n_jobs)
-            parts = np.array_split(leaves, leaves.size // _KEYS_A_BLOCK + 1)
             for stop in range(step, model.n_trees + 1, step):
-                rows_of_values = (model.value_rows(own[:, :stop], slice(stop)) for own in parts)
-                weights = model.weights[:stop]
-                medians = [weighted_median(model.values[own], weights) for own in rows_of_values]
-                yield np.concatenate(medians)[:, None]
+                yield self._medians.of(leaves[:, :stop])[:, None]
             return
         raw = self._start(features.n_rows, offset)
         if has_room(8 * features.n_rows * len(self.used_features)):
@@ -307,11 +308,3 @@ def as_rows(features: Features) -> Rows:
     by_row = features.keys.tocsr()
     bounds, columns = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64)
     return Rows(_NO_SOURCES, bounds, columns, by_row.data, features.absent_keys)
-
-
-def weighted_median(values: Array, weights: Array) -> Array:
-    """Along each row, the lowest value with half of the weight at or below it."""
-    order = np.argsort(values, axis=1)
-    below = np.cumsum(weights[order], axis=1)
-    rows = np.arange(len(values))
-    return np.asarray(values[rows, order[rows, np.argmax(below >= below[:, -1:] / 2, axis=1)]])
