@@ -310,6 +310,26 @@ def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
     )
 
 
+@pytest.mark.parametrize("form", [scipy.sparse.csr_matrix, scipy.sparse.csc_array])
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.GradientBoostingRegressor(n_estimators=150, max_bins=900, categorical_features=[1]),
+        hb.RandomForestRegressor(12, max_features=0.5),
+    ],
+)
+def test_blocks_of_sparse_rows_are_masked_by_their_entries(model, form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4200, 12)) * (rng.random((4200, 12)) < np.linspace(0.5, 0.02, 12))
+    X[:, 1], X[:, 5] = np.abs(X[:, 1] * 3).round(), 0
+    y = np.sin(X * np.arange(12)).sum(axis=1) + 4 * X[:, -4:].sum(axis=1)
+    X[::97, 9] = np.nan
+    model = clone(model).fit(form(X[:3000]), y[:3000])
+    X[3600:4100] = 0
+    assert_engines_equal_walk(model, form(X[2900:]))
+    assert np.array_equal(model.predict(form(X)), model.predict(X))
+
+
 def test_a_direct_walk_reads_columns_of_every_form():
     X, y = numeric_table(700, 5)
     forms = dict(zip("abcde", ["f4", "f8", "i8", "u1", "?"], strict=True))

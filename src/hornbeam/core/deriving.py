@@ -2,8 +2,38 @@
 
 from __future__ import annotations
 
-from hornbeam.jit import Int64s, inline
+from hornbeam.core.learned import Terms
+from hornbeam.jit import Float32s, Int64s, Struct, inline
 from hornbeam.jit.simd import where
+
+
+class Cells(Struct):
+    """The lookups on one category, or on one pair."""
+
+    first: int
+    second: int
+    """The place of a pair's second category, or -1."""
+    n_second_codes: int
+    cells: Int64s
+    """Empty if every cell has its row of values."""
+    places: Int64s
+    values: Float32s
+    """Cells × lookups."""
+
+
+class Recipe(Struct):
+    """How to work out some learned features. It knows each feature by a *place*."""
+
+    lookups: tuple[Cells, ...]
+    terms: Terms
+    term_ends: Int64s
+    linear_places: Int64s
+
+
+@inline
+def cell_of(own: Cells, first_key: int, second_key: int) -> int:
+    cell = max(first_key, -1) + 1
+    return cell * own.n_second_codes + max(second_key, -1) + 1 if own.second >= 0 else cell
 
 
 @inline
@@ -14,8 +44,8 @@ def narrowed(listed: Int64s, cell: int, place: int, half: int) -> int:
 
 @inline
 def entry_of(listed: Int64s, cell: int, place: int) -> int:
-    """Where the search ended, or the last entry if the cell is not listed."""
-    return where(listed[place] == cell, place, len(listed))
+    """Where the search ended, or the last entry if the cell is not listed. See `Cells.cells`."""
+    return where(listed[place] == cell, place, len(listed)) if len(listed) else cell
 
 
 @inline

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from hornbeam.core.deriving import entry_of, narrowed, term_of
+from hornbeam.core.deriving import Cells, Recipe
 from hornbeam.core.features import (
     DenseFeatures,
     Features,
     PiecedFeatures,
-    Sources,
     SparseFeatures,
     dense_features,
     keys_of,
     pieces_of,
-    read_keys,
-    read_rows,
 )
-from hornbeam.core.keys import MISSING, float_of_key
-from hornbeam.core.learned import Linear, Lookup, Terms, cell_numbers
+from hornbeam.core.learned import TERM, Learned, Linear, Lookup
 from hornbeam.core.schema import Schema
-from hornbeam.jit import Array, Float32s, Float64s, Int64s, kernel, stack
+from hornbeam.data.learned_values import learned_values
+from hornbeam.jit import Array
 
-_BLOCK, _ROWS_A_CALL = 256, 2**16
+_MOST_CELLS_A_LISTED = 8
 
 
 def inputs_of(schema: Schema, wanted: Array) -> Array:
@@ -34,109 +32,73 @@ def inputs_of(schema: Schema, wanted: Array) -> Array:
     return np.unique(np.concatenate([wanted[~is_learned], *read]))
 
 
+def recipe_for(learned: Mapping[int, Learned], places: Array, level_counts: Array) -> Recipe:
+    """`places` has an entry for each of the `learned` features, and for each that they read."""
+    linears = {feature: how for feature, how in learned.items() if isinstance(how, Linear)}
+    terms = np.concatenate([np.empty(0, TERM), *(how.terms for how in linears.values())])
+    terms["feature"] = places[terms["feature"]]
+    lookups: dict[tuple[int, ...], dict[int, Lookup]] = defaultdict(dict)
+    for feature, how in learned.items():
+        if isinstance(how, Lookup):
+            lookups[how.columns][places[feature]] = how
+    return Recipe(
+        lookups=tuple(_make_cells(own, places, level_counts) for own in lookups.values()),
+        terms=terms,
+        term_ends=np.cumsum([len(how.terms) for how in linears.values()], dtype=np.int64),
+        linear_places=places[list(linears)],
+    )
+
+
+def _make_cells(lookups: dict[int, Lookup], places: Array, level_counts: Array) -> Cells:
+    one = next(iter(lookups.values()))
+    n_codes, cells = level_counts[list(one.columns)] + 1, one.cells
+    values = np.column_stack([how.values for how in lookups.values()])
+    if n_codes.prod() <= _MOST_CELLS_A_LISTED * len(cells):  # This spares a search.
+        entries = np.full(n_codes.prod(), len(cells))
+        entries[cells] = np.arange(len(cells))
+        cells, values = cells[:0], values[entries]
+    return Cells(
+        first=places[one.columns[0]],
+        second=places[one.columns[1]] if len(one.columns) > 1 else -1,
+        n_second_codes=n_codes[-1],
+        cells=cells,
+        places=np.array(list(lookups), np.int64),
+        values=values,
+    )
+
+
 class Derivation:
     """Makes the `wanted` features from the `inputs`."""
 
     def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
-        own = schema.learned_among(wanted.tolist())
-        lookups = {feature: how for feature, how in own.items() if isinstance(how, Lookup)}
-        linears = {feature: how for feature, how in own.items() if isinstance(how, Linear)}
-        self._places = np.zeros(schema.n_features, np.int64)
-        self._places[[*inputs.tolist(), *lookups, *linears]] = np.arange(len(inputs) + len(own))
-        self._schema, self._wanted = schema, wanted
-        self._lookups, self._linears = list(lookups.values()), list(linears.values())
+        learned, counts = schema.learned_among(wanted.tolist()), schema.level_counts
+        read = inputs[np.isin(inputs, [at for how in learned.values() for at in how.inputs])]
+        read = read[np.argsort(counts[read] < 0, stable=True)]
+        places = np.zeros(schema.n_features, np.int64)
+        places[[*read.tolist(), *learned]] = np.arange(len(read) + len(learned))
+        self._recipe = recipe_for(learned, places, counts)
+        self._n_levels = int((counts[read] >= 0).sum())
+        places[[*inputs.tolist(), *learned]] = np.arange(len(inputs) + len(learned))
+        self._read, self._wanted = places[read], places[wanted]
 
-    def derive(self, given: Features) -> Features:
-        places = self._places
-        given = with_columns(given, list(_look_up(self._schema, given, places, self._lookups)))
-        given = with_columns(given, linear_values(given, places, self._linears))
-        return given.select(places[self._wanted])
+    def derive(self, given: Features, n_jobs: int | None = 1) -> Features:
+        values = learned_values(self._recipe, given.select(self._read), self._n_levels, n_jobs)
+        return with_columns(given, values).select(self._wanted)
 
 
 def codes_of(features: Features, place: int) -> Array:
     return np.maximum(keys_of(features, place), -1) + 1
 
 
-def _look_up(
-    schema: Schema, given: Features, places: Array, lookups: list[Lookup]
-) -> Iterator[Array]:
-    columns = {column for lookup in lookups for column in lookup.columns}
-    codes = {column: codes_of(given, places[column]) for column in columns}
-    found: dict[tuple[int, ...], Array] = {}
-    for lookup in lookups:
-        if lookup.columns not in found:
-            counts = schema.level_counts[list(lookup.columns)]
-            cells = cell_numbers([codes[column] for column in lookup.columns], counts)
-            found[lookup.columns] = np.empty(given.n_rows, np.int64)
-            _find_cells(lookup.cells, cells, found[lookup.columns])
-        yield lookup.values.take(found[lookup.columns])
-
-
-@kernel
-def _find_cells(listed: Int64s, cells: Int64s, places: Int64s) -> None:
-    """A binary search in which a block of rows take each step together, so that loads overlap."""
-    for start in range(0, len(cells), _BLOCK):
-        stop, size = min(start + _BLOCK, len(cells)), len(listed)
-        for row in range(start, stop):
-            places[row] = 0
-        while size > 1:
-            half = size >> 1
-            for row in range(start, stop):
-                places[row] = narrowed(listed, cells[row], places[row], half)
-            size -= half
-        for row in range(start, stop):
-            places[row] = entry_of(listed, cells[row], places[row])
-
-
 def linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
     """`places` says where each feature of the schema is in `given`."""
     if not linears:
         return []
-    terms = np.concatenate([linear.terms for linear in linears])
-    read, terms["feature"] = np.unique(places[terms["feature"]], return_inverse=True)
-    ends = np.cumsum([len(linear.terms) for linear in linears])
-    values, room = np.empty((len(linears), given.n_rows), np.float32), np.empty(len(read) * _BLOCK)
-    given = given.select(read)
-    for start in range(0, given.n_rows, _ROWS_A_CALL):
-        rows = np.arange(start, min(start + _ROWS_A_CALL, given.n_rows))
-        dense = given
-        if not isinstance(dense, DenseFeatures):
-            dense = dense_features(len(rows), list(read_rows(given, rows)), are_keys=True)
-            rows = rows - start
-        _add_terms(dense.sources, rows, terms, ends, room, values.ravel()[start:], given.n_rows)
-    return list(values)
-
-
-@kernel
-def _add_terms(
-    sources: Sources,
-    rows: Int64s,
-    terms: Terms,
-    ends: Int64s,
-    room: Float64s,
-    values: Float32s,
-    stride: int,
-) -> None:
-    keys, sums = stack(np.int64, _BLOCK), stack(np.float64, _BLOCK)
-    for start in range(0, len(rows), _BLOCK):
-        size, first = min(_BLOCK, len(rows) - start), 0
-        for source in range(len(sources)):
-            read_keys(sources[source], rows[start : start + size], keys)
-            own = room[source * _BLOCK :]
-            for row in range(size):
-                own[row] = np.nan if keys[row] == MISSING else float_of_key(keys[row])
-        for number in range(len(ends)):
-            for row in range(size):
-                sums[row] = 0.0
-            for position in range(first, ends[number]):
-                term = terms[position]
-                low, high, centre, weight = term.low, term.high, term.centre, term.weight
-                own = room[term.feature * _BLOCK :]
-                for row in range(size):
-                    sums[row] += term_of(own[row], low, high, centre, weight)
-            first, target = ends[number], values[number * stride + start :]
-            for row in range(size):
-                target[row] = sums[row]
+    read = np.unique(np.concatenate([linear.inputs for linear in linears]))
+    own = np.zeros(len(places) + len(linears), np.int64)
+    own[read], own[len(places) :] = np.arange(len(read)), len(read) + np.arange(len(linears))
+    recipe = recipe_for(dict(enumerate(linears, len(places))), own, np.empty(0))
+    return list(learned_values(recipe, given.select(places[read]), 0, 1))
 
 
 def with_linears(
@@ -179,7 +141,7 @@ def _extended(
     return PiecedFeatures(features.n_rows, n_old + n_new, read)
 
 
-def with_columns(features: Features, columns: Sequence[Array]) -> Features:
+def with_columns(features: Features, columns: Sequence[Array] | Array) -> Features:
     """`features`, and then one for each array of floats."""
     if not len(columns):
         return features
@@ -189,7 +151,7 @@ def with_columns(features: Features, columns: Sequence[Array]) -> Features:
             [np.empty(0, np.int64)] * len(columns),
             lambda rows, piece, places, some: [columns[at][rows] for at in some],
         )
-    n_rows, more = features.n_rows, dense_features(features.n_rows, columns, are_keys=False)
+    n_rows, more = features.n_rows, dense_features(features.n_rows, list(columns), are_keys=False)
     if isinstance(features, DenseFeatures):
         sources = np.concatenate([features.sources, more.sources])
         return DenseFeatures(n_rows, sources, features.owners + more.owners)

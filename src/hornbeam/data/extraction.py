@@ -26,6 +26,7 @@ from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.errors import rows_from
 from hornbeam.data.level_lookup import text_keys
 from hornbeam.data.pieces import pieces_of
+from hornbeam.data.sparse_columns import select_columns
 from hornbeam.data.table import Table
 from hornbeam.data.times import Calendar, instant_keys
 from hornbeam.extras import require_extra
@@ -63,7 +64,7 @@ class Extractor:
             return self._in_pieces(table, positions, n_jobs)
         read = self._read_sparse if table.is_sparse else self._read_dense
         features = read(table, positions[self._columns], n_jobs)
-        return self._derivation.derive(features) if self._derives else features
+        return self._derivation.derive(features, n_jobs) if self._derives else features
 
     def _in_pieces(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
         def read(some: Array) -> Iterator[Features]:
@@ -200,11 +201,10 @@ def _extract_sparse(
     table: Table, columns: Array, made: dict[int, tuple[Array, bool]]
 ) -> SparseFeatures:
     matrix = table.matrix.tocsc() if made else table.matrix
-    if not np.array_equal(columns, np.arange(table.n_columns)):
-        matrix = matrix[:, columns]
-    keys, absent_keys = _keys_of_numbers(matrix.data), np.zeros(len(columns), np.int64)
+    values, indices, bounds = select_columns(matrix, columns)
+    keys, absent_keys = _keys_of_numbers(values), np.zeros(len(columns), np.int64)
     for at, (values, is_keys) in made.items():
         own = values if is_keys else _keys_of_numbers(values)
-        keys[matrix.indptr[at] : matrix.indptr[at + 1]], absent_keys[at] = own[:-1], own[-1]
-    of_keys = type(matrix)((keys, matrix.indices, matrix.indptr), shape=matrix.shape)
+        keys[bounds[at] : bounds[at + 1]], absent_keys[at] = own[:-1], own[-1]
+    of_keys = type(matrix)((keys, indices, bounds), shape=(table.n_rows, len(columns)))
     return SparseFeatures(table.n_rows, of_keys, absent_keys)

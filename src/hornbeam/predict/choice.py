@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from enum import IntEnum
 
+from hornbeam.backends.cpu.batches import MOST_FEATURES
 from hornbeam.backends.cpu.bits import BLOCK
 from hornbeam.backends.cpu.tracing import MOST_SPLITS
 from hornbeam.core.model import Model
@@ -12,13 +13,12 @@ from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
 
 # Nanoseconds, as measured with AVX2. A step takes a row down one split.
 _PLAIN_STEP, _KEYED_STEP, _DIRECT_STEP, _LEAF_VALUE = 6.5, 2.7, 4.0, 0.8
-_DENSE_KEY, _SPARSE_KEY, _MASKED_KEY = 1.2, 0.4, 1.0
+_DENSE_KEY, _SPARSE_KEY, _MASKED_KEY, _MASKED_ABSENCE = 1.2, 0.4, 1.0, 0.1
 _FORK, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
 _LEAST_LAYOUT = 1e6
 """So that a program which predicts little waits for few kernels to compile or load."""
 _IDLE_ROWS = 8
 """Each turn of a walk costs as much as so many more rows."""
-_MOST_BLOCK_FEATURES = 4096
 
 
 class Engine(IntEnum):
@@ -42,7 +42,7 @@ class Chooser:
         plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
         forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
         self._unpaid_forks = forks if is_compact(model) else math.inf
-        self._unpaid_plan = plan if n_features <= _MOST_BLOCK_FEATURES else math.inf
+        self._unpaid_plan = plan if n_features <= MOST_FEATURES else math.inf
 
     def choose(self, n_rows: int, n_trees: int, is_dense: bool) -> tuple[Engine, float]:
         """The engine, and about how many nanoseconds it will take on one thread."""
@@ -53,7 +53,8 @@ class Chooser:
         engine, paths = Engine.KEYED_PATHS, n_steps * _KEYED_STEP + keys + leaves
         if is_dense and (direct := n_steps * _DIRECT_STEP + leaves) < paths:
             engine, paths = Engine.DIRECT_PATHS, direct
-        blocks = self._n_features * _MASKED_KEY + n_trees * self._masked_tree
+        blocks = self._n_features * (_MASKED_KEY if is_dense else _MASKED_ABSENCE)
+        blocks += n_trees * self._masked_tree
         blocks *= n_rows + -n_rows % BLOCK  # A block costs the same however few rows it has.
         self._unpaid_forks -= plain - min(paths, blocks)
         if self._unpaid_forks > 0:

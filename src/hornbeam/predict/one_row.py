@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import struct
-from collections import defaultdict
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.backends.cpu.row import MOST_ROW_FEATURES, Cells, OneRow, predict_row
-from hornbeam.core.learned import TERM, Linear, Lookup
+from hornbeam.backends.cpu.row import MOST_ROW_FEATURES, OneRow, predict_row
 from hornbeam.core.model import Model
-from hornbeam.core.schema import Categories, Schema
-from hornbeam.data.derivation import inputs_of
+from hornbeam.core.schema import Categories
+from hornbeam.data.derivation import inputs_of, recipe_for
 from hornbeam.jit import Array
 from hornbeam.jit.quick_calls import as_builtin
 from hornbeam.predict.layouts import make_ladders
@@ -37,17 +35,10 @@ def suits(model: Model, used: Array) -> bool:
 
 def _make_job(model: Model, used: Array, compact: Forks) -> OneRow:
     schema, inputs = model.schema, inputs_of(model.schema, used)
-    learned = dict(enumerate(schema.learned, schema.first_learned))
-    linears = {at: how for at in used.tolist() if isinstance(how := learned.get(at), Linear)}
-    terms = np.concatenate([np.empty(0, TERM), *(how.terms for how in linears.values())])
-    features = np.append(used, np.setdiff1d(np.append(inputs, terms["feature"]), used))
+    learned = schema.learned_among(used.tolist())
+    features = np.append(used, np.setdiff1d([*inputs, *learned], used)).astype(np.int64)
     places = np.zeros(schema.n_features, np.int64)
     places[features] = np.arange(len(features))
-    terms["feature"] = places[terms["feature"]]
-    lookups: dict[tuple[int, ...], dict[int, Lookup]] = defaultdict(dict)
-    for place, how in enumerate(map(learned.get, features.tolist())):
-        if isinstance(how, Lookup):
-            lookups[how.columns][place] = how
     return OneRow(
         ladders=make_ladders(compact, schema.level_counts[used] + 1),
         n_columns=schema.n_columns,
@@ -56,24 +47,9 @@ def _make_job(model: Model, used: Array, compact: Forks) -> OneRow:
         columns=inputs,
         column_places=places[inputs],
         are_levels=(schema.level_counts[inputs] >= 0).view(np.uint8),
-        lookups=tuple(_make_cells(schema, places, own) for own in lookups.values()),
-        terms=terms,
-        term_ends=np.cumsum([len(how.terms) for how in linears.values()], dtype=np.int64),
-        linear_places=places[list(linears)],
+        recipe=recipe_for(learned, places, schema.level_counts),
         base=model.base,
         divisor=model.divisor,
-    )
-
-
-def _make_cells(schema: Schema, places: Array, lookups: dict[int, Lookup]) -> Cells:
-    one = next(iter(lookups.values()))
-    return Cells(
-        first=places[one.columns[0]],
-        second=places[one.columns[1]] if len(one.columns) > 1 else -1,
-        n_second_codes=schema.level_counts[one.columns[-1]] + 1,
-        cells=one.cells,
-        places=np.array(list(lookups), np.int64),
-        values=np.column_stack([how.values for how in lookups.values()]),
     )
 
 

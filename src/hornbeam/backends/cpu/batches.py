@@ -55,6 +55,9 @@ from hornbeam.jit.simd import load, maximum, splat, store
 from hornbeam.jit.spans import CACHE_LINE
 
 MOST_BLOCKS = 64
+MOST_FEATURES = 4096
+_SPARE_COLUMNS = MOST_FEATURES // BLOCK + 1
+"""Of short keys. Sparse rows keep their entries in that room, after a bound for each feature."""
 _FEW_KEYS = 64 * BLOCK
 STAGE = record(first_band=np.int64, first_tree=np.int64)
 _ALL_PAIRS, _ROWS = TOGETHER * PAIRS, TOGETHER * BLOCK
@@ -116,7 +119,7 @@ class Batch(Struct):
 
 
 def room_size(plan: Plan, n_blocks: int) -> int:
-    n_row_bytes = 12 * len(plan.are_levels) + 8 * plan.n_sums
+    n_row_bytes = 12 * len(plan.are_levels) + 4 * _SPARE_COLUMNS + 8 * plan.n_sums
     return (plan.n_masks + plan.n_borders) * CACHE_LINE + n_blocks * BLOCK * n_row_bytes
 
 
@@ -140,23 +143,29 @@ def _thread_room(batch: Batch, member: int) -> Any:
 def _block_room(plan: Plan, address: int, block: int) -> Any:
     """Keys, short keys and sums."""
     n_keys = len(plan.are_levels) * BLOCK
+    n_short = n_keys + _SPARE_COLUMNS * BLOCK
     keys = address + _room_size(plan, block) - _room_size(plan, 0)
     return (
         span_at(keys, np.int64, n_keys),
-        span_at(keys + 8 * n_keys, np.int32, n_keys),
-        span_at(keys + 12 * n_keys, np.float64, plan.n_sums * BLOCK),
+        span_at(keys + 8 * n_keys, np.int32, n_short),
+        span_at(keys + 8 * n_keys + 4 * n_short, np.float64, plan.n_sums * BLOCK),
     )
 
 
 @kernel
-def _make_masks(batch: Batch, stage: int, keys: Int64s, short_keys: Int32s, masks: Int32s) -> None:
-    plan = batch.plan
+def _make_masks(
+    batch: Batch, stage: int, start: int, keys: Int64s, short_keys: Int32s, masks: Int32s
+) -> None:
+    plan, rows = batch.plan, batch.rows
     for number in range(plan.stages[stage].first_band, plan.stages[stage + 1].first_band):
         band = plan.tests.bands[number]
         own, at = masks[band.first_mask * WORDS :], band.place * BLOCK
-        if band.n_codes:
+        if len(rows.bounds):
+            given = plan.tests, band, rows, start, short_keys, plan.mask_levels, own
+            call(batch.readers.mask_entries, given)
+        elif band.n_codes:
             call(plan.mask_levels, (plan.tests, band, short_keys[at:], own))
-        elif is_single(batch.rows, band.place):
+        elif is_single(rows, band.place):
             call(batch.readers.mask_short_keys, (plan.tests, band, short_keys[at:], own))
         else:
             call(batch.readers.mask_keys, (plan.tests, band, keys[at:], own))
@@ -304,7 +313,11 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
             start = first + block * BLOCK
             count = min(BLOCK, batch.stop_row - start)
             keys, short_keys, sums = _block_room(plan, rest, block)
-            if stage == first_stage:
+            if stage == first_stage and len(batch.rows.bounds):
+                wanted, gaps = keys[: len(keys) * plan.needs_keys], has_gaps[block:]
+                given = batch.rows, plan.are_levels, start, count, wanted, short_keys, gaps
+                call(batch.readers.read_entries, given)
+            elif stage == first_stage:
                 has_gaps[block] = read_columns(
                     batch.rows,
                     batch.readers,
@@ -320,7 +333,7 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
             # Walks would ask for these one by one, and wait for each.
             for at in range(0, len(keys) if plan.needs_keys and len(keys) <= _FEW_KEYS else 0, 8):
                 prefetch(keys, at)
-            _make_masks(batch, stage, keys, short_keys, masks)
+            _make_masks(batch, stage, start, keys, short_keys, masks)
             call(batch.visit, (batch, stage, member, block, start, has_gaps[block]))
             if stage == stop_stage - 1 and len(batch.raw):
                 raw = batch.raw[start * n_outputs :]

@@ -12,7 +12,8 @@ import numpy as np
 
 from hornbeam.backends.cpu.bits import BLOCK, WORDS
 from hornbeam.backends.cpu.masks import mask_keys, mask_short_keys
-from hornbeam.backends.cpu.walk import Rows, read_sparse
+from hornbeam.backends.cpu.stored import mask_entries, read_entries
+from hornbeam.backends.cpu.walk import Rows
 from hornbeam.core.features import FLOAT32, READABLE, Sources, read_keys
 from hornbeam.core.keys import MISSING
 from hornbeam.jit import (
@@ -123,9 +124,13 @@ class Readers(Struct):
     read_doubles: Task
     mask_short_keys: Task
     mask_keys: Task
+    read_entries: Task
+    mask_entries: Task
 
 
 def readers_of(rows: Rows) -> Readers:
+    if len(rows.bounds):
+        return _sparse_readers()
     forms = set(rows.sources["form"].tolist())
     return _readers(FLOAT32 in forms, _FLOAT64 in forms, forms == {FLOAT32})
 
@@ -139,12 +144,19 @@ def _readers(has_singles: bool, has_doubles: bool, has_only_singles: bool) -> Re
         read_doubles=_read_doubles if has_doubles else None,
         mask_short_keys=mask_short_keys if has_singles else None,
         mask_keys=None if has_only_singles else mask_keys,
+        read_entries=None,
+        mask_entries=None,
     )
+
+
+@cache
+def _sparse_readers() -> Readers:
+    return Readers(False, False, None, None, None, None, read_entries, mask_entries)
 
 
 @inline
 def is_single(rows: Rows, place: int) -> bool:
-    return len(rows.sources) > 0 and rows.sources[place].form == FLOAT32
+    return rows.sources[place].form == FLOAT32
 
 
 @inline
@@ -177,11 +189,10 @@ def read_columns(
         call(readers.read_singles, (rows.sources, start, count, short_keys))
     if readers.has_doubles:
         call(readers.read_doubles, (rows.sources, start, count, keys))
-    read_sparse(rows, start, count, keys, BLOCK)
     for place in range(len(are_levels)):
         own, short = keys[place * BLOCK :], short_keys[place * BLOCK :]
         is_short = is_single(rows, place)
-        is_unread = len(rows.sources) > 0 and rows.sources[place].form != _FLOAT64
+        is_unread = rows.sources[place].form != _FLOAT64
         if is_unread and (needs_keys or not is_short):
             read_keys(rows.sources[place], numbers, own)
         if are_levels[place]:

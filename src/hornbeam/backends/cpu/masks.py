@@ -15,7 +15,7 @@ from hornbeam.core.keys import MISSING
 from hornbeam.core.routing import key_goes_left
 from hornbeam.jit import Array, Int32s, Int64s, Struct, inline, kernel, record, stack
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, gather, lookup
-from hornbeam.jit.simd import convert, lane_numbers, lane_sum, load, splat, store, where
+from hornbeam.jit.simd import convert, count_true, lane_numbers, lane_sum, load, splat, store, where
 
 MOST_THRESHOLDS, MOST_SETS = 255, 32
 SPARE_MASKS = 32
@@ -101,6 +101,18 @@ def _search(edges: Any, n_edges: int, keys: Any, codes: Any, dtype: Any) -> None
         _eighth(edges, n_searched, keys, codes)
     elif n_edges >= MOST_SEARCHED:
         _search_runs(edges[MOST_SEARCHED:], keys, codes, dtype)
+
+
+@inline
+def code_of_key(edges: Int64s, n_edges: int, key: int) -> int:
+    """`_search` for one key."""
+    has_runs, node, size = n_edges >= MOST_SEARCHED, 1, 1
+    while size <= (n_edges // RUN if has_runs else n_edges):
+        node, size = 2 * node + (key > edges[node]), 2 * size
+    if not has_runs:
+        return node - size
+    first = (node - size) * RUN
+    return first + count_true(load(edges, MOST_SEARCHED + first, RUN) < key)
 
 
 @inline

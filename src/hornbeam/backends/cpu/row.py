@@ -12,17 +12,14 @@ from hornbeam.backends.cpu.ladders import (
     descend_ladder,
     write_probes,
 )
-from hornbeam.core.deriving import entry_of, narrowed, term_of
+from hornbeam.core.deriving import Recipe, cell_of, entry_of, narrowed, term_of
 from hornbeam.core.keys import MISSING, float_of_key, key_of_float
-from hornbeam.core.learned import Terms
 from hornbeam.jit import (
     Bytes,
-    Float32s,
     Float64s,
     Int64s,
     Struct,
     copy,
-    inline,
     kernel,
     span_at,
     stack,
@@ -31,19 +28,6 @@ from hornbeam.jit.quick_calls import array_fields
 
 MOST_ROW_FEATURES = 4096
 _MOST_PROBES = 1 + PROBES * MOST_ROW_FEATURES
-
-
-class Cells(Struct):
-    """The lookups on one category, or on one pair."""
-
-    first: int
-    second: int
-    """The place of a pair's second category, or -1."""
-    n_second_codes: int
-    cells: Int64s
-    places: Int64s
-    values: Float32s
-    """Cells × lookups."""
 
 
 class OneRow(Struct):
@@ -57,27 +41,17 @@ class OneRow(Struct):
     columns: Int64s
     column_places: Int64s
     are_levels: Bytes
-    lookups: tuple[Cells, ...]
-    terms: Terms
-    """Their features are places."""
-    term_ends: Int64s
-    linear_places: Int64s
+    recipe: Recipe
     base: Float64s
     divisor: float
 
 
-@inline
-def _code(key: int) -> int:
-    return max(key, -1) + 1
-
-
 @kernel
-def _derive(job: OneRow, keys: Int64s) -> None:
+def _derive(job: Recipe, keys: Int64s) -> None:
     for number in range(len(job.lookups)):
         own = job.lookups[number]
-        cell, found, size = _code(keys[own.first]), 0, len(own.cells)
-        if own.second >= 0:
-            cell = cell * own.n_second_codes + _code(keys[own.second])
+        cell = cell_of(own, keys[own.first], keys[max(own.second, 0)])
+        found, size = 0, len(own.cells)
         while size > 1:
             found = narrowed(own.cells, cell, found, size >> 1)
             size -= size >> 1
@@ -114,7 +88,7 @@ def predict_row(job: OneRow, row_id: int, raw_id: int) -> bool:
             value = span_at(address, np.float64, 1)[0]
         is_level = job.are_levels[number] and value == value
         keys[job.column_places[number]] = int(value) if is_level else key_of_float(value)
-    _derive(job, keys)
+    _derive(job.recipe, keys)
 
     compact, probes = job.ladders.compact, stack(np.int64, _MOST_PROBES)
     trees, n_trees = compact.trees, len(compact.starts)

@@ -1,0 +1,38 @@
+"""Some columns of a sparse matrix."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.jit import Array, Int32s, Int64s, kernel
+
+
+def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
+    """The values, indices and bounds of `matrix[:, columns]`."""
+    is_ascending = bool((columns[:-1] < columns[1:]).all())
+    if is_ascending and len(columns) == matrix.shape[1]:
+        return matrix.data, matrix.indices, matrix.indptr
+    if not (is_ascending and matrix.format == "csr" and matrix.indices.dtype == np.int32):
+        matrix = matrix[:, columns]
+        return matrix.data, matrix.indices, matrix.indptr
+    # The usual case at prediction, where SciPy would take longer than the trees.
+    places, size = np.full(matrix.shape[1], -1, np.int32), len(matrix.indices) + 1
+    places[columns] = np.arange(len(columns))
+    entries, indices = np.empty(size, np.int64), np.empty(size, np.int32)
+    bounds = matrix.indptr.astype(np.int32)
+    count = _select(np.ascontiguousarray(matrix.indices), places, bounds, entries, indices)
+    return matrix.data.take(entries[:count]), indices[:count].copy(), bounds
+
+
+@kernel
+def _select(columns: Int32s, places: Int32s, bounds: Int32s, entries: Int64s, kept: Int32s) -> int:
+    """It turns the matrix's `bounds` into those of the entries that are kept, and counts these."""
+    count, start = 0, 0
+    for row in range(1, len(bounds)):
+        for entry in range(start, bounds[row]):
+            entries[count], kept[count] = entry, places[columns[entry]]
+            count += places[columns[entry]] >= 0
+        start, bounds[row] = bounds[row], count
+    return count
