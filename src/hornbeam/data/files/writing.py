@@ -59,12 +59,12 @@ def _database() -> Iterator[tuple[Database, Path]]:
 
 def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
     with _output(path) as output, ExitStack() as stack:
-        started, n_cells = cache(lambda: stack.enter_context(_database())), 0
+        started = cache(lambda: stack.enter_context(_database()))
         for number, columns in enumerate(batches):
             if number == 0:
                 output.write(_as_text([map(_inert, columns)], separator))
-            n_cells += sum(len(column[0]) for column in columns.values())
-            if n_cells <= FEW_CELLS and Times not in map(type, columns.values()):
+            n_cells = sum(len(column[0]) for column in columns.values())
+            if number == 0 and n_cells <= FEW_CELLS and Times not in map(type, columns.values()):
                 output.write(_as_text(zip(*map(_cells, columns.values()), strict=True), separator))
             else:
                 database, folder = started()
