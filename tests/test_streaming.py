@@ -229,6 +229,7 @@ def test_the_command_line_streams_to_the_same_model_and_score(rows, run, monkeyp
     expected, model = run("fit", "whole.csv", *fit, family), hb.load("m.hb")
     assert expected[0] == 0
     monkeypatch.setattr(examples, "STREAMED_BYTES", 1000)
+    monkeypatch.setattr(examples, "has_room", lambda n_bytes: False)
     monkeypatch.setattr(examples, "read_table", None)
     assert run("fit", "whole.csv", *fit, family) == expected
     assert_same_model(hb.load("m.hb"), model)

@@ -26,6 +26,7 @@ from hornbeam.data.files.target import (
     with_target,
     without_columns,
 )
+from hornbeam.data.memory import has_room
 from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_weights
@@ -34,8 +35,8 @@ from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 from hornbeam.formats.journal import Journal
 from hornbeam.jit import Array
 
-STREAMED_BYTES = 2**27
-"""A file of this size is scanned, which gives the same model."""
+STREAMED_BYTES, _MOST_GROWTH = 2**27, 16
+"""A file of this size is scanned, which gives the same model, unless memory would hold it grown."""
 _BY_ROW = ("y", "weights", "groups", "times", "row_numbers")
 
 
@@ -76,8 +77,8 @@ class Examples:
         return replace(self, X=only_rows(self.X, rows), **parts)
 
     def in_memory(self, most_cells: int, in_whole_groups: bool = False) -> Examples:
-        """Of a streamed table that has more cells, a sample."""
-        if self.X.read_pieces is None:
+        """Of a table that has more cells, a sample."""
+        if self.X.read_pieces is None and len(self.y) * self.X.n_columns <= most_cells:
             return self
         most = max(most_cells // self.X.n_columns, 1)
         if in_whole_groups and self.groups is not None:
@@ -99,7 +100,8 @@ class Examples:
 
 def _read(files: Sequence[Path], request: Request) -> Table:
     first = files[0]
-    is_large = first != options.STDIN and first.is_file() and first.stat().st_size >= STREAMED_BYTES
+    size = first.stat().st_size if first != options.STDIN and first.is_file() else 0
+    is_large = size >= STREAMED_BYTES and not has_room(_MOST_GROWTH * size)
     if is_large or options.are_several(files):
         return as_table(scan(files, request))
     return read_table(options.source(first), request)

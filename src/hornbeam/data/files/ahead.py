@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import chain, islice
 from typing import TypeVar
 
+from hornbeam.core.interrupts import helpers
 from hornbeam.core.threads import thread_count
 
 Item = TypeVar("Item")
@@ -29,7 +30,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         return
     n_threads = thread_count(None, _MOST_THREADS)
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(n_threads) as pool:
+    with helpers(n_threads) as pool:
         for item in chain((first.popleft() for _ in range(2)), rest):
             running.append(pool.submit(read, item))
             if len(running) > n_threads:
