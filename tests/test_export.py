@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx.reference import ReferenceEvaluator
 from scipy.special import expit
 
 import hornbeam as hb
@@ -249,6 +250,71 @@ def test_numbers_and_booleans_can_be_categories(export, runtime, dtype):
     tree = hb.DecisionTreeRegressor(categorical_features=["x"]).fit(X, [5, 1, 3, 2] * 3)
     given = X.astype("category") if runtime == "lightgbm" else X
     assert_allclose(RUN[runtime][1](export(tree, runtime), given, tree)[0].ravel(), tree.predict(X))
+
+
+def select_from(source, query, dialect, setup=""):
+    """The query's first column, on a table that `source` defines."""
+    if dialect == "postgres":
+        script = f"BEGIN; {setup} CREATE {source}; {query}"
+        return [float(cell) for cell in run_psql(script).split()[1:]]
+    with closing({"duckdb": duckdb, "sqlite": sqlite3}[dialect].connect(":memory:")) as database:
+        for statement in f"{setup} CREATE {source}".split(";"):
+            database.execute(statement)
+        return [row[0] for row in database.execute(query).fetchall()]
+
+
+SQL_SETUP = {
+    "duckdb": "SET default_collation = 'nocase';",
+    "sqlite": "",
+    "postgres": "SET standard_conforming_strings = off; CREATE COLLATION nocase "
+    "(provider = icu, locale = 'und-u-ks-level2', deterministic = false);",
+}
+
+
+@pytest.mark.parametrize("dialect", SQL)
+@pytest.mark.parametrize("n_others", [0, 70])
+@pytest.mark.parametrize(
+    ("sql_type", "values"),
+    [
+        ("text COLLATE nocase", ["a", "A", "b\\", "1.50"]),
+        ("decimal(9, 3)", [1.5, 2.25, 10.0, 100.1]),
+        ("double precision", [1e16, 1e-5, 0.1, -0.0, -3.0]),
+        ("float4", np.float32([0.1, 0.2, 1e6])),
+    ],
+)
+def test_sql_knows_a_category_whatever_its_type_and_collation(
+    export, dialect, n_others, sql_type, values
+):
+    values = np.array(values)
+    X = pd.DataFrame({"x": np.append(values, np.arange(500, 500 + n_others).astype(values.dtype))})
+    tree = hb.DecisionTreeRegressor(categorical_features=["x"]).fit(X, np.arange(len(X)))
+    rows = ", ".join(f"('{value}')" for value in values.tolist())
+    rows = rows.replace("'b\\'", "E'b\\\\'") if dialect == "postgres" else rows
+    table = f"TABLE data (x {sql_type}); INSERT INTO data VALUES {rows}"
+    found = select_from(table, export(tree, dialect).read_text(), dialect, SQL_SETUP[dialect])
+    assert found == list(range(len(values)))
+
+
+@pytest.mark.parametrize("dialect", SQL)
+def test_sql_reads_a_view_of_constants(export, dialect):
+    X = pd.DataFrame({"size": [0, 9, 9, 9], "town": list("aabb"), "is_new": [1, 1, 0, 1]})
+    query = export(hb.DecisionTreeRegressor().fit(X, [0, 10, 20, 21]), dialect).read_text()
+    view = "VIEW data AS SELECT 5.5 AS size, 'b' AS town, true AS is_new"
+    assert select_from(view, query, dialect) == [21]
+
+
+@pytest.mark.parametrize("low", [0, 2**60])
+def test_sqlite_takes_the_text_of_an_imported_csv_file(export, low):
+    X = pd.DataFrame({"x": pd.array([low, low + 1, None], "Int64")})
+    query = export(hb.DecisionTreeRegressor().fit(X, [0, 1, 2]), "sqlite").read_text()
+    table = f"TABLE data (x text); INSERT INTO data VALUES ('{low}'), ('{low + 1}'), ('')"
+    assert select_from(table, query, "sqlite") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("name", ["booster", "softmax", "forest", "two labels", "no splits"])
+def test_onnxs_reference_evaluator_agrees(assert_agrees, monkeypatch, name):
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda path: ReferenceEvaluator(str(path)))
+    assert_agrees(fitted(name), orders(1)[0][:50], "onnx")
 
 
 def test_onnx_takes_one_matrix_where_fit_did(export):

@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.core.learned import Lookup
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
+from hornbeam.core.nodes import levels_of
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories
 from hornbeam.formats.exporters.names import class_targets, input_names
@@ -153,18 +154,34 @@ def _as_stump(tree: Tree, feature: int) -> Tree:
     return Tree(tree.output, nodes, tree.values[0] * np.array([0, 1, 1]))
 
 
+def _depth_first(tree: Tree, children: Array) -> Array:
+    """Each split's place when its true branch follows it, and then its false one.
+
+    onnxruntime reads level sets in the order of the splits, and ONNX's reference evaluator in this.
+    """
+    is_leaf, places = tree.is_leaf, np.zeros(len(tree.nodes), np.int64)
+    n_leaves = tree.totals(is_leaf.astype(np.int64))
+    for level in levels_of(tree.nodes):
+        splits = level[~is_leaf[level]]
+        if_true, if_false = children[:, splits]
+        places[if_true], places[if_false] = places[splits] + 1, places[splits] + n_leaves[if_true]
+    return places
+
+
 def _tree(
     model: Model, matrix: FeatureMatrix, tree: Tree, first_split: int, first_leaf: int
 ) -> dict[str, Array]:
     if len(tree.nodes) == 1:
         tree = _as_stump(tree, matrix.features[0])
-    is_leaf = tree.is_leaf
-    splits = tree.nodes[~is_leaf]
-    is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
-    numbers = tree.numbers_by_kind() + np.where(is_leaf, first_leaf, first_split)
+    is_leaf, nodes = tree.is_leaf, tree.nodes
     # An unseen category is in no set, so it fails the test.
-    is_swapped = is_category & missing_left
-    if_true, if_false = splits["left"] + is_swapped, splits["left"] + ~is_swapped
+    is_swapped = (nodes["form"] != THRESHOLD) & (nodes["missing_left"] != 0)
+    children = nodes["left"] + np.array([is_swapped, ~is_swapped])
+    places = _depth_first(tree, children)
+    numbers = np.where(is_leaf, first_leaf + tree.numbers_by_kind(), first_split + places)
+    order = np.flatnonzero(~is_leaf)[np.argsort(places[~is_leaf])]
+    splits, (if_true, if_false) = nodes[order], children[:, order]
+    is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
     sets = [
         np.append(levels_apart_from_missing(model, node) + 1, np.nan)
         for node in splits[is_category]

@@ -33,8 +33,9 @@ class Dialect:
     to_double: str
     to_number: str
     """Of a column of any numeric or boolean type: a double, or NULL for NaN."""
+    to_integer = "{0}"
     to_level: str
-    """Of a column of any type: text, in which a whole number has no fraction."""
+    """Of a column of any type: the text of `level_text`, to be compared byte by byte."""
     to_seconds: str
     """Of an instant: the whole seconds from 1970 in UTC, rounded down."""
     to_nanoseconds: str
@@ -106,9 +107,12 @@ class DuckDB(Dialect):
     copies_expressions = False
     to_double = "CAST({0} AS DOUBLE)"
     to_number = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    _double = "TRY_CAST({0} AS DOUBLE)"
     to_level = (
-        "CASE WHEN regexp_matches(typeof({0}), '^(DOUBLE|FLOAT|DECIMAL)') "
-        "THEN regexp_replace(CAST({0} AS TEXT), '[.]0+$', '') ELSE CAST({0} AS TEXT) END"
+        "(CASE WHEN NOT regexp_matches(typeof({0}), '^(DOUBLE|FLOAT|DECIMAL)') "
+        f"THEN CAST({{0}} AS TEXT) WHEN {_double} = trunc({_double}) "
+        f"THEN CAST(TRY_CAST({{0}} AS HUGEINT) AS TEXT) ELSE CAST({_double} AS TEXT) END "
+        'COLLATE "binary")'
     )
     # epoch_ns fails outside the years 1677 to 2262.
     _ticks = (
@@ -160,10 +164,12 @@ class SQLite(Dialect):
     max_table_parts = 2
     stores_booleans_as_integers = True
     greatest, least = "MAX", "MIN"
-    to_double = to_number = "CAST({0} AS REAL)"  # SQLite stores NaN as NULL.
+    to_double = "CAST({0} AS REAL)"
+    # It stores NaN as NULL, and its CSV import stores a gap as empty text, which casts to 0.
+    to_number, to_integer = "CAST(NULLIF({0}, '') AS REAL)", "CAST(NULLIF({0}, '') AS NUMERIC)"
     to_level = (
-        "CAST(CASE WHEN typeof({0}) = 'real' AND {0} = CAST({0} AS INTEGER) "
-        "THEN CAST({0} AS INTEGER) ELSE {0} END AS TEXT)"
+        "CAST(CASE WHEN typeof({0}) != 'real' THEN {0} WHEN {0} = CAST({0} AS INTEGER) "
+        "THEN CAST({0} AS INTEGER) ELSE replace({0}, '.0e', 'e') END AS TEXT)"
     )
     # Its date functions round to milliseconds, so the fraction is read apart.
     to_seconds = (
@@ -230,16 +236,20 @@ class Postgres(Dialect):
     max_columns = 1664
     ignores_case = False
     to_double = "CAST({0} AS float8)"
-    # Only text casts from both booleans and numbers. A real's text is too short for a double.
+    _type, _text = "CAST(pg_typeof({0}) AS text)", "CAST({0} AS text)"
+    # Only text casts from every type. A real's text is too short for a double. The planner casts a
+    # constant even in a branch not taken, so a test of the type is inside the cast that it guards.
+    _spelled = (
+        f"COALESCE(CAST(CASE {_type} WHEN 'real' THEN {_text} END AS real)::float8::text, {_text})"
+    )
     to_number = (
-        "NULLIF(CASE CAST(pg_typeof({0}) AS text) "
-        "WHEN 'boolean' THEN CAST(CAST(CAST({0} AS text) AS boolean) AS integer) "
-        "WHEN 'real' THEN CAST(CAST({0} AS text) AS real) "
-        "ELSE CAST(CAST({0} AS text) AS float8) END, 'NaN')"
+        f"NULLIF(CAST(CASE {_type} WHEN 'boolean' THEN ({_text} = 'true')::integer::text "
+        f"ELSE {_spelled} END AS float8), 'NaN')"
     )
     to_level = (
-        "CASE WHEN CAST(pg_typeof({0}) AS text) = 'numeric' "
-        "THEN regexp_replace(CAST({0} AS text), '[.]0+$', '') ELSE CAST({0} AS text) END"
+        f"(CASE WHEN {_type} IN ('numeric', 'real', 'double precision') "
+        f"AND {_text} NOT LIKE '%e-%' THEN trim_scale({_spelled}::numeric)::text "
+        f'ELSE {_spelled} END COLLATE "C")'
     )
     to_seconds = "floor(EXTRACT(EPOCH FROM {0}))"
     to_nanoseconds = f"((EXTRACT(EPOCH FROM {{0}}) - {to_seconds}) * 1000000000)"
@@ -252,6 +262,11 @@ class Postgres(Dialect):
         "weekday": f"EXTRACT(ISODOW FROM {_instant}) - 1",
     }
     is_among = "{0} = ANY('{{{1}}}')"
+
+    def literal(self, value: Any) -> str:
+        """In a plain string, what a backslash means depends on a setting of the server."""
+        plain = super().literal(value)
+        return "E" + plain.replace("\\", "\\\\") if "\\" in plain else plain
 
     def amount(self, value: float) -> str:
         return f"'{value!r}'::float8"

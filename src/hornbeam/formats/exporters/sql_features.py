@@ -95,7 +95,7 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
                     f"{schema.describe(column)} holds integers beyond 2^63, which {dialect.name} "
                     "would round. Use another dialect, or subtract a constant before fitting."
                 )
-            return given
+            return dialect.to_integer.format(given)
         case Instants() if feature == column:
             return _ticks(dialect, kind, given)
         case Instants():
