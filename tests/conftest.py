@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 
@@ -44,6 +45,8 @@ def run(tmp_path, monkeypatch, capfd):
         monkeypatch.setattr(sys, "argv", ["hornbeam", *arguments])
         with pytest.raises(SystemExit) as stopped:
             main()
-        return stopped.value.code, *capfd.readouterr()
+        out, err = capfd.readouterr()
+        # Which test meets a kernel first depends on their order.
+        return stopped.value.code, out, re.sub("Hornbeam is compiling.*\n", "", err)
 
     return run_command

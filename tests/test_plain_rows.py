@@ -168,14 +168,17 @@ def test_damaged_rows_are_split_as_the_standard_library_splits_them_or_left_to_i
         width = rng.choice([1, 2, 3])
         content = "".join(random_rows(rng, width)[1])
         for _ in range(rng.randrange(1, 4)):
-            at, new = rng.randrange(len(content)), rng.choice([*'"" ;\n\t', "", '""', ' "', ";;\n"])
+            at, new = (
+                rng.randrange(len(content) + 1),
+                rng.choice([*'"" ;\n\t', "", '""', ' "', ";;\n"]),
+            )
             content = content[:at] + new + content[at + rng.randrange(2) :]
         expected = rewritten_rows(content, width)
         if (found := split(content, width)) is not None:
             n_split += 1
             bare = [tuple(cell.lstrip(" ") for cell in row) for row in rows_of(found)]
             assert bare == expected, content
-        at = rng.randrange(len(content))
+        at = rng.randrange(len(content) + 1)
         if expected is not None:
             blocks = [content[:at], content[at:]]
             parts = [own[: -len(PADDING)].decode() for own, _ in whole_rows(blocks, ";")]
@@ -198,7 +201,7 @@ def test_text_is_cut_only_between_rows(values, size):
 
 def outcome(content):
     try:
-        return repr(hb.read_table(io.BytesIO(content), backend="pyarrow").to_pydict())
+        return hb.read_table(io.BytesIO(content), backend="pyarrow")
     except ValueError as error:
         return str(error)
 
@@ -223,7 +226,7 @@ def test_neither_casts_nor_the_size_of_blocks_change_a_table(monkeypatch):
         lines.insert(rng.randrange(200, 231), rng.choice(["", "", "", ",,", "a,b,c", "1,2"]))
         content = (rng.choice(["\n", "\r\n"]).join(lines) + rng.choice(["", "\n"])).encode()
         expected = outcome(content)
-        n_tables += expected.startswith("{")
+        n_tables += not isinstance(expected, str)
         with monkeypatch.context() as patch:
             patch.setattr(text, "BLOCK_SIZE", rng.randrange(300, 3000))
             assert outcome(content) == expected
