@@ -70,7 +70,8 @@ def learn_bins(
     if share >= 1 or keeps_values:
         learner.learn(every_feature, rows, weights)
     else:
-        kept = draws(0, Purpose.EDGES, rows, peers.first_row()) < share * RESOLUTION
+        first_row = peers.first(range(features.n_rows))
+        kept = draws(0, Purpose.EDGES, rows, first_row) < share * RESOLUTION
         learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
         few_valued = np.flatnonzero(learner.binnings["n_values"] <= max_bins)
         learner.learn(few_valued, rows, weights, max_bins)

@@ -16,7 +16,6 @@ from hornbeam.data.inference import infer_schema, name_columns
 from hornbeam.data.memory import stowed
 from hornbeam.data.table import Table
 from hornbeam.ensembles.objectives import Objective, Outcomes
-from hornbeam.ensembles.outliers import way_back
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.ensembles.styles import bin_count
 from hornbeam.estimators import parameters
@@ -60,11 +59,6 @@ class Job:
     journal: Journal | None = None
     least_way: float = 0.0
     """Rounds times rate, before which a booster that stops by itself does not."""
-
-    def __post_init__(self) -> None:
-        is_squared = getattr(self.settings, "loss", None) == "squared_error"
-        if is_squared and self.is_auto and self.earlier is None:
-            self.least_way = way_back(self.training.outcomes, self.training.used)
 
     def fewest_rounds(self, rate: float) -> int:
         return math.ceil(self.least_way / rate)
