@@ -9,10 +9,14 @@ import pytest
 from scipy.special import logsumexp, xlogy
 
 import hornbeam as hb
+from hornbeam import diagnostics
+from hornbeam.diagnostics.judged import judge
+from hornbeam.diagnostics.measures import score_judged
 from hornbeam.ensembles.objectives import Outcomes
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.jit.team import ALONE
 from tests.helpers import assert_same_model, numeric_table
+from tests.new_loss import with_expectile
 
 X, SIGNAL = numeric_table(1500)
 RNG = np.random.default_rng(1)
@@ -196,6 +200,54 @@ def test_a_searched_leaf_has_the_best_value(name):
     low, here, high = (np.bincount(leaves, loss.by_row(raw + step)) for step in (-0.01, 0, 0.01))
     is_finite = np.bincount(leaves, abs(raw[:, 0]) > 8) == 0
     assert np.all((here <= np.minimum(low, high))[is_finite])
+
+
+@pytest.mark.parametrize("l1", [0, 3.0])
+@pytest.mark.parametrize(
+    "name", ["huber", "poisson", "tweedie", "logistic", "exponential", "custom"]
+)
+def test_every_leaf_of_a_deep_tree_is_where_its_penalised_slope_is_zero(name, l1):
+    loss, l2 = LOSSES[name], 0.5
+    model = loss.fit(
+        weights=WEIGHTS,
+        **{"n_estimators": 1, "method": "gradient", "learning_rate": 1, "max_depth": 9},
+        **{"l1_regularization": l1, "l2_regularization": l2},
+    )
+    raw, leaves, base = model._raw(X, None), model.apply(X).ravel(), model.model_.base
+    sizes = abs(loss.y - base)
+    more = [np.quantile(sizes, 0.9, weights=WEIGHTS, method="inverted_cdf")] * (name == "huber")
+
+    def penalised(step):
+        values = np.bincount(leaves, raw[:, 0] - base) / np.maximum(np.bincount(leaves), 1) + step
+        total = np.bincount(leaves, WEIGHTS * loss.by_row(raw + step, *more))
+        return total + l1 * abs(values) + l2 * values**2 / 2
+
+    assert np.all(penalised(0) <= np.minimum(penalised(-2e-5), penalised(2e-5)) + 1e-12)
+
+
+def test_huber_finds_a_leaf_that_is_many_widths_away():
+    far = np.arange(len(X)) < 40
+    model = hb.GradientBoostingRegressor(
+        loss="huber", n_estimators=1, learning_rate=1, max_depth=1, l2_regularization=0
+    )
+    near = LOSSES["huber"].y
+    predicted = model.fit(far[:, None], near + 1e9 * far).predict([[True]])[0]
+    width = np.quantile(abs(near + 1e9 * far - model.model_.base), 0.9)
+    assert np.clip(near[far] + 1e9 - predicted, -width, width).mean() == pytest.approx(0, abs=1e-3)
+
+
+def test_a_newly_added_loss_is_what_diagnostics_judge_by(monkeypatch):
+    model = with_expectile(monkeypatch, n_estimators=20).fit(X, SIGNAL)
+
+    def mean_loss(predicted):
+        errors = predicted - SIGNAL
+        return np.mean(np.where(errors > 0, 0.2, 0.8) * errors**2 / 2)
+
+    curve = diagnostics.learning_curve(model, X, SIGNAL)
+    assert curve.training[-1] == pytest.approx(mean_loss(model.predict(X)), rel=1e-5)
+    first = score_judged(judge(model, X, SIGNAL)).scores[0]
+    assert first.value == pytest.approx(curve.training[-1])
+    assert first.baseline == pytest.approx(mean_loss(model.model_.base), rel=1e-5)
 
 
 @every_loss

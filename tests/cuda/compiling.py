@@ -8,7 +8,14 @@ from unittest import mock
 import pytest
 
 import hornbeam.estimators.device  # noqa: F401  # It registers the kernels.
+from hornbeam.backends.cuda.gradients import deriver
+from hornbeam.ensembles.losses import Exponential, Gamma, Logistic, Poisson, Squared, Tweedie
+from hornbeam.ensembles.losses.logistic import Softmax
 from hornbeam.jit.cuda import DEVICE_KERNELS, _operations
+from tests.new_loss import Expectile
+
+for loss in Squared, Poisson, Gamma, Tweedie, Logistic, Exponential, Softmax, Expectile:
+    deriver(loss.rule.name, loss.rule.at_row)
 
 CAPABILITIES = (8, 0), (9, 0)
 
@@ -36,7 +43,10 @@ def test_packed_histograms_use_native_shared_atomics():
     assert set(re.findall(r"(?:atom|red)\.shared\.\S+", ptx)) == {"atom.shared.add.u32"}
 
 
-@pytest.mark.parametrize("name", ["gradients.derive_rows", "search.scan_features"])
+@pytest.mark.parametrize(
+    "name",
+    ["gradients.derive_rows.logistic", "gradients.derive_rows.softmax", "search.scan_features"],
+)
 def test_rules_keep_float32_and_round_each_step(name):
     ptx = ptx_of(name, CAPABILITIES[1])
     assert "mul.rn.f32" in ptx

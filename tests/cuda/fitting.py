@@ -15,6 +15,7 @@ import hornbeam as hb
 from hornbeam.backends.cuda import encoding, workspace
 from hornbeam.estimators import device_setup
 from tests.helpers import assert_same_model, numeric_table
+from tests.new_loss import with_expectile
 
 IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 N_ROWS = 60 if IS_SIMULATED else 50_000
@@ -67,6 +68,10 @@ def assert_as_on_cpu(estimator, X, y, **arguments):
 )
 def test_regression_gives_the_cpus_trees(parameters):
     assert_as_on_cpu(Regressor(**SMALL | parameters), *table())
+
+
+def test_a_newly_added_loss_gives_the_cpus_trees(monkeypatch):
+    assert_as_on_cpu(with_expectile(monkeypatch, **SMALL | {"max_depth": 1}), *table())
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])

@@ -4,17 +4,47 @@ A regression loss takes the *error*, the raw prediction less the target, in the 
 so that no scale is special. A two-class loss takes the *margin*, the raw prediction signed so that
 more is better, and its gradient is with respect to that. A loss under a log link takes the raw
 prediction and the target, and its value leaves out the terms of the target alone.
+
+Each kind has a function that brings it to one form, `(raw, y, unit, log_unit, parameter)`.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from hornbeam.core.elementary import exp, log1p_of_fraction
 from hornbeam.jit import inline
-from hornbeam.jit.simd import magnitude, maximum, where
+from hornbeam.jit.simd import convert, magnitude, maximum, where
 
 LONGEST_LOG_STEP = 2.0
+
+
+def of_errors(rule: Any) -> Any:
+    @inline
+    def at_error(raw: Any, y: Any, unit: float, log_unit: float, parameter: float) -> Any:
+        return rule(convert((raw - y) / unit, np.float32), parameter)
+
+    return at_error
+
+
+def of_logarithms(rule: Any) -> Any:
+    @inline
+    def at_logarithm(raw: Any, y: Any, unit: float, log_unit: float, parameter: float) -> Any:
+        return rule(convert(raw - log_unit, np.float32), convert(y / unit, np.float32), parameter)
+
+    return at_logarithm
+
+
+def of_margins(rule: Any) -> Any:
+    @inline
+    def at_margin(raw: Any, y: Any, unit: float, log_unit: float, parameter: float) -> Any:
+        sign = convert(y * 2 - 1, np.float32)
+        loss, gradient, hessian = rule(convert(raw, np.float32) * sign)
+        return loss, gradient * sign, hessian
+
+    return at_margin
 
 
 @inline

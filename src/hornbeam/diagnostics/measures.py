@@ -11,11 +11,14 @@ import numpy as np
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, score_predictions
-from hornbeam.ensembles.losses.deviances import Tweedie
+from hornbeam.ensembles.losses import Absolute, Huber, Pinball, Squared, Tweedie
+from hornbeam.ensembles.losses.kinds import OfAmounts
+from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.ensembles.ranking import ndcg_by_query
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.amount_losses import named_loss
 from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE
 
 TITLES = {
     "error": "Share of wrong answers",
@@ -25,6 +28,7 @@ TITLES = {
     "absolute_error": "Mean absolute error",
     "deviance": "Mean deviance",
     "pinball": "Pinball loss",
+    "loss": "Mean loss",
     "ndcg_shortfall": "1 − NDCG",
 }
 _OF_CLASSES, _OF_AMOUNTS = ("error", "brier", "log_loss"), ("squared_error", "absolute_error")
@@ -49,7 +53,7 @@ class LossScore(Score):
 
     @property
     def is_loss(self) -> bool:
-        return self.name in ("deviance", "pinball")
+        return self.name in ("deviance", "pinball", "loss")
 
 
 def named_measure(name: str) -> Measure:
@@ -67,6 +71,8 @@ def own_measure(judged: Judged) -> Measure:
         return Measure("pinball", _pinball)
     if _power(judged) is not None:
         return Measure("deviance", _deviance)
+    if _needs_its_rule(judged):
+        return Measure("loss", _by_its_rule)
     is_robust = getattr(model, "loss", None) in ("absolute_error", "huber")
     return named_measure("absolute_error" if is_robust else "squared_error")
 
@@ -92,6 +98,29 @@ def _deviance(judged: Judged, outputs: Array) -> float:
 
     means, power = np.maximum(outputs[:, 0], 1e-300), _power(judged)
     return float(mean_tweedie_deviance(judged.y, means, sample_weight=judged.weights, power=power))
+
+
+def _needs_its_rule(judged: Judged) -> bool:
+    """Whether the model has a named loss for which there is no usual measure."""
+    return named_loss(judged.model) not in (OfAmounts, Squared, Absolute, Huber, Pinball)
+
+
+def _objective(judged: Judged) -> Objective:
+    offset = None if judged.offset is None else judged.offset.reshape(len(judged), 1)
+    outcomes = Outcomes(judged.y.astype(np.float64), judged.weights.astype(np.float64), offset)
+    return named_loss(judged.model).maker(judged.model)(ALONE, outcomes, 1)
+
+
+def _mean_loss(objective: Objective) -> float:
+    objective.choose_unit()
+    objective.adapt()
+    return objective.in_own_units(objective.derive())
+
+
+def _by_its_rule(judged: Judged, outputs: Array) -> float:
+    objective = _objective(judged)
+    objective.raw[0] = np.log(outputs[:, 0]) if objective.link == "log" else outputs[:, 0]
+    return _mean_loss(objective)
 
 
 def _pinball(judged: Judged, outputs: Array) -> float:
@@ -138,7 +167,12 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
         return score_predictions(labels[rows.y], predicted, rows.weights, classes=known)
     scores = score_predictions(rows.y, predicted, rows.weights)
     if (power := _power(judged)) is None:
-        return scores
+        if not _needs_its_rule(judged):
+            return scores
+        constant = _objective(rows)
+        constant.start_from(constant.best_constant())
+        pair = _by_its_rule(rows, predicted[:, None]), _mean_loss(constant)
+        return replace(scores, scores=(*_explained("loss", *pair), scores["rmse"]))
     exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
     rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
     losses = (_deviance(rows, own[:, None]) for own in (predicted, rate * exposure))

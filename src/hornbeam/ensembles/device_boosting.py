@@ -9,18 +9,22 @@ import numpy as np
 from hornbeam.backends.cpu.layout import lay_out
 from hornbeam.backends.cpu.quantize import choose_scale, loses_too_much
 from hornbeam.backends.cuda.encoding import DeviceCodes
-from hornbeam.backends.cuda.gradients import RULES, derive_rows, measure_rows, quantize_rows
+from hornbeam.backends.cuda.gradients import deriver, measure_rows, quantize_rows
 from hornbeam.core.dataset import Bins, Codes
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.core.quanta import ALL_WEIGHT
 from hornbeam.ensembles.boosting import Booster, Plan
-from hornbeam.ensembles.losses.deviances import Tweedie
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.rounds import set_newton_values, start_output
 from hornbeam.grow.device import DeviceGrower
 from hornbeam.grow.finish import finish, room_for
 from hornbeam.jit.cuda import block_count, block_size, device_empty, read, to_device, write
 from hornbeam.jit.team import ALONE
+
+
+def runs_on_device(loss: type[Objective]) -> bool:
+    """The device takes Newton steps along a loss that stays the same from round to round."""
+    return not loss.always_searches and loss.adapt is Objective.adapt
 
 
 class DeviceObjective:
@@ -35,22 +39,18 @@ class DeviceObjective:
         self._n_blocks = block_count(-(-codes.n_rows // block_size()))
         self._losses = device_empty(self._n_blocks, np.float64)
         self._moments = device_empty((self._n_blocks, 3), np.float64)
-        self._lowest = 0.0
-        if isinstance(host, Tweedie):
-            self._lowest = host.lowest_loss
 
     def adapt(self) -> None:
         """No loss on the device changes from round to round."""
 
     def derive(self) -> float:
         host, shape = self.host, self.host.rows.shape[0]
-        derive_rows.by_blocks(
+        deriver(host.rule.name, host.rule.at_row).by_blocks(
             self._n_blocks,
-            RULES.index(host.rule.name),
             *(shape["unit"], shape["log_unit"], host.rows.parameters[0]),
             *(self.raw, self._targets, self.weights, *self.pairs, self._losses),
         )
-        return max(float(read(self._losses).sum()) / host.total_weight - self._lowest, 0.0)
+        return host.mean_loss(float(read(self._losses).sum()))
 
     def measure(self, output: int) -> None:
         """Give the host one output's moments."""

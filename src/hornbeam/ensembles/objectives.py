@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,17 +17,17 @@ from hornbeam.backends.cpu.gradients import (
     Derivatives,
     Rule,
     derive_all,
-    one_output,
 )
+from hornbeam.backends.cpu.leaf_rows import Leaves, Placing, new_placed, one_leaf
 from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
-from hornbeam.backends.cpu.slopes import Slopes, slopes_of
 from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
-from hornbeam.ensembles.line_search import Line, search_leaves
+from hornbeam.ensembles.line_search import Line, Terms, new_terms, search_line
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import Team
 
 _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
+_OF_AMOUNTS = "identity", "sorted"
 _PASSES_OVER_OUTPUTS = 8
 _ABSENT_CLASS_SHARE = 1e-3
 """Of the rarest class's, for one whose rows are all held out or have no weight."""
@@ -117,7 +118,6 @@ class Objective:
         self.weights = rows.weights[:n_rows] if len(rows.weights) else None
         self.total_weight = rows.n_all_rows if self.weights is None else sums.total(self.weights)
         self.unit = self.gradient_unit = 1.0
-        self._trial: Derivatives | None = None
 
     def best_constant(self) -> Array:
         shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
@@ -130,22 +130,20 @@ class Objective:
         return self._refine(base - [sums.mean(own) for own in self.offset.T])
 
     def _refine(self, base: Array) -> Array:
-        one_leaf = np.zeros(self.rows.n_rows, np.int64)
+        leaves = one_leaf(self.rows.n_rows, self.team.size)
+        search = self.searcher(leaves, 0.0, 0.0)
         for _ in range(_PASSES_OVER_OUTPUTS if len(base) > 1 else 1):
             self.start_from(base)
-            lines = self.lines()
-            steps = [search_leaves(lines(k), one_leaf, np.zeros(1))[0] for k in range(len(base))]
-            base = base + np.array(steps) * self.damping
+            derive_all(self.team, self.rule.derive_shard, self.rows)
+            base = base.copy()
+            for output in range(len(base)):
+                search(output)
+                base[output] += leaves.values[0]
         return base
 
     @property
     def _weights_or_one(self) -> Array | float:
         return 1.0 if self.weights is None else self.weights
-
-    @property
-    def damping(self) -> float:
-        """Steps that are each best alone overshoot when all classes take theirs (Friedman 2001)."""
-        return (self.n_outputs - 1) / self.n_outputs if self.link == "softmax" else 1.0
 
     def start_from(self, base: Array) -> None:
         self.raw[:] = base[:, None]
@@ -162,7 +160,11 @@ class Objective:
 
     def derive(self) -> float:
         """Write every row's derivatives; return the mean loss."""
-        return derive_all(self.team, self.rule.derive_shard, self.rows) / self.total_weight
+        return self.mean_loss(derive_all(self.team, self.rule.derive_shard, self.rows))
+
+    def mean_loss(self, total: float) -> float:
+        """From the weighted sum of the rule's values."""
+        return total / self.total_weight
 
     def resume_from(self, loss: float) -> None:
         """Called when the raw predictions have jumped to where the loss was this."""
@@ -173,29 +175,35 @@ class Objective:
     def in_own_units(self, loss: float) -> float:
         return loss * self.unit * self.gradient_unit
 
-    def lines(self) -> Callable[[int], Line]:
-        """For each output, the loss along it from the present raw predictions."""
-        return lambda output: self._line(self.rule, self.raw[output], self.y, output)
+    def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
+        """A function that gives `leaves` their best values along one output.
 
-    def _line(self, rule: Rule, start: Array, y: Array, output: int) -> Line:
-        rows = self.rows
-        if self._trial is None:
-            shape, labels = rows.shape.copy(), rows.labels.copy()
-            self._trial = replace(
-                one_output(rows), shape=shape, parameters=np.zeros(1), labels=labels
-            )
-        trial = self._trial
-        trial.shape[0], trial.parameters[0] = rows.shape[0], rows.parameters[output]
-        trial.shape["unit_hessians"] = False
-        if len(trial.labels):
-            trial.labels[: len(y)] = y
-        slopes = partial(slopes_of, self.team, rule, trial, start, self.gradient_unit)
-        return self._bounded(slopes)._replace(output=output)
+        Each round calls it for all outputs in order, and all start from where the first did.
+        """
+        lines = self._lines(self.rule, self._placings(leaves, self.raw, [1]), l1, l2)
+        return lambda output: self._search(lines[output])
 
-    def _bounded(self, slopes: Callable[[Array, int], Slopes]) -> Line:
-        if self.link in ("identity", "sorted"):
-            return Line(slopes, self.unit, np.inf)
-        return Line(slopes, _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT)
+    def _placings(self, leaves: Leaves, raw: Array, labels: Iterable[int]) -> list[Placing]:
+        placed = new_placed(self.rows)
+        return [Placing(self.rows, leaves, *own, placed) for own in zip(raw, cycle(labels))]
 
-    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        return search_leaves(line, leaves, np.zeros(n_leaves), l1, l2) * self.damping
+    def _lines(self, rule: Rule, placings: list[Placing], l1: float, l2: float) -> list[Line]:
+        leaves = placings[0].leaves
+        terms, room = self._terms(leaves, l1, l2), np.zeros(3 * len(leaves.firsts), np.int64)
+        return [
+            Line(placing, output, rule.add_slopes, terms, self.total_weight, room)
+            for output, placing in enumerate(placings)
+        ]
+
+    def _terms(self, leaves: Leaves, l1: float, l2: float) -> Terms:
+        limit = np.inf if self.link in _OF_AMOUNTS else _LOG_ODDS_LIMIT
+        # Steps that are each best alone overshoot when all classes take theirs (Friedman 2001).
+        damping = (self.n_outputs - 1) / self.n_outputs if self.link == "softmax" else 1.0
+        return new_terms(l1, l2, limit, damping, len(leaves.values))
+
+    @property
+    def _stride(self) -> float:
+        return self.unit if self.link in _OF_AMOUNTS else _LOG_ODDS_STRIDE
+
+    def _search(self, line: Line) -> None:
+        search_line(self.team, line, self._stride, self.gradient_unit)

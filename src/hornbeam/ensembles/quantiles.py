@@ -38,6 +38,20 @@ def group_quantiles(
     return job.quantiles
 
 
+def run_quantiles(
+    team: Team, values: Array, weights: Array | None, bounds: Array, share: float
+) -> Array:
+    """The same for groups that are runs of the values, which are reordered."""
+    n_runs = len(bounds) - 1
+    if peers.size() > 1:
+        groups = np.repeat(np.arange(n_runs), np.diff(bounds))
+        return group_quantiles(team, values, weights, groups, n_runs, share)
+    counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
+    job = _Groups(share, bounds, values, counts, np.zeros(n_runs))
+    run_tasks(team, _select, job, n_runs)
+    return job.quantiles
+
+
 def _across_peers(
     values: Array, counts: Array | None, groups: Array, n_groups: int, share: float
 ) -> Array:

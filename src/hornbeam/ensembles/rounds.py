@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from hornbeam.backends.cpu.layout import Layout
+from hornbeam.backends.cpu.leaf_rows import Grown, Leaves, list_leaves, new_leaves
 from hornbeam.backends.cpu.leaves import Recipients, add_leaves
 from hornbeam.backends.cpu.level_scan import Level, new_level
 from hornbeam.backends.cpu.partition import new_row_set
@@ -15,8 +14,8 @@ from hornbeam.core.dataset import Codes
 from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import RESOLUTION, Purpose, counting_from, derive
-from hornbeam.core.tree import NONE, Tree
-from hornbeam.ensembles.line_search import restore_monotony
+from hornbeam.core.tree import Tree
+from hornbeam.ensembles.line_search import restore_monotony, take_values
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.grow.finish import Finished, finish, room_for
 from hornbeam.grow.frontier import Frontier, grow, leaf_value
@@ -96,6 +95,14 @@ def _boost_output(wave: Wave, number: int, member: int) -> None:
     _apply(wave, crew, wave.finished[number])
 
 
+@kernel
+def _apply_searched(wave: Wave, leaves: Leaves) -> None:
+    frontier = wave.crews[0].frontier
+    take_values(frontier.search.tree, leaves.values, wave.learning_rate)
+    restore_monotony(frontier.search.tree, frontier.signs)
+    _apply(wave, wave.crews[0], wave.finished[0])
+
+
 class Rounds:
     def __init__(
         self,
@@ -120,16 +127,17 @@ class Rounds:
         self._wave = Wave(crews, finished, seed, learning_rate, np.zeros(2, np.int64), np.ones(1))
         self._stoppable = Stoppable(n_trees * most_steps(crews[0].frontier))
         if searches:
-            self._leaf_numbers = replace(
-                crews[0].recipients[0], raw=np.empty(len(training.y)), stride=0
-            )
+            search, penalties = crews[0].frontier.search, rules.penalties
+            leaves = new_leaves(search.row_set.rows, team.size, crews[0].frontier.max_leaves)
+            self._grown = Grown(search.row_set, search.tree, leaves)
+            self._search = training.searcher(leaves, penalties.l1, penalties.l2)
 
     def boost(self, round_number: int) -> list[FittedTree]:
         """The objective's derivatives must be those of its present raw predictions."""
         wave, n_outputs = self._wave, self._training.n_outputs
         wave.position[0], wave.gradient_unit[0] = round_number, self._training.gradient_unit
         if self._searches:
-            return self._boost_with_search()
+            return [self._boost_with_search(output) for output in range(n_outputs)]
         trees = []
         for first in range(0, n_outputs, len(wave.finished)):
             wave.position[1], count = first, min(len(wave.finished), n_outputs - first)
@@ -137,26 +145,13 @@ class Rounds:
             trees += [wave.finished[number].take(first + number) for number in range(count)]
         return trees
 
-    def _boost_with_search(self) -> list[FittedTree]:
-        wave, training, penalties = self._wave, self._training, self._rules.penalties
-        (crew,), (finished,), numbers = wave.crews, wave.finished, self._leaf_numbers
-        tree, lines, trees = crew.frontier.search.tree, training.lines(), []
-        for output in range(training.n_outputs):
-            self._stoppable.run(grow_output, wave, crew, output)
-            n_nodes = int(tree.state["n_nodes"][0])
-            own = np.flatnonzero(tree.nodes["left"][:n_nodes] == NONE)
-            # Each sampled row receives its leaf's number; the rest keep one that no leaf has.
-            numbers.raw[:], tree.values[own] = len(own), np.arange(-len(own), 0)
-            run_tasks(training.team, add_leaves, numbers, training.team.size)
-            leaves = numbers.raw.astype(np.int64)
-            best = training.best_leaves(
-                lines(output), leaves, len(own) + 1, penalties.l1, penalties.l2
-            )
-            tree.values[own] = best[:-1] * wave.learning_rate
-            restore_monotony(tree, crew.frontier.signs)
-            _apply(wave, crew, finished)
-            trees.append(finished.take(output))
-        return trees
+    def _boost_with_search(self, output: int) -> FittedTree:
+        (crew,), (finished,) = self._wave.crews, self._wave.finished
+        self._stoppable.run(grow_output, self._wave, crew, output)
+        list_leaves(self._training.team, self._grown)
+        self._search(output)
+        _apply_searched(self._wave, self._grown.leaves)
+        return finished.take(output)
 
 
 def _new_crew(

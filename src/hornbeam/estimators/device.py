@@ -16,6 +16,8 @@ from hornbeam.data.columns import Column, from_array
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.ensembles import styles
+from hornbeam.ensembles.device_boosting import runs_on_device
+from hornbeam.ensembles.losses import OF_AMOUNTS, OF_CLASSES
 from hornbeam.ensembles.progress import countdown
 from hornbeam.estimators import boosting_fit
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
@@ -26,7 +28,6 @@ from hornbeam.jit import Array
 from hornbeam.jit.cuda import borrow, is_on_device, read, require_device
 from hornbeam.jit.team import team_of
 
-_LOSSES = "squared_error", "poisson", "gamma", "tweedie", "log_loss", "exponential"
 _CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
 _SMALL_TABLE_RATE = 0.05
 
@@ -66,13 +67,14 @@ def _refuse_the_rest(job: Job) -> None:
     is_borrowed = any(
         is_on_device(own.table.matrix) for own in (job.training, job.validation) if own
     )
+    kind = {**OF_AMOUNTS, **OF_CLASSES}.get(loss) if isinstance(loss, str) else None
     refusals = {
         "ranking": job.training.outcomes.queries is not None,
         "a checkpoint": job.journal is not None,
         "a function as loss": callable(loss),
-        f"loss={loss!r}": loss not in _LOSSES,
+        f"loss={loss!r}": kind is None or not runs_on_device(kind),
         f"method='gradient' with loss={loss!r}": settings.method == "gradient"
-        and loss != "squared_error",
+        and not (kind and kind.has_unit_hessians),
         "splitter='random'": settings.splitter == "random",
         **{f"{name}=True": getattr(settings, name) for name in _CPU_ONLY},
         "a warm start from vector leaves": earlier is not None and earlier.width > 1,

@@ -23,6 +23,7 @@ _MEANINGS = {
     "auc": "Share of pairs in right order",
     "log_loss": "Error of the probabilities",
     "deviance": "The loss that it was fitted to",
+    "loss": "The loss that it was fitted to",
     "pinball": "Error of the quantiles",
     "explained": "Share of the baseline's loss",
     "mae": "Mean size of an error",

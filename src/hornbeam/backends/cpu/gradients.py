@@ -14,6 +14,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of
+from hornbeam.backends.cpu.slopes import slope_loop
 from hornbeam.core import losses
 from hornbeam.core.elementary import exp, log
 from hornbeam.core.peers import Across, add_across
@@ -159,13 +160,16 @@ def derive_all(team: Team, derive_shard: Task, rows: Derivatives) -> float:
 
 
 class Rule(NamedTuple):
-    """A loss at one row, with a loop around it."""
+    """A loss at one row, with loops around it."""
 
     name: str
     derive_shard: Any
+    at_row: Any = None
+    """In the form of `core.losses`, if each output's loss is its own."""
+    add_slopes: Any = None
 
 
-def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> Rule:
+def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> Any:
     """The kernel is cached by the source of `module`, which must define or import the loss."""
 
     def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
@@ -178,52 +182,47 @@ def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> R
                 _measure_block(rows, start, lane_sum(total))
 
     derive_shard.__module__ = module
-    return Rule(name, variant(name)(derive_shard))
+    return variant(name)(derive_shard)
 
 
-def on_errors(rule: Any, module: str) -> Rule:
-    """For `rule(error, parameter)`."""
+@inline
+def _target_at(rows: Derivatives, position: int, row: int) -> Any:
+    return load(rows.targets, position if len(rows.targets) > rows.stride else row, LANES)
 
+
+@inline
+def _label_at(rows: Derivatives, position: int, row: int) -> Any:
+    return load(rows.labels, row, LANES)
+
+
+def _rule(name: str, at_row: Any, y_at: Any, module: str) -> Rule:
     @inline
     def derive_at(rows: Derivatives, row: int) -> Any:
-        total = splat(0, np.float32, LANES)
+        total, unit, log_unit = splat(0, np.float32, LANES), rows.shape.unit, rows.shape.log_unit
         for output in range(rows.n_outputs):
             position = output * rows.stride + row
-            y = load(rows.targets, position if len(rows.targets) > rows.stride else row, LANES)
-            error = convert((load(rows.raw, position, LANES) - y) / rows.shape.unit, np.float32)
-            loss, gradient, hessian = rule(error, rows.parameters[output])
+            raw, y = load(rows.raw, position, LANES), y_at(rows, position, row)
+            loss, gradient, hessian = at_row(raw, y, unit, log_unit, rows.parameters[output])
             _store_pairs(rows, position, gradient, hessian)
             total += loss
         return total
 
-    return _loop(rule.__name__, derive_at, module)
+    return Rule(name, _loop(name, derive_at, module), at_row, slope_loop(name, at_row, module))
+
+
+def on_errors(rule: Any, module: str) -> Rule:
+    """For `rule(error, parameter)`."""
+    return _rule(rule.__name__, losses.of_errors(rule), _target_at, module)
 
 
 def on_logarithms(rule: Any, module: str) -> Rule:
     """For `rule(raw, y, parameter)`."""
-
-    @inline
-    def derive_at(rows: Derivatives, row: int) -> Any:
-        raw = load(rows.raw, row, LANES) - rows.shape.log_unit
-        y = convert(load(rows.targets, row, LANES) / rows.shape.unit, np.float32)
-        loss, gradient, hessian = rule(convert(raw, np.float32), y, rows.parameters[0])
-        _store_pairs(rows, row, gradient, hessian)
-        return loss
-
-    return _loop(rule.__name__, derive_at, module)
+    return _rule(rule.__name__, losses.of_logarithms(rule), _target_at, module)
 
 
 def on_margins(rule: Any, module: str) -> Rule:
     """For `rule(margin)`."""
-
-    @inline
-    def derive_at(rows: Derivatives, row: int) -> Any:
-        sign = convert(load(rows.labels, row, LANES) * 2 - 1, np.float32)
-        loss, gradient, hessian = rule(convert(load(rows.raw, row, LANES), np.float32) * sign)
-        _store_pairs(rows, row, gradient * sign, hessian)
-        return loss
-
-    return _loop(rule.__name__, derive_at, module)
+    return _rule(rule.__name__, losses.of_margins(rule), _label_at, module)
 
 
 @inline
@@ -255,4 +254,5 @@ def _given_at(rows: Derivatives, row: int) -> Any:
     return splat(0, np.float32, LANES)
 
 
-SOFTMAX, GIVEN = _loop("softmax", _softmax_at), _loop("given", _given_at)
+SOFTMAX = Rule("softmax", _loop("softmax", _softmax_at))
+GIVEN = Rule("given", _loop("given", _given_at))

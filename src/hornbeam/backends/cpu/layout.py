@@ -14,7 +14,6 @@ from itertools import pairwise
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
 
 from hornbeam.backends.cpu.partition import PLACE
 from hornbeam.backends.cpu.shards import BLOCK, block_count
@@ -31,6 +30,7 @@ from hornbeam.core.dataset import (
 )
 from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.core.tree import NONE
+from hornbeam.deferred import deferred
 from hornbeam.jit import (
     Array,
     Bytes,
@@ -43,6 +43,8 @@ from hornbeam.jit import (
     record,
 )
 from hornbeam.jit.team import Team
+
+sparse = deferred("scipy.sparse")
 
 LANES = 8
 PANEL, COLUMNS, LISTS = range(3)
@@ -247,7 +249,7 @@ def _list_sparse(codes: Codes, columns: Array, first_slots: Array) -> Any:
     slots = codes.sparse_codes[entries] * np.uint32(LANES)
     slots += np.repeat(first_slots.astype(np.uint32), sizes)
     by_column = slots, codes.sparse_rows[entries].view(np.int32), bounds
-    by_row = scipy.sparse.csc_matrix(by_column, shape=(codes.n_rows, len(columns))).tocsr()
+    by_row = sparse.csc_matrix(by_column, shape=(codes.n_rows, len(columns))).tocsr()
     return by_row.indptr, by_row.data
 
 

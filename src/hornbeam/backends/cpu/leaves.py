@@ -31,6 +31,12 @@ class Recipients(Struct):
 
 
 @inline
+def window_for(n_nodes: int) -> int:
+    """A leaf's rows lie far apart, so all leaves go through so many rows while those are cached."""
+    return max(_WINDOW, n_nodes * 32)
+
+
+@inline
 def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
     tree, sides = recipients.tree, stack(np.uint8, BLOCK)
     raw = recipients.raw[tree.state.output * recipients.stride :]
@@ -57,9 +63,7 @@ def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
         for number in range(n_nodes):
             if tree.nodes[number].partitioned:
                 partition_rows(row_set, tree, shard, number)
-    # A leaf's rows lie far apart. Taking all leaves through one window of rows at a time keeps
-    # that part of `raw` in cache.
-    window = max(_WINDOW, n_nodes * 32)
+    window = window_for(n_nodes)
     for start in range(0, n_rows, window):
         for number in range(n_nodes):
             node = tree.nodes[number]

@@ -1,87 +1,71 @@
-"""For each leaf, the sums of a loss's derivatives once its rows have moved by the leaf's value.
+"""The sums of a loss's derivatives over some rows, once all have moved by one value.
 
-As in `gradients`, floats are added in a fixed order within a block, and blocks exactly.
+Each term is rounded to a whole number of quanta, which float64 adds exactly and so alike in any
+order. Sums that pass `MOST_QUANTA` are cut off there. A caller whose gradients have sizes that add
+up to at most half of that before the move loses nothing by it: along a convex loss only the terms
+of one sign grow, so a sum that is too large to be exact is far past the cut-off.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from hornbeam.backends.cpu.gradients import Derivatives, Rule, unpack_pairs
-from hornbeam.backends.cpu.shards import BLOCK, block_of
-from hornbeam.core import sums
-from hornbeam.jit import Array, Float64s, Int64s, Struct, Task, call, clear, kernel
-from hornbeam.jit.team import Team, run_tasks
+from hornbeam.jit import Float64s, Int64s, inline, record, variant
+from hornbeam.jit.simd import (
+    convert,
+    lane_numbers,
+    lane_sum,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    nearest_whole,
+    splat,
+    where,
+)
 
-Slopes = Callable[[Array], Array]
-"""From the leaves' values to three rows of weighted sums: gradients, Hessians and |gradients|."""
-
-
-class _Moving(Struct):
-    trial: Derivatives
-    derive_shard: Task
-    start: Float64s
-    leaves: Int64s
-    values: Float64s
-    n_slots: int
-    """In a block: one for each leaf, or if there are as many leaves as rows, for each row."""
-    gradients: Float64s
-    hessians: Float64s
-    sizes: Float64s
-
-
-@kernel
-def _add_block(job: _Moving, start: int, stop: int) -> None:
-    first, pairs, weights = start // BLOCK * job.n_slots, job.trial.pairs, job.trial.weights
-    gradients, hessians, sizes = job.gradients[first:], job.hessians[first:], job.sizes[first:]
-    clear(gradients[: job.n_slots])
-    clear(hessians[: job.n_slots])
-    clear(sizes[: job.n_slots])
-    for row in range(start, stop):
-        slot = job.leaves[row] if job.n_slots < BLOCK else row - start
-        gradient, hessian = unpack_pairs(pairs[row])
-        if len(weights):
-            gradient, hessian = gradient * weights[row], hessian * weights[row]
-        gradients[slot] += gradient
-        hessians[slot] += hessian
-        sizes[slot] += abs(gradient)
+LANES = 16
+MOST_QUANTA = 2**51
+MOVE = record(
+    value=np.float64,
+    gradient_scale=np.float64,  # Quanta in one unit.
+    hessian_scale=np.float64,
+    unit=np.float64,
+    log_unit=np.float64,
+    parameter=np.float64,
+)
+Move: TypeAlias = Annotated[Any, MOVE]
 
 
-@kernel
-def _measure_shard(job: _Moving, shard: int, member: int) -> None:
-    shards, raw = job.trial.shards, job.trial.raw
-    for turn in range(shards.n_turns):
-        start, stop = block_of(shards, shard, turn)
-        for row in range(start, stop):
-            raw[row] = job.start[row] + job.values[job.leaves[row]]
-    call(job.derive_shard, (job.trial, shard, member))
-    for turn in range(shards.n_turns):
-        start, stop = block_of(shards, shard, turn)
-        if start < stop:
-            _add_block(job, start, stop)
+@inline
+def _total(sums: Any) -> Any:
+    """With room above the cut-off for other rows' sums of the other sign."""
+    return convert(
+        minimum(maximum(lane_sum(sums), -2.0 * MOST_QUANTA), 2.0 * MOST_QUANTA), np.int64
+    )
 
 
-def slopes_of(
-    team: Team,
-    rule: Rule,
-    trial: Derivatives,
-    start: Array,
-    unit: float,
-    leaves: Array,
-    n_leaves: int,
-) -> Slopes:
-    """`trial` has room for one output, whose raw predictions move from `start`."""
-    n_slots = min(n_leaves, BLOCK)
-    groups = np.tile(np.arange(n_slots), trial.n_blocks) if n_slots < BLOCK else leaves
-    terms, units = np.empty((3, trial.n_blocks * n_slots)), np.array([[unit], [1.0], [unit]])
-    start = np.ascontiguousarray(start)
-    job = _Moving(trial, rule.derive_shard, start, leaves, np.empty(n_leaves), n_slots, *terms)
+def slope_loop(name: str, at_row: Any, module: str) -> Any:
+    def add_slopes(
+        move: Move, count: int, raw: Float64s, y: Float64s, weights: Float64s, sums: Int64s
+    ) -> None:
+        """Write the sums of gradients, Hessians and |gradients|. Arrays end with spare lanes."""
+        gradients = hessians = sizes = splat(0, np.float64, LANES)
+        for row in range(0, count, LANES):
+            moved = load(raw, row, LANES) + move.value
+            parts = at_row(moved, load(y, row, LANES), move.unit, move.log_unit, move.parameter)
+            is_own = convert(lane_numbers(LANES), np.int32) < min(count - row, LANES)
+            gradient = convert(where(is_own, parts[1], 0.0), np.float64) * move.gradient_scale
+            hessian = convert(where(is_own, parts[2], 0.0), np.float64) * move.hessian_scale
+            if len(weights):
+                gradient *= load(weights, row, LANES)
+                hessian *= load(weights, row, LANES)
+            gradients += nearest_whole(gradient)
+            hessians += nearest_whole(hessian)
+            sizes += magnitude(nearest_whole(gradient))
+        sums[0], sums[1], sums[2] = _total(gradients), _total(hessians), _total(sizes)
 
-    def measure(values: Array) -> Array:
-        job.values[:] = values
-        run_tasks(team, _measure_shard, job, team.size)
-        return np.asarray(sums.by_group(list(terms[:, : len(groups)]), groups, n_leaves) * units)
-
-    return measure
+    add_slopes.__module__ = module
+    return variant(name)(add_slopes)

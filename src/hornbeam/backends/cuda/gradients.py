@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,34 +18,16 @@ from hornbeam.backends.cuda.arrays import (
     block_total,
 )
 from hornbeam.core.elementary import exp, log
-from hornbeam.core.losses import exponential, gamma, logistic, poisson, softmax, squared, tweedie
+from hornbeam.core.losses import softmax
 from hornbeam.core.quanta import is_lost, rounded, weighted
 from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.jit import inline
-from hornbeam.jit.cuda import THREADS, cuda, device_function, device_kernel
-
-RULES = "squared", "softmax", "logistic", "exponential", "poisson", "gamma", "tweedie"
-_SQUARED, _SOFTMAX, _LOGISTIC, _EXPONENTIAL, _POISSON, _GAMMA, _TWEEDIE = range(len(RULES))
+from hornbeam.jit.cuda import THREADS, DeviceKernel, cuda, device_function, device_kernel
 
 
 @inline
-def _one_output(rule: int, raw: float, y: float, unit: float, log_unit: float, power: float) -> Any:
-    if rule == _SQUARED:
-        return squared(np.float32((raw - y) / unit), 0.0)
-    if rule <= _EXPONENTIAL:
-        sign = np.float32(y * 2 - 1)
-        margin = np.float32(raw) * sign
-        loss, gradient, hessian = logistic(margin) if rule == _LOGISTIC else exponential(margin)
-        return loss, gradient * sign, hessian
-    log_mean, amount = np.float32(raw - log_unit), np.float32(y / unit)
-    if rule == _POISSON:
-        return poisson(log_mean, amount, power)
-    return gamma(log_mean, amount, power) if rule == _GAMMA else tweedie(log_mean, amount, power)
-
-
-@inline
-def _softmax_at(raw: Any, row: int, label: Any, gradients: Any, hessians: Any) -> Any:
-    top, total = raw[0, row], np.float32(0)
+def _softmax_at(raw: Any, targets: Any, row: int, shape: Any, gradients: Any, hessians: Any) -> Any:
+    label, top, total = np.int64(targets[0, row]), raw[0, row], np.float32(0)
     for output in range(1, len(raw)):
         top = max(top, raw[output, row])
     for output in range(len(raw)):
@@ -62,35 +45,46 @@ def _weight_of(weights: Float64s, n_rows: int, row: int) -> Any:
     return weights[row if len(weights) == n_rows else 0]
 
 
-@device_kernel
-def derive_rows(
-    rule: int,
-    unit: float,
-    log_unit: float,
-    power: float,
-    raw: Float64Table,
-    targets: Float64Table,
-    weights: Float64s,
-    gradients: Float32Table,
-    hessians: Float32Table,
-    block_losses: Float64s,
-) -> None:
-    room, total = cuda.shared.array(THREADS, np.float64), 0.0
-    for row in range(cuda.grid(1), raw.shape[1], cuda.gridsize(1)):
-        own = np.float32(0)
-        if rule == _SOFTMAX:
-            own = _softmax_at(raw, row, np.int64(targets[0, row]), gradients, hessians)
-        else:
-            for output in range(len(raw)):
-                loss, gradient, hessian = _one_output(
-                    rule, raw[output, row], targets[output, row], unit, log_unit, power
-                )
-                gradients[output, row], hessians[output, row] = gradient, hessian
-                own += loss
-        total += np.float64(own) * _weight_of(weights, raw.shape[1], row)
-    total = block_total(room, total)
-    if cuda.threadIdx.x == 0:
-        block_losses[cuda.blockIdx.x] = total
+def _each_output(at_row: Any) -> Any:
+    @inline
+    def derive_at(
+        raw: Any, targets: Any, row: int, shape: Any, gradients: Any, hessians: Any
+    ) -> Any:
+        total = np.float32(0)
+        for output in range(len(raw)):
+            parts = at_row(raw[output, row], targets[output, row], shape[0], shape[1], shape[2])
+            gradients[output, row], hessians[output, row] = parts[1], parts[2]
+            total = total + parts[0]
+        return total
+
+    return derive_at
+
+
+@cache
+def deriver(name: str, at_row: Any) -> DeviceKernel:
+    """For a loss in the form of `core.losses`, or for softmax, which has none."""
+    derive_at = _softmax_at if name == "softmax" else _each_output(at_row)
+
+    def derive_rows(
+        unit: float,
+        log_unit: float,
+        parameter: float,
+        raw: Float64Table,
+        targets: Float64Table,
+        weights: Float64s,
+        gradients: Float32Table,
+        hessians: Float32Table,
+        block_losses: Float64s,
+    ) -> None:
+        room, total = cuda.shared.array(THREADS, np.float64), 0.0
+        for row in range(cuda.grid(1), raw.shape[1], cuda.gridsize(1)):
+            own = derive_at(raw, targets, row, (unit, log_unit, parameter), gradients, hessians)
+            total += np.float64(own) * _weight_of(weights, raw.shape[1], row)
+        total = block_total(room, total)
+        if cuda.threadIdx.x == 0:
+            block_losses[cuda.blockIdx.x] = total
+
+    return DeviceKernel(derive_rows, name=name)
 
 
 @device_kernel

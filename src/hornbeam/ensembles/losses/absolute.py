@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hornbeam.backends.cpu.gradients import on_errors
-from hornbeam.ensembles.line_search import Line
+from hornbeam.backends.cpu.leaf_rows import Leaves, place_shard
 from hornbeam.ensembles.losses.kinds import OfErrors
-from hornbeam.ensembles.quantiles import group_quantiles, quantile
+from hornbeam.ensembles.quantiles import quantile, run_quantiles
 from hornbeam.jit import Array, inline
 from hornbeam.jit.simd import magnitude, where
+from hornbeam.jit.team import run_tasks
 
 
 @inline
@@ -30,6 +31,17 @@ class Absolute(OfErrors):
         pairs = zip(self._less_offset, self.shares, strict=True)
         return np.array([quantile(self.team, y, self.weights, share) for y, share in pairs])
 
-    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        residuals, share = self.y - self.raw[line.output], self.shares[line.output]
-        return group_quantiles(self.team, residuals, self.weights, leaves, n_leaves, share)
+    def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
+        placings = self._placings(leaves, self.raw, [1])
+        placed = placings[0].placed
+
+        def search(output: int) -> None:
+            run_tasks(self.team, place_shard, placings[output], leaves.n_shards)
+            bounds = leaves.leaf_bounds
+            residuals, raw = placed.y[: bounds[-1]], placed.raw[: bounds[-1]]
+            residuals -= raw
+            weights = None if self.weights is None else placed.weights[: bounds[-1]]
+            found = run_quantiles(self.team, residuals, weights, bounds, self.shares[output])
+            leaves.values[: len(found)] = found
+
+        return search

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.gradients import GIVEN
+from hornbeam.backends.cpu.leaf_rows import Leaves
 from hornbeam.core import peers, sums
 from hornbeam.core.model import Link
-from hornbeam.ensembles.line_search import Line
+from hornbeam.ensembles.line_search import search_function
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
@@ -94,13 +95,21 @@ class Custom(Objective):
     def in_own_units(self, loss: float) -> float:
         return loss
 
-    def lines(self) -> Callable[[int], Line]:
-        start = self.raw.copy()
+    def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
+        terms, start = self._terms(leaves, l1, l2), np.empty(self.raw.shape)
 
-        def measure(output: int, leaves: Array, values: Array) -> Array:
+        def measure(output: int, rows: Array, groups: Array, values: Array) -> Array:
             moved = start.copy()
-            moved[output] += values[leaves]
-            gradients, hessians = (own[output] * self._weights_or_one for own in self._call(moved))
-            return sums.by_group([gradients, hessians, abs(gradients)], leaves, len(values))
+            moved[output, rows] += values[groups]
+            gradients, hessians = (
+                (own[output] * self._weights_or_one)[rows] for own in self._call(moved)
+            )
+            return sums.by_group([gradients, hessians, abs(gradients)], groups, len(values))
 
-        return lambda output: self._bounded(lambda leaves, _: partial(measure, output, leaves))
+        def search(output: int) -> None:
+            if output == 0:
+                start[:] = self.raw
+            count, along = leaves.count[0], partial(measure, output, *leaves.listed())
+            leaves.values[:count] = search_function(along, terms, count, self._stride)
+
+        return search

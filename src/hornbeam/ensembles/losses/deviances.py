@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
 
 from hornbeam.backends.cpu.gradients import on_logarithms
 from hornbeam.core import losses, peers, sums
@@ -74,21 +73,17 @@ class Tweedie(OfAmounts):
         self.unit = mean / float(np.clip(mean, *_USUAL_MEANS))
         self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, math.log(self.unit)
 
-    def derive(self) -> float:
-        return max(super().derive() - self.lowest_loss, 0.0)
-
-    @property
-    def lowest_loss(self) -> float:
+    def mean_loss(self, total: float) -> float:
         # Python 3.11's cached_property would hold a lock that peers in one process all need.
         if self._lowest is None:
             self._lowest = sums.mean(self._perfect_losses(), self.weights)
-        return self._lowest
+        return max(super().mean_loss(total) - self._lowest, 0.0)
 
     def _perfect_losses(self) -> Array:
         """What the kernel gives where the mean is the target. A deviance is counted from there."""
         y, power = self.y / self.unit, self.power
         if power == 1:
-            return np.asarray(y - xlogy(y, y))
+            return np.asarray(y - y * np.log(np.where(y > 0, y, 1)))
         return np.log(y) + 1 if power == 2 else y ** (2 - power) / ((2 - power) * (power - 1))
 
     def in_own_units(self, loss: float) -> float:

@@ -8,10 +8,10 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import on_errors
 from hornbeam.core import peers
-from hornbeam.ensembles.line_search import Line, search_leaves
 from hornbeam.ensembles.losses.absolute import Absolute
+from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.quantiles import quantile
-from hornbeam.jit import Array, inline
+from hornbeam.jit import inline
 from hornbeam.jit.simd import maximum, minimum, where
 
 
@@ -26,6 +26,7 @@ class Huber(Absolute):
 
     name, rule, parameter_name = "huber", on_errors(huber, __name__), "alpha"
     degree, may_lose_rows = 2, True
+    searcher = Objective.searcher
 
     def adapt(self) -> None:
         sizes = np.abs(self.y - self.raw[0])
@@ -37,7 +38,6 @@ class Huber(Absolute):
             width = quantile(self.team, sizes[wrong], weights, 0.5)
         self.rows.parameters[0] = width / self.unit
 
-    def best_leaves(self, line: Line, leaves: Array, n_leaves: int, l1: float, l2: float) -> Array:
-        medians = super().best_leaves(line, leaves, n_leaves, l1, l2)
-        line = line._replace(stride=float(self.rows.parameters[0]) * self.unit)
-        return search_leaves(line, leaves, medians, l1, l2)
+    @property
+    def _stride(self) -> float:
+        return float(self.rows.parameters[0]) * self.unit

@@ -5,22 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import logit, softmax
 
 from hornbeam.backends.cpu.gradients import SOFTMAX, on_margins
+from hornbeam.backends.cpu.leaf_rows import Leaves
 from hornbeam.core import losses
-from hornbeam.ensembles.line_search import Line
+from hornbeam.deferred import deferred
 from hornbeam.ensembles.losses.kinds import OfMargins
 from hornbeam.ensembles.objectives import Objective
+
+special = deferred("scipy.special")
 
 
 class Softmax(Objective):
     rule, link = SOFTMAX, "softmax"
 
-    def lines(self) -> Callable[[int], Line]:
+    def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
         # Along one class's score, softmax is the logistic loss of that class against the rest.
-        log_odds = logit(np.clip(softmax(self.raw, axis=0), 1e-300, 1 - 1e-16))
-        return lambda output: self._line(Logistic.rule, log_odds[output], self.y == output, output)
+        log_odds = np.empty(self.raw.shape)
+        placings = self._placings(leaves, log_odds, range(self.n_outputs))
+        lines = self._lines(Logistic.rule, placings, l1, l2)
+
+        def search(output: int) -> None:
+            if output == 0:
+                shares = special.softmax(self.raw, axis=0)
+                special.logit(np.clip(shares, 1e-300, 1 - 1e-16), out=log_odds)
+            self._search(lines[output])
+
+        return search
 
 
 class Logistic(OfMargins):

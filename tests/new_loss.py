@@ -1,0 +1,28 @@
+"""The loss that the guide for contributors adds, and a way to give it its name."""
+
+from hornbeam.backends.cpu.gradients import on_errors
+from hornbeam.ensembles.losses import OF_AMOUNTS
+from hornbeam.ensembles.losses.kinds import OfErrors
+from hornbeam.estimators import parameters
+from hornbeam.estimators.boosting import GradientBoostingRegressor
+from hornbeam.jit import inline
+from hornbeam.jit.simd import where
+
+
+@inline
+def expectile(error, share):
+    weight = where(error > 0.0, 1.0 - share, error * 0.0 + share)
+    return 0.5 * weight * error * error, weight * error, weight
+
+
+class Expectile(OfErrors):
+    name, rule, parameter_name = "expectile", on_errors(expectile, __name__), "alpha"
+
+
+def with_expectile(monkeypatch, **settings):
+    """As if the package had imported it."""
+    monkeypatch.setitem(OF_AMOUNTS, Expectile.name, Expectile)
+    monkeypatch.setitem(
+        GradientBoostingRegressor._choices, "loss", (parameters.named(*OF_AMOUNTS),)
+    )
+    return GradientBoostingRegressor(loss="expectile", alpha=0.8, **settings)
