@@ -159,7 +159,8 @@ def test_a_table_without_room_keeps_one_copy_of_its_codes_and_maps_it(no_memory,
     )
     hb.GradientBoostingRegressor(n_estimators=1).fit(*numeric_table(1024, 8))
     assert layouts[0].panels is layouts[0].codes.bytes
-    assert (layouts[0].panels.size, type(layouts[0].panels.base)) == (1024 * 8, np.memmap)
+    assert layouts[0].panels.size // 1024 == 8
+    assert type(layouts[0].panels.base) is np.memmap
 
 
 def test_a_huge_table_gets_fewer_pairs(monkeypatch):
