@@ -14,7 +14,7 @@ from hornbeam.core.schema import Categories
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, Loan
 from hornbeam.data.columns import Texts
-from hornbeam.jit import Array, Bytes, Int32s, Int64s, Struct, inline, kernel, record, span_at
+from hornbeam.jit import Array, Bytes, Int32s, Int64s, Struct, data_address, inline, kernel, record, span_at
 from hornbeam.jit.simd import load, where
 from hornbeam.jit.system import address_of
 from hornbeam.jit.team import run_tasks, team_of
@@ -170,7 +170,7 @@ def text_keys(
         for number, column in enumerate(columns):
             form, chunks = loan.read(column.cells)
             found.append(keys := np.empty(len(column.cells) + 1, np.int64))
-            keys[-1], first_key = MISSING, keys.ctypes.data  # The last is for a code of -1.
+            keys[-1], first_key = MISSING, data_address(keys)  # The last is for a code of -1.
             for chunk in chunks:
                 length, place = chunk[LENGTH], (number, _FORMS[form], ctypes.addressof(chunk))
                 for start in range(0, length, _CELLS_A_TASK):

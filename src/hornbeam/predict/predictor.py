@@ -35,7 +35,7 @@ from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.extraction import Extractor
 from hornbeam.data.memory import has_room
-from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit import Array, aligned_empty, data_address
 from hornbeam.jit.team import run_tasks, team_of
 from hornbeam.predict.choice import Chooser, Engine, is_compact
 from hornbeam.predict.layouts import make_forks
@@ -195,7 +195,7 @@ class Predictor:
                     first_tree=trees.start,
                     stop_tree=trees.stop,
                     n_blocks=n_blocks,
-                    room=room.ctypes.data,
+                    room=data_address(room),
                     visit=write_leaves if leaves.size else add_trees,
                     starts=starts,
                     raw=raw,

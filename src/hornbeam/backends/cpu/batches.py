@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.bits import BLOCK, PAIRS, WORDS
+from hornbeam.backends.cpu.bits import BLOCK, PAIRS, WORDS, transpose
 from hornbeam.backends.cpu.block import Readers, is_single, prefetch_column, read_columns
 from hornbeam.backends.cpu.crowns import (
     BRANCHED,
@@ -26,7 +26,8 @@ from hornbeam.backends.cpu.sums import (
     MOST_COPIED,
     MOST_IN_PARTS,
     TOGETHER,
-    add_listed,
+    add_by_bytes,
+    add_by_pairs,
     add_values,
     add_vectors,
     finish_sums,
@@ -60,7 +61,8 @@ _SPARE_COLUMNS = MOST_FEATURES // BLOCK + 1
 """Of short keys. Sparse rows keep their entries in that room, after a bound for each feature."""
 _FEW_KEYS = 64 * BLOCK
 STAGE = record(first_band=np.int64, first_tree=np.int64)
-_ALL_PAIRS, _ROWS = TOGETHER * PAIRS, TOGETHER * BLOCK
+_MOST_WAITING = 16
+_ALL_PAIRS, _ROWS = _MOST_WAITING * PAIRS, TOGETHER * BLOCK
 
 
 class Plan(Struct):
@@ -209,7 +211,7 @@ def add_scalar_trees(
     plan, room, sources = batch.plan, _thread_room(batch, member), batch.rows.sources
     keys, _, all_sums = _block_room(plan, room[2], block)
     pairs, chosen = stack(np.int32, _ALL_PAIRS), stack(np.int32, BLOCK)
-    firsts, n_waiting, n_values = stack(np.int64, TOGETHER), 0, 0
+    firsts, n_waiting, n_values = stack(np.int64, _MOST_WAITING), 0, 0
     stop = plan.stages[stage + 1].first_tree
     for tree in range(plan.stages[stage].first_tree, stop):
         trees_left = len(plan.crowns) - 1 - tree
@@ -222,18 +224,26 @@ def add_scalar_trees(
         if crown.is_whole and n_exits <= MOST_IN_PARTS:
             call(plan.add_parts, (planes, n_exits, plan.pages[crown.first_value :], sums))
             continue
-        number_exits(planes, n_exits)
+        in_bytes = crown.is_whole != 0 and n_exits <= 256
+        if in_bytes:
+            transpose(planes, 8)
+        else:
+            number_exits(planes, n_exits)
         if not crown.is_whole:
             _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), 1, planes, chosen)
             add_values(plan.compact.trees.values, chosen, sums)
             continue
         firsts[n_waiting] = crown.first_value
         n_waiting, n_values = n_waiting + 1, n_values + n_exits
-        if tree + 1 < stop and n_waiting < TOGETHER and n_values < MOST_COPIED:
+        if tree + 1 < stop and n_waiting < _MOST_WAITING and n_values < MOST_COPIED:
             following = plan.crowns[tree + 1]
-            if _is_listed(following) and following.output == crown.output:
+            is_alike = (following.n_exits <= 256) == in_bytes and following.output == crown.output
+            if is_alike and _is_listed(following):
                 continue
-        add_listed(plan.values, firsts[:n_waiting], pairs, sums)
+        if in_bytes:
+            add_by_bytes(plan.values, firsts[:n_waiting], pairs, sums)
+        else:
+            add_by_pairs(plan.values, firsts[:n_waiting], pairs, sums)
         n_waiting = n_values = 0
 
 

@@ -30,6 +30,7 @@ BAND = record(
     n_codes=np.int64,  # Of a category; otherwise 0.
 )
 Band: TypeAlias = Annotated[Any, BAND]
+_MOST_PERMUTED = 64 if HAS_WIDE_REGISTERS else 16
 _EIGHT, _SEVENTEEN = 8 * WORDS, 17 * WORDS
 
 
@@ -72,7 +73,7 @@ _second, _third, _fourth, _fifth, _sixth, _seventh, _eighth = (
 
 
 @inline
-def _search_runs(runs: Any, keys: Any, codes: Any, dtype: Any) -> None:
+def _search_runs(runs: Any, keys: Any, codes: Int32s, dtype: Any) -> None:
     """Each key meets its whole run at once. Eight keys' counts share one sum, in four bits each."""
     shifts = convert(4 * lane_numbers(RUN), dtype)
     for first in range(0, BLOCK, RUN):
@@ -81,16 +82,20 @@ def _search_runs(runs: Any, keys: Any, codes: Any, dtype: Any) -> None:
         for row in range(RUN):
             is_below = load(runs, codes[first + row] * RUN, RUN) < keys[first + row]
             counts |= where(is_below, splat(1 << 4 * row, dtype, RUN), 0)
-        store(codes, first, before + (lane_sum(counts) >> shifts & 15))
+        store(codes, first, before + convert(lane_sum(counts) >> shifts & 15, np.int32))
 
 
 @inline
-def _search(edges: Any, n_edges: int, keys: Any, codes: Any, dtype: Any) -> None:
+def _n_searched(n_edges: int) -> int:
+    return n_edges // RUN if n_edges >= MOST_SEARCHED else n_edges
+
+
+@inline
+def _search_tree(edges: Any, n_searched: int, keys: Any, codes: Any) -> None:
     """How many edges are below each key: level by level, so that no step waits for another."""
-    root, n_searched = edges[1], n_edges // RUN if n_edges >= MOST_SEARCHED else n_edges
     for row in range(0, BLOCK, WORDS):
         key = load(keys, row, WORDS)
-        store(codes, row, where(key > root, (key ^ key) + 1, 0))
+        store(codes, row, where(key > edges[1], (key ^ key) + 1, 0))
     _second(edges, n_searched, keys, codes)
     _third(edges, n_searched, keys, codes)
     _fourth(edges, n_searched, keys, codes)
@@ -99,17 +104,41 @@ def _search(edges: Any, n_edges: int, keys: Any, codes: Any, dtype: Any) -> None
         _sixth(edges, n_searched, keys, codes)
         _seventh(edges, n_searched, keys, codes)
         _eighth(edges, n_searched, keys, codes)
-    elif n_edges >= MOST_SEARCHED:
-        _search_runs(edges[MOST_SEARCHED:], keys, codes, dtype)
+
+
+@kernel
+def _search_short_tree(edges: Int32s, n_searched: int, keys: Int32s, codes: Int32s) -> None:
+    _search_tree(edges, n_searched, keys, codes)
+
+
+@inline
+def _search_by_halves(edges: Int64s, n_edges: int, keys: Int64s, codes: Int32s) -> bool:
+    """Find runs by the keys' high halves, if no run begins with the half that another ends with.
+
+    A key that is then led one run too low is above all of that run, and below all of the next.
+    """
+    if n_edges < MOST_SEARCHED:
+        return False
+    runs, has_ties = edges[MOST_SEARCHED:], False
+    for first in range(RUN, n_edges, RUN):
+        has_ties |= runs[first - 1] >> 32 == runs[first] >> 32
+    if has_ties:
+        return False
+    high_edges, high_keys = stack(np.int32, MOST_SEARCHED), stack(np.int32, BLOCK)
+    store(high_edges, 0, convert(load(edges, 0, MOST_SEARCHED) >> 32, np.int32))
+    for row in range(0, BLOCK, WORDS):
+        store(high_keys, row, convert(load(keys, row, WORDS) >> 32, np.int32))
+    _search_short_tree(high_edges, n_edges // RUN, high_keys, codes)
+    return True
 
 
 @inline
 def code_of_key(edges: Int64s, n_edges: int, key: int) -> int:
-    """`_search` for one key."""
-    has_runs, node, size = n_edges >= MOST_SEARCHED, 1, 1
-    while size <= (n_edges // RUN if has_runs else n_edges):
+    """How many edges are below one key."""
+    node, size = 1, 1
+    while size <= _n_searched(n_edges):
         node, size = 2 * node + (key > edges[node]), 2 * size
-    if not has_runs:
+    if n_edges < MOST_SEARCHED:
         return node - size
     first = (node - size) * RUN
     return first + count_true(load(edges, MOST_SEARCHED + first, RUN) < key)
@@ -150,26 +179,31 @@ def _mask_codes(codes: Int32s, n_tests: int, masks: Int32s) -> None:
 
 @kernel
 def mask_short_keys(tests: Tests, band: Band, keys: Int32s, masks: Int32s) -> None:
-    codes = stack(np.int32, BLOCK)
-    _search(tests.short_edges[band.start :], band.n_tests, keys, codes, np.int32)
+    edges, codes = tests.short_edges[band.start :], stack(np.int32, BLOCK)
+    _search_short_tree(edges, _n_searched(band.n_tests), keys, codes)
+    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
+        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int32)
     _mask_codes(codes, band.n_tests, masks)
 
 
 @kernel
 def mask_keys(tests: Tests, band: Band, keys: Int64s, masks: Int32s) -> None:
-    wide, codes = stack(np.int64, BLOCK), stack(np.int32, BLOCK)
-    _search(tests.edges[band.start :], band.n_tests, keys, wide, np.int64)
-    for row in range(0, BLOCK, WORDS):
-        store(codes, row, convert(load(wide, row, WORDS), np.int32))
+    edges, wide, codes = tests.edges[band.start :], stack(np.int64, BLOCK), stack(np.int32, BLOCK)
+    if HAS_WIDE_REGISTERS or not _search_by_halves(edges, band.n_tests, keys, codes):
+        _search_tree(edges, _n_searched(band.n_tests), keys, wide)
+        for row in range(0, BLOCK, WORDS):
+            store(codes, row, convert(load(wide, row, WORDS), np.int32))
+    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
+        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int64)
     _mask_codes(codes, band.n_tests, masks)
 
 
 @kernel
 def mask_levels(tests: Tests, band: Band, codes: Int32s, masks: Int32s) -> None:
     sides = tests.sides[band.start :]
-    if band.n_codes <= 64:
+    if band.n_codes <= _MOST_PERMUTED:
         for row in range(0, BLOCK, WORDS):
-            store(masks, row, lookup(sides, 64, load(codes, row, WORDS)))
+            store(masks, row, lookup(sides, _MOST_PERMUTED, load(codes, row, WORDS)))
     else:
         for row in range(0, BLOCK, 4):
             store(masks, row, gather(sides, codes[row:], 4))

@@ -26,6 +26,7 @@ from hornbeam.jit import (
     kernel,
     span_at,
     stack,
+    variant,
 )
 from hornbeam.jit.lookups import (
     HAS_WIDE_REGISTERS,
@@ -141,40 +142,53 @@ def add_parts(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> Non
 
 
 @inline
-def _four_sums(sums: Float64s, row: int) -> Any:
-    return sums[row], sums[PAIRS + row], sums[row + 1], sums[PAIRS + row + 1]
+def _four_bytes(span: Int32s) -> tuple[int, int, int, int]:
+    word = span_at(address_of(span), np.uint32, 1)[0]
+    return word & 0xFF, word >> 8 & 0xFF, word >> 16 & 0xFF, word >> 24
 
 
-@inline
-def _plus(totals: Any, values: Float64s, pairs: Int32s, row: int) -> Any:
-    a, b, c, d = four_numbers(pairs[row : row + 2])
-    return (
-        totals[0] + values[a],
-        totals[1] + values[b],
-        totals[2] + values[c],
-        totals[3] + values[d],
-    )
+def _lister(name: str, four_exits: Any, n_words: int, rows: tuple[int, int, int]) -> Any:
+    """Four exits take `n_words`. They are of a row, and of those that are `rows` after it."""
+    second, third, fourth = rows
+
+    @inline
+    def four_sums(sums: Float64s, row: int) -> Any:
+        return sums[row], sums[row + second], sums[row + third], sums[row + fourth]
+
+    @inline
+    def plus(totals: Any, values: Float64s, exits: Int32s, at: int) -> Any:
+        a, b, c, d = four_exits(exits[at : at + n_words])
+        return (
+            totals[0] + values[a],
+            totals[1] + values[b],
+            totals[2] + values[c],
+            totals[3] + values[d],
+        )
+
+    @inline
+    def keep(totals: Any, sums: Float64s, row: int) -> None:
+        sums[row], sums[row + second], sums[row + third], sums[row + fourth] = totals
+
+    @variant(name)
+    def add_listed(values: Float64s, firsts: Int64s, exits: Int32s, sums: Float64s) -> None:
+        """Add several trees while the sums are in registers. Each has a first value, and exits."""
+        for row in range(0, n_words * BLOCK // 4, 4 * n_words):
+            a, b = four_sums(sums, row), four_sums(sums, row + n_words)
+            c, d = four_sums(sums, row + 2 * n_words), four_sums(sums, row + 3 * n_words)
+            for tree in range(len(firsts)):
+                table, own = values[firsts[tree] :], exits[tree * PAIRS + row :]
+                a, b = plus(a, table, own, 0), plus(b, table, own, n_words)
+                c, d = plus(c, table, own, 2 * n_words), plus(d, table, own, 3 * n_words)
+            keep(a, sums, row)
+            keep(b, sums, row + n_words)
+            keep(c, sums, row + 2 * n_words)
+            keep(d, sums, row + 3 * n_words)
+
+    return add_listed
 
 
-@inline
-def _keep(totals: Any, sums: Float64s, row: int) -> None:
-    sums[row], sums[PAIRS + row], sums[row + 1], sums[PAIRS + row + 1] = totals
-
-
-@kernel
-def add_listed(values: Float64s, firsts: Int64s, pairs: Int32s, sums: Float64s) -> None:
-    """Add several trees while the sums are in registers. Each has a first value, and its pairs."""
-    for row in range(0, PAIRS, 8):
-        a, b = _four_sums(sums, row), _four_sums(sums, row + 2)
-        c, d = _four_sums(sums, row + 4), _four_sums(sums, row + 6)
-        for tree in range(len(firsts)):
-            table, own = values[firsts[tree] :], pairs[tree * PAIRS + row :]
-            a, b = _plus(a, table, own, 0), _plus(b, table, own, 2)
-            c, d = _plus(c, table, own, 4), _plus(d, table, own, 6)
-        _keep(a, sums, row)
-        _keep(b, sums, row + 2)
-        _keep(c, sums, row + 4)
-        _keep(d, sums, row + 6)
+add_by_pairs = _lister("pairs", four_numbers, 2, (PAIRS, 1, PAIRS + 1))
+add_by_bytes = _lister("bytes", _four_bytes, 1, (_EIGHT, 2 * _EIGHT, 3 * _EIGHT))
 
 
 @kernel
