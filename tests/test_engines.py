@@ -88,7 +88,7 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     assert_sums_equal(predictor, singles, None, predictor.raw_by(singles, None, Engine.PLAIN, 1))
     assert_rows_equal_walk(model, new[:40])
     for row in range(0 if has_categories else min(n_rows, 40)):
-        assert np.array_equal(predictor.one_row(new.to_numpy()[row, None]), expected[row, None])
+        assert np.array_equal(predictor.few_rows(new.to_numpy()[row, None]), expected[row, None])
 
 
 def engines_for(features):
@@ -123,7 +123,7 @@ def assert_leaves_equal_walk(predictor, features):
 def assert_rows_equal_walk(model, X):
     expected = model._predictor.raw_by(model._features(X), None, Engine.PLAIN, 1)
     records = X.astype(object).where(X.notna(), None).to_dict("records")
-    assert np.array_equal(np.vstack(list(map(model._predictor.one_row, records))), expected)
+    assert np.array_equal(np.vstack(list(map(model._predictor.few_rows, records))), expected)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -143,16 +143,16 @@ def test_engines_take_learned_features(n_classes):
     assert_rows_equal_walk(model, X[:300])
 
 
-def test_one_row_may_be_any_array_of_numbers():
+def test_few_rows_may_be_any_array_of_numbers():
     X, y = numeric_table(300)
     X = np.abs(9 * X).round()
     model = hb.GradientBoostingRegressor(n_estimators=200).fit(X, y)
-    expected = model._raw(X, None)[5:6]
+    expected = model._raw(X, None)[5:9]
     forms = [np.asfortranarray(X), pickle.loads(pickle.dumps(X)), X[:, ::-1].copy()[:, ::-1]]
     for table in [*forms, *map(X.astype, ["f2", "f4", ">f8", "i8", "u1"])]:
-        assert np.array_equal(model._predictor.one_row(table[5:6]), expected)
-    for other in X[0], X[:2], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
-        assert model._predictor.one_row(other) is None
+        assert np.array_equal(model._predictor.few_rows(table[5:9]), expected)
+    for other in X[0], X[:0], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
+        assert model._predictor.few_rows(other) is None
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -296,6 +296,7 @@ def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
     trees = [hb.RandomForestRegressor(3, max_leaf_nodes=n) for n in (9, 16, 30, 70, 300, 900)]
     models = [*trees, hb.RandomForestRegressor(12), hb.RandomForestRegressor(9, max_depth=7)]
     tables = X.astype(np.float64) + 0.01, X.astype(np.float32)
+    tables += (scipy.sparse.csr_matrix(X * (np.sin(999 * X) > 0.97)),)
     cases = [
         (model, table, model._predictor.raw_by(model._features(table), None, Engine.PLAIN, 1))
         for model in [model.fit(X, y) for model in models]
@@ -328,6 +329,37 @@ def test_blocks_of_sparse_rows_are_masked_by_their_entries(model, form):
     X[3600:4100] = 0
     assert_engines_equal_walk(model, form(X[2900:]))
     assert np.array_equal(model.predict(form(X)), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        hb.DecisionTreeRegressor(),
+        hb.RandomForestClassifier(3),
+        hb.GradientBoostingClassifier(n_estimators=2, max_depth=2),
+        hb.GradientBoostingRegressor(learning_rate=0.5),
+    ],
+)
+def test_short_arrays_come_to_take_the_short_path(model):
+    X, y = numeric_table(700, 11)
+    y = y.argsort().argsort() % 3 if "Classifier" in type(model).__name__ else X.sum(axis=1)
+    model = clone(model).fit(X, y)
+    X[::9, 0], predictor = np.nan, model._predictor
+    expected = predictor.raw_by(model._features(X), None, Engine.PLAIN, 1)
+    assert np.array_equal(predictor.few_rows(X), expected)
+    assert predictor.most_quick_rows == 1
+    model.predict(np.tile(X, (300, 1)))
+    assert predictor.most_quick_rows > 9
+    assert np.array_equal(model._raw(X[:9], None), expected[:9])
+
+
+@pytest.mark.parametrize("scale", [1e-12, 3e-6, 1])
+def test_blocks_tell_apart_doubles_that_share_their_high_halves(scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    model = hb.RandomForestRegressor(2, max_leaf_nodes=330, max_bins=None)
+    model.fit(X * scale + [1, -7, 0], np.sin(9 * X).sum(axis=1))
+    assert_engines_equal_walk(model, near_thresholds(model, rng, 4000).to_numpy())
 
 
 def test_a_direct_walk_reads_columns_of_every_form():

@@ -14,7 +14,18 @@ from hornbeam.core.schema import Categories
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, Loan
 from hornbeam.data.columns import Texts
-from hornbeam.jit import Array, Bytes, Int32s, Int64s, Struct, data_address, inline, kernel, record, span_at
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Int32s,
+    Int64s,
+    Struct,
+    data_address,
+    inline,
+    kernel,
+    record,
+    span_at,
+)
 from hornbeam.jit.simd import load, where
 from hornbeam.jit.system import address_of
 from hornbeam.jit.team import run_tasks, team_of

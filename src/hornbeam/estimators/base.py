@@ -88,11 +88,10 @@ class TreeEstimator(BaseEstimator):
         return read_offset(offset, n_rows, self.model_.n_outputs, "offset")
 
     def _raw(self, X: Any, offset: Any) -> Array:
-        is_small = type(X) is dict or (type(X) is np.ndarray and X.ndim == 2 and len(X) == 1)
-        row = X if is_small else only_row(X)
-        if row is not None and offset is None and "_predictor" in self.__dict__:
-            raw = self._predictor.one_row(row)
-            if raw is not None:
+        if offset is None and (predictor := self.__dict__.get("_predictor")):
+            is_short = type(X) is np.ndarray and X.ndim == 2 and len(X) <= predictor.most_quick_rows
+            rows = X if is_short or type(X) is dict else only_row(X)
+            if rows is not None and (raw := predictor.few_rows(rows)) is not None:
                 return raw
         features = self._features(X)
         return self._predictor.raw(features, self._offset(offset, features.n_rows), self.n_jobs)

@@ -17,6 +17,8 @@ _DENSE_KEY, _SPARSE_KEY, _MASKED_KEY, _MASKED_ABSENCE = 1.2, 0.4, 1.0, 0.1
 _FORK, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
 _LEAST_LAYOUT = 1e6
 """So that a program which predicts little waits for few kernels to compile or load."""
+_CALL, _TERM = 80_000, 2
+"""The Python of the general path, and one term of a linear feature for a row."""
 _IDLE_ROWS = 8
 """Each turn of a walk costs as much as so many more rows."""
 
@@ -39,6 +41,10 @@ class Chooser:
         self._n_features = n_features
         splits = min(n_splits / 100, 1.8 * self._depth) / (2 if HAS_WIDE_REGISTERS else 1)
         self._masked_tree = splits + self._leaf / 4
+        n_terms = sum(len(how.inputs) for how in model.schema.learned)
+        row = model.n_trees * (self._depth * _KEYED_STEP + self._leaf) + n_terms * _TERM
+        self.most_quick_rows = max(int(_CALL / (1 + row + n_features * _DENSE_KEY)), 1)
+        """Up to here, the short path saves more than a better engine could."""
         plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
         forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
         self._unpaid_forks = forks if is_compact(model) else math.inf

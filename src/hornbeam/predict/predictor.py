@@ -38,9 +38,9 @@ from hornbeam.data.memory import has_room
 from hornbeam.jit import Array, aligned_empty, data_address
 from hornbeam.jit.team import run_tasks, team_of
 from hornbeam.predict.choice import Chooser, Engine, is_compact
+from hornbeam.predict.few_rows import RowPredictor, suits
 from hornbeam.predict.layouts import make_forks
 from hornbeam.predict.medians import LeafMedians
-from hornbeam.predict.one_row import RowPredictor, suits
 from hornbeam.predict.plans import make_plan
 
 _KEYS_A_BLOCK = 2**16
@@ -54,7 +54,8 @@ _NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 
 class Predictor:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, self.most_quick_rows = model, 1
+        """The longest array for `few_rows`. It grows once the layouts for that have paid."""
 
     @cached_property
     def _is_used(self) -> Array:
@@ -104,8 +105,8 @@ class Predictor:
         return make_plan(self.model, self.used_features, self._leaf_forks)
 
     @cached_property
-    def one_row(self) -> Callable[[Any], Array | None]:
-        """From an array or a dict to its raw prediction, or None if it is not one plain row."""
+    def few_rows(self) -> Callable[[Any], Array | None]:
+        """From an array or a dict to its raw prediction, or None if it is not plain rows."""
         if is_compact(self.model) and suits(self.model, self.used_features):
             return RowPredictor(self.model, self.used_features, self._forks).predict
         return lambda X: None
@@ -125,7 +126,10 @@ class Predictor:
     ) -> tuple[Engine, int]:
         """The engine, and the threads that it is worth."""
         is_dense = isinstance(features, DenseFeatures)
-        engine, time = self._choosers[names_leaves].choose(features.n_rows, n_trees, is_dense)
+        chooser = self._choosers[names_leaves]
+        engine, time = chooser.choose(features.n_rows, n_trees, is_dense)
+        if engine is not Engine.PLAIN and not names_leaves:
+            self.most_quick_rows = chooser.most_quick_rows
         return engine, thread_count(n_jobs, time / _NANOSECONDS_A_THREAD)
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:

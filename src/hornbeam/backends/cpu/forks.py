@@ -17,6 +17,7 @@ from hornbeam.core.model import LEAF
 from hornbeam.core.routing import THRESHOLD, key_goes_left
 from hornbeam.jit import (
     Array,
+    Float64s,
     Int32s,
     Int64s,
     Struct,
@@ -83,6 +84,25 @@ def step(compact: Forks, fork: Any, key: int, has_categories: bool) -> int:
     if has_categories and fork.is_category:
         goes_left = key_goes_left(key, compact.trees.nodes[fork.threshold], compact.trees.sets)
     return where(goes_left, fork.left, fork.right)
+
+
+@inline
+def start_at_root(compact: Forks, tree: int, targets: Int32s) -> None:
+    for row in range(len(targets)):
+        targets[row] = compact.starts[tree]
+
+
+@kernel
+def add_reached(compact: Forks, tree: int, targets: Int32s, n_outputs: int, raw: Float64s) -> None:
+    """Add the leaves that rows have reached in one tree to their raw predictions."""
+    values, width = compact.trees.values, compact.trees.width
+    for row in range(len(targets)):
+        own, leaf = raw[row * n_outputs + compact.trees.outputs[tree] :], ~targets[row] * width
+        if width == 1:
+            own[0] += values[leaf]
+        else:
+            for output in range(width):
+                own[output] += values[leaf + output]
 
 
 @inline

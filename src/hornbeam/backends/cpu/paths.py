@@ -12,8 +12,10 @@ import numpy as np
 from hornbeam.backends.cpu.forks import (
     WALKER_ROOM,
     Forks,
+    add_reached,
     drop_arrivals,
     finish_walks,
+    start_at_root,
     start_walkers,
     step,
 )
@@ -104,15 +106,12 @@ def walk_paths(paths: Paths, block: int, member: int) -> None:
         keys = keys[member * walk.block * trees.n_features :]
         read_block(walk.rows, start, count, keys)
     for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
-        for row in range(count):
-            targets[row] = compact.starts[tree]
+        start_at_root(compact, tree, targets)
         if len(keys):
             finish_walks(compact, targets, keys, count, 1)
         else:
             call(paths.walk_table, (compact, targets, walk.rows.sources, start))
-        for output in range(trees.width if len(walk.raw) else 0):
-            raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] + output :]
-            for row in range(count):
-                raw[row * walk.n_outputs] += trees.values[~targets[row] * trees.width + output]
+        if len(walk.raw):
+            add_reached(compact, tree, targets, walk.n_outputs, walk.raw[start * walk.n_outputs :])
         for row in range(count if len(walk.leaves) else 0):
             walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = ~targets[row]

@@ -1,10 +1,11 @@
-"""Predict one row: its learned features, and then all the trees a step at a time."""
+"""Predict a few rows of an array in one call: their learned features, and then the trees."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.backends.cpu.forks import finish_walks
+from hornbeam.backends.cpu.bits import BLOCK
+from hornbeam.backends.cpu.forks import add_reached, finish_walks, start_at_root
 from hornbeam.backends.cpu.ladders import (
     LADDER_TREES,
     PROBES,
@@ -20,6 +21,7 @@ from hornbeam.jit import (
     Int64s,
     Struct,
     copy,
+    inline,
     kernel,
     span_at,
     stack,
@@ -30,12 +32,13 @@ MOST_ROW_FEATURES = 4096
 _MOST_PROBES = 1 + PROBES * MOST_ROW_FEATURES
 
 
-class OneRow(Struct):
+class FewRows(Struct):
     """Keys have *places*: first those that the trees use, then those only read by others."""
 
     ladders: Ladders
     """Without rungs if the trees are too deep for them."""
     n_columns: int
+    n_places: int
     single_dtype: int
     double_dtype: int
     columns: Int64s
@@ -71,31 +74,12 @@ def _derive(job: Recipe, keys: Int64s) -> None:
         first = job.term_ends[linear]
 
 
-@kernel
-def predict_row(job: OneRow, row_id: int, raw_id: int) -> bool:
-    """False unless the array is one row of floats. A category is the number of its level."""
-    first_cell, shape, strides, dtype = array_fields(row_id)
-    if len(shape) != 2 or shape[0] != 1 or shape[1] != job.n_columns:
-        return False
-    if dtype != job.single_dtype and dtype != job.double_dtype:
-        return False
-    keys, targets = stack(np.int64, MOST_ROW_FEATURES), stack(np.int32, LADDER_TREES)
-    for number in range(len(job.columns)):
-        address = first_cell + job.columns[number] * strides[1]
-        if dtype == job.single_dtype:
-            value = np.float64(span_at(address, np.float32, 1)[0])
-        else:
-            value = span_at(address, np.float64, 1)[0]
-        is_level = job.are_levels[number] and value == value
-        keys[job.column_places[number]] = int(value) if is_level else key_of_float(value)
-    _derive(job.recipe, keys)
-
+@inline
+def _add_each_tree(job: FewRows, keys: Int64s, raw: Float64s) -> None:
+    """One row goes down many trees at once."""
     compact, probes = job.ladders.compact, stack(np.int64, _MOST_PROBES)
-    trees, n_trees = compact.trees, len(compact.starts)
+    trees, n_trees, targets = compact.trees, len(compact.starts), stack(np.int32, LADDER_TREES)
     write_probes(keys[: trees.n_features], probes)
-    raw = span_at(array_fields(raw_id)[0], np.float64, len(job.base))
-    for output in range(len(raw)):
-        raw[output] = job.base[output]
     for first in range(0, n_trees, LADDER_TREES):
         count = min(LADDER_TREES, n_trees - first)
         if len(job.ladders.rungs):
@@ -103,7 +87,7 @@ def predict_row(job: OneRow, row_id: int, raw_id: int) -> bool:
         else:
             copy(compact.starts[first : first + count], targets)
             finish_walks(compact, targets[:count], keys, 1, 0)
-        if len(raw) == 1:
+        if len(job.base) == 1:
             total = raw[0]
             for tree in range(count):
                 total += trees.values[~targets[tree]]
@@ -114,6 +98,43 @@ def predict_row(job: OneRow, row_id: int, raw_id: int) -> bool:
                 raw[trees.outputs[first + tree] + output] += trees.values[
                     ~targets[tree] * trees.width + output
                 ]
-    for output in range(len(raw)):
-        raw[output] /= job.divisor
+
+
+@kernel
+def predict_rows(job: FewRows, table_id: int, raw_id: int) -> bool:
+    """False unless the array is rows of floats. A category is the number of its level."""
+    first_cell, shape, strides, dtype = array_fields(table_id)
+    if len(shape) != 2 or shape[0] == 0 or shape[1] != job.n_columns:
+        return False
+    if dtype != job.single_dtype and dtype != job.double_dtype:
+        return False
+    keys, targets = stack(np.int64, MOST_ROW_FEATURES), stack(np.int32, BLOCK)
+    compact, n_places, n_outputs = job.ladders.compact, job.n_places, len(job.base)
+    raw = span_at(array_fields(raw_id)[0], np.float64, shape[0] * n_outputs)
+    block = min(BLOCK, MOST_ROW_FEATURES // max(n_places, 1))
+    for start in range(0, shape[0], block):
+        count, sums = min(block, shape[0] - start), raw[start * n_outputs :]
+        are_together = count > len(compact.starts)
+        for row in range(count):
+            own, first = keys[row * n_places :], first_cell + (start + row) * strides[0]
+            for number in range(len(job.columns)):
+                address = first + job.columns[number] * strides[1]
+                if dtype == job.single_dtype:
+                    value = np.float64(span_at(address, np.float32, 1)[0])
+                else:
+                    value = span_at(address, np.float64, 1)[0]
+                is_level = job.are_levels[number] and value == value
+                own[job.column_places[number]] = int(value) if is_level else key_of_float(value)
+            if n_places > len(job.columns):
+                _derive(job.recipe, own)
+            for output in range(n_outputs):
+                sums[row * n_outputs + output] = job.base[output]
+            if not are_together:
+                _add_each_tree(job, own, sums[row * n_outputs :])
+        for tree in range(len(compact.starts) if are_together else 0):
+            start_at_root(compact, tree, targets[:count])
+            finish_walks(compact, targets[:count], keys, 1, n_places)
+            add_reached(compact, tree, targets[:count], n_outputs, sums)
+    for at in range(len(raw)):
+        raw[at] /= job.divisor
     return True

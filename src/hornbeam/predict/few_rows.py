@@ -1,4 +1,4 @@
-"""The short path for one row, where nearly all of the time would otherwise be Python's."""
+"""The short path for one row or a few, where nearly all of the time would otherwise be Python's."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.backends.cpu.row import MOST_ROW_FEATURES, OneRow, predict_row
+from hornbeam.backends.cpu.row import MOST_ROW_FEATURES, FewRows, predict_rows
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Categories
 from hornbeam.data.derivation import inputs_of, recipe_for
@@ -33,15 +33,16 @@ def suits(model: Model, used: Array) -> bool:
     )
 
 
-def _make_job(model: Model, used: Array, compact: Forks) -> OneRow:
+def _make_job(model: Model, used: Array, compact: Forks) -> FewRows:
     schema, inputs = model.schema, inputs_of(model.schema, used)
     learned = schema.learned_among(used.tolist())
     features = np.append(used, np.setdiff1d([*inputs, *learned], used)).astype(np.int64)
     places = np.zeros(schema.n_features, np.int64)
     places[features] = np.arange(len(features))
-    return OneRow(
+    return FewRows(
         ladders=make_ladders(compact, schema.level_counts[used] + 1),
         n_columns=schema.n_columns,
+        n_places=len(features),
         single_dtype=id(_SINGLE),
         double_dtype=id(_DOUBLE),
         columns=inputs,
@@ -56,7 +57,7 @@ def _make_job(model: Model, used: Array, compact: Forks) -> OneRow:
 class RowPredictor:
     def __init__(self, model: Model, used: Array, compact: Forks) -> None:
         schema, self._job = model.schema, _make_job(model, used, compact)
-        self._run, self._new_raw = as_builtin(predict_row, self._job), model.base[None].copy
+        self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
         self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.are_levels.any()
         # Twice the first name, so that the getter gives a tuple even for one column.
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
@@ -69,12 +70,13 @@ class RowPredictor:
 
     def predict(self, X: Any) -> Array | None:
         """None for anything unusual, which the general path then reads or refuses."""
-        raw = self._new_raw()
         if type(X) is np.ndarray and self._takes_arrays:
+            raw = np.empty((len(X), self._n_outputs))
             if self._run(X, raw):
                 return raw
             row = X.astype(_DOUBLE, subok=False) if X.dtype.kind in "fiub" else None
         else:
+            raw = np.empty((1, self._n_outputs))
             row = self._read_dict(X) if type(X) is dict else None
         return raw if row is not None and self._run(row, raw) else None
 
