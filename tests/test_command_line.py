@@ -3,7 +3,6 @@ import json
 import signal
 import subprocess
 import sys
-from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pytest
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam.cli import answers, held_out, options
+from hornbeam.cli import answers, families, held_out
 from hornbeam.cli.examples import Examples
 from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
@@ -174,6 +173,30 @@ def test_help_loads_no_numerical_library():
     assert out.endswith("set()\n")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "predict m.hb t.csv --interval 0.9 --reasons 1",
+        "explain m.hb t.csv",
+        "inspect t.csv --target days",
+    ],
+)
+def test_a_command_that_does_not_fit_imports_no_heavy_library(run, tmp_path, arguments):
+    rows = (f"{at % 7},{'ab'[at % 2]},{at / 4}\n" for at in range(60))
+    (tmp_path / "t.csv").write_text("x,town,days\n" + "".join(rows))
+    run(*["fit", "t.csv", "--target", "days", "-o", "m.hb", "--model", "forest"])
+    expected = run(*arguments.split())[1]  # Which also leaves its kernels in the cache.
+    script = (
+        "import sys, atexit, hornbeam.cli;"
+        "atexit.register(lambda: print(*sys.modules, file=sys.stderr)); hornbeam.cli.main()"
+    )
+    command = [sys.executable, "-c", script, *arguments.split()]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout == expected
+    heavy = "duckdb numba pandas polars pyarrow scipy sklearn tqdm"
+    assert set(done.stderr.split()) & {"numpy", *heavy.split()} == {"numpy"}
+
+
 def test_a_dash_reads_stdin_which_is_not_overwritten_either(run, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text(as_csv(orders()))
     run("fit", "t.csv", *FIT)
@@ -291,7 +314,7 @@ def test_compare_ranks_every_family_and_survives_a_class_of_one_row(run, tmp_pat
         run("compare", "t.csv", "--target", "days", "--folds", "2", "--time-budget", "1", "--json")
     )
     losses = {own["model"]: own["scores"]["log_loss"] for own in found["models"]}
-    assert losses.keys() == set(get_args(options.Family))
+    assert losses.keys() == families.CLASS_NAMES.keys()
     assert list(losses.values()) == sorted(losses.values())
     assert losses["forest"] < losses["tree"]
     lines = run("compare", "t.csv", "--target", "days", "--model", "tree")[1].splitlines()

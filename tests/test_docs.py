@@ -14,7 +14,6 @@ from unittest import mock
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import typer
 from markdown_it import MarkdownIt
 from sklearn.base import BaseEstimator
 
@@ -164,12 +163,10 @@ def test_the_reference_has_every_parameter_method_and_attribute(kind):
     assert not names - words_in_code(REFERENCE.partition("\n## Functions")[0])
 
 
-@pytest.mark.parametrize("command", cli._COMMANDS, ids=lambda command: command.__name__)
-def test_the_manual_has_every_command_and_option(command):
-    app = typer.Typer(add_completion=False)
-    app.command()(command)
+@pytest.mark.parametrize("name", cli._COMMANDS)
+def test_the_manual_has_every_command_and_option(name):
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    assert f"| `{command.__name__}" in (DOCS / "command-line.md").read_text("utf-8")
-    for parameter in typer.main.get_command(app).params:
+    assert f"| `{name}" in (DOCS / "command-line.md").read_text("utf-8")
+    for parameter in cli._command(name).params:
         spellings = [own for own in parameter.opts + parameter.secondary_opts if own[0] == "-"]
         assert not spellings or any(re.search(rf"{own}\b", manual) for own in spellings), spellings

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.core.model import LEAF, MODEL_NODE
+from hornbeam.estimators.bare import open_bare
 from hornbeam.formats import model_file, packing
 from hornbeam.formats.packing import pack, unpack
 from hornbeam.predict.choice import Engine
@@ -73,7 +74,7 @@ def use_in_every_way(model, rows):
     uses = [
         lambda: model.predict(rows),
         lambda: model.predict(rows[:1].to_dict("records")[0]),
-        lambda: model.feature_importances_,
+        lambda: getattr(model, "feature_importances_", None),
         lambda: model.explain(rows[:3], interactions=True),
         lambda: model.explain(rows[:3], background=rows[3:6]),
         lambda: model.explain(rows[:3], background=rows[3:6], interactions=True),
@@ -104,12 +105,14 @@ def use_in_every_way(model, rows):
 
 
 def assert_refused_or_safe(forgery, folder):
-    try:
-        model = forgery.load(folder)
-    except ValueError as error:
-        assert "forged.hb" in str(error)  # noqa: PT017
-    else:
-        use_in_every_way(model, ROWS)
+    forgery.write(folder / "forged.hb")
+    for load in hb.load, open_bare:
+        try:
+            model = load(folder / "forged.hb")
+        except ValueError as error:
+            assert "forged.hb" in str(error)  # noqa: PT017
+        else:
+            use_in_every_way(model, ROWS)
 
 
 def slots(value):

@@ -6,6 +6,7 @@ import hornbeam as hb
 from hornbeam.core import schema
 from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, THRESHOLD
+from hornbeam.estimators.bare import open_bare
 from tests import saved
 
 
@@ -20,6 +21,14 @@ def test_a_file_of_an_earlier_version_answers_as_it_did(name, tmp_path):
                 np.testing.assert_allclose(found[method], expected, 1e-12, 1e-12, err_msg=method)
             else:
                 assert found[method] == expected, method
+
+
+@pytest.mark.parametrize("name", saved.NAMES)
+def test_a_bare_model_answers_as_its_estimator_does(name):
+    path = saved.FOLDER / f"{name}.hb"
+    found, expected = (saved.answers(load(path)) for load in (open_bare, hb.load))
+    assert {"predict"} <= found.keys()
+    np.testing.assert_equal(found, {method: expected[method] for method in found})
 
 
 def test_the_files_split_on_every_kind_of_feature_in_every_form():

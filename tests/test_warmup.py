@@ -52,7 +52,7 @@ def test_warmup_fails_if_it_cannot_keep_what_it_compiled(tmp_path, monkeypatch):
     monkeypatch.setattr(warmup, "every_kernel", lambda: kernels)
     monkeypatch.setattr(cache, "folder", lambda: tmp_path / "gone")
     with pytest.raises(OSError, match="Cannot write"):
-        warmup.warmup()
+        warmup.warmup.callback()
 
 
 def test_a_cache_is_for_one_version_of_numba():

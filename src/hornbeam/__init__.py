@@ -55,17 +55,9 @@ __all__ = [
 _WITH_EXTRA = ("distributed", "plot", "report")
 """Kept out of `__all__`, so that `import *` works without Dask or Matplotlib."""
 
-# Imported when first used, so that the command line answers --help without loading Numba.
+# Imported when first used, so that a program waits only for what it needs.
 _MODULES = ("datasets", "diagnostics", "distributed", "plot")
 _HOMES = {
-    "AdaBoost": "estimators.adaboost",
-    "Auto": "estimators.auto",
-    "Bagging": "estimators.bagging",
-    "DecisionTree": "estimators.tree",
-    "ExtraTrees": "estimators.forest",
-    "GradientBoosting": "estimators.boosting",
-    "GradientBoostingRanker": "estimators.ranker",
-    "RandomForest": "estimators.forest",
     "from_model": "estimators.loading",
     "importance": "diagnostics.importances",
     "load": "estimators.loading",
@@ -81,9 +73,11 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
     if name in _MODULES:
         return import_module(f"hornbeam.{name}")
-    home = _HOMES[name.removesuffix("Classifier").removesuffix("Regressor")]
-    value = globals()[name] = getattr(import_module(f"hornbeam.{home}"), name)
-    return value
+    if name in _HOMES:
+        globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)
+    else:
+        globals()[name] = import_module("hornbeam.estimators").estimator_class(name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

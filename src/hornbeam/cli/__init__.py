@@ -2,64 +2,68 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import signal
 import sys
 import warnings
-from collections.abc import Callable
+from importlib import import_module
 
-import typer
+import click
 
 import hornbeam
-from hornbeam.cli import (
-    compare,
-    evaluate,
-    explain,
-    export,
-    fit,
-    inspect,
-    lab,
-    predict,
-    report,
-    warmup,
-)
 from hornbeam.cli.summary import tell
 from hornbeam.extras import MissingExtraError
 
-_COMMANDS: tuple[Callable[..., None], ...] = (
-    inspect.inspect,
-    fit.fit,
-    evaluate.evaluate,
-    compare.compare,
-    predict.predict,
-    explain.explain,
-    report.report,
-    lab.lab,
-    export.export,
-    warmup.warmup,
+_COMMANDS = (
+    "inspect",
+    "fit",
+    "evaluate",
+    "compare",
+    "predict",
+    "explain",
+    "report",
+    "lab",
+    "export",
+    "warmup",
 )
-_ABOUT = "Fit tree ensembles to tables, and predict with them. --version shows the version."
 
 
-def _run(arguments: list[str]) -> None:
-    if arguments == ["--version"]:
-        print(f"hornbeam {hornbeam.__version__}")
-        raise SystemExit(0)
-    # A command that is named runs on its own: going through the group doubles the time of --help.
-    named = [command for command in _COMMANDS if arguments[:1] == [command.__name__]]
-    app = typer.Typer(
-        help=None if named else _ABOUT,
-        no_args_is_help=not named,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    for command in named or _COMMANDS:
-        app.command()(command)
-    app(arguments[len(named) :], prog_name=" ".join(["hornbeam", *arguments[: len(named)]]))
+class _Commands(click.Group):
+    """Each is a function in a module of its name, which is imported only if it is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"{__name__}.{name}"), name)
+    return command
+
+
+@click.group(cls=_Commands, context_settings={"max_content_width": 100})
+@click.version_option(hornbeam.__version__, message="hornbeam %(version)s")
+def _hornbeam() -> None:
+    """Fit tree ensembles to tables, and predict with them."""
+
+
+def _run() -> int:
+    """The exit status."""
+    try:
+        return int(_hornbeam.main(prog_name="hornbeam", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return 128 + signal.SIGINT
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python would take every imported object apart before it ends.
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be beyond the terminal's alphabet.
         sys.stdout.reconfigure(errors="backslashreplace")
     # As after Ctrl-C, drafts and temporary copies of the user's data are then removed.
@@ -67,7 +71,7 @@ def main() -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            _run(sys.argv[1:])
+            raise SystemExit(_run())
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         message = str(error) or "There is not enough memory."
         if isinstance(error, OSError) and error.filename is not None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from hornbeam.cli import options
 from hornbeam.core.interrupts import helpers
@@ -26,20 +26,24 @@ from hornbeam.jit import Array
 
 MOST_VALUES = 2**22
 """That are worked out at once."""
+_WALKS_ALONE = 2**20
+"""Fewer take less time than importing the library that counts the cores."""
 
 
 def each_batch(
     estimator: Any, files: Sequence[Path], request: Request, is_explained: bool
 ) -> Iterator[Batch]:
-    model = estimator.model_
+    model, n_jobs = estimator.model_, estimator.n_jobs
     width = (model.n_outputs + 4) * (model.schema.n_columns if is_explained else 1)
     step = max(MOST_VALUES // width, 1)
     with (
         closing(_batches(files, request.for_model(estimator))) as batches,
         helpers(1) as reader,
-        tqdm(unit=" rows", unit_scale=True, delay=2, leave=False, disable=None) as progress,
+        _progress() as count_rows,
     ):
         for table, kept in _read_ahead(batches, reader):
+            is_small = table.n_rows * model.n_trees < _WALKS_ALONE and not is_explained
+            estimator.n_jobs = 1 if is_small else n_jobs
             for start in range(0, max(table.n_rows, 1), step):
                 rows = np.arange(start, min(start + step, table.n_rows))
                 if len(rows) == table.n_rows:
@@ -47,7 +51,18 @@ def each_batch(
                 else:
                     own = {name: _some(column, rows) for name, column in kept.items()}
                     yield Batch(subset.take_rows(table, rows), own)
-                progress.update(len(rows))
+                count_rows(len(rows))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int], Any]]:
+    if not sys.stderr.isatty():
+        yield lambda n_rows: None
+        return
+    from tqdm import tqdm  # Importing it would slow every start.
+
+    with tqdm(unit=" rows", unit_scale=True, delay=2, leave=False) as bar:
+        yield bar.update
 
 
 def _batches(files: Sequence[Path], request: Request) -> Generator[Batch]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hornbeam.cli import options, summary
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator
@@ -20,39 +22,57 @@ if TYPE_CHECKING:
 _MOST_FOLDS = 100
 
 
+@click.command(epilog=options.OF_FILES)
+@options.table_files
+@options.target
+@options.task
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="KIND",
+    help=f"Only this one of {', '.join(CLASS_NAMES)}. Repeatable.",
+)
+@click.option(
+    "--folds",
+    "n_folds",
+    type=click.IntRange(2, _MOST_FOLDS),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="How many folds.",
+)
+@options.time_budget
+@options.drop
+@options.weight
+@options.groups
+@options.time
+@options.as_json
+@options.text
 @options.reads_tables
 def compare(
     request: Request,
-    files: options.TableFiles,
-    target: options.Target,
-    task: options.Task = None,
-    models: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--model",
-            metavar="KIND",
-            help=f"Only this one of {', '.join(CLASS_NAMES)}. Repeatable.",
-        ),
-    ] = None,
-    n_folds: Annotated[
-        int, typer.Option("--folds", metavar="N", min=2, max=_MOST_FOLDS, help="How many folds.")
-    ] = 5,
-    time_budget: options.TimeBudget = None,
-    drop: options.Drop = None,
-    weight: options.Weight = None,
-    groups: options.Groups = None,
-    time: options.Time = None,
-    as_json: options.Json = False,
-    text: options.Text = None,
+    files: Sequence[Path],
+    target: str,
+    task: str | None,
+    models: Sequence[str],
+    n_folds: int,
+    time_budget: float | None,
+    drop: Sequence[str],
+    weight: str | None,
+    groups: str | None,
+    time: str | None,
+    as_json: bool,
+    text: Sequence[str],
 ) -> None:
     """Cross-validate every kind of model, and rank them."""
-    for family in set(models or ()) - CLASS_NAMES.keys():
+    for family in set(models) - CLASS_NAMES.keys():
         raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
     budget = budget_parameters(models or CLASS_NAMES, time_budget)
     from hornbeam.cli import held_out
     from hornbeam.cli.examples import read_examples, warn_of_columns
 
-    request = replace(request, target=target, drop=drop or (), text=text or ())
+    request = replace(request, target=target, drop=drop, text=text)
     examples = read_examples(files, request, task, weight, groups, time)
     folds = held_out.make_folds(examples, n_folds)
     if len(folds) < 2:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+import click
 
 from hornbeam.cli import options, summary
 
@@ -12,15 +16,22 @@ if TYPE_CHECKING:
 _MOST_CLASSES_SHOWN = 30
 
 
+@click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
+@options.model_file
+@options.table_files
+@options.known_target
+@options.weight
+@options.queries
+@options.as_json
 @options.reads_tables
 def evaluate(
     request: Request,
-    model: options.ModelFile,
-    files: options.TableFiles,
-    target: options.KnownTarget = None,
-    weight: options.Weight = None,
-    groups: options.Queries = None,
-    as_json: options.Json = False,
+    model: Path,
+    files: Sequence[Path],
+    target: str | None,
+    weight: str | None,
+    groups: str | None,
+    as_json: bool,
 ) -> None:
     """Score a model on a table, beside a naive baseline."""
     from hornbeam.cli.examples import read_test_rows

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hornbeam.cli import options
 
@@ -14,20 +15,22 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
+@options.model_file
+@options.table_files
+@options.table_output
+@options.keep
+@click.option("--summary", is_flag=True, help="Give each column's mean absolute value instead.")
+@click.option("--background", type=options.INPUT, help="Rows to compare with.")
 @options.reads_tables
 def explain(
     request: Request,
-    model: options.ModelFile,
-    files: options.TableFiles,
-    output: options.TableOutput = None,
-    keep: options.Keep = None,
-    summary: Annotated[
-        bool, typer.Option("--summary", help="Give each column's mean absolute value instead.")
-    ] = False,
-    background: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Rows to compare with."),
-    ] = None,
+    model: Path,
+    files: Sequence[Path],
+    output: Path | None,
+    keep: Sequence[str],
+    summary: bool,
+    background: Path | None,
 ) -> None:
     """Write how each column moves each prediction (SHAP values)."""
     options.check_table_output(output, model, *files, background)
@@ -39,10 +42,10 @@ def explain(
     from hornbeam.data.columns import Labels, Numbers
     from hornbeam.data.files.reading import read_table
     from hornbeam.data.files.writing import write_table
-    from hornbeam.estimators.loading import open_model
+    from hornbeam.estimators.bare import open_bare
     from hornbeam.explain.rules import column_names
 
-    estimator = open_model(model)
+    estimator = open_bare(model)
     names = column_names(estimator.model_.schema)
     others = background and read_table(background, request.for_model(estimator))
 
@@ -56,7 +59,7 @@ def explain(
         return columns | {"base": Numbers(bases)} | dict(parts)
 
     if not summary:
-        request = replace(request, keep=keep or ())
+        request = replace(request, keep=keep)
         answers.stream(estimator, files, request, by_row, output, is_explained=True)
         return
     totals, n_rows = np.zeros(len(names)), 0

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from hornbeam.cli import options
 from hornbeam.formats.exporters import CHOICES, choose_format
@@ -14,36 +15,32 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=options.OF_MODEL)
+@options.model_file
+@options.output("FILE", "The file to write.")
+@click.option("--format", metavar="NAME", help=f"By default from the suffix: {CHOICES}.")
+@click.option(
+    "--dialect",
+    type=click.Choice(["duckdb", "sqlite", "postgres"]),
+    help="For SQL; by default duckdb.",
+)
+@click.option("--table", metavar="NAME", help="The table that SQL reads; by default data.")
+@options.column("--keep", "A column for SQL to copy to its result. Repeatable.", multiple=True)
+@click.option(
+    "--verify",
+    type=options.INPUT,
+    help="Run the export on this table, and keep it only if it agrees.",
+)
 @options.reads_tables
 def export(
     request: Request,
-    model: options.ModelFile,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")
-    ],
-    format: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"By default from the suffix: {CHOICES}.")
-    ] = None,
-    dialect: Annotated[
-        Literal["duckdb", "sqlite", "postgres"] | None,
-        typer.Option(help="For SQL; by default duckdb."),
-    ] = None,
-    table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The table that SQL reads; by default data.")
-    ] = None,
-    keep: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column for SQL to copy to its result. Repeatable."),
-    ] = None,
-    verify: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            exists=True,
-            dir_okay=False,
-            help="Run the export on this table, and keep it only if it agrees.",
-        ),
-    ] = None,
+    model: Path,
+    output: Path,
+    format: str | None,
+    dialect: str | None,
+    table: str | None,
+    keep: Sequence[str],
+    verify: Path | None,
 ) -> None:
     """Write a model in a form that runs without Hornbeam."""
     options.check_output(output, model, verify)
@@ -53,7 +50,7 @@ def export(
     from hornbeam.files import replacing
 
     chosen = choose_format(output, format)
-    given = {"dialect": dialect, "table": table, "keep": keep}
+    given = {"dialect": dialect, "table": table, "keep": list(keep) or None}
     given = {name: value for name, value in given.items() if value is not None}
     estimator = open_model(model)
     with replacing(output) as draft:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hornbeam.cli import cluster, options, summary
-from hornbeam.cli.families import budget_parameters, make_estimator, parse_settings
+from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
 from hornbeam.cli.report import make_page, require_extra
 
 if TYPE_CHECKING:
@@ -20,41 +21,54 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=options.OF_FILES)
+@options.table_files
+@options.target
+@options.output("MODEL", "Where to save.")
+@options.task
+@click.option(
+    "--model",
+    type=click.Choice(list(CLASS_NAMES)),
+    help="The kind of model: by default auto, or boosting on a cluster.",
+)
+@options.time_budget
+@click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="An estimator's parameter. Repeatable.",
+)
+@options.drop
+@options.weight
+@options.groups
+@options.time
+@click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
+@click.option("--checkpoint", type=options.OUTPUT, help="Where a stopped fit can go on from.")
+@click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
+@click.option("--no-score", is_flag=True, help="Skip the held-out score.")
+@options.as_json
+@options.text
 @options.reads_tables
 def fit(
     request: Request,
-    files: options.TableFiles,
-    target: options.Target,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="MODEL", dir_okay=False, help="Where to save.")
-    ],
-    task: options.Task = None,
-    model: Annotated[
-        options.Family | None,
-        typer.Option(help="The kind of model: by default auto, or boosting on a cluster."),
-    ] = None,
-    time_budget: options.TimeBudget = None,
-    settings: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="An estimator's parameter. Repeatable."),
-    ] = None,
-    drop: options.Drop = None,
-    weight: options.Weight = None,
-    groups: options.Groups = None,
-    time: options.Time = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="PAGE", dir_okay=False, help="Also write an HTML report.")
-    ] = None,
-    checkpoint: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", dir_okay=False, help="Where a stopped fit can go on from."),
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster.")
-    ] = None,
-    no_score: Annotated[bool, typer.Option("--no-score", help="Skip the held-out score.")] = False,
-    as_json: options.Json = False,
-    text: options.Text = None,
+    files: Sequence[Path],
+    target: str,
+    output: Path,
+    task: str | None,
+    model: str | None,
+    time_budget: float | None,
+    settings: Sequence[str],
+    drop: Sequence[str],
+    weight: str | None,
+    groups: str | None,
+    time: str | None,
+    report: Path | None,
+    checkpoint: Path | None,
+    scheduler: str | None,
+    no_score: bool,
+    as_json: bool,
+    text: Sequence[str],
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
     options.check_output(output, *files)
@@ -65,7 +79,7 @@ def fit(
     model = model or ("auto" if scheduler is None else "boosting")
     if scheduler is not None:
         cluster.check_family(model)
-    parameters = parse_settings(settings or ()) | budget_parameters([model], time_budget)
+    parameters = parse_settings(settings) | budget_parameters([model], time_budget)
     if report is not None:
         if no_score:
             raise ValueError("--report needs the held-out rows that --no-score does without.")
@@ -76,7 +90,7 @@ def fit(
     from hornbeam.cli.scoring import fit_and_score, fit_to_all
     from hornbeam.formats.journal import open_journal
 
-    request = replace(request, target=target, drop=drop or (), text=text or ())
+    request = replace(request, target=target, drop=drop, text=text)
     with cluster.connected(scheduler) as client, ExitStack() as stack:
         examples = read_examples(files, request, task, weight, groups, time)
         estimator = make_estimator(model, examples.is_classes, parameters, client is not None)

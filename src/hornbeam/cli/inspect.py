@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hornbeam.cli import options, summary
 
@@ -13,16 +15,20 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=options.OF_FILE)
+@click.argument("file", type=options.TABLE)
+@options.column("--target", "Also infer its task, and look for leaks.")
+@options.drop
+@options.as_json
+@options.text
 @options.reads_tables
 def inspect(
     request: Request,
-    file: options.TableFile,
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Also infer its task, and look for leaks.")
-    ] = None,
-    drop: options.Drop = None,
-    as_json: options.Json = False,
-    text: options.Text = None,
+    file: Path,
+    target: str | None,
+    drop: Sequence[str],
+    as_json: bool,
+    text: Sequence[str],
 ) -> None:
     """Show each column's type and gaps, and likely ids and leaks."""
     from hornbeam.cli.markers import likely_markers
@@ -33,7 +39,7 @@ def inspect(
     from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 
     doubts: list[Doubt] = []
-    request = replace(request, target=target, drop=drop or (), text=text or ())
+    request = replace(request, target=target, drop=drop, text=text)
     table = read_table(options.source(file), request, doubts)
     names, in_doubt = table.names or [], {doubt.column for doubt in doubts}
     columns = [{"name": name} | profile(table.column(at)) for at, name in enumerate(names)]

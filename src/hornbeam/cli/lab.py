@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from hornbeam.cli import options
 from hornbeam.cli.summary import tell
@@ -16,37 +17,35 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=options.OF_FILE)
+@click.argument("file", type=options.TABLE, required=False)
+@options.column("--target", "What to predict; by default the last.")
+@options.column("--column", "A column of numbers to draw. Give one or two.", multiple=True)
+@options.drop
+@options.text
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="NUMBER",
+    help="By default, any free one.",
+)
+@click.option("--browser/--no-browser", default=True, help="Open the page in your browser.")
 @options.reads_tables
 def lab(
     request: Request,
-    file: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="FILE",
-            exists=True,
-            dir_okay=False,
-            allow_dash=True,
-            help="A table of your own; - for stdin.",
-        ),
-    ] = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="What to predict; by default the last.")
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLUMN", help="A column of numbers to draw. Give one or two."),
-    ] = None,
-    drop: options.Drop = None,
-    text: options.Text = None,
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="NUMBER", help="0 takes any free one.")
-    ] = 0,
-    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+    file: Path | None,
+    target: str | None,
+    column: Sequence[str],
+    drop: Sequence[str],
+    text: Sequence[str],
+    port: int,
+    browser: bool,
 ) -> None:
     """Watch ensembles being built, in your browser."""
     if file is None and any((target, column, drop, text)):
         raise ValueError("Those columns need a table. Name its file: hornbeam lab FILE.")
-    if len(column or ()) > 2:
+    if len(column) > 2:
         raise ValueError("The lab draws one or two columns. Give --column at most twice.")
     import gc
     import threading
@@ -58,9 +57,9 @@ def lab(
 
     workbench = Workbench()
     if file is not None:
-        request = replace(request, target=target, drop=drop or (), text=text or ())
+        request = replace(request, target=target, drop=drop, text=text)
         name = "stdin" if file == options.STDIN else file.name
-        workbench.open_file(options.source(file), name, request, column or ())
+        workbench.open_file(options.source(file), name, request, column)
     server, address = listen(workbench, port)
     workbench.warm_up()
     gc.freeze()  # Or a collection that visits every imported object would stall an update.

@@ -4,135 +4,107 @@ from __future__ import annotations
 
 import functools
 import glob
-import inspect
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
+import click
 
 STDIN = Path("-")
-Family = Literal["auto", "tree", "bagging", "forest", "extra-trees", "adaboost", "boosting"]
+OF_FILE = "FILE is CSV, TSV, Excel or Parquet; - is stdin."
+OF_FILES = "FILE is CSV, TSV, Excel or Parquet, or a folder of them; - is stdin."
+OF_MODEL = "MODEL is a file of Hornbeam, XGBoost, LightGBM or CatBoost."
 
-TableFile = Annotated[
-    Path,
-    typer.Argument(
-        metavar="FILE",
-        exists=True,
-        dir_okay=False,
-        allow_dash=True,
-        help="CSV, TSV, Excel or Parquet; - for stdin.",
-    ),
-]
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+TABLE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _require_tables(files: list[Path]) -> list[Path]:
+def _require_tables(context: Any, parameter: Any, files: Sequence[Path]) -> Sequence[Path]:
     for file in files:
         if file == STDIN and len(files) > 1:
-            raise typer.BadParameter("- stands for stdin, and cannot go with other files.")
+            raise click.BadParameter("- stands for stdin, and cannot go with other files.")
         if file != STDIN and not file.exists() and not any(glob.iglob(str(file), recursive=True)):  # noqa: PTH207
-            raise typer.BadParameter(f"File {str(file)!r} does not exist.")
+            raise click.BadParameter(f"File {str(file)!r} does not exist.")
     return files
 
 
-TableFiles = Annotated[
-    list[Path],
-    typer.Argument(
-        metavar="FILE...",
-        allow_dash=True,
-        callback=_require_tables,
-        help="CSV, TSV, Excel or Parquet, or a folder of them; - for stdin.",
+def column(name: str, purpose: str, **settings: Any) -> Decorator:
+    return click.option(name, metavar="COLUMN", help=purpose, **settings)
+
+
+def output(metavar: str, purpose: str, required: bool = True) -> Decorator:
+    return click.option(
+        "--output", "-o", type=OUTPUT, required=required, metavar=metavar, help=purpose
+    )
+
+
+model_file = click.argument("model", type=INPUT)
+table_files = click.argument(
+    "files",
+    metavar="FILE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(allow_dash=True, path_type=Path),
+    callback=_require_tables,
+)
+table_output = output("FILE", "CSV, .tsv or .parquet; or else stdout.", required=False)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+target = column("--target", "The column to predict.", required=True)
+known_target = column("--target", "The true values; by default the column in training.")
+weight = column("--weight", "How much each row counts.")
+groups = column("--groups", "Rows that share its value are held out together.")
+time = column("--time", "Held-out rows are later than training rows by it.")
+queries = column("--groups", "Each row's query, for a ranker.")
+drop = column("--drop", "Leave a column out. Repeatable.", multiple=True)
+text = column("--text", "Read a column as categories. Repeatable.", multiple=True)
+keep = column("--keep", "Copy a column to the result. Repeatable.", multiple=True)
+time_budget = click.option(
+    "--time-budget",
+    type=float,
+    metavar="SECONDS",
+    help="About how long a fit of the auto model may take.",
+)
+task = click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="By default, inferred from the target.",
+)
+_READING = (
+    click.option("--missing", multiple=True, help="Text or a number that marks a gap. Repeatable."),
+    click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="The decimal mark, if it is unclear.",
     ),
-]
-ModelFile = Annotated[
-    Path,
-    typer.Argument(
-        metavar="MODEL",
-        exists=True,
-        dir_okay=False,
-        help="A model file of Hornbeam, XGBoost, LightGBM or CatBoost.",
+    click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first"]),
+        help="The order in dates such as 01/02/2024, if it is unclear.",
     ),
-]
-TableOutput = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", dir_okay=False, help="CSV, .tsv or .parquet; or else stdout."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
-
-
-def _column(purpose: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=purpose)
-
-
-Target = Annotated[str, _column("The column to predict.")]
-KnownTarget = Annotated[str | None, _column("The true values; by default the column in training.")]
-Weight = Annotated[str | None, _column("How much each row counts.")]
-Groups = Annotated[str | None, _column("Rows that share its value are held out together.")]
-Time = Annotated[str | None, _column("Held-out rows are later than training rows by it.")]
-Queries = Annotated[str | None, _column("Each row's query, for a ranker.")]
-TimeBudget = Annotated[
-    float | None,
-    typer.Option(metavar="SECONDS", help="About how long a fit of the auto model may take."),
-]
-Drop = Annotated[list[str] | None, _column("Leave a column out. Repeatable.")]
-Text = Annotated[list[str] | None, _column("Read a column as categories. Repeatable.")]
-Keep = Annotated[list[str] | None, _column("Copy a column to the result. Repeatable.")]
-Task = Annotated[
-    Literal["classification", "regression"] | None,
-    typer.Option(help="By default, inferred from the target."),
-]
-
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TEXT", help="Text or a number that marks a gap. Repeatable."),
-]
-DecimalMark = Annotated[
-    Literal["point", "comma"] | None, typer.Option(help="The decimal mark, if it is unclear.")
-]
-DateOrder = Annotated[
-    Literal["day-first", "month-first"] | None,
-    typer.Option(help="The order in dates such as 01/02/2024, if it is unclear."),
-]
-_READING: dict[str, tuple[Any, Any]] = {
-    "missing": (Missing, None),
-    "decimal": (DecimalMark, None),
-    "dates": (DateOrder, None),
-    "sheet": (
-        Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")],
-        None,
-    ),
-    "no_header": (
-        Annotated[bool, typer.Option("--no-header", help="Name the columns column_1 and so on.")],
-        False,
-    ),
-}
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--no-header", is_flag=True, help="Name the columns column_1 and so on."),
+)
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options for reading files. It gets them as the Request `request`."""
 
     @functools.wraps(command)
-    def with_request(**arguments: Any) -> None:
+    def with_request(no_header: bool, **arguments: Any) -> None:
         from hornbeam.cli.summary import tell
         from hornbeam.data.files.request import Request
 
-        given = {name: arguments.pop(name) for name in _READING}
-        given["header"] = not given.pop("no_header")
-        chosen = {name: value for name, value in given.items() if value is not None}
-        command(request=Request(notify=tell, **chosen), **arguments)
+        given = {name: arguments.pop(name) for name in ("missing", "decimal", "dates", "sheet")}
+        command(request=Request(notify=tell, header=not no_header, **given), **arguments)
 
-    # Request is not imported until a command runs.
-    own = inspect.signature(command, locals={"Request": object}, eval_str=True).parameters.values()
-    parameters = [parameter for parameter in own if parameter.name != "request"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
-        for name, (kind, default) in _READING.items()
-    ]
-    with_request.__dict__["__signature__"] = inspect.Signature(parameters)
-    with_request.__annotations__ = {own.name: own.annotation for own in parameters}
+    for option in reversed(_READING):
+        option(with_request)
     return with_request
 
 

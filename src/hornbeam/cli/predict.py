@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from hornbeam.cli import options
 
@@ -13,33 +15,42 @@ if TYPE_CHECKING:
     from hornbeam.data.files.request import Request
 
 
+@click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
+@options.model_file
+@options.table_files
+@options.table_output
+@options.keep
+@click.option("--probabilities", is_flag=True, help="Add a column for each class.")
+@click.option(
+    "--interval",
+    type=float,
+    metavar="COVERAGE",
+    help="Add bounds, or a set of classes, right this often, as in 0.9.",
+)
+@click.option(
+    "--reasons",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Add the N columns that move each prediction most.",
+)
 @options.reads_tables
 def predict(
     request: Request,
-    model: options.ModelFile,
-    files: options.TableFiles,
-    output: options.TableOutput = None,
-    keep: options.Keep = None,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
-    ] = False,
-    interval: Annotated[
-        float | None,
-        typer.Option(
-            metavar="COVERAGE", help="Add bounds, or a set of classes, right this often, as in 0.9."
-        ),
-    ] = None,
-    reasons: Annotated[
-        int,
-        typer.Option(metavar="N", min=0, help="Add the N columns that move each prediction most."),
-    ] = 0,
+    model: Path,
+    files: Sequence[Path],
+    output: Path | None,
+    keep: Sequence[str],
+    probabilities: bool,
+    interval: float | None,
+    reasons: int,
 ) -> None:
     """Write a prediction for each row of a table of any size."""
     options.check_table_output(output, model, *files)
     from hornbeam.cli.answers import answer_columns, require_calibration, stream
-    from hornbeam.estimators.loading import open_model
+    from hornbeam.estimators.bare import open_bare
 
-    estimator = open_model(model)
+    estimator = open_bare(model)
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {model} predicts amounts.")
     if interval is not None:
@@ -47,7 +58,7 @@ def predict(
     stream(
         estimator,
         files,
-        replace(request, keep=keep or ()),
+        replace(request, keep=keep),
         lambda table: answer_columns(estimator, table, probabilities, interval, reasons),
         output,
         is_explained=reasons > 0,

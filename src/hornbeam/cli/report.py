@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from hornbeam.cli import options, summary
 
@@ -17,23 +18,33 @@ _MOST_CELLS = 2**25
 """Of a table that is streamed."""
 
 
+@click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
+@options.model_file
+@options.table_files
+@options.output("PAGE", "An HTML file.")
+@click.option(
+    "--train",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE",
+    help="The training table, to compare with.",
+)
+@options.known_target
+@options.weight
+@options.queries
+@click.option("--title", help="The page's title.")
+@options.as_json
 @options.reads_tables
 def report(
     request: Request,
-    model: options.ModelFile,
-    files: options.TableFiles,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="PAGE", dir_okay=False, help="An HTML file.")
-    ],
-    train: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", exists=True, help="The training table, to compare with."),
-    ] = None,
-    target: options.KnownTarget = None,
-    weight: options.Weight = None,
-    groups: options.Queries = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's title.")] = None,
-    as_json: options.Json = False,
+    model: Path,
+    files: Sequence[Path],
+    output: Path,
+    train: Path | None,
+    target: str | None,
+    weight: str | None,
+    groups: str | None,
+    title: str | None,
+    as_json: bool,
 ) -> None:
     """Write a page on a model's score, drivers and mistakes."""
     options.check_output(output, model, *files, train)

@@ -8,6 +8,8 @@ from importlib import import_module
 from itertools import groupby
 from typing import TYPE_CHECKING
 
+import click
+
 if TYPE_CHECKING:
     from hornbeam.jit.kernels import Kernel
 
@@ -28,6 +30,7 @@ _KERNELS_A_PROCESS = 12
 """A process takes about as long to start as this many kernels take to compile."""
 
 
+@click.command()
 def warmup() -> None:
     """Compile every kernel now, so that no later run waits for it."""
     import joblib

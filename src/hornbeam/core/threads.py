@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-import joblib
-
 from hornbeam.core.interrupts import helpers
+from hornbeam.deferred import deferred
 
+joblib = deferred("joblib")
 MAX_THREADS = 256
 CELLS_A_THREAD = 16_000
 """Of a table to be fitted: with fewer, one more thread costs more than it saves."""

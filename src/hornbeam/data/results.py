@@ -6,11 +6,12 @@ from dataclasses import fields
 from importlib.util import find_spec
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
+from hornbeam.deferred import deferred
 from hornbeam.extras import require_extra
 
+nw = deferred("narwhals")
 BACKENDS = ("pandas", "polars", "pyarrow")
 
 

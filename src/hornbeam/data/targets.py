@@ -5,18 +5,18 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-import scipy.sparse
-from sklearn.exceptions import DataConversionWarning
 
 from hornbeam.core import peers, sums
 from hornbeam.data.columns import Labels, Times, as_labels, is_missing
 from hornbeam.data.conversion import as_floats, as_instants, as_numbers
 from hornbeam.data.errors import listing, refuse_rows
 from hornbeam.data.series import from_sequence
+from hornbeam.data.table import is_sparse
+from hornbeam.deferred import deferred
 from hornbeam.jit import Array
 
+exceptions, nw = deferred("sklearn.exceptions"), deferred("narwhals")
 MAX_CLASSES = 10_000
 MAX_MAGNITUDE = 1e150
 """Above it, squares overflow."""
@@ -28,7 +28,7 @@ _DROP = "Drop those rows or fill them in."
 def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
     if values is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    if scipy.sparse.issparse(values):
+    if is_sparse(values):
         raise ValueError(f"{subject} is a sparse matrix. Give it as a dense array.")
     if isinstance(values, list | tuple):
         if values and isinstance(values[0], list | np.ndarray):
@@ -39,7 +39,7 @@ def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
     if len(shape) == 2 and shape[1] == 1 and subject.startswith("y"):
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected. Its one column is used.",
-            DataConversionWarning,
+            exceptions.DataConversionWarning,
             stacklevel=4,
         )
         values, shape = np.asarray(values)[:, 0], shape[:1]
@@ -193,7 +193,7 @@ def split_outputs(y: Any) -> list[Any]:
         y = np.array(y, object if len(kinds) > 1 else None)
     elif y is not None and not hasattr(y, "shape") and not isinstance(y, list | tuple):
         y = np.asarray(y)
-    if len(getattr(y, "shape", ())) != 2 or scipy.sparse.issparse(y) or y.shape[1] == 0:
+    if len(getattr(y, "shape", ())) != 2 or is_sparse(y) or y.shape[1] == 0:
         return [y]
     if hasattr(y, "iloc"):
         return [y.iloc[:, at] for at in range(y.shape[1])]

@@ -9,7 +9,7 @@ from sklearn.base import RegressorMixin
 
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.auto_fit import fit_blend
-from hornbeam.estimators.base import squeezed
+from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosted import Boosting, Given
 from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.estimators.log_odds import LogOddsClassifier
@@ -18,7 +18,7 @@ from hornbeam.formats.journal import open_journal
 from hornbeam.jit import Array, working_time
 
 
-class _Auto(Calibrated):
+class _Auto(TreeEstimator, Calibrated):
     _member: ClassVar[type[Boosting]]
     _saved_attributes: ClassVar[tuple[str, ...]] = (
         "oof_prediction_",

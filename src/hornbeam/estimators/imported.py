@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import typing
 from typing import Any, ClassVar, NoReturn
 
-import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from hornbeam.core.features import Features
-from hornbeam.core.model import AmountLink
 from hornbeam.core.schema import Codes, Schema
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.estimators.base import TreeEstimator, squeezed
+from hornbeam.estimators.by_link import AmountsByLink, ClassesByLink
 from hornbeam.formats.importers.result import Imported
 from hornbeam.jit import Array
-from hornbeam.predict.links import amounts, probabilities, samme_decisions
+from hornbeam.predict.links import samme_decisions
 
 
 class ImportedEstimator(TreeEstimator):
@@ -25,7 +23,6 @@ class ImportedEstimator(TreeEstimator):
     source_: str
     """The name of the library that trained the model."""
     _classes: Any
-    """For each target of a classifier; otherwise None."""
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
         self._keep(locals())
@@ -63,57 +60,16 @@ def _refuse_recoded(frame: Any, schema: Schema, expecting: str) -> None:
             )
 
 
-class ImportedRegressor(RegressorMixin, ImportedEstimator):
+class ImportedRegressor(RegressorMixin, ImportedEstimator, AmountsByLink):
     """A regression, ranking or survival model from `hornbeam.from_model`."""
-
-    def _check_restored(self) -> None:
-        if self._classes is not None or self.model_.link not in typing.get_args(AmountLink):
-            raise ValueError("its trees are a classifier's")
-
-    def predict(self, X: Any) -> Array:
-        return squeezed(amounts(self._raw(X, None), self.model_.link))
 
     def decision_function(self, X: Any) -> Array:
         """Raw predictions: for a Poisson model, the logarithm of what `predict` gives."""
         return squeezed(self._raw(X, None))
 
 
-class ImportedClassifier(ClassifierMixin, ImportedEstimator):
+class ImportedClassifier(ClassifierMixin, ImportedEstimator, ClassesByLink):
     """A classifier from `hornbeam.from_model`."""
-
-    def _check_restored(self) -> None:
-        link, n_outputs = self.model_.link, self.model_.n_outputs
-        counts = [len(own) if own.ndim == 1 else 0 for own in self._classes]
-        if link == "shares":
-            suits = sum(counts) == n_outputs and all(counts)
-        elif link in ("logit", "half-logit", "logistic", "step"):
-            suits = counts in ([2] * n_outputs, [max(n_outputs, 2)])
-        else:
-            suits = link in ("softmax", "samme") and counts == [n_outputs]
-        if not suits:
-            raise ValueError("its classes do not suit its trees")
-
-    @property
-    def classes_(self) -> Any:
-        """With several targets, a list that has each one's."""
-        return self._classes[0] if len(self._classes) == 1 else self._classes
-
-    def _by_target(self, raw: Array) -> list[Array]:
-        """For each target, a score for each of its classes."""
-        counts = [len(own) for own in self._classes]
-        if sum(counts) == raw.shape[1]:
-            return np.split(raw, np.cumsum(counts)[:-1], axis=1)
-        return [np.column_stack([-scores, scores]) for scores in raw.T]
-
-    def predict(self, X: Any) -> Array:
-        pairs = zip(self._by_target(self._raw(X, None)), self._classes, strict=True)
-        return squeezed(np.column_stack([own[scores.argmax(axis=1)] for scores, own in pairs]))
-
-    def predict_proba(self, X: Any) -> Any:
-        """Rows × classes, in the order of `classes_`. With several targets, as in the source."""
-        chances = probabilities(self._raw(X, None), self.model_.link)
-        is_listed = self.model_.link == "shares" and len(self._classes) > 1
-        return self._by_target(chances) if is_listed else chances
 
     @available_if(lambda self: self._fitted_model().link != "shares")
     def decision_function(self, X: Any) -> Array:

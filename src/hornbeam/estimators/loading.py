@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import inspect
 import os
+from collections.abc import Callable
 from typing import Any
 
-from hornbeam.estimators import adaboost, auto, bagging, boosting, forest, imported, ranker, tree
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.deferred import deferred
+from hornbeam.estimators import HOMES, estimator_class
+from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.parameters import COMMON, check_parameters
-from hornbeam.formats.importers.recognition import import_file, import_object
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model
 
-_CLASSES = {
-    name: kind
-    for module in (adaboost, auto, bagging, boosting, forest, imported, ranker, tree)
-    for name, kind in vars(module).items()
-    if name.endswith(("Classifier", "Ranker", "Regressor")) and kind.__module__ == module.__name__
-}
+imported = deferred("hornbeam.estimators.imported")
+recognition = deferred("hornbeam.formats.importers.recognition")
 
 
 class _UnknownNameError(Exception):
@@ -26,9 +23,15 @@ class _UnknownNameError(Exception):
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a file written by an estimator's `save`. Nothing in the file is run as code."""
+    return restore(path, _unfitted)
+
+
+def restore(path: str | os.PathLike[str], make: Callable[[dict[str, Any]], Answering]) -> Any:
+    """Give the file's model and attributes to what `make` returns for its saved estimator."""
     model, saved = read_model(path)
     try:
-        estimator = _build(saved)
+        _require_known(saved["class"])
+        estimator: Any = make(saved)
         check_parameters(
             estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)}
         )
@@ -53,7 +56,7 @@ def open_model(path: str | os.PathLike[str]) -> Any:
     """Read a file of Hornbeam, XGBoost, LightGBM or CatBoost, whatever its name."""
     if is_model_file(path):
         return load(path)
-    found = import_file(path)
+    found = recognition.import_file(path)
     try:
         return imported.estimator_of(found)
     except DAMAGE as error:
@@ -68,21 +71,25 @@ def from_model(model_or_path: Any) -> Any:
     """
     if isinstance(model_or_path, str | os.PathLike):
         return open_model(model_or_path)
-    if isinstance(model_or_path, TreeEstimator):
+    if isinstance(model_or_path, Answering):
         return model_or_path
-    return imported.estimator_of(import_object(model_or_path))
+    return imported.estimator_of(recognition.import_object(model_or_path))
 
 
-def _build(saved: dict[str, Any]) -> Any:
+def _unfitted(saved: dict[str, Any]) -> Any:
     parameters = saved["parameters"]
     if parameters.get("estimator") is not None:
-        parameters["estimator"] = _build(parameters["estimator"])
-    if saved["class"] not in _CLASSES:
-        raise _UnknownNameError(f"the estimator {saved['class']!r}")
-    kind = _CLASSES[saved["class"]]
+        parameters["estimator"] = _unfitted(parameters["estimator"])
+    _require_known(saved["class"])
+    kind = estimator_class(saved["class"])
     if unknown := parameters.keys() - inspect.signature(kind).parameters:
         raise _UnknownNameError(f"the parameter {min(unknown)!r}")
     return kind(**parameters)
+
+
+def _require_known(name: str) -> None:
+    if name not in HOMES:
+        raise _UnknownNameError(f"the estimator {name!r}")
 
 
 def _has_default(kind: type, name: str) -> bool:

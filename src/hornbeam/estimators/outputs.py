@@ -10,6 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from hornbeam.core.impurities import OF_AMOUNTS, OF_CLASSES
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
+from hornbeam.estimators.by_link import side_by_side
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.jit import Array
 
@@ -78,12 +79,7 @@ class Classifying(ClassifierMixin, Averaging):
 
     def _answer(self, raw: Array) -> Array:
         pairs = zip(self._classes or (), self._by_output(raw), strict=True)
-        labels = [classes[shares.argmax(axis=1)] for classes, shares in pairs]
-        if len(labels) == 1:
-            return np.asarray(labels[0])
-        if len({own.dtype.kind for own in labels}) > 1:
-            labels = [own.astype(object) for own in labels]
-        return np.column_stack(labels)
+        return side_by_side([classes[shares.argmax(axis=1)] for classes, shares in pairs])
 
     def _shares(self, raw: Array) -> Any:
         return _one_or_list(self._by_output(raw))

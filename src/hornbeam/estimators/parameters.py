@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from hornbeam.core import sums
 from hornbeam.core.schema import Categories, Schema
 from hornbeam.data.errors import listing
 from hornbeam.data.inference import find_columns
-from hornbeam.grow.constraints import FeatureRules
 from hornbeam.jit import Array
+
+if TYPE_CHECKING:
+    from hornbeam.grow.constraints import FeatureRules
 
 
 class Choice(NamedTuple):
@@ -165,6 +167,8 @@ def feature_count(max_features: Any, schema: Schema, available: float = 1.0) -> 
 
 
 def feature_rules(max_features: Any, interaction_cst: Any, schema: Schema) -> FeatureRules:
+    from hornbeam.grow.constraints import FeatureRules  # Predicting needs no grower.
+
     n_columns, share = schema.n_columns, feature_count(max_features, schema) / schema.n_features
     path_limit, groups = 0, np.empty((0, n_columns), np.uint8)
     if isinstance(interaction_cst, str):

@@ -23,9 +23,6 @@ from hornbeam.data.table import Table
 from hornbeam.ensembles.averaging import final_means
 from hornbeam.ensembles.bags import Bags
 from hornbeam.ensembles.conformal import Scores
-from hornbeam.estimators.cart_fit import Examples, prepare
-from hornbeam.estimators.tree import DecisionTreeRegressor
-from hornbeam.grow.cart import Cart
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
 from hornbeam.predict.predictor import Predictor
@@ -119,6 +116,11 @@ def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
 
 def _grow(table: Table, categorical: list[int], y: Array, weights: Array) -> tuple[Model, Array]:
     """The forest and its out-of-bag predictions."""
+    # Here, since a command that only predicts should not wait for scikit-learn or the grower.
+    from hornbeam.estimators.cart_fit import Examples, prepare
+    from hornbeam.estimators.tree import DecisionTreeRegressor
+    from hornbeam.grow.cart import Cart
+
     n_rows = len(y)
     tree = DecisionTreeRegressor(
         min_samples_leaf=max(_FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE),

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
@@ -18,7 +17,7 @@ from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.ensembles.conformal import Scores, class_scores, sample_rows
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.estimators.sources import table_for
 from hornbeam.estimators.spread import Spread, categories_among, clues, fit_spread, telling_columns
@@ -45,7 +44,7 @@ class Calibration:
     """Those that the spread reads."""
 
 
-class Calibrated(TreeEstimator):
+class Calibrated(Answering):
     """Scores are worked out when first used or saved, so a fit pays only for copying some rows."""
 
     _saved_attributes: ClassVar[tuple[str, ...]] = ("_saved_calibration",)
@@ -68,7 +67,7 @@ class Calibrated(TreeEstimator):
 
     def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
         """Set intervals or sets from rows that the model was not fitted on. Predictions stay."""
-        check_is_fitted(self)
+        self._require_fitted()
         self._require_one_target("calibrate")
         table = as_table(X)
         if table.n_rows == 0:
@@ -83,7 +82,7 @@ class Calibrated(TreeEstimator):
     @property
     def is_calibrated_(self) -> bool:
         """Whether the model can give intervals or sets."""
-        check_is_fitted(self)
+        self._require_fitted()
         return self._settled() is not None
 
     def _settled(self) -> Calibration | None:
@@ -98,7 +97,7 @@ class Calibrated(TreeEstimator):
         return self._calibration  # type: ignore[return-value]
 
     def _limit(self, coverage: float, method: str) -> tuple[Calibration, float]:
-        check_is_fitted(self)
+        self._require_fitted()
         if not p.PROPER_SHARE.accepts(coverage):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9. Got {coverage!r}.")
         self._require_one_target(method)

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from hornbeam.backends.cpu.shapley import add_steps
 from hornbeam.core.features import Features, read_rows
@@ -20,9 +19,11 @@ from hornbeam.core.learned import TERM, Learned, Linear, Lookup
 from hornbeam.core.model import LEAF
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import inputs_of
+from hornbeam.deferred import deferred
 from hornbeam.jit import Array
 from hornbeam.predict.predictor import Predictor
 
+sparse = deferred("scipy.sparse")
 _PARTS_AT_ONCE = 2**18
 _CELLS_A_SIDE, _FINENESS = 320, 32
 _TINY = 1e-200
@@ -163,12 +164,12 @@ def _to_parts(schema: Schema, inputs: Array, players: Array) -> tuple[Array, Any
     sources = [schema.source_columns(feature) for feature in features.tolist()]
     columns, places = np.unique(np.concatenate(sources), return_inverse=True)
     counts = np.array([len(own) for own in sources])
-    halves = scipy.sparse.csr_array(
+    halves = sparse.csr_array(
         (np.repeat(1 / counts, counts), places, np.append(0, counts.cumsum()))
     )
     own = halves[which].tocoo()
     shape = (players[-1] + 1) * len(columns), len(inputs)
-    return columns, scipy.sparse.csr_array(
+    return columns, sparse.csr_array(
         (own.data, (players[own.row] * len(columns) + own.col, own.row)), shape
     )
 

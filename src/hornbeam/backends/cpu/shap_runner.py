@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from scipy.special import beta, roots_legendre
 
 from hornbeam.backends.cpu import patterns
 from hornbeam.backends.cpu.background import Against, explain_against
@@ -23,9 +22,11 @@ from hornbeam.backends.cpu.shapley import (
 from hornbeam.backends.cpu.walk import Rows, Trees, read_rows
 from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.threads import thread_count
+from hornbeam.deferred import deferred
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
 
+special = deferred("scipy.special")
 _STACK_BYTES, _MOST_ROWS = 2**17, 128
 _VISITS_A_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
 _SUMS_A_STRETCH = 2**21
@@ -155,10 +156,10 @@ def _gauss_points(counts: Array) -> Array:
 
 @cache
 def _gauss_rule(count: int) -> Array:
-    points, weights = roots_legendre(count)
+    points, weights = np.polynomial.legendre.leggauss(count)
     return np.append(points + 1, weights) / 2
 
 
 def _against(job: Explaining, rows: Rows, n_rows: int, n_integrals: int) -> Against:
     keys, powers = read_rows(rows, n_rows, job.trees.n_features), np.arange(n_integrals) + 1
-    return Against(job, n_rows, keys, n_integrals, beta(powers[:, None], powers))
+    return Against(job, n_rows, keys, n_integrals, special.beta(powers[:, None], powers))
