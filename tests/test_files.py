@@ -396,6 +396,10 @@ def test_every_kind_of_frame_has_the_same_gaps_and_types(backend):
     ]
 
 
+def test_separators_may_follow_the_last_cell():
+    assert cells('a,b\n1,x,,\n2,"y",\n3,z\n4,z\n') == {"a": [1, 2, 3, 4], "b": [*"xyzz"]}
+
+
 def test_lines_within_quotes_are_never_taken_for_empty_rows_or_headers():
     note = "one\n , \na,b\ntwo"
     assert cells(f'a,b\n1,"{note}"\n,\na,b\n2,x\n') == {"a": [1, 2], "b": [note, "x"]}

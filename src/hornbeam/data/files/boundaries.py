@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
-from hornbeam.jit import Bytes, Int32s, inline, kernel, stack
+from hornbeam.jit import Bytes, Int64s, inline, kernel, stack
 from hornbeam.jit.simd import count_ones, lane_bits, load
 
 LINE_END, QUOTE, SPACE = b'\n" '
@@ -44,7 +44,7 @@ def _is_after_indent(text: Bytes, at: int, separator: int) -> bool:
 
 
 @inline
-def find_cells(text: Bytes, at: int, separator: int, ends: Int32s, width: int) -> tuple[int, int]:
+def find_cells(text: Bytes, at: int, separator: int, ends: Int64s, width: int) -> tuple[int, int]:
     """Where the row that starts `at` ends, and how many cells it has.
 
     It writes the ends of `width` cells. The count is `IRREGULAR` if a quote is left open, has
@@ -91,7 +91,7 @@ def find_cells(text: Bytes, at: int, separator: int, ends: Int32s, width: int) -
 
 @kernel
 def _end_of_whole_rows(text: Bytes, separator: int) -> int:
-    at, ends = 0, stack(np.int32, 1)
+    at, ends = 0, stack(np.int64, 1)
     while True:
         stop, _ = find_cells(text, at, separator, ends, 0)
         if stop >= len(text) - LANES:

@@ -222,7 +222,10 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
 
 
 def whole_if_all(values: Array) -> Numbers:
-    """Whole numbers become integers, however they were written, since they may be labels."""
+    """Whole numbers become integers, however they were written, since they may be labels.
+
+    They then take the place of `values`, which may be part of a larger array.
+    """
     sample = values[:SAMPLE_SIZE]
     if (np.floor(sample) < sample).any():
         return Numbers(values)
@@ -234,4 +237,5 @@ def whole_if_all(values: Array) -> Numbers:
     whole = filled.astype(np.int64)
     if (whole != filled).any():
         return Numbers(values)
-    return Numbers(whole, None if filled is values else missing)
+    values.view(np.int64)[:] = whole
+    return Numbers(values.view(np.int64), None if filled is values else missing)

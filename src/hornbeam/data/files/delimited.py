@@ -131,12 +131,10 @@ class Delimited:
         for own, is_last in whole_rows(self._begun.pop(), self._separator):
             n_lines = count_lines(own)
             yield Run(own, n_lines, before, is_last)
-            rows = (
-                each_row(lines_of(own[:-LANES].decode()), ",")
-                if self._is_sheet and not is_last
-                else ()
-            )
-            before = Row([], before.n_lines + n_lines, before.n_rows + sum(1 for _ in rows))
+            n_rows = 0
+            if self._is_sheet and not is_last:
+                n_rows = sum(1 for _ in each_row(lines_of(own[:-LANES].decode()), ","))
+            before = Row([], before.n_lines + n_lines, before.n_rows + n_rows)
 
     def pieces(self) -> Iterator[Piece]:
         runs = self._runs()
@@ -165,7 +163,8 @@ class Delimited:
     ) -> tuple[dict[int, Array], dict[int, Cells]]:
         splitter = PlainSplitter(*self._layout, self._gaps, casts, texts)
         splits = read_ahead(partial(self._split_run, splitter), piece or self._runs())
-        return join_splits(splitter, splits, len(piece) if piece else self._size / text.BLOCK_SIZE)
+        size = sum(len(run.text) for run in piece) if piece else self._size
+        return join_splits(splitter, splits, size)
 
     def read(
         self, piece: Piece | None, choices: dict[int, Choice], kept: Collection[int]

@@ -73,7 +73,7 @@ class _Splitting(Struct):
     header: Bytes
     is_rewritten: bool
     fields: Annotated[Array, _FIELD]
-    ends: Int32s
+    ends: Int64s
     """For each row of a tile, the place before its start, and where each of its cells ends."""
     words: Int64s
     """For a column of a tile, in four parts: its cells' sizes, and their first three words."""
@@ -191,6 +191,8 @@ def _split(job: _Splitting) -> int:
             if text[at] != LINE_END:
                 ends = job.ends[count * (width + 1) :]
                 stop, n_cells = find_cells(text, at, job.separator, ends[1:], width)
+                if n_cells > width and stop - ends[width] == n_cells - width:
+                    n_cells = width  # Separators may follow the last cell.
                 if n_cells != width or (not job.is_rewritten and _is_suspect(job, at, stop)):
                     return _GAVE_UP
                 ends[0], count = at - 1, count + 1
@@ -211,6 +213,7 @@ class Split(NamedTuple):
     """Of each text's cells, as `distinct` writes them."""
     odd: set[int]
     """The columns that have a cell which their cast does not suit."""
+    n_bytes: int
 
 
 class PlainSplitter:
@@ -249,7 +252,7 @@ class PlainSplitter:
                 header=self._header,
                 is_rewritten=is_rewritten,
                 fields=fields,
-                ends=np.empty(tile * (width + 1) + SPARE_ENDS, np.int32),
+                ends=np.empty(tile * (width + 1) + SPARE_ENDS, np.int64),
                 words=np.zeros(4 * (tile + _NUMBERS_AT_ONCE), np.int64),
                 powers=powers_of_ten(),
                 values=values,
@@ -268,7 +271,7 @@ class PlainSplitter:
             if not self._fill(values[self._places[at]], self.casts[at], cells_in(lists[at])):
                 odd.add(at)
         unquoted = [lists.get(at, b"").replace(b'""', b'"') for at in self.texts]
-        return Split(values, codes[:, :n_rows], unquoted, odd)
+        return Split(values, codes[:, :n_rows], unquoted, odd, len(text))
 
     def _fill(self, values: Array, cast: Cast, cells: list[str]) -> bool:
         """Put in the cells that the kernel left. False if one is neither a gap nor a value."""

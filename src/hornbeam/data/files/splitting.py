@@ -14,24 +14,25 @@ from hornbeam.data.files.distinct import merge_lists
 from hornbeam.data.files.plain_rows import PlainSplitter, Split
 from hornbeam.jit import Array
 
-_SLACK = 1.125
+_SLACK, _GROWTH = 1.05, 2
 
 
 def join_splits(
-    splitter: PlainSplitter, splits: Iterable[Split], n_expected: float
+    splitter: PlainSplitter, splits: Iterable[Split], n_bytes: int
 ) -> tuple[dict[int, Array], dict[int, Cells]]:
     """The bits of each cast that suits every cell, and the cells of each text.
 
     Each split is copied as it comes, so that the next can have its memory: fresh memory costs more
-    than a copy does. `n_expected` is about how many there are.
+    than a copy does. `n_bytes` is about the size of all their text, or 0.
     """
     values = np.empty((len(splitter.casts), 0), np.int64)
     codes = np.empty((len(splitter.texts), 0), np.int32)
-    bounds, lists, odd = [0], [], set[int]()
+    bounds, lists, odd, n_taken = [0], [], set[int](), 0
     for split in splits:
         start, stop = bounds[-1], bounds[-1] + split.values.shape[1]
+        n_taken += split.n_bytes
         if stop > values.shape[1]:
-            room = int(stop * max(_SLACK * n_expected / len(bounds), 2 if start else 1))
+            room = int(stop * max(_SLACK * n_bytes / n_taken, _GROWTH if start else 1))
             values, codes = _widened(values[:, :start], room), _widened(codes[:, :start], room)
         values[:, start:stop], codes[:, start:stop] = split.values, split.codes
         bounds.append(stop)
