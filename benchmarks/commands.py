@@ -15,6 +15,7 @@ import hornbeam as hb
 from benchmarks.entrants import Entrant, Learner
 from benchmarks.forms import Shape, sample
 from benchmarks.libraries import HORNBEAM
+from benchmarks.start import write_bytecode
 
 _FITTED_ROWS = 5_000
 _START = """\
@@ -55,6 +56,7 @@ def running(
     command: str, learner: Learner, shape: Shape, library: str, threads: int, seed: int
 ) -> Entrant:
     """Processes use every core, whatever `threads` is."""
+    write_bytecode()
     table, peer = _file(shape, seed), library.rpartition(" ")[2]
     saved, output = table.with_name(f"{peer}.model"), table.with_name("output.csv")
     known = pl.read_csv(table, n_rows=_FITTED_ROWS).cast({pl.String: pl.Categorical}).to_pandas()

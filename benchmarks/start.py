@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import subprocess
 import sys
@@ -9,6 +10,8 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import hornbeam
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "first_model.py"
 _TABLE = """
@@ -37,6 +40,11 @@ np.savetxt("t.csv", rows, "%s", ",", header="size,kind,y", comments="")
 """
 
 
+def write_bytecode() -> None:
+    """As pip does for every library that it installs. A checkout may have none."""
+    compileall.compile_dir(Path(hornbeam.__file__).parent, quiet=1)
+
+
 def _seconds(arguments: list[str], folder: str, **variables: str) -> float:
     command, started = [sys.executable, *arguments], time.perf_counter()
     subprocess.run(command, cwd=folder, env=os.environ | variables, check=True, capture_output=True)
@@ -45,6 +53,7 @@ def _seconds(arguments: list[str], folder: str, **variables: str) -> float:
 
 def table() -> Iterator[list[str]]:
     yield ["Job", "Empty cache, s", "After that, s"]
+    write_bytecode()
     with tempfile.TemporaryDirectory() as folder:
         _seconds(["-c", _TABLE + _PREPARATION], folder)
         for name, arguments in _JOBS.items():
