@@ -403,6 +403,10 @@ def test_a_file_of_no_rows_gives_a_header(run, tmp_path):
         ("fit t.csv --target days -o n.hb --model tree --time-budget 5", "for --model auto"),
         ("fit t.csv --target days -o n.hb --report n.hb", "would replace the model"),
         ("fit t.csv --target days -o n.hb --report t.csv", "would replace the input"),
+        ("fit t.csv --target days -o n.hb --task ranking", "needs --groups"),
+        ("fit t.csv --target days -o n.hb --offset x --model forest", "takes --model boosting"),
+        ("fit t.csv --target days -o n.hb --offset x", "--offset column 'x' has no value in 10"),
+        ("predict m.hb t.csv --offset days", "fitted without an offset"),
         ("evaluate m.hb t.csv", "Pass --target"),
         ("compare t.csv --target days --model wood", "no model 'wood'"),
         ("predict t.csv t.csv", "t.csv"),
@@ -460,6 +464,44 @@ def test_quantiles_are_named_and_scored_by_their_own_loss(run, tmp_path):
     found = facts(run("fit", "t.csv", *FIT, *more))
     assert found["scores"]["pinball"] < found["baseline"]["pinball"]
     assert run("predict", "m.hb", "t.csv")[1].startswith("quantile_0.1,quantile_0.9\n")
+
+
+def test_an_offset_is_no_feature_and_later_commands_remember_it(run, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"age": rng.integers(2, size=400), "log_years": rng.normal(size=400)})
+    frame["claims"] = rng.poisson(np.exp(frame["log_years"] + frame["age"] + 1))
+    frame.to_csv("t.csv", index=False)
+    fit = "fit t.csv --target claims --task regression --offset log_years -o m.hb --json"
+    fitted = facts(run(*fit.split(), "--set", "loss=poisson", "--set", "n_estimators=30"))
+    assert fitted["columns"] == 1
+    assert fitted["scores"]["deviance"] < 1.5 < fitted["baseline"]["deviance"]
+    model = hb.GradientBoostingRegressor(loss="poisson", n_estimators=30)
+    model.fit(frame[["age"]], frame["claims"], offset=frame["log_years"]).save("python.hb")
+    expected = model.predict(frame, offset=frame["log_years"])
+    for arguments in "predict m.hb t.csv", "explain python.hb t.csv --offset log_years":
+        found = pd.read_csv(io.StringIO(run(*arguments.split())[1]))
+        np.testing.assert_allclose(found["prediction"], expected)
+    bounds = pd.read_csv(io.StringIO(run("predict", "m.hb", "t.csv", "--interval", "0.9")[1]))
+    assert 0.85 < frame["claims"].between(bounds["lower"], bounds["upper"]).mean() < 0.98
+    assert facts(run("evaluate", "m.hb", "t.csv", "--json"))["baseline"] == pytest.approx(
+        fitted["baseline"]
+    )
+    assert "Pass --offset COLUMN" in run("predict", "python.hb", "t.csv")[2]
+
+
+def test_a_ranker_is_fitted_and_judged_by_its_queries(run, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"query": np.arange(400) // 10, "match": rng.random(400)})
+    frame["grade"] = (frame["match"] * 3 + rng.random(400)).astype(int)
+    frame.to_csv("t.csv", index=False)
+    fit = "fit t.csv --target grade --task ranking --groups query -o m.hb --set n_estimators=5"
+    fitted = facts(run(*fit.split(), "--json"))
+    assert (fitted["task"], fitted["held_out"]) == ("ranking", "5 folds, in whole groups")
+    assert fitted["scores"]["ndcg@3"] > fitted["baseline"]["ndcg@3"] + 0.2
+    model, columns = hb.GradientBoostingRanker(n_estimators=5), (frame[["match"]], frame["grade"])
+    score = model.fit(*columns, groups=frame["query"]).score(*columns, groups=frame["query"])
+    judged = facts(run("evaluate", "m.hb", "t.csv", "--json"))
+    assert judged["scores"][f"ndcg@{model.ndcg_at}"] == pytest.approx(score)
 
 
 def test_a_number_that_marks_gaps_is_pointed_out(run, tmp_path):

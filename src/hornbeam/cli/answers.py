@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 
 from hornbeam.cli import options
+from hornbeam.cli.roles import values_of
 from hornbeam.core.interrupts import helpers
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
 from hornbeam.data.files.folders import list_files
 from hornbeam.data.files.reading import Batch, read_batches
-from hornbeam.data.files.request import Request
+from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.files.target import without_columns
 from hornbeam.data.files.writing import Columns, write_table
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
@@ -104,20 +106,32 @@ def stream(
     write_table(map(with_kept, each_batch(estimator, files, request, is_explained)), output)
 
 
-def predict_once(estimator: Any, table: Table, wants_chances: bool) -> tuple[Columns, Array | None]:
+def take_offset(estimator: Any, table: Table, name: str | None) -> tuple[Table, dict[str, Array]]:
+    """X, and what the model's methods need beside it."""
+    if name is None:
+        return table, {}
+    with_x = {"offset": values_of(table, name, "--offset")}
+    if name in estimator.model_.schema.positions:
+        return table, with_x
+    return without_columns(table, {find_column(table.names or [], name)}), with_x
+
+
+def predict_once(
+    estimator: Any, table: Table, wants_chances: bool, **with_x: Array
+) -> tuple[Columns, Array | None]:
     """The columns of predictions, and for a classifier the position of each row's class."""
     classes = getattr(estimator, "classes_", None)
     if not isinstance(classes, np.ndarray):
         if wants_chances:
             raise ValueError("--probabilities takes a model of one output.")
-        predicted = estimator.predict(table)
+        predicted = estimator.predict(table, **with_x)
         if predicted.ndim == 1:
             return {"prediction": as_column(predicted)}, None
         names = [f"prediction_{at}" for at in range(predicted.shape[1])]
         if (quantiles := getattr(estimator, "quantiles_", None)) is not None:
             names = [f"quantile_{share}" for share in quantiles.tolist()]
         return dict(zip(names, map(as_column, predicted.T), strict=True)), None
-    chances = estimator.predict_proba(table)
+    chances = estimator.predict_proba(table, **with_x)
     chosen = chances.argmax(axis=1)
     columns = {"prediction": take_rows(as_column(classes), chosen)}
     if wants_chances:
@@ -142,11 +156,11 @@ def require_calibration(estimator: Any, coverage: float) -> None:
         )
 
 
-def _interval(estimator: Any, table: Table, coverage: float) -> Columns:
+def _interval(estimator: Any, table: Table, coverage: float, **with_x: Array) -> Columns:
     if not hasattr(estimator, "classes_"):
-        low, high = estimator.predict_interval(table, coverage).T
+        low, high = estimator.predict_interval(table, coverage, **with_x).T
         return {"lower": Numbers(low), "upper": Numbers(high)}
-    is_in = estimator.predict_set(table, coverage)
+    is_in = estimator.predict_set(table, coverage, **with_x)
     packed = np.ascontiguousarray(np.packbits(is_in, axis=1))
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
     names = np.array(list(map(level_text, estimator.classes_.tolist())), object)
@@ -154,11 +168,17 @@ def _interval(estimator: Any, table: Table, coverage: float) -> Columns:
 
 
 def answer_columns(
-    estimator: Any, table: Table, wants_chances: bool, coverage: float | None, n_reasons: int
+    estimator: Any,
+    table: Table,
+    wants_chances: bool,
+    coverage: float | None,
+    n_reasons: int,
+    offset: str | None,
 ) -> Columns:
-    columns, chosen = predict_once(estimator, table, wants_chances)
+    table, with_x = take_offset(estimator, table, offset)
+    columns, chosen = predict_once(estimator, table, wants_chances, **with_x)
     if coverage is not None:
-        columns |= _interval(estimator, table, coverage)
+        columns |= _interval(estimator, table, coverage, **with_x)
     if n_reasons:
         explanation = estimator.explain(table)
         values, _ = of_prediction(explanation, chosen)

@@ -25,7 +25,7 @@ _MOST_FOLDS = 100
 @click.command(epilog=options.OF_FILES)
 @options.table_files
 @options.target
-@options.task
+@options.task()
 @click.option(
     "--model",
     "models",
@@ -121,7 +121,7 @@ def _cross_validate(
 
     from hornbeam.cli import held_out
 
-    estimator = make_estimator(family, examples.is_classes, {"verbose": 0} | parameters)
+    estimator = make_estimator(family, examples.task, {"verbose": 0} | parameters)
     predictions, losses, seconds = [], [], []
     for fold in tqdm(folds, family, unit="fold", leave=False, disable=None):
         start = perf_counter()

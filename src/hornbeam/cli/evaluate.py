@@ -22,6 +22,7 @@ _MOST_CLASSES_SHOWN = 30
 @options.known_target
 @options.weight
 @options.queries
+@options.known_offset
 @options.as_json
 @options.reads_tables
 def evaluate(
@@ -31,6 +32,7 @@ def evaluate(
     target: str | None,
     weight: str | None,
     groups: str | None,
+    offset: str | None,
     as_json: bool,
 ) -> None:
     """Score a model on a table, beside a naive baseline."""
@@ -41,8 +43,15 @@ def evaluate(
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, files, request, target, weight, groups)
-    judged = judge(estimator, examples.X, examples.y, examples.weights, groups=examples.groups)
+    target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)
+    judged = judge(
+        estimator,
+        examples.X,
+        examples.y,
+        examples.weights,
+        offset=examples.offsets,
+        groups=examples.queries,
+    )
     scores = score_judged(judged)
     if are_training_rows(judged):
         summary.tell("These are the rows that the model was fitted to, so its scores flatter it.")

@@ -13,7 +13,7 @@ import numpy as np
 
 from hornbeam.cli import options
 from hornbeam.cli.markers import likely_markers
-from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.cli.roles import offset_column, remembered, values_of
 from hornbeam.data.errors import listing
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request, find_column
@@ -37,7 +37,7 @@ from hornbeam.jit import Array
 
 STREAMED_BYTES, _MOST_GROWTH = 2**27, 16
 """A file of this size is scanned, which gives the same model, unless memory would hold it grown."""
-_BY_ROW = ("y", "weights", "groups", "times", "row_numbers")
+_BY_ROW = ("y", "weights", "groups", "times", "row_numbers", "offsets")
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,8 @@ class Examples:
     times: Array | None = None
     row_numbers: Array | None = None
     """From 1, among all the rows of the file."""
+    offsets: Array | None = None
+    is_ranking: bool = False
     journal: Journal | None = None
     """For every fit to these rows, or to part of them."""
     client: Any = None
@@ -57,7 +59,18 @@ class Examples:
 
     @property
     def task(self) -> str:
+        if self.is_ranking:
+            return "ranking"
         return "classification" if self.is_classes else "regression"
+
+    @property
+    def queries(self) -> Array | None:
+        return self.groups if self.is_ranking else None
+
+    @property
+    def with_x(self) -> dict[str, Array]:
+        """What a model's methods need beside X."""
+        return {} if self.offsets is None else {"offset": self.offsets}
 
     @cached_property
     def _labels(self) -> tuple[Array, Array]:
@@ -76,12 +89,12 @@ class Examples:
         parts = {name: own[rows] for name, own in by_row.items() if own is not None}
         return replace(self, X=only_rows(self.X, rows), **parts)
 
-    def in_memory(self, most_cells: int, in_whole_groups: bool = False) -> Examples:
+    def in_memory(self, most_cells: int) -> Examples:
         """Of a table that has more cells, a sample."""
         if self.X.read_pieces is None and len(self.y) * self.X.n_columns <= most_cells:
             return self
         most = max(most_cells // self.X.n_columns, 1)
-        if in_whole_groups and self.groups is not None:
+        if self.is_ranking and self.groups is not None:
             n_groups = self.groups.max() + 1
             chosen = sample_rows(n_groups, max(n_groups * most // len(self.y), 1))
             part = self.part(np.flatnonzero(np.isin(self.groups, chosen)))
@@ -95,7 +108,7 @@ class Examples:
         offered = {"groups": self.groups, "time": self.times, "checkpoint": self.journal}
         offered["client"] = self.client
         given = {name: own for name, own in offered.items() if name in takes}
-        return estimator.fit(self.X, self.y, self.weights, **given)
+        return estimator.fit(self.X, self.y, self.weights, **given, **self.with_x)
 
 
 def _read(files: Sequence[Path], request: Request) -> Table:
@@ -114,23 +127,20 @@ def read_examples(
     weight: str | None = None,
     groups: str | None = None,
     time: str | None = None,
+    offset: str | None = None,
 ) -> Examples:
-    """Weights and groups are not among the columns of X. Times are."""
-    target, also = str(request.target), [name for name in (weight, groups, time) if name]
+    """Weights, groups and offsets are not among the columns of X. Times are."""
+    target, also = str(request.target), [name for name in (weight, groups, time, offset) if name]
     if target in also:
-        raise ValueError(f"The target {target!r} cannot also be the weight, groups or time.")
+        raise ValueError(
+            f"The target {target!r} cannot also be the weight, groups, time or offset."
+        )
     as_text = [groups] if groups and groups != time else []
     request = replace(request, also=also, text=[*request.text, *as_text])
     whole = _read(files, request)
     table, y = take_target(with_target(whole, request), target)
     names = table.names or []
-
-    def values(name: str, option: str, may_be_text: bool = False) -> Array:
-        column = table.column(find_column(names, name))
-        _require_values(column, f"{option} column {name!r}", may_be_text)
-        return plain_values(column)
-
-    aside = {find_column(names, name) for name in (weight, groups) if name}
+    aside = {find_column(names, name) for name in (weight, groups, offset) if name}
     if request.schema is not None:
         aside = {at for at in aside if names[at] not in request.schema.positions}
     X = without_columns(table, aside)
@@ -148,15 +158,21 @@ def read_examples(
             )
     weights = None
     if weight:
-        weights = read_weights(values(weight, "--weight"), len(y), f"--weight column {weight!r}")
+        weights = read_weights(
+            values_of(table, weight, "--weight"), len(y), f"--weight column {weight!r}"
+        )
     return Examples(
         X,
         y,
         is_classes,
         weights,
-        read_groups(values(groups, "--groups", may_be_text=True), len(y)) if groups else None,
-        values(time, "--time") if time else None,
+        read_groups(values_of(table, groups, "--groups", may_be_text=True), len(y))
+        if groups
+        else None,
+        values_of(table, time, "--time") if time else None,
         np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1,
+        values_of(table, offset, "--offset") if offset else None,
+        task == "ranking",
     )
 
 
@@ -167,23 +183,23 @@ def read_test_rows(
     target: str | None,
     weight: str | None,
     queries: str | None,
+    offset: str | None,
 ) -> tuple[str, Examples]:
     """The target's name, and the rows on which to judge a fitted model."""
-    target = target or getattr(estimator, "origin_", {}).get("target")
-    if not isinstance(target, str):
+    target, queries = (
+        remembered(estimator, "target", target),
+        remembered(estimator, "queries", queries),
+    )
+    if target is None:
         raise ValueError("The model does not record its target's name. Pass --target COLUMN.")
     request = replace(request, target=target).for_model(estimator)
     task = "classification" if hasattr(estimator, "classes_") else "regression"
+    if queries and task == "classification":
+        raise ValueError("--groups names a ranker's queries, and the model is a classifier.")
     if hasattr(estimator, "ndcg_at") and queries is None:
         raise ValueError("A ranker is judged query by query. Pass --groups COLUMN.")
-    return target, read_examples(files, request, task, weight, queries)
-
-
-def _require_values(column: Column, subject: str, may_be_text: bool) -> None:
-    if isinstance(column, Labels) and not may_be_text:
-        raise ValueError(f"{subject} holds text, such as {listing(column.levels[:3])}.")
-    if n_gaps := np.count_nonzero(~has_value(column)):
-        raise ValueError(f"{subject} has no value in {n_gaps:,} rows. Fill them in or remove them.")
+    task, offset = "ranking" if queries else task, offset_column(estimator, offset)
+    return target, read_examples(files, request, task, weight, queries, None, offset)
 
 
 def _check_target(y: Array, is_classes: bool, request: Request) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.table_files
 @options.table_output
 @options.keep
+@options.known_offset
 @click.option("--summary", is_flag=True, help="Give each column's mean absolute value instead.")
 @click.option("--background", type=options.INPUT, help="Rows to compare with.")
 @options.reads_tables
@@ -29,6 +30,7 @@ def explain(
     files: Sequence[Path],
     output: Path | None,
     keep: Sequence[str],
+    offset: str | None,
     summary: bool,
     background: Path | None,
 ) -> None:
@@ -39,6 +41,7 @@ def explain(
     import numpy as np
 
     from hornbeam.cli import answers
+    from hornbeam.cli.roles import offset_column
     from hornbeam.data.columns import Labels, Numbers
     from hornbeam.data.files.reading import read_table
     from hornbeam.data.files.writing import write_table
@@ -46,11 +49,13 @@ def explain(
     from hornbeam.explain.rules import column_names
 
     estimator = open_bare(model)
+    offset = offset_column(estimator, offset)
     names = column_names(estimator.model_.schema)
     others = background and read_table(background, request.for_model(estimator))
 
     def explained(table: Any) -> tuple[Any, Any, Any]:
-        columns, chosen = answers.predict_once(estimator, table, wants_chances=False)
+        table, with_x = answers.take_offset(estimator, table, offset)
+        columns, chosen = answers.predict_once(estimator, table, False, **with_x)
         return columns, *answers.of_prediction(estimator.explain(table, others), chosen)
 
     def by_row(table: Any) -> Any:
@@ -58,8 +63,8 @@ def explain(
         parts = zip((f"shap_{name}" for name in names), map(Numbers, values.T), strict=True)
         return columns | {"base": Numbers(bases)} | dict(parts)
 
+    request = replace(request, keep=keep, also=[offset] if offset else [])
     if not summary:
-        request = replace(request, keep=keep)
         answers.stream(estimator, files, request, by_row, output, is_explained=True)
         return
     totals, n_rows = np.zeros(len(names)), 0

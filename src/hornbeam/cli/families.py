@@ -17,12 +17,13 @@ CLASS_NAMES = {
     "boosting": "GradientBoosting",
     "auto": "Auto",
 }
+_ENDINGS = {"classification": "Classifier", "regression": "Regressor", "ranking": "Ranker"}
 
 
 def make_estimator(
-    family: str, is_classes: bool, parameters: dict[str, Any], on_dask: bool = False
+    family: str, task: str, parameters: dict[str, Any], on_dask: bool = False
 ) -> Any:
-    name = CLASS_NAMES[family] + ("Classifier" if is_classes else "Regressor")
+    name = CLASS_NAMES[family] + _ENDINGS[task]
     estimator = getattr(hornbeam.distributed if on_dask else hornbeam, name)()
     if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
         estimator.set_params(estimator=estimator._member_template())

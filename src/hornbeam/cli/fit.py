@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 @options.table_files
 @options.target
 @options.output("MODEL", "Where to save.")
-@options.task
+@options.task("ranking")
 @click.option(
     "--model",
     type=click.Choice(list(CLASS_NAMES)),
-    help="The kind of model: by default auto, or boosting on a cluster.",
+    help="The kind of model: by default auto, or boosting where an option needs it.",
 )
 @options.time_budget
 @click.option(
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 @options.weight
 @options.groups
 @options.time
+@options.column("--offset", "Added to the raw prediction, such as the log of an exposure.")
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
 @click.option("--checkpoint", type=options.OUTPUT, help="Where a stopped fit can go on from.")
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
@@ -63,6 +64,7 @@ def fit(
     weight: str | None,
     groups: str | None,
     time: str | None,
+    offset: str | None,
     report: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
@@ -76,9 +78,9 @@ def fit(
     options.check_output(checkpoint, *files)
     if checkpoint and checkpoint.resolve() in (own.resolve() for own in (output, report) if own):
         raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
-    model = model or ("auto" if scheduler is None else "boosting")
-    if scheduler is not None:
-        cluster.check_family(model)
+    model = _choose_family(model, task == "ranking", bool(offset), scheduler is not None)
+    if task == "ranking" and not groups:
+        raise ValueError("--task ranking needs --groups COLUMN, with each row's query.")
     parameters = parse_settings(settings) | budget_parameters([model], time_budget)
     if report is not None:
         if no_score:
@@ -92,8 +94,8 @@ def fit(
 
     request = replace(request, target=target, drop=drop, text=text)
     with cluster.connected(scheduler) as client, ExitStack() as stack:
-        examples = read_examples(files, request, task, weight, groups, time)
-        estimator = make_estimator(model, examples.is_classes, parameters, client is not None)
+        examples = read_examples(files, request, task, weight, groups, time, offset)
+        estimator = make_estimator(model, examples.task, parameters, client is not None)
         if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
             raise ValueError(f"--model {model} takes no --checkpoint.")
         findings = warn_of_columns(examples, request)
@@ -102,7 +104,9 @@ def fit(
         verdict = None if no_score else fit_and_score(estimator, examples)
         if no_score:
             fit_to_all(estimator, examples)
-        estimator.origin_ = {"target": target, "missing": list(request.missing)}
+        roles = {"target": target, "offset": offset, "queries": examples.is_ranking and groups}
+        estimator.origin_ = {role: name for role, name in roles.items() if name}
+        estimator.origin_["missing"] = list(request.missing)
         estimator.save(output)
     if report is not None:
         _write_report(estimator, examples, verdict, report)
@@ -137,6 +141,18 @@ def fit(
     also = f", and the report to {report}" if report else ""
     lines.append(f"Saved {summary.count(n_trees, 'tree')} to {output}{also}.")
     summary.show(facts, lines, as_json)
+
+
+def _choose_family(given: str | None, is_ranking: bool, has_offset: bool, on_dask: bool) -> str:
+    family = given or ("boosting" if is_ranking or has_offset or on_dask else "auto")
+    if (is_ranking or has_offset) and family != "boosting":
+        option = "--task ranking" if is_ranking else "--offset"
+        raise ValueError(f"{option} takes --model boosting, but not {family}.")
+    if on_dask and is_ranking:
+        raise ValueError("A ranker is fitted on one machine, so it takes no --scheduler.")
+    if on_dask:
+        cluster.check_family(family)
+    return family
 
 
 def _write_report(estimator: Any, examples: Examples, verdict: Verdict | None, path: Path) -> None:

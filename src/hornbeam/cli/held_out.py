@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import clone
 
 from hornbeam.cli.examples import Examples
-from hornbeam.data.subset import only_rows
 from hornbeam.diagnostics.scores import Scores, score_predictions
 from hornbeam.ensembles.holdout import deal_folds
 from hornbeam.jit import Array
@@ -38,12 +37,12 @@ def fit_fold(estimator: Any, examples: Examples, fold: Fold) -> Any:
 
 def predict_fold(fitted: Any, examples: Examples, fold: Fold) -> Array:
     """Amounts, or a probability for each class of the whole table."""
-    held = only_rows(examples.X, fold[1])
+    held = examples.part(fold[1])
     if not examples.is_classes:
-        return np.asarray(fitted.predict(held))
-    chances = np.zeros((held.n_rows, len(examples.classes)))
+        return np.asarray(fitted.predict(held.X, **held.with_x))
+    chances = np.zeros((len(held.y), len(examples.classes)))
     present = np.unique(examples.class_codes[fold[0]])
-    chances[:, present] = 1 if fitted is None else fitted.predict_proba(held)
+    chances[:, present] = 1 if fitted is None else fitted.predict_proba(held.X, **held.with_x)
     return chances
 
 

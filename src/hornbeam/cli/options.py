@@ -44,6 +44,11 @@ def output(metavar: str, purpose: str, required: bool = True) -> Decorator:
     )
 
 
+def task(*more: str) -> Decorator:
+    choices = click.Choice(["classification", "regression", *more])
+    return click.option("--task", type=choices, help="By default, inferred from the target.")
+
+
 model_file = click.argument("model", type=INPUT)
 table_files = click.argument(
     "files",
@@ -60,7 +65,8 @@ known_target = column("--target", "The true values; by default the column in tra
 weight = column("--weight", "How much each row counts.")
 groups = column("--groups", "Rows that share its value are held out together.")
 time = column("--time", "Held-out rows are later than training rows by it.")
-queries = column("--groups", "Each row's query, for a ranker.")
+queries = column("--groups", "Each row's query, for a ranker; by default the column in training.")
+known_offset = column("--offset", "Added to the raw prediction; by default the column in training.")
 drop = column("--drop", "Leave a column out. Repeatable.", multiple=True)
 text = column("--text", "Read a column as categories. Repeatable.", multiple=True)
 keep = column("--keep", "Copy a column to the result. Repeatable.", multiple=True)
@@ -69,11 +75,6 @@ time_budget = click.option(
     type=float,
     metavar="SECONDS",
     help="About how long a fit of the auto model may take.",
-)
-task = click.option(
-    "--task",
-    type=click.Choice(["classification", "regression"]),
-    help="By default, inferred from the target.",
 )
 _READING = (
     click.option("--missing", multiple=True, help="Text or a number that marks a gap. Repeatable."),

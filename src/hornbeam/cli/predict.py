@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.table_files
 @options.table_output
 @options.keep
+@options.known_offset
 @click.option("--probabilities", is_flag=True, help="Add a column for each class.")
 @click.option(
     "--interval",
@@ -41,6 +42,7 @@ def predict(
     files: Sequence[Path],
     output: Path | None,
     keep: Sequence[str],
+    offset: str | None,
     probabilities: bool,
     interval: float | None,
     reasons: int,
@@ -48,9 +50,11 @@ def predict(
     """Write a prediction for each row of a table of any size."""
     options.check_table_output(output, model, *files)
     from hornbeam.cli.answers import answer_columns, require_calibration, stream
+    from hornbeam.cli.roles import offset_column
     from hornbeam.estimators.bare import open_bare
 
     estimator = open_bare(model)
+    offset = offset_column(estimator, offset)
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {model} predicts amounts.")
     if interval is not None:
@@ -58,8 +62,8 @@ def predict(
     stream(
         estimator,
         files,
-        replace(request, keep=keep),
-        lambda table: answer_columns(estimator, table, probabilities, interval, reasons),
+        replace(request, keep=keep, also=[offset] if offset else []),
+        lambda table: answer_columns(estimator, table, probabilities, interval, reasons, offset),
         output,
         is_explained=reasons > 0,
     )

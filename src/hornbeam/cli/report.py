@@ -31,6 +31,7 @@ _MOST_CELLS = 2**25
 @options.known_target
 @options.weight
 @options.queries
+@options.known_offset
 @click.option("--title", help="The page's title.")
 @options.as_json
 @options.reads_tables
@@ -43,6 +44,7 @@ def report(
     target: str | None,
     weight: str | None,
     groups: str | None,
+    offset: str | None,
     title: str | None,
     as_json: bool,
 ) -> None:
@@ -53,11 +55,13 @@ def report(
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, files, request, target, weight, groups)
+    target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)
     training = (
-        read_test_rows(estimator, [train], request, target, weight, groups)[1] if train else None
+        read_test_rows(estimator, [train], request, target, weight, groups, offset)[1]
+        if train
+        else None
     )
-    page = make_page(estimator, examples, training, title or f"Predicting {target}", bool(groups))
+    page = make_page(estimator, examples, training, title or f"Predicting {target}")
     page.save(output)
     facts = {"target": target, "output": output} | summary.score_facts(page.scores)
     summary.show(facts, [str(page), "", f"Saved the report to {output}."], as_json)
@@ -67,17 +71,21 @@ def require_extra() -> None:
     import hornbeam.reporting  # noqa: F401
 
 
-def make_page(
-    estimator: Any, rows: Examples, training: Examples | None, title: str, has_queries: bool = False
-) -> Any:
+def make_page(estimator: Any, rows: Examples, training: Examples | None, title: str) -> Any:
     from hornbeam import reporting
 
-    sample = rows.in_memory(_MOST_CELLS, has_queries)
+    sample = rows.in_memory(_MOST_CELLS)
     if len(sample.y) < len(rows.y):
         summary.tell(f"The report uses a sample of {len(sample.y):,} of {len(rows.y):,} rows.")
     training = sample if training is rows else training and training.in_memory(_MOST_CELLS)
     rows = sample
-    train = training and {"X": training.X, "y": training.y, "sample_weight": training.weights}
+    train = training and {
+        "X": training.X,
+        "y": training.y,
+        "sample_weight": training.weights,
+        "offset": training.offsets,
+        "groups": training.queries,
+    }
     return reporting.report(
         estimator,
         rows.X,
@@ -85,6 +93,7 @@ def make_page(
         train=train,
         sample_weight=rows.weights,
         title=title,
-        groups=rows.groups if has_queries else None,
+        offset=rows.offsets,
+        groups=rows.queries,
         row_names=rows.row_numbers,
     )

@@ -9,7 +9,6 @@ import numpy as np
 
 from hornbeam.cli import held_out
 from hornbeam.cli.examples import Examples
-from hornbeam.data.subset import only_rows
 from hornbeam.diagnostics.judged import judge
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
@@ -64,7 +63,14 @@ def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
         return None
     if not is_known.all():  # First, because judging takes several numbers a row.
         examples, predicted = examples.part(np.flatnonzero(is_known)), predicted[is_known]
-    judged = judge(estimator, examples.X, examples.y, examples.weights)
+    judged = judge(
+        estimator,
+        examples.X,
+        examples.y,
+        examples.weights,
+        offset=examples.offsets,
+        groups=examples.queries,
+    )
     return Verdict(score_judged(replace(judged, held_out=predicted)), method + order, stand_in)
 
 
@@ -82,7 +88,8 @@ def _cross_validate(
         stand_in = stand_in or (fitted, fold)
         has_classes = not examples.is_classes or len(fitted.classes_) == len(examples.classes)
         if isinstance(fitted, Calibrated) and has_classes:
-            raw[fold[1]] = fitted._raw(only_rows(examples.X, fold[1]), None)
+            held = examples.part(fold[1])
+            raw[fold[1]] = fitted._raw(held.X, held.offsets)
     if not np.isnan(raw).all():
         truth = examples.class_codes if examples.is_classes else examples.y.astype(np.float64)
         estimator._calibrate_from(examples.X, truth, examples.weights, raw)

@@ -43,7 +43,9 @@ class _Classifier(ClassesByLink, Sets):
 
 def open_bare(path: str | os.PathLike[str]) -> Any:
     """Like `open_model`, but the result may lack parameters, and attributes of its own family."""
-    return restore(path, _bare) if is_model_file(path) else open_model(path)
+    if is_model_file(path) and not (bare := restore(path, _bare)).model_.needs_offset:
+        return bare
+    return open_model(path)
 
 
 def _bare(saved: dict[str, Any]) -> Answering:

@@ -1,0 +1,39 @@
+"""The columns that go with X without being features, which a model's file remembers by name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.data.columns import Labels, plain_values
+from hornbeam.data.errors import listing
+from hornbeam.data.files.request import find_column
+from hornbeam.data.files.target import has_value
+from hornbeam.data.table import Table
+from hornbeam.jit import Array
+
+
+def remembered(estimator: Any, role: str, given: str | None) -> str | None:
+    name = given or getattr(estimator, "origin_", {}).get(role)
+    return name if isinstance(name, str) else None
+
+
+def offset_column(estimator: Any, given: str | None) -> str | None:
+    if not estimator.model_.needs_offset:
+        if given:
+            raise ValueError("The model was fitted without an offset, so it takes no --offset.")
+        return None
+    if (name := remembered(estimator, "offset", given)) is None:
+        raise ValueError("The model was fitted with an offset. Pass --offset COLUMN.")
+    return name
+
+
+def values_of(table: Table, name: str, option: str, may_be_text: bool = False) -> Array:
+    column = table.column(find_column(table.names or [], name))
+    subject = f"{option} column {name!r}"
+    if isinstance(column, Labels) and column.levels and not may_be_text:
+        raise ValueError(f"{subject} holds text, such as {listing(column.levels[:3])}.")
+    if n_gaps := np.count_nonzero(~has_value(column)):
+        raise ValueError(f"{subject} has no value in {n_gaps:,} rows. Fill them in or remove them.")
+    return plain_values(column)
