@@ -78,6 +78,8 @@ def shap_values(
 
     def take(credit: Credit, first: int, rows: slice, sums: Array) -> None:
         columns = credit.columns
+        if not len(columns):  # No tree has a split.
+            return
         if is_mirrored:
             sums[:, 0] = -sums[:, 1]
         sums /= model.divisor * (1 if others is None else others.n_rows)
