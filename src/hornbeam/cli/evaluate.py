@@ -36,11 +36,12 @@ def evaluate(
     as_json: bool,
 ) -> None:
     """Score a model on a table, beside a naive baseline."""
-    from hornbeam.cli.examples import read_test_rows
-    from hornbeam.diagnostics.judged import judge
-    from hornbeam.diagnostics.measures import score_judged
-    from hornbeam.diagnostics.overlap import are_training_rows
-    from hornbeam.estimators.loading import open_model
+    with options.importing():
+        from hornbeam.cli.examples import read_test_rows
+        from hornbeam.diagnostics.judged import judge
+        from hornbeam.diagnostics.measures import score_judged
+        from hornbeam.diagnostics.overlap import are_training_rows
+        from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
     target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)

@@ -38,15 +38,16 @@ def explain(
     options.check_table_output(output, model, *files, background)
     if summary and keep:
         raise ValueError("--summary has a row for each column, so it cannot --keep any.")
-    import numpy as np
+    with options.importing():
+        import numpy as np
 
-    from hornbeam.cli import answers
-    from hornbeam.cli.roles import offset_column
-    from hornbeam.data.columns import Labels, Numbers
-    from hornbeam.data.files.reading import read_table
-    from hornbeam.data.files.writing import write_table
-    from hornbeam.estimators.bare import open_bare
-    from hornbeam.explain.rules import column_names
+        from hornbeam.cli import answers
+        from hornbeam.cli.roles import offset_column
+        from hornbeam.data.columns import Labels, Numbers
+        from hornbeam.data.files.reading import read_table
+        from hornbeam.data.files.writing import write_table
+        from hornbeam.estimators.bare import open_bare
+        from hornbeam.explain.rules import column_names
 
     estimator = open_bare(model)
     offset = offset_column(estimator, offset)

@@ -88,9 +88,10 @@ def fit(
         if report.resolve() == output.resolve():
             raise ValueError(f"The report would replace the model {output}. Choose another name.")
         require_extra()
-    from hornbeam.cli.examples import read_examples, warn_of_columns
-    from hornbeam.cli.scoring import fit_and_score, fit_to_all
-    from hornbeam.formats.journal import open_journal
+    with options.importing():
+        from hornbeam.cli.examples import read_examples, warn_of_columns
+        from hornbeam.cli.scoring import fit_and_score, fit_to_all
+        from hornbeam.formats.journal import open_journal
 
     request = replace(request, target=target, drop=drop, text=text)
     with cluster.connected(scheduler) as client, ExitStack() as stack:

@@ -31,12 +31,13 @@ def inspect(
     text: Sequence[str],
 ) -> None:
     """Show each column's type and gaps, and likely ids and leaks."""
-    from hornbeam.cli.markers import likely_markers
-    from hornbeam.cli.profiles import profile, sketch
-    from hornbeam.data.files.cell_types import Doubt
-    from hornbeam.data.files.reading import read_table
-    from hornbeam.data.files.target import looks_like_classes, take_target, without_columns
-    from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
+    with options.importing():
+        from hornbeam.cli.markers import likely_markers
+        from hornbeam.cli.profiles import profile, sketch
+        from hornbeam.data.files.cell_types import Doubt
+        from hornbeam.data.files.reading import read_table
+        from hornbeam.data.files.target import looks_like_classes, take_target, without_columns
+        from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 
     doubts: list[Doubt] = []
     request = replace(request, target=target, drop=drop, text=text)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import gc
 import glob
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -98,8 +99,9 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_request(no_header: bool, **arguments: Any) -> None:
-        from hornbeam.cli.summary import tell
-        from hornbeam.data.files.request import Request
+        with importing():
+            from hornbeam.cli.summary import tell
+            from hornbeam.data.files.request import Request
 
         given = {name: arguments.pop(name) for name in ("missing", "decimal", "dates", "sheet")}
         command(request=Request(notify=tell, header=not no_header, **given), **arguments)
@@ -107,6 +109,17 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_READING):
         option(with_request)
     return with_request
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Modules last as long as the command, so the collector need never look through them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def source(file: Path) -> Any:

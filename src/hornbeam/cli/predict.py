@@ -49,9 +49,10 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table of any size."""
     options.check_table_output(output, model, *files)
-    from hornbeam.cli.answers import answer_columns, require_calibration, stream
-    from hornbeam.cli.roles import offset_column
-    from hornbeam.estimators.bare import open_bare
+    with options.importing():
+        from hornbeam.cli.answers import answer_columns, require_calibration, stream
+        from hornbeam.cli.roles import offset_column
+        from hornbeam.estimators.bare import open_bare
 
     estimator = open_bare(model)
     offset = offset_column(estimator, offset)
