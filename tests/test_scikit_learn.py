@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 import sklearn
-from sklearn import ensemble, tree
+from sklearn import calibration, ensemble, feature_selection, inspection, tree
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import hornbeam as hb
@@ -44,6 +46,22 @@ def test_search_and_cross_validation_take_a_raw_table(name):
         make_pipeline(small(name)), {f"{name.lower()}__random_state": [0, 1]}, cv=2
     )
     assert cross_val_score(search, X, y, cv=2).min() > 0.2
+
+
+@pytest.mark.parametrize("family", ["AdaBoost", "GradientBoosting", "RandomForest"])
+def test_meta_estimators_take_a_classifier(family):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    y, model = np.where(X[:, 1] > 0, "up", "down"), getattr(hb, f"{family}Classifier")()
+    model.set_params(n_estimators=5).fit(X, y)
+    for outer in (
+        calibration.CalibratedClassifierCV(FrozenEstimator(model), method="isotonic"),
+        ensemble.StackingClassifier([("own", model)], cv=2),
+        selector := feature_selection.RFE(model, n_features_to_select=1),
+    ):
+        assert outer.fit(X, y).score(X, y) > 0.95
+    assert selector.support_.tolist() == [False, True, False]
+    curve = inspection.partial_dependence(model, X, [1], grid_resolution=2)["average"][0]
+    assert curve[0] < 0.5 < curve[1]
 
 
 @pytest.mark.skipif(
@@ -94,5 +112,7 @@ def test_a_namesake_has_scikit_learns_defaults_and_fitted_attributes(family, rol
     assert expected.items() <= ({"verbose": None} | ours.get_params()).items()
     fitted = [own for own in dir(theirs) if own.endswith("_") and not own.startswith("_")]
     assert [own for own in fitted if hasattr(theirs, own) and not hasattr(ours, own)] == []
+    assert get_tags(ours).classifier_tags == get_tags(theirs).classifier_tags
+    assert get_tags(ours).target_tags == get_tags(theirs).target_tags
     assert ours.is_categorical_ is None
     assert ours.fit({"a": y, "b": list("xxxyyy")}, y).is_categorical_.tolist() == [False, True]

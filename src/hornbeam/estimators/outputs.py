@@ -93,6 +93,11 @@ class Classifying(ClassifierMixin, Averaging):
         with np.errstate(divide="ignore"):
             return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()  # The mixin makes the classifier's tags anew.
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output
+        return tags
+
 
 class Regressing(RegressorMixin, Averaging):
     _is_classifier = False
@@ -104,8 +109,6 @@ class Regressing(RegressorMixin, Averaging):
 
 def allow_several_outputs(tags: Any) -> Any:
     tags.target_tags.multi_output = True
-    if tags.classifier_tags:
-        tags.classifier_tags.multi_label = True
     return tags
 
 
