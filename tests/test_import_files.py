@@ -79,6 +79,15 @@ def test_columns_are_matched_by_name_and_categories_by_value(folder, name):
     assert_close(np.vstack([imported.predict_proba(row) for row in records[:20]]), expected[:20])
 
 
+def test_only_lightgbms_underscores_stand_for_spaces(folder):
+    assert from_model(folder / "lightgbm.txt").feature_names_in_[2] == "b_b"
+    own = hb.DecisionTreeRegressor().fit(NUMBERS.rename(columns={"b b": "b_b"}), Y)
+    own.save(folder / "own.hb")
+    for model in own, hb.load(folder / "own.hb"):
+        with pytest.raises(ValueError, match=r"'b_b'\. Rename 'b b'"):
+            model.predict(NUMBERS)
+
+
 def test_quantiles_from_before_xgboost_sorted_them_are_left_to_cross(tmp_path):
     options = {"objective": "reg:quantileerror", "quantile_alpha": [0.45, 0.5, 0.55]}
     source = boost(SIGNAL, 30, **options)

@@ -88,6 +88,8 @@ class Schema:
     absent_is_missing: bool = False
     """Whether an entry that a SciPy matrix does not store is a gap, as in XGBoost, or a zero."""
     learned: tuple[Learned, ...] = ()
+    underscores_are_spaces: bool = False
+    """Whether an underscore in `names` may have been a space, as in LightGBM."""
 
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"

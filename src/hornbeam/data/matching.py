@@ -33,8 +33,8 @@ def match_columns(table: Table, schema: Schema, expecting: str = "the model") ->
     if names == schema.names:
         return np.arange(schema.n_columns)
     positions = {name: position for position, name in enumerate(names)}
-    for position, name in enumerate(names):  # LightGBM stores names with underscores for spaces.
-        if " " in name and name not in schema.positions:
+    for position, name in enumerate(names):
+        if schema.underscores_are_spaces and name not in schema.positions:
             positions.setdefault(name.replace(" ", "_"), position)
     absent = [name for name in schema.names if name not in positions]
     if absent:

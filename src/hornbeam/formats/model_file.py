@@ -64,6 +64,7 @@ def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> d
         "names": to_json(schema.names),
         "kinds": kinds,
         "absent_is_missing": schema.absent_is_missing,
+        "underscores_are_spaces": schema.underscores_are_spaces,
         "learned": [
             _describe_learned(how, f"{prefix}learned/", at, arrays)
             for at, how in enumerate(schema.learned)
@@ -98,7 +99,8 @@ def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Arra
         _build_learned(how, f"{prefix}learned/", at, arrays)
         for at, how in enumerate(described["learned"])
     )
-    return Schema(described["n_columns"], names, kinds, absent_is_missing, learned)
+    underscores = bool(described.get("underscores_are_spaces", True))  # As before it was saved.
+    return Schema(described["n_columns"], names, kinds, absent_is_missing, learned, underscores)
 
 
 def _describe(part: Model | Array, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:

@@ -20,10 +20,14 @@ from hornbeam.formats.exporters.trees import (
     levels_apart_from_missing,
     plain_link,
 )
+from hornbeam.formats.importers.lightgbm import (
+    DEFAULT_LEFT,
+    IS_CATEGORICAL,
+    NAN_IS_MISSING,
+    NEAR_ZERO,
+)
 from hornbeam.jit import Array
 
-_CATEGORICAL, _DEFAULT_LEFT, _NAN_IS_MISSING = 1, 2, 8
-_READ_AS_ZERO = 1e-35
 _ROUNDS_TO_FLOAT32_ZERO = 2.0**-150
 _MOST_LISTED_LEVELS = 2**29
 _COUNT_AT_ROOT = 10**6
@@ -117,8 +121,8 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
         "split_feature": splits["feature"],
         "split_gain": splits["gain"],
         "threshold": thresholds,
-        "decision_type": _NAN_IS_MISSING
-        + np.where(is_category, _CATEGORICAL, _DEFAULT_LEFT * missing_left),
+        "decision_type": NAN_IS_MISSING
+        + np.where(is_category, IS_CATEGORICAL, DEFAULT_LEFT * missing_left),
         "left_child": numbers[splits["left"] + is_swapped],
         "right_child": numbers[splits["left"] + ~is_swapped],
         "leaf_value": tree.values[is_leaf],
@@ -144,8 +148,8 @@ def _check_not_near_zero(schema: Schema, splits: Array, thresholds: Array) -> No
     sizes = np.abs(thresholds)
     # A model imported from a float32 library has its splits at zero on the edge of rounding.
     is_zero = (sizes == 0) | np.isclose(sizes, _ROUNDS_TO_FLOAT32_ZERO, atol=0)
-    for feature in splits["feature"][(sizes < _READ_AS_ZERO) & ~is_zero].tolist():
+    for feature in splits["feature"][(sizes < NEAR_ZERO) & ~is_zero].tolist():
         raise ValueError(
-            f"{schema.describe(feature)} is split within {_READ_AS_ZERO} of zero, where LightGBM "
+            f"{schema.describe(feature)} is split within {NEAR_ZERO:g} of zero, where LightGBM "
             "reads every value as zero. Export to ONNX or SQL, or scale the column before fitting."
         )

@@ -99,13 +99,15 @@ def assemble(
     link: Link,
     base: Array,
     absent_is_missing: bool = False,
+    underscores_are_spaces: bool = False,
     **settings: Any,
 ) -> Model:
     """`settings` are further fields of `Model`."""
     if not trees:
         raise unsupported("a model without trees")
     kinds: dict[int, Any] = {column: columns[column].kind for column in sorted(columns)}
-    schema = Schema(n_columns, None if names is None else tuple(names), kinds, absent_is_missing)
+    named = None if names is None else tuple(names)
+    schema = Schema(n_columns, named, kinds, absent_is_missing, (), underscores_are_spaces)
     check_schema(schema)
     split_on = (int(tree.feature[node]) for tree in trees for node in tree.listed)
     if sum(len(kinds[column].levels) for column in split_on) > _MAX_SET_BITS:

@@ -22,7 +22,6 @@ from hornbeam.formats.importers.result import Imported, as_wrapped, numbered_cla
 from hornbeam.formats.validation import require
 from hornbeam.jit import Array
 
-LIBRARY = "LightGBM"
 _OBJECTIVES: dict[Link, str] = {
     "identity": "regression regression_l1 huber fair quantile mape lambdarank rank_xendcg custom",
     "log": "poisson gamma tweedie",
@@ -33,9 +32,9 @@ _OBJECTIVES: dict[Link, str] = {
 }
 _LINKS = {name: link for link, names in _OBJECTIVES.items() for name in names.split()}
 _CLASSIFYING = ("binary", "multiclass", "multiclassova")
-_IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2
-_ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2
-_NEAR_ZERO = float(np.float32(1e-35))
+IS_CATEGORICAL, DEFAULT_LEFT, _ZERO_IS_MISSING, NAN_IS_MISSING = 1, 2, 4, 8
+"""The bits of a split's `decision_type`."""
+NEAR_ZERO = float(np.float32(1e-35))
 """LightGBM reads anything no larger in size as 0."""
 
 
@@ -81,8 +80,10 @@ def from_text(text: str) -> Imported:
         _columns(header, footer, trees),
         "signed-square" if "sqrt" in options else _LINKS[objective],
         np.zeros(n_outputs),
+        underscores_are_spaces=True,
     )
-    return Imported(LIBRARY, model, numbered_classes(model) if objective in _CLASSIFYING else None)
+    classes = numbered_classes(model) if objective in _CLASSIFYING else None
+    return Imported("LightGBM", model, classes)
 
 
 def _fields(block: str) -> dict[str, str]:
@@ -109,15 +110,15 @@ def _tree(fields: dict[str, str], output: int, scale: float) -> SourceTree:
 
     is_split = np.arange(n_splits + n_leaves) < n_splits
     decisions, limits = of_splits("decision_type", np.int64), of_splits("threshold", np.float64)
-    is_category = decisions & _IS_CATEGORICAL != 0
+    is_category = decisions & IS_CATEGORICAL != 0
     cover = of_splits("internal_count", np.float64)
     cover[n_splits:] = np.array((fields.get("leaf_count") or "0").split(), np.float64)
-    near_zero = np.where(limits < 0, np.nextafter(-_NEAR_ZERO, -1), _NEAR_ZERO)
+    near_zero = np.where(limits < 0, np.nextafter(-NEAR_ZERO, -1), NEAR_ZERO)
     return SourceTree(
         left=children("left_child"),
         right=children("right_child"),
         feature=of_splits("split_feature", np.int64),
-        threshold=np.where(np.abs(limits) <= _NEAR_ZERO, near_zero, limits),
+        threshold=np.where(np.abs(limits) <= NEAR_ZERO, near_zero, limits),
         missing_left=_missing_left(decisions, limits, is_category),
         values=np.append(np.zeros(n_splits), values * scale)[:, None],
         cover=cover,
@@ -128,10 +129,11 @@ def _tree(fields: dict[str, str], output: int, scale: float) -> SourceTree:
 
 
 def _missing_left(decisions: Array, limits: Array, is_category: Array) -> Array:
-    rules, default_left, zero_left = decisions >> 2 & 3, decisions & _DEFAULT_LEFT != 0, limits >= 0
+    rules = decisions & (_ZERO_IS_MISSING | NAN_IS_MISSING)
+    default_left, zero_left = decisions & DEFAULT_LEFT != 0, limits >= 0
     if np.any((rules == _ZERO_IS_MISSING) & (default_left != zero_left) & ~is_category):
         raise unsupported("LightGBM's zero_as_missing, which parts 0 from the numbers around it")
-    return np.where(rules == _NAN_IS_MISSING, default_left, zero_left) & ~is_category
+    return np.where(rules == NAN_IS_MISSING, default_left, zero_left) & ~is_category
 
 
 def _listed(fields: dict[str, str], nodes: Array, set_numbers: Array) -> dict[int, Array]:
