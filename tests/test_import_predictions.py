@@ -226,6 +226,7 @@ def test_xgboost_matches_with_a_label_that_is_never_or_always_set():
     assert_close(from_model(source).predict_proba(X), source.predict_proba(X))
 
 
+@pytest.mark.skipif(IS_OLD_XGBOOST, reason="it fails to train on them")
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
 def test_xgboost_keeps_the_highest_unsigned_categories(dtype):
     values = np.iinfo(dtype).max - np.arange(4, dtype=dtype)
