@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -122,9 +123,7 @@ class _Seen:
         kinds = self.kinds.setdefault(form, [])
         if isinstance(column, Labels):
             by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)
-            for level, total in zip(column.levels, by_code[1:].tolist(), strict=True):
-                if total > 0:
-                    self.totals[level] = self.totals.get(level, 0) + total
+            self.totals.update(_level_totals(column.levels, by_code[1:].tolist()))
         elif (kind := _kind_of(column, weights, wants_parts)) is not None:
             kinds.append(kind)
 
@@ -133,6 +132,16 @@ class _Seen:
         if form == "text":
             return _categories(self.totals, unit, has_statistics)
         return max(self.kinds[form], key=_reach, default=None)
+
+
+def _level_totals(levels: list[str], weights: list[float]) -> dict[str, Any]:
+    """Of those that have weight."""
+    totals = dict(compress(zip(levels, weights, strict=True), weights))
+    if len(totals) < len(weights) - weights.count(0):  # Values such as 7 and "7" are one level.
+        totals = dict.fromkeys(totals, 0)
+        for level, weight in compress(zip(levels, weights, strict=True), weights):
+            totals[level] += weight
+    return totals
 
 
 def _reach(kind: Kind) -> bool:
@@ -186,15 +195,17 @@ def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) 
 
 def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Categories:
     """`unit` is the weight of one row."""
-    levels = list(totals)
-    if len(levels) > _MANY_LEVELS:
+    weights = np.fromiter(totals.values(), np.float64, len(totals))
+    if len(totals) > _MANY_LEVELS:
         # Among so many, a level of one row is treated as an unseen one is. It teaches a set
         # nothing, and a statistic only where new rows often repeat a level, which ids do not.
-        repeated = [level for level in levels if totals[level] > unit]
-        if not has_statistics or len(levels) - len(repeated) > totals.total() / unit / 2:
-            levels = repeated
-    levels.sort()
+        is_single = weights <= unit
+        if not has_statistics or is_single.sum() > weights.sum() / unit / 2:
+            weights[is_single] = 0
+    # The heaviest are kept, and of equals the first by name.
     most = MAX_LOOKED_UP_LEVELS if has_statistics else MAX_LEVELS
-    if len(levels) > most:
-        levels = sorted(sorted(levels, key=lambda level: -totals[level])[:most])
-    return Categories(tuple(levels))
+    heaviest_left = np.partition(weights, -most - 1)[-most - 1] if len(weights) > most else 0
+    levels = list(compress(totals, (weights > heaviest_left).tolist()))
+    if heaviest_left:
+        levels += sorted(compress(totals, (weights == heaviest_left).tolist()))[: most - len(levels)]
+    return Categories(tuple(sorted(levels)))
