@@ -12,7 +12,7 @@ from hornbeam.backends.cpu import shap_runner
 from hornbeam.core import interrupts
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.files.database import scratch_database
-from hornbeam.ensembles import rounds
+from hornbeam.ensembles import objectives, rounds
 from hornbeam.estimators import bag_growth
 from hornbeam.grow import batches, cart
 from hornbeam.jit import kernel
@@ -117,6 +117,14 @@ def test_ctrl_c_does_not_wait_for_the_compiler_nor_harm_it(monkeypatch, on_a_hel
         interrupts.Stoppable(1).run(double, 1) if on_a_helper else double(1)
     is_back.set()
     assert (double(4), was_waited_for) == (8, [False])
+
+
+def test_a_pass_over_the_loss_is_given_up(monkeypatch):
+    def count_measured(team, task, rows):
+        return np.count_nonzero(rows.moments["hessian"])
+
+    model = hb.GradientBoostingRegressor(n_estimators=2)
+    assert interrupt_a_fit(monkeypatch, model, objectives, "derive_all", count_measured) == [0]
 
 
 def test_a_checkpoint_keeps_no_tree_that_was_given_up(monkeypatch, tmp_path):

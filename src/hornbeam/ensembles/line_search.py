@@ -157,7 +157,7 @@ def search_line(team: Team, line: Line, stride: float, gradient_unit: float) -> 
     run_tasks(team, place_shard, line.placing, leaves.n_shards)
     _start(terms, n_leaves, quanta / max(rows.totals[line.output].gradient, 1e-200))
     step, any_moves = 0, True
-    while any_moves and step < _MOST_STEPS:
+    while any_moves and step < _MOST_STEPS and not rows.stop[0]:
         run_tasks(team, _measure_shard, line, leaves.n_shards)
         _add_up_shards(line, n_leaves)
         any_moves = False

@@ -21,6 +21,7 @@ from hornbeam.backends.cpu.gradients import (
 from hornbeam.backends.cpu.leaf_rows import Leaves, Placing, new_placed, one_leaf
 from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
 from hornbeam.core import peers, sums
+from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, Terms, new_terms, search_line
 from hornbeam.jit import Array, aligned_empty
@@ -110,8 +111,11 @@ class Objective:
             n_all_rows=peers.count(outcomes.y),
             digits=np.empty(n_outputs * MOMENT_DIGITS, np.int64),
             totals=np.zeros(n_outputs, MOMENTS),
+            # Peers must keep in step.
+            stop=stop_flag() if peers.size() == 1 else np.zeros(1, np.int64),
         )
         rows.raw[:] = 0
+        self._deriving, self._searching = Stoppable(n_rows * n_outputs), Stoppable(n_rows)
         self.raw = rows.raw.reshape(n_outputs, stride)[:, :n_rows]
         y = rows.targets if len(rows.targets) else rows.labels
         self.y = y[:n_rows] if outcomes.y.ndim == 1 else y.reshape(-1, stride)[:, :n_rows].T
@@ -134,7 +138,7 @@ class Objective:
         search = self.searcher(leaves, 0.0, 0.0)
         for _ in range(_PASSES_OVER_OUTPUTS if len(base) > 1 else 1):
             self.start_from(base)
-            derive_all(self.team, self.rule.derive_shard, self.rows)
+            self._total_loss()
             base = base.copy()
             for output in range(len(base)):
                 search(output)
@@ -160,7 +164,10 @@ class Objective:
 
     def derive(self) -> float:
         """Write every row's derivatives; return the mean loss."""
-        return self.mean_loss(derive_all(self.team, self.rule.derive_shard, self.rows))
+        return self.mean_loss(self._total_loss())
+
+    def _total_loss(self) -> float:
+        return self._deriving.run(derive_all, self.team, self.rule.derive_shard, self.rows)
 
     def mean_loss(self, total: float) -> float:
         """From the weighted sum of the rule's values."""
@@ -206,4 +213,4 @@ class Objective:
         return self.unit if self.link in _OF_AMOUNTS else _LOG_ODDS_STRIDE
 
     def _search(self, line: Line) -> None:
-        search_line(self.team, line, self._stride, self.gradient_unit)
+        self._searching.run(search_line, self.team, line, self._stride, self.gradient_unit)

@@ -10,6 +10,7 @@ from hornbeam.backends.cpu.leaves import Recipients, add_leaves
 from hornbeam.backends.cpu.level_scan import Level, new_level
 from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import quantize
+from hornbeam.backends.cpu.search import is_stopped
 from hornbeam.core.dataset import Codes
 from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.model import FittedTree
@@ -88,7 +89,7 @@ def _apply(wave: Wave, crew: Crew, finished: Finished) -> None:
 @kernel
 def _boost_output(wave: Wave, number: int, member: int) -> None:
     crew = wave.crews[member]
-    if crew.frontier.stop[0]:
+    if is_stopped(crew.frontier.search):
         return
     grow_output(wave, crew, wave.position[1] + number)
     set_newton_values(crew.frontier.search.tree, wave.gradient_unit[0], wave.learning_rate)

@@ -162,6 +162,8 @@ def fit_vectors(sketch: Sketch, tree: Tree, gradient_unit: float, learning_rate:
     for number in range(len(sketch.placed)):
         run_tasks(team, _take_leaves, sketch.placed[number], team.size)
     for output in range(planes.rows.n_outputs):
+        if planes.rows.stop[0]:
+            return
         state.output = output
         quantize(team, planes, gradient_unit)
         run_tasks(team, _sum_shard, sketch, team.size)

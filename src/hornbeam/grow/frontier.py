@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.backends.cpu.partition import count_rows, gather_root, partition_rows
-from hornbeam.backends.cpu.search import Search, fill_shared, search_unit
+from hornbeam.backends.cpu.search import Search, fill_shared, is_stopped, search_unit
 from hornbeam.core.criteria import best_leaf
 from hornbeam.core.peers import add_across
 from hornbeam.core.random import derive
@@ -46,8 +46,6 @@ class Frontier(Struct):
     """How many rows each of their children has."""
     free_slots: Int64s
     """How many there are, and then a stack of them."""
-    stop: Int64s
-    """A flag: see `interrupts`."""
 
 
 @kernel
@@ -237,6 +235,8 @@ def grow(frontier: Frontier, key: int) -> None:
     start_tree(frontier, key)
     while True:
         fill_jobs(frontier)
+        if is_stopped(search):
+            return
         for job in range(batch.n_jobs):
             choose_split(frontier, 2 * job, search.jobs[job].filled)
             if search.jobs[job].sibling != NONE:
@@ -244,7 +244,6 @@ def grow(frontier: Frontier, key: int) -> None:
         batch.n_jobs = batch.n_parents = n_rows = 0
         while (
             frontier.queue.size[0] > 0
-            and not frontier.stop[0]
             and batch.n_parents < len(frontier.parents)
             and n_rows < frontier.batch_rows
             and tree.state.n_nodes < 2 * frontier.max_leaves - 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hornbeam.backends.cpu.level_scan import Level, scan_level
 from hornbeam.backends.cpu.quantize import read_sums
 from hornbeam.backends.cpu.scan import add_up_left
-from hornbeam.backends.cpu.search import histogram_of
+from hornbeam.backends.cpu.search import histogram_of, is_stopped
 from hornbeam.core.tree import NONE, beats
 from hornbeam.grow.frontier import (
     Frontier,
@@ -69,7 +69,7 @@ def grow_symmetric(frontier: Frontier, level: Level, key: int) -> None:
         for rival in range(1, len(candidates)):
             if beats(candidates[rival].score, candidates[rival].feature, candidates[winner]):
                 winner = rival
-        if candidates[winner].feature == NONE or frontier.stop[0]:
+        if candidates[winner].feature == NONE or is_stopped(frontier.search):
             return
         batch.n_jobs = batch.n_parents = 0
         _split_level(frontier, level, winner, depth)

@@ -16,7 +16,6 @@ from hornbeam.backends.cpu.quantize import Penalties, new_planes
 from hornbeam.backends.cpu.random_cuts import scan_at_random
 from hornbeam.backends.cpu.scan import scan_general, scan_packed
 from hornbeam.backends.cpu.search import BATCH, JOB, Search
-from hornbeam.core.interrupts import stop_flag
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.routing import set_size
 from hornbeam.core.tree import SPLIT, empty_tree
@@ -129,7 +128,6 @@ def new_frontier(
         parents=np.empty(batch_size, np.int64),
         child_rows=np.empty(2 * batch_size, np.int64),
         free_slots=np.empty(n_slots + 1, np.int64),
-        stop=np.zeros(1, np.int64) if has_peers else stop_flag(),  # Peers must keep in step.
     )
 
 

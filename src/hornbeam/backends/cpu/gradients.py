@@ -78,6 +78,8 @@ class Derivatives(Struct):
     """These and `totals` are of all peers."""
     digits: Int64s
     totals: Annotated[Array, MOMENTS]
+    stop: Int64s
+    """A flag: see `interrupts`."""
 
 
 def one_output(rows: Derivatives) -> Derivatives:
@@ -174,6 +176,8 @@ def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> A
 
     def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
         for turn in range(rows.shards.n_turns):
+            if rows.stop[0]:
+                return
             start, stop = block_of(rows.shards, shard, turn)
             total = splat(0, np.float64, LANES)
             for row in range(start, stop, LANES):

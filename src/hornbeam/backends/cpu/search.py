@@ -39,6 +39,7 @@ JOB = record(filled=np.int64, sibling=np.int64, is_shared=np.int64)
 COMPLETE = 2
 """In place of `is_shared`, once the parts have been added up."""
 BATCH = record(n_jobs=np.int64, n_parents=np.int64)
+_ROWS_UNWATCHED = 2**18
 
 
 class Search(Struct):
@@ -73,6 +74,12 @@ class Search(Struct):
 
 
 @inline
+def is_stopped(search: Search) -> Any:
+    """If so, histograms may lack rows."""
+    return search.planes.rows.stop[0]
+
+
+@inline
 def histogram_of(search: Search, node: int) -> Int64s:
     size = search.tree.scale.n_planes * search.layout.n_slots
     return search.histograms[search.tree.nodes[node].slot * size :]
@@ -94,7 +101,10 @@ def _fill_unit(search: Search, job: int, unit: Unit, first_shard: int, n_shards:
         clear(sums[unit.start : unit.stop])
         for shard in range(first_shard, first_shard + n_shards):
             rows = rows_of(search.row_set, shard, node)
-            fill(layout, unit, rows, plane_of_rows(search.planes, plane), sums)
+            for start in range(0, len(rows), _ROWS_UNWATCHED):
+                if not is_stopped(search):
+                    some = rows[start : min(start + _ROWS_UNWATCHED, len(rows))]
+                    fill(layout, unit, some, plane_of_rows(search.planes, plane), sums)
 
 
 @kernel
