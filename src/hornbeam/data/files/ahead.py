@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
 from itertools import chain, islice
 from typing import TypeVar
@@ -21,7 +21,7 @@ def threads_for(n_rows: int) -> int:
     return thread_count(None, min(n_rows / _ROWS_A_THREAD, _MOST_THREADS))
 
 
-def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
     """The items are taken on the caller's thread, and only a few before their turn."""
     rest = iter(items)
     first = deque(islice(rest, 2))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import csv
+import operator
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import IO, TYPE_CHECKING, Any
@@ -16,7 +17,8 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times
-from hornbeam.data.files.database import Database, duckdb, exact_path, scratch_database
+from hornbeam.data.files.ahead import read_ahead
+from hornbeam.data.files.database import Database, duckdb, exact_path, scratch_database, session
 from hornbeam.data.files.target import has_value
 from hornbeam.files import replacing
 from hornbeam.jit import Array
@@ -50,7 +52,7 @@ def write_table(batches: Iterable[Columns], path: Path | None) -> None:
 def _database() -> Iterator[tuple[Database, Path]]:
     with scratch_database() as (database, folder):
         # Every object is text, so DuckDB need not import pandas to find out.
-        database.execute(f"SET pandas_analyze_sample = 0; {_INERT}")
+        database.execute(f"SET GLOBAL pandas_analyze_sample = 0; {_INERT}")
         try:
             yield database, folder
         except duckdb.IOException as error:
@@ -58,21 +60,32 @@ def _database() -> Iterator[tuple[Database, Path]]:
 
 
 def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
-    with _output(path) as output, ExitStack() as stack:
-        started = cache(lambda: stack.enter_context(_database()))
+    def tasks() -> Iterator[Callable[[], bytes]]:
         for number, columns in enumerate(batches):
+            n_cells = sum(len(column[0]) for column in columns.values())
             if number == 0:
                 output.write(_as_text([map(_inert, columns)], separator))
-            n_cells = sum(len(column[0]) for column in columns.values())
             if number == 0 and n_cells <= FEW_CELLS and Times not in map(type, columns.values()):
-                output.write(_as_text(zip(*map(_cells, columns.values()), strict=True), separator))
+                yield partial(_as_text, zip(*map(_cells, columns.values()), strict=True), separator)
             else:
                 database, folder = started()
-                part, table = folder / "part.csv", _relation(database, columns, is_text=True)
-                table.write_csv(str(part), sep=separator, header=False)
-                with part.open("rb") as written:
-                    shutil.copyfileobj(written, output, 2**20)
-            output.flush()
+                yield partial(_through_file, database, folder / f"{number}.csv", columns, separator)
+
+    with _output(path) as output, ExitStack() as stack:
+        started = cache(lambda: stack.enter_context(_database()))
+        # Spelling a float takes longer than predicting it, so threads share the batches.
+        with closing(read_ahead(operator.call, tasks())) as texts:
+            for text in texts:
+                output.write(text)
+                output.flush()
+
+
+def _through_file(database: Database, part: Path, columns: Columns, separator: str) -> bytes:
+    with session(database) as cursor:
+        _relation(cursor, columns, is_text=True).write_csv(str(part), sep=separator, header=False)
+    text = part.read_bytes()
+    part.unlink()
+    return text
 
 
 def _inert(cell: str) -> str:
