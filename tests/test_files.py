@@ -422,6 +422,15 @@ def test_totals_are_found_wherever_the_last_block_starts(monkeypatch):
         assert cells(content)["n"] == [1] * 1000
 
 
+def test_parquet_keeps_a_zone_in_nanoseconds_whole_decimals_and_unmarked_text():
+    moment = pd.Timestamp("2024-07-01 00:00:00.000001", tz="Europe/Oslo").as_unit("ns")
+    ids = [Decimal(2**53 + 1), None]
+    frame = pd.DataFrame({"at": [moment] * 2, "id": ids, "huge": [Decimal(2**70), None]})
+    found = cells(frame.assign(name=["l'été".encode(), b"\xff"]).to_parquet())
+    assert found.pop("at")[0].isoformat() == moment.isoformat()
+    assert found == {"id": [2**53 + 1, None], "huge": [2.0**70, None], "name": ["l'été", r"\xFF"]}
+
+
 def test_long_parquet_columns_of_text_are_read_as_short_ones_are(monkeypatch):
     few = ["b", None, "", "B", "it's\0", "b"] * 50
     frame = pl.DataFrame({"few": few, "many": map(str, range(300)), "none": [None] * 300})

@@ -19,9 +19,12 @@ from hornbeam.data.files.request import Choice, Request
 
 CELLS_A_PIECE = 2**23
 CODED_ROWS = 2**17
-_ZONED = "TIMESTAMP WITH TIME ZONE"
-_WITHOUT_ZONE = {_ZONED: "::TIMESTAMP", "TIME WITH TIME ZONE": "::TIME"}
-"""Older versions of Arrow mark every time of day as UTC."""
+_WITHOUT_ZONE = {
+    "TIMESTAMP WITH TIME ZONE": "::TIMESTAMP",
+    "TIMESTAMPTZ_NS": "::TIMESTAMP_NS",
+    "TIME WITH TIME ZONE": "::TIME",  # Older versions of Arrow mark every time of day as UTC.
+}
+_FROM = "FROM read_parquet($1, hive_partitioning = false)"
 _AS_TEXT = ("VARCHAR", "UUID", "JSON", "ENUM", "BLOB")
 
 
@@ -33,6 +36,7 @@ class Parquet:
         self.typist, self._types = Typist(request, POINT), list(map(str, table.types))
         self._is_numbered = "file_row_number" not in map(str.lower, table.columns)
         self._n_rows = self._rows("num_rows FROM parquet_file_metadata($1)")[0][0]
+        self._fitting: dict[int, bool] = {}
         stored = self._rows("value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'")
         self._times = read_time_types(stored[0][0]) if stored else TimeTypes({}, {})
 
@@ -57,7 +61,7 @@ class Parquet:
         self, piece: range | None, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
         places, n_rows = sorted({*choices, *kept}), self._n_rows if piece is None else len(piece)
-        rows = "FROM read_parquet($1, hive_partitioning = false) "
+        rows = f"{_FROM} "
         if piece is not None and self._is_numbered:  # This skips whole row groups.
             rows += f"WHERE file_row_number >= {piece.start} AND file_row_number < {piece.stop}"
         elif piece is not None:
@@ -110,8 +114,21 @@ class Parquet:
                 f"Column {self.header[at]!r} holds lists or records. Flatten it, or leave it out "
                 f"with {self.typist.request.option('drop', self.header[at])}."
             )
+        if kind == "BLOB":  # Older writers do not mark their text as text.
+            return f"coalesce(try(decode(#{at + 1})), #{at + 1}::VARCHAR)"
+        if kind.startswith("DECIMAL") and kind.endswith(",0)") and self._fits_integers(at):
+            return f"#{at + 1}::BIGINT"
         cast = "::VARCHAR" if kind.startswith(_AS_TEXT) else _WITHOUT_ZONE.get(kind, "")
         return f"#{at + 1}{cast}"
+
+    def _fits_integers(self, at: int) -> bool:
+        """Databases export whole numbers as decimals, and floats would merge large ones."""
+        if at not in self._fitting:
+            with session(self._database) as cursor:
+                query = f"SELECT max(abs(#{at + 1})) {_FROM}"
+                largest = cursor.execute(query, [self._path]).fetchall()[0][0]
+            self._fitting[at] = (largest or 0) < 2**63
+        return self._fitting[at]
 
     def _column(
         self, at: int, values: Any, known: list[str] | None, choice: Choice | None
@@ -137,8 +154,8 @@ class Parquet:
             if self._types[at] == "DATE":
                 values = values.astype("M8[D]")
             column = from_array(values, f"Column {self.header[at]!r}")
-            if self._types[at] == _ZONED and isinstance(column, Times):
-                column = Times(column.values, self._times.zones.get(at) or "UTC")
+            if self._types[at] in _WITHOUT_ZONE and column[0].dtype.kind == "M":
+                column = Times(column[0], self._times.zones.get(at) or "UTC")
         if choice is None or content != "text":
             return column
         codes, levels = as_labels(column)
