@@ -29,6 +29,7 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
         config: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "enable_external_file_cache": False,
+            "scheduler_process_partial": True,  # Or Ctrl-C may wait for the query's end.
             "temp_directory": str(Path(folder) / "spill"),
         }
         with duckdb.connect(config=config) as database:
