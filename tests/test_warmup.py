@@ -1,4 +1,5 @@
 import ast
+import inspect
 import runpy
 import subprocess
 import sys
@@ -11,6 +12,8 @@ from llvmlite import binding
 import hornbeam
 from hornbeam.cli import warmup
 from hornbeam.jit import cache, settings
+from hornbeam.jit.kernels import Kernel
+from hornbeam.jit.primitives import Operation
 
 EVERYTHING = """
 import importlib, pkgutil, hornbeam
@@ -44,6 +47,26 @@ def test_warmup_leaves_no_kernel_to_compile():
     # A variant that is made only when it is first wanted would be in neither count.
     made = {f"{own.__module__}.{own.__name__}" for own in warmup.every_kernel().values()}
     assert made >= set(kernels_in_the_source())
+
+
+def compiled_into(operation):
+    """The inline functions, kernels and primitives that it names, and those that these name."""
+    found, waiting = {operation}, [operation]
+    while waiting:
+        outside = inspect.getclosurevars(waiting.pop().function)
+        values = [*outside.globals.values(), *outside.nonlocals.values()]
+        new = {value for value in values if isinstance(value, Operation)} - found
+        found |= new
+        waiting += [value for value in new if not isinstance(value, Kernel)]
+    return found
+
+
+def test_the_key_of_each_kernel_covers_all_that_is_compiled_into_it():
+    for name, kernel in warmup.every_kernel().items():
+        covered = [kernel.function.__module__]
+        for module in covered:
+            covered += set(cache._source(module).imports).difference(covered)
+        assert {own.function.__module__ for own in compiled_into(kernel)} <= set(covered), name
 
 
 def test_warmup_fails_if_it_cannot_keep_what_it_compiled(tmp_path, monkeypatch):

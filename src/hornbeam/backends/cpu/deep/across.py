@@ -23,6 +23,7 @@ from hornbeam.backends.cpu.deep.problem import (
     WEIGHTS,
     Bench,
 )
+from hornbeam.core import impurities  # noqa: F401  # The cache's key must cover their rules.
 from hornbeam.core.elementary import exact_float
 from hornbeam.core.random import derive
 from hornbeam.jit import Float64s, Int64s, UInt32s, inline, kernel, prefetch, variant
