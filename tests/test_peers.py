@@ -1,5 +1,7 @@
 import math
+from collections import Counter
 from fractions import Fraction
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from sklearn.base import clone
 
 import hornbeam as hb
 from hornbeam.core import peers, sums
+from hornbeam.core.tallies import merged, tally
 from hornbeam.ensembles.quantiles import group_quantiles
 from hornbeam.jit.team import ALONE
 from tests.helpers import assert_same_fit, mixed_table
@@ -165,3 +168,12 @@ def test_a_column_that_changes_type_between_pieces_is_refused():
     X = pd.DataFrame({"code": [1.5, 2.5, "a", "b"]})
     with pytest.raises(ValueError, match=r"'code' holds numbers in some parts .* text in others"):
         fit_on_peers(Regressor(n_estimators=1), [0, 2, 4], X, np.arange(4.0))
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(-5, 9), st.integers(0, 4))), min_size=1, max_size=5))
+def test_merged_tallies_count_as_a_counter_does(parts):
+    expected = Counter()
+    for key, count in chain.from_iterable(parts):
+        expected[key] += count
+    found = merged(*(tally(*np.array(own, np.int64).reshape(-1, 2).T) for own in parts))
+    assert list(zip(*found, strict=True)) == sorted(expected.items())

@@ -7,7 +7,6 @@ for the carries of 2³¹ terms. Only the result is rounded.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -88,31 +87,3 @@ def weight_by_group(groups: Array, weights: Array | None, n_groups: int) -> Arra
     if weights is None:
         return peers.total(np.bincount(groups, minlength=n_groups))
     return np.asarray(by_group([weights], groups, n_groups)[0])
-
-
-class Tally(NamedTuple):
-    """Distinct keys in order, and the whole weight of each."""
-
-    keys: Array
-    counts: Array
-
-
-def tally(keys: Array, counts: Array | None = None) -> Tally:
-    """Of this peer's keys alone."""
-    if counts is None:
-        return Tally(*np.unique(keys, return_counts=True))
-    return _added_up(keys, counts, np.argsort(keys))
-
-
-def _added_up(keys: Array, counts: Array, order: Array) -> Tally:
-    keys = keys[order]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
-    return Tally(keys[starts], np.add.reduceat(counts[order], starts))
-
-
-def merged(*tallies: Tally) -> Tally:
-    if len(tallies) == 1:
-        return tallies[0]
-    keys, counts = map(np.concatenate, zip(*tallies, strict=True))
-    # This sort merges runs that are already in order.
-    return _added_up(keys, counts, np.argsort(keys, kind="stable"))

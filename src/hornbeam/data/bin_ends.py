@@ -14,7 +14,7 @@ import numpy as np
 from hornbeam.core import peers
 from hornbeam.core.keys import MISSING
 from hornbeam.core.relays import hand_on, take_over
-from hornbeam.core.sums import Tally, merged
+from hornbeam.core.tallies import Tally, merged
 from hornbeam.jit import Array, Int64s, kernel, record, stack
 
 _SWEEP = record(

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import peers
 from hornbeam.core.dataset import BINNING, Binning, Bins
 from hornbeam.core.features import (
     DenseFeatures,
@@ -29,6 +29,7 @@ from hornbeam.core.features import (
 from hornbeam.core.keys import MISSING, key_between
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.schema import Schema
+from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.core.threads import map_in_threads
 from hornbeam.core.weights import whole_weights
 from hornbeam.data.bin_ends import bin_among_peers, end_bins
@@ -105,10 +106,10 @@ class _Learner:
                 tallies = count(features.select(part), rows, counts, self._n_threads)
                 # Deep trees take their bins from all rows, whose values one peer may not hold.
                 if self._keeps_values and peers.size() > 1 and peers.count(rows) > self._max_bins:
-                    for feature, tally in zip(part, tallies, strict=True):
-                        self._learn_among_peers(np.array([feature]), tally)
+                    for feature, own in zip(part, tallies, strict=True):
+                        self._learn_among_peers(np.array([feature]), own)
                 else:
-                    tallies = peers.combine(tallies, lambda *own: list(map(sums.merged, *own)))
+                    tallies = peers.combine(tallies, lambda *own: list(map(merged, *own)))
                     self._keep(part, *self._choose_from(part, tallies))
             return
         if isinstance(features, DenseFeatures):
@@ -140,16 +141,16 @@ class _Learner:
         for part, (found, edges) in zip(parts, results, strict=True):
             self._keep(part, found, edges)
 
-    def _learn_among_peers(self, part: Array, tally: sums.Tally) -> None:
+    def _learn_among_peers(self, part: Array, own: Tally) -> None:
         is_category = self.binnings["is_category"][part].any()
         highest, lowest, n_values = bin_among_peers(
-            tally, MAX_BINS if is_category else self._max_bins
+            own, MAX_BINS if is_category else self._max_bins
         )
         found, edges = self._choose_from(part, [highest])
         found["n_values"], found["first_low"] = n_values, len(edges) if len(lowest) else 0
         self._keep(part, found, np.append(edges, lowest))
 
-    def _choose_from(self, part: Array, tallies: list[sums.Tally]) -> tuple[Array, Array]:
+    def _choose_from(self, part: Array, tallies: list[Tally]) -> tuple[Array, Array]:
         bounds = np.cumsum([0, *(len(own.keys) for own in tallies)])
         keys, counts = map(np.concatenate, zip(*tallies, strict=True))
         ordered = Sorted(bounds, keys, counts, int(tallies[0].counts.sum()), np.zeros_like(bounds))
@@ -197,27 +198,27 @@ def _sort_dense(
 
 def _tally_at_once(
     features: Features, rows: Array, weights: Array | None, n_threads: int
-) -> list[sums.Tally]:
+) -> list[Tally]:
     """Where most keys differ, one sort is quicker than merging the pieces' tallies."""
     keys = list(read_rows(features, rows))
-    return map_in_threads(lambda own: sums.tally(own, weights), keys, n_threads)
+    return map_in_threads(lambda own: tally(own, weights), keys, n_threads)
 
 
 def _tally_pieces(
     features: Features, rows: Array, weights: Array | None, n_threads: int
-) -> list[sums.Tally]:
+) -> list[Tally]:
     """For each feature, of this peer's rows."""
     every_feature, nothing = range(features.n_features), np.empty(0, np.int64)
-    parts = [[sums.Tally(nothing, nothing)] for _ in every_feature]
+    parts = [[Tally(nothing, nothing)] for _ in every_feature]
 
     def add(piece: Features, own: Array, counts: Array | None, feature: int) -> None:
         (keys,) = read_rows(piece.select(np.array([feature])), own)
-        parts[feature].append(sums.tally(keys, counts))
+        parts[feature].append(tally(keys, counts))
 
     for stretch, piece, own in rows_by_piece(features, rows):
         counts = None if weights is None else weights[stretch]
         map_in_threads(partial(add, piece, own, counts), every_feature, n_threads)
-    return map_in_threads(lambda own: sums.merged(*own), parts, n_threads)
+    return map_in_threads(lambda own: merged(*own), parts, n_threads)
 
 
 def _sort_sparse(

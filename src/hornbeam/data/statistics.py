@@ -19,6 +19,7 @@ from hornbeam.core.features import Features
 from hornbeam.core.learned import Lookup, cell_numbers
 from hornbeam.core.peers import Across, add_across
 from hornbeam.core.schema import Schema
+from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.data.derivation import codes_of
 from hornbeam.data.memory import stowed
 from hornbeam.data.signal import Signal
@@ -98,7 +99,7 @@ class CategoryStatistics:
         else:
             cells, found, counts = np.unique(own, return_inverse=True, return_counts=True)
             if peers.size() > 1:
-                everyone = peers.combine(sums.Tally(cells, counts), sums.merged)
+                everyone = peers.combine(Tally(cells, counts), merged)
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
@@ -119,7 +120,7 @@ class CategoryStatistics:
         others = totals - 1
         if groups is not None:
             both = source.places[self._rows].astype(np.int64) << 32 | groups[self._rows]
-            pairs, counts = peers.combine(sums.tally(both), sums.merged)
+            pairs, counts = peers.combine(tally(both), merged)
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = Lookup("count", source.columns, source.cells, table)
