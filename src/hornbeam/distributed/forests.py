@@ -48,7 +48,8 @@ class _ForestOnDask(OnDask):
         vars(fitted).update(launch.run(given))
         records = {entry.number: entry.record for entry in launch.entries}
         launch.entries.clear()
-        model = with_recorded(fitted.model_, fitted._fits[-1]["members"], records)
+        is_resumed = bool(launch.checkpoint and launch.checkpoint.entries)
+        model = with_recorded(fitted.model_, fitted._fits[-1]["members"], records, not is_resumed)
         fitted._adopt(model, hasattr(fitted, "feature_names_in_"))
         return fitted
 

@@ -18,7 +18,8 @@ from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.rounds import Rounds
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.ensembles.vector_rounds import VectorRounds
-from hornbeam.formats.journal import Journal, pack_trees, unpack_trees
+from hornbeam.formats.journal import Journal, pack_trees, reading_records, unpack_trees
+from hornbeam.formats.validation import check_model
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
 
@@ -91,12 +92,15 @@ class Booster:
         if peers.rank() == 0:
             self._note = partial(journal.note, key)
         while (number := self.plan.first_round + len(recalled)) in records:
-            losses = _LOSSES.unpack_from(records[number])
+            with reading_records():
+                losses = _LOSSES.unpack_from(records[number])
+                self._trees += unpack_trees(records[number][_LOSSES.size :], self._blank)
             recalled.append(Progress(number + 1, losses[0], losses[1] if self._watched else None))
-            self._trees += unpack_trees(records[number][_LOSSES.size :])
         if recalled:
             self._recalled = recalled
-            catch_up(self.model(len(recalled)))
+            with reading_records():
+                check_model(model := self.model(len(recalled)))
+            catch_up(model)
             for objective, loss in zip((self._training, self._watched), losses, strict=True):
                 if objective is not None:
                     objective.resume_from(loss)

@@ -31,7 +31,6 @@ from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.fingerprints import digests, job_key
-from hornbeam.formats.validation import check_model
 from hornbeam.grow.workspace import TreeRules
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team, team_of
@@ -203,7 +202,6 @@ class Setup:
             return booster
 
         def catch_up(model: Model) -> None:
-            check_model(model)
             self._continue_earlier(training, job.training, fold.training, fold, model)
             if validation is not None:
                 self._continue_earlier(validation[1], job.watched_rows, fold.watched, fold, model)

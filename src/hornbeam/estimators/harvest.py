@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from hornbeam.core import peers
 from hornbeam.core.building import ModelBuilder, with_trees
 from hornbeam.core.model import FittedTree, Model
-from hornbeam.formats.journal import Journal, pack_trees, unpack_trees
+from hornbeam.formats.journal import Journal, pack_trees, reading_records, unpack_trees
 from hornbeam.formats.validation import check_model
 
 _TREES_A_MESSAGE = 4
@@ -41,7 +41,7 @@ class Harvest:
         self.missing = [member for member in members if member not in records]
         for member in members if self._holds else ():
             if member in records and is_holder(member, peers.rank(), peers.size()):
-                self._hold(member, *unpack_trees(records.pop(member)))
+                self._hold(member, _checked_tree(records.pop(member), earlier))
 
     def keep(self, member: int, tree: FittedTree) -> None:
         if self._run.journal:
@@ -61,14 +61,12 @@ class Harvest:
         if not self._is_direct:
             for number, tree in enumerate(tree for trees in self._in_order() for tree in trees):
                 self._builder.add(number, tree)
-        return self._checked(self._builder.build())
+        return self._builder.build()
 
     def left_out(self) -> Iterator[Model]:
         """The trees that the model lacks, a few at a time, on every peer."""
-        earlier = self._earlier
-        blank = Model(earlier.schema, earlier.link, earlier.base, earlier.width, "mean")
         for trees in () if self._run.keeps_trees else self._in_order():
-            yield self._checked(with_trees(blank, trees))
+            yield with_trees(_without_trees(self._earlier), trees)
 
     def _in_order(self) -> Iterator[list[FittedTree]]:
         for start in range(0, len(self._members), _TREES_A_MESSAGE):
@@ -77,16 +75,25 @@ class Harvest:
             trees = peers.combine(own, operator.or_)
             yield [trees[member] for member in some]
 
-    def _checked(self, model: Model) -> Model:
-        if len(self.missing) < len(self._members):  # Some trees came from a file.
-            check_model(model)
-        return model
+
+def _without_trees(model: Model) -> Model:
+    return Model(model.schema, model.link, model.base, model.width, "mean")
 
 
-def with_recorded(earlier: Model, members: range, records: dict[int, bytes]) -> Model:
+def _checked_tree(record: bytes, earlier: Model) -> FittedTree:
+    with reading_records():
+        trees = unpack_trees(record, earlier)
+        check_model(with_trees(_without_trees(earlier), trees))
+    return trees[0]
+
+
+def with_recorded(
+    earlier: Model, members: range, records: dict[int, bytes], are_trusted: bool
+) -> Model:
     """Add the trees that a fit left to the journal. Each record is let go once it is copied."""
     builder = ModelBuilder(earlier, len(members), True)
     for number, member in enumerate(members):
-        builder.add(number, *unpack_trees(records.pop(member)))
-    check_model(model := builder.build())
-    return model
+        record = records.pop(member)
+        tree = unpack_trees(record, earlier)[0] if are_trusted else _checked_tree(record, earlier)
+        builder.add(number, tree)
+    return builder.build()

@@ -17,7 +17,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from hornbeam.core.model import FittedTree
+from hornbeam.core.model import MODEL_NODE, SAMPLE, FittedTree, Model
+from hornbeam.formats.validation import require
 
 KEY_SIZE = 16
 STARTED = -1
@@ -121,13 +122,39 @@ def pack_trees(trees: Sequence[FittedTree]) -> bytes:
     return b"".join(chunks)
 
 
-def unpack_trees(record: bytes) -> list[FittedTree]:
-    trees, place = [], 0
-    while place < len(record):
+def unpack_trees(record: bytes, blank: Model) -> list[FittedTree]:
+    """A member or a round of this model. Its parts are whole, but the rest is for `check_model`."""
+    trees: list[FittedTree] = []
+    place = 0
+    while place + _TREE.size <= len(record) and len(trees) < blank.n_outputs:
         output, weight, *sizes = _TREE.unpack_from(record, place)
         place, parts = place + _TREE.size, []
         for size in sizes:
             parts.append(record[place : (place := place + size)])
         nodes, values, sets, impurities, samples = parts
         trees.append(FittedTree(nodes, values, sets, output, impurities, samples, weight))
+    require(place == len(record), "a record has the wrong length")
+    expected = [(output, 1) for output in range(0, blank.n_outputs, blank.width)]
+    require([(own.output, own.weight) for own in trees] == expected, "a record has the wrong trees")
+    require(all(_is_whole(tree, blank) for tree in trees), "a tree's parts do not match")
     return trees
+
+
+def _is_whole(tree: FittedTree, blank: Model) -> bool:
+    n_nodes, rest = divmod(len(tree.nodes), MODEL_NODE.itemsize)
+    n_rows, more = divmod(len(tree.values), 8 * blank.width)
+    return (
+        rest == more == len(tree.samples) % SAMPLE.itemsize == 0
+        and n_rows <= n_nodes
+        and len(tree.impurities) in (0, 8 * n_nodes)
+        and not (blank.combination == "sum" and (tree.impurities or tree.samples))
+    )
+
+
+@contextmanager
+def reading_records() -> Iterator[None]:
+    """A checksum shows only that a record is as it was written, not that a fit wrote it."""
+    try:
+        yield
+    except (ValueError, struct.error) as error:
+        raise ValueError(f"The checkpoint is damaged: {error}. Delete it and fit again.") from None

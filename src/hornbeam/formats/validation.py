@@ -129,6 +129,8 @@ def check_model(model: Model) -> None:
     require(np.isfinite(model.weights) & (model.weights > 0), "a tree has no weight")
     require(np.isfinite(model.samples["value"]), "a sample is not finite")
     require(np.isfinite(nodes["cover"]), "a node's cover is not finite")
+    for sums in nodes["gain"], model.impurities, model.samples["weight"]:  # They may overflow.
+        require(~np.isnan(sums), "a gain, an impurity or a sample's weight is not a number")
     require(nodes["missing_left"] <= 1, "a split has no side for gaps")
     require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
     sizes = np.diff(roots)
