@@ -12,25 +12,49 @@ import dask.array as da
 import dask.dataframe as dd
 from distributed import Client, LocalCluster
 
+_killed = set()
+
 
 @contextmanager
-def cluster_of(n_workers):
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    options["silence_logs"] = logging.CRITICAL
-    with LocalCluster(n_workers=n_workers, **options) as own, Client(own) as client:
+def cluster_of(n_workers, **options):
+    usual = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = usual | {"silence_logs": logging.CRITICAL} | options
+    _killed.clear()
+    with (
+        # On a busy machine, a restart may take longer than Dask would wait.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+        LocalCluster(n_workers=n_workers, **options) as own,
+        Client(own) as client,
+    ):
         yield client
 
 
 def resize(client, n_workers):
+    _settle(client)
     client.cluster.scale(n_workers)
-    while len(client.nthreads()) != n_workers:
+    _settle(client)
+
+
+def _settle(client):
+    """Wait until no worker is starting, restarting or leaving."""
+
+    def is_settled():
+        workers = client.cluster.scheduler.workers.copy()
+        names = {own.name for own in workers.values()}
+        return names == set(client.cluster.worker_spec) and _killed.isdisjoint(workers)
+
+    deadline = time.monotonic() + 600
+    while not is_settled():
+        assert time.monotonic() < deadline, "a worker never came or left"
         time.sleep(0.05)
+    _killed.clear()
 
 
 def kill_worker(client, rank):
     """Its nanny starts another, after a few seconds."""
     address = sorted(client.nthreads())[rank]
     os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
+    _killed.add(address)
 
 
 def partitioned(values, bounds):

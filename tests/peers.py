@@ -41,7 +41,7 @@ def on_peers(bounds, work, memory_limit=None):
     def run(rank):
         start, stop = bounds[rank : rank + 2]
         try:
-            with peers.among(peers.Peer(rank, size, _Post(rank, queues), start, memory_limit)):
+            with peers.among(peers.Peer(rank, size, _Post(rank, queues), memory_limit)):
                 return work(slice(start, stop))
         finally:
             for queue in pairs[rank * size : (rank + 1) * size]:

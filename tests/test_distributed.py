@@ -13,7 +13,8 @@ import pytest
 import scipy.sparse
 
 import hornbeam as hb
-from hornbeam.distributed import ClusterError
+from hornbeam.distributed import ClusterError, launch
+from hornbeam.estimators.base import TreeEstimator
 from tests.cluster import cluster_of, kill_worker, partitioned, resize
 from tests.helpers import assert_same_fit, assert_same_model, mixed_table, numeric_table
 
@@ -99,6 +100,30 @@ def test_predictions_and_explanations_are_lazy_and_keep_the_index(client, table)
         spread.predict(frame.drop(columns="city"))
 
 
+def test_lazy_interactions_explain_each_partition_once(monkeypatch):
+    X, y = numeric_table(90)
+    model = hb.distributed.GradientBoostingRegressor(n_estimators=2).fit(X, y)
+    eager = model.explain(X, interactions=True)
+    lazy = model.explain(partitioned(X, [0, 40, 90]), interactions=True)
+    calls, explain = [], TreeEstimator.explain
+    monkeypatch.setattr(TreeEstimator, "explain", lambda *own: calls.append(1) or explain(*own))
+    values, pairs = dask.compute(lazy.values, lazy.interactions, scheduler="sync")
+    assert len(calls) == 2
+    assert np.allclose(values, eager.values, rtol=0, atol=1e-12)
+    assert np.allclose(pairs, eager.interactions, rtol=0, atol=1e-12)
+
+
+def test_columns_are_named_as_in_a_local_fit(client, table):
+    X, y, _ = table
+    frame = X.assign(Days=y, Weight=1 + X["count"])[:700]
+    local, spread = both("GradientBoostingRegressor", n_estimators=2)
+    rows = partitioned(frame, [0, 300, 700])
+    assert_same_fit(spread.fit(rows, "days", "weight"), local.fit(frame, "days", "weight"))
+    assert spread.score(rows, "days", "weight") == local.score(frame, "days", "weight")
+    with pytest.raises(ValueError, match="cannot also be the weights"):
+        spread.fit(rows, "Days", "Days")
+
+
 def test_an_offset_goes_with_its_partition(client):
     X, y = numeric_table()
     local, spread = both("GradientBoostingRegressor", n_estimators=2, loss="poisson")
@@ -174,7 +199,7 @@ def test_a_fit_outlives_its_workers(client, table):
 @pytest.mark.parametrize("how", ["scattered", "tied to the worker", "drawn at random"])
 def test_data_that_cannot_be_computed_again_is_an_error(client, monkeypatch, how):
     resize(client, 2)
-    monkeypatch.setattr("hornbeam.distributed.launch._SECONDS_STUCK", 1)
+    monkeypatch.setattr("hornbeam.distributed.launch.SECONDS_STUCK", 1)
     X, y = numeric_table()
     doomed, is_random = min(client.nthreads()), how == "drawn at random"
     if how == "scattered":
@@ -189,6 +214,32 @@ def test_data_that_cannot_be_computed_again_is_an_error(client, monkeypatch, how
     error = (ValueError, "differ") if is_random else (ClusterError, "cannot compute it again")
     with pytest.raises(error[0], match=error[1]):
         model.fit(rows, y)
+
+
+def test_data_for_a_worker_that_left_before_the_fit_is_an_error(client, monkeypatch):
+    resize(client, 1)
+    monkeypatch.setattr("hornbeam.distributed.watch.SECONDS_STUCK", 0.1)
+    X, y = numeric_table()
+    part = client.submit(np.zeros, X.shape, workers=["a worker that has left"])
+    with pytest.raises(ClusterError, match="restricted to a worker"):
+        hb.distributed.GradientBoostingRegressor().fit(da.from_delayed(part, X.shape, float), y)
+
+
+def test_a_worker_that_restarts_at_its_address_or_leaves_unsent_to_is_lost(client, monkeypatch):
+    """Neither has a station: the first has no handlers either, and the scheduler no second."""
+    resize(client, 1)
+    X, y = numeric_table()
+    found = [{"tcp://127.0.0.1:1": 1}]
+    monkeypatch.setattr(
+        launch, "await_workers", lambda client: found.pop() if found else client.nthreads()
+    )
+
+    def forget(progress):
+        if progress.n_rounds == 2:
+            client.run(lambda dask_worker: dask_worker.handlers.pop("hornbeam_news") and None)
+
+    local, spread = both("GradientBoostingRegressor", n_estimators=4)
+    assert_same_fit(spread.set_params(callbacks=forget).fit(X, y, client=client), local.fit(X, y))
 
 
 def test_rows_that_the_client_sent_are_sent_again(client, table, tmp_path):
@@ -213,6 +264,14 @@ def test_the_command_gives_the_local_model_and_score(client, table, run, family)
     spread = subprocess.run(command, capture_output=True, text=True)
     assert (spread.returncode, spread.stdout) == (0, alone[1]), spread.stderr
     assert_same_model(hb.load("model.hb"), local)
+
+
+def test_an_adaptive_cluster_in_this_process_starts_a_worker_for_rows_in_memory():
+    X, y = numeric_table(300)
+    local, spread = both("RandomForestRegressor", n_estimators=2)
+    with cluster_of(0, processes=False, protocol="tcp://") as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=10**4)
+        assert_same_model(spread.fit(X, y, client=client), local.fit(X, y))
 
 
 def test_the_command_names_the_models_that_a_cluster_fits(run):

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,40 @@ def test_several_outputs_and_bad_input(client):
     with pytest.raises(ValueError, match="X has no rows"):
         spread.fit(rows[:0], labels[:0])
     assert_same_forest(spread, local)
+
+
+def test_ctrl_c_on_the_client_stops_the_kernels_of_the_workers(client, monkeypatch):
+    resize(client, 1)
+
+    def wait_in_the_first_tree(dask_worker):
+        from hornbeam.grow import cart
+
+        def start_tree(grower, *given):
+            cart.start_tree, dask_worker.stop_flag = original, grower.search.stop
+            deadline = time.monotonic() + 120
+            while not grower.search.stop[0] and time.monotonic() < deadline:
+                time.sleep(0.01)
+            original(grower, *given)
+
+        original, cart.start_tree = cart.start_tree, start_tree
+
+    def flags():
+        own = client.run(lambda dask_worker: list(getattr(dask_worker, "stop_flag", ())))
+        return next(iter(own.values()))
+
+    def press_ctrl_c(launch, entries):
+        if flags():
+            raise KeyboardInterrupt
+
+    X, y = numeric_table(BOUNDS[-1])
+    local, spread = both("RandomForestRegressor", n_estimators=2, ccp_alpha=1e-4)
+    client.run(wait_in_the_first_tree)
+    monkeypatch.setattr(Launch, "_keep", press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        spread.fit(partitioned(X, BOUNDS), y)
+    monkeypatch.undo()
+    assert_same_forest(spread.fit(partitioned(X, BOUNDS), y), local.fit(X, y))
+    assert flags() == [1]
 
 
 @pytest.mark.parametrize("oob_score", [False, True])

@@ -36,8 +36,6 @@ class Peer:
     rank: int = 0
     size: int = 1
     post: Any = None
-    first_row: int = 0
-    """Of its part of the training table."""
     memory_limit: int | None = None
     """In bytes, of the peer that has least."""
     failure: BaseException | None = None
@@ -70,10 +68,6 @@ def rank() -> int:
 
 def size() -> int:
     return _current.get().size
-
-
-def first_row() -> int:
-    return _current.get().first_row
 
 
 def memory_limit() -> int | None:

@@ -13,7 +13,7 @@ from hornbeam.distributed.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from hornbeam.distributed.launch import ClusterError
+from hornbeam.distributed.watch import ClusterError
 
 __all__ = [
     "ClusterError",

@@ -14,8 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.distributed.launch import Launch
-from hornbeam.distributed.lazy import map_rows
-from hornbeam.distributed.shares import table_beside
+from hornbeam.distributed.lazy import Answers
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.explain.shap import Explanation
@@ -60,7 +59,7 @@ class OnDask:
         self, given: dict[str, Any], client: Any, checkpoint: Any, **settings: Any
     ) -> Self:
         """`given` are the arguments of `fit` that have a value for each row."""
-        given = _with_named_columns({name: own for name, own in given.items() if own is not None})
+        given = {name: own for name, own in given.items() if own is not None}
         if "y" not in given:
             raise ValueError("Fitting requires y to be passed, but the target y is None.")
         if "X_val" not in given and (strays := [name for name in given if "_val" in name]):
@@ -92,7 +91,7 @@ class OnDask:
         """The fitted local estimator."""
         return launch.run(given)
 
-    def _lazily(self, answer: Any, X: Any, others: dict[str, Any], as_frame: bool) -> Any:
+    def _lazily(self, answer: Any, X: Any, others: dict[str, Any]) -> Answers:
         check_is_fitted(self)
         model, schema = self.to_local(), self.model_.schema
         model.n_jobs = 1  # Dask gives each partition one thread.
@@ -108,7 +107,7 @@ class OnDask:
                 "With several outputs, probabilities are a list of arrays, which Dask cannot hold. "
                 "Apply to_local() to the partitions yourself, or fit a model to each output."
             )
-        return map_rows(model, answer, X, by_row, sample, as_frame)
+        return Answers(model, answer, X, by_row, sample)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
         """For a Dask collection, an explanation whose arrays are Dask arrays."""
@@ -116,13 +115,8 @@ class OnDask:
         local = self.to_local()
         if not dask.is_dask_collection(X):
             return local.explain(X, background, interactions)
-
-        def part(name: str) -> Any:
-            has_pairs = name == "interactions"
-            answer = functools.partial(_explained, name, background, has_pairs)
-            return self._lazily(answer, X, {}, as_frame=False)
-
-        values = part("values")
+        answers = self._lazily(functools.partial(_explained, background, interactions), X, {})
+        values = answers.as_array(0)
         nothing = local.explain(np.full((1, local.n_features_in_), np.nan), background)
         return Explanation(
             values=values,
@@ -130,7 +124,7 @@ class OnDask:
                 _repeated, nothing.base_values, drop_axis=1, dtype=np.float64
             ),
             feature_names=nothing.feature_names,
-            interactions=part("interactions") if interactions else None,
+            interactions=answers.as_array(1) if interactions else None,
             read_data=lambda: None,
         )
 
@@ -138,8 +132,7 @@ class OnDask:
         """For a Dask collection, the predictions and targets come to the client; X does not."""
         local = self.to_local()
         if dask.is_dask_collection(X):
-            given = _with_named_columns({"X": X, "y": y, "sample_weight": sample_weight})
-            lazy = self.predict(X, **options), given["y"], given["sample_weight"]  # type: ignore[attr-defined]
+            lazy = self.predict(X, **options), y, sample_weight  # type: ignore[attr-defined]
             predicted, y, sample_weight = dask.compute(*lazy)
             local.predict = lambda *given, **options: np.asarray(predicted)
         return float(local.score(X, y, sample_weight, **options))
@@ -163,7 +156,7 @@ class _LazyMethod:
                 return eager(X, *arguments, **options)
             by_row = {"offset": options.pop("offset", None)}
             answer = functools.partial(_called, self._name, arguments, options)
-            return estimator._lazily(answer, X, by_row, as_frame=True)
+            return estimator._lazily(answer, X, by_row).like_table()
 
         return method
 
@@ -182,25 +175,10 @@ def _called(
     return getattr(model, name)(X, *arguments, **options, **by_row)
 
 
-def _explained(
-    name: str, background: Any, has_pairs: bool, model: Any, X: Any, by_row: dict[str, Any]
-) -> Any:
-    return getattr(model.explain(X, background, has_pairs), name)
+def _explained(background: Any, has_pairs: bool, model: Any, X: Any, by_row: dict[str, Any]) -> Any:
+    explanation = model.explain(X, background, has_pairs)
+    return explanation.values, explanation.interactions
 
 
 def _repeated(values: Any, base: Any) -> Any:
     return np.repeat(base, len(values), axis=0)
-
-
-def _with_named_columns(given: dict[str, Any]) -> dict[str, Any]:
-    """Where an argument is the name of a column, it is taken out of its frame."""
-    taken = dict(given)
-    for name, column in given.items():
-        table = table_beside(name)
-        if isinstance(column, str) and not name.startswith("X") and table in given:
-            if column not in getattr(given[table], "columns", ()):
-                raise ValueError(f"{name} names the column {column!r}, which {table} lacks.")
-            taken[name] = given[table][column]
-            if name != "time":
-                taken[table] = taken[table].drop(columns=column)
-    return taken

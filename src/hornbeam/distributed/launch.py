@@ -5,17 +5,16 @@ The client keeps the journal, so a new attempt repeats only the preparation of t
 
 from __future__ import annotations
 
-import asyncio
 import concurrent.futures
 import pickle
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any
 
 import dask
@@ -32,19 +31,23 @@ from hornbeam.distributed.shares import (
     table_beside,
 )
 from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
+from hornbeam.distributed.watch import (
+    SECONDS_STUCK,
+    ClusterError,
+    await_from,
+    await_results,
+    await_workers,
+    in_background,
+    refuse_unrunnable,
+    wait_briefly,
+)
 from hornbeam.formats.journal import STARTED, Entry, Journal
 
-_SECONDS_STUCK = 45
-"""How long to wait for a worker to appear, or to start on its rows, before asking why."""
 _FRUITLESS_ATTEMPTS = 4
 _RECOMPUTED_DIFFERENTLY = (
     "A worker was lost, and the rows that Dask computed again differ from those it had. Make the "
     "data repeatable: fix its random seeds, or write it to files first."
 )
-
-
-class ClusterError(RuntimeError):
-    """The cluster lost something that the fit cannot do without."""
 
 
 @dataclass
@@ -98,14 +101,10 @@ class Launch:
         futures = start_computing(
             client, {name: given[name] for name in given if name not in found}
         )
-        counts = {name: client.map(count_rows, own) for name, own in futures.items()}
-        waiting, has_had_workers = [count for own in counts.values() for count in own], False
-        while not all(count.done() for count in waiting):
-            # An adaptive cluster starts its first worker only now, however long that takes.
-            has_had_workers = bool(self._workers() if has_had_workers else client.nthreads())
-            _wait(waiting, PATIENCE_SECONDS)
+        counts = client.map(count_rows, list(chain.from_iterable(futures.values())), pure=False)
+        sizes = iter(await_results(client, counts))
         found |= {
-            name: Partitions(own, [0, *accumulate(client.gather(counts[name]))])
+            name: Partitions(own, [0, *accumulate(islice(sizes, len(own)))])
             for name, own in futures.items()
         }
         for name, own in found.items():
@@ -119,20 +118,19 @@ class Launch:
                 raise ValueError(f"{name} has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
         return found
 
-    def _workers(self) -> dict[str, int]:
-        """Each one's threads."""
-        deadline = time.monotonic() + _SECONDS_STUCK
-        while not (workers := self.client.nthreads()):
-            if time.monotonic() > deadline:
-                raise ClusterError(f"The cluster has had no workers for {_SECONDS_STUCK} seconds.")
-            time.sleep(PATIENCE_SECONDS)
-        return dict(sorted(workers.items()))
-
     def _attempt(self, partitions: dict[str, Partitions | AtClient]) -> Any:
-        client, name, workers = self.client, f"hornbeam-fit-{uuid.uuid4().hex}", self._workers()
-        addresses, futures = list(workers), []
+        client, name = self.client, f"hornbeam-fit-{uuid.uuid4().hex}"
+        workers = await_workers(client)
+        addresses, threads = list(workers), [0, *accumulate(workers.values())]
+        firsts, shares, futures = {}, {}, []
+        # First, as a station that hears nothing for long takes the client for dead.
+        for key, own in partitions.items():
+            firsts[key] = [own.n_rows * end // threads[-1] for end in threads]
+            shares[key] = self._deal(own, dict(zip(addresses, pairwise(firsts[key]), strict=True)))
         try:
-            limits = client.run(open_station, name, addresses, workers=addresses, on_error="return")
+            options: Any = {"workers": addresses, "on_error": "return", "asynchronous": True}
+            opening = client.run(open_station, name, addresses, **options)
+            limits = await_from(client, addresses, opening)
             for limit in limits.values():
                 if isinstance(limit, Exception):
                     raise AbandonedError if isinstance(limit, OSError) else limit
@@ -147,12 +145,6 @@ class Launch:
                 entries=[],
                 mismatch=self._mismatch(),
             )
-            threads = [0, *accumulate(workers.values())]
-            firsts, shares = {}, {}
-            for key, own in partitions.items():
-                firsts[key] = [own.n_rows * end // threads[-1] for end in threads]
-                ranges = dict(zip(addresses, pairwise(firsts[key]), strict=True))
-                shares[key] = self._deal(own, ranges)
             for rank, address in enumerate(addresses):
                 mine = [{key: own[rank] for key, own in each.items()} for each in (firsts, shares)]
                 orders = replace(orders, entries=self._entries_for(rank, len(workers)))
@@ -175,8 +167,9 @@ class Launch:
     def _deal(self, rows: Partitions | AtClient, ranges: Ranges) -> list[list[Any]]:
         try:
             return rows.deal(self.client, ranges)
-        except OSError as error:  # Of a file that is read, or of a worker that is sent its rows.
-            if self.client.nthreads().keys() >= ranges.keys():
+        except (OSError, KeyError) as error:  # Of a file, or of a worker that is sent its rows.
+            is_paused = isinstance(error, TimeoutError)
+            if not is_paused and self.client.nthreads().keys() >= ranges.keys():
                 raise
             raise AbandonedError from error
 
@@ -192,31 +185,32 @@ class Launch:
             for own in self.entries
         ]
 
-    def _tell(self, addresses: list[str], **message: Any) -> Future[dict[str, Any]]:
-        """The replies of those that can be reached. `Client.run` would log every call."""
-        call = self.client.scheduler.broadcast(msg=message, workers=addresses, on_error="ignore")
-        loop: Any = self.client.loop
-        return asyncio.run_coroutine_threadsafe(call, loop.asyncio_loop)
+    def _tell(self, addresses: list[str], **message: Any) -> Any:
+        """A call for the replies of those that can be reached. `Client.run` would log each."""
+        return self.client.scheduler.broadcast(msg=message, workers=addresses, on_error="ignore")
 
     def _news(self, name: str, addresses: list[str], answer: bool | None) -> list[News]:
-        replies = self._tell(addresses, op="hornbeam_news", name=name, answer=answer)
-        # The scheduler knows of a loss at once, but goes on calling the worker for half a minute.
-        while not concurrent.futures.wait([replies], 2 * PATIENCE_SECONDS).done:
-            if not self.client.nthreads().keys() >= set(addresses):
-                raise AbandonedError
-        return list(filter(None, map(pickle.loads, replies.result().values())))
+        call = self._tell(addresses, op="hornbeam_news", name=name, answer=answer)
+        # A worker that has restarted at the same address has no handler, and replies None.
+        replies = filter(None, await_from(self.client, addresses, call).values())
+        return list(filter(None, map(pickle.loads, replies)))
 
     def _close(self, name: str, addresses: list[str]) -> None:
         left = list(self.client.nthreads().keys() & addresses)
-        replies = self._tell(left, op="hornbeam_close", name=name)
-        concurrent.futures.wait([replies], 4 * PATIENCE_SECONDS)
+        replies = in_background(self.client, self._tell(left, op="hornbeam_close", name=name))
+        concurrent.futures.wait([replies], 2 * PATIENCE_SECONDS)
+
+    def _outcome(self, future: Any, address: str) -> Outcome:
+        call = self.client.gather(future, asynchronous=True)
+        outcome: Outcome = await_from(self.client, [address], call)
+        return outcome
 
     def _supervise(self, name: str, addresses: list[str], futures: list[Any]) -> Any:
         outcomes: dict[int, Outcome] = {}
-        answer, deadline = None, time.monotonic() + _SECONDS_STUCK
+        answer, deadline = None, time.monotonic() + SECONDS_STUCK
         while len(outcomes) < len(futures):
             outcomes |= {
-                rank: future.result()
+                rank: self._outcome(future, addresses[rank])
                 for rank, future in enumerate(futures)
                 if future.done() and rank not in outcomes
             }
@@ -231,9 +225,9 @@ class Launch:
             answer = self._answer(*questions) if questions else None
             if time.monotonic() > deadline:
                 self._refuse_to_wait([own for own in news if not own.has_started], futures)
-                deadline = time.monotonic() + _SECONDS_STUCK
+                deadline = time.monotonic() + SECONDS_STUCK
             if all(own.has_finished for own in news):
-                _wait(futures, PATIENCE_SECONDS)
+                wait_briefly(futures, PATIENCE_SECONDS)
         self.traffic = outcomes[0].traffic
         self.entries = [entry for entry in self.entries if entry.key in outcomes[0].jobs]
         if self.checkpoint is not None:
@@ -241,28 +235,17 @@ class Launch:
         return outcomes[0].result
 
     def _refuse_to_wait(self, unstarted: list[News], futures: list[Any]) -> None:
-        """Rows may take any time to compute, unless they never will."""
-
-        def needs_absent_worker(keys: list[Any], dask_scheduler: Any) -> bool:
-            waiting = {dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks}
-            while waiting and waiting.isdisjoint(dask_scheduler.unrunnable):
-                waiting = {task for own in waiting for task in own.waiting_on or ()}
-            return bool(waiting)
-
         if any(own.is_paused for own in unstarted):
             raise ClusterError("A worker has too little memory to start on its rows.")
-        keys = [future.key for future in futures]
-        if unstarted and self.client.run_on_scheduler(needs_absent_worker, keys):
-            raise ClusterError(
-                "Part of the data was lost, and Dask cannot compute it again: its task is "
-                "restricted to a worker, or a resource, that the cluster no longer has."
-            )
+        if unstarted:
+            refuse_unrunnable(self.client, futures)
 
     def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:
         """That of the earliest rows. A worker that was only told to stop has none of its own."""
         self._close(name, addresses)
-        _wait(futures, 4 * PATIENCE_SECONDS)
-        errors = [future.result().error for future in futures if future.status == "finished"]
+        wait_briefly(futures, 4 * PATIENCE_SECONDS)
+        pairs = zip(futures, addresses, strict=True)
+        errors = (self._outcome(*pair).error for pair in pairs if pair[0].status == "finished")
         own = (error for error in errors if error and not isinstance(error, AbandonedError))
         return next(own, AbandonedError())
 
@@ -280,11 +263,3 @@ class Launch:
             wishes = [callback(progress) for callback in self.callbacks]
             self._answers[progress.n_rounds] = any(wishes)
         return self._answers[progress.n_rounds]
-
-
-def _wait(futures: list[Any], seconds: float) -> None:
-    """Dask's own `wait` works only for the default client."""
-    deadline = time.monotonic() + seconds
-    for future in futures:
-        while not future.done() and time.monotonic() < deadline:
-            time.sleep(0.005)

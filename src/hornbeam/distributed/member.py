@@ -6,6 +6,7 @@ import copy
 import traceback
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -61,12 +62,14 @@ def take_part(
                 for name, parts in shares.items()
             }
             journal = Journal(orders.entries, station.keep, orders.mismatch)
-            peer = peers.Peer(rank, orders.size, station, first_rows["X"], orders.memory_limit)
+            peer = peers.Peer(rank, orders.size, station, orders.memory_limit)
             with peers.among(peer):
                 result = orders.work(estimator, **given, **orders.settings, checkpoint=journal)
         if orders.has_callbacks:
             estimator.callbacks = None
         return Outcome(None if rank else result, None, station.traffic, journal.started)
+    except CancelledError:  # The station raised the stop flag.
+        return Outcome(None, AbandonedError(), Counter(), set())
     except Exception as error:  # Returned, or Dask would log the rows among the arguments.
         if isinstance(error, BadRowsError) and orders.size > 1:
             error.start_from(first_rows["X_val" if "_val" in error.args[0] else "X"])

@@ -18,7 +18,9 @@ from distributed import Worker
 from distributed.comm import connect
 from distributed.protocol import to_serialize
 
+from hornbeam.core.interrupts import stop_flag
 from hornbeam.formats.journal import Entry
+from hornbeam.jit import Array
 
 PATIENCE_SECONDS = 0.25
 """How long the client's call waits for news."""
@@ -55,6 +57,7 @@ class Station:
         self._question: Any = None
         self._urgent, self._heard = asyncio.Event(), time.monotonic()
         self._is_abandoned = self._has_started = self._has_finished = False
+        self._stop: Array | None = None
         self.traffic: Counter[str] = Counter()
 
     def send(self, rank: int, value: Any) -> None:
@@ -76,7 +79,8 @@ class Station:
         return self._wait_for(None)
 
     def __enter__(self) -> Station:
-        self._has_started = True
+        """The thread must be one that ends with the fit, as its stop flag is never lowered."""
+        self._stop, self._has_started = stop_flag(), True
         return self
 
     def __exit__(self, *failure: Any) -> None:
@@ -105,7 +109,7 @@ class Station:
         try:
             comm = await connect(self._addresses[rank], **self._worker.connection_args)
             while True:
-                content = to_serialize(await self._outboxes[rank].get())
+                content = _as_frame(await self._outboxes[rank].get())
                 await comm.write(message | {"sender": self._rank, "content": content})
         except OSError:
             self._abandon()
@@ -115,6 +119,8 @@ class Station:
 
     def _abandon(self) -> None:
         self._is_abandoned = True
+        if self._stop is not None:
+            self._stop[0] = 1
         for inbox in self._inboxes.values():
             inbox.put(None)
         for sender in self._senders.values():
@@ -141,6 +147,11 @@ class Station:
             self._abandon()
 
 
+def _as_frame(content: bytes) -> Any:
+    """Dask then copies it nowhere. Plain bytes go through msgpack, which takes under 2 GB."""
+    return to_serialize(memoryview(content))
+
+
 def station_of(worker: Worker, name: str) -> Station:
     try:
         station: Station = worker.extensions[_STATIONS][name]
@@ -153,13 +164,13 @@ def open_station(name: str, addresses: list[str], dask_worker: Worker) -> int | 
     """Return the worker's memory limit."""
     stations: dict[str, Station] = dask_worker.extensions.setdefault(_STATIONS, {})
 
-    def mail(name: str, sender: int, content: bytes) -> None:
+    def mail(name: str, sender: int, content: memoryview) -> None:
         if name in stations:
             stations[name]._inboxes[sender].put(content)
 
     async def news(name: str, answer: Any) -> Any:
         own = await stations[name]._news(answer) if name in stations else None
-        return pickle.dumps(own, pickle.HIGHEST_PROTOCOL)
+        return _as_frame(pickle.dumps(own, pickle.HIGHEST_PROTOCOL))
 
     def close(name: str) -> None:
         if name in stations:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers
 from hornbeam.core.relays import in_turn
 from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators.cart_fit import Examples
@@ -26,7 +25,7 @@ def record_fit(members: range, bags: Bags, column_bags: Bags, examples: Examples
         "members": members,
         "bags": astuple(bags),
         "columns": astuple(column_bags),
-        "weightless": peers.joined(weightless + peers.first_row()),
+        "weightless": examples.of_all_peers(weightless),
         "targets": _checksum(examples.y),
     }
 

@@ -60,6 +60,10 @@ class Examples:
     def width(self) -> int:
         return len(self.y) if self.classes is None else sum(map(len, self.classes))
 
+    def of_all_peers(self, rows: Array) -> Array:
+        """Each peer's given rows, numbered in the whole table."""
+        return peers.joined(rows + peers.first(range(self.table.n_rows)))
+
     @property
     def weights_or_ones(self) -> Array:
         return np.ones(len(self.rows)) if self.weights is None else self.weights

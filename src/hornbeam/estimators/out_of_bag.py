@@ -80,7 +80,7 @@ class OutOfBag(Ensemble, Calibrated):
             for more in map(Predictor, left_out)
         )
         members = map(peers.joined, chain(self.member_outputs(X), chain.from_iterable(later)))
-        rows, y = peers.joined(examples.rows + peers.first_row()), peers.joined(examples.y, 1)
+        rows, y = examples.of_all_peers(examples.rows), peers.joined(examples.y, 1)
         curve, means, weights = [], np.empty(0), peers.joined(examples.weights_or_ones)
         for means in running_means(self._with_bags(members, self._each_draw())):
             own = means if len(means) == len(rows) else means[rows]
@@ -120,7 +120,7 @@ class OutOfBag(Ensemble, Calibrated):
         chosen, weights = sample_rows(len(examples.rows), weights, most)
         rows = examples.rows[chosen]
         kept = take(X, rows) if self._has_guests else joined_tables(take_rows(table, rows))
-        rows, y = peers.joined(rows + peers.first_row()), peers.joined(examples.y[0, chosen])
+        rows, y = examples.of_all_peers(rows), peers.joined(examples.y[0, chosen])
         self._calibration = partial(_out_of_bag_rows, kept, rows, y, peers.joined(weights))
 
 

@@ -45,33 +45,46 @@ def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
 
 def _resolved(given: dict[str, Any], suffix: str, fitted: Any) -> dict[str, Any]:
     """The table, and the values of each argument that names one of its columns."""
-    X = given.get(f"X{suffix}")
+    X: Any = given.get(f"X{suffix}")
     named = {role: name for role in _BY_ROW if isinstance(name := given.get(role + suffix), str)}
     if is_source(X):
         X = _scan(X, fitted, named, _text_columns(given["X"]) if suffix else ())
-    elif not named or hasattr(X, "__dask_graph__"):  # Its columns stay on the cluster.
+    elif not named:
         return {}
+    if hasattr(X, "__dask_graph__"):  # Its columns stay on the cluster.
+        labels = list(getattr(X, "columns", ()))
+        places, aside = _located(named, labels, fitted)
+        values = {role + suffix: X[labels[at]] for role, at in places.items()}
+        return values | {f"X{suffix}": X.drop(columns=[own for own in labels if str(own) in aside])}
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, Table | nw.DataFrame):
         return {}
-    from hornbeam.data.files.request import find_column
     from hornbeam.data.files.scans import Scan
 
     table = as_table(X)
-    names = list(map(str, table.names or ()))
-    places = {role: find_column(names, name) for role, name in named.items()}
-    if "y" in places and list(places.values()).count(places["y"]) > 1:
-        raise ValueError(f"The target {named['y']!r} cannot also be the weights, groups or time.")
+    places, aside = _located(named, table.names or (), fitted)
     values = {
         role + suffix: _values(table, at, fitted if role == "y" else None)
         for role, at in places.items()
     }
-    known = fitted.model_.schema.positions if hasattr(fitted, "model_") else ()
-    # Times stay a feature.
-    aside = {names[at] for role, at in places.items() if role != "time"}.difference(known)
     if isinstance(frame, nw.DataFrame):
         return values | {f"X{suffix}": frame.drop(aside).to_native()}
     return values | {f"X{suffix}": Scan.of(table).drop(aside)}
+
+
+def _located(
+    named: dict[str, str], labels: Sequence[Any], fitted: Any
+) -> tuple[dict[str, int], set[str]]:
+    """Each role's column, and the names of those that are then no features."""
+    from hornbeam.data.files.request import find_column
+
+    names = list(map(str, labels))
+    places = {role: find_column(names, name) for role, name in named.items()}
+    if "y" in places and list(places.values()).count(places["y"]) > 1:
+        raise ValueError(f"The target {named['y']!r} cannot also be the weights, groups or time.")
+    known = fitted.model_.schema.positions if hasattr(fitted, "model_") else ()
+    # Times stay a feature.
+    return places, {names[at] for role, at in places.items() if role != "time"}.difference(known)
 
 
 def _scan(source: Any, fitted: Any, named: dict[str, str], text: Sequence[str] = ()) -> Table:
