@@ -20,7 +20,6 @@ from sklearn.base import clone
 
 import hornbeam as hb
 from hornbeam.backends.cpu.crowns import LAYERED, SYMMETRIC
-from hornbeam.core.features import DenseFeatures
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, REGISTER_BITS
 from hornbeam.predict.choice import Chooser, Engine
@@ -91,13 +90,11 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
         assert np.array_equal(predictor.few_rows(new.to_numpy()[row, None]), expected[row, None])
 
 
-def engines_for(features):
-    is_dense = isinstance(features, DenseFeatures)
-    return [Engine.KEYED_PATHS, Engine.BLOCKS] + [Engine.DIRECT_PATHS] * is_dense
+FAST_ENGINES = Engine.KEYED_PATHS, Engine.DIRECT_PATHS, Engine.BLOCKS
 
 
 def assert_sums_equal(predictor, features, offset, expected):
-    for engine in engines_for(features):
+    for engine in FAST_ENGINES:
         assert np.array_equal(predictor.raw_by(features, offset, engine, 3), expected), engine
 
 
@@ -114,7 +111,7 @@ def assert_leaves_equal_walk(predictor, features):
     expected = np.empty((features.n_rows, n_trees), np.int32)
     predictor.write_leaves(features, range(n_trees), expected, Engine.PLAIN, 1)
     for trees in range(n_trees), range(n_trees // 2, n_trees), range(1):
-        for engine in engines_for(features):
+        for engine in FAST_ENGINES:
             found = np.full((features.n_rows, len(trees)), -1, np.int32)
             predictor.write_leaves(features, trees, found, engine, 2)
             assert np.array_equal(found, expected[:, trees]), engine
@@ -362,6 +359,16 @@ def test_blocks_tell_apart_doubles_that_share_their_high_halves(scale):
     assert_engines_equal_walk(model, near_thresholds(model, rng, 4000).to_numpy())
 
 
+def test_rows_walk_on_through_the_entries_of_a_wide_sparse_matrix():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random_array((9000, 700), density=0.008, format="csr", random_state=rng)
+    model = hb.RandomForestRegressor(2, max_features=0.1, bootstrap=False)
+    model.fit(X, X @ rng.normal(size=700))
+    X.data[::50] = np.nan
+    assert len(model._predictor.used_features) > 512
+    assert assert_engines_equal_walk(model, X[:1100] * 1.1).needs_keys
+
+
 def test_a_direct_walk_reads_columns_of_every_form():
     X, y = numeric_table(700, 5)
     forms = dict(zip("abcde", ["f4", "f8", "i8", "u1", "?"], strict=True))
@@ -383,7 +390,8 @@ def test_the_engine_suits_the_work_once_its_layout_has_paid():
     assert (few[0], few[-1]) == (Engine.PLAIN, Engine.KEYED_PATHS)
     assert set(engines(8, 10**5)) == {Engine.BLOCKS}
     assert set(engines(3000, 10**5)) == {Engine.DIRECT_PATHS}
-    assert set(engines(5000, 10**5, is_dense=False)) == {Engine.KEYED_PATHS}
+    assert set(engines(5000, 10**5, is_dense=False)) == {Engine.BLOCKS}
+    assert engines(50_000, 9, is_dense=False)[-1] == Engine.DIRECT_PATHS
 
 
 def test_the_short_path_leaves_anything_unusual_to_the_general_one():

@@ -14,6 +14,8 @@ from hornbeam.backends.cpu.batches import (
     Plan,
     add_scalar_trees,
     add_vector_trees,
+    block_size,
+    key_counts,
     predict_blocks,
     room_size,
     write_leaves,
@@ -45,7 +47,7 @@ from hornbeam.predict.plans import make_plan
 
 _KEYS_A_BLOCK = 2**16
 _TREES_A_PASS = 16
-_KEYS_A_TASK, _NANOSECONDS_A_THREAD = 2**19, 100_000
+_BYTES_A_TASK, _NANOSECONDS_A_THREAD = 6 * 2**20, 100_000
 # A step is one row in one tree.
 _STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**21, 2**28, 12
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
@@ -116,17 +118,20 @@ class Predictor:
         return LeafMedians(self.model)
 
     @cached_property
-    def _choosers(self) -> tuple[Chooser, Chooser]:
-        """For sums and for leaves, which have layouts of their own."""
-        n_features = len(self.used_features)
-        return Chooser(self.model, n_features), Chooser(self.model, n_features)
+    def _chooser(self) -> Chooser:
+        return Chooser(self.model, len(self.used_features))
+
+    @cached_property
+    def _leaf_chooser(self) -> Chooser:
+        """Leaves have layouts of their own to pay for."""
+        return Chooser(self.model, len(self.used_features))
 
     def _choose(
         self, features: Features, n_trees: int, names_leaves: bool, n_jobs: int | None
     ) -> tuple[Engine, int]:
         """The engine, and the threads that it is worth."""
         is_dense = isinstance(features, DenseFeatures)
-        chooser = self._choosers[names_leaves]
+        chooser = self._leaf_chooser if names_leaves else self._chooser
         engine, time = chooser.choose(features.n_rows, n_trees, is_dense)
         if engine is not Engine.PLAIN and not names_leaves:
             self.most_quick_rows = chooser.most_quick_rows
@@ -176,9 +181,11 @@ class Predictor:
         model, n_rows = self.model, features.n_rows
         plan = self._leaf_plan if leaves.size else self._plan
         add_trees = add_scalar_trees if model.width == 1 else add_vector_trees
-        n_features, all_blocks = len(self.used_features), -(-n_rows // BLOCK)
+        rows, all_blocks = as_rows(features), -(-n_rows // BLOCK)
+        n_keys, n_short_keys = key_counts(plan, rows)
+        n_bytes = block_size(plan, n_keys, n_short_keys)
         n_threads = max(min(n_threads, all_blocks), 1)
-        most = _KEYS_A_TASK // ((n_features + plan.n_sums) * BLOCK) if len(plan.stages) > 2 else 1
+        most = _BYTES_A_TASK // n_bytes if len(plan.stages) > 2 else 1
         most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
         # Tasks of one size, and as many for each thread.
         n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
@@ -186,19 +193,20 @@ class Predictor:
         size, n_steps = n_blocks * BLOCK, n_blocks * BLOCK * len(trees) * model.width
         stretch = n_threads * size * (_BLOCK_STEPS_BETWEEN_INTERRUPTS // (n_steps + 1) + 1)
         with team_of(n_threads) as team:
-            rows = as_rows(features)
-            room = aligned_empty(n_threads * room_size(plan, n_blocks), np.uint8)
+            room = aligned_empty(n_threads * room_size(plan, n_blocks, n_bytes), np.uint8)
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
                 batch = Batch(
                     plan=plan,
                     rows=rows,
-                    readers=readers_of(rows),
+                    readers=readers_of(rows, plan.needs_keys and not n_keys),
                     first_row=start,
                     stop_row=stop,
                     first_tree=trees.start,
                     stop_tree=trees.stop,
                     n_blocks=n_blocks,
+                    n_keys=n_keys,
+                    n_short_keys=n_short_keys,
                     room=data_address(room),
                     visit=write_leaves if leaves.size else add_trees,
                     starts=starts,
@@ -277,7 +285,7 @@ class Predictor:
         compact = walker = None
         if engine is not Engine.PLAIN:
             compact = self._leaf_forks if leaves.size else self._forks
-            walker = table_walker(compact, rows.sources) if engine is Engine.DIRECT_PATHS else None
+            walker = table_walker(compact, rows) if engine is Engine.DIRECT_PATHS else None
         n_keys = 0 if walker else max(len(self.used_features), 1)
         block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // (n_keys or 1), -(-n_rows // n_threads)), 1)
         keys = np.empty(n_threads * n_keys * block, np.int64)

@@ -54,11 +54,11 @@ from hornbeam.jit import (
 )
 from hornbeam.jit.simd import load, maximum, splat, store
 from hornbeam.jit.spans import CACHE_LINE
+from hornbeam.jit.system import address_of
 
 MOST_BLOCKS = 64
-MOST_FEATURES = 4096
-_SPARE_COLUMNS = MOST_FEATURES // BLOCK + 1
-"""Of short keys. Sparse rows keep their entries in that room, after a bound for each feature."""
+_MOST_FILLED = 512
+"""Sparse rows of up to so many features are filled out for walks, and wider ones searched."""
 _FEW_KEYS = 64 * BLOCK
 STAGE = record(first_band=np.int64, first_tree=np.int64)
 _MOST_WAITING = 16
@@ -109,6 +109,9 @@ class Batch(Struct):
     """Sums take all the trees; leaves may be asked of some."""
     n_blocks: int
     """In a task. Each stage takes all of them in turn, so that large trees stay in cache."""
+    n_keys: int
+    n_short_keys: int
+    """In a block. Sparse rows list their entries in the room for short keys."""
     room: int
     """The address of `room_size` bytes for each thread."""
     visit: Task
@@ -120,19 +123,33 @@ class Batch(Struct):
     """Rows × trees. It is empty unless the plan names leaves, and then `raw` is."""
 
 
-def room_size(plan: Plan, n_blocks: int) -> int:
-    n_row_bytes = 12 * len(plan.are_levels) + 4 * _SPARE_COLUMNS + 8 * plan.n_sums
-    return (plan.n_masks + plan.n_borders) * CACHE_LINE + n_blocks * BLOCK * n_row_bytes
+def key_counts(plan: Plan, rows: Rows) -> tuple[int, int]:
+    """A batch's `n_keys` and `n_short_keys`."""
+    n_features = len(plan.are_levels)
+    if not len(rows.bounds):
+        return n_features * BLOCK, n_features * BLOCK
+    starts = rows.bounds[::BLOCK]
+    n_entries = max((starts[1:] - starts[:-1]).max(initial=0), rows.bounds[-1] - starts[-1])
+    is_filled = plan.needs_keys and n_features <= _MOST_FILLED
+    return n_features * BLOCK * is_filled, 2 * (int(n_entries) + n_features + WORDS & -WORDS)
 
 
-_room_size = inline(room_size)
+def block_size(plan: Plan, n_keys: int, n_short_keys: int) -> int:
+    return 8 * n_keys + 4 * n_short_keys + 8 * BLOCK * plan.n_sums
+
+
+def room_size(plan: Plan, n_blocks: int, n_block_bytes: int) -> int:
+    return (plan.n_masks + plan.n_borders) * CACHE_LINE + n_blocks * n_block_bytes
+
+
+_block_size, _room_size = inline(block_size), inline(room_size)
 
 
 @inline
 def _thread_room(batch: Batch, member: int) -> Any:
     """Masks, borders, and the address of the rest."""
-    plan = batch.plan
-    masks = batch.room + member * _room_size(plan, batch.n_blocks)
+    plan, size = batch.plan, _block_size(batch.plan, batch.n_keys, batch.n_short_keys)
+    masks = batch.room + member * _room_size(plan, batch.n_blocks, size)
     borders = masks + plan.n_masks * CACHE_LINE
     return (
         span_at(masks, np.int32, plan.n_masks * WORDS),
@@ -142,16 +159,20 @@ def _thread_room(batch: Batch, member: int) -> Any:
 
 
 @inline
-def _block_room(plan: Plan, address: int, block: int) -> Any:
+def _block_room(batch: Batch, address: int, block: int) -> Any:
     """Keys, short keys and sums."""
-    n_keys = len(plan.are_levels) * BLOCK
-    n_short = n_keys + _SPARE_COLUMNS * BLOCK
-    keys = address + _room_size(plan, block) - _room_size(plan, 0)
+    n_keys, n_short = batch.n_keys, batch.n_short_keys
+    keys = address + block * _block_size(batch.plan, n_keys, n_short)
     return (
         span_at(keys, np.int64, n_keys),
         span_at(keys + 8 * n_keys, np.int32, n_short),
-        span_at(keys + 8 * n_keys + 4 * n_short, np.float64, plan.n_sums * BLOCK),
+        span_at(keys + 8 * n_keys + 4 * n_short, np.float64, batch.plan.n_sums * BLOCK),
     )
+
+
+@inline
+def _as_lists(short_keys: Int32s) -> Int64s:
+    return span_at(address_of(short_keys), np.int64, len(short_keys) >> 1)
 
 
 @kernel
@@ -163,7 +184,7 @@ def _make_masks(
         band = plan.tests.bands[number]
         own, at = masks[band.first_mask * WORDS :], band.place * BLOCK
         if len(rows.bounds):
-            given = plan.tests, band, rows, start, short_keys, plan.mask_levels, own
+            given = plan.tests, band, rows, start, _as_lists(short_keys), plan.mask_levels, own
             call(batch.readers.mask_entries, given)
         elif band.n_codes:
             call(plan.mask_levels, (plan.tests, band, short_keys[at:], own))
@@ -191,15 +212,18 @@ def _find_exits(
 
 @kernel
 def _reach_leaves(
-    plan: Plan, crown: Crown, keys: Int64s, count: int, width: int, pairs: Int32s, chosen: Int32s
+    batch: Batch, crown: Crown, keys: Int64s, start: int, width: int, pairs: Int32s, chosen: Int32s
 ) -> None:
     """From exits to their leaves' rows of values, times `width`."""
+    plan, count = batch.plan, min(BLOCK, batch.stop_row - start)
     exits = plan.exits[crown.first_exit :]
     for row in range(PAIRS):
         chosen[row] = exits[pairs[row] & 0xFFFF]
         chosen[PAIRS + row] = exits[pairs[row] >> 16 & 0xFFFF]
-    if not crown.is_whole:
+    if not crown.is_whole and len(keys):
         call(plan.finish_walks, (plan.compact, chosen[:count], keys, BLOCK, 1))
+    elif not crown.is_whole:
+        call(batch.readers.walk_entries, (plan.compact, chosen[:count], batch.rows, start))
     for row in range(0, BLOCK, WORDS):  # Rows past `count` have not walked on.
         store(chosen, row, maximum(load(chosen, row, WORDS) ^ -1, 0) * width)
 
@@ -209,7 +233,7 @@ def add_scalar_trees(
     batch: Batch, stage: int, member: int, block: int, start: int, has_gaps: bool
 ) -> None:
     plan, room, sources = batch.plan, _thread_room(batch, member), batch.rows.sources
-    keys, _, all_sums = _block_room(plan, room[2], block)
+    keys, _, all_sums = _block_room(batch, room[2], block)
     pairs, chosen = stack(np.int32, _ALL_PAIRS), stack(np.int32, BLOCK)
     firsts, n_waiting, n_values = stack(np.int64, _MOST_WAITING), 0, 0
     stop = plan.stages[stage + 1].first_tree
@@ -230,7 +254,7 @@ def add_scalar_trees(
         else:
             number_exits(planes, n_exits)
         if not crown.is_whole:
-            _reach_leaves(plan, crown, keys, min(BLOCK, batch.stop_row - start), 1, planes, chosen)
+            _reach_leaves(batch, crown, keys, start, 1, planes, chosen)
             add_values(plan.compact.trees.values, chosen, sums)
             continue
         firsts[n_waiting] = crown.first_value
@@ -253,7 +277,7 @@ def add_vector_trees(
 ) -> None:
     plan, room = batch.plan, _thread_room(batch, member)
     stop = plan.stages[stage + 1].first_tree
-    keys, _, sums = _block_room(plan, room[2], block)
+    keys, _, sums = _block_room(batch, room[2], block)
     planes, starts = stack(np.int32, PAIRS), stack(np.int32, _ROWS)
     values, width = plan.compact.trees.values, plan.compact.trees.width
     for first in range(plan.stages[stage].first_tree, stop, TOGETHER):
@@ -272,9 +296,7 @@ def add_vector_trees(
                     store(own, row, ((pairs & 0xFFFF) + before) * lanes)
                     store(own, PAIRS + row, ((pairs >> 16) + before) * lanes)
             else:
-                _reach_leaves(
-                    plan, crown, keys, min(BLOCK, batch.stop_row - start), width, planes, own
-                )
+                _reach_leaves(batch, crown, keys, start, width, planes, own)
         add_vectors(values, width, exits, starts[: len(crowns) * BLOCK], sums)
 
 
@@ -283,7 +305,7 @@ def write_leaves(
     batch: Batch, stage: int, member: int, block: int, start: int, has_gaps: bool
 ) -> None:
     plan, room = batch.plan, _thread_room(batch, member)
-    keys, _, sums = _block_room(plan, room[2], block)
+    keys, _, sums = _block_room(batch, room[2], block)
     planes, chosen = stack(np.int32, PAIRS), stack(np.int32, BLOCK)
     count, n_trees = min(BLOCK, batch.stop_row - start), batch.stop_tree - batch.first_tree
     for number in range(plan.stages[stage].first_tree, plan.stages[stage + 1].first_tree):
@@ -291,7 +313,7 @@ def write_leaves(
         if batch.first_tree <= crown.tree < batch.stop_tree:
             _find_exits(plan, crown, has_gaps, room, sums, planes)
             number_exits(planes, crown.n_exits)
-            _reach_leaves(plan, crown, keys, count, 1, planes, chosen)
+            _reach_leaves(batch, crown, keys, start, 1, planes, chosen)
             leaves = batch.leaves[start * n_trees + crown.tree - batch.first_tree :]
             for row in range(count):
                 leaves[row * n_trees] = chosen[row]
@@ -322,10 +344,10 @@ def predict_blocks(batch: Batch, task: int, member: int) -> None:
         for block in range(min(batch.n_blocks, (batch.stop_row - first + BLOCK - 1) // BLOCK)):
             start = first + block * BLOCK
             count = min(BLOCK, batch.stop_row - start)
-            keys, short_keys, sums = _block_room(plan, rest, block)
+            keys, short_keys, sums = _block_room(batch, rest, block)
             if stage == first_stage and len(batch.rows.bounds):
-                wanted, gaps = keys[: len(keys) * plan.needs_keys], has_gaps[block:]
-                given = batch.rows, plan.are_levels, start, count, wanted, short_keys, gaps
+                lists, gaps = _as_lists(short_keys), has_gaps[block:]
+                given = batch.rows, plan.are_levels, start, count, keys, lists, gaps
                 call(batch.readers.read_entries, given)
             elif stage == first_stage:
                 has_gaps[block] = read_columns(

@@ -12,6 +12,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.bits import BLOCK, WORDS
 from hornbeam.backends.cpu.masks import mask_keys, mask_short_keys
+from hornbeam.backends.cpu.paths import walk_entries
 from hornbeam.backends.cpu.stored import mask_entries, read_entries
 from hornbeam.backends.cpu.walk import Rows
 from hornbeam.core.features import FLOAT32, READABLE, Sources, read_keys
@@ -126,11 +127,12 @@ class Readers(Struct):
     mask_keys: Task
     read_entries: Task
     mask_entries: Task
+    walk_entries: Task
 
 
-def readers_of(rows: Rows) -> Readers:
+def readers_of(rows: Rows, walks_entries: bool) -> Readers:
     if len(rows.bounds):
-        return _sparse_readers()
+        return _sparse_readers(walks_entries)
     forms = set(rows.sources["form"].tolist())
     return _readers(FLOAT32 in forms, _FLOAT64 in forms, forms == {FLOAT32})
 
@@ -146,12 +148,14 @@ def _readers(has_singles: bool, has_doubles: bool, has_only_singles: bool) -> Re
         mask_keys=None if has_only_singles else mask_keys,
         read_entries=None,
         mask_entries=None,
+        walk_entries=None,
     )
 
 
 @cache
-def _sparse_readers() -> Readers:
-    return Readers(False, False, None, None, None, None, read_entries, mask_entries)
+def _sparse_readers(walks_entries: bool) -> Readers:
+    walker = walk_entries if walks_entries else None
+    return Readers(False, False, None, None, None, None, read_entries, mask_entries, walker)
 
 
 @inline

@@ -19,8 +19,9 @@ from hornbeam.backends.cpu.forks import (
     start_walkers,
     step,
 )
-from hornbeam.backends.cpu.walk import MAX_BLOCK, Walk, read_block
-from hornbeam.core.features import FLOAT32, KEYS, READABLE, Sources
+from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Walk, read_block
+from hornbeam.core.deriving import narrowed
+from hornbeam.core.features import FLOAT32, KEYS, READABLE
 from hornbeam.core.keys import key_of_float
 from hornbeam.jit import (
     Int32s,
@@ -65,10 +66,10 @@ def _table_walker(name: str, form: int) -> Any:
     is_mixed = form == _MIXED
 
     @variant(name)
-    def walk_table(compact: Forks, targets: Int32s, sources: Sources, start: int) -> None:
+    def walk_table(compact: Forks, targets: Int32s, rows: Rows, start: int) -> None:
         walkers, places = stack(np.int32, WALKER_ROOM), stack(np.int32, WALKER_ROOM)
         forks, count = compact.forks, start_walkers(targets, walkers, places)
-        addresses = stack(np.int64, MAX_BLOCK)
+        sources, addresses = rows.sources, stack(np.int64, MAX_BLOCK)
         while count:
             count = drop_arrivals(walkers, places, count)
             for position in range(count):
@@ -90,8 +91,28 @@ _OF_ONE_FORM = {
 _OF_ANY_FORMS = _table_walker("mixed", _MIXED)
 
 
-def table_walker(compact: Forks, sources: Sources) -> Any:
-    forms = sources["form"]
+@kernel
+def walk_entries(compact: Forks, targets: Int32s, rows: Rows, start: int) -> None:
+    """Each step searches the entries of a sparse row."""
+    walkers, places = stack(np.int32, WALKER_ROOM), stack(np.int32, WALKER_ROOM)
+    count = start_walkers(targets, walkers, places)
+    while count:
+        count = drop_arrivals(walkers, places, count)
+        for position in range(count):
+            fork, bounds = compact.forks[places[position]], rows.bounds[start + walkers[position] :]
+            entry, size, key = bounds[0], bounds[1] - bounds[0], rows.absent_keys[fork.place]
+            while size > 1:
+                entry = narrowed(rows.features, fork.place, entry, size >> 1)
+                size -= size >> 1
+            if size and rows.features[entry] == fork.place:
+                key = rows.keys[entry]
+            targets[walkers[position]] = places[position] = step(compact, fork, key, True)
+
+
+def table_walker(compact: Forks, rows: Rows) -> Any:
+    if len(rows.bounds):
+        return walk_entries
+    forms = rows.sources["form"]
     is_alike = len(forms) and not compact.has_categories and (forms == forms[0]).all()
     return _OF_ONE_FORM.get(forms[0], _OF_ANY_FORMS) if is_alike else _OF_ANY_FORMS
 
@@ -110,7 +131,7 @@ def walk_paths(paths: Paths, block: int, member: int) -> None:
         if len(keys):
             finish_walks(compact, targets, keys, count, 1)
         else:
-            call(paths.walk_table, (compact, targets, walk.rows.sources, start))
+            call(paths.walk_table, (compact, targets, walk.rows, start))
         if len(walk.raw):
             add_reached(compact, tree, targets, walk.n_outputs, walk.raw[start * walk.n_outputs :])
         for row in range(count if len(walk.leaves) else 0):

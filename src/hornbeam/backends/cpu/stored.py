@@ -1,6 +1,6 @@
 """Masks for a block of sparse rows, made from the entries that it stores.
 
-An *entry* is one int32: its place among the block's entries, and below that its row.
+A listed *entry* is one number: its place among the block's entries, and below that its row.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _HOT_WORDS = 257 * WORDS
 
 @kernel
 def read_entries(
-    rows: Rows, are_levels: Bytes, start: int, count: int, keys: Int64s, lists: Int32s, gaps: Bytes
+    rows: Rows, are_levels: Bytes, start: int, count: int, keys: Int64s, lists: Int64s, gaps: Bytes
 ) -> None:
     """`keys` are filled unless they are empty, and `gaps[0]` says whether there may be any.
 
@@ -50,7 +50,7 @@ def read_entries(
 
 @kernel
 def mask_entries(
-    tests: Tests, band: Band, rows: Rows, start: int, lists: Int32s, levels: Task, masks: Int32s
+    tests: Tests, band: Band, rows: Rows, start: int, lists: Int64s, levels: Task, masks: Int32s
 ) -> None:
     """`levels` is the kernel that masks a category's codes."""
     entries, stored = (
