@@ -28,6 +28,7 @@ from hornbeam.jit import Array
 
 nw = deferred("narwhals")
 _FEW_ROWS = 1024
+_POLARS_WHOLE = {"Boolean", *(f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))}
 
 
 def from_sequence(values: Any, subject: str) -> Column:
@@ -51,20 +52,14 @@ def from_sequence(values: Any, subject: str) -> Column:
 def from_pandas(series: Any, subject: str) -> Column:
     """Not through narwhals, which costs more than a short column and refuses mixed objects."""
     pandas, dtype = sys.modules["pandas"], series.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
-        return Numbers(series.to_numpy())
-    if isinstance(dtype, pandas.CategoricalDtype):
-        return _from_categories(series.array.codes, dtype.categories, subject)
-    if isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow"):
-        return _or_gaps(_number_arrow(series.array.__arrow_array__()))
-    if isinstance(dtype, pandas.ArrowDtype):
-        return from_sequence(series.array.__arrow_array__(), subject)
+    if (
+        column := from_stored(series if isinstance(dtype, np.dtype) else series.array, subject)
+    ) is not None:
+        return column
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return Times(series.dt.tz_convert(None).to_numpy(), zone_name(dtype.tz))
     if isinstance(dtype, pandas.PeriodDtype):
         return Times(series.dt.start_time.to_numpy())
-    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
-        return Numbers(series.to_numpy(dtype.numpy_dtype, na_value=0), series.isna().to_numpy())
     if dtype.kind != "O":
         return from_array(series.to_numpy(), subject)
     try:
@@ -81,6 +76,24 @@ def stored_in_pandas(frame: Any, position: int) -> Any:
     """A column's own array. The public way, through a Series, takes twenty times as long."""
     get = getattr(type(frame), "_get_column_array", None)
     return get(frame, position) if get else frame.iloc[:, position].array
+
+
+def from_stored(array: Any, subject: str) -> Column | None:
+    """A column's own array in pandas. None if it is better read as a Series."""
+    pandas, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, np.dtype):
+        return Numbers(np.asarray(array)) if dtype.kind in "fiub" else None
+    if isinstance(dtype, pandas.CategoricalDtype):
+        return _from_categories(array.codes, dtype.categories, subject)
+    if isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow"):
+        return _or_gaps(_number_arrow(array.__arrow_array__()))
+    if isinstance(dtype, pandas.ArrowDtype):
+        chunks = array.__arrow_array__()
+        is_plain = dtype.kind in "fiu" and not chunks.null_count
+        return Numbers(chunks.to_numpy()) if is_plain else from_sequence(chunks, subject)
+    if dtype.kind in "fiub" and hasattr(dtype, "numpy_dtype"):
+        return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna())
+    return None
 
 
 def pandas_texts(array: Any) -> Texts | None:
@@ -126,11 +139,8 @@ def _or_gaps(labels: Labels) -> Column:
 def from_polars(series: Any, subject: str) -> Column:
     """The commonest columns go round narwhals too."""
     polars, kind = sys.modules["polars"], type(series.dtype)
-    if (
-        kind is polars.Float64
-        or kind is polars.Float32
-        or (kind is polars.Int64 and not series.null_count())
-    ):
+    is_whole = kind.__name__ in _POLARS_WHOLE
+    if kind is polars.Float64 or kind is polars.Float32 or (is_whole and not series.null_count()):
         return Numbers(series.to_numpy())
     if kind is polars.String:
         return _number_polars(series)

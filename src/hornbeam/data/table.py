@@ -19,6 +19,7 @@ from hornbeam.data.series import (
     from_pandas,
     from_polars,
     from_sequence,
+    from_stored,
     narwhals_texts,
     pandas_texts,
     polars_texts,
@@ -222,9 +223,8 @@ def _from_pandas(X: Any) -> Table:
             return _from_array(X.to_numpy(), names)
 
     def read(position: int, subject: str) -> Column:
-        values = stored_in_pandas(X, position)
-        if type(values) is np.ndarray and values.dtype.kind in "fiub":
-            return Numbers(values)
+        if (column := from_stored(stored_in_pandas(X, position), subject)) is not None:
+            return column
         name = names[position]
         by_name = type(name) is str and X.columns.is_unique  # It takes a third as long.
         return from_pandas(X[name] if by_name else X.iloc[:, position], subject)
