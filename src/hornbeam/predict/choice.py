@@ -56,25 +56,31 @@ class Chooser:
         splits = min(n_splits / 100, 1.8 * depth) / (2 if HAS_WIDE_REGISTERS else 1)
         self._masked_tree = splits + self._leaf / 4
         n_terms = sum(len(how.inputs) for how in model.schema.learned)
-        row = model.n_trees * (self._depth * _KEYED_STEP + self._leaf) + n_terms * _TERM
-        self.most_quick_rows = max(int(_CALL / (1 + row + n_features * _DENSE_KEY)), 1)
+        row = self.row_times(model.n_trees, True)[Engine.KEYED_PATHS] + n_terms * _TERM
+        self.most_quick_rows = max(int(_CALL / row), 1)
         """Up to here, the short path saves more than a better engine could."""
         plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
         forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
         self._unpaid_forks = forks if is_compact(model) else math.inf
         self._unpaid_plan = plan
 
+    def row_times(self, n_trees: int, is_dense: bool) -> tuple[float, float, float, float]:
+        """For each engine, about how many nanoseconds a row takes."""
+        n_steps, leaves = n_trees * self._depth, n_trees * self._leaf + 1
+        keys = self._n_features * (_DENSE_KEY if is_dense else _SPARSE_KEY)
+        masks = self._n_features * (_MASKED_KEY if is_dense else _MASKED_ABSENCE)
+        return (
+            n_steps * _PLAIN_STEP + keys + leaves,
+            n_steps * _KEYED_STEP + keys + leaves,
+            n_steps * (_DIRECT_STEP if is_dense else _SEARCHED_STEP) + leaves,
+            n_trees * self._masked_tree + masks + 1,
+        )
+
     def choose(self, n_rows: int, n_trees: int, is_dense: bool) -> tuple[Engine, float]:
         """The engine, and about how many nanoseconds it will take on one thread."""
-        n_walks = (n_rows + _IDLE_ROWS) * n_trees
-        n_steps, leaves = n_walks * self._depth, n_walks * self._leaf
-        keys = n_rows * self._n_features * (_DENSE_KEY if is_dense else _SPARSE_KEY)
-        plain = n_steps * _PLAIN_STEP + keys + leaves
-        engine, paths = Engine.KEYED_PATHS, n_steps * _KEYED_STEP + keys + leaves
-        if (direct := n_steps * (_DIRECT_STEP if is_dense else _SEARCHED_STEP) + leaves) < paths:
-            engine, paths = Engine.DIRECT_PATHS, direct
-        blocks = self._n_features * (_MASKED_KEY if is_dense else _MASKED_ABSENCE)
-        blocks += n_trees * self._masked_tree
+        plain, keyed, direct, blocks = self.row_times(n_trees, is_dense)
+        engine = Engine.DIRECT_PATHS if direct < keyed else Engine.KEYED_PATHS
+        plain, paths = plain * (n_rows + _IDLE_ROWS), min(keyed, direct) * (n_rows + _IDLE_ROWS)
         blocks *= n_rows + -n_rows % BLOCK  # A block costs the same however few rows it has.
         self._unpaid_forks -= plain - min(paths, blocks)
         if self._unpaid_forks > 0:

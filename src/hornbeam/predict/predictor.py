@@ -48,8 +48,7 @@ from hornbeam.predict.plans import make_plan
 _KEYS_A_BLOCK = 2**16
 _TREES_A_PASS = 16
 _BYTES_A_TASK, _NANOSECONDS_A_THREAD = 6 * 2**20, 100_000
-# A step is one row in one tree.
-_STEPS_BETWEEN_INTERRUPTS, _BLOCK_STEPS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 2**21, 2**28, 12
+_NANOSECONDS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 10**8, 12
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
 _NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 
@@ -190,8 +189,8 @@ class Predictor:
         # Tasks of one size, and as many for each thread.
         n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
         n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
-        size, n_steps = n_blocks * BLOCK, n_blocks * BLOCK * len(trees) * model.width
-        stretch = n_threads * size * (_BLOCK_STEPS_BETWEEN_INTERRUPTS // (n_steps + 1) + 1)
+        size = n_blocks * BLOCK
+        stretch = self._stretch(features, trees, Engine.BLOCKS, n_threads * size)
         with team_of(n_threads) as team:
             room = aligned_empty(n_threads * room_size(plan, n_blocks, n_bytes), np.uint8)
             for start in range(0, n_rows, stretch):
@@ -214,6 +213,13 @@ class Predictor:
                     leaves=leaves,
                 )
                 run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
+
+    def _stretch(self, features: Features, trees: range, engine: Engine, least: int) -> int:
+        """The rows for one call, as a multiple of the `least`, so that Ctrl-C is soon heard."""
+        if features.n_rows <= least:
+            return least
+        row_time = self._chooser.row_times(len(trees), isinstance(features, DenseFeatures))[engine]
+        return least * int(_NANOSECONDS_BETWEEN_INTERRUPTS / (least * row_time) + 1)
 
     def _start(self, n_rows: int, offset: Array | None) -> Array:
         raw = np.empty((n_rows, self.model.n_outputs))
@@ -281,7 +287,7 @@ class Predictor:
         engine: Engine,
         n_threads: int,
     ) -> None:
-        rows, n_rows, n_trees = as_rows(features), features.n_rows, max(len(trees), 1)
+        rows, n_rows = as_rows(features), features.n_rows
         compact = walker = None
         if engine is not Engine.PLAIN:
             compact = self._leaf_forks if leaves.size else self._forks
@@ -289,7 +295,7 @@ class Predictor:
         n_keys = 0 if walker else max(len(self.used_features), 1)
         block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // (n_keys or 1), -(-n_rows // n_threads)), 1)
         keys = np.empty(n_threads * n_keys * block, np.int64)
-        stretch = n_threads * max(_STEPS_BETWEEN_INTERRUPTS // n_trees, block)
+        stretch = self._stretch(features, trees, engine, n_threads * block)
         with team_of(n_threads) as team:
             for start in range(0, n_rows, stretch):
                 stop = min(start + stretch, n_rows)
