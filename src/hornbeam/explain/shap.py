@@ -14,7 +14,8 @@ from hornbeam.core.features import Features, in_memory, pieces_of
 from hornbeam.data.results import Result
 from hornbeam.explain.credit import Credit
 from hornbeam.jit import Array
-from hornbeam.predict.predictor import Predictor, as_rows
+from hornbeam.predict.drivers import as_rows
+from hornbeam.predict.predictor import Predictor
 
 MAX_VALUES = 2**31
 

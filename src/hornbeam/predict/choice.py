@@ -41,7 +41,7 @@ def _covered_depth(model: Model) -> float:
         return 0.0
     nodes = model.nodes[slice(*model.roots[model.n_trees // 2 :][:2])]
     with np.errstate(all="ignore"):  # Covers may be anything.
-        depth = float(nodes["cover"] @ (nodes["feature"] != LEAF) / nodes["cover"][0])
+        depth = float((nodes["cover"] * (nodes["feature"] != LEAF)).sum() / nodes["cover"][0])
     return depth if depth < len(nodes) else 0.0
 
 

@@ -8,49 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.batches import (
-    MOST_BLOCKS,
-    Batch,
-    Plan,
-    add_scalar_trees,
-    add_vector_trees,
-    block_size,
-    key_counts,
-    predict_blocks,
-    room_size,
-    write_leaves,
-)
-from hornbeam.backends.cpu.bits import BLOCK
-from hornbeam.backends.cpu.block import readers_of
+from hornbeam.backends.cpu.batches import Plan
 from hornbeam.backends.cpu.forks import Forks
-from hornbeam.backends.cpu.paths import Paths, table_walker, walk_paths
-from hornbeam.backends.cpu.walk import MAX_BLOCK, Rows, Trees, Walk, mark_used, walk_block
-from hornbeam.core.features import (
-    SOURCE,
-    DenseFeatures,
-    Features,
-    PiecedFeatures,
-    in_memory,
-    pieces_of,
-)
+from hornbeam.backends.cpu.walk import Trees, mark_used
+from hornbeam.core.features import DenseFeatures, Features, PiecedFeatures, in_memory, pieces_of
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.extraction import Extractor
 from hornbeam.data.memory import has_room
-from hornbeam.jit import Array, aligned_empty, data_address
-from hornbeam.jit.team import run_tasks, team_of
+from hornbeam.jit import Array
 from hornbeam.predict.choice import Chooser, Engine, is_compact
+from hornbeam.predict.drivers import Work, by_blocks, by_walks
 from hornbeam.predict.few_rows import RowPredictor, suits
 from hornbeam.predict.layouts import make_forks
 from hornbeam.predict.medians import LeafMedians
 from hornbeam.predict.plans import make_plan
 
-_KEYS_A_BLOCK = 2**16
-_TREES_A_PASS = 16
-_BYTES_A_TASK, _NANOSECONDS_A_THREAD = 6 * 2**20, 100_000
-_NANOSECONDS_BETWEEN_INTERRUPTS, _BLOCKS_A_TASK = 10**8, 12
+_TREES_A_PASS, _NANOSECONDS_A_THREAD = 16, 100_000
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
-_NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 
 
 class Predictor:
@@ -151,14 +126,20 @@ class Predictor:
     def raw_by(
         self, features: Features, offset: Array | None, engine: Engine, n_threads: int
     ) -> Array:
-        model, trees = self.model, range(self.model.n_trees)
-        if engine is Engine.BLOCKS:
-            raw = np.empty((features.n_rows, model.n_outputs))
-            starts = model.base if offset is None else self._start(features.n_rows, offset)
-            self._by_blocks(features, trees, starts, raw, _NO_NUMBERS, n_threads)
+        model, n_rows = self.model, features.n_rows
+        row_time = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))[
+            engine
+        ]
+        is_walk = engine is not Engine.BLOCKS
+        raw = self._start(n_rows, offset) if is_walk else np.empty((n_rows, model.n_outputs))
+        work = Work(features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, row_time)
+        if not is_walk:
+            by_blocks(
+                work, self._plan, model.base if offset is None else self._start(n_rows, offset)
+            )
             return raw
-        raw = self._start(features.n_rows, offset)
-        self._walk(features, trees, raw, _NO_NUMBERS, engine, n_threads)
+        compact = None if engine is Engine.PLAIN else self._forks
+        by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
         if self._divisor != 1:
             raw /= self._divisor
         return raw
@@ -166,60 +147,6 @@ class Predictor:
     @cached_property
     def _divisor(self) -> float:
         return self.model.divisor
-
-    def _by_blocks(
-        self,
-        features: Features,
-        trees: range,
-        starts: Array,
-        raw: Array,
-        leaves: Array,
-        n_threads: int,
-    ) -> None:
-        """Fill `leaves` or, if it is empty, `raw`."""
-        model, n_rows = self.model, features.n_rows
-        plan = self._leaf_plan if leaves.size else self._plan
-        add_trees = add_scalar_trees if model.width == 1 else add_vector_trees
-        rows, all_blocks = as_rows(features), -(-n_rows // BLOCK)
-        n_keys, n_short_keys = key_counts(plan, rows)
-        n_bytes = block_size(plan, n_keys, n_short_keys)
-        n_threads = max(min(n_threads, all_blocks), 1)
-        most = _BYTES_A_TASK // n_bytes if len(plan.stages) > 2 else 1
-        most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
-        # Tasks of one size, and as many for each thread.
-        n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
-        n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
-        size = n_blocks * BLOCK
-        stretch = self._stretch(features, trees, Engine.BLOCKS, n_threads * size)
-        with team_of(n_threads) as team:
-            room = aligned_empty(n_threads * room_size(plan, n_blocks, n_bytes), np.uint8)
-            for start in range(0, n_rows, stretch):
-                stop = min(start + stretch, n_rows)
-                batch = Batch(
-                    plan=plan,
-                    rows=rows,
-                    readers=readers_of(rows, plan.needs_keys and not n_keys),
-                    first_row=start,
-                    stop_row=stop,
-                    first_tree=trees.start,
-                    stop_tree=trees.stop,
-                    n_blocks=n_blocks,
-                    n_keys=n_keys,
-                    n_short_keys=n_short_keys,
-                    room=data_address(room),
-                    visit=write_leaves if leaves.size else add_trees,
-                    starts=starts,
-                    raw=raw,
-                    leaves=leaves,
-                )
-                run_tasks(team, predict_blocks, batch, -(-(stop - start) // size))
-
-    def _stretch(self, features: Features, trees: range, engine: Engine, least: int) -> int:
-        """The rows for one call, as a multiple of the `least`, so that Ctrl-C is soon heard."""
-        if features.n_rows <= least:
-            return least
-        row_time = self._chooser.row_times(len(trees), isinstance(features, DenseFeatures))[engine]
-        return least * int(_NANOSECONDS_BETWEEN_INTERRUPTS / (least * row_time) + 1)
 
     def _start(self, n_rows: int, offset: Array | None) -> Array:
         raw = np.empty((n_rows, self.model.n_outputs))
@@ -261,10 +188,13 @@ class Predictor:
     def write_leaves(
         self, features: Features, trees: range, leaves: Array, engine: Engine, n_threads: int
     ) -> None:
+        times = self._leaf_chooser.row_times(len(trees), isinstance(features, DenseFeatures))
+        work = Work(features, trees, _NO_VALUES, leaves, n_threads, times[engine])
         if engine is Engine.BLOCKS:
-            self._by_blocks(features, trees, _NO_VALUES, _NO_VALUES, leaves, n_threads)
+            by_blocks(work, self._leaf_plan, _NO_VALUES)
         else:
-            self._walk(features, trees, _NO_VALUES, leaves, engine, n_threads)
+            compact = None if engine is Engine.PLAIN else self._leaf_forks
+            by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         """Rows × width for each tree in turn: its leaves' own values."""
@@ -277,52 +207,3 @@ class Predictor:
             trees = range(model.n_trees)[first : first + _TREES_A_PASS]
             for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
                 yield model.value_rows(leaves, tree)
-
-    def _walk(
-        self,
-        features: Features,
-        trees: range,
-        raw: Array,
-        leaves: Array,
-        engine: Engine,
-        n_threads: int,
-    ) -> None:
-        rows, n_rows = as_rows(features), features.n_rows
-        compact = walker = None
-        if engine is not Engine.PLAIN:
-            compact = self._leaf_forks if leaves.size else self._forks
-            walker = table_walker(compact, rows) if engine is Engine.DIRECT_PATHS else None
-        n_keys = 0 if walker else max(len(self.used_features), 1)
-        block = max(min(MAX_BLOCK, _KEYS_A_BLOCK // (n_keys or 1), -(-n_rows // n_threads)), 1)
-        keys = np.empty(n_threads * n_keys * block, np.int64)
-        stretch = self._stretch(features, trees, engine, n_threads * block)
-        with team_of(n_threads) as team:
-            for start in range(0, n_rows, stretch):
-                stop = min(start + stretch, n_rows)
-                walk = Walk(
-                    trees=self.trees,
-                    rows=rows,
-                    first_tree=trees.start,
-                    n_trees=len(trees),
-                    first_row=start,
-                    stop_row=stop,
-                    block=block,
-                    keys=keys,
-                    n_outputs=self.model.n_outputs,
-                    raw=raw,
-                    leaves=leaves,
-                )
-                n_blocks = -(-(stop - start) // block)
-                if compact is None:
-                    run_tasks(team, walk_block, walk, n_blocks)
-                else:
-                    run_tasks(team, walk_paths, Paths(compact, walk, walker), n_blocks)
-
-
-def as_rows(features: Features) -> Rows:
-    assert not isinstance(features, PiecedFeatures)
-    if isinstance(features, DenseFeatures):
-        return Rows(features.sources, _NO_KEYS, _NO_KEYS, _NO_KEYS, _NO_KEYS)
-    by_row = features.keys.tocsr()
-    bounds, columns = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int64)
-    return Rows(_NO_SOURCES, bounds, columns, by_row.data, features.absent_keys)
