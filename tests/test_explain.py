@@ -89,7 +89,7 @@ def test_values_against_a_background_equal_brute_force(model, y, raw):
 
 def test_a_very_deep_forest_is_explained_without_loss_on_any_number_of_threads():
     rng = np.random.default_rng(0)
-    table = scipy.sparse.random(600, 150, 0.02, "csr", rng=rng)
+    table = scipy.sparse.random(600, 150, 0.02, "csr", None, rng)
     model = hb.ExtraTreesRegressor(3).fit(table, rng.normal(size=600))
     assert model[0].get_depth() > 60
     alone, shared = (model.set_params(n_jobs=n).explain(table[:90]) for n in (1, 3))

@@ -40,7 +40,8 @@ def test_scikit_learn_defaults():
     classic = ensemble.GradientBoostingRegressor(n_estimators=ROUNDS)
     assert_alike(classic, 0, method="gradient", max_depth=3)
     classic.set_params(min_impurity_decrease=0.02)
-    assert_alike(classic, 0, method="gradient", max_depth=3, min_split_gain=0.02 * 3000 / 2)
+    n_rows = 1 if classic.criterion == "friedman_mse" else 3000
+    assert_alike(classic, 0, method="gradient", max_depth=3, min_split_gain=0.02 * n_rows / 2)
     histograms = ensemble.HistGradientBoostingRegressor(max_iter=ROUNDS)
     assert_alike(histograms, 0, max_leaf_nodes=31, min_samples_leaf=20, l2_regularization=0)
 

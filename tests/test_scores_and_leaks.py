@@ -83,7 +83,7 @@ def test_too_few_rows_or_one_class_show_no_leak():
 
 
 def test_a_sparse_table_is_searched_too():
-    matrix = scipy.sparse.random_array((300, 4), density=0.5, rng=0).tocsr()
+    matrix = scipy.sparse.random(300, 4, 0.5, "csr", None, np.random.default_rng(0))
     assert columns_of(likely_leaks(matrix, matrix.toarray()[:, 2] > 0)) == ["x[2]"]
 
 
