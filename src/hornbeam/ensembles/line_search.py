@@ -126,15 +126,12 @@ def _measure_shard(line: Line, shard: int, member: int) -> None:
     for leaf in range(n_leaves):
         own, piece = line.terms.seekers[leaf], leaf * leaves.n_shards + shard
         if own.is_moving:
-            move.value, move.gradient_scale, first = own.value, own.scale, leaves.bounds[piece]
+            move.value, move.gradient_scale = own.value, own.scale
+            first, stop = leaves.bounds[piece], leaves.bounds[piece + 1]
+            raw, y = placed.raw[first:], placed.y[first:]
             weights = placed.weights[min(first, len(placed.weights)) :]
-            count, sums = (
-                leaves.bounds[piece + 1] - first,
-                line.sums[3 * (shard * n_leaves + leaf) :],
-            )
-            call(
-                line.add_slopes, (move, count, placed.raw[first:], placed.y[first:], weights, sums)
-            )
+            sums = line.sums[3 * (shard * n_leaves + leaf) :]
+            call(line.add_slopes, (move, stop - first, raw, y, weights, sums))
 
 
 @inline
