@@ -31,7 +31,7 @@ _CACHE_BYTES = 2**19
 _POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
 _OUT_OF_CACHE_BYTES, _MESSAGE_BYTES = 2**22, 2**23
 _ROWS_A_SHARD = 4096
-"""A batch stops growing here, so that its rows are still in cache for its children."""
+"""In a large table a batch stops growing here, so that its rows are still in cache for its children."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ def new_frontier(
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
     if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
         row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
+    is_cached = layout.codes.n_rows * layout.adds_per_row <= _OUT_OF_CACHE_BYTES
     ranks_few_rows = not (has_peers or rules.cuts_at_random or rules.is_symmetric)
     search = Search(
         layout=layout,
@@ -122,7 +123,7 @@ def new_frontier(
         max_leaves=max_leaves,
         best_first=best_first,
         shared_above=-1 if has_peers else _rows_worth_sharing(layout, team.size),
-        batch_rows=2**62 if has_peers else _ROWS_A_SHARD * team.size,
+        batch_rows=2**62 if has_peers or is_cached else _ROWS_A_SHARD * team.size,
         exchange_histograms=exchange_histograms if has_peers else None,
         queue=new_queue(max_leaves),
         parents=np.empty(batch_size, np.int64),
