@@ -31,7 +31,7 @@ _CACHE_BYTES = 2**19
 _POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
 _OUT_OF_CACHE_BYTES, _MESSAGE_BYTES = 2**22, 2**23
 _ROWS_A_SHARD = 4096
-"""In a large table a batch stops growing here, so that its rows are still in cache for its children."""
+"""In a large table a batch stops here, so that its rows are still in cache for its children."""
 
 
 @dataclass(frozen=True)
