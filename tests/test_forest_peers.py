@@ -136,8 +136,9 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
         return own.features[names].tolist(), own.edges.tolist()
 
     bounds = [0, *np.sort(rng.integers(0, len(X), n_peers - 1)).tolist(), len(X)]
-    found = on_peers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows))
-    assert found == [bins(X, slice(None))] * n_peers
+    for memory_limit in 1, None:  # With room, a peer takes whole columns instead.
+        found = on_peers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows), memory_limit)
+        assert found == [bins(X, slice(None))] * n_peers
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=600), st.lists(st.floats(0, 1), max_size=3))

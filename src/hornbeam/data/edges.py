@@ -102,6 +102,9 @@ class _Learner:
             most_keys = min(_KEYS_A_PASS, (peers.memory_limit() or 2**62) // _MEMORY_A_KEY)
             size = max(most_keys // (n_values or peers.count(rows)), 1)
             for part in np.array_split(wanted, -(-len(wanted) // size)):
+                if self._keeps_values and peers.size() > 1 and peers.count(rows) <= most_keys:
+                    self._learn_whole_columns(part, read_rows(features.select(part), rows), counts)
+                    continue
                 count = _tally_pieces if n_values else _tally_at_once
                 tallies = count(features.select(part), rows, counts, self._n_threads)
                 # Deep trees take their bins from all rows, whose values one peer may not hold.
@@ -140,6 +143,21 @@ class _Learner:
         results = map_in_threads(learn_part, parts, self._n_threads)
         for part, (found, edges) in zip(parts, results, strict=True):
             self._keep(part, found, edges)
+
+    def _learn_whole_columns(self, part: Array, keys: Array, weights: Array | None) -> None:
+        """Each peer gets all the keys of some of the features."""
+        keys = np.concatenate(peers.exchange(np.array_split(keys, peers.size())), axis=1)
+        own = np.array_split(part, peers.size())[peers.rank()]
+        weights = None if weights is None else peers.joined(weights)
+
+        def learn_some(some: slice) -> tuple[Array, Array, Array]:
+            room = np.empty((2, keys.shape[1] + 2), np.int64)
+            return own[some], *self._choose(own[some], _sorted(keys[some], weights), *room)
+
+        step = len(own) // self._n_threads or 1
+        shares = [slice(start, start + step) for start in range(0, len(own), step)]
+        for result in peers.total(map_in_threads(learn_some, shares, self._n_threads)):
+            self._keep(*result)
 
     def _learn_among_peers(self, part: Array, own: Tally) -> None:
         is_category = self.binnings["is_category"][part].any()
@@ -189,10 +207,16 @@ def _sort_dense(
 ) -> Sorted:
     keys = room[: len(part) * len(rows)].reshape(len(part), len(rows))
     _read_all(features.sources[part], rows, keys)
-    bounds, no_keys = np.arange(len(part) + 1) * len(rows), np.zeros(len(part), np.int64)
+    return _sorted(keys, weights)
+
+
+def _sorted(keys: Array, weights: Array | None) -> Sorted:
+    """`keys`, which are features × rows, are sorted in place."""
+    n_features, n_rows = keys.shape
+    bounds, no_keys = np.arange(n_features + 1) * n_rows, np.zeros(n_features, np.int64)
     ordered_weights = np.empty(0, np.int64) if weights is None else weights[keys.argsort()]
     keys.sort()
-    total = len(rows) if weights is None else int(weights.sum())
+    total = n_rows if weights is None else int(weights.sum())
     return Sorted(bounds, keys, ordered_weights, total, no_keys)
 
 
