@@ -15,6 +15,7 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.cli.verification import verify_export
 from hornbeam.data.table import as_table
+from hornbeam.estimators.bare import open_bare
 from tests.combinations import LOG_LINKS, odd_case, pick
 from tests.helpers import numeric_table
 
@@ -42,6 +43,11 @@ def check_copies(case, expected, rng, folder):
     again = clone(model).set_params(n_jobs=3).fit(X, case.y, **case.arguments)
     for copy in (hb.load(folder / "model.hb"), pickle.loads(pickle.dumps(model)), again):
         np.testing.assert_array_equal(answers(copy, X), expected)
+    bare = open_bare(folder / "model.hb")
+    np.testing.assert_array_equal(bare.predict(X), model.predict(X))
+    if is_classifier(model):
+        np.testing.assert_array_equal(bare.predict_proba(X), expected)
+        np.testing.assert_array_equal(bare.predict_log_proba(X), model.predict_log_proba(X))
 
 
 def check_parts(case, expected, rng, folder):
@@ -69,10 +75,10 @@ def check_explanations(case, expected, rng, folder):
 
 
 def in_float32(X):
-    """XGBoost's format is exact only on these."""
+    """XGBoost's format is exact only on finite float32."""
     if not hasattr(X, "columns"):
         return (X if isinstance(X, np.ndarray) else X.toarray()).astype(np.float32)
-    floats = nw.selectors.by_dtype(nw.Float64)
+    floats = nw.selectors.by_dtype(nw.Float64).clip(-1e30, 1e30)
     return nw.from_native(X).with_columns(floats.cast(nw.Float32)).to_native()
 
 

@@ -153,7 +153,9 @@ def test_counts_are_scored_against_the_best_rate():
     exposure = rng.uniform(0.1, 3, 1000)
     y, offset = rng.poisson(exposure * np.exp(amounts / 3)), np.log(exposure)
     model = booster(loss="poisson").fit(X, y, offset=offset)
-    score = score_judged(diagnostics.judge(model, X, y, offset=offset))["deviance"]
+    scores = score_judged(diagnostics.judge(model, X, y, offset=offset))
+    assert scores.baseline.startswith(f"always {y.sum() / exposure.sum():.4g} times exp(offset)")
+    score = scores["deviance"]
     expected = model.predict(X, offset=offset), exposure * y.sum() / exposure.sum()
     assert score[1:] == pytest.approx([metrics.mean_poisson_deviance(y, own) for own in expected])
     curve = diagnostics.learning_curve(model, X, y, offset=offset)

@@ -176,8 +176,11 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
     exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
     rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
     losses = (_deviance(rows, own[:, None]) for own in (predicted, rate * exposure))
+    baseline = f"always the mean, {rows.mean(rows.y):.4g}"
+    if rows.offset is not None:
+        baseline = f"always {rate:.4g} times exp(offset) (for RMSE, {baseline})"
     # Such a model aims at the mean, and MAE would reward the median, which for rare events is 0.
-    return replace(scores, scores=(*_explained("deviance", *losses), scores["rmse"]))
+    return Scores((*_explained("deviance", *losses), scores["rmse"]), scores.n_rows, baseline)
 
 
 def _explained(name: str, loss: float, baseline: float) -> tuple[Score, Score]:

@@ -62,6 +62,15 @@ class ClassesByLink(Answering):
         is_listed = self.model_.link == "shares" and len(self._classes) > 1
         return self._by_target(chances) if is_listed else chances
 
+    def predict_log_proba(self, X: Any) -> Any:
+        return logarithms(self.predict_proba(X))
+
+
+def logarithms(chances: Any) -> Any:
+    """Of one target's probabilities, or of a list of them."""
+    with np.errstate(divide="ignore"):
+        return list(map(np.log, chances)) if isinstance(chances, list) else np.log(chances)
+
 
 def side_by_side(labels: list[Array]) -> Array:
     """Each target's labels as a column, if there are several."""

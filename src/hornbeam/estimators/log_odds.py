@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from hornbeam.estimators.base import TreeEstimator, squeezed
+from hornbeam.estimators.by_link import logarithms
 from hornbeam.jit import Array
 
 
@@ -39,8 +40,8 @@ class LogOddsClassifier(ClassifierMixin, TreeEstimator):
         """Rows × classes, in the order of `classes_`."""
         return self._response(self._raw(X, offset))
 
-    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Array:
-        return np.log(self.predict_proba(X, offset=offset))
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        return logarithms(self.predict_proba(X, offset=offset))
 
     def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Raw predictions: one a row for two classes, otherwise one for each class."""

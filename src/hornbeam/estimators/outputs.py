@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from hornbeam.core.impurities import OF_AMOUNTS, OF_CLASSES
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
-from hornbeam.estimators.by_link import side_by_side
+from hornbeam.estimators.by_link import logarithms, side_by_side
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.jit import Array
 
@@ -89,9 +89,7 @@ class Classifying(ClassifierMixin, Averaging):
         return self._shares(self._raw(X, None))
 
     def predict_log_proba(self, X: Any) -> Any:
-        shares = self.predict_proba(X)
-        with np.errstate(divide="ignore"):
-            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+        return logarithms(self.predict_proba(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()  # The mixin makes the classifier's tags anew.
