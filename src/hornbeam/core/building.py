@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.model import MODEL_NODE, FittedTree, Model
+from hornbeam.core.model import MODEL_NODE, FittedTree, Model, ModelNodes
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.jit import Array
+from hornbeam.jit import Array, Int64s, kernel
 
 _PARTS = ("nodes", "values", "sets", "impurities", "samples")
 _SLACK = 1.25
@@ -56,21 +56,18 @@ class ModelBuilder:
                 self._append(self._waiting.pop(len(self._outputs)))
 
     def _append(self, tree: FittedTree) -> None:
-        nodes, first_set = self._stores["nodes"], self._stores["sets"].size
-        first_node, n_to_come = nodes.size, self._n_trees - len(self._outputs) - 1
+        n_to_come = self._n_trees - len(self._outputs) - 1
         n_impurity_bytes = 8 * len(tree.nodes) // MODEL_NODE.itemsize * self._has_impurities
         for name, store in self._stores.items():
             content = getattr(tree, name)
             store.append(
                 content, n_impurity_bytes if name == "impurities" else len(content), n_to_come
             )
-        if tree.sets and first_set:
-            added = nodes.bytes[first_node : nodes.size].view(MODEL_NODE)
-            added["threshold"] += first_set * (added["form"] != THRESHOLD)
         self._outputs.append(tree.output)
         self._weights.append(tree.weight)
 
     def build(self) -> Model:
+        """Only once."""
         model, stores = self._model, self._stores
         arrays: dict[str, Any] = {
             name: store.bytes[: store.size].view(getattr(model, name).dtype)
@@ -79,14 +76,25 @@ class ModelBuilder:
         node_ends, value_ends = (
             np.array(stores[name].ends, np.int64) for name in ("nodes", "values")
         )
+        roots = np.append(model.roots, node_ends // MODEL_NODE.itemsize)
+        if len(arrays["sets"]):
+            first_sets = np.array([len(model.sets), *stores["sets"].ends], np.int64)
+            _point_to_sets(arrays["nodes"], roots[model.n_trees :], first_sets)
         return replace(
             model,
-            roots=np.append(model.roots, node_ends // MODEL_NODE.itemsize),
+            roots=roots,
             first_values=np.append(model.first_values, value_ends // (8 * model.width)),
             outputs=np.append(model.outputs, np.array(self._outputs, np.int64)),
             weights=np.append(model.weights, self._weights),
             **arrays,
         )
+
+
+@kernel
+def _point_to_sets(nodes: ModelNodes, roots: Int64s, first_sets: Int64s) -> None:
+    for tree in range(len(roots) - 1):
+        for number in range(roots[tree], roots[tree + 1]):
+            nodes[number].threshold += first_sets[tree] * (nodes[number].form != THRESHOLD)
 
 
 def with_trees(model: Model, trees: Sequence[FittedTree]) -> Model:

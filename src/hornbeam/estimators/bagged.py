@@ -143,8 +143,10 @@ class Bagged(OutOfBag):
             n_drawn = p.feature_count(template.max_features, outline.blank.schema, share)
             settings = replace(settings, n_drawn=n_drawn)
         way = choose_way(run.share, replace(outline, settings=settings), examples, self.n_jobs)
-        facts = bags.seed, members.start, astuple(settings), outline.problem.bins.edges.tobytes()
-        key = run.journal and job_key(self, *facts, way.digest())
+        key = None
+        if run.journal:
+            edges = outline.problem.bins.edges.tobytes()
+            key = job_key(self, bags.seed, members.start, astuple(settings), edges, way.digest())
         blank = replace(outline.blank, votes=self._votes)
         harvest = Harvest(blank, members, run, key, are_read=bool(self.oob_score))
         rebalances = getattr(self, "class_weight", None) == "balanced_subsample"

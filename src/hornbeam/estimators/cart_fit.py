@@ -12,6 +12,7 @@ import numpy as np
 from hornbeam.backends.cpu.deep.panel import NO_PANEL, stretching
 from hornbeam.backends.cpu.deep.problem import Problem, with_rows
 from hornbeam.core import peers
+from hornbeam.core.dataset import COLUMN, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
@@ -20,7 +21,7 @@ from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data import targets
 from hornbeam.data.dealing import moved_codes
 from hornbeam.data.edges import MAX_BINS, learn_bins
-from hornbeam.data.encoding import empty_codes, encode
+from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
@@ -43,6 +44,10 @@ TREE_CHOICES = {
     "ccp_alpha": (p.NOT_NEGATIVE,),
     "max_bins": (p.NOTHING, p.named("auto"), p.whole(2, MAX_BINS)),
 }
+_NO_CODES = Codes(
+    0,
+    *(np.empty(0, kind) for kind in (COLUMN, np.uint8, np.uint16, np.uint32, np.uint32, np.uint32)),
+)
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,7 @@ def outline_of(
     sizes = [len(own) for own in examples.classes or ()]
     settings = _settings(tree, schema, n_rows, keeps_samples and not sizes and len(y) == 1)
     problem = Problem(
-        codes=empty_codes(bins, 0),
+        codes=_NO_CODES,
         bins=bins,
         holds_floats=schema.holds_floats,
         panel=stretching(bins, schema.holds_floats) if settings.cuts_at_random else NO_PANEL,

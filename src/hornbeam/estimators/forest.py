@@ -32,14 +32,10 @@ class Forest(Bagged):
         p.check_parameters(self, BAG_CHOICES | TREE_CHOICES | self._criteria | own)
 
     def _default_member(self) -> DecisionTree:
-        tree = super()._default_member()
-        tree.set_params(
-            splitter=self._splitter,
-            **{name: getattr(self, name) for name in (*TREE_CHOICES, "criterion")},
-        )
+        given = {name: getattr(self, name) for name in (*TREE_CHOICES, "criterion")}
         if getattr(self, "class_weight", None) not in (None, "balanced_subsample"):
-            tree.set_params(class_weight=self.class_weight)
-        return tree
+            given["class_weight"] = self.class_weight
+        return type(super()._default_member())(splitter=self._splitter, **given)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
         """Fit to a table of numbers, text, dates and gaps. `y` may have several columns.
