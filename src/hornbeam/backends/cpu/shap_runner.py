@@ -91,7 +91,7 @@ def shapley_sums(
         products, totals, credits = (
             aligned_empty(depth * most * block, np.float64) for _ in range(3)
         )
-        goes_left, follows = (aligned_empty((depth + 1) * block, np.int64) for _ in range(2))
+        leans, follows = (aligned_empty((depth + 1) * block, np.float64) for _ in range(2))
         follows[:block] = 1
         keys = aligned_empty(trees.n_features * block, np.int64)
         sums = aligned_empty(size * block, np.float64)
@@ -99,8 +99,9 @@ def shapley_sums(
             keys,
             np.empty(depth, FRAME),
             np.full(n_players, -1),
-            goes_left,
+            leans,
             follows,
+            np.empty(2 * depth * most),
             products,
             totals,
             credits,

@@ -8,6 +8,12 @@ the cover, and let oⱼ be 1 if the row follows them all. Then the leaf gives pl
 a polynomial, which n Gauss-Legendre points integrate exactly for up to 2n players. The *product*
 over all players is passed down the tree, and its value-weighted *total* over the leaves comes back
 up. An edge's *credit* is the change that it makes to its player's (o − z) / (z + t (o − z)).
+
+A split's two edges are worked out together. Let s be its left share of the cover, and z its
+player's share above it. A row's *lean* is 1 − s if it goes left, −s if it goes right, and 0 if it
+failed that player above. With u = z + t (1 − z), the left edge multiplies the product by
+s + lean t / u and the right edge by 1 less that, and the player gains
+lean z / u² × the product × (the left total − the right).
 """
 
 from __future__ import annotations
@@ -18,13 +24,22 @@ import numpy as np
 
 from hornbeam.backends.cpu.walk import Rows, Trees, read_block
 from hornbeam.core.keys import MISSING
-from hornbeam.core.model import LEAF
+from hornbeam.core.model import LEAF, ModelNodes
 from hornbeam.core.routing import THRESHOLD, key_goes_left
 from hornbeam.jit import Array, Float64s, Int64s, Struct, clear, inline, kernel, record
 from hornbeam.jit.simd import load, splat, store, where
 
 LANES = 16
-FRAME = record(node=np.int64, side=np.int64, player=np.int64, earlier=np.int64, share=np.float64)
+FRAME = record(
+    node=np.int64,
+    side=np.int64,
+    player=np.int64,
+    earlier=np.int64,
+    left_share=np.float64,
+    before=np.float64,
+    after=np.float64,
+)
+"""A split on the path. The last two are its player's share of the cover above and below it."""
 
 
 class Room(Struct):
@@ -33,10 +48,14 @@ class Room(Struct):
     keys: Int64s
     frames: Annotated[Array, FRAME]
     last_depths: Int64s
-    goes_left: Int64s
-    follows: Int64s
+    leans: Float64s
+    follows: Float64s
+    """From depth 1, since the first row is all ones, for a player that is new to the path."""
+    rates: Float64s
+    """By depth: t / u at each point, and then z / u² times each weight."""
     products: Float64s
     totals: Float64s
+    """A split finds its left child's one depth below its own, and its right child's two below."""
     credits: Float64s
     sums: Float64s
     """Outputs × players × (the value, then with interactions each other player) × rows."""
@@ -72,50 +91,66 @@ def left_share(nodes: Any, node: Any) -> float:
     return left / (left + right) if left + right > 0 else 0.5
 
 
-@inline
-def _route(job: Explaining, room: Room, node: Any, depth: int) -> None:
-    keys = room.keys[job.trees.places[node.feature] * job.block :]
-    sides = room.goes_left[depth * job.block :]
+@kernel
+def _route(job: Explaining, room: Room, depth: int, nodes: ModelNodes, points: Float64s) -> None:
+    """Work out what both edges of the split at `depth` need, and follow the left one."""
+    frame, block, n_points = room.frames[depth], job.block, len(points) >> 1
+    node = nodes[frame.node]
+    frame.left_share = share = left_share(nodes, node)
+    frame.before = before = room.frames[frame.earlier].after if frame.earlier >= 0 else 1.0
+    rates = room.rates[depth * len(points) :]
+    for point in range(n_points):
+        inverse = 1 / (before + points[point] * (1 - before))
+        rates[point] = points[point] * inverse
+        rates[n_points + point] = points[n_points + point] * before * inverse * inverse
+    keys, leans = room.keys[job.trees.places[node.feature] * block :], room.leans[depth * block :]
+    followed = room.follows[(frame.earlier + 1) * block :]
+    follows = room.follows[(depth + 1) * block :]
     if node.form != THRESHOLD:
-        for row in range(job.block):
-            sides[row] = key_goes_left(keys[row], node, job.trees.sets)
+        for row in range(block):
+            follows[row] = followed[row] * key_goes_left(keys[row], node, job.trees.sets)
+            leans[row] = follows[row] - followed[row] * share
         return
-    for row in range(0, job.block, LANES):
-        own = load(keys, row, LANES)
-        by_value = where(own <= node.threshold, splat(1, np.int64, LANES), 0)
-        store(sides, row, where(own == MISSING, node.missing_left, by_value))
+    threshold, if_missing = node.threshold, np.float64(node.missing_left)
+    for row in range(0, block, LANES):
+        own, did = load(keys, row, LANES), load(followed, row, LANES)
+        does = where(own == MISSING, did * if_missing, where(own <= threshold, did, 0.0))
+        store(follows, row, does)
+        store(leans, row, does - did * share)
 
 
 @kernel
-def _descend(job: Explaining, room: Room, depth: int, share: float, points: Float64s) -> None:
-    """Take the edge below `depth`, which keeps this `share` of its parent's cover."""
+def _descend(job: Explaining, room: Room, depth: int, points: Float64s) -> None:
+    """Take the edge on its frame's side of the split at `depth`."""
     frame, block, n_points = room.frames[depth], job.block, len(points) >> 1
-    before = room.frames[frame.earlier].share if frame.earlier >= 0 else 1.0
-    frame.share = after = before * share
-    # Row 0 of `follows` is all ones, for a player that is new to the path.
+    share, sign = (1 - frame.left_share, -1) if frame.side else (frame.left_share, 1)
+    frame.after = frame.before * share
     followed = room.follows[(frame.earlier + 1) * block :]
-    follows = room.follows[(depth + 1) * block :]
-    sides, side = room.goes_left[depth * block :], frame.side
-    for row in range(0, block, LANES):
-        store(follows, row, load(followed, row, LANES) & (load(sides, row, LANES) ^ side))
+    follows, leans = room.follows[(depth + 1) * block :], room.leans[depth * block :]
+    for row in range(0, block if frame.side else 0, LANES):
+        store(follows, row, load(followed, row, LANES) - load(follows, row, LANES))
     for point in range(n_points):
-        t, at = points[point], (depth * n_points + point) * block
-        old, new = before + t * (1 - before), after + t * (1 - after)
-        if_kept, if_lost = new / old, after * (1 - t) / old
-        kept_credit = (1 - after) / new - (1 - before) / old
-        lost_credit = -1 / (1 - t) - (1 - before) / old
-        products = room.products[at:]
-        below = room.products[at + n_points * block :]
-        credits = room.credits[at:]
+        at, rate = (
+            (depth * n_points + point) * block,
+            sign * room.rates[depth * len(points) + point],
+        )
+        products, below = room.products[at:], room.products[at + n_points * block :]
         for row in range(0, block, LANES):
-            did, does = load(followed, row, LANES) != 0, load(follows, row, LANES) != 0
-            factor = where(does, if_kept, where(did, if_lost, splat(share, np.float64, LANES)))
-            store(below, row, load(products, row, LANES) * factor)
-            store(
-                credits,
-                row,
-                where(does, kept_credit, where(did, lost_credit, splat(0, np.float64, LANES))),
-            )
+            store(below, row, load(products, row, LANES) * (load(leans, row, LANES) * rate + share))
+    needs_credits = job.n_partners > 1 or job.trees.width - job.first_value > 1
+    for point in range(n_points if needs_credits else 0):
+        t, credits = points[point], room.credits[(depth * n_points + point) * block :]
+        old = (1 - frame.before) / (frame.before + t * (1 - frame.before))
+        if_kept = (1 - frame.after) / (frame.after + t * (1 - frame.after)) - old
+        if_lost = -1 / (1 - t) - old
+        for row in range(0, block, LANES):
+            does = load(follows, row, LANES)
+            store(credits, row, does * if_kept + (load(followed, row, LANES) - does) * if_lost)
+
+
+@inline
+def _total(totals: Float64s, at: int, is_leaf: bool, value: float) -> Any:
+    return splat(value, np.float64, LANES) if is_leaf else load(totals, at, LANES)
 
 
 @kernel
@@ -123,27 +158,38 @@ def _ascend(
     job: Explaining,
     room: Room,
     depth: int,
-    below: Float64s,
-    value: float,
-    points: Float64s,
+    children: ModelNodes,
+    values: Float64s,
+    n_points: int,
     sums: Float64s,
 ) -> None:
-    """Credit the edge below `depth`, whose subtree's total is `value` times `below`."""
-    frame, block, n_points = room.frames[depth], job.block, len(points) >> 1
-    size = n_points * block
-    totals, credits = room.totals[depth * size :], room.credits[depth * size :]
-    own, keeps = sums[frame.player * job.n_partners * block :], frame.side
+    """Credit the split at `depth`, and leave its total where its parent will look for it."""
+    frame, block, size = room.frames[depth], job.block, n_points * job.block
+    share, rates, has_pairs = (
+        frame.left_share,
+        room.rates[2 * depth * n_points :],
+        job.n_partners > 1,
+    )
+    left_ends, right_ends = children[0].feature == LEAF, children[1].feature == LEAF
+    left_value = values[children[0].left * job.trees.width] if left_ends else 0.0
+    right_value = values[children[1].left * job.trees.width] if right_ends else 0.0
+    lefts, rights = room.totals[(depth + 1) * size :], room.totals[(depth + 2) * size :]
+    totals = room.totals[(depth + (room.frames[depth - 1].side if depth else 0)) * size :]
+    products, credits = room.products[depth * size :], room.credits[depth * size :]
+    own, leans = sums[frame.player * job.n_partners * block :], room.leans[depth * block :]
     for row in range(0, block, LANES):
-        gained = load(own, row, LANES)
+        lean, gained = load(leans, row, LANES), splat(0, np.float64, LANES)
         for point in range(n_points):
             at = point * block + row
-            total = load(below, at, LANES) * value
-            store(totals, at, total + load(totals, at, LANES) if keeps else total)
-            credit = load(credits, at, LANES) * total * points[n_points + point]
-            store(credits, at, credit)
+            right = _total(rights, at, right_ends, right_value)
+            gap = _total(lefts, at, left_ends, left_value) - right
+            store(totals, at, right + gap * (lean * rates[point] + share))
+            credit = load(products, at, LANES) * gap * rates[n_points + point]
             gained += credit
-        store(own, row, gained)
-    for above in range(depth if job.n_partners > 1 else 0):
+            if has_pairs:
+                store(credits, at, credit * lean)
+        store(own, row, load(own, row, LANES) + gained * lean)
+    for above in range(depth if has_pairs else 0):
         partner = room.frames[above].player
         if partner != frame.player:
             pair, theirs = own[(partner + 1) * block :], room.credits[above * size :]
@@ -212,27 +258,25 @@ def _explain_tree(job: Explaining, room: Room, tree: int, values: Float64s, sums
             frame.player = player
             frame.earlier = room.last_depths[player]
             room.last_depths[player] = depth
-            _route(job, room, node, depth)
-            _descend(job, room, depth, left_share(nodes, node), points)
-            depth, number = depth + 1, node.left
-            continue
-        own = values[node.left * job.trees.width :]
-        below, value = room.products[depth * size :], own[0]
-        if n_values > 1:
-            _credit_path(job, room, depth, own[:n_values], points, sums)
-        while depth > 0:
-            frame = frames[depth - 1]
-            if n_values == 1:
-                _ascend(job, room, depth - 1, below, value, points, sums)
-            if frame.side == 0:
-                break
-            depth, room.last_depths[frame.player] = depth - 1, frame.earlier
-            below, value = room.totals[depth * size :], 1.0
-        if depth == 0:
-            return
-        parent, frames[depth - 1].side = nodes[frames[depth - 1].node], 1
-        _descend(job, room, depth - 1, 1 - left_share(nodes, parent), points)
-        number = parent.left + 1
+            _route(job, room, depth, nodes, points)
+        else:
+            if n_values > 1:
+                own = values[node.left * job.trees.width :]
+                _credit_path(job, room, depth, own[:n_values], points, sums)
+            depth -= 1
+            while depth >= 0 and frames[depth].side:
+                frame = frames[depth]
+                if n_values == 1:
+                    children = nodes[nodes[frame.node].left :]
+                    _ascend(job, room, depth, children, values, n_points, sums)
+                depth, room.last_depths[frame.player] = depth - 1, frame.earlier
+            if depth < 0:
+                return
+            frames[depth].side = 1
+        number = nodes[frames[depth].node].left + frames[depth].side
+        if n_values > 1 or nodes[number].feature != LEAF:
+            _descend(job, room, depth, points)
+        depth += 1
 
 
 @inline
