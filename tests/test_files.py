@@ -16,6 +16,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 import hornbeam as hb
 from hornbeam.data.columns import Labels, Numbers, plain_values
@@ -350,6 +351,24 @@ def test_other_workbooks_keep_their_dates_and_durations(name):
     }
 
 
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
+@pytest.mark.parametrize("hours", [[8.5, 24, 25.5, 1000], [30, 48]])
+def test_a_sheets_hours_may_pass_midnight(epoch, hours):
+    book, content, early = openpyxl.Workbook(), io.BytesIO(), dt.datetime(1904, 1, 2)
+    book.epoch = epoch
+    book.active.append(["took", "day", "marker"])
+    days = [early + dt.timedelta(days=900.5 * row) for row in range(len(hours))]
+    for row, (own, day) in enumerate(zip(hours, days, strict=True), 2):
+        book.active.append([own / 24, day, early])
+        book.active.cell(row, 1).number_format = "h:mm"
+    book.save(content)
+    assert cells(content.getvalue()) == {
+        "took": [dt.timedelta(hours=own) for own in hours],
+        "day": days,
+        "marker": [early] * len(hours),
+    }
+
+
 def test_a_stray_cell_in_a_sheets_far_corner_is_refused():
     book, content = openpyxl.Workbook(), io.BytesIO()
     book.active["A1"] = book.active["XFD1048576"] = "x"
@@ -420,6 +439,16 @@ def test_totals_are_found_wherever_the_last_block_starts(monkeypatch):
     for size in range(2002, 2013):
         monkeypatch.setattr(text, "BLOCK_SIZE", size)
         assert cells(content)["n"] == [1] * 1000
+
+
+@pytest.mark.parametrize("title", ["\nSouth\n", ",\n \nSöuth,\n\n"])
+def test_a_title_above_a_repeated_header_is_found_wherever_a_block_ends(monkeypatch, title):
+    table = "name,n\n" + "a,1\n" * 30 + '"b\n\nc",2\n\nd,\n' + "a,1\n" * 30
+    monkeypatch.setattr(text, "HEAD_LENGTH", 100)
+    for size in [*range(120, 145), *range(len(table) - 2, len(table) + 25)]:
+        monkeypatch.setattr(text, "BLOCK_SIZE", size)
+        found = cells(table + title + table)
+        assert found["name"] == (["a"] * 30 + ["b\n\nc", "d"] + ["a"] * 30) * 2
 
 
 def test_parquet_keeps_a_zone_in_nanoseconds_whole_decimals_and_unmarked_text():

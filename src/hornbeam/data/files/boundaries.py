@@ -6,6 +6,7 @@ UTF-8 with line feeds, and ends in `PADDING`, so that no reader need look out fo
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -20,7 +21,7 @@ PADDING = b"\n" * LANES
 SPARE_ENDS = 8
 """How far past a row's cells `find_cells` may write."""
 IRREGULAR = -1
-_SHORT_BLOCK = 2**14
+_SHORT_BLOCK, _LONGEST_TITLE = 2**14, 2**16
 
 
 @inline
@@ -119,7 +120,21 @@ def _cut(text: bytes, separator: str) -> int:
     else:
         stop = text.rfind(b"\n", 0, -LANES) + 1
     # A row that is too long is handed over as it is, and its reader names the line.
-    return stop if len(text) - LANES - stop <= MAX_ROW_LENGTH else len(text) - LANES
+    if len(text) - LANES - stop > MAX_ROW_LENGTH:
+        return len(text) - LANES
+    return stop - _title_length(text, stop, separator)
+
+
+def _title_length(text: bytes, stop: int, separator: str) -> int:
+    """Of the blank lines before `stop`, and of a lone cell that follows one.
+
+    They go with the rows below, which tell whether that is a title above a repeated header.
+    """
+    backwards = (b"\n" + text[max(stop - _LONGEST_TITLE, 0) : stop])[::-1][:_LONGEST_TITLE]
+    empty_cells = rf"\n[ \t{separator}]*+"
+    blank, lone = rf"(?:{empty_cells}(?=\n))", rf'{empty_cells}[^\n"{separator}]++'
+    found = re.match(rf"{blank}*+(?:{lone}{blank}++)?".encode(), backwards)
+    return found.end() if found else 0
 
 
 def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[bytes, bool]]:

@@ -6,7 +6,7 @@ import csv
 import datetime as dt
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
@@ -25,6 +25,9 @@ from hornbeam.data.files.request import Request, fold
 _ROWS_SEARCHED, _ROWS_A_BLOCK = 200, 50_000
 _DURATION = re.compile(r"(-?)PT(\d{1,7})H(\d\d)M(\d\d(?:\.\d+)?)S")
 """Calamine leaves OpenDocument's as text, if they are negative or last a day or more."""
+_DAY_ZEROS = dt.datetime(1899, 12, 31), dt.datetime(1904, 1, 1)
+_MOST_DAYS = 58
+"""Excel's days 59 and 60 come as one date, since it takes 1900 for a leap year."""
 
 
 def sheet_text(stream: IO[bytes], request: Request) -> list[str]:
@@ -59,7 +62,26 @@ def _rows(sheet: Any) -> list[list[Any]]:
             if left == right and top < len(rows) and left < len(rows[top]):
                 for row in rows[top + 1 : bottom + 1]:
                     row[left] = rows[top][left]
+    for at, column in enumerate(zip(*rows, strict=True)):
+        if durations := _durations(column):
+            for row in rows:
+                row[at] = durations.get(row[at], row[at])
     return rows
+
+
+def _durations(column: Sequence[Any]) -> dict[dt.date, dt.timedelta]:
+    """Under a format such as h:mm, 24:00 or more comes as one of the calendar's first dates."""
+    if not set(map(type, column)) & {dt.time, dt.datetime}:
+        return {}
+    moments = {
+        cell: cell if isinstance(cell, dt.datetime) else dt.datetime.combine(cell, dt.time())
+        for cell in column
+        if isinstance(cell, dt.date)
+    }
+    for zero in _DAY_ZEROS:
+        if all(1 <= (moment - zero).days <= _MOST_DAYS for moment in moments.values()):
+            return {cell: moment - zero for cell, moment in moments.items()}
+    return {}
 
 
 def _candidates(book: Any, request: Request) -> list[str]:
