@@ -13,6 +13,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -489,6 +490,17 @@ def test_small_and_large_results_are_written_alike(tmp_path, monkeypatch, name):
     assert found[0] == found[1]
     assert [row[-1] for row in found[0][1:5]] == ["", "'=1+1", "' -x", "-1.5e3"]
     assert [row[0] for row in found[0][:3]] == ["'=Size", "0.1", "-0.0"]
+
+
+def test_a_parquet_file_may_have_any_name_and_late_damage_is_an_error(tmp_path):
+    path, rows = tmp_path / "it's $1 [a].parquet", np.arange(400_000)
+    pl.DataFrame({"n": rows}).write_parquet(path, row_group_size=50_000)
+    np.testing.assert_array_equal(hb.read_table(path)["n"], rows)
+    start = pq.read_metadata(path).row_group(7).column(0).data_page_offset
+    content = path.read_bytes()
+    path.write_bytes(content[:start] + b"\xff" * 64 + content[start + 64 :])
+    with pytest.raises(ValueError, match="cannot be read"):
+        hb.read_table(path)
 
 
 def test_a_small_csv_is_read_and_written_without_the_slow_libraries(tmp_path):

@@ -18,20 +18,23 @@ from hornbeam.data.files.database import Database, exact_path, session
 from hornbeam.data.files.request import Choice, Request
 
 CELLS_A_PIECE = 2**23
-CODED_ROWS = 2**17
+CODED_ROWS = 2**14
+_ROWS_A_LEVEL = 8
 _WITHOUT_ZONE = {
     "TIMESTAMP WITH TIME ZONE": "::TIMESTAMP",
     "TIMESTAMPTZ_NS": "::TIMESTAMP_NS",
     "TIME WITH TIME ZONE": "::TIME",  # Older versions of Arrow mark every time of day as UTC.
 }
-_FROM = "FROM read_parquet($1, hive_partitioning = false)"
 _AS_TEXT = ("VARCHAR", "UUID", "JSON", "ENUM", "BLOB")
 
 
 class Parquet:
     def __init__(self, path: Path, request: Request, database: Database) -> None:
         self._path, self._database = exact_path(path), database
-        table = database.read_parquet(self._path, hive_partitioning=False)
+        # The result of a query that has parameters is gathered whole, and then copied.
+        quoted = self._path.replace("'", "''")
+        self._from = f"FROM read_parquet('{quoted}', hive_partitioning = false)"
+        table = database.sql(self._from)
         self.header = ["" if name.startswith("__index_level_") else name for name in self._names()]
         self.typist, self._types = Typist(request, POINT), list(map(str, table.types))
         self._is_numbered = "file_row_number" not in map(str.lower, table.columns)
@@ -61,7 +64,7 @@ class Parquet:
         self, piece: range | None, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
         places, n_rows = sorted({*choices, *kept}), self._n_rows if piece is None else len(piece)
-        rows = f"{_FROM} "
+        rows = f"{self._from} "
         if piece is not None and self._is_numbered:  # This skips whole row groups.
             rows += f"WHERE file_row_number >= {piece.start} AND file_row_number < {piece.stop}"
         elif piece is not None:
@@ -73,15 +76,17 @@ class Parquet:
                 levels = {}
                 for at in filter(self._is_text, own if n_rows >= CODED_ROWS else ()):
                     if (found := self._enumerate(cursor, at, rows, n_rows)) is not None:
-                        levels[at], cells[at] = found, f"enum_code({cells[at]}::levels_{at})"
+                        # Only a cast that cannot fail is applied to the file's dictionary alone.
+                        cells[at] = f"enum_code(try_cast({cells[at]} AS levels_{at}))"
+                        levels[at] = found
                 selected = ", ".join(f"{cell} AS v{at}" for at, cell in cells.items())
-                arrays = cursor.execute(f"SELECT {selected} {rows}", [self._path]).fetchnumpy()
+                arrays = cursor.sql(f"SELECT {selected} {rows}").fetchnumpy()
             return {
                 at: self._column(at, arrays.pop(f"v{at}"), levels.get(at), choices.get(at))
                 for at in own
             }
 
-        # DuckDB holds a result twice, and hands it over on one thread.
+        # DuckDB may hold a result twice, and hands it over on one thread.
         step = max(CELLS_A_PIECE // max(n_rows, 1), 1)
         groups = (places[at : at + step] for at in range(0, len(places), step))
         return dict(chain.from_iterable(map(dict.items, read_ahead(fetch, groups))))
@@ -91,13 +96,12 @@ class Parquet:
 
     def _enumerate(self, cursor: Database, at: int, rows: str, n_rows: int) -> list[str] | None:
         """Make a type of a column's few texts, so that rows need not be fetched as strings."""
-        cells, path = f"(SELECT {self._select(at)} AS cell {rows})", [self._path]
-        first = f"SELECT count(DISTINCT cell) FROM (FROM {cells} LIMIT {CODED_ROWS // 4})"
-        if cursor.execute(first, path).fetchall()[0][0] > CODED_ROWS // 8:
+        cells = f"(SELECT {self._select(at)} AS cell {rows})"
+        count = f"SELECT approx_count_distinct(cell) FROM {cells}"
+        if cursor.execute(count).fetchall()[0][0] > n_rows // _ROWS_A_LEVEL:
             return None
         distinct = f"SELECT DISTINCT cell FROM {cells} WHERE cell IS NOT NULL ORDER BY cell"
-        cursor.execute(f"CREATE TEMP TABLE texts_{at} AS {distinct}", path)
-        cursor.execute(f"CREATE TEMP TYPE levels_{at} AS ENUM (FROM texts_{at})")
+        cursor.execute(f"CREATE TEMP TYPE levels_{at} AS ENUM ({distinct})")
         return cursor.execute(f"SELECT enum_range(NULL::levels_{at})").fetchall()[0][0] or None
 
     def is_typed_by_cells(self, at: int, choice: Choice) -> bool:
@@ -125,8 +129,8 @@ class Parquet:
         """Databases export whole numbers as decimals, and floats would merge large ones."""
         if at not in self._fitting:
             with session(self._database) as cursor:
-                query = f"SELECT max(abs(#{at + 1})) {_FROM}"
-                largest = cursor.execute(query, [self._path]).fetchall()[0][0]
+                query = f"SELECT max(abs(#{at + 1})) {self._from}"
+                largest = cursor.execute(query).fetchall()[0][0]
             self._fitting[at] = (largest or 0) < 2**63
         return self._fitting[at]
 
