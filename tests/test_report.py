@@ -314,3 +314,13 @@ def test_several_targets_are_refused():
     y = np.column_stack([AMOUNTS, THIRDS])
     with pytest.raises(ValueError, match="predicts 2 targets"):
         hb.report(hb.DecisionTreeRegressor(max_depth=1).fit(X_PLAIN, y), X_PLAIN, y)
+
+
+@pytest.mark.parametrize(("n_rows", "told"), [(6, "too few held-out rows"), (14, "Its 90%")])
+@pytest.mark.parametrize("kind", [hb.RandomForestClassifier, hb.RandomForestRegressor])
+def test_a_model_of_few_rows_is_judged_on_the_promises_that_it_can_make(
+    undrawn, kind, n_rows, told
+):
+    X, y = numeric_table(100)
+    certainty = section(report(kind(), X, np.sign(y), cut=n_rows), "certainty")
+    assert told in f"{certainty.answer} {certainty.note}"

@@ -40,10 +40,15 @@ def regions(judged: Judged, level: float) -> tuple[Array, Array, Array]:
 
 
 def coverage(judged: Judged, levels: Sequence[float] | None = None) -> Coverage:
-    """Of `predict_interval` or `predict_set`, on rows that were in neither fit nor calibration."""
+    """Of `predict_interval` or `predict_set`, on rows that were in neither fit nor calibration.
+
+    The default levels leave out those that the model has too few held-out rows for.
+    """
     require_judged(judged, "coverage")
     if levels is None:
-        levels = _OF_INTERVALS if judged.labels is None else _OF_SETS
+        usual = _OF_INTERVALS if judged.labels is None else _OF_SETS
+        can_cover = getattr(judged.model, "_can_cover", lambda level: True)
+        levels = [usual[0], *filter(can_cover, usual[1:])]
     if not len(levels):
         raise ValueError("coverage needs at least one level, such as [0.9].")
     observed, size = np.transpose(

@@ -50,17 +50,22 @@ class Scores(NamedTuple):
     def quantile(self, share: float) -> float:
         return float(self.values[np.searchsorted(self.totals, share * self.totals[-1])])
 
+    def _rank(self, coverage: float) -> float:
+        return float(coverage * (self.totals[-1] + 1) * _ROUNDING)  # The new row is one of them.
+
+    def suffice_for(self, coverage: float) -> bool:
+        return bool(self._rank(coverage) <= self.totals[-1])
+
     def limit(self, coverage: float) -> float:
         """What a new row's score stays within, with at least this chance."""
-        total = self.totals[-1]
-        wanted = coverage * (total + 1) * _ROUNDING  # The new row is one of them too.
-        if wanted > total:
+        if not self.suffice_for(coverage):
             needed = math.ceil(coverage / (1 - coverage) * _ROUNDING)
             raise ValueError(
                 f"A coverage of {coverage} takes at least {needed:,} held-out rows, and the model "
-                f"has {int(total):,}. Ask for less, or call calibrate(X, y) with more rows."
+                f"has {int(self.totals[-1]):,}. Ask for less, or call calibrate(X, y) with more "
+                "rows."
             )
-        return float(self.values[np.searchsorted(self.totals, wanted)])
+        return float(self.values[np.searchsorted(self.totals, self._rank(coverage))])
 
     def check(self) -> None:
         values, totals = self

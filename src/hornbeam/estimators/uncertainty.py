@@ -85,6 +85,10 @@ class Calibrated(Answering):
         self._require_fitted()
         return self._settled() is not None
 
+    def _can_cover(self, coverage: float) -> bool:
+        calibration = self._settled()
+        return calibration is not None and calibration.scores.suffice_for(coverage)
+
     def _settled(self) -> Calibration | None:
         if callable(pending := self._calibration):
             held = pending(self)

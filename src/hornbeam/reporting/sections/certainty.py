@@ -55,6 +55,8 @@ def _why_no_coverage(evidence: Evidence) -> str | None:
         return f"Its {what} can be checked only on rows that it was not fitted on."
     if not model.is_calibrated_:
         return f"It gives no {what} yet. Call calibrate(X, y) with rows that it was not fitted on."
+    if not model._can_cover(_LEVEL):
+        return f"It has too few held-out rows for 90% {what}. Call calibrate(X, y) with more."
     return None
 
 
@@ -123,10 +125,11 @@ def _promises(rows: Judged, note: str | None) -> tuple[Status, str, list[Chart]]
     if result.high[at] < _LEVEL and result.observed[at] < _LEVEL - _TOLERATED_SHORTFALL:
         status, answer = "check", f"{answer}, which is short of their promise"
     if rows.labels is None:
-        held = (percent(result.observed[place]) for place in (0, -1))
-        sentence = "Intervals that promise 50% hold {}, and those that promise 95% hold {}.".format(
-            *held
+        least, most = (
+            f"promise {result.promised[end]:.0%} hold {percent(result.observed[end])}"
+            for end in (0, -1)
         )
+        sentence = f"Intervals that {least}, and those that {most}."
     else:
         sentence = f"To be 90% sure, it names {result.size[at]:.2f} classes a row on average."
         note = sentences(
