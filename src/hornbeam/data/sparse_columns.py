@@ -10,12 +10,13 @@ from hornbeam.jit import Array, Int32s, Int64s, kernel
 
 
 def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
-    """The values, indices and bounds of `matrix[:, columns]`."""
+    """The values, indices and bounds of `matrix[:, columns]`, in canonical form as `matrix` is."""
     is_ascending = bool((columns[:-1] < columns[1:]).all())
     if is_ascending and len(columns) == matrix.shape[1]:
         return matrix.data, matrix.indices, matrix.indptr
     if not (is_ascending and matrix.format == "csr" and matrix.indices.dtype == np.int32):
         matrix = matrix[:, columns]
+        matrix.sort_indices()  # SciPy leaves a row's entries in their old order.
         return matrix.data, matrix.indices, matrix.indptr
     # The usual case at prediction, where SciPy would take longer than the trees.
     places, size = np.full(matrix.shape[1], -1, np.int32), len(matrix.indices) + 1
