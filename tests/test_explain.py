@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -104,6 +106,17 @@ def test_an_explanation_converts_for_the_shap_package():
     converted = explanation.to_shap()
     assert np.array_equal(converted[:, "city"].values, explanation.values[:, 1])
     assert converted[0].data[2] == X["shop"][0]
+
+
+def test_an_explanation_keeps_the_cells_that_it_explained():
+    frame, (array, y) = X[:40].assign(spare=[[]] * 40), numeric_table(40)
+    of_frame = hb.DecisionTreeRegressor().fit(X, Y).explain(frame)
+    of_array, cells = hb.DecisionTreeRegressor().fit(array, y).explain(array), array.copy()
+    frame.insert(0, "prediction", 7.0)
+    array[:] = 0
+    assert np.array_equal(of_array.read_data(), cells)
+    for explanation in of_frame, pickle.loads(pickle.dumps(of_frame)):
+        assert explanation.read_data()[:, [2, 4]].tolist() == [[own, 1] for own in X["shop"][:40]]
 
 
 def test_what_is_not_a_sum_of_trees_is_refused_by_name():

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.columns import Column, Labels
+from hornbeam.data.columns import take_rows as take_cells
 from hornbeam.data.pieces import join_columns, pieces_of, table_in_pieces
 from hornbeam.data.table import Table, as_table
 from hornbeam.jit import Array
@@ -76,14 +77,11 @@ def _take_from_pieces(table: Table, rows: Array) -> Table:
 
 
 def _take(column: Column, rows: Array) -> Column:
-    if isinstance(column, Times):
-        return Times(column.values[rows], column.zone)
-    if isinstance(column, Numbers):
-        missing = None if column.missing is None else column.missing[rows]
-        return Numbers(column.values[rows], missing)
-    codes, levels = column.codes[rows], column.levels
-    if len(levels) <= len(rows):
-        return Labels(codes, levels)
+    """With no more levels than rows."""
+    column = take_cells(column, rows)
+    if not isinstance(column, Labels) or len(column.levels) <= len(rows):
+        return column
+    codes, levels = column
     present = np.unique(codes[codes >= 0])
     codes = np.where(codes < 0, -1, np.searchsorted(present, codes))
     return Labels(codes, [levels[code] for code in present.tolist()])

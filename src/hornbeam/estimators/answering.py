@@ -13,6 +13,7 @@ from hornbeam.core.schema import Schema
 from hornbeam.data.columns import plain_values
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
+from hornbeam.data.subset import only_columns, take_rows
 from hornbeam.data.table import Table, only_row
 from hornbeam.data.targets import read_offset
 from hornbeam.estimators.sources import table_for
@@ -133,7 +134,9 @@ class Answering:
             base_values=self._as_explained(np.tile(base, (table.n_rows, 1)), True),
             feature_names=column_names(model.schema),
             interactions=None if pairs is None else self._as_explained(pairs, False),
-            read_data=partial(_shown_cells, table, model.schema),
+            read_data=_ShownCells(
+                table if table is X else _copied(table, model.schema), model.schema
+            ),
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -151,10 +154,28 @@ def squeezed(outputs: Array) -> Array:
     return outputs[..., 0] if outputs.shape[-1] == 1 else outputs
 
 
-def _shown_cells(table: Table, schema: Schema) -> Array:
-    columns = [plain_values(table.whole_column(at)) for at in match_columns(table, schema)]
-    if all(own.dtype.kind in "fiub" for own in columns):
-        return np.column_stack(columns).astype(np.float64)
-    return np.column_stack(
-        [(own.astype(str) if own.dtype.kind in "mM" else own).astype(object) for own in columns]
-    )
+def _copied(table: Table, schema: Schema) -> Table:
+    """The user may change a frame or an array before its cells are shown. A file stays put."""
+    if table.read_pieces is not None:
+        return table
+    if table.matrix is None:
+        table = only_columns(table, match_columns(table, schema).tolist())
+    return take_rows(table, np.arange(table.n_rows))
+
+
+class _ShownCells:
+    """They are put together only if they are asked for."""
+
+    def __init__(self, table: Table, schema: Schema) -> None:
+        self._table, self._schema = table, schema
+
+    def __call__(self) -> Array:
+        positions = match_columns(self._table, self._schema)
+        columns = [plain_values(self._table.whole_column(at)) for at in positions]
+        if all(own.dtype.kind in "fiub" for own in columns):
+            return np.column_stack(columns).astype(np.float64)
+        shown = [own.astype(str) if own.dtype.kind in "mM" else own for own in columns]
+        return np.column_stack([own.astype(object) for own in shown])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (np.asarray, self())  # A table holds local functions.
