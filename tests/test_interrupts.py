@@ -1,16 +1,19 @@
 """Ctrl-C. Work is counted rather than timed."""
 
+import gc
 import signal
 import sys
 import threading
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import hornbeam as hb
 from hornbeam.backends.cpu import shap_runner
 from hornbeam.core import interrupts
 from hornbeam.core.threads import map_in_threads
+from hornbeam.data import level_lookup
 from hornbeam.data.files.database import scratch_database
 from hornbeam.ensembles import objectives, rounds
 from hornbeam.estimators import bag_growth
@@ -18,6 +21,8 @@ from hornbeam.grow import batches, cart
 from hornbeam.jit import kernel
 from hornbeam.jit.compiler import machine_code
 from hornbeam.jit.team import team_of
+from hornbeam.predict import drivers
+from hornbeam.predict.choice import Chooser, Engine
 from tests.helpers import assert_same_model, numeric_table
 from tests.test_jit import Tally, count_once
 
@@ -179,6 +184,46 @@ def test_an_explanation_is_given_up(monkeypatch, options):
         model.explain(X[:40], **options)
     assert has_ended.wait(120)
     assert is_untouched == [True]
+
+
+def interrupt_a_prediction(monkeypatch, module, predict):
+    """Press Ctrl-C as the first kernel ends. Return what each call to a kernel was given."""
+    expected, original, calls = predict(), module.run_tasks, []
+
+    def pressing(team, task, context, n_tasks):
+        calls.append(context)
+        original(team, task, context, n_tasks)
+        signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(module, "run_tasks", pressing)
+        with pytest.raises(KeyboardInterrupt):
+            predict()
+    assert np.array_equal(predict(), expected)
+    return calls
+
+
+@pytest.mark.parametrize("method", ["predict", "apply"])
+@pytest.mark.parametrize("engine", Engine)
+def test_a_prediction_is_given_up_within_a_seconds_work(monkeypatch, engine, method):
+    monkeypatch.setattr("hornbeam.predict.plans._STAGE_BYTES", 2**12)  # Tasks have many blocks.
+    monkeypatch.setattr(Chooser, "choose", lambda *_: (engine, 1e9))
+    monkeypatch.setattr(Chooser, "row_times", lambda *_: [1e9 / 2000] * len(Engine))
+    model, rows = hb.RandomForestRegressor(3, n_jobs=2).fit(X, Y), np.tile(X, (4, 1))
+    (call,) = interrupt_a_prediction(monkeypatch, drivers, lambda: getattr(model, method)(rows))
+    assert 0 < getattr(call, "walk", call).stop_row <= 2 * 2000
+
+
+def test_a_lookup_of_text_is_given_up_and_returns_arrows_memory(monkeypatch):
+    monkeypatch.setattr(level_lookup, "_TASKS_BETWEEN_INTERRUPTS", 1)
+    model = hb.DecisionTreeRegressor().fit({"k": ["a", "b"]}, [0, 1])
+    gc.collect()
+    before = pa.total_allocated_bytes()
+    (call,) = interrupt_a_prediction(
+        monkeypatch, level_lookup, lambda: model.predict(pa.table({"k": ["b", "a"] * 9000}))
+    )
+    gc.collect()
+    assert (call.tasks["stop"].tolist(), pa.total_allocated_bytes()) == ([2**13], before)
 
 
 def test_ctrl_c_in_a_query_is_still_ctrl_c():

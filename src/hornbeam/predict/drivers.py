@@ -28,7 +28,7 @@ from hornbeam.jit import Array, aligned_empty, data_address
 from hornbeam.jit.team import run_tasks, team_of
 
 _KEYS_A_BLOCK, _BYTES_A_TASK, _BLOCKS_A_TASK = 2**16, 6 * 2**20, 12
-_NANOSECONDS_BETWEEN_INTERRUPTS = 10**8
+_NANOSECONDS_BETWEEN_INTERRUPTS, _MOST_NANOSECONDS_A_TASK = 10**8, 5 * 10**8
 _NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 
 
@@ -55,7 +55,8 @@ def by_blocks(work: Work, plan: Plan, starts: Array) -> None:
     n_bytes, all_blocks = block_size(plan, n_keys, n_short_keys), -(-n_rows // BLOCK)
     n_threads = max(min(work.n_threads, all_blocks), 1)
     most = _BYTES_A_TASK // n_bytes if len(plan.stages) > 2 else 1
-    most = max(min(most, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
+    in_time = int(_MOST_NANOSECONDS_A_TASK / (BLOCK * work.row_time))
+    most = max(min(most, in_time, MOST_BLOCKS if plan.needs_keys else _BLOCKS_A_TASK), 1)
     # Tasks of one size, and as many for each thread.
     n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
     n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
