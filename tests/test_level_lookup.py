@@ -43,6 +43,7 @@ def in_categories(cells, n_spare=0):
 FORMS = {
     "small": lambda cells: pa.table({"k": chunked(pa.string())(cells)}),
     "large": lambda cells: pa.table({"k": chunked(pa.large_string())(cells)}),
+    "views": lambda cells: pa.table({"k": chunked(pa.string_view())(cells)}),
     "polars": in_polars,
     "pandas": lambda cells: pd.DataFrame({"k": pd.array([None, *cells], "string[pyarrow]")})[1:],
     "pandas arrow": lambda cells: pd.DataFrame({"k": pd.array(cells, pd.ArrowDtype(pa.string()))}),

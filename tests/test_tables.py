@@ -312,3 +312,17 @@ def test_a_frame_of_one_row_is_predicted_as_it_is_in_a_batch(form):
     assert [model.predict(new[row : row + 1])[0] for row in range(40)] == list(model.predict(new))
     with pytest.raises(ValueError, match="more than one column named 'flag'"):
         model.predict(pd.concat([X, X["flag"]], axis=1)[:1])
+
+
+@pytest.mark.parametrize("holder", [pa.chunked_array, lambda chunks: pl.Series(chunks[0])])
+@pytest.mark.parametrize(
+    ("kind", "cells", "expected"),
+    [
+        (pa.decimal128(9, 2), [Decimal("1.25"), Decimal(-3)], [1.25, -3]),
+        (pa.decimal128(20), [Decimal(2**62 + 1), Decimal(0)], [2**62 + 1, 0]),
+        (pa.string_view(), ["a", None, "b" * 20], ["a", None, "b" * 20]),
+    ],
+)
+def test_arrows_decimals_and_views_are_read(holder, kind, cells, expected):
+    column = from_sequence(holder([pa.array(cells, kind)]), "It")
+    assert plain_values(column).tolist() == expected

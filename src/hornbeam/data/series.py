@@ -52,9 +52,8 @@ def from_sequence(values: Any, subject: str) -> Column:
 def from_pandas(series: Any, subject: str) -> Column:
     """Not through narwhals, which costs more than a short column and refuses mixed objects."""
     pandas, dtype = sys.modules["pandas"], series.dtype
-    if (
-        column := from_stored(series if isinstance(dtype, np.dtype) else series.array, subject)
-    ) is not None:
+    stored = series if isinstance(dtype, np.dtype) else series.array
+    if (column := from_stored(stored, subject)) is not None:
         return column
     if isinstance(dtype, pandas.DatetimeTZDtype):
         return Times(series.dt.tz_convert(None).to_numpy(), zone_name(dtype.tz))
@@ -85,7 +84,7 @@ def from_stored(array: Any, subject: str) -> Column | None:
         return Numbers(np.asarray(array)) if dtype.kind in "fiub" else None
     if isinstance(dtype, pandas.CategoricalDtype):
         return _from_categories(array.codes, dtype.categories, subject)
-    if isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow"):
+    if _is_stored_by_arrow(dtype):
         return _or_gaps(_number_arrow(array.__arrow_array__()))
     if isinstance(dtype, pandas.ArrowDtype):
         chunks = array.__arrow_array__()
@@ -96,13 +95,19 @@ def from_stored(array: Any, subject: str) -> Column | None:
     return None
 
 
+def _is_stored_by_arrow(dtype: Any) -> bool:
+    """Whether it is pandas' own type for text, with that storage."""
+    return isinstance(dtype, sys.modules["pandas"].StringDtype) and dtype.storage != "python"
+
+
 def pandas_texts(array: Any) -> Texts | None:
     pandas, codes = sys.modules["pandas"], None
     if isinstance(array, pandas.Categorical):
         array, codes = array.categories.array, array.codes
     dtype = array.dtype
-    is_text = isinstance(dtype, pandas.StringDtype) and dtype.storage.startswith("pyarrow")
-    if not (is_text or (isinstance(dtype, pandas.ArrowDtype) and dtype.kind == "U")):
+    if not (
+        _is_stored_by_arrow(dtype) or (isinstance(dtype, pandas.ArrowDtype) and dtype.kind == "U")
+    ):
         return None
     if codes is not None and len(array) > 8 * (len(codes) + _FEW_ROWS):
         array, codes = array.take(codes, allow_fill=True), None
@@ -149,12 +154,13 @@ def from_polars(series: Any, subject: str) -> Column:
 
 def from_narwhals(series: Any, subject: str) -> Column:
     dtype = series.dtype
-    if dtype.is_float() or (isinstance(dtype, nw.Decimal) and dtype.scale):
+    if dtype.is_float() or (isinstance(dtype, nw.Decimal) and _decimal_places(series)):
         return Numbers((series if dtype.is_float() else series.cast(nw.Float64)).to_numpy())
     if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
         if series.implementation.is_polars():
             return _number_polars(series.to_native())
-        return _number_arrow(series.to_frame().to_arrow().column(0).cast("large_string"))
+        text = series.to_frame().to_arrow().column(0)
+        return _number_arrow(text if dtype == nw.String else text.cast("large_string"))
     is_truth = isinstance(dtype, nw.Boolean)
     if is_truth or (dtype.is_integer() and not isinstance(dtype, nw.Int128 | nw.UInt128)):
         if not series.null_count():
@@ -169,6 +175,12 @@ def from_narwhals(series: Any, subject: str) -> Column:
     if dtype == nw.Date:
         return from_array(series.to_numpy(), subject)
     return from_objects(series.to_list(), subject)
+
+
+def _decimal_places(series: Any) -> int:
+    """Older versions of narwhals do not say."""
+    is_polars = series.implementation.is_polars()
+    return int((series.to_native().dtype if is_polars else series[:0].to_arrow().type).scale)
 
 
 def _number_arrow(text: Any) -> Labels:

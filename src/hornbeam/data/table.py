@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.schema import MAX_COLUMNS
-from hornbeam.data.columns import Column, Numbers, Texts, from_array, from_objects
+from hornbeam.data.columns import Column, Numbers, Texts, from_array, from_objects, is_missing
 from hornbeam.data.series import (
     from_narwhals,
     from_pandas,
@@ -245,7 +245,8 @@ def _are_alike(dtypes: Iterator[Any]) -> bool:
         return first.kind in "fiub" and all(
             isinstance(dtype, np.dtype) and dtype == first for dtype in dtypes
         )
-    return all(getattr(dtype, "fill_value", None) == 0 for dtype in chain([first], dtypes))
+    fills = (getattr(dtype, "fill_value", None) for dtype in chain([first], dtypes))
+    return all(not is_missing(fill) and fill == 0 for fill in fills)
 
 
 def _is_one_array(X: Any) -> bool:
