@@ -150,6 +150,7 @@ def test_few_rows_may_be_any_array_of_numbers():
         assert np.array_equal(model._predictor.few_rows(table[5:9]), expected)
     for other in X[0], X[:0], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
         assert model._predictor.few_rows(other) is None
+    assert model._predictor.few_rows(np.tile(X.astype("u1"), (99, 1))) is None  # Too much to copy.
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -167,6 +168,7 @@ def test_blocks_read_a_matrix_however_it_lies_in_memory(dtype):
         X[:, ::-1],
         spaced,
         np.broadcast_to(X[0], X.shape),
+        np.lib.stride_tricks.sliding_window_view(X.ravel(), 11)[:4600:2],
     ):
         assert_engines_equal_walk(model, table, offset=y[:, None])
 
@@ -367,6 +369,23 @@ def test_rows_walk_on_through_the_entries_of_a_wide_sparse_matrix():
     X.data[::50] = np.nan
     assert len(model._predictor.used_features) > 512
     assert assert_engines_equal_walk(model, X[:1100] * 1.1).needs_keys
+
+
+@pytest.mark.parametrize("left_out", [0, np.nan, pd.NA])
+def test_a_sparse_frame_may_have_its_columns_in_any_order(left_out):
+    X, y = numeric_table(600)
+    X = pd.DataFrame(np.where(X > 0, X, np.where(X < -1, np.nan, 0))).add_prefix("x")
+    model = hb.DecisionTreeRegressor().fit(X, y)
+    backwards = X.astype(pd.SparseDtype(float, left_out)).iloc[:, ::-1]
+    assert_sums_equal(model._predictor, model._features(backwards), None, model._raw(X, None))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i4", "f2", ">f8"])
+def test_a_wide_matrix_is_not_converted_for_a_few_of_its_columns(dtype):
+    X = np.random.default_rng(0).integers(2, size=(200, 99)).astype(dtype)
+    model = hb.DecisionTreeRegressor().fit(X, y := 2 * X[:, 7] + X[:, 50])
+    assert [own.shape for own in model._features(X).owners] == [(200,), (200,)]
+    assert np.array_equal(model.predict(X), y)
 
 
 def test_a_direct_walk_reads_columns_of_every_form():

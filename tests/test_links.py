@@ -21,6 +21,13 @@ def test_extreme_log_odds_give_the_limits():
     np.testing.assert_array_equal(probabilities(raw[:, None], "logit")[:, 1], expected)
 
 
+@pytest.mark.parametrize(("link", "width"), [("logit", 1), ("logistic", 3), ("softmax", 7)])
+def test_a_row_has_the_same_bits_alone_as_in_a_batch(link, width):
+    raw = np.random.default_rng(0).normal(0, 9, (600, width))
+    alone = [probabilities(row[None], link)[0] for row in raw]
+    assert np.array_equal(probabilities(raw, link), alone)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3, 100, 700])
 def test_softmax_is_right_for_any_number_of_classes(n_classes):
     raw = np.random.default_rng(0).normal(900, 30, (300, n_classes))

@@ -32,7 +32,7 @@ from hornbeam.data.times import Calendar, instant_keys
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
-_CHUNK, _ROWS_A_THREAD = 2**16, 2**13
+_CHUNK, _ROWS_A_THREAD, _COLUMNS_A_WANTED = 2**16, 2**13, 16
 _DIGITS = {"false": "0", "true": "1"}
 
 
@@ -88,7 +88,7 @@ class Extractor:
     def _read_dense(self, table: Table, places: Array, n_jobs: int | None) -> Features:
         sources, owners = np.empty(len(places), SOURCE), []
         others: Array | slice = slice(None)
-        if table.matrix is not None and len(self._not_plain) < len(places):
+        if _is_read_whole(table.matrix, len(places) - len(self._not_plain)):
             owners, others = [matrix := _readable(table.matrix)], self._not_plain
             first, sources["stride"], sources["form"] = source_of(matrix, is_keys=False)
             sources["address"] = places * matrix.strides[1] + first
@@ -179,6 +179,13 @@ def _hash_keys(column: Column, kind: Hashes) -> Array:
     if set(levels) <= _DIGITS.keys() and kind.positions.keys().isdisjoint(hashed(_DIGITS)):
         levels = [_DIGITS[level] for level in levels]
     return conversion.category_keys(Labels(codes, hashed(levels)), kind.as_categories)
+
+
+def _is_read_whole(matrix: Array | None, n_wanted: int) -> bool:
+    """One that must be converted is read by column if few of its columns are wanted."""
+    if matrix is None or not n_wanted:
+        return False
+    return n_wanted * _COLUMNS_A_WANTED > matrix.shape[1] or matrix.dtype in (*READABLE, bool)
 
 
 def _readable(values: Array) -> Array:

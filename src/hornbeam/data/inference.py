@@ -207,7 +207,6 @@ def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Cate
     heaviest_left = np.partition(weights, -most - 1)[-most - 1] if len(weights) > most else 0
     levels = list(compress(totals, (weights > heaviest_left).tolist()))
     if heaviest_left:
-        levels += sorted(compress(totals, (weights == heaviest_left).tolist()))[
-            : most - len(levels)
-        ]
+        equals = sorted(compress(totals, (weights == heaviest_left).tolist()))
+        levels += equals[: most - len(levels)]
     return Categories(tuple(sorted(levels)))

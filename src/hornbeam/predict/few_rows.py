@@ -19,6 +19,8 @@ from hornbeam.predict.layouts import make_ladders
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN = {float, int, bool, np.float64, np.float32, np.int64}
+_MOST_CONVERTED = 2**16
+"""Cells. The general path reads common integers in place, and only the columns in use."""
 
 
 def suits(model: Model, used: Array) -> bool:
@@ -74,7 +76,8 @@ class RowPredictor:
             raw = np.empty((len(X), self._n_outputs))
             if self._run(X, raw):
                 return raw
-            row = X.astype(_DOUBLE, subok=False) if X.dtype.kind in "fiub" else None
+            is_convertible = X.dtype.kind in "fiub" and X.size <= _MOST_CONVERTED
+            row = X.astype(_DOUBLE) if is_convertible else None
         else:
             raw = np.empty((1, self._n_outputs))
             row = self._read_dict(X) if type(X) is dict else None

@@ -127,16 +127,13 @@ class Predictor:
         self, features: Features, offset: Array | None, engine: Engine, n_threads: int
     ) -> Array:
         model, n_rows = self.model, features.n_rows
-        row_time = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))[
-            engine
-        ]
+        times = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))
         is_walk = engine is not Engine.BLOCKS
         raw = self._start(n_rows, offset) if is_walk else np.empty((n_rows, model.n_outputs))
-        work = Work(features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, row_time)
+        work = Work(features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, times[engine])
         if not is_walk:
-            by_blocks(
-                work, self._plan, model.base if offset is None else self._start(n_rows, offset)
-            )
+            starts = model.base if offset is None else self._start(n_rows, offset)
+            by_blocks(work, self._plan, starts)
             return raw
         compact = None if engine is Engine.PLAIN else self._forks
         by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)

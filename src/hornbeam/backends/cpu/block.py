@@ -55,7 +55,7 @@ def _float_reader(form: int, bits: Any) -> Any:
         for other in range(place, min(place + 4, len(sources))):
             own, address = sources[other], first.address + (other - place) * size
             n_alike += (own.form == form) & (own.stride == first.stride) & (own.address == address)
-        return n_alike == 4 and first.stride > 0
+        return n_alike == 4 and first.stride >= 4 * size
 
     @inline
     def read(sources: Sources, start: int, count: int, keys: Any) -> None:

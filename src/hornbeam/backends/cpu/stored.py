@@ -53,11 +53,8 @@ def mask_entries(
     tests: Tests, band: Band, rows: Rows, start: int, lists: Int64s, levels: Task, masks: Int32s
 ) -> None:
     """`levels` is the kernel that masks a category's codes."""
-    entries, stored = (
-        lists[lists[band.place] : lists[band.place + 1]],
-        rows.keys[rows.bounds[start] :],
-    )
-    absent = rows.absent_keys[band.place]
+    entries = lists[lists[band.place] : lists[band.place + 1]]
+    stored, absent = rows.keys[rows.bounds[start] :], rows.absent_keys[band.place]
     if band.n_codes or len(entries) > _MOST_SINGLY:
         keys, codes = stack(np.int64, BLOCK), stack(np.int32, BLOCK)
         for row in range(BLOCK):
@@ -75,15 +72,12 @@ def mask_entries(
     edges, n_tests, own = tests.edges[band.start :], band.n_tests, stack(np.int32, _HOT_WORDS)
     clear(own[: (n_tests + 1) * WORDS])
     for at in range(len(entries)):
-        row, code = (
-            entries[at] & BLOCK - 1,
-            code_of_key(edges, n_tests, stored[entries[at] >> _ROW_BITS]),
-        )
+        row = entries[at] & BLOCK - 1
+        code = code_of_key(edges, n_tests, stored[entries[at] >> _ROW_BITS])
         own[code * WORDS + (row & WORDS - 1)] |= 1 << (row >> 4)
     common, rows_of = code_of_key(edges, n_tests, absent), splat(0, np.int32, WORDS)
-    for test in range(
-        common
-    ):  # Only stored rows can be at or below these edges, or above the rest.
+    # Only stored rows can be at or below these edges, or above the rest.
+    for test in range(common):
         rows_of |= load(own, test * WORDS, WORDS)
         store(masks, test * WORDS, rows_of ^ -1)
     rows_of = splat(0, np.int32, WORDS)
