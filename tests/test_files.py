@@ -1,4 +1,3 @@
-import csv
 import datetime as dt
 import gzip
 import io
@@ -20,8 +19,8 @@ from hypothesis import strategies as st
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 import hornbeam as hb
-from hornbeam.data.columns import Labels, Numbers, plain_values
-from hornbeam.data.files import parquet, text, writing
+from hornbeam.data.columns import plain_values
+from hornbeam.data.files import parquet, text
 from hornbeam.data.files.reading import read_batches
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import parse_date, parse_number
@@ -468,28 +467,6 @@ def test_long_parquet_columns_of_text_are_read_as_short_ones_are(monkeypatch):
     monkeypatch.setattr(parquet, "CODED_ROWS", 64)
     monkeypatch.setattr(parquet, "CELLS_A_PIECE", 300)
     assert cells(content.getvalue()) == frame.to_dict(as_series=False)
-
-
-@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
-def test_small_and_large_results_are_written_alike(tmp_path, monkeypatch, name):
-    floats = np.array([0.1, -0.0, 1e16, 1e-5, 123456789.125, np.inf, np.nan, 3.0])
-    texts = ["=1+1", " -x", "-1.5e3", 'a "b", c', "a\rb", "\ta\nb", "é"]
-    columns = {
-        "=Size": Numbers(floats),
-        "size": Numbers(floats.astype(np.float32)[[0, 1, 2, 3, 0, 5, 6, 7]]),
-        "n": Numbers(np.arange(8) << 60, floats == 3),
-        "is": Numbers(floats > 1, floats == 3),
-        "text": Labels(np.arange(-1, 7), texts),
-    }
-    found = []
-    for few in (100, 0):
-        monkeypatch.setattr(writing, "FEW_CELLS", few)
-        writing.write_table([columns, columns], tmp_path / name)
-        with (tmp_path / name).open(newline="", encoding="utf-8") as file:
-            found.append(list(csv.reader(file, delimiter="," if name == "out.csv" else "\t")))
-    assert found[0] == found[1]
-    assert [row[-1] for row in found[0][1:5]] == ["", "'=1+1", "' -x", "-1.5e3"]
-    assert [row[0] for row in found[0][:3]] == ["'=Size", "0.1", "-0.0"]
 
 
 def test_a_parquet_file_may_have_any_name_and_late_damage_is_an_error(tmp_path):

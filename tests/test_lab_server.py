@@ -128,7 +128,7 @@ def test_it_listens_on_loopback_only_and_names_a_port_that_is_taken():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "waitress", None)
     with pytest.raises(ImportError, match=r"needs waitress, from the extra hornbeam\[lab\]"):
-        lab.__wrapped__(None, browser=False)
+        lab.main(["--no-browser"], standalone_mode=False)
 
 
 def test_the_command_serves_a_file_until_it_is_interrupted(tmp_path):
