@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import hornbeam as hb
-from hornbeam.backends.cpu import layout
+from hornbeam.backends.cpu import layout, partition
 from hornbeam.backends.cpu.histograms import fill
+from hornbeam.backends.cpu.shards import BLOCK
 from hornbeam.core.dataset import BINNING, Bins
+from hornbeam.core.random import RESOLUTION
+from hornbeam.core.tree import ALL_CODES, empty_tree
 from hornbeam.data.encoding import each_column, empty_codes
 from hornbeam.jit.team import ALONE
 from tests.helpers import assert_same_model
@@ -17,10 +20,10 @@ from tests.helpers import assert_same_model
 
 @pytest.mark.parametrize("by_row", [False, True])
 def test_a_panel_of_any_width_adds_each_row_to_its_bins(by_row):
-    rng, n_rows = np.random.default_rng(0), 4096
+    rng, n_rows = np.random.default_rng(0), 7000  # Some stretches have a gap, and some are runs.
     values, rows = (
         rng.integers(-99, 99, n_rows),
-        np.delete(np.arange(n_rows, dtype=np.uint32), [5, 2100]),
+        np.delete(np.arange(n_rows, dtype=np.uint32), [5, 4500, 6990]),
     )
     for n_features in range(1, 35):
         bins = Bins(np.zeros(n_features, BINNING), np.empty(0, np.int64))
@@ -37,6 +40,41 @@ def test_a_panel_of_any_width_adds_each_row_to_its_bins(by_row):
             own = columns[laid.lane_features[lane]][rows].astype(int)
             np.add.at(expected, laid.tiles["start"][lane // 8] + own * 8 + lane % 8, values[rows])
         assert np.array_equal(sums, expected)
+
+
+@given(n_rows=st.integers(0, 400_000), count=st.integers(1, 9))
+def test_shards_have_every_row_once_in_ascending_order(n_rows, count):
+    codes = empty_codes(Bins(np.zeros(0, BINNING), np.empty(0, np.int64)), n_rows)
+    row_set, found = partition.new_row_set(codes, 0, RESOLUTION, count, 1), []
+    for shard in range(count):
+        partition.gather_root(row_set, 0, shard)
+        start, stop, _ = row_set.ranges[shard]
+        found.append(row_set.rows[start:stop].astype(int))
+        assert np.all(np.diff(found[-1]) > 0)
+        assert len(found[-1]) < n_rows / count + BLOCK
+    assert np.array_equal(np.sort(np.concatenate(found)), np.arange(n_rows))
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    cut=st.sampled_from([None, 1, 127, 128, 255, ALL_CODES]),
+    missing_left=st.booleans(),
+    share=st.sampled_from([1, 0.5, 0.02]),
+)
+def test_rows_go_to_the_side_of_their_code(seed, cut, missing_left, share):
+    rng, bins = np.random.default_rng(seed), Bins(np.zeros(1, BINNING), np.empty(0, np.int64))
+    codes, tree = empty_codes(bins, 2500), empty_tree(3, 32)
+    (column,) = each_column(codes)
+    column[:], tree.sets[:] = rng.integers(256, size=2500), rng.integers(256, size=96)
+    tree.splits[0] = 0
+    tree.splits[["cut", "missing_left", "set_start"]][0] = cut or 0, missing_left, -1 if cut else 64
+    rows = np.flatnonzero(rng.random(2500) < share).astype(np.uint32)[rng.integers(9) :]
+    sides = np.empty(min(len(rows), 1000), np.uint8)
+    partition.find_sides(partition.new_row_set(codes, 0, 0, 1, 1), tree, 0, False, rows, sides)
+    by_code = np.unpackbits(tree.sets[64:], bitorder="little")
+    if cut:
+        by_code = np.append(missing_left, np.arange(1, 256) <= cut)
+    assert np.array_equal(sides, by_code[column[rows[: len(sides)]]])
 
 
 @given(

@@ -120,6 +120,8 @@ def weights_at(rows: Derivatives, row: int) -> Any:
     """Zero past the last row."""
     if len(rows.weights):
         return load(rows.weights, row, LANES)
+    if row + LANES <= rows.n_rows:
+        return splat(1, np.float64, LANES)
     return where(lane_numbers(LANES) < rows.n_rows - row, splat(1, np.float64, LANES), 0.0)
 
 

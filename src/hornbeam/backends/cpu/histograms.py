@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.layout import COLUMNS, LANES, PANEL, Layout, Unit
+from hornbeam.backends.cpu.shards import is_run
 from hornbeam.core.dataset import PANEL_LANES
 from hornbeam.jit import Bytes, Int64s, UInt32s, inline, kernel, prefetch, span_at, stack
+from hornbeam.jit.simd import load, store
 from hornbeam.jit.system import address_of
 
 _AHEAD = 24
 _HALF = PANEL_LANES // 2
 _STRETCH = 2048
-_SET_ASIDE = 3 * _STRETCH
+_SET_ASIDE = _HALF * _STRETCH
 
 
 @inline
@@ -25,73 +27,109 @@ def eight_codes(panel: Bytes, start: int) -> Any:
 
 @inline
 def add_lanes(tile: Int64s, codes: int, count: int, value: int) -> None:
-    for lane in range(count):
-        tile[(codes >> 8 * lane & 255) * LANES + lane] += value
+    for lane in range(LANES):  # A loop of a fixed length is unrolled whole.
+        if lane < count:
+            tile[(codes >> 8 * lane & 255) * LANES + lane] += value
+
+
+@inline
+def _sixteen_codes(panel: Bytes, start: int) -> Any:
+    return eight_codes(panel, start), eight_codes(panel, start + LANES)
 
 
 @inline
 def _add_half(tiles: Any, n_lanes: int, codes: tuple[int, int], value: int) -> None:
-    """To two tiles, or to one that is given twice."""
-    last, rest = tiles[1], codes[0]
-    # These branches go the same way for every row, and cost less than a loop would.
-    if n_lanes >= LANES:
-        add_lanes(tiles[0], rest, LANES, value)
-        rest = codes[1]
-    if n_lanes & _HALF:
-        add_lanes(last, rest, LANES, value)
-        return
-    if n_lanes & 4:
-        add_lanes(last, rest, 4, value)
-        last, rest = last[4:], rest >> 32
-    if n_lanes & 2:
-        add_lanes(last, rest, 2, value)
-        last, rest = last[2:], rest >> 16
-    if n_lanes & 1:
-        add_lanes(last, rest, 1, value)
+    add_lanes(tiles[0], codes[0], n_lanes, value)
+    add_lanes(tiles[1], codes[1], n_lanes - LANES, value)
+
+
+def _for_each_width(loop: Any, bit: int = _HALF // 2) -> Any:
+    """Compile `loop(given, n_lanes)` for each width, as a choice for each row costs a quarter more.
+
+    The result takes a third argument, the least width, and finds the right loop by halving.
+    """
+    if not bit:
+        return inline(lambda given, n_lanes, least: loop(given, least))
+    narrow_down = _for_each_width(loop, bit // 2)
+
+    @inline
+    def choose(given: Any, n_lanes: int, least: int) -> None:
+        if n_lanes < least + bit:
+            narrow_down(given, n_lanes, least)
+        else:
+            narrow_down(given, n_lanes, least + bit)
+
+    return choose
+
+
+@_for_each_width
+@inline
+def _run_loop(given: Any, n_lanes: int) -> None:
+    tiles, panel, row_size, values = given
+    for row in range(len(values)):
+        _add_half(tiles, n_lanes, _sixteen_codes(panel, row * row_size), values[row])
+
+
+@kernel
+def _add_run(
+    first: Int64s, second: Int64s, n_lanes: int, panel: Bytes, row_size: int, values: Int64s
+) -> None:
+    _run_loop(((first, second), panel, row_size, values), n_lanes, 1)
 
 
 @inline
-def _fetch(panel: Bytes, row_size: int, values: Int64s, rows: UInt32s, position: int) -> Any:
+def _fetch(panel: Bytes, row_size: int, values: Int64s, row: int, coming: int) -> Any:
     """A row's first sixteen codes, and its value."""
-    coming, row = rows[min(position + _AHEAD, len(rows) - 1)], rows[position]
     prefetch(panel, coming * row_size)
     prefetch(values, coming)
-    start = row * row_size
-    return (eight_codes(panel, start), eight_codes(panel, start + LANES)), values[row]
+    return _sixteen_codes(panel, row * row_size), values[row]
+
+
+@_for_each_width
+@inline
+def _scattered_loop(given: Any, n_lanes: int) -> None:
+    tiles, panel, row_size, values, rows, coming = given
+    for position in range(len(rows)):
+        codes, value = _fetch(panel, row_size, values, rows[position], coming[position])
+        _add_half(tiles, n_lanes, codes, value)
 
 
 @kernel
 def _fill_from_panel(
     layout: Layout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s
 ) -> None:
+    """The first-level cache holds two tiles, so a stretch of rows is added to each half in turn."""
     panel, row_size, n_lanes = layout.panels[unit.data_start :], unit.row_size, unit.n_lanes
     tiles, top = layout.tiles[unit.first_tile :], unit.n_tiles - 1
     lower = sums[tiles[0].start :], sums[tiles[min(1, top)].start :]
-    if n_lanes <= _HALF:
-        for position in range(len(rows)):
-            codes, value = _fetch(panel, row_size, values, rows, position)
-            _add_half(lower, n_lanes, codes, value)
-        return
-    # The first-level cache holds two tiles, so the others wait for a stretch of rows.
-    upper, aside = (sums[tiles[2].start :], sums[tiles[top].start :]), stack(np.int64, _SET_ASIDE)
-    for start in range(0, len(rows), _STRETCH):
-        end = 0
-        for position in range(start, min(start + _STRETCH, len(rows))):
-            codes, value = _fetch(panel, PANEL_LANES, values, rows, position)
-            others = rows[position] * PANEL_LANES + _HALF
-            aside[end], aside[end + 1] = (
-                eight_codes(panel, others),
-                eight_codes(panel, others + LANES),
-            )
-            aside[end + 2], end = value, end + 3
-            _add_half(lower, _HALF, codes, value)
-        for at in range(0, end, 3):
-            _add_half(upper, n_lanes - _HALF, (aside[at], aside[at + 1]), aside[at + 2])
+    upper = sums[tiles[min(2, top)].start :], sums[tiles[top].start :]
+    codes_aside, values_aside = stack(np.uint8, _SET_ASIDE), stack(np.int64, _STRETCH)
+    start = 0
+    while start < len(rows):
+        ahead = _AHEAD if start + _AHEAD < len(rows) else 0
+        some = rows[start : min(start + _STRETCH, len(rows) - ahead)]
+        coming, start = rows[start + ahead :], start + len(some)
+        if is_run(some):
+            own, run = panel[some[0] * row_size :], values[some[0] : some[0] + len(some)]
+            _add_run(lower[0], lower[1], min(n_lanes, _HALF), own, row_size, run)
+            if n_lanes > _HALF:
+                _add_run(upper[0], upper[1], n_lanes - _HALF, own[_HALF:], row_size, run)
+        elif n_lanes <= _HALF:
+            _scattered_loop((lower, panel, row_size, values, some, coming), n_lanes, 1)
+        else:
+            for position in range(len(some)):
+                row = some[position]
+                codes, value = _fetch(panel, PANEL_LANES, values, row, coming[position])
+                store(codes_aside, position * _HALF, load(panel, row * PANEL_LANES + _HALF, _HALF))
+                values_aside[position] = value
+                _add_half(lower, _HALF, codes, value)
+            aside = values_aside[: len(some)]
+            _add_run(upper[0], upper[1], n_lanes - _HALF, codes_aside, _HALF, aside)
 
 
 @kernel
 def fill(layout: Layout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s) -> None:
-    """Add `values[row]` to the unit's slots in `sums`, for each of `rows`."""
+    """Add `values[row]` to the unit's slots in `sums`, for each of the ascending `rows`."""
     if unit.reads == PANEL:
         _fill_from_panel(layout, unit, rows, values, sums)
     elif unit.reads == COLUMNS:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of, deal, is_sampled
+from hornbeam.backends.cpu.shards import BLOCK, Shards, block_of, deal, is_run, is_sampled
 from hornbeam.backends.cpu.sparse import read_sparse
 from hornbeam.core.dataset import BYTES, WORDS, Codes
+from hornbeam.core.random import RESOLUTION
 from hornbeam.core.routing import code_goes_left, in_set
 from hornbeam.core.tree import NONE, Split, Tree
 from hornbeam.jit import (
@@ -21,12 +22,15 @@ from hornbeam.jit import (
     kernel,
     prefetch,
     record,
+    span_at,
     stack,
 )
-from hornbeam.jit.lookups import store_chosen
-from hornbeam.jit.simd import convert, lane_numbers, load
+from hornbeam.jit.lookups import lookup, store_chosen
+from hornbeam.jit.simd import convert, lane_numbers, load, store, where
+from hornbeam.jit.system import address_of
 
-_LANES = 16
+_LANES, _BYTE_LANES = 16, 32
+_SET_WORDS, _REGISTER_BYTES = 8, 64
 RANGE = record(start=np.uint32, stop=np.uint32, cursor=np.uint32)
 PLACE = record(start=np.int64, step=np.int64)
 _AHEAD = 96
@@ -86,6 +90,11 @@ def gather_root(row_set: RowSet, key: int, shard: int) -> None:
     root.start = filled = shard * row_set.shard_size
     for turn in range(row_set.shards.n_turns):
         start, stop = block_of(row_set.shards, shard, turn)
+        if row_set.high - row_set.low == RESOLUTION:
+            for position in range(stop - start):
+                rows[filled + position] = start + position
+            filled += max(stop - start, 0)
+            continue
         for first in range(start, stop, _LANES):
             numbers = lane_numbers(_LANES) + first
             kept = is_sampled(numbers, n_rows, key, row_set.low, row_set.high)
@@ -104,6 +113,36 @@ def _look_up_sides(
     else:
         for position in range(len(sides)):
             sides[position] = in_set(sets, set_start, column[rows[position] * step])
+
+
+@inline
+def _route_vectors(codes: Bytes, split: Split, sets: Bytes, sides: Bytes) -> None:
+    """The rules of `routing`, for whole vectors of codes. These may lie in `sides`."""
+    if split.set_start == NONE:
+        cut, missing_left = min(split.cut, 255), split.missing_left
+        for start in range(0, len(sides), _BYTE_LANES):
+            own = load(codes, start, _BYTE_LANES)
+            store(sides, start, where(own == 0, missing_left, convert(own <= cut, np.uint8)))
+        return
+    room = stack(np.uint8, _REGISTER_BYTES)
+    copy(sets[split.set_start : min(split.set_start + 4 * _SET_WORDS, len(sets))], room)
+    words = span_at(address_of(room), np.int32, _REGISTER_BYTES // 4)
+    for start in range(0, len(sides), _BYTE_LANES):
+        wide = convert(load(codes, start, _BYTE_LANES), np.int32)
+        bits = lookup(words, _SET_WORDS, wide >> 5) >> (wide & 31)
+        store(sides, start, convert(bits & 1, np.uint8))
+
+
+@inline
+def _find_near_sides(column: Bytes, split: Split, sets: Bytes, rows: UInt32s, sides: Bytes) -> None:
+    whole, codes = len(sides) & -_BYTE_LANES, sides
+    if is_run(rows):
+        codes = column[rows[0] :]
+    else:
+        for position in range(whole):
+            sides[position] = column[rows[position]]
+    _route_vectors(codes, split, sets, sides[:whole])
+    _look_up_sides(column, 1, split, sets, rows[whole:], sides[whole:])
 
 
 @kernel
@@ -133,7 +172,7 @@ def find_sides(
             return
         apart = (rows[min(len(rows) - 1, 32)] - rows[0]) // min(len(rows), 32)
         if len(row_set.places) == 0 or apart < _PREFETCH_BELOW:
-            _look_up_sides(own, 1, split, tree.sets, rows, sides)
+            _find_near_sides(own, split, tree.sets, rows, sides)
             return
         step = 1
         if row_set.places[split.feature].step and may_use_panel and apart >= _PANEL_BELOW:

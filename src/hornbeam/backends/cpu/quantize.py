@@ -17,9 +17,10 @@ from hornbeam.backends.cpu.shards import Shards, block_of, deal, is_sampled
 from hornbeam.core import peers
 from hornbeam.core.peers import add_across
 from hornbeam.core.quanta import ALL_WEIGHT, is_lost, rounded, weighted
+from hornbeam.core.random import RESOLUTION
 from hornbeam.core.sums import total as exact_total
 from hornbeam.core.tree import Scale, Tree
-from hornbeam.jit import Array, Int64s, Struct, inline, kernel
+from hornbeam.jit import Array, Int64s, Struct, inline, kernel, span_at
 from hornbeam.jit.simd import (
     convert,
     count_true,
@@ -31,6 +32,7 @@ from hornbeam.jit.simd import (
     store,
     where,
 )
+from hornbeam.jit.system import address_of
 from hornbeam.jit.team import Team, run_tasks
 
 # Under 2³¹ by enough for rounding. It is no round number, so that the sums of tidy data, whose
@@ -40,6 +42,7 @@ _WIDE_QUANTA = _PACKED_QUANTA * 2.0**31
 _MOST_REPEATS = 2**26
 _LOST_SHARE = 0.03
 _APART = 16
+_HALVES = 2 * LANES
 
 
 class Penalties(Struct):
@@ -144,14 +147,36 @@ def _count_lost(planes: Planes, shard: int, member: int) -> None:
     planes.shard_sums[shard * _APART] = lane_sum(lost)
 
 
+@inline
+def _fits_float32(scale: float) -> Any:
+    return (scale > 2.0**-126) & (scale < 2.0**127)
+
+
+@inline
+def _round_in_place(pairs: Int64s, gradient_scale: float, hessian_scale: float) -> None:
+    """A vector of unweighted pairs. Scales are powers of two, so float32 loses nothing."""
+    is_gradient = lane_numbers(_HALVES) & 1 != 0
+    factors = where(is_gradient, splat(gradient_scale, np.float32, _HALVES), hessian_scale)
+    halves = span_at(address_of(pairs[:LANES]), np.int32, _HALVES)
+    scaled = reinterpret(load(halves, 0, _HALVES), np.float32) * factors
+    whole = rounded(scaled, scaled)
+    store(halves, 0, convert(where(is_gradient, whole[0], whole[1]), np.int32))
+
+
 @kernel
 def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
     rows, pairs, scale = planes.rows, plane_of_rows(planes, 0), planes.tree.scale
     gradient_scale, hessian_scale, is_wide = scale.gradient, scale.hessian, scale.is_wide
     key, count = planes.tree.state.row_key, 0
     firsts = seconds = splat(0, np.int64, LANES)
+    is_plain = not is_wide and not len(rows.weights) and planes.sampled_below == RESOLUTION
+    is_plain &= _fits_float32(gradient_scale) & _fits_float32(hessian_scale)
     for turn in range(planes.shards.n_turns):
         start, stop = block_of(planes.shards, shard, turn)
+        while is_plain and start + LANES <= stop:
+            _round_in_place(pairs[start:], gradient_scale, hessian_scale)
+            firsts += load(pairs, start, LANES)
+            start, count = start + LANES, count + LANES
         for row in range(start, stop, LANES):
             gradient, hessian = unpack_pairs(load(pairs, row, LANES))
             gradient, hessian = gradient * gradient_scale, hessian * hessian_scale

@@ -2,7 +2,8 @@
 
 Rows come in *blocks*, and runs of blocks are dealt in turn to *shards*, one for each thread. A
 shard keeps its rows through a whole round, so they stay in one core's cache. It has several runs,
-so that sorted data still spreads evenly, and long ones, so that the processor's prefetching pays.
+so that sorted data still spreads evenly, and long ones, so that the processor's prefetching pays
+and seldom takes memory from under another core.
 """
 
 from __future__ import annotations
@@ -10,11 +11,11 @@ from __future__ import annotations
 from typing import Any
 
 from hornbeam.core.random import RESOLUTION, draw
-from hornbeam.jit import Struct, inline
+from hornbeam.jit import Struct, UInt32s, inline
 
 BLOCK = 1024
 _WIDEST_VECTOR = 16
-_RUNS, _FEWEST_FOR_RUNS = 8, 64
+_MOST_RUNS, _SHORTEST_RUN = 8, 8
 
 
 def padded(n_rows: int) -> int:
@@ -29,22 +30,32 @@ def block_count(n_rows: int) -> int:
 class Shards(Struct):
     count: int
     n_rows: int
-    run: int
+    n_runs: int
+    """For each shard."""
     n_turns: int
     """The most blocks that a shard has."""
 
 
 def deal(n_rows: int, count: int) -> Shards:
-    n_blocks = block_count(n_rows)
-    run = -(-n_blocks // (_RUNS * count)) if n_blocks >= _FEWEST_FOR_RUNS * count else 1
-    return Shards(count, n_rows, run, -(-n_blocks // (run * count)) * run)
+    n_turns = -(-block_count(n_rows) // count)
+    n_runs = min(max(n_turns // _SHORTEST_RUN, 1), _MOST_RUNS)
+    return Shards(count, n_rows, n_runs, n_turns)
 
 
 @inline
 def block_of(shards: Shards, shard: int, turn: int) -> tuple[int, int]:
     """The first and the stop row of one of a shard's blocks. The last ones may be empty."""
-    start = ((turn // shards.run * shards.count + shard) * shards.run + turn % shards.run) * BLOCK
+    run = ((turn + 1) * shards.n_runs - 1) // shards.n_turns
+    first = run * shards.n_turns // shards.n_runs
+    size = (run + 1) * shards.n_turns // shards.n_runs - first
+    start = (first * shards.count + shard * size + turn - first) * BLOCK
     return start, min(start + BLOCK, shards.n_rows)
+
+
+@inline
+def is_run(rows: UInt32s) -> Any:
+    """Whether some ascending rows are consecutive, as the root's are unless they are sampled."""
+    return rows[len(rows) - 1] - rows[0] == len(rows) - 1
 
 
 @inline
