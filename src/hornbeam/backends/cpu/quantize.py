@@ -169,14 +169,19 @@ def _quantize_shard(planes: Planes, shard: int, member: int) -> None:
     gradient_scale, hessian_scale, is_wide = scale.gradient, scale.hessian, scale.is_wide
     key, count = planes.tree.state.row_key, 0
     firsts = seconds = splat(0, np.int64, LANES)
-    is_plain = not is_wide and not len(rows.weights) and planes.sampled_below == RESOLUTION
+    is_plain = not is_wide and not len(rows.weights)
     is_plain &= _fits_float32(gradient_scale) & _fits_float32(hessian_scale)
     for turn in range(planes.shards.n_turns):
         start, stop = block_of(planes.shards, shard, turn)
         while is_plain and start + LANES <= stop:
             _round_in_place(pairs[start:], gradient_scale, hessian_scale)
-            firsts += load(pairs, start, LANES)
-            start, count = start + LANES, count + LANES
+            first, n_kept = load(pairs, start, LANES), LANES
+            if planes.sampled_below < RESOLUTION:
+                kept = is_sampled(lane_numbers(LANES) + start, stop, key, 0, planes.sampled_below)
+                first, n_kept = where(kept, first, 0), count_true(kept)
+                store(pairs, start, first)
+            firsts += first
+            start, count = start + LANES, count + n_kept
         for row in range(start, stop, LANES):
             gradient, hessian = unpack_pairs(load(pairs, row, LANES))
             gradient, hessian = gradient * gradient_scale, hessian * hessian_scale
