@@ -278,7 +278,7 @@ SQL_SETUP = {
     [
         ("text COLLATE nocase", ["a", "A", "b\\", "1.50"]),
         ("decimal(9, 3)", [1.5, 2.25, 10.0, 100.1]),
-        ("double precision", [1e16, 1e-5, 0.1, -0.0, -3.0]),
+        ("double precision", [1e16, 1e-5, 0.1, -0.0, -3.0, 1 / 3, 0.1 + 0.2, 2e-7 / 3]),
         ("float4", np.float32([0.1, 0.2, 1e6])),
     ],
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -15,6 +16,7 @@ from hornbeam.jit import Array
 
 _WIDEST_POWER = 62
 _KEYS_A_BUCKET = 16
+_FRACTION = re.compile(r"-?\d+\.\d*[1-9](e-\d+)?", re.ASCII)
 
 Keys = Sequence[Any]
 """All text, or all integers."""
@@ -74,6 +76,10 @@ class Dialect:
     def exact(self, value: float) -> str:
         """A double that is read back to the last bit, and may be infinite."""
         return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
+
+    def level(self, column: str, levels: Sequence[str]) -> str:
+        """`to_level`, which need be right only for these levels."""
+        return self.to_level.format(column)
 
     def position(self, keys: Keys, value: str) -> str:
         """The value's place among the keys, from 0, or NULL. The time hardly grows with them.
@@ -193,6 +199,17 @@ class SQLite(Dialect):
         "ELSE 'This query needs a database in UTF-8' END)"
     )
     _character_size = "length(CAST('0' AS BLOB))"
+
+    def level(self, column: str, levels: Sequence[str]) -> str:
+        """Versions differ in how they spell a real of over 15 digits, so those are compared."""
+        cases = " ".join(
+            f"WHEN {self.exact(float(own))} THEN {self.literal(own)}"
+            for own in levels
+            if _FRACTION.fullmatch(own) and repr(float(own)) == own != f"{float(own):.15g}"
+        )
+        spelled = super().level(column, levels)
+        # With a plus, a column of text does not turn the reals into text.
+        return f"CASE +{column} {cases} ELSE {spelled} END" if cases else spelled
 
     def position(self, keys: Keys, value: str) -> str:
         """By a binary search for a few keys, which are then read in turn."""

@@ -105,13 +105,13 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
 
 
 def _code(dialect: Dialect, kind: Categories, given: str) -> str:
-    codes = dict(kind.positions)
+    codes, level = dict(kind.positions), dialect.level(given, kind.levels)
     if len(codes) > _MOST_LEVELS_IN_A_CASE:
-        return f"COALESCE({dialect.position(kind.levels, dialect.to_level.format(given))}, -1)"
+        return f"COALESCE({dialect.position(kind.levels, level)}, -1)"
     if dialect.stores_booleans_as_integers and codes.keys() <= _BOOLEAN_DIGITS.keys():
-        codes |= {_BOOLEAN_DIGITS[level]: code for level, code in codes.items()}
-    cases = " ".join(f"WHEN {dialect.literal(level)} THEN {code}" for level, code in codes.items())
-    return f"CASE {dialect.to_level.format(given)} {cases} ELSE -1 END"
+        codes |= {_BOOLEAN_DIGITS[own]: code for own, code in codes.items()}
+    cases = " ".join(f"WHEN {dialect.literal(own)} THEN {code}" for own, code in codes.items())
+    return f"CASE {level} {cases} ELSE -1 END"
 
 
 def _ticks(dialect: Dialect, kind: Instants, given: str) -> str:
