@@ -245,5 +245,5 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
                 f"{getattr(trial.size, trial.dimension):,} {trial.dimension}",
                 *(f"{own.seconds:.3g}" for own in (usual, large)),
                 f"{large.seconds / usual.seconds:.1f}",
-                *(f"{own.megabytes:,.0f}" for own in (usual, large)),
+                *(f"{round(own.megabytes):,}" for own in (usual, large)),
             ]

@@ -18,7 +18,8 @@ class Cost(NamedTuple):
     seconds: float
 
 
-def _megabytes(field: str) -> float:
+def megabytes(field: str) -> float:
+    """Of this process: "VmRSS" now, or "VmHWM" at its peak."""
     found = re.search(rf"{field}:\s+(\d+) kB", _STATUS.read_text())
     assert found is not None
     return int(found[1]) / 1024
@@ -27,9 +28,9 @@ def _megabytes(field: str) -> float:
 def cost(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> Cost:
     """Memory is the peak beyond what the process held before."""
     Path("/proc/self/clear_refs").write_text("5")  # Linux: forget the peak so far.
-    before, started = _megabytes("VmRSS"), clock()
+    before, started = megabytes("VmRSS"), clock()
     call()
-    return Cost(_megabytes("VmHWM") - before, clock() - started)
+    return Cost(megabytes("VmHWM") - before, clock() - started)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

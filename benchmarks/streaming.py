@@ -7,17 +7,16 @@ mapped file. So the peak resident size, which does count the mapped pages, is gi
 from __future__ import annotations
 
 import argparse
-import multiprocessing
 import resource
 import tempfile
 import time
 import zlib
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 import hornbeam as hb
+from benchmarks.measuring import in_new_process, megabytes
 from hornbeam.data.memory import scratch_folder
 
 N_COLUMNS, ROWS_A_FILE = 28, 1_000_000
@@ -71,17 +70,7 @@ def measure(files: list[Path], cap: int | None, parameters: dict) -> tuple[float
     fitted = hb.GradientBoostingClassifier(**parameters).fit(*given)
     seconds, model = time.perf_counter() - started, fitted.model_
     checksum = zlib.crc32(model.values.tobytes() + model.nodes["feature"].tobytes())
-    return seconds, int(peak_megabytes() * 2**20), fitted.n_estimators_, checksum
-
-
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
-
-
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+    return seconds, int(megabytes("VmHWM") * 2**20), fitted.n_estimators_, checksum
 
 
 def main() -> None:
