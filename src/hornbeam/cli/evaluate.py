@@ -38,21 +38,13 @@ def evaluate(
     """Score a model on a table, beside a naive baseline."""
     with options.importing():
         from hornbeam.cli.examples import read_test_rows
-        from hornbeam.diagnostics.judged import judge
         from hornbeam.diagnostics.measures import score_judged
         from hornbeam.diagnostics.overlap import are_training_rows
         from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
     target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)
-    judged = judge(
-        estimator,
-        examples.X,
-        examples.y,
-        examples.weights,
-        offset=examples.offsets,
-        groups=examples.queries,
-    )
+    judged = examples.judged(estimator)
     scores = score_judged(judged)
     if are_training_rows(judged):
         summary.tell("These are the rows that the model was fitted to, so its scores flatter it.")

@@ -31,6 +31,7 @@ from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_weights
 from hornbeam.diagnostics.inputs import sample_rows
+from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 from hornbeam.formats.journal import Journal
 from hornbeam.jit import Array
@@ -71,6 +72,9 @@ class Examples:
     def with_x(self) -> dict[str, Array]:
         """What a model's methods need beside X."""
         return {} if self.offsets is None else {"offset": self.offsets}
+
+    def judged(self, estimator: Any) -> Judged:
+        return judge(estimator, self.X, self.y, self.weights, groups=self.queries, **self.with_x)
 
     @cached_property
     def _labels(self) -> tuple[Array, Array]:

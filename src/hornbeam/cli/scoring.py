@@ -9,7 +9,6 @@ import numpy as np
 
 from hornbeam.cli import held_out
 from hornbeam.cli.examples import Examples
-from hornbeam.diagnostics.judged import judge
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.estimators.uncertainty import Calibrated
@@ -63,14 +62,7 @@ def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
         return None
     if not is_known.all():  # First, because judging takes several numbers a row.
         examples, predicted = examples.part(np.flatnonzero(is_known)), predicted[is_known]
-    judged = judge(
-        estimator,
-        examples.X,
-        examples.y,
-        examples.weights,
-        offset=examples.offsets,
-        groups=examples.queries,
-    )
+    judged = examples.judged(estimator)
     return Verdict(score_judged(replace(judged, held_out=predicted)), method + order, stand_in)
 
 

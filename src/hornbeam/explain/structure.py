@@ -98,8 +98,8 @@ def decision_paths(model: Model, leaves: Array) -> Any:
     parents[lefts] = parents[lefts + 1] = inner
     # Each path is traced once, however many rows take it.
     ends = (leaves + roots).ravel()
-    is_reached = np.bincount(ends, minlength=len(nodes)) > 0
-    owners, places = [np.flatnonzero(is_reached)], [np.flatnonzero(is_reached)]
+    reached = np.flatnonzero(np.bincount(ends))
+    owners, places = [reached], [reached]
     while len(places[-1]):
         above = parents[places[-1]]
         owners.append(owners[-1][above >= 0])
