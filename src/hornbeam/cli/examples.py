@@ -30,9 +30,11 @@ from hornbeam.data.memory import has_room
 from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_weights
+from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.formats.journal import Journal
 from hornbeam.jit import Array
 
@@ -87,6 +89,18 @@ class Examples:
     @property
     def class_codes(self) -> Array:
         return self._labels[1]
+
+    @cached_property
+    def relations(self) -> RowRelations:
+        """Of the rows that have weight."""
+        is_weighted, classes = (
+            self.weights is not None,
+            self.class_codes if self.is_classes else None,
+        )
+        rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+        y = self.y[rows].astype(np.float64) if classes is None else classes[rows]
+        distinct = distinct_rows_of(self.X, rows, y[None], is_weighted)
+        return RowRelations.of(rows, classes, self.groups, self.times, distinct)
 
     def part(self, rows: Array) -> Examples:
         by_row = {name: getattr(self, name) for name in _BY_ROW}

@@ -9,7 +9,6 @@ from sklearn.base import clone
 
 from hornbeam.cli.examples import Examples
 from hornbeam.diagnostics.scores import Scores, score_predictions
-from hornbeam.ensembles.holdout import deal_folds
 from hornbeam.jit import Array
 
 Fold = tuple[Array, Array]
@@ -17,15 +16,8 @@ Fold = tuple[Array, Array]
 
 
 def make_folds(examples: Examples, n_folds: int) -> list[Fold]:
-    """Folds keep each class's share, or whole groups, or the order of time. Some may be lacking."""
-    rows = np.flatnonzero(
-        np.ones(len(examples.y)) if examples.weights is None else examples.weights
-    )
-    classes = examples.class_codes if examples.is_classes else None
-    order = (
-        None if own is None else own[rows] for own in (classes, examples.groups, examples.times)
-    )
-    return deal_folds(rows, n_folds, n_folds, 0, *order)
+    """Folds keep copies together, and each class's share, whole groups or the order of time."""
+    return examples.relations.folds(n_folds, n_folds, 0)
 
 
 def fit_fold(estimator: Any, examples: Examples, fold: Fold) -> Any:
@@ -58,5 +50,6 @@ def score_folds(examples: Examples, folds: list[Fold], predicted: list[Array]) -
 
 
 def describe_order(examples: Examples) -> str:
-    ways = {"later than training rows": examples.times, "in whole groups": examples.groups}
+    times = examples.times if examples.times is not None and np.ptp(examples.times) else None
+    ways = {"later than training rows": times, "in whole groups": examples.groups}
     return "".join(f", {way}" for way, own in ways.items() if own is not None)

@@ -30,10 +30,10 @@ def inspect(
     as_json: bool,
     text: Sequence[str],
 ) -> None:
-    """Show each column's type and gaps, and likely ids and leaks."""
+    """Show each column's type and gaps, copies of rows, and likely ids and leaks."""
     with options.importing():
         from hornbeam.cli.markers import likely_markers
-        from hornbeam.cli.profiles import profile, sketch
+        from hornbeam.cli.profiles import count_copies, profile, sketch
         from hornbeam.data.files.cell_types import Doubt
         from hornbeam.data.files.reading import read_table
         from hornbeam.data.files.target import looks_like_classes, take_target, without_columns
@@ -59,12 +59,19 @@ def inspect(
         *summary.aligned([("column", "type", "gaps", "distinct", "values"), *rows], left=(0, 1, 4)),
     ]
     notes = []
+    X, y = settled, None
     if target is not None and target not in in_doubt:
         X, y = take_target(settled, target)
         task = "classification" if looks_like_classes(y) else "regression"
         findings += likely_leaks(X, y)
         facts |= {"target": target, "task": task, "rows_with_target": len(y)}
         notes.append(f"The task is {task} of {target!r}, on {summary.count(len(y), 'row')}.")
+    facts["copies"] = n_copies = count_copies(X, y)
+    if n_copies:
+        notes.append(
+            f"{summary.count(n_copies, 'row')} {'is a copy' if n_copies == 1 else 'are copies'} "
+            "of other rows. Copies are held out together, so that they inflate no score."
+        )
     facts["findings"] = [own._asdict() for own in findings] + likely_markers(settled, request)
     facts["doubts"] = [{"column": doubt.column, "sentence": doubt.message} for doubt in doubts]
     notes += [own["sentence"] for own in facts["doubts"] + facts["findings"]]

@@ -1,4 +1,4 @@
-"""What a column holds, in brief."""
+"""What a table and its columns hold, in brief."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Times, as_labels
 from hornbeam.data.files.target import has_value
+from hornbeam.data.table import Table
+from hornbeam.data.training_table import distinct_rows_of
+from hornbeam.jit import Array
 
 _MOST_LEVELS, _LONGEST_LEVEL = 3, 24
 
@@ -36,6 +39,15 @@ def profile(column: Column) -> dict[str, Any]:
         seconds = distinct[[0, -1]] / np.timedelta64(1, "s")
         kind, ends = "time", [str(dt.timedelta(seconds=own)) for own in seconds.tolist()]
     return facts | {"type": kind, "distinct": len(distinct), "lowest": ends[0], "highest": ends[1]}
+
+
+def count_copies(X: Table, y: Array | None) -> int:
+    """The rows that repeat an earlier one, less those that a coarse table has by chance."""
+    if not (X.n_rows and X.n_columns):
+        return 0
+    targets = np.zeros(X.n_rows, np.int64) if y is None else np.unique(y, return_inverse=True)[1]
+    distinct = distinct_rows_of(X, np.arange(X.n_rows), targets[None])
+    return 0 if distinct is None else X.n_rows - distinct.count
 
 
 def sketch(facts: dict[str, Any]) -> str:

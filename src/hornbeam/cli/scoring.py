@@ -27,7 +27,14 @@ class Verdict(NamedTuple):
 
 
 def fit_to_all(estimator: Any, examples: Examples) -> None:
-    if hasattr(estimator, "time_budget") and len(held_out.make_folds(examples, _N_FOLDS)) < 2:
+    may_lack_folds = (
+        examples.groups is not None or examples.times is not None or len(examples.y) < _ENOUGH_ROWS
+    )
+    if (
+        hasattr(estimator, "time_budget")
+        and may_lack_folds
+        and len(held_out.make_folds(examples, _N_FOLDS)) < 2
+    ):
         raise ValueError(
             "There are too few rows, groups or times for the auto model, which holds some out. "
             "Pass --model boosting."
@@ -84,7 +91,7 @@ def _cross_validate(
             raw[fold[1]] = fitted._raw(held.X, held.offsets)
     if not np.isnan(raw).all():
         truth = examples.class_codes if examples.is_classes else examples.y.astype(np.float64)
-        estimator._calibrate_from(examples.X, truth, examples.weights, raw)
+        estimator._calibrate_from(examples.X, truth, examples.weights, raw, examples.relations)
     predicted = np.full((len(examples.y), *parts[0].shape[1:]), np.nan)
     predicted[np.concatenate([held for _, held in folds])] = np.concatenate(parts)
     return predicted, stand_in

@@ -50,6 +50,23 @@ class _Catalogue:
         return self._numbers[key]
 
 
+def _on_shared_cells(learned: Sequence[Learned]) -> tuple[Learned, ...]:
+    """Lookups on the same columns list the same cells, though they were fitted to other rows."""
+    shared: dict[tuple[int, ...], Array] = {}
+    for how in learned:
+        if isinstance(how, Lookup) and shared.setdefault(how.columns, how.cells) is not how.cells:
+            shared[how.columns] = np.union1d(shared[how.columns], how.cells)
+
+    def widened(how: Lookup) -> Lookup:
+        if (cells := shared[how.columns]) is how.cells:
+            return how
+        values = np.full(len(cells) + 1, how.values[-1])
+        values[np.searchsorted(cells, how.cells)] = how.values[:-1]
+        return replace(how, cells=cells, values=values)
+
+    return tuple(widened(how) if isinstance(how, Lookup) else how for how in learned)
+
+
 def _used(model: Model) -> Array:
     return np.flatnonzero(np.bincount(model.nodes["feature"] - LEAF)[1:])
 
@@ -90,7 +107,7 @@ def merge(models: Sequence[Model], shares: Sequence[float], base: Array) -> Mode
 
     return replace(
         first,
-        schema=replace(first.schema, learned=tuple(catalogue.learned)),
+        schema=replace(first.schema, learned=_on_shared_cells(catalogue.learned)),
         base=base,
         nodes=np.concatenate(nodes, dtype=first.nodes.dtype),
         values=np.concatenate(

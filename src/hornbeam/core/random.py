@@ -25,6 +25,7 @@ class Purpose(IntEnum):
     SKETCH = 7
     FOLDS = 8
     STATISTICS = 9
+    THINNING = 10
 
 
 @inline

@@ -16,6 +16,7 @@ from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.learned import TERM, Linear
 from hornbeam.data.algebra import products, solve
+from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
@@ -30,10 +31,7 @@ _RIDGE, _ROWS_AN_INPUT = 3.0, 100
 
 
 def sample_of(rows: Array, n_inputs: int) -> Array:
-    n_all = peers.count(rows)
-    count = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(n_inputs, 1), n_all)
-    places = np.arange(count) * n_all // count - peers.first(rows)
-    return rows[places[(places >= 0) & (places < len(rows))]]
+    return spaced_rows(rows, min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(n_inputs, 1)))
 
 
 class Standardised:

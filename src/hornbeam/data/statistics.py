@@ -20,10 +20,11 @@ from hornbeam.core.learned import Lookup, cell_numbers
 from hornbeam.core.peers import Across, add_across
 from hornbeam.core.schema import Schema
 from hornbeam.core.tallies import Tally, merged, tally
+from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import codes_of
 from hornbeam.data.memory import stowed
 from hornbeam.data.signal import Signal
-from hornbeam.jit import Array, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
+from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
 N_BLOCKS = 10
 _COMMON_ROWS, _PRIOR_ROWS = 100, 2.0
@@ -52,6 +53,8 @@ class _Tally(Struct):
     bounds: Int64s
     pulls: Int64s
     weights: Int64s
+    is_copy: Bytes
+    """Empty if no row copies another."""
     sums: Int64s
     """Cells × sums."""
     fewest_outside: Int64s
@@ -67,9 +70,15 @@ class CategoryStatistics:
         rows: Array,
         signal: Signal,
         groups: Array | None,
+        distinct: DistinctRows | None,
         with_pairs: bool,
     ) -> None:
-        """`rows` are all that are in use. Nothing here depends on their targets until `fit`."""
+        """`rows` are all that are in use, and `groups` has one for each of them."""
+        self._is_copy, self._prior = np.empty(0, np.uint8), _PRIOR_ROWS * _QUANTA
+        if distinct is not None and distinct.has_copies:
+            self._is_copy = np.zeros(features.n_rows, np.uint8)
+            self._is_copy[rows] = ~distinct.is_first
+            self._prior *= peers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.level_counts > 0).tolist()
         codes = {column: stowed(codes_of(features, column)[rows]) for column in columns}
@@ -119,7 +128,7 @@ class CategoryStatistics:
         totals = source.counts[source.places]
         others = totals - 1
         if groups is not None:
-            both = source.places[self._rows].astype(np.int64) << 32 | groups[self._rows]
+            both = source.places[self._rows].astype(np.int64) << 32 | groups
             pairs, counts = peers.combine(tally(both), merged)
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
@@ -139,8 +148,8 @@ class CategoryStatistics:
             for output, pulls in enumerate(self._pulls):
                 n_cells = len(source.cells)
                 room = np.zeros(n_cells * _N_SUMS, np.int64), np.empty(n_cells, np.int64)
-                given = source.places, order, bounds, pulls, self._weights
-                tally = _Tally(*given, *room, _PRIOR_ROWS * _QUANTA, peers.across())
+                given = source.places, order, bounds, pulls, self._weights, self._is_copy
+                tally = _Tally(*given, *room, self._prior, peers.across())
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
@@ -157,7 +166,7 @@ def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
         cell = tally.sums[tally.places[row] * _N_SUMS :]
         cell[_PULL] += sign * tally.pulls[row]
         cell[_WEIGHT] += sign * tally.weights[row]
-        cell[_ROWS] += sign
+        cell[_ROWS] += 0 if len(tally.is_copy) and tally.is_copy[row] else sign
     add_across(tally.peers, tally.sums)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import peers, sums
 from hornbeam.core.random import RESOLUTION, Purpose, draw_below, draws, member_key
 from hornbeam.core.selection import first_to_reach
 from hornbeam.data.table import MAX_ROWS
@@ -15,6 +15,8 @@ from hornbeam.jit import Array, Int32s, Int64s, kernel
 from hornbeam.jit.simd import where
 
 MOST_DRAWS_AN_ITEM = 100
+_FEWEST_KEPT, _NEARLY_ALL = 50, 0.85
+POWER = 1.0
 
 
 @kernel
@@ -95,6 +97,65 @@ class Bags:
 
     def items(self, member: int) -> Array:
         return np.repeat(np.arange(self.n_items), self.counts(member))
+
+
+@dataclass(frozen=True, eq=False)
+class RowBags(Bags):
+    """Bags of rows, some of which are drawn together, or only now and then kept when drawn."""
+
+    item_of_row: Array | None = None
+    """Rows of one item, such as copies, are drawn as one. None if each row is an item."""
+    chances: Array | None = None
+    """Each row's chance of being kept. None if all are."""
+
+    @property
+    def _is_plain(self) -> bool:
+        return self.item_of_row is None and self.chances is None
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_items if self.item_of_row is None else len(self.item_of_row)
+
+    def counts(self, member: int) -> Array:
+        """How many times the member draws each row."""
+        counts, items = super().counts(member), self.item_of_row
+        counts = counts if items is None else counts[items]
+        if self.chances is None:
+            return counts
+        key = member_key(self.seed, Purpose.THINNING, member)
+        lots = draws(key, Purpose.BAG, np.arange(self.n_items) if items is None else items)
+        kept = counts * (lots < self.chances * RESOLUTION)
+        return np.asarray(kept) if kept.any() else counts
+
+    def counts_of_each(self, members: Array) -> Array:
+        if self._is_plain:
+            return super().counts_of_each(members)
+        return np.stack([self.counts(member) for member in members])
+
+    def own_counts(self, member: int, n_own: int) -> Array:
+        if self._is_plain:
+            return super().own_counts(member, n_own)
+        return self.counts(member)[peers.first(range(n_own)) :][:n_own]
+
+    def items(self, member: int) -> Array:
+        return np.repeat(np.arange(self.n_rows), self.counts(member))
+
+
+def keeping_chances(classes: Array, weights: Array, is_first: Array | None) -> Array | None:
+    """Each row's chance of being kept for a tree, if some classes weigh less than others.
+
+    A full tree ends in pure leaves, whose votes no weight can change. It even fences in a heavy
+    class more tightly, and so predicts it less. Leaving out rows of the light classes does what the
+    weights are meant to do. `weights` include those of copies, and `is_first` marks one of each.
+    """
+    n_classes = int(peers.highest(classes.max(initial=0))) + 1
+    counted = slice(None) if is_first is None else is_first
+    sizes = sums.weight_by_group(classes[counted], None, n_classes)
+    means = sums.weight_by_group(classes[counted], weights[counted], n_classes)
+    means = means / np.maximum(sizes, 1)
+    chances = np.maximum((means / means.max()) ** POWER, _FEWEST_KEPT / np.maximum(sizes, 1))
+    chances[chances > _NEARLY_ALL] = 1
+    return None if np.all(chances == 1) else np.asarray(chances[classes])
 
 
 def resample(key: int, weights: Array) -> Array:

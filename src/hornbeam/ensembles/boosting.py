@@ -69,12 +69,12 @@ class Booster:
         given = layout, training, validation, plan.rules, plan.learning_rate, plan.seed
         self._rounds = VectorRounds(*given) if blank.width > 1 else Rounds(*given, plan.searches)
         training.adapt()
-        training.derive()
+        self.first_train_loss = training.in_own_units(training.derive())
         self._watched, self.watched_weight = None, 0.0
         if validation is not None:
             self._watched, self.watched_weight = validation[1], float(validation[1].total_weight)
             self._watched.adopt_unit(training)
-        self.first_loss = self._watched_loss()
+        self.first_loss, self.chance_gain = self._watched_loss(), training.chance_gain
         self.history: list[Progress] = []
         self._trees: list[FittedTree] = []
 
@@ -133,6 +133,14 @@ class Booster:
     def retire(self) -> None:
         """Free all that only further rounds would need."""
         del self._rounds, self._training, self._watched
+
+    def steps(self, n_rounds: int) -> list[Progress]:
+        """One for each round of `model`, which may start with a tree for a trend."""
+        start = Progress(self.plan.first_round, self.first_train_loss, self.first_loss)
+        steps = self.history[:n_rounds]
+        if steps and start.validation_loss is None:
+            start = start._replace(validation_loss=steps[0].validation_loss)
+        return [start] * self._blank.n_trees + steps
 
     def model(self, n_rounds: int) -> Model:
         """Of the first rounds."""

@@ -19,6 +19,7 @@ _ENOUGH_ROWS, _ENOUGH_JUDGES = 1_000, 16
 MOST_ROWS = 8_192
 """So many give a coverage of 90% to about a third of a point."""
 _ROUNDING = 1 - 1e-12
+_MOST_OF_THE_REST = 0.9
 
 
 def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tuple[Array, Array]:
@@ -41,37 +42,57 @@ class Scores(NamedTuple):
     """In rising order."""
     totals: Array
     """The weight of each row and all before it."""
+    n_independent: float | None = None
+    """If rows are weighted or alike in groups: how many independent rows would tell as much."""
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> Scores:
         order = np.argsort(values, kind="stable")
         return cls(values[order], np.cumsum(weights[order]))
 
+    @classmethod
+    def held_out(cls, values: Array, weights: Array, clusters: Array | None) -> Scores:
+        """Weights are scaled to count rows. Rows of one of the `clusters` may be alike."""
+        weights = weights / weights.max()
+        scores = cls.of(values, weights := weights / weights.mean())
+        ranks = scores.totals[np.searchsorted(scores.values, values, "right") - 1]
+        deviations = ranks - np.average(ranks, weights=weights)
+        by_cluster = deviations * weights
+        if clusters is not None:
+            by_cluster = np.bincount(np.unique(clusters, return_inverse=True)[1], by_cluster)
+        if_independent, variance = (deviations**2 * weights).sum(), (by_cluster**2).sum()
+        if variance <= if_independent:
+            return scores
+        return scores._replace(n_independent=float(len(values) * if_independent / variance))
+
     def quantile(self, share: float) -> float:
         return float(self.values[np.searchsorted(self.totals, share * self.totals[-1])])
 
-    def _rank(self, coverage: float) -> float:
-        return float(coverage * (self.totals[-1] + 1) * _ROUNDING)  # The new row is one of them.
-
     def suffice_for(self, coverage: float) -> bool:
-        return bool(self._rank(coverage) <= self.totals[-1])
+        return bool(coverage * (self.totals[-1] + 1) * _ROUNDING <= self.totals[-1])
 
     def limit(self, coverage: float) -> float:
         """What a new row's score stays within, with at least this chance."""
+        total = float(self.totals[-1])
         if not self.suffice_for(coverage):
             needed = math.ceil(coverage / (1 - coverage) * _ROUNDING)
             raise ValueError(
                 f"A coverage of {coverage} takes at least {needed:,} held-out rows, and the model "
-                f"has {int(self.totals[-1]):,}. Ask for less, or call calibrate(X, y) with more "
-                "rows."
+                f"has {round(total):,}. Ask for less, or call calibrate(X, y) with more rows."
             )
-        return float(self.values[np.searchsorted(self.totals, self._rank(coverage))])
+        rank = coverage * (total + 1)  # The new row is one of them.
+        if self.n_independent is not None:
+            # With very few groups that would pass the last score, which may be a wild one.
+            most = total * (coverage + (1 - coverage) * _MOST_OF_THE_REST)
+            rank = max(rank, min(coverage * (total + total / self.n_independent), most))
+        return float(self.values[np.searchsorted(self.totals, rank * _ROUNDING)])
 
     def check(self) -> None:
-        values, totals = self
+        values, totals, count = self
         is_sound = values.dtype == totals.dtype == np.float64 and values.ndim == 1
         is_sound = is_sound and values.shape == totals.shape and len(values) > 0
-        if not (is_sound and all(map(_rises_from_zero, self)) and totals[-1] > 0):
+        is_sound = is_sound and (count is None or (type(count) is float and count > 0))
+        if not (is_sound and all(map(_rises_from_zero, (values, totals))) and totals[-1] > 0):
             raise ValueError("its calibration scores are wrong")
 
 

@@ -133,5 +133,5 @@ class DeviceBooster(Booster):
             self.watched_weight = float(watched.total_weight)
         objectives = [own for own in (self._training, self._watched) if own is not None]
         self._rounds = DeviceRounds(plan, bins, one_row, objectives)
-        self._training.derive()
-        self.first_loss = self._watched_loss()
+        self.first_train_loss = self._training.in_own_units(self._training.derive())
+        self.first_loss, self.chance_gain = self._watched_loss(), training[1].chance_gain

@@ -123,6 +123,11 @@ class Objective:
         self.total_weight = rows.n_all_rows if self.weights is None else sums.total(self.weights)
         self.unit = self.gradient_unit = 1.0
 
+    @classmethod
+    def chance_gain(cls, loss: float) -> float:
+        """About what luck takes off the total loss of any number of rows, whose mean is `loss`."""
+        return 1.0
+
     def best_constant(self) -> Array:
         shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
         shares = shares / self.total_weight

@@ -54,6 +54,11 @@ class LambdaRank(Objective):
             scratch=np.empty(team.size * N_SCRATCHES * room, np.float32),
         )
 
+    @classmethod
+    def chance_gain(cls, loss: float) -> float:
+        """The loss is a mean over queries, and says nothing of a row's noise."""
+        return 0.0
+
     def best_constant(self) -> Array:
         return np.zeros(1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-_FEW_ROWS, _MANY_ROWS = 1_500, 8_000
+_TOO_FEW_TO_CHOOSE, _FEW_ROWS, _MANY_ROWS = 50, 1_500, 8_000
 
 
 @dataclass(frozen=True)
@@ -51,4 +51,6 @@ def suited(styles: Iterable[Style], n_rows: int) -> list[Style]:
     """On few rows the best split is often luck, so trees see fewer features and rows."""
     if n_rows >= _FEW_ROWS:
         return list(styles)
+    if n_rows < _TOO_FEW_TO_CHOOSE:
+        return [PLAIN]
     return [replace(style, feature_share=0.25, row_share=0.85) for style in styles]

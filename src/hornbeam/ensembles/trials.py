@@ -16,6 +16,8 @@ from hornbeam.ensembles.boosting import Booster
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.jit import Array, working_time
 
+_TIMES_CHANCE = 2.0
+
 
 class Trial:
     def __init__(
@@ -23,8 +25,11 @@ class Trial:
         boosters: list[Booster],
         stopping_from: Callable[[float], EarlyStopping],
         most_rounds: int,
+        n_observations: int,
     ) -> None:
+        """`n_observations` are held out by all folds together."""
         self.boosters, self._most_rounds = boosters, most_rounds
+        self._n_observations = n_observations
         self._sizes = np.array([booster.watched_weight for booster in boosters])
         self._losses: Array = np.array([[booster.first_loss] for booster in boosters])
         self._stopping = stopping_from(float(self.curve()[0]))
@@ -55,8 +60,12 @@ class Trial:
         return np.asarray((self._losses * (sizes / sizes.sum())[:, None]).sum(axis=0))
 
     def best_n_rounds(self, without: int | None = None) -> int:
-        first = min(self._stopping.fewest_rounds, self.n_rounds)
-        return first + int(self.curve(without)[first:].argmin())
+        """None, unless they gain more than luck would."""
+        first, curve = min(self._stopping.fewest_rounds, self.n_rounds), self.curve(without)
+        best = first + int(curve[first:].argmin())
+        count = self._n_observations * (1 - (without is not None) / len(self.boosters))
+        by_chance = _TIMES_CHANCE * self.boosters[0].chance_gain(curve[best])
+        return best if (curve[0] - curve[best]) * count >= by_chance else first
 
     @property
     def loss(self) -> float:

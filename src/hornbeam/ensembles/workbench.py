@@ -17,15 +17,16 @@ from hornbeam.core import peers
 from hornbeam.core.dataset import BINNING, Bins, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.learned import Learned, Linear, Lookup
-from hornbeam.core.random import Purpose, draws
 from hornbeam.core.schema import MAX_LEVELS, Schema
 from hornbeam.data import linear
+from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import with_columns, with_linears
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode, in_whole_blocks
 from hornbeam.data.memory import VECTOR_BYTES, has_room
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.ensembles.styles import Style
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
@@ -45,6 +46,8 @@ class Wishes(NamedTuple):
     """Whether a feature may read several columns."""
     kept_apart: Collection[int]
     """Columns that no learned feature may read."""
+    unused: Array
+    """Features that no tree may split on."""
 
 
 @dataclass(frozen=True)
@@ -77,28 +80,28 @@ class Workbench:
         team: Team,
         schema: Schema,
         features: Features,
-        rows: Array,
+        relations: RowRelations,
+        distinct: DistinctRows | None,
         weights: Array | None,
         signal: Signal | None,
         wishes: Wishes,
         max_bins: int,
-        groups: Array | None,
-        times: Array | None,
     ) -> None:
-        """`rows` are those in use; the other arrays have an entry for every row of the table."""
+        """`relations` are of the rows in use; `weights` has one for every row of the table."""
         self._team, self._weights, self._max_bins = team, weights, max_bins
-        self._groups, self._times, self._rows = groups, times, rows
+        self._relations, rows = relations, relations.rows
         self._statistics = self._inputs = self._sampled_signal = None
         self._bins = learn_bins(features, schema, rows, self._weights_of(rows), max_bins, team.size)
         if signal is not None and wishes.statistics and np.any(schema.level_counts > 0):
             self._statistics = CategoryStatistics(
-                schema, features, rows, signal, groups, wishes.may_combine
+                schema, features, rows, signal, relations.units, distinct, wishes.may_combine
             )
             counts = schema.level_counts
             needless = (counts > _LEVELS_IN_LARGE_SETS) | (counts == 1)
             needless |= (counts == 2) & (self._bins.features["has_gaps"] == 0)
             self._bins.features[needless] = _CONSTANT
         self._bins.features[schema.level_counts > MAX_LEVELS] = _CONSTANT
+        self._bins.features[wishes.unused] = _CONSTANT
         if signal is not None and wishes.linear_columns and wishes.may_combine:
             varies = (schema.holds_floats != 0) & (self._bins.features["commonest_share"] < 1)
             floats = np.setdiff1d(np.flatnonzero(varies[: schema.n_columns]), [*wishes.kept_apart])
@@ -151,15 +154,7 @@ class Workbench:
         return in_whole_blocks(encode(self._team, features, bins, rows, by_row), bins, BLOCK)
 
     def _blocks(self, training: Array, seed: int) -> Array:
-        """Rows of one group, or close in time, tell too much of each other to be parted."""
-        if self._groups is not None:
-            return draws(seed, Purpose.STATISTICS, self._groups[training]) % N_BLOCKS
-        if self._times is not None:
-            times = self._times[training]
-            ordered = np.sort(peers.joined(times))
-            starts = ordered[np.arange(1, N_BLOCKS) * len(ordered) // N_BLOCKS]
-            return np.searchsorted(starts, times, side="right")
-        return draws(seed, Purpose.STATISTICS, peers.positions(training)) % N_BLOCKS
+        return self._relations.only(training).blocks(N_BLOCKS, seed)
 
     def _with_ridges(
         self, schema: Schema, features: Features, training: Array, seed: int

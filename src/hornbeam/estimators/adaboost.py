@@ -20,7 +20,7 @@ from hornbeam.ensembles.adaboost import R2, Round, Samme, adaboost_rounds
 from hornbeam.ensembles.bags import resample
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import Examples, Prepared, prepare, read_examples
+from hornbeam.estimators.cart_fit import Examples, Prepared, prepare, read_examples, training_table
 from hornbeam.estimators.members import ESTIMATOR, Ensemble, take
 from hornbeam.estimators.outputs import Classifying, Regressing
 from hornbeam.estimators.tree import DecisionTree, shared_cart
@@ -68,7 +68,9 @@ class AdaBoost(Ensemble):
         with ExitStack() as stack:
             if is_own:
                 template._check_parameters()
-                prepared = prepare(template, examples, self.n_jobs, None, keeps_samples=False)
+                prepared = prepare(
+                    template, examples, training_table(template, examples), self.n_jobs
+                )
                 settings = replace(prepared.settings, is_bootstrapped=not self._is_classifier)
                 prepared = replace(prepared, settings=settings)
                 cart = stack.enter_context(shared_cart(prepared, self.n_jobs))

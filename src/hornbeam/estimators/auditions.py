@@ -10,9 +10,13 @@ import numpy as np
 
 from hornbeam.core import peers
 from hornbeam.core.random import RESOLUTION, Purpose, draws, member_key
+from hornbeam.ensembles.boosting import Booster
+from hornbeam.ensembles.holdout import Split
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.trials import Trial, run_trials
 from hornbeam.ensembles.workbench import Fold
+from hornbeam.estimators.boosting_data import BoostingData
+from hornbeam.estimators.boosting_job import Job
 from hornbeam.estimators.boosting_setup import Setup
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
@@ -22,15 +26,22 @@ PILOT_RATE = 0.15
 LARGE_TABLE_ROWS = 200_000
 """From here, styles audition on a sample, and few rows are held out."""
 _AUDITION_ROWS = 40_000
+_ENOUGH_RARE_TARGETS = 50
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
 _LOWEST_RATE = 0.02
 _MORE_ROWS_MORE_ROUNDS = 1.25
+_LOST_GAIN, _SLACK = 0.02, 0.15
+"""A fit on all rows may fall short of the folds by these fractions of their gain and their loss."""
 _CELLS_AT_ONCE = 2**25
 """Every running booster has its own copy of the codes."""
 _CELLS_A_TEAM_THREAD = 2_000_000
-Split = tuple[Array, Array]
 Advance = Callable[[int], None]
+
+
+def fraction_for_rare_targets(job: Job, data: BoostingData) -> float:
+    """How much of the table to hold out. Without its rare targets, the loss would fall for ever."""
+    return _ENOUGH_RARE_TARGETS / max(data.count_rare(job.training.outcomes.y), 1)
 
 
 def make_folds(setup: Setup, splits: list[Split]) -> list[Fold]:
@@ -66,6 +77,8 @@ def try_styles(
     """A finished trial of each style."""
     job, (team, n_threads) = setup.job, share_out(setup, folds[0], len(styles) * len(folds))
     cells = len(folds) * peers.count(folds[0].training) * folds[0].schema.n_features
+    count = setup.data.count_observations if job.validation is None else peers.count
+    n_held_out = sum(count(fold.watched) for fold in folds)
     trials: list[Trial] = []
     for number, style in enumerate(styles, first_member):
         key = member_key(job.seed, Purpose.MEMBER, number)
@@ -74,7 +87,7 @@ def try_styles(
             for at, fold in enumerate(folds)
         ]
         stopping_from = partial(job.stopping, rate, patience(setup, rate))
-        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS))
+        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS, n_held_out))
         waiting = [trial for trial in trials if trial.n_rounds == 0]
         if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(styles):
             run_trials(waiting, n_threads, advance, deadline)
@@ -86,6 +99,21 @@ def longer_run(pilot: Trial, rate: float | None, aimed_rounds: int) -> tuple[flo
     way = pilot.best_n_rounds() * pilot.learning_rate * _MORE_ROWS_MORE_ROUNDS
     rate = rate or min(max(way / aimed_rounds, _LOWEST_RATE), PILOT_RATE)
     return rate, min(math.ceil(way / rate), MOST_ROUNDS)
+
+
+def has_lost_ground(final: Booster, pilot: Trial) -> bool:
+    """Whether a fit on all rows missed what the folds found.
+
+    In a balanced design, no first split of an interaction gains anything. Holding rows out breaks
+    the balance, so the folds can learn what all rows together hide.
+    """
+    if not (final.history and (n_rounds := pilot.best_n_rounds())):
+        return False
+    reached = max(booster.history[n_rounds - 1].train_loss for booster in pilot.boosters)
+    reached, first, last = max(reached, pilot.loss), final.first_train_loss, final.history[-1]
+    return bool(
+        last.train_loss - reached > _LOST_GAIN * abs(first - reached) + _SLACK * abs(reached)
+    )
 
 
 def ranked_on_a_sample(

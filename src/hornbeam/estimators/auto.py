@@ -68,7 +68,7 @@ class _Auto(TreeEstimator, Calibrated):
             (job.training.outcomes.y, job.training.outcomes.weights),
         )
         with open_journal(checkpoint) as job.journal:
-            model, raw, self.blend_ = fit_blend(job, self.time_budget, started)
+            model, raw, self.blend_, relations = fit_blend(job, self.time_budget, started)
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table)
@@ -78,7 +78,7 @@ class _Auto(TreeEstimator, Calibrated):
             y[rows], self.oof_prediction_[rows], None if weights is None else weights[rows]
         )
         if y.ndim == 1:
-            self._calibrate_from(table, y, weights, raw)
+            self._calibrate_from(table, y, weights, raw, relations)
         return self
 
     def _scores(self, y: Array, predicted: Array, weights: Array | None) -> tuple[float, float]:

@@ -20,13 +20,14 @@ from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import MAX_THREADS, map_in_threads, thread_count
 from hornbeam.ensembles import styles
 from hornbeam.ensembles.blending import Blender
-from hornbeam.ensembles.holdout import deal_folds
+from hornbeam.ensembles.holdout import RowRelations, Split
 from hornbeam.ensembles.progress import countdown
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.trials import Trial, run_boosters
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators import auditions
-from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
+from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance
+from hornbeam.estimators.boosting_data import BoostingData
 from hornbeam.estimators.boosting_job import Job
 from hornbeam.estimators.boosting_setup import NO_ROWS, Setup, setting_up
 from hornbeam.jit import Array, working_time
@@ -50,6 +51,7 @@ class Blend(NamedTuple):
     out_of_fold: Array
     """Rows × outputs of raw predictions; NaN for rows that no fold watched."""
     parts: list[dict[str, Any]]
+    relations: RowRelations
 
 
 class _Entry(NamedTuple):
@@ -60,9 +62,9 @@ class _Entry(NamedTuple):
 def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
     budget = time_budget or math.inf
     job.training.used = _affordable_rows(job, budget)
-    splits = _splits(job)
     share = _SHARE_FOR_TRIALS if job.times is None else _SHARE_FOR_TRIALS_IN_TIME
     with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
+        splits, relations = _splits(job, setup.data), setup.data.relations
         offered = _offered(setup, splits, advance, started + budget * share)
         folds = auditions.make_folds(setup, splits)
         entries = _run_trials(setup, offered, folds, advance, started + budget * share)
@@ -71,7 +73,7 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
         entries, weights = list(compress(entries, weights)), weights[weights > 0]
         refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS)
     models, shares, parts = [], [], []
-    keeps_folds = _keeps_folds(job, [entry.trial for entry in entries])
+    keeps_folds = _keeps_folds(setup, [entry.trial for entry in entries])
     for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
         groups = _members(entry.trial, refit, keeps_folds)
         for group in groups:
@@ -92,7 +94,7 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
     base = models[0].base + sum(
         share * (model.base - models[0].base) for model, share in zip(models, shares, strict=True)
     )
-    return Blend(merge(models, shares, base), out_of_fold, parts)
+    return Blend(merge(models, shares, base), out_of_fold, parts, relations)
 
 
 def _affordable_rows(job: Job, budget: float) -> Array:
@@ -105,19 +107,19 @@ def _affordable_rows(job: Job, budget: float) -> Array:
     return auditions.some_rows(rows, max(int(n_rows), _FEWEST_SAMPLED))
 
 
-def _splits(job: Job) -> list[Split]:
-    rows, n_folds = job.training.used, _N_FOLDS
+def _splits(job: Job, data: BoostingData) -> list[Split]:
+    n_rows, n_folds = data.n_observations, _N_FOLDS
     n_wanted = _N_FOLDS if job.times is None else _FOLDS_IN_TIME
-    if len(rows) >= LARGE_TABLE_ROWS:
-        n_folds = min(len(rows) // _WATCHED_IN_LARGE_TABLE, 20)
-        n_wanted = 3 if len(rows) < _HUGE_TABLE_ROWS else 2
-    splits = deal_folds(rows, n_folds, n_wanted, job.seed, *job.strata())
+    if n_rows >= LARGE_TABLE_ROWS:
+        n_short = min(n_rows // _WATCHED_IN_LARGE_TABLE, 20)
+        n_taken = 3 if n_rows < _HUGE_TABLE_ROWS else 2
+        if n_taken / n_short >= auditions.fraction_for_rare_targets(job, data):
+            n_folds, n_wanted = n_short, n_taken
+    splits = data.relations.folds(n_folds, n_wanted, job.seed)
     if len(splits) < 2:
         unit = "distinct times" if job.times is not None else "groups"
         cause = (
-            f"{len(rows)} sample(s)"
-            if job.times is None and job.groups is None
-            else f"too few {unit}"
+            f"{n_rows} sample(s)" if job.times is None and job.groups is None else f"too few {unit}"
         )
         raise ValueError(
             f"An Auto model needs two folds to judge itself on, and X has {cause}. Use a "
@@ -127,7 +129,7 @@ def _splits(job: Job) -> list[Split]:
 
 
 def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: float) -> list[Style]:
-    n_rows = len(setup.job.training.used)
+    n_rows = setup.data.n_observations
     if n_rows < LARGE_TABLE_ROWS:
         return setup.allowed(styles.suited(styles.FOR_A_BLEND, n_rows))
     offered = setup.allowed([*styles.FOR_A_LARGE_TABLE, styles.FOR_A_BLEND[-1]])
@@ -191,11 +193,11 @@ def _judge(setup: Setup, trials: list[Trial], folds: list[Fold]) -> tuple[Array,
 def _refit(
     setup: Setup, entries: list[_Entry], advance: Advance, deadline: float
 ) -> list[Model | None]:
-    """Each style on all rows; None where that is not worth it, or time ran out."""
+    """Each style on all rows; None where that is not worth it, time ran out, or it fell short."""
     job, rows = setup.job, setup.job.training.used
     # In time, no fold has trained on the latest rows, which matter most.
     is_needed = job.times is not None
-    is_large = len(rows) >= LARGE_TABLE_ROWS
+    is_large = setup.data.n_observations >= LARGE_TABLE_ROWS
     if not is_needed and (is_large or working_time() >= deadline):
         return [None] * len(entries)
     keeps_rate = is_needed and (is_large or deadline < math.inf)
@@ -216,13 +218,18 @@ def _refit(
         for entry, (rate, n_rounds), fold, seed in zip(entries, runs, cycle(folds), seeds)
     ]
     run_boosters(tasks, n_threads, advance, math.inf if is_needed else deadline)
-    return [own.model(count) if len(own.history) == count else None for own, count in tasks]
+    return [
+        None
+        if len(booster.history) < count or auditions.has_lost_ground(booster, entry.trial)
+        else booster.model(count)
+        for (booster, count), entry in zip(tasks, entries, strict=True)
+    ]
 
 
-def _keeps_folds(job: Job, trials: list[Trial]) -> bool:
+def _keeps_folds(setup: Setup, trials: list[Trial]) -> bool:
     n_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
-    is_small = len(job.training.used) < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
-    return is_small and job.times is None
+    is_small = setup.data.n_observations < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
+    return is_small and setup.job.times is None
 
 
 def _members(trial: Trial, refit: Model | None, keeps_folds: bool) -> list[list[Model]]:

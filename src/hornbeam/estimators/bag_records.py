@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hornbeam.core.relays import in_turn
-from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.bags import Bags, RowBags
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.jit import Array
 
@@ -19,15 +19,24 @@ FitRecord = dict[str, Any]
 """Of the first fit or of a warm start. It is plain data, as the model file holds it."""
 
 
-def record_fit(members: range, bags: Bags, column_bags: Bags, examples: Examples) -> FitRecord:
+def record_fit(members: range, bags: RowBags, column_bags: Bags, examples: Examples) -> FitRecord:
     weightless = np.setdiff1d(np.arange(examples.table.n_rows), examples.rows, True)
     return {
         "members": members,
-        "bags": astuple(bags),
+        "bags": tuple(getattr(bags, field.name) for field in fields(Bags)),
+        # As floats, which the model file compresses.
+        "items": None if bags.item_of_row is None else bags.item_of_row.astype(np.float64),
+        "chances": bags.chances,
         "columns": astuple(column_bags),
         "weightless": examples.of_all_peers(weightless),
         "targets": _checksum(examples.y),
     }
+
+
+def row_bags(fit: FitRecord) -> RowBags:
+    items = fit.get("items")
+    items = None if items is None else items.astype(np.int64)
+    return RowBags(**vars(Bags(*fit["bags"])), item_of_row=items, chances=fit.get("chances"))
 
 
 def _checksum(y: Array) -> int:
@@ -40,7 +49,7 @@ def _checksum(y: Array) -> int:
 def each_draw(fits: list[FitRecord]) -> Iterator[Array]:
     """For each member, how many times it drew each row of the table that it was fitted on."""
     for fit in fits:
-        bags, gaps = Bags(*fit["bags"]), fit["weightless"]
+        bags, gaps = row_bags(fit), fit["weightless"]
         for member in fit["members"]:
             counts = bags.counts(member)
             yield np.insert(counts, gaps - np.arange(len(gaps)), 0) if len(gaps) else counts
@@ -56,17 +65,26 @@ def all_leave_rows_out(fits: list[FitRecord]) -> bool:
     )
 
 
+def _lies_within(values: Array, size: int, highest: int) -> bool:
+    is_float = (values.dtype, values.shape) == (np.float64, (size,))
+    return is_float and bool(np.all((values >= 0) & (values <= highest)))
+
+
 def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None:
     """For those that were read from a file."""
     done = 0
     for fit in fits:
         rows, columns, gaps = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
+        items, chances = fit.get("items"), fit.get("chances")
+        n_rows = rows.n_items if items is None else len(items)
         if not (
             rows.is_sound
+            and (items is None or _lies_within(items, n_rows, rows.n_items - 1))
+            and (chances is None or _lies_within(chances, n_rows, 1))
             and columns.is_sound
             and columns.n_items == n_columns
             and (gaps.dtype, gaps.ndim) == (np.int64, 1)
-            and np.all(np.diff(gaps, prepend=-1, append=rows.n_items + len(gaps)) > 0)
+            and np.all(np.diff(gaps, prepend=-1, append=n_rows + len(gaps)) > 0)
             and fit["members"] == range(done, done + len(fit["members"]))
         ):
             raise ValueError("its record of the rows that were drawn is wrong")

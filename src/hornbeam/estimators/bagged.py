@@ -13,16 +13,25 @@ from hornbeam.core import peers
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import Purpose
 from hornbeam.core.schema import Schema
+from hornbeam.data.copies import DistinctRows
+from hornbeam.data.row_weights import observation_weights
 from hornbeam.data.table import Table
 from hornbeam.data.targets import read_weights
+from hornbeam.data.training_table import TrainingTable, distinct_rows_of
 from hornbeam.ensembles.averaging import running_means
-from hornbeam.ensembles.bags import MOST_DRAWS_AN_ITEM, Bags
+from hornbeam.ensembles.bags import MOST_DRAWS_AN_ITEM, Bags, RowBags, keeping_chances
 from hornbeam.ensembles.forest_quantiles import forest_quantiles
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bag_growth import Drawing
-from hornbeam.estimators.bag_records import FitRecord, all_leave_rows_out, record_fit
-from hornbeam.estimators.cart_fit import Examples, outline_of, read_examples
+from hornbeam.estimators.bag_records import FitRecord, all_leave_rows_out, record_fit, row_bags
+from hornbeam.estimators.cart_fit import (
+    Examples,
+    outline_of,
+    read_examples,
+    training_table,
+    without_wild_targets,
+)
 from hornbeam.estimators.fingerprints import job_key
 from hornbeam.estimators.harvest import Harvest, Run
 from hornbeam.estimators.out_of_bag import OutOfBag, OutOfBagClassifying, OutOfBagRegressing
@@ -84,13 +93,24 @@ class Bagged(OutOfBag):
         examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight, known)
         if self._votes and len(examples.y) > 1:
             raise ValueError("voting='hard' takes one output. Use voting='soft'.")
-        fit = self._plan(examples, range(done, self.n_estimators), is_warm)
+        found, draws_rows = None, bool(self.bootstrap) or self.max_samples is not None
         if is_own:
+            template._check_parameters()
+            found = training_table(template, examples, self.model_ if is_warm else None, draws_rows)
+            distinct = found.distinct
+        else:
+            distinct = distinct_rows_of(examples.table, examples.rows, examples.y)
+        distinct = distinct if distinct and distinct.has_copies else None
+        chances = self._chances(examples, distinct) if is_own else None
+        fit = self._plan(examples, distinct, chances, range(done, self.n_estimators), is_warm)
+        if found is not None:
             if parameters:
                 raise ValueError(
                     f"Hornbeam's trees take no fit parameter {next(iter(parameters))!r}."
                 )
-            harvest = self._grow(template, examples, fit, is_warm, run)
+            harvest = self._grow(
+                template, without_wild_targets(examples, found), found, fit, is_warm, run
+            )
             self._adopt_fitted(harvest.model(), examples.table, is_warm)
         else:
             earlier = self._guests if is_warm else []
@@ -109,10 +129,17 @@ class Bagged(OutOfBag):
             if class_weight is not None:  # It shapes the fit; coverage is of rows as they come.
                 weights = read_weights(sample_weight, examples.table.n_rows)
                 weights = None if weights is None else weights[examples.rows]
-            self._keep_for_calibration(X, examples, weights)
+            self._keep_for_calibration(X, examples, weights, distinct)
         return self
 
-    def _plan(self, examples: Examples, members: range, is_warm: bool) -> FitRecord:
+    def _plan(
+        self,
+        examples: Examples,
+        distinct: DistinctRows | None,
+        chances: Array | None,
+        members: range,
+        is_warm: bool,
+    ) -> FitRecord:
         seed = self._fits[0]["bags"][0] if is_warm else p.resolve_seed(self.random_state)
         n_rows, n_draws = peers.count(examples.rows), self.max_samples
         if not isinstance(n_draws, Integral):
@@ -122,7 +149,13 @@ class Bagged(OutOfBag):
             raise ValueError(
                 f"max_samples asks for {n_draws:,} rows; the most is, {limit} the {n_rows:,} of X."
             )
-        bags = Bags(seed, int(Purpose.BAG), n_rows, int(n_draws), bool(self.bootstrap))
+        n_items, items = n_rows, None
+        if distinct is not None:
+            n_items, items = distinct.count, peers.joined(distinct.numbers)
+        n_draws = max(int(n_draws) * n_items // n_rows, 1)
+        bags = RowBags(
+            seed, int(Purpose.BAG), n_items, n_draws, bool(self.bootstrap), items, chances
+        )
         if self.oob_score and not bags.leaves_some_out:
             raise ValueError(
                 "oob_score needs rows that are left out: set bootstrap=True or max_samples."
@@ -130,13 +163,32 @@ class Bagged(OutOfBag):
         n_columns = self.n_features_in_ if is_warm else examples.table.n_columns
         return record_fit(members, bags, self._column_bags(seed, n_columns), examples)
 
+    def _chances(self, examples: Examples, distinct: DistinctRows | None) -> Array | None:
+        """Each row's chance of being kept for a member, once it is drawn."""
+        if examples.classes is None or len(examples.y) > 1:
+            return None
+        y, weights = examples.y[0], examples.weights
+        if getattr(self, "class_weight", None) == "balanced_subsample":
+            factors = p.class_factors("balanced", examples.classes[0], y, weights)
+            weights = examples.weights_or_ones * factors[y]
+        if (totals := observation_weights(weights, distinct)) is None:
+            return None
+        chances = keeping_chances(y, totals, None if distinct is None else distinct.is_first)
+        return None if chances is None else peers.joined(chances)
+
     def _grow(
-        self, template: Any, examples: Examples, fit: FitRecord, is_warm: bool, run: Run
+        self,
+        template: Any,
+        examples: Examples,
+        found: TrainingTable,
+        fit: FitRecord,
+        is_warm: bool,
+        run: Run,
     ) -> Harvest:
-        template._check_parameters()
         earlier, members = self.model_ if is_warm else None, fit["members"]
-        outline = outline_of(template, examples, self.n_jobs, earlier, keeps_samples=True)
-        bags, column_bags = Bags(*fit["bags"]), Bags(*fit["columns"])
+        bags, column_bags = row_bags(fit), Bags(*fit["columns"])
+        examples = examples.made_up_for(bags.chances)
+        outline = outline_of(template, examples, found, self.n_jobs, earlier, keeps_samples=True)
         settings = replace(outline.settings, is_bootstrapped=bags.with_replacement)
         if column_bags.n_draws != column_bags.n_items:
             share = column_bags.n_draws / column_bags.n_items

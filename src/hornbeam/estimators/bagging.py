@@ -16,6 +16,7 @@ from hornbeam.core.threads import thread_count
 from hornbeam.data.targets import one_a_row
 from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
+from hornbeam.estimators.bag_records import row_bags
 from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
 from hornbeam.estimators.cart_fit import Examples
 from hornbeam.estimators.harvest import Run
@@ -90,7 +91,7 @@ class Bagging(Bagged):
         takes_weights = has_fit_parameter(template, "sample_weight")
         if examples.weights is not None and not takes_weights:
             raise ValueError(f"{type(template).__name__} does not take sample_weight.")
-        bags, column_bags, y = Bags(*fit["bags"]), Bags(*fit["columns"]), examples.y
+        bags, column_bags, y = row_bags(fit), Bags(*fit["columns"]), examples.y
         n_rows = examples.table.n_rows
 
         def job(member: int) -> Any:

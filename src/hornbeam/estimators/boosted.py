@@ -13,7 +13,6 @@ from hornbeam.data.edges import MAX_BINS
 from hornbeam.data.inference import name_columns
 from hornbeam.data.table import as_table
 from hornbeam.ensembles.objectives import Objective, Outcomes
-from hornbeam.ensembles.outliers import way_back
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.boosting_fit import Fitted, fit_booster
@@ -84,6 +83,7 @@ class Boosting(TreeEstimator):
     random_state: Any
     train_score_: Array
     validation_score_: Array
+    learning_rate_: float
     _seed: int
 
     def fit(
@@ -168,9 +168,8 @@ class Boosting(TreeEstimator):
             make_objective=self._objective(classes),
             earlier=self.model_ if is_warm else None,
             seed=self._seed if is_warm else p.resolve_seed(self.random_state),
+            earlier_rate=self.learning_rate_ if is_warm else None,
         )
-        if self.loss == "squared_error" and job.is_auto and not is_warm:
-            job.least_way = way_back(training.outcomes, training.used)
         return job, classes
 
     def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:

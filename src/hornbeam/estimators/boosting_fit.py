@@ -7,6 +7,7 @@ runs, watched on held-out rows. The best is run again at a lower rate, on all th
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +17,20 @@ from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.ensembles import styles
 from hornbeam.ensembles.boosting import Booster, Progress, boost
-from hornbeam.ensembles.holdout import deal_folds, hold_out
+from hornbeam.ensembles.holdout import Split
 from hornbeam.ensembles.progress import countdown
+from hornbeam.ensembles.trials import Trial
 from hornbeam.estimators import auditions
-from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, MOST_ROUNDS, PILOT_RATE, Advance, Split
+from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, MOST_ROUNDS, PILOT_RATE, Advance
+from hornbeam.estimators.boosting_data import BoostingData
 from hornbeam.estimators.boosting_job import Job
 from hornbeam.estimators.boosting_setup import NO_ROWS, Setup, setting_up
-from hornbeam.jit import Array
 
 _TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1
 _UNWATCHED_RATE, _UNWATCHED_ROUNDS = 0.05, 100
 _AIMED_ROUNDS = 500
-_N_FOLDS, _FEWEST_ROWS = 5, 50
-_FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 10, 1_000, 20_000
+_N_FOLDS, _FEWEST_ROWS = 5, 10
+_FEWEST_WATCHED, _ENOUGH_WATCHED, _PLENTY_WATCHED = 5, 1_000, 20_000
 
 
 class Fitted(NamedTuple):
@@ -40,16 +42,16 @@ class Fitted(NamedTuple):
 
 class Run(NamedTuple):
     booster: Booster
+    finish: Callable[[Model], Model]
     n_rounds: int
     patience: int | None = None
-    pilot_losses: Array | None = None
-    """For each round, the pilot's at the same share of its way."""
-    pilot_stopped: bool = False
+    pilot: Trial | None = None
+    """If the booster has no validation rows: the trial that chose its rounds."""
 
 
 def fit_booster(job: Job) -> Fitted:
-    splits = choose_splits(job)
     with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
+        splits = choose_splits(job, setup.data)
         run = auto_run(setup, splits, advance) if job.is_auto else textbook_run(setup, splits)
         # The booster has its own copies, and a large table has no memory to spare.
         setup.release()
@@ -58,57 +60,74 @@ def fit_booster(job: Job) -> Fitted:
 
 
 def carry_out(run: Run, job: Job, advance: Advance) -> Fitted:
-    booster, settings, stopping = run.booster, job.settings, None
+    booster, pilot, settings, stopping, losses = run.booster, run.pilot, job.settings, None, None
     if run.patience is not None and booster.first_loss is not None:
         stopping = job.stopping(booster.plan.learning_rate, run.patience, booster.first_loss)
+    if pilot is not None:
+        places = -(-np.arange(1, run.n_rounds + 1) * pilot.best_n_rounds() // max(run.n_rounds, 1))
+        losses = pilot.curve()[places]
     callbacks = [settings.callbacks] if callable(settings.callbacks) else settings.callbacks
-    n_kept, has_stopped = boost(
-        booster, run.n_rounds, stopping, run.pilot_losses, callbacks or (), advance
-    )
+    n_kept, has_stopped = boost(booster, run.n_rounds, stopping, losses, callbacks or (), advance)
     booster.retire()
-    new = booster.model(n_kept)
+    if pilot is not None and n_kept == run.n_rounds and auditions.has_lost_ground(booster, pilot):
+        booster, n_kept = pilot.boosters[0], pilot.best_n_rounds()
+        new = booster.model(n_kept)
+    else:
+        new = run.finish(booster.model(n_kept))
     parts = [new] if job.earlier is None else [job.earlier, new]
     return Fitted(
         merge(parts, [1.0] * len(parts), new.base),
-        booster.history[:n_kept],
-        has_stopped or run.pilot_stopped,
+        booster.steps(n_kept),
+        has_stopped or (pilot is not None and pilot.has_stopped),
         booster.plan.learning_rate,
     )
 
 
-def choose_splits(job: Job) -> list[Split]:
+def choose_splits(job: Job, data: BoostingData) -> list[Split]:
     """The training and held-out rows of each fold; none if no rows are watched."""
-    rows, settings = job.training.used, job.settings
+    settings, relations = job.settings, data.relations
     if job.validation is not None:
-        return [(rows, NO_ROWS)]
+        return [(relations.rows, NO_ROWS)]
     if not job.is_auto and settings.n_iter_no_change is None:
         return []
-    fraction, n_rows = settings.validation_fraction, peers.count(rows)
-    if job.is_auto and fraction is None and n_rows < LARGE_TABLE_ROWS:
-        n_wanted = min(math.ceil(_ENOUGH_WATCHED * _N_FOLDS / n_rows), _N_FOLDS)
-        splits = deal_folds(rows, _N_FOLDS, n_wanted, job.seed, *job.strata())
+    fraction, n_rows = settings.validation_fraction, data.n_observations
+    if job.is_auto and fraction is None:
+        needed = auditions.fraction_for_rare_targets(job, data)
+        if n_rows < LARGE_TABLE_ROWS or needed > 1 / _N_FOLDS:
+            n_wanted = math.ceil(max(_ENOUGH_WATCHED / n_rows, needed) * _N_FOLDS)
+            splits = relations.folds(_N_FOLDS, min(n_wanted, _N_FOLDS), job.seed)
+        else:
+            splits = [relations.hold_out(max(_PLENTY_WATCHED / n_rows, needed), job.seed)]
     else:
-        fraction = fraction or (_PLENTY_WATCHED / n_rows if job.is_auto else _TEXTBOOK_FRACTION)
-        splits = [hold_out(rows, fraction, job.seed, *job.strata())]
+        splits = [relations.hold_out(fraction or _TEXTBOOK_FRACTION, job.seed)]
     splits = [split for split in splits if all(map(peers.count, split))]
-    if settings.n_iter_no_change is None and settings.validation_fraction is None:
+    if settings.n_iter_no_change is None and fraction is None:
         n_watched = sum(peers.count(held) for _, held in splits)
         return splits if n_rows >= _FEWEST_ROWS and n_watched >= _FEWEST_WATCHED else []
     if not splits:
+        share = fraction or (1 / _N_FOLDS if job.is_auto else _TEXTBOOK_FRACTION)
         raise ValueError(
-            f"A share {fraction or 1 / _N_FOLDS} of these {n_rows} rows cannot be held out for "
+            f"A share {share} of these {n_rows} rows cannot be held out for "
             "early stopping: there are too few rows, groups or distinct times. Pass X_val and "
             "y_val, or set n_estimators and leave n_iter_no_change unset."
         )
     return splits
 
 
-def _booster(setup: Setup, style: styles.Style, rate: float, split: Split | None) -> Booster:
+def _run(
+    setup: Setup,
+    style: styles.Style,
+    rate: float,
+    split: Split | None,
+    n_rounds: int,
+    patience: int | None = None,
+) -> Run:
     """On all the rows, if there is no split."""
     job = setup.job
     training, held_out = split or (job.training.used, NO_ROWS)
     fold = setup.fold(training, held_out, job.seed)
-    return setup.booster(style, rate, fold, setup.team, job.seed)
+    booster = setup.booster(style, rate, fold, setup.team, job.seed)
+    return Run(booster, setup.finisher(fold), n_rounds, patience)
 
 
 def textbook_run(setup: Setup, splits: list[Split]) -> Run:
@@ -118,14 +137,13 @@ def textbook_run(setup: Setup, splits: list[Split]) -> Run:
             f"n_estimators={settings.n_estimators} is below the {done} rounds already "
             "fitted. Raise it, or set warm_start=False."
         )
-    (style,), rate = setup.allowed([styles.TEXTBOOK]), settings.learning_rate or _TEXTBOOK_RATE
-    booster = _booster(setup, style, rate, splits[0] if splits else None)
-    return Run(booster, settings.n_estimators - done, settings.n_iter_no_change)
+    (style,), rate = setup.allowed([styles.TEXTBOOK]), setup.job.learning_rate or _TEXTBOOK_RATE
+    split, n_rounds = splits[0] if splits else None, settings.n_estimators - done
+    return _run(setup, style, rate, split, n_rounds, settings.n_iter_no_change)
 
 
 def auto_run(setup: Setup, splits: list[Split], advance: Advance) -> Run:
-    job, given_rate = setup.job, setup.job.settings.learning_rate
-    n_rows = peers.count(job.training.used)
+    job, given_rate, n_rows = setup.job, setup.job.learning_rate, setup.data.n_observations
     is_large = n_rows >= LARGE_TABLE_ROWS
     offered = setup.allowed(
         styles.FOR_A_LARGE_TABLE if is_large else styles.suited(styles.FOR_ONE_BOOSTER, n_rows)
@@ -134,28 +152,25 @@ def auto_run(setup: Setup, splits: list[Split], advance: Advance) -> Run:
         (style,) = setup.allowed([styles.PLAIN])
         rate = given_rate or _UNWATCHED_RATE
         n_rounds = min(max(_UNWATCHED_ROUNDS, job.fewest_rounds(rate)), MOST_ROUNDS)
-        return Run(_booster(setup, style, rate, None), n_rounds)
+        return _run(setup, style, rate, None, n_rounds)
     if is_large:
         offered = auditions.ranked_on_a_sample(setup, offered, splits[0], advance)[:1]
         # So few rows are held out that a second run is not worth it, unless they are the latest.
-        if job.times is None and job.settings.validation_fraction is None:
+        if len(splits) == 1 and job.times is None and job.settings.validation_fraction is None:
             return watched_run(setup, offered[0], given_rate or _TEXTBOOK_RATE, splits[0])
-    pilot_rate = given_rate or PILOT_RATE
     if job.validation is not None and given_rate and len(offered) == 1:
         return watched_run(setup, offered[0], given_rate, splits[0])
+    pilot_rate = job.settings.learning_rate or PILOT_RATE
     trials = auditions.try_styles(
         setup, offered, pilot_rate, auditions.make_folds(setup, splits), advance
     )
     style, pilot = min(zip(offered, trials, strict=True), key=lambda pair: pair[1].loss)
+    del trials
     rate, n_rounds = auditions.longer_run(pilot, given_rate, _AIMED_ROUNDS)
     if job.validation is not None:
         return watched_run(setup, style, rate, splits[0])
-    n_rounds = max(n_rounds, job.earlier is None)
-    places = -(-np.arange(1, n_rounds + 1) * pilot.best_n_rounds() // max(n_rounds, 1))
-    losses, has_stopped = pilot.curve()[places], pilot.has_stopped
-    del trials, pilot
-    return Run(_booster(setup, style, rate, None), n_rounds, None, losses, has_stopped)
+    return _run(setup, style, rate, None, max(n_rounds, job.earlier is None))._replace(pilot=pilot)
 
 
 def watched_run(setup: Setup, style: styles.Style, rate: float, split: Split) -> Run:
-    return Run(_booster(setup, style, rate, split), MOST_ROUNDS, auditions.patience(setup, rate))
+    return _run(setup, style, rate, split, MOST_ROUNDS, auditions.patience(setup, rate))

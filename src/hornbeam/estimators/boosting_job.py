@@ -56,6 +56,7 @@ class Job:
     earlier: Model | None
     """The model that a warm start adds to."""
     seed: int
+    earlier_rate: float | None = None
     journal: Journal | None = None
     least_way: float = 0.0
     """Rounds times rate, before which a booster that stops by itself does not."""
@@ -86,19 +87,18 @@ class Job:
         return self.is_auto if choice is None else bool(choice)
 
     @property
+    def learning_rate(self) -> float | None:
+        """The user's, or else that of the model that a warm start adds to."""
+        return self.settings.learning_rate or self.earlier_rate
+
+    @property
     def max_bins(self) -> int:
         if self.settings.max_bins or not self.is_auto:
             return self.settings.max_bins or _TEXTBOOK_BINS
         return bin_count(peers.count(self.training.used))
 
-    def strata(self) -> tuple[Array | None, Array | None, Array | None]:
-        """The classes, groups and times of the rows in use."""
-        y, rows = self.training.outcomes.y, self.training.used
-        parts = y if y.dtype.kind == "i" else None, self.groups, self.times
-        classes, groups, times = (None if part is None else part[rows] for part in parts)
-        return classes, groups, times
-
-    def schema(self) -> Schema:
+    def schema(self, counted: Array | None = None) -> Schema:
+        """`counted` is 1 for the rows that have a say, and 0 for the others."""
         if self.earlier is not None:
             return replace(self.earlier.schema, learned=())
         table, settings = self.training.table, self.settings
@@ -106,5 +106,5 @@ class Job:
         categorical = parameters.categorical_columns(settings.categorical_features, named)
         # A date's weekday or month would undo a constraint on the date.
         monotone = parameters.monotone_columns(settings.monotonic_cst, named)
-        weights, has_statistics = self.training.outcomes.weights, self.wants("category_statistics")
-        return infer_schema(table, weights, categorical, monotone, has_statistics)
+        has_statistics = self.wants("category_statistics")
+        return infer_schema(table, counted, categorical, monotone, has_statistics)

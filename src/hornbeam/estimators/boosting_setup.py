@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, replace
 from typing import Any
@@ -13,22 +13,29 @@ import numpy as np
 from hornbeam.backends.cpu.quantize import Penalties
 from hornbeam.backends.cpu.shards import BLOCK
 from hornbeam.core import peers, sums
+from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import Codes
 from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
+from hornbeam.data.cycles import dated_samples
 from hornbeam.data.encoding import each_column
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
+from hornbeam.data.training_table import every_feature
 from hornbeam.ensembles.boosting import Booster, Plan
+from hornbeam.ensembles.losses import OF_AMOUNTS
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.styles import PLAIN, Style
+from hornbeam.ensembles.totals import balanced
+from hornbeam.ensembles.trend import trend_tree
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
+from hornbeam.estimators.boosting_data import BoostingData, examine
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.fingerprints import digests, job_key
 from hornbeam.grow.workspace import TreeRules
@@ -46,18 +53,18 @@ _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 
 @contextmanager
 def setting_up(job: Job) -> Iterator[Setup]:
-    schema = job.schema()
-    cells = len(job.training.used) * schema.n_features * job.n_outputs
+    data = examine(job)
+    cells = len(job.training.used) * data.schema.n_features * job.n_outputs
     # Trials keep several threads busy on even the smallest table.
     worth = max(cells / CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
     with team_of(thread_count(job.settings.n_jobs, cells / CELLS_A_THREAD)) as team:
-        yield Setup(job, schema, team, thread_count(job.settings.n_jobs, worth))
+        yield Setup(job, data, team, thread_count(job.settings.n_jobs, worth))
 
 
 class Setup:
-    def __init__(self, job: Job, schema: Schema, team: Team, n_threads: int) -> None:
-        self.job, self.schema, self.team, self.n_threads = job, schema, team, n_threads
-        settings, rows = job.settings, job.training
+    def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
+        self.job, self.data, self.team, self.n_threads = job, data, team, n_threads
+        settings, rows, self.schema = job.settings, job.training, (schema := data.schema)
         self._monotone = parameters.monotone_columns(settings.monotonic_cst, schema)
         self._check_constraints()
         wishes = Wishes(
@@ -65,18 +72,18 @@ class Setup:
             linear_columns=job.wants("linear_columns"),
             may_combine=settings.interaction_cst is None,
             kept_apart=self._monotone,
+            unused=data.cycles.misleading,
         )
         self._bench = Workbench(
             team,
             schema,
-            _features_of(rows.table, schema, np.arange(schema.n_features)),
-            rows.used,
+            data.features,
+            data.relations,
+            data.distinct,
             rows.outcomes.weights,
             self._signal() if wishes.statistics or wishes.linear_columns else None,
             wishes,
             job.max_bins,
-            job.groups,
-            job.times,
         )
 
     def _check_constraints(self) -> None:
@@ -125,7 +132,7 @@ class Setup:
 
     def release(self) -> None:
         """Let go of the table, once the last booster has been made."""
-        del self._bench, self.job.training, self.job.validation
+        del self._bench, self.data, self.job.training, self.job.validation
 
     def _signal(self) -> Signal:
         job = self.job
@@ -181,7 +188,7 @@ class Setup:
         fold, given = self._bench.fold(training, watched, seed), self.job.validation
         if given is None:
             return fold
-        features = _features_of(given.table, fold.schema, np.arange(fold.schema.n_features))
+        features = every_feature(given.table, fold.schema)
         codes = self._bench.codes(features, fold.bins, given.used)
         return replace(fold, watched=given.used, watched_codes=codes)
 
@@ -194,9 +201,9 @@ class Setup:
         blank = self._start(training, fold, self._width(searches))
         validation = None
         if fold.watched_codes is not None:
-            validation = fold.watched_codes, self._watched(team, fold, blank.base)
+            validation = fold.watched_codes, self._watched(team, fold, blank)
         rules = self._tree_rules(style, fold, training)
-        plan = Plan(job.n_earlier_rounds, rate, searches, rules, seed)
+        plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, searches, rules, seed)
         booster = Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
         if job.journal is None:
             return booster
@@ -219,13 +226,27 @@ class Setup:
         base = training.best_constant() if earlier is None else earlier.base
         training.start_from(base)
         training.choose_unit()
-        self._continue_earlier(training, self.job.training, fold.training, fold)
-        return Model(fold.schema, training.link, base, width=width, needs_offset=has_offset)
+        blank = Model(fold.schema, training.link, base, width=width, needs_offset=has_offset)
+        blank = self._with_trend(blank, fold.training)
+        more = blank if blank.n_trees else None
+        self._continue_earlier(training, self.job.training, fold.training, fold, more)
+        return blank
 
-    def _watched(self, team: Team, fold: Fold, base: Array) -> Objective:
+    def _with_trend(self, blank: Model, rows: Array) -> Model:
+        if (column := self.data.cycles.trending) is None:
+            return blank
+        outcomes = self.job.training.outcomes.take(rows)
+        (sample,) = dated_samples(
+            self.data.features, self.schema, [column], rows, outcomes.y[None], outcomes.weights
+        )
+        tree = trend_tree(sample, column, blank.link)
+        return blank if tree is None else with_trees(blank, [tree])
+
+    def _watched(self, team: Team, fold: Fold, blank: Model) -> Objective:
         watched = self._in_whole_blocks(team, self.job.watched_rows, fold.watched)
-        watched.start_from(base)
-        self._continue_earlier(watched, self.job.watched_rows, fold.watched, fold)
+        watched.start_from(blank.base)
+        more = blank if blank.n_trees else None
+        self._continue_earlier(watched, self.job.watched_rows, fold.watched, fold, more)
         return watched
 
     def _width(self, searches: bool) -> int:
@@ -245,16 +266,21 @@ class Setup:
         self, objective: Objective, rows: Rows, used: Array, fold: Fold, more: Model | None = None
     ) -> None:
         """Give the objective the raw predictions of a warm start's trees, and then of `more`."""
+        if self.job.earlier or more:
+            raw = self._raw_so_far(rows, rows is self.job.training, fold, more)
+            objective.raw[:] = peers.in_whole_blocks(raw[used], BLOCK).T
+
+    def _raw_so_far(self, rows: Rows, are_training: bool, fold: Fold, more: Model | None) -> Array:
         earlier, raw = self.job.earlier, rows.outcomes.offset
         if earlier is not None:
             # On the same rows as before, the earlier trees must see the statistics they saw then.
-            same = in_terms_of(earlier, fold.schema) if rows is self.job.training else None
+            same = in_terms_of(earlier, fold.schema) if are_training else None
             raw = self._raw(same or earlier, rows, fold if same else None, raw)
         if more is not None:
             more = more if earlier is None else replace(more, base=np.zeros_like(more.base))
-            raw = self._raw(more, rows, fold if rows is self.job.training else None, raw)
-        if raw is not None and (earlier or more):
-            objective.raw[:] = peers.in_whole_blocks(raw[used], BLOCK).T
+            raw = self._raw(more, rows, fold if are_training else None, raw)
+        assert raw is not None
+        return raw
 
     def _raw(self, model: Model, rows: Rows, fold: Fold | None, offset: Array | None) -> Array:
         predictor = Predictor(model)
@@ -263,6 +289,19 @@ class Setup:
         else:
             features = fold.features.select(predictor.used_features)
         return predictor.raw(features, offset, self.job.settings.n_jobs)
+
+    def finisher(self, fold: Fold) -> Callable[[Model], Model]:
+        """What a default booster does to the trees that it has fitted to the fold."""
+        job, rows = self.job, self.job.training
+        loss = OF_AMOUNTS.get(job.settings.loss) if isinstance(job.settings.loss, str) else None
+        if not (job.is_auto and loss and loss.link == "log"):
+            return lambda model: model
+
+        def finish(model: Model) -> Model:
+            raw = self._raw_so_far(rows, True, fold, model)
+            return balanced(model, raw[fold.training], rows.outcomes.take(fold.training))
+
+        return finish
 
     def _tree_rules(self, style: Style, fold: Fold, training: Objective) -> TreeRules:
         settings, schema, l2 = self.job.settings, fold.schema, style.l2
@@ -273,6 +312,8 @@ class Setup:
             and training.link in ("identity", "sorted")
         ):
             l2 = 0.0
+        if settings.l2_regularization is None and self.job.is_auto:
+            l2 *= self.data.row_weight.typical
         min_count = settings.min_samples_leaf
         if min_count < 1:
             min_count = math.ceil(min_count * training.rows.n_all_rows)
@@ -289,6 +330,7 @@ class Setup:
                 min_weight=settings.min_child_weight,
                 min_count=min_count,
                 min_gain=settings.min_split_gain,
+                row_weight=self.data.row_weight.of_noise,
             ),
             features=parameters.feature_rules(share, settings.interaction_cst, schema),
             signs=parameters.feature_signs(self._monotone, schema),

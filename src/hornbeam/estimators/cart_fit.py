@@ -19,14 +19,17 @@ from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data import targets
+from hornbeam.data.cycles import judge_cycles
 from hornbeam.data.dealing import moved_codes
+from hornbeam.data.derivation import with_columns
 from hornbeam.data.edges import MAX_BINS, learn_bins
 from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
-from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema, name_columns
-from hornbeam.data.matching import match_columns
+from hornbeam.data.row_weights import measure_row_weight
 from hornbeam.data.table import MAX_ROWS, Table, as_table
+from hornbeam.data.training_table import TrainingTable, read_training_table
+from hornbeam.data.wild_targets import tame_targets
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.grow.cart import CartSettings
@@ -68,6 +71,13 @@ class Examples:
     def of_all_peers(self, rows: Array) -> Array:
         """Each peer's given rows, numbered in the whole table."""
         return peers.joined(rows + peers.first(range(self.table.n_rows)))
+
+    def made_up_for(self, chances: Array | None) -> Examples:
+        """With more weight for rows that are only kept by these `chances`, of all workers' rows."""
+        if chances is None:
+            return self
+        chances = chances[peers.first(self.rows) :][: len(self.rows)]
+        return replace(self, weights=self.weights_or_ones / chances)
 
     @property
     def weights_or_ones(self) -> Array:
@@ -133,20 +143,47 @@ class Prepared:
     """The examples in the problem's order."""
 
 
-def prepare(
-    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
-) -> Prepared:
+def training_table(
+    tree: Any, examples: Examples, earlier: Model | None = None, holds_rows_out: bool = False
+) -> TrainingTable:
     """`tree` has the parameters of a decision tree."""
-    outline = outline_of(tree, examples, n_jobs, earlier, keeps_samples)
-    return with_all_rows(outline, examples, n_jobs)
+    table, named = examples.table, name_columns(examples.table)
+
+    def schema_from(counted: Array | None) -> Schema:
+        if earlier is not None:
+            return earlier.schema
+        categorical = p.categorical_columns(tree.categorical_features, named)
+        return infer_schema(
+            table, counted, categorical, p.monotone_columns(tree.monotonic_cst, named)
+        )
+
+    is_weighted = examples.weights is not None
+    return read_training_table(
+        table, examples.rows, examples.y, schema_from, holds_rows_out, is_weighted
+    )
+
+
+def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
+    if examples.classes is not None:
+        return examples
+    y = tame_targets(examples.y, found.features, examples.rows, examples.weights)
+    return replace(examples, y=y)
+
+
+def prepare(tree: Any, examples: Examples, found: TrainingTable, n_jobs: int | None) -> Prepared:
+    return with_all_rows(outline_of(tree, examples, found, n_jobs, None, False), examples, n_jobs)
 
 
 def outline_of(
-    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
+    tree: Any,
+    examples: Examples,
+    found: TrainingTable,
+    n_jobs: int | None,
+    earlier: Model | None,
+    keeps_samples: bool,
 ) -> Prepared:
     """Its problem has no rows yet."""
-    table, y = examples.table, examples.y
-    schema = _infer_schema(tree, examples) if earlier is None else earlier.schema
+    y, schema = examples.y, found.schema
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
     _check_targets(y, tree.criterion)
@@ -157,7 +194,8 @@ def outline_of(
         raise ValueError("monotonic_cst cannot hold with several outputs or more than two classes.")
 
     n_rows = peers.count(examples.rows)
-    features = extract(table, schema, match_columns(table, schema), np.arange(schema.n_features))
+    cycles = judge_cycles(found.features, schema, examples.rows, y, examples.weights, False)
+    features = _with_constants(found.features, cycles.misleading)
     max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
     # Weights place the edges only where there are more values than bins.
     weights = examples.weights if n_rows > max_bins else None
@@ -165,6 +203,8 @@ def outline_of(
     bins = learn_bins(features, schema, examples.rows, weights, max_bins, n_threads, True)
     sizes = [len(own) for own in examples.classes or ()]
     settings = _settings(tree, schema, n_rows, keeps_samples and not sizes and len(y) == 1)
+    row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
+    settings = replace(settings, row_weight=row_weight.of_noise)
     problem = Problem(
         codes=_NO_CODES,
         bins=bins,
@@ -218,15 +258,13 @@ def _check_targets(y: Array, criterion: str) -> None:
             raise ValueError(f"y is 0 in every row, but {criterion=} needs a positive sum.")
 
 
-def _infer_schema(tree: Any, examples: Examples) -> Schema:
-    named, weights = name_columns(examples.table), None
-    if examples.weights is not None:
-        weights = np.zeros(examples.table.n_rows)
-        weights[examples.rows] = examples.weights
-    categorical = p.categorical_columns(tree.categorical_features, named)
-    return infer_schema(
-        examples.table, weights, categorical, p.monotone_columns(tree.monotonic_cst, named)
-    )
+def _with_constants(features: Features, places: Array) -> Features:
+    """With 0 in place of these features, so that no tree splits on them."""
+    if not len(places):
+        return features
+    wanted = np.arange(features.n_features)
+    wanted[places] = features.n_features
+    return with_columns(features, [np.zeros(features.n_rows, np.float32)]).select(wanted)
 
 
 def _settings(tree: Any, schema: Schema, n_rows: int, keeps_samples: bool) -> CartSettings:

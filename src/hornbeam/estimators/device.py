@@ -17,13 +17,15 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.ensembles import styles
 from hornbeam.ensembles.device_boosting import runs_on_device
+from hornbeam.ensembles.holdout import Split
 from hornbeam.ensembles.losses import OF_AMOUNTS, OF_CLASSES
 from hornbeam.ensembles.progress import countdown
 from hornbeam.estimators import boosting_fit
-from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance, Split
+from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance
+from hornbeam.estimators.boosting_data import BoostingData, examine
 from hornbeam.estimators.boosting_fit import Fitted
 from hornbeam.estimators.boosting_job import Job
-from hornbeam.estimators.device_setup import DeviceSetup
+from hornbeam.estimators.device_setup import DeviceSetup, in_pieces
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import borrow, is_on_device, read, require_device
 from hornbeam.jit.team import team_of
@@ -94,6 +96,18 @@ def _plain(job: Job) -> Job:
     return replace(job, settings=settings)
 
 
+def _examine(job: Job) -> BoostingData:
+    """A device matrix is read a piece at a time, and only as far as is needed."""
+    given = [rows for rows in (job.training, job.validation) if rows is not None]
+    tables = [rows.table for rows in given]
+    for rows in given:
+        rows.table = in_pieces(rows.table) if is_on_device(rows.table.matrix) else rows.table
+    data = examine(job)
+    for rows, table in zip(given, tables, strict=True):
+        rows.table = table
+    return data
+
+
 def _plan_run(setup: DeviceSetup, splits: list[Split], advance: Advance) -> boosting_fit.Run:
     job = setup.job
     if not job.is_auto:
@@ -102,18 +116,19 @@ def _plan_run(setup: DeviceSetup, splits: list[Split], advance: Advance) -> boos
         return boosting_fit.auto_run(setup, splits, advance)
     is_large = len(job.training.used) >= LARGE_TABLE_ROWS
     style = setup.allowed(styles.FOR_A_LARGE_TABLE if is_large else [styles.PLAIN])[0]
-    rate = job.settings.learning_rate or (PILOT_RATE if is_large else _SMALL_TABLE_RATE)
+    rate = job.learning_rate or (PILOT_RATE if is_large else _SMALL_TABLE_RATE)
     return boosting_fit.watched_run(setup, style, rate, splits[0])
 
 
 def fit_on_device(job: Job) -> Fitted:
     _refuse_the_rest(job)
     job = _plain(job)
-    splits, settings, schema = boosting_fit.choose_splits(job), job.settings, job.schema()
-    worth = len(job.training.used) * schema.n_features / CELLS_A_THREAD
+    data, settings = _examine(job), job.settings
+    splits = boosting_fit.choose_splits(job, data)
+    worth = len(job.training.used) * data.schema.n_features / CELLS_A_THREAD
     with countdown(settings.verbose, "rounds") as advance:
         with team_of(thread_count(settings.n_jobs, worth)) as team:
-            setup = DeviceSetup(job, schema, team)
+            setup = DeviceSetup(job, data, team)
             run = _plan_run(setup, splits, advance)
             setup.release()
         return boosting_fit.carry_out(run, job, advance)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,13 +14,16 @@ from hornbeam.core.random import Purpose, draws
 from hornbeam.core.schema import Schema
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode
-from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
-from hornbeam.data.table import as_table
+from hornbeam.data.pieces import table_in_pieces
+from hornbeam.data.table import Table, as_table
+from hornbeam.data.training_table import every_feature
 from hornbeam.ensembles.boosting import Booster, Plan
 from hornbeam.ensembles.device_boosting import DeviceBooster
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.workbench import Fold
+from hornbeam.estimators.boosting_data import BoostingData
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.boosting_setup import NO_ROWS, Setup
 from hornbeam.jit import Array
@@ -31,11 +35,15 @@ _CELLS_A_FETCH = 2**25
 
 
 class DeviceSetup(Setup):
-    def __init__(self, job: Job, schema: Schema, team: Team) -> None:
+    def __init__(self, job: Job, data: BoostingData, team: Team) -> None:
         is_borrowed = is_on_device(job.training.table.matrix)
-        on_host = replace(job, training=_sample_of(job.training)) if is_borrowed else job
-        super().__init__(on_host, schema, team, team.size)
-        self.job, first = job, on_host.training.used[:1]
+        on_host, sampled = job, data
+        if is_borrowed:
+            on_host = replace(job, training=(sample := _sample_of(job.training)))
+            features = every_feature(sample.table, data.schema)
+            sampled = replace(data, features=features, relations=RowRelations(sample.used))
+        super().__init__(on_host, sampled, team, team.size)
+        self.job, self.data, first = job, data, on_host.training.used[:1]
         # The host lays out its books from the codes of one row.
         fold = self._bench.fold(first, NO_ROWS, job.seed)
         if len(on_host.training.used) < len(job.training.used):
@@ -69,19 +77,32 @@ class DeviceSetup(Setup):
         """Its `codes` are those of one row; `booster` makes the device's."""
         given = self.job.validation
         watched = watched if given is None else given.used
-        return replace(self._one_row, training=training, watched=watched)
+        return replace(
+            self._one_row, features=self.data.features, training=training, watched=watched
+        )
 
     def booster(self, style: Style, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
         job, training = self.job, self.objective(team, fold.training)
         blank, validation = self._start(training, fold, 1), None
         if len(fold.watched):
-            watched = self._watched(team, fold, blank.base)
+            watched = self._watched(team, fold, blank)
             validation = _encode(job.watched_rows, fold.watched, fold), watched
-        plan = Plan(
-            job.n_earlier_rounds, rate, False, self._tree_rules(style, fold, training), seed
-        )
+        rules = self._tree_rules(style, fold, training)
+        plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, False, rules, seed)
         codes = _encode(job.training, fold.training, fold)
         return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
+
+
+def in_pieces(table: Table) -> Table:
+    """A device matrix as a table that the host can read."""
+    columns, step = np.arange(table.n_columns), max(_CELLS_A_FETCH // table.n_columns, 1)
+
+    def read(wanted: Sequence[int]) -> Iterator[Table]:
+        for start in range(0, table.n_rows, step):
+            rows = np.arange(start, min(start + step, table.n_rows))
+            yield as_table(fetch_cells(table.matrix, rows, columns))
+
+    return table_in_pieces(table.n_rows, table.n_columns, None, read, range(table.n_columns))
 
 
 def _sample_of(rows: Rows) -> Rows:
@@ -101,5 +122,5 @@ def _encode(rows: Rows, used: Array, fold: Fold) -> DeviceCodes:
     if is_matrix and table.matrix.dtype in FLOAT_MATRICES:
         codes.fill_from_matrix(table.matrix, positions)
     else:
-        codes.fill_from_features(extract(table, schema, positions, np.arange(schema.n_features)))
+        codes.fill_from_features(every_feature(table, schema))
     return codes

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core import peers
 from hornbeam.core.model import Model, as_votes
+from hornbeam.data.copies import DistinctRows
 from hornbeam.data.dealing import joined_tables
 from hornbeam.data.subset import take_rows
 from hornbeam.ensembles.averaging import final_means, running_means
@@ -113,7 +114,9 @@ class OutOfBag(Ensemble, Calibrated):
         """The out-of-bag accuracy or R² of the first member, of the first two, and so on."""
         return np.asarray(self._estimate("curve"))
 
-    def _keep_for_calibration(self, X: Any, examples: Examples, weights: Array | None) -> None:
+    def _keep_for_calibration(
+        self, X: Any, examples: Examples, weights: Array | None, distinct: DistinctRows | None
+    ) -> None:
         table = examples.table
         width = table.matrix.nnz // table.n_rows + 1 if table.is_sparse else table.n_columns
         most = min(max(_CELLS_KEPT // width, _FEWEST_KEPT), MOST_ROWS)
@@ -121,7 +124,8 @@ class OutOfBag(Ensemble, Calibrated):
         rows = examples.rows[chosen]
         kept = take(X, rows) if self._has_guests else joined_tables(take_rows(table, rows))
         rows, y = examples.of_all_peers(rows), peers.joined(examples.y[0, chosen])
-        self._calibration = partial(_out_of_bag_rows, kept, rows, y, peers.joined(weights))
+        copies = None if distinct is None else peers.joined(distinct.numbers[chosen])
+        self._calibration = partial(_out_of_bag_rows, kept, rows, y, peers.joined(weights), copies)
 
 
 class OutOfBagClassifying(Classifying, OutOfBag):
@@ -161,9 +165,11 @@ class OutOfBagRegressing(Regressing, OutOfBag):
         return y.T
 
 
-def _out_of_bag_rows(X: Any, rows: Array, y: Array, weights: Array, bag: OutOfBag) -> HeldOut:
+def _out_of_bag_rows(
+    X: Any, rows: Array, y: Array, weights: Array, copies: Array | None, bag: OutOfBag
+) -> HeldOut:
     """X has only these `rows` of the training table."""
     draws = (counts[rows] for counts in bag._each_draw())
     means, n_judges = final_means(bag._with_bags(bag.member_outputs(X), draws))
     means[~best_judged(n_judges)] = np.nan
-    return HeldOut(X, y, weights, means)
+    return HeldOut(X, y, weights, means, copies)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from hornbeam.data.pieces import pieces_of, table_in_pieces
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 from hornbeam.ensembles.averaging import final_means
-from hornbeam.ensembles.bags import Bags
+from hornbeam.ensembles.bags import RowBags
 from hornbeam.ensembles.conformal import Scores
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
@@ -30,6 +30,7 @@ from hornbeam.predict.predictor import Predictor
 _TREES, _MOST_COLUMNS, _MOST_LEVELS = 32, 32, 64
 _FEWEST_IN_LEAF, _LEAVES_A_TREE = 12, 200
 _TREES_THAT_RANK_COLUMNS = 64
+_TRIAL_TREES, _TELLING_CORRELATION, _LEAVES_AMONG_GROUPS = 12, 0.2, 5
 _CAP_SHARE, _JUDGED_COVERAGE = 0.995, 0.9
 _FLOORS = (0.02, 0.1, 0.25, 0.5, 1, 3, 20)
 """As shares of the mean spread. The highest gives every row about the same width."""
@@ -94,19 +95,47 @@ class Spread:
 
 
 def fit_spread(
-    table: Table, categorical: list[int], sizes: Array, weights: Array
+    table: Table, categorical: list[int], errors: Array, weights: Array, clusters: Array | None
 ) -> tuple[Spread, Scores]:
-    """Also each error over the spread that the trees which never drew its row expect of it."""
+    """Also each error's size over the spread that the trees which never drew it expect of it.
+
+    Trees draw whole `clusters`. Otherwise they would know a row's error from its cluster's others,
+    as they cannot for a new row.
+    """
+    sizes, items = np.abs(errors), None
+    if clusters is not None:
+        items = np.unique(clusters, return_inverse=True)[1]
     cap = Scores.of(sizes, weights).quantile(_CAP_SHARE) or sizes.max() or 1.0
     roots = np.sqrt(np.minimum(sizes / cap, 1))
-    forest, expected = _grow(table, categorical, roots, weights)
+    grow = partial(_grow, table, categorical, weights=weights, items=items)
+    has_groups = _shows_groups(
+        signed := np.copysign(roots, errors), grow(signed, n_trees=_TRIAL_TREES)[1]
+    )
+    forest, expected = grow(
+        roots,
+        n_trees=_TREES,
+        fewest_in_leaf=len(roots) // _LEAVES_AMONG_GROUPS if has_groups else 0,
+    )
     spreads = np.where(np.isnan(expected), np.average(roots, weights=weights), expected) ** 2
     typical = float(np.average(spreads, weights=weights)) or 1.0
     floor = min(
         (share * typical for share in _FLOORS),
         key=lambda floor: _pinball_loss(roots**2, spreads + floor, weights),
     )
-    return Spread(forest, floor), Scores.of(sizes / (spreads + floor), weights)
+    return Spread(forest, floor), Scores.held_out(sizes / (spreads + floor), weights, clusters)
+
+
+def _shows_groups(errors: Array, expected: Array) -> bool:
+    """Whether trees can tell a row's signed error from other rows'.
+
+    Noise that is merely larger in some places has no sign. If they can, the rows come in groups
+    that nobody named, and small leaves would memorise those.
+    """
+    errors, expected = errors[~np.isnan(expected)], expected[~np.isnan(expected)]
+    if not (len(errors) and errors.var() and expected.var()):
+        return False
+    covariance = (errors * (expected - expected.mean())).mean()
+    return bool(covariance > _TELLING_CORRELATION * errors.std() * expected.std())
 
 
 def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
@@ -114,25 +143,34 @@ def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
     return float((weights * excess * (_JUDGED_COVERAGE - (excess < 0))).sum())
 
 
-def _grow(table: Table, categorical: list[int], y: Array, weights: Array) -> tuple[Model, Array]:
+def _grow(
+    table: Table,
+    categorical: list[int],
+    y: Array,
+    weights: Array,
+    items: Array | None,
+    n_trees: int,
+    fewest_in_leaf: int = 0,
+) -> tuple[Model, Array]:
     """The forest and its out-of-bag predictions."""
     # Here, since a command that only predicts should not wait for scikit-learn or the grower.
-    from hornbeam.estimators.cart_fit import Examples, prepare
+    from hornbeam.estimators.cart_fit import Examples, prepare, training_table
     from hornbeam.estimators.tree import DecisionTreeRegressor
     from hornbeam.grow.cart import Cart
 
     n_rows = len(y)
     tree = DecisionTreeRegressor(
-        min_samples_leaf=max(_FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE),
+        min_samples_leaf=max(_FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE, fewest_in_leaf),
         max_features=0.5,
         max_bins=255,
         categorical_features=categorical,
     )
     examples = Examples(table, np.arange(n_rows), weights, y[None], None)
-    prepared = prepare(tree, examples, 1, None, keeps_samples=False)
+    prepared = prepare(tree, examples, training_table(tree, examples), 1)
     cart = Cart(ALONE, prepared.problem, prepared.settings, prepared.order)
-    bags, ordered = Bags(0, int(Purpose.MEMBER), n_rows, n_rows, True), weights[prepared.order]
-    counts = [bags.counts(member) for member in range(_TREES)]
+    n_items, ordered = n_rows if items is None else int(items.max()) + 1, weights[prepared.order]
+    bags = RowBags(0, int(Purpose.MEMBER), n_items, n_items, True, items)
+    counts = [bags.counts(member) for member in range(n_trees)]
     trees = [
         cart.grow(ordered, member_key(0, Purpose.TREE, member), drawn)
         for member, drawn in enumerate(counts)

@@ -15,7 +15,13 @@ from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import thread_count
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import TREE_CHOICES, Prepared, prepare, read_examples
+from hornbeam.estimators.cart_fit import (
+    TREE_CHOICES,
+    Prepared,
+    prepare,
+    read_examples,
+    training_table,
+)
 from hornbeam.estimators.outputs import Averaging, Classifying, Regressing, allow_several_outputs
 from hornbeam.explain.rules import write_rules
 from hornbeam.explain.structure import TreeView, decision_paths, view_tree
@@ -53,7 +59,7 @@ class DecisionTree(Averaging):
         self._check_parameters()
         class_weight = getattr(self, "class_weight", None)
         examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight)
-        prepared = prepare(self, examples, self.n_jobs, None, keeps_samples=False)
+        prepared = prepare(self, examples, training_table(self, examples), self.n_jobs)
         key = member_key(p.resolve_seed(self.random_state), Purpose.TREE, 0)
         with shared_cart(prepared, self.n_jobs) as cart:
             tree = cart.grow(examples.weights_or_ones[prepared.order], key)

@@ -15,7 +15,9 @@ from hornbeam.data import targets
 from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table, as_table
+from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.ensembles.conformal import Scores, class_scores, sample_rows
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.classes import encode_classes
@@ -34,6 +36,8 @@ class HeldOut:
     weights: Array
     raw: Array
     """Rows × outputs; NaN where there is no such prediction."""
+    clusters: Array | None
+    """Rows of one group, copies, or rows close in time share a number."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,9 @@ class Calibrated(Answering):
     """A function is given the estimator."""
     _why_uncalibrated: ClassVar[str] = "has kept none"
 
-    def _calibrate_from(self, table: Table, y: Array, weights: Array | None, raw: Array) -> None:
+    def _calibrate_from(
+        self, table: Table, y: Array, weights: Array | None, raw: Array, relations: RowRelations
+    ) -> None:
         """Call it after `_adopt_fitted`, with an entry for each row of the table.
 
         `y` has amounts or class numbers. `raw` has predictions by members that did not see the
@@ -61,12 +67,26 @@ class Calibrated(Answering):
         is_judged = ~np.isnan(raw).any(axis=1)
         rows = np.flatnonzero(is_judged if weights is None else is_judged & (weights > 0))
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
-        rows = rows[chosen]
-        held_out = HeldOut(take_rows(table, rows), y[rows], weights, raw[rows])
-        self._calibration = partial(_as_it_is, held_out) if len(rows) else None
+        self._calibration = None
+        if len(rows := rows[chosen]):
+            clusters = relations.only(rows).clusters
+            held_out = HeldOut(take_rows(table, rows), y[rows], weights, raw[rows], clusters)
+            self._calibration = partial(_as_it_is, held_out)
 
-    def calibrate(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
-        """Set intervals or sets from rows that the model was not fitted on. Predictions stay."""
+    def calibrate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Set intervals or sets from rows that the model was not fitted on. Predictions stay.
+
+        Pass `groups` or `time` if new rows will come from other groups, or later.
+        """
         self._require_fitted()
         self._require_one_target("calibrate")
         table = as_table(X)
@@ -75,8 +95,16 @@ class Calibrated(Answering):
         weights = targets.read_weights(sample_weight, table.n_rows)
         truth, raw = self._read_truth(y, table.n_rows, weights), self._raw_of(X, table, offset)
         rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        relations = RowRelations.of(
+            rows,
+            None,
+            None if groups is None else targets.read_groups(groups, table.n_rows),
+            None if time is None else targets.read_times(time, table.n_rows),
+            distinct_rows_of(table, rows, truth[None, rows]),
+        )
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
-        self._calibration = self._judge(table, rows[chosen], truth, weights, raw)
+        clusters = relations.only(rows := rows[chosen]).clusters
+        self._calibration = self._judge(table, rows, truth, weights, raw, clusters)
         return self
 
     @property
@@ -93,8 +121,9 @@ class Calibrated(Answering):
         if callable(pending := self._calibration):
             held = pending(self)
             rows = np.flatnonzero(~np.isnan(held.raw[:, 0]))
+            clusters = None if held.clusters is None else held.clusters[rows]
             self._calibration = (
-                self._judge(as_table(held.X), rows, held.y, held.weights[rows], held.raw)
+                self._judge(as_table(held.X), rows, held.y, held.weights[rows], held.raw, clusters)
                 if len(rows)
                 else None
             )
@@ -132,9 +161,15 @@ class Calibrated(Answering):
         raise NotImplementedError
 
     def _judge(
-        self, table: Table, rows: Array, y: Array, weights: Array, raw: Array
+        self,
+        table: Table,
+        rows: Array,
+        y: Array,
+        weights: Array,
+        raw: Array,
+        clusters: Array | None,
     ) -> Calibration:
-        """`weights` has an entry for each of `rows`; the others, for each row of the table."""
+        """`y` and `raw` have an entry for each row of the table; the others, for each of `rows`."""
         raise NotImplementedError
 
     def _check_calibration(self, calibration: Calibration) -> None:
@@ -180,10 +215,18 @@ class Sets(Calibrated):
         return encode_classes(y, n_rows, weights, self.classes_, None, "y")[0]
 
     def _judge(
-        self, table: Table, rows: Array, y: Array, weights: Array, raw: Array
+        self,
+        table: Table,
+        rows: Array,
+        y: Array,
+        weights: Array,
+        raw: Array,
+        clusters: Array | None,
     ) -> Calibration:
         scores = class_scores(self._answers(raw[rows]))
-        return Calibration(Scores.of(scores[np.arange(len(rows)), y[rows]], weights))
+        return Calibration(
+            Scores.held_out(scores[np.arange(len(rows)), y[rows]], weights, clusters)
+        )
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × classes, in the order of `classes_`: whether each is in the row's set.
@@ -219,12 +262,18 @@ class Intervals(Calibrated):
         return clues(table, match_columns(table, self._input_schema)[columns], centres)
 
     def _judge(
-        self, table: Table, rows: Array, y: Array, weights: Array, raw: Array
+        self,
+        table: Table,
+        rows: Array,
+        y: Array,
+        weights: Array,
+        raw: Array,
+        clusters: Array | None,
     ) -> Calibration:
         (columns, categorical), centres = self._spread_columns(table), self._centres(raw)
         known = take_rows(self._clues(table, columns, centres), rows)
-        sizes = np.abs(y[rows] - centres[rows, 0])
-        spread, scores = fit_spread(known, categorical, sizes, weights)
+        errors = y[rows] - centres[rows, 0]
+        spread, scores = fit_spread(known, categorical, errors, weights, clusters)
         return Calibration(scores, spread, columns)
 
     def _check_calibration(self, calibration: Calibration) -> None:

@@ -61,6 +61,8 @@ class CartSettings:
     ccp_alpha: float
     keeps_samples: bool
     is_bootstrapped: bool = False
+    row_weight: float = 1.0
+    """That of one observation, for judging what noise could gain."""
 
     @property
     def wants_panel(self) -> bool:
@@ -85,6 +87,7 @@ def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
         max_leaves=min(settings.max_leaves or n_rows, n_rows, 2 ** min(max_depth, 40)),
         n_drawn=settings.n_drawn,
         repeats=2.0 if settings.is_bootstrapped else 1.0,
+        row_weight=settings.row_weight,
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
         describe=describe_classes if len(problem.output_ends) else describe_amounts,

@@ -104,7 +104,8 @@ def describe_node(grower: DeepGrower, number: int, n_rows: int, n_own: int) -> b
     is_exact = rules.is_exact or size <= _EXACT_UP_TO
     n_buckets = 1 << (bit_length(size) - (size < _FINER_FROM))
     current.n_buckets = 0 if is_exact else min(n_buckets, MOST_BUCKETS)
-    current.noise = grower.result[width] * weight / current.per_score * rules.repeats / size
+    count = n_rows * 1.0 if current.weights_are == FRACTIONAL else max(size / rules.row_weight, 1.0)
+    current.noise = grower.result[width] * weight / current.per_score * rules.repeats / count
     return True
 
 

@@ -51,6 +51,8 @@ class Penalties(Struct):
     min_weight: float
     min_count: int
     min_gain: float
+    row_weight: float
+    """That of one observation, for judging what noise could gain."""
 
 
 class Planes(Struct):
@@ -239,9 +241,11 @@ def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
     scale.l2 = min(penalties.l2 * scale.hessian, quanta * 1e8)
     scale.min_hessian = max(np.int64(min(penalties.min_weight * scale.hessian, quanta) + 0.999), 1)
     scale.min_gain = 2.0 * penalties.min_gain / gradient_unit / gradient_unit * score_scale
-    row_hessian = hessian / planes.total_weight
+    row_hessian = hessian / planes.total_weight * penalties.row_weight
     scale.row_hessian = leading_bits(row_hessian * 1.0137, 2) * scale.hessian
-    scale.noise = leading_bits(totals.square / hessian * 1.0137, 2) * score_scale
+    scale.noise = (
+        leading_bits(totals.square / hessian * penalties.row_weight * 1.0137, 2) * score_scale
+    )
 
 
 @kernel

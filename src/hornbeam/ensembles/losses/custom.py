@@ -36,6 +36,11 @@ class Custom(Objective):
         self._loss = 0.0
         self._last: tuple[Array, Array] | None = None
 
+    @classmethod
+    def chance_gain(cls, loss: float) -> float:
+        """A loss that is counted from its start has no known scale."""
+        return 0.0
+
     def best_constant(self) -> Array:
         if self.link != "identity":
             return self._refine(super().best_constant())

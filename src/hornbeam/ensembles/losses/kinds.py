@@ -18,10 +18,16 @@ class OfAmounts(Objective):
     link: Link = "identity"
     may_lose_rows = True
     takes_several_targets = False
+    is_of_means = True
+    """Whether one target, if it is far enough off, can move the predictions any distance."""
 
     @classmethod
     def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
         """Raise a ValueError if a row that is counted lies outside the loss's domain."""
+
+    @classmethod
+    def chance_gain(cls, loss: float) -> float:
+        return 2 * loss
 
 
 class OfErrors(OfAmounts):

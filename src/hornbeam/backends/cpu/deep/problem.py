@@ -115,6 +115,7 @@ class Rules(Struct):
     max_depth: int
     max_leaves: int
     n_drawn: int
+    row_weight: float
     repeats: float
     """How many times a row that is in the sample counts, on average, through redrawing."""
     is_exact: bool

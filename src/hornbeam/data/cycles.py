@@ -1,0 +1,207 @@
+"""Tell a date's true cycles from its trend.
+
+Under a trend, the day of the year predicts the target as well as the date does. A tree that splits
+on it sends next January back to last January's level. So each cycle is tried as a forecast: the
+target's mean one cycle earlier, against its latest mean.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.core import peers
+from hornbeam.core.features import Features, read_rows
+from hornbeam.core.keys import MISSING
+from hornbeam.core.schema import Instants, Schema
+from hornbeam.data.sampling import spaced_rows
+from hornbeam.jit import Array
+
+_SAMPLE_ROWS, _MOST_CLASSES = 2**15, 8
+_CLIPPED, _STRAY_DATES = 0.001, 0.01
+_LEAST_HARM, _STANDARD_ERRORS = 1.3, 3.0
+_FEWEST_CHANGES, _CLEAR_CORRELATION = 12, 0.8
+_NOTABLE_DRIFT = 0.05
+"""The squared change over a year, as a fraction of that over the seasons."""
+
+
+def _parts_of_months(instants: Array, count: int) -> Array:
+    months = instants.astype("M8[M]")
+    days = (instants.astype("M8[D]") - months).view(np.int64)
+    return np.asarray(months.view(np.int64) * count + days * count // 31)
+
+
+class Cycle(NamedTuple):
+    parts: tuple[str, ...]
+    length: int
+    """In steps."""
+    steps_of: Callable[[Array], Array]
+    is_long: bool
+    """Whether one turn has enough rows to be judged alone."""
+
+
+YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), True)
+_CYCLES = (
+    YEAR,
+    Cycle(("day of month",), 10, lambda instants: _parts_of_months(instants, 10), True),
+    Cycle(("weekday",), 7, lambda instants: instants.astype("M8[D]").view(np.int64), False),
+    Cycle(("time of day",), 24, lambda instants: instants.astype("M8[h]").view(np.int64), False),
+)
+
+
+class DatedSample(NamedTuple):
+    """Rows of all workers that have a date in one column."""
+
+    instants: Array
+    targets: Array
+    """Outputs × rows."""
+    weights: Array
+
+
+def dated_samples(
+    features: Features,
+    schema: Schema,
+    columns: list[int],
+    rows: Array,
+    y: Array,
+    weights: Array | None,
+) -> list[DatedSample]:
+    """One for each column. `y` is outputs × `rows`, and classes become indicators."""
+    places = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
+    all_keys = peers.joined(read_rows(features.select(np.array(columns)), rows[places]), 1)
+    y = peers.joined(y[:, places], 1)
+    weights = np.ones(y.shape[1]) if weights is None else peers.joined(weights[places])
+    if y.dtype.kind == "i":
+        labels = np.argsort(-np.bincount(y[0]), kind="stable")[:_MOST_CLASSES]
+        y = np.array([y[0] == label for label in ([1] if len(labels) == 2 else labels)], float)
+    else:
+        y = np.clip(y, *np.quantile(y, [_CLIPPED, 1 - _CLIPPED], axis=1, keepdims=True))
+    samples = []
+    for column, keys in zip(columns, all_keys, strict=True):
+        kind, known = schema.kinds[column], keys != MISSING
+        assert isinstance(kind, Instants)
+        samples.append(
+            DatedSample(keys[known].view(f"M8[{kind.unit}]"), y[:, known], weights[known])
+        )
+    return samples
+
+
+@dataclass(frozen=True)
+class Series:
+    """The target's mean in each step of time that has rows."""
+
+    cycle: Cycle
+    steps: Array
+    means: Array
+    """Outputs × steps."""
+    span: tuple[int, int]
+    """The first and last step, but for stray dates such as 1900-01-01."""
+
+    @classmethod
+    def of(cls, sample: DatedSample, cycle: Cycle) -> Series:
+        each = cycle.steps_of(sample.instants)
+        steps, places = np.unique(each, return_inverse=True)
+        totals = [np.bincount(places, y * sample.weights) for y in sample.targets]
+        first, last = np.quantile(each, [_STRAY_DATES, 1 - _STRAY_DATES], method="nearest")
+        means = np.array(totals) / np.bincount(places, sample.weights)
+        return cls(cycle, steps, means, (int(first), int(last)))
+
+    def earlier(self, values: Array, lag: int) -> Array:
+        """Each step's values `lag` steps before, or NaN."""
+        places = np.searchsorted(self.steps, self.steps - lag)
+        return np.where(self.steps[places] == self.steps - lag, values[:, places], np.nan)
+
+    def changes(self, lag: int) -> Array:
+        return np.asarray(self.means - self.earlier(self.means, lag))
+
+    def _forecast_errors(self, since: float) -> tuple[Array, Array]:
+        """The squared errors of the mean one cycle before, and of a recent mean."""
+
+        def errors(lag: int) -> Array:
+            squares = np.square(self.changes(lag)[:, self.steps > since]).sum(axis=0)
+            return np.asarray(squares[~np.isnan(squares)])
+
+        lags = range(1, self.cycle.length // 3 + 1)
+        return errors(self.cycle.length), np.concatenate([errors(lag) for lag in lags])
+
+    def _is_outdated(self, since: float) -> bool:
+        of_cycle, of_latest = self._forecast_errors(since)
+        if not (len(of_cycle) and len(of_latest)):
+            return False
+        margin = max(_LEAST_HARM, 1 + _STANDARD_ERRORS * math.sqrt(2 / len(of_cycle)))
+        return bool(of_cycle.mean() > margin * of_latest.mean())
+
+    @property
+    def misleads(self) -> bool:
+        """Whether going back one cycle forecasts worse than staying at the latest level."""
+        (first, last), length = self.span, self.cycle.length
+        if last - first < length:
+            return True
+        return self._is_outdated(-math.inf) or (
+            self.cycle.is_long and self._is_outdated(last - length)
+        )
+
+    @property
+    def drifts(self) -> bool:
+        of_cycle, of_latest = self._forecast_errors(-math.inf)
+        return bool(len(of_latest)) and of_cycle.sum() > (
+            _NOTABLE_DRIFT * of_latest.mean() * len(of_cycle)
+        )
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it rises and falls at the same points of each cycle, whatever its trend."""
+        return any(map(self._changes_repeat, {1, max(self.cycle.length // 4, 2)}))
+
+    def _changes_repeat(self, lag: int) -> bool:
+        changes = self.changes(lag)
+        all_three = np.stack(
+            [changes, self.earlier(changes, self.cycle.length), self.earlier(changes, lag)]
+        )
+        now, last_cycle, just_before = all_three[..., ~np.isnan(all_three).any(axis=(0, 1))]
+        if (count := now.shape[1]) < _FEWEST_CHANGES:
+            return False
+        needed = min(_CLEAR_CORRELATION, _STANDARD_ERRORS * math.sqrt(max(lag / 2, 1) / count))
+        unexplained = (now - last_cycle).var(axis=1).sum()
+        if_unrelated = now.var(axis=1).sum() + last_cycle.var(axis=1).sum()
+        # A curved trend's changes are alike too, but more so those just before.
+        if_curved = (now - just_before).var(axis=1).sum()
+        return bool(unexplained < (1 - needed) * if_unrelated and unexplained < if_curved)
+
+
+class Cycles(NamedTuple):
+    misleading: Array
+    """The calendar features that would stand in for a trend."""
+    trending: int | None = None
+    """A column with both a trend and a yearly cycle, whose trend must be fitted first."""
+
+
+def judge_cycles(
+    features: Features,
+    schema: Schema,
+    rows: Array,
+    y: Array,
+    weights: Array | None,
+    can_fit_trend: bool,
+) -> Cycles:
+    """`y` is outputs × `rows`."""
+    numbers = {part: number for number, part in enumerate(schema.derived, schema.n_columns)}
+    columns = sorted({column for column, _ in numbers})
+    samples = dated_samples(features, schema, columns, rows, y, weights) if columns else []
+    misleading: list[tuple[int, str]] = []
+    trending = None
+    for column, sample in zip(columns, samples, strict=True):
+        for cycle in _CYCLES if len(sample.weights) else ():
+            series = Series.of(sample, cycle)
+            if cycle is YEAR and can_fit_trend and trending is None:
+                trending = column if series.drifts and series.repeats else None
+            # A short cycle carries too little of the trend to be worth losing.
+            is_safe = trending == column if cycle is YEAR else series.repeats
+            if series.misleads and not is_safe:
+                misleading += [(column, part) for part in cycle.parts]
+    found = [numbers[part] for part in misleading if part in numbers]
+    return Cycles(np.array(found, np.int64), trending)

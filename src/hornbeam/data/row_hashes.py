@@ -1,0 +1,76 @@
+"""One number for each row, which is the same for rows that hold the same values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hornbeam.core.features import (
+    DenseFeatures,
+    Features,
+    Sources,
+    SparseFeatures,
+    read_keys,
+    rows_by_piece,
+)
+from hornbeam.core.random import derive
+from hornbeam.jit import Array, Int64s, inline, kernel, stack
+
+_ROWS_A_READ = 512
+
+
+@inline
+def _term(key: int, factor: int) -> int:
+    """A key of 0 adds nothing, so a sparse table costs only its stored entries."""
+    # Round floats differ only in their high bits, which a product would push out.
+    return (key ^ ((key >> 32) & 0xFFFFFFFF) ^ ((key >> 48) & 0xFFFF)) * factor
+
+
+@inline
+def _factor(column: int) -> int:
+    return derive(0, column) | 1
+
+
+@kernel
+def _add_dense(sources: Sources, columns: Int64s, rows: Int64s, hashes: Int64s) -> None:
+    keys = stack(np.int64, _ROWS_A_READ)
+    # A few rows at a time, so that a row-major table is fetched once for all its columns.
+    for start in range(0, len(rows), _ROWS_A_READ):
+        some, totals = rows[start : min(start + _ROWS_A_READ, len(rows))], hashes[start:]
+        for place in range(len(columns)):
+            read_keys(sources[columns[place]], some, keys)
+            factor = _factor(columns[place])
+            for position in range(len(some)):
+                totals[position] += _term(keys[position], factor)
+
+
+@kernel
+def _add_entries(keys: Int64s, columns: Int64s, rows: Int64s, sign: int, hashes: Int64s) -> None:
+    for entry in range(len(keys)):
+        hashes[rows[entry]] += sign * _term(keys[entry], _factor(columns[entry]))
+
+
+def _add_sparse(features: SparseFeatures, columns: Array, rows: Array, hashes: Array) -> None:
+    stored = features.keys.tocoo()
+    is_wanted = np.isin(stored.col, columns)
+    keys, entry_columns, entry_rows = (
+        part[is_wanted].astype(np.int64) for part in (stored.data, stored.col, stored.row)
+    )
+    totals, if_empty = np.zeros(features.n_rows, np.int64), np.zeros(1, np.int64)
+    _add_entries(keys, entry_columns, entry_rows, 1, totals)
+    _add_entries(features.absent_keys[entry_columns], entry_columns, entry_rows, -1, totals)
+    _add_entries(features.absent_keys[columns], columns, np.zeros_like(columns), 1, if_empty)
+    hashes += totals[rows] + if_empty
+
+
+def hash_rows(features: Features, column_sets: Sequence[Array], rows: Array) -> Array:
+    """Sets × rows, in one pass. The hash of two sets' union is the sum of their hashes."""
+    hashes = np.zeros((len(column_sets), len(rows)), np.int64)
+    for stretch, piece, places in rows_by_piece(features, rows):
+        for columns, totals in zip(column_sets, hashes[:, stretch], strict=True):
+            if isinstance(piece, DenseFeatures):
+                _add_dense(piece.sources, columns, places, totals)
+            elif isinstance(piece, SparseFeatures):
+                _add_sparse(piece, columns, places, totals)
+    return hashes

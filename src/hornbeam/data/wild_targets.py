@@ -1,0 +1,110 @@
+"""Targets so far from all others that a model of the mean would learn nothing else.
+
+A typing slip or a code such as 999999 is too rare to be learned, and every new row that shared a
+leaf with it would get a wild prediction. Such a target is fitted as the most extreme ordinary one.
+"""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+
+from hornbeam.core import peers, sums
+from hornbeam.core.features import Features, SparseFeatures, read_rows
+from hornbeam.data.sampling import spaced_rows
+from hornbeam.jit import Array
+
+_MOST_WILD, _ROWS_FOR_EACH = 5, 200
+_TIMES_THE_NEXT = 10
+_FEWEST_ORDINARY = 10
+"""Of those that differ from the median. With fewer, there is no telling what is ordinary."""
+_CANDIDATES, _SAMPLE_ROWS, _MOST_COLUMNS = 128, 1024, 4096
+_UNLIKELY = 0.05
+
+
+def tame_targets(
+    y: Array,
+    features: Features,
+    rows: Array,
+    weights: Array | None,
+    shifts: Array | None = None,
+    scales: Array | None = None,
+    subject: str = "y",
+) -> Array:
+    """`y` itself, which is outputs × `rows`, or a copy with its wild values capped.
+
+    An offset is given as `shifts`, which are added to the targets, or `scales`, which multiply them.
+    """
+    tamed = y
+    for output, given in enumerate(y):
+        values = given - (0 if shifts is None else shifts[output])
+        values = values if scales is None else values / scales
+        places, caps = _find_wild(values, features, rows, weights)
+        if n_wild := peers.count(places):
+            tamed = y.copy() if tamed is y else tamed
+            caps = caps if scales is None else caps * scales[places]
+            tamed[output, places] = caps + (0 if shifts is None else shifts[output, places])
+            first_row = peers.first(range(features.n_rows))
+            row, value, cap = (
+                peers.joined(part)[0]
+                for part in (rows[places] + first_row, given[places], tamed[output, places])
+            )
+            others = f", and so for {n_wild - 1} more like it" * (n_wild > 1)
+            warnings.warn(
+                f"{subject} is {value:.6g} at row {row}, over {_TIMES_THE_NEXT} times as far from "
+                f"the median as the other targets. It is taken as {cap:.6g}{others}.",
+                stacklevel=2,
+            )
+    return tamed
+
+
+def _find_wild(
+    values: Array, features: Features, rows: Array, weights: Array | None
+) -> tuple[Array, Array]:
+    """The places of this worker's wild values, and what each is capped at."""
+    nothing = np.empty(0, np.int64), np.empty(0)
+    sample = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
+    median = np.median(peers.joined(values[sample]))
+    distances = np.abs(values - median)
+    n_others = max(len(rows) - _CANDIDATES, 0)
+    farthest = np.sort(
+        peers.joined(np.partition(distances, n_others)[n_others:] if n_others else distances)
+    )
+    farthest = farthest[farthest > 0][::-1][:_CANDIDATES]
+    breaks = np.flatnonzero(farthest[:-1] > _TIMES_THE_NEXT * farthest[1:])
+    most = min(_MOST_WILD, max(peers.count(rows) // _ROWS_FOR_EACH, 1))
+    for last in breaks[breaks < len(farthest) - _FEWEST_ORDINARY][::-1].tolist():
+        is_wild = distances >= farthest[last]
+        places = np.flatnonzero(is_wild)
+        squares = np.square(distances / farthest[0]) * (1 if weights is None else weights)
+        if sums.total(squares[places]) <= sums.total(squares[~is_wild]):
+            continue
+        telling = _telling_features(features, rows[places])
+        keys = peers.joined(read_rows(telling, rows[places]), 1)
+        n_distinct = np.unique(
+            np.vstack([keys, peers.joined(values[places]).view(np.int64)]), axis=1
+        ).shape[1]
+        if n_distinct > most or _share_a_cause(keys, n_distinct, telling, rows[sample]):
+            continue
+        ordinary = values[~is_wild]
+        low = peers.lowest(ordinary.min(initial=np.inf))
+        return places, np.clip(values[places], low, peers.highest(ordinary.max(initial=-np.inf)))
+    return nothing
+
+
+def _telling_features(features: Features, rows: Array) -> Features:
+    """Of a sparse table, only those in which the rows store something."""
+    if not isinstance(features, SparseFeatures):
+        return features
+    return features.select(np.unique(features.keys[rows].tocoo().col)[:_MOST_COLUMNS])
+
+
+def _share_a_cause(keys: Array, n_distinct: int, features: Features, sample: Array) -> bool:
+    """Whether the rows lie closer together in some feature than chance would put them."""
+    if n_distinct == 1 or not len(keys):
+        return False
+    others = peers.joined(read_rows(features, sample), 1)
+    is_among = (others >= keys.min(axis=1)[:, None]) & (others <= keys.max(axis=1)[:, None])
+    narrowest = max(is_among.mean(axis=1).min(), 1 / peers.count(sample))
+    return bool(len(keys) * n_distinct * narrowest ** (n_distinct - 1) < _UNLIKELY)

@@ -1,0 +1,119 @@
+"""What a booster finds out about its rows before it holds any out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hornbeam.core import peers, sums
+from hornbeam.core.features import Features
+from hornbeam.core.schema import Schema
+from hornbeam.data.copies import DistinctRows
+from hornbeam.data.cycles import Cycles, judge_cycles
+from hornbeam.data.row_weights import RowWeight, measure_row_weight
+from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.training_table import every_feature, read_training_table
+from hornbeam.data.wild_targets import tame_targets
+from hornbeam.ensembles.holdout import RowRelations
+from hornbeam.ensembles.losses import OF_AMOUNTS
+from hornbeam.ensembles.objectives import Outcomes
+from hornbeam.ensembles.outliers import way_back
+from hornbeam.estimators.boosting_job import Job, Rows
+from hornbeam.jit import Array
+
+_ROWS_FOR_A_MEDIAN = 1024
+
+
+@dataclass(frozen=True)
+class BoostingData:
+    schema: Schema
+    features: Features
+    distinct: DistinctRows | None
+    relations: RowRelations
+    row_weight: RowWeight
+    cycles: Cycles
+    n_observations: int
+    """The rows in use, with copies counted once."""
+
+    def count_observations(self, rows: Array) -> int:
+        """Among some of the rows in use."""
+        if self.distinct is None:
+            return peers.count(rows)
+        places = np.searchsorted(self.relations.rows, rows)
+        return peers.total(np.count_nonzero(self.distinct.is_first[places]))
+
+    def count_rare(self, y: Array) -> int:
+        """The observations outside the commonest class, or above the lowest target."""
+        rows = self.relations.rows
+        y = y if len(rows) == len(y) else y[rows]
+        y = y if self.distinct is None else y[self.distinct.is_first]
+        if y.dtype.kind == "i":
+            n_classes = int(peers.highest(y.max(initial=0))) + 1
+            return self.n_observations - int(sums.weight_by_group(y, None, n_classes).max())
+        return peers.total(np.count_nonzero(y > peers.lowest(y.min(initial=np.inf))))
+
+
+def examine(job: Job) -> BoostingData:
+    """It also caps the job's wild targets, and sets the fewest rounds that those left need."""
+    training, settings = job.training, job.settings
+    outcomes = training.outcomes.take(training.used)
+    holds_rows_out = job.is_auto or settings.n_iter_no_change is not None
+    schema, features, distinct = read_training_table(
+        training.table,
+        training.used,
+        np.atleast_2d(outcomes.y.T),
+        job.schema,
+        holds_rows_out or job.wants("category_statistics") or job.wants("linear_columns"),
+        outcomes.weights is not None,
+    )
+    if outcomes.queries is None and (loss := OF_AMOUNTS.get(_loss_name(job))) and loss.is_of_means:
+        training.outcomes = _tamed(training, features, loss.link, "y")
+        if (given := job.validation) is not None:
+            given.outcomes = _tamed(given, every_feature(given.table, schema), loss.link, "y_val")
+        outcomes = training.outcomes.take(training.used)
+    if settings.loss == "squared_error" and job.is_auto and job.earlier is None:
+        job.least_way = way_back(training.outcomes, training.used)
+    has_classes = outcomes.y.dtype.kind == "i"
+    classes = training.outcomes.y if has_classes else None
+    y = np.atleast_2d(outcomes.y.T)
+    return BoostingData(
+        schema,
+        features,
+        distinct,
+        RowRelations.of(training.used, classes, job.groups, job.times, distinct),
+        measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
+        judge_cycles(features, schema, training.used, y, outcomes.weights, _can_fit_trend(job)),
+        peers.count(training.used) if distinct is None else distinct.count,
+    )
+
+
+def _loss_name(job: Job) -> str:
+    return job.settings.loss if isinstance(job.settings.loss, str) else ""
+
+
+def _can_fit_trend(job: Job) -> bool:
+    settings, outcomes = job.settings, job.training.outcomes
+    is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
+    is_free = settings.max_depth == "auto" and not (
+        settings.max_leaf_nodes or settings.symmetric_trees
+    )
+    return job.is_auto and job.earlier is None and is_plain and is_free and bool(_loss_name(job))
+
+
+def _tamed(rows: Rows, features: Features, link: str, subject: str) -> Outcomes:
+    outcomes, shifts, scales = rows.outcomes.take(rows.used), None, None
+    if outcomes.offset is not None and link == "log":
+        # A short exposure makes an ordinary count look like a huge rate.
+        logs = outcomes.offset[:, 0]
+        usual = np.median(peers.joined(spaced_rows(logs, _ROWS_FOR_A_MEDIAN)))
+        scales = np.exp(np.clip(logs - usual, 0, 100))
+    elif outcomes.offset is not None:
+        shifts = outcomes.offset.T
+    y = np.atleast_2d(outcomes.y.T)
+    tamed = tame_targets(y, features, rows.used, outcomes.weights, shifts, scales, subject)
+    if tamed is y:
+        return rows.outcomes
+    every_y = rows.outcomes.y.copy()
+    every_y[rows.used] = tamed.T.reshape(outcomes.y.shape)
+    return replace(rows.outcomes, y=every_y)
