@@ -34,7 +34,7 @@ def tame_targets(
 ) -> Array:
     """`y` itself, which is outputs × `rows`, or a copy with its wild values capped.
 
-    An offset is given as `shifts`, which are added to the targets, or `scales`, which multiply them.
+    An offset is given as `shifts`, which add to the targets, or `scales`, which multiply them.
     """
     tamed = y
     for output, given in enumerate(y):

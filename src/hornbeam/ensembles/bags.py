@@ -16,7 +16,6 @@ from hornbeam.jit.simd import where
 
 MOST_DRAWS_AN_ITEM = 100
 _FEWEST_KEPT, _NEARLY_ALL = 50, 0.85
-POWER = 1.0
 
 
 @kernel
@@ -153,7 +152,7 @@ def keeping_chances(classes: Array, weights: Array, is_first: Array | None) -> A
     sizes = sums.weight_by_group(classes[counted], None, n_classes)
     means = sums.weight_by_group(classes[counted], weights[counted], n_classes)
     means = means / np.maximum(sizes, 1)
-    chances = np.maximum((means / means.max()) ** POWER, _FEWEST_KEPT / np.maximum(sizes, 1))
+    chances = np.maximum(means / means.max(), _FEWEST_KEPT / np.maximum(sizes, 1))
     chances[chances > _NEARLY_ALL] = 1
     return None if np.all(chances == 1) else np.asarray(chances[classes])
 

@@ -23,6 +23,7 @@ from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import with_columns, with_linears
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode, in_whole_blocks
+from hornbeam.data.finer_bins import with_finer_bins
 from hornbeam.data.memory import VECTOR_BYTES, has_room
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
@@ -46,6 +47,8 @@ class Wishes(NamedTuple):
     """Whether a feature may read several columns."""
     kept_apart: Collection[int]
     """Columns that no learned feature may read."""
+    finer_bins: bool
+    """Whether bins may be split where the target changes within them."""
     unused: Array
     """Features that no tree may split on."""
 
@@ -102,6 +105,10 @@ class Workbench:
             self._bins.features[needless] = _CONSTANT
         self._bins.features[schema.level_counts > MAX_LEVELS] = _CONSTANT
         self._bins.features[wishes.unused] = _CONSTANT
+        if signal is not None and wishes.finer_bins:
+            self._bins = with_finer_bins(
+                self._bins, features, schema, rows, self._weights_of(rows), signal, max_bins
+            )
         if signal is not None and wishes.linear_columns and wishes.may_combine:
             varies = (schema.holds_floats != 0) & (self._bins.features["commonest_share"] < 1)
             floats = np.setdiff1d(np.flatnonzero(varies[: schema.n_columns]), [*wishes.kept_apart])

@@ -41,7 +41,7 @@ class BoostingData:
         if self.distinct is None:
             return peers.count(rows)
         places = np.searchsorted(self.relations.rows, rows)
-        return peers.total(np.count_nonzero(self.distinct.is_first[places]))
+        return peers.total(int(np.count_nonzero(self.distinct.is_first[places])))
 
     def count_rare(self, y: Array) -> int:
         """The observations outside the commonest class, or above the lowest target."""
@@ -51,7 +51,7 @@ class BoostingData:
         if y.dtype.kind == "i":
             n_classes = int(peers.highest(y.max(initial=0))) + 1
             return self.n_observations - int(sums.weight_by_group(y, None, n_classes).max())
-        return peers.total(np.count_nonzero(y > peers.lowest(y.min(initial=np.inf))))
+        return peers.total(int(np.count_nonzero(y > peers.lowest(y.min(initial=np.inf)))))
 
 
 def examine(job: Job) -> BoostingData:

@@ -23,6 +23,7 @@ from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data.cycles import dated_samples
 from hornbeam.data.encoding import each_column
 from hornbeam.data.extraction import extract
+from hornbeam.data.finer_bins import FINE_BINS
 from hornbeam.data.matching import match_columns
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
@@ -72,6 +73,7 @@ class Setup:
             linear_columns=job.wants("linear_columns"),
             may_combine=settings.interaction_cst is None,
             kept_apart=self._monotone,
+            finer_bins=settings.max_bins is None and job.max_bins < FINE_BINS,
             unused=data.cycles.misleading,
         )
         self._bench = Workbench(
@@ -81,7 +83,9 @@ class Setup:
             data.relations,
             data.distinct,
             rows.outcomes.weights,
-            self._signal() if wishes.statistics or wishes.linear_columns else None,
+            self._signal()
+            if wishes.statistics or wishes.linear_columns or wishes.finer_bins
+            else None,
             wishes,
             job.max_bins,
         )
@@ -330,7 +334,8 @@ class Setup:
                 min_weight=settings.min_child_weight,
                 min_count=min_count,
                 min_gain=settings.min_split_gain,
-                row_weight=self.data.row_weight.of_noise,
+                row_weight=self.data.row_weight.typical,
+                noise_weight=self.data.row_weight.of_noise,
             ),
             features=parameters.feature_rules(share, settings.interaction_cst, schema),
             signs=parameters.feature_signs(self._monotone, schema),

@@ -92,7 +92,6 @@ def _plain(job: Job) -> Job:
     """With what only the CPU does turned off, where the user left it open."""
     settings = copy.copy(job.settings)
     vars(settings).update(dict.fromkeys(_CPU_ONLY, False), splitter="best")
-    settings.max_bins = job.max_bins
     return replace(job, settings=settings)
 
 

@@ -53,7 +53,7 @@ class DeviceSetup(Setup):
 
     def _with_rare_values(self, bins: Bins) -> Bins:
         """A column that looks few-valued in the sample is read in full."""
-        rows, max_bins = self.job.training, self.job.settings.max_bins
+        rows, max_bins = self.job.training, self.job.max_bins
         weights = None if rows.outcomes.weights is None else rows.outcomes.weights[rows.used]
         few, n_rows = np.flatnonzero(bins.features["n_values"] <= max_bins), len(rows.used)
         size = max(_CELLS_A_FETCH // n_rows, 1)

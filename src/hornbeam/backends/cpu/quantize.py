@@ -52,7 +52,8 @@ class Penalties(Struct):
     min_count: int
     min_gain: float
     row_weight: float
-    """That of one observation, for judging what noise could gain."""
+    noise_weight: float
+    """These are the two figures of `data.row_weights`."""
 
 
 class Planes(Struct):
@@ -244,7 +245,7 @@ def choose_scale(planes: Planes, gradient_unit: float, is_wide: bool) -> None:
     row_hessian = hessian / planes.total_weight * penalties.row_weight
     scale.row_hessian = leading_bits(row_hessian * 1.0137, 2) * scale.hessian
     scale.noise = (
-        leading_bits(totals.square / hessian * penalties.row_weight * 1.0137, 2) * score_scale
+        leading_bits(totals.square / hessian * penalties.noise_weight * 1.0137, 2) * score_scale
     )
 
 
