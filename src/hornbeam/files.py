@@ -14,6 +14,21 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """For a block that only writes: its errors name `path`, not a temporary file or none."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def write_file(path: str | os.PathLike[str], content: bytes) -> None:
+    """Replace the file whole or not at all."""
+    with replacing(path) as draft, naming(path):
+        draft.write_bytes(content)
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[Path]:
     """Yield a path to write to, which takes the place of `path` if the block succeeds."""
     target = _checked_target(path)
@@ -22,12 +37,13 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
         if target.exists():  # It may be private, and a kill would leave the draft behind.
             draft.touch(0o600)
         yield draft
-        if durable:
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        with naming(path):
+            if durable:
+                with draft.open("rb+") as written:
+                    os.fsync(written.fileno())
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            draft.replace(target)
     except OSError as error:
         if error.filename == str(draft) or (error.errno in _NO_ROOM and error.filename is None):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator
 
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.answering import squeezed as squeezed
+from hornbeam.estimators.loading import write_loadable
 from hornbeam.estimators.sources import taking_sources
 from hornbeam.formats.exporters import export_model
-from hornbeam.formats.model_file import write_model
 from hornbeam.jit import Array
 
 
@@ -46,7 +46,8 @@ class TreeEstimator(Answering, BaseEstimator):
         parameters: dict[str, Any] = self.get_params(deep=False)
         if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
             parameters["random_state"] = None
-        if parameters.get("estimator") is not None:
+        # Anything else is refused, as is every value that a model file cannot hold.
+        if isinstance(parameters.get("estimator"), TreeEstimator):
             parameters["estimator"] = parameters["estimator"]._recipe()
         return parameters
 
@@ -55,14 +56,17 @@ class TreeEstimator(Answering, BaseEstimator):
         return {"class": own.__name__, "parameters": self._parameters_to_save()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, which `hornbeam.load` reads."""
+        """Write the model to one file, which `hornbeam.load` reads.
+
+        If `load` would refuse the file, this raises a ValueError and leaves `path` as it was.
+        """
         self._require_fitted()
         estimator = self._recipe() | {
             "attributes": {name: getattr(self, name) for name in self._saved_attributes},
             "has_text_names": hasattr(self, "feature_names_in_"),
             "origin": getattr(self, "origin_", {}),
         }
-        write_model(path, self.model_, estimator)
+        write_loadable(path, self.model_, estimator)
 
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, **options: Any

@@ -5,20 +5,25 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from hornbeam.core.model import Model
 from hornbeam.deferred import deferred
 from hornbeam.estimators import HOMES, estimator_class
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.parameters import COMMON, check_parameters
-from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model
+from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
 
 imported = deferred("hornbeam.estimators.imported")
 recognition = deferred("hornbeam.formats.importers.recognition")
 
 
-class _UnknownNameError(Exception):
+class _UnknownNameError(ValueError):
     """The file was probably saved by a later version."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, which this Hornbeam does not know"
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -30,25 +35,30 @@ def restore(path: str | os.PathLike[str], make: Callable[[dict[str, Any]], Answe
     """Give the file's model and attributes to what `make` returns for its saved estimator."""
     model, saved = read_model(path)
     try:
-        _require_known(saved["class"])
-        estimator: Any = make(saved)
-        check_parameters(
-            estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)}
-        )
-        for name in estimator._saved_attributes:
-            # One that is newer than the file keeps its class's default.
-            if name in saved["attributes"] or not _has_default(type(estimator), name):
-                setattr(estimator, name, saved["attributes"][name])
-        estimator._adopt(model, saved["has_text_names"])
-        estimator._check_restored()
-        if origin := saved.get("origin"):  # What the command line knew of the training file.
-            estimator.origin_ = dict(origin)
+        return _rebuild(make, model, saved)
     except _UnknownNameError as error:
-        raise ValueError(
-            f"{path} has {error}, which this Hornbeam does not know. Upgrade Hornbeam."
-        ) from None
+        raise ValueError(f"{path} has {error}. Upgrade Hornbeam.") from None
     except DAMAGE as error:
         raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
+
+
+def write_loadable(path: str | os.PathLike[str], model: Model, saved: dict[str, Any]) -> None:
+    """Write the model file, unless `load` would refuse it."""
+    write_model(path, model, saved, partial(_rebuild, _unfitted))
+
+
+def _rebuild(make: Callable[[dict[str, Any]], Any], model: Model, saved: dict[str, Any]) -> Any:
+    _require_known(saved["class"])
+    estimator = make(saved)
+    check_parameters(estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)})
+    for name in estimator._saved_attributes:
+        # One that is newer than the file keeps its class's default.
+        if name in saved["attributes"] or not _has_default(type(estimator), name):
+            setattr(estimator, name, saved["attributes"][name])
+    estimator._adopt(model, saved["has_text_names"])
+    estimator._check_restored()
+    if origin := saved.get("origin"):  # What the command line knew of the training file.
+        estimator.origin_ = dict(origin)
     return estimator
 
 

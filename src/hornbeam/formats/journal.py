@@ -13,11 +13,12 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from hornbeam.core.model import MODEL_NODE, SAMPLE, FittedTree, Model
+from hornbeam.files import naming
 from hornbeam.formats.validation import require
 
 KEY_SIZE = 16
@@ -78,29 +79,42 @@ def open_journal(checkpoint: Any) -> Iterator[Journal | None]:
         nonlocal synced
         head = _ENTRY.pack(entry.key, entry.number, len(entry.record))
         check = _CHECK.pack(zlib.crc32(entry.record, zlib.crc32(head)))
-        with lock:
-            file.write(check + head + entry.record)
-            file.flush()
+        with lock, naming(path):
+            _append_whole(file, check + head + entry.record)
             if time.monotonic() > synced + _SECONDS_BETWEEN_SYNCS:
                 os.fsync(file.fileno())
                 synced = time.monotonic()
 
-    with path.open("a+b") as file:
+    # Unbuffered, or closing it would try a failed write again.
+    with path.open("a+b", buffering=0) as file:
         mismatch = (
             f"The checkpoint {path} is of another fit: the data, a parameter or the seed differs. "
             "Repeat that fit, delete the file, or give another path."
         )
-        yield Journal(_read_entries(file, path), append, mismatch)
+        with naming(path), path.open("rb") as reader:
+            if not os.fstat(file.fileno()).st_size:
+                _append_whole(file, _FIRST_LINE)
+            entries, whole_size = _read_entries(reader, path)
+            file.truncate(whole_size)
+        yield Journal(entries, append, mismatch)
     path.unlink(missing_ok=True)
 
 
-def _read_entries(file: BinaryIO, path: Path) -> list[Entry]:
+def _append_whole(file: BinaryIO, content: bytes) -> None:
+    """A failed write leaves no part behind, which would hide every entry after it."""
+    size, rest = os.fstat(file.fileno()).st_size, memoryview(content)
+    try:
+        while rest:
+            rest = rest[file.write(rest) :]
+    except OSError:
+        with suppress(OSError):
+            file.truncate(size)
+        raise
+
+
+def _read_entries(file: BinaryIO, path: Path) -> tuple[list[Entry], int]:
+    """The whole entries, and the position after the last."""
     size, entries = os.fstat(file.fileno()).st_size, []
-    file.seek(0)
-    if size == 0:
-        file.write(_FIRST_LINE)
-        file.flush()
-        return []
     if file.read(len(_FIRST_LINE)) != _FIRST_LINE:
         raise ValueError(f"{path} exists, and is not a checkpoint. Give another path.")
     while (whole := file.tell()) + _CHECK.size + _ENTRY.size <= size:
@@ -110,8 +124,7 @@ def _read_entries(file: BinaryIO, path: Path) -> list[Entry]:
         if zlib.crc32(record, zlib.crc32(head)) != check:
             break
         entries.append(Entry(key, number, record))
-    file.truncate(whole)
-    return entries
+    return entries, whole
 
 
 def pack_trees(trees: Sequence[FittedTree]) -> bytes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,9 @@ import safetensors.numpy
 from hornbeam.core.learned import TERM, Learned, Linear, Lookup
 from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
 from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
-from hornbeam.files import replacing
+from hornbeam.files import write_file
 from hornbeam.formats.packing import check_sizes, pack, unpack
-from hornbeam.formats.validation import check_model, check_outputs, require
+from hornbeam.formats.validation import check_model, require
 from hornbeam.formats.values import check_text_size, from_json, to_json
 from hornbeam.jit import Array
 
@@ -124,7 +125,13 @@ def _build(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> 
     return model
 
 
-def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str, Any]) -> None:
+def write_model(
+    path: str | os.PathLike[str],
+    model: Model,
+    estimator: dict[str, Any],
+    rebuild: Callable[[Model, dict[str, Any]], object] = lambda model, estimator: None,
+) -> None:
+    """Nothing is written if `read_model` would raise, or `rebuild` does on what that returns."""
     attached: list[Model | Array] = []
     arrays: dict[str, Array] = {}
     header = {"format": "hornbeam", "version": VERSION} | _describe(model, "", arrays)
@@ -132,15 +139,21 @@ def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str,
     header["attached"] = [_describe(part, f"{at}/", arrays) for at, part in enumerate(attached)]
     header["lengths"] = {name: len(array) for name, array in arrays.items()}
     try:
-        check_outputs(model)
-        check_text_size(header)
-    except ValueError as error:
-        raise ValueError(f"This model cannot be saved: {error}. Pickle it instead.") from None
+        text = json.dumps(header, separators=(",", ":")).encode()
+        # Packing is exact and keeps within `check_sizes`, so the arrays need not be unpacked.
+        for name, array in arrays.items():
+            require(array.dtype == _dtype_of(name) and array.ndim == 1, f"its {name} are malformed")
+        rebuild(*_build_parts(json.loads(text), arrays))
+    except DAMAGE as error:
+        cause = str(error).rstrip(".") if isinstance(error, ValueError) else repr(error)
+        raise ValueError(
+            f"This model cannot be saved, because load would refuse the file: {cause}. Nothing "
+            f"was written to {path}. Correct that, or pickle the model."
+        ) from error
     tensors = {name: pack(array) for name, array in arrays.items()}
-    tensors["header"] = np.frombuffer(json.dumps(header, separators=(",", ":")).encode(), np.uint8)
+    tensors["header"] = np.frombuffer(text, np.uint8)
     tensors["checksum"] = _checksum(tensors)
-    with replacing(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(tensors))
+    write_file(path, safetensors.numpy.save(tensors))
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
@@ -173,7 +186,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
         header = json.loads(tensors["header"].tobytes())
         require(type(header["version"]) is int, "it has no version")
         if header["version"] == VERSION:
-            return _read_parts(header, tensors)
+            return _build_parts(header, _unpack_arrays(header["lengths"], tensors))
     except DAMAGE as error:
         raise damaged(path, error) from error
     raise ValueError(
@@ -182,15 +195,19 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     )
 
 
-def _read_parts(header: dict[str, Any], tensors: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
+def _dtype_of(name: str) -> np.dtype[Any]:
+    return _DTYPES[name.rpartition("/")[2]]
+
+
+def _unpack_arrays(lengths: dict[str, int], tensors: dict[str, Array]) -> dict[str, Array]:
+    packed = {name: (tensors[name], _dtype_of(name), length) for name, length in lengths.items()}
+    check_sizes(list(packed.values()))
+    return {name: unpack(*parts) for name, parts in packed.items()}
+
+
+def _build_parts(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
     check_text_size(header)
     n_models = sum("shape" not in part for part in header["attached"])
     require(n_models <= _MOST_ATTACHED_MODELS, "it holds too many models")
-    packed = {
-        name: (tensors[name], _DTYPES[name.rpartition("/")[2]], length)
-        for name, length in header["lengths"].items()
-    }
-    check_sizes(list(packed.values()))
-    arrays = {name: unpack(*parts) for name, parts in packed.items()}
     attached = [_build(part, f"{at}/", arrays) for at, part in enumerate(header["attached"])]
     return _build(header, "", arrays), from_json(header["estimator"], attached)

@@ -38,10 +38,12 @@ def to_json(value: Any, attached: list[Model | Array] | None = None) -> Any:
         flat = value.ravel()
         items = (flat.view(np.int64) if value.dtype.kind in "mM" else flat).tolist()
         return {"array": [value.dtype.str, list(value.shape), [to_json(item) for item in items]]}
-    if isinstance(value, np.generic):
-        return to_json(value.item())
     if value is None or type(value) in (bool, int, str):
         return value
+    if _has_no_python_equal(value):
+        raise _refusal(value)
+    if isinstance(value, np.generic):
+        return to_json(value.item())
     for tag, (kind, write, _) in _AS_TEXT.items():
         if isinstance(value, kind):
             return {tag: write(value)}
@@ -56,7 +58,20 @@ def to_json(value: Any, attached: list[Model | Array] | None = None) -> Any:
         return {type(value).__name__: [to_json(item, attached) for item in items]}
     if hasattr(value, "__array__") and not isinstance(value, np.ndarray):
         return to_json(np.asarray(value))
-    raise ValueError(
+    raise _refusal(value)
+
+
+def _has_no_python_equal(value: Any) -> bool:
+    """Python has no long doubles or nanoseconds, so these would be read back as other values."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return isinstance(value.item(), int)
+    if isinstance(value, dt.datetime | dt.timedelta):  # Those of pandas are subclasses.
+        return bool(getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0))
+    return isinstance(value, np.generic) and isinstance(value.item(), np.generic)
+
+
+def _refusal(value: Any) -> ValueError:
+    return ValueError(
         f"A model file cannot hold {value!r}, of type {type(value).__name__}. Use text, numbers or "
         "dates for labels and parameters, or pickle the estimator."
     )

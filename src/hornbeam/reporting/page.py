@@ -12,7 +12,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from hornbeam.diagnostics.scores import Scores
-from hornbeam.files import replacing
+from hornbeam.files import write_file
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
 
 
@@ -55,8 +55,7 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page to one file, which needs no other and no network."""
-        with replacing(path) as draft:
-            draft.write_bytes(self.html.encode())
+        write_file(path, self.html.encode())
 
     def __repr__(self) -> str:
         marks = {"good": "ok", "check": "CHECK", "note": ""}

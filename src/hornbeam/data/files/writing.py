@@ -14,7 +14,7 @@ import numpy as np
 from hornbeam.data.columns import Column, Labels, Numbers
 from hornbeam.data.files.csv_text import spell_rows
 from hornbeam.data.files.database import Database, duckdb, exact_path, scratch_database
-from hornbeam.files import replacing
+from hornbeam.files import naming, replacing
 from hornbeam.jit import Array
 
 if TYPE_CHECKING:
@@ -27,31 +27,32 @@ def write_table(batches: Iterable[Columns], path: Path | None) -> None:
     """By the name's suffix, and otherwise as CSV; to stdout without a path."""
     suffix = "" if path is None else path.suffix.lower()
     if path is not None and suffix == ".parquet":
-        with _database() as (database, folder):
+        with _database(path) as (database, folder):
             _write_parquet(database, batches, folder, path)
     else:
         _write_text(batches, path, "\t" if suffix == ".tsv" else ",")
 
 
 @contextmanager
-def _database() -> Iterator[tuple[Database, Path]]:
+def _database(path: Path) -> Iterator[tuple[Database, Path]]:
     with scratch_database() as (database, folder):
         # Every object is text, so DuckDB need not import pandas to find out.
         database.execute("SET GLOBAL pandas_analyze_sample = 0")
         try:
             yield database, folder
         except duckdb.IOException as error:
-            raise OSError(str(error)) from error
+            raise OSError(f"Cannot write {path}: {error}") from error
 
 
 def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
     with _output(path) as output:
         for number, columns in enumerate(batches):
-            if number == 0:
-                names = [Labels(np.zeros(1, np.int32), [name]) for name in columns]
-                output.write(spell_rows(names, separator))
-            output.write(spell_rows(columns.values(), separator))
-            output.flush()
+            with naming(path or "Standard output"):
+                if number == 0:
+                    names = [Labels(np.zeros(1, np.int32), [name]) for name in columns]
+                    output.write(spell_rows(names, separator))
+                output.write(spell_rows(columns.values(), separator))
+                output.flush()
 
 
 @contextmanager
@@ -70,7 +71,7 @@ def _write_parquet(
     for number, columns in enumerate(batches):
         parts.append(folder / f"{number}.parquet")
         _relation(database, columns).write_parquet(str(parts[-1]))
-    with replacing(path) as draft:
+    with replacing(path) as draft, naming(path):
         if len(parts) == 1:
             shutil.copyfile(parts[0], draft)
         else:

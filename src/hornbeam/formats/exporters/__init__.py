@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hornbeam.extras import require_extra
-from hornbeam.files import replacing
+from hornbeam.files import write_file
 
 if TYPE_CHECKING:  # The command line's help lists the formats, and must not wait for Numba.
     from hornbeam.core.model import Model
@@ -69,6 +69,4 @@ def export_model(
         raise ValueError(
             f"The {format} format has no option {option!r}. It takes {', '.join(known) or 'none'}."
         )
-    content = render(model, classes, **options)
-    with replacing(path) as draft:
-        draft.write_bytes(content)
+    write_file(path, render(model, classes, **options))

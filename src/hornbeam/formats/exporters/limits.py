@@ -10,6 +10,7 @@ from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Codes, Hashes, Instants, Integers, Schema
 from hornbeam.formats.exporters.trees import used_features
 from hornbeam.formats.thresholds import float32_at_most
+from hornbeam.formats.validation import check_model
 from hornbeam.jit import Array
 
 _AMOUNT_LINKS = ("identity", "log", "logistic")
@@ -17,6 +18,10 @@ _CLASS_LINKS = ("logit", "half-logit", "softmax", "shares", "samme")
 
 
 def check_exportable(model: Model, classes: list[Array] | None) -> None:
+    try:
+        check_model(model)
+    except ValueError as error:
+        raise ValueError(f"This model cannot be exported: {error}. Fit it again.") from None
     if model.combination not in ("sum", "mean"):
         raise ValueError(
             f"This model takes the {model.combination} of its trees, and exports can only add or "

@@ -20,7 +20,7 @@ def output_suffix(number: int, n_targets: int) -> str:
 
 def plain_labels(labels: Array) -> Array:
     """As booleans, int64 or float64 where those hold them, and otherwise as text."""
-    if labels.dtype.kind == "O" and len(set(map(type, labels))) == 1:
+    if labels.dtype.kind == "O" and len(set(map(type, labels))) == 1 and np.isscalar(labels[0]):
         labels = np.array(labels.tolist())
     if labels.dtype.kind in "iu" and labels.max() < 2**63:
         return labels.astype(np.int64)
