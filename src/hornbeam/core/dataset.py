@@ -37,6 +37,8 @@ class Bins(Struct):
 BYTES, WORDS, QUADS, SPARSE = range(4)
 COLUMN = record(store=np.int64, start=np.int64, stop=np.int64, absent_code=np.int64, step=np.int64)
 """`step` is from one row's code to the next: 1, unless a booster keeps its bytes only by row."""
+WIDE_ABOVE = 1024
+"""With more features than this, a node of a sparse table visits only those that its rows store."""
 PANEL_LANES, PANEL_ALIGNMENT = 32, 64
 """A *panel* has the one-byte codes of up to so many features, row after row."""
 

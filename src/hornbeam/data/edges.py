@@ -8,7 +8,6 @@ by row number, but a feature that looks few-valued is read in full, so that no r
 from __future__ import annotations
 
 from functools import partial
-from itertools import pairwise
 from queue import SimpleQueue
 from typing import Annotated
 
@@ -39,6 +38,8 @@ MAX_BINS = 65_535
 _SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
 _KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_A_READ = 2**17, 2**18, 4
 _ROWS_A_READ, _KEYS_A_PASS = 512, 2**24
+_SHORT_COLUMN = 32
+"""Up to so many entries, an insertion sort takes less time than a call to NumPy."""
 _MEMORY_A_KEY = 512
 """Bytes of a peer's limit. A pass takes about a tenth of that."""
 
@@ -251,12 +252,27 @@ def _sort_sparse(
     matrix = features.keys[:, part]
     keys, bounds = matrix.data, matrix.indptr.astype(np.int64)
     ordered_weights = np.empty(0, np.int64) if weights is None else weights[matrix.indices]
-    for start, stop in pairwise(np.unique(bounds).tolist()):
+    _sort_short_columns(bounds, keys, ordered_weights)
+    long = np.flatnonzero(np.diff(bounds) > _SHORT_COLUMN)
+    for start, stop in zip(bounds[long].tolist(), bounds[long + 1].tolist(), strict=True):
         if weights is not None:
             ordered_weights[start:stop] = ordered_weights[start:stop][keys[start:stop].argsort()]
         keys[start:stop].sort()
     total = features.n_rows if weights is None else int(weights.sum())
     return Sorted(bounds, keys, ordered_weights, total, features.absent_keys[part])
+
+
+@kernel
+def _sort_short_columns(bounds: Int64s, keys: Int64s, weights: Int64s) -> None:
+    for feature in range(len(bounds) - 1):
+        start, stop = bounds[feature], bounds[feature + 1]
+        for place in range(start + 1, stop if stop - start <= _SHORT_COLUMN else 0):
+            at = place
+            while at > start and keys[at] < keys[at - 1]:
+                keys[at], keys[at - 1] = keys[at - 1], keys[at]
+                if len(weights):
+                    weights[at], weights[at - 1] = weights[at - 1], weights[at]
+                at -= 1
 
 
 @kernel

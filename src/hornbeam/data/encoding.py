@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -117,6 +118,15 @@ def each_column(codes: Codes) -> list[Array]:
     return [
         stores[store][start:stop:step] for store, start, stop, _, step in codes.columns.tolist()
     ]
+
+
+def stored_arrays(codes: Codes) -> list[Array]:
+    """As `each_column`, but the sparse columns' codes come together, after their bounds."""
+    is_sparse = codes.columns["store"] == SPARSE
+    if not is_sparse.any():
+        return each_column(codes)
+    others = each_column(replace(codes, columns=codes.columns[~is_sparse]))
+    return [*others, codes.columns["start"], codes.columns["stop"], codes.sparse_codes]
 
 
 def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:

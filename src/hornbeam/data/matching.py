@@ -28,7 +28,7 @@ def match_columns(table: Table, schema: Schema, expecting: str = "the model") ->
             )
         if table.matrix is not None and table.names is None:
             _refuse_codes(table, schema)
-        return np.arange(schema.n_columns)
+        return schema.feature_columns[: schema.n_columns]  # Made once: there may be millions.
     names = tuple(map(str, table.names))
     if names == schema.names:
         return np.arange(schema.n_columns)

@@ -8,16 +8,23 @@ import numpy as np
 
 from hornbeam.jit import Array, Int32s, Int64s, kernel
 
+_COLUMNS_AN_ENTRY = 64
+"""Searching for an entry's column costs as much as so many places in a table of all columns."""
+
 
 def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
     """The values, indices and bounds of `matrix[:, columns]`, in canonical form as `matrix` is."""
     is_ascending = bool((columns[:-1] < columns[1:]).all())
     if is_ascending and len(columns) == matrix.shape[1]:
         return matrix.data, matrix.indices, matrix.indptr
-    if not (is_ascending and matrix.format == "csr" and matrix.indices.dtype == np.int32):
+    is_int32 = matrix.indices.dtype == np.int32
+    has_few_entries = matrix.nnz * _COLUMNS_AN_ENTRY < matrix.shape[1]
+    if not (is_ascending and matrix.format == "csr" and (is_int32 or has_few_entries)):
         matrix = matrix[:, columns]
         matrix.sort_indices()  # SciPy leaves a row's entries in their old order.
         return matrix.data, matrix.indices, matrix.indptr
+    if has_few_entries:
+        return _select_by_search(matrix, columns)
     # The usual case at prediction, where SciPy would take longer than the trees.
     places, size = np.full(matrix.shape[1], -1, np.int32), len(matrix.indices) + 1
     places[columns] = np.arange(len(columns))
@@ -25,6 +32,13 @@ def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
     bounds = matrix.indptr.astype(np.int32)
     count = _select(np.ascontiguousarray(matrix.indices), places, bounds, entries, indices)
     return matrix.data.take(entries[:count]), indices[:count].copy(), bounds
+
+
+def _select_by_search(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
+    places = np.searchsorted(columns, matrix.indices).astype(np.int32)
+    entries = np.flatnonzero(np.append(columns, -1)[places] == matrix.indices)
+    bounds = np.searchsorted(entries, matrix.indptr).astype(np.int32)
+    return matrix.data[entries], places[entries], bounds
 
 
 @kernel

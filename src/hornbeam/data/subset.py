@@ -21,6 +21,10 @@ def table_of(columns: list[Column], names: list[str] | None = None) -> Table:
 
 def only_columns(table: Table, places: Sequence[int]) -> Table:
     names = table.names and [table.names[at] for at in places]
+    if table.is_sparse:
+        part = as_table(table.matrix[:, places])
+        part.names = names
+        return part
     if (read_pieces := table.read_pieces) is None:
         return Table(table.n_rows, len(places), names, lambda at, _: table.column(places[at]))
 

@@ -122,7 +122,7 @@ class AdaBoost(Ensemble):
             if drawn.all():
                 return tree, answers[cart.leaves()][places]
             predictor = Predictor(with_trees(prepared.blank, [tree]))
-            leaves = predictor.leaves(prepared.features.select(predictor.used_features), 1)
+            leaves = predictor.leaves(prepared.select(predictor.used_features), 1)
             return tree, answers[leaves[examples.rows, 0]]
 
         return learn

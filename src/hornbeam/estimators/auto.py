@@ -13,6 +13,7 @@ from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosted import Boosting, Given
 from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.estimators.log_odds import LogOddsClassifier
+from hornbeam.estimators.narrow_job import fit_without_empty_columns
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.formats.journal import open_journal
 from hornbeam.jit import Array, working_time
@@ -68,7 +69,9 @@ class _Auto(TreeEstimator, Calibrated):
             (job.training.outcomes.y, job.training.outcomes.weights),
         )
         with open_journal(checkpoint) as job.journal:
-            model, raw, self.blend_ = fit_blend(job, self.time_budget, started)
+            model, raw, self.blend_ = fit_without_empty_columns(
+                fit_blend, job, self.time_budget, started
+            )
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table)

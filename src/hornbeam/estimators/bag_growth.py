@@ -16,7 +16,7 @@ from hornbeam.core.model import FittedTree
 from hornbeam.core.random import Purpose, draws, member_key
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.dealing import SortedDeal, moved_codes
-from hornbeam.data.encoding import each_column, encode
+from hornbeam.data.encoding import encode, stored_arrays
 from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.cart_fit import Examples, Prepared, with_all_rows
@@ -61,7 +61,8 @@ class WholeTrees:
 
     def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
         prepared, weights, own = self._prepared, self._weights, threading.local()
-        settings, columns_of = prepared.settings, prepared.blank.schema.feature_columns
+        settings = prepared.settings
+        columns_of = prepared.blank.schema.feature_columns[prepared.problem.feature_numbers]
         n_entries = len(members) * len(weights) * settings.n_drawn
         n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
         share = np.array(_own_share(members, n_threads), np.int64)
@@ -146,7 +147,7 @@ class ShardedRows:
 def _digest(codes: Codes, y: Array, weights: Array, order: Array) -> list[int]:
     """Of sorted rows. It is the same for both ways, so that either can finish the other's work."""
     first = peers.first(order)
-    numbers = chain(each_column(codes), [codes.sparse_rows, order])
+    numbers = chain(stored_arrays(codes), [codes.sparse_rows, order])
     words = chain((own.astype(np.int64) for own in numbers), y.astype(np.float64), [weights])
     return [digests([own], first)[0] for own in words]
 

@@ -140,6 +140,7 @@ class Bagged(OutOfBag):
         settings = replace(outline.settings, is_bootstrapped=bags.with_replacement)
         if column_bags.n_draws != column_bags.n_items:
             share = column_bags.n_draws / column_bags.n_items
+            share *= outline.features.n_features / outline.blank.schema.n_features
             n_drawn = p.feature_count(template.max_features, outline.blank.schema, share)
             settings = replace(settings, n_drawn=n_drawn)
         way = choose_way(run.share, replace(outline, settings=settings), examples, self.n_jobs)

@@ -19,6 +19,7 @@ from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.boosting_fit import Fitted, fit_booster
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.log_odds import output_count
+from hornbeam.estimators.narrow_job import fit_without_empty_columns
 from hornbeam.formats.journal import open_journal
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
@@ -124,7 +125,9 @@ class Boosting(TreeEstimator):
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
         with open_journal(checkpoint) as job.journal:
-            model, history, self.stopped_early_, self.learning_rate_ = fit(job)
+            model, history, self.stopped_early_, self.learning_rate_ = fit_without_empty_columns(
+                fit, job
+            )
         losses = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])

@@ -19,7 +19,7 @@ from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
-from hornbeam.data.encoding import each_column
+from hornbeam.data.encoding import stored_arrays
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
 from hornbeam.data.signal import Signal, make_signal
@@ -290,7 +290,9 @@ class Setup:
                 min_count=min_count,
                 min_gain=settings.min_split_gain,
             ),
-            features=parameters.feature_rules(share, settings.interaction_cst, schema),
+            features=parameters.feature_rules(
+                share, settings.interaction_cst, schema, self.job.training.table.is_sparse
+            ),
             signs=parameters.feature_signs(self._monotone, schema),
             # With nothing to split on, sampling would only blur the constant.
             row_share=float(style.row_share) if varies.any() else 1.0,
@@ -304,7 +306,7 @@ def _digest(codes: Codes, objective: Objective) -> list[int]:
     rows = objective.rows
     pairs = rows.pairs.reshape(rows.n_outputs, -1)[:, : rows.n_rows]
     others = *np.atleast_2d(objective.y.T), rows.weights[: rows.n_rows], codes.sparse_rows
-    return digests([*each_column(codes), *objective.raw, *pairs, *others], rows.first_row)
+    return digests([*stored_arrays(codes), *objective.raw, *pairs, *others], rows.first_row)
 
 
 def _features_of(table: Table, schema: Schema, wanted: Array) -> Features:

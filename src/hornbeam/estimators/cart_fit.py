@@ -16,11 +16,13 @@ from hornbeam.core.dataset import COLUMN, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
+from hornbeam.core.narrowing import features_kept, narrow_schema
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data import targets
 from hornbeam.data.dealing import moved_codes
 from hornbeam.data.edges import MAX_BINS, learn_bins
+from hornbeam.data.empty_columns import columns_to_fit
 from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
 from hornbeam.data.extraction import extract
@@ -127,22 +129,27 @@ class Prepared:
     blank: Model
     """The model to add trees to."""
     features: Features
+    """Those of the problem."""
     problem: Problem
     settings: CartSettings
     order: Array
     """The examples in the problem's order."""
+
+    def select(self, wanted: Array) -> Features:
+        """Features by their numbers in the model."""
+        return self.features.select(np.searchsorted(self.problem.feature_numbers, wanted))
 
 
 def prepare(
     tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
 ) -> Prepared:
     """`tree` has the parameters of a decision tree."""
-    outline = outline_of(tree, examples, n_jobs, earlier, keeps_samples)
+    outline = outline_of(tree, examples, n_jobs, earlier, keeps_samples, is_bagged=False)
     return with_all_rows(outline, examples, n_jobs)
 
 
 def outline_of(
-    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool
+    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool, is_bagged: bool = True
 ) -> Prepared:
     """Its problem has no rows yet."""
     table, y = examples.table, examples.y
@@ -157,19 +164,23 @@ def outline_of(
         raise ValueError("monotonic_cst cannot hold with several outputs or more than two classes.")
 
     n_rows = peers.count(examples.rows)
-    features = extract(table, schema, match_columns(table, schema), np.arange(schema.n_features))
+    # Bagged trees break ties each their own way, which spreads a split over the repeats.
+    drops_repeats = not (is_bagged or signs.any())
+    columns = columns_to_fit(table, schema, examples.rows, drops_repeats)
+    kept, narrow = features_kept(schema, columns), narrow_schema(schema, columns)
+    features = extract(table, schema, match_columns(table, schema), kept)
     max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
     # Weights place the edges only where there are more values than bins.
     weights = examples.weights if n_rows > max_bins else None
     n_threads = _thread_count(n_jobs, features)
-    bins = learn_bins(features, schema, examples.rows, weights, max_bins, n_threads, True)
+    bins = learn_bins(features, narrow, examples.rows, weights, max_bins, n_threads, True)
     sizes = [len(own) for own in examples.classes or ()]
-    settings = _settings(tree, schema, n_rows, keeps_samples and not sizes and len(y) == 1)
+    settings = _settings(tree, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
     problem = Problem(
         codes=_NO_CODES,
         bins=bins,
-        holds_floats=schema.holds_floats,
-        panel=stretching(bins, schema.holds_floats) if settings.cuts_at_random else NO_PANEL,
+        holds_floats=narrow.holds_floats,
+        panel=stretching(bins, narrow.holds_floats) if settings.cuts_at_random else NO_PANEL,
         n_outputs=len(y),
         width=examples.width,
         labels=np.empty(0, np.int32),
@@ -177,7 +188,8 @@ def outline_of(
         output_ends=np.cumsum(sizes, dtype=np.int64),
         targets=np.empty(0),
         target_ranks=np.empty(0, np.uint32),
-        signs=signs,
+        signs=signs[kept],
+        feature_numbers=kept,
     )
     link: Any = "shares" if sizes else "identity"
     blank = earlier or Model(schema, link, np.zeros(examples.width), examples.width, "mean")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from hornbeam.core import sums
+from hornbeam.core.dataset import WIDE_ABOVE
 from hornbeam.core.schema import Categories, Schema
 from hornbeam.data.errors import listing
 from hornbeam.data.inference import find_columns
@@ -17,6 +18,9 @@ from hornbeam.jit import Array
 
 if TYPE_CHECKING:
     from hornbeam.grow.constraints import FeatureRules
+
+_FEWEST_INDEPENDENT_DRAWS = 8
+"""With fewer expected, a node would too often draw no feature at all."""
 
 
 class Choice(NamedTuple):
@@ -166,22 +170,35 @@ def feature_count(max_features: Any, schema: Schema, available: float = 1.0) -> 
     return max(min(int(count), n_features), 1)
 
 
-def feature_rules(max_features: Any, interaction_cst: Any, schema: Schema) -> FeatureRules:
+def interaction_groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:
+    for group in interaction_cst:
+        if not LIST.accepts(group):
+            raise ValueError(f"interaction_cst must hold lists of columns, but has {group!r}.")
+    return [find_columns(schema, list(group), "interaction_cst") for group in interaction_cst]
+
+
+def feature_rules(
+    max_features: Any, interaction_cst: Any, schema: Schema, is_sparse: bool = False
+) -> FeatureRules:
     from hornbeam.grow.constraints import FeatureRules  # Predicting needs no grower.
 
-    n_columns, share = schema.n_columns, feature_count(max_features, schema) / schema.n_features
+    n_columns, n_drawn = schema.n_columns, feature_count(max_features, schema)
     path_limit, groups = 0, np.empty((0, n_columns), np.uint8)
     if isinstance(interaction_cst, str):
         path_limit = 2 if interaction_cst == "pairwise" else 1
     elif interaction_cst is not None:
         groups = np.zeros((len(interaction_cst) + 1, n_columns), np.uint8)
-        for number, group in enumerate(interaction_cst):
-            if not LIST.accepts(group):
-                raise ValueError(f"interaction_cst must hold lists of columns, but has {group!r}.")
-            groups[number, find_columns(schema, list(group), "interaction_cst")] = 1
+        for number, group in enumerate(interaction_groups(interaction_cst, schema)):
+            groups[number, group] = 1
         groups[-1] = ~groups.any(axis=0)  # As in scikit-learn, the unlisted make one more group.
-    columns = schema.feature_columns
-    return FeatureRules(share, path_limit, np.ascontiguousarray(groups[:, columns]), columns)
+    is_wide = is_sparse and schema.n_features > WIDE_ABOVE and interaction_cst is None
+    return FeatureRules(
+        share=n_drawn / schema.n_features,
+        max_path_columns=path_limit,
+        groups=np.ascontiguousarray(groups[:, schema.feature_columns]),
+        feature_columns=schema.feature_columns,
+        draws_independently=is_wide and _FEWEST_INDEPENDENT_DRAWS <= n_drawn < schema.n_features,
+    )
 
 
 def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | None) -> Array:

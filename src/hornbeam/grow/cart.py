@@ -107,7 +107,8 @@ def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
         team=team,
         benches=tuple(new_bench(focus) for _ in range(team.size)),
         n_features=np.array([len(features)]),
-        features=np.tile(np.arange(len(features)), 2),
+        features=np.tile(np.arange(len(features)), 3 if focus.index.is_wide else 2),
+        is_allowed=np.ones(len(features), np.uint8),
         swaps=np.empty(len(features), np.int64),
         is_plain=(is_plain & has_panel & (not focus.rules.by_medians)).view(np.uint8),
         candidates=np.zeros(len(features) + 1, CANDIDATE),
@@ -196,6 +197,8 @@ class Cart:
         if features is not None:
             search.n_features[0] = len(features)
             search.features[: 2 * len(features)] = np.tile(features, 2)
+            search.is_allowed[:] = 0
+            search.is_allowed[features] = 1
         grown = self.stoppable.run(self._grow, start_tree, key, weights, counts, self.order)
         if self.settings.ccp_alpha:
             grown, self._owners = pruned(grown, self.settings.ccp_alpha)
@@ -261,6 +264,7 @@ def tidy_tree(
         if node.feature != LEAF:
             impurities[number] = 0.0
             resolve_threshold(problem, node, draw(key, -1 - number) / RESOLUTION)
+            node.feature = problem.feature_numbers[node.feature]
             n_kept += keeps_all
             continue
         node.threshold, node.left, node.gain, node.missing_left, node.form = 0, n_kept, 0.0, 0, 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hornbeam.backends.cpu.layout import LANES
 from hornbeam.backends.cpu.search import Search
+from hornbeam.backends.cpu.wide_lists import drawn_lanes, is_drawn
 from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.core.tree import NONE
 from hornbeam.jit import Bytes, Int64s, Struct, clear, inline, kernel
@@ -17,6 +18,8 @@ class FeatureRules(Struct):
     groups: Bytes
     """Groups × features: a path's features must all be in one group. Empty if there are none."""
     feature_columns: Int64s
+    draws_independently: bool
+    """If so, each feature is drawn with the chance `share`, which needs no pass over the others."""
 
 
 class Gate(Struct):
@@ -77,7 +80,11 @@ def open_lanes(gate: Gate, entry: int, member: int) -> None:
         return
     allowed = gate.allowed[member * n_features : (member + 1) * n_features]
     _apply_interactions(gate, number, allowed)
-    if gate.rules.share < 1:
+    if gate.rules.draws_independently:
+        key, drawn_below = search.tree.nodes[number].key, int(gate.rules.share * RESOLUTION)
+        for feature in range(n_features):
+            allowed[feature] = is_drawn(key, feature, drawn_below)
+    elif gate.rules.share < 1:
         for feature in range(n_features):
             allowed[feature] &= layout.bins.features[feature].commonest_share < 1
         _keep_a_share(search.tree.nodes[number].key, gate.rules.share, allowed)
@@ -86,3 +93,15 @@ def open_lanes(gate: Gate, entry: int, member: int) -> None:
     for lane in range(len(layout.lane_features)):
         if layout.lane_features[lane] != NONE:
             masks[lane // LANES] |= allowed[layout.lane_features[lane]] << (lane % LANES)
+
+
+@kernel
+def open_lanes_outside_wide_units(gate: Gate, entry: int, member: int) -> None:
+    """For independent draws, which a wide unit makes only for the tiles that might win."""
+    search, job, layout = gate.search, gate.search.jobs[entry >> 1], gate.search.layout
+    number = job.sibling if entry & 1 else job.filled
+    masks = search.open_lanes[entry * len(layout.tiles) :]
+    for unit_number in range(len(layout.units) if number != NONE else 0):
+        unit, key = layout.units[unit_number], search.tree.nodes[number].key
+        for tile in range(unit.first_tile, unit.first_tile + (0 if unit.is_wide else unit.n_tiles)):
+            masks[tile] = drawn_lanes(layout, tile, key, search.drawn_below)

@@ -15,11 +15,12 @@ from hornbeam.backends.cpu.partition import new_row_set
 from hornbeam.backends.cpu.quantize import Penalties, new_planes
 from hornbeam.backends.cpu.random_cuts import scan_at_random
 from hornbeam.backends.cpu.scan import scan_general, scan_packed
-from hornbeam.backends.cpu.search import BATCH, JOB, Search
+from hornbeam.backends.cpu.search import BATCH, JOB, Search, new_scratch
+from hornbeam.backends.cpu.wide_lists import search_wide_unit
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.routing import set_size
 from hornbeam.core.tree import SPLIT, empty_tree
-from hornbeam.grow.constraints import FeatureRules, Gate, open_lanes
+from hornbeam.grow.constraints import FeatureRules, Gate, open_lanes, open_lanes_outside_wide_units
 from hornbeam.grow.frontier import Frontier
 from hornbeam.grow.queue import new_queue
 from hornbeam.jit import Array, aligned_empty
@@ -89,6 +90,9 @@ def new_frontier(
         row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
     is_cached = layout.codes.n_rows * layout.adds_per_row <= _OUT_OF_CACHE_BYTES
     ranks_few_rows = not (has_peers or rules.cuts_at_random or rules.is_symmetric)
+    has_wide_units = bool(layout.units["is_wide"].any()) and not rules.is_symmetric
+    draws_in_search = has_wide_units and rules.features.draws_independently
+    gate_lanes = open_lanes_outside_wide_units if draws_in_search else open_lanes
     search = Search(
         layout=layout,
         row_set=row_set,
@@ -112,12 +116,16 @@ def new_frontier(
         cuts_at_random=rules.cuts_at_random,
         scan_at_random=scan_at_random if rules.cuts_at_random else None,
         is_symmetric=rules.is_symmetric,
+        is_plain=is_plain,
+        search_wide_unit=search_wide_unit if has_wide_units else None,
+        scratch=tuple(new_scratch(layout, n_planes) for _ in range(team.size * has_wide_units)),
+        drawn_below=int(rules.features.share * RESOLUTION) if draws_in_search else RESOLUTION,
     )
     return Frontier(
         team=team,
         search=search,
         gate=Gate(search, rules.features, np.empty(team.size * len(features), np.uint8)),
-        open_lanes=open_lanes if gated else None,
+        open_lanes=gate_lanes if gated else None,
         signs=rules.signs.astype(np.float64),
         max_depth=max_depth,
         max_leaves=max_leaves,

@@ -34,15 +34,11 @@ class Predictor:
         """The longest array for `few_rows`. It grows once the layouts for that have paid."""
 
     @cached_property
-    def _is_used(self) -> Array:
-        is_used = np.zeros(self.model.schema.n_features + 1, np.uint8)
-        mark_used(self.model.nodes, is_used)
-        return is_used[1:]
-
-    @cached_property
     def used_features(self) -> Array:
         """The features to extract, in this order."""
-        return np.flatnonzero(self._is_used)
+        is_used = np.zeros(self.model.schema.n_features + 1, np.uint8)
+        mark_used(self.model.nodes, is_used)
+        return np.flatnonzero(is_used[1:].view(bool))
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -50,10 +46,12 @@ class Predictor:
 
     @cached_property
     def trees(self) -> Trees:
-        model = self.model
+        model, used = self.model, self.used_features
+        places = np.zeros(model.schema.n_features, np.int64)  # Untouched pages cost nothing.
+        places[used] = np.arange(len(used))
         return Trees(
-            n_features=len(self.used_features),
-            places=np.cumsum(self._is_used, dtype=np.int64) - 1,
+            n_features=len(used),
+            places=places,
             width=model.width,
             nodes=model.nodes,
             values=model.weighted_values(),

@@ -22,6 +22,7 @@ from hornbeam.core.dataset import (
     PANEL_ALIGNMENT,
     PANEL_LANES,
     SPARSE,
+    WIDE_ABOVE,
     WORDS,
     Bins,
     Codes,
@@ -35,6 +36,7 @@ from hornbeam.jit import (
     Array,
     Bytes,
     Float64s,
+    Int32s,
     Int64s,
     Struct,
     UInt32s,
@@ -53,6 +55,8 @@ MAX_SLOTS = 2**28
 _LISTED_BELOW, _LIST_COST, _LIST_START_COST = 0.3, 2.0, 24.0
 MOST_FEW_ROWS, _BUCKETS_A_ROW = 64, 4
 """Scanning a node from its rows costs about so many buckets for each."""
+_TILES_AN_ENTRY = 2
+"""In a wide unit it costs about so many tiles for each entry."""
 
 TILE = record(
     start=np.int64,
@@ -72,6 +76,7 @@ UNIT = record(
     row_size=np.int64,
     has_categories=np.int64,
     few_rows=np.int64,  # A node with no more is quicker to scan from its rows.
+    is_wide=np.int64,  # Whether it lists ordered features of a wide sparse table.
 )
 Tile: TypeAlias = Annotated[Any, TILE]
 Unit: TypeAlias = Annotated[Any, UNIT]
@@ -93,6 +98,8 @@ class Layout(Struct):
     """`PANEL_LANES` bytes can be read at any row, however short."""
     list_starts: Int64s
     lists: UInt32s
+    tile_of_vector: Int32s
+    """For each `LANES` slots. Empty unless a unit is wide."""
 
 
 def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -> Layout:
@@ -121,12 +128,17 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         own = tiles[first_tile : first_tile + n_tiles]
         search = own["category_lanes"].any(), _few_rows(own) if reads == PANEL else 0
         place = *extent, data_start, row_size
-        units[number] = reads, first_tile, n_tiles, len(features), *place, *search
+        units[number] = reads, first_tile, n_tiles, len(features), *place, *search, False
         first_tile += n_tiles
         n_panel_bytes += -(-row_size * codes.n_rows // PANEL_ALIGNMENT) * PANEL_ALIGNMENT
         n_list_units += reads == LISTS
 
     list_starts, lists = _make_lists(codes, units, tiles, lanes, unlisted[lanes])
+    tile_of_vector = np.empty(0, np.int32)
+    if np.count_nonzero(is_sparse[lanes[lanes != NONE]]) > WIDE_ABOVE:
+        _mark_wide_units(units, list_starts, codes.n_rows)
+        n_vectors = (ends - tiles["start"]) // LANES
+        tile_of_vector = np.repeat(np.arange(len(tiles), dtype=np.int32), n_vectors)
     n_unlisted = units["n_lanes"][units["reads"] != LISTS].sum()
     layout = Layout(
         codes=codes,
@@ -141,11 +153,20 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         panels=codes.bytes if is_by_row else aligned_empty(n_panel_bytes + PANEL_LANES, np.uint8),
         list_starts=list_starts,
         lists=lists,
+        tile_of_vector=tile_of_vector,
     )
     if not is_by_row:
         n_blocks = block_count(codes.n_rows)
         run_in_stretches(team, _copy_to_panels, layout, n_blocks, n_panel_bytes // max(n_blocks, 1))
     return layout
+
+
+def _mark_wide_units(units: Array, list_starts: Array, n_rows: int) -> None:
+    wide = np.flatnonzero((units["reads"] == LISTS) & (units["has_categories"] == 0))
+    first = units["data_start"][wide]
+    n_entries = np.maximum(list_starts[first + n_rows] - list_starts[first], 1)
+    units["few_rows"][wide] = units["n_tiles"][wide] * n_rows // (_TILES_AN_ENTRY * n_entries)
+    units["is_wide"][wide] = True
 
 
 def panel_places(layout: Layout) -> Array:
@@ -178,6 +199,9 @@ def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, 
     in_lists = order[listed]
     work = np.cumsum(n_codes[in_lists][::LANES])
     cuts = np.searchsorted(work, work[-1:].sum() * np.arange(1, n_shards) / n_shards) * LANES
+    if np.count_nonzero(store == SPARSE) > WIDE_ABOVE:
+        # Categories come last, and a wide unit has none.
+        cuts = np.append(cuts, np.count_nonzero(~is_category[in_lists]))
     bounds = pairwise(np.unique([0, *cuts, len(in_lists)]))
     return [
         *((LISTS, in_lists[start:stop]) for start, stop in bounds),

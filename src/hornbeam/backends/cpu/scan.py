@@ -38,7 +38,7 @@ Buckets: TypeAlias = Annotated[Any, BUCKETS]
 
 
 @inline
-def _sweep_packed(
+def sweep_packed(
     scale: Scale, node: Node, sums: Int64s, buckets: Buckets, signs: Float64s, missing: int
 ) -> Any:
     """Each lane's best score and cut, for one packed plane, no L1 penalty and no constraint."""
@@ -129,5 +129,5 @@ def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
     return scan
 
 
-scan_packed = _scanner("packed", _sweep_packed)
+scan_packed = _scanner("packed", sweep_packed)
 scan_general = _scanner("general", _sweep_general)

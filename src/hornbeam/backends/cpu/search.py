@@ -23,9 +23,11 @@ from hornbeam.core.tree import NONE, SPLIT, Tree
 from hornbeam.jit import (
     Array,
     Bytes,
+    Int32s,
     Int64s,
     Struct,
     Task,
+    aligned_empty,
     call,
     clear,
     inline,
@@ -40,6 +42,21 @@ COMPLETE = 2
 """In place of `is_shared`, once the parts have been added up."""
 BATCH = record(n_jobs=np.int64, n_parents=np.int64)
 _ROWS_UNWATCHED = 2**18
+
+
+class Scratch(Struct):
+    """One thread's, for `wide_lists`. Between nodes the histogram and the flags are all zeros."""
+
+    histogram: Int64s
+    is_touched: Bytes
+    touched: Int32s
+
+
+def new_scratch(layout: Layout, n_planes: int) -> Scratch:
+    n_tiles = len(layout.tiles) if len(layout.tile_of_vector) else 0
+    histogram = aligned_empty(n_planes * LANES * len(layout.tile_of_vector), np.int64)
+    histogram[:] = 0
+    return Scratch(histogram, np.zeros(n_tiles, np.uint8), np.empty(n_tiles + 1, np.int32))
 
 
 class Search(Struct):
@@ -71,6 +88,12 @@ class Search(Struct):
     scan_at_random: Task
     is_symmetric: bool
     """If so, nodes are only filled here; a whole level is scanned at once."""
+    is_plain: bool
+    """Whether there is no L1 penalty, limit on rows or monotone constraint."""
+    search_wide_unit: Task
+    scratch: tuple[Scratch, ...]
+    drawn_below: int
+    """If it is less than `RESOLUTION`, wide units draw their features and ignore `open_lanes`."""
 
 
 @inline
@@ -94,7 +117,7 @@ def part_of(search: Search, job: int, shard: int) -> Int64s:
 
 
 @kernel
-def _fill_unit(search: Search, job: int, unit: Unit, first_shard: int, n_shards: int) -> None:
+def fill_unit(search: Search, job: int, unit: Unit, first_shard: int, n_shards: int) -> None:
     layout, node = search.layout, search.jobs[job].filled
     for plane in range(search.tree.scale.n_planes):
         sums = part_of(search, job, first_shard)[plane * layout.n_slots :]
@@ -112,11 +135,11 @@ def fill_shared(search: Search, shard: int, member: int) -> None:
     for job in range(search.batch.n_jobs):
         if search.jobs[job].is_shared:
             for unit in range(len(search.layout.units)):
-                _fill_unit(search, job, search.layout.units[unit], shard, 1)
+                fill_unit(search, job, search.layout.units[unit], shard, 1)
 
 
 @inline
-def _complete_tile(search: Search, job: int, number: int, is_listed: bool) -> None:
+def complete_tile(search: Search, job: int, number: int, is_listed: bool) -> None:
     layout, tree, work = search.layout, search.tree, search.jobs[job]
     tile = layout.tiles[number]
     size = tile.n_codes * tile.step
@@ -161,10 +184,13 @@ def search_unit(search: Search, task: int, member: int) -> None:
     # Unit by unit, so that a thread tends to meet the parts of the histograms that it made.
     unit_number, job = task // search.batch.n_jobs, task % search.batch.n_jobs
     unit, work = layout.units[unit_number], search.jobs[job]
+    if unit.is_wide and not search.is_symmetric:
+        call(search.search_wide_unit, (search, job, unit_number, member))
+        return
     has_few = _has_few_rows(search, unit, work.filled), _has_few_rows(search, unit, work.sibling)
     both_few = has_few[0] & has_few[1]
     if not work.is_shared and (unit.has_categories or not both_few):
-        _fill_unit(search, job, unit, 0, search.row_set.shards.count)
+        fill_unit(search, job, unit, 0, search.row_set.shards.count)
     scan = search.scan_wide if scale.is_wide else search.scan
     buckets, no_handicaps = stack(BUCKETS, 1)[0], stack(np.float64, LANES)
     clear(no_handicaps)
@@ -182,7 +208,7 @@ def search_unit(search: Search, task: int, member: int) -> None:
         tile = layout.tiles[number]
         if both_few and not tile.category_lanes:
             continue
-        _complete_tile(search, job, number, unit.reads == LISTS)
+        complete_tile(search, job, number, unit.reads == LISTS)
         for entry in range(2 * job, 2 * job + (0 if search.is_symmetric else 2)):
             node_number = work.sibling if entry & 1 else work.filled
             if node_number == NONE or not search.tree.nodes[node_number].may_split:

@@ -29,7 +29,12 @@ class FeatureSearch(Struct):
     n_features: Int64s
     """How many of `features` this tree may use."""
     features: Int64s
-    """They are written out twice, so that a search of all can start at any."""
+    """They are written out twice, so that a search of all can start at any.
+
+    A wide sparse table has a third part, for the features that one node stores.
+    """
+    is_allowed: Bytes
+    """For each feature, whether this tree may use it."""
     swaps: Int64s
     is_plain: Bytes
     """For each feature, whether it can be searched beside others."""
@@ -124,6 +129,25 @@ def _put_back(search: FeatureSearch, n_swapped: int) -> None:
         features[place], features[other] = features[other], features[place]
 
 
+@inline
+def _draw_present(search: FeatureSearch, n_wanted: int) -> tuple[int, int, int]:
+    """Shuffle a listed node's features, and return their start, how many are drawn, and their end.
+
+    The chances are those of drawing `n_wanted` from all features, most of which the node lacks.
+    """
+    index, key = search.benches[0].focus.index, search.benches[0].focus.node.key
+    first, n_left, count, n_drawn = 2 * len(search.is_allowed), search.n_features[0], 0, 0
+    order = search.features[first:]
+    for place in range(index.state.n_present):
+        if search.is_allowed[index.present[place]]:
+            other = draw_below(key, 2 * count + 2, count + 1)
+            order[count] = order[other]
+            order[other] = index.present[place]
+            n_drawn += draw_below(key, 2 * count + 3, n_left - count) < n_wanted - n_drawn
+            count += 1
+    return first, n_drawn, first + count
+
+
 @kernel
 def order_features(search: FeatureSearch, order: Int64s) -> int:
     """Write all features in the order that the node tries them; return how many it draws."""
@@ -139,11 +163,17 @@ def search_features(search: FeatureSearch) -> None:
     best = search.candidates[len(search.candidates) - 1]
     focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
     node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
-    first, n_swapped = _draw(search, n_drawn)
     index, n_entries = focus.index, node.n_rows * n_drawn
     if len(index.marks):
-        enter_node(index, rows_in_focus(focus), n_drawn // search.team.size + 1)
+        # In a wide table, listing changes the draws, so the threads must have no say in it.
+        n_threads = 1 if index.is_wide else search.team.size
+        enter_node(index, rows_in_focus(focus), n_drawn // n_threads + 1)
         n_entries = min(n_entries, index.state.n_links) if index.state.is_listed else n_entries
+    first = n_swapped = end_of_present = 0
+    if index.is_wide and index.state.is_listed:
+        first, n_drawn, end_of_present = _draw_present(search, n_drawn)
+    else:
+        first, n_swapped = _draw(search, n_drawn)
     if search.team.size > 1 and n_drawn > 1 and n_entries > _SHARED_ABOVE:
         search.first[0], winner = first, n_drawn
         search.candidates[winner].score = -np.inf
@@ -154,6 +184,10 @@ def search_features(search: FeatureSearch) -> None:
         search.candidates[len(search.candidates) - 1] = search.candidates[winner]
     else:
         _search_in_turn(search, features[first : first + n_drawn], best)
+    for place in range(first + n_drawn, end_of_present):
+        if best.score > -np.inf or search.stop[0]:
+            break
+        search_feature(search.benches[0], features[place], best)
     while best.score == -np.inf and 0 < n_swapped < n_features and not search.stop[0]:
         _draw_next(search, node.key, n_swapped)
         if not is_surely_absent(index, features[n_swapped]):

@@ -89,6 +89,8 @@ class Problem(Struct):
     target_ranks: UInt32s
     """Outputs × rows, with no ties; only for the absolute error."""
     signs: Float64s
+    feature_numbers: Int64s
+    """Each feature's number in the model. They differ where empty columns are left out."""
 
 
 def with_rows(team: Team, problem: Problem, codes: Codes, y: Array, is_deep: bool) -> Problem:

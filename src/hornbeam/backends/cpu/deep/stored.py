@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from hornbeam.backends.cpu.sparse import match_rows
-from hornbeam.core.dataset import SPARSE, Codes
+from hornbeam.core.dataset import SPARSE, WIDE_ABOVE, Codes
 from hornbeam.jit import Array, Bytes, Int64s, Struct, UInt32s, inline, kernel, prefetch, record
 
 _CELL = record(feature=np.uint32, code=np.uint32)
@@ -20,6 +20,7 @@ _STATE = record(
     is_listed=np.int64,
     first_link=np.int64,  # Links are numbered on from node to node, so that no head is cleared.
     n_links=np.int64,
+    n_present=np.int64,
 )
 _MOST_LINKS = 2**22
 _STEPS_A_SEARCH, _STEPS_A_COLUMN, _STEPS_A_LINK = 24, 40, 5
@@ -72,6 +73,10 @@ class Index(Struct):
     heads: Int64s
     """The number of each feature's first link."""
     links: Annotated[Array, _LINK]
+    is_wide: bool
+    n_dense: int
+    present: Int64s
+    """The dense features, and then those that a listed node stores."""
 
 
 def new_index(codes: Codes, copy: ByRow) -> Index:
@@ -85,6 +90,9 @@ def new_index(codes: Codes, copy: ByRow) -> Index:
         positions=np.empty(n_rows, np.uint32),
         heads=np.where(is_sparse, -1, 2**62),
         links=np.empty(min(len(copy.cells), _MOST_LINKS), _LINK),
+        is_wide=np.count_nonzero(is_sparse) > WIDE_ABOVE,
+        n_dense=np.count_nonzero(~is_sparse),
+        present=np.append(np.argsort(is_sparse, kind="stable"), 0),
     )
 
 
@@ -107,6 +115,7 @@ def enter_node(index: Index, rows: UInt32s, n_tried: int) -> None:
             index.marks[rows[position]], index.positions[rows[position]] = 1, position
         return
     state.n_links, first, number = n_links, state.first_link, 0
+    n_present = index.n_dense
     for position in range(len(rows) - 1, -1, -1):  # So that each list ascends.
         prefetch(cells, starts[rows[max(position - _AHEAD, 0)]])
         for place in range(starts[rows[position]], starts[rows[position] + 1]):
@@ -115,6 +124,10 @@ def enter_node(index: Index, rows: UInt32s, n_tried: int) -> None:
             link.following = max(index.heads[cell.feature] - first, -1)
             index.heads[cell.feature] = first + number
             number += 1
+            if index.is_wide:
+                index.present[n_present] = cell.feature
+                n_present += link.following < 0
+    state.n_present = n_present
 
 
 @inline

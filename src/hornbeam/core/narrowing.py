@@ -1,0 +1,61 @@
+"""Restate a model of a table for some of its columns, and back again.
+
+`columns` ascend, and include every column that has a kind or that the model reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.core.learned import Learned, Linear, Lookup
+from hornbeam.core.model import LEAF, Model
+from hornbeam.core.schema import Schema
+from hornbeam.jit import Array
+
+
+def columns_read(model: Model) -> Array:
+    """By its trees or its learned features."""
+    learned = (how.inputs for how in model.schema.learned)
+    read = np.concatenate([model.nodes["feature"], *learned])
+    return np.unique(read[(read != LEAF) & (read < model.schema.n_columns)])
+
+
+def features_kept(schema: Schema, columns: Array) -> Array:
+    """For each feature of the narrow schema, its number in the wide one."""
+    return np.append(columns, np.arange(schema.n_columns, schema.n_features))
+
+
+def narrow_schema(schema: Schema, columns: Array) -> Schema:
+    """It has no learned features."""
+    if len(columns) == schema.n_columns:
+        return replace(schema, learned=()) if schema.learned else schema
+    names = schema.names and tuple(schema.names[column] for column in columns.tolist())
+    kinds = {int(np.searchsorted(columns, at)): kind for at, kind in schema.kinds.items()}
+    return replace(schema, n_columns=len(columns), names=names, kinds=kinds, learned=())
+
+
+def narrow_model(model: Model, columns: Array) -> Model:
+    kept = features_kept(model.schema, columns)
+    return _renumbered(model, narrow_schema(model.schema, columns), kept.searchsorted)
+
+
+def widen_model(model: Model, wide: Schema, columns: Array) -> Model:
+    kept = features_kept(replace(wide, learned=model.schema.learned), columns)
+    return _renumbered(model, wide, kept.take)
+
+
+def _renumbered(model: Model, schema: Schema, renumber: Callable[[Array], Array]) -> Model:
+    def moved(how: Learned) -> Learned:
+        if isinstance(how, Lookup):
+            return replace(how, columns=tuple(renumber(how.inputs).tolist()))
+        terms = how.terms.copy()
+        terms["feature"] = renumber(how.inputs)
+        return Linear(terms)
+
+    nodes, is_split = model.nodes.copy(), model.nodes["feature"] != LEAF
+    nodes["feature"][is_split] = renumber(nodes["feature"][is_split])
+    learned = tuple(map(moved, model.schema.learned))
+    return replace(model, schema=replace(schema, learned=learned), nodes=nodes)
