@@ -21,6 +21,7 @@ from benchmarks import (
     memory,
     report,
     serving,
+    sparse,
     start,
     wide,
 )
@@ -67,6 +68,7 @@ def main() -> None:
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "growth": lambda: growth.table(given.only, given.threads, given.seed),
+        "sparse": lambda: sparse.table(given.only, given.seed),
         "dask": lambda: distributed.beside_peers(given.threads, given.seed),
         "dask-forests": lambda: distributed.forests(given.threads, given.seed),
         "traffic": lambda: distributed.traffic(given.seed),

@@ -51,7 +51,7 @@ def explain(
 
     estimator = open_bare(model)
     offset = offset_column(estimator, offset)
-    names = column_names(estimator.model_.schema)
+    names = list(column_names(estimator.model_.schema))
     others = background and read_table(background, request.for_model(estimator))
 
     def explained(table: Any) -> tuple[Any, Any, Any]:

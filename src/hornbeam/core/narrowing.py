@@ -16,10 +16,10 @@ from hornbeam.core.schema import Schema
 from hornbeam.jit import Array
 
 
-def columns_read(model: Model) -> Array:
-    """By its trees or its learned features."""
+def columns_needed(model: Model) -> Array:
+    """Those that its trees or its learned features read, and those that have a kind."""
     learned = (how.inputs for how in model.schema.learned)
-    read = np.concatenate([model.nodes["feature"], *learned])
+    read = np.concatenate([model.nodes["feature"], np.fromiter(model.schema.kinds, int), *learned])
     return np.unique(read[(read != LEAF) & (read < model.schema.n_columns)])
 
 

@@ -34,6 +34,18 @@ def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
     return matrix.data.take(entries[:count]), indices[:count].copy(), bounds
 
 
+def dense_column(matrix: Any, column: int) -> Array:
+    """A value for each row. SciPy's indexing of a CSR matrix takes as long as it is wide."""
+    if matrix.format != "csr":
+        return np.asarray(matrix[:, [column]].toarray()[:, 0])
+    values, entries = (
+        np.zeros(matrix.shape[0], matrix.dtype),
+        np.flatnonzero(matrix.indices == column),
+    )
+    values[np.searchsorted(matrix.indptr, entries, side="right") - 1] = matrix.data[entries]
+    return values
+
+
 def _select_by_search(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
     places = np.searchsorted(columns, matrix.indices).astype(np.int32)
     entries = np.flatnonzero(np.append(columns, -1)[places] == matrix.indices)

@@ -25,6 +25,7 @@ from hornbeam.data.series import (
     polars_texts,
     stored_in_pandas,
 )
+from hornbeam.data.sparse_columns import dense_column
 from hornbeam.deferred import deferred
 
 nw = deferred("narwhals")
@@ -78,7 +79,7 @@ class Table:
     def whole_column(self, position: int) -> Column:
         """A value for each row, even of a sparse table."""
         if self.is_sparse:
-            return Numbers(self.matrix[:, [position]].toarray()[:, 0])
+            return Numbers(dense_column(self.matrix, position))
         return self.column(position)
 
 

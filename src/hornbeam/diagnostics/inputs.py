@@ -81,7 +81,7 @@ class Inputs:
     def names(self) -> list[str]:
         if self.schema.names is None and self.table.has_text_names:
             return list(self.table.names or ())
-        return column_names(self.schema)
+        return list(column_names(self.schema))
 
     def column(self, number: int) -> Column:
         if number not in self._columns:

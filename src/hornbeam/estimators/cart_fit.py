@@ -149,7 +149,12 @@ def prepare(
 
 
 def outline_of(
-    tree: Any, examples: Examples, n_jobs: int | None, earlier: Model | None, keeps_samples: bool, is_bagged: bool = True
+    tree: Any,
+    examples: Examples,
+    n_jobs: int | None,
+    earlier: Model | None,
+    keeps_samples: bool,
+    is_bagged: bool = True,
 ) -> Prepared:
     """Its problem has no rows yet."""
     table, y = examples.table, examples.y

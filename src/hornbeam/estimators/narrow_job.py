@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from hornbeam.core.narrowing import columns_read, narrow_model, widen_model
+from hornbeam.core.narrowing import columns_needed, narrow_model, widen_model
 from hornbeam.core.schema import Schema
 from hornbeam.data.empty_columns import columns_to_fit, may_drop_columns
 from hornbeam.data.matching import match_columns
@@ -30,7 +30,7 @@ def fit_without_empty_columns(fit: Callable[..., Result], job: Job, *arguments: 
     is_free = settings.monotonic_cst is None and settings.interaction_cst is None
     columns = columns_to_fit(job.training.table, schema, job.training.used, drops_repeats=is_free)
     if job.earlier is not None:
-        columns = np.union1d(columns, columns_read(job.earlier))
+        columns = np.union1d(columns, columns_needed(job.earlier))
     if len(columns) == schema.n_columns:
         return fit(job, *arguments)
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from hornbeam.core.impurities import OF_AMOUNTS, OF_CLASSES
+from hornbeam.core.narrowing import columns_needed, narrow_model
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.by_link import logarithms, side_by_side
@@ -52,10 +53,13 @@ class Averaging(TreeEstimator):
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of a tree's fall in impurity, averaged over the trees."""
-        total = np.zeros(self._fitted_model().schema.n_columns)
-        for member, weight in zip(self.model_.members(), self.model_.weights, strict=True):
+        model, columns = self._fitted_model(), np.arange(self._fitted_model().schema.n_columns)
+        total = np.zeros(len(columns))
+        if len(columns) > len(model.nodes):  # Each tree would cost as much as the table is wide.
+            model = narrow_model(model, columns := columns_needed(model))
+        for member, weight in zip(model.members(), model.weights, strict=True):
             gains = member.gain_by_column()
-            total += weight * gains / (gains.sum() or 1)
+            total[columns] += weight * gains / (gains.sum() or 1)
         return total / (total.sum() or 1)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,27 @@ from hornbeam.core.nodes import left_levels
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
 
 _NAMED_TERMS = 3
+_MOST_LISTED_NAMES = 2**16
 
 
-def column_names(schema: Schema) -> list[str]:
-    return list(schema.names or (f"x[{column}]" for column in range(schema.n_columns)))
+class _NamesByPosition(Sequence[str]):
+    def __init__(self, n_columns: int) -> None:
+        self._columns = range(n_columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._columns[index]
+        return [f"x[{column}]" for column in found] if isinstance(index, slice) else f"x[{found}]"
+
+
+def column_names(schema: Schema) -> Sequence[str]:
+    """A list, unless there are very many columns without names: those are spelled when read."""
+    if schema.names:
+        return list(schema.names)
+    names = _NamesByPosition(schema.n_columns)
+    return names if len(names) > _MOST_LISTED_NAMES else names[:]
 
 
 def feature_name(schema: Schema, feature: int) -> str:

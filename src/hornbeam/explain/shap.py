@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
@@ -27,7 +28,7 @@ class Explanation(Result):
     values: Array
     """Rows × columns, and × outputs if there are several."""
     base_values: Array
-    feature_names: list[str]
+    feature_names: Sequence[str]
     interactions: Array | None = None
     """Rows × columns × columns (× outputs). Summed over either axis of columns, it is `values`."""
     read_data: Any = field(default=None, repr=False, compare=False)
@@ -43,7 +44,7 @@ class Explanation(Result):
     def to_shap(self) -> Any:
         """A `shap.Explanation`, for that package's plots."""
         return import_module("shap").Explanation(
-            self.values, self.base_values, self.read_data(), feature_names=self.feature_names
+            self.values, self.base_values, self.read_data(), feature_names=[*self.feature_names]
         )
 
 

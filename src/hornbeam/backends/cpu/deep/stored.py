@@ -90,8 +90,8 @@ def new_index(codes: Codes, copy: ByRow) -> Index:
         positions=np.empty(n_rows, np.uint32),
         heads=np.where(is_sparse, -1, 2**62),
         links=np.empty(min(len(copy.cells), _MOST_LINKS), _LINK),
-        is_wide=np.count_nonzero(is_sparse) > WIDE_ABOVE,
-        n_dense=np.count_nonzero(~is_sparse),
+        is_wide=int(is_sparse.sum()) > WIDE_ABOVE,
+        n_dense=int((~is_sparse).sum()),
         present=np.append(np.argsort(is_sparse, kind="stable"), 0),
     )
 
