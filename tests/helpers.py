@@ -1,4 +1,5 @@
 from dataclasses import fields
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,15 @@ def mixed_table(n_rows=3000, seed=0):
     y = X["size"].fillna(2) + X["count"] / 4 + 2 * (X["city"] == "Köln") + X["member"]
     y += 1.5 * (X["when"].dt.day_of_week >= 5) + X["shop"].str.endswith("7")
     return X, y.to_numpy(float) + 0.2 * rng.normal(size=n_rows)
+
+
+def save_unchecked(estimator, path):
+    """Write a file that `save` may refuse to, for tests of `load`."""
+    with (
+        mock.patch("hornbeam.formats.model_file._build_parts", return_value=()),
+        mock.patch("hornbeam.estimators.loading._rebuild"),
+    ):
+        estimator.save(path)
 
 
 def assert_same_model(first, second):

@@ -12,7 +12,7 @@ import hornbeam as hb
 from hornbeam.core.learned import TERM, Linear
 from hornbeam.formats.model_file import _checksum
 from tests import learned_models
-from tests.helpers import assert_same_model, mixed_table
+from tests.helpers import assert_same_model, mixed_table, save_unchecked
 
 X, Y = mixed_table(600)
 
@@ -97,7 +97,7 @@ def test_no_altered_model_lets_a_kernel_leave_its_arrays(
             if hasattr(estimator.model_, name)
             else estimator.model_.nodes[name]
         )
-    estimator.save(path)
+    save_unchecked(estimator, path)
     if name == "header":
         path = rewritten(path, lambda tensors: change(tensors["header"]))
     try:
@@ -134,7 +134,7 @@ def test_an_altered_learned_feature_is_refused_or_harmless(saved, name, place, v
             array[place // 7 % len(array) if place % 2 else -1] = np.array(value).astype(
                 array.dtype
             )
-    estimator.save(path)
+    save_unchecked(estimator, path)
     try:
         loaded = hb.load(path)
     except ValueError as error:
@@ -151,7 +151,7 @@ def test_a_linear_column_may_not_read_itself(tmp_path):
     estimator = copy.deepcopy(learned_models.fitted("amount"))
     schema = estimator.model_.schema
     schema.learned[-1].terms["feature"][0] = schema.n_features - 1
-    estimator.save(tmp_path / "m.hb")
+    save_unchecked(estimator, tmp_path / "m.hb")
     with pytest.raises(ValueError, match=f"feature {schema.n_features - 1} is wrong"):
         hb.load(tmp_path / "m.hb")
 
@@ -159,7 +159,7 @@ def test_a_linear_column_may_not_read_itself(tmp_path):
 def test_a_cycle_is_refused(saved, tmp_path):
     estimator = copy.deepcopy(saved[0])
     estimator.model_.nodes["left"] = 0
-    estimator.save(tmp_path / "m.hb")
+    save_unchecked(estimator, tmp_path / "m.hb")
     with pytest.raises(ValueError, match="a child is not after its parent"):
         hb.load(tmp_path / "m.hb")
 

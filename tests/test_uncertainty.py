@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import hornbeam as hb
 from hornbeam.data.table import as_table
 from hornbeam.ensembles.conformal import MOST_ROWS, Scores, sample_rows
-from tests.helpers import mixed_table
+from tests.helpers import mixed_table, save_unchecked
 
 
 def uneven(n_rows, seed):
@@ -253,6 +253,6 @@ def test_bad_requests_name_their_cause():
 def test_an_altered_calibration_is_refused(tmp_path, change):
     model = hb.RandomForestRegressor(9).fit(*uneven(300, 0))
     model._calibration = replace(model._settled(), **change(model._settled()))
-    model.save(tmp_path / "m.hb")
+    save_unchecked(model, tmp_path / "m.hb")
     with pytest.raises(ValueError, match="damaged"):
         hb.load(tmp_path / "m.hb")

@@ -147,8 +147,8 @@ def write_model(
     except DAMAGE as error:
         cause = str(error).rstrip(".") if isinstance(error, ValueError) else repr(error)
         raise ValueError(
-            f"This model cannot be saved, because load would refuse the file: {cause}. Nothing "
-            f"was written to {path}. Correct that, or pickle the model."
+            f"This model cannot be saved: {cause}. hornbeam.load would refuse the file, so "
+            f"nothing was written to {path}. Correct that, or pickle the model."
         ) from error
     tensors = {name: pack(array) for name, array in arrays.items()}
     tensors["header"] = np.frombuffer(text, np.uint8)

@@ -143,7 +143,7 @@ def check_model(model: Model) -> None:
     has_values = (nodes["left"] >= 0) & (nodes["left"] < np.repeat(np.diff(firsts), sizes))
     require(has_values | (nodes["feature"] != LEAF), "a leaf has no values")
     places = np.flatnonzero(nodes["feature"] != LEAF)
-    splits, own_roots = nodes[places], np.repeat(roots[:-1], sizes)[places]
+    splits, own_roots = nodes.take(places), np.repeat(roots[:-1], sizes)[places]
     features = splits["feature"]
     require((features >= 0) & (features < model.schema.n_features), "a split has no feature")
     lefts, ends = own_roots + splits["left"], np.repeat(roots[1:], sizes)[places]
