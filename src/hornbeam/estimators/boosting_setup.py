@@ -21,7 +21,7 @@ from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data.cycles import dated_samples
-from hornbeam.data.encoding import each_column
+from hornbeam.data.encoding import stored_arrays
 from hornbeam.data.extraction import extract
 from hornbeam.data.finer_bins import FINE_BINS
 from hornbeam.data.matching import match_columns
@@ -337,7 +337,9 @@ class Setup:
                 row_weight=self.data.row_weight.typical,
                 noise_weight=self.data.row_weight.of_noise,
             ),
-            features=parameters.feature_rules(share, settings.interaction_cst, schema),
+            features=parameters.feature_rules(
+                share, settings.interaction_cst, schema, self.job.training.table.is_sparse
+            ),
             signs=parameters.feature_signs(self._monotone, schema),
             # With nothing to split on, sampling would only blur the constant.
             row_share=float(style.row_share) if varies.any() else 1.0,
@@ -351,7 +353,7 @@ def _digest(codes: Codes, objective: Objective) -> list[int]:
     rows = objective.rows
     pairs = rows.pairs.reshape(rows.n_outputs, -1)[:, : rows.n_rows]
     others = *np.atleast_2d(objective.y.T), rows.weights[: rows.n_rows], codes.sparse_rows
-    return digests([*each_column(codes), *objective.raw, *pairs, *others], rows.first_row)
+    return digests([*stored_arrays(codes), *objective.raw, *pairs, *others], rows.first_row)
 
 
 def _features_of(table: Table, schema: Schema, wanted: Array) -> Features:

@@ -16,6 +16,7 @@ from hornbeam.core.dataset import COLUMN, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
+from hornbeam.core.narrowing import features_kept, narrow_schema
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data import targets
@@ -23,6 +24,7 @@ from hornbeam.data.cycles import judge_cycles
 from hornbeam.data.dealing import moved_codes
 from hornbeam.data.derivation import with_columns
 from hornbeam.data.edges import MAX_BINS, learn_bins
+from hornbeam.data.empty_columns import columns_to_fit
 from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
 from hornbeam.data.inference import infer_schema, name_columns
@@ -137,10 +139,15 @@ class Prepared:
     blank: Model
     """The model to add trees to."""
     features: Features
+    """Those of the problem."""
     problem: Problem
     settings: CartSettings
     order: Array
     """The examples in the problem's order."""
+
+    def select(self, wanted: Array) -> Features:
+        """Features by their numbers in the model."""
+        return self.features.select(np.searchsorted(self.problem.feature_numbers, wanted))
 
 
 def training_table(
@@ -171,7 +178,8 @@ def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
 
 
 def prepare(tree: Any, examples: Examples, found: TrainingTable, n_jobs: int | None) -> Prepared:
-    return with_all_rows(outline_of(tree, examples, found, n_jobs, None, False), examples, n_jobs)
+    outline = outline_of(tree, examples, found, n_jobs, None, keeps_samples=False, is_bagged=False)
+    return with_all_rows(outline, examples, n_jobs)
 
 
 def outline_of(
@@ -181,6 +189,7 @@ def outline_of(
     n_jobs: int | None,
     earlier: Model | None,
     keeps_samples: bool,
+    is_bagged: bool = True,
 ) -> Prepared:
     """Its problem has no rows yet."""
     y, schema = examples.y, found.schema
@@ -196,20 +205,25 @@ def outline_of(
     n_rows = peers.count(examples.rows)
     cycles = judge_cycles(found.features, schema, examples.rows, y, examples.weights, False)
     features = _with_constants(found.features, cycles.misleading)
+    # Bagged trees break ties each their own way, which spreads a split over the repeats.
+    drops_repeats = not (is_bagged or signs.any())
+    columns = columns_to_fit(examples.table, schema, examples.rows, drops_repeats)
+    kept, narrow = features_kept(schema, columns), narrow_schema(schema, columns)
+    features = features.select(kept) if len(kept) < schema.n_features else features
     max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
     # Weights place the edges only where there are more values than bins.
     weights = examples.weights if n_rows > max_bins else None
     n_threads = _thread_count(n_jobs, features)
-    bins = learn_bins(features, schema, examples.rows, weights, max_bins, n_threads, True)
+    bins = learn_bins(features, narrow, examples.rows, weights, max_bins, n_threads, True)
     sizes = [len(own) for own in examples.classes or ()]
-    settings = _settings(tree, schema, n_rows, keeps_samples and not sizes and len(y) == 1)
+    settings = _settings(tree, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
     row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
     settings = replace(settings, row_weight=row_weight.of_noise)
     problem = Problem(
         codes=_NO_CODES,
         bins=bins,
-        holds_floats=schema.holds_floats,
-        panel=stretching(bins, schema.holds_floats) if settings.cuts_at_random else NO_PANEL,
+        holds_floats=narrow.holds_floats,
+        panel=stretching(bins, narrow.holds_floats) if settings.cuts_at_random else NO_PANEL,
         n_outputs=len(y),
         width=examples.width,
         labels=np.empty(0, np.int32),
@@ -217,7 +231,8 @@ def outline_of(
         output_ends=np.cumsum(sizes, dtype=np.int64),
         targets=np.empty(0),
         target_ranks=np.empty(0, np.uint32),
-        signs=signs,
+        signs=signs[kept],
+        feature_numbers=kept,
     )
     link: Any = "shares" if sizes else "identity"
     blank = earlier or Model(schema, link, np.zeros(examples.width), examples.width, "mean")
