@@ -1,8 +1,8 @@
 """Split the few wide bins that hide something.
 
-A small table is fitted faster, and no less well, on a few dozen bins a feature. But a tail or a rare
-value can lie inside one of them. Where the target clearly changes within a wide bin, that bin is
-cut as finely as a large table's would be.
+A small table is fitted faster, and no less well, on a few dozen bins a feature. But a tail or a
+rare value can lie inside one of them. Where the target clearly changes within a wide bin, that bin
+is cut as finely as a large table's would be.
 """
 
 from __future__ import annotations
@@ -94,7 +94,7 @@ def _less_means(pulls: Array, codes: Array) -> Array:
 
 
 def _excess_within(pulls: Array, codes: Array, parents: Array) -> Array:
-    """For each wide bin, how much more its narrow bins' means differ than chance would make them."""
+    """For each wide bin, by how much its narrow bins' means differ more than by chance."""
     counts, excess = np.bincount(codes, minlength=len(parents)), np.zeros(parents[-1] + 1)
     n_rows, n_narrow = np.bincount(parents, counts), np.bincount(parents, counts > 0)
     for values in _less_means(pulls, parents[codes]):

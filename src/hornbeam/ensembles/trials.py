@@ -16,7 +16,8 @@ from hornbeam.ensembles.boosting import Booster
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.jit import Array, working_time
 
-_TIMES_CHANCE = 2.0
+_TIMES_CHANCE, _ROUNDS_OF_DOUBT = 2.0, 5
+_REACH, _MOST_REACH, _ROUNDS_TO_SHOW = 8.0, 4.0, 30
 
 
 class Trial:
@@ -26,10 +27,11 @@ class Trial:
         stopping_from: Callable[[float], EarlyStopping],
         most_rounds: int,
         n_observations: int,
+        round_work: float,
     ) -> None:
-        """`n_observations` are held out by all folds together."""
+        """All folds together hold out `n_observations`, and take `round_work` for a round."""
         self.boosters, self._most_rounds = boosters, most_rounds
-        self._n_observations = n_observations
+        self._n_observations, self.round_work = n_observations, round_work
         self._sizes = np.array([booster.watched_weight for booster in boosters])
         self._losses: Array = np.array([[booster.first_loss] for booster in boosters])
         self._stopping = stopping_from(float(self.curve()[0]))
@@ -71,6 +73,27 @@ class Trial:
     def loss(self) -> float:
         return float(self.curve()[self.best_n_rounds()])
 
+    @property
+    def work(self) -> float:
+        return self.n_rounds * self.round_work
+
+    @property
+    def work_to_come(self) -> float:
+        """A guess. A loss that fell much in the later half of the rounds has far to go."""
+        curve = self.curve()
+        fall = 1 - curve[-1] / curve[len(curve) // 2] if curve[-1] > 0 else 0
+        n_rounds = self.n_rounds * min(_REACH * fall, _MOST_REACH)
+        return float(max(n_rounds, self.horizon - self.n_rounds) * self.round_work)
+
+    @property
+    def is_still_gaining(self) -> bool:
+        return not self.has_stopped and self.n_rounds - self.best_n_rounds() < _ROUNDS_OF_DOUBT
+
+    def end_within(self, work: float) -> None:
+        """Take no more rounds than this much more work pays for."""
+        n_rounds = self.n_rounds + int(max(work, 0) / self.round_work)
+        self._most_rounds = min(self._most_rounds, n_rounds)
+
     def take_stock(self) -> None:
         done, stop = self.n_rounds, min(len(booster.history) for booster in self.boosters)
         new = [[step.validation_loss for step in own.history[done:stop]] for own in self.boosters]
@@ -103,11 +126,23 @@ def run_boosters(
     map_in_threads(catch_up, tasks, n_threads)
 
 
+def _ration(trials: Sequence[Trial], work_left: float) -> None:
+    """End the worst trials until the work that is left would see the others through."""
+    going = sorted((trial for trial in trials if not trial.is_finished), key=lambda one: one.loss)
+    while len(going) > 1 and going[-1].n_rounds >= _ROUNDS_TO_SHOW:
+        if sum(trial.work_to_come for trial in going) <= work_left:
+            break
+        going.pop().end_within(0)
+    if len(going) == 1:
+        going[0].end_within(work_left)
+
+
 def run_trials(
     trials: Sequence[Trial],
     n_threads: int,
     advance: Callable[[int], None],
     deadline: float = math.inf,
+    allowed_work: float = math.inf,
 ) -> None:
     """Until each stops. At the `deadline`, of `working_time`, each has had at least a round."""
     going, stride = list(trials), math.inf if deadline == math.inf else 1
@@ -122,6 +157,8 @@ def run_trials(
         run_boosters(tasks, n_threads, advance)
         for trial in going:
             trial.take_stock()
+        if allowed_work < math.inf:
+            _ration(going, allowed_work - sum(trial.work for trial in trials))
         now = working_time()
         if deadline < math.inf:
             stride = min((deadline - now) / max(now - started, 1e-6) * n_added // 2, 8 * stride)

@@ -14,6 +14,7 @@ from hornbeam.ensembles.boosting import Booster
 from hornbeam.ensembles.holdout import Split
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.trials import Trial, run_trials
+from hornbeam.ensembles.work import round_work
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators.boosting_data import BoostingData
 from hornbeam.estimators.boosting_job import Job
@@ -30,7 +31,7 @@ _ENOUGH_RARE_TARGETS = 50
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
 _LOWEST_RATE = 0.02
-_MORE_ROWS_MORE_ROUNDS = 1.25
+_MORE_ROWS_MORE_ROUNDS, _WHEN_CUT_SHORT = 1.25, 2.5
 _LOST_GAIN, _SLACK = 0.02, 0.15
 """A fit on all rows may fall short of the folds by these fractions of their gain and their loss."""
 _CELLS_AT_ONCE = 2**25
@@ -73,6 +74,7 @@ def try_styles(
     advance: Advance,
     deadline: float = math.inf,
     first_member: int = 0,
+    allowed_work: float = math.inf,
 ) -> list[Trial]:
     """A finished trial of each style."""
     job, (team, n_threads) = setup.job, share_out(setup, folds[0], len(styles) * len(folds))
@@ -87,16 +89,19 @@ def try_styles(
             for at, fold in enumerate(folds)
         ]
         stopping_from = partial(job.stopping, rate, patience(setup, rate))
-        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS, n_held_out))
+        work = sum(round_work(fold, style, job.n_outputs) for fold in folds)
+        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS, n_held_out, work))
         waiting = [trial for trial in trials if trial.n_rounds == 0]
         if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(styles):
-            run_trials(waiting, n_threads, advance, deadline)
+            share = allowed_work * len(trials) / len(styles) - sum(trial.work for trial in trials)
+            run_trials(waiting, n_threads, advance, deadline, share)
     return trials
 
 
 def longer_run(pilot: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
     """The rate, if none is given, and the rounds that take all rows as far as the pilot went."""
-    way = pilot.best_n_rounds() * pilot.learning_rate * _MORE_ROWS_MORE_ROUNDS
+    further = _WHEN_CUT_SHORT if pilot.is_still_gaining else _MORE_ROWS_MORE_ROUNDS
+    way = pilot.best_n_rounds() * pilot.learning_rate * further
     rate = rate or min(max(way / aimed_rounds, _LOWEST_RATE), PILOT_RATE)
     return rate, min(math.ceil(way / rate), MOST_ROUNDS)
 
@@ -117,13 +122,20 @@ def has_lost_ground(final: Booster, pilot: Trial) -> bool:
 
 
 def ranked_on_a_sample(
-    setup: Setup, styles: list[Style], split: Split, advance: Advance, deadline: float = math.inf
+    setup: Setup,
+    styles: list[Style],
+    split: Split,
+    advance: Advance,
+    deadline: float = math.inf,
+    allowed_work: float = math.inf,
 ) -> list[Style]:
     """The best first."""
     if len(styles) == 1:
         return styles
     sample = some_rows(split[0], _AUDITION_ROWS), some_rows(split[1], _AUDITION_ROWS // 2)
-    trials = try_styles(setup, styles, PILOT_RATE, make_folds(setup, [sample]), advance, deadline)
+    trials = try_styles(
+        setup, styles, PILOT_RATE, make_folds(setup, [sample]), advance, deadline, 0, allowed_work
+    )
     return [styles[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
 
 

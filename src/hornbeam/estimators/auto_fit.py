@@ -24,6 +24,7 @@ from hornbeam.ensembles.holdout import RowRelations, Split
 from hornbeam.ensembles.progress import countdown
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.trials import Trial, run_boosters
+from hornbeam.ensembles.work import allowed_work, round_work
 from hornbeam.ensembles.workbench import Fold
 from hornbeam.estimators import auditions
 from hornbeam.estimators.auditions import LARGE_TABLE_ROWS, PILOT_RATE, Advance
@@ -44,6 +45,7 @@ _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
 """How much of a time budget may have gone when each ends."""
+_WORK_ON_A_SAMPLE, _WORK_FOR_TRIALS = 0.1, 0.75
 
 
 class Blend(NamedTuple):
@@ -65,13 +67,26 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
     share = _SHARE_FOR_TRIALS if job.times is None else _SHARE_FOR_TRIALS_IN_TIME
     with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
         splits, relations = _splits(job, setup.data), setup.data.relations
-        offered = _offered(setup, splits, advance, started + budget * share)
-        folds = auditions.make_folds(setup, splits)
-        entries = _run_trials(setup, offered, folds, advance, started + budget * share)
+        folds, has_classes = auditions.make_folds(setup, splits), relations.classes is not None
+        work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
+        if setup.data.n_observations >= LARGE_TABLE_ROWS:
+            offered = _best_on_a_sample(
+                setup, splits[0], advance, started + budget * share, work * _WORK_ON_A_SAMPLE
+            )
+            work *= 1 - _WORK_ON_A_SAMPLE
+        else:
+            offered = setup.allowed(styles.suited(styles.FOR_A_BLEND, setup.data.n_observations))
+        for_trials = work * (_WORK_FOR_TRIALS if _refits(setup) else 1)
+        entries = _run_trials(setup, offered, folds, advance, started + budget * share, for_trials)
+        work = (
+            max(work - sum(entry.trial.work for entry in entries), work * (1 - _WORK_FOR_TRIALS))
+            if work < math.inf
+            else work
+        )
         weights, out_of_fold = _judge(setup, [entry.trial for entry in entries], folds)
         del folds
         entries, weights = list(compress(entries, weights)), weights[weights > 0]
-        refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS)
+        refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS, work)
     models, shares, parts = [], [], []
     keeps_folds = _keeps_folds(setup, [entry.trial for entry in entries])
     for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
@@ -128,32 +143,37 @@ def _splits(job: Job, data: BoostingData) -> list[Split]:
     return splits
 
 
-def _offered(setup: Setup, splits: list[Split], advance: Advance, deadline: float) -> list[Style]:
-    n_rows = setup.data.n_observations
-    if n_rows < LARGE_TABLE_ROWS:
-        return setup.allowed(styles.suited(styles.FOR_A_BLEND, n_rows))
+def _best_on_a_sample(
+    setup: Setup, split: Split, advance: Advance, deadline: float, work: float
+) -> list[Style]:
     offered = setup.allowed([*styles.FOR_A_LARGE_TABLE, styles.FOR_A_BLEND[-1]])
     now = working_time()
     ranked = auditions.ranked_on_a_sample(
-        setup, offered, splits[0], advance, now + (deadline - now) / 5
+        setup, offered, split, advance, now + (deadline - now) / 5, work
     )
-    return ranked[: 2 if n_rows < _HUGE_TABLE_ROWS else 1]
+    return ranked[: 2 if setup.data.n_observations < _HUGE_TABLE_ROWS else 1]
 
 
 def _run_trials(
-    setup: Setup, offered: list[Style], folds: list[Fold], advance: Advance, deadline: float
+    setup: Setup,
+    offered: list[Style],
+    folds: list[Fold],
+    advance: Advance,
+    deadline: float,
+    work: float,
 ) -> list[_Entry]:
     if deadline == math.inf:
-        return list(
-            map(_Entry, offered, auditions.try_styles(setup, offered, PILOT_RATE, folds, advance))
-        )
+        trials = auditions.try_styles(setup, offered, PILOT_RATE, folds, advance, allowed_work=work)
+        return list(map(_Entry, offered, trials))
     # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
     entries: list[_Entry] = []
     for number, style in enumerate([offered[0], *offered], -1):
         if entries and (working_time() >= deadline or not entries[-1].trial.is_finished):
             break
         rate = PILOT_RATE if entries else _HURRIED_RATE
-        (trial,) = auditions.try_styles(setup, [style], rate, folds, advance, deadline, number)
+        (trial,) = auditions.try_styles(
+            setup, [style], rate, folds, advance, deadline, number, work / 3
+        )
         entries.append(_Entry(style, trial))
     return entries[1:] if len(entries) > 1 and entries[1].trial.is_finished else entries
 
@@ -190,15 +210,32 @@ def _judge(setup: Setup, trials: list[Trial], folds: list[Fold]) -> tuple[Array,
     return blender.weights(), out_of_fold
 
 
+def _refits(setup: Setup) -> bool:
+    return setup.job.times is not None or setup.data.n_observations < LARGE_TABLE_ROWS
+
+
+def _within(
+    runs: list[tuple[float, int]], costs: list[float], work: float
+) -> list[tuple[float, int]]:
+    """Rates and rounds that take no more than `work`. Higher rates make up for fewer rounds."""
+    needed = sum(n_rounds * cost for (_, n_rounds), cost in zip(runs, costs, strict=True))
+    if needed <= work:
+        return runs
+    return [
+        (min(rate * needed / work, _HURRIED_RATE), int(count * work / needed))
+        for rate, count in runs
+    ]
+
+
 def _refit(
-    setup: Setup, entries: list[_Entry], advance: Advance, deadline: float
+    setup: Setup, entries: list[_Entry], advance: Advance, deadline: float, work: float
 ) -> list[Model | None]:
     """Each style on all rows; None where that is not worth it, time ran out, or it fell short."""
     job, rows = setup.job, setup.job.training.used
     # In time, no fold has trained on the latest rows, which matter most.
     is_needed = job.times is not None
     is_large = setup.data.n_observations >= LARGE_TABLE_ROWS
-    if not is_needed and (is_large or working_time() >= deadline):
+    if not _refits(setup) or (not is_needed and working_time() >= deadline):
         return [None] * len(entries)
     keeps_rate = is_needed and (is_large or deadline < math.inf)
     aimed = min(_AIMED_TREES // len(entries), _AIMED_ROUNDS)
@@ -212,6 +249,7 @@ def _refit(
     # Folds of the same rows differ only in how the statistics of categories were drawn.
     n_distinct = len(seeds) if np.any(setup.schema.level_counts > 0) else 1
     folds = [setup.fold(rows, NO_ROWS, seed) for seed in seeds[:n_distinct]]
+    runs = _within(runs, [round_work(folds[0], style, job.n_outputs) for style, _ in entries], work)
     team, n_threads = auditions.share_out(setup, folds[0], len(entries))
     tasks = [
         (setup.booster(entry.style, rate, fold, team, seed), max(n_rounds, 1))

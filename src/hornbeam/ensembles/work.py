@@ -1,0 +1,44 @@
+"""How much work Auto may do, and how much a round takes.
+
+A target with little noise gains from more trees for ever, so validation would not end the fit.
+Work is reckoned from the table's shape, not from a clock, so the model is the same on any machine.
+Its unit is about a microsecond of one core. `python -m benchmarks cliffs` checks the constants.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from hornbeam.core import peers
+from hornbeam.ensembles.styles import Style
+from hornbeam.ensembles.workbench import Fold
+
+_UNLIMITED_UP_TO = 2_000
+"""Rows. So few run out of things to learn."""
+_ALLOWED_TREES, _MOST_THRESHOLDS = 1_500, 254
+
+
+def allowed_work(fold: Fold, n_rows: int, n_outputs: int, has_classes: bool) -> float:
+    """That of 1,500 trees in a conventional booster, which scans each threshold of each column."""
+    if n_rows <= _UNLIMITED_UP_TO:
+        return math.inf
+    columns = fold.bins.features[: fold.schema.n_columns]
+    n_levels = fold.schema.level_counts[: fold.schema.n_columns]
+    numbers = columns[(n_levels < 0) & (columns["commonest_share"] < 1)]
+    n_thresholds = int(np.minimum(numbers["n_values"], _MOST_THRESHOLDS).sum())
+    for_outputs = 0.08 * (n_outputs if n_outputs > 1 else has_classes)
+    for_categories = 0.14 * np.count_nonzero(n_levels > 2) * max(n_outputs - 1, 1)
+    a_row = 0.08 + 0.0034 * len(numbers) + for_outputs + for_categories
+    return float(_ALLOWED_TREES * (90 + n_rows * a_row + 0.67 * n_thresholds * n_outputs))
+
+
+def round_work(fold: Fold, style: Style, n_outputs: int) -> float:
+    features, depth = fold.bins_for(style).features, style.depth or 0
+    n_codes = features["n_codes"][features["commonest_share"] < 1]
+    a_row = 0.00075 * len(n_codes) + 0.0023 * depth + 0.0046 * n_outputs * (n_outputs > 1)
+    a_bin = 0.0022 if style.is_symmetric else 0.0012 if style.at_random else 0.0004
+    return float(
+        40 + peers.count(fold.training) * a_row + a_bin * n_codes.sum() * 2 ** min(depth, 7)
+    )
