@@ -40,6 +40,11 @@ def from_catboost():
     return hb.from_model(source.fit(X[["größe", "shop"]], LABEL, cat_features=["shop"]))
 
 
+def with_units():
+    sizes = X["größe"].map("{} kg".format, na_action="ignore")
+    return hb.DecisionTreeRegressor(max_depth=4).fit(X.assign(größe=sizes), AMOUNT)
+
+
 RECIPES = {
     "tree": lambda: hb.DecisionTreeClassifier(categorical_features=["größe"]).fit(X, LABEL),
     "tree-of-levels": lambda: hb.DecisionTreeRegressor(categorical_features=["größe"]).fit(
@@ -65,6 +70,7 @@ RECIPES = {
     ).fit(X, AMOUNT),
     "ranker": lambda: hb.GradientBoostingRanker(**LEARNING).fit(X, GRADE, groups=X["count"]),
     "auto": lambda: hb.AutoClassifier(time_budget=0.1).fit(X, AMOUNT > 5),
+    "tree-with-units": with_units,
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
 }

@@ -29,7 +29,7 @@ from hornbeam.data.files.target import (
 from hornbeam.data.memory import has_room
 from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
-from hornbeam.data.targets import read_groups, read_labels, read_weights
+from hornbeam.data.targets import read_groups, read_labels, read_times, read_weights
 from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
@@ -173,7 +173,7 @@ def read_examples(
         read_groups(values_of(table, groups, "--groups", may_be_text=True), len(y))
         if groups
         else None,
-        values_of(table, time, "--time") if time else None,
+        read_times(values_of(table, time, "--time", may_be_text=True), len(y)) if time else None,
         np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1,
         values_of(table, offset, "--offset") if offset else None,
         task == "ranking",

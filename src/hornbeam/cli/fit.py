@@ -108,6 +108,8 @@ def fit(
         roles = {"target": target, "offset": offset, "queries": examples.is_ranking and groups}
         estimator.origin_ = {role: name for role, name in roles.items() if name}
         estimator.origin_["missing"] = list(request.missing)
+        units = examples.X.units
+        estimator.origin_["units"] = {name: units[name] for name in units.keys() & {target, offset}}
         estimator.save(output)
     if report is not None:
         _write_report(estimator, examples, verdict, report)

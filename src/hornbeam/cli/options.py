@@ -90,6 +90,7 @@ _READING = (
         help="The order in dates such as 01/02/2024, if it is unclear.",
     ),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as shift-jis."),
     click.option("--no-header", is_flag=True, help="Name the columns column_1 and so on."),
 )
 
@@ -103,7 +104,8 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
             from hornbeam.cli.summary import tell
             from hornbeam.data.files.request import Request
 
-        given = {name: arguments.pop(name) for name in ("missing", "decimal", "dates", "sheet")}
+        names = ("missing", "decimal", "dates", "sheet", "encoding")
+        given = {name: arguments.pop(name) for name in names}
         command(request=Request(notify=tell, header=not no_header, **given), **arguments)
 
     for option in reversed(_READING):

@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from hornbeam.core.learned import Learned
+from hornbeam.core.text import TRUTHS, aliases_of, are_canonical, canonical, tidy
 from hornbeam.jit import Array
 
 MAX_COLUMNS = 2**24
@@ -22,6 +23,8 @@ MAX_LEVELS = 65_534
 """Of a category that is split into sets."""
 MAX_LOOKED_UP_LEVELS = 2**24
 CALENDAR_PARTS = ("month", "day of month", "day of year", "weekday", "time of day")
+UTC_OFFSETS = "UTC offsets"
+"""The unit of times that were written in local time with an offset, and are held in UTC."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,25 @@ class Unordered:
 @dataclass(frozen=True)
 class Categories(Unordered):
     """Levels are the values themselves."""
+
+    @cached_property
+    def aliases(self) -> dict[str, int]:
+        """Positions by the simpler spellings of the categories that have one."""
+        if are_canonical(self.levels):
+            return {}
+        return aliases_of(self.levels, canonical) | aliases_of(self.levels, tidy)
+
+    def find(self, text: str) -> int | None:
+        """The position of the category, though padding or a spreadsheet has changed its text."""
+        positions = self.positions
+        if text in positions or not positions:
+            return positions.get(text)
+        if text.isalpha() and text.isascii() and text.lower() not in TRUTHS:  # The usual case.
+            return self.aliases.get(text)
+        for spelling in (tidy(text), canonical(text)):
+            if (position := positions.get(spelling, self.aliases.get(spelling))) is not None:
+                return position
+        return None
 
 
 @dataclass(frozen=True)
@@ -90,6 +112,14 @@ class Schema:
     learned: tuple[Learned, ...] = ()
     underscores_are_spaces: bool = False
     """Whether an underscore in `names` may have been a space, as in LightGBM."""
+    units: tuple[tuple[int, str], ...] = ()
+    """By column, the unit that its values were written with; empty if only with multipliers."""
+    expands_multipliers: bool = True
+    """Whether 1.5K is 1500. Models of early releases took the K for a unit."""
+
+    @cached_property
+    def unit_by_column(self) -> dict[int, str]:
+        return dict(self.units)
 
     def describe(self, column: int) -> str:
         return f"Column {column if self.names is None else self.names[column]!r}"

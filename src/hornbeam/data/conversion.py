@@ -2,48 +2,27 @@
 
 from __future__ import annotations
 
-import datetime as dt
-from collections.abc import Callable
 from itertools import chain, repeat
-from typing import Any
 
 import numpy as np
 
 from hornbeam.core.keys import HIGHEST, MISSING
-from hornbeam.core.schema import Categories, Integers
-from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels, from_distinct
+from hornbeam.core.schema import UTC_OFFSETS, Categories, Instants, Integers
+from hornbeam.core.text import are_canonical
+from hornbeam.data import written
+from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
+from hornbeam.data.files.units import UNKNOWN, Expected
 from hornbeam.data.times import seconds_of
 from hornbeam.jit import Array
 
-_CORRECT = "Correct it, or use None or NaN for a gap."
-_TRUTHS = {"true": 1, "false": 0}
+_NAMES_OF_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00", "Z")
 
 
-def _parse_number(text: str) -> Any:
-    if text.lstrip("+-").isdecimal():
-        return int(text)
-    return _TRUTHS[text.lower()] if text.lower() in _TRUTHS else float(text)
-
-
-def _parse(
-    column: Labels, parse: Callable[[str], Any], subject: str, wanted: str, remedy: str = _CORRECT
-) -> Column:
-    values: list[Any] = [None] * len(column.levels)
-    for code in np.unique(column.codes[column.codes >= 0]).tolist():
-        text = column.levels[code].strip()
-        try:
-            values[code] = parse(text) if text else None
-        except ValueError:
-            row = int(np.argmax(column.codes == code))
-            raise ValueError(
-                f"{subject} must hold {wanted}, but has {text!r} at row {row}. {remedy}"
-            ) from None
-    return from_distinct(column.codes, values, subject)
-
-
-def as_numbers(column: Column, subject: str, remedy: str = _CORRECT) -> Numbers:
+def as_numbers(
+    column: Column, subject: str, remedy: str = written.CORRECT, trained: Expected = UNKNOWN
+) -> Numbers:
     if isinstance(column, Labels):
-        column = _parse(column, _parse_number, subject, "numbers", remedy)
+        column = written.parse_numbers(column, subject, remedy, trained)
     if isinstance(column, Numbers):
         return column
     if isinstance(column, Times) and np.isnat(column.values).all():
@@ -51,15 +30,17 @@ def as_numbers(column: Column, subject: str, remedy: str = _CORRECT) -> Numbers:
     raise ValueError(f"{subject} must hold numbers, but holds dates or durations. Convert it.")
 
 
-def as_floats(column: Column, subject: str) -> Array:
+def as_floats(column: Column, subject: str, trained: Expected = UNKNOWN) -> Array:
     """Numbers of any dtype, with NaN where missing."""
-    values, missing = as_numbers(column, subject)
+    values, missing = as_numbers(column, subject, trained=trained)
     if missing is None or not missing.any():
         return values
     return np.where(missing, np.nan, values.astype(np.float64))
 
 
 def as_seconds(column: Column, subject: str) -> Array:
+    if isinstance(column, Labels):
+        column = written.parse_durations(column, subject)
     if isinstance(column, Times) and column.values.dtype.kind == "m":
         return seconds_of(column.values)
     return _all_missing(column, subject, "durations").astype(np.float64)
@@ -67,7 +48,7 @@ def as_seconds(column: Column, subject: str) -> Array:
 
 def as_instants(column: Column, zone: str | None, subject: str) -> Array:
     if isinstance(column, Labels):
-        column = _parse(column, dt.datetime.fromisoformat, subject, "dates, such as 2024-12-31")
+        column = written.parse_dates(column, subject)[0]
     if not (isinstance(column, Times) and column.values.dtype.kind == "M"):
         return np.full(len(_all_missing(column, subject, "dates")), "NaT", "M8[s]")
     if column.zone is None and zone not in (None, "UTC") and not np.isnat(column.values).all():
@@ -76,6 +57,29 @@ def as_instants(column: Column, zone: str | None, subject: str) -> Array:
             "local or UTC. Give it a time zone."
         )
     return column.values
+
+
+def comparable_instants(
+    column: Column, kind: Instants, subject: str, had_offsets: bool, has_offsets: bool
+) -> Array:
+    """Local times with a zone and times without one cannot be compared, so they are refused."""
+    if isinstance(column, Labels):
+        column, has_offsets = written.parse_dates(column, subject)
+    instants = as_instants(column, kind.zone, subject)
+    if not isinstance(column, Times):
+        return instants
+    if column.zone is None and had_offsets and not np.isnat(instants).all():
+        raise ValueError(
+            f"{subject} had {UTC_OFFSETS} in fit, and now has no time zone, so its times could be "
+            "local or UTC. Write each with its offset, as in 2024-12-31 18:30+09:00."
+        )
+    is_local = column.zone is not None and (has_offsets or column.zone not in _NAMES_OF_UTC)
+    if kind.zone is None and is_local and not np.isnat(instants).all():
+        raise ValueError(
+            f"{subject} had no time zone in fit, and now has one, so the model's times could be "
+            "local or UTC. Remove the zone if they were local, or else convert it to UTC."
+        )
+    return instants
 
 
 def _all_missing(column: Column, subject: str, wanted: str) -> Array:
@@ -108,4 +112,9 @@ def integer_keys(column: Column, kind: Integers, subject: str) -> Array:
 def category_keys(column: Column, kind: Categories) -> Array:
     codes, levels = as_labels(column)
     known = chain(map(kind.positions.get, levels, repeat(MISSING)), [MISSING])
-    return np.fromiter(known, np.int64, len(levels) + 1).take(codes)
+    keys = np.fromiter(known, np.int64, len(levels) + 1)
+    unseen = np.flatnonzero(keys[:-1] == MISSING).tolist() if kind.levels else []
+    if unseen and (kind.aliases or not are_canonical(map(levels.__getitem__, unseen))):
+        found = (kind.find(levels[code]) for code in unseen)
+        keys[unseen] = [MISSING if position is None else position for position in found]
+    return keys.take(codes)

@@ -18,12 +18,22 @@ from hornbeam.core.features import (
     source_of,
 )
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
+from hornbeam.core.schema import (
+    UTC_OFFSETS,
+    Categories,
+    Codes,
+    Durations,
+    Hashes,
+    Instants,
+    Integers,
+    Schema,
+)
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.errors import rows_from
+from hornbeam.data.files.units import Expected, require_unit
 from hornbeam.data.level_lookup import text_keys
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sparse_columns import select_columns
@@ -60,16 +70,25 @@ class Extractor:
         return Derivation(self._schema, self._inputs, self._wanted)
 
     def extract(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
+        if table.units and self._schema.units:
+            self._compare_units(table, positions)
         if table.read_pieces is not None:
             return self._in_pieces(table, positions, n_jobs)
         read = self._read_sparse if table.is_sparse else self._read_dense
         features = read(table, positions[self._columns], n_jobs)
         return self._derivation.derive(features, n_jobs) if self._derives else features
 
+    def _compare_units(self, table: Table, positions: Array) -> None:
+        for column, expected in self._schema.units:
+            unit = table.unit_of(positions[column])
+            if unit != expected and column in self._columns:
+                require_unit(self._schema.describe(column), unit, expected, "in fit")
+
     def _in_pieces(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
         def read(some: Array) -> Iterator[Features]:
             own = Extractor(self._schema, self._wanted[some])
             for rows, piece in pieces_of(table, positions[np.unique(own._columns)].tolist()):
+                piece.units = table.units
                 with rows_from(table.first_row + rows.start):
                     features = own.extract(piece, positions, n_jobs)
                 yield features
@@ -139,7 +158,7 @@ class _FeatureMaker:
         subject = schema.describe(number)
         match kind:
             case None:
-                return conversion.as_floats(column, subject), False
+                return conversion.as_floats(column, subject, Expected.of(schema, number)), False
             case Codes():
                 return _code_keys(column, kind, subject), True
             case Hashes():
@@ -152,7 +171,9 @@ class _FeatureMaker:
                 return conversion.as_seconds(column, subject), False
             case Instants():
                 if number not in self._calendars:
-                    instants = conversion.as_instants(column, kind.zone, subject)
+                    units = schema.unit_by_column.get(number), self._table.unit_of(position)
+                    offsets = (unit == UTC_OFFSETS for unit in units)
+                    instants = conversion.comparable_instants(column, kind, subject, *offsets)
                     self._calendars[number] = Calendar(instants, kind.zone)
                 calendar = self._calendars[number]
                 if feature == number:

@@ -15,6 +15,7 @@ from hornbeam.core.schema import (
     CALENDAR_PARTS,
     MAX_LEVELS,
     MAX_LOOKED_UP_LEVELS,
+    UTC_OFFSETS,
     Categories,
     Durations,
     Instants,
@@ -22,7 +23,9 @@ from hornbeam.core.schema import (
     Kind,
     Schema,
 )
+from hornbeam.core.text import are_canonical, tidy
 from hornbeam.core.weights import whole_unit
+from hornbeam.data import written
 from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
 from hornbeam.data.errors import listing
 from hornbeam.data.pieces import form_of, has_values, pieces_of, refuse_mixture
@@ -95,12 +98,36 @@ def infer_schema(
             if piece.is_sparse:
                 own = _sparse_weights(piece, position, own)
             evidence.observe(column, own, position not in without_parts, is_whole)
-    kinds = {}
+    kinds, (units, declared) = {}, _metadata(table, bool(seen))
     for position, evidence in peers.combine(seen, _merged).items():
         refuse_mixture(evidence.forms, named.describe(position))
-        if (kind := evidence.kind(unit, has_statistics)) is not None:
+        kind, texts = None, evidence.totals
+        is_open = bool(texts) and position not in categorical and position not in declared
+        if is_open and written.are_dates(texts):
+            kind, has_offsets = _kind_of_dates(list(texts), position not in without_parts)
+            units |= {position: UTC_OFFSETS} if has_offsets else {}
+        elif is_open and (survey := written.survey_numbers(texts)):
+            units |= {} if survey.unit is None else {position: survey.unit}
+        else:
+            kind = evidence.kind(unit, has_statistics)
+        if kind is not None:
             kinds[position] = kind
-    return Schema(table.n_columns, named.names, kinds)
+    return Schema(table.n_columns, named.names, kinds, units=tuple(sorted(units.items())))
+
+
+def _metadata(table: Table, has_text: bool) -> tuple[dict[int, str], set[int]]:
+    """By position, the units and the declared categories that any worker knows of."""
+    names = list(map(str, table.names or ()))
+    categorical = set(table.find_categorical() if has_text else ())
+    units = {at: table.units[name] for at, name in enumerate(names) if name in table.units}
+    declared = {at for at, name in enumerate(names) if name in categorical}
+    return peers.combine((units, declared), lambda a, b: (b[0] | a[0], a[1] | b[1]))
+
+
+def _kind_of_dates(texts: list[str], wants_parts: bool) -> tuple[Kind | None, bool]:
+    """And whether they have offsets. Extraction refuses any word among them, with its row."""
+    times, has_offsets = written.parse_dates(Labels(np.arange(len(texts)), texts), None)
+    return _kind_of(times, None, wants_parts), has_offsets
 
 
 @dataclass
@@ -195,6 +222,8 @@ def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) 
 
 def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Categories:
     """`unit` is the weight of one row."""
+    is_tidy = are_canonical(totals) or ("" not in totals and [*map(tidy, totals)] == [*totals])
+    totals = totals if is_tidy else _merged_spellings(totals)
     weights = np.fromiter(totals.values(), np.float64, len(totals))
     if len(totals) > _MANY_LEVELS:
         # Among so many, a level of one row is treated as an unseen one is. It teaches a set
@@ -209,4 +238,16 @@ def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Cate
     if heaviest_left:
         equals = sorted(compress(totals, (weights == heaviest_left).tolist()))
         levels += equals[: most - len(levels)]
-    return Categories(tuple(sorted(levels)))
+    return Categories(tuple(sorted(levels, key=None if is_tidy else tidy)))
+
+
+def _merged_spellings(totals: Counter[str]) -> Counter[str]:
+    """As in a file, padding makes no new category, and an empty text is a missing value.
+
+    A category that is always written in one way keeps that spelling, which exports then match.
+    """
+    n_spellings, merged = Counter(map(tidy, totals)), Counter[str]()
+    for text, weight in totals.items():
+        if tidied := tidy(text):
+            merged[text if n_spellings[tidied] == 1 else tidied] += weight
+    return merged

@@ -14,6 +14,8 @@ from hornbeam.core.schema import Categories
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, Loan
 from hornbeam.data.columns import Texts
+from hornbeam.data.conversion import category_keys
+from hornbeam.data.series import some_texts
 from hornbeam.jit import (
     Array,
     Bytes,
@@ -32,6 +34,10 @@ from hornbeam.jit.team import run_tasks, team_of
 
 _SMALL, _LARGE, _VIEWS = range(3)
 _FORMS = {b"u": _SMALL, b"U": _LARGE, b"vu": _VIEWS}
+_UNSEEN, _MISSPELLED = 1, 2
+_SPACE, _POINT, _COMMA, _MINUS, _ZERO, _NINE = b" .,-09"
+_LOWER_CASE = 0x20202020
+_TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"true", b"fals"))
 _MOST_INLINE = 12
 """A view holds text of up to so many bytes itself."""
 _CELLS_A_TASK, _TASKS_BETWEEN_INTERRUPTS = 2**13, 2**10
@@ -46,6 +52,7 @@ _TASK = record(
     start=np.int64,
     stop=np.int64,
     first_key=np.int64,  # The address of the chunk's.
+    misses=np.int64,  # Set by the search: `_UNSEEN`, `_MISSPELLED`, both or 0.
 )
 
 
@@ -134,6 +141,19 @@ def _cell(buffers: Int64s, form: int, row: int, n_rows: int) -> tuple[int, int, 
 
 
 @kernel
+def _may_be_misspelled(address: int, length: int, head: int) -> bool:
+    """False only if `canonical` would leave the text as it is, so that Python need not see it."""
+    if length == 0:
+        return False
+    text, start = span_at(address, np.uint8, length), (head | _LOWER_CASE) & 0xFFFFFFFF
+    first, is_number = text[0], _ZERO <= text[0] <= _NINE
+    found = (min(first, text[length - 1]) <= _SPACE) | (first == _ZERO) | (first == _MINUS)
+    for at in range(length):
+        found |= (text[at] > 127) | (is_number & ((text[at] == _POINT) | (text[at] == _COMMA)))
+    return found | ((length <= 5) & ((start == _TRUE) | (start == _FALS)))
+
+
+@kernel
 def _find(search: _Search, number: int, member: int) -> None:
     task = search.tasks[number]
     own, chunk = search.columns[task.column], span_at(task.chunk, np.int64, BUFFERS + 1)
@@ -148,6 +168,9 @@ def _find(search: _Search, number: int, member: int) -> None:
             address, length, limit = _cell(buffers, form, row, n_rows)
             head, tail = _ends(address, length, limit)
             position = own.slots[_slot(own, address, length, head, tail)]
+            if position < 0 and task.misses < _MISSPELLED:
+                is_doubtful = _may_be_misspelled(address, length, head)
+                task.misses |= _MISSPELLED if is_doubtful else _UNSEEN
         keys[row - offset] = where(position < 0, MISSING, position)
 
 
@@ -176,7 +199,7 @@ def text_keys(
     columns: Sequence[Texts], kinds: Sequence[Categories], n_jobs: int | None
 ) -> list[Array]:
     """For each column, what `category_keys` gives for its labels."""
-    tasks, found = [], []
+    tasks, found, misses = [], [], [0] * len(columns)
     with Loan() as loan:
         for number, column in enumerate(columns):
             form, chunks = loan.read(column.cells)
@@ -185,13 +208,19 @@ def text_keys(
             for chunk in chunks:
                 length, place = chunk[LENGTH], (number, _FORMS[form], ctypes.addressof(chunk))
                 for start in range(0, length, _CELLS_A_TASK):
-                    tasks.append((*place, start, min(start + _CELLS_A_TASK, length), first_key))
+                    tasks.append((*place, start, min(start + _CELLS_A_TASK, length), first_key, 0))
                 first_key += 8 * length
         levels = tuple(map(_levels_of, kinds))
         with team_of(thread_count(n_jobs, sum(map(len, found)) / _CELLS_A_THREAD)) as team:
             for first in range(0, len(tasks), _TASKS_BETWEEN_INTERRUPTS):
                 some = np.array(tasks[first : first + _TASKS_BETWEEN_INTERRUPTS], _TASK)
                 run_tasks(team, _find, _Search(levels, some), len(some))
+                for number, *_, missed in some.tolist():
+                    misses[number] |= missed
+    for number, (kind, keys, missed) in enumerate(zip(kinds, found, misses, strict=True)):
+        if missed and kind.levels and (missed & _MISSPELLED or kind.aliases):
+            rows = np.flatnonzero(keys[:-1] == MISSING)
+            keys[rows] = category_keys(some_texts(columns[number], rows), kind)
 
     def by_row(number: int) -> Array:
         codes = columns[number].codes

@@ -123,6 +123,17 @@ def narwhals_texts(series: Any) -> Texts | None:
     return Texts(series.to_native()) if is_text else None
 
 
+def some_texts(texts: Texts, rows: Array) -> Labels:
+    """Of the cells in Arrow's buffers."""
+    cells = texts.cells
+    if hasattr(cells, "gather"):
+        return _number_polars(cells.gather(rows))
+    if str(cells.type) == "string_view":  # Arrow cannot take rows of views.
+        whole = _number_arrow(cells)
+        return Labels(whole.codes[rows], whole.levels)
+    return _number_arrow(cells.take(rows))
+
+
 def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
     if levels.dtype.kind in "mM":
         own = as_labels(from_pandas(levels.to_series(), subject))

@@ -22,13 +22,14 @@ def table_of(columns: list[Column], names: list[str] | None = None) -> Table:
 def only_columns(table: Table, places: Sequence[int]) -> Table:
     names = table.names and [table.names[at] for at in places]
     if (read_pieces := table.read_pieces) is None:
-        return Table(table.n_rows, len(places), names, lambda at, _: table.column(places[at]))
+        part = Table(table.n_rows, len(places), names, lambda at, _: table.column(places[at]))
+        return part.annotate_like(table)
 
     def read(wanted: Sequence[int]) -> Iterator[Table]:
         return (only_columns(own, places) for own in read_pieces([places[at] for at in wanted]))
 
     plain = {at for at, place in enumerate(places) if place in table.plain_columns}
-    return table_in_pieces(table.n_rows, len(places), names, read, plain)
+    return table_in_pieces(table.n_rows, len(places), names, read, plain).annotate_like(table)
 
 
 def only_rows(table: Table, rows: Array) -> Table:
@@ -48,18 +49,19 @@ def only_rows(table: Table, rows: Array) -> Table:
         for span, piece in pieces_of(table, wanted):
             yield some_of(piece, np.flatnonzero(is_kept[span]))
 
-    return table_in_pieces(len(rows), table.n_columns, table.names, read, table.plain_columns)
+    part = table_in_pieces(len(rows), table.n_columns, table.names, read, table.plain_columns)
+    return part.annotate_like(table)
 
 
 def take_rows(table: Table, rows: Array) -> Table:
     """A copy, so that the user's table can be freed or changed."""
     if table.read_pieces is not None:
-        return _take_from_pieces(table, rows)
+        return _take_from_pieces(table, rows).annotate_like(table)
     if table.matrix is None:
         columns = [_take(table.column(at), rows) for at in range(table.n_columns)]
-        return table_of(columns, table.names)
+        return table_of(columns, table.names).annotate_like(table)
     part = as_table(table.matrix[rows])
-    part.names = table.names
+    part.names, part.units = table.names, table.units
     return part
 
 

@@ -7,13 +7,15 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from hornbeam.core.schema import MAX_COLUMNS
+from hornbeam.core.schema import MAX_COLUMNS, Schema
 from hornbeam.data.columns import Column, Numbers, Texts, from_array, from_objects, is_missing
+from hornbeam.data.metadata import categorical_columns, stored_units
 from hornbeam.data.series import (
     from_narwhals,
     from_pandas,
@@ -49,7 +51,22 @@ class Table:
     first_row: int = 0
     """If it is one peer's part of a table."""
     text_reader: Callable[[int], Texts | None] | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By name, the unit that a column's values were written with in a file."""
+    find_categorical: Callable[[], Collection[str]] = tuple
+    """The names of the columns that are declared to be categories, whatever their text is like."""
     _columns: dict[int, Column] = field(default_factory=dict)
+
+    def unit_of(self, position: int) -> str | None:
+        return None if self.names is None else self.units.get(str(self.names[position]))
+
+    def annotate(self, units: Mapping[str, str], categorical: Collection[str]) -> Table:
+        self.units, self.find_categorical = units, partial(tuple, categorical)
+        return self
+
+    def annotate_like(self, source: Table) -> Table:
+        """For a table that is made of another's rows or columns."""
+        return self.annotate(source.units, source.find_categorical())
 
     @property
     def is_sparse(self) -> bool:
@@ -110,7 +127,7 @@ def _view(X: Any) -> Table:
     if is_sparse(X):
         return _from_sparse(X, None)
     if isinstance(X, _imported("pandas", "DataFrame")):
-        return _from_pandas(X)
+        return _with_metadata(_from_pandas(X), X)
     if isinstance(X, _imported("polars", "DataFrame")):
         return Table(
             X.height,
@@ -118,6 +135,7 @@ def _view(X: Any) -> Table:
             X.columns,
             lambda at, subject: from_polars(X.to_series(at), subject),
             text_reader=lambda at: polars_texts(X.to_series(at)),
+            find_categorical=partial(categorical_columns, X),
         )
     if isinstance(X, Mapping):
         return _from_mapping(X)
@@ -136,18 +154,27 @@ def _view(X: Any) -> Table:
     if not isinstance(frame, nw.DataFrame):
         return _from_array(np.asarray(X))
     names = frame.columns
-    return Table(
+    table = Table(
         len(frame),
         len(names),
         names,
         lambda at, subject: from_narwhals(frame.get_column(names[at]), subject),
         text_reader=lambda at: narwhals_texts(frame.get_column(names[at])),
     )
+    return _with_metadata(table, frame.to_native())
 
 
-def only_row(X: Any) -> dict[Any, Any] | None:
+def _with_metadata(table: Table, frame: Any) -> Table:
+    table.units, table.find_categorical = stored_units(frame), partial(categorical_columns, frame)
+    return table
+
+
+def only_row(X: Any, schema: Schema) -> dict[Any, Any] | None:
     """The cells of a frame of one row, taken at once, which is far quicker than by column."""
     if isinstance(X, _imported("pandas", "DataFrame")) and len(X) == 1:
+        for name, unit in stored_units(X).items() if schema.units else ():
+            if unit != schema.unit_by_column.get(schema.positions.get(name, -1), unit):
+                return None  # The general path refuses it.
         cells = dict(zip(X.columns.tolist(), X.to_numpy(object)[0].tolist(), strict=True))
         return cells if len(cells) == X.shape[1] else None
     if isinstance(X, _imported("polars", "DataFrame")) and len(X) == 1:

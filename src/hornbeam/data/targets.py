@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core import peers, sums
-from hornbeam.data.columns import Labels, Times, as_labels, is_missing
+from hornbeam.core.text import canonical, tidy
+from hornbeam.data.columns import Labels, Times, as_labels, is_missing, level_text
 from hornbeam.data.conversion import as_floats, as_instants, as_numbers
 from hornbeam.data.errors import listing, refuse_rows
 from hornbeam.data.series import from_sequence
@@ -129,6 +130,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     try:
         ordered = sorted(distinct)
     except TypeError:
+        _refuse_twins(labels, subject)
         ordered = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
     positions = {label: position for position, label in enumerate(ordered)}
     codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels)).astype(np.int16)
@@ -136,6 +138,18 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     if len(types) == 1 and issubclass(types.pop(), (int, float, np.number, np.bool_)):
         return np.array(ordered), codes
     return np.fromiter(ordered, object, len(ordered)), codes
+
+
+def _refuse_twins(labels: list[Any], subject: str) -> None:
+    """Labels come back as they went in, so 0 and "0" can be neither merged nor kept apart."""
+    distinct = dict.fromkeys(labels)
+    texts = {canonical(label): label for label in distinct if isinstance(label, str)}
+    for label in distinct:
+        if not isinstance(label, str) and (text := texts.get(canonical(level_text(label)))):
+            raise ValueError(
+                f"{subject} has the label {label!r} at row {labels.index(label)} and the text "
+                f"{text!r} at row {labels.index(text)}. Give all labels one type."
+            )
 
 
 def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) -> Array:
@@ -156,7 +170,7 @@ def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, subject), subject))
     refuse_rows(codes < 0, subject, "is missing", _DROP)
     present, codes = np.unique(codes, return_inverse=True)
-    names = np.array(levels, object)[present]
+    names = np.array(list(map(tidy, levels)), object)[present]
     return np.unique(peers.joined(names), return_inverse=True)[1][peers.first(names) :][codes]
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from hornbeam.core.schema import Instants, Schema, Unordered
 from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values, take_rows
 from hornbeam.data.conversion import as_instants, as_numbers
+from hornbeam.data.files.units import Expected
 from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_rows
 from hornbeam.data.table import Table, as_table
@@ -97,7 +98,7 @@ class Inputs:
             with suppress(ValueError):  # A column that no tree uses may hold anything.
                 if isinstance(kind, Instants):
                     return Times(as_instants(column, kind.zone, ""), kind.zone)
-                return as_numbers(column, "")
+                return as_numbers(column, "", trained=Expected.of(self.schema, number))
         return column
 
     def values(self, number: int) -> Array:

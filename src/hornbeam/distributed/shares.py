@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -85,8 +85,8 @@ class AtClient:
             for rank, start, stop in _overlaps(ranges, rows.start, rows.stop):
                 for first in range(start, stop, step := _CELLS_A_PARCEL // table.n_columns + 1):
                     own = np.arange(first, min(first + step, stop))
-                    shares[rank].append(send(_Parcel.of(take_rows(piece, own)), rank))
-        nothing = _Parcel([Numbers(np.empty(0))] * table.n_columns, table.names)
+                    shares[rank].append(send(_Parcel.of(take_rows(piece, own), table), rank))
+        nothing = _Parcel([Numbers(np.empty(0))] * table.n_columns, table.names, {}, ())
         return [own or [send(nothing, rank)] for rank, own in enumerate(shares)]
 
 
@@ -94,10 +94,16 @@ class AtClient:
 class _Parcel:
     columns: list[Column]
     names: list[Any] | None
+    units: Mapping[str, str]
+    categorical: Collection[str]
 
     @classmethod
-    def of(cls, table: Table) -> _Parcel:
-        return cls([table.column(at) for at in range(table.n_columns)], table.names)
+    def of(cls, part: Table, whole: Table) -> _Parcel:
+        columns = [part.column(at) for at in range(part.n_columns)]
+        return cls(columns, part.names, whole.units, whole.find_categorical())
+
+    def as_table(self) -> Table:
+        return table_of(self.columns, self.names).annotate(self.units, self.categorical)
 
     def __sizeof__(self) -> int:
         """Dask spills by it."""
@@ -154,7 +160,7 @@ def count_rows(part: Any) -> int:
 
 
 def as_one_table(parts: Sequence[Any], first_row: int) -> Table:
-    parts = [table_of(own.columns, own.names) if isinstance(own, _Parcel) else own for own in parts]
+    parts = [own.as_table() if isinstance(own, _Parcel) else own for own in parts]
     pieces = [as_table(part) for part in parts]
     first = pieces[0]
     for piece in pieces:
@@ -169,7 +175,7 @@ def as_one_table(parts: Sequence[Any], first_row: int) -> Table:
         range(first.n_columns if are_floats else 0),
     )
     table.first_row = first_row
-    return table
+    return table.annotate_like(first)
 
 
 def as_one_column(parts: Sequence[Any]) -> Any:

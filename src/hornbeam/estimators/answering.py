@@ -83,7 +83,7 @@ class Answering:
     def _raw(self, X: Any, offset: Any) -> Array:
         if offset is None and (predictor := self.__dict__.get("_predictor")):
             is_short = type(X) is np.ndarray and X.ndim == 2 and len(X) <= predictor.most_quick_rows
-            rows = X if is_short or type(X) is dict else only_row(X)
+            rows = X if is_short or type(X) is dict else only_row(X, self.model_.schema)
             if rows is not None and (raw := predictor.few_rows(rows)) is not None:
                 return raw
         features = self._features(X)

@@ -22,7 +22,8 @@ from hornbeam.formats.validation import check_model, check_outputs, require
 from hornbeam.formats.values import check_text_size, from_json, to_json
 from hornbeam.jit import Array
 
-VERSION = 1
+VERSION = 2
+"""The latest. A model is saved in the earliest version that holds it."""
 _MOST_ATTACHED_MODELS = 8
 _KINDS = {
     kind.__name__: kind for kind in (Categories, Codes, Durations, Hashes, Instants, Integers)
@@ -65,6 +66,8 @@ def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> d
         "kinds": kinds,
         "absent_is_missing": schema.absent_is_missing,
         "underscores_are_spaces": schema.underscores_are_spaces,
+        "units": to_json(schema.units),
+        "expands_multipliers": schema.expands_multipliers,
         "learned": [
             _describe_learned(how, f"{prefix}learned/", at, arrays)
             for at, how in enumerate(schema.learned)
@@ -100,7 +103,18 @@ def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Arra
         for at, how in enumerate(described["learned"])
     )
     underscores = bool(described.get("underscores_are_spaces", True))  # As before it was saved.
-    return Schema(described["n_columns"], names, kinds, absent_is_missing, learned, underscores)
+    units = from_json(described.get("units", ()))
+    expands = bool(described.get("expands_multipliers", False))
+    return Schema(
+        described["n_columns"],
+        names,
+        kinds,
+        absent_is_missing,
+        learned,
+        underscores,
+        units,
+        expands,
+    )
 
 
 def _describe(part: Model | Array, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -127,7 +141,8 @@ def _build(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> 
 def write_model(path: str | os.PathLike[str], model: Model, estimator: dict[str, Any]) -> None:
     attached: list[Model | Array] = []
     arrays: dict[str, Array] = {}
-    header = {"format": "hornbeam", "version": VERSION} | _describe(model, "", arrays)
+    version = 2 if model.schema.units else 1  # A reader of version 1 would ignore the units.
+    header = {"format": "hornbeam", "version": version} | _describe(model, "", arrays)
     header["estimator"] = to_json(estimator, attached)
     header["attached"] = [_describe(part, f"{at}/", arrays) for at, part in enumerate(attached)]
     header["lengths"] = {name: len(array) for name, array in arrays.items()}
@@ -172,13 +187,13 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
     try:
         header = json.loads(tensors["header"].tobytes())
         require(type(header["version"]) is int, "it has no version")
-        if header["version"] == VERSION:
+        if 1 <= header["version"] <= VERSION:
             return _read_parts(header, tensors)
     except DAMAGE as error:
         raise damaged(path, error) from error
     raise ValueError(
-        f"{path} has format version {header['version']}, and this Hornbeam reads version "
-        f"{VERSION}. Upgrade Hornbeam."
+        f"{path} has format version {header['version']}, and this Hornbeam reads up to "
+        f"version {VERSION}. Upgrade Hornbeam."
     )
 
 

@@ -62,6 +62,10 @@ def check_schema(schema: Schema) -> None:
         elif isinstance(kind, Integers):
             is_right &= type(kind.origin) is int and kind.origin in (0, 2**63)
         require(is_right, f"the description of column {column} is wrong")
+    require(type(schema.units) is tuple, "its units are wrong")
+    for column, unit in schema.units:
+        is_right = type(column) is int and 0 <= column < n_columns and type(unit) is str
+        require(is_right, "its units are wrong")
     require(len(schema.learned) <= MAX_LEARNED, "it has too many learned features")
     is_float = np.arange(schema.n_features) < n_columns
     is_float &= schema.holds_floats != 0

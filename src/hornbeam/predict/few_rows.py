@@ -65,7 +65,7 @@ class RowPredictor:
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
         self._pack_into = struct.Struct(f"{schema.n_columns}d").pack_into
         self._levels = [
-            (at, kind.positions)
+            (at, kind.positions, kind.find)
             for at, kind in schema.kinds.items()
             if isinstance(kind, Categories)
         ]
@@ -90,10 +90,11 @@ class RowPredictor:
             *values, _ = self._get(X)
         except KeyError:
             return None
-        for at, positions in self._levels:
-            if type(values[at]) is not str and values[at] is not None:
+        for at, positions, find in self._levels:
+            if type(text := values[at]) is str:
+                values[at] = positions[text] if text in positions else find(text)
+            elif text is not None:
                 return None
-            values[at] = positions.get(values[at], np.nan)
         if not _PLAIN.issuperset(map(type, values)):
             values = [np.nan if value is None else value for value in values]
             if not _PLAIN.issuperset(map(type, values)):

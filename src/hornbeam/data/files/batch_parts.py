@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from typing import Any
 
 from hornbeam.data.columns import Column, as_labels
 from hornbeam.data.files.cell_types import POINT, Typist
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.parts import Form, Part, form_of, order_like, spooled_part
+from hornbeam.data.files.parts import Form, Parts, form_of, order_like, spooled_part
 from hornbeam.data.files.reading import naming_errors
 from hornbeam.data.files.request import Choice, Request, choose_columns
 from hornbeam.data.files.spool import Spool
+from hornbeam.data.files.units import require_unit
 from hornbeam.data.pieces import join_columns
 from hornbeam.data.sources import is_frame
 from hornbeam.data.table import Table, as_table
@@ -23,12 +24,13 @@ _ROWS_A_BATCH = 32
 """What holding a batch costs, however short it is."""
 
 
-def batch_parts(source: Any, request: Request) -> tuple[list[str], list[Part]]:
-    """The columns' names, and the parts."""
+def batch_parts(source: Any, request: Request) -> Parts:
     spool, names, parts = Spool(), list[str](), []
     waiting: list[list[Column]] = []
     forms: list[Form] = []
     first = n_rows = 0
+    units: dict[str, str] = {}
+    categorical: Collection[str] = ()
 
     def flush() -> None:
         tickets = [spool.put(join_columns(own, "")) for own in zip(*waiting, strict=True)]
@@ -38,7 +40,11 @@ def batch_parts(source: Any, request: Request) -> tuple[list[str], list[Part]]:
 
     for number, batch in enumerate(_batches(source), 1):
         with naming_errors(f"Batch {number}"):
-            names, columns = _columns_of(_as_table(batch), names, request)
+            table = _as_table(batch)
+            categorical = categorical if names else table.find_categorical()
+            names, columns = _columns_of(table, names, request)
+            for name, unit in table.units.items():
+                require_unit(f"Column {name!r}", unit, units.setdefault(name, unit), "earlier")
         own_forms = list(map(form_of, columns))
         is_full = (n_rows + _ROWS_A_BATCH * len(waiting)) * len(names) >= CELLS_A_PART
         if waiting and (is_full or own_forms != forms):
@@ -50,7 +56,7 @@ def batch_parts(source: Any, request: Request) -> tuple[list[str], list[Part]]:
     if not waiting:
         raise ValueError("There are no batches. A reader or an iterator can be read only once.")
     flush()
-    return names, parts
+    return Parts(names, parts, units, categorical)
 
 
 def _columns_of(table: Table, names: list[str], request: Request) -> tuple[list[str], list[Column]]:

@@ -6,6 +6,7 @@ settles it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,11 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.keys import MISSING
+from hornbeam.core.schema import UTC_OFFSETS
+from hornbeam.core.text import TRUTHS, tidy
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells, as_labels, respell
 from hornbeam.data.files.request import Choice, Content, Request
-from hornbeam.data.files.spellings import NEITHER, TRUTHS, parse_number, tidy
+from hornbeam.data.files.spellings import NEITHER, parse_number
 from hornbeam.data.files.survey import (
     FEW_VALUES,
     PARSERS,
@@ -26,8 +29,8 @@ from hornbeam.data.files.survey import (
     Parsed,
     Survey,
     infer,
-    without_unit,
 )
+from hornbeam.data.files.units import PERCENT, Expected, describe, is_currency
 from hornbeam.jit import Array
 
 POINT, COMMA = 0, 1
@@ -61,7 +64,8 @@ class Typist:
     proved: set[tuple[Content, int]] = field(default_factory=set)
     _followed: dict[int, int] = field(default_factory=dict)
     """For each column, the convention that its earlier rows depended on."""
-    _units: dict[int, str] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+    """By name, for the columns that have been read with one."""
 
     @cached_property
     def markers(self) -> set[str]:
@@ -85,7 +89,7 @@ class Typist:
     ) -> tuple[dict[int, Column], list[Doubt]]:
         """A column in doubt is given as text. `place` tells where a row is in the file."""
         surveys = {
-            at: self._survey(at, cells, choices[at])
+            at: self._survey(cells, choices[at])
             for at in choices
             if isinstance(cells := found[at], Cells)
         }
@@ -96,19 +100,25 @@ class Typist:
                 try:
                     column = self._convert(at, surveys[at], choice, place)
                 except _DoubtError as error:
-                    doubts.append(Doubt(choice.name, error.message, error.is_open))
+                    if not self._takes_anything(choice):
+                        doubts.append(Doubt(choice.name, error.message, error.is_open))
                     column = _as_text(surveys[at], choice)
             columns[at] = self._without_markers(column)
         return columns, doubts
 
-    def _survey(self, at: int, cells: Cells, choice: Choice) -> Survey:
-        survey = Survey(cells, self.markers)
+    def _takes_anything(self, choice: Choice) -> bool:
+        """A column that was empty in training passed for numbers, and no tree uses it."""
+        return choice.column is not None and choice.column not in self.request.used_columns
+
+    def _survey(self, cells: Cells, choice: Choice) -> Survey:
+        schema = self.request.schema
+        survey = Survey(cells, self.markers, schema is None or schema.expands_multipliers)
         if choice.content == "text" or survey.is_truth:
             return survey
         if choice.content is not None:
-            survey.parsed = survey.parse(choice.content, survey.texts)
+            survey.parsed = survey.parse(choice.content)
             if choice.content == "numbers" and not survey.parsed.fits.any(axis=0).all():
-                survey.parsed = without_unit(survey, self._units.get(at)) or survey.parsed
+                survey.parsed = survey.parse_amounts()
         else:
             survey.parsed = infer(survey)
         if survey.parsed is not None:
@@ -128,21 +138,46 @@ class Typist:
                 return Numbers(np.full(len(survey.codes), np.nan))
             return _as_text(survey, choice)
         values = parsed.values[self._choose(at, survey, parsed, choice, place)]
-        if survey.unit and at not in self._units:
-            self._units[at] = survey.unit
-            self.request.notify(f"Read {name!r} as numbers, without the unit {survey.unit!r}.")
         if parsed.content == "numbers":
+            self._check_unit(survey, values, choice, place)
             return _as_numbers(survey, values, choice)
         ticks = survey.spread(values, np.int64, MISSING)
         if parsed.content == "times":
             return Times(ticks.view("m8[us]"))
-        is_zoned = np.array(list(map(spellings.has_zone, survey.texts)), bool)
+        offsets = list(map(spellings.offset_of, survey.texts))
+        is_zoned = np.array([offset is not None for offset in offsets], bool)
         if is_zoned.any() and not is_zoned.all():
             cell, where = survey.first(~is_zoned, place)
             raise _DoubtError(
                 f"Column {name!r} has time zones, but not for {cell!r} on {where}. Add one."
             )
+        if any(offsets):
+            self.units[name] = UTC_OFFSETS
         return Times(ticks.view("M8[us]"), "UTC" if is_zoned.any() else None)
+
+    def _check_unit(
+        self, survey: Survey, values: tuple[Any, ...], choice: Choice, place: Callable[[int], str]
+    ) -> None:
+        """The cells must agree with training, with the file's earlier rows and with each other."""
+        name, unit = choice.name, self.units.get(choice.name) or survey.unit
+        if unit is None and choice.unit != PERCENT:
+            return
+        size = math.nan if choice.column is None else self.request.largest_split(choice.column)
+        trained = Expected(choice.unit, size, survey.multiplies)
+        for expected, verb in ((trained, "held {} in training"), (Expected(unit), "holds {}")):
+            if (is_wrong := survey.misfits(values, expected)).any():
+                cell, where = survey.first(is_wrong, place)
+                remedy = "Write every cell in that way"
+                if choice.content is None:
+                    remedy += f", or pass {self.request.option('text', name)} to read categories"
+                raise _DoubtError(
+                    f"Column {name!r} {verb.format(describe(expected.unit))}, but has {cell!r} on "
+                    f"{where}. {remedy}."
+                )
+        if unit is not None and self.units.get(name) != unit:
+            self.units[name] = unit
+            if unit and unit not in (choice.unit, PERCENT) and not is_currency(unit):
+                self.request.notify(f"Read {name!r} as numbers, without the unit {unit!r}.")
 
     def _choose(
         self, at: int, survey: Survey, parsed: Parsed, choice: Choice, place: Callable[[int], str]
@@ -199,7 +234,7 @@ class Typist:
 
 
 def _as_text(survey: Survey, choice: Choice) -> Labels:
-    return survey.cells.as_labels(respell(survey.all_texts, choice.levels))
+    return survey.cells.as_labels(respell(survey.all_texts, choice.categories))
 
 
 def _as_truths(survey: Survey, is_target: bool) -> Column:

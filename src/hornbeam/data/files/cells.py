@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core.schema import Categories
 from hornbeam.data.columns import Labels, number_texts
-from hornbeam.data.files.spellings import TRUTHS, tidy
 from hornbeam.jit import Array
-
-_DECIMAL = re.compile(r"(-?)0*(\d+?)(?:[.,](\d*?)0*)?")
-_LONGEST_DECIMAL = 40
 
 
 class Cells(NamedTuple):
@@ -59,19 +55,8 @@ def as_labels(codes: Array, texts: Sequence[str]) -> Labels:
     return Labels(merged[codes], levels)
 
 
-def respell(levels: Iterable[str], known: Sequence[str]) -> list[str]:
-    """Saving can cost a level its spaces or leading zeros, or turn 7 to 7.0 and true to TRUE."""
-    exact, levels = set(known), list(levels)
-    if not known or exact.issuperset(filter(None, levels)):
-        return levels
-    keys = list(map(_essence, known))
-    counts = Counter(keys)
-    spellings = {key: level for key, level in zip(keys, known, strict=True) if counts[key] == 1}
-    return [level if level in exact else spellings.get(_essence(level), level) for level in levels]
-
-
-def _essence(level: str) -> str:
-    level = tidy(level)
-    if len(level) <= _LONGEST_DECIMAL and (match := _DECIMAL.fullmatch(level)):
-        return "{}{}.{}".format(*match.groups(""))
-    return level.lower() if level.lower() in TRUTHS else level
+def respell(texts: Iterable[str], known: Categories | None) -> list[str]:
+    """Each as the model spells it, if it is one of the model's categories."""
+    if known is None:
+        return list(texts)
+    return [text if (at := known.find(text)) is None else known.levels[at] for text in texts]

@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.core.schema import UTC_OFFSETS
+from hornbeam.core.text import tidy
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.columns import Column, Times
 from hornbeam.data.files import text
@@ -26,13 +28,14 @@ from hornbeam.data.files.header import SEPARATORS, Row, each_row, find_header, l
 from hornbeam.data.files.odd_rows import Layout, OddRows
 from hornbeam.data.files.plain_rows import PlainSplitter, Split
 from hornbeam.data.files.request import Choice, Request
-from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
+from hornbeam.data.files.spellings import GAPS, NEITHER, TOTALS, parse_number
 from hornbeam.data.files.splitting import join_splits
+from hornbeam.data.files.units import PERCENT
 from hornbeam.jit import Array
 
 RUNS_A_PIECE = 4
 _PLAIN = re.compile(r"[-+]?(?:[1-9]\d*+|0\d?)?(?:([.,])\d*+)?(?:[eE][-+]?\d+)?(?<=\d)")
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+_FRACTION = re.compile(r"[^eE]*[.,]0{0,5}[1-9]\d*")
 
 
 class Run(NamedTuple):
@@ -83,6 +86,7 @@ class Delimited:
         self._repeats: dict[int, int] = {}
         """Of the header, likewise in each run."""
         self._n_told, self._last_line = 0, ""
+        self._with_offsets: set[int] = set()
         self._gaps = GAPS | self.typist.markers
         self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
         for at, name in enumerate(self.header):
@@ -119,7 +123,7 @@ class Delimited:
         if len(fitting) == 1:
             self.typist.proved.add(("numbers", fitting[0]))
         # The codes that have leading zeros may all come later.
-        may_be_codes = not marks and all(len(cell) > 2 for cell in cells)
+        may_be_codes = not (len(fitting) == 1 and any(map(_FRACTION.fullmatch, cells)))
         mark = marks.pop() if marks and len(fitting) == 1 else ""
         return NumberCast(mark, may_be_codes) if is_plain else None
 
@@ -143,10 +147,19 @@ class Delimited:
 
     def _odd_rows(self, run: Run) -> OddRows:
         name = partial(self._name, before=run.before)
-        return OddRows(run.text[:-LANES].decode(), self._layout, name)
+        content = run.text[:-LANES].decode()
+        content = content.rstrip("\n") if run.is_last else content
+        return OddRows(content, self._layout, name, self._request.keeps_empty_rows)
+
+    def _has_blank_rows(self, run: Run) -> bool:
+        """In a table of one column, an empty line is how many programs write a missing value."""
+        if len(self.header) > 1 or not self._request.keeps_empty_rows:
+            return False
+        return run.text.startswith(b"\n") or run.text.find(b"\n\n", 0, -LANES) >= 0
 
     def _split_run(self, splitter: PlainSplitter, run: Run) -> Split:
-        plain, split = run.text, splitter.split(run.text, run.n_lines)
+        plain = run.text
+        split = None if self._has_blank_rows(run) else splitter.split(plain, run.n_lines)
         if split is None:
             rows = self._odd_rows(run)
             plain = rows.rewritten().encode() + PADDING
@@ -156,6 +169,7 @@ class Delimited:
         if run.is_last:
             plain = plain.rstrip()
             self._last_line = plain[plain.rfind(b"\n") + 1 :].decode()
+        self._with_offsets.update(split.with_offsets)
         return split
 
     def _split(
@@ -195,6 +209,8 @@ class Delimited:
         for at, own in bits.items():
             if isinstance(cast := casts[at], DateCast):
                 columns[at] = Times(own[:stop].view("M8[us]"), "UTC" if cast.is_zoned else None)
+                if at in self._with_offsets:
+                    self.typist.units[choices[at].name] = UTC_OFFSETS
         floats = [own[:stop] for own in amounts.values()]
         numbers = map_in_threads(whole_if_all, floats, threads_for(n_rows))
         return columns | dict(zip(amounts, numbers, strict=True))
@@ -204,6 +220,9 @@ class Delimited:
         if isinstance(cast, DateCast):  # A marker may be a date, such as 1900-01-01.
             return cast if choice.content in (None, "dates") and not self.typist.markers else None
         if cast is None or choice.content not in (None, "numbers"):
+            return None
+        # Plain numbers among percentages must each be checked.
+        if PERCENT in (choice.unit, self.typist.units.get(choice.name)):
             return None
         usual = self.typist.convention("numbers")
         mark = cast.mark or ("" if usual is None else ".,"[usual])
@@ -217,7 +236,7 @@ class Delimited:
         rows = list(each_row([self._last_line], self._separator))
         cells = [tidy(cell) for cell in rows[0].cells]
         words = [cell for cell in cells if cell and parse_number(cell) == NEITHER]
-        if len(words) != 1 or words[0].lower().rstrip(":") not in _TOTALS:
+        if len(words) != 1 or words[0].lower().rstrip(":") not in TOTALS:
             return False
         at = cells.index(words[0])
         if any(cells[:at]) or words[0] in self._sample(at)[:-1]:

@@ -18,6 +18,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.files import reading
 from hornbeam.data.files.ahead import threads_for
 from hornbeam.data.files.from_python import read_with_options, require_among
+from hornbeam.data.metadata import with_metadata
 from hornbeam.data.results import BACKENDS, choose_backend
 
 
@@ -33,6 +34,7 @@ def read_table(
     dates: Literal["day-first", "month-first"] | None = None,
     sheet: str | None = None,
     header: bool = True,
+    encoding: str | None = None,
     backend: Literal["pandas", "polars", "pyarrow"] | None = None,
 ) -> Any:
     """Read CSV, TSV, Excel or Parquet, from a path or an open file, as the command line does.
@@ -44,7 +46,9 @@ def read_table(
     """
     require_among("backend", backend, BACKENDS)
     chosen = choose_backend(backend, "read_table")
-    source: Any = io.BytesIO(file.read().encode()) if isinstance(file, io.TextIOBase) else file
+    source: Any = file
+    if isinstance(file, io.TextIOBase):
+        source, encoding = io.BytesIO(file.read().encode()), "utf-8"
     table = read_with_options(
         reading.read_table,
         source,
@@ -57,6 +61,7 @@ def read_table(
         dates=dates,
         sheet=sheet,
         header=header,
+        encoding=encoding,
     )
     names = table.names or []
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -73,7 +78,8 @@ def read_table(
         for name, column in columns.items()
         if isinstance(column, Times) and column.zone
     ]
-    return (frame.with_columns(zoned) if zoned else frame).to_native()
+    native = (frame.with_columns(zoned) if zoned else frame).to_native()
+    return with_metadata(native, table.units, table.find_categorical())
 
 
 def _series(column: Column, backend: str) -> Any:

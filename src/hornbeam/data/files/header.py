@@ -10,8 +10,9 @@ from contextlib import suppress
 from itertools import islice, pairwise
 from typing import NamedTuple
 
+from hornbeam.core.text import tidy
 from hornbeam.data.files.request import Request, fold
-from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number, tidy
+from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number
 
 SEPARATORS = "\t;|,"
 MAX_ROW_LENGTH = 2_000_000

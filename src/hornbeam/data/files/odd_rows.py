@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH, Row, each_row
+from hornbeam.data.files.spellings import TOTALS
 
 _BLANKS = " \t"
 
@@ -23,7 +24,11 @@ class Layout(NamedTuple):
 class OddRows:
     """A text that holds whole rows. `name` tells where one of them is in the file."""
 
-    def __init__(self, text: str, layout: Layout, name: Callable[[Row], str]) -> None:
+    def __init__(
+        self, text: str, layout: Layout, name: Callable[[Row], str], keeps_empty: bool = False
+    ) -> None:
+        """If it `keeps_empty`, a row that has every cell is data even if none has a value."""
+        self._keeps_empty = keeps_empty
         self._text, self._layout, self._name = text, layout, name
         self.n_headers = 0
 
@@ -36,27 +41,33 @@ class OddRows:
     def data(self) -> Iterator[Row]:
         """Without empty rows, and the headers of joined tables with any title above them."""
         width, header = self._layout.width, self._layout.header
-        title, follows_blank = None, False
+        waiting: list[Row] = []  # What may be a title, and the empty rows below it.
+        follows_blank = follows_totals = False
         for row, written in self._rows():
             cells = row.cells
-            # In a table of one column, "" is a row with a gap.
+            # In a table of one column, "" is a row with a missing value.
             if not "".join(cells).strip(_BLANKS) and (width > 1 or '"' not in written):
                 follows_blank = True
+                if self._keeps_empty and max(len(cells), 1) >= width and not follows_totals:
+                    row = row._replace(cells=[""] * width)
+                    if waiting:
+                        waiting.append(row)
+                    else:
+                        yield row
                 continue
             if header and written.removeprefix("\ufeff") == header:
                 self.n_headers += 1
-                title, follows_blank = None, False
+                waiting, follows_blank = [], False
                 continue
-            if title:
-                yield self._fitted(title)
+            yield from map(self._fitted, waiting)
             if follows_blank and '"' not in written and not "".join(cells[1:]).strip(_BLANKS):
-                title = row
+                waiting = [row]
             else:
-                title = None
+                waiting = []
                 yield row if len(cells) == width else self._fitted(row)
             follows_blank = False
-        if title:
-            yield self._fitted(title)
+            follows_totals = self._keeps_empty and cells[0].lower().strip(" :") in TOTALS
+        yield from map(self._fitted, waiting)
 
     def _fitted(self, row: Row) -> Row:
         """Separators may follow the last cell."""

@@ -163,7 +163,7 @@ class Parquet:
         if choice is None or content != "text":
             return column
         codes, levels = as_labels(column)
-        return Labels(codes, respell(levels, choice.levels))
+        return Labels(codes, respell(levels, choice.categories))
 
     def place(self, piece: range | None, row: int) -> str:
         return f"row {(piece.start if piece else 0) + row + 1}"

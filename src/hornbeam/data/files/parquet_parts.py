@@ -11,16 +11,15 @@ from hornbeam.data.columns import Column
 from hornbeam.data.files.database import scratch_database
 from hornbeam.data.files.folders import Listed
 from hornbeam.data.files.parquet import Parquet
-from hornbeam.data.files.parts import Form, Part, form_of, order_like
+from hornbeam.data.files.parts import Form, Part, Parts, form_of, order_like
 from hornbeam.data.files.reading import Reader, naming_errors, refuse_doubts
 from hornbeam.data.files.request import Request
 
 
-def parquet_parts(files: list[Listed], request: Request) -> tuple[list[str], list[Part]]:
-    """The columns' names, and the parts."""
+def parquet_parts(files: list[Listed], request: Request) -> Parts:
     shelf = _Shelf(request)
     parts = [part for file in files for part in shelf.add(file)]
-    return shelf.names, parts
+    return Parts(shelf.names, parts, {})
 
 
 class _Shelf:

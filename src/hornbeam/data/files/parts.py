@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ import numpy as np
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.errors import listing
 from hornbeam.data.files.ahead import read_ahead
-from hornbeam.data.files.request import Request
+from hornbeam.data.files.request import Request, fold
 from hornbeam.data.files.spool import Spool, Ticket
 from hornbeam.data.files.target import has_value
 from hornbeam.data.pieces import gaps_like, table_in_pieces
@@ -68,7 +68,16 @@ def order_like(first: Sequence[str], first_origin: str, names: list[str]) -> lis
     return [places[name] for name in first]
 
 
-def join_parts(names: list[str], parts: list[Part], request: Request) -> Table:
+class Parts(NamedTuple):
+    names: list[str]
+    parts: list[Part]
+    units: Mapping[str, str]
+    categorical: Collection[str] = ()
+    """Beside the columns that the request names as text."""
+
+
+def join_parts(given: Parts, request: Request) -> Table:
+    names, parts = given.names, given.parts
     parts = [part for part in parts if part.n_rows] or parts[:1]
     forms = [_common_form(parts, at, name, request) for at, name in enumerate(names)]
 
@@ -85,9 +94,10 @@ def join_parts(names: list[str], parts: list[Part], request: Request) -> Table:
         for at, (dtype, _) in enumerate(forms)
         if dtype.kind in "fb" or (dtype.kind in "iu" and dtype.itemsize < 8)
     }
-    return table_in_pieces(
-        sum(part.n_rows for part in parts), len(names), names, read_pieces, plain
-    )
+    n_rows, texts = sum(part.n_rows for part in parts), set(map(fold, request.text))
+    categorical = [*given.categorical, *(name for name in names if fold(name) in texts)]
+    table = table_in_pieces(n_rows, len(names), names, read_pieces, plain)
+    return table.annotate(given.units, categorical)
 
 
 def _common_form(parts: list[Part], at: int, name: str, request: Request) -> Form:

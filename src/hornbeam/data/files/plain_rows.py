@@ -55,6 +55,8 @@ _SKIPPED, _TEXT, _NUMBER, _DATE, _ODD = range(5)
 _GAVE_UP, _OUT_OF_ROOM = -1, -2
 _NO_MARK = ZERO
 _TAB, _BYTE_ORDER_MARK = ord("\t"), 3
+_TWO_DIGITS, _ZERO_AND_DIGIT = 0xF0FF, ZERO << 8 | ZERO
+_COLON, _Z = b":Z"
 _NAN = 0x7FF8 << 48
 _CELLS_A_TILE, _FEWEST_ROWS_A_TILE = 4096, 16
 _NUMBERS_AT_ONCE = 8
@@ -63,6 +65,7 @@ _FIELD = record(
     role=np.int64,
     mark=np.int64,
     flag=np.int64,  # The cast's `may_be_codes` or `is_zoned`.
+    has_offsets=np.int64,  # Set once a time is found that is not written in UTC.
     first=np.int64,  # Its place in the values or the codes.
 )
 
@@ -133,11 +136,20 @@ def _read_numbers(job: _Splitting, column: int, first: int, n_rows: int) -> None
         else:
             value = digits / power
         store(job.values, first + row, where(size == 0, _NAN, reinterpret(value, np.int64) | sign))
-        is_usual &= (word & 255) != (ZERO if may_be_codes else -1)
+        is_usual &= ((word & _TWO_DIGITS) != (_ZERO_AND_DIGIT if may_be_codes else -1)) | (size < 3)
         left = ~lane_bits(is_usual | (size == 0)) & ((1 << min(n_rows - row, _NUMBERS_AT_ONCE)) - 1)
         while left:
             own, left = row + lowest_bit(left), left & (left - 1)
             _read_number(job, column, own, first + own)
+
+
+@inline
+def _has_offset(text: Bytes, stop: int) -> bool:
+    """Of a time that ends in Z, +hh or +hh:mm."""
+    digits = text[stop - 1] | text[stop - 2]
+    if text[stop - 3] == _COLON:
+        digits |= text[stop - 4] | text[stop - 5]
+    return (text[stop - 1] != _Z) & (digits != ZERO)
 
 
 @kernel
@@ -148,6 +160,8 @@ def _read_dates(job: _Splitting, column: int, first: int, n_rows: int) -> None:
         read_to = read_instant(job.text, start, is_zoned, job.values[first + row :])
         if read_to != stop:
             job.values[first + row] = MISSING + 1 + code_of(job.book, column, start, stop - start)
+        elif is_zoned and _has_offset(job.text, stop):
+            job.fields[column].has_offsets = 1
 
 
 @kernel
@@ -214,6 +228,8 @@ class Split(NamedTuple):
     odd: set[int]
     """The columns that have a cell which their cast does not suit."""
     n_bytes: int
+    with_offsets: set[int]
+    """The columns that have a time which is not written in UTC."""
 
 
 class PlainSplitter:
@@ -231,8 +247,10 @@ class PlainSplitter:
         self._separator, self._header = ord(separator), np.frombuffer(header.encode(), np.uint8)
         self._gaps, self.casts, self.texts = gaps, casts, texts
         self._fields, self._room = np.zeros(width, _FIELD), _FIRST_ROOM
-        self._fields[list(casts)] = [(*_role(own), n) for n, own in enumerate(casts.values())]
-        self._fields[texts] = [(_TEXT, _NO_MARK, False, n) for n in range(len(texts))]
+        self._fields[list(casts)] = [
+            (*_role(own), False, n) for n, own in enumerate(casts.values())
+        ]
+        self._fields[texts] = [(_TEXT, _NO_MARK, False, False, n) for n in range(len(texts))]
         self._places = {at: number for number, at in enumerate(casts)}
 
     def split(self, text: bytes, n_lines: int, is_rewritten: bool = False) -> Split | None:
@@ -271,7 +289,8 @@ class PlainSplitter:
             if not self._fill(values[self._places[at]], self.casts[at], cells_in(lists[at])):
                 odd.add(at)
         unquoted = [lists.get(at, b"").replace(b'""', b'"') for at in self.texts]
-        return Split(values, codes[:, :n_rows], unquoted, odd, len(text))
+        with_offsets = set(np.flatnonzero(fields["has_offsets"]).tolist())
+        return Split(values, codes[:, :n_rows], unquoted, odd, len(text), with_offsets)
 
     def _fill(self, values: Array, cast: Cast, cells: list[str]) -> bool:
         """Put in the cells that the kernel left. False if one is neither a gap nor a value."""

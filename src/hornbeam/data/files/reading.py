@@ -105,6 +105,7 @@ class Reader:
         self._constants = dict(enumerate(more.values(), len(source.header)))
         self.choices = choose_columns(names, request)
         self.names = [choice.name for choice in self.choices.values()]
+        self.categorical = [names[find_column(names, name)] for name in request.text]
         self._kept = {name: find_column(names, name) for name in request.keep}
         if not self.choices.keys() - self._constants:
             raise ValueError("The file has no named columns to read.")
@@ -117,6 +118,7 @@ class Reader:
         typed, doubts = source.typist.convert(found, choices, partial(source.place, piece))
         kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
         table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
+        table.annotate(dict(source.typist.units), self.categorical)
         return Batch(table, kept), doubts
 
     def untyped(
@@ -186,14 +188,14 @@ def is_parquet(start: bytes) -> bool:
     return start.startswith(_PARQUET) and start[4:5] < b" " and start[4:5] not in b"\t\r\n"
 
 
-def _from_the_start(stream: IO[bytes]) -> Callable[[], Iterator[str]]:
+def _from_the_start(stream: IO[bytes], request: Request) -> Callable[[], Iterator[str]]:
     """Only a second reading seeks, so a pipe can be read once."""
     readings = count()
 
     def read_blocks() -> Iterator[str]:
         if next(readings):
             stream.seek(0)
-        return decode(stream)
+        return decode(stream, request)
 
     return read_blocks
 
@@ -212,7 +214,8 @@ def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) 
 
         return Delimited(partial(iter, sheet_text(stream, request)), request, is_sheet=True)
     if not is_parquet(start):
-        return Delimited(_from_the_start(stream), request, path.stat().st_size if path else 0)
+        size = path.stat().st_size if path else 0
+        return Delimited(_from_the_start(stream, request), request, size)
     database, folder = stack.enter_context(scratch_database())
     if path is None:  # It is read from its end.
         with (path := folder / "table.parquet").open("wb") as copy:

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import shlex
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from hornbeam.core.keys import floats_of_keys
+from hornbeam.core.learned import Linear
+from hornbeam.core.model import LEAF, Model
 from hornbeam.core.schema import Categories, Durations, Hashes, Instants, Schema
 from hornbeam.data.columns import level_text
 from hornbeam.data.errors import listing
@@ -21,8 +25,8 @@ Content = Literal["numbers", "dates", "times", "text"]
 @dataclass(frozen=True)
 class Request:
     target: str | None = None
-    schema: Schema | None = None
-    """A model's. Only its columns are read, each as the kind that it was in training."""
+    model: Model | None = None
+    """Only its columns are read, each as the kind that it was in training."""
     drop: Collection[str] = ()
     text: Collection[str] = ()
     missing: Collection[str] = ()
@@ -31,15 +35,47 @@ class Request:
     dates: Literal["day-first", "month-first"] | None = None
     sheet: str | None = None
     header: bool = True
+    encoding: str | None = None
     also: Collection[str] = ()
     """Columns that must be there and that a schema does not name, such as the weights."""
     keep: Collection[str] = ()
     """Columns to hand over as they were written."""
     labels: Sequence[str] = ()
     """The model's classes, if they are words."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Those that the target and the offset had in training, by name."""
     notify: Callable[[str], None] = lambda note: None
     """Is told what was left out of the table."""
     is_from_python: bool = False
+
+    @property
+    def schema(self) -> Schema | None:
+        return None if self.model is None else self.model.schema
+
+    @property
+    def keeps_empty_rows(self) -> bool:
+        """Each row gets a prediction, so that the result lines up with the file."""
+        return self.model is not None and self.target is None
+
+    @cached_property
+    def used_columns(self) -> set[int]:
+        """The model's columns that some split depends on."""
+        if self.model is None:
+            return set()
+        features = set(np.unique(self.model.nodes["feature"]).tolist()) - {LEAF}
+        return {at for one in features for at in self.model.schema.source_columns(one).tolist()}
+
+    def largest_split(self, column: int) -> float:
+        """How large the column's numbers were in training, as far as the model shows; or 0."""
+        assert self.model is not None
+        nodes, schema = self.model.nodes, self.model.schema
+        if not schema.holds_floats[column]:
+            return float(2**52)
+        found = [floats_of_keys(nodes["threshold"][nodes["feature"] == column])]
+        linears = (how for how in schema.learned if isinstance(how, Linear))
+        found += [how.terms["centre"][how.inputs == column] for how in linears]
+        sizes = np.abs(np.concatenate(found))
+        return float(sizes[sizes < np.finfo(float).max].max(initial=0))
 
     @property
     def besides(self) -> list[str]:
@@ -59,10 +95,11 @@ class Request:
         """To read the estimator's columns, with the gaps marked as they were for it."""
         classes = getattr(estimator, "classes_", None)
         has_words = getattr(classes, "dtype", np.dtype(float)).kind in "OUTb"
-        markers = getattr(estimator, "origin_", {}).get("missing")
+        markers, units = map(getattr(estimator, "origin_", {}).get, ("missing", "units"))
         return replace(
             self,
-            schema=estimator.model_.schema,
+            model=estimator.model_,
+            units=units if isinstance(units, dict) else {},
             missing=[*self.missing, *map(str, markers if isinstance(markers, list) else ())],
             labels=list(map(level_text, estimator.classes_)) if has_words else (),
         )
@@ -82,8 +119,12 @@ class Choice(NamedTuple):
     name: str
     content: Content | None
     """None if its cells must tell."""
-    levels: Sequence[str] = ()
-    """The categories that the model knows."""
+    categories: Categories | None = None
+    """Those that the model knows."""
+    column: int | None = None
+    """For a model's column of numbers, its position in the model."""
+    unit: str | None = None
+    """The one that it had in training, if that is known."""
 
 
 def fold(name: str) -> str:
@@ -141,18 +182,21 @@ def choose_columns(names: Sequence[str], request: Request) -> dict[int, Choice]:
     else:
         _require_columns(names, schema.names)
         own = [at for at in places if names[at] in schema.positions]
-    chosen = {at: chosen[at] for at in besides}
+    chosen = {at: chosen[at]._replace(unit=request.units.get(names[at])) for at in besides}
     if request.target and request.labels:
         at = find_column(names, request.target)
-        chosen[at] = Choice(names[at], "text", request.labels)
+        chosen[at] = Choice(names[at], "text", Categories(tuple(request.labels)))
     for number, at in enumerate(own):
-        kind = schema.kinds.get(number if schema.names is None else schema.positions[names[at]])
+        column = number if schema.names is None else schema.positions[names[at]]
+        kind = schema.kinds.get(column)
         if isinstance(kind, Categories | Hashes):
-            chosen[at] = Choice(names[at], "text", kind.levels if type(kind) is Categories else ())
+            chosen[at] = Choice(names[at], "text", kind if type(kind) is Categories else None)
         elif isinstance(kind, Instants | Durations):
             chosen[at] = Choice(names[at], "dates" if isinstance(kind, Instants) else "times")
         else:
-            chosen[at] = Choice(names[at], "numbers")
+            chosen[at] = Choice(
+                names[at], "numbers", None, column, schema.unit_by_column.get(column)
+            )
     return dict(sorted(chosen.items()))
 
 

@@ -78,6 +78,7 @@ def scan_table(
     dates: Literal["day-first", "month-first"] | None = None,
     sheet: str | None = None,
     header: bool = True,
+    encoding: str | None = None,
 ) -> Scan:
     """Open a table that may be larger than memory, with the options of `read_table`.
 
@@ -97,6 +98,7 @@ def scan_table(
         dates=dates,
         sheet=sheet,
         header=header,
+        encoding=encoding,
     )
     return Scan.of(as_table(table))
 
@@ -106,7 +108,7 @@ def scan(source: Any, request: Request) -> Table:
     if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
         files = list_files(given, request.notify)
         read = parquet_parts if all(map(_is_parquet, files)) else text_parts
-        return join_parts(*read(files, request), request)
+        return join_parts(read(files, request), request)
     if hasattr(source, "read") or not (
         isinstance(source, Iterable) or hasattr(source, "to_batches")
     ):
@@ -114,7 +116,7 @@ def scan(source: Any, request: Request) -> Table:
             "scan_table takes a path, a list of paths or a source of batches, not "
             f"{type(source).__name__}."
         )
-    return join_parts(*batch_parts(source, request), request)
+    return join_parts(batch_parts(source, request), request)
 
 
 def _is_parquet(file: Listed) -> bool:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import datetime as dt
 import re
-import unicodedata
 from functools import lru_cache
 from typing import Any
 
@@ -16,22 +15,13 @@ NEITHER: Readings = (None, None)
 
 GAPS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"}
 GAPS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "\u2013", "\u2014"}
-TRUTHS = {"true": True, "false": False}
+TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+CURRENCY_SIGN = r" ?(?:(?:US|AU|CA|NZ|HK|NT|MX|RD|[ACRS])?\$|[£¥฿\u20a0-\u20c0]) ?"
 
 _GROUPERS = " '\u2019"
-_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_CURRENCY = re.compile(CURRENCY_SIGN)
 _CODE = re.compile(r"0\d{2,}")
 _MOST_DIGITS = 300
-
-
-def tidy(cell: str) -> str:
-    """Without the differences that nobody sees: padding, kinds of space, split accents."""
-    cell = cell.strip()
-    if cell.isascii():
-        return cell
-    for space in "\u00a0\u202f\u2009":
-        cell = cell.replace(space, " ")
-    return unicodedata.normalize("NFC", cell)
 
 
 def is_code(cell: str) -> bool:
@@ -147,10 +137,12 @@ def _clock_in_utc(text: str) -> int | None:
     clock = _clock(text[: zone.start()] if zone else text)
     if clock is None or clock > _WHOLE_DAY:
         return None
-    if zone is None or zone[1] is None:
-        return clock
-    offset = (int(zone[2]) * 60 + int(zone[3] or 0)) * _MINUTE
-    return clock - offset if zone[1] == "+" else clock + offset
+    return clock if zone is None else clock - _offset(zone)
+
+
+def _offset(zone: re.Match[str]) -> int:
+    size = (int(zone[2] or 0) * 60 + int(zone[3] or 0)) * _MINUTE
+    return -size if zone[1] == "-" else size
 
 
 def parse_date(cell: str) -> Readings:
@@ -165,9 +157,10 @@ def parse_date(cell: str) -> Readings:
     return None if first is None else first + clock, None if second is None else second + clock
 
 
-def has_zone(date: str) -> bool:
-    """For a cell that `parse_date` reads."""
-    return ":" in date and _ZONE.search(date, max(len(date) - 6, 0)) is not None
+def offset_of(date: str) -> int | None:
+    """For a cell that `parse_date` reads: microseconds ahead of UTC, or None if it has no zone."""
+    zone = _ZONE.search(date, max(len(date) - 6, 0)) if ":" in date else None
+    return zone and _offset(zone)
 
 
 def parse_time(cell: str) -> Readings:

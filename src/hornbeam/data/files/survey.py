@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.core.text import TRUTHS, tidy
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.request import Content
-from hornbeam.data.files.spellings import GAPS, NEITHER, TRUTHS, parse_number, tidy
+from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number
+from hornbeam.data.files.units import Amount, Expected, is_currency, is_fraction, read_amount
 from hornbeam.jit import Array
 
 PARSERS: dict[Content, Callable[[str], spellings.Readings]] = {
@@ -22,7 +25,8 @@ PARSERS: dict[Content, Callable[[str], spellings.Readings]] = {
     "dates": spellings.parse_date,
     "times": spellings.parse_time,
 }
-_WITH_UNIT = re.compile(r"(.*\d)( ?)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)")
+_OF_BARE_NUMBERS = b"0123456789.,+- "
+_ZERO_AFTER_LETTERS, _ONE_DECIMAL = re.compile(r"\D+0\d"), re.compile(r"\.\d$")
 SAMPLE_SIZE = 100
 FEW_VALUES, _MOST_UNITS = 20, 5
 
@@ -38,14 +42,15 @@ class Parsed(NamedTuple):
 class Survey:
     """One column's distinct cells that are not gaps."""
 
-    def __init__(self, cells: Cells, markers: set[str]) -> None:
-        self.cells, self.codes = cells, cells.codes
+    def __init__(self, cells: Cells, markers: set[str], multiplies: bool = True) -> None:
+        self.cells, self.codes, self.multiplies = cells, cells.codes, multiplies
         is_ascii = all(map(str.isascii, cells.texts))
         self.all_texts = list(map(str.strip if is_ascii else tidy, cells.texts))
         if markers:
             self.all_texts = ["" if text.lower() in markers else text for text in self.all_texts]
         self.parsed: Parsed | None = None
-        self.unit = ""
+        self.amounts: list[Amount] = []
+        """For each of `texts`, once `parse_amounts` has read them."""
 
     @cached_property
     def all_counts(self) -> Array:
@@ -79,10 +84,47 @@ class Survey:
             return False
         return all(text.lower() in TRUTHS for text in self.texts)
 
-    def parse(self, content: Content, texts: list[str]) -> Parsed:
-        values = tuple(zip(*map(PARSERS[content], texts), strict=True)) or ((), ())
-        fits = np.array([[value is not None for value in own] for own in values], bool)
-        return Parsed(content, values, fits)
+    def parse(self, content: Content) -> Parsed:
+        return _parsed(content, map(PARSERS[content], self.texts))
+
+    def parse_amounts(self) -> Parsed:
+        """Slower than `parse`, which knows only currency signs and percentages."""
+        self.amounts = [read_amount(text, self.multiplies) for text in self.texts]
+        return _parsed("numbers", (amount.values for amount in self.amounts))
+
+    @cached_property
+    def notations(self) -> list[tuple[Amount, Array]]:
+        """For numbers: an example of each way to write a unit, and which of `texts` share it."""
+        if not self.amounts:  # What is left without the digits tells, and is quick to find.
+            joined = "\r".join(self.texts).encode(errors="replace")
+            keys: list[Any] = joined.translate(None, _OF_BARE_NUMBERS).split(b"\r")
+        else:
+            keys = [(amount.unit, amount.is_multiplied) for amount in self.amounts]
+        if not self.texts:
+            return []
+        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
+        codes = np.zeros(len(self.texts), np.intp)
+        if len(numbers) > 1:
+            codes = np.fromiter(map(numbers.__getitem__, keys), np.intp, len(codes))
+        groups = (np.flatnonzero(codes == number) for number in range(len(numbers)))
+        return [(read_amount(self.texts[cells[0]], self.multiplies), cells) for cells in groups]
+
+    @cached_property
+    def unit(self) -> str | None:
+        """The commonest. It is empty if numbers have only multipliers, and None if not even."""
+        totals = Counter[str]()
+        for amount, cells in self.notations:
+            if amount.unit or amount.is_multiplied:
+                totals[amount.unit] += self.counts[cells].sum()
+        return max(sorted(totals), key=lambda unit: (bool(unit), totals[unit]), default=None)
+
+    def misfits(self, values: tuple[Any, ...], expected: Expected) -> Array:
+        """For each of `texts`, which has one of the `values`, whether its unit is wrong."""
+        is_wrong = np.zeros(len(self.texts), bool)
+        for amount, cells in self.notations:
+            if not expected.accepts(amount, math.inf):
+                is_wrong[cells] = [not expected.accepts(amount, values[at]) for at in cells]
+        return is_wrong
 
     def spread(self, values: Any, dtype: Any, gap: Any) -> Array:
         """From a value for each of `texts` to one for each row."""
@@ -95,42 +137,66 @@ class Survey:
         return self.all_texts[self.codes[row]], place(row)
 
 
+def _parsed(content: Content, readings: Iterable[spellings.Readings]) -> Parsed:
+    values = tuple(zip(*readings, strict=True)) or ((), ())
+    fits = np.array([[value is not None for value in own] for own in values], bool)
+    return Parsed(content, values, fits)
+
+
 def infer(survey: Survey) -> Parsed | None:
     """What most of a column holds, or None for text."""
     for content, parser in PARSERS.items():
         if all(parser(text) == NEITHER for text in survey.sample):
             continue
-        parsed = survey.parse(content, survey.texts)
+        parsed = survey.parse(content)
         fits = parsed.fits.any(axis=0)
         share, n_odd = survey.counts[fits].sum() / survey.counts.sum(), np.count_nonzero(~fits)
         is_measured = content != "numbers" or _has_fractions(parsed)
         if not is_measured and any(map(spellings.is_code, survey.texts)):
             return None
         if max(share, fits.mean()) >= 0.9 or (share >= 0.5 and (is_measured or n_odd <= 2)):
-            return parsed
-    return without_unit(survey, None, is_inferred=True)
+            is_mixed = content == "numbers" and n_odd
+            return (_with_units(survey, is_mostly_bare=True) if is_mixed else None) or parsed
+    return _with_units(survey, is_mostly_bare=False)
 
 
 def _has_fractions(parsed: Parsed) -> bool:
-    return any(type(value) is float and value % 1 > 0 for own in parsed.values for value in own)
+    return any(is_fraction(value) for own in parsed.values for value in own)
 
 
-def without_unit(survey: Survey, unit: str | None, is_inferred: bool = False) -> Parsed | None:
-    """Measurements such as 12.5 kg. Only the commonest unit fits, and a cell with none."""
-    sampled = {match[3] for match in map(_WITH_UNIT.fullmatch, survey.sample) if match}
-    if not 0 < len(sampled) <= _MOST_UNITS:
+def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
+    """Measurements such as 12.5 kg, and amounts such as USD 12 or 1.5M; but not codes."""
+    if not is_mostly_bare and all(read_amount(text).values == NEITHER for text in survey.sample):
         return None
-    matches = list(map(_WITH_UNIT.fullmatch, survey.texts))
-    units = Counter(match[3] for match in matches if match)
-    if len(units) > _MOST_UNITS:
+    parsed, amounts = survey.parse_amounts(), survey.amounts
+    marked = [amount for amount in amounts if amount.unit or amount.is_multiplied]
+    units = {amount.unit for amount in marked}
+    if parsed.fits.any(axis=0).mean() < 0.9 or sum(not is_currency(u) for u in units) > _MOST_UNITS:
         return None
-    pairs = list(zip(matches, survey.texts, strict=True))
-    if is_inferred:
-        parsed = survey.parse("numbers", [match[1] if match else text for match, text in pairs])
-        is_spaced = all(match[2] for match in matches if match)
-        is_measured = _has_fractions(parsed) or (is_spaced and len(matches) > FEW_VALUES)
-        if not is_measured or parsed.fits.any(axis=0).mean() < 0.9:
-            return None
-    survey.unit = unit = unit or units.most_common(1)[0][0]
-    bare = [match[1] if match and match[3] == unit else text for match, text in pairs]
-    return survey.parse("numbers", bare)
+    if is_mostly_bare and not all(is_currency(unit) or not unit for unit in units):
+        return None
+    if any(amount.is_prefixed for amount in marked) and _are_codes(survey):
+        return None
+    if not marked:
+        return None
+    if any(amount.is_certain for amount in marked):
+        return parsed
+    is_suffixed = not any(amount.is_prefixed or amount.is_multiplied for amount in marked)
+    if is_suffixed and not is_mostly_bare and _has_fractions(parsed):
+        return parsed
+    are_many = len(marked if is_mostly_bare else amounts) > FEW_VALUES
+    is_set_apart = all(amount.is_spaced or amount.is_multiplied for amount in marked)
+    # House numbers and seats end in B.
+    has_seats = any(text.endswith("B") and text[:-1].isdecimal() for text in survey.texts)
+    return parsed if are_many and is_set_apart and not has_seats else None
+
+
+def _are_codes(survey: Survey) -> bool:
+    """Whether numbers would lose something of the text: R007's zeros, or R1.1 against R1.10."""
+    pairs = zip(survey.texts, survey.amounts, strict=True)
+    doubtful = [(text, own) for text, own in pairs if own.is_prefixed and not own.is_spaced]
+    if any(_ZERO_AFTER_LETTERS.match(text) for text, _ in doubtful):
+        return True
+    return len({(amount.unit, amount.values) for _, amount in doubtful}) < len(doubtful) and any(
+        _ONE_DECIMAL.search(text) for text, _ in doubtful
+    )

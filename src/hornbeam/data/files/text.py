@@ -1,37 +1,107 @@
-"""From a stream of bytes to blocks of text."""
+"""From a stream of bytes to blocks of text, all in one encoding."""
 
 from __future__ import annotations
 
+import codecs
 import io
+import re
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, NoReturn
 
+import numpy as np
 from bs4.dammit import UnicodeDammit
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
+from hornbeam.data.files.request import Request
 
 BLOCK_SIZE = 2**21
 """Small enough for the allocator and the processor's cache to reuse its memory."""
 HEAD_LENGTH = 2 * MAX_ROW_LENGTH
 _HEAD_LINES, _FIRST_LOOK = 1000, 2**18
+_WINDOWS = "windows-1252"
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*")
 
 
-def decode(stream: IO[bytes]) -> Iterator[str]:
+def decode(stream: IO[bytes], request: Request) -> Iterator[str]:
     """Blocks of text, with every kind of line end as a line feed."""
-    newlines, encoding, rest = io.IncrementalNewlineDecoder(None, translate=True), "utf-8", b""
-    while (fresh := stream.read(BLOCK_SIZE)) or rest:
+    newlines, n_lines = io.IncrementalNewlineDecoder(None, translate=True), 0
+    encoding = request.encoding
+    decoder = _decoder(encoding or "ascii")
+    for number, (block, is_last) in enumerate(_blocks(stream)):
+        if encoding is None and not block.isascii():
+            decoder = _decoder(encoding := _encoding_of(block))
+        try:
+            if encoding == _WINDOWS and request.encoding is None:
+                _refuse_utf8(block)
+            text = newlines.decode(decoder.decode(block, is_last), is_last)
+        except UnicodeDecodeError as error:
+            decoder.errors = "replace"
+            before = newlines.decode(decoder.decode(block[: _place(error, block)]), True)
+            _refuse(error, n_lines + before.count("\n") + 1, encoding, request)
+        n_lines += _count_lines(text, block, newlines.newlines)
+        text = text if number else text.removeprefix("\ufeff")
+        yield text.rstrip("\x1a") if is_last else text
+
+
+def _blocks(stream: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Of whole lines, if they are not longer than a block; and whether it is the last."""
+    rest, is_last = b"", False
+    while not is_last:
+        fresh = stream.read(BLOCK_SIZE)
         stop, is_last = len(fresh), len(fresh) < BLOCK_SIZE
-        if not is_last:  # No character straddles a line's end.
+        if not is_last:
             stop = fresh.rfind(b"\n") + 1
             stop = fresh.rfind(b"\r", stop) + 1 or stop or len(fresh)
-            stop += stop % 2 * (encoding.startswith("utf-16") or fresh.startswith(b"\xff\xfe"))
-        block, rest = b"".join([rest, memoryview(fresh)[:stop]]), fresh[stop:]
-        decoded = UnicodeDammit(block, user_encodings=[encoding, "windows-1252"])
-        encoding = decoded.original_encoding or encoding
-        text = newlines.decode(decoded.unicode_markup or "", is_last)
-        yield text.rstrip("\x1a") if is_last else text
-        if is_last:
-            return
+        yield b"".join([rest, memoryview(fresh)[:stop]]), is_last
+        rest = fresh[stop:]
+
+
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
+    try:
+        "".encode(encoding)  # Some codecs, such as base64, are not for text.
+    except LookupError:
+        raise ValueError(f"The encoding {encoding!r} is unknown. Give one such as utf-8.") from None
+    return codecs.getincrementaldecoder(encoding)()
+
+
+def _encoding_of(block: bytes) -> str:
+    """By its first line that is not ASCII, so that a damaged line cannot outvote those before."""
+    line = next(_BEYOND_ASCII.finditer(block))[0]
+    line += b" " * (-len(line) % 4)  # Wider encodings need whole characters.
+    found = UnicodeDammit(line, user_encodings=["utf-8", _WINDOWS]).original_encoding or ""
+    return found if found.startswith(("utf-", _WINDOWS)) else "utf-8"
+
+
+def _refuse_utf8(block: bytes) -> None:
+    """Windows-1252 has a letter for nearly every byte, so it would garble UTF-8 with no error."""
+    data = np.frombuffer(block, np.uint8)
+    leads = np.flatnonzero(data[:-1] >= 0xC2)
+    if np.any(data[leads + 1] >> 6 == 0b10):
+        for line in _BEYOND_ASCII.finditer(block):
+            if line[0].decode(errors="ignore").encode() == line[0]:
+                raise UnicodeDecodeError(_WINDOWS, block, *line.span(), "UTF-8")
+
+
+def _place(error: UnicodeDecodeError, block: bytes) -> int:
+    """In the block. The decoder may have put bytes of the last block before it."""
+    return max(error.start - (len(error.object) - len(block)), 0)
+
+
+def _refuse(error: UnicodeDecodeError, line: int, encoding: str | None, given: Request) -> NoReturn:
+    fault = f"has the byte 0x{error.object[error.start]:02X}, which is not {encoding}"
+    if error.reason == "UTF-8":
+        fault = f"is in UTF-8, but an earlier line is not, and was read as {encoding}"
+    raise ValueError(
+        f"Line {line} {fault}. A file has one encoding: correct it and save it as UTF-8, or name "
+        f"its encoding, as in {given.option('encoding', _WINDOWS)}."
+    ) from None
+
+
+def _count_lines(text: str, block: bytes, line_ends: str | tuple[str, ...] | None) -> int:
+    """`str.count` would slow reading by a fifth, so the bytes are counted where they agree."""
+    if line_ends not in ("\n", "\r\n") or b"\0" in block:
+        block = text.encode()
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def look_ahead(blocks: Iterator[str]) -> tuple[str, str]:

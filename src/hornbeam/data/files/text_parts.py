@@ -19,7 +19,7 @@ from hornbeam.data.columns import Column, Numbers
 from hornbeam.data.files.cell_types import POINT, Typist
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.folders import Listed
-from hornbeam.data.files.parts import Form, Part, form_of, order_like, spooled_part
+from hornbeam.data.files.parts import Form, Parts, form_of, order_like, spooled_part
 from hornbeam.data.files.reading import naming_errors, opened, refuse_doubts
 from hornbeam.data.files.request import Choice, Content, Request
 from hornbeam.data.files.spool import Spool, Ticket
@@ -59,8 +59,8 @@ class _Tally:
         return Cells(np.arange(len(self.numbers)), list(self.numbers), self.counts)
 
 
-def text_parts(files: list[Listed], request: Request) -> tuple[list[str], list[Part]]:
-    """The columns' names, and the parts. Any file among them may be of another format."""
+def text_parts(files: list[Listed], request: Request) -> Parts:
+    """Any of the files may be of another format."""
     return _Spooler(files, request).run()
 
 
@@ -75,7 +75,7 @@ class _Spooler:
         self._fractions: dict[int, int] = {}
         """For each column that was cast, how many rows were in pieces that had a fraction."""
 
-    def run(self) -> tuple[list[str], list[Part]]:
+    def run(self) -> Parts:
         files = [(file, list[_Piece]()) for file in self._files]
         for file, pieces in files:
             for number, columns in enumerate(self._read(file, None)):
@@ -90,11 +90,12 @@ class _Spooler:
                     self._store(piece, columns)
         self._type(list(self._tallies), is_last=True)
         places = range(len(self._choices))
-        return [choice.name for choice in self._choices], [
+        parts = [
             spooled_part(self._spool, file.name, own.n_rows, [own.stored[at] for at in places])
             for file, pieces in files
             for own in pieces
         ]
+        return Parts([choice.name for choice in self._choices], parts, self._typist.units)
 
     def _holds_amounts(self, at: int) -> bool:
         return self._fractions.get(at, 0) >= MOST_CELLS
@@ -119,6 +120,7 @@ class _Spooler:
                 typed = {at: own for at, own in choices.items() if type(found[at]) is not Cells}
                 found |= source.typist.convert(found, typed, str)[0]  # For the markers of gaps.
                 yield {at: found[places[at]] for at in wanted}
+            self._typist.units |= source.typist.units
         file.require_unchanged()
 
     def _store(self, piece: _Piece, columns: dict[int, Column | Cells]) -> None:

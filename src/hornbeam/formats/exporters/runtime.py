@@ -12,6 +12,7 @@ from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Kind, Schema
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, as_labels
+from hornbeam.data.files.units import Expected
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.data.times import instant_keys
@@ -50,12 +51,13 @@ def load_runtime(package: str) -> Any:
 def read_inputs(schema: Schema, table: Table) -> dict[str, Input]:
     positions = match_columns(table, schema).tolist()
     return {
-        name: _read(table.column(positions[at]), schema.kinds.get(at), schema.describe(at))
+        name: _read(table.column(positions[at]), schema, at)
         for at, name in enumerate(input_names(schema))
     }
 
 
-def _read(column: Column, kind: Kind | None, subject: str) -> Input:
+def _read(column: Column, schema: Schema, at: int) -> Input:
+    kind, subject = schema.kinds.get(at), schema.describe(at)
     match kind:
         case Categories():
             codes, levels = as_labels(column)
@@ -68,8 +70,11 @@ def _read(column: Column, kind: Kind | None, subject: str) -> Input:
             keys = conversion.integer_keys(column, kind, subject)
             values = keys.view(np.uint64) + np.uint64(kind.origin) if kind.origin else keys
             return Input(kind, values, keys == MISSING)
-    read = conversion.as_seconds if isinstance(kind, Durations) else conversion.as_floats
-    numbers = read(column, subject).astype(np.float64)
+        case Durations():
+            numbers = conversion.as_seconds(column, subject)
+        case _:
+            numbers = conversion.as_floats(column, subject, Expected.of(schema, at))
+    numbers = numbers.astype(np.float64)
     return Input(kind, numbers, np.isnan(numbers))
 
 

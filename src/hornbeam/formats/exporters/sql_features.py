@@ -105,9 +105,12 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
 
 
 def _code(dialect: Dialect, kind: Categories, given: str) -> str:
-    codes, level = dict(kind.positions), dialect.level(given, kind.levels)
+    names, level = kind.levels, dialect.level(given, kind.levels)
+    if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
+        names, level = tuple(trimmed), f"TRIM({level})"  # Padding makes no new category.
+    codes = {name: code for code, name in enumerate(names)}
     if len(codes) > _MOST_LEVELS_IN_A_CASE:
-        return f"COALESCE({dialect.position(kind.levels, level)}, -1)"
+        return f"COALESCE({dialect.position(names, level)}, -1)"
     if dialect.stores_booleans_as_integers and codes.keys() <= _BOOLEAN_DIGITS.keys():
         codes |= {_BOOLEAN_DIGITS[own]: code for own, code in codes.items()}
     cases = " ".join(f"WHEN {dialect.literal(own)} THEN {code}" for own, code in codes.items())
