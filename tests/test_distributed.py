@@ -124,6 +124,19 @@ def test_columns_are_named_as_in_a_local_fit(client, table):
         spread.fit(rows, "Days", "Days")
 
 
+def test_text_and_units_are_read_as_in_a_local_fit(client, tmp_path):
+    resize(client, 2)
+    rows, path = np.arange(3000), tmp_path / "rows.csv"
+    days = pd.date_range("2024-01-01", periods=3000, freq="h", tz="Asia/Tokyo").astype(str)
+    X = pd.DataFrame({"day": days, "price": [f"€{row % 89}.50" for row in rows]})
+    X.assign(code=days.str[:10]).to_csv(path, index=False)
+    y, scan = rows % 24 + rows % 89, hb.scan_table(path, text="code")
+    for whole, shared in ((X, dd.from_pandas(X, 3)), (scan, scan)):
+        local, spread = both("GradientBoostingRegressor", n_estimators=3)
+        assert_same_model(local.fit(whole, y), spread.fit(shared, y))
+        assert spread.model_.schema.units == ((0, "UTC offsets"), (1, "EUR"))
+
+
 def test_an_offset_goes_with_its_partition(client):
     X, y = numeric_table()
     local, spread = both("GradientBoostingRegressor", n_estimators=2, loss="poisson")

@@ -163,6 +163,11 @@ def test_codes_stay_categories(cells):
     }
 
 
+def test_a_word_among_amounts_does_not_make_them_categories():
+    with pytest.raises(ValueError, match="'unknown' on line 4"):
+        read(["USD 1.50", "USD 2.50", "unknown"])
+
+
 def test_measurements_as_text_are_numbers_but_versions_are_not():
     sizes = [*(f"{number}.25" for number in range(30)), "?"]
     assert Tree().fit({"x": sizes}, range(31)).predict({"x": [3.3, None]}).tolist() == [3, 30]
@@ -179,7 +184,9 @@ def test_measurements_as_text_are_numbers_but_versions_are_not():
         (["1.5M EUR", "€20"], [1.5e6, 20]),
         (["293.5 K", "300 K"], [293.5, 300]),
         (["1.5m", "2m"], [1.5, 2]),
-        (["USD 5", "US$7"], [5, 7]),
+        (["USD 5", "US$7", "usd 2.50"], [5, 7, 2.5]),
+        (["250K", "1M"], [250_000, 10**6]),
+        (["Rp5000", "Rp7K"], [5000, 7000]),
     ],
 )
 def test_a_multiplier_is_part_of_the_value(cells, expected):
@@ -404,6 +411,7 @@ def test_a_column_that_was_empty_in_training_takes_any_value(run, cell):
     model = fit_command(run)
     assert run("predict", "m.hb", "new.csv")[1].split() == ["prediction", "3.5", "4.5"]
     assert [run(name, "m.hb", "new.csv")[0] for name in ("explain", "evaluate")] == [0, 0]
+    assert run("export", "m.hb", "-o", "m.sql", "--verify", "new.csv")[0] == 0
     assert [predict(model).tolist() for predict in PREDICTIONS[:3]] == [[3.5, 4.5]] * 3
 
 

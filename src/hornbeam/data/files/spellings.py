@@ -16,7 +16,7 @@ NEITHER: Readings = (None, None)
 GAPS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"}
 GAPS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "\u2013", "\u2014"}
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
-CURRENCY_SIGN = r" ?(?:(?:US|AU|CA|NZ|HK|NT|MX|RD|[ACRS])?\$|[£¥฿\u20a0-\u20c0]) ?"
+CURRENCY_SIGN = r" ?(?:[A-Z]{0,2}+[$£¥]|[฿\u20a0-\u20c0]) ?"
 
 _GROUPERS = " '\u2019"
 _CURRENCY = re.compile(CURRENCY_SIGN)

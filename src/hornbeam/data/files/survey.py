@@ -171,7 +171,11 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
     parsed, amounts = survey.parse_amounts(), survey.amounts
     marked = [amount for amount in amounts if amount.unit or amount.is_multiplied]
     units = {amount.unit for amount in marked}
-    if parsed.fits.any(axis=0).mean() < 0.9 or sum(not is_currency(u) for u in units) > _MOST_UNITS:
+    # Words among sure amounts of money are a doubt, as they are among fractions.
+    is_money = any(own.is_certain and len(own.unit) > 1 and is_currency(own.unit) for own in marked)
+    if parsed.fits.any(axis=0).mean() < (0.5 if is_money else 0.9):
+        return None
+    if sum(not is_currency(unit) for unit in units) > _MOST_UNITS:
         return None
     if is_mostly_bare and not all(is_currency(unit) or not unit for unit in units):
         return None
@@ -185,6 +189,7 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
     if is_suffixed and not is_mostly_bare and _has_fractions(parsed):
         return parsed
     are_many = len(marked if is_mostly_bare else amounts) > FEW_VALUES
+    are_many |= {text[-1].upper() for text in survey.texts} >= {"K", "M"}  # Unlike 4K and 8K.
     is_set_apart = all(amount.is_spaced or amount.is_multiplied for amount in marked)
     # House numbers and seats end in B.
     has_seats = any(text.endswith("B") and text[:-1].isdecimal() for text in survey.texts)

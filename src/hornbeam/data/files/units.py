@@ -86,10 +86,10 @@ def read_amount(cell: str, multiplies: bool = True) -> Amount:
 def _meaning(
     currency: str, space: str, suffix: str, last_word: str, multiplies: bool
 ) -> tuple[str, int, bool] | None:
-    """The unit, the multiplier's power of ten, and whether a currency's code follows the number."""
+    """The unit, the multiplier's power of ten, and whether a sure currency follows the number."""
     if last_word and (currency or not is_currency(last_word)):
         return None
-    currency, has_code = currency or _named(last_word), bool({suffix, last_word} & _CURRENCIES)
+    currency, has_code = currency or _named(last_word), _is_surely_currency(last_word or suffix)
     exponent = (_EXPONENTS_OF_MONEY if currency else _EXPONENTS).get(suffix)
     if exponent and multiplies and (currency or not space or suffix not in _ALSO_UNITS):
         return currency, exponent, has_code
@@ -106,14 +106,14 @@ def _without_currency(cell: str) -> tuple[str, Amount]:
         return cell, NO_AMOUNT
     minus, letters, space = match.groups()
     number = cell[match.end() :]
-    is_certain = letters in _CURRENCIES or bool(space and not letters.isupper())
+    is_certain = _is_surely_currency(letters)
     is_certain |= _CENTS_OR_THOUSANDS.search(number) is not None
     return minus + number, Amount(NEITHER, _named(letters), False, is_certain, bool(space), True)
 
 
 def _named(unit: str) -> str:
     unit = unit.removesuffix(".")
-    return _SAME.get(unit, unit)
+    return unit.upper() if unit.upper() in _CURRENCIES else _SAME.get(unit, unit)
 
 
 def _scaled(value: Any, exponent: int) -> Any:
@@ -127,7 +127,12 @@ def is_fraction(value: Any) -> bool:
 
 def is_currency(unit: str) -> bool:
     unit = unit.removesuffix(".")
-    return unit in _CURRENCIES or unit in _LOOK_LIKE_CODES or _SIGN.fullmatch(unit) is not None
+    return unit.upper() in _CURRENCIES or unit in _LOOK_LIKE_CODES or bool(_SIGN.fullmatch(unit))
+
+
+def _is_surely_currency(letters: str) -> bool:
+    """Codes are written in capitals, so Rp5000 is none."""
+    return letters in _CURRENCIES or (letters in _LOOK_LIKE_CODES and not letters.isupper())
 
 
 class Expected(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +74,9 @@ def _read(column: Column, schema: Schema, at: int) -> Input:
         case Durations():
             numbers = conversion.as_seconds(column, subject)
         case _:
-            numbers = conversion.as_floats(column, subject, Expected.of(schema, at))
+            numbers = np.full(len(column[0]), np.nan)
+            with suppress(ValueError):  # Prediction refuses it, unless no tree uses the column.
+                numbers = conversion.as_floats(column, subject, Expected.of(schema, at))
     numbers = numbers.astype(np.float64)
     return Input(kind, numbers, np.isnan(numbers))
 
