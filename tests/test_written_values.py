@@ -1,5 +1,6 @@
 """A value reads the same from a file and from a frame, and its unit or zone is never dropped."""
 
+import datetime as dt
 import io
 import json
 import sqlite3
@@ -20,9 +21,11 @@ from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Categories, Instants, Schema
 from hornbeam.core.text import are_canonical, canonical
+from hornbeam.data.columns import number_texts
 from hornbeam.data.extraction import extract
 from hornbeam.data.files import text
 from hornbeam.data.table import as_table
+from hornbeam.data.written import parse_dates
 from tests import saved
 from tests.helpers import assert_same_model
 
@@ -92,6 +95,21 @@ def test_iso_dates_held_as_text_are_dates(holder, form):
     model = Tree().fit(texts, y)
     assert_same_model(model, Tree().fit(dates, y))
     assert model.predict(texts).tolist() == model.predict(dates).tolist()
+
+
+@given(
+    st.lists(
+        st.datetimes(dt.datetime(1900, 1, 1), dt.datetime(2200, 1, 1)), min_size=1, max_size=5
+    ),
+    st.sampled_from(["", "Z", "+00:00", "+05:45", "-03", "-09:30"]),
+    st.sampled_from([[], ["NA"]]),
+)
+def test_a_time_is_the_same_instant_in_a_frame_and_in_a_file(moments, zone, missing):
+    cells = [moment.isoformat() + zone for moment in moments] + missing
+    found = hb.read_table(io.StringIO("\n".join(["x", *cells])), backend="pyarrow")
+    times, has_offsets = parse_dates(number_texts(cells), "x")
+    np.testing.assert_array_equal(times.values, found["x"].to_numpy())
+    assert has_offsets == bool(as_table(found).units) == (zone not in ("", "Z", "+00:00"))
 
 
 def test_dates_as_text_order_the_rows_that_are_held_out(run):

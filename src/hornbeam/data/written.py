@@ -6,6 +6,7 @@ import datetime as dt
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from heapq import nsmallest
 from itertools import islice
 from typing import Any
 
@@ -56,7 +57,15 @@ def survey_numbers(texts: Collection[str]) -> Survey | None:
     first = islice(filter(_is_value, map(tidy, texts)), SAMPLE_SIZE)
     if any(read_amount(text).values[0] is None for text in first):
         return None
-    if all(map(str.isdecimal, texts)):
+    # Identifiers may be many, so a sample decides. It is the same in any order of the rows.
+    sample = map(read_amount, map(tidy, nsmallest(SAMPLE_SIZE, texts)))
+    if not any(
+        amount.is_certain
+        or amount.is_spaced
+        or amount.is_multiplied
+        or is_fraction(amount.values[0])
+        for amount in sample
+    ):
         return None
     survey = Survey(Cells(np.arange(len(texts)), sorted(texts)), set())
     parsed = None if survey.is_truth else infer(survey)
@@ -139,9 +148,9 @@ def parse_dates(column: Labels, subject: str | None) -> tuple[Times, bool]:
 
     With no `subject` to name in an error, what is not a date is missing.
     """
-    if all(map(ISO_DATES[False].fullmatch, column.levels)):
-        with suppress(ValueError):
-            return Times(np.array([*column.levels, "NaT"], "M8[us]")[column.codes]), False
+    with suppress(ValueError):
+        if plain := _parse_plain_dates(column):
+            return plain
     offsets = set[int | None]()
 
     def parse(text: str) -> int:
@@ -162,6 +171,23 @@ def parse_dates(column: Labels, subject: str | None) -> tuple[Times, bool]:
         )
     zone = "UTC" if offsets - {None} else None
     return Times(_by_row(column, values).view("M8[us]"), zone), any(offsets)
+
+
+def _parse_plain_dates(column: Labels) -> tuple[Times, bool] | None:
+    """NumPy reads them several times faster, if every text is written in the usual way."""
+    texts = column.levels
+    if all(map(ISO_DATES[False].fullmatch, texts)):
+        return Times(np.array([*texts, "NaT"], "M8[us]")[column.codes]), False
+    if not all(map(ISO_DATES[True].fullmatch, texts)):
+        return None
+    cuts = [-1 if text[-1] == "Z" else -6 if text[-3] == ":" else -3 for text in texts]
+    zones = [text[cut:] for text, cut in zip(texts, cuts, strict=True)]
+    by_zone = {zone: spellings.offset_of(f"0:00{zone}") for zone in set(zones)}
+    clocks = np.array(
+        [text[:cut] for text, cut in zip(texts, cuts, strict=True)] + ["NaT"], "M8[us]"
+    )
+    offsets = np.array([*map(by_zone.get, zones), 0], "m8[us]")
+    return Times((clocks - offsets)[column.codes], "UTC"), bool(offsets[column.codes].any())
 
 
 def _by_row(column: Labels, ticks: list[int | None]) -> Array:
