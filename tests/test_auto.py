@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 import hornbeam as hb
 from hornbeam.ensembles import trials
-from hornbeam.ensembles.holdout import deal_folds
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators import auditions, auto, auto_fit, boosting_fit
 from tests.helpers import assert_same_model, mixed_table, numeric_table
 
@@ -81,6 +81,7 @@ def test_groups_stop_a_score_from_resting_on_near_copies():
     rng = np.random.default_rng(0)
     groups = np.arange(600) // 6
     X, y = rng.normal(size=(100, 3))[groups], rng.normal(size=100)[groups]
+    y += 0.01 * rng.normal(size=len(y))
     assert hb.AutoRegressor().fit(X, y).cv_score_ > 0.8
     assert hb.AutoRegressor().fit(X, y, groups=groups).cv_score_ < 0.1
 
@@ -107,7 +108,9 @@ def test_folds_keep_their_promises(n_rows, seed, has_groups, has_times):
     rng = np.random.default_rng(seed)
     groups = rng.integers(0, n_rows // 3 + 1, n_rows) if has_groups else None
     times = rng.integers(0, 30, n_rows) if has_times else None
-    splits = deal_folds(np.arange(n_rows), 5, 5, seed, rng.integers(0, 3, n_rows), groups, times)
+    splits = RowRelations(np.arange(n_rows), rng.integers(0, 3, n_rows), groups, times).folds(
+        5, 5, seed
+    )
     watched = [row for _, own in splits for row in own]
     assert len(watched) == len(set(watched))
     assert has_groups or has_times or len(watched) == n_rows

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hornbeam as hb
-from hornbeam.ensembles.holdout import hold_out
+from hornbeam.ensembles.holdout import RowRelations
 from tests.helpers import mixed_table, numeric_table, one_tree, paths
 
 Regressor, Classifier = hb.GradientBoostingRegressor, hb.GradientBoostingClassifier
@@ -122,6 +122,7 @@ def test_groups_stop_a_fit_that_only_memorises_them():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(100), 20)
     X, y = rng.normal(size=(100, 5))[groups], rng.normal(size=100)[groups]
+    y += 0.01 * rng.normal(size=len(y))  # So that no row is a copy of another.
     assert Regressor().fit(X, y).validation_score_[-1] < 0.01
     assert Regressor().fit(X, y, groups=groups.astype(str)).validation_score_[-1] > 0.1
 
@@ -137,7 +138,7 @@ def test_validation_rows_are_later_and_share_no_group(seed, n_groups, n_times, g
     groups, times = (count and rng.integers(0, count, 400) for count in (n_groups, n_times))
     if n_groups and n_times and groups_follow_time:
         groups, times = np.sort(groups), np.sort(times)
-    kept, held = hold_out(rows, 0.2, seed, None, groups, times)
+    kept, held = RowRelations(rows, None, groups, times).hold_out(0.2, seed)
     assert len(kept) > len(held) > 0
     assert not set(kept) & set(held)
     if n_times:
@@ -148,7 +149,7 @@ def test_validation_rows_are_later_and_share_no_group(seed, n_groups, n_times, g
 
 def test_every_class_keeps_a_training_row():
     classes = np.array([0] * 80 + [1] * 19 + [2])
-    kept, held = hold_out(np.arange(100), 0.5, 0, classes, None, None)
+    kept, held = RowRelations(np.arange(100), classes).hold_out(0.5, 0)
     assert np.bincount(classes[held], minlength=3).tolist() == [40, 10, 0]
     assert 99 in kept
 

@@ -246,6 +246,7 @@ def test_groups_and_time_expose_a_model_that_only_remembers(run, tmp_path):
     frame = pd.DataFrame(
         {"visit": visit, "x": rng.random(60)[visit], "days": rng.random(60)[visit]}
     )
+    frame["days"] += 0.01 * rng.random(300)  # So that no row is a copy of another.
     (tmp_path / "t.csv").write_text(as_csv(frame))
 
     def r2(*more):

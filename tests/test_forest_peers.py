@@ -10,7 +10,7 @@ from sklearn.base import clone, is_classifier
 
 import hornbeam as hb
 from hornbeam.data.dealing import SortedDeal
-from hornbeam.estimators.cart_fit import outline_of, read_examples
+from hornbeam.estimators.cart_fit import outline_of, read_examples, training_table
 from hornbeam.estimators.harvest import Harvest, Run
 from hornbeam.formats.journal import Journal
 from hornbeam.grow.cart import Cart
@@ -131,7 +131,9 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
 
     def bins(table, rows):
         examples = read_examples(table, np.zeros(len(X))[rows], weights[rows], False)
-        own = outline_of(tree, examples, 1, None, False).problem.bins
+        own = outline_of(
+            tree, examples, training_table(tree, examples), 1, None, False
+        ).problem.bins
         names = ["first_edge", "first_low", "has_gaps", "n_codes", "n_values"]
         return own.features[names].tolist(), own.edges.tolist()
 

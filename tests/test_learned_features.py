@@ -27,7 +27,9 @@ def statistics_of(levels, pulls, training, blocks, groups=None):
     schema = infer_schema(table, None, (), (), True)
     features = extract(table, schema, np.arange(1), np.arange(1))
     signal = make_signal(-pulls[None], np.ones(len(rows)), None, rows, len(rows))
-    fitted = CategoryStatistics(schema, features, rows, signal, groups, True).fit(training, blocks)
+    fitted = CategoryStatistics(schema, features, rows, signal, groups, None, True).fit(
+        training, blocks
+    )
     return fitted, signal.pulls[0]
 
 

@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import hornbeam as hb
 from hornbeam.data.table import as_table
 from hornbeam.ensembles.conformal import MOST_ROWS, Scores, sample_rows
+from hornbeam.ensembles.holdout import RowRelations
 from tests.helpers import mixed_table, save_unchecked
 
 
@@ -216,7 +217,7 @@ def test_out_of_fold_predictions_calibrate_and_rows_without_one_are_left_out():
     model = hb.GradientBoostingRegressor(n_estimators=30).fit(*uneven(2000, 1))
     raw = np.where(np.arange(3000) < 1000, np.nan, model.predict(X))[:, None]
     expected = model.calibrate(X[1000:], y[1000:]).predict_interval(X)
-    model._calibrate_from(as_table(X), y, None, raw)
+    model._calibrate_from(as_table(X), y, None, raw, RowRelations(np.arange(3000)))
     assert np.array_equal(model.predict_interval(X), expected)
 
 

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import io
-import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +11,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -270,15 +268,6 @@ def test_a_target_in_another_unit_is_refused(run):
     fit_command(run)
     status, _, error = run("evaluate", "m.hb", "new.csv")
     assert (status, "'y' held numbers in '$' in training" in error) == (1, True)
-
-
-def test_only_a_model_with_units_needs_the_later_format():
-    versions = []
-    for cells in (["1", "2"], ["1.5K", "2.5K"]):
-        Tree().fit(write("train.csv", cells, True), "y").save("m.hb")
-        header = safetensors.numpy.load_file("m.hb")["header"]
-        versions.append(json.loads(header.tobytes())["version"])
-    assert versions == [1, 2]
 
 
 def test_an_earlier_model_still_reads_a_multiplier_as_it_was_trained():

@@ -121,12 +121,13 @@ def _find_copies(
     nothing, n_rows = np.empty(0, np.int64), peers.count(rows)
     if not len(repeated := _repeated_values(hashes)):
         return nothing, nothing
-    sample = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
-    tie_chances = _tie_chances(features, schema, rows[sample])
+    sample, is_repeat = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS), np.isin(hashes, repeated)
+    n_cells = n_rows - peers.total(int(np.count_nonzero(is_repeat))) + len(repeated)
+    tie_chances = _tie_chances(features, schema, rows[sample], n_cells)
     n_by_chance = n_rows * float(np.delete(tie_chances, ignored).prod())
     if n_by_chance > _WELL_FILLED:
         return nothing, nothing
-    places = np.flatnonzero(np.isin(hashes, repeated))
+    places = np.flatnonzero(is_repeat)
     repeats = _gather_repeats(places + peers.first(rows), hashes[places], y[:, places])
     _, counts = np.unique(peers.joined(_hash_targets(y[:, sample])), return_counts=True)
     same_target = _pair_count(counts) / max(_pair_count(counts.sum(keepdims=True)), 1)
@@ -165,8 +166,11 @@ def _pair_count(sizes: Array) -> float:
     return float((sizes * (sizes - 1.0)).sum() / 2)
 
 
-def _tie_chances(features: Features, schema: Schema, sample: Array) -> Array:
-    """For each column, the chance that two separate observations have the same value."""
+def _tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int) -> Array:
+    """For each column, the chance that two separate observations have the same value.
+
+    A sample may show no tie, but a column cannot have more values than the table has cells.
+    """
     n_rows, n_columns = peers.count(sample), features.n_features
     if isinstance(features, SparseFeatures):
         stored = features.keys[sample].tocoo()
@@ -187,7 +191,7 @@ def _tie_chances(features: Features, schema: Schema, sample: Array) -> Array:
     is_measured = np.bincount(columns, is_fraction, n_columns) >= _FEWEST_MEASURED_VALUES
     ties = counts * (counts - 1) * ~(is_fraction & is_measured[columns])
     n_ties = np.bincount(columns, ties, n_columns) + n_absent * (n_absent - 1)
-    return np.asarray(n_ties / max(n_rows * (n_rows - 1), 1))
+    return np.maximum(n_ties / max(n_rows * (n_rows - 1), 1), ~is_measured / n_cells)
 
 
 def _label_copies(

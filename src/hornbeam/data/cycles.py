@@ -19,20 +19,22 @@ from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Instants, Schema
 from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.times import listed
 from hornbeam.jit import Array
 
-_SAMPLE_ROWS, _MOST_CLASSES = 2**15, 8
+_SAMPLE_ROWS, _MOST_CLASSES = 2**14, 8
 _CLIPPED, _STRAY_DATES = 0.001, 0.01
-_LEAST_HARM, _STANDARD_ERRORS = 1.3, 3.0
-_FEWEST_CHANGES, _CLEAR_CORRELATION = 12, 0.8
+_LEAST_HARM, _STANDARD_ERRORS = 1.3, 2.5
+_FEWEST_PAIRS, _FEWEST_CHANGES, _CLEAR_CORRELATION = 2, 12, 0.8
 _NOTABLE_DRIFT = 0.05
 """The squared change over a year, as a fraction of that over the seasons."""
 
 
 def _parts_of_months(instants: Array, count: int) -> Array:
-    months = instants.astype("M8[M]")
-    days = (instants.astype("M8[D]") - months).view(np.int64)
-    return np.asarray(months.view(np.int64) * count + days * count // 31)
+    numbers, places = listed(instants.astype("M8[D]").view(np.int64))
+    months = numbers.view("M8[D]").astype("M8[M]")
+    days = (numbers.view("M8[D]") - months).view(np.int64)
+    return np.asarray((months.view(np.int64) * count + days * count // 31)[places])
 
 
 class Cycle(NamedTuple):
@@ -54,7 +56,7 @@ _CYCLES = (
 
 
 class DatedSample(NamedTuple):
-    """Rows of all workers that have a date in one column."""
+    """Rows of all workers that have a date in one column, in the order of that."""
 
     instants: Array
     targets: Array
@@ -82,7 +84,8 @@ def dated_samples(
         y = np.clip(y, *np.quantile(y, [_CLIPPED, 1 - _CLIPPED], axis=1, keepdims=True))
     samples = []
     for column, keys in zip(columns, all_keys, strict=True):
-        kind, known = schema.kinds[column], keys != MISSING
+        kind, known = schema.kinds[column], np.argsort(keys, kind="stable")
+        known = known[np.count_nonzero(keys == MISSING) :]
         assert isinstance(kind, Instants)
         samples.append(
             DatedSample(keys[known].view(f"M8[{kind.unit}]"), y[:, known], weights[known])
@@ -104,11 +107,13 @@ class Series:
     @classmethod
     def of(cls, sample: DatedSample, cycle: Cycle) -> Series:
         each = cycle.steps_of(sample.instants)
-        steps, places = np.unique(each, return_inverse=True)
-        totals = [np.bincount(places, y * sample.weights) for y in sample.targets]
-        first, last = np.quantile(each, [_STRAY_DATES, 1 - _STRAY_DATES], method="nearest")
-        means = np.array(totals) / np.bincount(places, sample.weights)
-        return cls(cycle, steps, means, (int(first), int(last)))
+        starts = np.append(0, np.flatnonzero(np.diff(each)) + 1)
+        totals = np.add.reduceat(sample.targets * sample.weights, starts, axis=1)
+        means, n_stray = (
+            totals / np.add.reduceat(sample.weights, starts),
+            int(_STRAY_DATES * len(each)),
+        )
+        return cls(cycle, each[starts], means, (int(each[n_stray]), int(each[-1 - n_stray])))
 
     def earlier(self, values: Array, lag: int) -> Array:
         """Each step's values `lag` steps before, or NaN."""
@@ -132,14 +137,17 @@ class Series:
         of_cycle, of_latest = self._forecast_errors(since)
         if not (len(of_cycle) and len(of_latest)):
             return False
-        margin = max(_LEAST_HARM, 1 + _STANDARD_ERRORS * math.sqrt(2 / len(of_cycle)))
+        margin = max(
+            _LEAST_HARM,
+            math.exp(_STANDARD_ERRORS * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest))),
+        )
         return bool(of_cycle.mean() > margin * of_latest.mean())
 
     @property
     def misleads(self) -> bool:
         """Whether going back one cycle forecasts worse than staying at the latest level."""
         (first, last), length = self.span, self.cycle.length
-        if last - first < length:
+        if last - first < length + _FEWEST_PAIRS:
             return True
         return self._is_outdated(-math.inf) or (
             self.cycle.is_long and self._is_outdated(last - length)
@@ -200,8 +208,7 @@ def judge_cycles(
             if cycle is YEAR and can_fit_trend and trending is None:
                 trending = column if series.drifts and series.repeats else None
             # A short cycle carries too little of the trend to be worth losing.
-            is_safe = trending == column if cycle is YEAR else series.repeats
-            if series.misleads and not is_safe:
+            if series.misleads and not (trending == column if cycle is YEAR else series.repeats):
                 misleading += [(column, part) for part in cycle.parts]
     found = [numbers[part] for part in misleading if part in numbers]
     return Cycles(np.array(found, np.int64), trending)

@@ -105,7 +105,7 @@ class Calendar:
 
     @cached_property
     def _days(self) -> tuple[Array, Array]:
-        return _listed(self._seconds // _DAY)
+        return listed(self._seconds // _DAY)
 
     def part(self, name: str) -> Array:
         numbers, positions = self._days
@@ -117,7 +117,7 @@ class Calendar:
         return np.asarray(values)
 
 
-def _listed(numbers: Array) -> tuple[Array, Array]:
+def listed(numbers: Array) -> tuple[Array, Array]:
     """Ascending numbers among which these are, and where each is. There are no more than given."""
     if len(numbers) and (high := int(numbers.max())) - (low := int(numbers.min())) < len(numbers):
         return np.arange(low, high + 1), numbers - low
@@ -133,7 +133,7 @@ def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
         return np.array([own.astimezone(zone).utcoffset() for own in instants], "m8[s]").view("i8")
 
     held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
-    days, positions = _listed(held // _DAY)
+    days, positions = listed(held // _DAY)
     at_start = ask(days * _DAY)
     offsets, changes = at_start.take(positions), (ask((days + 1) * _DAY) != at_start)[positions]
     quarters, positions = np.unique(held[changes] // _QUARTER_HOUR, return_inverse=True)

@@ -30,7 +30,6 @@ def tame_targets(
     weights: Array | None,
     shifts: Array | None = None,
     scales: Array | None = None,
-    subject: str = "y",
 ) -> Array:
     """`y` itself, which is outputs × `rows`, or a copy with its wild values capped.
 
@@ -52,11 +51,23 @@ def tame_targets(
             )
             others = f", and so for {n_wild - 1} more like it" * (n_wild > 1)
             warnings.warn(
-                f"{subject} is {value:.6g} at row {row}, over {_TIMES_THE_NEXT} times as far from "
+                f"y is {value:.6g} at row {row}, over {_TIMES_THE_NEXT} times as far from "
                 f"the median as the other targets. It is taken as {cap:.6g}{others}.",
                 stacklevel=2,
             )
     return tamed
+
+
+def tame_beside(y: Array, training: Array) -> Array:
+    """Validation targets, with any few that are wild beside the training targets capped."""
+    low, high = (
+        peers.lowest(training.min(0, initial=np.inf)),
+        peers.highest(training.max(0, initial=-np.inf)),
+    )
+    capped = np.clip(y, low, high)
+    is_wild = (np.abs(y - capped) > _TIMES_THE_NEXT * (high - low)) & (high > low)
+    n_wild = peers.total(np.count_nonzero(is_wild))
+    return np.where(is_wild, capped, y) if 0 < n_wild <= _MOST_WILD else y
 
 
 def _find_wild(
@@ -102,9 +113,11 @@ def _telling_features(features: Features, rows: Array) -> Features:
 
 def _share_a_cause(keys: Array, n_distinct: int, features: Features, sample: Array) -> bool:
     """Whether the rows lie closer together in some feature than chance would put them."""
-    if n_distinct == 1 or not len(keys):
+    if not len(keys):
         return False
     others = peers.joined(read_rows(features, sample), 1)
+    if n_distinct == 1:  # Only a flag that no other row has can explain a single row.
+        return bool(np.any((others == others[:, :1]).all(axis=1) & (keys[:, 0] != others[:, 0])))
     is_among = (others >= keys.min(axis=1)[:, None]) & (others <= keys.max(axis=1)[:, None])
     narrowest = max(is_among.mean(axis=1).min(), 1 / peers.count(sample))
     return bool(len(keys) * n_distinct * narrowest ** (n_distinct - 1) < _UNLIKELY)

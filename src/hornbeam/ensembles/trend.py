@@ -35,8 +35,7 @@ def trend_tree(sample: DatedSample, column: int, link: Link) -> FittedTree | Non
     growth = window(growth[is_known], _SMOOTHED_STEPS).mean(axis=1)
     steps = np.arange(series.span[0] - YEAR.length, series.span[1] + YEAR.length)
     trend = np.cumsum(np.interp(steps, middles, growth)) / YEAR.length
-    order = np.argsort(sample.instants, kind="stable")
-    instants = sample.instants[order]
+    instants = sample.instants
     values = np.interp(YEAR.steps_of(instants), steps, trend)
     return _step_function(instants.view(np.int64), values - values.mean(), column)
 

@@ -18,6 +18,7 @@ from hornbeam.jit import Array, working_time
 
 _TIMES_CHANCE, _ROUNDS_OF_DOUBT = 2.0, 5
 _REACH, _MOST_REACH, _ROUNDS_TO_SHOW = 8.0, 4.0, 30
+_WORK_TO_LOOK_AHEAD, _MOST_AHEAD = 0.3, 500
 
 
 class Trial:
@@ -75,7 +76,7 @@ class Trial:
 
     @property
     def work(self) -> float:
-        return self.n_rounds * self.round_work
+        return float(np.mean([len(booster.history) for booster in self.boosters]) * self.round_work)
 
     @property
     def work_to_come(self) -> float:
@@ -88,6 +89,11 @@ class Trial:
     @property
     def is_still_gaining(self) -> bool:
         return not self.has_stopped and self.n_rounds - self.best_n_rounds() < _ROUNDS_OF_DOUBT
+
+    @property
+    def first_fold_loss(self) -> float:
+        """The lowest so far. This fold may have run ahead of the others."""
+        return min(step.validation_loss or 0.0 for step in self.boosters[0].history)
 
     def end_within(self, work: float) -> None:
         """Take no more rounds than this much more work pays for."""
@@ -126,14 +132,35 @@ def run_boosters(
     map_in_threads(catch_up, tasks, n_threads)
 
 
-def _ration(trials: Sequence[Trial], work_left: float) -> None:
-    """End the worst trials until the work that is left would see the others through."""
-    going = sorted((trial for trial in trials if not trial.is_finished), key=lambda one: one.loss)
-    while len(going) > 1 and going[-1].n_rounds >= _ROUNDS_TO_SHOW:
-        if sum(trial.work_to_come for trial in going) <= work_left:
-            break
-        going.pop().end_within(0)
-    if len(going) == 1:
+def _unfinished(trials: Sequence[Trial]) -> list[Trial]:
+    return [trial for trial in trials if not trial.is_finished]
+
+
+def _are_short_of_work(trials: Sequence[Trial], work_left: float) -> bool:
+    """Whether there are several, which have had time to show themselves, and not all can finish."""
+    going = _unfinished(trials)
+    if work_left == math.inf or len(going) < 2:
+        return False
+    has_shown = all(trial.n_rounds >= _ROUNDS_TO_SHOW for trial in going)
+    return has_shown and sum(trial.work_to_come for trial in going) > work_left
+
+
+def _look_ahead(
+    trials: Sequence[Trial], work: float, n_threads: int, advance: Callable[[int], None]
+) -> None:
+    """Run one fold of each further, as the style that starts best is seldom the one to end best."""
+    going, tasks = _unfinished(trials), []
+    for trial in going:
+        n_more = int(max(work, 0) / len(going) / trial.round_work * len(trial.boosters))
+        tasks.append((trial.boosters[0], trial.n_rounds + min(n_more, _MOST_AHEAD)))
+    run_boosters(tasks, n_threads, advance)
+
+
+def _end_the_worst(trials: Sequence[Trial], work_left: float) -> None:
+    """Until the work that is left would see the others through."""
+    while _are_short_of_work(trials, work_left):
+        max(_unfinished(trials), key=lambda trial: trial.first_fold_loss).end_within(0)
+    if work_left < math.inf and len(going := _unfinished(trials)) == 1:
         going[0].end_within(work_left)
 
 
@@ -145,7 +172,12 @@ def run_trials(
     allowed_work: float = math.inf,
 ) -> None:
     """Until each stops. At the `deadline`, of `working_time`, each has had at least a round."""
+    has_looked_ahead = False
     going, stride = list(trials), math.inf if deadline == math.inf else 1
+
+    def work_left() -> float:
+        return allowed_work - sum(trial.work for trial in trials)
+
     while going:
         started = working_time()
         tasks = [
@@ -157,8 +189,10 @@ def run_trials(
         run_boosters(tasks, n_threads, advance)
         for trial in going:
             trial.take_stock()
-        if allowed_work < math.inf:
-            _ration(going, allowed_work - sum(trial.work for trial in trials))
+        if _are_short_of_work(going, work_left()) and not has_looked_ahead:
+            _look_ahead(going, _WORK_TO_LOOK_AHEAD * work_left(), n_threads, advance)
+            has_looked_ahead = True
+        _end_the_worst(going, work_left())
         now = working_time()
         if deadline < math.inf:
             stride = min((deadline - now) / max(now - started, 1e-6) * n_added // 2, 8 * stride)

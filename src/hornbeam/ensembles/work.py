@@ -15,20 +15,20 @@ from hornbeam.core import peers
 from hornbeam.ensembles.styles import Style
 from hornbeam.ensembles.workbench import Fold
 
-_UNLIMITED_UP_TO = 2_000
+_UNLIMITED_UP_TO = 1_500
 """Rows. So few run out of things to learn."""
-_ALLOWED_TREES, _MOST_THRESHOLDS = 1_500, 254
+_ALLOWED_TREES, _MOST_THRESHOLDS = 1_400, 254
 
 
 def allowed_work(fold: Fold, n_rows: int, n_outputs: int, has_classes: bool) -> float:
-    """That of 1,500 trees in a conventional booster, which scans each threshold of each column."""
+    """That of 1,400 trees in a conventional booster, which scans each threshold of each column."""
     if n_rows <= _UNLIMITED_UP_TO:
         return math.inf
     columns = fold.bins.features[: fold.schema.n_columns]
     n_levels = fold.schema.level_counts[: fold.schema.n_columns]
     numbers = columns[(n_levels < 0) & (columns["commonest_share"] < 1)]
     n_thresholds = int(np.minimum(numbers["n_values"], _MOST_THRESHOLDS).sum())
-    for_outputs = 0.08 * (n_outputs if n_outputs > 1 else has_classes)
+    for_outputs = (0.06 + 0.0035 * n_outputs) * n_outputs * (n_outputs > 1 or has_classes)
     for_categories = 0.14 * np.count_nonzero(n_levels > 2) * max(n_outputs - 1, 1)
     a_row = 0.08 + 0.0034 * len(numbers) + for_outputs + for_categories
     return float(_ALLOWED_TREES * (90 + n_rows * a_row + 0.67 * n_thresholds * n_outputs))

@@ -95,6 +95,9 @@ class Workbench:
         self._relations, rows = relations, relations.rows
         self._statistics = self._inputs = self._sampled_signal = None
         self._bins = learn_bins(features, schema, rows, self._weights_of(rows), max_bins, team.size)
+        self.empty_columns = np.flatnonzero(
+            self._bins.features["n_values"][: schema.n_columns] == 0
+        )
         if signal is not None and wishes.statistics and np.any(schema.level_counts > 0):
             self._statistics = CategoryStatistics(
                 schema, features, rows, signal, relations.units, distinct, wishes.may_combine

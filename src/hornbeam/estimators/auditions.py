@@ -27,7 +27,7 @@ PILOT_RATE = 0.15
 LARGE_TABLE_ROWS = 200_000
 """From here, styles audition on a sample, and few rows are held out."""
 _AUDITION_ROWS = 40_000
-_ENOUGH_RARE_TARGETS = 50
+_ENOUGH_RARE_TARGETS = 25
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
 _LOWEST_RATE = 0.02

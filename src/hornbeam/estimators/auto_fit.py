@@ -45,7 +45,7 @@ _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
 """How much of a time budget may have gone when each ends."""
-_WORK_ON_A_SAMPLE, _WORK_FOR_TRIALS = 0.1, 0.75
+_WORK_ON_A_SAMPLE, _WORK_FOR_TRIALS = 0.1, 0.7
 
 
 class Blend(NamedTuple):

@@ -13,8 +13,8 @@ from hornbeam.data.copies import DistinctRows
 from hornbeam.data.cycles import Cycles, judge_cycles
 from hornbeam.data.row_weights import RowWeight, measure_row_weight
 from hornbeam.data.sampling import spaced_rows
-from hornbeam.data.training_table import every_feature, read_training_table
-from hornbeam.data.wild_targets import tame_targets
+from hornbeam.data.training_table import read_training_table
+from hornbeam.data.wild_targets import tame_beside, tame_targets
 from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.ensembles.losses import OF_AMOUNTS
 from hornbeam.ensembles.objectives import Outcomes
@@ -68,10 +68,10 @@ def examine(job: Job) -> BoostingData:
         outcomes.weights is not None,
     )
     if outcomes.queries is None and (loss := OF_AMOUNTS.get(_loss_name(job))) and loss.is_of_means:
-        training.outcomes = _tamed(training, features, loss.link, "y")
-        if (given := job.validation) is not None:
-            given.outcomes = _tamed(given, every_feature(given.table, schema), loss.link, "y_val")
+        training.outcomes = _tamed(training, features, loss.link)
         outcomes = training.outcomes.take(training.used)
+        if (given := job.validation) is not None:
+            given.outcomes = replace(given.outcomes, y=tame_beside(given.outcomes.y, outcomes.y))
     if settings.loss == "squared_error" and job.is_auto and job.earlier is None:
         job.least_way = way_back(training.outcomes, training.used)
     has_classes = outcomes.y.dtype.kind == "i"
@@ -101,7 +101,7 @@ def _can_fit_trend(job: Job) -> bool:
     return job.is_auto and job.earlier is None and is_plain and is_free and bool(_loss_name(job))
 
 
-def _tamed(rows: Rows, features: Features, link: str, subject: str) -> Outcomes:
+def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
     outcomes, shifts, scales = rows.outcomes.take(rows.used), None, None
     if outcomes.offset is not None and link == "log":
         # A short exposure makes an ordinary count look like a huge rate.
@@ -111,7 +111,7 @@ def _tamed(rows: Rows, features: Features, link: str, subject: str) -> Outcomes:
     elif outcomes.offset is not None:
         shifts = outcomes.offset.T
     y = np.atleast_2d(outcomes.y.T)
-    tamed = tame_targets(y, features, rows.used, outcomes.weights, shifts, scales, subject)
+    tamed = tame_targets(y, features, rows.used, outcomes.weights, shifts, scales)
     if tamed is y:
         return rows.outcomes
     every_y = rows.outcomes.y.copy()

@@ -21,13 +21,13 @@ from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
 from hornbeam.data.cycles import dated_samples
+from hornbeam.data.derivation import with_columns
 from hornbeam.data.encoding import stored_arrays
 from hornbeam.data.extraction import extract
 from hornbeam.data.finer_bins import FINE_BINS
 from hornbeam.data.matching import match_columns
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
-from hornbeam.data.training_table import every_feature
 from hornbeam.ensembles.boosting import Booster, Plan
 from hornbeam.ensembles.losses import OF_AMOUNTS
 from hornbeam.ensembles.objectives import Objective
@@ -192,7 +192,13 @@ class Setup:
         fold, given = self._bench.fold(training, watched, seed), self.job.validation
         if given is None:
             return fold
-        features = every_feature(given.table, fold.schema)
+        # A column that was empty in training may hold anything here.
+        is_read = np.ones(fold.schema.n_features, bool)
+        is_read[self._bench.empty_columns] = False
+        features = _features_of(given.table, fold.schema, np.flatnonzero(is_read))
+        if not is_read.all():
+            features = with_columns(features, [np.full(given.table.n_rows, np.nan)])
+            features = features.select(np.where(is_read, np.cumsum(is_read) - 1, is_read.sum()))
         codes = self._bench.codes(features, fold.bins, given.used)
         return replace(fold, watched=given.used, watched_codes=codes)
 

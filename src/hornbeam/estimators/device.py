@@ -97,13 +97,9 @@ def _plain(job: Job) -> Job:
 
 def _examine(job: Job) -> BoostingData:
     """A device matrix is read a piece at a time, and only as far as is needed."""
-    given = [rows for rows in (job.training, job.validation) if rows is not None]
-    tables = [rows.table for rows in given]
-    for rows in given:
-        rows.table = in_pieces(rows.table) if is_on_device(rows.table.matrix) else rows.table
-    data = examine(job)
-    for rows, table in zip(given, tables, strict=True):
-        rows.table = table
+    table = job.training.table
+    job.training.table = in_pieces(table) if is_on_device(table.matrix) else table
+    data, job.training.table = examine(job), table
     return data
 
 

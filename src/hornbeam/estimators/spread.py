@@ -18,7 +18,7 @@ from hornbeam.data.columns import Numbers
 from hornbeam.data.extraction import extract
 from hornbeam.data.matching import match_columns
 from hornbeam.data.pieces import pieces_of, table_in_pieces
-from hornbeam.data.subset import table_of
+from hornbeam.data.subset import only_columns, table_of
 from hornbeam.data.table import Table
 from hornbeam.ensembles.averaging import final_means
 from hornbeam.ensembles.bags import RowBags
@@ -95,27 +95,29 @@ class Spread:
 
 
 def fit_spread(
-    table: Table, categorical: list[int], errors: Array, weights: Array, clusters: Array | None
+    table: Table,
+    n_columns: int,
+    categorical: list[int],
+    errors: Array,
+    weights: Array,
+    clusters: Array | None,
 ) -> tuple[Spread, Scores]:
     """Also each error's size over the spread that the trees which never drew it expect of it.
 
-    Trees draw whole `clusters`. Otherwise they would know a row's error from its cluster's others,
-    as they cannot for a new row.
+    The table starts with `n_columns` of the user's. Trees draw whole `clusters`. Otherwise they
+    would know a row's error from its cluster's others, as they cannot for a new row.
     """
-    sizes, items = np.abs(errors), None
+    sizes, items, fewest_in_leaf = np.abs(errors), None, _FEWEST_IN_LEAF
     if clusters is not None:
         items = np.unique(clusters, return_inverse=True)[1]
     cap = Scores.of(sizes, weights).quantile(_CAP_SHARE) or sizes.max() or 1.0
     roots = np.sqrt(np.minimum(sizes / cap, 1))
-    grow = partial(_grow, table, categorical, weights=weights, items=items)
-    has_groups = _shows_groups(
-        signed := np.copysign(roots, errors), grow(signed, n_trees=_TRIAL_TREES)[1]
-    )
-    forest, expected = grow(
-        roots,
-        n_trees=_TREES,
-        fewest_in_leaf=len(roots) // _LEAVES_AMONG_GROUPS if has_groups else 0,
-    )
+    grow = partial(_grow, categorical=categorical, weights=weights, items=items)
+    if n_columns:
+        columns, signed = only_columns(table, range(n_columns)), np.copysign(roots, errors)
+        if _shows_groups(signed, grow(columns, signed, _TRIAL_TREES, fewest_in_leaf)[1]):
+            fewest_in_leaf = max(fewest_in_leaf, len(roots) // _LEAVES_AMONG_GROUPS)
+    forest, expected = grow(table, roots, _TREES, fewest_in_leaf)
     spreads = np.where(np.isnan(expected), np.average(roots, weights=weights), expected) ** 2
     typical = float(np.average(spreads, weights=weights)) or 1.0
     floor = min(
@@ -145,12 +147,12 @@ def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
 
 def _grow(
     table: Table,
-    categorical: list[int],
     y: Array,
+    n_trees: int,
+    fewest_in_leaf: int,
+    categorical: list[int],
     weights: Array,
     items: Array | None,
-    n_trees: int,
-    fewest_in_leaf: int = 0,
 ) -> tuple[Model, Array]:
     """The forest and its out-of-bag predictions."""
     # Here, since a command that only predicts should not wait for scikit-learn or the grower.
@@ -160,7 +162,7 @@ def _grow(
 
     n_rows = len(y)
     tree = DecisionTreeRegressor(
-        min_samples_leaf=max(_FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE, fewest_in_leaf),
+        min_samples_leaf=max(fewest_in_leaf, n_rows // _LEAVES_A_TREE),
         max_features=0.5,
         max_bins=255,
         categorical_features=categorical,

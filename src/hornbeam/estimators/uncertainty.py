@@ -273,7 +273,7 @@ class Intervals(Calibrated):
         (columns, categorical), centres = self._spread_columns(table), self._centres(raw)
         known = take_rows(self._clues(table, columns, centres), rows)
         errors = y[rows] - centres[rows, 0]
-        spread, scores = fit_spread(known, categorical, errors, weights, clusters)
+        spread, scores = fit_spread(known, len(columns), categorical, errors, weights, clusters)
         return Calibration(scores, spread, columns)
 
     def _check_calibration(self, calibration: Calibration) -> None:

@@ -89,6 +89,8 @@ def _place(error: UnicodeDecodeError, block: bytes) -> int:
 
 def _refuse(error: UnicodeDecodeError, line: int, encoding: str | None, given: Request) -> NoReturn:
     fault = f"has the byte 0x{error.object[error.start]:02X}, which is not {encoding}"
+    if encoding in ("utf-8", _WINDOWS) and b"\0" in error.object:
+        raise ValueError(f"It is not text in {encoding}, a workbook or a Parquet file.") from None
     if error.reason == "UTF-8":
         fault = f"is in UTF-8, but an earlier line is not, and was read as {encoding}"
     raise ValueError(
