@@ -11,8 +11,10 @@ import joblib
 
 from benchmarks import (
     accuracy,
+    battery,
     boosting,
     breiman,
+    cliffs,
     coverage,
     distributed,
     forests,
@@ -61,6 +63,8 @@ def main() -> None:
         ),
         "breiman": lambda: breiman.table(*on_tables),
         "accuracy": lambda: accuracy.table(*on_tables, given.picture),
+        "battery": lambda: battery.table(given.only, given.threads, given.seed),
+        "cliffs": lambda: cliffs.table(given.only, given.threads, given.seed),
         "coverage": lambda: coverage.table(*on_tables),
         "losses": lambda: losses.table(*on_tables),
         "report": lambda: report.table(*on_tables),

@@ -68,7 +68,7 @@ class Result(NamedTuple):
     over_constant: float
     over_lightgbm: float
     overclaim: float
-    """The model's own estimate of its accuracy or R², less that on new rows."""
+    """The loss on new rows, over the model's estimate of it from folds or out of bag."""
     coverage: float
     """Of 90% intervals or sets."""
     total: float
@@ -128,6 +128,15 @@ def _lightgbm_loss(case: Case, loss: str) -> float:
     return LOSSES[loss].measure(case.y_new, _predict(model, both[len(case.y) :], loss))
 
 
+def _claimed_loss(model: Any, case: Case, loss: str) -> float:
+    for name in ("oof_prediction_", "oob_decision_function_", "oob_prediction_"):
+        if hasattr(model, name):
+            predicted = getattr(model, name)
+            is_known = ~np.isnan(predicted.reshape(len(case.y), -1)[:, 0])
+            return LOSSES[loss].measure(case.y[is_known], predicted[is_known]) or np.nan
+    return np.nan
+
+
 def _coverage(model: Any, case: Case) -> float:
     if not getattr(model, "is_calibrated_", False):
         return np.nan
@@ -144,11 +153,10 @@ def judge(trait: str, family: str, loss: str, seed: int, threads: int = 1) -> Re
     found = LOSSES[loss].measure(case.y_new, predicted)
     # A forest is not told of groups or time, so it makes no promise for them.
     is_told = family == "Auto" or not case.relations
-    claim = getattr(model, "cv_score_", getattr(model, "oob_score_", np.nan))
     return Result(
         found / _constant_loss(case, loss),
         found / _lightgbm_loss(case, loss),
-        claim - model.score(case.X_new, case.y_new) if is_told else np.nan,
+        found / _claimed_loss(model, case, loss) if is_told else np.nan,
         _coverage(model, case) if is_told else np.nan,
         predicted.sum() / case.y_new.sum() if loss in ("poisson", "tweedie", "gamma") else np.nan,
     )
@@ -172,7 +180,7 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
         "Auto and default booster, over a constant",
         "The same, over LightGBM",
         "Other estimators, over a constant",
-        "Overclaim",
+        "True loss over claimed",
         "Coverage",
     ]
     for trait, found in results(only, threads, seed).groupby("trait", sort=False):
@@ -182,6 +190,6 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
         yield [
             str(trait),
             *(f"{figure:.2f}" for figure in figures),
-            f"{found.overclaim.max():+.2f}",
+            f"{found.overclaim.max():.2f}",
             f"{found.coverage.min():.0%}",
         ]

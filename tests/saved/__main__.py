@@ -45,6 +45,12 @@ def with_units():
     return hb.DecisionTreeRegressor(max_depth=4).fit(X.assign(größe=sizes), AMOUNT)
 
 
+def forest_of_copies():
+    rows = np.arange(500) % 400
+    forest = hb.RandomForestClassifier(4, max_depth=4, class_weight={True: 4}, oob_score=True)
+    return forest.fit(X.iloc[rows], AMOUNT[rows] > 5)
+
+
 RECIPES = {
     "tree": lambda: hb.DecisionTreeClassifier(categorical_features=["größe"]).fit(X, LABEL),
     "tree-of-levels": lambda: hb.DecisionTreeRegressor(categorical_features=["größe"]).fit(
@@ -71,6 +77,7 @@ RECIPES = {
     "ranker": lambda: hb.GradientBoostingRanker(**LEARNING).fit(X, GRADE, groups=X["count"]),
     "auto": lambda: hb.AutoClassifier(time_budget=0.1).fit(X, AMOUNT > 5),
     "tree-with-units": with_units,
+    "forest-of-copies": forest_of_copies,
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
 }

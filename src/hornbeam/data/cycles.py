@@ -26,6 +26,7 @@ _SAMPLE_ROWS, _MOST_CLASSES = 2**14, 8
 _CLIPPED, _STRAY_DATES = 0.001, 0.01
 _LEAST_HARM, _STANDARD_ERRORS = 1.3, 2.5
 _FEWEST_PAIRS, _FEWEST_CHANGES, _CLEAR_CORRELATION = 2, 12, 0.8
+_UNEVEN_STEPS = 0.25
 _NOTABLE_DRIFT = 0.05
 """The squared change over a year, as a fraction of that over the seasons."""
 
@@ -131,7 +132,8 @@ class Series:
             return np.asarray(squares[~np.isnan(squares)])
 
         lags = range(1, self.cycle.length // 3 + 1)
-        return errors(self.cycle.length), np.concatenate([errors(lag) for lag in lags])
+        turn = min(self.cycle.length, self.span[1] - self.span[0])
+        return errors(turn), np.concatenate([errors(lag) for lag in lags])
 
     def _is_outdated(self, since: float) -> bool:
         of_cycle, of_latest = self._forecast_errors(since)
@@ -147,8 +149,11 @@ class Series:
     def misleads(self) -> bool:
         """Whether going back one cycle forecasts worse than staying at the latest level."""
         (first, last), length = self.span, self.cycle.length
-        if last - first < length + _FEWEST_PAIRS:
+        if last - first < length - 1:
             return True
+        if last - first < length + _FEWEST_PAIRS:  # With one turn, its ends must meet.
+            of_cycle, of_latest = self._forecast_errors(-math.inf)
+            return not (len(of_cycle) and len(of_latest) and of_cycle.mean() < of_latest.mean())
         return self._is_outdated(-math.inf) or (
             self.cycle.is_long and self._is_outdated(last - length)
         )
@@ -172,6 +177,9 @@ class Series:
         )
         now, last_cycle, just_before = all_three[..., ~np.isnan(all_three).any(axis=(0, 1))]
         if (count := now.shape[1]) < _FEWEST_CHANGES:
+            return False
+        # Steps differ a little in length, which a steep trend turns into a pattern.
+        if now.var(axis=1).sum() <= np.square(_UNEVEN_STEPS * now.mean(axis=1)).sum() / lag:
             return False
         needed = min(_CLEAR_CORRELATION, _STANDARD_ERRORS * math.sqrt(max(lag / 2, 1) / count))
         unexplained = (now - last_cycle).var(axis=1).sum()

@@ -15,7 +15,7 @@ from hornbeam.core.features import Features, SparseFeatures, read_rows
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.jit import Array
 
-_MOST_WILD, _ROWS_FOR_EACH = 5, 200
+_MOST_WILD, _ROWS_FOR_EACH = 5, 50
 _TIMES_THE_NEXT = 10
 _FEWEST_ORDINARY = 10
 """Of those that differ from the median. With fewer, there is no telling what is ordinary."""

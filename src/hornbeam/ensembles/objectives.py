@@ -124,8 +124,8 @@ class Objective:
         self.unit = self.gradient_unit = 1.0
 
     @classmethod
-    def chance_gain(cls, loss: float) -> float:
-        """About what luck takes off the total loss of any number of rows, whose mean is `loss`."""
+    def chance_gain(cls, loss: float, n_rows: float) -> float:
+        """About what luck takes off the total loss of some rows, whose mean is `loss`."""
         return 1.0
 
     def best_constant(self) -> Array:

@@ -55,7 +55,7 @@ class LambdaRank(Objective):
         )
 
     @classmethod
-    def chance_gain(cls, loss: float) -> float:
+    def chance_gain(cls, loss: float, n_rows: float) -> float:
         """The loss is a mean over queries, and says nothing of a row's noise."""
         return 0.0
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-_TOO_FEW_TO_CHOOSE, _FEW_ROWS, _MANY_ROWS = 50, 1_500, 8_000
+from hornbeam.data import copies
+
+_FEW_ROWS, _MANY_ROWS = 1_500, 8_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ FOR_A_BLEND = (
     Style(depth=8, feature_share=0.5, at_random=True),
 )
 """In the order that a time budget takes them."""
+_FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_share=0.5, at_random=True)
+"""It draws no rows, so that weights and repeated rows give one model."""
 FOR_A_LARGE_TABLE = (Style(depth=8), Style(depth=8, has_linear=False))
 
 
@@ -51,6 +55,6 @@ def suited(styles: Iterable[Style], n_rows: int) -> list[Style]:
     """On few rows the best split is often luck, so trees see fewer features and rows."""
     if n_rows >= _FEW_ROWS:
         return list(styles)
-    if n_rows < _TOO_FEW_TO_CHOOSE:
-        return [PLAIN]
+    if n_rows < copies.FEW_ROWS:
+        return [_FOR_A_TINY_TABLE]
     return [replace(style, feature_share=0.25, row_share=0.85) for style in styles]

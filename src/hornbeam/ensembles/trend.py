@@ -16,12 +16,12 @@ from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link
 from hornbeam.data.cycles import YEAR, DatedSample, Series
 from hornbeam.jit import Array
 
-_MOST_LEAVES, _SMOOTHED_STEPS = 128, 6
+_SMOOTHED_STEPS = 6
 _SHRINKAGE = 0.05
 """Toward the overall mean, so that a step of all zeros has a logarithm."""
 
 
-def trend_tree(sample: DatedSample, column: int, link: Link) -> FittedTree | None:
+def trend_tree(sample: DatedSample, column: int, link: Link, n_leaves: int) -> FittedTree | None:
     """Its values are raw predictions that average 0. None if the rows span too little."""
     if not len(sample.weights) or not np.ptp(sample.targets):
         return None
@@ -37,7 +37,7 @@ def trend_tree(sample: DatedSample, column: int, link: Link) -> FittedTree | Non
     trend = np.cumsum(np.interp(steps, middles, growth)) / YEAR.length
     instants = sample.instants
     values = np.interp(YEAR.steps_of(instants), steps, trend)
-    return _step_function(instants.view(np.int64), values - values.mean(), column)
+    return _step_function(instants.view(np.int64), values - values.mean(), column, n_leaves)
 
 
 def _as_raw(means: Array, link: Link) -> Array:
@@ -49,9 +49,11 @@ def _as_raw(means: Array, link: Link) -> Array:
     return np.array([logs]) * (0.5 if link == "half-logit" else 1)
 
 
-def _step_function(keys: Array, values: Array, column: int) -> FittedTree:
-    """A balanced tree on sorted `keys`, whose leaves hold about equal numbers of them."""
-    starts = np.searchsorted(keys, keys[np.arange(_MOST_LEAVES) * len(keys) // _MOST_LEAVES])
+def _step_function(keys: Array, values: Array, column: int, n_leaves: int) -> FittedTree:
+    """A balanced tree on sorted `keys`, whose last leaves, where forecasts start, are narrowest."""
+    later = 1 - np.arange(n_leaves) / n_leaves
+    places = ((1 - later * np.sqrt(later)) * len(keys)).astype(np.int64)
+    starts = np.searchsorted(keys, keys[places])
     bounds = np.append(np.unique(starts), len(keys)).tolist()
     spans, nodes = [(0, len(bounds) - 1)], np.zeros(2 * len(bounds) - 3, MODEL_NODE)
     means = np.empty(len(nodes))

@@ -12,11 +12,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hornbeam.core.threads import map_in_threads
+from hornbeam.data.copies import FEW_ROWS
 from hornbeam.ensembles.boosting import Booster
 from hornbeam.ensembles.stopping import EarlyStopping
 from hornbeam.jit import Array, working_time
 
 _TIMES_CHANCE, _ROUNDS_OF_DOUBT = 2.0, 5
+_DOUBTFUL_SHARE = 0.3
 _REACH, _MOST_REACH, _ROUNDS_TO_SHOW = 8.0, 4.0, 30
 _WORK_TO_LOOK_AHEAD, _MOST_AHEAD = 0.3, 500
 
@@ -63,12 +65,16 @@ class Trial:
         return np.asarray((self._losses * (sizes / sizes.sum())[:, None]).sum(axis=0))
 
     def best_n_rounds(self, without: int | None = None) -> int:
-        """None, unless they gain more than luck would."""
+        """Those of the lowest loss, or fewer where luck may explain it."""
         first, curve = min(self._stopping.fewest_rounds, self.n_rounds), self.curve(without)
         best = first + int(curve[first:].argmin())
         count = self._n_observations * (1 - (without is not None) / len(self.boosters))
-        by_chance = _TIMES_CHANCE * self.boosters[0].chance_gain(curve[best])
-        return best if (curve[0] - curve[best]) * count >= by_chance else first
+        luck = _TIMES_CHANCE * self.boosters[0].chance_gain(curve[best], count) / count
+        if curve[0] - curve[best] < luck:
+            return max(first, int(best * _DOUBTFUL_SHARE))
+        if self._n_observations < FEW_ROWS:  # So few cannot justify certainty.
+            return first + int(np.argmax(curve[first:] <= curve[best] + luck))
+        return best
 
     @property
     def loss(self) -> float:

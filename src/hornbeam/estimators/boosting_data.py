@@ -23,6 +23,7 @@ from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.jit import Array
 
 _ROWS_FOR_A_MEDIAN = 1024
+_TREND_DEPTH, _FEWEST_TREND_LEAVES = 6, 8
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def examine(job: Job) -> BoostingData:
         holds_rows_out or job.wants("category_statistics") or job.wants("linear_columns"),
         outcomes.weights is not None,
     )
-    if outcomes.queries is None and (loss := OF_AMOUNTS.get(_loss_name(job))) and loss.is_of_means:
+    if loss := OF_AMOUNTS.get(_loss_name(job)):
         training.outcomes = _tamed(training, features, loss.link)
         outcomes = training.outcomes.take(training.used)
         if (given := job.validation) is not None:
@@ -83,7 +84,9 @@ def examine(job: Job) -> BoostingData:
         distinct,
         RowRelations.of(training.used, classes, job.groups, job.times, distinct),
         measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
-        judge_cycles(features, schema, training.used, y, outcomes.weights, _can_fit_trend(job)),
+        judge_cycles(
+            features, schema, training.used, y, outcomes.weights, leaves_for_trend(job) > 0
+        ),
         peers.count(training.used) if distinct is None else distinct.count,
     )
 
@@ -92,13 +95,15 @@ def _loss_name(job: Job) -> str:
     return job.settings.loss if isinstance(job.settings.loss, str) else ""
 
 
-def _can_fit_trend(job: Job) -> bool:
+def leaves_for_trend(job: Job) -> int:
+    """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
     settings, outcomes = job.settings, job.training.outcomes
     is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
-    is_free = settings.max_depth == "auto" and not (
-        settings.max_leaf_nodes or settings.symmetric_trees
-    )
-    return job.is_auto and job.earlier is None and is_plain and is_free and bool(_loss_name(job))
+    if not (is_plain and _loss_name(job)) or settings.symmetric_trees:
+        return 0
+    depth = _TREND_DEPTH if settings.max_depth in ("auto", None) else settings.max_depth
+    count = min(2 ** min(depth, _TREND_DEPTH), settings.max_leaf_nodes or 2**_TREND_DEPTH)
+    return int(count) if count >= _FEWEST_TREND_LEAVES else 0
 
 
 def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:

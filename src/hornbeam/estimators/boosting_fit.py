@@ -138,8 +138,8 @@ def textbook_run(setup: Setup, splits: list[Split]) -> Run:
             "fitted. Raise it, or set warm_start=False."
         )
     (style,), rate = setup.allowed([styles.TEXTBOOK]), setup.job.learning_rate or _TEXTBOOK_RATE
-    split, n_rounds = splits[0] if splits else None, settings.n_estimators - done
-    return _run(setup, style, rate, split, n_rounds, settings.n_iter_no_change)
+    run = _run(setup, style, rate, splits[0] if splits else None, 0, settings.n_iter_no_change)
+    return run._replace(n_rounds=settings.n_estimators - run.booster.plan.first_round)
 
 
 def auto_run(setup: Setup, splits: list[Split], advance: Advance) -> Run:

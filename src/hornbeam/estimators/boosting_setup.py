@@ -36,7 +36,7 @@ from hornbeam.ensembles.totals import balanced
 from hornbeam.ensembles.trend import trend_tree
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
-from hornbeam.estimators.boosting_data import BoostingData, examine
+from hornbeam.estimators.boosting_data import BoostingData, examine, leaves_for_trend
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.fingerprints import digests, job_key
 from hornbeam.grow.workspace import TreeRules
@@ -243,13 +243,13 @@ class Setup:
         return blank
 
     def _with_trend(self, blank: Model, rows: Array) -> Model:
-        if (column := self.data.cycles.trending) is None:
+        if (column := self.data.cycles.trending) is None or self.job.earlier is not None:
             return blank
         outcomes = self.job.training.outcomes.take(rows)
         (sample,) = dated_samples(
             self.data.features, self.schema, [column], rows, outcomes.y[None], outcomes.weights
         )
-        tree = trend_tree(sample, column, blank.link)
+        tree = trend_tree(sample, column, blank.link, leaves_for_trend(self.job))
         return blank if tree is None else with_trees(blank, [tree])
 
     def _watched(self, team: Team, fold: Fold, blank: Model) -> Objective:

@@ -38,6 +38,8 @@ class HeldOut:
     """Rows × outputs; NaN where there is no such prediction."""
     clusters: Array | None
     """Rows of one group, copies, or rows close in time share a number."""
+    is_of_folds: bool = False
+    """Whether the predictions come from other fits than the model's."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Calibrated(Answering):
         self._calibration = None
         if len(rows := rows[chosen]):
             clusters = relations.only(rows).clusters
-            held_out = HeldOut(take_rows(table, rows), y[rows], weights, raw[rows], clusters)
+            held_out = HeldOut(take_rows(table, rows), y[rows], weights, raw[rows], clusters, True)
             self._calibration = partial(_as_it_is, held_out)
 
     def calibrate(
@@ -119,14 +121,13 @@ class Calibrated(Answering):
 
     def _settled(self) -> Calibration | None:
         if callable(pending := self._calibration):
-            held = pending(self)
-            rows = np.flatnonzero(~np.isnan(held.raw[:, 0]))
-            clusters = None if held.clusters is None else held.clusters[rows]
-            self._calibration = (
-                self._judge(as_table(held.X), rows, held.y, held.weights[rows], held.raw, clusters)
-                if len(rows)
-                else None
-            )
+            held, found = pending(self), None
+            if len(rows := np.flatnonzero(~np.isnan(held.raw[:, 0]))):
+                table, weights = as_table(held.X), held.weights[rows]
+                clusters = None if held.clusters is None else held.clusters[rows]
+                found = self._judge(table, rows, held.y, weights, held.raw, clusters)
+                found = self._for_another_fit(found) if held.is_of_folds else found
+            self._calibration = found
         return self._calibration  # type: ignore[return-value]
 
     def _limit(self, coverage: float, method: str) -> tuple[Calibration, float]:
@@ -171,6 +172,9 @@ class Calibrated(Answering):
     ) -> Calibration:
         """`y` and `raw` have an entry for each row of the table; the others, for each of `rows`."""
         raise NotImplementedError
+
+    def _for_another_fit(self, calibration: Calibration) -> Calibration:
+        return calibration
 
     def _check_calibration(self, calibration: Calibration) -> None:
         calibration.scores.check()
@@ -227,6 +231,11 @@ class Sets(Calibrated):
         return Calibration(
             Scores.held_out(scores[np.arange(len(rows)), y[rows]], weights, clusters)
         )
+
+    def _for_another_fit(self, calibration: Calibration) -> Calibration:
+        """One more row moves a class's frequency, which is all that a weak model predicts."""
+        values = calibration.scores.values
+        return Calibration(calibration.scores._replace(values=values + (values > 0) / len(values)))
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × classes, in the order of `classes_`: whether each is in the row's set.

@@ -25,7 +25,6 @@ def absolute(error: Any, parameter: float) -> Any:
 class Absolute(OfErrors):
     name, rule = "absolute_error", on_errors(absolute, __name__)
     degree, always_searches, may_lose_rows = 1, True, False
-    is_of_means = False
     shares: Sequence[float] = (0.5,)
 
     def best_constant(self) -> Array:

@@ -37,7 +37,7 @@ class Custom(Objective):
         self._last: tuple[Array, Array] | None = None
 
     @classmethod
-    def chance_gain(cls, loss: float) -> float:
+    def chance_gain(cls, loss: float, n_rows: float) -> float:
         """A loss that is counted from its start has no known scale."""
         return 0.0
 

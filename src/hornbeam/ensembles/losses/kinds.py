@@ -11,6 +11,8 @@ from hornbeam.core.model import Link
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.jit import Array
 
+_MANY_ROWS = 400
+
 
 class OfAmounts(Objective):
     """A regressor's loss."""
@@ -18,16 +20,15 @@ class OfAmounts(Objective):
     link: Link = "identity"
     may_lose_rows = True
     takes_several_targets = False
-    is_of_means = True
-    """Whether one target, if it is far enough off, can move the predictions any distance."""
 
     @classmethod
     def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
         """Raise a ValueError if a row that is counted lies outside the loss's domain."""
 
     @classmethod
-    def chance_gain(cls, loss: float) -> float:
-        return 2 * loss
+    def chance_gain(cls, loss: float, n_rows: float) -> float:
+        # Among many rows luck costs little, and a few far targets may be most of the loss.
+        return 2 * loss if n_rows < _MANY_ROWS or cls.link == "log" else 0.0
 
 
 class OfErrors(OfAmounts):
