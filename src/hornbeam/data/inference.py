@@ -24,7 +24,6 @@ from hornbeam.core.schema import (
     Schema,
 )
 from hornbeam.core.text import are_canonical, tidy
-from hornbeam.core.weights import whole_unit
 from hornbeam.data import written
 from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
 from hornbeam.data.errors import listing
@@ -74,29 +73,26 @@ def find_columns(schema: Schema, given: Sequence[Any], parameter: str) -> list[i
 
 def infer_schema(
     table: Table,
-    weights: Array | None,
+    counted: Array | None,
     categorical: Collection[int],
     without_parts: Collection[int],
     has_statistics: bool = False,
 ) -> Schema:
-    """Rows of weight 0 have no say. Statistics can use more levels than sets can."""
+    """Only rows with 1 in `counted` have a say. Statistics can use more levels than sets can."""
     named = name_columns(table)
     if table.matrix is None:
         unknown: Any = set(range(table.n_columns)).difference(table.plain_columns)
     else:
         unknown = _columns_of_large_integers(table)
-    seen, unit = {position: _Seen() for position in sorted({*categorical, *unknown})}, 1.0
-    if weights is not None and seen:
-        unit = whole_unit(weights)
-        weights = np.ceil(weights * unit)
+    seen = {position: _Seen() for position in sorted({*categorical, *unknown})}
     is_whole = table.read_pieces is None
     for rows, piece in pieces_of(table, list(seen)) if seen else ():
         for position, evidence in seen.items():
-            column, own = piece.column(position), None if weights is None else weights[rows]
+            column, own = piece.column(position), None if counted is None else counted[rows]
             if position in categorical:
                 column = as_labels(column)
             if piece.is_sparse:
-                own = _sparse_weights(piece, position, own)
+                own = _sparse_counts(piece, position, own)
             evidence.observe(column, own, position not in without_parts, is_whole)
     kinds, (units, declared) = {}, _metadata(table, bool(seen))
     for position, evidence in peers.combine(seen, _merged).items():
@@ -109,7 +105,7 @@ def infer_schema(
         elif is_open and (survey := written.survey_numbers(texts)):
             units |= {} if survey.unit is None else {position: survey.unit}
         else:
-            kind = evidence.kind(unit, has_statistics)
+            kind = evidence.kind(has_statistics)
         if kind is not None:
             kinds[position] = kind
     return Schema(table.n_columns, named.names, kinds, units=tuple(sorted(units.items())))
@@ -139,35 +135,35 @@ class _Seen:
     kinds: dict[str, list[Kind]] = field(default_factory=dict)
     """By form: what each piece would be alone."""
     totals: Counter[str] = field(default_factory=Counter)
-    """Each level's whole weight."""
+    """How many rows have each level."""
 
     def observe(
-        self, column: Column, weights: Array | None, wants_parts: bool, is_whole: bool
+        self, column: Column, counted: Array | None, wants_parts: bool, is_whole: bool
     ) -> None:
         form = form_of(column)
         if not is_whole and has_values(column):
             self.forms.add(form)
         kinds = self.kinds.setdefault(form, [])
         if isinstance(column, Labels):
-            by_code = np.bincount(column.codes.astype(np.intp) + 1, weights, len(column.levels) + 1)
+            by_code = np.bincount(column.codes.astype(np.intp) + 1, counted, len(column.levels) + 1)
             self.totals.update(_level_totals(column.levels, by_code[1:].tolist()))
-        elif (kind := _kind_of(column, weights, wants_parts)) is not None:
+        elif (kind := _kind_of(column, counted, wants_parts)) is not None:
             kinds.append(kind)
 
-    def kind(self, unit: float, has_statistics: bool) -> Kind | None:
+    def kind(self, has_statistics: bool) -> Kind | None:
         form = next(iter(self.forms or self.kinds))
         if form == "text":
-            return _categories(self.totals, unit, has_statistics)
+            return _categories(self.totals, has_statistics)
         return max(self.kinds[form], key=_reach, default=None)
 
 
-def _level_totals(levels: list[str], weights: list[float]) -> dict[str, Any]:
-    """Of those that have weight."""
-    totals = dict(compress(zip(levels, weights, strict=True), weights))
-    if len(totals) < len(weights) - weights.count(0):  # Values such as 7 and "7" are one level.
+def _level_totals(levels: list[str], counts: list[float]) -> dict[str, Any]:
+    """Of those that some row has."""
+    totals = dict(compress(zip(levels, counts, strict=True), counts))
+    if len(totals) < len(counts) - counts.count(0):  # Values such as 7 and "7" are one level.
         totals = dict.fromkeys(totals, 0)
-        for level, weight in compress(zip(levels, weights, strict=True), weights):
-            totals[level] += weight
+        for level, count in compress(zip(levels, counts, strict=True), counts):
+            totals[level] += count
     return totals
 
 
@@ -201,14 +197,14 @@ def _columns_of_large_integers(table: Table) -> list[int]:
     return [int(column) for column in np.flatnonzero(is_large)]
 
 
-def _sparse_weights(table: Table, position: int, weights: Array | None) -> Array:
+def _sparse_counts(table: Table, position: int, counted: Array | None) -> Array:
     stored = table.matrix[:, [position]].tocsc().indices
-    weights = np.ones(table.n_rows) if weights is None else weights
-    return np.append(weights[stored], np.delete(weights, stored).sum())
+    counted = np.ones(table.n_rows) if counted is None else counted
+    return np.append(counted[stored], np.delete(counted, stored).sum())
 
 
-def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) -> Kind | None:
-    values = column.values if weights is None else column.values[weights > 0]
+def _kind_of(column: Numbers | Times, counted: Array | None, wants_parts: bool) -> Kind | None:
+    values = column.values if counted is None else column.values[counted > 0]
     if isinstance(column, Numbers):
         if values.dtype.kind not in "iu" or values.dtype.itemsize < 8 or not len(values):
             return None
@@ -220,23 +216,22 @@ def _kind_of(column: Numbers | Times, weights: Array | None, wants_parts: bool) 
     return Instants(finest_unit(values), column.zone, CALENDAR_PARTS if wants_parts else ())
 
 
-def _categories(totals: Counter[str], unit: float, has_statistics: bool) -> Categories:
-    """`unit` is the weight of one row."""
+def _categories(totals: Counter[str], has_statistics: bool) -> Categories:
     is_tidy = are_canonical(totals) or ("" not in totals and [*map(tidy, totals)] == [*totals])
     totals = totals if is_tidy else _merged_spellings(totals)
-    weights = np.fromiter(totals.values(), np.float64, len(totals))
+    counts = np.fromiter(totals.values(), np.float64, len(totals))
     if len(totals) > _MANY_LEVELS:
         # Among so many, a level of one row is treated as an unseen one is. It teaches a set
         # nothing, and a statistic only where new rows often repeat a level, which ids do not.
-        is_single = weights <= unit
-        if not has_statistics or is_single.sum() > weights.sum() / unit / 2:
-            weights[is_single] = 0
-    # The heaviest are kept, and of equals the first by name.
+        is_single = counts <= 1
+        if not has_statistics or is_single.sum() > counts.sum() / 2:
+            counts[is_single] = 0
+    # The commonest are kept, and of equals the first by name.
     most = MAX_LOOKED_UP_LEVELS if has_statistics else MAX_LEVELS
-    heaviest_left = np.partition(weights, -most - 1)[-most - 1] if len(weights) > most else 0
-    levels = list(compress(totals, (weights > heaviest_left).tolist()))
-    if heaviest_left:
-        equals = sorted(compress(totals, (weights == heaviest_left).tolist()))
+    commonest_left = np.partition(counts, -most - 1)[-most - 1] if len(counts) > most else 0
+    levels = list(compress(totals, (counts > commonest_left).tolist()))
+    if commonest_left:
+        equals = sorted(compress(totals, (counts == commonest_left).tolist()))
         levels += equals[: most - len(levels)]
     return Categories(tuple(sorted(levels, key=None if is_tidy else tidy)))
 
@@ -247,7 +242,7 @@ def _merged_spellings(totals: Counter[str]) -> Counter[str]:
     A category that is always written in one way keeps that spelling, which exports then match.
     """
     n_spellings, merged = Counter(map(tidy, totals)), Counter[str]()
-    for text, weight in totals.items():
+    for text, count in totals.items():
         if tidied := tidy(text):
-            merged[text if n_spellings[tidied] == 1 else tidied] += weight
+            merged[text if n_spellings[tidied] == 1 else tidied] += count
     return merged

@@ -45,7 +45,8 @@ _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
 """How much of a time budget may have gone when each ends."""
-_WORK_ON_A_SAMPLE, _WORK_FOR_TRIALS = 0.1, 0.7
+_SAMPLE_WORK, _TRIAL_WORK = 0.1, 0.7
+"""Fractions of the allowed work."""
 
 
 class Blend(NamedTuple):
@@ -69,20 +70,15 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
         splits, relations = _splits(job, setup.data), setup.data.relations
         folds, has_classes = auditions.make_folds(setup, splits), relations.classes is not None
         work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
-        if setup.data.n_observations >= LARGE_TABLE_ROWS:
-            offered = _best_on_a_sample(
-                setup, splits[0], advance, started + budget * share, work * _WORK_ON_A_SAMPLE
-            )
-            work *= 1 - _WORK_ON_A_SAMPLE
+        deadline, n_rows = started + budget * share, setup.data.n_observations
+        if n_rows >= LARGE_TABLE_ROWS:
+            offered = _best_on_a_sample(setup, splits[0], advance, deadline, work * _SAMPLE_WORK)
+            work *= 1 - _SAMPLE_WORK
         else:
-            offered = setup.allowed(styles.suited(styles.FOR_A_BLEND, setup.data.n_observations))
-        for_trials = work * (_WORK_FOR_TRIALS if _refits(setup) else 1)
-        entries = _run_trials(setup, offered, folds, advance, started + budget * share, for_trials)
-        work = (
-            max(work - sum(entry.trial.work for entry in entries), work * (1 - _WORK_FOR_TRIALS))
-            if work < math.inf
-            else work
-        )
+            offered = setup.allowed(styles.suited(styles.FOR_A_BLEND, n_rows))
+        for_trials = work * (_TRIAL_WORK if _refits(setup) else 1)
+        entries = _run_trials(setup, offered, folds, advance, deadline, for_trials)
+        work -= min(sum(entry.trial.work for entry in entries), for_trials)
         weights, out_of_fold = _judge(setup, [entry.trial for entry in entries], folds)
         del folds
         entries, weights = list(compress(entries, weights)), weights[weights > 0]
