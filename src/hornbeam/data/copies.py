@@ -30,7 +30,7 @@ from hornbeam.jit import Array
 FEW_ROWS = 50
 """With fewer distinct rows, their numbers do not depend on the order of the table."""
 _SAMPLE_ROWS, _ROWS_THAT_SHOW_IDS = 1024, 256
-_FEWEST_MEASURED_VALUES = 50
+_FEWEST_MEASURED_VALUES, _NEARLY_ALL = 50, 0.9
 _LIKELY, _WELL_FILLED = 0.5, 50
 """How many others a row would equal by chance. Past the second, copies cannot mislead."""
 _TIMES_CHANCE, _UNLIKELY = 4, 0.05
@@ -71,8 +71,9 @@ def find_distinct_rows(
     hashes, *of_ids = hash_rows(features, [others, ids] if len(ids) else [others], rows)
     whole = hashes + of_ids[0] if of_ids else hashes
     positions, firsts = _find_copies(features, schema, y, rows, whole, ids[:0], is_weighted)
-    if not len(positions) and len(ids) and len(others):
-        positions, firsts = _find_copies(features, schema, y, rows, hashes, ids, False)
+    if len(ids) and len(others):
+        found = _find_copies(features, schema, y, rows, hashes, ids, False)
+        positions, firsts = found if len(found[0]) > len(positions) else (positions, firsts)
     count = n_rows - len(positions)
     if not len(positions) and count >= FEW_ROWS:
         return None
@@ -99,8 +100,12 @@ def _id_columns(features: Features, schema: Schema, rows: Array) -> Array:
             break
     keys = peers.joined(np.hstack(parts), 1)
     is_whole = ~_are_fractions(keys[:, :8], schema.holds_floats[: len(keys), None]).any(axis=1)
-    ordered = np.sort(keys[is_whole])
-    return np.flatnonzero(is_whole)[(ordered[:, 1:] != ordered[:, :-1]).all(axis=1)]
+    is_rising = (
+        (keys[:, 1:] >= keys[:, :-1]).mean(axis=1) > _NEARLY_ALL if keys.shape[1] > 1 else False
+    )
+    ordered = np.sort(keys[is_whole | is_rising])
+    n_values = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
+    return np.flatnonzero(is_whole | is_rising)[n_values > _NEARLY_ALL * keys.shape[1]]
 
 
 def _are_fractions(keys: Array, holds_floats: Array) -> Array:
@@ -119,35 +124,36 @@ def _find_copies(
 ) -> tuple[Array, Array]:
     """The ascending positions of the rows that copy an earlier one, and the position of that."""
     nothing, n_rows = np.empty(0, np.int64), peers.count(rows)
-    if not len(repeated := _repeated_values(hashes)):
+    repeated, n_cells = _repeated_values(hashes)
+    if not len(repeated):
         return nothing, nothing
-    sample, is_repeat = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS), np.isin(hashes, repeated)
-    n_cells = n_rows - peers.total(int(np.count_nonzero(is_repeat))) + len(repeated)
+    sample = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
     tie_chances = _tie_chances(features, schema, rows[sample], n_cells)
     n_by_chance = n_rows * float(np.delete(tie_chances, ignored).prod())
     if n_by_chance > _WELL_FILLED:
         return nothing, nothing
-    places = np.flatnonzero(is_repeat)
-    repeats = _gather_repeats(places + peers.first(rows), hashes[places], y[:, places])
+    repeats = _gather_repeats(repeated, hashes, y)
     _, counts = np.unique(peers.joined(_hash_targets(y[:, sample])), return_counts=True)
     same_target = _pair_count(counts) / max(_pair_count(counts.sum(keepdims=True)), 1)
     labels = _label_copies(repeats, n_rows, n_by_chance, same_target, bool(len(ignored)))
     if is_weighted and y.dtype.kind == "i" and _is_table_of_counts(repeats, n_rows):
         labels = repeats.cells
-    _, firsts, inverse = np.unique(labels, return_index=True, return_inverse=True)
-    is_copy = (labels >= 0) & (firsts[inverse] != np.arange(len(labels)))
-    return repeats.positions[is_copy], repeats.positions[firsts[inverse[is_copy]]]
+    firsts = np.full(len(labels) + 1, n_rows)
+    np.minimum.at(firsts, labels, repeats.positions)
+    is_copy = (labels >= 0) & (firsts[labels] != repeats.positions)
+    return repeats.positions[is_copy], firsts[labels[is_copy]]
 
 
-def _repeated_values(hashes: Array) -> Array:
-    """Each worker sorts the hashes of one range, so that none needs them all."""
+def _repeated_values(hashes: Array) -> tuple[Array, int]:
+    """In order; and how many values differ. Each worker sorts only its share of the hashes."""
     if peers.size() > 1:
         homes = (hashes >> 32) % peers.size()
         hashes = np.concatenate(peers.exchange([hashes[homes == at] for at in range(peers.size())]))
     ordered = np.sort(hashes)
     is_repeat = ordered[1:] == ordered[:-1]
+    n_distinct = peers.total(len(ordered) - int(np.count_nonzero(is_repeat)))
     is_repeat[1:] &= ~is_repeat[:-1].copy()
-    return peers.joined(ordered[1:][is_repeat])
+    return np.sort(peers.joined(ordered[1:][is_repeat])), n_distinct
 
 
 def _hash_targets(y: Array) -> Array:
@@ -155,11 +161,20 @@ def _hash_targets(y: Array) -> Array:
     return np.asarray(hash_rows(targets, [np.arange(len(y))], np.arange(y.shape[1]))[0])
 
 
-def _gather_repeats(positions: Array, hashes: Array, y: Array) -> _Repeats:
-    cells = np.unique(peers.joined(hashes), return_inverse=True)[1]
-    targets = np.unique(peers.joined(_hash_targets(y)), return_inverse=True)[1]
-    pairs, sets = np.unique(cells << 32 | targets, return_inverse=True)
-    return _Repeats(peers.joined(positions), cells, sets, pairs >> 32)
+def _gather_repeats(repeated: Array, hashes: Array, y: Array) -> _Repeats:
+    order, cells = np.argsort(hashes), np.empty(len(hashes), np.int64)
+    cells[order] = np.searchsorted(repeated, hashes[order])  # Ordered searches stay in the cache.
+    places = np.flatnonzero(repeated.take(cells, mode="clip") == hashes)
+    cells, targets = peers.joined(cells[places]), peers.joined(_hash_targets(y[:, places]))
+    # Most cells have one target, so only the rows with another are sorted.
+    lowest = np.full(len(repeated), np.iinfo(np.int64).max)
+    np.minimum.at(lowest, cells, targets)
+    differs, sets = targets != lowest[cells], cells.copy()
+    others = np.unique(targets[differs], return_inverse=True)[1]
+    pairs, numbers = np.unique(cells[differs] << 32 | others, return_inverse=True)
+    sets[differs] = len(repeated) + numbers
+    cell_of_set = np.append(np.arange(len(repeated)), pairs >> 32)
+    return _Repeats(peers.joined(places + peers.first(hashes)), cells, sets, cell_of_set)
 
 
 def _pair_count(sizes: Array) -> float:

@@ -14,16 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
-from hornbeam.core.features import Features, read_rows
-from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Instants, Schema
-from hornbeam.data.sampling import spaced_rows
+from hornbeam.core.features import Features
+from hornbeam.core.schema import Schema
+from hornbeam.data.dated_samples import DatedSample, dated_samples
 from hornbeam.data.times import listed
 from hornbeam.jit import Array
 
-_SAMPLE_ROWS, _MOST_CLASSES = 2**14, 8
-_CLIPPED, _STRAY_DATES = 0.001, 0.01
+_STRAY_DATES = 0.01
 _LEAST_HARM, _STANDARD_ERRORS = 1.3, 2.5
 _FEWEST_PAIRS, _FEWEST_CHANGES, _CLEAR_CORRELATION = 2, 12, 0.8
 _UNEVEN_STEPS = 0.25
@@ -43,55 +40,17 @@ class Cycle(NamedTuple):
     length: int
     """In steps."""
     steps_of: Callable[[Array], Array]
-    is_long: bool
-    """Whether one turn has enough rows to be judged alone."""
+    n_recent: int
+    """How many of the latest turns are judged. An old change of level misleads no forecast."""
 
 
-YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), True)
+YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), 1)
 _CYCLES = (
     YEAR,
-    Cycle(("day of month",), 10, lambda instants: _parts_of_months(instants, 10), True),
-    Cycle(("weekday",), 7, lambda instants: instants.astype("M8[D]").view(np.int64), False),
-    Cycle(("time of day",), 24, lambda instants: instants.astype("M8[h]").view(np.int64), False),
+    Cycle(("day of month",), 10, lambda instants: _parts_of_months(instants, 10), 12),
+    Cycle(("weekday",), 7, lambda instants: instants.astype("M8[D]").view(np.int64), 52),
+    Cycle(("time of day",), 24, lambda instants: instants.astype("M8[h]").view(np.int64), 365),
 )
-
-
-class DatedSample(NamedTuple):
-    """Rows of all workers that have a date in one column, in the order of that."""
-
-    instants: Array
-    targets: Array
-    """Outputs × rows."""
-    weights: Array
-
-
-def dated_samples(
-    features: Features,
-    schema: Schema,
-    columns: list[int],
-    rows: Array,
-    y: Array,
-    weights: Array | None,
-) -> list[DatedSample]:
-    """One for each column. `y` is outputs × `rows`, and classes become indicators."""
-    places = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
-    all_keys = peers.joined(read_rows(features.select(np.array(columns)), rows[places]), 1)
-    y = peers.joined(y[:, places], 1)
-    weights = np.ones(y.shape[1]) if weights is None else peers.joined(weights[places])
-    if y.dtype.kind == "i":
-        labels = np.argsort(-np.bincount(y[0]), kind="stable")[:_MOST_CLASSES]
-        y = np.array([y[0] == label for label in ([1] if len(labels) == 2 else labels)], float)
-    else:
-        y = np.clip(y, *np.quantile(y, [_CLIPPED, 1 - _CLIPPED], axis=1, keepdims=True))
-    samples = []
-    for column, keys in zip(columns, all_keys, strict=True):
-        kind, known = schema.kinds[column], np.argsort(keys, kind="stable")
-        known = known[np.count_nonzero(keys == MISSING) :]
-        assert isinstance(kind, Instants)
-        samples.append(
-            DatedSample(keys[known].view(f"M8[{kind.unit}]"), y[:, known], weights[known])
-        )
-    return samples
 
 
 @dataclass(frozen=True)
@@ -124,8 +83,10 @@ class Series:
     def changes(self, lag: int) -> Array:
         return np.asarray(self.means - self.earlier(self.means, lag))
 
-    def _forecast_errors(self, since: float) -> tuple[Array, Array]:
+    def _forecast_errors(self) -> tuple[Array, Array]:
         """The squared errors of the mean one cycle before, and of a recent mean."""
+
+        since = self.span[1] - self.cycle.n_recent * self.cycle.length
 
         def errors(lag: int) -> Array:
             squares = np.square(self.changes(lag)[:, self.steps > since]).sum(axis=0)
@@ -135,43 +96,39 @@ class Series:
         turn = min(self.cycle.length, self.span[1] - self.span[0])
         return errors(turn), np.concatenate([errors(lag) for lag in lags])
 
-    def _is_outdated(self, since: float) -> bool:
-        of_cycle, of_latest = self._forecast_errors(since)
-        if not (len(of_cycle) and len(of_latest)):
-            return False
-        margin = max(
-            _LEAST_HARM,
-            math.exp(_STANDARD_ERRORS * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest))),
-        )
-        return bool(of_cycle.mean() > margin * of_latest.mean())
+    @property
+    def is_short(self) -> bool:
+        return self.span[1] - self.span[0] < self.cycle.length - 1
 
     @property
     def misleads(self) -> bool:
         """Whether going back one cycle forecasts worse than staying at the latest level."""
-        (first, last), length = self.span, self.cycle.length
-        if last - first < length - 1:
-            return True
-        if last - first < length + _FEWEST_PAIRS:  # With one turn, its ends must meet.
-            of_cycle, of_latest = self._forecast_errors(-math.inf)
-            return not (len(of_cycle) and len(of_latest) and of_cycle.mean() < of_latest.mean())
-        return self._is_outdated(-math.inf) or (
-            self.cycle.is_long and self._is_outdated(last - length)
-        )
+        of_cycle, of_latest = self._forecast_errors()
+        is_one_turn = self.span[1] - self.span[0] < self.cycle.length + _FEWEST_PAIRS
+        if not (len(of_cycle) and len(of_latest)):
+            return is_one_turn
+        doubt = math.exp(_STANDARD_ERRORS * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest)))
+        margin = 1 if is_one_turn else max(_LEAST_HARM, doubt)  # One turn's ends must meet.
+        return bool(of_cycle.mean() > margin * of_latest.mean())
 
     @property
     def drifts(self) -> bool:
-        of_cycle, of_latest = self._forecast_errors(-math.inf)
-        return bool(len(of_latest)) and of_cycle.sum() > (
-            _NOTABLE_DRIFT * of_latest.mean() * len(of_cycle)
-        )
+        of_cycle, of_latest = self._forecast_errors()
+        if not (len(of_cycle) and len(of_latest)):
+            return False
+        return bool(of_cycle.mean() > _NOTABLE_DRIFT * of_latest.mean())
 
     @property
     def repeats(self) -> bool:
         """Whether it rises and falls at the same points of each cycle, whatever its trend."""
-        return any(map(self._changes_repeat, {1, max(self.cycle.length // 4, 2)}))
+        lags = 1, max(self.cycle.length // 4, 2)
+        return any(
+            self._repeat(changes, lag)
+            for lag in lags
+            for changes in (self.changes(lag), _without_jumps(self.changes(lag), lag))
+        )
 
-    def _changes_repeat(self, lag: int) -> bool:
-        changes = self.changes(lag)
+    def _repeat(self, changes: Array, lag: int) -> bool:
         all_three = np.stack(
             [changes, self.earlier(changes, self.cycle.length), self.earlier(changes, lag)]
         )
@@ -187,6 +144,14 @@ class Series:
         # A curved trend's changes are alike too, but more so those just before.
         if_curved = (now - just_before).var(axis=1).sum()
         return bool(unexplained < (1 - needed) * if_unrelated and unexplained < if_curved)
+
+
+def _without_jumps(changes: Array, lag: int) -> Array:
+    """A change of level shows in `lag` changes, and would hide what the others have in common."""
+    ordered = np.sort(changes[:, ~np.isnan(changes[0])])
+    if ordered.shape[1] <= 4 * lag:
+        return changes
+    return np.asarray(np.clip(changes, ordered[:, lag, None], ordered[:, -1 - lag, None]))
 
 
 class Cycles(NamedTuple):
@@ -212,11 +177,14 @@ def judge_cycles(
     trending = None
     for column, sample in zip(columns, samples, strict=True):
         for cycle in _CYCLES if len(sample.weights) else ():
-            series = Series.of(sample, cycle)
-            if cycle is YEAR and can_fit_trend and trending is None:
-                trending = column if series.drifts and series.repeats else None
+            series, may_trend = Series.of(sample, cycle), can_fit_trend and trending is None
+            if not series.is_short and cycle is YEAR and series.drifts:
+                series = Series.of(sample.adjusted(cycle.steps_of(sample.instants)), cycle)
+                trending = column if may_trend and series.drifts and series.repeats else trending
+            if not (series.is_short or series.misleads):
+                continue
             # A short cycle carries too little of the trend to be worth losing.
-            if series.misleads and not (trending == column if cycle is YEAR else series.repeats):
+            if not (trending == column if cycle is YEAR else series.repeats):
                 misleading += [(column, part) for part in cycle.parts]
     found = [numbers[part] for part in misleading if part in numbers]
     return Cycles(np.array(found, np.int64), trending)

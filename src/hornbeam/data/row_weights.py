@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.core import peers, sums
-from hornbeam.core.tallies import merged, tally
 from hornbeam.core.weights import whole_unit, whole_weights
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.sampling import spaced_rows
@@ -32,7 +31,7 @@ def observation_weights(weights: Array | None, distinct: DistinctRows | None) ->
     if distinct is None or not distinct.has_copies:
         return weights
     counts = None if weights is None else whole_weights(weights)
-    totals = peers.combine(tally(distinct.numbers, counts), merged).counts[distinct.numbers]
+    totals = peers.total(np.bincount(distinct.numbers, counts, distinct.count))[distinct.numbers]
     return np.asarray(totals / (1.0 if weights is None else whole_unit(weights)))
 
 

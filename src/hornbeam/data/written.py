@@ -31,7 +31,11 @@ from hornbeam.data.files.units import (
 from hornbeam.jit import Array
 
 CORRECT = "Correct it, or use None or NaN for a missing value."
-_YEAR_FIRST = re.compile(r"\s*\d{4}([-/])\d\d?\1\d\d?(?:[T ]+\d\d?:\d\d.*)?\s*")
+_YEAR_FIRST = re.compile(
+    r"\s*\d{4}([-/])\d\d?\1\d\d?"
+    r"(?:[T ]+\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
+    r" ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?)?\s*"
+)
 _DATES = "dates, such as 2024-12-31"
 _OR_CATEGORIES = " To fit it as categories, name it in categorical_features."
 

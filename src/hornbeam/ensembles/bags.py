@@ -122,9 +122,12 @@ class RowBags(Bags):
         if self.chances is None:
             return counts
         key = member_key(self.seed, Purpose.THINNING, member)
-        lots = draws(key, Purpose.BAG, np.arange(self.n_items) if items is None else items)
-        kept = counts * (lots < self.chances * RESOLUTION)
-        return np.asarray(kept) if kept.any() else counts
+        drawn = np.flatnonzero(counts)
+        lots = draws(key, Purpose.BAG, drawn if items is None else items[drawn])
+        is_dropped = lots >= self.chances[drawn] * RESOLUTION
+        if not is_dropped.all():
+            counts[drawn[is_dropped]] = 0
+        return counts
 
     def counts_of_each(self, members: Array) -> Array:
         if self._is_plain:
@@ -150,9 +153,12 @@ def keeping_chances(classes: Array, weights: Array, is_first: Array | None) -> A
     n_classes = int(peers.highest(classes.max(initial=0))) + 1
     counted = slice(None) if is_first is None else is_first
     sizes = sums.weight_by_group(classes[counted], None, n_classes)
-    means = sums.weight_by_group(classes[counted], weights[counted], n_classes)
-    means = means / np.maximum(sizes, 1)
-    chances = np.maximum(means / means.max(), _FEWEST_KEPT / np.maximum(sizes, 1))
+    # A class weighs what its median row does, so that one heavy row does not thin all others.
+    keys = first_to_reach(
+        weights[counted].view(np.int64), None, classes[counted], np.ceil(sizes / 2)
+    )[0]
+    medians = np.where(sizes > 0, keys.view(np.float64), 0)
+    chances = np.maximum(medians / medians.max(), _FEWEST_KEPT / np.maximum(sizes, 1))
     chances[chances > _NEARLY_ALL] = 1
     return None if np.all(chances == 1) else np.asarray(chances[classes])
 

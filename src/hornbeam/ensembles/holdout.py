@@ -51,11 +51,11 @@ class RowRelations:
             part if part is None or len(part) == len(rows) else part[rows]
             for part in (classes, groups, times)
         )
-        if times is not None and not _differ(times):
-            times = None
         if distinct is not None and distinct.has_copies:
             groups = None if groups is None else _linked_groups(groups, distinct)
             times = None if times is None else _earliest_times(times, distinct)
+            groups = groups if groups is not None and _differ(groups) else None
+        times = times if times is not None and _differ(times) else None
         return cls(rows, classes, groups, times, None if distinct is None else distinct.numbers)
 
     def only(self, rows: Array) -> RowRelations:
@@ -180,22 +180,28 @@ class RowRelations:
         return [(held_here(training), held_here(held)) for training, held in splits]
 
 
-def _differ(times: Array) -> bool:
-    return peers.anywhere(np.any(times != peers.joined(times[:1])[0]))
+def _differ(values: Array) -> bool:
+    return peers.anywhere(np.any(values != peers.joined(values[:1])[0]))
 
 
 def _linked_groups(groups: Array, distinct: DistinctRows) -> Array:
-    """Groups that hold copies of one row become one, unless that would join most rows."""
+    """Groups that hold copies of one row become one.
+
+    Where that would join most rows, a copy moves to the group of the first instead.
+    """
     every_group, numbers = peers.joined(groups), peers.joined(distinct.numbers)
     homes, n_groups = np.empty(distinct.count, np.int64), int(every_group.max()) + 1
-    homes[numbers] = every_group
+    homes[peers.joined(distinct.numbers[distinct.is_first])] = peers.joined(
+        groups[distinct.is_first]
+    )
     differs = homes[numbers] != every_group
     if not differs.any():
         return groups
     links = np.ones(differs.sum(), bool), (every_group[differs], homes[numbers[differs]])
     graph = sparse.coo_array(links, shape=(n_groups, n_groups))
     linked = csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
-    return groups if np.bincount(linked[every_group]).max() > len(numbers) / 2 else linked[groups]
+    is_one_group = np.bincount(linked[every_group]).max() > len(numbers) / 2
+    return homes[distinct.numbers] if is_one_group else linked[groups]
 
 
 def _earliest_times(times: Array, distinct: DistinctRows) -> Array:

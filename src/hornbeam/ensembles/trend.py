@@ -13,7 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link
-from hornbeam.data.cycles import YEAR, DatedSample, Series
+from hornbeam.data.cycles import YEAR, Series
+from hornbeam.data.dated_samples import DatedSample
 from hornbeam.jit import Array
 
 _SMOOTHED_STEPS = 6
@@ -25,7 +26,7 @@ def trend_tree(sample: DatedSample, column: int, link: Link, n_leaves: int) -> F
     """Its values are raw predictions that average 0. None if the rows span too little."""
     if not len(sample.weights) or not np.ptp(sample.targets):
         return None
-    series = Series.of(sample, YEAR)
+    series = Series.of(sample.adjusted(YEAR.steps_of(sample.instants)), YEAR)
     growth = replace(series, means=_as_raw(series.means, link)).changes(YEAR.length)[0]
     is_known = ~np.isnan(growth)
     if is_known.sum() < _SMOOTHED_STEPS:

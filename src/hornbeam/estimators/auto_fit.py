@@ -120,7 +120,7 @@ def _affordable_rows(job: Job, budget: float) -> Array:
 
 def _splits(job: Job, data: BoostingData) -> list[Split]:
     n_rows, n_folds = data.n_observations, _N_FOLDS
-    n_wanted = _N_FOLDS if job.times is None else _FOLDS_IN_TIME
+    n_wanted = _N_FOLDS if data.relations.times is None else _FOLDS_IN_TIME
     if n_rows >= LARGE_TABLE_ROWS:
         n_short = min(n_rows // _WATCHED_IN_LARGE_TABLE, 20)
         n_taken = 3 if n_rows < _HUGE_TABLE_ROWS else 2

@@ -24,19 +24,27 @@ def record_fit(members: range, bags: RowBags, column_bags: Bags, examples: Examp
     return {
         "members": members,
         "bags": tuple(getattr(bags, field.name) for field in fields(Bags)),
-        # As floats, which the model file compresses.
-        "items": None if bags.item_of_row is None else bags.item_of_row.astype(np.float64),
-        "chances": bags.chances,
+        "copies": _listed_copies(bags),
         "columns": astuple(column_bags),
         "weightless": examples.of_all_peers(weightless),
         "targets": _checksum(examples.y),
     }
 
 
+def _listed_copies(bags: RowBags) -> Array | None:
+    """Each copy's position and item, as floats, which the model file compresses."""
+    if (items := bags.item_of_row) is None:
+        return None
+    positions = np.flatnonzero(np.diff(np.maximum.accumulate(items), prepend=-1) == 0)
+    return np.array([positions, items[positions]], np.float64)
+
+
 def row_bags(fit: FitRecord) -> RowBags:
-    items = fit.get("items")
-    items = None if items is None else items.astype(np.int64)
-    return RowBags(**vars(Bags(*fit["bags"])), item_of_row=items, chances=fit.get("chances"))
+    bags, items = Bags(*fit["bags"]), None
+    if (copies := fit.get("copies")) is not None:
+        positions, copied = copies.astype(np.int64)
+        items = np.insert(np.arange(bags.n_items), positions - np.arange(len(positions)), copied)
+    return RowBags(**vars(bags), item_of_row=items)
 
 
 def _checksum(y: Array) -> int:
@@ -65,9 +73,12 @@ def all_leave_rows_out(fits: list[FitRecord]) -> bool:
     )
 
 
-def _lies_within(values: Array, size: int, highest: int) -> bool:
-    is_float = (values.dtype, values.shape) == (np.float64, (size,))
-    return is_float and bool(np.all((values >= 0) & (values <= highest)))
+def _are_copies(copies: Array, n_items: int) -> bool:
+    if not (copies.dtype == np.float64 and copies.ndim == len(copies) == 2):
+        return False
+    positions, items = copies
+    rises = np.all(np.diff(positions, prepend=0, append=n_items + len(positions)) >= 1)
+    return bool(rises and np.all((items >= 0) & (items < n_items)))
 
 
 def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None:
@@ -75,12 +86,11 @@ def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None
     done = 0
     for fit in fits:
         rows, columns, gaps = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
-        items, chances = fit.get("items"), fit.get("chances")
-        n_rows = rows.n_items if items is None else len(items)
+        copies = fit.get("copies")
+        n_rows = rows.n_items + (0 if copies is None else copies.size // 2)
         if not (
             rows.is_sound
-            and (items is None or _lies_within(items, n_rows, rows.n_items - 1))
-            and (chances is None or _lies_within(chances, n_rows, 1))
+            and (copies is None or _are_copies(copies, rows.n_items))
             and columns.is_sound
             and columns.n_items == n_columns
             and (gaps.dtype, gaps.ndim) == (np.int64, 1)

@@ -93,16 +93,17 @@ class Bagged(OutOfBag):
         examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight, known)
         if self._votes and len(examples.y) > 1:
             raise ValueError("voting='hard' takes one output. Use voting='soft'.")
-        found, draws_rows = None, bool(self.bootstrap) or self.max_samples is not None
+        found, draws_rows = None, self.bootstrap or self.max_samples or self._is_classifier
         if is_own:
             template._check_parameters()
-            found = training_table(template, examples, self.model_ if is_warm else None, draws_rows)
+            found = training_table(
+                template, examples, self.model_ if is_warm else None, bool(draws_rows)
+            )
             distinct = found.distinct
         else:
             distinct = distinct_rows_of(examples.table, examples.rows, examples.y)
         distinct = distinct if distinct and distinct.has_copies else None
-        chances = self._chances(examples, distinct) if is_own else None
-        fit = self._plan(examples, distinct, chances, range(done, self.n_estimators), is_warm)
+        fit = self._plan(examples, distinct, range(done, self.n_estimators), is_warm)
         if found is not None:
             if parameters:
                 raise ValueError(
@@ -136,7 +137,6 @@ class Bagged(OutOfBag):
         self,
         examples: Examples,
         distinct: DistinctRows | None,
-        chances: Array | None,
         members: range,
         is_warm: bool,
     ) -> FitRecord:
@@ -151,11 +151,14 @@ class Bagged(OutOfBag):
             )
         n_items, items = n_rows, None
         if distinct is not None:
-            n_items, items = distinct.count, peers.joined(distinct.numbers)
+            numbers = peers.joined(distinct.numbers)
+            # In the order of the rows, which a tiny table's numbers are not.
+            n_items, items = (
+                distinct.count,
+                np.argsort(numbers[peers.joined(distinct.is_first)])[numbers],
+            )
         n_draws = max(int(n_draws) * n_items // n_rows, 1)
-        bags = RowBags(
-            seed, int(Purpose.BAG), n_items, n_draws, bool(self.bootstrap), items, chances
-        )
+        bags = RowBags(seed, int(Purpose.BAG), n_items, n_draws, bool(self.bootstrap), items)
         if self.oob_score and not bags.leaves_some_out:
             raise ValueError(
                 "oob_score needs rows that are left out: set bootstrap=True or max_samples."
@@ -186,7 +189,9 @@ class Bagged(OutOfBag):
         run: Run,
     ) -> Harvest:
         earlier, members = self.model_ if is_warm else None, fit["members"]
-        bags, column_bags = row_bags(fit), Bags(*fit["columns"])
+        # The record leaves out the chances, which would tell each row's class.
+        bags = replace(row_bags(fit), chances=self._chances(examples, found.distinct))
+        column_bags = Bags(*fit["columns"])
         examples = examples.made_up_for(bags.chances)
         outline = outline_of(template, examples, found, self.n_jobs, earlier, keeps_samples=True)
         settings = replace(outline.settings, is_bootstrapped=bags.with_replacement)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from hornbeam.core import peers, sums
 from hornbeam.core.features import Features
+from hornbeam.core.model import FittedTree, Link
 from hornbeam.core.schema import Schema
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.cycles import Cycles, judge_cycles
+from hornbeam.data.dated_samples import dated_samples
 from hornbeam.data.row_weights import RowWeight, measure_row_weight
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.training_table import read_training_table
@@ -19,6 +22,7 @@ from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.ensembles.losses import OF_AMOUNTS
 from hornbeam.ensembles.objectives import Outcomes
 from hornbeam.ensembles.outliers import way_back
+from hornbeam.ensembles.trend import trend_tree
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.jit import Array
 
@@ -77,16 +81,13 @@ def examine(job: Job) -> BoostingData:
         job.least_way = way_back(training.outcomes, training.used)
     has_classes = outcomes.y.dtype.kind == "i"
     classes = training.outcomes.y if has_classes else None
-    y = np.atleast_2d(outcomes.y.T)
     return BoostingData(
         schema,
         features,
         distinct,
         RowRelations.of(training.used, classes, job.groups, job.times, distinct),
         measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
-        judge_cycles(
-            features, schema, training.used, y, outcomes.weights, leaves_for_trend(job) > 0
-        ),
+        _judge_cycles(job, features, schema, outcomes),
         peers.count(training.used) if distinct is None else distinct.count,
     )
 
@@ -95,11 +96,36 @@ def _loss_name(job: Job) -> str:
     return job.settings.loss if isinstance(job.settings.loss, str) else ""
 
 
-def leaves_for_trend(job: Job) -> int:
+def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcomes) -> Cycles:
+    rows, earlier = job.training.used, job.earlier
+    judge = partial(
+        judge_cycles, features, schema, rows, np.atleast_2d(outcomes.y.T), outcomes.weights
+    )
+    cycles = judge(_leaves_for_trend(job) > 0)
+    if earlier is None or cycles.trending is None:
+        return cycles
+    # A warm start adds no tree for a trend, so the model must already have this one.
+    tree = fit_trend(job, features, schema, cycles.trending, rows, earlier.link)
+    has_it = tree is not None and earlier.values.tobytes().startswith(tree.values)
+    return cycles if has_it else judge(False)
+
+
+def fit_trend(
+    job: Job, features: Features, schema: Schema, column: int, rows: Array, link: Link
+) -> FittedTree | None:
+    outcomes = job.training.outcomes.take(rows)
+    (sample,) = dated_samples(features, schema, [column], rows, outcomes.y[None], outcomes.weights)
+    return trend_tree(sample, column, link, _leaves_for_trend(job))
+
+
+def _leaves_for_trend(job: Job) -> int:
     """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
     settings, outcomes = job.settings, job.training.outcomes
     is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
-    if not (is_plain and _loss_name(job)) or settings.symmetric_trees:
+    is_limited = (
+        settings.symmetric_trees or settings.min_samples_leaf != 1 or settings.min_split_gain
+    )
+    if not (is_plain and _loss_name(job)) or is_limited:
         return 0
     depth = _TREND_DEPTH if settings.max_depth in ("auto", None) else settings.max_depth
     count = min(2 ** min(depth, _TREND_DEPTH), settings.max_leaf_nodes or 2**_TREND_DEPTH)

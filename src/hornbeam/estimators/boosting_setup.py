@@ -17,10 +17,9 @@ from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import Codes
 from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
-from hornbeam.core.model import Model
+from hornbeam.core.model import FittedTree, Model
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
-from hornbeam.data.cycles import dated_samples
 from hornbeam.data.derivation import with_columns
 from hornbeam.data.encoding import stored_arrays
 from hornbeam.data.extraction import extract
@@ -33,10 +32,9 @@ from hornbeam.ensembles.losses import OF_AMOUNTS
 from hornbeam.ensembles.objectives import Objective
 from hornbeam.ensembles.styles import PLAIN, Style
 from hornbeam.ensembles.totals import balanced
-from hornbeam.ensembles.trend import trend_tree
 from hornbeam.ensembles.workbench import Fold, Wishes, Workbench
 from hornbeam.estimators import parameters
-from hornbeam.estimators.boosting_data import BoostingData, examine, leaves_for_trend
+from hornbeam.estimators.boosting_data import BoostingData, examine, fit_trend
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.fingerprints import digests, job_key
 from hornbeam.grow.workspace import TreeRules
@@ -67,6 +65,7 @@ class Setup:
         self.job, self.data, self.team, self.n_threads = job, data, team, n_threads
         settings, rows, self.schema = job.settings, job.training, (schema := data.schema)
         self._monotone = parameters.monotone_columns(settings.monotonic_cst, schema)
+        self._trends: dict[int, tuple[Array, FittedTree | None]] = {}
         self._check_constraints()
         wishes = Wishes(
             statistics=job.wants("category_statistics") or bool(settings.symmetric_trees),
@@ -245,12 +244,10 @@ class Setup:
     def _with_trend(self, blank: Model, rows: Array) -> Model:
         if (column := self.data.cycles.trending) is None or self.job.earlier is not None:
             return blank
-        outcomes = self.job.training.outcomes.take(rows)
-        (sample,) = dated_samples(
-            self.data.features, self.schema, [column], rows, outcomes.y[None], outcomes.weights
-        )
-        tree = trend_tree(sample, column, blank.link, leaves_for_trend(self.job))
-        return blank if tree is None else with_trees(blank, [tree])
+        if (key := id(rows)) not in self._trends:  # Every style on a fold starts alike.
+            tree = fit_trend(self.job, self.data.features, self.schema, column, rows, blank.link)
+            self._trends[key] = rows, tree
+        return blank if (tree := self._trends[key][1]) is None else with_trees(blank, [tree])
 
     def _watched(self, team: Team, fold: Fold, blank: Model) -> Objective:
         watched = self._in_whole_blocks(team, self.job.watched_rows, fold.watched)

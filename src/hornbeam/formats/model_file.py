@@ -24,7 +24,6 @@ from hornbeam.formats.values import check_text_size, from_json, to_json
 from hornbeam.jit import Array
 
 VERSION = 2
-"""The latest. A model is saved in the earliest version that holds it."""
 _MOST_ATTACHED_MODELS = 8
 _KINDS = {
     kind.__name__: kind for kind in (Categories, Codes, Durations, Hashes, Instants, Integers)
