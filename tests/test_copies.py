@@ -44,6 +44,9 @@ FORMS = {
     "missing values": lambda X: np.where(X > -0.5, X, np.nan),
     "text": lambda X: pd.DataFrame((X * 20).round().astype(int)).map("code {}".format),
     "row numbers": lambda X: np.column_stack([np.arange(len(X)), X]),
+    "fractional times": lambda X: np.column_stack([X, 1.7e9 + np.arange(len(X)) * 0.37]),
+    "a source file": lambda X: pd.DataFrame(X).assign(file=np.arange(len(X)) * 3 // len(X)),
+    "a joined column": lambda X: np.column_stack([np.sin(np.arange(len(X))), X]),
     "time stamps": lambda X: pd.DataFrame(X).assign(at=pd.date_range("2024", periods=len(X))),
 }
 
@@ -78,6 +81,18 @@ def test_a_coarse_table_that_was_appended_to_itself_has_copies():
     X = np.tile(rng.integers(0, 2, (400, 8)), (3, 1))
     for y in (rng.integers(0, 2, 400), rng.normal(size=400)):
         assert count(X, np.tile(y, 3)) == 400
+
+
+def test_copies_stay_together_though_some_labels_were_corrected():
+    X, y = coin_flips()
+    assert count(np.tile(X, (2, 1)), np.append(y, y ^ (np.arange(400) < 30))) == 400
+
+
+def test_copies_stay_together_across_groups_and_snapshots():
+    X, y = (np.tile(part, (4, 1)[: part.ndim]) for part in coin_flips())
+    files, scattered = np.arange(1600) // 400, np.random.default_rng(0).integers(0, 100, 1600)
+    for relations in {"groups": files}, {"groups": scattered}, {"time": files}:
+        assert hb.AutoClassifier().fit(X, y, **relations).cv_score_ < 0.6
 
 
 def test_a_table_of_counts_keeps_what_its_cells_show():
@@ -149,8 +164,12 @@ def test_copies_do_not_fool_an_explicit_early_stop_or_category_statistics():
 def test_workers_find_the_copies_that_one_machine_does():
     (X, y), rows = numeric_table(600), unevenly(600)
     X, y, bounds = X[rows], y[rows], [0, 500, 500, len(rows)]
-    booster, forest = hb.GradientBoostingRegressor(), hb.RandomForestClassifier(5, oob_score=True)
-    assert_same_fit(fit_on_peers(booster, bounds, X, y)[0], booster.fit(X, y))
+    booster, forest = (
+        hb.GradientBoostingRegressor(n_estimators=30, n_iter_no_change=3, linear_columns=True),
+        hb.RandomForestClassifier(5, oob_score=True),
+    )
+    for table in X, np.column_stack([X, np.arange(len(X)) % 3]):
+        assert_same_fit(fit_on_peers(booster, bounds, table, y)[0], booster.fit(table, y))
     weights = 1 + 5 * (y > 1)
     shared = fit_on_peers(forest, bounds, X, y > 1, sample_weight=weights)[0]
     assert_same_forest(shared, forest.fit(X, y > 1, weights))

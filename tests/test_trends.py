@@ -79,6 +79,34 @@ def test_the_tree_of_a_trend_is_a_round_like_any_other(tmp_path):
     assert_same_fit(clone(model).fit(X, y, checkpoint=tmp_path / "c"), model)
 
 
+@pytest.mark.parametrize("model", BOOSTERS, ids=repr)
+@pytest.mark.parametrize("cycle", ["none", "year"])
+@pytest.mark.parametrize("day", [200, 600, 900, 1065])
+def test_a_change_of_level_is_held_and_hides_no_season(model, cycle, day):
+    X, y, future, expected = series(1095, 0, cycle, 365)
+    errors = model.fit(X, y + 100 * (np.arange(1095) >= day)).predict(future) - expected - 100
+    assert np.sqrt(np.mean(errors**2)) < 15
+
+
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_opposite_trends_hold_though_their_mean_is_flat(model):
+    days, sign = np.arange(425).repeat(2), np.tile([1, -1], 425)
+    X = pd.DataFrame({"day": np.datetime64("2023-01-01") + days, "sign": sign})
+    model.fit(X[:730], (500 + sign * days + np.random.default_rng(0).normal(size=850))[:730])
+    assert np.abs(model.predict(X[730:]) - (500 + 364 * sign[730:])).max() < 30
+
+
+def test_large_shops_that_open_later_are_no_trend():
+    days = np.concatenate([np.arange(start, 1200) for start in (0, 0, 0, 200, 400, 600)])
+    shops = np.cumsum(np.diff(days, prepend=0) < 0)
+    y = np.where(shops < 3, 10, 200) * (1 + 0.5 * np.sin(2 * np.pi * days / 365.25))
+    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "shop": shops})
+    for model in hb.GradientBoostingRegressor(n_estimators=100), hb.RandomForestRegressor(30):
+        assert (
+            model.fit(X[days < 1096], y[days < 1096]).score(X[days > 1095], y[days > 1095]) > 0.99
+        )
+
+
 def test_a_classifiers_trend_holds_too():
     days = pd.date_range("2023-01-01", periods=425).repeat(10)
     y = np.random.default_rng(0).random(4250) < np.linspace(0.05, 1, 4250)

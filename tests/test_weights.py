@@ -76,6 +76,18 @@ def test_the_scale_of_the_weights_is_no_evidence(model):
     assert np.sqrt(np.mean((light - heavy) ** 2)) < 0.05 * y.std()
 
 
+def test_one_heavy_row_is_no_class_weight():
+    X, y = numeric_table(3000)
+    weights = np.append(1e6, np.ones(999))
+    plain, heavy = (
+        hb.RandomForestClassifier(30)
+        .fit(X[:1000], y[:1000] > 0, given)
+        .score(X[1000:], y[1000:] > 0)
+        for given in (None, weights)
+    )
+    assert heavy > plain - 0.03
+
+
 def test_heavy_rows_are_not_many_rows_for_an_interval():
     X, y = numeric_table(300)
     model = hb.GradientBoostingRegressor(n_estimators=9).fit(X[:200], y[:200])

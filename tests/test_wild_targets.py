@@ -31,7 +31,7 @@ def test_a_wild_target_is_fitted_as_the_most_extreme_other(model, wild):
     y += 10
     y[11] = np.delete(y, 11).max()
     expected, y[11] = clone(model).fit(X, y).predict(X), wild
-    with pytest.warns(UserWarning, match="at row 11, over 10 times as far from the median"):
+    with pytest.warns(UserWarning, match="at row 11, over .* times as far from the median"):
         assert np.array_equal(model.fit(X, y).predict(X), expected)
 
 

@@ -429,3 +429,14 @@ def test_a_column_that_was_empty_in_training_takes_any_value(run, cell):
 def test_labels_that_differ_only_in_type_are_refused(estimator, labels):
     with pytest.raises(ValueError, match=r"at row \d and the text .* Give all labels one type"):
         estimator().fit(np.eye(4), pd.Series(labels, dtype=object))
+
+
+def test_whole_numbers_that_pandas_left_as_text_for_a_marker_are_numbers():
+    cells = [*map(str, range(0, 990, 10)), "?"]
+    assert Tree().fit({"x": cells}, range(100)).predict({"x": "501"}).tolist() == [50]
+
+
+@pytest.mark.parametrize("ending", [" - 10:00", " EST", " login ok"])
+def test_text_that_only_starts_with_a_date_is_a_category(ending):
+    cells = [f"2020-01-{day:02} 09:00{ending}" for day in range(1, 29)]
+    assert Tree().fit({"x": cells}, range(28)).is_categorical_.tolist() == [True]

@@ -97,7 +97,7 @@ def test_many_classes_and_many_targets_give_the_cpus_trees():
 
 def test_a_huge_target_gets_wide_sums_as_on_the_cpu():
     X, y = table()
-    y[:8] = [1e12, -1e12] * 4  # More than would be capped.
+    y[:12] = [1e12, -1e12] * 6  # More than would be capped.
     assert_as_on_cpu(Regressor(min_samples_leaf=2, **SMALL), X, y)
 
 
@@ -117,7 +117,7 @@ def test_categories_give_the_cpus_trees(n_levels, rare_ones_tell):
 
 def test_buckets_too_many_for_shared_memory_give_the_cpus_trees():
     X, y = table(4, max(N_ROWS, 1100))
-    y[:8] = [1e12, -1e12] * 4  # More than would be capped.
+    y[:12] = [1e12, -1e12] * 6  # More than would be capped.
     estimator = Regressor(n_estimators=1, max_depth=1, max_bins=4000, min_samples_leaf=2)
     assert_as_on_cpu(estimator, X[:, :2], y)
 

@@ -9,6 +9,7 @@ equal columns have different targets.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +20,19 @@ from hornbeam.core.features import (
     SparseFeatures,
     dense_features,
     read_rows,
-    rows_by_piece,
 )
-from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.schema import Schema
 from hornbeam.data.row_hashes import hash_rows
 from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.ties import id_columns, tie_chances
 from hornbeam.jit import Array
 
 FEW_ROWS = 50
 """With fewer distinct rows, their numbers do not depend on the order of the table."""
-_SAMPLE_ROWS, _ROWS_THAT_SHOW_IDS = 1024, 256
-_FEWEST_MEASURED_VALUES, _NEARLY_ALL = 50, 0.9
+_SAMPLE_ROWS = 1024
+_BANDS, _MOST_ROWS_IN_BANDS, _MOST_DIFFERING, _MANY_NEAR_COPIES = 4, 2**20, 2, 0.15
+_SMALL_CELL, _CORRECTED = 4, 0.35
+"""In cells of so few rows, so many times the usual disagreement may be labels that were changed."""
 _LIKELY, _WELL_FILLED = 0.5, 50
 """How many others a row would equal by chance. Past the second, copies cannot mislead."""
 _TIMES_CHANCE, _UNLIKELY = 4, 0.05
@@ -61,19 +63,44 @@ class _Repeats(NamedTuple):
     cell_of_set: Array
 
 
+class _Copies(NamedTuple):
+    positions: Array
+    """Ascending, of the rows that copy an earlier one."""
+    firsts: Array
+    """The position of the row that each copies."""
+
+
 def find_distinct_rows(
-    features: Features, schema: Schema, y: Array, rows: Array, is_weighted: bool = False
+    features: Features,
+    schema: Schema,
+    y: Array,
+    rows: Array,
+    is_weighted: bool = False,
+    only_exact: bool = False,
 ) -> DistinctRows | None:
     """None if there are many rows and no copies. `y` is outputs × `rows`."""
-    features = features.select(np.arange(schema.n_columns))
-    n_rows, ids = peers.count(rows), _id_columns(features, schema, rows)
+    features, n_rows = features.select(np.arange(schema.n_columns)), peers.count(rows)
+    ids = np.empty(0, np.int64) if only_exact else id_columns(features, schema, rows)
     others = np.delete(np.arange(schema.n_columns), ids)
-    hashes, *of_ids = hash_rows(features, [others, ids] if len(ids) else [others], rows)
-    whole = hashes + of_ids[0] if of_ids else hashes
-    positions, firsts = _find_copies(features, schema, y, rows, whole, ids[:0], is_weighted)
+    is_banded = not only_exact and len(others) > 1 and n_rows <= _MOST_ROWS_IN_BANDS
+    bands = np.array_split(others, min(_BANDS, len(others)) if is_banded else 1)
+    parts = hash_rows(features, [*bands, ids] if len(ids) else bands, rows)
+    whole, find = parts.sum(axis=0), partial(_find_copies, features, schema, y, rows)
+    copies = find(whole, ids[:0], is_weighted)
+    without_ids = whole - parts[-1] if len(ids) else whole
     if len(ids) and len(others):
-        found = _find_copies(features, schema, y, rows, hashes, ids, False)
-        positions, firsts = found if len(found[0]) > len(positions) else (positions, firsts)
+        copies = max(copies, find(without_ids, ids, False), key=lambda one: len(one.positions))
+    if is_banded:
+        # A source file's name or a joined tag lies in one band of columns. The rest still agree.
+        n_cells = [_repeated_values(without_ids - part)[1] for part in parts[: len(bands)]]
+        band, needed = int(np.argmin(n_cells)), len(copies.positions) + _MANY_NEAR_COPIES * n_rows
+        if n_rows - n_cells[band] > needed:
+            near = find(without_ids - parts[band], np.append(ids, bands[band]), False)
+            if len(near.positions) > needed and _differ_little(
+                features.select(bands[band]), rows, near
+            ):
+                copies = near
+    positions, firsts = copies
     count = n_rows - len(positions)
     if not len(positions) and count >= FEW_ROWS:
         return None
@@ -88,31 +115,6 @@ def find_distinct_rows(
     return DistinctRows(numbers, is_first, count, count < n_rows)
 
 
-def _id_columns(features: Features, schema: Schema, rows: Array) -> Array:
-    """Columns such as a row number or a time stamp, in which even copies differ."""
-    if isinstance(features, SparseFeatures):
-        return np.empty(0, np.int64)
-    wanted = rows[: max(_ROWS_THAT_SHOW_IDS - peers.first(rows), 0)]
-    parts = [np.empty((features.n_features, 0), np.int64)]
-    for stretch, piece, places in rows_by_piece(features, wanted):
-        parts.append(read_rows(piece, places))
-        if stretch.stop == len(wanted):  # The rest of a streamed table is not read.
-            break
-    keys = peers.joined(np.hstack(parts), 1)
-    is_whole = ~_are_fractions(keys[:, :8], schema.holds_floats[: len(keys), None]).any(axis=1)
-    is_rising = (
-        (keys[:, 1:] >= keys[:, :-1]).mean(axis=1) > _NEARLY_ALL if keys.shape[1] > 1 else False
-    )
-    ordered = np.sort(keys[is_whole | is_rising])
-    n_values = 1 + (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1)
-    return np.flatnonzero(is_whole | is_rising)[n_values > _NEARLY_ALL * keys.shape[1]]
-
-
-def _are_fractions(keys: Array, holds_floats: Array) -> Array:
-    values = floats_of_keys(np.where((holds_floats != 0) & (keys != MISSING), keys, 0))
-    return np.asarray(values != np.rint(values))
-
-
 def _find_copies(
     features: Features,
     schema: Schema,
@@ -121,17 +123,17 @@ def _find_copies(
     hashes: Array,
     ignored: Array,
     is_weighted: bool,
-) -> tuple[Array, Array]:
-    """The ascending positions of the rows that copy an earlier one, and the position of that."""
-    nothing, n_rows = np.empty(0, np.int64), peers.count(rows)
+) -> _Copies:
+    """`hashes` are of all but the `ignored` columns."""
+    nothing, n_rows = _Copies(*np.empty((2, 0), np.int64)), peers.count(rows)
     repeated, n_cells = _repeated_values(hashes)
     if not len(repeated):
-        return nothing, nothing
+        return nothing
     sample = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
-    tie_chances = _tie_chances(features, schema, rows[sample], n_cells)
-    n_by_chance = n_rows * float(np.delete(tie_chances, ignored).prod())
+    chances = tie_chances(features, schema, rows[sample], n_cells)
+    n_by_chance = n_rows * float(np.delete(chances, ignored).prod())
     if n_by_chance > _WELL_FILLED:
-        return nothing, nothing
+        return nothing
     repeats = _gather_repeats(repeated, hashes, y)
     _, counts = np.unique(peers.joined(_hash_targets(y[:, sample])), return_counts=True)
     same_target = _pair_count(counts) / max(_pair_count(counts.sum(keepdims=True)), 1)
@@ -141,7 +143,7 @@ def _find_copies(
     firsts = np.full(len(labels) + 1, n_rows)
     np.minimum.at(firsts, labels, repeats.positions)
     is_copy = (labels >= 0) & (firsts[labels] != repeats.positions)
-    return repeats.positions[is_copy], firsts[labels[is_copy]]
+    return _Copies(repeats.positions[is_copy], firsts[labels[is_copy]])
 
 
 def _repeated_values(hashes: Array) -> tuple[Array, int]:
@@ -181,36 +183,20 @@ def _pair_count(sizes: Array) -> float:
     return float((sizes * (sizes - 1.0)).sum() / 2)
 
 
-def _tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int) -> Array:
-    """For each column, the chance that two separate observations have the same value.
-
-    A sample may show no tie, but a column cannot have more values than the table has cells.
-    """
-    n_rows, n_columns = peers.count(sample), features.n_features
+def _differ_little(features: Features, rows: Array, copies: _Copies) -> bool:
+    """Whether copies differ from their firsts in the same one or two columns."""
     if isinstance(features, SparseFeatures):
-        stored = features.keys[sample].tocoo()
-        is_set = stored.data != features.absent_keys[stored.col]
-        columns, keys = stored.col[is_set], stored.data[is_set]
-        order = np.lexsort((keys, columns))
-        columns, keys = columns[order], keys[order]
-    else:
-        keys = np.sort(peers.joined(read_rows(features, sample), 1)).ravel()
-        columns = np.arange(n_columns).repeat(n_rows)
-    is_new = np.ones(len(keys), bool)
-    is_new[1:] = (keys[1:] != keys[:-1]) | (columns[1:] != columns[:-1])
-    counts = np.diff(np.flatnonzero(is_new), append=len(keys)).astype(np.float64)
-    columns, keys = columns[is_new], keys[is_new]
-    n_absent = n_rows - np.bincount(columns, counts, n_columns)
-    # A measurement with many fractional values does not take the same one twice by chance.
-    is_fraction = _are_fractions(keys, schema.holds_floats[columns])
-    is_measured = np.bincount(columns, is_fraction, n_columns) >= _FEWEST_MEASURED_VALUES
-    ties = counts * (counts - 1) * ~(is_fraction & is_measured[columns])
-    n_ties = np.bincount(columns, ties, n_columns) + n_absent * (n_absent - 1)
-    return np.maximum(n_ties / max(n_rows * (n_rows - 1), 1), ~is_measured / n_cells)
+        return False
+    pairs = np.array(copies)[:, :: -(-len(copies.positions) // _SAMPLE_ROWS)]
+    wanted, start = np.unique(pairs), peers.first(rows)
+    held = wanted[(wanted >= start) & (wanted < start + len(rows))] - start
+    keys = peers.joined(read_rows(features, rows[held]), 1)[:, np.searchsorted(wanted, pairs)]
+    n_differing = np.count_nonzero((keys[:, 0] != keys[:, 1]).mean(axis=1) > _UNLIKELY)
+    return bool(n_differing <= _MOST_DIFFERING)
 
 
 def _label_copies(
-    repeats: _Repeats, n_rows: int, n_by_chance: float, same_target: float, ignores_ids: bool
+    repeats: _Repeats, n_rows: int, n_by_chance: float, same_target: float, ignores_columns: bool
 ) -> Array:
     """For each repeat, a number that only its copies share, or -1.
 
@@ -221,14 +207,20 @@ def _label_copies(
     cell_sizes, set_sizes = np.bincount(cells), np.bincount(sets)
     is_mixed = np.bincount(cell_of_set) > 1
     n_distinct = n_rows - len(sets) + len(set_sizes)
-    if is_mixed.sum() <= _UNLIKELY * len(cell_sizes) * (1 - same_target):
-        n_pairs_by_chance = n_by_chance * n_rows / 2
-        is_fine = (
-            n_by_chance < _LIKELY and _pair_count(cell_sizes) > _TIMES_CHANCE * n_pairs_by_chance
-        )
+    n_mixed, if_unrelated = is_mixed.sum(), len(cell_sizes) * (1 - same_target)
+    n_pairs_by_chance = n_by_chance * n_rows / 2
+    is_fine = n_by_chance < _LIKELY and _pair_count(cell_sizes) > _TIMES_CHANCE * n_pairs_by_chance
+    if n_mixed <= _UNLIKELY * if_unrelated:
         is_copied = is_fine & (set_sizes <= max(_FEWEST_COMMON, _COMMON_SHARE * n_distinct))
         is_copied &= ~is_mixed[cell_of_set]
-    elif ignores_ids:
+    elif (
+        is_fine
+        and not ignores_columns
+        and cell_sizes.max() <= _SMALL_CELL
+        and n_mixed <= _CORRECTED * if_unrelated
+    ):
+        return cells
+    elif ignores_columns:
         is_copied = np.zeros(len(set_sizes), bool)
     elif len(sets) == n_rows and n_distinct >= _FEWEST_MULTIPLES and np.gcd.reduce(set_sizes) > 1:
         # Chance would not make every count a multiple: the whole table was repeated.

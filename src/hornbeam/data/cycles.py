@@ -22,7 +22,7 @@ from hornbeam.jit import Array
 
 _STRAY_DATES = 0.01
 _LEAST_HARM, _STANDARD_ERRORS = 1.3, 2.5
-_FEWEST_PAIRS, _FEWEST_CHANGES, _CLEAR_CORRELATION = 2, 12, 0.8
+_FEWEST_CHANGES, _CLEAR_CORRELATION = 12, 0.8
 _UNEVEN_STEPS = 0.25
 _NOTABLE_DRIFT = 0.05
 """The squared change over a year, as a fraction of that over the seasons."""
@@ -42,12 +42,14 @@ class Cycle(NamedTuple):
     steps_of: Callable[[Array], Array]
     n_recent: int
     """How many of the latest turns are judged. An old change of level misleads no forecast."""
+    n_doubted: int = 0
+    """In a table of fewer turns, its parts are used only if the cycle shows."""
 
 
-YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), 1)
+YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), 1, 20)
 _CYCLES = (
     YEAR,
-    Cycle(("day of month",), 10, lambda instants: _parts_of_months(instants, 10), 12),
+    Cycle(("day of month",), 10, lambda instants: _parts_of_months(instants, 10), 12, 240),
     Cycle(("weekday",), 7, lambda instants: instants.astype("M8[D]").view(np.int64), 52),
     Cycle(("time of day",), 24, lambda instants: instants.astype("M8[h]").view(np.int64), 365),
 )
@@ -93,23 +95,29 @@ class Series:
             return np.asarray(squares[~np.isnan(squares)])
 
         lags = range(1, self.cycle.length // 3 + 1)
-        turn = min(self.cycle.length, self.span[1] - self.span[0])
-        return errors(turn), np.concatenate([errors(lag) for lag in lags])
+        return errors(self.cycle.length), np.concatenate([errors(lag) for lag in lags])
 
     @property
     def is_short(self) -> bool:
-        return self.span[1] - self.span[0] < self.cycle.length - 1
+        return self.span[1] - self.span[0] < self.cycle.length
+
+    def _compare(self, n_errors: float = _STANDARD_ERRORS) -> int:
+        """1 if going back one cycle forecasts clearly better than the latest level, -1 if worse."""
+        of_cycle, of_latest = self._forecast_errors()
+        if not (len(of_cycle) and len(of_latest)):
+            return 0
+        doubt = math.exp(n_errors * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest)))
+        margin, first, second = max(_LEAST_HARM, doubt), of_cycle.mean(), of_latest.mean()
+        return int(second > margin * first) - int(first > margin * second)
 
     @property
     def misleads(self) -> bool:
-        """Whether going back one cycle forecasts worse than staying at the latest level."""
-        of_cycle, of_latest = self._forecast_errors()
-        is_one_turn = self.span[1] - self.span[0] < self.cycle.length + _FEWEST_PAIRS
-        if not (len(of_cycle) and len(of_latest)):
-            return is_one_turn
-        doubt = math.exp(_STANDARD_ERRORS * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest)))
-        margin = 1 if is_one_turn else max(_LEAST_HARM, doubt)  # One turn's ends must meet.
-        return bool(of_cycle.mean() > margin * of_latest.mean())
+        """Whether the cycle's parts could take a forecast back to an earlier level."""
+        if self.is_short or (verdict := self._compare()) < 0:
+            return True
+        # Some shops may grow as others shrink, which no mean shows. So a long cycle needs proof.
+        is_doubted = self.span[1] - self.span[0] < self.cycle.n_doubted * self.cycle.length
+        return is_doubted and verdict == 0 and (self._compare(0) < 0 or not self.repeats)
 
     @property
     def drifts(self) -> bool:
@@ -147,11 +155,13 @@ class Series:
 
 
 def _without_jumps(changes: Array, lag: int) -> Array:
-    """A change of level shows in `lag` changes, and would hide what the others have in common."""
-    ordered = np.sort(changes[:, ~np.isnan(changes[0])])
-    if ordered.shape[1] <= 4 * lag:
+    """A change of level shows in `lag` + 1 changes, and hides what the others have in common."""
+    known = np.flatnonzero(~np.isnan(changes[0]))
+    if len(known) <= 4 * (lag + 1):
         return changes
-    return np.asarray(np.clip(changes, ordered[:, lag, None], ordered[:, -1 - lag, None]))
+    sizes = np.abs(changes[:, known] - np.median(changes[:, known], axis=1, keepdims=True)).sum(0)
+    changes[:, known[np.argsort(sizes, kind="stable")[-lag - 1 :]]] = np.nan
+    return changes
 
 
 class Cycles(NamedTuple):
@@ -178,10 +188,10 @@ def judge_cycles(
     for column, sample in zip(columns, samples, strict=True):
         for cycle in _CYCLES if len(sample.weights) else ():
             series, may_trend = Series.of(sample, cycle), can_fit_trend and trending is None
-            if not series.is_short and cycle is YEAR and series.drifts:
+            if not series.is_short and cycle is YEAR and (series.drifts or series.misleads):
                 series = Series.of(sample.adjusted(cycle.steps_of(sample.instants)), cycle)
                 trending = column if may_trend and series.drifts and series.repeats else trending
-            if not (series.is_short or series.misleads):
+            if not series.misleads:
                 continue
             # A short cycle carries too little of the trend to be worth losing.
             if not (trending == column if cycle is YEAR else series.repeats):

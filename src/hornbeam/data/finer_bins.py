@@ -19,7 +19,7 @@ from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
 FINE_BINS = 255
-_FEWEST_ROWS_A_BIN, _MOST_FEATURES, _MOST_OUTPUTS, _MOST_SPLIT = 8, 512, 8, 4
+_FEWEST_ROWS_A_BIN, _MOST_FEATURES, _MOST_OUTPUTS, _MOST_SPLIT = 8, 512, 8, 12
 _CLEAR_EXCESS = 25.0
 """Of a chi-square over its degrees of freedom: about five standard errors for one narrow bin."""
 

@@ -44,7 +44,7 @@ def read_training_table(
     features, distinct = every_feature(table, schema), None
     has_many = schema.level_counts.max() > _FEWEST_JUDGED_CATEGORIES
     if holds_rows_out or has_many:
-        distinct = find_distinct_rows(features, schema, y, rows, is_weighted)
+        distinct = find_distinct_rows(features, schema, y, rows, is_weighted, not holds_rows_out)
     if has_many and distinct is not None and distinct.has_copies:
         # Otherwise an id would pass for a common category just where its row was oversampled.
         counted = schema_from(_mask(rows[distinct.is_first], table.n_rows))

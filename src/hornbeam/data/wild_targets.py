@@ -15,8 +15,10 @@ from hornbeam.core.features import Features, SparseFeatures, read_rows
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.jit import Array
 
-_MOST_WILD, _ROWS_FOR_EACH = 5, 50
-_TIMES_THE_NEXT = 10
+_MOST_WILD, _ROWS_FOR_EACH = 10, 40
+_TIMES_THE_NEXT, _TIMES_IF_SKEWED = 5, 10
+_LEAST_HARM = 0.25
+"""Their squared distance from the median, as a fraction of all other targets'."""
 _FEWEST_ORDINARY = 10
 """Of those that differ from the median. With fewer, there is no telling what is ordinary."""
 _CANDIDATES, _SAMPLE_ROWS, _MOST_COLUMNS = 128, 1024, 4096
@@ -30,16 +32,18 @@ def tame_targets(
     weights: Array | None,
     shifts: Array | None = None,
     scales: Array | None = None,
+    is_skewed: bool = False,
 ) -> Array:
     """`y` itself, which is outputs × `rows`, or a copy with its wild values capped.
 
     An offset is given as `shifts`, which add to the targets, or `scales`, which multiply them.
+    Where the loss expects a long tail, `is_skewed`, a target must be farther out.
     """
-    tamed = y
+    tamed, times = y, _TIMES_IF_SKEWED if is_skewed else _TIMES_THE_NEXT
     for output, given in enumerate(y):
         values = given - (0 if shifts is None else shifts[output])
         values = values if scales is None else values / scales
-        places, caps = _find_wild(values, features, rows, weights)
+        places, caps = _find_wild(values, features, rows, weights, times)
         if n_wild := peers.count(places):
             tamed = y.copy() if tamed is y else tamed
             caps = caps if scales is None else caps * scales[places]
@@ -51,7 +55,7 @@ def tame_targets(
             )
             others = f", and so for {n_wild - 1} more like it" * (n_wild > 1)
             warnings.warn(
-                f"y is {value:.6g} at row {row}, over {_TIMES_THE_NEXT} times as far from "
+                f"y is {value:.6g} at row {row}, over {times} times as far from "
                 f"the median as the other targets. It is taken as {cap:.6g}{others}.",
                 stacklevel=2,
             )
@@ -65,13 +69,13 @@ def tame_beside(y: Array, training: Array) -> Array:
         peers.highest(training.max(0, initial=-np.inf)),
     )
     capped = np.clip(y, low, high)
-    is_wild = (np.abs(y - capped) > _TIMES_THE_NEXT * (high - low)) & (high > low)
+    is_wild = (np.abs(y - capped) > _TIMES_IF_SKEWED * (high - low)) & (high > low)
     n_wild = peers.total(np.count_nonzero(is_wild))
     return np.where(is_wild, capped, y) if 0 < n_wild <= _MOST_WILD else y
 
 
 def _find_wild(
-    values: Array, features: Features, rows: Array, weights: Array | None
+    values: Array, features: Features, rows: Array, weights: Array | None, times: int
 ) -> tuple[Array, Array]:
     """The places of this worker's wild values, and what each is capped at."""
     nothing = np.empty(0, np.int64), np.empty(0)
@@ -83,13 +87,13 @@ def _find_wild(
         peers.joined(np.partition(distances, n_others)[n_others:] if n_others else distances)
     )
     farthest = farthest[farthest > 0][::-1][:_CANDIDATES]
-    breaks = np.flatnonzero(farthest[:-1] > _TIMES_THE_NEXT * farthest[1:])
+    breaks = np.flatnonzero(farthest[:-1] > times * farthest[1:])
     most = min(_MOST_WILD, max(peers.count(rows) // _ROWS_FOR_EACH, 1))
     for last in breaks[breaks < len(farthest) - _FEWEST_ORDINARY][::-1].tolist():
         is_wild = distances >= farthest[last]
         places = np.flatnonzero(is_wild)
         squares = np.square(distances / farthest[0]) * (1 if weights is None else weights)
-        if sums.total(squares[places]) <= sums.total(squares[~is_wild]):
+        if sums.total(squares[places]) <= _LEAST_HARM * sums.total(squares[~is_wild]):
             continue
         telling = _telling_features(features, rows[places])
         keys = peers.joined(read_rows(telling, rows[places]), 1)

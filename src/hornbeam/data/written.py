@@ -63,7 +63,9 @@ def survey_numbers(texts: Collection[str]) -> Survey | None:
         return None
     # Identifiers may be many, so a sample decides. It is the same in any order of the rows.
     sample = map(read_amount, map(tidy, nsmallest(SAMPLE_SIZE, texts)))
-    if not any(
+    # pandas leaves whole numbers as text because of a marker such as "?".
+    is_marked = any(text.strip() and not _is_value(text.strip()) for text in texts)
+    if not is_marked and not any(
         amount.is_certain
         or amount.is_spaced
         or amount.is_multiplied
@@ -79,8 +81,13 @@ def survey_numbers(texts: Collection[str]) -> Survey | None:
     if not (is_currency(unit or "") or unit == PERCENT or len(values) > FEW_VALUES):
         return None
     if unit is None:  # Versions such as 1.1 and 1.10 are not measurements.
-        is_exact = len(set(values)) == len(set(survey.texts)) and any(map(is_fraction, values))
-        return survey if is_exact and not any("," in text for text in texts) else None
+        is_exact = len(set(values)) == len(set(survey.texts))
+        is_clear = all("," not in text for text in texts)
+        return (
+            survey
+            if is_exact and is_clear and (is_marked or any(map(is_fraction, values)))
+            else None
+        )
     # A frame has no separator to tell that the point in €1.234 is a decimal one.
     is_unclear = parsed.fits[1].all() and any("." in text for text in survey.texts)
     return None if is_unclear or survey.misfits(values, Expected(unit)).any() else survey

@@ -158,7 +158,10 @@ def keeping_chances(classes: Array, weights: Array, is_first: Array | None) -> A
         weights[counted].view(np.int64), None, classes[counted], np.ceil(sizes / 2)
     )[0]
     medians = np.where(sizes > 0, keys.view(np.float64), 0)
-    chances = np.maximum(medians / medians.max(), _FEWEST_KEPT / np.maximum(sizes, 1))
+    ratios, even = medians / medians.max(), sizes[medians.argmax()] / np.maximum(sizes, 1)
+    # Once a class is down to the heaviest one's rows, thinning it costs more accuracy, and slows.
+    chances = np.maximum(ratios, np.sqrt(ratios * np.minimum(even, 1)))
+    chances = np.maximum(chances, _FEWEST_KEPT / np.maximum(sizes, 1))
     chances[chances > _NEARLY_ALL] = 1
     return None if np.all(chances == 1) else np.asarray(chances[classes])
 

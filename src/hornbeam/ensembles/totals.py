@@ -16,10 +16,20 @@ from hornbeam.jit import Array
 from hornbeam.predict.links import amounts
 
 
-def balanced(model: Model, raw: Array, outcomes: Outcomes) -> Model:
-    """With its constant moved so that `raw`, its predictions of the outcomes, has their total."""
-    wanted = sums.mean(outcomes.y, outcomes.weights)
-    predicted = sums.mean(amounts(raw, model.link)[:, 0], outcomes.weights)
+def balanced(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Model:
+    """With its constant moved so that `raw`, its predictions of the outcomes, has their total.
+
+    With `slack`, it stays unless the trees moved the total the wrong way by that fraction.
+    """
+
+    def mean_of(logs: Array) -> float:
+        return sums.mean(amounts(logs, model.link)[:, 0], outcomes.weights)
+
+    wanted, predicted = sums.mean(outcomes.y, outcomes.weights), mean_of(raw)
     if not (wanted > 0 and 0 < predicted < math.inf):
+        return model
+    at_first = wanted if outcomes.offset is None else mean_of(outcomes.offset + model.base)
+    low, high = sorted((wanted, at_first))
+    if slack and low * (1 - slack) <= predicted <= high * (1 + slack):
         return model
     return replace(model, base=model.base + (math.log(wanted) - math.log(predicted)))

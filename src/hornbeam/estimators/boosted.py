@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -77,6 +79,7 @@ class Boosting(TreeEstimator):
         "stopped_early_",
         "learning_rate_",
         "_seed",
+        "_before_balancing",
     )
     loss: Any
     device: str
@@ -86,6 +89,8 @@ class Boosting(TreeEstimator):
     validation_score_: Array
     learning_rate_: float
     _seed: int
+    _before_balancing: tuple[float, int] | None = None
+    """Under a log link: the constant before it was moved to give the total of so many rows."""
 
     def fit(
         self,
@@ -124,10 +129,12 @@ class Boosting(TreeEstimator):
             fit = device.fit_on_device
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
+        n_rows = peers.count(job.training.used)
         with open_journal(checkpoint) as job.journal:
-            model, history, self.stopped_early_, self.learning_rate_ = fit_without_empty_columns(
-                fit, job
-            )
+            fitted = fit_without_empty_columns(fit, job)
+        model, history, self.stopped_early_, self.learning_rate_, first_base = fitted
+        if job.may_balance:
+            self._before_balancing = (first_base, n_rows) if model.link == "log" else None
         losses = [step.validation_loss for step in history if step.validation_loss is not None]
         earlier: Any = (self.train_score_, self.validation_score_) if is_warm else ([], [])
         self.train_score_ = np.append(earlier[0], [step.train_loss for step in history])
@@ -173,6 +180,12 @@ class Boosting(TreeEstimator):
             seed=self._seed if is_warm else p.resolve_seed(self.random_state),
             earlier_rate=self.learning_rate_ if is_warm else None,
         )
+        if job.earlier is not None and job.earlier.link == "log":
+            # A few new rows must not set the level of the whole model.
+            base, n_rows = self._before_balancing or (0.0, math.inf)
+            job.may_balance = peers.count(training.used) >= n_rows
+            if job.may_balance:
+                job.earlier = replace(job.earlier, base=np.array([base], np.float64))
         return job, classes
 
     def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:

@@ -142,7 +142,7 @@ def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
     elif outcomes.offset is not None:
         shifts = outcomes.offset.T
     y = np.atleast_2d(outcomes.y.T)
-    tamed = tame_targets(y, features, rows.used, outcomes.weights, shifts, scales)
+    tamed = tame_targets(y, features, rows.used, outcomes.weights, shifts, scales, link == "log")
     if tamed is y:
         return rows.outcomes
     every_y = rows.outcomes.y.copy()

@@ -38,6 +38,8 @@ class Fitted(NamedTuple):
     history: list[Progress]
     stopped_early: bool
     learning_rate: float
+    first_base: float
+    """The constant that the trees were fitted from."""
 
 
 class Run(NamedTuple):
@@ -80,6 +82,7 @@ def carry_out(run: Run, job: Job, advance: Advance) -> Fitted:
         booster.steps(n_kept),
         has_stopped or (pilot is not None and pilot.has_stopped),
         booster.plan.learning_rate,
+        float(booster.model(0).base[0]),
     )
 
 

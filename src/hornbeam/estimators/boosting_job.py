@@ -57,6 +57,8 @@ class Job:
     """The model that a warm start adds to."""
     seed: int
     earlier_rate: float | None = None
+    may_balance: bool = True
+    """Whether a log link's constant may be moved to give these rows' total."""
     journal: Journal | None = None
     least_way: float = 0.0
     """Rounds times rate, before which a booster that stops by itself does not."""

@@ -44,6 +44,8 @@ from hornbeam.predict.predictor import Predictor
 
 NO_ROWS = np.empty(0, np.int64)
 _TRIALS_AT_ONCE = 16
+_TEXTBOOK_SLACK = 0.03
+"""Where its total is about right, a booster of fixed rounds is left as the textbook has it."""
 _FEWEST_DRAWN = 3.5
 """Features for a split, before rounding down."""
 _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
@@ -298,15 +300,17 @@ class Setup:
         return predictor.raw(features, offset, self.job.settings.n_jobs)
 
     def finisher(self, fold: Fold) -> Callable[[Model], Model]:
-        """What a default booster does to the trees that it has fitted to the fold."""
+        """What a booster does to the trees that it has fitted to the fold."""
         job, rows = self.job, self.job.training
         loss = OF_AMOUNTS.get(job.settings.loss) if isinstance(job.settings.loss, str) else None
-        if not (job.is_auto and loss and loss.link == "log"):
+        if not (job.may_balance and loss and loss.link == "log"):
             return lambda model: model
+
+        slack = 0.0 if job.is_auto else _TEXTBOOK_SLACK
 
         def finish(model: Model) -> Model:
             raw = self._raw_so_far(rows, True, fold, model)
-            return balanced(model, raw[fold.training], rows.outcomes.take(fold.training))
+            return balanced(model, raw[fold.training], rows.outcomes.take(fold.training), slack)
 
         return finish
 
