@@ -29,7 +29,7 @@ from hornbeam.jit import Array
 
 FEW_ROWS = 50
 """With fewer distinct rows, their numbers do not depend on the order of the table."""
-_SAMPLE_ROWS = 1024
+_SAMPLE_ROWS, _FEWEST_NEAR_COPIES = 1024, 10
 _BANDS, _MOST_ROWS_IN_BANDS, _MOST_DIFFERING, _MANY_NEAR_COPIES = 4, 2**20, 2, 0.15
 _SMALL_CELL, _CORRECTED = 4, 0.35
 """In cells of so few rows, so many times the usual disagreement may be labels that were changed."""
@@ -89,7 +89,11 @@ def find_distinct_rows(
     copies = find(whole, ids[:0], is_weighted)
     without_ids = whole - parts[-1] if len(ids) else whole
     if len(ids) and len(others):
-        copies = max(copies, find(without_ids, ids, False), key=lambda one: len(one.positions))
+        near = find(without_ids, ids, False)
+        # A price can pass for an id, and a few rows can agree in all else by chance.
+        copies = (
+            near if len(near.positions) >= len(copies.positions) + _FEWEST_NEAR_COPIES else copies
+        )
     if is_banded:
         # A source file's name or a joined tag lies in one band of columns. The rest still agree.
         n_cells = [_repeated_values(without_ids - part)[1] for part in parts[: len(bands)]]

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -79,19 +80,24 @@ class Series:
 
     def earlier(self, values: Array, lag: int) -> Array:
         """Each step's values `lag` steps before, or NaN."""
-        places = np.searchsorted(self.steps, self.steps - lag)
+        places = np.maximum(np.arange(len(self.steps)) - lag, 0)
+        if self.steps[-1] - self.steps[0] >= len(self.steps):  # Some steps have no rows.
+            places = np.searchsorted(self.steps, self.steps - lag)
         return np.where(self.steps[places] == self.steps - lag, values[:, places], np.nan)
 
     def changes(self, lag: int) -> Array:
         return np.asarray(self.means - self.earlier(self.means, lag))
 
+    @cached_property
     def _forecast_errors(self) -> tuple[Array, Array]:
         """The squared errors of the mean one cycle before, and of a recent mean."""
 
         since = self.span[1] - self.cycle.n_recent * self.cycle.length
+        start = int(np.searchsorted(self.steps, since - self.cycle.length))
+        recent = replace(self, steps=self.steps[start:], means=self.means[:, start:])
 
         def errors(lag: int) -> Array:
-            squares = np.square(self.changes(lag)[:, self.steps > since]).sum(axis=0)
+            squares = np.square(recent.changes(lag)[:, recent.steps > since]).sum(axis=0)
             return np.asarray(squares[~np.isnan(squares)])
 
         lags = range(1, self.cycle.length // 3 + 1)
@@ -103,7 +109,7 @@ class Series:
 
     def _compare(self, n_errors: float = _STANDARD_ERRORS) -> int:
         """1 if going back one cycle forecasts clearly better than the latest level, -1 if worse."""
-        of_cycle, of_latest = self._forecast_errors()
+        of_cycle, of_latest = self._forecast_errors
         if not (len(of_cycle) and len(of_latest)):
             return 0
         doubt = math.exp(n_errors * math.sqrt(2 / len(of_cycle) + 2 / len(of_latest)))
@@ -121,12 +127,12 @@ class Series:
 
     @property
     def drifts(self) -> bool:
-        of_cycle, of_latest = self._forecast_errors()
+        of_cycle, of_latest = self._forecast_errors
         if not (len(of_cycle) and len(of_latest)):
             return False
         return bool(of_cycle.mean() > _NOTABLE_DRIFT * of_latest.mean())
 
-    @property
+    @cached_property
     def repeats(self) -> bool:
         """Whether it rises and falls at the same points of each cycle, whatever its trend."""
         lags = 1, max(self.cycle.length // 4, 2)

@@ -13,9 +13,9 @@ from hornbeam.core.schema import Instants, Schema
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.jit import Array
 
-_SAMPLE_ROWS, _MOST_CLASSES, _CLIPPED = 2**14, 8, 0.001
-_MOST_COLUMNS, _BINS, _ROWS_A_CATEGORY = 32, 16, 8
-_NOTABLE_EFFECT, _PASSES = 0.02, 12
+_SAMPLE_ROWS, _MOST_CLASSES, _CLIPPED = 2**13, 8, 0.001
+_MOST_COLUMNS, _BINS, _ROWS_FOR_BINS, _ROWS_A_CATEGORY = 32, 16, 512, 8
+_NOTABLE_EFFECT, _PASSES, _SETTLED = 0.02, 12, 0.001
 
 
 class DatedSample(NamedTuple):
@@ -34,28 +34,45 @@ class DatedSample(NamedTuple):
 
         If large shops open over the years, mean sales rise though no shop's do. That is no trend.
         """
-        steps = np.unique(steps, return_inverse=True)[1]
-        targets = [self._adjusted(y, steps) for y in self.targets]
+        by_step = _Grouping(np.cumsum(np.diff(steps, prepend=steps[:1]) != 0), self.weights)
+        by_column = []
+        for keys, is_category in zip(self.others, self.are_categories, strict=True):
+            some = keys if is_category else np.sort(keys[:: len(keys) // _ROWS_FOR_BINS + 1])
+            edges = np.unique(some if is_category else some[:: -(-len(some) // _BINS)])
+            if len(edges) * _ROWS_A_CATEGORY <= len(keys):
+                by_column.append(_Grouping(np.searchsorted(edges, keys), self.weights))
+        targets = [_less_effects(y, by_step, by_column) for y in self.targets]
         return self._replace(targets=np.array(targets))
 
-    def _means(self, values: Array, codes: Array) -> Array:
-        totals = np.bincount(codes, self.weights)
-        return np.asarray(np.bincount(codes, values * self.weights)[codes] / totals[codes])
 
-    def _adjusted(self, y: Array, steps: Array) -> Array:
-        within, telling = y - self._means(y, steps), []
-        for keys, is_category in zip(self.others, self.are_categories, strict=True):
-            values = np.sort(keys)
-            edges = np.unique(values if is_category else values[:: -(-len(keys) // _BINS)])
-            if len(edges) * _ROWS_A_CATEGORY <= len(keys):
-                codes = np.searchsorted(edges, keys)
-                by_chance = len(edges) / len(keys)
-                if self._means(within, codes).var() > (_NOTABLE_EFFECT + by_chance) * within.var():
-                    telling.append(codes)
-        adjusted = y
-        for codes in telling * _PASSES:
-            adjusted = adjusted - self._means(adjusted - self._means(adjusted, steps), codes)
-        return adjusted
+class _Grouping:
+    def __init__(self, codes: Array, weights: Array) -> None:
+        self._codes, self._weights, self._totals = codes, weights, np.bincount(codes, weights)
+        self.by_chance = len(self._totals) / len(codes)
+        """The fraction of a variance that its means explain in noise."""
+
+    def means(self, values: Array) -> Array:
+        """That of each row's group."""
+        totals = np.bincount(self._codes, values * self._weights)
+        return np.asarray((totals / np.where(self._totals > 0, self._totals, 1))[self._codes])
+
+
+def _less_effects(y: Array, by_step: _Grouping, by_column: list[_Grouping]) -> Array:
+    """Backfitting, in which time has the first claim on whatever both could explain."""
+    within = y - by_step.means(y)
+    noise = within.var()
+    telling = [
+        column
+        for column in by_column
+        if column.means(within).var() > (_NOTABLE_EFFECT + column.by_chance) * noise
+    ]
+    for _ in range(_PASSES if telling else 0):
+        before = y
+        for column in telling:
+            y = y - column.means(y - by_step.means(y))
+        if (y - before).var() <= _SETTLED * (y - by_step.means(y)).var():
+            break
+    return y
 
 
 def dated_samples(

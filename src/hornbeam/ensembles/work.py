@@ -29,8 +29,8 @@ def allowed_work(fold: Fold, n_rows: int, n_outputs: int, has_classes: bool) -> 
     numbers = columns[(n_levels < 0) & (columns["commonest_share"] < 1)]
     n_thresholds = int(np.minimum(numbers["n_values"], _MOST_THRESHOLDS).sum())
     for_outputs = (0.06 + 0.0035 * n_outputs) * n_outputs * (n_outputs > 1 or has_classes)
-    for_categories = 0.14 * np.count_nonzero(n_levels > 2) * max(n_outputs - 1, 1)
-    a_row = 0.08 + 0.0034 * len(numbers) + for_outputs + for_categories
+    for_categories = 0.17 * np.count_nonzero(n_levels > 2) * max(n_outputs - 1, 1)
+    a_row = 0.095 + 0.0034 * len(numbers) + for_outputs + for_categories
     return float(_ALLOWED_TREES * (90 + n_rows * a_row + 0.67 * n_thresholds * n_outputs))
 
 
