@@ -179,14 +179,17 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
         "Trait",
         "Auto and default booster, over a constant",
         "The same, over LightGBM",
-        "Other estimators, over a constant",
+        "Forests, over a constant",
+        "The rest, over a constant",
         "True loss over claimed",
         "Coverage",
     ]
     for trait, found in results(only, threads, seed).groupby("trait", sort=False):
         is_default = found.index.isin(["Auto", "default booster"], "family")
-        defaults, others = found[is_default].max(), found[~is_default].max()
-        figures = defaults.over_constant, defaults.over_lightgbm, others.over_constant
+        is_forest = found.index.isin(["forest", "extra trees"], "family")
+        defaults = found[is_default].max()
+        others = (found[part].over_constant.max() for part in (is_forest, ~is_default & ~is_forest))
+        figures = defaults.over_constant, defaults.over_lightgbm, *others
         yield [
             str(trait),
             *(f"{figure:.2f}" for figure in figures),

@@ -79,7 +79,10 @@ def find_distinct_rows(
     only_exact: bool = False,
 ) -> DistinctRows | None:
     """None if there are many rows and no copies. `y` is outputs × `rows`."""
-    features, n_rows = features.select(np.arange(schema.n_columns)), peers.count(rows)
+    n_rows = peers.count(rows)
+    if features.n_features > schema.n_columns:
+        features = features.select(np.arange(schema.n_columns))
+    only_exact = only_exact or isinstance(features, SparseFeatures)
     ids = np.empty(0, np.int64) if only_exact else id_columns(features, schema, rows)
     others = np.delete(np.arange(schema.n_columns), ids)
     is_banded = not only_exact and len(others) > 1 and n_rows <= _MOST_ROWS_IN_BANDS
@@ -189,8 +192,6 @@ def _pair_count(sizes: Array) -> float:
 
 def _differ_little(features: Features, rows: Array, copies: _Copies) -> bool:
     """Whether copies differ from their firsts in the same one or two columns."""
-    if isinstance(features, SparseFeatures):
-        return False
     pairs = np.array(copies)[:, :: -(-len(copies.positions) // _SAMPLE_ROWS)]
     wanted, start = np.unique(pairs), peers.first(rows)
     held = wanted[(wanted >= start) & (wanted < start + len(rows))] - start

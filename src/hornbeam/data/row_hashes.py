@@ -60,6 +60,7 @@ def _add_sparse(features: SparseFeatures, columns: Array, rows: Array, hashes: A
     totals, if_empty = np.zeros(features.n_rows, np.int64), np.zeros(1, np.int64)
     _add_entries(keys, entry_columns, entry_rows, 1, totals)
     _add_entries(features.absent_keys[entry_columns], entry_columns, entry_rows, -1, totals)
+    columns = columns[features.absent_keys[columns] != 0]
     _add_entries(features.absent_keys[columns], columns, np.zeros_like(columns), 1, if_empty)
     hashes += totals[rows] + if_empty
 

@@ -16,8 +16,6 @@ _FEWEST_MEASURED_VALUES = 50
 
 def id_columns(features: Features, schema: Schema, rows: Array) -> Array:
     """Columns such as a row number or a time stamp, in which even copies differ."""
-    if isinstance(features, SparseFeatures):
-        return np.empty(0, np.int64)
     wanted = rows[: max(_ROWS_THAT_SHOW_IDS - peers.first(rows), 0)]
     parts = [np.empty((features.n_features, 0), np.int64)]
     for stretch, piece, places in rows_by_piece(features, wanted):
