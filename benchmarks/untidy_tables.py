@@ -120,7 +120,7 @@ def trending(rng: np.random.Generator, draw: Draw) -> Case:
     """Two years of growth with busy weekends, and then January and February."""
     days, dates = _days(790, 3)
     X, truth = _columns(rng, len(days))
-    truth = truth / 2 + 5 * days / 730 - 3.5 + 1.5 * (pd.DatetimeIndex(dates).weekday > 4)
+    truth = truth / 2 + 5 * days / 730 - 3.5 + 1.5 * (pd.DatetimeIndex(dates).day_of_week > 4)
     return _split(X.assign(day=dates), draw(truth), 730 * 3, time=dates)
 
 

@@ -245,8 +245,16 @@ def test_many_rare_levels_that_tell_much_are_learned():
     assert model.fit(X[fitted], y[fitted]).score(X[held], y[held]) > 0.9
 
 
+def test_a_default_booster_goes_on_until_huge_targets_too_many_to_cap_have_worn_off():
+    X = np.random.default_rng(0).integers(0, 4, (3000, 12)).astype(float)
+    X[:, 0], y = np.arange(3000) < 15, X[:, 1].copy()
+    y[:15] = 1e12
+    model = hb.GradientBoostingRegressor().fit(X, y)
+    np.testing.assert_allclose(model.predict(X)[15:], y[15:], atol=0.4)
+
+
 @pytest.mark.parametrize("n_rows", [40, 3000])
-def test_a_default_booster_goes_on_until_one_huge_target_has_worn_off(n_rows):
+def test_one_huge_target_leaves_a_default_boosters_other_rows_alone(n_rows):
     X = np.random.default_rng(0).integers(0, 4, (n_rows, 12)).astype(float)
     X[:, 0], y = np.arange(n_rows) < 3, X[:, 1].copy()
     y[0] = 1e12
