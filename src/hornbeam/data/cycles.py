@@ -72,10 +72,8 @@ class Series:
         each = cycle.steps_of(sample.instants)
         starts = np.append(0, np.flatnonzero(np.diff(each)) + 1)
         totals = np.add.reduceat(sample.targets * sample.weights, starts, axis=1)
-        means, n_stray = (
-            totals / np.add.reduceat(sample.weights, starts),
-            int(_STRAY_DATES * len(each)),
-        )
+        means = totals / np.add.reduceat(sample.weights, starts)
+        n_stray = int(_STRAY_DATES * len(each))
         return cls(cycle, each[starts], means, (int(each[n_stray]), int(each[-1 - n_stray])))
 
     def earlier(self, values: Array, lag: int) -> Array:
@@ -135,12 +133,11 @@ class Series:
     @cached_property
     def repeats(self) -> bool:
         """Whether it rises and falls at the same points of each cycle, whatever its trend."""
-        lags = 1, max(self.cycle.length // 4, 2)
-        return any(
-            self._repeat(changes, lag)
-            for lag in lags
-            for changes in (self.changes(lag), _without_jumps(self.changes(lag), lag))
-        )
+        for lag in 1, max(self.cycle.length // 4, 2):
+            changes = self.changes(lag)
+            if self._repeat(changes, lag) or self._repeat(_without_jumps(changes, lag), lag):
+                return True
+        return False
 
     def _repeat(self, changes: Array, lag: int) -> bool:
         all_three = np.stack(
@@ -166,8 +163,9 @@ def _without_jumps(changes: Array, lag: int) -> Array:
     if len(known) <= 4 * (lag + 1):
         return changes
     sizes = np.abs(changes[:, known] - np.median(changes[:, known], axis=1, keepdims=True)).sum(0)
-    changes[:, known[np.argsort(sizes, kind="stable")[-lag - 1 :]]] = np.nan
-    return changes
+    kept = changes.copy()
+    kept[:, known[np.argsort(sizes, kind="stable")[-lag - 1 :]]] = np.nan
+    return kept
 
 
 class Cycles(NamedTuple):

@@ -14,6 +14,7 @@ from hornbeam.core import peers, sums
 from hornbeam.core.weights import whole_unit, whole_weights
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.targets import count_classes
 from hornbeam.jit import Array
 
 _SAMPLE_ROWS, _MOST_MEDIANS = 4096, 10
@@ -47,8 +48,7 @@ def measure_row_weight(
     weights = np.ones(len(totals)) if weights is None else weights
     if classes is None:
         return RowWeight(typical, sums.total(weights * totals) / sums.total(weights))
-    n_classes = int(peers.highest(classes.max(initial=0))) + 1
-    squares, by_class = sums.by_group([weights * totals, weights], classes, n_classes)
+    squares, by_class = sums.by_group([weights * totals, weights], classes, count_classes(classes))
     # A row's squared gradient before any tree: the rows of a rare class make most of the noise.
     errors = (1 - by_class / by_class.sum()) ** 2 + 1e-12
     return RowWeight(typical, float((squares * errors).sum() / (by_class * errors).sum()))

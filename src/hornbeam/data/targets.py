@@ -215,3 +215,8 @@ def split_outputs(y: Any) -> list[Any]:
     if isinstance(frame, nw.DataFrame):
         return [column.to_native() for column in frame.iter_columns()]
     return list(np.asarray(y).T)
+
+
+def count_classes(numbers: Array) -> int:
+    """From each row's class number, over all workers: one may have no row of the last class."""
+    return int(peers.highest(numbers.max(initial=0))) + 1

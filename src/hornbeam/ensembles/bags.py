@@ -11,6 +11,7 @@ from hornbeam.core import peers, sums
 from hornbeam.core.random import RESOLUTION, Purpose, draw_below, draws, member_key
 from hornbeam.core.selection import first_to_reach
 from hornbeam.data.table import MAX_ROWS
+from hornbeam.data.targets import count_classes
 from hornbeam.jit import Array, Int32s, Int64s, kernel
 from hornbeam.jit.simd import where
 
@@ -150,7 +151,7 @@ def keeping_chances(classes: Array, weights: Array, is_first: Array | None) -> A
     class more tightly, and so predicts it less. Leaving out rows of the light classes does what the
     weights are meant to do. `weights` include those of copies, and `is_first` marks one of each.
     """
-    n_classes = int(peers.highest(classes.max(initial=0))) + 1
+    n_classes = count_classes(classes)
     counted = slice(None) if is_first is None else is_first
     sizes = sums.weight_by_group(classes[counted], None, n_classes)
     # A class weighs what its median row does, so that one heavy row does not thin all others.

@@ -16,6 +16,7 @@ from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.selection import first_to_reach
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.memory import stowed
+from hornbeam.data.targets import count_classes
 from hornbeam.deferred import deferred
 from hornbeam.jit import Array
 
@@ -62,16 +63,13 @@ class RowRelations:
         """For some of the rows."""
         if len(rows) == len(self.rows):
             return self
-        return self._at(np.searchsorted(self.rows, rows) if self._has_arrays else None, rows)
+        if not (arrays := self._arrays()):
+            return RowRelations(rows)
+        places = np.searchsorted(self.rows, rows)
+        return RowRelations(rows, **{name: part[places] for name, part in arrays.items()})
 
-    @property
-    def _has_arrays(self) -> bool:
-        return any(getattr(self, name) is not None for name in _BY_ROW)
-
-    def _at(self, places: Array | None, rows: Array) -> RowRelations:
-        parts = {name: getattr(self, name) for name in _BY_ROW}
-        kept = {name: part[places] for name, part in parts.items() if part is not None}
-        return replace(self, rows=rows, **kept)
+    def _arrays(self) -> dict[str, Array]:
+        return {name: part for name in _BY_ROW if (part := getattr(self, name)) is not None}
 
     def _draws(self, seed: int, purpose: Purpose) -> Array:
         counters = peers.positions(self.rows) if self.observations is None else self.observations
@@ -167,8 +165,7 @@ class RowRelations:
     def _as_if_alone(self, split: Callable[[RowRelations], list[Split]]) -> list[Split]:
         """Every worker splits the rows of all, and keeps its part."""
         rows, first = self.rows, peers.first(self.rows)
-        parts = {name: getattr(self, name) for name in _BY_ROW}
-        joined = {name: peers.joined(part) for name, part in parts.items() if part is not None}
+        joined = {name: peers.joined(part) for name, part in self._arrays().items()}
         whole = RowRelations(np.arange(peers.count(rows)), **joined)
         with peers.alone():
             splits = split(whole)
@@ -249,7 +246,7 @@ def _late_groups_to_hold(groups: Array, late: Array, fraction: float, seed: int)
 def _fraction_of_each(order: Array, classes: Array | None, fraction: float) -> Array:
     """The rows of each class that come first in `order`; every class keeps a training row."""
     classes = np.zeros(len(order), np.int16) if classes is None else classes
-    sizes = sums.weight_by_group(classes, None, int(peers.highest(classes.max(initial=0))) + 1)
+    sizes = sums.weight_by_group(classes, None, count_classes(classes))
     counts = np.minimum(np.rint(fraction * sizes), sizes - 1)
     order <<= 10  # Selection starts from the highest byte.
     last = np.where(counts > 0, first_to_reach(order, None, classes, counts)[0], -1)

@@ -66,11 +66,11 @@ def _latest_jump(trend: Array, positions: Array, y: Array) -> tuple[slice, int] 
 def _less_seasons(means: Array) -> Array:
     """A season is a change that comes at the same step of most years, unlike a change of level."""
     changes = np.diff(means)
-    seasonal = np.empty(YEAR.length)
+    usual, seasonal = np.median(changes), np.empty(YEAR.length)
     for phase in range(YEAR.length):
         ordered = np.sort(changes[phase :: YEAR.length])
         middle = ordered[[(len(ordered) - 1) // 2, len(ordered) // 2]]
-        seasonal[phase] = middle[np.abs(middle - np.median(changes)).argmin()]
+        seasonal[phase] = middle[np.abs(middle - usual).argmin()]
     seasons = np.cumsum(seasonal - seasonal.mean())
     trend = np.append(means[0], means[1:] - np.resize(seasons, len(changes)))
     padded = np.pad(trend, 1, "edge")

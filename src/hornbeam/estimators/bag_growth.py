@@ -17,6 +17,7 @@ from hornbeam.core.random import Purpose, draws, member_key
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.dealing import SortedDeal, moved_codes
 from hornbeam.data.encoding import encode, stored_arrays
+from hornbeam.data.targets import count_classes
 from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.cart_fit import Examples, Prepared, with_all_rows
@@ -155,6 +156,6 @@ def _digest(codes: Codes, y: Array, weights: Array, order: Array) -> list[int]:
 def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
     """Weights under which the classes of each output weigh the same among the rows drawn."""
     for output in labels:
-        classes = np.arange(peers.highest(output.max(initial=0)) + 1)
+        classes = np.arange(count_classes(output))
         weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
     return weights

@@ -93,11 +93,11 @@ class Bagged(OutOfBag):
         examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight, known)
         if self._votes and len(examples.y) > 1:
             raise ValueError("voting='hard' takes one output. Use voting='soft'.")
-        found, draws_rows = None, self.bootstrap or self.max_samples or self._is_classifier
+        found, needs_copies = None, self.bootstrap or self.max_samples or self._is_classifier
         if is_own:
             template._check_parameters()
             found = training_table(
-                template, examples, self.model_ if is_warm else None, bool(draws_rows)
+                template, examples, self.model_ if is_warm else None, bool(needs_copies)
             )
             distinct = found.distinct
         else:

@@ -16,6 +16,7 @@ from hornbeam.data.cycles import Cycles, judge_cycles
 from hornbeam.data.dated_samples import dated_samples
 from hornbeam.data.row_weights import RowWeight, measure_row_weight
 from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.targets import count_classes
 from hornbeam.data.training_table import read_training_table
 from hornbeam.data.wild_targets import tame_beside, tame_targets
 from hornbeam.ensembles.holdout import RowRelations
@@ -54,8 +55,7 @@ class BoostingData:
         y = y if len(rows) == len(y) else y[rows]
         y = y if self.distinct is None else y[self.distinct.is_first]
         if y.dtype.kind == "i":
-            n_classes = int(peers.highest(y.max(initial=0))) + 1
-            return self.n_observations - int(sums.weight_by_group(y, None, n_classes).max())
+            return self.n_observations - int(sums.weight_by_group(y, None, count_classes(y)).max())
         return peers.total(int(np.count_nonzero(y > peers.lowest(y.min(initial=np.inf)))))
 
 
@@ -72,7 +72,7 @@ def examine(job: Job) -> BoostingData:
         holds_rows_out or job.wants("category_statistics") or job.wants("linear_columns"),
         outcomes.weights is not None,
     )
-    if loss := OF_AMOUNTS.get(_loss_name(job)):
+    if loss := OF_AMOUNTS.get(job.loss_name):
         training.outcomes = _tamed(training, features, loss.link)
         outcomes = training.outcomes.take(training.used)
         if (given := job.validation) is not None:
@@ -90,10 +90,6 @@ def examine(job: Job) -> BoostingData:
         _judge_cycles(job, features, schema, outcomes),
         peers.count(training.used) if distinct is None else distinct.count,
     )
-
-
-def _loss_name(job: Job) -> str:
-    return job.settings.loss if isinstance(job.settings.loss, str) else ""
 
 
 def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcomes) -> Cycles:
@@ -125,7 +121,7 @@ def _leaves_for_trend(job: Job) -> int:
     is_limited = (
         settings.symmetric_trees or settings.min_samples_leaf != 1 or settings.min_split_gain
     )
-    if not (is_plain and _loss_name(job)) or is_limited:
+    if not (is_plain and job.loss_name) or is_limited:
         return 0
     depth = _TREND_DEPTH if settings.max_depth in ("auto", None) else settings.max_depth
     count = min(2 ** min(depth, _TREND_DEPTH), settings.max_leaf_nodes or 2**_TREND_DEPTH)

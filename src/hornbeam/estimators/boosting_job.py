@@ -70,6 +70,11 @@ class Job:
         return EarlyStopping(first_loss, patience, self.settings.tol, self.fewest_rounds(rate))
 
     @property
+    def loss_name(self) -> str:
+        """Empty if the loss is the user's own function."""
+        return self.settings.loss if isinstance(self.settings.loss, str) else ""
+
+    @property
     def is_auto(self) -> bool:
         return isinstance(self.settings.n_estimators, str)
 

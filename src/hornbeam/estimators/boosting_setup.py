@@ -302,7 +302,7 @@ class Setup:
     def finisher(self, fold: Fold) -> Callable[[Model], Model]:
         """What a booster does to the trees that it has fitted to the fold."""
         job, rows = self.job, self.job.training
-        loss = OF_AMOUNTS.get(job.settings.loss) if isinstance(job.settings.loss, str) else None
+        loss = OF_AMOUNTS.get(job.loss_name)
         if not (job.may_balance and loss and loss.link == "log"):
             return lambda model: model
 
