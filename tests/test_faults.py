@@ -179,10 +179,11 @@ def test_predictions_scale_and_shift_with_the_target(name):
 
 
 @each("Regressor", but="DecisionTree")
-def test_one_huge_target_in_a_flagged_group_does_not_drown_the_other_rows(name):
-    X = np.column_stack([np.arange(400) < 20, np.arange(400) % 4])
+@pytest.mark.parametrize(("n_rows", "n_huge"), [(400, 1), (3000, 12)], ids=["one", "uncapped"])
+def test_huge_targets_in_a_flagged_group_do_not_drown_the_other_rows(name, n_rows, n_huge):
+    X = np.column_stack([np.arange(n_rows) < 20, np.arange(n_rows) % 4])
     X[:20, 1], y = 0, X[:, 1].astype(float)
-    y[0] = 1e12
+    y[:n_huge] = np.linspace(1e12, 2e12, n_huge)
     assert_learned(fit(name, X, y), X[20:], y[20:])
 
 

@@ -77,6 +77,7 @@ def test_rows_go_to_the_side_of_their_code(seed, cut, missing_left, share):
     assert np.array_equal(sides, by_code[column[rows[: len(sides)]]])
 
 
+@pytest.mark.filterwarnings("error:y is")
 @given(
     seed=st.integers(0, 10**6),
     n_columns=st.sampled_from([1, 5, 20, 37]),
@@ -100,7 +101,8 @@ def test_a_node_of_few_rows_gets_the_split_of_its_whole_histogram(
     X[:, 0], X[:, 3::4] = X[:, 0].round(1), X[:, 3::4].round()
     gaps = rng.random(X.shape) < rng.choice([0, 0.2], n_columns)
     y = X[:, 0] + 2 * gaps[:, -1] + rng.normal(size=len(X))
-    X[gaps], y[:12] = np.nan, outlier  # More than would be capped.
+    X[gaps] = np.nan
+    y[:12] = outlier * np.linspace(1, 2, 12)  # More distinct rows than would be capped.
     model = hb.GradientBoostingRegressor(n_estimators=2, max_depth=12, **options).fit(X, y)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(layout, "MOST_FEW_ROWS", 0)

@@ -8,7 +8,7 @@ import pytest
 
 import hornbeam as hb
 from benchmarks import battery
-from benchmarks.untidy_tables import TRAITS, make_case, suits
+from benchmarks.untidy_tables import TRAITS, make_case
 from hornbeam.ensembles import work
 from tests.helpers import assert_same_model, numeric_table
 
@@ -20,11 +20,7 @@ def some_of_the_battery():
     """Every trait with Auto, a forest and the default booster. The losses take turns."""
     for number, trait in enumerate(TRAITS):
         for family in ("Auto", "forest", "default booster"):
-            losses = [
-                names[2]
-                for names in battery.combinations()
-                if names[:2] == (trait, family) and suits(trait, battery.LOSSES[names[2]].target)
-            ]
+            losses = [names[2] for names in battery.combinations() if names[:2] == (trait, family)]
             yield trait, family, losses[number % len(losses)]
 
 

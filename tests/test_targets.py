@@ -25,11 +25,12 @@ def test_predictions_scale_and_shift_with_the_target(loss, factor, shift):
     np.testing.assert_allclose((moved.predict(new) - shift) / factor, plain.predict(new), atol=1e-4)
 
 
-def test_one_huge_target_does_not_drown_the_other_rows():
+@pytest.mark.parametrize("n_huge", [1, 12], ids=["capped", "too many to cap"])
+def test_huge_targets_do_not_drown_the_other_rows(n_huge):
     rng = np.random.default_rng(0)
     X = np.column_stack([np.arange(2000) < 50, rng.integers(0, 8, 2000)])
     X[:50, 1], y = 0, X[:, 1].astype(float)
-    y[0] = 1e12
+    y[:n_huge] = np.linspace(1e12, 2e12, n_huge)
     model = Regressor(n_estimators=80, learning_rate=0.5, l2_regularization=0).fit(X, y)
     np.testing.assert_allclose(model.predict(X[50:]), y[50:], atol=1e-3)
 
