@@ -10,9 +10,11 @@ from html import escape
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
 
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.files import write_file
+from hornbeam.plot.direction import END_ISOLATE, ISOLATE, isolate_names
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
 
 
@@ -21,6 +23,12 @@ class Tile(NamedTuple):
     value: str
     margin: str
     baseline: str
+
+
+def _prose(text: str) -> Markup:
+    """Isolation as markup, so that a name copied from the page has no hidden characters."""
+    escaped = Markup.escape(isolate_names(text))
+    return escaped.replace(ISOLATE, Markup("<bdi>")).replace(END_ISOLATE, Markup("</bdi>"))
 
 
 @cache
@@ -32,6 +40,7 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.filters["prose"] = _prose
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
     environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
     return environment.get_template("page.html")
@@ -60,7 +69,7 @@ class Report:
     def __repr__(self) -> str:
         marks = {"good": "ok", "check": "CHECK", "note": ""}
         lines = (f"{marks[own.status]:>5}  {own.question} {own.answer}" for own in self.sections)
-        return "\n".join([self.title, self.lead, "", *lines])
+        return "\n".join(map(isolate_names, [self.title, self.lead, "", *lines]))
 
     def _repr_html_(self) -> str:
         """In a frame, so that the page and the notebook keep their styles to themselves."""
