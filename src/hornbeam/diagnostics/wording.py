@@ -14,9 +14,13 @@ from hornbeam.data.columns import is_missing, level_text
 
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _UNSHOWABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
+_LONGEST = 1_000
+"""Names are shown whole. Only a cell that holds a whole document is cut."""
+_PLAIN_POWERS = range(-9, 16)
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def printable(text: str, most: int | None = None) -> str:
+def printable(text: str, most: int | None = _LONGEST) -> str:
     """At most `most` characters, with those spelled out that XML refuses or that reorder a line."""
     if most is not None and len(text) > most:
         # Names often differ only at the end.
@@ -31,7 +35,7 @@ def printable(text: str, most: int | None = None) -> str:
 
 
 def quoted(text: str) -> str:
-    return f"“{printable(text, 60)}”"
+    return f"“{printable(text)}”"
 
 
 def number(value: float, scale: float | None = None, digits: int = 3) -> str:
@@ -43,11 +47,13 @@ def number(value: float, scale: float | None = None, digits: int = 3) -> str:
     size = math.floor(math.log10(abs(value)))
     if scale and math.isfinite(scale):
         digits = min(max(digits, size - math.floor(math.log10(abs(scale))) + 2), 17)
-    if -5 < size < 16:
+    if size in _PLAIN_POWERS:
         text = f"{abs(value):,.{max(digits - size - 1, 0)}f}"
         text = text.rstrip("0").rstrip(".") if "." in text else text
     else:
-        text = f"{abs(value):.{digits}g}"
+        factor, power = f"{abs(value):.{digits - 1}e}".split("e")
+        factor = factor.rstrip("0").rstrip(".")
+        text = f"{factor} × 10{str(int(power)).translate(_RAISED)}"
     return f"−{text}" if value < 0 else text
 
 
@@ -55,7 +61,7 @@ def alike(values: Any, digits: int = 3) -> Callable[[float], str]:
     """A way to write numbers with the same decimals: `digits` digits of the largest of `values`."""
     sizes = np.abs(np.asarray(values, np.float64))
     largest = sizes[np.isfinite(sizes)].max(initial=0)
-    if not 1e-4 <= largest < 1e16:
+    if not largest or math.floor(math.log10(largest)) not in _PLAIN_POWERS:
         return partial(number, digits=digits)
     decimals = max(digits - math.floor(math.log10(largest)) - 1, 0)
 
@@ -93,14 +99,26 @@ def joined(items: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def cell(value: Any, scale: float | None = None, most: int = 40) -> str:
+def duration(seconds: float) -> str:
+    """As a clock shows it, which suits a time of day too: "23:00:00", "3 days 04:05:06"."""
+    if 0 < abs(seconds) < 60:
+        return f"{number(seconds)} s"
+    minutes, rest = divmod(round(abs(seconds)), 60)
+    days, minutes = divmod(minutes, 24 * 60)
+    text = f"{minutes // 60:02}:{minutes % 60:02}:{rest:02}"
+    if days:
+        text = counted(days, "day") + f" {text}" * bool(minutes or rest)
+    return f"−{text}" if seconds < 0 else text
+
+
+def cell(value: Any, scale: float | None = None, most: int = _LONGEST) -> str:
     """One value of a user's column."""
     if is_missing(value):
         return "missing"
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value.astype("M8[s]"), unit="auto")).replace("T", " ")
     if isinstance(value, np.timedelta64):
-        return f"{number(value / np.timedelta64(1, 's'))} s"
+        return duration(float(value / np.timedelta64(1, "s")))
     if isinstance(value, bool | np.bool_) or not isinstance(value, int | float | np.number):
         return printable(level_text(value), most)
     if isinstance(value, int | np.integer) or (
