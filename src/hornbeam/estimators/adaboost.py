@@ -99,6 +99,7 @@ class AdaBoost(Ensemble):
                 else {"combination": "median"}
             )
             self._adopt_fitted(replace(model, **changes), examples.table)
+            self._record_rows(examples.table, examples.rows)
         else:
             self._host([done.learner for done in rounds], examples)
         return self

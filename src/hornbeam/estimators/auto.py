@@ -14,6 +14,7 @@ from hornbeam.estimators.boosted import Boosting, Given
 from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.estimators.log_odds import LogOddsClassifier
 from hornbeam.estimators.narrow_job import fit_without_empty_columns
+from hornbeam.estimators.row_records import rows_to_record
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
 from hornbeam.formats.journal import open_journal
 from hornbeam.jit import Array, working_time
@@ -68,6 +69,7 @@ class _Auto(TreeEstimator, Calibrated):
             job.training.table,
             (job.training.outcomes.y, job.training.outcomes.weights),
         )
+        recorded = rows_to_record(job.training.used)
         with open_journal(checkpoint) as job.journal:
             model, raw, self.blend_, relations = fit_without_empty_columns(
                 fit_blend, job, self.time_budget, started
@@ -75,6 +77,7 @@ class _Auto(TreeEstimator, Calibrated):
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table)
+        self._record_rows(table, recorded)
         self.oof_prediction_ = squeezed(self._response(raw))
         rows = np.flatnonzero(~np.isnan(raw[:, 0]))
         self.cv_loss_, self.cv_score_ = self._scores(

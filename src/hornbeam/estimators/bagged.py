@@ -113,6 +113,7 @@ class Bagged(OutOfBag):
                 template, without_wild_targets(examples, found), found, fit, is_warm, run
             )
             self._adopt_fitted(harvest.model(), examples.table, is_warm)
+            self._record_rows(examples.table, examples.rows, is_warm)
         else:
             earlier = self._guests if is_warm else []
             table = self._guest_table(X) if is_warm else X

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from hornbeam.data.table import Table
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.answering import squeezed as squeezed
 from hornbeam.estimators.loading import write_loadable
+from hornbeam.estimators.row_records import Records, RowSample, record_rows, records_to_save
 from hornbeam.estimators.sources import taking_sources
 from hornbeam.formats.exporters import export_model
 from hornbeam.jit import Array
 
 
 class TreeEstimator(Answering, BaseEstimator):
+    _row_records: Records = ()
+
     def __init_subclass__(cls, **options: Any) -> None:
         """Here, because `score` mostly comes from scikit-learn's mixins."""
         for name in ("fit", "score", "calibrate"):
@@ -28,6 +32,10 @@ class TreeEstimator(Answering, BaseEstimator):
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments, as scikit-learn requires."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _record_rows(self, table: Table, rows: Array | RowSample, is_warm: bool = False) -> None:
+        earlier = self._row_records if is_warm else ()
+        self._row_records = record_rows(earlier, self.model_, table, rows)
 
     @property
     def feature_importances_(self) -> Array:
@@ -65,6 +73,7 @@ class TreeEstimator(Answering, BaseEstimator):
             "attributes": {name: getattr(self, name) for name in self._saved_attributes},
             "has_text_names": hasattr(self, "feature_names_in_"),
             "origin": getattr(self, "origin_", {}),
+            "rows": records_to_save(self._row_records),
         }
         write_loadable(path, self.model_, estimator)
 

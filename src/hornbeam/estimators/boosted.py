@@ -21,6 +21,7 @@ from hornbeam.estimators.boosting_fit import Fitted, fit_booster
 from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.log_odds import output_count
 from hornbeam.estimators.narrow_job import fit_without_empty_columns
+from hornbeam.estimators.row_records import rows_to_record
 from hornbeam.formats.journal import open_journal
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
@@ -129,7 +130,7 @@ class Boosting(TreeEstimator):
             fit = device.fit_on_device
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
-        n_rows = peers.count(job.training.used)
+        n_rows, recorded = peers.count(job.training.used), rows_to_record(job.training.used)
         with open_journal(checkpoint) as job.journal:
             fitted = fit_without_empty_columns(fit, job)
         model, history, self.stopped_early_, self.learning_rate_, first_base = fitted
@@ -142,6 +143,7 @@ class Boosting(TreeEstimator):
         if classes is not None:
             self.classes_ = classes
         self._adopt_fitted(model, table, is_warm)
+        self._record_rows(table, recorded, is_warm)
         return self
 
     def _job(self, given: Given, watched: Given, time: Any) -> tuple[Job, Array | None]:

@@ -65,6 +65,7 @@ class DecisionTree(Averaging):
             tree = cart.grow(examples.weights_or_ones[prepared.order], key)
         self._note_targets(examples)
         self._adopt_fitted(with_trees(prepared.blank, [tree]), examples.table)
+        self._record_rows(examples.table, examples.rows)
         return self
 
     def _adopt(self, model: Model, has_text_names: bool) -> None:
