@@ -29,7 +29,13 @@ def browser():
     if executable is None:
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=executable, args=["--disable-quic"])
+        offline = [
+            "--disable-quic",
+            "--disable-background-networking",
+            "--disable-component-update",
+        ]
+        flags = [*offline, "--disable-sync", "--no-first-run", "--disable-gpu"]
+        chromium = playwright.chromium.launch(executable_path=executable, args=flags)
         yield chromium
         chromium.close()
 

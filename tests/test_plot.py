@@ -165,10 +165,9 @@ def test_a_tree_says_where_rows_go_and_what_they_get():
         boxes.setdefault(int(text.get_position()[0]), []).append(text.get_text())
     assert boxes[0] == ["All rows", "11 · 8 rows"]
     assert boxes[2] == ["size ≤ 3.5 or missing", "0 · 3 rows", "size > 3.5", "8 · 1 row"]
-    sides = " | ".join(sorted([" ".join(boxes[1][:3]), " ".join(boxes[1][3:])]))
-    assert sides in (
-        "city is a 2 · 4 rows | city is not a 20 · 4 rows",
-        "city is b 20 · 4 rows | city is not b 2 · 4 rows",
+    assert sorted(zip(boxes[1][::2], boxes[1][1::2], strict=True)) in (
+        [("city is a", "2 · 4 rows"), ("city is not a", "20 · 4 rows")],
+        [("city is b", "20 · 4 rows"), ("city is not b", "2 · 4 rows")],
     )
 
 

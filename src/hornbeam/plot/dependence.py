@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,13 @@ from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
 from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.base import squeezed
 from hornbeam.jit import Array
-from hornbeam.plot import style
-from hornbeam.plot.style import GREY, drawing, literal
+from hornbeam.plot import layout, style, text, ticks
+from hornbeam.plot.style import GREY, drawing
 
 _MOST_LEVELS, _MOST_CURVES = 12, 40
+_LEVEL_WIDTH = 0.38
+_BESIDE_YEAR = 12
+"""In ems. A wider title goes below the year that is written at the end of an axis of dates."""
 _EXACT_ON_AXIS = 10**13
 """An axis counts in floats, so larger whole numbers are counted from the lowest."""
 
@@ -80,78 +83,95 @@ def draw_dependence(
     classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
     average = average.reshape(len(grid), -1)
     curves = np.empty((0, *average.shape)) if curves is None else curves.reshape(-1, *average.shape)
-    outputs, name = moving_outputs(average), literal(inputs.names[column], 40)
-    title = "Mean prediction" if classes is None else "Mean probability"
+    outputs, name = moving_outputs(average), inputs.names[column]
+    title, label = "Mean prediction" if classes is None else "Mean probability", ""
     if classes is not None and len(classes) == 2:
-        title = f"Probability of “{literal(classes[focus], 14)}”"
+        title, label = "Probability of “{}”", classes[focus]
+    average, curves, n_outputs = average[:, outputs], curves[:, :, outputs], average.shape[1]
+    # Where there are colours enough, a class keeps its own from figure to figure.
+    places = outputs if n_outputs <= len(style.PALETTE) else range(len(outputs))
+    colours = [style.PALETTE[at] for at in places]
     is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
-    origin, is_cycle = 0, part in cycles.CYCLES
-    name += f": {part}" if part else ""
-    if grid.dtype.kind in "iu" and abs(int(grid.min())) > _EXACT_ON_AXIS:
-        origin, name = grid.min(), f"{name} − {cell(grid.min())}"
-        grid = grid - origin
+    along = f"{{}}: {part}" if part else "{}"
     with drawing(ax, grid="x" if is_text else "both") as ax:
-        draw = partial(_draw_levels, keeps_order=is_cycle) if is_text else _draw_curves
-        # Where there are colours enough, a class keeps its own from figure to figure.
-        places = outputs if average.shape[1] <= len(style.PALETTE) else range(len(outputs))
-        colours = [style.PALETTE[at] for at in places]
-        lines = draw(ax, grid, average[:, outputs], curves[:, :, outputs], colours)
-        along, across = (ax.yaxis, ax.xaxis) if is_text else (ax.xaxis, ax.yaxis)
-        (style.as_amounts if classes is None else style.as_shares)(across)
-        across.set_label_text(title)
-        unit = " (UTC)" if getattr(inputs.column(column), "zone", None) and not is_cycle else ""
-        along.set_label_text(name + (" (seconds)" if grid.dtype.kind == "m" else unit))
-        if not (is_text or origin or is_cycle):
-            _draw_rug(ax, inputs.column(column), grid)
-        if average.shape[1] > 1:
+        if is_text:
+            order = np.arange(len(grid)) if part else np.argsort(-average[:, 0], kind="stable")
+            lines = _draw_levels(ax, average[order], curves[:, order], colours)
+        else:
+            positions, unit = _lay_along(ax, inputs.column(column), grid, part)
+            lines = _draw_curves(ax, positions(grid), average, curves, colours)
+            if part not in cycles.CYCLES:
+                _draw_rug(ax, positions(_rug_values(inputs.column(column), grid)))
+        (ticks.as_amounts if classes is None else ticks.as_shares)(
+            ax.xaxis if is_text else ax.yaxis
+        )
+        if n_outputs > 1:
             shares = getattr(inputs.model, "quantiles_", None)
-            names = classes or [f"Output {at}" for at in range(average.shape[1])]
+            names = classes or [f"Output {at}" for at in range(n_outputs)]
             names = names if shares is None else [f"Quantile {share:g}" for share in shares]
-            style.legend(ax, lines, [names[at] for at in outputs])
+            layout.legend(ax, lines, [names[at] for at in outputs])
+        if is_text:
+            layout.x_title(ax, title, label, has_rows=True)
+            levels = [cell(value) for value in grid[order]]
+            layout.name_rows(ax, layout.names_labeller(levels), _LEVEL_WIDTH)
+            layout.y_title(ax, along, name)
+        else:
+            layout.x_title(ax, along + unit, name)
+            if grid.dtype.kind == "M" and text.width(ax.get_xlabel()) > _BESIDE_YEAR:
+                ax.xaxis.labelpad += text.LINE_HEIGHT * layout.font_size()
+            layout.y_title(ax, title, label)
     return ax
 
 
-def _draw_levels(
-    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str], keeps_order: bool
-) -> list[Any]:
-    places, lines = np.arange(len(grid)), []
-    order = places if keeps_order else np.argsort(-average[:, 0], kind="stable")
+def _draw_levels(ax: Axes, average: Array, curves: Array, colours: list[str]) -> list[Any]:
+    places, lines = np.arange(len(average)), []
     ax.hlines(places, 0, 1, GREY, transform=ax.get_yaxis_transform(), alpha=0.25, linewidth=0.7)
     for output, colour in enumerate(colours):
-        own = curves[:, order, output].ravel()
-        ax.plot(own, np.tile(places, len(curves)), "|", color=colour, alpha=0.25)
-        lines += ax.plot(average[order, output], places, "o", color=colour, markersize=7)
-    style.name_rows(ax, [cell(value) for value in grid[order]], 20)
+        marks = curves[:, :, output].ravel()
+        ax.plot(marks, np.tile(places, len(curves)), "|", color=colour, alpha=0.25)
+        lines += ax.plot(average[:, output], places, "o", color=colour, markersize=7)
     return lines
 
 
-def _on_axis(values: Array) -> Array:
-    return values / np.timedelta64(1, "s") if values.dtype.kind == "m" else values
-
-
-def _draw_curves(
-    ax: Axes, grid: Array, average: Array, curves: Array, colours: list[str]
-) -> list[Any]:
-    lines, marker = [], "o" if len(grid) <= _MOST_LEVELS else None
-    for output, colour in enumerate(colours):
-        if len(curves):
-            ax.plot(_on_axis(grid), curves[:, :, output].T, color=colour, alpha=0.18, linewidth=0.7)
-        lines += ax.plot(
-            _on_axis(grid), average[:, output], color=colour, linewidth=2, marker=marker, ms=4
-        )
+def _lay_along(
+    ax: Axes, column: Column, grid: Array, part: str | None
+) -> tuple[Callable[[Array], Array], str]:
+    """Set the ticks along the bottom. Returns where values go, and the end of the axis's title."""
     if grid.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
-    else:
-        style.as_amounts(ax.xaxis, whole=grid.dtype.kind in "iu")
+        return np.asarray, " (UTC)" if getattr(column, "zone", None) else ""
+    if part == "time of day":
+        ticks.as_clock(ax.xaxis, np.ptp(grid), ticks.HOUR)
+        return np.asarray, ""
+    ticks.as_amounts(ax.xaxis, whole=grid.dtype.kind in "iu" or part == "day of month")
+    if grid.dtype.kind == "m":
+        unit, name = ticks.as_duration(ax.xaxis, grid / np.timedelta64(1, "s"))
+        return lambda values: values / np.timedelta64(unit, "s"), f" ({name})"
+    if grid.dtype.kind in "iu" and abs(int(origin := grid.min())) > _EXACT_ON_AXIS:
+        return lambda values: values - origin, f" − {cell(origin)}"
+    return np.asarray, ""
+
+
+def _draw_curves(
+    ax: Axes, positions: Array, average: Array, curves: Array, colours: list[str]
+) -> list[Any]:
+    lines, marker = [], "o" if len(positions) <= _MOST_LEVELS else None
+    for output, colour in enumerate(colours):
+        if len(curves):
+            ax.plot(positions, curves[:, :, output].T, color=colour, alpha=0.18, linewidth=0.7)
+        lines += ax.plot(positions, average[:, output], color=colour, lw=2, marker=marker, ms=4)
     return lines
 
 
-def _draw_rug(ax: Axes, column: Column, grid: Array) -> None:
-    """Marks along the bottom, where the rows are."""
+def _rug_values(column: Column, grid: Array) -> Array:
     values = drawable(plain_values(column))
     values = values[sample_rows(len(values), 200)]
-    values = _on_axis(values[(grid.min() <= values) & (values <= grid.max())])
+    return np.asarray(values[(grid.min() <= values) & (values <= grid.max())])
+
+
+def _draw_rug(ax: Axes, values: Array) -> None:
+    """Marks along the bottom, where the rows are."""
     ax.margins(y=0.1)
     place = ax.get_xaxis_transform()
     ax.plot(values, np.full(len(values), 0.018), "|", color=GREY, alpha=0.5, transform=place)

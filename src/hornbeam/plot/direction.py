@@ -10,6 +10,8 @@ import re
 import unicodedata
 
 ISOLATE, END_ISOLATE = "\u2068", "\u2069"
+_MARK, _LEFT_TO_RIGHT, _RIGHT_TO_LEFT, _END = "\u200e", "\u202a", "\u202b", "\u202c"
+_UNCLOSED = re.compile(f"([{_LEFT_TO_RIGHT}{_RIGHT_TO_LEFT}])[^{_END}]*$")
 # A name may hold quotes of its own, and Hebrew has a closing one inside its abbreviations.
 QUOTED_NAME = re.compile(r"(?<=“)(?:“[^“”]*”|[^“”]|”(?=\w))*(?=”)")
 
@@ -24,3 +26,23 @@ def isolate_names(sentence: str) -> str:
         lambda name: ISOLATE + name[0] + END_ISOLATE if has_right_to_left(name[0]) else name[0],
         sentence,
     )
+
+
+def embed(name: str) -> str:
+    """A name for a figure's text. Matplotlib's font lacks the isolates, but has these marks."""
+    if not has_right_to_left(name):
+        return name
+    kinds = (unicodedata.bidirectional(letter) for letter in name)
+    first = next((kind for kind in kinds if kind in ("L", "R", "AL")), "L")
+    return f"{_MARK}{_LEFT_TO_RIGHT if first == 'L' else _RIGHT_TO_LEFT}{name}{_END}{_MARK}"
+
+
+def continue_embeddings(lines: list[str]) -> list[str]:
+    """Lines are drawn one by one, so a name that spans several is embedded again in each."""
+    complete, opening = [], ""
+    for line in lines:
+        whole = opening + line
+        unclosed = _UNCLOSED.search(whole)
+        opening = _MARK + unclosed[1] if unclosed else ""
+        complete.append(whole + _END * bool(unclosed))
+    return complete

@@ -14,10 +14,10 @@ from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.diagnostics import importances
 from hornbeam.diagnostics.contributions import Contributions, contributions
 from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
-from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, printable, signed
+from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, signed
 from hornbeam.jit import Array
-from hornbeam.plot import style
-from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing, literal
+from hornbeam.plot import layout, style, text, ticks
+from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing
 
 IMPORTANCE_TITLES = {
     "gain": "Share of the gain in training",
@@ -56,13 +56,14 @@ def draw_importance(
     names: Sequence[str], sizes: Array, title: str, are_shares: bool, ax: Axes | None
 ) -> Axes:
     with drawing(ax, grid=None) as ax:
-        style.bars(ax, names, sizes, percent if are_shares else alike(sizes))
-        ax.set_xlabel(title)
+        show = percent if are_shares else alike(sizes)
+        style.bars(ax, layout.names_labeller(names), sizes, show, title)
     return ax
 
 
-def effect_title(parts: Contributions, output: int) -> str:
-    return parts.subject(output, lambda name: f"“{literal(name, 18)}”")
+def _effect_title(parts: Contributions, output: int) -> tuple[str, str]:
+    """A title, and the class that stands for its {}."""
+    return parts.subject(output, lambda _: "“{}”"), parts.outputs[output] if parts.outputs else ""
 
 
 def shap_summary(
@@ -96,14 +97,15 @@ def draw_summary(parts: Contributions, output: int, columns: Array, ax: Axes | N
         colours = style.LOW_TO_HIGH.with_extremes(bad=GREY)(shades.ravel())
         area = np.clip(5000 / values.shape[1], 5, 16)
         style.cloud(ax, values.ravel(), heights.ravel(), c=colours, s=area, alpha=0.75)
-        style.name_rows(ax, [names[at] for at in columns])
-        style.as_amounts(ax.xaxis)
-        ax.set_xlabel(f"Effect on the {effect_title(parts, output)}", loc="right")
+        ticks.as_amounts(ax.xaxis)
+        title, label = _effect_title(parts, output)
+        layout.x_title(ax, f"Effect on the {title}", label, has_rows=True)
         is_plain = np.isnan(shades)
         keys = {} if is_plain.all() else {"Low": BLUE, "High": ORANGE}
-        keys |= {"Category or gap": GREY} if is_plain.any() else {}
+        keys |= {"Category or missing": GREY} if is_plain.any() else {}
         dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in keys.values()]
-        style.legend(ax, dots, list(keys))
+        layout.legend(ax, dots, list(keys))
+        layout.name_rows(ax, layout.names_labeller([names[at] for at in columns]))
     return ax
 
 
@@ -147,29 +149,33 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
     values, base, inputs = parts.values[row, :, output], parts.base[output], parts.inputs
     order, names = np.argsort(-np.abs(values), kind="stable"), inputs.names
     shown = order if len(order) == top + 1 else order[:top]
-    labels = [
-        f"{printable(names[at], 16)} = {cell(inputs.values(int(at))[row], most=14)}" for at in shown
-    ]
-    steps = values[shown]
+    cells = [cell(inputs.values(int(at))[row]) for at in shown]
+    steps, others = values[shown], []
     if len(shown) < len(order):
-        labels.append(counted(len(order) - len(shown), "other column"))
+        others.append(counted(len(order) - len(shown), "other column"))
         steps = np.append(steps, values[order[top:]].sum())
     ends = base + np.cumsum([0, *steps])
     span, places = np.ptp(ends) or abs(base) or 1, np.arange(1, len(steps) + 1)
+
+    def labeller(width: float, most_lines: int) -> list[str]:
+        labels = text.wrap_conditions(
+            [names[at] for at in shown], ["="] * len(shown), cells, width, most_lines
+        )
+        return ["Average row", *labels, *others, "This row"]
+
     with drawing(ax, grid=None) as ax:
+        ax.set_xticks([])
+        title, label = _effect_title(parts, output)
+        layout.x_title(ax, title[0].upper() + title[1:], label, has_rows=True)
+        height = style.bar_height(layout.name_rows(ax, labeller))
         colours = np.where(steps > 0, ORANGE, BLUE).tolist()
-        ax.barh(places, steps, 0.66, left=ends[:-1], color=colours)
+        ax.barh(places, steps, height, left=ends[:-1], color=colours)
         tops = np.arange(len(ends))
         ax.vlines(ends, tops, tops + 1, color=GREY, linewidth=0.8, zorder=0.9)
         for place, step, end in zip(places, steps, np.maximum(ends[:-1], ends[1:]), strict=True):
             style.beside(ax, signed(step, alike(steps)), end, place)
         for line, end in ((0, ends[0]), (len(ends), ends[-1])):
             ax.plot(end, line, "o", color=style.MUTED, markersize=5)
-            style.beside(ax, f" {number(end, span)}", end, line, fontweight="bold")
-        style.name_rows(ax, ["Average row", *labels, "This row"], 40)
-        ax.set_xlim(ends.min() - 0.05 * span, ends.max() + 0.42 * span)
-        ax.set_xticks([])
-        ax.spines["bottom"].set_visible(False)
-        title = effect_title(parts, output)
-        ax.set_xlabel(title[0].upper() + title[1:], loc="right")
+            style.beside(ax, f"\N{NO-BREAK SPACE}{number(end, span)}", end, line, fontweight="bold")
+        style.fit_values(ax, ends.min() - 0.05 * span, ends.min() + span)
     return ax

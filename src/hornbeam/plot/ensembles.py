@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from hornbeam.diagnostics import curves, margin, variance
 from hornbeam.diagnostics.measures import TITLES
 from hornbeam.diagnostics.wording import counted, number
-from hornbeam.plot import style
+from hornbeam.plot import layout, style, ticks
 from hornbeam.plot.style import BLUE, GREEN, GREY, ORANGE, drawing
 
 _MOST_POINTS = 500
@@ -53,10 +53,10 @@ def draw_learning_curve(result: curves.LearningCurve, is_bag: bool, ax: Axes | N
             best = int(np.argmin(result.validation))
             lowest = result.n_trees[best], result.validation[best]
             (lines["Lowest"],) = ax.plot(*lowest, "o", color=ORANGE, markersize=6)
-        style.as_amounts(ax.xaxis, whole=True)
-        (style.as_shares if result.metric == "error" else style.as_amounts)(ax.yaxis)
+        ticks.as_amounts(ax.xaxis, whole=True)
+        (ticks.as_shares if result.metric == "error" else ticks.as_amounts)(ax.yaxis)
         ax.set(xlabel="Trees" if is_bag else "Rounds", ylabel=TITLES[result.metric])
-        style.legend(ax, list(lines.values()), list(lines))
+        layout.legend(ax, list(lines.values()), list(lines))
     return ax
 
 
@@ -88,8 +88,8 @@ def out_of_bag_curve(
         are_shares = result.metric == "error"
     with drawing(ax) as ax:
         ax.plot(counts, values, color=GREEN, linewidth=2)
-        style.as_amounts(ax.xaxis, whole=True)
-        (style.as_shares if are_shares else style.as_amounts)(ax.yaxis)
+        ticks.as_amounts(ax.xaxis, whole=True)
+        (ticks.as_shares if are_shares else ticks.as_amounts)(ax.yaxis)
         ax.set(xlabel="Trees", ylabel=f"{title}, out of bag")
     return ax
 
@@ -111,11 +111,11 @@ def margins(
         for own, shade in zip(result.margins, shades, strict=True):
             steps = [-1, *np.sort(own)[places], 1]
             lines += ax.step(steps, [0, *shares, 1], where="post", color=shade, linewidth=1.8)
-        style.as_amounts(ax.xaxis)
-        style.as_shares(ax.yaxis)
+        ticks.as_amounts(ax.xaxis)
+        ticks.as_shares(ax.yaxis)
         ax.set(xlabel="Margin", ylabel="Share of rows at or under it")
         noun = "tree" if curves.is_bag(model) else "round"
-        style.legend(ax, lines, [counted(count, noun) for count in result.rounds.tolist()])
+        layout.legend(ax, lines, [counted(count, noun) for count in result.rounds.tolist()])
     return ax
 
 
@@ -136,9 +136,9 @@ def variance_curve(
         limit = ax.axhline(floor, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
         figures = f"σ² = {number(result.tree_variance)}\nρ = {number(result.correlation, digits=2)}"
         ax.text(0.97, 0.95, figures, ha="right", va="top", transform=ax.transAxes)
-        style.as_amounts(ax.xaxis, whole=True)
-        style.as_amounts(ax.yaxis)
+        ticks.as_amounts(ax.xaxis, whole=True)
+        ticks.as_amounts(ax.yaxis)
         ax.set_ylim(bottom=0)
         ax.set(xlabel="Trees", ylabel="Variance of the prediction")
-        style.legend(ax, [seen, formula, limit], ["Seen", "Formula", "Floor, ρσ²"])
+        layout.legend(ax, [seen, formula, limit], ["Seen", "Formula", "Floor, ρσ²"])
     return ax

@@ -17,8 +17,8 @@ from hornbeam.data.table import Table
 from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_guests, sample_rows
 from hornbeam.diagnostics.judged import count_targets, judge
 from hornbeam.jit import Array
-from hornbeam.plot import style
-from hornbeam.plot.style import drawing, literal
+from hornbeam.plot import layout, style, ticks
+from hornbeam.plot.style import drawing
 
 _MOST_POINTS, _MOST_RESOLUTION, _CELLS_AT_ONCE, _MOST_KEYS = 1_500, 2_000, 2**22, 20
 _MARKERS = "o^sDvP"
@@ -56,7 +56,7 @@ def decision_surface(
         if answers.ndim == 1:
             scale = Normalize(answers.min(), answers.max())
             image = ax.imshow(answers.reshape(resolution, -1), _AMOUNTS, scale, **placing)
-            bar = ax.figure.colorbar(image, ax=ax, label="Prediction", format=style.Amounts())
+            bar = ax.figure.colorbar(image, ax=ax, label="Prediction", format=ticks.Amounts())
             bar.outline.set_visible(False)
             if rows is not None:
                 dots |= {"c": _AMOUNTS(scale(rows.y)), "edgecolors": style.INK}
@@ -69,9 +69,10 @@ def decision_surface(
                 own = (values[rows.y == at] for values in points)  # type: ignore[union-attr]
                 ax.scatter(*own, color=hues[at], marker=_MARKERS[at % len(_MARKERS)], **dots)
             _draw_key(ax, labels or [], hues)
-        style.as_amounts(ax.xaxis, ax.yaxis)
-        names = [literal(inputs.names[at], 40) for at in pair]
-        ax.set(xlabel=names[0], ylabel=names[1], xlim=extent[:2], ylim=extent[2:])
+        ticks.as_amounts(ax.xaxis, ax.yaxis)
+        ax.set(xlim=extent[:2], ylim=extent[2:])
+        layout.x_title(ax, "{}", inputs.names[pair[0]])
+        layout.y_title(ax, "{}", inputs.names[pair[1]])
     return ax
 
 
@@ -150,4 +151,4 @@ def _draw_key(ax: Axes, labels: list[str], hues: Array) -> None:
             Line2D([], [], marker=_MARKERS[at % len(_MARKERS)], linestyle="", color=hues[at])
             for at in range(len(labels))
         ]
-        style.legend(ax, marks, labels)
+        layout.legend(ax, marks, labels)

@@ -10,23 +10,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.patches import Rectangle
+from matplotlib.patches import Patch, Rectangle
 
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import left_levels
 from hornbeam.core.schema import Unordered
 from hornbeam.data.columns import level_text
 from hornbeam.diagnostics.inputs import require_fitted
-from hornbeam.diagnostics.wording import counted, number, percent, printable, signed
+from hornbeam.diagnostics.wording import counted, number, percent, signed
 from hornbeam.explain.rules import conditions, feature_name
 from hornbeam.explain.structure import view_tree
 from hornbeam.jit import Array
-from hornbeam.plot import style
-from hornbeam.plot.style import drawing, literal
+from hornbeam.plot import layout, style, text
+from hornbeam.plot.direction import embed
+from hornbeam.plot.layout import POINTS_AN_INCH
+from hornbeam.plot.style import drawing
 
 MAX_DEPTH = 6
-_COLUMN_INCHES, _ROW_INCHES, _BOX_WIDTH, _BOX_HEIGHT = 2.4, 0.68, 0.88, 0.86
-_LETTERS, _POINTS = 28, 8.5
+_MARGIN_INCHES = 0.1
+_COLUMN_INCHES, _ROW_INCHES, _BOX_WIDTH, _BOX_HEIGHT = 2.15, 0.6, 0.91, 0.91
+_POINTS, _INSET, _LINE_HEIGHT, _MOST_NAME_LINES, _MOST_LEVELS = 9, 0.03, 1.2, 4, 6
+_TEXT_WIDTH = (_BOX_WIDTH - 2 * _INSET) * _COLUMN_INCHES * POINTS_AN_INCH / _POINTS
+"""In ems."""
 _THRESHOLD = re.compile(r"(<=|>) (-?\d[\d.]*(?:e[+-]\d+)?)(?= |$)")
 
 
@@ -36,6 +41,12 @@ class Box(NamedTuple):
     height: float
     lines: list[str]
     children: list[Box]
+
+
+class Key(NamedTuple):
+    letter: str
+    label: str
+    hue: str
 
 
 def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
@@ -58,15 +69,31 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
     member = next(islice(whole.members(), index % whole.n_trees, None))
     boxes = _lay_out(member, max_depth)
     values = _node_values(model, member)[[box.node for box in boxes]]
-    outcomes, colours = _outcomes(model, values, whole.combination == "sum")
-    (n_columns, n_rows), size = _extent(boxes), figure_size(member, max_depth)
-    with drawing(ax, grid=None, size=size) as ax:
+    outcomes, colours, keys = _outcomes(model, values, whole.combination == "sum")
+    pairs = zip(boxes, outcomes, strict=True)
+    notes = [_note_lines(outcome, int(member.nodes[box.node]["n_rows"])) for box, outcome in pairs]
+    n_lines = max(len(box.lines) + len(note) for box, note in zip(boxes, notes, strict=True))
+    n_columns, n_rows = _extent(boxes)
+    row_points = (n_lines + 0.5) * _LINE_HEIGHT * _POINTS / _BOX_HEIGHT
+    row_points = max(row_points, _ROW_INCHES * POINTS_AN_INCH)
+    needed = np.array([n_columns * _COLUMN_INCHES * POINTS_AN_INCH, n_rows * row_points])
+    with drawing(ax, grid=None, size=figure_size(member, max_depth)) as ax:
         ax.set(xlim=(-0.02, n_columns), ylim=(n_rows - 0.5, -0.5))
         ax.set_axis_off()
-        own = np.array(ax.get_window_extent().size) / ax.figure.dpi
-        points = _POINTS * min(1, *(own / size * 1.08))
-        for box, outcome, colour in zip(boxes, outcomes, colours, strict=True):
-            _draw_box(ax, box, member.nodes[box.node], outcome, colour, points)
+        if keys:
+            letters, labels, hues = zip(*keys, strict=True)
+            patches = [Patch(color=hue, alpha=0.45, linewidth=0) for hue in hues]
+            layout.legend(ax, patches, labels, [f"{letter}: " for letter in letters])
+        margins = _MARGIN_INCHES * POINTS_AN_INCH + np.array([0, layout.legend_height(ax)])
+        layout.grow(ax, needed[1] + margins[1] - layout.room(ax)[1])
+        available = np.array(ax.bbox.size) * POINTS_AN_INCH / ax.figure.dpi
+        if ax.figure.figure.get_layout_engine():  # The axes will spread to fill their room.
+            available = layout.room(ax) - margins
+        points = _POINTS * min(1, *(available / needed))
+        step = _LINE_HEIGHT * _POINTS / row_points
+        for box, note, colour in zip(boxes, notes, colours, strict=True):
+            _draw_box(ax, box, member.nodes[box.node], colour)
+            _write_box(ax, box, note, points, step)
     return ax
 
 
@@ -75,8 +102,9 @@ def _extent(boxes: list[Box]) -> tuple[int, int]:
 
 
 def figure_size(member: Model, max_depth: int) -> tuple[float, float]:
+    """Before it grows for boxes of many lines."""
     n_columns, n_rows = _extent(_lay_out(member, max_depth))
-    return n_columns * _COLUMN_INCHES, n_rows * _ROW_INCHES + 0.1
+    return n_columns * _COLUMN_INCHES + _MARGIN_INCHES, n_rows * _ROW_INCHES + _MARGIN_INCHES
 
 
 def _node_values(model: Any, member: Model) -> Array:
@@ -110,43 +138,73 @@ def _lay_out(member: Model, max_depth: int) -> list[Box]:
 
 
 def _describe_sides(member: Model, node: Any) -> list[list[str]]:
-    """For each side, its condition in one line or two."""
-    full_name = feature_name(member.schema, int(node["feature"]))
-    name, kind = printable(full_name, _LETTERS - 7), member.schema.kinds.get(int(node["feature"]))
+    """For each side, the lines of its condition."""
+    name = feature_name(member.schema, int(node["feature"]))
+    kind = member.schema.kinds.get(int(node["feature"]))
     if isinstance(kind, Unordered):
-        # The side that gaps take also has every level unseen here, so the other is listed.
+        # The side that missing values take also has every unseen category, so the other is listed.
         others = np.flatnonzero(left_levels(member, node) != bool(node["missing_left"]))
         listed = _list_levels([kind.levels[at] for at in others])
-        sides = [[f"{name} is", listed], [f"{name} is not", listed]]
-        return sides[::-1] if node["missing_left"] else sides
-    sides = []
-    for condition in conditions(member, node):
-        test = condition.removeprefix(full_name).strip()
-        if found := _THRESHOLD.match(test):
-            sign = "≤" if found[1] == "<=" else ">"
-            test = f"{sign} {number(float(found[2]), digits=6)}{test[found.end() :]}"
-        sides.append([f"{name} {test}"] if len(name + test) < _LETTERS else [name, test])
-    return sides
+        tests = [f"is {listed}", f"is not {listed}"][:: -1 if node["missing_left"] else 1]
+    else:
+        tests = [_rounded(side.removeprefix(name).strip()) for side in conditions(member, node)]
+    (label,) = text.wrap_names([name], _TEXT_WIDTH, _MOST_NAME_LINES, is_bold=True)
+    return [text.join_or_stack(label, test, _TEXT_WIDTH, is_bold=True) for test in tests]
+
+
+def _rounded(test: str) -> str:
+    if found := _THRESHOLD.match(test):
+        sign = "≤" if found[1] == "<=" else ">"
+        return f"{sign} {number(float(found[2]), digits=6)}{test[found.end() :]}"
+    return test
 
 
 def _list_levels(levels: list[str]) -> str:
-    for count in range(min(len(levels), 6), 0, -1):
-        rest = f" +{len(levels) - count:,}" * (count < len(levels))
-        text = ", ".join(printable(level, _LETTERS - 7) for level in levels[:count]) + rest
-        if len(text) <= _LETTERS or count == 1:
-            return text
+    """As many as fit two lines, and a count of the others."""
+    short = text.shorten(levels[:_MOST_LEVELS], _TEXT_WIDTH - 3, 2, is_bold=True)
+    for count in range(len(short), 0, -1):
+        listed = ", ".join(map(embed, short[:count]))
+        listed += f" +{len(levels) - count:,}" * (count < len(levels))
+        if count == 1 or len(text.wrap(f"is not {listed}", _TEXT_WIDTH, is_bold=True)) <= 2:
+            return listed
     return "present"
 
 
-def _outcomes(model: Any, values: Array, is_added: bool) -> tuple[list[str], list[Array]]:
-    classes = getattr(model, "classes_", None)
+def _note_lines(outcome: str, n_rows: int) -> list[str]:
+    rows = counted(n_rows, "row")
+    if n_rows and text.width(f"{outcome} · {rows}") <= _TEXT_WIDTH:
+        return [f"{outcome} · {rows}"]
+    return text.wrap(outcome, _TEXT_WIDTH) + [rows] * bool(n_rows)
+
+
+def _hue(at: int) -> str:
+    return style.PALETTE[at % len(style.PALETTE)]
+
+
+def _name_classes(labels: dict[int, str]) -> tuple[dict[int, str], list[Key]]:
+    """How boxes name each class. Long labels go in a legend, and the boxes have letters."""
+    short = dict(zip(labels, text.shorten(list(labels.values()), 2 * _TEXT_WIDTH, 1), strict=True))
+    if max(map(text.width, short.values())) + text.width("100% “”") <= _TEXT_WIDTH:
+        return {at: f"“{embed(label)}”" for at, label in short.items()}, []
+    keys = {
+        at: Key(text.key_letter(place), labels[at], _hue(at)) for place, at in enumerate(labels)
+    }
+    return {at: f"class {key.letter}" for at, key in keys.items()}, list(keys.values())
+
+
+def _outcomes(
+    model: Any, values: Array, is_added: bool
+) -> tuple[list[str], list[Array], list[Key]]:
+    """Each box's text and colour, and the entries of a legend."""
+    classes, keys = getattr(model, "classes_", None), list[Key]()
     if isinstance(classes, np.ndarray) and values.shape[1] == len(classes):
         best, highest = values.argmax(axis=1), values.max(axis=1)
+        names, keys = _name_classes({at: level_text(classes[at]) for at in np.unique(best)})
         texts = [
-            f"{signed(top) if is_added else percent(top, 0)} “{printable(level_text(label), 9)}”"
-            for top, label in zip(highest, classes[best], strict=True)
+            f"{signed(top) if is_added else percent(top, 0)} {names[at]}"
+            for top, at in zip(highest, best, strict=True)
         ]
-        hues = [style.PALETTE[at % len(style.PALETTE)] for at in best]
+        hues = [_hue(at) for at in best]
         leads = np.nan_to_num(highest - values.mean(axis=1))
         strengths = leads / ((leads.max() or 1) if is_added else 1 - 1 / max(len(classes), 2))
     else:
@@ -161,10 +219,10 @@ def _outcomes(model: Any, values: Array, is_added: bool) -> tuple[list[str], lis
         strengths = np.abs(steps) / (np.abs(steps).max() or 1)
     tints = 0.06 + 0.4 * np.nan_to_num(strengths)
     pairs = zip(hues, tints, strict=True)
-    return texts, [1 - tint * (1 - np.array(to_rgb(hue))) for hue, tint in pairs]
+    return texts, [1 - tint * (1 - np.array(to_rgb(hue))) for hue, tint in pairs], keys
 
 
-def _draw_box(ax: Axes, box: Box, node: Any, outcome: str, colour: Any, points: float) -> None:
+def _draw_box(ax: Axes, box: Box, node: Any, colour: Any) -> None:
     corner, right = (box.depth, box.height - _BOX_HEIGHT / 2), box.depth + _BOX_WIDTH
     ax.add_patch(Rectangle(corner, _BOX_WIDTH, _BOX_HEIGHT, fc=colour, ec=style.GREY, lw=0.6))
     for child in box.children:
@@ -173,15 +231,17 @@ def _draw_box(ax: Axes, box: Box, node: Any, outcome: str, colour: Any, points: 
         ax.plot(across, down, color=style.GREY, linewidth=1)
     if node["feature"] != LEAF and not box.children:  # The tree goes on.
         ax.plot([right, box.depth + 1], [box.height] * 2, ":", color=style.MUTED, linewidth=1.5)
-    notes = [outcome] + [counted(int(node["n_rows"]), "row")] * bool(node["n_rows"])
-    lines = [*box.lines, " · ".join(notes)]
+
+
+def _write_box(ax: Axes, box: Box, note: list[str], points: float, step: float) -> None:
+    lines = [*box.lines, *note]
     for at, line in enumerate(lines):
         ax.text(
-            box.depth + 0.03,
-            box.height + 0.26 * (at - (len(lines) - 1) / 2),
-            literal(line, None),
+            box.depth + _INSET,
+            box.height + step * (at - (len(lines) - 1) / 2),
+            text.literal(line),
             va="center",
             color=style.INK,
             fontsize=points,
-            fontweight="normal" if at == len(box.lines) else "bold",
+            fontweight="bold" if at < len(box.lines) else "normal",
         )

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import threading
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,11 +12,11 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 from hornbeam.plot.style import INK, MUTED
+from hornbeam.reporting.svg import new_figure, write_svg
 
 Status = Literal["good", "check", "note"]
-_SIZE, _DOTS_AN_INCH, _PIXELS_AN_INCH = (4.7, 3.2), 200, 96
+_SIZE, _PIXELS_AN_INCH = (4.7, 3.2), 96
 _SETTINGS: Any = {
-    # Text stays text, so the reader's browser supplies the letters that Matplotlib's font lacks.
     "svg.fonttype": "none",
     "svg.hashsalt": "hornbeam",
     "font.size": 10,
@@ -28,8 +26,6 @@ _SETTINGS: Any = {
     "xtick.color": INK,
     "ytick.color": INK,
 }
-# None is wider than DejaVu Sans, for which the figure was laid out.
-_FONTS = "system-ui, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
 _settings_lock = threading.Lock()
 
 
@@ -80,24 +76,14 @@ def chart(
     note: str | None = None,
     size: tuple[float, float] = _SIZE,
 ) -> Chart:
-    """`draw` is given axes. The user's own Matplotlib settings neither apply nor change."""
-    written = io.StringIO()
-    with (
-        _settings_lock,
-        matplotlib.style.context(_SETTINGS, after_reset=True),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
-        figure = Figure(size, layout="constrained")
+    """`draw` is given axes. The user's own Matplotlib settings neither apply nor change.
+
+    The figure is taller than `size` if its labels need the room.
+    """
+    with _settings_lock, matplotlib.style.context(_SETTINGS, after_reset=True):
+        figure: Figure = new_figure(size)
         draw(figure.add_subplot())
-        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(written, format="svg", dpi=_DOTS_AN_INCH, metadata=unsigned)
-    svg = written.getvalue()
-    svg = svg[svg.index("<svg") :].replace(
-        "</style>",
-        f" text{{font-family: {_FONTS} !important; text-rendering: geometricPrecision}}</style>",
-        1,
-    )
+        svg = write_svg(figure)
     source = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    width, height = (round(inches * _PIXELS_AN_INCH) for inches in size)
+    width, height = (round(inches * _PIXELS_AN_INCH) for inches in figure.get_size_inches())
     return Chart(title, sentence, source, width, height, note, size[0] > _SIZE[0])

@@ -15,7 +15,10 @@ from markupsafe import Markup
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.files import write_file
 from hornbeam.plot.direction import END_ISOLATE, ISOLATE, isolate_names
+from hornbeam.plot.text import width
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
+
+_WIDEST_UNWRAPPED, _PAPER_WIDTH = 7, 50
 
 
 class Tile(NamedTuple):
@@ -31,6 +34,15 @@ def _prose(text: str) -> Markup:
     return escaped.replace(ISOLATE, Markup("<bdi>")).replace(END_ISOLATE, Markup("</bdi>"))
 
 
+def _unwrapped_width(listing: Listing) -> float:
+    """In ems, how wide a cell may be before it wraps. A row of such cells fits on paper."""
+    return round(min(_WIDEST_UNWRAPPED, _PAPER_WIDTH / len(listing.header)), 2)
+
+
+def _is_wider(cell: str | Cell, ems: float) -> bool:
+    return width(cell.text if isinstance(cell, Cell) else cell) > ems
+
+
 @cache
 def _template() -> Template:
     environment = Environment(
@@ -42,6 +54,8 @@ def _template() -> Template:
     )
     environment.filters["prose"] = _prose
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
+    environment.tests["wider"] = _is_wider
+    environment.filters["unwrapped_width"] = _unwrapped_width
     environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
     return environment.get_template("page.html")
 
