@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from pathlib import Path
 
@@ -123,3 +124,32 @@ def test_many_fits_leave_no_memory_threads_or_files_behind(model):
         tracemalloc.stop()
     # The last fit's threads may not yet have left.
     assert np.all(growth <= [2048, 4, 0])
+
+
+def test_a_thread_that_the_system_refuses_is_a_clear_error(monkeypatch):
+    model = hb.AutoRegressor(n_jobs=2).fit(X, Y)
+
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(MemoryError, match="refused to start a thread"):
+        model.fit(*mixed_table(3000))
+
+
+@pytest.mark.parametrize("command", ["predict", "explain"])
+def test_a_closed_stdout_is_a_clear_error_and_a_closed_stderr_no_trouble(tmp_path, command):
+    hb.DecisionTreeRegressor(max_depth=2).fit(X, Y).save(tmp_path / "model.hb")
+    X.to_parquet(tmp_path / "rows.parquet")
+
+    def run(rest):
+        line = f'"$0" -m hornbeam {command} model.hb {rest}'
+        shell = ["sh", "-c", line, sys.executable]
+        return subprocess.run(shell, cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    closed = run("rows.parquet >&-")
+    assert (closed.returncode, closed.stderr.count("\n")) == (1, 1)
+    assert "stdout is closed" in closed.stderr
+    assert run("rows.parquet -o out.csv >&-").returncode == 0
+    assert run("rows.parquet 2>&-").stdout == (tmp_path / "out.csv").read_text()
+    assert run("absent.parquet 2>&-").stdout == ""

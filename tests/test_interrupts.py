@@ -1,5 +1,6 @@
 """Ctrl-C. Work is counted rather than timed."""
 
+import _thread
 import gc
 import signal
 import sys
@@ -50,7 +51,7 @@ def all_work_is_long(monkeypatch):
 
 def interrupt_a_fit(monkeypatch, model, module, name, count_nodes):
     """Press Ctrl-C as the kernel starts. Return the sizes of the trees that it then grew."""
-    expected, threads = model.fit(X, Y).model_, set(threading.enumerate())
+    expected, is_counted = model.fit(X, Y).model_, threading.Event()
     original, sizes, first = getattr(module, name), [], threading.Lock()
 
     def pressing(*args):
@@ -58,6 +59,7 @@ def interrupt_a_fit(monkeypatch, model, module, name, count_nodes):
             press_ctrl_c_and_await_the_flag()
             result = original(*args)
             sizes.append(count_nodes(*args))
+            is_counted.set()
             return result
         return original(*args)
 
@@ -65,8 +67,7 @@ def interrupt_a_fit(monkeypatch, model, module, name, count_nodes):
         patch.setattr(module, name, pressing)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, -Y)
-    for thread in set(threading.enumerate()) - threads:  # Ctrl-C may come as one is started.
-        thread.join()
+    assert is_counted.wait(60)  # A fit does not wait for a thread that it was just starting.
     assert model.model_ is expected
     assert np.array_equal(model.fit(X, Y).model_.nodes, expected.nodes)
     return sizes
@@ -235,3 +236,37 @@ def test_ctrl_c_in_a_query_is_still_ctrl_c():
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         query()
+
+
+def interrupt_as_windows_does(stopped):
+    """It sets Python's flag, and wakes no thread that is waiting."""
+    threading.Event().wait(0.05)  # The test is the stricter if the main thread has begun to wait.
+    _thread.interrupt_main()
+    for _ in range(20_000):
+        if interrupts.stop_flag()[0]:
+            stopped.set()
+            return
+        threading.Event().wait(0.001)
+
+
+def wait_for_a_kernel(work):
+    interrupts.Stoppable(1).run(work)
+
+
+def wait_for_other_threads(work):
+    both = threading.Barrier(2)
+
+    def task(_):
+        both.wait()
+        if threading.current_thread() is not threading.main_thread():
+            work()
+
+    map_in_threads(task, range(2), 2)
+
+
+@pytest.mark.parametrize("wait", [wait_for_a_kernel, wait_for_other_threads])
+def test_ctrl_c_ends_a_wait_though_it_wakes_no_thread(wait):
+    stopped = threading.Event()
+    with pytest.raises(KeyboardInterrupt):
+        wait(lambda: interrupt_as_windows_does(stopped))
+    assert stopped.wait(5)

@@ -64,6 +64,8 @@ def _run() -> int:
 
 def main() -> None:
     atexit.register(gc.freeze)  # Or Python would take every imported object apart before it ends.
+    if sys.stderr is None:  # It is closed, and `print` would send messages to stdout instead.
+        sys.stderr = io.StringIO()
     if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be beyond the terminal's alphabet.
         sys.stdout.reconfigure(errors="backslashreplace")
     # As after Ctrl-C, drafts and temporary copies of the user's data are then removed.

@@ -13,6 +13,7 @@ import numpy as np
 
 from hornbeam.cli import options
 from hornbeam.cli.roles import values_of
+from hornbeam.core.cores import limited_to, thread_limit
 from hornbeam.core.interrupts import helpers
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
@@ -25,6 +26,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.explain.shap import Explanation
 from hornbeam.jit import Array
+from hornbeam.jit.waiting import result_of
 
 MOST_VALUES = 2**22
 """That are worked out at once."""
@@ -43,7 +45,7 @@ def each_batch(
         helpers(1) as reader,
         _progress() as count_rows,
     ):
-        for table, kept in _read_ahead(batches, reader):
+        for table, kept in _read_ahead(batches, reader) if thread_limit() > 1 else batches:
             is_small = table.n_rows * model.n_trees < _WALKS_ALONE and not is_explained
             estimator.n_jobs = 1 if is_small else n_jobs
             for start in range(0, max(table.n_rows, 1), step):
@@ -81,7 +83,7 @@ def _read_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterato
     while batch is not None:
         coming = reader.submit(lambda: next(batches, None))
         yield batch
-        batch = coming.result()
+        batch = result_of(coming)
 
 
 def _some(column: Column, rows: Array) -> Column:
@@ -103,7 +105,8 @@ def stream(
             raise ValueError(f"The result has a column {name!r} of its own, so rename the file's.")
         return batch.kept | columns
 
-    write_table(map(with_kept, each_batch(estimator, files, request, is_explained)), output)
+    with limited_to(estimator.n_jobs):
+        write_table(map(with_kept, each_batch(estimator, files, request, is_explained)), output)
 
 
 def take_offset(estimator: Any, table: Table, name: str | None) -> tuple[Table, dict[str, Array]]:

@@ -175,6 +175,8 @@ def _is_same_file(output: os.stat_result, path: Path) -> bool:
 
 def check_table_output(output: Path | None, *inputs: Path | None) -> None:
     check_output(output, *inputs)
+    if output is None and sys.stdout is None:
+        raise ValueError("stdout is closed, so the result has nowhere to go. Pass -o FILE.")
     with suppress(OSError):  # stdout may be no file at all.
         for path in _each_file(() if output else inputs):
             if _is_same_file(os.fstat(sys.stdout.fileno()), path):

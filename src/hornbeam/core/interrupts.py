@@ -10,16 +10,17 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any, TypeVar
 
 import numpy as np
 
+from hornbeam.core.cores import set_thread_limit, thread_limit
 from hornbeam.jit import Array, Context, Struct, Task, call, kernel
 from hornbeam.jit.team import Team, run_tasks
-from hornbeam.jit.waiting import this_thread
+from hornbeam.jit.waiting import ThreadPool, result_of, this_thread
 
 Result = TypeVar("Result")
 _CELLS_A_STRETCH = 2**21
@@ -32,10 +33,15 @@ def stop_flag() -> Array:
 
 
 @contextmanager
-def helpers(count: int) -> Iterator[ThreadPoolExecutor]:
+def helpers(count: int) -> Iterator[ThreadPool]:
     """They are told to stop if the block is interrupted, so it must wait for their results."""
-    stop = this_thread.stop
-    with ThreadPoolExecutor(count, "hornbeam", setattr, (this_thread, "stop", stop)) as pool:
+    stop, limit = this_thread.stop, thread_limit()
+
+    def inherit() -> None:
+        this_thread.stop = stop
+        set_thread_limit(limit)
+
+    with ThreadPool(count, "hornbeam", inherit) as pool:
         try:
             yield pool
         except (KeyboardInterrupt, SystemExit):
@@ -55,7 +61,7 @@ class Stoppable:
         started = time.monotonic()
         if self._is_long and threading.current_thread() is threading.main_thread():
             with helpers(1) as pool:
-                result = pool.submit(copy_context().run, work, *args).result()
+                result = result_of(pool.submit(copy_context().run, work, *args))
         else:
             result = work(*args)
         if self._stop[0]:  # What the kernels left is unfinished.

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-import os
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
+from hornbeam.core.cores import MAX_THREADS as MAX_THREADS
+from hornbeam.core.cores import usable_cores
 from hornbeam.core.interrupts import helpers
-from hornbeam.deferred import deferred
+from hornbeam.jit.waiting import result_of
 
-joblib = deferred("joblib")
-MAX_THREADS = 256
 CELLS_A_THREAD = 16_000
 """Of a table to be fitted: with fewer, one more thread costs more than it saves."""
 
@@ -23,21 +20,8 @@ def thread_count(n_jobs: int | None, worth: float) -> int:
     if worth < 2:
         return 1
     if n_jobs is None or n_jobs < 0:
-        n_jobs = _usable_cores() + 1 + (n_jobs or -1)
+        n_jobs = usable_cores() + 1 + (n_jobs or -1)
     return max(1, min(n_jobs, int(worth), MAX_THREADS))
-
-
-def _usable_cores() -> int:
-    # joblib tells its workers their share of the cores through this variable.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    cores = _count_cores(os.getpid(), int(time.monotonic()))
-    return min(cores, int(share)) if share.isdecimal() and int(share) else cores
-
-
-@lru_cache(maxsize=1)
-def _count_cores(process: int, second: int) -> int:
-    """Remembered for a second, because it reads files."""
-    return int(joblib.cpu_count())
 
 
 def map_in_threads(
@@ -63,5 +47,5 @@ def map_in_threads(
         shares = [pool.submit(work) for _ in range(n_threads - 1)]
         work()
         for share in shares:
-            share.result()
+            result_of(share)
     return results

@@ -1,6 +1,7 @@
-"""Wait for the compiler, which runs on a thread of its own.
+"""Start other threads, and wait for them in a way that Ctrl-C can end.
 
-Ctrl-C then ends the wait at once, and never leaves Numba half imported or half way through a step.
+The compiler runs on such a thread, so that Ctrl-C never leaves Numba half imported or half way
+through a step.
 """
 
 from __future__ import annotations
@@ -10,11 +11,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 import numpy as np
 
+Result = TypeVar("Result")
 _POLL_SECONDS = 0.05
 LOCK = threading.RLock()
 """Held to compile or load. A fork waits for it, or the child would find it held for ever."""
@@ -64,6 +67,26 @@ def give_up_if_stopped() -> None:
         raise CancelledError
 
 
+class ThreadPool(ThreadPoolExecutor):
+    def submit(self, work: Callable[..., Result], /, *args: Any, **keywords: Any) -> Future[Result]:
+        try:
+            return super().submit(work, *args, **keywords)
+        except RuntimeError as error:
+            if str(error) != "can't start new thread":
+                raise
+            raise MemoryError(
+                "The system refused to start a thread. There is too little memory, or too many "
+                "threads are running."
+            ) from error
+
+
+def result_of(future: Future[Result]) -> Result:
+    """On Windows, Ctrl-C does not end a wait that has no timeout."""
+    while not wait([future], _POLL_SECONDS).done:
+        give_up_if_stopped()
+    return future.result()
+
+
 def run_apart(work: Callable[[], None]) -> None:
     """If the wait is cut short, `work` ends at its next `give_up_if_stopped`."""
 
@@ -74,12 +97,9 @@ def run_apart(work: Callable[[], None]) -> None:
     if not threading.main_thread().is_alive():  # Python is ending, and starts no more threads.
         return run()
     stop = np.zeros(1, np.int64)
-    pool = ThreadPoolExecutor(1, "hornbeam-compiler", setattr, (this_thread, "stop", stop))
+    pool = ThreadPool(1, "hornbeam-compiler", setattr, (this_thread, "stop", stop))
     try:
-        outcome = pool.submit(run)
-        while not wait([outcome], _POLL_SECONDS).done:
-            give_up_if_stopped()
+        result_of(pool.submit(run))
     finally:
         stop[0] = 1
         pool.shutdown(wait=False)
-    return outcome.result()

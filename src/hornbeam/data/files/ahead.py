@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from hornbeam.core.interrupts import helpers
 from hornbeam.core.threads import thread_count
+from hornbeam.jit.waiting import result_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,15 +26,16 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Generat
     """The items are taken on the caller's thread, and only a few before their turn."""
     rest = iter(items)
     first = deque(islice(rest, 2))
-    if len(first) < 2:
-        yield from map(read, first)
+    n_threads = thread_count(None, _MOST_THREADS if len(first) == 2 else 1)
+    every = chain((first.popleft() for _ in range(len(first))), rest)
+    if n_threads == 1:
+        yield from map(read, every)
         return
-    n_threads = thread_count(None, _MOST_THREADS)
     running: deque[Future[Result]] = deque()
     with helpers(n_threads) as pool:
-        for item in chain((first.popleft() for _ in range(2)), rest):
+        for item in every:
             running.append(pool.submit(read, item))
             if len(running) > n_threads:
-                yield running.popleft().result()
+                yield result_of(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield result_of(running.popleft())

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import glob
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, TypeAlias
 
+from hornbeam.core.cores import thread_limit
 from hornbeam.deferred import deferred
 
 if TYPE_CHECKING:
@@ -32,6 +34,8 @@ def scratch_database() -> Iterator[tuple[Database, Path]]:
             "scheduler_process_partial": True,  # Or Ctrl-C may wait for the query's end.
             "temp_directory": str(Path(folder) / "spill"),
         }
+        if (limit := thread_limit()) < (os.cpu_count() or 1):
+            config["threads"] = limit
         with duckdb.connect(config=config) as database:
             database.execute(_SETTINGS)
             try:
