@@ -105,3 +105,14 @@ def test_other_libraries_estimators_are_boosted_if_they_can_be():
     assert hb.AdaBoostRegressor(LinearRegression()).fit(X, y).score(X, y) > 0.25
     with pytest.raises(ValueError, match="KNeighborsClassifier does not take sample_weight"):
         hb.AdaBoostClassifier(KNeighborsClassifier()).fit(X, y > 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_perfect_learner_decides_whatever_came_before(seed):
+    X, y = hb.datasets.circle(random_state=seed)[:2]
+    model = hb.AdaBoostClassifier(hb.DecisionTreeClassifier(max_depth=5)).fit(X, y)
+    assert len(model) > 1
+    assert model.estimator_errors_[len(model) - 1] == 0
+    assert model.score(X, y) == 1
+    new = np.random.default_rng(0).uniform(X.min(), X.max(), (2000, 2))
+    assert np.array_equal(model.predict(new), model[-1].predict(new))

@@ -179,7 +179,7 @@ def test_predictions_scale_and_shift_with_the_target(name):
 
 
 @each("Regressor", but="DecisionTree")
-@pytest.mark.parametrize(("n_rows", "n_huge"), [(400, 1), (3000, 12)], ids=["one", "uncapped"])
+@pytest.mark.parametrize(("n_rows", "n_huge"), [(400, 1), (3000, 12), (400, 12)])
 def test_huge_targets_in_a_flagged_group_do_not_drown_the_other_rows(name, n_rows, n_huge):
     X = np.column_stack([np.arange(n_rows) < 20, np.arange(n_rows) % 4])
     X[:20, 1], y = 0, X[:, 1].astype(float)

@@ -5,6 +5,8 @@ import pytest
 from sklearn.base import clone
 
 import hornbeam as hb
+from hornbeam.ensembles.objectives import Outcomes
+from hornbeam.ensembles.outliers import way_back
 from tests.helpers import assert_same_fit, numeric_table
 from tests.peers import fit_on_peers
 
@@ -68,3 +70,17 @@ def test_a_wild_validation_target_does_not_hide_the_others_progress():
     y_val = np.append(y[1000:-1], 1e12)
     model = Regressor().fit(X[:1000], y[:1000], X_val=X[1000:], y_val=y_val)
     assert model.score(X[1000:], y[1000:]) > 0.8
+
+
+@pytest.mark.parametrize("kind", ["lognormal", "pareto", "claims", "rounded zeros"])
+@pytest.mark.parametrize("n_rows", [60, 400, 20_000])
+def test_a_heavy_tail_or_many_zeros_is_not_taken_for_a_few_huge_targets(kind, n_rows):
+    rng = np.random.default_rng(n_rows)
+    amounts, is_claim = rng.lognormal(7, 1.5, n_rows), rng.random(n_rows) < 0.06
+    y = {
+        "lognormal": rng.lognormal(0, 2.5, n_rows),
+        "pareto": rng.pareto(1.1, n_rows),
+        "claims": amounts * is_claim,
+        "rounded zeros": amounts * is_claim + (amounts / 7 * 7 - amounts),
+    }[kind]
+    assert way_back(Outcomes(y, None, None, None), np.arange(n_rows)) == 0

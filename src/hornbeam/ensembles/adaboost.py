@@ -5,13 +5,13 @@ Weights are kept as logarithms, so that no learning rate can make them overflow.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.core import portable
 from hornbeam.jit import Array
 
 _LOWEST_LOG_WEIGHT = -600.0
@@ -40,7 +40,7 @@ class Samme:
         return 1 - 1 / self.n_classes
 
     def step(self, error: float) -> float:
-        return math.log1p(-error) - math.log(error) + math.log(self.n_classes - 1)
+        return _log_odds_against(error) + float(portable.log(self.n_classes - 1))
 
     @property
     def say_share(self) -> float:
@@ -59,11 +59,15 @@ class R2:
         errors = np.abs(predicted - self.y)
         errors /= errors.max() or 1
         if self.loss == "exponential":
-            return np.asarray(-np.expm1(-errors))
+            return -portable.expm1(-errors)
         return np.asarray(errors**2 if self.loss == "square" else errors)
 
     def step(self, error: float) -> float:
-        return math.log1p(-error) - math.log(error)
+        return _log_odds_against(error)
+
+
+def _log_odds_against(error: float) -> float:
+    return float(portable.log(1 - error) - portable.log(error))
 
 
 def adaboost_rounds(
@@ -74,14 +78,15 @@ def adaboost_rounds(
     learning_rate: float,
 ) -> Iterator[Round]:
     """`fit_learner` goes from a round and its row weights to a learner and its predictions."""
-    shifts, current = np.zeros(len(weights)), weights
+    shifts, current, total_say = np.zeros(len(weights)), weights, 0.0
     for number in range(n_rounds):
         shares = current / current.sum()
         learner, predicted = fit_learner(number, current)
         losses = rule.losses(predicted)
         error = float((shares * losses).sum())
         if error <= 0:
-            yield Round(learner, 0.0, rule.say_share, shares)
+            # The textbook's weight is infinite. This one also outweighs all the others together.
+            yield Round(learner, 0.0, 2 * total_say + rule.say_share, shares)
             return
         if error >= rule.chance - _ROUNDING:
             if number == 0 and isinstance(rule, Samme):
@@ -94,7 +99,8 @@ def adaboost_rounds(
             return
         step = learning_rate * rule.step(error)
         yield Round(learner, error, step * rule.say_share, shares)
+        total_say += step * rule.say_share
         shifts += step * losses
         shifts = np.maximum(shifts - shifts.max(), _LOWEST_LOG_WEIGHT)
-        current = weights * np.exp(shifts)
+        current = weights * portable.exp(shifts)
         current *= weights.sum() / current.sum()

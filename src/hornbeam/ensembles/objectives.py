@@ -20,7 +20,7 @@ from hornbeam.backends.cpu.gradients import (
 )
 from hornbeam.backends.cpu.leaf_rows import Leaves, Placing, new_placed, one_leaf
 from hornbeam.backends.cpu.shards import BLOCK, block_count, deal, padded
-from hornbeam.core import peers, sums
+from hornbeam.core import peers, portable, sums
 from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.model import Link
 from hornbeam.ensembles.line_search import Line, Terms, new_terms, search_line
@@ -131,7 +131,8 @@ class Objective:
     def best_constant(self) -> Array:
         shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
         shares = shares / self.total_weight
-        logs = np.log(np.where(shares > 0, shares, shares[shares > 0].min() * _ABSENT_CLASS_SHARE))
+        if_absent = shares[shares > 0].min() * _ABSENT_CLASS_SHARE
+        logs = portable.log(np.where(shares > 0, shares, if_absent))
         base = logs - logs.mean() if self.link == "softmax" else np.diff(logs)
         base = base / 2 if self.link == "half-logit" else base
         if self.offset is None:

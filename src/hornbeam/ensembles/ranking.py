@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import GIVEN, LANES
 from hornbeam.backends.cpu.lambdas import N_SCRATCHES, Queries, derive_queries
+from hornbeam.core import portable
 from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.jit import Array
@@ -28,9 +29,9 @@ class LambdaRank(Objective):
         bounds = np.append(starts, len(members))
         sizes = np.diff(bounds)
         room = (int(sizes.max()) // LANES + 2) * LANES
-        discounts = (1 / np.log2(np.arange(room) + 2)).astype(np.float32)
+        discounts = (portable.log(2) / portable.log(np.arange(room) + 2)).astype(np.float32)
         places = np.arange(len(members)) - np.repeat(starts, sizes)
-        gains = np.exp2(self.y[members]) - 1
+        gains = portable.exp2(self.y[members]) - 1
         best = np.add.reduceat(gains * discounts[places] * (places < k), starts)
         self.is_judged = best > 0
         """For each query, whether any of its rows is relevant."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from hornbeam.core import sums
+from hornbeam.core import portable, sums
 from hornbeam.core.model import Model
 from hornbeam.ensembles.objectives import Outcomes
 from hornbeam.jit import Array
@@ -32,4 +32,4 @@ def balanced(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Mode
     low, high = sorted((wanted, at_first))
     if slack and low * (1 - slack) <= predicted <= high * (1 + slack):
         return model
-    return replace(model, base=model.base + (math.log(wanted) - math.log(predicted)))
+    return replace(model, base=model.base + (portable.log(wanted) - portable.log(predicted)))

@@ -6,10 +6,9 @@ trend to learn from the day of the year, so a forecast is the latest level plus 
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
+from hornbeam.core import portable
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link
 from hornbeam.data.cycles import YEAR, Series
 from hornbeam.data.dated_samples import DatedSample
@@ -82,8 +81,8 @@ def _as_raw(means: Array, link: Link) -> Array:
         return means
     means = means + _SHRINKAGE * (means.mean() - means)
     odds = means if link == "log" else means / (1 - means)
-    logs = [math.log(value) if value > 0 else math.nan for value in odds[0].tolist()]
-    return np.array([logs]) * (0.5 if link == "half-logit" else 1)
+    logs = portable.log(np.where(odds[:1] > 0, odds[:1], np.nan))
+    return logs * (0.5 if link == "half-logit" else 1)
 
 
 def _step_function(keys: Array, values: Array, column: int, starts: Array) -> FittedTree:

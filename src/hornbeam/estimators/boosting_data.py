@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import peers, portable, sums
 from hornbeam.core.features import Features
 from hornbeam.core.model import FittedTree, Link
 from hornbeam.core.schema import Schema
@@ -134,7 +134,7 @@ def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
         # A short exposure makes an ordinary count look like a huge rate.
         logs = outcomes.offset[:, 0]
         usual = np.median(peers.joined(spaced_rows(logs, _ROWS_FOR_A_MEDIAN)))
-        scales = np.exp(np.clip(logs - usual, 0, 100))
+        scales = portable.exp(np.clip(logs - usual, 0, 100))
     elif outcomes.offset is not None:
         shifts = outcomes.offset.T
     y = np.atleast_2d(outcomes.y.T)

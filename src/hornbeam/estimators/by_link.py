@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import portable
 from hornbeam.core.model import AmountLink
 from hornbeam.estimators.answering import Answering, squeezed
 from hornbeam.jit import Array
@@ -68,8 +69,7 @@ class ClassesByLink(Answering):
 
 def logarithms(chances: Any) -> Any:
     """Of one target's probabilities, or of a list of them."""
-    with np.errstate(divide="ignore"):
-        return list(map(np.log, chances)) if isinstance(chances, list) else np.log(chances)
+    return list(map(portable.log, chances)) if isinstance(chances, list) else portable.log(chances)
 
 
 def side_by_side(labels: list[Array]) -> Array:

@@ -88,5 +88,5 @@ def pruning_path(nodes: Array, impurities: Array) -> tuple[Array, Array]:
     n_splits, parents, steps = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size)
     count = _cut_weakest_links(nodes, new_queue(size), np.empty(size), n_splits, parents, steps)
     alphas, gains = steps[: 2 * count].reshape(-1, 2).T / total
-    unpruned = np.dot(impurities, nodes["cover"]) / total
+    unpruned = np.sum(impurities * nodes["cover"]) / total
     return np.maximum.accumulate(np.append(0, alphas)), unpruned + np.cumsum(np.append(0, gains))

@@ -7,14 +7,15 @@ from collections.abc import Callable
 import numpy as np
 
 from hornbeam.backends.cpu.chances import write_pairs, write_softmax
+from hornbeam.core import portable
 from hornbeam.core.model import Link
 from hornbeam.jit import Array
 
 _AMOUNTS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
-    "log": np.exp,
+    "log": portable.exp,
     "logistic": lambda raw: _pairs(raw)[..., 1].copy(),
-    "softplus": lambda raw: np.logaddexp(0, raw),
+    "softplus": lambda raw: np.maximum(raw, 0) + portable.log1p(portable.exp(-np.abs(raw))),
     "signed-square": lambda raw: raw * np.abs(raw),
     "step": lambda raw: (raw > 0).astype(np.float64),
     "sorted": np.sort,

@@ -12,7 +12,7 @@ _LEAVES_A_PART = 2**16
 
 def weighted_median(values: Array, weights: Array) -> Array:
     """Along each row."""
-    chosen = _halfway(np.argsort(values, axis=1), weights)
+    chosen = _halfway(np.argsort(values, axis=1, stable=True), weights)
     return np.asarray(values[np.arange(len(values)), chosen])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.cpu.gradients import on_logarithms
-from hornbeam.core import losses, peers, sums
+from hornbeam.core import losses, peers, portable, sums
 from hornbeam.data.errors import refuse_rows
 from hornbeam.ensembles.losses.kinds import OfAmounts
 from hornbeam.ensembles.objectives import Objective, Outcomes
@@ -27,7 +26,7 @@ def _log_of_sum(exponents: Array, factors: Array) -> float:
     """Of each factor times e to its exponent."""
     exponents = np.where(factors > 0, exponents, -np.inf)
     top = float(peers.highest(exponents.max(initial=-np.inf)))
-    return top + math.log(sums.total(np.exp(exponents - top) * factors))
+    return top + float(portable.log(sums.total(portable.exp(exponents - top) * factors)))
 
 
 class Tweedie(OfAmounts):
@@ -64,14 +63,14 @@ class Tweedie(OfAmounts):
         offset = np.zeros(len(self.y)) if self.offset is None else self.offset[:, 0]
         expected = _log_of_sum((2 - self.power) * offset, weights)
         if not peers.anywhere(self.y.any()):  # The few rows above 0 were all held out.
-            return np.array([math.log(_UNSEEN_TOTAL) - expected])
+            return np.array([portable.log(_UNSEEN_TOTAL) - expected])
         return np.array([_log_of_sum((1 - self.power) * offset, weights * self.y) - expected])
 
     def choose_unit(self) -> None:
         weights = self._weights_or_one * (self.y > 0)
         mean = sums.mean(self.y, weights) if peers.anywhere(weights.any()) else 1.0
         self.unit = mean / float(np.clip(mean, *_USUAL_MEANS))
-        self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, math.log(self.unit)
+        self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, portable.log(self.unit)
 
     def mean_loss(self, total: float) -> float:
         # Python 3.11's cached_property would hold a lock that peers in one process all need.
@@ -82,12 +81,15 @@ class Tweedie(OfAmounts):
     def _perfect_losses(self) -> Array:
         """What the kernel gives where the mean is the target. A deviance is counted from there."""
         y, power = self.y / self.unit, self.power
+        logs = portable.log(y)
         if power == 1:
-            return np.asarray(y - y * np.log(np.where(y > 0, y, 1)))
-        return np.log(y) + 1 if power == 2 else y ** (2 - power) / ((2 - power) * (power - 1))
+            return np.asarray(y - y * np.where(y > 0, logs, 0))
+        if power == 2:
+            return logs + 1
+        return portable.exp(logs * (2 - power)) / ((2 - power) * (power - 1))
 
     def in_own_units(self, loss: float) -> float:
-        return float(loss * self.unit ** (2 - self.power))
+        return float(loss * portable.exp(portable.log(self.unit) * (2 - self.power)))
 
 
 class Poisson(Tweedie):

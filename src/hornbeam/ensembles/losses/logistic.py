@@ -8,12 +8,10 @@ import numpy as np
 
 from hornbeam.backends.cpu.gradients import SOFTMAX, on_margins
 from hornbeam.backends.cpu.leaf_rows import Leaves
-from hornbeam.core import losses
-from hornbeam.deferred import deferred
+from hornbeam.core import losses, portable
 from hornbeam.ensembles.losses.kinds import OfMargins
 from hornbeam.ensembles.objectives import Objective
-
-special = deferred("scipy.special")
+from hornbeam.predict.links import probabilities
 
 
 class Softmax(Objective):
@@ -27,8 +25,8 @@ class Softmax(Objective):
 
         def search(output: int) -> None:
             if output == 0:
-                shares = special.softmax(self.raw, axis=0)
-                special.logit(np.clip(shares, 1e-300, 1 - 1e-16), out=log_odds)
+                shares = np.clip(probabilities(self.raw.T, "softmax").T, 1e-300, 1 - 1e-16)
+                log_odds[:] = portable.log(shares / (1 - shares))
             self._search(lines[output])
 
         return search
