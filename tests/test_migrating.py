@@ -118,3 +118,30 @@ def test_tables_name_real_parameters(peer):
     assert theirs
     assert not theirs - PEERS[peer]()
     assert not ours - arguments(hb.GradientBoostingClassifier, hb.GradientBoostingRegressor)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "advice"),
+    [
+        ("device", "cuda:0", "Write device='cuda'"),
+        ("device", "GPU", "Write device='cuda'"),
+        ("validation_fraction", 500, "write 500 / len(X)"),
+        ("max_depth", -1, "write max_depth=None"),
+        ("max_leaf_nodes", 0, "write max_leaf_nodes=None"),
+        ("verbose", -1, "write verbose=0"),
+    ],
+)
+def test_another_librarys_value_gets_an_error_that_says_what_to_write(name, value, advice):
+    with pytest.raises(ValueError, match=re.escape(advice)):
+        hb.GradientBoostingRegressor(**{name: value}).fit(*few_valued(0))
+
+
+def test_every_rule_for_sampling_columns_says_how_to_keep_them_all():
+    rules = [line for line in PAGE.splitlines() if "| `max_features` |" in line]
+    assert len(rules) == 3
+    assert all("`1.0`" in rule for rule in rules)
+    X, y = few_valued(0)
+    every, told = (
+        hb.GradientBoostingRegressor(n_estimators=3, max_features=m) for m in (None, 1.0)
+    )
+    assert np.array_equal(every.fit(X, y).predict(X), told.fit(X, y).predict(X))

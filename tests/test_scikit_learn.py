@@ -1,10 +1,14 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn import calibration, ensemble, feature_selection, inspection, tree
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
@@ -116,3 +120,111 @@ def test_a_namesake_has_scikit_learns_defaults_and_fitted_attributes(family, rol
     assert get_tags(ours).target_tags == get_tags(theirs).target_tags
     assert ours.is_categorical_ is None
     assert ours.fit({"a": y, "b": list("xxxyyy")}, y).is_categorical_.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("model", [hb.GradientBoostingRegressor(), hb.AutoRegressor()])
+@pytest.mark.parametrize("name", ["groups", "time"])
+def test_groups_and_times_reach_fit_without_being_requested(model, name):
+    X, y = numeric_table(300)
+    values = np.arange(300) // 10
+    folds = GroupKFold(2) if name == "groups" else KFold(2)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            model, X, y, cv=folds, params={name: values}, return_estimator=True, return_indices=True
+        )
+    rows = found["indices"]["train"][0]
+    assert_same_model(
+        found["estimator"][0], clone(model).fit(X[rows], y[rows], **{name: values[rows]})
+    )
+
+
+def test_a_ranker_is_scored_on_its_routed_queries():
+    X, y = numeric_table(300)
+    model, queries = hb.GradientBoostingRanker(n_estimators=20), np.arange(300) // 10
+    with sklearn.config_context(enable_metadata_routing=True):
+        scores = cross_val_score(model, X, y > 0, cv=GroupKFold(2), params={"groups": queries})
+    assert scores.min() > 0.9
+
+
+def with_exposure(is_classifier):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.normal(size=400), "exposure": rng.normal(size=400)})
+    counts = rng.poisson(np.exp(X["age"] / 2 + X["exposure"]))
+    if is_classifier:
+        return hb.GradientBoostingClassifier(n_estimators=5), X, counts > 0
+    return hb.GradientBoostingRegressor(n_estimators=5, loss="poisson"), X, counts
+
+
+@pytest.mark.parametrize("is_classifier", [False, True])
+def test_cross_validation_scores_a_model_with_its_offset(is_classifier):
+    model, X, y = with_exposure(is_classifier)
+    ages, offset, folds = X[["age"]], X["exposure"].to_numpy(), KFold(2)
+    expected = [
+        clone(model)
+        .fit(ages.iloc[train], y[train], offset=offset[train])
+        .score(ages.iloc[test], y[test], offset=offset[test])
+        for train, test in folds.split(X)
+    ]
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = cross_val_score(model, ages, y, cv=folds, params={"offset": offset})
+    by_name = cross_val_score(model, X, y, cv=folds, params={"offset": "exposure"})
+    assert routed.tolist() == by_name.tolist() == expected
+    scoring = "neg_log_loss" if is_classifier else "neg_mean_poisson_deviance"
+    assert cross_val_score(model, X, y, scoring=scoring, params={"offset": "exposure"}).max() < 0
+    with pytest.raises(ValueError, match="give fit its name"):
+        cross_val_score(model, ages, y, params={"offset": offset}, error_score="raise")
+
+
+def test_an_offset_that_was_named_in_fit_is_read_by_every_method(tmp_path):
+    model, X, y = with_exposure(False)
+    model.fit(X, y, offset="exposure").save(tmp_path / "model.hb")
+    X.assign(y=y).to_parquet(tmp_path / "rows.parquet")
+    expected = model.predict(X[["age"]], offset=X["exposure"])
+    for found in (
+        hb.load(tmp_path / "model.hb").predict(X),
+        model.predict(tmp_path / "rows.parquet"),
+        model.predict(X.to_dict("records")),
+        model.predict(iter([X[:100], X[100:]])),
+        model.predict(X.rename(columns={"exposure": "other"}), offset="other"),
+        list(model.staged_predict(X))[-1],
+    ):
+        np.testing.assert_allclose(found, expected, 1e-12)
+    assert model.predict(X.iloc[0].to_dict()) == expected[0]
+    score = model.score(X, y, offset=X["exposure"])
+    assert model.score(X, y) == model.score(tmp_path / "rows.parquet", "y") == score
+    model.calibrate(X, y)
+    assert np.array_equal(
+        model.predict_interval(tmp_path / "rows.parquet"),
+        model.predict_interval(X, offset=X["exposure"]),
+    )
+    with pytest.raises(ValueError, match=r"no column 'exposure'.*must hold the offset"):
+        model.predict(X[["age"]])
+    with pytest.raises(ValueError, match="pass offset="):
+        model.fit(X[["age"]], y, offset=X["exposure"]).predict(X)
+
+
+@pytest.mark.parametrize("model", [*map(small, NAMES)])
+@pytest.mark.parametrize("n_rows", [1, 100])
+def test_columns_that_are_matched_by_position_give_scikit_learns_warning(model, n_rows):
+    X, y = numeric_table(100)
+    frame, name = pd.DataFrame(X).add_prefix("x"), type(model).__name__
+    model = clone(model).fit(frame, y > 0)
+    with pytest.warns(UserWarning, match=f"X does not have valid feature names, but {name} was"):
+        model.predict(X[:n_rows])
+    with warnings.catch_warnings(action="error"):
+        model.predict(frame[:n_rows])
+        model.fit(X, y > 0).predict(X[:n_rows])
+    with pytest.warns(UserWarning, match=f"X has feature names, but {name} was fitted without"):
+        model.predict(frame[:n_rows])
+
+
+def test_parts_of_a_model_that_predictions_do_not_read_cannot_be_changed():
+    X, y = numeric_table(100)
+    forest, boosted = small("RandomForestRegressor").fit(X, y), small("AdaBoostRegressor").fit(X, y)
+    with pytest.raises(TypeError):
+        del forest.estimators_[0]
+    with pytest.raises(AttributeError):
+        forest.estimators_ = forest.estimators_[:2]
+    for values in (forest[0].tree_.value, forest[0].tree_.threshold, boosted.estimator_weights_):
+        with pytest.raises(ValueError, match="read-only"):
+            values[0] = 0

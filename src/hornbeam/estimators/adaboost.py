@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from hornbeam.core.building import with_trees
-from hornbeam.core.model import MODEL_NODE
+from hornbeam.core.model import MODEL_NODE, Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.data.table import as_table
 from hornbeam.data.targets import one_a_row
@@ -48,6 +48,10 @@ class AdaBoost(Ensemble):
 
     def _default_member(self) -> DecisionTree:
         return super()._default_member().set_params(max_depth=self._default_depth)
+
+    def _adopt(self, model: Model, has_text_names: bool) -> None:
+        super()._adopt(model, has_text_names)
+        self.estimator_weights_.flags.writeable = False  # Predictions use the model's own copy.
 
     def _rule(self, examples: Examples) -> Samme | R2:
         raise NotImplementedError

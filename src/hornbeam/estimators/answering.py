@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hornbeam.core.cores import limited_to
 from hornbeam.core.features import Features, in_memory
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
@@ -16,7 +17,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_columns, take_rows
 from hornbeam.data.table import Table, only_row
 from hornbeam.data.targets import read_offset
-from hornbeam.estimators.sources import table_for
+from hornbeam.estimators.sources import table_for, warn_if_matched_by_position
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
@@ -76,7 +77,9 @@ class Answering:
     def _offset(self, offset: Any, n_rows: int) -> Array | None:
         if offset is None and self.model_.needs_offset:
             raise ValueError(
-                "This model was fitted with an offset, so pass offset= to predict too."
+                "This model was fitted with an offset, so pass offset= to predict too. Or make the "
+                "offset a column of X and give fit its name: every method then reads that column, "
+                "also in cross-validation and searches."
             )
         return read_offset(offset, n_rows, self.model_.n_outputs, "offset")
 
@@ -85,9 +88,12 @@ class Answering:
             is_short = type(X) is np.ndarray and X.ndim == 2 and len(X) <= predictor.most_quick_rows
             rows = X if is_short or type(X) is dict else only_row(X, self.model_.schema)
             if rows is not None and (raw := predictor.few_rows(rows)) is not None:
+                if is_short and "feature_names_in_" in self.__dict__:
+                    warn_if_matched_by_position(self, has_names=False)
                 return raw
-        features = self._features(X)
-        return self._predictor.raw(features, self._offset(offset, features.n_rows), self.n_jobs)
+        with limited_to(self.n_jobs):
+            features = self._features(X)
+            return self._predictor.raw(features, self._offset(offset, features.n_rows), self.n_jobs)
 
     def _own_model(self, refusal: str) -> Model:
         """The model, for a use that an ensemble of other libraries' estimators must refuse."""

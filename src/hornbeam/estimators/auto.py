@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from hornbeam.core import portable
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.auto_fit import fit_blend
 from hornbeam.estimators.base import TreeEstimator, squeezed
@@ -29,6 +30,7 @@ class _Auto(TreeEstimator, Calibrated):
         "blend_",
         *Calibrated._saved_attributes,
     )
+    __metadata_request__fit: ClassVar = {"groups": True, "time": True}
     time_budget: float | None
     oof_prediction_: Array
     cv_loss_: float
@@ -107,7 +109,7 @@ class AutoClassifier(LogOddsClassifier, _Auto, Sets):
     _saved_attributes = (*_Auto._saved_attributes, "classes_")
 
     def _scores(self, y: Array, predicted: Array, weights: Array | None) -> tuple[float, float]:
-        losses = -np.log(np.maximum(predicted[np.arange(len(y)), y], np.finfo(float).tiny))
+        losses = -portable.log(np.maximum(predicted[np.arange(len(y)), y], np.finfo(float).tiny))
         loss, accuracy = np.average([losses, predicted.argmax(axis=1) == y], 1, weights).tolist()
         return loss, accuracy
 

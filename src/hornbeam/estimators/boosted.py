@@ -22,6 +22,7 @@ from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.log_odds import output_count
 from hornbeam.estimators.narrow_job import fit_without_empty_columns
 from hornbeam.estimators.row_records import rows_to_record
+from hornbeam.estimators.sources import with_offset
 from hornbeam.formats.journal import open_journal
 from hornbeam.grow.workspace import MAX_LEAVES
 from hornbeam.jit import Array
@@ -82,6 +83,11 @@ class Boosting(TreeEstimator):
         "_seed",
         "_before_balancing",
     )
+    # With scikit-learn's metadata routing, these need no `set_fit_request`: to leave one out would
+    # give a wrong model or score.
+    __metadata_request__fit: ClassVar = {"groups": True, "time": True, "offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
     loss: Any
     device: str
     warm_start: bool
@@ -233,6 +239,8 @@ class Boosting(TreeEstimator):
         return self.model_.n_outputs // self.model_.width
 
     def _raw(self, X: Any, offset: Any) -> Array:
+        if offset is not None or "origin_" in self.__dict__:
+            X, offset = with_offset(self, X, offset)
         if self.device != "cuda" or not is_on_device(X):
             return super()._raw(X, offset)
         from hornbeam.estimators import device
@@ -241,6 +249,7 @@ class Boosting(TreeEstimator):
         return device.raw_of(self._fitted_model(), table, self._offset(offset, table.n_rows))
 
     def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
+        X, offset = with_offset(self, X, offset)
         features = self._features(X)
         offset = self._offset(offset, features.n_rows)
         return self._predictor.staged(features, offset, self.n_trees_per_iteration_, self.n_jobs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -186,6 +186,9 @@ class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
         "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
     }
     _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
+    __metadata_request__predict_proba: ClassVar = {"offset": True}
+    __metadata_request__predict_log_proba: ClassVar = {"offset": True}
+    __metadata_request__decision_function: ClassVar = {"offset": True}
     class_weight: Any
 
     def __init__(
@@ -241,6 +244,12 @@ class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
                 f"loss={self.loss!r} takes two classes, but y has {n_outputs}. Use loss='log_loss'."
             )
         return loss.maker(self)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Accuracy."""
+        from sklearn.metrics import accuracy_score  # It would slow every start.
+
+        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
 
     def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
         """The predictions after each round."""

@@ -105,10 +105,13 @@ class Ensemble(Averaging):
         return hasattr(self, "_guests")
 
     @property
-    def estimators_(self) -> list[Any]:
-        """The members. Hornbeam's trees among them take the whole table, and give its labels."""
+    def estimators_(self) -> tuple[Any, ...]:
+        """The members. Hornbeam's trees among them take the whole table, and give its labels.
+
+        It is a tuple, since the ensemble predicts from its own copy of the trees.
+        """
         if self._has_guests:
-            return self._guests
+            return tuple(self._guests)
         model = self._fitted_model()
         if not self._trees:
             template = self._member_template()
@@ -116,7 +119,7 @@ class Ensemble(Averaging):
                 self._trees.append(tree := clone(template))
                 tree._classes, tree.n_outputs_ = self._classes, self.n_outputs_
                 tree._adopt(member, hasattr(self, "feature_names_in_"))
-        return self._trees
+        return tuple(self._trees)
 
     def _new_guest(self, template: Any, seed: int) -> Any:
         guest = clone(template)

@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 
 _FEWEST_INDEPENDENT_DRAWS = 8
 """With fewer expected, a node would too often draw no feature at all."""
+_IN_PLACE_OF_0_OR_LESS = {
+    "max_depth": "For no limit, write max_depth=None.",
+    "max_leaf_nodes": "For no limit, write max_leaf_nodes=None.",
+    "min_samples_leaf": "For no limit, write min_samples_leaf=1.",
+    "n_iter_no_change": "For no early stopping, write n_iter_no_change=None.",
+    "n_jobs": "For every core, write n_jobs=None.",
+    "verbose": "For silence, write verbose=0.",
+}
 
 
 class Choice(NamedTuple):
@@ -98,8 +106,19 @@ def check_parameters(estimator: Any, choices: Mapping[str, tuple[Choice, ...]]) 
             wanted = "; or ".join(choice.description for choice in allowed)
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
-                f"Got {value!r}."
+                f"Got {value!r}. {_advice(name, value)}".rstrip()
             )
+
+
+def _advice(name: str, value: Any) -> str:
+    """What to write in place of a value that another library takes."""
+    if name == "device" and isinstance(value, str) and value.lower().startswith(("gpu", "cuda")):
+        return "Write device='cuda', and choose among GPUs with the variable CUDA_VISIBLE_DEVICES."
+    if not _is(value, Integral):
+        return ""
+    if name == "validation_fraction" and value > 1:
+        return f"For {value:,} rows, write {value} / len(X), or pass those rows as X_val and y_val."
+    return _IN_PLACE_OF_0_OR_LESS.get(name, "") if value <= 0 else ""
 
 
 def resolve_seed(random_state: Any) -> int:

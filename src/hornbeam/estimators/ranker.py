@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class GradientBoostingRanker(Boosting):
 
     _choices = CHOICES | {"ndcg_at": (p.whole(1),)}
     loss, method, vector_leaves = "lambdarank", "newton", None
+    __metadata_request__score: ClassVar = {"groups": True}
     ndcg_at: int
 
     def __init__(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from hornbeam.core.cores import limited_to
 from hornbeam.data.columns import Labels, level_text, plain_values
 from hornbeam.data.sources import is_source
 from hornbeam.data.table import Table, as_table
@@ -20,7 +22,38 @@ _BY_ROW = ("y", "sample_weight", "groups", "offset", "time")
 
 def table_for(estimator: Any, X: Any) -> Table:
     """X at prediction. A file's columns are read as the kinds that they were in training."""
-    return as_table(_scan(X, estimator, {}) if is_source(X) else X)
+    table = as_table(_scan(X, estimator, {}) if is_source(X) else X)
+    if table is not X:  # Otherwise it has been here before.
+        warn_if_matched_by_position(estimator, table.has_text_names)
+    return table
+
+
+def warn_if_matched_by_position(estimator: Any, has_names: bool) -> None:
+    """In scikit-learn's words, so that filters written for its warnings apply."""
+    if has_names == ("feature_names_in_" in vars(estimator)):
+        return
+    name = type(estimator).__name__
+    if has_names:
+        message = f"X has feature names, but {name} was fitted without feature names"
+    else:
+        message = f"X does not have valid feature names, but {name} was fitted with feature names"
+    warnings.warn(message, UserWarning, stacklevel=4)
+
+
+def with_offset(estimator: Any, X: Any, offset: Any) -> tuple[Any, Any]:
+    """X and the offset, which is read from X if its column is named here or was named in fit."""
+    if not isinstance(name := _offset_or_its_name(estimator, offset), str):
+        return X, offset
+    table = _scan(X, estimator, {"offset": name}) if is_source(X) else as_table(X)
+    try:
+        places, _ = _located({"offset": name}, table.names or (), estimator)
+    except ValueError as error:
+        raise ValueError(f"{error} X must hold the offset, unless you pass offset=.") from None
+    return table, _values(table, places["offset"], None)
+
+
+def _offset_or_its_name(estimator: Any, offset: Any) -> Any:
+    return getattr(estimator, "origin_", {}).get("offset") if offset is None else offset
 
 
 def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -35,9 +68,19 @@ def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
         bound = inspect.signature(method).bind(estimator, *arguments, **keywords)
         is_new = method.__name__ == "fit" and not getattr(estimator, "warm_start", False)
         fitted = None if is_new else estimator
-        for suffix in ("", "_val"):
-            bound.arguments.update(_resolved(bound.arguments, suffix, fitted))
-        return method(*bound.args, **bound.kwargs)
+        offset = bound.arguments.get("offset")
+        if (
+            method.__name__ != "fit"
+            and (name := _offset_or_its_name(estimator, offset)) is not None
+        ):
+            bound.arguments["offset"] = name
+        with limited_to(estimator.n_jobs):
+            for suffix in ("", "_val"):
+                bound.arguments.update(_resolved(bound.arguments, suffix, fitted))
+            result = method(*bound.args, **bound.kwargs)
+        if method.__name__ == "fit" and isinstance(offset, str):
+            estimator.origin_ = {"offset": offset}
+        return result
 
     call.takes_sources = True  # type: ignore[attr-defined]
     return call

@@ -21,7 +21,7 @@ from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.classes import encode_classes
-from hornbeam.estimators.sources import table_for
+from hornbeam.estimators.sources import table_for, with_offset
 from hornbeam.estimators.spread import Spread, categories_among, clues, fit_spread, telling_columns
 from hornbeam.jit import Array
 
@@ -298,6 +298,7 @@ class Intervals(Calibrated):
         """Rows × (low, high). Over many rows, a share `coverage` of the targets lie inside."""
         calibration, limit = self._limit(coverage, "predict_interval")
         assert calibration.spread is not None
+        X, offset = with_offset(self, X, offset)
         table = table_for(self, X)
         centres = self._centres(self._raw_of(X, table, offset))
         reach = limit * calibration.spread(

@@ -40,6 +40,11 @@ class TreeView:
     n_node_samples: Array
     weighted_n_node_samples: Array
 
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False  # An edit would not change any prediction.
+
 
 def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
     nodes, levels = model.nodes, levels_of(model.nodes)
