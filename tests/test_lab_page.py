@@ -1,112 +1,21 @@
 """The lab in a real browser, against a server on loopback."""
 
-import re
-import threading
+import io
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
-from waitress.wasyncore import close_all
 
 from hornbeam.lab.presets import PRESETS
-from hornbeam.lab.server import listen
 from hornbeam.lab.settings import FAMILIES
-from hornbeam.lab.workbench import Workbench
-
-
-class Visit:
-    """A page as its user sees it. `view` is the last that it was sent."""
-
-    def __init__(self, page, address):
-        self.page, self.faults, self.requests = page, [], []
-        page.on("pageerror", lambda error: self.faults.append(error))
-        page.on("console", lambda line: "status of 400" in line.text or self.faults.append(line))
-        page.on("request", lambda request: self.requests.append(request))
-        page.goto(address)
-        self.settle()
-
-    def settle(self):
-        self.page.wait_for_selector("#lab[aria-busy=false]")
-
-    @property
-    def last(self):
-        self.settle()
-        return [request for request in self.requests if request.url.endswith("/view")][-1]
-
-    @property
-    def view(self):
-        return self.last.response().json()
-
-    def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).click()
-        self.settle()
-
-    def choose(self, name, label):
-        self.page.locator(f"#{name}").select_option(label=label)
-        self.settle()
-
-    def slide(self, name, value):
-        self.page.locator(f"#{name}").fill(str(value))
-        self.settle()
-
-    def keys(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-            self.settle()
-
-    def tab_to(self, name):
-        for _ in range(60):
-            if self.page.evaluate("document.activeElement.id") == name:
-                return
-            self.page.keyboard.press("Tab")
-        raise AssertionError(f"Tab never reaches {name}.")
-
-    def text(self, name):
-        return self.page.locator(f"#{name}").inner_text()
-
-    def errors(self, step=None):
-        """The table under the curves, as it is printed."""
-        if step is not None:
-            self.slide("step", step)
-        return self.page.locator("#errors td").all_inner_texts()
-
-    def curves(self):
-        return [np.array(curve["errors"], float) for curve in self.view["curves"]]
-
-    def figures(self):
-        return re.findall(r"\d+(?:\.\d+)?%?", self.text("notice"))
-
-    def upload(self, name, text):
-        file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
-        with self.page.expect_response(re.compile("/file")):
-            self.page.locator("#upload").set_input_files(file)
-        expect(self.page.locator("#upload-status")).not_to_have_text("Reading…")
-        self.settle()
-
-
-@pytest.fixture(scope="module")
-def served():
-    workbench = Workbench()
-    workbench.warm_up()  # Kernels compile here, and not while a page waits.
-    server, address = listen(workbench, 0)
-    thread = threading.Thread(target=server.run, daemon=True)
-    thread.start()
-    yield workbench, address
-    server.task_dispatcher.shutdown()
-    server.trigger.pull_trigger(lambda: close_all(server._map))
-    thread.join()
+from tests.lab_visit import visiting
 
 
 @pytest.fixture
-def visit(browser, served):
-    workbench, address = served
-    workbench._files.clear()
-    page = browser.new_page(viewport={"width": 1366, "height": 850})
-    visit = Visit(page, address)
-    yield visit
-    page.close()
-    assert visit.faults == []
-    assert all(request.url.startswith(address) for request in visit.requests)
+def visit(browser):
+    with visiting(browser) as visit:
+        yield visit
 
 
 def percent(text):
@@ -220,6 +129,31 @@ def test_the_learners_controls_reach_the_estimator(visit):
     assert len(visit.errors()) == 2
 
 
+def test_a_curve_ends_at_its_last_step(visit):
+    def reach(colour):
+        """The fraction of the chart's width at which the colour is last seen."""
+        with Image.open(io.BytesIO(visit.page.locator("#curves").screenshot())) as image:
+            is_there = (np.array(image.convert("RGB")) == colour).all(axis=2).any(axis=0)
+        return np.flatnonzero(is_there)[-1] / len(is_there)
+
+    orange, ink = (213, 94, 0), (29, 36, 48)
+    visit.press("Pin to compare")
+    visit.slide("n-members", 10)
+    assert 0.5 < reach(orange) < 0.6 < 0.9 < reach(ink)  # On a log scale, 10 is half of 100.
+    assert "Test, 10 of 100 trees: Random forest" in visit.text("errors")
+    visit.press("Swap")
+    assert 0.5 < reach(ink) < 0.6 < 0.9 < reach(orange)
+    assert "Test, 10 trees: Random forest" in visit.text("errors")
+
+
+@pytest.mark.parametrize(("low", "high"), [("0", "3556"), ("1994", "2012"), ("1000.01", "1000.09")])
+def test_the_legend_gives_the_range_of_the_targets_own_values(visit, low, high):
+    amounts = [low, *np.linspace(float(low), float(high), 50)[1:-1], high]
+    rows = "".join(f"{row},{row * 7 % 31},{amount}\n" for row, amount in enumerate(amounts))
+    visit.upload("t.csv", "a,b,y\n" + rows)
+    assert visit.text("legend").split() == ["y:", low, high]
+
+
 def test_a_click_adds_a_point_of_the_chosen_class_where_it_lands(visit):
     visit.choose("chosen-class", "Class 1")
     visit.page.locator("#surface").click(position={"x": 90, "y": 30})
@@ -284,10 +218,9 @@ def test_an_unclear_file_is_settled_on_the_page_and_its_columns_chosen(visit):
     rows = [f"{row},{row * 7 % 31},{row * 1.5}" for row in range(200)]
     rows[9] = "9,pending,13.5"
     visit.upload("t.csv", "\n".join(["a,b,days", *rows]))
-    assert "--missing" in visit.text("upload-error")
-    visit.page.get_by_label("--missing").fill("pending")
-    visit.press("Read again")
-    expect(visit.page.locator("#note")).to_contain_text("Left out: 1 with a gap.")
+    assert "--missing" in visit.text("error")
+    visit.read_again({"missing": "pending"})
+    expect(visit.page.locator("#note")).to_contain_text("Left out: 1 with a missing value.")
     assert visit.text("curves-title") == "Mean squared error"
     visit.page.locator("#amount").fill("77")
     visit.page.locator("#surface").click()
@@ -300,9 +233,11 @@ def test_an_unclear_file_is_settled_on_the_page_and_its_columns_chosen(visit):
     expect(visit.page.get_by_label("--missing")).to_have_value("")
 
 
-@pytest.mark.parametrize("width", [340, 800])
-def test_no_preset_overflows_a_narrow_window(visit, width):
+@pytest.mark.parametrize("width", [320, 800])
+def test_a_narrow_window_fits_every_preset_and_has_long_sliders(visit, width):
     visit.page.set_viewport_size({"width": width, "height": 700})
     for preset in PRESETS:
         visit.press(preset.title)
         assert visit.page.evaluate("document.documentElement.scrollWidth") <= width
+    assert visit.page.locator("#step").bounding_box()["width"] > 250
+    assert visit.page.locator("#noise").bounding_box()["width"] > 140

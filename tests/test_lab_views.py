@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hornbeam as hb
-from hornbeam.data.files.request import Request
-from hornbeam.lab.settings import FAMILIES, Columns, Data, Learner, Settings
+from hornbeam.lab.settings import FAMILIES, Data, Learner, Settings
 from hornbeam.lab.workbench import Workbench
+from tests.lab_tables import middle_row, opened, table
 
 N_MEMBERS, STEP = 12, 3
 
@@ -21,20 +21,6 @@ N_MEMBERS, STEP = 12, 3
 @pytest.fixture(scope="module")
 def workbench():
     return Workbench()
-
-
-def table():
-    rng = np.random.default_rng(0)
-    a, b = rng.integers(0, 1000, 400), rng.normal(size=400)
-    kind = np.where(a < 300, "low", np.where(b + rng.normal(0, 0.5, 400) > 0, "up", "down"))
-    amount = a / 300 + b + rng.normal(0, 0.2, 400)
-    return pd.DataFrame({"junk": rng.random(400), "a": a, "b": b, "amount": amount, "kind": kind})
-
-
-def opened(workbench, folder, frame, *features, **options):
-    frame.to_csv(folder / "t.csv", index=False)
-    file = workbench.open_file(folder / "t.csv", "t.csv", Request(**options), features)
-    return Data("file", columns=Columns(**file["columns"]))
 
 
 @pytest.fixture(params=["two classes", "curve", "three classes", "amounts"])
@@ -59,12 +45,6 @@ def shown(workbench, data, family, step=STEP):
 
 def values(axis, shares):
     return axis["low"] + np.asarray(shares) * (axis["high"] - axis["low"])
-
-
-def middle_row(view):
-    """The classes across the middle of the surface."""
-    shades, side = base64.b64decode(view["surface"]["shades"]), view["surface"]["side"]
-    return np.frombuffer(shades, np.uint8).reshape(side, side)[side // 2] // 32
 
 
 def error_of(predicted, y, view):
@@ -176,36 +156,52 @@ def test_an_added_point_is_trained_on_and_widens_the_frame(workbench):
     step=st.integers(1, 60),
 )
 def test_any_settings_give_finite_json_or_a_plain_message(workbench, data, learner, step):
-    try:
-        outcome = json.dumps(workbench.view(Settings(data, learner, step=step)), allow_nan=False)
-    except ValueError as error:
-        outcome = str(error)
-    assert outcome.startswith(("{", "All the training points", "The first learner's"))
+    view = workbench.view(Settings(data, learner, step=step))
+    json.dumps(view, allow_nan=False)
+    assert "curves" in view or view["error"].startswith(("Every training", "The first learner's"))
 
 
-def test_a_file_opens_on_its_last_column_and_the_two_that_bear_on_it(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table().drop(columns="amount"))
-    view = workbench.view(Settings(data, Learner("tree")))
-    assert {axis["name"] for axis in view["axes"][:2]} == {"a", "b"}
-    assert sorted(view["classes"]) == ["down", "low", "up"]
+def test_adaboost_shows_the_say_that_the_model_gives_a_perfect_tree(workbench):
+    samples = (Data("circle", seed=seed) for seed in range(50))
+    runs = (workbench._run(data, Learner("adaboost", 5)) for data in samples)
+    seed, run = next(
+        (seed, run) for seed, run in enumerate(runs) if run.n_steps > 1 and "no error" in run.remark
+    )
+    view = workbench.view(Settings(Data("circle", seed=seed), run.learner))
+    assert (
+        f"α is {run.estimator.estimator_weights_[run.n_steps - 1]:.3f}."
+        in view["member"]["caption"]
+    )
+    X, y, _ = run.problem.training
+    assert view["curves"][0]["errors"][-1] == np.mean(run.estimator.predict(X) != y)
 
 
-def test_rows_with_a_gap_or_an_infinity_are_left_out_and_counted(workbench, tmp_path):
-    frame = table().astype({"a": float})
-    frame.loc[:4, "a"], frame.loc[5, "b"], frame.loc[6, "kind"] = np.nan, np.inf, None
-    view = workbench.view(Settings(opened(workbench, tmp_path, frame, "a", "b"), Learner("tree")))
-    assert view["note"] == "150 training and 243 test rows, of 393. Left out: 7 with a gap."
+@pytest.mark.parametrize(
+    ("own", "pinned", "step", "names", "marked"),
+    [
+        (10, 100, None, ["Test, 10 trees", "Test, 10 of 100 trees: Bagging, full depth"], 10),
+        (100, 10, 50, ["Test, 50 of 100 trees", "Test, 10 trees: Bagging, full depth"], 10),
+        (100, 10, 3, ["Test, 3 of 100 trees", "Test, 3 of 10 trees: Bagging, full depth"], 3),
+    ],
+)
+def test_a_curve_is_named_by_the_step_of_its_error(workbench, own, pinned, step, names, marked):
+    learners = Learner("forest", n_members=own), Learner("bagging", n_members=pinned)
+    _, test, _, rival = workbench.view(Settings(Data("moons"), *learners, step))["curves"]
+    assert [test["name"], rival["name"]] == names
+    assert (len(test["errors"]), len(rival["errors"]), rival["step"]) == (own, pinned, marked)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_rare_classes_are_merged_and_may_miss_the_training_rows(workbench, tmp_path, family):
-    frame = table().assign(kind=lambda own: np.where(own["a"] < 500, "x", "y"))
-    frame.loc[:9, "kind"] = list("aabbccdefg")
-    data = replace(opened(workbench, tmp_path, frame, "a", "b"), n_points=20)
-    view = workbench.view(Settings(data, Learner(family, 2, 10)))
-    assert sorted(view["classes"]) == ["4 other classes", "a", "b", "c", "x", "y"]
-    assert len(set(view["training"]["shades"])) < 6
-    assert [view["classes"][number] for number in middle_row(view)[[5, -5]]] == ["x", "y"]
+def test_a_pinned_learner_that_cannot_be_fitted_leaves_the_other_on_screen(workbench, tmp_path):
+    frame = pd.DataFrame({"a": 1.0, "b": 2.0, "kind": ["x", "y"] * 50})
+    data = replace(opened(workbench, tmp_path, frame, "a", "b"), n_points=10)
+    tied = next(
+        own
+        for own in (replace(data, seed=seed) for seed in range(50))
+        if "error" in workbench.view(Settings(own, Learner("adaboost", 1)))
+    )
+    view = workbench.view(Settings(tied, Learner("tree"), Learner("adaboost", 1)))
+    assert view["remark"].startswith("The pinned learner cannot be fitted.")
+    assert [curve["kind"] for curve in view["curves"]] == ["training", "test"]
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -214,20 +210,3 @@ def test_constant_columns_can_be_drawn(workbench, tmp_path, family):
     view = workbench.view(Settings(data, Learner(family, 2, 10)))
     json.dumps(view, allow_nan=False)
     assert values(view["axes"][1], view["surface"]["heights"]) == pytest.approx(7.5)
-
-
-@pytest.mark.parametrize(
-    ("frame", "features", "message"),
-    [
-        (table(), ["a", "size"], "no column 'size'"),
-        (table(), ["kind", "a"], "'kind' is not numbers"),
-        (table(), ["a", "a"], "a different column"),
-        (table(), ["a"], "two columns of numbers"),
-        (table()[:6], [], "has 6 rows"),
-        (table().assign(kind="same"), [], "'kind' has only one value"),
-        (table()[["kind"]].assign(other="x"), [], "no column of numbers"),
-    ],
-)
-def test_a_file_that_cannot_be_drawn_gets_the_cause(workbench, tmp_path, frame, features, message):
-    with pytest.raises(ValueError, match=message):
-        workbench.view(Settings(opened(workbench, tmp_path, frame, *features), Learner("tree")))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command(epilog=options.OF_FILE)
 @click.argument("file", type=options.TABLE, required=False)
-@options.column("--target", "What to predict; by default the last.")
+@options.column("--target", "What to predict; by default the last usable one.")
 @options.column("--column", "A column of numbers to draw. Give one or two.", multiple=True)
 @options.drop
 @options.text
@@ -48,10 +48,9 @@ def lab(
     if len(column) > 2:
         raise ValueError("The lab draws one or two columns. Give --column at most twice.")
     import gc
-    import threading
-    import webbrowser
 
     require_extra("lab", "The lab", "flask", "waitress")
+    from hornbeam.lab.launcher import Launcher
     from hornbeam.lab.server import listen
     from hornbeam.lab.workbench import Workbench
 
@@ -59,12 +58,20 @@ def lab(
     if file is not None:
         request = replace(request, target=target, drop=drop, text=text)
         name = "stdin" if file == options.STDIN else file.name
-        workbench.open_file(options.source(file), name, request, column)
-    server, address = listen(workbench, port)
+        opened = workbench.open_file(options.source(file), name, request, column)
+        if opened["error"]:
+            raise ValueError(opened["error"])
+        for note in opened["notes"]:
+            tell(note)
+    launcher = Launcher()
+    server, address = listen(workbench, port, launcher.remove_file)
     workbench.warm_up()
     gc.freeze()  # Or a collection that visits every imported object would stall an update.
     tell("The lab is running, on this machine only. Press Ctrl-C to stop.")
     print(address, flush=True)
-    if browser:  # In a thread, because some browsers do not return until they are closed.
-        threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-    server.run()
+    try:
+        if browser:
+            launcher.open(address)
+        server.run()
+    finally:
+        launcher.remove_file()

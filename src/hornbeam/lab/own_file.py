@@ -10,16 +10,16 @@ import numpy as np
 
 from hornbeam.data.columns import Labels, Numbers, level_text
 from hornbeam.data.errors import listing
-from hornbeam.data.files.request import find_column
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import Table
 from hornbeam.datasets import Sample, flip_labels
-from hornbeam.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam.jit import Array
+from hornbeam.lab.members import counted
 from hornbeam.lab.problems import N_TEST_POINTS, Problem
 from hornbeam.lab.settings import LARGEST_NUMBER, MOST_CLASSES, Columns, Data
 
-_FEWEST_ROWS, _TRAINING_SHARE, _ROWS_TO_RANK = 10, 0.7, 2000
+FEWEST_ROWS = 10
+_TRAINING_FRACTION = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,27 +42,39 @@ class OwnFile:
     def targets(self) -> list[int]:
         return self._of_kind(Numbers | Labels)
 
-    def _values(self, at: int, rows: Any = slice(None)) -> Array:
-        """Numbers or level numbers, with NaN for whatever cannot be drawn."""
+    def values(self, at: int, rows: Any = slice(None)) -> Array:
+        """Numbers or category codes, with NaN for whatever cannot be drawn."""
         column: Any = self.table.column(at)
         if isinstance(column, Labels):
             return np.where(column.codes[rows] < 0, np.nan, column.codes[rows])
         values = column.values[rows].astype(np.float64)
-        is_gap = False if column.missing is None else column.missing[rows]
-        return np.where(is_gap | (np.abs(values) > LARGEST_NUMBER), np.nan, values)
+        is_missing = False if column.missing is None else column.missing[rows]
+        return np.where(is_missing | (np.abs(values) > LARGEST_NUMBER), np.nan, values)
 
-    def _read_target(self, at: int, rows: Array, task: str | None) -> tuple[Array, tuple[str, ...]]:
-        """Amounts, or class numbers and their names. The rarest classes may share a number."""
-        column, y = self.table.column(at), self._values(at, rows)
-        if isinstance(column, Labels) and task == "regression":
+    def complete_rows(self, *positions: int) -> Array:
+        return np.flatnonzero(~np.any([np.isnan(self.values(at)) for at in positions], axis=0))
+
+    def holds_classes(self, at: int, task: str | None) -> bool:
+        """Judged on the whole column, so that the choice of axes does not change it."""
+        is_text = at not in self.features
+        if is_text and task == "regression":
             raise ValueError(f"{self.names[at]!r} holds text, so it cannot be an amount.")
-        if task is None and isinstance(column, Numbers) and not looks_like_classes(y):
-            task = "regression"
-        if task == "regression":
+        if is_text or task is not None:
+            return task != "regression"
+        y = self.values(at, self.complete_rows(at))
+        return len(y) > 0 and looks_like_classes(y)
+
+    def read_target(self, at: int, rows: Array, task: str | None) -> tuple[Array, tuple[str, ...]]:
+        """Amounts, or class numbers and their names. The rarest classes may share a number."""
+        column, y = self.table.column(at), self.values(at, rows)
+        if not self.holds_classes(at, task):
             return y, ()
         distinct, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         if len(distinct) < 2:
-            raise ValueError(f"{self.names[at]!r} has only one value. Choose another target.")
+            raise ValueError(
+                f"{self.names[at]!r} has only one value in the rows that can be drawn. "
+                "Choose another target."
+            )
         n_named = len(distinct) if len(distinct) <= MOST_CLASSES else MOST_CLASSES - 1
         named = np.sort(np.argsort(-counts, kind="stable")[:n_named])
         numbers = np.full(len(distinct), n_named)
@@ -74,16 +86,7 @@ class OwnFile:
         others = [f"{len(distinct) - n_named:,} other classes"] * (n_named < len(distinct))
         return numbers[codes], (*names, *others)
 
-    def _complete_rows(self, positions: list[int]) -> Array:
-        rows = np.flatnonzero(~np.any([np.isnan(self._values(at)) for at in positions], axis=0))
-        if len(rows) < _FEWEST_ROWS:
-            raise ValueError(
-                f"{self.name} has {len(rows)} rows with a value in each of "
-                f"{listing([self.names[at] for at in positions])}. The lab needs {_FEWEST_ROWS}."
-            )
-        return rows
-
-    def _check_columns(self, target: int, features: list[int]) -> None:
+    def check_columns(self, target: int, features: list[int]) -> None:
         if max([target, *features]) >= self.table.n_columns:
             raise ValueError(f"{self.name} has only {self.table.n_columns} columns.")
         if target not in self.targets:
@@ -91,46 +94,32 @@ class OwnFile:
         for at in features:
             if at not in self.features:
                 raise ValueError(f"{self.names[at]!r} is not numbers, so it cannot be an axis.")
-        if len({target, *features}) <= len(features):
-            raise ValueError("Choose a different column for the target and for each axis.")
-
-    def first_columns(self, number: int, target: str | None, features: list[str]) -> Columns:
-        """Those named. Otherwise the last column, and the two that a forest finds most useful."""
-        if not self.features:
-            raise ValueError(f"{self.name} has no column of numbers to draw.")
-        chosen = [find_column(self.names, name) for name in features]
-        free = [at for at in self.targets if at not in chosen] or self.targets
-        at = free[-1] if target is None else find_column(self.names, target)
-        self._check_columns(at, chosen)
-        across, up, *_ = [*(chosen or self._ranked_features(at)), None]
-        assert across is not None
-        return Columns(number, at, across, up)
-
-    def _ranked_features(self, target: int) -> list[int]:
-        features = [at for at in self.features if at != target]
-        if not features:
-            raise ValueError(f"{self.name} has no column of numbers besides the target.")
-        rows = np.flatnonzero(~np.isnan(self._values(target)))
-        rows = np.random.default_rng(0).choice(rows, min(len(rows), _ROWS_TO_RANK), replace=False)
-        if len(np.unique(self._values(target, rows))) < 2:
-            return features  # The page opens, says what is wrong, and offers other targets.
-        y, classes = self._read_target(target, rows, None)
-        kind = RandomForestClassifier if classes else RandomForestRegressor
-        X = np.column_stack([self._values(at, rows) for at in features])
-        importances = kind(30, max_depth=6).fit(X, y).feature_importances_
-        return [features[at] for at in np.argsort(-importances, kind="stable")]
 
     def problem(self, data: Data, columns: Columns) -> Problem:
-        features = [at for at in (columns.across, columns.up) if at is not None]
-        self._check_columns(columns.target, features)
-        rows = self._complete_rows([*features, columns.target])
-        truth, classes = self._read_target(columns.target, rows, columns.task)
-        if classes and len(features) == 1:
-            raise ValueError("Classes are drawn on two columns of numbers. Choose one for Up.")
-        n_training = min(data.n_points, int(_TRAINING_SHARE * len(rows)))
+        names = [self.names[at] for at in (*columns.axes, columns.target)]
+        rows = self.complete_rows(*columns.axes, columns.target)
+        if len(rows) < FEWEST_ROWS:
+            raise ValueError(
+                f"{self.name} has {counted(len(rows), 'row')} with a value in each of "
+                f"{listing(names)}. The lab needs {FEWEST_ROWS}."
+            )
+        truth, classes = self.read_target(columns.target, rows, columns.task)
+        if classes and columns.up is None:
+            raise ValueError(
+                f"Classes are drawn on two columns of numbers, and {self.name} has only one "
+                f"that can go with {names[-1]!r}."
+            )
+        n_training = min(data.n_points, int(_TRAINING_FRACTION * len(rows)))
         rng = np.random.default_rng(data.seed)
-        drawn = rng.choice(len(rows), min(n_training + N_TEST_POINTS, len(rows)), replace=False)
-        X, truth = np.column_stack([self._values(at, rows[drawn]) for at in features]), truth[drawn]
+        order, notes = rng.permutation(len(rows)), []
+        if classes:
+            order, late = _with_every_class(order, truth, n_training)
+            if len(late):
+                rare = listing([classes[number] for number in late])
+                notes.append(f"Too rare to be drawn by chance, and given one training row: {rare}.")
+        drawn = order[: n_training + N_TEST_POINTS]
+        X = np.column_stack([self.values(at, rows[drawn]) for at in columns.axes])
+        truth = truth[drawn]
         if classes:
             y = flip_labels(truth, len(classes), data.noise, rng)
         else:
@@ -139,8 +128,15 @@ class OwnFile:
             Sample(X[part], y[part], truth[part])
             for part in (slice(n_training), slice(n_training, None))
         )
-        note = f"{n_training:,} training and {len(test.y):,} test rows, of {len(rows):,}."
+        if untested := [name for number, name in enumerate(classes) if number not in test.y]:
+            notes.append(f"No test row is of {listing(untested)}.")
         if len(rows) < self.table.n_rows:
-            note += f" Left out: {self.table.n_rows - len(rows):,} with a gap."
-        names = [self.names[at] for at in (*features, columns.target)]
-        return Problem.framed(training, test, names, classes, note)
+            notes.insert(0, f"Left out: {self.table.n_rows - len(rows):,} with a missing value.")
+        sizes = f"{n_training:,} training and {len(test.y):,} test rows, of {len(rows):,}."
+        return Problem.framed(training, test, names, classes, " ".join([sizes, *notes]))
+
+
+def _with_every_class(order: Array, y: Array, n_training: int) -> tuple[Array, Array]:
+    """An order of rows whose first `n_training` hold every class, and the classes moved up."""
+    firsts = np.unique(y[order], return_index=True)[1]
+    return np.append(order[firsts], np.delete(order, firsts)), np.flatnonzero(firsts >= n_training)

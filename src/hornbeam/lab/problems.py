@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam import datasets
 from hornbeam.datasets import Sample
 from hornbeam.jit import Array
-from hornbeam.lab.settings import Data
+from hornbeam.lab.settings import Data, Points
 
 N_TEST_POINTS = 1000
 _SHAPES: dict[str, Callable[..., Sample]] = {
@@ -77,7 +77,7 @@ class Problem:
     def flipped(self) -> Array:
         return self.training.flipped & bool(self.classes)
 
-    def with_points(self, points: tuple[tuple[float, ...], ...]) -> Problem:
+    def with_points(self, points: Points) -> Problem:
         width = len(self.features) + 1
         if any(len(point) != width for point in points):
             raise ValueError(f"Each added point must have {width} values.")

@@ -10,15 +10,15 @@ import io
 import logging
 import mimetypes
 import secrets
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import waitress
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
-from hornbeam.data.files.request import Request
-from hornbeam.lab.settings import read_settings
+from hornbeam.lab.reading_options import request_of
+from hornbeam.lab.settings import read_data, read_settings
 from hornbeam.lab.views import Json
 from hornbeam.lab.workbench import MOST_UPLOAD_BYTES, Workbench
 
@@ -35,7 +35,9 @@ _HEADERS = {
 }
 
 
-def make_app(workbench: Workbench, secret: str) -> Flask:
+def make_app(
+    workbench: Workbench, secret: str, on_visit: Callable[[], None] = lambda: None
+) -> Flask:
     # Browsers refuse a module of any other type, and the Windows registry may name one.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__, static_url_path=f"/{secret}/static")
@@ -57,6 +59,7 @@ def make_app(workbench: Workbench, secret: str) -> Flask:
 
     @app.get(f"/{secret}/")
     def page() -> Response:
+        on_visit()
         return app.send_static_file("index.html")
 
     @app.get(f"/{secret}/opening")
@@ -70,10 +73,14 @@ def make_app(workbench: Workbench, secret: str) -> Flask:
     @app.post(f"/{secret}/file")
     def file() -> Json:
         request.max_content_length = MOST_UPLOAD_BYTES
-        content, notes = io.BytesIO(request.get_data(cache=False)), list[str]()
-        content.name = name = request.args.get("name", "The file")
-        reading = replace(_reading_options(), notify=notes.append)
-        return workbench.open_file(content, name, reading) | {"notes": notes}
+        content, name = io.BytesIO(request.get_data(cache=False)), request.args.get("name")
+        return workbench.open_file(content, name or "The file", request_of(request.args))
+
+    @app.post(f"/{secret}/file/<int:number>")
+    def read_again(number: int) -> Json:
+        given = request.get_json()
+        data = None if given is None else read_data(given)
+        return workbench.read_again(number, request_of(request.args), data)
 
     @app.errorhandler(ValueError)
     def mistake(error: ValueError) -> tuple[Json, int]:
@@ -87,36 +94,16 @@ def make_app(workbench: Workbench, secret: str) -> Flask:
     return app
 
 
-def _reading_options() -> Request:
-    def chosen(name: str, *choices: str) -> Any:
-        value = request.args.get(name) or None
-        if value not in (None, *choices):
-            raise ValueError(f"{name} must be one of {choices}.")
-        return value
-
-    def lines(name: str) -> list[str]:
-        return [line.strip() for line in request.args.get(name, "").splitlines() if line.strip()]
-
-    return Request(
-        target=request.args.get("target") or None,
-        drop=lines("drop"),
-        text=lines("text"),
-        missing=lines("missing"),
-        decimal=chosen("decimal", "point", "comma"),
-        dates=chosen("dates", "day-first", "month-first"),
-        sheet=request.args.get("sheet") or None,
-        header="no-header" not in request.args,
-    )
-
-
-def listen(workbench: Workbench, port: int) -> tuple[Any, str]:
+def listen(
+    workbench: Workbench, port: int, on_visit: Callable[[], None] = lambda: None
+) -> tuple[Any, str]:
     """A server to `run`, and the page's address. Port 0 is any free one."""
     secret = secrets.token_urlsafe(16)
     # A page asks for all its modules at once, and waitress would warn of each that waits.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server = waitress.create_server(
-            make_app(workbench, secret),
+            make_app(workbench, secret, on_visit),
             host=LOOPBACK,
             port=port,
             max_request_body_size=MOST_UPLOAD_BYTES + 1,

@@ -18,6 +18,8 @@ MOST_MEMBERS = {"tree": 200, "bagging": 200, "forest": 200, "adaboost": 200, "bo
 MOST_DEPTH, MOST_BOOSTED_DEPTH = 10, 5
 LARGEST_NUMBER = 1e100
 """Squares and sums of such numbers are still finite."""
+Points = tuple[tuple[float, ...], ...]
+"""Each point's features, and then its class number or amount."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Columns:
     """None puts the target up the page."""
     task: str | None = None
 
+    @property
+    def axes(self) -> list[int]:
+        return [self.across] if self.up is None else [self.across, self.up]
+
 
 @dataclass(frozen=True)
 class Data:
@@ -38,8 +44,7 @@ class Data:
     n_points: int = 150
     noise: float = 0.0
     seed: int = 0
-    added: tuple[tuple[float, ...], ...] = ()
-    """Each point's features, and then its class number or amount."""
+    added: Points = ()
     columns: Columns | None = None
 
 
@@ -96,7 +101,7 @@ def _number(value: Any, name: str, low: float, high: float) -> float:
 def read_settings(given: Any) -> Settings:
     fields = _Fields(given, "The request")
     return Settings(
-        _read_data(fields.get("data")),
+        read_data(fields.get("data")),
         _read_learner(fields.get("learner")),
         None if fields.get("rival") is None else _read_learner(fields.get("rival")),
         fields.whole_or_none("step", 1),
@@ -104,7 +109,7 @@ def read_settings(given: Any) -> Settings:
     )
 
 
-def _read_data(given: Any) -> Data:
+def read_data(given: Any) -> Data:
     fields = _Fields(given, "data")
     source = fields.one_of("source", *SOURCES)
     return Data(
@@ -117,7 +122,7 @@ def _read_data(given: Any) -> Data:
     )
 
 
-def _read_added(given: Any) -> tuple[tuple[float, ...], ...]:
+def _read_added(given: Any) -> Points:
     if not isinstance(given, list) or not all(isinstance(point, list) for point in given):
         raise ValueError("added must be a list of points.")
     if len(given) > MOST_ADDED:

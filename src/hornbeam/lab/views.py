@@ -1,4 +1,4 @@
-"""A run at one step, as JSON. Places are shares of the frame, from its bottom left."""
+"""A problem and a run at one step, as JSON. Places are shares of the frame, from bottom left."""
 
 from __future__ import annotations
 
@@ -19,27 +19,37 @@ Json = dict[str, Any]
 _CURVE_RESOLUTION = 600
 
 
-def draw_view(run: Run, rival: Run | None, step: int | None, chosen_class: int) -> Json:
-    problem, step = run.problem, min(step or run.n_steps, run.n_steps)
+def draw_problem(problem: Problem) -> Json:
+    y = np.append(problem.training.y, problem.test.y)
+    extremes = np.array([y.min(), y.max()])
     return {
-        "step": step,
-        "n_steps": run.n_steps,
-        "unit": run.unit,
-        "title": f"{FAMILIES[run.learner.family]} after {counted(step, run.unit)}",
-        "name": run.name,
-        "code": run.code,
-        "remark": run.remark,
         "note": problem.note,
         "classes": problem.classes,
         "palette": palette_of(problem),
         "is_curve": problem.is_curve,
         "axes": [axis._asdict() for axis in (*problem.features, problem.target)],
+        # The target's axis has margins, so a legend cannot take the range from it.
+        "extremes": {
+            "values": extremes.tolist(),
+            "shades": target_shades(problem, extremes).tolist(),
+        },
         "training": _points(problem, problem.training),
         "flipped": np.flatnonzero(problem.flipped).tolist(),
         "test": _points(problem, problem.test),
+    }
+
+
+def draw_run(run: Run, rival: Run | None, step: int | None, chosen_class: int) -> Json:
+    step = min(step or run.n_steps, run.n_steps)
+    return {
+        "step": step,
+        "n_steps": run.n_steps,
+        "unit": run.unit,
+        "title": f"{FAMILIES[run.learner.family]} after {counted(step, run.unit)}",
+        "code": run.code,
         "surface": _surface(run, step),
-        "member": _member(problem, run.member(step, chosen_class)),
-        "curves": _curves(run, rival),
+        "member": _member(run.problem, run.member(step, chosen_class)),
+        "curves": _curves(run, rival, step),
     }
 
 
@@ -98,19 +108,36 @@ def _member(problem: Problem, member: Member) -> Json:
     }
 
 
-def _curves(run: Run, rival: Run | None) -> list[Json]:
+def _curves(run: Run, rival: Run | None, step: int) -> list[Json]:
+    test = "Test" if rival is None else f"Test, {_size(run, step)}"
     curves = [
-        ("training", "Training", run.errors["training"]),
-        ("test", "Test", run.errors["test"]),
+        _curve("training", "Training", run.errors["training"], step),
+        _curve("test", test, run.errors["test"], step),
     ]
     if run.out_of_bag_errors is not None:
-        curves.append(("out-of-bag", "Out of bag", run.out_of_bag_errors))
+        curves.append(_curve("out-of-bag", "Out of bag", run.out_of_bag_errors, step))
     if rival is not None:
         errors = rival.errors["test"]
         # Levels and members share no axis, so against the one, only the other's end is drawn.
         is_alike = (run.unit == "level") == (rival.unit == "level")
-        curves.append(("rival", f"Test: {rival.name}", errors if is_alike else errors[-1:]))
-    return [{"kind": kind, "name": name, "errors": _with_nulls(own)} for kind, name, own in curves]
+        reached = min(step, rival.n_steps) if is_alike else rival.n_steps
+        name = f"Test, {_size(rival, reached)}: {rival.name}"
+        curves.append(
+            _curve("rival", name, errors, reached)
+            if is_alike
+            else _curve("rival", name, errors[-1:], None)
+        )
+    return curves
+
+
+def _size(run: Run, step: int) -> str:
+    whole = counted(run.n_steps, run.unit)
+    return whole if step == run.n_steps else f"{step} of {whole}"
+
+
+def _curve(kind: str, name: str, errors: Array, step: int | None) -> Json:
+    """`step` is the one to mark. Without it, the one error is a horizontal line to compare with."""
+    return {"kind": kind, "name": name, "errors": _with_nulls(errors), "step": step}
 
 
 def _with_nulls(values: Array) -> list[float | None]:

@@ -6,47 +6,48 @@ import threading
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
-from itertools import count
 
-from hornbeam.data.files.reading import File, read_table
+from hornbeam.data.files.reading import File
 from hornbeam.data.files.request import Request
 from hornbeam.lab import settings as limits
-from hornbeam.lab.own_file import OwnFile
+from hornbeam.lab.column_choice import with_free_axes
+from hornbeam.lab.open_files import OpenFiles
 from hornbeam.lab.presets import PRESETS, preset_of
 from hornbeam.lab.problems import Problem, synthetic_problem
 from hornbeam.lab.runs import Run, fit_run
 from hornbeam.lab.settings import Columns, Data, Learner, Settings
-from hornbeam.lab.views import Json, draw_view
+from hornbeam.lab.views import Json, draw_problem, draw_run
 
 MOST_UPLOAD_BYTES = 50 * 2**20
-_FILES_KEPT, _RUNS_KEPT = 3, 24
+_RUNS_KEPT = 24
 
 
 class Workbench:
     def __init__(self) -> None:
-        self._files: dict[int, tuple[OwnFile, Columns]] = {}
-        self._numbers, self._lock = count(), threading.Lock()
+        self._files, self._lock = OpenFiles(), threading.Lock()
+        self._free_axes = lru_cache(_RUNS_KEPT)(self._move_axes)
         self._drawn = lru_cache(_RUNS_KEPT)(self._draw_points)
         self._run = lru_cache(_RUNS_KEPT)(self._fit)
 
     def open_file(
         self, source: File, name: str, request: Request, features: Sequence[str] = ()
     ) -> Json:
-        file = OwnFile(name, read_table(source, replace(request, also=features)))
+        """A file that cannot be read is kept too, with its error, for other options to be tried."""
         with self._lock:
-            columns = file.first_columns(next(self._numbers), request.target, list(features))
-            self._files[columns.file] = file, columns
-            if len(self._files) > _FILES_KEPT:
-                del self._files[min(self._files)]
-        return _describe(file, columns)
+            return self._files.open(source, name, request, features).describe()
+
+    def read_again(self, number: int, request: Request, data: Data | None) -> Json:
+        with self._lock:
+            reading, added = self._files.read_again(number, request, data)
+        return {"file": reading.describe(), "added": added}
 
     def opening(self) -> Json:
         """What the page needs to start."""
         with self._lock:
-            latest = self._files[max(self._files)] if self._files else None
+            latest = self._files.latest
         return {
             "presets": self._presets,
-            "file": latest and _describe(*latest),
+            "file": latest and latest.describe(),
             "limits": {
                 "members": limits.MOST_MEMBERS,
                 "depth": limits.MOST_DEPTH,
@@ -68,15 +69,32 @@ class Workbench:
         return described
 
     def view(self, settings: Settings) -> Json:
+        """If the learner cannot be fitted, its error and the points, so that more can be added."""
         with self._lock:
-            run = self._run(settings.data, settings.learner)
+            data = settings.data
+            if data.columns is not None:
+                self._files.file(data.columns.file)  # It counts as used, even if its run is cached.
+                data = replace(data, columns=self._free_axes(data.columns))
+            view = draw_problem(self._problem(data))
+            view["columns"] = data.columns and asdict(data.columns)
+            try:
+                run = self._run(data, settings.learner)
+            except ValueError as error:
+                return view | {"error": str(error)}
+            return view | self._view_of_run(run, replace(settings, data=data))
+
+    def _view_of_run(self, run: Run, settings: Settings) -> Json:
+        rival, remark = None, run.remark
+        try:
             rival = self._run(settings.data, settings.rival) if settings.rival else None
-            view = draw_view(run, rival, settings.step, settings.chosen_class)
-            preset = preset_of(settings)
-            if preset is None:
-                return view | {"preset": None, "notice": run.idea}
-            runs = (run, rival) if preset.settings.learner == settings.learner else (rival, run)
-            return view | {"preset": preset.title, "notice": preset.notice(*runs)}
+        except ValueError as error:
+            remark = f"{remark} The pinned learner cannot be fitted. {error}".strip()
+        view = draw_run(run, rival, settings.step, settings.chosen_class) | {"remark": remark}
+        preset = preset_of(settings)
+        if preset is None:
+            return view | {"preset": None, "notice": run.idea}
+        runs = (run, rival) if preset.settings.learner == settings.learner else (rival, run)
+        return view | {"preset": preset.title, "notice": preset.notice(*runs)}
 
     def warm_up(self) -> None:
         """Load or compile the kernels, so that the first click is as quick as the rest."""
@@ -86,22 +104,16 @@ class Workbench:
         for preset in PRESETS:
             self.view(preset.settings)
 
+    def _move_axes(self, columns: Columns) -> Columns:
+        return with_free_axes(self._files.file(columns.file), columns)
+
     def _draw_points(self, data: Data) -> Problem:
         if data.columns is None:
             return synthetic_problem(data)
-        if data.columns.file not in self._files:
-            raise ValueError("That file is no longer open. Open it again.")
-        return self._files[data.columns.file][0].problem(data, data.columns)
+        return self._files.file(data.columns.file).problem(data, data.columns)
+
+    def _problem(self, data: Data) -> Problem:
+        return self._drawn(replace(data, added=())).with_points(data.added)
 
     def _fit(self, data: Data, learner: Learner) -> Run:
-        return fit_run(self._drawn(replace(data, added=())).with_points(data.added), learner)
-
-
-def _describe(file: OwnFile, columns: Columns) -> Json:
-    return {
-        "name": file.name,
-        "names": file.names,
-        "features": file.features,
-        "targets": file.targets,
-        "columns": asdict(columns),
-    }
+        return fit_run(self._problem(data), learner)

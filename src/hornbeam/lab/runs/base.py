@@ -26,7 +26,10 @@ class Run:
     def __init__(self, problem: Problem, learner: Learner) -> None:
         self.problem, self.learner = problem, learner
         if problem.classes and len(np.unique(problem.training.y)) < 2:
-            raise ValueError("All the training points are of one class. Draw more, or add some.")
+            raise ValueError(
+                f"Every training point is of “{problem.classes[problem.training.y[0]]}”. Press "
+                "“New sample”, or choose another “Class to add” and click the first figure."
+            )
         self.estimator = self._fit(self._estimator())
 
     def _estimator(self) -> Any:

@@ -1,8 +1,8 @@
 // Adding training points, by pointer or keyboard.
 
 import { INK } from "./colours.js";
-import { byId, onPress, setAvailable, setOptions, setText, showField } from "./dom.js";
-import { numberText, valueAt } from "./numbers.js";
+import { byId, onPress, setAvailable, setOptions, setText, setValue, showField } from "./dom.js";
+import { digitsOn, textOn, valueAt } from "./numbers.js";
 
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
 const CURSOR = { colour: INK, dashes: [4, 3], width: 1 };
@@ -11,12 +11,11 @@ const CURSOR = { colour: INK, dashes: [4, 3], width: 1 };
 export function connectAdding(lab, redraw) {
   const canvas = byId("surface");
   let cursor = [0.5, 0.5];
-  let targetName;
   const valuesAt = (shares) => shares.map((share, at) => valueAt(lab.view.axes[at], share));
 
   function add(shares) {
     const { view, settings } = lab;
-    if (lab.error || shares.some((share) => share < 0 || share > 1)) return;
+    if (!lab.showsChosenData || shares.some((share) => share < 0 || share > 1)) return;
     if (settings.data.added.length === lab.limits.added) return;
     const point = valuesAt(shares);
     if (!view.is_curve) point.push(view.classes.length ? settings.chosen_class : byId("amount").valueAsNumber);
@@ -31,7 +30,7 @@ export function connectAdding(lab, redraw) {
     if (event.key in MOVES) {
       const stride = event.shiftKey ? 0.1 : 0.02;
       cursor = cursor.map((share, at) => Math.min(Math.max(share + stride * MOVES[event.key][at], 0), 1));
-      setText("cursor", `At ${valuesAt(cursor).map((value) => numberText(value, 3)).join(", ")}.`);
+      setText("cursor", `At ${valuesAt(cursor).map((value, at) => textOn(lab.view.axes[at], value)).join(", ")}.`);
       redraw();
     } else if (event.key === "Enter" || event.key === " ") {
       add(cursor);
@@ -43,22 +42,25 @@ export function connectAdding(lab, redraw) {
     event.preventDefault();
   });
   byId("chosen-class").addEventListener("change", ({ target }) => lab.change({ chosen_class: Number(target.value) }));
+  byId("amount").addEventListener("input", ({ target }) => lab.update({ amount: target.value }));
   onPress("undo", () => lab.changeData({ added: lab.settings.data.added.slice(0, -1) }));
   onPress("clear", () => lab.changeData({ added: [] }));
 
-  lab.on("settings", () => {
+  lab.on("state", () => {
     const count = lab.settings.data.added.length;
     setText("n-added", count ? `${count} added${count === lab.limits.added ? ", the most" : ""}` : "");
     for (const id of ["undo", "clear"]) setAvailable(id, count > 0);
   });
   lab.on("view", () => {
-    if (lab.error) return;
-    const { classes, is_curve, axes } = lab.view;
-    setOptions("chosen-class", [...classes.entries()], lab.settings.chosen_class);
-    showField("chosen-class", classes.length > 0);
-    showField("amount", !classes.length && !is_curve);
-    if (targetName !== axes.at(-1).name) byId("amount").value = Number(valueAt(axes.at(-1), 0.5).toPrecision(3));
-    targetName = axes.at(-1).name;
+    const { view, state } = lab;
+    setText("cursor", "");
+    showField("chosen-class", view?.classes.length > 0);
+    showField("amount", view?.palette === "amounts");
+    if (!view) return;
+    setOptions("chosen-class", [...view.classes.entries()], lab.settings.chosen_class);
+    const target = view.axes.at(-1);
+    const middle = valueAt(target, 0.5);
+    setValue(byId("amount"), state.amount ?? String(Number(middle.toPrecision(digitsOn(target, middle)))));
   });
 
   return (frame) => {

@@ -18,12 +18,12 @@ function showSlider(id, value, text, max = byId(id).max) {
 export function connectPresets(lab) {
   const buttons = lab.presets.map(({ title, settings }) => {
     const button = element("button", title);
-    button.addEventListener("click", () => lab.change(settings));
+    button.addEventListener("click", () => lab.change(settings, { amount: null }));
     return button;
   });
   byId("presets").replaceChildren(...buttons);
   lab.on("view", () => {
-    for (const button of buttons) button.ariaPressed = !lab.error && button.textContent === lab.view.preset;
+    for (const button of buttons) button.ariaPressed = button.textContent === lab.fitted?.preset;
   });
 }
 
@@ -33,7 +33,7 @@ export function connectData(lab) {
     // Noise carries over only between sources where it means the same.
     const isAlike = [source, before.source].every((own) => own !== "curve" && own !== "file");
     const noise = isAlike ? before.noise : source === "curve" ? CURVE_NOISE : 0;
-    lab.replaceData({ source, noise, columns: source === "file" ? lab.file.columns : null });
+    lab.replaceData({ source, noise, columns: source === "file" ? lab.state.file.columns : null });
   });
   onSlide("noise", (noise) => lab.changeData({ noise }));
   onSlide("n-points", (n_points) => lab.changeData({ n_points }));
@@ -47,7 +47,7 @@ export function connectData(lab) {
     showSlider("noise", noise, isAmount ? noise.toFixed(2) : `${Math.round(100 * noise)}%`);
     showSlider("n-points", n_points, n_points, lab.limits.points);
   }
-  lab.on("settings", show);
+  lab.on("state", show);
   lab.on("view", show);
 }
 
@@ -82,6 +82,6 @@ export function connectLearner(lab) {
     showField("rate", isBooster(family));
     for (const id of ["swap", "unpin"]) setAvailable(id, Boolean(lab.settings.rival));
   }
-  lab.on("settings", show);
+  lab.on("state", show);
   lab.on("view", show);
 }

@@ -8,9 +8,6 @@ import { lineSwatch } from "./surface.js";
 
 const STEP_TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 400];
 
-/** A curve that ended early keeps its last value. */
-const errorAt = ({ errors }, step) => errors[Math.min(step, errors.length) - 1];
-
 /** Returns a function from a pointer's event to the step under it. */
 export function drawCurves({ curves, step, n_steps, unit, classes }) {
   const isShare = classes.length > 0;
@@ -26,14 +23,15 @@ export function drawCurves({ curves, step, n_steps, unit, classes }) {
   frame.clip(5);
   for (const [share] of up.ticks.slice(1)) frame.line([[0, share], [1, share]], LINES.grid);
   frame.line([[placeOf(step), 0], [placeOf(step), 1]]);
-  for (const curve of curves) {
-    const style = LINES[curve.kind];
-    const counts = Array.from({ length: last }, (_, at) => at + 1).filter((count) => errorAt(curve, count) !== null);
-    frame.line(counts.map((count) => [placeOf(count), errorAt(curve, count) / high]), style);
-    if (errorAt(curve, step) !== null) drawDot(frame, placeOf(step), errorAt(curve, step) / high, style.colour);
+  for (const { kind, errors, step: marked } of curves) {
+    const style = LINES[kind];
+    const places = errors.map((error, at) => (error === null ? null : [placeOf(at + 1), error / high]));
+    if (marked === null) frame.line([[0, errors[0] / high], [1, errors[0] / high]], style);
+    else frame.line(places.filter(Boolean), style);
+    if (places[marked - 1]) drawDot(frame, ...places[marked - 1], style.colour);
   }
   setText("curves-title", isShare ? "Share of points wrong" : "Mean squared error");
-  byId("errors").replaceChildren(...curves.map((curve) => errorRow(curve, step, isShare)));
+  byId("errors").replaceChildren(...curves.map((curve) => errorRow(curve, isShare)));
   return (event) => Math.min(Math.max(Math.round(last ** frame.sharesAt(event)[0]), 1), n_steps);
 }
 
@@ -44,8 +42,8 @@ function drawDot({ context, x, y }, across, up, colour) {
   context.fill();
 }
 
-function errorRow(curve, step, isShare) {
-  const error = errorAt(curve, step);
+function errorRow(curve, isShare) {
+  const error = curve.errors[(curve.step ?? 1) - 1];
   const text = error === null ? "none yet" : isShare ? `${(100 * error).toFixed(1)}%` : numberText(error, 3);
   const name = element("th", lineSwatch(LINES[curve.kind]), curve.name);
   name.scope = "row";

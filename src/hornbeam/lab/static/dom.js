@@ -13,6 +13,11 @@ export function setText(id, text) {
   if (byId(id).textContent !== text) byId(id).textContent = text;
 }
 
+export function setValue(field, value) {
+  // Rewriting a field that is being typed in would move its caret.
+  if (field.value !== value) field.value = value;
+}
+
 /** `choices` are pairs of a value and its text. */
 export function setOptions(id, choices, chosen) {
   const select = byId(id);

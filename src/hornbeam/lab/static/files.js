@@ -1,83 +1,111 @@
-// Opening the user's table, and choosing its columns.
+// Opening the user's table, and the options for reading it.
 
-import { byId, onPress, setOptions, setText } from "./dom.js";
+import { byId, onPress, setAvailable, setText, setValue } from "./dom.js";
 import { ask } from "./server.js";
+import { dataOfFile } from "./state.js";
 
-const POINTS_FROM_A_FILE = 300;
+const UNREAD = { number: null, names: [], features: [], targets: [], columns: null, notes: [] };
+const onlyWhere = (options, test) => Object.fromEntries(Object.entries(options).filter(test));
 
-export const dataOfFile = (file) => ({
-  source: "file", columns: file.columns, n_points: POINTS_FROM_A_FILE, noise: 0, seed: 0, added: [],
-});
+function contentOf(name, blob) {
+  return blob.arrayBuffer().catch(() => {
+    throw new Error(`${name} has changed or moved. Open it again.`);
+  });
+}
+
+function statusOf({ options, notes, error }) {
+  const flags = Object.keys(options).map((name) => `--${name}`);
+  return error ? "" : [...(flags.length ? [`Read with ${flags.join(", ")}.`] : []), ...notes].join(" ");
+}
 
 export function connectFiles(lab) {
+  const form = byId("reading");
+  /** The browser's handle on the open file. A reload loses it. */
   let chosen;
-  let areOptionsSpent = false;
+  let underWay = null;
 
-  async function read() {
-    const file = chosen;
-    const query = new URLSearchParams([["name", file.name], ...new FormData(byId("reading"))]);
-    setText("upload-error", "");
-    setText("upload-status", "Reading…");
-    try {
-      if (file.size > lab.limits.upload_bytes) {
-        const megabytes = lab.limits.upload_bytes / 2 ** 20;
-        throw new Error(`${file.name} is over ${megabytes} MB. Open it with: hornbeam lab FILE`);
-      }
-      const content = await file.arrayBuffer().catch(() => {
-        throw new Error(`${file.name} has changed or moved. Open it again.`);
-      });
-      const opened = await ask(`file?${query}`, content, "application/octet-stream");
-      if (file !== chosen) return;
-      areOptionsSpent = true;
-      lab.file = opened;
-      lab.replaceData(dataOfFile(opened));
-      setText("upload-status", opened.notes.join(" "));
-    } catch (error) {
-      if (file !== chosen) return;
-      setText("upload-error", error.message);
-      setText("upload-status", "");
-      byId("options").open = true;
-    }
+  /** Only the latest reading is shown. */
+  async function read(reading, show) {
+    underWay = reading;
+    showState();
+    const outcome = await reading;
+    if (underWay !== reading) return;
+    underWay = null;
+    show(outcome);
+    if (!lab.state.file.error || lab.state.file.number === null) return;
+    lab.update({ showsOptions: true });
+    byId("options").scrollIntoView({ block: "nearest" });
   }
 
-  onPress("open", () => byId("upload").click());
-  byId("reading").addEventListener("input", () => (areOptionsSpent = false));
-  byId("reading").addEventListener("submit", (event) => {
-    event.preventDefault();
-    read();
-  });
-  byId("upload").addEventListener("change", ({ target }) => {
-    if (!target.files.length) return;
-    if (areOptionsSpent) byId("reading").reset(); // They were meant for the last file.
-    [chosen] = target.files;
-    target.value = ""; // So that choosing the same file again, once mended, is a change too.
-    byId("reread").disabled = false;
-    read();
-  });
+  async function upload(file, options) {
+    if (file.size > lab.limits.upload_bytes) {
+      const megabytes = lab.limits.upload_bytes / 2 ** 20;
+      throw new Error(`${file.name} is over ${megabytes} MB. Open it with: hornbeam lab FILE`);
+    }
+    const query = new URLSearchParams({ ...options, name: file.name });
+    return ask(`file?${query}`, await contentOf(file.name, file), "application/octet-stream");
+  }
 
-  for (const role of ["target", "across", "up", "task"]) {
-    byId(role).addEventListener("change", ({ target: { value } }) => {
-      const before = lab.file.columns;
-      const columns = { ...before, [role]: value === "" ? null : role === "task" ? value : Number(value) };
-      // A column that is taken from another role leaves the old one in its place, if that is numbers.
-      const other = ["target", "across", "up"].find((own) => own !== role && before[own] === columns[role]);
-      if (role !== "task" && other && lab.file.features.includes(before[role])) columns[other] = before[role];
-      if (columns.target !== before.target) columns.task = null;
-      lab.file.columns = columns;
-      lab.replaceData({ columns });
+  function open(file) {
+    // Options that the last file was read with end with it. Those typed since are for this one.
+    const used = lab.state.file?.options ?? {};
+    const options = onlyWhere(lab.state.options, ([name, value]) => value !== used[name]);
+    const reading = upload(file, options).catch((error) => ({ ...UNREAD, name: file.name, error: error.message }));
+    read(reading, (opened) => {
+      chosen = file;
+      const showsOptions = Object.keys(options).length > 0;
+      lab.replaceData(dataOfFile(opened), { file: { ...opened, options }, options, showsOptions });
     });
   }
 
-  lab.on("settings", () => {
-    byId("columns").hidden = lab.settings.data.source !== "file";
-    if (!lab.file) return;
-    const { name, names, features, targets, columns } = lab.file;
-    const named = (positions) => positions.map((at) => [at, names[at]]);
-    Object.assign(byId("file-source"), { hidden: false, disabled: false });
-    setText("file-source", name);
-    setOptions("target", named(targets), columns.target);
-    setOptions("across", named(features), columns.across);
-    setOptions("up", [...named(features), ["", "(the target)"]], columns.up ?? "");
-    byId("task").value = columns.task ?? "";
+  async function askAgain({ number, name }, options, data) {
+    // The server reads its own copy, which would hide a change on disk.
+    if (chosen) await contentOf(name, chosen.slice(0, 1));
+    const answer = await ask(`file/${number}?${new URLSearchParams(options)}`, JSON.stringify(data.columns && data));
+    if (answer.file.error) throw new Error(answer.file.error);
+    return answer;
+  }
+
+  function readAgain() {
+    const { file, options } = lab.state;
+    const data = lab.shownFile ? lab.settings.data : dataOfFile(file);
+    // A failure leaves the columns and the added points for the next attempt.
+    const reading = askAgain(file, options, data).catch((error) => ({ file: { ...file, error: error.message }, added: data.added }));
+    read(reading, ({ file: reread, added }) => {
+      lab.changeData({ ...data, columns: reread.columns, added }, { file: { ...reread, options } });
+    });
+  }
+
+  const canReadAgain = () => !underWay && Number.isInteger(lab.state.file?.number);
+
+  onPress("open", () => byId("upload").click());
+  byId("upload").addEventListener("change", ({ target }) => {
+    if (target.files.length) open(target.files[0]);
+    target.value = ""; // So that choosing the same file again, once mended, is a change too.
   });
+  form.addEventListener("input", () => {
+    lab.update({ options: onlyWhere(Object.fromEntries(new FormData(form)), ([, value]) => value) });
+  });
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (canReadAgain()) readAgain();
+  });
+  byId("options").firstElementChild.addEventListener("click", (event) => {
+    event.preventDefault();
+    lab.update({ showsOptions: !lab.state.showsOptions });
+  });
+
+  function showState() {
+    const { file, options, showsOptions } = lab.state;
+    Object.assign(byId("file-source"), { hidden: !file, disabled: !file });
+    setText("file-source", file?.name ?? "");
+    setText("upload-status", underWay ? "Reading…" : lab.shownFile ? statusOf(file) : "");
+    setAvailable("reread", canReadAgain());
+    byId("options").open = showsOptions;
+    for (const field of form.querySelectorAll("[name]")) {
+      if (field.type === "checkbox") field.checked = field.name in options;
+      else setValue(field, options[field.name] ?? "");
+    }
+  }
+  lab.on("state", showState);
 }

@@ -13,6 +13,15 @@ export function numberText(value, digits = 12) {
   return (isExtreme ? rounded.toExponential() : String(rounded)).replace(/^-/, "−");
 }
 
+/** Enough digits for a whole part, and to tell the value from others across an axis. */
+export function digitsOn(axis, value) {
+  const place = (number) => Math.floor(Math.log10(Math.abs(number)));
+  const whole = Math.min(place(value) + 1, 7);
+  return Math.min(Math.max(3, whole, place(value) - place(axis.high - axis.low) + 3), 15);
+}
+
+export const textOn = (axis, value) => numberText(value, digitsOn(axis, value));
+
 export const valueAt = (axis, share) => axis.low + share * (axis.high - axis.low);
 
 /** An axis as a frame takes it: a name, and pairs of a share of the way along and its text. */

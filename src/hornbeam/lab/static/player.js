@@ -20,7 +20,7 @@ export function connectPlayer(lab) {
 
   function goTo(step) {
     setPlaying(false);
-    if (lab.view && step !== current()) show(step);
+    if (lab.fitted && step !== current()) show(step);
   }
 
   onPress("play", () => {
@@ -32,21 +32,22 @@ export function connectPlayer(lab) {
   byId("step").addEventListener("input", (event) => goTo(event.target.valueAsNumber));
 
   function showPosition() {
-    const isShown = Boolean(lab.view) && !lab.error;
+    const isShown = Boolean(lab.fitted);
     setAvailable("play", isShown);
     setAvailable("back", isShown && current() > 1);
     setAvailable("forward", isShown && current() < lab.view.n_steps);
-    if (!isShown) return;
+    if (!isShown) return setText("step-text", "");
     const text = `${lab.view.unit} ${current()} of ${lab.view.n_steps}`;
     Object.assign(byId("step"), { max: lab.view.n_steps, value: current(), ariaValueText: text });
     setText("step-text", text);
   }
 
-  lab.on("settings", showPosition);
+  lab.on("state", showPosition);
   lab.on("view", () => {
     showPosition();
+    if (!lab.fitted) return setPlaying(false);
     if (!isPlaying || lab.isBusy) return;
-    if (lab.error || current() === lab.view.n_steps) return setPlaying(false);
+    if (current() === lab.view.n_steps) return setPlaying(false);
     clearTimeout(timer);
     timer = setTimeout(() => show(current() + 1), pauseAfter(current()));
   });

@@ -3,7 +3,7 @@
 import { LINES, PALETTES, STRENGTHS, classOf, css } from "./colours.js";
 import { byId, element } from "./dom.js";
 import { Frame, freshContext, strokeLine } from "./frame.js";
-import { numberText, scaleOf } from "./numbers.js";
+import { scaleOf, textOn } from "./numbers.js";
 import { RADIUS, drawMark, drawPoints, drawRing } from "./points.js";
 
 const TEST_RADIUS = 1.5;
@@ -12,10 +12,10 @@ const cells = document.createElement("canvas");
 export function drawSurface(view, showsTest) {
   const frame = new Frame(byId("surface"), scaleOf(view.axes[0]), scaleOf(view.axes[1]));
   frame.clip();
-  if (!view.is_curve) paintCells(frame, view);
+  if (view.surface && !view.is_curve) paintCells(frame, view);
   if (showsTest) drawPoints(frame, view.test, view.palette, [], TEST_RADIUS);
   drawPoints(frame, view.training, view.palette, view.flipped);
-  if (view.is_curve) {
+  if (view.surface && view.is_curve) {
     const { heights } = view.surface;
     frame.line(heights.map((height, at) => [(at + 0.5) / heights.length, height]), LINES.prediction);
   }
@@ -68,18 +68,20 @@ export function swatch(draw, isWide = false) {
 
 export const lineSwatch = (style) => swatch((context) => strokeLine(context, [[0, 7], [30, 7]], style), true);
 
-function paintAmounts(context) {
+function paintAmounts(context, [low, high]) {
   for (let x = 0; x < 30; x++) {
-    context.fillStyle = css(PALETTES.amounts.points[Math.round((255 * x) / 29)]);
+    context.fillStyle = css(PALETTES.amounts.points[Math.round(low + ((high - low) * x) / 29)]);
     context.fillRect(x, 1, 1, 12);
   }
 }
 
 function legendOf(view) {
   const target = view.axes.at(-1);
-  if (view.is_curve) return [[lineSwatch(LINES.prediction), "Prediction"]];
+  if (view.is_curve) return view.surface ? [[lineSwatch(LINES.prediction), "Prediction"]] : [];
   if (view.palette === "amounts") {
-    return [[`${target.name}: ${numberText(target.low, 3)}`, swatch(paintAmounts, true), numberText(target.high, 3)]];
+    const [low, high] = view.extremes.values.map((value) => textOn(target, value));
+    const scale = swatch((context) => paintAmounts(context, view.extremes.shades), true);
+    return [[`${target.name}:`], [low, scale, high]];
   }
   const entries = view.classes.map((name, number) => [
     swatch((context) => drawMark(context, 7, 7, RADIUS + 0.6, number * STRENGTHS, "classes")),
