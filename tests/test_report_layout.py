@@ -221,7 +221,7 @@ def check_print(page, report, paper, folder):
     return pdf
 
 
-@pytest.mark.parametrize(("case", "paper"), zip(CASES, ["A4", "Letter"] * 3, strict=True))
+@pytest.mark.parametrize(("case", "paper"), [*zip(CASES, ["A4", "Letter"] * 3, strict=True)])
 def test_print_has_every_cell_at_a_readable_size(page, case, paper, tmp_path):
     check_print(page, report_on(case), paper, tmp_path)
 

@@ -59,7 +59,7 @@ def _name_classes(ax: Axes, labels: Sequence[str]) -> float:
 
     Returns the height of a row.
     """
-    usual, whole = layout.font_size("xtick.labelsize"), layout.room(ax)[0]
+    usual, whole = layout.tick_size(ax.xaxis), layout.room(ax)[0]
     size = usual * (1 if len(labels) <= 6 else SMALL if len(labels) <= 12 else SMALLEST)
     names = text.shorten(labels, whole / size, _MOST_COLUMN_LINES)
     widest = max(map(text.width, names))
@@ -104,7 +104,7 @@ def _write_counts(ax: Axes, counts: Array, shares: Array, width: float, height: 
     usual, is_few = layout.font_size(), len(counts) <= _MOST_WITH_PERCENTAGES
     for write in (number, _rounded):
         cells = {
-            place: write(float(count)) + f"\n{percent(shares[place], 0)}" * is_few
+            place: write(float(count)) + f"\n{percent(float(shares[place]), 0)}" * is_few
             for place, count in np.ndenumerate(counts)
             if count or is_few
         }

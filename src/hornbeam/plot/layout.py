@@ -11,10 +11,12 @@ from itertools import pairwise, zip_longest
 from math import ceil
 from typing import Any
 
+import numpy as np
 from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.text import Text
 
 from hornbeam.plot import text
 from hornbeam.plot.direction import embed
@@ -41,19 +43,25 @@ class GrowingFigure(Figure):
     """Whether Matplotlib draws the letters itself."""
 
 
-def font_size(setting: str = "font.size") -> float:
-    settings: Any = rcParams
-    return FontProperties(size=settings[setting]).get_size_in_points()
+def font_size() -> float:
+    return float(rcParams["font.size"])
+
+
+def tick_size(axis: Any) -> float:
+    usual = rcParams["xtick.labelsize" if axis.axis_name == "x" else "ytick.labelsize"]
+    size = axis.get_tick_params().get("labelsize", usual)
+    return FontProperties(size=size).get_size_in_points()
 
 
 def room(ax: Axes) -> tuple[float, float]:
     """The width and height of the part of the figure that is for these axes and their labels."""
     box, place = ax.figure.bbox, ax.get_subplotspec()
     across, down = ax.get_position().size
-    if place is not None:
-        n_rows, n_columns = place.get_gridspec().get_geometry()
-        if place.get_topmost_subplotspec() == place:
-            across, down = len(place.colspan) / n_columns, len(place.rowspan) / n_rows
+    if place is not None and place.get_topmost_subplotspec() == place:
+        grid: Any = place.get_gridspec()
+        widths, heights = np.array(grid.get_width_ratios()), np.array(grid.get_height_ratios())
+        across = widths[place.colspan].sum() / widths.sum()
+        down = heights[place.rowspan].sum() / heights.sum()
     scale = POINTS_AN_INCH / ax.figure.dpi
     return across * box.width * scale, down * box.height * scale
 
@@ -63,17 +71,19 @@ def grow(ax: Axes, points: float) -> None:
         ax.figure.set_figheight(ax.figure.get_figheight() + points / POINTS_AN_INCH)
 
 
-def _height(label: Any) -> float:
+def _size(label: Text) -> float:
+    return float(label.get_fontsize())
+
+
+def _height(label: Text) -> float:
     written = label.get_text()
-    return count_lines(written) * LINE_HEIGHT * label.get_fontsize() if written else 0.0
+    return count_lines(written) * LINE_HEIGHT * _size(label) if written else 0.0
 
 
 def plot_width(ax: Axes) -> float:
     """About what labelled rows and their title leave for the data."""
     labels = ax.get_yticklabels()
-    widest = max(
-        (text.width(label.get_text()) * label.get_fontsize() for label in labels), default=0
-    )
+    widest = max((text.width(label.get_text()) * _size(label) for label in labels), default=0)
     return room(ax)[0] - widest - _height(ax.yaxis.label) - _MARGINS * font_size()
 
 
@@ -110,7 +120,7 @@ def _pitch(labels: Sequence[str]) -> float:
 
 def name_rows(ax: Axes, labeller: Labeller, width_fraction: float = _ROW_LABEL_WIDTH) -> float:
     """Label the places 0, 1, … from the top down. Returns the height of a row."""
-    width, size = width_fraction * room(ax)[0], font_size("ytick.labelsize")
+    width, size = width_fraction * room(ax)[0], tick_size(ax.yaxis)
     labels = labeller(width / size, _MOST_ROW_LINES)
     n_rows = max(len(labels), 1)
     if any("\n" in label for label in labels) or n_rows > 20:
@@ -121,7 +131,7 @@ def name_rows(ax: Axes, labeller: Labeller, width_fraction: float = _ROW_LABEL_W
     for most_lines in range(_MOST_ROW_LINES, 0, -1):
         if _pitch(labels) * size <= pitch + 0.01:
             break
-        size = SMALLEST * font_size("ytick.labelsize")
+        size = SMALLEST * tick_size(ax.yaxis)
         labels = labeller(width / size, most_lines)
     size = min(size, (pitch + 0.01) / _pitch(labels))
     ax.set_yticks(range(len(labels)), [literal(label) for label in labels], fontsize=size)
@@ -142,7 +152,7 @@ def x_title(ax: Axes, title: str, name: str = "", has_rows: bool = False) -> Non
 
     Labelled rows push the axes to the right, so a long title then ends where they do.
     """
-    size, whole = font_size("axes.labelsize"), room(ax)[0]
+    size, whole = _size(ax.xaxis.label), room(ax)[0]
     width = _TEXT_WIDTH * whole if has_rows else _TEXT_WIDTH * (whole - _TICKS_WIDTH * size)
     lines = _title_lines(title, name, width / size)
     label = "\n".join(lines)
@@ -153,7 +163,7 @@ def x_title(ax: Axes, title: str, name: str = "", has_rows: bool = False) -> Non
 
 def y_title(ax: Axes, title: str, name: str = "") -> None:
     """`name` is the user's text, which stands for the {} in `title`."""
-    lines = _title_lines(title, name, _plot_height(ax) / font_size("axes.labelsize"))
+    lines = _title_lines(title, name, _plot_height(ax) / _size(ax.yaxis.label))
     ax.set_ylabel(literal("\n".join(lines)))
 
 

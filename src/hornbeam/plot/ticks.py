@@ -10,7 +10,7 @@ from matplotlib.ticker import Formatter, MaxNLocator, MultipleLocator, PercentFo
 
 from hornbeam.diagnostics.wording import number
 from hornbeam.plot import text
-from hornbeam.plot.layout import POINTS_AN_INCH, font_size
+from hornbeam.plot.layout import POINTS_AN_INCH, tick_size
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 _ROUND_STEPS = [1, 2, 2.5, 5, 10]
@@ -35,7 +35,7 @@ class _Spaced(Formatter):
             return labels
         length = axis.axes.bbox.width * POINTS_AN_INCH / axis.figure.dpi
         apart = length * (self.step / np.ptp(axis.get_view_interval()))
-        needed = (max(map(text.width, labels)) + _GAP) * font_size("xtick.labelsize")
+        needed = (max(map(text.width, labels)) + _GAP) * tick_size(axis)
         every = ceil(needed / max(apart, 1))
         pairs = zip(values, labels, strict=True)
         return ["" if round(value / self.step) % every else label for value, label in pairs]

@@ -118,13 +118,14 @@ def _node_values(model: Any, member: Model) -> Array:
 
 def _lay_out(member: Model, max_depth: int) -> list[Box]:
     boxes: list[Box] = []
+    labels = _name_features(member, max_depth)
 
     def place(at: int, depth: int, lines: list[str]) -> Box:
         node, children = member.nodes[at], []
         if node["feature"] != LEAF and depth < max_depth:
             children = [
                 place(int(node["left"]) + side, depth + 1, condition)
-                for side, condition in enumerate(_describe_sides(member, node))
+                for side, condition in enumerate(_describe_sides(member, node, labels))
             ]
         if children:
             height = (children[0].height + children[1].height) / 2
@@ -137,10 +138,24 @@ def _lay_out(member: Model, max_depth: int) -> list[Box]:
     return boxes
 
 
-def _describe_sides(member: Model, node: Any) -> list[list[str]]:
+def _name_features(member: Model, max_depth: int) -> dict[int, str]:
+    """Those that are drawn. They are wrapped together, so that they stay distinct."""
+    schema, nodes, names = member.schema, member.nodes[:1], {}
+    columns = dict(enumerate(schema.names or ()))
+    for _ in range(max_depth):
+        nodes = nodes[nodes["feature"] != LEAF]
+        for feature in nodes["feature"].tolist():
+            # Rules spell out a column's wide spaces and joiners, but they draw well.
+            names[feature] = columns.get(feature) or feature_name(schema, feature)
+        nodes = member.nodes[np.append(nodes["left"], nodes["left"] + 1)]
+    labels = text.wrap_names(list(names.values()), _TEXT_WIDTH, _MOST_NAME_LINES, is_bold=True)
+    return dict(zip(names, labels, strict=True))
+
+
+def _describe_sides(member: Model, node: Any, labels: dict[int, str]) -> list[list[str]]:
     """For each side, the lines of its condition."""
-    name = feature_name(member.schema, int(node["feature"]))
-    kind = member.schema.kinds.get(int(node["feature"]))
+    schema, feature = member.schema, int(node["feature"])
+    name, kind = feature_name(schema, feature), schema.kinds.get(feature)
     if isinstance(kind, Unordered):
         # The side that missing values take also has every unseen category, so the other is listed.
         others = np.flatnonzero(left_levels(member, node) != bool(node["missing_left"]))
@@ -148,8 +163,7 @@ def _describe_sides(member: Model, node: Any) -> list[list[str]]:
         tests = [f"is {listed}", f"is not {listed}"][:: -1 if node["missing_left"] else 1]
     else:
         tests = [_rounded(side.removeprefix(name).strip()) for side in conditions(member, node)]
-    (label,) = text.wrap_names([name], _TEXT_WIDTH, _MOST_NAME_LINES, is_bold=True)
-    return [text.join_or_stack(label, test, _TEXT_WIDTH, is_bold=True) for test in tests]
+    return [text.join_or_stack(labels[feature], test, _TEXT_WIDTH, is_bold=True) for test in tests]
 
 
 def _rounded(test: str) -> str:

@@ -39,8 +39,19 @@ def _unwrapped_width(listing: Listing) -> float:
     return round(min(_WIDEST_UNWRAPPED, _PAPER_WIDTH / len(listing.header)), 2)
 
 
-def _is_wider(cell: str | Cell, ems: float) -> bool:
-    return width(cell.text if isinstance(cell, Cell) else cell) > ems
+def _width(cell: str | Cell) -> float:
+    return width(cell.text if isinstance(cell, Cell) else cell)
+
+
+def _is_crowded(listing: Listing) -> bool:
+    """Whether it fits on paper only if its numbers wrap too."""
+    total, most = 0.0, _unwrapped_width(listing)
+    for at, (heading, *cells) in enumerate(zip(listing.header, *listing.rows, strict=False)):
+        widest = max(map(_width, cells), default=0)
+        total += max(
+            min(_width(heading), most), widest if at in listing.numeric else min(widest, most)
+        )
+    return total > _PAPER_WIDTH
 
 
 @cache
@@ -54,7 +65,8 @@ def _template() -> Template:
     )
     environment.filters["prose"] = _prose
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
-    environment.tests["wider"] = _is_wider
+    environment.tests["wider"] = lambda cell, ems: _width(cell) > ems
+    environment.tests["crowded"] = _is_crowded
     environment.filters["unwrapped_width"] = _unwrapped_width
     environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
     return environment.get_template("page.html")

@@ -84,7 +84,7 @@ def new_figure(size: tuple[float, float]) -> Figure:
 
 def write_svg(figure: Figure) -> str:
     """Of a figure from `new_figure`."""
-    alignments = {}
+    alignments: dict[str, str] = {}
     for at, label in enumerate(figure.findobj(Text)):
         if "\n" in label.get_text():
             label.set_gid(f"lines_{at}")
