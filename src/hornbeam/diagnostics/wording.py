@@ -111,6 +111,11 @@ def duration(seconds: float) -> str:
     return f"−{text}" if seconds < 0 else text
 
 
+def in_sentence(value: Any, scale: float | None = None) -> str:
+    """As `cell`, but text is quoted, which also keeps right-to-left text in its place."""
+    return quoted(value) if isinstance(value, str) else cell(value, scale)
+
+
 def cell(value: Any, scale: float | None = None, most: int = _LONGEST) -> str:
     """One value of a user's column."""
     if is_missing(value):

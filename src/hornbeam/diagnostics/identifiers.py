@@ -1,0 +1,82 @@
+"""Tell a column that names rows from one that describes them."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from hornbeam.data.columns import Column, Labels, Numbers, plain_values
+from hornbeam.jit import Array
+
+_FEWEST_VALUES, _NEARLY_ALL, _WORDS_OF_PROSE = 20, 0.95, 6
+_NEAR, _EXPECTED_TIES = 3, 12
+_FEWEST_DIGITS, _MOST_UNEVENNESS = 6, 2.0
+_WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
+_ID_WORDS = frozenset({"id", "uuid", "guid", "key"})
+_NUMBER_WORDS = re.compile(
+    r"#|.*(number|num|nbr|nummer|numero|número|番号|编号|号)|no|nr|code|ref|reference|serial|index|idx"
+    r"|identifier|account|acct|invoice|ticket|policy|sku|barcode|isbn|ssn|phone|pk|номер"
+    r"|(cust|customer|order|acct|account|invoice|emp|case|policy|serial|ticket)(no|nr)"
+)
+_WORDS_IN_ID = re.compile(
+    r".*(paid|valid|acid|lipid|fluid|liquid|solid|humid|rapid|hybrid|covid|oid|grid)|[abm]id"
+)
+
+
+def is_prose(column: Labels) -> bool:
+    """Whether its values are sentences, such as reviews."""
+    codes = column.codes[column.codes >= 0][:200].tolist()
+    lengths = [len(column.levels[code].split()) for code in codes]
+    return bool(lengths) and bool(np.mean(lengths) >= _WORDS_OF_PROSE)
+
+
+def sign_of_id(name: str, column: Column, n_rows: int) -> str | None:
+    """Why it looks like an id, if it does. The column may be a sample of `n_rows`."""
+    if isinstance(column, Numbers):
+        values = plain_values(column)
+        values = values[np.isfinite(values)]
+        if values.dtype.kind == "f" and np.any(values != np.rint(values)):
+            return None
+    elif isinstance(column, Labels) and not is_prose(column):
+        values = column.codes[column.codes >= 0]
+    else:
+        return None
+    distinct = np.unique(values)
+    if len(values) < _FEWEST_VALUES or (fraction := len(distinct) / len(values)) < 0.5:
+        return None
+    words = [word.lower() for word in _WORD.findall(name)] or [""]
+    if isinstance(column, Labels):
+        if fraction >= _NEARLY_ALL:
+            return "nearly every row has its own text"
+    elif fraction >= _NEARLY_ALL and (sign := _sign_in_numbers(distinct, fraction == 1, n_rows)):
+        return sign
+    is_named = words[-1] in _ID_WORDS or words[0] == "id" or re.match(r"ID[a-z]{2}", name)
+    if is_named or (fraction >= _NEARLY_ALL and _may_name_a_number(words)):
+        return "it is named like one, and most of its values differ"
+    return None
+
+
+def _may_name_a_number(words: list[str]) -> bool:
+    """Such as "account_number" or "PID", but not "number_of_visits" or "paid"."""
+    last = words[-1]
+    return bool(
+        _NUMBER_WORDS.fullmatch(last) or (last.endswith("id") and not _WORDS_IN_ID.fullmatch(last))
+    )
+
+
+def _sign_in_numbers(distinct: Array, never_repeats: bool, n_rows: int) -> str | None:
+    low, high = float(distinct[0]), float(distinct[-1])
+    if never_repeats and high - low < 1.25 * n_rows:
+        return "it numbers the rows"
+    # A measurement takes the same value twice about as often as it takes two adjacent ones.
+    if never_repeats and np.count_nonzero(np.diff(distinct) <= _NEAR) >= _NEAR * _EXPECTED_TIES:
+        return "its whole numbers lie close together, yet none repeats"
+    n_digits = len(str(int(high)))
+    least = 10.0 ** (n_digits - 1)
+    if n_digits >= _FEWEST_DIGITS and low >= least:
+        places = (distinct.astype(np.float64) - least) / (9 * least)
+        unevenness = np.abs(places - np.linspace(0, 1, len(places))).max()  # Kolmogorov's distance.
+        if unevenness < min(_MOST_UNEVENNESS / len(places) ** 0.5, 0.2):
+            return f"its values are spread evenly over all numbers of {n_digits} digits"
+    return None
