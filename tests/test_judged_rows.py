@@ -214,7 +214,8 @@ def test_bands_are_ordered_and_none_is_empty(values, n_bands):
 
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))
 def test_a_written_number_is_within_half_a_percent(value):
-    text = wording.number(value).replace(",", "").replace("−", "-")
+    text = wording.number(value).replace(",", "").replace(" × 10", "e")
+    text = text.translate(str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789"))
     assert float(text) == pytest.approx(value, rel=0.00501, abs=0)
 
 

@@ -213,8 +213,8 @@ def test_planted_faults_are_each_found(undrawn):
     new.loc[1900:, "city"], truth[234] = "Pune", 500
     page = hb.report(model, new, truth, train=(X[:1000], y[:1000]))
     assert section(page, "leaks").answer == (
-        "9.1% of these rows are also training rows. “refund” alone predicts the target almost "
-        "perfectly. “order_id” looks like an id."
+        "9.1% of these rows are also training rows. “refund” seems to give the target away. "
+        "“order_id” looks like an id."
     )
     assert section(page, "score").status == section(page, "changes").status == "check"
     assert section(page, "suspects").blocks[0].rows[0][:2] == ["1134", "500"]

@@ -40,14 +40,18 @@ def evaluate(
         from hornbeam.cli.examples import read_test_rows
         from hornbeam.diagnostics.measures import score_judged
         from hornbeam.diagnostics.overlap import are_training_rows
+        from hornbeam.diagnostics.recognition import seen_rows
         from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
     target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)
     judged = examples.judged(estimator)
     scores = score_judged(judged)
-    if are_training_rows(judged):
+    seen = seen_rows(judged)
+    if are_training_rows(judged) or (seen and seen.fraction == 1):
         summary.tell("These are the rows that the model was fitted to, so its scores flatter it.")
+    elif seen:
+        summary.tell(f"{seen.describe()}, so the scores flatter the model.")
     facts = {"task": examples.task, "target": target} | summary.score_facts(scores)
     lines = [f"{target!r} on {summary.count(scores.n_rows, 'row')}:", *summary.score_lines(scores)]
     if scores.by_class:

@@ -13,7 +13,7 @@ import click
 
 from hornbeam.cli import cluster, options, summary
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
-from hornbeam.cli.report import make_page, require_extra
+from hornbeam.cli.report import make_page, make_page_of_fit, require_extra
 
 if TYPE_CHECKING:
     from hornbeam.cli.examples import Examples
@@ -160,13 +160,8 @@ def _choose_family(given: str | None, is_ranking: bool, has_offset: bool, on_das
 
 def _write_report(estimator: Any, examples: Examples, verdict: Verdict | None, path: Path) -> None:
     title = f"Predicting {estimator.origin_['target']}"
-    if verdict is None or verdict.stand_in is None:
+    if verdict is None:
         page = make_page(estimator, examples, examples, title)
     else:
-        fitted, (training, held) = verdict.stand_in
-        page = make_page(fitted, examples.part(held), examples.part(training), title)
-        summary.tell(
-            f"The report is of the same model fitted to {len(training):,} of the rows, "
-            f"and judged on {len(held):,} others."
-        )
+        page = make_page_of_fit(estimator, examples, verdict, title)
     page.save(path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from hornbeam.cli import options, summary
 
 if TYPE_CHECKING:
     from hornbeam.cli.examples import Examples
+    from hornbeam.cli.scoring import Verdict
     from hornbeam.data.files.request import Request
 
 _MOST_CELLS = 2**25
@@ -71,12 +73,49 @@ def require_extra() -> None:
     import hornbeam.reporting  # noqa: F401
 
 
-def make_page(estimator: Any, rows: Examples, training: Examples | None, title: str) -> Any:
-    from hornbeam import reporting
-
+def _in_memory(rows: Examples) -> Examples:
     sample = rows.in_memory(_MOST_CELLS)
     if len(sample.y) < len(rows.y):
         summary.tell(f"The report uses a sample of {len(sample.y):,} of {len(rows.y):,} rows.")
+    return sample
+
+
+def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title: str) -> Any:
+    """From the held-out predictions that the fit was scored by, so that the figures agree."""
+    import numpy as np
+
+    from hornbeam.cli.scoring import were_held_out
+    from hornbeam.reporting.assembly import assemble
+    from hornbeam.reporting.evidence import Evidence, Validation
+    from hornbeam.reporting.row_names import numbers_in_file, row_names_of
+
+    sample = _in_memory(examples)
+    assert examples.row_numbers is not None
+    given = sample.judged(estimator)
+    rows = np.searchsorted(examples.row_numbers, np.asarray(sample.row_numbers))[given.rows]
+    is_held = were_held_out(examples, verdict.predicted)[rows]
+    held, fold = rows[is_held], None
+    if verdict.stand_in is not None:
+        fitted, parts = verdict.stand_in
+        training, tested = (examples.part(own).in_memory(_MOST_CELLS) for own in parts)
+        fold = Evidence(tested.judged(fitted), training.judged(fitted))
+    validation = Validation(
+        replace(given.take(np.flatnonzero(is_held)), held_out=verdict.predicted[held]),
+        replace(examples.relations.only(held), rows=np.arange(len(held))),
+        verdict.scores,
+        verdict.method,
+        verdict.is_out_of_bag,
+        fold,
+    )
+    names = row_names_of(sample.X, numbers_in_file(sample.row_numbers), len(sample.y))
+    return assemble(Evidence(given, given, validation), title, sample.queries, names, names)
+
+
+def make_page(estimator: Any, rows: Examples, training: Examples | None, title: str) -> Any:
+    from hornbeam import reporting
+    from hornbeam.reporting.row_names import numbers_in_file
+
+    sample = _in_memory(rows)
     training = sample if training is rows else training and training.in_memory(_MOST_CELLS)
     rows = sample
     train = training and {
@@ -85,6 +124,7 @@ def make_page(estimator: Any, rows: Examples, training: Examples | None, title: 
         "sample_weight": training.weights,
         "offset": training.offsets,
         "groups": training.queries,
+        "row_names": numbers_in_file(training.row_numbers),
     }
     return reporting.report(
         estimator,
@@ -95,5 +135,5 @@ def make_page(estimator: Any, rows: Examples, training: Examples | None, title: 
         title=title,
         offset=rows.offsets,
         groups=rows.queries,
-        row_names=rows.row_numbers,
+        row_names=numbers_in_file(rows.row_numbers),
     )

@@ -22,6 +22,9 @@ _ENOUGH_ROWS = 1000
 class Verdict(NamedTuple):
     scores: Scores
     method: str
+    predicted: Array
+    """For each row; NaN if it was never held out."""
+    is_out_of_bag: bool
     stand_in: tuple[Any, held_out.Fold] | None = None
     """If the model itself has left no row out: a fold's model, and that fold."""
 
@@ -62,15 +65,18 @@ def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
             folds = folds[:1]
         predicted, stand_in = _cross_validate(estimator, examples, folds)
         method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
-    is_known = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
-    if examples.weights is not None:
-        is_known &= examples.weights > 0
+    is_known, known = were_held_out(examples, predicted), predicted
     if not is_known.any():
         return None
     if not is_known.all():  # First, because judging takes several numbers a row.
-        examples, predicted = examples.part(np.flatnonzero(is_known)), predicted[is_known]
-    judged = examples.judged(estimator)
-    return Verdict(score_judged(replace(judged, held_out=predicted)), method + order, stand_in)
+        examples, known = examples.part(np.flatnonzero(is_known)), predicted[is_known]
+    scores = score_judged(replace(examples.judged(estimator), held_out=known))
+    return Verdict(scores, method + order, predicted, bool(has_bags), stand_in)
+
+
+def were_held_out(examples: Examples, predicted: Array) -> Array:
+    is_known = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
+    return np.asarray(is_known if examples.weights is None else is_known & (examples.weights > 0))
 
 
 def _cross_validate(

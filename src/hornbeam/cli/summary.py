@@ -42,7 +42,9 @@ def count(number: int, noun: str) -> str:
 def figure(value: float) -> str:
     if value != value:
         return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
+    if 1e-9 <= abs(value) < 1e-4:
+        return f"{value:.{3 - math.floor(math.log10(abs(value)))}f}"
+    return f"{value:,.0f}" if 999.95 <= abs(value) < 1e15 else f"{value:#.4g}" if value else "0"
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:

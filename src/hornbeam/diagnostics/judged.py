@@ -83,7 +83,7 @@ class Judged:
     def error_name(self) -> str:
         """What the mean of `errors` is."""
         names = {"classes": "share of wrong answers", "quantiles": "pinball loss"}
-        return names.get(self.kind, "mean error")
+        return names.get(self.kind, "mean absolute error")
 
     @cached_property
     def errors(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
-from hornbeam.diagnostics.scores import Score, Scores, score_predictions
+from hornbeam.diagnostics.scores import Score, Scores, figure, score_predictions
 from hornbeam.ensembles.losses import Absolute, Huber, Pinball, Squared, Tweedie
 from hornbeam.ensembles.losses.kinds import OfAmounts
 from hornbeam.ensembles.objectives import Objective, Outcomes
@@ -176,9 +176,9 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
     exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
     rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
     losses = (_deviance(rows, own[:, None]) for own in (predicted, rate * exposure))
-    baseline = f"always the mean, {rows.mean(rows.y):.4g}"
+    baseline = f"always the mean, {figure(rows.mean(rows.y))}"
     if rows.offset is not None:
-        baseline = f"always {rate:.4g} times exp(offset) (for RMSE, {baseline})"
+        baseline = f"always {figure(rate)} times exp(offset) (for RMSE, {baseline})"
     # Such a model aims at the mean, and MAE would reward the median, which for rare events is 0.
     return Scores((*_explained("deviance", *losses), scores["rmse"]), scores.n_rows, baseline)
 

@@ -20,6 +20,7 @@ from hornbeam.jit import Array
 
 _BY_CHANCE, _LEAST_SHARE, _LEAST_RISE = 1e-4, 0.005, 0.05
 _BANDS, _LEAST_SHIFT, _SHIFTS_BY_CHANCE = 10, 0.15, 2.5
+_MANY_SINGLE = 5
 Kind = Literal["new categories", "new gaps", "more gaps", "out of range", "shifted"]
 
 
@@ -85,7 +86,11 @@ def _compare(new: Column, old: Column) -> Found:
         yield "more gaps", is_gap, f"Training had {percent(was_gap.mean())}."
     if isinstance(new, Labels) and isinstance(old, Labels):
         known = {old.levels[code] for code in np.unique(old.codes[~was_gap]).tolist()}
-        yield from _new_categories(new, known)
+        # As many rows of a random split would be new as have a category to themselves.
+        n_single = int(np.count_nonzero(np.bincount(old.codes[~was_gap]) == 1))
+        for found in _new_categories(new, known):
+            if n_single < _MANY_SINGLE or _is_rise(found[1], n_single, old):
+                yield found
         yield from _shifted_categories(new, old, known)
     elif type(new) is type(old) and not (is_gap.all() or was_gap.all()):
         values, earlier = plain_values(new), plain_values(old)[~was_gap]

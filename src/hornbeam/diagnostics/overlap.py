@@ -29,18 +29,21 @@ class Overlap(NamedTuple):
     """Of the training rows, those that repeat another: what a random split would give."""
     is_beyond_chance: bool
     is_same_table: bool
+    is_shared: Array
 
 
 def overlap(judged: Judged, training: Judged, columns: Array) -> Overlap:
     new, old = _fingerprints(judged, columns), _fingerprints(training, columns)
     distinct, counts = np.unique(old, return_counts=True)
-    share, natural = float(np.isin(new, distinct).mean()), counts[counts > 1].sum() / len(old)
+    is_shared = np.isin(new, distinct)
+    share, natural = float(is_shared.mean()), counts[counts > 1].sum() / len(old)
     # A repeat makes two rows repeated, so the count varies twice as much as a binomial's.
     chance = 4 * np.sqrt(
         2 * max(natural * (1 - natural), 1 / len(old)) * (1 / len(new) + 1 / len(old))
     )
     is_same = np.array_equal(new, old)
-    return Overlap(share, float(natural), is_same or share > natural + max(chance, 0.01), is_same)
+    is_beyond_chance = is_same or share > natural + max(chance, 0.01)
+    return Overlap(share, float(natural), is_beyond_chance, is_same, is_shared)
 
 
 def _fingerprints(judged: Judged, columns: Array) -> Array:
@@ -67,7 +70,7 @@ def _column_bits(column: Column) -> Array:
 
 
 def are_training_rows(judged: Judged) -> bool:
-    """Whether the model itself shows that it was fitted on this table. A booster cannot."""
+    """Whether the model's own leaves or folds show that it was fitted on this table, in order."""
     model = judged.model
     if len(judged) < _FEWEST_TO_RECOGNISE or has_guests(model):
         return False

@@ -12,6 +12,7 @@ from hornbeam.data.results import Result
 from hornbeam.data.targets import read_numbers
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import number_labels, weights_or_ones
+from hornbeam.diagnostics.wording import number
 from hornbeam.jit import Array
 
 TITLES = {
@@ -91,6 +92,10 @@ def score_predictions(
     return _score_classes(truth[counted], predicted[counted], weights[counted], labels)
 
 
+def figure(value: float) -> str:
+    return number(float(value), digits=4)
+
+
 def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
     mean = weighted_mean(y, weights)
     median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
@@ -101,7 +106,8 @@ def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
         Score("mae", *sizes),
         Score("r2", 1 - error / spread if spread else np.nan, 0.0),
     )
-    return Scores(scores, len(y), f"always the mean, {mean:.4g} (for MAE the median, {median:.4g})")
+    naive = f"always the mean, {figure(mean)} (for MAE the median, {figure(median)})"
+    return Scores(scores, len(y), naive)
 
 
 def _area(is_positive: Array, chances: Array, weights: Array) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -48,6 +48,8 @@ class Calibration:
     spread: Spread | None = None
     columns: Array | None = None
     """Those that the spread reads."""
+    is_of_other_rows: bool = False
+    """Whether it comes from `calibrate`, and not from the training rows."""
 
 
 class Calibrated(Answering):
@@ -106,7 +108,8 @@ class Calibrated(Answering):
         )
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
         clusters = relations.only(rows := rows[chosen]).clusters
-        self._calibration = self._judge(table, rows, truth, weights, raw, clusters)
+        found = self._judge(table, rows, truth, weights, self._answers(raw), clusters)
+        self._calibration = replace(found, is_of_other_rows=True)
         return self
 
     @property
@@ -125,7 +128,7 @@ class Calibrated(Answering):
             if len(rows := np.flatnonzero(~np.isnan(held.raw[:, 0]))):
                 table, weights = as_table(held.X), held.weights[rows]
                 clusters = None if held.clusters is None else held.clusters[rows]
-                found = self._judge(table, rows, held.y, weights, held.raw, clusters)
+                found = self._judge(table, rows, held.y, weights, self._answers(held.raw), clusters)
                 found = self._for_another_fit(found) if held.is_of_folds else found
             self._calibration = found
         return self._calibration  # type: ignore[return-value]
@@ -167,10 +170,16 @@ class Calibrated(Answering):
         rows: Array,
         y: Array,
         weights: Array,
-        raw: Array,
+        answers: Array,
         clusters: Array | None,
     ) -> Calibration:
-        """`y` and `raw` have an entry for each row of the table; the others, for each of `rows`."""
+        """`y` and `answers` have an entry for each row of the table; the others, for `rows`."""
+        raise NotImplementedError
+
+    def _regions(
+        self, calibration: Calibration, limit: float, table: Table, answers: Array
+    ) -> Array:
+        """The interval or the set around each row's answer."""
         raise NotImplementedError
 
     def _for_another_fit(self, calibration: Calibration) -> Calibration:
@@ -192,12 +201,13 @@ class Calibrated(Answering):
     def _saved_calibration(self) -> Any:
         if (own := self._settled()) is None:
             return None
-        return tuple(own.scores), own.spread and (own.spread.forest, own.spread.floor), own.columns
+        spread = own.spread and (own.spread.forest, own.spread.floor)
+        return tuple(own.scores), spread, own.columns, own.is_of_other_rows
 
     @_saved_calibration.setter
     def _saved_calibration(self, saved: Any) -> None:
         self._calibration = saved and Calibration(
-            Scores(*saved[0]), saved[1] and Spread(*saved[1]), saved[2]
+            Scores(*saved[0]), saved[1] and Spread(*saved[1]), saved[2], any(saved[3:])
         )
         if not isinstance(self._calibration, Calibration | None):
             raise ValueError("its calibration is wrong")
@@ -224,10 +234,10 @@ class Sets(Calibrated):
         rows: Array,
         y: Array,
         weights: Array,
-        raw: Array,
+        answers: Array,
         clusters: Array | None,
     ) -> Calibration:
-        scores = class_scores(self._answers(raw[rows]))
+        scores = class_scores(answers[rows])
         return Calibration(
             Scores.held_out(scores[np.arange(len(rows)), y[rows]], weights, clusters)
         )
@@ -237,13 +247,16 @@ class Sets(Calibrated):
         values = calibration.scores.values
         return Calibration(calibration.scores._replace(values=values + (values > 0) / len(values)))
 
+    def _regions(self, calibration: Calibration, limit: float, table: Any, answers: Array) -> Array:
+        return class_scores(answers) <= limit
+
     def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × classes, in the order of `classes_`: whether each is in the row's set.
 
         Over many rows, a share `coverage` of the sets hold the true class. All hold the likeliest.
         """
-        _, limit = self._limit(coverage, "predict_set")
-        return class_scores(self._answers(self._raw(X, offset))) <= limit
+        calibration, limit = self._limit(coverage, "predict_set")
+        return self._regions(calibration, limit, X, self._answers(self._raw(X, offset)))
 
 
 class Intervals(Calibrated):
@@ -259,9 +272,8 @@ class Intervals(Calibrated):
         columns = telling_columns(self.model_)
         return columns, categories_among(self.model_, columns)
 
-    def _centres(self, raw: Array) -> Array:
+    def _centres(self, answers: Array) -> Array:
         """The middle of each interval. Several quantiles also give the distance between them."""
-        answers = self._answers(raw)
         if answers.shape[1] == 1:
             return answers
         low, high = answers[:, 0], answers[:, -1]
@@ -276,10 +288,10 @@ class Intervals(Calibrated):
         rows: Array,
         y: Array,
         weights: Array,
-        raw: Array,
+        answers: Array,
         clusters: Array | None,
     ) -> Calibration:
-        (columns, categorical), centres = self._spread_columns(table), self._centres(raw)
+        (columns, categorical), centres = self._spread_columns(table), self._centres(answers)
         known = take_rows(self._clues(table, columns, centres), rows)
         errors = y[rows] - centres[rows, 0]
         spread, scores = fit_spread(known, len(columns), categorical, errors, weights, clusters)
@@ -297,10 +309,16 @@ class Intervals(Calibrated):
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × (low, high). Over many rows, a share `coverage` of the targets lie inside."""
         calibration, limit = self._limit(coverage, "predict_interval")
-        assert calibration.spread is not None
         X, offset = with_offset(self, X, offset)
         table = table_for(self, X)
-        centres = self._centres(self._raw_of(X, table, offset))
+        answers = self._answers(self._raw_of(X, table, offset))
+        return self._regions(calibration, limit, table, answers)
+
+    def _regions(
+        self, calibration: Calibration, limit: float, table: Table, answers: Array
+    ) -> Array:
+        assert calibration.spread is not None
+        centres = self._centres(answers)
         reach = limit * calibration.spread(
             self._clues(table, calibration.columns, centres), self.n_jobs
         )

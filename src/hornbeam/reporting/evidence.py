@@ -8,21 +8,27 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.curves import is_bag
 from hornbeam.diagnostics.importances import importance
 from hornbeam.diagnostics.inputs import Inputs, has_guests, sample_rows
 from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
 from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
+from hornbeam.diagnostics.recognition import Seen, seen_rows
+from hornbeam.diagnostics.scores import Scores
 from hornbeam.diagnostics.wording import counted
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.jit import Array
 from hornbeam.reporting.budget import Budget, affordable, first_trees
 
-Basis = Literal["held out", "unchecked", "out of fold", "out of bag", "training"]
+Basis = Literal["held out", "unchecked", "mixed", "out of fold", "out of bag", "training"]
 _SCORING_SECONDS, _SHAP_SECONDS, _SHUFFLING_SECONDS = 2.2, 0.9, 1.0
 _MOST_SCORED, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 1_000_000, 1_000, 150, 3
 _MOSTLY = 0.6
 _CELLS_CHECKED, _FEWEST_CHECKED, _ENOUGH_JUDGED = 10_000_000, 30, 30
+_CELLS_SEARCHED, _FEWEST_SEARCHED = 1_000_000, 2_000
 
 
 @dataclass(frozen=True)
@@ -37,22 +43,45 @@ class Drivers:
     trees_note: str | None = None
 
 
+@dataclass(frozen=True)
+class Validation:
+    """How the training rows were predicted without having been seen, by whoever fitted them."""
+
+    judged: Judged
+    """With those predictions."""
+    relations: RowRelations
+    """Of the rows of `judged`, numbered from 0."""
+    scores: Scores
+    """Of all the held-out rows, of which `judged` may be a sample."""
+    method: str
+    is_out_of_bag: bool
+    fold: Evidence | None = None
+    """For what only a model and rows that it has not seen can show."""
+
+
 class Evidence:
-    def __init__(self, given: Judged, training: Judged | None) -> None:
-        self.given, self.training = given, training
+    def __init__(
+        self, given: Judged, training: Judged | None, validation: Validation | None = None
+    ) -> None:
+        self.given, self.training, self.validation = given, training, validation
+        self.seen: Seen | None = None
+        """The training rows among those given, unless they are judged as held out."""
         self.model, self.budget = given.model, Budget(given.model)
         self.overlap: Overlap | None = None
-        if training is not None:
+        if training is not None and validation is None:
             self.overlap = overlap(given, training, self.checked_columns)
         self.basis, self.judged = self._choose_rows()
 
     def _choose_rows(self) -> tuple[Basis, Judged]:
         """Training rows flatter a model, so they are judged by members that left them out."""
         given, shared = self.given, self.overlap
+        if (known := self.validation) is not None:
+            return "out of bag" if known.is_out_of_bag else "out of fold", known.judged
         rows = given.sample(affordable(_SCORING_SECONDS, self.budget.in_bulk, 1_000, _MOST_SCORED))
         if not (are_training_rows(given) or (shared and shared.is_same_table)):
-            if shared and shared.share == 1 and shared.is_beyond_chance:
-                return "training", rows
+            self.seen = seen_rows(given, self.training, shared)
+            if self.seen:
+                return "training" if self.seen.fraction == 1 else "mixed", rows
             return "held out" if shared else "unchecked", rows
         self.training = self.training or given
         if hasattr(self.model, "cv_loss_"):
@@ -65,7 +94,32 @@ class Evidence:
     @property
     def is_new(self) -> bool:
         """Whether, as far as is known, the rows are not the training table."""
-        return self.basis in ("held out", "unchecked")
+        return self.basis in ("held out", "unchecked", "mixed")
+
+    @property
+    def is_flattered(self) -> bool:
+        """Whether the model answers for rows that it was fitted on."""
+        return self.basis in ("mixed", "training")
+
+    @cached_property
+    def _largest_table(self) -> Judged:
+        """It tells most; a held-out part of a row number no longer looks like one."""
+        return max(self.given, self.training or self.given, key=len)
+
+    @cached_property
+    def leak_search(self) -> Search:
+        rows, columns = self._largest_table, self.checked_columns
+        return search_for_leaks(
+            rows.inputs.subset(columns),
+            rows.y if rows.labels is None else Labels(rows.y, rows.labels),
+            rows.weights,
+            is_classes=rows.labels is not None,
+            most_cells=max(_CELLS_SEARCHED, _FEWEST_SEARCHED * len(columns)),
+        )
+
+    @cached_property
+    def ids(self) -> list[Finding]:
+        return likely_ids(self._largest_table.inputs.subset(self.checked_columns))
 
     @cached_property
     def focus(self) -> int:

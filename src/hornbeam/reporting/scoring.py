@@ -17,6 +17,8 @@ from hornbeam.reporting.page import Tile
 
 _RESAMPLES, _RESAMPLED_ROWS, _RESAMPLED_VALUES, _FEWEST_RESAMPLED = 50, 6_000, 60_000, 10
 _TRAINING_SECONDS = 0.3
+_NEARLY_NO_ERROR = 0.04
+"""As a fraction of the baseline's."""
 _MEANINGS = {
     "accuracy": "Share of right answers",
     "balanced_accuracy": "With classes counted equally",
@@ -47,6 +49,12 @@ class Scored:
     def in_order(self) -> list[Score]:
         places = {name: at for at, name in enumerate(_MEANINGS)}
         return sorted(self.scores.scores, key=lambda score: places.get(score.name, -1))
+
+    @property
+    def is_near_perfect(self) -> bool:
+        own = self.scores["accuracy"] if "accuracy" in self.margins else self.scores.scores[0]
+        best = 0 if own.is_loss else 1
+        return abs(own.value - best) <= _NEARLY_NO_ERROR * abs(own.baseline - best)
 
     def margin(self, score: Score) -> str:
         margin = self.margins[score.name]
@@ -81,7 +89,8 @@ def heading(score: Score) -> str:
 
 
 def score_evidence(evidence: Evidence) -> Scored:
-    scores, training = score_judged(evidence.judged), None
+    known, training = evidence.validation, None
+    scores = score_judged(evidence.judged) if known is None else known.scores
     if evidence.basis != "training" and (rows := evidence.scorable_training):
         most = affordable(_TRAINING_SECONDS, evidence.budget.predicting, 500, 20_000)
         training = score_judged(rows.sample(most))

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from hornbeam.data.training_table import distinct_rows_of
+from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.mistakes import Calibration, calibration
-from hornbeam.diagnostics.promises import coverage, quantile_coverage, regions
+from hornbeam.diagnostics.promises import (
+    Regions,
+    cross_validated_regions,
+    quantile_coverage,
+    regions,
+)
 from hornbeam.diagnostics.wording import number, percent, quoted
+from hornbeam.ensembles import conformal
+from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.plot import errors
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
 from hornbeam.reporting.budget import affordable
@@ -22,9 +32,15 @@ _TOLERATED_GAP, _TOLERATED_SHORTFALL, _NOTICEABLE = 0.03, 0.02, 0.05
 
 def section(evidence: Evidence) -> Section:
     judged = evidence.judged
+    if evidence.is_flattered:
+        answer = "Only rows that it was not fitted on can tell."
+        return Section("certainty", _QUESTION, "note", answer)
     statuses: list[Status] = []
     blocks: list[Chart | Listing] = []
     answers, note = [], _why_no_coverage(evidence)
+    found = None if note else _regions(evidence)
+    if note is None and (found is None or _LEVEL not in found.by_level):
+        found, note = None, f"These are too few rows to check its 90% {_regions_name(judged)}."
     if judged.kind == "classes":
         result = calibration(judged, focus=evidence.focus)
         status, answer, figure = _probabilities(result, len(judged))
@@ -33,28 +49,44 @@ def section(evidence: Evidence) -> Section:
     elif judged.kind == "quantiles":
         status, answer, figure = _quantiles(judged)
         statuses, answers, blocks = [status], [answer], [figure]
-    if note is None:
-        cost = evidence.budget.predicting * _PREDICTIONS
-        rows = judged.sample(affordable(_SECONDS, cost, 500, _MOST_ROWS))
-        status, answer, figures = _promises(rows, evidence.sample_note(rows))
+    if found is not None:
+        method = f"No row helped to set the {_regions_name(judged)} that it is checked against."
+        scope = sentences(method * (not evidence.is_new), evidence.sample_note(found.judged))
+        status, answer, figures = _promises(found, scope or None)
         statuses, answers, blocks = [*statuses, status], [*answers, answer], [*blocks, *figures]
     elif not blocks:
-        return Section("certainty", _QUESTION, "note", note)
-    overall: Status = "check" if "check" in statuses else statuses[0]
-    if overall == "good" and evidence.basis == "training":
-        overall = "note"
+        return Section("certainty", _QUESTION, "note", str(note))
+    overall = min(statuses, key=("check", "note", "good").index)
     return Section("certainty", _QUESTION, overall, sentences(*answers), blocks, note)
 
 
+def _regions_name(judged: Judged) -> str:
+    return "intervals" if judged.labels is None else "sets of likely classes"
+
+
+def _regions(evidence: Evidence) -> Regions | None:
+    judged = evidence.judged
+    if evidence.is_new:
+        cost = evidence.budget.predicting * _PREDICTIONS
+        return regions(judged.sample(affordable(_SECONDS, cost, 500, _MOST_ROWS)))
+    chosen = sample_rows(len(judged), conformal.MOST_ROWS)
+    rows, places = judged.take(chosen), np.arange(len(chosen))
+    if evidence.validation is not None:
+        relations = replace(evidence.validation.relations.only(chosen), rows=places)
+    else:
+        distinct = distinct_rows_of(rows.inputs.table, places, rows.y[None])
+        relations = RowRelations.of(places, distinct=distinct)
+    return cross_validated_regions(rows, relations)
+
+
 def _why_no_coverage(evidence: Evidence) -> str | None:
-    model = evidence.model
-    what = "intervals" if evidence.judged.labels is None else "sets of likely classes"
+    model, what = evidence.model, _regions_name(evidence.judged)
     if not hasattr(model, "calibrate"):
         return f"{type(model).__name__} gives no {what}; forests, boosters and Auto models do."
-    if not evidence.is_new:
-        return f"Its {what} can be checked only on rows that it was not fitted on."
     if not model.is_calibrated_:
         return f"It gives no {what} yet. Call calibrate(X, y) with rows that it was not fitted on."
+    if not evidence.is_new and model._settled().is_of_other_rows:
+        return f"Its {what} can be checked only on rows that were in neither fit nor calibrate."
     if not model._can_cover(_LEVEL):
         return f"It has too few held-out rows for 90% {what}. Call calibrate(X, y) with more."
     return None
@@ -102,8 +134,9 @@ def _quantiles(judged: Judged) -> tuple[Status, str, Chart]:
     is_off = (result.promised < result.low) | (result.promised > result.high)
     worst = int(gaps.argmax())
     answer = (
-        f"{percent(result.observed[worst])} of the rows are under its {result.promised[worst]:g} "
-        f"quantile{', the furthest from its promise' * (len(gaps) > 1)}."
+        f"{percent(result.observed[worst])} of the rows are under its "
+        f"{number(result.promised[worst], digits=6)} quantile"
+        f"{', the furthest from its promise' * (len(gaps) > 1)}."
     )
     status: Status = "check" if np.any(is_off & (gaps > _TOLERATED_GAP)) else "good"
     sentence = f"The share under a quantile is off by {number(100 * gaps.mean(), digits=2)} points"
@@ -116,10 +149,9 @@ def _quantiles(judged: Judged) -> tuple[Status, str, Chart]:
     )
 
 
-def _promises(rows: Judged, note: str | None) -> tuple[Status, str, list[Chart]]:
-    result = coverage(rows)
-    at = result.promised.tolist().index(_LEVEL)
-    what = "intervals" if rows.labels is None else "sets of likely classes"
+def _promises(found: Regions, note: str | None) -> tuple[Status, str, list[Chart]]:
+    rows, result = found.judged, found.coverage()
+    at, what = result.promised.tolist().index(_LEVEL), _regions_name(rows)
     answer = f"Its 90% {what} hold the truth in {percent(result.observed[at])} of rows"
     status: Status = "good" if len(rows) >= _FEWEST_ROWS else "note"
     if result.high[at] < _LEVEL and result.observed[at] < _LEVEL - _TOLERATED_SHORTFALL:
@@ -137,9 +169,10 @@ def _promises(rows: Judged, note: str | None) -> tuple[Status, str, list[Chart]]
         )
     figures = [chart("Promised and kept", sentence, partial(errors.draw_coverage, result), note)]
     if rows.labels is None:
-        bounds, is_held, widths = regions(rows, _LEVEL)
+        bounds, (is_held, widths) = found.by_level[_LEVEL], found.outcomes(_LEVEL)
         if np.isfinite(widths).all():
             narrow, middle, wide = map(number, np.quantile(widths, [0.1, 0.5, 0.9]))
+            answer += f". The median one is {middle} wide"
             sentence = f"The median interval is {middle} wide; most are from {narrow} to {wide}."
             draw = partial(errors.draw_intervals, rows, bounds, is_held)
             figures.append(chart("90% intervals", sentence, draw, note))

@@ -16,7 +16,15 @@ from hornbeam.diagnostics.contributions import Contributions, why_no_shap
 from hornbeam.diagnostics.dependence import partial_dependence
 from hornbeam.diagnostics.inputs import drawable, gaps
 from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.wording import cell, counted, joined, number, percent, quoted
+from hornbeam.diagnostics.wording import (
+    counted,
+    duration,
+    in_sentence,
+    joined,
+    number,
+    percent,
+    quoted,
+)
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.plot import drivers, trees
@@ -27,6 +35,7 @@ from hornbeam.reporting.evidence import Drivers, Evidence, sentences
 
 _QUESTION = "What drives its predictions?"
 _MOST_BARS, _MOST_CURVES, _POINTS, _LEVELS, _SECONDS_A_CURVE = 10, 4, 32, 10, 0.2
+_MOST_TRIED, _FEWEST_ROWS = 500, 50
 _CLEAR_TREND, _ARRIVED, _TURN, _TREE_DEPTH = 0.5, 0.03, 0.15, 3
 
 
@@ -49,7 +58,9 @@ def section(evidence: Evidence) -> Section:
     blocks = [_importance_chart(found, names, ranked, shares, scope)]
     if found.parts is not None:
         blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS], scope))
-    most = affordable(_SECONDS_A_CURVE, Budget(found.model).predicting * _POINTS, 50, 1_000)
+    most = affordable(
+        _SECONDS_A_CURVE, Budget(found.model).predicting * _POINTS, _FEWEST_ROWS, 1_000
+    )
     curves = (
         _dependence_chart(evidence, found, int(at), most) for at in ranked[: _MOST_CURVES + 2]
     )
@@ -121,7 +132,7 @@ def _grid(rows: Judged, at: int) -> Array:
     column = rows.inputs.column(at)
     if isinstance(column, Labels):
         counts = np.bincount(column.codes[column.codes >= 0])
-        codes = np.argsort(-counts, kind="stable")[: min(_LEVELS, np.count_nonzero(counts))]
+        codes = np.argsort(-counts, kind="stable")[: min(_MOST_TRIED, np.count_nonzero(counts))]
         return np.array([column.levels[code] for code in codes], object)
     values = np.sort(drawable(rows.inputs.values(at)))
     if len(distinct := np.unique(values)) <= _POINTS:
@@ -135,9 +146,10 @@ def _grid(rows: Judged, at: int) -> Array:
 
 
 def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: int) -> Chart | None:
-    grid, rows = _grid(evidence.sample(20_000), at), evidence.sample(most_rows)
+    grid = _grid(evidence.sample(20_000), at)
     if len(grid) < 2:
         return None
+    rows = evidence.sample(max(most_rows * _POINTS // max(len(grid), _POINTS), _FEWEST_ROWS))
     column = rows.inputs.column(at)
     points: Any = grid
     part = cycles.main_part(rows.inputs, at)
@@ -159,7 +171,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     if rows.kind == "quantiles":
         output = int(np.abs(rows.model.quantiles_ - 0.5).argmin())
         own = average[:, output]
-        subject = f"the {rows.model.quantiles_[output]:g} quantile"
+        subject = f"the {number(rows.model.quantiles_[output], digits=6)} quantile"
         show = partial(number, scale=np.ptp(own))
     elif rows.labels is None:
         subject, show = "the mean prediction", partial(number, scale=np.ptp(own))
@@ -168,17 +180,25 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         subject = f"the probability of {quoted(label)}"
         show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
     is_text = isinstance(column, Labels) or part == "weekday"
-    is_cut = isinstance(column, Labels) and len(column.levels) > _LEVELS == len(grid)
     scale = float(grid[-1]) - float(grid[0]) if grid.dtype.kind == "f" else None
-
-    places = [quoted(value) if is_text else cell(value, scale) for value in grid]
+    if part == "time of day":
+        places = [duration(3600 * hours) for hours in grid]
+    else:
+        places = [in_sentence(value, scale) for value in grid]
+    if is_text and len(grid) == _MOST_TRIED:
+        subject = f"among the {_MOST_TRIED} commonest values, {subject}"
     sentence = _course(subject, own, [show(value) for value in own], places, is_text)
+    extremes = None
+    if is_text and len(grid) > _LEVELS:
+        extremes = f"The {_LEVELS // 2} lowest and highest of {len(grid):,} values are shown."
+        ends = [np.argsort(sign * own, kind="stable")[: _LEVELS // 2] for sign in (1, -1)]
+        grid, average = grid[np.union1d(*ends)], average[np.union1d(*ends)]
     sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
     note = sentences(
         f"The {part or 'column'} is set to each value in {sampled}.",
         "Each row keeps its own place in the day, week and month." * (part == cycles.TREND),
         found.trees_note,
-        f"Its {_LEVELS} commonest values are shown." * is_cut,
+        extremes,
     )
     draw = partial(
         draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus, part=part

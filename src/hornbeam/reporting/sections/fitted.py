@@ -21,9 +21,10 @@ _MOST_COLUMNS, _MOST_ROWS = 60, 50_000
 _UNTOLD = ("n_jobs", "verbose", "callbacks")
 _BASES = {
     "held out": "It is judged here on {} that it has not seen.",
-    "unchecked": "It is judged here on {}, which are taken to be held out.",
+    "unchecked": "It is judged here on {}, taken to be held out.",
     "out of fold": "It is judged here on {} of training, each by a fit that left it out.",
     "out of bag": "It is judged here on {} of training, each by the trees that never drew it.",
+    "mixed": "It is judged here on {}, of which it has seen some.",
     "training": "It is judged here on {} that it was fitted on.",
 }
 
@@ -32,7 +33,7 @@ def model_name(model: Any) -> str:
     source = getattr(model, "source_", None)
     if source is None:
         return type(model).__name__
-    return f"{printable(str(source), 40)} {'classifier' if hasattr(model, 'classes_') else 'model'}"
+    return f"{printable(str(source))} {'classifier' if hasattr(model, 'classes_') else 'model'}"
 
 
 def _size(model: Any) -> str:
@@ -47,7 +48,7 @@ def lead(evidence: Evidence) -> str:
     if given.kind == "ranking":
         task = "orders the rows of a query"
     elif given.kind == "quantiles":
-        shares = [f"{share:g}" for share in model.quantiles_]
+        shares = [number(share, digits=6) for share in model.quantiles_]
         task = f"predicts the {joined(shares, 5)} quantile{'s' * (len(shares) > 1)} of an amount"
     elif given.labels is not None:
         known = given.labels[: len(model.classes_)]
@@ -56,8 +57,6 @@ def lead(evidence: Evidence) -> str:
             task = f"tells {quoted(known[evidence.focus])} from {quoted(known[1 - evidence.focus])}"
     fitted = f", fitted on {counted(len(training), 'row')}," if training else ""
     basis = _BASES[evidence.basis]
-    if evidence.is_new and evidence.overlap and evidence.overlap.is_beyond_chance:
-        basis = "It is judged here on {}, of which it has seen some."
     rows = counted(len(evidence.judged), "row")
     if len(evidence.judged) < len(given):
         rows = f"{len(evidence.judged):,} of the {len(given):,} rows"
@@ -66,8 +65,15 @@ def lead(evidence: Evidence) -> str:
         f"This {model_name(model)}{size}{fitted} {task}, using "
         f"{counted(given.inputs.n_columns, 'column')}.",
         basis.format(rows),
+        _about_validation(evidence),
         "So few rows leave much to chance." * evidence.is_thin,
     )
+
+
+def _about_validation(evidence: Evidence) -> str | None:
+    if (known := evidence.validation) is None:
+        return None
+    return f"The scores are of {counted(known.scores.n_rows, 'held-out row')} ({known.method})."
 
 
 def appendix(evidence: Evidence) -> list[Listing]:
@@ -76,7 +82,7 @@ def appendix(evidence: Evidence) -> list[Listing]:
 
 def _setting(value: Any) -> str:
     text = getattr(value, "__name__", None) if callable(value) else None
-    return printable(text or re.sub(r"\s+", " ", repr(value)), 80)
+    return printable(text or re.sub(r"\s+", " ", repr(value)))
 
 
 def _model_table(model: Any) -> Listing:
@@ -141,13 +147,13 @@ def _columns_table(evidence: Evidence) -> Listing:
         column = rows.inputs.column(at)
         influence = "" if sizes is None else percent(sizes[at] / (sizes.sum() or 1))
         lines.append(
-            [printable(names[at], 40), *_describe(column), percent(gaps(column).mean()), influence]
+            [printable(names[at]), *_describe(column), percent(gaps(column).mean()), influence]
         )
     note = sentences(
         f"The leading {_MOST_COLUMNS} are listed." * (len(names) > _MOST_COLUMNS),
         evidence.sample_note(rows),
     )
-    header = ["Column", "Kind", "Values", "Gaps", "Influence"]
+    header = ["Column", "Kind", "Values", "Missing", "Influence"]
     title = f"The {counted(len(names), 'column')}"
     return Listing(title, None, header, lines, (3, 4), note, is_wide=True, is_folded=True)
 
@@ -159,10 +165,10 @@ def _describe(column: Column) -> tuple[str, str]:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes[~is_gap])
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        shown = [quoted(printable(column.levels[code], 20)) for code in order[:2]]
+        shown = [quoted(column.levels[code]) for code in order[:2]]
         return "Category", joined(shown + [""] * (len(order) - len(shown)), 2)
     values = plain_values(column)[~is_gap]
     kind = "Number"
     if isinstance(column, Times):
-        kind = "Duration" if values.dtype.kind == "m" else "Date, in UTC" if column.zone else "Date"
+        kind = "Time" if values.dtype.kind == "m" else "Date, in UTC" if column.zone else "Date"
     return kind, f"{cell(values.min())} to {cell(values.max())}"

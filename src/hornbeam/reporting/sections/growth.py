@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -27,7 +28,13 @@ def section(evidence: Evidence) -> Section:
     if curves.why_no_curve(model):
         answer = "It is one tree. A forest or a booster on the same rows is nearly always better."
         return Section("trees", _QUESTION, "note", answer)
-    if evidence.basis == "training":
+    if evidence.validation and (fold := evidence.validation.fold):
+        note = (
+            f"This is the first fold's model, fitted on {counted(len(fold.training or ()), 'row')} "
+            f"and judged on {len(fold.given):,} more, so its loss may differ from the score above."
+        )
+        return replace(section(fold), note=note)
+    if evidence.is_flattered or evidence.basis == "out of fold":
         return _without_held_out_rows(evidence)
     is_bag, judged = curves.is_bag(model), evidence.judged
     cost = 1.5 * budget.staging + 1.5 * budget.by_member * is_bag

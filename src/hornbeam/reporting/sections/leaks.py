@@ -2,63 +2,83 @@
 
 from __future__ import annotations
 
-from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
-from hornbeam.diagnostics.wording import joined, percent, printable, quoted
+import numpy as np
+
+from hornbeam.diagnostics.inputs import has_guests
+from hornbeam.diagnostics.wording import joined, percent, quoted
 from hornbeam.reporting.blocks import Listing, Section
 from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.scoring import Scored
 
 _QUESTION = "Is anything leaking?"
-_MOST_CELLS, _FEWEST_ROWS, _MOST_LISTED = 1_000_000, 20, 20
+_MOST_LISTED, _MOST_GAIN_UNCHECKED = 20, 0.05
 
 
-def section(evidence: Evidence) -> Section:
-    # The larger table tells more; a held-out part of a row number no longer looks like one.
-    rows = max(evidence.given, evidence.training or evidence.given, key=len)
-    columns = evidence.checked_columns
-    table = rows.inputs.subset(columns)
-    few = rows.sample(max(_MOST_CELLS // len(columns), 2_000))
-    leaks = likely_leaks(few.inputs.subset(columns), few.y, is_classes=rows.labels is not None)
-    ids = likely_ids(table)
+def section(evidence: Evidence, scored: Scored) -> Section:
+    leaks, ids = evidence.leak_search.leaks, evidence.ids
     problems, listed = [], []
-    shared = evidence.overlap
-    if shared and shared.is_beyond_chance and evidence.is_new:
-        problems.append(f"{percent(shared.share)} of these rows are also training rows.")
-        listed.append(
-            [
-                "Shared rows",
-                f"{percent(shared.share)} of these rows are in the training table, with the same "
-                f"outcome, where {percent(shared.natural)} of its own rows repeat. Take them out, "
-                "and judge the model again.",
-            ]
-        )
+    if evidence.seen and evidence.basis == "mixed":
+        problems.append(f"{evidence.seen.describe()}.")
+        remedy = "Take them out, and judge the model again."
+        if not evidence.seen.is_exact:
+            remedy += " That is estimated from the model's record of its training rows."
+        listed.append(["Shared rows", f"{problems[0]} {remedy}"])
     if leaks:
         names = joined([quoted(found.column) for found in leaks])
-        verb = "alone predicts" if len(leaks) == 1 else "each predict"
-        problems.append(f"{names} {verb} the target almost perfectly.")
+        problems.append(
+            f"{names} {'seems' if len(leaks) == 1 else 'seem'} to give the target away."
+        )
     if ids:
         names = joined([quoted(found.column) for found in ids])
         problems.append(f"{names} {'looks like an id' if len(ids) == 1 else 'look like ids'}.")
     kinds = {"leak": "Likely leak", "id": "Likely id"}
-    listed += [[kinds[own.kind], printable(own.sentence, 400)] for own in [*leaks, *ids]]
+    listed += [[kinds[own.kind], own.sentence] for own in [*leaks, *ids]]
+    doubt = None if leaks else _doubt(evidence, scored)
     if problems:
-        more = f"{len(listed) - _MOST_LISTED:,} more are not listed." * (len(listed) > _MOST_LISTED)
         note = sentences(
             "A column that is not known when a prediction is needed makes the score a promise "
             "that cannot be kept. Fit again without it to see what remains." * bool(leaks or ids),
-            more,
+            f"The first {_MOST_LISTED} of {len(listed):,} are listed."
+            * (len(listed) > _MOST_LISTED),
             evidence.columns_note,
         )
         header = ["Finding", "Why"]
         block = Listing("What to check", None, header, listed[:_MOST_LISTED], (), note, True)
-        return Section("leaks", _QUESTION, "check", sentences(*problems), [block])
-    if len(rows) < _FEWEST_ROWS:
-        return Section("leaks", _QUESTION, "note", "There are too few rows to tell.")
-    answer = sentences(
-        "No sign of it. No column gives the target away alone, and none looks like an id.",
-        _about_rows(evidence),
-        evidence.columns_note,
+        return Section("leaks", _QUESTION, "check", sentences(*problems, doubt), [block])
+    answer = (
+        doubt or "No sign of it. No column gives the target away alone, and none looks like an id."
     )
-    return Section("leaks", _QUESTION, "good", answer)
+    answer = sentences(answer, _about_rows(evidence), evidence.columns_note)
+    return Section("leaks", _QUESTION, "note" if doubt else "good", answer)
+
+
+def _doubt(evidence: Evidence, scored: Scored) -> str | None:
+    """Why finding no leak does not clear the columns."""
+    search = evidence.leak_search
+    if not search.can_tell:
+        return "Too few rows differ in their target to tell whether a column gives it away."
+    if search.strong:
+        first, *others = search.strong
+        names = joined([quoted(own.column) for own in others]) if others else None
+        return sentences(
+            first.sentence,
+            names and f"{names} also {'explains' if len(others) == 1 else 'explain'} much of it.",
+            "Such a column may be sound, but make sure that it is known before the outcome is.",
+        )
+    if scored.is_near_perfect and not evidence.is_flattered:
+        return (
+            "No column gives the target away alone, but the model is nearly perfect. Unless the "
+            "task is easy, several may do so together."
+        )
+    if evidence.columns_note and _unchecked_gain(evidence) > _MOST_GAIN_UNCHECKED:
+        return "No column that was checked gives the target away, but the model also uses others."
+    return None
+
+
+def _unchecked_gain(evidence: Evidence) -> float:
+    if has_guests(evidence.model):
+        return 1.0
+    return float(np.delete(evidence.model.feature_importances_, evidence.checked_columns).sum())
 
 
 def _about_rows(evidence: Evidence) -> str | None:

@@ -23,6 +23,8 @@ def section(evidence: Evidence) -> Section:
     judged = evidence.judged
     if not judged.errors.any():
         answer = "Nowhere on these rows. Unless the task is easy, that is a sign of a leak."
+        if evidence.basis == "training":
+            answer = "Nowhere on these rows, but it was fitted on them."
         return Section("mistakes", _QUESTION, "note", answer)
     rows, columns = judged.sample(_MOST_ROWS), evidence.ranked_columns[:_MOST_COLUMNS]
     spots = weak_spots(rows, columns.tolist(), top=5)
@@ -70,11 +72,11 @@ def _residual_chart(judged: Judged) -> Chart:
     else:
         verb = "grows" if high > 1.3 * low else "shrinks" if low > 1.3 * high else None
         sentence = (
-            f"The mean error {verb} from {number(low)} for the lowest predictions to "
+            f"The mean absolute error {verb} from {number(low)} for the lowest predictions to "
             f"{number(high)} for the highest."
             if verb
-            else f"The mean error is {number(low)} for the lowest predictions and much the same, "
-            f"{number(high)}, for the highest."
+            else f"The mean absolute error is {number(low)} for the lowest predictions and much "
+            f"the same, {number(high)}, for the highest."
         )
     draw = partial(errors.draw_residuals, judged, bands)
     return chart("Errors by size of prediction", sentence, draw, dots_note(judged))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.novelty import Change, changes
 from hornbeam.diagnostics.wording import counted, joined, number, percent, printable, quoted
@@ -14,10 +15,11 @@ from hornbeam.reporting.evidence import Evidence, sentences
 
 _QUESTION = "Has the data changed?"
 _MOST_LISTED, _WORTH_CHECKING, _FEWEST_JUDGED, _MOST_CELLS = 15, 0.02, 10, 3_000_000
+_MANY_VALUES = 20
 _PHRASES = {
     "new categories": "has categories that it does not know in {} of rows",
-    "new gaps": "has gaps in {} of rows, where training had none",
-    "more gaps": "has gaps in {} of rows, more than in training",
+    "new gaps": "is missing in {} of rows, and never was in training",
+    "more gaps": "is missing in {} of rows, more than in training",
     "out of range": "is outside the range of training in {} of rows",
     "shifted": "has shifted",
 }
@@ -27,24 +29,32 @@ def section(evidence: Evidence) -> Section:
     if not evidence.is_new:
         answer = "These are the training rows. A report on later ones would tell."
         return Section("changes", _QUESTION, "note", answer)
-    training, columns = evidence.training, evidence.checked_columns.tolist()
-    rows = evidence.given.sample(max(_MOST_CELLS // len(columns), 20_000))
+    training, names = evidence.training, evidence.given.inputs.names
+    rows = evidence.given.sample(max(_MOST_CELLS // len(evidence.checked_columns), 20_000))
+    passed = _always_new(evidence, rows)
+    columns = [at for at in evidence.checked_columns.tolist() if at not in passed]
     earlier = training.inputs.X if training else None
     found = changes(evidence.model, rows.inputs.X, earlier, columns=columns).changes
     if training and rows.queries is not None:
         found = _confirmed_by_query(found, rows, training, columns)
     limit = (
-        "With the training rows (train=, or --train) it compares gaps and ranges too."
+        "With the training rows (train=, or --train) it compares missing values and ranges too."
         if training is None
         else None
     )
     scope = sentences(evidence.sample_note(rows), evidence.columns_note)
+    if passed:
+        listed = joined([quoted(names[at]) for at in passed])
+        scope = sentences(f"New values are to be expected in {listed}, and are not counted.", scope)
     if not found:
-        answer = "No. No column has new categories or gaps, a wider range or a clear shift."
+        answer = "No. No column has clearly more new categories or missing values, a wider range "
+        answer += "or a shift."
         if training is None:
-            answer = "It knows every category that is here."
-        status: Status = "note" if limit else "good"
-        return Section("changes", _QUESTION, status, sentences(answer, limit, scope))
+            answer = (
+                f"It knows every category {'of the other columns' if passed else 'that is here'}."
+            )
+        status: Status = "note" if limit or evidence.is_flattered or not columns else "good"
+        return Section("changes", _QUESTION, status, sentences(answer, scope, limit))
     first = found[0]
     answer = f"{quoted(first.column)} {_PHRASES[first.kind].format(percent(first.share))}."
     others = [quoted(name) for name in dict.fromkeys(own.column for own in found)][1:]
@@ -66,7 +76,7 @@ def section(evidence: Evidence) -> Section:
         sentences(
             f"{len(found) - _MOST_LISTED:,} smaller changes are not listed."
             * (len(found) > _MOST_LISTED),
-            "An unknown category is treated as a gap, and trees do not extend a trend.",
+            "An unknown category is treated as missing, and trees do not extend a trend.",
             limit,
             scope,
         ),
@@ -74,6 +84,20 @@ def section(evidence: Evidence) -> Section:
     )
     answer = f"{'Hardly' if is_minor else 'Yes'}. {answer}"
     return Section("changes", _QUESTION, "note" if is_minor else "check", answer, [table])
+
+
+def _always_new(evidence: Evidence, rows: Judged) -> list[int]:
+    """Ids; and text of very many values, unless the training rows show how many are usual."""
+    ids, names = {own.column for own in evidence.ids}, rows.inputs.names
+
+    def has_many_values(at: int) -> bool:
+        if evidence.training is not None or not isinstance(own := rows.inputs.column(at), Labels):
+            return False
+        codes = own.codes[own.codes >= 0]
+        return len(np.unique(codes)) > max(len(codes) / 2, _MANY_VALUES)
+
+    checked = evidence.checked_columns.tolist()
+    return [at for at in checked if names[at] in ids or has_many_values(at)]
 
 
 def _confirmed_by_query(
@@ -98,8 +122,8 @@ def _error(judged: Judged, among: Any) -> str:
 
 def _line(change: Change, rows: Judged, judged: Judged) -> list[str | Cell]:
     line: list[str | Cell] = [
-        printable(change.column, 40),
-        Cell(change.kind.capitalize(), change.detail),
+        printable(change.column),
+        Cell(change.kind.replace("gaps", "missing values").capitalize(), change.detail),
         Cell(percent(change.share), counted(len(change.rows), "row")) if len(change.rows) else "",
     ]
     if judged.kind != "ranking":

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.mistakes import confusion, residuals
 from hornbeam.diagnostics.wording import counted, joined, number, percent, quoted
 from hornbeam.plot import errors
@@ -15,8 +16,13 @@ from hornbeam.reporting.evidence import Evidence, sentences
 from hornbeam.reporting.scoring import Scored, heading, meaning, show
 from hornbeam.reporting.sections.ranking import places_chart
 
-_MOST_CLASSES = 12
-_HEADINGS = {"held out": "Held out", "unchecked": "These rows", "training": "Training"}
+_MOST_CLASSES, _FEWEST_UNSEEN = 12, 20
+_HEADINGS = {
+    "held out": "Held out",
+    "unchecked": "These rows",
+    "mixed": "These rows",
+    "training": "Training",
+}
 _NO_BETTER = "These rows do not show that it beats guessing."
 
 
@@ -33,9 +39,28 @@ def section(evidence: Evidence, scored: Scored) -> Section:
     if evidence.basis == "training":
         status = "check"
         answer = f"These are the rows that it was fitted on, which flatter it. {answer}"
-    elif evidence.overlap and evidence.overlap.is_beyond_chance and evidence.is_new:
-        status, answer = "check", f"{answer} Rows shared with training flatter this."
+    elif evidence.basis == "mixed":
+        flattered = "Rows shared with training flatter this."
+        status, answer = "check", sentences(answer, flattered, _on_unseen_rows(evidence))
+    if leaks := evidence.leak_search.leaks:
+        names = joined([quoted(own.column) for own in leaks])
+        status, answer = "check", f"{answer} A leak in {names} may flatter this."
+    elif status == "good" and scored.is_near_perfect:
+        status, answer = "note", f"{answer} That is nearly perfect, so make sure nothing leaks."
     return Section("score", "How good is it?", status, answer, [_table(evidence, scored), figure])
+
+
+def _on_unseen_rows(evidence: Evidence) -> str | None:
+    judged, seen = evidence.judged, evidence.seen
+    if seen is None or seen.unseen is None or judged.kind == "ranking":
+        return None
+    rows = judged.take(np.flatnonzero(np.isin(judged.rows, seen.unseen)))
+    if len(rows) < _FEWEST_UNSEEN or (rows.labels and rows.y.min() >= len(rows.model.classes_)):
+        return None
+    scores = score_judged(rows)
+    own = scores["accuracy"] if rows.labels else scores.scores[0]
+    value = show(own, own.value)
+    return f"On {len(rows):,} rows that it surely has not seen, its {own.title} is {value}."
 
 
 def _judge_classes(judged: Judged, scored: Scored) -> tuple[Status, str]:
@@ -85,8 +110,6 @@ def _judge_amounts(judged: Judged, scored: Scored) -> tuple[Status, str]:
 
 def _table(evidence: Evidence, scored: Scored) -> Listing:
     header = ["Measure", _HEADINGS.get(evidence.basis, evidence.basis.capitalize()), "Baseline"]
-    if evidence.is_new and evidence.overlap and evidence.overlap.is_beyond_chance:
-        header[1] = _HEADINGS["unchecked"]
     training = {own.name: own.value for own in scored.training.scores} if scored.training else {}
     rows: list[list[str | Cell]] = [
         [
@@ -111,7 +134,7 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
         if evidence.judged.kind == "ranking"
         else "The baseline is the best single answer for all these rows.",
         "± is two standard errors.",
-        evidence.sample_note(evidence.judged),
+        None if evidence.validation else evidence.sample_note(evidence.judged),
     )
     header += ["Training"] * bool(training)
     return Listing("Scores", f"{sentence}.", header, rows, (1, 2, 3), note)
@@ -160,7 +183,8 @@ def _actual_chart(judged: Judged) -> Chart:
         bounds, shares = judged.predicted[:, [0, -1]], judged.model.quantiles_
         is_held = (bounds[:, 0] <= judged.y) & (judged.y <= bounds[:, 1])
         sentence = (
-            f"From the {shares[0]:g} quantile to the {shares[-1]:g} there should be "
+            f"From the {number(shares[0], digits=6)} quantile to the "
+            f"{number(shares[-1], digits=6)} there should be "
             f"{percent(shares[-1] - shares[0], 0)} of the rows, and there are "
             f"{percent(judged.mean(is_held))}."
         )

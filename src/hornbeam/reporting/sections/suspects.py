@@ -6,25 +6,33 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.data.columns import level_text
 from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.mistakes import surprises
 from hornbeam.diagnostics.overlap import with_held_out
-from hornbeam.diagnostics.wording import cell, counted, number, percent, printable, quoted, signed
+from hornbeam.diagnostics.wording import (
+    cell,
+    counted,
+    in_sentence,
+    number,
+    percent,
+    printable,
+    quoted,
+    signed,
+)
 from hornbeam.jit import Array
 from hornbeam.plot import drivers
 from hornbeam.reporting.blocks import Chart, Listing, Section, chart
 from hornbeam.reporting.budget import affordable
 from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.row_names import RowNames
 
 _QUESTION = "Which rows look wrong?"
 _MOST_ROWS, _MOST_COLUMNS, _SURE, _FAR = 8, 4, 0.9, 5
 _TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.02
 
 
-def section(evidence: Evidence, index: Array | None, training_index: Array | None) -> Section:
-    """An index has a name for each row of a table."""
+def section(evidence: Evidence, index: RowNames, training_index: RowNames) -> Section:
     judged = evidence.judged
     scores = surprises(judged)
     order = _most_surprising(judged, scores)
@@ -67,21 +75,16 @@ def _most_surprising(judged: Judged, scores: Array) -> Array:
     return wrong[np.argsort(-scores[wrong], kind="stable")[:_MOST_ROWS]]
 
 
-def _row_names(rows: Judged, index: Array | None) -> list[str]:
-    return [
-        printable(level_text(at if index is None else index[at]), 40) for at in rows.rows.tolist()
-    ]
-
-
 def _table(
-    evidence: Evidence, judged: Judged, order: Array, index: Array | None, title: str, sentence: str
+    evidence: Evidence, judged: Judged, order: Array, index: RowNames, title: str, sentence: str
 ) -> Listing:
     rows, columns = judged.take(order), evidence.ranked_columns[:_MOST_COLUMNS].tolist()
     names, labels = rows.inputs.names, rows.labels
     if labels is None:
-        header, scale = ["Actual", "Predicted", "Off by"], np.abs(rows.y - rows.answers).min()
+        header = ["Actual", "Predicted", "Actual − predicted"]
+        scale = np.abs(rows.y - rows.answers).min()
         pairs = zip(rows.y.tolist(), rows.answers.tolist(), strict=True)
-        told = [[cell(y, scale), number(own, scale), signed(own - y)] for y, own in pairs]
+        told = [[cell(y, scale), number(own, scale), signed(y - own)] for y, own in pairs]
     else:
         header = ["Label", "Predicted", "How sure"]
         told = [
@@ -89,7 +92,7 @@ def _table(
             for y, own in zip(rows.y, rows.predicted, strict=True)
         ]
     cells = zip(*(map(cell, rows.inputs.values(at)) for at in columns), strict=True)
-    lines = zip(_row_names(rows, index), told, cells, strict=True)
+    lines = zip(index.of(rows.rows), told, cells, strict=True)
     numeric = [3, *([1, 2] if labels is None else [])]
     numeric += [
         4 + place for place, at in enumerate(columns) if rows.inputs.values(at).dtype.kind in "fiu"
@@ -97,23 +100,24 @@ def _table(
     return Listing(
         title,
         sentence,
-        ["Row", *header, *(printable(names[at], 30) for at in columns)],
+        ["Row", *header, *(printable(names[at]) for at in columns)],
         [[name, *own, *values] for name, own, values in lines],
         numeric,
-        "Rows are counted from 0." if index is None else None,
+        index.note,
         is_wide=True,
     )
 
 
-def _reasons(rows: Judged, parts: Contributions, place: int, index: Array | None) -> Chart:
+def _reasons(rows: Judged, parts: Contributions, place: int, index: RowNames) -> Chart:
     output = (
         int(rows.answers[place]) if rows.labels and parts.values.shape[2] > 1 else parts.main_output
     )
     values = parts.values[place, :, output]
     at = int(np.abs(values).argmax())
+    value = in_sentence(rows.inputs.values(at)[place])
     sentence = (
         f"The largest push is from {quoted(rows.inputs.names[at])}, which is "
-        f"{cell(rows.inputs.values(at)[place])}: it {'raises' if values[at] > 0 else 'lowers'} "
+        f"{value}: it {'raises' if values[at] > 0 else 'lowers'} "
         f"the {parts.subject(output, quoted)} by {number(abs(values[at]))}."
     )
     note = sentences(
@@ -122,10 +126,10 @@ def _reasons(rows: Judged, parts: Contributions, place: int, index: Array | None
         "The offset is not included." * (rows.offset is not None),
     )
     draw = partial(drivers.draw_waterfall, parts, place, output, 6)
-    return chart(f"Its reasons for row {_row_names(rows, index)[place]}", sentence, draw, note)
+    return chart(f"Its reasons for row {index.of(rows.rows)[place]}", sentence, draw, note)
 
 
-def _training_table(evidence: Evidence, index: Array | None) -> Listing | None:
+def _training_table(evidence: Evidence, index: RowNames) -> Listing | None:
     training = evidence.training
     if training is None or not evidence.is_new:
         return None
