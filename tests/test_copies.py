@@ -37,6 +37,10 @@ def unevenly(n_rows, seed=0):
     return rng.permutation(np.arange(n_rows).repeat(rng.integers(1, 5, n_rows)))
 
 
+def in_turn(*tables):
+    return np.choose(np.arange(len(tables[0]))[:, None] % len(tables), tables)
+
+
 FORMS = {
     "array": lambda X: X,
     "one column": lambda X: X[:, :1],
@@ -45,6 +49,8 @@ FORMS = {
     "text": lambda X: pd.DataFrame((X * 20).round().astype(int)).map("code {}".format),
     "row numbers": lambda X: np.column_stack([np.arange(len(X)), X]),
     "fractional times": lambda X: np.column_stack([X, 1.7e9 + np.arange(len(X)) * 0.37]),
+    "other precisions": lambda X: in_turn(X, X.round(6), X.astype(np.float32)),
+    "float32 and float64": lambda X: in_turn(X.round(1), X.round(1).astype(np.float32)),
     "a source file": lambda X: pd.DataFrame(X).assign(file=np.arange(len(X)) * 3 // len(X)),
     "a joined column": lambda X: np.column_stack([np.sin(np.arange(len(X))), X]),
     "time stamps": lambda X: pd.DataFrame(X).assign(at=pd.date_range("2024", periods=len(X))),
@@ -65,6 +71,27 @@ def test_equal_rows_of_a_coarse_table_are_no_copies(seed, n_values, n_columns):
     X = rng.integers(0, n_values, (1000, n_columns))
     for y in (X.sum(axis=1) * 1.0, rng.integers(0, 2, 1000), rng.normal(size=1000)):
         assert count(X, y) == 1000
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(60, 3), (1000, 2), (1000, 40), (20_000, 6)])
+def test_a_second_export_with_rounded_numbers_holds_copies(n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    X, y = rng.lognormal(size=(n_rows, n_columns)), rng.normal(size=n_rows)
+    X = np.column_stack([X, rng.integers(0, 3, n_rows) / 10, rng.integers(0, 9, n_rows)])
+    X[rng.random(n_rows) < 0.1, -2] = np.nan
+    both = [np.concatenate([part.astype(np.float32), part.round(6)]) for part in (X, y)]
+    assert n_rows <= count(*both) <= 1.01 * n_rows
+
+
+@pytest.mark.parametrize("kind", ["dense", "slow sensors", "correlated"])
+def test_rows_that_are_only_close_are_no_copies(kind):
+    rng = np.random.default_rng(0)
+    X = {
+        "dense": rng.random((50_000, 2)),
+        "slow sensors": np.sin(np.arange(50_000)[:, None] / [900, 1300, 1700] * 20),
+        "correlated": rng.normal(size=(50_000, 1)) * [1, 2.5, -3],
+    }[kind]
+    assert count(X, X[:, 0] > 0.3) > 0.999 * len(X)  # A few are equal as float32.
 
 
 def test_a_few_things_with_precise_attributes_are_observed_many_times():
@@ -168,16 +195,17 @@ def test_workers_find_the_copies_that_one_machine_does():
         hb.GradientBoostingRegressor(n_estimators=30, n_iter_no_change=3, linear_columns=True),
         hb.RandomForestClassifier(5, oob_score=True),
     )
-    for table in X, np.column_stack([X, np.arange(len(X)) % 3]):
+    for table in X, np.column_stack([X, np.arange(len(X)) % 3]), FORMS["other precisions"](X):
         assert_same_fit(fit_on_peers(booster, bounds, table, y)[0], booster.fit(table, y))
     weights = 1 + 5 * (y > 1)
     shared = fit_on_peers(forest, bounds, X, y > 1, sample_weight=weights)[0]
     assert_same_forest(shared, forest.fit(X, y > 1, weights))
 
 
-def test_a_stream_has_the_copies_of_its_table(tmp_path):
+@pytest.mark.parametrize("form", ["array", "other precisions"])
+def test_a_stream_has_the_copies_of_its_table(tmp_path, form):
     (X, y), rows = numeric_table(300), unevenly(300)
-    frame = pd.DataFrame(X[rows], columns=list("abcdef")).assign(y=y[rows])
+    frame = pd.DataFrame(FORMS[form](X[rows]), columns=list("abcdef")).assign(y=y[rows])
     for number, start in enumerate(range(0, len(frame), 200)):
         frame[start : start + 200].to_parquet(tmp_path / f"{number}.parquet")
     streamed = hb.GradientBoostingRegressor().fit(hb.scan_table(tmp_path), "y")

@@ -22,9 +22,10 @@ from hornbeam.core.features import (
     read_rows,
 )
 from hornbeam.core.schema import Schema
+from hornbeam.data.rounded_copies import match_rounded
 from hornbeam.data.row_hashes import hash_rows
 from hornbeam.data.sampling import spaced_rows
-from hornbeam.data.ties import id_columns, tie_chances
+from hornbeam.data.ties import first_keys, id_columns, tie_chances
 from hornbeam.jit import Array
 
 FEW_ROWS = 50
@@ -83,11 +84,13 @@ def find_distinct_rows(
     if features.n_features > schema.n_columns:
         features = features.select(np.arange(schema.n_columns))
     only_exact = only_exact or isinstance(features, SparseFeatures)
-    ids = np.empty(0, np.int64) if only_exact else id_columns(features, schema, rows)
+    head = np.empty((0, 0), np.int64) if only_exact else first_keys(features, rows)
+    ids = np.empty(0, np.int64) if only_exact else id_columns(head, schema)
     others = np.delete(np.arange(schema.n_columns), ids)
     is_banded = not only_exact and len(others) > 1 and n_rows <= _MOST_ROWS_IN_BANDS
     bands = np.array_split(others, min(_BANDS, len(others)) if is_banded else 1)
-    parts = hash_rows(features, [*bands, ids] if len(ids) else bands, rows)
+    floats = None if only_exact else schema.holds_floats
+    parts = hash_rows(features, [*bands, ids] if len(ids) else bands, rows, floats)
     whole, find = parts.sum(axis=0), partial(_find_copies, features, schema, y, rows)
     copies = find(whole, ids[:0], is_weighted)
     without_ids = whole - parts[-1] if len(ids) else whole
@@ -107,6 +110,9 @@ def find_distinct_rows(
                 features.select(bands[band]), rows, near
             ):
                 copies = near
+        if rounded := match_rounded(features, schema, y, rows, others, head[others]):
+            near = _find_copies(features, schema, rounded.y, rows, rounded.hashes, ids, False)
+            copies = near if len(near.positions) > len(copies.positions) else copies
     positions, firsts = copies
     count = n_rows - len(positions)
     if not len(positions) and count >= FEW_ROWS:
@@ -167,7 +173,8 @@ def _repeated_values(hashes: Array) -> tuple[Array, int]:
 
 def _hash_targets(y: Array) -> Array:
     targets = dense_features(y.shape[1], list(y.astype(np.float64)), are_keys=False)
-    return np.asarray(hash_rows(targets, [np.arange(len(y))], np.arange(y.shape[1]))[0])
+    hashes = hash_rows(targets, [np.arange(len(y))], np.arange(y.shape[1]), np.ones(len(y), bool))
+    return np.asarray(hashes[0])
 
 
 def _gather_repeats(repeated: Array, hashes: Array, y: Array) -> _Repeats:

@@ -14,16 +14,20 @@ _ROWS_THAT_SHOW_IDS, _NEARLY_ALL = 256, 0.9
 _FEWEST_MEASURED_VALUES = 50
 
 
-def id_columns(features: Features, schema: Schema, rows: Array) -> Array:
-    """Columns such as a row number or a time stamp, in which even copies differ."""
+def first_keys(features: Features, rows: Array) -> Array:
+    """Features × the first few of all workers' rows."""
     wanted = rows[: max(_ROWS_THAT_SHOW_IDS - peers.first(rows), 0)]
     parts = [np.empty((features.n_features, 0), np.int64)]
     for stretch, piece, places in rows_by_piece(features, wanted):
         parts.append(read_rows(piece, places))
         if stretch.stop == len(wanted):  # The rest of a streamed table is not read.
             break
-    keys = peers.joined(np.hstack(parts), 1)
-    is_whole = ~_are_fractions(keys[:, :8], schema.holds_floats[: len(keys), None]).any(axis=1)
+    return peers.joined(np.hstack(parts), 1)
+
+
+def id_columns(keys: Array, schema: Schema) -> Array:
+    """From `first_keys`: columns such as a row number or a time, in which even copies differ."""
+    is_whole = ~are_fractions(keys[:, :8], schema.holds_floats[: len(keys), None]).any(axis=1)
     is_rising = (
         (keys[:, 1:] >= keys[:, :-1]).mean(axis=1) > _NEARLY_ALL if keys.shape[1] > 1 else False
     )
@@ -32,7 +36,7 @@ def id_columns(features: Features, schema: Schema, rows: Array) -> Array:
     return np.flatnonzero(is_whole | is_rising)[n_values > _NEARLY_ALL * keys.shape[1]]
 
 
-def _are_fractions(keys: Array, holds_floats: Array) -> Array:
+def are_fractions(keys: Array, holds_floats: Array) -> Array:
     values = floats_of_keys(np.where((holds_floats != 0) & (keys != MISSING), keys, 0))
     return np.asarray(values != np.rint(values))
 
@@ -58,7 +62,7 @@ def tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int)
     columns, keys = columns[is_new], keys[is_new]
     n_absent = n_rows - np.bincount(columns, counts, n_columns)
     # A measurement with many fractional values does not take the same one twice by chance.
-    is_fraction = _are_fractions(keys, schema.holds_floats[columns])
+    is_fraction = are_fractions(keys, schema.holds_floats[columns])
     is_measured = np.bincount(columns, is_fraction, n_columns) >= _FEWEST_MEASURED_VALUES
     ties = counts * (counts - 1) * ~(is_fraction & is_measured[columns])
     n_ties = np.bincount(columns, ties, n_columns) + n_absent * (n_absent - 1)
