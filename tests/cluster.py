@@ -18,6 +18,8 @@ _killed = set()
 @contextmanager
 def cluster_of(n_workers, **options):
     usual = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    # Even with no dashboard, the scheduler serves HTTP, by default on port 8787.
+    usual["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = usual | {"silence_logs": logging.CRITICAL} | options
     _killed.clear()
     with (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,10 +12,16 @@ import numpy as np
 from distributed import get_client
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.data.matching import match_columns
-from hornbeam.data.table import as_table
+from hornbeam.distributed.alignment import gather_in_step
+from hornbeam.distributed.columns import (
+    blank_row,
+    is_safe_to_narrow,
+    only_inputs,
+    only_training_columns,
+    output_names,
+)
 from hornbeam.distributed.launch import Launch
-from hornbeam.distributed.lazy import Answers
+from hornbeam.distributed.lazy import Answers, has_values
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.explain.shap import Explanation
@@ -29,6 +36,14 @@ _ROW_BY_ROW = (
     "predict_proba",
     "predict_quantiles",
     "predict_set",
+)
+_ON_THE_CLIENT = (
+    "decision_path",
+    "member_outputs",
+    "out_of_bag_members",
+    "staged_decision_function",
+    "staged_predict",
+    "staged_predict_proba",
 )
 
 
@@ -46,8 +61,9 @@ class OnDask:
         super().__init_subclass__(**options)
         if hasattr(cls, "get_params") and not hasattr(cls, "_local_class"):
             cls._local_class = local = cls.__bases__[-1]
-            for name in filter(functools.partial(hasattr, local), _ROW_BY_ROW):
-                setattr(cls, name, _LazyMethod(name))
+            for names, on_dask in (_ROW_BY_ROW, _call_lazily), (_ON_THE_CLIENT, _call_on_client):
+                for name in filter(functools.partial(hasattr, local), names):
+                    setattr(cls, name, _DaskMethod(name, on_dask))
 
     def to_local(self) -> Any:
         """The same model as the class of `hornbeam`, which needs no Dask to be unpickled."""
@@ -64,6 +80,8 @@ class OnDask:
             raise ValueError("Fitting requires y to be passed, but the target y is None.")
         if "X_val" not in given and (strays := [name for name in given if "_val" in name]):
             raise ValueError(f"{strays[0]} goes with X_val: pass both or neither.")
+        if "X_val" in given:
+            given["X_val"] = only_training_columns(given["X_val"], given["X"])
         estimator = self.to_local()
         # Workers must draw alike, and only the client has a terminal and the callbacks' state.
         own: dict[str, Any] = {"random_state": p.resolve_seed(self.random_state), "verbose": 0}
@@ -91,33 +109,41 @@ class OnDask:
         """The fitted local estimator."""
         return launch.run(given)
 
-    def _lazily(self, answer: Any, X: Any, others: dict[str, Any]) -> Answers:
+    def _offset_name(self, offset: Any) -> str | None:
+        """The column of X that holds the offset, as named in this call or else in fit."""
+        name = getattr(self, "origin_", {}).get("offset") if offset is None else offset
+        return name if isinstance(name, str) else None
+
+    def _only_inputs(self, X: Any, offset: Any = None) -> Any:
         check_is_fitted(self)
-        model, schema = self.to_local(), self.model_.schema
+        return only_inputs(X, self.model_.schema, type(self).__name__, self._offset_name(offset))
+
+    def _gathered(self, X: Any, **others: Any) -> dict[str, Any]:
+        """The arguments in memory. Of a Dask frame, only the model's columns are read."""
+        return gather_in_step({"X": self._only_inputs(X, others.get("offset")), **others})
+
+    def _lazily(self, answer: Any, X: Any, offset: Any = None) -> Answers:
+        inputs, model = self._only_inputs(X, offset), self.to_local()
         model.n_jobs = 1  # Dask gives each partition one thread.
-        names = list(X.columns) if hasattr(X, "columns") else None
-        header = as_table(np.empty((0, len(names) if names else X.shape[-1])))
-        header.names = names
-        match_columns(header, schema, type(self).__name__)
-        by_row = {name: own for name, own in others.items() if own is not None}
-        one_row = {name: np.zeros((1, *own.shape[1:])) for name, own in by_row.items()}
-        sample = answer(model, np.full((1, schema.n_columns), np.nan), one_row)
+        one_offset = np.zeros((1, *np.shape(offset)[1:])) if has_values(offset) else offset
+        sample = answer(model, blank_row(inputs, self._offset_name(offset)), one_offset)
         if isinstance(sample, list):
             raise ValueError(
                 "With several outputs, probabilities are a list of arrays, which Dask cannot hold. "
                 "Apply to_local() to the partitions yourself, or fit a model to each output."
             )
-        return Answers(model, answer, X, by_row, sample)
+        return Answers(model, answer, inputs if is_safe_to_narrow(X) else X, offset, sample)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
         """For a Dask collection, an explanation whose arrays are Dask arrays."""
-        (background,) = dask.compute(background)
+        if dask.is_dask_collection(background):
+            background = self._gathered(background)["X"]
         local = self.to_local()
         if not dask.is_dask_collection(X):
             return local.explain(X, background, interactions)
-        answers = self._lazily(functools.partial(_explained, background, interactions), X, {})
+        answers = self._lazily(functools.partial(_explained, background, interactions), X)
         values = answers.as_array(0)
-        nothing = local.explain(np.full((1, local.n_features_in_), np.nan), background)
+        nothing = local.explain(blank_row(self._only_inputs(X)), background)
         return Explanation(
             values=values,
             base_values=values.map_blocks(
@@ -128,21 +154,38 @@ class OnDask:
             read_data=lambda: None,
         )
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, **options: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """For a Dask collection, the predictions and targets come to the client; X does not."""
-        local = self.to_local()
+        local, options = self.to_local(), _offset_option(offset)
         if dask.is_dask_collection(X):
-            lazy = self.predict(X, **options), y, sample_weight  # type: ignore[attr-defined]
-            predicted, y, sample_weight = dask.compute(*lazy)
-            local.predict = lambda *given, **options: np.asarray(predicted)
+            lazy = self.predict(self._only_inputs(X, offset), **options)  # type: ignore[attr-defined]
+            given = gather_in_step({"X": lazy, "y": y, "sample_weight": sample_weight})
+            predicted, y, sample_weight = given.values()
+            local.predict, options = lambda *given, **options: np.asarray(predicted), {}
         return float(local.score(X, y, sample_weight, **options))
 
+    def calibrate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """As the local `calibrate`. The rows of a Dask collection come to the client."""
+        given = {name: value for name, value in locals().items() if name != "self"}
+        given = self._gathered(**given) if dask.is_dask_collection(X) else given
+        self._local_class.calibrate(self, **given)
+        return self
 
-class _LazyMethod:
-    """Present only where the local estimator's method is."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+class _DaskMethod:
+    """Calls `on_dask` for a Dask X. Present only where the local estimator's method is."""
+
+    def __init__(self, name: str, on_dask: Callable[..., Any]) -> None:
+        self._name, self._on_dask = name, on_dask
 
     def __get__(self, estimator: Any, owner: Any) -> Callable[..., Any]:
         eager: Callable[..., Any] = getattr(owner._local_class, self._name)
@@ -154,11 +197,19 @@ class _LazyMethod:
         def method(X: Any, *arguments: Any, **options: Any) -> Any:
             if not dask.is_dask_collection(X):
                 return eager(X, *arguments, **options)
-            by_row = {"offset": options.pop("offset", None)}
-            answer = functools.partial(_called, self._name, arguments, options)
-            return estimator._lazily(answer, X, by_row).like_table()
+            options = inspect.signature(eager).bind(X, *arguments, **options).arguments
+            return self._on_dask(estimator, self._name, **options)
 
         return method
+
+
+def _call_lazily(estimator: Any, name: str, X: Any, offset: Any = None, **options: Any) -> Any:
+    answers = estimator._lazily(functools.partial(_called, name, options), X, offset)
+    return answers.like_table(output_names(estimator, name, options, answers.sample))
+
+
+def _call_on_client(estimator: Any, name: str, **given: Any) -> Any:
+    return getattr(estimator, name)(**estimator._gathered(**given))
 
 
 def goes_to_cluster(X: Any, client: Any) -> bool:
@@ -169,13 +220,16 @@ def _fit(estimator: Any, **given: Any) -> Any:
     return estimator.fit(**given)
 
 
-def _called(
-    name: str, arguments: Any, options: Any, model: Any, X: Any, by_row: dict[str, Any]
-) -> Any:
-    return getattr(model, name)(X, *arguments, **options, **by_row)
+def _offset_option(offset: Any) -> dict[str, Any]:
+    """A forest's methods take none."""
+    return {} if offset is None else {"offset": offset}
 
 
-def _explained(background: Any, has_pairs: bool, model: Any, X: Any, by_row: dict[str, Any]) -> Any:
+def _called(name: str, options: dict[str, Any], model: Any, X: Any, offset: Any) -> Any:
+    return getattr(model, name)(X, **options, **_offset_option(offset))
+
+
+def _explained(background: Any, has_pairs: bool, model: Any, X: Any, offset: None) -> Any:
     explanation = model.explain(X, background, has_pairs)
     return explanation.values, explanation.interactions
 

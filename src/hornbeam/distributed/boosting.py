@@ -9,7 +9,7 @@ from hornbeam.estimators import boosting
 from hornbeam.estimators import parameters as p
 
 
-def _fit(
+def fit(
     self: Any,
     X: Any,
     y: Any,
@@ -39,9 +39,9 @@ def _fit(
 
 class GradientBoostingRegressor(OnDask, boosting.GradientBoostingRegressor):
     __doc__ = boosting.GradientBoostingRegressor.__doc__
-    fit = _fit
+    fit = fit
 
 
 class GradientBoostingClassifier(OnDask, boosting.GradientBoostingClassifier):
     __doc__ = boosting.GradientBoostingClassifier.__doc__
-    fit = _fit
+    fit = fit

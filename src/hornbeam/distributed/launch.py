@@ -14,20 +14,19 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain, islice, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
-import dask
 from distributed import Client, KilledWorker
 
 from hornbeam.data.table import MAX_ROWS
+from hornbeam.distributed.alignment import collections_among, partitions_in_step
 from hornbeam.distributed.member import Orders, Outcome, take_part
 from hornbeam.distributed.shares import (
     AtClient,
     Partitions,
     Ranges,
     count_rows,
-    start_computing,
     table_beside,
 )
 from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
@@ -92,20 +91,17 @@ class Launch:
         )
 
     def _partitions(self, given: dict[str, Any]) -> dict[str, Partitions | AtClient]:
+        client, lazy = self.client, collections_among(given)
         found: dict[str, Partitions | AtClient] = {
-            name: AtClient.of(name, own)
-            for name, own in given.items()
-            if not dask.is_dask_collection(own)
+            name: AtClient.of(name, own) for name, own in given.items() if name not in lazy
         }
-        client = self.client
-        futures = start_computing(
-            client, {name: given[name] for name in given if name not in found}
-        )
-        counts = client.map(count_rows, list(chain.from_iterable(futures.values())), pure=False)
-        sizes = iter(await_results(client, counts))
+        parts = partitions_in_step(lazy)
+        futures = client.compute(list(chain.from_iterable(parts.values())), optimize_graph=False)
+        sizes = await_results(client, client.map(count_rows, futures, pure=False))
+        ends = accumulate(map(len, parts.values()), initial=0)
         found |= {
-            name: Partitions(own, [0, *accumulate(islice(sizes, len(own)))])
-            for name, own in futures.items()
+            name: Partitions(futures[start:stop], [0, *accumulate(sizes[start:stop])])
+            for name, (start, stop) in zip(parts, pairwise(ends), strict=True)
         }
         for name, own in found.items():
             n_rows = found[table_beside(name)].n_rows

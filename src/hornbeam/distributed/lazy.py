@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import dask
@@ -11,59 +12,101 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from hornbeam.distributed.shares import delayed_partitions, row_blocks
+from hornbeam.distributed.alignment import (
+    collections_among,
+    delayed_partitions,
+    holding_columns,
+    is_frame,
+    row_blocks,
+    stay_in_step,
+)
 
-Answer = Callable[[Any, Any, dict[str, Any]], Any]
-"""From a model, a table and the other arguments to an array with an entry for each row, or several
-such arrays in a tuple."""
+Answer = Callable[[Any, Any, Any], Any]
+"""From a model, a table and its `offset` to an array with an entry for each row, or several such
+arrays in a tuple."""
+
+
+def has_values(offset: Any) -> bool:
+    """Otherwise it is None or the name of a column, and the same for every partition."""
+    return not (offset is None or isinstance(offset, str))
 
 
 class Answers:
-    def __init__(
-        self, model: Any, answer: Answer, X: Any, by_row: dict[str, Any], sample: Any
-    ) -> None:
-        """`by_row` are more collections, partitioned as X is; `sample` is one row's answer."""
+    def __init__(self, model: Any, answer: Answer, X: Any, offset: Any, sample: Any) -> None:
+        """`sample` is one row's answer."""
         # A task of its own, so that each worker receives it once.
-        shared = dask.delayed(model, name=f"hornbeam-model-{uuid.uuid4().hex}", traverse=False)
-        self._X, self._sample = (X := row_blocks(X)), sample
-        for name, own in by_row.items():
-            if not dask.is_dask_collection(own) or row_blocks(own).npartitions != X.npartitions:
-                raise ValueError(f"{name} must be a Dask collection with the same partitions as X.")
-        self._tables, *parts = (delayed_partitions(own, True) for own in (X, *by_row.values()))
-        self._results = [
-            dask.delayed(_apply)(shared, answer, table, dict(zip(by_row, others, strict=True)))
-            for table, *others in zip(self._tables, *parts, strict=True)
-        ]
+        self._model = dask.delayed(model, name=f"hornbeam-model-{uuid.uuid4().hex}", traverse=False)
+        self._answer, self._X, self.sample = answer, row_blocks(X), sample
+        self._offset = _partitioned_like(self._X, offset) if has_values(offset) else offset
 
-    def like_table(self) -> Any:
-        """If X is a frame, a series or frame with its index."""
-        X, sample = self._X, self._sample
-        if isinstance(X, da.Array) or sample.ndim > 2:
+    def like_table(self, names: list[str]) -> Any:
+        """If X is a frame, a series or frame with its index and these columns."""
+        X, offset, sample = self._X, self._offset, self.sample
+        if not is_frame(X) or sample.ndim > 2:
             return self.as_array()
         import dask.dataframe as dd  # It needs pandas, which arrays do not.
+        import pandas as pd
 
-        parts = list(map(dask.delayed(_with_index), self._results, self._tables))
-        meta = _with_index(sample[:0], dd.utils.make_meta(X))
+        # From a row, since pandas infers no type for labels from an empty array.
+        row = pd.DataFrame(sample, columns=names)
+        meta = (row[names[0]] if sample.ndim == 1 else row).iloc[:0]
+        meta.index = dd.utils.make_meta(X).index
+        predict = partial(_answer_with_index, self._answer, meta)
+        if not has_values(offset) or stay_in_step(X, offset):
+            # Dask knows that this has the rows of X, so it assigns it to X without a shuffle.
+            return holding_columns(X).map_partitions(
+                predict, self._model, offset, meta=meta, enforce_metadata=False
+            )
+        parts = [dask.delayed(predict)(table, self._model, own) for table, own in self._pairs()]
         return dd.from_delayed(parts, meta, divisions=X.divisions, verify_meta=False)
 
     def as_array(self, place: int | None = None) -> Any:
         """Of the whole answer, or of one place in its tuple."""
-        X, sample, results = self._X, self._sample, self._results
+        X, sample, results = self._X, self.sample, self._results
         if place is not None:
             sample, results = sample[place], [own[place] for own in results]
-        lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,) * len(results)
+        lengths = (np.nan,) * len(results) if is_frame(X) else X.chunks[0]
         name, origin = f"hornbeam-{uuid.uuid4().hex}", (0,) * (sample.ndim - 1)
         blocks: Any = {(name, at, *origin): result.key for at, result in enumerate(results)}
         graph = HighLevelGraph.from_collections(name, blocks, results)
         chunks = (lengths, *((size,) for size in sample.shape[1:]))
         return da.Array(graph, name, chunks, meta=sample[:0])
 
+    @cached_property
+    def _results(self) -> list[Any]:
+        return [dask.delayed(self._answer)(self._model, *pair) for pair in self._pairs()]
 
-def _apply(model: Any, answer: Answer, table: Any, others: dict[str, Any]) -> Any:
-    return answer(model, table, others)
+    def _pairs(self) -> list[tuple[Any, Any]]:
+        """Each delayed partition of X, and its offsets."""
+        if not has_values(self._offset):
+            return [(table, self._offset) for table in delayed_partitions(self._X, True)]
+        # Optimised, each could be split into other partitions than those that were compared.
+        parts = (delayed_partitions(own, False) for own in (self._X, self._offset))
+        return list(zip(*parts, strict=True))
 
 
-def _with_index(values: Any, table: Any) -> Any:
+def _partitioned_like(X: Any, offset: Any) -> Any:
+    is_lazy = bool(collections_among({"offset": offset}))
+    if (
+        not is_frame(X)
+        and not is_frame(offset)
+        and np.shape(offset)[:1] == X.shape[:1] != (np.nan,)
+    ):
+        return row_blocks(da.asarray(offset)).rechunk({0: X.chunks[0]})
+    if not is_lazy or row_blocks(offset).npartitions != X.npartitions:
+        raise ValueError(
+            "offset must be a Dask collection with the same partitions as X, such as one of the "
+            "frame's columns."
+        )
+    return offset
+
+
+def _answer_with_index(answer: Answer, meta: Any, table: Any, model: Any, offset: Any) -> Any:
     import pandas as pd
 
-    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, table.index)
+    if len(table) == 0 and not (has_values(offset) and len(offset)):  # Its types may be guesses.
+        return meta.set_axis(table.index)
+    values = answer(model, table, offset)
+    if meta.ndim == 1:
+        return pd.Series(values, table.index, meta.dtype, meta.name)
+    return pd.DataFrame(values, table.index, meta.columns)

@@ -15,7 +15,7 @@ from distributed import get_worker, secede
 
 from hornbeam.core import peers
 from hornbeam.data.errors import BadRowsError
-from hornbeam.distributed.shares import as_one_column, as_one_table
+from hornbeam.distributed.shares import as_one_table, concatenated
 from hornbeam.distributed.station import AbandonedError, Station, station_of
 from hornbeam.formats.journal import Entry, Journal
 
@@ -58,7 +58,7 @@ def take_part(
             given = {
                 name: as_one_table(parts, first_rows[name])
                 if name.startswith("X")
-                else as_one_column(parts)
+                else concatenated(parts)
                 for name, parts in shares.items()
             }
             journal = Journal(orders.entries, station.keep, orders.mismatch)

@@ -121,27 +121,6 @@ def _cut(part: Any, start: int, stop: int) -> Any:
     return getattr(part, "iloc", part)[start:stop]
 
 
-def row_blocks(collection: Any) -> Any:
-    """With all of a row in one partition."""
-    if hasattr(collection, "chunks") and collection.ndim > 1:
-        return collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return collection
-
-
-def delayed_partitions(collection: Any, optimize: bool) -> list[Any]:
-    parts = row_blocks(collection).to_delayed(optimize_graph=optimize)
-    return list(parts.ravel() if hasattr(collection, "chunks") else parts)
-
-
-def start_computing(client: Client, given: dict[str, Any]) -> dict[str, list[Any]]:
-    """Futures of the partitions of each collection."""
-    # Optimised one by one, X and y would each run a shuffle or a sample that they share.
-    parts = {name: delayed_partitions(values, False) for name, values in given.items()}
-    everything = [part for own in parts.values() for part in own]
-    futures = iter(client.compute(everything, optimize_graph=False))
-    return {name: [next(futures) for _ in own] for name, own in parts.items()}
-
-
 def table_beside(name: str) -> str:
     """The argument of `fit` whose rows this one has a value for."""
     return "X_val" if name.endswith("_val") else "X"
@@ -178,10 +157,14 @@ def as_one_table(parts: Sequence[Any], first_row: int) -> Table:
     return table.annotate_like(first)
 
 
-def as_one_column(parts: Sequence[Any]) -> Any:
-    """Or several side by side, as for a target with several outputs."""
+def concatenated(parts: Sequence[Any]) -> Any:
+    """The rows of all partitions, as one series, frame or array."""
+    # An empty partition's type may be a guess, which would spread to the others.
+    parts = [part for part in parts if np.shape(part)[0]] or parts[:1]
     if len(parts) == 1:
         return parts[0]
     if nw.dependencies.is_pandas_series(parts[0]) or nw.dependencies.is_pandas_dataframe(parts[0]):
         return nw.dependencies.get_pandas().concat(parts, ignore_index=True)
+    if scipy.sparse.issparse(parts[0]):
+        return scipy.sparse.vstack(parts)
     return (np.ma if any(map(np.ma.isMaskedArray, parts)) else np).concatenate(parts)
