@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import pairwise, zip_longest
 from math import ceil
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import rcParams
@@ -181,7 +181,11 @@ def _legend_columns(ax: Axes, labels: Sequence[str]) -> int:
 
 
 def legend(
-    ax: Axes, handles: Sequence[Any], names: Sequence[str], prefixes: Sequence[str] = ()
+    ax: Axes,
+    handles: Sequence[Any],
+    names: Sequence[str],
+    prefixes: Sequence[str] = (),
+    side: Literal["left", "right"] = "right",
 ) -> None:
     """Above the axes, where it hides nothing."""
     size, width = SMALL * font_size(), _legend_width(ax)
@@ -196,8 +200,8 @@ def legend(
     box = ax.legend(
         handles,
         ["?"] * len(labels),  # A label that starts with an underscore may be dropped.
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
+        loc="lower right" if side == "right" else "lower left",
+        bbox_to_anchor=(0, 1, 1, 0),
         ncols=_legend_columns(ax, labels),
         frameon=False,
         borderaxespad=0.1,

@@ -83,7 +83,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
         if keys:
             letters, labels, hues = zip(*keys, strict=True)
             patches = [Patch(color=hue, alpha=0.45, linewidth=0) for hue in hues]
-            layout.legend(ax, patches, labels, [f"{letter}: " for letter in letters])
+            prefixes = [f"{letter}: " for letter in letters]
+            layout.legend(ax, patches, labels, prefixes, side="left")  # Beside the root.
         margins = _MARGIN_INCHES * POINTS_AN_INCH + np.array([0, layout.legend_height(ax)])
         layout.grow(ax, needed[1] + margins[1] - layout.room(ax)[1])
         available = np.array(ax.bbox.size) * POINTS_AN_INCH / ax.figure.dpi

@@ -15,10 +15,8 @@ from markupsafe import Markup
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.files import write_file
 from hornbeam.plot.direction import END_ISOLATE, ISOLATE, isolate_names
-from hornbeam.plot.text import width
+from hornbeam.reporting import table_widths
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
-
-_WIDEST_UNWRAPPED, _PAPER_WIDTH = 7, 50
 
 
 class Tile(NamedTuple):
@@ -34,26 +32,6 @@ def _prose(text: str) -> Markup:
     return escaped.replace(ISOLATE, Markup("<bdi>")).replace(END_ISOLATE, Markup("</bdi>"))
 
 
-def _unwrapped_width(listing: Listing) -> float:
-    """In ems, how wide a cell may be before it wraps. A row of such cells fits on paper."""
-    return round(min(_WIDEST_UNWRAPPED, _PAPER_WIDTH / len(listing.header)), 2)
-
-
-def _width(cell: str | Cell) -> float:
-    return width(cell.text if isinstance(cell, Cell) else cell)
-
-
-def _is_crowded(listing: Listing) -> bool:
-    """Whether it fits on paper only if its numbers wrap too."""
-    total, most = 0.0, _unwrapped_width(listing)
-    for at, (heading, *cells) in enumerate(zip(listing.header, *listing.rows, strict=False)):
-        widest = max(map(_width, cells), default=0)
-        total += max(
-            min(_width(heading), most), widest if at in listing.numeric else min(widest, most)
-        )
-    return total > _PAPER_WIDTH
-
-
 @cache
 def _template() -> Template:
     environment = Environment(
@@ -65,9 +43,9 @@ def _template() -> Template:
     )
     environment.filters["prose"] = _prose
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
-    environment.tests["wider"] = lambda cell, ems: _width(cell) > ems
-    environment.tests["crowded"] = _is_crowded
-    environment.filters["unwrapped_width"] = _unwrapped_width
+    environment.filters["least_column_width"] = table_widths.least_column_width
+    environment.tests["long_in"] = table_widths.is_long
+    environment.tests["crowded"] = table_widths.is_crowded
     environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
     return environment.get_template("page.html")
 
