@@ -10,7 +10,7 @@ from hornbeam.data.columns import Column, Labels, Numbers, plain_values
 from hornbeam.jit import Array
 
 _FEWEST_VALUES, _NEARLY_ALL, _WORDS_OF_PROSE = 20, 0.95, 6
-_NEAR, _EXPECTED_TIES = 3, 12
+_NEAR, _EXPECTED_TIES = 3, 9
 _FEWEST_DIGITS, _MOST_UNEVENNESS = 6, 2.0
 _WORD = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+|#")
 _ID_WORDS = frozenset({"id", "uuid", "guid", "key"})
@@ -69,8 +69,9 @@ def _sign_in_numbers(distinct: Array, never_repeats: bool, n_rows: int) -> str |
     low, high = float(distinct[0]), float(distinct[-1])
     if never_repeats and high - low < 1.25 * n_rows:
         return "it numbers the rows"
-    # A measurement takes the same value twice about as often as it takes two adjacent ones.
-    if never_repeats and np.count_nonzero(np.diff(distinct) <= _NEAR) >= _NEAR * _EXPECTED_TIES:
+    # A measurement takes the same value twice about half as often as it takes two adjacent ones.
+    n_near = np.count_nonzero(np.diff(distinct) <= _NEAR)
+    if never_repeats and n_near / (2 * _NEAR) >= _EXPECTED_TIES:
         return "its whole numbers lie close together, yet none repeats"
     n_digits = len(str(int(high)))
     least = 10.0 ** (n_digits - 1)

@@ -69,7 +69,7 @@ def regions(judged: Judged, levels: Sequence[float] | None = None) -> Regions:
 
 
 def cross_validated_regions(judged: Judged, relations: RowRelations) -> Regions | None:
-    """For training rows with held-out predictions. None if they are too few to part.
+    """For the rows whose held-out errors calibrated the model. None if they are too few to part.
 
     The model's own regions were set from these very errors, so they could not miss their promise.
     Here each fold's are set from the other folds' errors. `relations` number the rows from 0.
@@ -83,7 +83,7 @@ def cross_validated_regions(judged: Judged, relations: RowRelations) -> Regions 
             continue
         clusters = relations.only(others).clusters
         found = model._judge(table, others, y, judged.weights[others], answers, clusters)
-        if not isinstance(model, Bagged):
+        if judged.held_out is not None and not isinstance(model, Bagged):
             found = model._for_another_fit(found)
         part, scores = take_rows(table, own), found.scores
         levels = filter(scores.suffice_for, _usual_levels(judged))

@@ -12,7 +12,7 @@ from hornbeam.diagnostics.inputs import has_guests
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.overlap import Overlap
 from hornbeam.diagnostics.wording import percent
-from hornbeam.estimators.row_records import Records, row_hashes
+from hornbeam.estimators.row_records import Records, RowRecord, row_hashes
 from hornbeam.jit import Array
 
 _BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8
@@ -46,12 +46,13 @@ def seen_rows(
         unseen = judged.rows[~shared.is_shared] if shared.natural < _FEW_REPEATS else None
         compared = Seen(shared.share, True, unseen)
     records: Records = () if has_guests(judged.model) else judged.model._row_records
-    try:
-        if not records or (training and _is_whole_table(records, _hashes(records, training))):
-            return compared
-        recorded = _by_records(records, judged)
-    except ValueError:  # A column that no tree uses may hold anything.
+    if (
+        training
+        and (hashes := _hashes(records, training))
+        and all(map(RowRecord.is_of, records, hashes))
+    ):
         return compared
+    recorded = recorded_rows(records, judged)
     if recorded and compared and recorded.fraction < compared.fraction + 0.1:
         return compared
     return recorded or compared
@@ -59,15 +60,16 @@ def seen_rows(
 
 def _hashes(records: Records, judged: Judged) -> list[Array]:
     inputs, rows = judged.inputs, np.arange(len(judged))
-    return [row_hashes(inputs.table, inputs.schema, own.columns, rows) for own in records]
+    try:
+        return [row_hashes(inputs.table, inputs.schema, own.columns, rows) for own in records]
+    except ValueError:  # A column that no tree uses may hold anything.
+        return []
 
 
-def _is_whole_table(records: Records, hashes: list[Array]) -> bool:
-    return all(record.is_of(own) for record, own in zip(records, hashes, strict=True))
-
-
-def _by_records(records: Records, judged: Judged) -> Seen | None:
-    hashes = _hashes(records, judged)
+def recorded_rows(records: Records, judged: Judged) -> Seen | None:
+    """None unless more of the rows are in the records than chance explains."""
+    if not (hashes := _hashes(records, judged)):
+        return None
     pairs = list(zip(records, hashes, strict=True))
     firsts = np.unique(hashes[0], return_index=True)[1]
     if len(firsts) >= _FEWEST_DISTINCT and any(record.is_of(own) for record, own in pairs):

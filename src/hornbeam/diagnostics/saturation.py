@@ -73,7 +73,7 @@ def more_trees(
         )
     if model.stopped_early_:
         rounds = counted(len(losses), "round")
-        answer = f"No. Early stopping tried more than these {rounds}, and gained nothing."
+        answer = f"No. Early stopping tried more than {rounds}, and gained nothing."
         return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
     return judge_boosting(model, np.arange(1, len(losses) + 1), losses)
 
@@ -129,7 +129,7 @@ def judge_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.
     if would_help and getattr(model, "stopped_early_", False):
         would_help = False
         answer = (
-            f"No. Early stopping tried more than these {n_rounds:,} rounds, and gained nothing."
+            f"No. Early stopping tried more than {counted(n_rounds, 'round')}, and gained nothing."
         )
     elif would_help and _may_be_a_forest(model):
         answer = f"Yes, unless it is a forest that its library stores as a sum. {fall}."

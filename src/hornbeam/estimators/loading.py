@@ -13,10 +13,10 @@ from hornbeam.deferred import deferred
 from hornbeam.estimators import HOMES, estimator_class
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.parameters import COMMON, check_parameters
+from hornbeam.estimators.row_records import check_columns, saved_records
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
 
 imported = deferred("hornbeam.estimators.imported")
-row_records = deferred("hornbeam.estimators.row_records")
 recognition = deferred("hornbeam.formats.importers.recognition")
 
 
@@ -58,10 +58,8 @@ def _rebuild(make: Callable[[dict[str, Any]], Any], model: Model, saved: dict[st
             setattr(estimator, name, saved["attributes"][name])
     estimator._adopt(model, saved["has_text_names"])
     estimator._check_restored()
-    if hasattr(estimator, "_row_records"):  # A model that only predicts has no use for them.
-        estimator._row_records = row_records.saved_records(
-            saved.get("rows", []), model.schema.n_columns
-        )
+    estimator._row_records = saved_records(saved.get("rows", ()))
+    check_columns(estimator._row_records, model.schema)
     if origin := saved.get("origin"):  # What the command line knew of the training file.
         estimator.origin_ = dict(origin)
     return estimator

@@ -7,6 +7,7 @@ confirm a guess at one row, but it does show whether a table holds many. Targets
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -162,20 +163,26 @@ def records_to_save(records: Records) -> list[tuple[Any, ...]]:
     return [tuple(own._replace(bits=own.bits.astype(np.float64))) for own in records]
 
 
-def saved_records(saved: list[tuple[Any, ...]], n_columns: int) -> Records:
+def saved_records(saved: Sequence[tuple[Any, ...]] = ()) -> Records:
+    """Files of format 1 have none."""
     records = [RowRecord(*own) for own in saved]
-    if len(records) > _MOST_RECORDS or not all(_is_sound(own, n_columns) for own in records):
+    if len(records) > _MOST_RECORDS or not all(map(_is_sound, records)):
         raise ValueError("its record of the training rows is wrong")
     return tuple(own._replace(bits=own.bits.astype(np.uint8)) for own in records)
 
 
-def _is_sound(record: RowRecord, n_columns: int) -> bool:
+def check_columns(records: Records, schema: Schema) -> None:
+    if any(own.columns[-1] >= schema.n_columns for own in records):
+        raise ValueError("its record of the training rows reads a column that it lacks")
+
+
+def _is_sound(record: RowRecord) -> bool:
     columns, bits, *counts = record
     return bool(
         all(type(own) is int and -(2**63) <= own < 2**63 for own in counts)
         and (columns.dtype, columns.ndim) == (np.int64, 1)
         and 0 < len(columns) <= _MOST_COLUMNS
-        and np.all((columns >= 0) & (columns < n_columns))
+        and columns.min() >= 0
         and np.all(np.diff(columns) > 0)
         and (bits.dtype, bits.shape) == (np.float64, (min(record.n_rows, MOST_ROWS),))
         and np.all((bits >= 0) & (bits < 256))

@@ -21,6 +21,13 @@ from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.classes import encode_classes
+from hornbeam.estimators.row_records import (
+    Records,
+    check_columns,
+    record_rows,
+    records_to_save,
+    saved_records,
+)
 from hornbeam.estimators.sources import table_for, with_offset
 from hornbeam.estimators.spread import Spread, categories_among, clues, fit_spread, telling_columns
 from hornbeam.jit import Array
@@ -48,8 +55,8 @@ class Calibration:
     spread: Spread | None = None
     columns: Array | None = None
     """Those that the spread reads."""
-    is_of_other_rows: bool = False
-    """Whether it comes from `calibrate`, and not from the training rows."""
+    records: Records = ()
+    """Of the rows that were given to `calibrate`, if it comes from there."""
 
 
 class Calibrated(Answering):
@@ -99,6 +106,7 @@ class Calibrated(Answering):
         weights = targets.read_weights(sample_weight, table.n_rows)
         truth, raw = self._read_truth(y, table.n_rows, weights), self._raw_of(X, table, offset)
         rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        records = record_rows((), self.model_, table, rows) if hasattr(self, "model_") else ()
         relations = RowRelations.of(
             rows,
             None,
@@ -109,7 +117,7 @@ class Calibrated(Answering):
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
         clusters = relations.only(rows := rows[chosen]).clusters
         found = self._judge(table, rows, truth, weights, self._answers(raw), clusters)
-        self._calibration = replace(found, is_of_other_rows=True)
+        self._calibration = replace(found, records=records)
         return self
 
     @property
@@ -187,6 +195,7 @@ class Calibrated(Answering):
 
     def _check_calibration(self, calibration: Calibration) -> None:
         calibration.scores.check()
+        check_columns(calibration.records, self.model_.schema)
 
     def _adopt_fitted(self, model: Model, table: Table, is_warm: bool = False) -> None:
         self._calibration = None
@@ -202,12 +211,12 @@ class Calibrated(Answering):
         if (own := self._settled()) is None:
             return None
         spread = own.spread and (own.spread.forest, own.spread.floor)
-        return tuple(own.scores), spread, own.columns, own.is_of_other_rows
+        return tuple(own.scores), spread, own.columns, records_to_save(own.records)
 
     @_saved_calibration.setter
     def _saved_calibration(self, saved: Any) -> None:
         self._calibration = saved and Calibration(
-            Scores(*saved[0]), saved[1] and Spread(*saved[1]), saved[2], any(saved[3:])
+            Scores(*saved[0]), saved[1] and Spread(*saved[1]), saved[2], saved_records(*saved[3:])
         )
         if not isinstance(self._calibration, Calibration | None):
             raise ValueError("its calibration is wrong")

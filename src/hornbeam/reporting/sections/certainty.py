@@ -17,6 +17,7 @@ from hornbeam.diagnostics.promises import (
     quantile_coverage,
     regions,
 )
+from hornbeam.diagnostics.recognition import recorded_rows
 from hornbeam.diagnostics.wording import number, percent, quoted
 from hornbeam.ensembles import conformal
 from hornbeam.ensembles.holdout import RowRelations
@@ -38,7 +39,8 @@ def section(evidence: Evidence) -> Section:
     statuses: list[Status] = []
     blocks: list[Chart | Listing] = []
     answers, note = [], _why_no_coverage(evidence)
-    found = None if note else _regions(evidence)
+    did_calibrate = note is None and _did_calibrate(evidence)
+    found = None if note else _regions(evidence, did_calibrate)
     if note is None and (found is None or _LEVEL not in found.by_level):
         found, note = None, f"These are too few rows to check its 90% {_regions_name(judged)}."
     if judged.kind == "classes":
@@ -51,7 +53,7 @@ def section(evidence: Evidence) -> Section:
         statuses, answers, blocks = [status], [answer], [figure]
     if found is not None:
         method = f"No row helped to set the {_regions_name(judged)} that it is checked against."
-        scope = sentences(method * (not evidence.is_new), evidence.sample_note(found.judged))
+        scope = sentences(method * did_calibrate, evidence.sample_note(found.judged))
         status, answer, figures = _promises(found, scope or None)
         statuses, answers, blocks = [*statuses, status], [*answers, answer], [*blocks, *figures]
     elif not blocks:
@@ -64,9 +66,17 @@ def _regions_name(judged: Judged) -> str:
     return "intervals" if judged.labels is None else "sets of likely classes"
 
 
-def _regions(evidence: Evidence) -> Regions | None:
+def _did_calibrate(evidence: Evidence) -> bool:
+    """Whether the model's intervals or sets were made from its errors on these rows."""
+    if not evidence.is_new:
+        return True
+    seen = recorded_rows(evidence.model._settled().records, evidence.given)
+    return seen is not None and seen.fraction > 0.5
+
+
+def _regions(evidence: Evidence, did_calibrate: bool) -> Regions | None:
     judged = evidence.judged
-    if evidence.is_new:
+    if not did_calibrate:
         cost = evidence.budget.predicting * _PREDICTIONS
         return regions(judged.sample(affordable(_SECONDS, cost, 500, _MOST_ROWS)))
     chosen = sample_rows(len(judged), conformal.MOST_ROWS)
@@ -85,11 +95,16 @@ def _why_no_coverage(evidence: Evidence) -> str | None:
         return f"{type(model).__name__} gives no {what}; forests, boosters and Auto models do."
     if not model.is_calibrated_:
         return f"It gives no {what} yet. Call calibrate(X, y) with rows that it was not fitted on."
-    if not evidence.is_new and model._settled().is_of_other_rows:
+    if not evidence.is_new and model._settled().records:
         return f"Its {what} can be checked only on rows that were in neither fit nor calibrate."
     if not model._can_cover(_LEVEL):
         return f"It has too few held-out rows for 90% {what}. Call calibrate(X, y) with more."
     return None
+
+
+def _points(fraction: float) -> str:
+    size = number(100 * fraction, digits=2)
+    return f"{size} point{'s' * (size != '1')}"
 
 
 def _probabilities(result: Calibration, n_rows: int) -> tuple[Status, str, Chart]:
@@ -102,7 +117,7 @@ def _probabilities(result: Calibration, n_rows: int) -> tuple[Status, str, Chart
     else:
         label = quoted(result.label)
         example = f"where it gives {label} a chance of {promised}, it happens in {observed}"
-    size = f"off by {number(100 * result.gap, digits=2)} points on average"
+    size = f"off by {_points(result.gap)} on average"
     # For a rare class, a gap of a few points is as large as the probabilities themselves.
     rarer = min(own := float(result.share @ result.observed), 1 - own) if result.label else 1
     tolerated = min(_TOLERATED_GAP, max(rarer, 0.001) / 4)
@@ -139,7 +154,7 @@ def _quantiles(judged: Judged) -> tuple[Status, str, Chart]:
         f"{', the furthest from its promise' * (len(gaps) > 1)}."
     )
     status: Status = "check" if np.any(is_off & (gaps > _TOLERATED_GAP)) else "good"
-    sentence = f"The share under a quantile is off by {number(100 * gaps.mean(), digits=2)} points"
+    sentence = f"The share under a quantile is off by {_points(gaps.mean())}"
     sentence += " on average." if len(gaps) > 1 else "."
     draw = partial(errors.draw_coverage, result, seen="Share under the quantile")
     return (

@@ -33,7 +33,10 @@ def section(evidence: Evidence) -> Section:
             f"This is the first fold's model, fitted on {counted(len(fold.training or ()), 'row')} "
             f"and judged on {len(fold.given):,} more, so its loss may differ from the score above."
         )
-        return replace(section(fold), note=note)
+        of_fold = section(fold)
+        if not of_fold.blocks:
+            return of_fold
+        return replace(of_fold, answer=f"{of_fold.answer} That is in the first fold.", note=note)
     if evidence.is_flattered or evidence.basis == "out of fold":
         return _without_held_out_rows(evidence)
     is_bag, judged = curves.is_bag(model), evidence.judged
@@ -112,7 +115,7 @@ def _about_blend(model: Any) -> Section:
         )
     rows = [
         [
-            printable(str(style["style"]).capitalize(), 80),
+            printable(str(style["style"]).capitalize()),
             percent(style["weight"], 0),
             f"{style['trees']:,}",
             "Stopped gaining" if style["stopped_early"] else "Cut short",
