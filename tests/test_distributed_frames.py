@@ -98,6 +98,15 @@ def test_predictions_become_a_column_on_a_cluster(model, folder, source):
     assert_predicted(model, renamed.compute(), result)
 
 
+def test_predictions_join_a_column_that_dask_would_read_in_fewer_partitions(model, tmp_path):
+    # Dask merges these 11 files into 4 partitions to read four columns, and into 3 to read one.
+    table = ORDERS[[*FEATURES, *(f"spare{at}" for at in range(8))]]
+    dd.from_pandas(table, 11).to_parquet(tmp_path, write_index=False)
+    frame = dd.read_parquet(tmp_path)
+    result = frame[["count"]].assign(p=model.predict(frame)).compute()
+    assert np.array_equal(result["p"], model.predict(ORDERS))
+
+
 def test_predictions_follow_their_rows_through_a_shuffle_with_ties(model, folder):
     frame = SOURCES["parquet"](folder).set_index("shop")
     assert_predicted(model, ORDERS, frame[["id"]].assign(p=model.predict(frame)).compute())
@@ -172,18 +181,18 @@ def test_a_fit_gives_the_model_of_the_frame_in_memory(folder, source, step):
 )
 @pytest.mark.parametrize("renames", [False, True])
 def test_targets_stay_with_rows_whose_order_is_not_fixed(folder, reorder, renames):
+    def features(frame):
+        """After this `rename`, Dask's optimiser gives X and y a shuffle each."""
+        if renames:
+            return frame.rename(columns={"size": "old"}).fillna({"old": 0})[["old", "id"]]
+        return frame[["id"]]
+
     frame = reorder(SOURCES["parquet"](folder))
-    X = (
-        frame.rename(columns={"count": "n"}).fillna({"n": 0})[["n"]]
-        if renames
-        else frame[["count"]]
-    )
-    model = hb.distributed.ExtraTreesRegressor(n_estimators=1).fit(
-        X, frame["count"] + 0 * frame["id"]
-    )
-    counts = pd.DataFrame({X.columns[0]: np.arange(9)})
-    assert model.predict(counts).tolist() == list(range(9))
-    assert model.score(X, frame["count"] + 0 * frame["id"]) == 1
+    model = hb.distributed.ExtraTreesRegressor(n_estimators=1, max_bins=None)
+    model.fit(features(frame), frame["days"])
+    whole = frame.compute()
+    assert np.allclose(model.predict(features(whole)), whole["days"], rtol=0, atol=1e-5)
+    assert model.score(features(frame), frame["days"]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("method", ["tasks", "disk", "p2p"])
