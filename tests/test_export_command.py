@@ -65,6 +65,15 @@ def test_verify_feeds_large_integers_and_durations(export, runtime):
     assert code == 0, errors
 
 
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+def test_verify_runs_the_layout_that_is_asked_for(export, dialect):
+    save(hb.RandomForestClassifier(n_estimators=4), lambda y: y > 2, has_dates=True)
+    options = f"-o out.sql --dialect {dialect} --layout arrays --keep CITY --verify rows.csv"
+    code, _, errors = export(*options.split())
+    assert code == 0, errors
+    assert "link" in Path("out.sql").read_text()
+
+
 def test_a_peers_file_is_exported(run):
     X, y = numeric_table(200)
     X = pd.DataFrame(X).add_prefix("x")

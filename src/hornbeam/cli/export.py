@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 @click.option("--table", metavar="NAME", help="The table that SQL reads; by default data.")
 @options.column("--keep", "A column for SQL to copy to its result. Repeatable.", multiple=True)
 @click.option(
+    "--layout",
+    type=click.Choice(["auto", "case", "arrays"]),
+    help="How SQL holds the trees; by default by the model's size.",
+)
+@click.option(
     "--verify",
     type=options.INPUT,
     help="Run the export on this table, and keep it only if it agrees.",
@@ -40,6 +45,7 @@ def export(
     dialect: str | None,
     table: str | None,
     keep: Sequence[str],
+    layout: str | None,
     verify: Path | None,
 ) -> None:
     """Write a model in a form that runs without Hornbeam."""
@@ -50,7 +56,7 @@ def export(
     from hornbeam.files import replacing
 
     chosen = choose_format(output, format)
-    given = {"dialect": dialect, "table": table, "keep": list(keep) or None}
+    given = {"dialect": dialect, "table": table, "keep": list(keep) or None, "layout": layout}
     given = {name: value for name, value in given.items() if value is not None}
     estimator = open_model(model)
     with replacing(output) as draft:

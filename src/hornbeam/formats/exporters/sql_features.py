@@ -7,13 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.schema import Categories, Instants, Integers, Schema
 from hornbeam.formats.exporters.limits import check_calendar_zone
-from hornbeam.formats.exporters.sql_dialects import Dialect
+from hornbeam.formats.exporters.sql_dialect import Columns, Dialect
 
 _BOOLEAN_DIGITS = {"false": "0", "true": "1"}
 _MOST_LEVELS_IN_A_CASE = 64
-
-Columns = dict[str, str]
-"""Expressions by name."""
 
 
 def feature_steps(
@@ -105,15 +102,19 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
 
 
 def _code(dialect: Dialect, kind: Categories, given: str) -> str:
-    names, level = kind.levels, dialect.level(given, kind.levels)
+    names, template = kind.levels, "{}"
     if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
-        names, level = tuple(trimmed), f"TRIM({level})"  # Padding makes no new category.
+        names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
+    level = template.format(dialect.level(given, names))
     codes = {name: code for code, name in enumerate(names)}
     if len(codes) > _MOST_LEVELS_IN_A_CASE:
         return f"COALESCE({dialect.position(names, level)}, -1)"
     if dialect.stores_booleans_as_integers and codes.keys() <= _BOOLEAN_DIGITS.keys():
         codes |= {_BOOLEAN_DIGITS[own]: code for own, code in codes.items()}
-    cases = " ".join(f"WHEN {dialect.literal(own)} THEN {code}" for own, code in codes.items())
+    cases = " ".join(
+        f"WHEN {dialect.operand.format(dialect.literal(own))} THEN {code}"
+        for own, code in codes.items()
+    )
     return f"CASE {level} {cases} ELSE -1 END"
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
 
@@ -13,27 +12,22 @@ import numpy as np
 from hornbeam.core.schema import Instants
 from hornbeam.data.files.database import scratch_database
 from hornbeam.formats.exporters.runtime import Answers, Input
-from hornbeam.formats.exporters.sql_dialects import Dialect
+from hornbeam.formats.exporters.sql_query import Query, resolved_name
 from hornbeam.jit import Array
 
 
-def run_query(
-    query: str,
-    inputs: dict[str, Input],
-    classes: list[Array],
-    dialect: Dialect,
-    table: str,
-    keep: Sequence[str],
-) -> Answers:
+def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: Query) -> Answers:
+    dialect, keep = query.dialect, query.keep
     run = {"duckdb": _run_duckdb, "sqlite": _run_sqlite}.get(dialect.name)
     if run is None:
         raise ValueError(f"--verify cannot run {dialect.name}, which needs a server. Leave it out.")
     # Kept columns have no say in the answers, so any values will do.
-    inputs = dict.fromkeys(keep, next(iter(inputs.values()))) | inputs
-    columns = {dialect.write(dialect.identifier(name)): own for name, own in inputs.items()}
-    parts = [dialect.write(part) for part in dialect.table(table).parts]
+    known = {resolved_name(dialect, name) for name in inputs}
+    others = [name for name in keep if resolved_name(dialect, name) not in known]
+    inputs = dict.fromkeys(others, next(iter(inputs.values()))) | inputs
+    columns = {dialect.identifier(name): own for name, own in inputs.items()}
     try:
-        runtime, rows = run(query, parts, columns)
+        runtime, rows = run(text, query.table_parts, columns)
     except (duckdb.Error, sqlite3.Error) as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{dialect.name} cannot run the query: {cause}") from error

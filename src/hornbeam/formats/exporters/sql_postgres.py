@@ -1,0 +1,164 @@
+"""SQL for PostgreSQL."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar
+
+from hornbeam.data.columns import level_text
+from hornbeam.formats.exporters.sql_dialect import (
+    Dialect,
+    Keys,
+    Result,
+    Share,
+    Step,
+    listed,
+    recursive_walk,
+)
+from hornbeam.formats.exporters.tree_arrays import TreeArrays
+from hornbeam.jit import Array
+
+# A column's type is not known until the query runs, so each expression must be valid for all types.
+# Beside a NULL, a domain becomes its base type.
+_TYPE = "pg_typeof(COALESCE({0}, NULL))"
+_TEXT = "CAST({0} AS text)"
+_BYTES = "substr(record_send(ROW({0})), 13)"  # After the count of fields, the type and the length.
+_WHOLE_FLOATS = 1e18
+"""Below this, a whole float is spelled as a bigint."""
+
+
+def _float_from_bytes(exponent_bits: int) -> str:
+    """The text of a float is rounded as `extra_float_digits` says, so its bits are decoded.
+
+    Those of a real are padded with zeros to 64, as if it had a longer fraction.
+    """
+    fraction_bits, highest = 63 - exponent_bits, 2**exponent_bits - 1
+    bits = f"CAST(CAST('x' || encode({_BYTES}, 'hex') AS bit(64)) AS bigint)"
+    exponent, fraction = (
+        f"(bits >> {fraction_bits} & {highest})",
+        f"(bits & {2**fraction_bits - 1})",
+    )
+    size = (
+        f"CASE WHEN {exponent} < {highest} "
+        f"THEN ({fraction} / {2**fraction_bits}::float8 + LEAST({exponent}, 1)) "
+        f"* power(2::float8, GREATEST({exponent}, 1) - {highest // 2}) "
+        f"WHEN {fraction} = 0 THEN 'Infinity' END"
+    )
+    return f"(SELECT (bits >> 63 | 1) * {size} FROM (SELECT {bits} AS bits OFFSET 0) AS sent)"
+
+
+class Postgres(Dialect):
+    name = "postgres"
+    max_columns = 1663  # A step has one more, of its own.
+    max_name_bytes = 63
+    ignores_case = False
+    to_double = "CAST({0} AS float8)"
+    # The planner casts a constant even in a branch not taken, so the last test is inside its cast.
+    to_number = (
+        f"CASE WHEN {{0}} IS NULL THEN NULL "
+        f"WHEN {_TYPE} = 'float8'::regtype THEN {_float_from_bytes(11)} "
+        f"WHEN {_TYPE} = 'real'::regtype THEN {_float_from_bytes(8)} "
+        f"ELSE NULLIF(CAST(CASE WHEN {_TYPE} = 'boolean'::regtype "
+        f"THEN ({_TEXT} = 'true')::integer::text ELSE {_TEXT} END AS float8), 'NaN') END"
+    )
+    to_seconds = "floor(EXTRACT(EPOCH FROM {0}))"
+    to_nanoseconds = f"((EXTRACT(EPOCH FROM {{0}}) - {to_seconds}) * 1000000000)"
+    quotient = "div({0}, {1})"
+    _instant = "to_timestamp({0}) AT TIME ZONE 'UTC'"
+    calendar: ClassVar = {
+        "month": f"EXTRACT(MONTH FROM {_instant})",
+        "day of month": f"EXTRACT(DAY FROM {_instant})",
+        "day of year": f"EXTRACT(DOY FROM {_instant})",
+        "weekday": f"EXTRACT(ISODOW FROM {_instant}) - 1",
+    }
+    is_among = "{0} = ANY('{{{1}}}')"
+    above_infinity = "'NaN'::float8"
+
+    def literal(self, value: Any) -> str:
+        """In a plain string, what a backslash means depends on a setting of the server."""
+        plain = super().literal(value)
+        return "E" + plain.replace("\\", "\\\\") if "\\" in plain else plain
+
+    def amount(self, value: float) -> str:
+        return f"'{value!r}'::float8"
+
+    def level(self, column: str, levels: Sequence[str]) -> str:
+        """Types whose text depends on a setting of the server are spelled in other ways."""
+        kind, text = _TYPE.format(column), f'{_TEXT.format(column)} COLLATE "C"'
+        by_bits = self._json_object(_floats_by_bits(levels))
+        of_number = (
+            f"(SELECT CASE WHEN number = trunc(number) AND abs(number) < {_WHOLE_FLOATS} "
+            "THEN number::bigint::text "
+            f"ELSE {by_bits}::jsonb ->> encode(float8send(number), 'hex') END "
+            f"FROM (SELECT {self.to_number.format(column)} AS number OFFSET 0) AS decoded)"
+        )
+        return (
+            f"(CASE WHEN {column} IS NULL THEN NULL "
+            f"WHEN {kind} = 'numeric'::regtype AND {text} ~ '^-?[0-9]+([.]0*)?$' "
+            f"THEN split_part({text}, '.', 1) "
+            f"WHEN {kind} IN ('numeric'::regtype, 'real'::regtype, 'float8'::regtype) "
+            f"THEN {of_number} "
+            f"WHEN {kind} IN ('date'::regtype, 'timestamp'::regtype) "
+            f"THEN replace(to_jsonb({column}) #>> '{{}}', 'T', ' ') "
+            f"WHEN {kind} = 'bytea'::regtype THEN encode({_BYTES.format(column)}, 'escape') "
+            f'ELSE {text} END COLLATE "C")'
+        )
+
+    def position(self, keys: Keys, value: str) -> str:
+        table = self._json_object([(key, place) for place, key in enumerate(keys)])
+        return f"CAST({table}::jsonb ->> CAST({value} AS text) AS integer)"
+
+    def item(self, numbers: Array, place: str) -> str:
+        return f"{_array(numbers)}[{place} + 1]::float8"
+
+    def find_leaves(self, trees: TreeArrays, inputs: list[str], share: Share) -> str:
+        condition = f"(link & {2**trees.shift - 1}) + 1"
+        place = f"{_array(trees.condition_inputs + 1)}[{condition}]"
+        # As a subquery, the array is built once a row rather than once a comparison.
+        value = f"(SELECT ARRAY[{', '.join(inputs)}])[{place}]"
+        is_above = f"{value} > {_array(trees.thresholds)}[{condition}]"
+        child = f"{_array(trees.children)}[(link >> {trees.shift}) + ({is_above})::integer + 1]"
+        walk = recursive_walk(f"SELECT unnest({_array(trees.roots)})", child)
+        return f"ARRAY({walk}\n    SELECT -link FROM walk WHERE link < 0)"
+
+    def sum_leaves(self, leaves: str, values: Array, share: Share) -> str:
+        return f"(SELECT sum({_array(values)}[leaf]) FROM unnest({leaves}) AS leaf)"
+
+    def statement(
+        self, table: str, keep: list[str], steps: list[Step], results: list[Result]
+    ) -> str:
+        """The steps are a lateral subquery, so that filters reach the table.
+
+        Compiling a model's expressions just in time takes minutes. The server never compiles a
+        list of several VALUES, and sets up only once those of its rows that hold a subquery. So
+        each step is the first of two such rows.
+        """
+        selects, source = [], ""
+        for name, columns, _ in steps:
+            row = "".join(f"\n  {sql}," for sql in columns.values())
+            rows = f"({row}\n  0 = ALL (SELECT 0)), ({'NULL, ' * len(columns)}NULL)"
+            step = f"LATERAL (VALUES {rows} LIMIT 1) AS step({', '.join(columns)})"
+            selects.append(f"{name} AS (SELECT step.* FROM {source}{step})")
+            source = f"{name}, "
+        kept = {name: self.column(name) for name in keep}
+        outputs = self._outputs(kept, results, "scores.{}".format)
+        chain = ",\n".join(selects)
+        scores = f"WITH {chain}\nSELECT * FROM {steps[-1].name} OFFSET 0"
+        return f"SELECT{outputs}\nFROM {table} AS source, LATERAL ({scores}) AS scores"
+
+
+def _array(numbers: Array) -> str:
+    kind = "float" if numbers.dtype.kind == "f" else "int"
+    return f"('{{{listed(numbers)}}}'::{kind}{numbers.itemsize}[])"
+
+
+def _floats_by_bits(levels: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The levels that are the text of a float, other than those that a bigint spells."""
+    for level in levels:
+        with suppress(ValueError):
+            number = float(level)
+            is_bigint = number.is_integer() and abs(number) < _WHOLE_FLOATS
+            if not is_bigint and level_text(number) == level:
+                yield struct.pack(">d", number).hex(), level
