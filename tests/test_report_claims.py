@@ -93,6 +93,13 @@ def test_a_fit_of_classes_has_the_accuracy_of_all_folds_even_if_the_page_samples
     assert section(page, "trees").answer.endswith("That is in the first fold.")
 
 
+def test_a_class_of_no_weight_does_not_shift_the_others(fit):
+    labels = np.where(np.arange(len(Y)) == 0, "a", np.where(Y > 3, "b", "c"))
+    facts, page = fit(X.assign(y=labels, w=labels != "a")[:400], *BOOSTING.split(), "--weight", "w")
+    assert facts["scores"]["accuracy"] > 0.7
+    assert coverage(page) > 85
+
+
 def test_intervals_that_errors_outgrow_are_found_short_by_later_rows(fit):
     steps = np.arange(1000)
     y = np.random.default_rng(0).normal(size=1000) * 1.006**steps

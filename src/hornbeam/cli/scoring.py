@@ -84,19 +84,25 @@ def _cross_validate(
 ) -> tuple[Array, tuple[Any, held_out.Fold] | None]:
     """Predictions, with NaN for a row in no fold. Their errors also calibrate the estimator."""
     parts, stand_in = [], None
+    # A class whose rows all have weight 0 may be unknown to the estimator.
+    is_known = np.isin(examples.classes, estimator.classes_) if examples.is_classes else None
     raw = np.full((len(examples.y), estimator.model_.n_outputs), np.nan)
     for fold in folds:
         fitted = held_out.fit_fold(estimator, examples, fold)
-        parts.append(held_out.predict_fold(fitted, examples, fold))
+        part = held_out.predict_fold(fitted, examples, fold)
+        parts.append(part if is_known is None else part[:, is_known])
         if fitted is None:
             continue
         stand_in = stand_in or (fitted, fold)
-        has_classes = not examples.is_classes or len(fitted.classes_) == len(examples.classes)
+        has_classes = is_known is None or len(fitted.classes_) == len(estimator.classes_)
         if isinstance(fitted, Calibrated) and has_classes:
             held = examples.part(fold[1])
             raw[fold[1]] = fitted._raw(held.X, held.offsets)
     if not np.isnan(raw).all():
-        truth = examples.class_codes if examples.is_classes else examples.y.astype(np.float64)
+        if is_known is None:
+            truth = examples.y.astype(np.float64)
+        else:
+            truth = (np.cumsum(is_known) - 1)[examples.class_codes]
         estimator._calibrate_from(examples.X, truth, examples.weights, raw, examples.relations)
     predicted = np.full((len(examples.y), *parts[0].shape[1:]), np.nan)
     predicted[np.concatenate([held for _, held in folds])] = np.concatenate(parts)

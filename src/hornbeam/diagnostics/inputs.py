@@ -17,6 +17,8 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import MAX_MAGNITUDE
+from hornbeam.diagnostics.row_choice import gaps as gaps
+from hornbeam.diagnostics.row_choice import sample_rows as sample_rows
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.members import take
 from hornbeam.estimators.sources import table_for
@@ -44,20 +46,6 @@ def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
 def has_guests(model: Any) -> bool:
     """Whether its members are another library's estimators, which take only the user's own X."""
     return bool(getattr(model, "_has_guests", False))
-
-
-def sample_rows(n_rows: int, most: int) -> Array:
-    """In order. A smaller sample lies inside a larger one."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).permutation(n_rows)[:most])
-
-
-def gaps(column: Column) -> Array:
-    if isinstance(column, Labels):
-        return np.asarray(column.codes < 0)
-    values = plain_values(column)
-    return np.asarray(values != values)
 
 
 def drawable(values: Array) -> Array:

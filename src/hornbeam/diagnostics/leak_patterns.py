@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtrc
 
 from hornbeam.data.columns import Column, Labels, level_text, plain_values
 from hornbeam.diagnostics.association import Association, Target, class_marks
-from hornbeam.diagnostics.inputs import gaps
+from hornbeam.diagnostics.row_choice import gaps
 from hornbeam.diagnostics.wording import cell, in_sentence, joined, percent, quoted
 from hornbeam.jit import Array
 
@@ -136,7 +136,18 @@ def _flagged_classes(is_flagged: Array, classes: Array, least_rate: float, stray
     has_flags = hits / sizes > strays * rate
     fraction = sizes[has_flags].sum() / len(classes)
     # That a small class never lacks a value says little.
-    is_telling = rate >= least_rate and (has_flags.sum() == 1 or fraction <= 0.75)
-    if is_telling and bdtrc(int(hits[has_flags].sum()) - 1, int(hits.sum()), fraction) < _BY_CHANCE:
-        return np.flatnonzero(has_flags)
-    return np.empty(0, np.intp)
+    if fraction > 0.5:
+        least_rate = _LEAST_WITHOUT_FILLER if has_flags.sum() == 1 or fraction <= 0.75 else 1
+    n_inside, n_outside = hits[has_flags].sum(), hits[~has_flags].sum()
+    if rate < least_rate or _log_chance(n_inside, n_outside, fraction) > math.log(_BY_CHANCE):
+        return np.empty(0, np.intp)
+    return np.flatnonzero(has_flags)
+
+
+def _log_chance(n_inside: float, n_outside: float, fraction: float) -> float:
+    """Chernoff's bound on the chance that so many fall inside a `fraction` of the rows."""
+    total = n_inside + n_outside
+    if n_inside <= fraction * total:
+        return 0.0
+    parts = (n_inside, fraction), (n_outside, 1 - fraction)
+    return sum(count * math.log(own * total / count) for count, own in parts if count)

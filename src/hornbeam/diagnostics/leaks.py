@@ -16,8 +16,8 @@ from hornbeam.data.targets import one_a_row, read_weights
 from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.association import Target
 from hornbeam.diagnostics.identifiers import sign_of_id
-from hornbeam.diagnostics.inputs import gaps, sample_rows
 from hornbeam.diagnostics.leak_patterns import Examined, examine, gain_phrase
+from hornbeam.diagnostics.row_choice import gaps, sample_rows
 from hornbeam.diagnostics.wording import quoted
 from hornbeam.jit import Array
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from hornbeam.diagnostics import curves, saturation
 from hornbeam.diagnostics.measures import TITLES, named_measure, own_measure
+from hornbeam.diagnostics.overlap import leaves_rows_out
 from hornbeam.diagnostics.wording import alike, counted, percent, printable
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
@@ -37,7 +38,8 @@ def section(evidence: Evidence) -> Section:
         if not of_fold.blocks:
             return of_fold
         return replace(of_fold, answer=f"{of_fold.answer} That is in the first fold.", note=note)
-    if evidence.is_flattered or evidence.basis == "out of fold":
+    is_out_of_bag = evidence.basis == "out of bag" and leaves_rows_out(evidence.judged)
+    if evidence.is_flattered or not (evidence.is_new or is_out_of_bag):
         return _without_held_out_rows(evidence)
     is_bag, judged = curves.is_bag(model), evidence.judged
     cost = 1.5 * budget.staging + 1.5 * budget.by_member * is_bag
