@@ -54,6 +54,13 @@ def test_the_finding_names_the_class_that_a_column_is_filled_for():
     assert found.sentence.startswith("“reason” is filled only for “left”, so check")
 
 
+def test_a_zero_that_a_few_rows_of_one_class_lack_is_only_remarked_on():
+    y = classes(0.6)
+    search = search_for_leaks(X.assign(word=y * (np.arange(len(y)) % 4 == 0)), y)
+    assert search.leaks == []
+    assert [own.sentence for own in search.strong] == ["“word” differs from 0 only for “1”."]
+
+
 def test_a_column_filled_only_for_some_claims_is_named():
     claims = np.maximum(NOISY - np.quantile(NOISY, 0.8), 0)
     garage = np.where((claims > 0) & (np.arange(len(X)) % 2 == 0), X["count"], np.nan)

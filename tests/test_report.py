@@ -40,7 +40,7 @@ def charts(page):
 @pytest.fixture
 def undrawn(monkeypatch):
     """Most of a small report's time goes on laying out figures, which other tests look at."""
-    monkeypatch.setattr(blocks.Figure, "savefig", lambda self, out, **options: out.write("<svg"))
+    monkeypatch.setattr(blocks, "write_svg", lambda figure: "<svg")
 
 
 @pytest.fixture(scope="module")

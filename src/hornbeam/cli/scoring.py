@@ -100,7 +100,7 @@ def _cross_validate(
             raw[fold[1]] = fitted._raw(held.X, held.offsets)
     if not np.isnan(raw).all():
         if is_known is None:
-            truth = examples.y.astype(np.float64)
+            truth: Array = examples.y.astype(np.float64)
         else:
             truth = (np.cumsum(is_known) - 1)[examples.class_codes]
         estimator._calibrate_from(examples.X, truth, examples.weights, raw, examples.relations)

@@ -97,7 +97,7 @@ class Target:
         steps = np.maximum(steps - 2 * (not self.is_classes), 0)
         n_pairs = len(cells) - (len(self.counts) if self.is_classes else 1)
         chance = 2 * n_pairs * (sizes / len(cells)) * (1 - sizes / len(cells))
-        surely = 1 - (steps + np.sqrt(2 * steps)) / np.maximum(chance, 1)
+        surely = 1 - (steps + np.sqrt(2 * steps) + 2) / np.maximum(chance, 1)
         return np.where(chance >= _FEWEST_CHANCE_ERRORS, surely, 0)
 
 

@@ -52,13 +52,15 @@ def sign_of_id(name: str, column: Column, n_rows: int) -> str | None:
     elif fraction >= _NEARLY_ALL and (sign := _sign_in_numbers(distinct, fraction == 1, n_rows)):
         return sign
     is_named = words[-1] in _ID_WORDS or words[0] == "id" or re.match(r"ID[a-z]{2}", name)
-    if is_named or (fraction >= _NEARLY_ALL and _may_name_a_number(words)):
+    if is_named or (fraction >= _NEARLY_ALL and _may_name_a_number(name, words)):
         return "it is named like one, and most of its values differ"
     return None
 
 
-def _may_name_a_number(words: list[str]) -> bool:
-    """Such as "account_number" or "PID", but not "number_of_visits" or "paid"."""
+def _may_name_a_number(name: str, words: list[str]) -> bool:
+    """Such as "account_number" or "PID", but not "number_of_visits", "paid" or "NO2"."""
+    if re.search(r"\d\W*$", name):
+        return False
     last = words[-1]
     return bool(
         _NUMBER_WORDS.fullmatch(last) or (last.endswith("id") and not _WORDS_IN_ID.fullmatch(last))

@@ -17,7 +17,7 @@ from hornbeam.jit import Array
 # regression target has 0.9 with noise of a tenth of its standard deviation.
 _NEAR_PERFECT, _AS_A_COPY = 0.96, 0.87
 _FEW_VALUES, _FEWEST_ALIKE, _FEWEST_FILLED = 100, 5, 20
-_LEAST_FRACTION, _LEAST_WITHOUT_FILLER = 0.08, 0.3
+_LEAST_FRACTION, _PART_OF_A_LARGE_CLASS, _MUCH_OF_A_CLASS = 0.08, 0.3, 0.45
 _STRAYS, _BY_CHANCE = 0.03, 1e-7
 
 
@@ -25,6 +25,8 @@ class Examined(NamedTuple):
     association: Association
     pattern: str | None = None
     """How the column gives the target away, if it does so whatever the other columns are like."""
+    remark: str | None = None
+    """A pattern that sound columns have too."""
 
 
 class _Cells(NamedTuple):
@@ -63,8 +65,9 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
         return Examined(found, f"alone predicts the target almost perfectly: it {gain}")
     if cells.sizes.max() < _FEWEST_ALIKE or len(cells.sizes) == 1:
         return Examined(found)
-    if pattern := _filled_for_some(cells, target, labels):
-        return Examined(found, pattern)
+    only_some, is_sure = _filled_for_some(cells, target, labels)
+    if is_sure:
+        return Examined(found, only_some)
     if labels is not None and max(len(cells.sizes), len(target.counts)) <= _FEW_VALUES:
         best, marks = class_marks(cells.numbers, target)
         if marks[at := int(marks.argmax())] >= _AS_A_COPY:
@@ -72,7 +75,7 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
         if len(marks) == 2 and marks[at] > found.surely:
             found = Association(marks[at], marks[at])
     pattern = _made_from_target(cells, target) or _where_filled(cells, target, is_ordered, bar)
-    return Examined(found, pattern)
+    return Examined(found, pattern, only_some)
 
 
 def _marks_class(cells: _Cells, number: int, is_class: Array, labels: Array) -> str:
@@ -102,12 +105,17 @@ def _where_filled(cells: _Cells, target: Target, is_ordered: bool, bar: float) -
     return f"{gain_phrase(found.strength)} wherever it is filled" if found.surely >= bar else None
 
 
-def _filled_for_some(cells: _Cells, target: Target, labels: Array | None) -> str | None:
-    """Whether only some classes have a value, or a missing one, or any but a filler such as 0."""
+def _filled_for_some(
+    cells: _Cells, target: Target, labels: Array | None
+) -> tuple[str | None, bool]:
+    """Which classes alone have a value, or a missing one, or any but a filler such as 0.
+
+    Also whether that is more than a sound column might do.
+    """
     classes = target.codes
     if labels is None:  # A target that is often 0, as a claim is, has two classes of a kind.
         if target.counts.max() < len(classes) / 5:
-            return None
+            return None, False
         classes = (classes != target.counts.argmax()).astype(np.intp)
 
     def where(is_flagged: Array, flagged: Array) -> str:
@@ -121,12 +129,13 @@ def _filled_for_some(cells: _Cells, target: Target, labels: Array | None) -> str
     flags = {"filled": ~cells.is_missing, "missing": cells.is_missing}
     for state, is_flagged in flags.items() if cells.is_missing.any() else ():
         if len(flagged := _flagged_classes(is_flagged, classes, _LEAST_FRACTION, _STRAYS)):
-            return f"is {state} {where(is_flagged, flagged)}"
+            return f"is {state} {where(is_flagged, flagged)}", True
     # More is asked of zeros, since a word may well occur in only one kind of message.
     differs = cells.numbers != (filler := int(cells.sizes.argmax()))
-    if len(flagged := _flagged_classes(differs, classes, _LEAST_WITHOUT_FILLER, 0)) == 1:
-        return f"differs from {cells.shown(filler)} {where(differs, flagged)}"
-    return None
+    if len(flagged := _flagged_classes(differs, classes, 2 * _LEAST_FRACTION, 0)) != 1:
+        return None, False
+    is_sure = differs[classes == flagged[0]].mean() >= _MUCH_OF_A_CLASS
+    return f"differs from {cells.shown(filler)} {where(differs, flagged)}", bool(is_sure)
 
 
 def _flagged_classes(is_flagged: Array, classes: Array, least_rate: float, strays: float) -> Array:
@@ -137,7 +146,7 @@ def _flagged_classes(is_flagged: Array, classes: Array, least_rate: float, stray
     fraction = sizes[has_flags].sum() / len(classes)
     # That a small class never lacks a value says little.
     if fraction > 0.5:
-        least_rate = _LEAST_WITHOUT_FILLER if has_flags.sum() == 1 or fraction <= 0.75 else 1
+        least_rate = _PART_OF_A_LARGE_CLASS if has_flags.sum() == 1 or fraction <= 0.75 else 1
     n_inside, n_outside = hits[has_flags].sum(), hits[~has_flags].sum()
     if rate < least_rate or _log_chance(n_inside, n_outside, fraction) > math.log(_BY_CHANCE):
         return np.empty(0, np.intp)

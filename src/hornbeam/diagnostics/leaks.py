@@ -37,7 +37,7 @@ class Finding(NamedTuple):
 class Search(NamedTuple):
     leaks: list[Finding]
     strong: list[Finding]
-    """Columns that predict much of the target, as both leaks and good features do."""
+    """Columns that tell much of the target, as both leaks and good features do."""
     can_tell: bool
     """False if there are too few rows, or too few outside the commonest class."""
 
@@ -134,13 +134,13 @@ def _judge(columns: list[tuple[str, Examined]], alone: float) -> Search:
     """A weaker column is suspect only if no other comes near it. Easy tables have several."""
     n_strong = sum(not own.pattern and own.association.strength > _RIVAL for _, own in columns)
     leaks, strong = [], []
-    for name, ((strength, surely), pattern) in columns:
+    for name, ((strength, surely), pattern, remark) in columns:
         if not pattern and surely >= alone and n_strong <= _MOST_ALONE:
             pattern = f"alone {gain_phrase(strength)}, far more than most columns"
         if pattern:
             sentence = f"{quoted(name)} {pattern}, so check that it is known before the outcome is."
             leaks.append(Finding(name, "leak", sentence))
-        elif strength >= _STRONG:
-            sentence = f"{quoted(name)} alone {gain_phrase(strength)} at the target."
-            strong.append((-strength, Finding(name, "strong", sentence)))
+        elif strength >= _STRONG or remark:
+            told = remark or f"alone {gain_phrase(strength)} at the target"
+            strong.append((-strength, Finding(name, "strong", f"{quoted(name)} {told}.")))
     return Search(leaks, [finding for _, finding in sorted(strong)], True)

@@ -62,7 +62,7 @@ def _doubt(evidence: Evidence, scored: Scored) -> str | None:
         names = joined([quoted(own.column) for own in others]) if others else None
         return sentences(
             first.sentence,
-            names and f"{names} also {'predicts' if len(others) == 1 else 'predict'} it well.",
+            names and f"{names} also {'tells' if len(others) == 1 else 'tell'} much of it.",
             "Such a column may be sound, but make sure that it is known before the outcome is.",
         )
     if scored.is_near_perfect and not evidence.is_flattered:
