@@ -149,8 +149,8 @@ def test_the_training_table_clears_new_outcomes_of_the_same_rows():
 def test_a_noisy_copy_of_the_target_gets_neither_a_tick_nor_an_all_clear():
     y = np.median(Y) < Y
     table = X.assign(flag=y ^ (np.arange(len(y)) % 200 == 0))
-    found = statuses(report(booster(hb.GradientBoostingClassifier), table, y))
-    assert found["score"] == found["leaks"] == "check"
+    found = statuses(report(hb.RandomForestClassifier(20, max_features=None), table, y))
+    assert (found["score"], found["leaks"], found["certainty"]) == ("check", "check", "note")
 
 
 def test_two_columns_that_give_the_target_away_together_are_not_cleared():

@@ -59,6 +59,8 @@ def section(evidence: Evidence) -> Section:
     elif not blocks:
         return Section("certainty", _QUESTION, "note", str(note))
     overall = min(statuses, key=("check", "note", "good").index)
+    if overall == "good" and evidence.leak_search.leaks:
+        overall, answers = "note", [*answers, "That holds only if nothing leaks."]
     return Section("certainty", _QUESTION, overall, sentences(*answers), blocks, note)
 
 
