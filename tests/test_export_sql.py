@@ -229,7 +229,7 @@ def test_the_users_names_may_be_those_of_the_querys_own_steps(runtime, table):
         "value",
         "leaves0",
         "constant0",
-        "bits",
+        "bits0",
         "number",
         "source",
         "step",
@@ -273,6 +273,20 @@ def test_postgres_does_not_compile_the_model_though_told_to_compile_everything()
     )
     assert "123.456" in query
     assert "123.456" not in plan
+
+
+@pytest.mark.parametrize("runtime", ["postgres", "postgres arrays"])
+def test_postgres_has_no_more_to_compile_for_more_columns(runtime):
+    def n_plan_nodes(n_columns):
+        X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, n_columns))).add_prefix("x")
+        tree = hb.DecisionTreeRegressor().fit(X, np.arange(200))
+        plan = run_psql(
+            f"{postgres.create_table('data', X)} SET enable_memoize = off; "
+            f"EXPLAIN {query_of(tree, runtime)}"
+        )
+        return plan.count("cost=")
+
+    assert n_plan_nodes(30) == n_plan_nodes(3)
 
 
 def test_postgres_sets_each_step_up_once_rather_than_for_each_row():

@@ -29,7 +29,7 @@ Share = Callable[[str], str]
 
 
 class Step(NamedTuple):
-    """The first reads the table, as `source`. Each other reads only the step before it."""
+    """It reads the step before it. The first, and the one after `to_bits`, read `source`."""
 
     name: str
     columns: Columns
@@ -62,7 +62,9 @@ class Dialect:
     greatest, least = "GREATEST", "LEAST"
     to_double: str
     to_number: str
-    """Of a column of any numeric or boolean type: a double, or NULL for NaN."""
+    """Of a column of any numeric or boolean type, and its bits `{1}`: a double, or NULL for NaN."""
+    to_bits: str | None = None
+    """Of a column: what a step of its own must read before the column can become a number."""
     to_integer = "{0}"
     to_seconds: str
     """Of an instant: the whole seconds from 1970 in UTC, rounded down."""
@@ -111,7 +113,7 @@ class Dialect:
         """A double that is read back to the last bit, and may be infinite."""
         return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
 
-    def level(self, column: str, levels: Sequence[str]) -> str:
+    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Of a column of any type: the text of `level_text`, to be compared byte by byte.
 
         It need be right only for these levels.

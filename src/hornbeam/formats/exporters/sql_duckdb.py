@@ -54,7 +54,7 @@ class DuckDB(Dialect):
     is_among = "list_position(CAST('[{1}]' AS INTEGER[]), {0}) IS NOT NULL"
     above_infinity = "CAST('NaN' AS DOUBLE)"
 
-    def level(self, column: str, levels: Sequence[str]) -> str:
+    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         return self._to_level.format(column)
 
     def position(self, keys: Keys, value: str) -> str:

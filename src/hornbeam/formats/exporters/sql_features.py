@@ -27,12 +27,12 @@ def feature_steps(
         return {f"f{feature}": f"f{feature}" for feature in sorted(features)}
 
     read = plain | {at for how in lookups.values() for at in how.columns}
+    given = {at: column(int(schema.feature_columns[at])) for at in sorted(read)}
+    if given and dialect.to_bits:
+        yield "bits", {f"bits{at}": dialect.to_bits.format(own) for at, own in given.items()}
     yield (
         "features",
-        {
-            f"f{at}": _from_column(dialect, schema, at, column(int(schema.feature_columns[at])))
-            for at in sorted(read)
-        },
+        {f"f{at}": _from_column(dialect, schema, at, own) for at, own in given.items()},
     )
     if pairs := {how.columns: how for how in lookups.values() if len(how.columns) > 1}:
         yield (
@@ -82,10 +82,10 @@ def _linear(dialect: Dialect, how: Linear) -> str:
 
 def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> str:
     """`given` is the feature's column. A gap is NULL, or -1 in a category."""
-    column = int(schema.feature_columns[feature])
+    column, bits = int(schema.feature_columns[feature]), f"bits{feature}"
     match kind := schema.kinds.get(column):
         case Categories():
-            return _code(dialect, kind, given)
+            return _code(dialect, kind, given, bits)
         case Integers():
             if kind.origin > dialect.max_integer:
                 raise ValueError(
@@ -98,14 +98,14 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
         case Instants():
             check_calendar_zone(schema, column, "SQL")
             return _calendar_part(dialect, schema.derived[feature - schema.n_columns][1], given)
-    return dialect.to_number.format(given)
+    return dialect.to_number.format(given, bits)
 
 
-def _code(dialect: Dialect, kind: Categories, given: str) -> str:
+def _code(dialect: Dialect, kind: Categories, given: str, bits: str) -> str:
     names, template = kind.levels, "{}"
     if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
         names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
-    level = template.format(dialect.level(given, names))
+    level = template.format(dialect.level(given, bits, names))
     codes = {name: code for code, name in enumerate(names)}
     if len(codes) > _MOST_LEVELS_IN_A_CASE:
         return f"COALESCE({dialect.position(names, level)}, -1)"

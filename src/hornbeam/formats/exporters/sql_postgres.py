@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from hornbeam.data.columns import level_text
 from hornbeam.formats.exporters.sql_dialect import (
+    Columns,
     Dialect,
     Keys,
     Result,
@@ -29,24 +30,21 @@ _WHOLE_FLOATS = 1e18
 """Below this, a whole float is spelled as a bigint."""
 
 
-def _float_from_bytes(exponent_bits: int) -> str:
+def _float_from_bits(exponent_bits: int) -> str:
     """The text of a float is rounded as `extra_float_digits` says, so its bits are decoded.
 
     Those of a real are padded with zeros to 64, as if it had a longer fraction.
     """
     fraction_bits, highest = 63 - exponent_bits, 2**exponent_bits - 1
-    bits = f"CAST(CAST('x' || encode({_BYTES}, 'hex') AS bit(64)) AS bigint)"
-    exponent, fraction = (
-        f"(bits >> {fraction_bits} & {highest})",
-        f"(bits & {2**fraction_bits - 1})",
-    )
+    exponent = f"({{1}} >> {fraction_bits} & {highest})"
+    fraction = f"({{1}} & {2**fraction_bits - 1})"
     size = (
         f"CASE WHEN {exponent} < {highest} "
         f"THEN ({fraction} / {2**fraction_bits}::float8 + LEAST({exponent}, 1)) "
         f"* power(2::float8, GREATEST({exponent}, 1) - {highest // 2}) "
         f"WHEN {fraction} = 0 THEN 'Infinity' END"
     )
-    return f"(SELECT (bits >> 63 | 1) * {size} FROM (SELECT {bits} AS bits OFFSET 0) AS sent)"
+    return f"({{1}} >> 63 | 1) * {size}"
 
 
 class Postgres(Dialect):
@@ -55,11 +53,14 @@ class Postgres(Dialect):
     max_name_bytes = 63
     ignores_case = False
     to_double = "CAST({0} AS float8)"
+    to_bits = (
+        f"CASE WHEN {_TYPE} IN ('real'::regtype, 'float8'::regtype) AND {{0}} IS NOT NULL "
+        f"THEN CAST(CAST('x' || encode({_BYTES}, 'hex') AS bit(64)) AS bigint) END"
+    )
     # The planner casts a constant even in a branch not taken, so the last test is inside its cast.
     to_number = (
-        f"CASE WHEN {{0}} IS NULL THEN NULL "
-        f"WHEN {_TYPE} = 'float8'::regtype THEN {_float_from_bytes(11)} "
-        f"WHEN {_TYPE} = 'real'::regtype THEN {_float_from_bytes(8)} "
+        f"CASE {_TYPE} WHEN 'float8'::regtype THEN {_float_from_bits(11)} "
+        f"WHEN 'real'::regtype THEN {_float_from_bits(8)} "
         f"ELSE NULLIF(CAST(CASE WHEN {_TYPE} = 'boolean'::regtype "
         f"THEN ({_TEXT} = 'true')::integer::text ELSE {_TEXT} END AS float8), 'NaN') END"
     )
@@ -84,15 +85,15 @@ class Postgres(Dialect):
     def amount(self, value: float) -> str:
         return f"'{value!r}'::float8"
 
-    def level(self, column: str, levels: Sequence[str]) -> str:
+    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Types whose text depends on a setting of the server are spelled in other ways."""
         kind, text = _TYPE.format(column), f'{_TEXT.format(column)} COLLATE "C"'
         by_bits = self._json_object(_floats_by_bits(levels))
+        number = self.to_number.format(column, bits)
         of_number = (
-            f"(SELECT CASE WHEN number = trunc(number) AND abs(number) < {_WHOLE_FLOATS} "
-            "THEN number::bigint::text "
-            f"ELSE {by_bits}::jsonb ->> encode(float8send(number), 'hex') END "
-            f"FROM (SELECT {self.to_number.format(column)} AS number OFFSET 0) AS decoded)"
+            f"CASE WHEN {number} = trunc({number}) AND abs({number}) < {_WHOLE_FLOATS} "
+            f"THEN CAST({number} AS bigint)::text "
+            f"ELSE {by_bits}::jsonb ->> encode(float8send({number}), 'hex') END"
         )
         return (
             f"(CASE WHEN {column} IS NULL THEN NULL "
@@ -117,7 +118,8 @@ class Postgres(Dialect):
         condition = f"(link & {2**trees.shift - 1}) + 1"
         place = f"{_array(trees.condition_inputs + 1)}[{condition}]"
         # As a subquery, the array is built once a row rather than once a comparison.
-        value = f"(SELECT ARRAY[{', '.join(inputs)}])[{place}]"
+        row = _uncompiled_row({"inputs": f"ARRAY[{', '.join(inputs)}]"})
+        value = f"(SELECT inputs FROM {row})[{place}]"
         is_above = f"{value} > {_array(trees.thresholds)}[{condition}]"
         child = f"{_array(trees.children)}[(link >> {trees.shift}) + ({is_above})::integer + 1]"
         walk = recursive_walk(f"SELECT unnest({_array(trees.roots)})", child)
@@ -129,24 +131,28 @@ class Postgres(Dialect):
     def statement(
         self, table: str, keep: list[str], steps: list[Step], results: list[Result]
     ) -> str:
-        """The steps are a lateral subquery, so that filters reach the table.
-
-        Compiling a model's expressions just in time takes minutes. The server never compiles a
-        list of several VALUES, and sets up only once those of its rows that hold a subquery. So
-        each step is the first of two such rows.
-        """
+        """The steps are a lateral subquery, so that filters reach the table."""
         selects, source = [], ""
         for name, columns, _ in steps:
-            row = "".join(f"\n  {sql}," for sql in columns.values())
-            rows = f"({row}\n  0 = ALL (SELECT 0)), ({'NULL, ' * len(columns)}NULL)"
-            step = f"LATERAL (VALUES {rows} LIMIT 1) AS step({', '.join(columns)})"
-            selects.append(f"{name} AS (SELECT step.* FROM {source}{step})")
+            row = _uncompiled_row(columns)
+            selects.append(f"{name} AS (SELECT step.* FROM {source}LATERAL {row})")
             source = f"{name}, "
         kept = {name: self.column(name) for name in keep}
         outputs = self._outputs(kept, results, "scores.{}".format)
         chain = ",\n".join(selects)
         scores = f"WITH {chain}\nSELECT * FROM {steps[-1].name} OFFSET 0"
         return f"SELECT{outputs}\nFROM {table} AS source, LATERAL ({scores}) AS scores"
+
+
+def _uncompiled_row(columns: Columns) -> str:
+    """A table `step` of one row, whose expressions the JIT compiler leaves alone.
+
+    Compiling a model takes it minutes. The server never compiles VALUES of several rows, and it
+    sets a row up once, rather than each time that it is read, if the row holds a subquery.
+    """
+    row = "".join(f"\n  {sql}," for sql in columns.values())
+    rows = f"({row}\n  0 = ALL (SELECT 0)), ({'NULL, ' * len(columns)}NULL)"
+    return f"(VALUES {rows} LIMIT 1) AS step({', '.join(columns)})"
 
 
 def _array(numbers: Array) -> str:

@@ -72,7 +72,7 @@ class SQLite(Dialect):
     )
     _character_size = "length(CAST('0' AS BLOB))"
 
-    def level(self, column: str, levels: Sequence[str]) -> str:
+    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Versions differ in how they spell a real of over 15 digits, so those are compared."""
         cases = " ".join(
             f"WHEN {self.exact(float(own))} THEN {self.literal(own)}"
