@@ -24,6 +24,7 @@ from benchmarks import (
     report,
     serving,
     sparse,
+    sql,
     start,
     wide,
 )
@@ -73,6 +74,7 @@ def main() -> None:
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "growth": lambda: growth.table(given.only, given.threads, given.seed),
         "sparse": lambda: sparse.table(given.only, given.seed),
+        "sql": lambda: sql.table(given.only, given.threads, given.seed),
         "dask": lambda: distributed.beside_peers(given.threads, given.seed),
         "dask-forests": lambda: distributed.forests(given.threads, given.seed),
         "traffic": lambda: distributed.traffic(given.seed),
