@@ -220,21 +220,8 @@ def test_inputs_and_kept_columns_that_the_engine_would_confuse_are_refused():
 @pytest.mark.parametrize("runtime", SQL)
 @pytest.mark.parametrize("table", ["hornbeam_raws", "raws", "features", "walk", "source", "scores"])
 def test_the_users_names_may_be_those_of_the_querys_own_steps(runtime, table):
-    names = [
-        "f0",
-        "f1",
-        "raw0",
-        "kept0",
-        "link",
-        "value",
-        "leaves0",
-        "constant0",
-        "bits0",
-        "number",
-        "source",
-        "step",
-        "best",
-    ]
+    names = ["f0", "f1", "raw0", "kept0", "leaves0", "constant0", "bits0", "best"]
+    names += ["link", "value", "inputs", "number", "source", "step"]
     X = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (60, len(names))) / 2, columns=names)
     forest = hb.RandomForestClassifier(3, categorical_features=["number"]).fit(X, np.arange(60) % 3)
     query = query_of(forest, runtime, table=table, keep=[*names, "f0"])
