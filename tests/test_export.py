@@ -82,6 +82,19 @@ def test_numbers_and_booleans_can_be_categories(runtime, dtype):
     assert_allclose(RUN[runtime][1](export(tree, runtime), given, tree)[0].ravel(), tree.predict(X))
 
 
+@pytest.mark.parametrize("trained", [bool, object, int, "category"])
+@pytest.mark.parametrize("runtime", DIALECTS)
+def test_a_boolean_category_is_the_same_in_any_type(runtime, trained):
+    X = pd.DataFrame({"x": [True, False] * 3})
+    tree = hb.DecisionTreeRegressor(categorical_features=["x"]).fit(X.astype(trained), [5, 1] * 3)
+    for dtype in (bool, int):
+        found = RUN[runtime][1](export(tree, runtime), X.astype(dtype), tree)[0]
+        assert found.ravel().tolist() == [5, 1] * 3
+    for dtype in (bool, object, int, "boolean", "category", str):
+        assert tree.predict(X.astype(dtype)).tolist() == [5, 1] * 3
+    assert [tree.predict({"x": cell})[0] for cell in (True, False, 1, 0, "TRUE")] == [5, 1, 5, 1, 5]
+
+
 @pytest.mark.parametrize("name", ["booster", "softmax", "forest", "two labels", "no splits"])
 def test_onnxs_reference_evaluator_agrees(monkeypatch, name):
     monkeypatch.setattr(onnxruntime, "InferenceSession", lambda path: ReferenceEvaluator(str(path)))

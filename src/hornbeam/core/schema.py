@@ -15,7 +15,7 @@ from typing import Literal
 import numpy as np
 
 from hornbeam.core.learned import Learned
-from hornbeam.core.text import TRUTHS, aliases_of, are_canonical, canonical, tidy
+from hornbeam.core.text import TRUTHS, aliases_of, are_canonical, boolean_aliases, canonical, tidy
 from hornbeam.jit import Array
 
 MAX_COLUMNS = 2**24
@@ -56,7 +56,9 @@ class Categories(Unordered):
 
     @cached_property
     def aliases(self) -> dict[str, int]:
-        """Positions by the simpler spellings of the categories that have one."""
+        """Positions by the other spellings of the categories that have one."""
+        if booleans := boolean_aliases(self.levels):
+            return booleans
         if are_canonical(self.levels):
             return {}
         return aliases_of(self.levels, canonical) | aliases_of(self.levels, tidy)

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 TRUTHS = {"true": True, "false": False}
+BOOLEAN_DIGITS = {"false": "0", "true": "1"}
 _DECIMAL = re.compile(r"(-?)0*(\d+?)(?:[.,](\d*?)0*)?")
 _LONGEST_DECIMAL = 40
 _OTHER_SPACES = "\u00a0\u202f\u2009"
@@ -38,6 +39,14 @@ def are_canonical(texts: Iterable[str]) -> bool:
     if _UNUSUAL_LINE.search(lines) or any(map(lines.__contains__, _OTHER_SPACES)):
         return False
     return unicodedata.is_normalized("NFC", lines)
+
+
+def boolean_aliases(texts: Sequence[str]) -> dict[str, int]:
+    """If the texts are booleans, their positions by the other way to write them: 1 for true."""
+    for others in (BOOLEAN_DIGITS, {digit: word for word, digit in BOOLEAN_DIGITS.items()}):
+        if len(texts) <= len(others) and set(texts) <= others.keys():
+            return {others[text]: position for position, text in enumerate(texts)}
+    return {}
 
 
 def aliases_of(texts: Sequence[str], simplify: Callable[[str], str]) -> dict[str, int]:

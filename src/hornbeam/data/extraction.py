@@ -28,6 +28,7 @@ from hornbeam.core.schema import (
     Integers,
     Schema,
 )
+from hornbeam.core.text import BOOLEAN_DIGITS
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data import conversion
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
@@ -43,7 +44,6 @@ from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
 _CHUNK, _ROWS_A_THREAD, _COLUMNS_A_WANTED = 2**16, 2**13, 16
-_DIGITS = {"false": "0", "true": "1"}
 
 
 def extract(
@@ -197,8 +197,9 @@ def _hash_keys(column: Column, kind: Hashes) -> Array:
 
     codes, levels = as_labels(column)
     # Booleans are digits to CatBoost, unless it was given these very words.
-    if set(levels) <= _DIGITS.keys() and kind.positions.keys().isdisjoint(hashed(_DIGITS)):
-        levels = [_DIGITS[level] for level in levels]
+    are_booleans = set(levels) <= BOOLEAN_DIGITS.keys()
+    if are_booleans and kind.positions.keys().isdisjoint(hashed(BOOLEAN_DIGITS)):
+        levels = [BOOLEAN_DIGITS[level] for level in levels]
     return conversion.category_keys(Labels(codes, hashed(levels)), kind.as_categories)
 
 

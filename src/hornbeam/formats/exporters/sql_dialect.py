@@ -52,7 +52,6 @@ class Dialect:
     max_table_parts = 3
     max_name_bytes: int | None = None
     ignores_case = True
-    stores_booleans_as_integers = False
     most_case_terms = 300_000
     """Of splits and leaf values. By default a larger model is written as arrays, not as CASE."""
     most_case_leaves: float = math.inf

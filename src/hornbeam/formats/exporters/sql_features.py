@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.schema import Categories, Instants, Integers, Schema
+from hornbeam.core.text import boolean_aliases
 from hornbeam.formats.exporters.limits import check_calendar_zone
 from hornbeam.formats.exporters.sql_dialect import Columns, Dialect
 
-_BOOLEAN_DIGITS = {"false": "0", "true": "1"}
 _MOST_LEVELS_IN_A_CASE = 64
 
 
@@ -109,8 +109,7 @@ def _code(dialect: Dialect, kind: Categories, given: str, bits: str) -> str:
     codes = {name: code for code, name in enumerate(names)}
     if len(codes) > _MOST_LEVELS_IN_A_CASE:
         return f"COALESCE({dialect.position(names, level)}, -1)"
-    if dialect.stores_booleans_as_integers and codes.keys() <= _BOOLEAN_DIGITS.keys():
-        codes |= {_BOOLEAN_DIGITS[own]: code for own, code in codes.items()}
+    codes |= boolean_aliases(names)
     cases = " ".join(
         f"WHEN {dialect.operand.format(dialect.literal(own))} THEN {code}"
         for own, code in codes.items()

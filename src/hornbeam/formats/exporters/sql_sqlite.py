@@ -35,7 +35,6 @@ class SQLite(Dialect):
     max_columns = 2000
     max_integer = 2**63 - 1
     max_table_parts = 2
-    stores_booleans_as_integers = True
     most_case_leaves = 1024  # Before 3.46, its parser can nest only about a dozen CASEs.
     greatest, least = "MAX", "MIN"
     to_double = "CAST({0} AS REAL)"
