@@ -19,6 +19,7 @@ from benchmarks import (
     distributed,
     forests,
     growth,
+    leaks,
     losses,
     memory,
     report,
@@ -68,6 +69,7 @@ def main() -> None:
         "cliffs": lambda: cliffs.table(given.only, given.threads, given.seed),
         "coverage": lambda: coverage.table(*on_tables),
         "losses": lambda: losses.table(*on_tables),
+        "leaks": lambda: leaks.table(*on_tables),
         "report": lambda: report.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
@@ -83,9 +85,8 @@ def main() -> None:
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
-    for name in (
-        ("accuracy", "breiman", "coverage", "losses", "report") if given.data is None else ()
-    ):
+    need_data = "accuracy", "breiman", "coverage", "leaks", "losses", "report"
+    for name in need_data if given.data is None else ():
         if name in given.suites:
             parser.error(f"the {name} suite needs --data")
         del suites[name]

@@ -6,6 +6,8 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.programs import require_program
+
 # Kernels check every index under test, unless the caller says otherwise.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 
@@ -25,9 +27,7 @@ def browser():
     """Headless Chromium, found on PATH."""
     from playwright.sync_api import sync_playwright
 
-    executable = shutil.which("chromium")
-    if executable is None:
-        pytest.skip("chromium is not on PATH")
+    executable = require_program(shutil.which("chromium"), "chromium")
     with sync_playwright() as playwright:
         offline = [
             "--disable-quic",

@@ -1,7 +1,6 @@
 """Models to export, and each format's real runtime, fed as the manual tells a user to feed it."""
 
 import io
-import os
 import sqlite3
 from contextlib import closing
 from functools import cache, partial
@@ -22,6 +21,7 @@ import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
 from tests import postgres
 from tests.helpers import mixed_table
+from tests.programs import require_program
 
 DIALECTS = ["duckdb", "sqlite", "postgres"]
 SQL = [*DIALECTS, *(f"{dialect} arrays" for dialect in DIALECTS)]
@@ -72,8 +72,7 @@ def split_result(result, estimator):
 
 
 def run_psql(script):
-    if postgres.programs_folder() is None:
-        (pytest.fail if "CI" in os.environ else pytest.skip)("PostgreSQL's server is not installed")
+    require_program(postgres.programs_folder(), "PostgreSQL's server")
     return postgres.run_psql(script)
 
 

@@ -18,6 +18,7 @@ from hornbeam.plot.confusion_matrix import draw_confusion
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section, chart
 from hornbeam.reporting.page import Report
 from tests.hard_names import NAMES, table
+from tests.programs import require_program
 
 CASES = [
     ("long", 3, hb.DecisionTreeClassifier(max_depth=4)),
@@ -192,8 +193,7 @@ def squeezed(text):
 
 def print_page(page, report, paper, folder):
     """The PDF's pages, as poppler reads them."""
-    if shutil.which("pdftohtml") is None:
-        pytest.skip("poppler-utils is not installed")
+    require_program(shutil.which("pdftohtml"), "poppler-utils")
     page.set_content(report.html)
     page.pdf(path=folder / "report.pdf", format=paper)
     # Sizes are whole numbers, so they are read at three times their size.

@@ -243,7 +243,7 @@ def _check_target(y: Array, is_classes: bool, request: Request) -> None:
 
 def warn_of_columns(examples: Examples, request: Request) -> list[dict[str, str]]:
     """Tell of likely ids and leaks, which make a score better than the model is."""
-    leaks = likely_leaks(examples.X, examples.y, is_classes=examples.is_classes)
+    leaks = likely_leaks(examples.X, examples.y, examples.weights, is_classes=examples.is_classes)
     findings = [*likely_ids(examples.X), *leaks]
     for finding in findings:
         request.notify(
