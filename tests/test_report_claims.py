@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import hornbeam as hb
 from hornbeam.cli import report as report_command
@@ -233,3 +234,25 @@ def test_one_row_is_spoken_of_in_the_singular():
 )
 def test_a_value_is_written_as_people_write_it(value, written):
     assert wording.cell(value) == written
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_an_offset_that_fit_took_by_name_is_read_from_the_rows(is_file, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 3)).round(2) / 2, columns=["a", "b", "exposure"])
+    y = rng.poisson(np.exp(frame["a"] + frame["exposure"]))
+    model = booster(loss="poisson").fit(frame[:200], y[:200], offset="exposure")
+    new, offset = frame[200:], frame["exposure"][200:]
+    features, train = new[["a", "b"]], (frame[["a", "b"]][:200], y[:200])
+    if is_file:
+        new.to_csv(new := tmp_path / "new.csv", index=False)
+    expected = hb.report(model, features, y[200:], offset=offset, train=train)
+    assert str(hb.report(model, new, y[200:], train=train)) == str(expected)
+    assert str(hb.report(model, new, y[200:], offset="exposure", train=train)) == str(expected)
+    curve = hb.partial_dependence(model, features, "a", offset=offset).average
+    np.testing.assert_allclose(hb.partial_dependence(model, new, "a").average, curve)
+    drawn = hb.plot.partial_dependence(model, new, "a", ax=Figure().add_subplot())
+    np.testing.assert_allclose(drawn.lines[0].get_ydata(), curve)
+    assert hb.importance(model, new, y[200:]).importance.argmax() == 0
+    with pytest.raises(ValueError, match="X must hold the offset"):
+        hb.report(model, features, y[200:])

@@ -18,6 +18,7 @@ from hornbeam.data.series import from_sequence
 from hornbeam.data.table import Table, as_table
 from hornbeam.diagnostics import cycles
 from hornbeam.diagnostics.inputs import require_fitted
+from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
 
@@ -54,6 +55,7 @@ def partial_dependence(
     which is all but those.
     """
     require_fitted(model)
+    X, offset = with_offset(model, X, offset)
     table = as_table(X)
     schema = model._own_model("has no partial dependence here").schema
     predictor = model._predictor

@@ -18,6 +18,7 @@ from hornbeam.diagnostics.truth import read_truth
 from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
@@ -69,6 +70,7 @@ def importance(
     require(
         model, Bagged if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging"
     )
+    X, offset = with_offset(model, X, None)
     table, predictor = as_table(X), model._predictor
     truth, weights = read_truth(model, table, y, sample_weight)
     positions = match_columns(table, schema, type(model).__name__)
@@ -78,7 +80,7 @@ def importance(
     def loss(own: Features) -> float:
         if method == "permutation":
             outputs = model._response(
-                predictor.raw(own, model._offset(None, own.n_rows), model.n_jobs)
+                predictor.raw(own, model._offset(offset, own.n_rows), model.n_jobs)
             )
         else:
             members = model._with_bags(predictor.each_tree(own, model.n_jobs), model._each_draw())

@@ -16,6 +16,7 @@ from hornbeam.diagnostics.truth import number_labels, weights_or_ones
 from hornbeam.ensembles.ranking import MAX_GRADE
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
+from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 
 
@@ -135,6 +136,11 @@ def judge(
 
     A label that the model never saw counts as an error.
     """
+    try:
+        X, offset = with_offset(model, X, offset)
+    except ValueError:
+        if offset is not None:  # Rows that are only compared with others need no offset.
+            raise
     inputs = Inputs(model, X)
     n_rows, classes = inputs.n_rows, getattr(model, "classes_", None)
     if (n_targets := count_targets(model)) > 1:

@@ -15,6 +15,7 @@ from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
 from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.base import squeezed
+from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text, ticks
 from hornbeam.plot.style import GREY, drawing
@@ -44,6 +45,7 @@ def partial_dependence(
     A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`,
     and so is a date's `part`; by default, with no `grid`, it is the one that gains most.
     """
+    X, offset = with_offset(model, X, offset)
     inputs = Inputs(model, X)
     (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     rows = sample_rows(inputs.n_rows, max_rows)
