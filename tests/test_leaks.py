@@ -112,9 +112,42 @@ def test_whole_number_ids_are_told_from_precise_measurements(n_rows):
 
 
 @pytest.mark.parametrize(
-    "name", ["pid", "CustomerID", "IDpol", "Acct No.", "invoice#", "userid", "注文番号", "zipCode"]
+    "name",
+    [
+        "pid",
+        "CustomerID",
+        "IDpol",
+        "Acct No.",
+        "invoice#",
+        "userid",
+        "注文番号",
+        "zipCode",
+        "member",
+    ],
 )
 def test_an_id_is_known_by_its_name_only_if_its_values_differ(name):
     values = np.random.default_rng(0).choice(10**9, 300, replace=False)
     assert named(likely_ids({name: values})) == [name]
     assert likely_ids({name: values % 40}) == likely_ids({name: values / 7}) == []
+
+
+@pytest.mark.parametrize(
+    "name", ["avg_ticket", "price_index", "balance_of_account", "spend_per_user", "Medicaid"]
+)
+def test_a_measurement_is_no_id_for_the_last_word_of_its_name(name):
+    assert likely_ids({name: np.random.default_rng(0).lognormal(14, 1, 300).round()}) == []
+
+
+def test_evenly_spread_numbers_are_no_id_if_they_are_named_as_a_measurement():
+    values = np.random.default_rng(0).integers(10**5, 10**6, 300)
+    assert named(likely_ids({"salary": values, "x": values, "price_id": values})) == [
+        "x",
+        "price_id",
+    ]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_dates_of_a_time_series_are_only_remarked_on(step):
+    y = np.cumsum(np.random.default_rng(0).normal(size=3000))
+    search = search_for_leaks({"day": pd.date_range("2015", periods=3000)[::step]}, y)
+    assert (search.leaks, named(search.strong)) == ([], ["day"])

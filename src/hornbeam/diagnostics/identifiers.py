@@ -17,10 +17,15 @@ _ID_WORDS = frozenset({"id", "uuid", "guid", "key"})
 _NUMBER_WORDS = re.compile(
     r"#|.*(number|num|nbr|nummer|numero|número|番号|编号|号)|no|nr|code|ref|reference|serial|index|idx"
     r"|identifier|account|acct|invoice|ticket|policy|sku|barcode|isbn|ssn|phone|pk|номер"
+    r"|customer|client|member|user|card"
     r"|(cust|customer|order|acct|account|invoice|emp|case|policy|serial|ticket)(no|nr)"
 )
 _WORDS_IN_ID = re.compile(
-    r".*(paid|valid|acid|lipid|fluid|liquid|solid|humid|rapid|hybrid|covid|oid|grid)|[abm]id"
+    r".*(paid|caid|valid|acid|lipid|fluid|liquid|solid|humid|rapid|hybrid|covid|oid|grid)|[abm]id"
+)
+_MEASURE_WORDS = re.compile(
+    r"amount|amt|price|cost|value|balance|salary|income|revenue|sales|spend|size|bytes|count"
+    r"|total|sum|avg|average|mean|median|min|max|per"
 )
 
 
@@ -46,15 +51,18 @@ def sign_of_id(name: str, column: Column, n_rows: int) -> str | None:
     if len(values) < _FEWEST_VALUES or (fraction := len(distinct) / len(values)) < 0.5:
         return None
     words = [word.lower() for word in _WORD.findall(name)] or [""]
-    if isinstance(column, Labels):
-        if fraction >= _NEARLY_ALL:
+    is_named = bool(words[-1] in _ID_WORDS or words[0] == "id" or re.match(r"ID[a-z]{2}", name))
+    if fraction >= _NEARLY_ALL:
+        if isinstance(column, Labels):
             return "nearly every row has its own text"
-    elif fraction >= _NEARLY_ALL and (sign := _sign_in_numbers(distinct, fraction == 1, n_rows)):
-        return sign
-    is_named = words[-1] in _ID_WORDS or words[0] == "id" or re.match(r"ID[a-z]{2}", name)
-    if is_named or (fraction >= _NEARLY_ALL and _may_name_a_number(name, words)):
-        return "it is named like one, and most of its values differ"
-    return None
+        if fraction == 1 and (sign := _sign_in_gaps(distinct, n_rows)):
+            return sign
+        # The weaker signs do not hold against a name such as "avg_ticket" or "price_index".
+        if not any(map(_MEASURE_WORDS.fullmatch, words)):
+            if sign := _sign_in_digits(distinct):
+                return sign
+            is_named |= _may_name_a_number(name, words)
+    return "it is named like one, and most of its values differ" if is_named else None
 
 
 def _may_name_a_number(name: str, words: list[str]) -> bool:
@@ -67,14 +75,19 @@ def _may_name_a_number(name: str, words: list[str]) -> bool:
     )
 
 
-def _sign_in_numbers(distinct: Array, never_repeats: bool, n_rows: int) -> str | None:
-    low, high = float(distinct[0]), float(distinct[-1])
-    if never_repeats and high - low < 1.25 * n_rows:
+def _sign_in_gaps(distinct: Array, n_rows: int) -> str | None:
+    """For whole numbers of which none repeats."""
+    if float(distinct[-1]) - float(distinct[0]) < 1.25 * n_rows:
         return "it numbers the rows"
     # A measurement takes the same value twice about half as often as it takes two adjacent ones.
     n_near = np.count_nonzero(np.diff(distinct) <= _NEAR)
-    if never_repeats and n_near / (2 * _NEAR) >= _EXPECTED_TIES:
+    if n_near / (2 * _NEAR) >= _EXPECTED_TIES:
         return "its whole numbers lie close together, yet none repeats"
+    return None
+
+
+def _sign_in_digits(distinct: Array) -> str | None:
+    low, high = float(distinct[0]), float(distinct[-1])
     n_digits = len(str(int(high)))
     least = 10.0 ** (n_digits - 1)
     if n_digits >= _FEWEST_DIGITS and low >= least:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, plain_values, take_rows
+from hornbeam.data.columns import Column, Labels, Times, plain_values, take_rows
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.series import from_sequence
 from hornbeam.data.subset import take_rows as take_table_rows
@@ -91,10 +91,19 @@ def search_for_leaks(
     if len(kept) < _FEWEST_ROWS or not target.can_tell:
         return Search([], [], False)
     labels = plain_values(take_rows(outcomes, rows[kept])) if is_classes else None
-    return _judge(
-        [(name, examine(take_rows(own, kept), target, labels)) for name, own in _columns(table)],
-        _ALONE_FOR_CLASSES if is_classes else _ALONE_FOR_REGRESSION,
-    )
+    examined = [
+        (name, examine(take_rows(column, kept), target, labels), _orders_the_rows(column))
+        for name, column in _columns(table)
+    ]
+    return _judge(examined, _ALONE_FOR_CLASSES if is_classes else _ALONE_FOR_REGRESSION)
+
+
+def _orders_the_rows(column: Column) -> bool:
+    """Whether it holds the dates of a time series, which follow any target that moves slowly."""
+    if not isinstance(column, Times) or column.values.dtype.kind != "M":
+        return False
+    earlier, later = column.values[:-1], column.values[1:]
+    return bool(np.all(earlier <= later) or np.all(earlier >= later))
 
 
 def _sample_size(table: Table, most_cells: int) -> int:
@@ -130,17 +139,17 @@ def _columns(table: Table) -> Iterator[tuple[str, Column]]:
         yield f"x[{at}]" if table.names is None else str(table.names[at]), table.whole_column(at)
 
 
-def _judge(columns: list[tuple[str, Examined]], alone: float) -> Search:
+def _judge(columns: list[tuple[str, Examined, bool]], alone: float) -> Search:
     """A weaker column is suspect only if no other comes near it. Easy tables have several."""
-    n_strong = sum(not own.pattern and own.association.strength > _RIVAL for _, own in columns)
+    n_strong = sum(not own.pattern and own.association.strength > _RIVAL for _, own, _ in columns)
     leaks, strong = [], []
-    for name, ((strength, surely), pattern, remark) in columns:
+    for name, ((strength, surely), pattern, remark), is_time in columns:
         if not pattern and surely >= alone and n_strong <= _MOST_ALONE:
             pattern = f"alone {gain_phrase(strength)}, far more than most columns"
-        if pattern:
+        if pattern and not is_time:
             sentence = f"{quoted(name)} {pattern}, so check that it is known before the outcome is."
             leaks.append(Finding(name, "leak", sentence))
-        elif strength >= _STRONG or remark:
-            told = remark or f"alone {gain_phrase(strength)} at the target"
+        elif strength >= _STRONG or remark or pattern:
+            told = remark or pattern or f"alone {gain_phrase(strength)} at the target"
             strong.append((-strength, Finding(name, "strong", f"{quoted(name)} {told}.")))
     return Search(leaks, [finding for _, finding in sorted(strong)], True)
