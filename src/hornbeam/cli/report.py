@@ -87,7 +87,7 @@ def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title
     from hornbeam.cli.scoring import were_held_out
     from hornbeam.reporting.assembly import assemble
     from hornbeam.reporting.evidence import Evidence, Validation
-    from hornbeam.reporting.row_names import numbers_in_file, row_names_of
+    from hornbeam.reporting.row_names import numbers_in_file
 
     sample = _in_memory(examples)
     assert examples.row_numbers is not None
@@ -107,7 +107,7 @@ def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title
         verdict.is_out_of_bag,
         fold,
     )
-    names = row_names_of(sample.X, numbers_in_file(sample.row_numbers), len(sample.y))
+    names = numbers_in_file(sample.row_numbers)
     return assemble(Evidence(given, given, validation), title, sample.queries, names, names)
 
 

@@ -22,18 +22,13 @@ class RowNames(NamedTuple):
         return [printable(level_text(name)) for name in own]
 
 
-class _NumbersInFile(np.ndarray):
-    """Marks `row_names` that the page must explain."""
-
-
-def numbers_in_file(numbers: Any) -> Array:
-    """For `row_names`: numbers that count a file's rows from 1."""
-    return np.asarray(numbers).view(_NumbersInFile)
+def numbers_in_file(numbers: Any) -> RowNames:
+    return RowNames(np.asarray(numbers), "Rows are counted from 1, without the header.")
 
 
 def row_names_of(X: Any, given: Any, n_rows: int) -> RowNames:
-    if isinstance(given, _NumbersInFile):
-        return RowNames(np.asarray(given), "Rows are counted from 1, without the header.")
+    if isinstance(given, RowNames):
+        return given
     if given is not None:
         return RowNames(np.asarray(one_a_row(given, n_rows, "row_names")), None)
     if not nw.dependencies.is_pandas_dataframe(X) or np.array_equal(X.index, np.arange(n_rows)):
