@@ -126,6 +126,7 @@ def test_no_score_on_training_rows_gets_a_tick(model, rows):
     assert page.lead.endswith("that it was fitted on.")
     found = statuses(page)
     assert (found["score"], found["certainty"], found["trees"]) == ("check", "note", "note")
+    assert "good" not in found.values()
 
 
 def test_training_rows_among_new_ones_are_counted_and_the_new_ones_scored_apart(run):
@@ -145,6 +146,7 @@ def test_training_rows_among_new_ones_are_counted_and_the_new_ones_scored_apart(
 def test_the_training_table_clears_new_outcomes_of_the_same_rows():
     model, again = booster().fit(X, Y), Y + np.random.default_rng(1).normal(size=len(Y)) / 9
     assert statuses(hb.report(model, X, again, train=(X, Y)))["score"] == "good"
+    assert "If the outcomes are new, pass" in section(hb.report(model, X, again), "score").answer
 
 
 def test_a_noisy_copy_of_the_target_gets_neither_a_tick_nor_an_all_clear():
@@ -256,3 +258,13 @@ def test_an_offset_that_fit_took_by_name_is_read_from_the_rows(is_file, tmp_path
     assert hb.importance(model, new, y[200:]).importance.argmax() == 0
     with pytest.raises(ValueError, match="X must hold the offset"):
         hb.report(model, features, y[200:])
+
+
+@pytest.mark.parametrize(("value", "written"), [("חיפה!", "“חיפה!”"), (None, "missing")])
+def test_the_category_of_the_hardest_group_is_quoted_so_that_it_keeps_its_place(value, written):
+    is_hard = np.arange(1200) % 4 == 0
+    y = np.random.default_rng(0).normal(size=1200) * (1 + 5 * is_hard)
+    page = report(booster(), pd.DataFrame({"city": np.where(is_hard, value, "Oslo")}), y)
+    mistakes = section(page, "mistakes")
+    assert f"where “city” is {written}:" in mistakes.answer
+    assert f"where “city” is {written} have" in mistakes.blocks[-1].sentence

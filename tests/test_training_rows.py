@@ -114,7 +114,13 @@ def test_the_record_holds_no_target_and_cannot_confirm_a_guess():
 
 @pytest.mark.parametrize(
     "damage",
-    [{"columns": np.array([6])}, {"columns": np.array([-1])}, {"n_rows": 7}, {"digest": 2**70}],
+    [
+        *({"columns": np.array(own)} for own in ([6], [-1], [1, 0], [0.0], [[0]])),
+        *({"bits": np.full(2000, own)} for own in (np.nan, 256, -1)),
+        {"n_rows": 7},
+        {"n_repeated": 2001},
+        {"digest": 2**70},
+    ],
 )
 def test_a_damaged_record_is_refused(damage, tmp_path):
     model = stump().fit(X, Y)
@@ -122,3 +128,12 @@ def test_a_damaged_record_is_refused(damage, tmp_path):
     save_unchecked(model, tmp_path / "m.hb")
     with pytest.raises(ValueError, match="record of the training rows"):
         hb.load(tmp_path / "m.hb")
+
+
+def test_the_rows_of_a_forgotten_warm_start_are_not_called_unseen():
+    model = stump(warm_start=True)
+    for count, start in enumerate(range(0, 2000, 400), 1):
+        model.set_params(n_estimators=count).fit(X[start : start + 400], Y[start : start + 400])
+    seen = seen_rows(judge(model, X, Y))
+    assert seen.fraction == pytest.approx(0.8, abs=0.05)
+    assert seen.unseen is None

@@ -12,7 +12,7 @@ from hornbeam.diagnostics.inputs import has_guests
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.overlap import Overlap
 from hornbeam.diagnostics.wording import percent
-from hornbeam.estimators.row_records import Records, RowRecord, row_hashes
+from hornbeam.estimators.row_records import MOST_RECORDS, Records, RowRecord, row_hashes
 from hornbeam.jit import Array
 
 _BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8
@@ -91,6 +91,7 @@ def recorded_rows(records: Records, judged: Judged) -> Seen | None:
         if_all * (1 - if_all) / len(firsts)
     ):
         return Seen(1.0, False, None)
-    is_fair = recorded == 1 and repeats.sum() < _FEW_REPEATS
+    # With the most records, the tables of some warm starts may have been forgotten.
+    is_fair = recorded == 1 and len(records) < MOST_RECORDS and repeats.sum() < _FEW_REPEATS
     unseen = judged.rows[~matches] if is_fair else None
     return Seen(min(float(fraction), 0.99), False, unseen) if fraction >= _LEAST_FRACTION else None

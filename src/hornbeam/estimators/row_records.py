@@ -38,7 +38,8 @@ device_encoding = deferred("hornbeam.backends.cuda.encoding")
 
 MOST_ROWS = 2**16
 """Of a longer table, an evenly spaced sample is recorded. A row takes one byte."""
-_MOST_COLUMNS, _MOST_RECORDS, _ROWS_A_READ = 32, 4, 512
+MOST_RECORDS = 4
+_MOST_COLUMNS, _ROWS_A_READ = 32, 512
 _NODES_THAT_RANK = 2**14
 _BEYOND_FLOAT32 = 29
 """These bits of a float64 are rounded off, since a cast or a trip through CSV may change them."""
@@ -155,7 +156,7 @@ def record_rows(earlier: Records, model: Model, table: Table, rows: Array | RowS
     is_set = np.zeros(8 * len(blank), bool)
     is_set[record._places(hashes)] = True
     later = (*earlier[1:], record._replace(bits=np.packbits(is_set)))
-    return (*earlier[:1], *later[1 - _MOST_RECORDS :])
+    return (*earlier[:1], *later[1 - MOST_RECORDS :])
 
 
 def records_to_save(records: Records) -> list[tuple[Any, ...]]:
@@ -166,7 +167,7 @@ def records_to_save(records: Records) -> list[tuple[Any, ...]]:
 def saved_records(saved: Sequence[tuple[Any, ...]] = ()) -> Records:
     """Files of format 1 have none."""
     records = [RowRecord(*own) for own in saved]
-    if len(records) > _MOST_RECORDS or not all(map(_is_sound, records)):
+    if len(records) > MOST_RECORDS or not all(map(_is_sound, records)):
         raise ValueError("its record of the training rows is wrong")
     return tuple(own._replace(bits=own.bits.astype(np.uint8)) for own in records)
 

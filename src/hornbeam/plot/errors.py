@@ -188,9 +188,7 @@ def weak_spots(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options:
 
 def draw_weak_spots(judged: Judged, spots: segments.WeakSpots, ax: Axes | None) -> Axes:
     conditions = [condition.partition(" ") for condition in spots.condition]
-    relations = [parts[0] for parts in conditions]
-    # The quotes are for sentences. A label sets its value apart by itself.
-    values = [parts[2].removeprefix("“").removesuffix("”") for parts in conditions]
+    relations, values = ([parts[at] for parts in conditions] for at in (0, 2))
 
     def labeller(width: float, most_lines: int) -> list[str]:
         names = spots.column.tolist()

@@ -49,7 +49,7 @@ def section(evidence: Evidence, scored: Scored) -> Section:
         doubt or "No sign of it. No column gives the target away alone, and none looks like an id."
     )
     answer = sentences(answer, _about_rows(evidence), evidence.columns_note)
-    return Section("leaks", _QUESTION, "note" if doubt else "good", answer)
+    return Section("leaks", _QUESTION, "note" if doubt or evidence.is_flattered else "good", answer)
 
 
 def _doubt(evidence: Evidence, scored: Scored) -> str | None:

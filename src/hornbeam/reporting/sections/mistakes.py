@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.mistakes import confusion, residuals
 from hornbeam.diagnostics.segments import WeakSpots, weak_spots
@@ -41,7 +42,7 @@ def section(evidence: Evidence) -> Section:
         show = number if judged.labels is None else partial(percent, decimals=0)
         kind = f"its {judged.error_name} is" if judged.labels is None else "it is wrong on"
         answer = (
-            f"Most of all where {quoted(spots.column[0])} {spots.condition[0]}: there {kind} "
+            f"Most of all where {_worst_group(rows, spots)}: there {kind} "
             f"{show(spots.error[0])}, against {show(spots.overall)} overall."
         )
     else:
@@ -49,6 +50,15 @@ def section(evidence: Evidence) -> Section:
     return Section(
         "mistakes", _QUESTION, "check" if bias else "note", sentences(bias, answer), blocks
     )
+
+
+def _worst_group(rows: Judged, spots: WeakSpots) -> str:
+    """A category is quoted, as every name in a sentence is."""
+    name, condition = spots.column[0], spots.condition[0]
+    column = rows.inputs.column(rows.inputs.names.index(name))
+    if isinstance(column, Labels) and condition != "is missing":
+        condition = f"is {quoted(condition.removeprefix('is '))}"
+    return f"{quoted(name)} {condition}"
 
 
 def _bias(judged: Judged) -> str | None:
@@ -100,7 +110,7 @@ def _confusion_chart(judged: Judged) -> Chart:
 
 def _spots_chart(evidence: Evidence, rows: Judged, spots: WeakSpots, n_columns: int) -> Chart:
     sentence = (
-        f"The {spots.n_rows[0]:,} rows where {quoted(spots.column[0])} {spots.condition[0]} have "
+        f"The {spots.n_rows[0]:,} rows where {_worst_group(rows, spots)} have "
         f"{spots.error[0] / spots.overall:.1f} times the usual error."
     )
     note = sentences(

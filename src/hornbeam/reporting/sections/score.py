@@ -23,6 +23,10 @@ _HEADINGS = {
     "mixed": "These rows",
     "training": "Training",
 }
+_NEW_OUTCOMES = (
+    "Only the inputs were compared. If the outcomes are new, pass the training rows "
+    "(train=, or --train)."
+)
 _NO_BETTER = "These rows do not show that it beats guessing."
 
 
@@ -42,6 +46,8 @@ def section(evidence: Evidence, scored: Scored) -> Section:
     elif evidence.basis == "mixed":
         flattered = "Rows shared with training flatter this."
         status, answer = "check", sentences(answer, flattered, _on_unseen_rows(evidence))
+    if evidence.seen and evidence.training is None:
+        answer = sentences(answer, _NEW_OUTCOMES)
     if leaks := evidence.leak_search.leaks:
         names = joined([quoted(own.column) for own in leaks])
         status, answer = "check", f"{answer} A leak in {names} may flatter this."
