@@ -137,3 +137,10 @@ def test_the_rows_of_a_forgotten_warm_start_are_not_called_unseen():
     seen = seen_rows(judge(model, X, Y))
     assert seen.fraction == pytest.approx(0.8, abs=0.05)
     assert seen.unseen is None
+
+
+def test_a_column_that_no_tree_uses_may_hold_anything_in_calibrate():
+    model = stump().fit(X.assign(unused=0.0)[:1000], Y[:1000])
+    new = X.assign(unused="text")[1000:]
+    expected = model.calibrate(new.assign(unused=0.0), Y[1000:]).predict_interval(new)
+    np.testing.assert_array_equal(model.calibrate(new, Y[1000:]).predict_interval(new), expected)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -106,7 +107,10 @@ class Calibrated(Answering):
         weights = targets.read_weights(sample_weight, table.n_rows)
         truth, raw = self._read_truth(y, table.n_rows, weights), self._raw_of(X, table, offset)
         rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-        records = record_rows((), self.model_, table, rows) if hasattr(self, "model_") else ()
+        records: Records = ()
+        if hasattr(self, "model_"):
+            with suppress(ValueError):  # A column that no tree uses may hold anything.
+                records = record_rows((), self.model_, table, rows)
         relations = RowRelations.of(
             rows,
             None,
