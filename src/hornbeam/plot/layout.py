@@ -27,6 +27,8 @@ SMALL, SMALLEST = 0.9, 0.8
 """Font sizes, as fractions of the usual one."""
 _ROW_LABEL_WIDTH, _TEXT_WIDTH, _MOST_TITLE_LINES, _MOST_IN_ONE_COLUMN = 0.46, 0.86, 3, 6
 _MOST_ROW_LINES, _MOST_NAME_LINES, _LEGEND_WIDTH = 6, 4, 0.9
+_Y_TITLE_LENGTH = 0.92
+"""Of the axes' height, which is less than estimated when a fallback font has taller lines."""
 # In ems: what ticks and margins take from a figure, and the gap between labels of several lines.
 _TICKS_WIDTH, _MARGINS, _TICKS_HEIGHT, _ROW_GAP = 5.5, 1.5, 2.6, 0.7
 # In ems: a legend's key with its padding, and the gaps between its columns and its rows.
@@ -163,7 +165,7 @@ def x_title(ax: Axes, title: str, name: str = "", has_rows: bool = False) -> Non
 
 def y_title(ax: Axes, title: str, name: str = "") -> None:
     """`name` is the user's text, which stands for the {} in `title`."""
-    lines = _title_lines(title, name, _plot_height(ax) / _size(ax.yaxis.label))
+    lines = _title_lines(title, name, _Y_TITLE_LENGTH * _plot_height(ax) / _size(ax.yaxis.label))
     ax.set_ylabel(literal("\n".join(lines)))
 
 
