@@ -256,6 +256,10 @@ def test_an_offset_that_fit_took_by_name_is_read_from_the_rows(is_file, tmp_path
     drawn = hb.plot.partial_dependence(model, new, "a", ax=Figure().add_subplot())
     np.testing.assert_allclose(drawn.lines[0].get_ydata(), curve)
     assert hb.importance(model, new, y[200:]).importance.argmax() == 0
+    surface = hb.plot.decision_surface(model, new, resolution=2, ax=Figure().add_subplot())
+    corner = dict(zip("ab", features.min() - 0.05 * (features.max() - features.min()), strict=True))
+    lowest = model.predict(pd.DataFrame([corner]), offset=[offset.median()])
+    assert surface.images[0].get_array()[0, 0] == pytest.approx(lowest[0])
     with pytest.raises(ValueError, match="X must hold the offset"):
         hb.report(model, features, y[200:])
 

@@ -16,6 +16,7 @@ from hornbeam.data.inference import find_columns
 from hornbeam.data.table import Table
 from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_guests, sample_rows
 from hornbeam.diagnostics.judged import count_targets, judge
+from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, ticks
 from hornbeam.plot.style import drawing
@@ -38,6 +39,7 @@ def decision_surface(
 
     Any other column is held at its median or commonest value. A class is paler where less sure.
     """
+    X, offset = with_offset(model, X, None)
     inputs = Inputs(model, X)
     pair = _find_pair(inputs, columns)
     if count_targets(model) > 1 or getattr(model, "n_outputs_", 1) > 1:
@@ -45,7 +47,7 @@ def decision_surface(
     if not 2 <= resolution <= _MOST_RESOLUTION:
         raise ValueError(f"resolution must be from 2 to {_MOST_RESOLUTION:,}. Got {resolution!r}.")
     across, up = (_axis(inputs, at, resolution) for at in pair)
-    answers = _predict_plane(inputs, dict(zip(pair, np.meshgrid(across, up), strict=True)))
+    answers = _predict_plane(inputs, dict(zip(pair, np.meshgrid(across, up), strict=True)), offset)
     rows = None if y is None else judge(model, X, y).sample(_MOST_POINTS)
     points = () if rows is None else [rows.inputs.values(at) for at in pair]
     half = (across[1] - across[0]) / 2, (up[1] - up[0]) / 2
@@ -112,7 +114,7 @@ def _typical(column: Column) -> Column:
     return take_rows(column, present[np.argpartition(column.values[present], middle)[[middle]]])
 
 
-def _predict_plane(inputs: Inputs, planes: dict[int, Array]) -> Array:
+def _predict_plane(inputs: Inputs, planes: dict[int, Array], offset: Array | None) -> Array:
     model, few = inputs.model, inputs.take(sample_rows(inputs.n_rows, 20_000))
     method = model.predict_proba if hasattr(model, "classes_") else model.predict
     names, n_points = inputs.schema.names, next(iter(planes.values())).size
@@ -124,7 +126,8 @@ def _predict_plane(inputs: Inputs, planes: dict[int, Array]) -> Array:
             return take_rows(_typical(few.column(at)), np.zeros(len(points), np.intp))
 
         if not has_guests(model):
-            return np.asarray(method(Table(len(points), inputs.n_columns, None, read)))
+            held = {} if offset is None else {"offset": np.full(len(points), np.median(offset))}
+            return np.asarray(method(Table(len(points), inputs.n_columns, None, read), **held))
         columns = [plain_values(read(at)) for at in range(inputs.n_columns)]
         table = dict(zip(names, columns, strict=True)) if names else np.column_stack(columns)
         return np.asarray(method(table))
