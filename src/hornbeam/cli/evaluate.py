@@ -49,7 +49,10 @@ def evaluate(
     scores = score_judged(judged)
     seen = seen_rows(judged)
     if are_training_rows(judged) or (seen and seen.fraction == 1):
-        summary.tell("These are the rows that the model was fitted to, so its scores flatter it.")
+        summary.tell(
+            "These are the rows that the model was fitted to, so its scores flatter it, "
+            "unless their outcomes are new."
+        )
     elif seen:
         summary.tell(f"{seen.describe()}, so the scores flatter the model.")
     facts = {"task": examples.task, "target": target} | summary.score_facts(scores)
