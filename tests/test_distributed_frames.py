@@ -107,6 +107,28 @@ def test_predictions_join_a_column_that_dask_would_read_in_fewer_partitions(mode
     assert np.array_equal(result["p"], model.predict(ORDERS))
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        STEPS["rename"],
+        lambda frame: STEPS["rename"](frame)[FEATURES],
+        lambda frame: frame.add_prefix("_").rename(columns=lambda name: name[1:]),
+        lambda frame: frame.map_partitions(lambda part: part.drop(columns="id"))[FEATURES],
+        lambda frame: frame[FEATURES].assign(size=frame.eval("spare0 + spare1")),
+    ],
+    ids=["rename", "rename and select", "prefix", "map_partitions", "eval"],
+)
+def test_predictions_join_the_frame_as_it_was_before_its_columns_changed(
+    model, tmp_path, in_this_thread, step
+):
+    table = ORDERS[["id", *FEATURES, *(f"spare{at}" for at in range(7))]]
+    dd.from_pandas(table, 12).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    assigned, expected = frame.assign(p=model.predict(step(frame))), step(frame).compute()
+    for kept in ["count"], ["id", "count", "spare3"]:
+        assert np.array_equal(assigned[[*kept, "p"]].compute()["p"], model.predict(expected))
+
+
 def test_predictions_follow_their_rows_through_a_shuffle_with_ties(model, folder):
     frame = SOURCES["parquet"](folder).set_index("shop")
     assert_predicted(model, ORDERS, frame[["id"]].assign(p=model.predict(frame)).compute())

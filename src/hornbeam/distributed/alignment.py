@@ -91,6 +91,25 @@ def holding_columns(frame: Any) -> Any:
     return frame.map_partitions(_unchanged, meta=meta, enforce_metadata=False)
 
 
+def frames_to_hold(X: Any) -> list[Any]:
+    """X's earlier forms whose columns a step such as `rename` or `map_partitions` hides from Dask.
+
+    A result that depends on these too can be assigned to any of them: see `holding_columns`.
+    """
+    from dask.dataframe.dask_expr import new_collection
+    from dask.dataframe.dask_expr._expr import Drop, Index, Projection, are_co_aligned
+
+    return [
+        holding_columns(new_collection(earlier))
+        for step in X.expr.walk()
+        if step.ndim and not isinstance(step, Drop | Index | Projection)
+        for earlier in step.dependencies()
+        if earlier.ndim == 2
+        and not set(earlier.columns) <= set(step.columns)
+        and are_co_aligned(X.expr, step, earlier)
+    ]
+
+
 def _unchanged(partition: Any) -> Any:
     return partition
 

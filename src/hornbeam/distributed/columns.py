@@ -16,8 +16,6 @@ from hornbeam.jit import Array
 
 _BY_CLASS = ("decision_function", "predict_log_proba", "predict_proba", "predict_set")
 _UNSAFE_TO_NARROW = {
-    # Dask reads the table again for other users of the old names, in partitions that do not match.
-    *("AddPrefix", "AddSuffix", "ColumnsSetter", "RenameFrame"),
     # They number the rows of each partition, and Dask merges the partitions of a narrow read.
     *("JoinRecursive", "Merge", "ResetIndex"),
     # Dask fails once other columns of the frame are selected too.

@@ -15,6 +15,7 @@ from dask.highlevelgraph import HighLevelGraph
 from hornbeam.distributed.alignment import (
     collections_among,
     delayed_partitions,
+    frames_to_hold,
     holding_columns,
     is_frame,
     row_blocks,
@@ -55,7 +56,7 @@ class Answers:
         if not has_values(offset) or stay_in_step(X, offset):
             # Dask knows that this has the rows of X, so it assigns it to X without a shuffle.
             return holding_columns(X).map_partitions(
-                predict, self._model, offset, meta=meta, enforce_metadata=False
+                predict, self._model, offset, *frames_to_hold(X), meta=meta, enforce_metadata=False
             )
         parts = [dask.delayed(predict)(table, self._model, own) for table, own in self._pairs()]
         return dd.from_delayed(parts, meta, divisions=X.divisions, verify_meta=False)
@@ -101,7 +102,9 @@ def _partitioned_like(X: Any, offset: Any) -> Any:
     return offset
 
 
-def _answer_with_index(answer: Answer, meta: Any, table: Any, model: Any, offset: Any) -> Any:
+def _answer_with_index(
+    answer: Answer, meta: Any, table: Any, model: Any, offset: Any, *held: Any
+) -> Any:
     import pandas as pd
 
     if len(table) == 0 and not (has_values(offset) and len(offset)):  # Its types may be guesses.
