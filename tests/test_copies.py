@@ -94,6 +94,16 @@ def test_rows_that_are_only_close_are_no_copies(kind):
     assert count(X, X[:, 0] > 0.3) > 0.999 * len(X)  # A few are equal as float32.
 
 
+@pytest.mark.parametrize(("start", "width"), [([60_000], 1), ([48.8566, 122.35], 1e-3)])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_rows_that_differ_only_past_float32s_digits_are_no_copies(start, width, is_sorted):
+    """Julian dates of one day, and positions in one street."""
+    steps = np.random.default_rng(0).random((3000, len(start)))
+    steps = steps[steps[:, 0].argsort()] if is_sorted else steps
+    X, y = start + width * steps, np.sin(20 * steps[:, 0]) > 0
+    assert count(X, y) == count(np.vstack([X, X]), np.tile(y, 2)) == 3000
+
+
 def test_a_few_things_with_precise_attributes_are_observed_many_times():
     rng = np.random.default_rng(0)
     for n_cities, noise in (300, 1), (20, 0):

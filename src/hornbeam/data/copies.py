@@ -22,7 +22,7 @@ from hornbeam.core.features import (
     read_rows,
 )
 from hornbeam.core.schema import Schema
-from hornbeam.data.rounded_copies import match_rounded
+from hornbeam.data.rounded_copies import is_float32_enough, match_rounded
 from hornbeam.data.row_hashes import hash_rows
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.ties import first_keys, id_columns, tie_chances
@@ -89,7 +89,9 @@ def find_distinct_rows(
     others = np.delete(np.arange(schema.n_columns), ids)
     is_banded = not only_exact and len(others) > 1 and n_rows <= _MOST_ROWS_IN_BANDS
     bands = np.array_split(others, min(_BANDS, len(others)) if is_banded else 1)
-    floats = None if only_exact else schema.holds_floats
+    compared = others if len(others) else ids
+    is_rounded = not only_exact and is_float32_enough(schema, compared, head[compared], n_rows)
+    floats = schema.holds_floats if is_rounded else None
     parts = hash_rows(features, [*bands, ids] if len(ids) else bands, rows, floats)
     whole, find = parts.sum(axis=0), partial(_find_copies, features, schema, y, rows)
     copies = find(whole, ids[:0], is_weighted)

@@ -23,6 +23,8 @@ _FEWEST_PAIRS, _FEWEST_PAIRS_A_ROW, _FAR_CLOSER = 5, 0.04, 5e-4
 _ROUNDING = 2e-4
 """Of a column's range. Rows that are this close in every column may be copies."""
 _FEWEST_STEPS, _CELLS_A_PAIR = 256, 1000
+_RARELY_EQUAL = 1e-3
+"""How many others a row may equal by chance once it is rounded to float32."""
 _OFF_ROUND_NUMBERS = 0.381966
 """Shifts the grid, so that round numbers do not lie on its lines."""
 
@@ -31,6 +33,20 @@ class RoundedRows(NamedTuple):
     hashes: Array
     y: Array
     """On the grid, if it holds numbers."""
+
+
+def is_float32_enough(schema: Schema, columns: Array, keys: Array, n_rows: int) -> bool:
+    """Whether separate rows still differ in `columns` as float32. `keys` are their first rows.
+
+    They may not if a measurement varies only in its later digits, as positions in one street do.
+    """
+    ordered = np.sort(keys[are_fractions(keys, schema.holds_floats[columns, None]).any(axis=1)])
+    is_precise = np.count_nonzero(np.diff(ordered), axis=1) > keys.shape[1] / 2
+    values = _numbers(ordered[is_precise][:_MOST_COLUMNS])
+    if not len(values):
+        return True
+    steps = np.abs(np.nanmedian(values, axis=1)) * np.finfo(np.float32).eps
+    return bool(n_rows * np.minimum(steps / _ranges(values)[:, 0], 1).prod() < _RARELY_EQUAL)
 
 
 def match_rounded(
