@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 import hornbeam as hb
-from tests.helpers import assert_same_model, mixed_table, numeric_table
+from tests.helpers import assert_same_model, mixed_table, numeric_table, save_unchecked
 
 
 def test_worked_example():
@@ -116,3 +116,13 @@ def test_a_perfect_learner_decides_whatever_came_before(seed):
     assert model.score(X, y) == 1
     new = np.random.default_rng(0).uniform(X.min(), X.max(), (2000, 2))
     assert np.array_equal(model.predict(new), model[-1].predict(new))
+
+
+@pytest.mark.parametrize("name", ["estimator_weights_", "estimator_errors_"])
+@pytest.mark.parametrize("value", [None, [1.0] * 3, np.ones(2), np.ones((3, 1)), np.ones(3, int)])
+def test_a_file_with_damaged_weights_is_refused(tmp_path, name, value):
+    model = hb.AdaBoostRegressor(n_estimators=3).fit(*numeric_table(100))
+    setattr(model, name, value)
+    save_unchecked(model, tmp_path / "model.hb")
+    with pytest.raises(ValueError, match="weights or errors do not suit its trees"):
+        hb.load(tmp_path / "model.hb")

@@ -1,3 +1,4 @@
+import copy
 import warnings
 
 import numpy as np
@@ -199,6 +200,8 @@ def test_an_offset_that_was_named_in_fit_is_read_by_every_method(tmp_path):
     )
     with pytest.raises(ValueError, match=r"no column 'exposure'.*must hold the offset"):
         model.predict(X[["age"]])
+    with pytest.raises(ValueError, match="no column names, so pass the values of 'exposure'"):
+        model.predict(X[["age"]].to_numpy())
     with pytest.raises(ValueError, match="pass offset="):
         model.fit(X[["age"]], y, offset=X["exposure"]).predict(X)
 
@@ -225,6 +228,8 @@ def test_parts_of_a_model_that_predictions_do_not_read_cannot_be_changed():
         del forest.estimators_[0]
     with pytest.raises(AttributeError):
         forest.estimators_ = forest.estimators_[:2]
-    for values in (forest[0].tree_.value, forest[0].tree_.threshold, boosted.estimator_weights_):
-        with pytest.raises(ValueError, match="read-only"):
-            values[0] = 0
+    for copied in (lambda model: model, copy.deepcopy):
+        view = copied(forest[0]).tree_
+        for values in (view.value, view.threshold, copied(boosted).estimator_weights_):
+            with pytest.raises(ValueError, match="read-only"):
+                values[0] = 0

@@ -24,6 +24,7 @@ from hornbeam.distributed.launch import Launch
 from hornbeam.distributed.lazy import Answers, has_values
 from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
+from hornbeam.estimators.sources import offset_or_its_name
 from hornbeam.explain.shap import Explanation
 from hornbeam.formats.journal import open_journal
 
@@ -111,7 +112,7 @@ class OnDask:
 
     def _offset_name(self, offset: Any) -> str | None:
         """The column of X that holds the offset, as named in this call or else in fit."""
-        name = getattr(self, "origin_", {}).get("offset") if offset is None else offset
+        name = offset_or_its_name(self, offset)
         return name if isinstance(name, str) else None
 
     def _only_inputs(self, X: Any, offset: Any = None) -> Any:

@@ -51,7 +51,24 @@ class AdaBoost(Ensemble):
 
     def _adopt(self, model: Model, has_text_names: bool) -> None:
         super()._adopt(model, has_text_names)
-        self.estimator_weights_.flags.writeable = False  # Predictions use the model's own copy.
+        self._lock_weights()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "model_" in state:
+            self._lock_weights()
+
+    def _lock_weights(self) -> None:
+        """Predictions use the model's own copy of them."""
+        if isinstance(self.estimator_weights_, np.ndarray):  # `_check_restored` refuses any other.
+            self.estimator_weights_.flags.writeable = False
+
+    def _check_restored(self) -> None:
+        super()._check_restored()
+        for values in self.estimator_weights_, self.estimator_errors_:
+            is_vector = isinstance(values, np.ndarray) and values.ndim == 1
+            if not (is_vector and values.dtype == np.float64 and len(values) >= len(self)):
+                raise ValueError("its learners' weights or errors do not suit its trees")
 
     def _rule(self, examples: Examples) -> Samme | R2:
         raise NotImplementedError

@@ -42,17 +42,20 @@ def warn_if_matched_by_position(estimator: Any, has_names: bool) -> None:
 
 def with_offset(estimator: Any, X: Any, offset: Any) -> tuple[Any, Any]:
     """X and the offset, which is read from X if its column is named here or was named in fit."""
-    if not isinstance(name := _offset_or_its_name(estimator, offset), str):
+    if not isinstance(name := offset_or_its_name(estimator, offset), str):
         return X, offset
     table = _scan(X, estimator, {"offset": name}) if is_source(X) else as_table(X)
+    if not table.names:
+        raise ValueError(f"X has no column names, so pass the values of {name!r} as offset=.")
     try:
-        places, _ = _located({"offset": name}, table.names or (), estimator)
+        places, _ = _located({"offset": name}, table.names, estimator)
     except ValueError as error:
         raise ValueError(f"{error} X must hold the offset, unless you pass offset=.") from None
     return table, _values(table, places["offset"], None)
 
 
-def _offset_or_its_name(estimator: Any, offset: Any) -> Any:
+def offset_or_its_name(estimator: Any, offset: Any) -> Any:
+    """The one that is given, or else the name of the column that held it in fit."""
     return getattr(estimator, "origin_", {}).get("offset") if offset is None else offset
 
 
@@ -69,10 +72,7 @@ def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
         is_new = method.__name__ == "fit" and not getattr(estimator, "warm_start", False)
         fitted = None if is_new else estimator
         offset = bound.arguments.get("offset")
-        if (
-            method.__name__ != "fit"
-            and (name := _offset_or_its_name(estimator, offset)) is not None
-        ):
+        if method.__name__ != "fit" and (name := offset_or_its_name(estimator, offset)) is not None:
             bound.arguments["offset"] = name
         with limited_to(estimator.n_jobs):
             for suffix in ("", "_val"):

@@ -72,6 +72,10 @@ class DecisionTree(Averaging):
         super()._adopt(model, has_text_names)
         self._view: list[TreeView] = []
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()  # Unpickled, the view's arrays would be writable.
+        return state | {"_view": []} if "_view" in state else state
+
     @property
     def tree_(self) -> TreeView:
         model = self._fitted_model()
