@@ -153,3 +153,13 @@ def test_a_closed_stdout_is_a_clear_error_and_a_closed_stderr_no_trouble(tmp_pat
     assert run("rows.parquet -o out.csv >&-").returncode == 0
     assert run("rows.parquet 2>&-").stdout == (tmp_path / "out.csv").read_text()
     assert run("absent.parquet 2>&-").stdout == ""
+
+
+@pytest.mark.parametrize("command", ["inspect", "evaluate model.hb", "compare"])
+def test_a_command_that_only_prints_needs_stdout(tmp_path, command):
+    hb.DecisionTreeRegressor(max_depth=2).fit(X, Y).save(tmp_path / "model.hb")
+    X.assign(y=Y).to_parquet(tmp_path / "rows.parquet")
+    shell = ["sh", "-c", f'"$0" -m hornbeam {command} rows.parquet --target y >&-', sys.executable]
+    closed = subprocess.run(shell, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert closed.returncode == 1
+    assert "stdout is closed" in closed.stderr

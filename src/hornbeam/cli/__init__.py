@@ -28,6 +28,7 @@ _COMMANDS = (
     "export",
     "warmup",
 )
+_ONLY_PRINTING = ("inspect", "evaluate", "compare")
 
 
 class _Commands(click.Group):
@@ -47,8 +48,11 @@ def _command(name: str) -> click.Command:
 
 @click.group(cls=_Commands, context_settings={"max_content_width": 100})
 @click.version_option(hornbeam.__version__, message="hornbeam %(version)s")
-def _hornbeam() -> None:
+@click.pass_context
+def _hornbeam(context: click.Context) -> None:
     """Fit tree ensembles to tables, and predict with them."""
+    if sys.stdout is None and context.invoked_subcommand in _ONLY_PRINTING:
+        raise ValueError("stdout is closed, so the result has nowhere to go.")
 
 
 def _run() -> int:
