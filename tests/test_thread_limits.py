@@ -55,6 +55,8 @@ def default_threads(_=None):
         (lambda: joblib.parallel_config("threading", n_jobs=3), 3),
         (lambda: joblib.parallel_config(n_jobs=-2), 7),
         (lambda: joblib.parallel_config("loky"), 8),
+        (lambda: joblib.parallel_config(prefer="threads"), 8),
+        (lambda: joblib.parallel_config(require="sharedmem", n_jobs=3), 3),
     ],
 )
 def test_a_limit_holds_in_its_block_and_on_threads_started_there(limit, expected):

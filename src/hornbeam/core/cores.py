@@ -82,7 +82,8 @@ def _native_pools() -> list[Any]:
 
 
 def _joblib_limit() -> int:
-    backend, n_jobs = joblib.parallel.get_active_backend()
+    # With a caller's preference for threads, it would answer 1 whatever `n_jobs` was.
+    backend, n_jobs = joblib.parallel.get_active_backend(prefer=None, require=None)
     if n_jobs:  # From `parallel_config`.
         return int(n_jobs if n_jobs > 0 else _machine_cores() + 1 + n_jobs)
     if not backend.nesting_level:
