@@ -64,7 +64,7 @@ def _bands(y: np.ndarray, count: int) -> np.ndarray:
     return np.searchsorted(np.quantile(y, np.arange(1, count) / count), y)
 
 
-OF_CLASSES: dict[str, Plant] = {
+FOR_CLASSIFICATION: dict[str, Plant] = {
     "Copy": lambda y, rng: y,
     "Copy, 0.5% wrong": _with_wrong_rows(0.005),
     "Copy, 1% wrong": _with_wrong_rows(0.01),
@@ -138,7 +138,7 @@ def _tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, pd.Series, bool]]
 
 def _plantings(y: np.ndarray, is_classes: bool, rng: np.random.Generator):
     """Each kind's name, its columns and its weights."""
-    kinds = OF_CLASSES if is_classes else OF_REGRESSION
+    kinds = FOR_CLASSIFICATION if is_classes else OF_REGRESSION
     for kind, plant in kinds.items():
         if len(pd.unique(column := plant(y, rng))) > 1:  # Mostly zeros cannot be put in bins.
             yield kind, {"planted": column}, None

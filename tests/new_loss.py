@@ -1,12 +1,12 @@
 """The loss that the guide for contributors adds, and a way to give it its name."""
 
-from hornbeam.backends.cpu.gradients import on_errors
-from hornbeam.ensembles.losses import OF_AMOUNTS
-from hornbeam.ensembles.losses.kinds import OfErrors
 from hornbeam.estimators import parameters
 from hornbeam.estimators.boosting import GradientBoostingRegressor
 from hornbeam.jit import inline
 from hornbeam.jit.simd import where
+from hornbeam.learners.objectives import FOR_REGRESSION
+from hornbeam.learners.objectives.families import ResidualLoss
+from hornbeam.trees.histogram.gradients import on_errors
 
 
 @inline
@@ -15,14 +15,14 @@ def expectile(error, share):
     return 0.5 * weight * error * error, weight * error, weight
 
 
-class Expectile(OfErrors):
+class Expectile(ResidualLoss):
     name, rule, parameter_name = "expectile", on_errors(expectile, __name__), "alpha"
 
 
 def with_expectile(monkeypatch, **settings):
     """As if the package had imported it."""
-    monkeypatch.setitem(OF_AMOUNTS, Expectile.name, Expectile)
+    monkeypatch.setitem(FOR_REGRESSION, Expectile.name, Expectile)
     monkeypatch.setitem(
-        GradientBoostingRegressor._choices, "loss", (parameters.named(*OF_AMOUNTS),)
+        GradientBoostingRegressor._choices, "loss", (parameters.named(*FOR_REGRESSION),)
     )
     return GradientBoostingRegressor(loss="expectile", alpha=0.8, **settings)

@@ -18,9 +18,9 @@ FEATURES = {"generic": "", "avx2": "+avx2", "avx512": "+avx512f,+avx512vbmi"}
 def main(kind):
     machine_code._machine()  # From here on, it keeps the real features.
     settings.FEATURES = FEATURES[kind]
+    from hornbeam.inference.choice import Engine
     from hornbeam.jit import inline, lookups
     from hornbeam.jit.simd import compress, store
-    from hornbeam.predict.choice import Engine
 
     def store_compressed(span, index, vector, mask):
         store(span, index, compress(vector, mask))

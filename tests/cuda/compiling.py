@@ -7,11 +7,11 @@ from unittest import mock
 
 import pytest
 
-import hornbeam.estimators.device  # noqa: F401  # It registers the kernels.
-from hornbeam.backends.cuda.gradients import deriver
-from hornbeam.ensembles.losses import Exponential, Gamma, Logistic, Poisson, Squared, Tweedie
-from hornbeam.ensembles.losses.logistic import Softmax
+import hornbeam.learners.boosting.device  # noqa: F401  # It registers the kernels.
 from hornbeam.jit.cuda import DEVICE_KERNELS, _operations
+from hornbeam.learners.objectives import Exponential, Gamma, Logistic, Poisson, Squared, Tweedie
+from hornbeam.learners.objectives.logistic import Softmax
+from hornbeam.trees.cuda.gradients import deriver
 from tests.new_loss import Expectile
 
 for loss in Squared, Poisson, Gamma, Tweedie, Logistic, Exponential, Softmax, Expectile:
@@ -26,7 +26,7 @@ def ptx_of(name, capability):
     # numba-cuda asks the card for its capability whenever it compiles a device function.
     card = SimpleNamespace(compute_capability=capability)
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        return DEVICE_KERNELS[f"hornbeam.backends.cuda.{name}"].ptx(capability)
+        return DEVICE_KERNELS[f"hornbeam.trees.cuda.{name}"].ptx(capability)
 
 
 @pytest.mark.parametrize("capability", CAPABILITIES)

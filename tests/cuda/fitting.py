@@ -12,8 +12,8 @@ from numba import cuda
 from sklearn.base import clone
 
 import hornbeam as hb
-from hornbeam.backends.cuda import encoding, workspace
-from hornbeam.estimators import device_setup
+from hornbeam.learners.boosting import device_factory as device_setup
+from hornbeam.trees.cuda import encoding, workspace
 from tests.helpers import assert_same_model, numeric_table
 from tests.new_loss import with_expectile
 

@@ -16,7 +16,7 @@ from hornbeam.cli.roles import values_of
 from hornbeam.core.cores import limited_to, thread_limit
 from hornbeam.core.interrupts import helpers
 from hornbeam.data import subset
-from hornbeam.data.columns import Column, Labels, Numbers, as_labels, level_text, take_rows
+from hornbeam.data.columns import Column, Labels, Numbers, as_labels, category_text, take_rows
 from hornbeam.data.files.folders import list_files
 from hornbeam.data.files.reading import Batch, read_batches
 from hornbeam.data.files.request import Request, find_column
@@ -138,7 +138,7 @@ def predict_once(
     chosen = chances.argmax(axis=1)
     columns = {"prediction": take_rows(as_column(classes), chosen)}
     if wants_chances:
-        names = [f"probability_{level_text(label)}" for label in classes.tolist()]
+        names = [f"probability_{category_text(label)}" for label in classes.tolist()]
         columns |= zip(names, map(Numbers, chances.T), strict=True)
     return columns, chosen
 
@@ -166,7 +166,7 @@ def _interval(estimator: Any, table: Table, coverage: float, **with_x: Array) ->
     is_in = estimator.predict_set(table, coverage, **with_x)
     packed = np.ascontiguousarray(np.packbits(is_in, axis=1))
     _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-    names = np.array(list(map(level_text, estimator.classes_.tolist())), object)
+    names = np.array(list(map(category_text, estimator.classes_.tolist())), object)
     return {"plausible": Labels(codes, ["|".join(names[own]) for own in is_in[firsts]])}
 
 

@@ -18,7 +18,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request, find_column
 from hornbeam.data.files.scans import scan
-from hornbeam.data.files.spellings import GAPS
+from hornbeam.data.files.spellings import MISSING_MARKERS
 from hornbeam.data.files.target import (
     has_value,
     looks_like_classes,
@@ -26,7 +26,7 @@ from hornbeam.data.files.target import (
     with_target,
     without_columns,
 )
-from hornbeam.data.memory import has_room
+from hornbeam.data.memory import fits_in_memory
 from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_times, read_weights
@@ -34,9 +34,9 @@ from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
-from hornbeam.ensembles.holdout import RowRelations
-from hornbeam.formats.journal import Journal
+from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.jit import Array
+from hornbeam.learners.validation.holdout import RowRelations
 
 STREAMED_BYTES, _MOST_GROWTH = 2**27, 16
 """A file of this size is scanned, which gives the same model, unless memory would hold it grown."""
@@ -55,7 +55,7 @@ class Examples:
     """From 1, among all the rows of the file."""
     offsets: Array | None = None
     is_ranking: bool = False
-    journal: Journal | None = None
+    journal: Checkpoint | None = None
     """For every fit to these rows, or to part of them."""
     client: Any = None
     """The Dask cluster that such fits run on."""
@@ -132,7 +132,7 @@ class Examples:
 def _read(files: Sequence[Path], request: Request) -> Table:
     first = files[0]
     size = first.stat().st_size if first != options.STDIN and first.is_file() else 0
-    is_large = size >= STREAMED_BYTES and not has_room(_MOST_GROWTH * size)
+    is_large = size >= STREAMED_BYTES and not fits_in_memory(_MOST_GROWTH * size)
     if is_large or options.are_several(files):
         return as_table(scan(files, request))
     return read_table(options.source(first), request)
@@ -234,7 +234,7 @@ def _check_target(y: Array, is_classes: bool, request: Request) -> None:
             f"as {listing(labels[:3])}, which is too many for classes."
         )
     for label in labels:
-        if isinstance(label, str) and label.lower() in GAPS:
+        if isinstance(label, str) and label.lower() in MISSING_MARKERS:
             request.notify(
                 f"{label!r} is taken for a class of {target!r}. "
                 f"If it marks a gap, pass {request.option('missing', label)}."

@@ -91,7 +91,7 @@ def fit(
     with options.importing():
         from hornbeam.cli.examples import read_examples, warn_of_columns
         from hornbeam.cli.scoring import fit_and_score, fit_to_all
-        from hornbeam.formats.journal import open_journal
+        from hornbeam.formats.checkpoint import open_checkpoint
 
     request = replace(request, target=target, drop=drop, text=text)
     with cluster.connected(scheduler) as client, ExitStack() as stack:
@@ -100,7 +100,7 @@ def fit(
         if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
             raise ValueError(f"--model {model} takes no --checkpoint.")
         findings = warn_of_columns(examples, request)
-        journal = stack.enter_context(open_journal(checkpoint))
+        journal = stack.enter_context(open_checkpoint(checkpoint))
         examples = replace(examples, journal=journal, client=client)
         verdict = None if no_score else fit_and_score(estimator, examples)
         if no_score:

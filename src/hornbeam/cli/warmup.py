@@ -17,12 +17,10 @@ _WITH_KERNELS = (
     "jit",
     "core",
     "data",
-    "backends",
-    "grow",
-    "predict",
-    "ensembles",
+    "trees",
+    "inference",
     "explain",
-    "estimators",
+    "learners",
 )
 """The other packages need extras, or take long to import."""
 _MOST_PROCESSES = 8

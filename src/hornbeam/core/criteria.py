@@ -19,12 +19,14 @@ def best_leaf(gradient: Any, hessian: Any, l1: float, l2: float, low: float, hig
 
 
 @inline
-def separation(left_gradient: Any, right_gradient: Any, left_share: Any, right_share: Any) -> Any:
+def separation(
+    left_gradient: Any, right_gradient: Any, left_fraction: Any, right_fraction: Any
+) -> Any:
     """Ranks one node's cuts as the children's scores do, if there is no L1 penalty or bound.
 
     The shares are of T, the children's curvatures together. Their scores add up to
     (G² + separation) / T, and leaving out the constant makes float32 enough. Swapping the sides
     gives the same bits, so two features that part the rows alike tie exactly.
     """
-    excess = left_gradient * right_share - right_gradient * left_share
-    return excess * excess / (left_share * right_share)
+    excess = left_gradient * right_fraction - right_gradient * left_fraction
+    return excess * excess / (left_fraction * right_fraction)

@@ -89,7 +89,7 @@ def rare_below(n_levels: int, row_hessian: float) -> float:
 
 
 @inline
-def level_mean(gradient: Any, hessian: Any, node_mean: float, l2: float) -> Any:
+def category_mean(gradient: Any, hessian: Any, node_mean: float, l2: float) -> Any:
     return np.float32((gradient - node_mean * hessian) / (hessian + l2))
 
 

@@ -19,12 +19,12 @@ from hornbeam.jit import Array, Bytes, Int64s, Struct, UInt16s, UInt32s, inline,
 BINNING = record(
     first_edge=np.int64,
     first_low=np.int64,
-    has_gaps=np.uint8,
+    has_missing=np.uint8,
     n_codes=np.int64,
     n_values=np.int64,  # How many distinct values the bins were chosen from.
     is_category=np.uint8,
     commonest_code=np.int64,
-    commonest_share=np.float64,
+    commonest_fraction=np.float64,
 )
 Binning: TypeAlias = Annotated[Any, BINNING]
 
@@ -58,7 +58,7 @@ class Codes(Struct):
 def in_tile_order(bins: Bins) -> Array:
     """The features that vary, with alike ones together: a tile is as long as its longest."""
     order = np.lexsort((-bins.features["n_codes"], bins.features["is_category"] != 0))
-    return np.asarray(order[bins.features["commonest_share"][order] < 1])
+    return np.asarray(order[bins.features["commonest_fraction"][order] < 1])
 
 
 def panel_row_size(n_lanes: int) -> int:

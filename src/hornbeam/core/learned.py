@@ -72,6 +72,6 @@ class Linear:
 Learned = Lookup | Linear
 
 
-def cell_numbers(codes: list[Array], level_counts: Any) -> Array:
+def cell_numbers(codes: list[Array], category_counts: Any) -> Array:
     """A code is 0 for a gap or an unseen level, and otherwise the level's position plus 1."""
-    return codes[0] if len(codes) == 1 else codes[0] * (level_counts[1] + 1) + codes[1]
+    return codes[0] if len(codes) == 1 else codes[0] * (category_counts[1] + 1) + codes[1]

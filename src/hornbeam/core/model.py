@@ -27,9 +27,11 @@ MODEL_NODE = record(
 ModelNodes: TypeAlias = Annotated[Array, MODEL_NODE]
 SAMPLE = record(value=np.float64, weight=np.float64)
 ClassLink = Literal["logit", "half-logit", "softmax", "shares", "samme"]
-AmountLink = Literal["identity", "log", "logistic", "softplus", "signed-square", "step", "sorted"]
+RegressionLink = Literal[
+    "identity", "log", "logistic", "softplus", "signed-square", "step", "sorted"
+]
 """These give an amount for each output. Only imported models use all of them."""
-Link = Literal[ClassLink, AmountLink]
+Link = Literal[ClassLink, RegressionLink]
 Combination = Literal["sum", "mean", "median"]
 
 

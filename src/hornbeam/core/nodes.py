@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.routing import LEVEL_SET, set_size
+from hornbeam.core.routing import CATEGORY_SET, set_size
 from hornbeam.jit import Array
 
 
-def levels_of(nodes: Array) -> list[Array]:
+def categories_of(nodes: Array) -> list[Array]:
     """The numbers of one tree's nodes at each depth."""
     levels = [np.zeros(1, np.int64)]
     while len(lefts := nodes["left"][levels[-1]][nodes["feature"][levels[-1]] != LEAF]):
@@ -19,10 +19,10 @@ def levels_of(nodes: Array) -> list[Array]:
     return levels
 
 
-def left_levels(model: Model, node: Any) -> Array:
+def left_categories(model: Model, node: Any) -> Array:
     """For a split on a category, whether each level goes left."""
-    n_codes, start = model.schema.level_counts[node["feature"]] + 1, node["threshold"]
-    if node["form"] == LEVEL_SET:
+    n_codes, start = model.schema.category_counts[node["feature"]] + 1, node["threshold"]
+    if node["form"] == CATEGORY_SET:
         bits = np.unpackbits(model.sets[start : start + set_size(n_codes)], bitorder="little")
         return bits[1:n_codes] != 0
     count = int(model.sets[start : start + 2].view("<u2")[0])

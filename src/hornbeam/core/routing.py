@@ -15,7 +15,7 @@ from hornbeam.core.keys import MISSING
 from hornbeam.jit import Bytes, inline
 from hornbeam.jit.simd import where
 
-THRESHOLD, LEVEL_SET, LEVEL_LIST = range(3)
+THRESHOLD, CATEGORY_SET, CATEGORY_LIST = range(3)
 
 
 def set_size(n_codes: Any) -> Any:
@@ -50,8 +50,8 @@ def code_goes_left(code: int, cut: int, missing_left: int) -> Any:
 
 @inline
 def key_goes_left(key: int, node: Any, sets: Bytes) -> bool:
-    if node.form == LEVEL_SET:
+    if node.form == CATEGORY_SET:
         return in_set(sets, node.threshold, where(key == MISSING, 0, key + 1))
-    if node.form == LEVEL_LIST:
+    if node.form == CATEGORY_LIST:
         return _in_list(sets[node.threshold :], key + 1) != (node.missing_left != 0)
     return where(key == MISSING, node.missing_left != 0, key <= node.threshold)

@@ -19,9 +19,9 @@ from hornbeam.core.text import TRUTHS, aliases_of, are_canonical, boolean_aliase
 from hornbeam.jit import Array
 
 MAX_COLUMNS = 2**24
-MAX_LEVELS = 65_534
+MAX_CATEGORIES = 65_534
 """Of a category that is split into sets."""
-MAX_LOOKED_UP_LEVELS = 2**24
+MAX_LOOKED_UP_CATEGORIES = 2**24
 CALENDAR_PARTS = ("month", "day of month", "day of year", "weekday", "time of day")
 UTC_OFFSETS = "UTC offsets"
 """The unit of times that were written in local time with an offset, and are held in UTC."""
@@ -186,7 +186,7 @@ class Schema:
         return np.bincount(self.feature_columns[:first], amounts[:first], self.n_columns)
 
     @cached_property
-    def level_counts(self) -> Array:
+    def category_counts(self) -> Array:
         """For each feature, its number of levels; -1 if it is ordered."""
         counts = np.full(self.n_features, -1, np.int64)
         for column, kind in self.kinds.items():

@@ -1,10 +1,10 @@
-"""Order statistics of keys that are shared among peers, found a byte at a time."""
+"""Order statistics of keys that are shared among workers, found a byte at a time."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.keys import MISSING
 from hornbeam.jit import Array
 
@@ -22,7 +22,7 @@ def first_to_reach(
         sign_bit = 128 * (shift == 56)
         digits = (keys >> shift).astype(np.uint8) ^ np.uint8(sign_bit)
         cells = groups.astype(np.int64) * 256 + digits
-        counts = peers.total(np.bincount(cells, weights, n_groups * 256)).reshape(-1, 256)
+        counts = workers.total(np.bincount(cells, weights, n_groups * 256)).reshape(-1, 256)
         reached = below[:, None] + counts.cumsum(axis=1)
         chosen = np.argmax(reached >= wanted[:, None], axis=1)
         below = reached[each, chosen] - counts[each, chosen]

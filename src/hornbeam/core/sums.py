@@ -1,4 +1,4 @@
-"""Sums over all peers that are the same however the terms are ordered or shared out.
+"""Sums over all workers that are the same however the terms are ordered or shared out.
 
 A float is added without rounding to a long fixed-point number, whose *digits* have 32 bits and room
 for the carries of 2³¹ terms. Only the result is rounded.
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.jit import Array, Float64s, Int64s, inline, kernel
 from hornbeam.jit.simd import reinterpret
 
@@ -69,7 +69,7 @@ def by_group(terms: Sequence[Array], groups: Array, n_groups: int) -> Array:
     for values, own in zip(terms, digits, strict=True):
         _add_each(np.ascontiguousarray(values, np.float64), groups, own)
     totals = np.empty((len(terms), n_groups))
-    _round_each(peers.total(digits), totals)
+    _round_each(workers.total(digits), totals)
     return totals
 
 
@@ -79,11 +79,11 @@ def total(values: Array) -> float:
 
 def mean(values: Array, weights: Array | None = None) -> float:
     if weights is None:
-        return total(values) / peers.count(values)
+        return total(values) / workers.count(values)
     return total(values * weights) / total(weights)
 
 
 def weight_by_group(groups: Array, weights: Array | None, n_groups: int) -> Array:
     if weights is None:
-        return peers.total(np.bincount(groups, minlength=n_groups))
+        return workers.total(np.bincount(groups, minlength=n_groups))
     return np.asarray(by_group([weights], groups, n_groups)[0])

@@ -18,7 +18,7 @@ class Tally(NamedTuple):
 
 
 def tally(keys: Array, counts: Array | None = None) -> Tally:
-    """Of this peer's keys alone."""
+    """Of this worker's keys alone."""
     if counts is None:
         ordered = Tally(np.sort(keys), np.ones(len(keys), np.int64))
     else:

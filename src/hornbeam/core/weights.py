@@ -16,5 +16,5 @@ def whole_unit(weights: Array) -> float:
 
 
 def whole_weights(weights: Array) -> Array:
-    """Of all peers' weights, which are positive."""
+    """Of all workers' weights, which are positive."""
     return np.maximum(np.rint(weights * whole_unit(weights)), 1).astype(np.int64)

@@ -1,6 +1,6 @@
 """Group a feature's distinct values into bins of about equal weight.
 
-A value is *heavy* if it would fill a bin. The choice is one sweep upward, so peers that each have a
+A value is *heavy* if it would fill a bin. The choice is one sweep upward, so workers that each have a
 stretch of the values can make it in turn.
 """
 
@@ -11,9 +11,9 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.keys import MISSING
-from hornbeam.core.relays import hand_on, take_over
+from hornbeam.core.sequential import hand_on, take_over
 from hornbeam.core.tallies import Tally, merged
 from hornbeam.jit import Array, Int64s, kernel, record, stack
 
@@ -83,39 +83,43 @@ class Binned(NamedTuple):
     n_values: int
 
 
-def bin_among_peers(own: Tally, max_bins: int) -> Binned:
-    """From each peer's tally, when all together may be too large for one."""
+def bin_among_workers(own: Tally, max_bins: int) -> Binned:
+    """From each worker's tally, when all together may be too large for one."""
     keys, counts = _own_stretch(own)
-    is_gap = keys[:1] == MISSING
-    gaps = Tally(peers.joined(keys[:1][is_gap]), peers.joined(counts[:1][is_gap]))
-    keys, counts = keys[is_gap.sum() :], counts[is_gap.sum() :]
-    n_values = peers.count(keys)
+    is_missing_value = keys[:1] == MISSING
+    gaps = Tally(
+        workers.joined(keys[:1][is_missing_value]), workers.joined(counts[:1][is_missing_value])
+    )
+    keys, counts = keys[is_missing_value.sum() :], counts[is_missing_value.sum() :]
+    n_values = workers.count(keys)
     if n_values <= max_bins:
-        return Binned(merged(gaps, Tally(*map(peers.joined, (keys, counts)))), keys[:0], n_values)
-    totals, heads = zip(*peers.gather((int(counts.sum()), (keys[:1], counts[:1]))), strict=True)
+        return Binned(merged(gaps, Tally(*map(workers.joined, (keys, counts)))), keys[:0], n_values)
+    totals, heads = zip(*workers.gather((int(counts.sum()), (keys[:1], counts[:1]))), strict=True)
     next_key, next_count = next(
-        (own for own in heads[peers.rank() + 1 :] if len(own[0])), (keys[:0], counts[:0])
+        (own for own in heads[workers.rank() + 1 :] if len(own[0])), (keys[:0], counts[:0])
     )
     sweep, ends = np.zeros(1, _SWEEP), np.empty(max_bins, np.int64)
     _weigh(counts, sum(totals) / max_bins, sweep)
     for name in ("n_heavy", "light_left", "n_values"):
-        sweep[name] = peers.total(sweep[name])
+        sweep[name] = workers.total(sweep[name])
     sweep = take_over(sweep)
     ends = ends[: _sweep(np.append(counts, next_count), max_bins, sweep, ends)]
     hand_on(sweep)
-    lowest = np.append(keys[: not any(totals[: peers.rank()])], np.append(keys, next_key)[ends + 1])
+    lowest = np.append(
+        keys[: not any(totals[: workers.rank()])], np.append(keys, next_key)[ends + 1]
+    )
     if len(keys) and not len(next_key):
         ends = np.append(ends, len(keys) - 1)
-    reached = peers.joined(sum(totals[: peers.rank()]) + np.cumsum(counts)[ends])
-    bins = Tally(peers.joined(keys[ends]), np.diff(reached, prepend=0))
-    return Binned(merged(gaps, bins), peers.joined(lowest), n_values)
+    reached = workers.joined(sum(totals[: workers.rank()]) + np.cumsum(counts)[ends])
+    bins = Tally(workers.joined(keys[ends]), np.diff(reached, prepend=0))
+    return Binned(merged(gaps, bins), workers.joined(lowest), n_values)
 
 
 def _own_stretch(tally: Tally) -> Tally:
-    """The peers get, in order, about equal stretches of the tally of all."""
-    size = peers.size()
-    step = max(peers.count(tally.keys) // (_SAMPLES_A_STRETCH * size * size), 1)
-    sample = np.sort(peers.joined(tally.keys[::step]))
+    """The workers get, in order, about equal stretches of the tally of all."""
+    size = workers.size()
+    step = max(workers.count(tally.keys) // (_SAMPLES_A_STRETCH * size * size), 1)
+    sample = np.sort(workers.joined(tally.keys[::step]))
     cuts = np.searchsorted(tally.keys, sample[np.arange(1, size) * len(sample) // size])
     spans = (slice(*own) for own in pairwise([0, *cuts, None]))
-    return merged(*peers.exchange([Tally(tally.keys[own], tally.counts[own]) for own in spans]))
+    return merged(*workers.exchange([Tally(tally.keys[own], tally.counts[own]) for own in spans]))

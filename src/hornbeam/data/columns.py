@@ -61,7 +61,7 @@ def is_missing(value: Any) -> bool:
     return bool(value != value)
 
 
-def level_text(value: Any) -> str:
+def category_text(value: Any) -> str:
     """A category's identity: 7, 7.0 and "7" are one level, as they are once saved in a file."""
     if isinstance(value, Enum):
         value = value.value
@@ -137,7 +137,7 @@ def from_distinct(codes: Array, distinct: list[Any], subject: str) -> Column:
     if all(isinstance(value, _INSTANTS) for value in values):
         return _instants(values, codes, subject)
     _refuse_stray_text(values, codes, subject)
-    return Labels(codes, [level_text(value) for value in values])
+    return Labels(codes, [category_text(value) for value in values])
 
 
 def _numbers(values: list[Any]) -> Array:
@@ -207,7 +207,7 @@ def as_labels(column: Column) -> Labels:
         return Labels(codes, np.datetime_as_string(distinct, unit="auto").tolist())
     if distinct.dtype.kind == "m":
         distinct = distinct / np.timedelta64(1, "s")
-    return Labels(codes, [level_text(value) for value in distinct.tolist()])
+    return Labels(codes, [category_text(value) for value in distinct.tolist()])
 
 
 def take_rows(column: Column, rows: Array) -> Column:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import (
     Features,
     SparseFeatures,
@@ -80,7 +80,7 @@ def find_distinct_rows(
     only_exact: bool = False,
 ) -> DistinctRows | None:
     """None if there are many rows and no copies. `y` is outputs × `rows`."""
-    n_rows = peers.count(rows)
+    n_rows = workers.count(rows)
     if features.n_features > schema.n_columns:
         features = features.select(np.arange(schema.n_columns))
     only_exact = only_exact or isinstance(features, SparseFeatures)
@@ -119,13 +119,13 @@ def find_distinct_rows(
     count = n_rows - len(positions)
     if not len(positions) and count >= FEW_ROWS:
         return None
-    numbers, start = peers.positions(rows), peers.first(rows)
+    numbers, start = workers.positions(rows), workers.first(rows)
     held = slice(*np.searchsorted(positions, [start, start + len(rows)]))
     is_first = np.ones(len(rows), bool)
     numbers[positions[held] - start], is_first[positions[held] - start] = firsts[held], False
     numbers -= np.searchsorted(positions, numbers)
     if count < FEW_ROWS:
-        order = np.lexsort((*peers.joined(y[:, is_first], 1), peers.joined(whole[is_first])))
+        order = np.lexsort((*workers.joined(y[:, is_first], 1), workers.joined(whole[is_first])))
         numbers = np.argsort(order)[numbers]
     return DistinctRows(numbers, is_first, count, count < n_rows)
 
@@ -140,7 +140,7 @@ def _find_copies(
     is_weighted: bool,
 ) -> _Copies:
     """`hashes` are of all but the `ignored` columns."""
-    nothing, n_rows = _Copies(*np.empty((2, 0), np.int64)), peers.count(rows)
+    nothing, n_rows = _Copies(*np.empty((2, 0), np.int64)), workers.count(rows)
     repeated, n_cells = _repeated_values(hashes)
     if not len(repeated):
         return nothing
@@ -150,7 +150,7 @@ def _find_copies(
     if n_by_chance > _WELL_FILLED:
         return nothing
     repeats = _gather_repeats(repeated, hashes, y)
-    _, counts = np.unique(peers.joined(_hash_targets(y[:, sample])), return_counts=True)
+    _, counts = np.unique(workers.joined(_hash_targets(y[:, sample])), return_counts=True)
     same_target = _pair_count(counts) / max(_pair_count(counts.sum(keepdims=True)), 1)
     labels = _label_copies(repeats, n_rows, n_by_chance, same_target, bool(len(ignored)))
     if is_weighted and y.dtype.kind == "i" and _is_table_of_counts(repeats, n_rows):
@@ -163,14 +163,16 @@ def _find_copies(
 
 def _repeated_values(hashes: Array) -> tuple[Array, int]:
     """In order; and how many values differ. Each worker sorts only its share of the hashes."""
-    if peers.size() > 1:
-        homes = (hashes >> 32) % peers.size()
-        hashes = np.concatenate(peers.exchange([hashes[homes == at] for at in range(peers.size())]))
+    if workers.size() > 1:
+        homes = (hashes >> 32) % workers.size()
+        hashes = np.concatenate(
+            workers.exchange([hashes[homes == at] for at in range(workers.size())])
+        )
     ordered = np.sort(hashes)
     is_repeat = ordered[1:] == ordered[:-1]
-    n_distinct = peers.total(len(ordered) - int(np.count_nonzero(is_repeat)))
+    n_distinct = workers.total(len(ordered) - int(np.count_nonzero(is_repeat)))
     is_repeat[1:] &= ~is_repeat[:-1].copy()
-    return np.sort(peers.joined(ordered[1:][is_repeat])), n_distinct
+    return np.sort(workers.joined(ordered[1:][is_repeat])), n_distinct
 
 
 def _hash_targets(y: Array) -> Array:
@@ -183,7 +185,7 @@ def _gather_repeats(repeated: Array, hashes: Array, y: Array) -> _Repeats:
     order, cells = np.argsort(hashes), np.empty(len(hashes), np.int64)
     cells[order] = np.searchsorted(repeated, hashes[order])  # Ordered searches stay in the cache.
     places = np.flatnonzero(repeated.take(cells, mode="clip") == hashes)
-    cells, targets = peers.joined(cells[places]), peers.joined(_hash_targets(y[:, places]))
+    cells, targets = workers.joined(cells[places]), workers.joined(_hash_targets(y[:, places]))
     # Most cells have one target, so only the rows with another are sorted.
     lowest = np.full(len(repeated), np.iinfo(np.int64).max)
     np.minimum.at(lowest, cells, targets)
@@ -192,7 +194,7 @@ def _gather_repeats(repeated: Array, hashes: Array, y: Array) -> _Repeats:
     pairs, numbers = np.unique(cells[differs] << 32 | others, return_inverse=True)
     sets[differs] = len(repeated) + numbers
     cell_of_set = np.append(np.arange(len(repeated)), pairs >> 32)
-    return _Repeats(peers.joined(places + peers.first(hashes)), cells, sets, cell_of_set)
+    return _Repeats(workers.joined(places + workers.first(hashes)), cells, sets, cell_of_set)
 
 
 def _pair_count(sizes: Array) -> float:
@@ -202,9 +204,9 @@ def _pair_count(sizes: Array) -> float:
 def _differ_little(features: Features, rows: Array, copies: _Copies) -> bool:
     """Whether copies differ from their firsts in the same one or two columns."""
     pairs = np.array(copies)[:, :: -(-len(copies.positions) // _SAMPLE_ROWS)]
-    wanted, start = np.unique(pairs), peers.first(rows)
+    wanted, start = np.unique(pairs), workers.first(rows)
     held = wanted[(wanted >= start) & (wanted < start + len(rows))] - start
-    keys = peers.joined(read_rows(features, rows[held]), 1)[:, np.searchsorted(wanted, pairs)]
+    keys = workers.joined(read_rows(features, rows[held]), 1)[:, np.searchsorted(wanted, pairs)]
     n_differing = np.count_nonzero((keys[:, 0] != keys[:, 1]).mean(axis=1) > _UNLIKELY)
     return bool(n_differing <= _MOST_DIFFERING)
 

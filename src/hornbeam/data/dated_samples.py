@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Instants, Schema
@@ -84,15 +84,15 @@ def dated_samples(
     weights: Array | None,
 ) -> list[DatedSample]:
     """One for each column. `y` is outputs × `rows`, and classes become indicators."""
-    places, counts = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS), schema.level_counts
+    places, counts = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS), schema.category_counts
     others = np.setdiff1d(np.arange(schema.n_columns), [column for column, _ in schema.derived])
     others = others[np.argsort(counts[others] < 0, kind="stable")[:_MOST_COLUMNS]]
     wanted = features.select(np.append(columns, others))
     all_keys, other_keys = np.split(
-        peers.joined(read_rows(wanted, rows[places]), 1), [len(columns)]
+        workers.joined(read_rows(wanted, rows[places]), 1), [len(columns)]
     )
-    y = _as_numbers(peers.joined(y[:, places], 1))
-    weights = np.ones(y.shape[1]) if weights is None else peers.joined(weights[places])
+    y = _as_numbers(workers.joined(y[:, places], 1))
+    weights = np.ones(y.shape[1]) if weights is None else workers.joined(weights[places])
     samples = []
     for column, keys in zip(columns, all_keys, strict=True):
         kind, order = schema.kinds[column], np.argsort(keys, kind="stable")

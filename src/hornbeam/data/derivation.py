@@ -32,7 +32,7 @@ def inputs_of(schema: Schema, wanted: Array) -> Array:
     return np.unique(np.concatenate([wanted[~is_learned], *read]))
 
 
-def recipe_for(learned: Mapping[int, Learned], places: Array, level_counts: Array) -> Recipe:
+def recipe_for(learned: Mapping[int, Learned], places: Array, category_counts: Array) -> Recipe:
     """`places` has an entry for each of the `learned` features, and for each that they read."""
     linears = {feature: how for feature, how in learned.items() if isinstance(how, Linear)}
     terms = np.concatenate([np.empty(0, TERM), *(how.terms for how in linears.values())])
@@ -42,16 +42,16 @@ def recipe_for(learned: Mapping[int, Learned], places: Array, level_counts: Arra
         if isinstance(how, Lookup):
             lookups[how.columns][places[feature]] = how
     return Recipe(
-        lookups=tuple(_make_cells(own, places, level_counts) for own in lookups.values()),
+        lookups=tuple(_make_cells(own, places, category_counts) for own in lookups.values()),
         terms=terms,
         term_ends=np.cumsum([len(how.terms) for how in linears.values()], dtype=np.int64),
         linear_places=places[list(linears)],
     )
 
 
-def _make_cells(lookups: dict[int, Lookup], places: Array, level_counts: Array) -> Cells:
+def _make_cells(lookups: dict[int, Lookup], places: Array, category_counts: Array) -> Cells:
     one = next(iter(lookups.values()))
-    n_codes, cells = level_counts[list(one.columns)] + 1, one.cells
+    n_codes, cells = category_counts[list(one.columns)] + 1, one.cells
     values = np.column_stack([how.values for how in lookups.values()])
     if n_codes.prod() <= _MOST_CELLS_A_LISTED * len(cells):  # This spares a search.
         entries = np.full(n_codes.prod(), len(cells))
@@ -71,7 +71,7 @@ class Derivation:
     """Makes the `wanted` features from the `inputs`."""
 
     def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
-        learned, counts = schema.learned_among(wanted.tolist()), schema.level_counts
+        learned, counts = schema.learned_among(wanted.tolist()), schema.category_counts
         read = inputs[np.isin(inputs, [at for how in learned.values() for at in how.inputs])]
         read = read[np.argsort(counts[read] < 0, stable=True)]
         places = np.zeros(schema.n_features, np.int64)

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.dataset import BINNING, Binning, Bins
 from hornbeam.core.features import (
     DenseFeatures,
@@ -31,7 +31,7 @@ from hornbeam.core.schema import Schema
 from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.core.threads import map_in_threads
 from hornbeam.core.weights import whole_weights
-from hornbeam.data.bin_ends import bin_among_peers, end_bins
+from hornbeam.data.bin_ends import bin_among_workers, end_bins
 from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 
 MAX_BINS = 65_535
@@ -41,7 +41,7 @@ _ROWS_A_READ, _KEYS_A_PASS = 512, 2**24
 _SHORT_COLUMN = 32
 """Up to so many entries, an insertion sort takes less time than a call to NumPy."""
 _MEMORY_A_KEY = 512
-"""Bytes of a peer's limit. A pass takes about a tenth of that."""
+"""Bytes of a worker's limit. A pass takes about a tenth of that."""
 
 
 class Sorted(Struct):
@@ -68,17 +68,17 @@ def learn_bins(
     """`weights` has one for each of `rows`."""
     learner = _Learner(features, schema, max_bins, n_threads, keeps_values)
     every_feature = np.arange(schema.n_features)
-    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / peers.count(rows)
+    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / workers.count(rows)
     if share >= 1 or keeps_values:
         learner.learn(every_feature, rows, weights)
     else:
-        first_row = peers.first(range(features.n_rows))
+        first_row = workers.first(range(features.n_rows))
         kept = draws(0, Purpose.EDGES, rows, first_row) < share * RESOLUTION
         learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
         few_valued = np.flatnonzero(learner.binnings["n_values"] <= max_bins)
         learner.learn(few_valued, rows, weights, max_bins)
-    is_category = schema.level_counts >= 0
-    learner.binnings["n_codes"][is_category] = schema.level_counts[is_category] + 1
+    is_category = schema.category_counts >= 0
+    learner.binnings["n_codes"][is_category] = schema.category_counts[is_category] + 1
     return Bins(learner.binnings, np.concatenate(learner.edges))
 
 
@@ -89,7 +89,7 @@ class _Learner:
         self._features, self._schema, self._keeps_values = features, schema, keeps_values
         self._max_bins, self._n_threads, self._n_edges = max_bins, n_threads, 0
         self.binnings = np.zeros(schema.n_features, BINNING)
-        self.binnings["is_category"] = schema.level_counts >= 0
+        self.binnings["is_category"] = schema.category_counts >= 0
         self.edges: list[Array] = []
 
     def learn(
@@ -100,20 +100,24 @@ class _Learner:
             return
         features, counts = self._features, None if weights is None else whole_weights(weights)
         if isinstance(features, PiecedFeatures):
-            most_keys = min(_KEYS_A_PASS, (peers.memory_limit() or 2**62) // _MEMORY_A_KEY)
-            size = max(most_keys // (n_values or peers.count(rows)), 1)
+            most_keys = min(_KEYS_A_PASS, (workers.memory_limit() or 2**62) // _MEMORY_A_KEY)
+            size = max(most_keys // (n_values or workers.count(rows)), 1)
             for part in np.array_split(wanted, -(-len(wanted) // size)):
-                if self._keeps_values and peers.size() > 1 and peers.count(rows) <= most_keys:
+                if self._keeps_values and workers.size() > 1 and workers.count(rows) <= most_keys:
                     self._learn_whole_columns(part, read_rows(features.select(part), rows), counts)
                     continue
                 count = _tally_pieces if n_values else _tally_at_once
                 tallies = count(features.select(part), rows, counts, self._n_threads)
-                # Deep trees take their bins from all rows, whose values one peer may not hold.
-                if self._keeps_values and peers.size() > 1 and peers.count(rows) > self._max_bins:
+                # Deep trees take their bins from all rows, whose values one worker may not hold.
+                if (
+                    self._keeps_values
+                    and workers.size() > 1
+                    and workers.count(rows) > self._max_bins
+                ):
                     for feature, own in zip(part, tallies, strict=True):
-                        self._learn_among_peers(np.array([feature]), own)
+                        self._learn_among_workers(np.array([feature]), own)
                 else:
-                    tallies = peers.combine(tallies, lambda *own: list(map(merged, *own)))
+                    tallies = workers.combine(tallies, lambda *own: list(map(merged, *own)))
                     self._keep(part, *self._choose_from(part, tallies))
             return
         if isinstance(features, DenseFeatures):
@@ -146,10 +150,10 @@ class _Learner:
             self._keep(part, found, edges)
 
     def _learn_whole_columns(self, part: Array, keys: Array, weights: Array | None) -> None:
-        """Each peer gets all the keys of some of the features."""
-        keys = np.concatenate(peers.exchange(np.array_split(keys, peers.size())), axis=1)
-        own = np.array_split(part, peers.size())[peers.rank()]
-        weights = None if weights is None else peers.joined(weights)
+        """Each worker gets all the keys of some of the features."""
+        keys = np.concatenate(workers.exchange(np.array_split(keys, workers.size())), axis=1)
+        own = np.array_split(part, workers.size())[workers.rank()]
+        weights = None if weights is None else workers.joined(weights)
 
         def learn_some(some: slice) -> tuple[Array, Array, Array]:
             room = np.empty((2, keys.shape[1] + 2), np.int64)
@@ -157,12 +161,12 @@ class _Learner:
 
         step = len(own) // self._n_threads or 1
         shares = [slice(start, start + step) for start in range(0, len(own), step)]
-        for result in peers.total(map_in_threads(learn_some, shares, self._n_threads)):
+        for result in workers.total(map_in_threads(learn_some, shares, self._n_threads)):
             self._keep(*result)
 
-    def _learn_among_peers(self, part: Array, own: Tally) -> None:
+    def _learn_among_workers(self, part: Array, own: Tally) -> None:
         is_category = self.binnings["is_category"][part].any()
-        highest, lowest, n_values = bin_among_peers(
+        highest, lowest, n_values = bin_among_workers(
             own, MAX_BINS if is_category else self._max_bins
         )
         found, edges = self._choose_from(part, [highest])
@@ -232,7 +236,7 @@ def _tally_at_once(
 def _tally_pieces(
     features: Features, rows: Array, weights: Array | None, n_threads: int
 ) -> list[Tally]:
-    """For each feature, of this peer's rows."""
+    """For each feature, of this worker's rows."""
     every_feature, nothing = range(features.n_features), np.empty(0, np.int64)
     parts = [[Tally(nothing, nothing)] for _ in every_feature]
 
@@ -311,7 +315,7 @@ def _note_commonest(
     code = keys[commonest] + 1 if found.is_category else 1
     for edge in range(len(edges)):
         code += edges[edge] < keys[commonest]
-    found.commonest_code, found.commonest_share = code * (commonest > 0), most / total
+    found.commonest_code, found.commonest_fraction = code * (commonest > 0), most / total
 
 
 @kernel
@@ -331,7 +335,7 @@ def _choose_edges(
         values, own = keys[1:size], edges[used:]
         n_edges = 0 if found.is_category else end_bins(counts[1:size], max_bins, own)
         found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, len(values)
-        found.first_low, found.has_gaps = used, counts[0] > 0
+        found.first_low, found.has_missing = used, counts[0] > 0
         if keeps_values:
             used += n_edges + 1
             if n_edges + 1 < len(values) and not found.is_category:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.binning import find_codes
 from hornbeam.core.dataset import (
     BYTES,
@@ -130,12 +130,12 @@ def stored_arrays(codes: Codes) -> list[Array]:
 
 
 def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:
-    """The codes of the rows that `peers.in_whole_blocks` leaves this peer with."""
-    if peers.size() == 1:
+    """The codes of the rows that `workers.in_whole_blocks` leaves this worker with."""
+    if workers.size() == 1:
         return codes
     columns = each_column(codes)
     heads = np.stack([own[:block] for own in columns], axis=1)
-    n_passed, taken = peers.handed_over(heads, codes.n_rows, block)
+    n_passed, taken = workers.handed_over(heads, codes.n_rows, block)
     n_kept = codes.n_rows - n_passed
     moved = empty_codes(bins, n_kept + len(taken))
     for old, new, more in zip(columns, each_column(moved), taken.T, strict=True):

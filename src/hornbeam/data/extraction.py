@@ -31,11 +31,11 @@ from hornbeam.core.schema import (
 from hornbeam.core.text import BOOLEAN_DIGITS
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data import conversion
+from hornbeam.data.category_lookup import text_keys
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.errors import rows_from
 from hornbeam.data.files.units import Expected, require_unit
-from hornbeam.data.level_lookup import text_keys
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sparse_columns import select_columns
 from hornbeam.data.table import Table

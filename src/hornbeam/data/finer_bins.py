@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.dataset import Bins
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
@@ -35,10 +35,10 @@ def with_finer_bins(
 ) -> Bins:
     """`bins` have up to `max_bins` a feature. `weights` has one for each of `rows`."""
     found = bins.features
-    is_cut = (found["is_category"] == 0) & (found["commonest_share"] < 1)
+    is_cut = (found["is_category"] == 0) & (found["commonest_fraction"] < 1)
     wide = np.flatnonzero(is_cut & (found["n_values"] > max_bins))
     wide = np.sort(wide[np.argsort(-found["n_values"][wide], kind="stable")[:_MOST_FEATURES]])
-    if not len(wide) or peers.count(rows) < _FEWEST_ROWS_A_BIN * max_bins:
+    if not len(wide) or workers.count(rows) < _FEWEST_ROWS_A_BIN * max_bins:
         return bins
     chosen, kinds = features.select(wide), schema.kinds
     kinds = {at: kinds[feature] for at, feature in enumerate(wide.tolist()) if feature in kinds}
@@ -48,7 +48,7 @@ def with_finer_bins(
         if isinstance(kind, Instants)
     }
     fine = learn_bins(chosen, Schema(len(wide), None, kinds | plain), rows, weights, FINE_BINS, 1)
-    keys = peers.joined(read_rows(chosen, rows), 1)
+    keys = workers.joined(read_rows(chosen, rows), 1)
     coarse = [_edges_of(bins, feature) for feature in wide.tolist()]
     both = [np.union1d(edges, _edges_of(fine, at)) for at, edges in enumerate(coarse)]
     narrow_codes = [_codes(*pair) for pair in zip(both, keys, strict=True)]
@@ -56,7 +56,7 @@ def with_finer_bins(
         np.append(0, np.append(np.searchsorted(edges, finer), len(edges)) + 1)
         for edges, finer in zip(coarse, both, strict=True)
     ]
-    pulls = signal.of_all_peers(rows).pulls[:_MOST_OUTPUTS].astype(np.float64)
+    pulls = signal.of_all_workers(rows).pulls[:_MOST_OUTPUTS].astype(np.float64)
     # What the wide bins explain would drown what they hide.
     for parent, codes in zip(parents, narrow_codes, strict=True):
         pulls = _less_means(pulls, parent[codes])

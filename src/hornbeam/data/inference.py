@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
-    MAX_LEVELS,
-    MAX_LOOKED_UP_LEVELS,
+    MAX_CATEGORIES,
+    MAX_LOOKED_UP_CATEGORIES,
     UTC_OFFSETS,
     Categories,
     Durations,
@@ -40,7 +40,7 @@ _MANY_LEVELS = 255
 def name_columns(table: Table) -> Schema:
     """A schema of plain numbers: enough to resolve the columns that parameters name."""
     shape = f"(shape=({table.n_rows}, {table.n_columns})) while a minimum of 1 is required."
-    if peers.total(table.n_rows) == 0:
+    if workers.total(table.n_rows) == 0:
         raise ValueError(f"X has no rows: 0 sample(s) {shape}")
     if table.n_columns == 0:
         raise ValueError(f"X has no columns: 0 feature(s) {shape}")
@@ -95,7 +95,7 @@ def infer_schema(
                 own = _sparse_counts(piece, position, own)
             evidence.observe(column, own, position not in without_parts, is_whole)
     kinds, (units, declared) = {}, _metadata(table, bool(seen))
-    for position, evidence in peers.combine(seen, _merged).items():
+    for position, evidence in workers.combine(seen, _merged).items():
         refuse_mixture(evidence.forms, named.describe(position))
         kind, texts = None, evidence.totals
         is_open = bool(texts) and position not in categorical and position not in declared
@@ -117,7 +117,7 @@ def _metadata(table: Table, has_text: bool) -> tuple[dict[int, str], set[int]]:
     categorical = set(table.find_categorical() if has_text else ())
     units = {at: table.units[name] for at, name in enumerate(names) if name in table.units}
     declared = {at for at, name in enumerate(names) if name in categorical}
-    return peers.combine((units, declared), lambda a, b: (b[0] | a[0], a[1] | b[1]))
+    return workers.combine((units, declared), lambda a, b: (b[0] | a[0], a[1] | b[1]))
 
 
 def _kind_of_dates(texts: list[str], wants_parts: bool) -> tuple[Kind | None, bool]:
@@ -227,7 +227,7 @@ def _categories(totals: Counter[str], has_statistics: bool) -> Categories:
         if not has_statistics or is_single.sum() > counts.sum() / 2:
             counts[is_single] = 0
     # The commonest are kept, and of equals the first by name.
-    most = MAX_LOOKED_UP_LEVELS if has_statistics else MAX_LEVELS
+    most = MAX_LOOKED_UP_CATEGORIES if has_statistics else MAX_CATEGORIES
     commonest_left = np.partition(counts, -most - 1)[-most - 1] if len(counts) > most else 0
     levels = list(compress(totals, (counts > commonest_left).tolist()))
     if commonest_left:

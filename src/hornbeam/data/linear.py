@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.learned import TERM, Linear
@@ -35,10 +35,10 @@ def sample_of(rows: Array, n_inputs: int) -> Array:
 
 
 class Standardised:
-    """Some features on some rows of all peers: tails clipped, at mean 0 and unit spread."""
+    """Some features on some rows of all workers: tails clipped, at mean 0 and unit spread."""
 
     def __init__(self, features: Features, wanted: Array, rows: Array) -> None:
-        keys = peers.joined(read_rows(features.select(wanted), rows), 1)
+        keys = workers.joined(read_rows(features.select(wanted), rows), 1)
         values = floats_of_keys(keys)
         is_known = (keys != MISSING) & (np.abs(values) < _SPREADS[1])
         ordered, n_known = np.sort(np.where(is_known, values, np.inf)), is_known.sum(axis=1)

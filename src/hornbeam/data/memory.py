@@ -57,7 +57,7 @@ def _free_in_cgroups() -> Iterator[int]:
                 yield limit - sum(int(counts.get(count, 0)) for count in held)
 
 
-def has_room(n_bytes: float) -> bool:
+def fits_in_memory(n_bytes: float) -> bool:
     """Half is left for whatever else the fit, or the user, will need."""
     return n_bytes < SMALL_BYTES or n_bytes <= free_memory() / 2
 
@@ -65,14 +65,14 @@ def has_room(n_bytes: float) -> bool:
 def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
     """In memory if that has room for it and `still_needed` bytes more, and otherwise in a file."""
     n_bytes = size * np.dtype(dtype).itemsize
-    if n_bytes <= SMALL_BYTES or has_room(n_bytes + still_needed):
+    if n_bytes <= SMALL_BYTES or fits_in_memory(n_bytes + still_needed):
         return aligned_empty(size, dtype)
     return _mapped_empty(size, dtype)
 
 
 def stowed(by_row: Array) -> Array:
     """An array that is seldom read, or where memory is short a copy of it in a file."""
-    if by_row.nbytes <= SMALL_BYTES or has_room(2 * VECTOR_BYTES * by_row.shape[-1]):
+    if by_row.nbytes <= SMALL_BYTES or fits_in_memory(2 * VECTOR_BYTES * by_row.shape[-1]):
         return by_row
     copy = _mapped_empty(by_row.size, by_row.dtype).reshape(by_row.shape)
     copy[:] = by_row

@@ -72,7 +72,7 @@ def join_columns(parts: Sequence[Column], subject: str) -> Column:
     model = filled[0]
     kept = set(map(id, filled))
     own: list[Any] = [
-        part if id(part) in kept else gaps_like(model, len(part[0])) for part in parts
+        part if id(part) in kept else missing_like(model, len(part[0])) for part in parts
     ]
     if isinstance(model, Labels):
         places: dict[str, int] = {}
@@ -90,7 +90,7 @@ def join_columns(parts: Sequence[Column], subject: str) -> Column:
     return Numbers(values, np.concatenate(gaps))
 
 
-def gaps_like(model: Column, n_rows: int) -> Column:
+def missing_like(model: Column, n_rows: int) -> Column:
     if isinstance(model, Labels):
         return Labels(np.full(n_rows, -1), [])
     if isinstance(model, Times):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import Features, dense_features, read_rows, rows_by_piece
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.schema import Schema
@@ -69,13 +69,15 @@ def match_rounded(
     sample = _rows_past(measured, rows, ordered[most_precise[0], keys.shape[1] // 4])
     if not _holds_rounded_copies(_numbers(sample) / ranges):
         return None
-    n_steps = max(_FEWEST_STEPS, round((_CELLS_A_PAIR * peers.count(rows) ** 2) ** (1 / n_precise)))
+    n_steps = max(
+        _FEWEST_STEPS, round((_CELLS_A_PAIR * workers.count(rows) ** 2) ** (1 / n_precise))
+    )
     cells = _on_grid(_numbers(read_rows(measured, rows)) / ranges, n_steps)
     gridded = dense_features(len(rows), list(cells), are_keys=False)
     hashes = hash_rows(gridded, [np.arange(len(cells))], np.arange(len(rows)))[0]
     hashes += hash_rows(features, [columns[~is_fractional]], rows)[0] << 1
     if y.dtype.kind == "f":
-        y = _on_grid(y / _ranges(peers.joined(y, 1)), _FEWEST_STEPS)
+        y = _on_grid(y / _ranges(workers.joined(y, 1)), _FEWEST_STEPS)
     return RoundedRows(hashes, y)
 
 
@@ -110,7 +112,7 @@ def _rows_past(features: Features, rows: Array, start: int) -> Array:
         taken = np.flatnonzero(is_taken)
         lowest = np.sort(taken[np.argsort(keys[taken], stable=True)[:_SAMPLE_ROWS]])
         parts.append(read_rows(piece, places[lowest]))
-    sample = peers.joined(np.hstack(parts), 1)
+    sample = workers.joined(np.hstack(parts), 1)
     return sample[:, np.argsort(sample[0], stable=True)[:_SAMPLE_ROWS]]
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.core.weights import whole_unit, whole_weights
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.sampling import spaced_rows
@@ -32,7 +32,7 @@ def observation_weights(weights: Array | None, distinct: DistinctRows | None) ->
     if distinct is None or not distinct.has_copies:
         return weights
     counts = None if weights is None else whole_weights(weights)
-    totals = peers.total(np.bincount(distinct.numbers, counts, distinct.count))[distinct.numbers]
+    totals = workers.total(np.bincount(distinct.numbers, counts, distinct.count))[distinct.numbers]
     return np.asarray(totals / (1.0 if weights is None else whole_unit(weights)))
 
 
@@ -43,7 +43,7 @@ def measure_row_weight(
     if (totals := observation_weights(weights, distinct)) is None:
         return RowWeight()
     each = totals if distinct is None else totals[distinct.is_first]
-    median = float(np.median(peers.joined(spaced_rows(each, _SAMPLE_ROWS))))
+    median = float(np.median(workers.joined(spaced_rows(each, _SAMPLE_ROWS))))
     typical = min(sums.mean(each), _MOST_MEDIANS * median)
     weights = np.ones(len(totals)) if weights is None else weights
     if classes is None:

@@ -15,10 +15,10 @@ from hornbeam.data.columns import (
     Texts,
     Times,
     as_labels,
+    category_text,
     from_array,
     from_distinct,
     from_objects,
-    level_text,
     number_texts,
     refuse_containers,
 )
@@ -143,7 +143,7 @@ def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
         levels, codes = levels.take(kept[1:]), codes[:-1] - 1
     texts = np.asarray(levels.array).tolist()
     if set(map(type, texts)) != {str}:
-        texts = list(map(str if levels.dtype.kind in "iu" else level_text, levels.tolist()))
+        texts = list(map(str if levels.dtype.kind in "iu" else category_text, levels.tolist()))
     return Labels(codes, texts)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.jit import Array
 
 _REACH = 6.0
@@ -27,9 +27,9 @@ class Signal(NamedTuple):
     def take(self, rows: Array) -> Signal:
         return Signal(*(own[..., rows] for own in self))
 
-    def of_all_peers(self, rows: Array) -> Signal:
+    def of_all_workers(self, rows: Array) -> Signal:
         """With an entry for each of their `rows`."""
-        return Signal(*(peers.joined(own, -1) for own in self.take(rows)))
+        return Signal(*(workers.joined(own, -1) for own in self.take(rows)))
 
 
 def make_signal(
@@ -37,7 +37,7 @@ def make_signal(
 ) -> Signal:
     """The arrays have an entry for each of `rows`; there are `gradients` for each output."""
     signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
-    n_typical = max(_TYPICAL_ROWS - peers.first(rows), 0)
+    n_typical = max(_TYPICAL_ROWS - workers.first(rows), 0)
     for pulls, own in zip(signal.pulls, gradients, strict=True):
         pulls[rows] = _pulls(own, n_typical)
     signal.curvatures[rows] = hessians / np.float64(sums.mean(hessians) or 1)
@@ -48,6 +48,6 @@ def make_signal(
 def _pulls(gradients: Array, n_typical: int) -> Array:
     size = np.sqrt(sums.mean(np.square(gradients, dtype=np.float64))) or 1
     pulls = np.divide(gradients, -size, dtype=np.float64)
-    if len(np.unique(peers.joined(pulls[:n_typical]))) > 2:
+    if len(np.unique(workers.joined(pulls[:n_typical]))) > 2:
         np.clip(pulls, -_REACH, _REACH, out=pulls)
     return np.asarray(pulls)

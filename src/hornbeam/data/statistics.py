@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.core.features import Features
 from hornbeam.core.learned import Lookup, cell_numbers
-from hornbeam.core.peers import Across, add_across
 from hornbeam.core.schema import Schema
 from hornbeam.core.tallies import Tally, merged, tally
+from hornbeam.core.workers import Across, add_across
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import codes_of
 from hornbeam.data.memory import stowed
@@ -59,7 +59,7 @@ class _Tally(Struct):
     """Cells × sums."""
     fewest_outside: Int64s
     prior: float
-    peers: Across
+    workers: Across
 
 
 class CategoryStatistics:
@@ -78,9 +78,9 @@ class CategoryStatistics:
         if distinct is not None and distinct.has_copies:
             self._is_copy = np.zeros(features.n_rows, np.uint8)
             self._is_copy[rows] = ~distinct.is_first
-            self._prior *= peers.count(rows) / distinct.count
+            self._prior *= workers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
-        columns = np.flatnonzero(schema.level_counts > 0).tolist()
+        columns = np.flatnonzero(schema.category_counts > 0).tolist()
         codes = {column: stowed(codes_of(features, column)[rows]) for column in columns}
         singles = [self._source((column,), codes) for column in columns]
         self._sources = [source for source in singles if len(source.cells) > 1]
@@ -98,17 +98,17 @@ class CategoryStatistics:
         ]
 
     def _source(self, columns: tuple[int, ...], codes: dict[int, Array]) -> _Source:
-        level_counts = self._schema.level_counts[list(columns)]
-        own = cell_numbers([codes[column] for column in columns], level_counts)
-        n_cells = int(np.prod(level_counts + 1))
-        if len(columns) == 1 or n_cells <= min(peers.count(own), _MOST_COUNTED_CELLS):
+        category_counts = self._schema.category_counts[list(columns)]
+        own = cell_numbers([codes[column] for column in columns], category_counts)
+        n_cells = int(np.prod(category_counts + 1))
+        if len(columns) == 1 or n_cells <= min(workers.count(own), _MOST_COUNTED_CELLS):
             counts = sums.weight_by_group(own, None, n_cells)
             cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[own]
             counts = counts[cells]
         else:
             cells, found, counts = np.unique(own, return_inverse=True, return_counts=True)
-            if peers.size() > 1:
-                everyone = peers.combine(Tally(cells, counts), merged)
+            if workers.size() > 1:
+                everyone = workers.combine(Tally(cells, counts), merged)
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
@@ -129,7 +129,7 @@ class CategoryStatistics:
         others = totals - 1
         if groups is not None:
             both = source.places[self._rows].astype(np.int64) << 32 | groups
-            pairs, counts = peers.combine(tally(both), merged)
+            pairs, counts = workers.combine(tally(both), merged)
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = Lookup("count", source.columns, source.cells, table)
@@ -149,7 +149,7 @@ class CategoryStatistics:
                 n_cells = len(source.cells)
                 room = np.zeros(n_cells * _N_SUMS, np.int64), np.empty(n_cells, np.int64)
                 given = source.places, order, bounds, pulls, self._weights, self._is_copy
-                tally = _Tally(*given, *room, self._prior, peers.across())
+                tally = _Tally(*given, *room, self._prior, workers.across())
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
@@ -159,7 +159,7 @@ class CategoryStatistics:
 
 @kernel
 def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
-    if tally.peers.rank > 0:  # All have the sums so far, which must be counted once.
+    if tally.workers.rank > 0:  # All have the sums so far, which must be counted once.
         clear(tally.sums)
     for position in range(len(rows)):
         row = rows[position]
@@ -167,7 +167,7 @@ def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
         cell[_PULL] += sign * tally.pulls[row]
         cell[_WEIGHT] += sign * tally.weights[row]
         cell[_ROWS] += 0 if len(tally.is_copy) and tally.is_copy[row] else sign
-    add_across(tally.peers, tally.sums)
+    add_across(tally.workers, tally.sums)
 
 
 @inline

@@ -50,7 +50,7 @@ class Table:
     plain_columns: Collection[int] = ()
     """Those known, without reading them, to hold floats or small integers."""
     first_row: int = 0
-    """If it is one peer's part of a table."""
+    """If it is one worker's part of a table."""
     text_reader: Callable[[int], Texts | None] | None = None
     units: Mapping[str, str] = field(default_factory=dict)
     """By name, the unit that a column's values were written with in a file."""

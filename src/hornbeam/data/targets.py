@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.core.text import canonical, tidy
-from hornbeam.data.columns import Labels, Times, as_labels, is_missing, level_text
+from hornbeam.data.columns import Labels, Times, as_labels, category_text, is_missing
 from hornbeam.data.conversion import as_floats, as_instants, as_numbers
 from hornbeam.data.errors import listing, refuse_rows
 from hornbeam.data.series import from_sequence
@@ -72,13 +72,13 @@ def read_weights(values: Any, n_rows: int, subject: str = "sample_weight") -> Ar
         values = np.full(n_rows, values)
     weights = read_numbers(values, n_rows, subject)
     refuse_rows(weights < 0, subject, "is negative", "A weight counts a row: use 0 or more.")
-    n_positive = peers.total(np.count_nonzero(weights))
+    n_positive = workers.total(np.count_nonzero(weights))
     if n_positive == 0:
         refuse_rows(weights == 0, subject, "is zero", "At least one weight must be above zero.")
     if sums.total(weights) < n_positive:
-        weights = weights / peers.highest(weights.max(initial=0))  # Equal ones become exactly 1.
+        weights = weights / workers.highest(weights.max(initial=0))  # Equal ones become exactly 1.
         weights /= sums.total(weights) / n_positive
-    return weights if peers.anywhere(np.any(weights != 1)) else None
+    return weights if workers.anywhere(np.any(weights != 1)) else None
 
 
 def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Array]:
@@ -93,10 +93,10 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
     if labels.dtype.kind == "c":
         raise ValueError(f"{subject} is complex. Complex data not supported as labels.")
     classes, codes = _number(labels, subject)
-    if peers.size() > 1:
-        first = peers.first(classes)
-        classes, numbers = _number(peers.joined(classes), subject)
-        codes, n_rows = numbers[first:][codes], peers.total(n_rows)
+    if workers.size() > 1:
+        first = workers.first(classes)
+        classes, numbers = _number(workers.joined(classes), subject)
+        codes, n_rows = numbers[first:][codes], workers.total(n_rows)
     if classes.dtype.kind == "f":
         refuse_rows(np.isinf(classes)[codes], subject, "is infinite", _DROP)
         few = len(classes) <= min(_MOST_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
@@ -145,7 +145,7 @@ def _refuse_twins(labels: list[Any], subject: str) -> None:
     distinct = dict.fromkeys(labels)
     texts = {canonical(label): label for label in distinct if isinstance(label, str)}
     for label in distinct:
-        if not isinstance(label, str) and (text := texts.get(canonical(level_text(label)))):
+        if not isinstance(label, str) and (text := texts.get(canonical(category_text(label)))):
             raise ValueError(
                 f"{subject} has the label {label!r} at row {labels.index(label)} and the text "
                 f"{text!r} at row {labels.index(text)}. Give all labels one type."
@@ -171,7 +171,7 @@ def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     refuse_rows(codes < 0, subject, "is missing", _DROP)
     present, codes = np.unique(codes, return_inverse=True)
     names = np.array(list(map(tidy, levels)), object)[present]
-    return np.unique(peers.joined(names), return_inverse=True)[1][peers.first(names) :][codes]
+    return np.unique(workers.joined(names), return_inverse=True)[1][workers.first(names) :][codes]
 
 
 def read_times(values: Any, n_rows: int) -> Array:
@@ -219,4 +219,4 @@ def split_outputs(y: Any) -> list[Any]:
 
 def count_classes(numbers: Array) -> int:
     """From each row's class number, over all workers: one may have no row of the last class."""
-    return int(peers.highest(numbers.max(initial=0))) + 1
+    return int(workers.highest(numbers.max(initial=0))) + 1

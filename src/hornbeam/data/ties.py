@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import Features, SparseFeatures, read_rows, rows_by_piece
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.schema import Schema
@@ -16,13 +16,13 @@ _FEWEST_MEASURED_VALUES = 50
 
 def first_keys(features: Features, rows: Array) -> Array:
     """Features × the first few of all workers' rows."""
-    wanted = rows[: max(_ROWS_THAT_SHOW_IDS - peers.first(rows), 0)]
+    wanted = rows[: max(_ROWS_THAT_SHOW_IDS - workers.first(rows), 0)]
     parts = [np.empty((features.n_features, 0), np.int64)]
     for stretch, piece, places in rows_by_piece(features, wanted):
         parts.append(read_rows(piece, places))
         if stretch.stop == len(wanted):  # The rest of a streamed table is not read.
             break
-    return peers.joined(np.hstack(parts), 1)
+    return workers.joined(np.hstack(parts), 1)
 
 
 def id_columns(keys: Array, schema: Schema) -> Array:
@@ -46,7 +46,7 @@ def tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int)
 
     A sample may show no tie, but a column cannot have more values than the table has cells.
     """
-    n_rows, n_columns = peers.count(sample), features.n_features
+    n_rows, n_columns = workers.count(sample), features.n_features
     if isinstance(features, SparseFeatures):
         stored = features.keys[sample].tocoo()
         is_set = stored.data != features.absent_keys[stored.col]
@@ -54,7 +54,7 @@ def tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int)
         order = np.lexsort((keys, columns))
         columns, keys = columns[order], keys[order]
     else:
-        keys = np.sort(peers.joined(read_rows(features, sample), 1)).ravel()
+        keys = np.sort(workers.joined(read_rows(features, sample), 1)).ravel()
         columns = np.arange(n_columns).repeat(n_rows)
     is_new = np.ones(len(keys), bool)
     is_new[1:] = (keys[1:] != keys[:-1]) | (columns[1:] != columns[:-1])

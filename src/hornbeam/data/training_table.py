@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.features import Features
 from hornbeam.core.schema import Schema
 from hornbeam.data.copies import DistinctRows, find_distinct_rows
@@ -42,7 +42,7 @@ def read_training_table(
     """`schema_from` is told which rows count, if not all do. `y` is outputs × `rows`."""
     schema = schema_from(_mask(rows, table.n_rows))
     features, distinct = every_feature(table, schema), None
-    has_many = schema.level_counts.max() > _FEWEST_JUDGED_CATEGORIES
+    has_many = schema.category_counts.max() > _FEWEST_JUDGED_CATEGORIES
     if holds_rows_out or has_many:
         distinct = find_distinct_rows(features, schema, y, rows, is_weighted, not holds_rows_out)
     if has_many and distinct is not None and distinct.has_copies:
@@ -68,7 +68,7 @@ def distinct_rows_of(
 
 
 def _mask(rows: Array, n_rows: int) -> Array | None:
-    if not peers.anywhere(len(rows) < n_rows):
+    if not workers.anywhere(len(rows) < n_rows):
         return None
     mask = np.zeros(n_rows)
     mask[rows] = 1

@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.core.features import Features, SparseFeatures, read_rows
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.jit import Array
@@ -25,7 +25,7 @@ _CANDIDATES, _SAMPLE_ROWS, _MOST_COLUMNS = 128, 1024, 4096
 _UNLIKELY = 0.05
 
 
-def tame_targets(
+def cap_wild_targets(
     y: Array,
     features: Features,
     rows: Array,
@@ -44,13 +44,13 @@ def tame_targets(
         values = given - (0 if shifts is None else shifts[output])
         values = values if scales is None else values / scales
         places, caps = _find_wild(values, features, rows, weights, times)
-        if n_wild := peers.count(places):
+        if n_wild := workers.count(places):
             tamed = y.copy() if tamed is y else tamed
             caps = caps if scales is None else caps * scales[places]
             tamed[output, places] = caps + (0 if shifts is None else shifts[output, places])
-            first_row = peers.first(range(features.n_rows))
+            first_row = workers.first(range(features.n_rows))
             row, value, cap = (
-                peers.joined(part)[0]
+                workers.joined(part)[0]
                 for part in (rows[places] + first_row, given[places], tamed[output, places])
             )
             others = f", and so for {n_wild - 1} more like it" * (n_wild > 1)
@@ -62,15 +62,15 @@ def tame_targets(
     return tamed
 
 
-def tame_beside(y: Array, training: Array) -> Array:
+def cap_like_training(y: Array, training: Array) -> Array:
     """Validation targets, with any few that are wild beside the training targets capped."""
     low, high = (
-        peers.lowest(training.min(0, initial=np.inf)),
-        peers.highest(training.max(0, initial=-np.inf)),
+        workers.lowest(training.min(0, initial=np.inf)),
+        workers.highest(training.max(0, initial=-np.inf)),
     )
     capped = np.clip(y, low, high)
     is_wild = (np.abs(y - capped) > _TIMES_IF_SKEWED * (high - low)) & (high > low)
-    n_wild = peers.total(np.count_nonzero(is_wild))
+    n_wild = workers.total(np.count_nonzero(is_wild))
     return np.where(is_wild, capped, y) if 0 < n_wild <= _MOST_WILD else y
 
 
@@ -80,15 +80,15 @@ def _find_wild(
     """The places of this worker's wild values, and what each is capped at."""
     nothing = np.empty(0, np.int64), np.empty(0)
     sample = spaced_rows(np.arange(len(rows)), _SAMPLE_ROWS)
-    median = np.median(peers.joined(values[sample]))
+    median = np.median(workers.joined(values[sample]))
     distances = np.abs(values - median)
     n_others = max(len(rows) - _CANDIDATES, 0)
     farthest = np.sort(
-        peers.joined(np.partition(distances, n_others)[n_others:] if n_others else distances)
+        workers.joined(np.partition(distances, n_others)[n_others:] if n_others else distances)
     )
     farthest = farthest[farthest > 0][::-1][:_CANDIDATES]
     breaks = np.flatnonzero(farthest[:-1] > times * farthest[1:])
-    most = min(_MOST_WILD, max(peers.count(rows) // _ROWS_FOR_EACH, 1))
+    most = min(_MOST_WILD, max(workers.count(rows) // _ROWS_FOR_EACH, 1))
     for last in breaks[breaks < len(farthest) - _FEWEST_ORDINARY][::-1].tolist():
         is_wild = distances >= farthest[last]
         places = np.flatnonzero(is_wild)
@@ -96,15 +96,15 @@ def _find_wild(
         if sums.total(squares[places]) <= _LEAST_HARM * sums.total(squares[~is_wild]):
             continue
         telling = _telling_features(features, rows[places])
-        keys = peers.joined(read_rows(telling, rows[places]), 1)
+        keys = workers.joined(read_rows(telling, rows[places]), 1)
         n_distinct = np.unique(
-            np.vstack([keys, peers.joined(values[places]).view(np.int64)]), axis=1
+            np.vstack([keys, workers.joined(values[places]).view(np.int64)]), axis=1
         ).shape[1]
         if n_distinct > most or _share_a_cause(keys, n_distinct, telling, rows[sample]):
             continue
         ordinary = values[~is_wild]
-        low = peers.lowest(ordinary.min(initial=np.inf))
-        return places, np.clip(values[places], low, peers.highest(ordinary.max(initial=-np.inf)))
+        low = workers.lowest(ordinary.min(initial=np.inf))
+        return places, np.clip(values[places], low, workers.highest(ordinary.max(initial=-np.inf)))
     return nothing
 
 
@@ -119,9 +119,9 @@ def _share_a_cause(keys: Array, n_distinct: int, features: Features, sample: Arr
     """Whether the rows lie closer together in some feature than chance would put them."""
     if not len(keys):
         return False
-    others = peers.joined(read_rows(features, sample), 1)
+    others = workers.joined(read_rows(features, sample), 1)
     if n_distinct == 1:  # Only a flag that no other row has can explain a single row.
         return bool(np.any((others == others[:, :1]).all(axis=1) & (keys[:, 0] != others[:, 0])))
     is_among = (others >= keys.min(axis=1)[:, None]) & (others <= keys.max(axis=1)[:, None])
-    narrowest = max(is_among.mean(axis=1).min(), 1 / peers.count(sample))
+    narrowest = max(is_among.mean(axis=1).min(), 1 / workers.count(sample))
     return bool(len(keys) * n_distinct * narrowest ** (n_distinct - 1) < _UNLIKELY)

@@ -18,7 +18,7 @@ from hornbeam.data.columns import Column, Labels, Times, from_distinct
 from hornbeam.data.files import spellings
 from hornbeam.data.files.casts import ISO_DATES
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.spellings import GAPS
+from hornbeam.data.files.spellings import MISSING_MARKERS
 from hornbeam.data.files.survey import FEW_VALUES, SAMPLE_SIZE, Survey, infer
 from hornbeam.data.files.units import (
     PERCENT,
@@ -46,7 +46,7 @@ def are_dates(texts: Collection[str]) -> bool:
     for text in texts:
         if _YEAR_FIRST.fullmatch(text):
             n_dates += 1
-        elif text.strip().lower() not in GAPS and (n_words := n_words + 1) > most_words:
+        elif text.strip().lower() not in MISSING_MARKERS and (n_words := n_words + 1) > most_words:
             return False
     if n_dates <= n_words:
         return False
@@ -94,7 +94,7 @@ def survey_numbers(texts: Collection[str]) -> Survey | None:
 
 
 def _is_value(text: str) -> bool:
-    return text.lower() not in GAPS
+    return text.lower() not in MISSING_MARKERS
 
 
 def _parse(

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
-from hornbeam.diagnostics.inputs import Inputs, has_guests
+from hornbeam.diagnostics.inputs import Inputs, has_external_members
 from hornbeam.jit import Array
 
 _UNITS = {
@@ -55,14 +55,14 @@ class Contributions:
 
     def find_output(self, output: Any) -> int:
         """Of a class, a quantile, or a position among several targets."""
-        if level_text(output) not in (self.outputs or ()):
+        if category_text(output) not in (self.outputs or ()):
             known = f"are {listing(self.outputs)}" if self.outputs else "need no choosing"
             raise ValueError(f"output is {output!r}, but the outputs that are explained {known}.")
-        return (self.outputs or []).index(level_text(output))
+        return (self.outputs or []).index(category_text(output))
 
 
 def why_no_shap(model: Any) -> str | None:
-    if has_guests(model):
+    if has_external_members(model):
         return "its members are another library's estimators"
     if model.model_.combination == "median":
         return "it predicts a weighted median of its trees, which is not a sum"
@@ -79,9 +79,9 @@ def contributions(inputs: Inputs, focus: int = 1) -> Contributions:
     base, classes = np.atleast_1d(explanation.base_values[0]), getattr(model, "classes_", None)
     outputs = [str(at) for at in range(len(base))] if len(base) > 1 else None
     if outputs and getattr(model, "quantiles_", None) is not None:
-        outputs = [level_text(share) for share in model.quantiles_.tolist()]
+        outputs = [category_text(share) for share in model.quantiles_.tolist()]
     if isinstance(classes, np.ndarray):
-        outputs = [level_text(label) for label in classes.tolist()]
+        outputs = [category_text(label) for label in classes.tolist()]
         if len(outputs) == 2:
             if len(base) == 2 and model.model_.link == "softmax":  # Their difference decides.
                 values, base = np.diff(values, axis=2), np.diff(base)

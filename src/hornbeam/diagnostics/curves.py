@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.inputs import has_guests, require_fitted
+from hornbeam.diagnostics.inputs import has_external_members, require_fitted
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import Measure, choose_measure
 from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
-from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import running_means
 
 
 @dataclass(frozen=True)
@@ -53,11 +53,13 @@ def require_curve(model: Any, diagnostic: str) -> None:
 
 
 def _trees_a_round(model: Any) -> int:
-    return 1 if has_guests(model) else max(model.model_.n_outputs // model.model_.width, 1)
+    return (
+        1 if has_external_members(model) else max(model.model_.n_outputs // model.model_.width, 1)
+    )
 
 
 def count_rounds(model: Any) -> int:
-    n_trees = len(model) if has_guests(model) else model.model_.n_trees
+    n_trees = len(model) if has_external_members(model) else model.model_.n_trees
     return max(-(-n_trees // _trees_a_round(model)), 1)
 
 
@@ -71,7 +73,7 @@ def _checkpoints(model: Any, max_points: int | None) -> Array:
 def _stages(judged: Judged, counts: Array) -> Iterator[Array]:
     """Rows × amounts or probabilities, after each of the `_checkpoints`."""
     model, X = judged.model, judged.inputs.X
-    if has_guests(model):
+    if has_external_members(model):
         staged = model.staged_predict if judged.labels is None else model.staged_predict_proba
         return (stage.reshape(len(judged), -1) for stage in _at(counts, staged(X)))
     features = model._features(X)

@@ -67,7 +67,7 @@ def partial_dependence(
     shown_feature, held = cycles.features_for(schema, number, part)
     if grid is None:
         keys = keys_of(extract(table, schema, positions, np.array([shown_feature])), 0)
-        is_ordered = schema.level_counts[number] < 0
+        is_ordered = schema.category_counts[number] < 0
         points = take_rows(
             table.whole_column(positions[number]), _grid_rows(keys, grid_resolution, is_ordered)
         )

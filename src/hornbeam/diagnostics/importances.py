@@ -15,13 +15,13 @@ from hornbeam.data.table import as_table
 from hornbeam.diagnostics.inputs import require, require_fitted
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import running_means
 
 Method = Literal["gain", "shap", "permutation", "out-of-bag"]
 

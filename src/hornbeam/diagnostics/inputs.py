@@ -43,9 +43,9 @@ def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
         raise ValueError(f"{diagnostic} takes a model of one output.")
 
 
-def has_guests(model: Any) -> bool:
+def has_external_members(model: Any) -> bool:
     """Whether its members are another library's estimators, which take only the user's own X."""
-    return bool(getattr(model, "_has_guests", False))
+    return bool(getattr(model, "_has_external_members", False))
 
 
 def drawable(values: Array) -> Array:
@@ -59,9 +59,11 @@ class Inputs:
     def __init__(self, model: Any, X: Any) -> None:
         require_fitted(model)
         self.model, self.table = model, table_for(model, X)
-        self.X = X if has_guests(model) else self.table
+        self.X = X if has_external_members(model) else self.table
         """What to pass to the model."""
-        self.schema: Schema = model._guest_schema if has_guests(model) else model.model_.schema
+        self.schema: Schema = (
+            model._guest_schema if has_external_members(model) else model.model_.schema
+        )
         self.positions = match_columns(self.table, self.schema, type(model).__name__)
         self.n_rows, self.n_columns = self.table.n_rows, self.schema.n_columns
         self._columns: dict[int, Column] = {}
@@ -82,7 +84,7 @@ class Inputs:
         kind = self.schema.kinds.get(number)
         if isinstance(kind, Unordered):
             return as_labels(column)
-        if isinstance(column, Labels) and not has_guests(self.model):
+        if isinstance(column, Labels) and not has_external_members(self.model):
             with suppress(ValueError):  # A column that no tree uses may hold anything.
                 if isinstance(kind, Instants):
                     return Times(as_instants(column, kind.zone, ""), kind.zone)
@@ -106,7 +108,7 @@ class Inputs:
         table = self.table
         if len(rows) == self.n_rows and np.array_equal(rows, np.arange(self.n_rows)):
             return self
-        if has_guests(self.model):
+        if has_external_members(self.model):
             return Inputs(self.model, take(self.X, rows))
         if table.read_pieces is not None:
             return Inputs(self.model, only_rows(table, rows))

@@ -13,11 +13,11 @@ from hornbeam.data.targets import read_groups, read_numbers, read_offset
 from hornbeam.diagnostics.inputs import Inputs, sample_rows
 from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
 from hornbeam.diagnostics.truth import number_labels, weights_or_ones
-from hornbeam.ensembles.ranking import MAX_GRADE
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
+from hornbeam.learners.objectives.ranking import MAX_GRADE
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, level_text, plain_values
+from hornbeam.data.columns import Column, Labels, category_text, plain_values
 from hornbeam.diagnostics.association import Association, Target, class_marks
 from hornbeam.diagnostics.row_choice import gaps
 from hornbeam.diagnostics.wording import cell, in_sentence, joined, percent, quoted
@@ -82,7 +82,7 @@ def _marks_class(cells: _Cells, number: int, is_class: Array, labels: Array) -> 
     inside, outside = (np.mean(cells.numbers[own] == number) for own in (is_class, ~is_class))
     return (
         f"is {cells.shown(number)} in {percent(inside)} of the rows of "
-        f"{quoted(level_text(labels[is_class.argmax()]))} and in {percent(outside)} of the rest"
+        f"{quoted(category_text(labels[is_class.argmax()]))} and in {percent(outside)} of the rest"
     )
 
 
@@ -123,7 +123,7 @@ def _filled_for_some(
         if labels is None:
             usual = cell(target.values[classes.argmin()])
             return f"{only} where the target is {'not ' * int(flagged[0])}{usual}"
-        names = [quoted(level_text(labels[np.argmax(classes == at)])) for at in flagged]
+        names = [quoted(category_text(labels[np.argmax(classes == at)])) for at in flagged]
         return f"{only} for {joined(names)}"
 
     flags = {"filled": ~cells.is_missing, "missing": cells.is_missing}

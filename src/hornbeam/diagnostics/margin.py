@@ -15,11 +15,11 @@ from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.strength import out_of_bag_votes
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.estimators.boosting import GradientBoostingClassifier
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import running_means
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ import numpy as np
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, figure, score_predictions
-from hornbeam.ensembles.losses import Absolute, Huber, Pinball, Squared, Tweedie
-from hornbeam.ensembles.losses.kinds import OfAmounts
-from hornbeam.ensembles.objectives import Objective, Outcomes
-from hornbeam.ensembles.ranking import ndcg_by_query
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.amount_losses import named_loss
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
+from hornbeam.learners.objectives import Absolute, Huber, Pinball, Squared, Tweedie
+from hornbeam.learners.objectives.families import RegressionLoss
+from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.objectives.ranking import ndcg_by_query
 
 TITLES = {
     "error": "Share of wrong answers",
@@ -31,7 +31,10 @@ TITLES = {
     "loss": "Mean loss",
     "ndcg_shortfall": "1 − NDCG",
 }
-_OF_CLASSES, _OF_AMOUNTS = ("error", "brier", "log_loss"), ("squared_error", "absolute_error")
+_FOR_CLASSIFICATION, _FOR_REGRESSION = (
+    ("error", "brier", "log_loss"),
+    ("squared_error", "absolute_error"),
+)
 _PLACES = 10
 """For NDCG, where an imported ranker does not say."""
 
@@ -80,7 +83,7 @@ def own_measure(judged: Judged) -> Measure:
 def choose_measure(judged: Judged, metric: str | None) -> Measure:
     if metric is None:
         return own_measure(judged) if judged.labels is None else named_measure("error")
-    allowed = {"classes": _OF_CLASSES, "amounts": _OF_AMOUNTS}.get(judged.kind, ())
+    allowed = {"classes": _FOR_CLASSIFICATION, "amounts": _FOR_REGRESSION}.get(judged.kind, ())
     if metric not in allowed:
         raise ValueError(
             f"metric must be one of {(*allowed, None)} for this model. Got {metric!r}."
@@ -102,7 +105,7 @@ def _deviance(judged: Judged, outputs: Array) -> float:
 
 def _needs_its_rule(judged: Judged) -> bool:
     """Whether the model has a named loss for which there is no usual measure."""
-    return named_loss(judged.model) not in (OfAmounts, Squared, Absolute, Huber, Pinball)
+    return named_loss(judged.model) not in (RegressionLoss, Squared, Absolute, Huber, Pinball)
 
 
 def _objective(judged: Judged) -> Objective:
@@ -114,7 +117,7 @@ def _objective(judged: Judged) -> Objective:
 def _mean_loss(objective: Objective) -> float:
     objective.choose_unit()
     objective.adapt()
-    return objective.in_own_units(objective.derive())
+    return objective.in_target_units(objective.derive())
 
 
 def _by_its_rule(judged: Judged, outputs: Array) -> float:

@@ -79,24 +79,26 @@ Found = Iterator[tuple[Kind, Any, str]]
 
 
 def _compare(new: Column, old: Column) -> Found:
-    is_gap, was_gap = gaps(new), gaps(old)
-    if is_gap.any() and not was_gap.any():
-        yield "new gaps", is_gap, "Training had none."
-    elif is_gap.mean() > was_gap.mean() + _LEAST_RISE and _is_rise(is_gap, was_gap.sum(), old):
-        yield "more gaps", is_gap, f"Training had {percent(was_gap.mean())}."
+    is_missing_value, was_missing = gaps(new), gaps(old)
+    if is_missing_value.any() and not was_missing.any():
+        yield "new gaps", is_missing_value, "Training had none."
+    elif is_missing_value.mean() > was_missing.mean() + _LEAST_RISE and _is_rise(
+        is_missing_value, was_missing.sum(), old
+    ):
+        yield "more gaps", is_missing_value, f"Training had {percent(was_missing.mean())}."
     if isinstance(new, Labels) and isinstance(old, Labels):
-        known = {old.levels[code] for code in np.unique(old.codes[~was_gap]).tolist()}
+        known = {old.levels[code] for code in np.unique(old.codes[~was_missing]).tolist()}
         # As many rows of a random split would be new as have a category to themselves.
-        n_single = int(np.count_nonzero(np.bincount(old.codes[~was_gap]) == 1))
+        n_single = int(np.count_nonzero(np.bincount(old.codes[~was_missing]) == 1))
         for found in _new_categories(new, known):
             if n_single < _MANY_SINGLE or _is_rise(found[1], n_single, old):
                 yield found
         yield from _shifted_categories(new, old, known)
-    elif type(new) is type(old) and not (is_gap.all() or was_gap.all()):
-        values, earlier = plain_values(new), plain_values(old)[~was_gap]
+    elif type(new) is type(old) and not (is_missing_value.all() or was_missing.all()):
+        values, earlier = plain_values(new), plain_values(old)[~was_missing]
         low, high = earlier.min(), earlier.max()
         is_outside = (values < low) | (values > high)
-        values = values[~is_gap]
+        values = values[~is_missing_value]
         if is_outside.mean() >= _LEAST_SHARE and _is_rise(is_outside, 1, old):
             scale = float(high) - float(low) if earlier.dtype.kind == "f" else None
             ends = (cell(own, scale) for own in (low, high, values.min(), values.max()))

@@ -9,14 +9,14 @@ from zlib import crc32
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Times, plain_values
-from hornbeam.diagnostics.inputs import has_guests
+from hornbeam.diagnostics.inputs import has_external_members
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import row_losses
-from hornbeam.ensembles.averaging import Members, final_means
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import Members, final_means
 
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 _FEWEST_TO_RECOGNISE, _COMPARED_ROWS, _MOST_LUCK = 20, 1_000, 1e-6
@@ -72,7 +72,7 @@ def _column_bits(column: Column) -> Array:
 def are_training_rows(judged: Judged) -> bool:
     """Whether the model's own leaves or folds show that it was fitted on this table, in order."""
     model = judged.model
-    if len(judged) < _FEWEST_TO_RECOGNISE or has_guests(model):
+    if len(judged) < _FEWEST_TO_RECOGNISE or has_external_members(model):
         return False
     if hasattr(model, "cv_loss_"):
         return _fits_folds(judged)

@@ -11,9 +11,9 @@ from hornbeam.data.results import Result
 from hornbeam.data.subset import take_rows
 from hornbeam.diagnostics.bands import effective_counts, share_range
 from hornbeam.diagnostics.judged import Judged, require_judged
-from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators.bagged import Bagged
 from hornbeam.jit import Array
+from hornbeam.learners.validation.holdout import RowRelations
 
 _OF_INTERVALS, _OF_SETS = (0.5, 0.8, 0.9, 0.95), (0.8, 0.9, 0.95, 0.99)
 _N_FOLDS = 5

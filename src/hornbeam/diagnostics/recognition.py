@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import bdtrc
 
 from hornbeam.diagnostics.bands import share_range
-from hornbeam.diagnostics.inputs import has_guests
+from hornbeam.diagnostics.inputs import has_external_members
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.overlap import Overlap
 from hornbeam.diagnostics.wording import percent
-from hornbeam.estimators.row_records import MOST_RECORDS, Records, RowRecord, row_hashes
 from hornbeam.jit import Array
+from hornbeam.learners.validation.row_records import MOST_RECORDS, Records, RowRecord, row_hashes
 
 _BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8
 _FEWEST_DISTINCT = 10
@@ -45,7 +45,7 @@ def seen_rows(
     if shared and shared.is_beyond_chance:
         unseen = judged.rows[~shared.is_shared] if shared.natural < _FEW_REPEATS else None
         compared = Seen(shared.share, True, unseen)
-    records: Records = () if has_guests(judged.model) else judged.model._row_records
+    records: Records = () if has_external_members(judged.model) else judged.model._row_records
     if (
         training
         and (hashes := _hashes(records, training))

@@ -41,9 +41,9 @@ def segments(column: Column, n_bands: int = _BANDS) -> tuple[Array, Callable[[in
     if isinstance(column, Labels):
         levels = [None, *column.levels]
         return column.codes.astype(np.intp) + 1, lambda at: f"is {cell(levels[at])}"
-    values, is_gap = plain_values(column), gaps(column)
-    edges = band_edges(values[~is_gap], n_bands)
-    bands = np.where(is_gap, 0, np.searchsorted(edges, values) + 1)
+    values, is_missing_value = plain_values(column), gaps(column)
+    edges = band_edges(values[~is_missing_value], n_bands)
+    bands = np.where(is_missing_value, 0, np.searchsorted(edges, values) + 1)
 
     def describe(band: int) -> str:
         own = values[bands == band]

@@ -12,9 +12,9 @@ from hornbeam.data.results import Result
 from hornbeam.diagnostics.inputs import require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.ensembles.averaging import final_means
 from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import final_means
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
 from hornbeam.data.table import as_table
 from hornbeam.data.targets import read_labels, read_numbers, read_weights, renumber_labels
@@ -34,10 +34,10 @@ def number_labels(y: Any, is_counted: Array, classes: Array) -> tuple[Array, lis
     """Each row's place in the list of labels: the model's classes, then any that it never saw."""
     found, codes = read_labels(y, len(is_counted))
     # By their text, since a label that was 7 or True in training may be read from a file as a word.
-    positions = {level_text(label): at for at, label in enumerate(classes.tolist())}
+    positions = {category_text(label): at for at, label in enumerate(classes.tolist())}
     numbers = np.zeros(len(found), np.intp)
     for code in np.unique(codes[is_counted]):
-        numbers[code] = positions.setdefault(level_text(found[code]), len(positions))
+        numbers[code] = positions.setdefault(category_text(found[code]), len(positions))
     if numbers[codes[is_counted]].min() >= len(classes):
         raise ValueError(
             f"No label in y is among the model's classes. y has {listing(found.tolist())}, "

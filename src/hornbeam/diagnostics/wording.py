@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import is_missing, level_text
+from hornbeam.data.columns import category_text, is_missing
 
 _REORDERING = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 _UNSHOWABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")
@@ -125,7 +125,7 @@ def cell(value: Any, scale: float | None = None, most: int = _LONGEST) -> str:
     if isinstance(value, np.timedelta64):
         return duration(float(value / np.timedelta64(1, "s")))
     if isinstance(value, bool | np.bool_) or not isinstance(value, int | float | np.number):
-        return printable(level_text(value), most)
+        return printable(category_text(value), most)
     if isinstance(value, int | np.integer) or (
         float(value).is_integer() and abs(float(value)) < 1e15
     ):

@@ -22,11 +22,11 @@ from hornbeam.distributed.columns import (
 )
 from hornbeam.distributed.launch import Launch
 from hornbeam.distributed.lazy import Answers, has_values
-from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.sources import offset_or_its_name
 from hornbeam.explain.shap import Explanation
-from hornbeam.formats.journal import open_journal
+from hornbeam.formats.checkpoint import open_checkpoint
+from hornbeam.learners.progress import progress_bar
 
 _ROW_BY_ROW = (
     "apply",
@@ -90,7 +90,10 @@ class OnDask:
         vars(estimator).update(own)
         callbacks = getattr(self, "callbacks", None) or []
         expected = None if isinstance(self.n_estimators, str) else self.n_estimators
-        with open_journal(checkpoint) as journal, progress_bar(self.verbose, self._unit) as advance:
+        with (
+            open_checkpoint(checkpoint) as journal,
+            progress_bar(self.verbose, self._unit) as advance,
+        ):
             launch = Launch(
                 client=client or get_client(),
                 estimator=estimator,

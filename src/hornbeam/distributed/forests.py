@@ -9,9 +9,9 @@ from sklearn.base import clone
 from hornbeam.distributed.base import OnDask, goes_to_cluster
 from hornbeam.distributed.launch import Launch
 from hornbeam.estimators import forest
-from hornbeam.estimators.harvest import Run, is_holder, with_recorded
-from hornbeam.estimators.sharing import WAYS
-from hornbeam.formats.journal import Journal
+from hornbeam.formats.checkpoint import Checkpoint
+from hornbeam.learners.forest.collector import Run, is_holder, with_recorded
+from hornbeam.learners.forest.sharing import WAYS
 
 
 class _ForestOnDask(OnDask):
@@ -59,7 +59,7 @@ class _ForestOnDask(OnDask):
 
 
 def _fit_but_for_trees(
-    estimator: Any, X: Any, y: Any, share: str, checkpoint: Journal, sample_weight: Any = None
+    estimator: Any, X: Any, y: Any, share: str, checkpoint: Checkpoint, sample_weight: Any = None
 ) -> dict[str, Any]:
     """Its attributes: pickling the estimator would calibrate it, on trees that it lacks."""
     estimator._fit(X, y, sample_weight, {}, Run(checkpoint, share, keeps_trees=False))

@@ -40,7 +40,7 @@ from hornbeam.distributed.watch import (
     refuse_unrunnable,
     wait_briefly,
 )
-from hornbeam.formats.journal import STARTED, Entry, Journal
+from hornbeam.formats.checkpoint import STARTED, Checkpoint, Entry
 
 _FRUITLESS_ATTEMPTS = 4
 _RECOMPUTED_DIFFERENTLY = (
@@ -56,7 +56,7 @@ class Launch:
     work: Callable[..., Any]
     """Run by every worker as `work(estimator, X=..., y=..., checkpoint=...)`."""
     settings: dict[str, Any]
-    checkpoint: Journal | None
+    checkpoint: Checkpoint | None
     callbacks: Sequence[Callable[[Any], Any]]
     advance: Callable[[], None]
     is_needed: Callable[[int, int, int], bool] | None = None

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 
 from distributed import get_worker, secede
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.data.errors import BadRowsError
 from hornbeam.distributed.shares import as_one_table, concatenated
 from hornbeam.distributed.station import AbandonedError, Station, station_of
-from hornbeam.formats.journal import Entry, Journal
+from hornbeam.formats.checkpoint import Checkpoint, Entry
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,9 @@ def take_part(
                 else concatenated(parts)
                 for name, parts in shares.items()
             }
-            journal = Journal(orders.entries, station.keep, orders.mismatch)
-            peer = peers.Peer(rank, orders.size, station, orders.memory_limit)
-            with peers.among(peer):
+            journal = Checkpoint(orders.entries, station.keep, orders.mismatch)
+            worker = workers.Worker(rank, orders.size, station, orders.memory_limit)
+            with workers.among(worker):
                 result = orders.work(estimator, **given, **orders.settings, checkpoint=journal)
         if orders.has_callbacks:
             estimator.callbacks = None
@@ -79,4 +79,4 @@ def take_part(
 
 
 def _ask_client(station: Station, progress: Any) -> bool:
-    return peers.anywhere(peers.rank() == 0 and station.ask(progress))
+    return workers.anywhere(workers.rank() == 0 and station.ask(progress))

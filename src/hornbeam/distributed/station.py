@@ -19,7 +19,7 @@ from distributed.comm import connect
 from distributed.protocol import to_serialize
 
 from hornbeam.core.interrupts import stop_flag
-from hornbeam.formats.journal import Entry
+from hornbeam.formats.checkpoint import Entry
 from hornbeam.jit import Array
 
 PATIENCE_SECONDS = 0.25
@@ -42,7 +42,7 @@ class News(NamedTuple):
 
 
 class Station:
-    """A `peers.Post`. Public methods are for the fit's thread, and the rest for the worker's."""
+    """A `workers.Post`. Public methods are for the fit's thread, and the rest for the worker's."""
 
     def __init__(self, worker: Worker, name: str, addresses: list[str]) -> None:
         self._worker, self._name, self._addresses = worker, name, addresses

@@ -16,19 +16,19 @@ from hornbeam.core.model import MODEL_NODE, Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.data.table import as_table
 from hornbeam.data.targets import one_a_row
-from hornbeam.ensembles.adaboost import R2, Round, Samme, adaboost_rounds
-from hornbeam.ensembles.bags import resample
-from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import Examples, Prepared, prepare, read_examples, training_table
 from hornbeam.estimators.members import ESTIMATOR, Ensemble, take
 from hornbeam.estimators.outputs import Classifying, Regressing
 from hornbeam.estimators.tree import DecisionTree, shared_cart
-from hornbeam.grow.cart import Cart
+from hornbeam.inference.links import probabilities, samme_decisions
+from hornbeam.inference.medians import weighted_median
+from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.predict.links import probabilities, samme_decisions
-from hornbeam.predict.medians import weighted_median
-from hornbeam.predict.predictor import Predictor
+from hornbeam.learners.adaboost import R2, Round, Samme, adaboost_rounds
+from hornbeam.learners.cart import Examples, Prepared, prepare, read_examples, training_table
+from hornbeam.learners.forest.bags import resample
+from hornbeam.learners.progress import progress_bar
+from hornbeam.trees.cart.builder import Cart
 
 _CHOICES = p.COMMON | {
     "estimator": ESTIMATOR,
@@ -215,7 +215,7 @@ class AdaBoost(Ensemble):
     @property
     def feature_importances_(self) -> Array:
         """The members' importances, weighted by their say."""
-        if not self._has_guests:
+        if not self._has_external_members:
             return super().feature_importances_
         each = [guest.feature_importances_ for guest in self._guests]
         return np.asarray(np.average(each, axis=0, weights=self.estimator_weights_[: len(self)]))
@@ -248,7 +248,7 @@ class AdaBoostClassifier(Classifying, AdaBoost):
         return Samme(examples.y[0], examples.width)
 
     def _staged_raw(self, X: Any) -> Iterator[Array]:
-        if not self._has_guests:
+        if not self._has_external_members:
             yield from super()._staged_raw(X)
             return
         votes, says = np.zeros(()), self.estimator_weights_
@@ -257,7 +257,11 @@ class AdaBoostClassifier(Classifying, AdaBoost):
             yield votes / says[:count].sum()
 
     def _raw(self, X: Any, offset: Any) -> Array:
-        return deque(self._staged_raw(X), 1)[0] if self._has_guests else super()._raw(X, offset)
+        return (
+            deque(self._staged_raw(X), 1)[0]
+            if self._has_external_members
+            else super()._raw(X, offset)
+        )
 
     def _shares(self, raw: Array) -> Array:
         return probabilities(raw, "samme")
@@ -306,11 +310,11 @@ class AdaBoostRegressor(Regressing, AdaBoost):
     def _staged_raw(self, X: Any) -> Iterator[Array]:
         return (
             self._medians(X, range(1, len(self) + 1))
-            if self._has_guests
+            if self._has_external_members
             else super()._staged_raw(X)
         )
 
     def _raw(self, X: Any, offset: Any) -> Array:
-        if self._has_guests:
+        if self._has_external_members:
             return next(self._medians(X, range(len(self), len(self) + 1)))
         return super()._raw(X, offset)

@@ -9,10 +9,10 @@ import numpy as np
 
 from hornbeam.data import targets
 from hornbeam.data.errors import listing
-from hornbeam.ensembles.losses import OF_AMOUNTS
-from hornbeam.ensembles.losses.kinds import OfAmounts
 from hornbeam.estimators import parameters as p
 from hornbeam.jit import Array
+from hornbeam.learners.objectives import FOR_REGRESSION
+from hornbeam.learners.objectives.families import RegressionLoss
 
 RISING_SHARES = p.Choice(
     "a list of them in rising order",
@@ -26,10 +26,10 @@ RISING_SHARES = p.Choice(
 )
 
 
-def named_loss(estimator: Any) -> type[OfAmounts]:
+def named_loss(estimator: Any) -> type[RegressionLoss]:
     """For a loss that has no name here, the class that knows nothing of it."""
     loss = getattr(estimator, "loss", None)
-    return OF_AMOUNTS.get(loss, OfAmounts) if isinstance(loss, str) else OfAmounts
+    return FOR_REGRESSION.get(loss, RegressionLoss) if isinstance(loss, str) else RegressionLoss
 
 
 def read_amounts(settings: Any, y: Any, n_rows: int, weights: Array | None, subject: str) -> Array:

@@ -21,9 +21,9 @@ from hornbeam.estimators.sources import table_for, warn_if_matched_by_position
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
+from hornbeam.inference.links import amounts, probabilities, samme_decisions
+from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.predict.links import amounts, probabilities, samme_decisions
-from hornbeam.predict.predictor import Predictor
 
 
 class Answering:

@@ -9,16 +9,16 @@ from sklearn.base import RegressorMixin
 
 from hornbeam.core import portable
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.auto_fit import fit_blend
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.boosted import Boosting, Given
 from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.estimators.log_odds import LogOddsClassifier
-from hornbeam.estimators.narrow_job import fit_without_empty_columns
-from hornbeam.estimators.row_records import rows_to_record
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
-from hornbeam.formats.journal import open_journal
+from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array, working_time
+from hornbeam.learners.auto.train import fit_blend
+from hornbeam.learners.boosting.empty_columns import fit_without_empty_columns
+from hornbeam.learners.validation.row_records import rows_to_record
 
 
 class _Auto(TreeEstimator, Calibrated):
@@ -72,7 +72,7 @@ class _Auto(TreeEstimator, Calibrated):
             (job.training.outcomes.y, job.training.outcomes.weights),
         )
         recorded = rows_to_record(job.training.used)
-        with open_journal(checkpoint) as job.journal:
+        with open_checkpoint(checkpoint) as job.journal:
             model, raw, self.blend_, relations = fit_without_empty_columns(
                 fit_blend, job, self.time_budget, started
             )

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.model import FittedTree
 from hornbeam.core.random import Purpose
 from hornbeam.core.schema import Schema
@@ -18,27 +18,27 @@ from hornbeam.data.row_weights import observation_weights
 from hornbeam.data.table import Table
 from hornbeam.data.targets import read_weights
 from hornbeam.data.training_table import TrainingTable, distinct_rows_of
-from hornbeam.ensembles.averaging import running_means
-from hornbeam.ensembles.bags import MOST_DRAWS_AN_ITEM, Bags, RowBags, keeping_chances
-from hornbeam.ensembles.forest_quantiles import forest_quantiles
-from hornbeam.ensembles.progress import progress_bar
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.bag_growth import Drawing
-from hornbeam.estimators.bag_records import FitRecord, all_leave_rows_out, record_fit, row_bags
-from hornbeam.estimators.cart_fit import (
+from hornbeam.estimators.out_of_bag import OutOfBag, OutOfBagClassifying, OutOfBagRegressing
+from hornbeam.estimators.uncertainty import Intervals, Sets
+from hornbeam.jit import Array
+from hornbeam.learners.averaging import running_means
+from hornbeam.learners.cart import (
     Examples,
     outline_of,
     read_examples,
     training_table,
     without_wild_targets,
 )
-from hornbeam.estimators.fingerprints import job_key
-from hornbeam.estimators.harvest import Harvest, Run
-from hornbeam.estimators.out_of_bag import OutOfBag, OutOfBagClassifying, OutOfBagRegressing
-from hornbeam.estimators.sharing import choose_way
-from hornbeam.estimators.spread import readable_columns
-from hornbeam.estimators.uncertainty import Intervals, Sets
-from hornbeam.jit import Array
+from hornbeam.learners.checkpoint_keys import job_key
+from hornbeam.learners.forest.bags import MOST_DRAWS_AN_ITEM, Bags, RowBags, keeping_chances
+from hornbeam.learners.forest.collector import Harvest, Run
+from hornbeam.learners.forest.growth import Drawing
+from hornbeam.learners.forest.quantiles import forest_quantiles
+from hornbeam.learners.forest.records import FitRecord, all_leave_rows_out, record_fit, row_bags
+from hornbeam.learners.forest.sharing import choose_way
+from hornbeam.learners.progress import progress_bar
+from hornbeam.learners.validation.residual_scale import readable_columns
 
 BAG_CHOICES = p.COMMON | {
     "n_estimators": (p.whole(1),),
@@ -83,7 +83,7 @@ class Bagged(OutOfBag):
         template = self._member_template()
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
         is_own, done = self._is_own(template), len(self) if is_warm else 0
-        if is_warm and (self.n_estimators < done or is_own == self._has_guests):
+        if is_warm and (self.n_estimators < done or is_own == self._has_external_members):
             raise ValueError(
                 f"A warm start keeps the {done} members already fitted, so n_estimators must be "
                 "at least that, and the kind of member the same. Or set warm_start=False."
@@ -142,7 +142,7 @@ class Bagged(OutOfBag):
         is_warm: bool,
     ) -> FitRecord:
         seed = self._fits[0]["bags"][0] if is_warm else p.resolve_seed(self.random_state)
-        n_rows, n_draws = peers.count(examples.rows), self.max_samples
+        n_rows, n_draws = workers.count(examples.rows), self.max_samples
         if not isinstance(n_draws, Integral):
             n_draws = max(int((n_draws or 1) * n_rows), 1)
         if n_draws > n_rows * (MOST_DRAWS_AN_ITEM if self.bootstrap else 1):
@@ -152,11 +152,11 @@ class Bagged(OutOfBag):
             )
         n_items, items = n_rows, None
         if distinct is not None:
-            numbers = peers.joined(distinct.numbers)
+            numbers = workers.joined(distinct.numbers)
             # In the order of the rows, which a tiny table's numbers are not.
             n_items, items = (
                 distinct.count,
-                np.argsort(numbers[peers.joined(distinct.is_first)])[numbers],
+                np.argsort(numbers[workers.joined(distinct.is_first)])[numbers],
             )
         n_draws = max(int(n_draws) * n_items // n_rows, 1)
         bags = RowBags(seed, int(Purpose.BAG), n_items, n_draws, bool(self.bootstrap), items)
@@ -178,7 +178,7 @@ class Bagged(OutOfBag):
         if (totals := observation_weights(weights, distinct)) is None:
             return None
         chances = keeping_chances(y, totals, None if distinct is None else distinct.is_first)
-        return None if chances is None else peers.joined(chances)
+        return None if chances is None else workers.joined(chances)
 
     def _grow(
         self,
@@ -219,14 +219,14 @@ class Bagged(OutOfBag):
         return harvest
 
     def _staged_raw(self, X: Any) -> Iterator[Array]:
-        if not self._has_guests:
+        if not self._has_external_members:
             return super()._staged_raw(X)
         return running_means((outputs, 1) for outputs in self.member_outputs(X))
 
     def _raw(self, X: Any, offset: Any) -> Array:
         if offset is not None:
             raise ValueError(f"{type(self).__name__} takes no offset.")
-        if self._has_guests:
+        if self._has_external_members:
             return sum(self.member_outputs(X), np.zeros(())) / len(self)
         return super()._raw(X, None)
 
@@ -242,10 +242,10 @@ class BaggedClassifying(OutOfBagClassifying, Bagged, Sets):
 class BaggedRegressing(OutOfBagRegressing, Bagged, Intervals):
     @property
     def _input_schema(self) -> Schema:
-        return self._guest_schema if self._has_guests else self.model_.schema
+        return self._guest_schema if self._has_external_members else self.model_.schema
 
     def _spread_columns(self, table: Table) -> tuple[Array, list[int]]:
-        if self._has_guests:
+        if self._has_external_members:
             return readable_columns(table, self._guest_schema), []
         return super()._spread_columns(table)
 
@@ -256,7 +256,7 @@ class BaggedRegressing(OutOfBagRegressing, Bagged, Intervals):
             raise ValueError(
                 f"quantiles must be shares from 0 to 1, such as [0.1, 0.9]. Got {quantiles!r}."
             )
-        if self._has_guests:
+        if self._has_external_members:
             raise ValueError(self._refusal("cannot predict quantiles"))
         leaves = self._leaves(X)
         if self.n_outputs_ > 1:

@@ -14,14 +14,14 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import thread_count
 from hornbeam.data.targets import one_a_row
-from hornbeam.ensembles.bags import Bags
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.bag_records import row_bags
 from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
-from hornbeam.estimators.cart_fit import Examples
-from hornbeam.estimators.harvest import Run
 from hornbeam.estimators.members import ESTIMATOR, take
 from hornbeam.jit import Array
+from hornbeam.learners.cart import Examples
+from hornbeam.learners.forest.bags import Bags
+from hornbeam.learners.forest.collector import Run
+from hornbeam.learners.forest.records import row_bags
 
 _CHOICES = BAG_CHOICES | {
     "estimator": ESTIMATOR,

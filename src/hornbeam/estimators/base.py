@@ -12,10 +12,15 @@ from hornbeam.data.table import Table
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.answering import squeezed as squeezed
 from hornbeam.estimators.loading import write_loadable
-from hornbeam.estimators.row_records import Records, RowSample, record_rows, records_to_save
 from hornbeam.estimators.sources import taking_sources
 from hornbeam.formats.exporters import export_model
 from hornbeam.jit import Array
+from hornbeam.learners.validation.row_records import (
+    Records,
+    RowSample,
+    record_rows,
+    records_to_save,
+)
 
 
 class TreeEstimator(Answering, BaseEstimator):
@@ -47,7 +52,7 @@ class TreeEstimator(Answering, BaseEstimator):
     def is_categorical_(self) -> Array | None:
         """For each column, whether it holds categories; None if none does."""
         schema = self._fitted_model().schema
-        found = schema.level_counts[: schema.n_columns] >= 0
+        found = schema.category_counts[: schema.n_columns] >= 0
         return found if found.any() else None
 
     def _parameters_to_save(self) -> dict[str, Any]:

@@ -9,24 +9,24 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.data import targets
 from hornbeam.data.edges import MAX_BINS
 from hornbeam.data.inference import name_columns
 from hornbeam.data.table import as_table
-from hornbeam.ensembles.objectives import Objective, Outcomes
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator
-from hornbeam.estimators.boosting_fit import Fitted, fit_booster
-from hornbeam.estimators.boosting_job import Job, Rows
 from hornbeam.estimators.log_odds import output_count
-from hornbeam.estimators.narrow_job import fit_without_empty_columns
-from hornbeam.estimators.row_records import rows_to_record
 from hornbeam.estimators.sources import with_offset
-from hornbeam.formats.journal import open_journal
-from hornbeam.grow.workspace import MAX_LEAVES
+from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
+from hornbeam.learners.boosting.empty_columns import fit_without_empty_columns
+from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.train import Fitted, fit_booster
+from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.validation.row_records import rows_to_record
+from hornbeam.trees.histogram.workspace import MAX_LEAVES
 
 CHOICES = p.COMMON | {
     "method": (p.named("newton", "gradient"),),
@@ -130,14 +130,14 @@ class Boosting(TreeEstimator):
     def _fit(self, given: Given, watched: Given, time: Any, checkpoint: Any) -> Self:
         fit: Callable[[Job], Fitted] = fit_booster
         if self.device == "cuda":
-            from hornbeam.estimators import device  # It would slow every start.
+            from hornbeam.learners.boosting import device  # It would slow every start.
 
             given, watched = (Given(*device.adopt(*own)) for own in (given, watched))
             fit = device.fit_on_device
         job, classes = self._job(given, watched, time)
         table, is_warm = job.training.table, job.earlier is not None
-        n_rows, recorded = peers.count(job.training.used), rows_to_record(job.training.used)
-        with open_journal(checkpoint) as job.journal:
+        n_rows, recorded = workers.count(job.training.used), rows_to_record(job.training.used)
+        with open_checkpoint(checkpoint) as job.journal:
             fitted = fit_without_empty_columns(fit, job)
         model, history, self.stopped_early_, self.learning_rate_, first_base = fitted
         if job.may_balance:
@@ -191,14 +191,14 @@ class Boosting(TreeEstimator):
         if job.earlier is not None and job.earlier.link == "log":
             # A few new rows must not set the level of the whole model.
             base, n_rows = self._before_balancing or (0.0, math.inf)
-            job.may_balance = peers.count(training.used) >= n_rows
+            job.may_balance = workers.count(training.used) >= n_rows
             if job.may_balance:
                 job.earlier = replace(job.earlier, base=np.array([base], np.float64))
         return job, classes
 
     def _rows(self, given: Given, classes: Array | None, suffix: str) -> tuple[Rows, Array | None]:
         table = as_table(given.X)
-        if peers.total(table.n_rows) == 0:
+        if workers.total(table.n_rows) == 0:
             raise ValueError(f"X{suffix} has no rows.")
         weights = targets.read_weights(given.weights, table.n_rows, f"sample_weight{suffix}")
         y, weights, classes = self._read_target(
@@ -243,7 +243,7 @@ class Boosting(TreeEstimator):
             X, offset = with_offset(self, X, offset)
         if self.device != "cuda" or not is_on_device(X):
             return super()._raw(X, offset)
-        from hornbeam.estimators import device
+        from hornbeam.learners.boosting import device
 
         table, offset = device.adopt(X, offset)
         return device.raw_of(self._fitted_model(), table, self._offset(offset, table.n_rows))

@@ -10,9 +10,6 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.ensembles.losses import OF_AMOUNTS, OF_CLASSES
-from hornbeam.ensembles.losses.custom import Custom
-from hornbeam.ensembles.objectives import Objective
 from hornbeam.estimators import amount_losses
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import squeezed
@@ -20,8 +17,11 @@ from hornbeam.estimators.boosted import CHOICES, Boosting, Given
 from hornbeam.estimators.classes import encode_classes
 from hornbeam.estimators.log_odds import LogOddsClassifier, output_count
 from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
+from hornbeam.inference.links import probabilities
 from hornbeam.jit import Array
-from hornbeam.predict.links import probabilities
+from hornbeam.learners.objectives import FOR_CLASSIFICATION, FOR_REGRESSION
+from hornbeam.learners.objectives.custom import Custom
+from hornbeam.learners.objectives.objective import Objective
 
 
 class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
@@ -34,7 +34,7 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
     """
 
     _choices = CHOICES | {
-        "loss": (p.named(*OF_AMOUNTS), p.FUNCTION),
+        "loss": (p.named(*FOR_REGRESSION), p.FUNCTION),
         "alpha": (p.PROPER_SHARE, amount_losses.RISING_SHARES),
         "power": (p.between(1, 2),),
     }
@@ -109,7 +109,7 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
             )
         if callable(self.loss):
             return partial(Custom, function=self.loss, link="identity")
-        return OF_AMOUNTS[self.loss].maker(self)
+        return FOR_REGRESSION[self.loss].maker(self)
 
     def _fit(self, given: Given, watched: Given, time: Any, checkpoint: Any) -> Self:
         super()._fit(given, watched, time, checkpoint)
@@ -182,7 +182,7 @@ class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
     """
 
     _choices = CHOICES | {
-        "loss": (p.named(*OF_CLASSES), p.FUNCTION),
+        "loss": (p.named(*FOR_CLASSIFICATION), p.FUNCTION),
         "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
     }
     _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
@@ -238,7 +238,11 @@ class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
         n_outputs = output_count(classes)
         if callable(self.loss):
             return partial(Custom, function=self.loss, link="softmax" if n_outputs > 1 else "logit")
-        loss = OF_CLASSES[self.loss] if n_outputs == 1 else OF_CLASSES[self.loss].for_more_classes
+        loss = (
+            FOR_CLASSIFICATION[self.loss]
+            if n_outputs == 1
+            else FOR_CLASSIFICATION[self.loss].for_more_classes
+        )
         if loss is None:
             raise ValueError(
                 f"loss={self.loss!r} takes two classes, but y has {n_outputs}. Use loss='log_loss'."

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core import portable
-from hornbeam.core.model import AmountLink
+from hornbeam.core.model import RegressionLink
 from hornbeam.estimators.answering import Answering, squeezed
+from hornbeam.inference.links import amounts, probabilities
 from hornbeam.jit import Array
-from hornbeam.predict.links import amounts, probabilities
 
 
 class AmountsByLink(Answering):
     _classes: Any
 
     def _check_restored(self) -> None:
-        if self._classes is not None or self.model_.link not in typing.get_args(AmountLink):
+        if self._classes is not None or self.model_.link not in typing.get_args(RegressionLink):
             raise ValueError("its trees are a classifier's")
 
     def predict(self, X: Any) -> Array:

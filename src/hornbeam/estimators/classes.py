@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core import peers, sums
+from hornbeam.core import sums, workers
 from hornbeam.data.targets import read_labels, renumber_labels
 from hornbeam.estimators.parameters import class_factors
 from hornbeam.jit import Array
@@ -39,6 +39,6 @@ def encode_classes(
     if class_weight is not None:
         factors = class_factors(class_weight, classes, codes, weights)[codes]
         weights = factors if weights is None else weights * factors
-        if not peers.anywhere(weights.any()):
+        if not workers.anywhere(weights.any()):
             raise ValueError("class_weight gives every row a weight of zero.")
     return codes, weights, classes

@@ -8,13 +8,13 @@ import numpy as np
 
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
-from hornbeam.estimators.cart_fit import TREE_CHOICES
-from hornbeam.estimators.harvest import Run
 from hornbeam.estimators.outputs import allow_several_outputs
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.explain.structure import decision_paths
-from hornbeam.formats.journal import open_journal
+from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
+from hornbeam.learners.cart import TREE_CHOICES
+from hornbeam.learners.forest.collector import Run
 
 
 class Forest(Bagged):
@@ -42,7 +42,7 @@ class Forest(Bagged):
 
         `checkpoint` is a file from which the same call goes on if this one is stopped.
         """
-        with open_journal(checkpoint) as journal:
+        with open_checkpoint(checkpoint) as journal:
             return self._fit(X, y, sample_weight, {}, Run(journal))
 
     def apply(self, X: Any) -> Array:

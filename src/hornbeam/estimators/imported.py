@@ -14,8 +14,8 @@ from hornbeam.data.table import as_table
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.by_link import AmountsByLink, ClassesByLink
 from hornbeam.formats.importers.result import Imported
+from hornbeam.inference.links import samme_decisions
 from hornbeam.jit import Array
-from hornbeam.predict.links import samme_decisions
 
 
 class ImportedEstimator(TreeEstimator):

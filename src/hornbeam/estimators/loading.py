@@ -13,8 +13,8 @@ from hornbeam.deferred import deferred
 from hornbeam.estimators import HOMES, estimator_class
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.parameters import COMMON, check_parameters
-from hornbeam.estimators.row_records import check_columns, saved_records
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
+from hornbeam.learners.validation.row_records import check_columns, saved_records
 
 imported = deferred("hornbeam.estimators.imported")
 recognition = deferred("hornbeam.formats.importers.recognition")

@@ -19,11 +19,11 @@ from hornbeam.data.inference import name_columns
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import Examples
 from hornbeam.estimators.outputs import Averaging
 from hornbeam.estimators.tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
+from hornbeam.learners.cart import Examples
 
 ESTIMATOR = (
     p.NOTHING,
@@ -101,7 +101,7 @@ class Ensemble(Averaging):
         self._name_inputs(self._guest_schema, examples.table.has_text_names)
 
     @property
-    def _has_guests(self) -> bool:
+    def _has_external_members(self) -> bool:
         return hasattr(self, "_guests")
 
     @property
@@ -110,7 +110,7 @@ class Ensemble(Averaging):
 
         It is a tuple, since the ensemble predicts from its own copy of the trees.
         """
-        if self._has_guests:
+        if self._has_external_members:
             return tuple(self._guests)
         model = self._fitted_model()
         if not self._trees:
@@ -135,7 +135,7 @@ class Ensemble(Averaging):
 
     def member_outputs(self, X: Any) -> Iterator[Array]:
         """Each member's answer in turn: rows × class shares, or rows × amounts."""
-        if self._has_guests:
+        if self._has_external_members:
             return self._guest_outputs(X)
         features = self._features(X)
         return self._predictor.each_tree(features, self.n_jobs)
@@ -149,7 +149,7 @@ class Ensemble(Averaging):
         return map(self._answer, self._staged_raw(X))
 
     def __len__(self) -> int:
-        return len(self._guests) if self._has_guests else self._fitted_model().n_trees
+        return len(self._guests) if self._has_external_members else self._fitted_model().n_trees
 
     def __bool__(self) -> bool:
         return True
@@ -158,12 +158,12 @@ class Ensemble(Averaging):
         return self.estimators_[index]
 
     def _fitted_model(self) -> Model:
-        if self._has_guests:
+        if self._has_external_members:
             raise AttributeError(self._refusal("has no trees of its own"))
         return super()._fitted_model()
 
     def _own_model(self, refusal: str) -> Model:
-        if self._has_guests:
+        if self._has_external_members:
             raise ValueError(self._refusal(refusal))
         return super()._own_model(refusal)
 
@@ -173,7 +173,7 @@ class Ensemble(Averaging):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `hornbeam.load` reads."""
-        if self._has_guests:
+        if self._has_external_members:
             raise ValueError(f"{self._refusal('cannot be saved')} Pickle it instead.")
         super().save(path)
 
@@ -182,7 +182,7 @@ class Ensemble(Averaging):
         return state | {"_trees": []} if "_trees" in state else state
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._has_guests or super().__sklearn_is_fitted__()
+        return self._has_external_members or super().__sklearn_is_fitted__()
 
     def __sklearn_tags__(self) -> Any:
         tags, given = super().__sklearn_tags__(), getattr(self, "estimator", None)

@@ -10,20 +10,20 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.core import peers
+from hornbeam.core import workers
 from hornbeam.core.model import Model, as_votes
 from hornbeam.data.copies import DistinctRows
-from hornbeam.data.dealing import joined_tables
+from hornbeam.data.shuffling import joined_tables
 from hornbeam.data.subset import take_rows
-from hornbeam.ensembles.averaging import final_means, running_means
-from hornbeam.ensembles.conformal import MOST_ROWS, best_judged, sample_rows
-from hornbeam.estimators.bag_records import FitRecord, check_records, each_draw
-from hornbeam.estimators.cart_fit import Examples
 from hornbeam.estimators.members import Ensemble, take
 from hornbeam.estimators.outputs import Classifying, Regressing
 from hornbeam.estimators.uncertainty import Calibrated, HeldOut
+from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.predict.predictor import Predictor
+from hornbeam.learners.averaging import final_means, running_means
+from hornbeam.learners.cart import Examples
+from hornbeam.learners.forest.records import FitRecord, check_records, each_draw
+from hornbeam.learners.validation.conformal import MOST_ROWS, best_judged, sample_rows
 
 _CELLS_KEPT, _FEWEST_KEPT = 2**20, 2_048
 """Of a wide table, fewer rows are kept for calibration."""
@@ -65,7 +65,7 @@ class OutOfBag(Ensemble, Calibrated):
     def _with_bags(
         self, members: Iterator[Array], draws: Iterator[Array]
     ) -> Iterator[tuple[Array, Array]]:
-        votes = not self._has_guests and self.model_.votes
+        votes = not self._has_external_members and self.model_.votes
         for outputs, counts in zip(members, draws, strict=True):
             if len(counts) != len(outputs):
                 raise ValueError(
@@ -75,14 +75,14 @@ class OutOfBag(Ensemble, Calibrated):
             yield as_votes(outputs) if votes else outputs, counts == 0
 
     def _score_out_of_bag(self, X: Any, left_out: Iterable[Model], examples: Examples) -> None:
-        """`left_out` has the members that follow the model's. Every peer scores all the rows."""
+        """`left_out` has the members that follow the model's. Every worker scores all the rows."""
         later = (
             more.each_tree(self._features(X, more.used_features), self.n_jobs)
             for more in map(Predictor, left_out)
         )
-        members = map(peers.joined, chain(self.member_outputs(X), chain.from_iterable(later)))
-        rows, y = examples.of_all_peers(examples.rows), peers.joined(examples.y, 1)
-        curve, means, weights = [], np.empty(0), peers.joined(examples.weights_or_ones)
+        members = map(workers.joined, chain(self.member_outputs(X), chain.from_iterable(later)))
+        rows, y = examples.of_all_workers(examples.rows), workers.joined(examples.y, 1)
+        curve, means, weights = [], np.empty(0), workers.joined(examples.weights_or_ones)
         for means in running_means(self._with_bags(members, self._each_draw())):
             own = means if len(means) == len(rows) else means[rows]
             curve.append(self._score_raw(own, y, weights * ~np.isnan(own[:, 0])))
@@ -122,10 +122,14 @@ class OutOfBag(Ensemble, Calibrated):
         most = min(max(_CELLS_KEPT // width, _FEWEST_KEPT), MOST_ROWS)
         chosen, weights = sample_rows(len(examples.rows), weights, most)
         rows = examples.rows[chosen]
-        kept = take(X, rows) if self._has_guests else joined_tables(take_rows(table, rows))
-        rows, y = examples.of_all_peers(rows), peers.joined(examples.y[0, chosen])
-        copies = None if distinct is None else peers.joined(distinct.numbers[chosen])
-        self._calibration = partial(_out_of_bag_rows, kept, rows, y, peers.joined(weights), copies)
+        kept = (
+            take(X, rows) if self._has_external_members else joined_tables(take_rows(table, rows))
+        )
+        rows, y = examples.of_all_workers(rows), workers.joined(examples.y[0, chosen])
+        copies = None if distinct is None else workers.joined(distinct.numbers[chosen])
+        self._calibration = partial(
+            _out_of_bag_rows, kept, rows, y, workers.joined(weights), copies
+        )
 
 
 class OutOfBagClassifying(Classifying, OutOfBag):

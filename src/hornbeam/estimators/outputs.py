@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from hornbeam.core.impurities import OF_AMOUNTS, OF_CLASSES
+from hornbeam.core.impurities import FOR_CLASSIFICATION, FOR_REGRESSION
 from hornbeam.core.narrowing import columns_needed, narrow_model
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, squeezed
 from hornbeam.estimators.by_link import logarithms, side_by_side
-from hornbeam.estimators.cart_fit import Examples
 from hornbeam.jit import Array
+from hornbeam.learners.cart import Examples
 
 
 class Averaging(TreeEstimator):
@@ -65,7 +65,7 @@ class Averaging(TreeEstimator):
 
 class Classifying(ClassifierMixin, Averaging):
     _is_classifier = True
-    _criteria: ClassVar = {"criterion": (p.named(*OF_CLASSES),)}
+    _criteria: ClassVar = {"criterion": (p.named(*FOR_CLASSIFICATION),)}
 
     @property
     def classes_(self) -> Any:
@@ -103,7 +103,7 @@ class Classifying(ClassifierMixin, Averaging):
 
 class Regressing(RegressorMixin, Averaging):
     _is_classifier = False
-    _criteria: ClassVar = {"criterion": (p.named(*OF_AMOUNTS),)}
+    _criteria: ClassVar = {"criterion": (p.named(*FOR_REGRESSION),)}
 
     def _answer(self, raw: Array) -> Array:
         return squeezed(raw)

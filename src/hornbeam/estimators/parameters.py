@@ -17,7 +17,7 @@ from hornbeam.data.inference import find_columns
 from hornbeam.jit import Array
 
 if TYPE_CHECKING:
-    from hornbeam.grow.constraints import FeatureRules
+    from hornbeam.trees.histogram.constraints import FeatureRules
 
 _FEWEST_INDEPENDENT_DRAWS = 8
 """With fewer expected, a node would too often draw no feature at all."""
@@ -199,7 +199,7 @@ def interaction_groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:
 def feature_rules(
     max_features: Any, interaction_cst: Any, schema: Schema, is_sparse: bool = False
 ) -> FeatureRules:
-    from hornbeam.grow.constraints import FeatureRules  # Predicting needs no grower.
+    from hornbeam.trees.histogram.constraints import FeatureRules  # Predicting needs no grower.
 
     n_columns, n_drawn = schema.n_columns, feature_count(max_features, schema)
     path_limit, groups = 0, np.empty((0, n_columns), np.uint8)

@@ -11,11 +11,11 @@ import numpy as np
 from hornbeam.data import targets
 from hornbeam.data.errors import refuse_rows
 from hornbeam.data.table import as_table
-from hornbeam.ensembles.objectives import Objective
-from hornbeam.ensembles.ranking import MAX_GRADE, LambdaRank, ndcg_by_query
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.boosted import CHOICES, Boosting, Given
 from hornbeam.jit import Array
+from hornbeam.learners.objectives.objective import Objective
+from hornbeam.learners.objectives.ranking import MAX_GRADE, LambdaRank, ndcg_by_query
 
 
 class GradientBoostingRanker(Boosting):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.cores import limited_to
-from hornbeam.data.columns import Labels, level_text, plain_values
+from hornbeam.data.columns import Labels, category_text, plain_values
 from hornbeam.data.sources import is_source
 from hornbeam.data.table import Table, as_table
 from hornbeam.deferred import deferred
@@ -156,7 +156,7 @@ def _values(table: Table, at: int, fitted: Any) -> Any:
     column, classes = table.whole_column(at), getattr(fitted, "classes_", None)
     if not (isinstance(column, Labels) and isinstance(classes, np.ndarray)):
         return plain_values(column)
-    spelled = {level_text(label): label for label in classes.tolist()}
+    spelled = {category_text(label): label for label in classes.tolist()}
     labels = plain_values(Labels(column.codes, [spelled.get(own, own) for own in column.levels]))
     is_known = spelled.keys() >= set(column.levels) and column.codes.min(initial=0) >= 0
     return labels.astype(classes.dtype) if is_known else labels

@@ -15,20 +15,20 @@ from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import thread_count
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.cart_fit import (
+from hornbeam.estimators.outputs import Averaging, Classifying, Regressing, allow_several_outputs
+from hornbeam.explain.rules import write_rules
+from hornbeam.explain.structure import TreeView, decision_paths, view_tree
+from hornbeam.jit import Array
+from hornbeam.jit.team import team_of
+from hornbeam.learners.cart import (
     TREE_CHOICES,
     Prepared,
     prepare,
     read_examples,
     training_table,
 )
-from hornbeam.estimators.outputs import Averaging, Classifying, Regressing, allow_several_outputs
-from hornbeam.explain.rules import write_rules
-from hornbeam.explain.structure import TreeView, decision_paths, view_tree
-from hornbeam.grow.cart import Cart
-from hornbeam.grow.prune import pruning_path
-from hornbeam.jit import Array
-from hornbeam.jit.team import team_of
+from hornbeam.trees.cart.builder import Cart
+from hornbeam.trees.cart.prune import pruning_path
 
 _ENTRIES_A_THREAD = 8_000
 

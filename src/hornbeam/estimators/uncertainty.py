@@ -17,21 +17,27 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.training_table import distinct_rows_of
-from hornbeam.ensembles.conformal import Scores, class_scores, sample_rows
-from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.answering import Answering
 from hornbeam.estimators.classes import encode_classes
-from hornbeam.estimators.row_records import (
+from hornbeam.estimators.sources import table_for, with_offset
+from hornbeam.jit import Array
+from hornbeam.learners.validation.conformal import Scores, class_scores, sample_rows
+from hornbeam.learners.validation.holdout import RowRelations
+from hornbeam.learners.validation.residual_scale import (
+    Spread,
+    categories_among,
+    clues,
+    fit_spread,
+    telling_columns,
+)
+from hornbeam.learners.validation.row_records import (
     Records,
     check_columns,
     record_rows,
     records_to_save,
     saved_records,
 )
-from hornbeam.estimators.sources import table_for, with_offset
-from hornbeam.estimators.spread import Spread, categories_among, clues, fit_spread, telling_columns
-from hornbeam.jit import Array
 
 
 @dataclass(frozen=True)

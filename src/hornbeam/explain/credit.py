@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.shapley import add_steps
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
 from hornbeam.core.learned import TERM, Learned, Linear, Lookup
@@ -20,8 +19,9 @@ from hornbeam.core.model import LEAF
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import inputs_of
 from hornbeam.deferred import deferred
+from hornbeam.inference.predictor import Predictor
+from hornbeam.inference.shap.path_dependent import add_steps
 from hornbeam.jit import Array
-from hornbeam.predict.predictor import Predictor
 
 sparse = deferred("scipy.sparse")
 _PARTS_AT_ONCE = 2**18

@@ -10,7 +10,7 @@ import numpy as np
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import left_levels
+from hornbeam.core.nodes import left_categories
 from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
 
 _NAMED_TERMS = 3
@@ -78,7 +78,7 @@ def conditions(model: Model, node: Any) -> tuple[str, str]:
     name, kind = feature_name(schema, feature), schema.kinds.get(feature)
     if isinstance(kind, Categories):
         # The side that missing values take also has every level unseen here, so name the other.
-        others = np.flatnonzero(left_levels(model, node) != bool(node["missing_left"]))
+        others = np.flatnonzero(left_categories(model, node) != bool(node["missing_left"]))
         listed = "{" + ", ".join(repr(kind.levels[level]) for level in others) + "}"
         named, rest = f"{name} in {listed}", f"{name} not in {listed}"
         return (rest, named) if node["missing_left"] else (named, rest)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.backends.cpu.shap_runner import shapley_sums
 from hornbeam.core.features import Features, in_memory, pieces_of
 from hornbeam.data.results import Result
 from hornbeam.explain.credit import Credit
+from hornbeam.inference.drivers import as_rows
+from hornbeam.inference.predictor import Predictor
+from hornbeam.inference.shap.runner import shapley_sums
 from hornbeam.jit import Array
-from hornbeam.predict.drivers import as_rows
-from hornbeam.predict.predictor import Predictor
 
 MAX_VALUES = 2**31
 

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import levels_of
+from hornbeam.core.nodes import categories_of
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Integers
 from hornbeam.jit import Array
@@ -47,7 +47,7 @@ class TreeView:
 
 
 def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
-    nodes, levels = model.nodes, levels_of(model.nodes)
+    nodes, levels = model.nodes, categories_of(model.nodes)
     is_leaf, cover = nodes["feature"] == LEAF, nodes["cover"]
     values, impurity = model.values.reshape(-1, model.width), model.impurities.copy()
     has_inner_values = has_inner_values and len(values) == len(nodes)
@@ -55,12 +55,12 @@ def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeVie
     for level in reversed(levels):
         inner = level[~is_leaf[level]]
         left, right = nodes["left"][inner], nodes["left"][inner] + 1
-        left_share, right_share = cover[left] / cover[inner], cover[right] / cover[inner]
-        impurity[inner] = left_share * impurity[left] + right_share * impurity[right]
+        left_fraction, right_fraction = cover[left] / cover[inner], cover[right] / cover[inner]
+        impurity[inner] = left_fraction * impurity[left] + right_fraction * impurity[right]
         impurity[inner] += nodes["gain"][inner] / cover[inner]
         if not has_inner_values:
             values[inner] = (
-                left_share[:, None] * values[left] + right_share[:, None] * values[right]
+                left_fraction[:, None] * values[left] + right_fraction[:, None] * values[right]
             )
     value = np.zeros((len(nodes), len(n_classes), n_classes.max()))
     for output, part in enumerate(np.split(values, np.cumsum(n_classes)[:-1], axis=1)):

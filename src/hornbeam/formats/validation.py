@@ -9,12 +9,12 @@ import numpy as np
 
 from hornbeam.core.learned import MAX_LEARNED, Linear, Lookup
 from hornbeam.core.model import LEAF, Combination, Link, Model
-from hornbeam.core.routing import LEVEL_LIST, THRESHOLD, set_size
+from hornbeam.core.routing import CATEGORY_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import (
     CALENDAR_PARTS,
+    MAX_CATEGORIES,
     MAX_COLUMNS,
-    MAX_LEVELS,
-    MAX_LOOKED_UP_LEVELS,
+    MAX_LOOKED_UP_CATEGORIES,
     Categories,
     Codes,
     Instants,
@@ -52,7 +52,7 @@ def check_schema(schema: Schema) -> None:
         is_right = type(column) is int and 0 <= column < n_columns
         if isinstance(kind, Unordered):
             is_right &= (
-                _are_distinct_texts(kind.levels) and len(kind.levels) <= MAX_LOOKED_UP_LEVELS
+                _are_distinct_texts(kind.levels) and len(kind.levels) <= MAX_LOOKED_UP_CATEGORIES
             )
             is_right &= len(kind.levels) > 0 or not isinstance(kind, Codes)
         elif isinstance(kind, Instants):
@@ -86,7 +86,7 @@ def _is_lookup(schema: Schema, how: Lookup) -> bool:
         and all(type(at) is int and type(schema.kinds.get(at)) is Categories for at in how.columns)
         and len(how.values) - 1 == len(how.cells) > 0
         and bool(np.all(how.cells[1:] > how.cells[:-1]) and np.isfinite(how.values).all())
-        and 0 <= how.cells[0] <= how.cells[-1] < np.prod(schema.level_counts[how.inputs] + 1)
+        and 0 <= how.cells[0] <= how.cells[-1] < np.prod(schema.category_counts[how.inputs] + 1)
     )
 
 
@@ -159,13 +159,15 @@ def check_model(model: Model) -> None:
 
 
 def _check_levels(model: Model, splits: Any) -> None:
-    n_levels, forms = model.schema.level_counts[splits["feature"]], splits["form"]
+    n_levels, forms = model.schema.category_counts[splits["feature"]], splits["form"]
     is_category, sets = n_levels >= 0, model.sets
     require(
-        (forms <= LEVEL_LIST) & (n_levels <= MAX_LEVELS) & ((forms != THRESHOLD) == is_category),
+        (forms <= CATEGORY_LIST)
+        & (n_levels <= MAX_CATEGORIES)
+        & ((forms != THRESHOLD) == is_category),
         "a split does not suit its column",
     )
-    starts, is_list = splits["threshold"][is_category], forms[is_category] == LEVEL_LIST
+    starts, is_list = splits["threshold"][is_category], forms[is_category] == CATEGORY_LIST
     needed = np.where(is_list, 2, set_size(n_levels[is_category] + 1))
     require((starts >= 0) & (starts <= len(sets) - needed), "a level set is out of range")
     lists = starts[is_list]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Labels, Numbers, level_text
+from hornbeam.data.columns import Labels, Numbers, category_text
 from hornbeam.data.errors import listing
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import Table
@@ -80,7 +80,7 @@ class OwnFile:
         numbers = np.full(len(distinct), n_named)
         numbers[named] = range(n_named)
         names = [
-            column.levels[int(value)] if isinstance(column, Labels) else level_text(value)
+            column.levels[int(value)] if isinstance(column, Labels) else category_text(value)
             for value in distinct[named]
         ]
         others = [f"{len(distinct) - n_named:,} other classes"] * (n_named < len(distinct))

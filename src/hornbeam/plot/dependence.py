@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from hornbeam.data.columns import Column, Labels, level_text, plain_values
+from hornbeam.data.columns import Column, Labels, category_text, plain_values
 from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
@@ -82,7 +82,7 @@ def draw_dependence(
     part: str | None = None,
 ) -> Axes:
     classes = getattr(inputs.model, "classes_", None)
-    classes = [level_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
+    classes = [category_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
     average = average.reshape(len(grid), -1)
     curves = np.empty((0, *average.shape)) if curves is None else curves.reshape(-1, *average.shape)
     outputs, name = moving_outputs(average), inputs.names[column]

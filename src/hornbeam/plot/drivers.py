@@ -118,12 +118,12 @@ def _swarm(places: Array) -> Array:
 
 def _shades(column: Column) -> Array:
     """From 0 to 1 by rank, so that an outlier does not take the whole scale."""
-    is_gap = gaps(column)
-    shades = np.full(len(is_gap), np.nan)
-    if not isinstance(column, Labels) and not is_gap.all():
-        values = plain_values(column)[~is_gap]
+    is_missing_value = gaps(column)
+    shades = np.full(len(is_missing_value), np.nan)
+    if not isinstance(column, Labels) and not is_missing_value.all():
+        values = plain_values(column)[~is_missing_value]
         ranks = rankdata(np.unique(values, return_inverse=True)[1])
-        shades[~is_gap] = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else 0.5
+        shades[~is_missing_value] = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else 0.5
     return shades
 
 

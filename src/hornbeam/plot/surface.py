@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.lines import Line2D
 
-from hornbeam.data.columns import Column, Labels, Numbers, level_text, plain_values, take_rows
+from hornbeam.data.columns import Column, Labels, Numbers, category_text, plain_values, take_rows
 from hornbeam.data.inference import find_columns
 from hornbeam.data.table import Table
-from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_guests, sample_rows
+from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_external_members, sample_rows
 from hornbeam.diagnostics.judged import count_targets, judge
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
@@ -64,7 +64,7 @@ def decision_surface(
                 dots |= {"c": _AMOUNTS(scale(rows.y)), "edgecolors": style.INK}
                 ax.scatter(*points, **dots)
         else:
-            labels = rows.labels if rows else [level_text(label) for label in model.classes_]
+            labels = rows.labels if rows else [category_text(label) for label in model.classes_]
             hues = _hues(len(labels or ()))
             ax.imshow(_tint(answers, hues).reshape(resolution, -1, 3), **placing)
             for at in () if rows is None else np.unique(rows.y):
@@ -125,7 +125,7 @@ def _predict_plane(inputs: Inputs, planes: dict[int, Array], offset: Array | Non
                 return Numbers(planes[at].ravel()[points])
             return take_rows(_typical(few.column(at)), np.zeros(len(points), np.intp))
 
-        if not has_guests(model):
+        if not has_external_members(model):
             held = {} if offset is None else {"offset": np.full(len(points), np.median(offset))}
             return np.asarray(method(Table(len(points), inputs.n_columns, None, read), **held))
         columns = [plain_values(read(at)) for at in range(inputs.n_columns)]

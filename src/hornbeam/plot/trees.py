@@ -13,9 +13,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch, Rectangle
 
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import left_levels
+from hornbeam.core.nodes import left_categories
 from hornbeam.core.schema import Unordered
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.diagnostics.inputs import require_fitted
 from hornbeam.diagnostics.wording import counted, number, percent, signed
 from hornbeam.explain.rules import conditions, feature_name
@@ -159,7 +159,7 @@ def _describe_sides(member: Model, node: Any, labels: dict[int, str]) -> list[li
     name, kind = feature_name(schema, feature), schema.kinds.get(feature)
     if isinstance(kind, Unordered):
         # The side that missing values take also has every unseen category, so the other is listed.
-        others = np.flatnonzero(left_levels(member, node) != bool(node["missing_left"]))
+        others = np.flatnonzero(left_categories(member, node) != bool(node["missing_left"]))
         listed = _list_levels([kind.levels[at] for at in others])
         tests = [f"is {listed}", f"is not {listed}"][:: -1 if node["missing_left"] else 1]
     else:
@@ -214,7 +214,7 @@ def _outcomes(
     classes, keys = getattr(model, "classes_", None), list[Key]()
     if isinstance(classes, np.ndarray) and values.shape[1] == len(classes):
         best, highest = values.argmax(axis=1), values.max(axis=1)
-        names, keys = _name_classes({at: level_text(classes[at]) for at in np.unique(best)})
+        names, keys = _name_classes({at: category_text(classes[at]) for at in np.unique(best)})
         texts = [
             f"{signed(top) if is_added else percent(top, 0)} {names[at]}"
             for top, at in zip(highest, best, strict=True)

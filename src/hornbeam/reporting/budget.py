@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.diagnostics.inputs import has_guests
+from hornbeam.diagnostics.inputs import has_external_members
 
 # A level is one step down a tree. In a large tree most steps miss the processor's cache.
 _LARGE_TREE, _HUGE_TREE = 2_000, 20_000
@@ -26,7 +26,7 @@ class Budget:
     """Each figure is for one row."""
 
     def __init__(self, model: Any) -> None:
-        if has_guests(model):
+        if has_external_members(model):
             self.in_bulk = self.predicting = _GUEST_A_MEMBER * len(model)
             self.staging = self.by_member = self.explaining = self.in_bulk
             return

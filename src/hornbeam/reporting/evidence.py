@@ -12,15 +12,15 @@ from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.curves import is_bag
 from hornbeam.diagnostics.importances import importance
-from hornbeam.diagnostics.inputs import Inputs, has_guests, sample_rows
+from hornbeam.diagnostics.inputs import Inputs, has_external_members, sample_rows
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
 from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
 from hornbeam.diagnostics.recognition import Seen, seen_rows
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.diagnostics.wording import counted
-from hornbeam.ensembles.holdout import RowRelations
 from hornbeam.jit import Array
+from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.reporting.budget import Budget, affordable, first_trees
 
 Basis = Literal["held out", "unchecked", "mixed", "out of fold", "out of bag", "training"]
@@ -137,7 +137,7 @@ class Evidence:
         n_columns = self.given.inputs.n_columns
         n_rows = max(len(self.given), len(self.training or ()))
         most = int(np.clip(_CELLS_CHECKED // n_rows, _FEWEST_CHECKED, 2_000))
-        if n_columns <= most or has_guests(self.model):
+        if n_columns <= most or has_external_members(self.model):
             return np.arange(min(n_columns, most))
         return np.sort(np.argsort(-self.model.model_.gain_by_column(), kind="stable")[:most])
 
@@ -146,7 +146,7 @@ class Evidence:
         n_checked, n_columns = len(self.checked_columns), self.given.inputs.n_columns
         if n_checked == n_columns:
             return None
-        which = "first" if has_guests(self.model) else "most used"
+        which = "first" if has_external_members(self.model) else "most used"
         return f"Of the {n_columns:,} columns, the {n_checked:,} {which} were checked."
 
     @property
@@ -168,7 +168,7 @@ class Evidence:
 
     @cached_property
     def drivers(self) -> Drivers | None:
-        if has_guests(self.model):
+        if has_external_members(self.model):
             return None
         return self._shuffle() if why_no_shap(self.model) else self._explain()
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import narwhals as nw
 import numpy as np
 
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.data.targets import one_a_row
 from hornbeam.diagnostics.wording import printable
 from hornbeam.jit import Array
@@ -19,7 +19,7 @@ class RowNames(NamedTuple):
 
     def of(self, rows: Array) -> list[str]:
         own = rows.tolist() if self.names is None else self.names[rows]
-        return [printable(level_text(name)) for name in own]
+        return [printable(category_text(name)) for name in own]
 
 
 def numbers_in_file(numbers: Any) -> RowNames:

@@ -10,5 +10,5 @@ from hornbeam.core.impurities.quadratic import GINI, SQUARED
 
 _IMPORTED = [own for own in globals().values() if isinstance(own, Criterion)]
 CRITERIA = {name: own for own in _IMPORTED for name in own.names}
-OF_CLASSES = [name for name, own in CRITERIA.items() if own.takes == "classes"]
-OF_AMOUNTS = [name for name in CRITERIA if name not in OF_CLASSES]
+FOR_CLASSIFICATION = [name for name, own in CRITERIA.items() if own.takes == "classes"]
+FOR_REGRESSION = [name for name in CRITERIA if name not in FOR_CLASSIFICATION]

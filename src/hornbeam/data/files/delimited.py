@@ -28,7 +28,7 @@ from hornbeam.data.files.header import SEPARATORS, Row, each_row, find_header, l
 from hornbeam.data.files.odd_rows import Layout, OddRows
 from hornbeam.data.files.plain_rows import PlainSplitter, Split
 from hornbeam.data.files.request import Choice, Request
-from hornbeam.data.files.spellings import GAPS, NEITHER, TOTALS, parse_number
+from hornbeam.data.files.spellings import MISSING_MARKERS, NEITHER, TOTALS, parse_number
 from hornbeam.data.files.splitting import join_splits
 from hornbeam.data.files.units import PERCENT
 from hornbeam.jit import Array
@@ -87,7 +87,7 @@ class Delimited:
         """Of the header, likewise in each run."""
         self._n_told, self._last_line = 0, ""
         self._with_offsets: set[int] = set()
-        self._gaps = GAPS | self.typist.markers
+        self._gaps = MISSING_MARKERS | self.typist.markers
         self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
         for at, name in enumerate(self.header):
             if not name.strip() and any(self._sample(at)):

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hornbeam.core.text import tidy
 from hornbeam.data.files.request import Request, fold
-from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number
+from hornbeam.data.files.spellings import MISSING_MARKERS, NEITHER, parse_number
 
 SEPARATORS = "\t;|,"
 MAX_ROW_LENGTH = 2_000_000
@@ -134,7 +134,7 @@ def _holds_values(rows: list[Row], at: int, wanted: set[str]) -> bool:
             return True
         if _is_number(cell):
             numbers.append(tidy(cell))
-        elif tidy(cell).lower() not in GAPS and any(map(_is_number, column)):
+        elif tidy(cell).lower() not in MISSING_MARKERS and any(map(_is_number, column)):
             return False
     # Columns may be numbered, or named for years.
     is_numbering = len(numbers) > 1 and all(

@@ -15,7 +15,7 @@ from hornbeam.data.files.ahead import read_ahead
 from hornbeam.data.files.request import Request, fold
 from hornbeam.data.files.spool import Spool, Ticket
 from hornbeam.data.files.target import has_value
-from hornbeam.data.pieces import gaps_like, table_in_pieces
+from hornbeam.data.pieces import missing_like, table_in_pieces
 from hornbeam.data.table import Table
 
 
@@ -133,4 +133,4 @@ def _as_form(column: Column, form: Form) -> Column:
     nothing = np.empty(0, form.dtype)
     models: dict[str, Column] = dict.fromkeys("mM", Times(nothing, form.zone))
     models["O"] = Labels(nothing, [])
-    return gaps_like(models.get(form.dtype.kind, Numbers(nothing)), len(column[0]))
+    return missing_like(models.get(form.dtype.kind, Numbers(nothing)), len(column[0]))

@@ -16,7 +16,7 @@ from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.learned import Linear
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.schema import Categories, Durations, Hashes, Instants, Schema
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
 
 Content = Literal["numbers", "dates", "times", "text"]
@@ -101,7 +101,7 @@ class Request:
             model=estimator.model_,
             units=units if isinstance(units, dict) else {},
             missing=[*self.missing, *map(str, markers if isinstance(markers, list) else ())],
-            labels=list(map(level_text, estimator.classes_)) if has_words else (),
+            labels=list(map(category_text, estimator.classes_)) if has_words else (),
         )
 
     def option(self, name: str, value: str | None = None) -> str:

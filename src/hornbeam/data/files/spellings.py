@@ -13,8 +13,33 @@ from typing import Any
 Readings = tuple[Any, Any]
 NEITHER: Readings = (None, None)
 
-GAPS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "?", "-", "--", ".", "<na>", "\\n"}
-GAPS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!", "\u2013", "\u2014"}
+MISSING_MARKERS = {
+    "",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    ".",
+    "<na>",
+    "\\n",
+}
+MISSING_MARKERS |= {
+    "#n/a",
+    "#div/0!",
+    "#value!",
+    "#num!",
+    "#ref!",
+    "#name?",
+    "#null!",
+    "\u2013",
+    "\u2014",
+}
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 CURRENCY_SIGN = r" ?(?:[A-Z]{0,2}+[$£¥]|[฿\u20a0-\u20c0]) ?"
 

@@ -16,7 +16,7 @@ from hornbeam.core.text import TRUTHS, tidy
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.request import Content
-from hornbeam.data.files.spellings import GAPS, NEITHER, parse_number
+from hornbeam.data.files.spellings import MISSING_MARKERS, NEITHER, parse_number
 from hornbeam.data.files.units import Amount, Expected, is_currency, is_fraction, read_amount
 from hornbeam.jit import Array
 
@@ -58,8 +58,10 @@ class Survey:
 
     @cached_property
     def is_value(self) -> Array:
-        is_gap = np.array([text.lower() in GAPS for text in self.all_texts], bool)
-        return np.asarray((self.all_counts > 0) & ~is_gap)
+        is_missing_value = np.array(
+            [text.lower() in MISSING_MARKERS for text in self.all_texts], bool
+        )
+        return np.asarray((self.all_counts > 0) & ~is_missing_value)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -76,7 +78,9 @@ class Survey:
         places = {*range(0, n_cells, n_cells // SAMPLE_SIZE + 1)}
         places.update(np.flatnonzero(counts * SAMPLE_SIZE > counts.sum()).tolist())
         texts = [self.all_texts[at] for at in sorted(places) if counts[at]]
-        return [text for text in texts if text.lower() not in GAPS] or self.texts[:SAMPLE_SIZE]
+        return [text for text in texts if text.lower() not in MISSING_MARKERS] or self.texts[
+            :SAMPLE_SIZE
+        ]
 
     @property
     def is_truth(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.core.learned import Learned, Linear, Lookup
 from hornbeam.core.model import Model
-from hornbeam.core.routing import LEVEL_SET
+from hornbeam.core.routing import CATEGORY_SET
 from hornbeam.core.schema import Schema
 from hornbeam.formats.exporters.trees import used_features
 
@@ -39,7 +39,7 @@ def with_level_sets(model: Model, format: str, most_levels: int) -> Model:
     nodes, sets, n_bytes, n_levels = model.nodes.copy(), [model.sets], len(model.sets), 0
     for feature, how in lookups.items():
         places = np.flatnonzero(nodes["feature"] == feature)
-        by_code = how.by_code(int(schema.level_counts[how.columns[0]]))
+        by_code = how.by_code(int(schema.category_counts[how.columns[0]]))
         if (n_levels := n_levels + len(places) * len(by_code) * model.width) > most_levels:
             widest = max(lookups, key=lambda at: len(lookups[at].cells))
             cause = f"is split on by its statistics, and {format} would list its levels too often"
@@ -47,7 +47,7 @@ def with_level_sets(model: Model, format: str, most_levels: int) -> Model:
         keys, found = np.unique(nodes["threshold"][places], return_inverse=True)
         goes_left = by_code <= floats_of_keys(keys)[:, None]
         sets.append(bits := np.packbits(goes_left, axis=1, bitorder="little"))
-        nodes["feature"][places], nodes["form"][places] = how.columns[0], LEVEL_SET
+        nodes["feature"][places], nodes["form"][places] = how.columns[0], CATEGORY_SET
         nodes["threshold"][places] = n_bytes + found * bits.shape[1]
         nodes["missing_left"][places] = goes_left[found, 0]
         n_bytes += bits.size

@@ -82,7 +82,7 @@ def _header(model: Model) -> dict[str, Any]:
         raise ValueError(f"LightGBM has no {link} link for several outputs. Export to ONNX or SQL.")
     infos = [
         ":".join(map(str, range(-1, count))) if count >= 0 else "[-inf:inf]"
-        for count in schema.level_counts[: schema.n_columns].tolist()
+        for count in schema.category_counts[: schema.n_columns].tolist()
     ]
     return header | {"feature_names": _names(schema), "feature_infos": " ".join(infos)}
 

@@ -116,7 +116,7 @@ class FeatureMatrix:
         )
         numbers = self._codes(columns[0])
         for column in columns[1:]:
-            scaled = apply("Mul", numbers, schema.level_counts[column] + 1)
+            scaled = apply("Mul", numbers, schema.category_counts[column] + 1)
             numbers = apply("Add", scaled, self._codes(column))
         return apply(
             "LabelEncoder",

@@ -113,7 +113,7 @@ class Dialect:
         return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
 
     def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
-        """Of a column of any type: the text of `level_text`, to be compared byte by byte.
+        """Of a column of any type: the text of `category_text`, to be compared byte by byte.
 
         It need be right only for these levels.
         """

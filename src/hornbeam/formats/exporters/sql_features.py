@@ -57,7 +57,7 @@ def _cell_name(how: Lookup) -> str:
 
 def _cell(dialect: Dialect, schema: Schema, how: Lookup) -> str:
     first, second = how.columns
-    number = f"CAST(f{first} + 1 AS BIGINT) * {schema.level_counts[second] + 1} + f{second} + 1"
+    number = f"CAST(f{first} + 1 AS BIGINT) * {schema.category_counts[second] + 1} + f{second} + 1"
     return f"COALESCE({dialect.position(how.cells.tolist(), number)}, {len(how.cells)})"
 
 
@@ -65,7 +65,7 @@ def _look_up(dialect: Dialect, schema: Schema, how: Lookup) -> str:
     if len(how.columns) > 1:
         return dialect.item(how.values, _cell_name(how))
     (column,) = how.columns
-    return dialect.item(how.by_code(int(schema.level_counts[column])), f"f{column} + 1")
+    return dialect.item(how.by_code(int(schema.category_counts[column])), f"f{column} + 1")
 
 
 def _linear(dialect: Dialect, how: Linear) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.formats.exporters.sql_dialect import (
     Columns,
     Dialect,
@@ -166,5 +166,5 @@ def _floats_by_bits(levels: Sequence[str]) -> Iterator[tuple[str, str]]:
         with suppress(ValueError):
             number = float(level)
             is_bigint = number.is_integer() and abs(number) < _WHOLE_FLOATS
-            if not is_bigint and level_text(number) == level:
+            if not is_bigint and category_text(number) == level:
                 yield struct.pack(">d", number).hex(), level

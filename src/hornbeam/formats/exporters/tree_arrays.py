@@ -15,8 +15,8 @@ import numpy as np
 
 from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import levels_of
-from hornbeam.core.routing import LEVEL_LIST, LEVEL_SET, THRESHOLD
+from hornbeam.core.nodes import categories_of
+from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD
 from hornbeam.core.schema import Integers
 from hornbeam.formats.exporters.limits import float_thresholds
 from hornbeam.jit import Array
@@ -181,7 +181,7 @@ def _flatten(model: Model, weighted_values: Array, number: int) -> _FlatTree:
 
 
 def _longest_path(nodes: Array, steps: Array) -> int:
-    for level in reversed(levels_of(nodes)):
+    for level in reversed(categories_of(nodes)):
         splits = level[steps[level] > 0]
         lefts = nodes["left"][splits]
         steps[splits] += np.maximum(steps[lefts], steps[lefts + 1])
@@ -208,17 +208,17 @@ def _category_cuts(model: Model, splits: Array) -> tuple[Array, Array]:
     """The codes after which each split changes sides, and their count. A missing value is -1."""
     if not len(splits):
         return np.empty(0), np.empty(0, np.int64)
-    n_categories, starts = model.schema.level_counts[splits["feature"]], splits["threshold"]
+    n_categories, starts = model.schema.category_counts[splits["feature"]], splits["threshold"]
 
     def words(places: Array) -> Array:
         return np.asarray(model.sets[places] | model.sets[places + 1].astype(np.int64) << 8)
 
     # Pairs of a split and a category that does not go with the missing values, each as one number.
     stride = int(n_categories.max()) + 2
-    owners, codes = _ranges(np.where(splits["form"] == LEVEL_SET, n_categories, 0))
+    owners, codes = _ranges(np.where(splits["form"] == CATEGORY_SET, n_categories, 0))
     goes_left = model.sets[starts[owners] + (codes + 1 >> 3)] >> (codes + 1 & 7) & 1
     in_sets = (owners * stride + codes + 1)[goes_left != splits["missing_left"][owners]]
-    lists = np.flatnonzero(splits["form"] == LEVEL_LIST)
+    lists = np.flatnonzero(splits["form"] == CATEGORY_LIST)
     owners, places = _ranges(words(starts[lists]))
     in_lists = lists[owners] * stride + words(starts[lists][owners] + 2 + 2 * places)
     apart = np.concatenate([in_sets, in_lists])

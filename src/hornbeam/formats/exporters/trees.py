@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
-from hornbeam.core.nodes import left_levels, levels_of
+from hornbeam.core.nodes import categories_of, left_categories
 from hornbeam.jit import Array
 
 
@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     def totals(self, amounts: Array) -> Array:
         """For each node, the sum of `amounts` over its leaves."""
         totals, is_leaf = amounts.copy(), self.is_leaf
-        for level in reversed(levels_of(self.nodes)):
+        for level in reversed(categories_of(self.nodes)):
             splits = level[~is_leaf[level]]
             lefts = self.nodes["left"][splits]
             totals[splits] = totals[lefts] + totals[lefts + 1]
@@ -88,7 +88,7 @@ def used_features(model: Model) -> list[int]:
 
 def levels_on_side(model: Model, node: Any, is_left: bool) -> Array:
     """Never empty, which formats forbid: a level that no row has stands in for none."""
-    goes_left = left_levels(model, node)
+    goes_left = left_categories(model, node)
     levels = np.flatnonzero(goes_left == is_left)
     return levels if len(levels) else np.array([len(goes_left)])
 

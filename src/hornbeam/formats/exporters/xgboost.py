@@ -40,7 +40,7 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     if link == "logit" and not classes:
         objective = "reg:logistic"
     n_classes, n_targets = (n_outputs, 1) if link == "softmax" else (0, n_outputs)
-    is_category = schema.level_counts[: schema.n_columns] >= 0
+    is_category = schema.category_counts[: schema.n_columns] >= 0
     forest = {
         "cats": _categories(schema),
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(len(trees))},

@@ -17,8 +17,8 @@ from scipy.sparse.csgraph import breadth_first_order
 from hornbeam.core.building import ModelBuilder
 from hornbeam.core.keys import keys_of_floats
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link, Model
-from hornbeam.core.routing import LEVEL_SET
-from hornbeam.core.schema import MAX_LEVELS, Categories, Schema, Unordered
+from hornbeam.core.routing import CATEGORY_SET
+from hornbeam.core.schema import MAX_CATEGORIES, Categories, Schema, Unordered
 from hornbeam.formats.importers.result import unsupported
 from hornbeam.formats.validation import check_model, check_schema, require
 from hornbeam.jit import Array
@@ -60,8 +60,10 @@ def coded_column(
     levels: Sequence[str], codes: Array | None = None, kind: type[Unordered] = Categories
 ) -> CodedColumn:
     """`codes` ascend, and by default count from 0."""
-    if len(levels) > MAX_LEVELS:
-        raise unsupported(f"a column with {len(levels):,} categories (the limit is {MAX_LEVELS:,})")
+    if len(levels) > MAX_CATEGORIES:
+        raise unsupported(
+            f"a column with {len(levels):,} categories (the limit is {MAX_CATEGORIES:,})"
+        )
     if len(set(levels)) < len(levels):
         raise unsupported("a column in which two categories have the same text, as 1 and '1' do")
     described = kind(tuple(sorted(levels)))
@@ -159,7 +161,7 @@ def _fitted(tree: SourceTree, columns: dict[int, CodedColumn], width: int) -> Fi
     nodes["threshold"][by_threshold] = _keys(tree.threshold[order[by_threshold]])
     sets = bytearray()
     for place in np.flatnonzero(is_split & ~by_threshold).tolist():
-        nodes["form"][place], nodes["threshold"][place] = LEVEL_SET, len(sets)
+        nodes["form"][place], nodes["threshold"][place] = CATEGORY_SET, len(sets)
         sets += _level_set(tree, int(order[place]), columns[int(nodes["feature"][place])])
     values = tree.values[order[~is_split]].astype(np.float64).tobytes()
     return FittedTree(nodes.tobytes(), values, bytes(sets), tree.output, weight=tree.weight)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import Link
-from hornbeam.data.columns import level_text
+from hornbeam.data.columns import category_text
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,
@@ -177,7 +177,7 @@ def _columns(
             "columns, as with an ordered category: it does not record which values are whose",
             "Train with each categorical feature, and no other, as an unordered category.",
         )
-    return {column: coded_column(list(map(level_text, own))) for column, own in values.items()}
+    return {column: coded_column(list(map(category_text, own))) for column, own in values.items()}
 
 
 def _is_dictionary_of(column: int, values: list[Any], ranges: list[str]) -> bool:

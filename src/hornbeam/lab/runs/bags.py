@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.ensembles.averaging import running_means
 from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
 from hornbeam.estimators.forest import RandomForestClassifier, RandomForestRegressor
 from hornbeam.jit import Array
 from hornbeam.lab.members import Member, counted, leaves_of
 from hornbeam.lab.runs.base import Run
+from hornbeam.learners.averaging import running_means
 
 
 class BaggingRun(Run):

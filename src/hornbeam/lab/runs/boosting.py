@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from hornbeam.inference.links import probabilities
 from hornbeam.jit import Array
 from hornbeam.lab.members import Member, leaves_of
 from hornbeam.lab.problems import Axis
 from hornbeam.lab.runs.base import Run
 from hornbeam.lab.shades import NO_CLASS
-from hornbeam.predict.links import probabilities
 
 _AREA_OF_LARGEST = 6
 

@@ -19,8 +19,8 @@ from hornbeam.diagnostics.promises import (
 )
 from hornbeam.diagnostics.recognition import recorded_rows
 from hornbeam.diagnostics.wording import number, percent, quoted
-from hornbeam.ensembles import conformal
-from hornbeam.ensembles.holdout import RowRelations
+from hornbeam.learners.validation import conformal
+from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.plot import errors
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
 from hornbeam.reporting.budget import affordable

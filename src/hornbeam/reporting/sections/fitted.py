@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.core.model import LEAF
 from hornbeam.data.columns import Column, Labels, Times, plain_values
-from hornbeam.diagnostics.inputs import gaps, has_guests
+from hornbeam.diagnostics.inputs import gaps, has_external_members
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.wording import cell, counted, joined, number, percent, printable, quoted
 from hornbeam.estimators.tree import DecisionTree
@@ -37,7 +37,7 @@ def model_name(model: Any) -> str:
 
 
 def _size(model: Any) -> str:
-    if has_guests(model):
+    if has_external_members(model):
         return f"{len(model):,} × {type(model.estimators_[0]).__name__}"
     return counted(model.model_.n_trees, "tree")
 
@@ -87,7 +87,7 @@ def _setting(value: Any) -> str:
 
 def _model_table(model: Any) -> Listing:
     rows: list[list[str | Cell]] = [["Kind", model_name(model)], ["Size", _size(model)]]
-    if not has_guests(model):
+    if not has_external_members(model):
         rows.append(["Leaves", f"{np.count_nonzero(model.model_.nodes['feature'] == LEAF):,}"])
     if getattr(model, "stopped_early_", False) is True:
         rows.append(["Stopped early", f"After {counted(model.n_estimators_, 'round')}"])
@@ -159,15 +159,15 @@ def _columns_table(evidence: Evidence) -> Listing:
 
 
 def _describe(column: Column) -> tuple[str, str]:
-    is_gap = gaps(column)
-    if is_gap.all():
+    is_missing_value = gaps(column)
+    if is_missing_value.all():
         return "Empty", ""
     if isinstance(column, Labels):
-        counts = np.bincount(column.codes[~is_gap])
+        counts = np.bincount(column.codes[~is_missing_value])
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         shown = [quoted(column.levels[code]) for code in order[:2]]
         return "Category", joined(shown + [""] * (len(order) - len(shown)), 2)
-    values = plain_values(column)[~is_gap]
+    values = plain_values(column)[~is_missing_value]
     kind = "Number"
     if isinstance(column, Times):
         kind = "Time" if values.dtype.kind == "m" else "Date, in UTC" if column.zone else "Date"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.diagnostics.inputs import has_guests
+from hornbeam.diagnostics.inputs import has_external_members
 from hornbeam.diagnostics.wording import joined, percent, quoted
 from hornbeam.reporting.blocks import Listing, Section
 from hornbeam.reporting.evidence import Evidence, sentences
@@ -76,7 +76,7 @@ def _doubt(evidence: Evidence, scored: Scored) -> str | None:
 
 
 def _unchecked_gain(evidence: Evidence) -> float:
-    if has_guests(evidence.model):
+    if has_external_members(evidence.model):
         return 1.0
     return float(np.delete(evidence.model.feature_importances_, evidence.checked_columns).sum())
 

@@ -1,1 +1,0 @@
-"""Loops around the rules, one package a device."""

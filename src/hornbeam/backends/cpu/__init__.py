@@ -1,1 +1,0 @@
-"""Threaded, vectorised kernels."""

@@ -1,0 +1,1 @@
+"""The engine for large batches, which applies each split to a block of rows at once."""

@@ -1,0 +1,220 @@
+"""A block of rows, read into columns of keys.
+
+A *short key* is an int32: for a float32 what a key is for a float64, and for a category its code.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.features import FLOAT32, READABLE, Sources, read_keys
+from hornbeam.core.keys import MISSING
+from hornbeam.inference.bitmask.bits import BLOCK, WORDS
+from hornbeam.inference.bitmask.masks import mask_keys, mask_short_keys
+from hornbeam.inference.bitmask.stored import mask_entries, read_entries
+from hornbeam.inference.traversal.paths import walk_entries
+from hornbeam.inference.traversal.walk import Rows
+from hornbeam.jit import (
+    Bytes,
+    Int32s,
+    Int64s,
+    Struct,
+    Task,
+    call,
+    clear,
+    inline,
+    kernel,
+    prefetch,
+    span_at,
+    stack,
+)
+from hornbeam.jit.lookups import load_four_columns
+from hornbeam.jit.simd import lane_min, load, minimum, store, where
+from hornbeam.jit.spans import CACHE_LINE
+
+SHORT_MISSING = -(2**31)
+_FLOAT64 = READABLE.index(np.dtype(np.float64))
+_TILE_BYTES = 2**14
+
+
+def _float_reader(form: int, bits: Any) -> Any:
+    size, missing = np.dtype(bits).itemsize, int(np.iinfo(bits).min)
+    infinity = int(np.array(np.inf, READABLE[form]).view(bits))
+
+    @inline
+    def as_keys(own: Any) -> Any:
+        magnitude = own & ~missing
+        return where(magnitude > infinity, missing, where(own < 0, 0 - magnitude, magnitude))
+
+    @inline
+    def are_side_by_side(sources: Sources, place: int) -> bool:
+        first, n_alike = sources[place], 0
+        for other in range(place, min(place + 4, len(sources))):
+            own, address = sources[other], first.address + (other - place) * size
+            n_alike += (own.form == form) & (own.stride == first.stride) & (own.address == address)
+        return n_alike == 4 and first.stride >= 4 * size
+
+    @inline
+    def read(sources: Sources, start: int, count: int, keys: Any) -> None:
+        """Whole vectors of the features that have this form."""
+        place = 0
+        while place < len(sources):
+            source, own, n_read = sources[place], keys[place * BLOCK :], 1
+            first, step = source.address + start * source.stride, source.stride // size
+            if source.form != form:
+                pass
+            elif step == 1:
+                for row in range(0, count, WORDS):
+                    store(own, row, as_keys(load(span_at(first, bits, count), row, WORDS)))
+            elif are_side_by_side(sources, place):
+                matrix, n_read = span_at(first, bits, count * step), 4
+                for row in range(0, count, WORDS):
+                    columns = load_four_columns(matrix[row * step :], step)
+                    for column in range(4):
+                        store(own, column * BLOCK + row, as_keys(columns[column]))
+            else:
+                stride = source.stride
+                for row in range(count):
+                    own[row] = span_at(first + row * stride, bits, 1)[0]
+                for row in range(0, count, WORDS):
+                    store(own, row, as_keys(load(own, row, WORDS)))
+            place += n_read
+
+    @inline
+    def read_in_tiles(sources: Sources, start: int, count: int, keys: Any) -> None:
+        widest = 1
+        for place in range(len(sources)):
+            widest = max(widest, sources[place].stride)
+        # The rows of a matrix stay in cache while each of their columns is read.
+        tile, n_whole = max(_TILE_BYTES // widest & -WORDS, WORDS), count & -WORDS
+        for row in range(0, n_whole, tile):
+            read(sources, start + row, min(tile, n_whole - row), keys[row:])
+        for place in range(len(sources) if count < BLOCK else 0):
+            source, own = sources[place], keys[place * BLOCK + n_whole :]
+            if source.form == form:
+                first = source.address + (start + n_whole) * source.stride
+                for row in range(count - n_whole):
+                    own[row] = span_at(first + row * source.stride, bits, 1)[0]
+                store(own, 0, as_keys(load(own, 0, WORDS)))
+
+    return read_in_tiles
+
+
+_singles, _doubles = _float_reader(FLOAT32, np.int32), _float_reader(_FLOAT64, np.int64)
+
+
+@kernel
+def _read_singles(sources: Sources, start: int, count: int, keys: Int32s) -> None:
+    _singles(sources, start, count, keys)
+
+
+@kernel
+def _read_doubles(sources: Sources, start: int, count: int, keys: Int64s) -> None:
+    _doubles(sources, start, count, keys)
+
+
+class Readers(Struct):
+    """A kernel is None, and so not compiled, unless some feature has its form."""
+
+    has_singles: bool
+    has_doubles: bool
+    read_singles: Task
+    read_doubles: Task
+    mask_short_keys: Task
+    mask_keys: Task
+    read_entries: Task
+    mask_entries: Task
+    walk_entries: Task
+
+
+def readers_of(rows: Rows, walks_entries: bool) -> Readers:
+    if len(rows.bounds):
+        return _sparse_readers(walks_entries)
+    forms = set(rows.sources["form"].tolist())
+    return _readers(FLOAT32 in forms, _FLOAT64 in forms, forms == {FLOAT32})
+
+
+@cache
+def _readers(has_singles: bool, has_doubles: bool, has_only_singles: bool) -> Readers:
+    return Readers(
+        has_singles=has_singles,
+        has_doubles=has_doubles,
+        read_singles=_read_singles if has_singles else None,
+        read_doubles=_read_doubles if has_doubles else None,
+        mask_short_keys=mask_short_keys if has_singles else None,
+        mask_keys=None if has_only_singles else mask_keys,
+        read_entries=None,
+        mask_entries=None,
+        walk_entries=None,
+    )
+
+
+@cache
+def _sparse_readers(walks_entries: bool) -> Readers:
+    walker = walk_entries if walks_entries else None
+    return Readers(False, False, None, None, None, None, read_entries, mask_entries, walker)
+
+
+@inline
+def is_single(rows: Rows, place: int) -> bool:
+    return rows.sources[place].form == FLOAT32
+
+
+@inline
+def _lowest(keys: Any) -> int:
+    lowest = load(keys, 0, 64)
+    for row in range(64, BLOCK, 64):
+        lowest = minimum(lowest, load(keys, row, 64))
+    return lane_min(lowest)
+
+
+@kernel
+def read_columns(
+    rows: Rows,
+    readers: Readers,
+    are_levels: Bytes,
+    needs_keys: bool,
+    start: int,
+    count: int,
+    keys: Int64s,
+    short_keys: Int32s,
+) -> bool:
+    """Whether an ordered feature has a gap. A float32 has a full key too only if `needs_keys`."""
+    numbers, has_missing = stack(np.int64, BLOCK)[:count], False
+    for row in range(count):
+        numbers[row] = start + row
+    if count < BLOCK:
+        clear(keys)
+        clear(short_keys)
+    if readers.has_singles:
+        call(readers.read_singles, (rows.sources, start, count, short_keys))
+    if readers.has_doubles:
+        call(readers.read_doubles, (rows.sources, start, count, keys))
+    for place in range(len(are_levels)):
+        own, short = keys[place * BLOCK :], short_keys[place * BLOCK :]
+        is_short = is_single(rows, place)
+        is_unread = rows.sources[place].form != _FLOAT64
+        if is_unread and (needs_keys or not is_short):
+            read_keys(rows.sources[place], numbers, own)
+        if are_levels[place]:
+            for row in range(count):
+                short[row] = where(own[row] == MISSING, 0, own[row] + 1)
+        elif not has_missing:
+            has_missing = _lowest(short) == SHORT_MISSING if is_short else _lowest(own) == MISSING
+    return has_missing
+
+
+@kernel
+def prefetch_column(sources: Sources, place: int, start: int, quarter: int) -> None:
+    """Ask for a quarter of a feature's share of a block, which may lie past the last row."""
+    source = sources[place]
+    address, size = source.address + start * source.stride, source.stride * BLOCK // 4
+    if source.stride > 8:  # The features of a matrix divide its rows among them.
+        size //= len(sources)
+        address += 4 * place * size
+    ahead = span_at(address + quarter * size, np.uint8, size)
+    for at in range(0, size if size <= 2 * BLOCK else 0, CACHE_LINE):
+        prefetch(ahead, at)

@@ -1,0 +1,210 @@
+"""For each distinct test in a run of trees, the mask of a block's rows that go right.
+
+A *band* is up to 255 thresholds of one feature, or up to 32 level sets of one category.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from hornbeam.core.keys import MISSING
+from hornbeam.core.routing import key_goes_left
+from hornbeam.inference.bitmask.bits import BLOCK, WORDS, between, transpose
+from hornbeam.inference.traversal.walk import Trees
+from hornbeam.jit import Array, Int32s, Int64s, Struct, inline, kernel, record, stack
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, gather, lookup
+from hornbeam.jit.simd import convert, count_true, lane_numbers, lane_sum, load, splat, store, where
+
+MOST_THRESHOLDS, MOST_SETS = 255, 32
+SPARE_MASKS = 32
+"""A band may write this many masks past its own."""
+MOST_SEARCHED, RUN = 256 if HAS_WIDE_REGISTERS else 32, 8
+"""A search tree has at most so many entries. Past that, it leads to a *run* of sorted edges."""
+BAND = record(
+    place=np.int64,
+    first_mask=np.int64,
+    n_tests=np.int64,
+    start=np.int64,  # In the edges, or in `sides`.
+    n_codes=np.int64,  # Of a category; otherwise 0.
+)
+Band: TypeAlias = Annotated[Any, BAND]
+_MOST_PERMUTED = 64 if HAS_WIDE_REGISTERS else 16
+_EIGHT, _SEVENTEEN = 8 * WORDS, 17 * WORDS
+
+
+class Tests(Struct):
+    bands: Annotated[Array, BAND]
+    edges: Int64s
+    """Each band's thresholds as a search tree: entry 1 is the root, and n leads to 2n, 2n + 1.
+
+    The runs of a band that has them come after room for the largest tree.
+    """
+    short_edges: Int32s
+    """The same, for the short keys of float32 values."""
+    sides: Int32s
+    """For each code of a category, a bit for each of the band's sets: 1 if it goes right."""
+
+
+@kernel
+def write_sides(trees: Trees, nodes: Int64s, band: Band, sides: Int32s) -> None:
+    for test in range(band.n_tests):
+        node = trees.nodes[nodes[test]]
+        for code in range(band.n_codes):
+            goes_left = key_goes_left(where(code == 0, MISSING, code - 1), node, trees.sets)
+            sides[band.start + code] |= (1 - goes_left) << test
+
+
+def _search_level(size: int) -> Any:
+    @inline
+    def descend(edges: Any, n_edges: int, keys: Any, codes: Any) -> None:
+        for row in range(0, BLOCK if n_edges >= size else 0, WORDS):
+            code = load(codes, row, WORDS)
+            is_above = load(keys, row, WORDS) > lookup(edges[size:], size, code)
+            store(codes, row, where(is_above, code + code + 1, code + code))
+
+    return descend
+
+
+_second, _third, _fourth, _fifth, _sixth, _seventh, _eighth = (
+    _search_level(2**level) for level in range(1, 8)
+)
+
+
+@inline
+def _search_runs(runs: Any, keys: Any, codes: Int32s, dtype: Any) -> None:
+    """Each key meets its whole run at once. Eight keys' counts share one sum, in four bits each."""
+    shifts = convert(4 * lane_numbers(RUN), dtype)
+    for first in range(0, BLOCK, RUN):
+        before = load(codes, first, RUN) * RUN
+        counts = splat(0, dtype, RUN)
+        for row in range(RUN):
+            is_below = load(runs, codes[first + row] * RUN, RUN) < keys[first + row]
+            counts |= where(is_below, splat(1 << 4 * row, dtype, RUN), 0)
+        store(codes, first, before + convert(lane_sum(counts) >> shifts & 15, np.int32))
+
+
+@inline
+def _n_searched(n_edges: int) -> int:
+    return n_edges // RUN if n_edges >= MOST_SEARCHED else n_edges
+
+
+@inline
+def _search_tree(edges: Any, n_searched: int, keys: Any, codes: Any) -> None:
+    """How many edges are below each key: level by level, so that no step waits for another."""
+    for row in range(0, BLOCK, WORDS):
+        key = load(keys, row, WORDS)
+        store(codes, row, where(key > edges[1], (key ^ key) + 1, 0))
+    _second(edges, n_searched, keys, codes)
+    _third(edges, n_searched, keys, codes)
+    _fourth(edges, n_searched, keys, codes)
+    _fifth(edges, n_searched, keys, codes)
+    if HAS_WIDE_REGISTERS:
+        _sixth(edges, n_searched, keys, codes)
+        _seventh(edges, n_searched, keys, codes)
+        _eighth(edges, n_searched, keys, codes)
+
+
+@kernel
+def _search_short_tree(edges: Int32s, n_searched: int, keys: Int32s, codes: Int32s) -> None:
+    _search_tree(edges, n_searched, keys, codes)
+
+
+@inline
+def _search_by_halves(edges: Int64s, n_edges: int, keys: Int64s, codes: Int32s) -> bool:
+    """Find runs by the keys' high halves, if no run begins with the half that another ends with.
+
+    A key that is then led one run too low is above all of that run, and below all of the next.
+    """
+    if n_edges < MOST_SEARCHED:
+        return False
+    runs, has_ties = edges[MOST_SEARCHED:], False
+    for first in range(RUN, n_edges, RUN):
+        has_ties |= runs[first - 1] >> 32 == runs[first] >> 32
+    if has_ties:
+        return False
+    high_edges, high_keys = stack(np.int32, MOST_SEARCHED), stack(np.int32, BLOCK)
+    store(high_edges, 0, convert(load(edges, 0, MOST_SEARCHED) >> 32, np.int32))
+    for row in range(0, BLOCK, WORDS):
+        store(high_keys, row, convert(load(keys, row, WORDS) >> 32, np.int32))
+    _search_short_tree(high_edges, n_edges // RUN, high_keys, codes)
+    return True
+
+
+@inline
+def code_of_key(edges: Int64s, n_edges: int, key: int) -> int:
+    """How many edges are below one key."""
+    node, size = 1, 1
+    while size <= _n_searched(n_edges):
+        node, size = 2 * node + (key > edges[node]), 2 * size
+    if n_edges < MOST_SEARCHED:
+        return node - size
+    first = (node - size) * RUN
+    return first + count_true(load(edges, MOST_SEARCHED + first, RUN) < key)
+
+
+@inline
+def _at_least(planes: Int32s, masks: Int32s) -> None:
+    """From four bits of a number, lowest first, to masks of whether it is at least 0 to 16."""
+    store(masks, 0, splat(-1, np.int32, WORDS))
+    store(masks, 16 * WORDS, splat(0, np.int32, WORDS))
+    for bit in range(4):
+        plane = load(planes, bit * WORDS, WORDS)
+        for number in range(1 << bit):
+            lower = load(masks, number * WORDS, WORDS)
+            store(masks, number * WORDS, plane | lower)
+            store(masks, (number + (1 << bit)) * WORDS, plane & lower)
+
+
+@kernel
+def _mask_codes(codes: Int32s, n_tests: int, masks: Int32s) -> None:
+    """Mask n has the rows whose code is over n."""
+    planes = stack(np.int32, _EIGHT)
+    for at in range(0, _EIGHT, WORDS):
+        low = load(codes, at, WORDS) | load(codes, at + _EIGHT, WORDS) << 8
+        high = load(codes, at + 2 * _EIGHT, WORDS) | load(codes, at + 3 * _EIGHT, WORDS) << 8
+        store(planes, at, low | high << 16)
+    transpose(planes, 8)
+    units, sixteens = stack(np.int32, _SEVENTEEN), stack(np.int32, _SEVENTEEN)
+    _at_least(planes, units)
+    _at_least(planes[4 * WORDS :], sixteens)
+    for sixteen in range((n_tests + 15) >> 4):
+        reached = load(sixteens, sixteen * WORDS, WORDS)
+        passed = load(sixteens, (sixteen + 1) * WORDS, WORDS)
+        for unit in range(16):
+            mask = between(load(units, (unit + 1) * WORDS, WORDS), reached, passed)
+            store(masks, (16 * sixteen + unit) * WORDS, mask)
+
+
+@kernel
+def mask_short_keys(tests: Tests, band: Band, keys: Int32s, masks: Int32s) -> None:
+    edges, codes = tests.short_edges[band.start :], stack(np.int32, BLOCK)
+    _search_short_tree(edges, _n_searched(band.n_tests), keys, codes)
+    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
+        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int32)
+    _mask_codes(codes, band.n_tests, masks)
+
+
+@kernel
+def mask_keys(tests: Tests, band: Band, keys: Int64s, masks: Int32s) -> None:
+    edges, wide, codes = tests.edges[band.start :], stack(np.int64, BLOCK), stack(np.int32, BLOCK)
+    if HAS_WIDE_REGISTERS or not _search_by_halves(edges, band.n_tests, keys, codes):
+        _search_tree(edges, _n_searched(band.n_tests), keys, wide)
+        for row in range(0, BLOCK, WORDS):
+            store(codes, row, convert(load(wide, row, WORDS), np.int32))
+    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
+        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int64)
+    _mask_codes(codes, band.n_tests, masks)
+
+
+@kernel
+def mask_levels(tests: Tests, band: Band, codes: Int32s, masks: Int32s) -> None:
+    sides = tests.sides[band.start :]
+    if band.n_codes <= _MOST_PERMUTED:
+        for row in range(0, BLOCK, WORDS):
+            store(masks, row, lookup(sides, _MOST_PERMUTED, load(codes, row, WORDS)))
+    else:
+        for row in range(0, BLOCK, 4):
+            store(masks, row, gather(sides, codes[row:], 4))
+    transpose(masks, 32)

@@ -1,0 +1,92 @@
+"""Which engine is quickest for a batch. They all give the same bits."""
+
+from __future__ import annotations
+
+import math
+from enum import IntEnum
+
+import numpy as np
+
+from hornbeam.core.model import LEAF, Model
+from hornbeam.inference.bitmask.bits import BLOCK
+from hornbeam.inference.bitmask.tracing import MOST_SPLITS
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
+
+# Nanoseconds, as measured with AVX2. A step takes a row down one split.
+_PLAIN_STEP, _KEYED_STEP, _DIRECT_STEP, _SEARCHED_STEP, _LEAF_VALUE = 6.5, 2.7, 4.0, 12.0, 0.8
+_DENSE_KEY, _SPARSE_KEY, _MASKED_KEY, _MASKED_ABSENCE = 1.2, 0.6, 1.0, 0.1
+_FORK, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
+_LEAST_LAYOUT = 1e6
+"""So that a program which predicts little waits for few kernels to compile or load."""
+_CALL, _TERM = 120_000, 2
+"""The Python of the general path, and one term of a linear feature for a row."""
+_IDLE_ROWS = 8
+"""Each turn of a walk costs as much as so many more rows."""
+_MOST_DENSE_FEATURES = 4096
+"""A block holds all of their keys."""
+
+
+class Engine(IntEnum):
+    PLAIN, KEYED_PATHS, DIRECT_PATHS, BLOCKS = range(4)
+
+
+def is_compact(model: Model) -> bool:
+    """Whether forks can number its nodes."""
+    return max(len(model.nodes), len(model.values)) < 2**31
+
+
+def _covered_depth(model: Model) -> float:
+    """Of one tree's training rows. On sparse data, trees are far deeper than their size says."""
+    if not model.n_trees:
+        return 0.0
+    nodes = model.nodes[slice(*model.roots[model.n_trees // 2 :][:2])]
+    with np.errstate(all="ignore"):  # Covers may be anything.
+        depth = float((nodes["cover"] * (nodes["feature"] != LEAF)).sum() / nodes["cover"][0])
+    return depth if depth < len(nodes) else 0.0
+
+
+class Chooser:
+    """A layout is made once the time that it would have saved so far has paid for it."""
+
+    def __init__(self, model: Model, n_features: int) -> None:
+        n_splits = len(model.nodes) / (2 * max(model.n_trees, 1))
+        depth = 1.1 * math.log2(1 + n_splits)
+        self._depth, self._leaf = max(depth, _covered_depth(model)), _LEAF_VALUE * model.width
+        self._n_features = n_features
+        splits = min(n_splits / 100, 1.8 * depth) / (2 if HAS_WIDE_REGISTERS else 1)
+        self._masked_tree = splits + self._leaf / 4
+        n_terms = sum(len(how.inputs) for how in model.schema.learned)
+        row = self.row_times(model.n_trees, True)[Engine.KEYED_PATHS] + n_terms * _TERM
+        self.most_quick_rows = max(int(_CALL / row), 1)
+        """Up to here, the short path saves more than a better engine could."""
+        plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
+        forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
+        self._unpaid_forks = forks if is_compact(model) else math.inf
+        self._unpaid_plan = plan
+
+    def row_times(self, n_trees: int, is_dense: bool) -> tuple[float, float, float, float]:
+        """For each engine, about how many nanoseconds a row takes."""
+        n_steps, leaves = n_trees * self._depth, n_trees * self._leaf + 1
+        keys = self._n_features * (_DENSE_KEY if is_dense else _SPARSE_KEY)
+        masks = self._n_features * (_MASKED_KEY if is_dense else _MASKED_ABSENCE)
+        return (
+            n_steps * _PLAIN_STEP + keys + leaves,
+            n_steps * _KEYED_STEP + keys + leaves,
+            n_steps * (_DIRECT_STEP if is_dense else _SEARCHED_STEP) + leaves,
+            n_trees * self._masked_tree + masks + 1,
+        )
+
+    def choose(self, n_rows: int, n_trees: int, is_dense: bool) -> tuple[Engine, float]:
+        """The engine, and about how many nanoseconds it will take on one thread."""
+        plain, keyed, direct, blocks = self.row_times(n_trees, is_dense)
+        engine = Engine.DIRECT_PATHS if direct < keyed else Engine.KEYED_PATHS
+        plain, paths = plain * (n_rows + _IDLE_ROWS), min(keyed, direct) * (n_rows + _IDLE_ROWS)
+        blocks *= n_rows + -n_rows % BLOCK  # A block costs the same however few rows it has.
+        self._unpaid_forks -= plain - min(paths, blocks)
+        if self._unpaid_forks > 0:
+            return Engine.PLAIN, plain
+        if blocks < paths and not (is_dense and self._n_features > _MOST_DENSE_FEATURES):
+            self._unpaid_plan -= paths - blocks
+            if self._unpaid_plan <= 0:
+                return Engine.BLOCKS, blocks
+        return engine, paths

@@ -1,0 +1,104 @@
+"""The short path for one row or a few, where nearly all of the time would otherwise be Python's."""
+
+from __future__ import annotations
+
+import struct
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.model import Model
+from hornbeam.core.schema import Categories
+from hornbeam.data.derivation import inputs_of, recipe_for
+from hornbeam.inference.traversal.compact_nodes import Forks
+from hornbeam.inference.traversal.layouts import make_ladders
+from hornbeam.inference.traversal.row import MOST_ROW_FEATURES, FewRows, predict_rows
+from hornbeam.jit import Array
+from hornbeam.jit.quick_calls import as_builtin
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_PLAIN = {float, int, bool, np.float64, np.float32, np.int64}
+_MOST_CONVERTED = 2**16
+"""Cells. The general path reads common integers in place, and only the columns in use."""
+
+
+def suits(model: Model, used: Array) -> bool:
+    schema, inputs = model.schema, inputs_of(model.schema, used)
+    kinds = map(schema.kinds.get, inputs.tolist())
+    return (
+        all(kind is None or isinstance(kind, Categories) for kind in kinds)
+        and bool((inputs < schema.n_columns).all())
+        and len(inputs) + len(schema.learned) <= MOST_ROW_FEATURES
+        and model.combination != "median"
+        and not model.needs_offset
+    )
+
+
+def _make_job(model: Model, used: Array, compact: Forks) -> FewRows:
+    schema, inputs = model.schema, inputs_of(model.schema, used)
+    learned = schema.learned_among(used.tolist())
+    features = np.append(used, np.setdiff1d([*inputs, *learned], used)).astype(np.int64)
+    places = np.zeros(schema.n_features, np.int64)
+    places[features] = np.arange(len(features))
+    return FewRows(
+        ladders=make_ladders(compact, schema.category_counts[used] + 1),
+        n_columns=schema.n_columns,
+        n_places=len(features),
+        single_dtype=id(_SINGLE),
+        double_dtype=id(_DOUBLE),
+        columns=inputs,
+        column_places=places[inputs],
+        are_levels=(schema.category_counts[inputs] >= 0).view(np.uint8),
+        recipe=recipe_for(learned, places, schema.category_counts),
+        base=model.base,
+        divisor=model.divisor,
+    )
+
+
+class RowPredictor:
+    def __init__(self, model: Model, used: Array, compact: Forks) -> None:
+        schema, self._job = model.schema, _make_job(model, used, compact)
+        self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
+        self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.are_levels.any()
+        # Twice the first name, so that the getter gives a tuple even for one column.
+        self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
+        self._pack_into = struct.Struct(f"{schema.n_columns}d").pack_into
+        self._levels = [
+            (at, kind.positions, kind.find)
+            for at, kind in schema.kinds.items()
+            if isinstance(kind, Categories)
+        ]
+
+    def predict(self, X: Any) -> Array | None:
+        """None for anything unusual, which the general path then reads or refuses."""
+        if type(X) is np.ndarray and self._takes_arrays:
+            raw = np.empty((len(X), self._n_outputs))
+            if self._run(X, raw):
+                return raw
+            is_convertible = X.dtype.kind in "fiub" and X.size <= _MOST_CONVERTED
+            row = X.astype(_DOUBLE) if is_convertible else None
+        else:
+            raw = np.empty((1, self._n_outputs))
+            row = self._read_dict(X) if type(X) is dict else None
+        return raw if row is not None and self._run(row, raw) else None
+
+    def _read_dict(self, X: dict[Any, Any]) -> Array | None:
+        if self._get is None:
+            return None
+        try:
+            *values, _ = self._get(X)
+        except KeyError:
+            return None
+        for at, positions, find in self._levels:
+            if type(text := values[at]) is str:
+                values[at] = positions[text] if text in positions else find(text)
+            elif text is not None:
+                return None
+        if not _PLAIN.issuperset(map(type, values)):
+            values = [np.nan if value is None else value for value in values]
+            if not _PLAIN.issuperset(map(type, values)):
+                return None
+        row = np.empty(self._shape)
+        self._pack_into(row.data, 0, *values)
+        return row

@@ -1,0 +1,204 @@
+"""Raw predictions and leaves, for features that match a model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.features import DenseFeatures, Features, PiecedFeatures, in_memory, pieces_of
+from hornbeam.core.model import Model
+from hornbeam.core.threads import thread_count
+from hornbeam.data.extraction import Extractor
+from hornbeam.data.memory import fits_in_memory
+from hornbeam.inference.bitmask.batches import Plan
+from hornbeam.inference.bitmask.plans import make_plan
+from hornbeam.inference.choice import Chooser, Engine, is_compact
+from hornbeam.inference.drivers import Work, by_blocks, by_walks
+from hornbeam.inference.few_rows import RowPredictor, suits
+from hornbeam.inference.medians import LeafMedians
+from hornbeam.inference.traversal.compact_nodes import Forks
+from hornbeam.inference.traversal.layouts import make_forks
+from hornbeam.inference.traversal.walk import Trees, mark_used
+from hornbeam.jit import Array
+
+_TREES_A_PASS, _NANOSECONDS_A_THREAD = 16, 100_000
+_NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
+
+
+class Predictor:
+    def __init__(self, model: Model) -> None:
+        self.model, self.most_quick_rows = model, 1
+        """The longest array for `few_rows`. It grows once the layouts for that have paid."""
+
+    @cached_property
+    def used_features(self) -> Array:
+        """The features to extract, in this order."""
+        is_used = np.zeros(self.model.schema.n_features + 1, np.uint8)
+        mark_used(self.model.nodes, is_used)
+        return np.flatnonzero(is_used[1:].view(bool))
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return Extractor(self.model.schema, self.used_features)
+
+    @cached_property
+    def trees(self) -> Trees:
+        model, used = self.model, self.used_features
+        places = np.zeros(model.schema.n_features, np.int64)  # Untouched pages cost nothing.
+        places[used] = np.arange(len(used))
+        return Trees(
+            n_features=len(used),
+            places=places,
+            width=model.width,
+            nodes=model.nodes,
+            values=model.weighted_values(),
+            sets=model.sets,
+            roots=model.roots,
+            first_values=model.first_values,
+            outputs=model.outputs,
+        )
+
+    @cached_property
+    def _forks(self) -> Forks:
+        return make_forks(self.trees)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self.model, self.used_features, self._forks)
+
+    @cached_property
+    def _leaf_forks(self) -> Forks:
+        """Leaves may share a row of values, so the other forks cannot tell them apart."""
+        return make_forks(self.trees, names_leaves=True)
+
+    @cached_property
+    def _leaf_plan(self) -> Plan:
+        return make_plan(self.model, self.used_features, self._leaf_forks)
+
+    @cached_property
+    def few_rows(self) -> Callable[[Any], Array | None]:
+        """From an array or a dict to its raw prediction, or None if it is not plain rows."""
+        if is_compact(self.model) and suits(self.model, self.used_features):
+            return RowPredictor(self.model, self.used_features, self._forks).predict
+        return lambda X: None
+
+    @cached_property
+    def _medians(self) -> LeafMedians:
+        return LeafMedians(self.model)
+
+    @cached_property
+    def _chooser(self) -> Chooser:
+        return Chooser(self.model, len(self.used_features))
+
+    @cached_property
+    def _leaf_chooser(self) -> Chooser:
+        """Leaves have layouts of their own to pay for."""
+        return Chooser(self.model, len(self.used_features))
+
+    def _choose(
+        self, features: Features, n_trees: int, names_leaves: bool, n_jobs: int | None
+    ) -> tuple[Engine, int]:
+        """The engine, and the threads that it is worth."""
+        is_dense = isinstance(features, DenseFeatures)
+        chooser = self._leaf_chooser if names_leaves else self._chooser
+        engine, time = chooser.choose(features.n_rows, n_trees, is_dense)
+        if engine is not Engine.PLAIN and not names_leaves:
+            self.most_quick_rows = chooser.most_quick_rows
+        return engine, thread_count(n_jobs, time / _NANOSECONDS_A_THREAD)
+
+    def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
+        """Rows × outputs, by the engine that suits the model and the batch."""
+        if isinstance(features, PiecedFeatures):
+            raw = np.empty((features.n_rows, self.model.n_outputs))
+            for rows, piece in pieces_of(features):
+                raw[rows] = self.raw(piece, None if offset is None else offset[rows], n_jobs)
+            return raw
+        model = self.model
+        if model.combination == "median":
+            return next(self.staged(features, offset, model.n_trees, n_jobs))
+        return self.raw_by(features, offset, *self._choose(features, model.n_trees, False, n_jobs))
+
+    def raw_by(
+        self, features: Features, offset: Array | None, engine: Engine, n_threads: int
+    ) -> Array:
+        model, n_rows = self.model, features.n_rows
+        times = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))
+        is_walk = engine is not Engine.BLOCKS
+        raw = self._start(n_rows, offset) if is_walk else np.empty((n_rows, model.n_outputs))
+        work = Work(features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, times[engine])
+        if not is_walk:
+            starts = model.base if offset is None else self._start(n_rows, offset)
+            by_blocks(work, self._plan, starts)
+            return raw
+        compact = None if engine is Engine.PLAIN else self._forks
+        by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
+        if self._divisor != 1:
+            raw /= self._divisor
+        return raw
+
+    @cached_property
+    def _divisor(self) -> float:
+        return self.model.divisor
+
+    def _start(self, n_rows: int, offset: Array | None) -> Array:
+        raw = np.empty((n_rows, self.model.n_outputs))
+        raw[:] = self.model.base if offset is None else self.model.base + offset
+        return raw
+
+    def staged(
+        self, features: Features, offset: Array | None, step: int, n_jobs: int | None
+    ) -> Iterator[Array]:
+        """The raw predictions after every `step` trees."""
+        model = self.model
+        if model.combination == "median":
+            leaves = self.leaves(features, n_jobs)
+            for stop in range(step, model.n_trees + 1, step):
+                yield self._medians.of(leaves[:, :stop])[:, None]
+            return
+        raw = self._start(features.n_rows, offset)
+        if fits_in_memory(8 * features.n_rows * len(self.used_features)):
+            features = in_memory(features)  # Or else a source is read again for each pass.
+        values = self.trees.values.reshape(-1, model.width)
+        for tree, rows in enumerate(self._each_trees_value_rows(features, n_jobs)):
+            output, count = model.outputs[tree], tree + 1
+            raw[:, output : output + model.width] += values.take(rows, axis=0)
+            if count % step == 0 or count == model.n_trees:
+                is_mean = model.combination == "mean"
+                yield raw / model.weights[:count].sum() if is_mean else raw.copy()
+        if not model.n_trees:
+            yield raw
+
+    def leaves(self, features: Features, n_jobs: int | None, trees: range | None = None) -> Array:
+        """Rows × trees, each counted from its tree's root."""
+        trees = range(self.model.n_trees) if trees is None else trees
+        leaves = np.empty((features.n_rows, len(trees)), np.int32)
+        for rows, piece in pieces_of(features) if leaves.size else ():
+            choice = self._choose(piece, len(trees), True, n_jobs)
+            self.write_leaves(piece, trees, leaves[rows], *choice)
+        return leaves
+
+    def write_leaves(
+        self, features: Features, trees: range, leaves: Array, engine: Engine, n_threads: int
+    ) -> None:
+        times = self._leaf_chooser.row_times(len(trees), isinstance(features, DenseFeatures))
+        work = Work(features, trees, _NO_VALUES, leaves, n_threads, times[engine])
+        if engine is Engine.BLOCKS:
+            by_blocks(work, self._leaf_plan, _NO_VALUES)
+        else:
+            compact = None if engine is Engine.PLAIN else self._leaf_forks
+            by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
+
+    def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
+        """Rows × width for each tree in turn: its leaves' own values."""
+        values = self.model.values.reshape(-1, self.model.width)
+        return (values.take(rows, axis=0) for rows in self._each_trees_value_rows(features, n_jobs))
+
+    def _each_trees_value_rows(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
+        model = self.model
+        for first in range(0, model.n_trees, _TREES_A_PASS):
+            trees = range(model.n_trees)[first : first + _TREES_A_PASS]
+            for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
+                yield model.value_rows(leaves, tree)

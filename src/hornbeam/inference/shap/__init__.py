@@ -1,0 +1,1 @@
+"""Kernels that work out SHAP values."""

@@ -1,0 +1,1 @@
+"""A blend of boosters, chosen by cross-validation."""

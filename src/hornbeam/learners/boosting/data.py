@@ -1,0 +1,150 @@
+"""What a booster finds out about its rows before it holds any out."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from hornbeam.core import portable, sums, workers
+from hornbeam.core.features import Features
+from hornbeam.core.model import FittedTree, Link
+from hornbeam.core.schema import Schema
+from hornbeam.data.copies import DistinctRows
+from hornbeam.data.cycles import Cycles, judge_cycles
+from hornbeam.data.dated_samples import dated_samples
+from hornbeam.data.row_weights import RowWeight, measure_row_weight
+from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.targets import count_classes
+from hornbeam.data.training_table import read_training_table
+from hornbeam.data.wild_targets import cap_like_training, cap_wild_targets
+from hornbeam.jit import Array
+from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.outliers import way_back
+from hornbeam.learners.boosting.trend import trend_tree
+from hornbeam.learners.objectives import FOR_REGRESSION
+from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.validation.holdout import RowRelations
+
+_ROWS_FOR_A_MEDIAN = 1024
+_TREND_DEPTH, _FEWEST_TREND_LEAVES = 6, 8
+
+
+@dataclass(frozen=True)
+class BoostingData:
+    schema: Schema
+    features: Features
+    distinct: DistinctRows | None
+    relations: RowRelations
+    row_weight: RowWeight
+    cycles: Cycles
+    n_observations: int
+    """The rows in use, with copies counted once."""
+
+    def count_observations(self, rows: Array) -> int:
+        """Among some of the rows in use."""
+        if self.distinct is None:
+            return workers.count(rows)
+        places = np.searchsorted(self.relations.rows, rows)
+        return workers.total(int(np.count_nonzero(self.distinct.is_first[places])))
+
+    def count_rare(self, y: Array) -> int:
+        """The observations outside the commonest class, or above the lowest target."""
+        rows = self.relations.rows
+        y = y if len(rows) == len(y) else y[rows]
+        y = y if self.distinct is None else y[self.distinct.is_first]
+        if y.dtype.kind == "i":
+            return self.n_observations - int(sums.weight_by_group(y, None, count_classes(y)).max())
+        return workers.total(int(np.count_nonzero(y > workers.lowest(y.min(initial=np.inf)))))
+
+
+def examine(job: Job) -> BoostingData:
+    """It also caps the job's wild targets, and sets the fewest rounds that those left need."""
+    training, settings = job.training, job.settings
+    outcomes = training.outcomes.take(training.used)
+    holds_rows_out = job.is_auto or settings.n_iter_no_change is not None
+    schema, features, distinct = read_training_table(
+        training.table,
+        training.used,
+        np.atleast_2d(outcomes.y.T),
+        job.schema,
+        holds_rows_out or job.wants("category_statistics") or job.wants("linear_columns"),
+        outcomes.weights is not None,
+    )
+    if loss := FOR_REGRESSION.get(job.loss_name):
+        training.outcomes = _tamed(training, features, loss.link)
+        outcomes = training.outcomes.take(training.used)
+        if (given := job.validation) is not None:
+            given.outcomes = replace(
+                given.outcomes, y=cap_like_training(given.outcomes.y, outcomes.y)
+            )
+    if settings.loss == "squared_error" and job.is_auto and job.earlier is None:
+        job.least_way = way_back(training.outcomes, training.used)
+    has_classes = outcomes.y.dtype.kind == "i"
+    classes = training.outcomes.y if has_classes else None
+    return BoostingData(
+        schema,
+        features,
+        distinct,
+        RowRelations.of(training.used, classes, job.groups, job.times, distinct),
+        measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
+        _judge_cycles(job, features, schema, outcomes),
+        workers.count(training.used) if distinct is None else distinct.count,
+    )
+
+
+def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcomes) -> Cycles:
+    rows, earlier = job.training.used, job.earlier
+    judge = partial(
+        judge_cycles, features, schema, rows, np.atleast_2d(outcomes.y.T), outcomes.weights
+    )
+    cycles = judge(_leaves_for_trend(job) > 0)
+    if earlier is None or cycles.trending is None:
+        return cycles
+    # A warm start adds no tree for a trend, so the model must already have this one.
+    tree = fit_trend(job, features, schema, cycles.trending, rows, earlier.link)
+    has_it = tree is not None and earlier.values.tobytes().startswith(tree.values)
+    return cycles if has_it else judge(False)
+
+
+def fit_trend(
+    job: Job, features: Features, schema: Schema, column: int, rows: Array, link: Link
+) -> FittedTree | None:
+    outcomes = job.training.outcomes.take(rows)
+    (sample,) = dated_samples(features, schema, [column], rows, outcomes.y[None], outcomes.weights)
+    return trend_tree(sample, column, link, _leaves_for_trend(job))
+
+
+def _leaves_for_trend(job: Job) -> int:
+    """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
+    settings, outcomes = job.settings, job.training.outcomes
+    is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
+    is_limited = (
+        settings.symmetric_trees or settings.min_samples_leaf != 1 or settings.min_split_gain
+    )
+    if not (is_plain and job.loss_name) or is_limited:
+        return 0
+    depth = _TREND_DEPTH if settings.max_depth in ("auto", None) else settings.max_depth
+    count = min(2 ** min(depth, _TREND_DEPTH), settings.max_leaf_nodes or 2**_TREND_DEPTH)
+    return int(count) if count >= _FEWEST_TREND_LEAVES else 0
+
+
+def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
+    outcomes, shifts, scales = rows.outcomes.take(rows.used), None, None
+    if outcomes.offset is not None and link == "log":
+        # A short exposure makes an ordinary count look like a huge rate.
+        logs = outcomes.offset[:, 0]
+        usual = np.median(workers.joined(spaced_rows(logs, _ROWS_FOR_A_MEDIAN)))
+        scales = portable.exp(np.clip(logs - usual, 0, 100))
+    elif outcomes.offset is not None:
+        shifts = outcomes.offset.T
+    y = np.atleast_2d(outcomes.y.T)
+    tamed = cap_wild_targets(
+        y, features, rows.used, outcomes.weights, shifts, scales, link == "log"
+    )
+    if tamed is y:
+        return rows.outcomes
+    every_y = rows.outcomes.y.copy()
+    every_y[rows.used] = tamed.T.reshape(outcomes.y.shape)
+    return replace(rows.outcomes, y=every_y)

@@ -1,0 +1,126 @@
+"""Make a booster whose rows are on a GPU. Bins are chosen on the host, as they are for the CPU."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.core.dataset import Bins
+from hornbeam.core.features import dense_features
+from hornbeam.core.random import Purpose, draws
+from hornbeam.core.schema import Schema
+from hornbeam.data.edges import learn_bins
+from hornbeam.data.encoding import encode
+from hornbeam.data.matching import match_columns
+from hornbeam.data.pieces import table_in_pieces
+from hornbeam.data.table import Table, as_table
+from hornbeam.data.training_table import every_feature
+from hornbeam.jit import Array
+from hornbeam.jit.cuda import is_on_device
+from hornbeam.jit.team import Team
+from hornbeam.learners.boosting.booster import Booster, Plan
+from hornbeam.learners.boosting.data import BoostingData
+from hornbeam.learners.boosting.device_rounds import DeviceBooster
+from hornbeam.learners.boosting.factory import NO_ROWS, Setup
+from hornbeam.learners.boosting.folds import Fold
+from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.validation.holdout import RowRelations
+from hornbeam.trees.cuda.encoding import FLOAT_MATRICES, DeviceCodes, fetch_cells
+
+SAMPLE_ROWS = 2**17
+_CELLS_A_FETCH = 2**25
+
+
+class DeviceSetup(Setup):
+    def __init__(self, job: Job, data: BoostingData, team: Team) -> None:
+        is_borrowed = is_on_device(job.training.table.matrix)
+        on_host, sampled = job, data
+        if is_borrowed:
+            on_host = replace(job, training=(sample := _sample_of(job.training)))
+            features = every_feature(sample.table, data.schema)
+            sampled = replace(data, features=features, relations=RowRelations(sample.used))
+        super().__init__(on_host, sampled, team, team.size)
+        self.job, self.data, first = job, data, on_host.training.used[:1]
+        # The host lays out its books from the codes of one row.
+        fold = self._bench.fold(first, NO_ROWS, job.seed)
+        if len(on_host.training.used) < len(job.training.used):
+            bins = self._with_rare_values(fold.bins)
+            fold = replace(fold, bins=bins, codes=encode(team, fold.features, bins, first))
+        self._one_row = fold
+
+    def _with_rare_values(self, bins: Bins) -> Bins:
+        """A column that looks few-valued in the sample is read in full."""
+        rows, max_bins = self.job.training, self.job.max_bins
+        weights = None if rows.outcomes.weights is None else rows.outcomes.weights[rows.used]
+        few, n_rows = np.flatnonzero(bins.features["n_values"] <= max_bins), len(rows.used)
+        size = max(_CELLS_A_FETCH // n_rows, 1)
+        for start in range(0, len(few), size):
+            part = few[start : start + size]
+            cells = fetch_cells(rows.table.matrix, rows.used, part)
+            features, schema = dense_features(n_rows, list(cells.T), False), Schema(len(part))
+            more = learn_bins(
+                features, schema, np.arange(n_rows), weights, max_bins, self.team.size
+            )
+            more.features["first_edge"] += len(bins.edges)
+            bins.features[part] = more.features
+            bins = Bins(bins.features, np.append(bins.edges, more.edges))
+        return bins
+
+    def release(self) -> None:
+        super().release()
+        del self._one_row
+
+    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+        """Its `codes` are those of one row; `booster` makes the device's."""
+        given = self.job.validation
+        watched = watched if given is None else given.used
+        return replace(
+            self._one_row, features=self.data.features, training=training, watched=watched
+        )
+
+    def booster(self, style: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+        job, training = self.job, self.objective(team, fold.training)
+        blank, validation = self._start(training, fold, 1), None
+        if len(fold.watched):
+            watched = self._watched(team, fold, blank)
+            validation = _encode(job.validation_rows, fold.watched, fold), watched
+        rules = self._tree_rules(style, fold, training)
+        plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, False, rules, seed)
+        codes = _encode(job.training, fold.training, fold)
+        return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
+
+
+def in_pieces(table: Table) -> Table:
+    """A device matrix as a table that the host can read."""
+    columns, step = np.arange(table.n_columns), max(_CELLS_A_FETCH // table.n_columns, 1)
+
+    def read(wanted: Sequence[int]) -> Iterator[Table]:
+        for start in range(0, table.n_rows, step):
+            rows = np.arange(start, min(start + step, table.n_rows))
+            yield as_table(fetch_cells(table.matrix, rows, columns))
+
+    return table_in_pieces(table.n_rows, table.n_columns, None, read, range(table.n_columns))
+
+
+def _sample_of(rows: Rows) -> Rows:
+    """Enough rows of a device matrix to choose bins from, on the host."""
+    used = rows.used
+    if len(used) > SAMPLE_ROWS:
+        order = np.argpartition(draws(0, Purpose.EDGES, used), SAMPLE_ROWS)
+        used = np.sort(used[order[:SAMPLE_ROWS]])
+    cells = fetch_cells(rows.table.matrix, used, np.arange(rows.table.n_columns))
+    return Rows(as_table(cells), rows.outcomes.take(used), np.arange(len(used)))
+
+
+def _encode(rows: Rows, used: Array, fold: Fold) -> DeviceCodes:
+    table, schema, codes = rows.table, fold.schema, DeviceCodes(fold.bins, used)
+    positions = match_columns(table, schema)
+    is_matrix = table.matrix is not None and not table.is_sparse and not schema.kinds
+    if is_matrix and table.matrix.dtype in FLOAT_MATRICES:
+        codes.fill_from_matrix(table.matrix, positions)
+    else:
+        codes.fill_from_features(every_feature(table, schema))
+    return codes

@@ -1,0 +1,369 @@
+"""Turn a booster's parameters and rows into boosters that are ready to run, on any fold."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core import sums, workers
+from hornbeam.core.building import with_trees
+from hornbeam.core.dataset import Codes
+from hornbeam.core.features import Features
+from hornbeam.core.merging import in_terms_of
+from hornbeam.core.model import FittedTree, Model
+from hornbeam.core.schema import Schema
+from hornbeam.core.threads import CELLS_A_THREAD, thread_count
+from hornbeam.data.derivation import with_columns
+from hornbeam.data.encoding import stored_arrays
+from hornbeam.data.extraction import extract
+from hornbeam.data.finer_bins import FINE_BINS
+from hornbeam.data.matching import match_columns
+from hornbeam.data.signal import Signal, make_signal
+from hornbeam.data.table import Table
+from hornbeam.estimators import parameters
+from hornbeam.inference.predictor import Predictor
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team, team_of
+from hornbeam.learners.boosting.booster import Booster, Plan
+from hornbeam.learners.boosting.data import BoostingData, examine, fit_trend
+from hornbeam.learners.boosting.folds import Fold, Wishes, Workbench
+from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.presets import PLAIN, Preset
+from hornbeam.learners.boosting.totals import balanced
+from hornbeam.learners.checkpoint_keys import digests, job_key
+from hornbeam.learners.objectives import FOR_REGRESSION
+from hornbeam.learners.objectives.objective import Objective
+from hornbeam.trees.histogram.quantize import Penalties
+from hornbeam.trees.histogram.workspace import TreeRules
+from hornbeam.trees.shards import BLOCK
+
+NO_ROWS = np.empty(0, np.int64)
+_TRIALS_AT_ONCE = 16
+_TEXTBOOK_SLACK = 0.03
+"""Where its total is about right, a booster of fixed rounds is left as the textbook has it."""
+_FEWEST_DRAWN = 3.5
+"""Features for a split, before rounding down."""
+_DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
+"""A symmetric tree keeps the histograms of a whole level."""
+
+
+@contextmanager
+def setting_up(job: Job) -> Iterator[Setup]:
+    data = examine(job)
+    cells = len(job.training.used) * data.schema.n_features * job.n_outputs
+    # Trials keep several threads busy on even the smallest table.
+    worth = max(cells / CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
+    with team_of(thread_count(job.settings.n_jobs, cells / CELLS_A_THREAD)) as team:
+        yield Setup(job, data, team, thread_count(job.settings.n_jobs, worth))
+
+
+class Setup:
+    def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
+        self.job, self.data, self.team, self.n_threads = job, data, team, n_threads
+        settings, rows, self.schema = job.settings, job.training, (schema := data.schema)
+        self._monotone = parameters.monotone_columns(settings.monotonic_cst, schema)
+        self._trends: dict[int, tuple[Array, FittedTree | None]] = {}
+        self._check_constraints()
+        wishes = Wishes(
+            statistics=job.wants("category_statistics") or bool(settings.symmetric_trees),
+            linear_columns=job.wants("linear_columns"),
+            may_combine=settings.interaction_cst is None,
+            kept_apart=self._monotone,
+            finer_bins=settings.max_bins is None and job.max_bins < FINE_BINS,
+            unused=data.cycles.misleading,
+        )
+        self._bench = Workbench(
+            team,
+            schema,
+            data.features,
+            data.relations,
+            data.distinct,
+            rows.outcomes.weights,
+            self._signal()
+            if wishes.statistics or wishes.linear_columns or wishes.finer_bins
+            else None,
+            wishes,
+            job.max_bins,
+        )
+
+    def _check_constraints(self) -> None:
+        settings = self.job.settings
+        parameters.feature_signs(self._monotone, self.schema)
+        if (
+            self._monotone
+            and self.job.training.outcomes.y.dtype.kind == "i"
+            and self.job.n_outputs > 1
+        ):
+            raise ValueError(
+                "monotonic_cst cannot hold with more than two classes: as one probability rises, "
+                "another must fall. Drop the constraint."
+            )
+        if settings.linear_columns and settings.interaction_cst is not None:
+            raise ValueError("linear_columns=True would undo interaction_cst. Drop one of them.")
+        if settings.symmetric_trees and (obstacle := self._obstacle_to_symmetry()):
+            raise ValueError(f"symmetric_trees=True cannot go with {obstacle}. Drop one of them.")
+
+    def _obstacle_to_symmetry(self) -> str | None:
+        settings = self.job.settings
+        depth = settings.max_depth
+        obstacles = {
+            "monotonic_cst": self._monotone,
+            "interaction_cst": settings.interaction_cst is not None,
+            "max_leaf_nodes": settings.max_leaf_nodes,
+            "min_samples_leaf": settings.min_samples_leaf != 1,
+            "l1_regularization": settings.l1_regularization,
+            "min_split_gain": settings.min_split_gain,
+            "splitter='random'": settings.splitter == "random",
+            "category_statistics=False": settings.category_statistics is False
+            and np.any(self.schema.category_counts > 0),
+            f"a max_depth over {_DEEPEST_SYMMETRIC}": depth != "auto"
+            and (depth is None or depth > _DEEPEST_SYMMETRIC),
+        }
+        return next((name for name, applies in obstacles.items() if applies), None)
+
+    def objective(self, team: Team, rows: Array) -> Objective:
+        job = self.job
+        return job.make_objective(team, job.training.outcomes.take(rows), job.n_outputs)
+
+    def _in_whole_blocks(self, team: Team, rows: Rows, used: Array) -> Objective:
+        """For the rows that a fold's codes are of."""
+        outcomes = rows.outcomes.take(used).in_whole_blocks()
+        return self.job.make_objective(team, outcomes, self.job.n_outputs)
+
+    def release(self) -> None:
+        """Let go of the table, once the last booster has been made."""
+        del self._bench, self.data, self.job.training, self.job.validation
+
+    def _signal(self) -> Signal:
+        job = self.job
+        objective = self.objective(self.team, job.training.used)
+        objective.start_from(objective.best_constant())
+        objective.choose_unit()
+        objective.rows.shape["unit_hessians"] = job.settings.method == "gradient"
+        objective.adapt()
+        objective.derive()
+        pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
+        hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
+        # Where only some outputs can have features, the commonest classes come first.
+        order = np.argsort([-sums.total(own) for own in hessians], kind="stable")
+        rows = job.training
+        return make_signal(
+            [gradients[at] for at in order],
+            hessians[order[0]],
+            objective.weights,
+            rows.used,
+            rows.table.n_rows,
+        )
+
+    def allowed(self, offered: Iterable[Preset]) -> list[Preset]:
+        """The styles with the user's choices in place of their own, less repeats."""
+        settings = self.job.settings
+        if self.job.least_way:  # Any sampling would spread the extreme rows' errors to the rest.
+            offered = [PLAIN]
+        chosen: dict[str, Any] = {
+            "l2": settings.l2_regularization,
+            "row_fraction": settings.subsample,
+            "at_random": settings.splitter and settings.splitter == "random",
+            "is_symmetric": settings.symmetric_trees,
+            "has_linear": settings.linear_columns if self._bench.has_linear else False,
+        }
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        if settings.symmetric_trees:
+            chosen["at_random"] = False
+        elif self._obstacle_to_symmetry():
+            chosen["is_symmetric"] = False
+        if settings.max_depth != "auto" or settings.max_leaf_nodes is not None:
+            chosen["depth"] = None if settings.max_depth == "auto" else settings.max_depth
+        styles = [replace(style, **chosen) for style in offered]
+        for at, style in enumerate(styles if settings.symmetric_trees is None else ()):
+            if (
+                style.is_symmetric
+                and self.schema.n_features << (style.depth or 0) > _HISTOGRAMS_IN_LEVEL
+            ):
+                styles[at] = replace(style, is_symmetric=False)
+        return list(dict.fromkeys(styles))
+
+    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+        """If the user gave validation rows, those are watched."""
+        fold, given = self._bench.fold(training, watched, seed), self.job.validation
+        if given is None:
+            return fold
+        # A column that was empty in training may hold anything here.
+        is_read = np.ones(fold.schema.n_features, bool)
+        is_read[self._bench.empty_columns] = False
+        features = _features_of(given.table, fold.schema, np.flatnonzero(is_read))
+        if not is_read.all():
+            features = with_columns(features, [np.full(given.table.n_rows, np.nan)])
+            features = features.select(np.where(is_read, np.cumsum(is_read) - 1, is_read.sum()))
+        codes = self._bench.codes(features, fold.bins, given.used)
+        return replace(fold, watched=given.used, validation_codes=codes)
+
+    def booster(self, style: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+        job = self.job
+        training = self._in_whole_blocks(team, job.training, fold.training)
+        searches = training.always_searches or not (
+            job.settings.method == "newton" or training.has_unit_hessians
+        )
+        blank = self._start(training, fold, self._width(searches))
+        validation = None
+        if fold.validation_codes is not None:
+            validation = fold.validation_codes, self._watched(team, fold, blank)
+        rules = self._tree_rules(style, fold, training)
+        plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, searches, rules, seed)
+        booster = Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
+        if job.journal is None:
+            return booster
+
+        def catch_up(model: Model) -> None:
+            self._continue_earlier(training, job.training, fold.training, fold, model)
+            if validation is not None:
+                self._continue_earlier(
+                    validation[1], job.validation_rows, fold.watched, fold, model
+                )
+
+        facts = _digest(fold.codes, training), validation and _digest(*validation)
+        key = job_key(job.settings, astuple(style), rate, seed, fold.bins.edges.tobytes(), facts)
+        booster.follow(job.journal, key, catch_up)
+        return booster
+
+    def _start(self, training: Objective, fold: Fold, width: int) -> Model:
+        """Give the objective its first raw predictions, and return the model to add trees to."""
+        earlier, has_offset = self.job.earlier, training.offset is not None
+        if earlier and (earlier.link, earlier.needs_offset) != (training.link, has_offset):
+            raise ValueError("A warm start must keep the kind of loss, and the use of an offset.")
+        base = training.best_constant() if earlier is None else earlier.base
+        training.start_from(base)
+        training.choose_unit()
+        blank = Model(fold.schema, training.link, base, width=width, needs_offset=has_offset)
+        blank = self._with_trend(blank, fold.training)
+        more = blank if blank.n_trees else None
+        self._continue_earlier(training, self.job.training, fold.training, fold, more)
+        return blank
+
+    def _with_trend(self, blank: Model, rows: Array) -> Model:
+        if (column := self.data.cycles.trending) is None or self.job.earlier is not None:
+            return blank
+        if (key := id(rows)) not in self._trends:  # Every style on a fold starts alike.
+            tree = fit_trend(self.job, self.data.features, self.schema, column, rows, blank.link)
+            self._trends[key] = rows, tree
+        return blank if (tree := self._trends[key][1]) is None else with_trees(blank, [tree])
+
+    def _watched(self, team: Team, fold: Fold, blank: Model) -> Objective:
+        watched = self._in_whole_blocks(team, self.job.validation_rows, fold.watched)
+        watched.start_from(blank.base)
+        more = blank if blank.n_trees else None
+        self._continue_earlier(watched, self.job.validation_rows, fold.watched, fold, more)
+        return watched
+
+    def _width(self, searches: bool) -> int:
+        job, asked = self.job, self.job.settings.vector_leaves
+        is_possible = not (searches or self._monotone)
+        has_vectors = job.wants("vector_leaves") and is_possible
+        if job.earlier is not None:
+            has_vectors = job.earlier.width > 1
+        if job.n_outputs > 1 and (asked or has_vectors) and not is_possible:
+            raise ValueError(
+                "Vector leaves take Newton steps with no constraint, so they cannot go with "
+                "method='gradient', a quantile loss or monotonic_cst. Set vector_leaves=False."
+            )
+        return job.n_outputs if has_vectors else 1
+
+    def _continue_earlier(
+        self, objective: Objective, rows: Rows, used: Array, fold: Fold, more: Model | None = None
+    ) -> None:
+        """Give the objective the raw predictions of a warm start's trees, and then of `more`."""
+        if self.job.earlier or more:
+            raw = self._raw_so_far(rows, rows is self.job.training, fold, more)
+            objective.raw[:] = workers.in_whole_blocks(raw[used], BLOCK).T
+
+    def _raw_so_far(self, rows: Rows, are_training: bool, fold: Fold, more: Model | None) -> Array:
+        earlier, raw = self.job.earlier, rows.outcomes.offset
+        if earlier is not None:
+            # On the same rows as before, the earlier trees must see the statistics they saw then.
+            same = in_terms_of(earlier, fold.schema) if are_training else None
+            raw = self._raw(same or earlier, rows, fold if same else None, raw)
+        if more is not None:
+            more = more if earlier is None else replace(more, base=np.zeros_like(more.base))
+            raw = self._raw(more, rows, fold if are_training else None, raw)
+        assert raw is not None
+        return raw
+
+    def _raw(self, model: Model, rows: Rows, fold: Fold | None, offset: Array | None) -> Array:
+        predictor = Predictor(model)
+        if fold is None:
+            features = _features_of(rows.table, model.schema, predictor.used_features)
+        else:
+            features = fold.features.select(predictor.used_features)
+        return predictor.raw(features, offset, self.job.settings.n_jobs)
+
+    def finisher(self, fold: Fold) -> Callable[[Model], Model]:
+        """What a booster does to the trees that it has fitted to the fold."""
+        job, rows = self.job, self.job.training
+        loss = FOR_REGRESSION.get(job.loss_name)
+        if not (job.may_balance and loss and loss.link == "log"):
+            return lambda model: model
+
+        slack = 0.0 if job.is_auto else _TEXTBOOK_SLACK
+
+        def finish(model: Model) -> Model:
+            raw = self._raw_so_far(rows, True, fold, model)
+            return balanced(model, raw[fold.training], rows.outcomes.take(fold.training), slack)
+
+        return finish
+
+    def _tree_rules(self, style: Preset, fold: Fold, training: Objective) -> TreeRules:
+        settings, schema, l2 = self.job.settings, fold.schema, style.l2
+        by_search = training.always_searches or settings.method == "gradient"
+        if (
+            settings.l2_regularization is None
+            and by_search
+            and training.link in ("identity", "sorted")
+        ):
+            l2 = 0.0
+        if settings.l2_regularization is None and self.job.is_auto:
+            l2 *= self.data.row_weight.typical
+        min_count = settings.min_samples_leaf
+        if min_count < 1:
+            min_count = math.ceil(min_count * training.rows.n_all_rows)
+        share = settings.max_features
+        if share == "auto":
+            share = max(style.feature_fraction, min(_FEWEST_DRAWN / schema.n_features, 1.0))
+        varies = fold.bins.features["commonest_fraction"] < 1
+        return TreeRules(
+            max_depth=None if style.depth is None else int(style.depth),
+            max_leaves=settings.max_leaf_nodes,
+            penalties=Penalties(
+                l1=settings.l1_regularization,
+                l2=l2,
+                min_weight=settings.min_child_weight,
+                min_count=min_count,
+                min_gain=settings.min_split_gain,
+                row_weight=self.data.row_weight.typical,
+                noise_weight=self.data.row_weight.of_noise,
+            ),
+            features=parameters.feature_rules(
+                share, settings.interaction_cst, schema, self.job.training.table.is_sparse
+            ),
+            signs=parameters.feature_signs(self._monotone, schema),
+            # With nothing to split on, sampling would only blur the constant.
+            row_fraction=float(style.row_fraction) if varies.any() else 1.0,
+            cuts_at_random=style.at_random,
+            is_symmetric=style.is_symmetric,
+        )
+
+
+def _digest(codes: Codes, objective: Objective) -> list[int]:
+    """Of all that the first round reads."""
+    rows = objective.rows
+    pairs = rows.pairs.reshape(rows.n_outputs, -1)[:, : rows.n_rows]
+    others = *np.atleast_2d(objective.y.T), rows.weights[: rows.n_rows], codes.sparse_rows
+    return digests([*stored_arrays(codes), *objective.raw, *pairs, *others], rows.first_row)
+
+
+def _features_of(table: Table, schema: Schema, wanted: Array) -> Features:
+    return extract(table, schema, match_columns(table, schema), wanted)

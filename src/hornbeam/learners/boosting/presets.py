@@ -1,0 +1,60 @@
+"""Ways of growing boosted trees, and which of them are worth a trial."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from hornbeam.data import copies
+
+_FEW_ROWS, _MANY_ROWS = 1_500, 8_000
+
+
+@dataclass(frozen=True)
+class Preset:
+    depth: int | None = 6
+    l2: float = 1.0
+    row_fraction: float = 1.0
+    feature_fraction: float = 1.0
+    at_random: bool = False
+    is_symmetric: bool = False
+    has_linear: bool = True
+    has_large_sets: bool = False
+    """Whether a category of many levels may be split into sets, beside its statistics."""
+
+    def __str__(self) -> str:
+        shape = "symmetric trees" if self.is_symmetric else "trees"
+        extras = ["random thresholds"] * self.at_random + ["linear columns"] * self.has_linear
+        return f"{shape} of depth {self.depth}" + f", with {' and '.join(extras)}" * bool(extras)
+
+
+TEXTBOOK = Preset(has_large_sets=True)
+
+_SYMMETRIC = Preset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
+PLAIN = Preset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
+_RANDOM = Preset(depth=5, l2=0.5, at_random=True)
+FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
+FOR_A_BLEND = (
+    *FOR_ONE_BOOSTER,
+    Preset(depth=7, feature_fraction=0.25, is_symmetric=True),
+    Preset(is_symmetric=True, has_linear=False),
+    Preset(depth=8, feature_fraction=0.5, at_random=True),
+)
+"""In the order that a time budget takes them."""
+_FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_fraction=0.5, at_random=True)
+"""It draws no rows, so that weights and repeated rows give one model."""
+FOR_A_LARGE_TABLE = (Preset(depth=8), Preset(depth=8, has_linear=False))
+
+
+def bin_count(n_rows: int) -> int:
+    """A node of a small table costs more to scan than to fill, and gains nothing from fine bins."""
+    return 32 if n_rows < _FEW_ROWS else 64 if n_rows < _MANY_ROWS else 255
+
+
+def suited(styles: Iterable[Preset], n_rows: int) -> list[Preset]:
+    """On few rows the best split is often luck, so trees see fewer features and rows."""
+    if n_rows >= _FEW_ROWS:
+        return list(styles)
+    if n_rows < copies.FEW_ROWS:
+        return [_FOR_A_TINY_TABLE]
+    return [replace(style, feature_fraction=0.25, row_fraction=0.85) for style in styles]

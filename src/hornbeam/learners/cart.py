@@ -1,0 +1,302 @@
+"""Prepare a table for deep trees, once for however many are grown on it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core import workers
+from hornbeam.core.dataset import COLUMN, Codes
+from hornbeam.core.features import Features
+from hornbeam.core.impurities import CRITERIA
+from hornbeam.core.model import Model
+from hornbeam.core.narrowing import features_kept, narrow_schema
+from hornbeam.core.schema import Schema
+from hornbeam.core.threads import CELLS_A_THREAD, thread_count
+from hornbeam.data import targets
+from hornbeam.data.cycles import judge_cycles
+from hornbeam.data.derivation import with_columns
+from hornbeam.data.edges import MAX_BINS, learn_bins
+from hornbeam.data.empty_columns import columns_to_fit
+from hornbeam.data.encoding import encode
+from hornbeam.data.errors import refuse_rows
+from hornbeam.data.inference import infer_schema, name_columns
+from hornbeam.data.row_weights import measure_row_weight
+from hornbeam.data.shuffling import moved_codes
+from hornbeam.data.table import MAX_ROWS, Table, as_table
+from hornbeam.data.training_table import TrainingTable, read_training_table
+from hornbeam.data.wild_targets import cap_wild_targets
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.classes import encode_classes
+from hornbeam.jit import Array
+from hornbeam.jit.team import team_of
+from hornbeam.trees.cart.builder import CartSettings
+from hornbeam.trees.cart.panel import NO_PANEL, stretching
+from hornbeam.trees.cart.problem import Problem, with_rows
+
+TREE_CHOICES = {
+    "max_depth": (p.NOTHING, p.whole(1)),
+    "min_samples_split": (p.whole(2), p.SHARE),
+    "min_samples_leaf": (p.whole(1), p.PROPER_SHARE),
+    "min_weight_fraction_leaf": (p.between(0, 0.5),),
+    "max_features": p.MAX_FEATURES,
+    "max_leaf_nodes": (p.NOTHING, p.whole(2)),
+    "min_impurity_decrease": (p.NOT_NEGATIVE,),
+    "ccp_alpha": (p.NOT_NEGATIVE,),
+    "max_bins": (p.NOTHING, p.named("auto"), p.whole(2, MAX_BINS)),
+}
+_NO_CODES = Codes(
+    0,
+    *(np.empty(0, kind) for kind in (COLUMN, np.uint8, np.uint16, np.uint32, np.uint32, np.uint32)),
+)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A table and its targets. Arrays have an entry for each row that has weight."""
+
+    table: Table
+    rows: Array
+    weights: Array | None
+    y: Array
+    """Outputs × rows: amounts, or class numbers."""
+    classes: list[Array] | None
+
+    @property
+    def width(self) -> int:
+        return len(self.y) if self.classes is None else sum(map(len, self.classes))
+
+    def of_all_workers(self, rows: Array) -> Array:
+        """Each worker's given rows, numbered in the whole table."""
+        return workers.joined(rows + workers.first(range(self.table.n_rows)))
+
+    def made_up_for(self, chances: Array | None) -> Examples:
+        """With more weight for rows that are only kept by these `chances`, of all workers' rows."""
+        if chances is None:
+            return self
+        chances = chances[workers.first(self.rows) :][: len(self.rows)]
+        return replace(self, weights=self.weights_or_ones / chances)
+
+    @property
+    def weights_or_ones(self) -> Array:
+        return np.ones(len(self.rows)) if self.weights is None else self.weights
+
+
+def read_examples(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    is_classifier: bool,
+    class_weight: Any = None,
+    known_classes: list[Array] | None = None,
+) -> Examples:
+    table = as_table(X)
+    name_columns(table)
+    weights, outputs = targets.read_weights(sample_weight, table.n_rows), targets.split_outputs(y)
+    if known_classes is not None and len(known_classes) != len(outputs):
+        raise ValueError(f"y has {len(outputs)} outputs, but the model has {len(known_classes)}.")
+    classes, columns = [], []
+    for number, output in enumerate(outputs):
+        if not is_classifier:
+            columns.append(
+                targets.read_numbers(
+                    output, table.n_rows, "y", None if weights is None else weights > 0
+                )
+            )
+            continue
+        known = None if known_classes is None else known_classes[number]
+        own = _class_weight_of(class_weight, number, len(outputs))
+        codes, weights, found = encode_classes(
+            output, table.n_rows, weights, known, own, "y", False
+        )
+        classes.append(found)
+        columns.append(codes)
+    rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+    return Examples(
+        table,
+        rows,
+        None if weights is None else weights[rows],
+        np.array(columns)[:, rows],
+        classes or None,
+    )
+
+
+def _class_weight_of(given: Any, output: int, n_outputs: int) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    each = given if isinstance(given, list | tuple) else [given]
+    if len(each) != n_outputs or not all(p.MAPPING.accepts(one) for one in each):
+        raise ValueError(f"class_weight must be a list of {n_outputs} dicts, one for each output.")
+    return each[output]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    blank: Model
+    """The model to add trees to."""
+    features: Features
+    """Those of the problem."""
+    problem: Problem
+    settings: CartSettings
+    order: Array
+    """The examples in the problem's order."""
+
+    def select(self, wanted: Array) -> Features:
+        """Features by their numbers in the model."""
+        return self.features.select(np.searchsorted(self.problem.feature_numbers, wanted))
+
+
+def training_table(
+    tree: Any, examples: Examples, earlier: Model | None = None, holds_rows_out: bool = False
+) -> TrainingTable:
+    """`tree` has the parameters of a decision tree."""
+    table, named = examples.table, name_columns(examples.table)
+
+    def schema_from(counted: Array | None) -> Schema:
+        if earlier is not None:
+            return earlier.schema
+        categorical = p.categorical_columns(tree.categorical_features, named)
+        return infer_schema(
+            table, counted, categorical, p.monotone_columns(tree.monotonic_cst, named)
+        )
+
+    is_weighted = examples.weights is not None
+    return read_training_table(
+        table, examples.rows, examples.y, schema_from, holds_rows_out, is_weighted
+    )
+
+
+def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
+    if examples.classes is not None:
+        return examples
+    y = cap_wild_targets(examples.y, found.features, examples.rows, examples.weights)
+    return replace(examples, y=y)
+
+
+def prepare(tree: Any, examples: Examples, found: TrainingTable, n_jobs: int | None) -> Prepared:
+    outline = outline_of(tree, examples, found, n_jobs, None, keeps_samples=False, is_bagged=False)
+    return with_all_rows(outline, examples, n_jobs)
+
+
+def outline_of(
+    tree: Any,
+    examples: Examples,
+    found: TrainingTable,
+    n_jobs: int | None,
+    earlier: Model | None,
+    keeps_samples: bool,
+    is_bagged: bool = True,
+) -> Prepared:
+    """Its problem has no rows yet."""
+    y, schema = examples.y, found.schema
+    if earlier is not None and earlier.width != examples.width:
+        raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
+    _check_targets(y, tree.criterion)
+    signs = p.feature_signs(p.monotone_columns(tree.monotonic_cst, schema), schema)
+    if signs.any() and examples.width > (
+        1 if examples.classes is None else 2 if len(y) == 1 else 0
+    ):
+        raise ValueError("monotonic_cst cannot hold with several outputs or more than two classes.")
+
+    n_rows = workers.count(examples.rows)
+    cycles = judge_cycles(found.features, schema, examples.rows, y, examples.weights, False)
+    features = _with_constants(found.features, cycles.misleading)
+    # Bagged trees break ties each their own way, which spreads a split over the repeats.
+    drops_repeats = not (is_bagged or signs.any())
+    columns = columns_to_fit(examples.table, schema, examples.rows, drops_repeats)
+    kept, narrow = features_kept(schema, columns), narrow_schema(schema, columns)
+    features = features.select(kept) if len(kept) < schema.n_features else features
+    max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
+    # Weights place the edges only where there are more values than bins.
+    weights = examples.weights if n_rows > max_bins else None
+    n_threads = _thread_count(n_jobs, features)
+    bins = learn_bins(features, narrow, examples.rows, weights, max_bins, n_threads, True)
+    sizes = [len(own) for own in examples.classes or ()]
+    settings = _settings(tree, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
+    row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
+    settings = replace(settings, row_weight=row_weight.of_noise)
+    problem = Problem(
+        codes=_NO_CODES,
+        bins=bins,
+        holds_floats=narrow.holds_floats,
+        panel=stretching(bins, narrow.holds_floats) if settings.cuts_at_random else NO_PANEL,
+        n_outputs=len(y),
+        width=examples.width,
+        labels=np.empty(0, np.int32),
+        class_ends=np.empty(0, np.int64),
+        output_ends=np.cumsum(sizes, dtype=np.int64),
+        targets=np.empty(0),
+        target_ranks=np.empty(0, np.uint32),
+        signs=signs[kept],
+        feature_numbers=kept,
+    )
+    link: Any = "shares" if sizes else "identity"
+    blank = earlier or Model(schema, link, np.zeros(examples.width), examples.width, "mean")
+    return Prepared(blank, features, problem, settings, np.empty(0, np.int64))
+
+
+def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> Prepared:
+    """Those of every worker."""
+    features, bins, y = outline.features, outline.problem.bins, workers.joined(examples.y, 1)
+    order = np.argsort(y[0], kind="stable")
+    with team_of(_thread_count(n_jobs, features)) as team:
+        if workers.size() == 1:
+            codes = encode(team, features, bins, examples.rows[order])
+        else:
+            codes = encode(team, features, bins, examples.rows)
+            codes = moved_codes(
+                codes, bins, lambda own: workers.joined(own, 1).take(order, 1), len(order)
+            )
+        problem = with_rows(team, outline.problem, codes, y[:, order], outline.settings.wants_panel)
+    if outline.settings.criterion == "absolute_error":
+        ranks = problem.targets.argsort(kind="stable").argsort().astype(np.uint32)
+        problem = replace(problem, target_ranks=ranks)
+    return replace(outline, problem=problem, order=order)
+
+
+def _thread_count(n_jobs: int | None, features: Features) -> int:
+    return thread_count(n_jobs, features.n_rows * features.n_features / CELLS_A_THREAD)
+
+
+def _check_targets(y: Array, criterion: str) -> None:
+    takes = CRITERIA[criterion].takes
+    remedy = f"criterion={criterion!r} takes {takes}."
+    if takes == "positive amounts":
+        refuse_rows(y.min(axis=0) <= 0, "y", "is 0 or less", remedy)
+    elif takes == "counts":
+        refuse_rows(y.min(axis=0) < 0, "y", "is negative", remedy)
+        if not workers.highest(y.any(axis=1)).all():
+            raise ValueError(f"y is 0 in every row, but {criterion=} needs a positive sum.")
+
+
+def _with_constants(features: Features, places: Array) -> Features:
+    """With 0 in place of these features, so that no tree splits on them."""
+    if not len(places):
+        return features
+    wanted = np.arange(features.n_features)
+    wanted[places] = features.n_features
+    return with_columns(features, [np.zeros(features.n_rows, np.float32)]).select(wanted)
+
+
+def _settings(tree: Any, schema: Schema, n_rows: int, keeps_samples: bool) -> CartSettings:
+    def rows(given: Any) -> int:
+        return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
+
+    return CartSettings(
+        criterion=tree.criterion,
+        min_split_rows=max(rows(tree.min_samples_split), 2),
+        min_leaf_rows=rows(tree.min_samples_leaf),
+        min_leaf_fraction=tree.min_weight_fraction_leaf,
+        min_gain_fraction=tree.min_impurity_decrease,
+        max_depth=tree.max_depth and int(tree.max_depth),
+        max_leaves=tree.max_leaf_nodes and int(tree.max_leaf_nodes),
+        n_drawn=p.feature_count(tree.max_features, schema),
+        is_exact=tree.max_bins != "auto",
+        cuts_at_random=tree.splitter == "random",
+        ccp_alpha=tree.ccp_alpha,
+        keeps_samples=keeps_samples,
+    )

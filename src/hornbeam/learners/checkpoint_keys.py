@@ -1,0 +1,49 @@
+"""Keys for a journal's jobs, which are the same however rows are shared among workers."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import joblib
+import numpy as np
+
+from hornbeam.core import workers
+from hornbeam.core.model import MODEL_NODE
+from hornbeam.core.random import derive
+from hornbeam.formats.checkpoint import KEY_SIZE
+from hornbeam.jit import Array, Int64s, kernel
+
+_NOT_IN_MODEL = ("n_jobs", "verbose", "callbacks", "random_state")
+
+
+@kernel
+def _mix(words: Int64s, first: int) -> int:
+    total = 0
+    for place in range(len(words)):
+        total += derive(words[place], first + place)
+    return total
+
+
+def digests(columns: Sequence[Array], first_row: int) -> list[int]:
+    """One for each array, which has a value a row. `first_row` must be a multiple of eight."""
+    totals = np.zeros(len(columns), np.int64)
+    for at, column in enumerate(columns):
+        content, first = np.ascontiguousarray(column).view(np.uint8), first_row * column.itemsize
+        n_whole = len(content) // 8 * 8
+        rest = np.append(content[n_whole:], np.zeros(-len(content) % 8, np.uint8))
+        for part, start in (content[:n_whole], first), (rest, first + n_whole):
+            totals[at : at + 1] += _mix(part.view(np.int64), start // 8)
+    return list(workers.total(totals).tolist())
+
+
+def job_key(estimator: Any, *facts: Any) -> bytes:
+    """`facts` must include the seed, and digests of the data."""
+    parameters = {
+        name: "a function" if callable(value) else value
+        for name, value in estimator.get_params(deep=False).items()
+        if name not in _NOT_IN_MODEL
+    }
+    summary = joblib.hash((MODEL_NODE.descr, parameters, facts), "sha1")
+    return hashlib.blake2b(summary.encode(), digest_size=KEY_SIZE).digest()

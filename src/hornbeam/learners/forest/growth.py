@@ -1,0 +1,161 @@
+"""The two ways for workers to grow a bag of trees. One machine alone is a case of the first."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from hornbeam.core import workers
+from hornbeam.core.dataset import Codes
+from hornbeam.core.model import FittedTree
+from hornbeam.core.random import Purpose, draws, member_key
+from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.data.encoding import encode, stored_arrays
+from hornbeam.data.shuffling import SortedShuffle, moved_codes
+from hornbeam.data.targets import count_classes
+from hornbeam.estimators import parameters as p
+from hornbeam.jit import Array
+from hornbeam.jit.team import ALONE, team_of
+from hornbeam.learners.cart import Examples, Prepared, with_all_rows
+from hornbeam.learners.checkpoint_keys import digests
+from hornbeam.learners.forest.bags import Bags
+from hornbeam.trees.cart.batches import Batcher
+from hornbeam.trees.cart.builder import Cart
+from hornbeam.trees.cart.problem import with_rows
+from hornbeam.trees.cart.sharded import Order, ShardedGrower
+
+_ENTRIES_A_THREAD, _ENTRIES_A_BATCH = 5_000, 2**17
+Keep = Callable[[int, FittedTree], None]
+"""Takes a member's number and its tree, from any thread of the one worker that has it."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """What makes one member differ from another."""
+
+    bags: Bags
+    column_bags: Bags
+    rebalances: bool
+
+    def keys(self, members: Array) -> Array:
+        return draws(self.bags.seed, Purpose.TREE, members)
+
+
+class WholeTrees:
+    """Every worker has all the rows, and grows some of the trees."""
+
+    def __init__(self, outline: Prepared, examples: Examples, n_jobs: int | None) -> None:
+        self._prepared, self._n_jobs = with_all_rows(outline, examples, n_jobs), n_jobs
+        order = self._prepared.order
+        self._weights = workers.joined(examples.weights_or_ones)[order]
+        self._y = workers.joined(examples.y, 1)[:, order]
+
+    def digest(self) -> list[int]:
+        with workers.alone():
+            return _digest(
+                self._prepared.problem.codes, self._y, self._weights, self._prepared.order
+            )
+
+    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
+        prepared, weights, own = self._prepared, self._weights, threading.local()
+        settings = prepared.settings
+        columns_of = prepared.blank.schema.feature_columns[prepared.problem.feature_numbers]
+        n_entries = len(members) * len(weights) * settings.n_drawn
+        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
+        share = np.array(_own_share(members, n_threads), np.int64)
+        most = _ENTRIES_A_BATCH // (len(weights) * max(settings.n_drawn, prepared.problem.width))
+        if settings.ccp_alpha or drawing.rebalances or drawing.column_bags.leaves_some_out:
+            most = 1
+
+        def grow_one(member: int) -> FittedTree:
+            counts, features, given = drawing.bags.counts(member), None, weights
+            if drawing.column_bags.leaves_some_out:
+                features = np.flatnonzero(drawing.column_bags.counts(member)[columns_of])
+            if drawing.rebalances:
+                given = _balanced(weights, counts[prepared.order], self._y)
+            key = member_key(drawing.bags.seed, Purpose.TREE, member)
+            tree: FittedTree = own.cart.grow(given, key, counts, features)
+            return tree
+
+        def grow_batch(batch: Array) -> None:
+            if not hasattr(own, "cart"):
+                own.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
+                own.batcher = Batcher(own.cart, most) if most > 1 else None
+            trees = map(grow_one, batch.tolist())
+            if own.batcher:
+                counts = drawing.bags.counts_of_each(batch)
+                trees = own.batcher.grow(weights, drawing.keys(batch), counts)
+            for member, tree in zip(batch.tolist(), trees, strict=True):
+                keep(member, tree)
+
+        with workers.alone():
+            map_in_threads(grow_batch, list(_batches(share, most, n_threads)), n_threads)
+
+
+def _batches(members: Array, most: int, n_threads: int) -> Iterator[Array]:
+    """They shrink towards the end, so that the threads finish together."""
+    while len(members):
+        size = max(min(most, len(members) // (2 * n_threads - 1)), 1)
+        yield members[:size]
+        members = members[size:]
+
+
+def _own_share(members: Sequence[int], n_threads: int) -> list[int]:
+    """Members go round the workers' first threads, then their second ones, and so on."""
+    threads = workers.gather(n_threads)
+    seats = [rank for turn in range(max(threads)) for rank, own in enumerate(threads) if turn < own]
+    return [own for at, own in enumerate(members) if seats[at % len(seats)] == workers.rank()]
+
+
+class ShardedRows:
+    """Every worker has some of the rows, and a part in every tree. Members draw no columns."""
+
+    def __init__(
+        self, outline: Prepared, examples: Examples, n_threads: int, subtree_rows: int
+    ) -> None:
+        self._settings, self._examples = outline.settings, examples
+        self._n_threads, self._subtree_rows, bins = n_threads, subtree_rows, outline.problem.bins
+        self._deal = deal = SortedShuffle(examples.y[0])
+        with team_of(n_threads) as team:
+            codes = encode(team, outline.features, bins, examples.rows)
+        codes, self._y = moved_codes(codes, bins, deal, deal.n_rows), deal(examples.y)
+        self._shard = with_rows(ALONE, outline.problem, codes, self._y, is_deep=False)
+
+    def digest(self) -> list[int]:
+        weights = self._examples.weights_or_ones
+        order = self._deal(workers.positions(weights))
+        return _digest(self._shard.codes, self._y, self._deal(weights), order)
+
+    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
+        weights, y = self._examples.weights_or_ones, self._examples.y
+
+        def orders() -> Iterator[Order]:
+            for member, key in zip(members, drawing.keys(np.array(members)).tolist(), strict=True):
+                counts = drawing.bags.own_counts(member, len(weights))
+                given = _balanced(weights, counts, y) if drawing.rebalances else weights
+                yield Order(member, key, self._deal(given * counts))
+
+        with team_of(self._n_threads) as team:
+            grower = ShardedGrower(team, self._shard, self._y, self._settings, self._subtree_rows)
+            for member, tree in grower.grow(orders()):
+                keep(member, tree)
+
+
+def _digest(codes: Codes, y: Array, weights: Array, order: Array) -> list[int]:
+    """Of sorted rows. It is the same for both ways, so that either can finish the other's work."""
+    first = workers.first(order)
+    numbers = chain(stored_arrays(codes), [codes.sparse_rows, order])
+    words = chain((own.astype(np.int64) for own in numbers), y.astype(np.float64), [weights])
+    return [digests([own], first)[0] for own in words]
+
+
+def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
+    """Weights under which the classes of each output weigh the same among the rows drawn."""
+    for output in labels:
+        classes = np.arange(count_classes(output))
+        weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
+    return weights

@@ -1,0 +1,103 @@
+"""What a bag keeps of each fit, from which its members' draws can be made again."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import astuple, fields
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.sequential import in_turn
+from hornbeam.jit import Array
+from hornbeam.learners.cart import Examples
+from hornbeam.learners.forest.bags import Bags, RowBags
+
+FitRecord = dict[str, Any]
+"""Of the first fit or of a warm start. It is plain data, as the model file holds it."""
+
+
+def record_fit(members: range, bags: RowBags, column_bags: Bags, examples: Examples) -> FitRecord:
+    weightless = np.setdiff1d(np.arange(examples.table.n_rows), examples.rows, True)
+    return {
+        "members": members,
+        "bags": tuple(getattr(bags, field.name) for field in fields(Bags)),
+        "copies": _listed_copies(bags),
+        "columns": astuple(column_bags),
+        "weightless": examples.of_all_workers(weightless),
+        "targets": _checksum(examples.y),
+    }
+
+
+def _listed_copies(bags: RowBags) -> Array | None:
+    """Each copy's position and item, as floats, which the model file compresses."""
+    if (items := bags.item_of_row) is None:
+        return None
+    positions = np.flatnonzero(np.diff(np.maximum.accumulate(items), prepend=-1) == 0)
+    return np.array([positions, items[positions]], np.float64)
+
+
+def row_bags(fit: FitRecord) -> RowBags:
+    bags, items = Bags(*fit["bags"]), None
+    if (copies := fit.get("copies")) is not None:
+        positions, copied = copies.astype(np.int64)
+        items = np.insert(np.arange(bags.n_items), positions - np.arange(len(positions)), copied)
+    return RowBags(**vars(bags), item_of_row=items)
+
+
+def _checksum(y: Array) -> int:
+    total = 0
+    for output in y:
+        total = in_turn(partial(zlib.crc32, np.ascontiguousarray(output).data), total)
+    return total
+
+
+def each_draw(fits: list[FitRecord]) -> Iterator[Array]:
+    """For each member, how many times it drew each row of the table that it was fitted on."""
+    for fit in fits:
+        bags, gaps = row_bags(fit), fit["weightless"]
+        for member in fit["members"]:
+            counts = bags.counts(member)
+            yield np.insert(counts, gaps - np.arange(len(gaps)), 0) if len(gaps) else counts
+
+
+def all_leave_rows_out(fits: list[FitRecord]) -> bool:
+    """Whether all members left out rows of the table that the latest fit was given."""
+    return all(
+        fit["targets"] == fits[-1]["targets"]
+        and np.array_equal(fit["weightless"], fits[-1]["weightless"])
+        and Bags(*fit["bags"]).leaves_some_out
+        for fit in fits
+    )
+
+
+def _are_copies(copies: Array, n_items: int) -> bool:
+    if not (copies.dtype == np.float64 and copies.ndim == len(copies) == 2):
+        return False
+    positions, items = copies
+    rises = np.all(np.diff(positions, prepend=0, append=n_items + len(positions)) >= 1)
+    return bool(rises and np.all((items >= 0) & (items < n_items)))
+
+
+def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None:
+    """For those that were read from a file."""
+    done = 0
+    for fit in fits:
+        rows, columns, gaps = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
+        copies = fit.get("copies")
+        n_rows = rows.n_items + (0 if copies is None else copies.size // 2)
+        if not (
+            rows.is_sound
+            and (copies is None or _are_copies(copies, rows.n_items))
+            and columns.is_sound
+            and columns.n_items == n_columns
+            and (gaps.dtype, gaps.ndim) == (np.int64, 1)
+            and np.all(np.diff(gaps, prepend=-1, append=n_rows + len(gaps)) > 0)
+            and fit["members"] == range(done, done + len(fit["members"]))
+        ):
+            raise ValueError("its record of the rows that were drawn is wrong")
+        done += len(fit["members"])
+    if done != n_members:
+        raise ValueError("its members are miscounted")

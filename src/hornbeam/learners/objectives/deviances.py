@@ -1,0 +1,108 @@
+"""Poisson, gamma and Tweedie losses: half the deviance of a mean, whose logarithm is boosted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core import losses, portable, sums, workers
+from hornbeam.data.errors import refuse_rows
+from hornbeam.jit import Array
+from hornbeam.jit.team import Team
+from hornbeam.learners.objectives.families import RegressionLoss
+from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.trees.histogram.gradients import on_logarithms
+
+_USUAL_MEANS = 1, 1e6
+"""The mean of the positive targets is brought within these, where the penalties suit them."""
+_UNSEEN_TOTAL = 1e-3
+_ABOVE_ZERO = "The gamma loss takes amounts above 0. For zeros, use loss='tweedie', power < 2."
+
+
+def _log_of_sum(exponents: Array, factors: Array) -> float:
+    """Of each factor times e to its exponent."""
+    exponents = np.where(factors > 0, exponents, -np.inf)
+    top = float(workers.highest(exponents.max(initial=-np.inf)))
+    return top + float(portable.log(sums.total(portable.exp(exponents - top) * factors)))
+
+
+class Tweedie(RegressionLoss):
+    """The variance is the mean to a `power`: 1 is Poisson's, and 2 the gamma distribution's."""
+
+    name, rule, link = "tweedie", on_logarithms(losses.tweedie, __name__), "log"
+    _lowest: float | None = None
+
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return float(settings.power)
+
+    @classmethod
+    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
+        power = cls.power_of(settings)
+        return partial({1.0: Poisson, 2.0: Gamma}.get(power, Tweedie), parameter=power)
+
+    @classmethod
+    def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
+        if cls.power_of(settings) == 2:
+            refuse_rows(counted & (y <= 0), subject, "is 0 or less", _ABOVE_ZERO)
+            return
+        remedy = f"loss={cls.name!r} takes amounts from 0 up."
+        refuse_rows(counted & (y < 0), subject, "is negative", remedy)
+        if subject == "y" and not workers.anywhere(y[counted].any()):
+            raise ValueError(f"y is 0 in every row, but loss={cls.name!r} needs a positive sum.")
+
+    @property
+    def power(self) -> float:
+        return float(self.parameter)
+
+    def best_constant(self) -> Array:
+        weights = np.broadcast_to(self._weights_or_one, self.y.shape)
+        offset = np.zeros(len(self.y)) if self.offset is None else self.offset[:, 0]
+        expected = _log_of_sum((2 - self.power) * offset, weights)
+        if not workers.anywhere(self.y.any()):  # The few rows above 0 were all held out.
+            return np.array([portable.log(_UNSEEN_TOTAL) - expected])
+        return np.array([_log_of_sum((1 - self.power) * offset, weights * self.y) - expected])
+
+    def choose_unit(self) -> None:
+        weights = self._weights_or_one * (self.y > 0)
+        mean = sums.mean(self.y, weights) if workers.anywhere(weights.any()) else 1.0
+        self.unit = mean / float(np.clip(mean, *_USUAL_MEANS))
+        self.rows.shape["unit"], self.rows.shape["log_unit"] = self.unit, portable.log(self.unit)
+
+    def mean_loss(self, total: float) -> float:
+        # Python 3.11's cached_property would hold a lock that workers in one process all need.
+        if self._lowest is None:
+            self._lowest = sums.mean(self._perfect_losses(), self.weights)
+        return max(super().mean_loss(total) - self._lowest, 0.0)
+
+    def _perfect_losses(self) -> Array:
+        """What the kernel gives where the mean is the target. A deviance is counted from there."""
+        y, power = self.y / self.unit, self.power
+        logs = portable.log(y)
+        if power == 1:
+            return np.asarray(y - y * np.where(y > 0, logs, 0))
+        if power == 2:
+            return logs + 1
+        return portable.exp(logs * (2 - power)) / ((2 - power) * (power - 1))
+
+    def in_target_units(self, loss: float) -> float:
+        return float(loss * portable.exp(portable.log(self.unit) * (2 - self.power)))
+
+
+class Poisson(Tweedie):
+    name, rule = "poisson", on_logarithms(losses.poisson, __name__)
+
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return 1.0
+
+
+class Gamma(Tweedie):
+    name, rule = "gamma", on_logarithms(losses.gamma, __name__)
+
+    @classmethod
+    def power_of(cls, settings: Any) -> float:
+        return 2.0

@@ -1,0 +1,222 @@
+"""A loss as boosting uses it: its best constant, its derivatives and its search for leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle
+from typing import Any, ClassVar
+
+import numpy as np
+
+from hornbeam.core import portable, sums, workers
+from hornbeam.core.interrupts import Stoppable, stop_flag
+from hornbeam.core.model import Link
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.team import Team
+from hornbeam.learners.objectives.leaf_rows import Leaves, Placing, new_placed, one_leaf
+from hornbeam.learners.objectives.line_search import Line, Terms, new_terms, search_line
+from hornbeam.trees.histogram.gradients import (
+    MOMENT_DIGITS,
+    MOMENTS,
+    SHAPE,
+    Derivatives,
+    Rule,
+    derive_all,
+)
+from hornbeam.trees.shards import BLOCK, block_count, deal, padded
+
+_LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
+_FOR_REGRESSION = "identity", "sorted"
+_PASSES_OVER_OUTPUTS = 8
+_ABSENT_CLASS_SHARE = 1e-3
+"""Of the rarest class's, for one whose rows are all held out or have no weight."""
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What some rows are scored against."""
+
+    y: Array
+    """float64 amounts or grades, or int16 class numbers. Several amounts are rows × outputs."""
+    weights: Array | None
+    offset: Array | None
+    queries: Array | None = None
+    """For a ranker, each row's query as a number."""
+
+    def take(self, rows: Array) -> Outcomes:
+        if len(rows) == len(self.y):
+            return self
+        parts = self.weights, self.offset, self.queries
+        return Outcomes(self.y[rows], *(part if part is None else part[rows] for part in parts))
+
+    def in_whole_blocks(self) -> Outcomes:
+        parts = self.y, self.weights, self.offset, self.queries
+        moved: Any = (own if own is None else workers.in_whole_blocks(own, BLOCK) for own in parts)
+        return Outcomes(*moved)
+
+
+def _whole_vectors(values: Array | None, dtype: Any) -> Array:
+    if values is None or values.dtype != dtype:
+        return np.empty(0, dtype)
+    result = np.zeros((*values.shape[1:], padded(len(values))), dtype)
+    result[..., : len(values)] = values.T
+    return result.ravel()
+
+
+class Objective:
+    """One loss on one set of rows, with those rows' raw predictions."""
+
+    name: ClassVar[str]
+    """The value of an estimator's `loss`."""
+    parameter_name: ClassVar[str | None] = None
+    """The estimator's parameter that the rule is given."""
+    rule: Rule
+    link: Link
+    may_lose_rows = False
+    """Whether one row's gradient may dwarf the others', which would then round to nothing."""
+    always_searches = False
+    """Whether leaves come from a line search even under Newton's method."""
+    has_unit_hessians = False
+
+    @classmethod
+    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
+        """`settings` has the estimator's parameters."""
+        name = cls.parameter_name
+        return cls if name is None else partial(cls, parameter=getattr(settings, name))
+
+    def __init__(
+        self, team: Team, outcomes: Outcomes, n_outputs: int, parameter: Any = 0.0
+    ) -> None:
+        self.parameter = parameter
+        n_rows, stride = len(outcomes.y), padded(len(outcomes.y))
+        self.team, self.offset, self.n_outputs = team, outcomes.offset, n_outputs
+        self.rows = rows = Derivatives(
+            n_rows=n_rows,
+            n_outputs=n_outputs,
+            shards=deal(n_rows, team.size),
+            stride=stride,
+            n_blocks=block_count(n_rows),
+            shape=np.array([(1.0, 0.0, 0)], SHAPE),
+            parameters=np.full(n_outputs, parameter, np.float64),
+            targets=_whole_vectors(outcomes.y, np.float64),
+            labels=_whole_vectors(outcomes.y, np.int16),
+            weights=_whole_vectors(outcomes.weights, np.float64),
+            raw=aligned_empty(n_outputs * stride, np.float64),
+            pairs=aligned_empty(n_outputs * stride, np.int64),
+            moments=np.zeros(n_outputs * block_count(n_rows), MOMENTS),
+            workers=workers.across(),
+            first_row=workers.first(outcomes.y),
+            n_all_rows=workers.count(outcomes.y),
+            digits=np.empty(n_outputs * MOMENT_DIGITS, np.int64),
+            totals=np.zeros(n_outputs, MOMENTS),
+            # Workers must keep in step.
+            stop=stop_flag() if workers.size() == 1 else np.zeros(1, np.int64),
+        )
+        rows.raw[:] = 0
+        self._deriving, self._searching = Stoppable(n_rows * n_outputs), Stoppable(n_rows)
+        self.raw = rows.raw.reshape(n_outputs, stride)[:, :n_rows]
+        y = rows.targets if len(rows.targets) else rows.labels
+        self.y = y[:n_rows] if outcomes.y.ndim == 1 else y.reshape(-1, stride)[:, :n_rows].T
+        self.weights = rows.weights[:n_rows] if len(rows.weights) else None
+        self.total_weight = rows.n_all_rows if self.weights is None else sums.total(self.weights)
+        self.unit = self.gradient_unit = 1.0
+
+    @classmethod
+    def chance_gain(cls, loss: float, n_rows: float) -> float:
+        """About what luck takes off the total loss of some rows, whose mean is `loss`."""
+        return 1.0
+
+    def best_constant(self) -> Array:
+        shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
+        shares = shares / self.total_weight
+        if_absent = shares[shares > 0].min() * _ABSENT_CLASS_SHARE
+        logs = portable.log(np.where(shares > 0, shares, if_absent))
+        base = logs - logs.mean() if self.link == "softmax" else np.diff(logs)
+        base = base / 2 if self.link == "half-logit" else base
+        if self.offset is None:
+            return base
+        return self._refine(base - [sums.mean(own) for own in self.offset.T])
+
+    def _refine(self, base: Array) -> Array:
+        leaves = one_leaf(self.rows.n_rows, self.team.size)
+        search = self.searcher(leaves, 0.0, 0.0)
+        for _ in range(_PASSES_OVER_OUTPUTS if len(base) > 1 else 1):
+            self.start_from(base)
+            self._total_loss()
+            base = base.copy()
+            for output in range(len(base)):
+                search(output)
+                base[output] += leaves.values[0]
+        return base
+
+    @property
+    def _weights_or_one(self) -> Array | float:
+        return 1.0 if self.weights is None else self.weights
+
+    def start_from(self, base: Array) -> None:
+        self.raw[:] = base[:, None]
+        if self.offset is not None:
+            self.raw += self.offset.T
+
+    def choose_unit(self) -> None:
+        """Called when the raw predictions are the model's constant."""
+
+    def adopt_unit(self, training: Objective) -> None:
+        self.unit, self.gradient_unit = training.unit, training.gradient_unit
+        self.rows.shape[0] = training.rows.shape[0]
+        self.rows.parameters[:] = training.rows.parameters
+
+    def derive(self) -> float:
+        """Write every row's derivatives; return the mean loss."""
+        return self.mean_loss(self._total_loss())
+
+    def _total_loss(self) -> float:
+        return self._deriving.run(derive_all, self.team, self.rule.derive_shard, self.rows)
+
+    def mean_loss(self, total: float) -> float:
+        """From the weighted sum of the rule's values."""
+        return total / self.total_weight
+
+    def resume_from(self, loss: float) -> None:
+        """Called when the raw predictions have jumped to where the loss was this."""
+
+    def adapt(self) -> None:
+        """Called on the training rows before each `derive`."""
+
+    def in_target_units(self, loss: float) -> float:
+        return loss * self.unit * self.gradient_unit
+
+    def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
+        """A function that gives `leaves` their best values along one output.
+
+        Each round calls it for all outputs in order, and all start from where the first did.
+        """
+        lines = self._lines(self.rule, self._placings(leaves, self.raw, [1]), l1, l2)
+        return lambda output: self._search(lines[output])
+
+    def _placings(self, leaves: Leaves, raw: Array, labels: Iterable[int]) -> list[Placing]:
+        placed = new_placed(self.rows)
+        return [Placing(self.rows, leaves, *own, placed) for own in zip(raw, cycle(labels))]
+
+    def _lines(self, rule: Rule, placings: list[Placing], l1: float, l2: float) -> list[Line]:
+        leaves = placings[0].leaves
+        terms, room = self._terms(leaves, l1, l2), np.zeros(3 * len(leaves.firsts), np.int64)
+        return [
+            Line(placing, output, rule.add_slopes, terms, self.total_weight, room)
+            for output, placing in enumerate(placings)
+        ]
+
+    def _terms(self, leaves: Leaves, l1: float, l2: float) -> Terms:
+        limit = np.inf if self.link in _FOR_REGRESSION else _LOG_ODDS_LIMIT
+        # Steps that are each best alone overshoot when all classes take theirs (Friedman 2001).
+        damping = (self.n_outputs - 1) / self.n_outputs if self.link == "softmax" else 1.0
+        return new_terms(l1, l2, limit, damping, len(leaves.values))
+
+    @property
+    def _stride(self) -> float:
+        return self.unit if self.link in _FOR_REGRESSION else _LOG_ODDS_STRIDE
+
+    def _search(self, line: Line) -> None:
+        self._searching.run(search_line, self.team, line, self._stride, self.gradient_unit)

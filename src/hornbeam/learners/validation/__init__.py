@@ -1,0 +1,1 @@
+"""Holding rows out, and what is measured on them."""

@@ -1,0 +1,1 @@
+"""Growing one tree: from histograms, exactly as CART does, or on a GPU."""

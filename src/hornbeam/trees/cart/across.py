@@ -1,0 +1,168 @@
+"""Search eight features at once, one in each lane.
+
+This is the way where a feature has few candidates: one random cut, or the values of a few rows. It
+finds the very scores and cuts that a sweep of each feature would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core import impurities  # noqa: F401  # The cache's key must cover their rules.
+from hornbeam.core.elementary import exact_float
+from hornbeam.core.random import derive
+from hornbeam.jit import Float64s, Int64s, UInt32s, inline, kernel, prefetch, variant
+from hornbeam.jit.simd import (
+    convert,
+    count_true,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+    with_lane,
+)
+from hornbeam.trees.cart.entries import rows_in_focus
+from hornbeam.trees.cart.pairs import pair_scorer
+from hornbeam.trees.cart.problem import (
+    COUNTS,
+    ENDS_OUTPUT,
+    LANES,
+    PAIR,
+    TIE,
+    VALUES,
+    WEIGHTS,
+    Bench,
+)
+
+_AHEAD = 12
+_PLACES, _FACTORS = 2**30 - 1, (0x1E3779B1, 0x05EBCA6B, 0x02B2AE35)
+"""Odd factors, like shifts, lose nothing."""
+
+
+@inline
+def draw_cut(key: int, feature: Any, low: Any, high: Any) -> Any:
+    """Evenly from `low` to below `high`; for one feature, or for a vector of them."""
+    return low + (((derive(key, -1 - feature) & (2**31 - 1)) * (high - low)) >> 31)
+
+
+@inline
+def shuffled(key: int, feature: Any, codes: Any) -> Any:
+    """A category's codes in a random order: distinct, and from 1 to 2³⁰. Also for vectors."""
+    word = derive(key, -1 - feature)
+    mixed = (codes + convert(word >> 32, np.uint32)) & _PLACES
+    for factor in _FACTORS:
+        mixed = mixed * factor & _PLACES
+        mixed ^= mixed >> 15
+    return mixed + 1
+
+
+@inline
+def _gather(panel: Any, n_features: int, rows: UInt32s, features: Int64s, tile: UInt32s) -> None:
+    own, is_half = load(features, 0, LANES), features[LANES // 2 - 1] == features[LANES - 1]
+    for position in range(len(rows)):
+        coming = rows[min(position + _AHEAD, len(rows) - 1)] * n_features
+        prefetch(panel, coming + own[0])
+        prefetch(panel, coming + own[1])
+        codes, gathered = panel[rows[position] * n_features :], splat(0, np.uint32, LANES)
+        for lane in range(LANES // 2):
+            gathered = with_lane(gathered, lane, codes[own[lane]])
+        if not is_half:
+            for lane in range(LANES // 2, LANES):
+                gathered = with_lane(gathered, lane, codes[own[lane]])
+        store(tile, position * LANES, gathered)
+
+
+@kernel
+def fill_tile(bench: Bench, features: Int64s) -> None:
+    problem, rows = bench.focus.problem, rows_in_focus(bench.focus)
+    if len(problem.panel.wide):
+        _gather(problem.panel.wide, len(problem.signs), rows, features, bench.tile)
+    else:
+        _gather(problem.panel.narrow, len(problem.signs), rows, features, bench.tile)
+
+
+@kernel
+def _shuffle_levels(bench: Bench, features: Int64s) -> None:
+    node, flags, tile = bench.focus.node, splat(0, np.uint32, LANES), bench.tile
+    for lane in range(LANES):
+        flags = with_lane(
+            flags, lane, bench.focus.problem.bins.features[features[lane]].is_category
+        )
+    own, key = load(features, 0, LANES), node.key
+    for at in range(0, node.n_rows * LANES if count_true(flags != 0) else 0, LANES):
+        codes = load(tile, at, LANES)
+        store(tile, at, where(flags != 0, shuffled(key, own, codes), codes))
+
+
+def across_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> Any:
+    score_pair = pair_scorer(fold, score)
+
+    @variant(name)
+    def search_across(
+        bench: Bench, features: Int64s, best_scores: Float64s, best_cuts: Int64s
+    ) -> None:
+        focus, node, tile = bench.focus, bench.focus.node, bench.tile
+        weight, n_cuts, zero = node.weight, node.n_rows, splat(0, np.float64, LANES)
+        fill_tile(bench, features)
+        cuts, top = tile, zero - np.inf
+        if focus.rules.cuts_at_random:
+            _shuffle_levels(bench, features)
+            low = high = load(tile, 0, LANES)
+            for position in range(1, node.n_rows):
+                codes = load(tile, position * LANES, LANES)
+                low, high = minimum(low, codes), maximum(high, codes)
+            own = load(features, 0, LANES)
+            drawn = draw_cut(node.key, own, convert(low, np.int64), convert(high, np.int64))
+            cuts, n_cuts = bench.spare, 1
+            store(cuts, 0, convert(drawn, np.uint32))
+        for candidate in range(n_cuts):
+            cut = load(cuts, candidate * LANES, LANES)
+            left_weight = folded_left = folded_right = scores = zero
+            for number in range(node.n_channels):
+                plane, sums = focus.planes[number], splat(0, np.int64, LANES)
+                values = focus.values[plane.first_value :]
+                codes_of = tile[plane.first_code * LANES :]
+                for entry in range(plane.size):
+                    sums = where(
+                        load(codes_of, entry * LANES, LANES) <= cut, sums + values[entry], sums
+                    )
+                if plane.role & PAIR:
+                    own_scores, left_weight, _ = score_pair(
+                        sums, plane.total, node.pair_shift, node.pairs_classes, weight
+                    )
+                    scores += own_scores
+                    break
+                left = exact_float(sums)
+                right = plane.total - left
+                if plane.role == COUNTS:
+                    scores = where(minimum(left, right) >= focus.rules.min_leaf_rows, zero, -np.inf)
+                if plane.role & WEIGHTS:
+                    left_weight += left
+                if plane.role & VALUES:
+                    folded_left = fold(folded_left, left, left_weight)
+                    folded_right = fold(folded_right, right, weight - left_weight)
+                if plane.role & ENDS_OUTPUT:
+                    scores += score(folded_left, left_weight, folded_right, weight - left_weight)
+                    folded_left = folded_right = zero
+            scores = where(
+                minimum(left_weight, weight - left_weight) >= node.min_weight, scores, -np.inf
+            )
+            store(bench.scores, candidate * LANES, scores)
+            top = maximum(scores, top)
+        nearly, lowest = top - TIE * (magnitude(top) + weight), splat(2**32 - 1, np.uint32, LANES)
+        for at in range(0, n_cuts * LANES, LANES):
+            lowest = where(
+                load(bench.scores, at, LANES) >= nearly,
+                minimum(lowest, load(cuts, at, LANES)),
+                lowest,
+            )
+        store(best_scores, 0, top)
+        store(best_cuts, 0, convert(lowest, np.int64))
+
+    return search_across

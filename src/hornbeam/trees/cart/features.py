@@ -1,0 +1,197 @@
+"""Try a node's features in a random order: as many as are drawn, and more until one can split."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from hornbeam.core.dataset import SPARSE
+from hornbeam.core.random import draw_below
+from hornbeam.core.tree import NONE
+from hornbeam.jit import Array, Bytes, Int64s, Struct, call, copy, inline, kernel, stack
+from hornbeam.jit.simd import where
+from hornbeam.jit.team import Team, run_tasks
+from hornbeam.trees.cart.cuts import beats, search_cuts
+from hornbeam.trees.cart.entries import read_codes, read_stored, rows_in_focus
+from hornbeam.trees.cart.problem import AT_RANDOM, CANDIDATE, LANES, Bench, Candidate
+from hornbeam.trees.cart.stored import enter_node, is_surely_absent, leave_node
+
+_SHARED_ABOVE = 2048
+"""Entries in all of a node's features."""
+_ACROSS_UP_TO = 20
+"""Rows. The work grows with their square."""
+
+
+class FeatureSearch(Struct):
+    team: Team
+    benches: tuple[Bench, ...]
+    n_features: Int64s
+    """How many of `features` this tree may use."""
+    features: Int64s
+    """They are written out twice, so that a search of all can start at any.
+
+    A wide sparse table has a third part, for the features that one node stores.
+    """
+    is_allowed: Bytes
+    """For each feature, whether this tree may use it."""
+    swaps: Int64s
+    is_plain: Bytes
+    """For each feature, whether it can be searched beside others."""
+    candidates: Annotated[Array, CANDIDATE]
+    first: Int64s
+    stop: Int64s
+    """A flag: see `interrupts`. Once it is raised, no node finds a split."""
+
+
+@kernel
+def search_feature(bench: Bench, feature: int, best: Candidate) -> None:
+    focus, n_entries = bench.focus, -1
+    planes, values = bench.planes[: focus.node.n_channels], bench.values
+    if focus.problem.codes.columns[feature].store == SPARSE and not focus.rules.by_medians:
+        n_entries = read_stored(bench, feature)
+    if n_entries < 0:
+        read_codes(bench, feature)
+        planes, values, n_entries = focus.planes[: len(planes)], focus.values, focus.node.n_rows
+    if n_entries and focus.problem.bins.features[feature].is_category:
+        call(focus.rules.search_levels, (bench, planes, values, n_entries, feature, best))
+    elif n_entries:
+        search_cuts(bench, planes, values, n_entries, feature, NONE, best)
+
+
+@kernel
+def _search_shared(search: FeatureSearch, number: int, member: int) -> None:
+    own = search.candidates[number]
+    own.score = -np.inf
+    if not search.stop[0]:
+        search_feature(search.benches[member], search.features[search.first[0] + number], own)
+
+
+@kernel
+def _search_in_turn(search: FeatureSearch, features: Int64s, best: Candidate) -> None:
+    bench = search.benches[0]
+    node, rules = bench.focus.node, bench.focus.rules
+    is_few = rules.cuts_at_random or (node.n_rows <= _ACROSS_UP_TO and node.n_buckets == 0)
+    if len(bench.focus.index.marks):
+        for place in range(len(features)):
+            if not (is_surely_absent(bench.focus.index, features[place]) or search.stop[0]):
+                search_feature(bench, features[place], best)
+        return
+    group, scores, cuts = stack(np.int64, LANES), stack(np.float64, LANES), stack(np.int64, LANES)
+    for start in range(0, len(features), LANES):
+        size, n_plain = min(LANES, len(features) - start), 0
+        for lane in range(LANES):
+            group[lane] = features[start + min(lane, size - 1)]
+            n_plain += search.is_plain[group[lane]] & (lane < size)
+        is_across = is_few and n_plain > 1 and not search.stop[0]
+        if is_across:
+            call(rules.search_across, (bench, group, scores, cuts))
+        for lane in range(size):
+            if is_across and search.is_plain[group[lane]]:
+                wins = beats(scores[lane], best.score, node.weight)
+                best.score = where(wins, scores[lane], best.score)
+                best.cut = where(wins, cuts[lane], best.cut)
+                best.feature = where(wins, group[lane], best.feature)
+                best.missing_left = where(wins, 0, best.missing_left)
+                best.ordering = where(wins, AT_RANDOM, best.ordering)  # Only a category has one.
+            elif search.stop[0]:
+                return
+            else:
+                search_feature(bench, group[lane], best)
+        if node.n_rows == 2 and best.score > -np.inf and search.is_plain[best.feature]:
+            return  # Every split of two rows is as good.
+
+
+@inline
+def _draw_next(search: FeatureSearch, key: int, place: int) -> None:
+    features = search.features
+    other = search.swaps[place] = place + draw_below(key, place + 2, search.n_features[0] - place)
+    features[place], features[other] = features[other], features[place]
+
+
+@inline
+def _draw(search: FeatureSearch, n_wanted: int) -> tuple[int, int]:
+    """Return where the drawn features start, and how many were swapped there."""
+    focus, n_features = search.benches[0].focus, search.n_features[0]
+    if focus.rules.n_drawn >= n_features:  # The order only settles ties: a random start is enough.
+        return draw_below(focus.node.key, 2, n_features), 0
+    for place in range(n_wanted):
+        _draw_next(search, focus.node.key, place)
+    return 0, n_wanted
+
+
+@inline
+def _put_back(search: FeatureSearch, n_swapped: int) -> None:
+    """So that a node's draws do not depend on the nodes before it."""
+    features = search.features
+    for place in range(n_swapped - 1, -1, -1):
+        other = search.swaps[place]
+        features[place], features[other] = features[other], features[place]
+
+
+@inline
+def _draw_present(search: FeatureSearch, n_wanted: int) -> tuple[int, int, int]:
+    """Shuffle a listed node's features, and return their start, how many are drawn, and their end.
+
+    The chances are those of drawing `n_wanted` from all features, most of which the node lacks.
+    """
+    index, key = search.benches[0].focus.index, search.benches[0].focus.node.key
+    first, n_left, count, n_drawn = 2 * len(search.is_allowed), search.n_features[0], 0, 0
+    order = search.features[first:]
+    for place in range(index.state.n_present):
+        if search.is_allowed[index.present[place]]:
+            other = draw_below(key, 2 * count + 2, count + 1)
+            order[count] = order[other]
+            order[other] = index.present[place]
+            n_drawn += draw_below(key, 2 * count + 3, n_left - count) < n_wanted - n_drawn
+            count += 1
+    return first, n_drawn, first + count
+
+
+@kernel
+def order_features(search: FeatureSearch, order: Int64s) -> int:
+    """Write all features in the order that the node tries them; return how many it draws."""
+    first, n_swapped = _draw(search, len(order))
+    copy(search.features[first : first + len(order)], order)
+    _put_back(search, n_swapped)
+    return min(search.benches[0].focus.rules.n_drawn, len(order))
+
+
+@kernel
+def search_features(search: FeatureSearch) -> None:
+    """Leave the best split in the last of the candidates."""
+    best = search.candidates[len(search.candidates) - 1]
+    focus, features, n_features = search.benches[0].focus, search.features, search.n_features[0]
+    node, n_drawn, best.score = focus.node, min(focus.rules.n_drawn, n_features), -np.inf
+    index, n_entries = focus.index, node.n_rows * n_drawn
+    if len(index.marks):
+        # In a wide table, listing changes the draws, so the threads must have no say in it.
+        n_threads = 1 if index.is_wide else search.team.size
+        enter_node(index, rows_in_focus(focus), n_drawn // n_threads + 1)
+        n_entries = min(n_entries, index.state.n_links) if index.state.is_listed else n_entries
+    first = n_swapped = end_of_present = 0
+    if index.is_wide and index.state.is_listed:
+        first, n_drawn, end_of_present = _draw_present(search, n_drawn)
+    else:
+        first, n_swapped = _draw(search, n_drawn)
+    if search.team.size > 1 and n_drawn > 1 and n_entries > _SHARED_ABOVE:
+        search.first[0], winner = first, n_drawn
+        search.candidates[winner].score = -np.inf
+        run_tasks(search.team, _search_shared, search, n_drawn)
+        for number in range(n_drawn):
+            if beats(search.candidates[number].score, search.candidates[winner].score, node.weight):
+                winner = number
+        search.candidates[len(search.candidates) - 1] = search.candidates[winner]
+    else:
+        _search_in_turn(search, features[first : first + n_drawn], best)
+    for place in range(first + n_drawn, end_of_present):
+        if best.score > -np.inf or search.stop[0]:
+            break
+        search_feature(search.benches[0], features[place], best)
+    while best.score == -np.inf and 0 < n_swapped < n_features and not search.stop[0]:
+        _draw_next(search, node.key, n_swapped)
+        if not is_surely_absent(index, features[n_swapped]):
+            search_feature(search.benches[0], features[n_swapped], best)
+        n_swapped += 1
+    leave_node(index, rows_in_focus(focus))
+    _put_back(search, n_swapped)

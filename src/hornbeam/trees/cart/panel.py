@@ -1,0 +1,133 @@
+"""Copies of the codes, arranged for small nodes and for random cuts."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.core.dataset import BYTES, QUADS, SPARSE, WORDS, Bins, Codes, highest_key
+from hornbeam.core.interrupts import run_in_stretches
+from hornbeam.core.keys import float_of_key
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Struct,
+    UInt16s,
+    UInt32s,
+    aligned_empty,
+    inline,
+    kernel,
+    stack,
+)
+from hornbeam.jit.simd import bit_length
+from hornbeam.jit.team import Team
+from hornbeam.trees.cart.stored import NO_ROWS, ByRow, by_row
+from hornbeam.trees.shards import BLOCK, block_count
+
+_LARGEST = 1e300
+
+
+class Panel(Struct):
+    """Rows × features, in one of two widths, or in neither.
+
+    A *stretched* code has its value's place between the feature's extremes above its own bits. A
+    cut drawn evenly between two of them is then even in the values, with nothing to look up.
+    """
+
+    narrow: UInt16s
+    wide: UInt32s
+    stretched: UInt32s
+    """Laid out as the bins' edges are. Empty unless cuts are random."""
+    by_row: ByRow
+
+
+class _Copy(Struct):
+    codes: Codes
+    bins: Bins
+    panel: Panel
+
+
+NO_PANEL = Panel(np.empty(0, np.uint16), np.empty(0, np.uint32), np.empty(0, np.uint32), NO_ROWS)
+
+
+def stretching(bins: Bins, holds_floats: Array) -> Panel:
+    """A panel of no rows, for random cuts."""
+    stretched = np.empty(len(bins.edges), np.uint32)
+    _stretch(bins, holds_floats, stretched)
+    return replace(NO_PANEL, stretched=stretched)
+
+
+def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: bool) -> Panel:
+    stores = codes.columns["store"]
+    size = codes.n_rows * len(stores) if is_deep and SPARSE not in stores else 0
+    is_wide = len(stretched) > 0 or QUADS in stores
+    panel = Panel(
+        aligned_empty(size * (not is_wide), np.uint16),
+        aligned_empty(size * is_wide, np.uint32),
+        stretched,
+        by_row(codes) if is_deep and SPARSE in stores else NO_ROWS,
+    )
+    n_blocks = block_count(codes.n_rows) if size else 0
+    run_in_stretches(team, _copy_block, _Copy(codes, bins, panel), n_blocks, BLOCK * len(stores))
+    return panel
+
+
+@inline
+def code_bits(bins: Bins, feature: int) -> int:
+    return bit_length(bins.features[feature].n_codes - 1)
+
+
+@kernel
+def _stretch(bins: Bins, holds_floats: Bytes, stretched: UInt32s) -> None:
+    for feature in range(len(bins.features)):
+        binning, bits = bins.features[feature], code_bits(bins, feature)
+        if binning.is_category or binning.n_values == 0:
+            continue
+        origin, low, high = highest_key(bins, feature, 1), np.inf, -np.inf
+        for turn in range(2):
+            for code in range(1, binning.n_codes):
+                key = highest_key(bins, feature, code)
+                value = (
+                    float_of_key(key)
+                    if holds_floats[feature]
+                    else float((key >> 1) - (origin >> 1))
+                )
+                if turn:
+                    share = (min(max(value, low), high) - low) / (high - low) if low < high else 0.0
+                    place = int(share * ((1 << (31 - bits)) - 1))
+                    stretched[binning.first_edge + code - 1] = place << bits | code
+                elif abs(value) < _LARGEST:
+                    low, high = min(low, value), max(high, value)
+
+
+@kernel
+def stretch_codes(panel: Panel, bins: Bins, feature: int, codes: UInt32s) -> None:
+    if len(panel.stretched) and not bins.features[feature].is_category:
+        table = panel.stretched[bins.features[feature].first_edge :]
+        for position in range(len(codes)):
+            codes[position] = table[max(codes[position] - 1, 0)] * (codes[position] != 0)
+
+
+@kernel
+def _copy_block(job: _Copy, block: int, member: int) -> None:
+    codes, panel, n_features = job.codes, job.panel, len(job.codes.columns)
+    start = block * BLOCK
+    own = stack(np.uint32, BLOCK)[: min(BLOCK, codes.n_rows - start)]
+    for feature in range(n_features):
+        store, first = codes.columns[feature].store, codes.columns[feature].start + start
+        for row in range(len(own)):
+            at = first + row
+            own[row] = (
+                codes.bytes[at]
+                if store == BYTES
+                else codes.words[at]
+                if store == WORDS
+                else codes.quads[at]
+            )
+        stretch_codes(panel, job.bins, feature, own)
+        for row in range(len(own)):
+            if len(panel.wide):
+                panel.wide[(start + row) * n_features + feature] = own[row]
+            else:
+                panel.narrow[(start + row) * n_features + feature] = own[row]

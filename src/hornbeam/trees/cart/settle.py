@@ -1,0 +1,139 @@
+"""Make the chosen candidate a model node, and move the rows to the children."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from hornbeam.core.dataset import highest_key, lowest_key
+from hornbeam.core.keys import HIGHEST, float_of_key, key_between, key_of_float
+from hornbeam.core.model import MODEL_NODE
+from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD, set_size_in_kernel
+from hornbeam.jit import Bytes, UInt32s, inline, kernel
+from hornbeam.jit.lookups import store_chosen
+from hornbeam.jit.simd import (
+    convert,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
+from hornbeam.trees.cart.across import shuffled
+from hornbeam.trees.cart.categories import number_levels, order_levels
+from hornbeam.trees.cart.entries import other_half, read_codes
+from hornbeam.trees.cart.panel import code_bits
+from hornbeam.trees.cart.problem import AT_RANDOM, BY_SUBSET, WIDE, Bench, Candidate, Problem
+
+ModelNode = Annotated[Any, MODEL_NODE]
+_NO_CODE = 2**32 - 1
+
+
+@kernel
+def move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_missing: bool) -> int:
+    """Return how many went left. Unless some are missing, missing values follow the weight."""
+    focus, start, n_rows = bench.focus, bench.focus.node.start, bench.focus.node.n_rows
+    moved, weights = focus.rows[other_half(focus, start) :], splat(0, np.int64, WIDE)
+    beyond, count, n_left = load(moved, n_rows, WIDE), 0, 0
+    for side in range(1, -1, -1):
+        n_left = count
+        for at in range(0, n_rows, WIDE):
+            chosen = (load(sides, at, WIDE) == side) & (lane_numbers(WIDE) < n_rows - at)
+            count += store_chosen(moved, count, load(focus.rows, start + at, WIDE), chosen)
+            weights += where(chosen, load(focus.values, at, WIDE) & -side, 0)
+    store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
+    focus.node.left_weight = lane_sum(weights)
+    if not has_missing:
+        node.missing_left = 2 * focus.node.left_weight > focus.node.weight
+    return n_left
+
+
+@kernel
+def settle_cut(bench: Bench, best: Candidate, node: ModelNode) -> int:
+    """Return the number of rows that go left. The threshold is left for `resolve_threshold`."""
+    codes, sides, n_rows, cut = bench.codes, bench.local, bench.focus.node.n_rows, best.cut
+    read_codes(bench, best.feature)
+    store(codes, n_rows, splat(codes[0], np.uint32, WIDE))
+    lower = splat(0, np.uint32, WIDE)
+    upper = least = splat(_NO_CODE, np.uint32, WIDE)
+    for at in range(0, n_rows, WIDE):
+        some = load(codes, at, WIDE)
+        store(sides, at, convert((some <= cut) & (some >= 1 - best.missing_left), np.uint32))
+        lower = maximum(lower, where(some <= cut, some, 0))
+        upper = minimum(upper, where(some > cut, some, _NO_CODE))
+        least = minimum(least, some)
+    below, above = convert(lane_max(lower), np.int64), convert(lane_min(upper), np.int64)
+    node.missing_left, node.threshold = best.missing_left, HIGHEST
+    if below == 0:  # Only missing rows go left, which a threshold says the other way round.
+        node.missing_left = False
+        for position in range(n_rows):
+            sides[position] ^= 1
+    elif above != _NO_CODE:
+        node.threshold = below << 32 | above
+    return move_rows(bench, sides, node, lane_min(least) == 0)
+
+
+@inline
+def resolve_threshold(problem: Problem, node: ModelNode, share: float) -> None:
+    """Put the threshold between the values of two codes: midway, or for a random cut `share` on.
+
+    The values are far away in memory. Fetched for all nodes in one loop, they arrive together.
+    """
+    bins, feature, is_float = problem.bins, node.feature, problem.holds_floats[node.feature]
+    if node.form != THRESHOLD or node.threshold == HIGHEST:
+        return
+    mask = (1 << code_bits(bins, feature)) - 1
+    low = highest_key(bins, feature, node.threshold >> 32 & mask)
+    high = lowest_key(bins, feature, node.threshold & mask)
+    node.threshold = key_between(low, high, is_float)
+    if len(problem.panel.stretched) and is_float:
+        drawn = key_of_float(float_of_key(low) * (1 - share) + float_of_key(high) * share)
+        node.threshold = min(max(drawn, low), high - 1)
+
+
+@kernel
+def settle_levels(
+    bench: Bench, best: Candidate, node: ModelNode, sets: Bytes, counts: UInt32s
+) -> None:
+    """`counts` receives the number of rows that go left, and of the bytes written to `sets`."""
+    focus, n_rows = bench.focus, bench.focus.node.n_rows
+    read_codes(bench, best.feature)
+    n_levels = number_levels(bench, n_rows, best.feature)
+    if best.ordering == AT_RANDOM:
+        for position in range(n_rows):
+            place = shuffled(focus.node.key, best.feature, bench.codes[position])
+            bench.left[bench.level_codes[position]] = place
+    elif best.ordering != BY_SUBSET:
+        planes = focus.planes[: focus.node.n_channels]
+        order_levels(bench, planes, focus.values, n_levels, best.ordering)
+    goes_left, codes = bench.left, bench.spare
+    for level in range(n_levels):
+        goes_left[level] = (
+            best.cut >> level & 1 if best.ordering == BY_SUBSET else goes_left[level] <= best.cut
+        )
+    for position in range(n_rows):
+        level = bench.level_codes[position]
+        bench.local[position], codes[level] = goes_left[level], bench.codes[position]
+    node.missing_left = goes_left[0]
+    counts[0], n_others = move_rows(bench, bench.local, node, codes[0] == 0), 0
+    for level in range(n_levels):
+        codes[n_others] = codes[level]
+        n_others += goes_left[level] != node.missing_left
+    set_bytes = set_size_in_kernel(focus.problem.bins.features[best.feature].n_codes)
+    if 2 * n_others + 2 < set_bytes // 2:
+        node.form, counts[1] = CATEGORY_LIST, 2 * n_others + 2
+        for word in range(n_others + 1):
+            value = codes[word - 1] if word else n_others
+            sets[2 * word], sets[2 * word + 1] = value & 255, value >> 8
+        return
+    node.form, counts[1] = CATEGORY_SET, set_bytes
+    for byte in range(set_bytes):
+        sets[byte] = 255 * node.missing_left
+    for other in range(n_others):
+        sets[codes[other] >> 3] ^= 1 << (codes[other] & 7)

@@ -1,0 +1,159 @@
+"""Grow the top of a deep tree whose rows lie on several workers.
+
+All workers grow the same *trunk*, each with its *shard*: the next stretch of the rows sorted by
+target. A node with few enough rows is left as a *bud*, for one worker to grow into a *branch*.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.core import workers
+from hornbeam.core.model import LEAF
+from hornbeam.core.sequential import in_turn
+from hornbeam.jit import Array, kernel
+from hornbeam.jit.team import Team
+from hornbeam.trees.cart.builder import (
+    NO_COUNTS,
+    CartSettings,
+    Grown,
+    grown_by,
+    new_grower,
+    rules_of,
+)
+from hornbeam.trees.cart.describe import describe_shared_amounts, describe_shared_classes
+from hornbeam.trees.cart.grower import (
+    MOST_SET_BYTES,
+    DeepGrower,
+    describe_node,
+    is_complete,
+    place_root,
+    split_next,
+    take_best_split,
+    weigh_rows,
+)
+from hornbeam.trees.cart.leaf_samples import sample_leaves
+from hornbeam.trees.cart.pooling import shared_pool
+from hornbeam.trees.cart.problem import Bench, Problem, new_focus
+from hornbeam.trees.cart.summary import Summary
+
+_FIRST_NODES = 16
+
+
+class Bud(NamedTuple):
+    number: int
+    n_rows: int
+    key: int
+    depth: int
+    rows: Array
+    """Those in this worker's shard."""
+    weights: Array
+
+
+class Budding(NamedTuple):
+    """A trunk, in which buds are leaves, and what its branches must know of it."""
+
+    grown: Grown
+    buds: list[Bud]
+    key: int
+    total_weight: float
+    weights_are: int
+
+
+@kernel
+def _start(grower: DeepGrower, key: int) -> None:
+    place_root(grower, key, 0.0)
+
+
+@kernel
+def _describe(grower: DeepGrower, number: int, n_rows: int, n_own: int) -> int:
+    return describe_node(grower, number, n_rows, n_own)
+
+
+@kernel
+def _take_best_split(grower: DeepGrower, bench: Bench, number: int) -> int:
+    return take_best_split(grower, bench, number)
+
+
+@kernel
+def _split_next(grower: DeepGrower) -> int:
+    return LEAF if is_complete(grower) else split_next(grower)
+
+
+class Trunk:
+    def __init__(self, team: Team, shard: Problem, settings: CartSettings) -> None:
+        describe = describe_shared_classes if len(shard.output_ends) else describe_shared_amounts
+        rules = replace(
+            rules_of(shard, settings, workers.total(shard.codes.n_rows)), describe=describe
+        )
+        focus = new_focus(shard, rules, shared_pool(shard.width))
+        self.grower, self._settings = new_grower(team, focus, settings, _FIRST_NODES), settings
+        self._summary = Summary(self.grower.search)
+
+    def grow(self, weights: Array, key: int, subtree_rows: int) -> Budding:
+        """A node of at most `subtree_rows` rows is a bud."""
+        focus, buds = self.grower.focus, []
+        sizes = [weigh_rows(focus, weights, NO_COUNTS, np.empty(0, np.int64))]
+        _start(self.grower, key)
+
+        def rows_of(number: int) -> Array:
+            return focus.rows[self.grower.growing["start"][number] :][: sizes[number]]
+
+        def open_node(number: int, n_rows: int) -> None:
+            grower = self.grower
+            own_key, depth = grower.growing[["key", "depth"]][number].tolist()
+            # Which leaf is best to split next depends on all of them.
+            if n_rows > subtree_rows or depth == focus.rules.max_depth or grower.is_best_first:
+                self._open(number, n_rows, sizes[number])
+                return
+            rows = rows_of(number).copy()
+            buds.append(Bud(number, n_rows, own_key, depth, rows, weights[rows]))
+            grower.nodes[number], grower.nodes["feature"][number] = 0, LEAF
+            grower.impurities[number] = 0
+
+        open_node(0, workers.total(sizes[0]))
+        while (parent := _split_next(self._with_room())) != LEAF:
+            n_left = int(self.grower.growing["n_left"][parent])
+            sides = np.array([n_left, sizes[parent] - n_left])
+            sizes += sides.tolist()
+            for number, n_rows in enumerate(workers.total(sides).tolist(), len(sizes) - 2):
+                open_node(number, n_rows)
+        grown = Grown(*map(_copy, grown_by(self.grower)))
+        impurities = grown.leaf_impurities()
+        if self._settings.keeps_samples and impurities.any():
+            leaves, targets = np.zeros(len(weights), np.int32), focus.problem.targets
+            for number in np.flatnonzero(grown.nodes["feature"] == LEAF).tolist():
+                leaves[rows_of(number)] = number
+            samples = sample_leaves(grown.nodes, impurities, leaves, targets, weights, key, in_turn)
+            grown = grown._replace(samples=samples)
+        total_weight = float(self.grower.progress["total_weight"][0])
+        return Budding(grown, buds, key, total_weight, int(focus.node["weights_are"][0]))
+
+    def _open(self, number: int, n_rows: int, n_own: int) -> None:
+        grower, summary = self.grower, self._summary
+        is_searched = _describe(grower, number, n_rows, n_own)
+        workers.raise_any_failure()
+        if is_searched and summary.search() and _take_best_split(grower, summary.bench, number):
+            grower.growing["n_left"][number] = summary.move_rows(grower.nodes[number : number + 1])
+
+    def _with_room(self) -> DeepGrower:
+        """For two more nodes. A trunk that sheds a few rows at a time may be very long."""
+        grower = self.grower
+        n_nodes, n_set_bytes, _ = grower.progress[0].tolist()
+        if n_nodes + 2 > len(grower.nodes):
+            names = "growing", "nodes", "values", "impurities"
+            queue = replace(grower.queue, items=_copy(grower.queue.items, 2))
+            larger = {name: _copy(getattr(grower, name), 2) for name in names}
+            grower = replace(grower, queue=queue, **larger)  # type: ignore[arg-type]
+        if n_set_bytes + 2 * MOST_SET_BYTES > len(grower.sets):
+            grower = replace(grower, sets=_copy(grower.sets, 2))
+        self.grower = grower
+        return grower
+
+
+def _copy(values: Array, times: int = 1) -> Array:
+    """As bytes, because NumPy need not copy the zeros between a record's fields."""
+    return np.tile(values.view(np.uint8), times).view(values.dtype)

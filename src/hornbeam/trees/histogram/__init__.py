@@ -1,0 +1,1 @@
+"""The histogram grower, which boosters use, and its kernels."""

@@ -1,0 +1,107 @@
+"""Which features a node may split on, under column sampling and interaction constraints."""
+
+from __future__ import annotations
+
+from hornbeam.core.random import RESOLUTION, draw
+from hornbeam.core.tree import NONE
+from hornbeam.jit import Bytes, Int64s, Struct, clear, inline, kernel
+from hornbeam.trees.histogram.layout import LANES
+from hornbeam.trees.histogram.search import Search
+from hornbeam.trees.histogram.wide_lists import drawn_lanes, is_drawn
+
+
+class FeatureRules(Struct):
+    share: float
+    """Of the features that the constraints allow, how many each node draws."""
+    max_path_columns: int
+    """How many columns may meet on a path: 1, 2, or 0 for any number."""
+    groups: Bytes
+    """Groups × features: a path's features must all be in one group. Empty if there are none."""
+    feature_columns: Int64s
+    draws_independently: bool
+    """If so, each feature is drawn with the chance `share`, which needs no pass over the others."""
+
+
+class Gate(Struct):
+    search: Search
+    rules: FeatureRules
+    allowed: Bytes
+    """Threads × features."""
+
+
+@inline
+def _apply_interactions(gate: Gate, number: int, allowed: Bytes) -> None:
+    rules, nodes, splits = gate.rules, gate.search.tree.nodes, gate.search.tree.splits
+    n_features = len(allowed)
+    for feature in range(n_features):
+        allowed[feature] = len(rules.groups) == 0
+    for start in range(0, len(rules.groups), n_features):
+        group, above = rules.groups[start:], nodes[number].parent
+        while above != NONE and group[splits[above].feature]:
+            above = nodes[above].parent
+        if above == NONE:
+            for feature in range(n_features):
+                allowed[feature] |= group[feature]
+    if rules.max_path_columns:
+        first = second = NONE
+        above = nodes[number].parent
+        while above != NONE:
+            column = rules.feature_columns[splits[above].feature]
+            if column != first:
+                first, second = column, first
+            above = nodes[above].parent
+        if (first if rules.max_path_columns == 1 else second) != NONE:
+            for feature in range(n_features):
+                column = rules.feature_columns[feature]
+                allowed[feature] = (column == first) | (column == second)
+
+
+@inline
+def _keep_a_share(key: int, share: float, allowed: Bytes) -> None:
+    """Selection sampling: each is kept with the chance that it takes to end with enough."""
+    n_left = 0
+    for feature in range(len(allowed)):
+        n_left += allowed[feature]
+    n_wanted = max(int(share * n_left + 1e-9), 1)
+    for feature in range(len(allowed)):
+        # Counters 0 and 1 make the keys of the node's children.
+        kept = allowed[feature] & (draw(key, feature + 2) * (n_left / RESOLUTION) < n_wanted)
+        n_left -= allowed[feature]
+        n_wanted -= kept
+        allowed[feature] = kept
+
+
+@kernel
+def open_lanes(gate: Gate, entry: int, member: int) -> None:
+    search, n_features = gate.search, len(gate.rules.feature_columns)
+    job, layout = search.jobs[entry >> 1], search.layout
+    number = job.sibling if entry & 1 else job.filled
+    if number == NONE:
+        return
+    allowed = gate.allowed[member * n_features : (member + 1) * n_features]
+    _apply_interactions(gate, number, allowed)
+    if gate.rules.draws_independently:
+        key, drawn_below = search.tree.nodes[number].key, int(gate.rules.share * RESOLUTION)
+        for feature in range(n_features):
+            allowed[feature] = is_drawn(key, feature, drawn_below)
+    elif gate.rules.share < 1:
+        for feature in range(n_features):
+            allowed[feature] &= layout.bins.features[feature].commonest_fraction < 1
+        _keep_a_share(search.tree.nodes[number].key, gate.rules.share, allowed)
+    masks = search.open_lanes[entry * len(layout.tiles) : (entry + 1) * len(layout.tiles)]
+    clear(masks)
+    for lane in range(len(layout.lane_features)):
+        if layout.lane_features[lane] != NONE:
+            masks[lane // LANES] |= allowed[layout.lane_features[lane]] << (lane % LANES)
+
+
+@kernel
+def open_lanes_outside_wide_units(gate: Gate, entry: int, member: int) -> None:
+    """For independent draws, which a wide unit makes only for the tiles that might win."""
+    search, job, layout = gate.search, gate.search.jobs[entry >> 1], gate.search.layout
+    number = job.sibling if entry & 1 else job.filled
+    masks = search.open_lanes[entry * len(layout.tiles) :]
+    for unit_number in range(len(layout.units) if number != NONE else 0):
+        unit, key = layout.units[unit_number], search.tree.nodes[number].key
+        for tile in range(unit.first_tile, unit.first_tile + (0 if unit.is_wide else unit.n_tiles)):
+            masks[tile] = drawn_lanes(layout, tile, key, search.drawn_below)

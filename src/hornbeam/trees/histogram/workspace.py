@@ -1,0 +1,163 @@
+"""Size and allocate all that the frontier needs, once for a whole fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hornbeam.core.random import RESOLUTION
+from hornbeam.core.routing import set_size
+from hornbeam.core.tree import SPLIT, empty_tree
+from hornbeam.jit import Array, aligned_empty
+from hornbeam.jit.team import Team
+from hornbeam.trees.histogram.categories import new_ranking, scan_categories
+from hornbeam.trees.histogram.constraints import (
+    FeatureRules,
+    Gate,
+    open_lanes,
+    open_lanes_outside_wide_units,
+)
+from hornbeam.trees.histogram.exchange import exchange_histograms
+from hornbeam.trees.histogram.few_rows import scan_few_rows
+from hornbeam.trees.histogram.gradients import Derivatives
+from hornbeam.trees.histogram.grower import Frontier
+from hornbeam.trees.histogram.layout import Layout, panel_places
+from hornbeam.trees.histogram.partition import new_row_set
+from hornbeam.trees.histogram.quantize import Penalties, new_planes
+from hornbeam.trees.histogram.random_cuts import scan_at_random
+from hornbeam.trees.histogram.scan import scan_general, scan_packed
+from hornbeam.trees.histogram.search import BATCH, JOB, Search, new_scratch
+from hornbeam.trees.histogram.wide_lists import search_wide_unit
+from hornbeam.trees.node_queue import new_queue
+
+MAX_LEAVES = 2**17
+_CACHE_BYTES = 2**19
+"""What a batch's histograms may take of each core's cache."""
+_POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
+_OUT_OF_CACHE_BYTES, _MESSAGE_BYTES = 2**22, 2**23
+_ROWS_A_SHARD = 4096
+"""In a large table a batch stops here, so that its rows are still in cache for its children."""
+
+
+@dataclass(frozen=True)
+class TreeRules:
+    max_depth: int | None
+    max_leaves: int | None
+    penalties: Penalties
+    features: FeatureRules
+    signs: Array
+    row_fraction: float
+    cuts_at_random: bool
+    is_symmetric: bool
+
+
+def new_frontier(
+    team: Team, layout: Layout, rows: Derivatives, rules: TreeRules, may_lose_rows: bool
+) -> Frontier:
+    max_depth = min(rules.max_depth or MAX_LEAVES, MAX_LEAVES)
+    room = min(2 ** min(max_depth, 40), rows.n_all_rows)
+    max_leaves = min(rules.max_leaves or MAX_LEAVES, MAX_LEAVES, room)
+    best_first = max_leaves < room
+
+    histogram_bytes = 8 * max(layout.n_slots, 1)
+    fit_in_cache = team.size * _CACHE_BYTES // (2 * histogram_bytes)
+    enough_tasks = -(-2 * (team.size - 1) // max(len(layout.units), 1))
+    batch_size = 1 if best_first or team.size == 1 else min(max(fit_in_cache, enough_tasks, 1), 64)
+    has_workers = rows.workers.size > 1
+    if has_workers and not best_first:
+        # A level at a time, since each batch costs messages. Workers may differ in threads.
+        batch_size = max(min(max_leaves // 4, _MESSAGE_BYTES // histogram_bytes), 1)
+    if rules.is_symmetric:
+        batch_size = max(max_leaves // 2, 1)
+        if batch_size * histogram_bytes > _LEVEL_BYTES:
+            raise ValueError(
+                f"Symmetric trees of depth {max_depth} on these columns would need "
+                f"{batch_size * histogram_bytes / 1e9:.0f} GB. Lower max_depth or max_bins."
+            )
+    n_jobs = 2 * batch_size
+    waiting = max_leaves if best_first else min(batch_size * max_depth, max_leaves)
+    n_slots = 2 * n_jobs + min(waiting, _POOL_BYTES // histogram_bytes)
+
+    n_channels = 2 + (rules.penalties.min_count > 1)
+    n_candidates = 2 * n_jobs * len(layout.units)
+    features = layout.bins.features
+    most_codes = int(features["n_codes"][features["is_category"] != 0].max(initial=0))
+    tree = empty_tree(2 * max_leaves - 1, set_size(most_codes))
+    sampled_below = int(rules.row_fraction * RESOLUTION)
+    planes = new_planes(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
+    is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
+    gated = (
+        rules.features.share < 1 or rules.features.max_path_columns or len(rules.features.groups)
+    )
+    row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
+    if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
+        row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
+    is_cached = layout.codes.n_rows * layout.adds_per_row <= _OUT_OF_CACHE_BYTES
+    ranks_few_rows = not (has_workers or rules.cuts_at_random or rules.is_symmetric)
+    has_wide_units = bool(layout.units["is_wide"].any()) and not rules.is_symmetric
+    draws_in_search = has_wide_units and rules.features.draws_independently
+    gate_lanes = open_lanes_outside_wide_units if draws_in_search else open_lanes
+    search = Search(
+        layout=layout,
+        row_set=row_set,
+        planes=planes,
+        tree=tree,
+        batch=np.zeros(1, BATCH),
+        jobs=np.zeros(n_jobs, JOB),
+        histograms=aligned_empty(n_slots * n_channels * layout.n_slots, np.int64),
+        parts=aligned_empty(n_jobs * (team.size - 1) * n_channels * layout.n_slots, np.int64),
+        outbox=np.empty(n_jobs * n_channels * layout.n_slots * has_workers, np.int64),
+        open_lanes=np.empty(2 * n_jobs * len(layout.tiles) if gated else 0, np.uint8),
+        candidates=aligned_empty(n_candidates, SPLIT),
+        set_size=set_size(most_codes),
+        candidate_sets=np.empty(n_candidates * set_size(most_codes), np.uint8),
+        rankings=tuple(new_ranking(most_codes) for _ in range(team.size)),
+        scan=scan_packed if is_plain else scan_general,
+        scan_wide=scan_general if may_lose_rows or planes.always_wide else None,
+        scan_categories=scan_categories if most_codes else None,
+        scan_few_rows=scan_few_rows if ranks_few_rows else None,
+        ranks_few_rows=ranks_few_rows,
+        cuts_at_random=rules.cuts_at_random,
+        scan_at_random=scan_at_random if rules.cuts_at_random else None,
+        is_symmetric=rules.is_symmetric,
+        is_plain=is_plain,
+        search_wide_unit=search_wide_unit if has_wide_units else None,
+        scratch=tuple(new_scratch(layout, n_channels) for _ in range(team.size * has_wide_units)),
+        drawn_below=int(rules.features.share * RESOLUTION) if draws_in_search else RESOLUTION,
+    )
+    return Frontier(
+        team=team,
+        search=search,
+        gate=Gate(search, rules.features, np.empty(team.size * len(features), np.uint8)),
+        open_lanes=gate_lanes if gated else None,
+        signs=rules.signs.astype(np.float64),
+        max_depth=max_depth,
+        max_leaves=max_leaves,
+        best_first=best_first,
+        shared_above=-1 if has_workers else _rows_worth_sharing(layout, team.size),
+        batch_rows=2**62 if has_workers or is_cached else _ROWS_A_SHARD * team.size,
+        exchange_histograms=exchange_histograms if has_workers else None,
+        queue=new_queue(max_leaves),
+        parents=np.empty(batch_size, np.int64),
+        child_rows=np.empty(2 * batch_size, np.int64),
+        free_slots=np.empty(n_slots + 1, np.int64),
+    )
+
+
+def most_steps(frontier: Frontier) -> float:
+    """Roughly, the work of a tree."""
+    layout = frontier.search.layout
+    n_levels = frontier.max_leaves.bit_length()
+    return (
+        layout.codes.n_rows * layout.adds_per_row * n_levels + frontier.max_leaves * layout.n_slots
+    )
+
+
+def _rows_worth_sharing(layout: Layout, n_shards: int) -> int:
+    """Sharing a job costs each shard a histogram to clear and to add."""
+    if n_shards == 1:
+        return layout.codes.n_rows
+    units_suffice = len(layout.units) >= n_shards and 8 * layout.n_slots > _CACHE_BYTES // 2
+    adds_per_slot = 64 if units_suffice else 1
+    return int(adds_per_slot * n_shards * layout.n_slots / max(layout.adds_per_row, 1e-9))
