@@ -1,7 +1,7 @@
 """Group a feature's distinct values into bins of about equal weight.
 
-A value is *heavy* if it would fill a bin. The choice is one sweep upward, so workers that each have a
-stretch of the values can make it in turn.
+A value is *heavy* if it would fill a bin. The choice is one sweep upward, so workers that each have
+a stretch of the values can make it in turn.
 """
 
 from __future__ import annotations

@@ -62,8 +62,8 @@ def take_part(
                 for name, parts in shares.items()
             }
             journal = Checkpoint(orders.entries, station.keep, orders.mismatch)
-            worker = workers.Worker(rank, orders.size, station, orders.memory_limit)
-            with workers.among(worker):
+            place = workers.Worker(rank, orders.size, station, orders.memory_limit)
+            with workers.among(place):
                 result = orders.work(estimator, **given, **orders.settings, checkpoint=journal)
         if orders.has_callbacks:
             estimator.callbacks = None

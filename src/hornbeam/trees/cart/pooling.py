@@ -1,8 +1,8 @@
 """Describe a node whose rows lie on several workers, each with the next stretch of the sorted rows.
 
-A sum of floats depends on the order of its terms. So each worker continues the sum of the one before,
-and the last has the bits that one machine would. Where `is_shared` is a constant False, nothing is
-left of these functions.
+A sum of floats depends on the order of its terms. So each worker continues the sum of the one
+before, and the last has the bits that one machine would. Where `is_shared` is a constant False,
+nothing is left of these functions.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Grow deep trees on rows that no worker holds all of: trunks together, then a branch to a thread."""
+"""Grow trees on rows that no worker holds all of: the top together, then a subtree to a thread."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class ShardedGrower:
     def __init__(
         self, team: Team, shard: Problem, y: Array, settings: CartSettings, subtree_rows: int
     ) -> None:
-        """Each thread is sent about `subtree_rows` rows at a time. All workers must give the same."""
+        """Each thread is sent about `subtree_rows` rows at a time. All workers give the same."""
         self._shard, self._y, self._settings, self._subtree_rows = shard, y, settings, subtree_rows
         self._trunk, self._n_threads = Trunk(team, shard, settings), team.size
         self._threads, self._columns = np.array(workers.gather(team.size)), each_column(shard.codes)

@@ -1,9 +1,9 @@
 """The sums of a loss's derivatives over some rows, once all have moved by one value.
 
 Each term is rounded to a whole number of quanta, which float64 adds exactly and so alike in any
-order. Sums that pass `MOST_FIXED_POINT` are cut off there. A caller whose gradients have sizes that add
-up to at most half of that before the move loses nothing by it: along a convex loss only the terms
-of one sign grow, so a sum that is too large to be exact is far past the cut-off.
+order. Sums that pass `MOST_FIXED_POINT` are cut off there. A caller whose gradients have sizes that
+add up to at most half of that before the move loses nothing by it: along a convex loss only the
+terms of one sign grow, so a sum that is too large to be exact is far past the cut-off.
 """
 
 from __future__ import annotations
