@@ -72,8 +72,8 @@ def assert_same_forest(first, second):
         if isinstance(own, np.ndarray):
             assert np.array_equal(own.view(np.uint8), other.view(np.uint8)), field.name
     assert first.model_.votes == second.model_.votes
-    np.testing.assert_equal(first._fits, second._fits)
-    np.testing.assert_equal(first._out_of_bag, second._out_of_bag)
+    np.testing.assert_equal(first.fitted_.draws.fits, second.fitted_.draws.fits)
+    np.testing.assert_equal(first.fitted_.out_of_bag, second.fitted_.out_of_bag)
 
 
 def paths(model):

@@ -29,7 +29,9 @@ def main(kind):
     lookups.can_permute = lambda bits, n_entries: False
     lookups._store_by_table = inline(store_compressed)
     for model, table, expected in pickle.load(sys.stdin.buffer):
-        found = model._predictor.raw_by(model._features(table), None, Engine.BLOCKS, 1)
+        found = model.fitted_.predictor.raw_by(
+            model.fitted_.features(table), None, Engine.BLOCKS, 1
+        )
         assert np.array_equal(found, expected), model
 
 

@@ -69,14 +69,16 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in (*__all__, *_WITH_EXTRA):
+    estimators = import_module("hornbeam.estimators")
+
+    if name not in (*__all__, *_WITH_EXTRA, *estimators.MODULES):
         raise AttributeError(f"module 'hornbeam' has no attribute {name!r}")
     if name in _MODULES:
         return import_module(f"hornbeam.{name}")
     if name in _HOMES:
         globals()[name] = getattr(import_module(f"hornbeam.{_HOMES[name]}"), name)
     else:
-        globals()[name] = import_module("hornbeam.estimators").estimator_class(name)
+        globals()[name] = estimators.estimator_class(name)
     return globals()[name]
 
 

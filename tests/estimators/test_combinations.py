@@ -15,7 +15,7 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.cli.verification import verify_export
 from hornbeam.data.table import as_table
-from hornbeam.estimators.bare import open_bare
+from hornbeam.estimators.loading import open_for_prediction
 from tests.combinations import LOG_LINKS, odd_case, pick
 from tests.helpers import numeric_table
 
@@ -43,7 +43,7 @@ def check_copies(case, expected, rng, folder):
     again = clone(model).set_params(n_jobs=3).fit(X, case.y, **case.arguments)
     for copy in (hb.load(folder / "model.hb"), pickle.loads(pickle.dumps(model)), again):
         np.testing.assert_array_equal(answers(copy, X), expected)
-    bare = open_bare(folder / "model.hb")
+    bare = open_for_prediction(folder / "model.hb")
     np.testing.assert_array_equal(bare.predict(X), model.predict(X))
     if is_classifier(model):
         np.testing.assert_array_equal(bare.predict_proba(X), expected)

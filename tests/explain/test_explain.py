@@ -31,9 +31,10 @@ MODELS = [
 @pytest.mark.parametrize(("model", "y", "raw"), MODELS)
 def test_path_dependent_values_equal_brute_force(model, y, raw):
     model = clone(model).fit(X, y)
-    fitted, features = model.model_, model._features(X[:3])
+    fitted, features = model.model_, model.fitted_.features(X[:3])
     keys = {
-        feature: keys_of(features, at) for at, feature in enumerate(model._predictor.used_features)
+        feature: keys_of(features, at)
+        for at, feature in enumerate(model.fitted_.predictor.used_features)
     }
     found, leaf_values = model.explain(X[:3], interactions=True), fitted.weighted_values()
     for row in range(3):

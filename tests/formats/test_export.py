@@ -272,7 +272,7 @@ def test_a_linear_column_is_added_in_order_and_rounded_to_float32(runtime):
     model = replace(tree.model_, schema=replace(tree.model_.schema, learned=(Linear(terms),)))
     probes = around_thresholds(tree, np.float64)  # Each is half way between two float32s.
     model.nodes["feature"][model.nodes["feature"] == 2] = 3
-    tree._adopt(model, True)
+    tree.fitted_ = tree.fitted_.with_model(model)
     assert_agrees(tree, pd.DataFrame({"a": 1e9, "b": 1e9, "c": probes}), runtime)
 
 

@@ -64,7 +64,7 @@ BREAKAGES = {
 @pytest.mark.parametrize("breakage", BREAKAGES)
 def test_a_broken_model_is_neither_saved_nor_exported(path, breakage, format):
     model = booster().fit(X, y)
-    model.model_ = BREAKAGES[breakage](model.model_)
+    model.fitted_ = model.fitted_.with_model(BREAKAGES[breakage](model.model_))
     with pytest.raises(ValueError, match=r"cannot be (saved|exported)"):
         model.export(path, format) if format else model.save(path)
     assert is_untouched(path)
@@ -96,7 +96,9 @@ def test_classes_that_do_not_suit_the_trees_are_not_saved(path):
 
 def test_an_array_of_another_type_is_not_saved(path):
     model = booster().fit(X, y)
-    model.model_ = replace(model.model_, values=model.model_.values.astype(np.float32))
+    model.fitted_ = model.fitted_.with_model(
+        replace(model.model_, values=model.model_.values.astype(np.float32))
+    )
     with pytest.raises(ValueError, match="values are malformed"):
         model.save(path)
     assert is_untouched(path)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.core.model import LEAF, MODEL_NODE
-from hornbeam.estimators.bare import open_bare
+from hornbeam.estimators.loading import open_for_prediction
 from hornbeam.formats import model_file, packing
 from hornbeam.formats.packing import pack, unpack
 from hornbeam.inference.choice import Engine
@@ -70,7 +70,7 @@ class Forgery:
 
 def use_in_every_way(model, rows):
     """Kernels check their indices under test, so a stray one raises IndexError."""
-    predictor = model._predictor
+    predictor = model.fitted_.predictor
     uses = [
         lambda: model.predict(rows),
         lambda: model.predict(rows[:1].to_dict("records")[0]),
@@ -81,7 +81,7 @@ def use_in_every_way(model, rows):
     ]
     if model.model_.combination != "median":
         uses.append(
-            lambda: [predictor.raw_by(model._features(rows), None, own, 1) for own in Engine]
+            lambda: [predictor.raw_by(model.fitted_.features(rows), None, own, 1) for own in Engine]
         )
     optional = {
         "predict_proba": lambda method: method(rows),
@@ -106,7 +106,7 @@ def use_in_every_way(model, rows):
 
 def assert_refused_or_safe(forgery, folder):
     forgery.write(folder / "forged.hb")
-    for load in hb.load, open_bare:
+    for load in hb.load, open_for_prediction:
         try:
             model = load(folder / "forged.hb")
         except ValueError as error:
@@ -162,7 +162,7 @@ def test_a_file_of_a_later_version_asks_for_an_upgrade(folder):
 
 def test_what_is_newer_than_a_file_takes_its_default(folder, monkeypatch):
     kind = hb.DecisionTreeClassifier
-    monkeypatch.setattr(kind, "_saved_attributes", (*kind._saved_attributes, "novelty_"))
+    monkeypatch.setattr(kind, "_saved", {"novelty": "novelty_"})
     monkeypatch.setattr(kind, "novelty_", 7, raising=False)
     (forgery := Forgery("tree")).saved_as("parameters").clear()
     model = forgery.load(folder)

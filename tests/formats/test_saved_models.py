@@ -6,7 +6,7 @@ import hornbeam as hb
 from hornbeam.core import schema
 from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD
-from hornbeam.estimators.bare import open_bare
+from hornbeam.estimators.loading import open_for_prediction
 from tests import saved
 
 
@@ -26,7 +26,7 @@ def test_a_file_of_an_earlier_version_answers_as_it_did(name, tmp_path):
 @pytest.mark.parametrize("name", saved.NAMES)
 def test_a_bare_model_answers_as_its_estimator_does(name):
     path = saved.FOLDER / f"{name}.hb"
-    found, expected = (saved.answers(load(path)) for load in (open_bare, hb.load))
+    found, expected = (saved.answers(load(path)) for load in (open_for_prediction, hb.load))
     assert {"predict"} <= found.keys()
     np.testing.assert_equal(found, {method: expected[method] for method in found})
 

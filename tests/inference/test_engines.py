@@ -78,12 +78,12 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     new = near_thresholds(model, rng, n_rows)
     if has_categories:
         new["kind"] = rng.choice([*levels, "unseen", None], n_rows)
-    predictor = model._predictor
-    expected = predictor.raw_by(model._features(new), None, Engine.PLAIN, 1)
+    predictor = model.fitted_.predictor
+    expected = predictor.raw_by(model.fitted_.features(new), None, Engine.PLAIN, 1)
     for table in [new] if has_categories else [new, scipy.sparse.csr_matrix(new.to_numpy())]:
-        assert_sums_equal(predictor, model._features(table), None, expected)
+        assert_sums_equal(predictor, model.fitted_.features(table), None, expected)
     with np.errstate(over="ignore"):
-        singles = model._features(new.astype(dict.fromkeys("abc", np.float32)))
+        singles = model.fitted_.features(new.astype(dict.fromkeys("abc", np.float32)))
     assert_sums_equal(predictor, singles, None, predictor.raw_by(singles, None, Engine.PLAIN, 1))
     assert_rows_equal_walk(model, new[:40])
     for row in range(0 if has_categories else min(n_rows, 40)):
@@ -99,7 +99,7 @@ def assert_sums_equal(predictor, features, offset, expected):
 
 
 def assert_engines_equal_walk(model, X, offset=None):
-    predictor, features = model._predictor, model._features(X)
+    predictor, features = model.fitted_.predictor, model.fitted_.features(X)
     expected = predictor.raw_by(features, offset, Engine.PLAIN, 1)
     assert_sums_equal(predictor, features, offset, expected)
     assert_leaves_equal_walk(predictor, features)
@@ -118,9 +118,9 @@ def assert_leaves_equal_walk(predictor, features):
 
 
 def assert_rows_equal_walk(model, X):
-    expected = model._predictor.raw_by(model._features(X), None, Engine.PLAIN, 1)
+    expected = model.fitted_.predictor.raw_by(model.fitted_.features(X), None, Engine.PLAIN, 1)
     records = X.astype(object).where(X.notna(), None).to_dict("records")
-    assert np.array_equal(np.vstack(list(map(model._predictor.few_rows, records))), expected)
+    assert np.array_equal(np.vstack(list(map(model.fitted_.predictor.few_rows, records))), expected)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -131,7 +131,7 @@ def test_engines_take_learned_features(n_classes):
     y = 3 * (X["a"] - X["b"]) + np.sin(shops) + np.cos(items)
     X = X.mask(rng.random(X.shape) < 0.05).assign(shop=shops.astype(str), item=items.astype(str))
     model = hb.GradientBoostingClassifier(learning_rate=0.4).fit(X, pd.qcut(y, n_classes, False))
-    schema, used = model.model_.schema, model._predictor.used_features
+    schema, used = model.model_.schema, model.fitted_.predictor.used_features
     learned = [schema.learned[at] for at in used[used >= schema.n_columns] - schema.n_columns]
     assert {len(getattr(how, "columns", ())) for how in learned} == {0, 1, 2}
     X.loc[::7, "shop"], X.loc[::5, "item"], X.loc[::9, "a"] = "unseen", None, np.inf
@@ -147,10 +147,12 @@ def test_few_rows_may_be_any_array_of_numbers():
     expected = model._raw(X, None)[5:9]
     forms = [np.asfortranarray(X), pickle.loads(pickle.dumps(X)), X[:, ::-1].copy()[:, ::-1]]
     for table in [*forms, *map(X.astype, ["f2", "f4", ">f8", "i8", "u1"])]:
-        assert np.array_equal(model._predictor.few_rows(table[5:9]), expected)
+        assert np.array_equal(model.fitted_.predictor.few_rows(table[5:9]), expected)
     for other in X[0], X[:0], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
-        assert model._predictor.few_rows(other) is None
-    assert model._predictor.few_rows(np.tile(X.astype("u1"), (99, 1))) is None  # Too much to copy.
+        assert model.fitted_.predictor.few_rows(other) is None
+    assert (
+        model.fitted_.predictor.few_rows(np.tile(X.astype("u1"), (99, 1))) is None
+    )  # Too much to copy.
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
@@ -260,13 +262,15 @@ def test_stages_of_a_large_batch_have_the_bits_of_small_ones(model):
     X, y = numeric_table(30_000)
     y = np.searchsorted([-1, 1], y - y.mean()) if "Classifier" in type(model).__name__ else y
     model = clone(model).fit(X[:300], y[:300])
-    small = list(model._predictor.staged(model._features(X[:7]), None, 2, 1))
-    features = model._features(X)
-    large = list(model._predictor.staged(features, None, 2, 2))
-    assert "_leaf_plan" in vars(model._predictor)
+    small = list(model.fitted_.predictor.staged(model.fitted_.features(X[:7]), None, 2, 1))
+    features = model.fitted_.features(X)
+    large = list(model.fitted_.predictor.staged(features, None, 2, 2))
+    assert "_leaf_plan" in vars(model.fitted_.predictor)
     assert len(large) == -(-model.model_.n_trees // 2)
     assert np.array_equal(small, [stage[:7] for stage in large])
-    assert np.array_equal(large[-1], model._predictor.raw_by(features, None, Engine.PLAIN, 1))
+    assert np.array_equal(
+        large[-1], model.fitted_.predictor.raw_by(features, None, Engine.PLAIN, 1)
+    )
 
 
 @pytest.mark.parametrize("cover", [None, 0, -1, np.nan, np.inf])
@@ -276,7 +280,7 @@ def test_covers_choose_the_splits_that_rows_walk_through_but_not_their_leaves(co
     if cover is not None:
         nodes = model.model_.nodes.copy()
         nodes["cover"][::3] = cover
-        model._adopt(replace(model.model_, nodes=nodes), False)
+        model.fitted_ = model.fitted_.with_model(replace(model.model_, nodes=nodes))
     plan = assert_engines_equal_walk(model, X[:1500] + 0.01)
     assert cover is not None or plan.needs_keys != HAS_WIDE_REGISTERS
 
@@ -297,7 +301,11 @@ def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
     tables = X.astype(np.float64) + 0.01, X.astype(np.float32)
     tables += (scipy.sparse.csr_matrix(X * (np.sin(999 * X) > 0.97)),)
     cases = [
-        (model, table, model._predictor.raw_by(model._features(table), None, Engine.PLAIN, 1))
+        (
+            model,
+            table,
+            model.fitted_.predictor.raw_by(model.fitted_.features(table), None, Engine.PLAIN, 1),
+        )
         for model in [model.fit(X, y) for model in models]
         for table in tables
     ]
@@ -343,8 +351,8 @@ def test_short_arrays_come_to_take_the_short_path(model):
     X, y = numeric_table(700, 11)
     y = y.argsort().argsort() % 3 if "Classifier" in type(model).__name__ else X.sum(axis=1)
     model = clone(model).fit(X, y)
-    X[::9, 0], predictor = np.nan, model._predictor
-    expected = predictor.raw_by(model._features(X), None, Engine.PLAIN, 1)
+    X[::9, 0], predictor = np.nan, model.fitted_.predictor
+    expected = predictor.raw_by(model.fitted_.features(X), None, Engine.PLAIN, 1)
     assert np.array_equal(predictor.few_rows(X), expected)
     assert predictor.most_quick_rows == 1
     model.predict(np.tile(X, (300, 1)))
@@ -367,7 +375,7 @@ def test_rows_walk_on_through_the_entries_of_a_wide_sparse_matrix():
     model = hb.RandomForestRegressor(2, max_features=0.1, bootstrap=False)
     model.fit(X, X @ rng.normal(size=700))
     X.data[::50] = np.nan
-    assert len(model._predictor.used_features) > 512
+    assert len(model.fitted_.predictor.used_features) > 512
     assert assert_engines_equal_walk(model, X[:1100] * 1.1).needs_keys
 
 
@@ -377,14 +385,16 @@ def test_a_sparse_frame_may_have_its_columns_in_any_order(left_out):
     X = pd.DataFrame(np.where(X > 0, X, np.where(X < -1, np.nan, 0))).add_prefix("x")
     model = hb.DecisionTreeRegressor().fit(X, y)
     backwards = X.astype(pd.SparseDtype(float, left_out)).iloc[:, ::-1]
-    assert_sums_equal(model._predictor, model._features(backwards), None, model._raw(X, None))
+    assert_sums_equal(
+        model.fitted_.predictor, model.fitted_.features(backwards), None, model._raw(X, None)
+    )
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i4", "f2", ">f8"])
 def test_a_wide_matrix_is_not_converted_for_a_few_of_its_columns(dtype):
     X = np.random.default_rng(0).integers(2, size=(200, 99)).astype(dtype)
     model = hb.DecisionTreeRegressor().fit(X, y := 2 * X[:, 7] + X[:, 50])
-    assert [own.shape for own in model._features(X).owners] == [(200,), (200,)]
+    assert [own.shape for own in model.fitted_.features(X).owners] == [(200,), (200,)]
     assert np.array_equal(model.predict(X), y)
 
 
@@ -393,7 +403,7 @@ def test_a_direct_walk_reads_columns_of_every_form():
     forms = dict(zip("abcde", ["f4", "f8", "i8", "u1", "?"], strict=True))
     frame = pd.DataFrame(np.abs(3 * X).round(), columns=list(forms)).astype(forms)
     model = hb.RandomForestRegressor(4).fit(frame, y)
-    assert len(model._predictor.used_features) == 5
+    assert len(model.fitted_.predictor.used_features) == 5
     assert_engines_equal_walk(model, frame)
 
 

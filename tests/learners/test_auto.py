@@ -140,9 +140,9 @@ def test_one_group_is_refused_by_name():
 def test_a_large_table_has_fewer_members(monkeypatch):
     for module in (auto_fit, boosting_fit):
         monkeypatch.setattr(module, "LARGE_TABLE_ROWS", 2000)
-    monkeypatch.setattr(auto_fit, "_WATCHED_IN_LARGE_TABLE", 200)
-    monkeypatch.setattr(boosting_fit, "_PLENTY_WATCHED", 200)
-    monkeypatch.setattr(selection, "_AUDITION_ROWS", 500)
+    monkeypatch.setattr(auto_fit, "_HELD_OUT_IN_LARGE_TABLE", 200)
+    monkeypatch.setattr(boosting_fit, "_PLENTY_HELD_OUT", 200)
+    monkeypatch.setattr(selection, "_SAMPLE_ROWS", 500)
     X, y = numeric_table(4000)
     model = hb.AutoRegressor().fit(X[:3000], y[:3000])
     assert sum(part["members"] for part in model.blend_) <= 6

@@ -14,7 +14,7 @@ from hornbeam.diagnostics.judged import judge
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.jit.team import ALONE
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.outcomes import Outcomes
 from tests.helpers import assert_same_model, numeric_table
 from tests.new_loss import with_expectile
 
@@ -111,7 +111,7 @@ def test_the_value_and_derivatives_match_numerical_ones(name):
     loss = LOSSES[name]
     model = loss.fit(n_estimators=1)
     y = loss.y.astype(np.int16 if loss.kind is CLASSIFIER else np.float64)
-    make, n_outputs = model._objective(getattr(model, "classes_", None)), model.model_.n_outputs
+    make, n_outputs = model._loss(model.fitted_.task), model.model_.n_outputs
     objective = make(ALONE, Outcomes(y, WEIGHTS, None), n_outputs)
     objective.start_from(model.model_.base)
     objective.choose_unit()

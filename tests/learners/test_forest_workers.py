@@ -11,8 +11,11 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.data.shuffling import SortedShuffle
 from hornbeam.formats.checkpoint import Checkpoint
-from hornbeam.learners.cart import outline_of, read_examples, training_table
-from hornbeam.learners.forest.collector import Harvest, Run
+from hornbeam.learners.cart import CartConfig, Examples, outline_of, training_table
+from hornbeam.learners.columns import ColumnConfig
+from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.forest.collector import Execution, TreeCollector
+from hornbeam.learners.tasks import Regression
 from hornbeam.trees.cart.builder import Cart
 from tests.helpers import assert_same_forest, mixed_table, numeric_table
 from tests.workers import fit_on_peers, in_pieces, on_peers, rows_of
@@ -47,7 +50,7 @@ def fit_sharing(share, forest, bounds, X, y, weights=None, journal=None):
     def fit(rows):
         own = None if weights is None else weights[rows]
         table = in_pieces(rows_of(X, rows), 500)
-        return clone(forest)._fit(table, y[rows], own, {}, Run(journal, share))
+        return clone(forest)._fit(table, y[rows], own, Execution(journal, share))
 
     return on_peers(bounds, fit)
 
@@ -114,7 +117,7 @@ def test_what_cannot_be_sharded_is_refused_by_name(parameters):
 
 
 def test_intervals_of_peers_are_the_local_ones(monkeypatch):
-    monkeypatch.setattr("hornbeam.estimators.out_of_bag.MOST_ROWS", 300)
+    monkeypatch.setattr("hornbeam.learners.forest.out_of_bag.MOST_ROWS", 300)
     forest = hb.RandomForestRegressor(6)
     (X, y), weights = table_for(forest), np.arange(N_ROWS) % 4
     own, *_ = fit_on_peers(forest, BOUNDS, X, y, sample_weight=weights)
@@ -127,10 +130,12 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
     X = np.round(rng.exponential(size=(120, 5)) ** 2 * [0.2, 2, 9, 1e6, 9])
     X[rng.random(X.shape) < [0, 0.1, 0.8, 0, 1]] = np.nan
     weights = rng.choice([0, 1, 1, 1, 2.5, 40], len(X))
-    tree = hb.DecisionTreeRegressor(max_bins=max_bins, categorical_features=[1])
+    tree = CartConfig(criterion="squared_error", max_bins=max_bins, columns=ColumnConfig((1,)))
 
     def bins(table, rows):
-        examples = read_examples(table, np.zeros(len(X))[rows], weights[rows], False)
+        examples = Examples.of(
+            read_dataset(Regression(), table, np.zeros(len(X))[rows], weights[rows])
+        )
         own = outline_of(
             tree, examples, training_table(tree, examples), 1, None, False
         ).problem.bins
@@ -183,8 +188,10 @@ def test_a_killed_forest_goes_on_where_it_was(tmp_path, monkeypatch):
     ]:
         with pytest.raises(ValueError, match="is of another fit"):
             other.fit(*table, checkpoint=path)
-    grown, keep = [], Harvest.keep
-    monkeypatch.setattr(Harvest, "keep", lambda *given: grown.append(given[1]) or keep(*given))
+    grown, keep = [], TreeCollector.keep
+    monkeypatch.setattr(
+        TreeCollector, "keep", lambda *given: grown.append(given[1]) or keep(*given)
+    )
     assert_same_forest(clone(whole).fit(X, y, checkpoint=path), whole)
     assert sorted(grown) == [5, 6, 7]
     assert not path.exists()

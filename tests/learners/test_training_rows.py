@@ -81,7 +81,7 @@ def test_a_warm_start_remembers_earlier_tables_and_a_new_fit_forgets_them():
     model = stump(warm_start=True)
     for count, start in enumerate([0, 0, 500], 1):
         model.set_params(n_estimators=count).fit(X[start : start + 500], Y[start : start + 500])
-    assert len(model._row_records) == 2
+    assert len(model.fitted_.training_rows) == 2
     assert (fraction_seen(model, X[300:700]), fraction_seen(model, X[1000:])) == (1, 0)
     model.set_params(warm_start=False).fit(X[1000:], Y[1000:])
     assert fraction_seen(model, X[:1000]) == 0
@@ -90,8 +90,8 @@ def test_a_warm_start_remembers_earlier_tables_and_a_new_fit_forgets_them():
 def test_the_record_of_a_long_table_is_bounded_and_the_same_on_any_number_of_threads():
     table, y = numeric_table(230_000, 4)
     alone, shared = (stump(n_jobs=n).fit(table[:200_000], y[:200_000]) for n in (1, 3))
-    np.testing.assert_equal(alone._row_records, shared._row_records)
-    assert alone._row_records[0].bits.nbytes == row_records.MOST_ROWS
+    np.testing.assert_equal(alone.fitted_.training_rows, shared.fitted_.training_rows)
+    assert alone.fitted_.training_rows[0].bits.nbytes == row_records.MOST_ROWS
     assert fraction_seen(alone, table[150_000:151_000]) == 1
     assert fraction_seen(alone, table[190_000:]) == pytest.approx(0.25, abs=0.03)
     assert fraction_seen(alone, table[200_000:]) == 0
@@ -100,8 +100,10 @@ def test_the_record_of_a_long_table_is_bounded_and_the_same_on_any_number_of_thr
 def test_the_record_holds_no_target_and_cannot_confirm_a_guess():
     table, y = numeric_table(2000, 4)
     model = stump().fit(table, y)
-    np.testing.assert_equal(model._row_records, stump().fit(table, y[::-1])._row_records)
-    (record,), guesses = model._row_records, np.tile(table[0], (5000, 1))
+    np.testing.assert_equal(
+        model.fitted_.training_rows, stump().fit(table, y[::-1]).fitted_.training_rows
+    )
+    (record,), guesses = model.fitted_.training_rows, np.tile(table[0], (5000, 1))
     guesses[:, 0] = np.linspace(-3, 3, 5000)
     hashes = row_records.row_hashes(
         judge(model, guesses, guesses[:, 0]).inputs.table,
@@ -124,7 +126,7 @@ def test_the_record_holds_no_target_and_cannot_confirm_a_guess():
 )
 def test_a_damaged_record_is_refused(damage, tmp_path):
     model = stump().fit(X, Y)
-    model._row_records = (model._row_records[0]._replace(**damage),)
+    model.fitted_.training_rows = (model.fitted_.training_rows[0]._replace(**damage),)
     save_unchecked(model, tmp_path / "m.hb")
     with pytest.raises(ValueError, match="record of the training rows"):
         hb.load(tmp_path / "m.hb")

@@ -14,6 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import hornbeam as hb
 from hornbeam.data.table import as_table
+from hornbeam.learners.validation.calibration import HeldOut
 from hornbeam.learners.validation.conformal import MOST_ROWS, Scores, sample_rows
 from hornbeam.learners.validation.holdout import RowRelations
 from tests.helpers import mixed_table, save_unchecked
@@ -217,7 +218,9 @@ def test_out_of_fold_predictions_calibrate_and_rows_without_one_are_left_out():
     model = hb.GradientBoostingRegressor(n_estimators=30).fit(*uneven(2000, 1))
     raw = np.where(np.arange(3000) < 1000, np.nan, model.predict(X))[:, None]
     expected = model.calibrate(X[1000:], y[1000:]).predict_interval(X)
-    model._calibrate_from(as_table(X), y, None, raw, RowRelations(np.arange(3000)))
+    model.fitted_.calibration_source = HeldOut.of_folds(
+        as_table(X), y, None, raw, RowRelations(np.arange(3000))
+    )
     assert np.array_equal(model.predict_interval(X), expected)
 
 
@@ -246,14 +249,15 @@ def test_bad_requests_name_their_cause():
         lambda own: {"scores": Scores(own.scores.values[1:], own.scores.totals)},
         lambda own: {"columns": own.columns + 1},
         lambda own: {"columns": own.columns[1:]},
-        lambda own: {"spread": None},
-        lambda own: {"spread": replace(own.spread, floor=np.nan)},
-        lambda own: own.spread.forest.nodes["left"].fill(0) or {},
+        lambda own: {"residual_scale": None},
+        lambda own: {"residual_scale": replace(own.residual_scale, floor=np.nan)},
+        lambda own: own.residual_scale.forest.nodes["left"].fill(0) or {},
     ],
 )
 def test_an_altered_calibration_is_refused(tmp_path, change):
     model = hb.RandomForestRegressor(9).fit(*uneven(300, 0))
-    model._calibration = replace(model._settled(), **change(model._settled()))
+    calibration = model.fitted_.calibrated()
+    model.fitted_.calibration = replace(calibration, **change(calibration))
     save_unchecked(model, tmp_path / "m.hb")
     with pytest.raises(ValueError, match="damaged"):
         hb.load(tmp_path / "m.hb")

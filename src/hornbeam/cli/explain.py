@@ -46,10 +46,10 @@ def explain(
         from hornbeam.data.columns import Labels, Numbers
         from hornbeam.data.files.reading import read_table
         from hornbeam.data.files.writing import write_table
-        from hornbeam.estimators.bare import open_bare
+        from hornbeam.estimators.loading import open_for_prediction
         from hornbeam.explain.rules import column_names
 
-    estimator = open_bare(model)
+    estimator = open_for_prediction(model)
     offset = offset_column(estimator, offset)
     names = list(column_names(estimator.model_.schema))
     others = background and read_table(background, request.for_model(estimator))

@@ -26,7 +26,7 @@ def make_estimator(
     name = CLASS_NAMES[family] + _ENDINGS[task]
     estimator = getattr(hornbeam.distributed if on_dask else hornbeam, name)()
     if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
-        estimator.set_params(estimator=estimator._member_template())
+        estimator.set_params(estimator=estimator.member_template())
     known = estimator.get_params()
     for unknown in parameters.keys() - known.keys():
         raise ValueError(

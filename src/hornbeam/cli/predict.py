@@ -52,9 +52,9 @@ def predict(
     with options.importing():
         from hornbeam.cli.answers import answer_columns, require_calibration, stream
         from hornbeam.cli.roles import offset_column
-        from hornbeam.estimators.bare import open_bare
+        from hornbeam.estimators.loading import open_for_prediction
 
-    estimator = open_bare(model)
+    estimator = open_for_prediction(model)
     offset = offset_column(estimator, offset)
     if probabilities and not hasattr(estimator, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {model} predicts amounts.")

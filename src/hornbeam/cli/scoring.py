@@ -11,8 +11,8 @@ from hornbeam.cli import held_out
 from hornbeam.cli.examples import Examples
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
-from hornbeam.estimators.uncertainty import Calibrated
 from hornbeam.jit import Array
+from hornbeam.learners.validation.calibration import HeldOut
 
 _N_FOLDS = 5
 _ENOUGH_ROWS = 1000
@@ -95,15 +95,17 @@ def _cross_validate(
             continue
         stand_in = stand_in or (fitted, fold)
         has_classes = is_known is None or len(fitted.classes_) == len(estimator.classes_)
-        if isinstance(fitted, Calibrated) and has_classes:
+        if hasattr(fitted, "calibrate") and has_classes:
             held = examples.part(fold[1])
-            raw[fold[1]] = fitted._raw(held.X, held.offsets)
+            raw[fold[1]] = fitted.fitted_.raw(held.X, held.offsets, fitted.n_jobs)
     if not np.isnan(raw).all():
         if is_known is None:
             truth: Array = examples.y.astype(np.float64)
         else:
             truth = (np.cumsum(is_known) - 1)[examples.class_codes]
-        estimator._calibrate_from(examples.X, truth, examples.weights, raw, examples.relations)
+        estimator.fitted_.calibration_source = HeldOut.of_folds(
+            examples.X, truth, examples.weights, raw, examples.relations
+        )
     predicted = np.full((len(examples.y), *parts[0].shape[1:]), np.nan)
     predicted[np.concatenate([held for _, held in folds])] = np.concatenate(parts)
     return predicted, stand_in

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.inputs import has_external_members, require_fitted
+from hornbeam.diagnostics.inputs import BAGS, has_external_members, require_fitted
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import Measure, choose_measure
 from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
-from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
@@ -35,7 +34,7 @@ def is_bag(model: Any) -> bool:
     """Whether its members have equal say, and were fitted apart."""
     if isinstance(model, ImportedEstimator):
         return model.model_.combination == "mean" and model.model_.link != "samme"
-    return isinstance(model, Bagged)
+    return isinstance(model, BAGS)
 
 
 def why_no_curve(model: Any) -> str | None:
@@ -72,13 +71,9 @@ def _checkpoints(model: Any, max_points: int | None) -> Array:
 
 def _stages(judged: Judged, counts: Array) -> Iterator[Array]:
     """Rows × amounts or probabilities, after each of the `_checkpoints`."""
-    model, X = judged.model, judged.inputs.X
-    if has_external_members(model):
-        staged = model.staged_predict if judged.labels is None else model.staged_predict_proba
-        return (stage.reshape(len(judged), -1) for stage in _at(counts, staged(X)))
-    features = model._features(X)
-    offset, step = model._offset(judged.offset, len(judged)), counts[0] * _trees_a_round(model)
-    return map(model._response, model._predictor.staged(features, offset, int(step), model.n_jobs))
+    model, step = judged.model, int(counts[0])
+    stages = model.fitted_.staged_raw(judged.inputs.X, judged.offset, model.n_jobs, step)
+    return map(model.fitted_.response, stages)
 
 
 def _at(counts: Array, stages: Iterable[Array]) -> Iterator[Array]:

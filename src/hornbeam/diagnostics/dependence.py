@@ -57,8 +57,8 @@ def partial_dependence(
     require_fitted(model)
     X, offset = with_offset(model, X, offset)
     table = as_table(X)
-    schema = model._own_model("has no partial dependence here").schema
-    predictor = model._predictor
+    schema = model.fitted_.require_trees("has no partial dependence here").schema
+    predictor = model.fitted_.predictor
     positions = match_columns(table, schema, type(model).__name__)
     what_if = WhatIf(table, schema, positions, predictor.used_features)
     (number,) = find_columns(schema, [column], "partial_dependence")
@@ -83,11 +83,11 @@ def partial_dependence(
         shown = cycles.shown_values(keys, part)
     grid_features = extract(on_grid, schema, positions, inputs)
     grid_keys = {feature: keys_of(grid_features, at) for at, feature in enumerate(inputs)}
-    offset = model._offset(offset, table.n_rows)
+    offset = model.fitted_.read_offset(offset, table.n_rows)
 
     def answers_at(point: int) -> Array:
         changed = what_if.features({feature: keys[point] for feature, keys in grid_keys.items()})
-        answers = model._response(predictor.raw(changed, offset, model.n_jobs))
+        answers = model.fitted_.response(predictor.raw(changed, offset, model.n_jobs))
         is_single = answers.shape[1] == 1 or getattr(model, "n_classes_", None) == 2
         return np.asarray(answers[:, -1] if is_single else answers)
 

@@ -12,10 +12,9 @@ from hornbeam.core.features import Features
 from hornbeam.data.matching import match_columns
 from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
-from hornbeam.diagnostics.inputs import require, require_fitted
+from hornbeam.diagnostics.inputs import BAGS, require, require_fitted
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.rules import column_names
@@ -53,7 +52,7 @@ def importance(
     held-out rows. "out-of-bag" is the same for a forest, given its training rows.
     """
     require_fitted(model)
-    schema = model._own_model("has no importances here").schema
+    schema = model.fitted_.require_trees("has no importances here").schema
     names = np.array(column_names(schema), object)
     method = method or ("gain" if X is None else "shap" if y is None else "permutation")
     if method == "gain":
@@ -67,11 +66,9 @@ def importance(
     if method == "shap":
         sizes = np.abs(model.explain(X).values)
         return Importance(names, sizes.reshape(*sizes.shape[:2], -1).mean(axis=(0, 2)))
-    require(
-        model, Bagged if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging"
-    )
+    require(model, BAGS if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging")
     X, offset = with_offset(model, X, None)
-    table, predictor = as_table(X), model._predictor
+    table, predictor = as_table(X), model.fitted_.predictor
     truth, weights = read_truth(model, table, y, sample_weight)
     positions = match_columns(table, schema, type(model).__name__)
     what_if = WhatIf(table, schema, positions, predictor.used_features)
@@ -79,11 +76,13 @@ def importance(
 
     def loss(own: Features) -> float:
         if method == "permutation":
-            outputs = model._response(
-                predictor.raw(own, model._offset(offset, own.n_rows), model.n_jobs)
+            outputs = model.fitted_.response(
+                predictor.raw(own, model.fitted_.read_offset(offset, own.n_rows), model.n_jobs)
             )
         else:
-            members = model._with_bags(predictor.each_tree(own, model.n_jobs), model._each_draw())
+            members = model.fitted_.draws.out_of_bag(
+                predictor.each_tree(own, model.n_jobs), model.fitted_.draws.counts()
+            )
             outputs = deque(running_means(members), 1)[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 

@@ -19,11 +19,16 @@ from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import MAX_MAGNITUDE
 from hornbeam.diagnostics.row_choice import gaps as gaps
 from hornbeam.diagnostics.row_choice import sample_rows as sample_rows
+from hornbeam.estimators.bagging import Bagging, BaggingClassifier
 from hornbeam.estimators.base import TreeEstimator
-from hornbeam.estimators.members import take
+from hornbeam.estimators.external import take
+from hornbeam.estimators.forest import ExtraTreesClassifier, Forest, RandomForestClassifier
 from hornbeam.estimators.sources import table_for
 from hornbeam.explain.rules import column_names
 from hornbeam.jit import Array
+
+BAGS = Forest, Bagging
+CLASSIFIER_BAGS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
 
 
 def require_fitted(model: Any) -> None:
@@ -45,7 +50,7 @@ def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
 
 def has_external_members(model: Any) -> bool:
     """Whether its members are another library's estimators, which take only the user's own X."""
-    return bool(getattr(model, "_has_external_members", False))
+    return not model.fitted_.has_trees
 
 
 def drawable(values: Array) -> Array:
@@ -61,9 +66,7 @@ class Inputs:
         self.model, self.table = model, table_for(model, X)
         self.X = X if has_external_members(model) else self.table
         """What to pass to the model."""
-        self.schema: Schema = (
-            model._guest_schema if has_external_members(model) else model.model_.schema
-        )
+        self.schema: Schema = model.fitted_.schema
         self.positions = match_columns(self.table, self.schema, type(model).__name__)
         self.n_rows, self.n_columns = self.table.n_rows, self.schema.n_columns
         self._columns: dict[int, Column] = {}

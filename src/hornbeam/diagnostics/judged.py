@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hornbeam.data.errors import refuse_rows
 from hornbeam.data.targets import read_groups, read_numbers, read_offset
 from hornbeam.diagnostics.inputs import Inputs, sample_rows
 from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
@@ -17,7 +16,7 @@ from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
-from hornbeam.learners.objectives.ranking import MAX_GRADE
+from hornbeam.learners.tasks.ranking import require_grades
 
 
 @dataclass(frozen=True)
@@ -178,8 +177,7 @@ def require_judged(judged: Any, diagnostic: str) -> None:
 def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:
     if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
         raise ValueError(f"groups names a ranker's queries, and {type(model).__name__} is not one.")
-    is_bad = (weights > 0) & ((grades < 0) | (grades > MAX_GRADE))
-    refuse_rows(is_bad, "y", f"is not from 0 to {MAX_GRADE}", "Give grades of relevance.")
+    require_grades(grades, weights, "y")
     return read_groups(groups, len(grades))
 
 
@@ -188,13 +186,8 @@ def _has_quantiles(model: Any) -> bool:
 
 
 def _needs_offset(model: Any) -> bool:
-    return hasattr(model, "model_") and bool(model.model_.needs_offset)
+    return bool(model.fitted_.needs_offset)
 
 
 def count_targets(model: Any) -> int:
-    classes = getattr(model, "classes_", None)
-    if classes is not None:
-        return len(classes) if isinstance(classes, list) else 1
-    if _has_quantiles(model):
-        return 1
-    return int(model.model_.n_outputs if hasattr(model, "model_") else model.n_outputs_)
+    return int(model.fitted_.task.n_targets)

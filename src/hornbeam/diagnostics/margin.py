@@ -11,12 +11,11 @@ import numpy as np
 
 from hornbeam.core.model import as_votes
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.inputs import require
+from hornbeam.diagnostics.inputs import CLASSIFIER_BAGS, require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.strength import out_of_bag_votes
 from hornbeam.diagnostics.truth import read_truth
 from hornbeam.estimators.adaboost import AdaBoostClassifier
-from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.estimators.boosting import GradientBoostingClassifier
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import running_means
@@ -59,7 +58,7 @@ def margins(model: Any, X: Any, y: Any, rounds: Sequence[int] | None = None) -> 
     It is a lead in votes for a forest, in weighted votes for AdaBoost (yF / Σα with two classes),
     and in probability for gradient boosting.
     """
-    kinds = AdaBoostClassifier, BaggedClassifying, GradientBoostingClassifier
+    kinds = AdaBoostClassifier, *CLASSIFIER_BAGS, GradientBoostingClassifier
     require(model, kinds, "margins", "an ensemble of classes")
     total = model.n_estimators_ if isinstance(model, GradientBoostingClassifier) else len(model)
     if rounds is None:
@@ -86,7 +85,7 @@ def suspect_rows(
     """
     require(
         model,
-        (AdaBoostClassifier, BaggedClassifying),
+        (AdaBoostClassifier, *CLASSIFIER_BAGS),
         "suspect_rows",
         "a forest, bagging or AdaBoost of classes",
     )

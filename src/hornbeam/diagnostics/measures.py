@@ -11,14 +11,20 @@ import numpy as np
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, figure, score_predictions
-from hornbeam.estimators.adaboost import AdaBoost
-from hornbeam.estimators.amount_losses import named_loss
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
-from hornbeam.learners.objectives import Absolute, Huber, Pinball, Squared, Tweedie
+from hornbeam.learners.objectives import (
+    Absolute,
+    Huber,
+    Pinball,
+    Squared,
+    Tweedie,
+    regression_objective,
+)
 from hornbeam.learners.objectives.families import RegressionLoss
-from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.objectives.objective import Loss, Objective
 from hornbeam.learners.objectives.ranking import ndcg_by_query
+from hornbeam.learners.outcomes import Outcomes
 
 TITLES = {
     "error": "Share of wrong answers",
@@ -66,7 +72,7 @@ def named_measure(name: str) -> Measure:
 def own_measure(judged: Judged) -> Measure:
     model = judged.model
     if judged.kind == "classes":
-        is_vote = isinstance(model, AdaBoost) or model.model_.link == "samme"
+        is_vote = model.fitted_.link == "samme"
         return named_measure("error" if is_vote else "log_loss")
     if judged.kind == "ranking":
         return Measure("ndcg_shortfall", lambda rows, outputs: 1 - _ndcg(rows, outputs[:, 0]))
@@ -91,9 +97,14 @@ def choose_measure(judged: Judged, metric: str | None) -> Measure:
     return named_measure(metric)
 
 
+def _named_loss(judged: Judged) -> Loss:
+    parameters = judged.model.get_params(deep=False)
+    return regression_objective(parameters.get("loss")).loss(parameters)
+
+
 def _power(judged: Judged) -> float | None:
-    loss = named_loss(judged.model)
-    return loss.power_of(judged.model) if issubclass(loss, Tweedie) else None
+    loss = _named_loss(judged)
+    return loss.parameter if issubclass(loss.objective, Tweedie) else None
 
 
 def _deviance(judged: Judged, outputs: Array) -> float:
@@ -105,13 +116,13 @@ def _deviance(judged: Judged, outputs: Array) -> float:
 
 def _needs_its_rule(judged: Judged) -> bool:
     """Whether the model has a named loss for which there is no usual measure."""
-    return named_loss(judged.model) not in (RegressionLoss, Squared, Absolute, Huber, Pinball)
+    return _named_loss(judged).objective not in (RegressionLoss, Squared, Absolute, Huber, Pinball)
 
 
 def _objective(judged: Judged) -> Objective:
     offset = None if judged.offset is None else judged.offset.reshape(len(judged), 1)
     outcomes = Outcomes(judged.y.astype(np.float64), judged.weights.astype(np.float64), offset)
-    return named_loss(judged.model).maker(judged.model)(ALONE, outcomes, 1)
+    return _named_loss(judged)(ALONE, outcomes, 1)
 
 
 def _mean_loss(objective: Objective) -> float:

@@ -9,11 +9,10 @@ from zlib import crc32
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Times, plain_values
-from hornbeam.diagnostics.inputs import has_external_members
+from hornbeam.diagnostics.inputs import BAGS, has_external_members
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.row_errors import row_losses
 from hornbeam.estimators.adaboost import AdaBoostClassifier
-from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import Members, final_means
@@ -76,9 +75,9 @@ def are_training_rows(judged: Judged) -> bool:
         return False
     if hasattr(model, "cv_loss_"):
         return _fits_folds(judged)
-    if not isinstance(model, Bagged | DecisionTree | AdaBoostClassifier):
+    if not isinstance(model, (*BAGS, DecisionTree, AdaBoostClassifier)):
         return False
-    draws = next(model._each_draw()) if isinstance(model, Bagged) else np.ones(judged.n_given)
+    draws = next(bag.counts()) if (bag := model.fitted_.draws) else np.ones(judged.n_given)
     if len(draws) != judged.n_given:
         return False
     drawn, nodes = np.flatnonzero(draws[judged.rows]), model.model_.nodes[: model.model_.roots[1]]
@@ -88,8 +87,8 @@ def are_training_rows(judged: Judged) -> bool:
     luck = np.exp((np.log(2 * np.pi * max(len(drawn), 1)) - sizes.sum()) / 2)
     if nodes["n_rows"][0] != len(drawn) or luck > _MOST_LUCK:
         return False
-    features = model._features(judged.inputs.take(drawn).X)
-    leaves = model._predictor.leaves(features, model.n_jobs, range(1))[:, 0]
+    features = model.fitted_.features(judged.inputs.take(drawn).X, model.n_jobs)
+    leaves = model.fitted_.predictor.leaves(features, model.n_jobs, range(1))[:, 0]
     filled = np.bincount(leaves, minlength=len(nodes))
     return np.array_equal(filled[is_leaf], nodes["n_rows"][is_leaf])
 
@@ -126,10 +125,9 @@ def with_held_out(training: Judged) -> Judged | None:
 
 def leaves_rows_out(training: Judged) -> bool:
     """Whether the model is a bag whose members each left out some rows of a table this long."""
-    model = training.model
-    if not isinstance(model, Bagged):
+    if (bag := training.model.fitted_.draws) is None:
         return False
-    draws = next(model._each_draw())
+    draws = next(bag.counts())
     return len(draws) == training.n_given and not draws[training.rows].all()
 
 
@@ -146,4 +144,4 @@ def out_of_bag(training: Judged) -> Members:
         return np.asarray(draws[training.rows])
 
     members = model.member_outputs(training.inputs.X)
-    return iter(model._with_bags(members, map(own, model._each_draw())))
+    return iter(model.fitted_.draws.out_of_bag(members, map(own, model.fitted_.draws.counts())))

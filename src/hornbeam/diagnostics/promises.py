@@ -10,8 +10,8 @@ import numpy as np
 from hornbeam.data.results import Result
 from hornbeam.data.subset import take_rows
 from hornbeam.diagnostics.bands import effective_counts, share_range
+from hornbeam.diagnostics.inputs import BAGS
 from hornbeam.diagnostics.judged import Judged, require_judged
-from hornbeam.estimators.bagged import Bagged
 from hornbeam.jit import Array
 from hornbeam.learners.validation.holdout import RowRelations
 
@@ -63,7 +63,8 @@ def regions(judged: Judged, levels: Sequence[float] | None = None) -> Regions:
         raise ValueError(f"{type(model).__name__} has no {name}, so it has no coverage.")
     if levels is None:
         lowest, *others = _usual_levels(judged)
-        levels = [lowest, *filter(model._can_cover, others)]
+        calibration = model.fitted_.calibrated(model.n_jobs)
+        levels = [lowest, *(filter(calibration.scores.suffice_for, others) if calibration else ())]
     predict = getattr(model, name)
     return Regions(judged, {at: predict(judged.inputs.X, at, **judged.options) for at in levels})
 
@@ -77,19 +78,22 @@ def cross_validated_regions(judged: Judged, relations: RowRelations) -> Regions 
     model, table, y = judged.model, judged.inputs.table, judged.y
     answers = judged.predicted.reshape(len(judged), -1)
     is_known = np.ones(len(y), bool) if judged.labels is None else y < answers.shape[1]
-    tested, parts = [], []
+    tested, parts, calibrator = [], [], model.fitted_.calibrator
     for others, own in relations.folds(_N_FOLDS, _N_FOLDS, 0):
         if not len(others := others[is_known[others]]):
             continue
         clusters = relations.only(others).clusters
-        found = model._judge(table, others, y, judged.weights[others], answers, clusters)
-        if judged.held_out is not None and not isinstance(model, Bagged):
-            found = model._for_another_fit(found)
+        found = calibrator.calibrate(table, others, y, judged.weights[others], answers, clusters)
+        if judged.held_out is not None and not isinstance(model, BAGS):
+            found = calibrator.for_another_fit(found)
         part, scores = take_rows(table, own), found.scores
         levels = filter(scores.suffice_for, _usual_levels(judged))
         tested.append(own)
         parts.append(
-            {at: model._regions(found, scores.limit(at), part, answers[own]) for at in levels}
+            {
+                at: calibrator.regions(found, scores.limit(at), part, answers[own], model.n_jobs)
+                for at in levels
+            }
         )
     if not parts:
         return None

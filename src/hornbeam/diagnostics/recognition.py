@@ -8,7 +8,6 @@ import numpy as np
 from scipy.special import bdtrc
 
 from hornbeam.diagnostics.bands import share_range
-from hornbeam.diagnostics.inputs import has_external_members
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.overlap import Overlap
 from hornbeam.diagnostics.wording import percent
@@ -45,7 +44,7 @@ def seen_rows(
     if shared and shared.is_beyond_chance:
         unseen = judged.rows[~shared.is_shared] if shared.natural < _FEW_REPEATS else None
         compared = Seen(shared.share, True, unseen)
-    records: Records = () if has_external_members(judged.model) else judged.model._row_records
+    records: Records = judged.model.fitted_.training_rows
     if (
         training
         and (hashes := _hashes(records, training))

@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.data.results import Result
 from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bag, require_curve
+from hornbeam.diagnostics.inputs import BAGS
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.measures import own_measure
 from hornbeam.diagnostics.moments import Moments
@@ -17,7 +18,6 @@ from hornbeam.diagnostics.overlap import out_of_bag
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.wording import counted, percent
 from hornbeam.estimators.adaboost import AdaBoost
-from hornbeam.estimators.bagged import Bagged
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.jit import Array
 
@@ -63,13 +63,13 @@ def more_trees(
             return judge_bag(judged, are_training=False)
         curve: Any = curves_of(None, judged, own_measure(judged), None)
         return judge_boosting(model, curve.n_trees, curve.validation, len(judged))
-    if X is not None and isinstance(model, Bagged) and not next(model._each_draw()).all():
+    if X is not None and (draws := model.fitted_.draws) and not next(draws.counts()).all():
         return judge_bag(judge(model, X, y, sample_weight), are_training=True)
     losses = np.asarray(getattr(model, "validation_score_", ()))
     if len(losses) == 0:
         raise ValueError(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
-            + " A forest may instead be given its training X and y." * isinstance(model, Bagged)
+            + " A forest may instead be given its training X and y." * isinstance(model, BAGS)
         )
     if model.stopped_early_:
         rounds = counted(len(losses), "round")
@@ -109,9 +109,9 @@ def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
 
 def _members(judged: Judged) -> Iterator[Array]:
     model, X = judged.model, judged.inputs.X
-    if isinstance(model, Bagged):
+    if isinstance(model, BAGS):
         return model.member_outputs(X)
-    return iter(model._predictor.each_tree(model._features(X), model.n_jobs))
+    return iter(model.fitted_.member_outputs(X, model.n_jobs))
 
 
 def has_risen(losses: Array, n_rows: float) -> bool:

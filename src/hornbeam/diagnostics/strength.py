@@ -9,10 +9,9 @@ import numpy as np
 
 from hornbeam.core.model import as_votes
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.inputs import require
+from hornbeam.diagnostics.inputs import CLASSIFIER_BAGS, require
 from hornbeam.diagnostics.row_errors import lead
 from hornbeam.diagnostics.truth import read_truth
-from hornbeam.estimators.bagged import BaggedClassifying
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import final_means
 
@@ -41,7 +40,7 @@ def out_of_bag_votes(model: Any, X: Any) -> Array:
 
 def strength_and_correlation(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Strength:
     """`X` and `y` are those that the model was fitted on."""
-    require(model, BaggedClassifying, "strength_and_correlation", "a forest or bagging of classes")
+    require(model, CLASSIFIER_BAGS, "strength_and_correlation", "a forest or bagging of classes")
     (y, weights), votes = read_truth(model, X, y, sample_weight), out_of_bag_votes(model, X)
     weights, votes = weights * ~np.isnan(votes[:, 0]), np.nan_to_num(votes)
     margins = lead(votes, y)

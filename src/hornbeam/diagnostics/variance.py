@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
+from hornbeam.diagnostics.inputs import BAGS
 from hornbeam.diagnostics.moments import Moments
-from hornbeam.estimators.bagged import Bagged
-from hornbeam.estimators.members import take
+from hornbeam.estimators.external import take
 from hornbeam.jit import Array
 
 _ROWS_A_SET, _MOST_SETS, _MOST_PROBES = 100, 10, 500
@@ -79,7 +79,7 @@ def variance_curve(
     share no row, so the figures are for training sets of a part's size. They are averaged over the
     rows of `X_test`, by default rows that no fit sees. For a classifier they are of class shares.
     """
-    if not isinstance(estimator, Bagged):
+    if not isinstance(estimator, BAGS):
         raise ValueError(
             f"variance_curve takes bagging or a forest, not {type(estimator).__name__}."
         )
@@ -97,7 +97,7 @@ def variance_curve(
     labels = (np.asarray(own).tolist() for group in groups for _, own in group)
     classes = (
         list(dict.fromkeys(label for own in labels for label in own))
-        if estimator._is_classifier
+        if is_classifier(estimator)
         else None
     )
 

@@ -9,9 +9,10 @@ from sklearn.base import clone
 from hornbeam.distributed.base import OnDask, goes_to_cluster
 from hornbeam.distributed.launch import Launch
 from hornbeam.estimators import forest
+from hornbeam.estimators.parameters import check_parameters
 from hornbeam.formats.checkpoint import Checkpoint
-from hornbeam.learners.forest.collector import Run, is_holder, with_recorded
-from hornbeam.learners.forest.sharing import WAYS
+from hornbeam.learners.forest.collector import Execution, is_holder, with_recorded
+from hornbeam.learners.forest.sharing import SHARINGS
 
 
 class _ForestOnDask(OnDask):
@@ -32,13 +33,13 @@ class _ForestOnDask(OnDask):
         Workers `share` out the "trees", each holding the whole table, or the "rows". By default,
         the trees if their memory allows.
         """
-        if not (isinstance(share, str) and share in WAYS):
+        if not (isinstance(share, str) and share in SHARINGS):
             raise ValueError(f"share must be 'auto', 'trees' or 'rows'. Got {share!r}.")
         given = {"X": X, "y": y, "sample_weight": sample_weight}
         if not goes_to_cluster(X, client):
             self._local_class.fit(self, **given, checkpoint=checkpoint)
             return self
-        self._local_class._check_parameters(self)
+        check_parameters(self, self._choices)  # type: ignore[attr-defined]
         return self._fit_on_cluster(given, client, checkpoint, share=share)
 
     def _carry_out(self, launch: Launch, given: dict[str, Any]) -> Any:
@@ -49,12 +50,13 @@ class _ForestOnDask(OnDask):
         records = {entry.number: entry.record for entry in launch.entries}
         launch.entries.clear()
         is_resumed = bool(launch.checkpoint and launch.checkpoint.entries)
-        model = with_recorded(fitted.model_, fitted._fits[-1]["members"], records, not is_resumed)
-        fitted._adopt(model, hasattr(fitted, "feature_names_in_"))
+        members = fitted.fitted_.draws.fits[-1]["members"]
+        model = with_recorded(fitted.model_, members, records, not is_resumed)
+        fitted.fitted_ = fitted.fitted_.with_model(model)
         return fitted
 
     def _lazily(self: Any, *arguments: Any, **options: Any) -> Any:
-        self._settled()  # Or every copy that is sent to the workers would calibrate itself.
+        self.fitted_.calibrated(self.n_jobs)  # Or every worker's copy would calibrate itself.
         return super()._lazily(*arguments, **options)
 
 
@@ -62,8 +64,8 @@ def _fit_but_for_trees(
     estimator: Any, X: Any, y: Any, share: str, checkpoint: Checkpoint, sample_weight: Any = None
 ) -> dict[str, Any]:
     """Its attributes: pickling the estimator would calibrate it, on trees that it lacks."""
-    estimator._fit(X, y, sample_weight, {}, Run(checkpoint, share, keeps_trees=False))
-    return {name: value for name, value in vars(estimator).items() if name != "_predictor"}
+    estimator._fit(X, y, sample_weight, Execution(checkpoint, share, keeps_trees=False))
+    return dict(vars(estimator))
 
 
 class RandomForestClassifier(_ForestOnDask, forest.RandomForestClassifier):

@@ -1,25 +1,29 @@
-"""The scikit-learn surface: parameters in, model out."""
+"""The scikit-learn surface: an estimator checks its parameters and calls a learner."""
 
 from importlib import import_module
 from typing import Any
 
-_FAMILIES = {
-    "AdaBoost": "adaboost",
-    "Auto": "auto",
-    "Bagging": "bagging",
-    "DecisionTree": "tree",
-    "ExtraTrees": "forest",
-    "GradientBoosting": "boosting",
-    "Imported": "imported",
-    "RandomForest": "forest",
+MODULES = {
+    "AdaBoostClassifier": "adaboost",
+    "AdaBoostRegressor": "adaboost",
+    "AutoClassifier": "auto",
+    "AutoRegressor": "auto",
+    "BaggingClassifier": "bagging",
+    "BaggingRegressor": "bagging",
+    "DecisionTreeClassifier": "tree",
+    "DecisionTreeRegressor": "tree",
+    "ExtraTreesClassifier": "forest",
+    "ExtraTreesRegressor": "forest",
+    "GradientBoostingClassifier": "boosting",
+    "GradientBoostingRanker": "ranker",
+    "GradientBoostingRegressor": "boosting",
+    "ImportedClassifier": "imported",
+    "ImportedRegressor": "imported",
+    "RandomForestClassifier": "forest",
+    "RandomForestRegressor": "forest",
 }
-HOMES = {"GradientBoostingRanker": "ranker"} | {
-    family + task: home
-    for family, home in _FAMILIES.items()
-    for task in ("Classifier", "Regressor")
-}
-"""The module of each estimator."""
+"""Where each estimator is defined. One that is listed here can be saved and loaded."""
 
 
 def estimator_class(name: str) -> Any:
-    return getattr(import_module(f"{__name__}.{HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{MODULES[name]}"), name)

@@ -1,101 +1,355 @@
-"""What makes a model that answers into one of scikit-learn's estimators, to save and export."""
+"""What all estimators share: they pass their work to a learner, and answer from a `FittedModel`.
+
+This module does not import scikit-learn, so that a command which only predicts starts quickly. Each
+public estimator adds scikit-learn's `BaseEstimator` as its last base.
+"""
 
 from __future__ import annotations
 
 import os
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
-from sklearn.base import BaseEstimator
 
-from hornbeam.data.table import Table
-from hornbeam.estimators.answering import Answering
-from hornbeam.estimators.answering import squeezed as squeezed
-from hornbeam.estimators.loading import write_loadable
-from hornbeam.estimators.sources import taking_sources
-from hornbeam.formats.exporters import export_model
-from hornbeam.jit import Array
-from hornbeam.learners.validation.row_records import (
-    Records,
-    RowSample,
-    record_rows,
-    records_to_save,
+from hornbeam.core import portable
+from hornbeam.core.cores import limited_to
+from hornbeam.core.model import Link, Model
+from hornbeam.data.table import only_row
+from hornbeam.deferred import deferred
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.availability import hide_unsuited, only_for
+from hornbeam.estimators.explanations import explain_rows
+from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.sources import (
+    table_for,
+    taking_sources,
+    warn_if_matched_by_position,
+    with_offset,
 )
+from hornbeam.explain.shap import Explanation
+from hornbeam.jit import Array
+from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.tasks import Classification, Regression, Task
+
+exporters, loading = deferred("hornbeam.formats.exporters"), deferred("hornbeam.estimators.loading")
+T = TypeVar("T")
+CONFORMAL = frozenset({"calibrate", "is_calibrated_", "predict_interval", "predict_set"})
+STAGED = frozenset({"staged_predict", "staged_predict_proba", "staged_decision_function"})
+DECISIONS = frozenset({"decision_function", "staged_decision_function"})
+"""Groups of methods that some families lack."""
 
 
-class TreeEstimator(Answering, BaseEstimator):
-    _row_records: Records = ()
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def with_parameters(cls: type[T]) -> type[T]:
+    """Write the constructor from the fields of the class and its bases, which it only stores."""
+    return dataclass(eq=False, repr=False, kw_only=True, match_args=False)(cls)
+
+
+@with_parameters
+class TreeEstimator:
+    categorical_features: Any = None
+    monotonic_cst: Any = None
+    n_jobs: int | None = None
+    random_state: Any = 0
+    verbose: int | None = None
+
+    _task: ClassVar[Any] = Task
+    """The class of the estimator's task. Each public estimator sets it."""
+    _choices: ClassVar[p.Choices] = p.COMMON
+    _lacks: ClassVar[frozenset[str]] = frozenset()
+    """The methods below that its family does not have."""
+    _links: ClassVar[tuple[Link, ...]] = ()
+    """Those that a saved model may have. By default, any that suits its task."""
+    _saved: ClassVar[dict[str, str]] = {}
+    """For each of its family's entries in a model file, the attribute that holds it."""
+    get_params: ClassVar[Callable[..., dict[str, Any]]]
 
     def __init_subclass__(cls, **options: Any) -> None:
-        """Here, because `score` mostly comes from scikit-learn's mixins."""
+        if "_task" in vars(cls):
+            hide_unsuited(cls, cls._task, cls._lacks)
         for name in ("fit", "score", "calibrate"):
             method = getattr(cls, name, None)
             if method is not None and not hasattr(method, "takes_sources"):
                 setattr(cls, name, taking_sources(method))
         super().__init_subclass__(**options)
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+    # Fitting.
 
-    def _record_rows(self, table: Table, rows: Array | RowSample, is_warm: bool = False) -> None:
-        earlier = self._row_records if is_warm else ()
-        self._row_records = record_rows(earlier, self.model_, table, rows)
+    def _config(self, kind: type[T], **resolved: Any) -> T:
+        """A learner's configuration: `resolved`, and the parameters that have its fields' names."""
+        names = {item.name for item in fields(kind)} & vars(self).keys()  # type: ignore[arg-type]
+        return kind(**{name: getattr(self, name) for name in names} | resolved)
+
+    def _earlier_fit(self) -> FittedModel | None:
+        """The model that a warm start adds to."""
+        return vars(self).get("fitted_") if getattr(self, "warm_start", False) else None
+
+    def _adopt(self, fitted: FittedModel) -> None:
+        self.fitted_, self.n_features_in_ = fitted, fitted.schema.n_columns
+        for name in "feature_names_in_", "origin_":
+            vars(self).pop(name, None)
+        if fitted.has_text_names:
+            self.feature_names_in_ = np.array(fitted.schema.names, object)
+
+    @cached_property
+    def fitted_(self) -> FittedModel:
+        """The model with its task and calibration, on which diagnostics and reports build."""
+        from sklearn.exceptions import NotFittedError
+
+        raise NotFittedError(
+            f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it."
+        )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "fitted_" in vars(self)
+
+    # What the fit found.
+
+    @property
+    def model_(self) -> Model:
+        """The trees and the schema, as arrays."""
+        return self.fitted_.model
+
+    @property
+    @only_for(Classification)
+    def classes_(self) -> Any:
+        """The labels. With several targets, a list that has each one's."""
+        classes = self._classification.classes
+        return classes[0] if len(classes) == 1 else list(classes)
+
+    @property
+    @only_for(Classification)
+    def n_classes_(self) -> Any:
+        """The number of classes. With several targets, a list."""
+        counts = self._classification.class_counts
+        return counts[0] if len(counts) == 1 else counts
+
+    @property
+    def _classification(self) -> Classification:
+        return self.fitted_.task  # type: ignore[return-value]
+
+    @property
+    def n_outputs_(self) -> int:
+        """The number of targets, or of quantiles."""
+        task = self.fitted_.task
+        return task.n_boosted_outputs if isinstance(task, Regression) else task.n_targets
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the gain of all splits."""
-        gains = self._fitted_model().gain_by_column()
+        """Each column's fraction of the gain of all splits."""
+        gains = self.model_.gain_by_column()
         return gains / gains.sum() if gains.any() else gains
 
     @property
     def is_categorical_(self) -> Array | None:
-        """For each column, whether it holds categories; None if none does."""
-        schema = self._fitted_model().schema
+        """For each column, whether it holds categories. None if none does."""
+        schema = self.model_.schema
         found = schema.category_counts[: schema.n_columns] >= 0
         return found if found.any() else None
 
-    def _parameters_to_save(self) -> dict[str, Any]:
-        parameters: dict[str, Any] = self.get_params(deep=False)
-        if isinstance(parameters["random_state"], np.random.RandomState | np.random.Generator):
-            parameters["random_state"] = None
-        # Anything else is refused, as is every value that a model file cannot hold.
-        if isinstance(parameters.get("estimator"), TreeEstimator):
-            parameters["estimator"] = parameters["estimator"]._recipe()
-        return parameters
+    # Predicting.
 
-    def _recipe(self) -> dict[str, Any]:
-        own = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("hornbeam."))
-        return {"class": own.__name__, "parameters": self._parameters_to_save()}
+    def _input(self, X: Any) -> Any:
+        """X as a `Table`, except that external estimators take it as the user gave it."""
+        return table_for(self, X) if self.fitted_.has_trees else X
+
+    def _raw(self, X: Any, offset: Any) -> Array:
+        fitted = self.fitted_
+        if offset is not None or fitted.needs_offset:
+            X, offset = with_offset(self, X, offset)
+        elif fitted.has_trees:
+            # For one row or a few, nearly all of the time would go on reading the table.
+            predictor = fitted.predictor
+            is_short = type(X) is np.ndarray and X.ndim == 2 and len(X) <= predictor.most_quick_rows
+            rows = X if is_short or type(X) is dict else only_row(X, fitted.schema)
+            if rows is not None and (raw := predictor.few_rows(rows)) is not None:
+                if is_short and fitted.has_text_names:
+                    warn_if_matched_by_position(self, has_names=False)
+                return raw
+        with limited_to(self.n_jobs):
+            return fitted.raw(self._input(X), offset, self.n_jobs)
+
+    def _staged_raw(self, X: Any, offset: Any) -> Iterator[Array]:
+        X, offset = with_offset(self, X, offset)
+        return self.fitted_.staged_raw(self._input(X), offset, self.n_jobs)
+
+    def _leaves(self, X: Any) -> Array:
+        return self.fitted_.leaves(self._input(X), self.n_jobs)
+
+    def predict(self, X: Any, *, offset: Any = None) -> Array:
+        """Predict a label, a value or a score for each row."""
+        fitted = self.fitted_
+        return fitted.task.predictions(self._raw(X, offset), fitted.link)
+
+    @only_for(Classification)
+    def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """Rows × classes, in the order of `classes_`. Trees of several targets give a list."""
+        fitted: Any = self.fitted_
+        return fitted.task.probabilities(self._raw(X, offset), fitted.link)
+
+    @only_for(Classification)
+    def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
+        """The logarithms of `predict_proba`."""
+        found = self.predict_proba(X, offset=offset)
+        return list(map(portable.log, found)) if isinstance(found, list) else portable.log(found)
+
+    @only_for(Classification)
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
+        """Raw scores: one for each row with two classes, and otherwise one for each class."""
+        return self._classification.decisions(self._raw(X, offset), self.fitted_.link)
+
+    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """The predictions after each round or member in turn."""
+        task, link = self.fitted_.task, self.fitted_.link
+        return (task.predictions(raw, link) for raw in self._staged_raw(X, offset))
+
+    @only_for(Classification)
+    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Any]:
+        """The probabilities after each round or member in turn."""
+        task, link = self._classification, self.fitted_.link
+        return (task.probabilities(raw, link) for raw in self._staged_raw(X, offset))
+
+    @only_for(Classification)
+    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
+        """The raw scores after each round in turn."""
+        task, link = self._classification, self.fitted_.link
+        return (task.decisions(raw, link) for raw in self._staged_raw(X, offset))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
+        """Accuracy or R². For several quantiles, the fraction of the pinball loss explained."""
+        return self.fitted_.task.score(y, self.predict(X, offset=offset), sample_weight)
+
+    def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
+        """SHAP values of the raw prediction, for each row and column.
+
+        A column that is left out is averaged over the training rows that reached each split, or,
+        given a table of `background` rows, takes each of their values in turn.
+        """
+        self.fitted_.require_trees("cannot be explained")
+        table, others = self._input(X), None if background is None else self._input(background)
+        return explain_rows(
+            self.fitted_, table, others, bool(interactions), self.n_jobs, table is not X
+        )
+
+    # Intervals and sets.
+
+    @only_for(Classification, Regression)
+    def calibrate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Self:
+        """Set intervals or sets from rows that the model was not fitted on. Predictions stay.
+
+        Pass `groups` or `time` if new rows will come from other groups, or later.
+        """
+        task: Any = self._one_target("calibrate")
+        task = replace(task, class_weight=None) if isinstance(task, Classification) else task
+        held_out = read_dataset(
+            replace(task, takes_several_targets=False), X, y, sample_weight, None, groups, time
+        )
+        raw = self._raw(held_out.table if self.fitted_.has_trees else X, offset)
+        self.fitted_ = self.fitted_.calibrated_on(held_out, raw)
+        return self
+
+    @property
+    @only_for(Classification, Regression)
+    def is_calibrated_(self) -> bool:
+        """Whether the model can give intervals or sets."""
+        return self.fitted_.calibrated(self.n_jobs) is not None
+
+    @only_for(Regression)
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """Rows × (low, high). Over many rows, a fraction `coverage` of the targets lie inside."""
+        return self._regions("predict_interval", X, coverage, offset)
+
+    @only_for(Classification)
+    def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
+        """Rows × classes, in the order of `classes_`: whether each is in the row's set.
+
+        Over many rows, a fraction `coverage` of the sets hold the true class. Each holds the
+        likeliest.
+        """
+        return self._regions("predict_set", X, coverage, offset)
+
+    def _one_target(self, method: str) -> Task:
+        if self.fitted_.task.n_targets > 1:
+            raise ValueError(f"{method} takes a model of one output. Fit a model to each.")
+        return self.fitted_.task
+
+    def _regions(self, method: str, X: Any, coverage: float, offset: Any) -> Array:
+        fitted = self.fitted_
+        if not p.PROPER_FRACTION.accepts(coverage):
+            raise ValueError(f"coverage must be between 0 and 1, such as 0.9. Got {coverage!r}.")
+        self._one_target(method)
+        if (calibration := fitted.calibrated(self.n_jobs)) is None:
+            cause = "has kept none"
+            if fitted.draws is not None:
+                cause = (
+                    "has no out-of-bag rows (it drew none, or was warm-started on another table)"
+                )
+            raise ValueError(
+                f"{method} needs rows that the model has not seen, and this {fitted.name} {cause}. "
+                "Call calibrate(X, y) with rows that were not in fit."
+            )
+        limit, table = calibration.scores.limit(float(coverage)), None
+        if method == "predict_interval":  # Its width depends on the row too.
+            X, offset = with_offset(self, X, offset)
+            table = table_for(self, X)
+            X = table if fitted.has_trees else X
+        response = fitted.response(self._raw(X, offset))
+        return fitted.calibrator.regions(calibration, limit, table, response, self.n_jobs)
+
+    # Files.
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file, which `hornbeam.load` reads.
 
         If `load` would refuse the file, this raises a ValueError and leaves `path` as it was.
         """
-        self._require_fitted()
-        estimator = self._recipe() | {
-            "attributes": {name: getattr(self, name) for name in self._saved_attributes},
-            "has_text_names": hasattr(self, "feature_names_in_"),
-            "origin": getattr(self, "origin_", {}),
-            "rows": records_to_save(self._row_records),
-        }
-        write_loadable(path, self.model_, estimator)
+        loading.save(self, path)
+
+    def _parameters_to_save(self) -> dict[str, Any]:
+        """Functions and generators stay behind; the model predicts without them."""
+        parameters = self.get_params(deep=False)
+        if isinstance(self.random_state, np.random.RandomState | np.random.Generator):
+            parameters["random_state"] = None
+        return parameters
+
+    def _check_restored(self) -> None:
+        """Raise a ValueError if its family's entries in a file do not suit the model."""
 
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, **options: Any
     ) -> None:
         """Write the model as "onnx", "xgboost", "lightgbm" or "sql"; by default by the suffix."""
-        model, classes = self._own_model("cannot be exported"), getattr(self, "classes_", None)
-        export_model(
-            model,
-            [classes] if isinstance(classes, np.ndarray) else classes,
-            path,
-            format,
-            **options,
-        )
+        model, task = self.fitted_.require_trees("cannot be exported"), self.fitted_.task
+        classes = list(task.classes) if isinstance(task, Classification) else None
+        exporters.export_model(model, classes, path, format, **options)
+
+    def __getstate__(self) -> Any:
+        if "fitted_" in vars(self) and self.fitted_.has_trees:
+            self.fitted_.calibrated(self.n_jobs)  # So that no training row leaves with the model.
+        return super().__getstate__()
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def with_model(estimator: Any, model: Model) -> Any:
+    """A copy that predicts with other trees for the same table, such as its first few."""
+    changed = object.__new__(type(estimator))  # `copy` would first calibrate the estimator.
+    fitted = estimator.fitted_.with_model(model)
+    fitted.calibration = fitted.calibration_source = None
+    vars(changed).update(vars(estimator), fitted_=fitted)
+    return changed

@@ -1,31 +1,243 @@
-"""Gradient and Newton boosting. The parameters are described in docs/api.md."""
+"""Gradient and Newton boosting."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.estimators import amount_losses
+from hornbeam.data.edges import MAX_BINS
+from hornbeam.data.inference import name_columns
+from hornbeam.deferred import deferred
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import squeezed
-from hornbeam.estimators.boosted import CHOICES, Boosting, Given
-from hornbeam.estimators.classes import encode_classes
-from hornbeam.estimators.log_odds import LogOddsClassifier, output_count
-from hornbeam.estimators.uncertainty import Calibrated, Intervals, Sets
-from hornbeam.inference.links import probabilities
+from hornbeam.estimators.base import TreeEstimator, with_parameters
+from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.sources import with_offset
+from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
-from hornbeam.learners.objectives import FOR_CLASSIFICATION, FOR_REGRESSION
-from hornbeam.learners.objectives.custom import Custom
-from hornbeam.learners.objectives.objective import Objective
+from hornbeam.jit.cuda import is_on_device
+from hornbeam.learners import objectives
+from hornbeam.learners.boosting.config import BoostingConfig
+from hornbeam.learners.boosting.train import BoostingResult, train_booster
+from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.objectives.objective import Loss
+from hornbeam.learners.tasks import Classification, Regression, Task
+from hornbeam.learners.tasks.task import squeezed
+from hornbeam.learners.validation.row_records import record_rows, rows_to_record
+from hornbeam.trees.histogram.workspace import MAX_LEAVES
+
+device = deferred("hornbeam.learners.boosting.device")
+_NEWTON_CHOICES: p.Choices = {
+    "method": (p.named("newton", "gradient"),),
+    "vector_leaves": (p.NOTHING, p.FLAG),
+}
 
 
-class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
-    """Boosted trees for an amount.
+class Given(NamedTuple):
+    """The arguments of `fit` for one set of rows, as the user passed them."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    offset: Any
+    groups: Any
+
+
+@with_parameters
+class Boosting(TreeEstimator):
+    """A subclass sets `_task`, and says in `_loss` what the trees are fitted to."""
+
+    n_estimators: int | str = "auto"
+    learning_rate: float | None = None
+    max_depth: int | str | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_child_weight: float = 1e-3
+    l2_regularization: float | None = None
+    l1_regularization: float = 0.0
+    min_split_gain: float = 0.0
+    subsample: float | None = None
+    max_features: float | str | None = "auto"
+    max_bins: int | None = None
+    splitter: str | None = None
+    symmetric_trees: bool | None = None
+    category_statistics: bool | None = None
+    linear_columns: bool | None = None
+    interaction_cst: Any = None
+    validation_fraction: float | None = None
+    n_iter_no_change: int | None = None
+    tol: float = 1e-4
+    warm_start: bool = False
+    callbacks: Any = None
+    device: str = "cpu"
+
+    _choices: ClassVar = p.COMMON | {
+        "n_estimators": (p.named("auto"), p.whole(1)),
+        "learning_rate": (p.NOTHING, p.POSITIVE),
+        "max_depth": (p.named("auto"), p.NOTHING, p.whole(1)),
+        "max_leaf_nodes": (p.NOTHING, p.whole(2, MAX_LEAVES)),
+        "min_samples_leaf": (p.whole(1), p.PROPER_FRACTION),
+        "min_child_weight": (p.NOT_NEGATIVE,),
+        "l2_regularization": (p.NOTHING, p.NOT_NEGATIVE),
+        "l1_regularization": (p.NOT_NEGATIVE,),
+        "min_split_gain": (p.NOT_NEGATIVE,),
+        "subsample": (p.NOTHING, p.FRACTION),
+        "max_features": (p.named("auto"), *p.MAX_FEATURES),
+        "max_bins": (p.NOTHING, p.whole(2, MAX_BINS)),
+        "splitter": (p.NOTHING, p.named("best", "random")),
+        "symmetric_trees": (p.NOTHING, p.FLAG),
+        "category_statistics": (p.NOTHING, p.FLAG),
+        "linear_columns": (p.NOTHING, p.FLAG),
+        "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
+        "validation_fraction": (p.NOTHING, p.PROPER_FRACTION),
+        "n_iter_no_change": (p.NOTHING, p.whole(1)),
+        "tol": (p.NOT_NEGATIVE,),
+        "warm_start": (p.FLAG,),
+        "callbacks": (p.NOTHING, p.FUNCTION, p.FUNCTIONS),
+        "device": (p.named("cpu", "cuda"),),
+    }
+    _saved: ClassVar = {
+        "train_score": "train_score_",
+        "validation_score": "validation_score_",
+        "stopped_early": "stopped_early_",
+        "learning_rate": "learning_rate_",
+        "seed": "_seed",
+        "before_balancing": "_before_balancing",
+    }
+    _before_balancing = None  # For files of version 1.
+    # With scikit-learn's metadata routing, these need no `set_fit_request`: to leave one out would
+    # give a wrong model or score.
+    __metadata_request__fit: ClassVar = {"groups": True, "time": True, "offset": True}
+    __metadata_request__score: ClassVar = {"offset": True}
+    __metadata_request__predict: ClassVar = {"offset": True}
+
+    def _new_task(self, earlier: Any) -> Task:
+        """`earlier` is the task of the model that a warm start adds to, or None."""
+        return earlier or self._task()
+
+    def _loss(self, task: Any) -> Loss:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        offset: Any = None,
+        offset_val: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        checkpoint: Any = None,
+    ) -> Self:
+        """Fit to a table of numbers, text, dates and missing values.
+
+        `X_val` and `y_val` are a validation set for early stopping. Without them, rows of X are
+        held out: the latest by `time`, and whole `groups`. `offset` is added to the raw prediction.
+        `checkpoint` is a file from which the same call goes on if this one is stopped.
+        """
+        validation = Given(X_val, y_val, sample_weight_val, offset_val, None)
+        return self._fit(Given(X, y, sample_weight, offset, groups), validation, time, checkpoint)
+
+    def _fit(self, given: Given, given_val: Given, time: Any, checkpoint: Any) -> Self:
+        p.check_parameters(self, self._choices)
+        if self.device == "cuda":
+            given, given_val = Given(*device.adopt(*given)), Given(*device.adopt(*given_val))
+        has_validation = given_val.X is not None
+        if has_validation != (given_val.y is not None):
+            raise ValueError("X_val and y_val go together: pass both or neither.")
+        if (given_val.offset is not None) != (given.offset is not None and has_validation):
+            raise ValueError("Pass offset_val if, and only if, you pass both offset and X_val.")
+        earlier = self._earlier_fit()
+        train = read_dataset(self._new_task(earlier and earlier.task), *given, time=time)
+        validation = read_dataset(train.task, *given_val, suffix="_val") if has_validation else None
+        config = self._config(
+            BoostingConfig,
+            loss=self._loss(train.task),
+            seed=self._seed if earlier else p.resolve_seed(self.random_state),
+            columns=p.column_config(self, earlier.schema if earlier else name_columns(train.table)),
+            callbacks=(self.callbacks,)
+            if callable(self.callbacks)
+            else tuple(self.callbacks or ()),
+        )
+        so_far = None
+        if earlier is not None:
+            so_far = BoostingResult(
+                earlier.model, [], False, self.learning_rate_, self._before_balancing
+            )
+        table, rows = train.table, rows_to_record(train.used)
+        with open_checkpoint(checkpoint) as opened:
+            result = train_booster(config, train, validation, so_far, opened)
+
+        fitted = FittedModel(
+            type(self).__name__, train.task, result.model, (earlier or table).has_text_names
+        )
+        fitted.training_rows = record_rows(
+            earlier.training_rows if earlier else (), result.model, table, rows
+        )
+        self._adopt(fitted)
+        self._keep_history(result, is_warm=earlier is not None)
+        self._seed: int = config.seed
+        return self
+
+    def _keep_history(self, result: BoostingResult, is_warm: bool) -> None:
+        steps = result.history
+        train = [step.train_loss for step in steps]
+        validation = [step.validation_loss for step in steps if step.validation_loss is not None]
+        self.train_score_: Array = np.append(self.train_score_ if is_warm else [], train)
+        self.validation_score_: Array = np.append(
+            self.validation_score_ if is_warm else [], validation
+        )
+        self.stopped_early_: bool = result.stopped_early
+        self.learning_rate_: float = result.learning_rate
+        self._before_balancing = result.before_balancing
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds in the model."""
+        return self.model_.n_trees // self.n_trees_per_iteration_
+
+    @property
+    def n_trees_per_iteration_(self) -> int:
+        """The number of trees in a round."""
+        return self.model_.n_outputs // self.model_.width
+
+    def _raw(self, X: Any, offset: Any) -> Array:
+        if self.device != "cuda" or not is_on_device(X):
+            return super()._raw(X, offset)
+        table, offset = device.adopt(*with_offset(self, X, offset))
+        return device.raw_of(self.model_, table, self.fitted_.read_offset(offset, table.n_rows))
+
+    def apply(self, X: Any) -> Array:
+        """Each row's leaf in each tree: rows × rounds, and × trees if a round has several."""
+        return squeezed(self._leaves_by_round(X))
+
+    def _leaves_by_round(self, X: Any) -> Array:
+        leaves = self._leaves(X)
+        return leaves.reshape(len(leaves), self.n_estimators_, self.n_trees_per_iteration_)
+
+    def _parameters_to_save(self) -> dict[str, Any]:
+        parameters = super()._parameters_to_save() | {"callbacks": None}
+        return parameters | {"loss": "custom"} if callable(parameters.get("loss")) else parameters
+
+
+def _require_quantile_loss(estimator: Any) -> bool:
+    if estimator.loss != "quantile":
+        raise AttributeError(
+            "predict_quantiles needs loss='quantile', with the quantiles in alpha."
+        )
+    return True
+
+
+@with_parameters
+class GradientBoostingRegressor(Boosting, RegressorMixin, BaseEstimator):
+    """Boosted trees for regression.
 
     By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
     `n_estimators` fits exactly that many rounds on all rows. `loss` is "squared_error",
@@ -33,147 +245,57 @@ class GradientBoostingRegressor(RegressorMixin, Boosting, Intervals):
     `(y, raw) -> (gradient, hessian)`. With squared error, `y` may have several columns.
     """
 
-    _choices = CHOICES | {
-        "loss": (p.named(*FOR_REGRESSION), p.FUNCTION),
-        "alpha": (p.PROPER_SHARE, amount_losses.RISING_SHARES),
-        "power": (p.between(1, 2),),
-    }
-    _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "quantiles_")
-    alpha: Any
-    power: float
-    quantiles_: Array | None
-    """Those that it predicts, if its loss is "quantile"."""
+    loss: str | Callable[..., Any] = "squared_error"
+    alpha: float | Sequence[float] = 0.9
+    power: float = 1.5
+    method: str = "newton"
+    vector_leaves: bool | None = None
+    tol: float = 1e-7
 
-    def __init__(
-        self,
-        *,
-        loss: str | Callable[..., Any] = "squared_error",
-        alpha: float | Sequence[float] = 0.9,
-        power: float = 1.5,
-        method: str = "newton",
-        n_estimators: int | str = "auto",
-        learning_rate: float | None = None,
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float = 1,
-        min_child_weight: float = 1e-3,
-        l2_regularization: float | None = None,
-        l1_regularization: float = 0.0,
-        min_split_gain: float = 0.0,
-        subsample: float | None = None,
-        max_features: float | str | None = "auto",
-        max_bins: int | None = None,
-        splitter: str | None = None,
-        symmetric_trees: bool | None = None,
-        vector_leaves: bool | None = None,
-        category_statistics: bool | None = None,
-        linear_columns: bool | None = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        validation_fraction: float | None = None,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-7,
-        warm_start: bool = False,
-        callbacks: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    _task = Regression
+    _choices: ClassVar = (
+        Boosting._choices
+        | _NEWTON_CHOICES
+        | {
+            "loss": (p.named(*objectives.FOR_REGRESSION), p.FUNCTION),
+            "alpha": (p.PROPER_FRACTION, p.RISING_FRACTIONS),
+            "power": (p.between(1, 2),),
+        }
+    )
+    _links = "identity", "log", "sorted"
 
-    def _read_target(
-        self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
-    ) -> tuple[Array, Array | None, None]:
-        y = amount_losses.read_amounts(self, y, n_rows, weights, subject)
-        return y, weights, None
-
-    def _output_count(self, y: Array, classes: Array | None) -> int:
-        return np.size(self.alpha) if self.loss == "quantile" else super()._output_count(y, None)
-
-    def _read_offset(self, offset: Any, n_rows: int, n_outputs: int, subject: str) -> Array | None:
+    def _new_task(self, earlier: Any) -> Task:
         if self.loss == "quantile":
-            offset = amount_losses.for_each_quantile(offset, n_rows, n_outputs, subject)
-        return super()._read_offset(offset, n_rows, n_outputs, subject)
-
-    def _offset(self, offset: Any, n_rows: int) -> Array | None:
-        if self.model_.link == "sorted":
-            offset = amount_losses.for_each_quantile(offset, n_rows, self.n_outputs_, "offset")
-        return super()._offset(offset, n_rows)
-
-    def _objective(self, classes: Array | None) -> Callable[..., Objective]:
-        if np.ndim(self.alpha) and self.loss != "quantile":
+            return Regression(False, np.array(self.alpha, np.float64, ndmin=1))
+        if np.ndim(self.alpha):
             raise ValueError(
                 f"alpha lists quantiles, but loss is {self.loss!r}. Set loss='quantile'."
             )
-        if callable(self.loss):
-            return partial(Custom, function=self.loss, link="identity")
-        return FOR_REGRESSION[self.loss].maker(self)
+        return Regression(objectives.regression_objective(self.loss).takes_several_targets)
 
-    def _fit(self, given: Given, watched: Given, time: Any, checkpoint: Any) -> Self:
-        super()._fit(given, watched, time, checkpoint)
-        is_quantile = self.loss == "quantile"
-        self.quantiles_ = np.array(self.alpha, np.float64, ndmin=1) if is_quantile else None
-        return self
-
-    def _check_restored(self) -> None:
-        link, n_outputs, shares = self.model_.link, self.model_.n_outputs, self.quantiles_
-        if shares is None:
-            suits = link == "identity" or (link == "log" and n_outputs == 1)
-        else:
-            suits = link == ("sorted" if n_outputs > 1 else "identity")
-            suits &= shares.shape == (n_outputs,) and amount_losses.RISING_SHARES.accepts(shares)
-        if not suits:
-            raise ValueError("its trees do not suit a regressor of its loss")
+    def _loss(self, task: Any) -> Loss:
+        return objectives.regression_loss(self.loss, vars(self))
 
     @property
-    def n_outputs_(self) -> int:
-        """How many targets or quantiles it predicts."""
-        return self.model_.n_outputs
+    def quantiles_(self) -> Array | None:
+        """Those that it predicts, if its loss is "quantile"."""
+        return self.fitted_.task.quantiles  # type: ignore[attr-defined]
 
-    @property
-    def _n_targets(self) -> int:
-        return self.n_outputs_ if self.quantiles_ is None else 1
-
-    def predict(self, X: Any, *, offset: Any = None) -> Array:
-        """A value a row; for several targets or quantiles, a column for each."""
-        return squeezed(self._response(self._raw(X, offset)))
-
-    @available_if(amount_losses.require_quantiles)
+    @available_if(_require_quantile_loss)
     def predict_quantiles(self, X: Any, quantiles: Any = None, *, offset: Any = None) -> Array:
         """Rows × quantiles, which never cross. They must be among `alpha`; by default all are."""
-        predicted = self._response(self._raw(X, offset))
-        return predicted[:, amount_losses.places_among(self.quantiles_, quantiles)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """R². For several quantiles, the mean share of the pinball loss that is explained."""
-        from sklearn.metrics import d2_pinball_score, r2_score  # It would slow every start.
-
-        predicted = self.predict(X, offset=offset)
-        if self.quantiles_ is None or predicted.ndim == 1:
-            return float(r2_score(y, predicted, sample_weight=sample_weight))
-        explained = partial(d2_pinball_score, y, sample_weight=sample_weight)
-        pairs = zip(predicted.T, self.quantiles_, strict=True)
-        return float(np.mean([explained(own, alpha=share) for own, share in pairs]))
-
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """The predictions after each round."""
-        return (squeezed(self._response(raw)) for raw in self._staged_raw(X, offset))
-
-    def apply(self, X: Any) -> Array:
-        """Each row's leaf in each tree: rows × rounds, and × outputs if there are several."""
-        return squeezed(self._leaves_by_round(X))
+        fitted: Any = self.fitted_
+        return fitted.response(self._raw(X, offset))[:, fitted.task.quantile_positions(quantiles)]
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        loss = amount_losses.named_loss(self)
-        tags.target_tags.multi_output = loss.takes_several_targets
-        tags.target_tags.positive_only = loss.link == "log"
+        tags, objective = super().__sklearn_tags__(), objectives.regression_objective(self.loss)
+        tags.target_tags.multi_output = objective.takes_several_targets
+        tags.target_tags.positive_only = objective.link == "log"
         return tags
 
 
-class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
+@with_parameters
+class GradientBoostingClassifier(Boosting, ClassifierMixin, BaseEstimator):
     """Boosted trees for a label of any type.
 
     By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
@@ -181,89 +303,30 @@ class GradientBoostingClassifier(LogOddsClassifier, Boosting, Sets):
     (two classes), or a function `(y, raw) -> (gradient, hessian)` of class numbers and log-odds.
     """
 
-    _choices = CHOICES | {
-        "loss": (p.named(*FOR_CLASSIFICATION), p.FUNCTION),
-        "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
-    }
-    _saved_attributes = (*Boosting._saved_attributes, *Calibrated._saved_attributes, "classes_")
+    loss: str | Callable[..., Any] = "log_loss"
+    class_weight: Any = None
+    method: str = "newton"
+    vector_leaves: bool | None = None
+
+    _task = Classification
+    _choices: ClassVar = (
+        Boosting._choices
+        | _NEWTON_CHOICES
+        | {
+            "loss": (p.named(*objectives.FOR_CLASSIFICATION), p.FUNCTION),
+            "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
+        }
+    )
+    _links = "logit", "half-logit", "softmax"
     __metadata_request__predict_proba: ClassVar = {"offset": True}
     __metadata_request__predict_log_proba: ClassVar = {"offset": True}
     __metadata_request__decision_function: ClassVar = {"offset": True}
-    class_weight: Any
 
-    def __init__(
-        self,
-        *,
-        loss: str | Callable[..., Any] = "log_loss",
-        class_weight: Any = None,
-        method: str = "newton",
-        n_estimators: int | str = "auto",
-        learning_rate: float | None = None,
-        max_depth: int | str | None = "auto",
-        max_leaf_nodes: int | None = None,
-        min_samples_leaf: float = 1,
-        min_child_weight: float = 1e-3,
-        l2_regularization: float | None = None,
-        l1_regularization: float = 0.0,
-        min_split_gain: float = 0.0,
-        subsample: float | None = None,
-        max_features: float | str | None = "auto",
-        max_bins: int | None = None,
-        splitter: str | None = None,
-        symmetric_trees: bool | None = None,
-        vector_leaves: bool | None = None,
-        category_statistics: bool | None = None,
-        linear_columns: bool | None = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        validation_fraction: float | None = None,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        callbacks: Any = None,
-        device: str = "cpu",
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    def _new_task(self, earlier: Any) -> Task:
+        return Classification(earlier.classes if earlier else (), self.class_weight, False)
 
-    def _read_target(
-        self, y: Any, n_rows: int, weights: Array | None, classes: Array | None, subject: str
-    ) -> tuple[Array, Array | None, Array]:
-        return encode_classes(y, n_rows, weights, classes, self.class_weight, subject)
-
-    def _objective(self, classes: Array | None) -> Callable[..., Objective]:
-        n_outputs = output_count(classes)
-        if callable(self.loss):
-            return partial(Custom, function=self.loss, link="softmax" if n_outputs > 1 else "logit")
-        loss = (
-            FOR_CLASSIFICATION[self.loss]
-            if n_outputs == 1
-            else FOR_CLASSIFICATION[self.loss].for_more_classes
-        )
-        if loss is None:
-            raise ValueError(
-                f"loss={self.loss!r} takes two classes, but y has {n_outputs}. Use loss='log_loss'."
-            )
-        return loss.maker(self)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        """Accuracy."""
-        from sklearn.metrics import accuracy_score  # It would slow every start.
-
-        return float(accuracy_score(y, self.predict(X, offset=offset), sample_weight=sample_weight))
-
-    def staged_predict(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        """The predictions after each round."""
-        return map(self._labels, self._staged_raw(X, offset))
-
-    def staged_predict_proba(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        return (probabilities(raw, self.model_.link) for raw in self._staged_raw(X, offset))
-
-    def staged_decision_function(self, X: Any, *, offset: Any = None) -> Iterator[Array]:
-        return map(squeezed, self._staged_raw(X, offset))
+    def _loss(self, task: Any) -> Loss:
+        return objectives.classification_loss(self.loss, task.n_boosted_outputs, vars(self))
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds × trees in a round."""

@@ -1,49 +1,81 @@
-"""Random forests and extra trees. The parameters are described in docs/api.md."""
+"""Random forests and extra trees."""
 
 from __future__ import annotations
 
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.bagged import BAG_CHOICES, Bagged, BaggedClassifying, BaggedRegressing
-from hornbeam.estimators.outputs import allow_several_outputs
-from hornbeam.estimators.tree import DecisionTree
+from hornbeam.estimators.bag_fit import BAG_CHOICES, bag_config, fit_bag
+from hornbeam.estimators.base import DECISIONS, with_parameters
+from hornbeam.estimators.ensemble import Ensemble
+from hornbeam.estimators.tree import (
+    TREE_CHOICES,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    allow_several_targets,
+)
 from hornbeam.explain.structure import decision_paths
 from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
-from hornbeam.learners.cart import TREE_CHOICES
-from hornbeam.learners.forest.collector import Run
+from hornbeam.learners.forest.collector import Execution
+from hornbeam.learners.tasks import Classification, Regression
+
+_OF_CLASSIFIERS: p.Choices = {
+    "criterion": DecisionTreeClassifier._choices["criterion"],
+    "class_weight": (p.NOTHING, p.named("balanced", "balanced_subsample"), p.MAPPING, p.LIST),
+    "voting": (p.named("soft", "hard"),),
+}
+_OF_REGRESSORS: p.Choices = {"criterion": DecisionTreeRegressor._choices["criterion"]}
 
 
-class Forest(Bagged):
+@with_parameters
+class Forest(Ensemble):
+    n_estimators: int = field(default=100, kw_only=False)
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    max_bins: int | str | None = "auto"
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+
+    _choices: ClassVar = BAG_CHOICES | TREE_CHOICES
+    _lacks = DECISIONS
     _splitter: ClassVar[str] = "best"
-    _criteria: ClassVar[dict[str, Any]]
-
-    def _check_parameters(self) -> None:
-        own: dict[str, Any] = {}
-        if self._is_classifier:
-            by_name = p.named("balanced", "balanced_subsample")
-            own = {
-                "class_weight": (p.NOTHING, by_name, p.MAPPING, p.LIST),
-                "voting": (p.named("soft", "hard"),),
-            }
-        p.check_parameters(self, BAG_CHOICES | TREE_CHOICES | self._criteria | own)
-
-    def _default_member(self) -> DecisionTree:
-        given = {name: getattr(self, name) for name in (*TREE_CHOICES, "criterion")}
-        if getattr(self, "class_weight", None) not in (None, "balanced_subsample"):
-            given["class_weight"] = self.class_weight
-        return type(super()._default_member())(splitter=self._splitter, **given)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
-        """Fit to a table of numbers, text, dates and gaps. `y` may have several columns.
+        """Fit to a table of numbers, text, dates and missing values. `y` may have several columns.
 
         `checkpoint` is a file from which the same call goes on if this one is stopped.
         """
-        with open_checkpoint(checkpoint) as journal:
-            return self._fit(X, y, sample_weight, {}, Run(journal))
+        with open_checkpoint(checkpoint) as opened:
+            return self._fit(X, y, sample_weight, Execution(opened))
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, execution: Execution) -> Self:
+        p.check_parameters(self, self._choices)
+        tree, balances = self.member_template(), self._class_weight == "balanced_subsample"
+        config = bag_config(self, self.n_estimators, tree, balances_each_bag=balances)
+        self._adopt(fit_bag(self, config, tree, X, y, sample_weight, execution))
+        return self
+
+    @property
+    def _class_weight(self) -> Any:
+        return getattr(self, "class_weight", None)
+
+    def _default_member(self) -> Any:
+        given = {name: getattr(self, name) for name in (*TREE_CHOICES, "criterion")}
+        if self._class_weight not in (None, "balanced_subsample"):
+            given["class_weight"] = self._class_weight
+        return type(super()._default_member())(splitter=self._splitter, **given)
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × trees."""
@@ -51,136 +83,53 @@ class Forest(Bagged):
 
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """A sparse matrix with 1 where a row passes a node, and where each tree's nodes start."""
-        leaves = self._leaves(X)
-        return decision_paths(self.model_, leaves), self.model_.roots.copy()
+        return decision_paths(self.model_, self._leaves(X)), self.model_.roots.copy()
 
     def __sklearn_tags__(self) -> Any:
-        return allow_several_outputs(super().__sklearn_tags__())
+        return allow_several_targets(super().__sklearn_tags__())
 
 
-class RandomForestClassifier(BaggedClassifying, Forest):
+@with_parameters
+class RandomForestClassifier(Forest, ClassifierMixin, BaseEstimator):
     """The mean of deep trees, each grown on drawn rows with columns drawn for each split."""
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = "auto",
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        voting: str = "soft",
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = None
+    voting: str = "soft"
+
+    _task, _choices = Classification, Forest._choices | _OF_CLASSIFIERS
 
 
-class RandomForestRegressor(BaggedRegressing, Forest):
+@with_parameters
+class RandomForestRegressor(Forest, RegressorMixin, BaseEstimator):
     """The mean of deep trees, each grown on drawn rows with columns drawn for each split."""
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = "auto",
-        bootstrap: bool = True,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+
+    _task, _choices = Regression, Forest._choices | _OF_REGRESSORS
 
 
-class ExtraTreesClassifier(BaggedClassifying, Forest):
+@with_parameters
+class ExtraTreesClassifier(Forest, ClassifierMixin, BaseEstimator):
     """The mean of deep trees that take the best of one random cut in each drawn column."""
 
-    _splitter = "random"
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    bootstrap: bool = False
+    class_weight: Any = None
+    voting: str = "soft"
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "gini",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = "auto",
-        bootstrap: bool = False,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        class_weight: Any = None,
-        voting: str = "soft",
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    _task, _choices, _splitter = Classification, Forest._choices | _OF_CLASSIFIERS, "random"
 
 
-class ExtraTreesRegressor(BaggedRegressing, Forest):
+@with_parameters
+class ExtraTreesRegressor(Forest, RegressorMixin, BaseEstimator):
     """The mean of deep trees that take the best of one random cut in each drawn column."""
 
-    _splitter = "random"
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+    bootstrap: bool = False
 
-    def __init__(
-        self,
-        n_estimators: int = 100,
-        *,
-        criterion: str = "squared_error",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = "auto",
-        bootstrap: bool = False,
-        max_samples: float | None = None,
-        oob_score: Any = False,
-        warm_start: bool = False,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    _task, _choices, _splitter = Regression, Forest._choices | _OF_REGRESSORS, "random"

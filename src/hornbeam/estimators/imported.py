@@ -4,42 +4,40 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, NoReturn
 
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.core.features import Features
 from hornbeam.core.schema import Codes, Schema
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
-from hornbeam.estimators.base import TreeEstimator, squeezed
-from hornbeam.estimators.by_link import AmountsByLink, ClassesByLink
+from hornbeam.estimators.base import CONFORMAL, STAGED, TreeEstimator
+from hornbeam.estimators.fitted import FittedModel
 from hornbeam.formats.importers.result import Imported
-from hornbeam.inference.links import samme_decisions
 from hornbeam.jit import Array
+from hornbeam.learners.tasks import Classification, Regression
+from hornbeam.learners.tasks.task import squeezed
 
 
 class ImportedEstimator(TreeEstimator):
-    _saved_attributes: ClassVar[tuple[str, ...]] = ("source_", "_classes")
+    _lacks = CONFORMAL | STAGED | {"n_classes_", "n_outputs_"}
+    _saved: ClassVar = {"source": "source_"}
     source_: str
     """The name of the library that trained the model."""
-    _classes: Any
 
     def __init__(self, *, n_jobs: int | None = None) -> None:
-        self._keep(locals())
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """Always raises a TypeError."""
         raise TypeError(
             "An imported model cannot be fitted. Fit it in its own library and import it again, "
             "or fit one of Hornbeam's estimators."
         )
 
-    def _parameters_to_save(self) -> dict[str, Any]:
-        return {"n_jobs": self.n_jobs}
-
-    def _features(self, X: Any, wanted: Array | None = None) -> Features:
+    def _input(self, X: Any) -> Any:
         if hasattr(X, "iloc"):
-            _refuse_recoded(X, self._fitted_model().schema, type(self).__name__)
-        return super()._features(X, wanted)
+            _refuse_recoded(X, self.fitted_.schema, type(self).__name__)
+        return super()._input(X)
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree, numbered as in `model_` and not as in the source."""
@@ -56,31 +54,34 @@ def _refuse_recoded(frame: Any, schema: Schema, expecting: str) -> None:
         if values != list(range(len(values))):
             raise ValueError(
                 f"{schema.describe(column)} is a pandas category, and the model knows its "
-                "categories only by their codes. Pass its .cat.codes, with NaN for a gap."
+                "categories only by their codes. Pass its .cat.codes, with NaN for a missing value."
             )
 
 
-class ImportedRegressor(RegressorMixin, ImportedEstimator, AmountsByLink):
+class ImportedRegressor(ImportedEstimator, RegressorMixin, BaseEstimator):
     """A regression, ranking or survival model from `hornbeam.from_model`."""
 
-    def decision_function(self, X: Any) -> Array:
+    _task = Regression
+
+    def decision_function(self, X: Any, *, offset: Any = None) -> Array:
         """Raw predictions: for a Poisson model, the logarithm of what `predict` gives."""
-        return squeezed(self._raw(X, None))
+        return squeezed(self._raw(X, offset))
 
 
-class ImportedClassifier(ClassifierMixin, ImportedEstimator, ClassesByLink):
+class ImportedClassifier(ImportedEstimator, ClassifierMixin, BaseEstimator):
     """A classifier from `hornbeam.from_model`."""
 
-    @available_if(lambda self: self._fitted_model().link != "shares")
-    def decision_function(self, X: Any) -> Array:
-        """Raw predictions: one a row for two classes, otherwise one for each class."""
-        raw = self._raw(X, None)
-        return samme_decisions(raw) if self.model_.link == "samme" else squeezed(raw)
+    _task = Classification
+    decision_function = available_if(lambda self: self.fitted_.link != "shares")(
+        TreeEstimator.decision_function
+    )
 
 
 def estimator_of(imported: Imported) -> ImportedEstimator:
     estimator = ImportedRegressor() if imported.classes is None else ImportedClassifier()
-    estimator.source_, estimator._classes = imported.library, imported.classes
-    estimator._adopt(imported.model, has_text_names=imported.model.schema.names is not None)
-    estimator._check_restored()
+    model, estimator.source_ = imported.model, imported.library
+    task = estimator._task.restore({"classes": imported.classes}, model)
+    estimator._adopt(
+        FittedModel(type(estimator).__name__, task, model, model.schema.names is not None)
+    )
     return estimator

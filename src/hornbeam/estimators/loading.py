@@ -1,4 +1,4 @@
-"""Turn a model file, or another library's model, into an estimator."""
+"""Save an estimator, and turn a model file or another library's model into one."""
 
 from __future__ import annotations
 
@@ -10,14 +10,19 @@ from typing import Any
 
 from hornbeam.core.model import Model
 from hornbeam.deferred import deferred
-from hornbeam.estimators import HOMES, estimator_class
-from hornbeam.estimators.answering import Answering
+from hornbeam.estimators import MODULES, estimator_class
+from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.parameters import COMMON, check_parameters
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
-from hornbeam.learners.validation.row_records import check_columns, saved_records
+from hornbeam.formats.saved_estimator import SavedEstimator
+from hornbeam.learners.tasks import Classification, Ranking, Regression
+from hornbeam.learners.validation.calibration import Calibration
+from hornbeam.learners.validation.row_records import check_columns, records_to_save, saved_records
 
 imported = deferred("hornbeam.estimators.imported")
 recognition = deferred("hornbeam.formats.importers.recognition")
+_TASKS_BY_ENDING = {"Classifier": Classification, "Regressor": Regression, "Ranker": Ranking}
 
 
 class _UnknownNameError(ValueError):
@@ -27,42 +32,38 @@ class _UnknownNameError(ValueError):
         return f"{self.args[0]}, which this Hornbeam does not know"
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read a file written by an estimator's `save`. Nothing in the file is run as code."""
-    return restore(path, _unfitted)
-
-
-def restore(path: str | os.PathLike[str], make: Callable[[dict[str, Any]], Answering]) -> Any:
-    """Give the file's model and attributes to what `make` returns for its saved estimator."""
-    model, saved = read_model(path)
-    try:
-        return _rebuild(make, model, saved)
-    except _UnknownNameError as error:
-        raise ValueError(f"{path} has {error}. Upgrade Hornbeam.") from None
-    except DAMAGE as error:
-        raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
-
-
-def write_loadable(path: str | os.PathLike[str], model: Model, saved: dict[str, Any]) -> None:
+def save(estimator: TreeEstimator, path: str | os.PathLike[str]) -> None:
     """Write the model file, unless `load` would refuse it."""
-    write_model(path, model, saved, partial(_rebuild, _unfitted))
+    fitted = estimator.fitted_
+    model = fitted.require_trees("cannot be saved, but can be pickled")
+    attributes = {key: getattr(estimator, name) for key, name in estimator._saved.items()}
+    if calibration := fitted.calibrated(estimator.n_jobs):
+        attributes["calibration"] = calibration.saved()
+    recipe = _recipe(estimator)
+    saved = SavedEstimator(
+        class_name=recipe["class"],
+        parameters=recipe["parameters"],
+        attributes=attributes | fitted.task.saved(),
+        has_text_names=fitted.has_text_names,
+        origin=getattr(estimator, "origin_", {}),
+        rows=records_to_save(fitted.training_rows),
+    )
+    write_model(path, model, saved.as_dict(), partial(_rebuild, _unfitted))
 
 
-def _rebuild(make: Callable[[dict[str, Any]], Any], model: Model, saved: dict[str, Any]) -> Any:
-    _require_known(saved["class"])
-    estimator = make(saved)
-    check_parameters(estimator, {name: COMMON[name] for name in COMMON.keys() & vars(estimator)})
-    for name in estimator._saved_attributes:
-        # One that is newer than the file keeps its class's default.
-        if name in saved["attributes"] or not _has_default(type(estimator), name):
-            setattr(estimator, name, saved["attributes"][name])
-    estimator._adopt(model, saved["has_text_names"])
-    estimator._check_restored()
-    estimator._row_records = saved_records(saved.get("rows", ()))
-    check_columns(estimator._row_records, model.schema)
-    if origin := saved.get("origin"):  # What the command line knew of the training file.
-        estimator.origin_ = dict(origin)
-    return estimator
+def _recipe(estimator: TreeEstimator) -> dict[str, Any]:
+    """A user's subclass is saved as the class of ours that it extends."""
+    parameters = estimator._parameters_to_save()
+    # Any other member is refused, as is every value that a model file cannot hold.
+    if isinstance(parameters.get("estimator"), TreeEstimator):
+        parameters["estimator"] = _recipe(parameters["estimator"])
+    name = next(kind.__name__ for kind in type(estimator).__mro__ if kind.__name__ in MODULES)
+    return {"class": name, "parameters": parameters}
+
+
+def load(path: str | os.PathLike[str]) -> TreeEstimator:
+    """Read a file written by an estimator's `save`. Nothing in the file is run as code."""
+    return _restore(path, _unfitted)
 
 
 def open_model(path: str | os.PathLike[str]) -> Any:
@@ -76,7 +77,15 @@ def open_model(path: str | os.PathLike[str]) -> Any:
         raise damaged(path, error) from error
 
 
-def from_model(model_or_path: Any) -> Any:
+def open_for_prediction(path: str | os.PathLike[str]) -> Any:
+    """Like `open_model`, but the result may lack its parameters and its family's attributes.
+
+    Importing scikit-learn, and the code that fits, takes longer than most commands do.
+    """
+    return _restore(path, _predicting) if is_model_file(path) else open_model(path)
+
+
+def from_model(model_or_path: Any) -> TreeEstimator:
     """An estimator that predicts as a model of XGBoost, LightGBM, CatBoost or scikit-learn does.
 
     Pass the fitted model or, for the first three, its file, which is read without that library.
@@ -84,26 +93,64 @@ def from_model(model_or_path: Any) -> Any:
     """
     if isinstance(model_or_path, str | os.PathLike):
         return open_model(model_or_path)
-    if isinstance(model_or_path, Answering):
+    if isinstance(model_or_path, TreeEstimator):
         return model_or_path
     return imported.estimator_of(recognition.import_object(model_or_path))
 
 
-def _unfitted(saved: dict[str, Any]) -> Any:
-    parameters = saved["parameters"]
-    if parameters.get("estimator") is not None:
-        parameters["estimator"] = _unfitted(parameters["estimator"])
-    _require_known(saved["class"])
-    kind = estimator_class(saved["class"])
+MakeEstimator = Callable[[str, dict[str, Any]], TreeEstimator]
+"""From the name of a class and its parameters."""
+
+
+def _restore(path: str | os.PathLike[str], make: MakeEstimator) -> TreeEstimator:
+    model, saved = read_model(path)
+    try:
+        return _rebuild(make, model, saved)
+    except _UnknownNameError as error:
+        raise ValueError(f"{path} has {error}. Upgrade Hornbeam.") from None
+    except DAMAGE as error:
+        raise damaged(path, f"its estimator cannot be rebuilt ({error!r})") from error
+
+
+def _rebuild(make: MakeEstimator, model: Model, entry: dict[str, Any]) -> TreeEstimator:
+    saved = SavedEstimator.of(entry)
+    estimator = make(saved.class_name, saved.parameters)
+    check_parameters(estimator, COMMON)
+    if estimator._links and model.link not in estimator._links:
+        raise ValueError(f"its trees are not those of a {saved.class_name}")
+    task = estimator._task.restore(saved.attributes, model)
+    fitted = FittedModel(saved.class_name, task, model, saved.has_text_names)
+    fitted.training_rows = saved_records(saved.rows)
+    check_columns(fitted.training_rows, model.schema)
+    if (calibration := saved.attributes.get("calibration")) is not None:
+        fitted.calibration = Calibration.restore(calibration, model.schema)
+        fitted.calibrator.check(fitted.calibration)
+    estimator._adopt(fitted)
+    for key, name in estimator._saved.items():
+        default = getattr(type(estimator), name, property())
+        # An entry that is newer than the file keeps its class's default.
+        if key in saved.attributes or isinstance(default, property):
+            setattr(estimator, name, saved.attributes[key])
+    estimator._check_restored()
+    if saved.origin:
+        vars(estimator)["origin_"] = saved.origin
+    return estimator
+
+
+def _unfitted(name: str, parameters: dict[str, Any]) -> TreeEstimator:
+    if (member := parameters.get("estimator")) is not None:
+        parameters = parameters | {"estimator": _unfitted(member["class"], member["parameters"])}
+    if name not in MODULES:
+        raise _UnknownNameError(f"the estimator {name!r}")
+    kind = estimator_class(name)
     if unknown := parameters.keys() - inspect.signature(kind).parameters:
         raise _UnknownNameError(f"the parameter {min(unknown)!r}")
     return kind(**parameters)
 
 
-def _require_known(name: str) -> None:
-    if name not in HOMES:
-        raise _UnknownNameError(f"the estimator {name!r}")
-
-
-def _has_default(kind: type, name: str) -> bool:
-    return hasattr(kind, name) and not isinstance(getattr(kind, name), property)
+def _predicting(name: str, parameters: dict[str, Any]) -> TreeEstimator:
+    for ending, task in _TASKS_BY_ENDING.items():
+        if name in MODULES and name.endswith(ending):
+            kind = type(name, (TreeEstimator,), {"_task": task})  # Messages name the class.
+            return kind(n_jobs=parameters.get("n_jobs"))
+    return _unfitted(name, parameters)

@@ -1,26 +1,19 @@
-"""What each parameter may be, and what those that name columns or classes mean for a table."""
+"""What each parameter may be, and what those that name columns mean for a table."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.core import sums
-from hornbeam.core.dataset import WIDE_ABOVE
-from hornbeam.core.schema import Categories, Schema
-from hornbeam.data.errors import listing
+from hornbeam.core.schema import Schema
 from hornbeam.data.inference import find_columns
-from hornbeam.jit import Array
+from hornbeam.learners.columns import ColumnConfig
 
-if TYPE_CHECKING:
-    from hornbeam.trees.histogram.constraints import FeatureRules
-
-_FEWEST_INDEPENDENT_DRAWS = 8
-"""With fewer expected, a node would too often draw no feature at all."""
 _IN_PLACE_OF_0_OR_LESS = {
     "max_depth": "For no limit, write max_depth=None.",
     "max_leaf_nodes": "For no limit, write max_leaf_nodes=None.",
@@ -34,6 +27,10 @@ _IN_PLACE_OF_0_OR_LESS = {
 class Choice(NamedTuple):
     description: str
     accepts: Callable[[Any], bool]
+
+
+Choices = dict[str, tuple[Choice, ...]]
+"""For each parameter, the kinds of value that it takes."""
 
 
 def _is(value: Any, kind: type) -> bool:
@@ -76,11 +73,26 @@ POSITIVE = Choice("a number above 0", lambda value: _is(value, Real) and 0 < val
 NOT_NEGATIVE = Choice(
     "a number from 0 up", lambda value: _is(value, Real) and 0 <= value < math.inf
 )
-SHARE = Choice("a share above 0, up to 1", lambda value: _is(value, Real) and 0 < value <= 1)
-PROPER_SHARE = Choice("a share between 0 and 1", lambda value: _is(value, Real) and 0 < value < 1)
+FRACTION = Choice("a fraction above 0, up to 1", lambda value: _is(value, Real) and 0 < value <= 1)
+PROPER_FRACTION = Choice(
+    "a fraction between 0 and 1", lambda value: _is(value, Real) and 0 < value < 1
+)
+FUNCTIONS = Choice(
+    "a list of them", lambda value: LIST.accepts(value) and all(map(callable, value))
+)
+RISING_FRACTIONS = Choice(
+    "a list of them in rising order",
+    lambda value: (
+        LIST.accepts(value)
+        and getattr(value, "ndim", 1) == 1
+        and len(value) > 0
+        and all(map(PROPER_FRACTION.accepts, value))
+        and all(low < high for low, high in pairwise(value))
+    ),
+)
 
-MAX_FEATURES = (NOTHING, named("sqrt", "log2"), whole(1), SHARE)
-COMMON = {
+MAX_FEATURES = (NOTHING, named("sqrt", "log2"), whole(1), FRACTION)
+COMMON: Choices = {
     "n_jobs": (
         NOTHING,
         Choice("a whole number but 0", lambda value: _is(value, Integral) and value != 0),
@@ -99,7 +111,7 @@ COMMON = {
 }
 
 
-def check_parameters(estimator: Any, choices: Mapping[str, tuple[Choice, ...]]) -> None:
+def check_parameters(estimator: Any, choices: Choices) -> None:
     for name, allowed in choices.items():
         value = getattr(estimator, name)
         if not any(choice.accepts(value) for choice in allowed):
@@ -136,7 +148,7 @@ def _require_one_each(given: Any, schema: Schema, parameter: str) -> None:
         )
 
 
-def categorical_columns(given: Any, schema: Schema) -> set[int]:
+def _categorical_columns(given: Any, schema: Schema) -> set[int]:
     if given is None or isinstance(given, str):
         return set()
     items = list(given)
@@ -146,7 +158,7 @@ def categorical_columns(given: Any, schema: Schema) -> set[int]:
     return set(find_columns(schema, items, "categorical_features"))
 
 
-def monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
+def _monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
     """The sign of each constrained column."""
     if given is None:
         return {}
@@ -165,76 +177,19 @@ def monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
     return {column: int(sign) for column, sign in pairs if sign}
 
 
-def feature_signs(monotone: dict[int, int], schema: Schema) -> Array:
-    signs = np.zeros(schema.n_features)
-    for column, sign in monotone.items():
-        if isinstance(schema.kinds.get(column), Categories):
-            raise ValueError(
-                f"{schema.describe(column)} holds categories, which have no order, so "
-                "monotonic_cst cannot apply to it. Make it a number or drop the constraint."
-            )
-        signs[column] = sign
-    return signs
-
-
-def feature_count(max_features: Any, schema: Schema, available: float = 1.0) -> int:
-    """How many features a split draws, when this share of them is available to its tree."""
-    n_features = round(schema.n_features * available)
-    if isinstance(max_features, str):
-        count = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
-    elif _is(max_features, Integral):
-        count = max_features
-    else:
-        count = (max_features or 1) * n_features
-    return max(min(int(count), n_features), 1)
-
-
-def interaction_groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:
-    for group in interaction_cst:
+def _interaction_groups(given: Any, schema: Schema) -> Any:
+    if given is None or isinstance(given, str):
+        return given
+    for group in given:
         if not LIST.accepts(group):
             raise ValueError(f"interaction_cst must hold lists of columns, but has {group!r}.")
-    return [find_columns(schema, list(group), "interaction_cst") for group in interaction_cst]
+    return tuple(tuple(find_columns(schema, list(group), "interaction_cst")) for group in given)
 
 
-def feature_rules(
-    max_features: Any, interaction_cst: Any, schema: Schema, is_sparse: bool = False
-) -> FeatureRules:
-    from hornbeam.trees.histogram.constraints import FeatureRules  # Predicting needs no grower.
-
-    n_columns, n_drawn = schema.n_columns, feature_count(max_features, schema)
-    path_limit, groups = 0, np.empty((0, n_columns), np.uint8)
-    if isinstance(interaction_cst, str):
-        path_limit = 2 if interaction_cst == "pairwise" else 1
-    elif interaction_cst is not None:
-        groups = np.zeros((len(interaction_cst) + 1, n_columns), np.uint8)
-        for number, group in enumerate(interaction_groups(interaction_cst, schema)):
-            groups[number, group] = 1
-        groups[-1] = ~groups.any(axis=0)  # As in scikit-learn, the unlisted make one more group.
-    is_wide = is_sparse and schema.n_features > WIDE_ABOVE and interaction_cst is None
-    return FeatureRules(
-        share=n_drawn / schema.n_features,
-        max_path_columns=path_limit,
-        groups=np.ascontiguousarray(groups[:, schema.feature_columns]),
-        feature_columns=schema.feature_columns,
-        draws_independently=is_wide and _FEWEST_INDEPENDENT_DRAWS <= n_drawn < schema.n_features,
+def column_config(estimator: Any, schema: Schema) -> ColumnConfig:
+    """The parameters that name columns, by those columns' positions."""
+    return ColumnConfig(
+        tuple(sorted(_categorical_columns(estimator.categorical_features, schema))),
+        _monotone_columns(estimator.monotonic_cst, schema),
+        _interaction_groups(getattr(estimator, "interaction_cst", None), schema),
     )
-
-
-def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | None) -> Array:
-    """What each class's weights are multiplied by."""
-    if isinstance(class_weight, str):
-        totals = sums.weight_by_group(y, weights, len(classes))
-        return np.divide(
-            totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
-        )
-    labels = classes.tolist()
-    unknown = [label for label in class_weight if label not in labels]
-    # A fold may lack a rare class, so a stray label is an error only if it may be a misspelling.
-    if unknown and any(label not in class_weight for label in labels):
-        raise ValueError(
-            f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}."
-        )
-    for label, factor in class_weight.items():
-        if not NOT_NEGATIVE.accepts(factor):
-            raise ValueError(f"class_weight must be 0 or more, but is {factor!r} for {label!r}.")
-    return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)

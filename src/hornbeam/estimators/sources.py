@@ -65,7 +65,7 @@ def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def call(estimator: Any, /, *arguments: Any, **keywords: Any) -> Any:
         tables = (*arguments[:1], keywords.get("X"), keywords.get("X_val"))
-        has_names = any(isinstance(own, str) for own in (*arguments, *keywords.values()))
+        has_names = any(isinstance(value, str) for value in (*arguments, *keywords.values()))
         if not has_names and not any(map(is_source, tables)):
             return method(estimator, *arguments, **keywords)
         bound = inspect.signature(method).bind(estimator, *arguments, **keywords)
@@ -98,7 +98,9 @@ def _resolved(given: dict[str, Any], suffix: str, fitted: Any) -> dict[str, Any]
         labels = list(getattr(X, "columns", ()))
         places, aside = _located(named, labels, fitted)
         values = {role + suffix: X[labels[at]] for role, at in places.items()}
-        return values | {f"X{suffix}": X.drop(columns=[own for own in labels if str(own) in aside])}
+        return values | {
+            f"X{suffix}": X.drop(columns=[label for label in labels if str(label) in aside])
+        }
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, Table | nw.DataFrame):
         return {}
@@ -157,6 +159,6 @@ def _values(table: Table, at: int, fitted: Any) -> Any:
     if not (isinstance(column, Labels) and isinstance(classes, np.ndarray)):
         return plain_values(column)
     spelled = {category_text(label): label for label in classes.tolist()}
-    labels = plain_values(Labels(column.codes, [spelled.get(own, own) for own in column.levels]))
+    labels = plain_values(Labels(column.codes, [spelled.get(text, text) for text in column.levels]))
     is_known = spelled.keys() >= set(column.levels) and column.codes.min(initial=0) >= 0
     return labels.astype(classes.dtype) if is_known else labels

@@ -1,98 +1,121 @@
-"""One exact CART tree. The parameters are described in docs/api.md."""
+"""One exact CART tree."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.utils import Bunch
 
-from hornbeam.core.building import with_trees
+from hornbeam.core.impurities import FOR_CLASSIFICATION, FOR_REGRESSION
 from hornbeam.core.model import Model
-from hornbeam.core.random import Purpose, member_key
-from hornbeam.core.threads import thread_count
+from hornbeam.core.schema import Schema
+from hornbeam.data.edges import MAX_BINS
+from hornbeam.data.inference import name_columns
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.outputs import Averaging, Classifying, Regressing, allow_several_outputs
+from hornbeam.estimators.base import CONFORMAL, DECISIONS, STAGED, TreeEstimator, with_parameters
+from hornbeam.estimators.fitted import FittedModel
 from hornbeam.explain.rules import write_rules
 from hornbeam.explain.structure import TreeView, decision_paths, view_tree
 from hornbeam.jit import Array
-from hornbeam.jit.team import team_of
-from hornbeam.learners.cart import (
-    TREE_CHOICES,
-    Prepared,
-    prepare,
-    read_examples,
-    training_table,
-)
-from hornbeam.trees.cart.builder import Cart
+from hornbeam.learners.cart import CartConfig, train_tree
+from hornbeam.learners.columns import feature_count
+from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.tasks import Classification, Regression, Task
+from hornbeam.learners.validation.row_records import record_rows
 from hornbeam.trees.cart.prune import pruning_path
 
-_ENTRIES_A_THREAD = 8_000
+TREE_CHOICES: p.Choices = {
+    "max_depth": (p.NOTHING, p.whole(1)),
+    "min_samples_split": (p.whole(2), p.FRACTION),
+    "min_samples_leaf": (p.whole(1), p.PROPER_FRACTION),
+    "min_weight_fraction_leaf": (p.between(0, 0.5),),
+    "max_features": p.MAX_FEATURES,
+    "max_leaf_nodes": (p.NOTHING, p.whole(2)),
+    "min_impurity_decrease": (p.NOT_NEGATIVE,),
+    "ccp_alpha": (p.NOT_NEGATIVE,),
+    "max_bins": (p.NOTHING, p.named("auto"), p.whole(2, MAX_BINS)),
+}
 
 
-@contextmanager
-def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
-    """A grower whose threads share out the features of each large node."""
-    n_drawn = prepared.settings.n_drawn
-    worth = min(len(prepared.order) * n_drawn / _ENTRIES_A_THREAD, n_drawn)
-    with team_of(thread_count(n_jobs, worth)) as team:
-        yield Cart(team, prepared.problem, prepared.settings, prepared.order)
+def require_cart_trees(model: Model) -> None:
+    """For a model that was read from a file."""
+    if len(model.impurities) != len(model.nodes) or model.width != model.n_outputs:
+        raise ValueError("its trees are a booster's")
 
 
-class DecisionTree(Averaging):
-    _criteria: ClassVar[dict[str, Any]]
+def allow_several_targets(tags: Any) -> Any:
+    tags.target_tags.multi_output = True
+    if tags.classifier_tags is not None:
+        tags.classifier_tags.multi_label = True
+    return tags
+
+
+@with_parameters
+class DecisionTree(TreeEstimator):
     criterion: str
-    max_features: Any
-    random_state: Any
+    splitter: str = "best"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    max_bins: int | str | None = None
 
-    def _check_parameters(self) -> None:
-        own: dict[str, Any] = {"splitter": (p.named("best", "random"),)}
-        if self._is_classifier:
-            own["class_weight"] = (p.NOTHING, p.named("balanced"), p.MAPPING, p.LIST)
-        p.check_parameters(self, p.COMMON | TREE_CHOICES | self._criteria | own)
+    _choices: ClassVar = p.COMMON | TREE_CHOICES | {"splitter": (p.named("best", "random"),)}
+    _lacks = CONFORMAL | STAGED | DECISIONS
+    _links = "shares", "identity"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table of numbers, text, dates and gaps. `y` may have several columns."""
-        self._check_parameters()
-        class_weight = getattr(self, "class_weight", None)
-        examples = read_examples(X, y, sample_weight, self._is_classifier, class_weight)
-        prepared = prepare(self, examples, training_table(self, examples), self.n_jobs)
-        key = member_key(p.resolve_seed(self.random_state), Purpose.TREE, 0)
-        with shared_cart(prepared, self.n_jobs) as cart:
-            tree = cart.grow(examples.weights_or_ones[prepared.order], key)
-        self._note_targets(examples)
-        self._adopt_fitted(with_trees(prepared.blank, [tree]), examples.table)
-        self._record_rows(examples.table, examples.rows)
+        """Fit to a table of numbers, text and dates. `y` may have several columns."""
+        p.check_parameters(self, self._choices)
+        train = read_dataset(self._new_task(), X, y, sample_weight)
+        config = self._cart_config(name_columns(train.table))
+        model = train_tree(config, train, p.resolve_seed(self.random_state), self.n_jobs)
+        self._adopt(FittedModel(type(self).__name__, train.task, model, train.table.has_text_names))
+        self.fitted_.training_rows = record_rows((), model, train.table, train.used)
         return self
 
-    def _adopt(self, model: Model, has_text_names: bool) -> None:
-        super()._adopt(model, has_text_names)
-        self._view: list[TreeView] = []
+    def _new_task(self, earlier: Any = None) -> Task:
+        return Regression()
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()  # Unpickled, the view's arrays would be writable.
-        return state | {"_view": []} if "_view" in state else state
+    def _cart_config(self, schema: Schema) -> CartConfig:
+        return self._config(CartConfig, columns=p.column_config(self, schema))
+
+    def _check_restored(self) -> None:
+        require_cart_trees(self.model_)
+
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's fraction of the tree's decrease in impurity."""
+        return self.fitted_.mean_importances()
 
     @property
     def tree_(self) -> TreeView:
-        model = self._fitted_model()
-        if not self._view:
-            self._view.append(
-                view_tree(model, self._class_counts, self.criterion == "absolute_error")
+        """The nodes, as the read-only arrays that scikit-learn has."""
+        cache, task = self.fitted_.cache, self.fitted_.task
+        if "tree" not in cache:
+            counts = task.class_counts if isinstance(task, Classification) else [1] * task.n_targets
+            cache["tree"] = view_tree(
+                self.model_, np.array(counts), self.criterion == "absolute_error"
             )
-        return self._view[0]
+        return cache["tree"]
 
     @property
     def max_features_(self) -> int:
-        return p.feature_count(self.max_features, self._fitted_model().schema)
+        """How many features each split draws."""
+        return feature_count(self.max_features, self.model_.schema)
 
     def get_depth(self) -> int:
+        """The number of splits on the longest path."""
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return self.tree_.n_leaves
 
     def apply(self, X: Any) -> Array:
@@ -101,8 +124,7 @@ class DecisionTree(Averaging):
 
     def decision_path(self, X: Any) -> Any:
         """A sparse matrix, rows × nodes, with 1 where a row passes."""
-        leaves = self._leaves(X)
-        return decision_paths(self.model_, leaves)
+        return decision_paths(self.model_, self._leaves(X))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
         """`ccp_alphas` at which the tree loses a branch, and its leaves' `impurities` from each."""
@@ -111,71 +133,45 @@ class DecisionTree(Averaging):
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
     def rules(self, max_depth: int | None = None) -> str:
-        """The tree as nested conditions on the table's own columns."""
-        values = self.tree_.value
+        """The tree as nested conditions on the table's columns."""
+        values, task = self.tree_.value, self.fitted_.task
 
         def outcome(node: int) -> str:
-            if self._classes is None:
+            if not isinstance(task, Classification):
                 return ", ".join(f"{value:.6g}" for value in values[node, :, 0])
-            pairs = zip(self._classes, values[node], strict=True)
             return ", ".join(
-                f"{own.tolist()[shares.argmax()]!r} {shares.max():.0%}" for own, shares in pairs
+                f"{classes.tolist()[fractions.argmax()]!r} {fractions.max():.0%}"
+                for classes, fractions in zip(task.classes, values[node], strict=True)
             )
 
         return write_rules(self.model_, outcome, max_depth)
 
     def __sklearn_tags__(self) -> Any:
-        return allow_several_outputs(super().__sklearn_tags__())
+        return allow_several_targets(super().__sklearn_tags__())
 
 
-class DecisionTreeClassifier(Classifying, DecisionTree):
+@with_parameters
+class DecisionTreeClassifier(DecisionTree, ClassifierMixin, BaseEstimator):
     """A tree that tries every distinct value, and cuts midway between two."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = None,
-        class_weight: Any = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    _task = Classification
+    _choices: ClassVar = DecisionTree._choices | {
+        "criterion": (p.named(*FOR_CLASSIFICATION),),
+        "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING, p.LIST),
+    }
+
+    def _new_task(self, earlier: Any = None) -> Task:
+        return Classification(earlier.classes if earlier else (), self.class_weight)
 
 
-class DecisionTreeRegressor(Regressing, DecisionTree):
+@with_parameters
+class DecisionTreeRegressor(DecisionTree, RegressorMixin, BaseEstimator):
     """A tree that tries every distinct value, and cuts midway between two."""
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        ccp_alpha: float = 0.0,
-        max_bins: int | str | None = None,
-        categorical_features: Any = None,
-        monotonic_cst: Any = None,
-        n_jobs: int | None = None,
-        random_state: Any = 0,
-        verbose: int | None = None,
-    ) -> None:
-        self._keep(locals())
+    criterion: str = "squared_error"
+
+    _task = Regression
+    _choices: ClassVar = DecisionTree._choices | {"criterion": (p.named(*FOR_REGRESSION),)}

@@ -1,70 +1,98 @@
-"""Prepare a table for deep trees, once for however many are grown on it."""
+"""Train one CART tree. Forests and AdaBoost prepare their tables with the same steps."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from hornbeam.core import workers
+from hornbeam.core.building import with_trees
 from hornbeam.core.dataset import COLUMN, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.impurities import CRITERIA
 from hornbeam.core.model import Model
 from hornbeam.core.narrowing import features_kept, narrow_schema
+from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import CELLS_A_THREAD, thread_count
-from hornbeam.data import targets
 from hornbeam.data.cycles import judge_cycles
 from hornbeam.data.derivation import with_columns
 from hornbeam.data.edges import MAX_BINS, learn_bins
 from hornbeam.data.empty_columns import columns_to_fit
 from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
-from hornbeam.data.inference import infer_schema, name_columns
+from hornbeam.data.inference import infer_schema
 from hornbeam.data.row_weights import measure_row_weight
 from hornbeam.data.shuffling import moved_codes
-from hornbeam.data.table import MAX_ROWS, Table, as_table
+from hornbeam.data.table import MAX_ROWS, Table
 from hornbeam.data.training_table import TrainingTable, read_training_table
 from hornbeam.data.wild_targets import cap_wild_targets
-from hornbeam.estimators import parameters as p
-from hornbeam.estimators.classes import encode_classes
 from hornbeam.jit import Array
 from hornbeam.jit.team import team_of
-from hornbeam.trees.cart.builder import CartSettings
+from hornbeam.learners.columns import ColumnConfig, feature_count
+from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.tasks import Classification
+from hornbeam.trees.cart.builder import Cart, CartSettings
 from hornbeam.trees.cart.panel import NO_PANEL, stretching
 from hornbeam.trees.cart.problem import Problem, with_rows
 
-TREE_CHOICES = {
-    "max_depth": (p.NOTHING, p.whole(1)),
-    "min_samples_split": (p.whole(2), p.SHARE),
-    "min_samples_leaf": (p.whole(1), p.PROPER_SHARE),
-    "min_weight_fraction_leaf": (p.between(0, 0.5),),
-    "max_features": p.MAX_FEATURES,
-    "max_leaf_nodes": (p.NOTHING, p.whole(2)),
-    "min_impurity_decrease": (p.NOT_NEGATIVE,),
-    "ccp_alpha": (p.NOT_NEGATIVE,),
-    "max_bins": (p.NOTHING, p.named("auto"), p.whole(2, MAX_BINS)),
-}
+_ENTRIES_A_THREAD = 8_000
 _NO_CODES = Codes(
     0,
     *(np.empty(0, kind) for kind in (COLUMN, np.uint8, np.uint16, np.uint32, np.uint32, np.uint32)),
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class CartConfig:
+    """Fields mean what the estimators' parameters of the same names do, and are already checked."""
+
+    criterion: str
+    columns: ColumnConfig = field(default_factory=ColumnConfig)
+    splitter: str = "best"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    max_bins: Any = None
+
+
 @dataclass(frozen=True)
 class Examples:
-    """A table and its targets. Arrays have an entry for each row that has weight."""
+    """A dataset as CART reads it. Arrays have an entry for each row that has weight."""
 
     table: Table
     rows: Array
     weights: Array | None
     y: Array
-    """Outputs × rows: amounts, or class numbers."""
-    classes: list[Array] | None
+    """Targets × rows: values, or class numbers."""
+    classes: tuple[Array, ...] | None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Examples:
+        y, weights, rows, task = (
+            dataset.outcomes.y,
+            dataset.outcomes.weights,
+            dataset.used,
+            dataset.task,
+        )
+        return cls(
+            dataset.table,
+            rows,
+            None if weights is None else weights[rows],
+            np.ascontiguousarray(np.atleast_2d(y.T))[:, rows],
+            task.classes if isinstance(task, Classification) else None,
+        )
 
     @property
     def width(self) -> int:
@@ -86,54 +114,6 @@ class Examples:
         return np.ones(len(self.rows)) if self.weights is None else self.weights
 
 
-def read_examples(
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    is_classifier: bool,
-    class_weight: Any = None,
-    known_classes: list[Array] | None = None,
-) -> Examples:
-    table = as_table(X)
-    name_columns(table)
-    weights, outputs = targets.read_weights(sample_weight, table.n_rows), targets.split_outputs(y)
-    if known_classes is not None and len(known_classes) != len(outputs):
-        raise ValueError(f"y has {len(outputs)} outputs, but the model has {len(known_classes)}.")
-    classes, columns = [], []
-    for number, output in enumerate(outputs):
-        if not is_classifier:
-            columns.append(
-                targets.read_numbers(
-                    output, table.n_rows, "y", None if weights is None else weights > 0
-                )
-            )
-            continue
-        known = None if known_classes is None else known_classes[number]
-        own = _class_weight_of(class_weight, number, len(outputs))
-        codes, weights, found = encode_classes(
-            output, table.n_rows, weights, known, own, "y", False
-        )
-        classes.append(found)
-        columns.append(codes)
-    rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
-    return Examples(
-        table,
-        rows,
-        None if weights is None else weights[rows],
-        np.array(columns)[:, rows],
-        classes or None,
-    )
-
-
-def _class_weight_of(given: Any, output: int, n_outputs: int) -> Any:
-    if given is None or isinstance(given, str):
-        return given
-    each = given if isinstance(given, list | tuple) else [given]
-    if len(each) != n_outputs or not all(p.MAPPING.accepts(one) for one in each):
-        raise ValueError(f"class_weight must be a list of {n_outputs} dicts, one for each output.")
-    return each[output]
-
-
 @dataclass(frozen=True)
 class Prepared:
     blank: Model
@@ -150,19 +130,36 @@ class Prepared:
         return self.features.select(np.searchsorted(self.problem.feature_numbers, wanted))
 
 
+def train_tree(config: CartConfig, train: Dataset, seed: int, n_jobs: int | None) -> Model:
+    examples = Examples.of(train)
+    prepared = prepare(config, examples, n_jobs)
+    with shared_cart(prepared, n_jobs) as cart:
+        key = member_key(seed, Purpose.TREE, 0)
+        tree = cart.grow(examples.weights_or_ones[prepared.order], key)
+    return with_trees(prepared.blank, [tree])
+
+
+@contextmanager
+def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
+    """A grower whose threads share out the features of each large node."""
+    n_drawn = prepared.settings.n_drawn
+    worth = min(len(prepared.order) * n_drawn / _ENTRIES_A_THREAD, n_drawn)
+    with team_of(thread_count(n_jobs, worth)) as team:
+        yield Cart(team, prepared.problem, prepared.settings, prepared.order)
+
+
 def training_table(
-    tree: Any, examples: Examples, earlier: Model | None = None, holds_rows_out: bool = False
+    config: CartConfig,
+    examples: Examples,
+    earlier: Model | None = None,
+    holds_rows_out: bool = False,
 ) -> TrainingTable:
-    """`tree` has the parameters of a decision tree."""
-    table, named = examples.table, name_columns(examples.table)
+    table, columns = examples.table, config.columns
 
     def schema_from(counted: Array | None) -> Schema:
         if earlier is not None:
             return earlier.schema
-        categorical = p.categorical_columns(tree.categorical_features, named)
-        return infer_schema(
-            table, counted, categorical, p.monotone_columns(tree.monotonic_cst, named)
-        )
+        return infer_schema(table, counted, set(columns.categorical), columns.monotone)
 
     is_weighted = examples.weights is not None
     return read_training_table(
@@ -177,13 +174,17 @@ def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
     return replace(examples, y=y)
 
 
-def prepare(tree: Any, examples: Examples, found: TrainingTable, n_jobs: int | None) -> Prepared:
-    outline = outline_of(tree, examples, found, n_jobs, None, keeps_samples=False, is_bagged=False)
+def prepare(config: CartConfig, examples: Examples, n_jobs: int | None) -> Prepared:
+    """For trees that are each grown on all the rows."""
+    found = training_table(config, examples)
+    outline = outline_of(
+        config, examples, found, n_jobs, None, keeps_samples=False, is_bagged=False
+    )
     return with_all_rows(outline, examples, n_jobs)
 
 
 def outline_of(
-    tree: Any,
+    config: CartConfig,
     examples: Examples,
     found: TrainingTable,
     n_jobs: int | None,
@@ -195,8 +196,8 @@ def outline_of(
     y, schema = examples.y, found.schema
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
-    _check_targets(y, tree.criterion)
-    signs = p.feature_signs(p.monotone_columns(tree.monotonic_cst, schema), schema)
+    _check_targets(y, config.criterion)
+    signs = config.columns.feature_signs(schema)
     if signs.any() and examples.width > (
         1 if examples.classes is None else 2 if len(y) == 1 else 0
     ):
@@ -210,13 +211,13 @@ def outline_of(
     columns = columns_to_fit(examples.table, schema, examples.rows, drops_repeats)
     kept, narrow = features_kept(schema, columns), narrow_schema(schema, columns)
     features = features.select(kept) if len(kept) < schema.n_features else features
-    max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(tree.max_bins, tree.max_bins)
+    max_bins = {None: MAX_ROWS, "auto": MAX_BINS}.get(config.max_bins, config.max_bins)
     # Weights place the edges only where there are more values than bins.
     weights = examples.weights if n_rows > max_bins else None
     n_threads = _thread_count(n_jobs, features)
     bins = learn_bins(features, narrow, examples.rows, weights, max_bins, n_threads, True)
-    sizes = [len(own) for own in examples.classes or ()]
-    settings = _settings(tree, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
+    sizes = list(map(len, examples.classes or ()))
+    settings = _settings(config, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
     row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
     settings = replace(settings, row_weight=row_weight.of_noise)
     problem = Problem(
@@ -249,7 +250,7 @@ def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> 
         else:
             codes = encode(team, features, bins, examples.rows)
             codes = moved_codes(
-                codes, bins, lambda own: workers.joined(own, 1).take(order, 1), len(order)
+                codes, bins, lambda part: workers.joined(part, 1).take(order, 1), len(order)
             )
         problem = with_rows(team, outline.problem, codes, y[:, order], outline.settings.wants_panel)
     if outline.settings.criterion == "absolute_error":
@@ -282,21 +283,21 @@ def _with_constants(features: Features, places: Array) -> Features:
     return with_columns(features, [np.zeros(features.n_rows, np.float32)]).select(wanted)
 
 
-def _settings(tree: Any, schema: Schema, n_rows: int, keeps_samples: bool) -> CartSettings:
+def _settings(config: CartConfig, schema: Schema, n_rows: int, keeps_samples: bool) -> CartSettings:
     def rows(given: Any) -> int:
         return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
 
     return CartSettings(
-        criterion=tree.criterion,
-        min_split_rows=max(rows(tree.min_samples_split), 2),
-        min_leaf_rows=rows(tree.min_samples_leaf),
-        min_leaf_fraction=tree.min_weight_fraction_leaf,
-        min_gain_fraction=tree.min_impurity_decrease,
-        max_depth=tree.max_depth and int(tree.max_depth),
-        max_leaves=tree.max_leaf_nodes and int(tree.max_leaf_nodes),
-        n_drawn=p.feature_count(tree.max_features, schema),
-        is_exact=tree.max_bins != "auto",
-        cuts_at_random=tree.splitter == "random",
-        ccp_alpha=tree.ccp_alpha,
+        criterion=config.criterion,
+        min_split_rows=max(rows(config.min_samples_split), 2),
+        min_leaf_rows=rows(config.min_samples_leaf),
+        min_leaf_fraction=config.min_weight_fraction_leaf,
+        min_gain_fraction=config.min_impurity_decrease,
+        max_depth=config.max_depth and int(config.max_depth),
+        max_leaves=config.max_leaf_nodes and int(config.max_leaf_nodes),
+        n_drawn=feature_count(config.max_features, schema),
+        is_exact=config.max_bins != "auto",
+        cuts_at_random=config.splitter == "random",
+        ccp_alpha=config.ccp_alpha,
         keeps_samples=keeps_samples,
     )

@@ -1,4 +1,4 @@
-"""Keys for a journal's jobs, which are the same however rows are shared among workers."""
+"""Keys for the jobs in a checkpoint, which are the same however rows are shared among workers."""
 
 from __future__ import annotations
 
@@ -14,8 +14,6 @@ from hornbeam.core.model import MODEL_NODE
 from hornbeam.core.random import derive
 from hornbeam.formats.checkpoint import KEY_SIZE
 from hornbeam.jit import Array, Int64s, kernel
-
-_NOT_IN_MODEL = ("n_jobs", "verbose", "callbacks", "random_state")
 
 
 @kernel
@@ -38,12 +36,7 @@ def digests(columns: Sequence[Array], first_row: int) -> list[int]:
     return list(workers.total(totals).tolist())
 
 
-def job_key(estimator: Any, *facts: Any) -> bytes:
-    """`facts` must include the seed, and digests of the data."""
-    parameters = {
-        name: "a function" if callable(value) else value
-        for name, value in estimator.get_params(deep=False).items()
-        if name not in _NOT_IN_MODEL
-    }
-    summary = joblib.hash((MODEL_NODE.descr, parameters, facts), "sha1")
+def job_key(config: Any, *facts: Any) -> bytes:
+    """`facts` must include digests of the data. The configuration counts as far as its repr."""
+    summary = joblib.hash((MODEL_NODE.descr, repr(config), facts), "sha1")
     return hashlib.blake2b(summary.encode(), digest_size=KEY_SIZE).digest()

@@ -14,9 +14,9 @@ from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
 from hornbeam.diagnostics.wording import cell
-from hornbeam.estimators.base import squeezed
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
+from hornbeam.learners.tasks.task import squeezed
 from hornbeam.plot import layout, style, text, ticks
 from hornbeam.plot.style import GREY, drawing
 
@@ -50,7 +50,7 @@ def partial_dependence(
     (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     rows = sample_rows(inputs.n_rows, max_rows)
     if offset is not None:
-        options["offset"] = squeezed(model._offset(offset, inputs.n_rows)[rows])
+        options["offset"] = squeezed(model.fitted_.read_offset(offset, inputs.n_rows)[rows])
     few = inputs.take(rows)
     if isinstance(few.column(at), Labels):
         options.setdefault("grid_resolution", _MOST_LEVELS)

@@ -56,7 +56,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
     Thresholds are rounded; a decision tree's `rules()` has them in full.
     """
     require_fitted(model)
-    whole = model._own_model("has no tree to draw")
+    whole = model.fitted_.require_trees("has no tree to draw")
     if not isinstance(index, int | np.integer) or not -whole.n_trees <= index < whole.n_trees:
         raise ValueError(
             f"index must be that of one of the {whole.n_trees:,} trees, not {index!r}."

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.diagnostics.inputs import has_external_members
+from hornbeam.estimators.base import with_model
 
 # A level is one step down a tree. In a large tree most steps miss the processor's cache.
 _LARGE_TREE, _HUGE_TREE = 2_000, 20_000
@@ -37,7 +38,7 @@ class Budget:
         def descents(costs: tuple[float, float], scale: Any = 1) -> float:
             return float(np.sum(levels * scale * np.take(costs, is_large)))
 
-        n_values, n_read = trees.n_trees * trees.width, len(model._predictor.used_features)
+        n_values, n_read = trees.n_trees * trees.width, len(model.fitted_.predictor.used_features)
         n_learned = trees.schema.n_features - n_columns
         rest = _A_VALUE * n_values + _A_CELL * n_read + _A_LEARNED_CELL * n_learned
         walking, answers = descents(_BY_WALK) + rest, _A_NUMPY_VALUE * (trees.n_outputs + 1)
@@ -75,7 +76,4 @@ def first_trees(bag: Any, count: int) -> Any:
         outputs=trees.outputs[:count],
         weights=trees.weights[:count],
     )
-    smaller = object.__new__(type(bag))  # Copying would first calibrate its intervals.
-    vars(smaller).update(vars(bag), _calibration=None)
-    smaller._adopt(few, hasattr(bag, "feature_names_in_"))
-    return smaller
+    return with_model(bag, few)

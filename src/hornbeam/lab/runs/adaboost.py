@@ -55,7 +55,7 @@ class AdaBoostRun(Run):
 
     def _shares(self, estimator: Any, X: Array) -> Array:
         """Of the weighted vote. Its probabilities all lie too near the middle to be told apart."""
-        return np.asarray(estimator._raw(X, None))
+        return np.asarray(estimator.fitted_.raw(X, None, estimator.n_jobs))
 
     @cached_property
     def weights(self) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -10,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hornbeam.core.model import Model
+from hornbeam.estimators.base import with_model
 from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam.jit import Array
 from hornbeam.lab.members import Member
@@ -76,9 +76,8 @@ class Run:
     def _estimator_after(self, step: int) -> Any:
         if step == self.n_steps:
             return self.estimator
-        shorter = copy(self.estimator)
-        shorter._adopt(_first_trees(self.model, step * self.model.n_trees // self.n_steps), False)
-        return shorter
+        n_trees = step * self.model.n_trees // self.n_steps
+        return with_model(self.estimator, _first_trees(self.model, n_trees))
 
     def answers(self, X: Array, step: int) -> Array:
         """Rows × shares of each of the problem's classes, or rows × one amount."""

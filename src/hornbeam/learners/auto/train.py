@@ -1,13 +1,15 @@
-"""Fit a blend: several styles of booster, weighed on out-of-fold loss, as one model.
+"""Train a blend: several presets of booster, weighed on out-of-fold loss, as one model.
 
-Each style has a member on every fold. Those that earn a weight are fitted again on all rows, at a
+Each preset has a member on every fold. Those that earn a weight are fitted again on all rows, at a
 lower rate. That member joins the folds' on a small, noisy table, where averaging helps most, and
 otherwise takes their place, being more accurate with fewer trees.
 """
 
 from __future__ import annotations
 
+import copy
 import math
+from dataclasses import dataclass
 from itertools import compress, cycle
 from typing import Any, NamedTuple
 
@@ -18,19 +20,23 @@ from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.threads import MAX_THREADS, map_in_threads, thread_count
+from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array, working_time
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.auto.blending import Blender
 from hornbeam.learners.auto.work import allowed_work, round_work
 from hornbeam.learners.boosting import presets, selection
+from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.data import BoostingData
-from hornbeam.learners.boosting.factory import NO_ROWS, Setup, setting_up
+from hornbeam.learners.boosting.empty_columns import without_empty_columns
+from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.presets import Preset
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE, Advance
 from hornbeam.learners.boosting.trials import Trial, run_boosters
+from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.progress import countdown
 from hornbeam.learners.validation.holdout import RowRelations, Split
 
@@ -41,57 +47,69 @@ _AIMED_ROUNDS, _AIMED_TREES, _MOST_FOLD_TREES = 500, 1_200, 1_000
 _CELLS_A_SECOND, _FEWEST_SAMPLED = 400_000, 10_000
 """About what one thread takes through a hurried trial, with time to spare."""
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
-_WATCHED_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
-_SHARE_FOR_TRIALS, _SHARE_FOR_TRIALS_IN_TIME, _SHARE_FOR_REFITS = 0.75, 0.5, 0.9
+_HELD_OUT_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
+_TIME_FOR_TRIALS, _TIME_FOR_TRIALS_IN_TIME, _TIME_FOR_REFITS = 0.75, 0.5, 0.9
 """How much of a time budget may have gone when each ends."""
 _SAMPLE_WORK, _TRIAL_WORK = 0.1, 0.7
 """Fractions of the allowed work."""
 
 
-class Blend(NamedTuple):
+@dataclass(frozen=True)
+class AutoConfig:
+    boosting: BoostingConfig
+    """What all members have in common."""
+    time_budget: float | None
+    started: float
+    """The `working_time` from which the budget counts."""
+
+
+class AutoResult(NamedTuple):
     model: Model
     out_of_fold: Array
-    """Rows × outputs of raw predictions; NaN for rows that no fold watched."""
+    """Rows × outputs of raw predictions; NaN for rows that no fold held out."""
     parts: list[dict[str, Any]]
     relations: RowRelations
 
 
 class _Entry(NamedTuple):
-    style: Preset
+    preset: Preset
     trial: Trial
 
 
-def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
-    budget = time_budget or math.inf
+def train_auto(
+    config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
+) -> AutoResult:
+    job, widen = without_empty_columns(Job(config.boosting, copy.copy(train), None, checkpoint))
+    budget, started = config.time_budget or math.inf, config.started
     job.training.used = _affordable_rows(job, budget)
-    share = _SHARE_FOR_TRIALS if job.times is None else _SHARE_FOR_TRIALS_IN_TIME
-    with countdown(job.settings.verbose, "rounds") as advance, setting_up(job) as setup:
-        splits, relations = _splits(job, setup.data), setup.data.relations
-        folds, has_classes = selection.make_folds(setup, splits), relations.classes is not None
+    time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
+    with countdown(job.config.verbose, "rounds") as advance, open_factory(job) as factory:
+        splits, relations = _splits(job, factory.data), factory.data.relations
+        folds, has_classes = selection.make_folds(factory, splits), relations.classes is not None
         work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
-        deadline, n_rows = started + budget * share, setup.data.n_observations
+        deadline, n_rows = started + budget * time_for_trials, factory.data.n_observations
         if n_rows >= LARGE_TABLE_ROWS:
-            offered = _best_on_a_sample(setup, splits[0], advance, deadline, work * _SAMPLE_WORK)
+            offered = _best_on_a_sample(factory, splits[0], advance, deadline, work * _SAMPLE_WORK)
             work *= 1 - _SAMPLE_WORK
         else:
-            offered = setup.allowed(presets.suited(presets.FOR_A_BLEND, n_rows))
-        for_trials = work * (_TRIAL_WORK if _refits(setup) else 1)
-        entries = _run_trials(setup, offered, folds, advance, deadline, for_trials)
+            offered = factory.allowed(presets.suited(presets.FOR_A_BLEND, n_rows))
+        for_trials = work * (_TRIAL_WORK if _refits(factory) else 1)
+        entries = _run_trials(factory, offered, folds, advance, deadline, for_trials)
         work -= min(sum(entry.trial.work for entry in entries), for_trials)
-        weights, out_of_fold = _judge(setup, [entry.trial for entry in entries], folds)
+        weights, out_of_fold = _judge(factory, [entry.trial for entry in entries], folds)
         del folds
         entries, weights = list(compress(entries, weights)), weights[weights > 0]
-        refits = _refit(setup, entries, advance, started + budget * _SHARE_FOR_REFITS, work)
-    models, shares, parts = [], [], []
-    keeps_folds = _keeps_folds(setup, [entry.trial for entry in entries])
+        refits = _refit(factory, entries, advance, started + budget * _TIME_FOR_REFITS, work)
+    models, member_weights, parts = [], [], []
+    keeps_folds = _keeps_folds(factory, [entry.trial for entry in entries])
     for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
         groups = _members(entry.trial, refit, keeps_folds)
         for group in groups:
             models += group
-            shares += [weight / len(groups) / len(group)] * len(group)
+            member_weights += [weight / len(groups) / len(group)] * len(group)
         parts.append(
             {
-                "style": str(entry.style),
+                "style": str(entry.preset),
                 "weight": weight,
                 "members": sum(map(len, groups)),
                 "trees": sum(model.n_trees for group in groups for model in group),
@@ -102,14 +120,15 @@ def fit_blend(job: Job, time_budget: float | None, started: float) -> Blend:
         )
     # Measured from one of them, so that a constant target comes back exactly.
     base = models[0].base + sum(
-        share * (model.base - models[0].base) for model, share in zip(models, shares, strict=True)
+        weight * (model.base - models[0].base)
+        for model, weight in zip(models, member_weights, strict=True)
     )
-    return Blend(merge(models, shares, base), out_of_fold, parts, relations)
+    return AutoResult(widen(merge(models, member_weights, base)), out_of_fold, parts, relations)
 
 
 def _affordable_rows(job: Job, budget: float) -> Array:
     """Whole trees on a sample do far better than the first few on every row."""
-    n_threads = thread_count(job.settings.n_jobs, MAX_THREADS)
+    n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
     n_rows = budget * n_threads * _CELLS_A_SECOND / job.training.table.n_columns
     is_sparse, rows = job.training.table.is_sparse, job.training.used
     if is_sparse or n_rows >= len(rows):
@@ -121,15 +140,17 @@ def _splits(job: Job, data: BoostingData) -> list[Split]:
     n_rows, n_folds = data.n_observations, _N_FOLDS
     n_wanted = _N_FOLDS if data.relations.times is None else _FOLDS_IN_TIME
     if n_rows >= LARGE_TABLE_ROWS:
-        n_short = min(n_rows // _WATCHED_IN_LARGE_TABLE, 20)
+        n_short = min(n_rows // _HELD_OUT_IN_LARGE_TABLE, 20)
         n_taken = 3 if n_rows < _HUGE_TABLE_ROWS else 2
         if n_taken / n_short >= selection.fraction_for_rare_targets(job, data):
             n_folds, n_wanted = n_short, n_taken
-    splits = data.relations.folds(n_folds, n_wanted, job.seed)
+    splits = data.relations.folds(n_folds, n_wanted, job.config.seed)
     if len(splits) < 2:
-        unit = "distinct times" if job.times is not None else "groups"
+        unit = "distinct times" if job.training.times is not None else "groups"
         cause = (
-            f"{n_rows} sample(s)" if job.times is None and job.groups is None else f"too few {unit}"
+            f"{n_rows} sample(s)"
+            if job.training.times is None and job.training.groups is None
+            else f"too few {unit}"
         )
         raise ValueError(
             f"An Auto model needs two folds to judge itself on, and X has {cause}. Use a "
@@ -139,18 +160,18 @@ def _splits(job: Job, data: BoostingData) -> list[Split]:
 
 
 def _best_on_a_sample(
-    setup: Setup, split: Split, advance: Advance, deadline: float, work: float
+    factory: BoosterFactory, split: Split, advance: Advance, deadline: float, work: float
 ) -> list[Preset]:
-    offered = setup.allowed([*presets.FOR_A_LARGE_TABLE, presets.FOR_A_BLEND[-1]])
+    offered = factory.allowed([*presets.FOR_A_LARGE_TABLE, presets.FOR_A_BLEND[-1]])
     now = working_time()
     ranked = selection.ranked_on_a_sample(
-        setup, offered, split, advance, now + (deadline - now) / 5, work
+        factory, offered, split, advance, now + (deadline - now) / 5, work
     )
-    return ranked[: 2 if setup.data.n_observations < _HUGE_TABLE_ROWS else 1]
+    return ranked[: 2 if factory.data.n_observations < _HUGE_TABLE_ROWS else 1]
 
 
 def _run_trials(
-    setup: Setup,
+    factory: BoosterFactory,
     offered: list[Preset],
     folds: list[Fold],
     advance: Advance,
@@ -159,29 +180,29 @@ def _run_trials(
 ) -> list[_Entry]:
     if deadline == math.inf:
         trials = selection.try_presets(
-            setup, offered, TRIAL_RATE, folds, advance, allowed_work=work
+            factory, offered, TRIAL_RATE, folds, advance, allowed_work=work
         )
         return list(map(_Entry, offered, trials))
     # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
     entries: list[_Entry] = []
-    for number, style in enumerate([offered[0], *offered], -1):
+    for number, preset in enumerate([offered[0], *offered], -1):
         if entries and (working_time() >= deadline or not entries[-1].trial.is_finished):
             break
         rate = TRIAL_RATE if entries else _HURRIED_RATE
         (trial,) = selection.try_presets(
-            setup, [style], rate, folds, advance, deadline, number, work / 3
+            factory, [preset], rate, folds, advance, deadline, number, work / 3
         )
-        entries.append(_Entry(style, trial))
+        entries.append(_Entry(preset, trial))
     return entries[1:] if len(entries) > 1 and entries[1].trial.is_finished else entries
 
 
-def _judge(setup: Setup, trials: list[Trial], folds: list[Fold]) -> tuple[Array, Array]:
+def _judge(factory: BoosterFactory, trials: list[Trial], folds: list[Fold]) -> tuple[Array, Array]:
     """Each trial's weight, and out-of-fold predictions.
 
     A fold's predictions use the rounds and the weights that the other folds choose, so that no
     choice was made on the rows that are scored.
     """
-    job = setup.job
+    job = factory.job
 
     def predict(at: int) -> Array:
         """At the pooled round and at the other folds': 2 × trials × outputs × rows."""
@@ -195,20 +216,20 @@ def _judge(setup: Setup, trials: list[Trial], folds: list[Fold]) -> tuple[Array,
                 raws[np.equal(counts, count), number] = raw.T
         return raws
 
-    raws = map_in_threads(predict, range(len(folds)), setup.n_threads)
-    objectives = [setup.objective(ALONE, fold.watched) for fold in folds]
-    for objective, own in zip(objectives, raws, strict=True):
-        objective.raw[:] = own[0, 0]
+    raws = map_in_threads(predict, range(len(folds)), factory.n_threads)
+    objectives = [factory.objective(ALONE, fold.watched) for fold in folds]
+    for objective, raw in zip(objectives, raws, strict=True):
+        objective.raw[:] = raw[0, 0]
         objective.choose_unit()
-    blender = Blender(objectives, [own[0] for own in raws])
+    blender = Blender(objectives, [raw[0] for raw in raws])
     out_of_fold = np.full((job.training.table.n_rows, job.n_outputs), np.nan)
-    for at, (fold, own) in enumerate(zip(folds, raws, strict=True)):
-        out_of_fold[fold.watched] = (blender.weights(without=at)[:, None, None] * own[1]).sum(0).T
+    for at, (fold, raw) in enumerate(zip(folds, raws, strict=True)):
+        out_of_fold[fold.watched] = (blender.weights(without=at)[:, None, None] * raw[1]).sum(0).T
     return blender.weights(), out_of_fold
 
 
-def _refits(setup: Setup) -> bool:
-    return setup.job.times is not None or setup.data.n_observations < LARGE_TABLE_ROWS
+def _refits(factory: BoosterFactory) -> bool:
+    return factory.job.training.times is not None or factory.data.n_observations < LARGE_TABLE_ROWS
 
 
 def _within(
@@ -225,14 +246,14 @@ def _within(
 
 
 def _refit(
-    setup: Setup, entries: list[_Entry], advance: Advance, deadline: float, work: float
+    factory: BoosterFactory, entries: list[_Entry], advance: Advance, deadline: float, work: float
 ) -> list[Model | None]:
-    """Each style on all rows; None where that is not worth it, time ran out, or it fell short."""
-    job, rows = setup.job, setup.job.training.used
+    """Each preset on all rows; None where that is not worth it, time ran out, or it fell short."""
+    job, rows = factory.job, factory.job.training.used
     # In time, no fold has trained on the latest rows, which matter most.
-    is_needed = job.times is not None
-    is_large = setup.data.n_observations >= LARGE_TABLE_ROWS
-    if not _refits(setup) or (not is_needed and working_time() >= deadline):
+    is_needed = job.training.times is not None
+    is_large = factory.data.n_observations >= LARGE_TABLE_ROWS
+    if not _refits(factory) or (not is_needed and working_time() >= deadline):
         return [None] * len(entries)
     keeps_rate = is_needed and (is_large or deadline < math.inf)
     aimed = min(_AIMED_TREES // len(entries), _AIMED_ROUNDS)
@@ -242,14 +263,16 @@ def _refit(
         selection.longer_run(trial, trial.learning_rate if keeps_rate else None, aimed)
         for _, trial in entries
     ]
-    seeds = [member_key(job.seed, Purpose.BAG, number) for number in range(len(entries))]
+    seeds = [member_key(job.config.seed, Purpose.BAG, number) for number in range(len(entries))]
     # Folds of the same rows differ only in how the statistics of categories were drawn.
-    n_distinct = len(seeds) if np.any(setup.schema.category_counts > 0) else 1
-    folds = [setup.fold(rows, NO_ROWS, seed) for seed in seeds[:n_distinct]]
-    runs = _within(runs, [round_work(folds[0], style, job.n_outputs) for style, _ in entries], work)
-    team, n_threads = selection.share_out(setup, folds[0], len(entries))
+    n_distinct = len(seeds) if np.any(factory.schema.category_counts > 0) else 1
+    folds = [factory.fold(rows, NO_ROWS, seed) for seed in seeds[:n_distinct]]
+    runs = _within(
+        runs, [round_work(folds[0], preset, job.n_outputs) for preset, _ in entries], work
+    )
+    team, n_threads = selection.share_out(factory, folds[0], len(entries))
     tasks = [
-        (setup.booster(entry.style, rate, fold, team, seed), max(n_rounds, 1))
+        (factory.booster(entry.preset, rate, fold, team, seed), max(n_rounds, 1))
         for entry, (rate, n_rounds), fold, seed in zip(entries, runs, cycle(folds), seeds)
     ]
     run_boosters(tasks, n_threads, advance, math.inf if is_needed else deadline)
@@ -261,14 +284,14 @@ def _refit(
     ]
 
 
-def _keeps_folds(setup: Setup, trials: list[Trial]) -> bool:
+def _keeps_folds(factory: BoosterFactory, trials: list[Trial]) -> bool:
     n_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
-    is_small = setup.data.n_observations < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
-    return is_small and setup.job.times is None
+    is_small = factory.data.n_observations < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
+    return is_small and factory.job.training.times is None
 
 
 def _members(trial: Trial, refit: Model | None, keeps_folds: bool) -> list[list[Model]]:
-    """Groups of members, which share the style's weight equally."""
+    """Groups of members, which share the preset's weight equally."""
     if refit and not keeps_folds:
         return [[refit]]
     on_folds = [booster.model(max(trial.best_n_rounds(), 1)) for booster in trial.boosters]

@@ -20,11 +20,13 @@ from hornbeam.data.targets import count_classes
 from hornbeam.data.training_table import read_training_table
 from hornbeam.data.wild_targets import cap_like_training, cap_wild_targets
 from hornbeam.jit import Array
-from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.outliers import way_back
 from hornbeam.learners.boosting.trend import trend_tree
-from hornbeam.learners.objectives import FOR_REGRESSION
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.objectives import Squared
+from hornbeam.learners.objectives.families import RegressionLoss
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.validation.holdout import RowRelations
 
 _ROWS_FOR_A_MEDIAN = 1024
@@ -61,37 +63,45 @@ class BoostingData:
 
 def examine(job: Job) -> BoostingData:
     """It also caps the job's wild targets, and sets the fewest rounds that those left need."""
-    training, settings = job.training, job.settings
+    training, config = job.training, job.config
     outcomes = training.outcomes.take(training.used)
-    holds_rows_out = job.is_auto or settings.n_iter_no_change is not None
+    holds_rows_out = job.config.is_auto or config.n_iter_no_change is not None
     schema, features, distinct = read_training_table(
         training.table,
         training.used,
         np.atleast_2d(outcomes.y.T),
         job.schema,
-        holds_rows_out or job.wants("category_statistics") or job.wants("linear_columns"),
+        holds_rows_out
+        or job.config.is_on(job.config.category_statistics)
+        or job.config.is_on(job.config.linear_columns),
         outcomes.weights is not None,
     )
-    if loss := FOR_REGRESSION.get(job.loss_name):
-        training.outcomes = _tamed(training, features, loss.link)
+    if link := regression_link(job):
+        training.outcomes = _capped(training, features, link)
         outcomes = training.outcomes.take(training.used)
         if (given := job.validation) is not None:
             given.outcomes = replace(
                 given.outcomes, y=cap_like_training(given.outcomes.y, outcomes.y)
             )
-    if settings.loss == "squared_error" and job.is_auto and job.earlier is None:
-        job.least_way = way_back(training.outcomes, training.used)
+    if config.loss.objective is Squared and job.config.is_auto and job.earlier is None:
+        job.min_distance = way_back(training.outcomes, training.used)
     has_classes = outcomes.y.dtype.kind == "i"
     classes = training.outcomes.y if has_classes else None
     return BoostingData(
         schema,
         features,
         distinct,
-        RowRelations.of(training.used, classes, job.groups, job.times, distinct),
+        RowRelations.of(training.used, classes, job.training.groups, job.training.times, distinct),
         measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
         _judge_cycles(job, features, schema, outcomes),
         workers.count(training.used) if distinct is None else distinct.count,
     )
+
+
+def regression_link(job: Job) -> str | None:
+    """None unless the loss is a regression loss that has a name."""
+    objective = job.config.loss.objective
+    return objective.link if issubclass(objective, RegressionLoss) else None
 
 
 def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcomes) -> Cycles:
@@ -118,19 +128,17 @@ def fit_trend(
 
 def _leaves_for_trend(job: Job) -> int:
     """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
-    settings, outcomes = job.settings, job.training.outcomes
+    config, outcomes = job.config, job.training.outcomes
     is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
-    is_limited = (
-        settings.symmetric_trees or settings.min_samples_leaf != 1 or settings.min_split_gain
-    )
-    if not (is_plain and job.loss_name) or is_limited:
+    is_limited = config.symmetric_trees or config.min_samples_leaf != 1 or config.min_split_gain
+    if not (is_plain and config.loss.objective.name) or is_limited:
         return 0
-    depth = _TREND_DEPTH if settings.max_depth in ("auto", None) else settings.max_depth
-    count = min(2 ** min(depth, _TREND_DEPTH), settings.max_leaf_nodes or 2**_TREND_DEPTH)
+    depth = _TREND_DEPTH if config.max_depth in ("auto", None) else config.max_depth
+    count = min(2 ** min(depth, _TREND_DEPTH), config.max_leaf_nodes or 2**_TREND_DEPTH)
     return int(count) if count >= _FEWEST_TREND_LEAVES else 0
 
 
-def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
+def _capped(rows: Dataset, features: Features, link: str) -> Outcomes:
     outcomes, shifts, scales = rows.outcomes.take(rows.used), None, None
     if outcomes.offset is not None and link == "log":
         # A short exposure makes an ordinary count look like a huge rate.
@@ -140,11 +148,11 @@ def _tamed(rows: Rows, features: Features, link: str) -> Outcomes:
     elif outcomes.offset is not None:
         shifts = outcomes.offset.T
     y = np.atleast_2d(outcomes.y.T)
-    tamed = cap_wild_targets(
+    capped = cap_wild_targets(
         y, features, rows.used, outcomes.weights, shifts, scales, link == "log"
     )
-    if tamed is y:
+    if capped is y:
         return rows.outcomes
     every_y = rows.outcomes.y.copy()
-    every_y[rows.used] = tamed.T.reshape(outcomes.y.shape)
+    every_y[rows.used] = capped.T.reshape(outcomes.y.shape)
     return replace(rows.outcomes, y=every_y)

@@ -21,21 +21,38 @@ from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
 from hornbeam.jit.team import Team
 from hornbeam.learners.boosting.booster import Booster, Plan
-from hornbeam.learners.boosting.data import BoostingData
-from hornbeam.learners.boosting.device_rounds import DeviceBooster
-from hornbeam.learners.boosting.factory import NO_ROWS, Setup
+from hornbeam.learners.boosting.data import BoostingData, examine
+from hornbeam.learners.boosting.device_rounds import DeviceBooster, runs_on_device
+from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
-from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.objectives.custom import Custom
 from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.trees.cuda.encoding import FLOAT_MATRICES, DeviceCodes, fetch_cells
 
 SAMPLE_ROWS = 2**17
+_CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
 _CELLS_A_FETCH = 2**25
 
 
-class DeviceSetup(Setup):
-    def __init__(self, job: Job, data: BoostingData, team: Team) -> None:
+class DeviceBoosterFactory(BoosterFactory):
+    """It makes one run of plain trees."""
+
+    runs_trials = False
+
+    @staticmethod
+    def examine(job: Job) -> BoostingData:
+        """Also turn off what only the CPU does, where the user left it open."""
+        _refuse_the_rest(job)
+        job.config = replace(job.config, splitter="best", **dict.fromkeys(_CPU_ONLY, False))  # type: ignore[arg-type]
+        table = job.training.table  # A device matrix is read in pieces, and only as far as needed.
+        job.training.table = in_pieces(table) if is_on_device(table.matrix) else table
+        data, job.training.table = examine(job), table
+        return data
+
+    def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
         is_borrowed = is_on_device(job.training.table.matrix)
         on_host, sampled = job, data
         if is_borrowed:
@@ -45,7 +62,7 @@ class DeviceSetup(Setup):
         super().__init__(on_host, sampled, team, team.size)
         self.job, self.data, first = job, data, on_host.training.used[:1]
         # The host lays out its books from the codes of one row.
-        fold = self._bench.fold(first, NO_ROWS, job.seed)
+        fold = self._preprocessor.fold(first, NO_ROWS, job.config.seed)
         if len(on_host.training.used) < len(job.training.used):
             bins = self._with_rare_values(fold.bins)
             fold = replace(fold, bins=bins, codes=encode(team, fold.features, bins, first))
@@ -73,24 +90,46 @@ class DeviceSetup(Setup):
         super().release()
         del self._one_row
 
-    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+    def fold(self, training: Array, held_out: Array, seed: int) -> Fold:
         """Its `codes` are those of one row; `booster` makes the device's."""
         given = self.job.validation
-        watched = watched if given is None else given.used
+        held_out = held_out if given is None else given.used
         return replace(
-            self._one_row, features=self.data.features, training=training, watched=watched
+            self._one_row, features=self.data.features, training=training, watched=held_out
         )
 
-    def booster(self, style: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+    def booster(self, preset: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
         job, training = self.job, self.objective(team, fold.training)
         blank, validation = self._start(training, fold, 1), None
         if len(fold.watched):
-            watched = self._watched(team, fold, blank)
-            validation = _encode(job.validation_rows, fold.watched, fold), watched
-        rules = self._tree_rules(style, fold, training)
+            objective = self._validation_objective(team, fold, blank)
+            validation = _encode(job.validation_source, fold.watched, fold), objective
+        rules = self._tree_rules(preset, fold, training)
         plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, False, rules, seed)
         codes = _encode(job.training, fold.training, fold)
         return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
+
+
+def _refuse_the_rest(job: Job) -> None:
+    config, earlier, objective = job.config, job.earlier, job.config.loss.objective
+    datasets = filter(None, (job.training, job.validation))
+    is_borrowed = any(is_on_device(dataset.table.matrix) for dataset in datasets)
+    refusals = {
+        "ranking": job.training.outcomes.queries is not None,
+        "a checkpoint": job.checkpoint is not None,
+        "a function as loss": objective is Custom,
+        f"loss={objective.name!r}": not runs_on_device(objective),
+        f"method='gradient' with loss={objective.name!r}": config.method == "gradient"
+        and not objective.has_unit_hessians,
+        "splitter='random'": config.splitter == "random",
+        **{f"{name}=True": getattr(config, name) for name in _CPU_ONLY},
+        "a warm start from vector leaves": earlier is not None and earlier.width > 1,
+        "a warm start with X on the GPU": is_borrowed and earlier is not None,
+        "categories or dates with X on the GPU": is_borrowed and job.schema().kinds,
+    }
+    for name, applies in refusals.items():
+        if applies:
+            raise ValueError(f"device='cuda' does not support {name}. Change that, or the device.")
 
 
 def in_pieces(table: Table) -> Table:
@@ -105,17 +144,17 @@ def in_pieces(table: Table) -> Table:
     return table_in_pieces(table.n_rows, table.n_columns, None, read, range(table.n_columns))
 
 
-def _sample_of(rows: Rows) -> Rows:
+def _sample_of(rows: Dataset) -> Dataset:
     """Enough rows of a device matrix to choose bins from, on the host."""
     used = rows.used
     if len(used) > SAMPLE_ROWS:
         order = np.argpartition(draws(0, Purpose.EDGES, used), SAMPLE_ROWS)
         used = np.sort(used[order[:SAMPLE_ROWS]])
     cells = fetch_cells(rows.table.matrix, used, np.arange(rows.table.n_columns))
-    return Rows(as_table(cells), rows.outcomes.take(used), np.arange(len(used)))
+    return Dataset(as_table(cells), rows.task, rows.outcomes.take(used), np.arange(len(used)))
 
 
-def _encode(rows: Rows, used: Array, fold: Fold) -> DeviceCodes:
+def _encode(rows: Dataset, used: Array, fold: Fold) -> DeviceCodes:
     table, schema, codes = rows.table, fold.schema, DeviceCodes(fold.bins, used)
     positions = match_columns(table, schema)
     is_matrix = table.matrix is not None and not table.is_sparse and not schema.kinds

@@ -1,4 +1,4 @@
-"""Turn a booster's parameters and rows into boosters that are ready to run, on any fold."""
+"""Turn a job into boosters that are ready to run, on any fold."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,18 +26,17 @@ from hornbeam.data.finer_bins import FINE_BINS
 from hornbeam.data.matching import match_columns
 from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.table import Table
-from hornbeam.estimators import parameters
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team, team_of
 from hornbeam.learners.boosting.booster import Booster, Plan
-from hornbeam.learners.boosting.data import BoostingData, examine, fit_trend
+from hornbeam.learners.boosting.data import BoostingData, examine, fit_trend, regression_link
 from hornbeam.learners.boosting.folds import Fold, Wishes, Workbench
-from hornbeam.learners.boosting.job import Job, Rows
+from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.presets import PLAIN, Preset
 from hornbeam.learners.boosting.totals import balanced
 from hornbeam.learners.checkpoint_keys import digests, job_key
-from hornbeam.learners.objectives import FOR_REGRESSION
+from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives.objective import Objective
 from hornbeam.trees.histogram.quantize import Penalties
 from hornbeam.trees.histogram.workspace import TreeRules
@@ -53,31 +53,43 @@ _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 
 
 @contextmanager
-def setting_up(job: Job) -> Iterator[Setup]:
-    data = examine(job)
-    cells = len(job.training.used) * data.schema.n_features * job.n_outputs
-    # Trials keep several threads busy on even the smallest table.
-    worth = max(cells / CELLS_A_THREAD, _TRIALS_AT_ONCE * job.is_auto)
-    with team_of(thread_count(job.settings.n_jobs, cells / CELLS_A_THREAD)) as team:
-        yield Setup(job, data, team, thread_count(job.settings.n_jobs, worth))
+def open_factory(job: Job) -> Iterator[BoosterFactory]:
+    """Examine the rows, and start the threads that the job's boosters share."""
+    kind: type[BoosterFactory] = BoosterFactory
+    if job.config.device == "cuda":
+        from hornbeam.learners.boosting import device_factory  # It would slow every start.
+
+        kind = device_factory.DeviceBoosterFactory
+    data, n_jobs = kind.examine(job), job.config.n_jobs
+    worth = len(job.training.used) * data.schema.n_features * job.n_outputs / CELLS_A_THREAD
+    with team_of(thread_count(n_jobs, worth)) as team:
+        # Trials keep several threads busy on even the smallest table.
+        n_threads = thread_count(n_jobs, max(worth, _TRIALS_AT_ONCE * job.config.is_auto))
+        yield kind(job, data, team, n_threads)
 
 
-class Setup:
+class BoosterFactory:
+    """Makes a job's folds, and a booster for any preset, learning rate and fold."""
+
+    examine = staticmethod(examine)
+    runs_trials = True
+
     def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
         self.job, self.data, self.team, self.n_threads = job, data, team, n_threads
-        settings, rows, self.schema = job.settings, job.training, (schema := data.schema)
-        self._monotone = parameters.monotone_columns(settings.monotonic_cst, schema)
+        config, rows, self.schema = job.config, job.training, (schema := data.schema)
+        self._monotone = config.columns.monotone
         self._trends: dict[int, tuple[Array, FittedTree | None]] = {}
         self._check_constraints()
         wishes = Wishes(
-            statistics=job.wants("category_statistics") or bool(settings.symmetric_trees),
-            linear_columns=job.wants("linear_columns"),
-            may_combine=settings.interaction_cst is None,
+            statistics=job.config.is_on(job.config.category_statistics)
+            or bool(config.symmetric_trees),
+            linear_columns=job.config.is_on(job.config.linear_columns),
+            may_combine=config.columns.interactions is None,
             kept_apart=self._monotone,
-            finer_bins=settings.max_bins is None and job.max_bins < FINE_BINS,
+            finer_bins=config.max_bins is None and job.max_bins < FINE_BINS,
             unused=data.cycles.misleading,
         )
-        self._bench = Workbench(
+        self._preprocessor = Workbench(
             team,
             schema,
             data.features,
@@ -92,8 +104,8 @@ class Setup:
         )
 
     def _check_constraints(self) -> None:
-        settings = self.job.settings
-        parameters.feature_signs(self._monotone, self.schema)
+        config = self.job.config
+        config.columns.feature_signs(self.schema)
         if (
             self._monotone
             and self.job.training.outcomes.y.dtype.kind == "i"
@@ -103,23 +115,23 @@ class Setup:
                 "monotonic_cst cannot hold with more than two classes: as one probability rises, "
                 "another must fall. Drop the constraint."
             )
-        if settings.linear_columns and settings.interaction_cst is not None:
+        if config.linear_columns and config.columns.interactions is not None:
             raise ValueError("linear_columns=True would undo interaction_cst. Drop one of them.")
-        if settings.symmetric_trees and (obstacle := self._obstacle_to_symmetry()):
+        if config.symmetric_trees and (obstacle := self._obstacle_to_symmetry()):
             raise ValueError(f"symmetric_trees=True cannot go with {obstacle}. Drop one of them.")
 
     def _obstacle_to_symmetry(self) -> str | None:
-        settings = self.job.settings
-        depth = settings.max_depth
+        config = self.job.config
+        depth = config.max_depth
         obstacles = {
             "monotonic_cst": self._monotone,
-            "interaction_cst": settings.interaction_cst is not None,
-            "max_leaf_nodes": settings.max_leaf_nodes,
-            "min_samples_leaf": settings.min_samples_leaf != 1,
-            "l1_regularization": settings.l1_regularization,
-            "min_split_gain": settings.min_split_gain,
-            "splitter='random'": settings.splitter == "random",
-            "category_statistics=False": settings.category_statistics is False
+            "interaction_cst": config.columns.interactions is not None,
+            "max_leaf_nodes": config.max_leaf_nodes,
+            "min_samples_leaf": config.min_samples_leaf != 1,
+            "l1_regularization": config.l1_regularization,
+            "min_split_gain": config.min_split_gain,
+            "splitter='random'": config.splitter == "random",
+            "category_statistics=False": config.category_statistics is False
             and np.any(self.schema.category_counts > 0),
             f"a max_depth over {_DEEPEST_SYMMETRIC}": depth != "auto"
             and (depth is None or depth > _DEEPEST_SYMMETRIC),
@@ -128,29 +140,29 @@ class Setup:
 
     def objective(self, team: Team, rows: Array) -> Objective:
         job = self.job
-        return job.make_objective(team, job.training.outcomes.take(rows), job.n_outputs)
+        return job.config.loss(team, job.training.outcomes.take(rows), job.n_outputs)
 
-    def _in_whole_blocks(self, team: Team, rows: Rows, used: Array) -> Objective:
+    def _in_whole_blocks(self, team: Team, rows: Dataset, used: Array) -> Objective:
         """For the rows that a fold's codes are of."""
-        outcomes = rows.outcomes.take(used).in_whole_blocks()
-        return self.job.make_objective(team, outcomes, self.job.n_outputs)
+        outcomes = rows.outcomes.take(used).map(partial(workers.in_whole_blocks, block=BLOCK))
+        return self.job.config.loss(team, outcomes, self.job.n_outputs)
 
     def release(self) -> None:
         """Let go of the table, once the last booster has been made."""
-        del self._bench, self.data, self.job.training, self.job.validation
+        del self._preprocessor, self.data, self.job.training, self.job.validation
 
     def _signal(self) -> Signal:
         job = self.job
         objective = self.objective(self.team, job.training.used)
         objective.start_from(objective.best_constant())
         objective.choose_unit()
-        objective.rows.shape["unit_hessians"] = job.settings.method == "gradient"
+        objective.rows.shape["unit_hessians"] = job.config.method == "gradient"
         objective.adapt()
         objective.derive()
         pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
         hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
         # Where only some outputs can have features, the commonest classes come first.
-        order = np.argsort([-sums.total(own) for own in hessians], kind="stable")
+        order = np.argsort([-sums.total(output) for output in hessians], kind="stable")
         rows = job.training
         return make_signal(
             [gradients[at] for at in order],
@@ -161,74 +173,74 @@ class Setup:
         )
 
     def allowed(self, offered: Iterable[Preset]) -> list[Preset]:
-        """The styles with the user's choices in place of their own, less repeats."""
-        settings = self.job.settings
-        if self.job.least_way:  # Any sampling would spread the extreme rows' errors to the rest.
+        """The presets with the user's choices in place of theirs, less repeats."""
+        config = self.job.config
+        if self.job.min_distance:  # Any sampling would spread the extreme rows' errors to the rest.
             offered = [PLAIN]
         chosen: dict[str, Any] = {
-            "l2": settings.l2_regularization,
-            "row_fraction": settings.subsample,
-            "at_random": settings.splitter and settings.splitter == "random",
-            "is_symmetric": settings.symmetric_trees,
-            "has_linear": settings.linear_columns if self._bench.has_linear else False,
+            "l2": config.l2_regularization,
+            "row_fraction": config.subsample,
+            "at_random": config.splitter and config.splitter == "random",
+            "is_symmetric": config.symmetric_trees,
+            "has_linear": config.linear_columns if self._preprocessor.has_linear else False,
         }
         chosen = {name: value for name, value in chosen.items() if value is not None}
-        if settings.symmetric_trees:
+        if config.symmetric_trees:
             chosen["at_random"] = False
         elif self._obstacle_to_symmetry():
             chosen["is_symmetric"] = False
-        if settings.max_depth != "auto" or settings.max_leaf_nodes is not None:
-            chosen["depth"] = None if settings.max_depth == "auto" else settings.max_depth
-        styles = [replace(style, **chosen) for style in offered]
-        for at, style in enumerate(styles if settings.symmetric_trees is None else ()):
+        if config.max_depth != "auto" or config.max_leaf_nodes is not None:
+            chosen["depth"] = None if config.max_depth == "auto" else config.max_depth
+        presets = [replace(preset, **chosen) for preset in offered]
+        for at, preset in enumerate(presets if config.symmetric_trees is None else ()):
             if (
-                style.is_symmetric
-                and self.schema.n_features << (style.depth or 0) > _HISTOGRAMS_IN_LEVEL
+                preset.is_symmetric
+                and self.schema.n_features << (preset.depth or 0) > _HISTOGRAMS_IN_LEVEL
             ):
-                styles[at] = replace(style, is_symmetric=False)
-        return list(dict.fromkeys(styles))
+                presets[at] = replace(preset, is_symmetric=False)
+        return list(dict.fromkeys(presets))
 
-    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
-        """If the user gave validation rows, those are watched."""
-        fold, given = self._bench.fold(training, watched, seed), self.job.validation
+    def fold(self, training: Array, held_out: Array, seed: int) -> Fold:
+        """A validation set that the user gave takes the place of `held_out`."""
+        fold, given = self._preprocessor.fold(training, held_out, seed), self.job.validation
         if given is None:
             return fold
         # A column that was empty in training may hold anything here.
         is_read = np.ones(fold.schema.n_features, bool)
-        is_read[self._bench.empty_columns] = False
+        is_read[self._preprocessor.empty_columns] = False
         features = _features_of(given.table, fold.schema, np.flatnonzero(is_read))
         if not is_read.all():
             features = with_columns(features, [np.full(given.table.n_rows, np.nan)])
             features = features.select(np.where(is_read, np.cumsum(is_read) - 1, is_read.sum()))
-        codes = self._bench.codes(features, fold.bins, given.used)
+        codes = self._preprocessor.codes(features, fold.bins, given.used)
         return replace(fold, watched=given.used, validation_codes=codes)
 
-    def booster(self, style: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+    def booster(self, preset: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
         job = self.job
         training = self._in_whole_blocks(team, job.training, fold.training)
         searches = training.always_searches or not (
-            job.settings.method == "newton" or training.has_unit_hessians
+            job.config.method == "newton" or training.has_unit_hessians
         )
         blank = self._start(training, fold, self._width(searches))
         validation = None
         if fold.validation_codes is not None:
-            validation = fold.validation_codes, self._watched(team, fold, blank)
-        rules = self._tree_rules(style, fold, training)
+            validation = fold.validation_codes, self._validation_objective(team, fold, blank)
+        rules = self._tree_rules(preset, fold, training)
         plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, searches, rules, seed)
-        booster = Booster(plan, blank, fold.bins_for(style), fold.codes, training, validation)
-        if job.journal is None:
+        booster = Booster(plan, blank, fold.bins_for(preset), fold.codes, training, validation)
+        if job.checkpoint is None:
             return booster
 
         def catch_up(model: Model) -> None:
             self._continue_earlier(training, job.training, fold.training, fold, model)
             if validation is not None:
                 self._continue_earlier(
-                    validation[1], job.validation_rows, fold.watched, fold, model
+                    validation[1], job.validation_source, fold.watched, fold, model
                 )
 
         facts = _digest(fold.codes, training), validation and _digest(*validation)
-        key = job_key(job.settings, astuple(style), rate, seed, fold.bins.edges.tobytes(), facts)
-        booster.follow(job.journal, key, catch_up)
+        key = job_key(job.config, astuple(preset), rate, seed, fold.bins.edges.tobytes(), facts)
+        booster.follow(job.checkpoint, key, catch_up)
         return booster
 
     def _start(self, training: Objective, fold: Fold, width: int) -> Model:
@@ -248,22 +260,22 @@ class Setup:
     def _with_trend(self, blank: Model, rows: Array) -> Model:
         if (column := self.data.cycles.trending) is None or self.job.earlier is not None:
             return blank
-        if (key := id(rows)) not in self._trends:  # Every style on a fold starts alike.
+        if (key := id(rows)) not in self._trends:  # Every preset on a fold starts alike.
             tree = fit_trend(self.job, self.data.features, self.schema, column, rows, blank.link)
             self._trends[key] = rows, tree
         return blank if (tree := self._trends[key][1]) is None else with_trees(blank, [tree])
 
-    def _watched(self, team: Team, fold: Fold, blank: Model) -> Objective:
-        watched = self._in_whole_blocks(team, self.job.validation_rows, fold.watched)
-        watched.start_from(blank.base)
+    def _validation_objective(self, team: Team, fold: Fold, blank: Model) -> Objective:
+        objective = self._in_whole_blocks(team, self.job.validation_source, fold.watched)
+        objective.start_from(blank.base)
         more = blank if blank.n_trees else None
-        self._continue_earlier(watched, self.job.validation_rows, fold.watched, fold, more)
-        return watched
+        self._continue_earlier(objective, self.job.validation_source, fold.watched, fold, more)
+        return objective
 
     def _width(self, searches: bool) -> int:
-        job, asked = self.job, self.job.settings.vector_leaves
+        job, asked = self.job, self.job.config.vector_leaves
         is_possible = not (searches or self._monotone)
-        has_vectors = job.wants("vector_leaves") and is_possible
+        has_vectors = job.config.is_on(job.config.vector_leaves) and is_possible
         if job.earlier is not None:
             has_vectors = job.earlier.width > 1
         if job.n_outputs > 1 and (asked or has_vectors) and not is_possible:
@@ -274,14 +286,21 @@ class Setup:
         return job.n_outputs if has_vectors else 1
 
     def _continue_earlier(
-        self, objective: Objective, rows: Rows, used: Array, fold: Fold, more: Model | None = None
+        self,
+        objective: Objective,
+        rows: Dataset,
+        used: Array,
+        fold: Fold,
+        more: Model | None = None,
     ) -> None:
         """Give the objective the raw predictions of a warm start's trees, and then of `more`."""
         if self.job.earlier or more:
             raw = self._raw_so_far(rows, rows is self.job.training, fold, more)
             objective.raw[:] = workers.in_whole_blocks(raw[used], BLOCK).T
 
-    def _raw_so_far(self, rows: Rows, are_training: bool, fold: Fold, more: Model | None) -> Array:
+    def _raw_so_far(
+        self, rows: Dataset, are_training: bool, fold: Fold, more: Model | None
+    ) -> Array:
         earlier, raw = self.job.earlier, rows.outcomes.offset
         if earlier is not None:
             # On the same rows as before, the earlier trees must see the statistics they saw then.
@@ -293,22 +312,21 @@ class Setup:
         assert raw is not None
         return raw
 
-    def _raw(self, model: Model, rows: Rows, fold: Fold | None, offset: Array | None) -> Array:
+    def _raw(self, model: Model, rows: Dataset, fold: Fold | None, offset: Array | None) -> Array:
         predictor = Predictor(model)
         if fold is None:
             features = _features_of(rows.table, model.schema, predictor.used_features)
         else:
             features = fold.features.select(predictor.used_features)
-        return predictor.raw(features, offset, self.job.settings.n_jobs)
+        return predictor.raw(features, offset, self.job.config.n_jobs)
 
     def finisher(self, fold: Fold) -> Callable[[Model], Model]:
         """What a booster does to the trees that it has fitted to the fold."""
         job, rows = self.job, self.job.training
-        loss = FOR_REGRESSION.get(job.loss_name)
-        if not (job.may_balance and loss and loss.link == "log"):
+        if not (job.may_balance and regression_link(job) == "log"):
             return lambda model: model
 
-        slack = 0.0 if job.is_auto else _TEXTBOOK_SLACK
+        slack = 0.0 if job.config.is_auto else _TEXTBOOK_SLACK
 
         def finish(model: Model) -> Model:
             raw = self._raw_so_far(rows, True, fold, model)
@@ -316,44 +334,44 @@ class Setup:
 
         return finish
 
-    def _tree_rules(self, style: Preset, fold: Fold, training: Objective) -> TreeRules:
-        settings, schema, l2 = self.job.settings, fold.schema, style.l2
-        by_search = training.always_searches or settings.method == "gradient"
+    def _tree_rules(self, preset: Preset, fold: Fold, training: Objective) -> TreeRules:
+        config, schema, l2 = self.job.config, fold.schema, preset.l2
+        by_search = training.always_searches or config.method == "gradient"
         if (
-            settings.l2_regularization is None
+            config.l2_regularization is None
             and by_search
             and training.link in ("identity", "sorted")
         ):
             l2 = 0.0
-        if settings.l2_regularization is None and self.job.is_auto:
+        if config.l2_regularization is None and self.job.config.is_auto:
             l2 *= self.data.row_weight.typical
-        min_count = settings.min_samples_leaf
+        min_count = config.min_samples_leaf
         if min_count < 1:
             min_count = math.ceil(min_count * training.rows.n_all_rows)
-        share = settings.max_features
-        if share == "auto":
-            share = max(style.feature_fraction, min(_FEWEST_DRAWN / schema.n_features, 1.0))
+        max_features = config.max_features
+        if max_features == "auto":
+            max_features = max(preset.feature_fraction, min(_FEWEST_DRAWN / schema.n_features, 1.0))
         varies = fold.bins.features["commonest_fraction"] < 1
         return TreeRules(
-            max_depth=None if style.depth is None else int(style.depth),
-            max_leaves=settings.max_leaf_nodes,
+            max_depth=None if preset.depth is None else int(preset.depth),
+            max_leaves=config.max_leaf_nodes,
             penalties=Penalties(
-                l1=settings.l1_regularization,
+                l1=config.l1_regularization,
                 l2=l2,
-                min_weight=settings.min_child_weight,
-                min_count=min_count,
-                min_gain=settings.min_split_gain,
+                min_weight=config.min_child_weight,
+                min_count=int(min_count),
+                min_gain=config.min_split_gain,
                 row_weight=self.data.row_weight.typical,
                 noise_weight=self.data.row_weight.of_noise,
             ),
-            features=parameters.feature_rules(
-                share, settings.interaction_cst, schema, self.job.training.table.is_sparse
+            features=config.columns.feature_rules(
+                max_features, schema, self.job.training.table.is_sparse
             ),
-            signs=parameters.feature_signs(self._monotone, schema),
+            signs=config.columns.feature_signs(schema),
             # With nothing to split on, sampling would only blur the constant.
-            row_fraction=float(style.row_fraction) if varies.any() else 1.0,
-            cuts_at_random=style.at_random,
-            is_symmetric=style.is_symmetric,
+            row_fraction=float(preset.row_fraction) if varies.any() else 1.0,
+            cuts_at_random=preset.at_random,
+            is_symmetric=preset.is_symmetric,
         )
 
 

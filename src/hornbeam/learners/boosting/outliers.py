@@ -13,7 +13,7 @@ import numpy as np
 from hornbeam.core import portable, sums, workers
 from hornbeam.data.linear import sample_of
 from hornbeam.jit import Array
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.outcomes import Outcomes
 
 _FAR, _TAIL = 100, 0.01
 """In widths of the range that holds all targets but this share at each end."""

@@ -1,4 +1,4 @@
-"""Try styles of boosting on held-out rows."""
+"""Try presets of boosting on held-out rows."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from hornbeam.jit.team import ALONE, Team
 from hornbeam.learners.auto.work import round_work
 from hornbeam.learners.boosting.booster import Booster
 from hornbeam.learners.boosting.data import BoostingData
-from hornbeam.learners.boosting.factory import Setup
+from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.presets import Preset
@@ -25,8 +25,8 @@ from hornbeam.learners.validation.holdout import Split
 MOST_ROUNDS = 5_000
 TRIAL_RATE = 0.15
 LARGE_TABLE_ROWS = 200_000
-"""From here, styles audition on a sample, and few rows are held out."""
-_AUDITION_ROWS = 40_000
+"""From here, presets are tried on a sample, and few rows are held out."""
+_SAMPLE_ROWS = 40_000
 _ENOUGH_RARE_TARGETS = 25
 _PATIENT_STEPS = 2.5
 """A trial stops when it has not improved for so many rounds times the learning rate."""
@@ -45,30 +45,30 @@ def fraction_for_rare_targets(job: Job, data: BoostingData) -> float:
     return _ENOUGH_RARE_TARGETS / max(data.count_rare(job.training.outcomes.y), 1)
 
 
-def make_folds(setup: Setup, splits: list[Split]) -> list[Fold]:
+def make_folds(factory: BoosterFactory, splits: list[Split]) -> list[Fold]:
     return [
-        setup.fold(*split, member_key(setup.job.seed, Purpose.FOLDS, number))
+        factory.fold(*split, member_key(factory.job.config.seed, Purpose.FOLDS, number))
         for number, split in enumerate(splits)
     ]
 
 
-def patience(setup: Setup, rate: float) -> int:
-    given: int | None = setup.job.settings.n_iter_no_change
+def patience(factory: BoosterFactory, rate: float) -> int:
+    given: int | None = factory.job.config.n_iter_no_change
     return given or min(max(round(_PATIENT_STEPS / rate), 10), 200)
 
 
-def share_out(setup: Setup, fold: Fold, n_boosters: int) -> tuple[Team, int]:
+def share_out(factory: BoosterFactory, fold: Fold, n_boosters: int) -> tuple[Team, int]:
     """The team that each booster has, and how many run at once. It never changes the model."""
     cells = len(fold.training) * fold.schema.n_features
     # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
-    if workers.size() == 1 and n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * setup.team.size:
-        return ALONE, setup.n_threads
-    return setup.team, 1
+    if workers.size() == 1 and n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * factory.team.size:
+        return ALONE, factory.n_threads
+    return factory.team, 1
 
 
 def try_presets(
-    setup: Setup,
-    styles: list[Preset],
+    factory: BoosterFactory,
+    presets: list[Preset],
     rate: float,
     folds: list[Fold],
     advance: Advance,
@@ -76,67 +76,76 @@ def try_presets(
     first_member: int = 0,
     allowed_work: float = math.inf,
 ) -> list[Trial]:
-    """A finished trial of each style."""
-    job, (team, n_threads) = setup.job, share_out(setup, folds[0], len(styles) * len(folds))
+    """A finished trial of each preset."""
+    job, (team, n_threads) = factory.job, share_out(factory, folds[0], len(presets) * len(folds))
     cells = len(folds) * workers.count(folds[0].training) * folds[0].schema.n_features
-    count = setup.data.count_observations if job.validation is None else workers.count
+    count = factory.data.count_observations if job.validation is None else workers.count
     n_held_out = sum(count(fold.watched) for fold in folds)
     trials: list[Trial] = []
-    for number, style in enumerate(styles, first_member):
-        key = member_key(job.seed, Purpose.MEMBER, number)
+    for number, preset in enumerate(presets, first_member):
+        key = member_key(job.config.seed, Purpose.MEMBER, number)
         boosters = [
-            setup.booster(style, rate, fold, team, member_key(key, 0, at))
+            factory.booster(preset, rate, fold, team, member_key(key, 0, at))
             for at, fold in enumerate(folds)
         ]
-        stopping_from = partial(job.stopping, rate, patience(setup, rate))
-        work = sum(round_work(fold, style, job.n_outputs) for fold in folds)
+        stopping_from = partial(job.stopping, rate, patience(factory, rate))
+        work = sum(round_work(fold, preset, job.n_outputs) for fold in folds)
         trials.append(Trial(boosters, stopping_from, MOST_ROUNDS, n_held_out, work))
         waiting = [trial for trial in trials if trial.n_rounds == 0]
-        if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(styles):
-            share = allowed_work * len(trials) / len(styles) - sum(trial.work for trial in trials)
-            run_trials(waiting, n_threads, advance, deadline, share)
+        if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(presets):
+            work_left = allowed_work * len(trials) / len(presets) - sum(
+                trial.work for trial in trials
+            )
+            run_trials(waiting, n_threads, advance, deadline, work_left)
     return trials
 
 
-def longer_run(pilot: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
-    """The rate, if none is given, and the rounds that take all rows as far as the pilot went."""
-    further = _WHEN_CUT_SHORT if pilot.is_still_gaining else _MORE_ROWS_MORE_ROUNDS
-    way = pilot.best_n_rounds() * pilot.learning_rate * further
-    rate = rate or min(max(way / aimed_rounds, _LOWEST_RATE), TRIAL_RATE)
-    return rate, min(math.ceil(way / rate), MOST_ROUNDS)
+def longer_run(trial: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
+    """The rate, if none is given, and the rounds that take all rows as far as the trial went."""
+    further = _WHEN_CUT_SHORT if trial.is_still_gaining else _MORE_ROWS_MORE_ROUNDS
+    distance = trial.best_n_rounds() * trial.learning_rate * further
+    rate = rate or min(max(distance / aimed_rounds, _LOWEST_RATE), TRIAL_RATE)
+    return rate, min(math.ceil(distance / rate), MOST_ROUNDS)
 
 
-def has_lost_ground(final: Booster, pilot: Trial) -> bool:
+def has_lost_ground(final: Booster, trial: Trial) -> bool:
     """Whether a fit on all rows missed what the folds found.
 
     In a balanced design, no first split of an interaction gains anything. Holding rows out breaks
     the balance, so the folds can learn what all rows together hide.
     """
-    if not (final.history and (n_rounds := pilot.best_n_rounds())):
+    if not (final.history and (n_rounds := trial.best_n_rounds())):
         return False
-    reached = max(booster.history[n_rounds - 1].train_loss for booster in pilot.boosters)
-    reached, first, last = max(reached, pilot.loss), final.first_train_loss, final.history[-1]
+    reached = max(booster.history[n_rounds - 1].train_loss for booster in trial.boosters)
+    reached, first, last = max(reached, trial.loss), final.first_train_loss, final.history[-1]
     return bool(
         last.train_loss - reached > _LOST_GAIN * abs(first - reached) + _SLACK * abs(reached)
     )
 
 
 def ranked_on_a_sample(
-    setup: Setup,
-    styles: list[Preset],
+    factory: BoosterFactory,
+    presets: list[Preset],
     split: Split,
     advance: Advance,
     deadline: float = math.inf,
     allowed_work: float = math.inf,
 ) -> list[Preset]:
     """The best first."""
-    if len(styles) == 1:
-        return styles
-    sample = some_rows(split[0], _AUDITION_ROWS), some_rows(split[1], _AUDITION_ROWS // 2)
+    if len(presets) == 1:
+        return presets
+    sample = some_rows(split[0], _SAMPLE_ROWS), some_rows(split[1], _SAMPLE_ROWS // 2)
     trials = try_presets(
-        setup, styles, TRIAL_RATE, make_folds(setup, [sample]), advance, deadline, 0, allowed_work
+        factory,
+        presets,
+        TRIAL_RATE,
+        make_folds(factory, [sample]),
+        advance,
+        deadline,
+        0,
+        allowed_work,
     )
-    return [styles[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
+    return [presets[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
 
 
 def some_rows(rows: Array, count: int) -> Array:

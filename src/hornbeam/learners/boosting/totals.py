@@ -13,7 +13,7 @@ from hornbeam.core import portable, sums
 from hornbeam.core.model import Model
 from hornbeam.inference.links import amounts
 from hornbeam.jit import Array
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.outcomes import Outcomes
 
 
 def balanced(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Model:

@@ -1,4 +1,4 @@
-"""Where a bag's finished trees go: to the journal, and into the model."""
+"""Where a bag's finished trees go: to the checkpoint, and into the model."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from hornbeam.formats.validation import check_model
 _TREES_A_MESSAGE = 4
 
 
-class Run(NamedTuple):
+class Execution(NamedTuple):
     """How a fit is carried out. None of this changes a tree."""
 
-    journal: Checkpoint | None = None
+    checkpoint: Checkpoint | None = None
     share: str = "auto"
     keeps_trees: bool = True
-    """If not, the new trees are left out of the model, for the journal's holder to add."""
+    """If not, the new trees are left out of the model, for the checkpoint's holder to add."""
 
 
 def is_holder(member: int, rank: int, size: int) -> bool:
@@ -29,23 +29,25 @@ def is_holder(member: int, rank: int, size: int) -> bool:
     return member % size == rank
 
 
-class Harvest:
-    def __init__(self, earlier: Model, members: range, run: Run, key: Any, are_read: bool) -> None:
-        """`key` is the journal's job. `are_read` says whether `left_out` will be asked for."""
-        self._earlier, self._members, self._run, self._key = earlier, members, run, key
-        self._is_direct = run.keeps_trees and workers.size() == 1
+class TreeCollector:
+    def __init__(
+        self, earlier: Model, members: range, execution: Execution, key: Any, are_read: bool
+    ) -> None:
+        """`key` is the checkpoint's job. `are_read` says whether `left_out` will be asked for."""
+        self._earlier, self._members, self._execution, self._key = earlier, members, execution, key
+        self._is_direct = execution.keeps_trees and workers.size() == 1
         self._builder = ModelBuilder(earlier, len(members), True)
         self._held: dict[int, FittedTree] = {}
-        self._holds = run.keeps_trees or are_read
-        records = run.journal.recall(key) if run.journal else {}
+        self._holds = execution.keeps_trees or are_read
+        records = execution.checkpoint.recall(key) if execution.checkpoint else {}
         self.missing = [member for member in members if member not in records]
         for member in members if self._holds else ():
             if member in records and is_holder(member, workers.rank(), workers.size()):
                 self._hold(member, _checked_tree(records.pop(member), earlier))
 
     def keep(self, member: int, tree: FittedTree) -> None:
-        if self._run.journal:
-            self._run.journal.note(self._key, member, pack_trees([tree]))
+        if self._execution.checkpoint:
+            self._execution.checkpoint.note(self._key, member, pack_trees([tree]))
         if self._holds:
             self._hold(member, tree)
 
@@ -56,7 +58,7 @@ class Harvest:
             self._held[member] = tree
 
     def model(self) -> Model:
-        if not self._run.keeps_trees:
+        if not self._execution.keeps_trees:
             return self._earlier
         if not self._is_direct:
             for number, tree in enumerate(tree for trees in self._in_order() for tree in trees):
@@ -65,14 +67,14 @@ class Harvest:
 
     def left_out(self) -> Iterator[Model]:
         """The trees that the model lacks, a few at a time, on every worker."""
-        for trees in () if self._run.keeps_trees else self._in_order():
+        for trees in () if self._execution.keeps_trees else self._in_order():
             yield with_trees(_without_trees(self._earlier), trees)
 
     def _in_order(self) -> Iterator[list[FittedTree]]:
         for start in range(0, len(self._members), _TREES_A_MESSAGE):
             some = self._members[start : start + _TREES_A_MESSAGE]
-            own = {member: self._held.pop(member) for member in some if member in self._held}
-            trees = workers.combine(own, operator.or_)
+            held = {member: self._held.pop(member) for member in some if member in self._held}
+            trees = workers.combine(held, operator.or_)
             yield [trees[member] for member in some]
 
 
@@ -90,7 +92,7 @@ def _checked_tree(record: bytes, earlier: Model) -> FittedTree:
 def with_recorded(
     earlier: Model, members: range, records: dict[int, bytes], are_trusted: bool
 ) -> Model:
-    """Add the trees that a fit left to the journal. Each record is let go once it is copied."""
+    """Add the trees that a fit left to the checkpoint. Each record is let go once it is copied."""
     builder = ModelBuilder(earlier, len(members), True)
     for number, member in enumerate(members):
         record = records.pop(member)

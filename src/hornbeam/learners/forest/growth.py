@@ -17,12 +17,12 @@ from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.encoding import encode, stored_arrays
 from hornbeam.data.shuffling import SortedShuffle, moved_codes
 from hornbeam.data.targets import count_classes
-from hornbeam.estimators import parameters as p
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, team_of
 from hornbeam.learners.cart import Examples, Prepared, with_all_rows
 from hornbeam.learners.checkpoint_keys import digests
 from hornbeam.learners.forest.bags import Bags
+from hornbeam.learners.tasks.classification import class_factors
 from hornbeam.trees.cart.batches import Batcher
 from hornbeam.trees.cart.builder import Cart
 from hornbeam.trees.cart.problem import with_rows
@@ -157,5 +157,5 @@ def _balanced(weights: Array, counts: Array, labels: Array) -> Array:
     """Weights under which the classes of each output weigh the same among the rows drawn."""
     for output in labels:
         classes = np.arange(count_classes(output))
-        weights = weights * p.class_factors("balanced", classes, output, weights * counts)[output]
+        weights = weights * class_factors("balanced", classes, output, weights * counts)[output]
     return weights

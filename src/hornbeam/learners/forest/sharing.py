@@ -10,7 +10,7 @@ from hornbeam.data.edges import MAX_BINS
 from hornbeam.learners.cart import Examples, Prepared
 from hornbeam.learners.forest.growth import ShardedRows, WholeTrees
 
-WAYS = ("auto", "trees", "rows")
+SHARINGS = ("auto", "trees", "rows")
 _SHARE_FOR_TABLE, _SHARE_FOR_BRANCHES = 0.5, 0.2
 """Of a worker's memory. It also holds its own rows, and Dask starts to spill at 0.6."""
 _ROW_BYTES, _THREAD_ROW_BYTES, _NODE_BYTES = 56, 64, 144
@@ -18,17 +18,17 @@ _ROW_BYTES, _THREAD_ROW_BYTES, _NODE_BYTES = 56, 64, 144
 _BUDS_A_THREAD, _FEWEST_BUD_ROWS = 2, 32
 
 
-def choose_way(
-    way: str, outline: Prepared, examples: Examples, n_jobs: int | None
+def choose_sharing(
+    sharing: str, outline: Prepared, examples: Examples, n_jobs: int | None
 ) -> WholeTrees | ShardedRows:
     limit = workers.memory_limit()
-    if way == "trees" or (way == "auto" and (limit is None or workers.size() == 1)):
+    if sharing == "trees" or (sharing == "auto" and (limit is None or workers.size() == 1)):
         return WholeTrees(outline, examples, n_jobs)
     n_rows, own_threads = workers.count(examples.rows), thread_count(n_jobs, np.iinfo(int).max)
     threads = workers.gather(own_threads)
     table, tree = _table_bytes(outline), _tree_bytes(outline, n_rows)
     needed = n_rows * (table + max(threads) * tree) / _SHARE_FOR_TABLE
-    if way == "auto" and needed <= (limit or 0):
+    if sharing == "auto" and needed <= (limit or 0):
         return WholeTrees(outline, examples, n_jobs)
     if obstacle := _obstacle(outline):
         raise ValueError(

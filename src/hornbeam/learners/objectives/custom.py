@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core import sums, workers
-from hornbeam.core.model import Link
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
 from hornbeam.learners.objectives.leaf_rows import Leaves
 from hornbeam.learners.objectives.line_search import search_function
-from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.objectives.objective import Objective
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import GIVEN
 
 
@@ -24,15 +24,14 @@ class Custom(Objective):
     rule, may_lose_rows = GIVEN, True
 
     def __init__(
-        self,
-        team: Team,
-        outcomes: Outcomes,
-        n_outputs: int,
-        function: Callable[..., Any],
-        link: Link,
+        self, team: Team, outcomes: Outcomes, n_outputs: int, function: Callable[..., Any]
     ) -> None:
         super().__init__(team, outcomes, n_outputs)
-        self.function, self.link = function, link
+        self.function = function
+        if outcomes.y.dtype.kind == "f":
+            self.link = "identity"
+        else:
+            self.link = "softmax" if n_outputs > 1 else "logit"
         self._loss = 0.0
         self._last: tuple[Array, Array] | None = None
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,15 @@ import numpy as np
 from hornbeam.core import losses, portable, sums, workers
 from hornbeam.data.errors import refuse_rows
 from hornbeam.jit import Array
-from hornbeam.jit.team import Team
 from hornbeam.learners.objectives.families import RegressionLoss
-from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.objectives.objective import Loss
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import on_logarithms
 
 _USUAL_MEANS = 1, 1e6
 """The mean of the positive targets is brought within these, where the penalties suit them."""
 _UNSEEN_TOTAL = 1e-3
-_ABOVE_ZERO = "The gamma loss takes amounts above 0. For zeros, use loss='tweedie', power < 2."
+_ABOVE_ZERO = "The gamma loss takes targets above 0. For zeros, use loss='tweedie', power < 2."
 
 
 def _log_of_sum(exponents: Array, factors: Array) -> float:
@@ -33,25 +32,23 @@ class Tweedie(RegressionLoss):
     """The variance is the mean to a `power`: 1 is Poisson's, and 2 the gamma distribution's."""
 
     name, rule, link = "tweedie", on_logarithms(losses.tweedie, __name__), "log"
+    fixed_power = 0.0
     _lowest: float | None = None
 
     @classmethod
-    def power_of(cls, settings: Any) -> float:
-        return float(settings.power)
+    def loss(cls, parameters: Mapping[str, Any]) -> Loss:
+        power = cls.fixed_power or float(parameters["power"])
+        return Loss({1.0: Poisson, 2.0: Gamma}.get(power, Tweedie), power)
 
     @classmethod
-    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
-        power = cls.power_of(settings)
-        return partial({1.0: Poisson, 2.0: Gamma}.get(power, Tweedie), parameter=power)
-
-    @classmethod
-    def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
-        if cls.power_of(settings) == 2:
-            refuse_rows(counted & (y <= 0), subject, "is 0 or less", _ABOVE_ZERO)
+    def check_targets(cls, parameter: Any, outcomes: Outcomes, name: str) -> None:
+        y, counted = outcomes.y, outcomes.weights is None or outcomes.weights > 0
+        if parameter == 2:
+            refuse_rows(counted & (y <= 0), name, "is 0 or less", _ABOVE_ZERO)
             return
-        remedy = f"loss={cls.name!r} takes amounts from 0 up."
-        refuse_rows(counted & (y < 0), subject, "is negative", remedy)
-        if subject == "y" and not workers.anywhere(y[counted].any()):
+        remedy = f"loss={cls.name!r} takes targets from 0 up."
+        refuse_rows(counted & (y < 0), name, "is negative", remedy)
+        if name == "y" and not workers.anywhere(np.any(counted & (y > 0))):
             raise ValueError(f"y is 0 in every row, but loss={cls.name!r} needs a positive sum.")
 
     @property
@@ -94,15 +91,9 @@ class Tweedie(RegressionLoss):
 
 class Poisson(Tweedie):
     name, rule = "poisson", on_logarithms(losses.poisson, __name__)
-
-    @classmethod
-    def power_of(cls, settings: Any) -> float:
-        return 1.0
+    fixed_power = 1.0
 
 
 class Gamma(Tweedie):
     name, rule = "gamma", on_logarithms(losses.gamma, __name__)
-
-    @classmethod
-    def power_of(cls, settings: Any) -> float:
-        return 2.0
+    fixed_power = 2.0

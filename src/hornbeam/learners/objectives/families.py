@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,10 +20,6 @@ class RegressionLoss(Objective):
     link: Link = "identity"
     may_lose_rows = True
     takes_several_targets = False
-
-    @classmethod
-    def check_targets(cls, settings: Any, y: Array, counted: Array, subject: str) -> None:
-        """Raise a ValueError if a row that is counted lies outside the loss's domain."""
 
     @classmethod
     def chance_gain(cls, loss: float, n_rows: float) -> float:

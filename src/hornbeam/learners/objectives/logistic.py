@@ -15,7 +15,7 @@ from hornbeam.trees.histogram.gradients import SOFTMAX, on_margins
 
 
 class Softmax(Objective):
-    rule, link = SOFTMAX, "softmax"
+    name, rule, link = "log_loss", SOFTMAX, "softmax"
 
     def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
         # Along one class's score, softmax is the logistic loss of that class against the rest.

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import cycle
 from typing import Any, ClassVar
 
@@ -17,6 +16,7 @@ from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import Team
 from hornbeam.learners.objectives.leaf_rows import Leaves, Placing, new_placed, one_leaf
 from hornbeam.learners.objectives.line_search import Line, Terms, new_terms, search_line
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import (
     MOMENT_DIGITS,
     MOMENTS,
@@ -25,7 +25,7 @@ from hornbeam.trees.histogram.gradients import (
     Rule,
     derive_all,
 )
-from hornbeam.trees.shards import BLOCK, block_count, deal, padded
+from hornbeam.trees.shards import block_count, deal, padded
 
 _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
 _FOR_REGRESSION = "identity", "sorted"
@@ -35,26 +35,18 @@ _ABSENT_CLASS_SHARE = 1e-3
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """What some rows are scored against."""
+class Loss:
+    """A kind of objective with its parameter. Calling it gives the objective on some rows."""
 
-    y: Array
-    """float64 amounts or grades, or int16 class numbers. Several amounts are rows × outputs."""
-    weights: Array | None
-    offset: Array | None
-    queries: Array | None = None
-    """For a ranker, each row's query as a number."""
+    objective: type[Objective]
+    parameter: Any = 0.0
 
-    def take(self, rows: Array) -> Outcomes:
-        if len(rows) == len(self.y):
-            return self
-        parts = self.weights, self.offset, self.queries
-        return Outcomes(self.y[rows], *(part if part is None else part[rows] for part in parts))
+    def __call__(self, team: Team, outcomes: Outcomes, n_outputs: int) -> Objective:
+        return self.objective(team, outcomes, n_outputs, self.parameter)
 
-    def in_whole_blocks(self) -> Outcomes:
-        parts = self.y, self.weights, self.offset, self.queries
-        moved: Any = (own if own is None else workers.in_whole_blocks(own, BLOCK) for own in parts)
-        return Outcomes(*moved)
+    def __repr__(self) -> str:
+        """Without a function's address, so that it can be part of a checkpoint's key."""
+        return f"{self.objective.__name__}({'...' if callable(self.parameter) else self.parameter})"
 
 
 def _whole_vectors(values: Array | None, dtype: Any) -> Array:
@@ -68,7 +60,7 @@ def _whole_vectors(values: Array | None, dtype: Any) -> Array:
 class Objective:
     """One loss on one set of rows, with those rows' raw predictions."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = ""
     """The value of an estimator's `loss`."""
     parameter_name: ClassVar[str | None] = None
     """The estimator's parameter that the rule is given."""
@@ -81,10 +73,15 @@ class Objective:
     has_unit_hessians = False
 
     @classmethod
-    def maker(cls, settings: Any) -> Callable[[Team, Outcomes, int], Objective]:
-        """`settings` has the estimator's parameters."""
-        name = cls.parameter_name
-        return cls if name is None else partial(cls, parameter=getattr(settings, name))
+    def loss(cls, parameters: Mapping[str, Any]) -> Loss:
+        """Given an estimator's parameters."""
+        return (
+            Loss(cls) if cls.parameter_name is None else Loss(cls, parameters[cls.parameter_name])
+        )
+
+    @classmethod
+    def check_targets(cls, parameter: Any, outcomes: Outcomes, name: str) -> None:
+        """Raise a ValueError if a row with weight lies outside the loss's domain."""
 
     def __init__(
         self, team: Team, outcomes: Outcomes, n_outputs: int, parameter: Any = 0.0

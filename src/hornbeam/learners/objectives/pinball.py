@@ -8,7 +8,7 @@ from hornbeam.jit import inline
 from hornbeam.jit.simd import where
 from hornbeam.jit.team import Team
 from hornbeam.learners.objectives.absolute import Absolute
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import on_errors
 
 

@@ -11,15 +11,15 @@ from hornbeam.core.interrupts import run_in_stretches
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
 from hornbeam.learners.objectives.lambdas import N_SCRATCHES, Queries, derive_queries
-from hornbeam.learners.objectives.objective import Objective, Outcomes
+from hornbeam.learners.objectives.objective import Objective
+from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import GIVEN, LANES
 
-MAX_GRADE = 31
 _FEWEST_PAIRED, _ROWS_A_TASK = 30, 512
 
 
 class LambdaRank(Objective):
-    rule, link = GIVEN, "identity"
+    name, rule, link = "lambdarank", GIVEN, "identity"
 
     def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, k: int) -> None:
         super().__init__(team, outcomes, n_outputs)

@@ -24,24 +24,25 @@ from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.averaging import final_means
+from hornbeam.learners.columns import ColumnConfig
 from hornbeam.learners.forest.bags import RowBags
 from hornbeam.learners.validation.conformal import Scores
 
-_TREES, _MOST_COLUMNS, _MOST_LEVELS = 32, 32, 64
+_TREES, _MOST_COLUMNS, _MOST_CATEGORIES = 32, 32, 64
 _FEWEST_IN_LEAF, _LEAVES_A_TREE = 12, 200
 _TREES_THAT_RANK_COLUMNS = 64
 _TRIAL_TREES, _TELLING_CORRELATION, _LEAVES_AMONG_GROUPS = 12, 0.2, 5
-_CAP_SHARE, _JUDGED_COVERAGE = 0.995, 0.9
+_CAP_QUANTILE, _JUDGED_COVERAGE = 0.995, 0.9
 _FLOORS = (0.02, 0.1, 0.25, 0.5, 1, 3, 20)
-"""As shares of the mean spread. The highest gives every row about the same width."""
+"""As fractions of the mean scale. The highest gives every row about the same width."""
 
 
 def telling_columns(model: Model) -> Array:
-    """The columns that gain most, less those with more levels than a small forest can judge."""
+    """The columns that gain most, less those with more categories than a small forest can judge."""
     schema, nodes = model.schema, model.nodes
     nodes = nodes[: model.roots[min(model.n_trees, _TREES_THAT_RANK_COLUMNS)]]
     splits = nodes[nodes["feature"] >= 0]
-    columns = np.flatnonzero(schema.category_counts[: schema.n_columns] <= _MOST_LEVELS)
+    columns = np.flatnonzero(schema.category_counts[: schema.n_columns] <= _MOST_CATEGORIES)
     gains = schema.by_column(np.bincount(splits["feature"], splits["gain"], schema.n_features))
     return np.sort(columns[np.argsort(-gains[columns], kind="stable")[:_MOST_COLUMNS]])
 
@@ -52,25 +53,25 @@ def readable_columns(table: Table, schema: Schema) -> Array:
     for column, position in enumerate(match_columns(table, schema).tolist()):
         if len(columns) < _MOST_COLUMNS:
             with suppress(ValueError):
-                if len(getattr(table.column(position), "levels", ())) <= _MOST_LEVELS:
+                if len(getattr(table.column(position), "levels", ())) <= _MOST_CATEGORIES:
                     columns.append(column)
     return np.array(columns, np.int64)
 
 
-def clues(table: Table, positions: Array, predicted: Array) -> Table:
-    """What the spread is told from: some of the user's columns, then the model's predictions."""
+def scale_inputs(table: Table, positions: Array, predicted: Array) -> Table:
+    """What the scale is told from: some of the user's columns, then the model's predictions."""
     if table.read_pieces is not None:
 
         def read(wanted: Sequence[int]) -> Iterator[Table]:
             for rows, piece in pieces_of(table, positions.tolist()):
-                yield clues(piece, positions, predicted[rows])
+                yield scale_inputs(piece, positions, predicted[rows])
 
         return table_in_pieces(table.n_rows, len(positions) + predicted.shape[1], None, read)
     return table_of([*map(table.whole_column, positions.tolist()), *map(Numbers, predicted.T)])
 
 
 @dataclass(frozen=True)
-class Spread:
+class ResidualScale:
     forest: Model
     """It predicts the square root of the error's size, which heavy tails disturb less."""
     floor: float
@@ -80,29 +81,29 @@ class Spread:
         return Predictor(self.forest)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Spread, (self.forest, self.floor)  # A predictor holds addresses.
+        return ResidualScale, (self.forest, self.floor)  # A predictor holds addresses.
 
     def __call__(self, table: Table, n_jobs: int | None) -> Array:
         predictor, schema = self._predictor, self.forest.schema
         features = extract(table, schema, np.arange(schema.n_columns), predictor.used_features)
         return predictor.raw(features, None, n_jobs)[:, 0] ** 2 + self.floor
 
-    def check(self, n_clues: int) -> None:
+    def check(self, n_inputs: int) -> None:
         forest = self.forest
-        suits = forest.n_outputs == 1 and forest.schema.n_columns == n_clues
+        suits = forest.n_outputs == 1 and forest.schema.n_columns == n_inputs
         if not (suits and type(self.floor) is float and 0 < self.floor < np.inf):
             raise ValueError("its model of the errors does not suit its trees")
 
 
-def fit_spread(
+def fit_residual_scale(
     table: Table,
     n_columns: int,
     categorical: list[int],
     errors: Array,
     weights: Array,
     clusters: Array | None,
-) -> tuple[Spread, Scores]:
-    """Also each error's size over the spread that the trees which never drew it expect of it.
+) -> tuple[ResidualScale, Scores]:
+    """Also each error's size over the scale that the trees which never drew it expect of it.
 
     The table starts with `n_columns` of the user's. Trees draw whole `clusters`. Otherwise they
     would know a row's error from its cluster's others, as they cannot for a new row.
@@ -110,7 +111,7 @@ def fit_spread(
     sizes, items, fewest_in_leaf = np.abs(errors), None, _FEWEST_IN_LEAF
     if clusters is not None:
         items = np.unique(clusters, return_inverse=True)[1]
-    cap = Scores.of(sizes, weights).quantile(_CAP_SHARE) or sizes.max() or 1.0
+    cap = Scores.of(sizes, weights).quantile(_CAP_QUANTILE) or sizes.max() or 1.0
     roots = np.sqrt(np.minimum(sizes / cap, 1))
     grow = partial(_grow, categorical=categorical, weights=weights, items=items)
     if n_columns:
@@ -118,13 +119,15 @@ def fit_spread(
         if _shows_groups(signed, grow(columns, signed, _TRIAL_TREES, fewest_in_leaf)[1]):
             fewest_in_leaf = max(fewest_in_leaf, len(roots) // _LEAVES_AMONG_GROUPS)
     forest, expected = grow(table, roots, _TREES, fewest_in_leaf)
-    spreads = np.where(np.isnan(expected), np.average(roots, weights=weights), expected) ** 2
-    typical = float(np.average(spreads, weights=weights)) or 1.0
+    scales = np.where(np.isnan(expected), np.average(roots, weights=weights), expected) ** 2
+    typical = float(np.average(scales, weights=weights)) or 1.0
     floor = min(
-        (share * typical for share in _FLOORS),
-        key=lambda floor: _pinball_loss(roots**2, spreads + floor, weights),
+        (fraction * typical for fraction in _FLOORS),
+        key=lambda floor: _pinball_loss(roots**2, scales + floor, weights),
     )
-    return Spread(forest, floor), Scores.held_out(sizes / (spreads + floor), weights, clusters)
+    return ResidualScale(forest, floor), Scores.held_out(
+        sizes / (scales + floor), weights, clusters
+    )
 
 
 def _shows_groups(errors: Array, expected: Array) -> bool:
@@ -140,8 +143,8 @@ def _shows_groups(errors: Array, expected: Array) -> bool:
     return bool(covariance > _TELLING_CORRELATION * errors.std() * expected.std())
 
 
-def _pinball_loss(sizes: Array, spreads: Array, weights: Array) -> float:
-    excess = sizes - spreads * Scores.of(sizes / spreads, weights).quantile(_JUDGED_COVERAGE)
+def _pinball_loss(sizes: Array, scales: Array, weights: Array) -> float:
+    excess = sizes - scales * Scores.of(sizes / scales, weights).quantile(_JUDGED_COVERAGE)
     return float((weights * excess * (_JUDGED_COVERAGE - (excess < 0))).sum())
 
 
@@ -155,20 +158,19 @@ def _grow(
     items: Array | None,
 ) -> tuple[Model, Array]:
     """The forest and its out-of-bag predictions."""
-    # Here, since a command that only predicts should not wait for scikit-learn or the grower.
-    from hornbeam.estimators.tree import DecisionTreeRegressor
-    from hornbeam.learners.cart import Examples, prepare, training_table
+    # Here, since a command that only predicts should not wait for the grower.
+    from hornbeam.learners.cart import CartConfig, Examples, prepare
     from hornbeam.trees.cart.builder import Cart
 
     n_rows = len(y)
-    tree = DecisionTreeRegressor(
+    config = CartConfig(
+        criterion="squared_error",
+        columns=ColumnConfig(tuple(categorical)),
         min_samples_leaf=max(fewest_in_leaf, n_rows // _LEAVES_A_TREE),
         max_features=0.5,
         max_bins=255,
-        categorical_features=categorical,
     )
-    examples = Examples(table, np.arange(n_rows), weights, y[None], None)
-    prepared = prepare(tree, examples, training_table(tree, examples), 1)
+    prepared = prepare(config, Examples(table, np.arange(n_rows), weights, y[None], None), 1)
     cart = Cart(ALONE, prepared.problem, prepared.settings, prepared.order)
     n_items, ordered = n_rows if items is None else int(items.max()) + 1, weights[prepared.order]
     bags = RowBags(0, int(Purpose.MEMBER), n_items, n_items, True, items)

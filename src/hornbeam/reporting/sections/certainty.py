@@ -72,7 +72,7 @@ def _did_calibrate(evidence: Evidence) -> bool:
     """Whether the model's intervals or sets were made from its errors on these rows."""
     if not evidence.is_new:
         return True
-    seen = recorded_rows(evidence.model._settled().records, evidence.given)
+    seen = recorded_rows(evidence.model.fitted_.calibrated().records, evidence.given)
     return seen is not None and seen.fraction > 0.5
 
 
@@ -97,9 +97,9 @@ def _why_no_coverage(evidence: Evidence) -> str | None:
         return f"{type(model).__name__} gives no {what}; forests, boosters and Auto models do."
     if not model.is_calibrated_:
         return f"It gives no {what} yet. Call calibrate(X, y) with rows that it was not fitted on."
-    if not evidence.is_new and model._settled().records:
+    if not evidence.is_new and model.fitted_.calibrated().records:
         return f"Its {what} can be checked only on rows that were in neither fit nor calibrate."
-    if not model._can_cover(_LEVEL):
+    if not model.fitted_.calibrated().scores.suffice_for(_LEVEL):
         return f"It has too few held-out rows for 90% {what}. Call calibrate(X, y) with more."
     return None
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import astuple, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import astuple, dataclass, fields
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from hornbeam.core.model import as_votes
 from hornbeam.core.sequential import in_turn
 from hornbeam.jit import Array
 from hornbeam.learners.cart import Examples
@@ -54,23 +55,52 @@ def _checksum(y: Array) -> int:
     return total
 
 
-def each_draw(fits: list[FitRecord]) -> Iterator[Array]:
-    """For each member, how many times it drew each row of the table that it was fitted on."""
-    for fit in fits:
-        bags, gaps = row_bags(fit), fit["weightless"]
-        for member in fit["members"]:
-            counts = bags.counts(member)
-            yield np.insert(counts, gaps - np.arange(len(gaps)), 0) if len(gaps) else counts
+@dataclass(frozen=True)
+class Draws:
+    """Which rows and columns each member of a bag drew."""
 
+    fits: list[FitRecord]
+    votes: bool = False
+    """Whether a member's outputs count as one vote."""
 
-def all_leave_rows_out(fits: list[FitRecord]) -> bool:
-    """Whether all members left out rows of the table that the latest fit was given."""
-    return all(
-        fit["targets"] == fits[-1]["targets"]
-        and np.array_equal(fit["weightless"], fits[-1]["weightless"])
-        and Bags(*fit["bags"]).leaves_some_out
-        for fit in fits
-    )
+    @property
+    def seed(self) -> int:
+        return Bags(*self.fits[0]["bags"]).seed
+
+    def counts(self) -> Iterator[Array]:
+        """For each member, how many times it drew each row of the table that it was fitted on."""
+        for fit in self.fits:
+            bags, weightless = row_bags(fit), fit["weightless"]
+            places = weightless - np.arange(len(weightless))
+            for counts in map(bags.counts, fit["members"]):
+                yield np.insert(counts, places, 0) if len(places) else counts
+
+    def columns(self) -> list[Array]:
+        return [Bags(*fit["columns"]).items(at) for fit in self.fits for at in fit["members"]]
+
+    def out_of_bag(
+        self, members: Iterable[Array], counts: Iterable[Array] | None = None
+    ) -> Iterator[tuple[Array, Array]]:
+        """Each member's outputs, and whether it left each row out. `counts` may be of some rows."""
+        for outputs, drawn in zip(
+            members, self.counts() if counts is None else counts, strict=True
+        ):
+            if len(drawn) != len(outputs):
+                raise ValueError(
+                    f"Out-of-bag estimates need the table that every member was fitted on, which "
+                    f"has {len(drawn):,} rows, not {len(outputs):,}."
+                )
+            yield as_votes(outputs) if self.votes else outputs, drawn == 0
+
+    @property
+    def all_leave_rows_out(self) -> bool:
+        """Whether all members left out rows of the table that the latest fit was given."""
+        return all(
+            fit["targets"] == self.fits[-1]["targets"]
+            and np.array_equal(fit["weightless"], self.fits[-1]["weightless"])
+            and Bags(*fit["bags"]).leaves_some_out
+            for fit in self.fits
+        )
 
 
 def _are_copies(copies: Array, n_items: int) -> bool:
@@ -85,7 +115,7 @@ def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None
     """For those that were read from a file."""
     done = 0
     for fit in fits:
-        rows, columns, gaps = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
+        rows, columns, weightless = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]
         copies = fit.get("copies")
         n_rows = rows.n_items + (0 if copies is None else copies.size // 2)
         if not (
@@ -93,8 +123,8 @@ def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None
             and (copies is None or _are_copies(copies, rows.n_items))
             and columns.is_sound
             and columns.n_items == n_columns
-            and (gaps.dtype, gaps.ndim) == (np.int64, 1)
-            and np.all(np.diff(gaps, prepend=-1, append=n_rows + len(gaps)) > 0)
+            and (weightless.dtype, weightless.ndim) == (np.int64, 1)
+            and np.all(np.diff(weightless, prepend=-1, append=n_rows + len(weightless)) > 0)
             and fit["members"] == range(done, done + len(fit["members"]))
         ):
             raise ValueError("its record of the rows that were drawn is wrong")

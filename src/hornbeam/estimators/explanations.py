@@ -1,0 +1,88 @@
+"""SHAP values as `explain` returns them."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from hornbeam.core.features import in_memory
+from hornbeam.core.schema import Schema
+from hornbeam.data.columns import plain_values
+from hornbeam.data.matching import match_columns
+from hornbeam.data.subset import only_columns, take_rows
+from hornbeam.data.table import Table
+from hornbeam.estimators.fitted import FittedModel
+from hornbeam.explain.credit import features_to_explain
+from hornbeam.explain.rules import column_names
+from hornbeam.explain.shap import Explanation, shap_values
+from hornbeam.inference.links import samme_decisions
+from hornbeam.jit import Array
+from hornbeam.learners.tasks.task import squeezed
+
+
+def explain_rows(
+    fitted: FittedModel,
+    table: Table,
+    background: Table | None,
+    interactions: bool,
+    n_jobs: int | None,
+    may_change: bool,
+) -> Explanation:
+    """`may_change` says whether the table is a view of the user's frame or array."""
+    if fitted.model.combination == "median":
+        raise ValueError(
+            f"{fitted.name} predicts a weighted median of its trees, which is not a sum, so it has "
+            "no exact SHAP values. Use hornbeam.partial_dependence."
+        )
+    features = partial(fitted.features, n_jobs=n_jobs, wanted=features_to_explain(fitted.predictor))
+    others = None if background is None else in_memory(features(background))
+    values, base, pairs = shap_values(
+        fitted.predictor, features(table), others, interactions, n_jobs
+    )
+
+    def shown(terms: Array, is_base: bool = False) -> Array:
+        """From terms of the raw outputs, along the last axis, to those of `decision_function`."""
+        if fitted.link != "samme":
+            return squeezed(terms)
+        flat = terms.reshape(-1, terms.shape[-1])
+        scores = samme_decisions(flat) - (0 if is_base else samme_decisions(flat[:1] * 0))
+        return scores.reshape(terms.shape[:-1] + scores.shape[1:])
+
+    return Explanation(
+        values=shown(values),
+        base_values=shown(np.tile(base, (table.n_rows, 1)), is_base=True),
+        feature_names=column_names(fitted.schema),
+        interactions=None if pairs is None else shown(pairs),
+        read_data=_ShownCells(
+            _copied(table, fitted.schema) if may_change else table, fitted.schema
+        ),
+    )
+
+
+def _copied(table: Table, schema: Schema) -> Table:
+    """The user may change a frame or an array before its cells are shown. A file stays put."""
+    if table.read_pieces is not None:
+        return table
+    if table.matrix is None:
+        table = only_columns(table, match_columns(table, schema).tolist())
+    return take_rows(table, np.arange(table.n_rows))
+
+
+class _ShownCells:
+    """They are put together only if they are asked for."""
+
+    def __init__(self, table: Table, schema: Schema) -> None:
+        self._table, self._schema = table, schema
+
+    def __call__(self) -> Array:
+        positions = match_columns(self._table, self._schema)
+        columns = [plain_values(self._table.whole_column(at)) for at in positions]
+        if all(column.dtype.kind in "fiub" for column in columns):
+            return np.column_stack(columns).astype(np.float64)
+        shown = [column.astype(str) if column.dtype.kind in "mM" else column for column in columns]
+        return np.column_stack([column.astype(object) for column in shown])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (np.asarray, self())  # A table holds local functions.

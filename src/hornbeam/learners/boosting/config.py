@@ -1,0 +1,57 @@
+"""Every choice of one boosting fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from hornbeam.learners.columns import ColumnConfig
+from hornbeam.learners.objectives.objective import Loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoostingConfig:
+    """Fields mean what the estimators' parameters of the same names do, and are already checked.
+
+    Where one is None or "auto", the learner chooses. Those with `repr=False` do not change the
+    trees, so a checkpoint's key leaves them out.
+    """
+
+    loss: Loss
+    seed: int
+    tol: float
+    columns: ColumnConfig = field(default_factory=ColumnConfig)
+    method: Literal["newton", "gradient"] = "newton"
+    n_estimators: int | Literal["auto"] = "auto"
+    learning_rate: float | None = None
+    max_depth: int | Literal["auto"] | None = "auto"
+    max_leaf_nodes: int | None = None
+    min_samples_leaf: float = 1
+    min_child_weight: float = 1e-3
+    l2_regularization: float | None = None
+    l1_regularization: float = 0.0
+    min_split_gain: float = 0.0
+    subsample: float | None = None
+    max_features: float | str | None = "auto"
+    max_bins: int | None = None
+    splitter: Literal["best", "random"] | None = None
+    symmetric_trees: bool | None = None
+    vector_leaves: bool | None = None
+    category_statistics: bool | None = None
+    linear_columns: bool | None = None
+    validation_fraction: float | None = None
+    n_iter_no_change: int | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+    callbacks: tuple[Callable[[Any], Any], ...] = field(default=(), repr=False)
+    n_jobs: int | None = field(default=None, repr=False)
+    verbose: int | None = field(default=None, repr=False)
+
+    @property
+    def is_auto(self) -> bool:
+        """Whether trials choose the trees and the number of rounds."""
+        return self.n_estimators == "auto"
+
+    def is_on(self, option: bool | None) -> bool:
+        """An option left unset is on, unless a fixed number of rounds asks for the textbook."""
+        return self.is_auto if option is None else bool(option)

@@ -1,0 +1,94 @@
+"""The options that name columns, and what they mean for a schema's features."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hornbeam.core.dataset import WIDE_ABOVE
+from hornbeam.core.schema import Categories, Schema
+from hornbeam.jit import Array
+
+if TYPE_CHECKING:
+    from hornbeam.trees.histogram.constraints import FeatureRules
+
+_FEWEST_INDEPENDENT_DRAWS = 8
+"""With fewer expected, a node would too often draw no feature at all."""
+
+
+@dataclass(frozen=True)
+class ColumnConfig:
+    """Columns are given by position."""
+
+    categorical: tuple[int, ...] = ()
+    monotone: dict[int, int] = field(default_factory=dict)
+    """The sign of each constrained column."""
+    interactions: str | tuple[tuple[int, ...], ...] | None = None
+    """The groups of columns that may meet on a path, or "pairwise" or "no_interactions"."""
+
+    def among(self, columns: Array) -> ColumnConfig:
+        """For a table of only these columns."""
+
+        def positions(given: Iterable[int]) -> tuple[int, ...]:
+            return tuple(np.flatnonzero(np.isin(columns, list(given))).tolist())
+
+        groups = self.interactions
+        return ColumnConfig(
+            positions(self.categorical),
+            {at: self.monotone[columns[at]] for at in positions(self.monotone)},
+            tuple(map(positions, groups)) if isinstance(groups, tuple) else groups,
+        )
+
+    def feature_signs(self, schema: Schema) -> Array:
+        signs = np.zeros(schema.n_features)
+        for column, sign in self.monotone.items():
+            if isinstance(schema.kinds.get(column), Categories):
+                raise ValueError(
+                    f"{schema.describe(column)} holds categories, which have no order, so "
+                    "monotonic_cst cannot apply to it. Make it a number or drop the constraint."
+                )
+            signs[column] = sign
+        return signs
+
+    def feature_rules(
+        self, max_features: float | str | None, schema: Schema, is_sparse: bool
+    ) -> FeatureRules:
+        from hornbeam.trees.histogram.constraints import FeatureRules  # Predicting needs none.
+
+        n_drawn, interactions = feature_count(max_features, schema), self.interactions
+        path_limit, groups = 0, np.empty((0, schema.n_columns), np.uint8)
+        if isinstance(interactions, str):
+            path_limit = 2 if interactions == "pairwise" else 1
+        elif interactions is not None:
+            groups = np.zeros((len(interactions) + 1, schema.n_columns), np.uint8)
+            for number, group in enumerate(interactions):
+                groups[number, list(group)] = 1
+            groups[-1] = ~groups.any(
+                axis=0
+            )  # As in scikit-learn, the unlisted make one more group.
+        is_wide = is_sparse and schema.n_features > WIDE_ABOVE and interactions is None
+        return FeatureRules(
+            share=n_drawn / schema.n_features,
+            max_path_columns=path_limit,
+            groups=np.ascontiguousarray(groups[:, schema.feature_columns]),
+            feature_columns=schema.feature_columns,
+            draws_independently=is_wide
+            and _FEWEST_INDEPENDENT_DRAWS <= n_drawn < schema.n_features,
+        )
+
+
+def feature_count(max_features: float | str | None, schema: Schema, available: float = 1.0) -> int:
+    """How many features a split draws, when this fraction of them is available to its tree."""
+    n_features = round(schema.n_features * available)
+    if isinstance(max_features, str):
+        count = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
+    elif isinstance(max_features, Integral):
+        count = max_features
+    else:
+        count = (max_features or 1) * n_features
+    return max(min(int(count), n_features), 1)

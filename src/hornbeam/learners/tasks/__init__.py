@@ -1,0 +1,8 @@
+"""Kinds of target. A task reads `y`, decodes a model's outputs and names its metric."""
+
+from hornbeam.learners.tasks.classification import Classification
+from hornbeam.learners.tasks.ranking import Ranking
+from hornbeam.learners.tasks.regression import Regression
+from hornbeam.learners.tasks.task import Task
+
+__all__ = ["Classification", "Ranking", "Regression", "Task"]
