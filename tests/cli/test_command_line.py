@@ -165,7 +165,7 @@ def test_explain_adds_up_and_reasons_name_the_largest_parts(run, tmp_path):
 def test_help_loads_no_numerical_library():
     script = (
         "import sys, atexit, hornbeam.cli; sys.argv[1:] = ['fit', '--help'];"
-        "atexit.register(lambda: print({'numpy', 'duckdb'} & set(sys.modules)));"
+        "atexit.register(lambda: print({'numpy', 'pyarrow'} & set(sys.modules)));"
         "hornbeam.cli.main()"
     )
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -178,12 +178,15 @@ def test_help_loads_no_numerical_library():
     [
         "predict m.hb t.csv --interval 0.9 --reasons 1",
         "explain m.hb t.csv",
+        "predict m.hb t.parquet --keep town --keep day -o out.parquet",
+        "predict m.hb t.parquet --keep day",
         "inspect t.csv --target days",
     ],
 )
 def test_a_command_that_does_not_fit_imports_no_heavy_library(run, tmp_path, arguments):
     rows = (f"{at % 7},{'ab'[at % 2]},{at / 4}\n" for at in range(60))
     (tmp_path / "t.csv").write_text("x,town,days\n" + "".join(rows))
+    pd.read_csv("t.csv").assign(day=pd.Timestamp("2024-01-31")).to_parquet("t.parquet")
     run(*["fit", "t.csv", "--target", "days", "-o", "m.hb", "--model", "forest"])
     expected = run(*arguments.split())[1]  # Which also leaves its kernels in the cache.
     script = (
@@ -193,7 +196,7 @@ def test_a_command_that_does_not_fit_imports_no_heavy_library(run, tmp_path, arg
     command = [sys.executable, "-c", script, *arguments.split()]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == expected
-    heavy = "duckdb numba pandas polars pyarrow scipy sklearn tqdm"
+    heavy = "duckdb numba pandas polars scipy sklearn tqdm"
     assert set(done.stderr.split()) & {"numpy", *heavy.split()} == {"numpy"}
 
 
@@ -363,7 +366,7 @@ def test_small_batches_give_what_one_batch_gives(run, tmp_path, monkeypatch, sou
     whole = result()
     monkeypatch.setattr(text, "BLOCK_SIZE", 1250)
     monkeypatch.setattr(text, "HEAD_LENGTH", 1000)
-    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1600)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 1600)
     monkeypatch.setattr(answers, "MOST_VALUES", 2000)
     assert len(whole) == 300
     pd.testing.assert_frame_equal(result(), whole)

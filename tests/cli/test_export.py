@@ -55,6 +55,13 @@ def test_verify_runs_the_real_runtime_and_keeps_the_file(export, runtime, estima
     assert files() == ["m.hb", OUTPUTS[runtime][1], "rows.csv"]
 
 
+def test_only_verifying_in_duckdb_needs_duckdb(export, monkeypatch):
+    save(hb.DecisionTreeRegressor(max_depth=2))
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    assert export("-o", "out.sql")[0] == export(*OUTPUTS["SQLite"], "--verify", "rows.csv")[0] == 0
+    assert "hornbeam[export]" in export("-o", "out.sql", "--verify", "rows.csv")[2]
+
+
 @pytest.mark.parametrize("runtime", ["onnxruntime", "DuckDB", "SQLite"])
 def test_verify_feeds_large_integers_and_durations(export, runtime):
     numbers = np.arange(40)

@@ -15,8 +15,9 @@ import hornbeam as hb
 from hornbeam.core import cores
 from hornbeam.core.interrupts import helpers
 from hornbeam.core.threads import MAX_THREADS, thread_count
+from hornbeam.data.files import parquet, text
 from hornbeam.data.files.ahead import read_ahead
-from hornbeam.data.files.database import scratch_database
+from hornbeam.formats.exporters.duckdb_session import scratch_database
 from hornbeam.jit import team
 from tests.helpers import numeric_table
 
@@ -126,19 +127,47 @@ def test_a_limit_of_one_keeps_a_fit_and_its_answers_on_one_thread(started, model
     assert started
 
 
-def test_reading_files_keeps_to_a_limit():
-    with threadpool_limits(1), scratch_database() as (database, _):
+def test_verifying_sql_keeps_to_a_limit():
+    with threadpool_limits(1), scratch_database() as database:
         assert database.sql("SELECT current_setting('threads')").fetchall() == [(1,)]
-        assert set(read_ahead(lambda _: threading.get_ident(), range(5))) == {threading.get_ident()}
 
 
-def test_n_jobs_also_limits_the_reading_of_a_file(monkeypatch, tmp_path):
+@pytest.fixture
+def helpers_started(monkeypatch):
+    threads, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda one: (threads.append(one), start(one)))
+    return threads
+
+
+@pytest.fixture
+def long_files(monkeypatch, tmp_path):
+    """Each is worth several threads to read."""
+    monkeypatch.setattr(text, "BLOCK_SIZE", 2000)
+    monkeypatch.setattr(text, "HEAD_LENGTH", 2000)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 1000)
+    monkeypatch.setattr(parquet, "CELLS_PER_THREAD", 10)
     X, y = numeric_table(300)
-    pd.DataFrame(X).add_prefix("x").assign(y=y).to_parquet(path := tmp_path / "rows.parquet")
-    limits = []
-    monkeypatch.setattr(
-        "hornbeam.data.files.database.thread_limit",
-        lambda: (limits.append(cores.thread_limit()), limits[-1])[1],
-    )
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    frame.to_parquet(tmp_path / "rows.parquet")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_reading_files_keeps_to_a_limit(long_files, helpers_started, name):
+    with threadpool_limits(1):
+        hb.read_table(long_files / name)
+        assert set(read_ahead(lambda _: threading.get_ident(), range(5))) == {threading.get_ident()}
+    assert not helpers_started
+    with threadpool_limits(2):
+        hb.read_table(long_files / name)
+    assert helpers_started
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_n_jobs_also_limits_the_reading_of_a_file(long_files, helpers_started, name):
+    path = long_files / name
     hb.GradientBoostingRegressor(n_estimators=2, n_jobs=1).fit(path, "y").predict(path)
-    assert set(limits) == {1}
+    assert not helpers_started
+    hb.GradientBoostingRegressor(n_estimators=2, n_jobs=2).fit(path, "y")
+    assert helpers_started

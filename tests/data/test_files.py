@@ -1,17 +1,21 @@
 import datetime as dt
 import gzip
 import io
+import multiprocessing
+import os
 import re
 import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
 
+import duckdb
 import narwhals as nw
 import numpy as np
 import openpyxl
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -21,7 +25,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 import hornbeam as hb
 from hornbeam.data.columns import plain_values
 from hornbeam.data.files import parquet, text
-from hornbeam.data.files.reading import read_batches
+from hornbeam.data.files.reading import read_batches, read_table
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import parse_date, parse_number
 from tests.helpers import mixed_table
@@ -140,6 +144,13 @@ def test_no_cut_between_blocks_changes_a_cell(form, monkeypatch):
 def test_an_accent_that_comes_late_is_still_decoded(small_blocks):
     content = "a,b\n" + "Oslo,1\n" * 100 + "Köln,2\n"
     assert cells(content.encode("cp1252"))["a"][-1] == "Köln"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("cell", ["5°C", "Café", "€ É 12", "é\x1bx", "Œ<"])
+def test_a_single_cell_tells_the_encoding(cell, encoding):
+    content = f"a,b\nx,{cell}"
+    assert cells(content.encode(encoding))["b"] == [cell]
 
 
 def test_an_inch_sign_opens_no_quote(small_blocks):
@@ -464,8 +475,7 @@ def test_long_parquet_columns_of_text_are_read_as_short_ones_are(monkeypatch):
     few = ["b", None, "", "B", "it's\0", "b"] * 50
     frame = pl.DataFrame({"few": few, "many": map(str, range(300)), "none": [None] * 300})
     frame.cast(pl.String).write_parquet(content := io.BytesIO())
-    monkeypatch.setattr(parquet, "CODED_ROWS", 64)
-    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 300)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 300)
     assert cells(content.getvalue()) == frame.to_dict(as_series=False)
 
 
@@ -486,7 +496,83 @@ import pathlib, sys
 from hornbeam.data.files import reading, request, writing
 table = reading.read_table("in.csv", request.Request())
 writing.write_table([{name: table.column(at) for at, name in enumerate(table.names)}], None)
-assert not {"duckdb", "pandas", "pyarrow"} & sys.modules.keys()
+assert not {"chardet", "duckdb", "pandas", "polars"} & sys.modules.keys()
 """
     (tmp_path / "in.csv").write_bytes(content := b'x,t\n0.5,"a,b"\n,c\n')
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == content
+
+
+def test_a_forked_process_can_read_what_its_parent_has_read(tmp_path):
+    orders().to_csv(tmp_path / "t.csv", index=False)
+    orders().to_parquet(tmp_path / "t.parquet")
+    paths = [tmp_path / "t.csv", tmp_path / "t.parquet"]
+    expected = list(map(hb.read_table, paths))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        found = pool.map_async(hb.read_table, paths).get(120)
+    for frame, original in zip(found, expected, strict=True):
+        pd.testing.assert_frame_equal(frame, original)
+
+
+def test_parquet_keeps_what_databases_write(tmp_path):
+    path, code = tmp_path / "t.parquet", "550e8400-e29b-41d4-a716-446655440000"
+    duckdb.sql(
+        f"SELECT INTERVAL '2 days 3 seconds' AS took, '{code}'::UUID AS id, TIME '06:30' AS clock, "
+        "1.1::DECIMAL(5, 1) AS price, 1.562294520832799617::DECIMAL(38, 18) AS fine"
+    ).write_parquet(str(path))
+    assert cells(path.read_bytes()) == {
+        "took": [dt.timedelta(2, 3)],
+        "id": [code],
+        "clock": [dt.timedelta(hours=6.5)],
+        "price": [1.1],
+        "fine": [1.562294520832799617],
+    }
+
+
+def test_parquet_keeps_narrow_decimals_far_dates_and_repeated_names():
+    columns = [pa.array([Decimal(7)], pa.decimal32(5, 0)), [dt.datetime(9999, 1, 1)], [1.5], ["x"]]
+    table, content = pa.table(columns, names=["n", "far", "a", "a"]), io.BytesIO()
+    pq.write_table(table, content, use_deprecated_int96_timestamps=True)
+    found = read_table(io.BytesIO(content.getvalue()), Request())
+    assert [plain_values(found.column(at)).tolist() for at in range(4)] == [[7], *columns[1:]]
+
+
+def test_a_row_group_is_read_a_piece_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 90_000)
+    values = np.random.default_rng(0).random(1_000_000)
+    pq.write_table(pa.table({"x": values}), tmp_path / "t.parquet", row_group_size=len(values))
+    before, start = pa.total_allocated_bytes(), 0
+    for piece in hb.scan_table(tmp_path / "t.parquet").read_pieces([0]):
+        assert pa.total_allocated_bytes() - before < 0.75 * values.nbytes
+        assert np.array_equal(piece.column(0).values, values[start : start + piece.n_rows])
+        start += piece.n_rows
+    assert start == len(values)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads the private memory that Linux counts")
+def test_reading_reserves_little_of_a_memory_limit(tmp_path):
+    script = """
+import hornbeam, psutil, pyarrow.parquet
+before = psutil.Process().memory_info().data
+hornbeam.scan_table("t.parquet")["size"]
+assert psutil.Process().memory_info().data - before < 2**29
+"""
+    orders().to_parquet(tmp_path / "t.parquet")
+    environment = {name: value for name, value in os.environ.items() if "MIMALLOC" not in name}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+
+
+def test_arrays_need_no_pyarrow_and_a_file_names_it(tmp_path):
+    script = """
+import sys
+sys.modules["pyarrow"] = sys.modules["pandas"] = None
+import hornbeam, numpy
+model = hornbeam.DecisionTreeRegressor().fit(numpy.eye(3), [1, 2, 3])
+print(model.predict(numpy.eye(3)))
+model.predict("t.csv")
+"""
+    (tmp_path / "t.csv").write_text("a,b,c\n1,0,0\n")
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.stdout == "[1. 2. 3.]\n"
+    assert "Reading a table file needs pyarrow" in done.stderr

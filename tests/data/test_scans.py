@@ -26,8 +26,8 @@ def small_pieces(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(text, "BLOCK_SIZE", 150)
     monkeypatch.setattr(text, "HEAD_LENGTH", 500)
-    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 1000)
-    monkeypatch.setattr(batch_parts, "CELLS_A_PART", 1000)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 1000)
+    monkeypatch.setattr(batch_parts, "CELLS_PER_PART", 1000)
     monkeypatch.setattr(spool, "HELD_BYTES", 2000)
 
 

@@ -1,20 +1,22 @@
 import csv
+import datetime as dt
 import io
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hornbeam.data.columns import Labels, Numbers, Times
-from hornbeam.data.files.csv_text import spell_rows
+from hornbeam.data.files.csv_writer import format_rows
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.writing import write_table
 
 
 def rows_of(*columns, separator=","):
-    text = io.StringIO(str(spell_rows(columns, separator), "utf-8"), newline="")
+    text = io.StringIO(str(format_rows(columns, separator), "utf-8"), newline="")
     return list(csv.reader(text, delimiter=separator, strict=True))
 
 
@@ -77,7 +79,7 @@ def test_dates_and_durations_read_back(tmp_path):
         "took": Times(np.array([3_600_500, -5000, "NaT"], "m8[ms]")),
         "long": Times(np.array([40, 0, 1], "m8[D]")),
     }
-    assert str(spell_rows(columns.values(), ","), "utf-8").splitlines()[1:] == [
+    assert str(format_rows(columns.values(), ","), "utf-8").splitlines()[1:] == [
         "1969-01-01,1969-01-01 01:02:03,1969-01-01 01:02:03.5+00,-1 days 23:59:55,00:00:00",
         ",,,,1 days 00:00:00",
     ]
@@ -85,3 +87,22 @@ def test_dates_and_durations_read_back(tmp_path):
     table = read_table(tmp_path / "out.csv", Request())
     for at, column in enumerate(columns.values()):
         np.testing.assert_array_equal(table.column(at).values, column.values)
+
+
+def test_large_floats_keep_their_digits():
+    floats = np.array([12345678901.0, 12345678901.5, 1e22])
+    assert cells_of(Numbers(floats)) == ["12345678901.0", "12345678901.5", "1e+22"]
+
+
+def test_parquet_gives_each_column_a_type_that_holds_every_batch(tmp_path):
+    whole, day = Numbers(np.array([7])), Times(np.array(["2024-01-31"], "M8[D]"))
+    took = Times(np.array([1500], "m8[us]"))
+    first = {"n": whole, "id": whole, "day": day, "took": took}
+    second = first | {"n": Numbers(np.array([0.5])), "id": Labels(np.array([0]), ["x"])}
+    write_table([first, second], tmp_path / "out.parquet")
+    assert pq.read_table(tmp_path / "out.parquet").to_pydict() == {
+        "n": [7, 0.5],
+        "id": ["7", "x"],
+        "day": [dt.date(2024, 1, 31)] * 2,
+        "took": [dt.timedelta(microseconds=1500)] * 2,
+    }

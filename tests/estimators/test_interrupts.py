@@ -14,7 +14,7 @@ import hornbeam as hb
 from hornbeam.core import interrupts
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data import category_lookup
-from hornbeam.data.files.database import scratch_database
+from hornbeam.formats.exporters.duckdb_session import scratch_database
 from hornbeam.inference import drivers
 from hornbeam.inference.choice import Chooser, Engine
 from hornbeam.inference.shap import runner as shap_runner
@@ -233,7 +233,7 @@ def test_a_lookup_of_text_is_given_up_and_returns_arrows_memory(monkeypatch):
 
 def test_ctrl_c_in_a_query_is_still_ctrl_c():
     def query():
-        with scratch_database() as (database, _):
+        with scratch_database() as database:
             database.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
 
     timer = threading.Timer(1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))

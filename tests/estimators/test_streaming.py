@@ -27,7 +27,7 @@ from tests.helpers import assert_same_model, mixed_table, numeric_table
 def rows(tmp_path, monkeypatch):
     """Also saved in the folder `rows`, in uneven files."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(parquet, "CELLS_A_PIECE", 4000)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 4000)
     monkeypatch.setattr(subset, "FEW_CELLS", 100)
     X, y = mixed_table(400)
     frame = X.assign(w=np.arange(400) % 3, days=y, late=np.where(y > 3, "late", "on time"))
@@ -102,10 +102,13 @@ def test_explanations_and_stages_go_by_pieces(rows, no_memory, monkeypatch):
     assert np.array_equal(list(model.staged_predict("rows")), stages)
 
 
-def test_a_model_is_the_same_whether_parquet_text_is_fetched_as_codes(rows, monkeypatch):
+def test_a_model_is_the_same_whether_parquet_text_is_stored_as_codes(rows):
     expected = hb.DecisionTreeRegressor(max_depth=6).fit("whole.parquet", "days")
-    monkeypatch.setattr(parquet, "CODED_ROWS", 128)
-    assert_same_model(hb.DecisionTreeRegressor(max_depth=6).fit("whole.parquet", "days"), expected)
+    frame = pd.read_parquet("whole.parquet")
+    texts = frame.select_dtypes(["object", "string"]).columns
+    frame.astype(dict.fromkeys(texts, "category")).to_parquet("coded.parquet", row_group_size=130)
+    assert len(texts)
+    assert_same_model(hb.DecisionTreeRegressor(max_depth=6).fit("coded.parquet", "days"), expected)
 
 
 def test_later_files_are_read_as_the_training_file_was(tmp_path):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ import numpy as np
 from hornbeam.cli import options
 from hornbeam.cli.roles import values_of
 from hornbeam.core.cores import limited_to, thread_limit
-from hornbeam.core.interrupts import helpers
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, category_text, take_rows
+from hornbeam.data.files.ahead import prefetch
 from hornbeam.data.files.folders import list_files
 from hornbeam.data.files.reading import Batch, read_batches
 from hornbeam.data.files.request import Request, find_column
@@ -26,7 +25,6 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.explain.shap import Explanation
 from hornbeam.jit import Array
-from hornbeam.jit.waiting import result_of
 
 MOST_VALUES = 2**22
 """That are worked out at once."""
@@ -42,10 +40,10 @@ def each_batch(
     step = max(MOST_VALUES // width, 1)
     with (
         closing(_batches(files, request.for_model(estimator))) as batches,
-        helpers(1) as reader,
+        closing(prefetch(batches)) as ahead,
         _progress() as count_rows,
     ):
-        for table, kept in _read_ahead(batches, reader) if thread_limit() > 1 else batches:
+        for table, kept in ahead if thread_limit() > 1 else batches:
             is_small = table.n_rows * model.n_trees < _WALKS_ALONE and not is_explained
             estimator.n_jobs = 1 if is_small else n_jobs
             for start in range(0, max(table.n_rows, 1), step):
@@ -75,15 +73,6 @@ def _batches(files: Sequence[Path], request: Request) -> Generator[Batch]:
         return
     for file in list_files(files, request.notify):
         yield from read_batches(file.name, request, file.constants)
-
-
-def _read_ahead(batches: Iterator[Batch], reader: ThreadPoolExecutor) -> Iterator[Batch]:
-    """The next batch is read while this one is predicted and written."""
-    batch = next(batches, None)
-    while batch is not None:
-        coming = reader.submit(lambda: next(batches, None))
-        yield batch
-        batch = result_of(coming)
 
 
 def _some(column: Column, rows: Array) -> Column:

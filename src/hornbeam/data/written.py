@@ -16,9 +16,8 @@ from hornbeam.core.keys import MISSING
 from hornbeam.core.text import TRUTHS, tidy
 from hornbeam.data.columns import Column, Labels, Times, from_distinct
 from hornbeam.data.files import spellings
-from hornbeam.data.files.casts import ISO_DATES
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.spellings import MISSING_MARKERS
+from hornbeam.data.files.spellings import ISO_DATES, MISSING_MARKERS
 from hornbeam.data.files.survey import FEW_VALUES, SAMPLE_SIZE, Survey, infer
 from hornbeam.data.files.units import (
     PERCENT,

@@ -1,1 +1,1 @@
-"""Tables in files, read and written through DuckDB."""
+"""Tables in files. PyArrow reads and writes the cells, and this package finds headers and types."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from itertools import chain, islice
 from typing import TypeVar
@@ -14,12 +14,12 @@ from hornbeam.jit.waiting import result_of
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_MOST_THREADS, _ROWS_A_THREAD = 4, 2**17
+_MOST_THREADS, _ROWS_PER_THREAD = 4, 2**17
 
 
 def threads_for(n_rows: int) -> int:
     """To work on columns of this length. In short ones, Python takes most of the time."""
-    return thread_count(None, min(n_rows / _ROWS_A_THREAD, _MOST_THREADS))
+    return thread_count(None, min(n_rows / _ROWS_PER_THREAD, _MOST_THREADS))
 
 
 def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result]:
@@ -39,3 +39,13 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Generat
                 yield result_of(running.popleft())
         while running:
             yield result_of(running.popleft())
+
+
+def prefetch(items: Iterator[Item]) -> Generator[Item]:
+    """Take the next item on another thread, while the caller works on this one. None ends them."""
+    with helpers(1) as pool:
+        item = next(items, None)
+        while item is not None:
+            coming = pool.submit(lambda: next(items, None))
+            yield item
+            item = result_of(coming)

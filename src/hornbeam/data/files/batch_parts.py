@@ -7,9 +7,9 @@ from copy import copy
 from typing import Any
 
 from hornbeam.data.columns import Column, as_labels
-from hornbeam.data.files.cell_types import POINT, Typist
+from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.parts import Form, Parts, form_of, order_like, spooled_part
+from hornbeam.data.files.parts import ColumnType, Parts, order_like, spooled_part, type_of
 from hornbeam.data.files.reading import naming_errors
 from hornbeam.data.files.request import Choice, Request, choose_columns
 from hornbeam.data.files.spool import Spool
@@ -18,23 +18,23 @@ from hornbeam.data.pieces import join_columns
 from hornbeam.data.sources import is_frame
 from hornbeam.data.table import Table, as_table
 
-CELLS_A_PART = 2**21
+CELLS_PER_PART = 2**21
 """Smaller batches are joined."""
-_ROWS_A_BATCH = 32
+_ROWS_PER_BATCH = 32
 """What holding a batch costs, however short it is."""
 
 
 def batch_parts(source: Any, request: Request) -> Parts:
     spool, names, parts = Spool(), list[str](), []
     waiting: list[list[Column]] = []
-    forms: list[Form] = []
+    types: list[ColumnType] = []
     first = n_rows = 0
     units: dict[str, str] = {}
     categorical: Collection[str] = ()
 
     def flush() -> None:
-        tickets = [spool.put(join_columns(own, "")) for own in zip(*waiting, strict=True)]
-        stored = list(zip(forms, tickets, strict=True))
+        tickets = [spool.put(join_columns(column, "")) for column in zip(*waiting, strict=True)]
+        stored = list(zip(types, tickets, strict=True))
         parts.append(spooled_part(spool, f"batch {first}", n_rows, stored))
         waiting.clear()
 
@@ -45,12 +45,12 @@ def batch_parts(source: Any, request: Request) -> Parts:
             names, columns = _columns_of(table, names, request)
             for name, unit in table.units.items():
                 require_unit(f"Column {name!r}", unit, units.setdefault(name, unit), "earlier")
-        own_forms = list(map(form_of, columns))
-        is_full = (n_rows + _ROWS_A_BATCH * len(waiting)) * len(names) >= CELLS_A_PART
-        if waiting and (is_full or own_forms != forms):
+        batch_types = list(map(type_of, columns))
+        is_full = (n_rows + _ROWS_PER_BATCH * len(waiting)) * len(names) >= CELLS_PER_PART
+        if waiting and (is_full or batch_types != types):
             flush()
         if not waiting:
-            first, n_rows, forms = number, 0, own_forms
+            first, n_rows, types = number, 0, batch_types
         waiting.append(columns)
         n_rows += len(columns[0][0])
     if not waiting:
@@ -64,11 +64,13 @@ def _columns_of(table: Table, names: list[str], request: Request) -> tuple[list[
     chosen = list(choose_columns(list(map(str, table.names or ())), request).items())
     if not chosen:
         raise ValueError("It has no named columns to read.")
-    own = [choice.name for _, choice in chosen]
-    choices = dict(chosen[at] for at in order_like(names or own, "batch 1", own))
-    found: dict[int, Column | Cells] = {at: _read(table, at, own) for at, own in choices.items()}
-    marked, _ = Typist(request, POINT).convert(found, choices, str)
-    return names or own, list(marked.values())
+    batch_names = [choice.name for _, choice in chosen]
+    choices = dict(chosen[at] for at in order_like(names or batch_names, "batch 1", batch_names))
+    found: dict[int, Column | Cells] = {
+        at: _read(table, at, choice) for at, choice in choices.items()
+    }
+    marked, _ = TypeConverter(request, POINT).convert(found, choices, str)
+    return names or batch_names, list(marked.values())
 
 
 def _batches(source: Any) -> Any:

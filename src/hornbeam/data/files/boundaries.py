@@ -1,132 +1,114 @@
-"""Find where rows and cells end, 64 bytes at a time.
+"""Cut text into chunks of whole rows, and tell whether Arrow may read a chunk as it is.
 
-A quote opens a cell only at its start, or after spaces there. Elsewhere it is an inch sign. Text is
-UTF-8 with line feeds, and ends in `PADDING`, so that no reader need look out for its end.
+Arrow's reader is lenient: it takes `"a"b` for a cell, and an empty row or a repeated header for
+data. Chunks that may hold such rows go through `irregular_rows` first. Text here is UTF-8 with line
+feeds.
 """
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from hornbeam.data.files.header import MAX_ROW_LENGTH
-from hornbeam.jit import Bytes, Int64s, inline, kernel, stack
-from hornbeam.jit.simd import count_ones, lane_bits, load
+from hornbeam.data.files.header import MAX_ROW_LENGTH, each_row
+from hornbeam.data.files.irregular_rows import Layout
+from hornbeam.jit import Array
 
-LINE_END, QUOTE, SPACE = b'\n" '
-LANES = 64
-PADDING = b"\n" * LANES
-SPARE_ENDS = 8
-"""How far past a row's cells `find_cells` may write."""
-IRREGULAR = -1
+_LINE_END, _QUOTE, _SPACE = b'\n" '
 _SHORT_BLOCK, _LONGEST_TITLE = 2**14, 2**16
 
 
-@inline
-def lowest_bit(word: int) -> int:
-    """Its place; 64 if there is none."""
-    return count_ones(~word & (word - 1))
+def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[bytes, bool]]:
+    """The same text, cut only between rows; and whether it is the last of it."""
+    text = b""
+    for block in blocks:
+        # A short last block is joined on, so that a row of totals stays with the blanks below it.
+        stop = 0 if len(block) < min(_SHORT_BLOCK, len(text) // 16) else _cut(text, separator)
+        if stop:
+            yield text[:stop], False
+        text = text[stop:] + block.encode()
+    yield text, True
 
 
-@inline
-def _running_parity(bits: int) -> int:
-    for step in range(6):
-        bits ^= bits << (1 << step)
-    return bits
+def is_regular(text: bytes, layout: Layout) -> bool:
+    """Whether quotes enclose whole cells, and no row is too long, is blank or is the header."""
+    data = np.frombuffer(text if text.endswith(b"\n") else text + b"\n", np.uint8)
+    ends = np.flatnonzero(data == _LINE_END)
+    if _QUOTE in text:
+        quotes = _cell_quotes(data, layout.separator)
+        if quotes is None or len(quotes) % 2:
+            return False
+        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
+    sizes = np.diff(ends, prepend=-1) - 1
+    header = layout.header.encode()
+    # A header that is repeated may follow a byte order mark.
+    suspects = ends[(sizes == len(header)) | (sizes == len(header) + 3)] if header else ends[:0]
+    for back, byte in enumerate(reversed(header), 1):
+        if not len(suspects := suspects[data[suspects - back] == byte]):
+            break
+    if len(suspects) or sizes.max() > MAX_ROW_LENGTH:
+        return False
+    # Step through the blank start of every row at once, until one ends or all have shown a value.
+    places, is_blank = (ends - sizes)[sizes > 0], _byte_set(f' \t"{layout.separator}')
+    while len(places := places[is_blank[data[places]]] + 1):
+        if (data[places] == _LINE_END).any():
+            return False
+    return True
 
 
-@kernel
-def _is_after_indent(text: Bytes, at: int, separator: int) -> bool:
-    while at > 0 and text[at - 1] == SPACE:
-        at -= 1
-    return at == 0 or text[at - 1] == separator or text[at - 1] == LINE_END
+def _byte_set(characters: str) -> Array:
+    return np.bincount(list(characters.encode()), minlength=256) > 0
 
 
-@inline
-def find_cells(text: Bytes, at: int, separator: int, ends: Int64s, width: int) -> tuple[int, int]:
-    """Where the row that starts `at` ends, and how many cells it has.
+def _cell_quotes(data: Array, separator: str) -> Array | None:
+    """The places of the quotes that open and close cells; None if any is not at a cell's edge.
 
-    It writes the ends of `width` cells. The count is `IRREGULAR` if a quote is left open, has
-    anything between it and its cell's edge, or is a doubled inch sign.
+    A doubled quote closes its cell and opens it again. An inch sign, as in `5" disk`, is left out.
+    `data` ends in a line feed, which also serves as the byte before its first.
     """
-    count = inside = closed = faults = 0
-    may_open = 1
-    while at <= len(text) - LANES:
-        block = load(text, at, LANES)
-        line_ends, quotes = lane_bits(block == LINE_END), lane_bits(block == QUOTE)
-        stops = line_ends | lane_bits(block == separator)
-        if quotes | inside | closed:
-            indented = 0
-            while True:
-                quoted = _running_parity(quotes) ^ inside
-                last = line_ends & ~quoted
-                own = last ^ (last - 1)
-                stray = quotes & quoted & own & ~((stops | quotes) << 1 | may_open | indented)
-                if stray == 0:
-                    break
-                place = at + lowest_bit(stray)
-                if _is_after_indent(text, place, separator):
-                    indented |= stray & -stray
-                else:
-                    quotes ^= stray & -stray
-                    faults |= text[place + 1] == QUOTE
-            closing = quotes & ~quoted
-            faults |= indented | ((closing << 1 | closed) & ~(stops | quotes) & own)
-            inside, closed = quoted >> 63, (closing >> 63) & 1
-            line_ends, stops = last, stops & ~quoted
-        may_open = ((stops | quotes) >> 63) & 1
-        stops &= line_ends ^ (line_ends - 1)
-        first, count = count, count + count_ones(stops)
-        while stops and first < width:
-            for step in range(SPARE_ENDS):  # A branch for each would often be mispredicted.
-                ends[first + step] = at + lowest_bit(stops)
-                stops &= stops - 1
-            first += SPARE_ENDS
-        if line_ends:
-            return at + lowest_bit(line_ends), IRREGULAR if faults else count
-        at += LANES
-    return len(text), IRREGULAR
-
-
-@kernel
-def _end_of_whole_rows(text: Bytes, separator: int) -> int:
-    at, ends = 0, stack(np.int64, 1)
-    while True:
-        stop, _ = find_cells(text, at, separator, ends, 0)
-        if stop >= len(text) - LANES:
-            return at
-        at = stop + 1
-
-
-@kernel
-def _count_lines(text: Bytes) -> int:
-    count = 0
-    for at in range(0, len(text) - LANES, LANES):
-        own = load(text, at, LANES) == LINE_END
-        count += count_ones(lane_bits(own) << max(at + 2 * LANES - len(text), 0))
-    return count
-
-
-def count_lines(text: bytes) -> int:
-    """Of padded text. `bytes.count` is twenty times slower."""
-    return _count_lines(np.frombuffer(text, np.uint8))
+    quotes, is_edge = np.flatnonzero(data == _QUOTE), _byte_set(f'\n"{separator}')
+    follows_text = ~is_edge[data[quotes - 1]]
+    if follows_text[::2].any():
+        # Such a quote closes a cell or is an inch sign. Either way, no quote is open after it.
+        found = np.flatnonzero(follows_text)
+        inches = found[np.diff(found, prepend=-1) % 2 == 1]
+        if (data[quotes[inches] - 1] == _SPACE).any() or (data[quotes[inches] + 1] == _QUOTE).any():
+            return None
+        quotes = np.delete(quotes, inches)
+    return quotes if is_edge[data[quotes[1::2] + 1]].all() else None
 
 
 def _cut(text: bytes, separator: str) -> int:
-    if QUOTE in text:
-        stop = _end_of_whole_rows(np.frombuffer(text, np.uint8), ord(separator))
-    else:
-        stop = text.rfind(b"\n", 0, -LANES) + 1
+    stop = text.rfind(b"\n") + 1
+    if text.find(b'"', 0, stop) >= 0:
+        stop = _end_of_quoted_rows(text[:stop], separator)
     # A row that is too long is handed over as it is, and its reader names the line.
-    if len(text) - LANES - stop > MAX_ROW_LENGTH:
-        return len(text) - LANES
+    if len(text) - stop > MAX_ROW_LENGTH:
+        return len(text)
     return stop - _title_length(text, stop, separator)
 
 
+def _end_of_quoted_rows(text: bytes, separator: str) -> int:
+    """The end of the last line that is not within quotes."""
+    data = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero(data == _LINE_END)
+    if (quotes := _cell_quotes(data, separator)) is not None:
+        ends = ends[np.searchsorted(quotes, ends) % 2 == 0]
+    else:  # Such as quotes with spaces around them, which cannot be paired by counting.
+        last_lines = []
+        with suppress(csv.Error):
+            for row in each_row(text.decode().split("\n"), separator):
+                last_lines.append(row.n_lines - 1)
+        ends = ends[[line for line in last_lines if line < len(ends)]]
+    return int(ends[-1]) + 1 if len(ends) else 0
+
+
 def _title_length(text: bytes, stop: int, separator: str) -> int:
-    """Of the blank lines before `stop`, and of a lone cell that follows one.
+    """The length of the blank lines before `stop`, and of a lone cell that follows one.
 
     They go with the rows below, which tell whether that is a title above a repeated header.
     """
@@ -135,15 +117,3 @@ def _title_length(text: bytes, stop: int, separator: str) -> int:
     blank, lone = rf"(?:{empty_cells}(?=\n))", rf'{empty_cells}[^\n"{separator}]++'
     found = re.match(rf"{blank}*+(?:{lone}{blank}++)?".encode(), backwards)
     return found.end() if found else 0
-
-
-def whole_rows(blocks: Iterable[str], separator: str) -> Iterator[tuple[bytes, bool]]:
-    """The same text, padded and cut only between rows; and whether it is the last of it."""
-    text = PADDING
-    for block in blocks:
-        # A short last block is joined on, lest a row of totals be cut off from blanks below it.
-        stop = 0 if len(block) < min(_SHORT_BLOCK, len(text) // 16) else _cut(text, separator)
-        if stop:
-            yield text if stop == len(text) - LANES else text[:stop] + PADDING, False
-        text = b"".join([memoryview(text)[stop:-LANES], block.encode(), PADDING])
-    yield text, True

@@ -21,7 +21,7 @@ from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells, as_labels, respell
 from hornbeam.data.files.request import Choice, Content, Request
-from hornbeam.data.files.spellings import NEITHER, parse_number
+from hornbeam.data.files.spellings import EXACT_BELOW, NEITHER, parse_number
 from hornbeam.data.files.survey import (
     FEW_VALUES,
     PARSERS,
@@ -34,7 +34,6 @@ from hornbeam.data.files.units import PERCENT, Expected, describe, is_currency
 from hornbeam.jit import Array
 
 POINT, COMMA = 0, 1
-_EXACT_BELOW = 2**53
 _CONVENTIONS = {
     "numbers": ("decimal", ("point", "comma"), "a decimal point or a decimal comma"),
     "dates": ("dates", ("day-first", "month-first"), "the day or the month first"),
@@ -55,7 +54,7 @@ class _DoubtError(Exception):
 
 
 @dataclass
-class Typist:
+class TypeConverter:
     """It remembers what the cells have proved, so that a file in batches is read in one way."""
 
     request: Request
@@ -132,7 +131,7 @@ class Typist:
     ) -> Column:
         parsed, name = survey.parsed, choice.name
         if choice.content in (None, "numbers") and survey.is_truth:
-            return _as_truths(survey, is_target=name == self.request.target)
+            return _as_booleans(survey, is_target=name == self.request.target)
         if parsed is None:
             if choice.content is None and not survey.sample:
                 return Numbers(np.full(len(survey.codes), np.nan))
@@ -141,7 +140,7 @@ class Typist:
         if parsed.content == "numbers":
             self._check_unit(survey, values, choice, place)
             return _as_numbers(survey, values, choice)
-        ticks = survey.spread(values, np.int64, MISSING)
+        ticks = survey.per_row(values, np.int64, MISSING)
         if parsed.content == "times":
             return Times(ticks.view("m8[us]"))
         offsets = list(map(spellings.offset_of, survey.texts))
@@ -195,7 +194,7 @@ class Typist:
             elif content == "dates" and cell.partition(".")[0].isdecimal():
                 remedy = "If that is a spreadsheet's count of days, format the column as dates"
             elif len(cell) <= _LONGEST_SHOWN and (~parsed.fits[best]).sum() <= FEW_VALUES:
-                remedy += f", or pass {option('missing', cell)} if it marks a gap"
+                remedy += f", or pass {option('missing', cell)} if it marks a missing value"
             if choice.content is None:
                 remedy += f", or pass {option('text', name)} to read categories"
             raise _DoubtError(
@@ -223,8 +222,8 @@ class Typist:
             levels = ["" if tidy(text).lower() in self.markers else text for text in column.levels]
             return as_labels(column.codes, [*levels, ""])
         mark = self.convention("numbers") or POINT
-        readings = [own for own in map(parse_number, self.markers) if own != NEITHER]
-        numbers = [own[1 - mark] if own[mark] is None else own[mark] for own in readings]
+        readings = [pair for pair in map(parse_number, self.markers) if pair != NEITHER]
+        numbers = [pair[1 - mark] if pair[mark] is None else pair[mark] for pair in readings]
         is_marked = np.isin(column.values, numbers)
         if not is_marked.any():
             return column
@@ -237,12 +236,12 @@ def _as_text(survey: Survey, choice: Choice) -> Labels:
     return survey.cells.as_labels(respell(survey.all_texts, choice.categories))
 
 
-def _as_truths(survey: Survey, is_target: bool) -> Column:
+def _as_booleans(survey: Survey, is_target: bool) -> Column:
     if is_target:  # Labels come back as they were written.
         usual = {text.lower(): text for text in reversed(survey.texts)}
         return as_labels(survey.codes, [usual.get(text.lower(), "") for text in survey.all_texts])
-    truths = [TRUTHS[text.lower()] for text in survey.texts]
-    return Numbers(survey.spread(truths, bool, False), survey.spread(False, bool, True))
+    booleans = [TRUTHS[text.lower()] for text in survey.texts]
+    return Numbers(survey.per_row(booleans, bool, False), survey.per_row(False, bool, True))
 
 
 def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Column:
@@ -250,10 +249,10 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                 whole = np.array(values, dtype)
-                return Numbers(survey.spread(whole, dtype, 0), survey.spread(False, bool, True))
+                return Numbers(survey.per_row(whole, dtype, 0), survey.per_row(False, bool, True))
         if choice.content is None:  # So many digits name a thing, and a float would merge names.
             return _as_text(survey, choice)
-    return whole_if_all(survey.spread(np.array(values, np.float64), np.float64, np.nan))
+    return whole_if_all(survey.per_row(np.array(values, np.float64), np.float64, np.nan))
 
 
 def whole_if_all(values: Array) -> Numbers:
@@ -267,7 +266,7 @@ def whole_if_all(values: Array) -> Numbers:
     missing = np.isnan(values)
     filled = np.where(missing, 0, values) if missing.any() else values
     # So large a float may have been rounded from another whole number.
-    if missing.all() or max(-filled.min(), filled.max()) >= _EXACT_BELOW:
+    if missing.all() or max(-filled.min(), filled.max()) >= EXACT_BELOW:
         return Numbers(values)
     whole = filled.astype(np.int64)
     if (whole != filled).any():

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
 from typing import NamedTuple
-
-import numpy as np
 
 from hornbeam.core.schema import Categories
 from hornbeam.data.columns import Labels, number_texts
@@ -26,31 +22,8 @@ class Cells(NamedTuple):
         return Labels(self.codes, spelled) if is_unchanged else as_labels(self.codes, spelled)
 
 
-class Coder:
-    """Numbers distinct cells as they come."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = defaultdict(count().__next__)
-        self._codes = [np.empty(0, np.int32)]
-
-    def add(self, cells: Sequence[str]) -> None:
-        self._codes.append(np.fromiter(map(self._numbers.__getitem__, cells), np.int32, len(cells)))
-
-    def add_coded(self, cells: Cells) -> None:
-        self.add(cells.texts)
-        self._codes[-1] = self._codes[-1].take(cells.codes)
-
-    def cells(self) -> Cells:
-        return Cells(np.concatenate(self._codes), list(self._numbers))
-
-
-def cells_of(texts: Sequence[str]) -> Cells:
-    (coder := Coder()).add(texts)
-    return coder.cells()
-
-
 def as_labels(codes: Array, texts: Sequence[str]) -> Labels:
-    """Equal texts become one level, and an empty one a gap."""
+    """Equal texts become one category, and an empty one a missing value."""
     merged, levels = number_texts(texts, gap="")
     return Labels(merged[codes], levels)
 

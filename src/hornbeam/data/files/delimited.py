@@ -1,7 +1,7 @@
 """Read delimited text as columns, a piece at a time.
 
-Most columns need only a cast, which is many times faster than parsing their cells one by one.
-A cast that meets anything unusual says so, and the column is then split again as text.
+A *chunk* is the rows that one thread reads, and a *piece* is the few chunks that make a batch. Most
+columns need only a cast. One whose cast meets a cell that it does not suit is read again as text.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,36 +20,34 @@ from hornbeam.core.threads import map_in_threads
 from hornbeam.data.columns import Column, Times
 from hornbeam.data.files import text
 from hornbeam.data.files.ahead import read_ahead, threads_for
-from hornbeam.data.files.boundaries import LANES, PADDING, count_lines, whole_rows
-from hornbeam.data.files.casts import ISO_DATES, Cast, DateCast, NumberCast
-from hornbeam.data.files.cell_types import COMMA, POINT, Typist, whole_if_all
+from hornbeam.data.files.arrow_arrays import require_arrow
+from hornbeam.data.files.boundaries import is_regular, whole_rows
+from hornbeam.data.files.casts import Cast, DateCast, NumberCast
+from hornbeam.data.files.cell_types import COMMA, POINT, TypeConverter, whole_if_all
 from hornbeam.data.files.cells import Cells
+from hornbeam.data.files.csv_reader import ChunkReader, Split
 from hornbeam.data.files.header import SEPARATORS, Row, each_row, find_header, lines_of
-from hornbeam.data.files.odd_rows import Layout, OddRows
-from hornbeam.data.files.plain_rows import PlainSplitter, Split
+from hornbeam.data.files.irregular_rows import IrregularRows, Layout
 from hornbeam.data.files.request import Choice, Request
-from hornbeam.data.files.spellings import MISSING_MARKERS, NEITHER, TOTALS, parse_number
-from hornbeam.data.files.splitting import join_splits
+from hornbeam.data.files.spellings import ISO_DATES, MISSING_MARKERS, NEITHER, TOTALS, parse_number
 from hornbeam.data.files.units import PERCENT
 from hornbeam.jit import Array
 
-RUNS_A_PIECE = 4
+_BLOCKS_PER_PIECE, _WIDE = 4, 500
 _PLAIN = re.compile(r"[-+]?(?:[1-9]\d*+|0\d?)?(?:([.,])\d*+)?(?:[eE][-+]?\d+)?(?<=\d)")
 _FRACTION = re.compile(r"[^eE]*[.,]0{0,5}[1-9]\d*")
 
 
-class Run(NamedTuple):
+class Chunk(NamedTuple):
     """Whole rows, for one thread to split."""
 
     text: bytes
-    """Padded."""
-    n_lines: int
     before: Row
     """Counts the lines and rows above it."""
     is_last: bool
 
 
-Piece = list[Run]
+Piece = list[Chunk]
 
 
 class Delimited:
@@ -61,6 +59,7 @@ class Delimited:
         is_sheet: bool = False,
     ) -> None:
         """`read_blocks` is called again only to read the whole file. `size` is its bytes, or 0."""
+        require_arrow()
         self._read_blocks, self._request, self._size = read_blocks, request, size
         self._is_sheet, blocks = is_sheet, read_blocks()
         head, start = text.look_ahead(blocks)
@@ -75,19 +74,23 @@ class Delimited:
                 f"a header, or pass {request.option('header')} to number the columns."
             )
         self._found, self.header, self._separator = header, header.names, header.separator
-        self.typist = Typist(request, POINT if header.separator == "," else None)
+        self.converter = TypeConverter(request, POINT if header.separator == "," else None)
         above = list(islice(lines_of(head), header.end.n_lines))
         line = above[-1].removesuffix("\n") if request.header and len(self.header) > 1 else ""
         self._layout = Layout(len(self.header), self._separator, line)
+        # Some programs end every row but the header with a separator.
+        self._n_spare = max(min(map(len, header.sample), default=0) - len(self.header), 0)
+        # Arrow spends time on each column of each chunk, so a wide table gets longer chunks.
+        self._blocks_per_chunk = _BLOCKS_PER_PIECE if len(self.header) > _WIDE else 1
         self._n_above = sum(map(len, above))
         self._begun = [chain(iter([start[self._n_above :]]), blocks)]
         self._sums: dict[int, dict[int, float]] = {}
         """Of each piece's columns, by the lines above it."""
         self._repeats: dict[int, int] = {}
-        """Of the header, likewise in each run."""
+        """Of the header, likewise in each chunk."""
         self._n_told, self._last_line = 0, ""
         self._with_offsets: set[int] = set()
-        self._gaps = MISSING_MARKERS | self.typist.markers
+        self._missing = MISSING_MARKERS | self.converter.markers
         self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
         for at, name in enumerate(self.header):
             if not name.strip() and any(self._sample(at)):
@@ -106,7 +109,7 @@ class Delimited:
 
     def _study(self, at: int) -> Cast | None:
         """The cast that suits a column's first cells, which may also prove the decimal mark."""
-        cells = [cell for cell in set(self._sample(at)) if cell.lower() not in self._gaps]
+        cells = [cell for cell in set(self._sample(at)) if cell.lower() not in self._missing]
         for is_zoned, pattern in ISO_DATES.items():
             if cells and all(map(pattern.fullmatch, cells)):
                 return DateCast(is_zoned)
@@ -121,64 +124,60 @@ class Delimited:
                 or all(parse_number(tidy(cell))[one] is not None for cell in cells)
             ]
         if len(fitting) == 1:
-            self.typist.proved.add(("numbers", fitting[0]))
+            self.converter.proved.add(("numbers", fitting[0]))
         # The codes that have leading zeros may all come later.
         may_be_codes = not (len(fitting) == 1 and any(map(_FRACTION.fullmatch, cells)))
         mark = marks.pop() if marks and len(fitting) == 1 else ""
         return NumberCast(mark, may_be_codes) if is_plain else None
 
-    def _runs(self) -> Iterator[Run]:
+    def _chunks(self) -> Iterator[Chunk]:
         if not self._begun:
             blocks = self._read_blocks()
             self._begun.append(chain(iter([text.look_ahead(blocks)[1][self._n_above :]]), blocks))
         before = self._found.end
-        for own, is_last in whole_rows(self._begun.pop(), self._separator):
-            n_lines = count_lines(own)
-            yield Run(own, n_lines, before, is_last)
+        joined = map("".join, _batched(self._begun.pop(), self._blocks_per_chunk))
+        for rows, is_last in whole_rows(joined, self._separator):
+            yield Chunk(rows, before, is_last)
             n_rows = 0
             if self._is_sheet and not is_last:
-                n_rows = sum(1 for _ in each_row(lines_of(own[:-LANES].decode()), ","))
-            before = Row([], before.n_lines + n_lines, before.n_rows + n_rows)
+                n_rows = sum(1 for _ in each_row(lines_of(rows.decode()), ","))
+            before = Row([], before.n_lines + text.count_lines(rows), before.n_rows + n_rows)
 
-    def pieces(self) -> Iterator[Piece]:
-        runs = self._runs()
-        while piece := list(islice(runs, RUNS_A_PIECE)):
-            yield piece
+    def pieces(self, places: Collection[int]) -> Iterator[Piece]:
+        return _batched(self._chunks(), _BLOCKS_PER_PIECE // self._blocks_per_chunk)
 
-    def _odd_rows(self, run: Run) -> OddRows:
-        name = partial(self._name, before=run.before)
-        content = run.text[:-LANES].decode()
-        content = content.rstrip("\n") if run.is_last else content
-        return OddRows(content, self._layout, name, self._request.keeps_empty_rows)
+    def _irregular_rows(self, chunk: Chunk) -> IrregularRows:
+        name, content = partial(self._name, before=chunk.before), chunk.text.decode()
+        content = content.rstrip("\n") if chunk.is_last else content
+        return IrregularRows(content, self._layout, name, self._request.keeps_empty_rows)
 
-    def _has_blank_rows(self, run: Run) -> bool:
+    def _has_empty_lines(self, chunk: Chunk) -> bool:
         """In a table of one column, an empty line is how many programs write a missing value."""
         if len(self.header) > 1 or not self._request.keeps_empty_rows:
             return False
-        return run.text.startswith(b"\n") or run.text.find(b"\n\n", 0, -LANES) >= 0
+        return chunk.text.startswith(b"\n") or b"\n\n" in chunk.text
 
-    def _split_run(self, splitter: PlainSplitter, run: Run) -> Split:
-        plain = run.text
-        split = None if self._has_blank_rows(run) else splitter.split(plain, run.n_lines)
+    def _split_chunk(self, reader: ChunkReader, chunk: Chunk) -> Split:
+        regular, width, split = chunk.text, len(self.header), None
+        if is_regular(regular, self._layout) and not self._has_empty_lines(chunk):
+            split = reader.split(regular, width, self._n_spare)
         if split is None:
-            rows = self._odd_rows(run)
-            plain = rows.rewritten().encode() + PADDING
-            split = splitter.split(plain, run.n_lines + 1, is_rewritten=True)
+            rows = self._irregular_rows(chunk)
+            split = reader.split(regular := rows.rewritten().encode(), width)
             assert split is not None
-            self._repeats[run.before.n_lines] = rows.n_headers
-        if run.is_last:
-            plain = plain.rstrip()
-            self._last_line = plain[plain.rfind(b"\n") + 1 :].decode()
+            self._repeats[chunk.before.n_lines] = rows.n_headers
+        if chunk.is_last:
+            regular = regular.rstrip()
+            self._last_line = regular[regular.rfind(b"\n") + 1 :].decode()
         self._with_offsets.update(split.with_offsets)
         return split
 
     def _split(
         self, piece: Piece | None, casts: dict[int, Cast], texts: list[int]
     ) -> tuple[dict[int, Array], dict[int, Cells]]:
-        splitter = PlainSplitter(*self._layout, self._gaps, casts, texts)
-        splits = read_ahead(partial(self._split_run, splitter), piece or self._runs())
-        size = sum(len(run.text) for run in piece) if piece else self._size
-        return join_splits(splitter, splits, size)
+        reader = ChunkReader(self._separator, self._missing, casts, texts)
+        splits = read_ahead(partial(self._split_chunk, reader), piece or self._chunks())
+        return reader.join(splits, sum(len(chunk.text) for chunk in piece) if piece else self._size)
 
     def read(
         self, piece: Piece | None, choices: dict[int, Choice], kept: Collection[int]
@@ -189,9 +188,12 @@ class Delimited:
             if at not in kept and (cast := self._cast(at, choice))
         }
         bits, found = self._split(piece, casts, sorted({*choices, *kept} - casts.keys()))
-        if odd := sorted(casts.keys() - bits.keys()):
-            found |= self._split(piece, {}, odd)[1]
-        n_rows, *others = {*map(len, bits.values()), *(len(own.codes) for own in found.values())}
+        if rejected := sorted(casts.keys() - bits.keys()):
+            found |= self._split(piece, {}, rejected)[1]
+        n_rows, *others = {
+            *map(len, bits.values()),
+            *(len(cells.codes) for cells in found.values()),
+        }
         if others:
             raise ValueError("The file changed while it was being read.")
         if count := sum(self._repeats.values()) - self._n_told:
@@ -199,39 +201,45 @@ class Delimited:
             self._request.notify(
                 f"Left out {count:,} repeat{'s' * (count > 1)} of the header, with any title above."
             )
-        amounts = {
-            at: own.view(np.float64) for at, own in bits.items() if type(casts[at]) is NumberCast
+        floats = {
+            at: column.view(np.float64)
+            for at, column in bits.items()
+            if type(casts[at]) is NumberCast
         }
-        stop = -1 if self._ends_in_totals(piece, amounts) else None
+        stop = -1 if self._ends_in_totals(piece, floats) else None
         columns: dict[int, Column | Cells] = {
             at: Cells(cells.codes[:stop], cells.texts) for at, cells in found.items()
         }
-        for at, own in bits.items():
+        for at, ticks in bits.items():
             if isinstance(cast := casts[at], DateCast):
-                columns[at] = Times(own[:stop].view("M8[us]"), "UTC" if cast.is_zoned else None)
+                columns[at] = Times(ticks[:stop].view("M8[us]"), "UTC" if cast.is_zoned else None)
                 if at in self._with_offsets:
-                    self.typist.units[choices[at].name] = UTC_OFFSETS
-        floats = [own[:stop] for own in amounts.values()]
-        numbers = map_in_threads(whole_if_all, floats, threads_for(n_rows))
-        return columns | dict(zip(amounts, numbers, strict=True))
+                    self.converter.units[choices[at].name] = UTC_OFFSETS
+        trimmed = [values[:stop] for values in floats.values()]
+        numbers = map_in_threads(whole_if_all, trimmed, threads_for(n_rows))
+        return columns | dict(zip(floats, numbers, strict=True))
 
     def _cast(self, at: int, choice: Choice) -> Cast | None:
         cast = self._casts.get(at)
         if isinstance(cast, DateCast):  # A marker may be a date, such as 1900-01-01.
-            return cast if choice.content in (None, "dates") and not self.typist.markers else None
+            return (
+                cast if choice.content in (None, "dates") and not self.converter.markers else None
+            )
         if cast is None or choice.content not in (None, "numbers"):
             return None
         # Plain numbers among percentages must each be checked.
-        if PERCENT in (choice.unit, self.typist.units.get(choice.name)):
+        if PERCENT in (choice.unit, self.converter.units.get(choice.name)):
             return None
-        usual = self.typist.convention("numbers")
+        usual = self.converter.convention("numbers")
         mark = cast.mark or ("" if usual is None else ".,"[usual])
         return NumberCast(mark, cast.may_be_codes and choice.content is None)
 
-    def _ends_in_totals(self, piece: Piece | None, amounts: dict[int, Array]) -> bool:
+    def _ends_in_totals(self, piece: Piece | None, floats: dict[int, Array]) -> bool:
         """A last row that is called so, has no other word, and has a sum or an empty cell."""
         if piece and not piece[-1].is_last:
-            self._sums[piece[0].before.n_lines] = {at: _sum(own) for at, own in amounts.items()}
+            self._sums[piece[0].before.n_lines] = {
+                at: _sum(values) for at, values in floats.items()
+            }
             return False
         rows = list(each_row([self._last_line], self._separator))
         cells = [tidy(cell) for cell in rows[0].cells]
@@ -246,7 +254,7 @@ class Delimited:
             (earlier or len(values) > 2)
             and values[-1]
             and np.isclose(sum(sums.get(at, 0) for sums in earlier) + _sum(values[:-1]), values[-1])
-            for at, values in amounts.items()
+            for at, values in floats.items()
         )
         if has_sum or any(
             name and not cell for name, cell in zip(self.header, cells, strict=False)
@@ -257,13 +265,18 @@ class Delimited:
 
     def place(self, piece: Piece | None, row: int) -> str:
         """Empty rows and cells of several lines come between a row's number and its line's."""
-        counter = PlainSplitter(*self._layout, (), {}, [])
-        for run in piece or self._runs():
-            n_rows = self._split_run(counter, run).codes.shape[1]
+        counter = ChunkReader(self._separator, (), {}, [0])
+        for chunk in piece or self._chunks():
+            n_rows = self._split_chunk(counter, chunk).values.shape[1]
             if row < n_rows:
-                return self._name(next(islice(self._odd_rows(run).data(), row, None)), run.before)
+                found = next(islice(self._irregular_rows(chunk).data(), row, None))
+                return self._name(found, chunk.before)
             row -= n_rows
         return "the last line"
+
+
+def _batched(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
+    return iter(lambda: list(islice(items, size)), [])
 
 
 def _sum(values: Array) -> float:

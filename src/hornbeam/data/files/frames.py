@@ -83,7 +83,7 @@ def read_table(
 
 
 def _series(column: Column, backend: str) -> Any:
-    """Integers and truths that have gaps keep their type, in the library's own way."""
+    """Integers and booleans with missing values keep their type, in the library's own way."""
     library = import_module(backend)
     if isinstance(column, Labels):
         texts: list[Any] = [*column.levels, None]

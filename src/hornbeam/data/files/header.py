@@ -54,16 +54,18 @@ def find_header(text: str, request: Request, separators: str = SEPARATORS) -> He
     """`text` is the start of a file. None if it has no cells."""
     wanted = {fold(name) for name in request.expected}
     best, best_score = None, (0, False, 0.0, 0)
-    absent = [own for own in separators if own not in text]  # All would give the same rows.
-    for separator in (own for own in separators if own not in absent[:-1]):
+    # The separators that the text lacks would all give the same rows.
+    absent = [candidate for candidate in separators if candidate not in text]
+    for separator in (candidate for candidate in separators if candidate not in absent[:-1]):
         rows = _first_rows(text, separator)
         if not rows:
             return None
         header = _header_of(rows, separator, wanted, request.header)
         width = len(header.names)
-        share = sum(len(row.cells) == width for row in rows) / len(rows)
+        agreement = sum(len(row.cells) == width for row in rows) / len(rows)
         # Of separators that the file lacks, the comma is taken, since it implies a decimal point.
-        score = header.n_matches, width > 1, share, width + (width == 1 and separator == ",")
+        is_plain_comma = width == 1 and separator == ","
+        score = header.n_matches, width > 1, agreement, width + is_plain_comma
         if score > best_score:
             best, best_score = header, score
     return best
@@ -103,7 +105,7 @@ def _header_of(rows: list[Row], separator: str, wanted: set[str], has_names: boo
     if at + 1 < len(rows) and _names_groups(rows[at].cells, rows[at + 1].cells):
         at += 1
     matches = [len(wanted.intersection(map(fold, row.cells) if wanted else ())) for row in rows]
-    named = max(range(len(rows)), key=lambda own: (matches[own], is_wide[own]))
+    named = max(range(len(rows)), key=lambda row: (matches[row], is_wide[row]))
     if matches[named] and (named <= at or not _holds_values(rows, named, wanted)):
         at = named
     names, sample = rows[at].cells, [row.cells for row in rows[at + 1 :]]
@@ -120,14 +122,14 @@ def _is_number(cell: str) -> bool:
 
 def _names_groups(cells: list[str], below: list[str]) -> bool:
     """Whether the row is of merged cells that span the names below it."""
-    is_gapped = _count(cells[1:]) < _count(below[1:]) and _count(below) == len(set(below) - {""})
-    return is_gapped and not any(map(_is_number, below))
+    has_blanks = _count(cells[1:]) < _count(below[1:]) and _count(below) == len(set(below) - {""})
+    return has_blanks and not any(map(_is_number, below))
 
 
 def _holds_values(rows: list[Row], at: int, wanted: set[str]) -> bool:
     """Whether a row is like those below it, and so is no header."""
     cells, below = rows[at].cells, [row.cells for row in rows[at + 1 : at + 1 + _ROWS_COMPARED]]
-    below = [own for own in below if len(own) == len(cells) and own != cells]
+    below = [row for row in below if len(row) == len(cells) and row != cells]
     numbers = []
     for cell, *column in zip(cells, *below, strict=True):
         if cell in column and fold(cell) in wanted:

@@ -1,169 +1,224 @@
-"""Read a Parquet file's columns, a run of rows at a time. Its types are taken as they are."""
+"""Read a Parquet file's columns, whole or a piece at a time. Its types are taken as they are."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from itertools import chain
+import os
+import re
+from collections.abc import Collection, Generator, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times, as_labels, from_array
+from hornbeam.core.keys import MISSING
+from hornbeam.core.threads import map_in_threads, thread_count
+from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
 from hornbeam.data.files.ahead import read_ahead
-from hornbeam.data.files.arrow_schema import TimeTypes, read_time_types
-from hornbeam.data.files.cell_types import POINT, Typist
-from hornbeam.data.files.cells import Cells, Coder, respell
-from hornbeam.data.files.database import Database, exact_path, session
+from hornbeam.data.files.arrow_arrays import fill_nulls, pa, pc, pq, require_arrow, to_numpy
+from hornbeam.data.files.cell_types import POINT, TypeConverter
+from hornbeam.data.files.cells import Cells, respell
 from hornbeam.data.files.request import Choice, Request
+from hornbeam.jit import Array
 
-CELLS_A_PIECE = 2**23
-CODED_ROWS = 2**14
-_ROWS_A_LEVEL = 8
-_WITHOUT_ZONE = {
-    "TIMESTAMP WITH TIME ZONE": "::TIMESTAMP",
-    "TIMESTAMPTZ_NS": "::TIMESTAMP_NS",
-    "TIME WITH TIME ZONE": "::TIME",  # Older versions of Arrow mark every time of day as UTC.
-}
-_AS_TEXT = ("VARCHAR", "UUID", "JSON", "ENUM", "BLOB")
+CELLS_PER_PIECE, CELLS_PER_THREAD = 2**23, 2**20
+_MOST_ROWS_PER_CALL = 2**20
+"""Ctrl-C waits for a call to Arrow."""
+_MILLISECONDS = np.array([30 * 86_400_000, 86_400_000, 1])
+"""In an interval's months, days and milliseconds."""
+
+
+class DamagedFileError(Exception):
+    """Arrow cannot read the file."""
+
+
+class Piece(NamedTuple):
+    first_row: int
+    columns: dict[int, Column]
 
 
 class Parquet:
-    def __init__(self, path: Path, request: Request, database: Database) -> None:
-        self._path, self._database = exact_path(path), database
-        # The result of a query that has parameters is gathered whole, and then copied.
-        quoted = self._path.replace("'", "''")
-        self._from = f"FROM read_parquet('{quoted}', hive_partitioning = false)"
-        table = database.sql(self._from)
-        self.header = ["" if name.startswith("__index_level_") else name for name in self._names()]
-        self.typist, self._types = Typist(request, POINT), list(map(str, table.types))
-        self._is_numbered = "file_row_number" not in map(str.lower, table.columns)
-        self._n_rows = self._rows("num_rows FROM parquet_file_metadata($1)")[0][0]
-        self._fitting: dict[int, bool] = {}
-        stored = self._rows("value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'")
-        self._times = read_time_types(stored[0][0]) if stored else TimeTypes({}, {})
+    def __init__(self, path: Path, request: Request) -> None:
+        require_arrow()
+        self._path, self._metadata, self.converter = path, None, TypeConverter(request, POINT)
+        with self._open() as file:
+            self._metadata, schema = file.metadata, file.schema_arrow
+            self.n_rows: int = file.metadata.num_rows
+            self._logical_types = {leaf.path: str(leaf.logical_type) for leaf in file.schema}
+        self._names, self._types = schema.names, list(map(_stored_type, schema.types))
+        self.header = ["" if name.startswith("__index_level_") else name for name in self._names]
+        self._namesakes = [schema.get_all_field_indices(name) for name in self._names]
+        self._is_int64: dict[int, bool] = {}
 
-    def _rows(self, query: str) -> list[Any]:
-        return self._database.execute(f"SELECT {query}", [self._path]).fetchall()
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with pa.OSFile(os.fsencode(self._path)) as stream:
+            try:
+                # With no buffer, or with `pre_buffer`, Arrow holds whole row groups in memory.
+                yield pq.ParquetFile(
+                    stream,
+                    metadata=self._metadata,
+                    buffer_size=2**14,
+                    pre_buffer=False,
+                    coerce_int96_timestamp_unit="us",  # Nanoseconds end in the year 2262.
+                )
+            except MemoryError:
+                raise
+            except (pa.ArrowException, OSError) as error:
+                raise DamagedFileError(str(error).strip().partition("\n")[0]) from error
 
-    def _names(self) -> Iterator[str]:
-        """As they were written: DuckDB would rename Size beside size."""
-        n_nested = 0
-        for name, n_children in self._rows("name, num_children FROM parquet_schema($1)")[1:]:
-            if not n_nested:
-                yield name
-            n_nested = max(n_nested - 1, 0) + (n_children or 0)
-
-    def pieces(self) -> Iterator[range]:
-        n_rows = self._n_rows
-        step = max(CELLS_A_PIECE // (len(self.header) + 8), 1)
-        for start in range(0, max(n_rows, 1), step):
-            yield range(start, min(start + step, n_rows))
+    def pieces(self, places: Collection[int], n_rows: int | None = None) -> Iterator[Piece]:
+        """A row group can only be read from its start, so threads share columns and not rows."""
+        step = n_rows or max(CELLS_PER_PIECE // (len(self.header) + 8), 1)
+        n_cells, ordered = min(step, self.n_rows) * len(places), sorted(places)
+        n_threads = thread_count(None, min(n_cells / CELLS_PER_THREAD, len(places)))
+        with ExitStack() as stack:
+            columns = (self._columns(ordered[at::n_threads], step) for at in range(n_threads))
+            readers = [stack.enter_context(closing(reader)) for reader in columns]
+            for first_row in range(0, max(self.n_rows, 1), step):
+                groups = map_in_threads(next, readers, n_threads)
+                yield Piece(first_row, {at: group[at] for group in groups for at in group})
 
     def read(
-        self, piece: range | None, choices: dict[int, Choice], kept: Collection[int]
+        self, piece: Piece | None, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
-        places, n_rows = sorted({*choices, *kept}), self._n_rows if piece is None else len(piece)
-        rows = f"{self._from} "
-        if piece is not None and self._is_numbered:  # This skips whole row groups.
-            rows += f"WHERE file_row_number >= {piece.start} AND file_row_number < {piece.stop}"
-        elif piece is not None:
-            rows += f"LIMIT {n_rows} OFFSET {piece.start}"
+        places = sorted({*choices, *kept})
+        columns = self._whole_columns(places) if piece is None else piece.columns
+        return {at: self._as_chosen(at, columns[at], choices.get(at)) for at in places}
 
-        def fetch(own: list[int]) -> dict[int, Column | Cells]:
-            with session(self._database) as cursor:
-                cells = {at: self._select(at) for at in own}
-                levels = {}
-                for at in filter(self._is_text, own if n_rows >= CODED_ROWS else ()):
-                    if (found := self._enumerate(cursor, at, rows, n_rows)) is not None:
-                        # Only a cast that cannot fail is applied to the file's dictionary alone.
-                        cells[at] = f"enum_code(try_cast({cells[at]} AS levels_{at}))"
-                        levels[at] = found
-                selected = ", ".join(f"{cell} AS v{at}" for at, cell in cells.items())
-                arrays = cursor.sql(f"SELECT {selected} {rows}").fetchnumpy()
-            return {
-                at: self._column(at, arrays.pop(f"v{at}"), levels.get(at), choices.get(at))
-                for at in own
-            }
-
-        # DuckDB may hold a result twice, and hands it over on one thread.
-        step = max(CELLS_A_PIECE // max(n_rows, 1), 1)
-        groups = (places[at : at + step] for at in range(0, len(places), step))
-        return dict(chain.from_iterable(map(dict.items, read_ahead(fetch, groups))))
-
-    def _is_text(self, at: int) -> bool:
-        return self._types[at].startswith(_AS_TEXT)
-
-    def _enumerate(self, cursor: Database, at: int, rows: str, n_rows: int) -> list[str] | None:
-        """Make a type of a column's few texts, so that rows need not be fetched as strings."""
-        cells = f"(SELECT {self._select(at)} AS cell {rows})"
-        count = f"SELECT approx_count_distinct(cell) FROM {cells}"
-        if cursor.execute(count).fetchall()[0][0] > n_rows // _ROWS_A_LEVEL:
-            return None
-        distinct = f"SELECT DISTINCT cell FROM {cells} WHERE cell IS NOT NULL ORDER BY cell"
-        cursor.execute(f"CREATE TEMP TYPE levels_{at} AS ENUM ({distinct})")
-        return cursor.execute(f"SELECT enum_range(NULL::levels_{at})").fetchall()[0][0] or None
+    def place(self, piece: Piece | None, row: int) -> str:
+        return f"row {(piece.first_row if piece else 0) + row + 1}"
 
     def is_typed_by_cells(self, at: int, choice: Choice) -> bool:
         """Whether one piece may give the column another type than the next does."""
-        kind = self._types[at] if at < len(self._types) else ""
-        if kind.startswith(_AS_TEXT):
-            return choice.content not in (None, "text")
-        return kind.startswith("TIME") and not kind.startswith("TIMESTAMP")
+        return at < len(self._types) and choice.content not in (None, "text") and self._is_text(at)
 
-    def _select(self, at: int) -> str:
-        kind = self._types[at]
-        if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
-            raise ValueError(
-                f"Column {self.header[at]!r} holds lists or records. Flatten it, or leave it out "
-                f"with {self.typist.request.option('drop', self.header[at])}."
-            )
-        if kind == "BLOB":  # Older writers do not mark their text as text.
-            return f"coalesce(try(decode(#{at + 1})), #{at + 1}::VARCHAR)"
-        if kind.startswith("DECIMAL") and kind.endswith(",0)") and self._fits_integers(at):
-            return f"#{at + 1}::BIGINT"
-        cast = "::VARCHAR" if kind.startswith(_AS_TEXT) else _WITHOUT_ZONE.get(kind, "")
-        return f"#{at + 1}{cast}"
+    def _is_text(self, at: int) -> bool:
+        name, is_interval = str(self._types[at]), self._logical_type(at) == "Interval"
+        return ("string" in name or "binary" in name) and not is_interval
 
-    def _fits_integers(self, at: int) -> bool:
-        """Databases export whole numbers as decimals, and floats would merge large ones."""
-        if at not in self._fitting:
-            with session(self._database) as cursor:
-                query = f"SELECT max(abs(#{at + 1})) {self._from}"
-                largest = cursor.execute(query).fetchall()[0][0]
-            self._fitting[at] = (largest or 0) < 2**63
-        return self._fitting[at]
+    def _logical_type(self, at: int) -> str | None:
+        return self._logical_types.get(self._names[at])
 
-    def _column(
-        self, at: int, values: Any, known: list[str] | None, choice: Choice | None
-    ) -> Column | Cells:
-        if isinstance(values, np.ma.MaskedArray) and not values.mask.any():
-            values = values.data
-        content = choice and choice.content
-        if self._types[at].startswith(_AS_TEXT):
-            texts: list[Any]
-            if known is None:
-                (coder := Coder()).add(values.tolist())
-                codes, texts, _ = coder.cells()
-            else:
-                codes, texts = np.ma.filled(values.astype(np.int32), len(known)), [*known, None]
-            if content not in (None, "text"):
-                return Cells(codes, [text or "" for text in texts])
-            is_text = np.array([text is not None for text in texts], bool)
-            levels = [text for text in texts if text is not None]
-            column: Column = Labels(np.where(is_text, np.cumsum(is_text) - 1, -1)[codes], levels)
-        else:
-            if at in self._times.units and values.dtype == np.int64:
-                values = values.astype(f"m8[{self._times.units[at]}]")
-            if self._types[at] == "DATE":
-                values = values.astype("M8[D]")
-            column = from_array(values, f"Column {self.header[at]!r}")
-            if self._types[at] in _WITHOUT_ZONE and column[0].dtype.kind == "M":
-                column = Times(column[0], self._times.zones.get(at) or "UTC")
-        if choice is None or content != "text":
+    def _as_chosen(self, at: int, column: Column, choice: Choice | None) -> Column | Cells:
+        if choice is None or not (choice.content == "text" or self.is_typed_by_cells(at, choice)):
             return column
-        codes, levels = as_labels(column)
-        return Labels(codes, respell(levels, choice.categories))
+        codes, texts = as_labels(column)
+        if choice.content == "text":
+            return Labels(codes, respell(texts, choice.categories))
+        return Cells(np.where(codes < 0, len(texts), codes), [*texts, ""])
 
-    def place(self, piece: range | None, row: int) -> str:
-        return f"row {(piece.start if piece else 0) + row + 1}"
+    def _whole_columns(self, places: list[int]) -> dict[int, Column]:
+        """A few at a time, since each is held twice while it is converted."""
+        step = max(CELLS_PER_PIECE // max(self.n_rows, 1) // 2, 1)
+        groups = (places[at : at + step] for at in range(0, len(places), step))
+        found = read_ahead(lambda group: next(self._columns(group, max(self.n_rows, 1))), groups)
+        return {at: column for group in found for at, column in group.items()}
+
+    def _columns(self, places: list[int], step: int) -> Generator[dict[int, Column]]:
+        for at in places:
+            if pa.types.is_nested(self._types[at]):
+                raise ValueError(
+                    f"Column {self.header[at]!r} holds lists or records. Flatten it, or leave it "
+                    f"out with {self.converter.request.option('drop', self.header[at])}."
+                )
+        for arrays in self._arrays(places, step):
+            yield {at: self._convert(at, arrays.pop(at)) for at in places}
+
+    def _arrays(self, places: list[int], step: int) -> Iterator[dict[int, Any]]:
+        """Each has `step` rows, except the last. Arrow's own batches may end at any row."""
+        # Arrow selects by name, and gives every column that has the name.
+        names = list(dict.fromkeys(self._names[at] for at in places))
+        with self._open() as file:
+            size, n_held, held = min(step, _MOST_ROWS_PER_CALL), 0, []
+            batches = file.iter_batches(size, columns=names, use_threads=False)
+            if not self.n_rows:
+                yield {at: pa.nulls(0, self._types[at]) for at in places}
+            for first_row in range(0, self.n_rows, step):
+                n_rows = min(step, self.n_rows - first_row)
+                while n_held < n_rows:
+                    if (batch := next(batches, None)) is None:
+                        raise DamagedFileError("It has fewer rows than it says.")
+                    held.append(batch)
+                    n_held += len(batch)
+                table = pa.Table.from_batches(held)
+                held, n_held = table.slice(n_rows).to_batches(), n_held - n_rows
+                yield {at: self._select(table, at).slice(0, n_rows) for at in places}
+
+    def _select(self, table: Any, at: int) -> Any:
+        found = table.schema.get_all_field_indices(self._names[at])
+        return table.column(found[self._namesakes[at].index(at)])
+
+    def _convert(self, at: int, column: Any) -> Column:
+        kind, types = self._types[at], pa.types
+        if self._is_text(at):
+            return _labels(column.cast(kind), self._logical_type(at) == "UUID")
+        array = _one_array(column.cast(kind))
+        if self._logical_type(at) == "Interval":
+            parts = to_numpy(array, np.dtype(("<u4", 3)))
+            return _times(array, parts @ _MILLISECONDS * 1000, "m8[us]")
+        if types.is_temporal(kind):
+            return _temporal(array)
+        if types.is_decimal(kind):
+            # Arrow's direct cast to a float can miss the nearest one.
+            is_whole = kind.scale == 0 and self._fits_int64(at)
+            array = array.cast(pa.string()).cast(pa.int64() if is_whole else pa.float64())
+        elif types.is_null(kind) or types.is_float16(kind):
+            array = array.cast(pa.float64() if types.is_null(kind) else pa.float32())
+        # NumPy knows Arrow's other names for types.
+        dtype = {"bool": bool, "float": np.float32}.get(str(array.type), str(array.type))
+        missing = to_numpy(array.is_null(), bool) if array.null_count else None
+        return Numbers(fill_nulls(array, dtype, 0), missing)
+
+    def _fits_int64(self, at: int) -> bool:
+        """Databases export whole numbers as decimals, and floats would merge large ones."""
+        if at not in self._is_int64:
+            parts = self._arrays([at], _MOST_ROWS_PER_CALL)
+            ranges = (pc.min_max(part[at].cast(pa.decimal256(76, 0))) for part in parts)
+            ends = (end or 0 for pair in ranges for end in pair.as_py().values())
+            self._is_int64[at] = all(abs(int(end)) < 2**63 for end in ends)
+        return self._is_int64[at]
+
+
+def _stored_type(kind: Any) -> Any:
+    """The type of the values, without any dictionary or extension around it."""
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return getattr(kind, "storage_type", kind)
+
+
+def _one_array(column: Any) -> Any:
+    chunks = getattr(column, "chunks", [column])
+    return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+
+
+def _labels(column: Any, is_uuid: bool) -> Labels:
+    encoded = _one_array(column.cast(pa.large_binary()).dictionary_encode())
+    cells = encoded.dictionary.to_pylist()
+    texts = [str(UUID(bytes=cell)) for cell in cells] if is_uuid else list(map(_decode, cells))
+    return Labels(fill_nulls(encoded.indices, np.int32, -1), texts)
+
+
+def _decode(cell: bytes) -> str:
+    """Older writers do not mark their text as text. Other bytes are spelled as in SQL."""
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return re.sub(rb"""[^ -~]|['"\\]""", lambda byte: b"\\x%02X" % byte[0][0], cell).decode()
+
+
+def _temporal(array: Any) -> Times:
+    kind = array.type
+    ticks = to_numpy(array, np.int64 if kind.bit_width == 64 else np.int32)
+    if pa.types.is_date(kind):
+        return _times(array, ticks if kind.bit_width == 32 else ticks // 86_400_000, "M8[D]")
+    if pa.types.is_duration(kind):
+        return _times(array, ticks, f"m8[{kind.unit}]")
+    # A time of day is a duration from midnight.
+    letter, zone = ("M", kind.tz) if pa.types.is_timestamp(kind) else ("m", None)
+    values = _times(array, ticks, f"{letter}8[{kind.unit}]").values
+    return Times(values if values.dtype == "M8[ns]" else values.astype(f"{letter}8[us]"), zone)
+
+
+def _times(array: Any, ticks: Array, dtype: str) -> Times:
+    return Times(np.where(to_numpy(array.is_null(), bool), np.int64(MISSING), ticks).view(dtype))

@@ -1,17 +1,17 @@
-"""Join runs of rows, from several files or batches, into one table that is read in pieces."""
+"""Join the rows of several files or batches into one table that is read in pieces."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.errors import listing
-from hornbeam.data.files.ahead import read_ahead
+from hornbeam.data.files.ahead import prefetch, threads_for
 from hornbeam.data.files.request import Request, fold
 from hornbeam.data.files.spool import Spool, Ticket
 from hornbeam.data.files.target import has_value
@@ -19,7 +19,7 @@ from hornbeam.data.pieces import missing_like, table_in_pieces
 from hornbeam.data.table import Table
 
 
-class Form(NamedTuple):
+class ColumnType(NamedTuple):
     """A column's type."""
 
     dtype: np.dtype[np.generic]
@@ -30,29 +30,35 @@ class Form(NamedTuple):
         return names.get(self.dtype.kind, "numbers") + (f" in {self.zone}" if self.zone else "")
 
 
-_shared_form = cache(Form)
+_shared_type = cache(ColumnType)
 
 
-def form_of(column: Column) -> Form:
+def type_of(column: Column) -> ColumnType:
     if isinstance(column, Labels):
-        return _shared_form(np.dtype(object))
-    return _shared_form(column.values.dtype, column.zone if isinstance(column, Times) else None)
+        return _shared_type(np.dtype(object))
+    return _shared_type(column.values.dtype, column.zone if isinstance(column, Times) else None)
 
 
 class Part(NamedTuple):
-    """A run of rows that is small enough for memory."""
+    """Consecutive rows from one file or batch."""
 
     origin: str
     n_rows: int
-    forms: list[Form]
-    read: Callable[[Sequence[int]], list[Column]]
+    types: Sequence[ColumnType | None]
+    """None for a column whose type may differ from one piece to the next."""
+    read: Callable[[Sequence[int]], Iterator[list[Column]]]
+    """Gives those columns of each piece. A piece is small enough for memory."""
 
 
 def spooled_part(
-    spool: Spool, origin: str, n_rows: int, stored: Sequence[tuple[Form, Ticket]]
+    spool: Spool, origin: str, n_rows: int, stored: Sequence[tuple[ColumnType, Ticket]]
 ) -> Part:
-    forms, tickets = [form for form, _ in stored], np.array([ticket for _, ticket in stored])
-    return Part(origin, n_rows, forms, lambda wanted: [spool.get(tickets[at]) for at in wanted])
+    types, tickets = [kind for kind, _ in stored], np.array([ticket for _, ticket in stored])
+
+    def read(wanted: Sequence[int]) -> Iterator[list[Column]]:
+        yield [spool.get(tickets[at]) for at in wanted]
+
+    return Part(origin, n_rows, types, read)
 
 
 def order_like(first: Sequence[str], first_origin: str, names: list[str]) -> list[int]:
@@ -79,19 +85,25 @@ class Parts(NamedTuple):
 def join_parts(given: Parts, request: Request) -> Table:
     names, parts = given.names, given.parts
     parts = [part for part in parts if part.n_rows] or parts[:1]
-    forms = [_common_form(parts, at, name, request) for at, name in enumerate(names)]
+    types = [_common_type(parts, at, name, request) for at, name in enumerate(names)]
 
-    def read(positions: Sequence[int], part: Part) -> Table:
-        found = zip(positions, part.read(positions) if len(positions) else (), strict=True)
-        columns = {at: _as_form(column, forms[at]) for at, column in found}
-        return Table(part.n_rows, len(names), names, lambda at, _: columns[at])
+    def each_piece(positions: list[int]) -> Iterator[Table]:
+        for part in parts:
+            if not positions:
+                yield _table(part.n_rows, names, {})
+                continue
+            for found in part.read(positions):
+                pairs = zip(positions, found, strict=True)
+                columns = {at: _as_type(column, types[at]) for at, column in pairs}
+                yield _table(len(found[0][0]), names, columns)
 
     def read_pieces(positions: Sequence[int]) -> Iterator[Table]:
-        return read_ahead(partial(read, sorted(set(map(int, positions)))), parts)
+        pieces = each_piece(sorted(set(map(int, positions))))
+        return prefetch(pieces) if threads_for(n_rows) > 1 else pieces
 
     plain = {
         at
-        for at, (dtype, _) in enumerate(forms)
+        for at, (dtype, _) in enumerate(types)
         if dtype.kind in "fb" or (dtype.kind in "iu" and dtype.itemsize < 8)
     }
     n_rows, texts = sum(part.n_rows for part in parts), set(map(fold, request.text))
@@ -100,15 +112,22 @@ def join_parts(given: Parts, request: Request) -> Table:
     return table.annotate(given.units, categorical)
 
 
-def _common_form(parts: list[Part], at: int, name: str, request: Request) -> Form:
-    if len({part.forms[at] for part in parts}) == 1:
-        return parts[0].forms[at]
-    # A run of nothing but gaps has no type of its own.
-    origins: dict[Form, str] = {}
+def _table(n_rows: int, names: list[str], columns: dict[int, Column]) -> Table:
+    return Table(n_rows, len(names), names, lambda at, _: columns[at])
+
+
+def _common_type(parts: list[Part], at: int, name: str, request: Request) -> ColumnType:
+    if (known := parts[0].types[at]) and all(part.types[at] == known for part in parts):
+        return known
+    # A piece of nothing but missing values has no type of its own.
+    origins: dict[ColumnType, str] = {}
     for part in parts:
-        if part.forms[at] not in origins and has_value(part.read([at])[0]).any():
-            origins[part.forms[at]] = part.origin
-    first, *others = origins or [parts[0].forms[at]]
+        for (column,) in part.read([at]) if part.types[at] not in origins else ():
+            if has_value(column).any():
+                origins.setdefault(type_of(column), part.origin)
+            if part.types[at] in origins:
+                break
+    first, *others = origins or [type_of(next(parts[0].read([at]))[0])]
     dtype = first.dtype
     for other in others:
         kinds = str(first), str(other)
@@ -122,15 +141,15 @@ def _common_form(parts: list[Part], at: int, name: str, request: Request) -> For
             f"Column {name!r} holds {kinds[0]} in {origins[first]}, but {kinds[1]} {later}. Give "
             f"it one type, or pass {request.option('text', name)} to read categories."
         )
-    return Form(dtype, first.zone)
+    return ColumnType(dtype, first.zone)
 
 
-def _as_form(column: Column, form: Form) -> Column:
-    if form_of(column) == form:
+def _as_type(column: Column, kind: ColumnType) -> Column:
+    if type_of(column) == kind:
         return column
     if not isinstance(column, Labels) and has_value(column).any():
-        return column._replace(values=column.values.astype(form.dtype))
-    nothing = np.empty(0, form.dtype)
-    models: dict[str, Column] = dict.fromkeys("mM", Times(nothing, form.zone))
+        return column._replace(values=column.values.astype(kind.dtype))
+    nothing = np.empty(0, kind.dtype)
+    models: dict[str, Column] = dict.fromkeys("mM", Times(nothing, kind.zone))
     models["O"] = Labels(nothing, [])
-    return missing_like(models.get(form.dtype.kind, Numbers(nothing)), len(column[0]))
+    return missing_like(models.get(kind.dtype.kind, Numbers(nothing)), len(column[0]))

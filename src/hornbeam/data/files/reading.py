@@ -8,12 +8,12 @@ import os
 import re
 import shutil
 import zlib
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,8 @@ import numpy as np
 from hornbeam.data.columns import Column
 from hornbeam.data.files.cell_types import Doubt
 from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.database import duckdb, scratch_database
 from hornbeam.data.files.delimited import Delimited
-from hornbeam.data.files.parquet import Parquet
+from hornbeam.data.files.parquet import DamagedFileError, Parquet
 from hornbeam.data.files.request import (
     Choice,
     Request,
@@ -67,7 +66,7 @@ def read_batches(
     with opened(file, request, constants=constants) as reader:
         # Rows that could be read in two ways wait on disk for a later row to settle it.
         spool, waiting = Spool(), list[Ticket]()
-        for piece in reader.source.pieces():
+        for piece in reader.pieces():
             batch, doubts = reader.read(piece)
             if not all(doubt.is_open for doubt in doubts):
                 refuse_doubts(doubts)
@@ -99,8 +98,8 @@ class Reader:
         self, source: Source, request: Request, constants: Mapping[str, str] | None = None
     ) -> None:
         """`constants` are more columns, each with one cell for all rows."""
-        own = set(map(fold, source.header))
-        more = {name: cell for name, cell in (constants or {}).items() if fold(name) not in own}
+        in_file = set(map(fold, source.header))
+        more = {name: cell for name, cell in (constants or {}).items() if fold(name) not in in_file}
         self.source, names = source, spell_names([*source.header, *more], request)
         self._constants = dict(enumerate(more.values(), len(source.header)))
         self.choices = choose_columns(names, request)
@@ -110,23 +109,29 @@ class Reader:
         if not self.choices.keys() - self._constants:
             raise ValueError("The file has no named columns to read.")
 
+    def stored(self, places: Iterable[int]) -> list[int]:
+        """Those of the columns that the file itself holds; or else one, to count the rows by."""
+        return [at for at in places if at not in self._constants] or [next(iter(self.choices))]
+
+    def pieces(self) -> Iterator[Any]:
+        return self.source.pieces({*self.stored(self.choices), *self.stored(self._kept.values())})
+
     def read(self, piece: Any, places: Sequence[int] | None = None) -> tuple[Batch, list[Doubt]]:
         """By default, of every chosen column. A piece of None is the whole file."""
         source = self.source
         choices = self.choices if places is None else {at: self.choices[at] for at in places}
         found = self.untyped(piece, choices, set(self._kept.values()))
-        typed, doubts = source.typist.convert(found, choices, partial(source.place, piece))
+        typed, doubts = source.converter.convert(found, choices, partial(source.place, piece))
         kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
         table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
-        table.annotate(dict(source.typist.units), self.categorical)
+        table.annotate(dict(source.converter.units), self.categorical)
         return Batch(table, kept), doubts
 
     def untyped(
         self, piece: Any, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
-        own = {at: choice for at, choice in choices.items() if at not in self._constants}
-        own = own or dict(islice(self.choices.items(), 1))  # To count the rows by.
-        found = self.source.read(piece, own, {*kept} - self._constants.keys())
+        stored = {at: choices.get(at, self.choices[at]) for at in self.stored(choices)}
+        found = self.source.read(piece, stored, {*kept} - self._constants.keys())
         n_rows = len(next(iter(found.values()))[0])
         for at, cell in self._constants.items():
             found[at] = Cells(np.zeros(n_rows, np.int32), [cell])
@@ -173,14 +178,12 @@ def naming_errors(name: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from error
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (gzip.BadGzipFile, zlib.error, EOFError, DamagedFileError) as error:
         raise ValueError(f"{name} cannot be read: {error}") from error
-    except Exception as error:
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise MemoryError(f"{name} does not fit in memory.") from error
-        if isinstance(error, duckdb.Error):
-            raise ValueError(f"{name} cannot be read: {str(error).splitlines()[0]}") from error
-        raise
+    except MemoryError as error:
+        if type(error) is MemoryError and error.args:  # It names another cause.
+            raise
+        raise MemoryError(f"{name} does not fit in memory.") from error
 
 
 def is_parquet(start: bytes) -> bool:
@@ -216,8 +219,8 @@ def _source(stream: Any, path: Path | None, request: Request, stack: ExitStack) 
     if not is_parquet(start):
         size = path.stat().st_size if path else 0
         return Delimited(_from_the_start(stream, request), request, size)
-    database, folder = stack.enter_context(scratch_database())
-    if path is None:  # It is read from its end.
-        with (path := folder / "table.parquet").open("wb") as copy:
+    if path is None:  # Parquet is read from its end.
+        folder = stack.enter_context(TemporaryDirectory(prefix="hornbeam-"))
+        with (path := Path(folder) / "table.parquet").open("wb") as copy:
             shutil.copyfileobj(stream, copy)
-    return Parquet(path, request, database)
+    return Parquet(path, request)

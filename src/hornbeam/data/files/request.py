@@ -30,7 +30,7 @@ class Request:
     drop: Collection[str] = ()
     text: Collection[str] = ()
     missing: Collection[str] = ()
-    """More ways to write a gap."""
+    """More ways to write a missing value."""
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day-first", "month-first"] | None = None
     sheet: str | None = None
@@ -92,7 +92,7 @@ class Request:
         return [*((self.schema and self.schema.names) or ()), *self.named]
 
     def for_model(self, estimator: Any) -> Request:
-        """To read the estimator's columns, with the gaps marked as they were for it."""
+        """To read the estimator's columns, with the missing-value markers of its training."""
         classes = getattr(estimator, "classes_", None)
         has_words = getattr(classes, "dtype", np.dtype(float)).kind in "OUTb"
         markers, units = map(getattr(estimator, "origin_", {}).get, ("missing", "units"))
@@ -161,8 +161,8 @@ def find_column(names: Sequence[str], wanted: str) -> int:
 def choose_columns(names: Sequence[str], request: Request) -> dict[int, Choice]:
     """By position. A column with no name is a saved row number, or follows a last separator."""
     besides, dropped, texts, kept = (
-        {find_column(names, name) for name in own}
-        for own in (request.besides, request.drop, request.text, request.keep)
+        {find_column(names, name) for name in given}
+        for given in (request.besides, request.drop, request.text, request.keep)
     )
     if besides & dropped:
         raise ValueError(f"Column {names[min(besides & dropped)]!r} is needed, so do not drop it.")
@@ -172,21 +172,22 @@ def choose_columns(names: Sequence[str], request: Request) -> dict[int, Choice]:
     if schema is None:
         return chosen
     if schema.names is None:
-        own = [at for at in places if at not in besides]
-        own = own if len(own) == schema.n_columns else [at for at in own if at not in kept]
-        if len(own) != schema.n_columns:
+        features = [at for at in places if at not in besides]
+        if len(features) != schema.n_columns:
+            features = [at for at in features if at not in kept]
+        if len(features) != schema.n_columns:
             raise ValueError(
                 f"The model knows its {schema.n_columns:,} columns only by position, "
-                f"and the file has {len(own):,}."
+                f"and the file has {len(features):,}."
             )
     else:
         _require_columns(names, schema.names)
-        own = [at for at in places if names[at] in schema.positions]
+        features = [at for at in places if names[at] in schema.positions]
     chosen = {at: chosen[at]._replace(unit=request.units.get(names[at])) for at in besides}
     if request.target and request.labels:
         at = find_column(names, request.target)
         chosen[at] = Choice(names[at], "text", Categories(tuple(request.labels)))
-    for number, at in enumerate(own):
+    for number, at in enumerate(features):
         column = number if schema.names is None else schema.positions[names[at]]
         kind = schema.kinds.get(column)
         if isinstance(kind, Categories | Hashes):

@@ -27,7 +27,7 @@ class Scan(Table):
 
     @classmethod
     def of(cls, table: Table) -> Scan:
-        return cls(**{own.name: getattr(table, own.name) for own in fields(Table)})
+        return cls(**{field.name: getattr(table, field.name) for field in fields(Table)})
 
     @property
     def columns(self) -> list[str]:

@@ -6,17 +6,17 @@ from collections.abc import Collection, Iterator
 from typing import Any, Protocol
 
 from hornbeam.data.columns import Column
-from hornbeam.data.files.cell_types import Typist
+from hornbeam.data.files.cell_types import TypeConverter
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.request import Choice
 
 
 class Source(Protocol):
     header: list[str]
-    typist: Typist
+    converter: TypeConverter
 
-    def pieces(self) -> Iterator[Any]:
-        """Runs of rows, each small enough for memory; at least one."""
+    def pieces(self, places: Collection[int]) -> Iterator[Any]:
+        """At least one block of rows, each small enough for memory, to read those columns from."""
 
     def read(
         self, piece: Any, choices: dict[int, Choice], kept: Collection[int]

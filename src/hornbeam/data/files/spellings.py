@@ -1,4 +1,4 @@
-"""The ways that people write gaps, numbers, dates and times.
+"""The ways that people write missing values, numbers, dates and times.
 
 A parser gives a cell's value under each of two conventions, with None where it does not fit.
 """
@@ -13,35 +13,18 @@ from typing import Any
 Readings = tuple[Any, Any]
 NEITHER: Readings = (None, None)
 
-MISSING_MARKERS = {
-    "",
-    "na",
-    "n/a",
-    "n.a.",
-    "nan",
-    "nat",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    ".",
-    "<na>",
-    "\\n",
-}
-MISSING_MARKERS |= {
-    "#n/a",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-    "#name?",
-    "#null!",
-    "\u2013",
-    "\u2014",
-}
+MISSING_MARKERS = {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "<na>", "\\n"}
+MISSING_MARKERS |= {"?", "-", "--", ".", "\u2013", "\u2014"}
+MISSING_MARKERS |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"}
 TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 CURRENCY_SIGN = r" ?(?:[A-Z]{0,2}+[$£¥]|[฿\u20a0-\u20c0]) ?"
+EXACT_BELOW = 2**53
+"""A float holds every whole number below this."""
+ISO_DATES = {
+    False: re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"),
+    True: re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d(:\d\d)?)"),
+}
+"""By whether they have a zone."""
 
 _GROUPERS = " '\u2019"
 _CURRENCY = re.compile(CURRENCY_SIGN)

@@ -40,7 +40,7 @@ class Parsed(NamedTuple):
 
 
 class Survey:
-    """One column's distinct cells that are not gaps."""
+    """One column's distinct cells that are not missing values."""
 
     def __init__(self, cells: Cells, markers: set[str], multiplies: bool = True) -> None:
         self.cells, self.codes, self.multiplies = cells, cells.codes, multiplies
@@ -58,10 +58,8 @@ class Survey:
 
     @cached_property
     def is_value(self) -> Array:
-        is_missing_value = np.array(
-            [text.lower() in MISSING_MARKERS for text in self.all_texts], bool
-        )
-        return np.asarray((self.all_counts > 0) & ~is_missing_value)
+        is_missing = np.array([text.lower() in MISSING_MARKERS for text in self.all_texts], bool)
+        return np.asarray((self.all_counts > 0) & ~is_missing)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -130,20 +128,20 @@ class Survey:
                 is_wrong[cells] = [not expected.accepts(amount, values[at]) for at in cells]
         return is_wrong
 
-    def spread(self, values: Any, dtype: Any, gap: Any) -> Array:
+    def per_row(self, values: Any, dtype: Any, filler: Any) -> Array:
         """From a value for each of `texts` to one for each row."""
-        every = np.full(len(self.all_texts), gap, dtype)
+        every = np.full(len(self.all_texts), filler, dtype)
         every[self.is_value] = values
         return every[self.codes]
 
     def first(self, is_chosen: Array, place: Callable[[int], str]) -> tuple[str, str]:
-        row = int(self.spread(is_chosen, bool, False).argmax())
+        row = int(self.per_row(is_chosen, bool, False).argmax())
         return self.all_texts[self.codes[row]], place(row)
 
 
 def _parsed(content: Content, readings: Iterable[spellings.Readings]) -> Parsed:
     values = tuple(zip(*readings, strict=True)) or ((), ())
-    fits = np.array([[value is not None for value in own] for own in values], bool)
+    fits = np.array([[value is not None for value in column] for column in values], bool)
     return Parsed(content, values, fits)
 
 
@@ -154,18 +152,18 @@ def infer(survey: Survey) -> Parsed | None:
             continue
         parsed = survey.parse(content)
         fits = parsed.fits.any(axis=0)
-        share, n_odd = survey.counts[fits].sum() / survey.counts.sum(), np.count_nonzero(~fits)
+        fraction, n_other = survey.counts[fits].sum() / survey.counts.sum(), np.count_nonzero(~fits)
         is_measured = content != "numbers" or _has_fractions(parsed)
         if not is_measured and any(map(spellings.is_code, survey.texts)):
             return None
-        if max(share, fits.mean()) >= 0.9 or (share >= 0.5 and (is_measured or n_odd <= 2)):
-            is_mixed = content == "numbers" and n_odd
+        if max(fraction, fits.mean()) >= 0.9 or (fraction >= 0.5 and (is_measured or n_other <= 2)):
+            is_mixed = content == "numbers" and n_other
             return (_with_units(survey, is_mostly_bare=True) if is_mixed else None) or parsed
     return _with_units(survey, is_mostly_bare=False)
 
 
 def _has_fractions(parsed: Parsed) -> bool:
-    return any(is_fraction(value) for own in parsed.values for value in own)
+    return any(is_fraction(value) for column in parsed.values for value in column)
 
 
 def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
@@ -176,7 +174,9 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
     marked = [amount for amount in amounts if amount.unit or amount.is_multiplied]
     units = {amount.unit for amount in marked}
     # Words among sure amounts of money are a doubt, as they are among fractions.
-    is_money = any(own.is_certain and len(own.unit) > 1 and is_currency(own.unit) for own in marked)
+    is_money = any(
+        amount.is_certain and len(amount.unit) > 1 and is_currency(amount.unit) for amount in marked
+    )
     if parsed.fits.any(axis=0).mean() < (0.5 if is_money else 0.9):
         return None
     if sum(not is_currency(unit) for unit in units) > _MOST_UNITS:
@@ -203,7 +203,9 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
 def _are_codes(survey: Survey) -> bool:
     """Whether numbers would lose something of the text: R007's zeros, or R1.1 against R1.10."""
     pairs = zip(survey.texts, survey.amounts, strict=True)
-    doubtful = [(text, own) for text, own in pairs if own.is_prefixed and not own.is_spaced]
+    doubtful = [
+        (text, amount) for text, amount in pairs if amount.is_prefixed and not amount.is_spaced
+    ]
     if any(_ZERO_AFTER_LETTERS.match(text) for text, _ in doubtful):
         return True
     return len({(amount.unit, amount.values) for _, amount in doubtful}) < len(doubtful) and any(

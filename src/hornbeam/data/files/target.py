@@ -12,7 +12,7 @@ from hornbeam.data.subset import only_columns, only_rows
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
-_MOST_NUMBERED_CLASSES, _FEWEST_ROWS_A_CLASS = 30, 5
+_MOST_NUMBERED_CLASSES, _FEWEST_ROWS_PER_CLASS = 30, 5
 _MOST_UNEVEN_CLASSES = 10
 """More values than this, with a thin tail, are a count."""
 
@@ -58,6 +58,6 @@ def looks_like_classes(y: Array) -> bool:
     distinct, counts = np.unique(y, return_counts=True)
     if len(distinct) > _MOST_UNEVEN_CLASSES and counts.min() < counts.mean() / 4:
         return False
-    is_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(y) / _FEWEST_ROWS_A_CLASS)
+    is_few = len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(y) / _FEWEST_ROWS_PER_CLASS)
     is_numbering = np.all(distinct == np.rint(distinct)) and np.ptp(distinct) < 2 * len(distinct)
     return len(distinct) == 2 or bool(is_few and is_numbering)

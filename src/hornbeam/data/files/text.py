@@ -9,17 +9,21 @@ from collections.abc import Iterator
 from typing import IO, NoReturn
 
 import numpy as np
-from bs4.dammit import UnicodeDammit
 
 from hornbeam.data.files.header import MAX_ROW_LENGTH
 from hornbeam.data.files.request import Request
+from hornbeam.deferred import deferred
 
+chardet = deferred("chardet")
 BLOCK_SIZE = 2**21
 """Small enough for the allocator and the processor's cache to reuse its memory."""
 HEAD_LENGTH = 2 * MAX_ROW_LENGTH
 _HEAD_LINES, _FIRST_LOOK = 1000, 2**18
 _WINDOWS = "windows-1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-32", _WINDOWS)
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]*")
+_SAMPLE = re.compile(rb"\xff\xfe(\0\0)?|\xfe\xff|[\x80-\xff][^\0-\x1f]*")
+"""A byte order mark, or else no control characters, since chardet takes those for binary data."""
 
 
 def decode(stream: IO[bytes], request: Request) -> Iterator[str]:
@@ -66,10 +70,10 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
 
 def _encoding_of(block: bytes) -> str:
     """By its first line that is not ASCII, so that a damaged line cannot outvote those before."""
-    line = next(_BEYOND_ASCII.finditer(block))[0]
-    line += b" " * (-len(line) % 4)  # Wider encodings need whole characters.
-    found = UnicodeDammit(line, user_encodings=["utf-8", _WINDOWS]).original_encoding or ""
-    return found if found.startswith(("utf-", _WINDOWS)) else "utf-8"
+    sample = next(_SAMPLE.finditer(block))[0]
+    sample += b" " * (-len(sample) % 4)  # Or a last accent would pass for UTF-8 that was cut short.
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=_WINDOWS)
+    return str(found["encoding"] or "utf-8").lower()
 
 
 def _refuse_utf8(block: bytes) -> None:
@@ -103,6 +107,11 @@ def _count_lines(text: str, block: bytes, line_ends: str | tuple[str, ...] | Non
     """`str.count` would slow reading by a fifth, so the bytes are counted where they agree."""
     if line_ends not in ("\n", "\r\n") or b"\0" in block:
         block = text.encode()
+    return count_lines(block)
+
+
+def count_lines(block: bytes) -> int:
+    """`bytes.count` is several times slower."""
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 

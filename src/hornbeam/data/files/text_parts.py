@@ -16,10 +16,10 @@ from itertools import islice
 import numpy as np
 
 from hornbeam.data.columns import Column, Numbers
-from hornbeam.data.files.cell_types import POINT, Typist
+from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.folders import Listed
-from hornbeam.data.files.parts import Form, Parts, form_of, order_like, spooled_part
+from hornbeam.data.files.parts import ColumnType, Parts, order_like, spooled_part, type_of
 from hornbeam.data.files.reading import naming_errors, opened, refuse_doubts
 from hornbeam.data.files.request import Choice, Content, Request
 from hornbeam.data.files.spool import Spool, Ticket
@@ -37,7 +37,7 @@ class _Piece:
     file: Listed
     number: int
     n_rows: int
-    stored: dict[int, tuple[Form, Ticket]] = field(default_factory=dict)
+    stored: dict[int, tuple[ColumnType, Ticket]] = field(default_factory=dict)
 
 
 @dataclass
@@ -49,11 +49,13 @@ class _Tally:
 
     def add(self, cells: Cells) -> Array:
         counts, numbers = np.bincount(cells.codes, minlength=len(cells.texts)), self.numbers
-        used, own = np.flatnonzero(counts), np.zeros(len(counts), np.int32)
-        own[used] = [numbers.setdefault(cells.texts[at], len(numbers)) for at in used.tolist()]
+        used, renumbered = np.flatnonzero(counts), np.zeros(len(counts), np.int32)
+        renumbered[used] = [
+            numbers.setdefault(cells.texts[at], len(numbers)) for at in used.tolist()
+        ]
         self.counts = np.pad(self.counts, (0, len(numbers) - len(self.counts)))
-        np.add.at(self.counts, own[used], counts[used])
-        return own[cells.codes]
+        np.add.at(self.counts, renumbered[used], counts[used])
+        return renumbered[cells.codes]
 
     def distinct(self) -> Cells:
         return Cells(np.arange(len(self.numbers)), list(self.numbers), self.counts)
@@ -68,7 +70,7 @@ class _Spooler:
     def __init__(self, files: list[Listed], request: Request) -> None:
         self._files, self._request, self._spool = files, request, Spool()
         self._quiet_request = replace(request, notify=lambda note: None)
-        self._typist = Typist(request, POINT)
+        self._converter = TypeConverter(request, POINT)
         self._choices: list[Choice] = []
         self._tallies: dict[int, _Tally] = {}
         self._tallied: set[int] = set()
@@ -83,21 +85,21 @@ class _Spooler:
                 self._store(pieces[-1], columns)
         # A cast forgets how cells were written, which matters if the column is text after all.
         mixed = self._tallied & self._fractions.keys()
-        if unsure := {at for at in mixed if not self._holds_amounts(at)}:
-            self._tallies = {at: own for at, own in self._tallies.items() if at not in unsure}
+        if unsure := {at for at in mixed if not self._holds_fractions(at)}:
+            self._tallies = {at: tally for at, tally in self._tallies.items() if at not in unsure}
             for file, pieces in files:
                 for piece, columns in zip(pieces, self._read(file, unsure), strict=True):
                     self._store(piece, columns)
         self._type(list(self._tallies), is_last=True)
         places = range(len(self._choices))
         parts = [
-            spooled_part(self._spool, file.name, own.n_rows, [own.stored[at] for at in places])
+            spooled_part(self._spool, file.name, piece.n_rows, [piece.stored[at] for at in places])
             for file, pieces in files
-            for own in pieces
+            for piece in pieces
         ]
-        return Parts([choice.name for choice in self._choices], parts, self._typist.units)
+        return Parts([choice.name for choice in self._choices], parts, self._converter.units)
 
-    def _holds_amounts(self, at: int) -> bool:
+    def _holds_fractions(self, at: int) -> bool:
         return self._fractions.get(at, 0) >= MOST_CELLS
 
     def _read(
@@ -112,15 +114,17 @@ class _Spooler:
             places = [chosen[at] for at in order_like(first, self._files[0].name, reader.names)]
             wanted = range(len(places)) if as_text is None else as_text
             choices = {places[at]: reader.choices[places[at]] for at in wanted}
-            self._typist.proved |= source.typist.proved
-            if source.typist.usual_mark is None:
-                self._typist.usual_mark = None
-            for piece in source.pieces():
+            self._converter.proved |= source.converter.proved
+            if source.converter.usual_mark is None:
+                self._converter.usual_mark = None
+            for piece in reader.pieces():
                 found = reader.untyped(piece, choices, () if as_text is None else choices)
-                typed = {at: own for at, own in choices.items() if type(found[at]) is not Cells}
-                found |= source.typist.convert(found, typed, str)[0]  # For the markers of gaps.
+                typed = {
+                    at: choice for at, choice in choices.items() if type(found[at]) is not Cells
+                }
+                found |= source.converter.convert(found, typed, str)[0]  # For `missing`.
                 yield {at: found[places[at]] for at in wanted}
-            self._typist.units |= source.typist.units
+            self._converter.units |= source.converter.units
         file.require_unchanged()
 
     def _store(self, piece: _Piece, columns: dict[int, Column | Cells]) -> None:
@@ -132,8 +136,8 @@ class _Spooler:
                 tally.waiting.append((piece, self._spool.put(Numbers(numbers))))
                 self._tallied.add(at)
             else:
-                piece.stored[at] = form_of(column), self._spool.put(column)
-                has_fractions = form_of(column).dtype.kind == "f" and bool(has_value(column).any())
+                piece.stored[at] = type_of(column), self._spool.put(column)
+                has_fractions = type_of(column).dtype.kind == "f" and bool(has_value(column).any())
                 self._fractions[at] = self._fractions.get(at, 0) + piece.n_rows * has_fractions
         most = max(MOST_CELLS // max(len(self._tallied), 1), FEWEST_IN_TALLY)
         for at, tally in list(self._tallies.items()):
@@ -142,11 +146,11 @@ class _Spooler:
 
     def _type(self, places: list[int], is_last: bool) -> None:
         tallies = {at: self._tallies[at] for at in places}
-        cells: dict[int, Column | Cells] = {at: own.distinct() for at, own in tallies.items()}
+        cells: dict[int, Column | Cells] = {at: tally.distinct() for at, tally in tallies.items()}
         choices = {at: self._choices[at] for at in places}
-        for at in filter(self._holds_amounts, places):
+        for at in filter(self._holds_fractions, places):
             choices[at] = choices[at]._replace(content="numbers")
-        typed, doubts = self._typist.convert(cells, choices, str)
+        typed, doubts = self._converter.convert(cells, choices, str)
         if doubts and not is_last and doubts[0].is_open:
             tallies[places[0]].postponed_to = 2 * len(tallies[places[0]].numbers)
             return
@@ -154,10 +158,10 @@ class _Spooler:
             self._refuse(tallies, choices, {doubt.column for doubt in doubts})
         for at, column in typed.items():
             for piece, ticket in self._tallies.pop(at).waiting:
-                own = take_rows(table_of([column]), self._spool.get(ticket)[0]).column(0)
-                piece.stored[at] = form_of(own), self._spool.put(own)
+                rows = take_rows(table_of([column]), self._spool.get(ticket)[0]).column(0)
+                piece.stored[at] = type_of(rows), self._spool.put(rows)
             if not is_last:
-                content = _CONTENTS.get(form_of(column).dtype.kind, "numbers")
+                content = _CONTENTS.get(type_of(column).dtype.kind, "numbers")
                 self._choices[at] = self._choices[at]._replace(content=content)
 
     def _refuse(
@@ -168,7 +172,9 @@ class _Spooler:
         for at, choice in sorted(choices.items()):
             if choice.name in names:
                 place = partial(self._place, tallies[at])
-                doubts += self._typist.convert({at: tallies[at].distinct()}, {at: choice}, place)[1]
+                doubts += self._converter.convert(
+                    {at: tallies[at].distinct()}, {at: choice}, place
+                )[1]
         with naming_errors(self._files[0].name) if len(self._files) == 1 else nullcontext():
             refuse_doubts(doubts)
 
@@ -178,6 +184,6 @@ class _Spooler:
         piece, is_it = next(pair for pair in found if pair[1].any())
         file = piece.file
         with opened(file.path, self._quiet_request, file.name, file.constants) as reader:
-            own = next(islice(reader.source.pieces(), piece.number, None))
-            where = reader.source.place(own, int(is_it.argmax()))
+            unread = next(islice(reader.pieces(), piece.number, None))
+            where = reader.source.place(unread, int(is_it.argmax()))
         return where if len(self._files) == 1 else f"{where} of {file.name}"

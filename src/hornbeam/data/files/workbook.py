@@ -22,7 +22,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.files.header import Header, find_header
 from hornbeam.data.files.request import Request, fold
 
-_ROWS_SEARCHED, _ROWS_A_BLOCK = 200, 50_000
+_ROWS_SEARCHED, _ROWS_PER_BLOCK = 200, 50_000
 _DURATION = re.compile(r"(-?)PT(\d{1,7})H(\d\d)M(\d\d(?:\.\d+)?)S")
 """Calamine leaves OpenDocument's as text, if they are negative or last a day or more."""
 _DAY_ZEROS = dt.datetime(1899, 12, 31), dt.datetime(1904, 1, 1)
@@ -44,7 +44,9 @@ def sheet_text(stream: IO[bytes], request: Request) -> list[str]:
             f"The file is not a workbook that can be read ({error}). If it is a zip archive, "
             "unpack it; if it has a password, save it without one."
         ) from error
-    return [_as_text(rows[at : at + _ROWS_A_BLOCK]) for at in range(0, len(rows), _ROWS_A_BLOCK)]
+    return [
+        _as_text(rows[at : at + _ROWS_PER_BLOCK]) for at in range(0, len(rows), _ROWS_PER_BLOCK)
+    ]
 
 
 def _sheet(book: Any, name: str) -> Any:

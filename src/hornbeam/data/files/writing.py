@@ -2,46 +2,31 @@
 
 from __future__ import annotations
 
-import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any
 
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers
-from hornbeam.data.files.csv_text import spell_rows
-from hornbeam.data.files.database import Database, duckdb, exact_path, scratch_database
+from hornbeam.data.files.arrow_arrays import pa, pq, text_array, to_arrow
+from hornbeam.data.files.csv_writer import format_rows
+from hornbeam.data.files.spool import Spool
+from hornbeam.data.files.target import has_value
 from hornbeam.files import naming, replacing
-from hornbeam.jit import Array
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyRelation
 
 Columns = dict[str, Column]
 
 
 def write_table(batches: Iterable[Columns], path: Path | None) -> None:
-    """By the name's suffix, and otherwise as CSV; to stdout without a path."""
+    """The name's suffix gives the format, which is otherwise CSV. Without a path, to stdout."""
     suffix = "" if path is None else path.suffix.lower()
     if path is not None and suffix == ".parquet":
-        with _database(path) as (database, folder):
-            _write_parquet(database, batches, folder, path)
+        _write_parquet(batches, path)
     else:
         _write_text(batches, path, "\t" if suffix == ".tsv" else ",")
-
-
-@contextmanager
-def _database(path: Path) -> Iterator[tuple[Database, Path]]:
-    with scratch_database() as (database, folder):
-        # Every object is text, so DuckDB need not import pandas to find out.
-        database.execute("SET GLOBAL pandas_analyze_sample = 0")
-        try:
-            yield database, folder
-        except duckdb.IOException as error:
-            raise OSError(f"Cannot write {path}: {error}") from error
 
 
 def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
@@ -50,8 +35,8 @@ def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -
             with naming(path or "Standard output"):
                 if number == 0:
                     names = [Labels(np.zeros(1, np.int32), [name]) for name in columns]
-                    output.write(spell_rows(names, separator))
-                output.write(spell_rows(columns.values(), separator))
+                    output.write(format_rows(names, separator))
+                output.write(format_rows(columns.values(), separator))
                 output.flush()
 
 
@@ -64,40 +49,46 @@ def _output(path: Path | None) -> Iterator[IO[bytes]]:
             yield output
 
 
-def _write_parquet(
-    database: Database, batches: Iterable[Columns], folder: Path, path: Path
-) -> None:
-    parts = []
-    for number, columns in enumerate(batches):
-        parts.append(folder / f"{number}.parquet")
-        _relation(database, columns).write_parquet(str(parts[-1]))
-    with replacing(path) as draft, naming(path):
-        if len(parts) == 1:
-            shutil.copyfile(parts[0], draft)
-        else:
-            joined = database.read_parquet(
-                list(map(exact_path, parts)), hive_partitioning=False, union_by_name=True
-            )
-            joined.write_parquet(str(draft))
+def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
+    """Batches wait in a spool, since a column's type may differ from one input file to the next."""
+    spool, tickets, types = Spool(), [], dict[str, set[Any]]()
+    for columns in batches:
+        arrays = {name: _as_arrow(column) for name, column in columns.items()}
+        tickets.append(spool.keep(list(arrays.values())))
+        for name, array in arrays.items():
+            types.setdefault(name, set()).add(array.type)
+    schema = pa.schema({name: _common_type(found) for name, found in types.items()})
+    texts = [field.name for field in schema if field.type == pa.string()]
+    with (
+        _output(path) as output,
+        naming(path),
+        pq.ParquetWriter(output, schema, use_dictionary=texts) as writer,
+    ):
+        for ticket in tickets:
+            pairs = zip(spool.fetch(ticket), schema.types, strict=True)
+            cast = [array.cast(arrow_type, safe=False) for array, arrow_type in pairs]
+            writer.write_batch(pa.RecordBatch.from_arrays(cast, schema=schema))
 
 
-def _relation(database: Database, columns: Columns) -> DuckDBPyRelation:
-    arrays: dict[str, Array] = {}
-    selection = []
-    for at, (name, column) in enumerate(columns.items()):
-        cell, missing = f"c{at}", None
-        if isinstance(column, Labels):
-            values, missing = np.array([*column.levels, ""], object)[column.codes], column.codes < 0
-            cell += "::VARCHAR"
-        elif isinstance(column, Numbers):
-            values, missing = column
-        else:
-            values = column.values.astype(f"{column.values.dtype.kind}8[us]")
-            is_date = column.values.dtype == "M8[D]"
-            cell += "::TIMESTAMPTZ" if column.zone else "::DATE" if is_date else ""
-        arrays[f"c{at}"] = np.ascontiguousarray(values)
-        if missing is not None and missing.any():
-            arrays[f"gap{at}"], cell = missing, f"if(gap{at}, NULL, {cell})"
-        selection.append('{} AS "{}"'.format(cell, name.replace('"', '""')))
-    database.register("batch", arrays)
-    return database.sql(f"SELECT {', '.join(selection)} FROM batch")
+def _as_arrow(column: Column) -> Any:
+    is_present = has_value(column)
+    if isinstance(column, Labels):
+        return text_array(column.levels).take(to_arrow(column.codes, is_present)).cast(pa.string())
+    values = column.values
+    if isinstance(column, Numbers):
+        return to_arrow(values, is_present)
+    if values.dtype == "M8[D]":
+        return to_arrow(values.astype(np.int32), is_present, pa.date32())
+    ticks = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
+    if values.dtype.kind == "m":
+        return to_arrow(ticks, is_present, pa.duration("us"))
+    return to_arrow(ticks, is_present, pa.timestamp("us", column.zone and "UTC"))
+
+
+def _common_type(types: set[Any]) -> Any:
+    """The type that holds the values of all, which is text if no other does."""
+    schemas = [pa.schema({"column": arrow_type}) for arrow_type in types]
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pa.ArrowTypeError:
+        return pa.string()

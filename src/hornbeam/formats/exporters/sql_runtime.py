@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 from typing import Any
 
-import duckdb
 import numpy as np
 
 from hornbeam.core.schema import Instants
-from hornbeam.data.files.database import scratch_database
+from hornbeam.extras import require_extra
+from hornbeam.formats.exporters.duckdb_session import duckdb, scratch_database
 from hornbeam.formats.exporters.runtime import Answers, Input
 from hornbeam.formats.exporters.sql_query import Query, resolved_name
 from hornbeam.jit import Array
@@ -21,6 +22,8 @@ def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: 
     run = {"duckdb": _run_duckdb, "sqlite": _run_sqlite}.get(dialect.name)
     if run is None:
         raise ValueError(f"--verify cannot run {dialect.name}, which needs a server. Leave it out.")
+    if run is _run_duckdb:
+        require_extra("export", "--verify in DuckDB", "duckdb")
     # Kept columns have no say in the answers, so any values will do.
     known = {resolved_name(dialect, name) for name in inputs}
     others = [name for name in keep if resolved_name(dialect, name) not in known]
@@ -28,7 +31,7 @@ def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: 
     columns = {dialect.identifier(name): own for name, own in inputs.items()}
     try:
         runtime, rows = run(text, query.table_parts, columns)
-    except (duckdb.Error, sqlite3.Error) as error:
+    except (duckdb if run is _run_duckdb else sqlite3).Error as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{dialect.name} cannot run the query: {cause}") from error
     results = np.array(rows, object)[:, len(keep) :]
@@ -43,7 +46,7 @@ def _run_duckdb(query: str, parts: list[str], columns: dict[str, Input]) -> tupl
     for at, (name, own) in enumerate(columns.items()):
         arrays |= {f"value{at}": own.values, f"gap{at}": own.is_missing}
         selection.append(f"CASE WHEN NOT gap{at} THEN value{at} END AS {name}")
-    with scratch_database() as (database, _):
+    with scratch_database() as database:
         # Every object is text, so DuckDB need not import pandas to find out.
         database.execute("SET pandas_analyze_sample = 0")
         database.register("hornbeam_arrays", arrays)
@@ -54,7 +57,7 @@ def _run_duckdb(query: str, parts: list[str], columns: dict[str, Input]) -> tupl
         database.execute(
             f"CREATE TABLE {'.'.join(parts)} AS SELECT {', '.join(selection)} FROM hornbeam_arrays"
         )
-        return f"DuckDB {duckdb.__version__}", database.execute(query).fetchall()
+        return f"DuckDB {version('duckdb')}", database.execute(query).fetchall()
 
 
 def _run_sqlite(query: str, parts: list[str], columns: dict[str, Input]) -> tuple[str, list[Any]]:

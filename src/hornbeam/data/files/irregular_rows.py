@@ -1,4 +1,4 @@
-"""Rows that are not plain, through the standard library: rewritten, left out or refused."""
+"""Rewrite, leave out or refuse the rows that Arrow cannot read as they are."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Layout(NamedTuple):
     """Its line, if that may come again."""
 
 
-class OddRows:
+class IrregularRows:
     """A text that holds whole rows. `name` tells where one of them is in the file."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The splitter gives what DuckDB and Python give, on text that is made to trip it."""
+"""Reading delimited text gives what DuckDB and Python give, on text that is made to trip it."""
 
 import datetime as dt
 import io
@@ -10,18 +10,19 @@ from itertools import accumulate, pairwise
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.core.keys import MISSING
-from hornbeam.data.files import delimited, plain_rows, text
-from hornbeam.data.files.boundaries import PADDING, count_lines, whole_rows
-from hornbeam.data.files.casts import DateCast, NumberCast
-from hornbeam.data.files.distinct import cells_in
-from hornbeam.data.files.odd_rows import Layout, OddRows
-from hornbeam.data.files.plain_rows import PlainSplitter
+from hornbeam.core.text import tidy
+from hornbeam.data.files import delimited, text
+from hornbeam.data.files.boundaries import is_regular, whole_rows
+from hornbeam.data.files.casts import DateCast, NumberCast, cast_columns
+from hornbeam.data.files.csv_reader import ChunkReader
+from hornbeam.data.files.irregular_rows import IrregularRows, Layout
 from hornbeam.data.files.spellings import MISSING_MARKERS, parse_date
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -33,6 +34,16 @@ CELLS = [
     *("9007199254740991", "9007199254740993", "-.", "--1", "1-", "12345678", "1234567.", "٣"),
     *("-0.00000000000000000000", "1234567.12345678901234567", "0.123456789e5", "1.2345678 9"),
     *("2024-02-29", "2023-02-29", "2024-13-01", "0000-01-01", "2024-1-01", "é\0", "1\0"),
+    *(
+        "nan",
+        "-nan",
+        "nan(1)",
+        "++1",
+        "-+1",
+        "2024-01-31 23",
+        "0001-01-01",
+        "2024-01-31T01:02:03+24",
+    ),
     *("2024-01-31 23:59", "2024-01-31T24:00", "2024-01-31T01:02:60", "2024-01-31T01:02:031"),
     *("1969-12-31 01:02:03.5", "2024-01-31T01:02:03.1234567", "2024-01-31T01:02:03."),
     *("2024-01-31T01:02:03Z", "2024-01-31T01:02:03.25-05:30", "2024-01-31 01:02:03+01"),
@@ -40,17 +51,14 @@ CELLS = [
 ]
 
 
-def split(content, width, casts=None):
-    padded, casts = content.encode() + PADDING, casts or {}
-    splitter = PlainSplitter(
-        width, ";", "", MISSING_MARKERS, casts, sorted({*range(width)} - {*casts})
-    )
-    return splitter.split(padded, count_lines(padded))
-
-
-def rows_of(found):
-    columns = [np.array(cells_in(own), object) for own in found.lists]
-    return list(zip(*map(np.take, columns, found.codes), strict=True))
+def split(content, width):
+    """The rows as Arrow reads them; None if they are left to the standard library."""
+    reader = ChunkReader(";", MISSING_MARKERS, {}, list(range(width)))
+    if not is_regular(content.encode(), Layout(width, ";", "")):
+        return None
+    if (found := reader.split(content.encode(), width)) is None:
+        return None
+    return list(zip(*(column.to_pylist() for column in found.texts), strict=True))
 
 
 def quoted(cell):
@@ -59,8 +67,10 @@ def quoted(cell):
 
 def first_column(cells, cast):
     """None if the cast does not suit them."""
-    found = split("".join(f"x;{cell}\n" for cell in cells), 2, {1: cast})
-    return None if found.odd else found.values[0]
+    values, is_plain = cast_columns(
+        [pa.chunked_array([list(map(str, cells))])], cast, MISSING_MARKERS
+    )
+    return values[0] if is_plain[0] else None
 
 
 def mutated(cell, rng):
@@ -82,7 +92,7 @@ def test_a_cell_is_the_number_that_python_reads_or_a_gap_or_odd(mark):
             expected = None if is_inexact else float(bare.replace(",", "."))
         elif bare.lower() in MISSING_MARKERS:
             expected = np.nan
-        found = first_column([quoted(cell)], NumberCast(mark, False))
+        found = first_column([cell], NumberCast(mark, False))
         assert repr(found if found is None else found.view(float).item()) == repr(expected), cell
 
 
@@ -90,7 +100,7 @@ def test_a_cell_is_the_number_that_python_reads_or_a_gap_or_odd(mark):
 def test_a_cell_is_the_date_that_it_spells_or_a_gap_or_odd(is_zoned):
     n_read = 0
     for cell in odd_cells(random.Random(1)):
-        if (found := first_column([quoted(cell)], DateCast(is_zoned))) is not None:
+        if (found := first_column([cell], DateCast(is_zoned))) is not None:
             is_missing_value = cell.strip().lower() in MISSING_MARKERS
             assert found[0] == (MISSING if is_missing_value else parse_date(cell)[0]), cell
             n_read += not is_missing_value
@@ -122,14 +132,14 @@ def test_dates_keep_their_instant(moments, minutes):
 
 
 def random_rows(rng, width):
-    """Cells of every length put each kind of byte on each edge of a vector."""
+    may_have_inches = rng.random() < 0.5
 
     def cell():
         letters = rng.choices('ab1 ;\n"é\0', [20, 9, 9, 3, 1, 1, 1, 1, 1], k=rng.choice([1, 3, 70]))
         return "".join(letters[rng.randrange(len(letters) + 1) :])
 
     def written(cell):
-        is_safe = not re.search(r'[;\n]|^ *"|""', cell)
+        is_safe = not re.search(r'[;\n]|^ *"|""' if may_have_inches else r'[;\n"]', cell)
         return cell if is_safe and rng.random() < 0.7 else quoted(cell)
 
     rows = [(f"r{cell()}", *(cell() for _ in range(width - 1))) for _ in range(rng.randrange(1, 9))]
@@ -137,8 +147,7 @@ def random_rows(rng, width):
     return rows, lines
 
 
-def test_well_formed_rows_are_split_as_duckdb_splits_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(plain_rows, "_FIRST_ROOM", 2)
+def test_well_formed_rows_are_split_as_duckdb_splits_them(tmp_path):
     rng, path = random.Random(2), tmp_path / "rows.csv"
     with duckdb.connect() as database:
         for _ in range(N_EXAMPLES):
@@ -152,13 +161,21 @@ def test_well_formed_rows_are_split_as_duckdb_splits_them(tmp_path, monkeypatch)
                 "quote = '\"', escape = '\"', header = false, auto_detect = false)",
                 [str(path), columns],
             ).fetchall()
-            assert rows_of(split(content, width)) == rows == theirs, content
+            assert rows == theirs, content
+            is_left = re.search(r' "', content) and split(content, width) is None
+            assert is_left or split(content, width) == rows, content
+            names = "\n" * 99 + ";".join(columns)  # Or a few NULs would make it no text.
+            table = hb.read_table(
+                io.StringIO(f"{names}\n{content}"), text=columns, backend="pyarrow"
+            )
+            expected = [[tidy(cell) or None for cell in row] for row in rows]
+            assert [list(row.values()) for row in table.to_pylist()] == expected, content
 
 
 def rewritten_rows(content, width):
     """By the standard library. None if it refuses them."""
     try:
-        rows = OddRows(content, Layout(width, ";", ""), str).data()
+        rows = IrregularRows(content, Layout(width, ";", ""), str).data()
         return [tuple(cell.lstrip(" ") for cell in row.cells) for row in rows]
     except ValueError:
         return None
@@ -178,12 +195,12 @@ def test_damaged_rows_are_split_as_the_standard_library_splits_them_or_left_to_i
         expected = rewritten_rows(content, width)
         if (found := split(content, width)) is not None:
             n_split += 1
-            bare = [tuple(cell.lstrip(" ") for cell in row) for row in rows_of(found)]
+            bare = [tuple(cell.lstrip(" ") for cell in row) for row in found]
             assert bare == expected, content
         at = rng.randrange(len(content) + 1)
         if expected is not None:
             blocks = [content[:at], content[at:]]
-            parts = [own[: -len(PADDING)].decode() for own, _ in whole_rows(blocks, ";")]
+            parts = [chunk.decode() for chunk, _ in whole_rows(blocks, ";")]
             assert [row for part in parts for row in rewritten_rows(part, width)] == expected
     assert n_split > N_EXAMPLES
 
@@ -196,7 +213,7 @@ def test_text_is_cut_only_between_rows(values, size):
     rows = [f"{first},{second}\n" for first, second in pairwise(values)]
     content = "".join(rows)
     blocks = [content[start : start + size] for start in range(0, len(content), size)]
-    runs = [own[: -len(PADDING)].decode() for own, _ in whole_rows(blocks, ",")]
+    runs = [chunk.decode() for chunk, _ in whole_rows(blocks, ",")]
     assert "".join(runs) == content
     assert set(accumulate(map(len, runs))) <= {0, *accumulate(map(len, rows))}
 
