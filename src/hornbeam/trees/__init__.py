@@ -1,1 +1,1 @@
-"""Growing one tree: from histograms, exactly as CART does, or on a GPU."""
+"""Grow single trees: from histograms (`histogram`), as CART does (`cart`), or on a GPU (`cuda`)."""

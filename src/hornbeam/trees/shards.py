@@ -1,9 +1,9 @@
-"""How rows are shared among threads.
+"""Divide the rows among threads.
 
-Rows come in *blocks*, and runs of blocks are dealt in turn to *shards*, one for each thread. A
-shard keeps its rows through a whole round, so they stay in one core's cache. It has several runs,
-so that sorted data still spreads evenly, and long ones, so that the processor's prefetching pays
-and seldom takes memory from under another core.
+Rows come in *blocks* of 1,024. Each thread has a *shard*, and *runs* of consecutive blocks are
+assigned to the shards in turn. A shard keeps its rows through a whole round, so they stay in one
+core's cache. It has several runs, so that sorted data is still divided evenly. The runs are long,
+so that the processor's prefetching pays and seldom loads another core's memory.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Shards(Struct):
     count: int
     n_rows: int
     n_runs: int
-    """For each shard."""
+    """The number of runs in each shard."""
     n_turns: int
     """The most blocks that a shard has."""
 
@@ -44,7 +44,7 @@ def deal(n_rows: int, count: int) -> Shards:
 
 @inline
 def block_of(shards: Shards, shard: int, turn: int) -> tuple[int, int]:
-    """The first and the stop row of one of a shard's blocks. The last ones may be empty."""
+    """The start and stop rows of a shard's block number `turn`. Its last blocks may be empty."""
     run = ((turn + 1) * shards.n_runs - 1) // shards.n_turns
     first = run * shards.n_turns // shards.n_runs
     size = (run + 1) * shards.n_turns // shards.n_runs - first

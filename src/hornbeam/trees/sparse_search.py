@@ -1,4 +1,4 @@
-"""Find ascending rows among a sparse column's, which ascend too."""
+"""Look up a sorted list of rows among the sorted rows that a sparse column stores."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _TOGETHER = 16
 
 @kernel
 def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
-    """Where ascending `values` reach `wanted`, in time logarithmic in the distance from `start`."""
+    """The first position from `start` whose value is at least `wanted`, by galloping search."""
     step = 1
     while start + step <= len(values) and values[start + step - 1] < wanted:
         start += step
@@ -26,7 +26,7 @@ def first_at_least(values: UInt32s, start: int, wanted: int) -> int:
 
 @kernel
 def _match(few: UInt32s, many: UInt32s, in_few: UInt32s, in_many: UInt32s) -> int:
-    """Write the places of the values that both have; return how many.
+    """Write the positions of the values that both have; return how many.
 
     Several binary searches take each step together, so that none waits on a branch or a load.
     """
@@ -57,13 +57,16 @@ def match_rows(
 ) -> int:
     """Write the position and the code of each row that the column stores; return how many."""
     column = codes.columns[feature]
-    stored, own = codes.sparse_rows[column.start : column.stop], codes.sparse_codes[column.start :]
+    stored, stored_codes = (
+        codes.sparse_rows[column.start : column.stop],
+        codes.sparse_codes[column.start :],
+    )
     if len(stored) < len(rows):
         count = _match(stored, rows, found, positions)
     else:
         count = _match(rows, stored, positions, found)
     for match in range(count):
-        found[match] = own[found[match]]
+        found[match] = stored_codes[found[match]]
     return count
 
 

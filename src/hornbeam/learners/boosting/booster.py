@@ -5,23 +5,20 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 from hornbeam.core import workers
 from hornbeam.core.building import with_trees
-from hornbeam.core.dataset import Bins, Codes
+from hornbeam.core.dataset import Bins
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.formats.checkpoint import Checkpoint, pack_trees, reading_records, unpack_trees
 from hornbeam.formats.validation import check_model
 from hornbeam.jit import Array
-from hornbeam.learners.boosting.rounds import Rounds
-from hornbeam.learners.boosting.vector_rounds import VectorRounds
+from hornbeam.learners.boosting.rounds import Plan, Rounds, cpu_grower
 from hornbeam.learners.objectives.objective import Objective
 from hornbeam.learners.validation.stopping import EarlyStopping
-from hornbeam.trees.histogram.layout import lay_out
-from hornbeam.trees.histogram.workspace import TreeRules
+from hornbeam.trees.grower import Grower
 
 _LOSSES = struct.Struct("<dd")
 
@@ -34,88 +31,85 @@ class Progress(NamedTuple):
     validation_loss: float | None
 
 
-@dataclass(frozen=True)
-class Plan:
-    first_round: int
-    learning_rate: float
-    searches: bool
-    """Whether leaves come from a line search."""
-    rules: TreeRules
-    seed: int
-
-
 class Booster:
-    """A fit that goes on a round at a time."""
+    """A boosting fit that advances one round at a time."""
 
-    _note: Callable[[int, bytes], None] | None = None
-    _recalled: Sequence[Progress] = ()
-    """The first rounds, if their trees came from a journal."""
+    _record: Callable[[int, bytes], None] | None = None
+    _restored: Sequence[Progress] = ()
+    """The first rounds, if their trees came from a checkpoint."""
 
     def __init__(
         self,
         plan: Plan,
         blank: Model,
         bins: Bins,
-        codes: Codes,
+        codes: Any,
         training: Objective,
-        validation: tuple[Codes, Objective] | None,
+        validation: tuple[Any, Objective] | None,
+        new_grower: Callable[[Plan, int, Bins, list[tuple[Any, Objective]]], Grower] = cpu_grower,
     ) -> None:
-        """The objectives' raw predictions must be those of the model so far."""
+        """The objectives' raw predictions must be those of `blank`, the model so far.
+
+        The codes of the training and validation rows are of the kind that `new_grower` takes.
+        """
         self.plan, self._blank, self._training = plan, blank, training
         training.rows.shape["unit_hessians"] = plan.searches
-        # Workers add up their histograms, so all must lay them out alike, whatever their threads.
-        n_shards = training.team.size if training.rows.workers.size == 1 else 1
-        layout = lay_out(training.team, codes, bins, plan.rules.signs, n_shards)
-        given = layout, training, validation, plan.rules, plan.learning_rate, plan.seed
-        self._rounds = VectorRounds(*given) if blank.width > 1 else Rounds(*given, plan.searches)
-        training.adapt()
-        self.first_train_loss = training.in_target_units(training.derive())
-        self._watched, self.validation_weight = None, 0.0
+        row_sets = [(codes, training), validation] if validation else [(codes, training)]
+        self._rounds = Rounds(new_grower(plan, blank.width, bins, row_sets), training, blank.width)
+        self.first_train_loss = training.in_target_units(self._training_loss())
+        self._validation, self.validation_weight = None, 0.0
         if validation is not None:
-            self._watched, self.validation_weight = validation[1], float(validation[1].total_weight)
-            self._watched.adopt_unit(training)
+            self._validation = validation[1]
+            self._validation.adopt_unit(training)
+            self.validation_weight = float(self._validation.total_weight)
         self.first_loss, self.chance_gain = self._validation_loss(), training.chance_gain
         self.history: list[Progress] = []
         self._trees: list[FittedTree] = []
 
-    def _validation_loss(self) -> float | None:
-        watched = self._watched
-        return None if watched is None else watched.in_target_units(watched.derive())
+    def _training_loss(self) -> float:
+        """Also updates the derivatives that the next round is grown on."""
+        self._training.adapt()
+        return self._rounds.grower.derive(0)
 
-    def follow(self, journal: Checkpoint, key: bytes, catch_up: Callable[[Model], None]) -> None:
-        """Note new rounds in the journal, and take from it those that it has.
+    def _validation_loss(self) -> float | None:
+        if self._validation is None:
+            return None
+        return self._validation.in_target_units(self._rounds.grower.derive(1))
+
+    def follow(self, checkpoint: Checkpoint, key: bytes, catch_up: Callable[[Model], None]) -> None:
+        """Restore the rounds that the checkpoint has, and record later ones in it.
 
         `catch_up` must add a model's trees to the objectives' raw predictions.
         """
-        records = journal.recall(key)
-        recalled: list[Progress] = []
+        records = checkpoint.recall(key)
+        restored: list[Progress] = []
         if workers.rank() == 0:
-            self._note = partial(journal.note, key)
-        while (number := self.plan.first_round + len(recalled)) in records:
+            self._record = partial(checkpoint.note, key)
+        while (number := self.plan.first_round + len(restored)) in records:
             with reading_records():
                 losses = _LOSSES.unpack_from(records[number])
                 self._trees += unpack_trees(records[number][_LOSSES.size :], self._blank)
-            recalled.append(Progress(number + 1, losses[0], losses[1] if self._watched else None))
-        if recalled:
-            self._recalled = recalled
+            restored.append(
+                Progress(number + 1, losses[0], losses[1] if self._validation else None)
+            )
+        if restored:
+            self._restored = restored
             with reading_records():
-                check_model(model := self.model(len(recalled)))
+                check_model(model := self.model(len(restored)))
             catch_up(model)
-            for objective, loss in zip((self._training, self._watched), losses, strict=True):
+            for objective, loss in zip((self._training, self._validation), losses, strict=True):
                 if objective is not None:
                     objective.resume_from(loss)
-            self._training.adapt()
-            self._training.derive()
+            self._training_loss()
             self._validation_loss()
 
     def add_round(self) -> Progress:
-        if len(self.history) < len(self._recalled):
-            self.history.append(self._recalled[len(self.history)])
+        if len(self.history) < len(self._restored):
+            self.history.append(self._restored[len(self.history)])
             return self.history[-1]
         training, number = self._training, self.plan.first_round + len(self.history)
         self._trees += (trees := self._rounds.boost(number))
-        training.adapt()
-        loss = training.derive()
+        loss = self._training_loss()
         workers.raise_any_failure()
         if not math.isfinite(loss):
             raise ValueError(
@@ -123,19 +117,19 @@ class Booster:
                 "l2_regularization."
             )
         step = Progress(number + 1, training.in_target_units(loss), self._validation_loss())
-        if self._note is not None:
+        if self._record is not None:
             workers.raise_any_failure()
             losses = _LOSSES.pack(step.train_loss, step.validation_loss or 0.0)
-            self._note(number, losses + pack_trees(trees))
+            self._record(number, losses + pack_trees(trees))
         self.history.append(step)
         return step
 
     def retire(self) -> None:
         """Free all that only further rounds would need."""
-        del self._rounds, self._training, self._watched
+        del self._rounds, self._training, self._validation
 
     def steps(self, n_rounds: int) -> list[Progress]:
-        """One for each round of `model`, which may start with a tree for a trend."""
+        """The progress at each round of `model`, which may start with a tree for a trend."""
         start = Progress(self.plan.first_round, self.first_train_loss, self.first_loss)
         steps = self.history[:n_rounds]
         if steps and start.validation_loss is None:
@@ -143,7 +137,7 @@ class Booster:
         return [start] * self._blank.n_trees + steps
 
     def model(self, n_rounds: int) -> Model:
-        """Of the first rounds."""
+        """The model of the first `n_rounds` rounds."""
         blank = self._blank
         return with_trees(blank, self._trees[: n_rounds * (blank.n_outputs // blank.width)])
 
@@ -152,28 +146,28 @@ def boost(
     booster: Booster,
     n_rounds: int,
     stopping: EarlyStopping | None,
-    pilot_losses: Array | None,
+    trial_losses: Array | None,
     callbacks: Sequence[Callable[[Progress], Any]],
     advance: Callable[[int], None],
 ) -> tuple[int, bool]:
     """Return how many of the rounds to keep, and whether they stopped improving.
 
-    Where no rows are watched, `pilot_losses` stand in for the validation losses.
+    Without a validation set, `trial_losses` stand in for the validation losses.
     """
     done = 0
     while done < n_rounds:
         step, done = booster.add_round(), done + 1
-        if pilot_losses is not None:
+        if trial_losses is not None:
             step = booster.history[-1] = step._replace(
-                validation_loss=float(pilot_losses[done - 1])
+                validation_loss=float(trial_losses[done - 1])
             )
         expected = n_rounds
         if stopping is not None and step.validation_loss is not None:
             stopping.add(step.validation_loss)
             expected = min(expected, stopping.horizon)
         advance(expected - done)
-        wishes = [callback(step) for callback in callbacks]
-        if any(wishes) or done == expected:
+        stop_requests = [callback(step) for callback in callbacks]
+        if any(stop_requests) or done == expected:
             break
     if stopping is None:
         return done, False

@@ -10,14 +10,14 @@ import numpy as np
 
 from hornbeam.core.model import MODEL_NODE, SAMPLE, FittedTree, ModelNodes
 from hornbeam.jit import Array, Bytes, Float64s, Int32s, Int64s, Struct, clear, copy, inline, kernel
-from hornbeam.trees.cart.builder import Cart, tidy_tree, write_leaves
-from hornbeam.trees.cart.grower import DeepGrower, grow_some, start_tree
+from hornbeam.trees.cart.builder import Cart, finalize_tree, write_leaves
+from hornbeam.trees.cart.grower import CartGrower, grow_some, start_tree
 from hornbeam.trees.cart.leaf_samples import fill_samples, plan_samples
 
 _NODES, _VALUES, _SETS, _IMPURITIES, _SAMPLES, _N_PARTS = range(6)
 
 
-class _Crate(Struct):
+class _TreeBuffer(Struct):
     """Finished trees, one after another."""
 
     nodes: ModelNodes
@@ -25,7 +25,7 @@ class _Crate(Struct):
     sets: Bytes
     impurities: Float64s
     samples: Annotated[Array, SAMPLE]
-    """Empty if none are kept. The rest is room for choosing them."""
+    """Empty if no leaf samples are kept. The arrays below are scratch buffers for choosing them."""
     leaves: Int32s
     sample_ends: Int64s
     credits: Float64s
@@ -33,12 +33,12 @@ class _Crate(Struct):
 
 
 class Batcher:
-    """Its trees are the cart's own. They are not pruned, and have the same weights and features."""
+    """Grows the trees that `cart` would, if they are unpruned and share weights and features."""
 
     def __init__(self, cart: Cart, most_trees: int) -> None:
         grower, n_rows, keeps = cart.grower, len(cart.order), cart.settings.keeps_samples
         self._cart, n_nodes = cart, len(grower.nodes)
-        self._crate = _Crate(
+        self._buffer = _TreeBuffer(
             nodes=np.empty(most_trees * n_nodes, MODEL_NODE),
             values=np.empty(most_trees * len(grower.values)),
             sets=np.empty(4 * len(grower.sets), np.uint8),
@@ -52,16 +52,16 @@ class Batcher:
 
     def grow(self, weights: Array, keys: Array, counts: Array) -> Iterator[FittedTree]:
         """`counts` is trees × rows."""
-        cart, crate = self._cart, self._crate
-        parts = crate.nodes, crate.values, crate.sets, crate.impurities, crate.samples
+        cart, buffer = self._cart, self._buffer
+        parts = buffer.nodes, buffer.values, buffer.sets, buffer.impurities, buffer.samples
         while len(keys):
             ends = np.zeros((len(keys) + 1, _N_PARTS), np.int64)
-            given = cart.grower, crate, keys, weights, counts, cart.order, ends
+            given = cart.grower, buffer, keys, weights, counts, cart.order, ends
             n_grown = cart.stoppable.run(_grow_trees, *given)
             each_part = map(_cut_up, parts, ends[: n_grown + 1].T)
             for nodes, values, sets, impurities, samples in zip(*each_part, strict=True):
                 yield FittedTree(nodes, values, sets, 0, impurities, samples)
-            if not n_grown:  # Its sets of levels need more room.
+            if not n_grown:  # Its category sets need a larger buffer.
                 yield cart.grow(weights, keys[0], counts[0])
             keys, counts = keys[n_grown or 1 :], counts[n_grown or 1 :]
 
@@ -73,46 +73,48 @@ def _cut_up(part: Array, ends: Array) -> list[bytes]:
 
 @kernel
 def _grow_trees(
-    grower: DeepGrower,
-    crate: _Crate,
+    grower: CartGrower,
+    buffer: _TreeBuffer,
     keys: Int64s,
     weights: Float64s,
     counts: Int32s,
     order: Int64s,
     ends: Int64s,
 ) -> int:
-    """Return how many there was room for. `ends` has a row of zeros, and one for each tree."""
+    """Return how many trees fitted. `ends` has a row of zeros, and one for each tree."""
     for tree in range(len(keys)):
-        before, own = ends[tree * _N_PARTS :], ends[(tree + 1) * _N_PARTS :]
+        before, after = ends[tree * _N_PARTS :], ends[(tree + 1) * _N_PARTS :]
         start_tree(grower, keys[tree], weights, counts[tree * len(order) :], order)
-        if not grow_some(grower) or before[_SETS] + grower.progress.n_set_bytes > len(crate.sets):
+        if not grow_some(grower) or before[_SETS] + grower.progress.n_set_bytes > len(buffer.sets):
             return tree
-        copy(before[:_N_PARTS], own)
-        _pack(grower, crate, keys[tree], own)
+        copy(before[:_N_PARTS], after)
+        _pack(grower, buffer, keys[tree], after)
     return len(keys)
 
 
 @inline
-def _pack(grower: DeepGrower, crate: _Crate, key: int, ends: Int64s) -> None:
-    focus, n_nodes = grower.focus, grower.progress.n_nodes
+def _pack(grower: CartGrower, buffer: _TreeBuffer, key: int, ends: Int64s) -> None:
+    context, n_nodes = grower.context, grower.progress.n_nodes
     nodes, impurities = grower.nodes[:n_nodes], grower.impurities[:n_nodes]
-    n_values = tidy_tree(focus, key, nodes, grower.values, impurities) * focus.problem.width
+    n_values = finalize_tree(context, key, nodes, grower.values, impurities) * context.problem.width
     is_impure = False
     for number in range(n_nodes):
         is_impure |= impurities[number] != 0
-    if is_impure and len(crate.samples):
-        limits, credits, places = crate.sample_ends, crate.credits, crate.places
+    if is_impure and len(buffer.samples):
+        limits, credits, places = buffer.sample_ends, buffer.credits, buffer.places
         count = plan_samples(nodes, impurities, key, limits, credits, places)
-        samples = crate.samples[ends[_SAMPLES] : ends[_SAMPLES] + count]
+        samples = buffer.samples[ends[_SAMPLES] : ends[_SAMPLES] + count]
         clear(samples)
-        write_leaves(grower, crate.leaves)
-        targets = focus.problem.targets
-        fill_samples(nodes, crate.leaves, targets, focus.weights, limits, credits, places, samples)
+        write_leaves(grower, buffer.leaves)
+        targets = context.problem.targets
+        fill_samples(
+            nodes, buffer.leaves, targets, context.weights, limits, credits, places, samples
+        )
         ends[_SAMPLES] += count
-    _append(nodes, crate.nodes, ends, _NODES)
-    _append(grower.values[:n_values], crate.values, ends, _VALUES)
-    _append(grower.sets[: grower.progress.n_set_bytes], crate.sets, ends, _SETS)
-    _append(impurities[: n_nodes * is_impure], crate.impurities, ends, _IMPURITIES)
+    _append(nodes, buffer.nodes, ends, _NODES)
+    _append(grower.values[:n_values], buffer.values, ends, _VALUES)
+    _append(grower.sets[: grower.progress.n_set_bytes], buffer.sets, ends, _SETS)
+    _append(impurities[: n_nodes * is_impure], buffer.impurities, ends, _IMPURITIES)
 
 
 @inline

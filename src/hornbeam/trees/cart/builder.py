@@ -1,4 +1,4 @@
-"""One thread's means of growing deep trees, and of turning each into a model's."""
+"""The entry point: `Cart` grows a tree, prunes it and converts it to a model's tree."""
 
 from __future__ import annotations
 
@@ -15,30 +15,30 @@ from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.core.tree import NONE
 from hornbeam.jit import Array, Float64s, Int32s, kernel, stack
 from hornbeam.jit.team import Team
-from hornbeam.trees.cart.categories import search_levels
-from hornbeam.trees.cart.describe import describe_amounts, describe_classes
-from hornbeam.trees.cart.features import FeatureSearch
+from hornbeam.trees.cart.apply_split import apply_categories, resolve_threshold
+from hornbeam.trees.cart.categories import search_categories
+from hornbeam.trees.cart.feature_search import FeatureSearch
 from hornbeam.trees.cart.grower import (
     GROWING,
     MOST_SET_BYTES,
     PROGRESS,
-    DeepGrower,
+    CartGrower,
     grow_some,
-    start_branch,
+    start_subtree,
     start_tree,
 )
 from hornbeam.trees.cart.leaf_samples import sample_leaves
 from hornbeam.trees.cart.medians import sum_deviations
+from hornbeam.trees.cart.node_statistics import describe_classes, describe_targets
 from hornbeam.trees.cart.problem import (
     CANDIDATE,
-    Focus,
+    CartRules,
+    NodeContext,
     Problem,
-    Rules,
-    new_bench,
-    new_focus,
+    new_context,
+    new_scratch,
 )
 from hornbeam.trees.cart.prune import prune
-from hornbeam.trees.cart.settle import resolve_threshold, settle_levels
 from hornbeam.trees.cart.sweep import KERNELS_OF
 from hornbeam.trees.node_queue import new_queue
 
@@ -62,18 +62,18 @@ class CartSettings:
     keeps_samples: bool
     is_bootstrapped: bool = False
     row_weight: float = 1.0
-    """That of one observation, for judging what noise could gain."""
+    """The weight of one observation, for judging what a split could gain by chance."""
 
     @property
     def wants_panel(self) -> bool:
         return (self.max_depth or 99) > 5 or self.cuts_at_random
 
 
-def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
+def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> CartRules:
     criterion, kernels = CRITERIA[settings.criterion], KERNELS_OF[settings.criterion]
     has_categories = problem.bins.features["is_category"].any()
     max_depth = min(settings.max_depth or n_rows, n_rows)
-    return Rules(
+    return CartRules(
         pure_score=criterion.pure_score,
         score_unit=criterion.unit,
         degree=criterion.degree,
@@ -90,55 +90,57 @@ def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> Rules:
         row_weight=settings.row_weight,
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
-        describe=describe_classes if len(problem.output_ends) else describe_amounts,
+        describe=describe_classes if len(problem.output_ends) else describe_targets,
         sweep=kernels.sweep,
-        search_across=kernels.search_across,
+        search_in_lanes=kernels.search_in_lanes,
         score_unsplit=kernels.score_unsplit,
         add_deviances=kernels.add_deviances,
         sum_deviations=sum_deviations if criterion.by_medians else None,
-        search_levels=search_levels if has_categories else None,
-        settle_levels=settle_levels if has_categories else None,
+        search_categories=search_categories if has_categories else None,
+        apply_categories=apply_categories if has_categories else None,
     )
 
 
-def _feature_search(team: Team, focus: Focus) -> FeatureSearch:
-    problem, features = focus.problem, focus.problem.bins.features
+def _feature_search(team: Team, context: NodeContext) -> FeatureSearch:
+    problem, features = context.problem, context.problem.bins.features
     is_plain = (features["has_missing"] == 0) & (problem.signs == 0)
-    is_plain[features["is_category"] > 0] = focus.rules.cuts_at_random
+    is_plain[features["is_category"] > 0] = context.rules.cuts_at_random
     has_panel = len(problem.panel.narrow) + len(problem.panel.wide) > 0
     return FeatureSearch(
         team=team,
-        benches=tuple(new_bench(focus) for _ in range(team.size)),
+        scratches=tuple(new_scratch(context) for _ in range(team.size)),
         n_features=np.array([len(features)]),
-        features=np.tile(np.arange(len(features)), 3 if focus.index.is_wide else 2),
+        features=np.tile(np.arange(len(features)), 3 if context.index.is_wide else 2),
         is_allowed=np.ones(len(features), np.uint8),
         swaps=np.empty(len(features), np.int64),
-        is_plain=(is_plain & has_panel & (not focus.rules.by_medians)).view(np.uint8),
+        is_plain=(is_plain & has_panel & (not context.rules.by_medians)).view(np.uint8),
         candidates=np.zeros(len(features) + 1, CANDIDATE),
         first=np.zeros(1, np.int64),
         stop=stop_flag(),
     )
 
 
-def new_grower(team: Team, focus: Focus, settings: CartSettings, max_nodes: int) -> DeepGrower:
-    return DeepGrower(
-        focus=focus,
-        search=_feature_search(team, focus),
+def new_grower(
+    team: Team, context: NodeContext, settings: CartSettings, max_nodes: int
+) -> CartGrower:
+    return CartGrower(
+        context=context,
+        search=_feature_search(team, context),
         progress=np.zeros(1, PROGRESS),
         queue=new_queue(max_nodes // 2 + 1),
         is_best_first=settings.max_leaves is not None,
-        is_constrained=bool(focus.problem.signs.any()),
+        is_constrained=bool(context.problem.signs.any()),
         growing=np.empty(max_nodes, GROWING),
-        result=np.empty(focus.problem.width + 1),
+        result=np.empty(context.problem.width + 1),
         nodes=np.empty(max_nodes, MODEL_NODE),
-        values=np.empty(max_nodes * focus.problem.width),
+        values=np.empty(max_nodes * context.problem.width),
         impurities=np.empty(max_nodes),
         sets=np.empty(8 * MOST_SET_BYTES, np.uint8),
     )
 
 
-class Grown(NamedTuple):
-    """A tree as a grower leaves it."""
+class CartTree(NamedTuple):
+    """A tree as the grower leaves it, before `finalize_tree`."""
 
     nodes: Array
     values: Array
@@ -151,52 +153,52 @@ class Grown(NamedTuple):
         return np.where(self.nodes["feature"] == LEAF, self.impurities, 0)
 
 
-def grown_by(grower: DeepGrower) -> Grown:
+def grown_by(grower: CartGrower) -> CartTree:
     """It shares the grower's memory."""
-    (n_nodes, n_set_bytes, _), width = grower.progress[0].tolist(), grower.focus.problem.width
+    (n_nodes, n_set_bytes, _), width = grower.progress[0].tolist(), grower.context.problem.width
     values = grower.values[: n_nodes * width].reshape(n_nodes, width)
     sets = grower.sets[:n_set_bytes]
-    return Grown(grower.nodes[:n_nodes], values, grower.impurities[:n_nodes], sets)
+    return CartTree(grower.nodes[:n_nodes], values, grower.impurities[:n_nodes], sets)
 
 
-def pruned(grown: Grown, alpha: float) -> tuple[Grown, Array]:
-    """Also, for each old node, the new one that holds its rows."""
+def pruned(grown: CartTree, alpha: float) -> tuple[CartTree, Array]:
+    """The pruned tree and, for each old node, the new one that holds its rows."""
     nodes, kept, owners = prune(grown.nodes, alpha)
-    return Grown(nodes, grown.values[kept], grown.impurities[kept], grown.sets), owners
+    return CartTree(nodes, grown.values[kept], grown.impurities[kept], grown.sets), owners
 
 
-def tidied(grown: Grown, focus: Focus, key: int) -> Grown:
+def finalized(grown: CartTree, context: NodeContext, key: int) -> CartTree:
     nodes, values, impurities, sets, samples = grown
-    n_kept = tidy_tree(focus, key, nodes, values, impurities)
-    return Grown(nodes, values[:n_kept], impurities, sets, samples)
+    n_kept = finalize_tree(context, key, nodes, values, impurities)
+    return CartTree(nodes, values[:n_kept], impurities, sets, samples)
 
 
-def as_fitted(tidy: Grown) -> FittedTree:
+def as_fitted(tree: CartTree) -> FittedTree:
     return FittedTree(
-        nodes=tidy.nodes.view(np.uint8).tobytes(),
-        values=tidy.values.tobytes(),
-        sets=tidy.sets.tobytes(),
-        impurities=tidy.impurities.tobytes() if tidy.impurities.any() else b"",
-        samples=tidy.samples.tobytes(),
+        nodes=tree.nodes.view(np.uint8).tobytes(),
+        values=tree.values.tobytes(),
+        sets=tree.sets.tobytes(),
+        impurities=tree.impurities.tobytes() if tree.impurities.any() else b"",
+        samples=tree.samples.tobytes(),
     )
 
 
 class Cart:
     def __init__(self, team: Team, problem: Problem, settings: CartSettings, order: Array) -> None:
         """`order` has, for each of the problem's rows, its place in the counts given to `grow`."""
-        focus = new_focus(problem, rules_of(problem, settings, problem.codes.n_rows))
-        self.grower = new_grower(team, focus, settings, 2 * focus.rules.max_leaves - 1)
+        context = new_context(problem, rules_of(problem, settings, problem.codes.n_rows))
+        self.grower = new_grower(team, context, settings, 2 * context.rules.max_leaves - 1)
         self.settings, self.order = settings, order
         self._owners: Array | None = None
         n_rows = problem.codes.n_rows
-        n_levels = min(focus.rules.max_depth, n_rows.bit_length())
+        n_levels = min(context.rules.max_depth, n_rows.bit_length())
         self.stoppable = Stoppable(n_rows * n_levels * settings.n_drawn * problem.width)
 
     def grow(
         self, weights: Array, key: int, counts: Array = NO_COUNTS, features: Array | None = None
     ) -> FittedTree:
         """Grow on the rows whose weight, times their count, is above 0."""
-        search, focus = self.grower.search, self.grower.focus
+        search, context = self.grower.search, self.grower.context
         if features is not None:
             search.n_features[0] = len(features)
             search.features[: 2 * len(features)] = np.tile(features, 2)
@@ -205,29 +207,29 @@ class Cart:
         grown = self.stoppable.run(self._grow, start_tree, key, weights, counts, self.order)
         if self.settings.ccp_alpha:
             grown, self._owners = pruned(grown, self.settings.ccp_alpha)
-        grown = tidied(grown, focus, key)
+        grown = finalized(grown, context, key)
         return as_fitted(self._with_samples(grown, grown.impurities, key))
 
-    def grow_branch(
+    def grow_subtree(
         self, weights: Array, key: int, tree_key: int, tree_weight: float, is_fractional: bool
-    ) -> Grown:
-        """Grow part of a tree, which has yet to be bounded, pruned and tidied as a whole."""
+    ) -> CartTree:
+        """Grow a subtree. The caller bounds, prunes and finalizes the whole tree."""
         self.grower = replace(self.grower, is_constrained=False)
         grown = self.stoppable.run(
-            self._grow, start_branch, key, weights, tree_weight, is_fractional
+            self._grow, start_subtree, key, weights, tree_weight, is_fractional
         )
         return self._with_samples(grown, grown.leaf_impurities(), tree_key)
 
-    def _grow(self, start: Callable[..., None], *args: Any) -> Grown:
+    def _grow(self, start: Callable[..., None], *args: Any) -> CartTree:
         start(grower := self.grower, *args)
         while not grow_some(grower):
             self.grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
         return grown_by(grower)
 
-    def _with_samples(self, grown: Grown, impurities: Array, key: int) -> Grown:
+    def _with_samples(self, grown: CartTree, impurities: Array, key: int) -> CartTree:
         if not (self.settings.keeps_samples and impurities.any()):
             return grown
-        targets, weights = self.grower.focus.problem.targets, self.grower.focus.weights
+        targets, weights = self.grower.context.problem.targets, self.grower.context.weights
         return grown._replace(
             samples=sample_leaves(grown.nodes, impurities, self.leaves(), targets, weights, key)
         )
@@ -240,30 +242,30 @@ class Cart:
 
 
 @kernel
-def write_leaves(grower: DeepGrower, leaves: Int32s) -> None:
+def write_leaves(grower: CartGrower, leaves: Int32s) -> None:
     for number in range(grower.progress.n_nodes):
         if grower.nodes[number].feature == LEAF:
-            rows = grower.focus.rows[grower.growing[number].start :]
+            rows = grower.context.rows[grower.growing[number].start :]
             for position in range(grower.nodes[number].n_rows):
                 leaves[rows[position]] = number
 
 
 @kernel
-def tidy_tree(
-    focus: Focus, key: int, nodes: ModelNodes, values: Float64s, impurities: Float64s
+def finalize_tree(
+    context: NodeContext, key: int, nodes: ModelNodes, values: Float64s, impurities: Float64s
 ) -> int:
     """Finish the nodes, and move the rows of values that leaves need to the front; count those.
 
     Leaves of one class share a row. Inner nodes keep theirs only if they are medians, which do not
     follow from the leaves.
     """
-    problem, width, n_kept = focus.problem, focus.problem.width, 0
-    keeps_all, has_classes = focus.rules.by_medians, len(problem.output_ends) > 0
+    problem, width, n_kept = context.problem, context.problem.width, 0
+    keeps_all, has_classes = context.rules.by_medians, len(problem.output_ends) > 0
     class_rows = stack(np.int32, _SHARED_CLASSES)
     for label in range(min(width, _SHARED_CLASSES)):
         class_rows[label] = NONE
     for number in range(len(nodes)):
-        node, own = nodes[number], values[number * width : (number + 1) * width]
+        node, node_values = nodes[number], values[number * width : (number + 1) * width]
         if node.feature != LEAF:
             impurities[number] = 0.0
             resolve_threshold(problem, node, draw(key, -1 - number) / RESOLUTION)
@@ -274,13 +276,13 @@ def tidy_tree(
         if has_classes and problem.n_outputs == 1 and impurities[number] == 0:
             label = 0
             for other in range(width):
-                label += other * (own[other] == 1)
-            if label < _SHARED_CLASSES and own[label] == 1:
+                label += other * (node_values[other] == 1)
+            if label < _SHARED_CLASSES and node_values[label] == 1:
                 if class_rows[label] != NONE:
                     node.left = class_rows[label]
                     continue
                 class_rows[label] = n_kept
         for output in range(width):
-            values[n_kept * width + output] = own[output]
+            values[n_kept * width + output] = node_values[output]
         n_kept += 1
     return n_kept

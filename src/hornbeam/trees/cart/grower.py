@@ -23,20 +23,20 @@ from hornbeam.jit import (
     stack,
 )
 from hornbeam.jit.simd import bit_length, nearest_whole
-from hornbeam.trees.cart.entries import other_half
-from hornbeam.trees.cart.features import FeatureSearch, search_features
-from hornbeam.trees.cart.pairs import pair_planes
-from hornbeam.trees.cart.pooling import pooled
+from hornbeam.trees.cart.apply_split import apply_cut
+from hornbeam.trees.cart.channel_pairs import pair_channels
+from hornbeam.trees.cart.feature_search import FeatureSearch, search_features
 from hornbeam.trees.cart.problem import (
     FRACTIONAL,
     MOST_BUCKETS,
     SMALL,
     TIE,
     WHOLE,
-    Bench,
-    Focus,
+    NodeContext,
+    SearchScratch,
 )
-from hornbeam.trees.cart.settle import settle_cut
+from hornbeam.trees.cart.read_codes import other_half
+from hornbeam.trees.cart.reductions import total_across
 from hornbeam.trees.node_queue import Queue, pop, pop_last, push, push_last
 
 GROWING = record(
@@ -56,15 +56,15 @@ PROGRESS = record(
 MOST_SET_BYTES = 2**13
 _MOST_REPEATS = 2**28
 _EXACT_UP_TO, _FINER_FROM = 32, 256
-"""Rows. A larger node of a forest tries about as many cuts as it has rows, up to a limit.
+"""A forest's larger nodes try about as many cuts as they have rows, up to a limit.
 
-In noise the best cut mostly parts off a few rows, leaving the rest whole for later draws. Fewer
+In noise the best cut mostly splits off a few rows, leaving the rest whole for later draws. Fewer
 buckets miss such cuts: with 256, forests on wide, noisy tables lose most of a point of accuracy.
 """
 
 
-class DeepGrower(Struct):
-    focus: Focus
+class CartGrower(Struct):
+    context: NodeContext
     search: FeatureSearch
     progress: Annotated[Any, PROGRESS]
     queue: Queue
@@ -79,13 +79,13 @@ class DeepGrower(Struct):
 
 
 @inline
-def describe_node(grower: DeepGrower, number: int, n_rows: int, n_own: int) -> bool:
-    """Of its rows, `n_own` are this worker's. Return whether to search it."""
-    focus, progress, bench = grower.focus, grower.progress, grower.search.benches[0]
-    rules, current, width = focus.rules, focus.node, focus.problem.width
+def describe_node(grower: CartGrower, number: int, n_rows: int, n_local: int) -> bool:
+    """Fill in a node, and return whether to search it. This worker has `n_local` of its rows."""
+    context, progress, scratch = grower.context, grower.progress, grower.search.scratches[0]
+    rules, current, width = context.rules, context.node, context.problem.width
     growing, node = grower.growing[number], grower.nodes[number]
-    current.start, current.n_rows, current.key = growing.start, n_own, growing.key
-    call(rules.describe, (bench, grower.result))
+    current.start, current.n_rows, current.key = growing.start, n_local, growing.key
+    call(rules.describe, (scratch, grower.result))
     for output in range(width):
         grower.values[number * width + output] = grower.result[output]
     clear(grower.nodes[number : number + 1])
@@ -110,18 +110,18 @@ def describe_node(grower: DeepGrower, number: int, n_rows: int, n_own: int) -> b
 
 
 @inline
-def take_best_split(grower: DeepGrower, bench: Bench, number: int) -> bool:
-    """If it gains enough, move the bench's rows and queue the node."""
-    focus, progress, rules, current = (
-        bench.focus,
+def take_best_split(grower: CartGrower, scratch: SearchScratch, number: int) -> bool:
+    """If the best split gains enough, move the rows to the children and queue the node."""
+    context, progress, rules, current = (
+        scratch.context,
         grower.progress,
-        bench.focus.rules,
-        bench.focus.node,
+        scratch.context.rules,
+        scratch.context.node,
     )
     growing, node = grower.growing[number], grower.nodes[number]
     best = grower.search.candidates[len(grower.search.candidates) - 1]
-    is_category = best.score > -np.inf and focus.problem.bins.features[best.feature].is_category
-    rise = best.score + (best.handicap if is_category else 0.0) - current.unsplit_score
+    is_category = best.score > -np.inf and context.problem.bins.features[best.feature].is_category
+    rise = best.score + (best.penalty if is_category else 0.0) - current.unsplit_score
     gain = rise * current.per_score if rise > 20 * TIE * (abs(best.score) + current.weight) else 0.0
     if best.score == -np.inf or gain < rules.min_gain_fraction * progress.total_weight * (
         1 - 1e-12
@@ -132,11 +132,14 @@ def take_best_split(grower: DeepGrower, bench: Bench, number: int) -> bool:
     node.left = best.feature
     if is_category:
         counts = stack(np.uint32, 2)
-        call(rules.settle_levels, (bench, best, node, grower.sets[progress.n_set_bytes :], counts))
+        call(
+            rules.apply_categories,
+            (scratch, best, node, grower.sets[progress.n_set_bytes :], counts),
+        )
         growing.n_left, node.threshold = counts[0], progress.n_set_bytes
         progress.n_set_bytes += counts[1]
     else:
-        growing.n_left = settle_cut(bench, best, node)
+        growing.n_left = apply_cut(scratch, best, node)
     growing.left_weight = current.left_weight
     if grower.is_best_first:
         push(grower.queue, number, gain)
@@ -146,18 +149,18 @@ def take_best_split(grower: DeepGrower, bench: Bench, number: int) -> bool:
 
 
 @kernel
-def _open_node(grower: DeepGrower, number: int, n_rows: int) -> None:
+def _open_node(grower: CartGrower, number: int, n_rows: int) -> None:
     if describe_node(grower, number, n_rows, n_rows):
-        pair_planes(grower.focus)
+        pair_channels(grower.context)
         search_features(grower.search)
-        take_best_split(grower, grower.search.benches[0], number)
+        take_best_split(grower, grower.search.scratches[0], number)
 
 
 @inline
-def _close_if_pure(grower: DeepGrower, number: int, n_rows: int, weight: float) -> bool:
+def _close_if_pure(grower: CartGrower, number: int, n_rows: int, weight: float) -> bool:
     """Half of all nodes are pure leaves. As rows are sorted by target, their ends show it."""
-    focus, start = grower.focus, grower.growing[number].start
-    problem, first, last = focus.problem, focus.rows[start], focus.rows[start + n_rows - 1]
+    context, start = grower.context, grower.growing[number].start
+    problem, first, last = context.problem, context.rows[start], context.rows[start + n_rows - 1]
     values = grower.values[number * problem.width : (number + 1) * problem.width]
     if len(problem.labels):
         if problem.labels[first] != problem.labels[last]:
@@ -175,10 +178,13 @@ def _close_if_pure(grower: DeepGrower, number: int, n_rows: int, weight: float) 
 
 
 @inline
-def _bound_values(grower: DeepGrower, number: int) -> None:
-    """Keep the children's last values on their own sides of a constrained split."""
-    width, left = grower.focus.problem.width, grower.nodes[number].left
-    parent, sign = grower.growing[number], grower.focus.problem.signs[grower.nodes[number].feature]
+def _bound_values(grower: CartGrower, number: int) -> None:
+    """Keep the children's last values on the correct sides of a constrained split."""
+    width, left = grower.context.problem.width, grower.nodes[number].left
+    parent, sign = (
+        grower.growing[number],
+        grower.context.problem.signs[grower.nodes[number].feature],
+    )
     middle = (grower.values[(left + 1) * width - 1] + grower.values[(left + 2) * width - 1]) / 2
     middle = min(max(middle, parent.low), parent.high)
     for side in range(2):
@@ -192,8 +198,8 @@ def _bound_values(grower: DeepGrower, number: int) -> None:
 
 
 @kernel
-def bound_tree(grower: DeepGrower) -> None:
-    """For a tree that was grown without bounds. They change its values, but never its splits."""
+def bound_tree(grower: CartGrower) -> None:
+    """Apply monotone bounds to a tree grown without them. They change values, but never splits."""
     grower.growing[0].low, grower.growing[0].high = -np.inf, np.inf
     for number in range(len(grower.nodes)):
         if grower.nodes[number].feature != LEAF:
@@ -201,24 +207,26 @@ def bound_tree(grower: DeepGrower) -> None:
 
 
 @kernel
-def weigh_rows(focus: Focus, weights: Float64s, counts: Int32s, order: Int64s) -> int:
+def weigh_rows(context: NodeContext, weights: Float64s, counts: Int32s, order: Int64s) -> int:
     """A row weighs `weights[row]`, times `counts[order[row]]` if given. Count those above 0."""
     n_rows, total, heaviest, are_whole = 0, 0.0, 0.0, True
     for row in range(len(weights)):
-        focus.weights[row] = weight = weights[row] * (counts[order[row]] if len(counts) else 1)
-        focus.rows[n_rows], focus.small_weights[row] = row, int(min(weight, 255.0))
+        context.weights[row] = weight = weights[row] * (counts[order[row]] if len(counts) else 1)
+        context.rows[n_rows], context.small_weights[row] = row, int(min(weight, 255.0))
         n_rows += weight > 0
         total, heaviest = total + weight, max(heaviest, weight)
         are_whole &= weight == nearest_whole(weight)
     n_repeats = int(total) if are_whole and total <= _MOST_REPEATS else _MOST_REPEATS + 1
-    are_repeats = pooled(focus.pool, focus.pool.is_shared, n_repeats) <= _MOST_REPEATS
-    focus.node.weights_are = (SMALL if heaviest < 256 else WHOLE) if are_repeats else FRACTIONAL
+    are_repeats = (
+        total_across(context.reducer, context.reducer.is_shared, n_repeats) <= _MOST_REPEATS
+    )
+    context.node.weights_are = (SMALL if heaviest < 256 else WHOLE) if are_repeats else FRACTIONAL
     return n_rows
 
 
 @inline
-def place_root(grower: DeepGrower, key: int, total_weight: float) -> None:
-    """`total_weight` is that of the tree which this one is a branch of, or else 0."""
+def place_root(grower: CartGrower, key: int, total_weight: float) -> None:
+    """`total_weight` is that of the tree which this one is a subtree of, or else 0."""
     progress, root = grower.progress, grower.growing[0]
     progress.total_weight = total_weight
     progress.n_nodes, progress.n_set_bytes, grower.queue.size[0] = 1, 0, 0
@@ -227,48 +235,48 @@ def place_root(grower: DeepGrower, key: int, total_weight: float) -> None:
 
 @kernel
 def start_tree(
-    grower: DeepGrower, key: int, weights: Float64s, counts: Int32s, order: Int64s
+    grower: CartGrower, key: int, weights: Float64s, counts: Int32s, order: Int64s
 ) -> None:
     place_root(grower, key, 0.0)
-    _open_node(grower, 0, weigh_rows(grower.focus, weights, counts, order))
+    _open_node(grower, 0, weigh_rows(grower.context, weights, counts, order))
 
 
 @kernel
-def start_branch(
-    grower: DeepGrower, key: int, weights: Float64s, tree_weight: float, is_fractional: bool
+def start_subtree(
+    grower: CartGrower, key: int, weights: Float64s, tree_weight: float, is_fractional: bool
 ) -> None:
-    """Its own weights may all be whole, though the tree's are not."""
+    """Start a subtree. Its weights may all be integers although the whole tree's are not."""
     place_root(grower, key, tree_weight)
-    n_rows = weigh_rows(grower.focus, weights, stack(np.int32, 1)[:0], stack(np.int64, 1)[:0])
+    n_rows = weigh_rows(grower.context, weights, stack(np.int32, 1)[:0], stack(np.int64, 1)[:0])
     if is_fractional:
-        grower.focus.node.weights_are = FRACTIONAL
+        grower.context.node.weights_are = FRACTIONAL
     _open_node(grower, 0, n_rows)
 
 
 @inline
-def is_complete(grower: DeepGrower) -> bool:
-    most_nodes = 2 * grower.focus.rules.max_leaves - 1
+def is_complete(grower: CartGrower) -> bool:
+    most_nodes = 2 * grower.context.rules.max_leaves - 1
     return bool(grower.queue.size[0] == 0 or grower.progress.n_nodes >= most_nodes)
 
 
 @inline
-def split_next(grower: DeepGrower) -> int:
+def split_next(grower: CartGrower) -> int:
     """Take a node from the queue and place its children, unopened. Return its number."""
     number = pop(grower.queue) if grower.is_best_first else pop_last(grower.queue)
     node, parent, first = grower.nodes[number], grower.growing[number], grower.progress.n_nodes
     node.feature, node.left, grower.progress.n_nodes = node.left, first, first + 2
     for side in range(2):
         child = grower.growing[first + side]
-        child.start = other_half(grower.focus, parent.start) + side * parent.n_left
+        child.start = other_half(grower.context, parent.start) + side * parent.n_left
         child.key, child.depth = derive(parent.key, side), parent.depth + 1
     return number
 
 
 @kernel
-def grow_some(grower: DeepGrower) -> int:
+def grow_some(grower: CartGrower) -> int:
     """Split nodes until `sets` is nearly full, and return whether the tree is complete."""
-    progress, focus = grower.progress, grower.focus
-    knows_weights = focus.node.weights_are != FRACTIONAL and focus.problem.n_outputs == 1
+    progress, context = grower.progress, grower.context
+    knows_weights = context.node.weights_are != FRACTIONAL and context.problem.n_outputs == 1
     while not is_complete(grower):
         if progress.n_set_bytes + 2 * MOST_SET_BYTES > len(grower.sets):
             return False

@@ -26,8 +26,8 @@ def sample_leaves(
     """Set each node's `n_samples`, and return the samples. `targets` must ascend.
 
     A leaf of equal targets needs none. A large leaf keeps evenly spaced quantiles, starting at a
-    point that the tree's `key` decides, so that trees fill one another's gaps. For rows that lie on
-    several workers, `run` is `in_turn`.
+    point that the tree's `key` decides, so that different trees keep different quantiles. For rows
+    that lie on several workers, `run` is `in_turn`.
     """
     ends, places = np.empty((2, len(nodes)), np.int64)
     credits = np.empty(len(nodes))
@@ -50,7 +50,7 @@ def plan_samples(
     credits: Float64s,
     places: Int64s,
 ) -> int:
-    """Return how many there will be."""
+    """Set each node's `n_samples`, and return their total."""
     count = 0
     for number in range(len(nodes)):
         node, places[number] = nodes[number], count

@@ -1,4 +1,4 @@
-"""The absolute error, which has no sums that add up across rows.
+"""Score cuts by the absolute error, which cannot be found from sums over rows.
 
 Rows enter a Fenwick tree over the ranks of their targets, from one end of the buckets and then from
 the other. After each bucket, one descent finds the median and the sums below it.
@@ -10,29 +10,35 @@ import numpy as np
 
 from hornbeam.jit import Float64s, Int64s, UInt32s, clear, inline, kernel
 from hornbeam.jit.simd import bit_length
-from hornbeam.trees.cart.problem import COUNTS, LANES, Bench
+from hornbeam.trees.cart.problem import COUNTS, LANES, SearchScratch
 
 
 @inline
-def _deviation(sums: Int64s, levels: Float64s, weight: int, total: int) -> float:
+def _deviation(sums: Int64s, scaled_targets: Float64s, weight: int, total: int) -> float:
     """The weighted distance of the rows in the tree from their median."""
     rank = weight_below = total_below = 0
-    for bit in range(bit_length(len(levels)) - 1, -1, -1):
+    for bit in range(bit_length(len(scaled_targets)) - 1, -1, -1):
         above = rank + (1 << bit)
-        if above <= len(levels) and 2 * (weight_below + sums[2 * above]) < weight:
+        if above <= len(scaled_targets) and 2 * (weight_below + sums[2 * above]) < weight:
             rank = above
             weight_below += sums[2 * above]
             total_below += sums[2 * above + 1]
     return (
-        total - 2 * total_below - levels[min(rank, len(levels) - 1)] * (weight - 2 * weight_below)
+        total
+        - 2 * total_below
+        - scaled_targets[min(rank, len(scaled_targets) - 1)] * (weight - 2 * weight_below)
     )
 
 
 @kernel
-def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
+def sum_deviations(scratch: SearchScratch, codes: UInt32s, n_buckets: int) -> None:
     """Write, negated, the error on each side of each bucket's cut: the mean over outputs."""
-    focus, n_rows, n_outputs = bench.focus, bench.focus.node.n_rows, bench.focus.problem.n_outputs
-    order, ends = bench.words[:n_rows], bench.left[: n_buckets + 1]
+    context, n_rows, n_outputs = (
+        scratch.context,
+        scratch.context.node.n_rows,
+        scratch.context.problem.n_outputs,
+    )
+    order, ends = scratch.words[:n_rows], scratch.left[: n_buckets + 1]
     clear(ends)
     for position in range(n_rows):
         ends[codes[position] + 1] += 1
@@ -41,15 +47,18 @@ def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
     for position in range(n_rows):
         order[ends[codes[position]]] = position
         ends[codes[position]] += 1
-    clear(bench.folded_left[: n_buckets + LANES])
-    clear(bench.folded_right[: n_buckets + LANES])
-    planes = focus.planes[np.int64(focus.planes[0].role == COUNTS) :]
-    weights, sums = focus.values[planes[0].first_value :], bench.tree_of_sums[: 2 * n_rows + 2]
+    clear(scratch.folded_left[: n_buckets + LANES])
+    clear(scratch.folded_right[: n_buckets + LANES])
+    channels = context.channels[np.int64(context.channels[0].role == COUNTS) :]
+    weights, sums = (
+        context.values[channels[0].first_value :],
+        scratch.tree_of_sums[: 2 * n_rows + 2],
+    )
     for turn in range(2 * n_outputs):
         output, backward = turn >> 1, turn & 1
-        values = focus.values[planes[output + 1].first_value :]
-        ranks = focus.ranks[output * n_rows :]
-        levels = focus.levels[output * n_rows : (output + 1) * n_rows]
+        values = context.values[channels[output + 1].first_value :]
+        ranks = context.ranks[output * n_rows :]
+        scaled_targets = context.scaled_targets[output * n_rows : (output + 1) * n_rows]
         weight = 0
         total = 0
         error = 0.0
@@ -57,7 +66,7 @@ def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
         for step in range(n_buckets):
             bucket = n_buckets - 1 - step if backward else step
             if backward:
-                bench.folded_right[bucket] -= error
+                scratch.folded_right[bucket] -= error
             start = ends[bucket - 1] if bucket else 0
             for place in range(start, ends[bucket]):
                 position = order[place]
@@ -69,6 +78,6 @@ def sum_deviations(bench: Bench, codes: UInt32s, n_buckets: int) -> None:
                     sums[2 * rank + 1] += values[position]
                     rank += rank & -rank
             if start < ends[bucket]:
-                error = _deviation(sums, levels, weight, total) / n_outputs
+                error = _deviation(sums, scaled_targets, weight, total) / n_outputs
             if not backward:
-                bench.folded_left[bucket] -= error
+                scratch.folded_left[bucket] -= error

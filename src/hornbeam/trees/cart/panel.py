@@ -22,17 +22,18 @@ from hornbeam.jit import (
 )
 from hornbeam.jit.simd import bit_length
 from hornbeam.jit.team import Team
-from hornbeam.trees.cart.stored import NO_ROWS, ByRow, by_row
+from hornbeam.trees.cart.sparse_index import NO_ROWS, ByRow, by_row
 from hornbeam.trees.shards import BLOCK, block_count
 
 _LARGEST = 1e300
 
 
 class Panel(Struct):
-    """Rows × features, in one of two widths, or in neither.
+    """Codes as rows × features, of 16 or 32 bits. Both arrays may be empty.
 
-    A *stretched* code has its value's place between the feature's extremes above its own bits. A
-    cut drawn evenly between two of them is then even in the values, with nothing to look up.
+    A *stretched* code has the plain code in its low bits, and above them the position of its value
+    between the feature's extremes. A cut drawn uniformly between two such codes is then uniform in
+    the values, with nothing to look up.
     """
 
     narrow: UInt16s
@@ -42,7 +43,7 @@ class Panel(Struct):
     by_row: ByRow
 
 
-class _Copy(Struct):
+class _PanelCopy(Struct):
     codes: Codes
     bins: Bins
     panel: Panel
@@ -69,7 +70,9 @@ def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: 
         by_row(codes) if is_deep and SPARSE in stores else NO_ROWS,
     )
     n_blocks = block_count(codes.n_rows) if size else 0
-    run_in_stretches(team, _copy_block, _Copy(codes, bins, panel), n_blocks, BLOCK * len(stores))
+    run_in_stretches(
+        team, _copy_block, _PanelCopy(codes, bins, panel), n_blocks, BLOCK * len(stores)
+    )
     return panel
 
 
@@ -94,8 +97,10 @@ def _stretch(bins: Bins, holds_floats: Bytes, stretched: UInt32s) -> None:
                     else float((key >> 1) - (origin >> 1))
                 )
                 if turn:
-                    share = (min(max(value, low), high) - low) / (high - low) if low < high else 0.0
-                    place = int(share * ((1 << (31 - bits)) - 1))
+                    fraction = (
+                        (min(max(value, low), high) - low) / (high - low) if low < high else 0.0
+                    )
+                    place = int(fraction * ((1 << (31 - bits)) - 1))
                     stretched[binning.first_edge + code - 1] = place << bits | code
                 elif abs(value) < _LARGEST:
                     low, high = min(low, value), max(high, value)
@@ -110,24 +115,24 @@ def stretch_codes(panel: Panel, bins: Bins, feature: int, codes: UInt32s) -> Non
 
 
 @kernel
-def _copy_block(job: _Copy, block: int, member: int) -> None:
+def _copy_block(job: _PanelCopy, block: int, thread: int) -> None:
     codes, panel, n_features = job.codes, job.panel, len(job.codes.columns)
     start = block * BLOCK
-    own = stack(np.uint32, BLOCK)[: min(BLOCK, codes.n_rows - start)]
+    block_codes = stack(np.uint32, BLOCK)[: min(BLOCK, codes.n_rows - start)]
     for feature in range(n_features):
         store, first = codes.columns[feature].store, codes.columns[feature].start + start
-        for row in range(len(own)):
+        for row in range(len(block_codes)):
             at = first + row
-            own[row] = (
+            block_codes[row] = (
                 codes.bytes[at]
                 if store == BYTES
                 else codes.words[at]
                 if store == WORDS
                 else codes.quads[at]
             )
-        stretch_codes(panel, job.bins, feature, own)
-        for row in range(len(own)):
+        stretch_codes(panel, job.bins, feature, block_codes)
+        for row in range(len(block_codes)):
             if len(panel.wide):
-                panel.wide[(start + row) * n_features + feature] = own[row]
+                panel.wide[(start + row) * n_features + feature] = block_codes[row]
             else:
-                panel.narrow[(start + row) * n_features + feature] = own[row]
+                panel.narrow[(start + row) * n_features + feature] = block_codes[row]

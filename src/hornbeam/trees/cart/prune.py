@@ -40,7 +40,7 @@ def prune(nodes: Array, alpha: float) -> tuple[Array, Array, Array]:
     _weigh_subtrees(nodes, alpha * nodes["cover"][0], gains, n_splits)
     _find_owners(nodes, n_splits, owners)
     is_kept = owners == np.arange(len(nodes))
-    # As bytes, or NumPy may fill the gaps between fields with stale memory.
+    # As bytes, or NumPy may fill the padding between fields with stale memory.
     pruned = nodes.view(f"V{nodes.itemsize}")[is_kept].view(nodes.dtype)
     renumbered = np.cumsum(is_kept) - 1
     is_split = n_splits[is_kept] > 0

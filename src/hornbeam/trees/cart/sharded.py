@@ -15,11 +15,11 @@ from hornbeam.data.encoding import each_column
 from hornbeam.data.shuffling import codes_of
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
-from hornbeam.trees.cart.builder import Cart, CartSettings, Grown, as_fitted, pruned, tidied
-from hornbeam.trees.cart.grafting import graft
+from hornbeam.trees.cart.builder import Cart, CartSettings, CartTree, as_fitted, finalized, pruned
 from hornbeam.trees.cart.grower import GROWING, bound_tree
 from hornbeam.trees.cart.problem import FRACTIONAL, Problem, with_rows
-from hornbeam.trees.cart.shared_top import Bud, Budding, Trunk
+from hornbeam.trees.cart.shared_top import GrownTop, SharedTop, SubtreeTask
+from hornbeam.trees.cart.subtrees import join_subtrees
 
 
 class Order(NamedTuple):
@@ -28,13 +28,13 @@ class Order(NamedTuple):
     member: int
     key: int
     weights: Array
-    """Of the shard's rows."""
+    """The weights of this worker's rows."""
 
 
-class _Job(NamedTuple):
+class _SubtreeJob(NamedTuple):
     member: int
-    tree: Budding
-    bud: Bud
+    tree: GrownTop
+    task: SubtreeTask
 
 
 class ShardedGrower:
@@ -43,77 +43,88 @@ class ShardedGrower:
     ) -> None:
         """Each thread is sent about `subtree_rows` rows at a time. All workers give the same."""
         self._shard, self._y, self._settings, self._subtree_rows = shard, y, settings, subtree_rows
-        self._trunk, self._n_threads = Trunk(team, shard, settings), team.size
+        self._top, self._n_threads = SharedTop(team, shard, settings), team.size
         self._threads, self._columns = np.array(workers.gather(team.size)), each_column(shard.codes)
 
     def grow(self, orders: Iterable[Order]) -> Iterator[tuple[int, FittedTree]]:
         """Each member and its tree, on only one of the workers."""
-        trees: dict[int, Budding] = {}
+        trees: dict[int, GrownTop] = {}
         n_rows, enough = 0, self._subtree_rows * self._threads.sum()
         for member, key, weights in orders:
-            trees[member] = tree = self._trunk.grow(weights, key, self._subtree_rows)
-            # Small bags wait for one another, so that every thread has one.
-            n_rows += sum(bud.n_rows for bud in tree.buds)
-            if n_rows >= enough or not tree.buds:
+            trees[member] = tree = self._top.grow(weights, key, self._subtree_rows)
+            # Small trees wait for one another, so that every thread has one.
+            n_rows += sum(task.n_rows for task in tree.tasks)
+            if n_rows >= enough or not tree.tasks:
                 yield from self._finish(trees)
                 trees, n_rows = {}, 0
         yield from self._finish(trees)
 
-    def _finish(self, trees: dict[int, Budding]) -> Iterator[tuple[int, FittedTree]]:
-        jobs = [_Job(member, tree, bud) for member, tree in trees.items() for bud in tree.buds]
-        branches: dict[int, dict[int, Grown]] = {member: {} for member in trees}
-        for wave in self._waves(jobs):
-            received = workers.exchange([[self._rows_of(job.bud) for job in own] for own in wave])
-            own = list(zip(wave[workers.rank()], zip(*received, strict=True), strict=True))
-            results = map_in_threads(lambda pair: self._branch(*pair), own, self._n_threads)
-            parcels: list[list[tuple[int, int, Grown]]] = [[] for _ in wave]
-            for job, branch in zip(wave[workers.rank()], results, strict=True):
-                parcels[job.member % len(wave)].append((job.member, job.bud.number, branch))
-            del received, own, results
-            for parcel in workers.exchange(parcels):
-                for member, number, branch in parcel:
-                    branches[member][number] = branch
+    def _finish(self, trees: dict[int, GrownTop]) -> Iterator[tuple[int, FittedTree]]:
+        jobs = [
+            _SubtreeJob(member, tree, task) for member, tree in trees.items() for task in tree.tasks
+        ]
+        subtrees: dict[int, dict[int, CartTree]] = {member: {} for member in trees}
+        for batch in self._batches(jobs):
+            received = workers.exchange(
+                [[self._rows_of(job.task) for job in assigned] for assigned in batch]
+            )
+            assigned = list(zip(batch[workers.rank()], zip(*received, strict=True), strict=True))
+            results = map_in_threads(
+                lambda pair: self._grow_subtree(*pair), assigned, self._n_threads
+            )
+            messages: list[list[tuple[int, int, CartTree]]] = [[] for _ in batch]
+            for job, subtree in zip(batch[workers.rank()], results, strict=True):
+                messages[job.member % len(batch)].append((job.member, job.task.number, subtree))
+            del received, assigned, results
+            for message in workers.exchange(messages):
+                for member, number, subtree in message:
+                    subtrees[member][number] = subtree
         for member, tree in trees.items():
             if member % workers.size() == workers.rank():
-                yield member, self._fitted(graft(tree.grown, branches.pop(member)), tree.key)
+                yield (
+                    member,
+                    self._fitted(join_subtrees(tree.grown, subtrees.pop(member)), tree.key),
+                )
 
-    def _waves(self, jobs: list[_Job]) -> Iterator[list[list[_Job]]]:
-        """For each worker, the jobs that it has room for at once."""
-        waiting = sorted(jobs, key=lambda job: job.bud.n_rows)
+    def _batches(self, jobs: list[_SubtreeJob]) -> Iterator[list[list[_SubtreeJob]]]:
+        """For each worker, the jobs that fit in its memory at once."""
+        waiting = sorted(jobs, key=lambda job: job.task.n_rows)
         while waiting:
-            wave: list[list[_Job]] = [[] for _ in self._threads]
-            loads = np.zeros(len(wave), np.int64)
+            batch: list[list[_SubtreeJob]] = [[] for _ in self._threads]
+            loads = np.zeros(len(batch), np.int64)
             while waiting:
-                rank, n_rows = np.argmin(loads / self._threads), waiting[-1].bud.n_rows
+                rank, n_rows = np.argmin(loads / self._threads), waiting[-1].task.n_rows
                 if loads[rank] + n_rows > 2 * self._subtree_rows * self._threads[rank]:
                     break
-                wave[rank].append(waiting.pop())
+                batch[rank].append(waiting.pop())
                 loads[rank] += n_rows
-            yield wave
+            yield batch
 
-    def _rows_of(self, bud: Bud) -> tuple[Array, Array, Array]:
-        rows = bud.rows.astype(np.intp)
+    def _rows_of(self, task: SubtreeTask) -> tuple[Array, Array, Array]:
+        rows = task.rows.astype(np.intp)
         codes = np.stack([column.take(rows) for column in self._columns])
-        return codes, self._y.take(rows, 1), bud.weights
+        return codes, self._y.take(rows, 1), task.weights
 
-    def _branch(self, job: _Job, parts: tuple[tuple[Array, Array, Array], ...]) -> Grown:
-        _, tree, bud = job
-        columns, y, weights = (np.concatenate(own, -1) for own in zip(*parts, strict=True))
-        codes, settings = codes_of(self._shard.bins, bud.n_rows, columns), self._settings
+    def _grow_subtree(
+        self, job: _SubtreeJob, parts: tuple[tuple[Array, Array, Array], ...]
+    ) -> CartTree:
+        _, tree, task = job
+        columns, y, weights = (np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True))
+        codes, settings = codes_of(self._shard.bins, task.n_rows, columns), self._settings
         del columns
         settings = replace(
-            settings, max_depth=settings.max_depth and settings.max_depth - bud.depth
+            settings, max_depth=settings.max_depth and settings.max_depth - task.depth
         )
         problem = with_rows(ALONE, self._shard, codes, y, settings.wants_panel)
-        cart = Cart(ALONE, problem, settings, np.arange(bud.n_rows))
+        cart = Cart(ALONE, problem, settings, np.arange(task.n_rows))
         is_fractional = tree.weights_are == FRACTIONAL
-        return cart.grow_branch(weights, bud.key, tree.key, tree.total_weight, is_fractional)
+        return cart.grow_subtree(weights, task.key, tree.key, tree.total_weight, is_fractional)
 
-    def _fitted(self, grown: Grown, key: int) -> FittedTree:
-        grower = self._trunk.grower
+    def _fitted(self, grown: CartTree, key: int) -> FittedTree:
+        grower = self._top.grower
         if grower.is_constrained:
             growing = np.empty(len(grown.nodes), GROWING)
             bound_tree(replace(grower, growing=growing, nodes=grown.nodes, values=grown.values))
         if self._settings.ccp_alpha:
             grown, _ = pruned(grown, self._settings.ccp_alpha)
-        return as_fitted(tidied(grown, grower.focus, key))
+        return as_fitted(finalized(grown, grower.context, key))

@@ -1,7 +1,7 @@
-"""Grow the top of a deep tree whose rows lie on several workers.
+"""Grow the top of a CART tree whose rows lie on several workers.
 
-All workers grow the same *trunk*, each with its *shard*: the next stretch of the rows sorted by
-target. A node with few enough rows is left as a *bud*, for one worker to grow into a *branch*.
+All workers grow the same *shared top*, each with its shard: a range of the rows sorted by target. A
+node with few enough rows is left as a *subtree task*, for one thread of one worker to finish.
 """
 
 from __future__ import annotations
@@ -19,15 +19,15 @@ from hornbeam.jit.team import Team
 from hornbeam.trees.cart.builder import (
     NO_COUNTS,
     CartSettings,
-    Grown,
+    CartTree,
     grown_by,
     new_grower,
     rules_of,
 )
-from hornbeam.trees.cart.describe import describe_shared_amounts, describe_shared_classes
+from hornbeam.trees.cart.distributed_search import DistributedSearch
 from hornbeam.trees.cart.grower import (
     MOST_SET_BYTES,
-    DeepGrower,
+    CartGrower,
     describe_node,
     is_complete,
     place_root,
@@ -36,111 +36,111 @@ from hornbeam.trees.cart.grower import (
     weigh_rows,
 )
 from hornbeam.trees.cart.leaf_samples import sample_leaves
-from hornbeam.trees.cart.pooling import shared_pool
-from hornbeam.trees.cart.problem import Bench, Problem, new_focus
-from hornbeam.trees.cart.summary import Summary
+from hornbeam.trees.cart.node_statistics import describe_shared_classes, describe_shared_targets
+from hornbeam.trees.cart.problem import Problem, SearchScratch, new_context
+from hornbeam.trees.cart.reductions import worker_reducer
 
 _FIRST_NODES = 16
 
 
-class Bud(NamedTuple):
+class SubtreeTask(NamedTuple):
     number: int
     n_rows: int
     key: int
     depth: int
     rows: Array
-    """Those in this worker's shard."""
+    """The node's rows in this worker's shard."""
     weights: Array
 
 
-class Budding(NamedTuple):
-    """A trunk, in which buds are leaves, and what its branches must know of it."""
+class GrownTop(NamedTuple):
+    """A shared top, with a leaf in place of each task, and what its subtrees must know of it."""
 
-    grown: Grown
-    buds: list[Bud]
+    grown: CartTree
+    tasks: list[SubtreeTask]
     key: int
     total_weight: float
     weights_are: int
 
 
 @kernel
-def _start(grower: DeepGrower, key: int) -> None:
+def _start(grower: CartGrower, key: int) -> None:
     place_root(grower, key, 0.0)
 
 
 @kernel
-def _describe(grower: DeepGrower, number: int, n_rows: int, n_own: int) -> int:
-    return describe_node(grower, number, n_rows, n_own)
+def _describe(grower: CartGrower, number: int, n_rows: int, n_local: int) -> int:
+    return describe_node(grower, number, n_rows, n_local)
 
 
 @kernel
-def _take_best_split(grower: DeepGrower, bench: Bench, number: int) -> int:
-    return take_best_split(grower, bench, number)
+def _take_best_split(grower: CartGrower, scratch: SearchScratch, number: int) -> int:
+    return take_best_split(grower, scratch, number)
 
 
 @kernel
-def _split_next(grower: DeepGrower) -> int:
+def _split_next(grower: CartGrower) -> int:
     return LEAF if is_complete(grower) else split_next(grower)
 
 
-class Trunk:
+class SharedTop:
     def __init__(self, team: Team, shard: Problem, settings: CartSettings) -> None:
-        describe = describe_shared_classes if len(shard.output_ends) else describe_shared_amounts
+        describe = describe_shared_classes if len(shard.output_ends) else describe_shared_targets
         rules = replace(
             rules_of(shard, settings, workers.total(shard.codes.n_rows)), describe=describe
         )
-        focus = new_focus(shard, rules, shared_pool(shard.width))
-        self.grower, self._settings = new_grower(team, focus, settings, _FIRST_NODES), settings
-        self._summary = Summary(self.grower.search)
+        context = new_context(shard, rules, worker_reducer(shard.width))
+        self.grower, self._settings = new_grower(team, context, settings, _FIRST_NODES), settings
+        self._search = DistributedSearch(self.grower.search)
 
-    def grow(self, weights: Array, key: int, subtree_rows: int) -> Budding:
-        """A node of at most `subtree_rows` rows is a bud."""
-        focus, buds = self.grower.focus, []
-        sizes = [weigh_rows(focus, weights, NO_COUNTS, np.empty(0, np.int64))]
+    def grow(self, weights: Array, key: int, subtree_rows: int) -> GrownTop:
+        """A node of at most `subtree_rows` rows becomes a subtree task."""
+        context, tasks = self.grower.context, []
+        sizes = [weigh_rows(context, weights, NO_COUNTS, np.empty(0, np.int64))]
         _start(self.grower, key)
 
         def rows_of(number: int) -> Array:
-            return focus.rows[self.grower.growing["start"][number] :][: sizes[number]]
+            return context.rows[self.grower.growing["start"][number] :][: sizes[number]]
 
         def open_node(number: int, n_rows: int) -> None:
             grower = self.grower
-            own_key, depth = grower.growing[["key", "depth"]][number].tolist()
+            node_key, depth = grower.growing[["key", "depth"]][number].tolist()
             # Which leaf is best to split next depends on all of them.
-            if n_rows > subtree_rows or depth == focus.rules.max_depth or grower.is_best_first:
+            if n_rows > subtree_rows or depth == context.rules.max_depth or grower.is_best_first:
                 self._open(number, n_rows, sizes[number])
                 return
             rows = rows_of(number).copy()
-            buds.append(Bud(number, n_rows, own_key, depth, rows, weights[rows]))
+            tasks.append(SubtreeTask(number, n_rows, node_key, depth, rows, weights[rows]))
             grower.nodes[number], grower.nodes["feature"][number] = 0, LEAF
             grower.impurities[number] = 0
 
         open_node(0, workers.total(sizes[0]))
-        while (parent := _split_next(self._with_room())) != LEAF:
+        while (parent := _split_next(self._enlarged())) != LEAF:
             n_left = int(self.grower.growing["n_left"][parent])
             sides = np.array([n_left, sizes[parent] - n_left])
             sizes += sides.tolist()
             for number, n_rows in enumerate(workers.total(sides).tolist(), len(sizes) - 2):
                 open_node(number, n_rows)
-        grown = Grown(*map(_copy, grown_by(self.grower)))
+        grown = CartTree(*map(_copy, grown_by(self.grower)))
         impurities = grown.leaf_impurities()
         if self._settings.keeps_samples and impurities.any():
-            leaves, targets = np.zeros(len(weights), np.int32), focus.problem.targets
+            leaves, targets = np.zeros(len(weights), np.int32), context.problem.targets
             for number in np.flatnonzero(grown.nodes["feature"] == LEAF).tolist():
                 leaves[rows_of(number)] = number
             samples = sample_leaves(grown.nodes, impurities, leaves, targets, weights, key, in_turn)
             grown = grown._replace(samples=samples)
         total_weight = float(self.grower.progress["total_weight"][0])
-        return Budding(grown, buds, key, total_weight, int(focus.node["weights_are"][0]))
+        return GrownTop(grown, tasks, key, total_weight, int(context.node["weights_are"][0]))
 
-    def _open(self, number: int, n_rows: int, n_own: int) -> None:
-        grower, summary = self.grower, self._summary
-        is_searched = _describe(grower, number, n_rows, n_own)
+    def _open(self, number: int, n_rows: int, n_local: int) -> None:
+        grower, search = self.grower, self._search
+        is_searched = _describe(grower, number, n_rows, n_local)
         workers.raise_any_failure()
-        if is_searched and summary.search() and _take_best_split(grower, summary.bench, number):
-            grower.growing["n_left"][number] = summary.move_rows(grower.nodes[number : number + 1])
+        if is_searched and search.search() and _take_best_split(grower, search.scratch, number):
+            grower.growing["n_left"][number] = search.move_rows(grower.nodes[number : number + 1])
 
-    def _with_room(self) -> DeepGrower:
-        """For two more nodes. A trunk that sheds a few rows at a time may be very long."""
+    def _enlarged(self) -> CartGrower:
+        """Make space for two more nodes. A top that splits off a few rows at a time is large."""
         grower = self.grower
         n_nodes, n_set_bytes, _ = grower.progress[0].tolist()
         if n_nodes + 2 > len(grower.nodes):

@@ -11,8 +11,8 @@ from hornbeam.core.tree import NODE, SCALE, SPLIT
 from hornbeam.jit import Array, record
 from hornbeam.jit.cuda import Shape, cuda, device_function
 
-STRETCH = record(start=np.int64, stop=np.int64, first_chunk=np.int64)
-"""Where a node's rows are listed. Blocks take them in *chunks*, numbered through all nodes."""
+SEGMENT = record(start=np.int64, stop=np.int64, first_chunk=np.int64)
+"""A node's part of the list of rows. Blocks take it in *chunks*, numbered through all nodes."""
 
 Bytes: TypeAlias = Annotated[Any, Shape(np.uint8)]
 ByteTable: TypeAlias = Annotated[Any, Shape(np.uint8, 2)]
@@ -26,43 +26,43 @@ Binnings: TypeAlias = Annotated[Any, Shape(BINNING)]
 Nodes: TypeAlias = Annotated[Any, Shape(NODE)]
 Splits: TypeAlias = Annotated[Any, Shape(SPLIT)]
 Scales: TypeAlias = Annotated[Any, Shape(SCALE)]
-Stretches: TypeAlias = Annotated[Any, Shape(STRETCH)]
+Segments: TypeAlias = Annotated[Any, Shape(SEGMENT)]
 Words: TypeAlias = Annotated[Any, Shape(np.int32, 2)]
 """Rows × words of codes: four of a byte each or, if a feature needs it, two of two bytes."""
 Histograms: TypeAlias = Annotated[Any, Shape(np.int64, 3)]
-"""Slots × planes × buckets. The planes are gradients, Hessians and, if they matter, counts."""
+"""Slots × channels × buckets. The channels are gradients, Hessians and, if needed, counts."""
 
 
 def in_chunks(starts: Array, stops: Array, chunk_size: int) -> tuple[Array, int]:
-    """The stretches, and how many chunks they have."""
-    stretches = np.empty(len(starts), STRETCH)
-    stretches["start"], stretches["stop"] = starts, stops
-    counts = -((stretches["start"] - stretches["stop"]) // chunk_size)
-    stretches["first_chunk"] = np.cumsum(counts) - counts
-    return stretches, int(counts.sum())
+    """The segments, and how many chunks they have."""
+    segments = np.empty(len(starts), SEGMENT)
+    segments["start"], segments["stop"] = starts, stops
+    counts = -((segments["start"] - segments["stop"]) // chunk_size)
+    segments["first_chunk"] = np.cumsum(counts) - counts
+    return segments, int(counts.sum())
 
 
 @device_function
-def find_chunk(stretches: Stretches, n_stretches: int, chunk: int, chunk_size: int) -> Any:
-    """Its stretch's number, and its own start and stop."""
-    low, high = 0, n_stretches
+def find_chunk(segments: Segments, n_segments: int, chunk: int, chunk_size: int) -> Any:
+    """The number of the chunk's segment, and the chunk's start and stop."""
+    low, high = 0, n_segments
     while high - low > 1:
         middle = (low + high) >> 1
-        if stretches[middle].first_chunk <= chunk:
+        if segments[middle].first_chunk <= chunk:
             low = middle
         else:
             high = middle
-    start = stretches[low].start + (chunk - stretches[low].first_chunk) * chunk_size
-    return low, start, min(start + chunk_size, stretches[low].stop)
+    start = segments[low].start + (chunk - segments[low].first_chunk) * chunk_size
+    return low, start, min(start + chunk_size, segments[low].stop)
 
 
 @device_function
-def block_total(room: Any, value: Any) -> Any:
+def block_total(buffer: Any, value: Any) -> Any:
     """The sum of all threads' values, in a fixed order. Only thread 0 gets it."""
-    room[cuda.threadIdx.x] = value
+    buffer[cuda.threadIdx.x] = value
     cuda.syncthreads()
     if cuda.threadIdx.x == 0:
         for thread in range(1, cuda.blockDim.x):
-            value += room[thread]
+            value += buffer[thread]
     cuda.syncthreads()
     return value

@@ -135,7 +135,7 @@ class DeviceCodes:
     def fill_from_features(self, features: Features) -> None:
         columns = to_device(np.arange(features.n_features))
         size = max(_CELLS_A_PIECE // features.n_features, 1)
-        for stretch, piece, rows in rows_by_piece(features, self._rows):
+        for extent, piece, rows in rows_by_piece(features, self._rows):
             for first in range(0, len(rows), size):
                 keys = read_rows(piece, rows[first : first + size]).T
-                self._encode(to_device(keys), np.arange(len(keys)), columns, stretch.start + first)
+                self._encode(to_device(keys), np.arange(len(keys)), columns, extent.start + first)

@@ -1,4 +1,4 @@
-"""A loss's derivatives at every row, and the same as whole numbers of quanta."""
+"""Compute a loss's derivatives at every row on the GPU, and convert them to fixed point."""
 
 from __future__ import annotations
 
@@ -31,8 +31,8 @@ def _softmax_at(raw: Any, targets: Any, row: int, shape: Any, gradients: Any, he
     for output in range(1, len(raw)):
         top = max(top, raw[output, row])
     for output in range(len(raw)):
-        gradients[output, row] = share = exp(np.float32(raw[output, row] - top))
-        total = total + share
+        gradients[output, row] = exponential = exp(np.float32(raw[output, row] - top))
+        total = total + exponential
     for output in range(len(raw)):
         gradient, hessian = softmax(gradients[output, row] * (1.0 / total), output == label)
         gradients[output, row], hessians[output, row] = gradient, hessian
@@ -76,11 +76,11 @@ def deriver(name: str, at_row: Any) -> DeviceKernel:
         hessians: Float32Table,
         block_losses: Float64s,
     ) -> None:
-        room, total = cuda.shared.array(THREADS, np.float64), 0.0
+        buffer, total = cuda.shared.array(THREADS, np.float64), 0.0
         for row in range(cuda.grid(1), raw.shape[1], cuda.gridsize(1)):
-            own = derive_at(raw, targets, row, (unit, log_unit, parameter), gradients, hessians)
-            total += np.float64(own) * _weight_of(weights, raw.shape[1], row)
-        total = block_total(room, total)
+            loss = derive_at(raw, targets, row, (unit, log_unit, parameter), gradients, hessians)
+            total += np.float64(loss) * _weight_of(weights, raw.shape[1], row)
+        total = block_total(buffer, total)
         if cuda.threadIdx.x == 0:
             block_losses[cuda.blockIdx.x] = total
 
@@ -96,26 +96,30 @@ def measure_rows(
     moments: Float64Table,
 ) -> None:
     """Each block's weighted sums of |gradient|, Hessian and gradient²."""
-    room, n_rows = cuda.shared.array(THREADS, np.float64), gradients.shape[1]
+    buffer, n_rows = cuda.shared.array(THREADS, np.float64), gradients.shape[1]
     sizes = curvatures = squares = 0.0
     for row in range(cuda.grid(1), n_rows, cuda.gridsize(1)):
         size, weight = abs(np.float64(gradients[output, row])), _weight_of(weights, n_rows, row)
         sizes += size * weight
         curvatures += hessians[output, row] * weight
         squares += size * weight * size
-    totals = block_total(room, sizes), block_total(room, curvatures), block_total(room, squares)
+    totals = (
+        block_total(buffer, sizes),
+        block_total(buffer, curvatures),
+        block_total(buffer, squares),
+    )
     if cuda.threadIdx.x == 0:
         for which in range(3):
             moments[cuda.blockIdx.x, which] = totals[which]
 
 
 @inline
-def _in_quanta(
-    gradient: float, hessian: float, scale: Any, weight: float, is_repeats: Any, share: float
+def _to_fixed_point(
+    gradient: float, hessian: float, scale: Any, weight: float, is_repeats: Any, per_weight: float
 ) -> Any:
     pair = weighted(gradient * scale.gradient, hessian * scale.hessian, weight, is_repeats)
     whole = rounded(pair[0], pair[1])
-    lost = np.int64(weight * share if is_lost(gradient, 1.0 / scale.gradient) else 0.0)
+    lost = np.int64(weight * per_weight if is_lost(gradient, 1.0 / scale.gradient) else 0.0)
     return (np.int64(whole[0]), np.int64(whole[1])), lost
 
 
@@ -126,25 +130,25 @@ def quantize_rows(
     hessians: Float32Table,
     weights: Float64s,
     is_repeats: int,
-    share: float,
+    per_weight: float,
     scales: Scales,
     key: int,
     sampled_below: int,
-    planes: Int64Table,
+    channels: Int64Table,
     rows: Int32s,
     totals: Int64s,
 ) -> None:
-    """Fill the planes, and add the root's three sums and the lost weight to `totals`.
+    """Fill the channels, and add the root's three sums and the lost weight to `totals`.
 
     Every row is listed, with -1 in place of one that is not sampled.
     """
-    room, n_rows, scale = cuda.shared.array(THREADS, np.int64), gradients.shape[1], scales[0]
+    buffer, n_rows, scale = cuda.shared.array(THREADS, np.int64), gradients.shape[1], scales[0]
     gradient_sum = hessian_sum = count = lost = np.int64(0)
     for row in range(cuda.grid(1), n_rows, cuda.gridsize(1)):
         pair = np.float64(gradients[output, row]), np.float64(hessians[output, row])
         weight = _weight_of(weights, n_rows, row)
-        whole, own_lost = _in_quanta(pair[0], pair[1], scale, weight, is_repeats, share)
-        lost += own_lost
+        whole, row_lost = _to_fixed_point(pair[0], pair[1], scale, weight, is_repeats, per_weight)
+        lost += row_lost
         if sampled_below < RESOLUTION and draw(key, row) >= sampled_below:
             rows[row] = -1
             continue
@@ -155,11 +159,11 @@ def quantize_rows(
             count + 1,
         )
         if scale.is_wide:
-            planes[0, row], planes[1, row] = whole
+            channels[0, row], channels[1, row] = whole
         else:
-            planes[0, row] = (whole[0] << 32) + whole[1]
+            channels[0, row] = (whole[0] << 32) + whole[1]
     sums = gradient_sum, hessian_sum, count, lost
     for which in range(4):
-        total = block_total(room, sums[which])
+        total = block_total(buffer, sums[which])
         if cuda.threadIdx.x == 0:
             cuda.atomic.add(totals, which, total)

@@ -1,7 +1,8 @@
-"""Grow a tree on a GPU, a level of nodes at a time.
+"""Grow boosted trees on a GPU, a level of nodes at a time.
 
-The device fills, searches and partitions. The host keeps the books with the CPU's own frontier:
-which nodes wait, which have histograms, which features are open and which splits gain enough.
+The device fills histograms, searches them and partitions rows. The host does the bookkeeping with
+the CPU's `HistogramGrower`: which nodes wait, which have histograms, which features are allowed and
+which splits gain enough.
 """
 
 from __future__ import annotations
@@ -11,24 +12,27 @@ from typing import Annotated
 
 import numpy as np
 
+from hornbeam.core.dataset import Bins, Codes
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.tree import NONE, SPLIT
 from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
 from hornbeam.jit.team import ALONE
-from hornbeam.trees.cuda.encoding import DeviceCodes
-from hornbeam.trees.cuda.workspace import Workspace
-from hornbeam.trees.histogram.constraints import Gate, open_lanes
-from hornbeam.trees.histogram.gradients import Derivatives
+from hornbeam.trees.cuda.rows import DeviceRows
+from hornbeam.trees.cuda.workspace import DeviceWorkspace
+from hornbeam.trees.grower import new_step, set_newton_values, start_output
+from hornbeam.trees.histogram.constraints import FeatureSampler, choose_lanes
 from hornbeam.trees.histogram.grower import (
-    Frontier,
+    HistogramGrower,
     choose_split,
     make_children,
     plan_batch,
     start_tree,
 )
-from hornbeam.trees.histogram.layout import Layout
+from hornbeam.trees.histogram.layout import lay_out
+from hornbeam.trees.histogram.model_nodes import finish
+from hornbeam.trees.histogram.quantize import choose_scale, loses_too_much
 from hornbeam.trees.histogram.search import JOB
-from hornbeam.trees.histogram.workspace import TreeRules, new_frontier
+from hornbeam.trees.histogram.workspace import TreeRules, new_histogram_grower
 from hornbeam.trees.node_queue import pop
 
 _BY_SAMPLING = np.zeros(1, SPLIT)
@@ -36,104 +40,125 @@ _BY_SAMPLING["feature"] = NONE
 
 
 @kernel
-def _open_features(gate: Gate, numbers: Int64s, allowed: Bytes) -> None:
+def _sample_features(sampler: FeatureSampler, numbers: Int64s, allowed: Bytes) -> None:
     for entry in range(len(numbers)):
-        gate.search.jobs[0].filled = numbers[entry]
-        open_lanes(gate, 0, 0)
-        copy(gate.allowed, allowed[entry * len(gate.allowed) :])
+        sampler.search.jobs[0].filled = numbers[entry]
+        choose_lanes(sampler, 0, 0)
+        copy(sampler.allowed, allowed[entry * len(sampler.allowed) :])
 
 
 @kernel
 def _take_splits(
-    frontier: Frontier, numbers: Int64s, splits: Annotated[Array, SPLIT], sets: Bytes
+    grower: HistogramGrower, numbers: Int64s, splits: Annotated[Array, SPLIT], sets: Bytes
 ) -> None:
-    search = frontier.search
+    search = grower.search
     for entry in range(len(numbers)):
         search.candidates[0] = splits[entry]
         copy(sets[entry * search.set_size : (entry + 1) * search.set_size], search.candidate_sets)
-        choose_split(frontier, 0, numbers[entry])
+        choose_split(grower, 0, numbers[entry])
 
 
 @kernel
-def _open_batch(frontier: Frontier) -> int:
+def _next_batch(grower: HistogramGrower) -> int:
     """Split waiting nodes, and return how many of them need their rows partitioned."""
-    batch, state = frontier.search.batch, frontier.search.tree.state
+    batch, state = grower.search.batch, grower.search.tree.state
     batch.n_jobs = batch.n_parents = 0
     while (
-        frontier.queue.size[0] > 0
-        and batch.n_parents < len(frontier.parents)
-        and state.n_nodes < 2 * frontier.max_leaves - 1
+        grower.queue.size[0] > 0
+        and batch.n_parents < len(grower.parents)
+        and state.n_nodes < 2 * grower.max_leaves - 1
     ):
-        make_children(frontier, pop(frontier.queue))
+        make_children(grower, pop(grower.queue))
     return batch.n_parents
 
 
 class DeviceGrower:
+    """The GPU's `Grower`. Trees are grown on the first of `row_sets`, and added to all."""
+
     def __init__(
         self,
-        layout: Layout,
-        codes: DeviceCodes,
-        rows: Derivatives,
+        one_row: Codes,
+        bins: Bins,
+        row_sets: list[DeviceRows],
         rules: TreeRules,
         may_lose_rows: bool,
+        seed: int,
+        learning_rate: float,
     ) -> None:
-        """`layout` is of a single row, since the host needs only its features."""
-        frontier = new_frontier(ALONE, layout, rows, rules, may_lose_rows)
-        search, penalties = frontier.search, rules.penalties
-        self.tree, self.planes = search.tree, search.planes
-        self._is_plain = not (penalties.l1 or penalties.min_count > 1 or rules.signs.any())
-        self._n_gated = len(layout.bins.features) if len(search.open_lanes) else 0
-        self.workspace = Workspace(
+        """The host's bookkeeping needs only the features, so it is laid out for `one_row`."""
+        layout, codes = lay_out(ALONE, one_row, bins, rules.signs, 1), row_sets[0].codes
+        grower = new_histogram_grower(ALONE, layout, row_sets[0].host, rules, may_lose_rows)
+        search, self._tree, self._row_sets = grower.search, grower.search.tree, row_sets
+        self.step = new_step(seed, learning_rate, search.tree, 1, 1)
+        self._n_features = len(bins.features) if len(search.allowed_lanes) else 0
+        self._workspace = DeviceWorkspace(
             codes,
-            layout.bins,
-            self.tree,
-            frontier.signs,
-            best_first=frontier.best_first,
-            has_counts=penalties.min_count > 1,
-            is_gated=self._n_gated > 0,
+            bins,
+            self._tree,
+            grower.signs,
+            best_first=grower.best_first,
+            has_counts=rules.penalties.min_count > 1,
+            limits_features=self._n_features > 0,
         )
-        n_parents, self._n_rows = self.workspace.n_parents, codes.n_rows
-        # Ranges are places in the device's list. The host's is only measured, so takes no memory.
+        n_parents, self._n_rows = self._workspace.n_parents, codes.n_rows
+        # Ranges index the device's list of rows. The host's is never filled, so it takes no memory.
         n_places = max(2 * codes.n_rows, len(search.row_set.rows))
         row_set = replace(search.row_set, rows=np.empty(n_places, np.uint32))
         search.candidates["score"], search.candidates["feature"] = 0.0, NONE
-        self._frontier = replace(
-            frontier,
+        self._host = replace(
+            grower,
             search=replace(search, row_set=row_set, jobs=np.zeros(2 * n_parents, JOB)),
             parents=np.empty(n_parents, np.int64),
             child_rows=np.empty(2 * n_parents, np.int64),
-            free_slots=np.empty(self.workspace.n_slots + 1, np.int64),
+            free_slots=np.empty(self._workspace.n_slots + 1, np.int64),
         )
 
-    def grow(self, key: int) -> None:
-        """Grow the tree whose root has its sums, and whose rows have their quanta."""
-        frontier, search, tree = self._frontier, self._frontier.search, self.tree
+    def derive(self, row_set: int) -> float:
+        return self._row_sets[row_set].derive()
+
+    def grow(self, n_trees: int) -> None:
+        step, tree, training = self.step, self._tree, self._row_sets[0]
+        _, output, gradient_unit = step.state[0].tolist()
+        key, channels = start_output(step, tree, output, 0), self._host.search.channels
+        training.measure(output)
+        choose_scale(channels, gradient_unit, channels.always_wide)
+        lost = self._workspace.quantize(training, channels)
+        if channels.may_lose_rows and not channels.always_wide and loses_too_much(lost):
+            choose_scale(channels, gradient_unit, True)
+            self._workspace.quantize(training, channels)
+        self._split_nodes(key)
+        set_newton_values(step, tree)
+        self._workspace.add_leaves(self._row_sets)
+        finish(tree, tree.values, self._host.search.layout.bins, gradient_unit, step.finished[0])
+
+    def _split_nodes(self, key: int) -> None:
+        grower, search, tree = self._host, self._host.search, self._tree
         ranges = search.row_set.ranges
-        start_tree(frontier, key)
+        start_tree(grower, key)
         ranges["start"][0], ranges["stop"][0] = 0, self._n_rows
-        if self.planes.sampled_below < RESOLUTION:
-            start, stop, _ = self.workspace.partition(ranges[:1], _BY_SAMPLING)
+        if search.channels.sampled_below < RESOLUTION:
+            start, stop, _ = self._workspace.partition(ranges[:1], _BY_SAMPLING)
             ranges["start"][:1], ranges["stop"][:1] = start, stop
         while True:
             if n_jobs := search.batch["n_jobs"][0]:
                 self._run_jobs(search.jobs[:n_jobs])
-            parents = frontier.parents[: _open_batch(frontier)]
+            parents = grower.parents[: _next_batch(grower)]
             if not len(parents):
                 return
-            start, middle, stop = self.workspace.partition(ranges[parents], tree.splits[parents])
+            start, middle, stop = self._workspace.partition(ranges[parents], tree.splits[parents])
             lefts = tree.nodes["left"][parents]
             ranges["start"][lefts], ranges["stop"][lefts] = start, middle
             ranges["start"][lefts + 1], ranges["stop"][lefts + 1] = middle, stop
-            plan_batch(frontier)
+            plan_batch(grower)
 
     def _run_jobs(self, jobs: Array) -> None:
-        frontier, nodes = self._frontier, self.tree.nodes
+        grower, nodes = self._host, self._tree.nodes
         pairs = np.column_stack([jobs["filled"], jobs["sibling"]])
         slots = np.where(pairs == NONE, NONE, nodes["slot"][pairs]).astype(np.int64)
-        self.workspace.fill(frontier.search.row_set.ranges[jobs["filled"]], slots)
+        self._workspace.fill(grower.search.row_set.ranges[jobs["filled"]], slots)
         numbers = pairs[pairs != NONE]
-        allowed = np.empty((len(numbers) if self._n_gated else 0, self._n_gated), np.uint8)
-        if self._n_gated:
-            _open_features(frontier.gate, numbers, allowed)
-        is_plain = self._is_plain and not self.tree.scale["is_wide"][0]
-        _take_splits(frontier, numbers, *self.workspace.search(nodes[numbers], allowed, is_plain))
+        allowed = np.empty((len(numbers) if self._n_features else 0, self._n_features), np.uint8)
+        if self._n_features:
+            _sample_features(grower.sampler, numbers, allowed)
+        is_plain = grower.search.is_plain and not self._tree.scale["is_wide"][0]
+        _take_splits(grower, numbers, *self._workspace.search(nodes[numbers], allowed, is_plain))

@@ -1,7 +1,7 @@
 """Send rows down splits: to their children's lists while a tree grows, and then to its leaves.
 
 The list of rows has two halves, and children are written to the half that their parent is not in:
-the left child from the front of its stretch and the right from the back. Their order is then the
+the left child from the front of its segment and the right from the back. Their order is then the
 order in which blocks came, which changes no sum of integers.
 """
 
@@ -21,8 +21,8 @@ from hornbeam.trees.cuda.arrays import (
     Int32s,
     Int64Table,
     Nodes,
+    Segments,
     Splits,
-    Stretches,
     Words,
     find_chunk,
 )
@@ -45,7 +45,7 @@ def partition_rows(
     n_bits: int,
     splits: Splits,
     sets: Bytes,
-    stretches: Stretches,
+    segments: Segments,
     n_parents: int,
     n_chunks: int,
     rows: Int32s,
@@ -56,8 +56,8 @@ def partition_rows(
     claimed = cuda.shared.array(2, np.int64)
     thread, n_threads, half = cuda.threadIdx.x, cuda.blockDim.x, len(words)
     for chunk in range(cuda.blockIdx.x, n_chunks, cuda.gridDim.x):
-        parent, start, stop = find_chunk(stretches, n_parents, chunk, n_threads * ROWS_A_THREAD)
-        split, stretch = splits[parent], stretches[parent]
+        parent, start, stop = find_chunk(segments, n_parents, chunk, n_threads * ROWS_A_THREAD)
+        split, segment = splits[parent], segments[parent]
         if thread == 0:
             taken[0] = taken[1] = 0
         cuda.syncthreads()
@@ -77,8 +77,8 @@ def partition_rows(
         cuda.syncthreads()
 
         across = half if start < half else -half
-        left = stretch.start + across + claimed[0] + left
-        right = stretch.stop + across - claimed[1] - right - (n_seen - n_left)
+        left = segment.start + across + claimed[0] + left
+        right = segment.stop + across - claimed[1] - right - (n_seen - n_left)
         for position in range(start + thread, stop, n_threads):
             is_left, sides = sides & 1, sides >> 1
             rows[left if is_left else right] = rows[position]

@@ -1,7 +1,8 @@
 """Find the best split of each node in a batch, with the CPU's ties.
 
 One warp takes one feature of one node. Each thread adds up a run of buckets, learns what lies
-before its run, and tries its cuts. A category's buckets are first put in order of mean gradient.
+before its run, and tries its cuts. A categorical feature's buckets are first ordered by
+`trees.category_rules`.
 """
 
 from __future__ import annotations
@@ -11,22 +12,22 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from hornbeam.core.criteria import best_leaf
-from hornbeam.core.cuts import (
-    MOST_RANKS,
-    category_mean,
-    evidence,
-    general_score,
-    handicap,
-    handicapped,
-    place_missing,
-    plain_score,
-    rare_below,
-    rough_rank,
-)
+from hornbeam.core.cuts import general_score, place_missing, plain_score
 from hornbeam.core.routing import set_size_in_kernel
 from hornbeam.core.tree import NONE, SPLIT, Node, Scale, beats
 from hornbeam.jit import inline
 from hornbeam.jit.cuda import Shape, cuda, device_function, device_kernel
+from hornbeam.trees.category_rules import (
+    HISTOGRAM_PENALTY,
+    MOST_RANKS,
+    cardinality_penalty,
+    category_mean,
+    evidence,
+    penalized,
+    pooled_mean,
+    rare_below,
+    rough_rank,
+)
 from hornbeam.trees.cuda.arrays import (
     Binnings,
     ByteTable,
@@ -48,8 +49,11 @@ Candidates: TypeAlias = Annotated[Any, Shape(SPLIT, 2)]
 def _score(scale: Scale, node: Node, left: Any, sign: float, is_plain: int) -> Any:
     """-1 for a cut that is not allowed."""
     if is_plain:
-        share, sums = 1.0 / (node.hessian + 2.0 * scale.l2), (node.gradient, node.hessian)
-        return np.float64(plain_score(sums, left[:2], scale.l2, share, scale.min_hessian)) * share
+        per_curvature, sums = 1.0 / (node.hessian + 2.0 * scale.l2), (node.gradient, node.hessian)
+        return (
+            np.float64(plain_score(sums, left[:2], scale.l2, per_curvature, scale.min_hessian))
+            * per_curvature
+        )
     whole = np.float64(node.gradient), np.float64(node.hessian)
     unsplit = best_leaf(whole[0], whole[1], scale.l1, scale.l2, node.low, node.high)[1]
     score, is_allowed = general_score(scale, node, unsplit, left, sign)
@@ -64,10 +68,10 @@ def _plus(total: Any, sums: Any, n_channels: int, bucket: int) -> Any:
 
 @device_function
 def _scan(
-    scale: Scale, node: Node, buckets: Any, sign: float, is_plain: int, rooms: Any, best: Any
+    scale: Scale, node: Node, buckets: Any, sign: float, is_plain: int, buffers: Any, best: Any
 ) -> None:
-    """`buckets` is an array of planes, how many it has, the first bucket and their count."""
-    (sums, n_channels, first, count), (runs, scores) = buckets, rooms
+    """`buckets` is an array of channels, how many it has, the first bucket and their count."""
+    (sums, n_channels, first, count), (runs, scores) = buckets, buffers
     thread, length = cuda.threadIdx.x, (count - 2) // cuda.blockDim.x + 1
     start, stop = 1 + thread * length, min(1 + (thread + 1) * length, count)
     zero = np.int64(0)
@@ -104,44 +108,44 @@ def _scan(
 @device_function
 def _mean_of(sums: Any, bucket: int, node_mean: float, l2: float, pooled_below: float) -> Any:
     mean = category_mean(sums[0, bucket], sums[1, bucket], node_mean, l2)
-    return np.float32(0) if sums[1, bucket] < pooled_below else mean
+    return pooled_mean(mean, sums[1, bucket], pooled_below)
 
 
 @device_function
-def _order_levels(scale: Scale, node: Node, buckets: Any, rooms: Any, ranks: Any) -> Any:
-    """Rank each level, with 0 for one that is absent, and add up the buckets of each rank."""
-    (sums, n_channels, first, n_codes), (ordered, means, survey) = buckets, rooms
+def _order_categories(scale: Scale, node: Node, buckets: Any, buffers: Any, ranks: Any) -> Any:
+    """Rank each category, with 0 for an absent one, and add up the buckets of each rank."""
+    (sums, n_channels, first, n_codes), (ordered, means, statistics) = buckets, buffers
     thread, n_threads, node_mean = cuda.threadIdx.x, cuda.blockDim.x, node.gradient / node.hessian
-    if thread == 0:  # Alone, because the sum is of floats.
-        rare, apart = rare_below(n_codes - 1, scale.row_hessian), 0.0
+    if thread == 0:  # One thread, so that floats are added in a fixed order.
+        rare, total_evidence = rare_below(n_codes - 1, scale.row_hessian), 0.0
         for bucket in range(first + 1, first + n_codes if rare else 0):
             if sums[1, bucket]:
                 mean = _mean_of(sums, bucket, node_mean, scale.l2, 0.0)
-                apart += evidence(mean, sums[1, bucket], scale.l2, rare, scale.noise)
-        n_present, spread, survey[2] = 0, 1e-30, rare if apart < 0 else 0.0
+                total_evidence += evidence(mean, sums[1, bucket], scale.l2, rare, scale.noise)
+        n_present, total_size, statistics[2] = 0, 1e-30, rare if total_evidence < 0 else 0.0
         for bucket in range(first + 1, first + n_codes):
             if sums[1, bucket]:
-                mean = _mean_of(sums, bucket, node_mean, scale.l2, survey[2])
+                mean = _mean_of(sums, bucket, node_mean, scale.l2, statistics[2])
                 means[min(n_present, MOST_RANKS)] = mean
-                n_present, spread = n_present + 1, spread + np.float64(abs(mean))
-        survey[0], survey[1] = n_present, spread / max(n_present, 1)
-    for plane in range(n_channels):
+                n_present, total_size = n_present + 1, total_size + np.float64(abs(mean))
+        statistics[0], statistics[1] = n_present, total_size / max(n_present, 1)
+    for channel in range(n_channels):
         for rank in range(thread, min(n_codes, _N_RANKED), n_threads):
-            ordered[plane, rank] = 0 if rank else sums[plane, first]
+            ordered[channel, rank] = 0 if rank else sums[channel, first]
     cuda.syncthreads()
 
-    n_present, typical = int(survey[0]), np.float32(survey[1])
+    n_present, typical = int(statistics[0]), np.float32(statistics[1])
     for code in range(thread, n_codes, n_threads):
         rank, bucket = 0, first + code
         if code and sums[1, bucket]:
-            mean, rank = _mean_of(sums, bucket, node_mean, scale.l2, survey[2]), 1
+            mean, rank = _mean_of(sums, bucket, node_mean, scale.l2, statistics[2]), 1
             if n_present > MOST_RANKS:
                 rank = rough_rank(mean, typical)
             else:
                 for other in range(n_present):
                     rank += 1 if means[other] < mean else 0
-            for plane in range(n_channels):
-                cuda.atomic.add(ordered, (plane, rank), sums[plane, bucket])
+            for channel in range(n_channels):
+                cuda.atomic.add(ordered, (channel, rank), sums[channel, bucket])
         ranks[code] = rank
     cuda.syncthreads()
     return n_present
@@ -167,25 +171,28 @@ def scan_features(
     scores = cuda.shared.array(SEARCH_THREADS, np.float64)
     ordered = cuda.shared.array((3, _N_RANKED), np.int64)
     means = cuda.shared.array(_N_RANKED, np.float32)
-    survey = cuda.shared.array(3, np.float64)
+    statistics = cuda.shared.array(3, np.float64)
     scale, n_features, n_channels = scales[0], len(binnings), histograms.shape[1]
     for task in range(cuda.blockIdx.x, n_nodes * n_features, cuda.gridDim.x):
         entry, feature = task // n_features, task % n_features
         node, best, binning = nodes[entry], candidates[entry, feature], binnings[feature]
-        is_open = node.may_split != 0 and allowed[min(entry, len(allowed) - 1), feature] != 0
-        if not is_open or starts[feature] == NONE:
+        is_allowed = node.may_split != 0 and allowed[min(entry, len(allowed) - 1), feature] != 0
+        if not is_allowed or starts[feature] == NONE:
             if cuda.threadIdx.x == 0:
                 best.score = 0.0
             continue
         buckets = histograms[node.slot], n_channels, starts[feature], binning.n_codes
         if binning.is_category:
-            own_ranks = ranks[entry, rank_starts[feature] :]
-            n_present = _order_levels(scale, node, buckets, (ordered, means, survey), own_ranks)
+            feature_ranks = ranks[entry, rank_starts[feature] :]
+            n_present = _order_categories(
+                scale, node, buckets, (ordered, means, statistics), feature_ranks
+            )
             by_rank = ordered, n_channels, np.int64(0), min(n_present, MOST_RANKS) + 1
             _scan(scale, node, by_rank, signs[feature], is_plain, (runs, scores), best)
             cuda.syncthreads()
             if cuda.threadIdx.x == 0:
-                best.score = handicapped(best.score, handicap(n_present, scale.noise))
+                penalty = cardinality_penalty(n_present, scale.noise, HISTOGRAM_PENALTY)
+                best.score = penalized(best.score, penalty)
         else:
             _scan(scale, node, buckets, signs[feature], is_plain, (runs, scores), best)
 

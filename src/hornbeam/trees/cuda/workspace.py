@@ -1,19 +1,23 @@
-"""The device's memory for growing trees, and the launches of each step. Only nodes cross."""
+"""Allocate the device's buffers and launch each step's kernels. The host sees only nodes."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from hornbeam.core.dataset import Bins
+from hornbeam.core.fixed_point import ALL_WEIGHT
 from hornbeam.core.routing import set_size
 from hornbeam.core.tree import NODE, NONE, SCALE, SPLIT, Tree
 from hornbeam.jit import Array
-from hornbeam.jit.cuda import DeviceArray, block_size, device_empty, read, to_device, write
+from hornbeam.jit.cuda import block_size, device_empty, read, to_device, write
 from hornbeam.trees.cuda import histograms
-from hornbeam.trees.cuda.arrays import STRETCH, in_chunks
+from hornbeam.trees.cuda.arrays import SEGMENT, in_chunks
 from hornbeam.trees.cuda.encoding import DeviceCodes
+from hornbeam.trees.cuda.gradients import quantize_rows
 from hornbeam.trees.cuda.partition import ROWS_A_THREAD, add_leaves, partition_rows
+from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.cuda.search import SEARCH_THREADS, choose_features, scan_features
+from hornbeam.trees.histogram.quantize import RowChannels
 
 MOST_PARENTS = 512
 POOL_BYTES = 2**30
@@ -22,7 +26,7 @@ FEWEST_IN_CHUNK, _FILL_BLOCKS = 2048, 1024
 """A block adds all its buckets to global memory, so it should have many more rows than that."""
 
 
-class Workspace:
+class DeviceWorkspace:
     def __init__(
         self,
         codes: DeviceCodes,
@@ -32,17 +36,20 @@ class Workspace:
         *,
         best_first: bool,
         has_counts: bool,
-        is_gated: bool,
+        limits_features: bool,
     ) -> None:
         self._codes, self._tree, self._signs = codes, tree, to_device(signs)
+        self._totals = device_empty(4, np.int64)
         features, n_channels, max_leaves = bins.features, 2 + has_counts, (len(tree.nodes) + 1) // 2
         sizes = np.zeros(codes.words.shape[1] * 32 // codes.n_bits, np.int64)
         sizes[: len(features)] = features["n_codes"] * (features["commonest_fraction"] < 1)
         self._starts = to_device(np.where(sizes > 0, np.cumsum(sizes) - sizes, NONE))
         word_sizes = sizes.reshape(codes.words.shape[1], -1).sum(axis=1)
         self._groups = [
-            to_device(histograms.group_words(word_sizes, room, block_size(histograms.FILL_THREADS)))
-            for room in (histograms.SHARED_BYTES // (size * n_channels) for size in (4, 8))
+            to_device(
+                histograms.group_words(word_sizes, capacity, block_size(histograms.FILL_THREADS))
+            )
+            for capacity in (histograms.SHARED_BYTES // (size * n_channels) for size in (4, 8))
         ]
 
         in_pool = POOL_BYTES // (8 * n_channels * max(int(sizes.sum()), 1))
@@ -52,50 +59,67 @@ class Workspace:
         n_entries = 2 * self.n_parents
         self.n_slots = 2 * n_entries + min(max_leaves, in_pool)
         self._histograms = device_empty((self.n_slots, n_channels, int(sizes.sum())), np.int64)
-        self.planes = device_empty((2, codes.n_rows), np.int64)
-        self.rows, self.scales = device_empty(2 * codes.n_rows, np.int32), device_empty(1, SCALE)
+        self._channels = device_empty((2, codes.n_rows), np.int64)
+        self._rows, self._scales = device_empty(2 * codes.n_rows, np.int32), device_empty(1, SCALE)
 
-        levels = features["n_codes"] * (features["is_category"] != 0)
-        self._rank_starts = to_device(np.cumsum(levels) - levels)
-        self._ranks = device_empty((n_entries, int(levels.sum())), np.uint8)
-        self._best_sets = device_empty((n_entries, set_size(int(levels.max()))), np.uint8)
-        self._has_sets = bool(levels.any())
-        self._allowed = to_device(np.ones((n_entries if is_gated else 1, len(features)), np.uint8))
+        n_categories = features["n_codes"] * (features["is_category"] != 0)
+        self._rank_starts = to_device(np.cumsum(n_categories) - n_categories)
+        self._ranks = device_empty((n_entries, int(n_categories.sum())), np.uint8)
+        self._best_sets = device_empty((n_entries, set_size(int(n_categories.max()))), np.uint8)
+        self._has_sets = bool(n_categories.any())
+        self._allowed = to_device(
+            np.ones((n_entries if limits_features else 1, len(features)), np.uint8)
+        )
         self._candidates = device_empty((n_entries, len(features)), SPLIT)
-        self._stretches = device_empty(n_entries, STRETCH)
+        self._segments = device_empty(n_entries, SEGMENT)
         self._pairs = device_empty((n_entries, 2), np.int64)
         n_nodes = max(len(tree.nodes), n_entries)
         self._nodes, self._splits = device_empty(n_nodes, NODE), device_empty(n_nodes, SPLIT)
         self._values = device_empty(n_nodes, np.float64)
         self._sets = device_empty(len(tree.sets), np.uint8)
 
+    def quantize(self, rows: DeviceRows, channels: RowChannels) -> int:
+        """Fill the channels and give the root its sums. Return the weight of the lost rows."""
+        tree, root = self._tree, self._tree.nodes[0]
+        write(self._scales, tree.scale)
+        write(self._totals, np.zeros(4, np.int64))
+        quantize_rows.by_threads(
+            rows.codes.n_rows,
+            *(tree.state["output"][0], *rows.pairs, rows.weights, channels.weights_are_repeats),
+            *(ALL_WEIGHT / channels.total_weight, self._scales, tree.state["row_key"][0]),
+            *(channels.sampled_below, self._channels, self._rows, self._totals),
+        )
+        root["gradient"], root["hessian"], count, lost = read(self._totals).tolist()
+        root["count"] = count if tree.scale["min_count"][0] else 0
+        return int(lost)
+
     def fill(self, ranges: Array, slots: Array) -> None:
         """For each job, the range of its rows, and the slots of its node and the sibling."""
         codes, is_wide, n_jobs = self._codes, int(self._tree.scale["is_wide"][0]), len(ranges)
         groups, n_rows = self._groups[is_wide], int((ranges["stop"] - ranges["start"]).sum())
         chunk_size = max(-(-n_rows * len(groups) // _FILL_BLOCKS), FEWEST_IN_CHUNK)
-        stretches, n_chunks = in_chunks(ranges["start"], ranges["stop"], chunk_size)
-        write(self._stretches, stretches)
+        segments, n_chunks = in_chunks(ranges["start"], ranges["stop"], chunk_size)
+        write(self._segments, segments)
         write(self._pairs, slots)
         n_buckets, jobs = n_jobs * self._histograms.shape[2], (self._pairs, n_jobs)
         histograms.clear_filled.by_threads(n_buckets, *jobs, self._histograms)
         histograms.FILL[is_wide].by_blocks(
             n_chunks * len(groups),
-            *(self.planes, codes.words, codes.n_bits, self._starts, groups, self.rows),
-            *(self._stretches, *jobs, n_chunks, chunk_size, self._histograms),
+            *(self._channels, codes.words, codes.n_bits, self._starts, groups, self._rows),
+            *(self._segments, *jobs, n_chunks, chunk_size, self._histograms),
             threads=histograms.FILL_THREADS,
         )
         if slots[:, 1].max() != NONE:
             histograms.subtract_filled.by_threads(n_buckets, *jobs, self._histograms)
 
     def search(self, nodes: Array, allowed: Array, is_plain: bool) -> tuple[Array, Array]:
-        """Each node's best split and its level set. `allowed` is empty if all features are."""
+        """Each node's best split and its category set. `allowed` is empty if all features are."""
         count, binnings, ranks = len(nodes), self._codes.binnings, (self._rank_starts, self._ranks)
         write(self._nodes, nodes)
         write(self._allowed, allowed)
         scan_features.by_blocks(
             count * len(binnings),
-            *(self.scales, is_plain, self._nodes, count, self._allowed, binnings, self._starts),
+            *(self._scales, is_plain, self._nodes, count, self._allowed, binnings, self._starts),
             *(self._signs, self._histograms, *ranks, self._candidates),
             threads=SEARCH_THREADS,
         )
@@ -113,19 +137,19 @@ class Workspace:
         """Where the left children's rows start, where the right's start, and where those stop."""
         codes, count = self._codes, len(ranges)
         starts, stops = ranges["start"].astype(np.int64), ranges["stop"].astype(np.int64)
-        stretches, n_chunks = in_chunks(starts, stops, block_size() * ROWS_A_THREAD)
-        write(self._stretches, stretches)
+        segments, n_chunks = in_chunks(starts, stops, block_size() * ROWS_A_THREAD)
+        write(self._segments, segments)
         write(self._pairs, np.zeros((count, 2), np.int64))
         self._write_splits(splits)
         partition_rows.by_blocks(
             n_chunks,
-            *(codes.words, codes.n_bits, self._splits, self._sets, self._stretches, count),
-            *(n_chunks, self.rows, self._pairs),
+            *(codes.words, codes.n_bits, self._splits, self._sets, self._segments, count),
+            *(n_chunks, self._rows, self._pairs),
         )
         across = np.where(starts < codes.n_rows, codes.n_rows, -codes.n_rows)
         return starts + across, starts + across + read(self._pairs, count)[:, 0], stops + across
 
-    def add_leaves(self, recipients: list[tuple[DeviceCodes, DeviceArray]]) -> None:
+    def add_leaves(self, row_sets: list[DeviceRows]) -> None:
         """Add the grown tree to the raw predictions of each set of rows."""
         tree = self._tree
         n_nodes, output = tree.state["n_nodes"][0], tree.state["output"][0]
@@ -133,5 +157,6 @@ class Workspace:
         write(self._values, tree.values[:n_nodes])
         self._write_splits(tree.splits[:n_nodes])
         parts = self._nodes, self._splits, self._sets, self._values
-        for codes, raw in recipients:
+        for rows in row_sets:
+            codes, raw = rows.codes, rows.raw
             add_leaves.by_threads(codes.n_rows, codes.words, codes.n_bits, *parts, output, raw)

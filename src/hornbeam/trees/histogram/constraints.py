@@ -6,32 +6,32 @@ from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.core.tree import NONE
 from hornbeam.jit import Bytes, Int64s, Struct, clear, inline, kernel
 from hornbeam.trees.histogram.layout import LANES
-from hornbeam.trees.histogram.search import Search
-from hornbeam.trees.histogram.wide_lists import drawn_lanes, is_drawn
+from hornbeam.trees.histogram.search import SplitSearch
+from hornbeam.trees.histogram.wide_sparse import drawn_lanes, is_drawn
 
 
 class FeatureRules(Struct):
     share: float
-    """Of the features that the constraints allow, how many each node draws."""
+    """The fraction of the allowed features that each node samples."""
     max_path_columns: int
     """How many columns may meet on a path: 1, 2, or 0 for any number."""
     groups: Bytes
     """Groups × features: a path's features must all be in one group. Empty if there are none."""
     feature_columns: Int64s
     draws_independently: bool
-    """If so, each feature is drawn with the chance `share`, which needs no pass over the others."""
+    """Whether features are sampled independently, so that a draw needs no pass over them all."""
 
 
-class Gate(Struct):
-    search: Search
+class FeatureSampler(Struct):
+    search: SplitSearch
     rules: FeatureRules
     allowed: Bytes
     """Threads × features."""
 
 
 @inline
-def _apply_interactions(gate: Gate, number: int, allowed: Bytes) -> None:
-    rules, nodes, splits = gate.rules, gate.search.tree.nodes, gate.search.tree.splits
+def _apply_interactions(sampler: FeatureSampler, number: int, allowed: Bytes) -> None:
+    rules, nodes, splits = sampler.rules, sampler.search.tree.nodes, sampler.search.tree.splits
     n_features = len(allowed)
     for feature in range(n_features):
         allowed[feature] = len(rules.groups) == 0
@@ -57,12 +57,12 @@ def _apply_interactions(gate: Gate, number: int, allowed: Bytes) -> None:
 
 
 @inline
-def _keep_a_share(key: int, share: float, allowed: Bytes) -> None:
-    """Selection sampling: each is kept with the chance that it takes to end with enough."""
+def _sample_features(key: int, fraction: float, allowed: Bytes) -> None:
+    """Selection sampling (Knuth's Algorithm S), which keeps an exact number in one pass."""
     n_left = 0
     for feature in range(len(allowed)):
         n_left += allowed[feature]
-    n_wanted = max(int(share * n_left + 1e-9), 1)
+    n_wanted = max(int(fraction * n_left + 1e-9), 1)
     for feature in range(len(allowed)):
         # Counters 0 and 1 make the keys of the node's children.
         kept = allowed[feature] & (draw(key, feature + 2) * (n_left / RESOLUTION) < n_wanted)
@@ -72,23 +72,23 @@ def _keep_a_share(key: int, share: float, allowed: Bytes) -> None:
 
 
 @kernel
-def open_lanes(gate: Gate, entry: int, member: int) -> None:
-    search, n_features = gate.search, len(gate.rules.feature_columns)
+def choose_lanes(sampler: FeatureSampler, entry: int, thread: int) -> None:
+    search, n_features = sampler.search, len(sampler.rules.feature_columns)
     job, layout = search.jobs[entry >> 1], search.layout
     number = job.sibling if entry & 1 else job.filled
     if number == NONE:
         return
-    allowed = gate.allowed[member * n_features : (member + 1) * n_features]
-    _apply_interactions(gate, number, allowed)
-    if gate.rules.draws_independently:
-        key, drawn_below = search.tree.nodes[number].key, int(gate.rules.share * RESOLUTION)
+    allowed = sampler.allowed[thread * n_features : (thread + 1) * n_features]
+    _apply_interactions(sampler, number, allowed)
+    if sampler.rules.draws_independently:
+        key, drawn_below = search.tree.nodes[number].key, int(sampler.rules.share * RESOLUTION)
         for feature in range(n_features):
             allowed[feature] = is_drawn(key, feature, drawn_below)
-    elif gate.rules.share < 1:
+    elif sampler.rules.share < 1:
         for feature in range(n_features):
             allowed[feature] &= layout.bins.features[feature].commonest_fraction < 1
-        _keep_a_share(search.tree.nodes[number].key, gate.rules.share, allowed)
-    masks = search.open_lanes[entry * len(layout.tiles) : (entry + 1) * len(layout.tiles)]
+        _sample_features(search.tree.nodes[number].key, sampler.rules.share, allowed)
+    masks = search.allowed_lanes[entry * len(layout.tiles) : (entry + 1) * len(layout.tiles)]
     clear(masks)
     for lane in range(len(layout.lane_features)):
         if layout.lane_features[lane] != NONE:
@@ -96,11 +96,11 @@ def open_lanes(gate: Gate, entry: int, member: int) -> None:
 
 
 @kernel
-def open_lanes_outside_wide_units(gate: Gate, entry: int, member: int) -> None:
-    """For independent draws, which a wide unit makes only for the tiles that might win."""
-    search, job, layout = gate.search, gate.search.jobs[entry >> 1], gate.search.layout
+def choose_lanes_outside_wide_units(sampler: FeatureSampler, entry: int, thread: int) -> None:
+    """For independent sampling, which a wide unit does later, and only for tiles that might win."""
+    search, job, layout = sampler.search, sampler.search.jobs[entry >> 1], sampler.search.layout
     number = job.sibling if entry & 1 else job.filled
-    masks = search.open_lanes[entry * len(layout.tiles) :]
+    masks = search.allowed_lanes[entry * len(layout.tiles) :]
     for unit_number in range(len(layout.units) if number != NONE else 0):
         unit, key = layout.units[unit_number], search.tree.nodes[number].key
         for tile in range(unit.first_tile, unit.first_tile + (0 if unit.is_wide else unit.n_tiles)):

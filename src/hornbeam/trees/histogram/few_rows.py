@@ -16,27 +16,27 @@ from hornbeam.core.tree import Split
 from hornbeam.jit import Bytes, Task, call, clear, inline, kernel, stack
 from hornbeam.jit.simd import convert, load, minimum, reinterpret, splat, store
 from hornbeam.trees.histogram.fill import add_lanes, eight_codes
-from hornbeam.trees.histogram.layout import LANES, MOST_FEW_ROWS, Layout, Unit
+from hornbeam.trees.histogram.layout import LANES, MOST_FEW_ROWS, HistogramLayout, Unit
 from hornbeam.trees.histogram.partition import RowSet, rows_of
-from hornbeam.trees.histogram.quantize import Planes, plane_of_rows
+from hornbeam.trees.histogram.quantize import RowChannels, channel_values
 from hornbeam.trees.histogram.scan import BUCKETS
 
 _KEPT_CODES = 2
-"""The missing values' code and the first are their own ranks."""
+"""The missing values' code and the lowest other code keep their numbers as ranks."""
 _CELLS = (MOST_FEW_ROWS + 1) * PANEL_LANES
-_PLANE_SIZE = (MOST_FEW_ROWS + _KEPT_CODES) * LANES
-_ALL_PLANES = 3 * _PLANE_SIZE
+_CHANNEL_SIZE = (MOST_FEW_ROWS + _KEPT_CODES) * LANES
+_ALL_CHANNELS = 3 * _CHANNEL_SIZE
 
 
 @inline
 def _signed(codes: Bytes, start: int) -> Any:
-    """In the same order. Most processors compare only signed bytes in one step."""
+    """The codes as signed bytes in the same order, which most processors compare in one step."""
     return reinterpret(load(codes, start, PANEL_LANES) ^ 128, np.int8)
 
 
 @inline
 def _rank(codes: Bytes, n_rows: int, ranks: Bytes) -> None:
-    """All of a panel's features at once, two rows at a time."""
+    """Rank all of a panel's features at once, two rows at a time."""
     for start in range(0, n_rows * PANEL_LANES, 2 * PANEL_LANES):
         second = start + PANEL_LANES
         first_rank = second_rank = splat(_KEPT_CODES, np.uint8, PANEL_LANES)
@@ -49,45 +49,45 @@ def _rank(codes: Bytes, n_rows: int, ranks: Bytes) -> None:
 
 @kernel
 def scan_few_rows(
-    layout: Layout,
+    layout: HistogramLayout,
     unit: Unit,
     row_set: RowSet,
-    planes: Planes,
+    channels: RowChannels,
     number: int,
-    open_lanes: Bytes,
+    allowed_lanes: Bytes,
     scan: Task,
     best: Split,
 ) -> None:
-    """Replace `best` if the unit's ordered features have better."""
-    scale, node = planes.tree.scale, planes.tree.nodes[number]
+    """Replace `best` if the unit's ordered features have a better split."""
+    scale, node = channels.tree.scale, channels.tree.nodes[number]
     codes, ranks = stack(np.uint8, _CELLS), stack(np.uint8, _CELLS)
     rows, n_rows, panel = stack(np.int64, MOST_FEW_ROWS), 0, layout.panels[unit.data_start :]
     for shard in range(row_set.shards.count):
-        own = rows_of(row_set, shard, number)
-        for position in range(len(own)):
-            rows[n_rows] = row = own[position]
+        shard_rows = rows_of(row_set, shard, number)
+        for position in range(len(shard_rows)):
+            rows[n_rows] = row = shard_rows[position]
             store(codes, n_rows * PANEL_LANES, load(panel, row * unit.row_size, PANEL_LANES))
             n_rows += 1
     clear(codes[n_rows * PANEL_LANES : (n_rows + 1) * PANEL_LANES])
     _rank(codes, n_rows, ranks)
 
-    sums, buckets = stack(np.int64, _ALL_PLANES), stack(BUCKETS, 1)[0]
-    buckets.count, buckets.plane_size = n_rows + _KEPT_CODES, _PLANE_SIZE
-    no_handicaps = stack(np.float64, LANES)
-    clear(no_handicaps)
+    sums, buckets = stack(np.int64, _ALL_CHANNELS), stack(BUCKETS, 1)[0]
+    buckets.count, buckets.channel_size = n_rows + _KEPT_CODES, _CHANNEL_SIZE
+    no_penalties = stack(np.float64, LANES)
+    clear(no_penalties)
     for tile in range(unit.first_tile, unit.first_tile + unit.n_tiles):
-        buckets.first_lane, buckets.open_lanes = tile * LANES, layout.tiles[tile].ordered_lanes
-        buckets.open_lanes &= open_lanes[tile] if len(open_lanes) else 255
-        if not buckets.open_lanes:
+        buckets.first_lane, buckets.allowed_lanes = tile * LANES, layout.tiles[tile].ordered_lanes
+        buckets.allowed_lanes &= allowed_lanes[tile] if len(allowed_lanes) else 255
+        if not buckets.allowed_lanes:
             continue
         first, earlier = (tile - unit.first_tile) * LANES, best.feature
-        for plane in range(scale.n_channels):
-            values, target = plane_of_rows(planes, plane), sums[plane * _PLANE_SIZE :]
+        for channel in range(scale.n_channels):
+            values, target = channel_values(channels, channel), sums[channel * _CHANNEL_SIZE :]
             clear(target[: buckets.count * LANES])
             for position in range(n_rows):
-                own_ranks = eight_codes(ranks, position * PANEL_LANES + first)
-                add_lanes(target, own_ranks, LANES, values[rows[position]])
-        call(scan, (layout, scale, node, sums, buckets, no_handicaps, best))
+                row_ranks = eight_codes(ranks, position * PANEL_LANES + first)
+                add_lanes(target, row_ranks, LANES, values[rows[position]])
+        call(scan, (layout, scale, node, sums, buckets, no_penalties, best))
         if best.feature != earlier:
             lane, rank = first, best.cut
             while layout.lane_features[unit.first_tile * LANES + lane] != best.feature:

@@ -1,4 +1,4 @@
-"""Add rows into one plane of a histogram."""
+"""Add rows into one channel of a histogram."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from hornbeam.core.dataset import PANEL_LANES
 from hornbeam.jit import Bytes, Int64s, UInt32s, inline, kernel, prefetch, span_at, stack
 from hornbeam.jit.simd import load, store
 from hornbeam.jit.system import address_of
-from hornbeam.trees.histogram.layout import COLUMNS, LANES, PANEL, Layout, Unit
+from hornbeam.trees.histogram.layout import COLUMNS, LANES, PANEL, HistogramLayout, Unit
 from hornbeam.trees.shards import is_run
 
 _AHEAD = 24
 _HALF = PANEL_LANES // 2
-_STRETCH = 2048
-_SET_ASIDE = _HALF * _STRETCH
+_CHUNK = 2048
+_SET_ASIDE = _HALF * _CHUNK
 
 
 @inline
 def eight_codes(panel: Bytes, start: int) -> Any:
-    """Shifts are cheaper than a load for each, as the sums keep the memory ports busy."""
+    """Eight codes in one word. Shifts are cheaper than loads, as the sums keep memory busy."""
     return span_at(address_of(panel[start : start + LANES]), np.int64, 1)[0]
 
 
@@ -44,9 +44,9 @@ def _add_half(tiles: Any, n_lanes: int, codes: tuple[int, int], value: int) -> N
 
 
 def _for_each_width(loop: Any, bit: int = _HALF // 2) -> Any:
-    """Compile `loop(given, n_lanes)` for each width, as a choice for each row costs a quarter more.
+    """Compile `loop(given, n_lanes)` for each width, as a branch in each row costs 25% more.
 
-    The result takes a third argument, the least width, and finds the right loop by halving.
+    The result takes a third argument, the least width, and finds the right loop by bisection.
     """
     if not bit:
         return inline(lambda given, n_lanes, least: loop(given, least))
@@ -96,24 +96,24 @@ def _scattered_loop(given: Any, n_lanes: int) -> None:
 
 @kernel
 def _fill_from_panel(
-    layout: Layout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s
+    layout: HistogramLayout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s
 ) -> None:
-    """The first-level cache holds two tiles, so a stretch of rows is added to each half in turn."""
+    """The first-level cache holds two tiles, so a chunk of rows is added to each half in turn."""
     panel, row_size, n_lanes = layout.panels[unit.data_start :], unit.row_size, unit.n_lanes
     tiles, top = layout.tiles[unit.first_tile :], unit.n_tiles - 1
     lower = sums[tiles[0].start :], sums[tiles[min(1, top)].start :]
     upper = sums[tiles[min(2, top)].start :], sums[tiles[top].start :]
-    codes_aside, values_aside = stack(np.uint8, _SET_ASIDE), stack(np.int64, _STRETCH)
+    codes_aside, values_aside = stack(np.uint8, _SET_ASIDE), stack(np.int64, _CHUNK)
     start = 0
     while start < len(rows):
         ahead = _AHEAD if start + _AHEAD < len(rows) else 0
-        some = rows[start : min(start + _STRETCH, len(rows) - ahead)]
+        some = rows[start : min(start + _CHUNK, len(rows) - ahead)]
         coming, start = rows[start + ahead :], start + len(some)
         if is_run(some):
-            own, run = panel[some[0] * row_size :], values[some[0] : some[0] + len(some)]
-            _add_run(lower[0], lower[1], min(n_lanes, _HALF), own, row_size, run)
+            run_codes, run = panel[some[0] * row_size :], values[some[0] : some[0] + len(some)]
+            _add_run(lower[0], lower[1], min(n_lanes, _HALF), run_codes, row_size, run)
             if n_lanes > _HALF:
-                _add_run(upper[0], upper[1], n_lanes - _HALF, own[_HALF:], row_size, run)
+                _add_run(upper[0], upper[1], n_lanes - _HALF, run_codes[_HALF:], row_size, run)
         elif n_lanes <= _HALF:
             _scattered_loop((lower, panel, row_size, values, some, coming), n_lanes, 1)
         else:
@@ -128,7 +128,7 @@ def _fill_from_panel(
 
 
 @kernel
-def fill(layout: Layout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s) -> None:
+def fill(layout: HistogramLayout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s) -> None:
     """Add `values[row]` to the unit's slots in `sums`, for each of the ascending `rows`."""
     if unit.reads == PANEL:
         _fill_from_panel(layout, unit, rows, values, sums)
@@ -137,10 +137,10 @@ def fill(layout: Layout, unit: Unit, rows: UInt32s, values: Int64s, sums: Int64s
         for lane in range(unit.n_lanes):
             feature = layout.lane_features[unit.first_tile * LANES + lane]
             column = layout.codes.words[layout.codes.columns[feature].start :]
-            own, step = sums[tile.start + lane :], tile.step
+            lane_sums, step = sums[tile.start + lane :], tile.step
             for position in range(len(rows)):
                 row = rows[position]
-                own[column[row] * step] += values[row]
+                lane_sums[column[row] * step] += values[row]
     else:
         starts, lists, last = layout.list_starts[unit.data_start :], layout.lists, len(rows) - 1
         for position in range(len(rows)):

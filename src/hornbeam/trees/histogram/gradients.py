@@ -1,8 +1,9 @@
-"""A loss's derivatives at every row.
+"""Compute a loss's gradient and Hessian at every row.
 
-A *pair* is a float32 gradient and Hessian in the high and low halves of one int64, so that they
-can later become integers in place. Floats are added in a fixed order within a block, and blocks
-exactly, so workers that hold whole blocks get the totals that one machine would.
+A *pair* is a float32 gradient and Hessian in the high and low halves of one int64, so that they can
+later be converted to fixed point in place. Floats are added in a fixed order within a block, and
+the blocks' sums are added exactly, so workers that hold whole blocks get the totals that one
+machine would.
 """
 
 from __future__ import annotations
@@ -64,7 +65,7 @@ class Derivatives(Struct):
     parameters: Float64s
     """For each output: Huber's width, a quantile, or Tweedie's power."""
     targets: Float64s
-    """One for all outputs, or, `stride` apart, each one's own."""
+    """One array for all outputs, or one for each output, `stride` apart."""
     labels: Int16s
     weights: Float64s
     """Empty if all are 1."""
@@ -75,15 +76,15 @@ class Derivatives(Struct):
     workers: Across
     first_row: int
     n_all_rows: int
-    """These and `totals` are of all workers."""
+    """`first_row`, `n_all_rows` and `totals` count the rows of all workers."""
     digits: Int64s
     totals: Annotated[Array, MOMENTS]
     stop: Int64s
-    """A flag: see `interrupts`."""
+    """Set by Ctrl-C: see `core.interrupts`."""
 
 
 def one_output(rows: Derivatives) -> Derivatives:
-    """The same rows, with room for one output of their own."""
+    """The same rows, with new buffers for a single output."""
     return replace(
         rows,
         n_outputs=1,
@@ -164,19 +165,19 @@ def derive_all(team: Team, derive_shard: Task, rows: Derivatives) -> float:
 
 
 class Rule(NamedTuple):
-    """A loss at one row, with loops around it."""
+    """A loss's formula for one row, and the kernels that apply it to many."""
 
     name: str
     derive_shard: Any
     at_row: Any = None
-    """In the form of `core.losses`, if each output's loss is its own."""
+    """In the form of `core.losses`, if the loss is a sum over the outputs."""
     add_slopes: Any = None
 
 
 def _loop(name: str, derive_at: Callable[..., Any], module: str = __name__) -> Any:
     """The kernel is cached by the source of `module`, which must define or import the loss."""
 
-    def derive_shard(rows: Derivatives, shard: int, member: int) -> None:
+    def derive_shard(rows: Derivatives, shard: int, thread: int) -> None:
         for turn in range(rows.shards.n_turns):
             if rows.stop[0]:
                 return
@@ -236,22 +237,22 @@ def _softmax_at(rows: Derivatives, row: int) -> Any:
     labels, top = load(rows.labels, row, LANES), load(rows.raw, row, LANES)
     for output in range(1, rows.n_outputs):
         top = maximum(top, load(rows.raw, output * rows.stride + row, LANES))
-    total = own = splat(0, np.float32, LANES)
+    total = of_label = splat(0, np.float32, LANES)
     for output in range(rows.n_outputs):
         position = output * rows.stride + row
         below_top = convert(load(rows.raw, position, LANES) - top, np.float32)
-        own = where(labels == output, below_top, own)
-        share = exp(below_top)
-        total += share
-        # Parked where its pair will go, so that exp runs once.
-        store(rows.pairs, position, convert(reinterpret(share, np.uint32), np.int64))
+        of_label = where(labels == output, below_top, of_label)
+        exponential = exp(below_top)
+        total += exponential
+        # Stored in the place of its pair, so that exp runs once.
+        store(rows.pairs, position, convert(reinterpret(exponential, np.uint32), np.int64))
     inverse = 1.0 / total
     for output in range(rows.n_outputs):
         position = output * rows.stride + row
-        share = reinterpret(convert(load(rows.pairs, position, LANES), np.int32), np.float32)
-        gradient, hessian = losses.softmax(share * inverse, labels == output)
+        exponential = reinterpret(convert(load(rows.pairs, position, LANES), np.int32), np.float32)
+        gradient, hessian = losses.softmax(exponential * inverse, labels == output)
         _store_pairs(rows, position, gradient, hessian)
-    return log(total) - own
+    return log(total) - of_label
 
 
 @inline

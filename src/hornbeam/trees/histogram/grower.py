@@ -17,27 +17,27 @@ from hornbeam.core.workers import add_across
 from hornbeam.jit import Float64s, Int64s, Struct, Task, call, copy, inline, kernel
 from hornbeam.jit.simd import convert
 from hornbeam.jit.team import Team, run_tasks
-from hornbeam.trees.histogram.constraints import Gate
+from hornbeam.trees.histogram.constraints import FeatureSampler
 from hornbeam.trees.histogram.partition import count_rows, gather_root, partition_rows
-from hornbeam.trees.histogram.search import Search, fill_shared, is_stopped, search_unit
+from hornbeam.trees.histogram.search import SplitSearch, fill_shared, is_stopped, search_unit
 from hornbeam.trees.node_queue import Queue, pop, push
 
 _ROUNDING = 1e-13
-"""A gain below this share of the node's score is float64's rounding, not the data's."""
+"""A gain below this fraction of the node's score is only float64's rounding error."""
 
 
-class Frontier(Struct):
+class HistogramGrower(Struct):
     team: Team
-    search: Search
-    gate: Gate
-    open_lanes: Task
+    search: SplitSearch
+    sampler: FeatureSampler
+    choose_lanes: Task
     signs: Float64s
     max_depth: int
     max_leaves: int
     best_first: bool
     shared_above: int
     batch_rows: int
-    """A batch stops growing at so many rows."""
+    """No more nodes are added to a batch once it has this many rows."""
     exchange_histograms: Task
     queue: Queue
     parents: Int64s
@@ -45,7 +45,7 @@ class Frontier(Struct):
     child_rows: Int64s
     """How many rows each of their children has."""
     free_slots: Int64s
-    """How many there are, and then a stack of them."""
+    """The number of unused histograms, followed by a stack of their slots."""
 
 
 @kernel
@@ -62,7 +62,7 @@ def leaf_value(scale: Scale, node: Node) -> float:
 
 @kernel
 def score_split(scale: Scale, node: Node, split: Split) -> float:
-    """Give the split its gain, and return the score of the node without it."""
+    """Set the split's gain, and return the score of the node without it."""
     gradient, hessian = split.left_gradient, split.left_hessian
     unsplit = leaf_score(scale, node, node.gradient, node.hessian)
     right = leaf_score(scale, node, node.gradient - gradient, node.hessian - hessian)
@@ -71,35 +71,35 @@ def score_split(scale: Scale, node: Node, split: Split) -> float:
 
 
 @inline
-def _release(frontier: Frontier, node: Node) -> None:
+def _release(grower: HistogramGrower, node: Node) -> None:
     if node.slot != NONE:
-        frontier.free_slots[0] += 1
-        frontier.free_slots[frontier.free_slots[0]], node.slot = node.slot, NONE
+        grower.free_slots[0] += 1
+        grower.free_slots[grower.free_slots[0]], node.slot = node.slot, NONE
 
 
 @kernel
-def _start_node(frontier: Frontier, node: Node, parent: int, depth: int, key: int) -> None:
-    scale = frontier.search.tree.scale
+def _start_node(grower: HistogramGrower, node: Node, parent: int, depth: int, key: int) -> None:
+    scale = grower.search.tree.scale
     node.parent, node.depth, node.key = parent, depth, key
     node.left, node.slot, node.partitioned = NONE, NONE, False
     is_large = (node.hessian >> 1 >= scale.min_hessian) & (node.count >> 1 >= scale.min_count)
-    node.may_split = is_large & (depth < frontier.max_depth)
+    node.may_split = is_large & (depth < grower.max_depth)
 
 
 @kernel
-def _add_job(frontier: Frontier, filled: int, sibling: int, n_rows: int) -> None:
-    search = frontier.search
+def _add_job(grower: HistogramGrower, filled: int, sibling: int, n_rows: int) -> None:
+    search = grower.search
     job = search.jobs[search.batch.n_jobs]
     search.batch.n_jobs += 1
-    job.filled, job.sibling, job.is_shared = filled, sibling, n_rows > frontier.shared_above
-    search.tree.nodes[filled].slot = frontier.free_slots[frontier.free_slots[0]]
-    frontier.free_slots[0] -= 1
+    job.filled, job.sibling, job.is_shared = filled, sibling, n_rows > grower.shared_above
+    search.tree.nodes[filled].slot = grower.free_slots[grower.free_slots[0]]
+    grower.free_slots[0] -= 1
 
 
 @kernel
-def choose_split(frontier: Frontier, entry: int, number: int) -> None:
+def choose_split(grower: HistogramGrower, entry: int, number: int) -> None:
     """Take the best of the units' candidates, and queue the node if that gains enough."""
-    search, tree = frontier.search, frontier.search.tree
+    search, tree = grower.search, grower.search.tree
     node, scale, n_units = tree.nodes[number], tree.scale, len(search.layout.units)
     winner = entry * n_units
     for rival in range(winner + 1, winner + n_units):
@@ -116,17 +116,17 @@ def choose_split(frontier: Frontier, entry: int, number: int) -> None:
             size = set_size_in_kernel(search.layout.bins.features[split.feature].n_codes)
             split.set_start = tree.state.n_set_bytes
             tree.state.n_set_bytes += size
-            levels = search.candidate_sets[winner * search.set_size :]
-            copy(levels[:size], tree.sets[split.set_start :])
-        push(frontier.queue, number, split.gain if frontier.best_first else np.float64(number))
+            best_set = search.candidate_sets[winner * search.set_size :]
+            copy(best_set[:size], tree.sets[split.set_start :])
+        push(grower.queue, number, split.gain if grower.best_first else np.float64(number))
     # When slots run short the histogram is given up, and both children are filled from rows.
-    if not gains or frontier.free_slots[0] < len(search.jobs):
-        _release(frontier, node)
+    if not gains or grower.free_slots[0] < len(search.jobs):
+        _release(grower, node)
 
 
 @kernel
-def make_children(frontier: Frontier, number: int) -> None:
-    tree = frontier.search.tree
+def make_children(grower: HistogramGrower, number: int) -> None:
+    tree = grower.search.tree
     node, split, first = tree.nodes[number], tree.splits[number], tree.state.n_nodes
     node.left, tree.state.n_nodes = first, first + 2
     left, right = tree.nodes[first], tree.nodes[first + 1]
@@ -136,22 +136,22 @@ def make_children(frontier: Frontier, number: int) -> None:
     for side in range(2):
         child = tree.nodes[first + side]
         child.low, child.high = node.low, node.high
-        _start_node(frontier, child, number, node.depth + 1, derive(node.key, side))
-    if frontier.signs[split.feature] != 0:
+        _start_node(grower, child, number, node.depth + 1, derive(node.key, side))
+    if grower.signs[split.feature] != 0:
         middle = (leaf_value(tree.scale, left) + leaf_value(tree.scale, right)) / 2
-        bound_children(tree, number, frontier.signs, middle)
-    fits_in_memory = tree.state.n_nodes < 2 * frontier.max_leaves - 1
+        bound_children(tree, number, grower.signs, middle)
+    fits_in_memory = tree.state.n_nodes < 2 * grower.max_leaves - 1
     node.partitioned = fits_in_memory and (left.may_split | right.may_split) != 0
     if node.partitioned:
-        frontier.parents[frontier.search.batch.n_parents] = number
-        frontier.search.batch.n_parents += 1
+        grower.parents[grower.search.batch.n_parents] = number
+        grower.search.batch.n_parents += 1
     else:
-        _release(frontier, node)
+        _release(grower, node)
 
 
 @kernel
-def _plan_children(frontier: Frontier, number: int, n_small: int, n_large: int) -> None:
-    nodes = frontier.search.tree.nodes
+def _plan_children(grower: HistogramGrower, number: int, n_small: int, n_large: int) -> None:
+    nodes = grower.search.tree.nodes
     small, large = convert(nodes[number].left, np.int64), nodes[number].left + 1
     if n_small > n_large:
         small, large, n_small, n_large = large, small, n_large, n_small
@@ -159,98 +159,98 @@ def _plan_children(frontier: Frontier, number: int, n_small: int, n_large: int) 
     nodes[large].may_split &= n_large > 1
     if nodes[large].may_split and nodes[number].slot != NONE:
         nodes[large].slot, nodes[number].slot = nodes[number].slot, NONE
-        _add_job(frontier, small, large, n_small)
+        _add_job(grower, small, large, n_small)
         return
-    _release(frontier, nodes[number])
+    _release(grower, nodes[number])
     if nodes[small].may_split:
-        _add_job(frontier, small, NONE, n_small)
+        _add_job(grower, small, NONE, n_small)
     if nodes[large].may_split:
-        _add_job(frontier, large, NONE, n_large)
+        _add_job(grower, large, NONE, n_large)
 
 
 @kernel
-def plan_batch(frontier: Frontier) -> None:
+def plan_batch(grower: HistogramGrower) -> None:
     """Add the jobs for the children of the parents, whose rows have been partitioned."""
-    search = frontier.search
-    counts = frontier.child_rows[: 2 * search.batch.n_parents]
+    search = grower.search
+    counts = grower.child_rows[: 2 * search.batch.n_parents]
     for child in range(len(counts)):
-        left = search.tree.nodes[frontier.parents[child >> 1]].left
+        left = search.tree.nodes[grower.parents[child >> 1]].left
         counts[child] = count_rows(search.row_set, left + (child & 1))
-    add_across(search.planes.rows.workers, counts)
+    add_across(search.channels.rows.workers, counts)
     for at in range(search.batch.n_parents):
-        _plan_children(frontier, frontier.parents[at], counts[2 * at], counts[2 * at + 1])
+        _plan_children(grower, grower.parents[at], counts[2 * at], counts[2 * at + 1])
 
 
 @kernel
-def _partition_shard(frontier: Frontier, shard: int, member: int) -> None:
-    search = frontier.search
+def _partition_shard(grower: HistogramGrower, shard: int, thread: int) -> None:
+    search = grower.search
     if search.batch.n_parents == 0:
         gather_root(search.row_set, search.tree.state.row_key, shard)
     for position in range(search.batch.n_parents):
-        partition_rows(search.row_set, search.tree, shard, frontier.parents[position])
+        partition_rows(search.row_set, search.tree, shard, grower.parents[position])
 
 
 @kernel
-def fill_jobs(frontier: Frontier) -> None:
-    team, search, n_jobs = frontier.team, frontier.search, frontier.search.batch.n_jobs
-    if len(search.open_lanes):
-        n_gated = min(n_jobs, 1) if search.is_symmetric else 2 * n_jobs
-        run_tasks(team, frontier.open_lanes, frontier.gate, n_gated)
+def fill_jobs(grower: HistogramGrower) -> None:
+    team, search, n_jobs = grower.team, grower.search, grower.search.batch.n_jobs
+    if len(search.allowed_lanes):
+        n_sampled = min(n_jobs, 1) if search.is_symmetric else 2 * n_jobs
+        run_tasks(team, grower.choose_lanes, grower.sampler, n_sampled)
     n_shared = 0
     for job in range(n_jobs):
         n_shared += search.jobs[job].is_shared
     if n_shared:
         run_tasks(team, fill_shared, search, search.row_set.shards.count)
-        if search.planes.rows.workers.size > 1:
-            call(frontier.exchange_histograms, (team, search))
+        if search.channels.rows.workers.size > 1:
+            call(grower.exchange_histograms, (team, search))
     run_tasks(team, search_unit, search, n_jobs * len(search.layout.units))
 
 
 @kernel
-def start_tree(frontier: Frontier, key: int) -> None:
-    search, tree, batch = frontier.search, frontier.search.tree, frontier.search.batch
-    n_slots = len(frontier.free_slots) - 1
+def start_tree(grower: HistogramGrower, key: int) -> None:
+    search, tree, batch = grower.search, grower.search.tree, grower.search.batch
+    n_slots = len(grower.free_slots) - 1
     for position in range(n_slots + 1):
-        frontier.free_slots[position] = n_slots - position
+        grower.free_slots[position] = n_slots - position
     tree.state.n_nodes, tree.state.n_set_bytes = 1, 0
-    frontier.queue.size[0] = batch.n_jobs = batch.n_parents = 0
+    grower.queue.size[0] = batch.n_jobs = batch.n_parents = 0
     root = tree.nodes[0]
     root.low, root.high = -np.inf, np.inf
-    _start_node(frontier, root, NONE, 0, key)
-    run_tasks(frontier.team, _partition_shard, frontier, search.row_set.shards.count)
+    _start_node(grower, root, NONE, 0, key)
+    run_tasks(grower.team, _partition_shard, grower, search.row_set.shards.count)
     if root.may_split and len(search.layout.units):
-        _add_job(frontier, 0, NONE, count_rows(search.row_set, 0))
+        _add_job(grower, 0, NONE, count_rows(search.row_set, 0))
 
 
 @kernel
-def split_parents(frontier: Frontier) -> None:
-    run_tasks(frontier.team, _partition_shard, frontier, frontier.search.row_set.shards.count)
-    plan_batch(frontier)
+def split_parents(grower: HistogramGrower) -> None:
+    run_tasks(grower.team, _partition_shard, grower, grower.search.row_set.shards.count)
+    plan_batch(grower)
 
 
 @kernel
-def grow(frontier: Frontier, key: int) -> None:
-    """Grow the tree whose root has its sums."""
-    search, tree, batch = frontier.search, frontier.search.tree, frontier.search.batch
-    start_tree(frontier, key)
+def grow(grower: HistogramGrower, key: int) -> None:
+    """Grow a tree. The root's sums must already be set."""
+    search, tree, batch = grower.search, grower.search.tree, grower.search.batch
+    start_tree(grower, key)
     while True:
-        fill_jobs(frontier)
+        fill_jobs(grower)
         if is_stopped(search):
             return
         for job in range(batch.n_jobs):
-            choose_split(frontier, 2 * job, search.jobs[job].filled)
+            choose_split(grower, 2 * job, search.jobs[job].filled)
             if search.jobs[job].sibling != NONE:
-                choose_split(frontier, 2 * job + 1, search.jobs[job].sibling)
+                choose_split(grower, 2 * job + 1, search.jobs[job].sibling)
         batch.n_jobs = batch.n_parents = n_rows = 0
         while (
-            frontier.queue.size[0] > 0
-            and batch.n_parents < len(frontier.parents)
-            and n_rows < frontier.batch_rows
-            and tree.state.n_nodes < 2 * frontier.max_leaves - 1
+            grower.queue.size[0] > 0
+            and batch.n_parents < len(grower.parents)
+            and n_rows < grower.batch_rows
+            and tree.state.n_nodes < 2 * grower.max_leaves - 1
         ):
-            number = pop(frontier.queue)
-            make_children(frontier, number)
+            number = pop(grower.queue)
+            make_children(grower, number)
             n_rows += count_rows(search.row_set, number) if tree.nodes[number].partitioned else 0
         if batch.n_parents == 0:
             return
-        split_parents(frontier)
+        split_parents(grower)

@@ -3,9 +3,9 @@
 A *tile* is eight features side by side, one in each *lane*, so that one vector holds a bin of each:
 the *slot* of a code is `tile.start + code * 8 + lane`. A *unit* is the tiles that one pass over the
 rows fills. It reads a *panel* (up to 32 one-byte codes a row), *columns* of two-byte codes, or
-*lists* of the slots that each row adds to, leaving out every feature's commonest code.
-Where memory is short, the codes come in panels and are not copied.
-The layout has no effect on the model.
+*lists* of the slots that each row adds to, leaving out every feature's commonest code. A unit is
+*wide* if it lists the numeric features of a table with very many sparse columns. Where memory is
+short, the codes come in panels and are not copied. The layout has no effect on the model.
 """
 
 from __future__ import annotations
@@ -54,14 +54,14 @@ MAX_SLOTS = 2**28
 # A listed code costs about two in a panel, and starting a row's list about twenty.
 _LISTED_BELOW, _LIST_COST, _LIST_START_COST = 0.3, 2.0, 24.0
 MOST_FEW_ROWS, _BUCKETS_A_ROW = 64, 4
-"""Scanning a node from its rows costs about so many buckets for each."""
+"""Scanning a node from its rows costs about as much as this many buckets for each row."""
 _TILES_AN_ENTRY = 2
-"""In a wide unit it costs about so many tiles for each entry."""
+"""In a wide unit, it costs about as much as this many tiles for each stored value."""
 
 TILE = record(
     start=np.int64,
     n_codes=np.int64,
-    step=np.int64,  # From one code's slot to the next: 1 for a lone category of many levels.
+    step=np.int64,  # From one code's slot to the next: 1 for a lone feature of many categories.
     ordered_lanes=np.int64,  # Bit masks.
     category_lanes=np.int64,
 )
@@ -75,14 +75,14 @@ UNIT = record(
     data_start=np.int64,  # In `panels`, or in `list_starts`.
     row_size=np.int64,
     has_categories=np.int64,
-    few_rows=np.int64,  # A node with no more is quicker to scan from its rows.
+    few_rows=np.int64,  # A node of up to this many rows is scanned from its rows.
     is_wide=np.int64,  # Whether it lists ordered features of a wide sparse table.
 )
 Tile: TypeAlias = Annotated[Any, TILE]
 Unit: TypeAlias = Annotated[Any, UNIT]
 
 
-class Layout(Struct):
+class HistogramLayout(Struct):
     codes: Codes
     bins: Bins
     n_slots: int
@@ -99,10 +99,10 @@ class Layout(Struct):
     list_starts: Int64s
     lists: UInt32s
     tile_of_vector: Int32s
-    """For each `LANES` slots. Empty unless a unit is wide."""
+    """The tile that holds each run of `LANES` slots. Empty unless a unit is wide."""
 
 
-def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -> Layout:
+def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -> HistogramLayout:
     groups = _group_features(codes, bins, n_shards)
     is_by_row = bool(np.any(codes.columns["step"] > 1))
     lanes = np.concatenate([_whole_tiles(features) for _, features in groups] or [np.empty(0, int)])
@@ -125,8 +125,8 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         if is_by_row and reads == PANEL:
             data_start, row_size = codes.columns[["start", "step"]][features[0]]
         extent = tiles["start"][first_tile], ends[first_tile + n_tiles - 1]
-        own = tiles[first_tile : first_tile + n_tiles]
-        search = own["category_lanes"].any(), _few_rows(own) if reads == PANEL else 0
+        unit_tiles = tiles[first_tile : first_tile + n_tiles]
+        search = unit_tiles["category_lanes"].any(), _few_rows(unit_tiles) if reads == PANEL else 0
         place = *extent, data_start, row_size
         units[number] = reads, first_tile, n_tiles, len(features), *place, *search, False
         first_tile += n_tiles
@@ -140,7 +140,7 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
         n_vectors = (ends - tiles["start"]) // LANES
         tile_of_vector = np.repeat(np.arange(len(tiles), dtype=np.int32), n_vectors)
     n_unlisted = units["n_lanes"][units["reads"] != LISTS].sum()
-    layout = Layout(
+    layout = HistogramLayout(
         codes=codes,
         bins=bins,
         n_slots=n_slots,
@@ -169,7 +169,7 @@ def _mark_wide_units(units: Array, list_starts: Array, n_rows: int) -> None:
     units["is_wide"][wide] = True
 
 
-def panel_places(layout: Layout) -> Array:
+def panel_places(layout: HistogramLayout) -> Array:
     """Where each feature's codes are in the panels."""
     places = np.zeros(len(layout.codes.columns), PLACE)
     for unit in layout.units[layout.units["reads"] == PANEL]:
@@ -186,11 +186,11 @@ def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, 
     if panels:
         panels = [features for features in panels if np.isin(features, order).any()]
         order = order[codes.columns["step"][order] == 1]
-    store, share = codes.columns["store"][order], 1 - bins.features["commonest_fraction"][order]
+    store, density = codes.columns["store"][order], 1 - bins.features["commonest_fraction"][order]
     listed = store == SPARSE
     if not listed.any():
-        listed = (store == BYTES) & (share < _LISTED_BELOW)
-        listed &= np.sum(1 - _LIST_COST * share[listed]) > _LIST_START_COST * n_shards
+        listed = (store == BYTES) & (density < _LISTED_BELOW)
+        listed &= np.sum(1 - _LIST_COST * density[listed]) > _LIST_START_COST * n_shards
 
     def chunks(reads: int, features: Array, size: int) -> list[tuple[int, Array]]:
         return [(reads, features[start : start + size]) for start in range(0, len(features), size)]
@@ -200,7 +200,7 @@ def _group_features(codes: Codes, bins: Bins, n_shards: int) -> list[tuple[int, 
     work = np.cumsum(n_codes[in_lists][::LANES])
     cuts = np.searchsorted(work, work[-1:].sum() * np.arange(1, n_shards) / n_shards) * LANES
     if np.count_nonzero(store == SPARSE) > WIDE_ABOVE:
-        # Categories come last, and a wide unit has none.
+        # Categorical features come last, and a wide unit has none.
         cuts = np.append(cuts, np.count_nonzero(~is_category[in_lists]))
     bounds = pairwise(np.unique([0, *cuts, len(in_lists)]))
     return [
@@ -238,7 +238,9 @@ def _make_tiles(codes: Codes, bins: Bins, lanes: Array) -> Array:
     bits = 1 << np.arange(LANES)
     tiles = np.zeros(len(by_tile), TILE)
     tiles["n_codes"] = (bins.features["n_codes"][by_tile] * used).max(axis=1, initial=0)
-    used &= bins.features["commonest_fraction"][by_tile] < 1  # A given panel may have others.
+    used &= (
+        bins.features["commonest_fraction"][by_tile] < 1
+    )  # A given panel may have constant ones.
     tiles["ordered_lanes"] = (used & ~is_category) @ bits
     tiles["category_lanes"] = (used & is_category) @ bits
     alone = is_category[:, 0] & (codes.columns["store"][by_tile[:, 0]] == WORDS)
@@ -253,13 +255,15 @@ def _make_lists(
 ) -> tuple[Array, Array]:
     all_starts, all_slots, n_listed = [np.empty(0, np.int64)], [np.empty(0, np.uint32)], 0
     for unit in units[units["reads"] == LISTS]:
-        own = unit["first_tile"] * LANES + np.arange(unit["n_lanes"])
-        columns = codes.columns[lanes[own]]
-        first_slots = tiles["start"][own // LANES] + own % LANES
+        unit_lanes = unit["first_tile"] * LANES + np.arange(unit["n_lanes"])
+        columns = codes.columns[lanes[unit_lanes]]
+        first_slots = tiles["start"][unit_lanes // LANES] + unit_lanes % LANES
         if columns["store"][0] == SPARSE:
             starts, slots = _list_sparse(codes, columns, first_slots)
         else:
-            starts, slots = _list_dense(codes, columns["start"].copy(), first_slots, unlisted[own])
+            starts, slots = _list_dense(
+                codes, columns["start"].copy(), first_slots, unlisted[unit_lanes]
+            )
         all_starts.append(starts.astype(np.int64) + n_listed)
         all_slots.append(slots)
         n_listed += len(slots)
@@ -313,7 +317,7 @@ def _write_lists(
 
 
 @kernel
-def _copy_to_panels(layout: Layout, block: int, member: int) -> None:
+def _copy_to_panels(layout: HistogramLayout, block: int, thread: int) -> None:
     start, stop = block * BLOCK, min((block + 1) * BLOCK, layout.codes.n_rows)
     for number in range(len(layout.units)):
         unit = layout.units[number]

@@ -21,25 +21,25 @@ from hornbeam.trees.sparse_search import first_at_least
 _WINDOW = 32_768
 
 
-class Recipients(Struct):
+class ScoredRows(Struct):
     row_set: RowSet
     tree: Tree
     grew_tree: bool
-    """If so, the rows are already partitioned."""
+    """Whether the tree was grown on these rows, which are then already partitioned."""
     raw: Float64s
     stride: int
 
 
 @inline
 def window_for(n_nodes: int) -> int:
-    """A leaf's rows lie far apart, so all leaves go through so many rows while those are cached."""
+    """How many rows all leaves process at a time, so that these scattered rows stay in cache."""
     return max(_WINDOW, n_nodes * 32)
 
 
 @inline
-def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
-    tree, sides = recipients.tree, stack(np.uint8, BLOCK)
-    raw = recipients.raw[tree.state.output * recipients.stride :]
+def _add_node(scored: ScoredRows, number: int, rows: UInt32s) -> None:
+    tree, sides = scored.tree, stack(np.uint8, BLOCK)
+    raw = scored.raw[tree.state.output * scored.stride :]
     left = convert(tree.nodes[number].left, np.int64)
     if left == NONE:
         value = tree.values[number]
@@ -49,16 +49,16 @@ def _add_node(recipients: Recipients, number: int, rows: UInt32s) -> None:
     values = tree.values[left:]
     for start in range(0, len(rows), BLOCK):
         block = rows[start : min(start + BLOCK, len(rows))]
-        find_sides(recipients.row_set, tree, number, False, rows[start:], sides[: len(block)])
+        find_sides(scored.row_set, tree, number, False, rows[start:], sides[: len(block)])
         for position in range(len(block)):
             raw[block[position]] += values[1 - sides[position]]
 
 
 @kernel
-def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
-    row_set, tree = recipients.row_set, recipients.tree
+def add_leaves(scored: ScoredRows, shard: int, thread: int) -> None:
+    row_set, tree = scored.row_set, scored.tree
     n_nodes, n_rows = tree.state.n_nodes, row_set.codes.n_rows
-    if not recipients.grew_tree:
+    if not scored.grew_tree:
         gather_root(row_set, tree.state.row_key, shard)
         for number in range(n_nodes):
             if tree.nodes[number].partitioned:
@@ -75,4 +75,4 @@ def add_leaves(recipients: Recipients, shard: int, member: int) -> None:
                 first = convert(extent.cursor, np.int64) if start else 0
                 extent.cursor = last = first_at_least(rows, first, start + window)
                 rows = rows[first:last]
-            _add_node(recipients, number, rows)
+            _add_node(scored, number, rows)

@@ -35,11 +35,11 @@ RANGE = record(start=np.uint32, stop=np.uint32, cursor=np.uint32)
 PLACE = record(start=np.int64, step=np.int64)
 _AHEAD = 96
 _PANEL_BELOW, _PREFETCH_BELOW = 48, 12
-"""One row in so many. A column is cheaper to read while a cache line of it has several rows."""
+"""Thresholds on the distance between a node's rows. Close rows are cheaper to read by column."""
 
 
 class RowSet(Struct):
-    """The rows whose draw for a tree is from `low` to below `high`."""
+    """A sample of rows, grouped by node: those whose random draw is from `low` to below `high`."""
 
     codes: Codes
     low: int
@@ -117,16 +117,16 @@ def _look_up_sides(
 
 @inline
 def _route_vectors(codes: Bytes, split: Split, sets: Bytes, sides: Bytes) -> None:
-    """The rules of `routing`, for whole vectors of codes. These may lie in `sides`."""
+    """Apply the rules of `core.routing` to whole vectors. `codes` may be the same as `sides`."""
     if split.set_start == NONE:
         cut, missing_left = min(split.cut, 255), split.missing_left
         for start in range(0, len(sides), _BYTE_LANES):
-            own = load(codes, start, _BYTE_LANES)
-            store(sides, start, where(own == 0, missing_left, convert(own <= cut, np.uint8)))
+            some = load(codes, start, _BYTE_LANES)
+            store(sides, start, where(some == 0, missing_left, convert(some <= cut, np.uint8)))
         return
-    room = stack(np.uint8, _REGISTER_BYTES)
-    copy(sets[split.set_start : min(split.set_start + 4 * _SET_WORDS, len(sets))], room)
-    words = span_at(address_of(room), np.int32, _REGISTER_BYTES // 4)
+    padded_set = stack(np.uint8, _REGISTER_BYTES)
+    copy(sets[split.set_start : min(split.set_start + 4 * _SET_WORDS, len(sets))], padded_set)
+    words = span_at(address_of(padded_set), np.int32, _REGISTER_BYTES // 4)
     for start in range(0, len(sides), _BYTE_LANES):
         wide = convert(load(codes, start, _BYTE_LANES), np.int32)
         bits = lookup(words, _SET_WORDS, wide >> 5) >> (wide & 31)
@@ -166,19 +166,19 @@ def find_sides(
     codes, split, rows = row_set.codes, tree.splits[node], coming[: len(sides)]
     column = codes.columns[split.feature]
     if column.store == BYTES:
-        own = codes.bytes[column.start :]
+        source = codes.bytes[column.start :]
         if column.step > 1:
-            _find_scattered_sides(own, column.step, split, tree.sets, coming, sides)
+            _find_scattered_sides(source, column.step, split, tree.sets, coming, sides)
             return
         apart = (rows[min(len(rows) - 1, 32)] - rows[0]) // min(len(rows), 32)
         if len(row_set.places) == 0 or apart < _PREFETCH_BELOW:
-            _find_near_sides(own, split, tree.sets, rows, sides)
+            _find_near_sides(source, split, tree.sets, rows, sides)
             return
         step = 1
         if row_set.places[split.feature].step and may_use_panel and apart >= _PANEL_BELOW:
-            own = row_set.panels[row_set.places[split.feature].start :]
+            source = row_set.panels[row_set.places[split.feature].start :]
             step = row_set.places[split.feature].step
-        _find_scattered_sides(own, step, split, tree.sets, coming, sides)
+        _find_scattered_sides(source, step, split, tree.sets, coming, sides)
     elif column.store == WORDS:
         _look_up_sides(codes.words[column.start :], 1, split, tree.sets, rows, sides)
     else:

@@ -1,7 +1,7 @@
 """Choose the best cut in one tile, its eight features at once.
 
-A *bucket* holds the sums of rows that no cut can separate; bucket 0 holds the missing ones. Each
-cut is tried with the missing rows on either side. Ties go to the lowest feature, then the lowest
+A *bucket* holds the sums of rows that no cut can separate; bucket 0 holds the missing values. Each
+cut is tried with the missing values on either side. Ties go to the lowest feature, then the lowest
 cut, then to missing-right. Applying a cut to a row is the job of `routing`.
 """
 
@@ -13,7 +13,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from hornbeam.core.criteria import best_leaf
-from hornbeam.core.cuts import general_score, handicapped, place_missing, plain_score
+from hornbeam.core.cuts import general_score, place_missing, plain_score
 from hornbeam.core.tree import NONE, Node, Scale, Split, beats
 from hornbeam.jit import Float64s, Int64s, inline, kernel, record, variant
 from hornbeam.jit.simd import (
@@ -25,14 +25,15 @@ from hornbeam.jit.simd import (
     splat,
     where,
 )
-from hornbeam.trees.histogram.layout import LANES, Layout
+from hornbeam.trees.category_rules import penalized
+from hornbeam.trees.histogram.layout import LANES, HistogramLayout
 from hornbeam.trees.histogram.quantize import read_sums
 
 BUCKETS = record(
     first_lane=np.int64,
-    open_lanes=np.int64,  # A bit for each lane that may be split on.
+    allowed_lanes=np.int64,  # A bit for each lane that may be split on.
     count=np.int64,
-    plane_size=np.int64,
+    channel_size=np.int64,
 )
 Buckets: TypeAlias = Annotated[Any, BUCKETS]
 
@@ -41,7 +42,7 @@ Buckets: TypeAlias = Annotated[Any, BUCKETS]
 def sweep_packed(
     scale: Scale, node: Node, sums: Int64s, buckets: Buckets, signs: Float64s, missing: int
 ) -> Any:
-    """Each lane's best score and cut, for one packed plane, no L1 penalty and no constraint."""
+    """Each lane's best score and cut, for one packed channel, no L1 penalty and no constraint."""
     l2, min_hessian, hessian = scale.l2, scale.min_hessian, node.hessian
     curvature = hessian + 2.0 * l2
     gradient, per_curvature = node.gradient, 1.0 / curvature
@@ -63,9 +64,9 @@ def _sweep_general(
     scale: Scale, node: Node, sums: Int64s, buckets: Buckets, signs: Float64s, missing: int
 ) -> Any:
     l1, l2, low, high, sign = scale.l1, scale.l2, node.low, node.high, load(signs, 0, LANES)
-    # Where the Hessians or counts have no plane, these are read and not used.
-    hessians = sums[scale.is_wide * buckets.plane_size :]
-    counts = sums[(scale.n_channels - 1) * buckets.plane_size :]
+    # Where the Hessians or counts have no channel, these are read and not used.
+    hessians = sums[scale.is_wide * buckets.channel_size :]
+    counts = sums[(scale.n_channels - 1) * buckets.channel_size :]
     first, second = load(sums, 0, LANES) & missing, load(hessians, 0, LANES) & missing
     count = load(counts, 0, LANES) & missing
     unsplit = best_leaf(np.float64(node.gradient), np.float64(node.hessian), l1, l2, low, high)[1]
@@ -82,39 +83,39 @@ def _sweep_general(
 
 
 @kernel
-def add_up_left(scale: Scale, node: Node, lane: Int64s, plane_size: int, split: Split) -> None:
+def add_up_left(scale: Scale, node: Node, lane: Int64s, channel_size: int, split: Split) -> None:
     gradient = hessian = count = 0
     for bucket in range(1 - split.missing_left, split.cut + 1):
-        sums = read_sums(scale, lane, plane_size, bucket * LANES)
+        sums = read_sums(scale, lane, channel_size, bucket * LANES)
         gradient, hessian, count = gradient + sums[0], hessian + sums[1], count + sums[2]
     split.left_gradient, split.left_hessian, split.left_count = gradient, hessian, count
-    place_missing(node, read_sums(scale, lane, plane_size, 0)[1], split)
+    place_missing(node, read_sums(scale, lane, channel_size, 0)[1], split)
 
 
 def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
     @variant(name)
     def scan(
-        layout: Layout,
+        layout: HistogramLayout,
         scale: Scale,
         node: Node,
         sums: Int64s,
         buckets: Buckets,
-        handicaps: Float64s,
+        penalties: Float64s,
         best: Split,
     ) -> None:
-        """Replace `best` if this tile has better."""
+        """Replace `best` if this tile has a better split."""
         signs, lanes = layout.lane_signs[buckets.first_lane :], lane_numbers(LANES)
-        is_open = (splat(buckets.open_lanes, np.int64, LANES) >> lanes) & 1 != 0
-        missing = load(sums, scale.is_wide * buckets.plane_size, LANES) != 0
+        is_allowed = (splat(buckets.allowed_lanes, np.int64, LANES) >> lanes) & 1 != 0
+        missing = load(sums, scale.is_wide * buckets.channel_size, LANES) != 0
         scores, cuts = splat(-1, np.float64, LANES), splat(0, np.int64, LANES)
         sides = cuts
-        for side in range(2 if count_true(missing & is_open) else 1):
+        for side in range(2 if count_true(missing & is_allowed) else 1):
             score, cut = sweep(scale, node, sums, buckets, signs, -side)
             better = (score > scores) | ((score == scores) & (cut < cuts))
             scores, cuts = where(better, score, scores), where(better, cut, cuts)
             sides = where(better, side, sides)
-        scores = handicapped(scores, load(handicaps, 0, LANES))
-        scores = where(is_open & (scores > 0.0), scores, -1.0)
+        scores = penalized(scores, load(penalties, 0, LANES))
+        scores = where(is_allowed & (scores > 0.0), scores, -1.0)
         if count_true(scores >= best.score) == 0:
             return
         winner = NONE
@@ -124,7 +125,7 @@ def _scanner(name: str, sweep: Callable[..., Any]) -> Any:
                 best.score, best.feature, winner = scores[lane], feature, lane
         if winner != NONE:
             best.cut, best.missing_left, best.set_start = cuts[winner], sides[winner], NONE
-            add_up_left(scale, node, sums[winner:], buckets.plane_size, best)
+            add_up_left(scale, node, sums[winner:], buckets.channel_size, best)
 
     return scan
 

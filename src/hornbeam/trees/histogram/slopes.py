@@ -1,9 +1,9 @@
-"""The sums of a loss's derivatives over some rows, once all have moved by one value.
+"""For a line search: sum a loss's derivatives after adding one value to some rows' predictions.
 
-Each term is rounded to a whole number of quanta, which float64 adds exactly and so alike in any
-order. Sums that pass `MOST_FIXED_POINT` are cut off there. A caller whose gradients have sizes that
-add up to at most half of that before the move loses nothing by it: along a convex loss only the
-terms of one sign grow, so a sum that is too large to be exact is far past the cut-off.
+Each term is rounded to fixed point, which float64 adds exactly and so alike in any order. Sums are
+clipped at `MOST_FIXED_POINT`. This loses nothing if the absolute gradients added up to at most half
+of that before the move: along a convex loss only the terms of one sign grow, so a sum that is too
+large to be exact is far past the limit.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ LANES = 16
 MOST_FIXED_POINT = 2**51
 MOVE = record(
     value=np.float64,
-    gradient_scale=np.float64,  # Quanta in one unit.
+    gradient_scale=np.float64,  # Fixed-point steps in one unit.
     hessian_scale=np.float64,
     unit=np.float64,
     log_unit=np.float64,
@@ -41,7 +41,7 @@ Move: TypeAlias = Annotated[Any, MOVE]
 
 @inline
 def _total(sums: Any) -> Any:
-    """With room above the cut-off for other rows' sums of the other sign."""
+    """Clip at twice the limit, since other rows' sums may have the opposite sign."""
     return convert(
         minimum(maximum(lane_sum(sums), -2.0 * MOST_FIXED_POINT), 2.0 * MOST_FIXED_POINT), np.int64
     )
@@ -56,9 +56,9 @@ def slope_loop(name: str, at_row: Any, module: str) -> Any:
         for row in range(0, count, LANES):
             moved = load(raw, row, LANES) + move.value
             parts = at_row(moved, load(y, row, LANES), move.unit, move.log_unit, move.parameter)
-            is_own = convert(lane_numbers(LANES), np.int32) < min(count - row, LANES)
-            gradient = convert(where(is_own, parts[1], 0.0), np.float64) * move.gradient_scale
-            hessian = convert(where(is_own, parts[2], 0.0), np.float64) * move.hessian_scale
+            exists = convert(lane_numbers(LANES), np.int32) < min(count - row, LANES)
+            gradient = convert(where(exists, parts[1], 0.0), np.float64) * move.gradient_scale
+            hessian = convert(where(exists, parts[2], 0.0), np.float64) * move.hessian_scale
             if len(weights):
                 gradient *= load(weights, row, LANES)
                 hessian *= load(weights, row, LANES)

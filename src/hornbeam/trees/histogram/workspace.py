@@ -1,4 +1,4 @@
-"""Size and allocate all that the frontier needs, once for a whole fit."""
+"""Allocate the histogram grower's buffers and choose its kernels, once for a whole fit."""
 
 from __future__ import annotations
 
@@ -11,24 +11,24 @@ from hornbeam.core.routing import set_size
 from hornbeam.core.tree import SPLIT, empty_tree
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import Team
-from hornbeam.trees.histogram.categories import new_ranking, scan_categories
+from hornbeam.trees.histogram.all_reduce import exchange_histograms
+from hornbeam.trees.histogram.categories import new_category_scratch, scan_categories
 from hornbeam.trees.histogram.constraints import (
     FeatureRules,
-    Gate,
-    open_lanes,
-    open_lanes_outside_wide_units,
+    FeatureSampler,
+    choose_lanes,
+    choose_lanes_outside_wide_units,
 )
-from hornbeam.trees.histogram.exchange import exchange_histograms
 from hornbeam.trees.histogram.few_rows import scan_few_rows
 from hornbeam.trees.histogram.gradients import Derivatives
-from hornbeam.trees.histogram.grower import Frontier
-from hornbeam.trees.histogram.layout import Layout, panel_places
+from hornbeam.trees.histogram.grower import HistogramGrower
+from hornbeam.trees.histogram.layout import HistogramLayout, panel_places
 from hornbeam.trees.histogram.partition import new_row_set
-from hornbeam.trees.histogram.quantize import Penalties, new_planes
+from hornbeam.trees.histogram.quantize import Penalties, new_channels
 from hornbeam.trees.histogram.random_cuts import scan_at_random
 from hornbeam.trees.histogram.scan import scan_general, scan_packed
-from hornbeam.trees.histogram.search import BATCH, JOB, Search, new_scratch
-from hornbeam.trees.histogram.wide_lists import search_wide_unit
+from hornbeam.trees.histogram.search import BATCH, JOB, SplitSearch, new_sparse_scratch
+from hornbeam.trees.histogram.wide_sparse import search_wide_unit
 from hornbeam.trees.node_queue import new_queue
 
 MAX_LEAVES = 2**17
@@ -52,13 +52,13 @@ class TreeRules:
     is_symmetric: bool
 
 
-def new_frontier(
-    team: Team, layout: Layout, rows: Derivatives, rules: TreeRules, may_lose_rows: bool
-) -> Frontier:
+def new_histogram_grower(
+    team: Team, layout: HistogramLayout, rows: Derivatives, rules: TreeRules, may_lose_rows: bool
+) -> HistogramGrower:
     max_depth = min(rules.max_depth or MAX_LEAVES, MAX_LEAVES)
-    room = min(2 ** min(max_depth, 40), rows.n_all_rows)
-    max_leaves = min(rules.max_leaves or MAX_LEAVES, MAX_LEAVES, room)
-    best_first = max_leaves < room
+    possible_leaves = min(2 ** min(max_depth, 40), rows.n_all_rows)
+    max_leaves = min(rules.max_leaves or MAX_LEAVES, MAX_LEAVES, possible_leaves)
+    best_first = max_leaves < possible_leaves
 
     histogram_bytes = 8 * max(layout.n_slots, 1)
     fit_in_cache = team.size * _CACHE_BYTES // (2 * histogram_bytes)
@@ -85,9 +85,9 @@ def new_frontier(
     most_codes = int(features["n_codes"][features["is_category"] != 0].max(initial=0))
     tree = empty_tree(2 * max_leaves - 1, set_size(most_codes))
     sampled_below = int(rules.row_fraction * RESOLUTION)
-    planes = new_planes(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
+    channels = new_channels(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
     is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
-    gated = (
+    limits_features = (
         rules.features.share < 1 or rules.features.max_path_columns or len(rules.features.groups)
     )
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
@@ -97,24 +97,24 @@ def new_frontier(
     ranks_few_rows = not (has_workers or rules.cuts_at_random or rules.is_symmetric)
     has_wide_units = bool(layout.units["is_wide"].any()) and not rules.is_symmetric
     draws_in_search = has_wide_units and rules.features.draws_independently
-    gate_lanes = open_lanes_outside_wide_units if draws_in_search else open_lanes
-    search = Search(
+    lane_chooser = choose_lanes_outside_wide_units if draws_in_search else choose_lanes
+    search = SplitSearch(
         layout=layout,
         row_set=row_set,
-        planes=planes,
+        channels=channels,
         tree=tree,
         batch=np.zeros(1, BATCH),
         jobs=np.zeros(n_jobs, JOB),
         histograms=aligned_empty(n_slots * n_channels * layout.n_slots, np.int64),
         parts=aligned_empty(n_jobs * (team.size - 1) * n_channels * layout.n_slots, np.int64),
         outbox=np.empty(n_jobs * n_channels * layout.n_slots * has_workers, np.int64),
-        open_lanes=np.empty(2 * n_jobs * len(layout.tiles) if gated else 0, np.uint8),
+        allowed_lanes=np.empty(2 * n_jobs * len(layout.tiles) if limits_features else 0, np.uint8),
         candidates=aligned_empty(n_candidates, SPLIT),
         set_size=set_size(most_codes),
         candidate_sets=np.empty(n_candidates * set_size(most_codes), np.uint8),
-        rankings=tuple(new_ranking(most_codes) for _ in range(team.size)),
+        category_scratch=tuple(new_category_scratch(most_codes) for _ in range(team.size)),
         scan=scan_packed if is_plain else scan_general,
-        scan_wide=scan_general if may_lose_rows or planes.always_wide else None,
+        scan_wide=scan_general if may_lose_rows or channels.always_wide else None,
         scan_categories=scan_categories if most_codes else None,
         scan_few_rows=scan_few_rows if ranks_few_rows else None,
         ranks_few_rows=ranks_few_rows,
@@ -123,14 +123,18 @@ def new_frontier(
         is_symmetric=rules.is_symmetric,
         is_plain=is_plain,
         search_wide_unit=search_wide_unit if has_wide_units else None,
-        scratch=tuple(new_scratch(layout, n_channels) for _ in range(team.size * has_wide_units)),
+        scratch=tuple(
+            new_sparse_scratch(layout, n_channels) for _ in range(team.size * has_wide_units)
+        ),
         drawn_below=int(rules.features.share * RESOLUTION) if draws_in_search else RESOLUTION,
     )
-    return Frontier(
+    return HistogramGrower(
         team=team,
         search=search,
-        gate=Gate(search, rules.features, np.empty(team.size * len(features), np.uint8)),
-        open_lanes=gate_lanes if gated else None,
+        sampler=FeatureSampler(
+            search, rules.features, np.empty(team.size * len(features), np.uint8)
+        ),
+        choose_lanes=lane_chooser if limits_features else None,
         signs=rules.signs.astype(np.float64),
         max_depth=max_depth,
         max_leaves=max_leaves,
@@ -145,16 +149,14 @@ def new_frontier(
     )
 
 
-def most_steps(frontier: Frontier) -> float:
-    """Roughly, the work of a tree."""
-    layout = frontier.search.layout
-    n_levels = frontier.max_leaves.bit_length()
-    return (
-        layout.codes.n_rows * layout.adds_per_row * n_levels + frontier.max_leaves * layout.n_slots
-    )
+def tree_work(grower: HistogramGrower) -> float:
+    """Estimate the work of one tree, to decide whether Ctrl-C must be able to stop it."""
+    layout = grower.search.layout
+    n_levels = grower.max_leaves.bit_length()
+    return layout.codes.n_rows * layout.adds_per_row * n_levels + grower.max_leaves * layout.n_slots
 
 
-def _rows_worth_sharing(layout: Layout, n_shards: int) -> int:
+def _rows_worth_sharing(layout: HistogramLayout, n_shards: int) -> int:
     """Sharing a job costs each shard a histogram to clear and to add."""
     if n_shards == 1:
         return layout.codes.n_rows

@@ -1,7 +1,8 @@
 """Find the rows of a node that each sparse column stores.
 
 A large node *marks* its rows, and every column that it tries is checked against the marks. A small
-one *lists* what its rows store, by feature, and then a column costs only what the node has of it.
+one *lists* its rows' stored values by feature, and then a column costs only as much as the node
+stores in it.
 """
 
 from __future__ import annotations
@@ -61,15 +62,15 @@ def _transpose(codes: Codes, copy: ByRow) -> None:
             cell.feature, cell.code = feature, codes.sparse_codes[entry]
 
 
-class Index(Struct):
-    """Of the node in focus. Its arrays are empty if no column is sparse."""
+class SparseIndex(Struct):
+    """The current node's marks or lists. The arrays are empty if no column is sparse."""
 
     codes: Codes
     by_row: ByRow
     state: Annotated[Any, _STATE]
     marks: Bytes
     positions: UInt32s
-    """Of each marked row among the node's."""
+    """Each marked row's position among the node's rows."""
     heads: Int64s
     """The number of each feature's first link."""
     links: Annotated[Array, _LINK]
@@ -79,10 +80,10 @@ class Index(Struct):
     """The dense features, and then those that a listed node stores."""
 
 
-def new_index(codes: Codes, copy: ByRow) -> Index:
+def new_index(codes: Codes, copy: ByRow) -> SparseIndex:
     is_sparse = codes.columns["store"] == SPARSE
     n_rows = codes.n_rows if is_sparse.any() else 0
-    return Index(
+    return SparseIndex(
         codes=codes,
         by_row=copy,
         state=np.zeros(1, _STATE),
@@ -97,7 +98,7 @@ def new_index(codes: Codes, copy: ByRow) -> Index:
 
 
 @kernel
-def enter_node(index: Index, rows: UInt32s, n_tried: int) -> None:
+def enter_node(index: SparseIndex, rows: UInt32s, n_tried: int) -> None:
     """Each thread will try about `n_tried` features."""
     state, starts, cells = index.state, index.by_row.starts, index.by_row.cells
     a_column = min(len(cells) // len(index.heads), _STEPS_A_SEARCH * len(rows)) + _STEPS_A_COLUMN
@@ -131,21 +132,21 @@ def enter_node(index: Index, rows: UInt32s, n_tried: int) -> None:
 
 
 @inline
-def leave_node(index: Index, rows: UInt32s) -> None:
+def leave_node(index: SparseIndex, rows: UInt32s) -> None:
     for position in range(len(rows) if len(index.marks) and not index.state.is_listed else 0):
         index.marks[rows[position]] = 0
 
 
 @inline
-def is_surely_absent(index: Index, feature: int) -> bool:
+def is_surely_absent(index: SparseIndex, feature: int) -> bool:
     return bool(index.state.is_listed and index.heads[feature] < index.state.first_link)
 
 
 @kernel
 def match_stored(
-    index: Index, feature: int, rows: UInt32s, positions: UInt32s, found: UInt32s
+    index: SparseIndex, feature: int, rows: UInt32s, positions: UInt32s, found: UInt32s
 ) -> int:
-    """As `match_rows` does."""
+    """Write the position and code of each row that the feature stores; return how many."""
     codes, count = index.codes, 0
     if index.state.is_listed:
         number = index.heads[feature] - index.state.first_link
@@ -155,12 +156,18 @@ def match_stored(
             count += 1
         return count
     column = codes.columns[feature]
-    stored, own = codes.sparse_rows[column.start : column.stop], codes.sparse_codes[column.start :]
+    stored, stored_codes = (
+        codes.sparse_rows[column.start : column.stop],
+        codes.sparse_codes[column.start :],
+    )
     if len(stored) > _STEPS_A_SEARCH * len(rows):
         return match_rows(codes, feature, rows, positions, found)
     for entry in range(len(stored)):
         found[count] = entry
         count += index.marks[stored[entry]]
     for match in range(count):
-        positions[match], found[match] = index.positions[stored[found[match]]], own[found[match]]
+        positions[match], found[match] = (
+            index.positions[stored[found[match]]],
+            stored_codes[found[match]],
+        )
     return count

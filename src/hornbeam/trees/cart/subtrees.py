@@ -1,4 +1,4 @@
-"""Join a trunk and its branches into the tree that one grower would have made."""
+"""Join a shared top and its subtrees into the tree that one grower would have made."""
 
 from __future__ import annotations
 
@@ -9,25 +9,25 @@ import numpy as np
 from hornbeam.core.model import LEAF, MODEL_NODE, ModelNodes
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.jit import Array, Int64s, kernel
-from hornbeam.trees.cart.builder import Grown
+from hornbeam.trees.cart.builder import CartTree
 
 _NODE_BYTES = np.dtype((np.void, MODEL_NODE.itemsize))
 """NumPy need not copy the zeros between a record's fields."""
 
 
-def graft(trunk: Grown, branches: Mapping[int, Grown]) -> Grown:
-    """Each branch replaces the leaf of its number."""
-    if not branches:
-        return trunk
-    parts = [trunk, *branches.values()]
+def join_subtrees(top: CartTree, subtrees: Mapping[int, CartTree]) -> CartTree:
+    """Each subtree replaces the leaf of its number."""
+    if not subtrees:
+        return top
+    parts = [top, *subtrees.values()]
     nodes = np.concatenate([part.nodes.view(_NODE_BYTES) for part in parts]).view(MODEL_NODE)
     values, impurities, sets, samples = map(np.concatenate, list(zip(*parts, strict=True))[1:])
     sizes = [len(part.nodes) for part in parts]
     firsts = np.cumsum([0, *sizes[:-1]])
     nodes["left"] += np.repeat(firsts, sizes)
     places = np.arange(len(nodes))
-    places[list(branches)] = firsts[1:]
-    order = np.empty(len(nodes) - len(branches), np.int64)
+    places[list(subtrees)] = firsts[1:]
+    order = np.empty(len(nodes) - len(subtrees), np.int64)
     _number_depth_first(nodes, places, order, np.empty_like(order))
 
     set_sizes = np.concatenate([_set_sizes(part) for part in parts])
@@ -37,7 +37,7 @@ def graft(trunk: Grown, branches: Mapping[int, Grown]) -> Grown:
     )
     nodes, set_sizes = nodes.view(_NODE_BYTES)[order].view(MODEL_NODE), set_sizes[order]
     np.copyto(nodes["threshold"], np.cumsum(set_sizes) - set_sizes, where=set_sizes > 0)
-    return Grown(nodes, values[order], impurities[order], sets, samples)
+    return CartTree(nodes, values[order], impurities[order], sets, samples)
 
 
 @kernel
@@ -54,7 +54,7 @@ def _number_depth_first(nodes: ModelNodes, places: Int64s, order: Int64s, waitin
             node.left, n_nodes, n_waiting = n_nodes, n_nodes + 2, n_waiting + 2
 
 
-def _set_sizes(part: Grown) -> Array:
+def _set_sizes(part: CartTree) -> Array:
     """Sets lie in the order of their nodes."""
     sizes, has_set = np.zeros(len(part.nodes), np.int64), part.nodes["form"] != THRESHOLD
     sizes[has_set] = np.diff(part.nodes["threshold"][has_set], append=len(part.sets))

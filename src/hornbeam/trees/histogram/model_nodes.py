@@ -1,4 +1,4 @@
-"""Turn a grown tree into model nodes: thresholds for cuts, and real units for quanta."""
+"""Convert a grown tree to model nodes: cuts become thresholds, and fixed-point sums floats."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from hornbeam.core.tree import NONE, Tree
 from hornbeam.jit import Bytes, Float64s, Int64s, Struct, clear, copy, kernel
 
 
-class Finished(Struct):
+class FinishedTree(Struct):
     width: int
     sizes: Int64s
-    """The numbers of nodes and of bytes of level sets."""
+    """The numbers of nodes and of bytes of category sets."""
     order: Int64s
     nodes: ModelNodes
     values: Float64s
@@ -28,19 +28,19 @@ class Finished(Struct):
         return FittedTree(nodes, values, self.sets[:n_set_bytes].tobytes(), output)
 
 
-def room_for(tree: Tree, width: int) -> Finished:
+def new_finished(tree: Tree, width: int) -> FinishedTree:
     sizes, order = np.zeros(2, np.int64), np.empty(len(tree.nodes), np.int64)
     nodes, values = np.empty(len(tree.nodes), MODEL_NODE), np.empty(len(tree.nodes) * width)
-    return Finished(width, sizes, order, nodes, values, np.empty_like(tree.sets))
+    return FinishedTree(width, sizes, order, nodes, values, np.empty_like(tree.sets))
 
 
 @kernel
 def finish(
-    tree: Tree, values: Float64s, bins: Bins, gradient_unit: float, finished: Finished
+    tree: Tree, values: Float64s, bins: Bins, gradient_unit: float, finished: FinishedTree
 ) -> None:
     """Number the nodes level by level, however they grew. `values` is outputs × nodes."""
     scale, order = tree.scale, finished.order
-    per_quantum = gradient_unit / scale.gradient
+    per_step = gradient_unit / scale.gradient
     clear(finished.nodes[: tree.state.n_nodes])
     order[0], n_numbered, n_leaves, n_set_bytes = 0, 1, 0, 0
     for position in range(tree.state.n_nodes):
@@ -55,7 +55,7 @@ def finish(
             continue
         target.feature, target.left = split.feature, n_numbered
         target.missing_left = split.missing_left
-        target.gain = split.gain / 2 * scale.hessian * per_quantum * per_quantum
+        target.gain = split.gain / 2 * scale.hessian * per_step * per_step
         order[n_numbered], order[n_numbered + 1] = node.left, node.left + 1
         n_numbered += 2
         binning = bins.features[split.feature]

@@ -1,7 +1,7 @@
-"""Find the best cut of the codes on the bench.
+"""Find the best cut of the codes in the scratch buffer.
 
-Each cut is tried with the missing rows on either side. Ties go to the feature tried first, then to
-missing-right, then to the lowest cut.
+Each cut is tried with the missing values on either side. Ties go to the feature tried first, then
+to missing-right, then to the lowest cut.
 """
 
 from __future__ import annotations
@@ -22,15 +22,15 @@ from hornbeam.jit.simd import (
     store,
     where,
 )
-from hornbeam.trees.cart.across import draw_cut
+from hornbeam.trees.cart.multi_feature import draw_cut
 from hornbeam.trees.cart.problem import (
     LANES,
     TIE,
     WIDE,
-    Bench,
     Candidate,
-    Focus,
-    Planes,
+    Channels,
+    NodeContext,
+    SearchScratch,
 )
 from hornbeam.trees.cart.ranks import rank_codes
 from hornbeam.trees.cart.sweep import BUCKETS, COMPARED, SINGLE
@@ -47,19 +47,19 @@ def beats(score: float, other: float, weight: float) -> bool:
 
 
 @kernel
-def improves(bench: Bench, cuts: UInt32s, n_cuts: int, best: Candidate) -> int:
+def improves(scratch: SearchScratch, cuts: UInt32s, n_cuts: int, best: Candidate) -> int:
     """After a sweep: if it beats `best`, take its score and return its lowest best cut, else -1.
 
     With no `cuts`, a candidate's cut is its number.
     """
-    top = bench.scores[(n_cuts + LANES - 1) & -LANES]
-    if not beats(top, best.score, bench.focus.node.weight):
+    top = scratch.scores[(n_cuts + LANES - 1) & -LANES]
+    if not beats(top, best.score, scratch.context.node.weight):
         return -1
     best.score, lowest = top, splat(2**32, np.int64, LANES)
-    nearly = top - TIE * (abs(top) + bench.focus.node.weight)
+    nearly = top - TIE * (abs(top) + scratch.context.node.weight)
     for at in range(0, n_cuts, LANES):
-        own = convert(load(cuts, at, LANES), np.int64) if len(cuts) else lane_numbers(LANES) + at
-        lowest = where(load(bench.scores, at, LANES) >= nearly, minimum(lowest, own), lowest)
+        some = convert(load(cuts, at, LANES), np.int64) if len(cuts) else lane_numbers(LANES) + at
+        lowest = where(load(scratch.scores, at, LANES) >= nearly, minimum(lowest, some), lowest)
     return lane_min(lowest)
 
 
@@ -81,33 +81,38 @@ def _extent(codes: UInt32s, n_entries: int) -> tuple[int, int, bool]:
 
 
 @inline
-def coarsening(focus: Focus, feature: int, low: int, high: int) -> tuple[int, int]:
+def coarsening(context: NodeContext, feature: int, low: int, high: int) -> tuple[int, int]:
     """The one cut to try, or 0; and how many of the codes' last bits no cut looks at."""
-    if focus.rules.cuts_at_random:
-        return draw_cut(focus.node.key, feature, low, high), 0
-    if focus.node.n_buckets:
-        return 0, max(bit_length(high - low) - bit_length(focus.node.n_buckets - 1), 0)
+    if context.rules.cuts_at_random:
+        return draw_cut(context.node.key, feature, low, high), 0
+    if context.node.n_buckets:
+        return 0, max(bit_length(high - low) - bit_length(context.node.n_buckets - 1), 0)
     return 0, 0
 
 
 @kernel
 def search_cuts(
-    bench: Bench,
-    planes: Planes,
+    scratch: SearchScratch,
+    channels: Channels,
     values: Int64s,
     n_entries: int,
     feature: int,
     ordering: int,
     best: Candidate,
 ) -> None:
-    focus, rules, codes, local = bench.focus, bench.focus.rules, bench.codes, bench.local
-    sign, n_buckets = focus.problem.signs[feature], focus.node.n_buckets
+    context, rules, codes, local = (
+        scratch.context,
+        scratch.context.rules,
+        scratch.codes,
+        scratch.local,
+    )
+    sign, n_buckets = context.problem.signs[feature], context.node.n_buckets
     store(codes, n_entries, splat(codes[0], np.uint32, WIDE))
     may_compare = n_entries <= FEW and not rules.by_medians
     is_plain = n_buckets == 0 and not rules.cuts_at_random
-    if may_compare and is_plain and not focus.problem.bins.features[feature].has_missing:
-        call(rules.sweep, (bench, planes, values, codes, codes, n_entries, COMPARED, sign))
-        cut = improves(bench, codes, n_entries, best)
+    if may_compare and is_plain and not context.problem.bins.features[feature].has_missing:
+        call(rules.sweep, (scratch, channels, values, codes, codes, n_entries, COMPARED, sign))
+        cut = improves(scratch, codes, n_entries, best)
         if cut >= 0:
             best.feature, best.cut, best.missing_left, best.ordering = feature, cut, 0, ordering
         return
@@ -117,8 +122,8 @@ def search_cuts(
         return
     numbers = stack(np.uint32, WIDE)
     store(numbers, 0, convert(lane_numbers(WIDE), np.uint32))
-    random_cut, shift = coarsening(focus, feature, low, high)
-    # Local codes count from 1, and leave room at both ends for the missing rows.
+    random_cut, shift = coarsening(context, feature, low, high)
+    # Local codes count from 1, and leave a code free at each end for the missing values.
     top = 2 if random_cut else ((high - low) >> shift) + 1
     for missing_left in range(1 + has_missing):
         missing = 0 if missing_left else top + 1
@@ -126,18 +131,18 @@ def search_cuts(
             some = load(codes, at, WIDE)
             moved = convert(some > random_cut, np.uint32) if random_cut else (some - low) >> shift
             store(local, at, where(some == 0, missing, moved + 1))
-        way, swept, cuts, n_cuts, is_ranked = BUCKETS, local, numbers[:0], top + 2, False
+        method, swept, cuts, n_cuts, is_ranked = BUCKETS, local, numbers[:0], top + 2, False
         if not rules.by_medians and random_cut:
-            way, cuts, n_cuts = SINGLE, numbers[1:], 1
+            method, cuts, n_cuts = SINGLE, numbers[1:], 1
         elif not rules.by_medians and top < WIDE:
-            way, cuts, n_cuts = COMPARED, numbers, top + 1
+            method, cuts, n_cuts = COMPARED, numbers, top + 1
         elif may_compare:
-            way, cuts, n_cuts = COMPARED, local, n_entries
+            method, cuts, n_cuts = COMPARED, local, n_entries
         elif top > max(2 * n_entries, n_buckets):
-            swept, is_ranked = bench.spare, True
-            n_cuts = rank_codes(local[:n_entries], top + 1, bench.words, swept)
-        call(rules.sweep, (bench, planes, values, swept, cuts, n_cuts, way, sign))
-        cut = improves(bench, cuts, n_cuts, best)
+            swept, is_ranked = scratch.spare, True
+            n_cuts = rank_codes(local[:n_entries], top + 1, scratch.words, swept)
+        call(rules.sweep, (scratch, channels, values, swept, cuts, n_cuts, method, sign))
+        cut = improves(scratch, cuts, n_cuts, best)
         if cut < 0:
             continue
         if is_ranked:

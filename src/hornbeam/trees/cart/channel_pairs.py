@@ -1,6 +1,6 @@
-"""Put a node's two planes in one, so that each sum is made once.
+"""Pack a node's two channels into one, so that one addition serves both.
 
-Two classes, or weights and one target, are a *pair*. The first plane, which is never negative,
+Two classes, or weights and one target, are a *pair*. The first channel, which is never negative,
 takes the low bits of a word and the second the rest. No score changes.
 """
 
@@ -14,21 +14,21 @@ import numpy as np
 from hornbeam.core.elementary import exact_float
 from hornbeam.jit import inline, kernel
 from hornbeam.jit.simd import bit_length, splat, where
-from hornbeam.trees.cart.problem import FRACTIONAL, LANES, PAIR, VALUES, Focus
+from hornbeam.trees.cart.problem import FRACTIONAL, LANES, PAIR, VALUES, NodeContext
 
-_BITS_BESIDE_AMOUNTS = 14
-"""The sizes of a plane's amounts add up to at most 2⁴⁸."""
+_BITS_BESIDE_TARGETS = 14
+"""The absolute values in a channel of regression targets add up to at most 2⁴⁸."""
 
 
 @kernel
-def pair_planes(focus: Focus) -> None:
-    """If there are just two beside the counts, and they fit."""
-    node, values, number = focus.node, focus.values, int(focus.rules.min_leaf_rows > 1)
-    if node.n_channels != number + 2 or node.weights_are == FRACTIONAL or focus.rules.by_medians:
+def pair_channels(context: NodeContext) -> None:
+    """Pack the channels if there are just two beside the counts, and they fit in a word."""
+    node, values, number = context.node, context.values, int(context.rules.min_leaf_rows > 1)
+    if node.n_channels != number + 2 or node.weights_are == FRACTIONAL or context.rules.by_medians:
         return
-    first, second = focus.planes[number], focus.planes[number + 1]
+    first, second = context.channels[number], context.channels[number + 1]
     shift, are_classes = bit_length(int(node.weight)), first.role & VALUES != 0
-    if shift > _BITS_BESIDE_AMOUNTS and not are_classes:
+    if shift > _BITS_BESIDE_TARGETS and not are_classes:
         return
     start = (number + 1) * node.n_rows if are_classes else second.first_value
     paired = values[start : start + node.n_rows]
@@ -44,7 +44,7 @@ def pair_planes(focus: Focus) -> None:
 
 
 @inline
-def parted(sums: Any, shift: int) -> tuple[Any, Any]:
+def unpack_pair(sums: Any, shift: int) -> tuple[Any, Any]:
     return sums & ((1 << shift) - 1), sums >> shift
 
 
@@ -53,8 +53,8 @@ def pair_scorer(fold: Callable[..., Any], score: Callable[..., Any]) -> Any:
     def score_pair(
         sums: Any, total: int, shift: int, are_classes: int, weight: float
     ) -> tuple[Any, Any, Any]:
-        """From the sums on the left: the scores, and the weights and second planes' sums there."""
-        (low, high), (low_total, high_total) = parted(sums, shift), parted(total, shift)
+        """Return the scores, and the weights and second channel's sums on the left."""
+        (low, high), (low_total, high_total) = unpack_pair(sums, shift), unpack_pair(total, shift)
         first, second = exact_float(low), exact_float(high)
         left_weight = first
         left = right = splat(0, np.float64, LANES)

@@ -1,4 +1,4 @@
-"""Make the chosen candidate a model node, and move the rows to the children."""
+"""Apply the best split: write it to a model node, and move the rows to the children."""
 
 from __future__ import annotations
 
@@ -25,40 +25,51 @@ from hornbeam.jit.simd import (
     store,
     where,
 )
-from hornbeam.trees.cart.across import shuffled
-from hornbeam.trees.cart.categories import number_levels, order_levels
-from hornbeam.trees.cart.entries import other_half, read_codes
+from hornbeam.trees.cart.categories import number_categories, order_categories
+from hornbeam.trees.cart.multi_feature import shuffled
 from hornbeam.trees.cart.panel import code_bits
-from hornbeam.trees.cart.problem import AT_RANDOM, BY_SUBSET, WIDE, Bench, Candidate, Problem
+from hornbeam.trees.cart.problem import (
+    AT_RANDOM,
+    BY_SUBSET,
+    WIDE,
+    Candidate,
+    Problem,
+    SearchScratch,
+)
+from hornbeam.trees.cart.read_codes import other_half, read_codes
 
 ModelNode = Annotated[Any, MODEL_NODE]
 _NO_CODE = 2**32 - 1
 
 
 @kernel
-def move_rows(bench: Bench, sides: UInt32s, node: ModelNode, has_missing: bool) -> int:
-    """Return how many went left. Unless some are missing, missing values follow the weight."""
-    focus, start, n_rows = bench.focus, bench.focus.node.start, bench.focus.node.n_rows
-    moved, weights = focus.rows[other_half(focus, start) :], splat(0, np.int64, WIDE)
+def move_rows(scratch: SearchScratch, sides: UInt32s, node: ModelNode, has_missing: bool) -> int:
+    """Return how many went left. If none is missing, missing values go to the heavier side."""
+    context, start, n_rows = (
+        scratch.context,
+        scratch.context.node.start,
+        scratch.context.node.n_rows,
+    )
+    moved, weights = context.rows[other_half(context, start) :], splat(0, np.int64, WIDE)
     beyond, count, n_left = load(moved, n_rows, WIDE), 0, 0
     for side in range(1, -1, -1):
         n_left = count
         for at in range(0, n_rows, WIDE):
             chosen = (load(sides, at, WIDE) == side) & (lane_numbers(WIDE) < n_rows - at)
-            count += store_chosen(moved, count, load(focus.rows, start + at, WIDE), chosen)
-            weights += where(chosen, load(focus.values, at, WIDE) & -side, 0)
+            count += store_chosen(moved, count, load(context.rows, start + at, WIDE), chosen)
+            weights += where(chosen, load(context.values, at, WIDE) & -side, 0)
     store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
-    focus.node.left_weight = lane_sum(weights)
+    context.node.left_weight = lane_sum(weights)
     if not has_missing:
-        node.missing_left = 2 * focus.node.left_weight > focus.node.weight
+        node.missing_left = 2 * context.node.left_weight > context.node.weight
     return n_left
 
 
 @kernel
-def settle_cut(bench: Bench, best: Candidate, node: ModelNode) -> int:
+def apply_cut(scratch: SearchScratch, best: Candidate, node: ModelNode) -> int:
     """Return the number of rows that go left. The threshold is left for `resolve_threshold`."""
-    codes, sides, n_rows, cut = bench.codes, bench.local, bench.focus.node.n_rows, best.cut
-    read_codes(bench, best.feature)
+    codes, sides, n_rows, cut = scratch.codes, scratch.local, scratch.context.node.n_rows, best.cut
+    read_codes(scratch, best.feature)
     store(codes, n_rows, splat(codes[0], np.uint32, WIDE))
     lower = splat(0, np.uint32, WIDE)
     upper = least = splat(_NO_CODE, np.uint32, WIDE)
@@ -76,12 +87,12 @@ def settle_cut(bench: Bench, best: Candidate, node: ModelNode) -> int:
             sides[position] ^= 1
     elif above != _NO_CODE:
         node.threshold = below << 32 | above
-    return move_rows(bench, sides, node, lane_min(least) == 0)
+    return move_rows(scratch, sides, node, lane_min(least) == 0)
 
 
 @inline
-def resolve_threshold(problem: Problem, node: ModelNode, share: float) -> None:
-    """Put the threshold between the values of two codes: midway, or for a random cut `share` on.
+def resolve_threshold(problem: Problem, node: ModelNode, fraction: float) -> None:
+    """Put the threshold midway between two codes' values, or for a random cut at `fraction`.
 
     The values are far away in memory. Fetched for all nodes in one loop, they arrive together.
     """
@@ -93,39 +104,41 @@ def resolve_threshold(problem: Problem, node: ModelNode, share: float) -> None:
     high = lowest_key(bins, feature, node.threshold & mask)
     node.threshold = key_between(low, high, is_float)
     if len(problem.panel.stretched) and is_float:
-        drawn = key_of_float(float_of_key(low) * (1 - share) + float_of_key(high) * share)
+        drawn = key_of_float(float_of_key(low) * (1 - fraction) + float_of_key(high) * fraction)
         node.threshold = min(max(drawn, low), high - 1)
 
 
 @kernel
-def settle_levels(
-    bench: Bench, best: Candidate, node: ModelNode, sets: Bytes, counts: UInt32s
+def apply_categories(
+    scratch: SearchScratch, best: Candidate, node: ModelNode, sets: Bytes, counts: UInt32s
 ) -> None:
     """`counts` receives the number of rows that go left, and of the bytes written to `sets`."""
-    focus, n_rows = bench.focus, bench.focus.node.n_rows
-    read_codes(bench, best.feature)
-    n_levels = number_levels(bench, n_rows, best.feature)
+    context, n_rows = scratch.context, scratch.context.node.n_rows
+    read_codes(scratch, best.feature)
+    n_categories = number_categories(scratch, n_rows, best.feature)
     if best.ordering == AT_RANDOM:
         for position in range(n_rows):
-            place = shuffled(focus.node.key, best.feature, bench.codes[position])
-            bench.left[bench.level_codes[position]] = place
+            place = shuffled(context.node.key, best.feature, scratch.codes[position])
+            scratch.left[scratch.category_ids[position]] = place
     elif best.ordering != BY_SUBSET:
-        planes = focus.planes[: focus.node.n_channels]
-        order_levels(bench, planes, focus.values, n_levels, best.ordering)
-    goes_left, codes = bench.left, bench.spare
-    for level in range(n_levels):
-        goes_left[level] = (
-            best.cut >> level & 1 if best.ordering == BY_SUBSET else goes_left[level] <= best.cut
+        channels = context.channels[: context.node.n_channels]
+        order_categories(scratch, channels, context.values, n_categories, best.ordering)
+    goes_left, codes = scratch.left, scratch.spare
+    for category in range(n_categories):
+        goes_left[category] = (
+            best.cut >> category & 1
+            if best.ordering == BY_SUBSET
+            else goes_left[category] <= best.cut
         )
     for position in range(n_rows):
-        level = bench.level_codes[position]
-        bench.local[position], codes[level] = goes_left[level], bench.codes[position]
+        category = scratch.category_ids[position]
+        scratch.local[position], codes[category] = goes_left[category], scratch.codes[position]
     node.missing_left = goes_left[0]
-    counts[0], n_others = move_rows(bench, bench.local, node, codes[0] == 0), 0
-    for level in range(n_levels):
-        codes[n_others] = codes[level]
-        n_others += goes_left[level] != node.missing_left
-    set_bytes = set_size_in_kernel(focus.problem.bins.features[best.feature].n_codes)
+    counts[0], n_others = move_rows(scratch, scratch.local, node, codes[0] == 0), 0
+    for category in range(n_categories):
+        codes[n_others] = codes[category]
+        n_others += goes_left[category] != node.missing_left
+    set_bytes = set_size_in_kernel(context.problem.bins.features[best.feature].n_codes)
     if 2 * n_others + 2 < set_bytes // 2:
         node.form, counts[1] = CATEGORY_LIST, 2 * n_others + 2
         for word in range(n_others + 1):

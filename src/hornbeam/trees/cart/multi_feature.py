@@ -1,7 +1,7 @@
 """Search eight features at once, one in each lane.
 
-This is the way where a feature has few candidates: one random cut, or the values of a few rows. It
-finds the very scores and cuts that a sweep of each feature would.
+This is used where a feature has few candidates: one random cut, or the values of a few rows. It
+finds the same scores and cuts that a sweep of each feature would.
 """
 
 from __future__ import annotations
@@ -27,8 +27,7 @@ from hornbeam.jit.simd import (
     where,
     with_lane,
 )
-from hornbeam.trees.cart.entries import rows_in_focus
-from hornbeam.trees.cart.pairs import pair_scorer
+from hornbeam.trees.cart.channel_pairs import pair_scorer
 from hornbeam.trees.cart.problem import (
     COUNTS,
     ENDS_OUTPUT,
@@ -37,23 +36,24 @@ from hornbeam.trees.cart.problem import (
     TIE,
     VALUES,
     WEIGHTS,
-    Bench,
+    SearchScratch,
 )
+from hornbeam.trees.cart.read_codes import node_rows
 
 _AHEAD = 12
 _PLACES, _FACTORS = 2**30 - 1, (0x1E3779B1, 0x05EBCA6B, 0x02B2AE35)
-"""Odd factors, like shifts, lose nothing."""
+"""Multiplying by an odd factor is reversible, like the shifts, so distinct codes stay distinct."""
 
 
 @inline
 def draw_cut(key: int, feature: Any, low: Any, high: Any) -> Any:
-    """Evenly from `low` to below `high`; for one feature, or for a vector of them."""
+    """Draw uniformly from `low` to below `high`, for one feature or a vector of them."""
     return low + (((derive(key, -1 - feature) & (2**31 - 1)) * (high - low)) >> 31)
 
 
 @inline
 def shuffled(key: int, feature: Any, codes: Any) -> Any:
-    """A category's codes in a random order: distinct, and from 1 to 2³⁰. Also for vectors."""
+    """Keys from 1 to 2³⁰ that put a feature's categories in a random order. Also for vectors."""
     word = derive(key, -1 - feature)
     mixed = (codes + convert(word >> 32, np.uint32)) & _PLACES
     for factor in _FACTORS:
@@ -64,105 +64,107 @@ def shuffled(key: int, feature: Any, codes: Any) -> Any:
 
 @inline
 def _gather(panel: Any, n_features: int, rows: UInt32s, features: Int64s, tile: UInt32s) -> None:
-    own, is_half = load(features, 0, LANES), features[LANES // 2 - 1] == features[LANES - 1]
+    by_lane, is_half = load(features, 0, LANES), features[LANES // 2 - 1] == features[LANES - 1]
     for position in range(len(rows)):
         coming = rows[min(position + _AHEAD, len(rows) - 1)] * n_features
-        prefetch(panel, coming + own[0])
-        prefetch(panel, coming + own[1])
+        prefetch(panel, coming + by_lane[0])
+        prefetch(panel, coming + by_lane[1])
         codes, gathered = panel[rows[position] * n_features :], splat(0, np.uint32, LANES)
         for lane in range(LANES // 2):
-            gathered = with_lane(gathered, lane, codes[own[lane]])
+            gathered = with_lane(gathered, lane, codes[by_lane[lane]])
         if not is_half:
             for lane in range(LANES // 2, LANES):
-                gathered = with_lane(gathered, lane, codes[own[lane]])
+                gathered = with_lane(gathered, lane, codes[by_lane[lane]])
         store(tile, position * LANES, gathered)
 
 
 @kernel
-def fill_tile(bench: Bench, features: Int64s) -> None:
-    problem, rows = bench.focus.problem, rows_in_focus(bench.focus)
+def fill_tile(scratch: SearchScratch, features: Int64s) -> None:
+    problem, rows = scratch.context.problem, node_rows(scratch.context)
     if len(problem.panel.wide):
-        _gather(problem.panel.wide, len(problem.signs), rows, features, bench.tile)
+        _gather(problem.panel.wide, len(problem.signs), rows, features, scratch.tile)
     else:
-        _gather(problem.panel.narrow, len(problem.signs), rows, features, bench.tile)
+        _gather(problem.panel.narrow, len(problem.signs), rows, features, scratch.tile)
 
 
 @kernel
-def _shuffle_levels(bench: Bench, features: Int64s) -> None:
-    node, flags, tile = bench.focus.node, splat(0, np.uint32, LANES), bench.tile
+def _shuffle_categories(scratch: SearchScratch, features: Int64s) -> None:
+    node, flags, tile = scratch.context.node, splat(0, np.uint32, LANES), scratch.tile
     for lane in range(LANES):
         flags = with_lane(
-            flags, lane, bench.focus.problem.bins.features[features[lane]].is_category
+            flags, lane, scratch.context.problem.bins.features[features[lane]].is_category
         )
-    own, key = load(features, 0, LANES), node.key
+    by_lane, key = load(features, 0, LANES), node.key
     for at in range(0, node.n_rows * LANES if count_true(flags != 0) else 0, LANES):
         codes = load(tile, at, LANES)
-        store(tile, at, where(flags != 0, shuffled(key, own, codes), codes))
+        store(tile, at, where(flags != 0, shuffled(key, by_lane, codes), codes))
 
 
-def across_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> Any:
+def multi_feature_kernel(name: str, fold: Callable[..., Any], score: Callable[..., Any]) -> Any:
     score_pair = pair_scorer(fold, score)
 
     @variant(name)
-    def search_across(
-        bench: Bench, features: Int64s, best_scores: Float64s, best_cuts: Int64s
+    def search_in_lanes(
+        scratch: SearchScratch, features: Int64s, best_scores: Float64s, best_cuts: Int64s
     ) -> None:
-        focus, node, tile = bench.focus, bench.focus.node, bench.tile
+        context, node, tile = scratch.context, scratch.context.node, scratch.tile
         weight, n_cuts, zero = node.weight, node.n_rows, splat(0, np.float64, LANES)
-        fill_tile(bench, features)
+        fill_tile(scratch, features)
         cuts, top = tile, zero - np.inf
-        if focus.rules.cuts_at_random:
-            _shuffle_levels(bench, features)
+        if context.rules.cuts_at_random:
+            _shuffle_categories(scratch, features)
             low = high = load(tile, 0, LANES)
             for position in range(1, node.n_rows):
                 codes = load(tile, position * LANES, LANES)
                 low, high = minimum(low, codes), maximum(high, codes)
-            own = load(features, 0, LANES)
-            drawn = draw_cut(node.key, own, convert(low, np.int64), convert(high, np.int64))
-            cuts, n_cuts = bench.spare, 1
+            by_lane = load(features, 0, LANES)
+            drawn = draw_cut(node.key, by_lane, convert(low, np.int64), convert(high, np.int64))
+            cuts, n_cuts = scratch.spare, 1
             store(cuts, 0, convert(drawn, np.uint32))
         for candidate in range(n_cuts):
             cut = load(cuts, candidate * LANES, LANES)
             left_weight = folded_left = folded_right = scores = zero
             for number in range(node.n_channels):
-                plane, sums = focus.planes[number], splat(0, np.int64, LANES)
-                values = focus.values[plane.first_value :]
-                codes_of = tile[plane.first_code * LANES :]
-                for entry in range(plane.size):
+                channel, sums = context.channels[number], splat(0, np.int64, LANES)
+                values = context.values[channel.first_value :]
+                codes_of = tile[channel.first_code * LANES :]
+                for entry in range(channel.size):
                     sums = where(
                         load(codes_of, entry * LANES, LANES) <= cut, sums + values[entry], sums
                     )
-                if plane.role & PAIR:
-                    own_scores, left_weight, _ = score_pair(
-                        sums, plane.total, node.pair_shift, node.pairs_classes, weight
+                if channel.role & PAIR:
+                    pair_scores, left_weight, _ = score_pair(
+                        sums, channel.total, node.pair_shift, node.pairs_classes, weight
                     )
-                    scores += own_scores
+                    scores += pair_scores
                     break
                 left = exact_float(sums)
-                right = plane.total - left
-                if plane.role == COUNTS:
-                    scores = where(minimum(left, right) >= focus.rules.min_leaf_rows, zero, -np.inf)
-                if plane.role & WEIGHTS:
+                right = channel.total - left
+                if channel.role == COUNTS:
+                    scores = where(
+                        minimum(left, right) >= context.rules.min_leaf_rows, zero, -np.inf
+                    )
+                if channel.role & WEIGHTS:
                     left_weight += left
-                if plane.role & VALUES:
+                if channel.role & VALUES:
                     folded_left = fold(folded_left, left, left_weight)
                     folded_right = fold(folded_right, right, weight - left_weight)
-                if plane.role & ENDS_OUTPUT:
+                if channel.role & ENDS_OUTPUT:
                     scores += score(folded_left, left_weight, folded_right, weight - left_weight)
                     folded_left = folded_right = zero
             scores = where(
                 minimum(left_weight, weight - left_weight) >= node.min_weight, scores, -np.inf
             )
-            store(bench.scores, candidate * LANES, scores)
+            store(scratch.scores, candidate * LANES, scores)
             top = maximum(scores, top)
         nearly, lowest = top - TIE * (magnitude(top) + weight), splat(2**32 - 1, np.uint32, LANES)
         for at in range(0, n_cuts * LANES, LANES):
             lowest = where(
-                load(bench.scores, at, LANES) >= nearly,
+                load(scratch.scores, at, LANES) >= nearly,
                 minimum(lowest, load(cuts, at, LANES)),
                 lowest,
             )
         store(best_scores, 0, top)
         store(best_cuts, 0, convert(lowest, np.int64))
 
-    return search_across
+    return search_in_lanes
