@@ -57,10 +57,8 @@ def match_rows(
 ) -> int:
     """Write the position and the code of each row that the column stores; return how many."""
     column = codes.columns[feature]
-    stored, stored_codes = (
-        codes.sparse_rows[column.start : column.stop],
-        codes.sparse_codes[column.start :],
-    )
+    stored = codes.sparse_rows[column.start : column.stop]
+    stored_codes = codes.sparse_codes[column.start :]
     if len(stored) < len(rows):
         count = _match(stored, rows, found, positions)
     else:

@@ -39,17 +39,14 @@ from hornbeam.trees.cart.problem import (
 from hornbeam.trees.cart.read_codes import other_half, read_codes
 
 ModelNode = Annotated[Any, MODEL_NODE]
-_NO_CODE = 2**32 - 1
+NO_CODE = 2**32 - 1
 
 
 @kernel
 def move_rows(scratch: SearchScratch, sides: UInt32s, node: ModelNode, has_missing: bool) -> int:
     """Return how many went left. If none is missing, missing values go to the heavier side."""
-    context, start, n_rows = (
-        scratch.context,
-        scratch.context.node.start,
-        scratch.context.node.n_rows,
-    )
+    context = scratch.context
+    start, n_rows = context.node.start, context.node.n_rows
     moved, weights = context.rows[other_half(context, start) :], splat(0, np.int64, WIDE)
     beyond, count, n_left = load(moved, n_rows, WIDE), 0, 0
     for side in range(1, -1, -1):
@@ -72,12 +69,12 @@ def apply_cut(scratch: SearchScratch, best: Candidate, node: ModelNode) -> int:
     read_codes(scratch, best.feature)
     store(codes, n_rows, splat(codes[0], np.uint32, WIDE))
     lower = splat(0, np.uint32, WIDE)
-    upper = least = splat(_NO_CODE, np.uint32, WIDE)
+    upper = least = splat(NO_CODE, np.uint32, WIDE)
     for at in range(0, n_rows, WIDE):
         some = load(codes, at, WIDE)
         store(sides, at, convert((some <= cut) & (some >= 1 - best.missing_left), np.uint32))
         lower = maximum(lower, where(some <= cut, some, 0))
-        upper = minimum(upper, where(some > cut, some, _NO_CODE))
+        upper = minimum(upper, where(some > cut, some, NO_CODE))
         least = minimum(least, some)
     below, above = convert(lane_max(lower), np.int64), convert(lane_min(upper), np.int64)
     node.missing_left, node.threshold = best.missing_left, HIGHEST
@@ -85,7 +82,7 @@ def apply_cut(scratch: SearchScratch, best: Candidate, node: ModelNode) -> int:
         node.missing_left = False
         for position in range(n_rows):
             sides[position] ^= 1
-    elif above != _NO_CODE:
+    elif above != NO_CODE:
         node.threshold = below << 32 | above
     return move_rows(scratch, sides, node, lane_min(least) == 0)
 

@@ -106,10 +106,8 @@ def _pack(grower: CartGrower, buffer: _TreeBuffer, key: int, ends: Int64s) -> No
         samples = buffer.samples[ends[_SAMPLES] : ends[_SAMPLES] + count]
         clear(samples)
         write_leaves(grower, buffer.leaves)
-        targets = context.problem.targets
-        fill_samples(
-            nodes, buffer.leaves, targets, context.weights, limits, credits, places, samples
-        )
+        targets, weights = context.problem.targets, context.weights
+        fill_samples(nodes, buffer.leaves, targets, weights, limits, credits, places, samples)
         ends[_SAMPLES] += count
     _append(nodes, buffer.nodes, ends, _NODES)
     _append(grower.values[:n_values], buffer.values, ends, _VALUES)

@@ -56,10 +56,8 @@ def order_categories(
     clear(weights)
     for number in range(len(channels)):
         channel = channels[number]
-        categories, channel_values = (
-            scratch.category_ids[channel.first_code :],
-            values[channel.first_value :],
-        )
+        categories = scratch.category_ids[channel.first_code :]
+        channel_values = values[channel.first_value :]
         for entry in range(channel.size if channel.role & WEIGHTS else 0):
             weights[categories[entry]] += channel_values[entry]
         for entry in range(channel.size if number == ordering else 0):
@@ -75,10 +73,8 @@ def order_categories(
     scale = _RESOLUTION / (high - low) if high > low else 0.0
     for category in range(n_categories):
         # Where all means are equal no cut gains now, but one may allow a later gain.
-        places[category] = (
-            np.int64((places[category] / weights[category] - low) * scale if scale else category)
-            + 1
-        )
+        place = (places[category] / weights[category] - low) * scale if scale else category
+        places[category] = np.int64(place) + 1
 
 
 @kernel

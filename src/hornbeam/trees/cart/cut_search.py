@@ -100,12 +100,8 @@ def search_cuts(
     ordering: int,
     best: Candidate,
 ) -> None:
-    context, rules, codes, local = (
-        scratch.context,
-        scratch.context.rules,
-        scratch.codes,
-        scratch.local,
-    )
+    context = scratch.context
+    rules, codes, local = context.rules, scratch.codes, scratch.local
     sign, n_buckets = context.problem.signs[feature], context.node.n_buckets
     store(codes, n_entries, splat(codes[0], np.uint32, WIDE))
     may_compare = n_entries <= FEW and not rules.by_medians
@@ -149,12 +145,9 @@ def search_cuts(
             rank, cut = cut, 0
             for entry in range(n_entries):
                 cut = max(cut, where(swept[entry] <= rank, local[entry], 0))
-        cut = (
-            ALL_PRESENT
-            if cut >= top
-            else random_cut * cut
-            if random_cut
-            else (cut << shift) + low - 1
-        )
+        if cut >= top:
+            cut = ALL_PRESENT
+        else:
+            cut = random_cut * cut if random_cut else (cut << shift) + low - 1
         best.feature, best.cut, best.missing_left = feature, cut, missing_left
         best.ordering = ordering

@@ -18,7 +18,7 @@ from hornbeam.core.tree import NONE
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, inline, kernel, record
 from hornbeam.jit.simd import where
 from hornbeam.jit.team import run_tasks
-from hornbeam.trees.cart.apply_split import ModelNode, move_rows
+from hornbeam.trees.cart.apply_split import NO_CODE, ModelNode, move_rows
 from hornbeam.trees.cart.cut_search import coarsening
 from hornbeam.trees.cart.feature_search import FeatureSearch, order_features, search_feature
 from hornbeam.trees.cart.panel import NO_PANEL
@@ -43,7 +43,6 @@ _BUCKETING = record(
 )
 _Bucketing = Annotated[Any, _BUCKETING]
 _Bucketings = Annotated[Array, _BUCKETING]
-_NO_CODE = 2**32 - 1
 _SUMS_A_MESSAGE = 2**22
 
 
@@ -72,14 +71,14 @@ def _read_buckets(scratch: SearchScratch, bucketing: _Bucketing) -> UInt32s:
 def _find_extent(job: _BucketJob, number: int, thread: int) -> None:
     """Find the highest code and the negated lowest or, given a cut, the nearest on each side."""
     scratch, cut = job.scratches[thread], job.bucketings[number].cut
-    floor, ceiling = max(cut, 0), _NO_CODE if cut == NONE else cut
-    highest, lowest = 0, _NO_CODE
+    floor, ceiling = max(cut, 0), NO_CODE if cut == NONE else cut
+    highest, lowest = 0, NO_CODE
     read_codes(scratch, job.bucketings[number].feature)
     codes = scratch.codes
     for position in range(scratch.context.node.n_rows):
         code = np.int64(codes[position])
         highest = max(highest, where(code <= ceiling, code, 0))
-        lowest = min(lowest, where(code > floor, code, _NO_CODE))
+        lowest = min(lowest, where(code > floor, code, NO_CODE))
     job.results[2 * number], job.results[2 * number + 1] = highest, -lowest
 
 
@@ -88,27 +87,17 @@ def _lay_out(scratch: SearchScratch, bucketings: _Bucketings, extents: Int64s) -
     """Return how many sums there are."""
     context, n_sums = scratch.context, 0
     for number in range(len(bucketings)):
-        bucketing, highest, lowest = (
-            bucketings[number],
-            extents[2 * number],
-            -extents[2 * number + 1],
-        )
-        if bucketing.cut != NONE:
-            bucketing.low, bucketing.high = highest, lowest
+        each, highest, lowest = bucketings[number], extents[2 * number], -extents[2 * number + 1]
+        if each.cut != NONE:
+            each.low, each.high = highest, lowest
         else:
-            bucketing.low, bucketing.high = min(lowest, highest), highest
-            if not context.problem.bins.features[bucketing.feature].is_category:
-                random_cut, bucketing.shift = coarsening(
-                    context, bucketing.feature, bucketing.low, bucketing.high
-                )
-                bucketing.cut = random_cut if random_cut else NONE
-        bucketing.size = (
-            3
-            if bucketing.cut != NONE
-            else ((bucketing.high - bucketing.low) >> bucketing.shift) + 2
-        )
-        bucketing.first_sum = n_sums
-        n_sums += bucketing.size * context.node.n_channels
+            each.low, each.high = min(lowest, highest), highest
+            if not context.problem.bins.features[each.feature].is_category:
+                random_cut, each.shift = coarsening(context, each.feature, each.low, each.high)
+                each.cut = random_cut if random_cut else NONE
+        each.size = 3 if each.cut != NONE else ((each.high - each.low) >> each.shift) + 2
+        each.first_sum = n_sums
+        n_sums += each.size * context.node.n_channels
     return n_sums
 
 
@@ -117,10 +106,8 @@ def _add_buckets(job: _BucketJob, number: int, thread: int) -> None:
     context, bucketing = job.scratches[thread].context, job.bucketings[number]
     buckets = _read_buckets(job.scratches[thread], bucketing)
     for place in range(context.node.n_channels):
-        channel, sums = (
-            context.channels[place],
-            job.results[bucketing.first_sum + place * bucketing.size :],
-        )
+        channel = context.channels[place]
+        sums = job.results[bucketing.first_sum + place * bucketing.size :]
         entry_buckets, values = buckets[channel.first_code :], context.values[channel.first_value :]
         for entry in range(channel.size):
             sums[entry_buckets[entry]] += values[entry]

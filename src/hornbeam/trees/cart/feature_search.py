@@ -52,11 +52,9 @@ def search_feature(scratch: SearchScratch, feature: int, best: Candidate) -> Non
         n_entries = read_stored(scratch, feature)
     if n_entries < 0:
         read_codes(scratch, feature)
-        channels, values, n_entries = (
-            context.channels[: len(channels)],
-            context.values,
-            context.node.n_rows,
-        )
+        channels = context.channels[: len(channels)]
+        values = context.values
+        n_entries = context.node.n_rows
     if n_entries and context.problem.bins.features[feature].is_category:
         call(context.rules.search_categories, (scratch, channels, values, n_entries, feature, best))
     elif n_entries:
@@ -65,12 +63,10 @@ def search_feature(scratch: SearchScratch, feature: int, best: Candidate) -> Non
 
 @kernel
 def _search_shared(search: FeatureSearch, number: int, thread: int) -> None:
-    candidate = search.candidates[number]
-    candidate.score = -np.inf
+    best = search.candidates[number]
+    best.score = -np.inf
     if not search.stop[0]:
-        search_feature(
-            search.scratches[thread], search.features[search.first[0] + number], candidate
-        )
+        search_feature(search.scratches[thread], search.features[search.first[0] + number], best)
 
 
 @kernel
@@ -119,9 +115,7 @@ def _draw_next(search: FeatureSearch, key: int, place: int) -> None:
 def _draw(search: FeatureSearch, n_wanted: int) -> tuple[int, int]:
     """Return where the drawn features start, and how many were swapped there."""
     context, n_features = search.scratches[0].context, search.n_features[0]
-    if (
-        context.rules.n_drawn >= n_features
-    ):  # The order only settles ties: a random start is enough.
+    if context.rules.n_drawn >= n_features:  # The order only breaks ties, so a random start does.
         return draw_below(context.node.key, 2, n_features), 0
     for place in range(n_wanted):
         _draw_next(search, context.node.key, place)
@@ -141,8 +135,7 @@ def _put_back(search: FeatureSearch, n_swapped: int) -> None:
 def _draw_present(search: FeatureSearch, n_wanted: int) -> tuple[int, int, int]:
     """Shuffle a listed node's features, and return their start, how many are drawn, and their end.
 
-    The probabilities are those of drawing `n_wanted` from all features, most of which the node
-    lacks.
+    It is as if `n_wanted` were drawn from all features, most of which the node lacks.
     """
     index, key = search.scratches[0].context.index, search.scratches[0].context.node.key
     first, n_left, count, n_drawn = 2 * len(search.is_allowed), search.n_features[0], 0, 0
@@ -170,11 +163,9 @@ def order_features(search: FeatureSearch, order: Int64s) -> int:
 def search_features(search: FeatureSearch) -> None:
     """Leave the best split in the last of the candidates."""
     best = search.candidates[len(search.candidates) - 1]
-    context, features, n_features = (
-        search.scratches[0].context,
-        search.features,
-        search.n_features[0],
-    )
+    context = search.scratches[0].context
+    features = search.features
+    n_features = search.n_features[0]
     node, n_drawn, best.score = context.node, min(context.rules.n_drawn, n_features), -np.inf
     index, n_entries = context.index, node.n_rows * n_drawn
     if len(index.marks):

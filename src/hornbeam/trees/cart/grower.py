@@ -48,11 +48,7 @@ GROWING = record(
     depth=np.uint32,
     n_left=np.uint32,
 )
-PROGRESS = record(
-    n_nodes=np.int64,
-    n_set_bytes=np.int64,
-    total_weight=np.float64,
-)
+PROGRESS = record(n_nodes=np.int64, n_set_bytes=np.int64, total_weight=np.float64)
 MOST_SET_BYTES = 2**13
 _MOST_REPEATS = 2**28
 _EXACT_UP_TO, _FINER_FROM = 32, 256
@@ -112,30 +108,23 @@ def describe_node(grower: CartGrower, number: int, n_rows: int, n_local: int) ->
 @inline
 def take_best_split(grower: CartGrower, scratch: SearchScratch, number: int) -> bool:
     """If the best split gains enough, move the rows to the children and queue the node."""
-    context, progress, rules, current = (
-        scratch.context,
-        grower.progress,
-        scratch.context.rules,
-        scratch.context.node,
-    )
+    context = scratch.context
+    progress, rules, current = grower.progress, context.rules, context.node
     growing, node = grower.growing[number], grower.nodes[number]
     best = grower.search.candidates[len(grower.search.candidates) - 1]
     is_category = best.score > -np.inf and context.problem.bins.features[best.feature].is_category
     rise = best.score + (best.penalty if is_category else 0.0) - current.unsplit_score
     gain = rise * current.per_score if rise > 20 * TIE * (abs(best.score) + current.weight) else 0.0
-    if best.score == -np.inf or gain < rules.min_gain_fraction * progress.total_weight * (
-        1 - 1e-12
-    ):
+    min_gain = rules.min_gain_fraction * progress.total_weight * (1 - 1e-12)
+    if best.score == -np.inf or gain < min_gain:
         return False
     # `feature` says LEAF until the node leaves the queue.
     node.gain = gain
     node.left = best.feature
     if is_category:
         counts = stack(np.uint32, 2)
-        call(
-            rules.apply_categories,
-            (scratch, best, node, grower.sets[progress.n_set_bytes :], counts),
-        )
+        sets = grower.sets[progress.n_set_bytes :]
+        call(rules.apply_categories, (scratch, best, node, sets, counts))
         growing.n_left, node.threshold = counts[0], progress.n_set_bytes
         progress.n_set_bytes += counts[1]
     else:
@@ -181,10 +170,8 @@ def _close_if_pure(grower: CartGrower, number: int, n_rows: int, weight: float) 
 def _bound_values(grower: CartGrower, number: int) -> None:
     """Keep the children's last values on the correct sides of a constrained split."""
     width, left = grower.context.problem.width, grower.nodes[number].left
-    parent, sign = (
-        grower.growing[number],
-        grower.context.problem.signs[grower.nodes[number].feature],
-    )
+    parent = grower.growing[number]
+    sign = grower.context.problem.signs[grower.nodes[number].feature]
     middle = (grower.values[(left + 1) * width - 1] + grower.values[(left + 2) * width - 1]) / 2
     middle = min(max(middle, parent.low), parent.high)
     for side in range(2):
@@ -217,9 +204,8 @@ def weigh_rows(context: NodeContext, weights: Float64s, counts: Int32s, order: I
         total, heaviest = total + weight, max(heaviest, weight)
         are_whole &= weight == nearest_whole(weight)
     n_repeats = int(total) if are_whole and total <= _MOST_REPEATS else _MOST_REPEATS + 1
-    are_repeats = (
-        total_across(context.reducer, context.reducer.is_shared, n_repeats) <= _MOST_REPEATS
-    )
+    n_repeats = total_across(context.reducer, context.reducer.is_shared, n_repeats)
+    are_repeats = n_repeats <= _MOST_REPEATS
     context.node.weights_are = (SMALL if heaviest < 256 else WHOLE) if are_repeats else FRACTIONAL
     return n_rows
 

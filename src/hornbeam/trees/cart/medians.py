@@ -23,21 +23,15 @@ def _deviation(sums: Int64s, scaled_targets: Float64s, weight: int, total: int) 
             rank = above
             weight_below += sums[2 * above]
             total_below += sums[2 * above + 1]
-    return (
-        total
-        - 2 * total_below
-        - scaled_targets[min(rank, len(scaled_targets) - 1)] * (weight - 2 * weight_below)
-    )
+    median = scaled_targets[min(rank, len(scaled_targets) - 1)]
+    return total - 2 * total_below - median * (weight - 2 * weight_below)
 
 
 @kernel
 def sum_deviations(scratch: SearchScratch, codes: UInt32s, n_buckets: int) -> None:
     """Write, negated, the error on each side of each bucket's cut: the mean over outputs."""
-    context, n_rows, n_outputs = (
-        scratch.context,
-        scratch.context.node.n_rows,
-        scratch.context.problem.n_outputs,
-    )
+    context = scratch.context
+    n_rows, n_outputs = context.node.n_rows, context.problem.n_outputs
     order, ends = scratch.words[:n_rows], scratch.left[: n_buckets + 1]
     clear(ends)
     for position in range(n_rows):
@@ -50,10 +44,8 @@ def sum_deviations(scratch: SearchScratch, codes: UInt32s, n_buckets: int) -> No
     clear(scratch.folded_left[: n_buckets + LANES])
     clear(scratch.folded_right[: n_buckets + LANES])
     channels = context.channels[np.int64(context.channels[0].role == COUNTS) :]
-    weights, sums = (
-        context.values[channels[0].first_value :],
-        scratch.tree_of_sums[: 2 * n_rows + 2],
-    )
+    weights = context.values[channels[0].first_value :]
+    sums = scratch.tree_of_sums[: 2 * n_rows + 2]
     for turn in range(2 * n_outputs):
         output, backward = turn >> 1, turn & 1
         values = context.values[channels[output + 1].first_value :]

@@ -91,9 +91,8 @@ def fill_tile(scratch: SearchScratch, features: Int64s) -> None:
 def _shuffle_categories(scratch: SearchScratch, features: Int64s) -> None:
     node, flags, tile = scratch.context.node, splat(0, np.uint32, LANES), scratch.tile
     for lane in range(LANES):
-        flags = with_lane(
-            flags, lane, scratch.context.problem.bins.features[features[lane]].is_category
-        )
+        is_category = scratch.context.problem.bins.features[features[lane]].is_category
+        flags = with_lane(flags, lane, is_category)
     by_lane, key = load(features, 0, LANES), node.key
     for at in range(0, node.n_rows * LANES if count_true(flags != 0) else 0, LANES):
         codes = load(tile, at, LANES)
@@ -129,9 +128,8 @@ def multi_feature_kernel(name: str, fold: Callable[..., Any], score: Callable[..
                 values = context.values[channel.first_value :]
                 codes_of = tile[channel.first_code * LANES :]
                 for entry in range(channel.size):
-                    sums = where(
-                        load(codes_of, entry * LANES, LANES) <= cut, sums + values[entry], sums
-                    )
+                    goes_left = load(codes_of, entry * LANES, LANES) <= cut
+                    sums = where(goes_left, sums + values[entry], sums)
                 if channel.role & PAIR:
                     pair_scores, left_weight, _ = score_pair(
                         sums, channel.total, node.pair_shift, node.pairs_classes, weight
@@ -141,9 +139,8 @@ def multi_feature_kernel(name: str, fold: Callable[..., Any], score: Callable[..
                 left = exact_float(sums)
                 right = channel.total - left
                 if channel.role == COUNTS:
-                    scores = where(
-                        minimum(left, right) >= context.rules.min_leaf_rows, zero, -np.inf
-                    )
+                    is_allowed = minimum(left, right) >= context.rules.min_leaf_rows
+                    scores = where(is_allowed, zero, -np.inf)
                 if channel.role & WEIGHTS:
                     left_weight += left
                 if channel.role & VALUES:
@@ -152,18 +149,14 @@ def multi_feature_kernel(name: str, fold: Callable[..., Any], score: Callable[..
                 if channel.role & ENDS_OUTPUT:
                     scores += score(folded_left, left_weight, folded_right, weight - left_weight)
                     folded_left = folded_right = zero
-            scores = where(
-                minimum(left_weight, weight - left_weight) >= node.min_weight, scores, -np.inf
-            )
+            is_heavy = minimum(left_weight, weight - left_weight) >= node.min_weight
+            scores = where(is_heavy, scores, -np.inf)
             store(scratch.scores, candidate * LANES, scores)
             top = maximum(scores, top)
         nearly, lowest = top - TIE * (magnitude(top) + weight), splat(2**32 - 1, np.uint32, LANES)
         for at in range(0, n_cuts * LANES, LANES):
-            lowest = where(
-                load(scratch.scores, at, LANES) >= nearly,
-                minimum(lowest, load(cuts, at, LANES)),
-                lowest,
-            )
+            is_best = load(scratch.scores, at, LANES) >= nearly
+            lowest = where(is_best, minimum(lowest, load(cuts, at, LANES)), lowest)
         store(best_scores, 0, top)
         store(best_cuts, 0, convert(lowest, np.int64))
 

@@ -79,23 +79,16 @@ def _weigh(context: NodeContext, is_shared: bool) -> Int64s:
             total += whole
     else:
         for position in range(len(rows)):
-            row_weights[position] = whole = int(
-                max(nearest_whole(weights[rows[position]] * scale), 1.0)
-            )
+            whole = int(max(nearest_whole(weights[rows[position]] * scale), 1.0))
+            row_weights[position] = whole
             total += whole
     node.weight, node.per_weight = total_across(context.reducer, is_shared, total), 1 / scale
     node.n_channels, node.unsplit_score = 0, 0.0
     if context.rules.min_leaf_rows > 1:
         for position in range(len(rows)):
             context.values[len(rows) + position] = 1
-        _add_channel(
-            context,
-            0,
-            len(rows),
-            len(rows),
-            total_across(context.reducer, is_shared, len(rows)),
-            COUNTS,
-        )
+        n_all_rows = total_across(context.reducer, is_shared, len(rows))
+        _add_channel(context, 0, len(rows), len(rows), n_all_rows, COUNTS)
     return row_weights
 
 
@@ -103,12 +96,8 @@ def _weigh(context: NodeContext, is_shared: bool) -> Int64s:
 def _merge_class_runs(context: NodeContext, n_runs: int, result: Float64s) -> int:
     """Give a channel to each class that any worker has in the node, and count them."""
     node, rows, width = context.node, node_rows(context), context.problem.width
-    totals, sizes, start, n_present = (
-        context.reducer.buffer[:width],
-        context.reducer.buffer[width:],
-        0,
-        0,
-    )
+    totals, sizes = context.reducer.buffer[:width], context.reducer.buffer[width:]
+    start = n_present = 0
     clear(context.reducer.buffer)
     node.n_channels -= n_runs
     for number in range(node.n_channels, node.n_channels + n_runs):
@@ -203,9 +192,8 @@ def _find_median(scratch: SearchScratch, output: int, row_weights: Int64s) -> fl
 @inline
 def _first_target(context: NodeContext, targets: Float64s, is_shared: bool) -> float:
     rows = node_rows(context)
-    return first_known(
-        context.reducer, is_shared, targets[rows[0]] if len(rows) else 0.0, len(rows) > 0
-    )
+    first = targets[rows[0]] if len(rows) else 0.0
+    return first_known(context.reducer, is_shared, first, len(rows) > 0)
 
 
 @inline
@@ -286,6 +274,6 @@ def _describer(name: str, describe: Callable[..., None], is_shared: bool) -> Any
 
 
 describe_classes = _describer("classes", _describe_classes, False)
-describe_targets = _describer("amounts", _describe_targets, False)
+describe_targets = _describer("targets", _describe_targets, False)
 describe_shared_classes = _describer("shared_classes", _describe_classes, True)
-describe_shared_targets = _describer("shared_amounts", _describe_targets, True)
+describe_shared_targets = _describer("shared_targets", _describe_targets, True)

@@ -70,9 +70,8 @@ def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: 
         by_row(codes) if is_deep and SPARSE in stores else NO_ROWS,
     )
     n_blocks = block_count(codes.n_rows) if size else 0
-    run_in_stretches(
-        team, _copy_block, _PanelCopy(codes, bins, panel), n_blocks, BLOCK * len(stores)
-    )
+    job = _PanelCopy(codes, bins, panel)
+    run_in_stretches(team, _copy_block, job, n_blocks, BLOCK * len(stores))
     return panel
 
 
@@ -97,9 +96,8 @@ def _stretch(bins: Bins, holds_floats: Bytes, stretched: UInt32s) -> None:
                     else float((key >> 1) - (origin >> 1))
                 )
                 if turn:
-                    fraction = (
-                        (min(max(value, low), high) - low) / (high - low) if low < high else 0.0
-                    )
+                    above_low = min(max(value, low), high) - low
+                    fraction = above_low / (high - low) if low < high else 0.0
                     place = int(fraction * ((1 << (31 - bits)) - 1))
                     stretched[binning.first_edge + code - 1] = place << bits | code
                 elif abs(value) < _LARGEST:

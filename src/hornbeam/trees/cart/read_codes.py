@@ -64,9 +64,8 @@ def read_stored(scratch: SearchScratch, feature: int) -> int:
     Return the number of entries: 0 if no row is stored, and -1 if too many are for this to pay.
     """
     context, codes = scratch.context, scratch.context.problem.codes
-    n_stored = match_stored(
-        context.index, feature, node_rows(context), scratch.spare, scratch.local
-    )
+    rows = node_rows(context)
+    n_stored = match_stored(context.index, feature, rows, scratch.spare, scratch.local)
     if n_stored == 0 or 2 * n_stored >= context.node.n_rows:
         return -min(n_stored, 1)
     positions, count = scratch.spare[:n_stored], 0

@@ -31,7 +31,7 @@ class Order(NamedTuple):
     """The weights of this worker's rows."""
 
 
-class _SubtreeJob(NamedTuple):
+class _Subtree(NamedTuple):
     member: int
     tree: GrownTop
     task: SubtreeTask
@@ -60,37 +60,29 @@ class ShardedGrower:
         yield from self._finish(trees)
 
     def _finish(self, trees: dict[int, GrownTop]) -> Iterator[tuple[int, FittedTree]]:
-        jobs = [
-            _SubtreeJob(member, tree, task) for member, tree in trees.items() for task in tree.tasks
-        ]
+        jobs = [_Subtree(member, top, task) for member, top in trees.items() for task in top.tasks]
         subtrees: dict[int, dict[int, CartTree]] = {member: {} for member in trees}
         for batch in self._batches(jobs):
-            received = workers.exchange(
-                [[self._rows_of(job.task) for job in assigned] for assigned in batch]
-            )
-            assigned = list(zip(batch[workers.rank()], zip(*received, strict=True), strict=True))
-            results = map_in_threads(
-                lambda pair: self._grow_subtree(*pair), assigned, self._n_threads
-            )
+            received = workers.exchange([[self._rows_of(job.task) for job in its] for its in batch])
+            local = list(zip(batch[workers.rank()], zip(*received, strict=True), strict=True))
+            results = map_in_threads(lambda pair: self._grow_subtree(*pair), local, self._n_threads)
             messages: list[list[tuple[int, int, CartTree]]] = [[] for _ in batch]
             for job, subtree in zip(batch[workers.rank()], results, strict=True):
                 messages[job.member % len(batch)].append((job.member, job.task.number, subtree))
-            del received, assigned, results
+            del received, local, results
             for message in workers.exchange(messages):
                 for member, number, subtree in message:
                     subtrees[member][number] = subtree
         for member, tree in trees.items():
             if member % workers.size() == workers.rank():
-                yield (
-                    member,
-                    self._fitted(join_subtrees(tree.grown, subtrees.pop(member)), tree.key),
-                )
+                grown = join_subtrees(tree.grown, subtrees.pop(member))
+                yield member, self._fitted(grown, tree.key)
 
-    def _batches(self, jobs: list[_SubtreeJob]) -> Iterator[list[list[_SubtreeJob]]]:
+    def _batches(self, jobs: list[_Subtree]) -> Iterator[list[list[_Subtree]]]:
         """For each worker, the jobs that fit in its memory at once."""
         waiting = sorted(jobs, key=lambda job: job.task.n_rows)
         while waiting:
-            batch: list[list[_SubtreeJob]] = [[] for _ in self._threads]
+            batch: list[list[_Subtree]] = [[] for _ in self._threads]
             loads = np.zeros(len(batch), np.int64)
             while waiting:
                 rank, n_rows = np.argmin(loads / self._threads), waiting[-1].task.n_rows
@@ -106,7 +98,7 @@ class ShardedGrower:
         return codes, self._y.take(rows, 1), task.weights
 
     def _grow_subtree(
-        self, job: _SubtreeJob, parts: tuple[tuple[Array, Array, Array], ...]
+        self, job: _Subtree, parts: tuple[tuple[Array, Array, Array], ...]
     ) -> CartTree:
         _, tree, task = job
         columns, y, weights = (np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True))

@@ -156,18 +156,14 @@ def match_stored(
             count += 1
         return count
     column = codes.columns[feature]
-    stored, stored_codes = (
-        codes.sparse_rows[column.start : column.stop],
-        codes.sparse_codes[column.start :],
-    )
+    stored = codes.sparse_rows[column.start : column.stop]
+    stored_codes = codes.sparse_codes[column.start :]
     if len(stored) > _STEPS_A_SEARCH * len(rows):
         return match_rows(codes, feature, rows, positions, found)
     for entry in range(len(stored)):
         found[count] = entry
         count += index.marks[stored[entry]]
     for match in range(count):
-        positions[match], found[match] = (
-            index.positions[stored[found[match]]],
-            stored_codes[found[match]],
-        )
+        positions[match] = index.positions[stored[found[match]]]
+        found[match] = stored_codes[found[match]]
     return count

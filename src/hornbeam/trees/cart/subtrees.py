@@ -31,10 +31,8 @@ def join_subtrees(top: CartTree, subtrees: Mapping[int, CartTree]) -> CartTree:
     _number_depth_first(nodes, places, order, np.empty_like(order))
 
     set_sizes = np.concatenate([_set_sizes(part) for part in parts])
-    sets, samples = (
-        _regrouped(sets, set_sizes, order),
-        _regrouped(samples, nodes["n_samples"], order),
-    )
+    sets = _regrouped(sets, set_sizes, order)
+    samples = _regrouped(samples, nodes["n_samples"], order)
     nodes, set_sizes = nodes.view(_NODE_BYTES)[order].view(MODEL_NODE), set_sizes[order]
     np.copyto(nodes["threshold"], np.cumsum(set_sizes) - set_sizes, where=set_sizes > 0)
     return CartTree(nodes, values[order], impurities[order], sets, samples)

@@ -140,10 +140,8 @@ def _specialise(criterion: Criterion) -> Kernels:
         for number in range(len(channels)):
             channel = channels[number]
             role, total = channel.role, np.float64(channel.total)
-            channel_values = values[channel.first_value : channel.first_value + channel.size]
-            _add_left(
-                method, codes[channel.first_code :], channel_values, cuts, n_cuts, scratch.left
-            )
+            terms = values[channel.first_value : channel.first_value + channel.size]
+            _add_left(method, codes[channel.first_code :], terms, cuts, n_cuts, scratch.left)
             is_last, before = number == len(channels) - 1, splat(0, np.int64, LANES)
             if role & PAIR:
                 whole, shift, are_classes = channel.total, node.pair_shift, node.pairs_classes

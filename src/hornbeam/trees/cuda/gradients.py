@@ -76,11 +76,11 @@ def deriver(name: str, at_row: Any) -> DeviceKernel:
         hessians: Float32Table,
         block_losses: Float64s,
     ) -> None:
-        buffer, total = cuda.shared.array(THREADS, np.float64), 0.0
+        shared, total = cuda.shared.array(THREADS, np.float64), 0.0
         for row in range(cuda.grid(1), raw.shape[1], cuda.gridsize(1)):
             loss = derive_at(raw, targets, row, (unit, log_unit, parameter), gradients, hessians)
             total += np.float64(loss) * _weight_of(weights, raw.shape[1], row)
-        total = block_total(buffer, total)
+        total = block_total(shared, total)
         if cuda.threadIdx.x == 0:
             block_losses[cuda.blockIdx.x] = total
 
@@ -96,7 +96,7 @@ def measure_rows(
     moments: Float64Table,
 ) -> None:
     """Each block's weighted sums of |gradient|, Hessian and gradient²."""
-    buffer, n_rows = cuda.shared.array(THREADS, np.float64), gradients.shape[1]
+    shared, n_rows = cuda.shared.array(THREADS, np.float64), gradients.shape[1]
     sizes = curvatures = squares = 0.0
     for row in range(cuda.grid(1), n_rows, cuda.gridsize(1)):
         size, weight = abs(np.float64(gradients[output, row])), _weight_of(weights, n_rows, row)
@@ -104,9 +104,9 @@ def measure_rows(
         curvatures += hessians[output, row] * weight
         squares += size * weight * size
     totals = (
-        block_total(buffer, sizes),
-        block_total(buffer, curvatures),
-        block_total(buffer, squares),
+        block_total(shared, sizes),
+        block_total(shared, curvatures),
+        block_total(shared, squares),
     )
     if cuda.threadIdx.x == 0:
         for which in range(3):
@@ -142,7 +142,7 @@ def quantize_rows(
 
     Every row is listed, with -1 in place of one that is not sampled.
     """
-    buffer, n_rows, scale = cuda.shared.array(THREADS, np.int64), gradients.shape[1], scales[0]
+    shared, n_rows, scale = cuda.shared.array(THREADS, np.int64), gradients.shape[1], scales[0]
     gradient_sum = hessian_sum = count = lost = np.int64(0)
     for row in range(cuda.grid(1), n_rows, cuda.gridsize(1)):
         pair = np.float64(gradients[output, row]), np.float64(hessians[output, row])
@@ -153,17 +153,15 @@ def quantize_rows(
             rows[row] = -1
             continue
         rows[row] = row
-        gradient_sum, hessian_sum, count = (
-            gradient_sum + whole[0],
-            hessian_sum + whole[1],
-            count + 1,
-        )
+        gradient_sum = gradient_sum + whole[0]
+        hessian_sum = hessian_sum + whole[1]
+        count = count + 1
         if scale.is_wide:
             channels[0, row], channels[1, row] = whole
         else:
             channels[0, row] = (whole[0] << 32) + whole[1]
     sums = gradient_sum, hessian_sum, count, lost
     for which in range(4):
-        total = block_total(buffer, sums[which])
+        total = block_total(shared, sums[which])
         if cuda.threadIdx.x == 0:
             cuda.atomic.add(totals, which, total)

@@ -50,10 +50,8 @@ def _score(scale: Scale, node: Node, left: Any, sign: float, is_plain: int) -> A
     """-1 for a cut that is not allowed."""
     if is_plain:
         per_curvature, sums = 1.0 / (node.hessian + 2.0 * scale.l2), (node.gradient, node.hessian)
-        return (
-            np.float64(plain_score(sums, left[:2], scale.l2, per_curvature, scale.min_hessian))
-            * per_curvature
-        )
+        score32 = plain_score(sums, left[:2], scale.l2, per_curvature, scale.min_hessian)
+        return np.float64(score32) * per_curvature
     whole = np.float64(node.gradient), np.float64(node.hessian)
     unsplit = best_leaf(whole[0], whole[1], scale.l1, scale.l2, node.low, node.high)[1]
     score, is_allowed = general_score(scale, node, unsplit, left, sign)
@@ -184,9 +182,8 @@ def scan_features(
         buckets = histograms[node.slot], n_channels, starts[feature], binning.n_codes
         if binning.is_category:
             feature_ranks = ranks[entry, rank_starts[feature] :]
-            n_present = _order_categories(
-                scale, node, buckets, (ordered, means, statistics), feature_ranks
-            )
+            buffers = ordered, means, statistics
+            n_present = _order_categories(scale, node, buckets, buffers, feature_ranks)
             by_rank = ordered, n_channels, np.int64(0), min(n_present, MOST_RANKS) + 1
             _scan(scale, node, by_rank, signs[feature], is_plain, (runs, scores), best)
             cuda.syncthreads()

@@ -60,9 +60,8 @@ class CategoryScratch(Struct):
 def new_category_scratch(n_codes: int) -> CategoryScratch:
     stride = n_codes + _WIDTH
     codes, ranks = np.empty(stride * LANES, np.uint16), np.empty(stride * LANES, np.uint8)
-    return CategoryScratch(
-        stride, codes, ranks, np.zeros(stride, np.float32), *np.empty((2, stride))
-    )
+    means = np.zeros(stride, np.float32)
+    return CategoryScratch(stride, codes, ranks, means, *np.empty((2, stride)))
 
 
 @inline
@@ -129,16 +128,13 @@ def scan_categories(
     for lane in range(LANES):
         count = 0
         if buckets.allowed_lanes >> lane & 1:
-            lane_sums, codes = (
-                histogram[tile.start + lane :],
-                scratch.codes[lane * scratch.stride :],
-            )
+            lane_sums = histogram[tile.start + lane :]
+            codes = scratch.codes[lane * scratch.stride :]
             n_codes = layout.bins.features[features[lane]].n_codes
             count = _list_present(lane_sums[scale.is_wide * layout.n_slots :], step, n_codes, codes)
             for category in range(count):
-                gradient, hessian, _ = read_sums(
-                    scale, lane_sums, layout.n_slots, codes[category] * step
-                )
+                slot = codes[category] * step
+                gradient, hessian, _ = read_sums(scale, lane_sums, layout.n_slots, slot)
                 scratch.gains[category], scratch.hessians[category] = gradient, hessian
             _find_means(scale, node, rare_below(n_codes - 1, scale.row_hessian), count, scratch)
             _rank(means, count, scratch.ranks[lane * scratch.stride :])
@@ -153,12 +149,8 @@ def scan_categories(
             if buckets.allowed_lanes >> lane & 1:
                 lane_sums = histogram[channel * layout.n_slots + tile.start + lane :]
                 sums[lane] = lane_sums[0]
-                for category in range(
-                    lane * scratch.stride, lane * scratch.stride + n_present[lane]
-                ):
-                    sums[scratch.ranks[category] * LANES + lane] += lane_sums[
-                        scratch.codes[category] * step
-                    ]
+                for at in range(lane * scratch.stride, lane * scratch.stride + n_present[lane]):
+                    sums[scratch.ranks[at] * LANES + lane] += lane_sums[scratch.codes[at] * step]
 
     buckets.count, buckets.channel_size = n_buckets, _CHANNEL_SIZE
     call(scan, (layout, scale, node, ordered, buckets, penalties, best))
@@ -166,10 +158,7 @@ def scan_categories(
         if buckets.allowed_lanes >> lane & 1 and features[lane] == best.feature:
             for byte in range(set_size_in_kernel(layout.bins.features[best.feature].n_codes)):
                 best_set[byte] = 255 * best.missing_left
-            for category in range(lane * scratch.stride, lane * scratch.stride + n_present[lane]):
-                code, goes_left = (
-                    scratch.codes[category],
-                    np.int64(scratch.ranks[category] <= best.cut),
-                )
+            for at in range(lane * scratch.stride, lane * scratch.stride + n_present[lane]):
+                code, goes_left = scratch.codes[at], np.int64(scratch.ranks[at] <= best.cut)
                 best_set[code >> 3] ^= (goes_left ^ best.missing_left) << (code & 7)
             best.set_start = 0

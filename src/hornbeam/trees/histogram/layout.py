@@ -238,9 +238,7 @@ def _make_tiles(codes: Codes, bins: Bins, lanes: Array) -> Array:
     bits = 1 << np.arange(LANES)
     tiles = np.zeros(len(by_tile), TILE)
     tiles["n_codes"] = (bins.features["n_codes"][by_tile] * used).max(axis=1, initial=0)
-    used &= (
-        bins.features["commonest_fraction"][by_tile] < 1
-    )  # A given panel may have constant ones.
+    used &= bins.features["commonest_fraction"][by_tile] < 1  # A given panel may have constants.
     tiles["ordered_lanes"] = (used & ~is_category) @ bits
     tiles["category_lanes"] = (used & is_category) @ bits
     alone = is_category[:, 0] & (codes.columns["store"][by_tile[:, 0]] == WORDS)
@@ -255,14 +253,14 @@ def _make_lists(
 ) -> tuple[Array, Array]:
     all_starts, all_slots, n_listed = [np.empty(0, np.int64)], [np.empty(0, np.uint32)], 0
     for unit in units[units["reads"] == LISTS]:
-        unit_lanes = unit["first_tile"] * LANES + np.arange(unit["n_lanes"])
-        columns = codes.columns[lanes[unit_lanes]]
-        first_slots = tiles["start"][unit_lanes // LANES] + unit_lanes % LANES
+        places = unit["first_tile"] * LANES + np.arange(unit["n_lanes"])
+        columns = codes.columns[lanes[places]]
+        first_slots = tiles["start"][places // LANES] + places % LANES
         if columns["store"][0] == SPARSE:
             starts, slots = _list_sparse(codes, columns, first_slots)
         else:
             starts, slots = _list_dense(
-                codes, columns["start"].copy(), first_slots, unlisted[unit_lanes]
+                codes, columns["start"].copy(), first_slots, unlisted[places]
             )
         all_starts.append(starts.astype(np.int64) + n_listed)
         all_slots.append(slots)

@@ -200,9 +200,8 @@ def _quantize_shard(channels: RowChannels, shard: int, thread: int) -> None:
                 gradient, hessian = weighted(
                     gradient, hessian, weights, channels.weights_are_repeats
                 )
-            kept = is_sampled(
-                lane_numbers(LANES) + row, rows.n_rows, key, 0, channels.sampled_below
-            )
+            numbers = lane_numbers(LANES) + row
+            kept = is_sampled(numbers, rows.n_rows, key, 0, channels.sampled_below)
             whole = rounded(gradient, hessian)
             gradient, hessian = where(kept, whole[0], 0.0), where(kept, whole[1], 0.0)
             count += count_true(kept)

@@ -55,11 +55,8 @@ def scan_at_random(
         missing = load(channel_sums, 0, LANES)
         store(merged, channel * _CHANNEL_SIZE, missing)
         store(merged, channel * _CHANNEL_SIZE + LANES, left)
-        store(
-            merged,
-            channel * _CHANNEL_SIZE + 2 * LANES,
-            node_sum(scale, node, channel) - missing - left,
-        )
+        right = node_sum(scale, node, channel) - missing - left
+        store(merged, channel * _CHANNEL_SIZE + 2 * LANES, right)
     buckets.count, buckets.channel_size = 3, _CHANNEL_SIZE
     call(scan, (layout, scale, node, merged, buckets, no_penalties, best))
     for lane in range(LANES):

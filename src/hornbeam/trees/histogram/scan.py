@@ -16,15 +16,7 @@ from hornbeam.core.criteria import best_leaf
 from hornbeam.core.cuts import general_score, place_missing, plain_score
 from hornbeam.core.tree import NONE, Node, Scale, Split, beats
 from hornbeam.jit import Float64s, Int64s, inline, kernel, record, variant
-from hornbeam.jit.simd import (
-    convert,
-    count_true,
-    lane_numbers,
-    load,
-    maximum,
-    splat,
-    where,
-)
+from hornbeam.jit.simd import convert, count_true, lane_numbers, load, maximum, splat, where
 from hornbeam.trees.category_rules import penalized
 from hornbeam.trees.histogram.layout import LANES, HistogramLayout
 from hornbeam.trees.histogram.quantize import read_sums

@@ -199,9 +199,8 @@ def search_unit(search: SplitSearch, task: int, thread: int) -> None:
         best.score, best.feature = 0.0, NONE
         node_number = work.sibling if entry & 1 else work.filled
         if has_few[entry & 1] and node_number != NONE and search.tree.nodes[node_number].may_split:
-            allowed = search.allowed_lanes[
-                min(entry * len(layout.tiles), len(search.allowed_lanes)) :
-            ]
+            first = min(entry * len(layout.tiles), len(search.allowed_lanes))
+            allowed = search.allowed_lanes[first:]
             call(
                 search.scan_few_rows,
                 (layout, unit, search.row_set, search.channels, node_number, allowed, scan, best),

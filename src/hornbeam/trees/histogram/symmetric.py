@@ -49,10 +49,8 @@ def _split_level(grower: HistogramGrower, level: LevelScan, tile: int, depth: in
         number = level.nodes[position]
         node, split = tree.nodes[number], tree.splits[number]
         # If the level has no missing values, those met in prediction go to its heavier side.
-        split.cut, split.missing_left = (
-            chosen.cut,
-            chosen.missing_left if has_missing else left_excess > 0,
-        )
+        split.cut = chosen.cut
+        split.missing_left = chosen.missing_left if has_missing else left_excess > 0
         if min(split.left_hessian, node.hessian - split.left_hessian) >= tree.scale.min_hessian:
             score_split(tree.scale, node, split)
             split.gain = max(split.gain, 0.0)

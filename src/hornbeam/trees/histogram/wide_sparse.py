@@ -105,11 +105,9 @@ def _search_histogram(
 def _search_rows(
     search: SplitSearch, unit: Unit, entry: int, number: int, thread: int, best: Split
 ) -> None:
-    layout, n_channels, scratch = (
-        search.layout,
-        search.tree.scale.n_channels,
-        search.scratch[thread],
-    )
+    layout = search.layout
+    n_channels = search.tree.scale.n_channels
+    scratch = search.scratch[thread]
     starts, node, n_touched = layout.list_starts[unit.data_start :], search.tree.nodes[number], 0
     for shard in range(search.row_set.shards.count):
         rows = rows_of(search.row_set, shard, number)
@@ -138,10 +136,8 @@ def _subtract_rows(search: SplitSearch, unit: Unit, number: int, histogram: Int6
     layout = search.layout
     starts = layout.list_starts[unit.data_start :]
     for channel in range(search.tree.scale.n_channels):
-        values, sums = (
-            channel_values(search.channels, channel),
-            histogram[channel * layout.n_slots :],
-        )
+        values = channel_values(search.channels, channel)
+        sums = histogram[channel * layout.n_slots :]
         for shard in range(search.row_set.shards.count):
             rows = rows_of(search.row_set, shard, number)
             for position in range(len(rows)):

@@ -98,6 +98,7 @@ def new_histogram_grower(
     has_wide_units = bool(layout.units["is_wide"].any()) and not rules.is_symmetric
     draws_in_search = has_wide_units and rules.features.draws_independently
     lane_chooser = choose_lanes_outside_wide_units if draws_in_search else choose_lanes
+    n_scratches = team.size * has_wide_units
     search = SplitSearch(
         layout=layout,
         row_set=row_set,
@@ -123,17 +124,14 @@ def new_histogram_grower(
         is_symmetric=rules.is_symmetric,
         is_plain=is_plain,
         search_wide_unit=search_wide_unit if has_wide_units else None,
-        scratch=tuple(
-            new_sparse_scratch(layout, n_channels) for _ in range(team.size * has_wide_units)
-        ),
+        scratch=tuple(new_sparse_scratch(layout, n_channels) for _ in range(n_scratches)),
         drawn_below=int(rules.features.share * RESOLUTION) if draws_in_search else RESOLUTION,
     )
+    allowed = np.empty(team.size * len(features), np.uint8)
     return HistogramGrower(
         team=team,
         search=search,
-        sampler=FeatureSampler(
-            search, rules.features, np.empty(team.size * len(features), np.uint8)
-        ),
+        sampler=FeatureSampler(search, rules.features, allowed),
         choose_lanes=lane_chooser if limits_features else None,
         signs=rules.signs.astype(np.float64),
         max_depth=max_depth,
