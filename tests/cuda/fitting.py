@@ -24,7 +24,7 @@ Regressor, Classifier = hb.GradientBoostingRegressor, hb.GradientBoostingClassif
 
 
 def shared_array(block, shape, dtype):
-    """The simulator's own can give two threads that arrive together an array each."""
+    """The simulator's version can give two threads that arrive together an array each."""
     caller = sys._getframe(1)
     return block._allocations.setdefault((caller.f_code, caller.f_lineno), np.full(shape, 7, dtype))
 
@@ -101,16 +101,16 @@ def test_a_huge_target_gets_wide_sums_as_on_the_cpu():
     assert_as_on_cpu(Regressor(min_samples_leaf=2, **SMALL), X, y)
 
 
-@pytest.mark.parametrize(("n_levels", "rare_ones_tell"), [(20, True), (300, True), (70, False)])
-def test_categories_give_the_cpus_trees(n_levels, rare_ones_tell):
+@pytest.mark.parametrize(("n_categories", "rare_ones_tell"), [(20, True), (300, True), (70, False)])
+def test_categories_give_the_cpus_trees(n_categories, rare_ones_tell):
     rng = np.random.default_rng(0)
-    levels = rng.permutation(max(N_ROWS, 3 * n_levels + 40)) % n_levels
+    shops = rng.permutation(max(N_ROWS, 3 * n_categories + 40)) % n_categories
     if not rare_ones_tell:
-        levels[::2] %= 2
-    X = pd.DataFrame({"shop": levels.astype(str), "size": rng.normal(size=len(levels))})
+        shops[::2] %= 2
+    X = pd.DataFrame({"shop": shops.astype(str), "size": rng.normal(size=len(shops))})
     X.loc[:9, "shop"] = None
-    effects = rng.normal(size=n_levels) if rare_ones_tell else np.arange(n_levels) == 1
-    y = 3 * effects[levels] + X["size"]
+    effects = rng.normal(size=n_categories) if rare_ones_tell else np.arange(n_categories) == 1
+    y = 3 * effects[shops] + X["size"]
     fitted = assert_as_on_cpu(Regressor(**SMALL | {"max_depth": 2}), X, y)
     assert len(fitted.model_.sets)
 
@@ -143,7 +143,7 @@ def test_a_row_or_two_give_the_cpus_model(n_rows):
     assert_same_model(clone(estimator).fit(X, y), estimator.set_params(device="cuda").fit(X, y))
 
 
-def test_early_stopping_watches_the_cpus_losses():
+def test_early_stopping_sees_the_cpus_losses():
     X, y = table(4)
     hasty = {"n_estimators": 20, "max_depth": 1, "n_iter_no_change": 1, "tol": 0.1}
     estimator, (X_val, y_val) = Regressor(**SMALL | hasty), table(4, seed=1)

@@ -21,7 +21,7 @@ from hornbeam.inference.shap import runner as shap_runner
 from hornbeam.jit import kernel
 from hornbeam.jit.compiler import machine_code
 from hornbeam.jit.team import team_of
-from hornbeam.learners.boosting import rounds
+from hornbeam.learners.boosting import scalar_leaves
 from hornbeam.learners.forest import growth as bag_growth
 from hornbeam.learners.objectives import objective as objectives
 from hornbeam.trees.cart import batches
@@ -99,11 +99,11 @@ def test_a_batch_of_small_trees_is_given_up(monkeypatch):
 
 @pytest.mark.parametrize("options", [{"max_depth": None}, {"symmetric_trees": True}])
 def test_a_boosted_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, options):
-    def count_nodes(wave, crew, output):
-        return crew.frontier.search.tree.state["n_nodes"][0]
+    def count_nodes(step, workspace, output):
+        return workspace.grower.search.tree.state["n_nodes"][0]
 
     model = hb.GradientBoostingRegressor(n_estimators=2, loss="huber", **options)
-    assert interrupt_a_fit(monkeypatch, model, rounds, "grow_output", count_nodes) == [1]
+    assert interrupt_a_fit(monkeypatch, model, scalar_leaves, "grow_output", count_nodes) == [1]
 
 
 @pytest.mark.parametrize("on_a_helper", [False, True])

@@ -14,7 +14,7 @@ from tests.reference import cart as reference
 
 Regressor, Classifier = hb.DecisionTreeRegressor, hb.DecisionTreeClassifier
 FOR_CLASSIFICATION = impurities.FOR_CLASSIFICATION
-CRITERIA = [name for name, own in impurities.CRITERIA.items() if name == own.names[0]]
+CRITERIA = [name for name, rule in impurities.CRITERIA.items() if name == rule.names[0]]
 
 
 def tree_of(criterion, **parameters):
@@ -30,17 +30,17 @@ def tree_of(criterion, **parameters):
     n_rows=st.sampled_from([7, 40, 110]),
     n_outputs=st.sampled_from([1, 1, 2]),
     n_classes=st.sampled_from([2, 4]),
-    gaps=st.sampled_from([0, 0.2]),
+    missing=st.sampled_from([0, 0.2]),
     weighting=st.sampled_from(["none", "whole", "any"]),
     min_rows=st.sampled_from([1, 1, 3]),
     is_sparse=st.booleans(),
 )
 def test_every_split_is_as_good_as_brute_force(
-    criterion, seed, n_rows, n_outputs, n_classes, gaps, weighting, min_rows, is_sparse
+    criterion, seed, n_rows, n_outputs, n_classes, missing, weighting, min_rows, is_sparse
 ):
     rng = np.random.default_rng(seed)
     X = np.column_stack([rng.normal(size=n_rows), *rng.integers(0, [[4], [25], [5]], (3, n_rows))])
-    X[rng.random(X.shape) < gaps] = np.nan
+    X[rng.random(X.shape) < missing] = np.nan
     X[rng.random(X.shape) < 0.8 * is_sparse] = 0
     y = rng.integers(0, n_classes, (n_rows, n_outputs))
     y = (
@@ -54,21 +54,21 @@ def test_every_split_is_as_good_as_brute_force(
         "whole": rng.integers(1, 4, n_rows),
         "any": rng.uniform(0.5, 4, n_rows),
     }[weighting]
-    # Levels are ordered by their means, which is only a good guess for the absolute error.
+    # Categories are ordered by their means, which is only a good guess for the absolute error.
     categories = [] if criterion == "absolute_error" else [3]
     model = tree_of(
         criterion, max_depth=3, min_samples_leaf=min_rows, categorical_features=categories
     )
     tree = model.fit(scipy.sparse.csr_matrix(X) if is_sparse else X, y, weights).tree_
     paths = model.decision_path(X).toarray() > 0
-    for node, own in enumerate(paths.T):
-        expected = reference.impurity(criterion, y[own], weights[own])
+    for node, in_node in enumerate(paths.T):
+        expected = reference.impurity(criterion, y[in_node], weights[in_node])
         assert (tree.n_node_samples[node], tree.impurity[node]) == (
-            own.sum(),
+            in_node.sum(),
             pytest.approx(expected, abs=1e-9),
         )
         lowest = reference.lowest_child_impurity(
-            criterion, X[own], y[own], weights[own], min_rows, categories
+            criterion, X[in_node], y[in_node], weights[in_node], min_rows, categories
         )
         children = [tree.children_left[node], tree.children_right[node]]
         if children[0] >= 0:
@@ -77,7 +77,7 @@ def test_every_split_is_as_good_as_brute_force(
             )
             assert found == pytest.approx(lowest, abs=1e-9)
         else:
-            assert paths[own][0].sum() == 4 or expected < 1e-12 or lowest == np.inf
+            assert paths[in_node][0].sum() == 4 or expected < 1e-12 or lowest == np.inf
 
 
 @given(seed=st.integers(0, 10**6), size=st.integers(1, 300), bits=st.integers(1, 31))
@@ -212,7 +212,7 @@ def test_rules_nest_and_can_be_cut_short():
     assert model.rules().splitlines()[1].startswith("    if ")
 
 
-def test_many_levels_are_stored_as_short_lists_and_survive_saving(tmp_path):
+def test_many_categories_are_stored_as_short_lists_and_survive_saving(tmp_path):
     rng = np.random.default_rng(0)
     shops, effects = np.repeat(np.arange(3000), 2), rng.normal(size=3000)
     X = {"shop": [f"s{shop}" for shop in shops]}
@@ -230,7 +230,8 @@ def test_predictions_scale_and_shift_with_the_target(criterion, factor, shift):
     X, y = numeric_table(400)
     y, new = np.rint(y * 64) / 64, numeric_table(seed=1)[0]
     plain, moved = (
-        Regressor(criterion=criterion).fit(X, own).predict(new) for own in (y, y * factor + shift)
+        Regressor(criterion=criterion).fit(X, target).predict(new)
+        for target in (y, y * factor + shift)
     )
     np.testing.assert_allclose((moved - shift) / factor, plain, atol=1e-6)
 
@@ -246,7 +247,7 @@ def test_several_outputs_keep_their_own_labels():
     y = pd.DataFrame({"size": np.where(X[:, 0] < 4, "small", "large"), "third": X[:, 0] % 3})
     model = Classifier().fit(X, y)
     assert model.predict(X).tolist() == y.to_numpy().tolist()
-    assert [shares.shape for shares in model.predict_proba(X)] == [(12, 2), (12, 3)]
+    assert [probabilities.shape for probabilities in model.predict_proba(X)] == [(12, 2), (12, 3)]
 
 
 def test_one_class_gives_one_probability_column():

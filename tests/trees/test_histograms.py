@@ -20,7 +20,7 @@ from tests.helpers import assert_same_model
 
 @pytest.mark.parametrize("by_row", [False, True])
 def test_a_panel_of_any_width_adds_each_row_to_its_bins(by_row):
-    rng, n_rows = np.random.default_rng(0), 7000  # Some stretches have a gap, and some are runs.
+    rng, n_rows = np.random.default_rng(0), 7000  # Some chunks skip a row, and some do not.
     values, rows = (
         rng.integers(-99, 99, n_rows),
         np.delete(np.arange(n_rows, dtype=np.uint32), [5, 4500, 6990]),
@@ -37,8 +37,8 @@ def test_a_panel_of_any_width_adds_each_row_to_its_bins(by_row):
         for unit in range(len(laid.units)):
             fill(laid, laid.units[unit : unit + 1], rows, values, sums)
         for lane in np.flatnonzero(laid.lane_features >= 0):
-            own = columns[laid.lane_features[lane]][rows].astype(int)
-            np.add.at(expected, laid.tiles["start"][lane // 8] + own * 8 + lane % 8, values[rows])
+            found = columns[laid.lane_features[lane]][rows].astype(int)
+            np.add.at(expected, laid.tiles["start"][lane // 8] + found * 8 + lane % 8, values[rows])
         assert np.array_equal(sums, expected)
 
 
@@ -59,16 +59,16 @@ def test_shards_have_every_row_once_in_ascending_order(n_rows, count):
     seed=st.integers(0, 10**6),
     cut=st.sampled_from([None, 1, 127, 128, 255, ALL_CODES]),
     missing_left=st.booleans(),
-    share=st.sampled_from([1, 0.5, 0.02]),
+    fraction=st.sampled_from([1, 0.5, 0.02]),
 )
-def test_rows_go_to_the_side_of_their_code(seed, cut, missing_left, share):
+def test_rows_go_to_the_side_of_their_code(seed, cut, missing_left, fraction):
     rng, bins = np.random.default_rng(seed), Bins(np.zeros(1, BINNING), np.empty(0, np.int64))
     codes, tree = empty_codes(bins, 2500), empty_tree(3, 32)
     (column,) = each_column(codes)
     column[:], tree.sets[:] = rng.integers(256, size=2500), rng.integers(256, size=96)
     tree.splits[0] = 0
     tree.splits[["cut", "missing_left", "set_start"]][0] = cut or 0, missing_left, -1 if cut else 64
-    rows = np.flatnonzero(rng.random(2500) < share).astype(np.uint32)[rng.integers(9) :]
+    rows = np.flatnonzero(rng.random(2500) < fraction).astype(np.uint32)[rng.integers(9) :]
     sides = np.empty(min(len(rows), 1000), np.uint8)
     partition.find_sides(partition.new_row_set(codes, 0, 0, 1, 1), tree, 0, False, rows, sides)
     by_code = np.unpackbits(tree.sets[64:], bitorder="little")
@@ -99,9 +99,9 @@ def test_a_node_of_few_rows_gets_the_split_of_its_whole_histogram(
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(1500, n_columns)).round(2)
     X[:, 0], X[:, 3::4] = X[:, 0].round(1), X[:, 3::4].round()
-    gaps = rng.random(X.shape) < rng.choice([0, 0.2], n_columns)
-    y = X[:, 0] + 2 * gaps[:, -1] + rng.normal(size=len(X))
-    X[gaps] = np.nan
+    is_missing = rng.random(X.shape) < rng.choice([0, 0.2], n_columns)
+    y = X[:, 0] + 2 * is_missing[:, -1] + rng.normal(size=len(X))
+    X[is_missing] = np.nan
     y[:12] = outlier * np.linspace(1, 2, 12)  # More distinct rows than would be capped.
     model = hb.GradientBoostingRegressor(n_estimators=2, max_depth=12, **options).fit(X, y)
     with pytest.MonkeyPatch.context() as patch:

@@ -16,11 +16,11 @@ def squared_error(y, cells):
     return sum(np.var(y[cells == cell]) * np.sum(cells == cell) for cell in np.unique(cells))
 
 
-@given(seed=st.integers(0, 999), n_columns=st.integers(1, 10), gaps=st.sampled_from([0, 0.2]))
-def test_a_symmetric_tree_makes_the_best_shared_split_at_each_level(seed, n_columns, gaps):
+@given(seed=st.integers(0, 999), n_columns=st.integers(1, 10), missing=st.sampled_from([0, 0.2]))
+def test_a_symmetric_tree_makes_the_best_shared_split_at_each_level(seed, n_columns, missing):
     rng = np.random.default_rng(seed)
     X = rng.integers(0, 5, (80, n_columns)).astype(float)
-    X[rng.random(X.shape) < gaps], y, cells = np.nan, rng.normal(size=80), np.zeros(80, int)
+    X[rng.random(X.shape) < missing], y, cells = np.nan, rng.normal(size=80), np.zeros(80, int)
     sides = [
         (column <= cut) | (np.isnan(column) & missing_left)
         for column in X.T
@@ -90,9 +90,9 @@ def test_each_class_takes_its_own_newton_step_in_a_vector_leaf(seed, n_classes, 
     assert model.model_.n_trees == model.n_estimators_ == 3
     raw = np.tile(model.model_.base, (300, 1))
     for leaves, staged in zip(model.apply(X).T[0], model.staged_decision_function(X), strict=True):
-        shares = softmax(raw, axis=1)
-        pulls = (np.eye(n_classes)[y] - shares) * weights[:, None]
-        curvatures = shares * (1 - shares) * weights[:, None]
+        probabilities = softmax(raw, axis=1)
+        pulls = (np.eye(n_classes)[y] - probabilities) * weights[:, None]
+        curvatures = probabilities * (1 - probabilities) * weights[:, None]
         for rows in (leaves == leaf for leaf in np.unique(leaves)):
             raw[rows] += 0.5 * pulls[rows].sum(0) / (curvatures[rows].sum(0) + 1)
         np.testing.assert_allclose(staged, raw, atol=1e-4)
