@@ -26,11 +26,11 @@ def ptx_of(name, capability):
     # numba-cuda asks the card for its capability whenever it compiles a device function.
     card = SimpleNamespace(compute_capability=capability)
     with mock.patch("numba.cuda.dispatcher.get_current_device", return_value=card):
-        return DEVICE_KERNELS[f"hornbeam.trees.cuda.{name}"].ptx(capability)
+        return DEVICE_KERNELS[name].ptx(capability)
 
 
 @pytest.mark.parametrize("capability", CAPABILITIES)
-@pytest.mark.parametrize("name", [name.split(".", 3)[3] for name in DEVICE_KERNELS])
+@pytest.mark.parametrize("name", list(DEVICE_KERNELS))
 def test_kernel_compiles_within_the_limit_on_shared_memory(name, capability):
     ptx = ptx_of(name, capability)
     assert f".target sm_{capability[0]}{capability[1]}" in ptx
@@ -39,7 +39,7 @@ def test_kernel_compiles_within_the_limit_on_shared_memory(name, capability):
 
 
 def test_packed_histograms_use_native_shared_atomics():
-    ptx = ptx_of("histograms.fill.packed", CAPABILITIES[1])
+    ptx = ptx_of("hornbeam.trees.cuda.histograms.fill.packed", CAPABILITIES[1])
     assert set(re.findall(r"(?:atom|red)\.shared\.\S+", ptx)) == {"atom.shared.add.u32"}
 
 
@@ -48,7 +48,7 @@ def test_packed_histograms_use_native_shared_atomics():
     ["gradients.derive_rows.logistic", "gradients.derive_rows.softmax", "search.scan_features"],
 )
 def test_rules_keep_float32_and_round_each_step(name):
-    ptx = ptx_of(name, CAPABILITIES[1])
+    ptx = ptx_of(f"hornbeam.trees.cuda.{name}", CAPABILITIES[1])
     assert "mul.rn.f32" in ptx
     assert not re.search(r"(fma\.rn|mul|div\.approx|div\.full)\.f32|\.ftz", ptx)
 
@@ -59,4 +59,4 @@ def test_rules_keep_float32_and_round_each_step(name):
 )
 def test_integers_never_pass_through_floats(name):
     """Numba makes a float of an unsigned integer plus a signed one; the simulator does not."""
-    assert not re.search(r"\.f(32|64)", ptx_of(name, CAPABILITIES[1]))
+    assert not re.search(r"\.f(32|64)", ptx_of(f"hornbeam.trees.cuda.{name}", CAPABILITIES[1]))
