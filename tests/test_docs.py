@@ -1,7 +1,7 @@
 """The manual's examples run, its links resolve, and its reference is complete."""
 
 import contextlib
-import dataclasses
+import doctest
 import inspect
 import re
 import shlex
@@ -19,6 +19,8 @@ from sklearn.base import BaseEstimator
 
 import hornbeam as hb
 from hornbeam import cli
+from hornbeam.docstrings import entries, sections
+from tools import api_reference
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -111,56 +113,62 @@ def test_pages_that_the_code_cites_exist():
     assert not [name for name in cited if not (ROOT / name).exists()]
 
 
-REFERENCE = (DOCS / "api.md").read_text("utf-8")
+def test_the_reference_is_made_from_the_present_docstrings():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.reference()
 
 
-def words_in_code(text):
-    return set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", text))))
+MODULES = [hb, *filter(inspect.ismodule, api_reference.public(hb).values())]
+PUBLIC = {
+    f"{module.__name__}.{name}": item
+    for module in MODULES
+    for name, item in api_reference.public(module).items()
+    if not inspect.ismodule(item)
+}
 
 
-def public(module):
-    names = dir(hb) if module is hb else module.__all__
-    return {name: getattr(module, name) for name in names if not name.startswith("_")}
+def described(item, heading):
+    names = entries(sections(item.__doc__).get(heading, ""))
+    return {name.strip("*") for listed in names for name in listed.split(", ")}
 
 
-MODULES = [hb, *filter(inspect.ismodule, public(hb).values())]
-ESTIMATORS = [own for own in public(hb).values() if inspect.isclass(own)]
+def named_parameters(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {item.name for item in parameters if item.kind != item.VAR_KEYWORD} - {"self"}
 
 
-def bare_signature(function):
-    signature = inspect.signature(function)
-    bare = [
-        own.replace(annotation=own.empty, default=own.empty)
-        for own in signature.parameters.values()
-    ]
-    return str(inspect.Signature(bare))
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_has_a_docstring_with_its_parameters_or_fields(name):
+    item = PUBLIC[name]
+    assert sections(item.__doc__)[""]
+    if inspect.isfunction(item) or hasattr(item, "fit"):
+        assert named_parameters(item) <= described(item, "Parameters")
+        assert "Examples" in sections(item.__doc__)
+    elif hasattr(item, "to_frame"):
+        assert named_parameters(item) <= described(item, "Attributes")
 
 
-@pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
-def test_the_reference_has_every_name_signature_and_field(module):
-    for name, own in public(module).items():
-        if inspect.isfunction(own):
-            assert f"`{name}{bare_signature(own)}`" in REFERENCE
-        elif dataclasses.is_dataclass(own) and hasattr(own, "to_frame"):
-            fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(own))
-            assert f"`{name}`: {fields}" in REFERENCE
-        else:
-            assert name in words_in_code(REFERENCE)
-
-
-@pytest.mark.parametrize("kind", ESTIMATORS, ids=lambda kind: kind.__name__)
-def test_the_reference_has_every_parameter_method_and_attribute(kind):
+@pytest.mark.parametrize("kind", api_reference.ESTIMATORS, ids=lambda kind: kind.__name__)
+def test_an_estimator_describes_every_method_and_attribute(kind):
     X, y, _ = hb.datasets.moons(40)
     is_ranker = kind is hb.GradientBoostingRanker
     estimator = kind().fit(X, y, **({"groups": np.arange(40) // 10} if is_ranker else {}))
-    names = set(estimator.get_params())
-    for name in set(dir(estimator)) - set(dir(BaseEstimator)):
-        if not re.fullmatch(r"_.*|set_\w+_request", name):
-            names.add(name)
-            if inspect.ismethod(method := getattr(estimator, name, None)):
-                parameters = inspect.signature(method).parameters.values()
-                names |= {own.name for own in parameters if own.kind != own.VAR_KEYWORD}
-    assert not names - words_in_code(REFERENCE.partition("\n## Functions")[0])
+    for name in set(dir(estimator)) - set(dir(BaseEstimator)) - estimator.get_params().keys():
+        if re.fullmatch(r"_.*|set_\w+_request", name):
+            continue
+        if inspect.ismethod(method := getattr(estimator, name, None)):
+            assert sections(method.__doc__)[""], name
+            assert named_parameters(method) <= described(method, "Parameters"), name
+        else:
+            assert name in described(kind, "Attributes")
+
+
+def test_the_examples_in_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runner, parser = doctest.DocTestRunner(), doctest.DocTestParser()
+    for text, name in {item.__doc__: name for name, item in PUBLIC.items()}.items():
+        runner.run(parser.get_doctest(text, {}, name, None, 0))
+        plt.close("all")
+    assert (runner.tries > 100, runner.failures) == (True, 0)
 
 
 @pytest.mark.parametrize("name", cli._COMMANDS)

@@ -30,6 +30,23 @@ from hornbeam.learners.validation.row_records import record_rows
 
 @with_parameters
 class AdaBoost(Ensemble):
+    """Learners fitted in turn, each to rows weighted by how those before it fared.
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        The learner to copy. By default, a stump for classes and a tree of depth 3 for regression.
+    n_estimators : int
+        The most rounds. The fit ends sooner at a perfect learner, or at one no better than chance.
+    learning_rate : float
+        Multiplies each learner's weight.
+
+    Attributes
+    ----------
+    estimator_errors_ : ndarray
+        Each round's [weighted error ε](algorithms.md#adaboost).
+    """
+
     estimator: Any = field(default=None, kw_only=False)
     n_estimators: int = 50
     learning_rate: float = 1.0
@@ -107,15 +124,39 @@ class AdaBoost(Ensemble):
                 raise ValueError("its learners' weights or errors do not suit its trees")
 
 
+@with_parameters
 class AdaBoostClassifier(AdaBoost, ClassifierMixin, BaseEstimator):
-    """SAMME: a weighted vote of learners, by default stumps."""
+    """AdaBoost for classes (SAMME): a weighted vote of the learners.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.AdaBoostClassifier(n_estimators=5).fit(X, y)
+    >>> model.estimator_weights_.shape
+    (5,)
+    """
 
     _task = Classification
 
 
 @with_parameters
 class AdaBoostRegressor(AdaBoost, RegressorMixin, BaseEstimator):
-    """AdaBoost.R2: the weighted median of learners, by default trees of depth 3."""
+    """AdaBoost for regression (AdaBoost.R2): the weighted median of the learners.
+
+    Parameters
+    ----------
+    loss : {"linear", "square", "exponential"}
+        How a row's error, as a fraction of the largest, becomes its loss.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.AdaBoostRegressor(n_estimators=5).fit(X, y)
+    >>> model.predict(X).shape
+    (200,)
+    """
 
     loss: str = "linear"
 

@@ -27,6 +27,29 @@ from hornbeam.learners.validation.row_records import record_rows
 
 @with_parameters
 class Auto(TreeEstimator):
+    """The best accuracy with no tuning: a blend of several kinds of booster, chosen on folds.
+
+    Parameters
+    ----------
+    time_budget : float or None
+        [Seconds for `fit`](algorithms.md#under-a-time-budget). With a budget, the model depends on
+        the machine's speed.
+
+    Attributes
+    ----------
+    oof_prediction_ : ndarray
+        For each training row, the prediction or probabilities from members that never saw it. NaN
+        for a row of weight 0, or one that no fold held out.
+    cv_loss_ : float
+        The RMSE or log loss of `oof_prediction_`.
+    cv_score_ : float
+        Its R² or accuracy.
+    blend_ : list of dict
+        For each preset in the model: a description under `style`, and its `weight`, `members` and
+        `trees`. Then the `rounds` and `learning_rate` of its trial on the folds, and whether that
+        `stopped_early` rather than at a limit.
+    """
+
     time_budget: float | None = None
 
     _choices: ClassVar = p.COMMON | {"time_budget": (p.NOTHING, p.POSITIVE)}
@@ -50,10 +73,7 @@ class Auto(TreeEstimator):
         time: Any = None,
         checkpoint: Any = None,
     ) -> Self:
-        """Fit to a table of numbers, text, dates and missing values.
-
-        No fold parts the rows of one of `groups`. With `time`, folds are judged on later rows.
-        """
+        """Fit to a table of numbers, text, dates and missing values."""
         started, has_classes = working_time(), self._task is Classification
         p.check_parameters(self, self._choices)
         task = self._task(takes_several_targets=not has_classes)
@@ -99,21 +119,33 @@ class Auto(TreeEstimator):
             raise ValueError("its cross-validated scores are wrong")
 
 
+@with_parameters
 class AutoClassifier(Auto, ClassifierMixin, BaseEstimator):
-    """A blend of several kinds of booster, chosen by cross-validation, for a label of any type.
+    """A blend of boosters for labels of any type, with no tuning.
 
-    `cv_loss_` is the log loss and `cv_score_` the accuracy of `oof_prediction_`, which has each
-    training row's probabilities from members that never saw it. `time_budget` is in seconds.
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.AutoClassifier().fit(X, y)
+    >>> model.cv_score_ > 0.8
+    True
     """
 
     _task = Classification
 
 
+@with_parameters
 class AutoRegressor(Auto, RegressorMixin, BaseEstimator):
-    """A blend of several kinds of booster, chosen by cross-validation, for regression.
+    """A blend of boosters for regression, with no tuning. `y` may have several columns.
 
-    `cv_loss_` is the RMSE and `cv_score_` the R² of `oof_prediction_`, which has each training
-    row's prediction from members that never saw it. `time_budget` is in seconds.
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.AutoRegressor().fit(X, y)
+    >>> model.oof_prediction_.shape
+    (200,)
     """
 
     _task = Regression

@@ -21,6 +21,20 @@ from hornbeam.learners.tasks import Classification, Regression
 
 @with_parameters
 class Bagging(Ensemble):
+    """The mean of estimators that are each fitted to rows, and perhaps columns, drawn at random.
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        The member to copy. By default, a full-depth tree.
+    n_estimators : int
+        The number of members.
+    max_features : int or float
+        The columns that each member draws: a count or a fraction.
+    bootstrap_features : bool
+        Whether columns are drawn with replacement.
+    """
+
     estimator: Any = field(default=None, kw_only=False)
     n_estimators: int = field(default=10, kw_only=False)
     max_samples: float | None = None
@@ -55,8 +69,18 @@ class Bagging(Ensemble):
         return self._draws.columns()
 
 
+@with_parameters
 class BaggingClassifier(Bagging, ClassifierMixin, BaseEstimator):
-    """The mean probabilities of estimators that were each fitted to rows drawn at random."""
+    """Bagging for classes: the mean of the members' probabilities.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.BaggingClassifier().fit(X, y)
+    >>> model.predict_proba(X).shape
+    (200, 2)
+    """
 
     _task = Classification
 
@@ -69,7 +93,17 @@ class BaggingClassifier(Bagging, ClassifierMixin, BaseEstimator):
         )
 
 
+@with_parameters
 class BaggingRegressor(Bagging, RegressorMixin, BaseEstimator):
-    """The mean prediction of estimators that were each fitted to rows drawn at random."""
+    """Bagging for regression: the mean of the members' predictions.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.BaggingRegressor().fit(X, y)
+    >>> model.predict(X).shape
+    (200,)
+    """
 
     _task = Regression

@@ -19,7 +19,9 @@ from hornbeam.core.cores import limited_to
 from hornbeam.core.model import Link, Model
 from hornbeam.data.table import only_row
 from hornbeam.deferred import deferred
+from hornbeam.docstrings import complete_class, complete_methods
 from hornbeam.estimators import parameters as p
+from hornbeam.estimators.arguments import ARGUMENTS
 from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.explanations import explain_rows
 from hornbeam.estimators.fitted import FittedModel
@@ -44,12 +46,47 @@ DECISIONS = frozenset({"decision_function", "staged_decision_function"})
 
 @dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 def with_parameters(cls: type[T]) -> type[T]:
-    """Write the constructor from the fields of the class and its bases, which it only stores."""
-    return dataclass(eq=False, repr=False, kw_only=True, match_args=False)(cls)
+    """Write a constructor that stores the fields of the class and its bases, and document them."""
+    cls = dataclass(eq=False, repr=False, kw_only=True, match_args=False)(cls)
+    complete_methods(cls, ARGUMENTS)
+    if "_task" in vars(cls):
+        complete_class(cls)
+    return cls
 
 
 @with_parameters
 class TreeEstimator:
+    """What all of Hornbeam's estimators have. A method that does not suit one is absent from it.
+
+    Parameters
+    ----------
+    categorical_features : list or None
+        More columns to treat as categories, by name, position or mask. Text and categorical columns
+        are categories already.
+    monotonic_cst : list, dict or None
+        For each column, 1 if the prediction may only rise with it, −1 if it may only fall, or 0. A
+        dict names the columns. It cannot hold for more than two classes, and a constrained date has
+        no calendar parts.
+    n_jobs : int or None
+        The number of [threads](tables.md#threads-and-repeatability), by default one for each usable
+        core. It never changes the model.
+    random_state : int, numpy.random.Generator or None
+        The seed of all random draws. None takes a new one for each fit.
+    verbose : int or None
+        Whether to show a progress bar on stderr. By default it appears after two seconds, in a
+        terminal or notebook.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of columns in `fit`.
+    feature_names_in_ : ndarray
+        Their names, if they had any.
+    fitted_ : FittedModel
+        The model with its task and calibration. Diagnostics and the report build on it, and it may
+        change between releases.
+    """
+
     categorical_features: Any = None
     monotonic_cst: Any = None
     n_jobs: int | None = None
@@ -96,7 +133,7 @@ class TreeEstimator:
 
     @cached_property
     def fitted_(self) -> FittedModel:
-        """The model with its task and calibration, on which diagnostics and reports build."""
+        """Reached only before a fit, which sets an attribute of this name."""
         from sklearn.exceptions import NotFittedError
 
         raise NotFittedError(
@@ -110,7 +147,7 @@ class TreeEstimator:
 
     @property
     def model_(self) -> Model:
-        """The trees and the schema, as arrays."""
+        """The trees and the schema, as [arrays](model-file.md)."""
         return self.fitted_.model
 
     @property
@@ -223,10 +260,10 @@ class TreeEstimator:
         return self.fitted_.task.score(y, self.predict(X, offset=offset), sample_weight)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
-        """SHAP values of the raw prediction, for each row and column.
+        """[SHAP values](explaining.md#shap-values) of the raw prediction, for each row and column.
 
-        A column that is left out is averaged over the training rows that reached each split, or,
-        given a table of `background` rows, takes each of their values in turn.
+        The result has `values`, `base_values`, `feature_names`, `interactions`, `to_frame(backend)`
+        and `to_shap()`.
         """
         self.fitted_.require_trees("cannot be explained")
         table, others = self._input(X), None if background is None else self._input(background)
@@ -268,15 +305,13 @@ class TreeEstimator:
 
     @only_for(Regression)
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
-        """Rows × (low, high). Over many rows, a fraction `coverage` of the targets lie inside."""
+        """Rows × (low, high): a [prediction interval](uncertainty.md) for each row."""
         return self._regions("predict_interval", X, coverage, offset)
 
     @only_for(Classification)
     def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
-        """Rows × classes, in the order of `classes_`: whether each is in the row's set.
-
-        Over many rows, a fraction `coverage` of the sets hold the true class. Each holds the
-        likeliest.
+        """Rows × classes: whether each is in the row's [set](uncertainty.md). The likeliest always
+        is.
         """
         return self._regions("predict_set", X, coverage, offset)
 
@@ -311,10 +346,7 @@ class TreeEstimator:
     # Files.
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, which `hornbeam.load` reads.
-
-        If `load` would refuse the file, this raises a ValueError and leaves `path` as it was.
-        """
+        """Write [the model file](model-file.md), unless `hornbeam.load` would refuse it."""
         loading.save(self, path)
 
     def _parameters_to_save(self) -> dict[str, Any]:
@@ -330,7 +362,9 @@ class TreeEstimator:
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, **options: Any
     ) -> None:
-        """Write the model as "onnx", "xgboost", "lightgbm" or "sql"; by default by the suffix."""
+        """Write the model so that it [runs without Hornbeam](deployment.md#exporting). SQL takes
+        `options`.
+        """
         model, task = self.fitted_.require_trees("cannot be exported"), self.fitted_.task
         classes = list(task.classes) if isinstance(task, Classification) else None
         exporters.export_model(model, classes, path, format, **options)

@@ -48,7 +48,98 @@ class Given(NamedTuple):
 
 @with_parameters
 class Boosting(TreeEstimator):
-    """A subclass sets `_task`, and says in `_loss` what the trees are fitted to."""
+    """Gradient and Newton boosting.
+
+    By default a booster [chooses its trees and rounds](algorithms.md#the-default-booster) on
+    held-out rows, and then fits all rows. Whatever you set is kept. With an integer `n_estimators`
+    it is the textbook algorithm, and parameters left at None or `"auto"` take the *fixed* values
+    given here.
+
+    Parameters
+    ----------
+    n_estimators : int or "auto"
+        The number of rounds. An integer fits exactly that many on all rows, unless
+        `n_iter_no_change` is set. With more than two classes, a round has a tree for each, or one
+        tree with vector leaves.
+    learning_rate : float or None
+        Multiplies each tree's leaves. Fixed: 0.1.
+    max_depth : int, "auto" or None
+        The most splits on a path; None is no limit. Fixed: 6, or no limit if `max_leaf_nodes` is
+        set.
+    max_leaf_nodes : int or None
+        The most leaves. If it is set, the leaf that gains most is split first.
+    min_samples_leaf : int or float
+        The fewest rows, or the smallest fraction of them, in a leaf. Above 1 it costs a second pass
+        over the rows, whereas `min_child_weight` is free.
+    min_child_weight : float
+        The smallest sum of Hessians in a leaf.
+    l2_regularization : float or None
+        The L2 penalty on leaf values. The default booster multiplies its choice by the mean weight.
+        Fixed: 1, or 0 for a regressor whose leaves come from a line search.
+    l1_regularization : float
+        The L1 penalty on leaf values.
+    min_split_gain : float
+        The smallest [gain](algorithms.md#boosting) of a split.
+    subsample : float or None
+        Each row's probability of being used in a round. Fixed: 1.
+    max_features : int, float, "sqrt", "log2", "auto" or None
+        How many features each split draws: a count, a fraction, or a function of their number. None
+        is all. The empty columns of a [wide sparse table](tables.md#wide-sparse-tables) do not
+        count. Fixed: all.
+    max_bins : int or None
+        The most bins of a feature, up to 65,535. The default booster takes 32 under 1,500 rows and
+        64 under 8,000, and [more where they would hide
+        something](real-tables.md#tails-and-rare-values). Fixed: 255.
+    splitter : "best", "random" or None
+        `"random"` tries one random threshold for each feature in a node. Fixed: `"best"`.
+    symmetric_trees : bool or None
+        Whether all nodes of a level make the same split, where it leaves rows on both sides. Such
+        trees read categories through statistics, and refuse constraints, limits on leaves, an L1
+        penalty and `min_split_gain`. Fixed: False.
+    category_statistics : bool or None
+        Whether to add [target statistics, counts and pairs](algorithms.md#categories) of categories
+        as features. Fixed: False.
+    linear_columns : bool or None
+        Whether to add [sums, differences and ridge regressions](algorithms.md#linear-columns) of
+        columns as features. Fixed: False.
+    interaction_cst : list, "pairwise", "no_interactions" or None
+        Lists of columns that may meet on a path. The columns in no list make one more.
+    validation_fraction : float or None
+        The fraction of rows that early stopping holds out. Fixed: 0.1.
+    n_iter_no_change : int or None
+        How many rounds without progress end a run. The default booster waits 2.5 ÷ the learning
+        rate. Fixed: no early stopping.
+    tol : float
+        The decrease in validation loss that counts as progress, as a fraction of the first loss.
+    warm_start : bool
+        Whether `fit` adds rounds to the fitted model, on the same rows or new ones, at its
+        `learning_rate_` unless you set another. Categories that the first fit did not see count as
+        missing values.
+    callbacks : callable, list or None
+        Functions called after each round of the final fit, with a tuple of `n_rounds`, `train_loss`
+        and `validation_loss`. Returning True stops the fit.
+    device : {"cpu", "cuda"}
+        Where to fit: see [GPU](gpu.md).
+    method : {"newton", "gradient"}
+        Whether trees are fitted with [second derivatives](algorithms.md#boosting). The ranker has
+        no such parameter.
+    vector_leaves : bool or None
+        Whether a round has [one tree](algorithms.md#vector-leaves) for all classes or targets. The
+        ranker has no such parameter. Fixed: False.
+
+    Attributes
+    ----------
+    learning_rate_ : float
+        The learning rate that was used.
+    stopped_early_ : bool
+        Whether the validation loss set the number of rounds.
+    train_score_ : ndarray
+        The training loss after each round.
+    validation_score_ : ndarray
+        The validation loss after each round. If the final fit used all rows, it had no validation
+        set. This, like the callbacks, then has the validation curve of the best trial, rescaled to
+        the final number of rounds.
+    """
 
     n_estimators: int | str = "auto"
     learning_rate: float | None = None
@@ -119,6 +210,7 @@ class Boosting(TreeEstimator):
         return earlier or self._task()
 
     def _loss(self, task: Any) -> Loss:
+        """What the trees are fitted to. A subclass sets this and `_task`."""
         raise NotImplementedError
 
     def fit(
@@ -136,12 +228,7 @@ class Boosting(TreeEstimator):
         time: Any = None,
         checkpoint: Any = None,
     ) -> Self:
-        """Fit to a table of numbers, text, dates and missing values.
-
-        `X_val` and `y_val` are a validation set for early stopping. Without them, rows of X are
-        held out: the latest by `time`, and whole `groups`. `offset` is added to the raw prediction.
-        `checkpoint` is a file from which the same call goes on if this one is stopped.
-        """
+        """Fit to a table of numbers, text, dates and missing values."""
         validation = Given(X_val, y_val, sample_weight_val, offset_val, None)
         return self._fit(Given(X, y, sample_weight, offset, groups), validation, time, checkpoint)
 
@@ -237,12 +324,26 @@ def _require_quantile_loss(estimator: Any) -> bool:
 
 @with_parameters
 class GradientBoostingRegressor(Boosting, RegressorMixin, BaseEstimator):
-    """Boosted trees for regression.
+    """Boosted trees for regression. With squared error, `y` may have several columns.
 
-    By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
-    `n_estimators` fits exactly that many rounds on all rows. `loss` is "squared_error",
-    "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie", or a function
-    `(y, raw) -> (gradient, hessian)`. With squared error, `y` may have several columns.
+    Parameters
+    ----------
+    loss : str or callable
+        `"squared_error"`, `"absolute_error"`, `"huber"`, `"quantile"`, `"poisson"`, `"gamma"`,
+        `"tweedie"`, or a function `(y, raw) -> (gradient, hessian)`: see [Losses](losses.md).
+    alpha : float or list
+        The quantile, or several in ascending order. For Huber's loss, the fraction of errors that
+        are squared.
+    power : float
+        Tweedie's power, from 1 (Poisson) to 2 (gamma).
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.GradientBoostingRegressor(loss="quantile", alpha=[0.1, 0.9]).fit(X, y)
+    >>> model.predict(X).shape
+    (200, 2)
     """
 
     loss: str | Callable[..., Any] = "squared_error"
@@ -296,11 +397,23 @@ class GradientBoostingRegressor(Boosting, RegressorMixin, BaseEstimator):
 
 @with_parameters
 class GradientBoostingClassifier(Boosting, ClassifierMixin, BaseEstimator):
-    """Boosted trees for a label of any type.
+    """Boosted trees for labels of any type.
 
-    By default it chooses its trees and rounds on held-out rows, then fits all rows. An integer
-    `n_estimators` fits exactly that many rounds on all rows. `loss` is "log_loss", "exponential"
-    (two classes), or a function `(y, raw) -> (gradient, hessian)` of class numbers and log-odds.
+    Parameters
+    ----------
+    loss : str or callable
+        `"log_loss"`, `"exponential"` for two classes, or a function `(y, raw) -> (gradient,
+        hessian)` of class numbers and log-odds.
+    class_weight : dict, "balanced" or None
+        A factor for the weights of each class. `"balanced"` makes the classes weigh the same.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.GradientBoostingClassifier().fit(X, y)
+    >>> model.predict_proba(X).shape
+    (200, 2)
     """
 
     loss: str | Callable[..., Any] = "log_loss"

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from hornbeam.core.model import Link
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.availability import only_for
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.base import TreeEstimator, with_parameters
 from hornbeam.estimators.external import ExternalMembers
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.tree import (
@@ -44,7 +44,28 @@ def is_our_tree(template: Any) -> bool:
     return type(template) in (DecisionTreeClassifier, DecisionTreeRegressor)
 
 
+@with_parameters
 class Ensemble(TreeEstimator):
+    """What forests, bagging and AdaBoost have. Only the first two draw rows and have out-of-bag
+    results.
+
+    An `estimator` may be any of scikit-learn's. Hornbeam's trees run on the forest engine, with the
+    table encoded once. Other estimators get your table as it is. Their ensemble predicts and
+    pickles, but cannot be saved, explained or exported.
+
+    Parameters
+    ----------
+    bootstrap : bool
+        Whether rows are drawn with replacement.
+    max_samples : int, float or None
+        The rows that each member draws: a count or a fraction. By default, as many as there are.
+    oob_score : bool or callable
+        Whether to score each training row by the members that left it out. A function of `y` and
+        the predictions replaces accuracy or R².
+    warm_start : bool
+        Whether `fit` adds members to the fitted ensemble, up to `n_estimators`.
+    """
+
     _links: ClassVar[tuple[Link, ...]] = "shares", "identity"
     _saved: ClassVar = {"draws": "_saved_draws", "out_of_bag": "_saved_out_of_bag"}
 
@@ -128,7 +149,7 @@ class Ensemble(TreeEstimator):
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The rows that each member drew."""
+        """The rows that each member drew, before any of a lighter class were left out."""
         return [np.repeat(np.arange(len(counts)), counts) for counts in self._draws.counts()]
 
     def out_of_bag_members(self, X: Any) -> Iterator[tuple[Array, Array]]:

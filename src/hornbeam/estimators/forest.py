@@ -14,6 +14,7 @@ from hornbeam.estimators.base import DECISIONS, with_parameters
 from hornbeam.estimators.ensemble import Ensemble
 from hornbeam.estimators.tree import (
     TREE_CHOICES,
+    DecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     allow_several_targets,
@@ -34,6 +35,17 @@ _OF_REGRESSORS: p.Choices = {"criterion": DecisionTreeRegressor._choices["criter
 
 @with_parameters
 class Forest(Ensemble):
+    """The mean of deep trees, each grown on drawn rows, with features drawn for each split.
+
+    `y` may have several columns. The parameters that shape a tree are those of a decision tree, and
+    those that draw rows are bagging's.
+
+    Parameters
+    ----------
+    n_estimators : int
+        The number of trees.
+    """
+
     n_estimators: int = field(default=100, kw_only=False)
     max_depth: int | None = None
     min_samples_split: float = 2
@@ -53,10 +65,7 @@ class Forest(Ensemble):
     _splitter: ClassVar[str] = "best"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, checkpoint: Any = None) -> Self:
-        """Fit to a table of numbers, text, dates and missing values. `y` may have several columns.
-
-        `checkpoint` is a file from which the same call goes on if this one is stopped.
-        """
+        """Fit to a table of numbers, text, dates and missing values."""
         with open_checkpoint(checkpoint) as opened:
             return self._fit(X, y, sample_weight, Execution(opened))
 
@@ -91,7 +100,23 @@ class Forest(Ensemble):
 
 @with_parameters
 class RandomForestClassifier(Forest, ClassifierMixin, BaseEstimator):
-    """The mean of deep trees, each grown on drawn rows with columns drawn for each split."""
+    """A random forest for classes.
+
+    Parameters
+    ----------
+    class_weight : dict, list, "balanced", "balanced_subsample" or None
+        As for a decision tree. `"balanced_subsample"` balances the rows that each tree draws.
+    voting : {"soft", "hard"}
+        `"soft"` averages the trees' probabilities, and `"hard"` gives each tree one vote.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.RandomForestClassifier(20).fit(X, y)
+    >>> model.predict_proba(X).shape
+    (200, 2)
+    """
 
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
@@ -99,21 +124,41 @@ class RandomForestClassifier(Forest, ClassifierMixin, BaseEstimator):
     voting: str = "soft"
 
     _task, _choices = Classification, Forest._choices | _OF_CLASSIFIERS
+    _documented_like = DecisionTreeClassifier, DecisionTree
 
 
 @with_parameters
 class RandomForestRegressor(Forest, RegressorMixin, BaseEstimator):
-    """The mean of deep trees, each grown on drawn rows with columns drawn for each split."""
+    """A random forest for regression.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.RandomForestRegressor(20).fit(X, y)
+    >>> model.predict_interval(X, 0.9).shape
+    (200, 2)
+    """
 
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
 
     _task, _choices = Regression, Forest._choices | _OF_REGRESSORS
+    _documented_like = DecisionTreeRegressor, DecisionTree
 
 
 @with_parameters
 class ExtraTreesClassifier(Forest, ClassifierMixin, BaseEstimator):
-    """The mean of deep trees that take the best of one random cut in each drawn column."""
+    """Extremely randomised trees for classes: a split tries one random cut in each drawn feature.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.ExtraTreesClassifier(20).fit(X, y)
+    >>> model.predict_proba(X).shape
+    (200, 2)
+    """
 
     criterion: str = "gini"
     max_features: float | str | None = "sqrt"
@@ -122,14 +167,25 @@ class ExtraTreesClassifier(Forest, ClassifierMixin, BaseEstimator):
     voting: str = "soft"
 
     _task, _choices, _splitter = Classification, Forest._choices | _OF_CLASSIFIERS, "random"
+    _documented_like = RandomForestClassifier, DecisionTreeClassifier, DecisionTree
 
 
 @with_parameters
 class ExtraTreesRegressor(Forest, RegressorMixin, BaseEstimator):
-    """The mean of deep trees that take the best of one random cut in each drawn column."""
+    """Extremely randomised trees for regression: a split tries one random cut in each feature.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.ExtraTreesRegressor(20).fit(X, y)
+    >>> model.predict(X).shape
+    (200,)
+    """
 
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
     bootstrap: bool = False
 
     _task, _choices, _splitter = Regression, Forest._choices | _OF_REGRESSORS, "random"
+    _documented_like = DecisionTreeRegressor, DecisionTree

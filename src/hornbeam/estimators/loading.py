@@ -62,7 +62,26 @@ def _recipe(estimator: TreeEstimator) -> dict[str, Any]:
 
 
 def load(path: str | os.PathLike[str]) -> TreeEstimator:
-    """Read a file written by an estimator's `save`. Nothing in the file is run as code."""
+    """Read a [model file](model-file.md). Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : path
+        A file written by an estimator's `save`.
+
+    Returns
+    -------
+    estimator
+        Of the class that was saved, with the same parameters and predictions.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> hb.DecisionTreeClassifier().fit(X, y).save("moons.hb")
+    >>> hb.load("moons.hb").score(X, y)
+    1.0
+    """
     return _restore(path, _unfitted)
 
 
@@ -86,10 +105,28 @@ def open_for_prediction(path: str | os.PathLike[str]) -> Any:
 
 
 def from_model(model_or_path: Any) -> TreeEstimator:
-    """An estimator that predicts as a model of XGBoost, LightGBM, CatBoost or scikit-learn does.
+    """[Import a model](importing.md) of XGBoost, LightGBM, CatBoost or scikit-learn.
 
-    Pass the fitted model or, for the first three, its file, which is read without that library.
     A model that cannot be reproduced exactly raises a ValueError that names what is in the way.
+
+    Parameters
+    ----------
+    model_or_path : model or path
+        The fitted model or, for the first three libraries, its file, which is read without them.
+
+    Returns
+    -------
+    estimator
+        It predicts as the source does, and can be explained, saved and exported, but not fitted.
+        Its `source_` names the library.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> from sklearn.ensemble import RandomForestClassifier
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> hb.from_model(RandomForestClassifier(5).fit(X, y)).source_
+    'scikit-learn'
     """
     if isinstance(model_or_path, str | os.PathLike):
         return open_model(model_or_path)

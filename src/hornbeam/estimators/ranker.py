@@ -16,10 +16,23 @@ from hornbeam.learners.tasks import Ranking
 
 @with_parameters
 class GradientBoostingRanker(Boosting, BaseEstimator):
-    """Boosted trees that order the rows of each query, to raise NDCG at `ndcg_at` places.
+    """Boosted trees that order the rows of each query (LambdaMART).
 
-    `y` grades each row's relevance from 0 up. By default it chooses its trees and rounds on
-    held-out queries. An integer `n_estimators` fits exactly that many rounds on all rows.
+    `y` grades each row's relevance from 0 up. Early stopping holds out whole queries.
+
+    Parameters
+    ----------
+    ndcg_at : int
+        The number of places that [NDCG](losses.md#ranking) counts.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, grades, _ = hb.datasets.moons(200)
+    >>> queries = [row % 20 for row in range(200)]
+    >>> model = hb.GradientBoostingRanker().fit(X, grades, groups=queries)
+    >>> model.score(X, grades, groups=queries) > 0.9
+    True
     """
 
     ndcg_at: int = 10
@@ -47,7 +60,7 @@ class GradientBoostingRanker(Boosting, BaseEstimator):
         time: Any = None,
         checkpoint: Any = None,
     ) -> Self:
-        """`groups` has each row's query, in any order. A query's rows have one weight, or 0."""
+        """Fit to rows in any order. All rows of a query have one weight, or 0 to leave one out."""
         validation = Given(X_val, y_val, sample_weight_val, offset_val, groups_val)
         return self._fit(Given(X, y, sample_weight, offset, groups), validation, time, checkpoint)
 

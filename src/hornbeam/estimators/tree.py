@@ -54,6 +54,36 @@ def allow_several_targets(tags: Any) -> Any:
 
 @with_parameters
 class DecisionTree(TreeEstimator):
+    """One CART tree. By default it tries every distinct value, and cuts midway between two.
+
+    `y` may have several columns.
+
+    Parameters
+    ----------
+    splitter : {"best", "random"}
+        `"random"` tries one random threshold for each feature in a node.
+    max_depth : int or None
+        The most splits on a path from the root to a leaf. None is no limit.
+    min_samples_split : int or float
+        The fewest rows, or the smallest fraction of them, in a node that is split.
+    min_samples_leaf : int or float
+        The fewest rows, or the smallest fraction of them, in a leaf.
+    min_weight_fraction_leaf : float
+        The smallest fraction of the total weight in a leaf.
+    max_features : int, float, "sqrt", "log2" or None
+        How many features each split draws to choose from: a count, a fraction, or a function of
+        their number. None is all.
+    max_leaf_nodes : int or None
+        The most leaves. If it is set, the leaf that gains most is split first.
+    min_impurity_decrease : float
+        The smallest decrease in impurity for a split, times the node's fraction of the weight.
+    ccp_alpha : float
+        The price of a leaf in cost-complexity pruning.
+    max_bins : int, "auto" or None
+        None tries every cut, `"auto"` [tries fewer in large
+        nodes](algorithms.md#bagging-and-forests), and a number bins each column once.
+    """
+
     criterion: str
     splitter: str = "best"
     max_depth: int | None = None
@@ -71,7 +101,7 @@ class DecisionTree(TreeEstimator):
     _links = "shares", "identity"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to a table of numbers, text and dates. `y` may have several columns."""
+        """Fit to a table of numbers, text, dates and missing values."""
         p.check_parameters(self, self._choices)
         train = read_dataset(self._new_task(), X, y, sample_weight)
         config = self._cart_config(name_columns(train.table))
@@ -152,7 +182,24 @@ class DecisionTree(TreeEstimator):
 
 @with_parameters
 class DecisionTreeClassifier(DecisionTree, ClassifierMixin, BaseEstimator):
-    """A tree that tries every distinct value, and cuts midway between two."""
+    """A decision tree for classes.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "misclassification"}
+        The impurity that splits reduce. `"log_loss"` is entropy.
+    class_weight : dict, list, "balanced" or None
+        A factor for the weights of each class, or a list of such dicts for several targets.
+        `"balanced"` makes the classes weigh the same.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(200)
+    >>> model = hb.DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> model.get_n_leaves()
+    4
+    """
 
     criterion: str = "gini"
     class_weight: Any = None
@@ -169,7 +216,21 @@ class DecisionTreeClassifier(DecisionTree, ClassifierMixin, BaseEstimator):
 
 @with_parameters
 class DecisionTreeRegressor(DecisionTree, RegressorMixin, BaseEstimator):
-    """A tree that tries every distinct value, and cuts midway between two."""
+    """A decision tree for regression.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "friedman_mse", "absolute_error", "poisson"}
+        The impurity that splits reduce. `"friedman_mse"` is squared error.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.noisy_curve(200)
+    >>> model = hb.DecisionTreeRegressor(max_depth=3).fit(X, y)
+    >>> model.get_depth()
+    3
+    """
 
     criterion: str = "squared_error"
 

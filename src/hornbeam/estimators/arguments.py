@@ -1,0 +1,50 @@
+"""The arguments of estimators' methods, described once for all their docstrings."""
+
+from hornbeam.docstrings import entries
+
+ARGUMENTS = entries("""\
+X : table
+    A frame, array, sparse matrix or dict: see [Tables](tables.md). It may also be
+    [files or batches](streaming.md).
+y : array-like or str
+    The target. This, and each other argument that has a value for every row, may instead be the
+    name of a column of X.
+sample_weight : array-like or str
+    How much each row [matters](real-tables.md#weights). A row of weight 0 counts as deleted.
+groups : array-like or str
+    Rows of one group, such as a customer, are held out together. A ranker's groups are its queries.
+time : array-like or str
+    When each row happened. The latest rows are held out. With `groups` too, rows that would break
+    either rule are left out of the validation.
+offset : array-like or str
+    Added to a booster's raw prediction, as the logarithm of an exposure is. A model that was fitted
+    with one needs it to predict too, unless it
+    [named a column](losses.md#poisson-gamma-and-tweedie).
+X_val : table
+    A validation set for early stopping, in place of rows held out from X.
+y_val : array-like or str
+    The validation set's target.
+sample_weight_val : array-like or str
+    The validation set's weights.
+offset_val : array-like or str
+    The validation set's offset.
+groups_val : array-like or str
+    The validation set's queries.
+checkpoint : path
+    [A file](scaling.md#checkpoints) from which the same call goes on if this one is stopped.
+coverage : float
+    The fraction of rows, over many, whose interval or set should hold the truth.
+quantiles : array-like
+    Numbers from 0 to 1, such as `[0.1, 0.9]`.
+background : table
+    Rows to compare with. A column that is left out takes each of their values in turn. By default
+    it is averaged over the training rows that reached each split.
+interactions : bool
+    Whether to work out SHAP interaction values too.
+path : path
+    The file to write. It is replaced whole or not at all.
+format : {"onnx", "sql", "xgboost", "lightgbm"}
+    By default the suffix of `path` decides.
+max_depth : int
+    How many levels of the tree to write. By default, all.
+""")
