@@ -45,7 +45,7 @@ def test_warmup_leaves_no_kernel_to_compile():
     assert "is compiling" not in later.stderr
     assert report.startswith(f"{len(later.stdout.split())} kernels are ready")
     # A variant that is made only when it is first wanted would be in neither count.
-    made = {f"{own.__module__}.{own.__name__}" for own in warmup.every_kernel().values()}
+    made = {f"{found.__module__}.{found.__name__}" for found in warmup.every_kernel().values()}
     assert made >= set(kernels_in_the_source())
 
 
@@ -66,7 +66,7 @@ def test_the_key_of_each_kernel_covers_all_that_is_compiled_into_it():
         covered = [kernel.function.__module__]
         for module in covered:
             covered += set(cache._source(module).imports).difference(covered)
-        assert {own.function.__module__ for own in compiled_into(kernel)} <= set(covered), name
+        assert {found.function.__module__ for found in compiled_into(kernel)} <= set(covered), name
 
 
 def test_warmup_fails_if_it_cannot_keep_what_it_compiled(tmp_path, monkeypatch):

@@ -100,8 +100,10 @@ def test_a_limit_holds_though_openmp_is_loaded_after_it_was_set():
 @pytest.fixture
 def started(monkeypatch):
     """A list that grows when kernels or Python code are shared among threads."""
-    found, hire = [], team._hire
-    monkeypatch.setattr(team, "_hire", lambda own: (found.append(own.size), hire(own)))
+    found, start = [], team._start_threads
+    monkeypatch.setattr(
+        team, "_start_threads", lambda threads: (found.append(threads.size), start(threads))
+    )
     monkeypatch.setattr(
         "hornbeam.core.threads.helpers", lambda count: (found.append(count), helpers(count))[1]
     )

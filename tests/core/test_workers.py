@@ -59,12 +59,14 @@ def test_infinities_do_not_cancel():
     st.sampled_from([0.1, 0.25, 0.5, 0.9]),
     st.booleans(),
 )
-def test_peers_find_the_quantiles_that_one_machine_does(entries, places, share, has_weights):
+def test_workers_find_the_quantiles_that_one_machine_does(entries, places, quantile, has_weights):
     values, weights, groups = np.array(entries, float).reshape(-1, 3).T.copy()
 
     def find(rows):
-        own = weights[rows] if has_weights else None
-        return group_quantiles(ALONE, values[rows], own, groups[rows].astype(int), 4, share)
+        row_weights = weights[rows] if has_weights else None
+        return group_quantiles(
+            ALONE, values[rows], row_weights, groups[rows].astype(int), 4, quantile
+        )
 
     for found in on_peers(cut(len(values), places), find):
         assert np.array_equal(found, find(slice(None)))
@@ -109,7 +111,7 @@ def labels_of(y, n_classes):
     ],
 )
 @pytest.mark.parametrize("has_weights", [False, True])
-def test_peers_fit_the_local_booster(table, estimator, n_classes, has_weights):
+def test_workers_fit_the_local_booster(table, estimator, n_classes, has_weights):
     X, y = table
     y = labels_of(y, n_classes) if n_classes else np.abs(y)
     weights = np.random.default_rng(0).random(N_ROWS) * (np.arange(N_ROWS) % 7 > 0)
@@ -122,7 +124,7 @@ def test_peers_fit_the_local_booster(table, estimator, n_classes, has_weights):
 
 
 @pytest.mark.parametrize("extra", ["", "groups", "time", "X_val"])
-def test_peers_make_the_choices_of_a_default_booster(table, extra):
+def test_workers_make_the_choices_of_a_default_booster(table, extra):
     X, y = table
     given = {
         "groups": {"groups": X["shop"]},
@@ -147,12 +149,12 @@ def test_a_table_large_enough_to_be_sampled_gives_the_local_model():
     assert_same_fit(on_peers([0, 70_001, len(X)], fit)[0], local)
 
 
-def test_peers_warm_start_as_one_machine_does(table):
+def test_workers_warm_start_as_one_machine_does(table):
     X, y = table
 
     def fit(rows):
-        own, model = in_pieces(X[rows], 800), Regressor(n_estimators=2, warm_start=True)
-        return model.fit(own, y[rows]).set_params(n_estimators=4).fit(own, y[rows])
+        part, model = in_pieces(X[rows], 800), Regressor(n_estimators=2, warm_start=True)
+        return model.fit(part, y[rows]).set_params(n_estimators=4).fit(part, y[rows])
 
     assert_same_fit(on_peers(UNEVEN, fit)[0], Regressor(n_estimators=4).fit(X, y))
 
@@ -175,5 +177,5 @@ def test_merged_tallies_count_as_a_counter_does(parts):
     expected = Counter()
     for key, count in chain.from_iterable(parts):
         expected[key] += count
-    found = merged(*(tally(*np.array(own, np.int64).reshape(-1, 2).T) for own in parts))
+    found = merged(*(tally(*np.array(part, np.int64).reshape(-1, 2).T) for part in parts))
     assert list(zip(*found, strict=True)) == sorted(expected.items())

@@ -26,7 +26,7 @@ from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, REGISTER_BITS
 from tests.helpers import numeric_table
 from tests.processors import FEATURES
 
-OWN_KIND = {0: "generic", 256: "avx2", 512: "avx512"}[REGISTER_BITS]
+THIS_PROCESSOR = {0: "generic", 256: "avx2", 512: "avx512"}[REGISTER_BITS]
 MODELS = [
     *(
         hb.GradientBoostingRegressor(n_estimators=11, max_depth=depth, max_bins=2000)
@@ -41,7 +41,7 @@ MODELS = [
 
 
 def near_thresholds(model, rng, n_rows):
-    """Columns of thresholds, their floating-point neighbours, gaps and infinities."""
+    """Columns of thresholds, their floating-point neighbours, missing values and infinities."""
     nodes, columns = model.model_.nodes, []
     for feature in range(3):
         cuts = floats_of_keys(nodes["threshold"][nodes["feature"] == feature])
@@ -69,15 +69,18 @@ def test_every_engine_gives_the_bits_of_the_plain_walk(
     X = pd.DataFrame(
         np.where(rng.random((900, 3)) < 0.1, np.nan, rng.normal(size=(900, 3))), columns=list("abc")
     )
-    y, levels = X.fillna(3).sum(axis=1) + rng.normal(size=900), [f"level {n}" for n in range(30)]
+    y, categories = (
+        X.fillna(3).sum(axis=1) + rng.normal(size=900),
+        [f"level {n}" for n in range(30)],
+    )
     if has_categories:
-        X["kind"] = rng.choice(levels, 900)
+        X["kind"] = rng.choice(categories, 900)
         y += X["kind"].str.endswith("1") * 3
     y = np.searchsorted([0, 2][: n_classes - 1], y) if "Classifier" in type(model).__name__ else y
     model = clone(model).fit(X, y)
     new = near_thresholds(model, rng, n_rows)
     if has_categories:
-        new["kind"] = rng.choice([*levels, "unseen", None], n_rows)
+        new["kind"] = rng.choice([*categories, "unseen", None], n_rows)
     predictor = model._predictor
     expected = predictor.raw_by(model._features(new), None, Engine.PLAIN, 1)
     for table in [new] if has_categories else [new, scipy.sparse.csr_matrix(new.to_numpy())]:
@@ -197,15 +200,15 @@ def test_rows_walk_on_from_the_tops_of_large_trees_in_several_stages(monkeypatch
     assert len(plan.stages) > 2
 
 
-@pytest.mark.parametrize("n_levels", [3, 63, 64, 900, 1500])
+@pytest.mark.parametrize("n_categories", [3, 63, 64, 900, 1500])
 @pytest.mark.parametrize(
     "model", [hb.GradientBoostingRegressor(n_estimators=20), hb.ExtraTreesRegressor(3)]
 )
-def test_engines_split_categories_of_any_size(model, n_levels):
-    rng = np.random.default_rng(n_levels)
-    levels = rng.integers(n_levels, size=6000)
-    X = pd.DataFrame({"kind": levels.astype(str), "size": rng.normal(size=6000)})
-    model = clone(model).fit(X[:5000], (np.sin(levels) + X["size"])[:5000])
+def test_engines_split_categories_of_any_size(model, n_categories):
+    rng = np.random.default_rng(n_categories)
+    categories = rng.integers(n_categories, size=6000)
+    X = pd.DataFrame({"kind": categories.astype(str), "size": rng.normal(size=6000)})
+    model = clone(model).fit(X[:5000], (np.sin(categories) + X["size"])[:5000])
     X.loc[::11, "kind"] = np.nan
     assert_engines_equal_walk(model, X)
     assert_rows_equal_walk(model, X[4900:5100])
@@ -219,7 +222,7 @@ def test_symmetric_trees_are_recognised(depth):
         5, depth=depth, nan_mode="Max", verbose=0, allow_writing_files=False, thread_count=1
     )
     plan = assert_engines_equal_walk(hb.from_model(source.fit(X, y)), X)
-    assert (plan.crowns["form"] == SYMMETRIC).all()
+    assert (plan.tops["form"] == SYMMETRIC).all()
 
 
 def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
@@ -229,7 +232,7 @@ def test_a_symmetric_tree_may_have_nodes_that_sit_a_level_out():
     n_splits = np.diff(model.model_.roots) // 2
     is_partial = (n_splits >= 32) & (n_splits < 63)
     assert is_partial.any()
-    assert (assert_engines_equal_walk(model, X).crowns["form"][is_partial] == SYMMETRIC).all()
+    assert (assert_engines_equal_walk(model, X).tops["form"][is_partial] == SYMMETRIC).all()
 
 
 def test_blocks_take_trees_that_never_split():
@@ -244,10 +247,10 @@ def test_full_trees_may_be_layered(depth):
     model.fit(X, np.sin(99 * y) if depth < 10 else y)
     X[2000::9, :2] = np.nan
     plan = assert_engines_equal_walk(model, X)
-    assert (plan.crowns["form"] == LAYERED).any() != HAS_WIDE_REGISTERS
+    assert (plan.tops["form"] == LAYERED).any() != HAS_WIDE_REGISTERS
 
 
-def test_masks_that_outgrow_the_cache_are_fetched_ahead_within_the_scripts():
+def test_masks_that_outgrow_the_cache_are_fetched_ahead_within_the_programs():
     X, y = numeric_table(4000)
     model = hb.GradientBoostingRegressor(n_estimators=260, min_samples_leaf=1, max_bins=2000)
     model.fit(X, np.sin(99 * y))
@@ -285,10 +288,10 @@ def test_trees_for_several_outputs_keep_each_outputs_order():
     X, y = numeric_table(3000)
     source = lightgbm.LGBMClassifier(n_estimators=25, min_split_gain=2, n_jobs=1, verbose=-1)
     plan = assert_engines_equal_walk(hb.from_model(source.fit(X, y.argsort().argsort() // 1000)), X)
-    assert plan.crowns["n_exits"].min() <= 16 < plan.crowns["n_exits"].max()
+    assert plan.tops["n_exits"].min() <= 16 < plan.tops["n_exits"].max()
 
 
-@pytest.mark.parametrize("processor", [name for name in FEATURES if name != OWN_KIND])
+@pytest.mark.parametrize("processor", [name for name in FEATURES if name != THIS_PROCESSOR])
 def test_blocks_are_right_for_every_kind_of_processor(processor, tmp_path):
     X, y = numeric_table(1500)
     X[::9, 0] = np.nan
@@ -339,7 +342,7 @@ def test_blocks_of_sparse_rows_are_masked_by_their_entries(model, form):
         hb.GradientBoostingRegressor(learning_rate=0.5),
     ],
 )
-def test_short_arrays_come_to_take_the_short_path(model):
+def test_short_arrays_come_to_take_the_few_rows_path(model):
     X, y = numeric_table(700, 11)
     y = y.argsort().argsort() % 3 if "Classifier" in type(model).__name__ else X.sum(axis=1)
     model = clone(model).fit(X, y)
@@ -384,7 +387,7 @@ def test_a_sparse_frame_may_have_its_columns_in_any_order(left_out):
 def test_a_wide_matrix_is_not_converted_for_a_few_of_its_columns(dtype):
     X = np.random.default_rng(0).integers(2, size=(200, 99)).astype(dtype)
     model = hb.DecisionTreeRegressor().fit(X, y := 2 * X[:, 7] + X[:, 50])
-    assert [own.shape for own in model._features(X).owners] == [(200,), (200,)]
+    assert [column.shape for column in model._features(X).owners] == [(200,), (200,)]
     assert np.array_equal(model.predict(X), y)
 
 
@@ -413,7 +416,7 @@ def test_the_engine_suits_the_work_once_its_layout_has_paid():
     assert engines(50_000, 9, is_dense=False)[-1] == Engine.DIRECT_PATHS
 
 
-def test_the_short_path_leaves_anything_unusual_to_the_general_one():
+def test_the_few_rows_path_leaves_anything_unusual_to_the_general_one():
     model = hb.DecisionTreeRegressor().fit({"a": [1, 2, 3], "b": ["7", "8", "8"]}, [0, 5, 9])
     assert model.predict({"a": "3", "b": 8}) == model.predict({"a": 3, "b": "8"}) == 9
     assert model.predict({"a": np.array([1]), "b": ["7"]}) == 0

@@ -8,7 +8,7 @@ from hornbeam.inference.links import amounts, probabilities
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 8, 513, 50_001])
-def test_both_chances_are_right_to_the_last_places(n_rows):
+def test_both_probabilities_are_right_to_the_last_places(n_rows):
     rng = np.random.default_rng(n_rows)
     raw = (rng.uniform(-7, 7, n_rows) * 10.0 ** rng.integers(-9, 3, n_rows))[:, None]
     np.testing.assert_allclose(probabilities(raw, "logit"), expit(raw * [-1, 1]), 7e-16)

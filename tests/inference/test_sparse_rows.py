@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hornbeam.trees.sparse_search import _match
 
 ascending = st.builds(
-    lambda seed, share: np.flatnonzero(np.random.default_rng(seed).random(400) < share),
+    lambda seed, density: np.flatnonzero(np.random.default_rng(seed).random(400) < density),
     st.integers(0, 1000),
     st.sampled_from([0, 0.01, 0.2, 0.9, 1]),
 )

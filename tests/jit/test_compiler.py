@@ -44,10 +44,10 @@ def leaves_loops_early(values: Int64s, count: int) -> int:
 
 def sets_a_variable_on_one_path(values: Int64s, count: int) -> int:
     if count > 0:
-        share = count / 4
+        quarter = count / 4
     total = 0
     for weight in (3, 1, 2):
-        total += weight * share if count > 0 else weight
+        total += weight * quarter if count > 0 else weight
     return int(total)
 
 
@@ -61,7 +61,9 @@ def uses_builtins(values: Int64s, count: int) -> int:
 PROGRAMS = [leaves_loops_early, sets_a_variable_on_one_path, swaps_in_a_loop, uses_builtins]
 
 
-@pytest.mark.parametrize("compiled", list(map(kernel, PROGRAMS)), ids=lambda own: own.__name__)
+@pytest.mark.parametrize(
+    "compiled", list(map(kernel, PROGRAMS)), ids=lambda program: program.__name__
+)
 @given(st.lists(st.integers(-9, 9), max_size=8), st.integers(-6, 9))
 def test_a_kernel_means_what_python_does(compiled, values, count):
     assert compiled(np.array(values, np.int64), count) == compiled.function(values, count)
@@ -91,10 +93,10 @@ def test_an_inline_function_takes_any_types_defaults_and_keywords():
 
 
 def test_kernels_of_one_name_stay_apart():
-    def adding(amount):
+    def adding(increment):
         @kernel
         def add(number: int) -> int:
-            return number + amount
+            return number + increment
 
         return add
 

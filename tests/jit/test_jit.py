@@ -16,7 +16,7 @@ from hornbeam.core.elementary import exp, log
 from hornbeam.jit import Float32s, Int64s, Struct, kernel, working_time
 from hornbeam.jit.simd import load, store
 from hornbeam.jit.team import run_tasks, team_of
-from hornbeam.jit.waiting import run_apart
+from hornbeam.jit.waiting import run_on_compiler_thread
 from tests.helpers import mixed_table
 
 
@@ -25,7 +25,7 @@ class Tally(Struct):
 
 
 @kernel
-def count_once(tally: Tally, number: int, member: int) -> None:
+def count_once(tally: Tally, number: int, thread: int) -> None:
     tally.counts[number] += 1
 
 
@@ -56,16 +56,16 @@ def test_a_team_runs_each_task_once(size):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="threads are counted in /proc")
-def test_members_are_free_to_use_every_core_and_leave_with_their_team():
+def test_threads_may_use_every_core_and_exit_with_their_team():
     threads = Path("/proc/self/task")
     before = set(threads.iterdir())
     with team_of(3):
-        members = set(threads.iterdir()) - before
-        assert [os.sched_getaffinity(int(own.name)) for own in members] == [
+        started = set(threads.iterdir()) - before
+        assert [os.sched_getaffinity(int(task.name)) for task in started] == [
             os.sched_getaffinity(0)
         ] * 2
     deadline = time.monotonic() + 20
-    while any(own.exists() for own in members):
+    while any(task.exists() for task in started):
         assert time.monotonic() < deadline
         time.sleep(0.001)
 
@@ -177,10 +177,14 @@ def test_a_kernel_compiles_after_the_main_thread_has_ended(tmp_path):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_that_is_forked_while_a_thread_compiles_can_compile():
     has_begun = threading.Event()
-    thread = threading.Thread(target=run_apart, args=[lambda: (has_begun.set(), time.sleep(0.2))])
+    thread = threading.Thread(
+        target=run_on_compiler_thread, args=[lambda: (has_begun.set(), time.sleep(0.2))]
+    )
     thread.start()
     has_begun.wait()
-    child = multiprocessing.get_context("fork").Process(target=run_apart, args=[int], daemon=True)
+    child = multiprocessing.get_context("fork").Process(
+        target=run_on_compiler_thread, args=[int], daemon=True
+    )
     child.start()
     child.join(60)
     thread.join()

@@ -1,1 +1,1 @@
-"""What every algorithm and device shares: types, and rules written once."""
+"""The types and scalar functions that every algorithm and device shares."""

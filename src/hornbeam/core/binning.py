@@ -1,4 +1,4 @@
-"""Find keys' codes among a feature's edges."""
+"""Convert keys to bin codes by searching a feature's edges."""
 
 from __future__ import annotations
 
@@ -35,15 +35,15 @@ def find_codes(bins: Bins, feature: int, keys: Int64s, codes: UInt32s) -> None:
         for position in range(len(keys)):
             codes[position] += keys[position] != MISSING
         return
-    # Two comparisons of sixteen edges each: which stretch of the table, then where in it.
+    # Two comparisons of sixteen edges each: which segment of the table, then where in it.
     table, ends = stack(np.int64, _TABLE), stack(np.int64, _WIDTH)
     for edge in range(_TABLE):
         table[edge] = HIGHEST
     copy(edges, table)
-    for stretch in range(_WIDTH):
-        ends[stretch] = table[stretch * _WIDTH + _WIDTH - 1]
-    stretch_ends, is_short = load(ends, 0, _WIDTH), len(edges) < _WIDTH
+    for segment in range(_WIDTH):
+        ends[segment] = table[segment * _WIDTH + _WIDTH - 1]
+    segment_ends, is_short = load(ends, 0, _WIDTH), len(edges) < _WIDTH
     for position in range(len(keys)):
         key = keys[position]
-        start = 0 if is_short else count_true(stretch_ends < key) * _WIDTH
+        start = 0 if is_short else count_true(segment_ends < key) * _WIDTH
         codes[position] = start + count_true(load(table, start, _WIDTH) < key) + (key != MISSING)

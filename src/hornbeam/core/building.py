@@ -21,7 +21,7 @@ _PARTS = ("nodes", "values", "sets", "impurities", "samples")
 _SLACK = 1.25
 
 
-class _Store:
+class _GrowingBytes:
     """Bytes that start as zeros. Pages that are never written take no memory."""
 
     def __init__(self, start: Array) -> None:
@@ -42,14 +42,14 @@ class _Store:
 class ModelBuilder:
     def __init__(self, model: Model, n_trees: int, has_impurities: bool) -> None:
         self._model, self._n_trees, self._has_impurities = model, n_trees, has_impurities
-        self._stores = {name: _Store(getattr(model, name)) for name in _PARTS}
+        self._stores = {name: _GrowingBytes(getattr(model, name)) for name in _PARTS}
         self._waiting: dict[int, FittedTree] = {}
         self._outputs: list[int] = []
         self._weights: list[float] = []
         self._lock = threading.Lock()
 
     def add(self, number: int, tree: FittedTree) -> None:
-        """From any thread and in any order; `number` counts the new trees from 0."""
+        """Add a tree from any thread and in any order. `number` counts the new trees from 0."""
         with self._lock:
             self._waiting[number] = tree
             while len(self._outputs) in self._waiting:
@@ -67,7 +67,7 @@ class ModelBuilder:
         self._weights.append(tree.weight)
 
     def build(self) -> Model:
-        """Only once."""
+        """Return the model with all its trees. Call this only once."""
         model, stores = self._model, self._stores
         arrays: dict[str, Any] = {
             name: store.bytes[: store.size].view(getattr(model, name).dtype)

@@ -43,7 +43,7 @@ def thread_limit() -> int:
 
 
 def set_thread_limit(n_threads: int) -> None:
-    """For a new thread: the limits of OpenMP and joblib are not inherited."""
+    """Set a new thread's limit, since it does not inherit those of OpenMP and joblib."""
     _limit.n_threads = n_threads
 
 
@@ -74,8 +74,8 @@ def _native_pools() -> list[Any]:
     """The OpenMP and BLAS libraries whose sizes tell what `threadpool_limits` has set.
 
     OpenMP alone would not do, since the first use of an estimator loads it, which may be after
-    the limit was set. A BLAS that has a variable such as MKL_NUM_THREADS is limited for its own
-    sake, and is left out.
+    the limit was set. A BLAS that has a variable such as MKL_NUM_THREADS has a limit that is
+    meant for it alone, and is left out.
     """
     pools = threadpoolctl.ThreadpoolController().lib_controllers
     return [pool for pool in pools if f"{pool.internal_api.upper()}_NUM_THREADS" not in os.environ]
@@ -91,5 +91,5 @@ def _joblib_limit() -> int:
     worker = threading.current_thread()
     if worker is threading.main_thread():  # The "multiprocessing" back end sets no variable.
         return MAX_THREADS if "OMP_NUM_THREADS" in os.environ else 1
-    # Worker threads are of a class of their own, so they can be counted.
+    # Worker threads have a separate class, so they can be counted.
     return _machine_cores() // sum(type(thread) is type(worker) for thread in threading.enumerate())

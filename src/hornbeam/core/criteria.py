@@ -1,4 +1,4 @@
-"""What a leaf is worth, from its sums of gradients and Hessians. For scalars and vectors alike."""
+"""Leaf values and split scores from sums of gradients and Hessians, as scalars or vectors."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from hornbeam.jit.simd import magnitude, maximum, minimum
 def best_leaf(gradient: Any, hessian: Any, l1: float, l2: float, low: float, high: float) -> Any:
     """The best value from `low` to `high`, and twice the fall in loss that it brings."""
     curvature = hessian + l2
-    pull = minimum(maximum(gradient, -l1), l1) - gradient
-    value = minimum(maximum(pull / curvature, low), high)
+    shrunk = minimum(maximum(gradient, -l1), l1) - gradient
+    value = minimum(maximum(shrunk / curvature, low), high)
     score = 0.0 - value * (2.0 * gradient + curvature * value) - 2.0 * l1 * magnitude(value)
     return value, score
 
@@ -24,9 +24,9 @@ def separation(
 ) -> Any:
     """Ranks one node's cuts as the children's scores do, if there is no L1 penalty or bound.
 
-    The shares are of T, the children's curvatures together. Their scores add up to
+    The fractions are of T, the sum of the children's curvatures. Their scores add up to
     (G² + separation) / T, and leaving out the constant makes float32 enough. Swapping the sides
-    gives the same bits, so two features that part the rows alike tie exactly.
+    gives the same bits, so two features that split the rows alike tie exactly.
     """
     excess = left_gradient * right_fraction - right_gradient * left_fraction
     return excess * excess / (left_fraction * right_fraction)

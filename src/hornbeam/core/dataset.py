@@ -4,7 +4,7 @@ A feature's *code* is 0 for a missing value, and otherwise one more than the num
 below the value's key. So `code <= cut` exactly when `key <= edges[cut - 1]`. A category has no
 edges: its code is one more than its key.
 
-Edges lie midway between bins. For trees that cut midway between a node's own values, they are
+Edges lie midway between bins. For trees that cut midway between the values in a node, they are
 instead each bin's highest key, the last bin's too, and each bin's lowest is kept from `first_low`.
 """
 
@@ -56,7 +56,7 @@ class Codes(Struct):
 
 
 def in_tile_order(bins: Bins) -> Array:
-    """The features that vary, with alike ones together: a tile is as long as its longest."""
+    """The non-constant features, sorted by kind and size, as a tile is as long as its longest."""
     order = np.lexsort((-bins.features["n_codes"], bins.features["is_category"] != 0))
     return np.asarray(order[bins.features["commonest_fraction"][order] < 1])
 

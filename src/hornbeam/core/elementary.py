@@ -1,6 +1,6 @@
 """exp and log on vectors: float32 to about one part in ten million, and a float64 log.
 
-The system's own are scalar, and differ in the last bit from one machine to another.
+The C library's versions are scalar, and differ in the last bit from one machine to another.
 """
 
 from __future__ import annotations

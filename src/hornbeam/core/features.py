@@ -12,7 +12,7 @@ from hornbeam.core.keys import key_of_float
 from hornbeam.jit import Array, Int64s, data_address, inline, kernel, record, span_at
 
 READABLE = tuple(np.dtype(dtype) for dtype in (np.float32, np.float64, np.int64, np.uint8))
-FLOAT32, _FLOAT64, _INT64, _UINT8, KEYS = range(len(READABLE) + 1)
+FLOAT32, FLOAT64, INT64, _UINT8, KEYS = range(len(READABLE) + 1)
 """A source's form: a position in `READABLE`, or `KEYS` for values that already are keys."""
 
 SOURCE = record(address=np.int64, stride=np.int64, form=np.int64)
@@ -53,7 +53,7 @@ class SparseFeatures:
 
 @dataclass(frozen=True)
 class PiecedFeatures:
-    """Of a table that is not in memory. Each use makes a pass over it."""
+    """The features of a table that is not in memory. Each use makes a pass over its pieces."""
 
     n_rows: int
     n_features: int
@@ -79,7 +79,7 @@ def pieces_of(features: Features) -> Iterator[tuple[slice, Features]]:
 
 
 def rows_by_piece(features: Features, rows: Array) -> Iterator[tuple[slice, Features, Array]]:
-    """For ascending `rows`: a stretch of them, their piece, and their places in it."""
+    """For ascending `rows`, yield a slice of them, their piece, and their positions in it."""
     for span, piece in pieces_of(features) if len(rows) else ():
         start, stop = np.searchsorted(rows, [span.start, span.stop]).tolist()
         if start < stop:
@@ -102,9 +102,9 @@ def _read_numbers(source: Source, dtype: Any, rows: Int64s, keys: Int64s) -> Non
 def read_keys(source: Source, rows: Int64s, keys: Int64s) -> None:
     if source.form == FLOAT32:
         _read_numbers(source, np.float32, rows, keys)
-    elif source.form == _FLOAT64:
+    elif source.form == FLOAT64:
         _read_numbers(source, np.float64, rows, keys)
-    elif source.form == _INT64:
+    elif source.form == INT64:
         _read_numbers(source, np.int64, rows, keys)
     elif source.form == _UINT8:
         _read_numbers(source, np.uint8, rows, keys)
@@ -132,15 +132,15 @@ def read_rows(features: Features, rows: Array) -> Array:
     """Features × rows of keys."""
     keys = np.empty((features.n_features, len(rows)), np.int64)
     if isinstance(features, DenseFeatures):
-        for place, own in enumerate(keys):
-            read_keys(features.sources[place : place + 1], rows, own)
+        for place, column_keys in enumerate(keys):
+            read_keys(features.sources[place : place + 1], rows, column_keys)
     elif isinstance(features, PiecedFeatures):
         if not is_ascending(rows):
             order = np.argsort(rows)
             keys[:, order] = read_rows(features, rows[order])
             return keys
-        for stretch, piece, own in rows_by_piece(features, rows) if len(keys) else ():
-            keys[:, stretch] = read_rows(piece, own)
+        for positions, piece, piece_rows in rows_by_piece(features, rows) if len(keys) else ():
+            keys[:, positions] = read_rows(piece, piece_rows)
     else:
         stored = features.keys[rows].tocoo()
         keys[:], keys[stored.col, stored.row] = features.absent_keys[:, None], stored.data

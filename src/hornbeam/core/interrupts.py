@@ -1,8 +1,8 @@
 """Let Ctrl-C stop work within a second.
 
 Python handles a signal only on the main thread, and only between kernels. So independent tasks run
-a stretch at a time. A kernel that cannot be parted runs on a *helper* thread while the main thread
-waits, and gives up when a *stop flag* is raised. A thread and its helpers share one flag.
+in short chunks. A kernel that cannot be divided runs on a helper thread while the main thread
+waits, and returns early when a *stop flag* is set. A thread and its helpers share one flag.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ def stop_flag() -> Array:
 
 @contextmanager
 def helpers(count: int) -> Iterator[ThreadPool]:
-    """They are told to stop if the block is interrupted, so it must wait for their results."""
+    """A pool whose threads stop if the block is interrupted. The block must wait for them."""
     stop, limit = this_thread.stop, thread_limit()
 
     def inherit() -> None:
@@ -45,7 +45,7 @@ def helpers(count: int) -> Iterator[ThreadPool]:
         try:
             yield pool
         except (KeyboardInterrupt, SystemExit):
-            # A flag is never lowered, lest a helper take an unfinished tree for a whole one.
+            # A flag is never cleared, or a helper could take an unfinished tree as complete.
             stop[0], this_thread.stop = 1, np.zeros_like(stop)
             raise
 
@@ -70,19 +70,19 @@ class Stoppable:
         return result
 
 
-class _Stretch(Struct):
+class _TaskChunk(Struct):
     task: Task
     context: Context
     first: int
 
 
 @kernel
-def _run_one(stretch: _Stretch, number: int, member: int) -> None:
-    call(stretch.task, (stretch.context, stretch.first + number, member))
+def _run_one(chunk: _TaskChunk, number: int, thread: int) -> None:
+    call(chunk.task, (chunk.context, chunk.first + number, thread))
 
 
 def run_in_stretches(team: Team, task: Any, context: Any, n_tasks: int, task_cells: int) -> None:
     """`run_tasks`, for tasks that each go through about so many cells of a table."""
     size = team.size * max(_CELLS_A_STRETCH // max(task_cells, 1), 1)
     for first in range(0, n_tasks, size):
-        run_tasks(team, _run_one, _Stretch(task, context, first), min(size, n_tasks - first))
+        run_tasks(team, _run_one, _TaskChunk(task, context, first), min(size, n_tasks - first))

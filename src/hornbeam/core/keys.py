@@ -1,6 +1,6 @@
 """Keys: int64 values that sort as a feature's values do.
 
-Floats, 64-bit integers, instants and category numbers all have one, so binning, thresholds and
+Floats, 64-bit integers, timestamps and category numbers all have one, so binning, thresholds and
 routing have one form and lose no precision. The lowest int64 stands for a missing value.
 """
 

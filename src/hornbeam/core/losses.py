@@ -1,6 +1,6 @@
 """The losses that the CPU and GPU share. Each gives a row's float32 value, gradient and Hessian.
 
-A regression loss takes the *error*, the raw prediction less the target, in the target's own unit
+A regression loss takes the *error*, the raw prediction less the target, in the target's unit,
 so that no scale is special. A two-class loss takes the *margin*, the raw prediction signed so that
 more is better, and its gradient is with respect to that. A loss under a log link takes the raw
 prediction and the target, and its value leaves out the terms of the target alone.

@@ -14,7 +14,7 @@ from hornbeam.jit import Array, record
 
 LEAF = -1
 MODEL_NODE = record(
-    threshold=np.int64,  # Keys up to it go left. For a category, where its levels are in `sets`.
+    threshold=np.int64,  # Keys up to it go left. For a category, its start in `sets`.
     feature=np.int32,  # LEAF in a leaf.
     left=np.int32,  # The left child, which the right follows; in a leaf, its row of values.
     cover=np.float64,  # The training rows' weight; in a booster, times their Hessians.
@@ -27,16 +27,17 @@ MODEL_NODE = record(
 ModelNodes: TypeAlias = Annotated[Array, MODEL_NODE]
 SAMPLE = record(value=np.float64, weight=np.float64)
 ClassLink = Literal["logit", "half-logit", "softmax", "shares", "samme"]
+"""Under "shares", which is what model files call it, the raw outputs are the probabilities."""
 RegressionLink = Literal[
     "identity", "log", "logistic", "softplus", "signed-square", "step", "sorted"
 ]
-"""These give an amount for each output. Only imported models use all of them."""
+"""These give a regression prediction for each output. Only imported models use all of them."""
 Link = Literal[ClassLink, RegressionLink]
 Combination = Literal["sum", "mean", "median"]
 
 
 class FittedTree(NamedTuple):
-    """One tree on its way into a model. Its places in `sets` are counted from its own first."""
+    """One tree on its way into a model. Its categorical splits point into this tree's `sets`."""
 
     nodes: bytes
     values: bytes
@@ -48,9 +49,11 @@ class FittedTree(NamedTuple):
     weight: float = 1.0
 
 
-def as_votes(shares: Array) -> Array:
+def as_votes(probabilities: Array) -> Array:
     """In each row, 1 for the likeliest class and 0 for the rest."""
-    return np.asarray(shares.argmax(axis=1)[:, None] == np.arange(shares.shape[1]), np.float64)
+    return np.asarray(
+        probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1]), np.float64
+    )
 
 
 def _empty(dtype: Any) -> Any:
@@ -68,7 +71,7 @@ class Model:
     """The values in a node: 1, or one for each output."""
     combination: Combination = "sum"
     votes: bool = False
-    """Whether a leaf gives 1 to its likeliest class, rather than its share to each."""
+    """Whether a leaf gives 1 to its likeliest class, rather than a probability to each."""
     needs_offset: bool = False
     nodes: Array = _empty(MODEL_NODE)
     values: Array = _empty(np.float64)
@@ -77,7 +80,7 @@ class Model:
     roots: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     """Each tree's first node, and then the number of nodes."""
     first_values: Array = field(default_factory=lambda: np.zeros(1, np.int64))
-    """The same for rows of values. A node's `left` counts from its own tree's first."""
+    """The same for rows of values. A node's `left` counts from the first of its tree."""
     outputs: Array = _empty(np.int64)
     """For each tree, the first output that it adds to."""
     weights: Array = _empty(np.float64)
@@ -107,7 +110,7 @@ class Model:
         )
 
     def members(self) -> Iterator[Model]:
-        """Each tree as a model of its own, which shares this one's memory."""
+        """Each tree as a separate model, which shares this one's memory."""
         sample_ends = np.cumsum(
             np.add.reduceat(self.nodes["n_samples"], self.roots[:-1], dtype=np.int64)
         )

@@ -20,7 +20,7 @@ def categories_of(nodes: Array) -> list[Array]:
 
 
 def left_categories(model: Model, node: Any) -> Array:
-    """For a split on a category, whether each level goes left."""
+    """For a categorical split, whether each category goes left."""
     n_codes, start = model.schema.category_counts[node["feature"]] + 1, node["threshold"]
     if node["form"] == CATEGORY_SET:
         bits = np.unpackbits(model.sets[start : start + set_size(n_codes)], bitorder="little")

@@ -39,7 +39,7 @@ def _exp(x: Any) -> Any:
     even = 1 / 720 + s * (1 / 40_320 + s * (1 / 3_628_800 + s * (1 / 479_001_600)))
     odd = 1 / 5040 + s * (1 / 362_880 + s * (1 / 39_916_800 + s * (1 / 6_227_020_800)))
     rest = 1 / 2 + s * (1 / 24 + s * even) + r * (1 / 6 + s * (1 / 120 + s * odd))
-    # In two steps, since a power of two outside the normal range has no exponent of its own.
+    # In two steps, since a power of two outside the normal range does not fit in the exponent.
     shifted = where(x > 0.0, rounded - _SHIFT, rounded + _SHIFT)
     power = reinterpret((reinterpret(shifted, np.int64) + _BIAS) << 52, np.float64)
     back = where(x > 0.0, _RAISER, splat(_LOWERER, np.float64, _LANES))

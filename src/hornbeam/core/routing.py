@@ -1,8 +1,8 @@
 """Which child a row goes to: by its code while training, by its key afterwards.
 
-A *level set* has a bit for each code of a category, set if it goes left. A *level list* is shorter
-where a node saw few levels: a count, then the ascending codes that do not go with the missing
-values, each in two bytes.
+A *category set* has a bit for each code of a categorical feature, set if it goes left. A *category
+list* is shorter where a node saw few categories: a count, then the ascending codes that do not go
+with the missing values, each in two bytes.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ THRESHOLD, CATEGORY_SET, CATEGORY_LIST = range(3)
 
 
 def set_size(n_codes: Any) -> Any:
-    """Bytes in a level set."""
+    """Bytes in a category set."""
     return (n_codes + 7) >> 3
 
 

@@ -1,4 +1,4 @@
-"""Work that the workers do one after another. As in `workers`, all must make the same calls."""
+"""A reduction that the workers do in order. As in `workers`, all must make the same calls."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from hornbeam.core.workers import Value
 
 
 def take_over(start: Value) -> Value:
-    """Wait for what the worker before hands on. The first has `start`."""
-    return workers.post().receive(workers.rank() - 1) if workers.rank() else start
+    """Receive the previous worker's value. The first worker gets `start`."""
+    return workers.transport().receive(workers.rank() - 1) if workers.rank() else start
 
 
 def hand_on(value: Value) -> Value:
-    """Return what the last worker hands on."""
+    """Send a value to the next worker, and return the last worker's value."""
     if workers.rank() + 1 < workers.size():
-        workers.post().send(workers.rank() + 1, value)
+        workers.transport().send(workers.rank() + 1, value)
     return workers.combine(value, lambda earlier, later: later)
 
 

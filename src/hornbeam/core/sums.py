@@ -1,7 +1,7 @@
-"""Sums over all workers that are the same however the terms are ordered or shared out.
+"""Sums over all workers that are the same however the terms are ordered or divided.
 
-A float is added without rounding to a long fixed-point number, whose *digits* have 32 bits and room
-for the carries of 2³¹ terms. Only the result is rounded.
+A float is added without rounding to a long fixed-point number. Each *digit* has 32 bits, and is
+held in 64 so that it can take the carries of 2³¹ terms. Only the result is rounded.
 """
 
 from __future__ import annotations
@@ -66,8 +66,8 @@ def by_group(terms: Sequence[Array], groups: Array, n_groups: int) -> Array:
     """For each array of terms, each group's sum."""
     groups = np.ascontiguousarray(groups, np.int64)
     digits = np.zeros((len(terms), n_groups * N_DIGITS), np.int64)
-    for values, own in zip(terms, digits, strict=True):
-        _add_each(np.ascontiguousarray(values, np.float64), groups, own)
+    for values, term_digits in zip(terms, digits, strict=True):
+        _add_each(np.ascontiguousarray(values, np.float64), groups, term_digits)
     totals = np.empty((len(terms), n_groups))
     _round_each(workers.total(digits), totals)
     return totals

@@ -18,7 +18,7 @@ class Tally(NamedTuple):
 
 
 def tally(keys: Array, counts: Array | None = None) -> Tally:
-    """Of this worker's keys alone."""
+    """Count this worker's keys alone."""
     if counts is None:
         ordered = Tally(np.sort(keys), np.ones(len(keys), np.int64))
     else:
@@ -36,9 +36,9 @@ def merged(*tallies: Tally) -> Tally:
     return _shortened(both, _merge(*first, *second, *both))
 
 
-def _shortened(room: Tally, size: int) -> Tally:
-    """A copy, if that frees much."""
-    return Tally(*(own[:size].copy() if 2 * size < len(own) else own[:size] for own in room))
+def _shortened(padded: Tally, size: int) -> Tally:
+    """The first `size` entries, copied if that frees much memory."""
+    return Tally(*(part[:size].copy() if 2 * size < len(part) else part[:size] for part in padded))
 
 
 @kernel

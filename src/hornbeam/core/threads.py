@@ -12,16 +12,16 @@ from hornbeam.core.interrupts import helpers
 from hornbeam.jit.waiting import result_of
 
 CELLS_A_THREAD = 16_000
-"""Of a table to be fitted: with fewer, one more thread costs more than it saves."""
+"""With fewer training cells than this for each thread, a thread costs more than it saves."""
 
 
-def thread_count(n_jobs: int | None, worth: float) -> int:
-    """`n_jobs` as in joblib, with None for every usable core; no more than the work is `worth`."""
-    if worth < 2:
+def thread_count(n_jobs: int | None, max_useful: float) -> int:
+    """`n_jobs` as in joblib, with None for every usable core, but at most `max_useful`."""
+    if max_useful < 2:
         return 1
     if n_jobs is None or n_jobs < 0:
         n_jobs = usable_cores() + 1 + (n_jobs or -1)
-    return max(1, min(n_jobs, int(worth), MAX_THREADS))
+    return max(1, min(n_jobs, int(max_useful), MAX_THREADS))
 
 
 def map_in_threads(
@@ -44,8 +44,8 @@ def map_in_threads(
             waiting.clear()  # After an error or Ctrl-C, the others stop too.
 
     with helpers(n_threads - 1) as pool:
-        shares = [pool.submit(work) for _ in range(n_threads - 1)]
+        futures = [pool.submit(work) for _ in range(n_threads - 1)]
         work()
-        for share in shares:
-            result_of(share)
+        for future in futures:
+            result_of(future)
     return results

@@ -1,4 +1,4 @@
-"""A tree while it grows. Cuts are codes, and sums are integers counted in *quanta*."""
+"""A tree while it grows. Cuts are bin codes, and gradient sums are fixed-point integers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from hornbeam.jit import Array, Bytes, Float64s, Struct, inline, kernel, record
 
 NONE = -1
 ALL_CODES = 2**16
-"""The cut that parts missing values from all others."""
+"""The cut that separates missing values from all others."""
 
 NODE = record(
     gradient=np.int64,
@@ -38,11 +38,11 @@ SPLIT = record(
     missing_left=np.int64,
 )
 SCALE = record(
-    gradient=np.float64,  # Quanta in one unit of gradient.
+    gradient=np.float64,  # The fixed-point value of a gradient of 1.
     hessian=np.float64,
     is_wide=np.int64,
     n_channels=np.int64,
-    l1=np.float64,  # This and the rest are in quanta.
+    l1=np.float64,  # This and the rest are in fixed-point units.
     l2=np.float64,
     min_hessian=np.int64,
     min_count=np.int64,
@@ -89,7 +89,7 @@ def beats(score: float, feature: int, best: Split) -> bool:
 
 @kernel
 def bound_children(tree: Tree, number: int, signs: Float64s, middle: float) -> None:
-    """Pass a node's bounds down. Under a monotone constraint, `middle` parts its two sides."""
+    """Pass a node's bounds down. Under a monotone constraint, `middle` divides the sides."""
     node, sign = tree.nodes[number], signs[tree.splits[number].feature]
     left, right = tree.nodes[node.left], tree.nodes[node.left + 1]
     left.low, left.high, right.low, right.high = node.low, node.high, node.low, node.high

@@ -11,10 +11,10 @@ from hornbeam.jit import Array
 
 
 def whole_unit(weights: Array) -> float:
-    """A power of two, so whole weights keep their exact ratios; float64 holds any sum."""
+    """A scale at which float64 holds any sum exactly. As a power of two, it keeps ratios exact."""
     return math.ldexp(1.0, min(51 - math.frexp(sums.total(weights))[1], 1023))
 
 
 def whole_weights(weights: Array) -> Array:
-    """Of all workers' weights, which are positive."""
+    """Positive weights as integers, on a scale that all workers share."""
     return np.maximum(np.rint(weights * whole_unit(weights)), 1).astype(np.int64)

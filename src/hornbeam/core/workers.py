@@ -1,6 +1,6 @@
 """One fit on several machines.
 
-Each *worker* runs the same code on its own range of the rows, which may be empty; ranges follow the
+Each *worker* runs the same code on its range of the rows, which may be empty; ranges follow the
 workers' *ranks*. All must make the same calls here in the same order, so a choice between calls may
 depend only on what all of them know. Outside `among`, there is one worker and nothing is sent.
 """
@@ -22,7 +22,7 @@ from hornbeam.jit.callbacks import Callback
 Value = TypeVar("Value")
 
 
-class Post(Protocol):
+class Transport(Protocol):
     """Carries one worker's messages. Those between two workers keep their order."""
 
     def send(self, rank: int, value: Any) -> None:
@@ -35,11 +35,11 @@ class Post(Protocol):
 class Worker:
     rank: int = 0
     size: int = 1
-    post: Any = None
+    transport: Any = None
     memory_limit: int | None = None
     """In bytes, of the worker that has least."""
     failure: BaseException | None = None
-    """Raised under a kernel, which cannot pass it on."""
+    """An error from a callback of a kernel, which cannot propagate it."""
 
 
 _ALONE = Worker()
@@ -48,7 +48,7 @@ _current: ContextVar[Worker] = ContextVar("worker", default=_ALONE)
 
 @contextmanager
 def among(worker: Worker) -> Iterator[None]:
-    """For this thread only: any that it starts are alone."""
+    """Make this thread a worker of a distributed fit. Threads that it starts are not."""
     token = _current.set(worker)
     try:
         yield
@@ -80,40 +80,40 @@ def raise_any_failure() -> None:
         raise failure
 
 
-def post() -> Post:
+def transport() -> Transport:
     raise_any_failure()
-    own: Post = _current.get().post
-    return own
+    found: Transport = _current.get().transport
+    return found
 
 
 def combine(value: Value, merge: Callable[[Value, Value], Value]) -> Value:
     """All workers' values merged in the order of their ranks, by recursive doubling."""
-    own, count = rank(), size()
+    my_rank, count = rank(), size()
     if count == 1:
         return value
-    mail, n_seats = post(), 1 << (count.bit_length() - 1)
+    link, n_active = transport(), 1 << (count.bit_length() - 1)
     # The first few pair up, so that a power of two remain.
-    n_pairs = count - n_seats
-    if own < 2 * n_pairs:
-        if own % 2 == 0:
-            mail.send(own + 1, value)
-            result: Value = mail.receive(own + 1)
+    n_pairs = count - n_active
+    if my_rank < 2 * n_pairs:
+        if my_rank % 2 == 0:
+            link.send(my_rank + 1, value)
+            result: Value = link.receive(my_rank + 1)
             return result
-        value = merge(mail.receive(own - 1), value)
-    seat = own // 2 if own < 2 * n_pairs else own - n_pairs
-    for bit in range(n_seats.bit_length() - 1):
-        other = seat ^ (1 << bit)
+        value = merge(link.receive(my_rank - 1), value)
+    position = my_rank // 2 if my_rank < 2 * n_pairs else my_rank - n_pairs
+    for bit in range(n_active.bit_length() - 1):
+        other = position ^ (1 << bit)
         other = 2 * other + 1 if other < n_pairs else other + n_pairs
-        mail.send(other, value)
-        theirs = mail.receive(other)
-        value = merge(theirs, value) if other < own else merge(value, theirs)
-    if own < 2 * n_pairs:
-        mail.send(own - 1, value)
+        link.send(other, value)
+        theirs = link.receive(other)
+        value = merge(theirs, value) if other < my_rank else merge(value, theirs)
+    if my_rank < 2 * n_pairs:
+        link.send(my_rank - 1, value)
     return value
 
 
 def total(value: Value) -> Value:
-    """Of whole numbers, or arrays of them. For floats, see `sums`."""
+    """The sum over all workers of integers, or arrays of them. For floats, see `sums`."""
     return combine(value, operator.add)
 
 
@@ -133,12 +133,15 @@ def gather(value: Value) -> list[Value]:
     return total([value])
 
 
-def exchange(parcels: list[Any]) -> list[Any]:
-    """Send each worker its parcel, and return the one that each sent."""
+def exchange(messages: list[Any]) -> list[Any]:
+    """Send `messages[rank]` to each worker, and return the message that each sent to this one."""
     others = [other for other in range(size()) if other != rank()]
     for other in others:
-        post().send(other, parcels[other])
-    return [post().receive(other) if other in others else parcels[other] for other in range(size())]
+        transport().send(other, messages[other])
+    return [
+        transport().receive(other) if other in others else messages[other]
+        for other in range(size())
+    ]
 
 
 def count(items: Any) -> int:
@@ -151,13 +154,13 @@ def first(items: Any) -> int:
 
 
 def positions(items: Any) -> Array:
-    """Of this worker's items among all."""
+    """The positions of this worker's items among all workers' items."""
     start = first(items)
     return np.arange(start, start + len(items))
 
 
 def joined(values: Array, axis: int = 0) -> Array:
-    """An empty part has no say in the type."""
+    """Concatenate all workers' arrays. Empty ones do not affect the dtype."""
     if size() == 1:
         return values
     parts = gather(values)
@@ -171,9 +174,9 @@ def handed_over(heads: Array, n_rows: int, block: int) -> tuple[int, Array]:
     """
     n_passed = min(-first(range(n_rows)) % block, n_rows)
     keeps_some, parts = n_passed < n_rows, [heads[:0]]
-    for passed, keeps_own in gather((heads[:n_passed], keeps_some))[rank() + 1 :]:
+    for passed, keeps_rows in gather((heads[:n_passed], keeps_some))[rank() + 1 :]:
         parts += [passed] * keeps_some
-        if keeps_own:
+        if keeps_rows:
             break
     return n_passed, np.concatenate(parts)
 
@@ -193,17 +196,17 @@ class Across(Struct):
     add: Task
 
 
-def as_task(meeting: Callable[[Array], Array]) -> Callback:
-    """A call between workers as a task, which replaces the values that it is given."""
+def as_task(collective: Callable[[Array], Array]) -> Callback:
+    """Wrap a collective operation as a task, which overwrites its argument with the result."""
 
-    def meet_in_place(values: Array) -> None:
+    def run_in_place(values: Array) -> None:
         try:
-            values[:] = meeting(values)
+            values[:] = collective(values)
         except BaseException as error:
             # The kernel finishes on empty sums, and the next call from Python raises.
             values[:], _current.get().failure = 0, error
 
-    return Callback(meet_in_place)
+    return Callback(run_in_place)
 
 
 _ADD = as_task(total)
@@ -215,6 +218,6 @@ def across() -> Across:
 
 @inline
 def add_across(workers: Across, values: Int64s) -> None:
-    """Only on the thread that entered `among`."""
+    """Sum over all workers, in place. Call it only on the thread that entered `among`."""
     if workers.size > 1:
         call(workers.add, (values,))

@@ -1,4 +1,4 @@
-"""Which engine is quickest for a batch. They all give the same bits."""
+"""Choose the quickest engine for a batch. They all give the same bits."""
 
 from __future__ import annotations
 
@@ -9,34 +9,36 @@ import numpy as np
 
 from hornbeam.core.model import LEAF, Model
 from hornbeam.inference.bitmask.bits import BLOCK
-from hornbeam.inference.bitmask.tracing import MOST_SPLITS
+from hornbeam.inference.bitmask.top_building import MAX_SPLITS
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
 
 # Nanoseconds, as measured with AVX2. A step takes a row down one split.
 _PLAIN_STEP, _KEYED_STEP, _DIRECT_STEP, _SEARCHED_STEP, _LEAF_VALUE = 6.5, 2.7, 4.0, 12.0, 0.8
 _DENSE_KEY, _SPARSE_KEY, _MASKED_KEY, _MASKED_ABSENCE = 1.2, 0.6, 1.0, 0.1
-_FORK, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
-_LEAST_LAYOUT = 1e6
+_COMPACT_NODE, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
+_MIN_LAYOUT = 1e6
 """So that a program which predicts little waits for few kernels to compile or load."""
 _CALL, _TERM = 120_000, 2
 """The Python of the general path, and one term of a linear feature for a row."""
 _IDLE_ROWS = 8
 """Each turn of a walk costs as much as so many more rows."""
-_MOST_DENSE_FEATURES = 4096
+_MAX_DENSE_FEATURES = 4096
 """A block holds all of their keys."""
 
 
 class Engine(IntEnum):
+    """The plain walk; compact nodes, on copied keys or on the table itself; and the bitmasks."""
+
     PLAIN, KEYED_PATHS, DIRECT_PATHS, BLOCKS = range(4)
 
 
 def is_compact(model: Model) -> bool:
-    """Whether forks can number its nodes."""
+    """Whether the model is small enough for the 32-bit references of compact nodes."""
     return max(len(model.nodes), len(model.values)) < 2**31
 
 
 def _covered_depth(model: Model) -> float:
-    """Of one tree's training rows. On sparse data, trees are far deeper than their size says."""
+    """One tree's mean depth over its training rows. On sparse data, its size understates that."""
     if not model.n_trees:
         return 0.0
     nodes = model.nodes[slice(*model.roots[model.n_trees // 2 :][:2])]
@@ -46,7 +48,7 @@ def _covered_depth(model: Model) -> float:
 
 
 class Chooser:
-    """A layout is made once the time that it would have saved so far has paid for it."""
+    """Picks engines for a model. A layout is built once it would have saved its cost in time."""
 
     def __init__(self, model: Model, n_features: int) -> None:
         n_splits = len(model.nodes) / (2 * max(model.n_trees, 1))
@@ -58,10 +60,10 @@ class Chooser:
         n_terms = sum(len(how.inputs) for how in model.schema.learned)
         row = self.row_times(model.n_trees, True)[Engine.KEYED_PATHS] + n_terms * _TERM
         self.most_quick_rows = max(int(_CALL / row), 1)
-        """Up to here, the short path saves more than a better engine could."""
-        plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MOST_SPLITS) * model.n_trees
-        forks = _LEAST_LAYOUT + _FORK * len(model.nodes) / 2
-        self._unpaid_forks = forks if is_compact(model) else math.inf
+        """Up to here, the few-rows path saves more than a better engine could."""
+        plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MAX_SPLITS) * model.n_trees
+        compact = _MIN_LAYOUT + _COMPACT_NODE * len(model.nodes) / 2
+        self._unpaid_compact = compact if is_compact(model) else math.inf
         self._unpaid_plan = plan
 
     def row_times(self, n_trees: int, is_dense: bool) -> tuple[float, float, float, float]:
@@ -80,13 +82,13 @@ class Chooser:
         """The engine, and about how many nanoseconds it will take on one thread."""
         plain, keyed, direct, blocks = self.row_times(n_trees, is_dense)
         engine = Engine.DIRECT_PATHS if direct < keyed else Engine.KEYED_PATHS
-        plain, paths = plain * (n_rows + _IDLE_ROWS), min(keyed, direct) * (n_rows + _IDLE_ROWS)
+        plain, walks = plain * (n_rows + _IDLE_ROWS), min(keyed, direct) * (n_rows + _IDLE_ROWS)
         blocks *= n_rows + -n_rows % BLOCK  # A block costs the same however few rows it has.
-        self._unpaid_forks -= plain - min(paths, blocks)
-        if self._unpaid_forks > 0:
+        self._unpaid_compact -= plain - min(walks, blocks)
+        if self._unpaid_compact > 0:
             return Engine.PLAIN, plain
-        if blocks < paths and not (is_dense and self._n_features > _MOST_DENSE_FEATURES):
-            self._unpaid_plan -= paths - blocks
+        if blocks < walks and not (is_dense and self._n_features > _MAX_DENSE_FEATURES):
+            self._unpaid_plan -= walks - blocks
             if self._unpaid_plan <= 0:
                 return Engine.BLOCKS, blocks
-        return engine, paths
+        return engine, walks

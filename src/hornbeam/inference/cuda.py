@@ -1,4 +1,4 @@
-"""Predict the rows of a device matrix where they lie: a thread walks one row down every tree."""
+"""Predict the rows of a matrix that is on the GPU. A thread walks one row down every tree."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The short path for one row or a few, where nearly all of the time would otherwise be Python's."""
+"""The few-rows path, for calls in which nearly all of the time would otherwise go to Python."""
 
 from __future__ import annotations
 
@@ -11,45 +11,45 @@ import numpy as np
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Categories
 from hornbeam.data.derivation import inputs_of, recipe_for
-from hornbeam.inference.traversal.compact_nodes import Forks
-from hornbeam.inference.traversal.layouts import make_ladders
-from hornbeam.inference.traversal.row import MOST_ROW_FEATURES, FewRows, predict_rows
+from hornbeam.inference.traversal.compact_nodes import CompactTrees
+from hornbeam.inference.traversal.level_order import make_level_order
+from hornbeam.inference.traversal.row import MAX_ROW_FEATURES, FewRows, predict_rows
 from hornbeam.jit import Array
 from hornbeam.jit.quick_calls import as_builtin
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN = {float, int, bool, np.float64, np.float32, np.int64}
-_MOST_CONVERTED = 2**16
+_MAX_CONVERTED = 2**16
 """Cells. The general path reads common integers in place, and only the columns in use."""
 
 
-def suits(model: Model, used: Array) -> bool:
+def has_few_rows_path(model: Model, used: Array) -> bool:
     schema, inputs = model.schema, inputs_of(model.schema, used)
     kinds = map(schema.kinds.get, inputs.tolist())
     return (
         all(kind is None or isinstance(kind, Categories) for kind in kinds)
         and bool((inputs < schema.n_columns).all())
-        and len(inputs) + len(schema.learned) <= MOST_ROW_FEATURES
+        and len(inputs) + len(schema.learned) <= MAX_ROW_FEATURES
         and model.combination != "median"
         and not model.needs_offset
     )
 
 
-def _make_job(model: Model, used: Array, compact: Forks) -> FewRows:
+def _make_job(model: Model, used: Array, compact: CompactTrees) -> FewRows:
     schema, inputs = model.schema, inputs_of(model.schema, used)
     learned = schema.learned_among(used.tolist())
     features = np.append(used, np.setdiff1d([*inputs, *learned], used)).astype(np.int64)
     places = np.zeros(schema.n_features, np.int64)
     places[features] = np.arange(len(features))
     return FewRows(
-        ladders=make_ladders(compact, schema.category_counts[used] + 1),
+        level_order=make_level_order(compact, schema.category_counts[used] + 1),
         n_columns=schema.n_columns,
         n_places=len(features),
         single_dtype=id(_SINGLE),
         double_dtype=id(_DOUBLE),
         columns=inputs,
         column_places=places[inputs],
-        are_levels=(schema.category_counts[inputs] >= 0).view(np.uint8),
+        is_categorical=(schema.category_counts[inputs] >= 0).view(np.uint8),
         recipe=recipe_for(learned, places, schema.category_counts),
         base=model.base,
         divisor=model.divisor,
@@ -57,14 +57,14 @@ def _make_job(model: Model, used: Array, compact: Forks) -> FewRows:
 
 
 class RowPredictor:
-    def __init__(self, model: Model, used: Array, compact: Forks) -> None:
+    def __init__(self, model: Model, used: Array, compact: CompactTrees) -> None:
         schema, self._job = model.schema, _make_job(model, used, compact)
         self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
-        self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.are_levels.any()
+        self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.is_categorical.any()
         # Twice the first name, so that the getter gives a tuple even for one column.
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
         self._pack_into = struct.Struct(f"{schema.n_columns}d").pack_into
-        self._levels = [
+        self._categories = [
             (at, kind.positions, kind.find)
             for at, kind in schema.kinds.items()
             if isinstance(kind, Categories)
@@ -76,7 +76,7 @@ class RowPredictor:
             raw = np.empty((len(X), self._n_outputs))
             if self._run(X, raw):
                 return raw
-            is_convertible = X.dtype.kind in "fiub" and X.size <= _MOST_CONVERTED
+            is_convertible = X.dtype.kind in "fiub" and X.size <= _MAX_CONVERTED
             row = X.astype(_DOUBLE) if is_convertible else None
         else:
             raw = np.empty((1, self._n_outputs))
@@ -90,7 +90,7 @@ class RowPredictor:
             *values, _ = self._get(X)
         except KeyError:
             return None
-        for at, positions, find in self._levels:
+        for at, positions, find in self._categories:
             if type(text := values[at]) is str:
                 values[at] = positions[text] if text in positions else find(text)
             elif text is not None:

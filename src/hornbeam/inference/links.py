@@ -1,4 +1,7 @@
-"""From raw predictions to amounts and class probabilities."""
+"""Turn raw predictions into regression predictions and class probabilities.
+
+The results have the same bits on every processor.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,12 @@ import numpy as np
 
 from hornbeam.core import portable
 from hornbeam.core.model import Link
-from hornbeam.inference.probabilities import write_pairs, write_softmax
-from hornbeam.jit import Array
+from hornbeam.core.portable import exp_in_place
+from hornbeam.jit import Array, Float64s, kernel, stack
+from hornbeam.jit.simd import magnitude, maximum, where
 
-_AMOUNTS: dict[str, Callable[[Array], Array]] = {
+_BLOCK = 512
+_INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
     "log": portable.exp,
     "logistic": lambda raw: _pairs(raw)[..., 1].copy(),
@@ -23,32 +28,35 @@ _AMOUNTS: dict[str, Callable[[Array], Array]] = {
 
 
 def amounts(raw: Array, link: Link) -> Array:
-    return _AMOUNTS[link](raw)
+    return _INVERSE_LINKS[link](raw)
 
 
 def probabilities(raw: Array, link: Link) -> Array:
     if link == "shares":
         return raw
-    if link in ("logistic", "step"):  # Each output is a question of its own.
-        chances = amounts(raw, link)
-        return chances if raw.shape[1] > 1 else np.hstack([1 - chances, chances])
+    if link in ("logistic", "step"):  # Each output is a separate binary label.
+        result = amounts(raw, link)
+        return result if raw.shape[1] > 1 else np.hstack([1 - result, result])
     if link == "samme":
         raw = samme_scores(raw) / (raw.shape[1] - 1)
     if link in ("softmax", "samme"):
-        chances = np.empty(raw.shape)
-        write_softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], chances)
-        return chances
+        result = np.empty(raw.shape)
+        _write_softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], result)
+        return result
     return _pairs(raw[:, 0] * 2 if link == "half-logit" else raw[:, 0])
 
 
 def _pairs(log_odds: Array) -> Array:
-    chances = np.empty((*log_odds.shape, 2))
-    write_pairs(np.ascontiguousarray(log_odds, np.float64), chances)
-    return chances
+    result = np.empty((*log_odds.shape, 2))
+    _write_pairs(np.ascontiguousarray(log_odds, np.float64), result)
+    return result
 
 
 def samme_scores(votes: Array) -> Array:
-    """From shares of the weighted vote: a vote is 1 for its class, and -1 spread over the rest."""
+    """Scores from fractions of the weighted vote.
+
+    A vote is 1 for its class and -1 for the rest together.
+    """
     n_classes = votes.shape[1]
     return np.asarray((votes * n_classes - 1) / (n_classes - 1))
 
@@ -56,3 +64,38 @@ def samme_scores(votes: Array) -> Array:
 def samme_decisions(votes: Array) -> Array:
     scores = samme_scores(votes)
     return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+@kernel
+def _write_pairs(log_odds: Float64s, result: Float64s) -> None:
+    """For each of the log-odds, write the probabilities of the negative and the positive class."""
+    odds = stack(np.float64, _BLOCK)
+    for first in range(0, len(log_odds), _BLOCK):
+        block, pairs = log_odds[first : min(first + _BLOCK, len(log_odds))], result[2 * first :]
+        for row in range(len(block)):
+            odds[row] = -magnitude(block[row])
+        exp_in_place(odds[: len(block)])
+        for row in range(len(block)):
+            against, total = where(block[row] < 0, 1.0, odds[row]), 1.0 + odds[row]
+            in_favour = where(block[row] < 0, odds[row], 1.0)
+            pairs[2 * row], pairs[2 * row + 1] = against / total, in_favour / total
+
+
+@kernel
+def _write_softmax(raw: Float64s, n_classes: int, result: Float64s) -> None:
+    size = (_BLOCK // n_classes + 1) * n_classes
+    for start in range(0, len(raw), size):
+        stop = min(start + size, len(raw))
+        for first in range(start, stop, n_classes):
+            highest = raw[first]
+            for at in range(first, first + n_classes):
+                highest = maximum(highest, raw[at])
+            for at in range(first, first + n_classes):
+                result[at] = raw[at] - highest
+        exp_in_place(result[start:stop])
+        for first in range(start, stop, n_classes):
+            total = 0.0
+            for at in range(first, first + n_classes):
+                total += result[at]
+            for at in range(first, first + n_classes):
+                result[at] /= total

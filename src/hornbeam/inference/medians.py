@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core.model import LEAF, Model
 from hornbeam.jit import Array, Float64s, Int64s, kernel
 
-_LEAVES_A_PART = 2**16
+_LEAVES_PER_PART = 2**16
 
 
 def weighted_median(values: Array, weights: Array) -> Array:
@@ -17,7 +17,7 @@ def weighted_median(values: Array, weights: Array) -> Array:
 
 
 class LeafMedians:
-    """It ranks all of a model's leaves once, since ranks sort far sooner than pairs do."""
+    """Ranks all of a model's leaves once, since ranks sort much faster than pairs do."""
 
     def __init__(self, model: Model) -> None:
         leaves = np.flatnonzero(model.nodes["feature"] == LEAF)
@@ -29,17 +29,17 @@ class LeafMedians:
         self._ranks[leaves[order]] = np.arange(len(order))
 
     def of(self, leaves: Array) -> Array:
-        """From each row's leaves in the first trees."""
+        """Each row's median, from its leaves in the first trees."""
         parts = []
-        for own in np.array_split(leaves, leaves.size // _LEAVES_A_PART + 1):
-            ranks = self._ranks.take(own + self._roots[: leaves.shape[1]])
+        for part in np.array_split(leaves, leaves.size // _LEAVES_PER_PART + 1):
+            ranks = self._ranks.take(part + self._roots[: leaves.shape[1]])
             ranks.sort(axis=1)
             parts.append(self._values[_halfway(ranks, self._weights)])
         return np.concatenate(parts)
 
 
 def _halfway(order: Array, weights: Array) -> Array:
-    """Each row lists places in `weights`. Its first with half of their weight up to there."""
+    """Of the indices into `weights` in each row, the first that reaches half of their weight."""
     chosen = np.empty(len(order), np.int64)
     order, weights = np.ascontiguousarray(order), np.ascontiguousarray(weights, np.float64)
     _find_halfway(order, order.shape[1], weights, chosen)
@@ -49,10 +49,10 @@ def _halfway(order: Array, weights: Array) -> Array:
 @kernel
 def _find_halfway(order: Int64s, size: int, weights: Float64s, chosen: Int64s) -> None:
     for row in range(len(chosen)):
-        own, total, below, n_short = order[row * size :], 0.0, 0.0, 0
+        row_order, total, below, n_short = order[row * size :], 0.0, 0.0, 0
         for at in range(size):
-            total += weights[own[at]]
+            total += weights[row_order[at]]
         for at in range(size - 1):
-            below += weights[own[at]]
+            below += weights[row_order[at]]
             n_short += below < total / 2
-        chosen[row] = own[n_short]
+        chosen[row] = row_order[n_short]

@@ -13,22 +13,23 @@ from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.extraction import Extractor
 from hornbeam.data.memory import fits_in_memory
-from hornbeam.inference.bitmask.batches import Plan
+from hornbeam.inference.bitmask.engine import BitmaskPlan
 from hornbeam.inference.bitmask.plans import make_plan
 from hornbeam.inference.choice import Chooser, Engine, is_compact
-from hornbeam.inference.drivers import Work, by_blocks, by_walks
-from hornbeam.inference.few_rows import RowPredictor, suits
+from hornbeam.inference.drivers import PredictionJob, run_bitmask, run_traversal
+from hornbeam.inference.few_rows import RowPredictor, has_few_rows_path
 from hornbeam.inference.medians import LeafMedians
-from hornbeam.inference.traversal.compact_nodes import Forks
-from hornbeam.inference.traversal.layouts import make_forks
-from hornbeam.inference.traversal.walk import Trees, mark_used
+from hornbeam.inference.traversal.compact_nodes import CompactTrees, make_compact
+from hornbeam.inference.traversal.plain_walk import Trees, mark_used
 from hornbeam.jit import Array
 
-_TREES_A_PASS, _NANOSECONDS_A_THREAD = 16, 100_000
+_TREES_PER_PASS, _NANOSECONDS_PER_THREAD = 16, 100_000
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
 
 
 class Predictor:
+    """Predicts with one model, and keeps the layouts that the engines derive from it."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.most_quick_rows = model, 1
         """The longest array for `few_rows`. It grows once the layouts for that have paid."""
@@ -62,27 +63,27 @@ class Predictor:
         )
 
     @cached_property
-    def _forks(self) -> Forks:
-        return make_forks(self.trees)
+    def _compact(self) -> CompactTrees:
+        return make_compact(self.trees)
 
     @cached_property
-    def _plan(self) -> Plan:
-        return make_plan(self.model, self.used_features, self._forks)
+    def _plan(self) -> BitmaskPlan:
+        return make_plan(self.model, self.used_features, self._compact)
 
     @cached_property
-    def _leaf_forks(self) -> Forks:
-        """Leaves may share a row of values, so the other forks cannot tell them apart."""
-        return make_forks(self.trees, names_leaves=True)
+    def _leaf_compact(self) -> CompactTrees:
+        """Leaves may share a row of values, so `_compact` cannot tell them apart."""
+        return make_compact(self.trees, numbers_leaves=True)
 
     @cached_property
-    def _leaf_plan(self) -> Plan:
-        return make_plan(self.model, self.used_features, self._leaf_forks)
+    def _leaf_plan(self) -> BitmaskPlan:
+        return make_plan(self.model, self.used_features, self._leaf_compact)
 
     @cached_property
     def few_rows(self) -> Callable[[Any], Array | None]:
         """From an array or a dict to its raw prediction, or None if it is not plain rows."""
-        if is_compact(self.model) and suits(self.model, self.used_features):
-            return RowPredictor(self.model, self.used_features, self._forks).predict
+        if is_compact(self.model) and has_few_rows_path(self.model, self.used_features):
+            return RowPredictor(self.model, self.used_features, self._compact).predict
         return lambda X: None
 
     @cached_property
@@ -95,19 +96,19 @@ class Predictor:
 
     @cached_property
     def _leaf_chooser(self) -> Chooser:
-        """Leaves have layouts of their own to pay for."""
+        """Finding leaves needs separate layouts, whose cost is counted separately."""
         return Chooser(self.model, len(self.used_features))
 
     def _choose(
-        self, features: Features, n_trees: int, names_leaves: bool, n_jobs: int | None
+        self, features: Features, n_trees: int, numbers_leaves: bool, n_jobs: int | None
     ) -> tuple[Engine, int]:
-        """The engine, and the threads that it is worth."""
+        """The engine, and how many threads to use."""
         is_dense = isinstance(features, DenseFeatures)
-        chooser = self._leaf_chooser if names_leaves else self._chooser
+        chooser = self._leaf_chooser if numbers_leaves else self._chooser
         engine, time = chooser.choose(features.n_rows, n_trees, is_dense)
-        if engine is not Engine.PLAIN and not names_leaves:
+        if engine is not Engine.PLAIN and not numbers_leaves:
             self.most_quick_rows = chooser.most_quick_rows
-        return engine, thread_count(n_jobs, time / _NANOSECONDS_A_THREAD)
+        return engine, thread_count(n_jobs, time / _NANOSECONDS_PER_THREAD)
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""
@@ -128,13 +129,15 @@ class Predictor:
         times = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))
         is_walk = engine is not Engine.BLOCKS
         raw = self._start(n_rows, offset) if is_walk else np.empty((n_rows, model.n_outputs))
-        work = Work(features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, times[engine])
+        job = PredictionJob(
+            features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, times[engine]
+        )
         if not is_walk:
             starts = model.base if offset is None else self._start(n_rows, offset)
-            by_blocks(work, self._plan, starts)
+            run_bitmask(job, self._plan, starts)
             return raw
-        compact = None if engine is Engine.PLAIN else self._forks
-        by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
+        compact = None if engine is Engine.PLAIN else self._compact
+        run_traversal(job, self.trees, compact, engine is Engine.DIRECT_PATHS)
         if self._divisor != 1:
             raw /= self._divisor
         return raw
@@ -184,21 +187,21 @@ class Predictor:
         self, features: Features, trees: range, leaves: Array, engine: Engine, n_threads: int
     ) -> None:
         times = self._leaf_chooser.row_times(len(trees), isinstance(features, DenseFeatures))
-        work = Work(features, trees, _NO_VALUES, leaves, n_threads, times[engine])
+        job = PredictionJob(features, trees, _NO_VALUES, leaves, n_threads, times[engine])
         if engine is Engine.BLOCKS:
-            by_blocks(work, self._leaf_plan, _NO_VALUES)
+            run_bitmask(job, self._leaf_plan, _NO_VALUES)
         else:
-            compact = None if engine is Engine.PLAIN else self._leaf_forks
-            by_walks(work, self.trees, compact, engine is Engine.DIRECT_PATHS)
+            compact = None if engine is Engine.PLAIN else self._leaf_compact
+            run_traversal(job, self.trees, compact, engine is Engine.DIRECT_PATHS)
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
-        """Rows × width for each tree in turn: its leaves' own values."""
+        """For each tree in turn, the unweighted values of the rows' leaves, as rows × width."""
         values = self.model.values.reshape(-1, self.model.width)
         return (values.take(rows, axis=0) for rows in self._each_trees_value_rows(features, n_jobs))
 
     def _each_trees_value_rows(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         model = self.model
-        for first in range(0, model.n_trees, _TREES_A_PASS):
-            trees = range(model.n_trees)[first : first + _TREES_A_PASS]
+        for first in range(0, model.n_trees, _TREES_PER_PASS):
+            trees = range(model.n_trees)[first : first + _TREES_PER_PASS]
             for tree, leaves in zip(trees, self.leaves(features, n_jobs, trees).T, strict=True):
                 yield model.value_rows(leaves, tree)

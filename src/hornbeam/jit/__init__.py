@@ -1,8 +1,8 @@
-"""The only importer of Numba and llvmlite.
+"""Compile kernels with Numba and llvmlite, which no other package imports. See docs/kernels.md.
 
-A *kernel* is compiled once, for the types in its annotations, and cached as machine code. An
-*inline* function takes any types and is compiled into its callers. Neither can allocate.
-Numba is imported only when there is something to compile.
+A *kernel* is a function that is compiled once, for the types in its annotations, and cached as
+machine code. An *inline* function takes any types and is compiled into its callers. Neither can
+allocate. Numba is imported only when there is something to compile.
 """
 
 from hornbeam.jit.kernels import call, inline, kernel, variant

@@ -36,13 +36,13 @@ _IMPORT = re.compile(r"\nfrom (hornbeam[\w.]*) import (\([^)]*|.*)")
 _UNUSED_SECONDS = 60 * 24 * 3600
 
 
-class Entry(NamedTuple):
+class CompiledKernel(NamedTuple):
     symbol: str
     callees: list[str]
     code: bytes
 
 
-def load(name: str, module: str) -> Entry | None:
+def load(name: str, module: str) -> CompiledKernel | None:
     path = _path(name, module)
     if path is None:
         return None
@@ -51,27 +51,27 @@ def load(name: str, module: str) -> Entry | None:
     except OSError:
         return None
     digest, body = content[:32], content[32:]
-    if _seal(path, body) != digest:
+    if _checksum(path, body) != digest:
         return None
     header, code = body.split(b"\n", 1)
     symbol, callees = json.loads(header)
-    return Entry(symbol, callees, code)
+    return CompiledKernel(symbol, callees, code)
 
 
-def save(name: str, module: str, entry: Entry) -> None:
+def save(name: str, module: str, entry: CompiledKernel) -> None:
     path = _path(name, module)
     if path is None:
         return
     body = json.dumps([entry.symbol, entry.callees]).encode() + b"\n" + entry.code
     with suppress(OSError):
         with replacing(path, durable=False) as draft:
-            draft.write_bytes(_seal(path, body) + body)
+            draft.write_bytes(_checksum(path, body) + body)
         for outdated in set(path.parent.glob(f"{name}-*")) - {path}:
             outdated.unlink()
 
 
-def _seal(path: Path, body: bytes) -> bytes:
-    """It covers the name, so that one kernel's code is never run as another's."""
+def _checksum(path: Path, body: bytes) -> bytes:
+    """The file's name is included, so that one kernel's code is never run as another's."""
     return hashlib.sha256(path.name.encode() + body).digest()
 
 
@@ -108,7 +108,7 @@ def _is_private(path: Path) -> bool:
 
 
 def _environment() -> tuple[object, ...]:
-    """The processor counts only as far as the code is made for it, so that an image can travel."""
+    """What the machine code depends on. Naming a processor lets other machines use the cache."""
     return (
         (str(_PACKAGE), _numba_version(), llvmlite.__version__, binding.get_process_triple()),
         (settings.PROCESSOR, settings.FEATURES, settings.IS_CHECKED, object.__basicsize__),
@@ -116,7 +116,7 @@ def _environment() -> tuple[object, ...]:
 
 
 def _numba_version() -> bytes:
-    """The file that holds it. Importing Numba, or its metadata, would slow every start."""
+    """The contents of Numba's version file. Importing Numba or its metadata would slow startup."""
     spec: Any = find_spec("numba")
     return Path(spec.origin).with_name("_version.py").read_bytes()
 
@@ -129,7 +129,7 @@ def _path(name: str, module: str) -> Path | None:
 
 
 def note_sources(module: str) -> None:
-    """Call it as the module is imported: an upgrade may replace the files while this runs."""
+    """Hash a module's sources at import, since an upgrade may replace the files afterwards."""
     if module.startswith("hornbeam."):
         _source_key(module)
 
@@ -144,27 +144,27 @@ def _source_key(module: str) -> str:
     return _digest("".join(_source(name).digest for name in sorted(reached)).encode())
 
 
-class _Source(NamedTuple):
+class _ModuleSource(NamedTuple):
     digest: str
     imports: list[str]
 
 
 @cache
-def _source(module: str) -> _Source:
-    """Empty if the name is that of something inside a module."""
+def _source(module: str) -> _ModuleSource:
+    """A module's digest and imports. Both are empty for a name that is not a module."""
     path = _PACKAGE.joinpath(*module.split(".")[1:])
     try:
         text = (
             path / "__init__.py" if _is_package(module) else path.with_suffix(".py")
         ).read_bytes()
     except FileNotFoundError:
-        return _Source("", [])
+        return _ModuleSource("", [])
     imports = []
     for package, names in _IMPORT.findall(text.decode()):
         imports.append(package)
         if _is_package(package):
             imports += [f"{package}.{name}" for name in re.findall(r"\w+", names)]
-    return _Source(_digest(text), imports)
+    return _ModuleSource(_digest(text), imports)
 
 
 @cache

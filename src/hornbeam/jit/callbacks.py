@@ -14,7 +14,7 @@ _TASK_OF_A_SPAN = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 3, ctype
 
 
 class Callback:
-    """A task of one span of int64. It runs on the kernel's own thread, and must not raise."""
+    """A task that takes one span of int64. It runs on the kernel's thread, and must not raise."""
 
     def __init__(self, function: Callable[[Array], None]) -> None:
         def enter(result: int, exception: int, start: int, size: int) -> int:

@@ -1,8 +1,8 @@
 """The only importer of numba-cuda, which it loads at the first use of the device.
 
 A *device kernel* is compiled for the types in its annotations. It may call device functions, and
-any `@inline` rule, which is built again from its source with `scalars` in place of vectors. So
-arithmetic that reaches the model belongs in rules.
+any `@inline` function, which is rebuilt from its source with `cuda_scalars` in place of `simd`.
+Arithmetic that affects the model belongs in inline functions, so that the CPU and the GPU share it.
 """
 
 from __future__ import annotations
@@ -17,10 +17,10 @@ import numpy as np
 
 from hornbeam.deferred import deferred
 from hornbeam.extras import MissingExtraError
-from hornbeam.jit import scalars, simd
+from hornbeam.jit import cuda_scalars, simd
 from hornbeam.jit.kernels import Function, Inline
-from hornbeam.jit.porting import rebuild
 from hornbeam.jit.primitives import types
+from hornbeam.jit.rebuilding import rebuild
 from hornbeam.jit.spans import Array
 
 numba = deferred("numba")
@@ -29,7 +29,7 @@ cuda: Any = object()
 """Stands for `numba.cuda` inside device kernels and functions."""
 DEVICE_KERNELS: dict[str, DeviceKernel] = {}
 THREADS = 256
-_MOST_BLOCKS = 2048
+_MAX_BLOCKS = 2048
 """The same on every card, so that floats are added in the same order."""
 _SIMULATED_BLOCKS, _SIMULATED_THREADS = 2, 3
 """The simulator starts a system thread for each. Kernels take a grid of any size."""
@@ -46,7 +46,7 @@ class Shape(NamedTuple):
 
 def _library() -> Any:
     try:
-        import numba_cuda  # noqa: F401  # Without it, Numba would offer an old target of its own.
+        import numba_cuda  # noqa: F401  # Without it, Numba would offer its older built-in target.
         from numba import cuda as library
     except ImportError as error:
         raise MissingExtraError(
@@ -62,19 +62,19 @@ def _is_simulated() -> bool:
 
 
 @cache
-def _operations() -> scalars.Operations:
+def _operations() -> cuda_scalars.Operations:
     if _is_simulated():
-        return scalars.simulated()
+        return cuda_scalars.simulated()
     # numba-cuda 0.30 names this alias as it loads, and NumPy 2.5 has dropped it.
-    is_lent = "row_stack" not in vars(np)
+    is_patched = "row_stack" not in vars(np)
     vars(np).setdefault("row_stack", np.vstack)
     try:
         from numba.cuda.np import arrayobj  # noqa: F401, I001
         from numba.cuda.extending import intrinsic
     finally:
-        if is_lent:
+        if is_patched:
             del vars(np)["row_stack"]
-    return scalars.compiled(intrinsic)
+    return cuda_scalars.compiled(intrinsic)
 
 
 def require_device() -> None:
@@ -107,7 +107,7 @@ def _translate(value: Any) -> Any:
 @cache
 def _helper(helper: Any) -> Any:
     is_rule = isinstance(helper, Inline)
-    operators = {name: own for name, own in _operations().items() if not hasattr(simd, name)}
+    operators = {name: call for name, call in _operations().items() if not hasattr(simd, name)}
     function = rebuild(helper.function, _translate, operators if is_rule else {})
     if _is_simulated():
         return function if is_rule else _library().jit(function, device=True)
@@ -119,7 +119,7 @@ def block_size(wanted: int = THREADS) -> int:
 
 
 def block_count(n_tasks: int) -> int:
-    return max(min(n_tasks, _SIMULATED_BLOCKS if _is_simulated() else _MOST_BLOCKS), 1)
+    return max(min(n_tasks, _SIMULATED_BLOCKS if _is_simulated() else _MAX_BLOCKS), 1)
 
 
 class DeviceKernel:
@@ -156,7 +156,7 @@ class DeviceKernel:
         return str(_library().compile_ptx(function, self._signature, cc=capability)[0])
 
     def by_blocks(self, n_tasks: int, *args: Any, threads: int = THREADS) -> None:
-        """Launch it for tasks that each take a block. Its blocks must loop over them."""
+        """Launch it with one block for each task. Its blocks must loop over the tasks."""
         pairs = zip(self._parameters, args, strict=True)
         checked = [self._checked(kind, value) for kind, value in pairs]
         compiled = self._compiled
@@ -166,7 +166,7 @@ class DeviceKernel:
         launch(*checked)
 
     def by_threads(self, n_items: int, *args: Any) -> None:
-        """The same for items that each take a thread."""
+        """Launch it with one thread for each item. Its threads must loop over the items."""
         self.by_blocks(-(-n_items // block_size()), *args)
 
     def _checked(self, kind: Any, value: Any) -> Any:
@@ -184,7 +184,7 @@ def device_kernel(function: Callable[..., None]) -> DeviceKernel:
 
 
 def device_empty(shape: int | tuple[int, ...], dtype: Any, order: str = "C") -> DeviceArray:
-    """An empty last axis gets one item."""
+    """Allocate on the device. An empty last axis gets one item."""
     *outer, last = (int(size) for size in np.atleast_1d(shape))
     sizes, dtype = (*outer, max(last, 1)), np.dtype(dtype)
     if dtype.names and _is_simulated():
@@ -217,7 +217,7 @@ def write(target: DeviceArray, values: Array) -> None:
 
 
 def read(source: DeviceArray, count: int | None = None) -> Array:
-    """The first items, once all launches have finished."""
+    """Copy the first items to the host, once all launches have finished."""
     return np.asarray((source if count is None else source[:count]).copy_to_host())
 
 
@@ -226,5 +226,5 @@ def is_on_device(value: Any) -> bool:
 
 
 def borrow(value: Any) -> DeviceArray:
-    """Another library's device array, where it lies."""
+    """A view of another library's device array, without a copy."""
     return value if hasattr(value, "__cuda_ndarray__") else _library().as_cuda_array(value)

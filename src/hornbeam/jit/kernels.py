@@ -19,7 +19,7 @@ from hornbeam.jit import cache
 from hornbeam.jit.loader import load
 from hornbeam.jit.primitives import Emitter, Operation, kinds, primitive
 from hornbeam.jit.structs import word_count, word_maker
-from hornbeam.jit.waiting import LOCK, run_apart
+from hornbeam.jit.waiting import LOCK, run_on_compiler_thread
 
 compiler = deferred("hornbeam.jit.compiler")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ def kernel(function: Function) -> Function:
 
 
 def variant(name: str) -> Callable[[Function], Function]:
-    """`kernel` for a closure. `name` tells it from others made from the same source."""
+    """`kernel` for a closure. `name` distinguishes it from others with the same source."""
 
     def decorate(function: Function) -> Function:
         return typing.cast(Function, Kernel(function, f".{name}"))
@@ -55,7 +55,7 @@ class Kernel(Operation):
         super().__init__(function)
         self.name = f"{function.__module__}.{function.__name__}{suffix}"
         self._address = 0
-        self._compiled: cache.Entry | None = None
+        self._compiled: cache.CompiledKernel | None = None
         KERNELS[self.name] = self
         cache.note_sources(function.__module__)
 
@@ -88,7 +88,7 @@ class Kernel(Operation):
 
     @cached_property
     def annotations(self) -> list[Any]:
-        """Those of the parameters, then that of the result."""
+        """The parameters' annotations, followed by the result's."""
         return list(typing.get_type_hints(self.function, include_extras=True).values())
 
     @cached_property
@@ -108,16 +108,16 @@ class Kernel(Operation):
     def is_cached(self) -> bool:
         return cache.load(self.name, self.function.__module__) is not None
 
-    def compile(self) -> cache.Entry:
-        """Into the cache. Of the kernels that it calls, it needs only the annotations."""
+    def compile(self) -> cache.CompiledKernel:
+        """Compile it into the cache. Of the kernels that it calls, only annotations are read."""
 
         def work() -> None:
             if self._compiled is None:  # Several threads may want it at once.
                 self._compiled = compiler.compile_kernel(self)
                 cache.save(self.name, self.function.__module__, self._compiled)
 
-        run_apart(work)
-        return typing.cast(cache.Entry, self._compiled)
+        run_on_compiler_thread(work)
+        return typing.cast(cache.CompiledKernel, self._compiled)
 
     def specialise(self, typing: Any, args: Any, keywords: Any) -> tuple[Any, Emitter] | None:
         return compiler.kernel_call(self, typing, args, keywords)

@@ -107,15 +107,15 @@ def lookup(typing: Any, table: Any, size: Any, indices: Any) -> Any:
     lanes = REGISTER_BITS // bits
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        own = builder.and_(args[2], args[2].type([n_entries - 1] * indices.lanes))
+        wrapped = builder.and_(args[2], args[2].type([n_entries - 1] * indices.lanes))
         if not can_permute(bits, n_entries):
-            each = [builder.extract_element(own, I32(lane)) for lane in range(indices.lanes)]
+            each = [builder.extract_element(wrapped, I32(lane)) for lane in range(indices.lanes)]
             return _read_lanes(
                 context, builder, table, args[0], [builder.zext(i, I64) for i in each]
             )
         registers = _load_registers(context, builder, table, args[0], n_entries, lanes)
         parts = (
-            pick_lanes(builder, own, own, range(at, at + lanes))
+            pick_lanes(builder, wrapped, wrapped, range(at, at + lanes))
             for at in range(0, indices.lanes, lanes)
         )
         return _joined(builder, [_permute(builder, registers, part, n_entries) for part in parts])
@@ -149,12 +149,12 @@ def _store_by_table(typing: Any, span: Any, index: Any, vector: Any, mask: Any) 
         table = cgutils.global_constant(builder, "orders", cgutils.make_bytearray(orders))
         table, position = builder.bitcast(table, ir.VectorType(I8, 8).as_pointer()), args[1]
         for at in range(0, vector.lanes, 8):
-            own, chosen = (
+            eight, chosen = (
                 pick_lanes(builder, whole, whole, range(at, at + 8)) for whole in args[2:]
             )
             bits = builder.zext(builder.bitcast(chosen, I8), I64)
             order = builder.load(builder.gep(table, [bits]), align=1)
-            moved = _permute_256(builder, own, builder.zext(order, ir.VectorType(I32, 8)), 8)
+            moved = _permute_256(builder, eight, builder.zext(order, ir.VectorType(I32, 8)), 8)
             first = item_pointer(context, builder, span, args[0], position, I64(8))
             builder.store(moved, builder.bitcast(first, moved.type.as_pointer()), align=1)
             position = builder.add(position, builder.ctpop(bits))
@@ -164,7 +164,7 @@ def _store_by_table(typing: Any, span: Any, index: Any, vector: Any, mask: Any) 
 
 @inline
 def store_chosen(span: Any, index: int, vector: Any, mask: Any) -> int:
-    """Store the chosen 32-bit lanes in order, and count them. It may spoil a vector's room."""
+    """Store the chosen 32-bit lanes in order, and count them. It may overwrite a whole vector."""
     if REGISTER_BITS == 256:  # Here LLVM would move the lanes one by one, through memory.
         _store_by_table(span, index, vector, mask)
     else:
@@ -177,7 +177,9 @@ def _unpacked(parts: list[Any], bits: int, pick: Any) -> list[Any]:
     if len(parts) == 1:
         return parts
     half, lanes, run = len(parts) // 2, 32 * LANES // bits, len(parts) // 2
-    pairs = zip(*(_unpacked(own, bits, pick) for own in (parts[:half], parts[half:])), strict=True)
+    pairs = zip(
+        *(_unpacked(side, bits, pick) for side in (parts[:half], parts[half:])), strict=True
+    )
     orders = [
         [
             quarter + start + at + side + lane

@@ -49,7 +49,7 @@ def call_external(builder: Any, name: str, result: Any, args: Sequence[Any]) -> 
 
 
 def fail_if(builder: Any, condition: Any) -> None:
-    """Leave every kernel up to Python, which raises."""
+    """If the condition holds, return from every kernel up to Python, which raises IndexError."""
     function = builder.function
     if not hasattr(function, "failure"):
         function.failure = function.append_basic_block("failure")

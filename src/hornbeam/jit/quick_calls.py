@@ -22,9 +22,9 @@ binding.add_symbol(
 
 @inline
 def array_fields(array: int) -> Any:
-    """Of the array with this `id`: its data's address, shape, strides and its dtype's `id`.
+    """The data address, shape, strides and dtype `id` of the array with this `id`.
 
-    NumPy's headers compile these places into every extension, so they are fixed.
+    NumPy's headers compile these offsets into every extension, so they are fixed.
     """
     words = span_at(array + _HEADER, np.int64, 6)
     n_axes = span_at(array + _HEADER + 8, np.int32, 1)[0]
@@ -45,11 +45,12 @@ def _entry(typing: Any) -> Any:
         def read(pointer: Any, at: int) -> Any:
             return inner.load(inner.gep(pointer, [I64(at)]))
 
-        own, kinds = inner.inttoptr(read(entry.args[0], _HEADER // 8), words), [types.int64] * 3
+        pair = inner.inttoptr(read(entry.args[0], _HEADER // 8), words)
+        kinds = [types.int64] * 3
         shape = context.call_conv.get_function_type(types.int64, kinds)
-        operands = [read(own, 1), read(entry.args[1], 0), read(entry.args[1], 1)]
+        operands = [read(pair, 1), read(entry.args[1], 0), read(entry.args[1], 1)]
         status, result = context.call_conv.call_function(
-            inner, inner.inttoptr(read(own, 0), shape.as_pointer()), types.int64, kinds, operands
+            inner, inner.inttoptr(read(pair, 0), shape.as_pointer()), types.int64, kinds, operands
         )
         result = inner.select(status.is_error, I64(0), result)
         inner.ret(call_external(inner, "hornbeam_bool", words, [result]))

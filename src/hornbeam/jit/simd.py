@@ -35,7 +35,7 @@ def common_kind(*given: Any) -> Any:
     )
 
 
-def _spread(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     if isinstance(source, kinds.Vector):
         assert source == target, f"{source} beside {target}"
         return value
@@ -47,9 +47,9 @@ def _spread(context: Any, builder: Any, value: Any, source: Any, target: Any) ->
     return builder.shuffle_vector(one, one, ir.VectorType(I32, target.lanes)(None))
 
 
-def spread_operands(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
+def broadcast_operands(context: Any, builder: Any, given: Any, values: Any) -> list[Any]:
     pairs = zip(values, given, strict=True)
-    return [_spread(context, builder, value, kind, common_kind(*given)) for value, kind in pairs]
+    return [_broadcast(context, builder, value, kind, common_kind(*given)) for value, kind in pairs]
 
 
 def _suffix(kind: Any) -> str:
@@ -95,7 +95,7 @@ def splat(typing: Any, value: Any, dtype: Any, lanes: Any) -> Any:
     vector = kinds.Vector(dtype.dtype, lanes.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(context, builder, args[0], value, vector)
+        return _broadcast(context, builder, args[0], value, vector)
 
     return vector(value, dtype, lanes), emit
 
@@ -146,7 +146,7 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(
-            args[0], *spread_operands(context, builder, (if_true, if_false), args[1:])
+            args[0], *broadcast_operands(context, builder, (if_true, if_false), args[1:])
         )
 
     return common_kind(if_true, if_false)(types.unliteral(condition), if_true, if_false), emit
@@ -155,7 +155,7 @@ def where(typing: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 def _extreme(symbol: str) -> Callable[..., Any]:
     def define(typing: Any, first: Any, second: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            pair = spread_operands(context, builder, (first, second), args)
+            pair = broadcast_operands(context, builder, (first, second), args)
             return builder.select(
                 compare_lanes(builder, symbol, signature.return_type, *pair), *pair
             )
@@ -185,7 +185,7 @@ def _as_word(builder: Any, mask: Any) -> Any:
 
 @primitive
 def lane_bits(typing: Any, mask: Any) -> Any:
-    """A vector of truths as a word. The first lane is the lowest bit."""
+    """A vector of booleans as an integer. The first lane is the lowest bit."""
     return types.int64(mask), lambda context, builder, _, args: _as_word(builder, args[0])
 
 

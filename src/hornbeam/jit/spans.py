@@ -49,9 +49,9 @@ def data_address(array: Array) -> int:
 def aligned_empty(size: int, dtype: Any) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
     n_bytes = size * np.dtype(dtype).itemsize
-    room = np.empty(n_bytes + CACHE_LINE, np.uint8)
-    start = -data_address(room) % CACHE_LINE
-    return room[start : start + n_bytes].view(dtype)
+    buffer = np.empty(n_bytes + CACHE_LINE, np.uint8)
+    start = -data_address(buffer) % CACHE_LINE
+    return buffer[start : start + n_bytes].view(dtype)
 
 
 def make_span(builder: Any, data: Any, size: Any) -> Any:
@@ -87,9 +87,9 @@ def stack(typing: Any, dtype: Any, size: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = ir.ArrayType(context.get_data_type(dtype.dtype), size.literal_value)
         with builder.goto_entry_block():
-            room = builder.alloca(items)
-        room.align = CACHE_LINE
-        return make_span(builder, room, I64(size.literal_value))
+            buffer = builder.alloca(items)
+        buffer.align = CACHE_LINE
+        return make_span(builder, buffer, I64(size.literal_value))
 
     return kinds.Span(dtype.dtype)(dtype, size), emit
 

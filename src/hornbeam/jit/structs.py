@@ -27,16 +27,16 @@ Context: TypeAlias = Annotated[Any, BY_ADDRESS]
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Struct:
-    """Its methods are written once: `dataclass` takes most of a millisecond to write a class's."""
+    """Subclasses inherit these methods, since `dataclass` takes a millisecond to generate them."""
 
     def __init_subclass__(cls) -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__  # Or `dataclass` would work one out.
         dataclasses.dataclass(init=False, eq=False, repr=False)(cls)
 
     def __init__(self, *values: Any, **named: Any) -> None:
-        own, names = self.__dict__, self._class.__dataclass_fields__
-        own.update(zip(names, values, strict=False), **named)
-        if len(values) + len(named) != len(names) or own.keys() != names.keys():
+        fields, names = self.__dict__, self._class.__dataclass_fields__
+        fields.update(zip(names, values, strict=False), **named)
+        if len(values) + len(named) != len(names) or fields.keys() != names.keys():
             raise TypeError(f"{type(self).__name__} takes each of {', '.join(names)} once.")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -82,7 +82,7 @@ def word_count(annotation: Any) -> int:
 
 
 def word_maker(annotation: Any) -> Callable[[Any], tuple[Any, ...]]:
-    """A function that gives what stands for a value in a kernel's arguments or in a struct."""
+    """A function that converts a value to its 64-bit words in a kernel's arguments or a struct."""
     if annotation in (int, bool, float):
         kind = float if annotation is float else int
         return lambda value: (kind(value),)

@@ -87,8 +87,8 @@ def result_of(future: Future[Result]) -> Result:
     return future.result()
 
 
-def run_apart(work: Callable[[], None]) -> None:
-    """If the wait is cut short, `work` ends at its next `give_up_if_stopped`."""
+def run_on_compiler_thread(work: Callable[[], None]) -> None:
+    """Run `work` and wait. After Ctrl-C, it ends at its next `give_up_if_stopped`."""
 
     def run() -> None:
         with LOCK, _compiling.running():

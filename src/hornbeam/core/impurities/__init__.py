@@ -8,7 +8,7 @@ from hornbeam.core.impurities.misclassification import MISCLASSIFICATION
 from hornbeam.core.impurities.poisson import POISSON
 from hornbeam.core.impurities.quadratic import GINI, SQUARED
 
-_IMPORTED = [own for own in globals().values() if isinstance(own, Criterion)]
-CRITERIA = {name: own for own in _IMPORTED for name in own.names}
-FOR_CLASSIFICATION = [name for name, own in CRITERIA.items() if own.takes == "classes"]
+_IMPORTED = [rule for rule in globals().values() if isinstance(rule, Criterion)]
+CRITERIA = {name: rule for rule in _IMPORTED for name in rule.names}
+FOR_CLASSIFICATION = [name for name, rule in CRITERIA.items() if rule.takes == "classes"]
 FOR_REGRESSION = [name for name in CRITERIA if name not in FOR_CLASSIFICATION]

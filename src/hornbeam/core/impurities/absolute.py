@@ -14,5 +14,5 @@ def fold_nothing(folded: Any, total: Any, weight: Any) -> Any:
 
 
 ABSOLUTE = Criterion(
-    ("absolute_error",), "amounts", fold_nothing, score_sum, degree=1, by_medians=True
+    ("absolute_error",), "numbers", fold_nothing, score_sum, degree=1, by_medians=True
 )

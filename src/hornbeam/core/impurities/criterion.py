@@ -17,7 +17,7 @@ from hornbeam.jit import inline
 @dataclass(frozen=True)
 class Criterion:
     names: tuple[str, ...]
-    takes: Literal["classes", "amounts", "counts", "positive amounts"]
+    takes: Literal["classes", "numbers", "counts", "positive amounts"]
     fold: Callable[..., Any]
     """`fold(folded, total, weight)`"""
     score: Callable[..., Any]
@@ -26,7 +26,7 @@ class Criterion:
     """For classes: the impurity is this less the score for each unit of weight, over `unit`."""
     unit: float = 1.0
     deviance: Callable[..., Any] | None = None
-    """For amounts: `deviance(target, mean)` is a row's impurity. With one, the sums are of the
+    """For regression: `deviance(target, mean)` is a row's impurity. With one, the sums are of the
     targets themselves. Without, they are measured from some target, and the error is squared."""
     degree: int = 2
     """Targets k times as large have k to this power times the impurity: 0, 1 or 2."""

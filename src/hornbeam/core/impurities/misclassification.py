@@ -1,4 +1,4 @@
-"""The share of rows that are not of the commonest class."""
+"""The fraction of rows that are not of the commonest class."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def fold_majority(folded: Any, total: Any, weight: Any) -> Any:
 
 @inline
 def score_majority(left: Any, left_weight: Any, right: Any, right_weight: Any) -> Any:
-    # Most cuts gain exactly nothing. A trace for evenness keeps such a tree from being a chain.
+    # Most cuts gain exactly nothing. A tiny bonus for balance keeps the tree from being a chain.
     return left + right + 4e-12 * (left_weight * right_weight) / (left_weight + right_weight)
 
 

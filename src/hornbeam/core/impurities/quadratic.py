@@ -19,4 +19,4 @@ def score_quadratic(left: Any, left_weight: Any, right: Any, right_weight: Any) 
 
 
 GINI = Criterion(("gini",), "classes", fold_squares, score_quadratic)
-SQUARED = Criterion(("squared_error", "friedman_mse"), "amounts", fold_squares, score_quadratic)
+SQUARED = Criterion(("squared_error", "friedman_mse"), "numbers", fold_squares, score_quadratic)

@@ -33,7 +33,7 @@ def choose(mask: Any, where_set: Any, elsewhere: Any) -> Any:
 
 @inline
 def between(mask: Any, wider: Any, narrower: Any) -> Any:
-    """`choose`, if all the rows of the last mask are in the one before."""
+    """A cheaper `choose`, for when every row of `narrower` is in `wider`."""
     return narrower | (mask & wider)
 
 
@@ -58,12 +58,12 @@ def transpose(words: Int32s, n_vectors: int) -> None:
     There are 4, 8, 16 or 32 vectors.
     """
     for lane in range(0, WORDS, LANES):
-        own = words[lane:]
-        _exchange(own, n_vectors, 1, 0x55555555)
-        _exchange(own, n_vectors, 2, 0x33333333)
+        lanes = words[lane:]
+        _exchange(lanes, n_vectors, 1, 0x55555555)
+        _exchange(lanes, n_vectors, 2, 0x33333333)
         if n_vectors > 4:
-            _exchange(own, n_vectors, 4, 0x0F0F0F0F)
+            _exchange(lanes, n_vectors, 4, 0x0F0F0F0F)
         if n_vectors > 8:
-            _exchange(own, n_vectors, 8, 0x00FF00FF)
+            _exchange(lanes, n_vectors, 8, 0x00FF00FF)
         if n_vectors > 16:
-            _exchange(own, n_vectors, 16, 0x0000FFFF)
+            _exchange(lanes, n_vectors, 16, 0x0000FFFF)

@@ -1,6 +1,7 @@
-"""For each distinct test in a run of trees, the mask of a block's rows that go right.
+"""Make the mask of each distinct test in a stage: the rows of a block that go right.
 
-A *band* is up to 255 thresholds of one feature, or up to 32 level sets of one category.
+A *group* of tests is up to 255 thresholds, or up to 32 category sets, of one feature. Each row's
+key is searched for among the thresholds once, and all the group's masks follow from its rank.
 """
 
 from __future__ import annotations
@@ -12,48 +13,48 @@ import numpy as np
 from hornbeam.core.keys import MISSING
 from hornbeam.core.routing import key_goes_left
 from hornbeam.inference.bitmask.bits import BLOCK, WORDS, between, transpose
-from hornbeam.inference.traversal.walk import Trees
+from hornbeam.inference.traversal.plain_walk import Trees
 from hornbeam.jit import Array, Int32s, Int64s, Struct, inline, kernel, record, stack
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, gather, lookup
 from hornbeam.jit.simd import convert, count_true, lane_numbers, lane_sum, load, splat, store, where
 
-MOST_THRESHOLDS, MOST_SETS = 255, 32
+MAX_THRESHOLDS, MAX_SETS = 255, 32
 SPARE_MASKS = 32
-"""A band may write this many masks past its own."""
-MOST_SEARCHED, RUN = 256 if HAS_WIDE_REGISTERS else 32, 8
+"""A group may write this many masks past its last."""
+MAX_SEARCHED, RUN = 256 if HAS_WIDE_REGISTERS else 32, 8
 """A search tree has at most so many entries. Past that, it leads to a *run* of sorted edges."""
-BAND = record(
+TEST_GROUP = record(
     place=np.int64,
     first_mask=np.int64,
     n_tests=np.int64,
     start=np.int64,  # In the edges, or in `sides`.
-    n_codes=np.int64,  # Of a category; otherwise 0.
+    n_codes=np.int64,  # Of a categorical feature; otherwise 0.
 )
-Band: TypeAlias = Annotated[Any, BAND]
-_MOST_PERMUTED = 64 if HAS_WIDE_REGISTERS else 16
+TestGroup: TypeAlias = Annotated[Any, TEST_GROUP]
+_MAX_PERMUTED = 64 if HAS_WIDE_REGISTERS else 16
 _EIGHT, _SEVENTEEN = 8 * WORDS, 17 * WORDS
 
 
-class Tests(Struct):
-    bands: Annotated[Array, BAND]
+class SplitTests(Struct):
+    groups: Annotated[Array, TEST_GROUP]
     edges: Int64s
-    """Each band's thresholds as a search tree: entry 1 is the root, and n leads to 2n, 2n + 1.
+    """Each group's thresholds as a search tree: entry 1 is the root, and n leads to 2n, 2n + 1.
 
-    The runs of a band that has them come after room for the largest tree.
+    The runs of a group that has them come after space for the largest tree.
     """
     short_edges: Int32s
     """The same, for the short keys of float32 values."""
     sides: Int32s
-    """For each code of a category, a bit for each of the band's sets: 1 if it goes right."""
+    """For each code of a category, a bit for each of the group's sets: 1 if it goes right."""
 
 
 @kernel
-def write_sides(trees: Trees, nodes: Int64s, band: Band, sides: Int32s) -> None:
-    for test in range(band.n_tests):
+def write_sides(trees: Trees, nodes: Int64s, group: TestGroup, sides: Int32s) -> None:
+    for test in range(group.n_tests):
         node = trees.nodes[nodes[test]]
-        for code in range(band.n_codes):
+        for code in range(group.n_codes):
             goes_left = key_goes_left(where(code == 0, MISSING, code - 1), node, trees.sets)
-            sides[band.start + code] |= (1 - goes_left) << test
+            sides[group.start + code] |= (1 - goes_left) << test
 
 
 def _search_level(size: int) -> Any:
@@ -87,7 +88,7 @@ def _search_runs(runs: Any, keys: Any, codes: Int32s, dtype: Any) -> None:
 
 @inline
 def _n_searched(n_edges: int) -> int:
-    return n_edges // RUN if n_edges >= MOST_SEARCHED else n_edges
+    return n_edges // RUN if n_edges >= MAX_SEARCHED else n_edges
 
 
 @inline
@@ -117,15 +118,15 @@ def _search_by_halves(edges: Int64s, n_edges: int, keys: Int64s, codes: Int32s) 
 
     A key that is then led one run too low is above all of that run, and below all of the next.
     """
-    if n_edges < MOST_SEARCHED:
+    if n_edges < MAX_SEARCHED:
         return False
-    runs, has_ties = edges[MOST_SEARCHED:], False
+    runs, has_ties = edges[MAX_SEARCHED:], False
     for first in range(RUN, n_edges, RUN):
         has_ties |= runs[first - 1] >> 32 == runs[first] >> 32
     if has_ties:
         return False
-    high_edges, high_keys = stack(np.int32, MOST_SEARCHED), stack(np.int32, BLOCK)
-    store(high_edges, 0, convert(load(edges, 0, MOST_SEARCHED) >> 32, np.int32))
+    high_edges, high_keys = stack(np.int32, MAX_SEARCHED), stack(np.int32, BLOCK)
+    store(high_edges, 0, convert(load(edges, 0, MAX_SEARCHED) >> 32, np.int32))
     for row in range(0, BLOCK, WORDS):
         store(high_keys, row, convert(load(keys, row, WORDS) >> 32, np.int32))
     _search_short_tree(high_edges, n_edges // RUN, high_keys, codes)
@@ -138,10 +139,10 @@ def code_of_key(edges: Int64s, n_edges: int, key: int) -> int:
     node, size = 1, 1
     while size <= _n_searched(n_edges):
         node, size = 2 * node + (key > edges[node]), 2 * size
-    if n_edges < MOST_SEARCHED:
+    if n_edges < MAX_SEARCHED:
         return node - size
     first = (node - size) * RUN
-    return first + count_true(load(edges, MOST_SEARCHED + first, RUN) < key)
+    return first + count_true(load(edges, MAX_SEARCHED + first, RUN) < key)
 
 
 @inline
@@ -178,32 +179,32 @@ def _mask_codes(codes: Int32s, n_tests: int, masks: Int32s) -> None:
 
 
 @kernel
-def mask_short_keys(tests: Tests, band: Band, keys: Int32s, masks: Int32s) -> None:
-    edges, codes = tests.short_edges[band.start :], stack(np.int32, BLOCK)
-    _search_short_tree(edges, _n_searched(band.n_tests), keys, codes)
-    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
-        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int32)
-    _mask_codes(codes, band.n_tests, masks)
+def mask_short_keys(tests: SplitTests, group: TestGroup, keys: Int32s, masks: Int32s) -> None:
+    edges, codes = tests.short_edges[group.start :], stack(np.int32, BLOCK)
+    _search_short_tree(edges, _n_searched(group.n_tests), keys, codes)
+    if not HAS_WIDE_REGISTERS and group.n_tests >= MAX_SEARCHED:
+        _search_runs(edges[MAX_SEARCHED:], keys, codes, np.int32)
+    _mask_codes(codes, group.n_tests, masks)
 
 
 @kernel
-def mask_keys(tests: Tests, band: Band, keys: Int64s, masks: Int32s) -> None:
-    edges, wide, codes = tests.edges[band.start :], stack(np.int64, BLOCK), stack(np.int32, BLOCK)
-    if HAS_WIDE_REGISTERS or not _search_by_halves(edges, band.n_tests, keys, codes):
-        _search_tree(edges, _n_searched(band.n_tests), keys, wide)
+def mask_keys(tests: SplitTests, group: TestGroup, keys: Int64s, masks: Int32s) -> None:
+    edges, wide, codes = tests.edges[group.start :], stack(np.int64, BLOCK), stack(np.int32, BLOCK)
+    if HAS_WIDE_REGISTERS or not _search_by_halves(edges, group.n_tests, keys, codes):
+        _search_tree(edges, _n_searched(group.n_tests), keys, wide)
         for row in range(0, BLOCK, WORDS):
             store(codes, row, convert(load(wide, row, WORDS), np.int32))
-    if not HAS_WIDE_REGISTERS and band.n_tests >= MOST_SEARCHED:
-        _search_runs(edges[MOST_SEARCHED:], keys, codes, np.int64)
-    _mask_codes(codes, band.n_tests, masks)
+    if not HAS_WIDE_REGISTERS and group.n_tests >= MAX_SEARCHED:
+        _search_runs(edges[MAX_SEARCHED:], keys, codes, np.int64)
+    _mask_codes(codes, group.n_tests, masks)
 
 
 @kernel
-def mask_levels(tests: Tests, band: Band, codes: Int32s, masks: Int32s) -> None:
-    sides = tests.sides[band.start :]
-    if band.n_codes <= _MOST_PERMUTED:
+def mask_categories(tests: SplitTests, group: TestGroup, codes: Int32s, masks: Int32s) -> None:
+    sides = tests.sides[group.start :]
+    if group.n_codes <= _MAX_PERMUTED:
         for row in range(0, BLOCK, WORDS):
-            store(masks, row, lookup(sides, _MOST_PERMUTED, load(codes, row, WORDS)))
+            store(masks, row, lookup(sides, _MAX_PERMUTED, load(codes, row, WORDS)))
     else:
         for row in range(0, BLOCK, 4):
             store(masks, row, gather(sides, codes[row:], 4))

@@ -1,1 +1,11 @@
-"""Engines that send each row down a tree, one node at a time."""
+"""Engines that send each row down a tree, one node at a time.
+
+- *Plain walk*: the reference engine, which reads the model's nodes as they are.
+- *Compact node*: a split in 24 bytes. Leaves take no space.
+- *Reference* (`ref`): a compact node's number, or the bitwise complement of a leaf's.
+- *Walker*: one row on its way down one tree. Many advance together, so their loads overlap.
+- *Level-order layout*: groups of shallow trees stored level by level, for one row at a time.
+
+Read `plain_walk`, then `compact_nodes` and `compact_walk`, which serve small batches, then
+`level_order` and `row`, which serve the few-rows path.
+"""

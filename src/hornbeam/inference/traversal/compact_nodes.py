@@ -1,7 +1,8 @@
-"""A model's splits in a third of the space, and walks that take many steps at once.
+"""A model's splits in a third of the space, and walks that advance many rows at once.
 
-A *fork* is a split alone: leaves take no room. A *target* is a fork's number, or for a leaf the
-complement of its row of values.
+A compact node holds one split, and leaves take no space. A *reference* (`ref`) is a split's number,
+or for a leaf the bitwise complement of its row of values. A *walker* is one row on its way down one
+tree.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from hornbeam.core.keys import MISSING
 from hornbeam.core.model import LEAF
 from hornbeam.core.routing import THRESHOLD, key_goes_left
 from hornbeam.inference.bitmask.bits import BLOCK
-from hornbeam.inference.traversal.walk import Trees
+from hornbeam.inference.traversal.plain_walk import Trees
 from hornbeam.jit import (
     Array,
     Float64s,
@@ -32,9 +33,9 @@ from hornbeam.jit.lookups import store_chosen
 from hornbeam.jit.simd import convert, lane_numbers, load, store, where
 
 _LANES = 16
-WALKER_ROOM = BLOCK + _LANES
-FORK = record(
-    threshold=np.int64,  # Less `shift`. For a category, the number of the model's node.
+WALKER_CAPACITY = BLOCK + _LANES
+COMPACT_NODE = record(
+    threshold=np.int64,  # Less `shift`. If categorical, the number of the model's node.
     left=np.int32,
     right=np.int32,
     place=np.int32,
@@ -43,118 +44,130 @@ FORK = record(
 )
 
 
-class Forks(Struct):
+class CompactTrees(Struct):
     trees: Trees
-    forks: Annotated[Array, FORK]
+    splits: Annotated[Array, COMPACT_NODE]
     starts: Int32s
-    """Each tree's first target."""
+    """The reference to each tree's root."""
     has_categories: bool
-    names_leaves: bool
-    """Whether a leaf's target has its number in its tree, in place of its row of values."""
+    numbers_leaves: bool
+    """Whether a leaf's reference has its number in its tree, in place of its row of values."""
+
+
+def make_compact(trees: Trees, numbers_leaves: bool = False) -> CompactTrees:
+    n_trees = len(trees.outputs)
+    splits = np.empty((len(trees.nodes) - n_trees) // 2, COMPACT_NODE)
+    compact = CompactTrees(
+        trees, splits, np.empty(n_trees, np.int32), len(trees.sets) > 0, numbers_leaves
+    )
+    _write_splits(compact, np.empty(np.diff(trees.roots).max(initial=0), np.int32))
+    return compact
 
 
 @kernel
-def write_forks(compact: Forks, targets: Int32s) -> None:
-    """`targets` has room for the largest tree's nodes."""
+def _write_splits(compact: CompactTrees, refs: Int32s) -> None:
+    """`refs` is a scratch buffer for the largest tree's nodes."""
     trees, count = compact.trees, 0
     for tree in range(len(compact.starts)):
         nodes = trees.nodes[trees.roots[tree] : trees.roots[tree + 1]]
         for number in range(len(nodes)):
             is_leaf = nodes[number].feature == LEAF
             row = trees.first_values[tree] + nodes[number].left
-            targets[number] = where(is_leaf, ~(number if compact.names_leaves else row), count)
+            refs[number] = where(is_leaf, ~(number if compact.numbers_leaves else row), count)
             count += not is_leaf
-        compact.starts[tree] = targets[0]
+        compact.starts[tree] = refs[0]
         for number in range(len(nodes)):
             node = nodes[number]
             if node.feature != LEAF:
-                fork = compact.forks[targets[number]]
-                fork.left, fork.right = targets[node.left], targets[node.left + 1]
-                fork.place, fork.is_category = trees.places[node.feature], node.form != THRESHOLD
-                fork.shift = not (node.missing_left or fork.is_category)
-                if fork.is_category:
-                    fork.threshold = trees.roots[tree] + number
+                split = compact.splits[refs[number]]
+                split.left, split.right = refs[node.left], refs[node.left + 1]
+                split.place, split.is_category = trees.places[node.feature], node.form != THRESHOLD
+                split.shift = not (node.missing_left or split.is_category)
+                if split.is_category:
+                    split.threshold = trees.roots[tree] + number
                 else:
-                    fork.threshold = max(node.threshold, MISSING + fork.shift) - fork.shift
+                    split.threshold = max(node.threshold, MISSING + split.shift) - split.shift
 
 
 @inline
-def step(compact: Forks, fork: Any, key: int, has_categories: bool) -> int:
-    goes_left = key - fork.shift <= fork.threshold
-    if has_categories and fork.is_category:
-        goes_left = key_goes_left(key, compact.trees.nodes[fork.threshold], compact.trees.sets)
-    return where(goes_left, fork.left, fork.right)
+def step(compact: CompactTrees, split: Any, key: int, has_categories: bool) -> int:
+    goes_left = key - split.shift <= split.threshold
+    if has_categories and split.is_category:
+        goes_left = key_goes_left(key, compact.trees.nodes[split.threshold], compact.trees.sets)
+    return where(goes_left, split.left, split.right)
 
 
 @inline
-def start_at_root(compact: Forks, tree: int, targets: Int32s) -> None:
-    for row in range(len(targets)):
-        targets[row] = compact.starts[tree]
+def start_at_root(compact: CompactTrees, tree: int, refs: Int32s) -> None:
+    for row in range(len(refs)):
+        refs[row] = compact.starts[tree]
 
 
 @kernel
-def add_reached(compact: Forks, tree: int, targets: Int32s, n_outputs: int, raw: Float64s) -> None:
+def add_reached(
+    compact: CompactTrees, tree: int, refs: Int32s, n_outputs: int, raw: Float64s
+) -> None:
     """Add the leaves that rows have reached in one tree to their raw predictions."""
     values, width = compact.trees.values, compact.trees.width
-    for row in range(len(targets)):
-        own, leaf = raw[row * n_outputs + compact.trees.outputs[tree] :], ~targets[row] * width
+    for row in range(len(refs)):
+        sums, leaf = raw[row * n_outputs + compact.trees.outputs[tree] :], ~refs[row] * width
         if width == 1:
-            own[0] += values[leaf]
+            sums[0] += values[leaf]
         else:
             for output in range(width):
-                own[output] += values[leaf + output]
+                sums[output] += values[leaf + output]
 
 
 @inline
-def start_walkers(targets: Int32s, walkers: Int32s, places: Int32s) -> int:
-    copy(targets, places)
-    for start in range(0, len(targets), _LANES):
+def start_walkers(refs: Int32s, walkers: Int32s, current: Int32s) -> int:
+    copy(refs, current)
+    for start in range(0, len(refs), _LANES):
         store(walkers, start, convert(lane_numbers(_LANES), np.int32) + start)
-    return len(targets)
+    return len(refs)
 
 
 @inline
-def drop_arrivals(walkers: Int32s, places: Int32s, n_before: int) -> int:
+def drop_arrivals(walkers: Int32s, current: Int32s, n_before: int) -> int:
     """Keep the walkers that are not at leaves, and count them.
 
-    It is apart from the steps, since a store whose address awaits a step holds up every later load.
+    This is a separate loop, since a store whose address awaits a step delays every later load.
     """
     count, lanes = 0, convert(lane_numbers(_LANES), np.int32)
     for start in range(0, n_before, _LANES):
-        own = load(places, start, _LANES)
-        goes_on = (own >= 0) & (lanes < n_before - start)
+        refs = load(current, start, _LANES)
+        goes_on = (refs >= 0) & (lanes < n_before - start)
         store_chosen(walkers, count, load(walkers, start, _LANES), goes_on)
-        count += store_chosen(places, count, own, goes_on)
+        count += store_chosen(current, count, refs, goes_on)
     return count
 
 
 @inline
 def _finish(
-    compact: Forks,
-    targets: Int32s,
+    compact: CompactTrees,
+    refs: Int32s,
     keys: Int64s,
     by_feature: int,
     by_walker: int,
     has_categories: bool,
 ) -> None:
-    walkers, places = stack(np.int32, WALKER_ROOM), stack(np.int32, WALKER_ROOM)
-    forks, count = compact.forks, start_walkers(targets, walkers, places)
+    walkers, current = stack(np.int32, WALKER_CAPACITY), stack(np.int32, WALKER_CAPACITY)
+    splits, count = compact.splits, start_walkers(refs, walkers, current)
     while count:
-        count = drop_arrivals(walkers, places, count)
+        count = drop_arrivals(walkers, current, count)
         for position in range(count):
-            prefetch(forks, places[position])
+            prefetch(splits, current[position])
         for position in range(count):
-            fork, walker = forks[places[position]], walkers[position]
-            key = keys[fork.place * by_feature + walker * by_walker]
-            targets[walker] = places[position] = step(compact, fork, key, has_categories)
+            split, walker = splits[current[position]], walkers[position]
+            key = keys[split.place * by_feature + walker * by_walker]
+            refs[walker] = current[position] = step(compact, split, key, has_categories)
 
 
 @kernel
 def finish_walks(
-    compact: Forks, targets: Int32s, keys: Int64s, by_feature: int, by_walker: int
+    compact: CompactTrees, refs: Int32s, keys: Int64s, by_feature: int, by_walker: int
 ) -> None:
     """Take up to a block of walkers to their leaves. They are a tree's rows or a row's trees."""
     if compact.has_categories:
-        _finish(compact, targets, keys, by_feature, by_walker, True)
+        _finish(compact, refs, keys, by_feature, by_walker, True)
     else:
-        _finish(compact, targets, keys, by_feature, by_walker, False)
+        _finish(compact, refs, keys, by_feature, by_walker, False)

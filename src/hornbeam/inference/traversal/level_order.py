@@ -1,8 +1,9 @@
 """Shallow trees laid out so that one row walks down many at once, with no branch to mispredict.
 
-A *ladder* is a run of trees, stored level by level. A leaf leads to itself, so every tree takes as
-many steps as the deepest. Each feature has three *probes*: its key as an unsigned number with a gap
-lowest, the same with a gap highest, and for a category of few levels the bit of its code.
+A *group* of consecutive trees is stored level by level. A leaf leads to itself, so every tree takes
+as many steps as the deepest. A node tests one of its feature's three *operands*: the key as an
+unsigned number with missing values lowest, the same with them highest, and for a feature of few
+categories the bit of its code.
 """
 
 from __future__ import annotations
@@ -13,95 +14,113 @@ import numpy as np
 
 from hornbeam.core.keys import MISSING
 from hornbeam.core.routing import key_goes_left
-from hornbeam.inference.traversal.compact_nodes import Forks
-from hornbeam.jit import Array, Int32s, Int64s, Struct, inline, kernel, record
+from hornbeam.inference.traversal.compact_nodes import CompactTrees
+from hornbeam.jit import Array, Int32s, Int64s, Struct, aligned_empty, inline, kernel, record
 from hornbeam.jit.simd import where
 
-LADDER_TREES, PROBES = 128, 3
-_ORDERED, _FEW_LEVELS, _MANY_LEVELS = range(3)
-RUNG = record(
-    threshold=np.int64,  # For few levels, the bits of those that go right; for many, the node.
-    left=np.uint32,  # From the ladder's start. The right child follows.
-    probe=np.uint16,  # Probe 0 is always 0: a leaf uses it, and its threshold is its row of values.
+GROUP_TREES, OPERANDS = 128, 3
+_MAX_DEPTH = 12
+_ORDERED, _FEW_CATEGORIES, _MANY_CATEGORIES = range(3)
+LEVEL_NODE = record(
+    threshold=np.int64,  # For few categories, the bits of those that go right; for many, the node.
+    left=np.uint32,  # From the group's start. The right child follows.
+    operand=np.uint16,  # A leaf uses operand 0, which is 0. Its threshold is its row of values.
     form=np.uint16,
 )
 
 
-class Ladders(Struct):
-    compact: Forks
+class LevelOrder(Struct):
+    compact: CompactTrees
     n_codes: Int64s
     """For each used feature; 0 if it is ordered."""
-    rungs: Annotated[Array, RUNG]
-    """A ladder starts where its first tree does among the model's nodes."""
+    nodes: Annotated[Array, LEVEL_NODE]
+    """A group starts where its first tree does among the model's nodes."""
     depths: Int64s
 
 
+def make_level_order(compact: CompactTrees, n_codes: Array) -> LevelOrder:
+    """It has no nodes if the trees are so uneven or deep that most steps would be idle."""
+    roots, n_nodes = compact.trees.roots, len(compact.trees.nodes)
+    depths = np.zeros(-(-len(compact.starts) // GROUP_TREES), np.int64)
+    if np.diff(roots).max(initial=0) < 2 << _MAX_DEPTH:
+        level_order = LevelOrder(compact, n_codes, aligned_empty(n_nodes, LEVEL_NODE), depths)
+        _write_groups(level_order)
+        if depths.sum() <= _MAX_DEPTH * len(depths):
+            return level_order
+    return LevelOrder(compact, n_codes, np.empty(0, LEVEL_NODE), depths)
+
+
 @kernel
-def write_ladders(ladders: Ladders) -> None:
-    compact, trees = ladders.compact, ladders.compact.trees
-    for ladder in range(len(ladders.depths)):
-        first = ladder * LADDER_TREES
-        rungs = ladders.rungs[trees.roots[first] :]
-        count = min(LADDER_TREES, len(trees.outputs) - first)
+def _write_groups(level_order: LevelOrder) -> None:
+    compact, trees = level_order.compact, level_order.compact.trees
+    for group in range(len(level_order.depths)):
+        first = group * GROUP_TREES
+        nodes = level_order.nodes[trees.roots[first] :]
+        count = min(GROUP_TREES, len(trees.outputs) - first)
         for tree in range(count):
-            rungs[tree].threshold = compact.starts[first + tree]  # A target, until its turn comes.
+            nodes[tree].threshold = compact.starts[first + tree]  # A reference, for now.
         number, level_end, depth = 0, count, 0
         while number < count:
             if number == level_end:
                 level_end, depth = count, depth + 1
-            rung, target = rungs[number], rungs[number].threshold
-            rung.threshold, rung.left, rung.probe, rung.form = ~target, number, 0, _ORDERED
+            node, ref = nodes[number], nodes[number].threshold
+            node.threshold, node.left, node.operand, node.form = ~ref, number, 0, _ORDERED
             number += 1
-            if target < 0:
+            if ref < 0:
                 continue
-            fork = compact.forks[target]
-            rung.threshold, rung.left = fork.threshold ^ MISSING, count
-            rung.probe = 1 + PROBES * fork.place + fork.shift
-            rungs[count].threshold, rungs[count + 1].threshold = fork.left, fork.right
+            split = compact.splits[ref]
+            node.threshold, node.left = split.threshold ^ MISSING, count
+            node.operand = 1 + OPERANDS * split.place + split.shift
+            nodes[count].threshold, nodes[count + 1].threshold = split.left, split.right
             count += 2
-            if ladders.n_codes[fork.place] > 64:
-                rung.threshold, rung.form = fork.threshold, _MANY_LEVELS
-            elif fork.is_category:
-                rung.threshold, rung.form, rung.probe = 0, _FEW_LEVELS, rung.probe + 2
-                for code in range(ladders.n_codes[fork.place]):
-                    key, node = where(code == 0, MISSING, code - 1), trees.nodes[fork.threshold]
-                    rung.threshold |= (1 - key_goes_left(key, node, trees.sets)) << code
-        ladders.depths[ladder] = depth
+            if level_order.n_codes[split.place] > 64:
+                node.threshold, node.form = split.threshold, _MANY_CATEGORIES
+            elif split.is_category:
+                node.threshold, node.form, node.operand = 0, _FEW_CATEGORIES, node.operand + 2
+                for code in range(level_order.n_codes[split.place]):
+                    key = where(code == 0, MISSING, code - 1)
+                    model_node = trees.nodes[split.threshold]
+                    node.threshold |= (1 - key_goes_left(key, model_node, trees.sets)) << code
+        level_order.depths[group] = depth
 
 
 @inline
-def write_probes(keys: Int64s, probes: Int64s) -> None:
-    probes[0] = 0
+def write_operands(keys: Int64s, operands: Int64s) -> None:
+    operands[0] = 0
     for place in range(len(keys)):
-        own, key = probes[1 + PROBES * place :], keys[place]
-        own[0], own[1], own[2] = key ^ MISSING, (key ^ MISSING) - 1, 1 << (max(key, -1) + 1 & 63)
+        three, key = operands[1 + OPERANDS * place :], keys[place]
+        three[0] = key ^ MISSING
+        three[1] = (key ^ MISSING) - 1
+        three[2] = 1 << (max(key, -1) + 1 & 63)
 
 
 @inline
-def _descend(ladders: Ladders, rungs: Any, probes: Int64s, places: Int32s, has_sets: bool) -> None:
-    trees = ladders.compact.trees
-    for tree in range(len(places)):
-        rung = rungs[places[tree]]
-        probe = probes[rung.probe]
-        goes_right = bool(np.uint64(probe) > np.uint64(rung.threshold))
+def _descend(
+    level_order: LevelOrder, nodes: Any, operands: Int64s, current: Int32s, has_sets: bool
+) -> None:
+    trees = level_order.compact.trees
+    for tree in range(len(current)):
+        node = nodes[current[tree]]
+        operand = operands[node.operand]
+        goes_right = bool(np.uint64(operand) > np.uint64(node.threshold))
         if has_sets:
-            goes_right = where(rung.form == _ORDERED, goes_right, probe & rung.threshold != 0)
-            if rung.form == _MANY_LEVELS:
-                node = trees.nodes[rung.threshold]
-                goes_right = not key_goes_left(probe ^ MISSING, node, trees.sets)
-        places[tree] = rung.left + goes_right
+            goes_right = where(node.form == _ORDERED, goes_right, operand & node.threshold != 0)
+            if node.form == _MANY_CATEGORIES:
+                model_node = trees.nodes[node.threshold]
+                goes_right = not key_goes_left(operand ^ MISSING, model_node, trees.sets)
+        current[tree] = node.left + goes_right
 
 
 @kernel
-def descend_ladder(ladders: Ladders, first: int, probes: Int64s, targets: Int32s) -> None:
-    """The targets of the leaves that a row reaches in the ladder that starts with tree `first`."""
-    rungs = ladders.rungs[ladders.compact.trees.roots[first] :]
-    for tree in range(len(targets)):
-        targets[tree] = tree
-    for _ in range(ladders.depths[first // LADDER_TREES]):
-        if ladders.compact.has_categories:
-            _descend(ladders, rungs, probes, targets, True)
+def descend_group(level_order: LevelOrder, first: int, operands: Int64s, refs: Int32s) -> None:
+    """Write references to the leaves that a row reaches in the group from tree `first`."""
+    nodes = level_order.nodes[level_order.compact.trees.roots[first] :]
+    for tree in range(len(refs)):
+        refs[tree] = tree
+    for _ in range(level_order.depths[first // GROUP_TREES]):
+        if level_order.compact.has_categories:
+            _descend(level_order, nodes, operands, refs, True)
         else:
-            _descend(ladders, rungs, probes, targets, False)
-    for tree in range(len(targets)):
-        targets[tree] = ~rungs[targets[tree]].threshold
+            _descend(level_order, nodes, operands, refs, False)
+    for tree in range(len(refs)):
+        refs[tree] = ~nodes[refs[tree]].threshold

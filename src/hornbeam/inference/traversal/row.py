@@ -9,41 +9,31 @@ from hornbeam.core.keys import MISSING, float_of_key, key_of_float
 from hornbeam.inference.bitmask.bits import BLOCK
 from hornbeam.inference.traversal.compact_nodes import add_reached, finish_walks, start_at_root
 from hornbeam.inference.traversal.level_order import (
-    LADDER_TREES,
-    PROBES,
-    Ladders,
-    descend_ladder,
-    write_probes,
+    GROUP_TREES,
+    OPERANDS,
+    LevelOrder,
+    descend_group,
+    write_operands,
 )
-from hornbeam.jit import (
-    Bytes,
-    Float64s,
-    Int64s,
-    Struct,
-    copy,
-    inline,
-    kernel,
-    span_at,
-    stack,
-)
+from hornbeam.jit import Bytes, Float64s, Int64s, Struct, copy, inline, kernel, span_at, stack
 from hornbeam.jit.quick_calls import array_fields
 
-MOST_ROW_FEATURES = 4096
-_MOST_PROBES = 1 + PROBES * MOST_ROW_FEATURES
+MAX_ROW_FEATURES = 4096
+_MAX_OPERANDS = 1 + OPERANDS * MAX_ROW_FEATURES
 
 
 class FewRows(Struct):
-    """Keys have *places*: first those that the trees use, then those only read by others."""
+    """The arguments of `predict_rows`. The keys that the trees use come before other inputs."""
 
-    ladders: Ladders
-    """Without rungs if the trees are too deep for them."""
+    level_order: LevelOrder
+    """It has no nodes if the trees are too deep."""
     n_columns: int
     n_places: int
     single_dtype: int
     double_dtype: int
     columns: Int64s
     column_places: Int64s
-    are_levels: Bytes
+    is_categorical: Bytes
     recipe: Recipe
     base: Float64s
     divisor: float
@@ -52,16 +42,16 @@ class FewRows(Struct):
 @kernel
 def _derive(job: Recipe, keys: Int64s) -> None:
     for number in range(len(job.lookups)):
-        own = job.lookups[number]
-        cell = cell_of(own, keys[own.first], keys[max(own.second, 0)])
-        found, size = 0, len(own.cells)
+        group = job.lookups[number]
+        cell = cell_of(group, keys[group.first], keys[max(group.second, 0)])
+        found, size = 0, len(group.cells)
         while size > 1:
-            found = narrowed(own.cells, cell, found, size >> 1)
+            found = narrowed(group.cells, cell, found, size >> 1)
             size -= size >> 1
-        found = entry_of(own.cells, cell, found)
-        for lookup in range(len(own.places)):
-            value = own.values[found * len(own.places) + lookup]
-            keys[own.places[lookup]] = key_of_float(np.float64(value))
+        found = entry_of(group.cells, cell, found)
+        for lookup in range(len(group.places)):
+            value = group.values[found * len(group.places) + lookup]
+            keys[group.places[lookup]] = key_of_float(np.float64(value))
     first = 0
     for linear in range(len(job.term_ends)):
         total = 0.0
@@ -77,64 +67,64 @@ def _derive(job: Recipe, keys: Int64s) -> None:
 @inline
 def _add_each_tree(job: FewRows, keys: Int64s, raw: Float64s) -> None:
     """One row goes down many trees at once."""
-    compact, probes = job.ladders.compact, stack(np.int64, _MOST_PROBES)
-    trees, n_trees, targets = compact.trees, len(compact.starts), stack(np.int32, LADDER_TREES)
-    write_probes(keys[: trees.n_features], probes)
-    for first in range(0, n_trees, LADDER_TREES):
-        count = min(LADDER_TREES, n_trees - first)
-        if len(job.ladders.rungs):
-            descend_ladder(job.ladders, first, probes, targets[:count])
+    compact, operands = job.level_order.compact, stack(np.int64, _MAX_OPERANDS)
+    trees, n_trees, refs = compact.trees, len(compact.starts), stack(np.int32, GROUP_TREES)
+    write_operands(keys[: trees.n_features], operands)
+    for first in range(0, n_trees, GROUP_TREES):
+        count = min(GROUP_TREES, n_trees - first)
+        if len(job.level_order.nodes):
+            descend_group(job.level_order, first, operands, refs[:count])
         else:
-            copy(compact.starts[first : first + count], targets)
-            finish_walks(compact, targets[:count], keys, 1, 0)
+            copy(compact.starts[first : first + count], refs)
+            finish_walks(compact, refs[:count], keys, 1, 0)
         if len(job.base) == 1:
             total = raw[0]
             for tree in range(count):
-                total += trees.values[~targets[tree]]
+                total += trees.values[~refs[tree]]
             raw[0] = total
             continue
         for tree in range(count):
             for output in range(trees.width):
-                raw[trees.outputs[first + tree] + output] += trees.values[
-                    ~targets[tree] * trees.width + output
-                ]
+                value = trees.values[~refs[tree] * trees.width + output]
+                raw[trees.outputs[first + tree] + output] += value
 
 
 @kernel
 def predict_rows(job: FewRows, table_id: int, raw_id: int) -> bool:
-    """False unless the array is rows of floats. A category is the number of its level."""
+    """Return False unless the array is rows of floats. A category is given as its position."""
     first_cell, shape, strides, dtype = array_fields(table_id)
     if len(shape) != 2 or shape[0] == 0 or shape[1] != job.n_columns:
         return False
     if dtype != job.single_dtype and dtype != job.double_dtype:
         return False
-    keys, targets = stack(np.int64, MOST_ROW_FEATURES), stack(np.int32, BLOCK)
-    compact, n_places, n_outputs = job.ladders.compact, job.n_places, len(job.base)
+    keys, refs = stack(np.int64, MAX_ROW_FEATURES), stack(np.int32, BLOCK)
+    compact, n_places, n_outputs = job.level_order.compact, job.n_places, len(job.base)
     raw = span_at(array_fields(raw_id)[0], np.float64, shape[0] * n_outputs)
-    block = min(BLOCK, MOST_ROW_FEATURES // max(n_places, 1))
+    block = min(BLOCK, MAX_ROW_FEATURES // max(n_places, 1))
     for start in range(0, shape[0], block):
         count, sums = min(block, shape[0] - start), raw[start * n_outputs :]
         are_together = count > len(compact.starts)
         for row in range(count):
-            own, first = keys[row * n_places :], first_cell + (start + row) * strides[0]
+            row_keys, first = keys[row * n_places :], first_cell + (start + row) * strides[0]
             for number in range(len(job.columns)):
                 address = first + job.columns[number] * strides[1]
                 if dtype == job.single_dtype:
                     value = np.float64(span_at(address, np.float32, 1)[0])
                 else:
                     value = span_at(address, np.float64, 1)[0]
-                is_level = job.are_levels[number] and value == value
-                own[job.column_places[number]] = int(value) if is_level else key_of_float(value)
+                is_category = job.is_categorical[number] and value == value
+                key = int(value) if is_category else key_of_float(value)
+                row_keys[job.column_places[number]] = key
             if n_places > len(job.columns):
-                _derive(job.recipe, own)
+                _derive(job.recipe, row_keys)
             for output in range(n_outputs):
                 sums[row * n_outputs + output] = job.base[output]
             if not are_together:
-                _add_each_tree(job, own, sums[row * n_outputs :])
+                _add_each_tree(job, row_keys, sums[row * n_outputs :])
         for tree in range(len(compact.starts) if are_together else 0):
-            start_at_root(compact, tree, targets[:count])
-            finish_walks(compact, targets[:count], keys, 1, n_places)
-            add_reached(compact, tree, targets[:count], n_outputs, sums)
+            start_at_root(compact, tree, refs[:count])
+            finish_walks(compact, refs[:count], keys, 1, n_places)
+            add_reached(compact, tree, refs[:count], n_outputs, sums)
     for at in range(len(raw)):
         raw[at] /= job.divisor
     return True

@@ -1,7 +1,7 @@
 """The part of `jit` that imports Numba.
 
-A kernel goes through `inference`, `lowering` and `machine_code` to an object file. Importing this
-package teaches Numba the types in `kinds`, and their `operators`.
+A kernel goes through `type_inference`, `lowering` and `machine_code` to an object file. Importing
+this package registers the types in `kinds`, and their `operators`, with Numba.
 """
 
 from __future__ import annotations
@@ -14,23 +14,23 @@ from typing import Any
 from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 
-from hornbeam.jit.cache import Entry
+from hornbeam.jit.cache import CompiledKernel
 from hornbeam.jit.compiler import operators, vectors  # noqa: F401
 from hornbeam.jit.compiler.calls import inline_call, kernel_call, signature_of, task_call
-from hornbeam.jit.compiler.inference import infer
 from hornbeam.jit.compiler.lowering import lower, refresh
 from hornbeam.jit.compiler.machine_code import assemble
+from hornbeam.jit.compiler.type_inference import infer
 
 __all__ = ["compile_kernel", "inline_call", "kernel_call", "task_call"]
 
 
-def compile_kernel(kernel: Any) -> Entry:
+def compile_kernel(kernel: Any) -> CompiledKernel:
     with global_compiler_lock, _without_collection(), _with_numba_enabled():
         refresh()
         signature = signature_of(kernel)
         typed = infer(kernel.function, signature.args, signature.return_type)
         unit = lower(typed, kernel.name, is_inline=False)
-        return Entry(unit.symbol, list(unit.callees), assemble(unit))
+        return CompiledKernel(unit.symbol, list(unit.callees), assemble(unit))
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def _with_numba_enabled() -> Iterator[None]:
 
 @contextmanager
 def _without_collection() -> Iterator[None]:
-    """The compiler's many objects would have the collector sweep the whole heap time and again."""
+    """Pause the garbage collector, which the many objects of the compiler would keep triggering."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

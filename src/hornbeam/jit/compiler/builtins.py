@@ -1,4 +1,4 @@
-"""Python's own functions, where Numba's versions are slow to compile. They mean the same."""
+"""Replacements, with the same meaning, for the built-ins that Numba is slow to compile."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from numba.cpython.builtins import do_minmax
 from hornbeam.jit.primitives import I64, primitive
 
 
-def _extreme(beats: Any) -> Any:
+def _extreme(comparison: Any) -> Any:
     def extreme(typing: Any, *kinds: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return do_minmax(context, builder, signature.args, args, beats)
+            return do_minmax(context, builder, signature.args, args, comparison)
 
         plain = [types.unliteral(kind) for kind in kinds]
         if len(kinds) < 2 or not all(isinstance(k, types.Number | types.Boolean) for k in plain):

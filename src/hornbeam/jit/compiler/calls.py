@@ -1,4 +1,4 @@
-"""Calls of inline functions, kernels and tasks: for each, a signature and what writes its IR."""
+"""Type and lower the calls of inline functions, kernels and tasks."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from numba.core.typing import fold_arguments
 from numba.extending import lower_cast
 
 from hornbeam.jit import settings
-from hornbeam.jit.compiler.inference import infer
 from hornbeam.jit.compiler.kinds import ADDRESS, AddressType, KernelType, numba_type
-from hornbeam.jit.compiler.lowering import Unit, emit_call, lower, shape_of
+from hornbeam.jit.compiler.lowering import Unit, emit_call, function_type, lower
+from hornbeam.jit.compiler.type_inference import infer
 from hornbeam.jit.primitives import I8, Emitter
 
 _serial_numbers = itertools.count()
@@ -63,7 +63,7 @@ def task_call(args: Any) -> tuple[Any, Emitter]:
     inner = types.none(*(types.unliteral(kind) for kind in args))
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        callee = builder.bitcast(values[0], shape_of(inner).as_pointer())
+        callee = builder.bitcast(values[0], function_type(inner).as_pointer())
         return _emit_call(builder, callee, inner, cgutils.unpack_tuple(builder, values[1]))
 
     return types.none(ADDRESS, args), emit
@@ -80,9 +80,9 @@ def _declare_kernel(kernel: Any, context: Any, builder: Any) -> Any:
 
 
 def _declare(builder: Any, symbol: str, signature: Any) -> Any:
-    return cgutils.get_or_insert_function(builder.module, shape_of(signature), symbol)
+    return cgutils.get_or_insert_function(builder.module, function_type(signature), symbol)
 
 
 def _emit_call(builder: Any, callee: Any, signature: Any, args: Any) -> Any:
-    """Only a check can fail in a kernel."""
+    """A kernel can fail only when bounds checks are on."""
     return emit_call(builder, callee, signature, args, may_fail=settings.IS_CHECKED)

@@ -1,6 +1,6 @@
-"""Numba's types for what kernels handle, and how LLVM holds each.
+"""Numba types for the values in kernels, and their representations in LLVM.
 
-Numba takes two types with one `key` for the same, and by default that is their name.
+Numba treats two types as equal if they have the same `key`, which by default is their name.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ class _VectorModel(models.PrimitiveModel):
 
 
 class AddressType(types.Type):
-    """Where a kernel or a struct is, its type forgotten."""
+    """The untyped address of a kernel or a struct."""
 
 
 ADDRESS = AddressType("Address")

@@ -1,9 +1,9 @@
 """From typed IR to the text of an LLVM module.
 
 Numba gives each variable a slot in memory and clears it after its last use, for the sake of
-reference counts. Kernels have none, so here variables are LLVM's own values, joined by phis.
+reference counts. Kernels have none, so here variables are SSA values, joined by phi nodes.
 A function returns a status, which is positive if it failed. Its arguments are a place for its
-result, a place that Numba's code may describe a failure in, and then its own.
+result, a place for Numba's description of an exception, and then the declared ones.
 """
 
 from __future__ import annotations
@@ -20,8 +20,8 @@ from numba.core.registry import cpu_target
 
 from hornbeam.jit import settings
 from hornbeam.jit.compiler.checks import CheckingBuilder
-from hornbeam.jit.compiler.inference import INDEXED_BY_CONSTANTS, Typed, typing_context
 from hornbeam.jit.compiler.kinds import OperationType
+from hornbeam.jit.compiler.type_inference import INDEXED_BY_CONSTANTS, Typed, typing_context
 from hornbeam.jit.primitives import I32, fail_if
 from hornbeam.jit.waiting import give_up_if_stopped
 
@@ -32,7 +32,7 @@ class Unit:
     def __init__(self, symbol: str, has_loops: bool) -> None:
         self.symbol, self.has_loops, self.text = symbol, has_loops, ""
         self.inlined: dict[Any, None] = {}
-        """Other units, and the libraries of Numba's own functions."""
+        """Other units, and the libraries of functions that Numba implements."""
         self.callees: dict[str, None] = {}
 
     def add_linking_library(self, library: Any) -> None:
@@ -50,7 +50,7 @@ def _target_context() -> Any:
 
 
 def refresh() -> None:
-    """Take in the types and operators that have been imported since the last time."""
+    """Pick up the types and operators that were registered since the last call."""
     _target_context().refresh()
 
 
@@ -65,13 +65,13 @@ def _packer(parameters: tuple[Any, ...]) -> Any:
 
 
 @cache
-def shape_of(signature: Any) -> Any:
+def function_type(signature: Any) -> Any:
     return _target_context().call_conv.get_function_type(signature.return_type, signature.args)
 
 
 def emit_call(builder: Any, callee: Any, signature: Any, args: Any, *, may_fail: bool) -> Any:
     with builder.goto_entry_block():
-        place = builder.alloca(shape_of(signature).args[0].pointee)
+        place = builder.alloca(function_type(signature).args[0].pointee)
     words = _packer(signature.args).as_arguments(builder, args)
     status = builder.call(callee, [place, builder.function.args[1], *words])
     if may_fail:
@@ -87,7 +87,7 @@ def lower(typed: Typed, symbol: str, *, is_inline: bool) -> Unit:
     graph = analysis.compute_cfg_from_blocks(typed.code.blocks)
     context, unit, flags = _target_context(), Unit(symbol, bool(graph.loops())), compiler.Flags()
     module, signature = context.create_module(symbol), typed.result(*typed.parameters)
-    function = llvm.Function(module, shape_of(signature), symbol)
+    function = llvm.Function(module, function_type(signature), symbol)
     for place in function.args[:2]:
         place.add_attribute("noalias")
     if is_inline:
@@ -111,7 +111,7 @@ class _Lowering(Lower):
         self.values: dict[str, Any] = {}
 
     def write(self, order: list[int]) -> None:
-        """In an order of the blocks that has each variable set before it is read."""
+        """Write the blocks in `order`, which must set each variable before it is read."""
         blocks, builder = self.func_ir.blocks, self.builder
         self.starts = {label: self.function.append_basic_block() for label in sorted(order)}
         self.fnargs = _packer(self.typed.parameters).from_arguments(builder, self.function.args[2:])
@@ -129,7 +129,7 @@ class _Lowering(Lower):
 
     def _open_phis(self, label: int) -> list[Any]:
         self.builder.position_at_end(self.starts[label])
-        phis = [own for own in self.func_ir.blocks[label].body if _is_phi(own)]
+        phis = [statement for statement in self.func_ir.blocks[label].body if _is_phi(statement)]
         for name in (phi.target.name for phi in phis):
             self.values[name] = self.builder.phi(self.context.get_value_type(self.typeof(name)))
         return phis

@@ -35,7 +35,7 @@ def _for_inlining(part: Any) -> Any:
 
 
 def _optimise(module: Any, symbol: str) -> None:
-    """All else becomes private, as another process may give the same names to other things."""
+    """Optimise with only `symbol` exported, since other names may clash between processes."""
     give_up_if_stopped()
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
@@ -47,7 +47,7 @@ def _optimise(module: Any, symbol: str) -> None:
 
 
 def _require_no_runtime(module: Any, unit: Unit) -> None:
-    """LLVM would end a later process that loads this code without Numba."""
+    """Refuse code that needs Numba's runtime: loading it without Numba would abort the process."""
     for value in (*module.functions, *module.global_variables):
         if value.is_declaration and value.name.startswith(_RUNTIME):
             raise TypeError(f"{unit.symbol} uses {value.name}, which is in Numba's runtime.")

@@ -11,7 +11,7 @@ from numba.extending import lower_builtin
 
 from hornbeam.jit.compiler.kinds import Vector
 from hornbeam.jit.compiler.operators import type_operator
-from hornbeam.jit.simd import common_kind, compare_lanes, is_float, spread_operands
+from hornbeam.jit.simd import broadcast_operands, common_kind, compare_lanes, is_float
 
 
 def _define_binary(function: Any, emit_lanes: Callable[..., Any], item: Any = None) -> None:
@@ -22,7 +22,7 @@ def _define_binary(function: Any, emit_lanes: Callable[..., Any], item: Any = No
         return None
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        operands = spread_operands(context, builder, signature.args, args)
+        operands = broadcast_operands(context, builder, signature.args, args)
         return emit_lanes(builder, common_kind(*signature.args), *operands)
 
     type_operator(function, result_of)

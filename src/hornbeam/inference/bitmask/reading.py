@@ -1,6 +1,7 @@
-"""A block of rows, read into columns of keys.
+"""Read a block of rows into columns of keys.
 
-A *short key* is an int32: for a float32 what a key is for a float64, and for a category its code.
+A *short key* is an int32. For a float32 it is what a key is for a float64, and for a categorical
+feature it is the code.
 """
 
 from __future__ import annotations
@@ -10,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.features import FLOAT32, READABLE, Sources, read_keys
+from hornbeam.core.features import FLOAT32, FLOAT64, READABLE, Sources, read_keys
 from hornbeam.core.keys import MISSING
 from hornbeam.inference.bitmask.bits import BLOCK, WORDS
 from hornbeam.inference.bitmask.masks import mask_keys, mask_short_keys
-from hornbeam.inference.bitmask.stored import mask_entries, read_entries
-from hornbeam.inference.traversal.paths import walk_entries
-from hornbeam.inference.traversal.walk import Rows
+from hornbeam.inference.bitmask.sparse_masks import mask_entries, read_entries
+from hornbeam.inference.traversal.compact_walk import walk_entries
+from hornbeam.inference.traversal.plain_walk import InputRows
 from hornbeam.jit import (
     Bytes,
     Int32s,
@@ -36,7 +37,6 @@ from hornbeam.jit.simd import lane_min, load, minimum, store, where
 from hornbeam.jit.spans import CACHE_LINE
 
 SHORT_MISSING = -(2**31)
-_FLOAT64 = READABLE.index(np.dtype(np.float64))
 _TILE_BYTES = 2**14
 
 
@@ -45,16 +45,18 @@ def _float_reader(form: int, bits: Any) -> Any:
     infinity = int(np.array(np.inf, READABLE[form]).view(bits))
 
     @inline
-    def as_keys(own: Any) -> Any:
-        magnitude = own & ~missing
-        return where(magnitude > infinity, missing, where(own < 0, 0 - magnitude, magnitude))
+    def as_keys(values: Any) -> Any:
+        magnitude = values & ~missing
+        return where(magnitude > infinity, missing, where(values < 0, 0 - magnitude, magnitude))
 
     @inline
     def are_side_by_side(sources: Sources, place: int) -> bool:
         first, n_alike = sources[place], 0
-        for other in range(place, min(place + 4, len(sources))):
-            own, address = sources[other], first.address + (other - place) * size
-            n_alike += (own.form == form) & (own.stride == first.stride) & (own.address == address)
+        for at in range(place, min(place + 4, len(sources))):
+            other, address = sources[at], first.address + (at - place) * size
+            n_alike += (
+                (other.form == form) & (other.stride == first.stride) & (other.address == address)
+            )
         return n_alike == 4 and first.stride >= 4 * size
 
     @inline
@@ -62,25 +64,25 @@ def _float_reader(form: int, bits: Any) -> Any:
         """Whole vectors of the features that have this form."""
         place = 0
         while place < len(sources):
-            source, own, n_read = sources[place], keys[place * BLOCK :], 1
+            source, out, n_read = sources[place], keys[place * BLOCK :], 1
             first, step = source.address + start * source.stride, source.stride // size
             if source.form != form:
                 pass
             elif step == 1:
                 for row in range(0, count, WORDS):
-                    store(own, row, as_keys(load(span_at(first, bits, count), row, WORDS)))
+                    store(out, row, as_keys(load(span_at(first, bits, count), row, WORDS)))
             elif are_side_by_side(sources, place):
                 matrix, n_read = span_at(first, bits, count * step), 4
                 for row in range(0, count, WORDS):
                     columns = load_four_columns(matrix[row * step :], step)
                     for column in range(4):
-                        store(own, column * BLOCK + row, as_keys(columns[column]))
+                        store(out, column * BLOCK + row, as_keys(columns[column]))
             else:
                 stride = source.stride
                 for row in range(count):
-                    own[row] = span_at(first + row * stride, bits, 1)[0]
+                    out[row] = span_at(first + row * stride, bits, 1)[0]
                 for row in range(0, count, WORDS):
-                    store(own, row, as_keys(load(own, row, WORDS)))
+                    store(out, row, as_keys(load(out, row, WORDS)))
             place += n_read
 
     @inline
@@ -93,17 +95,17 @@ def _float_reader(form: int, bits: Any) -> Any:
         for row in range(0, n_whole, tile):
             read(sources, start + row, min(tile, n_whole - row), keys[row:])
         for place in range(len(sources) if count < BLOCK else 0):
-            source, own = sources[place], keys[place * BLOCK + n_whole :]
+            source, out = sources[place], keys[place * BLOCK + n_whole :]
             if source.form == form:
                 first = source.address + (start + n_whole) * source.stride
                 for row in range(count - n_whole):
-                    own[row] = span_at(first + row * source.stride, bits, 1)[0]
-                store(own, 0, as_keys(load(own, 0, WORDS)))
+                    out[row] = span_at(first + row * source.stride, bits, 1)[0]
+                store(out, 0, as_keys(load(out, 0, WORDS)))
 
     return read_in_tiles
 
 
-_singles, _doubles = _float_reader(FLOAT32, np.int32), _float_reader(_FLOAT64, np.int64)
+_singles, _doubles = _float_reader(FLOAT32, np.int32), _float_reader(FLOAT64, np.int64)
 
 
 @kernel
@@ -130,11 +132,11 @@ class Readers(Struct):
     walk_entries: Task
 
 
-def readers_of(rows: Rows, walks_entries: bool) -> Readers:
+def readers_of(rows: InputRows, walks_entries: bool) -> Readers:
     if len(rows.bounds):
         return _sparse_readers(walks_entries)
     forms = set(rows.sources["form"].tolist())
-    return _readers(FLOAT32 in forms, _FLOAT64 in forms, forms == {FLOAT32})
+    return _readers(FLOAT32 in forms, FLOAT64 in forms, forms == {FLOAT32})
 
 
 @cache
@@ -159,7 +161,7 @@ def _sparse_readers(walks_entries: bool) -> Readers:
 
 
 @inline
-def is_single(rows: Rows, place: int) -> bool:
+def is_single(rows: InputRows, place: int) -> bool:
     return rows.sources[place].form == FLOAT32
 
 
@@ -173,16 +175,19 @@ def _lowest(keys: Any) -> int:
 
 @kernel
 def read_columns(
-    rows: Rows,
+    rows: InputRows,
     readers: Readers,
-    are_levels: Bytes,
+    is_categorical: Bytes,
     needs_keys: bool,
     start: int,
     count: int,
     keys: Int64s,
     short_keys: Int32s,
 ) -> bool:
-    """Whether an ordered feature has a gap. A float32 has a full key too only if `needs_keys`."""
+    """Read a block, and return whether any ordered feature has a missing value.
+
+    A float32 gets a full key, as well as a short one, only if `needs_keys`.
+    """
     numbers, has_missing = stack(np.int64, BLOCK)[:count], False
     for row in range(count):
         numbers[row] = start + row
@@ -193,23 +198,23 @@ def read_columns(
         call(readers.read_singles, (rows.sources, start, count, short_keys))
     if readers.has_doubles:
         call(readers.read_doubles, (rows.sources, start, count, keys))
-    for place in range(len(are_levels)):
-        own, short = keys[place * BLOCK :], short_keys[place * BLOCK :]
+    for place in range(len(is_categorical)):
+        full, short = keys[place * BLOCK :], short_keys[place * BLOCK :]
         is_short = is_single(rows, place)
-        is_unread = rows.sources[place].form != _FLOAT64
+        is_unread = rows.sources[place].form != FLOAT64
         if is_unread and (needs_keys or not is_short):
-            read_keys(rows.sources[place], numbers, own)
-        if are_levels[place]:
+            read_keys(rows.sources[place], numbers, full)
+        if is_categorical[place]:
             for row in range(count):
-                short[row] = where(own[row] == MISSING, 0, own[row] + 1)
+                short[row] = where(full[row] == MISSING, 0, full[row] + 1)
         elif not has_missing:
-            has_missing = _lowest(short) == SHORT_MISSING if is_short else _lowest(own) == MISSING
+            has_missing = _lowest(short) == SHORT_MISSING if is_short else _lowest(full) == MISSING
     return has_missing
 
 
 @kernel
 def prefetch_column(sources: Sources, place: int, start: int, quarter: int) -> None:
-    """Ask for a quarter of a feature's share of a block, which may lie past the last row."""
+    """Prefetch a quarter of a feature's values in a block, which may lie past the last row."""
     source = sources[place]
     address, size = source.address + start * source.stride, source.stride * BLOCK // 4
     if source.stride > 8:  # The features of a matrix divide its rows among them.

@@ -41,11 +41,11 @@ from hornbeam.jit.lookups import (
 from hornbeam.jit.simd import load, store, where
 from hornbeam.jit.system import address_of
 
-MOST_IN_HALVES = 32 if HAS_WIDE_REGISTERS else 0
-MOST_IN_PARTS = 1024 if PERMUTES_BYTES else {512: MOST_IN_HALVES, 256: 16, 0: 0}[REGISTER_BITS]
-LEAST_PAGE, PAGE = 16, 128
-TOGETHER, MOST_COPIED = 8, 2048
-_COPIES, _EIGHT, _HALVES = MOST_COPIED * 8, 8 * WORDS, 2 * WORDS
+MAX_IN_HALVES = 32 if HAS_WIDE_REGISTERS else 0
+MAX_IN_PARTS = 1024 if PERMUTES_BYTES else {512: MAX_IN_HALVES, 256: 16, 0: 0}[REGISTER_BITS]
+MIN_PAGE, PAGE = 16, 128
+TREES_AT_ONCE, MAX_COPIED = 8, 2048
+_COPIES, _EIGHT, _HALVES = MAX_COPIED * 8, 8 * WORDS, 2 * WORDS
 _BYTE_LANES = 4 * LANES
 
 
@@ -83,8 +83,8 @@ def _add_from_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) 
 
 @inline
 def _byte_lanes(planes: Int32s, first: int) -> Any:
-    own = span_at(address_of(planes), np.uint8, BLOCK)
-    return for_joining(load(own, 4 * first, _BYTE_LANES))
+    as_bytes = span_at(address_of(planes), np.uint8, BLOCK)
+    return for_joining(load(as_bytes, 4 * first, _BYTE_LANES))
 
 
 @inline
@@ -123,7 +123,7 @@ def _add_from_pages(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) 
 
 @kernel
 def add_parts(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
-    """Only the ways that the processor has are compiled."""
+    """Add a small tree from its pages. Only the branches for this processor are compiled."""
     if REGISTER_BITS == 256:
         transpose(planes, 4)
         for first in range(0, 4 * WORDS, LANES):
@@ -133,11 +133,11 @@ def add_parts(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> Non
     if PERMUTES_BYTES:
         if n_exits > 64:
             _add_from_pages(planes, n_exits, pages, sums)
-        elif n_exits > MOST_IN_HALVES:
+        elif n_exits > MAX_IN_HALVES:
             transpose(planes, 8)
             for first in range(0, _EIGHT, LANES):
                 _add_from_page(_byte_lanes(planes, first), 64, pages, first, sums)
-    if HAS_WIDE_REGISTERS and n_exits <= MOST_IN_HALVES:
+    if HAS_WIDE_REGISTERS and n_exits <= MAX_IN_HALVES:
         _add_from_halves(planes, n_exits, pages, sums)
 
 
@@ -147,7 +147,7 @@ def _four_bytes(span: Int32s) -> tuple[int, int, int, int]:
     return word & 0xFF, word >> 8 & 0xFF, word >> 16 & 0xFF, word >> 24
 
 
-def _lister(name: str, four_exits: Any, n_words: int, rows: tuple[int, int, int]) -> Any:
+def _listed_adder(name: str, four_exits: Any, n_words: int, rows: tuple[int, int, int]) -> Any:
     """Four exits take `n_words`. They are of a row, and of those that are `rows` after it."""
     second, third, fourth = rows
 
@@ -176,9 +176,9 @@ def _lister(name: str, four_exits: Any, n_words: int, rows: tuple[int, int, int]
             a, b = four_sums(sums, row), four_sums(sums, row + n_words)
             c, d = four_sums(sums, row + 2 * n_words), four_sums(sums, row + 3 * n_words)
             for tree in range(len(firsts)):
-                table, own = values[firsts[tree] :], exits[tree * PAIRS + row :]
-                a, b = plus(a, table, own, 0), plus(b, table, own, n_words)
-                c, d = plus(c, table, own, 2 * n_words), plus(d, table, own, 3 * n_words)
+                table, reached = values[firsts[tree] :], exits[tree * PAIRS + row :]
+                a, b = plus(a, table, reached, 0), plus(b, table, reached, n_words)
+                c, d = plus(c, table, reached, 2 * n_words), plus(d, table, reached, 3 * n_words)
             keep(a, sums, row)
             keep(b, sums, row + n_words)
             keep(c, sums, row + 2 * n_words)
@@ -187,8 +187,8 @@ def _lister(name: str, four_exits: Any, n_words: int, rows: tuple[int, int, int]
     return add_listed
 
 
-add_by_pairs = _lister("pairs", four_numbers, 2, (PAIRS, 1, PAIRS + 1))
-add_by_bytes = _lister("bytes", _four_bytes, 1, (_EIGHT, 2 * _EIGHT, 3 * _EIGHT))
+add_by_pairs = _listed_adder("pairs", four_numbers, 2, (PAIRS, 1, PAIRS + 1))
+add_by_bytes = _listed_adder("bytes", _four_bytes, 1, (_EIGHT, 2 * _EIGHT, 3 * _EIGHT))
 
 
 @kernel
@@ -223,15 +223,16 @@ def _vector_adder(lanes: int) -> Any:
         sums: Float64s,
     ) -> None:
         for strip in range((width + lanes - 1) // lanes):
-            table, own = values[min(strip * lanes, width - lanes) :], sums[strip * lanes * BLOCK :]
+            table = values[min(strip * lanes, width - lanes) :]
+            strip_sums = sums[strip * lanes * BLOCK :]
             for number in range(len(exits)):
                 store(copies, number * lanes, load(table, ~exits[number] * width, lanes))
             table = copies if len(exits) else table
-            if len(starts) == TOGETHER * BLOCK:
-                add_strip(table, starts, TOGETHER, own)
+            if len(starts) == TREES_AT_ONCE * BLOCK:
+                add_strip(table, starts, TREES_AT_ONCE, strip_sums)
             else:
                 for first in range(0, len(starts), BLOCK):
-                    add_strip(table, starts[first:], 1, own)
+                    add_strip(table, starts[first:], 1, strip_sums)
 
     return add
 
@@ -243,7 +244,7 @@ _add_twos, _add_fours, _add_eights = map(_vector_adder, (2, 4, 8))
 def add_vectors(
     values: Float64s, width: int, exits: Int32s, starts: Int32s, sums: Float64s
 ) -> None:
-    """`starts` has a block of places in `values` for each of up to `TOGETHER` trees.
+    """`starts` has a block of places in `values` for each of up to `TREES_AT_ONCE` trees.
 
     Given the trees' `exits`, a strip of their values is first copied to where it is aligned and
     dense, and `starts` are places in that copy.
@@ -272,9 +273,9 @@ def start_sums(
     if count < BLOCK or n_outputs % lanes:  # Unused lanes are slow to add to if they are denormal.
         clear(sums)
     for output in range(n_outputs):
-        own = _strip_of(output, n_outputs, lanes, sums)
+        strip = _strip_of(output, n_outputs, lanes, sums)
         for row in range(count):
-            own[row * lanes] = starts[row * by_row + output]
+            strip[row * lanes] = starts[row * by_row + output]
 
 
 @kernel
@@ -283,8 +284,8 @@ def finish_sums(
 ) -> None:
     lanes = lanes_in_kernel(width)
     for output in range(n_outputs):
-        own = _strip_of(output, n_outputs, lanes, sums)
+        strip = _strip_of(output, n_outputs, lanes, sums)
         for row in range(count):
-            raw[row * n_outputs + output] = own[row * lanes]
+            raw[row * n_outputs + output] = strip[row * lanes]
     for position in range(count * n_outputs if divisor != 1 else 0):
         raw[position] /= divisor

@@ -28,7 +28,7 @@ _PRODUCTS = {"float32": "__nv_fmul_rn", "float64": "__nv_dmul_rn"}
 
 
 def simulated() -> Operations:
-    """In NumPy, for the simulator."""
+    """The operations in NumPy, for numba-cuda's simulator."""
 
     def alike(first: Any, second: Any) -> tuple[Any, Any]:
         kind: Any = np.int64
@@ -46,7 +46,7 @@ def simulated() -> Operations:
             value = np.int64(value).astype(f"i{np.dtype(dtype).itemsize}")
         return np.asarray(value).view(dtype)[()]
 
-    return {name: quietly(ways[0]) for name, ways in _ARITHMETIC.items()} | {
+    return {name: quietly(versions[0]) for name, versions in _ARITHMETIC.items()} | {
         "where": lambda condition, *choices: alike(*choices)[not condition],
         "maximum": quietly(lambda first, second: first if first > second else second),
         "minimum": quietly(lambda first, second: first if first < second else second),
@@ -121,8 +121,8 @@ def _reinterpret(typing: Any, value: Any, dtype: Any) -> Any:
 
 
 def compiled(intrinsic: Callable[..., Any]) -> Operations:
-    """In LLVM IR, given the compiler's decorator for that."""
-    definitions = {name: _arithmetic(*ways[1:]) for name, ways in _ARITHMETIC.items()} | {
+    """The operations in LLVM IR, given numba-cuda's `intrinsic` decorator."""
+    definitions = {name: _arithmetic(*versions[1:]) for name, versions in _ARITHMETIC.items()} | {
         "where": _where,
         "maximum": _extreme(">"),
         "minimum": _extreme("<"),

@@ -1,4 +1,4 @@
-"""The plain walk: blocks of rows down a model's own nodes. Every other engine must equal it."""
+"""The plain walk: blocks of rows go down a model's nodes. Every other engine must equal it."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class Trees(Struct):
     n_features: int
     """How many the trees use."""
     places: Int64s
-    """Each feature's place among those."""
+    """Each feature's place: its position among those."""
     width: int
     nodes: ModelNodes
     values: Float64s
@@ -26,7 +26,7 @@ class Trees(Struct):
     outputs: Int64s
 
 
-class Rows(Struct):
+class InputRows(Struct):
     """Dense rows have `sources`; sparse ones have the rest."""
 
     sources: Sources
@@ -38,7 +38,7 @@ class Rows(Struct):
 
 class Walk(Struct):
     trees: Trees
-    rows: Rows
+    rows: InputRows
     first_tree: int
     n_trees: int
     first_row: int
@@ -54,7 +54,7 @@ class Walk(Struct):
 
 
 @kernel
-def read_sparse(rows: Rows, start: int, count: int, keys: Int64s, by_feature: int) -> None:
+def read_sparse(rows: InputRows, start: int, count: int, keys: Int64s, by_feature: int) -> None:
     for feature in range(len(rows.absent_keys)):
         for row in range(count):
             keys[feature * by_feature + row] = rows.absent_keys[feature]
@@ -64,7 +64,7 @@ def read_sparse(rows: Rows, start: int, count: int, keys: Int64s, by_feature: in
 
 
 @kernel
-def read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
+def read_block(rows: InputRows, start: int, count: int, keys: Int64s) -> None:
     for first in range(0, count, MAX_BLOCK):
         numbers = stack(np.int64, MAX_BLOCK)[: min(MAX_BLOCK, count - first)]
         for row in range(len(numbers)):
@@ -74,7 +74,7 @@ def read_block(rows: Rows, start: int, count: int, keys: Int64s) -> None:
     read_sparse(rows, start, count, keys, count)
 
 
-def read_rows(rows: Rows, n_rows: int, n_features: int) -> Array:
+def read_rows(rows: InputRows, n_rows: int, n_features: int) -> Array:
     """Rows × features of keys."""
     keys = np.empty((n_rows, n_features), np.int64)
     for start in range(0, n_rows, MAX_BLOCK):
@@ -85,36 +85,36 @@ def read_rows(rows: Rows, n_rows: int, n_features: int) -> Array:
 
 
 @kernel
-def walk_block(walk: Walk, block: int, member: int) -> None:
+def walk_block(walk: Walk, block: int, thread: int) -> None:
     trees, start = walk.trees, walk.first_row + block * walk.block
     count = min(walk.block, walk.stop_row - start)
-    keys = walk.keys[member * walk.block * trees.n_features :]
+    keys = walk.keys[thread * walk.block * trees.n_features :]
     read_block(walk.rows, start, count, keys)
-    places, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
+    current, moving = stack(np.int32, MAX_BLOCK), stack(np.int32, MAX_BLOCK)
     for tree in range(walk.first_tree, walk.first_tree + walk.n_trees):
         nodes = trees.nodes[trees.roots[tree] :]
         values = trees.values[trees.first_values[tree] * trees.width :]
         for row in range(count):
-            places[row], moving[row] = 0, row
+            current[row], moving[row] = 0, row
         n_moving = count if nodes[0].feature != LEAF else 0
         # All rows take a step before any takes the next, so that their loads overlap.
         while n_moving:
             n_moved, n_moving = n_moving, 0
             for position in range(n_moved):
                 row = moving[position]
-                node = nodes[places[row]]
+                node = nodes[current[row]]
                 key = keys[trees.places[node.feature] * count + row]
                 child = node.left + 1 - key_goes_left(key, node, trees.sets)
-                places[row], moving[n_moving] = child, row
+                current[row], moving[n_moving] = child, row
                 n_moving += nodes[child].feature != LEAF
         if len(walk.raw):
             raw = walk.raw[start * walk.n_outputs + trees.outputs[tree] :]
             for row in range(count):
                 for output in range(trees.width):
-                    value = values[nodes[places[row]].left * trees.width + output]
+                    value = values[nodes[current[row]].left * trees.width + output]
                     raw[row * walk.n_outputs + output] += value
         for row in range(count if len(walk.leaves) else 0):
-            walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = places[row]
+            walk.leaves[(start + row) * walk.n_trees + tree - walk.first_tree] = current[row]
 
 
 @kernel

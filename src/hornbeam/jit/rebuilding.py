@@ -1,4 +1,4 @@
-"""Build a function again from its source, so that another compiler can take it."""
+"""Rebuild a function from its source, so that numba-cuda can compile it."""
 
 from __future__ import annotations
 import __future__
@@ -33,7 +33,9 @@ def rebuild(function: Any, translate: Callable[[Any], Any], operators: Mapping[s
     module.body[0].decorator_list = []
     module = ast.fix_missing_locations(_OperatorsToCalls(operators).visit(module))
     outside = inspect.getclosurevars(function)
-    names = {name: translate(own) for name, own in {**outside.globals, **outside.nonlocals}.items()}
+    names = {
+        name: translate(value) for name, value in {**outside.globals, **outside.nonlocals}.items()
+    }
     names = {"__name__": function.__module__, **operators, **names}
     exec(compile(module, code.co_filename, "exec", __future__.annotations.compiler_flag), names)
     return names[code.co_name]
