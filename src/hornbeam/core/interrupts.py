@@ -23,7 +23,7 @@ from hornbeam.jit.team import Team, run_tasks
 from hornbeam.jit.waiting import ThreadPool, result_of, this_thread
 
 Result = TypeVar("Result")
-_CELLS_A_STRETCH = 2**21
+_CELLS_PER_CHUNK = 2**21
 """For each thread."""
 _LONG_FROM_STEPS, _LONG_FROM_SECONDS = 2**22, 0.25
 
@@ -83,6 +83,6 @@ def _run_one(chunk: _TaskChunk, number: int, thread: int) -> None:
 
 def run_in_stretches(team: Team, task: Any, context: Any, n_tasks: int, task_cells: int) -> None:
     """`run_tasks`, for tasks that each go through about so many cells of a table."""
-    size = team.size * max(_CELLS_A_STRETCH // max(task_cells, 1), 1)
+    size = team.size * max(_CELLS_PER_CHUNK // max(task_cells, 1), 1)
     for first in range(0, n_tasks, size):
         run_tasks(team, _run_one, _TaskChunk(task, context, first), min(size, n_tasks - first))
