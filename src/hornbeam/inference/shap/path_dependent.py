@@ -139,8 +139,8 @@ def _descend(job: ShapJob, scratch: ShapScratch, depth: int, points: Float64s) -
         rate = sign * scratch.rates[depth * len(points) + point]
         products, below = scratch.products[at:], scratch.products[at + n_points * block :]
         for row in range(0, block, LANES):
-            factor = load(deviations, row, LANES) * rate + fraction
-            store(below, row, load(products, row, LANES) * factor)
+            product = load(products, row, LANES)
+            store(below, row, product * (load(deviations, row, LANES) * rate + fraction))
     needs_credits = job.n_partners > 1 or job.trees.width - job.first_value > 1
     for point in range(n_points if needs_credits else 0):
         t, credits = points[point], scratch.credits[(depth * n_points + point) * block :]

@@ -85,8 +85,9 @@ def _add_each_tree(job: FewRows, keys: Int64s, raw: Float64s) -> None:
             continue
         for tree in range(count):
             for output in range(trees.width):
-                value = trees.values[~refs[tree] * trees.width + output]
-                raw[trees.outputs[first + tree] + output] += value
+                raw[trees.outputs[first + tree] + output] += trees.values[
+                    ~refs[tree] * trees.width + output
+                ]
 
 
 @kernel
@@ -113,8 +114,9 @@ def predict_rows(job: FewRows, table_id: int, raw_id: int) -> bool:
                 else:
                     value = span_at(address, np.float64, 1)[0]
                 is_category = job.is_categorical[number] and value == value
-                key = int(value) if is_category else key_of_float(value)
-                row_keys[job.column_places[number]] = key
+                row_keys[job.column_places[number]] = (
+                    int(value) if is_category else key_of_float(value)
+                )
             if n_places > len(job.columns):
                 _derive(job.recipe, row_keys)
             for output in range(n_outputs):
