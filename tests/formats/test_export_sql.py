@@ -154,6 +154,48 @@ def test_sqlite_takes_the_text_of_an_imported_csv_file(low):
     assert predictions("sqlite", query, f"CREATE {table};") == [0, 1, 2]
 
 
+DATES = pd.to_datetime(["2024-01-02", "2024-02-01"])
+DURATIONS = pd.to_timedelta(["00:00:00", "06:30:00", "06:30:00.000001", "18:00:00"])
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        *[([0.5, 1.5], text) for text in ("$90,000.00", "12%", "1,5", "NA", "3 kg", "0x10")],
+        ([2**60, 2**60 + 1], "12 345"),
+        *[(DATES, text) for text in ("01/02/2024", "1706745600", "2460341.5", "2024-13-01")],
+        *[(DURATIONS, text) for text in ("6:30 PM", "1 day")],
+    ],
+)
+def test_sqlite_names_text_that_it_would_misread(values, text):
+    query = query_of(tree_of_places(values), "sqlite")
+    with pytest.raises(pd.errors.DatabaseError, match=f'"x" is not a .*: {re.escape(text)}'):
+        predictions("sqlite", query, one_column("sqlite", "text", [text]))
+
+
+def test_sqlite_reads_numerals_and_booleans_in_text():
+    query = query_of(tree_of_places([0.0, 1.0, 250.0, np.nan]), "sqlite")
+    table = one_column("sqlite", "text", ["FALSE", "true", " 2.5e2 ", "+1.", " ", None])
+    assert predictions("sqlite", query, table) == [0, 1, 2, 1, 3, 3]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("sql_type", ["time", "interval", "text", "double precision"])
+def test_a_duration_is_a_time_an_interval_or_seconds(dialect, sql_type):
+    query = query_of(tree_of_places([*DURATIONS, pd.NaT]), dialect)
+    clock = [str(duration).removeprefix("0 days ") for duration in DURATIONS]
+    values = DURATIONS.total_seconds() if sql_type == "double precision" else clock
+    table = one_column(dialect, sql_type, [*values, None])
+    assert predictions(dialect, query, table) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgres"])
+def test_an_interval_may_be_long_or_negative(dialect):
+    intervals = ["-90 minutes", "0 seconds", "2 days", "49 hours"]
+    query = query_of(tree_of_places(pd.to_timedelta([-1.5, 0, 48, 49], "h")), dialect)
+    assert predictions(dialect, query, one_column(dialect, "interval", intervals)) == [0, 1, 2, 3]
+
+
 def test_it_reads_the_named_table_and_keeps_the_named_columns():
     tree = hb.DecisionTreeRegressor().fit([[0], [1]], [3, 9])
     query = export(tree, "duckdb", table='shop.new "rows"', keep=["order's id"]).read_text()

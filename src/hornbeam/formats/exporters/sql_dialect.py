@@ -60,15 +60,10 @@ class Dialect:
     """Whether each tree's CASE is better as a column of its own than as a term of the sum."""
     greatest, least = "GREATEST", "LEAST"
     to_double: str
-    to_number: str
-    """Of a column of any numeric or boolean type, and its bits `{1}`: a double, or NULL for NaN."""
     to_bits: str | None = None
     """Of a column: what a step of its own must read before the column can become a number."""
-    to_integer = "{0}"
-    to_seconds: str
-    """Of an instant: the whole seconds from 1970 in UTC, rounded down."""
     to_nanoseconds: str
-    """Of an instant: what `to_seconds` leaves."""
+    """Of an instant: what `seconds` leaves."""
     quotient = "({0}) / {1}"
     calendar: ClassVar[dict[str, str]]
     """Of seconds from 1970."""
@@ -111,6 +106,21 @@ class Dialect:
     def exact(self, value: float) -> str:
         """A double that is read back to the last bit, and may be infinite."""
         return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
+
+    def number(self, column: str, bits: str) -> str:
+        """Of any numeric or boolean type: a double, or NULL for NaN. Other text is an error."""
+        raise NotImplementedError
+
+    def integer(self, column: str) -> str:
+        return column
+
+    def seconds(self, column: str) -> str:
+        """Of an instant: the whole seconds from 1970 in UTC, rounded down."""
+        raise NotImplementedError
+
+    def duration(self, column: str, bits: str) -> str:
+        """Of a time of day, an interval or a number of seconds: the seconds, as a double."""
+        raise NotImplementedError
 
     def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Of a column of any type: the text of `category_text`, to be compared byte by byte.

@@ -27,7 +27,6 @@ class DuckDB(Dialect):
     most_case_terms = 20_000
     has_a_column_a_tree = True  # The planner would read a tree again for each + above it.
     to_double = "CAST({0} AS DOUBLE)"
-    to_number = "NULLIF(CAST({0} AS DOUBLE), CAST('NaN' AS DOUBLE))"
     _double = "TRY_CAST({0} AS DOUBLE)"
     _to_level = (
         "(CASE WHEN NOT regexp_matches(typeof({0}), '^(DOUBLE|FLOAT|DECIMAL)') "
@@ -41,7 +40,6 @@ class DuckDB(Dialect):
         "ELSE CAST(epoch_us({0}) AS HUGEINT) * 1000 END"
     )
     to_nanoseconds = f"(({_ticks} % 1000000000 + 1000000000) % 1000000000)"
-    to_seconds = f"(({_ticks} - {to_nanoseconds}) // 1000000000)"
     quotient = "({0}) // {1}"
     _instant = "make_timestamp(CAST({0} AS BIGINT) * 1000000)"
     calendar: ClassVar = {
@@ -53,6 +51,19 @@ class DuckDB(Dialect):
     # Each long IN would become a join, and list_contains takes the planner a millisecond.
     is_among = "list_position(CAST('[{1}]' AS INTEGER[]), {0}) IS NOT NULL"
     above_infinity = "CAST('NaN' AS DOUBLE)"
+
+    def number(self, column: str, bits: str) -> str:
+        return f"NULLIF(CAST({column} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+
+    def seconds(self, column: str) -> str:
+        return f"(({self._ticks} - {self.to_nanoseconds}) // 1000000000)".format(column)
+
+    def duration(self, column: str, bits: str) -> str:
+        text = f"CAST({column} AS TEXT)"
+        return (
+            f"CASE WHEN typeof({column}) = 'INTERVAL' OR contains({text}, ':') "
+            f"THEN epoch_us(CAST({text} AS INTERVAL)) / 1e6 ELSE {self.number(column, bits)} END"
+        )
 
     def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         return self._to_level.format(column)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 
 from hornbeam.core.learned import Linear, Lookup
-from hornbeam.core.schema import Categories, Instants, Integers, Schema
+from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
 from hornbeam.core.text import boolean_aliases
 from hornbeam.formats.exporters.limits import check_calendar_zone
 from hornbeam.formats.exporters.sql_dialect import Columns, Dialect
@@ -92,13 +92,15 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
                     f"{schema.describe(column)} holds integers beyond 2^63, which {dialect.name} "
                     "would round. Use another dialect, or subtract a constant before fitting."
                 )
-            return dialect.to_integer.format(given)
+            return dialect.integer(given)
         case Instants() if feature == column:
             return _ticks(dialect, kind, given)
         case Instants():
             check_calendar_zone(schema, column, "SQL")
             return _calendar_part(dialect, schema.derived[feature - schema.n_columns][1], given)
-    return dialect.to_number.format(given, bits)
+        case Durations():
+            return dialect.duration(given, bits)
+    return dialect.number(given, bits)
 
 
 def _code(dialect: Dialect, kind: Categories, given: str, bits: str) -> str:
@@ -118,14 +120,14 @@ def _code(dialect: Dialect, kind: Categories, given: str, bits: str) -> str:
 
 
 def _ticks(dialect: Dialect, kind: Instants, given: str) -> str:
-    seconds, rest = dialect.to_seconds.format(given), dialect.to_nanoseconds.format(given)
+    seconds, rest = dialect.seconds(given), dialect.to_nanoseconds.format(given)
     if kind.unit == "ns":
         return f"{seconds} * 1000000000 + {rest}"
     return f"{seconds} * 1000000 + {dialect.quotient.format(f'{rest} + 999', 1000)}"
 
 
 def _calendar_part(dialect: Dialect, part: str, given: str) -> str:
-    seconds = dialect.to_seconds.format(given)
+    seconds = dialect.seconds(given)
     if part == "time of day":
         return dialect.to_double.format(f"({seconds} % 86400 + 86400) % 86400") + " / 3600"
     return dialect.to_double.format(dialect.calendar[part].format(seconds))

@@ -58,14 +58,14 @@ class Postgres(Dialect):
         f"THEN CAST(CAST('x' || encode({_BYTES}, 'hex') AS bit(64)) AS bigint) END"
     )
     # The planner casts a constant even in a branch not taken, so the last test is inside its cast.
-    to_number = (
+    _to_number = (
         f"CASE {_TYPE} WHEN 'float8'::regtype THEN {_float_from_bits(11)} "
         f"WHEN 'real'::regtype THEN {_float_from_bits(8)} "
         f"ELSE NULLIF(CAST(CASE WHEN {_TYPE} = 'boolean'::regtype "
         f"THEN ({_TEXT} = 'true')::integer::text ELSE {_TEXT} END AS float8), 'NaN') END"
     )
-    to_seconds = "floor(EXTRACT(EPOCH FROM {0}))"
-    to_nanoseconds = f"((EXTRACT(EPOCH FROM {{0}}) - {to_seconds}) * 1000000000)"
+    _to_seconds = "floor(EXTRACT(EPOCH FROM {0}))"
+    to_nanoseconds = f"((EXTRACT(EPOCH FROM {{0}}) - {_to_seconds}) * 1000000000)"
     quotient = "div({0}, {1})"
     _instant = "to_timestamp({0}) AT TIME ZONE 'UTC'"
     calendar: ClassVar = {
@@ -85,11 +85,25 @@ class Postgres(Dialect):
     def amount(self, value: float) -> str:
         return f"'{value!r}'::float8"
 
+    def number(self, column: str, bits: str) -> str:
+        return self._to_number.format(column, bits)
+
+    def seconds(self, column: str) -> str:
+        return self._to_seconds.format(column)
+
+    def duration(self, column: str, bits: str) -> str:
+        kind, text = _TYPE.format(column), _TEXT.format(column)
+        return (
+            f"CASE WHEN {kind} = 'interval'::regtype OR strpos({text}, ':') > 0 "
+            f"THEN EXTRACT(EPOCH FROM CAST({text} AS interval))::float8 "
+            f"ELSE {self.number(column, bits)} END"
+        )
+
     def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Types whose text depends on a setting of the server are spelled in other ways."""
         kind, text = _TYPE.format(column), f'{_TEXT.format(column)} COLLATE "C"'
         by_bits = self._json_object(_floats_by_bits(levels))
-        number = self.to_number.format(column, bits)
+        number = self.number(column, bits)
         of_number = (
             f"CASE WHEN {number} = trunc({number}) AND abs({number}) < {_WHOLE_FLOATS} "
             f"THEN CAST({number} AS bigint)::text "

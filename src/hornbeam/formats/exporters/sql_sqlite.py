@@ -38,14 +38,12 @@ class SQLite(Dialect):
     most_case_leaves = 1024  # Before 3.46, its parser can nest only about a dozen CASEs.
     greatest, least = "MAX", "MIN"
     to_double = "CAST({0} AS REAL)"
-    # It stores NaN as NULL, and its CSV import stores a gap as empty text, which casts to 0.
-    to_number, to_integer = "CAST(NULLIF({0}, '') AS REAL)", "CAST(NULLIF({0}, '') AS NUMERIC)"
     _to_level = (
         "CAST(CASE WHEN typeof({0}) != 'real' THEN {0} WHEN {0} = CAST({0} AS INTEGER) "
         "THEN CAST({0} AS INTEGER) ELSE replace({0}, '.0e', 'e') END AS TEXT)"
     )
     # Its date functions round to milliseconds, so the fraction is read apart.
-    to_seconds = (
+    _to_seconds = (
         "CAST(strftime('%s', CASE WHEN substr({0}, 20, 1) = '.' "
         "THEN substr({0}, 1, 19) || ltrim(substr({0}, 21), '0123456789') ELSE {0} END) AS INTEGER)"
     )
@@ -64,12 +62,43 @@ class SQLite(Dialect):
     # Each IN would become a table.
     is_among = "instr(ifnull(',{1},', 0), ',' || {0} || ',') > 0"
     above_infinity = "x''"
-    # 0, or an error that shows the path, where text would sort in another order.
-    _needs_utf8 = (
-        "json_array_length('[]', CASE hex('a') WHEN '61' THEN '$' "
-        "ELSE 'This query needs a database in UTF-8' END)"
+    # A query cannot raise an error, but the message for a bad JSON path quotes it. NULL is no path.
+    _error = "(SELECT value FROM json_each('[]', {0}))"
+    # 0, or an error where text would sort in another order.
+    _needs_utf8 = "ifnull({}, 0)".format(
+        _error.format("CASE WHEN hex('a') != '61' THEN 'This query needs a database in UTF-8' END")
     )
     _character_size = "length(CAST('0' AS BLOB))"
+
+    def number(self, column: str, bits: str) -> str:
+        return self.to_double.format(self.integer(column))
+
+    def integer(self, column: str) -> str:
+        """A cast takes any text's first digits, but a comparison converts only whole numerals."""
+        number = f"CAST({column} AS NUMERIC)"
+        return (
+            f"CASE WHEN {number} = {column} THEN {number} WHEN lower({column}) = 'true' THEN 1 "
+            f"WHEN lower({column}) = 'false' THEN 0 ELSE {self._refusal(column, 'a number')} END"
+        )
+
+    def seconds(self, column: str) -> str:
+        """Its date functions would take a number for a Julian day, and other text for NULL."""
+        is_iso = f"{column} GLOB '[0-9][0-9][0-9][0-9]-*'"
+        parsed = f"CASE WHEN {is_iso} THEN {self._to_seconds.format(column)} END"
+        return f"COALESCE({parsed}, {self._refusal(column, 'a date in ISO 8601')})"
+
+    def duration(self, column: str, bits: str) -> str:
+        instant = f"('1970-01-01 ' || {column})"
+        ticks = f"{self._to_seconds} * 1000000000 + {self.to_nanoseconds}".format(instant)
+        return (
+            f"COALESCE(CASE WHEN instr({column}, ':') THEN ({ticks}) / 1e9 END, "
+            f"{self.number(column, bits)})"
+        )
+
+    def _refusal(self, column: str, wanted: str) -> str:
+        """NULL for a missing value, which a CSV import stores as empty text, or else an error."""
+        start = self.literal(f"{column.partition('.')[2]} is not {wanted}: ")
+        return self._error.format(f"{start} || NULLIF(trim({column}), '')")
 
     def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
         """Versions differ in how they spell a real of over 15 digits, so those are compared."""
