@@ -163,7 +163,7 @@ def test_a_failure_that_a_callback_catches_does_not_stop_its_fit():
 def test_stretches_run_each_task_once(task_cells):
     tally = Tally(np.zeros(50, np.int64))
     with team_of(3) as team:
-        interrupts.run_in_stretches(team, count_once, tally, 49, task_cells)
+        interrupts.run_in_chunks(team, count_once, tally, 49, task_cells)
     assert tally.counts.tolist() == [1] * 49 + [0]
 
 

@@ -30,7 +30,7 @@ def statistics_of(levels, pulls, training, blocks, groups=None):
     fitted = CategoryStatistics(schema, features, rows, signal, groups, None, True).fit(
         training, blocks
     )
-    return fitted, signal.pulls[0]
+    return fitted, signal.residuals[0]
 
 
 @given(seed=st.integers(0, 999), n_levels=st.integers(2, 40))

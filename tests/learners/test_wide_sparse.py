@@ -171,7 +171,7 @@ def test_validation_rows_may_be_dense_and_in_another_order():
     ids=str,
 )
 def test_rare_columns_give_the_dense_tables_booster(options, n_jobs, monkeypatch):
-    monkeypatch.setattr("hornbeam.learners.boosting.factory.CELLS_A_THREAD", 1)
+    monkeypatch.setattr("hornbeam.learners.boosting.factory.CELLS_PER_THREAD", 1)
     X, y = rare_words()
     X.data[::50] = np.nan
     weights = np.random.default_rng(0).integers(1, 4, len(y))

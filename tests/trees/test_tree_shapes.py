@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
-from hornbeam.core.nodes import categories_of
+from hornbeam.core.nodes import nodes_by_depth
 from tests.helpers import assert_same_model, mixed_table, numeric_table, one_tree
 
 Regressor, Classifier = hb.GradientBoostingRegressor, hb.GradientBoostingClassifier
@@ -38,7 +38,7 @@ def test_a_full_symmetric_tree_has_one_split_a_level():
     X, _ = numeric_table()
     nodes = one_tree(symmetric_trees=True, max_depth=3).fit(X, X.sum(axis=1)).model_.nodes
     assert len(nodes) == 15
-    for level in categories_of(nodes)[:-1]:
+    for level in nodes_by_depth(nodes)[:-1]:
         assert len(set(nodes[["feature", "threshold", "missing_left"]][level].tolist())) == 1
 
 

@@ -32,8 +32,8 @@ def offset_column(estimator: Any, given: str | None) -> str | None:
 def values_of(table: Table, name: str, option: str, may_be_text: bool = False) -> Array:
     column = table.column(find_column(table.names or [], name))
     subject = f"{option} column {name!r}"
-    if isinstance(column, Labels) and column.levels and not may_be_text:
-        raise ValueError(f"{subject} holds text, such as {listing(column.levels[:3])}.")
+    if isinstance(column, Labels) and column.categories and not may_be_text:
+        raise ValueError(f"{subject} holds text, such as {listing(column.categories[:3])}.")
     if n_gaps := np.count_nonzero(~has_value(column)):
         raise ValueError(f"{subject} has no value in {n_gaps:,} rows. Fill them in or remove them.")
     return plain_values(column)

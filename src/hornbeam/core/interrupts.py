@@ -81,7 +81,7 @@ def _run_one(chunk: _TaskChunk, number: int, thread: int) -> None:
     call(chunk.task, (chunk.context, chunk.first + number, thread))
 
 
-def run_in_stretches(team: Team, task: Any, context: Any, n_tasks: int, task_cells: int) -> None:
+def run_in_chunks(team: Team, task: Any, context: Any, n_tasks: int, task_cells: int) -> None:
     """`run_tasks`, for tasks that each go through about so many cells of a table."""
     size = team.size * max(_CELLS_PER_CHUNK // max(task_cells, 1), 1)
     for first in range(0, n_tasks, size):

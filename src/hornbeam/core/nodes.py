@@ -11,7 +11,7 @@ from hornbeam.core.routing import CATEGORY_SET, set_size
 from hornbeam.jit import Array
 
 
-def categories_of(nodes: Array) -> list[Array]:
+def nodes_by_depth(nodes: Array) -> list[Array]:
     """The numbers of one tree's nodes at each depth."""
     levels = [np.zeros(1, np.int64)]
     while len(lefts := nodes["left"][levels[-1]][nodes["feature"][levels[-1]] != LEAF]):

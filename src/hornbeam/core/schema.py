@@ -38,16 +38,21 @@ class Integers:
 class Unordered:
     """The key is the position in `levels`, which holds sorted text."""
 
-    levels: tuple[str, ...]
+    categories: tuple[str, ...]
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Another name for `categories`."""
+        return self.categories
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {level: position for position, level in enumerate(self.levels)}
+        return {level: position for position, level in enumerate(self.categories)}
 
     @cached_property
     def as_categories(self) -> Categories:
         """For a column whose values have been turned into the text of levels."""
-        return Categories(self.levels)
+        return Categories(self.categories)
 
 
 @dataclass(frozen=True)
@@ -57,11 +62,11 @@ class Categories(Unordered):
     @cached_property
     def aliases(self) -> dict[str, int]:
         """Positions by the other spellings of the categories that have one."""
-        if booleans := boolean_aliases(self.levels):
+        if booleans := boolean_aliases(self.categories):
             return booleans
-        if are_canonical(self.levels):
+        if are_canonical(self.categories):
             return {}
-        return aliases_of(self.levels, canonical) | aliases_of(self.levels, tidy)
+        return aliases_of(self.categories, canonical) | aliases_of(self.categories, tidy)
 
     def find(self, text: str) -> int | None:
         """The position of the category, though padding or a spreadsheet has changed its text."""
@@ -191,7 +196,7 @@ class Schema:
         counts = np.full(self.n_features, -1, np.int64)
         for column, kind in self.kinds.items():
             if isinstance(kind, Unordered):
-                counts[column] = len(kind.levels)
+                counts[column] = len(kind.categories)
         return counts
 
     @cached_property

@@ -11,7 +11,7 @@ from hornbeam.core.cores import usable_cores
 from hornbeam.core.interrupts import helpers
 from hornbeam.jit.waiting import result_of
 
-CELLS_A_THREAD = 16_000
+CELLS_PER_THREAD = 16_000
 """With fewer training cells than this for each thread, a thread costs more than it saves."""
 
 

@@ -181,7 +181,7 @@ _made: dict[int, _Levels] = {}
 def _levels_of(kind: Categories) -> _Levels:
     if id(kind) not in _made:
         # Arrow's text has no surrogates, so a level with one matches nothing.
-        texts = [level.encode(errors="surrogatepass") for level in kind.levels]
+        texts = [level.encode(errors="surrogatepass") for level in kind.categories]
         n_bits = len(texts).bit_length() + 2
         own = _Levels(
             text=np.frombuffer(b"".join(texts), np.uint8),
@@ -218,7 +218,7 @@ def text_keys(
                 for number, *_, missed in some.tolist():
                     misses[number] |= missed
     for number, (kind, keys, missed) in enumerate(zip(kinds, found, misses, strict=True)):
-        if missed and kind.levels and (missed & _MISSPELLED or kind.aliases):
+        if missed and kind.categories and (missed & _MISSPELLED or kind.aliases):
             rows = np.flatnonzero(keys[:-1] == MISSING)
             keys[rows] = category_keys(some_texts(columns[number], rows), kind)
 

@@ -32,8 +32,8 @@ class Numbers(NamedTuple):
 
 class Labels(NamedTuple):
     codes: Array
-    """Positions in `levels`, or -1 where missing."""
-    levels: list[str]
+    """Positions in `categories`, or -1 where missing."""
+    categories: list[str]
 
 
 class Times(NamedTuple):
@@ -107,8 +107,8 @@ def from_objects(values: Sequence[Any], subject: str) -> Column:
     return from_distinct(codes, list(positions), subject)
 
 
-def number_texts(texts: Sequence[str | None], gap: str | None = None) -> Labels:
-    numbers: dict[Any, int] = defaultdict(count().__next__, {gap: -1})
+def number_texts(texts: Sequence[str | None], missing: str | None = None) -> Labels:
+    numbers: dict[Any, int] = defaultdict(count().__next__, {missing: -1})
     codes = np.fromiter(map(numbers.__getitem__, texts), np.int32, len(texts))
     return Labels(codes, list(numbers)[1:])
 
@@ -212,7 +212,7 @@ def as_labels(column: Column) -> Labels:
 
 def take_rows(column: Column, rows: Array) -> Column:
     if isinstance(column, Labels):
-        return Labels(column.codes[rows], column.levels)
+        return Labels(column.codes[rows], column.categories)
     if isinstance(column, Times):
         return Times(column.values[rows], column.zone)
     return Numbers(column.values[rows], None if column.missing is None else column.missing[rows])
@@ -221,7 +221,7 @@ def take_rows(column: Column, rows: Array) -> Column:
 def plain_values(column: Column) -> Array:
     """The column as one array, to show to the user."""
     if isinstance(column, Labels):
-        return np.array([*column.levels, None], object)[column.codes]
+        return np.array([*column.categories, None], object)[column.codes]
     if isinstance(column, Numbers) and column.missing is not None and column.missing.any():
         return np.where(column.missing, np.nan, column.values)
     return column.values

@@ -113,7 +113,7 @@ def category_keys(column: Column, kind: Categories) -> Array:
     codes, levels = as_labels(column)
     known = chain(map(kind.positions.get, levels, repeat(MISSING)), [MISSING])
     keys = np.fromiter(known, np.int64, len(levels) + 1)
-    unseen = np.flatnonzero(keys[:-1] == MISSING).tolist() if kind.levels else []
+    unseen = np.flatnonzero(keys[:-1] == MISSING).tolist() if kind.categories else []
     if unseen and (kind.aliases or not are_canonical(map(levels.__getitem__, unseen))):
         found = (kind.find(levels[code]) for code in unseen)
         keys[unseen] = [MISSING if position is None else position for position in found]

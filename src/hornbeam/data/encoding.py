@@ -31,7 +31,7 @@ from hornbeam.core.features import (
     read_keys,
     rows_by_piece,
 )
-from hornbeam.core.interrupts import run_in_stretches
+from hornbeam.core.interrupts import run_in_chunks
 from hornbeam.data.memory import VECTOR_BYTES, large_empty
 from hornbeam.jit import Array, Int64s, Struct, UInt32s, copy, inline, kernel, stack
 from hornbeam.jit.team import Team
@@ -101,9 +101,7 @@ def encode(team: Team, features: Features, bins: Bins, rows: Array, by_row: bool
     codes = empty_codes(bins, len(rows), by_row)
     for stretch, piece, own in parts:
         job = _Encoding(piece.sources, own, bins, codes, stretch.start)
-        run_in_stretches(
-            team, _encode_block, job, -(-len(own) // _BLOCK), _BLOCK * piece.n_features
-        )
+        run_in_chunks(team, _encode_block, job, -(-len(own) // _BLOCK), _BLOCK * piece.n_features)
     return codes
 
 

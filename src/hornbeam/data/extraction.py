@@ -185,7 +185,7 @@ def _code_keys(column: Column, kind: Codes, subject: str) -> Array:
     subject = f"{subject}, whose categories the model knows only by their codes,"
     codes = np.floor(conversion.as_floats(column, subject).astype(np.float64))
     keys = conversion.category_keys(Numbers(codes), kind.as_categories)
-    return np.where((keys == MISSING) & ~np.isnan(codes), len(kind.levels) - 1, keys)
+    return np.where((keys == MISSING) & ~np.isnan(codes), len(kind.categories) - 1, keys)
 
 
 def _hash_keys(column: Column, kind: Hashes) -> Array:

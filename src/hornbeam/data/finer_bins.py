@@ -56,7 +56,7 @@ def with_finer_bins(
         np.append(0, np.append(np.searchsorted(edges, finer), len(edges)) + 1)
         for edges, finer in zip(coarse, both, strict=True)
     ]
-    pulls = signal.of_all_workers(rows).pulls[:_MOST_OUTPUTS].astype(np.float64)
+    pulls = signal.of_all_workers(rows).residuals[:_MOST_OUTPUTS].astype(np.float64)
     # What the wide bins explain would drown what they hide.
     for parent, codes in zip(parents, narrow_codes, strict=True):
         pulls = _less_means(pulls, parent[codes])

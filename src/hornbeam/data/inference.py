@@ -145,8 +145,10 @@ class _Seen:
             self.forms.add(form)
         kinds = self.kinds.setdefault(form, [])
         if isinstance(column, Labels):
-            by_code = np.bincount(column.codes.astype(np.intp) + 1, counted, len(column.levels) + 1)
-            self.totals.update(_level_totals(column.levels, by_code[1:].tolist()))
+            by_code = np.bincount(
+                column.codes.astype(np.intp) + 1, counted, len(column.categories) + 1
+            )
+            self.totals.update(_level_totals(column.categories, by_code[1:].tolist()))
         elif (kind := _kind_of(column, counted, wants_parts)) is not None:
             kinds.append(kind)
 

@@ -91,7 +91,7 @@ def ridge_columns(
         return []
     roots = np.sqrt(signal.weights, dtype=np.float64) * _QUANTA
     values = np.concatenate([own.values.compress(chosen, axis=1) for own in inputs])
-    whole, pulls = np.rint(values * roots), signal.pulls.astype(np.float64)
+    whole, pulls = np.rint(values * roots), signal.residuals.astype(np.float64)
     pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
     penalty = _RIDGE * _QUANTA**2
     matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(pulls, whole)

@@ -53,13 +53,15 @@ def _refuse_codes(table: Table, schema: Schema) -> None:
     """Other libraries take an array of the categories' codes. Here all would pass for unseen."""
     for column, kind in schema.kinds.items():
         # Levels are sorted, and words follow numbers.
-        if not (isinstance(kind, Categories) and kind.levels) or _NUMBER.fullmatch(kind.levels[-1]):
+        if not (isinstance(kind, Categories) and kind.categories) or _NUMBER.fullmatch(
+            kind.categories[-1]
+        ):
             continue
-        given = as_labels(table.column(column)).levels
+        given = as_labels(table.column(column)).categories
         if given and kind.positions.keys().isdisjoint(given):
             raise ValueError(
-                f"{schema.describe(column)} held text in fit, such as {kind.levels[-1]!r}, but X "
-                "is an array of numbers. Pass the categories themselves, not their codes."
+                f"{schema.describe(column)} held text in fit, such as {kind.categories[-1]!r}, "
+                "but X is an array of numbers. Pass the categories themselves, not their codes."
             )
 
 

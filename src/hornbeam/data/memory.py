@@ -70,7 +70,7 @@ def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
     return _mapped_empty(size, dtype)
 
 
-def stowed(by_row: Array) -> Array:
+def spilled(by_row: Array) -> Array:
     """An array that is seldom read, or where memory is short a copy of it in a file."""
     if by_row.nbytes <= SMALL_BYTES or fits_in_memory(2 * VECTOR_BYTES * by_row.shape[-1]):
         return by_row

@@ -78,7 +78,7 @@ def join_columns(parts: Sequence[Column], subject: str) -> Column:
         places: dict[str, int] = {}
         codes = []
         for part in own:
-            numbers = [places.setdefault(level, len(places)) for level in part.levels]
+            numbers = [places.setdefault(level, len(places)) for level in part.categories]
             codes.append(np.array([*numbers, -1], np.int32)[part.codes])
         return Labels(np.concatenate(codes), list(places))
     values = np.concatenate([part.values for part in own])

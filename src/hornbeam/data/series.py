@@ -130,14 +130,14 @@ def some_texts(texts: Texts, rows: Array) -> Labels:
         return _number_polars(cells.gather(rows))
     if str(cells.type) == "string_view":  # Arrow cannot take rows of views.
         whole = _number_arrow(cells)
-        return Labels(whole.codes[rows], whole.levels)
+        return Labels(whole.codes[rows], whole.categories)
     return _number_arrow(cells.take(rows))
 
 
 def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
     if levels.dtype.kind in "mM":
         own = as_labels(from_pandas(levels.to_series(), subject))
-        return Labels(np.append(own.codes, -1)[codes], own.levels)
+        return Labels(np.append(own.codes, -1)[codes], own.categories)
     if len(levels) > len(codes) + _FEW_ROWS:  # Each level costs time to spell and to look up.
         kept, codes = np.unique(np.append(codes, -1), return_inverse=True)
         levels, codes = levels.take(kept[1:]), codes[:-1] - 1
@@ -149,7 +149,7 @@ def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
 
 def _or_gaps(labels: Labels) -> Column:
     """Like a column of objects, one of nothing but gaps has no type."""
-    return labels if labels.levels else from_distinct(labels.codes, [], "")
+    return labels if labels.categories else from_distinct(labels.codes, [], "")
 
 
 def from_polars(series: Any, subject: str) -> Column:

@@ -18,9 +18,9 @@ _TYPICAL_ROWS = 4096
 class Signal(NamedTuple):
     """Each array has an entry for every row of the table, which is 0 if the row is not in use."""
 
-    pulls: Array
+    residuals: Array
     """Outputs × rows: the negative gradient, at about unit size."""
-    curvatures: Array
+    hessians: Array
     """The Hessian, which averages 1. With an offset it tells a long exposure from a short one."""
     weights: Array
 
@@ -38,9 +38,9 @@ def make_signal(
     """The arrays have an entry for each of `rows`; there are `gradients` for each output."""
     signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
     n_typical = max(_TYPICAL_ROWS - workers.first(rows), 0)
-    for pulls, own in zip(signal.pulls, gradients, strict=True):
+    for pulls, own in zip(signal.residuals, gradients, strict=True):
         pulls[rows] = _pulls(own, n_typical)
-    signal.curvatures[rows] = hessians / np.float64(sums.mean(hessians) or 1)
+    signal.hessians[rows] = hessians / np.float64(sums.mean(hessians) or 1)
     signal.weights[rows] = 1 if weights is None else weights / sums.mean(weights)
     return signal
 

@@ -22,7 +22,7 @@ from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.core.workers import Across, add_across
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import codes_of
-from hornbeam.data.memory import stowed
+from hornbeam.data.memory import spilled
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
@@ -81,15 +81,15 @@ class CategoryStatistics:
             self._prior *= workers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.category_counts > 0).tolist()
-        codes = {column: stowed(codes_of(features, column)[rows]) for column in columns}
+        codes = {column: spilled(codes_of(features, column)[rows]) for column in columns}
         singles = [self._source((column,), codes) for column in columns]
         self._sources = [source for source in singles if len(source.cells) > 1]
         if with_pairs:
             self._sources += self._pairs(codes)
         n_outputs = max(_MOST_STATISTICS // max(len(self._sources), 1), 1)
         self._pulls, self._weights = (
-            stowed(np.rint(own * signal.weights * _QUANTA).astype(np.int64))
-            for own in (signal.pulls[:n_outputs], signal.curvatures)
+            spilled(np.rint(own * signal.weights * _QUANTA).astype(np.int64))
+            for own in (signal.residuals[:n_outputs], signal.hessians)
         )
         self._counts = [
             self._count(source, groups)
@@ -112,7 +112,7 @@ class CategoryStatistics:
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
-        return _Source(columns, cells, stowed(places), counts)
+        return _Source(columns, cells, spilled(places), counts)
 
     def _pairs(self, codes: dict[int, Array]) -> list[_Source]:
         """Trees find the pairs of few levels for themselves."""
@@ -133,7 +133,7 @@ class CategoryStatistics:
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = Lookup("count", source.columns, source.cells, table)
-        return lookup, stowed(np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32))
+        return lookup, spilled(np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32))
 
     def fit(self, training: Array, blocks: Array) -> list[tuple[Lookup, Array]]:
         """Each lookup, and the values that rows take in its place while the trees are fitted.
@@ -153,7 +153,7 @@ class CategoryStatistics:
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
-                fitted.append((Lookup(what, source.columns, source.cells, table), stowed(values)))
+                fitted.append((Lookup(what, source.columns, source.cells, table), spilled(values)))
         return fitted + self._counts
 
 

@@ -85,7 +85,7 @@ def _take_from_pieces(table: Table, rows: Array) -> Table:
 def _take(column: Column, rows: Array) -> Column:
     """With no more levels than rows."""
     column = take_cells(column, rows)
-    if not isinstance(column, Labels) or len(column.levels) <= len(rows):
+    if not isinstance(column, Labels) or len(column.categories) <= len(rows):
         return column
     codes, levels = column
     present = np.unique(codes[codes >= 0])

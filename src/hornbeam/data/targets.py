@@ -26,7 +26,7 @@ _CHUNK = 2**18
 _DROP = "Drop those rows or fill them in."
 
 
-def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
+def one_per_row(values: Any, n_rows: int, subject: str) -> Any:
     if values is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     if is_sparse(values):
@@ -54,7 +54,7 @@ def one_a_row(values: Any, n_rows: int, subject: str) -> Any:
 
 def read_numbers(values: Any, n_rows: int, subject: str, counted: Array | None = None) -> Array:
     """Finite float64 values. Only rows that are `counted` must be in range."""
-    column = from_sequence(one_a_row(values, n_rows, subject), subject)
+    column = from_sequence(one_per_row(values, n_rows, subject), subject)
     remedy = "Correct it, or use a classifier for labels." if subject == "y" else "Correct it."
     numbers = np.asarray(as_floats(as_numbers(column, subject, remedy), subject), np.float64)
     refuse_rows(np.isnan(numbers), subject, "is missing (NaN)", _DROP)
@@ -83,7 +83,7 @@ def read_weights(values: Any, n_rows: int, subject: str = "sample_weight") -> Ar
 
 def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Array]:
     """The distinct labels in order, and each row's position among them."""
-    values = one_a_row(values, n_rows, subject)
+    values = one_per_row(values, n_rows, subject)
     if isinstance(values, np.ma.MaskedArray):
         refuse_rows(np.ma.getmaskarray(values), subject, "is missing", _DROP)
     is_mixed = isinstance(values, list | tuple) and (
@@ -167,7 +167,7 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
 
 def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     """Each row's group, numbered in the order of the groups' names."""
-    codes, levels = as_labels(from_sequence(one_a_row(values, n_rows, subject), subject))
+    codes, levels = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
     refuse_rows(codes < 0, subject, "is missing", _DROP)
     present, codes = np.unique(codes, return_inverse=True)
     names = np.array(list(map(tidy, levels)), object)[present]
@@ -176,7 +176,7 @@ def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
 
 def read_times(values: Any, n_rows: int) -> Array:
     """Values that sort as the times do."""
-    column = from_sequence(one_a_row(values, n_rows, "time"), "time")
+    column = from_sequence(one_per_row(values, n_rows, "time"), "time")
     if isinstance(column, Labels):
         times = as_instants(column, None, "time")
     else:

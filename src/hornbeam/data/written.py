@@ -100,9 +100,9 @@ def _parse(
     column: Labels, parse: Callable[[str], Any], fault: str | None, remedy: str
 ) -> list[Any]:
     """A value for each category, or None. Where `parse` fails, any `fault` is raised."""
-    values: list[Any] = [None] * len(column.levels)
+    values: list[Any] = [None] * len(column.categories)
     for code in _used(column).tolist():
-        text = tidy(column.levels[code])
+        text = tidy(column.categories[code])
         try:
             values[code] = parse(text) if _is_value(text) else None
         except ValueError:
@@ -114,7 +114,7 @@ def _parse(
 
 
 def _used(column: Labels) -> Array:
-    is_used = np.zeros(len(column.levels) + 1, bool)
+    is_used = np.zeros(len(column.categories) + 1, bool)
     is_used[column.codes] = True
     return np.flatnonzero(is_used[:-1])
 
@@ -185,7 +185,7 @@ def parse_dates(column: Labels, subject: str | None) -> tuple[Times, bool]:
 
 def _parse_plain_dates(column: Labels) -> tuple[Times, bool] | None:
     """NumPy reads them several times faster, if every text is written in the usual way."""
-    texts = column.levels
+    texts = column.categories
     if all(map(ISO_DATES[False].fullmatch, texts)):
         return Times(np.array([*texts, "NaT"], "M8[us]")[column.codes]), False
     if not all(map(ISO_DATES[True].fullmatch, texts)):

@@ -32,7 +32,7 @@ _MEASURE_WORDS = re.compile(
 def is_prose(column: Labels) -> bool:
     """Whether its values are sentences, such as reviews."""
     codes = column.codes[column.codes >= 0][:200].tolist()
-    lengths = [len(column.levels[code].split()) for code in codes]
+    lengths = [len(column.categories[code].split()) for code in codes]
     return bool(lengths) and bool(np.mean(lengths) >= _WORDS_OF_PROSE)
 
 

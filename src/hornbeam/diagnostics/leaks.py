@@ -12,7 +12,7 @@ from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.series import from_sequence
 from hornbeam.data.subset import take_rows as take_table_rows
 from hornbeam.data.table import Table, as_table
-from hornbeam.data.targets import one_a_row, read_weights
+from hornbeam.data.targets import one_per_row, read_weights
 from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.association import Target
 from hornbeam.diagnostics.identifiers import sign_of_id
@@ -74,7 +74,7 @@ def search_for_leaks(
     table = as_table(X)
     if not (n_sampled := _sample_size(table, most_cells)):
         return Search([], [], False)
-    outcomes = y if isinstance(y, Labels) else from_sequence(one_a_row(y, table.n_rows, "y"), "y")
+    outcomes = y if isinstance(y, Labels) else from_sequence(one_per_row(y, table.n_rows, "y"), "y")
     if is_classes is None:
         is_classes = looks_like_classes(plain_values(outcomes))
     values = outcomes.codes if isinstance(outcomes, Labels) else plain_values(outcomes)

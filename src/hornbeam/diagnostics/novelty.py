@@ -65,7 +65,7 @@ def changes(
         if old is not None:
             own = _compare(new.column(number), old.column(number))
         elif isinstance(kind, Categories):
-            own = _new_categories(new.column(number), set(kind.levels))
+            own = _new_categories(new.column(number), set(kind.categories))
         else:
             continue
         for what, touched, detail in own:
@@ -87,7 +87,7 @@ def _compare(new: Column, old: Column) -> Found:
     ):
         yield "more gaps", is_missing_value, f"Training had {percent(was_missing.mean())}."
     if isinstance(new, Labels) and isinstance(old, Labels):
-        known = {old.levels[code] for code in np.unique(old.codes[~was_missing]).tolist()}
+        known = {old.categories[code] for code in np.unique(old.codes[~was_missing]).tolist()}
         # As many rows of a random split would be new as have a category to themselves.
         n_single = int(np.count_nonzero(np.bincount(old.codes[~was_missing]) == 1))
         for found in _new_categories(new, known):
@@ -117,11 +117,11 @@ def _is_rise(touched: Array, n_before: int, old: Column) -> bool:
 
 
 def _new_categories(column: Any, known: set[str]) -> Found:
-    is_new = np.array([level not in known for level in column.levels] + [False])[column.codes]
+    is_new = np.array([level not in known for level in column.categories] + [False])[column.codes]
     if is_new.any():
         codes, counts = np.unique(column.codes[is_new], return_counts=True)
         commonest = codes[np.argsort(-counts, kind="stable")].tolist()
-        shown = [quoted(column.levels[code]) for code in commonest[:3]]
+        shown = [quoted(column.categories[code]) for code in commonest[:3]]
         yield "new categories", is_new, f"{joined(shown + [''] * (len(codes) - len(shown)))}."
 
 
@@ -160,11 +160,13 @@ def _moved(value: str, before: float, now: float) -> str:
 
 
 def _shifted_categories(new: Labels, old: Labels, known: set[str]) -> Found:
-    positions = {level: at for at, level in enumerate(old.levels) if level in known}
-    codes = np.array([positions.get(level, -1) for level in new.levels] + [-1])[new.codes]
-    now, before, distance = _shares(codes[codes >= 0], old.codes[old.codes >= 0], len(old.levels))
+    positions = {level: at for at, level in enumerate(old.categories) if level in known}
+    codes = np.array([positions.get(level, -1) for level in new.categories] + [-1])[new.codes]
+    now, before, distance = _shares(
+        codes[codes >= 0], old.codes[old.codes >= 0], len(old.categories)
+    )
     # The rows of new categories have their own finding, and this is of the rest.
     if (distance := distance * np.mean(codes >= 0)) > _LEAST_SHIFT:
         now, before = now * np.mean(codes >= 0), before * np.mean(old.codes >= 0)
         most = int(np.abs(now - before).argmax())
-        yield "shifted", distance, _moved(quoted(old.levels[most]), before[most], now[most])
+        yield "shifted", distance, _moved(quoted(old.categories[most]), before[most], now[most])

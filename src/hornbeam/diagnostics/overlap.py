@@ -61,7 +61,7 @@ def _bits(values: Array) -> Array:
 
 def _column_bits(column: Column) -> Array:
     if isinstance(column, Labels):
-        sums = [crc32(level.encode(errors="surrogatepass")) for level in column.levels]
+        sums = [crc32(level.encode(errors="surrogatepass")) for level in column.categories]
         return _bits(np.array([*sums, np.nan])[column.codes])
     if isinstance(column, Times):
         return column.values.astype(f"{column.values.dtype.kind}8[us]").view(np.uint64)

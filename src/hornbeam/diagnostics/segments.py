@@ -39,7 +39,7 @@ class WeakSpots(Result):
 def segments(column: Column, n_bands: int = _BANDS) -> tuple[Array, Callable[[int], str]]:
     """Each row's segment, with 0 for a gap, and a way to describe one."""
     if isinstance(column, Labels):
-        levels = [None, *column.levels]
+        levels = [None, *column.categories]
         return column.codes.astype(np.intp) + 1, lambda at: f"is {cell(levels[at])}"
     values, is_missing_value = plain_values(column), gaps(column)
     edges = band_edges(values[~is_missing_value], n_bands)

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.data.targets import one_a_row
+from hornbeam.data.targets import one_per_row
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.bag_fit import BAG_CHOICES, bag_config, fit_bag
 from hornbeam.estimators.base import with_parameters
@@ -55,7 +55,7 @@ class Bagging(Ensemble):
         """Fit each member to drawn rows. Another library's estimator gets `fit_parameters` too."""
         p.check_parameters(self, self._choices)
         if getattr(y, "shape", ())[1:] == (1,):
-            y = one_a_row(y, len(y), "y")
+            y = one_per_row(y, len(y), "y")
         template = self.member_template()
         config = bag_config(self, self.n_estimators, template, max_columns=self.max_features)
         self._adopt(

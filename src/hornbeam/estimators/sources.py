@@ -159,6 +159,8 @@ def _values(table: Table, at: int, fitted: Any) -> Any:
     if not (isinstance(column, Labels) and isinstance(classes, np.ndarray)):
         return plain_values(column)
     spelled = {category_text(label): label for label in classes.tolist()}
-    labels = plain_values(Labels(column.codes, [spelled.get(text, text) for text in column.levels]))
-    is_known = spelled.keys() >= set(column.levels) and column.codes.min(initial=0) >= 0
+    labels = plain_values(
+        Labels(column.codes, [spelled.get(text, text) for text in column.categories])
+    )
+    is_known = spelled.keys() >= set(column.categories) and column.codes.min(initial=0) >= 0
     return labels.astype(classes.dtype) if is_known else labels

@@ -79,7 +79,7 @@ def conditions(model: Model, node: Any) -> tuple[str, str]:
     if isinstance(kind, Categories):
         # The side that missing values take also has every level unseen here, so name the other.
         others = np.flatnonzero(left_categories(model, node) != bool(node["missing_left"]))
-        listed = "{" + ", ".join(repr(kind.levels[level]) for level in others) + "}"
+        listed = "{" + ", ".join(repr(kind.categories[level]) for level in others) + "}"
         named, rest = f"{name} in {listed}", f"{name} not in {listed}"
         return (rest, named) if node["missing_left"] else (named, rest)
     if node["threshold"] == HIGHEST:

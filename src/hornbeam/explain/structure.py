@@ -10,7 +10,7 @@ import scipy.sparse
 
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import categories_of
+from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories, Integers
 from hornbeam.jit import Array
@@ -47,7 +47,7 @@ class TreeView:
 
 
 def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
-    nodes, levels = model.nodes, categories_of(model.nodes)
+    nodes, levels = model.nodes, nodes_by_depth(model.nodes)
     is_leaf, cover = nodes["feature"] == LEAF, nodes["cover"]
     values, impurity = model.values.reshape(-1, model.width), model.impurities.copy()
     has_inner_values = has_inner_values and len(values) == len(nodes)

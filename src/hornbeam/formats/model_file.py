@@ -58,8 +58,20 @@ def _checksum(tensors: dict[str, Array]) -> Array:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
+def _describe_kind(kind: Any) -> Any:
+    return to_json(
+        {key.replace("categories", "levels"): item for key, item in asdict(kind).items()}
+    )
+
+
+def _build_kind(name: str, fields: dict[str, Any]) -> Any:
+    return _KINDS[name](
+        **{key.replace("levels", "categories"): item for key, item in fields.items()}
+    )
+
+
 def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
-    kinds = [[at, type(kind).__name__, to_json(asdict(kind))] for at, kind in schema.kinds.items()]
+    kinds = [[at, type(kind).__name__, _describe_kind(kind)] for at, kind in schema.kinds.items()]
     return {
         "n_columns": schema.n_columns,
         "names": to_json(schema.names),
@@ -96,7 +108,7 @@ def _build_learned(described: Any, prefix: str, at: int, arrays: dict[str, Array
 
 
 def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> Schema:
-    kinds = {at: _KINDS[name](**from_json(fields)) for at, name, fields in described["kinds"]}
+    kinds = {at: _build_kind(name, from_json(fields)) for at, name, fields in described["kinds"]}
     names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
     learned = tuple(
         _build_learned(how, f"{prefix}learned/", at, arrays)

@@ -52,9 +52,10 @@ def check_schema(schema: Schema) -> None:
         is_right = type(column) is int and 0 <= column < n_columns
         if isinstance(kind, Unordered):
             is_right &= (
-                _are_distinct_texts(kind.levels) and len(kind.levels) <= MAX_LOOKED_UP_CATEGORIES
+                _are_distinct_texts(kind.categories)
+                and len(kind.categories) <= MAX_LOOKED_UP_CATEGORIES
             )
-            is_right &= len(kind.levels) > 0 or not isinstance(kind, Codes)
+            is_right &= len(kind.categories) > 0 or not isinstance(kind, Codes)
         elif isinstance(kind, Instants):
             is_right &= kind.unit in ("ns", "us") and _are_distinct_texts(kind.parts)
             is_right &= set(kind.parts) <= set(CALENDAR_PARTS)

@@ -80,7 +80,7 @@ class OwnFile:
         numbers = np.full(len(distinct), n_named)
         numbers[named] = range(n_named)
         names = [
-            column.levels[int(value)] if isinstance(column, Labels) else category_text(value)
+            column.categories[int(value)] if isinstance(column, Labels) else category_text(value)
             for value in distinct[named]
         ]
         others = [f"{len(distinct) - n_named:,} other classes"] * (n_named < len(distinct))

@@ -20,7 +20,7 @@ from hornbeam.core.model import Model
 from hornbeam.core.narrowing import features_kept, narrow_schema
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.core.schema import Schema
-from hornbeam.core.threads import CELLS_A_THREAD, thread_count
+from hornbeam.core.threads import CELLS_PER_THREAD, thread_count
 from hornbeam.data.cycles import judge_cycles
 from hornbeam.data.derivation import with_columns
 from hornbeam.data.edges import MAX_BINS, learn_bins
@@ -31,8 +31,8 @@ from hornbeam.data.inference import infer_schema
 from hornbeam.data.row_weights import measure_row_weight
 from hornbeam.data.shuffling import moved_codes
 from hornbeam.data.table import MAX_ROWS, Table
+from hornbeam.data.target_outliers import cap_target_outliers
 from hornbeam.data.training_table import TrainingTable, read_training_table
-from hornbeam.data.wild_targets import cap_wild_targets
 from hornbeam.jit import Array
 from hornbeam.jit.team import team_of
 from hornbeam.learners.columns import ColumnConfig, feature_count
@@ -170,7 +170,7 @@ def training_table(
 def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
     if examples.classes is not None:
         return examples
-    y = cap_wild_targets(examples.y, found.features, examples.rows, examples.weights)
+    y = cap_target_outliers(examples.y, found.features, examples.rows, examples.weights)
     return replace(examples, y=y)
 
 
@@ -260,7 +260,7 @@ def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> 
 
 
 def _thread_count(n_jobs: int | None, features: Features) -> int:
-    return thread_count(n_jobs, features.n_rows * features.n_features / CELLS_A_THREAD)
+    return thread_count(n_jobs, features.n_rows * features.n_features / CELLS_PER_THREAD)
 
 
 def _check_targets(y: Array, criterion: str) -> None:

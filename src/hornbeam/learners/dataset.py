@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.core import workers
 from hornbeam.data import targets
 from hornbeam.data.inference import name_columns
-from hornbeam.data.memory import stowed
+from hornbeam.data.memory import spilled
 from hornbeam.data.table import Table, as_table
 from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
@@ -65,4 +65,4 @@ def read_dataset(
         groups = targets.read_groups(groups, n_rows)
     used = np.arange(n_rows) if outcomes.weights is None else np.flatnonzero(outcomes.weights)
     times = None if time is None else targets.read_times(time, n_rows)
-    return Dataset(table, task, outcomes, stowed(used), groups, times)
+    return Dataset(table, task, outcomes, spilled(used), groups, times)

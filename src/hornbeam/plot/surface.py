@@ -109,7 +109,7 @@ def _typical(column: Column) -> Column:
         return take_rows(column, np.zeros(1, np.intp))
     if isinstance(column, Labels):
         commonest = np.bincount(column.codes[present]).argmax()
-        return Labels(np.zeros(1, np.intp), [column.levels[commonest]])
+        return Labels(np.zeros(1, np.intp), [column.categories[commonest]])
     middle = len(present) // 2
     return take_rows(column, present[np.argpartition(column.values[present], middle)[[middle]]])
 

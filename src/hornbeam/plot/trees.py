@@ -160,7 +160,7 @@ def _describe_sides(member: Model, node: Any, labels: dict[int, str]) -> list[li
     if isinstance(kind, Unordered):
         # The side that missing values take also has every unseen category, so the other is listed.
         others = np.flatnonzero(left_categories(member, node) != bool(node["missing_left"]))
-        listed = _list_levels([kind.levels[at] for at in others])
+        listed = _list_levels([kind.categories[at] for at in others])
         tests = [f"is {listed}", f"is not {listed}"][:: -1 if node["missing_left"] else 1]
     else:
         tests = [_rounded(side.removeprefix(name).strip()) for side in conditions(member, node)]

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 
 from hornbeam.data.columns import category_text
-from hornbeam.data.targets import one_a_row
+from hornbeam.data.targets import one_per_row
 from hornbeam.diagnostics.wording import printable
 from hornbeam.jit import Array
 
@@ -30,7 +30,7 @@ def row_names_of(X: Any, given: Any, n_rows: int) -> RowNames:
     if isinstance(given, RowNames):
         return given
     if given is not None:
-        return RowNames(np.asarray(one_a_row(given, n_rows, "row_names")), None)
+        return RowNames(np.asarray(one_per_row(given, n_rows, "row_names")), None)
     if not nw.dependencies.is_pandas_dataframe(X) or np.array_equal(X.index, np.arange(n_rows)):
         return RowNames(None, "Rows are counted from 0.")
     return RowNames(np.asarray(X.index), "Rows are named by the table's index.")

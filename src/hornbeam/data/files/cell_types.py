@@ -219,7 +219,9 @@ class TypeConverter:
         if not self.markers or isinstance(column, Times):
             return column
         if isinstance(column, Labels):
-            levels = ["" if tidy(text).lower() in self.markers else text for text in column.levels]
+            levels = [
+                "" if tidy(text).lower() in self.markers else text for text in column.categories
+            ]
             return as_labels(column.codes, [*levels, ""])
         mark = self.convention("numbers") or POINT
         readings = [pair for pair in map(parse_number, self.markers) if pair != NEITHER]

@@ -24,7 +24,7 @@ class Cells(NamedTuple):
 
 def as_labels(codes: Array, texts: Sequence[str]) -> Labels:
     """Equal texts become one category, and an empty one a missing value."""
-    merged, levels = number_texts(texts, gap="")
+    merged, levels = number_texts(texts, missing="")
     return Labels(merged[codes], levels)
 
 
@@ -32,4 +32,4 @@ def respell(texts: Iterable[str], known: Categories | None) -> list[str]:
     """Each as the model spells it, if it is one of the model's categories."""
     if known is None:
         return list(texts)
-    return [text if (at := known.find(text)) is None else known.levels[at] for text in texts]
+    return [text if (at := known.find(text)) is None else known.categories[at] for text in texts]

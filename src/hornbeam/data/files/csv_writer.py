@@ -43,7 +43,9 @@ def _formatted(column: Column, separator: str) -> Any:
         return _numbers(column.values, is_present)
     if isinstance(column, Times):
         return text_array(np.where(is_present, _times(column), "").tolist())
-    return text_array(_escaped(column.levels, separator)).take(to_arrow(column.codes, is_present))
+    return text_array(_escaped(column.categories, separator)).take(
+        to_arrow(column.codes, is_present)
+    )
 
 
 def _numbers(values: Array, is_present: Array) -> Any:

@@ -86,10 +86,10 @@ def _series(column: Column, backend: str) -> Any:
     """Integers and booleans with missing values keep their type, in the library's own way."""
     library = import_module(backend)
     if isinstance(column, Labels):
-        texts: list[Any] = [*column.levels, None]
+        texts: list[Any] = [*column.categories, None]
         if backend == "pandas":
             return library.Series(texts).array.take(column.codes)
-        rows = np.where(column.codes < 0, len(column.levels), column.codes)
+        rows = np.where(column.codes < 0, len(column.categories), column.codes)
         return nw.new_series("", texts, nw.String(), backend=library)[rows].to_native()
     values, missing = column.values, column.missing if isinstance(column, Numbers) else None
     is_float = values.dtype.kind == "f"

@@ -33,7 +33,7 @@ class Spool:
     def put(self, column: Column) -> Ticket:
         packed: tuple[Any, Column] = None, column
         if isinstance(column, Labels):
-            packed = column.codes.dtype, Labels(_narrowed(column.codes), column.levels)
+            packed = column.codes.dtype, Labels(_narrowed(column.codes), column.categories)
         elif isinstance(column, Numbers):
             missing = None if column.missing is None or not column.missing.any() else column.missing
             packed = column.values.dtype, Numbers(_narrowed(column.values), missing)

@@ -73,7 +73,9 @@ def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
 def _as_arrow(column: Column) -> Any:
     is_present = has_value(column)
     if isinstance(column, Labels):
-        return text_array(column.levels).take(to_arrow(column.codes, is_present)).cast(pa.string())
+        return (
+            text_array(column.categories).take(to_arrow(column.codes, is_present)).cast(pa.string())
+        )
     values = column.values
     if isinstance(column, Numbers):
         return to_arrow(values, is_present)

@@ -38,7 +38,7 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     model = with_level_sets(model, "LightGBM", _MOST_LISTED_LEVELS)
     check_one_matrix(model, "LightGBM")
     schema = model.schema
-    levels = [kind.levels for kind in schema.kinds.values() if isinstance(kind, Categories)]
+    levels = [kind.categories for kind in schema.kinds.values() if isinstance(kind, Categories)]
     blocks = [
         "tree\n" + _lines(_header(model)),
         *(

@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.core.learned import Lookup
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
-from hornbeam.core.nodes import categories_of
+from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Categories
 from hornbeam.formats.exporters.names import class_targets, input_names
@@ -68,7 +68,7 @@ def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answe
 
 def _as_tensor(given: Input) -> Array:
     if isinstance(given.kind, Categories):
-        unseen = "?" + max(given.kind.levels, key=len, default="")
+        unseen = "?" + max(given.kind.categories, key=len, default="")
         return np.where(given.is_missing, unseen, given.values)
     return given.values if given.values.dtype.kind == "f" else given.values.view(np.int64)
 
@@ -161,7 +161,7 @@ def _depth_first(tree: Tree, children: Array) -> Array:
     """
     is_leaf, places = tree.is_leaf, np.zeros(len(tree.nodes), np.int64)
     n_leaves = tree.totals(is_leaf.astype(np.int64))
-    for level in categories_of(tree.nodes):
+    for level in nodes_by_depth(tree.nodes):
         splits = level[~is_leaf[level]]
         if_true, if_false = children[:, splits]
         places[if_true], places[if_false] = places[splits] + 1, places[splits] + n_leaves[if_true]

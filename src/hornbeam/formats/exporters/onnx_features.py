@@ -96,7 +96,7 @@ class FeatureMatrix:
     def _codes_of(self, column: int) -> str:
         kind = self._model.schema.kinds[column]
         assert isinstance(kind, Categories)
-        levels = list(kind.levels) or [""]
+        levels = list(kind.categories) or [""]
         return self._graph.apply(
             "LabelEncoder",
             self._inputs[column],

@@ -104,7 +104,7 @@ def _from_column(dialect: Dialect, schema: Schema, feature: int, given: str) -> 
 
 
 def _code(dialect: Dialect, kind: Categories, given: str, bits: str) -> str:
-    names, template = kind.levels, "{}"
+    names, template = kind.categories, "{}"
     if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
         names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
     level = template.format(dialect.level(given, bits, names))

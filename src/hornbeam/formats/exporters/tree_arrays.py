@@ -15,7 +15,7 @@ import numpy as np
 
 from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.nodes import categories_of
+from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD
 from hornbeam.core.schema import Integers
 from hornbeam.formats.exporters.limits import float_thresholds
@@ -181,7 +181,7 @@ def _flatten(model: Model, weighted_values: Array, number: int) -> _FlatTree:
 
 
 def _longest_path(nodes: Array, steps: Array) -> int:
-    for level in reversed(categories_of(nodes)):
+    for level in reversed(nodes_by_depth(nodes)):
         splits = level[steps[level] > 0]
         lefts = nodes["left"][splits]
         steps[splits] += np.maximum(steps[lefts], steps[lefts + 1])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
-from hornbeam.core.nodes import categories_of, left_categories
+from hornbeam.core.nodes import left_categories, nodes_by_depth
 from hornbeam.jit import Array
 
 
@@ -31,7 +31,7 @@ class Tree(NamedTuple):
     def totals(self, amounts: Array) -> Array:
         """For each node, the sum of `amounts` over its leaves."""
         totals, is_leaf = amounts.copy(), self.is_leaf
-        for level in reversed(categories_of(self.nodes)):
+        for level in reversed(nodes_by_depth(self.nodes)):
             splits = level[~is_leaf[level]]
             lefts = self.nodes["left"][splits]
             totals[splits] = totals[lefts] + totals[lefts + 1]

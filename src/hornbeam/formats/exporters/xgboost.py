@@ -97,7 +97,9 @@ def _categories(schema: Schema) -> dict[str, Any]:
     tables, ends, orders = [], [0], []
     for column in range(schema.n_columns):
         kind = schema.kinds.get(column)
-        texts = [level.encode() for level in kind.levels] if isinstance(kind, Categories) else []
+        texts = (
+            [level.encode() for level in kind.categories] if isinstance(kind, Categories) else []
+        )
         offsets = np.cumsum([0, *map(len, texts)]).tolist() if texts else []
         tables.append(
             {"offsets": offsets, "values": np.frombuffer(b"".join(texts), np.int8).tolist()}

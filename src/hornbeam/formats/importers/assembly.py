@@ -112,7 +112,7 @@ def assemble(
     schema = Schema(n_columns, named, kinds, absent_is_missing, (), underscores_are_spaces)
     check_schema(schema)
     split_on = (int(tree.feature[node]) for tree in trees for node in tree.listed)
-    if sum(len(kinds[column].levels) for column in split_on) > _MAX_SET_BITS:
+    if sum(len(kinds[column].categories) for column in split_on) > _MAX_SET_BITS:
         raise unsupported("a model with so many splits on columns with so many categories")
     width = trees[0].values.shape[1]
     blank = Model(schema, link, np.array(base, np.float64), width, **settings)
@@ -177,7 +177,7 @@ def _level_set(tree: SourceTree, node: int, column: CodedColumn) -> bytes:
     listed = tree.listed[node]
     places = np.searchsorted(column.codes, listed)
     places = places[np.searchsorted(column.codes, listed, side="right") > places]
-    goes_left = np.full(1 + len(column.kind.levels), not tree.listed_go_left)
+    goes_left = np.full(1 + len(column.kind.categories), not tree.listed_go_left)
     goes_left[0] = tree.missing_left[node]
     goes_left[1 + column.positions[places]] = tree.listed_go_left
     return np.packbits(goes_left, bitorder="little").tobytes()

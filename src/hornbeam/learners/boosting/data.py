@@ -16,9 +16,9 @@ from hornbeam.data.cycles import Cycles, judge_cycles
 from hornbeam.data.dated_samples import dated_samples
 from hornbeam.data.row_weights import RowWeight, measure_row_weight
 from hornbeam.data.sampling import spaced_rows
+from hornbeam.data.target_outliers import cap_like_training, cap_target_outliers
 from hornbeam.data.targets import count_classes
 from hornbeam.data.training_table import read_training_table
-from hornbeam.data.wild_targets import cap_like_training, cap_wild_targets
 from hornbeam.jit import Array
 from hornbeam.learners.boosting.job import Job
 from hornbeam.learners.boosting.outliers import way_back
@@ -148,7 +148,7 @@ def _capped(rows: Dataset, features: Features, link: str) -> Outcomes:
     elif outcomes.offset is not None:
         shifts = outcomes.offset.T
     y = np.atleast_2d(outcomes.y.T)
-    capped = cap_wild_targets(
+    capped = cap_target_outliers(
         y, features, rows.used, outcomes.weights, shifts, scales, link == "log"
     )
     if capped is y:

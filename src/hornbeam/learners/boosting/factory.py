@@ -18,7 +18,7 @@ from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.core.schema import Schema
-from hornbeam.core.threads import CELLS_A_THREAD, thread_count
+from hornbeam.core.threads import CELLS_PER_THREAD, thread_count
 from hornbeam.data.derivation import with_columns
 from hornbeam.data.encoding import stored_arrays
 from hornbeam.data.extraction import extract
@@ -61,7 +61,7 @@ def open_factory(job: Job) -> Iterator[BoosterFactory]:
 
         kind = device_factory.DeviceBoosterFactory
     data, n_jobs = kind.examine(job), job.config.n_jobs
-    worth = len(job.training.used) * data.schema.n_features * job.n_outputs / CELLS_A_THREAD
+    worth = len(job.training.used) * data.schema.n_features * job.n_outputs / CELLS_PER_THREAD
     with team_of(thread_count(n_jobs, worth)) as team:
         # Trials keep several threads busy on even the smallest table.
         n_threads = thread_count(n_jobs, max(worth, _TRIALS_AT_ONCE * job.config.is_auto))

@@ -171,7 +171,7 @@ class Workbench:
         self, schema: Schema, features: Features, training: Array, seed: int
     ) -> tuple[Schema, Features]:
         signal = self._sampled_signal
-        if self._inputs is None or signal is None or len(signal.pulls) > _MOST_RIDGE_OUTPUTS:
+        if self._inputs is None or signal is None or len(signal.residuals) > _MOST_RIDGE_OUTPUTS:
             return schema, features
         statistics = [
             feature

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.core import portable
-from hornbeam.core.interrupts import run_in_stretches
+from hornbeam.core.interrupts import run_in_chunks
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
 from hornbeam.learners.objectives.lambdas import N_SCRATCHES, Queries, derive_queries
@@ -72,7 +72,7 @@ class LambdaRank(Objective):
     def derive(self) -> float:
         queries, weights = self.queries, self.query_weights
         self.rows.pairs[self.rows.n_rows :] = 0
-        run_in_stretches(self.team, derive_queries, queries, len(queries.batches) - 1, _ROWS_A_TASK)
+        run_in_chunks(self.team, derive_queries, queries, len(queries.batches) - 1, _ROWS_A_TASK)
         if queries.n_paired:
             super().derive()
         return float(((1 - queries.ndcg) * weights).sum() / (weights.sum() or 1))

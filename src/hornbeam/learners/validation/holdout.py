@@ -15,7 +15,7 @@ from hornbeam.core import sums, workers
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.core.selection import first_to_reach
 from hornbeam.data.copies import DistinctRows
-from hornbeam.data.memory import stowed
+from hornbeam.data.memory import spilled
 from hornbeam.data.targets import count_classes
 from hornbeam.deferred import deferred
 from hornbeam.jit import Array
@@ -103,15 +103,15 @@ class RowRelations:
         if times is not None:
             late = _latest(times, fraction)
             if groups is None:
-                return stowed(rows[~late]), rows[late]
+                return spilled(rows[~late]), rows[late]
             held = _late_groups_to_hold(groups, late, fraction, seed)
-            return stowed(rows[~late & ~held]), rows[late & held]
+            return spilled(rows[~late & ~held]), rows[late & held]
         if groups is not None:
             order = draws(seed, Purpose.VALIDATION, np.arange(groups.max() + 1))
             held = _first_groups(order, np.bincount(groups), fraction * len(rows))[groups]
         else:
             held = _fraction_of_each(self._draws(seed, Purpose.VALIDATION), self.classes, fraction)
-        return stowed(rows[~held]), rows[held]
+        return spilled(rows[~held]), rows[held]
 
     def folds(self, n_folds: int, n_wanted: int, seed: int) -> list[Split]:
         """Up to `n_wanted` splits, each of which holds out one in `n_folds` of the rows.
@@ -126,7 +126,7 @@ class RowRelations:
         numbers, rows = self._fold_numbers(n_folds, seed), self.rows
         present = np.flatnonzero(np.bincount(numbers))
         return [
-            (stowed(rows[numbers != fold]), rows[numbers == fold])
+            (spilled(rows[numbers != fold]), rows[numbers == fold])
             for fold in present[: n_wanted if len(present) > 1 else 0]
         ]
 

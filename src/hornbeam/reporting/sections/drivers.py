@@ -133,7 +133,7 @@ def _grid(rows: Judged, at: int) -> Array:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes[column.codes >= 0])
         codes = np.argsort(-counts, kind="stable")[: min(_MOST_TRIED, np.count_nonzero(counts))]
-        return np.array([column.levels[code] for code in codes], object)
+        return np.array([column.categories[code] for code in codes], object)
     values = np.sort(drawable(rows.inputs.values(at)))
     if len(distinct := np.unique(values)) <= _POINTS:
         return np.asarray(distinct)

@@ -165,7 +165,7 @@ def _describe(column: Column) -> tuple[str, str]:
     if isinstance(column, Labels):
         counts = np.bincount(column.codes[~is_missing_value])
         order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-        shown = [quoted(column.levels[code]) for code in order[:2]]
+        shown = [quoted(column.categories[code]) for code in order[:2]]
         return "Category", joined(shown + [""] * (len(order) - len(shown)), 2)
     values = plain_values(column)[~is_missing_value]
     kind = "Number"

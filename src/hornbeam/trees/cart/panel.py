@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.core.dataset import BYTES, QUADS, SPARSE, WORDS, Bins, Codes, highest_key
-from hornbeam.core.interrupts import run_in_stretches
+from hornbeam.core.interrupts import run_in_chunks
 from hornbeam.core.keys import float_of_key
 from hornbeam.jit import (
     Array,
@@ -71,7 +71,7 @@ def make_panel(team: Team, codes: Codes, bins: Bins, stretched: Array, is_deep: 
     )
     n_blocks = block_count(codes.n_rows) if size else 0
     job = _PanelCopy(codes, bins, panel)
-    run_in_stretches(team, _copy_block, job, n_blocks, BLOCK * len(stores))
+    run_in_chunks(team, _copy_block, job, n_blocks, BLOCK * len(stores))
     return panel
 
 

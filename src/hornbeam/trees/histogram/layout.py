@@ -27,7 +27,7 @@ from hornbeam.core.dataset import (
     in_tile_order,
     panel_row_size,
 )
-from hornbeam.core.interrupts import run_in_stretches
+from hornbeam.core.interrupts import run_in_chunks
 from hornbeam.core.tree import NONE
 from hornbeam.deferred import deferred
 from hornbeam.jit import (
@@ -157,7 +157,7 @@ def lay_out(team: Team, codes: Codes, bins: Bins, signs: Array, n_shards: int) -
     )
     if not is_by_row:
         n_blocks = block_count(codes.n_rows)
-        run_in_stretches(team, _copy_to_panels, layout, n_blocks, n_panel_bytes // max(n_blocks, 1))
+        run_in_chunks(team, _copy_to_panels, layout, n_blocks, n_panel_bytes // max(n_blocks, 1))
     return layout
 
 

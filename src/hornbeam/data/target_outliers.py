@@ -25,7 +25,7 @@ _CANDIDATES, _SAMPLE_ROWS, _MOST_COLUMNS = 128, 1024, 4096
 _UNLIKELY = 0.05
 
 
-def cap_wild_targets(
+def cap_target_outliers(
     y: Array,
     features: Features,
     rows: Array,
