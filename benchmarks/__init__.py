@@ -1,1 +1,4 @@
-"""Measurements of Hornbeam beside its peers. The method is in docs/benchmarks.md."""
+"""Benchmarks of Hornbeam against other libraries, which the code calls *peers*.
+
+docs/benchmarks.md has the method and the results.
+"""

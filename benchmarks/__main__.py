@@ -1,4 +1,4 @@
-"""Print the tables of docs/benchmarks.md."""
+"""Run benchmark suites, and print their results as the Markdown tables of docs/benchmarks.md."""
 
 from __future__ import annotations
 
@@ -43,16 +43,18 @@ def _print_table(rows: Iterator[list[str]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", help="which tables to print; by default all")
+    parser.add_argument("suites", nargs="*", help="which suites to run; by default all")
     parser.add_argument(
         "--data", type=Path, help="a folder of Parquet tables with a column 'target'"
     )
-    parser.add_argument("--only", default="", help="keep the cases with this text in their name")
+    parser.add_argument(
+        "--only", default="", help="run only the cases with this text in their name"
+    )
     parser.add_argument("--threads", type=int, default=joblib.cpu_count())
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--picture", type=Path, help="where to draw the accuracy suite's plot")
     given = parser.parse_args()
-    warnings.simplefilter("ignore")  # The peers' own.
+    warnings.simplefilter("ignore")  # Other libraries' warnings would clutter the tables.
 
     def chosen(cases):
         return [case for case in cases if given.only in case.name and (case.shape or given.data)]
@@ -61,7 +63,7 @@ def main() -> None:
     suites = {
         "boosting": lambda: boosting.table(chosen(CASES), given.data, given.threads, given.seed),
         "forests": lambda: forests.table(
-            chosen(forests.CONTESTS), given.data, given.threads, given.seed
+            chosen(forests.CASES), given.data, given.threads, given.seed
         ),
         "breiman": lambda: breiman.table(*on_tables),
         "accuracy": lambda: accuracy.table(*on_tables, given.picture),
@@ -77,7 +79,7 @@ def main() -> None:
         "growth": lambda: growth.table(given.only, given.threads, given.seed),
         "sparse": lambda: sparse.table(given.only, given.seed),
         "sql": lambda: sql.table(given.only, given.threads, given.seed),
-        "dask": lambda: distributed.beside_peers(given.threads, given.seed),
+        "dask": lambda: distributed.compare_libraries(given.threads, given.seed),
         "dask-forests": lambda: distributed.forests(given.threads, given.seed),
         "traffic": lambda: distributed.traffic(given.seed),
         "wide": lambda: wide.table(given.only, given.threads, given.seed),

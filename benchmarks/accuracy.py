@@ -1,4 +1,4 @@
-"""Loss and fit time with no tuning, as shares of default CatBoost's."""
+"""Loss and fit time with no tuning, relative to those of CatBoost's defaults."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 
 import hornbeam as hb
 
-CLASSES = (
+CLASSIFICATION_TABLES = (
     "adult",
     "amazon_access",
     "higgs_7k",
@@ -26,7 +26,7 @@ CLASSES = (
     "covertype_26k",
     "vehicle",
 )
-AMOUNTS = ("diamonds", "california_housing", "ames", "concrete", "abalone", "bikeshare")
+REGRESSION_TABLES = ("diamonds", "california_housing", "ames", "concrete", "abalone", "bikeshare")
 _MOST_ROWS, _SMALL_BELOW, _SEEDS_IF_SMALL = 40_000, 5_000, 3
 _BATCH_ROWS, _PREDICTIONS = 10_000, 3
 
@@ -74,8 +74,8 @@ MODELS = {
 }
 
 
-def _as_taken_by(model: str, X: pd.DataFrame) -> pd.DataFrame:
-    """CatBoost takes no gap in a category. This conversion is not timed."""
+def _convert_for(model: str, X: pd.DataFrame) -> pd.DataFrame:
+    """CatBoost refuses missing values in a categorical column. This conversion is not timed."""
     text = _text_columns(X)
     if model == "CatBoost":
         X = X.assign(**{name: X[name].astype(object).fillna("?").astype(str) for name in text})
@@ -83,7 +83,7 @@ def _as_taken_by(model: str, X: pd.DataFrame) -> pd.DataFrame:
 
 
 def _run(model: str, kind: str, threads: int, X: pd.DataFrame, y: np.ndarray) -> Result:
-    X, cut = _as_taken_by(model, X), len(X) * 3 // 4
+    X, cut = _convert_for(model, X), len(X) * 3 // 4
     training, test = X.iloc[:cut], X.iloc[cut:]
     estimator = MODELS[model](kind, threads, X)
     started = time.perf_counter()
@@ -111,13 +111,13 @@ def _measure(file: Path, kind: str, threads: int, first_seed: int) -> dict[str, 
         X = frame.iloc[order[:_MOST_ROWS]]
         y = X.pop("target")
         y = y.to_numpy(float) if kind == "Regressor" else pd.factorize(y, sort=True)[0]
-        for model, own in results.items():
-            own.append(_run(model, kind, threads, X, y))
-    return {model: Result(*np.mean(own, axis=0)) for model, own in results.items()}
+        for model, runs in results.items():
+            runs.append(_run(model, kind, threads, X, y))
+    return {model: Result(*np.mean(runs, axis=0)) for model, runs in results.items()}
 
 
 def _warm_up(threads: int) -> None:
-    """Load kernels and libraries, as every speed figure here assumes."""
+    """Load the kernels and import the libraries, so that neither is timed."""
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(1000, 3)), columns=list("abc"))
     X["d"] = rng.choice(list("pqrs"), len(X))
@@ -133,23 +133,23 @@ def table(
     yield [
         "Table",
         "CatBoost's loss",
-        "Its fit, s",
+        "CatBoost's fit, s",
         *(f"{model} loss" for model in others),
         *(f"{model} fit" for model in ours),
         "Auto predict",
     ]
 
-    def cells(shares: dict[str, np.ndarray]) -> list[str]:
-        losses = [f"{shares[model][0]:.3f}" for model in others]
-        return [*losses, *(f"{shares[model][1]:.3f}" for model in ours), f"{shares['Auto'][2]:.2f}"]
+    def cells(ratios: dict[str, np.ndarray]) -> list[str]:
+        losses = [f"{ratios[model][0]:.3f}" for model in others]
+        return [*losses, *(f"{ratios[model][1]:.3f}" for model in ours), f"{ratios['Auto'][2]:.2f}"]
 
     _warm_up(threads)
     rows = []
-    for name in (name for name in CLASSES + AMOUNTS if only in name):
-        kind = "Classifier" if name in CLASSES else "Regressor"
+    for name in (name for name in CLASSIFICATION_TABLES + REGRESSION_TABLES if only in name):
+        kind = "Classifier" if name in CLASSIFICATION_TABLES else "Regressor"
         results = _measure(folder / f"{name}.parquet", kind, threads, seed)
         reference = results["CatBoost"]
-        rows.append({model: np.divide(own, reference) for model, own in results.items()})
+        rows.append({model: np.divide(result, reference) for model, result in results.items()})
         yield [name, f"{reference.loss:.5g}", f"{reference.fit_seconds:.1f}", *cells(rows[-1])]
     if rows:
         means = {model: np.exp(np.log([row[model] for row in rows]).mean(0)) for model in MODELS}
@@ -172,8 +172,8 @@ def _draw(means: dict[str, np.ndarray], ours: list[str], path: Path) -> None:
         )
     ax.set(
         xscale="log",
-        xlabel="Fit time, as a share of CatBoost's",
-        ylabel="Loss, as a share of CatBoost's",
+        xlabel="Fit time, relative to CatBoost's",
+        ylabel="Loss, relative to CatBoost's",
         title="With no tuning: lower and further left is better",
     )
     ax.xaxis.set_major_formatter("{x:g}")

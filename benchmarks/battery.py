@@ -1,4 +1,4 @@
-"""Every estimator and loss on tables with copies, weights, groups, trends and tails."""
+"""Every estimator and loss on tables with duplicate rows, weights, groups, trends and outliers."""
 
 from __future__ import annotations
 
@@ -14,23 +14,23 @@ from sklearn import metrics
 import hornbeam as hb
 from benchmarks.untidy_tables import TRAITS, Case, make_case, suits
 
-_SEEDS, _QUANTILE, _LEAST_CHANCE = 3, 0.9, 1e-4
+_SEEDS, _QUANTILE, _MIN_PROBABILITY = 3, 0.9, 1e-4
 
 
 class Loss(NamedTuple):
     target: str
-    of_lightgbm: str
+    lightgbm_objective: str
     measure: Any
     quantile: float | None = None
-    """Of the targets, if that and not their mean is the best constant."""
+    """The quantile of the targets that is the best constant prediction, or None for their mean."""
 
 
 def _deviance(power: float) -> Any:
     return lambda y, predicted: metrics.mean_tweedie_deviance(y, predicted, power=power)
 
 
-def _log_loss(y: np.ndarray, chances: np.ndarray) -> float:
-    return float(-np.log(np.maximum(chances[np.arange(len(y)), y], _LEAST_CHANCE)).mean())
+def _log_loss(y: np.ndarray, probabilities: np.ndarray) -> float:
+    return float(-np.log(np.maximum(probabilities[np.arange(len(y)), y], _MIN_PROBABILITY)).mean())
 
 
 def _pinball(y: np.ndarray, predicted: np.ndarray) -> float:
@@ -49,7 +49,7 @@ LOSSES = {
     "exponential": Loss("class", "binary", _log_loss),
     "three classes": Loss("grade", "multiclass", _log_loss),
 }
-_OF_EVERY_FAMILY = ("squared_error", "log_loss", "three classes")
+_LOSSES_OF_EVERY_FAMILY = ("squared_error", "log_loss", "three classes")
 FAMILIES = {
     "Auto": ("Auto", {}),
     "default booster": ("GradientBoosting", {}),
@@ -67,18 +67,18 @@ class Result(NamedTuple):
 
     over_constant: float
     over_lightgbm: float
-    overclaim: float
-    """The loss on new rows, over the model's estimate of it from folds or out of bag."""
+    over_estimated: float
+    """The loss on new rows, divided by the model's out-of-fold or out-of-bag estimate of it."""
     coverage: float
-    """Of 90% intervals or sets."""
+    """The fraction of new rows that the 90% intervals or sets cover."""
     total: float
-    """The sum of the predictions over that of the targets, on new rows."""
+    """The sum of the predictions divided by that of the targets, on new rows."""
 
 
 def combinations() -> Iterator[tuple[str, str, str]]:
     for trait in TRAITS:
         for family, (name, _) in FAMILIES.items():
-            for loss in LOSSES if name == "GradientBoosting" else _OF_EVERY_FAMILY:
+            for loss in LOSSES if name == "GradientBoosting" else _LOSSES_OF_EVERY_FAMILY:
                 # AdaBoost refuses a table on which its first stump is no better than chance.
                 if suits(trait, LOSSES[loss].target) and (trait, name) != ("balanced", "AdaBoost"):
                     yield trait, family, loss
@@ -105,7 +105,7 @@ def _fit(case: Case, family: str, loss: str, threads: int) -> Any:
 
 
 def _constant_loss(case: Case, loss: str) -> float:
-    """The constant knows which target is wild."""
+    """The loss of the best constant prediction, computed without the planted outlier."""
     y = case.y[case.y != 999_999]
     if _has_classes(loss):
         constant = np.bincount(y) / len(y)
@@ -123,12 +123,12 @@ def _lightgbm_loss(case: Case, loss: str) -> float:
         lambda part: part.astype({"M": "int64", "O": "category"}.get(part.dtype.kind, float))
     )
     kind = lightgbm.LGBMClassifier if _has_classes(loss) else lightgbm.LGBMRegressor
-    model = kind(objective=LOSSES[loss].of_lightgbm, n_jobs=1, verbose=-1)
+    model = kind(objective=LOSSES[loss].lightgbm_objective, n_jobs=1, verbose=-1)
     model.fit(both[: len(case.y)], case.y, case.sample_weight)
     return LOSSES[loss].measure(case.y_new, _predict(model, both[len(case.y) :], loss))
 
 
-def _claimed_loss(model: Any, case: Case, loss: str) -> float:
+def _estimated_loss(model: Any, case: Case, loss: str) -> float:
     for name in ("oof_prediction_", "oob_decision_function_", "oob_prediction_"):
         if hasattr(model, name):
             predicted = getattr(model, name)
@@ -146,18 +146,19 @@ def _coverage(model: Any, case: Case) -> float:
     return np.mean((low <= case.y_new) & (case.y_new <= high))
 
 
-def judge(trait: str, family: str, loss: str, seed: int, threads: int = 1) -> Result:
+def evaluate(trait: str, family: str, loss: str, seed: int, threads: int = 1) -> Result:
     case = make_case(trait, LOSSES[loss].target, seed)
     model = _fit(case, family, loss, threads)
     predicted = _predict(model, case.X_new, loss)
     found = LOSSES[loss].measure(case.y_new, predicted)
-    # A forest is not told of groups or time, so it makes no promise for them.
-    is_told = family == "Auto" or not case.relations
+    # On a table with groups or time, only Auto's estimate and coverage are checked.
+    # A forest is not given the groups or the time, so it cannot allow for them.
+    is_checked = family == "Auto" or not case.relations
     return Result(
         found / _constant_loss(case, loss),
         found / _lightgbm_loss(case, loss),
-        found / _claimed_loss(model, case, loss) if is_told else np.nan,
-        _coverage(model, case) if is_told else np.nan,
+        found / _estimated_loss(model, case, loss) if is_checked else np.nan,
+        _coverage(model, case) if is_checked else np.nan,
         predicted.sum() / case.y_new.sum() if loss in ("poisson", "tweedie", "gamma") else np.nan,
     )
 
@@ -165,7 +166,9 @@ def judge(trait: str, family: str, loss: str, seed: int, threads: int = 1) -> Re
 def results(only: str, threads: int, seed: int) -> pd.DataFrame:
     """Each combination's mean over the seeds."""
     means = {
-        names: np.mean([judge(*names, seed + number, threads) for number in range(_SEEDS)], axis=0)
+        names: np.mean(
+            [evaluate(*names, seed + number, threads) for number in range(_SEEDS)], axis=0
+        )
         for names in combinations()
         if only in " ".join(names)
     }
@@ -174,14 +177,14 @@ def results(only: str, threads: int, seed: int) -> pd.DataFrame:
 
 
 def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
-    """For each trait, the worst figure of any loss."""
+    """For each trait, the worst figure of any estimator and loss."""
     yield [
         "Trait",
-        "Auto and default booster, over a constant",
-        "The same, over LightGBM",
-        "Forests, over a constant",
-        "The rest, over a constant",
-        "True loss over claimed",
+        "Auto and default booster ÷ constant",
+        "Auto and default booster ÷ LightGBM",
+        "Forests ÷ constant",
+        "Other models ÷ constant",
+        "True loss ÷ estimated loss",
         "Coverage",
     ]
     for trait, found in results(only, threads, seed).groupby("trait", sort=False):
@@ -193,6 +196,6 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
         yield [
             str(trait),
             *(f"{figure:.2f}" for figure in figures),
-            f"{found.overclaim.max():.2f}",
+            f"{found.over_estimated.max():.2f}",
             f"{found.coverage.min():.0%}",
         ]

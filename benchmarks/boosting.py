@@ -1,4 +1,4 @@
-"""Time to fit a booster, beside every peer."""
+"""Time to fit a booster, compared with every other library."""
 
 from __future__ import annotations
 
@@ -12,21 +12,21 @@ from benchmarks.libraries import HORNBEAM, PEERS
 
 REPEATS = 3
 _NOISY_BELOW_ROWS, _SEEDS = 5_000, 20
-"""On so few rows one loss varies by more than the gap being looked for, so it is a mean."""
-_CONTENDING = 1.5
-"""A peer whose first run is this many times slower than the fastest's is not run again."""
+"""On so few rows the loss varies more by seed than by library, so it is averaged over seeds."""
+_DROP_AT_RATIO = 1.5
+"""A peer that takes this many times as long as the fastest peer is not run again."""
 
 
-def _race(
+def _time_fits(
     case: Case, folder: Path | None, threads: int, seed: int, repeats: int
 ) -> tuple[dict, dict]:
     data = load(case, folder, seed)
-    entrants = [library for library in (HORNBEAM, *PEERS) if library.accepts(data.X_train)]
-    tables = {library.name: library.prepare(data.X_train) for library in entrants}
+    libraries = [library for library in (HORNBEAM, *PEERS) if library.accepts(data.X_train)]
+    tables = {library.name: library.prepare(data.X_train) for library in libraries}
     HORNBEAM.make(case, threads, None).set_params(n_estimators=1).fit(data.X_train, data.y_train)
     times, losses = {}, {}
     for _ in range(repeats):
-        for library in entrants:
+        for library in libraries:
             name, X = library.name, tables[library.name]
             model, started = library.make(case, threads, X), time.perf_counter()
             model.fit(X, data.y_train)
@@ -36,8 +36,10 @@ def _race(
                 predicted = predict(library.prepare(data.X_test))
                 losses[name] = held_out_loss(case.task, data.y_test, predicted)
         fastest = min(seconds for name, seconds in times.items() if name != HORNBEAM.name)
-        entrants = [
-            one for one in entrants if one is HORNBEAM or times[one.name] < _CONTENDING * fastest
+        libraries = [
+            library
+            for library in libraries
+            if library is HORNBEAM or times[library.name] < _DROP_AT_RATIO * fastest
         ]
     return times, losses
 
@@ -48,18 +50,18 @@ def table(
     yield [
         "Table, task, depth",
         "Hornbeam, s",
-        "Fastest peer",
+        "Fastest other library",
         "Its time, s",
         "Speed-up",
-        "Our loss",
+        "Hornbeam's loss",
         "Its loss",
-        "Peers' median loss",
+        "Other libraries' median loss",
     ]
     ratios = []
     for case in cases:
-        times, losses = _race(case, folder, threads, seed, REPEATS)
+        times, losses = _time_fits(case, folder, threads, seed, REPEATS)
         if case.shape and case.shape[0] < _NOISY_BELOW_ROWS:
-            runs = [_race(case, folder, threads, seed + more, 1)[1] for more in range(_SEEDS)]
+            runs = [_time_fits(case, folder, threads, seed + more, 1)[1] for more in range(_SEEDS)]
             losses = {name: statistics.mean(run[name] for run in runs) for name in losses}
         ours, our_loss = times.pop(HORNBEAM.name), losses.pop(HORNBEAM.name)
         peer = min(times, key=times.__getitem__)

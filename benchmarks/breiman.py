@@ -16,7 +16,7 @@ _REPEATS, _REPEATS_OF_LARGE, _REPEATS_OF_SYNTHETIC = 100, 5, 50
 _COLUMNS = {
     "adaboost": "AdaBoost",
     "selection": "Forest",
-    "single_input": "Forest, one input",
+    "single_input": "Forest, one feature",
     "one_tree": "One tree",
 }
 
@@ -25,9 +25,9 @@ def _synthetic(name: str, n_rows: int, rng: np.random.Generator) -> tuple[Any, A
     """As defined in Breiman et al. (1984) and Breiman (1996)."""
     if name == "Waveform":
         waves = np.maximum(6 - abs(np.arange(1, 22) - np.array([[11], [15], [7]])), 0)
-        y, share = rng.integers(0, 3, n_rows), rng.random((n_rows, 1))
+        y, mix = rng.integers(0, 3, n_rows), rng.random((n_rows, 1))
         first, second = waves[np.array([0, 0, 1])[y]], waves[np.array([1, 2, 2])[y]]
-        return share * first + (1 - share) * second + rng.normal(size=(n_rows, 21)), y
+        return mix * first + (1 - mix) * second + rng.normal(size=(n_rows, 21)), y
     y, noise, step = rng.integers(0, 2, n_rows), rng.normal(size=(n_rows, 20)), 2 / np.sqrt(20)
     is_first = y[:, None] == 0
     if name == "Twonorm":
@@ -70,16 +70,19 @@ def _errors(split: tuple[Any, ...], name: str, threads: int, seed: int) -> list[
     ]
     chosen = max(forests, key=lambda forest: forest.oob_score_)
     codes = np.unique(y, return_inverse=True)[1]
-    alone = np.mean(
+    single_tree_error = np.mean(
         [
-            np.mean(shares.argmax(1)[is_out] != codes[is_out])
-            for shares, is_out in chosen.out_of_bag_members(X)
+            np.mean(probabilities.argmax(1)[is_out] != codes[is_out])
+            for probabilities, is_out in chosen.out_of_bag_members(X)
         ]
     )
     # A tree that fits every row would end the boosting at once.
     member = hb.DecisionTreeClassifier(min_samples_leaf=5)
     boosted = hb.AdaBoostClassifier(member, n_estimators=n_trees // 2, **shared).fit(X, y)
-    return [*(1 - model.score(X_test, y_test) for model in (boosted, chosen, forests[0])), alone]
+    return [
+        *(1 - model.score(X_test, y_test) for model in (boosted, chosen, forests[0])),
+        single_tree_error,
+    ]
 
 
 def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str]]:
@@ -98,9 +101,9 @@ def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str
         means, variances = errors.mean(axis=0), errors.var(axis=0, ddof=1)
         # His figure is as uncertain as ours; on a fixed split it is one run.
         n_his = 1 if len(splits) == _REPEATS_OF_LARGE else len(splits)
-        spreads = np.sqrt(variances / len(splits) + variances / n_his)
+        standard_errors = np.sqrt(variances / len(splits) + variances / n_his)
         cells = (
-            f"{mean:.1f} ± {spread:.1f} ({row[key]}){'*' * bool(abs(mean - row[key]) > 2 * spread)}"
-            for key, mean, spread in zip(_COLUMNS, means, spreads, strict=True)
+            f"{mean:.1f} ± {error:.1f} ({row[key]}){'*' * bool(abs(mean - row[key]) > 2 * error)}"
+            for key, mean, error in zip(_COLUMNS, means, standard_errors, strict=True)
         )
         yield [row["paper_name"], *cells]

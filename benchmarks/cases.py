@@ -24,7 +24,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.table} {self.task} d{self.depth}"
+        return f"{self.table} {self.task}, depth {self.depth}"
 
 
 CASES = (
@@ -67,11 +67,11 @@ def load(case: Case, folder: Path | None, seed: int) -> Data:
 
 
 def dense_table(n_rows: int, n_columns: int, rng: np.random.Generator) -> tuple[Any, np.ndarray]:
-    """Normal columns, and a signal with linear, curved and paired parts in ten of them."""
+    """Normal columns, and a signal of linear, nonlinear and interaction terms in ten of them."""
     X = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
     used = rng.permutation(n_columns)[:10]
-    # A bare product is invisible to any one split, so every library's loss would turn on the round
-    # in which it happened to find the pair.
+    # A bare product is invisible to any one split, so every library's loss would depend on the
+    # round in which it happened to find the pair.
     signal = (
         (X[:, used[0]] + 0.5) * (X[:, used[1]] + 0.5)
         + np.sin(2 * X[:, used[2]])
@@ -91,8 +91,8 @@ def noisy_target(signal: np.ndarray, task: str, rng: np.random.Generator) -> np.
     noisy = signal + 0.5 * signal.std() * rng.standard_normal(len(signal), dtype=np.float32)
     if task == "regression":
         return noisy
-    shares = [0.5] if task == "binary" else [0.2, 0.4, 0.6, 0.8]
-    return np.searchsorted(np.quantile(noisy, shares), noisy).astype(np.int32)
+    quantiles = [0.5] if task == "binary" else [0.2, 0.4, 0.6, 0.8]
+    return np.searchsorted(np.quantile(noisy, quantiles), noisy).astype(np.int32)
 
 
 def _read(path: Path, task: str, rng: np.random.Generator) -> Data:

@@ -1,4 +1,4 @@
-"""Auto's fit time beside default CatBoost's, on targets that go on gaining from more trees."""
+"""Auto's fit time against default CatBoost's, on noiseless targets where more trees always help."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ import hornbeam as hb
 
 _NEW_ROWS, _REPEATS = 2000, 2
 SHAPES = {
-    "whole numbers": (2_100, 9, 6, 0),
-    "whole numbers, more rows": (30_000, 9, 6, 0),
-    "whole numbers, many rows": (250_000, 9, 6, 0),
+    "integers": (2_100, 9, 6, 0),
+    "integers, more rows": (30_000, 9, 6, 0),
+    "integers, many rows": (250_000, 9, 6, 0),
     "twenty values": (8_000, 25, 20, 0),
-    "flags": (3_000, 14, 2, 0),
-    "fractions": (2_500, 7, None, 0),
-    "fractions, more rows": (30_000, 9, None, 0),
-    "fractions, wide": (3_000, 60, None, 0),
+    "binary columns": (3_000, 14, 2, 0),
+    "continuous": (2_500, 7, None, 0),
+    "continuous, more rows": (30_000, 9, None, 0),
+    "continuous, wide": (3_000, 60, None, 0),
     "two classes": (5_000, 8, 6, 2),
     "five classes": (5_000, 8, 6, 5),
 }
-"""Rows, columns, the values of a column, and classes."""
+"""Rows, columns, distinct values in a column (None: continuous), and classes (0: regression)."""
 
 
 def _table(shape: tuple, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -53,8 +53,8 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
         "Table",
         "Rows × columns",
         "CatBoost's fit, s",
-        "Auto's time over it",
-        "Auto's loss over it",
+        "Auto's time ÷ CatBoost's",
+        "Auto's loss ÷ CatBoost's",
     ]
     for name, shape in SHAPES.items():
         if only not in name:

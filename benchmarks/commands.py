@@ -1,4 +1,4 @@
-"""The command line from start to end, beside the shortest script that does the same with a peer."""
+"""Time of whole commands, against the shortest script that does the same with another library."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ import pandas as pd
 import polars as pl
 
 import hornbeam as hb
-from benchmarks.entrants import Entrant, Learner
 from benchmarks.forms import Shape, sample
 from benchmarks.libraries import HORNBEAM
 from benchmarks.start import write_bytecode
+from benchmarks.timed_calls import Learner, TimedCall
 
 _FITTED_ROWS = 5_000
 _START = """\
@@ -54,7 +54,7 @@ def _file(shape: Shape, seed: int) -> Path:
 
 def running(
     command: str, learner: Learner, shape: Shape, library: str, threads: int, seed: int
-) -> Entrant:
+) -> TimedCall:
     """Processes use every core, whatever `threads` is."""
     write_bytecode()
     table, peer = _file(shape, seed), library.rpartition(" ")[2]
@@ -75,16 +75,16 @@ def running(
         arguments += [f"--set={name}={parameters[name]}" for name in _SETTINGS]
     else:
         arguments = ["-m", "hornbeam", command, saved, table, "-o", output]
-    return Entrant(
+    return TimedCall(
         partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
     )
 
 
-def reading(form: str, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
+def reading(form: str, shape: Shape, library: str, threads: int, seed: int) -> TimedCall:
     """`form` is "csv" or "parquet"."""
     path = _file(shape, seed)
     if form == "parquet":
         pl.read_csv(path).write_parquet(path := path.with_suffix(".parquet"))
     if library == HORNBEAM.name:
-        return Entrant(partial(hb.read_table, path))
-    return Entrant(partial(getattr({"pandas": pd, "Polars": pl}[library], f"read_{form}"), path))
+        return TimedCall(partial(hb.read_table, path))
+    return TimedCall(partial(getattr({"pandas": pd, "Polars": pl}[library], f"read_{form}"), path))

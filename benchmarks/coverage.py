@@ -11,8 +11,8 @@ import pandas as pd
 import hornbeam as hb
 
 COVERAGE, _MOST_ROWS = 0.9, 40_000
-_CALIBRATING_SHARE = 0.2
-"""Of the training rows, for a booster, which has no out-of-bag ones."""
+_CALIBRATION_FRACTION = 0.2
+"""A booster has no out-of-bag rows, so this fraction of its training rows calibrates it."""
 TABLES = {
     "adult": "Classifier",
     "amazon_access": "Classifier",
@@ -34,11 +34,11 @@ def _fit(family: str, kind: str, X: pd.DataFrame, y: np.ndarray, threads: int):
     model = getattr(hb, family + kind)(n_jobs=threads)
     if family != "GradientBoosting":
         return model.fit(X, y)
-    cut = int(len(y) * (1 - _CALIBRATING_SHARE))
+    cut = int(len(y) * (1 - _CALIBRATION_FRACTION))
     return model.fit(X[:cut], y[:cut]).calibrate(X[cut:], y[cut:])
 
 
-def _judge(model, X: pd.DataFrame, y: np.ndarray) -> str:
+def _coverage_cell(model, X: pd.DataFrame, y: np.ndarray) -> str:
     if hasattr(model, "predict_interval"):
         low, high = model.predict_interval(X, COVERAGE).T
         return f"{np.mean((low <= y) & (y <= high)):.1%} ({np.mean(high - low):,.0f})"
@@ -57,4 +57,8 @@ def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str
         X = X.iloc[np.random.default_rng(seed).permutation(len(X))[:_MOST_ROWS]]
         y, cut = X.pop("target").to_numpy(), len(X) * 3 // 4
         models = (_fit(family, kind, X[:cut], y[:cut], threads) for family in FAMILIES)
-        yield [name, f"{len(y) - cut:,}", *(_judge(model, X[cut:], y[cut:]) for model in models)]
+        yield [
+            name,
+            f"{len(y) - cut:,}",
+            *(_coverage_cell(model, X[cut:], y[cut:]) for model in models),
+        ]

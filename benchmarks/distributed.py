@@ -1,4 +1,4 @@
-"""Fits on a Dask cluster of one-thread workers: time beside the peers, and what is sent."""
+"""Fits on a Dask cluster of one-thread workers: time against other libraries, and data sent."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def _cluster(n_workers: int) -> Iterator[Any]:
 
 
 def _on_workers(client: Any, *arrays: np.ndarray) -> list[Any]:
-    """In partitions that the workers hold in turn."""
+    """Dask arrays whose partitions are assigned to the workers in turn."""
     import dask.array as da
 
     workers, collections = sorted(client.nthreads()), []
@@ -81,9 +81,9 @@ def _seconds(model: Any, *data: Any, **options: Any) -> float:
     return time.perf_counter() - started
 
 
-def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
+def compare_libraries(n_workers: int, seed: int) -> Iterator[list[str]]:
     data = load(_CASE, None, seed)
-    peers = [own for own in PEERS if own.name.startswith(("XGBoost", "LightGBM"))]
+    peers = [peer for peer in PEERS if peer.name.startswith(("XGBoost", "LightGBM"))]
     yield [f"{_CASE.name}, {n_workers} workers", "Fit, s", "÷ Hornbeam's", "Log loss"]
     with _cluster(n_workers) as client:
         rows, (test,) = (
@@ -92,7 +92,9 @@ def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
         )
         for library in (HORNBEAM, *peers):
             # So that the workers have imported the library and loaded its kernels.
-            _seconds(_estimator(library, replace(_CASE, rounds=1)), *(own[::100] for own in rows))
+            _seconds(
+                _estimator(library, replace(_CASE, rounds=1)), *(array[::100] for array in rows)
+            )
             model = _estimator(library, _CASE)
             seconds = min(_seconds(model, *rows) for _ in range(2 if library is HORNBEAM else 1))
             if library is HORNBEAM:
@@ -102,20 +104,20 @@ def beside_peers(n_workers: int, seed: int) -> Iterator[list[str]]:
 
 
 def traffic(seed: int) -> Iterator[list[str]]:
-    """A tree's share is the difference between a long fit and a short one."""
+    """The cost of one tree comes from the difference between fits of 31 rounds and of one."""
     yield [
         "Table, depth",
         "Before the first tree, MB",
-        "Round trips a tree",
-        "MB a tree",
-        "ms a tree",
+        "Round trips per tree",
+        "MB per tree",
+        "ms per tree",
     ]
     with _cluster(2) as client:
-        for n_rows, depth, is_wide in _TRAFFIC_CASES:
+        for n_rows, depth, has_64_bit_sums in _TRAFFIC_CASES:
             case = Case(f"{n_rows:,}×28", "binary", depth, shape=(n_rows, 28))
             data, figures = load(case, None, seed), []
             # Very uneven weights call for the 64-bit sums that tables of over 2²⁶ rows take.
-            weights = [np.where(np.arange(n_rows) % 10, 2.0, 1e-6)] * is_wide
+            weights = [np.where(np.arange(n_rows) % 10, 2.0, 1e-6)] * has_64_bit_sums
             rows = _on_workers(client, data.X_train, data.y_train, *weights)
             for rounds in (1, 1, 31):
                 model = _estimator(HORNBEAM, replace(case, rounds=rounds))
@@ -123,25 +125,25 @@ def traffic(seed: int) -> Iterator[list[str]]:
                 figures.append(np.array([sent["messages"], sent["bytes"] / 1e6, seconds * 1e3]))
             trips, megabytes, milliseconds = (figures[2] - figures[1]) / 30
             before = f"{figures[1][1] - megabytes:.0f}"
-            name = case.name + ", 64-bit sums" * is_wide
+            name = case.name + ", 64-bit sums" * has_64_bit_sums
             yield [name, before, f"{trips:.0f}", f"{megabytes:.1f}", f"{milliseconds:.0f}"]
 
 
 def forests(n_workers: int, seed: int) -> Iterator[list[str]]:
-    """Beside one machine with as many threads. What is sent includes the codes and the bins."""
+    """Against a local fit with as many threads. The data sent includes the binned table."""
     import hornbeam.distributed
 
-    yield ["1M×28", "Shared", "Fit, s", "Messages a worker", "MB a worker", "Same nodes"]
+    yield ["1M×28", "Divided by", "Fit, s", "Messages per worker", "MB per worker", "Same nodes"]
     with _cluster(n_workers) as client:
         for name, task, n_trees in _FORESTS:
             data = load(Case("1M×28", task, shape=(1_000_000, 28)), None, seed)
             arrays, title = (data.X_train, data.y_train), f"{name}, {n_trees} trees"
             local = getattr(hornbeam, name)(n_trees, n_jobs=n_workers)
-            local.fit(*(own[:3000] for own in arrays))
+            local.fit(*(array[:3000] for array in arrays))
             yield [title, "threads", f"{_seconds(local, *arrays):.1f}", "", "", ""]
             rows, model = _on_workers(client, *arrays), getattr(hornbeam.distributed, name)(n_trees)
             for share in ("trees", "rows"):
-                model.fit(*(own[:3000] for own in rows), share=share)
+                model.fit(*(array[:3000] for array in rows), share=share)
                 seconds, sent = _seconds(model, *rows, share=share), model._traffic
                 is_same = np.array_equal(model.model_.nodes, local.model_.nodes)
                 figures = f"{seconds:.1f}", f"{sent['messages']:,}", f"{sent['bytes'] / 1e6:.0f}"

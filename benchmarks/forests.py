@@ -1,4 +1,4 @@
-"""Time to fit forests, one exact tree and AdaBoost, each beside its fastest peer."""
+"""Time to fit forests, one exact tree and AdaBoost, against scikit-learn or its Intel extension."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _SCORE_SEEDS, _SCORE_BELOW_SECONDS = 10, 10
 
 
 @dataclass(frozen=True)
-class Contest:
+class ForestCase:
     family: str
     case: Case
 
@@ -45,7 +45,7 @@ class Contest:
         )
 
 
-def _contests(family: str, *tables: tuple[str, str, int]) -> list[Contest]:
+def _cases(family: str, *tables: tuple[str, str, int]) -> list[ForestCase]:
     shapes = {
         "2k×20": (2_000, 20),
         "50k×28": (50_000, 28),
@@ -53,7 +53,7 @@ def _contests(family: str, *tables: tuple[str, str, int]) -> list[Contest]:
         "10k×500": (10_000, 500),
     }
     return [
-        Contest(family, Case(table, task, rounds=trees, shape=shapes.get(table)))
+        ForestCase(family, Case(table, task, rounds=trees, shape=shapes.get(table)))
         for table, task, trees in tables
     ]
 
@@ -69,11 +69,11 @@ _FOREST_TABLES = (
     ("california_housing", "regression", 100),
 )
 _TREE_TABLES = [(table, task, 50) for table, task, _ in _FOREST_TABLES]
-CONTESTS = (
-    *_contests("RandomForest", *_FOREST_TABLES),
-    *_contests("ExtraTrees", *_FOREST_TABLES),
-    *_contests("DecisionTree", *_TREE_TABLES),
-    *_contests(
+CASES = (
+    *_cases("RandomForest", *_FOREST_TABLES),
+    *_cases("ExtraTrees", *_FOREST_TABLES),
+    *_cases("DecisionTree", *_TREE_TABLES),
+    *_cases(
         "AdaBoost",
         *_TREE_TABLES[:2],
         ("50k×28", "binary", 50),
@@ -97,57 +97,58 @@ def _score(model: Any, task: str, X: Any, y: Any) -> float:
     )
 
 
-def _file_share(ours: Any, theirs: Any) -> float:
+def _file_size_ratio(ours: Any, theirs: Any) -> float:
     with tempfile.TemporaryDirectory() as folder:
         ours.save(Path(folder) / "model.hb")
         return (Path(folder) / "model.hb").stat().st_size / len(pickle.dumps(theirs))
 
 
 def table(
-    contests: Sequence[Contest], folder: Path | None, threads: int, seed: int
+    forest_cases: Sequence[ForestCase], folder: Path | None, threads: int, seed: int
 ) -> Iterator[list[str]]:
     import sklearnex.ensemble
 
     yield [
         "Model, table, task",
         "Hornbeam, s",
-        "Peer",
+        "Other library",
         "Its time, s",
         "Speed-up",
-        "Our score",
-        "scikit-learn's",
+        "Hornbeam's score",
+        "scikit-learn's score",
         "File ÷ pickle",
     ]
-    for contest in contests:
-        data, task = load(contest.case, folder, seed), contest.case.task
-        X, X_test = (np.nan_to_num(as_numbers(own)) for own in (data.X_train, data.X_test))
-        reference = sklearn.tree if contest.family == "DecisionTree" else sklearn.ensemble
-        is_forest = contest.family in ("RandomForest", "ExtraTrees")
+    for forest_case in forest_cases:
+        data, task = load(forest_case.case, folder, seed), forest_case.case.task
+        X, X_test = (np.nan_to_num(as_numbers(part)) for part in (data.X_train, data.X_test))
+        reference = sklearn.tree if forest_case.family == "DecisionTree" else sklearn.ensemble
+        is_forest = forest_case.family in ("RandomForest", "ExtraTrees")
         libraries = hb, sklearnex.ensemble if is_forest else reference
         times = [np.inf, np.inf]
         for repeat in range(REPEATS):
             for side, library in enumerate(libraries):
                 if repeat == 0 or side == 0 or times[side] < _REPEAT_BELOW_SECONDS:
                     times[side] = min(
-                        times[side], _seconds(contest.make(library, threads, seed), X, data.y_train)
+                        times[side],
+                        _seconds(forest_case.make(library, threads, seed), X, data.y_train),
                     )
-        # A score varies with the seed by more than the gap being looked for, so several are used.
+        # A score varies more by seed than by library, so it is averaged over several seeds.
         scores, started = [], time.perf_counter()
         while len(scores) < _SCORE_SEEDS and time.perf_counter() - started < _SCORE_BELOW_SECONDS:
             models = [
-                contest.make(own, threads, seed + len(scores)).fit(X, data.y_train)
-                for own in (hb, reference)
+                forest_case.make(library, threads, seed + len(scores)).fit(X, data.y_train)
+                for library in (hb, reference)
             ]
             scores.append([_score(model, task, X_test, data.y_test) for model in models])
         shown = (f"{score:.4g}" for score in np.mean(scores, axis=0))
         peer = "intelex" if is_forest else "scikit-learn"
-        share = f"{_file_share(*models):.2f}" if is_forest else ""
+        size_ratio = f"{_file_size_ratio(*models):.2f}" if is_forest else ""
         yield [
-            contest.name,
+            forest_case.name,
             f"{times[0]:.3g}",
             peer,
             f"{times[1]:.3g}",
             f"{times[1] / times[0]:.1f}×",
             *shown,
-            share,
+            size_ratio,
         ]

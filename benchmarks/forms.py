@@ -1,4 +1,4 @@
-"""Synthetic tables in each form that users hold them in."""
+"""Synthetic tables as arrays, sparse matrices, and pandas and Polars frames."""
 
 from __future__ import annotations
 
@@ -14,23 +14,23 @@ import scipy.sparse
 
 from benchmarks.cases import dense_table, noisy_target
 
-_STORED_A_ROW = 10
+_ENTRIES_PER_ROW = 10
 LONG_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Shape:
     form: str
-    """array, sparse, pandas, Polars, or "categorical" for pandas with its text already coded."""
+    """array, sparse, pandas, Polars, or "categorical" for pandas with the category dtype."""
     n_rows: int
     n_numbers: int = 16
-    levels: tuple[int, ...] = (5, 12, 40, 200)
-    """Of a frame's text columns."""
+    cardinalities: tuple[int, ...] = (5, 12, 40, 200)
+    """The number of categories in each text column of a frame."""
 
     @property
     def name(self) -> str:
         is_frame = self.form not in ("array", "sparse")
-        n_columns = self.n_numbers + len(self.levels) * is_frame
+        n_columns = self.n_numbers + len(self.cardinalities) * is_frame
         return f"{self.form} {_short(self.n_rows)}×{_short(n_columns)}"
 
 
@@ -45,7 +45,7 @@ def _short(count: int) -> str:
 class Sample:
     X: Any
     signal: np.ndarray
-    levels: dict[str, list[str]]
+    categories: dict[str, list[str]]
 
     def rows(self, start: int, stop: int | None = None) -> Any:
         return self.X[start:stop]
@@ -62,17 +62,20 @@ class Sample:
 
     @cached_property
     def with_categories(self) -> Callable[[Any], Any]:
-        """The least that a peer needs done to a frame with text: the levels are known already."""
+        """The cheapest conversion of text columns for a peer, with the categories known already."""
         if isinstance(self.X, pl.DataFrame):
-            enums = {name: pl.Enum(levels) for name, levels in self.levels.items()}
+            enums = {name: pl.Enum(values) for name, values in self.categories.items()}
             return lambda X: X.cast(enums).to_pandas()
-        dtypes = {name: pd.CategoricalDtype(levels) for name, levels in self.levels.items()}
+        dtypes = {name: pd.CategoricalDtype(values) for name, values in self.categories.items()}
 
         def convert(X: pd.DataFrame) -> pd.DataFrame:
             if len(X) >= LONG_ROWS:  # Two steps are then three times as quick as one.
                 X = X.astype(dict.fromkeys(dtypes, "category"))
                 return X.assign(
-                    **{name: X[name].cat.set_categories(own) for name, own in self.levels.items()}
+                    **{
+                        name: X[name].cat.set_categories(values)
+                        for name, values in self.categories.items()
+                    }
                 )
             return X.astype(dtypes)
 
@@ -89,27 +92,29 @@ def sample(shape: Shape, n_rows: int, seed: int) -> Sample:
     if shape.form == "array":
         return Sample(numbers, signal, {})
     columns: dict[str, Any] = {
-        f"x{at}": (own * 10).astype(np.int64) if at % 4 == 3 else own.astype(np.float64).round(3)
-        for at, own in enumerate(np.ascontiguousarray(numbers.T))
+        f"x{at}": (column * 10).astype(np.int64)
+        if at % 4 == 3
+        else column.astype(np.float64).round(3)
+        for at, column in enumerate(np.ascontiguousarray(numbers.T))
     }
-    levels = {
+    categories = {
         f"k{at}": [f"level {number}" for number in range(count)]
-        for at, count in enumerate(shape.levels)
+        for at, count in enumerate(shape.cardinalities)
     }
-    for name, own in levels.items():
-        codes = rng.integers(len(own), size=n_rows)
-        columns[name] = pl.Series(own).gather(codes)
-        signal += rng.normal(0, 0.5, len(own)).astype(np.float32)[codes]
+    for name, values in categories.items():
+        codes = rng.integers(len(values), size=n_rows)
+        columns[name] = pl.Series(values).gather(codes)
+        signal += rng.normal(0, 0.5, len(values)).astype(np.float32)[codes]
     frame = pl.DataFrame(columns)
     if shape.form == "categorical":
-        return Sample(Sample(frame, signal, levels).with_categories(frame), signal, {})
-    return Sample(frame if shape.form == "Polars" else frame.to_pandas(), signal, levels)
+        return Sample(Sample(frame, signal, categories).with_categories(frame), signal, {})
+    return Sample(frame if shape.form == "Polars" else frame.to_pandas(), signal, categories)
 
 
 def _sparse(n_rows: int, n_columns: int, rng: np.random.Generator) -> Sample:
-    size = n_rows * _STORED_A_ROW
+    size = n_rows * _ENTRIES_PER_ROW
     columns = (rng.random(size, np.float32) ** 2 * n_columns).astype(np.int32)
-    bounds = np.arange(0, size + 1, _STORED_A_ROW, dtype=np.int32)
+    bounds = np.arange(0, size + 1, _ENTRIES_PER_ROW, dtype=np.int32)
     X = scipy.sparse.csr_matrix(
         (rng.random(size, np.float32), columns, bounds), (n_rows, n_columns)
     )

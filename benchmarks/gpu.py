@@ -25,12 +25,12 @@ def make_table(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return X, (signal + rng.logistic(size=n_rows) > 0).astype(np.int8)
 
 
-def entrants(n_trees: int, depth: int) -> dict:
+def make_models(n_trees: int, depth: int) -> dict:
     shared = {"n_estimators": n_trees, "max_depth": depth, "learning_rate": 0.1}
-    own = shared | {"l2_regularization": 1.0, "min_child_weight": 1.0, "max_bins": 255}
+    ours = shared | {"l2_regularization": 1.0, "min_child_weight": 1.0, "max_bins": 255}
     models = {
-        "Hornbeam, GPU": hb.GradientBoostingClassifier(device="cuda", **own),
-        f"Hornbeam, {os.cpu_count()} CPU threads": hb.GradientBoostingClassifier(n_jobs=-1, **own),
+        "Hornbeam, GPU": hb.GradientBoostingClassifier(device="cuda", **ours),
+        f"Hornbeam, {os.cpu_count()} CPU threads": hb.GradientBoostingClassifier(n_jobs=-1, **ours),
     }
     if xgboost.build_info()["USE_CUDA"]:
         peer = xgboost.XGBClassifier(device="cuda", tree_method="hist", max_bin=255, **shared)
@@ -40,9 +40,9 @@ def entrants(n_trees: int, depth: int) -> dict:
     return models
 
 
-def race(n_rows: int, n_columns: int, n_trees: int, depth: int) -> None:
+def time_fits(n_rows: int, n_columns: int, n_trees: int, depth: int) -> None:
     X, y = make_table(n_rows + HELD_OUT, n_columns)
-    models = entrants(n_trees, depth)
+    models = make_models(n_trees, depth)
     print(f"{n_rows:,} × {n_columns} float32 in host memory, {n_trees} trees of depth {depth}.\n")
     print(f"| | First small fit (s) | Fit, best of {REPEATS} (s) | Held-out log loss |")
     print("|---|---|---|---|")
@@ -66,7 +66,7 @@ def main() -> None:
     tests = [sys.executable, "-m", "pytest", "-n0", "-x", "--tb=short", "tests/cuda/fitting.py"]
     if subprocess.run(tests, cwd=Path(__file__).parents[1]).returncode:
         sys.exit("The tests failed, so nothing was timed.")
-    race(given.rows, given.columns, given.trees, given.depth)
+    time_fits(given.rows, given.columns, given.trees, given.depth)
 
 
 if __name__ == "__main__":

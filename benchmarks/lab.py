@@ -15,7 +15,7 @@ from hornbeam.lab.settings import FAMILIES
 
 _REPEATS = 7
 _TIMER = """async ([id, value]) => {
-  const [lab, control] = ["lab", id].map((own) => document.getElementById(own));
+  const [lab, control] = ["lab", id].map((name) => document.getElementById(name));
   const start = performance.now();
   await new Promise((resolve) => {
     const watcher = new MutationObserver(() => {

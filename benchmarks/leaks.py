@@ -1,4 +1,4 @@
-"""Planted leaks and ids that are found, and false alarms on the tables as they are."""
+"""How many planted leaks and id columns are found, and false alarms on unchanged tables."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ import hornbeam as hb
 from hornbeam.diagnostics.leaks import likely_ids, search_for_leaks
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 30
-"""Of the tables that leaks are planted in."""
+"""A table is cut to this size before leaks are planted in it."""
 _READING = {
     "AirQualityUCI.csv": {"missing": -200},
     "Algerian_forest_fires_dataset_UPDATE.csv": {"missing": "14.6 9"},
@@ -43,7 +43,7 @@ def _with_noise(fraction: float) -> Plant:
 
 
 def _in_rare_class(y: np.ndarray) -> np.ndarray:
-    """The rarest that has 30 rows."""
+    """Which rows are in the rarest class that has at least 30 rows."""
     sizes = np.bincount(y)
     return y == np.where(sizes >= 30, sizes, len(y)).argmin()
 
@@ -60,7 +60,7 @@ def _as_dates(days: np.ndarray) -> np.ndarray:
     return np.datetime64("2020-01-01", "s") + (days * 86_400).astype("m8[s]")
 
 
-def _bands(y: np.ndarray, count: int) -> np.ndarray:
+def _quantile_bins(y: np.ndarray, count: int) -> np.ndarray:
     return np.searchsorted(np.quantile(y, np.arange(1, count) / count), y)
 
 
@@ -82,12 +82,12 @@ FOR_CLASSIFICATION: dict[str, Plant] = {
         _in_rare_class(y) & (rng.random(len(y)) < 0.5), rng
     ),
     "Missing for one class": lambda y, rng: _filled(~_in_rare_class(y), rng),
-    "Zero but for one class": lambda y, rng: _filled(_in_rare_class(y), rng, 0),
+    "Zero except for one class": lambda y, rng: _filled(_in_rare_class(y), rng, 0),
     "One category marks one class": lambda y, rng: _as_text(
         np.where(_in_rare_class(y), 9, rng.integers(0, 4, len(y)))
     ),
 }
-OF_REGRESSION: dict[str, Plant] = {
+FOR_REGRESSION: dict[str, Plant] = {
     "Monotone transform": lambda y, rng: -np.sqrt(y - y.min()),
     "Target plus 2% noise": _with_noise(0.02),
     "Target plus 10% noise": _with_noise(0.1),
@@ -96,8 +96,8 @@ OF_REGRESSION: dict[str, Plant] = {
         rng.random(len(y)) < 0.03, rng.permutation(y), y
     ),
     "Rounded target": lambda y, rng: np.round(2 * y / y.std()),
-    "Target in 2 bins": lambda y, rng: _bands(y, 2),
-    "Target in 5 bins, as text": lambda y, rng: _as_text(_bands(y, 5)),
+    "Target in 2 bins": lambda y, rng: _quantile_bins(y, 2),
+    "Target in 5 bins, as text": lambda y, rng: _as_text(_quantile_bins(y, 5)),
     "Date made from the target": lambda y, rng: _as_dates(30 * y / y.std()),
     "Target in 30% of rows, else missing": lambda y, rng: np.where(
         rng.random(len(y)) < 0.3, y, np.nan
@@ -122,8 +122,8 @@ MEASUREMENTS: dict[str, Callable[[int, np.random.Generator], np.ndarray]] = {
 
 
 def _tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, pd.Series, bool]]:
-    """Each with its target, and whether that holds classes."""
-    for index in (folder / own / "index.json" for own in ("", "business", "raw")):
+    """Each table's name, features and target, and whether the task is classification."""
+    for index in (folder / subfolder / "index.json" for subfolder in ("", "business", "raw")):
         for entry in json.loads(index.read_text()) if index.exists() else ():
             if "file" in entry:
                 name, label = entry["file"], entry["label"]
@@ -137,8 +137,8 @@ def _tables(folder: Path) -> Iterator[tuple[str, pd.DataFrame, pd.Series, bool]]
 
 
 def _plantings(y: np.ndarray, is_classes: bool, rng: np.random.Generator):
-    """Each kind's name, its columns and its weights."""
-    kinds = FOR_CLASSIFICATION if is_classes else OF_REGRESSION
+    """For each kind of leak: its name, the columns to add, and any sample weights."""
+    kinds = FOR_CLASSIFICATION if is_classes else FOR_REGRESSION
     for kind, plant in kinds.items():
         if len(pd.unique(column := plant(y, rng))) > 1:  # Mostly zeros cannot be put in bins.
             yield kind, {"planted": column}, None
@@ -150,33 +150,39 @@ def _plantings(y: np.ndarray, is_classes: bool, rng: np.random.Generator):
 
 
 def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str]]:
-    """A leak is cleared if it is neither named nor given as a reason to withhold the all-clear."""
-    yield ["Case", "Tried", "Named", "Only remarked on", "Cleared"]
+    """Count the cases that are named as a leak or id, only noted as strong, or not flagged."""
+    yield ["Case", "Tried", "Named", "Only noted as strong", "Not flagged"]
     counts: dict[str, Counter[str]] = {}
     alarms, rng = [], np.random.default_rng(seed)
 
-    def count(case: str, is_named: bool, is_remarked: bool = False) -> None:
-        outcome = "named" if is_named else "remarked" if is_remarked else "cleared"
+    def count(case: str, is_named: bool, is_strong: bool = False) -> None:
+        outcome = "named" if is_named else "strong" if is_strong else "unflagged"
         counts.setdefault(case, Counter())[outcome] += 1
 
     for name, X, target, is_classes in _tables(folder):
         if only not in name:
             continue
         search = search_for_leaks(X, target, is_classes=is_classes)
-        named = {own.column for own in [*search.leaks, *likely_ids(X)]}
+        named = {finding.column for finding in [*search.leaks, *likely_ids(X)]}
         wrong = sorted(named - TRUE_FINDINGS.get(name, set()))
-        count("Tables as they are (false alarms)", bool(wrong), bool(search.strong))
+        count("Unchanged tables (false alarms)", bool(wrong), bool(search.strong))
         alarms += [[f"False alarm in {name}: {', '.join(wrong)}", "", "", "", ""]] * bool(wrong)
         rows = rng.permutation(len(X))[:_MOST_ROWS]
         X, target = X.iloc[rows, :_MOST_COLUMNS], target.iloc[rows]
         y = pd.factorize(target)[0] if is_classes else target.to_numpy(float)
         for kind, columns, weights in _plantings(y, is_classes, rng):
             search = search_for_leaks(X.assign(**columns), y, weights, is_classes=is_classes)
-            found = ({own.column for own in part} for part in (search.leaks, search.strong))
-            count(kind, *(columns.keys() <= own for own in found))
+            found = ({finding.column for finding in part} for part in (search.leaks, search.strong))
+            count(kind, *(columns.keys() <= names for names in found))
         for case, makers in (("Ids", IDS), ("Precise measurements (false alarms)", MEASUREMENTS)):
             for column, make in makers.items():
                 count(case, bool(likely_ids({column: make(len(X), rng)})))
-    for case, own in counts.items():
-        yield [case, *map(str, (own.total(), own["named"], own["remarked"], own["cleared"]))]
+    for case, outcomes in counts.items():
+        yield [
+            case,
+            *map(
+                str,
+                (outcomes.total(), outcomes["named"], outcomes["strong"], outcomes["unflagged"]),
+            ),
+        ]
     yield from alarms

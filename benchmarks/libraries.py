@@ -28,12 +28,12 @@ class Library:
     prepare: Callable[[Any], Any] = _unchanged
     """Turns a table into a form that the library accepts. It is not timed."""
     takes_sparse: bool = True
-    takes_gaps: bool = True
+    takes_missing_values: bool = True
 
     def accepts(self, X: Any) -> bool:
         if scipy.sparse.issparse(X):
             return self.takes_sparse
-        return self.takes_gaps or not np.isnan(self.prepare(X)).any()
+        return self.takes_missing_values or not np.isnan(self.prepare(X)).any()
 
 
 def _by_task(case: Case, regressor: Any, classifier: Any) -> Any:
@@ -189,6 +189,6 @@ PEERS = (
     Library("LightGBM", partial(_lightgbm, quantized=False)),
     Library("LightGBM quantized", partial(_lightgbm, quantized=True)),
     Library("CatBoost", _catboost, _as_text),
-    Library("oneDAL", _onedal, as_numbers, takes_sparse=False, takes_gaps=False),
+    Library("oneDAL", _onedal, as_numbers, takes_sparse=False, takes_missing_values=False),
     Library("scikit-learn", _scikit_learn, _large_categories_as_numbers, takes_sparse=False),
 )

@@ -1,4 +1,4 @@
-"""Poisson, quantile and ranking fits beside LightGBM's, at the settings of `libraries`."""
+"""Poisson, quantile and ranking fits against LightGBM's, at the settings of `libraries`."""
 
 from __future__ import annotations
 
@@ -36,10 +36,10 @@ _THEIRS = _SHARED | {
 
 
 @dataclass(frozen=True)
-class Entry:
+class TimedFit:
     fit: Callable[[], Any]
-    judge: Callable[[Any], float]
-    """From what `fit` returned to its held-out score."""
+    evaluate: Callable[[Any], float]
+    """Takes what `fit` returned, and returns its held-out score."""
 
 
 def _split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, ...]:
@@ -48,49 +48,51 @@ def _split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, ...]:
     return X[:cut].copy(), y[:cut], X[cut:].copy(), y[cut:]
 
 
-def _poisson(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry]:
+def _poisson(table: pd.DataFrame, threads: int, seed: int) -> tuple[TimedFit, TimedFit]:
     X, y, X_test, y_test = _split(table, seed)
     offset, test_offset = np.log(X.pop("expo").to_numpy()), np.log(X_test.pop("expo").to_numpy())
     base = np.log(y.sum() / np.exp(offset).sum())  # Given an offset, LightGBM adds no constant.
     ours = hb.GradientBoostingRegressor(loss="poisson", n_jobs=threads, **_OURS)
     theirs = lightgbm.LGBMRegressor(objective="poisson", n_jobs=threads, **_THEIRS)
-    judge = partial(mean_poisson_deviance, y_test)
+    evaluate = partial(mean_poisson_deviance, y_test)
     return (
-        Entry(
+        TimedFit(
             lambda: ours.fit(X, y, offset=offset),
-            lambda model: judge(model.predict(X_test, offset=test_offset)),
+            lambda model: evaluate(model.predict(X_test, offset=test_offset)),
         ),
-        Entry(
+        TimedFit(
             lambda: theirs.fit(X, y, init_score=offset + base),
-            lambda model: judge(model.predict(X_test) * np.exp(test_offset + base)),
+            lambda model: evaluate(model.predict(X_test) * np.exp(test_offset + base)),
         ),
     )
 
 
 def _quantiles(
-    shares: list[float], table: pd.DataFrame, threads: int, seed: int
-) -> tuple[Entry, Entry]:
+    alphas: list[float], table: pd.DataFrame, threads: int, seed: int
+) -> tuple[TimedFit, TimedFit]:
     X, y, X_test, y_test = _split(table, seed)
-    ours = hb.GradientBoostingRegressor(loss="quantile", alpha=shares, n_jobs=threads, **_OURS)
+    ours = hb.GradientBoostingRegressor(loss="quantile", alpha=alphas, n_jobs=threads, **_OURS)
     theirs = [
-        lightgbm.LGBMRegressor(objective="quantile", alpha=share, n_jobs=threads, **_THEIRS)
-        for share in shares
+        lightgbm.LGBMRegressor(objective="quantile", alpha=alpha, n_jobs=threads, **_THEIRS)
+        for alpha in alphas
     ]
 
-    def judge(columns: Any) -> float:
-        pairs = zip(columns, shares, strict=True)
-        return statistics.mean(mean_pinball_loss(y_test, own, alpha=share) for own, share in pairs)
+    def evaluate(columns: Any) -> float:
+        pairs = zip(columns, alphas, strict=True)
+        return statistics.mean(
+            mean_pinball_loss(y_test, column, alpha=alpha) for column, alpha in pairs
+        )
 
     return (
-        Entry(lambda: ours.fit(X, y), lambda model: judge(model.predict_quantiles(X_test).T)),
-        Entry(
+        TimedFit(lambda: ours.fit(X, y), lambda model: evaluate(model.predict_quantiles(X_test).T)),
+        TimedFit(
             lambda: [model.fit(X, y) for model in theirs],
-            lambda models: judge([model.predict(X_test) for model in models]),
+            lambda models: evaluate([model.predict(X_test) for model in models]),
         ),
     )
 
 
-def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry]:
+def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[TimedFit, TimedFit]:
     queries, y = pd.factorize(table["qid"])[0], table["target"].to_numpy()
     X = table.drop(columns=["qid", "target"]).to_numpy(float)
     n_queries = queries.max() + 1
@@ -100,42 +102,50 @@ def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[Entry, Entry
     ours = hb.GradientBoostingRanker(n_jobs=threads, **_OURS)
     theirs = lightgbm.LGBMRanker(n_jobs=threads, **_THEIRS)
 
-    def judge(model: Any) -> float:
+    def evaluate(model: Any) -> float:
         scores, each = model.predict(X), (queries == one for one in np.unique(queries[~trains]))
         return statistics.mean(
-            ndcg_score([2.0 ** y[own] - 1], [scores[own]], k=10)
-            for own in each
-            if own.sum() > 1 and y[own].any()
+            ndcg_score([2.0 ** y[in_query] - 1], [scores[in_query]], k=10)
+            for in_query in each
+            if in_query.sum() > 1 and y[in_query].any()
         )
 
     return (
-        Entry(lambda: ours.fit(X_train, y_train, groups=groups), judge),
-        Entry(lambda: theirs.fit(X_train, y_train, group=sizes), judge),
+        TimedFit(lambda: ours.fit(X_train, y_train, groups=groups), evaluate),
+        TimedFit(lambda: theirs.fit(X_train, y_train, group=sizes), evaluate),
     )
 
 
-CONTESTS = (
+CASES = (
     ("belgian_claims", "Poisson deviance", _poisson, 3),
     ("diamonds", "pinball loss at 0.9", partial(_quantiles, [0.9]), 3),
     ("diamonds", "pinball loss at 0.1, 0.5, 0.9", partial(_quantiles, [0.1, 0.5, 0.9]), 3),
     ("lambdarank", "NDCG@10", _ranking, 20),
 )
-"""The last is the number of splits. NDCG on 63 queries varies by more than the gap looked for."""
+"""Table, metric, fits and number of splits. NDCG on 63 test queries is noisy, so it needs many."""
 
 
 def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str]]:
     """Over the splits: the median time, and the mean score."""
-    yield ["Table", "Score", "Hornbeam, s", "LightGBM, s", "Speed-up", "Our score", "Its score"]
-    for name, metric, enter, n_splits in CONTESTS:
+    yield [
+        "Table",
+        "Score",
+        "Hornbeam, s",
+        "LightGBM, s",
+        "Speed-up",
+        "Hornbeam's score",
+        "LightGBM's score",
+    ]
+    for name, metric, make_fits, n_splits in CASES:
         if only not in name:
             continue
         data, results = pd.read_parquet(folder / f"{name}.parquet"), np.empty((n_splits, 2, 2))
-        enter(data, threads, seed)[0].fit()  # Loads the kernels.
+        make_fits(data, threads, seed)[0].fit()  # Loads the kernels.
         for split in range(n_splits):
-            for library, entry in enumerate(enter(data, threads, seed + split)):
+            for library, timed in enumerate(make_fits(data, threads, seed + split)):
                 started = time.perf_counter()
-                fitted = entry.fit()
-                results[split, library] = time.perf_counter() - started, entry.judge(fitted)
+                fitted = timed.fit()
+                results[split, library] = time.perf_counter() - started, timed.evaluate(fitted)
         ours, theirs = np.median(results[:, :, 0], axis=0)
         scores = (f"{score:.5g}" for score in results[:, :, 1].mean(axis=0))
         yield [name, metric, f"{ours:.3g}", f"{theirs:.3g}", f"{theirs / ours:.1f}×", *scores]

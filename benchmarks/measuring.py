@@ -34,6 +34,6 @@ def cost(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Memory that an earlier call freed would otherwise be used again, unseen."""
+    """Call in a new process, where no memory freed by earlier calls can be reused uncounted."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

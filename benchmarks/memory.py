@@ -1,4 +1,4 @@
-"""Peak memory beyond the input, and how fit time grows with rows. One process a measurement."""
+"""Peak memory beyond the input, and how fit time grows with rows. Each fit has a new process."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Time to write a report on 100,000 held-out rows, beside 100,000 training rows."""
+"""Time to write a report on 100,000 held-out rows, with 100,000 training rows to compare."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ def _rows(source: str | int, folder: Path | None, rng: np.random.Generator):
 
 
 def table(folder: Path | None, only: str, threads: int, seed: int) -> Iterator[list[str]]:
-    """One run on a freshly fitted model, so the time includes laying it out and calibrating it."""
-    yield ["Table and model", "Trees", "Nodes", "Time", "Page"]
+    """One run on a new model, so the time includes calibration and the setup for prediction."""
+    yield ["Table and model", "Trees", "Nodes", "Time", "File size"]
     for name, (source, model, n_fitted) in CASES.items():
         if only not in name or (folder is None and isinstance(source, str)):
             continue

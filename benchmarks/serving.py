@@ -1,4 +1,4 @@
-"""Time to predict and to explain, beside the peers."""
+"""Time to predict and to explain, against other libraries."""
 
 from __future__ import annotations
 
@@ -24,12 +24,12 @@ Calls = dict[str, Callable[[], Any]]
 
 
 def _best_seconds(calls: Calls, times: int = 1) -> dict[str, float]:
-    """After a first call, which may lay the model out: the best of three, interleaved."""
+    """The best of four interleaved calls, since the first may set the model up for prediction."""
     best = {}
     for turn in range(4):
         for name, call in calls.items():
             if turn == 0 or best[name] < 1:
-                time.sleep(0.02)  # The threads of the library before may still be spinning.
+                time.sleep(0.02)  # The previous library's threads may still be spinning.
                 started = time.perf_counter()
                 for _ in range(times):
                     call()
@@ -70,7 +70,7 @@ def predicting(threads: int, seed: int) -> Iterator[list[str]]:
     import daal4py
     import sklearnex.ensemble
 
-    yield ["Job", "Hornbeam", "Fastest peer", "Its time", "Speed-up"]
+    yield ["Job", "Hornbeam", "Fastest other library", "Its time", "Speed-up"]
     X, y, new = _tables(seed)
     daal4py.daalinit(threads)
     for trees, depth in _SHAPES:
@@ -89,12 +89,12 @@ def predicting(threads: int, seed: int) -> Iterator[list[str]]:
     ):
         libraries = {HORNBEAM.name: hb, "intelex": sklearnex.ensemble}
         forests = {
-            name: getattr(own, kind)(n_jobs=threads).fit(X, target)
-            for name, own in libraries.items()
+            name: getattr(library, kind)(n_jobs=threads).fit(X, target)
+            for name, library in libraries.items()
         }
         yield _row(
             f"{kind} of 100, array",
-            {name: partial(own.predict, new) for name, own in forests.items()},
+            {name: partial(forest.predict, new) for name, forest in forests.items()},
         )
 
 
@@ -111,7 +111,7 @@ def explaining(threads: int, seed: int) -> Iterator[list[str]]:
     import woodelf
     import xgboost
 
-    yield ["Job, on XGBoost's model", "Hornbeam", "Peer", "Its time", "Speed-up"]
+    yield ["Job, on XGBoost's model", "Hornbeam", "Other library", "Its time", "Speed-up"]
     X, y, new = _tables(seed)
     X, new = (pd.DataFrame(table).add_prefix("c") for table in (X, new))
     for depth in (4, 6, 8):

@@ -12,7 +12,7 @@ import scipy.sparse
 
 import hornbeam as hb
 
-_ROWS, _WORDS, _COMMON_A_ROW, _RARE_A_ROW, _REPEATS = 2_000, 500, 10, 30, 3
+_ROWS, _WORDS, _COMMON_PER_ROW, _RARE_PER_ROW, _REPEATS = 2_000, 500, 10, 30, 3
 _TABLES = (
     ("1,000 columns", 1_000, 1),
     ("Spaced out to 4M", 1_000, 4_000),
@@ -41,9 +41,9 @@ _USES = {
 def bag_of_words(n_hashed: int, spacing: int, seed: int) -> tuple[Any, np.ndarray]:
     """The common words set the target, and the rare ones are noise."""
     rng = np.random.default_rng(seed)
-    common = (_WORDS * rng.random((_ROWS, _COMMON_A_ROW)) ** 3).astype(int)
+    common = (_WORDS * rng.random((_ROWS, _COMMON_PER_ROW)) ** 3).astype(int)
     y = rng.normal(size=_WORDS)[common].sum(axis=1) + 3 * rng.normal(size=_ROWS)
-    rare = rng.integers(n_hashed, size=(_ROWS, _RARE_A_ROW))
+    rare = rng.integers(n_hashed, size=(_ROWS, _RARE_PER_ROW))
     columns = np.hstack([common * (n_hashed // _WORDS), rare]) * spacing
     cells = np.arange(_ROWS).repeat(columns.shape[1]), columns.ravel()
     return scipy.sparse.csr_array((np.ones(columns.size), cells), (_ROWS, n_hashed * spacing)), y
@@ -57,7 +57,7 @@ def _fit(make: Callable[..., Any], X: Any, y: np.ndarray) -> Any:
 
 
 def _seconds(call: Callable[[], Any]) -> str:
-    """The least of a few runs, as the first may load kernels."""
+    """The fastest of a few runs, as the first may load kernels."""
     times = []
     for _ in range(_REPEATS):
         started = time.process_time()

@@ -34,7 +34,7 @@ class Run(NamedTuple):
 
 
 def _one_row(query: str) -> str:
-    """Its time is that of preparing the query."""
+    """The query for a single row, whose time is mostly that of preparing it."""
     return f"SELECT * FROM ({query}) AS scored WHERE id = 7"
 
 
@@ -58,7 +58,7 @@ def _run_postgres(path: Path, rows: pd.DataFrame) -> Run:
         f"{postgres.create_table('data', rows)} ANALYZE data;\n\\timing on\n{query};\n"
         f"SELECT pg_read_file('/proc/self/status');\n{_one_row(query)};"
     )
-    whole, _, one = (float(own) / 1000 for own in re.findall(r"Time: ([\d.]+) ms", printed))
+    whole, _, one = (float(ms) / 1000 for ms in re.findall(r"Time: ([\d.]+) ms", printed))
     (kilobytes,) = re.findall(r"VmHWM:\s+(\d+)", printed)
     found = np.loadtxt(printed.splitlines()[1 : len(rows) + 1], delimiter=",")
     return Run(one, whole, int(kilobytes) / 1024, found[found[:, 0].argsort(), 1])

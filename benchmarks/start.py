@@ -41,7 +41,7 @@ np.savetxt("t.csv", rows, "%s", ",", header="size,kind,y", comments="")
 
 
 def write_bytecode() -> None:
-    """As pip does for every library that it installs. A checkout may have none."""
+    """Compile Hornbeam's bytecode, as pip does when it installs. A checkout may have none."""
     compileall.compile_dir(Path(hornbeam.__file__).parent, quiet=1)
 
 
@@ -52,7 +52,7 @@ def _seconds(arguments: list[str], folder: str, **variables: str) -> float:
 
 
 def table() -> Iterator[list[str]]:
-    yield ["Job", "Empty cache, s", "After that, s"]
+    yield ["Job", "Empty cache, s", "Filled cache, s"]
     write_bytecode()
     with tempfile.TemporaryDirectory() as folder:
         _seconds(["-c", _TABLE + _PREPARATION], folder)

@@ -1,4 +1,4 @@
-"""Fit from Parquet under a memory cap, beside a fit in memory: python -m benchmarks.streaming
+"""Fit from Parquet under a memory cap, and from an array: python -m benchmarks.streaming
 
 The cap is Linux's RLIMIT_DATA, which counts all private memory whether or not it is touched, but no
 mapped file. So the peak resident size, which does count the mapped pages, is given too.
@@ -19,7 +19,7 @@ import hornbeam as hb
 from benchmarks.measuring import in_new_process, megabytes
 from hornbeam.data.memory import scratch_folder
 
-N_COLUMNS, ROWS_A_FILE = 28, 1_000_000
+N_COLUMNS, ROWS_PER_FILE = 28, 1_000_000
 
 
 def write_files(folder: Path, n_rows: int) -> None:
@@ -39,19 +39,19 @@ def write_files(folder: Path, n_rows: int) -> None:
 
     for number, path in enumerate(files_for(folder, n_rows)):
         if not path.exists():
-            X, signal = dense_table(ROWS_A_FILE, N_COLUMNS, rng := SameSignal(number))
+            X, signal = dense_table(ROWS_PER_FILE, N_COLUMNS, rng := SameSignal(number))
             columns = {f"x{at}": column for at, column in enumerate(X.T)}
             pq.write_table(pa.table(columns | {"y": noisy_target(signal, "binary", rng)}), path)
 
 
 def files_for(folder: Path, n_rows: int) -> list[Path]:
-    return [folder / f"{number:04}.parquet" for number in range(n_rows // ROWS_A_FILE)]
+    return [folder / f"{number:04}.parquet" for number in range(n_rows // ROWS_PER_FILE)]
 
 
 def load(files: list[Path]) -> tuple[np.ndarray, np.ndarray]:
     import pyarrow.parquet as pq
 
-    X, y = np.empty((len(files), ROWS_A_FILE, N_COLUMNS), np.float32), []
+    X, y = np.empty((len(files), ROWS_PER_FILE, N_COLUMNS), np.float32), []
     for rows, path in zip(X, files, strict=True):
         table = pq.read_table(path)
         rows[:] = np.column_stack(table.columns[:N_COLUMNS])
@@ -75,11 +75,17 @@ def measure(files: list[Path], cap: int | None, parameters: dict) -> tuple[float
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=50, help="millions, streamed")
-    parser.add_argument("--rows-in-memory", type=int, default=50, help="millions; 0 skips it")
-    parser.add_argument("--cap", type=float, default=4, help="GB")
-    parser.add_argument("--defaults", action="store_true", help="not 100 rounds of depth 6")
-    parser.add_argument("--folder", type=Path, help="keep the files here (0.15 GB a million rows)")
+    parser.add_argument("--rows", type=int, default=50, help="millions of rows to stream")
+    parser.add_argument(
+        "--rows-in-memory", type=int, default=50, help="millions of rows in the array; 0 skips it"
+    )
+    parser.add_argument("--cap", type=float, default=4, help="the memory cap, in GB")
+    parser.add_argument(
+        "--defaults", action="store_true", help="use the default booster, not 100 rounds of depth 6"
+    )
+    parser.add_argument(
+        "--folder", type=Path, help="keep the files here (0.15 GB per million rows)"
+    )
     options = parser.parse_args()
     parameters = {} if options.defaults else {"n_estimators": 100, "max_depth": 6}
     runs = [
@@ -91,7 +97,7 @@ def main() -> None:
         folder.mkdir(exist_ok=True)
         in_new_process(write_files, folder, max(n_rows for _, n_rows, _ in runs))
         print(
-            "| Source | Rows | Rounds | Seconds | Rows a second | Peak resident, GB | Trees' CRC |"
+            "| Source | Rows | Rounds | Seconds | Rows per second | Peak memory, GB | Trees' CRC |"
         )
         print("|---|---|---|---|---|---|---|")
         for name, n_rows, cap in (run for run in runs if run[1]):

@@ -1,4 +1,4 @@
-"""Tables with a known truth, each with one trait that real tables have."""
+"""Synthetic tables, each with one awkward trait that real tables have."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def plain(rng: np.random.Generator, draw: Draw, n_rows: int = 1200) -> Case:
 
 
 def appended(rng: np.random.Generator, draw: Draw) -> Case:
-    """One file, three times over."""
+    """The same 600 rows, appended three times."""
     return _repeated(plain(rng, draw, 600), np.tile(np.arange(600), 3))
 
 
@@ -71,7 +71,7 @@ def joined(rng: np.random.Generator, draw: Draw) -> Case:
 
 
 def copied_categories(rng: np.random.Generator, draw: Draw) -> Case:
-    """Twice the same file, of categories with many values."""
+    """The same 1,000 rows twice, with high-cardinality categorical columns."""
     codes = rng.integers(0, [300, 100, 40, 5], (1000 + _NEW_ROWS, 4))
     truth = 0.5 * rng.normal(size=100)[codes[:, 1]] + codes[:, 3] / 2 - 1
     X = pd.DataFrame(
@@ -84,7 +84,7 @@ def copied_categories(rng: np.random.Generator, draw: Draw) -> Case:
 
 
 def coarse(rng: np.random.Generator, draw: Draw) -> Case:
-    """Sixty cells, each with a value of its own, so that equal rows are the only evidence."""
+    """Only sixty distinct rows, with unrelated means, so only equal rows say anything of each."""
     X = pd.DataFrame(rng.integers(0, [5, 4, 3], (1200 + _NEW_ROWS, 3)), columns=list("abc"))
     return _split(X, draw(1.5 * rng.normal(size=(5, 4, 3))[X["a"], X["b"], X["c"]]), 1200)
 
@@ -95,7 +95,7 @@ def weighted(rng: np.random.Generator, draw: Draw) -> Case:
 
 
 def grouped(rng: np.random.Generator, draw: Draw) -> Case:
-    """Ten rows a customer, who has most of the columns and much of the noise."""
+    """Ten rows per customer, which share most of their columns and much of their noise."""
     X, truth = _columns(rng, 200 + _NEW_ROWS)
     groups = np.append(np.arange(200).repeat(10), 200 + np.arange(_NEW_ROWS))
     truth, visit = truth + rng.normal(size=len(truth)), rng.normal(size=len(groups))
@@ -109,7 +109,7 @@ def _days(n_days: int, n_each: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def dated(rng: np.random.Generator, draw: Draw) -> Case:
-    """Eight rows a day, which share its weather and much of the noise."""
+    """Eight rows per day, which share its weather and much of the noise."""
     days, dates = _days(600, 8)
     X, truth = _columns(rng, len(days))
     X = X.assign(day=dates, weather=rng.normal(size=600)[days])
@@ -144,13 +144,13 @@ def tiny(rng: np.random.Generator, draw: Draw) -> Case:
 
 
 def noise(rng: np.random.Generator, draw: Draw) -> Case:
-    """Thirty rows, whose columns say nothing."""
+    """Thirty rows, whose columns are unrelated to the target."""
     X, truth = _columns(rng, 30 + _NEW_ROWS)
     return _split(X, draw(truth * 0), 30)
 
 
 def rare(rng: np.random.Generator, draw: Draw) -> Case:
-    """Three events in 3,000 rows, whose columns say nothing."""
+    """Three events in 3,000 rows, whose columns are unrelated to the target."""
     X, truth = _columns(rng, 3000 + 10 * _NEW_ROWS)
     y = draw(truth * 0 + 4)
     return _split(

@@ -1,4 +1,4 @@
-"""Every estimator, loss, method, form of table and size at least once, beside the fastest peers."""
+"""Time every estimator, loss, method, input type and size, against the fastest other libraries."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from benchmarks import commands
-from benchmarks.entrants import (
-    Entrant,
+from benchmarks.forms import Shape
+from benchmarks.libraries import HORNBEAM
+from benchmarks.timed_calls import (
     Learner,
+    TimedCall,
     calling,
     explaining,
     fitting,
     predicting,
     searching,
 )
-from benchmarks.forms import Shape
-from benchmarks.libraries import HORNBEAM
 
 _TURNS, _ONCE_FROM_SECONDS, _LEAST_SECONDS = 3, 1.0, 0.02
 SMALL, MEDIUM, LARGE = 500, 50_000, 2_000_000
@@ -28,18 +28,18 @@ _QUANTIZED, _LIGHTGBM, _SKLEARN = "LightGBM quantized", "LightGBM", "scikit-lear
 
 class Job(NamedTuple):
     name: str
-    enter: Callable[[str, int, int], Entrant]
+    make_call: Callable[[str, int, int], TimedCall]
     """Takes the library, the number of threads and the seed."""
     peers: tuple[str, ...]
 
 
-def _job(verb: str, enter: Any, title: str, learner: Learner, shape: Shape, *peers: str) -> Job:
-    return Job(f"{verb} {title}, {shape.name}", partial(enter, learner, shape), peers)
+def _job(verb: str, make_call: Any, title: str, learner: Learner, shape: Shape, *peers: str) -> Job:
+    return Job(f"{verb} {title}, {shape.name}", partial(make_call, learner, shape), peers)
 
 
 _fit, _predict, _explain = (
-    partial(_job, verb, enter)
-    for verb, enter in (("fit", fitting), ("predict", predicting), ("explain", explaining))
+    partial(_job, verb, make_call)
+    for verb, make_call in (("fit", fitting), ("predict", predicting), ("explain", explaining))
 )
 _array, _pandas, _polars = (partial(Shape, form) for form in ("array", "pandas", "Polars"))
 _categorical = partial(Shape, "categorical")
@@ -50,11 +50,11 @@ _MANY_CLASSES = Learner("booster", "multiclass", trees=5, n_classes=100)
 _LONG = Learner("booster", trees=5000, depth=4)
 _FOREST = Learner("RandomForest", "binary", depth=None)
 _TREE = Learner("DecisionTree", depth=None)
-_BAG = Learner("Bagging", "binary", trees=10)
+_BAGGING = Learner("Bagging", "binary", trees=10)
 _ADABOOST, _ADABOOST_R2 = Learner("AdaBoost", "binary", trees=50), Learner("AdaBoost", trees=50)
 _AUTO = Learner("defaults")
-_MANY_LEVELS = partial(Shape, "categorical", levels=(100_000, 50))
-_WIDE = partial(Shape, n_numbers=10_000, levels=())
+_MANY_CATEGORIES = partial(Shape, "categorical", cardinalities=(100_000, 50))
+_WIDE = partial(Shape, n_numbers=10_000, cardinalities=())
 
 
 def _loss(ours: dict[str, Any], theirs: dict[str, Any], task: str = "regression") -> Learner:
@@ -68,7 +68,7 @@ def _same_loss(name: str, task: str = "positive") -> Learner:
 
 _ABSOLUTE = _loss({"loss": "absolute_error"}, {"objective": "l1"})
 _QUANTILE = _loss({"loss": "quantile", "alpha": 0.9}, {"objective": "quantile", "alpha": 0.9})
-_SEARCHED = _loss({"method": "gradient"}, {}, "binary")
+_LINE_SEARCH = _loss({"method": "gradient"}, {}, "binary")
 _FITS = (
     _fit("booster", _BOOSTER, _array(SMALL), _QUANTIZED, "oneDAL", "bonsai"),
     _fit("booster", _CLASSIFIER, _pandas(SMALL), _QUANTIZED, "oneDAL"),
@@ -87,11 +87,11 @@ _FITS = (
     _fit("gamma", _same_loss("gamma"), _sparse(MEDIUM), _QUANTIZED),
     _fit("Tweedie", _same_loss("tweedie"), _array(MEDIUM), _QUANTIZED),
     _fit("exponential", _loss({"loss": "exponential"}, {}, "binary"), _array(MEDIUM), _QUANTIZED),
-    _fit("line search", _SEARCHED, _array(SMALL), _QUANTIZED),
-    _fit("line search", _SEARCHED, _array(MEDIUM), _QUANTIZED),
+    _fit("line search", _LINE_SEARCH, _array(SMALL), _QUANTIZED),
+    _fit("line search", _LINE_SEARCH, _array(MEDIUM), _QUANTIZED),
     _fit("ranker", Learner("booster", "ranking"), _array(MEDIUM), _LIGHTGBM),
     _fit("100 classes, 5 rounds", _MANY_CLASSES, _array(MEDIUM), _QUANTIZED, "oneDAL"),
-    _fit("100k categories, 20 rounds", _SHORT, _MANY_LEVELS(500_000), _QUANTIZED),
+    _fit("100k categories, 20 rounds", _SHORT, _MANY_CATEGORIES(500_000), _QUANTIZED),
     _fit("5 rounds", _BRIEF, _WIDE("array", 2_000), _QUANTIZED, "bonsai"),
     _fit("depth 16, 20 rounds", replace(_SHORT, depth=16), _array(MEDIUM), "bonsai", "oneDAL"),
     _fit("5,000 rounds", _LONG, _array(5_000), _QUANTIZED, "bonsai"),
@@ -108,7 +108,7 @@ _FITS = (
     _fit("tree", _TREE, _pandas(SMALL), _SKLEARN),
     _fit("tree of depth 8", replace(_TREE, depth=8), _sparse(MEDIUM), _SKLEARN),
     _fit("stump", replace(_TREE, depth=1), _polars(LARGE), _SKLEARN),
-    _fit("bag of 10", _BAG, _polars(SMALL), _SKLEARN),
+    _fit("bagging of 10", _BAGGING, _polars(SMALL), _SKLEARN),
     _fit("AdaBoost", _ADABOOST, _sparse(MEDIUM), _SKLEARN),
     _fit("AdaBoost.R2", _ADABOOST_R2, _pandas(SMALL), _SKLEARN),
 )
@@ -128,8 +128,8 @@ _PREDICTIONS = (
     _predict("booster", _CLASSIFIER, _polars(LARGE), "CatBoost"),
     _predict("booster", _BOOSTER, _sparse(LARGE), "CatBoost", "XGBoost"),
     _predict("100 classes", _MANY_CLASSES, _array(MEDIUM), "XGBoost", "bonsai"),
-    _predict("100k categories", _BOOSTER, _MANY_LEVELS(SMALL), "CatBoost", _LIGHTGBM),
-    _predict("100k categories", _BOOSTER, _MANY_LEVELS(MEDIUM), "CatBoost", _LIGHTGBM),
+    _predict("100k categories", _BOOSTER, _MANY_CATEGORIES(SMALL), "CatBoost", _LIGHTGBM),
+    _predict("100k categories", _BOOSTER, _MANY_CATEGORIES(MEDIUM), "CatBoost", _LIGHTGBM),
     _predict("5 rounds", _BRIEF, _WIDE("array", 2_000), "bonsai", "XGBoost"),
     _predict("5 rounds", _BRIEF, _WIDE("pandas", SMALL), "bonsai", "CatBoost"),
     _predict("5,000 rounds", _LONG, _array(MEDIUM), "CatBoost"),
@@ -140,7 +140,7 @@ _PREDICTIONS = (
     _predict("forest of 20", replace(_FOREST, trees=20), _polars(LARGE), "intelex"),
     _predict("tree", _TREE, _array(SMALL), _SKLEARN),
     _predict("tree", _TREE, _array(LARGE), _SKLEARN),
-    _predict("bag of 10", _BAG, _pandas(MEDIUM), _SKLEARN),
+    _predict("bagging of 10", _BAGGING, _pandas(MEDIUM), _SKLEARN),
     _predict("AdaBoost", _ADABOOST, _polars(MEDIUM), _SKLEARN),
     _predict("AdaBoost.R2", _ADABOOST_R2, _array(MEDIUM), _SKLEARN),
     _job("apply", partial(calling, "apply"), "forest", _FOREST, _array(MEDIUM), _SKLEARN),
@@ -189,20 +189,20 @@ _COMMANDS = (
 JOBS = (*_FITS, *_PREDICTIONS, *_EXPLANATIONS, *_COMMANDS)
 
 
-def race(
-    entrants: dict[str, Entrant], clock: Callable[[], float] = time.perf_counter
+def time_calls(
+    calls: dict[str, TimedCall], clock: Callable[[], float] = time.perf_counter
 ) -> tuple[dict[str, float], dict[str, Any]]:
     """Best times and last results. A first call is counted only if it is a peer's and is long."""
     best, results, counts = {}, {}, {}
     for turn in range(_TURNS + 1):
-        for name, entrant in entrants.items():
+        for name, timed in calls.items():
             is_ours = name == HORNBEAM.name
             if turn > is_ours and best[name] >= _ONCE_FROM_SECONDS:
                 continue
-            time.sleep(0.02)  # The threads of the library before may still be spinning.
+            time.sleep(0.02)  # The previous library's threads may still be spinning.
             count, started = counts.get(name, 1), clock()
             for _ in range(count):
-                results[name] = entrant.call()
+                results[name] = timed.call()
             seconds = (clock() - started) / count
             best[name] = seconds if turn <= 1 else min(seconds, best[name])
             counts[name] = int(_LEAST_SECONDS / max(seconds, 1e-6)) + 1
@@ -213,19 +213,19 @@ def table(only: str, threads: int, seed: int) -> Iterator[list[str]]:
     yield [
         "Job",
         "Hornbeam, ms",
-        "Fastest peer",
+        "Fastest other library",
         "Its time, ms",
         "Speed-up",
-        "Our loss",
+        "Hornbeam's loss",
         "Its loss",
     ]
     for job in JOBS:
         if only not in job.name:
             continue
-        entrants = {name: job.enter(name, threads, seed) for name in (HORNBEAM.name, *job.peers)}
-        seconds, results = race(entrants)
+        calls = {name: job.make_call(name, threads, seed) for name in (HORNBEAM.name, *job.peers)}
+        seconds, results = time_calls(calls)
         pair = ours, peer = HORNBEAM.name, min(job.peers, key=seconds.__getitem__)
         times = [f"{float(f'{seconds[name] * 1e3:.3g}'):,g}" for name in pair]
-        judges = [(entrants[name].judge, results[name]) for name in pair]
-        losses = [f"{judge(result):.4g}" if judge else "" for judge, result in judges]
+        fitted = [(calls[name].evaluate, results[name]) for name in pair]
+        losses = [f"{evaluate(result):.4g}" if evaluate else "" for evaluate, result in fitted]
         yield [job.name, times[0], peer, times[1], f"{seconds[peer] / seconds[ours]:.1f}×", *losses]

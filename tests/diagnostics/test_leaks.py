@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
-from benchmarks.leaks import FOR_CLASSIFICATION, IDS, MEASUREMENTS, OF_REGRESSION
+from benchmarks.leaks import FOR_CLASSIFICATION, FOR_REGRESSION, IDS, MEASUREMENTS
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks, search_for_leaks
 from tests.helpers import mixed_table
 
@@ -29,9 +29,9 @@ def test_a_column_made_from_classes_is_named(kind, y):
 
 
 @pytest.mark.parametrize("y", [NOISY, np.exp(NOISY / 2)], ids=["normal", "skewed"])
-@pytest.mark.parametrize("kind", OF_REGRESSION)
+@pytest.mark.parametrize("kind", FOR_REGRESSION)
 def test_a_column_made_from_a_regression_target_is_named(kind, y):
-    planted = OF_REGRESSION[kind](y, np.random.default_rng(0))
+    planted = FOR_REGRESSION[kind](y, np.random.default_rng(0))
     assert named(likely_leaks(X.assign(planted=planted), y)) == ["planted"]
 
 

@@ -26,12 +26,12 @@ def some_of_the_battery():
 
 @pytest.mark.parametrize(("trait", "family", "loss"), list(some_of_the_battery()))
 def test_an_untidy_table_gets_a_sound_model_and_honest_claims(trait, family, loss):
-    found = battery.judge(trait, family, loss, seed=0)
+    found = battery.evaluate(trait, family, loss, seed=0)
     if family != "forest":
         assert found.over_constant < (1.1 if trait in WITHOUT_SIGNAL else 1)
         assert found.over_lightgbm < 1.1
     if trait not in WITHOUT_SIGNAL:
-        assert not found.overclaim > 1.25
+        assert not found.over_estimated > 1.25
         # Growth goes on for longer here than in any fold.
         assert not found.coverage < (0.8 if trait in ("trending", "seasonal") else 0.86)
 

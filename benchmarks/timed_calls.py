@@ -1,4 +1,4 @@
-"""What each library runs to fit, predict or explain, from the table as the user holds it."""
+"""The call that is timed for each library, including any conversion of the user's table."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.cases import Case, held_out_loss
-from benchmarks.forests import Contest
+from benchmarks.forests import ForestCase
 from benchmarks.forms import LONG_ROWS, Sample, Shape, sample
 from benchmarks.libraries import HORNBEAM, PEERS, as_numbers
 
@@ -25,16 +25,16 @@ _TEST_ROWS, _QUERY_ROWS = 5_000, 25
 _FITTED_ROWS, _FITTED_CELLS = 5_000, 5_000_000
 
 
-class Entrant(NamedTuple):
+class TimedCall(NamedTuple):
     call: Callable[[], Any]
-    judge: Callable[[Any], float] | None = None
-    """From what a fit returned to its loss on held-out rows."""
+    evaluate: Callable[[Any], float] | None = None
+    """Takes the fitted model, and returns its loss on held-out rows."""
 
 
 @dataclass(frozen=True)
 class Learner:
     family: str
-    """An estimator's name without its task, "booster", or "defaults" for Auto and its peer."""
+    """An estimator's name without its task, "booster", or "defaults" for Auto and CatBoost."""
     task: str = "regression"
     trees: int = 100
     depth: int | None = 6
@@ -51,7 +51,7 @@ class Learner:
             model = BOOSTERS[library].make(case, threads, X)
         else:
             module = import_module(_FORESTS[library][self.family == "DecisionTree"])
-            model = Contest(self.family, case).make(module, threads, 0)
+            model = ForestCase(self.family, case).make(module, threads, 0)
             if "max_depth" in model.get_params():
                 model.set_params(max_depth=self.depth)
         if self.task == "ranking":
@@ -61,8 +61,8 @@ class Learner:
     def target(self, data: Sample) -> np.ndarray:
         return data.target(self.task, self.n_classes)
 
-    def reader(self, library: str, data: Sample) -> Callable[[Any], Any]:
-        """What must be done to a table before the library takes it. This is timed."""
+    def converter(self, library: str, data: Sample) -> Callable[[Any], Any]:
+        """The conversion that a table needs before the library accepts it. This is timed."""
         if library == HORNBEAM.name or not hasattr(data.X, "columns"):
             return lambda X: X
         if library in ("bonsai", "oneDAL", "intelex", "scikit-learn"):
@@ -98,90 +98,95 @@ def _fit(learner: Learner, library: str, threads: int, X: Any, y: np.ndarray) ->
     return model.fit(X, y, group=np.bincount(queries))
 
 
-def _answer(learner: Learner, model: Any, X: Any) -> Any:
+def _predict(learner: Learner, model: Any, X: Any) -> Any:
     return model.predict_proba(X) if learner.task in ("binary", "multiclass") else model.predict(X)
 
 
-def fitting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
+def fitting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> TimedCall:
     data = sample(shape, shape.n_rows + _TEST_ROWS, seed)
-    read, y = learner.reader(library, data), learner.target(data)
+    convert, y = learner.converter(library, data), learner.target(data)
     X = data.rows(0, shape.n_rows)
 
-    def judge(model: Any) -> float:
-        answers, truth = _answer(learner, model, read(data.rows(-_TEST_ROWS))), y[-_TEST_ROWS:]
+    def evaluate(model: Any) -> float:
+        predicted, truth = (
+            _predict(learner, model, convert(data.rows(-_TEST_ROWS))),
+            y[-_TEST_ROWS:],
+        )
         if learner.task == "ranking":
-            order = np.argsort(-answers.reshape(-1, _QUERY_ROWS))
+            order = np.argsort(-predicted.reshape(-1, _QUERY_ROWS))
             best = np.take_along_axis(truth.reshape(order.shape), order[:, :5], axis=1)
             return float(truth.max() - best.mean())
-        if answers.ndim == 2 and learner.family != "booster" and learner.family != "defaults":
-            return float(np.mean(answers.argmax(axis=1) != truth))
-        return held_out_loss("classes" if answers.ndim == 2 else "regression", truth, answers)
+        if predicted.ndim == 2 and learner.family != "booster" and learner.family != "defaults":
+            return float(np.mean(predicted.argmax(axis=1) != truth))
+        return held_out_loss("classes" if predicted.ndim == 2 else "regression", truth, predicted)
 
-    return Entrant(lambda: _fit(learner, library, threads, read(X), y[: shape.n_rows]), judge)
+    return TimedCall(
+        lambda: _fit(learner, library, threads, convert(X), y[: shape.n_rows]), evaluate
+    )
 
 
-def searching(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
-    """A process for each core, and in each a Hornbeam that is told to use every core.
+def searching(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> TimedCall:
+    """A grid search with one process per core, in each of which Hornbeam has `n_jobs=-1`.
 
-    The peers get one thread. LightGBM's threads spin while they wait, which then takes minutes.
+    Other libraries get one thread. LightGBM's threads busy-wait, so with more it takes minutes.
     """
     from sklearn.model_selection import GridSearchCV
 
     data = sample(shape, shape.n_rows, seed)
     model = learner.make(library, -1 if library == HORNBEAM.name else 1, data.X)
     search = GridSearchCV(model, {"learning_rate": [0.05, 0.2]}, cv=3, n_jobs=-1, refit=False)
-    return Entrant(partial(search.fit, data.X, learner.target(data)))
+    return TimedCall(partial(search.fit, data.X, learner.target(data)))
 
 
-def _served(
+def _model_and_rows(
     learner: Learner, shape: Shape, library: str, threads: int, seed: int
 ) -> tuple[Any, Callable[[], Any]]:
-    """A fitted model, and a function that gives the new rows as it takes them."""
+    """A fitted model, and a function that returns the new rows in the form that it accepts."""
     n_fitted = min(_FITTED_ROWS, _FITTED_CELLS // shape.n_numbers)
     data = sample(shape, n_fitted + shape.n_rows, seed)
-    read, new = learner.reader(library, data), data.rows(n_fitted)
-    X, y = read(data.rows(0, n_fitted)), learner.target(data)[:n_fitted]
+    convert, new = learner.converter(library, data), data.rows(n_fitted)
+    X, y = convert(data.rows(0, n_fitted)), learner.target(data)[:n_fitted]
     model = _fit(learner, library, threads, X, y)
     if library == "CatBoost" and (shape.form != "pandas" or shape.n_rows < LONG_ROWS):
-        return model, lambda: new  # It reads this text sooner than it could be converted.
-    return model, partial(read, new)
+        return model, lambda: new  # CatBoost reads this text faster than we can convert it.
+    return model, partial(convert, new)
 
 
-def predicting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
-    model, new = _served(learner, shape, library, threads, seed)
+def predicting(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> TimedCall:
+    model, new = _model_and_rows(learner, shape, library, threads, seed)
     if library == "CatBoost":  # It would use every core.
         method = model.predict if learner.task == "regression" else model.predict_proba
-        return Entrant(lambda: method(new(), thread_count=threads))
-    return Entrant(lambda: _answer(learner, model, new()))
+        return TimedCall(lambda: method(new(), thread_count=threads))
+    return TimedCall(lambda: _predict(learner, model, new()))
 
 
 def calling(
     method: str, learner: Learner, shape: Shape, library: str, threads: int, seed: int
-) -> Entrant:
-    model, new = _served(learner, shape, library, threads, seed)
+) -> TimedCall:
+    model, new = _model_and_rows(learner, shape, library, threads, seed)
 
     def call() -> None:
-        answer = getattr(model, method)(new())
-        for _ in answer if method.startswith("staged") else ():
+        result = getattr(model, method)(new())
+        for _ in result if method.startswith("staged") else ():
             pass
 
-    return Entrant(call)
+    return TimedCall(call)
 
 
-def explaining(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> Entrant:
+def explaining(learner: Learner, shape: Shape, library: str, threads: int, seed: int) -> TimedCall:
     source = "scikit-learn" if library == "shap" else library
-    model, new = _served(learner, shape, source, threads, seed)
+    model, new = _model_and_rows(learner, shape, source, threads, seed)
     if library == HORNBEAM.name:
-        return Entrant(lambda: model.explain(new()))
+        return TimedCall(lambda: model.explain(new()))
     if library == "shap":
         explainer = import_module("shap").TreeExplainer(model)
-        return Entrant(lambda: explainer.shap_values(new(), check_additivity=False))
+        return TimedCall(lambda: explainer.shap_values(new(), check_additivity=False))
     if library == "CatBoost":
         pool = partial(import_module("catboost").Pool, cat_features=model.get_cat_feature_indices())
-        return Entrant(
+        return TimedCall(
             lambda: model.get_feature_importance(pool(new()), "ShapValues", thread_count=threads)
         )
     if library == "XGBoost":
         matrix = partial(import_module("xgboost").DMatrix, enable_categorical=True, nthread=threads)
-        return Entrant(lambda: model.get_booster().predict(matrix(new()), pred_contribs=True))
-    return Entrant(lambda: model.predict(new(), pred_contrib=True))
+        return TimedCall(lambda: model.get_booster().predict(matrix(new()), pred_contribs=True))
+    return TimedCall(lambda: model.predict(new(), pred_contrib=True))
