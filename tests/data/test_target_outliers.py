@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 import hornbeam as hb
-from hornbeam.learners.boosting.outliers import way_back
+from hornbeam.learners.boosting.outliers import distance_to_recover
 from hornbeam.learners.objectives.objective import Outcomes
 from tests.helpers import assert_same_fit, numeric_table
 from tests.workers import fit_on_peers
@@ -83,4 +83,4 @@ def test_a_heavy_tail_or_many_zeros_is_not_taken_for_a_few_huge_targets(kind, n_
         "claims": amounts * is_claim,
         "rounded zeros": amounts * is_claim + (amounts / 7 * 7 - amounts),
     }[kind]
-    assert way_back(Outcomes(y, None, None, None), np.arange(n_rows)) == 0
+    assert distance_to_recover(Outcomes(y, None, None, None), np.arange(n_rows)) == 0

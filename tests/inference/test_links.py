@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from hornbeam.inference.links import amounts, probabilities
+from hornbeam.inference.links import inverse_link, probabilities
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 8, 513, 50_001])
@@ -12,7 +12,9 @@ def test_both_probabilities_are_right_to_the_last_places(n_rows):
     rng = np.random.default_rng(n_rows)
     raw = (rng.uniform(-7, 7, n_rows) * 10.0 ** rng.integers(-9, 3, n_rows))[:, None]
     np.testing.assert_allclose(probabilities(raw, "logit"), expit(raw * [-1, 1]), 7e-16)
-    np.testing.assert_allclose(amounts(raw * [1, 0.5], "logistic"), expit(raw * [1, 0.5]), 7e-16)
+    np.testing.assert_allclose(
+        inverse_link(raw * [1, 0.5], "logistic"), expit(raw * [1, 0.5]), 7e-16
+    )
 
 
 def test_extreme_log_odds_give_the_limits():

@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.data.shuffling import SortedShuffle
 from hornbeam.formats.checkpoint import Checkpoint
-from hornbeam.learners.cart import CartConfig, Examples, outline_of, training_table
+from hornbeam.learners.cart import CartConfig, CartExamples, outline_of, training_table
 from hornbeam.learners.columns import ColumnConfig
 from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.forest.collector import Execution, TreeCollector
@@ -133,7 +133,7 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
     tree = CartConfig(criterion="squared_error", max_bins=max_bins, columns=ColumnConfig((1,)))
 
     def bins(table, rows):
-        examples = Examples.of(
+        examples = CartExamples.of(
             read_dataset(Regression(), table, np.zeros(len(X))[rows], weights[rows])
         )
         own = outline_of(

@@ -15,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import hornbeam as hb
 from hornbeam.data.table import as_table
 from hornbeam.learners.validation.calibration import HeldOut
-from hornbeam.learners.validation.conformal import MOST_ROWS, Scores, sample_rows
+from hornbeam.learners.validation.conformal import MOST_ROWS, ConformalScores, sample_rows
 from hornbeam.learners.validation.holdout import RowRelations
 from tests.helpers import mixed_table, save_unchecked
 
@@ -95,7 +95,10 @@ def test_few_calibration_rows_cover_on_average():
 def test_the_limit_is_the_conformal_rank_among_repeated_rows(pairs, percent):
     values, weights = np.array(pairs).T
     repeated = np.sort(np.repeat(values, weights))
-    rank, scores = -(-percent * (len(repeated) + 1) // 100), Scores.of(values * 1.0, weights * 1.0)
+    rank, scores = (
+        -(-percent * (len(repeated) + 1) // 100),
+        ConformalScores.of(values * 1.0, weights * 1.0),
+    )
     if rank > len(repeated):
         with pytest.raises(ValueError, match="takes at least"):
             scores.limit(percent / 100)
@@ -245,8 +248,8 @@ def test_bad_requests_name_their_cause():
 @pytest.mark.parametrize(
     "change",
     [
-        lambda own: {"scores": Scores(own.scores.values[::-1], own.scores.totals)},
-        lambda own: {"scores": Scores(own.scores.values[1:], own.scores.totals)},
+        lambda own: {"scores": ConformalScores(own.scores.values[::-1], own.scores.totals)},
+        lambda own: {"scores": ConformalScores(own.scores.values[1:], own.scores.totals)},
         lambda own: {"columns": own.columns + 1},
         lambda own: {"columns": own.columns[1:]},
         lambda own: {"residual_scale": None},

@@ -22,7 +22,7 @@ from hornbeam.learners.adaboost import (
     run_rounds,
     train_adaboost,
 )
-from hornbeam.learners.cart import Examples
+from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.tasks import Classification, Regression
 from hornbeam.learners.validation.row_records import record_rows
@@ -82,7 +82,7 @@ class AdaBoost(Ensemble):
             fitted = FittedModel(name, train.task, model, train.table.has_text_names)
             fitted.training_rows = record_rows((), model, train.table, train.used)
         else:
-            examples = Examples.of(train)
+            examples = CartExamples.of(train)
             rounds = run_rounds(
                 config, examples, boosted_member_fitter(template, X, examples, seed)
             )
@@ -106,7 +106,7 @@ class AdaBoost(Ensemble):
         Each array sums to 1.
         """
         task: Any = self.fitted_.task
-        examples = Examples.of(read_dataset(task, X, y, sample_weight))
+        examples = CartExamples.of(read_dataset(task, X, y, sample_weight))
         config = self._config(AdaBoostConfig, n_estimators=len(self), seed=0)
         for weights in replayed_weights(config, examples, self.member_outputs(X)):
             yield np.bincount(examples.rows, weights, examples.table.n_rows)

@@ -17,7 +17,7 @@ from hornbeam.estimators.external import ExternalMembers, fit_bagged_members, ta
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.learners.cart import Examples
+from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.forest.draws import Draws
@@ -62,7 +62,7 @@ def fit_bag(
     name, earlier, has_trees = type(bag).__name__, bag._earlier_fit(), is_our_tree(template)
     task = (template if has_trees else bag._default_member())._new_task(earlier and earlier.task)
     train = read_dataset(task, X, y, sample_weight)
-    table, examples = train.table, Examples.of(train)
+    table, examples = train.table, CartExamples.of(train)
     schema = earlier.schema if earlier else name_columns(table)
     unheld: Iterator[Array] = iter(())
     if has_trees:

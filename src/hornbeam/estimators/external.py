@@ -23,7 +23,7 @@ from hornbeam.extras import require_extra
 from hornbeam.inference.medians import weighted_median
 from hornbeam.jit import Array
 from hornbeam.learners.adaboost import FitLearner
-from hornbeam.learners.cart import Examples
+from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.forest.bags import Bags, resample
 from hornbeam.learners.forest.draws import FitRecord, row_bags
@@ -111,7 +111,7 @@ class ExternalMembers(FittedModel):
 def fit_bagged_members(
     template: Any,
     X: Any,
-    examples: Examples,
+    examples: CartExamples,
     record: FitRecord,
     fit_parameters: dict[str, Any],
     n_jobs: int | None,
@@ -141,7 +141,7 @@ def fit_bagged_members(
     return list(Parallel(n_threads, prefer="threads")(map(job, record["members"])))
 
 
-def boosted_member_fitter(template: Any, X: Any, examples: Examples, seed: int) -> FitLearner:
+def boosted_member_fitter(template: Any, X: Any, examples: CartExamples, seed: int) -> FitLearner:
     if examples.classes and not has_fit_parameter(template, "sample_weight"):
         raise ValueError(
             f"{type(template).__name__} does not take sample_weight, which AdaBoost needs."

@@ -21,7 +21,7 @@ from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.tasks import Classification, Task
-from hornbeam.learners.validation.calibration import Calibration, HeldOut, Intervals, Sets
+from hornbeam.learners.validation.calibration import Calibrator, ConformalCalibration, HeldOut
 from hornbeam.learners.validation.conformal import sample_rows
 from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.learners.validation.row_records import Records, record_rows
@@ -45,7 +45,7 @@ class FittedModel:
     training_rows: Records = ()
     draws: Draws | None = None
     out_of_bag: OutOfBag | None = None
-    calibration: Calibration | None = None
+    calibration: ConformalCalibration | None = None
     calibration_source: CalibrationSource | None = None
 
     def __init__(self, name: str, task: Task, model: Model, has_text_names: bool) -> None:
@@ -125,12 +125,11 @@ class FittedModel:
         return total / (total.sum() or 1)
 
     @property
-    def calibrator(self) -> Sets | Intervals:
-        if isinstance(self.task, Classification):
-            return Sets()
-        return Intervals(self.schema, self.model if self.has_trees else None)
+    def calibrator(self) -> Calibrator:
+        model = self.model if self.has_trees else None
+        return Calibrator(self.schema, model, isinstance(self.task, Classification))
 
-    def calibrated(self, n_jobs: int | None = None) -> Calibration | None:
+    def calibrated(self, n_jobs: int | None = None) -> ConformalCalibration | None:
         """Its calibration, which is worked out now if the fit left rows for that."""
         if (source := self.calibration_source) is not None:
             held = source.held_out(self, n_jobs)

@@ -17,7 +17,7 @@ from hornbeam.estimators.parameters import COMMON, check_parameters
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
 from hornbeam.formats.saved_estimator import SavedEstimator
 from hornbeam.learners.tasks import Classification, Ranking, Regression
-from hornbeam.learners.validation.calibration import Calibration
+from hornbeam.learners.validation.calibration import ConformalCalibration
 from hornbeam.learners.validation.row_records import check_columns, records_to_save, saved_records
 
 imported = deferred("hornbeam.estimators.imported")
@@ -160,7 +160,7 @@ def _rebuild(make: MakeEstimator, model: Model, entry: dict[str, Any]) -> TreeEs
     fitted.training_rows = saved_records(saved.rows)
     check_columns(fitted.training_rows, model.schema)
     if (calibration := saved.attributes.get("calibration")) is not None:
-        fitted.calibration = Calibration.restore(calibration, model.schema)
+        fitted.calibration = ConformalCalibration.restore(calibration, model.schema)
         fitted.calibrator.check(fitted.calibration)
     estimator._adopt(fitted)
     for key, name in estimator._saved.items():

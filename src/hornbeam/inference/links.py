@@ -27,7 +27,7 @@ _INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def amounts(raw: Array, link: Link) -> Array:
+def inverse_link(raw: Array, link: Link) -> Array:
     return _INVERSE_LINKS[link](raw)
 
 
@@ -35,7 +35,7 @@ def probabilities(raw: Array, link: Link) -> Array:
     if link == "shares":
         return raw
     if link in ("logistic", "step"):  # Each output is a separate binary label.
-        result = amounts(raw, link)
+        result = inverse_link(raw, link)
         return result if raw.shape[1] > 1 else np.hstack([1 - result, result])
     if link == "samme":
         raw = samme_scores(raw) / (raw.shape[1] - 1)

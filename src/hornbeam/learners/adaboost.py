@@ -17,7 +17,7 @@ from hornbeam.core.model import MODEL_NODE, Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.learners.cart import CartConfig, Examples, prepare, shared_cart
+from hornbeam.learners.cart import CartConfig, CartExamples, prepare, shared_cart
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.forest.bags import resample
 from hornbeam.learners.progress import progress_bar
@@ -95,7 +95,7 @@ def _log_odds_against(error: float) -> float:
     return float(portable.log(1 - error) - portable.log(error))
 
 
-def rule_for(examples: Examples, loss: str) -> Samme | R2:
+def rule_for(examples: CartExamples, loss: str) -> Samme | R2:
     return (
         R2(examples.y[0], loss)
         if examples.classes is None
@@ -107,7 +107,7 @@ def train_adaboost(
     config: AdaBoostConfig, tree: CartConfig, train: Dataset
 ) -> tuple[Model, list[Round]]:
     """Classification trees are fitted to the row weights, and regression trees to a resample."""
-    examples = Examples.of(train)
+    examples = CartExamples.of(train)
     prepared, has_classes = prepare(tree, examples, config.n_jobs), examples.classes is not None
     prepared = replace(
         prepared, settings=replace(prepared.settings, is_bootstrapped=not has_classes)
@@ -139,7 +139,9 @@ def train_adaboost(
     return replace(model, **changes), rounds
 
 
-def run_rounds(config: AdaBoostConfig, examples: Examples, fit_learner: FitLearner) -> list[Round]:
+def run_rounds(
+    config: AdaBoostConfig, examples: CartExamples, fit_learner: FitLearner
+) -> list[Round]:
     """They are returned without their row weights."""
     rule, weights, rounds = rule_for(examples, config.loss), examples.weights_or_ones, []
     with progress_bar(config.verbose, "rounds") as advance:
@@ -152,7 +154,7 @@ def run_rounds(config: AdaBoostConfig, examples: Examples, fit_learner: FitLearn
 
 
 def replayed_weights(
-    config: AdaBoostConfig, examples: Examples, outputs: Iterator[Array]
+    config: AdaBoostConfig, examples: CartExamples, outputs: Iterator[Array]
 ) -> Iterator[Array]:
     """Given each learner's outputs: each round's row weights, and those left after the last."""
     n_learners, last, count = config.n_estimators, np.empty(0), 0

@@ -40,7 +40,7 @@ from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.tasks import Classification
 from hornbeam.trees.cart.builder import Cart, CartSettings
 from hornbeam.trees.cart.panel import NO_PANEL, stretching
-from hornbeam.trees.cart.problem import Problem, with_rows
+from hornbeam.trees.cart.problem import CartProblem, with_rows
 
 _ENTRIES_A_THREAD = 8_000
 _NO_CODES = Codes(
@@ -68,7 +68,7 @@ class CartConfig:
 
 
 @dataclass(frozen=True)
-class Examples:
+class CartExamples:
     """A dataset as CART reads it. Arrays have an entry for each row that has weight."""
 
     table: Table
@@ -79,7 +79,7 @@ class Examples:
     classes: tuple[Array, ...] | None
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Examples:
+    def of(cls, dataset: Dataset) -> CartExamples:
         y, weights, rows, task = (
             dataset.outcomes.y,
             dataset.outcomes.weights,
@@ -102,12 +102,12 @@ class Examples:
         """Each worker's given rows, numbered in the whole table."""
         return workers.joined(rows + workers.first(range(self.table.n_rows)))
 
-    def made_up_for(self, chances: Array | None) -> Examples:
-        """With more weight for rows that are only kept by these `chances`, of all workers' rows."""
-        if chances is None:
+    def reweighted(self, keep_probabilities: Array | None) -> CartExamples:
+        """Make up for undersampling, given the probabilities of all workers' rows."""
+        if keep_probabilities is None:
             return self
-        chances = chances[workers.first(self.rows) :][: len(self.rows)]
-        return replace(self, weights=self.weights_or_ones / chances)
+        local = keep_probabilities[workers.first(self.rows) :][: len(self.rows)]
+        return replace(self, weights=self.weights_or_ones / local)
 
     @property
     def weights_or_ones(self) -> Array:
@@ -120,7 +120,7 @@ class Prepared:
     """The model to add trees to."""
     features: Features
     """Those of the problem."""
-    problem: Problem
+    problem: CartProblem
     settings: CartSettings
     order: Array
     """The examples in the problem's order."""
@@ -131,7 +131,7 @@ class Prepared:
 
 
 def train_tree(config: CartConfig, train: Dataset, seed: int, n_jobs: int | None) -> Model:
-    examples = Examples.of(train)
+    examples = CartExamples.of(train)
     prepared = prepare(config, examples, n_jobs)
     with shared_cart(prepared, n_jobs) as cart:
         key = member_key(seed, Purpose.TREE, 0)
@@ -150,7 +150,7 @@ def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
 
 def training_table(
     config: CartConfig,
-    examples: Examples,
+    examples: CartExamples,
     earlier: Model | None = None,
     holds_rows_out: bool = False,
 ) -> TrainingTable:
@@ -167,14 +167,14 @@ def training_table(
     )
 
 
-def without_wild_targets(examples: Examples, found: TrainingTable) -> Examples:
+def without_wild_targets(examples: CartExamples, found: TrainingTable) -> CartExamples:
     if examples.classes is not None:
         return examples
     y = cap_target_outliers(examples.y, found.features, examples.rows, examples.weights)
     return replace(examples, y=y)
 
 
-def prepare(config: CartConfig, examples: Examples, n_jobs: int | None) -> Prepared:
+def prepare(config: CartConfig, examples: CartExamples, n_jobs: int | None) -> Prepared:
     """For trees that are each grown on all the rows."""
     found = training_table(config, examples)
     outline = outline_of(
@@ -185,7 +185,7 @@ def prepare(config: CartConfig, examples: Examples, n_jobs: int | None) -> Prepa
 
 def outline_of(
     config: CartConfig,
-    examples: Examples,
+    examples: CartExamples,
     found: TrainingTable,
     n_jobs: int | None,
     earlier: Model | None,
@@ -220,7 +220,7 @@ def outline_of(
     settings = _settings(config, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
     row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
     settings = replace(settings, row_weight=row_weight.of_noise)
-    problem = Problem(
+    problem = CartProblem(
         codes=_NO_CODES,
         bins=bins,
         holds_floats=narrow.holds_floats,
@@ -240,7 +240,7 @@ def outline_of(
     return Prepared(blank, features, problem, settings, np.empty(0, np.int64))
 
 
-def with_all_rows(outline: Prepared, examples: Examples, n_jobs: int | None) -> Prepared:
+def with_all_rows(outline: Prepared, examples: CartExamples, n_jobs: int | None) -> Prepared:
     """Those of every worker."""
     features, bins, y = outline.features, outline.problem.bins, workers.joined(examples.y, 1)
     order = np.argsort(y[0], kind="stable")

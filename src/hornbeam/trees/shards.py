@@ -36,7 +36,7 @@ class Shards(Struct):
     """The most blocks that a shard has."""
 
 
-def deal(n_rows: int, count: int) -> Shards:
+def assign_shards(n_rows: int, count: int) -> Shards:
     n_turns = -(-block_count(n_rows) // count)
     n_runs = min(max(n_turns // _SHORTEST_RUN, 1), _MOST_RUNS)
     return Shards(count, n_rows, n_runs, n_turns)

@@ -32,8 +32,8 @@ from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
 from hornbeam.learners.boosting.folds import Fold
-from hornbeam.learners.boosting.job import Job
-from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.boosting.job import BoostingJob
+from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE, Advance
 from hornbeam.learners.boosting.trials import Trial, run_boosters
 from hornbeam.learners.dataset import Dataset
@@ -72,14 +72,16 @@ class AutoResult(NamedTuple):
 
 
 class _Entry(NamedTuple):
-    preset: Preset
+    preset: TreePreset
     trial: Trial
 
 
 def train_auto(
     config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
 ) -> AutoResult:
-    job, widen = without_empty_columns(Job(config.boosting, copy.copy(train), None, checkpoint))
+    job, widen = without_empty_columns(
+        BoostingJob(config.boosting, copy.copy(train), None, checkpoint)
+    )
     budget, started = config.time_budget or math.inf, config.started
     job.training.used = _affordable_rows(job, budget)
     time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
@@ -126,7 +128,7 @@ def train_auto(
     return AutoResult(widen(merge(models, member_weights, base)), out_of_fold, parts, relations)
 
 
-def _affordable_rows(job: Job, budget: float) -> Array:
+def _affordable_rows(job: BoostingJob, budget: float) -> Array:
     """Whole trees on a sample do far better than the first few on every row."""
     n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
     n_rows = budget * n_threads * _CELLS_A_SECOND / job.training.table.n_columns
@@ -136,7 +138,7 @@ def _affordable_rows(job: Job, budget: float) -> Array:
     return selection.some_rows(rows, max(int(n_rows), _FEWEST_SAMPLED))
 
 
-def _splits(job: Job, data: BoostingData) -> list[Split]:
+def _splits(job: BoostingJob, data: BoostingData) -> list[Split]:
     n_rows, n_folds = data.n_observations, _N_FOLDS
     n_wanted = _N_FOLDS if data.relations.times is None else _FOLDS_IN_TIME
     if n_rows >= LARGE_TABLE_ROWS:
@@ -161,7 +163,7 @@ def _splits(job: Job, data: BoostingData) -> list[Split]:
 
 def _best_on_a_sample(
     factory: BoosterFactory, split: Split, advance: Advance, deadline: float, work: float
-) -> list[Preset]:
+) -> list[TreePreset]:
     offered = factory.allowed([*presets.FOR_A_LARGE_TABLE, presets.FOR_A_BLEND[-1]])
     now = working_time()
     ranked = selection.ranked_on_a_sample(
@@ -172,7 +174,7 @@ def _best_on_a_sample(
 
 def _run_trials(
     factory: BoosterFactory,
-    offered: list[Preset],
+    offered: list[TreePreset],
     folds: list[Fold],
     advance: Advance,
     deadline: float,

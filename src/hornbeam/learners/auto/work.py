@@ -13,7 +13,7 @@ import numpy as np
 
 from hornbeam.core import workers
 from hornbeam.learners.boosting.folds import Fold
-from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.boosting.presets import TreePreset
 
 _UNLIMITED_UP_TO = 1_500
 """Rows. So few run out of things to learn."""
@@ -34,11 +34,11 @@ def allowed_work(fold: Fold, n_rows: int, n_outputs: int, has_classes: bool) -> 
     return float(_ALLOWED_TREES * (90 + n_rows * a_row + 0.67 * n_thresholds * n_outputs))
 
 
-def round_work(fold: Fold, style: Preset, n_outputs: int) -> float:
-    features, depth = fold.bins_for(style).features, style.depth or 0
+def round_work(fold: Fold, preset: TreePreset, n_outputs: int) -> float:
+    features, depth = fold.bins_for(preset).features, preset.depth or 0
     n_codes = features["n_codes"][features["commonest_fraction"] < 1]
     a_row = 0.00075 * len(n_codes) + 0.0023 * depth + 0.0046 * n_outputs * (n_outputs > 1)
-    a_bin = 0.0022 if style.is_symmetric else 0.0012 if style.at_random else 0.0004
+    a_bin = 0.0022 if preset.is_symmetric else 0.0012 if preset.at_random else 0.0004
     return float(
         40 + workers.count(fold.training) * a_row + a_bin * n_codes.sum() * 2 ** min(depth, 7)
     )

@@ -20,8 +20,8 @@ from hornbeam.data.target_outliers import cap_like_training, cap_target_outliers
 from hornbeam.data.targets import count_classes
 from hornbeam.data.training_table import read_training_table
 from hornbeam.jit import Array
-from hornbeam.learners.boosting.job import Job
-from hornbeam.learners.boosting.outliers import way_back
+from hornbeam.learners.boosting.job import BoostingJob
+from hornbeam.learners.boosting.outliers import distance_to_recover
 from hornbeam.learners.boosting.trend import trend_tree
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives import Squared
@@ -61,7 +61,7 @@ class BoostingData:
         return workers.total(int(np.count_nonzero(y > workers.lowest(y.min(initial=np.inf)))))
 
 
-def examine(job: Job) -> BoostingData:
+def examine(job: BoostingJob) -> BoostingData:
     """It also caps the job's wild targets, and sets the fewest rounds that those left need."""
     training, config = job.training, job.config
     outcomes = training.outcomes.take(training.used)
@@ -84,7 +84,7 @@ def examine(job: Job) -> BoostingData:
                 given.outcomes, y=cap_like_training(given.outcomes.y, outcomes.y)
             )
     if config.loss.objective is Squared and job.config.is_auto and job.earlier is None:
-        job.min_distance = way_back(training.outcomes, training.used)
+        job.min_distance = distance_to_recover(training.outcomes, training.used)
     has_classes = outcomes.y.dtype.kind == "i"
     classes = training.outcomes.y if has_classes else None
     return BoostingData(
@@ -98,13 +98,15 @@ def examine(job: Job) -> BoostingData:
     )
 
 
-def regression_link(job: Job) -> str | None:
+def regression_link(job: BoostingJob) -> str | None:
     """None unless the loss is a regression loss that has a name."""
     objective = job.config.loss.objective
     return objective.link if issubclass(objective, RegressionLoss) else None
 
 
-def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcomes) -> Cycles:
+def _judge_cycles(
+    job: BoostingJob, features: Features, schema: Schema, outcomes: Outcomes
+) -> Cycles:
     rows, earlier = job.training.used, job.earlier
     judge = partial(
         judge_cycles, features, schema, rows, np.atleast_2d(outcomes.y.T), outcomes.weights
@@ -119,14 +121,14 @@ def _judge_cycles(job: Job, features: Features, schema: Schema, outcomes: Outcom
 
 
 def fit_trend(
-    job: Job, features: Features, schema: Schema, column: int, rows: Array, link: Link
+    job: BoostingJob, features: Features, schema: Schema, column: int, rows: Array, link: Link
 ) -> FittedTree | None:
     outcomes = job.training.outcomes.take(rows)
     (sample,) = dated_samples(features, schema, [column], rows, outcomes.y[None], outcomes.weights)
     return trend_tree(sample, column, link, _leaves_for_trend(job))
 
 
-def _leaves_for_trend(job: Job) -> int:
+def _leaves_for_trend(job: BoostingJob) -> int:
     """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
     config, outcomes = job.config, job.training.outcomes
     is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None

@@ -25,8 +25,8 @@ from hornbeam.learners.boosting.data import BoostingData, examine
 from hornbeam.learners.boosting.device_rounds import DeviceBooster, runs_on_device
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
-from hornbeam.learners.boosting.job import Job
-from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.boosting.job import BoostingJob
+from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives.custom import Custom
 from hornbeam.learners.validation.holdout import RowRelations
@@ -43,7 +43,7 @@ class DeviceBoosterFactory(BoosterFactory):
     runs_trials = False
 
     @staticmethod
-    def examine(job: Job) -> BoostingData:
+    def examine(job: BoostingJob) -> BoostingData:
         """Also turn off what only the CPU does, where the user left it open."""
         _refuse_the_rest(job)
         job.config = replace(job.config, splitter="best", **dict.fromkeys(_CPU_ONLY, False))  # type: ignore[arg-type]
@@ -52,7 +52,7 @@ class DeviceBoosterFactory(BoosterFactory):
         data, job.training.table = examine(job), table
         return data
 
-    def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
+    def __init__(self, job: BoostingJob, data: BoostingData, team: Team, n_threads: int) -> None:
         is_borrowed = is_on_device(job.training.table.matrix)
         on_host, sampled = job, data
         if is_borrowed:
@@ -98,7 +98,9 @@ class DeviceBoosterFactory(BoosterFactory):
             self._one_row, features=self.data.features, training=training, watched=held_out
         )
 
-    def booster(self, preset: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+    def booster(
+        self, preset: TreePreset, rate: float, fold: Fold, team: Team, seed: int
+    ) -> Booster:
         job, training = self.job, self.objective(team, fold.training)
         blank, validation = self._start(training, fold, 1), None
         if len(fold.watched):
@@ -110,7 +112,7 @@ class DeviceBoosterFactory(BoosterFactory):
         return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
 
 
-def _refuse_the_rest(job: Job) -> None:
+def _refuse_the_rest(job: BoostingJob) -> None:
     config, earlier, objective = job.config, job.earlier, job.config.loss.objective
     datasets = filter(None, (job.training, job.validation))
     is_borrowed = any(is_on_device(dataset.table.matrix) for dataset in datasets)

@@ -13,11 +13,11 @@ from hornbeam.core.narrowing import columns_needed, narrow_model, widen_model
 from hornbeam.data.empty_columns import columns_to_fit, may_drop_columns
 from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_columns
-from hornbeam.learners.boosting.job import Job
+from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.dataset import Dataset
 
 
-def without_empty_columns(job: Job) -> tuple[Job, Callable[[Model], Model]]:
+def without_empty_columns(job: BoostingJob) -> tuple[BoostingJob, Callable[[Model], Model]]:
     """The job to run, and a function that restates its model for the whole table."""
     if not may_drop_columns(job.training.table):
         return job, lambda model: model

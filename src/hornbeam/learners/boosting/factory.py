@@ -31,9 +31,9 @@ from hornbeam.jit import Array
 from hornbeam.jit.team import Team, team_of
 from hornbeam.learners.boosting.booster import Booster, Plan
 from hornbeam.learners.boosting.data import BoostingData, examine, fit_trend, regression_link
-from hornbeam.learners.boosting.folds import Fold, Wishes, Workbench
-from hornbeam.learners.boosting.job import Job
-from hornbeam.learners.boosting.presets import PLAIN, Preset
+from hornbeam.learners.boosting.folds import Fold, FoldPreprocessor, Wishes
+from hornbeam.learners.boosting.job import BoostingJob
+from hornbeam.learners.boosting.presets import PLAIN, TreePreset
 from hornbeam.learners.boosting.totals import balanced
 from hornbeam.learners.checkpoint_keys import digests, job_key
 from hornbeam.learners.dataset import Dataset
@@ -53,7 +53,7 @@ _DEEPEST_SYMMETRIC, _HISTOGRAMS_IN_LEVEL = 12, 2**15
 
 
 @contextmanager
-def open_factory(job: Job) -> Iterator[BoosterFactory]:
+def open_factory(job: BoostingJob) -> Iterator[BoosterFactory]:
     """Examine the rows, and start the threads that the job's boosters share."""
     kind: type[BoosterFactory] = BoosterFactory
     if job.config.device == "cuda":
@@ -74,7 +74,7 @@ class BoosterFactory:
     examine = staticmethod(examine)
     runs_trials = True
 
-    def __init__(self, job: Job, data: BoostingData, team: Team, n_threads: int) -> None:
+    def __init__(self, job: BoostingJob, data: BoostingData, team: Team, n_threads: int) -> None:
         self.job, self.data, self.team, self.n_threads = job, data, team, n_threads
         config, rows, self.schema = job.config, job.training, (schema := data.schema)
         self._monotone = config.columns.monotone
@@ -89,7 +89,7 @@ class BoosterFactory:
             finer_bins=config.max_bins is None and job.max_bins < FINE_BINS,
             unused=data.cycles.misleading,
         )
-        self._preprocessor = Workbench(
+        self._preprocessor = FoldPreprocessor(
             team,
             schema,
             data.features,
@@ -172,7 +172,7 @@ class BoosterFactory:
             rows.table.n_rows,
         )
 
-    def allowed(self, offered: Iterable[Preset]) -> list[Preset]:
+    def allowed(self, offered: Iterable[TreePreset]) -> list[TreePreset]:
         """The presets with the user's choices in place of theirs, less repeats."""
         config = self.job.config
         if self.job.min_distance:  # Any sampling would spread the extreme rows' errors to the rest.
@@ -215,7 +215,9 @@ class BoosterFactory:
         codes = self._preprocessor.codes(features, fold.bins, given.used)
         return replace(fold, watched=given.used, validation_codes=codes)
 
-    def booster(self, preset: Preset, rate: float, fold: Fold, team: Team, seed: int) -> Booster:
+    def booster(
+        self, preset: TreePreset, rate: float, fold: Fold, team: Team, seed: int
+    ) -> Booster:
         job = self.job
         training = self._in_whole_blocks(team, job.training, fold.training)
         searches = training.always_searches or not (
@@ -334,7 +336,7 @@ class BoosterFactory:
 
         return finish
 
-    def _tree_rules(self, preset: Preset, fold: Fold, training: Objective) -> TreeRules:
+    def _tree_rules(self, preset: TreePreset, fold: Fold, training: Objective) -> TreeRules:
         config, schema, l2 = self.job.config, fold.schema, preset.l2
         by_search = training.always_searches or config.method == "gradient"
         if (

@@ -28,7 +28,7 @@ from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
-from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.trees.shards import BLOCK
 
@@ -64,21 +64,21 @@ class Fold:
     watched: Array
     validation_codes: Codes | None
 
-    def bins_for(self, style: Preset) -> Bins:
+    def bins_for(self, preset: TreePreset) -> Bins:
         """No tree splits on, or spends time on, a feature whose bins call it constant."""
         schema, features = self.schema, self.bins.features.copy()
         for feature, how in enumerate(schema.learned, schema.first_learned):
             if isinstance(how, Linear):
-                features["commonest_fraction"][feature] += not style.has_linear
-            elif style.is_symmetric or (
+                features["commonest_fraction"][feature] += not preset.has_linear
+            elif preset.is_symmetric or (
                 schema.category_counts[how.columns[0]] > _LEVELS_IN_SETS
-                and not style.has_large_sets
+                and not preset.has_large_sets
             ):
                 features["commonest_fraction"][how.columns[0]] = 1
         return Bins(features, self.bins.edges)
 
 
-class Workbench:
+class FoldPreprocessor:
     def __init__(
         self,
         team: Team,

@@ -20,7 +20,7 @@ _TEXTBOOK_BINS = 255
 
 
 @dataclass
-class Job:
+class BoostingJob:
     config: BoostingConfig
     training: Dataset
     validation: Dataset | None = None

@@ -21,7 +21,7 @@ _WAY_TO_LEARN = 8.0
 _MOST_BEYOND_A_JUMP, _ROUNDING = 100, 2.0**-46
 
 
-def way_back(outcomes: Outcomes, rows: Array) -> float:
+def distance_to_recover(outcomes: Outcomes, rows: Array) -> float:
     """The rounds, times the rate, that bring ordinary rows back from the mean. Usually 0."""
     own, sample, way = outcomes.take(rows), np.searchsorted(rows, sample_of(rows, 1)), 0.0
     for output, y in enumerate(np.atleast_2d(own.y.T)):

@@ -11,7 +11,7 @@ _FEW_ROWS, _MANY_ROWS = 1_500, 8_000
 
 
 @dataclass(frozen=True)
-class Preset:
+class TreePreset:
     depth: int | None = 6
     l2: float = 1.0
     row_fraction: float = 1.0
@@ -28,22 +28,22 @@ class Preset:
         return f"{shape} of depth {self.depth}" + f", with {' and '.join(extras)}" * bool(extras)
 
 
-TEXTBOOK = Preset(has_large_sets=True)
+TEXTBOOK = TreePreset(has_large_sets=True)
 
-_SYMMETRIC = Preset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
-PLAIN = Preset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
-_RANDOM = Preset(depth=5, l2=0.5, at_random=True)
+_SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
+PLAIN = TreePreset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
+_RANDOM = TreePreset(depth=5, l2=0.5, at_random=True)
 FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
-    Preset(depth=7, feature_fraction=0.25, is_symmetric=True),
-    Preset(is_symmetric=True, has_linear=False),
-    Preset(depth=8, feature_fraction=0.5, at_random=True),
+    TreePreset(depth=7, feature_fraction=0.25, is_symmetric=True),
+    TreePreset(is_symmetric=True, has_linear=False),
+    TreePreset(depth=8, feature_fraction=0.5, at_random=True),
 )
 """In the order that a time budget takes them."""
 _FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_fraction=0.5, at_random=True)
 """It draws no rows, so that weights and repeated rows give one model."""
-FOR_A_LARGE_TABLE = (Preset(depth=8), Preset(depth=8, has_linear=False))
+FOR_A_LARGE_TABLE = (TreePreset(depth=8), TreePreset(depth=8, has_linear=False))
 
 
 def bin_count(n_rows: int) -> int:
@@ -51,10 +51,10 @@ def bin_count(n_rows: int) -> int:
     return 32 if n_rows < _FEW_ROWS else 64 if n_rows < _MANY_ROWS else 255
 
 
-def suited(styles: Iterable[Preset], n_rows: int) -> list[Preset]:
+def suited(presets: Iterable[TreePreset], n_rows: int) -> list[TreePreset]:
     """On few rows the best split is often luck, so trees see fewer features and rows."""
     if n_rows >= _FEW_ROWS:
-        return list(styles)
+        return list(presets)
     if n_rows < copies.FEW_ROWS:
         return [_FOR_A_TINY_TABLE]
-    return [replace(style, feature_fraction=0.25, row_fraction=0.85) for style in styles]
+    return [replace(preset, feature_fraction=0.25, row_fraction=0.85) for preset in presets]

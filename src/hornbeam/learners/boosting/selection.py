@@ -17,8 +17,8 @@ from hornbeam.learners.boosting.booster import Booster
 from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
-from hornbeam.learners.boosting.job import Job
-from hornbeam.learners.boosting.presets import Preset
+from hornbeam.learners.boosting.job import BoostingJob
+from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.boosting.trials import Trial, run_trials
 from hornbeam.learners.validation.holdout import Split
 
@@ -40,7 +40,7 @@ _CELLS_A_TEAM_THREAD = 2_000_000
 Advance = Callable[[int], None]
 
 
-def fraction_for_rare_targets(job: Job, data: BoostingData) -> float:
+def fraction_for_rare_targets(job: BoostingJob, data: BoostingData) -> float:
     """How much of the table to hold out. Without its rare targets, the loss would fall for ever."""
     return _ENOUGH_RARE_TARGETS / max(data.count_rare(job.training.outcomes.y), 1)
 
@@ -68,7 +68,7 @@ def share_out(factory: BoosterFactory, fold: Fold, n_boosters: int) -> tuple[Tea
 
 def try_presets(
     factory: BoosterFactory,
-    presets: list[Preset],
+    presets: list[TreePreset],
     rate: float,
     folds: list[Fold],
     advance: Advance,
@@ -125,12 +125,12 @@ def has_lost_ground(final: Booster, trial: Trial) -> bool:
 
 def ranked_on_a_sample(
     factory: BoosterFactory,
-    presets: list[Preset],
+    presets: list[TreePreset],
     split: Split,
     advance: Advance,
     deadline: float = math.inf,
     allowed_work: float = math.inf,
-) -> list[Preset]:
+) -> list[TreePreset]:
     """The best first."""
     if len(presets) == 1:
         return presets

@@ -1,7 +1,7 @@
 """Make a model of a mean's logarithm add up to its targets.
 
 Trees fit logarithms, and the mean of their exponentials comes out low, most of all for the rare and
-large amounts that such losses are used for.
+large targets that such losses are used for.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from hornbeam.core import portable, sums
 from hornbeam.core.model import Model
-from hornbeam.inference.links import amounts
+from hornbeam.inference.links import inverse_link
 from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
 
@@ -23,7 +23,7 @@ def balanced(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Mode
     """
 
     def mean_of(logs: Array) -> float:
-        return sums.mean(amounts(logs, model.link)[:, 0], outcomes.weights)
+        return sums.mean(inverse_link(logs, model.link)[:, 0], outcomes.weights)
 
     wanted, predicted = sums.mean(outcomes.y, outcomes.weights), mean_of(raw)
     if not (wanted > 0 and 0 < predicted < math.inf):

@@ -23,7 +23,7 @@ from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
-from hornbeam.learners.boosting.job import Job
+from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, MOST_ROUNDS, TRIAL_RATE, Advance
 from hornbeam.learners.boosting.trials import Trial
 from hornbeam.learners.dataset import Dataset
@@ -71,7 +71,9 @@ def train_booster(
         config.loss.objective.check_targets(config.loss.parameter, validation.outcomes, "y_val")
         if validation.task.n_targets != train.task.n_targets:
             raise ValueError("y_val must have as many columns as y.")
-    job = Job(config, train.handed_over(), validation and validation.handed_over(), checkpoint)
+    job = BoostingJob(
+        config, train.handed_over(), validation and validation.handed_over(), checkpoint
+    )
     n_rows, before_balancing = workers.count(job.training.used), None
     if earlier is not None:
         _continue_from(earlier, job, n_rows)
@@ -94,7 +96,7 @@ def train_booster(
     )
 
 
-def _continue_from(earlier: BoostingResult, job: Job, n_rows: int) -> None:
+def _continue_from(earlier: BoostingResult, job: BoostingJob, n_rows: int) -> None:
     if job.n_outputs != earlier.model.n_outputs:
         raise ValueError(
             f"A warm start must keep the model's {earlier.model.n_outputs} outputs, but this fit "
@@ -109,7 +111,9 @@ def _continue_from(earlier: BoostingResult, job: Job, n_rows: int) -> None:
             job.earlier = replace(earlier.model, base=np.array([base], np.float64))
 
 
-def _carry_out(run: FinalRun, job: Job, advance: Advance) -> tuple[Booster, Model, int, bool]:
+def _carry_out(
+    run: FinalRun, job: BoostingJob, advance: Advance
+) -> tuple[Booster, Model, int, bool]:
     """The booster that is kept, the whole model, its new rounds, and whether it stopped early."""
     booster, trial, stopping, losses = run.booster, run.trial, None, None
     if run.patience is not None and booster.first_loss is not None:
@@ -129,7 +133,7 @@ def _carry_out(run: FinalRun, job: Job, advance: Advance) -> tuple[Booster, Mode
     return booster, model, n_kept, stopped or (trial is not None and trial.has_stopped)
 
 
-def choose_splits(job: Job, data: BoostingData) -> list[Split]:
+def choose_splits(job: BoostingJob, data: BoostingData) -> list[Split]:
     """The training and held-out rows of each fold; none if nothing is validated."""
     config, relations = job.config, data.relations
     if job.validation is not None:
@@ -162,7 +166,7 @@ def choose_splits(job: Job, data: BoostingData) -> list[Split]:
 
 def _run(
     factory: BoosterFactory,
-    preset: presets.Preset,
+    preset: presets.TreePreset,
     rate: float,
     split: Split | None,
     n_rounds: int,
@@ -232,6 +236,6 @@ def _chosen_run(factory: BoosterFactory, splits: list[Split], advance: Advance) 
 
 
 def _validated_run(
-    factory: BoosterFactory, preset: presets.Preset, rate: float, split: Split
+    factory: BoosterFactory, preset: presets.TreePreset, rate: float, split: Split
 ) -> FinalRun:
     return _run(factory, preset, rate, split, MOST_ROUNDS, selection.patience(factory, rate))

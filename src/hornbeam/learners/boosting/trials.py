@@ -154,7 +154,7 @@ def _are_short_of_work(trials: Sequence[Trial], work_left: float) -> bool:
 def _look_ahead(
     trials: Sequence[Trial], work: float, n_threads: int, advance: Callable[[int], None]
 ) -> None:
-    """Run one fold of each further, as the style that starts best is seldom the one to end best."""
+    """Run one fold of each trial further, as the preset that starts best seldom ends best."""
     going, tasks = _unfinished(trials), []
     for trial in going:
         n_more = int(max(work, 0) / len(going) / trial.round_work * len(trial.boosters))

@@ -1,10 +1,10 @@
-"""What a bag keeps of each fit, from which its members' draws can be made again."""
+"""The record that an ensemble keeps of each fit, from which its samples can be drawn again."""
 
 from __future__ import annotations
 
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,26 +13,26 @@ import numpy as np
 from hornbeam.core.model import as_votes
 from hornbeam.core.sequential import in_turn
 from hornbeam.jit import Array
-from hornbeam.learners.cart import Examples
-from hornbeam.learners.forest.bags import Bags, RowBags
+from hornbeam.learners.cart import CartExamples
+from hornbeam.learners.forest.bags import Bags
 
 FitRecord = dict[str, Any]
-"""Of the first fit or of a warm start. It is plain data, as the model file holds it."""
+"""The record of the first fit or of a warm start. It is plain data, as the model file holds it."""
 
 
-def record_fit(members: range, bags: RowBags, column_bags: Bags, examples: Examples) -> FitRecord:
+def record_fit(members: range, bags: Bags, column_bags: Bags, examples: CartExamples) -> FitRecord:
     weightless = np.setdiff1d(np.arange(examples.table.n_rows), examples.rows, True)
     return {
         "members": members,
-        "bags": tuple(getattr(bags, field.name) for field in fields(Bags)),
+        "bags": bags.saved(),
         "copies": _listed_copies(bags),
-        "columns": astuple(column_bags),
+        "columns": column_bags.saved(),
         "weightless": examples.of_all_workers(weightless),
         "targets": _checksum(examples.y),
     }
 
 
-def _listed_copies(bags: RowBags) -> Array | None:
+def _listed_copies(bags: Bags) -> Array | None:
     """Each copy's position and item, as floats, which the model file compresses."""
     if (items := bags.item_of_row) is None:
         return None
@@ -40,12 +40,12 @@ def _listed_copies(bags: RowBags) -> Array | None:
     return np.array([positions, items[positions]], np.float64)
 
 
-def row_bags(fit: FitRecord) -> RowBags:
+def row_bags(fit: FitRecord) -> Bags:
     bags, items = Bags(*fit["bags"]), None
     if (copies := fit.get("copies")) is not None:
         positions, copied = copies.astype(np.int64)
         items = np.insert(np.arange(bags.n_items), positions - np.arange(len(positions)), copied)
-    return RowBags(**vars(bags), item_of_row=items)
+    return replace(bags, item_of_row=items)
 
 
 def _checksum(y: Array) -> int:
@@ -82,9 +82,8 @@ class Draws:
         self, members: Iterable[Array], counts: Iterable[Array] | None = None
     ) -> Iterator[tuple[Array, Array]]:
         """Each member's outputs, and whether it left each row out. `counts` may be of some rows."""
-        for outputs, drawn in zip(
-            members, self.counts() if counts is None else counts, strict=True
-        ):
+        counts = self.counts() if counts is None else counts
+        for outputs, drawn in zip(members, counts, strict=True):
             if len(drawn) != len(outputs):
                 raise ValueError(
                     f"Out-of-bag estimates need the table that every member was fitted on, which "
@@ -112,7 +111,7 @@ def _are_copies(copies: Array, n_items: int) -> bool:
 
 
 def check_records(fits: list[FitRecord], n_columns: int, n_members: int) -> None:
-    """For those that were read from a file."""
+    """Raise a ValueError if records that were read from a file are not valid."""
     done = 0
     for fit in fits:
         rows, columns, weightless = Bags(*fit["bags"]), Bags(*fit["columns"]), fit["weightless"]

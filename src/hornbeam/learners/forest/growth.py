@@ -19,7 +19,7 @@ from hornbeam.data.shuffling import SortedShuffle, moved_codes
 from hornbeam.data.targets import count_classes
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, team_of
-from hornbeam.learners.cart import Examples, Prepared, with_all_rows
+from hornbeam.learners.cart import CartExamples, Prepared, with_all_rows
 from hornbeam.learners.checkpoint_keys import digests
 from hornbeam.learners.forest.bags import Bags
 from hornbeam.learners.tasks.classification import class_factors
@@ -48,7 +48,7 @@ class Drawing:
 class WholeTrees:
     """Every worker has all the rows, and grows some of the trees."""
 
-    def __init__(self, outline: Prepared, examples: Examples, n_jobs: int | None) -> None:
+    def __init__(self, outline: Prepared, examples: CartExamples, n_jobs: int | None) -> None:
         self._prepared, self._n_jobs = with_all_rows(outline, examples, n_jobs), n_jobs
         order = self._prepared.order
         self._weights = workers.joined(examples.weights_or_ones)[order]
@@ -115,29 +115,29 @@ class ShardedRows:
     """Every worker has some of the rows, and a part in every tree. Members draw no columns."""
 
     def __init__(
-        self, outline: Prepared, examples: Examples, n_threads: int, subtree_rows: int
+        self, outline: Prepared, examples: CartExamples, n_threads: int, subtree_rows: int
     ) -> None:
         self._settings, self._examples = outline.settings, examples
         self._n_threads, self._subtree_rows, bins = n_threads, subtree_rows, outline.problem.bins
-        self._deal = deal = SortedShuffle(examples.y[0])
+        self._shuffle = shuffle = SortedShuffle(examples.y[0])
         with team_of(n_threads) as team:
             codes = encode(team, outline.features, bins, examples.rows)
-        codes, self._y = moved_codes(codes, bins, deal, deal.n_rows), deal(examples.y)
+        codes, self._y = moved_codes(codes, bins, shuffle, shuffle.n_rows), shuffle(examples.y)
         self._shard = with_rows(ALONE, outline.problem, codes, self._y, is_deep=False)
 
     def digest(self) -> list[int]:
         weights = self._examples.weights_or_ones
-        order = self._deal(workers.positions(weights))
-        return _digest(self._shard.codes, self._y, self._deal(weights), order)
+        order = self._shuffle(workers.positions(weights))
+        return _digest(self._shard.codes, self._y, self._shuffle(weights), order)
 
     def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
         weights, y = self._examples.weights_or_ones, self._examples.y
 
         def orders() -> Iterator[Order]:
             for member, key in zip(members, drawing.keys(np.array(members)).tolist(), strict=True):
-                counts = drawing.bags.own_counts(member, len(weights))
+                counts = drawing.bags.local_counts(member, len(weights))
                 given = _balanced(weights, counts, y) if drawing.rebalances else weights
-                yield Order(member, key, self._deal(given * counts))
+                yield Order(member, key, self._shuffle(given * counts))
 
         with team_of(self._n_threads) as team:
             grower = ShardedGrower(team, self._shard, self._y, self._settings, self._subtree_rows)

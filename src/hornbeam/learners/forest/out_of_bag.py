@@ -11,7 +11,7 @@ from hornbeam.core import workers
 from hornbeam.data.copies import DistinctRows
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import final_means, running_means
-from hornbeam.learners.cart import Examples
+from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.forest.draws import Draws
 from hornbeam.learners.validation.calibration import HeldOut
 from hornbeam.learners.validation.conformal import MOST_ROWS, best_judged, sample_rows
@@ -31,7 +31,7 @@ class OutOfBag(NamedTuple):
 def score_out_of_bag(
     members: Iterable[Array],
     draws: Draws,
-    examples: Examples,
+    examples: CartExamples,
     task: Any,
     scorer: Any,
 ) -> OutOfBag:
@@ -60,7 +60,7 @@ class CalibrationRows(NamedTuple):
 
     @classmethod
     def sample(
-        cls, examples: Examples, weights: Array | None, copies: DistinctRows | None, take: Any
+        cls, examples: CartExamples, weights: Array | None, copies: DistinctRows | None, take: Any
     ) -> CalibrationRows:
         """`take` gives the table of some of this worker's rows."""
         table = examples.table

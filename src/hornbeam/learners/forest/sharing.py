@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core import workers
 from hornbeam.core.threads import thread_count
 from hornbeam.data.edges import MAX_BINS
-from hornbeam.learners.cart import Examples, Prepared
+from hornbeam.learners.cart import CartExamples, Prepared
 from hornbeam.learners.forest.growth import ShardedRows, WholeTrees
 
 SHARINGS = ("auto", "trees", "rows")
@@ -19,7 +19,7 @@ _BUDS_A_THREAD, _FEWEST_BUD_ROWS = 2, 32
 
 
 def choose_sharing(
-    sharing: str, outline: Prepared, examples: Examples, n_jobs: int | None
+    sharing: str, outline: Prepared, examples: CartExamples, n_jobs: int | None
 ) -> WholeTrees | ShardedRows:
     limit = workers.memory_limit()
     if sharing == "trees" or (sharing == "auto" and (limit is None or workers.size() == 1)):

@@ -16,14 +16,14 @@ from hornbeam.data.row_weights import observation_weights
 from hornbeam.jit import Array
 from hornbeam.learners.cart import (
     CartConfig,
-    Examples,
+    CartExamples,
     outline_of,
     training_table,
     without_wild_targets,
 )
 from hornbeam.learners.checkpoint_keys import job_key
 from hornbeam.learners.columns import feature_count
-from hornbeam.learners.forest.bags import MOST_DRAWS_AN_ITEM, Bags, RowBags, keeping_chances
+from hornbeam.learners.forest.bags import MOST_DRAWS_AN_ITEM, Bags, keep_probabilities
 from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.forest.draws import FitRecord, record_fit, row_bags
 from hornbeam.learners.forest.growth import Drawing
@@ -65,7 +65,7 @@ class ForestResult(NamedTuple):
 def train_forest(
     config: BagConfig,
     tree: CartConfig,
-    examples: Examples,
+    examples: CartExamples,
     earlier: Model | None,
     execution: Execution,
 ) -> ForestResult:
@@ -79,8 +79,9 @@ def train_forest(
     record = plan_draws(config, examples, copies, found.schema.n_columns)
     examples = without_wild_targets(examples, found)
     # The record leaves out these probabilities, which would tell each row's class.
-    bags = replace(row_bags(record), chances=_keeping(config, examples, found.distinct))
-    column_bags, examples = Bags(*record["columns"]), examples.made_up_for(bags.chances)
+    kept = _undersampling(config, examples, found.distinct)
+    bags, column_bags = replace(row_bags(record), keep_probabilities=kept), Bags(*record["columns"])
+    examples = examples.reweighted(kept)
 
     outline = outline_of(tree, examples, found, config.n_jobs, earlier, keeps_samples=True)
     settings, schema = outline.settings, outline.blank.schema
@@ -112,7 +113,7 @@ def train_forest(
 
 
 def plan_draws(
-    config: BagConfig, examples: Examples, copies: DistinctRows | None, n_columns: int
+    config: BagConfig, examples: CartExamples, copies: DistinctRows | None, n_columns: int
 ) -> FitRecord:
     """A row and its copies are one item, so that they are drawn or left out together."""
     n_rows = workers.count(examples.rows)
@@ -128,7 +129,7 @@ def plan_draws(
         # In the order of the rows, which a tiny table's numbers are not.
         n_items, items = copies.count, np.argsort(numbers[workers.joined(copies.is_first)])[numbers]
     n_draws = max(n_draws * n_items // n_rows, 1)
-    rows = RowBags(config.seed, int(Purpose.BAG), n_items, n_draws, bool(config.bootstrap), items)
+    rows = Bags(config.seed, int(Purpose.BAG), n_items, n_draws, bool(config.bootstrap), items)
     if config.oob_score and not rows.leaves_some_out:
         raise ValueError(
             "oob_score needs rows that are left out: set bootstrap=True or max_samples."
@@ -145,7 +146,9 @@ def _count(given: float, total: int) -> int:
     return int(given) if isinstance(given, Integral) else max(int(given * total), 1)
 
 
-def _keeping(config: BagConfig, examples: Examples, distinct: DistinctRows | None) -> Array | None:
+def _undersampling(
+    config: BagConfig, examples: CartExamples, distinct: DistinctRows | None
+) -> Array | None:
     """Each row's probability of being kept for a member, once it is drawn."""
     if examples.classes is None or len(examples.y) > 1:
         return None
@@ -155,5 +158,5 @@ def _keeping(config: BagConfig, examples: Examples, distinct: DistinctRows | Non
         weights = examples.weights_or_ones * factors[y]
     if (totals := observation_weights(weights, distinct)) is None:
         return None
-    kept = keeping_chances(y, totals, None if distinct is None else distinct.is_first)
+    kept = keep_probabilities(y, totals, None if distinct is None else distinct.is_first)
     return None if kept is None else workers.joined(kept)

@@ -25,7 +25,7 @@ from hornbeam.trees.histogram.gradients import (
     Rule,
     derive_all,
 )
-from hornbeam.trees.shards import block_count, deal, padded
+from hornbeam.trees.shards import assign_shards, block_count, padded
 
 _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
 _FOR_REGRESSION = "identity", "sorted"
@@ -92,7 +92,7 @@ class Objective:
         self.rows = rows = Derivatives(
             n_rows=n_rows,
             n_outputs=n_outputs,
-            shards=deal(n_rows, team.size),
+            shards=assign_shards(n_rows, team.size),
             stride=stride,
             n_blocks=block_count(n_rows),
             shape=np.array([(1.0, 0.0, 0)], SHAPE),

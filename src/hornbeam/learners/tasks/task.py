@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from hornbeam.core.model import Link, Model, RegressionLink
 from hornbeam.data import targets
-from hornbeam.inference.links import amounts
+from hornbeam.inference.links import inverse_link
 from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
 
@@ -48,10 +48,10 @@ class Task:
 
     def response(self, raw: Array, link: Link) -> Array:
         """Rows × outputs."""
-        return amounts(raw, link)
+        return inverse_link(raw, link)
 
     def predictions(self, raw: Array, link: Link) -> Array:
-        return squeezed(amounts(raw, link))
+        return squeezed(inverse_link(raw, link))
 
     def score(self, y: Any, predictions: Array, sample_weight: Any) -> float:
         """The `metric` of `predictions`, given the user's `y`. Higher is better."""

@@ -1,9 +1,9 @@
-"""Conformal sets and intervals, set from predictions for held-out rows. See docs/uncertainty.md."""
+"""Prediction sets and intervals, calibrated on held-out rows. See docs/uncertainty.md."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from hornbeam.data.subset import take_rows
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 from hornbeam.learners.validation import residual_scale as scale
-from hornbeam.learners.validation.conformal import Scores, class_scores, sample_rows
+from hornbeam.learners.validation.conformal import ConformalScores, class_scores, sample_rows
 from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.learners.validation.row_records import (
     Records,
@@ -26,7 +26,7 @@ from hornbeam.learners.validation.row_records import (
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Rows, and what was predicted for each without having seen it."""
+    """Rows, each with the prediction of a model that was not trained on it."""
 
     X: Any
     y: Array
@@ -57,72 +57,36 @@ class HeldOut:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    scores: Scores
+class ConformalCalibration:
+    scores: ConformalScores
     residual_scale: scale.ResidualScale | None = None
     columns: Array | None = None
-    """Those that the residual scale reads."""
+    """The columns that the residual scale reads."""
     records: Records = ()
-    """Of the rows that were given to `calibrate`, if it comes from there."""
+    """A record of the rows that were passed to the estimator's `calibrate`, if any were."""
 
     def saved(self) -> tuple[Any, ...]:
         model = self.residual_scale and (self.residual_scale.forest, self.residual_scale.floor)
         return tuple(self.scores), model, self.columns, records_to_save(self.records)
 
     @classmethod
-    def restore(cls, saved: tuple[Any, ...], schema: Schema) -> Calibration:
+    def restore(cls, saved: tuple[Any, ...], schema: Schema) -> ConformalCalibration:
         scores, model, columns, *records = saved
-        found = cls(
-            Scores(*scores), model and scale.ResidualScale(*model), columns, saved_records(*records)
-        )
+        model = model and scale.ResidualScale(*model)
+        found = cls(ConformalScores(*scores), model, columns, saved_records(*records))
         found.scores.check()
         check_columns(found.records, schema)
         return found
 
 
-class Sets:
-    """Calibrates sets of classes."""
-
-    def calibrate(
-        self,
-        table: Table,
-        rows: Array,
-        y: Array,
-        weights: Array,
-        response: Array,
-        clusters: Array | None,
-    ) -> Calibration:
-        """`y` and `response` have an entry for each row of the table; the others, for `rows`."""
-        of_truth = class_scores(response[rows])[np.arange(len(rows)), y[rows]]
-        return Calibration(Scores.held_out(of_truth, weights, clusters))
-
-    def for_another_fit(self, calibration: Calibration) -> Calibration:
-        """One more row moves a class's frequency, which is all that a weak model predicts."""
-        values = calibration.scores.values
-        return Calibration(calibration.scores._replace(values=values + (values > 0) / len(values)))
-
-    def regions(
-        self,
-        calibration: Calibration,
-        limit: float,
-        table: Any,
-        response: Array,
-        n_jobs: int | None,
-    ) -> Array:
-        """Rows × classes: whether each is in the row's set."""
-        return class_scores(response) <= limit
-
-    def check(self, calibration: Calibration) -> None:
-        """Sets need only the scores."""
-
-
 @dataclass(frozen=True)
-class Intervals:
-    """Calibrates intervals, with the same methods as `Sets`."""
+class Calibrator:
+    """Calibrates and predicts *regions*: sets of classes, or intervals for a regressor."""
 
     schema: Schema
     model: Model | None
     """None for an ensemble of external estimators."""
+    has_classes: bool
 
     def calibrate(
         self,
@@ -132,32 +96,41 @@ class Intervals:
         weights: Array,
         response: Array,
         clusters: Array | None,
-    ) -> Calibration:
-        if self.model is None:
-            columns, categorical = scale.readable_columns(table, self.schema), []
-        else:
-            columns = scale.telling_columns(self.model)
-            categorical = scale.categories_among(self.model, columns)
+    ) -> ConformalCalibration:
+        """`y` and `response` have an entry for each row of the table; the others, for `rows`."""
+        if self.has_classes:
+            of_truth = class_scores(response[rows])[np.arange(len(rows)), y[rows]]
+            return ConformalCalibration(ConformalScores.held_out(of_truth, weights, clusters))
+        columns, categorical = scale.choose_columns(table, self.schema, self.model)
         centres = _centres(response)
         inputs = take_rows(self._scale_inputs(table, columns, centres), rows)
         errors = y[rows] - centres[rows, 0]
         found, scores = scale.fit_residual_scale(
             inputs, len(columns), categorical, errors, weights, clusters
         )
-        return Calibration(scores, found, columns)
+        return ConformalCalibration(scores, found, columns)
 
-    def for_another_fit(self, calibration: Calibration) -> Calibration:
-        return calibration
+    def for_another_fit(self, calibration: ConformalCalibration) -> ConformalCalibration:
+        """Widen sets whose scores came from the models of other folds.
+
+        One more row moves a class's frequency, which is all that a weak model predicts.
+        """
+        if not self.has_classes:
+            return calibration
+        scores, values = calibration.scores, calibration.scores.values
+        return ConformalCalibration(scores._replace(values=values + (values > 0) / len(values)))
 
     def regions(
         self,
-        calibration: Calibration,
+        calibration: ConformalCalibration,
         limit: float,
         table: Any,
         response: Array,
         n_jobs: int | None,
     ) -> Array:
-        """Rows × (low, high)."""
+        """Rows × classes, saying whether each is in the row's set; or rows × (low, high)."""
+        if self.has_classes:
+            return class_scores(response) <= limit
         assert calibration.residual_scale is not None
         centres = _centres(response)
         inputs = self._scale_inputs(table, calibration.columns, centres)
@@ -165,15 +138,13 @@ class Intervals:
         bounds = centres[:, :1] + reach[:, None] * [-1, 1]
         return np.maximum(bounds, 0) if self.model and self.model.link == "log" else bounds
 
-    def check(self, calibration: Calibration) -> None:
-        """For one that was read from a file."""
-        found, columns = calibration.residual_scale, calibration.columns
-        if not (
-            self.model
-            and found
-            and columns is not None
-            and (columns.dtype, columns.ndim) == (np.int64, 1)
-        ):
+    def check(self, calibration: ConformalCalibration) -> None:
+        """Raise a ValueError if a calibration that was read from a file does not suit the model."""
+        if self.has_classes:
+            return
+        found, columns = calibration.residual_scale, cast(Any, calibration.columns)
+        has_columns = columns is not None and (columns.dtype, columns.ndim) == (np.int64, 1)
+        if not (self.model and found and has_columns):
             raise ValueError("it has no model of its errors")
         if np.any((columns < 0) | (columns >= self.schema.n_columns)):
             raise ValueError("its model of the errors reads a column that it lacks")

@@ -37,7 +37,7 @@ def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tu
     return rows, np.ones(len(rows)) if weights is None else np.maximum(weights[rows] / cutoff, 1)
 
 
-class Scores(NamedTuple):
+class ConformalScores(NamedTuple):
     values: Array
     """In rising order."""
     totals: Array
@@ -46,12 +46,12 @@ class Scores(NamedTuple):
     """If rows are weighted or alike in groups: how many independent rows would tell as much."""
 
     @classmethod
-    def of(cls, values: Array, weights: Array) -> Scores:
+    def of(cls, values: Array, weights: Array) -> ConformalScores:
         order = np.argsort(values, kind="stable")
         return cls(values[order], np.cumsum(weights[order]))
 
     @classmethod
-    def held_out(cls, values: Array, weights: Array, clusters: Array | None) -> Scores:
+    def held_out(cls, values: Array, weights: Array, clusters: Array | None) -> ConformalScores:
         """Weights are scaled to count rows. Rows of one of the `clusters` may be alike."""
         weights = weights / weights.max()
         scores = cls.of(values, weights := weights / weights.mean())

@@ -33,7 +33,7 @@ from hornbeam.trees.cart.problem import (
     BY_SUBSET,
     WIDE,
     Candidate,
-    Problem,
+    CartProblem,
     SearchScratch,
 )
 from hornbeam.trees.cart.read_codes import other_half, read_codes
@@ -88,7 +88,7 @@ def apply_cut(scratch: SearchScratch, best: Candidate, node: ModelNode) -> int:
 
 
 @inline
-def resolve_threshold(problem: Problem, node: ModelNode, fraction: float) -> None:
+def resolve_threshold(problem: CartProblem, node: ModelNode, fraction: float) -> None:
     """Put the threshold midway between two codes' values, or for a random cut at `fraction`.
 
     The values are far away in memory. Fetched for all nodes in one loop, they arrive together.

@@ -32,9 +32,9 @@ from hornbeam.trees.cart.medians import sum_deviations
 from hornbeam.trees.cart.node_statistics import describe_classes, describe_targets
 from hornbeam.trees.cart.problem import (
     CANDIDATE,
+    CartProblem,
     CartRules,
     NodeContext,
-    Problem,
     new_context,
     new_scratch,
 )
@@ -69,7 +69,7 @@ class CartSettings:
         return (self.max_depth or 99) > 5 or self.cuts_at_random
 
 
-def rules_of(problem: Problem, settings: CartSettings, n_rows: int) -> CartRules:
+def rules_of(problem: CartProblem, settings: CartSettings, n_rows: int) -> CartRules:
     criterion, kernels = CRITERIA[settings.criterion], KERNELS_OF[settings.criterion]
     has_categories = problem.bins.features["is_category"].any()
     max_depth = min(settings.max_depth or n_rows, n_rows)
@@ -184,7 +184,9 @@ def as_fitted(tree: CartTree) -> FittedTree:
 
 
 class Cart:
-    def __init__(self, team: Team, problem: Problem, settings: CartSettings, order: Array) -> None:
+    def __init__(
+        self, team: Team, problem: CartProblem, settings: CartSettings, order: Array
+    ) -> None:
         """`order` has, for each of the problem's rows, its place in the counts given to `grow`."""
         context = new_context(problem, rules_of(problem, settings, problem.codes.n_rows))
         self.grower = new_grower(team, context, settings, 2 * context.rules.max_leaves - 1)

@@ -73,7 +73,7 @@ FRACTIONAL, WHOLE, SMALL = range(3)
 AT_RANDOM, BY_SUBSET = -1, -2
 
 
-class Problem(Struct):
+class CartProblem(Struct):
     codes: Codes
     bins: Bins
     holds_floats: Bytes
@@ -93,7 +93,9 @@ class Problem(Struct):
     """Each feature's number in the model. They differ where empty columns are left out."""
 
 
-def with_rows(team: Team, problem: Problem, codes: Codes, y: Array, is_deep: bool) -> Problem:
+def with_rows(
+    team: Team, problem: CartProblem, codes: Codes, y: Array, is_deep: bool
+) -> CartProblem:
     """`y` is outputs × rows, sorted by the first. Only deep trees repay a panel."""
     panel = make_panel(team, codes, problem.bins, problem.panel.stretched, is_deep)
     problem, y = replace(problem, codes=codes, panel=panel), np.ascontiguousarray(y)
@@ -135,7 +137,7 @@ class CartRules(Struct):
 class NodeContext(Struct):
     """The node being searched, with the data and rules of its tree."""
 
-    problem: Problem
+    problem: CartProblem
     rules: CartRules
     reducer: Reducer
     node: Annotated[Any, NODE_STATE]
@@ -174,7 +176,9 @@ class SearchScratch(Struct):
     tree_of_sums: Int64s
 
 
-def new_context(problem: Problem, rules: CartRules, reducer: Reducer = NO_REDUCER) -> NodeContext:
+def new_context(
+    problem: CartProblem, rules: CartRules, reducer: Reducer = NO_REDUCER
+) -> NodeContext:
     n_rows, n_channels = problem.codes.n_rows, problem.width + problem.n_outputs + 2
     in_runs = len(problem.output_ends) > 0 and problem.n_outputs == 1
     n_stretches = 2 + (rules.min_leaf_rows > 1) if in_runs else n_channels

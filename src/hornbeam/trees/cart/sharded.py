@@ -17,7 +17,7 @@ from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
 from hornbeam.trees.cart.builder import Cart, CartSettings, CartTree, as_fitted, finalized, pruned
 from hornbeam.trees.cart.grower import GROWING, bound_tree
-from hornbeam.trees.cart.problem import FRACTIONAL, Problem, with_rows
+from hornbeam.trees.cart.problem import FRACTIONAL, CartProblem, with_rows
 from hornbeam.trees.cart.shared_top import GrownTop, SharedTop, SubtreeTask
 from hornbeam.trees.cart.subtrees import join_subtrees
 
@@ -39,7 +39,7 @@ class _Subtree(NamedTuple):
 
 class ShardedGrower:
     def __init__(
-        self, team: Team, shard: Problem, y: Array, settings: CartSettings, subtree_rows: int
+        self, team: Team, shard: CartProblem, y: Array, settings: CartSettings, subtree_rows: int
     ) -> None:
         """Each thread is sent about `subtree_rows` rows at a time. All workers give the same."""
         self._shard, self._y, self._settings, self._subtree_rows = shard, y, settings, subtree_rows

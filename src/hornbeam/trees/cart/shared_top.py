@@ -37,7 +37,7 @@ from hornbeam.trees.cart.grower import (
 )
 from hornbeam.trees.cart.leaf_samples import sample_leaves
 from hornbeam.trees.cart.node_statistics import describe_shared_classes, describe_shared_targets
-from hornbeam.trees.cart.problem import Problem, SearchScratch, new_context
+from hornbeam.trees.cart.problem import CartProblem, SearchScratch, new_context
 from hornbeam.trees.cart.reductions import worker_reducer
 
 _FIRST_NODES = 16
@@ -84,7 +84,7 @@ def _split_next(grower: CartGrower) -> int:
 
 
 class SharedTop:
-    def __init__(self, team: Team, shard: Problem, settings: CartSettings) -> None:
+    def __init__(self, team: Team, shard: CartProblem, settings: CartSettings) -> None:
         describe = describe_shared_classes if len(shard.output_ends) else describe_shared_targets
         rules = replace(
             rules_of(shard, settings, workers.total(shard.codes.n_rows)), describe=describe

@@ -26,7 +26,7 @@ from hornbeam.jit import (
 from hornbeam.jit.lookups import lookup, store_chosen
 from hornbeam.jit.simd import convert, lane_numbers, load, store, where
 from hornbeam.jit.system import address_of
-from hornbeam.trees.shards import BLOCK, Shards, block_of, deal, is_run, is_sampled
+from hornbeam.trees.shards import BLOCK, Shards, assign_shards, block_of, is_run, is_sampled
 from hornbeam.trees.sparse_search import read_sparse
 
 _LANES, _BYTE_LANES = 16, 32
@@ -56,7 +56,7 @@ class RowSet(Struct):
 
 
 def new_row_set(codes: Codes, low: int, high: int, n_shards: int, max_nodes: int) -> RowSet:
-    shards = deal(codes.n_rows, n_shards)
+    shards = assign_shards(codes.n_rows, n_shards)
     shard_size = shards.n_turns * BLOCK + _LANES
     rows, spare = (np.empty(n_shards * shard_size, np.uint32) for _ in range(2))
     ranges = np.empty(n_shards * max_nodes, RANGE)

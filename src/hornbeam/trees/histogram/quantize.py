@@ -39,7 +39,7 @@ from hornbeam.trees.histogram.gradients import (
     unpack_pairs,
     weights_at,
 )
-from hornbeam.trees.shards import Shards, block_of, deal, is_sampled
+from hornbeam.trees.shards import Shards, assign_shards, block_of, is_sampled
 
 # The largest sum is under 2³¹ by enough for rounding. It is not a round number, so that the sums of
 # simple data, whose last bits depend on whether rows are weighted or repeated, never fall where the
@@ -95,7 +95,7 @@ def new_channels(
         rows=rows,
         tree=tree,
         penalties=penalties,
-        shards=deal(rows.n_rows, n_shards),
+        shards=assign_shards(rows.n_rows, n_shards),
         sampled_below=sampled_below,
         total_weight=total,
         always_wide=always_wide,
