@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 import hornbeam as hb
 from hornbeam.cli import report as report_command
@@ -272,3 +274,120 @@ def test_the_category_of_the_hardest_group_is_quoted_so_that_it_keeps_its_place(
     mistakes = section(page, "mistakes")
     assert f"where “city” is {written}:" in mistakes.answer
     assert f"where “city” is {written} have" in mistakes.blocks[-1].sentence
+
+
+def split_report(model, table, y, has_training=True):
+    cut = len(y) * 3 // 4
+    train = table[:cut], y[:cut]
+    return hb.report(model.fit(*train), table[cut:], y[cut:], train=train if has_training else None)
+
+
+@pytest.mark.parametrize("has_training", [True, False])
+@pytest.mark.parametrize("is_classes", [True, False])
+def test_copies_on_both_sides_of_a_split_get_no_all_clear(is_classes, has_training):
+    rng = np.random.default_rng(0)
+    table, rows = rng.normal(size=(1500, 3)), rng.integers(0, 1500, 2400)
+    y = table[:, 0] + rng.normal(size=1500)
+    forest = hb.RandomForestClassifier(20) if is_classes else hb.RandomForestRegressor(20)
+    page = split_report(forest, table[rows], (y > 0 if is_classes else y)[rows], has_training)
+    assert statuses(page)["score"] == statuses(page)["leaks"] == "check"
+    assert "split by groups" in section(page, "leaks").answer
+    unrepeated = re.search(r"not seen, .* is (0?\d+\.\d+)%?\.$", section(page, "score").answer)
+    assert float(unrepeated[1]) < (75 if is_classes else 0.55)
+
+
+@pytest.mark.parametrize("has_training", [True, False])
+@pytest.mark.parametrize("kind", ["classes", "counts", "numbers"])
+def test_equal_rows_of_a_coarse_table_raise_no_alarm(kind, has_training):
+    rng = np.random.default_rng(0)
+    table = np.minimum(rng.geometric(0.3, (4000, 4)), 12)
+    signal = rng.normal(size=(13, 13))[table[:, 0], table[:, 1]]
+    y = signal + rng.normal(size=4000)
+    y = {"classes": y > 0, "counts": rng.poisson(np.exp(signal - 1)), "numbers": y}[kind]
+    forest = hb.RandomForestClassifier if kind == "classes" else hb.RandomForestRegressor
+    page = split_report(forest(20, min_samples_leaf=3), table, y, has_training)
+    assert statuses(page)["score"] == statuses(page)["leaks"] == "good"
+
+
+def test_a_fit_in_order_of_time_says_which_rows_each_chart_rests_on(fit):
+    steps = np.arange(6000)
+    y = 5.0 * (steps > 2000) + np.random.default_rng(0).normal(size=6000)
+    facts, page = fit(pd.DataFrame({"step": steps, "y": y}), *BOOSTING.split(), "--time", "step")
+    curve = section(page, "drivers").blocks[2]
+    assert int(re.search(r"between (\d+) and", curve.sentence)[1]) < 2100
+    told = f"From the {facts['rows_scored']:,} held-out rows ({facts['held_out']})."
+    assert section(page, "suspects").note.startswith(told)
+
+
+def test_a_marker_of_missing_values_is_named_in_columns_and_in_the_target():
+    is_lost = np.arange(len(Y)) % 9 == 0
+    table = X.assign(sensor=np.where(is_lost, -200, np.abs(Y[::-1])))
+    found = section(report(booster(), table, np.where(is_lost, -200, Y)), "markers")
+    assert found.status == "check"
+    assert found.answer.startswith(
+        "-200 stands apart from the other values of the target and “sens"
+    )
+
+
+def test_errors_that_peak_in_the_middle_are_not_much_the_same():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-10, 10, 3000)
+    page = report(booster(), x[:, None], 3 * x + rng.normal(size=3000) * (1 + 5 * (abs(x) < 2)))
+    worst = re.search(
+        r"highest, .* near −?([\d.]+)\.$", section(page, "mistakes").blocks[0].sentence
+    )
+    assert float(worst[1]) < 6
+
+
+@pytest.mark.parametrize(("n_new", "expected"), [(0, ["good", "note"]), (30, ["check", "check"])])
+def test_new_categories_are_a_change_with_or_without_train_or_with_neither(n_new, expected):
+    rng = np.random.default_rng(0)
+    shops = rng.zipf(1.3, 4000).astype(str)
+    shops[len(shops) - n_new :] = "new"
+    table = pd.DataFrame({"shop": shops, "x": rng.normal(size=4000)})
+    y = table["x"] + rng.normal(size=4000)
+    pages = (split_report(booster(), table, y, has_training) for has_training in (True, False))
+    assert [statuses(page)["changes"] for page in pages] == expected
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        hb.report,
+        hb.importance,
+        hb.diagnostics.margins,
+        hb.diagnostics.variance_curve,
+        hb.plot.out_of_bag_curve,
+        hb.plot.residuals,
+    ],
+)
+def test_a_search_or_a_pipeline_is_told_which_part_to_pass(function):
+    with pytest.raises(ValueError, match="best_estimator_"):
+        function(GridSearchCV(booster(), {}), X, Y)
+    with pytest.raises(ValueError, match=r"pipeline\[:-1\].transform"):
+        function(make_pipeline(booster()), X, Y)
+
+
+def test_an_r2_of_99_percent_is_not_marked_good():
+    rng = np.random.default_rng(0)
+    table = rng.integers(0, 2, (1000, 4))
+    y = table.sum(axis=1) + rng.normal(size=1000) / 13
+    page = report(hb.DecisionTreeRegressor(), table, y)
+    assert 0.99 < page.scores["r2"].value < 0.998
+    assert statuses(page)["score"] == statuses(page)["leaks"] == "note"
+
+
+@pytest.mark.parametrize("name", ["boosting", "forest"])
+def test_the_reasons_for_a_row_add_up_to_the_prediction_listed_for_it(name, fit, monkeypatch):
+    drawn = {}
+
+    def record(title, sentence, draw, note):
+        parts, place, output, _ = draw.args
+        drawn[title.split()[-1]] = parts.base[output] + parts.values[place, :, output].sum()
+
+    monkeypatch.setattr("hornbeam.reporting.sections.suspects.chart", record)
+    _, page = fit(X.assign(y=Y)[:800], *FITS[name].split())
+    listed = {row[0]: row[2] for row in section(page, "suspects").blocks[0].rows}
+    assert bool(drawn) == (name == "boosting")
+    for row, total in drawn.items():
+        assert total == pytest.approx(float(listed[row].replace("−", "-")), rel=0.01)

@@ -31,16 +31,26 @@ BAGS = Forest, Bagging
 CLASSIFIER_BAGS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
 
 
+def require_estimator(model: Any) -> None:
+    if isinstance(model, TreeEstimator):
+        return
+    advice = "hornbeam.from_model converts the tree models of other libraries."
+    if hasattr(model, "steps"):
+        advice = "Pass its last step, pipeline[-1], with the columns pipeline[:-1].transform(X)."
+    elif hasattr(model, "best_params_") or hasattr(model, "refit"):
+        advice = "Pass the search's best_estimator_."
+    raise ValueError(
+        f"This takes one of Hornbeam's estimators, not {type(model).__name__}. {advice}"
+    )
+
+
 def require_fitted(model: Any) -> None:
-    if not isinstance(model, TreeEstimator):
-        raise ValueError(
-            f"This takes one of Hornbeam's estimators, not {type(model).__name__}. "
-            "hornbeam.from_model converts the tree models of other libraries."
-        )
+    require_estimator(model)
     check_is_fitted(model)
 
 
 def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
+    require_estimator(model)
     if not isinstance(model, kinds):
         raise ValueError(f"{diagnostic} takes {wanted}, not {type(model).__name__}.")
     check_is_fitted(model)

@@ -32,6 +32,8 @@ class Change(NamedTuple):
     share: float
     """Of the rows; for a shift, of those that would have to move to undo it."""
     detail: str
+    may_be_chance: bool = False
+    """For new categories that are so rare that only the training rows could tell."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def changes(
     if new.n_rows == 0 or (old is not None and old.n_rows == 0):
         raise ValueError("changes needs rows in X, and in X_train if it is given.")
     names, found = new.names, []
+    n_fitted = sum(record.n_rows for record in model.fitted_.training_rows) or new.n_rows
     for number in numbers:
         kind = new.schema.kinds.get(number)
         if old is not None:
@@ -70,7 +73,11 @@ def changes(
             continue
         for what, touched, detail in own:
             rows = np.flatnonzero(touched) if np.ndim(touched) else np.empty(0, np.intp)
-            found.append(Change(names[number], what, rows, float(np.mean(touched)), detail))
+            is_rare = old is None and not _has_common_category(
+                new.column(number), touched, n_fitted
+            )
+            fraction = float(np.mean(touched))
+            found.append(Change(names[number], what, rows, fraction, detail, is_rare))
     return Changes(tuple(sorted(found, key=lambda change: -change.share)))
 
 
@@ -91,7 +98,8 @@ def _compare(new: Column, old: Column) -> Found:
         # As many rows of a random split would be new as have a category to themselves.
         n_single = int(np.count_nonzero(np.bincount(old.codes[~was_missing]) == 1))
         for found in _new_categories(new, known):
-            if n_single < _MANY_SINGLE or _is_rise(found[1], n_single, old):
+            is_common = _has_common_category(new, found[1], len(old.codes))
+            if is_common or n_single < _MANY_SINGLE or _is_rise(found[1], n_single, old):
                 yield found
         yield from _shifted_categories(new, old, known)
     elif type(new) is type(old) and not (is_missing_value.all() or was_missing.all()):
@@ -114,6 +122,12 @@ def _is_rise(touched: Array, n_before: int, old: Column) -> bool:
     # Only the lower tail is summed, so this takes no longer than the rows touched.
     below = betabinom.pmf(np.arange(touched.sum()), len(touched), *prior).sum()
     return bool(1 - below < _BY_CHANCE)
+
+
+def _has_common_category(column: Any, is_new: Array, n_old: int) -> bool:
+    """Whether a new category has too many rows for a random split to have put them all here."""
+    chance = (len(is_new) / (len(is_new) + n_old)) ** np.bincount(column.codes[is_new]).max()
+    return bool(chance * len(np.unique(column.codes)) < _BY_CHANCE)
 
 
 def _new_categories(column: Any, known: set[str]) -> Found:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -32,7 +33,7 @@ class Overlap(NamedTuple):
 
 
 def overlap(judged: Judged, training: Judged, columns: Array) -> Overlap:
-    new, old = _fingerprints(judged, columns), _fingerprints(training, columns)
+    new, old = (_mix(fingerprints(rows, columns), _bits(rows.y)) for rows in (judged, training))
     distinct, counts = np.unique(old, return_counts=True)
     is_shared = np.isin(new, distinct)
     share, natural = float(is_shared.mean()), counts[counts > 1].sum() / len(old)
@@ -45,13 +46,15 @@ def overlap(judged: Judged, training: Judged, columns: Array) -> Overlap:
     return Overlap(share, float(natural), is_beyond_chance, is_same, is_shared)
 
 
-def _fingerprints(judged: Judged, columns: Array) -> Array:
-    prints = np.zeros(len(judged), np.uint64)
-    for number in [None, *columns.tolist()]:
-        own = _bits(judged.y) if number is None else _column_bits(judged.inputs.column(number))
-        prints = (prints ^ own) * _MULTIPLIER
-        prints ^= prints >> _SHIFT
-    return prints
+def fingerprints(judged: Judged, columns: Array) -> Array:
+    """A hash of each row's values in these columns."""
+    bits = (_column_bits(judged.inputs.column(number)) for number in columns.tolist())
+    return reduce(_mix, bits, np.zeros(len(judged), np.uint64))
+
+
+def _mix(hashes: Array, bits: Array) -> Array:
+    mixed = (hashes ^ bits) * _MULTIPLIER
+    return np.asarray(mixed ^ (mixed >> _SHIFT))
 
 
 def _bits(values: Array) -> Array:

@@ -27,10 +27,13 @@ class Seen(NamedTuple):
     is_exact: bool
     unseen: Array | None
     """A fair sample of the other rows, by their positions in the table that was given."""
+    are_repeats: bool = False
+    """Whether they are copies that a random split has parted, as `repeats` finds them."""
 
     def describe(self) -> str:
         amount = percent(self.fraction) if self.is_exact else f"About {percent(self.fraction, 0)}"
-        return f"{amount} of these rows are also training rows"
+        verb = "repeat the inputs of" if self.are_repeats else "are also"
+        return f"{amount} of these rows {verb} training rows"
 
 
 def seen_rows(
@@ -47,7 +50,7 @@ def seen_rows(
     records: Records = judged.model.fitted_.training_rows
     if (
         training
-        and (hashes := _hashes(records, training))
+        and (hashes := record_hashes(records, training))
         and all(map(RowRecord.is_of, records, hashes))
     ):
         return compared
@@ -57,7 +60,7 @@ def seen_rows(
     return recorded or compared
 
 
-def _hashes(records: Records, judged: Judged) -> list[Array]:
+def record_hashes(records: Records, judged: Judged) -> list[Array]:
     inputs, rows = judged.inputs, np.arange(len(judged))
     try:
         return [row_hashes(inputs.table, inputs.schema, own.columns, rows) for own in records]
@@ -67,7 +70,7 @@ def _hashes(records: Records, judged: Judged) -> list[Array]:
 
 def recorded_rows(records: Records, judged: Judged) -> Seen | None:
     """None unless more of the rows are in the records than chance explains."""
-    if not (hashes := _hashes(records, judged)):
+    if not (hashes := record_hashes(records, judged)):
         return None
     pairs = list(zip(records, hashes, strict=True))
     firsts = np.unique(hashes[0], return_index=True)[1]

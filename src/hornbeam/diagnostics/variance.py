@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 
 from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
-from hornbeam.diagnostics.inputs import BAGS
+from hornbeam.diagnostics.inputs import BAGS, require_estimator
 from hornbeam.diagnostics.moments import Moments
 from hornbeam.estimators.external import take
 from hornbeam.jit import Array
@@ -79,6 +79,7 @@ def variance_curve(
     share no row, so the figures are for training sets of a part's size. They are averaged over the
     rows of `X_test`, by default rows that no fit sees. For a classifier they are of class shares.
     """
+    require_estimator(estimator)
     if not isinstance(estimator, BAGS):
         raise ValueError(
             f"variance_curve takes bagging or a forest, not {type(estimator).__name__}."
@@ -131,6 +132,7 @@ def max_features_tradeoff(
     **options: Any,
 ) -> FeatureTradeoff:
     """`variance_curve` at each `max_features`: fewer lowers ρ and raises σ²."""
+    require_estimator(estimator)
     if max_features is None:
         n_columns = as_table(X(0)[0] if callable(X) else X).n_columns
         max_features = np.unique(np.geomspace(1, n_columns, 5).round().astype(int)).tolist()

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hornbeam.diagnostics import curves, margin, variance
+from hornbeam.diagnostics.inputs import require_estimator
 from hornbeam.diagnostics.measures import TITLES
 from hornbeam.diagnostics.wording import counted, number
 from hornbeam.plot import layout, style, ticks
@@ -67,6 +68,7 @@ def out_of_bag_curve(
 
     Without them it is the accuracy or R² kept by a fit with `oob_score=True`.
     """
+    require_estimator(model)
     if not curves.is_bag(model) or not hasattr(model, "out_of_bag_members"):
         raise ValueError(
             f"out_of_bag_curve takes Hornbeam's forests and bagging, not {type(model).__name__}."

@@ -19,6 +19,7 @@ from hornbeam.reporting.sections import (
     fitted,
     growth,
     leaks,
+    markers,
     mistakes,
     novelty,
     ranking,
@@ -69,7 +70,7 @@ def assemble(
 ) -> Report:
     scored = score_evidence(evidence)
     sections = [score.section(evidence, scored), leaks.section(evidence, scored)]
-    sections.append(drivers.section(evidence))
+    sections += filter(None, [markers.section(evidence), drivers.section(evidence)])
     if evidence.given.kind == "ranking":
         sections.append(ranking.section(evidence, plain_values(from_sequence(groups, "groups"))))
     else:

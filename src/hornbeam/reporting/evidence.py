@@ -17,6 +17,7 @@ from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
 from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
 from hornbeam.diagnostics.recognition import Seen, seen_rows
+from hornbeam.diagnostics.repeats import repeated_rows
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.diagnostics.wording import counted
 from hornbeam.jit import Array
@@ -80,6 +81,7 @@ class Evidence:
         rows = given.sample(affordable(_SCORING_SECONDS, self.budget.in_bulk, 1_000, _MOST_SCORED))
         if not (are_training_rows(given) or (shared and shared.is_same_table)):
             self.seen = seen_rows(given, self.training, shared)
+            self.seen = self.seen or repeated_rows(rows, self.training, self.checked_columns)
             if self.seen:
                 return "training" if self.seen.fraction == 1 else "mixed", rows
             return "held out" if shared else "unchecked", rows
@@ -102,13 +104,13 @@ class Evidence:
         return self.basis in ("mixed", "training")
 
     @cached_property
-    def _largest_table(self) -> Judged:
+    def largest_table(self) -> Judged:
         """It tells most; a held-out part of a row number no longer looks like one."""
         return max(self.given, self.training or self.given, key=len)
 
     @cached_property
     def leak_search(self) -> Search:
-        rows, columns = self._largest_table, self.checked_columns
+        rows, columns = self.largest_table, self.checked_columns
         return search_for_leaks(
             rows.inputs.subset(columns),
             rows.y if rows.labels is None else Labels(rows.y, rows.labels),
@@ -119,7 +121,7 @@ class Evidence:
 
     @cached_property
     def ids(self) -> list[Finding]:
-        return likely_ids(self._largest_table.inputs.subset(self.checked_columns))
+        return likely_ids(self.largest_table.inputs.subset(self.checked_columns))
 
     @cached_property
     def focus(self) -> int:
@@ -158,13 +160,19 @@ class Evidence:
         return rows if rows.can_predict else None
 
     def sample(self, most: int) -> Judged:
-        """Of single rows, even for a ranker."""
-        return self.judged.take(sample_rows(len(self.judged), most))
+        """Single rows of the whole table, for what needs no held-out predictions."""
+        return self.given.take(sample_rows(len(self.given), most))
 
     def sample_note(self, rows: Judged) -> str | None:
+        """Says which rows a figure rests on, unless it rests on all."""
         if len(rows) == len(self.given):
             return None
-        return f"From a sample of {len(rows):,} of the {len(self.given):,} rows."
+        known, n_rows, pool = self.validation, len(self.given), "rows"
+        if known and rows.held_out is not None and len(known.judged) < n_rows:
+            n_rows, pool = len(known.judged), f"held-out rows ({known.method})"
+        return (
+            f"From {f'a sample of {len(rows):,} of ' * (len(rows) < n_rows)}the {n_rows:,} {pool}."
+        )
 
     @cached_property
     def drivers(self) -> Drivers | None:

@@ -19,6 +19,7 @@ _RESAMPLES, _RESAMPLED_ROWS, _RESAMPLED_VALUES, _FEWEST_RESAMPLED = 50, 6_000, 6
 _TRAINING_SECONDS = 0.3
 _NEARLY_NO_ERROR = 0.04
 """As a fraction of the baseline's."""
+_BEST_AT_ONE, _NEARLY_ONE = ("r2", "auc", "balanced_accuracy"), 0.99
 _MEANINGS = {
     "accuracy": "Share of right answers",
     "balanced_accuracy": "With classes counted equally",
@@ -52,6 +53,9 @@ class Scored:
 
     @property
     def is_near_perfect(self) -> bool:
+        named = (score for score in self.scores.scores if score.name in _BEST_AT_ONE)
+        if any(score.value >= _NEARLY_ONE for score in named):
+            return True
         own = self.scores["accuracy"] if "accuracy" in self.margins else self.scores.scores[0]
         best = 0 if own.is_loss else 1
         return abs(own.value - best) <= _NEARLY_NO_ERROR * abs(own.baseline - best)

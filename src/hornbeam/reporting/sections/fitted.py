@@ -55,7 +55,9 @@ def lead(evidence: Evidence) -> str:
         task = f"chooses among {counted(len(known), 'class', 'classes')}"
         if len(known) == 2:
             task = f"tells {quoted(known[evidence.focus])} from {quoted(known[1 - evidence.focus])}"
-    fitted = f", fitted on {counted(len(training), 'row')}," if training else ""
+    records = model.fitted_.training_rows  # `training` may be a sample.
+    n_fitted = records[0].n_rows if len(records) == 1 else len(training or ())
+    fitted = f", fitted on {counted(n_fitted, 'row')}," if training else ""
     basis = _BASES[evidence.basis]
     rows = counted(len(evidence.judged), "row")
     if len(evidence.judged) < len(given):

@@ -20,6 +20,12 @@ def section(evidence: Evidence, scored: Scored) -> Section:
     if evidence.seen and evidence.basis == "mixed":
         problems.append(f"{evidence.seen.describe()}.")
         remedy = "Take them out, and judge the model again."
+        if evidence.seen.are_repeats:
+            problems[0] += (
+                " It does clearly better on them, so split by groups, with the copies of a row in "
+                "one group, and pass groups= to fit."
+            )
+            remedy = "Only such a split gives a fair score. GroupShuffleSplit makes one."
         if not evidence.seen.is_exact:
             remedy += " That is estimated from the model's record of its training rows."
         listed.append(["Shared rows", f"{problems[0]} {remedy}"])
@@ -87,4 +93,7 @@ def _about_rows(evidence: Evidence) -> str | None:
         return None
     if shared.share == 0:
         return "No row is shared with training."
-    return f"{percent(shared.share)} of rows repeat a training row, as chance would have it."
+    return (
+        f"{percent(shared.share)} of these rows equal a training row, and "
+        f"{percent(shared.natural)} of the training rows equal another."
+    )

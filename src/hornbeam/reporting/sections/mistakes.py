@@ -18,6 +18,7 @@ from hornbeam.reporting.sections.score import dots_note
 
 _QUESTION = "Where is it wrong?"
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES, _LEAST_BIAS = 50_000, 60, 26, 0.15
+_MUCH_THE_SAME = 1.3
 
 
 def section(evidence: Evidence) -> Section:
@@ -76,17 +77,17 @@ def _bias(judged: Judged) -> str | None:
 
 def _residual_chart(judged: Judged) -> Chart:
     bands = residuals(judged)
-    low, high = bands.size[0], bands.size[-1]
+    low, high = int(bands.size.argmin()), int(bands.size.argmax())
+    least, most = number(bands.size[low]), number(bands.size[high])
     if len(bands.size) == 1:
-        sentence = f"It gives all rows one answer, which is off by {number(low)} on average."
+        sentence = f"It gives all rows one answer, which is off by {least} on average."
+    elif bands.size[high] <= _MUCH_THE_SAME * bands.size[low]:
+        sentence = f"The mean absolute error is much the same throughout, from {least} to {most}."
     else:
-        verb = "grows" if high > 1.3 * low else "shrinks" if low > 1.3 * high else None
+        best, worst = (number(bands.predicted[at], np.ptp(bands.predicted)) for at in (low, high))
         sentence = (
-            f"The mean absolute error {verb} from {number(low)} for the lowest predictions to "
-            f"{number(high)} for the highest."
-            if verb
-            else f"The mean absolute error is {number(low)} for the lowest predictions and much "
-            f"the same, {number(high)}, for the highest."
+            f"The mean absolute error is lowest, {least}, for predictions near {best}, and "
+            f"highest, {most}, for those near {worst}."
         )
     draw = partial(errors.draw_residuals, judged, bands)
     return chart("Errors by size of prediction", sentence, draw, dots_note(judged))

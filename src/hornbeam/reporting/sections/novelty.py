@@ -55,6 +55,7 @@ def section(evidence: Evidence) -> Section:
             )
         status: Status = "note" if limit or evidence.is_flattered or not columns else "good"
         return Section("changes", _QUESTION, status, sentences(answer, scope, limit))
+    found = tuple(sorted(found, key=lambda one: one.may_be_chance or one.share < _WORTH_CHECKING))
     first = found[0]
     answer = f"{quoted(first.column)} {_PHRASES[first.kind].format(percent(first.share))}."
     others = [quoted(name) for name in dict.fromkeys(own.column for own in found)][1:]
@@ -82,8 +83,12 @@ def section(evidence: Evidence) -> Section:
         ),
         is_wide=True,
     )
-    answer = f"{'Hardly' if is_minor else 'Yes'}. {answer}"
-    return Section("changes", _QUESTION, "note" if is_minor else "check", answer, [table])
+    if is_minor:
+        return Section("changes", _QUESTION, "note", f"Hardly. {answer}", [table])
+    if first.may_be_chance:
+        answer = f"Perhaps. {answer} Rare categories do that by chance; the training rows can tell."
+        return Section("changes", _QUESTION, "note", answer, [table])
+    return Section("changes", _QUESTION, "check", f"Yes. {answer}", [table])
 
 
 def _always_new(evidence: Evidence, rows: Judged) -> list[int]:

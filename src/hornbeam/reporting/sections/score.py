@@ -44,9 +44,9 @@ def section(evidence: Evidence, scored: Scored) -> Section:
         status = "check"
         answer = f"These are the rows that it was fitted on, which flatter it. {answer}"
     elif evidence.basis == "mixed":
-        flattered = "Rows shared with training flatter this."
+        flattered = "Rows that are also in the training table flatter this."
         status, answer = "check", sentences(answer, flattered, _on_unseen_rows(evidence))
-    if evidence.seen and evidence.training is None:
+    if evidence.seen and evidence.training is None and not evidence.seen.are_repeats:
         answer = sentences(answer, _NEW_OUTCOMES)
     if leaks := evidence.leak_search.leaks:
         names = joined([quoted(own.column) for own in leaks])
@@ -64,9 +64,9 @@ def _on_unseen_rows(evidence: Evidence) -> str | None:
     if len(rows) < _FEWEST_UNSEEN or (rows.labels and rows.y.min() >= len(rows.model.classes_)):
         return None
     scores = score_judged(rows)
-    own = scores["accuracy"] if rows.labels else scores.scores[0]
-    value = show(own, own.value)
-    return f"On {len(rows):,} rows that it surely has not seen, its {own.title} is {value}."
+    names = ["accuracy"] if rows.labels else [scores.scores[0].name, "r2"]
+    told = [f"its {s.title} is {show(s, s.value)}" for s in scores.scores if s.name in names]
+    return f"On {len(rows):,} rows that it surely has not seen, {joined(told)}."
 
 
 def _judge_classes(judged: Judged, scored: Scored) -> tuple[Status, str]:

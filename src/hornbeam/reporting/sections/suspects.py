@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
+from hornbeam.diagnostics.inputs import Inputs
 from hornbeam.diagnostics.judged import Judged
 from hornbeam.diagnostics.mistakes import surprises
 from hornbeam.diagnostics.overlap import with_held_out
@@ -43,13 +45,32 @@ def section(evidence: Evidence, index: RowNames, training_index: RowNames) -> Se
     sentence = "Each is an error in the data, or a case that the columns do not explain."
     blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
     # One row costs as much as the thirty or so that the kernel takes at once.
-    if not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9:
-        rows = judged.take(order[:2])
+    can_explain = (
+        not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9
+    )
+    if can_explain and (rows := _explainable(evidence, judged.take(order))):
         parts = contributions(rows.inputs, evidence.focus)
         blocks += [_reasons(rows, parts, place, index) for place in range(len(rows))]
     blocks += filter(None, [_training_table(evidence, training_index)])
-    note = evidence.sample_note(judged)
-    return Section("suspects", _QUESTION, "note", answer, blocks, note)
+    note = sentences(
+        evidence.sample_note(judged),
+        "Each row was predicted by a fit that left it out. Reasons are drawn only if that fit was "
+        "kept, since the final model has seen the row." * (judged.held_out is not None),
+    )
+    return Section("suspects", _QUESTION, "note", answer, blocks, note or None)
+
+
+def _explainable(evidence: Evidence, listed: Judged) -> Judged | None:
+    """Up to two of the rows, paired with the model that made the predictions listed for them."""
+    places = np.arange(len(listed))
+    if (held_out := listed.held_out) is not None:
+        if not (fold := evidence.validation and evidence.validation.fold):
+            return None
+        listed = replace(listed, inputs=Inputs(fold.model, listed.inputs.X), held_out=None)
+        if listed.predicted.shape != held_out.shape:  # The fold lacked a class.
+            return None
+        places = places[(listed.predicted == held_out).reshape(len(listed), -1).all(axis=1)]
+    return listed.take(places[:2]) if len(places) else None
 
 
 def _count_far(scores: Array) -> str:
@@ -122,7 +143,6 @@ def _reasons(rows: Judged, parts: Contributions, place: int, index: RowNames) ->
     )
     note = sentences(
         "Each bar is a column's SHAP value.",
-        "This is the whole model, which has seen the row." * (rows.held_out is not None),
         "The offset is not included." * (rows.offset is not None),
     )
     draw = partial(drivers.draw_waterfall, parts, place, output, 6)
