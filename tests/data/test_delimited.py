@@ -252,3 +252,11 @@ def test_neither_casts_nor_the_size_of_blocks_change_a_table(monkeypatch):
             patch.setattr(delimited.Delimited, "_cast", lambda *_: None)
             assert outcome(content) == expected
     assert n_tables > N_EXAMPLES / 12
+
+
+def test_numbers_that_arrow_converts_as_it_splits_are_those_of_the_cast():
+    for cell in odd_cells(random.Random(5)):
+        if not re.search(r'["\n;]', cell):
+            reader = ChunkReader(";", MISSING_MARKERS, {0: POINTED}, [1])
+            found, expected = reader.split(f"{cell};x\n".encode(), 2), first_column([cell], POINTED)
+            assert found.rejected == {0} if expected is None else found.values[0] == expected, cell

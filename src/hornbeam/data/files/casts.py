@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.keys import MISSING
-from hornbeam.data.files.arrow_arrays import bitmap, pa, pc, to_arrow, to_numpy
+from hornbeam.data.files.arrow_arrays import bitmap, fill_nulls, pa, pc, to_arrow, to_numpy
 from hornbeam.data.files.spellings import EXACT_BELOW, ISO_DATES, parse_date
 from hornbeam.jit import Array
 
@@ -31,6 +31,11 @@ class NumberCast(NamedTuple):
 
     def apply(self, cells: Any) -> tuple[Array, Array]:
         """The bits of each cell's float, and whether the cell was read."""
+        if cells.type == pa.float64():  # Arrow's CSV reader has converted them already.
+            is_read = np.abs(fill_nulls(cells, np.float64, 0)) < EXACT_BELOW
+            if not is_read.all():
+                raise pa.ArrowInvalid("Only its text tells whether such a number is exact.")
+            return fill_nulls(cells, np.float64, np.nan).view(np.int64), is_read
         starts, stops, data = _bytes_of(cells)
         if (data.take(starts, mode="clip") == _SPACE).any():
             return self.apply(pc.ascii_trim(cells, " "))

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.data.files.arrow_arrays import pa, pa_csv, to_numpy
-from hornbeam.data.files.casts import Cast, DateCast, cast_columns, has_offsets
+from hornbeam.data.files.casts import Cast, DateCast, NumberCast, cast_columns, has_offsets
 from hornbeam.data.files.cells import Cells
 from hornbeam.jit import Array
 
 _SLACK, _GROWTH = 1.05, 2
+_USUAL_MISSING = ["", "NA", "N/A", "NaN", "nan", "NULL", "null", "None"]
 
 
 class Split(NamedTuple):
@@ -43,13 +44,20 @@ class ChunkReader:
         self._cast_places = [at for places in self._by_cast.values() for at in places]
         self._types = dict.fromkeys(map(str, self._cast_places), pa.string())
         self._types |= dict.fromkeys(map(str, texts), pa.dictionary(pa.int32(), pa.large_string()))
+        plain = self._by_cast.get(NumberCast(".", may_be_codes=False), ())
+        self._floats = dict.fromkeys(map(str, plain), pa.float64())
+        """The columns that Arrow converts as it splits, which is faster, until that fails."""
 
     def split(self, text: bytes, width: int, n_spare: int = 0) -> Split | None:
         """None unless every row has `width` cells, and then `n_spare` empty ones."""
-        try:
-            table = self._parse(text, width, n_spare)
-        except pa.ArrowInvalid:
-            return None
+        for floats in (self._floats, {}) if self._floats else ({},):
+            try:
+                return self._cast(self._parse(text, width, n_spare, floats), len(text))
+            except pa.ArrowInvalid:
+                self._floats = {}
+        return None
+
+    def _cast(self, table: Any, n_bytes: int) -> Split:
         columns = dict(zip([*self._cast_places, *self._texts], table.columns, strict=False))
         values, start = np.empty((len(self._cast_places), len(table)), np.int64), 0
         rejected, with_offsets = set[int](), set[int]()
@@ -59,23 +67,24 @@ class ChunkReader:
             rejected.update(np.array(places)[~is_plain].tolist())
             if isinstance(cast, DateCast) and cast.is_zoned:
                 with_offsets.update(at for at in places if has_offsets(columns[at]))
-        return Split(values, [columns[at] for at in self._texts], rejected, with_offsets, len(text))
+        return Split(values, [columns[at] for at in self._texts], rejected, with_offsets, n_bytes)
 
-    def _parse(self, text: bytes, width: int, n_spare: int) -> Any:
+    def _parse(self, text: bytes, width: int, n_spare: int, floats: dict[str, Any]) -> Any:
         # Arrow's I/O thread may release its input late, and aborts the process if that needs
         # Python while Python exits. So Arrow gets a copy. The first line keeps it from taking a
         # cell's start for a byte order mark.
         copy = pa.BufferOutputStream()
         copy.writelines([b"\n", text])
         names = list(map(str, range(width + n_spare)))
-        types = self._types | dict.fromkeys(names[width:], pa.null())
+        types = self._types | floats | dict.fromkeys(names[width:], pa.null())
+        nulls = [""] if n_spare else _USUAL_MISSING
         return pa_csv.read_csv(
             pa.BufferReader(copy.getvalue()),
             # Chunks are shared among our own threads, which keep to the caller's limits.
             pa_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2),
             pa_csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in text),
             pa_csv.ConvertOptions(
-                column_types=types, include_columns=list(types), null_values=[""], check_utf8=False
+                column_types=types, include_columns=list(types), null_values=nulls, check_utf8=False
             ),
         )
 
