@@ -7,6 +7,7 @@ mapped file. So the peak resident size, which does count the mapped pages, is gi
 from __future__ import annotations
 
 import argparse
+import os
 import resource
 import tempfile
 import time
@@ -87,6 +88,7 @@ def main() -> None:
         "--folder", type=Path, help="keep the files here (0.15 GB per million rows)"
     )
     options = parser.parse_args()
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")  # As docs/streaming.md advises.
     parameters = {} if options.defaults else {"n_estimators": 100, "max_depth": 6}
     runs = [
         ("An array in memory", options.rows_in_memory * 10**6, None),

@@ -1,6 +1,5 @@
 """Fast tree ensembles that take your table as it is."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +25,6 @@ if TYPE_CHECKING:
     from hornbeam.estimators.ranker import GradientBoostingRanker
     from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam.reporting import report as report
-
-# PyArrow's allocator would reserve 1 GiB at a time, which counts against `ulimit -d` and `-v`. It
-# reads this as PyArrow loads, and scikit-learn may load that long before any file is read.
-os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
 
 __version__ = "0.1.0"
 __all__ = [

@@ -549,11 +549,16 @@ def test_a_row_group_is_read_a_piece_at_a_time(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="It reads the private memory that Linux counts")
-def test_reading_reserves_little_of_a_memory_limit(tmp_path):
+def test_a_command_reserves_little_memory_and_the_library_sets_no_variable(tmp_path):
     script = """
-import hornbeam, psutil, pyarrow.parquet
-before = psutil.Process().memory_info().data
-hornbeam.scan_table("t.parquet")["size"]
+import contextlib, os, sys, numpy, psutil
+variables = set(os.environ)
+import hornbeam.cli
+assert set(os.environ) == variables
+sys.argv[1:], before = ["inspect", "t.parquet"], psutil.Process().memory_info().data
+with contextlib.suppress(SystemExit):
+    hornbeam.cli.main()
+assert "pyarrow.parquet" in sys.modules
 assert psutil.Process().memory_info().data - before < 2**29
 """
     orders().to_parquet(tmp_path / "t.parquet")
