@@ -134,11 +134,11 @@ def _named(name: str) -> Kernel:
 def _announce() -> None:
     if _announced.acquire(blocking=False):
         outlook = (
-            "This happens once."
+            "Each is compiled when it is first needed, and cached for later runs."
             if cache.folder()
-            else "Set NUMBA_CACHE_DIR to a private, writable folder to make this happen once."
+            else "Set NUMBA_CACHE_DIR to a private, writable folder to cache them."
         )
-        print(f"Hornbeam is compiling its kernels for this machine. {outlook}", file=sys.stderr)
+        print(f"Hornbeam is compiling kernels for this machine. {outlook}", file=sys.stderr)
 
 
 @primitive
