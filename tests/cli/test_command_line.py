@@ -10,8 +10,8 @@ import pytest
 from sklearn import metrics
 
 import hornbeam as hb
-from hornbeam.cli import answers, families, held_out
-from hornbeam.cli.examples import Examples
+from hornbeam.cli import families, prediction, scoring
+from hornbeam.cli.labelled import LabelledRows
 from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import as_table
@@ -210,7 +210,7 @@ def test_a_dash_reads_stdin_which_is_not_overwritten_either(run, tmp_path, monke
         assert run("predict", "m.hb", "-")[1] == expected
 
 
-def test_inspect_shows_types_gaps_ids_leaks_and_doubts(run, tmp_path):
+def test_inspect_shows_types_missing_values_ids_leaks_and_doubts(run, tmp_path):
     frame = orders().drop(columns="shop")
     frame = frame.assign(id=range(300), hours=frame["days"] * 24, dose=[*range(299), "lots"])
     (tmp_path / "t.csv").write_text(as_csv(frame))
@@ -219,9 +219,9 @@ def test_inspect_shows_types_gaps_ids_leaks_and_doubts(run, tmp_path):
     assert [column["type"] for column in columns.values()] == [
         *("number", "integer", "text", "date", "boolean", "number", "integer", "number", "unclear")
     ]
-    assert columns["size"]["gaps"] == frame["size"].isna().sum()
+    assert columns["size"]["missing"] == columns["size"]["gaps"] == frame["size"].isna().sum()
     assert columns["city"]["commonest"] == frame["city"].value_counts().to_dict()
-    assert [(own["column"], own["kind"]) for own in found["findings"]] == [
+    assert [(item["column"], item["kind"]) for item in found["findings"]] == [
         ("id", "id"),
         ("hours", "leak"),
     ]
@@ -267,7 +267,7 @@ def test_groups_and_time_expose_a_model_that_only_remembers(run, tmp_path):
 def test_folds_never_show_a_model_its_held_out_rows_groups_or_future(has_groups, has_times):
     rng = np.random.default_rng(0)
     y, weights, groups, times = (rng.integers(0, top, 400) for top in (2, 4, 50, 30))
-    examples = Examples(
+    data = LabelledRows(
         as_table(y[:, None]),
         y,
         True,
@@ -275,7 +275,7 @@ def test_folds_never_show_a_model_its_held_out_rows_groups_or_future(has_groups,
         groups if has_groups else None,
         times if has_times else None,
     )
-    folds = held_out.make_folds(examples, 5)
+    folds = scoring.make_folds(data, 5)
     every = np.concatenate([held for _, held in folds])
     assert (len(folds), len(set(every))) == (5, len(every))
     assert has_times or set(every) == set(np.flatnonzero(weights))
@@ -300,13 +300,13 @@ def test_evaluate_agrees_with_scikit_learn(run, tmp_path):
     (tmp_path / "test.csv").write_text(as_csv(frame[200:]).replace("True", "TRUE"))
     run("fit", "train.csv", *FIT)
     found = facts(run("evaluate", "m.hb", "test.csv", "--target", "days", "--json"))
-    y, chances = frame["days"][200:], hb.load("m.hb").predict_proba(frame[200:])[:, 1]
-    assert found["scores"]["log_loss"] == pytest.approx(metrics.log_loss(y, chances))
+    y, proba = frame["days"][200:], hb.load("m.hb").predict_proba(frame[200:])[:, 1]
+    assert found["scores"]["log_loss"] == pytest.approx(metrics.log_loss(y, proba))
     assert found["classes"][1] == {
         "label": "True",
         "rows": y.sum(),
-        "recall": pytest.approx(metrics.recall_score(y, chances > 0.5)),
-        "precision": pytest.approx(metrics.precision_score(y, chances > 0.5)),
+        "recall": pytest.approx(metrics.recall_score(y, proba > 0.5)),
+        "precision": pytest.approx(metrics.precision_score(y, proba > 0.5)),
     }
 
 
@@ -317,7 +317,7 @@ def test_compare_ranks_every_family_and_survives_a_class_of_one_row(run, tmp_pat
     found = facts(
         run("compare", "t.csv", "--target", "days", "--folds", "2", "--time-budget", "1", "--json")
     )
-    losses = {own["model"]: own["scores"]["log_loss"] for own in found["models"]}
+    losses = {item["model"]: item["scores"]["log_loss"] for item in found["models"]}
     assert losses.keys() == families.CLASS_NAMES.keys()
     assert list(losses.values()) == sorted(losses.values())
     assert losses["forest"] < losses["tree"]
@@ -337,7 +337,7 @@ def test_intervals_and_sets_cover_new_rows(run, tmp_path, family):
         if days is y:
             is_covered = out["days"].between(out["lower"], out["upper"])
         else:
-            is_covered = [own.days in own.plausible.split("|") for own in out.itertuples()]
+            is_covered = [item.days in item.plausible.split("|") for item in out.itertuples()]
         assert 0.86 < np.mean(is_covered) < 0.96
 
 
@@ -367,7 +367,7 @@ def test_small_batches_give_what_one_batch_gives(run, tmp_path, monkeypatch, sou
     monkeypatch.setattr(text, "BLOCK_SIZE", 1250)
     monkeypatch.setattr(text, "HEAD_LENGTH", 1000)
     monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 1600)
-    monkeypatch.setattr(answers, "MOST_VALUES", 2000)
+    monkeypatch.setattr(prediction, "MOST_VALUES", 2000)
     assert len(whole) == 300
     pd.testing.assert_frame_equal(result(), whole)
 
@@ -429,7 +429,7 @@ def test_a_mistake_gets_a_message_and_writes_nothing(run, tmp_path, arguments, m
     assert message in err
 
 
-def test_a_count_is_an_amount_and_numbered_classes_are_classes():
+def test_a_count_is_a_regression_target_and_numbered_classes_are_classes():
     rng = np.random.default_rng(0)
     assert not looks_like_classes(rng.poisson(8, 2000))
     assert looks_like_classes(rng.integers(0, 26, 2000))
@@ -508,12 +508,10 @@ def test_a_ranker_is_fitted_and_judged_by_its_queries(run, tmp_path):
     assert judged["scores"][f"ndcg@{model.ndcg_at}"] == pytest.approx(score)
 
 
-def test_a_number_that_marks_gaps_is_pointed_out(run, tmp_path):
+def test_a_number_that_marks_missing_values_is_pointed_out(run, tmp_path):
     frame = orders().assign(depth=np.arange(300) // 5 - 99, size=lambda f: f["size"].fillna(-999))
     (tmp_path / "t.csv").write_text(as_csv(frame))
-    expected = (
-        "-999 stands apart from the other values of 'size'. If it marks a gap, pass --missing"
-    )
+    expected = "-999 stands apart from the other values of 'size'. If it marks a missing value"
     assert expected in run("inspect", "t.csv")[1]
     assert [expected in line for line in run("fit", "t.csv", *FIT)[2].splitlines()] == [True]
     assert "stands apart" not in run("fit", "t.csv", *FIT, "--missing", "-999")[2]
@@ -537,15 +535,17 @@ def test_a_target_of_booleans_is_the_same_in_parquet_and_in_text(run, tmp_path):
         assert found["scores"]["accuracy"] == 1
 
 
-def test_a_terminated_command_leaves_no_draft(run, tmp_path, monkeypatch):
+def test_a_terminated_command_leaves_no_unfinished_output(run, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
     run("fit", "t.csv", *FIT)
-    monkeypatch.setattr(answers, "predict_once", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(
+        prediction, "predict_columns", lambda *_: signal.raise_signal(signal.SIGTERM)
+    )
     assert run("predict", "m.hb", "t.csv", "-o", "out.csv")[0] == 143
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.hb", "t.csv"]
 
 
-def test_the_model_remembers_its_target_and_its_gap_markers(run, tmp_path):
+def test_the_model_remembers_its_target_and_its_markers_of_missing_values(run, tmp_path):
     (tmp_path / "t.csv").write_text("x,days\n" + "1,low\n5,low\n9,high\n-200,high\n" * 10)
     run("fit", "t.csv", *FIT, "--missing", "-200", "--set", "min_samples_leaf=1")
     assert run("predict", "m.hb", "t.csv")[1].split()[1:5] == ["low", "low", "high", "high"]

@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.linear_model import Ridge
 
 import hornbeam as hb
-from hornbeam.cli import examples, report
+from hornbeam.cli import labelled, report
 from hornbeam.data import memory, subset
 from hornbeam.data.files import parquet
 from hornbeam.learners.boosting import booster as boosting
@@ -233,9 +233,9 @@ def test_the_command_line_streams_to_the_same_model_and_score(rows, run, monkeyp
     rows.to_csv("whole.csv", index=False)
     expected, model = run("fit", "whole.csv", *fit, family), hb.load("m.hb")
     assert expected[0] == 0
-    monkeypatch.setattr(examples, "STREAMED_BYTES", 1000)
-    monkeypatch.setattr(examples, "fits_in_memory", lambda n_bytes: False)
-    monkeypatch.setattr(examples, "read_table", None)
+    monkeypatch.setattr(labelled, "STREAMED_BYTES", 1000)
+    monkeypatch.setattr(labelled, "fits_in_memory", lambda n_bytes: False)
+    monkeypatch.setattr(labelled, "read_table", None)
     assert run("fit", "whole.csv", *fit, family) == expected
     assert_same_model(hb.load("m.hb"), model)
     X = rows.drop(columns="days")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import io
+import os
 import signal
 import sys
 import warnings
@@ -32,7 +33,7 @@ _ONLY_PRINTING = ("inspect", "evaluate", "compare")
 
 
 class _Commands(click.Group):
-    """Each is a function in a module of its name, which is imported only if it is wanted."""
+    """Each command is a function in the module of its name, which is imported on demand."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -55,29 +56,25 @@ def _hornbeam(context: click.Context) -> None:
         raise ValueError("stdout is closed, so the result has nowhere to go.")
 
 
-def _run() -> int:
-    """The exit status."""
-    try:
-        return int(_hornbeam.main(prog_name="hornbeam", standalone_mode=False) or 0)
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except click.Abort:
-        return 128 + signal.SIGINT
-
-
 def main() -> None:
-    atexit.register(gc.freeze)  # Or Python would take every imported object apart before it ends.
+    # PyArrow's allocator would reserve 1 GiB at a time, which counts against `ulimit -d` and `-v`.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
+    atexit.register(gc.freeze)  # It spares Python the time of collecting every object at exit.
     if sys.stderr is None:  # It is closed, and `print` would send messages to stdout instead.
         sys.stderr = io.StringIO()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Names may be beyond the terminal's alphabet.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The terminal may lack a name's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # As after Ctrl-C, drafts and temporary copies of the user's data are then removed.
+    # Exit as after Ctrl-C, so that unfinished outputs and temporary files are removed.
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            raise SystemExit(_run())
+            raise SystemExit(_hornbeam.main(prog_name="hornbeam", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        raise SystemExit(error.exit_code) from None
+    except click.Abort:
+        raise SystemExit(128 + signal.SIGINT) from None
     except (ValueError, OSError, MemoryError, MissingExtraError) as error:
         message = str(error) or "There is not enough memory."
         if isinstance(error, OSError) and error.filename is not None:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -14,17 +12,15 @@ from hornbeam.cli import options, summary
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator
 
 if TYPE_CHECKING:
-    from hornbeam.cli.examples import Examples
-    from hornbeam.cli.held_out import Fold
-    from hornbeam.data.files.request import Request
+    from hornbeam.cli.labelled import LabelledRows
+    from hornbeam.cli.scoring import Fold
     from hornbeam.diagnostics.scores import Scores
 
 _MOST_FOLDS = 100
 
 
 @click.command(epilog=options.OF_FILES)
-@options.table_files
-@options.target
+@options.for_fitting
 @options.task()
 @click.option(
     "--model",
@@ -42,94 +38,70 @@ _MOST_FOLDS = 100
     metavar="N",
     help="How many folds.",
 )
-@options.time_budget
-@options.drop
-@options.weight
-@options.groups
-@options.time
-@options.as_json
-@options.text
 @options.reads_tables
 def compare(
-    request: Request,
-    files: Sequence[Path],
-    target: str,
-    task: str | None,
+    inputs: options.Inputs,
     models: Sequence[str],
     n_folds: int,
     time_budget: float | None,
-    drop: Sequence[str],
-    weight: str | None,
-    groups: str | None,
-    time: str | None,
     as_json: bool,
-    text: Sequence[str],
 ) -> None:
     """Cross-validate every kind of model, and rank them."""
     for family in set(models) - CLASS_NAMES.keys():
         raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
     budget = budget_parameters(models or CLASS_NAMES, time_budget)
-    from hornbeam.cli import held_out
-    from hornbeam.cli.examples import read_examples, warn_of_columns
+    from hornbeam.cli.labelled import read_rows, warn_of_columns
+    from hornbeam.cli.scoring import describe_folds, make_folds
 
-    request = replace(request, target=target, drop=drop, text=text)
-    examples = read_examples(files, request, task, weight, groups, time)
-    folds = held_out.make_folds(examples, n_folds)
-    if len(folds) < 2:
+    data, target = read_rows(inputs), inputs.request.target
+    if len(folds := make_folds(data, n_folds)) < 2:
         raise ValueError("There are too few rows, groups or times to make two folds.")
-    findings = warn_of_columns(examples, request)
+    findings = warn_of_columns(data, inputs.request)
     results, failures = [], {}
     for family in dict.fromkeys(models or CLASS_NAMES):
         try:
-            results.append(
-                _cross_validate(family, budget if family == "auto" else {}, examples, folds)
-            )
+            results.append(_cross_validate(family, budget if family == "auto" else {}, data, folds))
         except ValueError as error:
             failures[family] = str(error)
     if not results:
         raise ValueError(next(iter(failures.values())))
     results.sort(key=lambda result: result[0].scores[0].value)
 
-    best, method = results[0][0], f"{len(folds)} folds{held_out.describe_order(examples)}"
-    facts: dict[str, Any] = {
-        "task": examples.task,
-        "target": target,
-        "held_out": method,
-        "findings": findings,
-    }
-    facts |= summary.score_facts(best)
+    best, method = results[0][0], f"{len(folds)} folds{describe_folds(data)}"
+    facts: dict[str, Any] = {"task": data.task, "target": target, "held_out": method}
+    facts |= {"findings": findings} | summary.score_facts(best)
     del facts["scores"]
-    facts |= {"models": [own for _, own in results], "failures": failures}
+    facts |= {"models": [result for _, result in results], "failures": failures}
     lines = [
-        f"{examples.task.capitalize()} of {target!r}, on "
+        f"{data.task.capitalize()} of {target!r}, on "
         f"{summary.count(best.n_rows, 'held-out row')} ({method}):",
         *_table(results),
         "",
         f"Baseline: {best.baseline}.",
-        f"± is the standard error of {best.scores[0].title} over the folds. Seconds are a fold's.",
+        f"± is the standard error of {best.scores[0].title} over the folds. Seconds are per fold.",
         *(f"{family} could not be fitted: {cause}" for family, cause in failures.items()),
     ]
     summary.show(facts, lines, as_json)
 
 
 def _cross_validate(
-    family: str, parameters: dict[str, Any], examples: Examples, folds: list[Fold]
+    family: str, parameters: dict[str, Any], data: LabelledRows, folds: list[Fold]
 ) -> tuple[Scores, dict[str, Any]]:
     import statistics
 
+    import numpy as np
     from tqdm import tqdm
 
-    from hornbeam.cli import held_out
+    from hornbeam.cli.scoring import fit_fold
 
-    estimator = make_estimator(family, examples.task, {"verbose": 0} | parameters)
+    estimator = make_estimator(family, data.task, {"verbose": 0} | parameters)
     predictions, losses, seconds = [], [], []
     for fold in tqdm(folds, family, unit="fold", leave=False, disable=None):
         start = perf_counter()
-        fitted = held_out.fit_fold(estimator, examples, fold)
-        predictions.append(held_out.predict_fold(fitted, examples, fold))
+        predictions.append(fit_fold(estimator, data, fold)[1])
         seconds.append(perf_counter() - start)
-        losses.append(held_out.score_rows(examples, fold[1], predictions[-1]).scores[0].value)
-    scores = held_out.score_folds(examples, folds, predictions)
+        losses.append(data.score(fold[1], predictions[-1]).scores[0].value)
+    scores = data.score(np.concatenate([held for _, held in folds]), np.concatenate(predictions))
     return scores, {
         "model": family,
         "scores": summary.score_facts(scores)["scores"],

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from hornbeam.cli import options
 from hornbeam.formats.exporters import CHOICES, choose_format
-
-if TYPE_CHECKING:
-    from hornbeam.data.files.request import Request
 
 
 @click.command(epilog=options.OF_MODEL)
@@ -38,15 +35,12 @@ if TYPE_CHECKING:
 )
 @options.reads_tables
 def export(
-    request: Request,
+    inputs: options.Inputs,
     model: Path,
     output: Path,
     format: str | None,
-    dialect: str | None,
-    table: str | None,
-    keep: Sequence[str],
-    layout: str | None,
     verify: Path | None,
+    **sql_options: Any,
 ) -> None:
     """Write a model in a form that runs without Hornbeam."""
     options.check_output(output, model, verify)
@@ -56,11 +50,11 @@ def export(
     from hornbeam.files import replacing
 
     chosen = choose_format(output, format)
-    given = {"dialect": dialect, "table": table, "keep": list(keep) or None, "layout": layout}
-    given = {name: value for name, value in given.items() if value is not None}
+    sql_options["keep"] = list(inputs.request.keep) or None
+    given = {name: value for name, value in sql_options.items() if value is not None}
     estimator = open_model(model)
     with replacing(output) as draft:
         estimator.export(draft, chosen, **given)
         if verify:
-            rows = read_table(verify, request.for_model(estimator))
+            rows = read_table(verify, replace(inputs.request, keep=()).for_model(estimator))
             print(verify_export(estimator, rows, draft, chosen, given))

@@ -1,4 +1,4 @@
-"""The kinds of model that commands name."""
+"""Make the estimator that `--model`, `--set` and `--time-budget` ask for."""
 
 from __future__ import annotations
 

@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from hornbeam.cli import cluster, options, summary
+from hornbeam.cli import options, summary
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
 from hornbeam.cli.report import make_page, make_page_of_fit, require_extra
 
-if TYPE_CHECKING:
-    from hornbeam.cli.examples import Examples
-    from hornbeam.cli.scoring import Verdict
-    from hornbeam.data.files.request import Request
+_ON_DASK = ("boosting", "forest", "extra-trees")
 
 
 @click.command(epilog=options.OF_FILES)
-@options.table_files
-@options.target
-@options.output("MODEL", "Where to save.")
+@options.for_fitting
+@options.output("MODEL", "Where to save the model.")
 @options.task("ranking")
 @click.option(
     "--model",
     type=click.Choice(list(CLASS_NAMES)),
     help="The kind of model: by default auto, or boosting where an option needs it.",
 )
-@options.time_budget
 @click.option(
     "--set",
     "settings",
@@ -39,85 +34,71 @@ if TYPE_CHECKING:
     metavar="NAME=VALUE",
     help="An estimator's parameter. Repeatable.",
 )
-@options.drop
-@options.weight
-@options.groups
-@options.time
 @options.column("--offset", "Added to the raw prediction, such as the log of an exposure.")
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
-@click.option("--checkpoint", type=options.OUTPUT, help="Where a stopped fit can go on from.")
+@click.option("--checkpoint", type=options.OUTPUT, help="Save progress here, to resume if stopped.")
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
 @click.option("--no-score", is_flag=True, help="Skip the held-out score.")
-@options.as_json
-@options.text
 @options.reads_tables
 def fit(
-    request: Request,
-    files: Sequence[Path],
-    target: str,
+    inputs: options.Inputs,
     output: Path,
-    task: str | None,
     model: str | None,
     time_budget: float | None,
     settings: Sequence[str],
-    drop: Sequence[str],
-    weight: str | None,
-    groups: str | None,
-    time: str | None,
-    offset: str | None,
     report: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
     no_score: bool,
     as_json: bool,
-    text: Sequence[str],
 ) -> None:
     """Fit a model to a table, score it on held-out rows, and save it."""
-    options.check_output(output, *files)
-    options.check_output(report, *files)
-    options.check_output(checkpoint, *files)
-    if checkpoint and checkpoint.resolve() in (own.resolve() for own in (output, report) if own):
+    request, target, offset = inputs.request, inputs.request.target, inputs.offset
+    for path in output, report, checkpoint:
+        options.check_output(path, *inputs.files)
+    if checkpoint and checkpoint.resolve() in (output.resolve(), report and report.resolve()):
         raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
-    model = _choose_family(model, task == "ranking", bool(offset), scheduler is not None)
-    if task == "ranking" and not groups:
-        raise ValueError("--task ranking needs --groups COLUMN, with each row's query.")
+    model = _choose_family(model, inputs, scheduler is not None)
     parameters = parse_settings(settings) | budget_parameters([model], time_budget)
     if report is not None:
         if no_score:
-            raise ValueError("--report needs the held-out rows that --no-score does without.")
+            raise ValueError("--report needs the held-out score, so leave out --no-score.")
         if report.resolve() == output.resolve():
             raise ValueError(f"The report would replace the model {output}. Choose another name.")
         require_extra()
     with options.importing():
-        from hornbeam.cli.examples import read_examples, warn_of_columns
+        from hornbeam.cli.labelled import read_rows, warn_of_columns
         from hornbeam.cli.scoring import fit_and_score, fit_to_all
         from hornbeam.formats.checkpoint import open_checkpoint
 
-    request = replace(request, target=target, drop=drop, text=text)
-    with cluster.connected(scheduler) as client, ExitStack() as stack:
-        examples = read_examples(files, request, task, weight, groups, time, offset)
-        estimator = make_estimator(model, examples.task, parameters, client is not None)
+    with ExitStack() as stack:
+        client = None if scheduler is None else stack.enter_context(_connect(scheduler))
+        data = read_rows(inputs)
+        estimator = make_estimator(model, data.task, parameters, client is not None)
         if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
             raise ValueError(f"--model {model} takes no --checkpoint.")
-        findings = warn_of_columns(examples, request)
-        journal = stack.enter_context(open_checkpoint(checkpoint))
-        examples = replace(examples, journal=journal, client=client)
-        verdict = None if no_score else fit_and_score(estimator, examples)
+        findings = warn_of_columns(data, request)
+        opened = stack.enter_context(open_checkpoint(checkpoint))
+        data = replace(data, fit_options={"checkpoint": opened, "client": client})
+        score = None if no_score else fit_and_score(estimator, data)
         if no_score:
-            fit_to_all(estimator, examples)
-        roles = {"target": target, "offset": offset, "queries": examples.is_ranking and groups}
-        estimator.origin_ = {role: name for role, name in roles.items() if name}
-        estimator.origin_["missing"] = list(request.missing)
-        units = examples.X.units
-        estimator.origin_["units"] = {name: units[name] for name in units.keys() & {target, offset}}
+            fit_to_all(estimator, data)
+        names = {"target": target, "offset": offset, "queries": data.is_ranking and inputs.groups}
+        units = {name: unit for name, unit in data.X.units.items() if name in (target, offset)}
+        estimator.origin_ = {key: name for key, name in names.items() if name}
+        estimator.origin_ |= {"missing": list(request.missing), "units": units}
         estimator.save(output)
     if report is not None:
-        _write_report(estimator, examples, verdict, report)
+        title = f"Predicting {target}"
+        if score is None:
+            make_page(estimator, data, data, title).save(report)
+        else:
+            make_page_of_fit(estimator, data, score, title).save(report)
 
-    n_rows, n_columns, n_trees = len(examples.y), examples.X.n_columns, estimator.model_.n_trees
+    n_rows, n_columns, n_trees = len(data.y), data.X.n_columns, estimator.model_.n_trees
     facts = {
         "model": model,
-        "task": examples.task,
+        "task": data.task,
         "target": target,
         "classes": getattr(estimator, "classes_", None),
         "rows": n_rows,
@@ -127,18 +108,15 @@ def fit(
         "report": report,
         "findings": findings,
     }
-    classes = f" ({summary.count(estimator.n_classes_, 'class')})" if examples.is_classes else ""
+    classes = f" ({summary.count(estimator.n_classes_, 'class')})" if data.is_classes else ""
     lines = [
-        f"Fitted {model} for {examples.task}{classes} of {target!r} on "
+        f"Fitted {model} for {data.task}{classes} of {target!r} on "
         f"{summary.count(n_rows, 'row')} and {summary.count(n_columns, 'column')}."
     ]
-    if verdict is not None:
-        facts |= {"held_out": verdict.method} | summary.score_facts(verdict.scores)
-        lines += [
-            "",
-            f"On {summary.count(verdict.scores.n_rows, 'held-out row')} ({verdict.method}):",
-        ]
-        lines += [*summary.score_lines(verdict.scores), ""]
+    if score is not None:
+        facts |= {"held_out": score.method} | summary.score_facts(score.scores)
+        lines += ["", f"On {summary.count(score.scores.n_rows, 'held-out row')} ({score.method}):"]
+        lines += [*summary.score_lines(score.scores), ""]
     elif not no_score:
         lines.append("There are too few rows, groups or times to hold some out for a score.")
     also = f", and the report to {report}" if report else ""
@@ -146,22 +124,33 @@ def fit(
     summary.show(facts, lines, as_json)
 
 
-def _choose_family(given: str | None, is_ranking: bool, has_offset: bool, on_dask: bool) -> str:
-    family = given or ("boosting" if is_ranking or has_offset or on_dask else "auto")
-    if (is_ranking or has_offset) and family != "boosting":
+def _choose_family(given: str | None, inputs: options.Inputs, on_dask: bool) -> str:
+    is_ranking = inputs.task == "ranking"
+    family = given or ("boosting" if is_ranking or inputs.offset or on_dask else "auto")
+    if (is_ranking or inputs.offset) and family != "boosting":
         option = "--task ranking" if is_ranking else "--offset"
         raise ValueError(f"{option} takes --model boosting, but not {family}.")
     if on_dask and is_ranking:
         raise ValueError("A ranker is fitted on one machine, so it takes no --scheduler.")
-    if on_dask:
-        cluster.check_family(family)
+    if on_dask and family not in _ON_DASK:
+        raise ValueError(f"--scheduler takes --model {', '.join(_ON_DASK)}, but not {family}.")
+    if is_ranking and not inputs.groups:
+        raise ValueError("--task ranking needs --groups COLUMN, with each row's query.")
     return family
 
 
-def _write_report(estimator: Any, examples: Examples, verdict: Verdict | None, path: Path) -> None:
-    title = f"Predicting {estimator.origin_['target']}"
-    if verdict is None:
-        page = make_page(estimator, examples, examples, title)
-    else:
-        page = make_page_of_fit(estimator, examples, verdict, title)
-    page.save(path)
+@contextmanager
+def _connect(address: str) -> Iterator[Any]:
+    from hornbeam.distributed import ClusterError  # First, since it says how to install Dask.
+
+    from distributed import Client  # isort: skip
+
+    try:
+        client = Client(address, set_as_default=False)
+    except OSError as error:
+        raise ValueError(f"No Dask scheduler answers at {address}.") from error
+    try:
+        with client:
+            yield client
+    except ClusterError as error:
+        raise ValueError(str(error)) from error

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,16 +12,12 @@ from hornbeam.cli import options
 from hornbeam.cli.summary import tell
 from hornbeam.extras import require_extra
 
-if TYPE_CHECKING:
-    from hornbeam.data.files.request import Request
-
 
 @click.command(epilog=options.OF_FILE)
 @click.argument("file", type=options.TABLE, required=False)
 @options.column("--target", "What to predict; by default the last usable one.")
 @options.column("--column", "A column of numbers to draw. Give one or two.", multiple=True)
-@options.drop
-@options.text
+@options.drop_and_text
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
@@ -33,22 +28,14 @@ if TYPE_CHECKING:
 @click.option("--browser/--no-browser", default=True, help="Open the page in your browser.")
 @options.reads_tables
 def lab(
-    request: Request,
-    file: Path | None,
-    target: str | None,
-    column: Sequence[str],
-    drop: Sequence[str],
-    text: Sequence[str],
-    port: int,
-    browser: bool,
+    inputs: options.Inputs, file: Path | None, column: Sequence[str], port: int, browser: bool
 ) -> None:
-    """Watch ensembles being built, in your browser."""
-    if file is None and any((target, column, drop, text)):
+    """See ensembles being built tree by tree, in your browser."""
+    request = inputs.request
+    if file is None and any((request.target, column, request.drop, request.text)):
         raise ValueError("Those columns need a table. Name its file: hornbeam lab FILE.")
     if len(column) > 2:
         raise ValueError("The lab draws one or two columns. Give --column at most twice.")
-    import gc
-
     require_extra("lab", "The lab", "flask", "waitress")
     from hornbeam.lab.launcher import Launcher
     from hornbeam.lab.server import listen
@@ -56,7 +43,6 @@ def lab(
 
     workbench = Workbench()
     if file is not None:
-        request = replace(request, target=target, drop=drop, text=text)
         name = "stdin" if file == options.STDIN else file.name
         opened = workbench.open_file(options.source(file), name, request, column)
         if opened["error"]:
@@ -66,7 +52,7 @@ def lab(
     launcher = Launcher()
     server, address = listen(workbench, port, launcher.remove_file)
     workbench.warm_up()
-    gc.freeze()  # Or a collection that visits every imported object would stall an update.
+    gc.freeze()  # A garbage collection of all imported objects would stall the page.
     tell("The lab is running, on this machine only. Press Ctrl-C to stop.")
     print(address, flush=True)
     try:

@@ -1,10 +1,10 @@
-"""A file's rows as X, y and what goes with them."""
+"""Read a command's table as X, y, and the weights, groups, times and offsets of its rows."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.cli import options
-from hornbeam.cli.markers import likely_markers
-from hornbeam.cli.roles import offset_column, remembered, values_of
+from hornbeam.cli.profiles import likely_markers
+from hornbeam.cli.special_columns import given_or_recorded, offset_column, values_of
 from hornbeam.data.errors import listing
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request, find_column
@@ -34,17 +34,17 @@ from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.inputs import sample_rows
 from hornbeam.diagnostics.judged import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
-from hornbeam.formats.checkpoint import Checkpoint
+from hornbeam.diagnostics.scores import Scores, score_predictions
 from hornbeam.jit import Array
 from hornbeam.learners.validation.holdout import RowRelations
 
 STREAMED_BYTES, _MOST_GROWTH = 2**27, 16
-"""A file of this size is scanned, which gives the same model, unless memory would hold it grown."""
+"""A file of this size is streamed, unless memory can hold so many times its size."""
 _BY_ROW = ("y", "weights", "groups", "times", "row_numbers", "offsets")
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledRows:
     X: Table
     y: Array
     is_classes: bool
@@ -55,10 +55,8 @@ class Examples:
     """From 1, among all the rows of the file."""
     offsets: Array | None = None
     is_ranking: bool = False
-    journal: Checkpoint | None = None
-    """For every fit to these rows, or to part of them."""
-    client: Any = None
-    """The Dask cluster that such fits run on."""
+    fit_options: dict[str, Any] = field(default_factory=dict)
+    """The `checkpoint` and the Dask `client` for every fit to these rows, or to some of them."""
 
     @property
     def task(self) -> str:
@@ -71,12 +69,18 @@ class Examples:
         return self.groups if self.is_ranking else None
 
     @property
-    def with_x(self) -> dict[str, Array]:
-        """What a model's methods need beside X."""
+    def offset_kwargs(self) -> dict[str, Array]:
         return {} if self.offsets is None else {"offset": self.offsets}
 
     def judged(self, estimator: Any) -> Judged:
-        return judge(estimator, self.X, self.y, self.weights, groups=self.queries, **self.with_x)
+        return judge(
+            estimator, self.X, self.y, self.weights, groups=self.queries, **self.offset_kwargs
+        )
+
+    def score(self, rows: Array, predicted: Array) -> Scores:
+        weights = None if self.weights is None else self.weights[rows]
+        classes = self.classes if self.is_classes else None
+        return score_predictions(self.y[rows], predicted, weights, classes=classes)
 
     @cached_property
     def _labels(self) -> tuple[Array, Array]:
@@ -92,41 +96,37 @@ class Examples:
 
     @cached_property
     def relations(self) -> RowRelations:
-        """Of the rows that have weight."""
-        is_weighted, classes = (
-            self.weights is not None,
-            self.class_codes if self.is_classes else None,
-        )
+        """Which rows are held out together, and which later. Rows of weight 0 are left out."""
+        classes = self.class_codes if self.is_classes else None
         rows = np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
         y = self.y[rows].astype(np.float64) if classes is None else classes[rows]
-        distinct = distinct_rows_of(self.X, rows, y[None], is_weighted)
+        distinct = distinct_rows_of(self.X, rows, y[None], self.weights is not None)
         return RowRelations.of(rows, classes, self.groups, self.times, distinct)
 
-    def part(self, rows: Array) -> Examples:
+    def subset(self, rows: Array) -> LabelledRows:
         by_row = {name: getattr(self, name) for name in _BY_ROW}
-        parts = {name: own[rows] for name, own in by_row.items() if own is not None}
+        parts = {name: values[rows] for name, values in by_row.items() if values is not None}
         return replace(self, X=only_rows(self.X, rows), **parts)
 
-    def in_memory(self, most_cells: int) -> Examples:
-        """Of a table that has more cells, a sample."""
+    def in_memory(self, most_cells: int) -> LabelledRows:
+        """These rows or, if they have more than `most_cells`, a sample of them."""
         if self.X.read_pieces is None and len(self.y) * self.X.n_columns <= most_cells:
             return self
         most = max(most_cells // self.X.n_columns, 1)
         if self.is_ranking and self.groups is not None:
             n_groups = self.groups.max() + 1
             chosen = sample_rows(n_groups, max(n_groups * most // len(self.y), 1))
-            part = self.part(np.flatnonzero(np.isin(self.groups, chosen)))
+            part = self.subset(np.flatnonzero(np.isin(self.groups, chosen)))
         else:
-            part = self.part(sample_rows(len(self.y), most))
+            part = self.subset(sample_rows(len(self.y), most))
         return replace(part, X=take_rows(part.X, np.arange(len(part.y))))
 
     def fit(self, estimator: Any) -> Any:
-        """Groups and times go to the estimators that hold rows out."""
+        """Each estimator gets those of the arguments that its `fit` takes."""
         takes = inspect.signature(estimator.fit).parameters
-        offered = {"groups": self.groups, "time": self.times, "checkpoint": self.journal}
-        offered["client"] = self.client
-        given = {name: own for name, own in offered.items() if name in takes}
-        return estimator.fit(self.X, self.y, self.weights, **given, **self.with_x)
+        offered = {"groups": self.groups, "time": self.times, **self.fit_options}
+        given = {name: value for name, value in offered.items() if name in takes}
+        return estimator.fit(self.X, self.y, self.weights, **given, **self.offset_kwargs)
 
 
 def _read(files: Sequence[Path], request: Request) -> Table:
@@ -138,16 +138,9 @@ def _read(files: Sequence[Path], request: Request) -> Table:
     return read_table(options.source(first), request)
 
 
-def read_examples(
-    files: Sequence[Path],
-    request: Request,
-    task: str | None,
-    weight: str | None = None,
-    groups: str | None = None,
-    time: str | None = None,
-    offset: str | None = None,
-) -> Examples:
+def read_rows(inputs: options.Inputs) -> LabelledRows:
     """Weights, groups and offsets are not among the columns of X. Times are."""
+    request, files, task, weight, groups, time, offset = inputs
     target, also = str(request.target), [name for name in (weight, groups, time, offset) if name]
     if target in also:
         raise ValueError(
@@ -172,52 +165,39 @@ def read_examples(
         if task is None and is_classes and y.dtype.kind in "iu" and np.ptp(y) > 1:
             request.notify(
                 f"The numbers of {target!r} are taken for classes. "
-                "If they are amounts, pass --task regression."
+                "To predict them as numbers, pass --task regression."
             )
-    weights = None
+    by_row: dict[str, Any] = {}
     if weight:
-        weights = read_weights(
-            values_of(table, weight, "--weight"), len(y), f"--weight column {weight!r}"
-        )
-    return Examples(
-        X,
-        y,
-        is_classes,
-        weights,
-        read_groups(values_of(table, groups, "--groups", may_be_text=True), len(y))
-        if groups
-        else None,
-        read_times(values_of(table, time, "--time", may_be_text=True), len(y)) if time else None,
-        np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1,
-        values_of(table, offset, "--offset") if offset else None,
-        task == "ranking",
+        subject = f"--weight column {weight!r}"
+        by_row["weights"] = read_weights(values_of(table, weight, "--weight"), len(y), subject)
+    if groups:
+        by_row["groups"] = read_groups(values_of(table, groups, "--groups", True), len(y))
+    if time:
+        by_row["times"] = read_times(values_of(table, time, "--time", True), len(y))
+    if offset:
+        by_row["offsets"] = values_of(table, offset, "--offset")
+    numbers = np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1
+    return LabelledRows(
+        X, y, is_classes, row_numbers=numbers, is_ranking=task == "ranking", **by_row
     )
 
 
-def read_test_rows(
-    estimator: Any,
-    files: Sequence[Path],
-    request: Request,
-    target: str | None,
-    weight: str | None,
-    queries: str | None,
-    offset: str | None,
-) -> tuple[str, Examples]:
-    """The target's name, and the rows on which to judge a fitted model."""
-    target, queries = (
-        remembered(estimator, "target", target),
-        remembered(estimator, "queries", queries),
-    )
+def read_test_rows(estimator: Any, inputs: options.Inputs) -> tuple[str, LabelledRows]:
+    """The target's name, and the rows on which to score a fitted model."""
+    target = given_or_recorded(estimator, "target", inputs.request.target)
+    queries = given_or_recorded(estimator, "queries", inputs.groups)
     if target is None:
         raise ValueError("The model does not record its target's name. Pass --target COLUMN.")
-    request = replace(request, target=target).for_model(estimator)
+    request = replace(inputs.request, target=target).for_model(estimator)
     task = "classification" if hasattr(estimator, "classes_") else "regression"
     if queries and task == "classification":
         raise ValueError("--groups names a ranker's queries, and the model is a classifier.")
     if hasattr(estimator, "ndcg_at") and queries is None:
-        raise ValueError("A ranker is judged query by query. Pass --groups COLUMN.")
-    task, offset = "ranking" if queries else task, offset_column(estimator, offset)
-    return target, read_examples(files, request, task, weight, queries, None, offset)
+        raise ValueError("A ranker is scored query by query. Pass --groups COLUMN.")
+    task, offset = "ranking" if queries else task, offset_column(estimator, inputs.offset)
+    inputs = inputs._replace(request=request, task=task, groups=queries, offset=offset)
+    return target, read_rows(inputs)
 
 
 def _check_target(y: Array, is_classes: bool, request: Request) -> None:
@@ -237,14 +217,14 @@ def _check_target(y: Array, is_classes: bool, request: Request) -> None:
         if isinstance(label, str) and label.lower() in MISSING_MARKERS:
             request.notify(
                 f"{label!r} is taken for a class of {target!r}. "
-                f"If it marks a gap, pass {request.option('missing', label)}."
+                f"If it marks a missing value, pass {request.option('missing', label)}."
             )
 
 
-def warn_of_columns(examples: Examples, request: Request) -> list[dict[str, str]]:
-    """Tell of likely ids and leaks, which make a score better than the model is."""
-    leaks = likely_leaks(examples.X, examples.y, examples.weights, is_classes=examples.is_classes)
-    findings = [*likely_ids(examples.X), *leaks]
+def warn_of_columns(data: LabelledRows, request: Request) -> list[dict[str, str]]:
+    """Warn of likely identifiers and leaks, which make a score look better than the model is."""
+    leaks = likely_leaks(data.X, data.y, data.weights, is_classes=data.is_classes)
+    findings = [*likely_ids(data.X), *leaks]
     for finding in findings:
         request.notify(
             f"{finding.sentence} {request.option('drop', finding.column)} leaves it out."

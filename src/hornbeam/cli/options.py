@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""The arguments that several commands take, and the checks of their files."""
 
 from __future__ import annotations
 
@@ -11,9 +11,14 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+
+from hornbeam.cli.summary import tell
+
+if TYPE_CHECKING:
+    from hornbeam.data.files.request import Request
 
 STDIN = Path("-")
 OF_FILE = "FILE is CSV, TSV, Excel or Parquet; - is stdin."
@@ -24,6 +29,18 @@ INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 TABLE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+
+class Inputs(NamedTuple):
+    """A command's table files, how to read them, and the columns that have a special use."""
+
+    request: Request
+    files: Sequence[Path] = ()
+    task: str | None = None
+    weight: str | None = None
+    groups: str | None = None
+    time: str | None = None
+    offset: str | None = None
 
 
 def _require_tables(context: Any, parameter: Any, files: Sequence[Path]) -> Sequence[Path]:
@@ -50,8 +67,17 @@ def task(*more: str) -> Decorator:
     return click.option("--task", type=choices, help="By default, inferred from the target.")
 
 
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda done, add: add(done), decorators[::-1], command)
+
+
 model_file = click.argument("model", type=INPUT)
-table_files = click.argument(
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+drop_and_text = _together(
+    column("--drop", "Leave a column out. Repeatable.", multiple=True),
+    column("--text", "Read a column as categories. Repeatable.", multiple=True),
+)
+_files = click.argument(
     "files",
     metavar="FILE...",
     nargs=-1,
@@ -59,26 +85,41 @@ table_files = click.argument(
     type=click.Path(allow_dash=True, path_type=Path),
     callback=_require_tables,
 )
-table_output = output("FILE", "CSV, .tsv or .parquet; or else stdout.", required=False)
-as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
-target = column("--target", "The column to predict.", required=True)
-known_target = column("--target", "The true values; by default the column in training.")
-weight = column("--weight", "How much each row counts.")
-groups = column("--groups", "Rows that share its value are held out together.")
-time = column("--time", "Held-out rows are later than training rows by it.")
-queries = column("--groups", "Each row's query, for a ranker; by default the column in training.")
-known_offset = column("--offset", "Added to the raw prediction; by default the column in training.")
-drop = column("--drop", "Leave a column out. Repeatable.", multiple=True)
-text = column("--text", "Read a column as categories. Repeatable.", multiple=True)
-keep = column("--keep", "Copy a column to the result. Repeatable.", multiple=True)
-time_budget = click.option(
-    "--time-budget",
-    type=float,
-    metavar="SECONDS",
-    help="About how long a fit of the auto model may take.",
+_weight = column("--weight", "How much each row counts.")
+_offset = column("--offset", "Added to the raw prediction; by default the column in training.")
+for_fitting = _together(
+    _files,
+    column("--target", "The column to predict.", required=True),
+    drop_and_text,
+    _weight,
+    column("--groups", "Rows with the same value in it are held out together."),
+    column("--time", "Held-out rows come after the training rows in it."),
+    click.option(
+        "--time-budget",
+        type=float,
+        metavar="SECONDS",
+        help="About how long a fit of the auto model may take.",
+    ),
+    as_json,
 )
-_READING = (
-    click.option("--missing", multiple=True, help="Text or a number that marks a gap. Repeatable."),
+for_scoring = _together(
+    model_file,
+    _files,
+    column("--target", "The true values; by default the column in training."),
+    _weight,
+    column("--groups", "Each row's query, for a ranker; by default the column in training."),
+    _offset,
+    as_json,
+)
+for_predicting = _together(
+    model_file,
+    _files,
+    output("FILE", "CSV, .tsv or .parquet; or else stdout.", required=False),
+    column("--keep", "Copy a column to the result. Repeatable.", multiple=True),
+    _offset,
+)
+_for_reading = _together(
+    click.option("--missing", multiple=True, help="A marker of missing values. Repeatable."),
     click.option(
         "--decimal",
         type=click.Choice(["point", "comma"]),
@@ -93,29 +134,30 @@ _READING = (
     click.option("--encoding", metavar="NAME", help="Of a text file, such as shift-jis."),
     click.option("--no-header", is_flag=True, help="Name the columns column_1 and so on."),
 )
+_OF_REQUEST = ("target", "drop", "text", "keep", "missing", "decimal", "dates", "sheet", "encoding")
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading files. It gets them as the Request `request`."""
+    """Add the options for reading files, and pass all that concern the table as `inputs`."""
 
     @functools.wraps(command)
-    def with_request(no_header: bool, **arguments: Any) -> None:
+    def with_inputs(no_header: bool, **arguments: Any) -> None:
         with importing():
-            from hornbeam.cli.summary import tell
             from hornbeam.data.files.request import Request
 
-        names = ("missing", "decimal", "dates", "sheet", "encoding")
-        given = {name: arguments.pop(name) for name in names}
-        command(request=Request(notify=tell, header=not no_header, **given), **arguments)
+        def take(names: Iterable[str]) -> dict[str, Any]:
+            return {name: arguments.pop(name) for name in names if name in arguments}
 
-    for option in reversed(_READING):
-        option(with_request)
-    return with_request
+        request = Request(notify=tell, header=not no_header, **take(_OF_REQUEST))
+        inputs = Inputs(request, **take(Inputs._fields))
+        command(inputs, **arguments)
+
+    return _for_reading(with_inputs)
 
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Modules last as long as the command, so the collector need never look through them."""
+    """Import faster: modules last until exit, so the garbage collector can skip them."""
     gc.disable()
     try:
         yield
@@ -125,6 +167,7 @@ def importing() -> Iterator[None]:
 
 
 def source(file: Path) -> Any:
+    """The path, or stdin for a dash."""
     if file != STDIN:
         return file
     if sys.stdin is None or sys.stdin.isatty():
@@ -133,7 +176,7 @@ def source(file: Path) -> Any:
 
 
 def are_several(files: Sequence[Path]) -> bool:
-    """Whether they are a list, a folder or a pattern."""
+    """Whether the paths are several files, a folder or a pattern."""
     first = files[0]
     return len(files) > 1 or (first != STDIN and (first.is_dir() or not first.exists()))
 
@@ -143,13 +186,13 @@ def _each_file(inputs: Iterable[Path | None]) -> Iterator[Path]:
         if are_several([path]):
             from hornbeam.data.files.folders import list_files
 
-            yield from (Path(own.name) for own in list_files([path], lambda note: None))
+            yield from (Path(file.name) for file in list_files([path], lambda note: None))
         else:
             yield path
 
 
 def check_output(output: Path | None, *inputs: Path | None) -> None:
-    """Before any work, so that none is wasted."""
+    """Refuse an output that cannot be written or is an input, before any work is wasted."""
     if output is None:
         return
     if output == STDIN:

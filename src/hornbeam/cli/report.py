@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,17 +11,15 @@ import click
 from hornbeam.cli import options, summary
 
 if TYPE_CHECKING:
-    from hornbeam.cli.examples import Examples
-    from hornbeam.cli.scoring import Verdict
-    from hornbeam.data.files.request import Request
+    from hornbeam.cli.labelled import LabelledRows
+    from hornbeam.cli.scoring import HeldOutScore
 
 _MOST_CELLS = 2**25
 """Of a table that is streamed."""
 
 
 @click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
-@options.model_file
-@options.table_files
+@options.for_scoring
 @options.output("PAGE", "An HTML file.")
 @click.option(
     "--train",
@@ -30,39 +27,25 @@ _MOST_CELLS = 2**25
     metavar="FILE",
     help="The training table, to compare with.",
 )
-@options.known_target
-@options.weight
-@options.queries
-@options.known_offset
 @click.option("--title", help="The page's title.")
-@options.as_json
 @options.reads_tables
 def report(
-    request: Request,
+    inputs: options.Inputs,
     model: Path,
-    files: Sequence[Path],
     output: Path,
     train: Path | None,
-    target: str | None,
-    weight: str | None,
-    groups: str | None,
-    offset: str | None,
     title: str | None,
     as_json: bool,
 ) -> None:
     """Write a page on a model's score, drivers and mistakes."""
-    options.check_output(output, model, *files, train)
+    options.check_output(output, model, *inputs.files, train)
     require_extra()
-    from hornbeam.cli.examples import read_test_rows
+    from hornbeam.cli.labelled import read_test_rows
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, files, request, target, weight, groups, offset)
-    training = (
-        read_test_rows(estimator, [train], request, target, weight, groups, offset)[1]
-        if train
-        else None
-    )
+    target, examples = read_test_rows(estimator, inputs)
+    training = read_test_rows(estimator, inputs._replace(files=[train]))[1] if train else None
     page = make_page(estimator, examples, training, title or f"Predicting {target}")
     page.save(output)
     facts = {"target": target, "output": output} | summary.score_facts(page.scores)
@@ -73,14 +56,16 @@ def require_extra() -> None:
     import hornbeam.reporting  # noqa: F401
 
 
-def _in_memory(rows: Examples) -> Examples:
+def _in_memory(rows: LabelledRows) -> LabelledRows:
     sample = rows.in_memory(_MOST_CELLS)
     if len(sample.y) < len(rows.y):
         summary.tell(f"The report uses a sample of {len(sample.y):,} of {len(rows.y):,} rows.")
     return sample
 
 
-def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title: str) -> Any:
+def make_page_of_fit(
+    estimator: Any, examples: LabelledRows, verdict: HeldOutScore, title: str
+) -> Any:
     """From the held-out predictions that the fit was scored by, so that the figures agree."""
     import numpy as np
 
@@ -95,9 +80,9 @@ def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title
     rows = np.searchsorted(examples.row_numbers, np.asarray(sample.row_numbers))[given.rows]
     is_held = were_held_out(examples, verdict.predicted)[rows]
     held, fold = rows[is_held], None
-    if verdict.stand_in is not None:
-        fitted, parts = verdict.stand_in
-        training, tested = (examples.part(own).in_memory(_MOST_CELLS) for own in parts)
+    if verdict.fold_model is not None:
+        fitted, parts = verdict.fold_model
+        training, tested = (examples.subset(own).in_memory(_MOST_CELLS) for own in parts)
         fold = Evidence(tested.judged(fitted), training.judged(fitted))
     validation = Validation(
         replace(given.take(np.flatnonzero(is_held)), held_out=verdict.predicted[held]),
@@ -111,7 +96,7 @@ def make_page_of_fit(estimator: Any, examples: Examples, verdict: Verdict, title
     return assemble(Evidence(given, given, validation), title, sample.queries, names, names)
 
 
-def make_page(estimator: Any, rows: Examples, training: Examples | None, title: str) -> Any:
+def make_page(estimator: Any, rows: LabelledRows, training: LabelledRows | None, title: str) -> Any:
     from hornbeam import reporting
     from hornbeam.reporting.row_names import numbers_in_file
 

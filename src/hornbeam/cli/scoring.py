@@ -1,4 +1,4 @@
-"""Fit a model to every row, and score it honestly in the cheapest way that it allows."""
+"""Fit a model to every row, and score it on held-out rows in the cheapest way that it allows."""
 
 from __future__ import annotations
 
@@ -6,106 +6,124 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from hornbeam.cli import held_out
-from hornbeam.cli.examples import Examples
+from hornbeam.cli.labelled import LabelledRows
 from hornbeam.diagnostics.measures import score_judged
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.jit import Array
 from hornbeam.learners.validation.calibration import HeldOut
 
+Fold = tuple[Array, Array]
+"""Training rows and held-out rows."""
 _N_FOLDS = 5
 _ENOUGH_ROWS = 1000
 """With so many held out, further folds are not worth their time."""
 
 
-class Verdict(NamedTuple):
+class HeldOutScore(NamedTuple):
     scores: Scores
     method: str
     predicted: Array
     """For each row; NaN if it was never held out."""
     is_out_of_bag: bool
-    stand_in: tuple[Any, held_out.Fold] | None = None
-    """If the model itself has left no row out: a fold's model, and that fold."""
+    fold_model: tuple[Any, Fold] | None = None
+    """If the score took cross-validation: the first fold's model, and that fold."""
 
 
-def fit_to_all(estimator: Any, examples: Examples) -> None:
-    may_lack_folds = (
-        examples.groups is not None or examples.times is not None or len(examples.y) < _ENOUGH_ROWS
+def make_folds(data: LabelledRows, n_folds: int = _N_FOLDS) -> list[Fold]:
+    """Copies stay together. Folds are stratified, or keep whole groups or the order of time."""
+    return data.relations.folds(n_folds, n_folds, 0)
+
+
+def describe_folds(data: LabelledRows) -> str:
+    has_times = data.times is not None and bool(np.ptp(data.times))
+    return ", later than training rows" * has_times + ", in whole groups" * (
+        data.groups is not None
     )
-    if (
-        hasattr(estimator, "time_budget")
-        and may_lack_folds
-        and len(held_out.make_folds(examples, _N_FOLDS)) < 2
-    ):
+
+
+def fit_fold(estimator: Any, data: LabelledRows, fold: Fold) -> tuple[Any, Array]:
+    """A copy fitted to the fold, or None if that has one class; and the held-out predictions.
+
+    For classes, these are a probability for each class of the whole table.
+    """
+    train, held = map(data.subset, fold)
+    if not data.is_classes:
+        fitted = train.fit(clone(estimator))
+        return fitted, fitted.predict(held.X, **held.offset_kwargs)
+    present = np.unique(data.class_codes[fold[0]])
+    fitted = train.fit(clone(estimator)) if len(present) > 1 else None
+    proba = np.zeros((len(held.y), len(data.classes)))
+    proba[:, present] = 1 if fitted is None else fitted.predict_proba(held.X, **held.offset_kwargs)
+    return fitted, proba
+
+
+def fit_to_all(estimator: Any, data: LabelledRows) -> None:
+    may_lack_folds = data.groups is not None or data.times is not None or len(data.y) < _ENOUGH_ROWS
+    if hasattr(estimator, "time_budget") and may_lack_folds and len(make_folds(data)) < 2:
         raise ValueError(
             "There are too few rows, groups or times for the auto model, which holds some out. "
             "Pass --model boosting."
         )
-    examples.fit(estimator)
+    data.fit(estimator)
 
 
-def fit_and_score(estimator: Any, examples: Examples) -> Verdict | None:
+def fit_and_score(estimator: Any, data: LabelledRows) -> HeldOutScore | None:
     """None if no row can be held out."""
-    order, stand_in = held_out.describe_order(examples), None
-    has_bags = getattr(estimator, "bootstrap", False) and not order
-    if has_bags:
+    restrictions, fold_model = describe_folds(data), None
+    is_out_of_bag = bool(getattr(estimator, "bootstrap", False) and not restrictions)
+    if is_out_of_bag:
         estimator.set_params(oob_score=True)
-    fit_to_all(estimator, examples)
+    fit_to_all(estimator, data)
     if hasattr(estimator, "oof_prediction_"):
         predicted, method = estimator.oof_prediction_, "out of fold"
-    elif has_bags:
-        name = "oob_decision_function_" if examples.is_classes else "oob_prediction_"
+    elif is_out_of_bag:
+        name = "oob_decision_function_" if data.is_classes else "oob_prediction_"
         predicted, method = getattr(estimator, name), "out of bag"
     else:
-        folds = held_out.make_folds(examples, _N_FOLDS)
-        if not folds:
+        if not (folds := make_folds(data)):
             return None
-        if len(folds[0][1]) >= _ENOUGH_ROWS and examples.groups is None:
+        if len(folds[0][1]) >= _ENOUGH_ROWS and data.groups is None:
             folds = folds[:1]
-        predicted, stand_in = _cross_validate(estimator, examples, folds)
+        predicted, fold_model = _cross_validate(estimator, data, folds)
         method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
-    is_known, known = were_held_out(examples, predicted), predicted
-    if not is_known.any():
+    is_held, held_out = were_held_out(data, predicted), predicted
+    if not is_held.any():
         return None
-    if not is_known.all():  # First, because judging takes several numbers a row.
-        examples, known = examples.part(np.flatnonzero(is_known)), predicted[is_known]
-    scores = score_judged(replace(examples.judged(estimator), held_out=known))
-    return Verdict(scores, method + order, predicted, bool(has_bags), stand_in)
+    if not is_held.all():  # Before scoring, which takes several numbers for each row.
+        data, held_out = data.subset(np.flatnonzero(is_held)), predicted[is_held]
+    scores = score_judged(replace(data.judged(estimator), held_out=held_out))
+    return HeldOutScore(scores, method + restrictions, predicted, is_out_of_bag, fold_model)
 
 
-def were_held_out(examples: Examples, predicted: Array) -> Array:
-    is_known = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
-    return np.asarray(is_known if examples.weights is None else is_known & (examples.weights > 0))
+def were_held_out(data: LabelledRows, predicted: Array) -> Array:
+    is_held = ~np.isnan(predicted.reshape(len(predicted), -1)[:, 0])
+    return np.asarray(is_held if data.weights is None else is_held & (data.weights > 0))
 
 
 def _cross_validate(
-    estimator: Any, examples: Examples, folds: list[held_out.Fold]
-) -> tuple[Array, tuple[Any, held_out.Fold] | None]:
+    estimator: Any, data: LabelledRows, folds: list[Fold]
+) -> tuple[Array, tuple[Any, Fold] | None]:
     """Predictions, with NaN for a row in no fold. Their errors also calibrate the estimator."""
-    parts, stand_in = [], None
+    parts, fold_model = [], None
     # A class whose rows all have weight 0 may be unknown to the estimator.
-    is_known = np.isin(examples.classes, estimator.classes_) if examples.is_classes else None
-    raw = np.full((len(examples.y), estimator.model_.n_outputs), np.nan)
+    is_known = np.isin(data.classes, estimator.classes_) if data.is_classes else None
+    raw = np.full((len(data.y), estimator.model_.n_outputs), np.nan)
     for fold in folds:
-        fitted = held_out.fit_fold(estimator, examples, fold)
-        part = held_out.predict_fold(fitted, examples, fold)
+        fitted, part = fit_fold(estimator, data, fold)
         parts.append(part if is_known is None else part[:, is_known])
         if fitted is None:
             continue
-        stand_in = stand_in or (fitted, fold)
+        fold_model = fold_model or (fitted, fold)
         has_classes = is_known is None or len(fitted.classes_) == len(estimator.classes_)
         if hasattr(fitted, "calibrate") and has_classes:
-            held = examples.part(fold[1])
+            held = data.subset(fold[1])
             raw[fold[1]] = fitted.fitted_.raw(held.X, held.offsets, fitted.n_jobs)
     if not np.isnan(raw).all():
-        if is_known is None:
-            truth: Array = examples.y.astype(np.float64)
-        else:
-            truth = (np.cumsum(is_known) - 1)[examples.class_codes]
-        estimator.fitted_.calibration_source = HeldOut.of_folds(
-            examples.X, truth, examples.weights, raw, examples.relations
-        )
-    predicted = np.full((len(examples.y), *parts[0].shape[1:]), np.nan)
+        y = data.y.astype(float) if is_known is None else (is_known.cumsum() - 1)[data.class_codes]
+        source = HeldOut.of_folds(data.X, y, data.weights, raw, data.relations)
+        estimator.fitted_.calibration_source = source
+    predicted = np.full((len(data.y), *parts[0].shape[1:]), np.nan)
     predicted[np.concatenate([held for _, held in folds])] = np.concatenate(parts)
-    return predicted, stand_in
+    return predicted, fold_model

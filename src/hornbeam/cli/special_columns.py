@@ -1,4 +1,4 @@
-"""The columns that go with X without being features, which a model's file remembers by name."""
+"""The target, weight, group, time and offset columns. A model file records some of their names."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 
-def remembered(estimator: Any, role: str, given: str | None) -> str | None:
-    name = given or getattr(estimator, "origin_", {}).get(role)
+def given_or_recorded(estimator: Any, key: str, given: str | None) -> str | None:
+    name = given or getattr(estimator, "origin_", {}).get(key)
     return name if isinstance(name, str) else None
 
 
@@ -24,7 +24,7 @@ def offset_column(estimator: Any, given: str | None) -> str | None:
         if given:
             raise ValueError("The model was fitted without an offset, so it takes no --offset.")
         return None
-    if (name := remembered(estimator, "offset", given)) is None:
+    if (name := given_or_recorded(estimator, "offset", given)) is None:
         raise ValueError("The model was fitted with an offset. Pass --offset COLUMN.")
     return name
 
@@ -34,6 +34,6 @@ def values_of(table: Table, name: str, option: str, may_be_text: bool = False) -
     subject = f"{option} column {name!r}"
     if isinstance(column, Labels) and column.categories and not may_be_text:
         raise ValueError(f"{subject} holds text, such as {listing(column.categories[:3])}.")
-    if n_gaps := np.count_nonzero(~has_value(column)):
-        raise ValueError(f"{subject} has no value in {n_gaps:,} rows. Fill them in or remove them.")
+    if n_missing := np.count_nonzero(~has_value(column)):
+        raise ValueError(f"{subject} has no value in {n_missing:,} rows. Fill in or remove them.")
     return plain_values(column)

@@ -24,10 +24,10 @@ def show(facts: dict[str, Any], lines: Sequence[str], as_json: bool) -> None:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+    """As the types of JSON, which has no NaN or infinity."""
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, dict):
-        return {name: _plain(own) for name, own in value.items()}
+        return {name: _plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
     if isinstance(value, float):
@@ -48,7 +48,7 @@ def figure(value: float) -> str:
 
 
 def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list[str]:
-    """A table's lines. Users' text cannot move the terminal's cursor."""
+    """A table's lines. Control characters are escaped, so that data cannot move the cursor."""
     cells = [[_CONTROLS.sub(lambda found: repr(found[0])[1:-1], c) for c in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
@@ -69,7 +69,7 @@ def score_facts(scores: Scores) -> dict[str, Any]:
 
 
 def score_lines(scores: Scores) -> list[str]:
-    rows = [(own.title, figure(own.value), figure(own.baseline)) for own in scores.scores]
+    rows = [(item.title, figure(item.value), figure(item.baseline)) for item in scores.scores]
     lines = [*aligned([("", "model", "baseline"), *rows]), "", f"Baseline: {scores.baseline}."]
     first = scores.scores[0]
     if first.value >= first.baseline if first.is_loss else first.value <= first.baseline:

@@ -42,7 +42,7 @@ def warmup() -> None:
     count = min(joblib.cpu_count(), _MOST_PROCESSES, -(-len(missing) // _KERNELS_A_PROCESS))
     if missing:
         print(f"Compiling {len(missing)} kernels.", flush=True)
-        # The kernels of a module share inline functions, which a process works through once.
+        # One process compiles a module's kernels, since they share inline functions.
         modules = groupby(missing, lambda name: kernels[name].function.__module__)
         joblib.Parallel(count)(joblib.delayed(_compile)(list(names)) for _, names in modules)
     if not all(kernels[name].is_cached for name in missing):
