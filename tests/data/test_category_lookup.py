@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 import hornbeam as hb
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Categories, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.data import category_lookup, series
 from hornbeam.data.extraction import extract
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.table import as_table
 
 

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
-from hornbeam.core.schema import CALENDAR_PARTS
 from hornbeam.data.columns import plain_values
+from hornbeam.data.kinds.instants import CALENDAR_PARTS
 from hornbeam.data.series import from_sequence
 from hornbeam.data.table import as_table
 from hornbeam.data.times import Calendar

@@ -17,11 +17,13 @@ from hypothesis import strategies as st
 import hornbeam as hb
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Categories, Instants, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.core.text import are_canonical, canonical
 from hornbeam.data.columns import number_texts
 from hornbeam.data.extraction import extract
 from hornbeam.data.files import text
+from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.table import as_table
 from hornbeam.data.written import parse_dates
 from tests import saved

@@ -9,8 +9,10 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam as hb
-from hornbeam.core.learned import TERM, Linear, Lookup
+from hornbeam.core.learned import TERM
 from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.linear import Linear
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.explain import credit
 from hornbeam.explain.rules import feature_name
 from hornbeam.inference.shap import runner as shap_runner

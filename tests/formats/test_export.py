@@ -14,9 +14,10 @@ from onnx.reference import ReferenceEvaluator
 from scipy.special import expit
 
 import hornbeam as hb
-from hornbeam.core.learned import TERM, Linear
+from hornbeam.core.learned import TERM
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET
-from hornbeam.core.schema import Codes, Hashes
+from hornbeam.data.kinds.imported_categories import Codes, Hashes
+from hornbeam.data.kinds.linear import Linear
 from hornbeam.formats.exporters import export_model
 from tests import learned_models
 from tests.exports import (

@@ -12,9 +12,9 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import hornbeam as hb
-from hornbeam.core.learned import Lookup
 from hornbeam.data.columns import Numbers
 from hornbeam.data.files.writing import write_table
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.formats import model_file, validation
 from hornbeam.formats.checkpoint import Entry, open_checkpoint
 from hornbeam.formats.exporters import FORMATS

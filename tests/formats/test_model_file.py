@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hornbeam as hb
-from hornbeam.core.learned import TERM, Linear
+from hornbeam.core.learned import TERM
+from hornbeam.data.kinds.linear import Linear
 from hornbeam.formats.model_file import _checksum
 from tests import learned_models
 from tests.helpers import assert_same_model, mixed_table, save_unchecked

@@ -3,9 +3,8 @@ import pytest
 from sklearn.base import clone
 
 import hornbeam as hb
-from hornbeam.core import schema
-from hornbeam.core.learned import Linear, Lookup
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD
+from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
 from hornbeam.estimators.loading import open_for_prediction
 from tests import saved
 
@@ -39,5 +38,5 @@ def test_the_files_split_on_every_kind_of_feature_in_every_form():
         described = own.kinds | dict(enumerate([*own.derived, *own.learned], own.n_columns))
         kinds |= {type(described.get(feature)) for feature in splits["feature"].tolist()}
         forms |= set(splits["form"].tolist())
-    assert kinds == {*schema.Kind.__args__, Linear, Lookup, tuple, type(None)}
+    assert kinds == {*COLUMN_KINDS.values(), *LEARNED_KINDS.values(), tuple, type(None)}
     assert forms == {THRESHOLD, CATEGORY_SET, CATEGORY_LIST}

@@ -10,10 +10,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 import hornbeam as hb
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import floats_of_keys
-from hornbeam.core.learned import Linear, Lookup
 from hornbeam.data.algebra import products, solve
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import infer_schema
+from hornbeam.data.kinds.linear import Linear
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.data.signal import make_signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.data.table import as_table

@@ -43,6 +43,10 @@ def floats_of_keys(keys: Array) -> Array:
     return np.where(keys == HIGHEST, np.inf, values)
 
 
+def floats_or_nan(keys: Array) -> Array:
+    return np.where(keys == MISSING, np.nan, floats_of_keys(keys))
+
+
 def keys_of_floats(values: Array) -> Array:
     """Of float64 values that are not NaN."""
     bits = values.view(np.int64)

@@ -1,77 +1,134 @@
-"""Features that a fit learns from the table. Each is a float32 that is never missing."""
+"""What every kind of learned feature provides. See docs/adding-features.md.
+
+The kinds themselves are in `hornbeam.data.kinds`, one to a file.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeAlias
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from hornbeam.jit import Array, record
 
+if TYPE_CHECKING:
+    from hornbeam.core.schema import Schema
+
 MAX_LEARNED = 2**20
 TERM = record(
-    feature=np.int64,  # A column of floats, or an earlier `Lookup`.
+    feature=np.int64,  # A column of floats, or an earlier lookup.
     low=np.float64,
     high=np.float64,
     centre=np.float64,
     weight=np.float64,
     spread=np.float64,  # The clipped feature's standard deviation in training.
 )
+"""One term of a sum: `(clip(x, low, high) - centre) * weight`, or 0 if x is missing."""
 Terms: TypeAlias = Annotated[Array, TERM]
 
 
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """A number for each level of a category, or for each pair of two categories' levels."""
+class TrainingSample(NamedTuple):
+    """Some of one fold's training rows. Every worker of a distributed fit has the same ones."""
 
-    what: str
-    """How a rule names it, such as "count"."""
+    schema: Schema
+    values: dict[int, Array]
+    """For each feature that may be read, its values in the form that `evaluate` takes."""
+    residuals: Array
+    """Outputs × rows: the loss's negative gradient before the first tree, at about unit size."""
+    weights: Array
+
+
+class LearnedFeature:
+    """A float32 feature that a booster learns, and computes from other features.
+
+    A subclass is a frozen dataclass, and its fields are saved. Unless it overrides `inputs` and
+    `with_inputs`, one of them is `columns`: the numbers of the columns, or parts, that it reads.
+    """
+
+    is_compiled: ClassVar[bool] = False
+    """Whether kernels fit and compute it, in place of `fit` and `evaluate`."""
+    may_be_missing: ClassVar[bool] = True
     columns: tuple[int, ...]
-    cells: Array
-    """Ascending; see `cell_numbers`. Lookups on the same columns share them."""
-    values: Array
-    """One for each cell, and a last for every cell that is not listed."""
+    terms: Terms = np.empty(0, TERM)
+    """If it is a sum of terms, explanations credit each input with its term in each row."""
+
+    @classmethod
+    def fit(cls, sample: TrainingSample) -> list[Self]:
+        """The features of this kind that are worth offering to the trees."""
+        raise NotImplementedError
+
+    def evaluate(self, values: list[Array]) -> Array:
+        """Its value in each row, or NaN, from those of its inputs.
+
+        An input is float64 with NaN where missing, or else int64 keys with `MISSING`.
+        """
+        raise NotImplementedError
 
     @property
     def inputs(self) -> Array:
         """The features that it reads."""
         return np.array(self.columns)
 
-    @property
-    def sizes(self) -> Array:
-        """For each input, its say in the value, relative to the others'."""
-        return np.ones(len(self.columns))
-
-    def by_code(self, n_levels: int) -> Array:
-        """For a lookup of one category, the value of each of its codes."""
-        table = np.full(n_levels + 1, self.values[-1])
-        table[self.cells] = self.values[:-1]
-        return table
-
-
-@dataclass(frozen=True, eq=False)
-class Linear:
-    """The sum of `(clip(x, low, high) - centre) * weight`, with 0 for a gap.
-
-    The terms are added in order in float64, with nothing fused, and the sum is then rounded.
-    """
-
-    terms: Terms
-
-    @property
-    def inputs(self) -> Array:
-        return np.asarray(self.terms["feature"])
+    def with_inputs(self, inputs: Array) -> Self:
+        """The same feature, for a schema in which its inputs have these numbers."""
+        feature: Any = self
+        return replace(feature, columns=tuple(inputs.tolist()))
 
     @property
     def sizes(self) -> Array:
-        """Each term's variance in training."""
-        return np.asarray((self.terms["spread"] * self.terms["weight"]) ** 2)
+        """The proportions in which its inputs share its credit."""
+        return np.ones(len(self.inputs))
+
+    @property
+    def credit_group(self) -> Hashable:
+        """Features with equal groups are one player in SHAP values."""
+        return id(self)
+
+    @property
+    def description(self) -> str:
+        """How an error names its kind."""
+        return f"a learned feature of the kind {type(self).__name__}"
+
+    def name(self, name_of: Callable[[int], str]) -> str:
+        """How a rule shows it. `name_of` gives the name of an input."""
+        return f"{type(self).__name__.lower()}({', '.join(map(name_of, self.columns))})"
+
+    def is_valid(self, schema: Schema, number: int) -> bool:
+        """Whether it is safe to use as that feature, though it may come from a damaged file."""
+        columns = self.columns
+        are_whole = type(columns) is tuple and all(type(at) is int for at in columns)
+        return are_whole and 0 <= min(columns, default=-1) <= max(columns) < schema.first_learned
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for features that compute the same, which merged models then list once."""
+        values = saved_fields(self).values()
+        plain = [item.tobytes() if isinstance(item, np.ndarray) else item for item in values]
+        return type(self).__name__, tuple(plain)
+
+    @classmethod
+    def share_arrays(cls, features: Sequence[Self]) -> Sequence[Self]:
+        """A merged model's features of this kind, changed to share whatever they must."""
+        return features
+
+    def to_onnx(self, matrix: Any) -> str:
+        """Add what `evaluate` does to the graph of an `onnx_features.FeatureMatrix`, in doubles."""
+        raise self._refusal(matrix.schema, "ONNX")
+
+    def to_sql(self, dialect: Any, schema: Schema) -> str:
+        """What `evaluate` does, in a `sql_dialect.Dialect`, as a double. Feature i is `fi`."""
+        raise self._refusal(schema, "SQL")
+
+    def _refusal(self, schema: Schema, format: str) -> ValueError:
+        subject = schema.describe(int(schema.feature_columns[self.inputs[0]]))
+        return ValueError(
+            f"{subject} is part of {self.description}, which cannot be exported to {format}. "
+            "Fit with linear_columns=False, or keep the model with save."
+        )
 
 
-Learned = Lookup | Linear
-
-
-def cell_numbers(codes: list[Array], category_counts: Any) -> Array:
-    """A code is 0 for a gap or an unseen level, and otherwise the level's position plus 1."""
-    return codes[0] if len(codes) == 1 else codes[0] * (category_counts[1] + 1) + codes[1]
+def saved_fields(kind: Any) -> dict[str, Any]:
+    """Those of a kind of column or of a learned feature, by name."""
+    return {field.name: getattr(kind, field.name) for field in fields(kind)}

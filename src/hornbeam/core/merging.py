@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.core.learned import Learned, Linear, Lookup
+from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
@@ -19,52 +19,26 @@ class _Catalogue:
 
     def __init__(self, schema: Schema) -> None:
         self._first = schema.first_learned
-        self.learned: list[Learned] = []
+        self.learned: list[LearnedFeature] = []
         self._numbers: dict[Hashable, int] = {}
-        self._cells: dict[Hashable, Array] = {}
 
     def take(self, schema: Schema, wanted: Array) -> Array:
         """List the wanted features and those that they read. Return every feature's new number."""
-        numbers, is_needed = np.arange(schema.n_features), np.zeros(schema.n_features, bool)
-        is_needed[wanted] = True
-        for feature, how in enumerate(schema.learned, self._first):
-            if is_needed[feature] and isinstance(how, Linear):
-                is_needed[how.terms["feature"]] = True
-        for feature, how in enumerate(schema.learned, self._first):
-            if is_needed[feature]:
-                numbers[feature] = self._number(how, numbers)
+        numbers = np.arange(schema.n_features)
+        for at, feature in schema.learned_among(wanted.tolist()).items():
+            feature = feature.with_inputs(numbers[feature.inputs])
+            unused_number = self._first + len(self.learned)
+            numbers[at] = self._numbers.setdefault(feature.identity, unused_number)
+            if numbers[at] == unused_number:
+                self.learned.append(feature)
         return numbers
 
-    def _number(self, how: Learned, numbers: Array) -> int:
-        key: Hashable
-        if isinstance(how, Lookup):
-            cells = self._cells.setdefault((how.columns, how.cells.tobytes()), how.cells)
-            how, key = replace(how, cells=cells), (id(cells), how.values.tobytes())
-        else:
-            how = Linear(how.terms.copy())
-            how.terms["feature"] = numbers[how.terms["feature"]]
-            key = how.terms.tobytes()
-        if key not in self._numbers:
-            self._numbers[key] = self._first + len(self.learned)
-            self.learned.append(how)
-        return self._numbers[key]
-
-
-def _on_shared_cells(learned: Sequence[Learned]) -> tuple[Learned, ...]:
-    """Lookups on the same columns list the same cells, though they were fitted to other rows."""
-    shared: dict[tuple[int, ...], Array] = {}
-    for how in learned:
-        if isinstance(how, Lookup) and shared.setdefault(how.columns, how.cells) is not how.cells:
-            shared[how.columns] = np.union1d(shared[how.columns], how.cells)
-
-    def widened(how: Lookup) -> Lookup:
-        if (cells := shared[how.columns]) is how.cells:
-            return how
-        values = np.full(len(cells) + 1, how.values[-1])
-        values[np.searchsorted(cells, how.cells)] = how.values[:-1]
-        return replace(how, cells=cells, values=values)
-
-    return tuple(widened(how) if isinstance(how, Lookup) else how for how in learned)
+    def with_shared_arrays(self) -> tuple[LearnedFeature, ...]:
+        by_kind = {
+            kind: iter(kind.share_arrays([one for one in self.learned if type(one) is kind]))
+            for kind in {type(feature) for feature in self.learned}
+        }
+        return tuple(next(by_kind[type(feature)]) for feature in self.learned)
 
 
 def _used(model: Model) -> Array:
@@ -107,7 +81,7 @@ def merge(models: Sequence[Model], shares: Sequence[float], base: Array) -> Mode
 
     return replace(
         first,
-        schema=replace(first.schema, learned=_on_shared_cells(catalogue.learned)),
+        schema=replace(first.schema, learned=catalogue.with_shared_arrays()),
         base=base,
         nodes=np.concatenate(nodes, dtype=first.nodes.dtype),
         values=np.concatenate(

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.core.learned import Learned, Linear, Lookup
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.schema import Schema
 from hornbeam.jit import Array
@@ -18,7 +17,7 @@ from hornbeam.jit import Array
 
 def columns_needed(model: Model) -> Array:
     """Those that its trees or its learned features read, and those that have a kind."""
-    learned = (how.inputs for how in model.schema.learned)
+    learned = (feature.inputs for feature in model.schema.learned)
     read = np.concatenate([model.nodes["feature"], np.fromiter(model.schema.kinds, int), *learned])
     return np.unique(read[(read != LEAF) & (read < model.schema.n_columns)])
 
@@ -48,14 +47,7 @@ def widen_model(model: Model, wide: Schema, columns: Array) -> Model:
 
 
 def _renumbered(model: Model, schema: Schema, renumber: Callable[[Array], Array]) -> Model:
-    def moved(how: Learned) -> Learned:
-        if isinstance(how, Lookup):
-            return replace(how, columns=tuple(renumber(how.inputs).tolist()))
-        terms = how.terms.copy()
-        terms["feature"] = renumber(how.inputs)
-        return Linear(terms)
-
     nodes, is_split = model.nodes.copy(), model.nodes["feature"] != LEAF
     nodes["feature"][is_split] = renumber(nodes["feature"][is_split])
-    learned = tuple(map(moved, model.schema.learned))
+    learned = tuple(one.with_inputs(renumber(one.inputs)) for one in model.schema.learned)
     return replace(model, schema=replace(schema, learned=learned), nodes=nodes)

@@ -10,11 +10,10 @@ from typing import Annotated
 import numpy as np
 
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Categories
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, Loan
 from hornbeam.data.columns import Texts
-from hornbeam.data.conversion import category_keys
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.series import some_texts
 from hornbeam.jit import (
     Array,
@@ -198,7 +197,7 @@ def _levels_of(kind: Categories) -> _Levels:
 def text_keys(
     columns: Sequence[Texts], kinds: Sequence[Categories], n_jobs: int | None
 ) -> list[Array]:
-    """For each column, what `category_keys` gives for its labels."""
+    """For each column, what `Categories.keys` gives for its labels."""
     tasks, found, misses = [], [], [0] * len(columns)
     with Loan() as loan:
         for number, column in enumerate(columns):
@@ -220,7 +219,7 @@ def text_keys(
     for number, (kind, keys, missed) in enumerate(zip(kinds, found, misses, strict=True)):
         if missed and kind.categories and (missed & _MISSPELLED or kind.aliases):
             rows = np.flatnonzero(keys[:-1] == MISSING)
-            keys[rows] = category_keys(some_texts(columns[number], rows), kind)
+            keys[rows] = kind.keys(some_texts(columns[number], rows))
 
     def by_row(number: int) -> Array:
         codes = columns[number].codes

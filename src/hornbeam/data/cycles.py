@@ -18,6 +18,7 @@ import numpy as np
 from hornbeam.core.features import Features
 from hornbeam.core.schema import Schema
 from hornbeam.data.dated_samples import DatedSample, dated_samples
+from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.times import listed
 from hornbeam.jit import Array
 
@@ -185,7 +186,7 @@ def judge_cycles(
 ) -> Cycles:
     """`y` is outputs × `rows`."""
     numbers = {part: number for number, part in enumerate(schema.derived, schema.n_columns)}
-    columns = sorted({column for column, _ in numbers})
+    columns = sorted({at for at, _ in numbers if isinstance(schema.kinds[at], Instants)})
     samples = dated_samples(features, schema, columns, rows, y, weights) if columns else []
     misleading: list[tuple[int, str]] = []
     trending = None

@@ -9,7 +9,8 @@ import numpy as np
 from hornbeam.core import workers
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Instants, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.jit import Array
 

@@ -1,12 +1,14 @@
-"""Work out learned features from the features that they read."""
+"""Compute learned features from the features that they read."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from hornbeam.core import workers
 from hornbeam.core.deriving import Cells, Recipe
 from hornbeam.core.features import (
     DenseFeatures,
@@ -16,10 +18,16 @@ from hornbeam.core.features import (
     dense_features,
     keys_of,
     pieces_of,
+    read_rows,
 )
-from hornbeam.core.learned import TERM, Learned, Linear, Lookup
+from hornbeam.core.keys import floats_or_nan
+from hornbeam.core.learned import TERM, LearnedFeature, TrainingSample
 from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.linear import Linear
+from hornbeam.data.kinds.lookup import Lookup
+from hornbeam.data.kinds.registry import LEARNED_KINDS
 from hornbeam.data.learned_values import learned_values
+from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
 _MOST_CELLS_A_LISTED = 8
@@ -27,24 +35,26 @@ _MOST_CELLS_A_LISTED = 8
 
 def inputs_of(schema: Schema, wanted: Array) -> Array:
     """The features that are read from the table to make the `wanted` ones, in order."""
-    is_learned = wanted >= schema.first_learned
-    read = [schema.source_columns(feature) for feature in wanted[is_learned].tolist()]
-    return np.unique(np.concatenate([wanted[~is_learned], *read]))
+    first = schema.first_learned
+    read = [schema.table_inputs[feature - first] for feature in wanted[wanted >= first].tolist()]
+    return np.unique(np.concatenate([wanted[wanted < first], *read]))
 
 
-def recipe_for(learned: Mapping[int, Learned], places: Array, category_counts: Array) -> Recipe:
-    """`places` has an entry for each of the `learned` features, and for each that they read."""
-    linears = {feature: how for feature, how in learned.items() if isinstance(how, Linear)}
-    terms = np.concatenate([np.empty(0, TERM), *(how.terms for how in linears.values())])
+def recipe_for(
+    learned: Mapping[int, LearnedFeature], places: Array, category_counts: Array
+) -> Recipe:
+    """For compiled features. `places` has an entry for each, and for each that they read."""
+    linears = {at: feature for at, feature in learned.items() if isinstance(feature, Linear)}
+    terms = np.concatenate([np.empty(0, TERM), *(linear.terms for linear in linears.values())])
     terms["feature"] = places[terms["feature"]]
     lookups: dict[tuple[int, ...], dict[int, Lookup]] = defaultdict(dict)
-    for feature, how in learned.items():
-        if isinstance(how, Lookup):
-            lookups[how.columns][places[feature]] = how
+    for at, feature in learned.items():
+        if isinstance(feature, Lookup):
+            lookups[feature.columns][places[at]] = feature
     return Recipe(
-        lookups=tuple(_make_cells(own, places, category_counts) for own in lookups.values()),
+        lookups=tuple(_make_cells(group, places, category_counts) for group in lookups.values()),
         terms=terms,
-        term_ends=np.cumsum([len(how.terms) for how in linears.values()], dtype=np.int64),
+        term_ends=np.cumsum([len(linear.terms) for linear in linears.values()], dtype=np.int64),
         linear_places=places[list(linears)],
     )
 
@@ -52,7 +62,7 @@ def recipe_for(learned: Mapping[int, Learned], places: Array, category_counts: A
 def _make_cells(lookups: dict[int, Lookup], places: Array, category_counts: Array) -> Cells:
     one = next(iter(lookups.values()))
     n_codes, cells = category_counts[list(one.columns)] + 1, one.cells
-    values = np.column_stack([how.values for how in lookups.values()])
+    values = np.column_stack([lookup.values for lookup in lookups.values()])
     if n_codes.prod() <= _MOST_CELLS_A_LISTED * len(cells):  # This spares a search.
         entries = np.full(n_codes.prod(), len(cells))
         entries[cells] = np.arange(len(cells))
@@ -68,54 +78,89 @@ def _make_cells(lookups: dict[int, Lookup], places: Array, category_counts: Arra
 
 
 class Derivation:
-    """Makes the `wanted` features from the `inputs`."""
+    """Makes the `wanted` features from the `inputs`. A *place* is a position in a list of them."""
 
     def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
         learned, counts = schema.learned_among(wanted.tolist()), schema.category_counts
-        read = inputs[np.isin(inputs, [at for how in learned.values() for at in how.inputs])]
+        compiled = {at: feature for at, feature in learned.items() if feature.is_compiled}
+        others = {at: feature for at, feature in learned.items() if not feature.is_compiled}
+        read = inputs[np.isin(inputs, [at for one in compiled.values() for at in one.inputs])]
         read = read[np.argsort(counts[read] < 0, stable=True)]
         places = np.zeros(schema.n_features, np.int64)
-        places[[*read.tolist(), *learned]] = np.arange(len(read) + len(learned))
-        self._recipe = recipe_for(learned, places, counts)
-        self._n_levels = int((counts[read] >= 0).sum())
-        places[[*inputs.tolist(), *learned]] = np.arange(len(inputs) + len(learned))
-        self._read, self._wanted = places[read], places[wanted]
+        places[[*read.tolist(), *compiled]] = np.arange(len(read) + len(compiled))
+        self._recipe = recipe_for(compiled, places, counts)
+        self._n_categorical = int((counts[read] >= 0).sum())
+        places[[*inputs.tolist(), *compiled, *others]] = np.arange(len(inputs) + len(learned))
+        self._schema, self._read, self._wanted = schema, places[read], places[wanted]
+        self._others = [(feature, places[feature.inputs]) for feature in others.values()]
 
     def derive(self, given: Features, n_jobs: int | None = 1) -> Features:
-        values = learned_values(self._recipe, given.select(self._read), self._n_levels, n_jobs)
-        return with_columns(given, values).select(self._wanted)
+        values = learned_values(self._recipe, given.select(self._read), self._n_categorical, n_jobs)
+        others = [_evaluate(one, self._schema, given.select(read)) for one, read in self._others]
+        return with_columns(given, [*values, *others]).select(self._wanted)
 
 
-def codes_of(features: Features, place: int) -> Array:
-    return np.maximum(keys_of(features, place), -1) + 1
+def _as_values(schema: Schema, features: Array, keys: Array) -> list[Array]:
+    """In the form that `LearnedFeature.evaluate` takes."""
+    pairs = zip(schema.holds_floats[features], keys, strict=True)
+    return [floats_or_nan(row_keys) if is_float else row_keys for is_float, row_keys in pairs]
 
 
-def linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
+def _evaluate(feature: LearnedFeature, schema: Schema, inputs: Features) -> Array:
+    values = _as_values(schema, feature.inputs, read_rows(inputs, np.arange(inputs.n_rows)))
+    with np.errstate(all="ignore"):
+        return np.asarray(feature.evaluate(values), np.float32)
+
+
+def with_registered_kinds(
+    schema: Schema, features: Features, candidates: Array, rows: Array, signal: Signal
+) -> tuple[Schema, Features]:
+    """Add the learned features of every kind that is not compiled, fitted on a sample of `rows`.
+
+    They may read the features in `candidates`. `signal` has an entry for each of `rows`.
+    """
+    if not (kinds := [kind for kind in LEARNED_KINDS.values() if not kind.is_compiled]):
+        return schema, features
+    keys = workers.joined(read_rows(features.select(candidates), rows), 1)
+    values = dict(zip(candidates.tolist(), _as_values(schema, candidates, keys), strict=True))
+    residuals, _, weights = signal.of_all_workers(np.arange(len(rows)))
+    sample = TrainingSample(schema, values, residuals, weights)
+    added = [feature for kind in kinds for feature in kind.fit(sample)]
+
+    def make(span: slice, piece: Features, places: Array, some: list[int]) -> list[Array]:
+        return [_evaluate(added[at], schema, piece.select(places[added[at].inputs])) for at in some]
+
+    extended = _extended(features, [feature.inputs for feature in added], make)
+    return replace(schema, learned=(*schema.learned, *added)), extended
+
+
+def _linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
     """`places` says where each feature of the schema is in `given`."""
     if not linears:
         return []
     read = np.unique(np.concatenate([linear.inputs for linear in linears]))
-    own = np.zeros(len(places) + len(linears), np.int64)
-    own[read], own[len(places) :] = np.arange(len(read)), len(read) + np.arange(len(linears))
-    recipe = recipe_for(dict(enumerate(linears, len(places))), own, np.empty(0))
+    in_recipe = np.zeros(len(places) + len(linears), np.int64)
+    in_recipe[read] = np.arange(len(read))
+    in_recipe[len(places) :] = len(read) + np.arange(len(linears))
+    recipe = recipe_for(dict(enumerate(linears, len(places))), in_recipe, np.empty(0))
     return list(learned_values(recipe, given.select(places[read]), 0, 1))
 
 
 def with_linears(
     features: Features, linears: Sequence[Linear], stand_ins: Mapping[int, tuple[Array, Array]]
 ) -> Features:
-    """`features`, and then the linears. Some have ascending rows that take other values."""
+    """`features`, and then the linears. `stand_ins` has ascending rows that take other values."""
 
     def make(span: slice, piece: Features, places: Array, some: list[int]) -> list[Array]:
-        columns = linear_values(piece, places, [linears[at] for at in some])
+        columns = _linear_values(piece, places, [linears[at] for at in some])
         for at, values in zip(some, columns, strict=True):
             if at in stand_ins:
                 rows, others = stand_ins[at]
-                own = slice(*np.searchsorted(rows, [span.start, span.stop]))
-                values[rows[own] - span.start] = others[own]
+                in_piece = slice(*np.searchsorted(rows, [span.start, span.stop]))
+                values[rows[in_piece] - span.start] = others[in_piece]
         return columns
 
-    return _extended(features, [linear.terms["feature"] for linear in linears], make)
+    return _extended(features, [linear.inputs for linear in linears], make)
 
 
 def _extended(

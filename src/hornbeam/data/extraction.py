@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from hornbeam.core.column_kind import ColumnContext
 from hornbeam.core.features import (
     READABLE,
     SOURCE,
@@ -18,29 +20,18 @@ from hornbeam.core.features import (
     source_of,
 )
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import (
-    UTC_OFFSETS,
-    Categories,
-    Codes,
-    Durations,
-    Hashes,
-    Instants,
-    Integers,
-    Schema,
-)
-from hornbeam.core.text import BOOLEAN_DIGITS
+from hornbeam.core.schema import Schema
 from hornbeam.core.threads import map_in_threads, thread_count
-from hornbeam.data import conversion
 from hornbeam.data.category_lookup import text_keys
-from hornbeam.data.columns import Column, Labels, Numbers, as_labels
+from hornbeam.data.columns import Numbers, as_labels
 from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.errors import rows_from
-from hornbeam.data.files.units import Expected, require_unit
+from hornbeam.data.files.units import require_unit
+from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.floats import FLOATS
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sparse_columns import select_columns
 from hornbeam.data.table import Table
-from hornbeam.data.times import Calendar, instant_keys
-from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
 _CHUNK, _ROWS_A_THREAD, _COLUMNS_A_WANTED = 2**16, 2**13, 16
@@ -127,7 +118,7 @@ class _FeatureMaker:
 
     def __init__(self, table: Table, schema: Schema) -> None:
         self._table, self._schema = table, schema
-        self._calendars: dict[int, Calendar] = {}
+        self._caches: dict[int, dict[str, Any]] = {}
 
     def make_all(
         self, pairs: list[tuple[int, int]], n_jobs: int | None
@@ -151,56 +142,14 @@ class _FeatureMaker:
     def make(self, feature: int, position: int) -> tuple[Array, bool]:
         """The feature's values, and whether they already are keys."""
         schema, column = self._schema, self._table.column(position)
-        number = feature if feature < schema.n_columns else int(schema.feature_columns[feature])
-        kind = schema.kinds.get(number)
-        if kind is None and type(column) is Numbers and column.missing is None:
+        number, part = schema.column_and_part(feature)
+        kind = schema.kinds.get(number, FLOATS)
+        if kind is FLOATS and type(column) is Numbers and column.missing is None:
             return column.values, False
-        subject = schema.describe(number)
-        match kind:
-            case None:
-                return conversion.as_floats(column, subject, Expected.of(schema, number)), False
-            case Codes():
-                return _code_keys(column, kind, subject), True
-            case Hashes():
-                return _hash_keys(column, kind), True
-            case Categories():
-                return conversion.category_keys(column, kind), True
-            case Integers():
-                return conversion.integer_keys(column, kind, subject), True
-            case Durations():
-                return conversion.as_seconds(column, subject), False
-            case Instants():
-                if number not in self._calendars:
-                    units = schema.unit_by_column.get(number), self._table.unit_of(position)
-                    offsets = (unit == UTC_OFFSETS for unit in units)
-                    instants = conversion.comparable_instants(column, kind, subject, *offsets)
-                    self._calendars[number] = Calendar(instants, kind.zone)
-                calendar = self._calendars[number]
-                if feature == number:
-                    return instant_keys(calendar.instants, kind.unit), True
-                return calendar.part(schema.derived[feature - schema.n_columns][1]), False
-
-
-def _code_keys(column: Column, kind: Codes, subject: str) -> Array:
-    subject = f"{subject}, whose categories the model knows only by their codes,"
-    codes = np.floor(conversion.as_floats(column, subject).astype(np.float64))
-    keys = conversion.category_keys(Numbers(codes), kind.as_categories)
-    return np.where((keys == MISSING) & ~np.isnan(codes), len(kind.categories) - 1, keys)
-
-
-def _hash_keys(column: Column, kind: Hashes) -> Array:
-    require_extra("catboost", "A CatBoost model with categories", "clickhouse_cityhash")
-    from clickhouse_cityhash.cityhash import CityHash64  # The version of it that CatBoost uses.
-
-    def hashed(texts: Iterable[str]) -> list[str]:
-        return [str(CityHash64(text.encode(errors="replace")) % 2**32) for text in texts]
-
-    codes, levels = as_labels(column)
-    # Booleans are digits to CatBoost, unless it was given these very words.
-    are_booleans = set(levels) <= BOOLEAN_DIGITS.keys()
-    if are_booleans and kind.positions.keys().isdisjoint(hashed(BOOLEAN_DIGITS)):
-        levels = [BOOLEAN_DIGITS[level] for level in levels]
-    return conversion.category_keys(Labels(codes, hashed(levels)), kind.as_categories)
+        unit, cache = self._table.unit_of(position), self._caches.setdefault(number, {})
+        column = as_labels(column) if kind.read_as == "text" else column
+        values = kind.evaluate(column, part, ColumnContext(schema, number, unit, cache))
+        return values, part is None and not kind.holds_floats
 
 
 def _is_read_whole(matrix: Array | None, n_wanted: int) -> bool:

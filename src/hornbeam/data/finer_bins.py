@@ -10,11 +10,14 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.core import workers
+from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.dataset import Bins
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
-from hornbeam.core.schema import Instants, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.data.edges import learn_bins
+from hornbeam.data.kinds.instants import Instants
+from hornbeam.data.kinds.integers import Integers
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
@@ -40,14 +43,11 @@ def with_finer_bins(
     wide = np.sort(wide[np.argsort(-found["n_values"][wide], kind="stable")[:_MOST_FEATURES]])
     if not len(wide) or workers.count(rows) < _FEWEST_ROWS_A_BIN * max_bins:
         return bins
-    chosen, kinds = features.select(wide), schema.kinds
-    kinds = {at: kinds[feature] for at, feature in enumerate(wide.tolist()) if feature in kinds}
-    plain = {
-        at: Instants(kind.unit, None, ())
-        for at, kind in kinds.items()
-        if isinstance(kind, Instants)
+    chosen = features.select(wide)
+    kinds: dict[int, ColumnKind] = {
+        at: Integers() for at in np.flatnonzero(schema.holds_floats[wide] == 0).tolist()
     }
-    fine = learn_bins(chosen, Schema(len(wide), None, kinds | plain), rows, weights, FINE_BINS, 1)
+    fine = learn_bins(chosen, Schema(len(wide), None, kinds), rows, weights, FINE_BINS, 1)
     keys = workers.joined(read_rows(chosen, rows), 1)
     coarse = [_edges_of(bins, feature) for feature in wide.tolist()]
     both = [np.union1d(edges, _edges_of(fine, at)) for at, edges in enumerate(coarse)]
@@ -63,7 +63,9 @@ def with_finer_bins(
     found, edges = found.copy(), [bins.edges]
     for at, feature in enumerate(wide.tolist()):
         excess = _excess_within(pulls, narrow_codes[at], parents[at])
-        if at in plain:  # A forecast starts from a date's last bin.
+        if isinstance(
+            schema.kinds.get(feature), Instants
+        ):  # A forecast starts from a date's last bin.
             excess[-1] = np.inf
         split = np.argsort(-excess, kind="stable")[:_MOST_SPLIT]
         if not len(split := split[excess[split] > _CLEAR_EXCESS]):

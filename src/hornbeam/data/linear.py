@@ -14,8 +14,9 @@ import numpy as np
 from hornbeam.core import workers
 from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING, floats_of_keys
-from hornbeam.core.learned import TERM, Linear
+from hornbeam.core.learned import TERM
 from hornbeam.data.algebra import products, solve
+from hornbeam.data.kinds.linear import Linear
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array

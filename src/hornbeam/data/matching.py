@@ -8,9 +8,10 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from hornbeam.core.schema import Categories, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.data.columns import as_labels
 from hornbeam.data.errors import listing
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 

@@ -15,13 +15,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.core import sums, workers
-from hornbeam.core.features import Features
-from hornbeam.core.learned import Lookup, cell_numbers
+from hornbeam.core.features import Features, keys_of
 from hornbeam.core.schema import Schema
 from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.core.workers import Across, add_across
 from hornbeam.data.copies import DistinctRows
-from hornbeam.data.derivation import codes_of
+from hornbeam.data.kinds.lookup import Lookup, cell_numbers
 from hornbeam.data.memory import spilled
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
@@ -81,7 +80,7 @@ class CategoryStatistics:
             self._prior *= workers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.category_counts > 0).tolist()
-        codes = {column: spilled(codes_of(features, column)[rows]) for column in columns}
+        codes = {at: spilled(np.maximum(keys_of(features, at)[rows], -1) + 1) for at in columns}
         singles = [self._source((column,), codes) for column in columns]
         self._sources = [source for source in singles if len(source.cells) > 1]
         if with_pairs:

@@ -14,8 +14,8 @@ import numpy as np
 from hornbeam.core.keys import HIGHEST, MISSING
 from hornbeam.jit import Array
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_DAY = 86_400
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+DAY = 86_400
 _QUARTER_HOUR = 900
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
 # Python's dates end at years 1 and 9999.
@@ -55,9 +55,9 @@ def find_zone(name: str) -> dt.tzinfo:
 def _ticks(values: Array) -> tuple[Array, int]:
     """The values as integers, NaT as `MISSING`, and how many make a second."""
     unit, multiple = np.datetime_data(values.dtype)
-    if unit not in _PER_SECOND or multiple != 1:
+    if unit not in PER_SECOND or multiple != 1:
         unit = "ns" if unit in ("ms", "us", "ns", "ps", "fs", "as") else "s"
-    return values.astype(f"{values.dtype.kind}8[{unit}]", copy=False).view(np.int64), _PER_SECOND[
+    return values.astype(f"{values.dtype.kind}8[{unit}]", copy=False).view(np.int64), PER_SECOND[
         unit
     ]
 
@@ -72,10 +72,10 @@ def finest_unit(instants: Array) -> Literal["ns", "us"]:
 def instant_keys(instants: Array, unit: str) -> Array:
     """Rounded up, which keeps `key <= threshold` true to the instant, and held to int64's range."""
     ticks, per_second = _ticks(instants)
-    if per_second >= _PER_SECOND[unit]:
-        keys = -(-ticks // (per_second // _PER_SECOND[unit]))
+    if per_second >= PER_SECOND[unit]:
+        keys = -(-ticks // (per_second // PER_SECOND[unit]))
     else:
-        factor = _PER_SECOND[unit] // per_second
+        factor = PER_SECOND[unit] // per_second
         keys = np.clip(ticks, -(HIGHEST // factor), HIGHEST // factor) * factor
     return np.where(ticks == MISSING, MISSING, keys)
 
@@ -105,12 +105,12 @@ class Calendar:
 
     @cached_property
     def _days(self) -> tuple[Array, Array]:
-        return listed(self._seconds // _DAY)
+        return listed(self._seconds // DAY)
 
     def part(self, name: str) -> Array:
         numbers, positions = self._days
         if name == "time of day":
-            values = (self._seconds - (numbers * _DAY).take(positions)) / 3600
+            values = (self._seconds - (numbers * DAY).take(positions)) / 3600
         else:
             values = _OF_DAYS[name](numbers.view("M8[D]")).astype(np.float32).take(positions)
         values[self._missing] = np.nan
@@ -133,9 +133,9 @@ def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
         return np.array([own.astimezone(zone).utcoffset() for own in instants], "m8[s]").view("i8")
 
     held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
-    days, positions = listed(held // _DAY)
-    at_start = ask(days * _DAY)
-    offsets, changes = at_start.take(positions), (ask((days + 1) * _DAY) != at_start)[positions]
+    days, positions = listed(held // DAY)
+    at_start = ask(days * DAY)
+    offsets, changes = at_start.take(positions), (ask((days + 1) * DAY) != at_start)[positions]
     quarters, positions = np.unique(held[changes] // _QUARTER_HOUR, return_inverse=True)
     offsets[changes] = ask(quarters * _QUARTER_HOUR)[positions]
     return offsets

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from hornbeam.core.schema import Instants, Schema, Unordered
+from hornbeam.core.column_kind import Unordered
+from hornbeam.core.schema import Schema
 from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values, take_rows
 from hornbeam.data.conversion import as_instants, as_numbers
 from hornbeam.data.files.units import Expected
+from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_rows
 from hornbeam.data.table import Table, as_table

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from hornbeam.core.schema import Categories
 from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.inference import find_columns
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.results import Result
 from hornbeam.diagnostics.bands import band_edges
 from hornbeam.diagnostics.inputs import Inputs, gaps

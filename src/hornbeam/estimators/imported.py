@@ -7,7 +7,8 @@ from typing import Any, ClassVar, NoReturn
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from hornbeam.core.schema import Codes, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.imported_categories import Codes
 from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.estimators.base import CONFORMAL, STAGED, TreeEstimator

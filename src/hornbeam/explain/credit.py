@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.features import Features, read_rows
-from hornbeam.core.keys import MISSING, floats_of_keys
-from hornbeam.core.learned import TERM, Learned, Linear, Lookup
+from hornbeam.core.keys import floats_of_keys, floats_or_nan
+from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.model import LEAF
 from hornbeam.core.schema import Schema
 from hornbeam.data.derivation import inputs_of
@@ -34,7 +34,7 @@ def features_to_explain(predictor: Predictor) -> Array:
     """The features that the trees use, and then the other inputs of the linear ones."""
     schema, used = predictor.model.schema, predictor.used_features
     learned = schema.learned_among(used[used >= schema.first_learned].tolist()).values()
-    read = [how.inputs for how in learned if isinstance(how, Linear)]
+    read = [feature.terms["feature"] for feature in learned]
     return np.append(used, np.setdiff1d(np.concatenate(read), used)) if read else used
 
 
@@ -47,18 +47,16 @@ class Credit:
         """The first players. No other column can get any credit."""
         self.players = np.searchsorted(self.columns, schema.feature_columns[used])
         """For each used feature."""
-        joint: dict[Any, tuple[int, Learned]] = {}
+        joint: dict[Any, tuple[int, LearnedFeature]] = {}
         for place in np.flatnonzero(used >= schema.first_learned).tolist():
-            how = schema.learned[used[place] - schema.first_learned]
+            feature = schema.learned[used[place] - schema.first_learned]
             if len(schema.source_columns(used[place])) > 1:
-                key = how.columns if isinstance(how, Lookup) else how
-                self.players[place] = (
-                    len(self.columns) + joint.setdefault(key, (len(joint), how))[0]
-                )
+                number, _ = joint.setdefault(feature.credit_group, (len(joint), feature))
+                self.players[place] = len(self.columns) + number
         self.n_players = len(self.columns) + len(joint)
         self._features, self._parts = features, None
         if joint:
-            self._parts = _Parts(predictor, [how for _, how in joint.values()], background)
+            self._parts = _Parts(predictor, [feature for _, feature in joint.values()], background)
             self._places = np.searchsorted(self.columns, self._parts.columns)
             self._responses = _responses(predictor, self.players - len(self.columns), len(joint))
 
@@ -102,7 +100,7 @@ class Credit:
             return credited, None
 
         # A pair's lookups are a quarter in each of their four cells; a linear feature has its bend.
-        own = np.flatnonzero(joint.is_pair) + n
+        own = np.flatnonzero(joint.has_no_terms) + n
         pairs[..., own, own] += values[..., own] - pairs[..., own, :].sum(axis=3)
         pairs[..., :, places] += pairs[..., :, n:] @ shares[:, None]
         pairs[..., places, :n] += shares.swapaxes(1, 2)[:, None] @ pairs[..., n:, :n]
@@ -117,21 +115,20 @@ class _Parts:
     """Each column's part in each joint player. In a pair's lookups, both parts are 0."""
 
     def __init__(
-        self, predictor: Predictor, joint: list[Learned], background: Features | None
+        self, predictor: Predictor, joint: list[LearnedFeature], background: Features | None
     ) -> None:
         schema = predictor.model.schema
-        inputs = np.concatenate([how.inputs for how in joint])
-        players = np.repeat(np.arange(len(joint)), [len(how.inputs) for how in joint])
-        self.is_pair = np.array([isinstance(how, Lookup) for how in joint])
+        inputs = np.concatenate([feature.inputs for feature in joint])
+        players = np.repeat(np.arange(len(joint)), [len(feature.inputs) for feature in joint])
+        self.has_no_terms = np.array([not len(feature.terms) for feature in joint])
         self.columns, self._to_parts = _to_parts(schema, inputs, players)
         self._shape = len(joint), len(self.columns)
-        sizes = np.concatenate([how.sizes for how in joint])
+        sizes = np.concatenate([feature.sizes for feature in joint])
         self.variances = (self._to_parts.power(2) @ sizes).reshape(self._shape)
         self.rows_at_once = max(_PARTS_AT_ONCE // max(self.variances.size, len(inputs)), 1)
 
-        self._to_parts = self._to_parts[:, ~self.is_pair[players]]
-        linears = [how.terms for how in joint if isinstance(how, Linear)]
-        self._terms = np.concatenate([np.empty(0, TERM), *linears])
+        self._to_parts = self._to_parts[:, ~self.has_no_terms[players]]
+        self._terms = np.concatenate([feature.terms for feature in joint])
         places, wanted = np.zeros(schema.n_features, np.int64), features_to_explain(predictor)
         places[wanted] = np.arange(len(wanted))
         self._read, self._places = np.unique(places[self._terms["feature"]], return_inverse=True)
@@ -146,12 +143,12 @@ class _Parts:
         self._means = sum(self.of(background, rows).sum(axis=0) for rows in blocks) / n_rows
         variances = sum((self.of(background, rows) ** 2).sum(axis=0) for rows in blocks) / n_rows
         variances += _TINY * (self.variances > 0)
-        self.variances[~self.is_pair] = variances[~self.is_pair]
+        self.variances[~self.has_no_terms] = variances[~self.has_no_terms]
 
     def of(self, features: Features, rows: Array) -> Array:
         """Rows × joint players × columns."""
         keys, terms = read_rows(features.select(self._read), rows), self._terms[:, None]
-        values = np.where(keys == MISSING, np.nan, floats_of_keys(keys))[self._places]
+        values = floats_or_nan(keys)[self._places]
         values = (values.clip(terms["low"], terms["high"]) - terms["centre"]) * terms["weight"]
         values[np.isnan(values)] = 0
         parts = np.ascontiguousarray((self._to_parts @ values).T)

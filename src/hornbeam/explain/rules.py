@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hornbeam.core.keys import HIGHEST, floats_of_keys
-from hornbeam.core.learned import Linear, Lookup
+from hornbeam.core.column_kind import Unordered
+from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import left_categories
-from hornbeam.core.schema import Categories, Durations, Instants, Integers, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.floats import FLOATS
 
-_NAMED_TERMS = 3
 _MOST_LISTED_NAMES = 2**16
 
 
@@ -44,39 +45,14 @@ def feature_name(schema: Schema, feature: int) -> str:
     if feature < schema.first_learned:
         column, part = schema.derived[feature - schema.n_columns]
         return f"{part} of {feature_name(schema, column)}"
-    how = schema.learned[feature - schema.first_learned]
-    if isinstance(how, Lookup):
-        return f"{how.what} of {' × '.join(feature_name(schema, at) for at in how.columns)}"
-    return _linear_name(schema, how)
-
-
-def _linear_name(schema: Schema, how: Linear) -> str:
-    """Its largest terms' features, with their signs."""
-    largest = how.terms[np.argsort(-how.sizes.astype(np.float32), kind="stable")[:_NAMED_TERMS]]
-    text = " ".join(
-        f"{'-' if weight < 0 else '+'} {feature_name(schema, feature)}"
-        for feature, weight in largest[["feature", "weight"]].tolist()
-    )
-    n_others = len(how.terms) - len(largest)
-    return f"mix({text.removeprefix('+ ')}{f' + {n_others:,} more' * (n_others > 0)})"
-
-
-def _threshold_text(schema: Schema, feature: int, key: int) -> str:
-    kind = schema.kinds.get(feature)
-    if isinstance(kind, Integers):
-        return str(key + kind.origin)
-    if isinstance(kind, Instants):
-        instant = np.datetime_as_string(np.datetime64(key, kind.unit), unit="auto")
-        return f"{instant} UTC" if kind.zone else str(instant)
-    number = repr(float(floats_of_keys(np.array(key))))
-    return f"{number} seconds" if isinstance(kind, Durations) else number
+    return schema.learned[feature - schema.first_learned].name(partial(feature_name, schema))
 
 
 def conditions(model: Model, node: Any) -> tuple[str, str]:
     """What is true of the rows that go left, and of those that go right."""
     schema, feature = model.schema, int(node["feature"])
-    name, kind = feature_name(schema, feature), schema.kinds.get(feature)
-    if isinstance(kind, Categories):
+    name, kind = feature_name(schema, feature), schema.kinds.get(feature, FLOATS)
+    if isinstance(kind, Unordered):
         # The side that missing values take also has every level unseen here, so name the other.
         others = np.flatnonzero(left_categories(model, node) != bool(node["missing_left"]))
         listed = "{" + ", ".join(repr(kind.categories[level]) for level in others) + "}"
@@ -84,9 +60,9 @@ def conditions(model: Model, node: Any) -> tuple[str, str]:
         return (rest, named) if node["missing_left"] else (named, rest)
     if node["threshold"] == HIGHEST:
         return f"{name} is present", f"{name} is missing"
-    threshold = _threshold_text(schema, feature, int(node["threshold"]))
+    threshold = kind.threshold_text(int(node["threshold"]))
     sides = [f"{name} <= {threshold}", f"{name} > {threshold}"]
-    if feature < schema.first_learned:
+    if schema.may_be_missing(feature):
         sides[0 if node["missing_left"] else 1] += " or missing"
     return sides[0], sides[1]
 

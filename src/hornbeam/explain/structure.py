@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from hornbeam.core.column_kind import Unordered
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.core.schema import Categories, Integers
 from hornbeam.jit import Array
 
 _UNDEFINED = -2
@@ -88,9 +88,9 @@ def _thresholds(model: Model) -> Array:
     keys, features = model.nodes["threshold"], model.nodes["feature"]
     thresholds = np.where(model.nodes["form"] == THRESHOLD, floats_of_keys(keys), np.nan)
     for column, kind in model.schema.kinds.items():
-        if not model.schema.holds_floats[column] and not isinstance(kind, Categories):
+        if not (kind.holds_floats or isinstance(kind, Unordered)):
             own = (features == column) & (keys != HIGHEST)
-            thresholds[own] = keys[own] + float(kind.origin if isinstance(kind, Integers) else 0)
+            thresholds[own] = keys[own] + float(kind.origin)
     return thresholds
 
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hornbeam.core.learned import TERM, Learned, Linear, Lookup
+from hornbeam.core.column_kind import ColumnKind
+from hornbeam.core.learned import TERM, LearnedFeature, saved_fields
 from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
-from hornbeam.core.schema import Categories, Codes, Durations, Hashes, Instants, Integers, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.linear import Linear
+from hornbeam.data.kinds.lookup import Lookup
+from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
 from hornbeam.files import write_file
 from hornbeam.formats.packing import check_sizes, pack, unpack
 from hornbeam.formats.validation import check_model, require
@@ -25,9 +28,8 @@ from hornbeam.jit import Array
 
 VERSION = 2
 _MOST_ATTACHED_MODELS = 8
-_KINDS = {
-    kind.__name__: kind for kind in (Categories, Codes, Durations, Hashes, Instants, Integers)
-}
+_SAVED_NAMES = {"categories": "levels"}
+"""Fields of kinds that the format knows by another name."""
 _SETTINGS = ("link", "width", "combination", "votes", "needs_offset")
 _ARRAYS = {
     "base": np.dtype(np.float64),
@@ -58,20 +60,18 @@ def _checksum(tensors: dict[str, Array]) -> Array:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _describe_kind(kind: Any) -> Any:
-    return to_json(
-        {key.replace("categories", "levels"): item for key, item in asdict(kind).items()}
-    )
+def _describe_fields(kind: ColumnKind | LearnedFeature) -> Any:
+    return to_json({_SAVED_NAMES.get(key, key): item for key, item in saved_fields(kind).items()})
 
 
-def _build_kind(name: str, fields: dict[str, Any]) -> Any:
-    return _KINDS[name](
-        **{key.replace("levels", "categories"): item for key, item in fields.items()}
-    )
+def _build_kind(kinds: Mapping[str, Any], name: str, described: Any) -> Any:
+    require(name in kinds, f"it has the unknown kind {name!r}, which may need a later Hornbeam")
+    keys = {saved: key for key, saved in _SAVED_NAMES.items()}
+    return kinds[name](**{keys.get(key, key): item for key, item in from_json(described).items()})
 
 
 def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
-    kinds = [[at, type(kind).__name__, _describe_kind(kind)] for at, kind in schema.kinds.items()]
+    kinds = [[at, type(kind).__name__, _describe_fields(kind)] for at, kind in schema.kinds.items()]
     return {
         "n_columns": schema.n_columns,
         "names": to_json(schema.names),
@@ -81,51 +81,56 @@ def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> d
         "units": to_json(schema.units),
         "expands_multipliers": schema.expands_multipliers,
         "learned": [
-            _describe_learned(how, f"{prefix}learned/", at, arrays)
-            for at, how in enumerate(schema.learned)
+            _describe_learned(feature, f"{prefix}learned/", at, arrays)
+            for at, feature in enumerate(schema.learned)
         ],
     }
 
 
-def _describe_learned(how: Learned, prefix: str, at: int, arrays: dict[str, Array]) -> Any:
-    if isinstance(how, Linear):
-        arrays[f"{prefix}{at}/terms"] = how.terms
+def _describe_learned(
+    feature: LearnedFeature, prefix: str, at: int, arrays: dict[str, Array]
+) -> Any:
+    """Linear columns and lookups are large, so their arrays are stored outside the header."""
+    if isinstance(feature, Linear):
+        arrays[f"{prefix}{at}/terms"] = feature.terms
         return None
-    arrays |= {_cells_name(prefix, how.columns): how.cells, f"{prefix}{at}/entries": how.values}
-    return {"what": how.what, "columns": how.columns}
+    if isinstance(feature, Lookup):
+        arrays[_cells_name(prefix, feature.columns)] = feature.cells
+        arrays[f"{prefix}{at}/entries"] = feature.values
+        return {"what": feature.what, "columns": feature.columns}
+    return {"kind": type(feature).__name__, "fields": _describe_fields(feature)}
 
 
 def _cells_name(prefix: str, columns: Any) -> str:
     return f"{prefix}{'x'.join(map(str, columns))}/cells"
 
 
-def _build_learned(described: Any, prefix: str, at: int, arrays: dict[str, Array]) -> Learned:
+def _build_learned(described: Any, prefix: str, at: int, arrays: dict[str, Array]) -> Any:
     if described is None:
         return Linear(arrays[f"{prefix}{at}/terms"])
+    if "kind" in described:
+        # Kernels trust the types of a compiled kind's arrays, which the header cannot promise.
+        kinds = {name: kind for name, kind in LEARNED_KINDS.items() if not kind.is_compiled}
+        return _build_kind(kinds, described["kind"], described["fields"])
     columns = tuple(described["columns"])
     cells, values = arrays[_cells_name(prefix, columns)], arrays[f"{prefix}{at}/entries"]
     return Lookup(described["what"], columns, cells, values)
 
 
 def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> Schema:
-    kinds = {at: _build_kind(name, from_json(fields)) for at, name, fields in described["kinds"]}
-    names, absent_is_missing = from_json(described["names"]), described["absent_is_missing"]
-    learned = tuple(
-        _build_learned(how, f"{prefix}learned/", at, arrays)
-        for at, how in enumerate(described["learned"])
-    )
-    underscores = bool(described.get("underscores_are_spaces", True))  # As before it was saved.
-    units = from_json(described.get("units", ()))
-    expands = bool(described.get("expands_multipliers", False))
     return Schema(
-        described["n_columns"],
-        names,
-        kinds,
-        absent_is_missing,
-        learned,
-        underscores,
-        units,
-        expands,
+        n_columns=described["n_columns"],
+        names=from_json(described["names"]),
+        kinds={at: _build_kind(COLUMN_KINDS, *kind) for at, *kind in described["kinds"]},
+        absent_is_missing=described["absent_is_missing"],
+        learned=tuple(
+            _build_learned(feature, f"{prefix}learned/", at, arrays)
+            for at, feature in enumerate(described["learned"])
+        ),
+        # The defaults are for files from before these were saved.
+        underscores_are_spaces=bool(described.get("underscores_are_spaces", True)),
+        units=from_json(described.get("units", ())),
+        expands_multipliers=bool(described.get("expands_multipliers", False)),
     )
 
 

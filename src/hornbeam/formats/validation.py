@@ -7,36 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.learned import MAX_LEARNED, Linear, Lookup
+from hornbeam.core.column_kind import (
+    MAX_CATEGORIES,
+    are_distinct_texts,
+)
+from hornbeam.core.learned import MAX_LEARNED
 from hornbeam.core.model import LEAF, Combination, Link, Model
 from hornbeam.core.routing import CATEGORY_LIST, THRESHOLD, set_size
-from hornbeam.core.schema import (
-    CALENDAR_PARTS,
-    MAX_CATEGORIES,
-    MAX_COLUMNS,
-    MAX_LOOKED_UP_CATEGORIES,
-    Categories,
-    Codes,
-    Instants,
-    Integers,
-    Schema,
-    Unordered,
-)
+from hornbeam.core.schema import MAX_COLUMNS, Schema
 
 MAX_OUTPUTS = 100_000
 _MOST_SHARED_SET_BYTES = 2**26
-_LARGEST_SUM = 1e30
-"""Of a linear feature's terms, which are about 1 in size. It must be a finite float32."""
 
 
 def require(condition: Any, fault: str) -> None:
     if not np.all(condition):
         raise ValueError(fault)
-
-
-def _are_distinct_texts(items: Any) -> bool:
-    are_texts = type(items) is tuple and all(type(item) is str for item in items)
-    return are_texts and len(set(items)) == len(items)
 
 
 def check_schema(schema: Schema) -> None:
@@ -46,65 +32,18 @@ def check_schema(schema: Schema) -> None:
     )
     require(type(schema.absent_is_missing) is bool, "its rule for sparse entries is wrong")
     if schema.names is not None:
-        are_right = _are_distinct_texts(schema.names) and len(schema.names) == n_columns
+        are_right = are_distinct_texts(schema.names) and len(schema.names) == n_columns
         require(are_right, "its column names are wrong")
     for column, kind in schema.kinds.items():
-        is_right = type(column) is int and 0 <= column < n_columns
-        if isinstance(kind, Unordered):
-            is_right &= (
-                _are_distinct_texts(kind.categories)
-                and len(kind.categories) <= MAX_LOOKED_UP_CATEGORIES
-            )
-            is_right &= len(kind.categories) > 0 or not isinstance(kind, Codes)
-        elif isinstance(kind, Instants):
-            is_right &= kind.unit in ("ns", "us") and _are_distinct_texts(kind.parts)
-            is_right &= set(kind.parts) <= set(CALENDAR_PARTS)
-            is_right &= kind.zone is None or type(kind.zone) is str
-        elif isinstance(kind, Integers):
-            is_right &= type(kind.origin) is int and kind.origin in (0, 2**63)
+        is_right = type(column) is int and 0 <= column < n_columns and kind.is_valid()
         require(is_right, f"the description of column {column} is wrong")
     require(type(schema.units) is tuple, "its units are wrong")
     for column, unit in schema.units:
         is_right = type(column) is int and 0 <= column < n_columns and type(unit) is str
         require(is_right, "its units are wrong")
     require(len(schema.learned) <= MAX_LEARNED, "it has too many learned features")
-    is_float = np.arange(schema.n_features) < n_columns
-    is_float &= schema.holds_floats != 0
-    for feature, how in enumerate(schema.learned, schema.first_learned):
-        is_float[feature] = isinstance(how, Lookup)
-        is_right = (
-            _is_lookup(schema, how)
-            if isinstance(how, Lookup)
-            else _is_linear(how, is_float[:feature])
-        )
-        require(is_right, f"the description of feature {feature} is wrong")
-
-
-def _is_lookup(schema: Schema, how: Lookup) -> bool:
-    return (
-        type(how.what) is str
-        and len(how.columns) in (1, 2)
-        and all(type(at) is int and type(schema.kinds.get(at)) is Categories for at in how.columns)
-        and len(how.values) - 1 == len(how.cells) > 0
-        and bool(np.all(how.cells[1:] > how.cells[:-1]) and np.isfinite(how.values).all())
-        and 0 <= how.cells[0] <= how.cells[-1] < np.prod(schema.category_counts[how.inputs] + 1)
-    )
-
-
-def _is_linear(how: Linear, may_be_read: Any) -> bool:
-    terms, read = how.terms, how.inputs
-    with np.errstate(all="ignore"):
-        reach, size = (
-            ((terms["high"] - terms["low"]) * np.abs(terms["weight"])).sum(),
-            how.sizes.sum(),
-        )
-    return bool(
-        np.all((read >= 0) & (read < len(may_be_read)))
-        and may_be_read[read].all()
-        and np.all((terms["low"] <= terms["centre"]) & (terms["centre"] <= terms["high"]))
-        and reach < _LARGEST_SUM
-        and 1 / _LARGEST_SUM < size < _LARGEST_SUM
-    )
+    for number, feature in enumerate(schema.learned, schema.first_learned):
+        require(feature.is_valid(schema, number), f"the description of feature {number} is wrong")
 
 
 def check_outputs(model: Model) -> None:

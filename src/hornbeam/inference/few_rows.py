@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import Model
-from hornbeam.core.schema import Categories
 from hornbeam.data.derivation import inputs_of, recipe_for
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.inference.traversal.compact_nodes import CompactTrees
 from hornbeam.inference.traversal.level_order import make_level_order
 from hornbeam.inference.traversal.row import MAX_ROW_FEATURES, FewRows, predict_rows
@@ -29,6 +29,7 @@ def has_few_rows_path(model: Model, used: Array) -> bool:
     return (
         all(kind is None or isinstance(kind, Categories) for kind in kinds)
         and bool((inputs < schema.n_columns).all())
+        and all(one.is_compiled for one in schema.learned_among(used.tolist()).values())
         and len(inputs) + len(schema.learned) <= MAX_ROW_FEATURES
         and model.combination != "median"
         and not model.needs_offset

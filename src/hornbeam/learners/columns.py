@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hornbeam.core.dataset import WIDE_ABOVE
-from hornbeam.core.schema import Categories, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.jit import Array
 
 if TYPE_CHECKING:

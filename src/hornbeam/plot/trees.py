@@ -12,9 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch, Rectangle
 
+from hornbeam.core.column_kind import Unordered
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import left_categories
-from hornbeam.core.schema import Unordered
 from hornbeam.data.columns import category_text
 from hornbeam.diagnostics.inputs import require_fitted
 from hornbeam.diagnostics.wording import counted, number, percent, signed

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hornbeam.core.schema import Categories
 from hornbeam.data.columns import Labels, number_texts
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.jit import Array
 
 

@@ -13,11 +13,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hornbeam.core.keys import floats_of_keys
-from hornbeam.core.learned import Linear
 from hornbeam.core.model import LEAF, Model
-from hornbeam.core.schema import Categories, Durations, Hashes, Instants, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
+from hornbeam.data.kinds.categories import Categories
 
 Content = Literal["numbers", "dates", "times", "text"]
 
@@ -72,8 +72,7 @@ class Request:
         if not schema.holds_floats[column]:
             return float(2**52)
         found = [floats_of_keys(nodes["threshold"][nodes["feature"] == column])]
-        linears = (how for how in schema.learned if isinstance(how, Linear))
-        found += [how.terms["centre"][how.inputs == column] for how in linears]
+        found += [one.terms["centre"][one.terms["feature"] == column] for one in schema.learned]
         sizes = np.abs(np.concatenate(found))
         return float(sizes[sizes < np.finfo(float).max].max(initial=0))
 
@@ -190,10 +189,8 @@ def choose_columns(names: Sequence[str], request: Request) -> dict[int, Choice]:
     for number, at in enumerate(features):
         column = number if schema.names is None else schema.positions[names[at]]
         kind = schema.kinds.get(column)
-        if isinstance(kind, Categories | Hashes):
-            chosen[at] = Choice(names[at], "text", kind if type(kind) is Categories else None)
-        elif isinstance(kind, Instants | Durations):
-            chosen[at] = Choice(names[at], "dates" if isinstance(kind, Instants) else "times")
+        if kind is not None and kind.read_as != "numbers":
+            chosen[at] = Choice(names[at], kind.read_as, kind if type(kind) is Categories else None)
         else:
             chosen[at] = Choice(
                 names[at], "numbers", None, column, schema.unit_by_column.get(column)

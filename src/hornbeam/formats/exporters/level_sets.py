@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.core.keys import floats_of_keys
-from hornbeam.core.learned import Learned, Linear, Lookup
+from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.model import Model
 from hornbeam.core.routing import CATEGORY_SET
 from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.formats.exporters.trees import used_features
 
 
@@ -31,15 +32,14 @@ def with_level_sets(model: Model, format: str, most_levels: int) -> Model:
         at: how for at, how in used.items() if isinstance(how, Lookup) and len(how.columns) == 1
     }
     if others := [how for at, how in used.items() if at not in lookups]:
-        cause = (
-            f"is part of {_form(others[0])} that the trees split on, which {format} cannot work out"
-        )
+        part = f"is part of {others[0].description}"
+        cause = f"{part} that the trees split on, which {format} cannot work out"
         raise _refusal(schema, min(used.keys() - lookups.keys()), cause, others)
 
     nodes, sets, n_bytes, n_levels = model.nodes.copy(), [model.sets], len(model.sets), 0
     for feature, how in lookups.items():
         places = np.flatnonzero(nodes["feature"] == feature)
-        by_code = how.by_code(int(schema.category_counts[how.columns[0]]))
+        by_code = how.by_code(schema)
         if (n_levels := n_levels + len(places) * len(by_code) * model.width) > most_levels:
             widest = max(lookups, key=lambda at: len(lookups[at].cells))
             cause = f"is split on by its statistics, and {format} would list its levels too often"
@@ -55,11 +55,9 @@ def with_level_sets(model: Model, format: str, most_levels: int) -> Model:
     return replace(model, schema=plain, nodes=nodes, sets=np.concatenate(sets, axis=None))
 
 
-def _form(how: Learned) -> str:
-    return "a linear column" if isinstance(how, Linear) else "a pair of categories"
-
-
-def _refusal(schema: Schema, feature: int, cause: str, obstacles: list[Learned]) -> ValueError:
+def _refusal(
+    schema: Schema, feature: int, cause: str, obstacles: list[LearnedFeature]
+) -> ValueError:
     remedy = "linear_columns=False"
     if any(isinstance(how, Lookup) for how in obstacles):
         remedy += " and category_statistics=False"

@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.core.schema import Codes, Hashes, Instants, Integers, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.formats.exporters.trees import used_features
 from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.formats.validation import check_model
@@ -32,13 +32,8 @@ def check_exportable(model: Model, classes: list[Array] | None) -> None:
             "This model was fitted with an offset, which exports have no input for. "
             "Fit it without one, or keep the model with save."
         )
-    for column, own in model.schema.kinds.items():
-        if isinstance(own, Codes | Hashes):
-            raise ValueError(
-                f"{model.schema.describe(column)} has categories that its source library keeps "
-                f"only as {type(own).__name__.lower()}, and exports match categories by name. "
-                "Keep the model with save."
-            )
+    for column, kind in model.schema.kinds.items():
+        kind.check_exportable(model.schema.describe(column))
     if model.link == "sorted":
         raise ValueError(
             "This model sorts several quantiles so that they never cross, which no export can do. "
@@ -46,17 +41,8 @@ def check_exportable(model: Model, classes: list[Array] | None) -> None:
         )
     is_binary = model.link == "logistic" and model.n_outputs == 1
     if not is_binary and model.link not in (_CLASS_LINKS if classes else _AMOUNT_LINKS):
-        kind = "classifier" if classes else "regressor"
-        raise ValueError(f"A {kind} with the link {model.link!r} cannot be exported.")
-
-
-def check_calendar_zone(schema: Schema, column: int, format: str) -> None:
-    kind = schema.kinds[column]
-    if isinstance(kind, Instants) and kind.zone not in (None, "UTC"):
-        raise ValueError(
-            f"{schema.describe(column)} is split on its calendar in the time zone {kind.zone}, "
-            f"whose rules {format} cannot hold. Fit on UTC, or on local times without a zone."
-        )
+        role = "classifier" if classes else "regressor"
+        raise ValueError(f"A {role} with the link {model.link!r} cannot be exported.")
 
 
 def check_one_matrix(model: Model, format: str) -> None:
@@ -64,19 +50,9 @@ def check_one_matrix(model: Model, format: str) -> None:
     schema, nodes = model.schema, model.nodes
     for feature in used_features(model):
         column = int(schema.feature_columns[feature])
-        kind, subject = schema.kinds.get(column), schema.describe(column)
-        if isinstance(kind, Instants):
-            raise ValueError(
-                f"{subject} holds dates, which {format} does not take. "
-                "Export to ONNX or SQL, or turn the dates into numbers before fitting."
-            )
-        if isinstance(kind, Integers):
-            keys = nodes["threshold"][nodes["feature"] == feature]
-            if kind.origin or np.any((np.abs(keys) >= 2**53) & (keys != HIGHEST)):
-                raise ValueError(
-                    f"{subject} is split at integers beyond 2^53, which {format} would round. "
-                    "Export to ONNX or SQL, or subtract a constant before fitting."
-                )
+        if kind := schema.kinds.get(column):
+            thresholds = nodes["threshold"][nodes["feature"] == feature]
+            kind.check_in_matrix(thresholds, schema.describe(column), format)
 
 
 def float_thresholds(schema: Schema, splits: Array) -> Array:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.learned import Lookup
 from hornbeam.core.model import LEAF, MODEL_NODE, Model
 from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.core.schema import Categories
+from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.formats.exporters.names import class_targets, input_names
 from hornbeam.formats.exporters.onnx_features import FeatureMatrix
 from hornbeam.formats.exporters.onnx_graph import ML, Graph
@@ -70,7 +70,7 @@ def _as_tensor(given: Input) -> Array:
     if isinstance(given.kind, Categories):
         unseen = "?" + max(given.kind.categories, key=len, default="")
         return np.where(given.is_missing, unseen, given.values)
-    return given.values if given.values.dtype.kind == "f" else given.values.view(np.int64)
+    return given.values if given.values.dtype.kind in "fO" else given.values.view(np.int64)
 
 
 def _check_size(model: Model, n_listed_levels: int) -> None:

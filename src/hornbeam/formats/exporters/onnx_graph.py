@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
 from itertools import count
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from hornbeam.core.keys import HIGHEST
+from hornbeam.core.keys import HIGHEST, MISSING
 from hornbeam.jit import Array
 
 ML = "ai.onnx.ml"
@@ -23,6 +23,7 @@ class Graph:
         self._taken = set(input_names)
         self._numbers = count()
         self._graph = onnx.GraphProto(name="hornbeam")
+        self._made: dict[Hashable, Any] = {}
 
     def _free_name(self, name: str) -> str:
         while name in self._taken:
@@ -56,6 +57,23 @@ class Graph:
         names = [self.value(item) for item in inputs]
         self._graph.node.append(helper.make_node(operator, names, [result], domain=domain, **given))
         return result
+
+    def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """For a part of the graph that several features share."""
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def encode(self, value: str, keys: list[Any], first: int, default: int) -> str:
+        """Number texts or integers by their position among the `keys`, counted from `first`."""
+        listed: Any = {"keys_strings" if isinstance(keys[0], str) else "keys_int64s": keys}
+        numbers = list(range(first, first + len(keys)))
+        return self.apply(
+            "LabelEncoder", value, domain=ML, values_int64s=numbers, default_int64=default, **listed
+        )
+
+    def nan_where_missing(self, keys: str, doubles: str) -> str:
+        return self.apply("Where", self.apply("Equal", keys, MISSING), np.nan, doubles)
 
     def as_double(self, value: str) -> str:
         return self.apply("Cast", value, to=onnx.TensorProto.DOUBLE)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.schema import Instants
+from hornbeam.data.kinds.instants import Instants
 from hornbeam.extras import require_extra
 from hornbeam.formats.exporters.duckdb_session import duckdb, scratch_database
 from hornbeam.formats.exporters.runtime import Answers, Input

@@ -15,7 +15,6 @@ import numpy as np
 from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.core.schema import Integers
 from hornbeam.formats.exporters.limits import float_thresholds
 from hornbeam.formats.exporters.sql_dialect import Dialect, sum_of
 from hornbeam.formats.exporters.sql_query import Query
@@ -157,11 +156,10 @@ def _condition(dialect: Dialect, model: Model, node: Any, as_float: float, is_le
         codes = ",".join(map(str, levels_apart_from_missing(model, node).tolist()))
         is_listed = dialect.is_among.format(name, codes)
         return f"NOT ({is_listed})" if takes_missing else is_listed
-    kind = model.schema.kinds.get(feature)
     if key == HIGHEST or model.schema.holds_floats[feature]:
         threshold = dialect.exact(as_float)
     else:
-        threshold = dialect.operand.format(key + kind.origin if isinstance(kind, Integers) else key)
+        threshold = dialect.operand.format(key + model.schema.kinds[feature].origin)
     comparison = f"{name} {'<=' if is_left else '>'} {threshold}"
-    may_be_null = feature < model.schema.first_learned
+    may_be_null = model.schema.may_be_missing(feature)
     return f"{comparison} OR {name} IS NULL" if takes_missing and may_be_null else comparison

@@ -17,7 +17,6 @@ from hornbeam.core.keys import HIGHEST
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET, THRESHOLD
-from hornbeam.core.schema import Integers
 from hornbeam.formats.exporters.limits import float_thresholds
 from hornbeam.jit import Array
 
@@ -192,8 +191,7 @@ def _parts(model: Model, splits: Array) -> tuple[Array, Array]:
     """The high and low parts of integer thresholds, both exact as doubles."""
     keys = splits["threshold"].astype(object)
     for feature in np.unique(splits["feature"]).tolist():
-        if isinstance(kind := model.schema.kinds.get(feature), Integers):
-            keys[splits["feature"] == feature] += kind.origin
+        keys[splits["feature"] == feature] += model.schema.kinds[feature].origin
     low = abs(keys) % LOW_RANGE * np.sign(keys)
     return (keys - low).astype(np.float64), low.astype(np.float64)
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.routing import THRESHOLD
-from hornbeam.core.schema import Categories, Schema
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.formats.exporters.level_sets import with_level_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime

@@ -15,10 +15,12 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from hornbeam.core.building import ModelBuilder
+from hornbeam.core.column_kind import MAX_CATEGORIES, Unordered
 from hornbeam.core.keys import keys_of_floats
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link, Model
 from hornbeam.core.routing import CATEGORY_SET
-from hornbeam.core.schema import MAX_CATEGORIES, Categories, Schema, Unordered
+from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.formats.importers.result import unsupported
 from hornbeam.formats.validation import check_model, check_schema, require
 from hornbeam.jit import Array

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.model import Link, Model
-from hornbeam.core.schema import Hashes
+from hornbeam.data.kinds.imported_categories import Hashes
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import Link
-from hornbeam.core.schema import Codes
+from hornbeam.data.kinds.imported_categories import Codes
 from hornbeam.formats.importers import ubjson
 from hornbeam.formats.importers.assembly import (
     CodedColumn,

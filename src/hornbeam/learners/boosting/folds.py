@@ -13,16 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.core import workers
+from hornbeam.core.column_kind import MAX_CATEGORIES
 from hornbeam.core.dataset import BINNING, Bins, Codes
 from hornbeam.core.features import Features
-from hornbeam.core.learned import Learned, Linear, Lookup
-from hornbeam.core.schema import MAX_CATEGORIES, Schema
+from hornbeam.core.learned import LearnedFeature
+from hornbeam.core.schema import Schema
 from hornbeam.data import linear
 from hornbeam.data.copies import DistinctRows
-from hornbeam.data.derivation import with_columns, with_linears
+from hornbeam.data.derivation import with_columns, with_linears, with_registered_kinds
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode, in_whole_blocks
 from hornbeam.data.finer_bins import with_finer_bins
+from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.data.memory import VECTOR_BYTES, fits_in_memory
 from hornbeam.data.signal import Signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
@@ -68,7 +70,7 @@ class Fold:
         """No tree splits on, or spends time on, a feature whose bins call it constant."""
         schema, features = self.schema, self.bins.features.copy()
         for feature, how in enumerate(schema.learned, schema.first_learned):
-            if isinstance(how, Linear):
+            if not isinstance(how, Lookup):
                 features["commonest_fraction"][feature] += not preset.has_linear
             elif preset.is_symmetric or (
                 schema.category_counts[how.columns[0]] > _LEVELS_IN_SETS
@@ -114,12 +116,13 @@ class FoldPreprocessor:
                 self._bins, features, schema, rows, self._weights_of(rows), signal, max_bins
             )
         if signal is not None and wishes.linear_columns and wishes.may_combine:
-            varies = (schema.holds_floats != 0) & (self._bins.features["commonest_fraction"] < 1)
-            floats = np.setdiff1d(np.flatnonzero(varies[: schema.n_columns]), [*wishes.kept_apart])
+            is_free = ~np.isin(schema.feature_columns, [*wishes.kept_apart])
+            readable = np.flatnonzero(is_free & (self._bins.features["commonest_fraction"] < 1))
+            floats = readable[(readable < schema.n_columns) & (schema.holds_floats[readable] != 0)]
             if len(floats) <= linear.MOST_INPUTS:
-                self._sample = linear.sample_of(rows, len(floats))
+                self._sample, self._readable = linear.sample_of(rows, len(floats)), readable
                 self._sampled_signal = signal.take(self._sample)
-                self._inputs = linear.Standardised(features, floats.astype(np.int64), self._sample)
+                self._inputs = linear.Standardised(features, floats, self._sample)
                 n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
                 spare = MOST_CELLS_WITH_PAIRS // workers.count(rows) - schema.n_features - 1
                 pairs = linear.pair_columns(self._inputs, min(n_pairs, max(spare // 2, 0)))
@@ -156,6 +159,10 @@ class FoldPreprocessor:
             schema = _with_learned(schema, [lookup for lookup, _ in fitted])
             features = with_columns(features, [values for _, values in fitted])
         schema, features = self._with_ridges(schema, features, training, seed)
+        if self._sampled_signal is not None:
+            chosen = np.isin(self._sample, training, kind="table")
+            sample = self._sample[chosen], self._sampled_signal.take(chosen)
+            schema, features = with_registered_kinds(schema, features, self._readable, *sample)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
         codes = self.codes(features, bins, training, _is_tight(bins, training))
         validation_codes = self.codes(features, bins, watched) if workers.count(watched) else None
@@ -212,5 +219,5 @@ _CONSTANT = np.zeros((), BINNING)
 _CONSTANT["n_codes"], _CONSTANT["commonest_code"], _CONSTANT["commonest_fraction"] = 2, 1, 1
 
 
-def _with_learned(schema: Schema, more: Sequence[Learned]) -> Schema:
+def _with_learned(schema: Schema, more: Sequence[LearnedFeature]) -> Schema:
     return replace(schema, learned=(*schema.learned, *more)) if more else schema

@@ -13,9 +13,10 @@ import numpy as np
 from hornbeam.core.building import with_trees
 from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
-from hornbeam.core.schema import Categories, Schema
+from hornbeam.core.schema import Schema
 from hornbeam.data.columns import Labels, Numbers
 from hornbeam.data.extraction import extract
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.matching import match_columns
 from hornbeam.data.pieces import pieces_of, table_in_pieces
 from hornbeam.data.subset import only_columns, table_of
