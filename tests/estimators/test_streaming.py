@@ -17,9 +17,9 @@ import hornbeam as hb
 from hornbeam.cli import labelled, report
 from hornbeam.data import memory, subset
 from hornbeam.data.files import parquet
-from hornbeam.learners.boosting import booster as boosting
-from hornbeam.learners.boosting import folds as workbench
-from hornbeam.learners.boosting.rounds import Rounds
+from hornbeam.learners.boosting import factory as boosting
+from hornbeam.learners.boosting import folds
+from hornbeam.learners.boosting.booster import Booster
 from tests.helpers import assert_same_model, mixed_table, numeric_table
 
 
@@ -175,7 +175,7 @@ def test_a_huge_table_gets_fewer_pairs(monkeypatch):
         return sum(len(how.terms) == 2 for how in model.fit(X, y).model_.schema.learned)
 
     assert n_pair_columns() > 2
-    monkeypatch.setattr(workbench, "MOST_CELLS_WITH_PAIRS", 500 * 11)
+    monkeypatch.setattr(folds, "MOST_CELLS_WITH_PAIRS", 500 * 11)
     assert n_pair_columns() <= 2
 
 
@@ -277,13 +277,13 @@ def test_a_stopped_command_goes_on_from_its_checkpoint(rows, run, monkeypatch):
         "--model",
         "boosting",
     ]
-    expected, grown, boost = run(*fit), [], Rounds.boost
+    expected, grown, boost = run(*fit), [], Booster._grow_round
 
     def boost_until_stopped(rounds, number):
         grown.append(number)
         return sys.exit(130) if len(grown) == 7 else boost(rounds, number)
 
-    monkeypatch.setattr(Rounds, "boost", boost_until_stopped)
+    monkeypatch.setattr(Booster, "_grow_round", boost_until_stopped)
     assert run(*fit, "--checkpoint", "kept")[0] == 130
     assert run(*fit, "--checkpoint", "kept") == expected
     assert (len(grown), Path("kept").exists()) == (6 * 4 + 1, False)

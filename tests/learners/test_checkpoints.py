@@ -8,7 +8,7 @@ from sklearn.base import clone
 
 import hornbeam as hb
 from hornbeam.formats.checkpoint import Checkpoint
-from hornbeam.learners.boosting.rounds import Rounds
+from hornbeam.learners.boosting.booster import Booster
 from tests.helpers import assert_same_fit, mixed_table, numeric_table
 
 Regressor = hb.GradientBoostingRegressor
@@ -42,8 +42,8 @@ def test_a_killed_fit_goes_on_where_it_was(tmp_path, monkeypatch):
     path = tmp_path / "fit"
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
     whole = Regressor(n_estimators=9, subsample=0.7).fit(*numeric_table())
-    grown, boost = [], Rounds.boost
-    monkeypatch.setattr(Rounds, "boost", lambda own, at: grown.append(at) or boost(own, at))
+    grown, boost = [], Booster._grow_round
+    monkeypatch.setattr(Booster, "_grow_round", lambda own, at: grown.append(at) or boost(own, at))
     assert_same_fit(clone(whole).fit(*numeric_table(), checkpoint=path), whole)
     assert grown == [6, 7, 8]
     assert not path.exists()

@@ -137,7 +137,7 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
             read_dataset(Regression(), table, np.zeros(len(X))[rows], weights[rows])
         )
         own = outline_of(
-            tree, examples, training_table(tree, examples), 1, None, False
+            tree, examples, training_table(tree, examples, None, False), 1, None, True
         ).problem.bins
         names = ["first_edge", "first_low", "has_missing", "n_codes", "n_values"]
         return own.features[names].tolist(), own.edges.tolist()

@@ -12,7 +12,7 @@ from hornbeam.estimators import forest
 from hornbeam.estimators.parameters import check_parameters
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.learners.forest.collector import Execution, is_holder, with_recorded
-from hornbeam.learners.forest.sharing import SHARINGS
+from hornbeam.learners.forest.distribution import SHARINGS
 
 
 class _ForestOnDask(OnDask):

@@ -38,7 +38,7 @@ class AdaBoostConfig:
     seed: int
     loss: str = "linear"
     class_weight: Any = None
-    """That of the trees. It shapes each of them, but does not count in their errors."""
+    """The trees' parameter. It affects how they grow, but not their weighted errors."""
     n_jobs: int | None = None
     verbose: int | None = None
 
@@ -49,58 +49,7 @@ class Round(NamedTuple):
     weight: float
     """The learner's weight in the ensemble."""
     row_weights: Array
-    """Those that it was fitted to. They sum to 1."""
-
-
-@dataclass(frozen=True)
-class Samme:
-    y: Array
-    n_classes: int
-
-    def losses(self, predicted: Array) -> Array:
-        return np.asarray(predicted != self.y)
-
-    @property
-    def chance(self) -> float:
-        return 1 - 1 / self.n_classes
-
-    def step(self, error: float) -> float:
-        return _log_odds_against(error) + float(portable.log(self.n_classes - 1))
-
-    @property
-    def step_fraction(self) -> float:
-        """With two classes the textbook halves the step, and moves right and wrong rows apart."""
-        return 0.5 if self.n_classes == 2 else 1.0
-
-
-@dataclass(frozen=True)
-class R2:
-    y: Array
-    loss: str
-    chance = 0.5
-    step_fraction = 1.0
-
-    def losses(self, predicted: Array) -> Array:
-        errors = np.abs(predicted - self.y)
-        errors /= errors.max() or 1
-        if self.loss == "exponential":
-            return -portable.expm1(-errors)
-        return np.asarray(errors**2 if self.loss == "square" else errors)
-
-    def step(self, error: float) -> float:
-        return _log_odds_against(error)
-
-
-def _log_odds_against(error: float) -> float:
-    return float(portable.log(1 - error) - portable.log(error))
-
-
-def rule_for(examples: CartExamples, loss: str) -> Samme | R2:
-    return (
-        R2(examples.y[0], loss)
-        if examples.classes is None
-        else Samme(examples.y[0], examples.width)
-    )
+    """The weights that it was fitted with. They sum to 1."""
 
 
 def train_adaboost(
@@ -109,9 +58,7 @@ def train_adaboost(
     """Classification trees are fitted to the row weights, and regression trees to a resample."""
     examples = CartExamples.of(train)
     prepared, has_classes = prepare(tree, examples, config.n_jobs), examples.classes is not None
-    prepared = replace(
-        prepared, settings=replace(prepared.settings, is_bootstrapped=not has_classes)
-    )
+    settings = replace(prepared.settings, is_bootstrapped=not has_classes)
     order, places, y = prepared.order, np.argsort(prepared.order), examples.y[0]
     factors: Any = 1.0
     if examples.classes and config.class_weight is not None:
@@ -130,24 +77,20 @@ def train_adaboost(
         leaves = predictor.leaves(prepared.select(predictor.used_features), 1)
         return grown, by_node[leaves[examples.rows, 0]]
 
-    with shared_cart(prepared, config.n_jobs) as cart:
+    with shared_cart(replace(prepared, settings=settings), config.n_jobs) as cart:
         rounds = run_rounds(config, examples, fit_tree)
-    model = with_trees(
-        prepared.blank, [done.learner._replace(weight=done.weight) for done in rounds]
-    )
+    trees = [done.learner._replace(weight=done.weight) for done in rounds]
     changes: Any = {"link": "samme", "votes": True} if has_classes else {"combination": "median"}
-    return replace(model, **changes), rounds
+    return replace(with_trees(prepared.blank, trees), **changes), rounds
 
 
 def run_rounds(
     config: AdaBoostConfig, examples: CartExamples, fit_learner: FitLearner
 ) -> list[Round]:
-    """They are returned without their row weights."""
-    rule, weights, rounds = rule_for(examples, config.loss), examples.weights_or_ones, []
+    """Fit every round. To save memory, they are returned without their row weights."""
+    rounds = []
     with progress_bar(config.verbose, "rounds") as advance:
-        for done in adaboost_rounds(
-            rule, fit_learner, weights, config.n_estimators, config.learning_rate
-        ):
+        for done in _rounds(config, examples, fit_learner, config.n_estimators):
             rounds.append(done._replace(row_weights=np.empty(0)))
             advance(config.n_estimators)
     return rounds
@@ -156,7 +99,7 @@ def run_rounds(
 def replayed_weights(
     config: AdaBoostConfig, examples: CartExamples, outputs: Iterator[Array]
 ) -> Iterator[Array]:
-    """Given each learner's outputs: each round's row weights, and those left after the last."""
+    """From each learner's outputs, find each round's row weights and those after the last round."""
     n_learners, last, count = config.n_estimators, np.empty(0), 0
 
     def replay(number: int, weights: Array) -> tuple[Any, Array]:
@@ -167,32 +110,40 @@ def replayed_weights(
         used = next(outputs)[examples.rows]
         return None, used[:, 0] if examples.classes is None else used.argmax(axis=1)
 
-    rule, weights = rule_for(examples, config.loss), examples.weights_or_ones
-    for done in adaboost_rounds(rule, replay, weights, n_learners + 1, config.learning_rate):
+    for done in _rounds(config, examples, replay, n_learners + 1):
         count += 1
         yield done.row_weights
     yield from [last] * (n_learners + 1 - count)  # A perfect learner leaves them as they were.
 
 
-def adaboost_rounds(
-    rule: Samme | R2,
-    fit_learner: FitLearner,
-    weights: Array,
-    n_rounds: int,
-    learning_rate: float,
+def _regression_losses(errors: Array, loss: str) -> Array:
+    errors = errors / (errors.max() or 1)
+    if loss == "exponential":
+        return -portable.expm1(-errors)
+    return errors**2 if loss == "square" else errors
+
+
+def _rounds(
+    config: AdaBoostConfig, examples: CartExamples, fit_learner: FitLearner, n_rounds: int
 ) -> Iterator[Round]:
+    y, weights, has_classes = examples.y[0], examples.weights_or_ones, examples.classes is not None
+    n_classes = examples.width if has_classes else 2  # R2 has the formulas of two classes.
+    # With two classes, the textbook halves a learner's weight.
+    factor = 0.5 if has_classes and n_classes == 2 else 1.0
     shifts, current, total_weight = np.zeros(len(weights)), weights, 0.0
     for number in range(n_rounds):
         normalized = current / current.sum()
         learner, predicted = fit_learner(number, current)
-        losses = rule.losses(predicted)
+        losses = (
+            predicted != y if has_classes else _regression_losses(abs(predicted - y), config.loss)
+        )
         error = float((normalized * losses).sum())
         if error <= 0:
             # The textbook's weight is infinite. This one also outweighs all the others together.
-            yield Round(learner, 0.0, 2 * total_weight + rule.step_fraction, normalized)
+            yield Round(learner, 0.0, 2 * total_weight + factor, normalized)
             return
-        if error >= rule.chance - _ROUNDING:
-            if number == 0 and isinstance(rule, Samme):
+        if error >= 1 - 1 / n_classes - _ROUNDING:
+            if number == 0 and has_classes:
                 raise ValueError(
                     f"The first learner's weighted error is {error:.3f}, no better than chance, so "
                     "AdaBoost cannot start. Use a deeper tree, or columns that bear on the target."
@@ -200,9 +151,10 @@ def adaboost_rounds(
             if number == 0:
                 yield Round(learner, error, 1.0, normalized)
             return
-        step = learning_rate * rule.step(error)
-        yield Round(learner, error, step * rule.step_fraction, normalized)
-        total_weight += step * rule.step_fraction
+        log_odds = float(portable.log(1 - error) - portable.log(error))
+        step = config.learning_rate * (log_odds + float(portable.log(n_classes - 1)))
+        yield Round(learner, error, step * factor, normalized)
+        total_weight += step * factor
         shifts += step * losses
         shifts = np.maximum(shifts - shifts.max(), _LOWEST_LOG_WEIGHT)
         current = weights * portable.exp(shifts)

@@ -1,4 +1,4 @@
-"""The weighted mean of members' outputs, as the members come."""
+"""The weighted mean of members' outputs, with only one member's in memory at a time."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from hornbeam.jit import Array
 
 Members = Iterable[tuple[Array, Any]]
-"""Each one's outputs, rows × width, and its weight: one for each row, or one for all."""
+"""Each member's outputs, rows × width, and its weight: one for each row, or one for all."""
 
 
 def _running_sums(members: Members) -> Iterator[tuple[Array, Array]]:
@@ -28,11 +28,11 @@ def _means(totals: Array, weights: Array) -> Array:
 
 
 def running_means(members: Members) -> Iterator[Array]:
-    """After each member; NaN while a row has had no weight."""
+    """The means after each member. A row's is NaN until it has had some weight."""
     return starmap(_means, _running_sums(members))
 
 
 def final_means(members: Members) -> tuple[Array, Array]:
-    """With the total weight."""
+    """The means after the last member, and the total weights."""
     totals, weights = deque(_running_sums(members), maxlen=1)[0]
     return _means(totals, weights), weights

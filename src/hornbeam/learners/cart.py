@@ -31,7 +31,6 @@ from hornbeam.data.inference import infer_schema
 from hornbeam.data.row_weights import measure_row_weight
 from hornbeam.data.shuffling import moved_codes
 from hornbeam.data.table import MAX_ROWS, Table
-from hornbeam.data.target_outliers import cap_target_outliers
 from hornbeam.data.training_table import TrainingTable, read_training_table
 from hornbeam.jit import Array
 from hornbeam.jit.team import team_of
@@ -43,10 +42,7 @@ from hornbeam.trees.cart.panel import NO_PANEL, stretching
 from hornbeam.trees.cart.problem import CartProblem, with_rows
 
 _ENTRIES_A_THREAD = 8_000
-_NO_CODES = Codes(
-    0,
-    *(np.empty(0, kind) for kind in (COLUMN, np.uint8, np.uint16, np.uint32, np.uint32, np.uint32)),
-)
+_NO_CODES = Codes(0, *(np.empty(0, kind) for kind in (COLUMN, "u1", "u2", "u4", "u4", "u4")))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,26 +76,17 @@ class CartExamples:
 
     @classmethod
     def of(cls, dataset: Dataset) -> CartExamples:
-        y, weights, rows, task = (
-            dataset.outcomes.y,
-            dataset.outcomes.weights,
-            dataset.used,
-            dataset.task,
-        )
-        return cls(
-            dataset.table,
-            rows,
-            None if weights is None else weights[rows],
-            np.ascontiguousarray(np.atleast_2d(y.T))[:, rows],
-            task.classes if isinstance(task, Classification) else None,
-        )
+        rows, weights, task = dataset.used, dataset.outcomes.weights, dataset.task
+        y = np.ascontiguousarray(np.atleast_2d(dataset.outcomes.y.T))[:, rows]
+        classes = task.classes if isinstance(task, Classification) else None
+        return cls(dataset.table, rows, None if weights is None else weights[rows], y, classes)
 
     @property
     def width(self) -> int:
         return len(self.y) if self.classes is None else sum(map(len, self.classes))
 
     def of_all_workers(self, rows: Array) -> Array:
-        """Each worker's given rows, numbered in the whole table."""
+        """Join these rows of every worker, as positions in the whole table."""
         return workers.joined(rows + workers.first(range(self.table.n_rows)))
 
     def reweighted(self, keep_probabilities: Array | None) -> CartExamples:
@@ -116,10 +103,12 @@ class CartExamples:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A table that is ready for growing trees."""
+
     blank: Model
     """The model to add trees to."""
     features: Features
-    """Those of the problem."""
+    """The features that the problem's codes are of."""
     problem: CartProblem
     settings: CartSettings
     order: Array
@@ -141,7 +130,7 @@ def train_tree(config: CartConfig, train: Dataset, seed: int, n_jobs: int | None
 
 @contextmanager
 def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
-    """A grower whose threads share out the features of each large node."""
+    """A grower whose threads divide the features of each large node."""
     n_drawn = prepared.settings.n_drawn
     worth = min(len(prepared.order) * n_drawn / _ENTRIES_A_THREAD, n_drawn)
     with team_of(thread_count(n_jobs, worth)) as team:
@@ -149,12 +138,9 @@ def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
 
 
 def training_table(
-    config: CartConfig,
-    examples: CartExamples,
-    earlier: Model | None = None,
-    holds_rows_out: bool = False,
+    config: CartConfig, examples: CartExamples, earlier: Model | None, holds_rows_out: bool
 ) -> TrainingTable:
-    table, columns = examples.table, config.columns
+    table, rows, columns = examples.table, examples.rows, config.columns
 
     def schema_from(counted: Array | None) -> Schema:
         if earlier is not None:
@@ -162,25 +148,13 @@ def training_table(
         return infer_schema(table, counted, set(columns.categorical), columns.monotone)
 
     is_weighted = examples.weights is not None
-    return read_training_table(
-        table, examples.rows, examples.y, schema_from, holds_rows_out, is_weighted
-    )
-
-
-def without_wild_targets(examples: CartExamples, found: TrainingTable) -> CartExamples:
-    if examples.classes is not None:
-        return examples
-    y = cap_target_outliers(examples.y, found.features, examples.rows, examples.weights)
-    return replace(examples, y=y)
+    return read_training_table(table, rows, examples.y, schema_from, holds_rows_out, is_weighted)
 
 
 def prepare(config: CartConfig, examples: CartExamples, n_jobs: int | None) -> Prepared:
-    """For trees that are each grown on all the rows."""
-    found = training_table(config, examples)
-    outline = outline_of(
-        config, examples, found, n_jobs, None, keeps_samples=False, is_bagged=False
-    )
-    return with_all_rows(outline, examples, n_jobs)
+    """Prepare for trees that are each grown on all the rows."""
+    found = training_table(config, examples, None, False)
+    return with_all_rows(outline_of(config, examples, found, n_jobs, None, False), examples, n_jobs)
 
 
 def outline_of(
@@ -189,24 +163,21 @@ def outline_of(
     found: TrainingTable,
     n_jobs: int | None,
     earlier: Model | None,
-    keeps_samples: bool,
-    is_bagged: bool = True,
+    is_bagged: bool,
 ) -> Prepared:
-    """Its problem has no rows yet."""
+    """Choose the features, bins and settings. The problem has no rows until `with_all_rows`."""
     y, schema = examples.y, found.schema
     if earlier is not None and earlier.width != examples.width:
         raise ValueError(f"y has {examples.width} outputs, but the model has {earlier.width}.")
     _check_targets(y, config.criterion)
     signs = config.columns.feature_signs(schema)
-    if signs.any() and examples.width > (
-        1 if examples.classes is None else 2 if len(y) == 1 else 0
-    ):
+    if signs.any() and (len(y) > 1 or examples.width > 2):
         raise ValueError("monotonic_cst cannot hold with several outputs or more than two classes.")
 
     n_rows = workers.count(examples.rows)
     cycles = judge_cycles(found.features, schema, examples.rows, y, examples.weights, False)
     features = _with_constants(found.features, cycles.misleading)
-    # Bagged trees break ties each their own way, which spreads a split over the repeats.
+    # Bagged trees each break ties differently, which spreads importance over duplicate columns.
     drops_repeats = not (is_bagged or signs.any())
     columns = columns_to_fit(examples.table, schema, examples.rows, drops_repeats)
     kept, narrow = features_kept(schema, columns), narrow_schema(schema, columns)
@@ -217,9 +188,26 @@ def outline_of(
     n_threads = _thread_count(n_jobs, features)
     bins = learn_bins(features, narrow, examples.rows, weights, max_bins, n_threads, True)
     sizes = list(map(len, examples.classes or ()))
-    settings = _settings(config, narrow, n_rows, keeps_samples and not sizes and len(y) == 1)
     row_weight = measure_row_weight(examples.weights, found.distinct, y[0] if sizes else None)
-    settings = replace(settings, row_weight=row_weight.of_noise)
+
+    def row_count(given: Any) -> int:
+        return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
+
+    settings = CartSettings(
+        criterion=config.criterion,
+        min_split_rows=max(row_count(config.min_samples_split), 2),
+        min_leaf_rows=row_count(config.min_samples_leaf),
+        min_leaf_fraction=config.min_weight_fraction_leaf,
+        min_gain_fraction=config.min_impurity_decrease,
+        max_depth=config.max_depth and int(config.max_depth),
+        max_leaves=config.max_leaf_nodes and int(config.max_leaf_nodes),
+        n_drawn=feature_count(config.max_features, narrow),
+        is_exact=config.max_bins != "auto",
+        cuts_at_random=config.splitter == "random",
+        ccp_alpha=config.ccp_alpha,
+        keeps_samples=is_bagged and not sizes and len(y) == 1,
+        row_weight=row_weight.of_noise,
+    )
     problem = CartProblem(
         codes=_NO_CODES,
         bins=bins,
@@ -241,7 +229,7 @@ def outline_of(
 
 
 def with_all_rows(outline: Prepared, examples: CartExamples, n_jobs: int | None) -> Prepared:
-    """Those of every worker."""
+    """Encode the rows of every worker, sorted by their first target."""
     features, bins, y = outline.features, outline.problem.bins, workers.joined(examples.y, 1)
     order = np.argsort(y[0], kind="stable")
     with team_of(_thread_count(n_jobs, features)) as team:
@@ -275,29 +263,9 @@ def _check_targets(y: Array, criterion: str) -> None:
 
 
 def _with_constants(features: Features, places: Array) -> Features:
-    """With 0 in place of these features, so that no tree splits on them."""
+    """Replace these features by 0, so that no tree splits on them."""
     if not len(places):
         return features
     wanted = np.arange(features.n_features)
     wanted[places] = features.n_features
     return with_columns(features, [np.zeros(features.n_rows, np.float32)]).select(wanted)
-
-
-def _settings(config: CartConfig, schema: Schema, n_rows: int, keeps_samples: bool) -> CartSettings:
-    def rows(given: Any) -> int:
-        return int(given) if isinstance(given, Integral) else math.ceil(given * n_rows)
-
-    return CartSettings(
-        criterion=config.criterion,
-        min_split_rows=max(rows(config.min_samples_split), 2),
-        min_leaf_rows=rows(config.min_samples_leaf),
-        min_leaf_fraction=config.min_weight_fraction_leaf,
-        min_gain_fraction=config.min_impurity_decrease,
-        max_depth=config.max_depth and int(config.max_depth),
-        max_leaves=config.max_leaf_nodes and int(config.max_leaf_nodes),
-        n_drawn=feature_count(config.max_features, schema),
-        is_exact=config.max_bins != "auto",
-        cuts_at_random=config.splitter == "random",
-        ccp_alpha=config.ccp_alpha,
-        keeps_samples=keeps_samples,
-    )

@@ -1,4 +1,4 @@
-"""Keys for the jobs in a checkpoint, which are the same however rows are shared among workers."""
+"""Keys for the jobs in a checkpoint, which are the same however workers divide the rows."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _mix(words: Int64s, first: int) -> int:
 
 
 def digests(columns: Sequence[Array], first_row: int) -> list[int]:
-    """One for each array, which has a value a row. `first_row` must be a multiple of eight."""
+    """A hash of each array, which has a value for each row. `first_row` is a multiple of eight."""
     totals = np.zeros(len(columns), np.int64)
     for at, column in enumerate(columns):
         content, first = np.ascontiguousarray(column).view(np.uint8), first_row * column.itemsize
@@ -37,6 +37,6 @@ def digests(columns: Sequence[Array], first_row: int) -> list[int]:
 
 
 def job_key(config: Any, *facts: Any) -> bytes:
-    """`facts` must include digests of the data. The configuration counts as far as its repr."""
+    """`facts` must include digests of the data. Of the configuration, only its repr counts."""
     summary = joblib.hash((MODEL_NODE.descr, repr(config), facts), "sha1")
     return hashlib.blake2b(summary.encode(), digest_size=KEY_SIZE).digest()

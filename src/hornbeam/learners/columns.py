@@ -24,7 +24,7 @@ _FEWEST_INDEPENDENT_DRAWS = 8
 
 @dataclass(frozen=True)
 class ColumnConfig:
-    """Columns are given by position."""
+    """The columns that are categorical or constrained, by position."""
 
     categorical: tuple[int, ...] = ()
     monotone: dict[int, int] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class ColumnConfig:
     """The groups of columns that may meet on a path, or "pairwise" or "no_interactions"."""
 
     def among(self, columns: Array) -> ColumnConfig:
-        """For a table of only these columns."""
+        """The same options for a table that has only these columns."""
 
         def positions(given: Iterable[int]) -> tuple[int, ...]:
             return tuple(np.flatnonzero(np.isin(columns, list(given))).tolist())
@@ -69,12 +69,11 @@ class ColumnConfig:
             groups = np.zeros((len(interactions) + 1, schema.n_columns), np.uint8)
             for number, group in enumerate(interactions):
                 groups[number, list(group)] = 1
-            groups[-1] = ~groups.any(
-                axis=0
-            )  # As in scikit-learn, the unlisted make one more group.
+            # As in scikit-learn, the columns in no group make one more.
+            groups[-1] = ~groups.any(axis=0)
         is_wide = is_sparse and schema.n_features > WIDE_ABOVE and interactions is None
         return FeatureRules(
-            share=n_drawn / schema.n_features,
+            fraction=n_drawn / schema.n_features,
             max_path_columns=path_limit,
             groups=np.ascontiguousarray(groups[:, schema.feature_columns]),
             feature_columns=schema.feature_columns,

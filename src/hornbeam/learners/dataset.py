@@ -31,7 +31,7 @@ class Dataset:
     times: Array | None = None
 
     def handed_over(self) -> Dataset:
-        """A copy that takes this one's arrays, so that a learner can free them before it ends."""
+        """Move the arrays to a new dataset, so that a learner can free them before it ends."""
         taken = copy.copy(self)
         del self.outcomes, self.used
         return taken

@@ -1,4 +1,4 @@
-"""What a model's predictions for some rows are scored against."""
+"""The targets of some rows, with their weights, offsets and queries."""
 
 from __future__ import annotations
 

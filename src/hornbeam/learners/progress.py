@@ -16,8 +16,8 @@ def progress_bar(verbose: int | None, unit: str) -> Iterator[Callable[[int | Non
 
     With `verbose` None, the bar appears only for a slow job that a person is watching.
     """
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not (watched if verbose is None else verbose):
+    is_interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if not (is_interactive if verbose is None else verbose):
         yield lambda total: None
         return
     from tqdm import tqdm  # Importing it would slow every start.

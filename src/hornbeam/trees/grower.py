@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,8 +11,15 @@ from hornbeam.core.tree import Tree
 from hornbeam.jit import Struct, kernel, record
 from hornbeam.trees.histogram.grower import leaf_value
 from hornbeam.trees.histogram.model_nodes import FinishedTree, new_finished
+from hornbeam.trees.histogram.workspace import TreeRules
 
 _STATE = record(round_number=np.int64, first_output=np.int64, gradient_unit=np.float64)
+
+
+class GrowerSettings(NamedTuple):
+    rules: TreeRules
+    seed: int
+    learning_rate: float
 
 
 class BoostingStep(Struct):
@@ -37,9 +44,11 @@ class Grower(Protocol):
         """Grow trees for consecutive outputs into `step.finished`, and add them to all rows."""
 
 
-def new_step(seed: int, learning_rate: float, tree: Tree, n_trees: int, width: int) -> BoostingStep:
+def new_step(
+    settings: GrowerSettings, tree: Tree, n_trees: int = 1, width: int = 1
+) -> BoostingStep:
     finished = tuple(new_finished(tree, width) for _ in range(n_trees))
-    return BoostingStep(seed, learning_rate, np.zeros(1, _STATE), finished)
+    return BoostingStep(settings.seed, settings.learning_rate, np.zeros(1, _STATE), finished)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Train a blend: several presets of booster, weighed on out-of-fold loss, as one model.
+"""Train a blend: several presets of booster, weighted by out-of-fold loss, as one model.
 
 Each preset has a member on every fold. Those that earn a weight are fitted again on all rows, at a
 lower rate. That member joins the folds' on a small, noisy table, where averaging helps most, and
@@ -34,22 +34,21 @@ from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_fac
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.presets import TreePreset
-from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE, Advance
+from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
 from hornbeam.learners.boosting.trials import Trial, run_boosters
 from hornbeam.learners.dataset import Dataset
-from hornbeam.learners.progress import countdown
 from hornbeam.learners.validation.holdout import RowRelations, Split
 
-_HURRIED_RATE = 0.3
+_QUICK_RATE = 0.3
 _SMALL_TABLE_ROWS = 2_000
 _AIMED_ROUNDS, _AIMED_TREES, _MOST_FOLD_TREES = 500, 1_200, 1_000
-"""Prediction takes as long as there are trees."""
+"""Limits on the size of the model, since prediction time grows with the number of trees."""
 _CELLS_A_SECOND, _FEWEST_SAMPLED = 400_000, 10_000
-"""About what one thread takes through a hurried trial, with time to spare."""
+"""About how many cells one thread gets through in a second of a quick trial, with a margin."""
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _HELD_OUT_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _TIME_FOR_TRIALS, _TIME_FOR_TRIALS_IN_TIME, _TIME_FOR_REFITS = 0.75, 0.5, 0.9
-"""How much of a time budget may have gone when each ends."""
+"""The fraction of a time budget by which each stage must end. "In time" is with `time=`."""
 _SAMPLE_WORK, _TRIAL_WORK = 0.1, 0.7
 """Fractions of the allowed work."""
 
@@ -71,11 +70,6 @@ class AutoResult(NamedTuple):
     relations: RowRelations
 
 
-class _Entry(NamedTuple):
-    preset: TreePreset
-    trial: Trial
-
-
 def train_auto(
     config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
 ) -> AutoResult:
@@ -85,39 +79,42 @@ def train_auto(
     budget, started = config.time_budget or math.inf, config.started
     job.training.used = _affordable_rows(job, budget)
     time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
-    with countdown(job.config.verbose, "rounds") as advance, open_factory(job) as factory:
+    with open_factory(job) as factory:
         splits, relations = _splits(job, factory.data), factory.data.relations
         folds, has_classes = selection.make_folds(factory, splits), relations.classes is not None
         work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
         deadline, n_rows = started + budget * time_for_trials, factory.data.n_observations
         if n_rows >= LARGE_TABLE_ROWS:
-            offered = _best_on_a_sample(factory, splits[0], advance, deadline, work * _SAMPLE_WORK)
+            offered = _best_on_a_sample(factory, splits[0], deadline, work * _SAMPLE_WORK)
             work *= 1 - _SAMPLE_WORK
         else:
             offered = factory.allowed(presets.suited(presets.FOR_A_BLEND, n_rows))
-        for_trials = work * (_TRIAL_WORK if _refits(factory) else 1)
-        entries = _run_trials(factory, offered, folds, advance, deadline, for_trials)
-        work -= min(sum(entry.trial.work for entry in entries), for_trials)
-        weights, out_of_fold = _judge(factory, [entry.trial for entry in entries], folds)
+        for_trials = work * (_TRIAL_WORK if _should_refit(factory) else 1)
+        trials = _run_trials(factory, offered, folds, deadline, for_trials)
+        work -= min(sum(trial.work for trial in trials), for_trials)
+        weights, out_of_fold = _weights_and_predictions(factory, trials, folds)
         del folds
-        entries, weights = list(compress(entries, weights)), weights[weights > 0]
-        refits = _refit(factory, entries, advance, started + budget * _TIME_FOR_REFITS, work)
+        trials, weights = list(compress(trials, weights)), weights[weights > 0]
+        refits = _refit(factory, trials, started + budget * _TIME_FOR_REFITS, work)
     models, member_weights, parts = [], [], []
-    keeps_folds = _keeps_folds(factory, [entry.trial for entry in entries])
-    for entry, refit, weight in zip(entries, refits, weights.tolist(), strict=True):
-        groups = _members(entry.trial, refit, keeps_folds)
+    n_fold_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
+    is_small = n_rows < _SMALL_TABLE_ROWS and n_fold_trees <= _MOST_FOLD_TREES
+    for trial, refit, weight in zip(trials, refits, weights.tolist(), strict=True):
+        groups = [[refit]] if refit else []  # The groups divide the preset's weight equally.
+        if not refit or (is_small and job.training.times is None):
+            groups.insert(0, [each.model(max(trial.best_n_rounds(), 1)) for each in trial.boosters])
         for group in groups:
             models += group
             member_weights += [weight / len(groups) / len(group)] * len(group)
         parts.append(
             {
-                "style": str(entry.preset),
+                "style": str(trial.preset),
                 "weight": weight,
                 "members": sum(map(len, groups)),
                 "trees": sum(model.n_trees for group in groups for model in group),
-                "rounds": entry.trial.best_n_rounds(),
-                "learning_rate": entry.trial.learning_rate,
-                "stopped_early": entry.trial.has_stopped,
+                "rounds": trial.best_n_rounds(),
+                "learning_rate": trial.learning_rate,
+                "stopped_early": trial.has_stopped,
             }
         )
     # Measured from one of them, so that a constant target comes back exactly.
@@ -129,7 +126,7 @@ def train_auto(
 
 
 def _affordable_rows(job: BoostingJob, budget: float) -> Array:
-    """Whole trees on a sample do far better than the first few on every row."""
+    """The rows that fit the time budget. A full fit on a sample beats a few trees on all rows."""
     n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
     n_rows = budget * n_threads * _CELLS_A_SECOND / job.training.table.n_columns
     is_sparse, rows = job.training.table.is_sparse, job.training.used
@@ -148,12 +145,8 @@ def _splits(job: BoostingJob, data: BoostingData) -> list[Split]:
             n_folds, n_wanted = n_short, n_taken
     splits = data.relations.folds(n_folds, n_wanted, job.config.seed)
     if len(splits) < 2:
-        unit = "distinct times" if job.training.times is not None else "groups"
-        cause = (
-            f"{n_rows} sample(s)"
-            if job.training.times is None and job.training.groups is None
-            else f"too few {unit}"
-        )
+        cause = f"{n_rows} sample(s)" if job.training.groups is None else "too few groups"
+        cause = cause if job.training.times is None else "too few distinct times"
         raise ValueError(
             f"An Auto model needs two folds to judge itself on, and X has {cause}. Use a "
             "GradientBoosting model, which can do without."
@@ -162,13 +155,11 @@ def _splits(job: BoostingJob, data: BoostingData) -> list[Split]:
 
 
 def _best_on_a_sample(
-    factory: BoosterFactory, split: Split, advance: Advance, deadline: float, work: float
+    factory: BoosterFactory, split: Split, deadline: float, work: float
 ) -> list[TreePreset]:
     offered = factory.allowed([*presets.FOR_A_LARGE_TABLE, presets.FOR_A_BLEND[-1]])
     now = working_time()
-    ranked = selection.ranked_on_a_sample(
-        factory, offered, split, advance, now + (deadline - now) / 5, work
-    )
+    ranked = selection.ranked_on_a_sample(factory, offered, split, now + (deadline - now) / 5, work)
     return ranked[: 2 if factory.data.n_observations < _HUGE_TABLE_ROWS else 1]
 
 
@@ -176,29 +167,24 @@ def _run_trials(
     factory: BoosterFactory,
     offered: list[TreePreset],
     folds: list[Fold],
-    advance: Advance,
     deadline: float,
     work: float,
-) -> list[_Entry]:
+) -> list[Trial]:
     if deadline == math.inf:
-        trials = selection.try_presets(
-            factory, offered, TRIAL_RATE, folds, advance, allowed_work=work
-        )
-        return list(map(_Entry, offered, trials))
-    # One at a time, after a hurried one, so that whenever time runs out there is a sound model.
-    entries: list[_Entry] = []
+        return selection.try_presets(factory, offered, TRIAL_RATE, folds, deadline, work)
+    # One at a time, after a quick one, so that whenever time runs out there is a usable model.
+    trials: list[Trial] = []
     for number, preset in enumerate([offered[0], *offered], -1):
-        if entries and (working_time() >= deadline or not entries[-1].trial.is_finished):
+        if trials and (working_time() >= deadline or not trials[-1].is_finished):
             break
-        rate = TRIAL_RATE if entries else _HURRIED_RATE
-        (trial,) = selection.try_presets(
-            factory, [preset], rate, folds, advance, deadline, number, work / 3
-        )
-        entries.append(_Entry(preset, trial))
-    return entries[1:] if len(entries) > 1 and entries[1].trial.is_finished else entries
+        rate = TRIAL_RATE if trials else _QUICK_RATE
+        trials += selection.try_presets(factory, [preset], rate, folds, deadline, work / 3, number)
+    return trials[1:] if len(trials) > 1 and trials[1].is_finished else trials
 
 
-def _judge(factory: BoosterFactory, trials: list[Trial], folds: list[Fold]) -> tuple[Array, Array]:
+def _weights_and_predictions(
+    factory: BoosterFactory, trials: list[Trial], folds: list[Fold]
+) -> tuple[Array, Array]:
     """Each trial's weight, and out-of-fold predictions.
 
     A fold's predictions use the rounds and the weights that the other folds choose, so that no
@@ -207,8 +193,8 @@ def _judge(factory: BoosterFactory, trials: list[Trial], folds: list[Fold]) -> t
     job = factory.job
 
     def predict(at: int) -> Array:
-        """At the pooled round and at the other folds': 2 × trials × outputs × rows."""
-        features = take_rows(folds[at].features, folds[at].watched)
+        """At the best round of all folds and of the others: 2 × trials × outputs × rows."""
+        features = take_rows(folds[at].features, folds[at].validation)
         raws = np.empty((2, len(trials), job.n_outputs, features.n_rows))
         for number, trial in enumerate(trials):
             counts = trial.best_n_rounds(), trial.best_n_rounds(without=at)
@@ -219,82 +205,60 @@ def _judge(factory: BoosterFactory, trials: list[Trial], folds: list[Fold]) -> t
         return raws
 
     raws = map_in_threads(predict, range(len(folds)), factory.n_threads)
-    objectives = [factory.objective(ALONE, fold.watched) for fold in folds]
+    objectives = [job.objective(ALONE, fold.validation) for fold in folds]
     for objective, raw in zip(objectives, raws, strict=True):
         objective.raw[:] = raw[0, 0]
         objective.choose_unit()
     blender = Blender(objectives, [raw[0] for raw in raws])
     out_of_fold = np.full((job.training.table.n_rows, job.n_outputs), np.nan)
     for at, (fold, raw) in enumerate(zip(folds, raws, strict=True)):
-        out_of_fold[fold.watched] = (blender.weights(without=at)[:, None, None] * raw[1]).sum(0).T
+        out_of_fold[fold.validation] = (
+            (blender.weights(without=at)[:, None, None] * raw[1]).sum(0).T
+        )
     return blender.weights(), out_of_fold
 
 
-def _refits(factory: BoosterFactory) -> bool:
+def _should_refit(factory: BoosterFactory) -> bool:
     return factory.job.training.times is not None or factory.data.n_observations < LARGE_TABLE_ROWS
 
 
-def _within(
-    runs: list[tuple[float, int]], costs: list[float], work: float
-) -> list[tuple[float, int]]:
-    """Rates and rounds that take no more than `work`. Higher rates make up for fewer rounds."""
-    needed = sum(n_rounds * cost for (_, n_rounds), cost in zip(runs, costs, strict=True))
-    if needed <= work:
-        return runs
-    return [
-        (min(rate * needed / work, _HURRIED_RATE), int(count * work / needed))
-        for rate, count in runs
-    ]
-
-
 def _refit(
-    factory: BoosterFactory, entries: list[_Entry], advance: Advance, deadline: float, work: float
+    factory: BoosterFactory, trials: list[Trial], deadline: float, work: float
 ) -> list[Model | None]:
     """Each preset on all rows; None where that is not worth it, time ran out, or it fell short."""
     job, rows = factory.job, factory.job.training.used
-    # In time, no fold has trained on the latest rows, which matter most.
+    # With `time=`, no fold has trained on the latest rows, which matter most.
     is_needed = job.training.times is not None
     is_large = factory.data.n_observations >= LARGE_TABLE_ROWS
-    if not _refits(factory) or (not is_needed and working_time() >= deadline):
-        return [None] * len(entries)
+    if not _should_refit(factory) or (not is_needed and working_time() >= deadline):
+        return [None] * len(trials)
     keeps_rate = is_needed and (is_large or deadline < math.inf)
-    aimed = min(_AIMED_TREES // len(entries), _AIMED_ROUNDS)
+    aimed = min(_AIMED_TREES // len(trials), _AIMED_ROUNDS)
     if job.n_outputs > 1:  # Each tree sees only one random contrast of the outputs.
         aimed *= 2
     runs = [
-        selection.longer_run(trial, trial.learning_rate if keeps_rate else None, aimed)
-        for _, trial in entries
+        selection.final_rate_and_rounds(trial, trial.learning_rate if keeps_rate else None, aimed)
+        for trial in trials
     ]
-    seeds = [member_key(job.config.seed, Purpose.BAG, number) for number in range(len(entries))]
+    seeds = [member_key(job.config.seed, Purpose.BAG, number) for number in range(len(trials))]
     # Folds of the same rows differ only in how the statistics of categories were drawn.
     n_distinct = len(seeds) if np.any(factory.schema.category_counts > 0) else 1
-    folds = [factory.fold(rows, NO_ROWS, seed) for seed in seeds[:n_distinct]]
-    runs = _within(
-        runs, [round_work(folds[0], preset, job.n_outputs) for preset, _ in entries], work
-    )
-    team, n_threads = selection.share_out(factory, folds[0], len(entries))
+    folds = [factory.fold((rows, NO_ROWS), seed) for seed in seeds[:n_distinct]]
+    costs = [round_work(folds[0], trial.preset, job.n_outputs) for trial in trials]
+    needed = sum(n_rounds * cost for (_, n_rounds), cost in zip(runs, costs, strict=True))
+    if needed > work:  # Higher rates make up for fewer rounds.
+        runs = [
+            (min(rate * needed / work, _QUICK_RATE), int(n * work / needed)) for rate, n in runs
+        ]
+    team, n_threads = selection.divide_threads(factory, folds[0], len(trials))
     tasks = [
-        (factory.booster(entry.preset, rate, fold, team, seed), max(n_rounds, 1))
-        for entry, (rate, n_rounds), fold, seed in zip(entries, runs, cycle(folds), seeds)
+        (factory.booster(trial.preset, rate, fold, team, seed), max(n_rounds, 1))
+        for trial, (rate, n_rounds), fold, seed in zip(trials, runs, cycle(folds), seeds)
     ]
-    run_boosters(tasks, n_threads, advance, math.inf if is_needed else deadline)
+    run_boosters(tasks, n_threads, factory.advance, math.inf if is_needed else deadline)
     return [
         None
-        if len(booster.history) < count or selection.has_lost_ground(booster, entry.trial)
+        if len(booster.history) < count or selection.is_worse_than_trial(booster, trial)
         else booster.model(count)
-        for (booster, count), entry in zip(tasks, entries, strict=True)
+        for (booster, count), trial in zip(tasks, trials, strict=True)
     ]
-
-
-def _keeps_folds(factory: BoosterFactory, trials: list[Trial]) -> bool:
-    n_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
-    is_small = factory.data.n_observations < _SMALL_TABLE_ROWS and n_trees <= _MOST_FOLD_TREES
-    return is_small and factory.job.training.times is None
-
-
-def _members(trial: Trial, refit: Model | None, keeps_folds: bool) -> list[list[Model]]:
-    """Groups of members, which share the preset's weight equally."""
-    if refit and not keeps_folds:
-        return [[refit]]
-    on_folds = [booster.model(max(trial.best_n_rounds(), 1)) for booster in trial.boosters]
-    return [on_folds, [refit]] if refit else [on_folds]

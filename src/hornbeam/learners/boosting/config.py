@@ -52,6 +52,10 @@ class BoostingConfig:
         """Whether trials choose the trees and the number of rounds."""
         return self.n_estimators == "auto"
 
+    @property
+    def stops_early(self) -> bool:
+        return self.is_auto or self.n_iter_no_change is not None
+
     def is_on(self, option: bool | None) -> bool:
-        """An option left unset is on, unless a fixed number of rounds asks for the textbook."""
+        """An option left at None is on by default, and off if the number of rounds is fixed."""
         return self.is_auto if option is None else bool(option)

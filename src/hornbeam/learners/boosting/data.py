@@ -1,4 +1,4 @@
-"""What a booster finds out about its rows before it holds any out."""
+"""Find out about the training rows before any are held out: schema, copies, outliers, cycles."""
 
 from __future__ import annotations
 
@@ -25,7 +25,6 @@ from hornbeam.learners.boosting.outliers import distance_to_recover
 from hornbeam.learners.boosting.trend import trend_tree
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives import Squared
-from hornbeam.learners.objectives.families import RegressionLoss
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.validation.holdout import RowRelations
 
@@ -45,7 +44,7 @@ class BoostingData:
     """The rows in use, with copies counted once."""
 
     def count_observations(self, rows: Array) -> int:
-        """Among some of the rows in use."""
+        """How many of these rows there are, with copies counted once."""
         if self.distinct is None:
             return workers.count(rows)
         places = np.searchsorted(self.relations.rows, rows)
@@ -62,55 +61,40 @@ class BoostingData:
 
 
 def examine(job: BoostingJob) -> BoostingData:
-    """It also caps the job's wild targets, and sets the fewest rounds that those left need."""
-    training, config = job.training, job.config
-    outcomes = training.outcomes.take(training.used)
-    holds_rows_out = job.config.is_auto or config.n_iter_no_change is not None
+    """Also caps the job's outlying targets, and sets its `min_distance` for those that remain."""
+    training, config, rows = job.training, job.config, job.training.used
+    outcomes = training.outcomes.take(rows)
+    learns_features = any(map(config.is_on, (config.category_statistics, config.linear_columns)))
+    y, is_weighted = np.atleast_2d(outcomes.y.T), outcomes.weights is not None
     schema, features, distinct = read_training_table(
-        training.table,
-        training.used,
-        np.atleast_2d(outcomes.y.T),
-        job.schema,
-        holds_rows_out
-        or job.config.is_on(job.config.category_statistics)
-        or job.config.is_on(job.config.linear_columns),
-        outcomes.weights is not None,
+        training.table, rows, y, job.schema, config.stops_early or learns_features, is_weighted
     )
-    if link := regression_link(job):
+    if link := job.regression_link:
         training.outcomes = _capped(training, features, link)
-        outcomes = training.outcomes.take(training.used)
+        outcomes = training.outcomes.take(rows)
         if (given := job.validation) is not None:
-            given.outcomes = replace(
-                given.outcomes, y=cap_like_training(given.outcomes.y, outcomes.y)
-            )
-    if config.loss.objective is Squared and job.config.is_auto and job.earlier is None:
-        job.min_distance = distance_to_recover(training.outcomes, training.used)
+            capped = cap_like_training(given.outcomes.y, outcomes.y)
+            given.outcomes = replace(given.outcomes, y=capped)
+    if config.loss.objective is Squared and config.is_auto and job.earlier is None:
+        job.min_distance = distance_to_recover(training.outcomes, rows)
     has_classes = outcomes.y.dtype.kind == "i"
     classes = training.outcomes.y if has_classes else None
     return BoostingData(
         schema,
         features,
         distinct,
-        RowRelations.of(training.used, classes, job.training.groups, job.training.times, distinct),
+        RowRelations.of(rows, classes, training.groups, training.times, distinct),
         measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
         _judge_cycles(job, features, schema, outcomes),
-        workers.count(training.used) if distinct is None else distinct.count,
+        workers.count(rows) if distinct is None else distinct.count,
     )
-
-
-def regression_link(job: BoostingJob) -> str | None:
-    """None unless the loss is a regression loss that has a name."""
-    objective = job.config.loss.objective
-    return objective.link if issubclass(objective, RegressionLoss) else None
 
 
 def _judge_cycles(
     job: BoostingJob, features: Features, schema: Schema, outcomes: Outcomes
 ) -> Cycles:
-    rows, earlier = job.training.used, job.earlier
-    judge = partial(
-        judge_cycles, features, schema, rows, np.atleast_2d(outcomes.y.T), outcomes.weights
-    )
+    rows, earlier, y = job.training.used, job.earlier, np.atleast_2d(outcomes.y.T)
+    judge = partial(judge_cycles, features, schema, rows, y, outcomes.weights)
     cycles = judge(_leaves_for_trend(job) > 0)
     if earlier is None or cycles.trending is None:
         return cycles
@@ -129,7 +113,7 @@ def fit_trend(
 
 
 def _leaves_for_trend(job: BoostingJob) -> int:
-    """The most that a first tree may have to hold a trend; 0 if there can be no such tree."""
+    """The most leaves that a first tree for a trend may have, or 0 if the options rule one out."""
     config, outcomes = job.config, job.training.outcomes
     is_plain = job.n_outputs == 1 and outcomes.offset is None and outcomes.queries is None
     is_limited = config.symmetric_trees or config.min_samples_leaf != 1 or config.min_split_gain

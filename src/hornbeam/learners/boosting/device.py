@@ -17,7 +17,7 @@ from hornbeam.trees.cuda.encoding import FLOAT_MATRICES, fetch_cells
 
 
 def adopt(X: Any, *others: Any) -> tuple[Any, ...]:
-    """A device matrix becomes a table where it lies. Targets and the like come to the host."""
+    """Wrap a device matrix as a table without copying it. Copy targets and the like to the host."""
     require_device()
     on_host = (read(borrow(value)) if is_on_device(value) else value for value in others)
     return _table_of(borrow(X)) if is_on_device(X) else X, *on_host

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,18 +20,18 @@ from hornbeam.data.table import Table, as_table
 from hornbeam.data.training_table import every_feature
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
-from hornbeam.jit.team import Team
-from hornbeam.learners.boosting.booster import Booster, Plan
 from hornbeam.learners.boosting.data import BoostingData, examine
-from hornbeam.learners.boosting.device_rounds import DeviceBooster, runs_on_device
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.job import BoostingJob
-from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives.custom import Custom
-from hornbeam.learners.validation.holdout import RowRelations
+from hornbeam.learners.objectives.objective import Objective
+from hornbeam.learners.validation.holdout import RowRelations, Split
 from hornbeam.trees.cuda.encoding import FLOAT_MATRICES, DeviceCodes, fetch_cells
+from hornbeam.trees.cuda.grower import DeviceGrower
+from hornbeam.trees.cuda.rows import DeviceRows
+from hornbeam.trees.grower import Grower, GrowerSettings
 
 SAMPLE_ROWS = 2**17
 _CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
@@ -38,34 +39,34 @@ _CELLS_A_FETCH = 2**25
 
 
 class DeviceBoosterFactory(BoosterFactory):
-    """It makes one run of plain trees."""
+    """Makes one booster of plain trees, with no trials and no learned features."""
 
     runs_trials = False
 
     @staticmethod
     def examine(job: BoostingJob) -> BoostingData:
         """Also turn off what only the CPU does, where the user left it open."""
-        _refuse_the_rest(job)
+        _refuse_unsupported(job)
         job.config = replace(job.config, splitter="best", **dict.fromkeys(_CPU_ONLY, False))  # type: ignore[arg-type]
         table = job.training.table  # A device matrix is read in pieces, and only as far as needed.
-        job.training.table = in_pieces(table) if is_on_device(table.matrix) else table
+        job.training.table = _in_pieces(table) if is_on_device(table.matrix) else table
         data, job.training.table = examine(job), table
         return data
 
-    def __init__(self, job: BoostingJob, data: BoostingData, team: Team, n_threads: int) -> None:
-        is_borrowed = is_on_device(job.training.table.matrix)
-        on_host, sampled = job, data
-        if is_borrowed:
-            on_host = replace(job, training=(sample := _sample_of(job.training)))
+    def __post_init__(self) -> None:
+        job, data = self.job, self.data
+        if is_on_device(job.training.table.matrix):  # The host chooses bins from a sample.
+            self.job = replace(job, training=(sample := _sample_of(job.training)))
             features = every_feature(sample.table, data.schema)
-            sampled = replace(data, features=features, relations=RowRelations(sample.used))
-        super().__init__(on_host, sampled, team, team.size)
-        self.job, self.data, first = job, data, on_host.training.used[:1]
-        # The host lays out its books from the codes of one row.
-        fold = self._preprocessor.fold(first, NO_ROWS, job.config.seed)
-        if len(on_host.training.used) < len(job.training.used):
+            self.data = replace(data, features=features, relations=RowRelations(sample.used))
+        super().__post_init__()
+        on_host, self.job, self.data = self.job.training.used, job, data
+        # The host's bookkeeping needs the codes of only one row.
+        fold = self._preprocessor.fold(on_host[:1], NO_ROWS, job.config.seed)
+        if len(on_host) < len(job.training.used):
             bins = self._with_rare_values(fold.bins)
-            fold = replace(fold, bins=bins, codes=encode(team, fold.features, bins, first))
+            codes = encode(self.team, fold.features, bins, on_host[:1])
+            fold = replace(fold, bins=bins, codes=[codes])
         self._one_row = fold
 
     def _with_rare_values(self, bins: Bins) -> Bins:
@@ -78,9 +79,8 @@ class DeviceBoosterFactory(BoosterFactory):
             part = few[start : start + size]
             cells = fetch_cells(rows.table.matrix, rows.used, part)
             features, schema = dense_features(n_rows, list(cells.T), False), Schema(len(part))
-            more = learn_bins(
-                features, schema, np.arange(n_rows), weights, max_bins, self.team.size
-            )
+            every_row = np.arange(n_rows)
+            more = learn_bins(features, schema, every_row, weights, max_bins, self.team.size)
             more.features["first_edge"] += len(bins.edges)
             bins.features[part] = more.features
             bins = Bins(bins.features, np.append(bins.edges, more.edges))
@@ -90,37 +90,38 @@ class DeviceBoosterFactory(BoosterFactory):
         super().release()
         del self._one_row
 
-    def fold(self, training: Array, held_out: Array, seed: int) -> Fold:
-        """Its `codes` are those of one row; `booster` makes the device's."""
-        given = self.job.validation
-        held_out = held_out if given is None else given.used
-        return replace(
-            self._one_row, features=self.data.features, training=training, watched=held_out
-        )
+    def fold(self, split: Split, seed: int) -> Fold:
+        fold, dataset, given = self._one_row, self.job.training, self.job.validation
+        training, validation = split if given is None else (split[0], given.used)
+        row_sets = (dataset, training), (given or dataset, validation)
+        codes = [_encode(source, rows, fold) for source, rows in row_sets if len(rows)]
+        return Fold(fold.schema, self.data.features, fold.bins, training, validation, codes)
 
-    def booster(
-        self, preset: TreePreset, rate: float, fold: Fold, team: Team, seed: int
-    ) -> Booster:
-        job, training = self.job, self.objective(team, fold.training)
-        blank, validation = self._start(training, fold, 1), None
-        if len(fold.watched):
-            objective = self._validation_objective(team, fold, blank)
-            validation = _encode(job.validation_source, fold.watched, fold), objective
-        rules = self._tree_rules(preset, fold, training)
-        plan = Plan(job.n_earlier_rounds + blank.n_trees, rate, False, rules, seed)
-        codes = _encode(job.training, fold.training, fold)
-        return DeviceBooster(plan, blank, fold.bins, fold.codes, (codes, training), validation)
+    def _grower(
+        self,
+        settings: GrowerSettings,
+        bins: Bins,
+        codes: Any,
+        objectives: list[Objective],
+        width: int,
+    ) -> Grower:
+        pairs = zip(codes, objectives, strict=True)
+        rows = [DeviceRows(part, loss.rows, loss.rule, loss.mean_loss) for part, loss in pairs]
+        one_row = self._one_row.codes[0]
+        return DeviceGrower(settings, one_row, bins, rows, objectives[0].may_lose_rows)
 
 
-def _refuse_the_rest(job: BoostingJob) -> None:
+def _refuse_unsupported(job: BoostingJob) -> None:
     config, earlier, objective = job.config, job.earlier, job.config.loss.objective
     datasets = filter(None, (job.training, job.validation))
     is_borrowed = any(is_on_device(dataset.table.matrix) for dataset in datasets)
+    # The device takes Newton steps on a loss that stays the same from round to round.
+    is_fixed = not objective.always_searches and objective.adapt is Objective.adapt
     refusals = {
         "ranking": job.training.outcomes.queries is not None,
         "a checkpoint": job.checkpoint is not None,
         "a function as loss": objective is Custom,
-        f"loss={objective.name!r}": not runs_on_device(objective),
+        f"loss={objective.name!r}": not is_fixed,
         f"method='gradient' with loss={objective.name!r}": config.method == "gradient"
         and not objective.has_unit_hessians,
         "splitter='random'": config.splitter == "random",
@@ -134,7 +135,7 @@ def _refuse_the_rest(job: BoostingJob) -> None:
             raise ValueError(f"device='cuda' does not support {name}. Change that, or the device.")
 
 
-def in_pieces(table: Table) -> Table:
+def _in_pieces(table: Table) -> Table:
     """A device matrix as a table that the host can read."""
     columns, step = np.arange(table.n_columns), max(_CELLS_A_FETCH // table.n_columns, 1)
 

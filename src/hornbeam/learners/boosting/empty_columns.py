@@ -1,4 +1,4 @@
-"""Boost a wide sparse table without its empty columns, which then affect neither time nor trees."""
+"""Drop a wide sparse table's empty columns before boosting, so that they cost no time."""
 
 from __future__ import annotations
 
@@ -18,11 +18,11 @@ from hornbeam.learners.dataset import Dataset
 
 
 def without_empty_columns(job: BoostingJob) -> tuple[BoostingJob, Callable[[Model], Model]]:
-    """The job to run, and a function that restates its model for the whole table."""
+    """The job to run, and a function that converts its model to one of the whole table."""
     if not may_drop_columns(job.training.table):
         return job, lambda model: model
     schema, options = job.schema(), job.config.columns
-    # Ties go to the first feature, so a repeat never wins unless a constraint tells it apart.
+    # Ties go to the first feature, so a duplicate never wins unless a constraint tells it apart.
     is_free = not options.monotone and options.interactions is None
     columns = columns_to_fit(job.training.table, schema, job.training.used, drops_repeats=is_free)
     if job.earlier is not None:

@@ -1,58 +1,45 @@
-"""Make a table ready for boosting, on any split of its rows.
+"""Prepare a table for boosting, on any split into training and validation rows.
 
-What does not depend on the targets is worked out once. What does, the statistics of categories and
-the ridge columns, is fitted again to each *fold*'s training rows, so its watched rows stay unseen.
+What all folds have in common is computed once. Category statistics and ridge columns are fitted
+again to each fold's training rows, so that they never see its validation targets.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hornbeam.core import workers
+from hornbeam.core import sums, workers
 from hornbeam.core.column_kind import MAX_CATEGORIES
 from hornbeam.core.dataset import BINNING, Bins, Codes
 from hornbeam.core.features import Features
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.schema import Schema
 from hornbeam.data import linear
-from hornbeam.data.copies import DistinctRows
 from hornbeam.data.derivation import with_columns, with_linears, with_registered_kinds
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode, in_whole_blocks
-from hornbeam.data.finer_bins import with_finer_bins
+from hornbeam.data.finer_bins import FINE_BINS, with_finer_bins
 from hornbeam.data.kinds.lookup import Lookup
 from hornbeam.data.memory import VECTOR_BYTES, fits_in_memory
-from hornbeam.data.signal import Signal
+from hornbeam.data.signal import Signal, make_signal
 from hornbeam.data.statistics import N_BLOCKS, CategoryStatistics
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
+from hornbeam.learners.boosting.data import BoostingData
+from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.presets import TreePreset
-from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.trees.shards import BLOCK
 
-_LEVELS_IN_SETS, _LEVELS_IN_LARGE_SETS = 64, 1024
-"""A category with more is split only by its statistics, where it has them."""
+_MOST_IN_SETS, _MOST_IN_LARGE_SETS = 64, 1024
+"""A column with more categories is split only by its statistics, where it has them."""
 _MOST_RIDGE_OUTPUTS, _MOST_PAIRS, _LEARNED_BINS = 10, 24, 127
 _PAIRS_A_COLUMN = 0.75
 MOST_CELLS_WITH_PAIRS = 1_600_000_000
 """Pairs would more than double a table's codes, so a huge one has only as many as stay below it."""
-
-
-class Wishes(NamedTuple):
-    statistics: bool
-    linear_columns: bool
-    may_combine: bool
-    """Whether a feature may read several columns."""
-    kept_apart: Collection[int]
-    """Columns that no learned feature may read."""
-    finer_bins: bool
-    """Whether bins may be split where the target changes within them."""
-    unused: Array
-    """Features that no tree may split on."""
 
 
 @dataclass(frozen=True)
@@ -62,61 +49,55 @@ class Fold:
     """Of every row of the table, as the trees see them while they are fitted."""
     bins: Bins
     training: Array
-    codes: Codes
-    watched: Array
-    validation_codes: Codes | None
+    validation: Array
+    codes: list[Any]
+    """Those of the training rows, and of the validation rows if there are any."""
 
     def bins_for(self, preset: TreePreset) -> Bins:
-        """No tree splits on, or spends time on, a feature whose bins call it constant."""
+        """The bins, with the features that the preset leaves out marked as constant."""
         schema, features = self.schema, self.bins.features.copy()
         for feature, how in enumerate(schema.learned, schema.first_learned):
             if not isinstance(how, Lookup):
                 features["commonest_fraction"][feature] += not preset.has_linear
             elif preset.is_symmetric or (
-                schema.category_counts[how.columns[0]] > _LEVELS_IN_SETS
-                and not preset.has_large_sets
+                schema.category_counts[how.columns[0]] > _MOST_IN_SETS and not preset.has_large_sets
             ):
                 features["commonest_fraction"][how.columns[0]] = 1
         return Bins(features, self.bins.edges)
 
 
 class FoldPreprocessor:
-    def __init__(
-        self,
-        team: Team,
-        schema: Schema,
-        features: Features,
-        relations: RowRelations,
-        distinct: DistinctRows | None,
-        weights: Array | None,
-        signal: Signal | None,
-        wishes: Wishes,
-        max_bins: int,
-    ) -> None:
-        """`relations` are of the rows in use; `weights` has one for every row of the table."""
-        self._team, self._weights, self._max_bins = team, weights, max_bins
-        self._relations, rows = relations, relations.rows
+    """Learns bins and features from the training rows, and encodes each fold."""
+
+    def __init__(self, job: BoostingJob, data: BoostingData, team: Team) -> None:
+        config, schema, features = job.config, data.schema, data.features
+        self._team, self._weights = team, job.training.outcomes.weights
+        self._relations, rows = data.relations, data.relations.rows
+        self._max_bins = max_bins = job.max_bins
+        has_statistics = config.is_on(config.category_statistics) or config.symmetric_trees
+        has_linear = config.is_on(config.linear_columns)
+        has_finer_bins = config.max_bins is None and max_bins < FINE_BINS
+        may_combine = config.columns.interactions is None  # May a feature read several columns?
+        signal = _signal(job, team) if has_statistics or has_linear or has_finer_bins else None
         self._statistics = self._inputs = self._sampled_signal = None
         self._bins = learn_bins(features, schema, rows, self._weights_of(rows), max_bins, team.size)
-        self.empty_columns = np.flatnonzero(
-            self._bins.features["n_values"][: schema.n_columns] == 0
-        )
-        if signal is not None and wishes.statistics and np.any(schema.category_counts > 0):
+        n_values, counts = self._bins.features["n_values"], schema.category_counts
+        self.empty_columns = np.flatnonzero(n_values[: schema.n_columns] == 0)
+        if signal is not None and has_statistics and np.any(counts > 0):
             self._statistics = CategoryStatistics(
-                schema, features, rows, signal, relations.units, distinct, wishes.may_combine
+                schema, features, rows, signal, data.relations.units, data.distinct, may_combine
             )
-            counts = schema.category_counts
-            needless = (counts > _LEVELS_IN_LARGE_SETS) | (counts == 1)
+            needless = (counts > _MOST_IN_LARGE_SETS) | (counts == 1)
             needless |= (counts == 2) & (self._bins.features["has_missing"] == 0)
             self._bins.features[needless] = _CONSTANT
-        self._bins.features[schema.category_counts > MAX_CATEGORIES] = _CONSTANT
-        self._bins.features[wishes.unused] = _CONSTANT
-        if signal is not None and wishes.finer_bins:
+        self._bins.features[counts > MAX_CATEGORIES] = _CONSTANT
+        self._bins.features[data.cycles.misleading] = _CONSTANT
+        if signal is not None and has_finer_bins:
             self._bins = with_finer_bins(
                 self._bins, features, schema, rows, self._weights_of(rows), signal, max_bins
             )
-        if signal is not None and wishes.linear_columns and wishes.may_combine:
-            is_free = ~np.isin(schema.feature_columns, [*wishes.kept_apart])
+        if signal is not None and has_linear and may_combine:
+            is_free = ~np.isin(schema.feature_columns, [*config.columns.monotone])
             readable = np.flatnonzero(is_free & (self._bins.features["commonest_fraction"] < 1))
             floats = readable[(readable < schema.n_columns) & (schema.holds_floats[readable] != 0)]
             if len(floats) <= linear.MOST_INPUTS:
@@ -141,18 +122,13 @@ class FoldPreprocessor:
         new = np.arange(len(bins.features), n_features)
         if not len(new):
             return bins
-        more = learn_bins(
-            features.select(new),
-            Schema(len(new)),
-            rows,
-            self._weights_of(rows),
-            min(self._max_bins, _LEARNED_BINS),
-            self._team.size,
-        )
+        weights, max_bins = self._weights_of(rows), min(self._max_bins, _LEARNED_BINS)
+        features = features.select(new)
+        more = learn_bins(features, Schema(len(new)), rows, weights, max_bins, self._team.size)
         more.features["first_edge"] += len(bins.edges)
         return Bins(np.append(bins.features, more.features), np.append(bins.edges, more.edges))
 
-    def fold(self, training: Array, watched: Array, seed: int) -> Fold:
+    def fold(self, training: Array, validation: Array, seed: int) -> Fold:
         schema, features = self._schema, self._features
         if self._statistics is not None:
             fitted = self._statistics.fit(training, self._blocks(training, seed))
@@ -164,11 +140,12 @@ class FoldPreprocessor:
             sample = self._sample[chosen], self._sampled_signal.take(chosen)
             schema, features = with_registered_kinds(schema, features, self._readable, *sample)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
-        codes = self.codes(features, bins, training, _is_tight(bins, training))
-        validation_codes = self.codes(features, bins, watched) if workers.count(watched) else None
-        return Fold(schema, features, bins, training, codes, watched, validation_codes)
+        codes = [self.encode(features, bins, training, _is_memory_short(bins, training))]
+        if workers.count(validation):
+            codes.append(self.encode(features, bins, validation))
+        return Fold(schema, features, bins, training, validation, codes)
 
-    def codes(self, features: Features, bins: Bins, rows: Array, by_row: bool = False) -> Codes:
+    def encode(self, features: Features, bins: Bins, rows: Array, by_row: bool = False) -> Codes:
         return in_whole_blocks(encode(self._team, features, bins, rows, by_row), bins, BLOCK)
 
     def _blocks(self, training: Array, seed: int) -> Array:
@@ -190,29 +167,42 @@ class FoldPreprocessor:
         chosen = np.isin(self._sample, training, kind="table")
         rows = self._sample[chosen]
         blocks = self._blocks(training, seed)[np.searchsorted(training, rows)]
-        fitted = linear.ridge_columns(
-            inputs,
-            workers.joined(chosen),
-            signal.of_all_workers(np.flatnonzero(chosen)),
-            workers.joined(blocks),
-        )
+        sampled, blocks = workers.joined(chosen), workers.joined(blocks)
+        signal = signal.of_all_workers(np.flatnonzero(chosen))
+        fitted = linear.ridge_columns(inputs, sampled, signal, blocks)
         ridges, first = [ridge for ridge, _ in fitted], workers.first(rows)
-        stand_ins = {
+        out_of_fold = {
             at: (rows, values[first : first + len(rows)])
             for at, (_, values) in enumerate(fitted)
             if values is not None
         }
-        return _with_learned(schema, ridges), with_linears(features, ridges, stand_ins)
+        return _with_learned(schema, ridges), with_linears(features, ridges, out_of_fold)
 
 
-def _is_tight(bins: Bins, rows: Array) -> bool:
+def _signal(job: BoostingJob, team: Team) -> Signal:
+    """The loss's derivatives at the best constant, which features and finer bins are fitted to."""
+    rows, n_rows = job.training.used, job.training.table.n_rows
+    objective = job.objective(team, rows)
+    objective.start_from(objective.best_constant())
+    objective.choose_unit()
+    objective.rows.shape["unit_hessians"] = job.config.method == "gradient"
+    objective.adapt()
+    objective.derive()
+    pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
+    hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
+    # Where only some outputs can have features, the commonest classes come first.
+    order = np.argsort([-sums.total(output) for output in hessians], kind="stable")
+    ordered = [gradients[at] for at in order]
+    return make_signal(ordered, hessians[order[0]], objective.weights, rows, n_rows)
+
+
+def _is_memory_short(bins: Bins, rows: Array) -> bool:
     """Whether to do without the codes by column, which make partitioning faster.
 
     Workers must lay their histograms out alike, whatever memory each has.
     """
-    return workers.size() == 1 and not fits_in_memory(
-        len(rows) * (2 * len(bins.features) + VECTOR_BYTES)
-    )
+    n_bytes = len(rows) * (2 * len(bins.features) + VECTOR_BYTES)
+    return workers.size() == 1 and not fits_in_memory(n_bytes)
 
 
 _CONSTANT = np.zeros((), BINNING)

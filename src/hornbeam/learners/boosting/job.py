@@ -11,12 +11,16 @@ from hornbeam.core.schema import Schema
 from hornbeam.data.inference import infer_schema
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.jit import Array
+from hornbeam.jit.team import Team
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.presets import bin_count
 from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.objectives.families import RegressionLoss
+from hornbeam.learners.objectives.objective import Objective
 from hornbeam.learners.validation.stopping import EarlyStopping
 
-_TEXTBOOK_BINS = 255
+_PATIENCE_DISTANCE = 2.5
+"""By default, a fit stops when it has not improved for this many rounds × learning rate."""
 
 
 @dataclass
@@ -28,10 +32,10 @@ class BoostingJob:
     earlier: Model | None = None
     """The model that a warm start adds to."""
     earlier_rate: float | None = None
-    may_balance: bool = True
-    """Whether a log link's constant may be moved to give these rows' total."""
+    corrects_bias: bool = True
+    """Under a log link, whether the intercept may be moved: see `bias_correction`."""
     min_distance: float = 0.0
-    """Rounds × learning rate, before which early stopping does not end a run."""
+    """Rounds × learning rate, before which early stopping does not end a fit."""
     n_outputs: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -40,13 +44,20 @@ class BoostingJob:
     def fewest_rounds(self, rate: float) -> int:
         return math.ceil(self.min_distance / rate)
 
-    def stopping(self, rate: float, patience: int, first_loss: float) -> EarlyStopping:
+    def early_stopping(self, rate: float, first_loss: float) -> EarlyStopping:
+        default = min(max(round(_PATIENCE_DISTANCE / rate), 10), 200)
+        patience = self.config.n_iter_no_change or default
         return EarlyStopping(first_loss, patience, self.config.tol, self.fewest_rounds(rate))
 
+    def objective(self, team: Team, rows: Array) -> Objective:
+        """The loss on some of the training rows."""
+        return self.config.loss(team, self.training.outcomes.take(rows), self.n_outputs)
+
     @property
-    def validation_source(self) -> Dataset:
-        """The dataset that a fold's validation rows are in."""
-        return self.validation or self.training
+    def regression_link(self) -> str | None:
+        """None unless the loss is a built-in regression loss."""
+        objective = self.config.loss.objective
+        return objective.link if issubclass(objective, RegressionLoss) else None
 
     @property
     def n_earlier_rounds(self) -> int:
@@ -54,25 +65,20 @@ class BoostingJob:
         return 0 if earlier is None else earlier.n_trees * earlier.width // self.n_outputs
 
     @property
-    def learning_rate(self) -> float | None:
-        """The user's, or else that of the model that a warm start adds to."""
-        return self.config.learning_rate or self.earlier_rate
-
-    @property
     def max_bins(self) -> int:
         if self.config.max_bins or not self.config.is_auto:
-            return self.config.max_bins or _TEXTBOOK_BINS
+            return self.config.max_bins or 255
         return bin_count(workers.count(self.training.used))
 
     def schema(self, counted: Array | None = None) -> Schema:
         """`counted` is 1 for the rows that are in use, and 0 for the others."""
         if self.earlier is not None:
             return replace(self.earlier.schema, learned=())
-        columns, has_statistics = (
-            self.config.columns,
-            self.config.is_on(self.config.category_statistics),
+        config, columns = self.config, self.config.columns
+        categorical, has_statistics = (
+            {*columns.categorical},
+            config.is_on(config.category_statistics),
         )
         # A date's weekday or month would undo a constraint on the date.
-        return infer_schema(
-            self.training.table, counted, set(columns.categorical), columns.monotone, has_statistics
-        )
+        table = self.training.table
+        return infer_schema(table, counted, categorical, columns.monotone, has_statistics)

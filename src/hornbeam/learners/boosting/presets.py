@@ -1,4 +1,4 @@
-"""Ways of growing boosted trees, and which of them are worth a trial."""
+"""Presets for growing boosted trees, and which of them to try on a table of a given size."""
 
 from __future__ import annotations
 
@@ -16,33 +16,33 @@ class TreePreset:
     l2: float = 1.0
     row_fraction: float = 1.0
     feature_fraction: float = 1.0
-    at_random: bool = False
+    random_cuts: bool = False
     is_symmetric: bool = False
     has_linear: bool = True
     has_large_sets: bool = False
-    """Whether a category of many levels may be split into sets, beside its statistics."""
+    """Whether a column of many categories may be split into subsets, beside its statistics."""
 
     def __str__(self) -> str:
         shape = "symmetric trees" if self.is_symmetric else "trees"
-        extras = ["random thresholds"] * self.at_random + ["linear columns"] * self.has_linear
+        extras = ["random thresholds"] * self.random_cuts + ["linear columns"] * self.has_linear
         return f"{shape} of depth {self.depth}" + f", with {' and '.join(extras)}" * bool(extras)
 
 
-TEXTBOOK = TreePreset(has_large_sets=True)
+FOR_FIXED_ROUNDS = TreePreset(has_large_sets=True)
 
 _SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
 PLAIN = TreePreset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
-_RANDOM = TreePreset(depth=5, l2=0.5, at_random=True)
+_RANDOM = TreePreset(depth=5, l2=0.5, random_cuts=True)
 FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
     TreePreset(depth=7, feature_fraction=0.25, is_symmetric=True),
     TreePreset(is_symmetric=True, has_linear=False),
-    TreePreset(depth=8, feature_fraction=0.5, at_random=True),
+    TreePreset(depth=8, feature_fraction=0.5, random_cuts=True),
 )
-"""In the order that a time budget takes them."""
-_FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_fraction=0.5, at_random=True)
-"""It draws no rows, so that weights and repeated rows give one model."""
+"""A time budget tries them in this order."""
+_FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_fraction=0.5, random_cuts=True)
+"""It samples no rows, so that weights and repeated rows give the same model."""
 FOR_A_LARGE_TABLE = (TreePreset(depth=8), TreePreset(depth=8, has_linear=False))
 
 

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 from hornbeam.core.dataset import Codes
 from hornbeam.core.interrupts import Stoppable
 from hornbeam.core.random import RESOLUTION
 from hornbeam.jit import Array, Struct, Task, call, kernel
 from hornbeam.jit.team import ALONE, Team, run_tasks
 from hornbeam.learners.objectives.leaf_rows import Grown, Leaves, list_leaves, new_leaves
-from hornbeam.learners.objectives.line_search import restore_monotony, take_values
+from hornbeam.learners.objectives.line_search import restore_monotonicity, take_values
 from hornbeam.learners.objectives.objective import Objective
-from hornbeam.trees.grower import BoostingStep, new_step, set_newton_values, start_output
+from hornbeam.trees.grower import (
+    BoostingStep,
+    GrowerSettings,
+    new_step,
+    set_newton_values,
+    start_output,
+)
+from hornbeam.trees.histogram.gradients import Derivatives
 from hornbeam.trees.histogram.grower import HistogramGrower, grow
 from hornbeam.trees.histogram.layout import HistogramLayout
 from hornbeam.trees.histogram.leaves import ScoredRows, add_leaves
@@ -20,7 +30,7 @@ from hornbeam.trees.histogram.partition import new_row_set
 from hornbeam.trees.histogram.quantize import quantize
 from hornbeam.trees.histogram.search import is_stopped
 from hornbeam.trees.histogram.symmetric import grow_symmetric
-from hornbeam.trees.histogram.workspace import TreeRules, new_histogram_grower, tree_work
+from hornbeam.trees.histogram.workspace import new_histogram_grower, tree_work
 
 _TREES_A_THREAD = 16
 _ALONE_BELOW_BYTES = 2**24
@@ -35,23 +45,6 @@ class TreeWorkspace(Struct):
     grow_symmetric: Task
     scored: tuple[ScoredRows, ...]
     """The sampled training rows, then any that are not sampled, then any validation rows."""
-
-
-def new_workspace(
-    grower: HistogramGrower, row_sets: list[tuple[Codes, Array]], n_outputs: int
-) -> TreeWorkspace:
-    """`row_sets` has the codes and raw predictions of the training and any validation rows."""
-    search, sampled, n_threads = grower.search, grower.search.row_set, grower.team.size
-    scored = []
-    for number, (codes, raw) in enumerate(row_sets):
-        low, stride = sampled.high if number == 0 else 0, len(raw) // n_outputs
-        if number == 0:
-            scored.append(ScoredRows(sampled, search.tree, True, raw, stride))
-        if low < RESOLUTION:
-            rest = new_row_set(codes, low, RESOLUTION, n_threads, len(search.tree.nodes))
-            scored.append(ScoredRows(rest, search.tree, False, raw, stride))
-    symmetric = grow_symmetric if search.is_symmetric else None
-    return TreeWorkspace(grower, new_level_scan(search, n_threads), symmetric, tuple(scored))
 
 
 @kernel
@@ -73,13 +66,13 @@ def _apply(step: BoostingStep, workspace: TreeWorkspace, finished: FinishedTree)
     finish(search.tree, search.tree.values, search.layout.bins, step.state.gradient_unit, finished)
 
 
-class _NewtonJob(Struct):
+class _NewtonRound(Struct):
     step: BoostingStep
     workspaces: tuple[TreeWorkspace, ...]
 
 
 @kernel
-def _boost_output(job: _NewtonJob, number: int, thread: int) -> None:
+def _boost_output(job: _NewtonRound, number: int, thread: int) -> None:
     step, workspace = job.step, job.workspaces[thread]
     if is_stopped(workspace.grower.search):
         return
@@ -92,55 +85,60 @@ def _boost_output(job: _NewtonJob, number: int, thread: int) -> None:
 def _apply_searched(step: BoostingStep, workspace: TreeWorkspace, leaves: Leaves) -> None:
     grower = workspace.grower
     take_values(grower.search.tree, leaves.values, step.learning_rate)
-    restore_monotony(grower.search.tree, grower.signs)
+    restore_monotonicity(grower.search.tree, grower.signs)
     _apply(step, workspace, step.finished[0])
 
 
+@dataclass
 class CpuGrower:
-    """What the CPU's growers have in common. A subclass supplies `_allocate` and `grow`."""
+    """What the CPU's growers have in common. A subclass supplies `grow`."""
 
-    step: BoostingStep
+    settings: GrowerSettings
+    layout: HistogramLayout
+    codes: list[Codes]
+    objectives: list[Objective]
+    """Both lists have the training rows, and then any validation rows."""
 
-    def __init__(
-        self,
-        layout: HistogramLayout,
-        row_sets: list[tuple[Codes, Objective]],
-        rules: TreeRules,
-        seed: int,
-        learning_rate: float,
-    ) -> None:
-        self._layout, self._rules, self._row_sets = layout, rules, row_sets
-        self._training = row_sets[0][1]
-        self._allocate(seed, learning_rate)
+    def __post_init__(self) -> None:
+        """A subclass allocates its buffers here, and sets `step`."""
 
     def derive(self, row_set: int) -> float:
-        return self._row_sets[row_set][1].derive()
+        return self.objectives[row_set].derive()
 
-    def _allocate(self, seed: int, learning_rate: float) -> None:
-        raise NotImplementedError
-
-    def _new_workspace(self, team: Team) -> TreeWorkspace:
-        training = self._training
-        grower = new_histogram_grower(
-            team, self._layout, training.rows, self._rules, training.may_lose_rows
-        )
-        raws = [(codes, objective.rows.raw) for codes, objective in self._row_sets]
-        return new_workspace(grower, raws, training.n_outputs)
+    def _new_workspace(
+        self, team: Team, rows: Derivatives, raws: Sequence[Array] = ()
+    ) -> TreeWorkspace:
+        """Trees are grown on `rows`, and added to `raws` or else to the objectives' predictions."""
+        may_lose_rows = self.objectives[0].may_lose_rows
+        grower = new_histogram_grower(team, self.layout, rows, self.settings.rules, may_lose_rows)
+        search, sampled, scored = grower.search, grower.search.row_set, []
+        for number, raw in enumerate(raws or [each.rows.raw for each in self.objectives]):
+            low, stride = sampled.high if number == 0 else 0, len(raw) // rows.n_outputs
+            if number == 0:
+                scored.append(ScoredRows(sampled, search.tree, True, raw, stride))
+            if low < RESOLUTION:
+                rest = new_row_set(
+                    self.codes[number], low, RESOLUTION, team.size, sampled.max_nodes
+                )
+                scored.append(ScoredRows(rest, search.tree, False, raw, stride))
+        symmetric = grow_symmetric if search.is_symmetric else None
+        return TreeWorkspace(grower, new_level_scan(search, team.size), symmetric, tuple(scored))
 
 
 class NewtonGrower(CpuGrower):
     """Threads grow each tree together or, with many outputs and few rows, a tree each."""
 
-    def _allocate(self, seed: int, learning_rate: float) -> None:
-        team, n_outputs, layout = self._training.team, self._training.n_outputs, self._layout
-        is_small = layout.codes.n_rows * layout.adds_per_row < _ALONE_BELOW_BYTES
+    def __post_init__(self) -> None:
+        training = self.objectives[0]
+        team, rows, n_outputs = training.team, training.rows, training.n_outputs
+        is_small = rows.n_rows * self.layout.adds_per_row < _ALONE_BELOW_BYTES
         divides_evenly = n_outputs >= 0.8 * team.size * -(-n_outputs // team.size)
-        tree_each = is_small and divides_evenly and self._training.rows.workers.size == 1
-        self._team = team if tree_each else ALONE
-        workspaces = tuple(map(self._new_workspace, [ALONE] * team.size if tree_each else [team]))
+        tree_each = is_small and divides_evenly and rows.workers.size == 1
+        self._team, teams = (team, [ALONE] * team.size) if tree_each else (ALONE, [team])
+        workspaces = tuple(self._new_workspace(each, rows) for each in teams)
         grower, n_trees = workspaces[0].grower, min(n_outputs, _TREES_A_THREAD * len(workspaces))
-        self.step = new_step(seed, learning_rate, grower.search.tree, n_trees, 1)
-        self._job = _NewtonJob(self.step, workspaces)
+        self.step = new_step(self.settings, grower.search.tree, n_trees)
+        self._job = _NewtonRound(self.step, workspaces)
         self._stoppable = Stoppable(n_trees * tree_work(grower))
 
     def grow(self, n_trees: int) -> None:
@@ -150,19 +148,19 @@ class NewtonGrower(CpuGrower):
 class LineSearchGrower(CpuGrower):
     """Grows one tree a call, because the objective searches for the leaf values from Python."""
 
-    def _allocate(self, seed: int, learning_rate: float) -> None:
-        team, penalties = self._training.team, self._rules.penalties
-        self._workspace = self._new_workspace(team)
+    def __post_init__(self) -> None:
+        training, penalties = self.objectives[0], self.settings.rules.penalties
+        self._workspace = self._new_workspace(training.team, training.rows)
         grower, search = self._workspace.grower, self._workspace.grower.search
-        self.step = new_step(seed, learning_rate, search.tree, 1, 1)
+        self.step = new_step(self.settings, search.tree)
         self._stoppable = Stoppable(tree_work(grower))
-        leaves = new_leaves(search.row_set.rows, team.size, grower.max_leaves)
+        leaves = new_leaves(search.row_set.rows, training.team.size, grower.max_leaves)
         self._grown = Grown(search.row_set, search.tree, leaves)
-        self._search = self._training.searcher(leaves, penalties.l1, penalties.l2)
+        self._search = training.searcher(leaves, penalties.l1, penalties.l2)
 
     def grow(self, n_trees: int) -> None:
         output = int(self.step.state["first_output"][0])
         self._stoppable.run(grow_output, self.step, self._workspace, output)
-        list_leaves(self._training.team, self._grown)
+        list_leaves(self.objectives[0].team, self._grown)
         self._search(output)
         _apply_searched(self.step, self._workspace, self._grown.leaves)

@@ -1,10 +1,8 @@
-"""Try presets of boosting on held-out rows."""
+"""Choose a preset, a learning rate and a number of rounds, by trials on validation rows."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -19,17 +17,14 @@ from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.presets import TreePreset
-from hornbeam.learners.boosting.trials import Trial, run_trials
+from hornbeam.learners.boosting.trials import MOST_ROUNDS, Trial, run_trials
 from hornbeam.learners.validation.holdout import Split
 
-MOST_ROUNDS = 5_000
 TRIAL_RATE = 0.15
 LARGE_TABLE_ROWS = 200_000
-"""From here, presets are tried on a sample, and few rows are held out."""
+"""From this many rows, presets are tried on a sample, and few rows are held out."""
 _SAMPLE_ROWS = 40_000
 _ENOUGH_RARE_TARGETS = 25
-_PATIENT_STEPS = 2.5
-"""A trial stops when it has not improved for so many rounds times the learning rate."""
 _LOWEST_RATE = 0.02
 _MORE_ROWS_MORE_ROUNDS, _WHEN_CUT_SHORT = 1.25, 2.5
 _LOST_GAIN, _SLACK = 0.02, 0.15
@@ -37,27 +32,21 @@ _LOST_GAIN, _SLACK = 0.02, 0.15
 _CELLS_AT_ONCE = 2**25
 """Every running booster has its own copy of the codes."""
 _CELLS_A_TEAM_THREAD = 2_000_000
-Advance = Callable[[int], None]
 
 
 def fraction_for_rare_targets(job: BoostingJob, data: BoostingData) -> float:
-    """How much of the table to hold out. Without its rare targets, the loss would fall for ever."""
+    """The least fraction to hold out. Without rare targets, the loss would fall for ever."""
     return _ENOUGH_RARE_TARGETS / max(data.count_rare(job.training.outcomes.y), 1)
 
 
 def make_folds(factory: BoosterFactory, splits: list[Split]) -> list[Fold]:
     return [
-        factory.fold(*split, member_key(factory.job.config.seed, Purpose.FOLDS, number))
+        factory.fold(split, member_key(factory.job.config.seed, Purpose.FOLDS, number))
         for number, split in enumerate(splits)
     ]
 
 
-def patience(factory: BoosterFactory, rate: float) -> int:
-    given: int | None = factory.job.config.n_iter_no_change
-    return given or min(max(round(_PATIENT_STEPS / rate), 10), 200)
-
-
-def share_out(factory: BoosterFactory, fold: Fold, n_boosters: int) -> tuple[Team, int]:
+def divide_threads(factory: BoosterFactory, fold: Fold, n_boosters: int) -> tuple[Team, int]:
     """The team that each booster has, and how many run at once. It never changes the model."""
     cells = len(fold.training) * fold.schema.n_features
     # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
@@ -71,16 +60,16 @@ def try_presets(
     presets: list[TreePreset],
     rate: float,
     folds: list[Fold],
-    advance: Advance,
     deadline: float = math.inf,
-    first_member: int = 0,
     allowed_work: float = math.inf,
+    first_member: int = 0,
 ) -> list[Trial]:
     """A finished trial of each preset."""
-    job, (team, n_threads) = factory.job, share_out(factory, folds[0], len(presets) * len(folds))
+    job = factory.job
+    team, n_threads = divide_threads(factory, folds[0], len(presets) * len(folds))
     cells = len(folds) * workers.count(folds[0].training) * folds[0].schema.n_features
     count = factory.data.count_observations if job.validation is None else workers.count
-    n_held_out = sum(count(fold.watched) for fold in folds)
+    n_held_out = sum(count(fold.validation) for fold in folds)
     trials: list[Trial] = []
     for number, preset in enumerate(presets, first_member):
         key = member_key(job.config.seed, Purpose.MEMBER, number)
@@ -88,27 +77,25 @@ def try_presets(
             factory.booster(preset, rate, fold, team, member_key(key, 0, at))
             for at, fold in enumerate(folds)
         ]
-        stopping_from = partial(job.stopping, rate, patience(factory, rate))
         work = sum(round_work(fold, preset, job.n_outputs) for fold in folds)
-        trials.append(Trial(boosters, stopping_from, MOST_ROUNDS, n_held_out, work))
+        trials.append(Trial(preset, boosters, n_held_out, work, job))
         waiting = [trial for trial in trials if trial.n_rounds == 0]
         if len(waiting) * cells > _CELLS_AT_ONCE or len(trials) == len(presets):
-            work_left = allowed_work * len(trials) / len(presets) - sum(
-                trial.work for trial in trials
-            )
-            run_trials(waiting, n_threads, advance, deadline, work_left)
+            spent = sum(trial.work for trial in trials)
+            work_left = allowed_work * len(trials) / len(presets) - spent
+            run_trials(waiting, n_threads, factory.advance, deadline, work_left)
     return trials
 
 
-def longer_run(trial: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
-    """The rate, if none is given, and the rounds that take all rows as far as the trial went."""
+def final_rate_and_rounds(trial: Trial, rate: float | None, aimed_rounds: int) -> tuple[float, int]:
+    """For a fit on all rows, which goes somewhat further than the trial. A given rate is kept."""
     further = _WHEN_CUT_SHORT if trial.is_still_gaining else _MORE_ROWS_MORE_ROUNDS
     distance = trial.best_n_rounds() * trial.learning_rate * further
     rate = rate or min(max(distance / aimed_rounds, _LOWEST_RATE), TRIAL_RATE)
     return rate, min(math.ceil(distance / rate), MOST_ROUNDS)
 
 
-def has_lost_ground(final: Booster, trial: Trial) -> bool:
+def is_worse_than_trial(final: Booster, trial: Trial) -> bool:
     """Whether a fit on all rows missed what the folds found.
 
     In a balanced design, no first split of an interaction gains anything. Holding rows out breaks
@@ -117,39 +104,29 @@ def has_lost_ground(final: Booster, trial: Trial) -> bool:
     if not (final.history and (n_rounds := trial.best_n_rounds())):
         return False
     reached = max(booster.history[n_rounds - 1].train_loss for booster in trial.boosters)
-    reached, first, last = max(reached, trial.loss), final.first_train_loss, final.history[-1]
-    return bool(
-        last.train_loss - reached > _LOST_GAIN * abs(first - reached) + _SLACK * abs(reached)
-    )
+    reached, first = max(reached, trial.loss), final.start.train_loss
+    allowed = _LOST_GAIN * abs(first - reached) + _SLACK * abs(reached)
+    return bool(final.history[-1].train_loss - reached > allowed)
 
 
 def ranked_on_a_sample(
     factory: BoosterFactory,
     presets: list[TreePreset],
     split: Split,
-    advance: Advance,
     deadline: float = math.inf,
     allowed_work: float = math.inf,
 ) -> list[TreePreset]:
-    """The best first."""
+    """The presets, from the best to the worst in trials on a sample of the split's rows."""
     if len(presets) == 1:
         return presets
     sample = some_rows(split[0], _SAMPLE_ROWS), some_rows(split[1], _SAMPLE_ROWS // 2)
-    trials = try_presets(
-        factory,
-        presets,
-        TRIAL_RATE,
-        make_folds(factory, [sample]),
-        advance,
-        deadline,
-        0,
-        allowed_work,
-    )
+    folds = make_folds(factory, [sample])
+    trials = try_presets(factory, presets, TRIAL_RATE, folds, deadline, allowed_work)
     return [presets[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
 
 
 def some_rows(rows: Array, count: int) -> Array:
-    """About so many."""
+    """A random sample of about `count` of the rows."""
     n_all = workers.count(rows)
     if count >= n_all:
         return rows

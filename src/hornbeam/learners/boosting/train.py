@@ -1,13 +1,12 @@
 """Train a booster. This is where a boosting fit starts.
 
-With an integer `n_estimators`, there is one run. Otherwise a few presets first have quick *trials*,
-which stop early on held-out rows. The best is then run again on all rows, at a lower learning rate.
+With an integer `n_estimators`, there is one fit. Otherwise a few presets first have quick trials,
+which stop early on validation rows. The best is then fitted to all rows, at a lower learning rate.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,19 +17,18 @@ from hornbeam.core.merging import merge
 from hornbeam.core.model import Model
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.learners.boosting import presets, selection
-from hornbeam.learners.boosting.booster import Booster, Progress, boost
+from hornbeam.learners.boosting.booster import Booster, Progress
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
 from hornbeam.learners.boosting.job import BoostingJob
-from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, MOST_ROUNDS, TRIAL_RATE, Advance
-from hornbeam.learners.boosting.trials import Trial
+from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
+from hornbeam.learners.boosting.trials import MOST_ROUNDS, Trial
 from hornbeam.learners.dataset import Dataset
-from hornbeam.learners.progress import countdown
 from hornbeam.learners.validation.holdout import Split
 
-_TEXTBOOK_RATE, _TEXTBOOK_FRACTION = 0.1, 0.1
+_DEFAULT_RATE, _DEFAULT_FRACTION = 0.1, 0.1
 _UNVALIDATED_RATE, _UNVALIDATED_ROUNDS = 0.05, 100
 _AIMED_ROUNDS = 500
 _N_FOLDS, _FEWEST_ROWS = 5, 10
@@ -44,18 +42,17 @@ class BoostingResult(NamedTuple):
     stopped_early: bool
     learning_rate: float
     before_balancing: tuple[float, int] | None
-    """Under a log link: the constant before it was moved to give the total of so many rows."""
+    """Under a log link: the intercept before bias correction, and the number of rows."""
 
 
-class FinalRun(NamedTuple):
-    """The run whose trees are kept."""
-
-    booster: Booster
-    finish: Callable[[Model], Model]
-    n_rounds: int
-    patience: int | None = None
+class _FinalFit(NamedTuple):
+    preset: presets.TreePreset
+    rate: float
+    split: Split | None
+    """None to train on all rows."""
+    n_rounds: int = MOST_ROUNDS
     trial: Trial | None = None
-    """If the booster has no validation rows: the trial that chose its rounds."""
+    """If the fit has no validation rows: the trial that chose its rounds."""
 
 
 def train_booster(
@@ -79,21 +76,30 @@ def train_booster(
         _continue_from(earlier, job, n_rows)
         before_balancing = earlier.before_balancing
     job, widen = without_empty_columns(job)
-    with countdown(config.verbose, "rounds") as advance, open_factory(job) as factory:
-        splits = choose_splits(job, factory.data)
-        run = (
-            _chosen_run(factory, splits, advance) if config.is_auto else _fixed_run(factory, splits)
-        )
+    with open_factory(job) as factory:
+        choose = _choose_by_trials if config.is_auto else _choose_fixed
+        preset, rate, split, n_rounds, trial = choose(factory, choose_splits(job, factory.data))
+        split = split or (job.training.used, NO_ROWS)
+        fold = factory.fold(split, config.seed)
+        booster = factory.booster(preset, rate, fold, factory.team, config.seed)
+        n_rounds -= 0 if config.is_auto else booster.start.n_rounds
+        correct_bias = factory.bias_corrector(fold)
         # The booster has copies of its rows, and a large table has no memory to spare.
         factory.release()
-        del splits
-        booster, model, n_rounds, stopped_early = _carry_out(run, job, advance)
-    if job.may_balance and model.link == "log":
+        del split, fold
+        n_kept, stopped_early = _boost(factory, booster, n_rounds, trial)
+        booster.release()
+        if trial and n_kept == n_rounds and selection.is_worse_than_trial(booster, trial):
+            booster, n_kept = trial.boosters[0], trial.best_n_rounds()
+            new = booster.model(n_kept)
+        else:
+            new = correct_bias(booster.model(n_kept))
+    parts = [new] if job.earlier is None else [job.earlier, new]
+    model = widen(merge(parts, [1.0] * len(parts), new.base))
+    if job.corrects_bias and model.link == "log":
         before_balancing = float(booster.model(0).base[0]), n_rows
-    rate = booster.plan.learning_rate
-    return BoostingResult(
-        widen(model), booster.steps(n_rounds), stopped_early, rate, before_balancing
-    )
+    history, rate = booster.steps(n_kept), booster.learning_rate
+    return BoostingResult(model, history, stopped_early, rate, before_balancing)
 
 
 def _continue_from(earlier: BoostingResult, job: BoostingJob, n_rows: int) -> None:
@@ -104,33 +110,39 @@ def _continue_from(earlier: BoostingResult, job: BoostingJob, n_rows: int) -> No
         )
     job.earlier, job.earlier_rate = earlier.model, earlier.learning_rate
     if earlier.model.link == "log":
-        # A few new rows must not set the constant of the whole model.
+        # A few new rows must not set the intercept of the whole model.
         base, n_earlier_rows = earlier.before_balancing or (0.0, math.inf)
-        job.may_balance = n_rows >= n_earlier_rows
-        if job.may_balance:
+        job.corrects_bias = n_rows >= n_earlier_rows
+        if job.corrects_bias:
             job.earlier = replace(earlier.model, base=np.array([base], np.float64))
 
 
-def _carry_out(
-    run: FinalRun, job: BoostingJob, advance: Advance
-) -> tuple[Booster, Model, int, bool]:
-    """The booster that is kept, the whole model, its new rounds, and whether it stopped early."""
-    booster, trial, stopping, losses = run.booster, run.trial, None, None
-    if run.patience is not None and booster.first_loss is not None:
-        stopping = job.stopping(booster.plan.learning_rate, run.patience, booster.first_loss)
-    if trial is not None:  # Its validation curve, rescaled to this run's number of rounds.
-        places = -(-np.arange(1, run.n_rounds + 1) * trial.best_n_rounds() // max(run.n_rounds, 1))
-        losses = trial.curve()[places]
-    n_kept, stopped = boost(booster, run.n_rounds, stopping, losses, job.config.callbacks, advance)
-    booster.retire()
-    if trial is not None and n_kept == run.n_rounds and selection.has_lost_ground(booster, trial):
-        booster, n_kept = trial.boosters[0], trial.best_n_rounds()
-        new = booster.model(n_kept)
-    else:
-        new = run.finish(booster.model(n_kept))
-    parts = [new] if job.earlier is None else [job.earlier, new]
-    model = merge(parts, [1.0] * len(parts), new.base)
-    return booster, model, n_kept, stopped or (trial is not None and trial.has_stopped)
+def _boost(
+    factory: BoosterFactory, booster: Booster, n_rounds: int, trial: Trial | None
+) -> tuple[int, bool]:
+    """Run the final fit. Return how many rounds to keep, and whether the loss stopped improving."""
+    config, first_loss, stopping = factory.config, booster.start.validation_loss, None
+    if config.stops_early and first_loss is not None:
+        stopping = factory.job.early_stopping(booster.learning_rate, first_loss)
+    if trial is not None:  # Its validation curve, rescaled to this fit's number of rounds.
+        places = -(-np.arange(n_rounds + 1) * trial.best_n_rounds() // max(n_rounds, 1))
+        trial_losses = trial.curve()[places].tolist()
+    done, expected = 0, n_rounds
+    while done < expected:
+        step, done = booster.add_round(), done + 1
+        if trial is not None:
+            step = booster.history[-1] = step._replace(validation_loss=trial_losses[done])
+        if stopping is not None and step.validation_loss is not None:
+            stopping.add(step.validation_loss)
+            expected = min(n_rounds, stopping.horizon)
+        factory.advance(expected - done)
+        stop_requests = [callback(step) for callback in config.callbacks]
+        if any(stop_requests):
+            break
+    if stopping is None:
+        return done, trial is not None and trial.has_stopped
+    # A model has at least one round, so that its staged predictions are never empty.
+    return max(stopping.best_n_rounds, booster.start.n_rounds == 0), done == stopping.horizon
 
 
 def choose_splits(job: BoostingJob, data: BoostingData) -> list[Split]:
@@ -138,24 +150,24 @@ def choose_splits(job: BoostingJob, data: BoostingData) -> list[Split]:
     config, relations = job.config, data.relations
     if job.validation is not None:
         return [(relations.rows, NO_ROWS)]
-    if not job.config.is_auto and config.n_iter_no_change is None:
+    if not config.stops_early:
         return []
     fraction, n_rows = config.validation_fraction, data.n_observations
-    if job.config.is_auto and fraction is None:
+    if config.is_auto and fraction is None:
         needed = selection.fraction_for_rare_targets(job, data)
         if n_rows < LARGE_TABLE_ROWS or needed > 1 / _N_FOLDS:
             n_wanted = math.ceil(max(_ENOUGH_HELD_OUT / n_rows, needed) * _N_FOLDS)
-            splits = relations.folds(_N_FOLDS, min(n_wanted, _N_FOLDS), job.config.seed)
+            splits = relations.folds(_N_FOLDS, min(n_wanted, _N_FOLDS), config.seed)
         else:
-            splits = [relations.hold_out(max(_PLENTY_HELD_OUT / n_rows, needed), job.config.seed)]
+            splits = [relations.hold_out(max(_PLENTY_HELD_OUT / n_rows, needed), config.seed)]
     else:
-        splits = [relations.hold_out(fraction or _TEXTBOOK_FRACTION, job.config.seed)]
+        splits = [relations.hold_out(fraction or _DEFAULT_FRACTION, config.seed)]
     splits = [split for split in splits if all(map(workers.count, split))]
     if config.n_iter_no_change is None and fraction is None:
         n_held_out = sum(workers.count(held) for _, held in splits)
         return splits if n_rows >= _FEWEST_ROWS and n_held_out >= _FEWEST_HELD_OUT else []
     if not splits:
-        fraction = fraction or (1 / _N_FOLDS if job.config.is_auto else _TEXTBOOK_FRACTION)
+        fraction = fraction or (1 / _N_FOLDS if config.is_auto else _DEFAULT_FRACTION)
         raise ValueError(
             f"A fraction {fraction} of these {n_rows} rows cannot be held out for "
             "early stopping: there are too few rows, groups or distinct times. Pass X_val and "
@@ -164,78 +176,43 @@ def choose_splits(job: BoostingJob, data: BoostingData) -> list[Split]:
     return splits
 
 
-def _run(
-    factory: BoosterFactory,
-    preset: presets.TreePreset,
-    rate: float,
-    split: Split | None,
-    n_rounds: int,
-    patience: int | None = None,
-) -> FinalRun:
-    """On all the rows, if there is no split."""
-    job = factory.job
-    training, held_out = split or (job.training.used, NO_ROWS)
-    fold = factory.fold(training, held_out, job.config.seed)
-    booster = factory.booster(preset, rate, fold, factory.team, job.config.seed)
-    return FinalRun(booster, factory.finisher(fold), n_rounds, patience)
-
-
-def _fixed_run(factory: BoosterFactory, splits: list[Split]) -> FinalRun:
-    config, done = factory.job.config, factory.job.n_earlier_rounds
-    if int(config.n_estimators) < done:
+def _choose_fixed(factory: BoosterFactory, splits: list[Split]) -> _FinalFit:
+    """Its rounds include those of a warm start and any tree for a trend."""
+    job, n_rounds = factory.job, int(factory.config.n_estimators)
+    if n_rounds < job.n_earlier_rounds:
         raise ValueError(
-            f"n_estimators={config.n_estimators} is below the {done} rounds already "
+            f"n_estimators={n_rounds} is below the {job.n_earlier_rounds} rounds already "
             "fitted. Raise it, or set warm_start=False."
         )
-    (preset,), rate = (
-        factory.allowed([presets.TEXTBOOK]),
-        factory.job.learning_rate or _TEXTBOOK_RATE,
-    )
-    run = _run(factory, preset, rate, splits[0] if splits else None, 0, config.n_iter_no_change)
-    return run._replace(n_rounds=int(config.n_estimators) - run.booster.plan.first_round)
+    (preset,) = factory.allowed([presets.FOR_FIXED_ROUNDS])
+    rate = job.config.learning_rate or job.earlier_rate or _DEFAULT_RATE
+    return _FinalFit(preset, rate, splits[0] if splits else None, n_rounds)
 
 
-def _chosen_run(factory: BoosterFactory, splits: list[Split], advance: Advance) -> FinalRun:
-    job, given_rate, n_rows = factory.job, factory.job.learning_rate, factory.data.n_observations
-    is_large = n_rows >= LARGE_TABLE_ROWS
+def _choose_by_trials(factory: BoosterFactory, splits: list[Split]) -> _FinalFit:
+    job, config, n_rows = factory.job, factory.config, factory.data.n_observations
+    given_rate, is_large = config.learning_rate or job.earlier_rate, n_rows >= LARGE_TABLE_ROWS
+    (plain,), low_rate = factory.allowed([presets.PLAIN]), given_rate or _UNVALIDATED_RATE
+    if not splits:
+        n_rounds = min(max(_UNVALIDATED_ROUNDS, job.fewest_rounds(low_rate)), MOST_ROUNDS)
+        return _FinalFit(plain, low_rate, None, n_rounds)
     offered = factory.allowed(
         presets.FOR_A_LARGE_TABLE if is_large else presets.suited(presets.FOR_ONE_BOOSTER, n_rows)
     )
-    if not splits:
-        (preset,) = factory.allowed([presets.PLAIN])
-        rate = given_rate or _UNVALIDATED_RATE
-        n_rounds = min(max(_UNVALIDATED_ROUNDS, job.fewest_rounds(rate)), MOST_ROUNDS)
-        return _run(factory, preset, rate, None, n_rounds)
     if not factory.runs_trials:
-        (preset, *_) = offered if is_large else factory.allowed([presets.PLAIN])
-        rate = given_rate or (TRIAL_RATE if is_large else _UNVALIDATED_RATE)
-        return _validated_run(factory, preset, rate, splits[0])
+        preset, rate = (offered[0], given_rate or TRIAL_RATE) if is_large else (plain, low_rate)
+        return _FinalFit(preset, rate, splits[0])
     if is_large:
-        offered = selection.ranked_on_a_sample(factory, offered, splits[0], advance)[:1]
-        # So few rows are held out that a second run is not worth it, unless they are the latest.
-        if (
-            len(splits) == 1
-            and job.training.times is None
-            and job.config.validation_fraction is None
-        ):
-            return _validated_run(factory, offered[0], given_rate or _TEXTBOOK_RATE, splits[0])
+        offered = selection.ranked_on_a_sample(factory, offered, splits[0])[:1]
+        # So few rows are held out that a second fit is not worth it, unless they are the latest.
+        if len(splits) == 1 and job.training.times is None and config.validation_fraction is None:
+            return _FinalFit(offered[0], given_rate or _DEFAULT_RATE, splits[0])
     if job.validation is not None and given_rate and len(offered) == 1:
-        return _validated_run(factory, offered[0], given_rate, splits[0])
-    trial_rate = job.config.learning_rate or TRIAL_RATE
-    trials = selection.try_presets(
-        factory, offered, trial_rate, selection.make_folds(factory, splits), advance
-    )
-    preset, trial = min(zip(offered, trials, strict=True), key=lambda pair: pair[1].loss)
-    del trials
-    rate, n_rounds = selection.longer_run(trial, given_rate, _AIMED_ROUNDS)
+        return _FinalFit(offered[0], given_rate, splits[0])
+    folds = selection.make_folds(factory, splits)
+    trials = selection.try_presets(factory, offered, config.learning_rate or TRIAL_RATE, folds)
+    trial = min(trials, key=lambda trial: trial.loss)
+    rate, n_rounds = selection.final_rate_and_rounds(trial, given_rate, _AIMED_ROUNDS)
     if job.validation is not None:
-        return _validated_run(factory, preset, rate, splits[0])
-    return _run(factory, preset, rate, None, max(n_rounds, job.earlier is None))._replace(
-        trial=trial
-    )
-
-
-def _validated_run(
-    factory: BoosterFactory, preset: presets.TreePreset, rate: float, split: Split
-) -> FinalRun:
-    return _run(factory, preset, rate, split, MOST_ROUNDS, selection.patience(factory, rate))
+        return _FinalFit(trial.preset, rate, splits[0])
+    return _FinalFit(trial.preset, rate, None, max(n_rounds, job.earlier is None), trial)

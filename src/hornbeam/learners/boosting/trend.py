@@ -1,4 +1,4 @@
-"""A booster's first tree, where a date has both a trend and a yearly cycle.
+"""Fit a booster's first tree, when the target has both a trend and a yearly cycle in a date.
 
 It holds the trend alone: the target's mean over time, less the seasons. Later trees then find no
 trend to learn from the day of the year, so a forecast is the latest level plus the cycle.

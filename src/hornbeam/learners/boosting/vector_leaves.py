@@ -18,12 +18,7 @@ from hornbeam.core.workers import add_across
 from hornbeam.jit import Float64s, Int32s, Int64s, Struct, Task, clear, kernel
 from hornbeam.jit.simd import convert, load, splat, store
 from hornbeam.jit.team import Team, run_tasks
-from hornbeam.learners.boosting.scalar_leaves import (
-    CpuGrower,
-    TreeWorkspace,
-    grow_output,
-    new_workspace,
-)
+from hornbeam.learners.boosting.scalar_leaves import CpuGrower, TreeWorkspace, grow_output
 from hornbeam.trees.grower import BoostingStep, new_step
 from hornbeam.trees.histogram.gradients import (
     GIVEN,
@@ -38,7 +33,7 @@ from hornbeam.trees.histogram.grower import leaf_value
 from hornbeam.trees.histogram.leaves import ScoredRows, add_leaves
 from hornbeam.trees.histogram.model_nodes import finish
 from hornbeam.trees.histogram.quantize import RowChannels, channel_values, leading_bits, quantize
-from hornbeam.trees.histogram.workspace import new_histogram_grower, tree_work
+from hornbeam.trees.histogram.workspace import tree_work
 from hornbeam.trees.shards import block_of
 
 
@@ -67,26 +62,6 @@ class Sketch(Struct):
     max_nodes: int
     sums: Int64s
     """Shards × nodes × 2 channels."""
-
-
-def _new_sketch(team: Team, grown_on: RowChannels, all_rows: list[Derivatives]) -> Sketch:
-    """`all_rows` are the training rows and then any validation rows."""
-    rows, max_nodes = all_rows[0], len(grown_on.tree.nodes)
-    values = np.zeros(rows.n_outputs * max_nodes)
-    return Sketch(
-        team=team,
-        rows=grown_on.rows,
-        measure=GIVEN.derive_shard,
-        signs=np.ones(rows.n_outputs),
-        evens_outputs=len(rows.labels) == 0,
-        channels=replace(grown_on, rows=rows, tree=empty_tree(1, 0)),
-        row_leaves=tuple(
-            RowLeaves(some, np.zeros(some.stride), np.zeros(some.stride, np.int32), values)
-            for some in all_rows
-        ),
-        max_nodes=max_nodes,
-        sums=np.empty(team.size * 2 * max_nodes, np.int64),
-    )
 
 
 @kernel
@@ -207,16 +182,29 @@ def _boost_vector(step: BoostingStep, workspace: TreeWorkspace, sketch: Sketch) 
 
 
 class VectorGrower(CpuGrower):
-    def _allocate(self, seed: int, learning_rate: float) -> None:
-        training, (codes, objectives) = self._training, zip(*self._row_sets, strict=True)
-        team, rows = training.team, one_output(training.rows)
-        grower = new_histogram_grower(team, self._layout, rows, self._rules, training.may_lose_rows)
-        self._sketch = _new_sketch(team, grower.search.channels, [each.rows for each in objectives])
+    def __post_init__(self) -> None:
+        team, rows = self.objectives[0].team, self.objectives[0].rows
         # Adding a tree whose values are its node numbers writes each row's leaf to these.
-        scratches = [leaves.scratch for leaves in self._sketch.row_leaves]
-        self._workspace = new_workspace(grower, list(zip(codes, scratches, strict=True)), 1)
-        self.step = new_step(seed, learning_rate, grower.search.tree, 1, training.n_outputs)
-        self._stoppable = Stoppable(tree_work(grower))
+        scratches = [np.zeros(objective.rows.stride) for objective in self.objectives]
+        self._workspace = self._new_workspace(team, one_output(rows), scratches)
+        search = self._workspace.grower.search
+        values = np.zeros(rows.n_outputs * (max_nodes := len(search.tree.nodes)))
+        self._sketch = Sketch(
+            team=team,
+            rows=search.channels.rows,
+            measure=GIVEN.derive_shard,
+            signs=np.ones(rows.n_outputs),
+            evens_outputs=len(rows.labels) == 0,
+            channels=replace(search.channels, rows=rows, tree=empty_tree(1, 0)),
+            row_leaves=tuple(
+                RowLeaves(objective.rows, scratch, np.zeros(len(scratch), np.int32), values)
+                for objective, scratch in zip(self.objectives, scratches, strict=True)
+            ),
+            max_nodes=max_nodes,
+            sums=np.empty(team.size * 2 * max_nodes, np.int64),
+        )
+        self.step = new_step(self.settings, search.tree, width=rows.n_outputs)
+        self._stoppable = Stoppable(tree_work(self._workspace.grower))
 
     def grow(self, n_trees: int) -> None:
         self._stoppable.run(_boost_vector, self.step, self._workspace, self._sketch)

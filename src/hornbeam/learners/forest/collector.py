@@ -1,4 +1,4 @@
-"""Where a bag's finished trees go: to the checkpoint, and into the model."""
+"""Collect an ensemble's finished trees, for the checkpoint and for the model."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ class Execution(NamedTuple):
 
     checkpoint: Checkpoint | None = None
     share: str = "auto"
+    """What workers divide among them: "trees", "rows" or "auto"."""
     keeps_trees: bool = True
     """If not, the new trees are left out of the model, for the checkpoint's holder to add."""
 
@@ -33,7 +34,7 @@ class TreeCollector:
     def __init__(
         self, earlier: Model, members: range, execution: Execution, key: Any, are_read: bool
     ) -> None:
-        """`key` is the checkpoint's job. `are_read` says whether `left_out` will be asked for."""
+        """`key` names the fit in the checkpoint. `are_read` is whether `left_out` will be used."""
         self._earlier, self._members, self._execution, self._key = earlier, members, execution, key
         self._is_direct = execution.keeps_trees and workers.size() == 1
         self._builder = ModelBuilder(earlier, len(members), True)
@@ -92,7 +93,7 @@ def _checked_tree(record: bytes, earlier: Model) -> FittedTree:
 def with_recorded(
     earlier: Model, members: range, records: dict[int, bytes], are_trusted: bool
 ) -> Model:
-    """Add the trees that a fit left to the checkpoint. Each record is let go once it is copied."""
+    """Add the trees that a fit left to the checkpoint. Each record is freed once it is copied."""
     builder = ModelBuilder(earlier, len(members), True)
     for number, member in enumerate(members):
         record = records.pop(member)

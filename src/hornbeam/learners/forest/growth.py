@@ -1,11 +1,11 @@
-"""The two ways for workers to grow a bag of trees. One machine alone is a case of the first."""
+"""Grow a forest's trees: each on one thread (as on a single machine), or on all workers' rows."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, cycle
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from hornbeam.learners.tasks.classification import class_factors
 from hornbeam.trees.cart.batches import Batcher
 from hornbeam.trees.cart.builder import Cart
 from hornbeam.trees.cart.problem import with_rows
-from hornbeam.trees.cart.sharded import Order, ShardedGrower
+from hornbeam.trees.cart.sharded import ShardedGrower
 
 _ENTRIES_A_THREAD, _ENTRIES_A_BATCH = 5_000, 2**17
 Keep = Callable[[int, FittedTree], None]
@@ -34,7 +34,7 @@ Keep = Callable[[int, FittedTree], None]
 
 
 @dataclass(frozen=True)
-class Drawing:
+class Sampling:
     """What makes one member differ from another."""
 
     bags: Bags
@@ -55,60 +55,59 @@ class WholeTrees:
         self._y = workers.joined(examples.y, 1)[:, order]
 
     def digest(self) -> list[int]:
+        prepared = self._prepared
         with workers.alone():
-            return _digest(
-                self._prepared.problem.codes, self._y, self._weights, self._prepared.order
-            )
+            return _digest(prepared.problem.codes, self._y, self._weights, prepared.order)
 
-    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
-        prepared, weights, own = self._prepared, self._weights, threading.local()
+    def grow(self, sampling: Sampling, members: Sequence[int], keep: Keep) -> None:
+        prepared, weights, per_thread = self._prepared, self._weights, threading.local()
         settings = prepared.settings
         columns_of = prepared.blank.schema.feature_columns[prepared.problem.feature_numbers]
         n_entries = len(members) * len(weights) * settings.n_drawn
         n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_A_THREAD))
-        share = np.array(_own_share(members, n_threads), np.int64)
+        local = np.array(_local_members(members, n_threads), np.int64)
         most = _ENTRIES_A_BATCH // (len(weights) * max(settings.n_drawn, prepared.problem.width))
-        if settings.ccp_alpha or drawing.rebalances or drawing.column_bags.leaves_some_out:
+        if settings.ccp_alpha or sampling.rebalances or sampling.column_bags.leaves_some_out:
             most = 1
 
         def grow_one(member: int) -> FittedTree:
-            counts, features, given = drawing.bags.counts(member), None, weights
-            if drawing.column_bags.leaves_some_out:
-                features = np.flatnonzero(drawing.column_bags.counts(member)[columns_of])
-            if drawing.rebalances:
+            counts, features, given = sampling.bags.counts(member), None, weights
+            if sampling.column_bags.leaves_some_out:
+                features = np.flatnonzero(sampling.column_bags.counts(member)[columns_of])
+            if sampling.rebalances:
                 given = _balanced(weights, counts[prepared.order], self._y)
-            key = member_key(drawing.bags.seed, Purpose.TREE, member)
-            tree: FittedTree = own.cart.grow(given, key, counts, features)
+            key = member_key(sampling.bags.seed, Purpose.TREE, member)
+            tree: FittedTree = per_thread.cart.grow(given, key, counts, features)
             return tree
 
         def grow_batch(batch: Array) -> None:
-            if not hasattr(own, "cart"):
-                own.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
-                own.batcher = Batcher(own.cart, most) if most > 1 else None
+            if not hasattr(per_thread, "cart"):
+                per_thread.cart = Cart(ALONE, prepared.problem, settings, prepared.order)
+                per_thread.batcher = Batcher(per_thread.cart, most) if most > 1 else None
             trees = map(grow_one, batch.tolist())
-            if own.batcher:
-                counts = drawing.bags.counts_of_each(batch)
-                trees = own.batcher.grow(weights, drawing.keys(batch), counts)
+            if per_thread.batcher:
+                counts = sampling.bags.counts_of_each(batch)
+                trees = per_thread.batcher.grow(weights, sampling.keys(batch), counts)
             for member, tree in zip(batch.tolist(), trees, strict=True):
                 keep(member, tree)
 
         with workers.alone():
-            map_in_threads(grow_batch, list(_batches(share, most, n_threads)), n_threads)
+            map_in_threads(grow_batch, list(_batches(local, most, n_threads)), n_threads)
 
 
 def _batches(members: Array, most: int, n_threads: int) -> Iterator[Array]:
-    """They shrink towards the end, so that the threads finish together."""
+    """Batches shrink towards the end, so that the threads finish together."""
     while len(members):
         size = max(min(most, len(members) // (2 * n_threads - 1)), 1)
         yield members[:size]
         members = members[size:]
 
 
-def _own_share(members: Sequence[int], n_threads: int) -> list[int]:
-    """Members go round the workers' first threads, then their second ones, and so on."""
+def _local_members(members: Sequence[int], n_threads: int) -> list[int]:
+    """This worker's members. They go in turn to the workers' first threads, second threads, etc."""
     threads = workers.gather(n_threads)
-    seats = [rank for turn in range(max(threads)) for rank, own in enumerate(threads) if turn < own]
-    return [own for at, own in enumerate(members) if seats[at % len(seats)] == workers.rank()]
+    ranks = [rank for turn in range(max(threads)) for rank, n in enumerate(threads) if turn < n]
+    return [member for member, rank in zip(members, cycle(ranks)) if rank == workers.rank()]
 
 
 class ShardedRows:
@@ -130,27 +129,27 @@ class ShardedRows:
         order = self._shuffle(workers.positions(weights))
         return _digest(self._shard.codes, self._y, self._shuffle(weights), order)
 
-    def grow(self, drawing: Drawing, members: Sequence[int], keep: Keep) -> None:
+    def grow(self, sampling: Sampling, members: Sequence[int], keep: Keep) -> None:
         weights, y = self._examples.weights_or_ones, self._examples.y
 
-        def orders() -> Iterator[Order]:
-            for member, key in zip(members, drawing.keys(np.array(members)).tolist(), strict=True):
-                counts = drawing.bags.local_counts(member, len(weights))
-                given = _balanced(weights, counts, y) if drawing.rebalances else weights
-                yield Order(member, key, self._shuffle(given * counts))
+        def to_grow() -> Iterator[tuple[int, int, Array]]:
+            for member, key in zip(members, sampling.keys(np.array(members)).tolist(), strict=True):
+                counts = sampling.bags.local_counts(member, len(weights))
+                given = _balanced(weights, counts, y) if sampling.rebalances else weights
+                yield member, key, self._shuffle(given * counts)
 
         with team_of(self._n_threads) as team:
             grower = ShardedGrower(team, self._shard, self._y, self._settings, self._subtree_rows)
-            for member, tree in grower.grow(orders()):
+            for member, tree in grower.grow(to_grow()):
                 keep(member, tree)
 
 
 def _digest(codes: Codes, y: Array, weights: Array, order: Array) -> list[int]:
-    """Of sorted rows. It is the same for both ways, so that either can finish the other's work."""
+    """Hash the sorted rows alike in both classes, so that either can use the other's checkpoint."""
     first = workers.first(order)
     numbers = chain(stored_arrays(codes), [codes.sparse_rows, order])
-    words = chain((own.astype(np.int64) for own in numbers), y.astype(np.float64), [weights])
-    return [digests([own], first)[0] for own in words]
+    words = chain((part.astype(np.int64) for part in numbers), y.astype(np.float64), [weights])
+    return [digests([part], first)[0] for part in words]
 
 
 def _balanced(weights: Array, counts: Array, labels: Array) -> Array:

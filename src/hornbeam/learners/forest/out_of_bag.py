@@ -1,4 +1,4 @@
-"""Judge a bag on the rows that its members left out."""
+"""Score and calibrate a bagged ensemble on the rows that its members left out."""
 
 from __future__ import annotations
 
@@ -14,10 +14,11 @@ from hornbeam.learners.averaging import final_means, running_means
 from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.forest.draws import Draws
 from hornbeam.learners.validation.calibration import HeldOut
-from hornbeam.learners.validation.conformal import MOST_ROWS, best_judged, sample_rows
+from hornbeam.learners.validation.conformal import MOST_ROWS, sample_rows
 
 _CELLS_KEPT, _FEWEST_KEPT = 2**20, 2_048
 """Of a wide table, fewer rows are kept for calibration."""
+_ENOUGH_ROWS, _ENOUGH_MEMBERS = 1_000, 16
 
 
 class OutOfBag(NamedTuple):
@@ -29,11 +30,7 @@ class OutOfBag(NamedTuple):
 
 
 def score_out_of_bag(
-    members: Iterable[Array],
-    draws: Draws,
-    examples: CartExamples,
-    task: Any,
-    scorer: Any,
+    members: Iterable[Array], draws: Draws, examples: CartExamples, task: Any, scorer: Any
 ) -> OutOfBag:
     """`members` are each member's outputs for this worker's rows. Every worker scores all rows."""
     rows, y = examples.of_all_workers(examples.rows), workers.joined(examples.y, 1)
@@ -43,13 +40,13 @@ def score_out_of_bag(
         curve.append(task.held_out_score(y, used, weights * ~np.isnan(used[:, 0])))
     score = curve[-1]
     if callable(scorer):
-        judged, link = ~np.isnan(means[rows, 0]), "shares" if examples.classes else "identity"
-        score = scorer(task.as_given(y[:, judged]), task.predictions(means[rows][judged], link))
+        scored, link = ~np.isnan(means[rows, 0]), "shares" if examples.classes else "identity"
+        score = scorer(task.as_given(y[:, scored]), task.predictions(means[rows][scored], link))
     return OutOfBag(means, np.array(curve), float(score))
 
 
 class CalibrationRows(NamedTuple):
-    """Some training rows, kept until the bag is first asked for intervals or sets."""
+    """Some training rows, kept until the ensemble is first asked for intervals or sets."""
 
     X: Any
     rows: Array
@@ -76,9 +73,12 @@ class CalibrationRows(NamedTuple):
         )
 
     def held_out(self, bag: Any, n_jobs: int | None) -> HeldOut:
-        """With the predictions of the fitted model `bag`."""
+        """The rows with the out-of-bag predictions of `bag`, a fitted model."""
         counts = (drawn[self.rows] for drawn in bag.draws.counts())
         members = bag.draws.out_of_bag(bag.member_outputs(self.X, n_jobs), counts)
         means, n_members = final_means(members)
-        means[~best_judged(n_members)] = np.nan
+        # A mean of a few members errs more than the whole ensemble, so prefer rows that many left
+        # out. Those counts do not depend on the data, so choosing by them adds no bias.
+        enough = min(np.sort(n_members)[-min(_ENOUGH_ROWS, len(n_members))], _ENOUGH_MEMBERS)
+        means[n_members < enough] = np.nan
         return HeldOut(self.X, self.y, self.weights, means, self.copies)

@@ -1,4 +1,4 @@
-"""Quantile regression forests (Meinshausen 2006): each tree lends a row its leaf's targets."""
+"""Quantile regression forests (Meinshausen 2006), which pool the targets in a row's leaves."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from hornbeam.learners.objectives.quantiles import group_quantiles
 _LEAVES_A_CHUNK = 2**16
 
 
-def forest_quantiles(model: Model, leaves: Array, shares: Array) -> Array:
-    """Rows × shares. `leaves` is rows × trees."""
+def forest_quantiles(model: Model, leaves: Array, quantiles: Array) -> Array:
+    """Rows × quantiles. `leaves` is rows × trees."""
     sizes = model.nodes["n_samples"]
     starts = np.cumsum(sizes, dtype=np.int64) - sizes
-    result, step = np.empty((len(leaves), len(shares))), max(_LEAVES_A_CHUNK // model.n_trees, 1)
+    result, step = np.empty((len(leaves), len(quantiles))), max(_LEAVES_A_CHUNK // model.n_trees, 1)
     for first in range(0, len(leaves), step):
         chunk = leaves[first : first + step]
         places = (chunk + model.roots[:-1]).ravel()
@@ -31,8 +31,7 @@ def forest_quantiles(model: Model, leaves: Array, shares: Array) -> Array:
         values[is_kept] = samples["value"]
         weights[is_kept] = samples["weight"] / model.nodes["cover"][places][owners[is_kept]]
         rows = owners // model.n_trees
-        for column, share in enumerate(shares):
-            result[first : first + step, column] = group_quantiles(
-                ALONE, values, weights, rows, len(chunk), share
-            )
+        for column, quantile in enumerate(quantiles):
+            found = group_quantiles(ALONE, values, weights, rows, len(chunk), quantile)
+            result[first : first + step, column] = found
     return result

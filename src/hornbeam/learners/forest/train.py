@@ -13,28 +13,23 @@ from hornbeam.core.model import FittedTree, Model
 from hornbeam.core.random import Purpose
 from hornbeam.data.copies import DistinctRows
 from hornbeam.data.row_weights import observation_weights
+from hornbeam.data.target_outliers import cap_target_outliers
 from hornbeam.jit import Array
-from hornbeam.learners.cart import (
-    CartConfig,
-    CartExamples,
-    outline_of,
-    training_table,
-    without_wild_targets,
-)
+from hornbeam.learners.cart import CartConfig, CartExamples, outline_of, training_table
 from hornbeam.learners.checkpoint_keys import job_key
 from hornbeam.learners.columns import feature_count
 from hornbeam.learners.forest.bags import MOST_DRAWS_AN_ITEM, Bags, keep_probabilities
 from hornbeam.learners.forest.collector import Execution, TreeCollector
+from hornbeam.learners.forest.distribution import choose_growth
 from hornbeam.learners.forest.draws import FitRecord, record_fit, row_bags
-from hornbeam.learners.forest.growth import Drawing
-from hornbeam.learners.forest.sharing import choose_sharing
+from hornbeam.learners.forest.growth import Sampling
 from hornbeam.learners.progress import progress_bar
 from hornbeam.learners.tasks.classification import class_factors
 
 
 @dataclass(frozen=True, kw_only=True)
 class BagConfig:
-    """How members draw. Fields are checked, and most are the estimators' parameters.
+    """How members sample. Fields are already checked, and most are the estimators' parameters.
 
     Those with `repr=False` do not change the trees, so a checkpoint's key leaves them out.
     """
@@ -77,13 +72,15 @@ def train_forest(
     found = training_table(tree, examples, earlier, bool(needs_copies))
     copies = found.distinct if found.distinct and found.distinct.has_copies else None
     record = plan_draws(config, examples, copies, found.schema.n_columns)
-    examples = without_wild_targets(examples, found)
+    if examples.classes is None:
+        y = cap_target_outliers(examples.y, found.features, examples.rows, examples.weights)
+        examples = replace(examples, y=y)
     # The record leaves out these probabilities, which would tell each row's class.
     kept = _undersampling(config, examples, found.distinct)
     bags, column_bags = replace(row_bags(record), keep_probabilities=kept), Bags(*record["columns"])
     examples = examples.reweighted(kept)
 
-    outline = outline_of(tree, examples, found, config.n_jobs, earlier, keeps_samples=True)
+    outline = outline_of(tree, examples, found, config.n_jobs, earlier, is_bagged=True)
     settings, schema = outline.settings, outline.blank.schema
     settings = replace(settings, is_bootstrapped=bags.with_replacement)
     if column_bags.n_draws != column_bags.n_items:
@@ -91,14 +88,10 @@ def train_forest(
         available *= outline.features.n_features / schema.n_features
         settings = replace(settings, n_drawn=feature_count(tree.max_features, schema, available))
     outline, key = replace(outline, settings=settings), None
-    sharing = choose_sharing(execution.share, outline, examples, config.n_jobs)
+    growth = choose_growth(execution.share, outline, examples, config.n_jobs)
     if execution.checkpoint:
-        key = job_key(
-            (config, tree),
-            astuple(settings),
-            outline.problem.bins.edges.tobytes(),
-            sharing.digest(),
-        )
+        edges = outline.problem.bins.edges.tobytes()
+        key = job_key((config, tree), astuple(settings), edges, growth.digest())
 
     blank = replace(outline.blank, votes=votes)
     trees = TreeCollector(blank, config.members, execution, key, are_read=bool(config.oob_score))
@@ -108,14 +101,14 @@ def train_forest(
             trees.keep(member, grown)
             advance(len(trees.missing))
 
-        sharing.grow(Drawing(bags, column_bags, config.balances_each_bag), trees.missing, keep)
+        growth.grow(Sampling(bags, column_bags, config.balances_each_bag), trees.missing, keep)
     return ForestResult(trees, record, copies)
 
 
 def plan_draws(
     config: BagConfig, examples: CartExamples, copies: DistinctRows | None, n_columns: int
 ) -> FitRecord:
-    """A row and its copies are one item, so that they are drawn or left out together."""
+    """Check and record how to sample. A row and its copies are drawn or left out together."""
     n_rows = workers.count(examples.rows)
     n_draws = _count(config.max_samples or 1.0, n_rows)
     if n_draws > n_rows * (MOST_DRAWS_AN_ITEM if config.bootstrap else 1):

@@ -1,4 +1,14 @@
-"""The boosters' losses. Importing one here makes its name a value of `loss`."""
+"""The boosters' losses. Importing one here makes its name a value of `loss`.
+
+- *Loss*: a formula and its parameter. *Objective*: a loss on one set of rows, with their raw
+  predictions and derivatives.
+- *Rule*: the formula for one row, compiled into kernels: see `trees.histogram.gradients`.
+- *Unit*: a scale of the targets that the kernels divide by, so that float32 does not overflow.
+- *Line search*: finding each leaf's best value exactly, in place of one Newton step.
+
+Start at `objective` and `families`, the base classes. `line_search`, `leaf_rows` and `quantiles`
+find leaf values, and `lambdas` has the kernels of `ranking`. Every other file has a loss.
+"""
 
 # ruff: noqa: F401
 from collections.abc import Mapping

@@ -11,7 +11,7 @@ from hornbeam.jit import Array, inline
 from hornbeam.jit.simd import magnitude, where
 from hornbeam.jit.team import run_tasks
 from hornbeam.learners.objectives.families import ResidualLoss
-from hornbeam.learners.objectives.leaf_rows import Leaves, place_shard
+from hornbeam.learners.objectives.leaf_rows import Leaves, gather_shard
 from hornbeam.learners.objectives.quantiles import quantile, run_quantiles
 from hornbeam.trees.histogram.gradients import on_errors
 
@@ -25,23 +25,23 @@ def absolute(error: Any, parameter: float) -> Any:
 class Absolute(ResidualLoss):
     name, rule = "absolute_error", on_errors(absolute, __name__)
     degree, always_searches, may_lose_rows = 1, True, False
-    shares: Sequence[float] = (0.5,)
+    quantiles: Sequence[float] = (0.5,)
 
     def best_constant(self) -> Array:
-        pairs = zip(self._less_offset, self.shares, strict=True)
-        return np.array([quantile(self.team, y, self.weights, share) for y, share in pairs])
+        pairs = zip(self._less_offset, self.quantiles, strict=True)
+        return np.array([quantile(self.team, y, self.weights, fraction) for y, fraction in pairs])
 
     def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
-        placings = self._placings(leaves, self.raw, [1])
-        placed = placings[0].placed
+        gathers = self._gathers(leaves, self.raw, [1])
+        gathered = gathers[0].gathered
 
         def search(output: int) -> None:
-            run_tasks(self.team, place_shard, placings[output], leaves.n_shards)
+            run_tasks(self.team, gather_shard, gathers[output], leaves.n_shards)
             bounds = leaves.leaf_bounds
-            residuals, raw = placed.y[: bounds[-1]], placed.raw[: bounds[-1]]
+            residuals, raw = gathered.y[: bounds[-1]], gathered.raw[: bounds[-1]]
             residuals -= raw
-            weights = None if self.weights is None else placed.weights[: bounds[-1]]
-            found = run_quantiles(self.team, residuals, weights, bounds, self.shares[output])
+            weights = None if self.weights is None else gathered.weights[: bounds[-1]]
+            found = run_quantiles(self.team, residuals, weights, bounds, self.quantiles[output])
             leaves.values[: len(found)] = found
 
         return search

@@ -19,7 +19,7 @@ from hornbeam.trees.histogram.gradients import GIVEN
 
 
 class Custom(Objective):
-    """The function gives no value, so the loss is counted from its start along the gradients."""
+    """The function returns no loss, so the loss is the integral of the gradients, from 0."""
 
     rule, may_lose_rows = GIVEN, True
 
@@ -100,20 +100,19 @@ class Custom(Objective):
         return loss
 
     def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
-        terms, start = self._terms(leaves, l1, l2), np.empty(self.raw.shape)
+        settings, start = self._search_settings(leaves, l1, l2), np.empty(self.raw.shape)
 
         def measure(output: int, rows: Array, groups: Array, values: Array) -> Array:
             moved = start.copy()
             moved[output, rows] += values[groups]
-            gradients, hessians = (
-                (own[output] * self._weights_or_one)[rows] for own in self._call(moved)
-            )
+            weighted = [part[output] * self._weights_or_one for part in self._call(moved)]
+            gradients, hessians = weighted[0][rows], weighted[1][rows]
             return sums.by_group([gradients, hessians, abs(gradients)], groups, len(values))
 
         def search(output: int) -> None:
             if output == 0:
                 start[:] = self.raw
             count, along = leaves.count[0], partial(measure, output, *leaves.listed())
-            leaves.values[:count] = search_function(along, terms, count, self._stride)
+            leaves.values[:count] = search_function(along, settings, count, self._stride)
 
         return search

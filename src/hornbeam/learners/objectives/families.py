@@ -1,4 +1,4 @@
-"""What the losses of one kind share."""
+"""Base classes for the losses of regressors and of binary classifiers."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class RegressionLoss(Objective):
 
     @classmethod
     def chance_gain(cls, loss: float, n_rows: float) -> float:
-        # Among many rows luck costs little, and a few far targets may be most of the loss.
+        # Among many rows chance costs little, and a few far targets may be most of the loss.
         return 2 * loss if n_rows < _MANY_ROWS or cls.link == "log" else 0.0
 
 

@@ -22,7 +22,7 @@ def huber(error: Any, width: float) -> Any:
 
 
 class Huber(Absolute):
-    """Squared for the smallest errors, a share `alpha` of them, and absolute beyond."""
+    """Squared for the smallest errors, a fraction `alpha` of them, and absolute beyond."""
 
     name, rule, parameter_name = "huber", on_errors(huber, __name__), "alpha"
     degree, may_lose_rows = 2, True

@@ -62,7 +62,7 @@ class Grown(Struct):
 
 
 @kernel
-def _part_last_level(grown: Grown, shard: int, member: int) -> None:
+def _partition_last_level(grown: Grown, shard: int, thread: int) -> None:
     for number in range(grown.tree.state.n_nodes):
         node = grown.tree.nodes[number]
         if node.left != NONE and not node.partitioned:
@@ -71,9 +71,9 @@ def _part_last_level(grown: Grown, shard: int, member: int) -> None:
 
 @kernel
 def list_leaves(team: Team, grown: Grown) -> None:
-    """In the order of the nodes."""
+    """Fill `grown.leaves`, in the order of the nodes."""
     leaves, piece = grown.leaves, 0
-    run_tasks(team, _part_last_level, grown, leaves.n_shards)
+    run_tasks(team, _partition_last_level, grown, leaves.n_shards)
     for number in range(grown.tree.state.n_nodes):
         node = grown.tree.nodes[number]
         node.partitioned = node.left != NONE
@@ -85,24 +85,24 @@ def list_leaves(team: Team, grown: Grown) -> None:
     leaves.count[0] = piece // leaves.n_shards
 
 
-class Placed(Struct):
+class GatheredRows(Struct):
     raw: Float64s
     y: Float64s
     weights: Float64s
 
 
-def new_placed(rows: Derivatives) -> Placed:
+def new_gathered(rows: Derivatives) -> GatheredRows:
     raw, y = np.zeros((2, rows.stride + LANES))
-    return Placed(raw, y, np.zeros(len(raw) if len(rows.weights) else 0))
+    return GatheredRows(raw, y, np.zeros(len(raw) if len(rows.weights) else 0))
 
 
-class Placing(Struct):
+class LeafGather(Struct):
     rows: Derivatives
     leaves: Leaves
     raw: Float64s
     label: int
     """For classes, the one whose rows have a target of 1."""
-    placed: Placed
+    gathered: GatheredRows
 
 
 @inline
@@ -112,19 +112,19 @@ def _gather(source: Any, rows: UInt32s, target: Float64s, first: int) -> None:
 
 
 @kernel
-def _place(job: Placing, rows: UInt32s, first: int) -> None:
-    source, placed = job.rows, job.placed
-    _gather(job.raw, rows, placed.raw, first)
-    _gather(source.targets, rows, placed.y, first)
-    _gather(source.weights, rows, placed.weights, first)
+def _gather_piece(job: LeafGather, rows: UInt32s, first: int) -> None:
+    source, gathered = job.rows, job.gathered
+    _gather(job.raw, rows, gathered.raw, first)
+    _gather(source.targets, rows, gathered.y, first)
+    _gather(source.weights, rows, gathered.weights, first)
     for position in range(len(rows) if len(source.labels) else 0):
         is_label = np.int64(source.labels[rows[position]] == job.label)
         # LLVM would choose between 0.0 and 1.0 by a branch.
-        placed.y[first + position] = reinterpret(-is_label & _BITS_OF_ONE, np.float64)
+        gathered.y[first + position] = reinterpret(-is_label & _BITS_OF_ONE, np.float64)
 
 
 @kernel
-def place_shard(job: Placing, shard: int, member: int) -> None:
+def gather_shard(job: LeafGather, shard: int, thread: int) -> None:
     leaves, n_leaves = job.leaves, job.leaves.count[0]
     cursors, window = leaves.cursors[shard * n_leaves :], window_for(2 * n_leaves)
     for start in range(0, job.rows.n_rows, window):
@@ -133,4 +133,4 @@ def place_shard(job: Placing, shard: int, member: int) -> None:
             place, done = leaves.bounds[piece], cursors[leaf] if start else 0
             rows = leaves.rows[leaves.firsts[piece] :][: leaves.bounds[piece + 1] - place]
             cursors[leaf] = first_at_least(rows, done, start + window)
-            _place(job, rows[done : cursors[leaf]], place + done)
+            _gather_piece(job, rows[done : cursors[leaf]], place + done)

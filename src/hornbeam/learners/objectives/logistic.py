@@ -20,13 +20,13 @@ class Softmax(Objective):
     def searcher(self, leaves: Leaves, l1: float, l2: float) -> Callable[[int], None]:
         # Along one class's score, softmax is the logistic loss of that class against the rest.
         log_odds = np.empty(self.raw.shape)
-        placings = self._placings(leaves, log_odds, range(self.n_outputs))
-        lines = self._lines(Logistic.rule, placings, l1, l2)
+        gathers = self._gathers(leaves, log_odds, range(self.n_outputs))
+        lines = self._lines(Logistic.rule, gathers, l1, l2)
 
         def search(output: int) -> None:
             if output == 0:
-                shares = np.clip(probabilities(self.raw.T, "softmax").T, 1e-300, 1 - 1e-16)
-                log_odds[:] = portable.log(shares / (1 - shares))
+                clipped = np.clip(probabilities(self.raw.T, "softmax").T, 1e-300, 1 - 1e-16)
+                log_odds[:] = portable.log(clipped / (1 - clipped))
             self._search(lines[output])
 
         return search

@@ -14,8 +14,8 @@ from hornbeam.core.interrupts import Stoppable, stop_flag
 from hornbeam.core.model import Link
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import Team
-from hornbeam.learners.objectives.leaf_rows import Leaves, Placing, new_placed, one_leaf
-from hornbeam.learners.objectives.line_search import Line, Terms, new_terms, search_line
+from hornbeam.learners.objectives.leaf_rows import LeafGather, Leaves, new_gathered, one_leaf
+from hornbeam.learners.objectives.line_search import SEARCH_STATE, Line, SearchSettings, search_line
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import (
     MOMENT_DIGITS,
@@ -30,8 +30,8 @@ from hornbeam.trees.shards import assign_shards, block_count, padded
 _LOG_ODDS_STRIDE, _LOG_ODDS_LIMIT = 2.0, 10.0
 _FOR_REGRESSION = "identity", "sorted"
 _PASSES_OVER_OUTPUTS = 8
-_ABSENT_CLASS_SHARE = 1e-3
-"""Of the rarest class's, for one whose rows are all held out or have no weight."""
+_ABSENT_CLASS_FRACTION = 1e-3
+"""The prior of a class with no training weight, as a fraction of that of the rarest class."""
 
 
 @dataclass(frozen=True)
@@ -74,10 +74,8 @@ class Objective:
 
     @classmethod
     def loss(cls, parameters: Mapping[str, Any]) -> Loss:
-        """Given an estimator's parameters."""
-        return (
-            Loss(cls) if cls.parameter_name is None else Loss(cls, parameters[cls.parameter_name])
-        )
+        """This loss, with its parameter taken from those of an estimator."""
+        return Loss(cls, parameters[cls.parameter_name] if cls.parameter_name else 0.0)
 
     @classmethod
     def check_targets(cls, parameter: Any, outcomes: Outcomes, name: str) -> None:
@@ -122,19 +120,19 @@ class Objective:
 
     @classmethod
     def chance_gain(cls, loss: float, n_rows: float) -> float:
-        """About what luck takes off the total loss of some rows, whose mean is `loss`."""
+        """About how much chance can lower the total loss of some rows, whose mean is `loss`."""
         return 1.0
 
     def best_constant(self) -> Array:
-        shares = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
-        shares = shares / self.total_weight
-        if_absent = shares[shares > 0].min() * _ABSENT_CLASS_SHARE
-        logs = portable.log(np.where(shares > 0, shares, if_absent))
+        priors = sums.weight_by_group(self.y, self.weights, max(self.n_outputs, 2))
+        priors = priors / self.total_weight
+        if_absent = priors[priors > 0].min() * _ABSENT_CLASS_FRACTION
+        logs = portable.log(np.where(priors > 0, priors, if_absent))
         base = logs - logs.mean() if self.link == "softmax" else np.diff(logs)
         base = base / 2 if self.link == "half-logit" else base
         if self.offset is None:
             return base
-        return self._refine(base - [sums.mean(own) for own in self.offset.T])
+        return self._refine(base - [sums.mean(offsets) for offsets in self.offset.T])
 
     def _refine(self, base: Array) -> Array:
         leaves = one_leaf(self.rows.n_rows, self.team.size)
@@ -158,7 +156,7 @@ class Objective:
             self.raw += self.offset.T
 
     def choose_unit(self) -> None:
-        """Called when the raw predictions are the model's constant."""
+        """Set `unit`. It is called when the raw predictions are the model's intercept."""
 
     def adopt_unit(self, training: Objective) -> None:
         self.unit, self.gradient_unit = training.unit, training.gradient_unit
@@ -177,10 +175,10 @@ class Objective:
         return total / self.total_weight
 
     def resume_from(self, loss: float) -> None:
-        """Called when the raw predictions have jumped to where the loss was this."""
+        """Called when a checkpoint has restored the raw predictions, at which the loss was this."""
 
     def adapt(self) -> None:
-        """Called on the training rows before each `derive`."""
+        """Update the loss's parameter. It is called on the training rows before each `derive`."""
 
     def in_target_units(self, loss: float) -> float:
         return loss * self.unit * self.gradient_unit
@@ -190,26 +188,31 @@ class Objective:
 
         Each round calls it for all outputs in order, and all start from where the first did.
         """
-        lines = self._lines(self.rule, self._placings(leaves, self.raw, [1]), l1, l2)
+        lines = self._lines(self.rule, self._gathers(leaves, self.raw, [1]), l1, l2)
         return lambda output: self._search(lines[output])
 
-    def _placings(self, leaves: Leaves, raw: Array, labels: Iterable[int]) -> list[Placing]:
-        placed = new_placed(self.rows)
-        return [Placing(self.rows, leaves, *own, placed) for own in zip(raw, cycle(labels))]
-
-    def _lines(self, rule: Rule, placings: list[Placing], l1: float, l2: float) -> list[Line]:
-        leaves = placings[0].leaves
-        terms, room = self._terms(leaves, l1, l2), np.zeros(3 * len(leaves.firsts), np.int64)
+    def _gathers(self, leaves: Leaves, raw: Array, labels: Iterable[int]) -> list[LeafGather]:
+        gathered = new_gathered(self.rows)
         return [
-            Line(placing, output, rule.add_slopes, terms, self.total_weight, room)
-            for output, placing in enumerate(placings)
+            LeafGather(self.rows, leaves, *output, gathered) for output in zip(raw, cycle(labels))
         ]
 
-    def _terms(self, leaves: Leaves, l1: float, l2: float) -> Terms:
+    def _lines(self, rule: Rule, gathers: list[LeafGather], l1: float, l2: float) -> list[Line]:
+        leaves = gathers[0].leaves
+        settings, buffer = (
+            self._search_settings(leaves, l1, l2),
+            np.zeros(3 * len(leaves.firsts), np.int64),
+        )
+        return [
+            Line(gather, output, rule.add_slopes, settings, self.total_weight, buffer)
+            for output, gather in enumerate(gathers)
+        ]
+
+    def _search_settings(self, leaves: Leaves, l1: float, l2: float) -> SearchSettings:
         limit = np.inf if self.link in _FOR_REGRESSION else _LOG_ODDS_LIMIT
         # Steps that are each best alone overshoot when all classes take theirs (Friedman 2001).
         damping = (self.n_outputs - 1) / self.n_outputs if self.link == "softmax" else 1.0
-        return new_terms(l1, l2, limit, damping, len(leaves.values))
+        return SearchSettings(l1, l2, limit, damping, np.empty(len(leaves.values), SEARCH_STATE))
 
     @property
     def _stride(self) -> float:

@@ -13,9 +13,9 @@ from hornbeam.trees.histogram.gradients import on_errors
 
 
 @inline
-def pinball(error: Any, share: float) -> Any:
+def pinball(error: Any, fraction: float) -> Any:
     zero = error * 0.0
-    gradient = where(error > 0.0, 1.0 - share, where(error < 0.0, -share, zero))
+    gradient = where(error > 0.0, 1.0 - fraction, where(error < 0.0, -fraction, zero))
     return gradient * error, gradient, zero
 
 
@@ -26,5 +26,5 @@ class Pinball(Absolute):
 
     def __init__(self, team: Team, outcomes: Outcomes, n_outputs: int, parameter: Any) -> None:
         super().__init__(team, outcomes, n_outputs, parameter)
-        self.shares = self.rows.parameters.tolist()
+        self.quantiles = self.rows.parameters.tolist()
         self.link = "sorted" if n_outputs > 1 else "identity"

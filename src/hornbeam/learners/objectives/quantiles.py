@@ -16,7 +16,7 @@ from hornbeam.jit.team import Team, run_tasks
 
 
 class _Groups(Struct):
-    share: float
+    fraction: float
     bounds: Int64s
     values: Float64s
     weights: Int64s
@@ -25,60 +25,62 @@ class _Groups(Struct):
 
 
 def group_quantiles(
-    team: Team, values: Array, weights: Array | None, groups: Array, n_groups: int, share: float
+    team: Team, values: Array, weights: Array | None, groups: Array, n_groups: int, fraction: float
 ) -> Array:
-    """Where the share falls between two values, their midpoint. An empty group gets 0."""
+    """Each group's quantile: the midpoint if it falls between two values, and 0 for no values."""
     counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
     if workers.size() > 1:
-        return _across_workers(values, None if weights is None else counts, groups, n_groups, share)
+        return _across_workers(
+            values, None if weights is None else counts, groups, n_groups, fraction
+        )
     bounds = np.zeros(n_groups + 2, np.int64)
-    job = _Groups(share, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups))
+    job = _Groups(
+        fraction, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups)
+    )
     _sort_into_groups(job, values, counts, groups)
     run_tasks(team, _select, job, n_groups)
     return job.quantiles
 
 
 def run_quantiles(
-    team: Team, values: Array, weights: Array | None, bounds: Array, share: float
+    team: Team, values: Array, weights: Array | None, bounds: Array, fraction: float
 ) -> Array:
-    """The same for groups that are runs of the values, which are reordered."""
+    """`group_quantiles` for groups that are consecutive runs of the values. It reorders them."""
     n_runs = len(bounds) - 1
     if workers.size() > 1:
         groups = np.repeat(np.arange(n_runs), np.diff(bounds))
-        return group_quantiles(team, values, weights, groups, n_runs, share)
+        return group_quantiles(team, values, weights, groups, n_runs, fraction)
     counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
-    job = _Groups(share, bounds, values, counts, np.zeros(n_runs))
+    job = _Groups(fraction, bounds, values, counts, np.zeros(n_runs))
     run_tasks(team, _select, job, n_runs)
     return job.quantiles
 
 
 def _across_workers(
-    values: Array, counts: Array | None, groups: Array, n_groups: int, share: float
+    values: Array, counts: Array | None, groups: Array, n_groups: int, fraction: float
 ) -> Array:
-    """The same without moving a value, which takes several passes."""
+    """`group_quantiles` without sending values between workers, which takes several passes."""
     totals = sums.weight_by_group(groups, counts, n_groups)
-    keys, reached = first_to_reach(keys_of_floats(values), counts, groups, share * totals)
+    keys, reached = first_to_reach(keys_of_floats(values), counts, groups, fraction * totals)
     found, next_above = floats_of_keys(keys), np.full(n_groups, np.inf)
     is_above = values > found[groups]
     np.minimum.at(next_above, groups[is_above], values[is_above])
     next_above = workers.lowest(next_above)
-    is_between = (reached == share * totals) & (next_above < np.inf)
+    is_between = (reached == fraction * totals) & (next_above < np.inf)
     return np.where(totals > 0, np.where(is_between, found / 2 + next_above / 2, found), 0.0)
 
 
-def quantile(team: Team, values: Array, weights: Array | None, share: float) -> float:
+def quantile(team: Team, values: Array, weights: Array | None, fraction: float) -> float:
     if weights is None and workers.size() == 1 and len(values):
         # NumPy selects in vectors.
-        wanted = share * len(values)
+        wanted = fraction * len(values)
         rank = max(math.ceil(wanted) - 1, 0)
         parted = np.partition(values, rank)
         is_between = rank + 1 == wanted and wanted < len(values)
-        return float(
-            parted[rank] / 2 + parted[rank + 1 :].min() / 2 if is_between else parted[rank]
-        )
-    return float(
-        group_quantiles(team, values, weights, np.zeros(len(values), np.int64), 1, share)[0]
-    )
+        low = float(parted[rank])
+        return low / 2 + float(parted[rank + 1 :].min()) / 2 if is_between else low
+    one_group = np.zeros(len(values), np.int64)
+    return float(group_quantiles(team, values, weights, one_group, 1, fraction)[0])
 
 
 @kernel
@@ -120,14 +122,14 @@ def _after(weights: Int64s, count: int) -> Int64s:
 
 
 @kernel
-def _select(job: _Groups, group: int, member: int) -> None:
+def _select(job: _Groups, group: int, thread: int) -> None:
     start, stop = job.bounds[group], job.bounds[group + 1]
     values, weights, total = job.values[start:stop], _after(job.weights, start), stop - start
     if len(weights):
         total = 0
         for position in range(len(values)):
             total += weights[position]
-    wanted, next_above = job.share * total, np.inf
+    wanted, next_above = job.fraction * total, np.inf
     while len(values):
         pivot = values[draw(group, len(values)) % len(values)]
         count, weight = _move_to_front(values, weights, pivot, False)

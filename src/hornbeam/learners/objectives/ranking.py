@@ -28,31 +28,29 @@ class LambdaRank(Objective):
         starts = np.flatnonzero(np.diff(outcomes.queries[members], prepend=-1))
         bounds = np.append(starts, len(members))
         sizes = np.diff(bounds)
-        room = (int(sizes.max()) // LANES + 2) * LANES
-        discounts = (portable.log(2) / portable.log(np.arange(room) + 2)).astype(np.float32)
+        stride = (int(sizes.max()) // LANES + 2) * LANES
+        discounts = (portable.log(2) / portable.log(np.arange(stride) + 2)).astype(np.float32)
         places = np.arange(len(members)) - np.repeat(starts, sizes)
         gains = portable.exp2(self.y[members]) - 1
         best = np.add.reduceat(gains * discounts[places] * (places < k), starts)
-        self.is_judged = best > 0
+        self.has_relevant = best > 0
         """For each query, whether any of its rows is relevant."""
-        self.query_weights = self.is_judged * (
-            1.0 if self.weights is None else self.weights[members[starts]]
-        )
+        weights = 1.0 if self.weights is None else self.weights[members[starts]]
+        self.query_weights = self.has_relevant * weights
+        first_queries = np.flatnonzero(np.diff(starts // _ROWS_A_TASK, prepend=-1))
         self.queries = Queries(
             rows=self.rows,
-            batches=np.append(
-                np.flatnonzero(np.diff(starts // _ROWS_A_TASK, prepend=-1)), len(starts)
-            ),
+            batches=np.append(first_queries, len(starts)),
             bounds=bounds,
             members=members,
-            gains=gains / np.repeat(np.where(self.is_judged, best, 1), sizes),
+            gains=gains / np.repeat(np.where(self.has_relevant, best, 1), sizes),
             scores=np.empty(len(members)),
             discounts=discounts,
-            n_judged=k,
+            k=k,
             n_paired=max(_FEWEST_PAIRED, k),
             ndcg=np.empty(len(starts)),
-            room=room,
-            scratch=np.empty(team.size * N_SCRATCHES * room, np.float32),
+            stride=stride,
+            scratch=np.empty(team.size * N_SCRATCHES * stride, np.float32),
         )
 
     @classmethod
@@ -84,4 +82,4 @@ def ndcg_by_query(y: Array, scores: Array, queries: Array, k: int) -> Array:
     objective.raw[0] = scores
     objective.skip_derivatives()
     objective.derive()
-    return np.where(objective.is_judged, np.minimum(objective.queries.ndcg, 1), np.nan)
+    return np.where(objective.has_relevant, np.minimum(objective.queries.ndcg, 1), np.nan)

@@ -1,4 +1,7 @@
-"""Kinds of target. A task reads `y`, decodes a model's outputs and names its metric."""
+"""Kinds of target. A task reads `y`, decodes a model's outputs and names its metric.
+
+`task` has the interface, and each of the other files has one task.
+"""
 
 from hornbeam.learners.tasks.classification import Classification
 from hornbeam.learners.tasks.ranking import Ranking

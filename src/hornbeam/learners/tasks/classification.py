@@ -24,7 +24,7 @@ from hornbeam.learners.tasks.task import Task, squeezed
 class Classification(Task):
     metric = "accuracy"
     classes: tuple[Array, ...] = ()
-    """For each target. If there are none yet, `read` takes the labels of the rows with weight."""
+    """Each target's labels. If empty, `read` takes those of the rows that have weight."""
     class_weight: Any = None
     takes_several_targets: bool = True
     """If not, the one target must also have two classes or more."""
@@ -133,12 +133,12 @@ class Classification(Task):
         link, n_outputs = model.link, model.n_outputs
         counts = [len(classes) if classes.ndim == 1 else 0 for classes in saved["classes"]]
         if link == "shares":
-            suits = sum(counts) == n_outputs and all(counts)
+            matches = sum(counts) == n_outputs and all(counts)
         elif link in ("logit", "half-logit", "logistic", "step"):
-            suits = counts in ([2] * n_outputs, [max(n_outputs, 2)])
+            matches = counts in ([2] * n_outputs, [max(n_outputs, 2)])
         else:
-            suits = link in ("softmax", "samme") and counts == [n_outputs]
-        if not suits:
+            matches = link in ("softmax", "samme") and counts == [n_outputs]
+        if not matches:
             raise ValueError("its classes do not suit its trees")
         return cls(tuple(saved["classes"]))
 
@@ -160,9 +160,8 @@ def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | 
     """What each class's weights are multiplied by."""
     if isinstance(class_weight, str):
         totals = sums.weight_by_group(y, weights, len(classes))
-        return np.divide(
-            totals.sum() / np.count_nonzero(totals), totals, np.zeros(len(totals)), where=totals > 0
-        )
+        even = totals.sum() / np.count_nonzero(totals)
+        return np.divide(even, totals, np.zeros(len(totals)), where=totals > 0)
     labels = classes.tolist()
     unknown = [label for label in class_weight if label not in labels]
     # A fold may lack a rare class, so a stray label is an error only if it may be a misspelling.
@@ -171,8 +170,7 @@ def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | 
             f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}."
         )
     for label, factor in class_weight.items():
-        if isinstance(factor, bool) or not (
-            isinstance(factor, Real) and 0 <= float(factor) < math.inf
-        ):
+        is_number = isinstance(factor, Real) and not isinstance(factor, bool)
+        if not (is_number and 0 <= float(factor) < math.inf):
             raise ValueError(f"class_weight must be 0 or more, but is {factor!r} for {label!r}.")
     return np.array([class_weight.get(label, 1.0) for label in labels], np.float64)

@@ -32,12 +32,11 @@ class Regression(Task):
             y = columns[0] if self.takes_several_targets else y
             values = read_numeric_target(y, n_rows, weights, name)
         elif self.takes_several_targets:
-            values = np.column_stack(
-                [
-                    read_numeric_target(column, n_rows, weights, f"Column {at} of {name}")
-                    for at, column in enumerate(columns)
-                ]
-            )
+            values = np.empty((n_rows, len(columns)))
+            for at, column in enumerate(columns):
+                values[:, at] = read_numeric_target(
+                    column, n_rows, weights, f"Column {at} of {name}"
+                )
         else:
             raise ValueError(
                 f"{name} has {len(columns)} columns. Only trees, forests, bagging and boosters "
@@ -60,7 +59,7 @@ class Regression(Task):
         return self.n_columns if self.quantiles is None else len(self.quantiles)
 
     def quantile_positions(self, wanted: Any) -> Array:
-        """Among the model's outputs. By default, of all."""
+        """The positions of these quantiles among the model's outputs. None asks for all."""
         if (fitted := self.quantiles) is None:
             raise ValueError("The model was not fitted with loss='quantile'. Fit it again.")
         wanted = np.array(fitted if wanted is None else wanted, np.float64).ravel()
@@ -109,8 +108,8 @@ class Regression(Task):
         require_regression_link(model)
         if (quantiles := saved.get("quantiles")) is None:
             return cls(n_columns=model.n_outputs)
-        suits = (quantiles.dtype, quantiles.shape) == (np.float64, (model.n_outputs,))
-        suits = suits and model.link == ("sorted" if model.n_outputs > 1 else "identity")
-        if not (suits and np.all(np.diff(quantiles, prepend=0, append=1) > 0)):
+        matches = (quantiles.dtype, quantiles.shape) == (np.float64, (model.n_outputs,))
+        matches = matches and model.link == ("sorted" if model.n_outputs > 1 else "identity")
+        if not (matches and np.all(np.diff(quantiles, prepend=0, append=1) > 0)):
             raise ValueError("its quantiles do not suit its trees")
         return cls(quantiles=quantiles)

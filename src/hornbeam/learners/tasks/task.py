@@ -38,16 +38,16 @@ class Task:
 
     @property
     def n_targets(self) -> int:
-        """The columns of `y`."""
+        """How many columns `y` has."""
         return 1
 
     @property
     def n_boosted_outputs(self) -> int:
-        """The raw outputs of a booster."""
+        """How many raw outputs a booster has."""
         return self.n_targets
 
     def response(self, raw: Array, link: Link) -> Array:
-        """Rows × outputs."""
+        """Predicted values or probabilities, as rows × outputs."""
         return inverse_link(raw, link)
 
     def predictions(self, raw: Array, link: Link) -> Array:

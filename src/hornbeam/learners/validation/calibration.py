@@ -44,8 +44,8 @@ class HeldOut:
         cls, table: Table, y: Array, weights: Array | None, raw: Array, relations: RowRelations
     ) -> HeldOut | None:
         """A sample of the rows that have weight and an out-of-fold prediction, if there are any."""
-        is_judged = ~np.isnan(raw).any(axis=1)
-        rows = np.flatnonzero(is_judged if weights is None else is_judged & (weights > 0))
+        is_known = ~np.isnan(raw).any(axis=1)
+        rows = np.flatnonzero(is_known if weights is None else is_known & (weights > 0))
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
         if not len(rows := rows[chosen]):
             return None

@@ -15,22 +15,21 @@ from hornbeam.core import workers
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.jit import Array
 
-_ENOUGH_ROWS, _ENOUGH_JUDGES = 1_000, 16
 MOST_ROWS = 8_192
-"""So many give a coverage of 90% to about a third of a point."""
+"""This many rows give a coverage of 90% to within about a third of a percentage point."""
 _ROUNDING = 1 - 1e-12
 _MOST_OF_THE_REST = 0.9
 
 
 def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tuple[Array, Array]:
-    """At most so many rows that stand for all, and their weights, which must be above 0.
+    """Sample at most `most` rows, and weight them to stand for all. Weights must be above 0.
 
     This is priority sampling: heavy rows are all kept, and light ones by chance, at equal weight.
     """
     if workers.total(n_rows) <= most:
         return np.arange(n_rows), np.ones(n_rows) if weights is None else weights.copy()
-    chances = (draws(0, Purpose.EDGES, workers.positions(range(n_rows))) + 1) / RESOLUTION
-    priorities = (1 if weights is None else weights) / chances
+    uniform = (draws(0, Purpose.EDGES, workers.positions(range(n_rows))) + 1) / RESOLUTION
+    priorities = (1 if weights is None else weights) / uniform
     highest = np.partition(priorities, -most - 1)[-most - 1 :] if n_rows > most else priorities
     cutoff = np.sort(workers.joined(highest))[-most - 1]
     rows = np.flatnonzero(priorities > cutoff)
@@ -65,14 +64,14 @@ class ConformalScores(NamedTuple):
             return scores
         return scores._replace(n_independent=float(len(values) * if_independent / variance))
 
-    def quantile(self, share: float) -> float:
-        return float(self.values[np.searchsorted(self.totals, share * self.totals[-1])])
+    def quantile(self, fraction: float) -> float:
+        return float(self.values[np.searchsorted(self.totals, fraction * self.totals[-1])])
 
     def suffice_for(self, coverage: float) -> bool:
         return bool(coverage * (self.totals[-1] + 1) * _ROUNDING <= self.totals[-1])
 
     def limit(self, coverage: float) -> float:
-        """What a new row's score stays within, with at least this chance."""
+        """The value that a new row's score stays within, with at least this probability."""
         total = float(self.totals[-1])
         if not self.suffice_for(coverage):
             needed = math.ceil(coverage / (1 - coverage) * _ROUNDING)
@@ -82,17 +81,17 @@ class ConformalScores(NamedTuple):
             )
         rank = coverage * (total + 1)  # The new row is one of them.
         if self.n_independent is not None:
-            # With very few groups that would pass the last score, which may be a wild one.
+            # With very few groups that would pass the last score, which may be an outlier.
             most = total * (coverage + (1 - coverage) * _MOST_OF_THE_REST)
             rank = max(rank, min(coverage * (total + total / self.n_independent), most))
         return float(self.values[np.searchsorted(self.totals, rank * _ROUNDING)])
 
     def check(self) -> None:
         values, totals, count = self
-        is_sound = values.dtype == totals.dtype == np.float64 and values.ndim == 1
-        is_sound = is_sound and values.shape == totals.shape and len(values) > 0
-        is_sound = is_sound and (count is None or (type(count) is float and count > 0))
-        if not (is_sound and all(map(_rises_from_zero, (values, totals))) and totals[-1] > 0):
+        is_valid = values.dtype == totals.dtype == np.float64 and values.ndim == 1
+        is_valid = is_valid and values.shape == totals.shape and len(values) > 0
+        is_valid = is_valid and (count is None or (type(count) is float and count > 0))
+        if not (is_valid and all(map(_rises_from_zero, (values, totals))) and totals[-1] > 0):
             raise ValueError("its calibration scores are wrong")
 
 
@@ -100,18 +99,8 @@ def _rises_from_zero(values: Array) -> bool:
     return bool(np.isfinite(values).all() and np.all(np.diff(values, prepend=0) >= 0))
 
 
-def class_scores(chances: Array) -> Array:
-    """Rows × classes. The likeliest class scores 0, so no set is empty and none is padded."""
-    scores = np.maximum(1 - chances, 0)
-    scores[np.arange(len(chances)), chances.argmax(axis=1)] = 0
+def class_scores(probabilities: Array) -> Array:
+    """Rows × classes. The likeliest class scores 0, so that no set is empty."""
+    scores = np.maximum(1 - probabilities, 0)
+    scores[np.arange(len(scores)), probabilities.argmax(axis=1)] = 0
     return scores
-
-
-def best_judged(counts: Array) -> Array:
-    """The rows that most members left out, while enough rows remain.
-
-    A mean of two or three members errs more than the whole bag does. The counts are drawn blind to
-    the data, so choosing by them biases nothing.
-    """
-    reached = np.sort(counts)[-min(_ENOUGH_ROWS, len(counts))]
-    return np.asarray(counts >= min(reached, _ENOUGH_JUDGES))

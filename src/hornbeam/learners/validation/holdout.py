@@ -1,7 +1,7 @@
 """Which rows belong together and which come later, and every way of holding rows out.
 
-Early stopping, folds, category statistics, calibration and the command line all part rows here. No
-group and no set of copies is parted, and with times, held-out rows are later than training rows.
+Early stopping, folds, category statistics, calibration and the command line all split rows here. No
+group and no set of copies is divided, and with times, held-out rows are later than training rows.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ sparse, csgraph = deferred("scipy.sparse"), deferred("scipy.sparse.csgraph")
 Split = tuple[Array, Array]
 """Training rows and validation rows."""
 _BY_ROW = ("classes", "groups", "times", "observations")
-_STRETCHES_OF_TIME = 20
+_N_PERIODS = 20
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class RowRelations:
     groups: Array | None = None
     times: Array | None = None
     observations: Array | None = None
-    """A number that a row shares only with its copies. Random draws go by it."""
+    """A number that a row shares only with its copies. It is the counter for random draws."""
 
     @classmethod
     def of(
@@ -48,10 +48,8 @@ class RowRelations:
         distinct: DistinctRows | None = None,
     ) -> RowRelations:
         """The arrays have an entry for each row of the table, and `distinct` for each of `rows`."""
-        classes, groups, times = (
-            part if part is None or len(part) == len(rows) else part[rows]
-            for part in (classes, groups, times)
-        )
+        given = classes, groups, times
+        classes, groups, times = (a if a is None or len(a) == len(rows) else a[rows] for a in given)
         if distinct is not None and distinct.has_copies:
             groups = None if groups is None else _linked_groups(groups, distinct)
             times = None if times is None else _earliest_times(times, distinct)
@@ -60,7 +58,7 @@ class RowRelations:
         return cls(rows, classes, groups, times, None if distinct is None else distinct.numbers)
 
     def only(self, rows: Array) -> RowRelations:
-        """For some of the rows."""
+        """The relations among some of the rows."""
         if len(rows) == len(self.rows):
             return self
         if not (arrays := self._arrays()):
@@ -84,7 +82,7 @@ class RowRelations:
     def clusters(self) -> Array | None:
         """As `units`, but without groups, rows that are close in time share a number too."""
         if self.groups is None and self.times is not None:
-            return _stretches(self.times, _STRETCHES_OF_TIME)
+            return _periods(self.times, _N_PERIODS)
         return self.units
 
     def blocks(self, n_blocks: int, seed: int) -> Array:
@@ -92,7 +90,7 @@ class RowRelations:
         if self.groups is not None:
             return draws(seed, Purpose.STATISTICS, self.groups) % n_blocks
         if self.times is not None:
-            return _stretches(self.times, n_blocks)
+            return _periods(self.times, n_blocks)
         return self._draws(seed, Purpose.STATISTICS) % n_blocks
 
     def hold_out(self, fraction: float, seed: int) -> Split:
@@ -116,7 +114,7 @@ class RowRelations:
     def folds(self, n_folds: int, n_wanted: int, seed: int) -> list[Split]:
         """Up to `n_wanted` splits, each of which holds out one in `n_folds` of the rows.
 
-        In time, they hold out the last stretches of half that length, the latest first. Where
+        With times, they hold out the last periods of half that length, the latest first. Where
         rows, groups or times are too few, there are fewer splits.
         """
         if workers.size() > 1:
@@ -187,18 +185,17 @@ def _linked_groups(groups: Array, distinct: DistinctRows) -> Array:
     Where that would join most rows, a copy moves to the group of the first instead.
     """
     every_group, numbers = workers.joined(groups), workers.joined(distinct.numbers)
-    homes, n_groups = np.empty(distinct.count, np.int64), int(every_group.max()) + 1
-    homes[workers.joined(distinct.numbers[distinct.is_first])] = workers.joined(
-        groups[distinct.is_first]
-    )
-    differs = homes[numbers] != every_group
+    first_groups, n_groups = np.empty(distinct.count, np.int64), int(every_group.max()) + 1
+    firsts = distinct.is_first
+    first_groups[workers.joined(distinct.numbers[firsts])] = workers.joined(groups[firsts])
+    differs = first_groups[numbers] != every_group
     if not differs.any():
         return groups
-    links = np.ones(differs.sum(), bool), (every_group[differs], homes[numbers[differs]])
+    links = np.ones(differs.sum(), bool), (every_group[differs], first_groups[numbers[differs]])
     graph = sparse.coo_array(links, shape=(n_groups, n_groups))
     linked = csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
     is_one_group = np.bincount(linked[every_group]).max() > len(numbers) / 2
-    return homes[distinct.numbers] if is_one_group else linked[groups]
+    return first_groups[distinct.numbers] if is_one_group else linked[groups]
 
 
 def _earliest_times(times: Array, distinct: DistinctRows) -> Array:
@@ -209,7 +206,7 @@ def _earliest_times(times: Array, distinct: DistinctRows) -> Array:
     return np.asarray(every_time[earliest][distinct.numbers])
 
 
-def _stretches(times: Array, count: int) -> Array:
+def _periods(times: Array, count: int) -> Array:
     ordered = np.sort(workers.joined(times))
     starts = ordered[np.arange(1, count) * len(ordered) // count]
     return np.searchsorted(starts, times, side="right")

@@ -1,4 +1,4 @@
-"""What a model keeps of its training rows, so that it is never judged on them unawares.
+"""Record a model's training rows, so that diagnostics can warn when they are given the same rows.
 
 A record is a Bloom filter with one hash function: each row sets one bit. A recorded row always
 finds its bit set, and so does about one in nine of all other rows. The record therefore cannot
@@ -47,11 +47,11 @@ _BEYOND_FLOAT32 = 29
 
 class RowRecord(NamedTuple):
     columns: Array
-    """Those that are hashed."""
+    """The columns that are hashed."""
     bits: Array
     """Eight to a byte."""
     n_rows: int
-    """Of the fit."""
+    """How many rows the fit had."""
     n_repeated: int
     """How many recorded rows equal another in these columns."""
     digest: int
@@ -70,7 +70,7 @@ class RowRecord(NamedTuple):
         return np.asarray(np.unpackbits(self.bits)[self._places(hashes)], bool)
 
     def is_of(self, hashes: Array) -> bool:
-        """Whether they are those of the whole table; if it was sampled, in the same order."""
+        """Whether the hashes are of the whole recorded table (in the same order, if it is long)."""
         return len(hashes) == self.n_rows and spaced_rows(hashes, MOST_ROWS).sum() == self.digest
 
 
@@ -92,7 +92,7 @@ def _hash_dense(sources: Sources, shifts: Int64s, rows: Int64s, hashes: Int64s) 
 
 
 def _features(table: Table, schema: Schema, columns: Array, rows: Array) -> tuple[Features, Array]:
-    """And where the rows are in them. Text and dates are converted for these rows only."""
+    """The features, and the rows' positions in them. Only these rows' text and dates are read."""
     positions = match_columns(table, schema)
     is_converted = table.read_pieces is None and table.matrix is None and bool(schema.kinds)
     if is_converted and len(rows) < table.n_rows:
@@ -107,20 +107,20 @@ def _features(table: Table, schema: Schema, columns: Array, rows: Array) -> tupl
 
 
 def row_hashes(table: Table, schema: Schema, columns: Array, rows: Array) -> Array:
-    """Of the ascending `rows`, as the model reads them, so that a column's type does not matter."""
+    """Hash the ascending `rows` as the model reads them, so that column types do not matter."""
     hashes = np.zeros(len(rows), np.int64)
     if not len(rows):
         return hashes
     shifts = schema.holds_floats[columns].astype(np.int64) * _BEYOND_FLOAT32
-    for stretch, piece, places in rows_by_piece(*_features(table, schema, columns, rows)):
+    for extent, piece, places in rows_by_piece(*_features(table, schema, columns, rows)):
         if not isinstance(piece, DenseFeatures):
             piece = dense_features(len(places), list(read_rows(piece, places)), are_keys=True)
             places = np.arange(len(places))
-        _hash_dense(piece.sources, shifts, places, hashes[stretch])
+        _hash_dense(piece.sources, shifts, places, hashes[extent])
     return hashes
 
 
-def _telling_columns(model: Model) -> Array:
+def _columns_to_hash(model: Model) -> Array:
     if model.schema.n_columns <= _MOST_COLUMNS:
         return np.arange(model.schema.n_columns, dtype=np.int64)
     gains = replace(model, nodes=model.nodes[:_NODES_THAT_RANK]).gain_by_column()
@@ -142,16 +142,16 @@ def rows_to_record(rows: Array) -> RowSample:
 
 
 def record_rows(earlier: Records, model: Model, table: Table, rows: Array | RowSample) -> Records:
-    """`earlier`, with a record of these `rows`. The oldest but the first makes room for it."""
+    """Add a record of `rows`. If there are then too many, the second oldest is dropped."""
     sample, n_rows = rows if isinstance(rows, RowSample) else rows_to_record(rows)
-    columns = _telling_columns(model)
+    columns = _columns_to_hash(model)
     hashes = workers.joined(row_hashes(table, model.schema, columns, sample))
     ordered = np.sort(hashes)
     is_repeat = ordered[1:] == ordered[:-1]
     n_repeated = np.count_nonzero(np.append(is_repeat, False) | np.append(False, is_repeat))
     blank = np.zeros(len(hashes), np.uint8)
     record = RowRecord(columns, blank, n_rows, int(n_repeated), int(hashes.sum()))
-    if any(own.digest == record.digest for own in earlier):
+    if any(other.digest == record.digest for other in earlier):
         return earlier
     is_set = np.zeros(8 * len(blank), bool)
     is_set[record._places(hashes)] = True
@@ -160,27 +160,27 @@ def record_rows(earlier: Records, model: Model, table: Table, rows: Array | RowS
 
 
 def records_to_save(records: Records) -> list[tuple[Any, ...]]:
-    """Bytes go as floats, which the model file compresses."""
-    return [tuple(own._replace(bits=own.bits.astype(np.float64))) for own in records]
+    """Bytes are saved as floats, which the model file compresses."""
+    return [tuple(record._replace(bits=record.bits.astype(np.float64))) for record in records]
 
 
 def saved_records(saved: Sequence[tuple[Any, ...]] = ()) -> Records:
     """Files of format 1 have none."""
-    records = [RowRecord(*own) for own in saved]
-    if len(records) > MOST_RECORDS or not all(map(_is_sound, records)):
+    records = [RowRecord(*fields) for fields in saved]
+    if len(records) > MOST_RECORDS or not all(map(_is_valid, records)):
         raise ValueError("its record of the training rows is wrong")
-    return tuple(own._replace(bits=own.bits.astype(np.uint8)) for own in records)
+    return tuple(record._replace(bits=record.bits.astype(np.uint8)) for record in records)
 
 
 def check_columns(records: Records, schema: Schema) -> None:
-    if any(own.columns[-1] >= schema.n_columns for own in records):
+    if any(record.columns[-1] >= schema.n_columns for record in records):
         raise ValueError("its record of the training rows reads a column that it lacks")
 
 
-def _is_sound(record: RowRecord) -> bool:
+def _is_valid(record: RowRecord) -> bool:
     columns, bits, *counts = record
     return bool(
-        all(type(own) is int and -(2**63) <= own < 2**63 for own in counts)
+        all(type(count) is int and -(2**63) <= count < 2**63 for count in counts)
         and (columns.dtype, columns.ndim) == (np.int64, 1)
         and 0 < len(columns) <= _MOST_COLUMNS
         and columns.min() >= 0

@@ -7,7 +7,7 @@ class EarlyStopping:
     def __init__(
         self, first_loss: float, patience: int, tolerance: float, fewest_rounds: int = 0
     ) -> None:
-        """`tolerance` is a share of the loss, so that the target's scale does not matter."""
+        """`tolerance` is a fraction of the loss, so that the target's scale does not matter."""
         self._patience, self._tolerance = patience, tolerance
         self._scale, self._lowest, self._to_beat = abs(first_loss), first_loss, first_loss
         self._n_rounds = self._improved_at = 0

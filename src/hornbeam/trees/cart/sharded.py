@@ -22,15 +22,6 @@ from hornbeam.trees.cart.shared_top import GrownTop, SharedTop, SubtreeTask
 from hornbeam.trees.cart.subtrees import join_subtrees
 
 
-class Order(NamedTuple):
-    """A tree to grow."""
-
-    member: int
-    key: int
-    weights: Array
-    """The weights of this worker's rows."""
-
-
 class _Subtree(NamedTuple):
     member: int
     tree: GrownTop
@@ -46,11 +37,11 @@ class ShardedGrower:
         self._top, self._n_threads = SharedTop(team, shard, settings), team.size
         self._threads, self._columns = np.array(workers.gather(team.size)), each_column(shard.codes)
 
-    def grow(self, orders: Iterable[Order]) -> Iterator[tuple[int, FittedTree]]:
-        """Each member and its tree, on only one of the workers."""
+    def grow(self, to_grow: Iterable[tuple[int, int, Array]]) -> Iterator[tuple[int, FittedTree]]:
+        """From members, keys and local row weights, yield members and trees, each on one worker."""
         trees: dict[int, GrownTop] = {}
         n_rows, enough = 0, self._subtree_rows * self._threads.sum()
-        for member, key, weights in orders:
+        for member, key, weights in to_grow:
             trees[member] = tree = self._top.grow(weights, key, self._subtree_rows)
             # Small trees wait for one another, so that every thread has one.
             n_rows += sum(task.n_rows for task in tree.tasks)

@@ -19,7 +19,7 @@ from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
 from hornbeam.jit.team import ALONE
 from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.cuda.workspace import DeviceWorkspace
-from hornbeam.trees.grower import new_step, set_newton_values, start_output
+from hornbeam.trees.grower import GrowerSettings, new_step, set_newton_values, start_output
 from hornbeam.trees.histogram.constraints import FeatureSampler, choose_lanes
 from hornbeam.trees.histogram.grower import (
     HistogramGrower,
@@ -32,7 +32,7 @@ from hornbeam.trees.histogram.layout import lay_out
 from hornbeam.trees.histogram.model_nodes import finish
 from hornbeam.trees.histogram.quantize import choose_scale, loses_too_much
 from hornbeam.trees.histogram.search import JOB
-from hornbeam.trees.histogram.workspace import TreeRules, new_histogram_grower
+from hornbeam.trees.histogram.workspace import new_histogram_grower
 from hornbeam.trees.node_queue import pop
 
 _BY_SAMPLING = np.zeros(1, SPLIT)
@@ -77,29 +77,19 @@ class DeviceGrower:
 
     def __init__(
         self,
+        settings: GrowerSettings,
         one_row: Codes,
         bins: Bins,
         row_sets: list[DeviceRows],
-        rules: TreeRules,
         may_lose_rows: bool,
-        seed: int,
-        learning_rate: float,
     ) -> None:
         """The host's bookkeeping needs only the features, so it is laid out for `one_row`."""
-        layout, codes = lay_out(ALONE, one_row, bins, rules.signs, 1), row_sets[0].codes
+        rules, codes = settings.rules, row_sets[0].codes
+        layout = lay_out(ALONE, one_row, bins, rules.signs, 1)
         grower = new_histogram_grower(ALONE, layout, row_sets[0].host, rules, may_lose_rows)
         search, self._tree, self._row_sets = grower.search, grower.search.tree, row_sets
-        self.step = new_step(seed, learning_rate, search.tree, 1, 1)
+        self.step, self._workspace = new_step(settings, search.tree), DeviceWorkspace(codes, grower)
         self._n_features = len(bins.features) if len(search.allowed_lanes) else 0
-        self._workspace = DeviceWorkspace(
-            codes,
-            bins,
-            self._tree,
-            grower.signs,
-            best_first=grower.best_first,
-            has_counts=rules.penalties.min_count > 1,
-            limits_features=self._n_features > 0,
-        )
         n_parents, self._n_rows = self._workspace.n_parents, codes.n_rows
         # Ranges index the device's list of rows. The host's is never filled, so it takes no memory.
         n_places = max(2 * codes.n_rows, len(search.row_set.rows))

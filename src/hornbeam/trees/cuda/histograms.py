@@ -31,7 +31,7 @@ GROUP = record(first_word=np.int64, n_words=np.int64, start=np.int64, n_buckets=
 Groups: TypeAlias = Annotated[Any, Shape(GROUP)]
 
 
-def group_words(word_sizes: Array, capacity: int, most_words: int) -> Array:
+def group_words(word_sizes: Array, most_words: int, capacity: int) -> Array:
     """Runs of words with at most `capacity` buckets. A word with more is a group by itself."""
     groups: list[tuple[int, int, int, int]] = []
     for word, size in enumerate(word_sizes.tolist()):

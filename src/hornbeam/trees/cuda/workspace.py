@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
-from hornbeam.core.dataset import Bins
 from hornbeam.core.fixed_point import ALL_WEIGHT
 from hornbeam.core.routing import set_size
-from hornbeam.core.tree import NODE, NONE, SCALE, SPLIT, Tree
+from hornbeam.core.tree import NODE, NONE, SCALE, SPLIT
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import block_size, device_empty, read, to_device, write
 from hornbeam.trees.cuda import histograms
@@ -17,6 +18,7 @@ from hornbeam.trees.cuda.gradients import quantize_rows
 from hornbeam.trees.cuda.partition import ROWS_A_THREAD, add_leaves, partition_rows
 from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.cuda.search import SEARCH_THREADS, choose_features, scan_features
+from hornbeam.trees.histogram.grower import HistogramGrower
 from hornbeam.trees.histogram.quantize import RowChannels
 
 MOST_PARENTS = 512
@@ -27,35 +29,22 @@ FEWEST_IN_CHUNK, _FILL_BLOCKS = 2048, 1024
 
 
 class DeviceWorkspace:
-    def __init__(
-        self,
-        codes: DeviceCodes,
-        bins: Bins,
-        tree: Tree,
-        signs: Array,
-        *,
-        best_first: bool,
-        has_counts: bool,
-        limits_features: bool,
-    ) -> None:
-        self._codes, self._tree, self._signs = codes, tree, to_device(signs)
-        self._totals = device_empty(4, np.int64)
-        features, n_channels, max_leaves = bins.features, 2 + has_counts, (len(tree.nodes) + 1) // 2
+    def __init__(self, codes: DeviceCodes, host: HistogramGrower) -> None:
+        search, tree, max_leaves = host.search, host.search.tree, host.max_leaves
+        self._codes, self._tree, self._signs = codes, tree, to_device(host.signs)
+        self._totals, features = device_empty(4, np.int64), search.layout.bins.features
+        n_channels = 2 + (search.channels.penalties.min_count > 1)
         sizes = np.zeros(codes.words.shape[1] * 32 // codes.n_bits, np.int64)
         sizes[: len(features)] = features["n_codes"] * (features["commonest_fraction"] < 1)
         self._starts = to_device(np.where(sizes > 0, np.cumsum(sizes) - sizes, NONE))
         word_sizes = sizes.reshape(codes.words.shape[1], -1).sum(axis=1)
-        self._groups = [
-            to_device(
-                histograms.group_words(word_sizes, capacity, block_size(histograms.FILL_THREADS))
-            )
-            for capacity in (histograms.SHARED_BYTES // (size * n_channels) for size in (4, 8))
-        ]
+        capacities = [histograms.SHARED_BYTES // (size * n_channels) for size in (4, 8)]
+        group = partial(histograms.group_words, word_sizes, block_size(histograms.FILL_THREADS))
+        self._groups = [to_device(group(capacity)) for capacity in capacities]
 
         in_pool = POOL_BYTES // (8 * n_channels * max(int(sizes.sum()), 1))
-        self.n_parents = (
-            1 if best_first else max(min(max_leaves // 4, MOST_PARENTS, in_pool // 2), 1)
-        )
+        most_parents = 1 if host.best_first else min(max_leaves // 4, MOST_PARENTS, in_pool // 2)
+        self.n_parents = max(most_parents, 1)
         n_entries = 2 * self.n_parents
         self.n_slots = 2 * n_entries + min(max_leaves, in_pool)
         self._histograms = device_empty((self.n_slots, n_channels, int(sizes.sum())), np.int64)
@@ -67,9 +56,8 @@ class DeviceWorkspace:
         self._ranks = device_empty((n_entries, int(n_categories.sum())), np.uint8)
         self._best_sets = device_empty((n_entries, set_size(int(n_categories.max()))), np.uint8)
         self._has_sets = bool(n_categories.any())
-        self._allowed = to_device(
-            np.ones((n_entries if limits_features else 1, len(features)), np.uint8)
-        )
+        n_masks = n_entries if len(search.allowed_lanes) else 1
+        self._allowed = to_device(np.ones((n_masks, len(features)), np.uint8))
         self._candidates = device_empty((n_entries, len(features)), SPLIT)
         self._segments = device_empty(n_entries, SEGMENT)
         self._pairs = device_empty((n_entries, 2), np.int64)

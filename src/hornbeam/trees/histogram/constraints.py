@@ -11,7 +11,7 @@ from hornbeam.trees.histogram.wide_sparse import drawn_lanes, is_drawn
 
 
 class FeatureRules(Struct):
-    share: float
+    fraction: float
     """The fraction of the allowed features that each node samples."""
     max_path_columns: int
     """How many columns may meet on a path: 1, 2, or 0 for any number."""
@@ -81,13 +81,13 @@ def choose_lanes(sampler: FeatureSampler, entry: int, thread: int) -> None:
     allowed = sampler.allowed[thread * n_features : (thread + 1) * n_features]
     _apply_interactions(sampler, number, allowed)
     if sampler.rules.draws_independently:
-        key, drawn_below = search.tree.nodes[number].key, int(sampler.rules.share * RESOLUTION)
+        key, drawn_below = search.tree.nodes[number].key, int(sampler.rules.fraction * RESOLUTION)
         for feature in range(n_features):
             allowed[feature] = is_drawn(key, feature, drawn_below)
-    elif sampler.rules.share < 1:
+    elif sampler.rules.fraction < 1:
         for feature in range(n_features):
             allowed[feature] &= layout.bins.features[feature].commonest_fraction < 1
-        _sample_features(search.tree.nodes[number].key, sampler.rules.share, allowed)
+        _sample_features(search.tree.nodes[number].key, sampler.rules.fraction, allowed)
     masks = search.allowed_lanes[entry * len(layout.tiles) : (entry + 1) * len(layout.tiles)]
     clear(masks)
     for lane in range(len(layout.lane_features)):

@@ -88,7 +88,7 @@ def new_histogram_grower(
     channels = new_channels(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
     is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
     limits_features = (
-        rules.features.share < 1 or rules.features.max_path_columns or len(rules.features.groups)
+        rules.features.fraction < 1 or rules.features.max_path_columns or len(rules.features.groups)
     )
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
     if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
@@ -125,7 +125,7 @@ def new_histogram_grower(
         is_plain=is_plain,
         search_wide_unit=search_wide_unit if has_wide_units else None,
         scratch=tuple(new_sparse_scratch(layout, n_channels) for _ in range(n_scratches)),
-        drawn_below=int(rules.features.share * RESOLUTION) if draws_in_search else RESOLUTION,
+        drawn_below=int(rules.features.fraction * RESOLUTION) if draws_in_search else RESOLUTION,
     )
     allowed = np.empty(team.size * len(features), np.uint8)
     return HistogramGrower(

@@ -1,7 +1,7 @@
-"""Make a model of a mean's logarithm add up to its targets.
+"""Move the intercept of a model with a log link, so that its predictions have the right total.
 
-Trees fit logarithms, and the mean of their exponentials comes out low, most of all for the rare and
-large targets that such losses are used for.
+Trees fit logarithms, and the mean of their exponentials comes out too low. That is worst for the
+rare, large targets that such losses are used for.
 """
 
 from __future__ import annotations
@@ -16,10 +16,10 @@ from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
 
 
-def balanced(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Model:
-    """With its constant moved so that `raw`, its predictions of the outcomes, has their total.
+def correct_bias(model: Model, raw: Array, outcomes: Outcomes, slack: float) -> Model:
+    """`raw` is the model's raw predictions for the rows of `outcomes`.
 
-    With `slack`, it stays unless the trees moved the total the wrong way by that fraction.
+    With `slack`, the intercept stays unless the trees made the total worse by that fraction.
     """
 
     def mean_of(logs: Array) -> float:
