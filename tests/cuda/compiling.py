@@ -2,18 +2,23 @@
 
 import re
 from functools import cache
+from importlib import import_module
+from pkgutil import walk_packages
 from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 
-import hornbeam.learners.boosting.device  # noqa: F401  # It registers the kernels.
+import hornbeam
 from hornbeam.jit.cuda import DEVICE_KERNELS, _operations
 from hornbeam.learners.objectives import Exponential, Gamma, Logistic, Poisson, Squared, Tweedie
 from hornbeam.learners.objectives.logistic import Softmax
 from hornbeam.trees.cuda.gradients import deriver
 from tests.new_loss import Expectile
 
+for module in walk_packages(hornbeam.__path__, "hornbeam."):
+    if ".cuda" in module.name or ".device" in module.name:
+        import_module(module.name)  # This registers its kernels.
 for loss in Squared, Poisson, Gamma, Tweedie, Logistic, Exponential, Softmax, Expectile:
     deriver(loss.rule.name, loss.rule.at_row)
 

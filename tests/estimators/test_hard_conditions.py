@@ -75,7 +75,7 @@ MODULE = "hornbeam.core.keys"
 @pytest.mark.parametrize("damage", ["empty", "altered", "another's", "folder"])
 def test_a_damaged_entry_of_the_cache_is_not_run(tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "folder", lambda: tmp_path)
-    entries = {name: cache.Entry(name, [], b"code") for name in ("first", "second")}
+    entries = {name: cache.CompiledKernel(name, [], b"code") for name in ("first", "second")}
     for name, entry in entries.items():
         cache.save(name, MODULE, entry)
     first, second = sorted(tmp_path.iterdir())

@@ -17,8 +17,7 @@ import hornbeam as hb
 from hornbeam.cli import labelled, report
 from hornbeam.data import memory, subset
 from hornbeam.data.files import parquet
-from hornbeam.learners.boosting import factory as boosting
-from hornbeam.learners.boosting import folds
+from hornbeam.learners.boosting import folds, rounds
 from hornbeam.learners.boosting.booster import Booster
 from tests.helpers import assert_same_model, mixed_table, numeric_table
 
@@ -157,9 +156,9 @@ def test_codes_kept_only_by_row_in_a_file_give_the_same_model(parameters, reques
 
 
 def test_a_table_without_room_keeps_one_copy_of_its_codes_and_maps_it(no_memory, monkeypatch):
-    layouts, lay_out = [], boosting.lay_out
+    layouts, lay_out = [], rounds.lay_out
     monkeypatch.setattr(
-        boosting, "lay_out", lambda *own: layouts.append(lay_out(*own)) or layouts[0]
+        rounds, "lay_out", lambda *given: layouts.append(lay_out(*given)) or layouts[0]
     )
     hb.GradientBoostingRegressor(n_estimators=1).fit(*numeric_table(1024, 8))
     assert layouts[0].panels is layouts[0].codes.bytes
@@ -261,7 +260,7 @@ def test_commands_take_folders_patterns_and_lists(rows, run, monkeypatch):
     assert "a sample of 100 of 400 rows" in run("report", "m.hb", "rows", "-o", "page.html")[2]
     ((X, y, more),) = seen
     assert (X.n_rows, X.read_pieces) == (100, None)
-    assert y.tolist() == rows["late"][more["row_names"] - 1].tolist()
+    assert y.tolist() == rows["late"][more["row_names"].names - 1].tolist()
 
 
 def test_a_stopped_command_goes_on_from_its_checkpoint(rows, run, monkeypatch):

@@ -88,7 +88,7 @@ def test_parameters_that_load_refuses_are_not_saved(path, model, parameters, cau
 
 def test_classes_that_do_not_suit_the_trees_are_not_saved(path):
     model = hb.GradientBoostingClassifier(n_estimators=2).fit(X, y > 0)
-    model.classes_ = np.arange(5)
+    model.fitted_.task = replace(model.fitted_.task, classes=(np.arange(5),))
     with pytest.raises(ValueError, match="classes do not suit"):
         model.save(path)
     assert is_untouched(path)

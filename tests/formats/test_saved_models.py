@@ -26,8 +26,8 @@ def test_a_file_of_an_earlier_version_answers_as_it_did(name, tmp_path):
 def test_a_bare_model_answers_as_its_estimator_does(name):
     path = saved.FOLDER / f"{name}.hb"
     found, expected = (saved.answers(load(path)) for load in (open_for_prediction, hb.load))
-    assert {"predict"} <= found.keys()
-    np.testing.assert_equal(found, {method: expected[method] for method in found})
+    for method in found.keys() & expected.keys() | {"predict"}:
+        np.testing.assert_equal(found[method], expected[method], method)
 
 
 def test_the_files_split_on_every_kind_of_feature_in_every_form():

@@ -118,7 +118,7 @@ def test_a_perfect_learner_decides_whatever_came_before(seed):
     assert np.array_equal(model.predict(new), model[-1].predict(new))
 
 
-@pytest.mark.parametrize("name", ["estimator_weights_", "estimator_errors_"])
+@pytest.mark.parametrize("name", ["_weights", "estimator_errors_"])
 @pytest.mark.parametrize("value", [None, [1.0] * 3, np.ones(2), np.ones((3, 1)), np.ones(3, int)])
 def test_a_file_with_damaged_weights_is_refused(tmp_path, name, value):
     model = hb.AdaBoostRegressor(n_estimators=3).fit(*numeric_table(100))

@@ -11,7 +11,7 @@ from sklearn.metrics import ndcg_score
 from hornbeam.data.targets import read_groups
 from hornbeam.estimators.ranker import GradientBoostingRanker as Ranker
 from hornbeam.jit.team import ALONE
-from hornbeam.learners.objectives.objective import Outcomes
+from hornbeam.learners.objectives.objective import Loss, Outcomes
 from hornbeam.learners.objectives.ranking import LambdaRank, ndcg_by_query
 from tests.helpers import numeric_table
 
@@ -80,20 +80,21 @@ def test_defaults_rank_new_queries_well():
     assert clone(Ranker()).fit(X, y, groups=queries).score(new, grades, groups=groups) > 0.9
 
 
-def test_early_stopping_watches_whole_queries():
+def test_early_stopping_holds_out_whole_queries():
     X, _, queries = searches()
     y = np.random.default_rng(0).integers(0, 3, len(X))
     seen = []
 
-    class Watched(Ranker):
-        def _objective(self, classes):
-            def make(team, outcomes, n_outputs):
-                seen.append(np.bincount(outcomes.queries, minlength=queries.max() + 1))
-                return LambdaRank(team, outcomes, n_outputs, 10)
+    class Recording(LambdaRank):
+        def __init__(self, team, outcomes, *others):
+            seen.append(np.bincount(outcomes.queries, minlength=queries.max() + 1))
+            super().__init__(team, outcomes, *others)
 
-            return make
+    class RecordingRanker(Ranker):
+        def _loss(self, task):
+            return Loss(Recording, 10)
 
-    assert Watched().fit(X, y, groups=queries).stopped_early_
+    assert RecordingRanker().fit(X, y, groups=queries).stopped_early_
     assert min(map(np.count_nonzero, seen)) < len(np.unique(queries)) / 2
     whole = np.bincount(read_groups(queries, len(X)))
     assert all(np.all((sizes == 0) | (sizes == whole)) for sizes in seen)

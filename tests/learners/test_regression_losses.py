@@ -102,7 +102,7 @@ def test_each_of_several_outputs_is_fitted_as_it_would_be_alone():
 
 def test_mismatched_outputs_name_their_cause():
     two = np.column_stack([Y, Y])
-    with pytest.raises(ValueError, match="only loss='squared_error' takes several"):
+    with pytest.raises(ValueError, match="boosters with loss='squared_error' take several"):
         Booster(loss="huber").fit(X, two)
     with pytest.raises(ValueError, match="y_val must have as many columns"):
         Booster().fit(X, two, X_val=X, y_val=Y)

@@ -165,7 +165,8 @@ def test_validation_rows_may_be_dense_and_in_another_order():
         {"l1_regularization": 0.5, "monotonic_cst": {0: 1, 900: -1}},
         {"categorical_features": [1, 40, 2999]},
         {"interaction_cst": "pairwise", "max_features": 0.5},
-        {"splitter": "random", "monotonic_cst": {}},
+        # Without a constraint, repeated columns are left out, and the others draw other cuts.
+        {"splitter": "random", "monotonic_cst": {0: 1}},
         {"symmetric_trees": True, "max_depth": 3},
     ],
     ids=str,

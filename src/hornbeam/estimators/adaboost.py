@@ -120,7 +120,8 @@ class AdaBoost(Ensemble):
     def _check_restored(self) -> None:
         super()._check_restored()
         for values in self._weights, self.estimator_errors_:
-            if (values.dtype, values.ndim) != (np.float64, 1) or len(values) < len(self):
+            is_floats = isinstance(values, np.ndarray) and values.dtype == np.float64
+            if not is_floats or values.ndim != 1 or len(values) < len(self):
                 raise ValueError("its learners' weights or errors do not suit its trees")
 
 
