@@ -17,7 +17,7 @@ import hornbeam as hb
 from hornbeam.cli import labelled, report
 from hornbeam.data import memory, subset
 from hornbeam.data.files import parquet
-from hornbeam.learners.boosting import folds, rounds
+from hornbeam.learners.boosting import factory, folds
 from hornbeam.learners.boosting.booster import Booster
 from tests.helpers import assert_same_model, mixed_table, numeric_table
 
@@ -156,9 +156,9 @@ def test_codes_kept_only_by_row_in_a_file_give_the_same_model(parameters, reques
 
 
 def test_a_table_without_room_keeps_one_copy_of_its_codes_and_maps_it(no_memory, monkeypatch):
-    layouts, lay_out = [], rounds.lay_out
+    layouts, lay_out = [], factory.lay_out
     monkeypatch.setattr(
-        rounds, "lay_out", lambda *given: layouts.append(lay_out(*given)) or layouts[0]
+        factory, "lay_out", lambda *given: layouts.append(lay_out(*given)) or layouts[0]
     )
     hb.GradientBoostingRegressor(n_estimators=1).fit(*numeric_table(1024, 8))
     assert layouts[0].panels is layouts[0].codes.bytes
