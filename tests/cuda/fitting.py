@@ -36,7 +36,7 @@ def _suit_the_simulator(monkeypatch):
         sys.setswitchinterval(1e-5)
         monkeypatch.setattr("numba.cuda.simulator.kernelapi.FakeCUDAShared.array", shared_array)
         monkeypatch.setattr(workspace, "FEWEST_IN_CHUNK", 25)
-        monkeypatch.setattr(encoding, "_CELLS_A_PIECE", 150)
+        monkeypatch.setattr(encoding, "_CELLS_PER_PIECE", 150)
 
 
 def table(n_columns=5, n_rows=N_ROWS, seed=0):

@@ -45,7 +45,7 @@ def press_ctrl_c_and_await_the_flag():
 def all_work_is_long(monkeypatch):
     monkeypatch.setattr(interrupts, "_LONG_FROM_STEPS", -1)
     monkeypatch.setattr(interrupts, "_LONG_FROM_SECONDS", -1)
-    monkeypatch.setattr(bag_growth, "_ENTRIES_A_BATCH", 0)
+    monkeypatch.setattr(bag_growth, "_ENTRIES_PER_BATCH", 0)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, handler)
@@ -89,7 +89,7 @@ def test_a_deep_tree_is_given_up_and_the_next_fit_is_whole(monkeypatch, kind, n_
 
 
 def test_a_batch_of_small_trees_is_given_up(monkeypatch):
-    monkeypatch.setattr(bag_growth, "_ENTRIES_A_BATCH", 2**17)
+    monkeypatch.setattr(bag_growth, "_ENTRIES_PER_BATCH", 2**17)
     model = hb.RandomForestRegressor(4, n_jobs=1)
     sizes = interrupt_a_fit(
         monkeypatch, model, batches, "_grow_trees", lambda grower, *_: grower.progress["n_nodes"][0]

@@ -62,7 +62,7 @@ def test_a_rows_values_do_not_depend_on_the_other_rows(monkeypatch):
     model = fitted("three classes")
     together = model.explain(NEW[:300], X[:3], interactions=True)
     assert_allclose(model.explain(NEW[77:78], X[:3]).values[0], together.values[77], atol=1e-12)
-    monkeypatch.setattr(shap_runner, "_SUMS_A_STRETCH", 1)
+    monkeypatch.setattr(shap_runner, "_SUMS_PER_CHUNK", 1)
     monkeypatch.setattr(credit, "_PARTS_AT_ONCE", 1)
     apart = model.explain(NEW[:300], X[:3], interactions=True)
     assert_allclose(apart.interactions, together.interactions, atol=1e-12)

@@ -92,7 +92,7 @@ def test_batches_of_trees_are_the_trees_grown_one_by_one(model, monkeypatch):
     X, y = mixed_table(4000)
     X, y = X[["shop", "size"]], y > 3 if is_classifier(model) else y
     batched = clone(model).fit(X, y)
-    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_A_BATCH", 0)
+    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_PER_BATCH", 0)
     assert_same_forest(batched, clone(model).fit(X, y))
 
 
@@ -101,10 +101,10 @@ def test_sets_of_levels_may_outgrow_a_batch_or_a_grower(n_rows, least_bytes, mon
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 1500, (n_rows, 2)), rng.normal(size=n_rows)
     model = hb.ExtraTreesRegressor(9, max_features=1, categorical_features=[0, 1], n_jobs=1)
-    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_A_BATCH", 9 * n_rows)
+    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_PER_BATCH", 9 * n_rows)
     batched = clone(model).fit(X, y)
     assert len(batched.model_.sets) > least_bytes
-    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_A_BATCH", 0)
+    monkeypatch.setattr("hornbeam.learners.forest.growth._ENTRIES_PER_BATCH", 0)
     assert_same_forest(batched, model.fit(X, y))
 
 

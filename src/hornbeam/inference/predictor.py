@@ -32,7 +32,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model, self.most_quick_rows = model, 1
-        """The longest array for `few_rows`. It grows once the layouts for that have paid."""
+        """The most rows for `few_rows`. It grows once the layouts for that have been built."""
 
     @cached_property
     def used_features(self) -> Array:

@@ -41,7 +41,7 @@ from hornbeam.trees.cart.builder import Cart, CartSettings
 from hornbeam.trees.cart.panel import NO_PANEL, stretching
 from hornbeam.trees.cart.problem import CartProblem, with_rows
 
-_ENTRIES_A_THREAD = 8_000
+_ENTRIES_PER_THREAD = 8_000
 _NO_CODES = Codes(0, *(np.empty(0, kind) for kind in (COLUMN, "u1", "u2", "u4", "u4", "u4")))
 
 
@@ -132,7 +132,7 @@ def train_tree(config: CartConfig, train: Dataset, seed: int, n_jobs: int | None
 def shared_cart(prepared: Prepared, n_jobs: int | None) -> Iterator[Cart]:
     """A grower whose threads divide the features of each large node."""
     n_drawn = prepared.settings.n_drawn
-    worth = min(len(prepared.order) * n_drawn / _ENTRIES_A_THREAD, n_drawn)
+    worth = min(len(prepared.order) * n_drawn / _ENTRIES_PER_THREAD, n_drawn)
     with team_of(thread_count(n_jobs, worth)) as team:
         yield Cart(team, prepared.problem, prepared.settings, prepared.order)
 

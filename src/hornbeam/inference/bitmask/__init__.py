@@ -5,6 +5,7 @@
 - *Mask*: a bit for each row of a block. A test's mask has the rows that go right.
 - *Top*: the part of a tree that masks evaluate. A *whole* top is the entire tree.
 - *Exit*: where a row leaves a top. It is a leaf, or a compact node from which the row walks on.
+- *Slice*: the mask of one bit of a number that each row has, such as its exit.
 - *Stage*: consecutive trees whose masks and values fit in the processor's cache together.
 - *Plan*: a model's tests, tops and stages.
 

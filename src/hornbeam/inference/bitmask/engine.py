@@ -203,13 +203,13 @@ def _is_listed(top: Top) -> bool:
 
 @inline
 def _find_exits(
-    plan: BitmaskPlan, top: Top, has_missing: bool, scratch: Any, values: Float64s, planes: Int32s
+    plan: BitmaskPlan, top: Top, has_missing: bool, scratch: Any, values: Float64s, slices: Int32s
 ) -> None:
     first, stop = top.first_word, top.first_word + top.n_words
     present = plan.present[first : stop if has_missing else first]
     finder = plan.find_layered if top.form == LAYERED else plan.find_symmetric
     finder = plan.find_branched if top.form == BRANCHED else finder
-    call(finder, (top, plan.programs[first:], present, values, scratch[0], scratch[1], planes))
+    call(finder, (top, plan.programs[first:], present, values, scratch[0], scratch[1], slices))
 
 
 @kernel
@@ -249,20 +249,20 @@ def add_scalar_trees(
         trees_left = len(plan.tops) - 1 - tree
         if trees_left < 4 * len(sources) and batch.n_blocks == 1:
             prefetch_column(sources, trees_left >> 2, start + BLOCK, trees_left & 3)
-        top, planes = plan.tops[tree], pairs[n_waiting * PAIRS :]
+        top, slices = plan.tops[tree], pairs[n_waiting * PAIRS :]
         sums, n_exits = all_sums[top.output * BLOCK :], top.n_exits
         values = plan.values[top.first_value :] if _is_listed(top) else all_sums
-        _find_exits(plan, top, has_missing, scratch, values, planes)
+        _find_exits(plan, top, has_missing, scratch, values, slices)
         if top.is_whole and n_exits <= MAX_IN_PARTS:
-            call(plan.add_parts, (planes, n_exits, plan.pages[top.first_value :], sums))
+            call(plan.add_parts, (slices, n_exits, plan.pages[top.first_value :], sums))
             continue
         in_bytes = top.is_whole != 0 and n_exits <= 256
         if in_bytes:
-            transpose(planes, 8)
+            transpose(slices, 8)
         else:
-            number_exits(planes, n_exits)
+            number_exits(slices, n_exits)
         if not top.is_whole:
-            _reach_leaves(batch, top, keys, start, 1, planes, chosen)
+            _reach_leaves(batch, top, keys, start, 1, slices, chosen)
             add_values(plan.compact.trees.values, chosen, sums)
             continue
         firsts[n_waiting] = top.first_value
@@ -286,7 +286,7 @@ def add_vector_trees(
     plan, scratch = batch.plan, _thread_scratch(batch, thread)
     stop = plan.stages[stage + 1].first_tree
     keys, _, sums = _block_scratch(batch, scratch[2], block)
-    planes, starts = stack(np.int32, PAIRS), stack(np.int32, _ROWS)
+    slices, starts = stack(np.int32, PAIRS), stack(np.int32, _ROWS)
     values, width = plan.compact.trees.values, plan.compact.trees.width
     for first in range(plan.stages[stage].first_tree, stop, TREES_AT_ONCE):
         tops, n_copied = plan.tops[first : min(first + TREES_AT_ONCE, stop)], 0
@@ -295,16 +295,16 @@ def add_vector_trees(
         exits = plan.exits[tops[0].first_exit :][: n_copied if n_copied <= MAX_COPIED else 0]
         for tree in range(len(tops)):
             top, tree_starts = tops[tree], starts[tree * BLOCK :]
-            _find_exits(plan, top, has_missing, scratch, sums, planes)
-            number_exits(planes, top.n_exits)
+            _find_exits(plan, top, has_missing, scratch, sums, slices)
+            number_exits(slices, top.n_exits)
             if len(exits):
                 before, lanes = top.first_exit - tops[0].first_exit, lanes_in_kernel(width)
                 for row in range(0, PAIRS, WORDS):
-                    pairs = load(planes, row, WORDS)
+                    pairs = load(slices, row, WORDS)
                     store(tree_starts, row, ((pairs & 0xFFFF) + before) * lanes)
                     store(tree_starts, PAIRS + row, ((pairs >> 16) + before) * lanes)
             else:
-                _reach_leaves(batch, top, keys, start, width, planes, tree_starts)
+                _reach_leaves(batch, top, keys, start, width, slices, tree_starts)
         add_vectors(values, width, exits, starts[: len(tops) * BLOCK], sums)
 
 
@@ -314,14 +314,14 @@ def write_leaves(
 ) -> None:
     plan, scratch = batch.plan, _thread_scratch(batch, thread)
     keys, _, sums = _block_scratch(batch, scratch[2], block)
-    planes, chosen = stack(np.int32, PAIRS), stack(np.int32, BLOCK)
+    slices, chosen = stack(np.int32, PAIRS), stack(np.int32, BLOCK)
     count, n_trees = min(BLOCK, batch.stop_row - start), batch.stop_tree - batch.first_tree
     for number in range(plan.stages[stage].first_tree, plan.stages[stage + 1].first_tree):
         top = plan.tops[number]
         if batch.first_tree <= top.tree < batch.stop_tree:
-            _find_exits(plan, top, has_missing, scratch, sums, planes)
-            number_exits(planes, top.n_exits)
-            _reach_leaves(batch, top, keys, start, 1, planes, chosen)
+            _find_exits(plan, top, has_missing, scratch, sums, slices)
+            number_exits(slices, top.n_exits)
+            _reach_leaves(batch, top, keys, start, 1, slices, chosen)
             leaves = batch.leaves[start * n_trees + top.tree - batch.first_tree :]
             for row in range(count):
                 leaves[row * n_trees] = chosen[row]

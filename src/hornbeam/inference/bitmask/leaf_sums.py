@@ -50,10 +50,10 @@ _BYTE_LANES = 4 * LANES
 
 
 @inline
-def _add_halves(planes: Int32s, size: int, page: Int32s, sums: Float64s, find: Any) -> None:
+def _add_halves(slices: Int32s, size: int, page: Int32s, sums: Float64s, find: Any) -> None:
     parts = stack(np.int32, _HALVES)
     for vector in range(8):
-        exits = for_joining(load(planes, vector * WORDS, WORDS))
+        exits = for_joining(load(slices, vector * WORDS, WORDS))
         for row in range(vector * WORDS, BLOCK, _EIGHT):
             for half in range(2):
                 store(parts, half * WORDS, find(page[half * size :], exits))
@@ -72,18 +72,18 @@ def _among_32(table: Any, exits: Any) -> Any:
 
 
 @inline
-def _add_from_halves(planes: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> None:
-    transpose(planes, 8)
+def _add_from_halves(slices: Int32s, n_exits: int, page: Bytes, sums: Float64s) -> None:
+    transpose(slices, 8)
     halves = span_at(address_of(page), np.int32, len(page) >> 2)
     if n_exits <= 16:
-        _add_halves(planes, 16, halves, sums, _among_16)
+        _add_halves(slices, 16, halves, sums, _among_16)
     else:
-        _add_halves(planes, 32, halves, sums, _among_32)
+        _add_halves(slices, 32, halves, sums, _among_32)
 
 
 @inline
-def _byte_lanes(planes: Int32s, first: int) -> Any:
-    as_bytes = span_at(address_of(planes), np.uint8, BLOCK)
+def _byte_lanes(slices: Int32s, first: int) -> Any:
+    as_bytes = span_at(address_of(slices), np.uint8, BLOCK)
     return for_joining(load(as_bytes, 4 * first, _BYTE_LANES))
 
 
@@ -104,14 +104,14 @@ def _add_from_page(exits: Any, size: int, page: Bytes, first: int, sums: Float64
 
 
 @inline
-def _add_from_pages(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
-    parts, page_planes = stack(np.uint8, BLOCK), stack(np.int32, _EIGHT)
+def _add_from_pages(slices: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
+    parts, page_slices = stack(np.uint8, BLOCK), stack(np.int32, _EIGHT)
     if n_exits > PAGE:
-        copy(planes[7 * WORDS : 15 * WORDS], page_planes)
-        transpose(page_planes, 8)
-    transpose(planes, 8)
+        copy(slices[7 * WORDS : 15 * WORDS], page_slices)
+        transpose(page_slices, 8)
+    transpose(slices, 8)
     for first in range(0, _EIGHT, LANES):
-        exits, numbers = _byte_lanes(planes, first), _byte_lanes(page_planes, first)
+        exits, numbers = _byte_lanes(slices, first), _byte_lanes(page_slices, first)
         for part in range(0, BLOCK, 64):
             store(parts, part, lookup(pages[2 * part :], PAGE, exits))
         for page in range(1, (n_exits + PAGE - 1) >> 7):
@@ -122,23 +122,23 @@ def _add_from_pages(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) 
 
 
 @kernel
-def add_parts(planes: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
+def add_parts(slices: Int32s, n_exits: int, pages: Bytes, sums: Float64s) -> None:
     """Add a small tree from its pages. Only the branches for this processor are compiled."""
     if REGISTER_BITS == 256:
-        transpose(planes, 4)
+        transpose(slices, 4)
         for first in range(0, 4 * WORDS, LANES):
-            exits = _byte_lanes(planes, first)
+            exits = _byte_lanes(slices, first)
             _add_from_page(exits, 16, pages, first, sums)
             _add_from_page(exits >> 4, 16, pages, first + 4 * WORDS, sums)
     if PERMUTES_BYTES:
         if n_exits > 64:
-            _add_from_pages(planes, n_exits, pages, sums)
+            _add_from_pages(slices, n_exits, pages, sums)
         elif n_exits > MAX_IN_HALVES:
-            transpose(planes, 8)
+            transpose(slices, 8)
             for first in range(0, _EIGHT, LANES):
-                _add_from_page(_byte_lanes(planes, first), 64, pages, first, sums)
+                _add_from_page(_byte_lanes(slices, first), 64, pages, first, sums)
     if HAS_WIDE_REGISTERS and n_exits <= MAX_IN_HALVES:
-        _add_from_halves(planes, n_exits, pages, sums)
+        _add_from_halves(slices, n_exits, pages, sums)
 
 
 @inline

@@ -146,30 +146,30 @@ def code_of_key(edges: Int64s, n_edges: int, key: int) -> int:
 
 
 @inline
-def _at_least(planes: Int32s, masks: Int32s) -> None:
+def _at_least(slices: Int32s, masks: Int32s) -> None:
     """From four bits of a number, lowest first, to masks of whether it is at least 0 to 16."""
     store(masks, 0, splat(-1, np.int32, WORDS))
     store(masks, 16 * WORDS, splat(0, np.int32, WORDS))
     for bit in range(4):
-        plane = load(planes, bit * WORDS, WORDS)
+        bit_slice = load(slices, bit * WORDS, WORDS)
         for number in range(1 << bit):
             lower = load(masks, number * WORDS, WORDS)
-            store(masks, number * WORDS, plane | lower)
-            store(masks, (number + (1 << bit)) * WORDS, plane & lower)
+            store(masks, number * WORDS, bit_slice | lower)
+            store(masks, (number + (1 << bit)) * WORDS, bit_slice & lower)
 
 
 @kernel
 def _mask_codes(codes: Int32s, n_tests: int, masks: Int32s) -> None:
     """Mask n has the rows whose code is over n."""
-    planes = stack(np.int32, _EIGHT)
+    slices = stack(np.int32, _EIGHT)
     for at in range(0, _EIGHT, WORDS):
         low = load(codes, at, WORDS) | load(codes, at + _EIGHT, WORDS) << 8
         high = load(codes, at + 2 * _EIGHT, WORDS) | load(codes, at + 3 * _EIGHT, WORDS) << 8
-        store(planes, at, low | high << 16)
-    transpose(planes, 8)
+        store(slices, at, low | high << 16)
+    transpose(slices, 8)
     units, sixteens = stack(np.int32, _SEVENTEEN), stack(np.int32, _SEVENTEEN)
-    _at_least(planes, units)
-    _at_least(planes[4 * WORDS :], sixteens)
+    _at_least(slices, units)
+    _at_least(slices[4 * WORDS :], sixteens)
     for sixteen in range((n_tests + 15) >> 4):
         reached = load(sixteens, sixteen * WORDS, WORDS)
         passed = load(sixteens, (sixteen + 1) * WORDS, WORDS)

@@ -133,31 +133,25 @@ class Readers(Struct):
 
 
 def readers_of(rows: InputRows, walks_entries: bool) -> Readers:
-    if len(rows.bounds):
-        return _sparse_readers(walks_entries)
     forms = set(rows.sources["form"].tolist())
-    return _readers(FLOAT32 in forms, FLOAT64 in forms, forms == {FLOAT32})
+    is_sparse = len(rows.bounds) > 0
+    has_keys = not is_sparse and forms != {FLOAT32}
+    return _readers(FLOAT32 in forms, FLOAT64 in forms, has_keys, is_sparse, walks_entries)
 
 
 @cache
-def _readers(has_singles: bool, has_doubles: bool, has_only_singles: bool) -> Readers:
+def _readers(singles: bool, doubles: bool, keys: bool, sparse: bool, walks: bool) -> Readers:
     return Readers(
-        has_singles=has_singles,
-        has_doubles=has_doubles,
-        read_singles=_read_singles if has_singles else None,
-        read_doubles=_read_doubles if has_doubles else None,
-        mask_short_keys=mask_short_keys if has_singles else None,
-        mask_keys=None if has_only_singles else mask_keys,
-        read_entries=None,
-        mask_entries=None,
-        walk_entries=None,
+        has_singles=singles,
+        has_doubles=doubles,
+        read_singles=_read_singles if singles else None,
+        read_doubles=_read_doubles if doubles else None,
+        mask_short_keys=mask_short_keys if singles else None,
+        mask_keys=mask_keys if keys else None,
+        read_entries=read_entries if sparse else None,
+        mask_entries=mask_entries if sparse else None,
+        walk_entries=walk_entries if sparse and walks else None,
     )
-
-
-@cache
-def _sparse_readers(walks_entries: bool) -> Readers:
-    walker = walk_entries if walks_entries else None
-    return Readers(False, False, None, None, None, None, read_entries, mask_entries, walker)
 
 
 @inline

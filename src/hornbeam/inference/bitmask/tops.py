@@ -1,6 +1,6 @@
 """Send a block of rows down a tree's top with about one bitwise operation for each split.
 
-The result is a set of bit *planes*: mask k has bit k of the number of each row's exit. A top ends
+The result is a set of bit *slices*: mask k has bit k of the number of each row's exit. A top ends
 in *subtrees*, numbered from the left, which are padded to three levels and eight exits. It has one
 of three forms.
 
@@ -12,7 +12,7 @@ higher. Bit k of the subtree's number is the parity of every 2ᵏth boundary.
 A *layered* top is a nearly full tree made of subtrees alone, and an exit's number is the path to
 it. An upper subtree puts the masks of the rows at its eight exits where the boundaries would be.
 
-In a *symmetric* tree, which has one test for each level, the tests' masks are the planes.
+In a *symmetric* tree, which has one test for each level, the tests' masks are the slices.
 """
 
 from __future__ import annotations
@@ -130,50 +130,50 @@ def _no_bits() -> Any:
 
 
 @inline
-def _clear(planes: Int32s, lowest: int, top: Top) -> None:
+def _clear(slices: Int32s, lowest: int, top: Top) -> None:
     """Loops of fixed lengths, since others would become calls."""
     for bit in range(lowest, 8):
-        store(planes, bit * WORDS, splat(0, np.int32, WORDS))
+        store(slices, bit * WORDS, splat(0, np.int32, WORDS))
     if top.n_exits > 128:
         for bit in range(8, MAX_BITS):
-            store(planes, bit * WORDS, splat(0, np.int32, WORDS))
+            store(slices, bit * WORDS, splat(0, np.int32, WORDS))
 
 
 @inline
-def _keep_bits(bits: Any, lowest: int, planes: Int32s) -> None:
+def _keep_bits(bits: Any, lowest: int, slices: Int32s) -> None:
     for bit in range(SUBTREE_LEVELS):
-        store(planes, (lowest + bit) * WORDS, bits[bit])
+        store(slices, (lowest + bit) * WORDS, bits[bit])
 
 
 @inline
 def _follow_layers(
-    tests: Any, top: Top, values: Float64s, boundaries: Int32s, planes: Int32s
+    tests: Any, top: Top, values: Float64s, boundaries: Int32s, slices: Int32s
 ) -> None:
     word, n_layers = 0, (bit_length(top.n_exits - 1) + SUBTREE_LEVELS - 1) // SUBTREE_LEVELS
-    _clear(planes, 2 * SUBTREE_LEVELS, top)
+    _clear(slices, 2 * SUBTREE_LEVELS, top)
     for layer in range(n_layers - 1, 0, -1):
         bits = _no_bits()
         for _ in range(top.upper_subtrees >> LAYER_BITS * (layer - 1) & (1 << LAYER_BITS) - 1):
             slots, exits = _read_subtree(tests, word), boundaries[(FIRST_FREE + word) * WORDS :]
             bits = _descend(_at(boundaries, slots[0]), tests, slots, word, bits, exits)
             word += SUBTREE_EXITS
-        _keep_bits(bits, layer * SUBTREE_LEVELS, planes)
+        _keep_bits(bits, layer * SUBTREE_LEVELS, slices)
     bits, first = _no_bits(), word
     for word in range(first, top.n_words, SUBTREE_EXITS):
         prefetch(values, 2 * (word - first))  # There are about twice as many lines as subtrees.
         prefetch(values, 2 * (word - first) + SUBTREE_EXITS)
         slots = _read_subtree(tests, word)
         bits = _descend(_at(boundaries, slots[0]), tests, slots, word, bits, None)
-    _keep_bits(bits, 0, planes)
+    _keep_bits(bits, 0, slices)
 
 
 @inline
 def _follow_branches(
-    tests: Any, top: Top, values: Float64s, boundaries: Int32s, planes: Int32s
+    tests: Any, top: Top, values: Float64s, boundaries: Int32s, slices: Int32s
 ) -> None:
     program, _, masks, _, is_far = tests
     word, n_subtrees = 0, top.n_exits >> SUBTREE_LEVELS
-    _clear(planes, SUBTREE_LEVELS, top)
+    _clear(slices, SUBTREE_LEVELS, top)
     for branch in range(FIRST_FREE, FIRST_FREE + n_subtrees - 1):
         if is_far:
             prefetch(masks, program[word + AHEAD] * (WORDS // SLOT))
@@ -188,24 +188,24 @@ def _follow_branches(
         high = _at(boundaries, slots[0])
         # The subtree's number is kept as a Gray code, in which a boundary flips only one bit.
         at = (count_ones(subtree ^ (subtree - 1)) + 2) * WORDS
-        store(planes, at, load(planes, at, WORDS) ^ high)
+        store(slices, at, load(slices, at, WORDS) ^ high)
         bits, low = _descend(low ^ high, tests, slots, word, bits, None), high
         word += SUBTREE_EXITS
-    _keep_bits(bits, 0, planes)
+    _keep_bits(bits, 0, slices)
     above = splat(0, np.int32, WORDS)
     for bit in range(bit_length(n_subtrees - 1) + 2, 2, -1):
-        above ^= load(planes, bit * WORDS, WORDS)
-        store(planes, bit * WORDS, above)
+        above ^= load(slices, bit * WORDS, WORDS)
+        store(slices, bit * WORDS, above)
 
 
 @inline
 def _follow_levels(
-    tests: Any, top: Top, values: Float64s, boundaries: Int32s, planes: Int32s
+    tests: Any, top: Top, values: Float64s, boundaries: Int32s, slices: Int32s
 ) -> None:
-    _clear(planes, 0, top)
+    _clear(slices, 0, top)
     for level in range(top.n_words):
-        plane = _right(tests, (tests[0][level],), level, 0)
-        store(planes, (top.n_words - 1 - level) * WORDS, plane)
+        bit_slice = _right(tests, (tests[0][level],), level, 0)
+        store(slices, (top.n_words - 1 - level) * WORDS, bit_slice)
 
 
 def _finder(name: str, follow: Any) -> Any:
@@ -217,18 +217,18 @@ def _finder(name: str, follow: Any) -> Any:
         values: Float64s,
         masks: Int32s,
         boundaries: Int32s,
-        planes: Int32s,
+        slices: Int32s,
     ) -> None:
-        """Write the planes of the rows' exits: 8 of them, or 16 if seven bits are too few.
+        """Write the slices of the rows' exits: 8 of them, or 16 if seven bits are too few.
 
         `present` is empty if the block has no missing values. `values` is only prefetched.
         """
         is_far = not HAS_WIDE_REGISTERS and len(masks) > _MAX_NEAR_MASKS * WORDS
         is_far &= top.n_exits > 32
         if len(present):
-            follow((program, present, masks, True, is_far), top, values, boundaries, planes)
+            follow((program, present, masks, True, is_far), top, values, boundaries, slices)
         else:
-            follow((program, present, masks, False, is_far), top, values, boundaries, planes)
+            follow((program, present, masks, False, is_far), top, values, boundaries, slices)
 
     return find_exits
 
@@ -242,13 +242,13 @@ FINDERS = (
 
 
 @kernel
-def number_exits(planes: Int32s, n_exits: int) -> None:
+def number_exits(slices: Int32s, n_exits: int) -> None:
     """Turn the masks of the exits' bits into pairs."""
     if n_exits > 256:
-        transpose(planes, MAX_BITS)
+        transpose(slices, MAX_BITS)
         return
-    transpose(planes, 8)
+    transpose(slices, 8)
     for at in range(0, 8 * WORDS, WORDS):
-        packed = load(planes, at, WORDS)
-        store(planes, at, packed & 0x00FF00FF)
-        store(planes, at + 8 * WORDS, packed >> 8 & 0x00FF00FF)
+        packed = load(slices, at, WORDS)
+        store(slices, at, packed & 0x00FF00FF)
+        store(slices, at + 8 * WORDS, packed >> 8 & 0x00FF00FF)

@@ -22,14 +22,14 @@ from hornbeam.inference.shap.path_dependent import (
     explain_block,
     survey_trees,
 )
-from hornbeam.inference.traversal.plain_walk import InputRows, Trees, read_rows
+from hornbeam.inference.traversal.plain_walk import InputRows, Trees, read_block
 from hornbeam.jit import Array, aligned_empty
 from hornbeam.jit.team import run_tasks, team_of
 
 special = deferred("scipy.special")
 _STACK_BYTES, _MAX_ROWS = 2**17, 128
 _VISITS_PER_THREAD, _VISITS_BETWEEN_INTERRUPTS = 2**17, 2**27
-_SUMS_A_STRETCH = 2**21
+_SUMS_PER_CHUNK = 2**21
 _MAX_PRODUCTS, _MAX_SUMS = 2**22, 2**27
 """For one row. A thread's buffers hold `LANES` rows at least."""
 
@@ -80,7 +80,7 @@ def shapley_sums(
     by_patterns = background is not None and not with_pairs and depth <= patterns.MAX_DEPTH + 1
     if by_patterns:
         n_busy = thread_count(n_jobs, n_rows / _MAX_ROWS)
-        affordable = min(patterns.MAX_ROWS, _SUMS_A_STRETCH // (n_outputs * n_players + 1) + 1)
+        affordable = min(patterns.MAX_ROWS, _SUMS_PER_CHUNK // (n_outputs * n_players + 1) + 1)
         n_tasks = -(-n_rows // (affordable * n_busy)) * n_busy
         block = -(-n_rows // n_tasks) if n_rows else 1
     n_threads = thread_count(n_jobs, min(n_rows * visits / _VISITS_PER_THREAD, -(-n_rows // block)))
@@ -102,7 +102,7 @@ def shapley_sums(
         )
 
     n_blocks = min(
-        _VISITS_BETWEEN_INTERRUPTS // (visits * block), _SUMS_A_STRETCH // (size * block + 1)
+        _VISITS_BETWEEN_INTERRUPTS // (visits * block), _SUMS_PER_CHUNK // (size * block + 1)
     )
     chunk = n_threads * block * max(n_blocks, 1)
     result = np.empty((min(chunk, n_rows), n_outputs, n_players, n_partners))
@@ -151,5 +151,7 @@ def _gauss_rule(count: int) -> Array:
 
 
 def _background_job(job: ShapJob, rows: InputRows, n_rows: int, n_integrals: int) -> BackgroundJob:
-    keys, powers = read_rows(rows, n_rows, job.trees.n_features), np.arange(n_integrals) + 1
+    by_feature = np.empty((job.trees.n_features, n_rows), np.int64)
+    read_block(rows, 0, n_rows, by_feature)
+    keys, powers = np.ascontiguousarray(by_feature.T), np.arange(n_integrals) + 1
     return BackgroundJob(job, n_rows, keys, n_integrals, special.beta(powers[:, None], powers))

@@ -7,7 +7,7 @@ import numpy as np
 from hornbeam.core.features import Sources, read_keys
 from hornbeam.core.model import LEAF, ModelNodes
 from hornbeam.core.routing import key_goes_left
-from hornbeam.jit import Array, Bytes, Float64s, Int32s, Int64s, Struct, kernel, stack
+from hornbeam.jit import Bytes, Float64s, Int32s, Int64s, Struct, kernel, stack
 
 MAX_BLOCK = 256
 
@@ -72,16 +72,6 @@ def read_block(rows: InputRows, start: int, count: int, keys: Int64s) -> None:
         for feature in range(len(rows.sources)):
             read_keys(rows.sources[feature], numbers, keys[feature * count + first :])
     read_sparse(rows, start, count, keys, count)
-
-
-def read_rows(rows: InputRows, n_rows: int, n_features: int) -> Array:
-    """Rows × features of keys."""
-    keys = np.empty((n_rows, n_features), np.int64)
-    for start in range(0, n_rows, MAX_BLOCK):
-        block = np.empty((n_features, min(MAX_BLOCK, n_rows - start)), np.int64)
-        read_block(rows, start, block.shape[1], block)
-        keys[start : start + MAX_BLOCK] = block.T
-    return keys
 
 
 @kernel

@@ -43,7 +43,7 @@ _QUICK_RATE = 0.3
 _SMALL_TABLE_ROWS = 2_000
 _AIMED_ROUNDS, _AIMED_TREES, _MOST_FOLD_TREES = 500, 1_200, 1_000
 """Limits on the size of the model, since prediction time grows with the number of trees."""
-_CELLS_A_SECOND, _FEWEST_SAMPLED = 400_000, 10_000
+_CELLS_PER_SECOND, _FEWEST_SAMPLED = 400_000, 10_000
 """About how many cells one thread gets through in a second of a quick trial, with a margin."""
 _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _HELD_OUT_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
@@ -128,7 +128,7 @@ def train_auto(
 def _affordable_rows(job: BoostingJob, budget: float) -> Array:
     """The rows that fit the time budget. A full fit on a sample beats a few trees on all rows."""
     n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
-    n_rows = budget * n_threads * _CELLS_A_SECOND / job.training.table.n_columns
+    n_rows = budget * n_threads * _CELLS_PER_SECOND / job.training.table.n_columns
     is_sparse, rows = job.training.table.is_sparse, job.training.used
     if is_sparse or n_rows >= len(rows):
         return rows

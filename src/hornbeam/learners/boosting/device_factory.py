@@ -35,7 +35,7 @@ from hornbeam.trees.grower import Grower, GrowerSettings
 
 SAMPLE_ROWS = 2**17
 _CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
-_CELLS_A_FETCH = 2**25
+_CELLS_PER_FETCH = 2**25
 
 
 class DeviceBoosterFactory(BoosterFactory):
@@ -74,7 +74,7 @@ class DeviceBoosterFactory(BoosterFactory):
         rows, max_bins = self.job.training, self.job.max_bins
         weights = None if rows.outcomes.weights is None else rows.outcomes.weights[rows.used]
         few, n_rows = np.flatnonzero(bins.features["n_values"] <= max_bins), len(rows.used)
-        size = max(_CELLS_A_FETCH // n_rows, 1)
+        size = max(_CELLS_PER_FETCH // n_rows, 1)
         for start in range(0, len(few), size):
             part = few[start : start + size]
             cells = fetch_cells(rows.table.matrix, rows.used, part)
@@ -137,7 +137,7 @@ def _refuse_unsupported(job: BoostingJob) -> None:
 
 def _in_pieces(table: Table) -> Table:
     """A device matrix as a table that the host can read."""
-    columns, step = np.arange(table.n_columns), max(_CELLS_A_FETCH // table.n_columns, 1)
+    columns, step = np.arange(table.n_columns), max(_CELLS_PER_FETCH // table.n_columns, 1)
 
     def read(wanted: Sequence[int]) -> Iterator[Table]:
         for start in range(0, table.n_rows, step):

@@ -37,7 +37,7 @@ from hornbeam.trees.shards import BLOCK
 _MOST_IN_SETS, _MOST_IN_LARGE_SETS = 64, 1024
 """A column with more categories is split only by its statistics, where it has them."""
 _MOST_RIDGE_OUTPUTS, _MOST_PAIRS, _LEARNED_BINS = 10, 24, 127
-_PAIRS_A_COLUMN = 0.75
+_PAIRS_PER_COLUMN = 0.75
 MOST_CELLS_WITH_PAIRS = 1_600_000_000
 """Pairs would more than double a table's codes, so a huge one has only as many as stay below it."""
 
@@ -104,7 +104,7 @@ class FoldPreprocessor:
                 self._sample, self._readable = linear.sample_of(rows, len(floats)), readable
                 self._sampled_signal = signal.take(self._sample)
                 self._inputs = linear.Standardised(features, floats, self._sample)
-                n_pairs = min(int(np.ceil(_PAIRS_A_COLUMN * len(floats))), _MOST_PAIRS)
+                n_pairs = min(int(np.ceil(_PAIRS_PER_COLUMN * len(floats))), _MOST_PAIRS)
                 spare = MOST_CELLS_WITH_PAIRS // workers.count(rows) - schema.n_features - 1
                 pairs = linear.pair_columns(self._inputs, min(n_pairs, max(spare // 2, 0)))
                 schema, features = _with_learned(schema, pairs), with_linears(features, pairs, {})

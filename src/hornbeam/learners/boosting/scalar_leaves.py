@@ -32,7 +32,7 @@ from hornbeam.trees.histogram.search import is_stopped
 from hornbeam.trees.histogram.symmetric import grow_symmetric
 from hornbeam.trees.histogram.workspace import new_histogram_grower, tree_work
 
-_TREES_A_THREAD = 16
+_TREES_PER_THREAD = 16
 _ALONE_BELOW_BYTES = 2**24
 """Threads grow a tree each, rather than one together, if the codes they all read stay in cache."""
 
@@ -136,7 +136,7 @@ class NewtonGrower(CpuGrower):
         tree_each = is_small and divides_evenly and rows.workers.size == 1
         self._team, teams = (team, [ALONE] * team.size) if tree_each else (ALONE, [team])
         workspaces = tuple(self._new_workspace(each, rows) for each in teams)
-        grower, n_trees = workspaces[0].grower, min(n_outputs, _TREES_A_THREAD * len(workspaces))
+        grower, n_trees = workspaces[0].grower, min(n_outputs, _TREES_PER_THREAD * len(workspaces))
         self.step = new_step(self.settings, grower.search.tree, n_trees)
         self._job = _NewtonRound(self.step, workspaces)
         self._stoppable = Stoppable(n_trees * tree_work(grower))

@@ -31,7 +31,7 @@ _LOST_GAIN, _SLACK = 0.02, 0.15
 """A fit on all rows may fall short of the folds by these fractions of their gain and their loss."""
 _CELLS_AT_ONCE = 2**25
 """Every running booster has its own copy of the codes."""
-_CELLS_A_TEAM_THREAD = 2_000_000
+_CELLS_PER_TEAM_THREAD = 2_000_000
 
 
 def fraction_for_rare_targets(job: BoostingJob, data: BoostingData) -> float:
@@ -50,7 +50,11 @@ def divide_threads(factory: BoosterFactory, fold: Fold, n_boosters: int) -> tupl
     """The team that each booster has, and how many run at once. It never changes the model."""
     cells = len(fold.training) * fold.schema.n_features
     # A booster to a thread shares nothing, and so is faster until the codes leave the cache.
-    if workers.size() == 1 and n_boosters > 1 and cells < _CELLS_A_TEAM_THREAD * factory.team.size:
+    if (
+        workers.size() == 1
+        and n_boosters > 1
+        and cells < _CELLS_PER_TEAM_THREAD * factory.team.size
+    ):
         return ALONE, factory.n_threads
     return factory.team, 1
 

@@ -15,7 +15,7 @@ from hornbeam.data.targets import count_classes
 from hornbeam.jit import Array, Int32s, Int64s, kernel
 from hornbeam.jit.simd import where
 
-MOST_DRAWS_AN_ITEM = 100
+MOST_DRAWS_PER_ITEM = 100
 _FEWEST_KEPT, _NEARLY_ALL = 50, 0.85
 
 
@@ -76,7 +76,7 @@ class Bags:
         numbers = self.seed, self.purpose, self.n_items, self.n_draws
         if not all(type(number) is int and 0 <= number < 2**63 for number in numbers):
             return False
-        most = self.n_items * (MOST_DRAWS_AN_ITEM if self.with_replacement else 1)
+        most = self.n_items * (MOST_DRAWS_PER_ITEM if self.with_replacement else 1)
         return self._is_plain and 0 < self.n_draws <= most and self.n_items <= MAX_ROWS
 
     def counts(self, member: int) -> Array:

@@ -12,7 +12,7 @@ from hornbeam.core.model import FittedTree, Model
 from hornbeam.formats.checkpoint import Checkpoint, pack_trees, reading_records, unpack_trees
 from hornbeam.formats.validation import check_model
 
-_TREES_A_MESSAGE = 4
+_TREES_PER_MESSAGE = 4
 
 
 class Execution(NamedTuple):
@@ -72,8 +72,8 @@ class TreeCollector:
             yield with_trees(_without_trees(self._earlier), trees)
 
     def _in_order(self) -> Iterator[list[FittedTree]]:
-        for start in range(0, len(self._members), _TREES_A_MESSAGE):
-            some = self._members[start : start + _TREES_A_MESSAGE]
+        for start in range(0, len(self._members), _TREES_PER_MESSAGE):
+            some = self._members[start : start + _TREES_PER_MESSAGE]
             held = {member: self._held.pop(member) for member in some if member in self._held}
             trees = workers.combine(held, operator.or_)
             yield [trees[member] for member in some]

@@ -18,7 +18,7 @@ from hornbeam.jit import Array
 from hornbeam.learners.cart import CartConfig, CartExamples, outline_of, training_table
 from hornbeam.learners.checkpoint_keys import job_key
 from hornbeam.learners.columns import feature_count
-from hornbeam.learners.forest.bags import MOST_DRAWS_AN_ITEM, Bags, keep_probabilities
+from hornbeam.learners.forest.bags import MOST_DRAWS_PER_ITEM, Bags, keep_probabilities
 from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.forest.distribution import choose_growth
 from hornbeam.learners.forest.draws import FitRecord, record_fit, row_bags
@@ -111,8 +111,8 @@ def plan_draws(
     """Check and record how to sample. A row and its copies are drawn or left out together."""
     n_rows = workers.count(examples.rows)
     n_draws = _count(config.max_samples or 1.0, n_rows)
-    if n_draws > n_rows * (MOST_DRAWS_AN_ITEM if config.bootstrap else 1):
-        limit = f"{MOST_DRAWS_AN_ITEM} times" if config.bootstrap else "with bootstrap=False,"
+    if n_draws > n_rows * (MOST_DRAWS_PER_ITEM if config.bootstrap else 1):
+        limit = f"{MOST_DRAWS_PER_ITEM} times" if config.bootstrap else "with bootstrap=False,"
         raise ValueError(
             f"max_samples asks for {n_draws:,} rows; the most is, {limit} the {n_rows:,} of X."
         )

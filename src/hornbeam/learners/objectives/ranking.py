@@ -15,7 +15,7 @@ from hornbeam.learners.objectives.objective import Objective
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.trees.histogram.gradients import GIVEN, LANES
 
-_FEWEST_PAIRED, _ROWS_A_TASK = 30, 512
+_FEWEST_PAIRED, _ROWS_PER_TASK = 30, 512
 
 
 class LambdaRank(Objective):
@@ -37,7 +37,7 @@ class LambdaRank(Objective):
         """For each query, whether any of its rows is relevant."""
         weights = 1.0 if self.weights is None else self.weights[members[starts]]
         self.query_weights = self.has_relevant * weights
-        first_queries = np.flatnonzero(np.diff(starts // _ROWS_A_TASK, prepend=-1))
+        first_queries = np.flatnonzero(np.diff(starts // _ROWS_PER_TASK, prepend=-1))
         self.queries = Queries(
             rows=self.rows,
             batches=np.append(first_queries, len(starts)),
@@ -70,7 +70,7 @@ class LambdaRank(Objective):
     def derive(self) -> float:
         queries, weights = self.queries, self.query_weights
         self.rows.pairs[self.rows.n_rows :] = 0
-        run_in_chunks(self.team, derive_queries, queries, len(queries.batches) - 1, _ROWS_A_TASK)
+        run_in_chunks(self.team, derive_queries, queries, len(queries.batches) - 1, _ROWS_PER_TASK)
         if queries.n_paired:
             super().derive()
         return float(((1 - queries.ndcg) * weights).sum() / (weights.sum() or 1))

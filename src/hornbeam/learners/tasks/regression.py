@@ -21,7 +21,7 @@ class Regression(Task):
     takes_several_targets: bool = True
     quantiles: Array | None = None
     """Those that the model predicts, in ascending order."""
-    n_columns: int = 1
+    n_targets: int = 1
 
     def read(
         self, y: Any, n_rows: int, weights: Array | None, groups: Any = None, suffix: str = ""
@@ -42,7 +42,7 @@ class Regression(Task):
                 f"{name} has {len(columns)} columns. Only trees, forests, bagging and boosters "
                 "with loss='squared_error' take several. Fit a model to each."
             )
-        return replace(self, n_columns=len(columns)), Outcomes(values, weights)
+        return replace(self, n_targets=len(columns)), Outcomes(values, weights)
 
     def read_offset(self, offset: Any, n_rows: int, n_outputs: int, name: str) -> Array | None:
         if offset is None or self.quantiles is None:
@@ -51,12 +51,8 @@ class Regression(Task):
         return np.tile(targets.read_numbers(offset, n_rows, name)[:, None], n_outputs)
 
     @property
-    def n_targets(self) -> int:
-        return self.n_columns
-
-    @property
     def n_boosted_outputs(self) -> int:
-        return self.n_columns if self.quantiles is None else len(self.quantiles)
+        return self.n_targets if self.quantiles is None else len(self.quantiles)
 
     def quantile_positions(self, wanted: Any) -> Array:
         """The positions of these quantiles among the model's outputs. None asks for all."""
@@ -107,7 +103,7 @@ class Regression(Task):
     def restore(cls, saved: dict[str, Any], model: Model) -> Self:
         require_regression_link(model)
         if (quantiles := saved.get("quantiles")) is None:
-            return cls(n_columns=model.n_outputs)
+            return cls(n_targets=model.n_outputs)
         matches = (quantiles.dtype, quantiles.shape) == (np.float64, (model.n_outputs,))
         matches = matches and model.link == ("sorted" if model.n_outputs > 1 else "identity")
         if not (matches and np.all(np.diff(quantiles, prepend=0, append=1) > 0)):

@@ -30,7 +30,7 @@ from hornbeam.learners.forest.bags import Bags
 from hornbeam.learners.validation.conformal import ConformalScores
 
 _TREES, _MOST_COLUMNS, _MOST_CATEGORIES = 32, 32, 64
-_FEWEST_IN_LEAF, _LEAVES_A_TREE = 12, 200
+_FEWEST_IN_LEAF, _LEAVES_PER_TREE = 12, 200
 _TREES_THAT_RANK_COLUMNS = 64
 _TRIAL_TREES, _GROUP_CORRELATION, _LEAVES_AMONG_GROUPS = 12, 0.2, 5
 _CAP_QUANTILE, _SCORED_COVERAGE = 0.995, 0.9
@@ -126,7 +126,7 @@ def fit_residual_scale(
         config = CartConfig(
             criterion="squared_error",
             columns=ColumnConfig(tuple(categorical)),
-            min_samples_leaf=max(min_leaf_rows, _FEWEST_IN_LEAF, n_rows // _LEAVES_A_TREE),
+            min_samples_leaf=max(min_leaf_rows, _FEWEST_IN_LEAF, n_rows // _LEAVES_PER_TREE),
             max_features=0.5,
             max_bins=255,
         )

@@ -39,7 +39,7 @@ device_encoding = deferred("hornbeam.trees.cuda.encoding")
 MOST_ROWS = 2**16
 """Of a longer table, an evenly spaced sample is recorded. A row takes one byte."""
 MOST_RECORDS = 4
-_MOST_COLUMNS, _ROWS_A_READ = 32, 512
+_MOST_COLUMNS, _ROWS_PER_READ = 32, 512
 _NODES_THAT_RANK = 2**14
 _BEYOND_FLOAT32 = 29
 """These bits of a float64 are rounded off, since a cast or a trip through CSV may change them."""
@@ -80,9 +80,9 @@ Records = tuple[RowRecord, ...]
 
 @kernel
 def _hash_dense(sources: Sources, shifts: Int64s, rows: Int64s, hashes: Int64s) -> None:
-    keys = stack(np.int64, _ROWS_A_READ)
-    for start in range(0, len(rows), _ROWS_A_READ):
-        some, totals = rows[start : min(start + _ROWS_A_READ, len(rows))], hashes[start:]
+    keys = stack(np.int64, _ROWS_PER_READ)
+    for start in range(0, len(rows), _ROWS_PER_READ):
+        some, totals = rows[start : min(start + _ROWS_PER_READ, len(rows))], hashes[start:]
         for place in range(len(shifts)):
             read_keys(sources[place], some, keys)
             shift = shifts[place]

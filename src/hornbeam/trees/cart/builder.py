@@ -91,10 +91,7 @@ def rules_of(problem: CartProblem, settings: CartSettings, n_rows: int) -> CartR
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
         describe=describe_classes if len(problem.output_ends) else describe_targets,
-        sweep=kernels.sweep,
-        search_in_lanes=kernels.search_in_lanes,
-        score_unsplit=kernels.score_unsplit,
-        add_deviances=kernels.add_deviances,
+        **kernels._asdict(),
         sum_deviations=sum_deviations if criterion.by_medians else None,
         search_categories=search_categories if has_categories else None,
         apply_categories=apply_categories if has_categories else None,
@@ -149,38 +146,30 @@ class CartTree(NamedTuple):
     sets: Array
     samples: Array = np.empty(0, SAMPLE)
 
+    @classmethod
+    def of(cls, grower: CartGrower) -> CartTree:
+        """The tree that was just grown. It shares the grower's memory."""
+        n_nodes, n_set_bytes, _ = grower.progress[0].tolist()
+        values = grower.values.reshape(-1, grower.context.problem.width)[:n_nodes]
+        sets = grower.sets[:n_set_bytes]
+        return cls(grower.nodes[:n_nodes], values, grower.impurities[:n_nodes], sets)
+
     def leaf_impurities(self) -> Array:
         return np.where(self.nodes["feature"] == LEAF, self.impurities, 0)
 
+    def pruned(self, alpha: float) -> tuple[CartTree, Array]:
+        """The pruned tree and, for each old node, the new one that holds its rows."""
+        nodes, kept, owners = prune(self.nodes, alpha)
+        return CartTree(nodes, self.values[kept], self.impurities[kept], self.sets), owners
 
-def grown_by(grower: CartGrower) -> CartTree:
-    """It shares the grower's memory."""
-    (n_nodes, n_set_bytes, _), width = grower.progress[0].tolist(), grower.context.problem.width
-    values = grower.values[: n_nodes * width].reshape(n_nodes, width)
-    sets = grower.sets[:n_set_bytes]
-    return CartTree(grower.nodes[:n_nodes], values, grower.impurities[:n_nodes], sets)
+    def finalized(self, context: NodeContext, key: int) -> CartTree:
+        n_kept = finalize_tree(context, key, self.nodes, self.values, self.impurities)
+        return self._replace(values=self.values[:n_kept])
 
-
-def pruned(grown: CartTree, alpha: float) -> tuple[CartTree, Array]:
-    """The pruned tree and, for each old node, the new one that holds its rows."""
-    nodes, kept, owners = prune(grown.nodes, alpha)
-    return CartTree(nodes, grown.values[kept], grown.impurities[kept], grown.sets), owners
-
-
-def finalized(grown: CartTree, context: NodeContext, key: int) -> CartTree:
-    nodes, values, impurities, sets, samples = grown
-    n_kept = finalize_tree(context, key, nodes, values, impurities)
-    return CartTree(nodes, values[:n_kept], impurities, sets, samples)
-
-
-def as_fitted(tree: CartTree) -> FittedTree:
-    return FittedTree(
-        nodes=tree.nodes.view(np.uint8).tobytes(),
-        values=tree.values.tobytes(),
-        sets=tree.sets.tobytes(),
-        impurities=tree.impurities.tobytes() if tree.impurities.any() else b"",
-        samples=tree.samples.tobytes(),
-    )
+    def fitted(self) -> FittedTree:
+        nodes, values, impurities, sets, samples = (part.view(np.uint8).tobytes() for part in self)
+        impurities = impurities if self.impurities.any() else b""
+        return FittedTree(nodes, values, sets, 0, impurities, samples)
 
 
 class Cart:
@@ -208,9 +197,9 @@ class Cart:
             search.is_allowed[features] = 1
         grown = self.stoppable.run(self._grow, start_tree, key, weights, counts, self.order)
         if self.settings.ccp_alpha:
-            grown, self._owners = pruned(grown, self.settings.ccp_alpha)
-        grown = finalized(grown, context, key)
-        return as_fitted(self._with_samples(grown, grown.impurities, key))
+            grown, self._owners = grown.pruned(self.settings.ccp_alpha)
+        grown = grown.finalized(context, key)
+        return self._with_samples(grown, grown.impurities, key).fitted()
 
     def grow_subtree(
         self, weights: Array, key: int, tree_key: int, tree_weight: float, is_fractional: bool
@@ -226,15 +215,14 @@ class Cart:
         start(grower := self.grower, *args)
         while not grow_some(grower):
             self.grower = grower = replace(grower, sets=np.tile(grower.sets, 2))
-        return grown_by(grower)
+        return CartTree.of(grower)
 
     def _with_samples(self, grown: CartTree, impurities: Array, key: int) -> CartTree:
         if not (self.settings.keeps_samples and impurities.any()):
             return grown
         targets, weights = self.grower.context.problem.targets, self.grower.context.weights
-        return grown._replace(
-            samples=sample_leaves(grown.nodes, impurities, self.leaves(), targets, weights, key)
-        )
+        samples = sample_leaves(grown.nodes, impurities, self.leaves(), targets, weights, key)
+        return grown._replace(samples=samples)
 
     def leaves(self) -> Array:
         """In the last tree, the leaf of each row that it grew on, and 0 for the others."""

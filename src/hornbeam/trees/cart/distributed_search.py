@@ -43,7 +43,7 @@ _BUCKETING = record(
 )
 _Bucketing = Annotated[Any, _BUCKETING]
 _Bucketings = Annotated[Array, _BUCKETING]
-_SUMS_A_MESSAGE = 2**22
+_SUMS_PER_MESSAGE = 2**22
 
 
 class _BucketJob(Struct):
@@ -132,9 +132,8 @@ class DistributedSearch:
         self._size = size = int(features["n_codes"].max(initial=MOST_BUCKETS + 1, where=is_whole))
         columns = np.zeros_like(problem.codes.columns)
         columns["store"] = QUADS  # All features read the same codes.
-        codes = replace(
-            problem.codes, n_rows=size, columns=columns, quads=np.empty(size, np.uint32)
-        )
+        quads = np.empty(size, np.uint32)
+        codes = replace(problem.codes, n_rows=size, columns=columns, quads=quads)
         context = new_context(replace(problem, codes=codes, panel=NO_PANEL), rules)
         values = np.empty((len(context.channels) + 1) * size + PADDING, np.int64)
         self.scratch = new_scratch(replace(context, values=values))
@@ -145,7 +144,7 @@ class DistributedSearch:
         search, best = self._search, self._search.candidates[-1:]
         order = np.empty(search.n_features[0], np.int64)
         n_drawn, best["score"] = order_features(search, order), -np.inf
-        step = max(min(n_drawn, _SUMS_A_MESSAGE // len(self.scratch.context.values)), 1)
+        step = max(min(n_drawn, _SUMS_PER_MESSAGE // len(self.scratch.context.values)), 1)
         for n_tried, feature in enumerate(self._load_each(order, step, NONE), 1):
             search_feature(self.scratch, feature, best)
             if n_tried >= n_drawn and best["score"][0] > -np.inf:

@@ -181,7 +181,7 @@ def new_context(
 ) -> NodeContext:
     n_rows, n_channels = problem.codes.n_rows, problem.width + problem.n_outputs + 2
     in_runs = len(problem.output_ends) > 0 and problem.n_outputs == 1
-    n_stretches = 2 + (rules.min_leaf_rows > 1) if in_runs else n_channels
+    n_arrays = 2 + (rules.min_leaf_rows > 1) if in_runs else n_channels
     n_ranks = problem.target_ranks.size
     return NodeContext(
         problem=problem,
@@ -193,7 +193,7 @@ def new_context(
         weights=np.empty(n_rows),
         small_weights=np.empty(n_rows, np.uint8),
         channels=np.zeros(n_channels, CHANNEL),
-        values=np.empty(n_rows * n_stretches + PADDING, np.int64),
+        values=np.empty(n_rows * n_arrays + PADDING, np.int64),
         ranks=np.empty(n_ranks + PADDING, np.uint32),
         scaled_targets=np.empty(n_ranks),
     )
@@ -202,31 +202,22 @@ def new_context(
 def new_scratch(context: NodeContext) -> SearchScratch:
     """Pages that are never touched cost nothing, so each array is sized for the worst case."""
     codes = context.problem.codes
-    n_entries = (
-        len(context.values) + len(context.channels) if len(codes.sparse_rows) else codes.n_rows
-    ) + PADDING
+    n_stored = len(context.values) + len(context.channels)
+    n_entries = (n_stored if len(codes.sparse_rows) else codes.n_rows) + PADDING
     n_candidates = 3 * n_entries + MOST_BUCKETS + PADDING
 
-    def buffers(size: int, dtype: Any, count: int) -> list[Array]:
-        return [aligned_empty(size, dtype) for _ in range(count)]
+    def buffers(size: int, dtype: Any, *names: str) -> dict[str, Array]:
+        return {name: aligned_empty(size, dtype) for name in names}
 
-    counts, weights, folded_left, folded_right, scores = buffers(n_candidates, np.float64, 5)
-    found, local, spare, category_ids = buffers(n_entries, np.uint32, 4)
     return SearchScratch(
         context=context,
-        codes=found,
-        local=local,
-        spare=spare,
-        category_ids=category_ids,
-        tile=aligned_empty(n_entries * LANES, np.uint32),
         channels=context.channels.copy(),
+        tile=aligned_empty(n_entries * LANES, np.uint32),
         values=np.empty(n_entries, np.int64),
         words=np.empty(8 * n_entries, np.int64),
         left=aligned_empty(n_candidates, np.int64),
-        counts=counts,
-        weights=weights,
-        folded_left=folded_left,
-        folded_right=folded_right,
-        scores=scores,
         tree_of_sums=np.empty(2 * n_entries, np.int64),
+        **buffers(n_entries, np.uint32, "codes", "local", "spare", "category_ids"),
+        **buffers(n_candidates, np.float64, "counts", "weights", "scores"),
+        **buffers(n_candidates, np.float64, "folded_left", "folded_right"),
     )

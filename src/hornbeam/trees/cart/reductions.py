@@ -36,9 +36,8 @@ _TAKE_OVER, _HAND_ON = map(workers.as_task, (take_over, hand_on))
 
 def worker_reducer(n_classes: int) -> Reducer:
     """Only for the thread that entered `workers.among`."""
-    return Reducer(
-        True, _ADD, _HIGHEST, _FIRST, _TAKE_OVER, _HAND_ON, np.empty(2 * n_classes, np.int64)
-    )
+    buffer = np.empty(2 * n_classes, np.int64)
+    return Reducer(True, _ADD, _HIGHEST, _FIRST, _TAKE_OVER, _HAND_ON, buffer)
 
 
 @kernel

@@ -15,7 +15,7 @@ from hornbeam.data.encoding import each_column
 from hornbeam.data.shuffling import codes_of
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE, Team
-from hornbeam.trees.cart.builder import Cart, CartSettings, CartTree, as_fitted, finalized, pruned
+from hornbeam.trees.cart.builder import Cart, CartSettings, CartTree
 from hornbeam.trees.cart.grower import GROWING, bound_tree
 from hornbeam.trees.cart.problem import FRACTIONAL, CartProblem, with_rows
 from hornbeam.trees.cart.shared_top import GrownTop, SharedTop, SubtreeTask
@@ -54,7 +54,9 @@ class ShardedGrower:
         jobs = [_Subtree(member, top, task) for member, top in trees.items() for task in top.tasks]
         subtrees: dict[int, dict[int, CartTree]] = {member: {} for member in trees}
         for batch in self._batches(jobs):
-            received = workers.exchange([[self._rows_of(job.task) for job in its] for its in batch])
+            received = workers.exchange(
+                [[self._rows_of(job.task) for job in part] for part in batch]
+            )
             local = list(zip(batch[workers.rank()], zip(*received, strict=True), strict=True))
             results = map_in_threads(lambda pair: self._grow_subtree(*pair), local, self._n_threads)
             messages: list[list[tuple[int, int, CartTree]]] = [[] for _ in batch]
@@ -70,7 +72,7 @@ class ShardedGrower:
                 yield member, self._fitted(grown, tree.key)
 
     def _batches(self, jobs: list[_Subtree]) -> Iterator[list[list[_Subtree]]]:
-        """For each worker, the jobs that fit in its memory at once."""
+        """For each worker, the jobs that fit in part memory at once."""
         waiting = sorted(jobs, key=lambda job: job.task.n_rows)
         while waiting:
             batch: list[list[_Subtree]] = [[] for _ in self._threads]
@@ -95,9 +97,8 @@ class ShardedGrower:
         columns, y, weights = (np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True))
         codes, settings = codes_of(self._shard.bins, task.n_rows, columns), self._settings
         del columns
-        settings = replace(
-            settings, max_depth=settings.max_depth and settings.max_depth - task.depth
-        )
+        max_depth = settings.max_depth and settings.max_depth - task.depth
+        settings = replace(settings, max_depth=max_depth)
         problem = with_rows(ALONE, self._shard, codes, y, settings.wants_panel)
         cart = Cart(ALONE, problem, settings, np.arange(task.n_rows))
         is_fractional = tree.weights_are == FRACTIONAL
@@ -109,5 +110,5 @@ class ShardedGrower:
             growing = np.empty(len(grown.nodes), GROWING)
             bound_tree(replace(grower, growing=growing, nodes=grown.nodes, values=grown.values))
         if self._settings.ccp_alpha:
-            grown, _ = pruned(grown, self._settings.ccp_alpha)
-        return as_fitted(finalized(grown, grower.context, key))
+            grown, _ = grown.pruned(self._settings.ccp_alpha)
+        return grown.finalized(grower.context, key).fitted()

@@ -16,14 +16,7 @@ from hornbeam.core.model import LEAF
 from hornbeam.core.sequential import in_turn
 from hornbeam.jit import Array, kernel
 from hornbeam.jit.team import Team
-from hornbeam.trees.cart.builder import (
-    NO_COUNTS,
-    CartSettings,
-    CartTree,
-    grown_by,
-    new_grower,
-    rules_of,
-)
+from hornbeam.trees.cart.builder import NO_COUNTS, CartSettings, CartTree, new_grower, rules_of
 from hornbeam.trees.cart.distributed_search import DistributedSearch
 from hornbeam.trees.cart.grower import (
     MOST_SET_BYTES,
@@ -86,10 +79,8 @@ def _split_next(grower: CartGrower) -> int:
 class SharedTop:
     def __init__(self, team: Team, shard: CartProblem, settings: CartSettings) -> None:
         describe = describe_shared_classes if len(shard.output_ends) else describe_shared_targets
-        rules = replace(
-            rules_of(shard, settings, workers.total(shard.codes.n_rows)), describe=describe
-        )
-        context = new_context(shard, rules, worker_reducer(shard.width))
+        rules = rules_of(shard, settings, workers.total(shard.codes.n_rows))
+        context = new_context(shard, replace(rules, describe=describe), worker_reducer(shard.width))
         self.grower, self._settings = new_grower(team, context, settings, _FIRST_NODES), settings
         self._search = DistributedSearch(self.grower.search)
 
@@ -121,7 +112,7 @@ class SharedTop:
             sizes += sides.tolist()
             for number, n_rows in enumerate(workers.total(sides).tolist(), len(sizes) - 2):
                 open_node(number, n_rows)
-        grown = CartTree(*map(_copy, grown_by(self.grower)))
+        grown = CartTree(*map(_copy, CartTree.of(self.grower)))
         impurities = grown.leaf_impurities()
         if self._settings.keeps_samples and impurities.any():
             leaves, targets = np.zeros(len(weights), np.int32), context.problem.targets

@@ -24,7 +24,7 @@ _STATE = record(
     n_present=np.int64,
 )
 _MOST_LINKS = 2**22
-_STEPS_A_SEARCH, _STEPS_A_COLUMN, _STEPS_A_LINK = 24, 40, 5
+_STEPS_PER_SEARCH, _STEPS_PER_COLUMN, _STEPS_PER_LINK = 24, 40, 5
 """A step is one check against the marks."""
 _AHEAD = 6
 
@@ -101,8 +101,10 @@ def new_index(codes: Codes, copy: ByRow) -> SparseIndex:
 def enter_node(index: SparseIndex, rows: UInt32s, n_tried: int) -> None:
     """Each thread will try about `n_tried` features."""
     state, starts, cells = index.state, index.by_row.starts, index.by_row.cells
-    a_column = min(len(cells) // len(index.heads), _STEPS_A_SEARCH * len(rows)) + _STEPS_A_COLUMN
-    most_links = min(n_tried * a_column // _STEPS_A_LINK, len(index.links))
+    a_column = (
+        min(len(cells) // len(index.heads), _STEPS_PER_SEARCH * len(rows)) + _STEPS_PER_COLUMN
+    )
+    most_links = min(n_tried * a_column // _STEPS_PER_LINK, len(index.links))
     state.first_link += state.n_links
     state.n_links = n_links = 0
     state.is_listed = len(starts) > 0 and len(rows) <= most_links
@@ -158,7 +160,7 @@ def match_stored(
     column = codes.columns[feature]
     stored = codes.sparse_rows[column.start : column.stop]
     stored_codes = codes.sparse_codes[column.start :]
-    if len(stored) > _STEPS_A_SEARCH * len(rows):
+    if len(stored) > _STEPS_PER_SEARCH * len(rows):
         return match_rows(codes, feature, rows, positions, found)
     for entry in range(len(stored)):
         found[count] = entry

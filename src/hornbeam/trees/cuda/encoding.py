@@ -28,7 +28,7 @@ Float32Matrix: TypeAlias = Annotated[Any, Shape(np.float32, 2, is_strided=True)]
 Float64Matrix: TypeAlias = Annotated[Any, Shape(np.float64, 2, is_strided=True)]
 KeyMatrix: TypeAlias = Annotated[Any, Shape(np.int64, 2, is_strided=True)]
 FLOAT_MATRICES = {np.dtype(np.float32): Float32Matrix, np.dtype(np.float64): Float64Matrix}
-_CELLS_A_PIECE = 2**24
+_CELLS_PER_PIECE = 2**24
 
 
 @device_function
@@ -123,7 +123,7 @@ class DeviceCodes:
         if is_on_device(matrix):
             self._encode(matrix, rows, columns, 0)
             return
-        size = max(_CELLS_A_PIECE // matrix.shape[1], 1)
+        size = max(_CELLS_PER_PIECE // matrix.shape[1], 1)
         for start in range(0, len(matrix), size):
             first, stop = np.searchsorted(rows, [start, start + size])
             piece, wanted = matrix[start : start + size], rows[first:stop] - start
@@ -134,7 +134,7 @@ class DeviceCodes:
 
     def fill_from_features(self, features: Features) -> None:
         columns = to_device(np.arange(features.n_features))
-        size = max(_CELLS_A_PIECE // features.n_features, 1)
+        size = max(_CELLS_PER_PIECE // features.n_features, 1)
         for extent, piece, rows in rows_by_piece(features, self._rows):
             for first in range(0, len(rows), size):
                 keys = read_rows(piece, rows[first : first + size]).T

@@ -28,7 +28,7 @@ from hornbeam.trees.cuda.arrays import (
 )
 from hornbeam.trees.cuda.encoding import code_at
 
-ROWS_A_THREAD = 8
+ROWS_PER_THREAD = 8
 
 
 @device_function
@@ -56,7 +56,7 @@ def partition_rows(
     claimed = cuda.shared.array(2, np.int64)
     thread, n_threads, half = cuda.threadIdx.x, cuda.blockDim.x, len(words)
     for chunk in range(cuda.blockIdx.x, n_chunks, cuda.gridDim.x):
-        parent, start, stop = find_chunk(segments, n_parents, chunk, n_threads * ROWS_A_THREAD)
+        parent, start, stop = find_chunk(segments, n_parents, chunk, n_threads * ROWS_PER_THREAD)
         split, segment = splits[parent], segments[parent]
         if thread == 0:
             taken[0] = taken[1] = 0

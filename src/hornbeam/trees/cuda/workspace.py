@@ -15,7 +15,7 @@ from hornbeam.trees.cuda import histograms
 from hornbeam.trees.cuda.arrays import SEGMENT, in_chunks
 from hornbeam.trees.cuda.encoding import DeviceCodes
 from hornbeam.trees.cuda.gradients import quantize_rows
-from hornbeam.trees.cuda.partition import ROWS_A_THREAD, add_leaves, partition_rows
+from hornbeam.trees.cuda.partition import ROWS_PER_THREAD, add_leaves, partition_rows
 from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.cuda.search import SEARCH_THREADS, choose_features, scan_features
 from hornbeam.trees.histogram.grower import HistogramGrower
@@ -125,7 +125,7 @@ class DeviceWorkspace:
         """Where the left children's rows start, where the right's start, and where those stop."""
         codes, count = self._codes, len(ranges)
         starts, stops = ranges["start"].astype(np.int64), ranges["stop"].astype(np.int64)
-        segments, n_chunks = in_chunks(starts, stops, block_size() * ROWS_A_THREAD)
+        segments, n_chunks = in_chunks(starts, stops, block_size() * ROWS_PER_THREAD)
         write(self._segments, segments)
         write(self._pairs, np.zeros((count, 2), np.int64))
         self._write_splits(splits)

@@ -53,9 +53,9 @@ PANEL, COLUMNS, LISTS = range(3)
 MAX_SLOTS = 2**28
 # A listed code costs about two in a panel, and starting a row's list about twenty.
 _LISTED_BELOW, _LIST_COST, _LIST_START_COST = 0.3, 2.0, 24.0
-MOST_FEW_ROWS, _BUCKETS_A_ROW = 64, 4
+MOST_FEW_ROWS, _BUCKETS_PER_ROW = 64, 4
 """Scanning a node from its rows costs about as much as this many buckets for each row."""
-_TILES_AN_ENTRY = 2
+_TILES_PER_ENTRY = 2
 """In a wide unit, it costs about as much as this many tiles for each stored value."""
 
 TILE = record(
@@ -165,7 +165,7 @@ def _mark_wide_units(units: Array, list_starts: Array, n_rows: int) -> None:
     wide = np.flatnonzero((units["reads"] == LISTS) & (units["has_categories"] == 0))
     first = units["data_start"][wide]
     n_entries = np.maximum(list_starts[first + n_rows] - list_starts[first], 1)
-    units["few_rows"][wide] = units["n_tiles"][wide] * n_rows // (_TILES_AN_ENTRY * n_entries)
+    units["few_rows"][wide] = units["n_tiles"][wide] * n_rows // (_TILES_PER_ENTRY * n_entries)
     units["is_wide"][wide] = True
 
 
@@ -221,7 +221,7 @@ def _given_panels(codes: Codes) -> list[Array]:
 
 def _few_rows(tiles: Array) -> int:
     sizes: list[int] = [n_codes for _, n_codes, _, ordered, _ in tiles.tolist() if ordered]
-    return min(sum(sizes) // max(len(sizes), 1) // _BUCKETS_A_ROW, MOST_FEW_ROWS)
+    return min(sum(sizes) // max(len(sizes), 1) // _BUCKETS_PER_ROW, MOST_FEW_ROWS)
 
 
 def _whole_vectors(size: Any) -> Any:
@@ -259,9 +259,8 @@ def _make_lists(
         if columns["store"][0] == SPARSE:
             starts, slots = _list_sparse(codes, columns, first_slots)
         else:
-            starts, slots = _list_dense(
-                codes, columns["start"].copy(), first_slots, unlisted[places]
-            )
+            column_starts = columns["start"].copy()
+            starts, slots = _list_dense(codes, column_starts, first_slots, unlisted[places])
         all_starts.append(starts.astype(np.int64) + n_listed)
         all_slots.append(slots)
         n_listed += len(slots)

@@ -36,7 +36,7 @@ _CACHE_BYTES = 2**19
 """What a batch's histograms may take of each core's cache."""
 _POOL_BYTES, _LEVEL_BYTES = 2**29, 2**32
 _OUT_OF_CACHE_BYTES, _MESSAGE_BYTES = 2**22, 2**23
-_ROWS_A_SHARD = 4096
+_ROWS_PER_SHARD = 4096
 """In a large table a batch stops here, so that its rows are still in cache for its children."""
 
 
@@ -87,16 +87,15 @@ def new_histogram_grower(
     sampled_below = int(rules.row_fraction * RESOLUTION)
     channels = new_channels(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
     is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
-    limits_features = (
-        rules.features.fraction < 1 or rules.features.max_path_columns or len(rules.features.groups)
-    )
+    sampling = rules.features
+    limits_features = sampling.fraction < 1 or sampling.max_path_columns or len(sampling.groups)
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
     if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
         row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
     is_cached = layout.codes.n_rows * layout.adds_per_row <= _OUT_OF_CACHE_BYTES
     ranks_few_rows = not (has_workers or rules.cuts_at_random or rules.is_symmetric)
     has_wide_units = bool(layout.units["is_wide"].any()) and not rules.is_symmetric
-    draws_in_search = has_wide_units and rules.features.draws_independently
+    draws_in_search = has_wide_units and sampling.draws_independently
     lane_chooser = choose_lanes_outside_wide_units if draws_in_search else choose_lanes
     n_scratches = team.size * has_wide_units
     search = SplitSearch(
@@ -125,7 +124,7 @@ def new_histogram_grower(
         is_plain=is_plain,
         search_wide_unit=search_wide_unit if has_wide_units else None,
         scratch=tuple(new_sparse_scratch(layout, n_channels) for _ in range(n_scratches)),
-        drawn_below=int(rules.features.fraction * RESOLUTION) if draws_in_search else RESOLUTION,
+        drawn_below=int(sampling.fraction * RESOLUTION) if draws_in_search else RESOLUTION,
     )
     allowed = np.empty(team.size * len(features), np.uint8)
     return HistogramGrower(
@@ -138,7 +137,7 @@ def new_histogram_grower(
         max_leaves=max_leaves,
         best_first=best_first,
         shared_above=-1 if has_workers else _rows_worth_sharing(layout, team.size),
-        batch_rows=2**62 if has_workers or is_cached else _ROWS_A_SHARD * team.size,
+        batch_rows=2**62 if has_workers or is_cached else _ROWS_PER_SHARD * team.size,
         exchange_histograms=exchange_histograms if has_workers else None,
         queue=new_queue(max_leaves),
         parents=np.empty(batch_size, np.int64),
