@@ -80,7 +80,7 @@ def test_threads_and_saving_change_nothing(kind, tmp_path):
 
 
 @pytest.mark.parametrize("rate", [3, 1000])
-def test_a_wild_learning_rate_keeps_everything_finite(rate):
+def test_an_extreme_learning_rate_keeps_everything_finite(rate):
     X, y = numeric_table(300)
     model = hb.AdaBoostClassifier(n_estimators=200, learning_rate=rate).fit(
         X, np.searchsorted([-1, 1], y)

@@ -94,8 +94,8 @@ def test_with_time_the_score_is_from_the_future_and_the_model_has_seen_the_lates
     X = np.column_stack([when, rng.normal(size=1000)])
     y = X[:, 1] + 5.0 * (when >= 950)
     model = hb.AutoRegressor().fit(X, y, time=when)
-    is_judged = ~np.isnan(model.oof_prediction_)
-    assert when[is_judged].min() > when[~is_judged].max()
+    is_held_out = ~np.isnan(model.oof_prediction_)
+    assert when[is_held_out].min() > when[~is_held_out].max()
     assert np.abs(model.oof_prediction_ - y)[when >= 950].mean() > 4
     assert np.abs(model.predict(X) - y)[when >= 950].mean() < 3.5
 
@@ -113,13 +113,13 @@ def test_folds_keep_their_promises(n_rows, seed, has_groups, has_times):
     splits = RowRelations(np.arange(n_rows), rng.integers(0, 3, n_rows), groups, times).folds(
         5, 5, seed
     )
-    watched = [row for _, own in splits for row in own]
-    assert len(watched) == len(set(watched))
-    assert has_groups or has_times or len(watched) == n_rows
-    for training, own in splits:
-        assert not set(training) & set(own)
-        assert not has_groups or not set(groups[training]) & set(groups[own])
-        assert not has_times or times[training].max() < times[own].min()
+    validation = [row for _, held in splits for row in held]
+    assert len(validation) == len(set(validation))
+    assert has_groups or has_times or len(validation) == n_rows
+    for training, held in splits:
+        assert not set(training) & set(held)
+        assert not has_groups or not set(groups[training]) & set(groups[held])
+        assert not has_times or times[training].max() < times[held].min()
 
 
 def test_thirty_rows_and_a_class_of_two_fit():
@@ -147,14 +147,16 @@ def test_a_large_table_has_fewer_members(monkeypatch):
     model = hb.AutoRegressor().fit(X[:3000], y[:3000])
     assert sum(part["members"] for part in model.blend_) <= 6
     assert np.isnan(model.oof_prediction_).mean() == pytest.approx(0.8)
-    for own in (model, hb.GradientBoostingRegressor().fit(X[:3000], y[:3000])):
-        assert own.score(X[3000:], y[3000:]) > 0.75
+    for fitted in (model, hb.GradientBoostingRegressor().fit(X[:3000], y[:3000])):
+        assert fitted.score(X[3000:], y[3000:]) > 0.75
 
 
 @pytest.mark.parametrize("budget", [0.001, 60, 400])
 def test_a_time_budget_is_kept_on_a_clock_that_counts_rounds(monkeypatch, budget):
     rounds, add_round = [], trials.Booster.add_round
-    monkeypatch.setattr(trials.Booster, "add_round", lambda own: rounds.append(add_round(own)))
+    monkeypatch.setattr(
+        trials.Booster, "add_round", lambda booster: rounds.append(add_round(booster))
+    )
     for module in (trials, auto_fit, auto):
         monkeypatch.setattr(module, "working_time", lambda: len(rounds))
     X, y = numeric_table(1000)

@@ -72,7 +72,7 @@ def test_each_split_draws_its_own_columns_evenly():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
-def test_subsample_grows_on_a_share_of_the_rows_and_scores_all(loss):
+def test_subsample_grows_on_a_fraction_of_the_rows_and_scores_all(loss):
     X, y = mixed_table()
     model = Regressor(loss=loss, n_estimators=10, subsample=0.3).fit(X, y)
     covers = model.model_.nodes["cover"][model.model_.roots[:-1]]
@@ -109,12 +109,12 @@ def test_early_stopping_keeps_the_best_round():
 
 def test_early_stopping_works_with_a_loss_function():
     X, y = numeric_table()
-    own, built_in = (
+    custom, built_in = (
         Regressor(loss=loss, learning_rate=0.5).fit(X, y)
         for loss in (lambda y, raw: (raw - y, np.ones_like(y)), "squared_error")
     )
-    assert own.n_estimators_ < 100
-    falls = (np.diff(model.validation_score_[:8]) for model in (own, built_in))
+    assert custom.n_estimators_ < 100
+    falls = (np.diff(model.validation_score_[:8]) for model in (custom, built_in))
     np.testing.assert_allclose(*falls, atol=1e-3)
 
 
@@ -219,28 +219,30 @@ def test_an_unknown_parameter_is_an_error():
         Regressor(num_leaves=3)
 
 
-def thinly_spread(effect, n_rows=16_000):
-    """Five rows a level in each half."""
+def many_rare_categories(effect, n_rows=16_000):
+    """Five rows of a category in each half."""
     rng = np.random.default_rng(0)
-    level, x = rng.integers(0, n_rows // 10, n_rows), rng.normal(size=n_rows)
-    signal = x / 2 + effect * rng.normal(size=n_rows // 10)[level]
-    return np.column_stack([level, x]), signal, rng, slice(n_rows // 2), slice(n_rows // 2, None)
+    category, x = rng.integers(0, n_rows // 10, n_rows), rng.normal(size=n_rows)
+    signal = x / 2 + effect * rng.normal(size=n_rows // 10)[category]
+    return np.column_stack([category, x]), signal, rng, slice(n_rows // 2), slice(n_rows // 2, None)
 
 
-def test_many_rare_levels_of_pure_noise_cost_a_plain_booster_little():
-    X, signal, rng, fitted, held = thinly_spread(effect=0)
+def test_many_rare_categories_of_pure_noise_cost_a_plain_booster_little():
+    X, signal, rng, fitted, held = many_rare_categories(effect=0)
     y = signal - 2.5 > rng.logistic(size=len(X))
     losses = []
-    for own, categories in (X, [0]), (X[:, 1:], None):
+    for table, categories in (X, [0]), (X[:, 1:], None):
         model = hb.GradientBoostingClassifier(
             n_estimators=100, max_depth=3, categorical_features=categories
-        ).fit(own[fitted], y[fitted])
-        losses.append(-np.log(model.predict_proba(own[held])[np.arange(8000), y[held] * 1]).mean())
+        ).fit(table[fitted], y[fitted])
+        losses.append(
+            -np.log(model.predict_proba(table[held])[np.arange(8000), y[held] * 1]).mean()
+        )
     assert losses[0] < 1.02 * losses[1]
 
 
-def test_many_rare_levels_that_tell_much_are_learned():
-    X, y, _, fitted, held = thinly_spread(effect=1)
+def test_many_rare_categories_with_a_strong_effect_are_learned():
+    X, y, _, fitted, held = many_rare_categories(effect=1)
     model = hb.GradientBoostingRegressor(n_estimators=100, categorical_features=[0])
     assert model.fit(X[fitted], y[fitted]).score(X[held], y[held]) > 0.9
 

@@ -21,18 +21,18 @@ def test_worked_example_to_four_decimals(method):
     assert rounded == [0.2447, 0.1907, 0.0937, 0.0444, 0.0068]
 
 
-def few_valued(seed, n_rows, n_columns, gaps):
+def few_valued(seed, n_rows, n_columns, missing):
     rng = np.random.default_rng(seed)
     X = rng.integers(0, rng.integers(2, 7, n_columns), (n_rows, n_columns)).astype(float)
     signal = X[:, 0] - X[:, -1] * (X[:, 0] > 1) + rng.normal(size=n_rows)
-    X[rng.random(X.shape) < gaps] = np.nan
+    X[rng.random(X.shape) < missing] = np.nan
     return X, signal, rng
 
 
 @given(
     seed=st.integers(0, 10**6),
     n_columns=st.integers(1, 11),
-    gaps=st.sampled_from([0, 0.2]),
+    missing=st.sampled_from([0, 0.2]),
     task=st.sampled_from(["squared_error", "log_loss", "exponential", "softmax"]),
     l1=st.sampled_from([0, 0.7]),
     l2=st.sampled_from([0, 2.0]),
@@ -42,14 +42,14 @@ def few_valued(seed, n_rows, n_columns, gaps):
     max_leaves=st.sampled_from([None, 5]),
 )
 def test_newton_boosting_equals_brute_force(
-    seed, n_columns, gaps, task, l1, l2, min_rows, min_weight, min_gain, max_leaves
+    seed, n_columns, missing, task, l1, l2, min_rows, min_weight, min_gain, max_leaves
 ):
-    X, y, rng = few_valued(seed, 90, n_columns, gaps)
+    X, y, rng = few_valued(seed, 90, n_columns, missing)
     weights = rng.uniform(1, 3, len(y))  # Uneven, so that no two splits tie.
     kind, loss = hb.GradientBoostingRegressor, "log_loss" if task == "softmax" else task
     if task != "squared_error":
-        shares = [0.3, 0.6] if task == "softmax" else [0.4]
-        kind, y = hb.GradientBoostingClassifier, np.searchsorted(np.quantile(y, shares), y)
+        quantiles = [0.3, 0.6] if task == "softmax" else [0.4]
+        kind, y = hb.GradientBoostingClassifier, np.searchsorted(np.quantile(y, quantiles), y)
     model = kind(
         loss=loss,
         n_estimators=2,
@@ -71,9 +71,9 @@ def test_newton_boosting_equals_brute_force(
     np.testing.assert_allclose(raw.reshape(expected.shape), expected, atol=1e-4)
 
 
-@given(seed=st.integers(0, 10**6), gaps=st.sampled_from([0, 0.2]), n_columns=st.integers(1, 10))
-def test_category_split_is_the_best_of_all_subsets(seed, gaps, n_columns):
-    X, _, rng = few_valued(seed, 80, n_columns, gaps)
+@given(seed=st.integers(0, 10**6), missing=st.sampled_from([0, 0.2]), n_columns=st.integers(1, 10))
+def test_category_split_is_the_best_of_all_subsets(seed, missing, n_columns):
+    X, _, rng = few_valued(seed, 80, n_columns, missing)
     y, categories = rng.normal(size=80), list(range(0, n_columns, 2))
     model = one_tree(max_depth=1, categorical_features=categories).fit(X, y)
     gain, _ = reference.best_split(X, y.mean() - y, np.ones(80), categories=categories)
@@ -82,10 +82,10 @@ def test_category_split_is_the_best_of_all_subsets(seed, gaps, n_columns):
     assert fall == pytest.approx(gain, rel=1e-5)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.15])
+@pytest.mark.parametrize("missing", [0, 0.15])
 @pytest.mark.parametrize("task", ["regression", "binary", "multiclass"])
-def test_matches_xgboost_on_few_valued_features(task, gaps):
-    X, y, rng = few_valued(1, 3000, 8, gaps)
+def test_matches_xgboost_on_few_valued_features(task, missing):
+    X, y, rng = few_valued(1, 3000, 8, missing)
     weights = rng.uniform(1, 2, len(y))
     theirs = {
         "max_depth": 4,
@@ -151,9 +151,9 @@ def test_absolute_loss_leaves_are_weighted_medians(seed, n_rows):
     model = one_tree(loss="absolute_error", max_depth=2).fit(X, y, weights)
     leaves, predicted = model.apply(X)[:, 0], model.predict(X)
     for leaf in np.unique(leaves):
-        own = leaves == leaf
+        in_leaf = leaves == leaf
         np.testing.assert_allclose(
-            predicted[own], np.median(np.repeat(y[own], weights[own])), atol=1e-9
+            predicted[in_leaf], np.median(np.repeat(y[in_leaf], weights[in_leaf])), atol=1e-9
         )
 
 
@@ -181,8 +181,8 @@ def test_a_function_gives_the_model_of_the_loss_that_it_restates(task, method):
     X, y, rng = few_valued(4, 600, 4, 0.1)
     kind, loss = hb.GradientBoostingRegressor, "log_loss" if task == "softmax" else task
     if task != "squared_error":
-        shares = [0.3, 0.6] if task == "softmax" else [0.4]
-        kind, y = hb.GradientBoostingClassifier, np.searchsorted(np.quantile(y, shares), y)
+        quantiles = [0.3, 0.6] if task == "softmax" else [0.4]
+        kind, y = hb.GradientBoostingClassifier, np.searchsorted(np.quantile(y, quantiles), y)
 
     def restated(y, raw):
         parts = reference.derivatives(loss, y, raw.reshape(len(y), -1))
@@ -190,6 +190,8 @@ def test_a_function_gives_the_model_of_the_loss_that_it_restates(task, method):
 
     weights = rng.uniform(1, 2, 600)
     settings = {"n_estimators": 8, "max_depth": 3, "method": method}
-    own, built_in = (kind(loss=one, **settings).fit(X, y, weights) for one in (restated, loss))
+    custom, built_in = (kind(loss=one, **settings).fit(X, y, weights) for one in (restated, loss))
     predict = "predict" if task == "squared_error" else "predict_proba"
-    np.testing.assert_allclose(getattr(own, predict)(X), getattr(built_in, predict)(X), atol=1e-4)
+    np.testing.assert_allclose(
+        getattr(custom, predict)(X), getattr(built_in, predict)(X), atol=1e-4
+    )

@@ -43,7 +43,9 @@ def test_a_killed_fit_goes_on_where_it_was(tmp_path, monkeypatch):
     assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
     whole = Regressor(n_estimators=9, subsample=0.7).fit(*numeric_table())
     grown, boost = [], Booster._grow_round
-    monkeypatch.setattr(Booster, "_grow_round", lambda own, at: grown.append(at) or boost(own, at))
+    monkeypatch.setattr(
+        Booster, "_grow_round", lambda booster, at: grown.append(at) or boost(booster, at)
+    )
     assert_same_fit(clone(whole).fit(*numeric_table(), checkpoint=path), whole)
     assert grown == [6, 7, 8]
     assert not path.exists()
@@ -69,8 +71,8 @@ def test_every_booster_of_a_fit_goes_on_from_any_round(estimator):
         y = np.digitize(y, [2, 4])
     entries = []
     whole = clone(estimator).fit(X, y, **given, checkpoint=Checkpoint([], entries.append, ""))
-    for share in (0.4, 0.97):
-        kept, added = entries[: int(share * len(entries))], []
+    for fraction in (0.4, 0.97):
+        kept, added = entries[: int(fraction * len(entries))], []
         resumed = clone(estimator).fit(X, y, **given, checkpoint=Checkpoint(kept, added.append, ""))
         assert_same_fit(resumed, whole)
         assert sorted(kept + added) == sorted(entries)
@@ -87,7 +89,9 @@ def test_a_warm_start_with_an_offset_is_resumed(tmp_path):
     assert_same_fit(model, Regressor(n_estimators=6).fit(X, y, offset=X[:, 0]))
 
 
-@pytest.mark.parametrize("damage", [lambda own: own[:-9], lambda own: own[:900] + b"?" + own[901:]])
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: data[:900] + b"?" + data[901:]]
+)
 def test_a_damaged_checkpoint_costs_only_time(stopped, damage):
     stopped.write_bytes(damage(stopped.read_bytes()))
     resumed = Regressor(n_estimators=8).fit(*numeric_table(), checkpoint=stopped)

@@ -14,17 +14,17 @@ def samples(make, **options):
 
 
 def test_a_forest_beats_a_tree_on_noisy_labels_and_its_out_of_bag_score_tracks_the_test():
-    gains, gaps = [], []
+    gains, differences = [], []
     for (X, y, _), (new, noisy, truth) in samples(datasets.circle, label_noise=0.1):
         forest = hb.RandomForestClassifier(100, max_features=1, oob_score=True).fit(X, y)
         gains.append(
             forest.score(new, truth) - hb.DecisionTreeClassifier().fit(X, y).score(new, truth)
         )
-        gaps.append(
+        differences.append(
             forest.oob_curve_ - [np.mean(stage == noisy) for stage in forest.staged_predict(new)]
         )
     assert np.mean(gains) > 0.03
-    assert np.abs(np.mean(gaps, axis=0)[14:]).max() < 0.025
+    assert np.abs(np.mean(differences, axis=0)[14:]).max() < 0.025
 
 
 def test_a_few_boosted_stumps_classify_a_clean_circle():
@@ -51,12 +51,12 @@ def test_stumps_cannot_learn_xor_and_depth_two_can():
 
 
 def test_flipped_labels_take_over_adaboosts_weight_and_a_forest_suffers_less():
-    shares, leads = [], []
+    fractions, leads = [], []
     for sample, (new, _, truth) in samples(datasets.moons, label_noise=0.1):
         boosted = hb.AdaBoostClassifier(
             hb.DecisionTreeClassifier(max_depth=2), n_estimators=200
         ).fit(sample.X, sample.y)
-        shares.append(
+        fractions.append(
             max(
                 weights[sample.flipped].sum()
                 for weights in boosted.staged_sample_weights(sample.X, sample.y)
@@ -66,18 +66,18 @@ def test_flipped_labels_take_over_adaboosts_weight_and_a_forest_suffers_less():
             hb.RandomForestClassifier().fit(sample.X, sample.y).score(new, truth)
             - boosted.score(new, truth)
         )
-    assert np.mean(shares) > 0.4
+    assert np.mean(fractions) > 0.4
     assert np.mean(leads) > 0.01
 
 
 def test_a_small_learning_rate_is_best_later_and_lower():
     curves = {1.0: [], 0.1: []}
     for (X, y, _), (new, noisy, _) in samples(datasets.noisy_curve):
-        for rate, own in curves.items():
+        for rate, losses in curves.items():
             model = hb.GradientBoostingRegressor(
                 method="gradient", n_estimators=400, max_depth=1, learning_rate=rate
             ).fit(X, y)
-            own.append([np.mean((stage - noisy) ** 2) for stage in model.staged_predict(new)])
-    fast, slow = (np.mean(own, axis=0) for own in curves.values())
+            losses.append([np.mean((stage - noisy) ** 2) for stage in model.staged_predict(new)])
+    fast, slow = (np.mean(losses, axis=0) for losses in curves.values())
     assert fast.argmin() < 40 < slow.argmin()
     assert slow.min() < fast.min() < 0.97 * fast[-1]

@@ -29,8 +29,8 @@ def classes(*cuts):
     return np.searchsorted(cuts, SIGNAL)
 
 
-def pinball(*shares):
-    return lambda y, raw: np.maximum(*((y - raw) * (np.array(shares) - at) for at in (0, 1)))
+def pinball(*quantiles):
+    return lambda y, raw: np.maximum(*((y - raw) * (np.array(quantiles) - at) for at in (0, 1)))
 
 
 def tweedie(y, raw, power=1.3):
@@ -124,13 +124,13 @@ def test_the_value_and_derivatives_match_numerical_ones(name):
     if name != "custom":  # Which is counted from its start.
         assert mean == pytest.approx(np.average(here, weights=WEIGHTS), rel=1e-5)
     pairs = objective.rows.pairs.view(np.float32).reshape(n_outputs, -1, 2)[:, : len(X)]
-    for own, step in zip(pairs, np.eye(n_outputs) * 2e-5, strict=True):
+    for pair, step in zip(pairs, np.eye(n_outputs) * 2e-5, strict=True):
         above, below = loss.by_row(raw + step, *more), loss.by_row(raw - step, *more)
         gradient, hessian = (above - below) / 4e-5, (above - 2 * here + below) / 4e-10
         if objective.link == "log":
             hessian = np.maximum(hessian, abs(gradient) / 2)
-        np.testing.assert_allclose(own[:, 1] * objective.gradient_unit, gradient, 1e-4, 1e-5)
-        np.testing.assert_allclose(own[:, 0], hessian, 1e-3, 2e-3)
+        np.testing.assert_allclose(pair[:, 1] * objective.gradient_unit, gradient, 1e-4, 1e-5)
+        np.testing.assert_allclose(pair[:, 0], hessian, 1e-3, 2e-3)
 
 
 @pytest.mark.parametrize("has_offset", [False, True])
@@ -236,7 +236,7 @@ def test_huber_finds_a_leaf_that_is_many_widths_away():
     assert np.clip(near[far] + 1e9 - predicted, -width, width).mean() == pytest.approx(0, abs=1e-3)
 
 
-def test_a_newly_added_loss_is_what_diagnostics_judge_by(monkeypatch):
+def test_a_newly_added_loss_is_what_diagnostics_score_by(monkeypatch):
     model = with_expectile(monkeypatch, n_estimators=20).fit(X, SIGNAL)
 
     def mean_loss(predicted):

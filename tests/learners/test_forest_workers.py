@@ -18,7 +18,7 @@ from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.tasks import Regression
 from hornbeam.trees.cart.builder import Cart
 from tests.helpers import assert_same_forest, mixed_table, numeric_table
-from tests.workers import fit_on_peers, in_pieces, on_peers, rows_of
+from tests.workers import fit_on_workers, in_pieces, on_workers, rows_of
 
 N_ROWS = 900
 BOUNDS = [0, 130, 130, 133, N_ROWS]
@@ -46,25 +46,25 @@ def table_for(forest):
     return X, labels
 
 
-def fit_sharing(share, forest, bounds, X, y, weights=None, journal=None):
+def fit_sharing(share, forest, bounds, X, y, weights=None, checkpoint=None):
     def fit(rows):
-        own = None if weights is None else weights[rows]
+        local_weights = None if weights is None else weights[rows]
         table = in_pieces(rows_of(X, rows), 500)
-        return clone(forest)._fit(table, y[rows], own, Execution(journal, share))
+        return clone(forest)._fit(table, y[rows], local_weights, Execution(checkpoint, share))
 
-    return on_peers(bounds, fit)
+    return on_workers(bounds, fit)
 
 
 @pytest.mark.parametrize("share", ["trees", "rows"])
 @pytest.mark.parametrize("forest", FORESTS)
-def test_peers_grow_the_local_forest(forest, share):
+def test_workers_grow_the_local_forest(forest, share):
     forest, (X, y) = clone(forest).set_params(n_estimators=3), table_for(forest)
     rng = np.random.default_rng(0)
     uneven = rng.exponential(size=N_ROWS) * (rng.random(N_ROWS) < 0.9)
     for bounds, weights in (BOUNDS, None), ([0, 600, N_ROWS], uneven):
         local = clone(forest).fit(X, y, weights)
-        for own in fit_sharing(share, forest, bounds, X, y, weights):
-            assert_same_forest(own, local)
+        for fitted in fit_sharing(share, forest, bounds, X, y, weights):
+            assert_same_forest(fitted, local)
 
 
 @settings(max_examples=40)
@@ -88,8 +88,8 @@ def test_shards_of_awkward_tables_give_the_local_forest(data, seed, n_outputs):
     weights = [None, rng.integers(1, 400, n_rows), np.full(n_rows, 1.28)][rng.integers(3)]
     bounds = [0, *np.sort(rng.integers(0, n_rows + 1, rng.integers(3))).tolist(), n_rows]
     y = y[:, 0] if n_outputs == 1 else y
-    own, *_ = fit_sharing("rows", forest, bounds, X, y, weights)
-    assert_same_forest(own, clone(forest).fit(X, y, weights))
+    fitted, *_ = fit_sharing("rows", forest, bounds, X, y, weights)
+    assert_same_forest(fitted, clone(forest).fit(X, y, weights))
 
 
 @pytest.mark.parametrize(("memory_limit", "most_rows"), [(10**9, 3000), (10**6, 500)])
@@ -103,7 +103,7 @@ def test_rows_are_sharded_when_the_table_does_not_fit(memory_limit, most_rows, m
         start(cart, team, problem, *others)
 
     monkeypatch.setattr(Cart, "__init__", note_size)
-    assert_same_forest(fit_on_peers(forest, [0, 900, 1000, 3000], X, y, memory_limit)[0], local)
+    assert_same_forest(fit_on_workers(forest, [0, 900, 1000, 3000], X, y, memory_limit)[0], local)
     assert most_rows / 2 < max(sizes) <= most_rows
 
 
@@ -112,20 +112,20 @@ def test_what_cannot_be_sharded_is_refused_by_name(parameters):
     X, y = numeric_table(300)
     forest = hb.RandomForestRegressor(2, **parameters)
     with pytest.raises(ValueError, match=f"{next(iter(parameters))}.* needs all the rows"):
-        fit_on_peers(forest, [0, 100, 300], X, y, memory_limit=10**4)
-    assert_same_forest(fit_on_peers(forest, [0, 100, 300], X, y, 10**9)[1], forest.fit(X, y))
+        fit_on_workers(forest, [0, 100, 300], X, y, memory_limit=10**4)
+    assert_same_forest(fit_on_workers(forest, [0, 100, 300], X, y, 10**9)[1], forest.fit(X, y))
 
 
-def test_intervals_of_peers_are_the_local_ones(monkeypatch):
+def test_intervals_of_workers_are_the_local_ones(monkeypatch):
     monkeypatch.setattr("hornbeam.learners.forest.out_of_bag.MOST_ROWS", 300)
     forest = hb.RandomForestRegressor(6)
     (X, y), weights = table_for(forest), np.arange(N_ROWS) % 4
-    own, *_ = fit_on_peers(forest, BOUNDS, X, y, sample_weight=weights)
-    assert np.array_equal(own.predict_interval(X), forest.fit(X, y, weights).predict_interval(X))
+    fitted, *_ = fit_on_workers(forest, BOUNDS, X, y, sample_weight=weights)
+    assert np.array_equal(fitted.predict_interval(X), forest.fit(X, y, weights).predict_interval(X))
 
 
-@given(seed=st.integers(0, 2**16), max_bins=st.integers(2, 40), n_peers=st.integers(2, 5))
-def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, n_peers):
+@given(seed=st.integers(0, 2**16), max_bins=st.integers(2, 40), n_workers=st.integers(2, 5))
+def test_workers_find_the_local_bins_from_ranges_of_the_values(seed, max_bins, n_workers):
     rng = np.random.default_rng(seed)
     X = np.round(rng.exponential(size=(120, 5)) ** 2 * [0.2, 2, 9, 1e6, 9])
     X[rng.random(X.shape) < [0, 0.1, 0.8, 0, 1]] = np.nan
@@ -136,34 +136,34 @@ def test_peers_find_the_local_bins_from_stretches_of_the_values(seed, max_bins, 
         examples = CartExamples.of(
             read_dataset(Regression(), table, np.zeros(len(X))[rows], weights[rows])
         )
-        own = outline_of(
+        learned = outline_of(
             tree, examples, training_table(tree, examples, None, False), 1, None, True
         ).problem.bins
         names = ["first_edge", "first_low", "has_missing", "n_codes", "n_values"]
-        return own.features[names].tolist(), own.edges.tolist()
+        return learned.features[names].tolist(), learned.edges.tolist()
 
-    bounds = [0, *np.sort(rng.integers(0, len(X), n_peers - 1)).tolist(), len(X)]
-    for memory_limit in 1, None:  # With room, a worker takes whole columns instead.
-        found = on_peers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows), memory_limit)
-        assert found == [bins(X, slice(None))] * n_peers
+    bounds = [0, *np.sort(rng.integers(0, len(X), n_workers - 1)).tolist(), len(X)]
+    for memory_limit in 1, None:  # With enough memory, a worker takes whole columns instead.
+        found = on_workers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows), memory_limit)
+        assert found == [bins(X, slice(None))] * n_workers
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=600), st.lists(st.floats(0, 1), max_size=3))
-def test_a_sorted_deal_is_stable_and_even(keys, shares):
+def test_a_sorted_shuffle_is_stable_and_even(keys, fractions):
     keys = np.array(keys)
-    bounds = [0, *sorted(int(share * len(keys)) for share in shares), len(keys)]
-    parts = on_peers(bounds, lambda rows: SortedShuffle(keys[rows])(np.arange(len(keys))[rows]))
+    bounds = [0, *sorted(int(fraction * len(keys)) for fraction in fractions), len(keys)]
+    parts = on_workers(bounds, lambda rows: SortedShuffle(keys[rows])(np.arange(len(keys))[rows]))
     assert np.array_equal(np.concatenate(parts), np.argsort(keys, kind="stable"))
     assert max(map(len, parts)) <= 1.2 * len(keys) / len(parts) + 1
 
 
 @pytest.mark.parametrize("share", ["trees", "rows"])
-def test_peers_finish_what_one_machine_began(share):
+def test_workers_finish_what_one_machine_began(share):
     forest = hb.RandomForestClassifier(6, oob_score=True, n_jobs=1)
     (X, y), entries, added = table_for(forest), [], []
     forest.fit(X, y, checkpoint=Checkpoint([], entries.append, ""))
-    journal = Checkpoint([entries[at] for at in (0, 1, 2, 5)], added.append, "another fit")
-    assert_same_forest(fit_sharing(share, forest, BOUNDS, X, y, journal=journal)[0], forest)
+    checkpoint = Checkpoint([entries[at] for at in (0, 1, 2, 5)], added.append, "another fit")
+    assert_same_forest(fit_sharing(share, forest, BOUNDS, X, y, checkpoint=checkpoint)[0], forest)
     assert sorted(added) == [entries[at] for at in (3, 4, 6)]
 
 
@@ -172,7 +172,7 @@ def test_a_killed_forest_goes_on_where_it_was(tmp_path, monkeypatch):
         "import os, sys, hornbeam as hb; from tests.helpers import mixed_table\n"
         "from hornbeam.formats.checkpoint import Checkpoint\n"
         "note = Checkpoint.note\n"
-        "Checkpoint.note = lambda *own: os.kill(os.getpid(), 9) if own[2] == 5 else note(*own)\n"
+        "Checkpoint.note = lambda *args: os.kill(os.getpid(), 9) if args[2] == 5 else note(*args)\n"
         "hb.RandomForestRegressor(8, n_jobs=1).fit(*mixed_table(), checkpoint=sys.argv[1])"
     )
     path, (X, y) = tmp_path / "fit", mixed_table()

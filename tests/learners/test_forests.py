@@ -97,7 +97,7 @@ def test_batches_of_trees_are_the_trees_grown_one_by_one(model, monkeypatch):
 
 
 @pytest.mark.parametrize(("n_rows", "least_bytes"), [(4000, 2**18), (12_000, 9 * 2**16)])
-def test_sets_of_levels_may_outgrow_a_batch_or_a_grower(n_rows, least_bytes, monkeypatch):
+def test_sets_of_categories_may_outgrow_a_batch_or_a_grower(n_rows, least_bytes, monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.integers(0, 1500, (n_rows, 2)), rng.normal(size=n_rows)
     model = hb.ExtraTreesRegressor(9, max_features=1, categorical_features=[0, 1], n_jobs=1)
@@ -118,7 +118,7 @@ def test_a_wide_sparse_table_gives_the_dense_ones_deep_tree(max_features, n_jobs
     assert_same_model(clone(model).fit(scipy.sparse.csr_matrix(X), y), model.fit(X, y))
 
 
-def test_a_random_cut_parts_any_two_levels_as_often_as_any_others():
+def test_a_random_cut_parts_any_two_categories_as_often_as_any_others():
     X = pd.DataFrame({"a": list("abcdef"), "b": list("abcdef")})
     leaves = hb.ExtraTreesRegressor(3000, max_depth=1, max_features=1).fit(X, range(6)).apply(X)
     apart = (leaves[:, None] != leaves).mean(axis=2)[np.triu_indices(6, 1)]
@@ -128,8 +128,8 @@ def test_a_random_cut_parts_any_two_levels_as_often_as_any_others():
 def test_a_forest_is_the_mean_or_the_vote_of_its_trees():
     X, y = mixed_table(600)
     soft, hard = (
-        hb.RandomForestClassifier(9, max_depth=3, voting=way).fit(X, y > 3)
-        for way in ("soft", "hard")
+        hb.RandomForestClassifier(9, max_depth=3, voting=voting).fit(X, y > 3)
+        for voting in ("soft", "hard")
     )
     np.testing.assert_allclose(
         soft.predict_proba(X), np.mean([tree.predict_proba(X) for tree in soft.estimators_], 0)
@@ -154,25 +154,25 @@ def test_each_tree_grows_on_the_rows_and_columns_that_it_drew():
 
 
 @pytest.mark.parametrize("member", [None, LinearRegression()])
-def test_out_of_bag_rows_are_judged_by_the_members_that_never_drew_them(member):
+def test_out_of_bag_rows_are_scored_by_the_members_that_never_drew_them(member):
     X, y = numeric_table(200)
     weights = np.arange(200) % 4
     model = hb.BaggingRegressor(member, 3, oob_score=True).fit(
         X, np.where(weights, y, 1e200), weights
     )
     is_out = np.array([~np.isin(np.arange(200), rows) for rows in model.estimators_samples_])
-    judged = is_out.any(axis=0)
+    scored = is_out.any(axis=0)
     expected = (
-        np.sum([one.predict(X) for one in model] * is_out, axis=0)[judged]
-        / is_out.sum(axis=0)[judged]
+        np.sum([one.predict(X) for one in model] * is_out, axis=0)[scored]
+        / is_out.sum(axis=0)[scored]
     )
-    assert np.array_equal(np.isnan(model.oob_prediction_), ~judged)
-    assert not judged.all()
-    np.testing.assert_allclose(model.oob_prediction_[judged], expected)
+    assert np.array_equal(np.isnan(model.oob_prediction_), ~scored)
+    assert not scored.all()
+    np.testing.assert_allclose(model.oob_prediction_[scored], expected)
     assert (
         model.oob_score_
         == model.oob_curve_[2]
-        == pytest.approx(r2_score(y[judged], expected, sample_weight=weights[judged]))
+        == pytest.approx(r2_score(y[scored], expected, sample_weight=weights[scored]))
     )
     kept = weights > 0
     assert model.oob_score_ == clone(model).fit(X[kept], y[kept], weights[kept]).oob_score_
@@ -192,28 +192,30 @@ def test_quantiles_are_those_of_the_leaves_targets(parameters):
     X, y = numeric_table(250)
     model, new = hb.RandomForestRegressor(7, **parameters).fit(X, y), numeric_table(30, seed=1)[0]
     drawn = np.array([np.bincount(rows, minlength=250) for rows in model.estimators_samples_]).T
-    shares = [0.0, 0.113, 0.507, 0.891, 1.0]
-    for leaves, found in zip(model.apply(new), model.predict_quantiles(new, shares), strict=True):
+    quantiles = [0.0, 0.113, 0.507, 0.891, 1.0]
+    for leaves, found in zip(
+        model.apply(new), model.predict_quantiles(new, quantiles), strict=True
+    ):
         together = (model.apply(X) == leaves) * drawn
         weights = (together / together.sum(axis=0)).sum(axis=1)
-        own = weights > 0
+        pooled = weights > 0
         assert np.array_equal(
-            found, np.quantile(y[own], shares, weights=weights[own], method="inverted_cdf")
+            found, np.quantile(y[pooled], quantiles, weights=weights[pooled], method="inverted_cdf")
         )
 
 
 @pytest.mark.parametrize("parameters", [{"min_samples_leaf": 20}, {"max_depth": 3}])
-def test_deciles_are_ordered_and_cover_their_share(parameters):
+def test_deciles_are_ordered_and_cover_their_fraction(parameters):
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 1, (9000, 2))
-    y, shares = X[:, 0] * rng.normal(size=9000), np.arange(1, 10) / 10
+    y, quantiles = X[:, 0] * rng.normal(size=9000), np.arange(1, 10) / 10
     deciles = (
         hb.RandomForestRegressor(30, **parameters)
         .fit(X[:6000], y[:6000])
-        .predict_quantiles(X[6000:], shares)
+        .predict_quantiles(X[6000:], quantiles)
     )
     assert np.diff(deciles).min() >= 0
-    np.testing.assert_allclose((y[6000:, None] <= deciles).mean(axis=0), shares, atol=0.04)
+    np.testing.assert_allclose((y[6000:, None] <= deciles).mean(axis=0), quantiles, atol=0.04)
     assert np.corrcoef(deciles[:, -1] - deciles[:, 0], X[6000:, 0])[0, 1] > 0.7
 
 

@@ -23,42 +23,49 @@ from tests.helpers import assert_same_model, mixed_table, numeric_table
 Regressor, Classifier = hb.GradientBoostingRegressor, hb.GradientBoostingClassifier
 
 
-def statistics_of(levels, pulls, training, blocks, groups=None):
-    table, rows = as_table(pd.DataFrame({"level": levels.astype(str)})), np.arange(len(levels))
+def statistics_of(categories, residuals, training, blocks, groups=None):
+    table, rows = (
+        as_table(pd.DataFrame({"category": categories.astype(str)})),
+        np.arange(len(categories)),
+    )
     schema = infer_schema(table, None, (), (), True)
     features = extract(table, schema, np.arange(1), np.arange(1))
-    signal = make_signal(-pulls[None], np.ones(len(rows)), None, rows, len(rows))
+    signal = make_signal(-residuals[None], np.ones(len(rows)), None, rows, len(rows))
     fitted = CategoryStatistics(schema, features, rows, signal, groups, None, True).fit(
         training, blocks
     )
     return fitted, signal.residuals[0]
 
 
-@given(seed=st.integers(0, 999), n_levels=st.integers(2, 40))
-def test_a_rare_level_gives_each_row_the_mean_of_other_blocks_alone(seed, n_levels):
+@given(seed=st.integers(0, 999), n_categories=st.integers(2, 40))
+def test_a_rare_category_gives_each_row_the_mean_of_other_blocks_alone(seed, n_categories):
     rng = np.random.default_rng(seed)
-    levels, training = rng.integers(0, n_levels, 90), np.arange(70)
+    categories, training = rng.integers(0, n_categories, 90), np.arange(70)
     blocks = rng.integers(0, N_BLOCKS, 70)
-    fitted, pulls = statistics_of(levels, rng.normal(size=90), training, blocks)
+    fitted, residuals = statistics_of(categories, rng.normal(size=90), training, blocks)
     for row, value in enumerate(fitted[0][1]):
-        seen = (levels[:70] == levels[row]) & (blocks != (blocks[row] if row < 70 else -1))
-        assert value == pytest.approx(pulls[:70][seen].sum() / (seen.sum() + 2), abs=1e-4)
+        seen = (categories[:70] == categories[row]) & (blocks != (blocks[row] if row < 70 else -1))
+        assert value == pytest.approx(residuals[:70][seen].sum() / (seen.sum() + 2), abs=1e-4)
 
 
 def test_held_out_targets_change_no_value_that_a_fit_sees():
     rng = np.random.default_rng(0)
-    levels, pulls = rng.zipf(1.5, 3000) % 200, rng.choice([-1.0, 1.0], 3000)
+    categories, residuals = rng.zipf(1.5, 3000) % 200, rng.choice([-1.0, 1.0], 3000)
     split = np.arange(2000), rng.integers(0, N_BLOCKS, 2000)
-    before, _ = statistics_of(levels, pulls, *split)
-    after, _ = statistics_of(levels, np.where(np.arange(3000) < 2000, pulls, -pulls), *split)
+    before, _ = statistics_of(categories, residuals, *split)
+    after, _ = statistics_of(
+        categories, np.where(np.arange(3000) < 2000, residuals, -residuals), *split
+    )
     for (_, first), (_, second) in zip(before, after, strict=True):
         assert np.array_equal(first, second)
 
 
 def test_a_count_leaves_out_the_row_and_its_group():
-    levels, rows = np.repeat(np.arange(40), 6), np.arange(240)
-    for groups, expected in ((None, 5), (rows // 2, 4), (levels, 0)):
-        (_, (lookup, counts)), _ = statistics_of(levels, rows % 2 - 0.5, rows, rows % 10, groups)
+    categories, rows = np.repeat(np.arange(40), 6), np.arange(240)
+    for groups, expected in ((None, 5), (rows // 2, 4), (categories, 0)):
+        (_, (lookup, counts)), _ = statistics_of(
+            categories, rows % 2 - 0.5, rows, rows % 10, groups
+        )
         assert set(counts) == {expected}
         assert lookup.values.tolist() == [6] * 40 + [0]
 
@@ -75,9 +82,11 @@ def naive_value(schema, feature, X):
         return total.astype(np.float32).astype(float)
     cells = np.zeros(len(X), int)
     for column in how.columns:
-        levels = schema.kinds[column].levels
-        codes = [levels.index(cell) + 1 if cell in levels else 0 for cell in X.iloc[:, column]]
-        cells = cells * (len(levels) + 1) + codes
+        categories = schema.kinds[column].categories
+        codes = [
+            categories.index(cell) + 1 if cell in categories else 0 for cell in X.iloc[:, column]
+        ]
+        cells = cells * (len(categories) + 1) + codes
     table = dict(zip(how.cells.tolist(), how.values.tolist(), strict=False))
     return np.array([table.get(cell, how.values[-1]) for cell in cells.tolist()], float)
 
@@ -98,24 +107,24 @@ def test_learned_features_are_what_their_descriptions_say():
 
 
 @pytest.mark.parametrize("model", [Classifier(), hb.AutoClassifier()])
-@pytest.mark.parametrize("rows_a_level", [1, 3, 150])
-def test_a_column_of_ids_predicts_a_random_target_no_better_than_chance(model, rows_a_level):
-    rng = np.random.default_rng(rows_a_level)
-    ids = rng.permutation(12_000) // rows_a_level
+@pytest.mark.parametrize("rows_per_id", [1, 3, 150])
+def test_a_column_of_ids_predicts_a_random_target_no_better_than_chance(model, rows_per_id):
+    rng = np.random.default_rng(rows_per_id)
+    ids = rng.permutation(12_000) // rows_per_id
     X = pd.DataFrame({"id": [f"id {number}" for number in ids], "noise": rng.normal(size=len(ids))})
     y = rng.integers(0, 2, len(ids))
     model.fit(X[:8000], y[:8000])
-    shares = model.predict_proba(X[8000:])[:, 1]
-    assert roc_auc_score(y[8000:], shares) == pytest.approx(0.5, abs=0.03)
-    assert np.abs(shares - 0.5).mean() < 0.03
+    probabilities = model.predict_proba(X[8000:])[:, 1]
+    assert roc_auc_score(y[8000:], probabilities) == pytest.approx(0.5, abs=0.03)
+    assert np.abs(probabilities - 0.5).mean() < 0.03
     reported = model.cv_loss_ if hasattr(model, "cv_loss_") else model.validation_score_[-1]
     assert reported == pytest.approx(np.log(2), abs=0.003)
 
 
-def test_statistics_learn_from_more_levels_than_a_set_can_hold(tmp_path):
+def test_statistics_learn_from_more_categories_than_a_set_can_hold(tmp_path):
     rng = np.random.default_rng(0)
-    effects, levels = rng.normal(size=70_000), np.tile(np.arange(70_000), 3)
-    X, y = pd.DataFrame({"user": levels.astype(str)}), effects[levels]
+    effects, categories = rng.normal(size=70_000), np.tile(np.arange(70_000), 3)
+    X, y = pd.DataFrame({"user": categories.astype(str)}), effects[categories]
     Regressor(n_estimators=30, category_statistics=True).fit(X, y).save(tmp_path / "users.hb")
     predicted = hb.load(tmp_path / "users.hb").predict(X[:70_000])
     assert min(r2_score(y[part], predicted[part]) for part in np.split(np.arange(70_000), 14)) > 0.8
@@ -152,7 +161,7 @@ def test_constraints_hold_with_learned_features():
 def test_dense_and_sparse_rows_give_one_default_model():
     model, (X, y) = Regressor(linear_columns=True), numeric_table(600, 5)
     X[np.random.default_rng(0).random(X.shape) < 0.6] = 0
-    dense, sparse = (clone(model).fit(own, y) for own in (X, scipy.sparse.csr_matrix(X)))
+    dense, sparse = (clone(model).fit(table, y) for table in (X, scipy.sparse.csr_matrix(X)))
     assert dense.model_.schema.learned
     assert_same_model(dense, sparse)
     assert np.array_equal(dense.predict(X), dense.predict(scipy.sparse.csc_matrix(X)))

@@ -51,8 +51,8 @@ def test_derivatives_are_those_of_swapping_each_pair(seed, n_rows, n_queries):
     objective.raw[0] = scores = rng.normal(size=n_rows)
     objective.derive()
     pairs = objective.rows.pairs.view(np.float32).reshape(-1, 2)[:n_rows]
-    for own in (queries == query for query in np.unique(queries)):
-        np.testing.assert_allclose(pairs[own], naive_lambdas(y[own], scores[own]), 2e-3, 1e-5)
+    for rows in (queries == query for query in np.unique(queries)):
+        np.testing.assert_allclose(pairs[rows], naive_lambdas(y[rows], scores[rows]), 2e-3, 1e-5)
 
 
 @given(seed=st.integers(0, 10**6), k=st.integers(1, 40), n_scores=st.sampled_from([1, 4, 999]))

@@ -46,13 +46,13 @@ def test_several_quantiles_share_an_offset_and_calibrate():
 
 
 @pytest.mark.parametrize("alpha", [[0.9, 0.1], [0.5, 0.5], [], [0, 0.5], 90, [[0.1, 0.9]]])
-def test_quantiles_must_be_rising_shares(alpha):
+def test_quantiles_must_be_rising_fractions(alpha):
     with pytest.raises(ValueError, match="'alpha' parameter"):
         Booster(loss="quantile", alpha=alpha).fit(X, Y)
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
-def test_twice_the_exposure_predicts_twice_the_amount(loss):
+def test_twice_the_exposure_predicts_twice_as_much(loss):
     rng = np.random.default_rng(0)
     exposure, rate = rng.uniform(0.5, 4, len(X)), np.where(X[:, 0] > 0, 6.0, 2.0)
     y = rng.gamma(4, exposure * rate / 4) if loss == "gamma" else rng.poisson(exposure * rate)
@@ -75,7 +75,7 @@ def test_a_log_link_learns_at_any_scale(loss, factor):
 
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma", "tweedie"])
-def test_a_rare_group_of_far_larger_amounts_does_not_derail_the_fit(loss):
+def test_a_rare_group_of_far_larger_targets_does_not_derail_the_fit(loss):
     is_rare = np.arange(3000) < 3
     y = np.where(is_rare, 1e5, 1.0)
     model = Booster(loss=loss, n_estimators=200).fit(is_rare[:, None], y)

@@ -117,8 +117,8 @@ def test_the_record_holds_no_target_and_cannot_confirm_a_guess():
 @pytest.mark.parametrize(
     "damage",
     [
-        *({"columns": np.array(own)} for own in ([6], [-1], [1, 0], [0.0], [[0]])),
-        *({"bits": np.full(2000, own)} for own in (np.nan, 256, -1)),
+        *({"columns": np.array(bad)} for bad in ([6], [-1], [1, 0], [0.0], [[0]])),
+        *({"bits": np.full(2000, bad)} for bad in (np.nan, 256, -1)),
         {"n_rows": 7},
         {"n_repeated": 2001},
         {"digest": 2**70},

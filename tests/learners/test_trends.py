@@ -115,7 +115,7 @@ def test_a_classifiers_trend_holds_too():
         assert model.fit(X[:3650], y[:3650]).predict_proba(X[3650:])[:, 1].min() > 0.6
 
 
-def test_auto_is_judged_on_the_later_of_two_times():
+def test_auto_is_validated_on_the_later_of_two_times():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(600, 3))
     model = hb.AutoRegressor().fit(

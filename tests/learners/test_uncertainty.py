@@ -84,11 +84,11 @@ def test_sets_cover_and_hold_the_prediction(model):
 def test_few_calibration_rows_cover_on_average():
     model = hb.GradientBoostingRegressor(n_estimators=30).fit(*uneven(1000, 0))
     X, y = uneven(1000, 1)
-    shares = [
+    coverages = [
         inside(model.calibrate(*uneven(29, seed)).predict_interval(X), y).mean()
         for seed in range(2, 102)
     ]
-    assert 0.885 < np.mean(shares) < 0.92
+    assert 0.885 < np.mean(coverages) < 0.92
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(1, 4)), min_size=1), st.integers(1, 99))
@@ -106,7 +106,7 @@ def test_the_limit_is_the_conformal_rank_among_repeated_rows(pairs, percent):
         assert scores.limit(percent / 100) == repeated[rank - 1]
 
 
-def test_a_sample_keeps_the_share_of_a_few_heavy_rows():
+def test_a_sample_keeps_the_weight_of_a_few_heavy_rows():
     weights = np.where(np.arange(100_000) < 50, 2000.0, 1.0)
     rows, kept = sample_rows(len(weights), weights)
     assert len(rows) == MOST_ROWS
@@ -115,8 +115,8 @@ def test_a_sample_keeps_the_share_of_a_few_heavy_rows():
 
 def test_coverage_is_of_the_weighted_rows():
     rng = np.random.default_rng(0)
-    X, is_wild = rng.normal(size=(12_000, 1)), rng.random(12_000) < 0.1
-    y, weights = rng.normal(size=12_000) * np.where(is_wild, 10, 1), np.where(is_wild, 9.0, 1.0)
+    X, is_noisy = rng.normal(size=(12_000, 1)), rng.random(12_000) < 0.1
+    y, weights = rng.normal(size=12_000) * np.where(is_noisy, 10, 1), np.where(is_noisy, 9.0, 1.0)
     forest = hb.RandomForestRegressor(50, max_depth=2).fit(X[:6000], y[:6000], weights[:6000])
     booster = hb.GradientBoostingRegressor(n_estimators=1).fit(X[:99], y[:99])
     for model in (forest, booster.calibrate(X[99:6000], y[99:6000], weights[99:6000])):
@@ -142,8 +142,8 @@ def test_rows_of_weight_zero_change_no_interval():
 def test_intervals_scale_and_shift_with_the_target(factor, shift):
     X, y = uneven(900, 0)
     plain, moved = (
-        hb.RandomForestRegressor(20, min_samples_leaf=20).fit(X, own).predict_interval(X)
-        for own in (y, y * factor + shift)
+        hb.RandomForestRegressor(20, min_samples_leaf=20).fit(X, target).predict_interval(X)
+        for target in (y, y * factor + shift)
     )
     np.testing.assert_allclose((moved - shift) / factor, plain, atol=1e-3)
 
@@ -165,10 +165,10 @@ def test_intervals_and_sets_survive_saving_and_pickling(tmp_path, n_jobs):
         (hb.GradientBoostingRegressor(n_estimators=5), y, "predict_interval"),
     ]:
         first = copy.copy(model).set_params(n_jobs=n_jobs)
-        for own in (model, first):
-            own.fit(X[:600], target[:600])
-            if isinstance(own, hb.GradientBoostingRegressor):
-                own.calibrate(X[600:], target[600:])
+        for each in (model, first):
+            each.fit(X[:600], target[:600])
+            if isinstance(each, hb.GradientBoostingRegressor):
+                each.calibrate(X[600:], target[600:])
         getattr(first, method)(X)
         first.save(tmp_path / "m.hb")
         for again in (hb.load(tmp_path / "m.hb"), pickle.loads(pickle.dumps(first))):
@@ -248,13 +248,13 @@ def test_bad_requests_name_their_cause():
 @pytest.mark.parametrize(
     "change",
     [
-        lambda own: {"scores": ConformalScores(own.scores.values[::-1], own.scores.totals)},
-        lambda own: {"scores": ConformalScores(own.scores.values[1:], own.scores.totals)},
-        lambda own: {"columns": own.columns + 1},
-        lambda own: {"columns": own.columns[1:]},
-        lambda own: {"residual_scale": None},
-        lambda own: {"residual_scale": replace(own.residual_scale, floor=np.nan)},
-        lambda own: own.residual_scale.forest.nodes["left"].fill(0) or {},
+        lambda found: {"scores": ConformalScores(found.scores.values[::-1], found.scores.totals)},
+        lambda found: {"scores": ConformalScores(found.scores.values[1:], found.scores.totals)},
+        lambda found: {"columns": found.columns + 1},
+        lambda found: {"columns": found.columns[1:]},
+        lambda found: {"residual_scale": None},
+        lambda found: {"residual_scale": replace(found.residual_scale, floor=np.nan)},
+        lambda found: found.residual_scale.forest.nodes["left"].fill(0) or {},
     ],
 )
 def test_an_altered_calibration_is_refused(tmp_path, change):

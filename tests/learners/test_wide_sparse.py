@@ -117,7 +117,9 @@ def test_stored_zeros_and_rows_without_weight_leave_a_column_empty():
     weights, stray = np.append(0.0, np.ones(len(y) - 1)), spaced(X).tocoo()
     cells = np.append(stray.row, [0, 1]), np.append(stray.col, [0, 1])
     stray = scipy.sparse.csr_array((np.append(stray.data, [5, 0]), cells), stray.shape)
-    assert_same_model(*(fit(model, own, y, sample_weight=weights) for own in (stray, spaced(X))))
+    assert_same_model(
+        *(fit(model, table, y, sample_weight=weights) for table in (stray, spaced(X)))
+    )
 
 
 @pytest.mark.parametrize("model", [Regressor(), hb.RandomForestRegressor(2)], ids=repr)
@@ -135,7 +137,7 @@ def test_a_warm_start_reads_columns_that_have_become_empty(model):
     (X, y), (new, truth) = words(), words(seed=1)
     new = scipy.sparse.csr_array(new.toarray() * (np.arange(60) > 2))
     answers = []
-    for form in (spaced, lambda own: own):
+    for form in (spaced, lambda table: table):
         warm = fit(model, form(X), y).set_params(warm_start=True, n_estimators=8)
         answers.append(warm.fit(form(new), truth).predict(form(new)))
     assert np.corrcoef(answers)[0, 1] > 0.99
@@ -147,8 +149,8 @@ def test_validation_rows_may_be_dense_and_in_another_order():
     dense = pd.DataFrame(X.toarray() * (np.arange(300) % 3 > 0), columns=names)
     given = {"X_val": pd.DataFrame(new.toarray(), columns=names)[names[::-1]], "y_val": truth}
     sparse, dense = (
-        fit(Regressor(n_estimators=8), own, y, **given)
-        for own in (dense.astype(pd.SparseDtype(float, 0.0)), dense)
+        fit(Regressor(n_estimators=8), table, y, **given)
+        for table in (dense.astype(pd.SparseDtype(float, 0.0)), dense)
     )
     assert_same_model(sparse, dense)
     assert np.array_equal(sparse.validation_score_, dense.validation_score_)
@@ -177,7 +179,7 @@ def test_rare_columns_give_the_dense_tables_booster(options, n_jobs, monkeypatch
     X.data[::50] = np.nan
     weights = np.random.default_rng(0).integers(1, 4, len(y))
     model = Regressor(n_estimators=5, n_jobs=n_jobs, **options)
-    assert_same_model(*(fit(model, own, y, sample_weight=weights) for own in (X, X.toarray())))
+    assert_same_model(*(fit(model, table, y, sample_weight=weights) for table in (X, X.toarray())))
 
 
 @pytest.mark.parametrize("vector_leaves", [False, True])
@@ -187,7 +189,7 @@ def test_rare_columns_give_the_dense_classifier_under_very_unequal_weights(vecto
     model = hb.GradientBoostingClassifier(
         n_estimators=4, vector_leaves=vector_leaves, random_state=0
     )
-    assert_same_model(*(clone(model).fit(own, labels, weights) for own in (X, X.toarray())))
+    assert_same_model(*(clone(model).fit(table, labels, weights) for table in (X, X.toarray())))
 
 
 @pytest.mark.parametrize(
@@ -255,8 +257,8 @@ def test_only_the_first_of_the_lone_entries_of_a_row_and_sign_is_kept(monkeypatc
 )
 def test_a_checkpoint_of_a_wide_table_is_resumed(model, tmp_path):
     (X, y), path = words(), tmp_path / "checkpoint"
-    with open_checkpoint(path) as journal:
-        whole = fit(model, spaced(X), y, checkpoint=journal)
+    with open_checkpoint(path) as checkpoint:
+        whole = fit(model, spaced(X), y, checkpoint=checkpoint)
         content = path.read_bytes()
     path.write_bytes(content[: len(content) // 2])
     assert_same_model(fit(model, spaced(X), y, checkpoint=path), whole)

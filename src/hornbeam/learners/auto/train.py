@@ -148,7 +148,7 @@ def _splits(job: BoostingJob, data: BoostingData) -> list[Split]:
         cause = f"{n_rows} sample(s)" if job.training.groups is None else "too few groups"
         cause = cause if job.training.times is None else "too few distinct times"
         raise ValueError(
-            f"An Auto model needs two folds to judge itself on, and X has {cause}. Use a "
+            f"An Auto model needs two folds for cross-validation, and X has {cause}. Use a "
             "GradientBoosting model, which can do without."
         )
     return splits
