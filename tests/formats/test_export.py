@@ -299,8 +299,8 @@ def test_more_levels_than_a_set_holds_are_looked_up_and_stay_text(runtime):
 
 @pytest.mark.parametrize("runtime", ["onnx", *DIALECTS])
 def test_vector_leaves_are_added_up_over_several_steps(monkeypatch, runtime):
-    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._TREES_A_STEP", 3)
-    monkeypatch.setattr("hornbeam.formats.exporters.onnx._VALUES_A_STEP", 9)
+    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._TREES_PER_STEP", 3)
+    monkeypatch.setattr("hornbeam.formats.exporters.onnx._VALUES_PER_STEP", 9)
     assert_agrees(learned_models.fitted("three classes"), learned_models.NEW, runtime)
 
 
@@ -325,5 +325,5 @@ def test_what_reads_several_columns_is_refused_with_a_remedy_that_works(runtime)
 
 
 def test_too_many_listed_levels_are_refused(monkeypatch):
-    monkeypatch.setattr("hornbeam.formats.exporters.lightgbm._MOST_LISTED_LEVELS", 1000)
+    monkeypatch.setattr("hornbeam.formats.exporters.lightgbm._MAX_LISTED_CATEGORIES", 1000)
     assert_refused(of_many_levels(300)[0], "lightgbm", "'key' .* category_statistics=False")

@@ -366,7 +366,7 @@ def test_duckdb_keeps_the_order_of_many_rows_beside_its_arrays():
 
 @pytest.mark.parametrize("most_numbers", [4_000, 16_000])
 def test_a_model_too_large_is_refused_with_sizes_that_fit(monkeypatch, most_numbers):
-    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._MOST_NUMBERS", most_numbers)
+    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._MAX_NUMBERS", most_numbers)
     X, y = numeric_table(500)
     message = assert_refused(hb.ExtraTreesRegressor(10).fit(X, y), "postgres arrays", "would fit")
     n_trees, n_leaves = map(int, re.search(r"(\d+) of these.*nodes=(\d+)", message).groups())
@@ -376,5 +376,5 @@ def test_a_model_too_large_is_refused_with_sizes_that_fit(monkeypatch, most_numb
 
 def test_a_layout_that_is_unknown_or_cannot_hold_the_model_is_refused(monkeypatch):
     assert_refused(fitted("forest"), "duckdb", "'loop' is unknown", layout="loop")
-    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._MOST_CASE_TERMS", 100)
+    monkeypatch.setattr("hornbeam.formats.exporters.sql_trees._MAX_CASE_TERMS", 100)
     assert_refused(fitted("forest"), "duckdb", "Use the layout 'arrays'", layout="case")

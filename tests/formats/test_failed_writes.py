@@ -105,7 +105,7 @@ def test_an_array_of_another_type_is_not_saved(path):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(validation, "MAX_COLUMNS"), (model_file, "_MOST_ATTACHED_MODELS")]
+    ("module", "limit"), [(validation, "MAX_COLUMNS"), (model_file, "_MAX_ATTACHED_MODELS")]
 )
 def test_a_model_past_a_limit_of_load_is_not_saved(path, monkeypatch, module, limit):
     model = booster().fit(X, y)

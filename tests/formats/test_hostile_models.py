@@ -246,7 +246,7 @@ def test_small_files_that_would_swell_and_vast_ones_are_refused_under_a_cap(tmp_
         padded_labels: "its labels take",
         many_outputs: "the limit is 100,000",
         many_models: "too many models",
-        one_set_for_every_split: "level sets overlap",
+        one_set_for_every_split: "category sets overlap",
         many_features_on_a_path: "too deep to explain",
     }.items():
         swell(forgery := Forgery("from-xgboost"))

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times, as_labels
+from hornbeam.data.columns import Column, Labels, Times, as_labels, has_value
 from hornbeam.data.errors import listing
 from hornbeam.data.files.request import Request
-from hornbeam.data.files.target import has_value
 from hornbeam.data.table import Table
 from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.markers import find_markers

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Labels, plain_values
+from hornbeam.data.columns import Labels, has_value, plain_values
 from hornbeam.data.errors import listing
 from hornbeam.data.files.request import find_column
-from hornbeam.data.files.target import has_value
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 

@@ -1,4 +1,4 @@
-"""The rules that work out a learned feature, for one row or for many."""
+"""The formulas of the compiled learned features, for one row or for many."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from hornbeam.jit.simd import where
 
 
 class Cells(Struct):
-    """The lookups on one category, or on one pair."""
+    """The lookups on one categorical column, or on one pair of them."""
 
     first: int
     second: int
-    """The place of a pair's second category, or -1."""
+    """The place of a pair's second column, or -1."""
     n_second_codes: int
     cells: Int64s
     """Empty if every cell has its row of values."""
@@ -22,7 +22,7 @@ class Cells(Struct):
 
 
 class Recipe(Struct):
-    """How to work out some learned features. It knows each feature by a *place*."""
+    """How to compute some learned features. A *place* is a position in the list of values."""
 
     lookups: tuple[Cells, ...]
     terms: Terms
@@ -31,9 +31,9 @@ class Recipe(Struct):
 
 
 @inline
-def cell_of(own: Cells, first_key: int, second_key: int) -> int:
+def cell_of(lookups: Cells, first_key: int, second_key: int) -> int:
     cell = max(first_key, -1) + 1
-    return cell * own.n_second_codes + max(second_key, -1) + 1 if own.second >= 0 else cell
+    return cell * lookups.n_second_codes + max(second_key, -1) + 1 if lookups.second >= 0 else cell
 
 
 @inline
@@ -50,7 +50,7 @@ def entry_of(listed: Int64s, cell: int, place: int) -> int:
 
 @inline
 def term_of(value: float, low: float, high: float, centre: float, weight: float) -> float:
-    """A gap is NaN."""
+    """A missing value is NaN, and adds 0."""
     value = value if value == value else centre
     value = low if value < low else value
     return ((high if value > high else value) - centre) * weight

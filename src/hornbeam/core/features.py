@@ -147,14 +147,17 @@ def read_rows(features: Features, rows: Array) -> Array:
     return keys
 
 
+def dense_rows(features: Features, rows: Array) -> DenseFeatures:
+    return dense_features(len(rows), list(read_rows(features, rows)), are_keys=True)
+
+
 def take_rows(features: Features, rows: Array) -> Features:
     if isinstance(features, SparseFeatures):
         return SparseFeatures(len(rows), features.keys[rows], features.absent_keys)
-    return dense_features(len(rows), list(read_rows(features, rows)), are_keys=True)
+    return dense_rows(features, rows)
 
 
 def in_memory(features: Features) -> DenseFeatures | SparseFeatures:
     if isinstance(features, PiecedFeatures):
-        keys = read_rows(features, np.arange(features.n_rows))
-        return dense_features(features.n_rows, list(keys), are_keys=True)
+        return dense_rows(features, np.arange(features.n_rows))
     return features

@@ -1,4 +1,4 @@
-"""Add up boosted models of one table, each of which may have learned features of its own."""
+"""Add up boosted models of one table, which may have different learned features."""
 
 from __future__ import annotations
 
@@ -64,20 +64,22 @@ def in_terms_of(model: Model, schema: Schema) -> Model | None:
     )
 
 
-def merge(models: Sequence[Model], shares: Sequence[float], base: Array) -> Model:
-    """`base` plus each model's trees times its share. Features that no tree reads are dropped."""
+def merge(models: Sequence[Model], weights: Sequence[float], base: Array) -> Model:
+    """`base` plus each model's trees times its weight. Features that no tree reads are dropped."""
     first, catalogue = models[0], _Catalogue(models[0].schema)
     nodes, n_set_bytes = [], 0
     for model in models:
-        own = _renumbered(model, catalogue.take(model.schema, _used(model)))
-        own["threshold"] += n_set_bytes * (own["form"] != THRESHOLD)
+        renumbered = _renumbered(model, catalogue.take(model.schema, _used(model)))
+        renumbered["threshold"] += n_set_bytes * (renumbered["form"] != THRESHOLD)
         n_set_bytes += len(model.sets)
-        nodes.append(own)
-    for own, share in zip(nodes, shares, strict=True):
-        own["gain"] *= share
+        nodes.append(renumbered)
+    for renumbered, weight in zip(nodes, weights, strict=True):
+        renumbered["gain"] *= weight
 
     def bounds(name: str) -> Array:
-        return np.cumsum(np.concatenate([[0], *(np.diff(getattr(own, name)) for own in models)]))
+        return np.cumsum(
+            np.concatenate([[0], *(np.diff(getattr(model, name)) for model in models)])
+        )
 
     return replace(
         first,
@@ -85,11 +87,11 @@ def merge(models: Sequence[Model], shares: Sequence[float], base: Array) -> Mode
         base=base,
         nodes=np.concatenate(nodes, dtype=first.nodes.dtype),
         values=np.concatenate(
-            [own.values * share for own, share in zip(models, shares, strict=True)]
+            [model.values * weight for model, weight in zip(models, weights, strict=True)]
         ),
-        sets=np.concatenate([own.sets for own in models]),
+        sets=np.concatenate([model.sets for model in models]),
         roots=bounds("roots"),
         first_values=bounds("first_values"),
-        outputs=np.concatenate([own.outputs for own in models]),
-        weights=np.concatenate([own.weights for own in models]),
+        outputs=np.concatenate([model.outputs for model in models]),
+        weights=np.concatenate([model.weights for model in models]),
     )

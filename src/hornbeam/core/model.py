@@ -103,6 +103,9 @@ class Model:
         """What the sum over all trees is divided by."""
         return float(self.weights.sum()) if self.combination == "mean" else 1.0
 
+    def tree_nodes(self, tree: int) -> Array:
+        return self.nodes[self.roots[tree] : self.roots[tree + 1]]
+
     def value_rows(self, leaves: Array, trees: Any = slice(None)) -> Array:
         """The rows of `values` for leaves of the given trees, which lie along the last axis."""
         return np.asarray(

@@ -16,7 +16,7 @@ from hornbeam.jit import Array
 
 
 def columns_needed(model: Model) -> Array:
-    """Those that its trees or its learned features read, and those that have a kind."""
+    """The columns that its trees or learned features read, and all that are not plain numbers."""
     learned = (feature.inputs for feature in model.schema.learned)
     read = np.concatenate([model.nodes["feature"], np.fromiter(model.schema.kinds, int), *learned])
     return np.unique(read[(read != LEAF) & (read < model.schema.n_columns)])
@@ -28,7 +28,7 @@ def features_kept(schema: Schema, columns: Array) -> Array:
 
 
 def narrow_schema(schema: Schema, columns: Array) -> Schema:
-    """It has no learned features."""
+    """The schema of only these columns, without learned features."""
     if len(columns) == schema.n_columns:
         return replace(schema, learned=()) if schema.learned else schema
     names = schema.names and tuple(schema.names[column] for column in columns.tolist())

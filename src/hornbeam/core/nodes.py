@@ -13,10 +13,10 @@ from hornbeam.jit import Array
 
 def nodes_by_depth(nodes: Array) -> list[Array]:
     """The numbers of one tree's nodes at each depth."""
-    levels = [np.zeros(1, np.int64)]
-    while len(lefts := nodes["left"][levels[-1]][nodes["feature"][levels[-1]] != LEAF]):
-        levels.append(np.column_stack([lefts, lefts + 1]).ravel().astype(np.int64))
-    return levels
+    depths = [np.zeros(1, np.int64)]
+    while len(lefts := nodes["left"][depths[-1]][nodes["feature"][depths[-1]] != LEAF]):
+        depths.append(np.column_stack([lefts, lefts + 1]).ravel().astype(np.int64))
+    return depths
 
 
 def left_categories(model: Model, node: Any) -> Array:

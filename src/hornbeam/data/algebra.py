@@ -1,6 +1,6 @@
 """The little linear algebra that linear columns need.
 
-BLAS would start threads of its own, whatever `n_jobs` is, and they stall on a busy machine. Its
+BLAS would start its threads whatever `n_jobs` is, and they stall on a busy machine. Its
 last bits also depend on the processor.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 from hornbeam.jit import Array, Float64s, inline, kernel
 from hornbeam.jit.simd import lane_sum, load, splat
 
-_LANES, _STRETCH = 32, 512
+_LANES, _BLOCK = 32, 512
 
 
 @inline
@@ -32,13 +32,11 @@ def _add_products(
     left: Float64s, right: Float64s, size: int, is_mirrored: bool, sums: Float64s
 ) -> None:
     n_right = len(right) // size
-    for start in range(0, size, _STRETCH):
+    for start in range(0, size, _BLOCK):
         for first in range(len(left) // size):
             for second in range(first + 1 if is_mirrored else n_right):
                 pair = left[first * size + start :], right[second * size + start :]
-                sums[first * n_right + second] += _dot(
-                    pair[0], pair[1], min(_STRETCH, size - start)
-                )
+                sums[first * n_right + second] += _dot(pair[0], pair[1], min(_BLOCK, size - start))
 
 
 def products(left: Array, right: Array | None = None) -> Array:
@@ -54,21 +52,23 @@ def products(left: Array, right: Array | None = None) -> Array:
 @kernel
 def _solve(matrix: Float64s, size: int, targets: Float64s) -> None:
     for row in range(size):
-        own = matrix[row * size :]
+        current = matrix[row * size :]
         for column in range(row):
             above = matrix[column * size :]
-            own[column] = (own[column] - _dot(own, above, column)) / above[column]
-        own[row] = math.sqrt(max(own[row] - _dot(own, own, row), 1e-12 * own[row]))
+            current[column] = (current[column] - _dot(current, above, column)) / above[column]
+        current[row] = math.sqrt(
+            max(current[row] - _dot(current, current, row), 1e-12 * current[row])
+        )
     for start in range(0, len(targets), size):
         values = targets[start:]
         for row in range(size):
-            own = matrix[row * size :]
-            values[row] = (values[row] - _dot(own, values, row)) / own[row]
+            current = matrix[row * size :]
+            values[row] = (values[row] - _dot(current, values, row)) / current[row]
         for row in range(size - 1, -1, -1):
-            own = matrix[row * size :]
-            values[row] /= own[row]
+            current = matrix[row * size :]
+            values[row] /= current[row]
             for column in range(row):
-                values[column] -= own[column] * values[row]
+                values[column] -= current[column] * values[row]
 
 
 def solve(matrix: Array, targets: Array) -> Array:

@@ -1,4 +1,4 @@
-"""A column's chunks through Arrow's C stream interface, which Polars and pyarrow both offer."""
+"""A column's chunks through Arrow's C stream interface, which Polars and PyArrow both offer."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Self
 
 LENGTH, NULL_COUNT, OFFSET, N_BUFFERS, _, BUFFERS, _, _, _RELEASE_ARRAY, _ = range(10)
-"""The words of an ArrowArray."""
+"""The positions of the fields of an ArrowArray, in 8-byte words."""
 _FORMAT, _RELEASE_SCHEMA = 0, 7
 _GET_SCHEMA, _GET_NEXT = 0, 1
 _Words = ctypes.c_int64 * 10
@@ -26,8 +26,8 @@ def _function(shape: Any, address: int) -> Callable[..., Any]:
     return function
 
 
-class Loan:
-    """Holds the chunks that it has read until its `with` block ends."""
+class ChunkReader:
+    """Keeps the chunks that it has read alive until its `with` block ends."""
 
     def __init__(self) -> None:
         self._held: list[tuple[Any, int]] = []

@@ -1,7 +1,7 @@
 """Group a feature's distinct values into bins of about equal weight.
 
 A value is *heavy* if it would fill a bin. The choice is one sweep upward, so workers that each have
-a stretch of the values can make it in turn.
+a range of the values can make it in turn.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _SWEEP = record(
     filled=np.int64,
 )
 _Sweep = Annotated[Any, _SWEEP]
-_SAMPLES_A_STRETCH = 16
+_SAMPLES_PER_WORKER = 16
 
 
 @kernel
@@ -41,7 +41,7 @@ def _weigh(counts: Int64s, heavy: float, sweep: _Sweep) -> None:
 
 @kernel
 def _sweep(counts: Int64s, max_bins: int, sweep: _Sweep, ends: Int64s) -> int:
-    """The last count is only looked ahead at."""
+    """Write where bins end, and return how many. The last count is only a look-ahead."""
     heavy, n_heavy, light_left = sweep.heavy, sweep.n_heavy, sweep.light_left
     n_values, n_edges, filled, n_before = sweep.n_values, sweep.n_edges, sweep.filled, sweep.n_edges
     target = light_left / max(max_bins - n_edges - n_heavy, 1)
@@ -77,26 +77,28 @@ def end_bins(counts: Int64s, max_bins: int, ends: Int64s) -> int:
 
 class Binned(NamedTuple):
     highest: Tally
-    """Each bin's highest key and its weight, after the gaps if there are any."""
+    """Each bin's highest key and its weight, after those of the missing values, if any."""
     lowest: Array
     """Empty if each value has a bin."""
     n_values: int
 
 
-def bin_among_workers(own: Tally, max_bins: int) -> Binned:
-    """From each worker's tally, when all together may be too large for one."""
-    keys, counts = _own_stretch(own)
+def bin_among_workers(tally: Tally, max_bins: int) -> Binned:
+    """Choose bins from each worker's tally, when together they may be too large for one."""
+    keys, counts = _exchange_ranges(tally)
     is_missing_value = keys[:1] == MISSING
-    gaps = Tally(
+    missing = Tally(
         workers.joined(keys[:1][is_missing_value]), workers.joined(counts[:1][is_missing_value])
     )
     keys, counts = keys[is_missing_value.sum() :], counts[is_missing_value.sum() :]
     n_values = workers.count(keys)
     if n_values <= max_bins:
-        return Binned(merged(gaps, Tally(*map(workers.joined, (keys, counts)))), keys[:0], n_values)
+        return Binned(
+            merged(missing, Tally(*map(workers.joined, (keys, counts)))), keys[:0], n_values
+        )
     totals, heads = zip(*workers.gather((int(counts.sum()), (keys[:1], counts[:1]))), strict=True)
     next_key, next_count = next(
-        (own for own in heads[workers.rank() + 1 :] if len(own[0])), (keys[:0], counts[:0])
+        (head for head in heads[workers.rank() + 1 :] if len(head[0])), (keys[:0], counts[:0])
     )
     sweep, ends = np.zeros(1, _SWEEP), np.empty(max_bins, np.int64)
     _weigh(counts, sum(totals) / max_bins, sweep)
@@ -112,14 +114,16 @@ def bin_among_workers(own: Tally, max_bins: int) -> Binned:
         ends = np.append(ends, len(keys) - 1)
     reached = workers.joined(sum(totals[: workers.rank()]) + np.cumsum(counts)[ends])
     bins = Tally(workers.joined(keys[ends]), np.diff(reached, prepend=0))
-    return Binned(merged(gaps, bins), workers.joined(lowest), n_values)
+    return Binned(merged(missing, bins), workers.joined(lowest), n_values)
 
 
-def _own_stretch(tally: Tally) -> Tally:
-    """The workers get, in order, about equal stretches of the tally of all."""
+def _exchange_ranges(tally: Tally) -> Tally:
+    """Give the workers, in order, about equal ranges of all the keys. Return this one's."""
     size = workers.size()
-    step = max(workers.count(tally.keys) // (_SAMPLES_A_STRETCH * size * size), 1)
+    step = max(workers.count(tally.keys) // (_SAMPLES_PER_WORKER * size * size), 1)
     sample = np.sort(workers.joined(tally.keys[::step]))
     cuts = np.searchsorted(tally.keys, sample[np.arange(1, size) * len(sample) // size])
-    spans = (slice(*own) for own in pairwise([0, *cuts, None]))
-    return merged(*workers.exchange([Tally(tally.keys[own], tally.counts[own]) for own in spans]))
+    spans = (slice(*ends) for ends in pairwise([0, *cuts, None]))
+    return merged(
+        *workers.exchange([Tally(tally.keys[span], tally.counts[span]) for span in spans])
+    )

@@ -1,4 +1,4 @@
-"""Find the cells of Arrow text columns among a model's levels, reading them where they lie."""
+"""Find the cells of Arrow text columns among a model's categories, reading them where they lie."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from hornbeam.core.keys import MISSING
 from hornbeam.core.threads import map_in_threads, thread_count
-from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, Loan
+from hornbeam.data.arrow import BUFFERS, LENGTH, N_BUFFERS, NULL_COUNT, OFFSET, ChunkReader
 from hornbeam.data.columns import Texts
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.series import some_texts
@@ -37,12 +37,12 @@ _UNSEEN, _MISSPELLED = 1, 2
 _SPACE, _POINT, _COMMA, _MINUS, _ZERO, _NINE = b" .,-09"
 _LOWER_CASE = 0x20202020
 _TRUE, _FALS = (int.from_bytes(word, "little") for word in (b"true", b"fals"))
-_MOST_INLINE = 12
+_MAX_INLINE = 12
 """A view holds text of up to so many bytes itself."""
-_CELLS_A_TASK, _TASKS_BETWEEN_INTERRUPTS = 2**13, 2**10
-_CELLS_A_THREAD, _CODES_A_THREAD = 2**14, 2**17
+_CELLS_PER_TASK, _TASKS_BETWEEN_INTERRUPTS = 2**13, 2**10
+_CELLS_PER_THREAD, _CODES_PER_THREAD = 2**14, 2**17
 _MIXER = 0x5851F42D4C957F2D
-_LEVEL = record(head=np.int64, tail=np.int64, length=np.int64, start=np.int64)
+_ENTRY = record(head=np.int64, tail=np.int64, length=np.int64, start=np.int64)
 """The head and tail are the first and last eight bytes, which are all of most texts."""
 _TASK = record(
     column=np.int64,
@@ -55,16 +55,16 @@ _TASK = record(
 )
 
 
-class _Levels(Struct):
+class _HashTable(Struct):
     text: Bytes
-    levels: Annotated[Array, _LEVEL]
+    entries: Annotated[Array, _ENTRY]
     slots: Int32s
-    """A hash table of the levels' positions, with -1 where it is empty."""
+    """A hash table of the categories' positions, with -1 where it is empty."""
     shift: int
 
 
 class _Search(Struct):
-    columns: tuple[_Levels, ...]
+    columns: tuple[_HashTable, ...]
     tasks: Annotated[Array, _TASK]
 
 
@@ -77,9 +77,9 @@ def _word(address: int) -> int:
 def _ends(address: int, length: int, limit: int) -> tuple[int, int]:
     """A text's head and tail, with nothing read from the address `limit` on."""
     if address + 8 > limit:
-        head, own = 0, span_at(address, np.uint8, length)
+        head, text = 0, span_at(address, np.uint8, length)
         for at in range(length):
-            head |= own[at] << 8 * at
+            head |= text[at] << 8 * at
         return head, head
     half = 4 * min(length, 8)
     kept = (1 << half << half) - 1
@@ -92,19 +92,19 @@ def _mixed(state: int, word: int) -> int:
 
 
 @inline
-def _slot(own: _Levels, address: int, length: int, head: int, tail: int) -> int:
-    """That of the level with this text, or else the empty one where it would be."""
+def _slot(table: _HashTable, address: int, length: int, head: int, tail: int) -> int:
+    """The slot of the category with this text, or else the empty one where it would be."""
     state, at = (head + length) * _MIXER, 8
     while at < length - 8:
         state, at = _mixed(state, _word(address + at)), at + 8
-    slot = _mixed(state, tail) >> own.shift
+    slot = _mixed(state, tail) >> table.shift
     while True:
-        slot &= len(own.slots) - 1
-        if own.slots[slot] < 0:
+        slot &= len(table.slots) - 1
+        if table.slots[slot] < 0:
             return slot
-        level = own.levels[own.slots[slot]]
-        if (level.head ^ head) | (level.tail ^ tail) | (level.length ^ length) == 0:
-            other, at = address_of(own.text) + level.start, 8
+        entry = table.entries[table.slots[slot]]
+        if (entry.head ^ head) | (entry.tail ^ tail) | (entry.length ^ length) == 0:
+            other, at = address_of(table.text) + entry.start, 8
             while at < length - 8 and _word(address + at) == _word(other + at):
                 at += 8
             if at >= length - 8:
@@ -113,13 +113,13 @@ def _slot(own: _Levels, address: int, length: int, head: int, tail: int) -> int:
 
 
 @kernel
-def _fill(own: _Levels, lengths: Int64s) -> None:
-    first, start = address_of(own.text), 0
+def _fill(table: _HashTable, lengths: Int64s) -> None:
+    first, start = address_of(table.text), 0
     for position in range(len(lengths)):
-        level, length = own.levels[position], lengths[position]
-        head, tail = _ends(first + start, length, first + len(own.text))
-        level.head, level.tail, level.length, level.start = head, tail, length, start
-        own.slots[_slot(own, first + start, length, head, tail)] = position
+        entry, length = table.entries[position], lengths[position]
+        head, tail = _ends(first + start, length, first + len(table.text))
+        entry.head, entry.tail, entry.length, entry.start = head, tail, length, start
+        table.slots[_slot(table, first + start, length, head, tail)] = position
         start += length
 
 
@@ -128,7 +128,7 @@ def _cell(buffers: Int64s, form: int, row: int, n_rows: int) -> tuple[int, int, 
     """Its text's address and length, and the limit for `_ends`."""
     if form == _VIEWS:
         view = span_at(buffers[1] + 16 * row, np.int32, 4)
-        is_inline = view[0] <= _MOST_INLINE
+        is_inline = view[0] <= _MAX_INLINE
         elsewhere = buffers[2 + where(is_inline, 0, view[2])] + view[3]
         address = where(is_inline, address_of(view) + 4, elsewhere)
         return address, view[0], address + 8
@@ -155,7 +155,7 @@ def _may_be_misspelled(address: int, length: int, head: int) -> bool:
 @kernel
 def _find(search: _Search, number: int, member: int) -> None:
     task = search.tasks[number]
-    own, chunk = search.columns[task.column], span_at(task.chunk, np.int64, BUFFERS + 1)
+    table, chunk = search.columns[task.column], span_at(task.chunk, np.int64, BUFFERS + 1)
     buffers = span_at(chunk[BUFFERS], np.int64, chunk[N_BUFFERS])
     form, offset, n_rows = task.form, chunk[OFFSET], chunk[OFFSET] + chunk[LENGTH]
     keys = span_at(task.first_key, np.int64, chunk[LENGTH])
@@ -166,31 +166,31 @@ def _find(search: _Search, number: int, member: int) -> None:
         if not has_missing or are_present[row >> 3] >> (row & 7) & 1:
             address, length, limit = _cell(buffers, form, row, n_rows)
             head, tail = _ends(address, length, limit)
-            position = own.slots[_slot(own, address, length, head, tail)]
+            position = table.slots[_slot(table, address, length, head, tail)]
             if position < 0 and task.misses < _MISSPELLED:
                 is_doubtful = _may_be_misspelled(address, length, head)
                 task.misses |= _MISSPELLED if is_doubtful else _UNSEEN
         keys[row - offset] = where(position < 0, MISSING, position)
 
 
-_made: dict[int, _Levels] = {}
-"""By the `id` of a kind, while it lives. Its own hash would read every level."""
+_made: dict[int, _HashTable] = {}
+"""By the `id` of a kind, while it lives. Hashing the kind would read every category."""
 
 
-def _levels_of(kind: Categories) -> _Levels:
+def _hash_table(kind: Categories) -> _HashTable:
     if id(kind) not in _made:
-        # Arrow's text has no surrogates, so a level with one matches nothing.
-        texts = [level.encode(errors="surrogatepass") for level in kind.categories]
+        # Arrow's text has no surrogates, so a category with one matches nothing.
+        texts = [text.encode(errors="surrogatepass") for text in kind.categories]
         n_bits = len(texts).bit_length() + 2
-        own = _Levels(
+        table = _HashTable(
             text=np.frombuffer(b"".join(texts), np.uint8),
-            levels=np.empty(len(texts), _LEVEL),
+            entries=np.empty(len(texts), _ENTRY),
             slots=np.full(1 << n_bits, -1, np.int32),
             shift=64 - n_bits,
         )
-        _fill(own, np.fromiter(map(len, texts), np.int64, len(texts)))
+        _fill(table, np.fromiter(map(len, texts), np.int64, len(texts)))
         weakref.finalize(kind, _made.pop, id(kind), None)
-        _made[id(kind)] = own
+        _made[id(kind)] = table
     return _made[id(kind)]
 
 
@@ -199,21 +199,23 @@ def text_keys(
 ) -> list[Array]:
     """For each column, what `Categories.keys` gives for its labels."""
     tasks, found, misses = [], [], [0] * len(columns)
-    with Loan() as loan:
+    with ChunkReader() as reader:
         for number, column in enumerate(columns):
-            form, chunks = loan.read(column.cells)
+            form, chunks = reader.read(column.cells)
             found.append(keys := np.empty(len(column.cells) + 1, np.int64))
             keys[-1], first_key = MISSING, data_address(keys)  # The last is for a code of -1.
             for chunk in chunks:
                 length, place = chunk[LENGTH], (number, _FORMS[form], ctypes.addressof(chunk))
-                for start in range(0, length, _CELLS_A_TASK):
-                    tasks.append((*place, start, min(start + _CELLS_A_TASK, length), first_key, 0))
+                for start in range(0, length, _CELLS_PER_TASK):
+                    tasks.append(
+                        (*place, start, min(start + _CELLS_PER_TASK, length), first_key, 0)
+                    )
                 first_key += 8 * length
-        levels = tuple(map(_levels_of, kinds))
-        with team_of(thread_count(n_jobs, sum(map(len, found)) / _CELLS_A_THREAD)) as team:
+        tables = tuple(map(_hash_table, kinds))
+        with team_of(thread_count(n_jobs, sum(map(len, found)) / _CELLS_PER_THREAD)) as team:
             for first in range(0, len(tasks), _TASKS_BETWEEN_INTERRUPTS):
                 some = np.array(tasks[first : first + _TASKS_BETWEEN_INTERRUPTS], _TASK)
-                run_tasks(team, _find, _Search(levels, some), len(some))
+                run_tasks(team, _find, _Search(tables, some), len(some))
                 for number, *_, missed in some.tolist():
                     misses[number] |= missed
     for number, (kind, keys, missed) in enumerate(zip(kinds, found, misses, strict=True)):
@@ -227,5 +229,5 @@ def text_keys(
 
     n_codes = sum(len(column.codes) for column in columns if column.codes is not None)
     return map_in_threads(
-        by_row, range(len(found)), thread_count(n_jobs, n_codes / _CODES_A_THREAD)
+        by_row, range(len(found)), thread_count(n_jobs, n_codes / _CODES_PER_THREAD)
     )

@@ -27,7 +27,7 @@ _CONTAINERS = (list, dict, set, np.ndarray, complex)
 class Numbers(NamedTuple):
     values: Array
     missing: Array | None = None
-    """Beside any NaN in `values`."""
+    """Which rows are missing, in addition to any NaN in `values`."""
 
 
 class Labels(NamedTuple):
@@ -51,7 +51,7 @@ class Texts(NamedTuple):
     cells: Any
     """A Polars series or a chunked array."""
     codes: Array | None = None
-    """If the cells are a category's levels: each row's position among them, or -1."""
+    """If the cells are the categories of a column: each row's position among them, or -1."""
 
 
 def is_missing(value: Any) -> bool:
@@ -62,7 +62,7 @@ def is_missing(value: Any) -> bool:
 
 
 def category_text(value: Any) -> str:
-    """A category's identity: 7, 7.0 and "7" are one level, as they are once saved in a file."""
+    """A category's identity: 7, 7.0 and "7" are one category, as they are once saved in a file."""
     if isinstance(value, Enum):
         value = value.value
     if isinstance(value, bool | np.bool_):
@@ -190,16 +190,25 @@ def _refuse_stray_text(values: list[Any], codes: Array, subject: str) -> None:
         code = next(code for code, value in enumerate(values) if not isinstance(value, family))
         raise ValueError(
             f"{subject} mixes values such as {example!r} with {values[code]!r} at row "
-            f"{int(np.argmax(codes == code))}. Use None or NaN for a gap, or make the column text."
+            f"{int(np.argmax(codes == code))}. Use None or NaN for a missing value, "
+            "or make the column text."
         )
+
+
+def has_value(column: Column) -> Array:
+    """For each row, whether it is not missing."""
+    if isinstance(column, Labels):
+        return column.codes >= 0
+    is_present = np.asarray(column.values == column.values)
+    if isinstance(column, Numbers) and column.missing is not None:
+        is_present &= ~column.missing
+    return is_present
 
 
 def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
-    present = column.values == column.values
-    if isinstance(column, Numbers) and column.missing is not None:
-        present &= ~column.missing
+    present = has_value(column)
     distinct, positions = np.unique(column.values[present], return_inverse=True)
     codes = np.full(len(present), -1)
     codes[present] = positions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.data import written
-from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
+from hornbeam.data.columns import Column, Labels, Numbers, Times, has_value
 from hornbeam.data.files.units import UNKNOWN, Expected
 from hornbeam.jit import Array
 
@@ -45,10 +45,9 @@ def as_instants(column: Column, zone: str | None, subject: str) -> Array:
 
 def require_all_missing(column: Column, subject: str, wanted: str) -> int:
     """Return the number of rows. A column without values has no type, so it suits every kind."""
-    codes = as_labels(column).codes
-    if (codes >= 0).any():
+    if (is_present := has_value(column)).any():
         raise ValueError(
             f"{subject} held {wanted} in fit, but has another kind of value at row "
-            f"{int(np.argmax(codes >= 0))}. Convert it to {wanted}."
+            f"{int(np.argmax(is_present))}. Convert it to {wanted}."
         )
-    return len(codes)
+    return len(is_present)

@@ -2,8 +2,8 @@
 
 Appended files, joins and oversampling repeat whole rows, target and all. Such *copies* are one
 observation. In a *coarse* table, whose columns take few values, equal rows arise by chance and each
-is evidence. A table shows that it is coarse in two ways: its columns make ties likely, or rows with
-equal columns have different targets.
+is a separate observation. A table shows that it is coarse in two ways: its columns make ties
+likely, or rows with equal columns have different targets.
 """
 
 from __future__ import annotations
@@ -30,16 +30,19 @@ from hornbeam.jit import Array
 
 FEW_ROWS = 50
 """With fewer distinct rows, their numbers do not depend on the order of the table."""
-_SAMPLE_ROWS, _FEWEST_NEAR_COPIES = 1024, 10
-_BANDS, _MOST_ROWS_IN_BANDS, _MOST_DIFFERING, _MANY_NEAR_COPIES = 4, 2**20, 2, 0.15
+_SAMPLE_ROWS, _MIN_NEAR_COPIES = 1024, 10
+_BANDS, _MAX_ROWS_IN_BANDS, _MAX_DIFFERING, _MANY_NEAR_COPIES = 4, 2**20, 2, 0.15
 _SMALL_CELL, _CORRECTED = 4, 0.35
-"""In cells of so few rows, so many times the usual disagreement may be labels that were changed."""
+"""Equal rows in groups this small, whose targets differ at most this fraction as often as unrelated
+rows would, are taken for copies with corrected labels."""
 _LIKELY, _WELL_FILLED = 0.5, 50
-"""How many others a row would equal by chance. Past the second, copies cannot mislead."""
+"""Limits on how many other rows a row would equal by chance. Below the first, equal rows are taken
+for copies. Above the second, copies are too diluted to mislead, and are not looked for."""
 _TIMES_CHANCE, _UNLIKELY = 4, 0.05
-_FEWEST_COMMON, _COMMON_SHARE = 5, 1 / 3
-"""A row that occurs this often, against the number of distinct rows, is just a common one."""
-_FEWEST_MULTIPLES = 30
+_MIN_COMMON, _COMMON_FRACTION = 5, 1 / 3
+"""A row that occurs more often than the first, and than this fraction of the number of distinct
+rows, is a common row rather than a copy."""
+_MIN_MULTIPLES = 30
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,9 @@ class _Repeats(NamedTuple):
 
     positions: Array
     cells: Array
-    """Rows with equal columns share a number."""
+    """Rows with equal columns are in one *cell*, and have the same number here."""
     sets: Array
-    """Rows with equal columns and targets share a number."""
+    """Rows with equal columns and targets are in one *set*."""
     cell_of_set: Array
 
 
@@ -68,7 +71,7 @@ class _Copies(NamedTuple):
     positions: Array
     """Ascending, of the rows that copy an earlier one."""
     firsts: Array
-    """The position of the row that each copies."""
+    """The position of the original of each."""
 
 
 def find_distinct_rows(
@@ -87,7 +90,7 @@ def find_distinct_rows(
     head = np.empty((0, 0), np.int64) if only_exact else first_keys(features, rows)
     ids = np.empty(0, np.int64) if only_exact else id_columns(head, schema)
     others = np.delete(np.arange(schema.n_columns), ids)
-    is_banded = not only_exact and len(others) > 1 and n_rows <= _MOST_ROWS_IN_BANDS
+    is_banded = not only_exact and len(others) > 1 and n_rows <= _MAX_ROWS_IN_BANDS
     bands = np.array_split(others, min(_BANDS, len(others)) if is_banded else 1)
     compared = others if len(others) else ids
     is_rounded = not only_exact and is_float32_enough(schema, compared, head[compared], n_rows)
@@ -99,9 +102,7 @@ def find_distinct_rows(
     if len(ids) and len(others):
         near = find(without_ids, ids, False)
         # A price can pass for an id, and a few rows can agree in all else by chance.
-        copies = (
-            near if len(near.positions) >= len(copies.positions) + _FEWEST_NEAR_COPIES else copies
-        )
+        copies = near if len(near.positions) >= len(copies.positions) + _MIN_NEAR_COPIES else copies
     if is_banded:
         # A source file's name or a joined tag lies in one band of columns. The rest still agree.
         n_cells = [_repeated_values(without_ids - part)[1] for part in parts[: len(bands)]]
@@ -139,7 +140,7 @@ def _find_copies(
     ignored: Array,
     is_weighted: bool,
 ) -> _Copies:
-    """`hashes` are of all but the `ignored` columns."""
+    """The copies among the rows, given hashes of all but the `ignored` columns."""
     nothing, n_rows = _Copies(*np.empty((2, 0), np.int64)), workers.count(rows)
     repeated, n_cells = _repeated_values(hashes)
     if not len(repeated):
@@ -162,7 +163,7 @@ def _find_copies(
 
 
 def _repeated_values(hashes: Array) -> tuple[Array, int]:
-    """In order; and how many values differ. Each worker sorts only its share of the hashes."""
+    """The hashes that repeat, in order, and the number of distinct hashes."""
     if workers.size() > 1:
         homes = (hashes >> 32) % workers.size()
         hashes = np.concatenate(
@@ -202,13 +203,13 @@ def _pair_count(sizes: Array) -> float:
 
 
 def _differ_little(features: Features, rows: Array, copies: _Copies) -> bool:
-    """Whether copies differ from their firsts in the same one or two columns."""
+    """Whether copies differ from their originals in the same one or two columns."""
     pairs = np.array(copies)[:, :: -(-len(copies.positions) // _SAMPLE_ROWS)]
     wanted, start = np.unique(pairs), workers.first(rows)
     held = wanted[(wanted >= start) & (wanted < start + len(rows))] - start
     keys = workers.joined(read_rows(features, rows[held]), 1)[:, np.searchsorted(wanted, pairs)]
     n_differing = np.count_nonzero((keys[:, 0] != keys[:, 1]).mean(axis=1) > _UNLIKELY)
-    return bool(n_differing <= _MOST_DIFFERING)
+    return bool(n_differing <= _MAX_DIFFERING)
 
 
 def _label_copies(
@@ -227,7 +228,7 @@ def _label_copies(
     n_pairs_by_chance = n_by_chance * n_rows / 2
     is_fine = n_by_chance < _LIKELY and _pair_count(cell_sizes) > _TIMES_CHANCE * n_pairs_by_chance
     if n_mixed <= _UNLIKELY * if_unrelated:
-        is_copied = is_fine & (set_sizes <= max(_FEWEST_COMMON, _COMMON_SHARE * n_distinct))
+        is_copied = is_fine & (set_sizes <= max(_MIN_COMMON, _COMMON_FRACTION * n_distinct))
         is_copied &= ~is_mixed[cell_of_set]
     elif (
         is_fine
@@ -238,7 +239,7 @@ def _label_copies(
         return cells
     elif ignores_columns:
         is_copied = np.zeros(len(set_sizes), bool)
-    elif len(sets) == n_rows and n_distinct >= _FEWEST_MULTIPLES and np.gcd.reduce(set_sizes) > 1:
+    elif len(sets) == n_rows and n_distinct >= _MIN_MULTIPLES and np.gcd.reduce(set_sizes) > 1:
         # Chance would not make every count a multiple: the whole table was repeated.
         order, labels = np.argsort(sets, kind="stable"), np.empty(len(sets), np.int64)
         labels[order] = np.arange(len(sets)) // np.gcd.reduce(set_sizes)

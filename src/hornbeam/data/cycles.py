@@ -24,7 +24,7 @@ from hornbeam.jit import Array
 
 _STRAY_DATES = 0.01
 _LEAST_HARM, _STANDARD_ERRORS = 1.3, 2.5
-_FEWEST_CHANGES, _CLEAR_CORRELATION = 12, 0.8
+_MIN_CHANGES, _CLEAR_CORRELATION = 12, 0.8
 _UNEVEN_STEPS = 0.25
 _NOTABLE_DRIFT = 0.05
 """The squared change over a year, as a fraction of that over the seasons."""
@@ -43,9 +43,9 @@ class Cycle(NamedTuple):
     """In steps."""
     steps_of: Callable[[Array], Array]
     n_recent: int
-    """How many of the latest turns are judged. An old change of level misleads no forecast."""
+    """How many of the latest cycles are judged, since an old shift cannot mislead a forecast."""
     n_doubted: int = 0
-    """In a table of fewer turns, its parts are used only if the cycle shows."""
+    """If the table spans fewer cycles, the parts are used only where the target follows them."""
 
 
 YEAR = Cycle(("month", "day of year"), 24, lambda instants: _parts_of_months(instants, 2), 1, 20)
@@ -145,7 +145,7 @@ class Series:
             [changes, self.earlier(changes, self.cycle.length), self.earlier(changes, lag)]
         )
         now, last_cycle, just_before = all_three[..., ~np.isnan(all_three).any(axis=(0, 1))]
-        if (count := now.shape[1]) < _FEWEST_CHANGES:
+        if (count := now.shape[1]) < _MIN_CHANGES:
             return False
         # Steps differ a little in length, which a steep trend turns into a pattern.
         if now.var(axis=1).sum() <= np.square(_UNEVEN_STEPS * now.mean(axis=1)).sum() / lag:

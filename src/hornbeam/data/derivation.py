@@ -30,7 +30,7 @@ from hornbeam.data.learned_values import learned_values
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
-_MOST_CELLS_A_LISTED = 8
+_MAX_CELLS_PER_LISTED = 8
 
 
 def inputs_of(schema: Schema, wanted: Array) -> Array:
@@ -63,7 +63,7 @@ def _make_cells(lookups: dict[int, Lookup], places: Array, category_counts: Arra
     one = next(iter(lookups.values()))
     n_codes, cells = category_counts[list(one.columns)] + 1, one.cells
     values = np.column_stack([lookup.values for lookup in lookups.values()])
-    if n_codes.prod() <= _MOST_CELLS_A_LISTED * len(cells):  # This spares a search.
+    if n_codes.prod() <= _MAX_CELLS_PER_LISTED * len(cells):  # This spares a search.
         entries = np.full(n_codes.prod(), len(cells))
         entries[cells] = np.arange(len(cells))
         cells, values = cells[:0], values[entries]
@@ -82,6 +82,8 @@ class Derivation:
 
     def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
         learned, counts = schema.learned_among(wanted.tolist()), schema.category_counts
+        for given in inputs[inputs >= schema.first_learned].tolist():
+            learned.pop(given, None)
         compiled = {at: feature for at, feature in learned.items() if feature.is_compiled}
         others = {at: feature for at, feature in learned.items() if not feature.is_compiled}
         read = inputs[np.isin(inputs, [at for one in compiled.values() for at in one.inputs])]
@@ -90,14 +92,24 @@ class Derivation:
         places[[*read.tolist(), *compiled]] = np.arange(len(read) + len(compiled))
         self._recipe = recipe_for(compiled, places, counts)
         self._n_categorical = int((counts[read] >= 0).sum())
-        places[[*inputs.tolist(), *compiled, *others]] = np.arange(len(inputs) + len(learned))
+        places[inputs] = np.arange(len(inputs))
+        places[[*compiled, *others]] = len(inputs) + np.arange(len(learned))
         self._schema, self._read, self._wanted = schema, places[read], places[wanted]
         self._others = [(feature, places[feature.inputs]) for feature in others.values()]
 
+    def values(self, given: Features, n_jobs: int | None = 1) -> list[Array]:
+        """Of the learned features that are not given, in order, with the compiled ones first."""
+        read = given.select(self._read)
+        values = list(learned_values(self._recipe, read, self._n_categorical, n_jobs))
+        for feature, places in self._others:
+            keys = read_rows(given.select(places), np.arange(given.n_rows))
+            with np.errstate(all="ignore"):
+                computed = feature.evaluate(_as_values(self._schema, feature.inputs, keys))
+                values.append(np.asarray(computed, np.float32))
+        return values
+
     def derive(self, given: Features, n_jobs: int | None = 1) -> Features:
-        values = learned_values(self._recipe, given.select(self._read), self._n_categorical, n_jobs)
-        others = [_evaluate(one, self._schema, given.select(read)) for one, read in self._others]
-        return with_columns(given, [*values, *others]).select(self._wanted)
+        return with_columns(given, self.values(given, n_jobs)).select(self._wanted)
 
 
 def _as_values(schema: Schema, features: Array, keys: Array) -> list[Array]:
@@ -106,97 +118,82 @@ def _as_values(schema: Schema, features: Array, keys: Array) -> list[Array]:
     return [floats_or_nan(row_keys) if is_float else row_keys for is_float, row_keys in pairs]
 
 
-def _evaluate(feature: LearnedFeature, schema: Schema, inputs: Features) -> Array:
-    values = _as_values(schema, feature.inputs, read_rows(inputs, np.arange(inputs.n_rows)))
-    with np.errstate(all="ignore"):
-        return np.asarray(feature.evaluate(values), np.float32)
-
-
-def with_registered_kinds(
-    schema: Schema, features: Features, candidates: Array, rows: Array, signal: Signal
-) -> tuple[Schema, Features]:
-    """Add the learned features of every kind that is not compiled, fitted on a sample of `rows`.
-
-    They may read the features in `candidates`. `signal` has an entry for each of `rows`.
-    """
+def fit_registered_kinds(
+    schema: Schema, features: Features, readable: Array, rows: Array, signal: Signal
+) -> list[LearnedFeature]:
+    """Fit every kind that is not compiled. `signal` has an entry for each of the sampled `rows`."""
     if not (kinds := [kind for kind in LEARNED_KINDS.values() if not kind.is_compiled]):
-        return schema, features
-    keys = workers.joined(read_rows(features.select(candidates), rows), 1)
-    values = dict(zip(candidates.tolist(), _as_values(schema, candidates, keys), strict=True))
+        return []
+    keys = workers.joined(read_rows(features.select(readable), rows), 1)
+    values = dict(zip(readable.tolist(), _as_values(schema, readable, keys), strict=True))
     residuals, _, weights = signal.of_all_workers(np.arange(len(rows)))
     sample = TrainingSample(schema, values, residuals, weights)
-    added = [feature for kind in kinds for feature in kind.fit(sample)]
-
-    def make(span: slice, piece: Features, places: Array, some: list[int]) -> list[Array]:
-        return [_evaluate(added[at], schema, piece.select(places[added[at].inputs])) for at in some]
-
-    extended = _extended(features, [feature.inputs for feature in added], make)
-    return replace(schema, learned=(*schema.learned, *added)), extended
+    return [feature for kind in kinds for feature in kind.fit(sample)]
 
 
-def _linear_values(given: Features, places: Array, linears: Sequence[Linear]) -> list[Array]:
-    """`places` says where each feature of the schema is in `given`."""
-    if not linears:
-        return []
-    read = np.unique(np.concatenate([linear.inputs for linear in linears]))
-    in_recipe = np.zeros(len(places) + len(linears), np.int64)
-    in_recipe[read] = np.arange(len(read))
-    in_recipe[len(places) :] = len(read) + np.arange(len(linears))
-    recipe = recipe_for(dict(enumerate(linears, len(places))), in_recipe, np.empty(0))
-    return list(learned_values(recipe, given.select(places[read]), 0, 1))
+def with_learned(
+    schema: Schema,
+    features: Features,
+    added: Sequence[LearnedFeature],
+    stand_ins: Mapping[int, tuple[Array, Array]] | None = None,
+) -> tuple[Schema, Features]:
+    """Append learned features to all of a schema's. Either all of them are compiled, or none is.
 
+    `stand_ins` has, for some of those added, ascending rows and the values that they take instead.
+    """
+    if not added:
+        return schema, features
+    extended = replace(schema, learned=(*schema.learned, *added))
 
-def with_linears(
-    features: Features, linears: Sequence[Linear], stand_ins: Mapping[int, tuple[Array, Array]]
-) -> Features:
-    """`features`, and then the linears. `stand_ins` has ascending rows that take other values."""
-
-    def make(span: slice, piece: Features, places: Array, some: list[int]) -> list[Array]:
-        columns = _linear_values(piece, places, [linears[at] for at in some])
-        for at, values in zip(some, columns, strict=True):
-            if at in stand_ins:
+    def make(span: slice, piece: Features, given: Array, some: Array) -> list[Array]:
+        columns = Derivation(extended, given, some + schema.n_features).values(piece)
+        for at, values in zip(some.tolist(), columns, strict=True):
+            if stand_ins and at in stand_ins:
                 rows, others = stand_ins[at]
                 in_piece = slice(*np.searchsorted(rows, [span.start, span.stop]))
                 values[rows[in_piece] - span.start] = others[in_piece]
         return columns
 
-    return _extended(features, [linear.inputs for linear in linears], make)
+    return extended, _extended(features, [feature.inputs for feature in added], make)
 
 
 def _extended(
     features: Features,
     inputs: list[Array],
-    make: Callable[[slice, Features, Array, list[int]], list[Array]],
+    make: Callable[[slice, Features, Array, Array], list[Array]],
 ) -> Features:
-    """`inputs` are the features that each new one reads. In pieces, it is made when it is read."""
+    """`inputs` has the features that each new one reads. In pieces, it is made when it is read.
+
+    `make` takes a piece's rows, the piece, which features it holds and which new ones are wanted.
+    """
     n_old, n_new = features.n_features, len(inputs)
     if not isinstance(features, PiecedFeatures):
         span = slice(0, features.n_rows)
-        return with_columns(features, make(span, features, np.arange(n_old), list(range(n_new))))
+        return with_columns(features, make(span, features, np.arange(n_old), np.arange(n_new)))
 
     def read(wanted: Array) -> Iterator[Features]:
         new = np.unique(wanted[wanted >= n_old])
-        some = (new - n_old).tolist()
+        some = new - n_old
         old = np.unique(np.concatenate([wanted[wanted < n_old], *(inputs[at] for at in some)]))
         places = np.zeros(n_old + n_new, np.int64)
         places[np.append(old, new)] = np.arange(len(old) + len(new))
         for span, piece in pieces_of(features.select(old)):
-            yield with_columns(piece, make(span, piece, places, some)).select(places[wanted])
+            yield with_columns(piece, make(span, piece, old, some)).select(places[wanted])
 
     return PiecedFeatures(features.n_rows, n_old + n_new, read)
 
 
-def with_columns(features: Features, columns: Sequence[Array] | Array) -> Features:
-    """`features`, and then one for each array of floats."""
+def with_columns(features: Features, columns: Sequence[Array], are_keys: bool = False) -> Features:
+    """`features`, and then one for each array of floats or, in memory, of keys."""
     if not len(columns):
         return features
     if isinstance(features, PiecedFeatures):
         return _extended(
             features,
             [np.empty(0, np.int64)] * len(columns),
-            lambda rows, piece, places, some: [columns[at][rows] for at in some],
+            lambda rows, piece, given, some: [columns[at][rows] for at in some],
         )
-    n_rows, more = features.n_rows, dense_features(features.n_rows, list(columns), are_keys=False)
+    n_rows, more = features.n_rows, dense_features(features.n_rows, columns, are_keys)
     if isinstance(features, DenseFeatures):
         sources = np.concatenate([features.sources, more.sources])
         return DenseFeatures(n_rows, sources, features.owners + more.owners)

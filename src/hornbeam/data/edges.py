@@ -35,13 +35,13 @@ from hornbeam.data.bin_ends import bin_among_workers, end_bins
 from hornbeam.jit import Array, Bytes, Int64s, Struct, inline, kernel
 
 MAX_BINS = 65_535
-_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN = 2**17, 64
-_KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_A_READ = 2**17, 2**18, 4
-_ROWS_A_READ, _KEYS_A_PASS = 512, 2**24
+_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN = 2**17, 64
+_KEYS_IN_CACHE, _MANY_ROWS, _FEATURES_PER_READ = 2**17, 2**18, 4
+_ROWS_PER_READ, _KEYS_PER_PASS = 512, 2**24
 _SHORT_COLUMN = 32
 """Up to so many entries, an insertion sort takes less time than a call to NumPy."""
-_MEMORY_A_KEY = 512
-"""Bytes of a worker's limit. A pass takes about a tenth of that."""
+_MEMORY_PER_KEY = 512
+"""A pass reads one key for so many bytes of a worker's memory limit, and uses a tenth of them."""
 
 
 class Sorted(Struct):
@@ -65,15 +65,18 @@ def learn_bins(
     n_threads: int,
     keeps_values: bool = False,
 ) -> Bins:
-    """`weights` has one for each of `rows`."""
+    """Bins for every feature. `weights` has one for each of `rows`.
+
+    `keeps_values` gives the form of `core.dataset` for trees that cut midway between values.
+    """
     learner = _Learner(features, schema, max_bins, n_threads, keeps_values)
     every_feature = np.arange(schema.n_features)
-    share = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_BIN * max_bins) / workers.count(rows)
-    if share >= 1 or keeps_values:
+    fraction = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_BIN * max_bins) / workers.count(rows)
+    if fraction >= 1 or keeps_values:
         learner.learn(every_feature, rows, weights)
     else:
         first_row = workers.first(range(features.n_rows))
-        kept = draws(0, Purpose.EDGES, rows, first_row) < share * RESOLUTION
+        kept = draws(0, Purpose.EDGES, rows, first_row) < fraction * RESOLUTION
         learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
         few_valued = np.flatnonzero(learner.binnings["n_values"] <= max_bins)
         learner.learn(few_valued, rows, weights, max_bins)
@@ -100,7 +103,7 @@ class _Learner:
             return
         features, counts = self._features, None if weights is None else whole_weights(weights)
         if isinstance(features, PiecedFeatures):
-            most_keys = min(_KEYS_A_PASS, (workers.memory_limit() or 2**62) // _MEMORY_A_KEY)
+            most_keys = min(_KEYS_PER_PASS, (workers.memory_limit() or 2**62) // _MEMORY_PER_KEY)
             size = max(most_keys // (n_values or workers.count(rows)), 1)
             for part in np.array_split(wanted, -(-len(wanted) // size)):
                 if self._keeps_values and workers.size() > 1 and workers.count(rows) <= most_keys:
@@ -114,15 +117,15 @@ class _Learner:
                     and workers.size() > 1
                     and workers.count(rows) > self._max_bins
                 ):
-                    for feature, own in zip(part, tallies, strict=True):
-                        self._learn_among_workers(np.array([feature]), own)
+                    for feature, counted in zip(part, tallies, strict=True):
+                        self._learn_among_workers(np.array([feature]), counted)
                 else:
-                    tallies = workers.combine(tallies, lambda *own: list(map(merged, *own)))
+                    tallies = workers.combine(tallies, lambda *each: list(map(merged, *each)))
                     self._keep(part, *self._choose_from(part, tallies))
             return
         if isinstance(features, DenseFeatures):
             size = max(
-                _KEYS_IN_CACHE // len(rows), _FEATURES_A_READ if len(rows) < _MANY_ROWS else 1
+                _KEYS_IN_CACHE // len(rows), _FEATURES_PER_READ if len(rows) < _MANY_ROWS else 1
             )
             n_keys = min(size, len(wanted)) * len(rows)
             sort = partial(_sort_dense, features, rows, counts)
@@ -132,17 +135,17 @@ class _Learner:
                 len(rows), features.keys.tocsr()[rows].tocsc(), features.absent_keys
             )
             sort = partial(_sort_sparse, by_column, counts)
-        # Allocated here and passed round, because malloc keeps what other threads have freed.
-        rooms: SimpleQueue[Array] = SimpleQueue()
+        # Allocated here and reused, because malloc keeps what other threads have freed.
+        buffers: SimpleQueue[Array] = SimpleQueue()
         for _ in range(self._n_threads):
-            rooms.put(np.empty(n_keys + 2 * (len(rows) + 2), np.int64))
+            buffers.put(np.empty(n_keys + 2 * (len(rows) + 2), np.int64))
 
         def learn_part(part: Array) -> tuple[Array, Array]:
-            room = rooms.get()
+            scratch = buffers.get()
             try:
-                return self._choose(part, sort(part, room), *room[n_keys:].reshape(2, -1))
+                return self._choose(part, sort(part, scratch), *scratch[n_keys:].reshape(2, -1))
             finally:
-                rooms.put(room)
+                buffers.put(scratch)
 
         parts = np.array_split(wanted, -(-len(wanted) // size))
         results = map_in_threads(learn_part, parts, self._n_threads)
@@ -152,29 +155,31 @@ class _Learner:
     def _learn_whole_columns(self, part: Array, keys: Array, weights: Array | None) -> None:
         """Each worker gets all the keys of some of the features."""
         keys = np.concatenate(workers.exchange(np.array_split(keys, workers.size())), axis=1)
-        own = np.array_split(part, workers.size())[workers.rank()]
+        assigned = np.array_split(part, workers.size())[workers.rank()]
         weights = None if weights is None else workers.joined(weights)
 
         def learn_some(some: slice) -> tuple[Array, Array, Array]:
-            room = np.empty((2, keys.shape[1] + 2), np.int64)
-            return own[some], *self._choose(own[some], _sorted(keys[some], weights), *room)
+            scratch = np.empty((2, keys.shape[1] + 2), np.int64)
+            return assigned[some], *self._choose(
+                assigned[some], _sorted(keys[some], weights), *scratch
+            )
 
-        step = len(own) // self._n_threads or 1
-        shares = [slice(start, start + step) for start in range(0, len(own), step)]
-        for result in workers.total(map_in_threads(learn_some, shares, self._n_threads)):
+        step = len(assigned) // self._n_threads or 1
+        slices = [slice(start, start + step) for start in range(0, len(assigned), step)]
+        for result in workers.total(map_in_threads(learn_some, slices, self._n_threads)):
             self._keep(*result)
 
-    def _learn_among_workers(self, part: Array, own: Tally) -> None:
+    def _learn_among_workers(self, part: Array, counted: Tally) -> None:
         is_category = self.binnings["is_category"][part].any()
         highest, lowest, n_values = bin_among_workers(
-            own, MAX_BINS if is_category else self._max_bins
+            counted, MAX_BINS if is_category else self._max_bins
         )
         found, edges = self._choose_from(part, [highest])
         found["n_values"], found["first_low"] = n_values, len(edges) if len(lowest) else 0
         self._keep(part, found, np.append(edges, lowest))
 
     def _choose_from(self, part: Array, tallies: list[Tally]) -> tuple[Array, Array]:
-        bounds = np.cumsum([0, *(len(own.keys) for own in tallies)])
+        bounds = np.cumsum([0, *(len(counted.keys) for counted in tallies)])
         keys, counts = map(np.concatenate, zip(*tallies, strict=True))
         ordered = Sorted(bounds, keys, counts, int(tallies[0].counts.sum()), np.zeros_like(bounds))
         return self._choose(part, ordered, *np.empty((2, np.diff(bounds).max() + 2), np.int64))
@@ -201,16 +206,16 @@ class _Learner:
 @kernel
 def _read_all(sources: Sources, rows: Int64s, keys: Int64s) -> None:
     # A few rows at a time, so that a row-major table is fetched once for all its columns.
-    for start in range(0, len(rows), _ROWS_A_READ):
-        some = rows[start : min(start + _ROWS_A_READ, len(rows))]
+    for start in range(0, len(rows), _ROWS_PER_READ):
+        some = rows[start : min(start + _ROWS_PER_READ, len(rows))]
         for feature in range(len(sources)):
             read_keys(sources[feature], some, keys[feature * len(rows) + start :])
 
 
 def _sort_dense(
-    features: DenseFeatures, rows: Array, weights: Array | None, part: Array, room: Array
+    features: DenseFeatures, rows: Array, weights: Array | None, part: Array, scratch: Array
 ) -> Sorted:
-    keys = room[: len(part) * len(rows)].reshape(len(part), len(rows))
+    keys = scratch[: len(part) * len(rows)].reshape(len(part), len(rows))
     _read_all(features.sources[part], rows, keys)
     return _sorted(keys, weights)
 
@@ -230,28 +235,28 @@ def _tally_at_once(
 ) -> list[Tally]:
     """Where most keys differ, one sort is quicker than merging the pieces' tallies."""
     keys = list(read_rows(features, rows))
-    return map_in_threads(lambda own: tally(own, weights), keys, n_threads)
+    return map_in_threads(lambda column: tally(column, weights), keys, n_threads)
 
 
 def _tally_pieces(
     features: Features, rows: Array, weights: Array | None, n_threads: int
 ) -> list[Tally]:
-    """For each feature, of this worker's rows."""
+    """Each feature's tally over this worker's rows."""
     every_feature, nothing = range(features.n_features), np.empty(0, np.int64)
     parts = [[Tally(nothing, nothing)] for _ in every_feature]
 
-    def add(piece: Features, own: Array, counts: Array | None, feature: int) -> None:
-        (keys,) = read_rows(piece.select(np.array([feature])), own)
+    def add(piece: Features, piece_rows: Array, counts: Array | None, feature: int) -> None:
+        (keys,) = read_rows(piece.select(np.array([feature])), piece_rows)
         parts[feature].append(tally(keys, counts))
 
-    for stretch, piece, own in rows_by_piece(features, rows):
-        counts = None if weights is None else weights[stretch]
-        map_in_threads(partial(add, piece, own, counts), every_feature, n_threads)
-    return map_in_threads(lambda own: merged(*own), parts, n_threads)
+    for span, piece, piece_rows in rows_by_piece(features, rows):
+        counts = None if weights is None else weights[span]
+        map_in_threads(partial(add, piece, piece_rows, counts), every_feature, n_threads)
+    return map_in_threads(lambda tallies: merged(*tallies), parts, n_threads)
 
 
 def _sort_sparse(
-    features: SparseFeatures, weights: Array | None, part: Array, room: Array
+    features: SparseFeatures, weights: Array | None, part: Array, scratch: Array
 ) -> Sorted:
     matrix = features.keys[:, part]
     keys, bounds = matrix.data, matrix.indptr.astype(np.int64)
@@ -332,8 +337,8 @@ def _choose_edges(
     used = 0
     for feature in range(len(binnings)):
         found, size = binnings[feature], _count_distinct(ordered, feature, keys, counts)
-        values, own = keys[1:size], edges[used:]
-        n_edges = 0 if found.is_category else end_bins(counts[1:size], max_bins, own)
+        values, chosen = keys[1:size], edges[used:]
+        n_edges = 0 if found.is_category else end_bins(counts[1:size], max_bins, chosen)
         found.first_edge, found.n_codes, found.n_values = used, n_edges + 2, len(values)
         found.first_low, found.has_missing = used, counts[0] > 0
         if keeps_values:
@@ -341,16 +346,16 @@ def _choose_edges(
             if n_edges + 1 < len(values) and not found.is_category:
                 found.first_low, edges[used] = used, values[0]
                 for edge in range(n_edges):
-                    edges[used + edge + 1] = values[own[edge] + 1]
+                    edges[used + edge + 1] = values[chosen[edge] + 1]
                 used += n_edges + 1
             for edge in range(n_edges):
-                own[edge] = values[own[edge]]
-            own[n_edges] = keys[size - 1]
+                chosen[edge] = values[chosen[edge]]
+            chosen[n_edges] = keys[size - 1]
         else:
             used += n_edges
             for edge in range(n_edges):
-                own[edge] = key_between(
-                    values[own[edge]], values[own[edge] + 1], holds_floats[feature]
+                chosen[edge] = key_between(
+                    values[chosen[edge]], values[chosen[edge] + 1], holds_floats[feature]
                 )
-        _note_commonest(keys[:size], counts, ordered.total_weight, own[:n_edges], found)
+        _note_commonest(keys[:size], counts, ordered.total_weight, chosen[:n_edges], found)
     return used

@@ -85,7 +85,7 @@ def _encode_columns(bins: Bins, bounds: Int64s, keys: Int64s, codes: UInt32s) ->
 
 
 def encode(team: Team, features: Features, bins: Bins, rows: Array, by_row: bool = False) -> Codes:
-    """`by_row` puts bytes straight into panels, which only a booster can read."""
+    """The codes of some rows. `by_row` puts them straight into panels, which only boosters read."""
     if isinstance(features, SparseFeatures):
         return _encode_sparse(features, bins, rows)
     if isinstance(features, DenseFeatures):
@@ -95,13 +95,15 @@ def encode(team: Team, features: Features, bins: Bins, rows: Array, by_row: bool
     else:
         order = np.argsort(rows)
         codes = encode(team, features, bins, rows[order], by_row)
-        for own in each_column(codes):
-            own[order] = own.copy()
+        for column in each_column(codes):
+            column[order] = column.copy()
         return codes
     codes = empty_codes(bins, len(rows), by_row)
-    for stretch, piece, own in parts:
-        job = _Encoding(piece.sources, own, bins, codes, stretch.start)
-        run_in_chunks(team, _encode_block, job, -(-len(own) // _BLOCK), _BLOCK * piece.n_features)
+    for span, piece, piece_rows in parts:
+        job = _Encoding(piece.sources, piece_rows, bins, codes, span.start)
+        run_in_chunks(
+            team, _encode_block, job, -(-len(piece_rows) // _BLOCK), _BLOCK * piece.n_features
+        )
     return codes
 
 
@@ -132,7 +134,7 @@ def in_whole_blocks(codes: Codes, bins: Bins, block: int) -> Codes:
     if workers.size() == 1:
         return codes
     columns = each_column(codes)
-    heads = np.stack([own[:block] for own in columns], axis=1)
+    heads = np.stack([column[:block] for column in columns], axis=1)
     n_passed, taken = workers.handed_over(heads, codes.n_rows, block)
     n_kept = codes.n_rows - n_passed
     moved = empty_codes(bins, n_kept + len(taken))
@@ -154,10 +156,10 @@ def _allocate(
     length = (-(-n_rows // 64) | 1) * 64
 
     def place(store: int, dtype: Any, first: int = 0) -> Array:
-        own = np.flatnonzero((columns["store"] == store) & (columns["step"] == 1))
-        columns["start"][own] = first + np.arange(len(own)) * length
-        columns["stop"][own] = columns["start"][own] + n_rows
-        return large_empty(first + len(own) * length, dtype, VECTOR_BYTES * n_rows)
+        stored = np.flatnonzero((columns["store"] == store) & (columns["step"] == 1))
+        columns["start"][stored] = first + np.arange(len(stored)) * length
+        columns["stop"][stored] = columns["start"][stored] + n_rows
+        return large_empty(first + len(stored) * length, dtype, VECTOR_BYTES * n_rows)
 
     return columns, (
         place(BYTES, np.uint8, n_panel_bytes),
@@ -167,14 +169,14 @@ def _allocate(
 
 
 def _place_in_panels(columns: Array, bins: Bins, n_rows: int) -> int:
-    """Return the panels' size, with room to read a whole vector at the last row."""
+    """Return the panels' size, with padding to read a whole vector at the last row."""
     order, size = in_tile_order(bins), 0
     order = order[columns["store"][order] == BYTES]
     for first in range(0, len(order), PANEL_LANES):
-        own = order[first : first + PANEL_LANES]
-        columns["step"][own] = step = max(panel_row_size(len(own)), 2)
-        columns["start"][own] = size + np.arange(len(own))
-        columns["stop"][own] = size = size + step * n_rows
+        lanes = order[first : first + PANEL_LANES]
+        columns["step"][lanes] = step = max(panel_row_size(len(lanes)), 2)
+        columns["start"][lanes] = size + np.arange(len(lanes))
+        columns["stop"][lanes] = size = size + step * n_rows
         size += -size % PANEL_ALIGNMENT
     return size + PANEL_ALIGNMENT
 
@@ -192,9 +194,9 @@ def _encode_sparse(features: SparseFeatures, bins: Bins, rows: Array) -> Codes:
     columns, stores = _allocate(bins, len(rows), is_dense)
     for feature in np.flatnonzero(is_dense):
         column, entries = columns[feature], slice(bounds[feature], bounds[feature + 1])
-        own = stores[column["store"]][column["start"] : column["stop"]]
-        own[:] = absent[feature]
-        own[matrix.indices[entries]] = found[entries]
+        dense = stores[column["store"]][column["start"] : column["stop"]]
+        dense[:] = absent[feature]
+        dense[matrix.indices[entries]] = found[entries]
     columns["start"][~is_dense] = bounds[:-1][~is_dense]
     columns["stop"][~is_dense] = bounds[1:][~is_dense]
     columns["absent_code"] = absent

@@ -1,4 +1,4 @@
-"""Wording that errors about data share."""
+"""Errors about data, and their common wording."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ class UnsupportedValueError(ValueError, TypeError):
 
 
 class BadRowsError(ValueError):
-    """Its arguments: the fault, the rows that have it, the rows seen, the first, the remedy, and
-    the row that those seen start from, if they are only a part of the table."""
+    """An error about some rows, whose row numbers can be shifted once it is known where they are.
+
+    Its arguments are the fault, how many rows have it, how many were seen, the first of them, the
+    remedy, and the row at which those seen start, or None.
+    """
 
     def start_from(self, start: int) -> None:
-        """The first to say where the rows are knows best."""
+        """Only the first call counts, which is the innermost."""
         if self.args[-1] is None:
             self.args = *self.args[:-1], start
 

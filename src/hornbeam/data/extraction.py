@@ -34,7 +34,7 @@ from hornbeam.data.sparse_columns import select_columns
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
-_CHUNK, _ROWS_A_THREAD, _COLUMNS_A_WANTED = 2**16, 2**13, 16
+_CHUNK, _ROWS_PER_THREAD, _COLUMNS_PER_WANTED = 2**16, 2**13, 16
 
 
 def extract(
@@ -45,7 +45,7 @@ def extract(
 
 
 class Extractor:
-    """Keeps all that does not depend on the table, for use on many. *Inputs* are read from it."""
+    """Extracts the same features from many tables. *Inputs* are those that are not learned."""
 
     def __init__(self, schema: Schema, wanted: Array) -> None:
         self._schema, self._wanted = schema, wanted
@@ -77,11 +77,11 @@ class Extractor:
 
     def _in_pieces(self, table: Table, positions: Array, n_jobs: int | None) -> Features:
         def read(some: Array) -> Iterator[Features]:
-            own = Extractor(self._schema, self._wanted[some])
-            for rows, piece in pieces_of(table, positions[np.unique(own._columns)].tolist()):
+            extractor = Extractor(self._schema, self._wanted[some])
+            for rows, piece in pieces_of(table, positions[np.unique(extractor._columns)].tolist()):
                 piece.units = table.units
                 with rows_from(table.first_row + rows.start):
-                    features = own.extract(piece, positions, n_jobs)
+                    features = extractor.extract(piece, positions, n_jobs)
                 yield features
 
         return PiecedFeatures(table.n_rows, len(self._wanted), read)
@@ -114,7 +114,7 @@ class Extractor:
 
 
 class _FeatureMaker:
-    """It takes each feature with the position of its column in the table."""
+    """Its methods take each feature with the position of its column in the table."""
 
     def __init__(self, table: Table, schema: Schema) -> None:
         self._table, self._schema = table, schema
@@ -123,17 +123,17 @@ class _FeatureMaker:
     def make_all(
         self, pairs: list[tuple[int, int]], n_jobs: int | None
     ) -> list[tuple[Array, bool]]:
-        """Threads share the categories."""
+        """As `make` for each. Categorical columns are divided among threads."""
         in_arrow, texts, kinds, others = [], [], [], []
         for pair in pairs:
             if isinstance(kind := self._schema.kinds.get(pair[0]), Categories):
-                if (own := self._table.texts(pair[1])) is None:
+                if (in_buffers := self._table.texts(pair[1])) is None:
                     others.append(pair)
                 else:
                     in_arrow.append(pair)
-                    texts.append(own)
+                    texts.append(in_buffers)
                     kinds.append(kind)
-        n_threads = thread_count(n_jobs, min(len(others), self._table.n_rows / _ROWS_A_THREAD))
+        n_threads = thread_count(n_jobs, min(len(others), self._table.n_rows / _ROWS_PER_THREAD))
         made = map_in_threads(lambda pair: self.make(*pair), others, n_threads)
         made += [(keys, True) for keys in text_keys(texts, kinds, n_jobs)] if texts else []
         found = dict(zip(others + in_arrow, made, strict=True))
@@ -153,10 +153,10 @@ class _FeatureMaker:
 
 
 def _is_read_whole(matrix: Array | None, n_wanted: int) -> bool:
-    """One that must be converted is read by column if few of its columns are wanted."""
+    """A matrix that must be converted is read by column if few of its columns are wanted."""
     if matrix is None or not n_wanted:
         return False
-    return n_wanted * _COLUMNS_A_WANTED > matrix.shape[1] or matrix.dtype in (*READABLE, bool)
+    return n_wanted * _COLUMNS_PER_WANTED > matrix.shape[1] or matrix.dtype in (*READABLE, bool)
 
 
 def _readable(values: Array) -> Array:
@@ -182,7 +182,7 @@ def _extract_sparse(
     values, indices, bounds = select_columns(matrix, columns)
     keys, absent_keys = _keys_of_numbers(values), np.zeros(len(columns), np.int64)
     for at, (values, is_keys) in made.items():
-        own = values if is_keys else _keys_of_numbers(values)
-        keys[bounds[at] : bounds[at + 1]], absent_keys[at] = own[:-1], own[-1]
+        stored = values if is_keys else _keys_of_numbers(values)
+        keys[bounds[at] : bounds[at + 1]], absent_keys[at] = stored[:-1], stored[-1]
     of_keys = type(matrix)((keys, indices, bounds), shape=(table.n_rows, len(columns)))
     return SparseFeatures(table.n_rows, of_keys, absent_keys)

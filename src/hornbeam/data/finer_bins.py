@@ -1,4 +1,4 @@
-"""Split the few wide bins that hide something.
+"""Split the few wide bins within which the target changes.
 
 A small table is fitted faster, and no less well, on a few dozen bins a feature. But a tail or a
 rare value can lie inside one of them. Where the target clearly changes within a wide bin, that bin
@@ -22,7 +22,7 @@ from hornbeam.data.signal import Signal
 from hornbeam.jit import Array
 
 FINE_BINS = 255
-_FEWEST_ROWS_A_BIN, _MOST_FEATURES, _MOST_OUTPUTS, _MOST_SPLIT = 8, 512, 8, 12
+_MIN_ROWS_PER_BIN, _MAX_FEATURES, _MAX_OUTPUTS, _MAX_SPLIT = 8, 512, 8, 12
 _CLEAR_EXCESS = 25.0
 """Of a chi-square over its degrees of freedom: about five standard errors for one narrow bin."""
 
@@ -40,8 +40,8 @@ def with_finer_bins(
     found = bins.features
     is_cut = (found["is_category"] == 0) & (found["commonest_fraction"] < 1)
     wide = np.flatnonzero(is_cut & (found["n_values"] > max_bins))
-    wide = np.sort(wide[np.argsort(-found["n_values"][wide], kind="stable")[:_MOST_FEATURES]])
-    if not len(wide) or workers.count(rows) < _FEWEST_ROWS_A_BIN * max_bins:
+    wide = np.sort(wide[np.argsort(-found["n_values"][wide], kind="stable")[:_MAX_FEATURES]])
+    if not len(wide) or workers.count(rows) < _MIN_ROWS_PER_BIN * max_bins:
         return bins
     chosen = features.select(wide)
     kinds: dict[int, ColumnKind] = {
@@ -56,18 +56,18 @@ def with_finer_bins(
         np.append(0, np.append(np.searchsorted(edges, finer), len(edges)) + 1)
         for edges, finer in zip(coarse, both, strict=True)
     ]
-    pulls = signal.of_all_workers(rows).residuals[:_MOST_OUTPUTS].astype(np.float64)
-    # What the wide bins explain would drown what they hide.
+    residuals = signal.of_all_workers(rows).residuals[:_MAX_OUTPUTS].astype(np.float64)
+    # Remove what the wide bins explain, or it would mask the smaller changes within them.
     for parent, codes in zip(parents, narrow_codes, strict=True):
-        pulls = _less_means(pulls, parent[codes])
+        residuals = _centred(residuals, parent[codes])
     found, edges = found.copy(), [bins.edges]
     for at, feature in enumerate(wide.tolist()):
-        excess = _excess_within(pulls, narrow_codes[at], parents[at])
+        excess = _excess_within(residuals, narrow_codes[at], parents[at])
         if isinstance(
             schema.kinds.get(feature), Instants
         ):  # A forecast starts from a date's last bin.
             excess[-1] = np.inf
-        split = np.argsort(-excess, kind="stable")[:_MOST_SPLIT]
+        split = np.argsort(-excess, kind="stable")[:_MAX_SPLIT]
         if not len(split := split[excess[split] > _CLEAR_EXCESS]):
             continue
         finer = np.union1d(coarse[at], both[at][np.isin(parents[at][1:-1], split)])
@@ -90,16 +90,16 @@ def _codes(edges: Array, keys: Array) -> Array:
     return np.asarray(np.searchsorted(edges, keys) + (keys != MISSING))
 
 
-def _less_means(pulls: Array, codes: Array) -> Array:
+def _centred(residuals: Array, codes: Array) -> Array:
     counts = np.maximum(np.bincount(codes), 1)
-    return np.array([values - (np.bincount(codes, values) / counts)[codes] for values in pulls])
+    return np.array([values - (np.bincount(codes, values) / counts)[codes] for values in residuals])
 
 
-def _excess_within(pulls: Array, codes: Array, parents: Array) -> Array:
+def _excess_within(residuals: Array, codes: Array, parents: Array) -> Array:
     """For each wide bin, by how much its narrow bins' means differ more than by chance."""
     counts, excess = np.bincount(codes, minlength=len(parents)), np.zeros(parents[-1] + 1)
     n_rows, n_narrow = np.bincount(parents, counts), np.bincount(parents, counts > 0)
-    for values in _less_means(pulls, parents[codes]):
+    for values in _centred(residuals, parents[codes]):
         totals = np.bincount(codes, values, len(parents))
         between = np.bincount(parents, totals * totals / np.maximum(counts, 1))
         within = np.bincount(parents[codes], values * values, len(excess)) - between

@@ -14,12 +14,12 @@ from hornbeam.core import workers
 from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.schema import UTC_OFFSETS, Schema
 from hornbeam.data import written
-from hornbeam.data.columns import Column, Labels, as_labels, take_rows
+from hornbeam.data.columns import Column, Labels, as_labels, has_value, take_rows
 from hornbeam.data.errors import listing
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.kinds.integers import is_large
 from hornbeam.data.kinds.registry import COLUMN_KINDS
-from hornbeam.data.pieces import form_of, has_values, pieces_of, refuse_mixture
+from hornbeam.data.pieces import form_of, pieces_of, refuse_mixture
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
@@ -115,7 +115,7 @@ class _Summary:
 
     def add(self, column: Column, counted: Array | None, is_whole: bool) -> None:
         form = form_of(column)
-        if not is_whole and has_values(column):
+        if not is_whole and has_value(column).any():
             self.forms.add(form)
         kinds = self.kinds.setdefault(form, [])
         if isinstance(column, Labels):

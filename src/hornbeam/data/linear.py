@@ -1,4 +1,4 @@
-"""Choose linear columns, along which a tree can cut at a slant.
+"""Choose linear columns, along which a tree can make an oblique split.
 
 They are the sums and differences of correlated columns, and a ridge regression on all of them. Both
 come from sums of products of whole numbers, which are exact in any order. Weights keep only their
@@ -24,11 +24,11 @@ from hornbeam.jit import Array
 MOST_INPUTS = 400
 _SAMPLE_CELLS, _SAMPLE_ROWS = 2**22, 2**15
 _TAIL = 0.001
-_QUANTA, _WEIGHT_STEPS = 1021.37, 2**12
+_FIXED_POINT_SCALE, _WEIGHT_STEPS = 1021.37, 2**12
 _PAIR_REACH = 1e6
 """In standard deviations. A difference may stay small while both columns drift far."""
 _SPREADS = 1e-100, 1e100
-_RIDGE, _ROWS_AN_INPUT = 3.0, 100
+_RIDGE, _ROWS_PER_INPUT = 3.0, 100
 
 
 def sample_of(rows: Array, n_inputs: int) -> Array:
@@ -45,7 +45,7 @@ class Standardised:
         ordered, n_known = np.sort(np.where(is_known, values, np.inf)), is_known.sum(axis=1)
         tails, each = (n_known * _TAIL).astype(int), np.arange(len(wanted))
         lows, highs = ordered[each, tails], ordered[each, np.maximum(n_known - 1 - tails, 0)]
-        lows, highs = (np.where(n_known > 0, own, 0)[:, None] for own in (lows, highs))
+        lows, highs = (np.where(n_known > 0, ends, 0)[:, None] for ends in (lows, highs))
         values = np.where(keys != MISSING, np.clip(values, lows, highs) - lows, 0)
         n_present = np.maximum((keys != MISSING).sum(axis=1, keepdims=True), 1)
         means = values.sum(axis=1, keepdims=True) / n_present
@@ -67,7 +67,7 @@ def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
     terms = inputs.terms[inputs.has_many_values]
     terms["low"] = terms["centre"] - _PAIR_REACH / terms["weight"]
     terms["high"] = terms["centre"] + _PAIR_REACH / terms["weight"]
-    whole = np.rint(inputs.values[inputs.has_many_values] * _QUANTA)
+    whole = np.rint(inputs.values[inputs.has_many_values] * _FIXED_POINT_SCALE)
     firsts, seconds = np.triu_indices(len(terms), 1)
     likeness = np.abs(products(whole)[firsts, seconds])
     linears = []
@@ -82,37 +82,41 @@ def pair_columns(inputs: Standardised, most_pairs: int) -> list[Linear]:
 def ridge_columns(
     inputs: list[Standardised], chosen: Array, signal: Signal, blocks: Array
 ) -> list[tuple[Linear, Array | None]]:
-    """One for each output. `chosen` picks the inputs' rows that `signal` and `blocks` are of.
+    """A ridge regression for each output. `signal` and `blocks` are of the `chosen` rows.
 
-    With few rows to an input, a regression fits their noise, and trees would trust it too much. It
-    then comes with values for those rows to take instead, each from the other `blocks` alone.
+    With few rows for each input, a regression fits their noise, and trees would trust it too much.
+    It then comes with out-of-fold values for those rows, each fitted on the other `blocks` alone.
     """
-    terms = np.concatenate([own.terms for own in inputs])
+    terms = np.concatenate([group.terms for group in inputs])
     if len(terms) < 2 or len(blocks) < 2:
         return []
-    roots = np.sqrt(signal.weights, dtype=np.float64) * _QUANTA
-    values = np.concatenate([own.values.compress(chosen, axis=1) for own in inputs])
-    whole, pulls = np.rint(values * roots), signal.residuals.astype(np.float64)
-    pulls = np.rint((pulls - np.average(pulls, 1, roots * roots, keepdims=True)) * roots)
-    penalty = _RIDGE * _QUANTA**2
-    matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(pulls, whole)
+    roots = np.sqrt(signal.weights, dtype=np.float64) * _FIXED_POINT_SCALE
+    values = np.concatenate([group.values.compress(chosen, axis=1) for group in inputs])
+    whole, residuals = np.rint(values * roots), signal.residuals.astype(np.float64)
+    residuals = np.rint(
+        (residuals - np.average(residuals, 1, roots * roots, keepdims=True)) * roots
+    )
+    penalty = _RIDGE * _FIXED_POINT_SCALE**2
+    matrix, targets = products(whole) + np.eye(len(terms)) * penalty, products(residuals, whole)
     weights = solve(matrix, targets)
     largest = np.abs(weights).max(axis=1, keepdims=True)
     largest[largest == 0] = 1
 
-    def rounded(own: Array) -> Array:
-        return np.asarray(np.rint(own / largest * _WEIGHT_STEPS) / _WEIGHT_STEPS)
+    def rounded(unrounded: Array) -> Array:
+        return np.asarray(np.rint(unrounded / largest * _WEIGHT_STEPS) / _WEIGHT_STEPS)
 
-    stand_ins: Any = [None] * len(pulls)
-    if len(blocks) < _ROWS_AN_INPUT * len(terms):
-        stand_ins = np.empty(pulls.shape, np.float32)
+    stand_ins: Any = [None] * len(residuals)
+    if len(blocks) < _ROWS_PER_INPUT * len(terms):
+        stand_ins = np.empty(residuals.shape, np.float32)
         for part in (blocks == block for block in np.unique(blocks)):
-            own = whole[:, part]
-            others = solve(matrix - products(own), targets - products(pulls[:, part], own))
+            held_out = whole[:, part]
+            others = solve(
+                matrix - products(held_out), targets - products(residuals[:, part], held_out)
+            )
             stand_ins[:, part] = products(rounded(others), values[:, part].T)
     found = []
-    for shares, stand_in in zip(rounded(weights), stand_ins, strict=True):
-        own = terms[shares != 0]
-        own["weight"] *= shares[shares != 0]
-        found += [(Linear(own), stand_in)] * (len(own) > 1)
+    for factors, stand_in in zip(rounded(weights), stand_ins, strict=True):
+        kept = terms[factors != 0]
+        kept["weight"] *= factors[factors != 0]
+        found += [(Linear(kept), stand_in)] * (len(kept) > 1)
     return found

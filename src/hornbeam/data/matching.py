@@ -16,11 +16,11 @@ from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 _NUMBER = re.compile(r"-?([0-9.]+(e-[0-9]+)?|inf)|true|false")
-"""As a level spells it."""
+"""A number, as the text of a category."""
 
 
 def match_columns(table: Table, schema: Schema, expecting: str = "the model") -> Array:
-    """Each column's position in the table: by name if both have names, otherwise as it stands."""
+    """Each column's position in the table: by name if both have names, otherwise by position."""
     if schema.names is None or table.names is None:
         if table.n_columns != schema.n_columns:
             raise ValueError(
@@ -51,9 +51,9 @@ def match_columns(table: Table, schema: Schema, expecting: str = "the model") ->
 
 
 def _refuse_codes(table: Table, schema: Schema) -> None:
-    """Other libraries take an array of the categories' codes. Here all would pass for unseen."""
+    """Other libraries take an array of the categories' codes. Here all would count as unseen."""
     for column, kind in schema.kinds.items():
-        # Levels are sorted, and words follow numbers.
+        # Categories are sorted, and words follow numbers.
         if not (isinstance(kind, Categories) and kind.categories) or _NUMBER.fullmatch(
             kind.categories[-1]
         ):

@@ -1,4 +1,4 @@
-"""Room for large arrays: memory while there is enough, and then mapped temporary files."""
+"""Allocate large arrays in memory while there is enough, and then in mapped temporary files."""
 
 from __future__ import annotations
 
@@ -49,8 +49,8 @@ def _free_in_cgroups() -> Iterator[int]:
         _, controller, name = line.split(":", 2)
         if controller not in _CGROUP_FILES:
             continue
-        (limit_file, held), own = _CGROUP_FILES[controller], Path(name.lstrip("/"))
-        for group in (_CGROUPS / controller / part for part in (own, *own.parents)):
+        (limit_file, held), path = _CGROUP_FILES[controller], Path(name.lstrip("/"))
+        for group in (_CGROUPS / controller / part for part in (path, *path.parents)):
             with suppress(OSError, ValueError):  # The limit is absent, or "max".
                 limit = int((group / limit_file).read_text())
                 counts = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
@@ -63,7 +63,7 @@ def fits_in_memory(n_bytes: float) -> bool:
 
 
 def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
-    """In memory if that has room for it and `still_needed` bytes more, and otherwise in a file."""
+    """In memory if there is space for it and `still_needed` bytes more, and otherwise in a file."""
     n_bytes = size * np.dtype(dtype).itemsize
     if n_bytes <= SMALL_BYTES or fits_in_memory(n_bytes + still_needed):
         return aligned_empty(size, dtype)
@@ -71,7 +71,7 @@ def large_empty(size: int, dtype: Any, still_needed: float = 0) -> Array:
 
 
 def spilled(by_row: Array) -> Array:
-    """An array that is seldom read, or where memory is short a copy of it in a file."""
+    """For an array that is seldom read: itself, or a copy in a file if memory is short."""
     if by_row.nbytes <= SMALL_BYTES or fits_in_memory(2 * VECTOR_BYTES * by_row.shape[-1]):
         return by_row
     copy = _mapped_empty(by_row.size, by_row.dtype).reshape(by_row.shape)
@@ -83,7 +83,7 @@ def _mapped_empty(size: int, dtype: Any) -> Array:
     """Its file has no name, so nobody else can open it, and it goes however the process ends."""
     n_bytes = size * np.dtype(dtype).itemsize
     with writing_scratch(), tempfile.TemporaryFile(dir=scratch_folder()) as file:
-        # A write through the map to a full disk would kill the process, so the room is taken now.
+        # A write through the map to a full disk would kill the process, so space is reserved now.
         if n_bytes > shutil.disk_usage(scratch_folder()).free:
             raise OSError(f"{n_bytes / 1e9:.1f} GB are needed")
         if sys.platform == "linux":
@@ -107,5 +107,5 @@ def writing_scratch() -> Iterator[None]:
     except OSError as error:
         raise OSError(
             f"Cannot write a temporary file in {scratch_folder()}: {error.strerror or error}. "
-            "Set TMPDIR to a folder on a disk that has room."
+            "Set TMPDIR to a folder on a disk with enough space."
         ) from error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.columns import Column, Labels, Numbers, Times, has_value
 from hornbeam.data.table import Table
 
 
@@ -40,16 +40,6 @@ def pieces_of(table: Table, columns: Sequence[int]) -> Iterator[tuple[slice, Tab
     raise ValueError(f"X had {table.n_rows:,} rows, but changed while it was being read.")
 
 
-def has_values(column: Column) -> bool:
-    """A stretch of gaps may have been read as any form."""
-    if isinstance(column, Labels):
-        return bool(np.any(column.codes >= 0))
-    is_known = column.values == column.values
-    if isinstance(column, Numbers) and column.missing is not None:
-        is_known &= ~column.missing
-    return bool(is_known.any())
-
-
 def form_of(column: Column) -> str:
     if isinstance(column, Times):
         return "durations" if column.values.dtype.kind == "m" else "dates"
@@ -65,34 +55,37 @@ def refuse_mixture(forms: Collection[str], subject: str) -> None:
 
 
 def join_columns(parts: Sequence[Column], subject: str) -> Column:
-    filled = [part for part in parts if has_values(part)] or parts[:1]
+    # A piece in which every value is missing may have been read as any form.
+    filled = [part for part in parts if has_value(part).any()] or parts[:1]
     refuse_mixture({form_of(part) for part in filled}, subject)
     if not filled:
         return Numbers(np.empty(0))
-    model = filled[0]
+    example = filled[0]
     kept = set(map(id, filled))
-    own: list[Any] = [
-        part if id(part) in kept else missing_like(model, len(part[0])) for part in parts
+    alike: list[Any] = [
+        part if id(part) in kept else missing_like(example, len(part[0])) for part in parts
     ]
-    if isinstance(model, Labels):
+    if isinstance(example, Labels):
         places: dict[str, int] = {}
         codes = []
-        for part in own:
-            numbers = [places.setdefault(level, len(places)) for level in part.categories]
+        for part in alike:
+            numbers = [places.setdefault(text, len(places)) for text in part.categories]
             codes.append(np.array([*numbers, -1], np.int32)[part.codes])
         return Labels(np.concatenate(codes), list(places))
-    values = np.concatenate([part.values for part in own])
-    if isinstance(model, Times):
-        return Times(values, model.zone)
-    if all(part.missing is None for part in own):
+    values = np.concatenate([part.values for part in alike])
+    if isinstance(example, Times):
+        return Times(values, example.zone)
+    if all(part.missing is None for part in alike):
         return Numbers(values)
-    gaps = [np.zeros(len(part[0]), bool) if part.missing is None else part.missing for part in own]
-    return Numbers(values, np.concatenate(gaps))
+    missing = [
+        np.zeros(len(part[0]), bool) if part.missing is None else part.missing for part in alike
+    ]
+    return Numbers(values, np.concatenate(missing))
 
 
-def missing_like(model: Column, n_rows: int) -> Column:
-    if isinstance(model, Labels):
+def missing_like(example: Column, n_rows: int) -> Column:
+    if isinstance(example, Labels):
         return Labels(np.full(n_rows, -1), [])
-    if isinstance(model, Times):
-        return Times(np.full(n_rows, "NaT", model.values.dtype), model.zone)
-    return Numbers(np.zeros(n_rows, model.values.dtype), np.ones(n_rows, bool))
+    if isinstance(example, Times):
+        return Times(np.full(n_rows, "NaT", example.values.dtype), example.zone)
+    return Numbers(np.zeros(n_rows, example.values.dtype), np.ones(n_rows, bool))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import fields
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,15 +22,26 @@ def choose_backend(backend: str | None, caller: str) -> Any:
 
 
 class Result:
+    """The base of dataclasses whose fields can become the columns of a frame."""
+
     def _columns(self) -> dict[str, Any]:
-        own: Any = self
-        values = {field.name: getattr(self, field.name) for field in fields(own)}
+        values = {field.name: getattr(self, field.name) for field in fields(cast(Any, self))}
         return {name: value for name, value in values.items() if value is not None}
 
     def to_frame(self, backend: str | None = None) -> Any:
-        """A frame of "pandas", "polars" or "pyarrow"; by default the first that is installed."""
+        """Convert to a data frame.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            The library of the frame. By default, the first of these that is installed.
+
+        Returns
+        -------
+        DataFrame or pyarrow.Table
+        """
         chosen = choose_backend(backend, "to_frame")
         columns = self._columns()
         arrays = np.broadcast_arrays(*map(np.atleast_1d, columns.values()))
-        plain = [own.tolist() if own.dtype.kind in "OU" else own.copy() for own in arrays]
+        plain = [array.tolist() if array.dtype.kind in "OU" else array.copy() for array in arrays]
         return nw.from_dict(dict(zip(columns, plain, strict=True)), backend=chosen).to_native()

@@ -12,17 +12,17 @@ import numpy as np
 
 from hornbeam.core import workers
 from hornbeam.core.features import Features, dense_features, read_rows, rows_by_piece
-from hornbeam.core.keys import MISSING, floats_of_keys
+from hornbeam.core.keys import floats_or_nan
 from hornbeam.core.schema import Schema
 from hornbeam.data.row_hashes import hash_rows
 from hornbeam.data.ties import are_fractions
 from hornbeam.jit import Array
 
-_MOST_COLUMNS, _SAMPLE_ROWS = 16, 256
-_FEWEST_PAIRS, _FEWEST_PAIRS_A_ROW, _FAR_CLOSER = 5, 0.04, 5e-4
+_MAX_COLUMNS, _SAMPLE_ROWS = 16, 256
+_MIN_PAIRS, _MIN_PAIRS_PER_ROW, _FAR_CLOSER = 5, 0.04, 5e-4
 _ROUNDING = 2e-4
-"""Of a column's range. Rows that are this close in every column may be copies."""
-_FEWEST_STEPS, _CELLS_A_PAIR = 256, 1000
+"""As a fraction of a column's range. Rows that are this close in every column may be copies."""
+_MIN_STEPS, _CELLS_PER_PAIR = 256, 1000
 _RARELY_EQUAL = 1e-3
 """How many others a row may equal by chance once it is rounded to float32."""
 _OFF_ROUND_NUMBERS = 0.381966
@@ -42,7 +42,7 @@ def is_float32_enough(schema: Schema, columns: Array, keys: Array, n_rows: int) 
     """
     ordered = np.sort(keys[are_fractions(keys, schema.holds_floats[columns, None]).any(axis=1)])
     is_precise = np.count_nonzero(np.diff(ordered), axis=1) > keys.shape[1] / 2
-    values = _numbers(ordered[is_precise][:_MOST_COLUMNS])
+    values = _numbers(ordered[is_precise][:_MAX_COLUMNS])
     if not len(values):
         return True
     steps = np.abs(np.nanmedian(values, axis=1)) * np.finfo(np.float32).eps
@@ -59,7 +59,7 @@ def match_rounded(
     is_fractional = are_fractions(keys, schema.holds_floats[columns, None]).any(axis=1)
     ordered = np.sort(keys[is_fractional])
     n_values = np.count_nonzero(np.diff(ordered), axis=1)
-    most_precise = np.argsort(-n_values, stable=True)[:_MOST_COLUMNS]
+    most_precise = np.argsort(-n_values, stable=True)[:_MAX_COLUMNS]
     n_precise = np.count_nonzero(n_values[most_precise] > keys.shape[1] / 8)
     if n_precise < 2:  # Separate rows are often close in one column.
         return None
@@ -70,25 +70,25 @@ def match_rounded(
     if not _holds_rounded_copies(_numbers(sample) / ranges):
         return None
     n_steps = max(
-        _FEWEST_STEPS, round((_CELLS_A_PAIR * workers.count(rows) ** 2) ** (1 / n_precise))
+        _MIN_STEPS, round((_CELLS_PER_PAIR * workers.count(rows) ** 2) ** (1 / n_precise))
     )
     cells = _on_grid(_numbers(read_rows(measured, rows)) / ranges, n_steps)
     gridded = dense_features(len(rows), list(cells), are_keys=False)
     hashes = hash_rows(gridded, [np.arange(len(cells))], np.arange(len(rows)))[0]
     hashes += hash_rows(features, [columns[~is_fractional]], rows)[0] << 1
     if y.dtype.kind == "f":
-        y = _on_grid(y / _ranges(workers.joined(y, 1)), _FEWEST_STEPS)
+        y = _on_grid(y / _ranges(workers.joined(y, 1)), _MIN_STEPS)
     return RoundedRows(hashes, y)
 
 
 def _numbers(keys: Array) -> Array:
     """Missing and infinite values are all NaN."""
-    values = floats_of_keys(np.where(keys == MISSING, 0, keys))
-    return np.where((keys != MISSING) & np.isfinite(values), values, np.nan)
+    values = floats_or_nan(keys)
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def _ranges(values: Array) -> Array:
-    """Of the middle four fifths of each column's distinct values."""
+    """The width of the middle four fifths of each column's distinct values."""
     distinct = [np.unique(column[~np.isnan(column)]) for column in values]
     ranges = [column[-1 - len(column) // 10] - column[len(column) // 10] for column in distinct]
     return np.array([[width or 1.0] for width in ranges])
@@ -118,11 +118,11 @@ def _rows_past(features: Features, rows: Array, start: int) -> Array:
 
 def _holds_rounded_copies(scaled: Array) -> bool:
     """Whether many rows have a neighbour that is far closer than other rows are, yet not equal."""
-    scaled = np.nan_to_num(scaled[:, np.lexsort(_on_grid(scaled, _FEWEST_STEPS))], nan=1e9)
+    scaled = np.nan_to_num(scaled[:, np.lexsort(_on_grid(scaled, _MIN_STEPS))], nan=1e9)
     to_next, to_tenth = (
         np.abs(scaled[:, step:] - scaled[:, :-step]).max(axis=0, initial=0) for step in (1, 10)
     )
     if not len(to_tenth):
         return False
     is_pair = (to_next > 0) & (to_next < min(_ROUNDING, _FAR_CLOSER * np.median(to_tenth)))
-    return bool(is_pair.sum() >= max(_FEWEST_PAIRS, _FEWEST_PAIRS_A_ROW * len(is_pair)))
+    return bool(is_pair.sum() >= max(_MIN_PAIRS, _MIN_PAIRS_PER_ROW * len(is_pair)))

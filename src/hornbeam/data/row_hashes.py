@@ -19,7 +19,7 @@ from hornbeam.core.random import derive
 from hornbeam.jit import Array, Int64s, inline, kernel, stack
 from hornbeam.jit.simd import magnitude, where
 
-_ROWS_A_READ = 512
+_ROWS_PER_READ = 512
 _SMALLEST_ROUNDED, _LARGEST_ROUNDED = 2.0**-100, 2.0**20
 """Beyond them, float32 would lose what tells ids, times or tiny numbers apart."""
 
@@ -47,10 +47,10 @@ def _as_float32(key: int) -> int:
 def _add_dense(
     sources: Sources, columns: Int64s, are_rounded: Int64s, rows: Int64s, hashes: Int64s
 ) -> None:
-    keys = stack(np.int64, _ROWS_A_READ)
+    keys = stack(np.int64, _ROWS_PER_READ)
     # A few rows at a time, so that a row-major table is fetched once for all its columns.
-    for start in range(0, len(rows), _ROWS_A_READ):
-        some, totals = rows[start : min(start + _ROWS_A_READ, len(rows))], hashes[start:]
+    for start in range(0, len(rows), _ROWS_PER_READ):
+        some, totals = rows[start : min(start + _ROWS_PER_READ, len(rows))], hashes[start:]
         for place in range(len(columns)):
             read_keys(sources[columns[place]], some, keys)
             if are_rounded[place]:
@@ -90,8 +90,8 @@ def hash_rows(
     one source of the rows may have stored them so.
     """
     hashes = np.zeros((len(column_sets), len(rows)), np.int64)
-    for stretch, piece, places in rows_by_piece(features, rows):
-        for columns, totals in zip(column_sets, hashes[:, stretch], strict=True):
+    for span, piece, places in rows_by_piece(features, rows):
+        for columns, totals in zip(column_sets, hashes[:, span], strict=True):
             if isinstance(piece, DenseFeatures):
                 are_rounded = np.zeros_like(columns) if rounded is None else rounded[columns]
                 _add_dense(piece.sources, columns, are_rounded.astype(np.int64), places, totals)

@@ -17,14 +17,14 @@ from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.targets import count_classes
 from hornbeam.jit import Array
 
-_SAMPLE_ROWS, _MOST_MEDIANS = 4096, 10
+_SAMPLE_ROWS, _MAX_MEDIANS = 4096, 10
 
 
 class RowWeight(NamedTuple):
     typical: float = 1.0
     """The mean, unless a few rows have nearly all the weight."""
     of_noise: float = 1.0
-    """How many times more a weighted sum of errors varies than if its weights were rows."""
+    """The variance of a weighted sum of errors, relative to that if weights counted rows."""
 
 
 def observation_weights(weights: Array | None, distinct: DistinctRows | None) -> Array | None:
@@ -44,7 +44,7 @@ def measure_row_weight(
         return RowWeight()
     each = totals if distinct is None else totals[distinct.is_first]
     median = float(np.median(workers.joined(spaced_rows(each, _SAMPLE_ROWS))))
-    typical = min(sums.mean(each), _MOST_MEDIANS * median)
+    typical = min(sums.mean(each), _MAX_MEDIANS * median)
     weights = np.ones(len(totals)) if weights is None else weights
     if classes is None:
         return RowWeight(typical, sums.total(weights * totals) / sums.total(weights))

@@ -72,20 +72,20 @@ def from_pandas(series: Any, subject: str) -> Column:
 
 
 def stored_in_pandas(frame: Any, position: int) -> Any:
-    """A column's own array. The public way, through a Series, takes twenty times as long."""
+    """The array behind a column. The public way, through a Series, takes twenty times as long."""
     get = getattr(type(frame), "_get_column_array", None)
     return get(frame, position) if get else frame.iloc[:, position].array
 
 
 def from_stored(array: Any, subject: str) -> Column | None:
-    """A column's own array in pandas. None if it is better read as a Series."""
+    """From the array behind a pandas column. None if it is better read as a Series."""
     pandas, dtype = sys.modules["pandas"], array.dtype
     if isinstance(dtype, np.dtype):
         return Numbers(np.asarray(array)) if dtype.kind in "fiub" else None
     if isinstance(dtype, pandas.CategoricalDtype):
         return _from_categories(array.codes, dtype.categories, subject)
     if _is_stored_by_arrow(dtype):
-        return _or_gaps(_number_arrow(array.__arrow_array__()))
+        return _untyped_if_empty(_number_arrow(array.__arrow_array__()))
     if isinstance(dtype, pandas.ArrowDtype):
         chunks = array.__arrow_array__()
         is_plain = dtype.kind in "fiu" and not chunks.null_count
@@ -96,7 +96,7 @@ def from_stored(array: Any, subject: str) -> Column | None:
 
 
 def _is_stored_by_arrow(dtype: Any) -> bool:
-    """Whether it is pandas' own type for text, with that storage."""
+    """Whether it is pandas' type for text, with that storage."""
     return isinstance(dtype, sys.modules["pandas"].StringDtype) and dtype.storage != "python"
 
 
@@ -124,7 +124,7 @@ def narwhals_texts(series: Any) -> Texts | None:
 
 
 def some_texts(texts: Texts, rows: Array) -> Labels:
-    """Of the cells in Arrow's buffers."""
+    """Some rows of the cells, as labels."""
     cells = texts.cells
     if hasattr(cells, "gather"):
         return _number_polars(cells.gather(rows))
@@ -134,26 +134,30 @@ def some_texts(texts: Texts, rows: Array) -> Labels:
     return _number_arrow(cells.take(rows))
 
 
-def _from_categories(codes: Array, levels: Any, subject: str) -> Labels:
-    if levels.dtype.kind in "mM":
-        own = as_labels(from_pandas(levels.to_series(), subject))
-        return Labels(np.append(own.codes, -1)[codes], own.categories)
-    if len(levels) > len(codes) + _FEW_ROWS:  # Each level costs time to spell and to look up.
+def _from_categories(codes: Array, categories: Any, subject: str) -> Labels:
+    if categories.dtype.kind in "mM":
+        labels = as_labels(from_pandas(categories.to_series(), subject))
+        return Labels(np.append(labels.codes, -1)[codes], labels.categories)
+    if (
+        len(categories) > len(codes) + _FEW_ROWS
+    ):  # Each category costs time to spell and to look up.
         kept, codes = np.unique(np.append(codes, -1), return_inverse=True)
-        levels, codes = levels.take(kept[1:]), codes[:-1] - 1
-    texts = np.asarray(levels.array).tolist()
+        categories, codes = categories.take(kept[1:]), codes[:-1] - 1
+    texts = np.asarray(categories.array).tolist()
     if set(map(type, texts)) != {str}:
-        texts = list(map(str if levels.dtype.kind in "iu" else category_text, levels.tolist()))
+        texts = list(
+            map(str if categories.dtype.kind in "iu" else category_text, categories.tolist())
+        )
     return Labels(codes, texts)
 
 
-def _or_gaps(labels: Labels) -> Column:
-    """Like a column of objects, one of nothing but gaps has no type."""
+def _untyped_if_empty(labels: Labels) -> Column:
+    """Like a column of objects, one with only missing values has no type."""
     return labels if labels.categories else from_distinct(labels.codes, [], "")
 
 
 def from_polars(series: Any, subject: str) -> Column:
-    """The commonest columns go round narwhals too."""
+    """The commonest types are read without narwhals, which is slow for short columns."""
     polars, kind = sys.modules["polars"], type(series.dtype)
     is_whole = kind.__name__ in _POLARS_WHOLE
     if kind is polars.Float64 or kind is polars.Float32 or (is_whole and not series.null_count()):
@@ -195,7 +199,7 @@ def _decimal_places(series: Any) -> int:
 
 
 def _number_arrow(text: Any) -> Labels:
-    """By each library's own dictionary encoding, which narwhals does not offer."""
+    """By each library's dictionary encoding, which narwhals does not offer."""
     if not len(text):  # Older versions of Arrow cannot combine no chunks.
         return Labels(np.empty(0, np.int32), [])
     encoded = text.dictionary_encode().combine_chunks()
@@ -213,19 +217,21 @@ def _number_polars(series: Any) -> Labels:
         rows = np.full(codes.max() + 2, -1)
         rows[codes] = np.arange(len(codes))
         used = np.flatnonzero(rows[:-1] >= 0)
-        levels = series.gather(rows[used]).to_list()
+        categories = series.gather(rows[used]).to_list()
         rows[used], rows[-1] = np.arange(len(used)), -1
-        return Labels(rows.take(codes), levels)
-    # The first rows often have every level, and then the text is hashed once and not twice.
-    levels = series.head(_FEW_ROWS * 4).unique().drop_nulls()
-    if len(levels) < _FEW_ROWS * 2:
-        coded = series.cast(polars.Enum(levels), strict=False)
+        return Labels(rows.take(codes), categories)
+    # The first rows often have every category, and then the text is hashed once and not twice.
+    categories = series.head(_FEW_ROWS * 4).unique().drop_nulls()
+    if len(categories) < _FEW_ROWS * 2:
+        coded = series.cast(polars.Enum(categories), strict=False)
         if coded.null_count() == series.null_count():
-            return Labels(_polars_codes(coded), levels.to_list())
-        levels = polars.concat([levels, series.filter(coded.is_null()).unique().drop_nulls()])
+            return Labels(_polars_codes(coded), categories.to_list())
+        categories = polars.concat(
+            [categories, series.filter(coded.is_null()).unique().drop_nulls()]
+        )
     else:
-        levels = series.unique().drop_nulls()
-    return Labels(_polars_codes(series.cast(polars.Enum(levels))), levels.to_list())
+        categories = series.unique().drop_nulls()
+    return Labels(_polars_codes(series.cast(polars.Enum(categories))), categories.to_list())
 
 
 def _polars_codes(series: Any) -> Array:

@@ -15,12 +15,12 @@ from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
-_CODES_A_MESSAGE = 2**22
-_SAMPLES_A_STRETCH = 16
+_CODES_PER_MESSAGE = 2**22
+_SAMPLES_PER_WORKER = 16
 
 
 class SortedShuffle:
-    """Gives the workers, in order, about equal stretches of all their rows in a stable sort."""
+    """Gives the workers, in order, about equal ranges of all their rows in a stable sort."""
 
     def __init__(self, keys: Array) -> None:
         self._order = np.argsort(keys, kind="stable")
@@ -37,15 +37,21 @@ class SortedShuffle:
 
 
 def _cuts(keys: Array) -> list[int]:
-    """Where this worker's sorted keys pass from each stretch to the next, going by a sample."""
-    own, size = workers.rank(), workers.size()
-    step = max(workers.count(keys) // (_SAMPLES_A_STRETCH * size * size), 1)
+    """Where this worker's sorted keys pass from each range to the next, judged by a sample."""
+    my_rank, size = workers.rank(), workers.size()
+    step = max(workers.count(keys) // (_SAMPLES_PER_WORKER * size * size), 1)
     places = np.arange(0, len(keys), step)
-    sample, ranks, places = map(workers.joined, (keys[places], np.full_like(places, own), places))
+    sample, ranks, places = map(
+        workers.joined, (keys[places], np.full_like(places, my_rank), places)
+    )
     firsts = np.argsort(sample, kind="stable")[np.arange(1, size) * len(sample) // size]
     # Equal keys keep the order of their workers.
     return [
-        int(place if rank == own else np.searchsorted(keys, key, "right" if own < rank else "left"))
+        int(
+            place
+            if rank == my_rank
+            else np.searchsorted(keys, key, "right" if my_rank < rank else "left")
+        )
         for key, rank, place in zip(sample[firsts], ranks[firsts], places[firsts], strict=True)
     ]
 
@@ -61,14 +67,14 @@ def joined_tables(table: Table) -> Table:
 
 def codes_of(bins: Bins, n_rows: int, columns: Iterable[Array]) -> Codes:
     codes = empty_codes(bins, n_rows)
-    for own, given in zip(each_column(codes), columns, strict=True):
-        own[:] = given
+    for column, given in zip(each_column(codes), columns, strict=True):
+        column[:] = given
     return codes
 
 
 def moved_codes(codes: Codes, bins: Bins, move: Callable[[Array], Array], n_rows: int) -> Codes:
     """`move` turns features × this worker's rows into features × `n_rows`, a few at a time."""
     columns = each_column(codes)
-    step = max(_CODES_A_MESSAGE // int(workers.highest(max(n_rows, codes.n_rows))), 1)
+    step = max(_CODES_PER_MESSAGE // int(workers.highest(max(n_rows, codes.n_rows))), 1)
     blocks = (np.stack(columns[start : start + step]) for start in range(0, len(columns), step))
     return codes_of(bins, n_rows, chain.from_iterable(map(move, blocks)))

@@ -1,4 +1,4 @@
-"""What learned features are fitted to: the loss's pull on each row before there is any tree."""
+"""What learned features are fitted to: the loss's gradients before the first tree."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from hornbeam.core import sums, workers
 from hornbeam.jit import Array
 
 _REACH = 6.0
-"""In root mean squares: a few huge targets must not flatten the rest."""
+"""Residuals are clipped at so many root mean squares, so that outliers do not drown the rest."""
 _TYPICAL_ROWS = 4096
 
 
@@ -25,11 +25,11 @@ class Signal(NamedTuple):
     weights: Array
 
     def take(self, rows: Array) -> Signal:
-        return Signal(*(own[..., rows] for own in self))
+        return Signal(*(array[..., rows] for array in self))
 
     def of_all_workers(self, rows: Array) -> Signal:
         """With an entry for each of their `rows`."""
-        return Signal(*(workers.joined(own, -1) for own in self.take(rows)))
+        return Signal(*(workers.joined(array, -1) for array in self.take(rows)))
 
 
 def make_signal(
@@ -38,16 +38,16 @@ def make_signal(
     """The arrays have an entry for each of `rows`; there are `gradients` for each output."""
     signal = Signal(np.zeros((len(gradients), n_rows), np.float32), *np.zeros((2, n_rows), "f4"))
     n_typical = max(_TYPICAL_ROWS - workers.first(rows), 0)
-    for pulls, own in zip(signal.residuals, gradients, strict=True):
-        pulls[rows] = _pulls(own, n_typical)
+    for residuals, of_output in zip(signal.residuals, gradients, strict=True):
+        residuals[rows] = _residuals(of_output, n_typical)
     signal.hessians[rows] = hessians / np.float64(sums.mean(hessians) or 1)
     signal.weights[rows] = 1 if weights is None else weights / sums.mean(weights)
     return signal
 
 
-def _pulls(gradients: Array, n_typical: int) -> Array:
+def _residuals(gradients: Array, n_typical: int) -> Array:
     size = np.sqrt(sums.mean(np.square(gradients, dtype=np.float64))) or 1
-    pulls = np.divide(gradients, -size, dtype=np.float64)
-    if len(np.unique(workers.joined(pulls[:n_typical]))) > 2:
-        np.clip(pulls, -_REACH, _REACH, out=pulls)
-    return np.asarray(pulls)
+    residuals = np.divide(gradients, -size, dtype=np.float64)
+    if len(np.unique(workers.joined(residuals[:n_typical]))) > 2:
+        np.clip(residuals, -_REACH, _REACH, out=residuals)
+    return np.asarray(residuals)

@@ -8,8 +8,8 @@ import numpy as np
 
 from hornbeam.jit import Array, Int32s, Int64s, kernel
 
-_COLUMNS_AN_ENTRY = 64
-"""Searching for an entry's column costs as much as so many places in a table of all columns."""
+_COLUMNS_PER_ENTRY = 64
+"""With more columns than this for each entry, a search is quicker than a table of all columns."""
 
 
 def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
@@ -18,7 +18,7 @@ def select_columns(matrix: Any, columns: Array) -> tuple[Array, Array, Array]:
     if is_ascending and len(columns) == matrix.shape[1]:
         return matrix.data, matrix.indices, matrix.indptr
     is_int32 = matrix.indices.dtype == np.int32
-    has_few_entries = matrix.nnz * _COLUMNS_AN_ENTRY < matrix.shape[1]
+    has_few_entries = matrix.nnz * _COLUMNS_PER_ENTRY < matrix.shape[1]
     if not (is_ascending and matrix.format == "csr" and (is_int32 or has_few_entries)):
         matrix = matrix[:, columns]
         matrix.sort_indices()  # SciPy leaves a row's entries in their old order.

@@ -1,10 +1,10 @@
-"""Turn categories, and pairs of them, into numbers: target statistics and counts.
+"""Fit lookups on categories, and on pairs of them: target statistics and counts.
 
-A *cell* is a level, or a pair of levels. Its *statistic* is the mean pull of its training rows,
-shrunk toward 0. A row must not see its own target there, so the training rows are dealt into
-*blocks*, and each is given the statistic of the other blocks. A cell that is *common* in all of
-them keeps one value: the trees could tell its rows apart anyway, and would read a block's targets
-from how the values differ. Held-out rows never enter a statistic that is used to score them.
+A *cell* is a category, or a pair of categories. Its *statistic* is the mean residual of its rows
+in training, shrunk toward 0. A row must not see its own target there, so the rows are divided
+into *blocks*, and each is given the statistic of the other blocks. A cell that is *common* in all
+of them keeps one value: the trees could tell its rows apart anyway, and would infer a block's
+targets from how the values differ. Validation rows never enter a statistic that scores them.
 """
 
 from __future__ import annotations
@@ -27,14 +27,14 @@ from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, 
 
 N_BLOCKS = 10
 _COMMON_ROWS, _PRIOR_ROWS = 100, 2.0
-_MANY_LEVELS, _FEWEST_LEVELS_IN_PAIR, _MOST_PAIRS = 32, 32, 15
-_MOST_STATISTICS = 96
-"""Past this, fewer classes get one each."""
-_MOST_COUNTED_CELLS = 2**22
-"""Pairs of more levels are found by sorting, which takes five times the memory a row."""
-_QUANTA = 65_521.37
-"""Sums are whole numbers of these, and so are the same in any order."""
-_PULL, _WEIGHT, _ROWS, _N_SUMS = range(4)
+_MANY_CATEGORIES, _MIN_CATEGORIES_IN_PAIR, _MAX_PAIRS = 32, 32, 15
+_MAX_STATISTICS = 96
+"""Past this many, only the first few classes get a statistic each."""
+_MAX_COUNTED_CELLS = 2**22
+"""Pairs with more cells are found by sorting, which takes five times the memory per row."""
+_FIXED_POINT_SCALE = 65_521.37
+"""Sums are scaled by this and kept as integers, so they are the same in any order."""
+_RESIDUAL, _WEIGHT, _ROWS, _N_SUMS = range(4)
 
 
 class _Source(NamedTuple):
@@ -50,7 +50,7 @@ class _Tally(Struct):
     order: Int64s
     """The training rows, block by block."""
     bounds: Int64s
-    pulls: Int64s
+    residuals: Int64s
     weights: Int64s
     is_copy: Bytes
     """Empty if no row copies another."""
@@ -73,7 +73,7 @@ class CategoryStatistics:
         with_pairs: bool,
     ) -> None:
         """`rows` are all that are in use, and `groups` has one for each of them."""
-        self._is_copy, self._prior = np.empty(0, np.uint8), _PRIOR_ROWS * _QUANTA
+        self._is_copy, self._prior = np.empty(0, np.uint8), _PRIOR_ROWS * _FIXED_POINT_SCALE
         if distinct is not None and distinct.has_copies:
             self._is_copy = np.zeros(features.n_rows, np.uint8)
             self._is_copy[rows] = ~distinct.is_first
@@ -85,27 +85,27 @@ class CategoryStatistics:
         self._sources = [source for source in singles if len(source.cells) > 1]
         if with_pairs:
             self._sources += self._pairs(codes)
-        n_outputs = max(_MOST_STATISTICS // max(len(self._sources), 1), 1)
-        self._pulls, self._weights = (
-            spilled(np.rint(own * signal.weights * _QUANTA).astype(np.int64))
-            for own in (signal.residuals[:n_outputs], signal.hessians)
+        n_outputs = max(_MAX_STATISTICS // max(len(self._sources), 1), 1)
+        self._residuals, self._weights = (
+            spilled(np.rint(values * signal.weights * _FIXED_POINT_SCALE).astype(np.int64))
+            for values in (signal.residuals[:n_outputs], signal.hessians)
         )
         self._counts = [
             self._count(source, groups)
             for source in self._sources
-            if len(source.cells) >= _MANY_LEVELS
+            if len(source.cells) >= _MANY_CATEGORIES
         ]
 
     def _source(self, columns: tuple[int, ...], codes: dict[int, Array]) -> _Source:
         category_counts = self._schema.category_counts[list(columns)]
-        own = cell_numbers([codes[column] for column in columns], category_counts)
+        numbers = cell_numbers([codes[column] for column in columns], category_counts)
         n_cells = int(np.prod(category_counts + 1))
-        if len(columns) == 1 or n_cells <= min(workers.count(own), _MOST_COUNTED_CELLS):
-            counts = sums.weight_by_group(own, None, n_cells)
-            cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[own]
+        if len(columns) == 1 or n_cells <= min(workers.count(numbers), _MAX_COUNTED_CELLS):
+            counts = sums.weight_by_group(numbers, None, n_cells)
+            cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[numbers]
             counts = counts[cells]
         else:
-            cells, found, counts = np.unique(own, return_inverse=True, return_counts=True)
+            cells, found, counts = np.unique(numbers, return_inverse=True, return_counts=True)
             if workers.size() > 1:
                 everyone = workers.combine(Tally(cells, counts), merged)
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
@@ -114,13 +114,13 @@ class CategoryStatistics:
         return _Source(columns, cells, spilled(places), counts)
 
     def _pairs(self, codes: dict[int, Array]) -> list[_Source]:
-        """Trees find the pairs of few levels for themselves."""
+        """Trees find the pairs of columns with few categories by themselves."""
         sizes = {source.columns[0]: len(source.cells) for source in self._sources}
         ranked = sorted(
-            (at for at in sizes if sizes[at] >= _FEWEST_LEVELS_IN_PAIR), key=lambda at: -sizes[at]
+            (at for at in sizes if sizes[at] >= _MIN_CATEGORIES_IN_PAIR), key=lambda at: -sizes[at]
         )
-        pairs = sorted(combinations(ranked[:_MOST_PAIRS], 2), key=lambda pair: -sizes[pair[1]])
-        return [self._source(pair, codes) for pair in pairs[:_MOST_PAIRS]]
+        pairs = sorted(combinations(ranked[:_MAX_PAIRS], 2), key=lambda pair: -sizes[pair[1]])
+        return [self._source(pair, codes) for pair in pairs[:_MAX_PAIRS]]
 
     def _count(self, source: _Source, groups: Array | None) -> tuple[Lookup, Array]:
         """A row counts the others in its cell, outside its own group, as a new row will."""
@@ -144,14 +144,14 @@ class CategoryStatistics:
         bounds = np.searchsorted(blocks[by_block], np.arange(N_BLOCKS + 1))
         order, fitted = training[by_block], []
         for source in self._sources:
-            for output, pulls in enumerate(self._pulls):
+            for output, residuals in enumerate(self._residuals):
                 n_cells = len(source.cells)
-                room = np.zeros(n_cells * _N_SUMS, np.int64), np.empty(n_cells, np.int64)
-                given = source.places, order, bounds, pulls, self._weights, self._is_copy
-                tally = _Tally(*given, *room, self._prior, workers.across())
+                scratch = np.zeros(n_cells * _N_SUMS, np.int64), np.empty(n_cells, np.int64)
+                given = source.places, order, bounds, residuals, self._weights, self._is_copy
+                tally = _Tally(*given, *scratch, self._prior, workers.across())
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
-                what = "target statistic" + f" {output}" * (len(self._pulls) > 1)
+                what = "target statistic" + f" {output}" * (len(self._residuals) > 1)
                 fitted.append((Lookup(what, source.columns, source.cells, table), spilled(values)))
         return fitted + self._counts
 
@@ -163,7 +163,7 @@ def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
     for position in range(len(rows)):
         row = rows[position]
         cell = tally.sums[tally.places[row] * _N_SUMS :]
-        cell[_PULL] += sign * tally.pulls[row]
+        cell[_RESIDUAL] += sign * tally.residuals[row]
         cell[_WEIGHT] += sign * tally.weights[row]
         cell[_ROWS] += 0 if len(tally.is_copy) and tally.is_copy[row] else sign
     add_across(tally.workers, tally.sums)
@@ -172,7 +172,7 @@ def _add(tally: _Tally, rows: Int64s, sign: int) -> None:
 @inline
 def _statistic(tally: _Tally, place: int) -> float:
     cell = tally.sums[place * _N_SUMS :]
-    return cell[_PULL] / (cell[_WEIGHT] + tally.prior)
+    return cell[_RESIDUAL] / (cell[_WEIGHT] + tally.prior)
 
 
 @kernel

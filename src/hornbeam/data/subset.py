@@ -30,23 +30,23 @@ def only_columns(table: Table, places: Sequence[int]) -> Table:
         return part.annotate_like(table)
 
     def read(wanted: Sequence[int]) -> Iterator[Table]:
-        return (only_columns(own, places) for own in read_pieces([places[at] for at in wanted]))
+        return (only_columns(piece, places) for piece in read_pieces([places[at] for at in wanted]))
 
     plain = {at for at, place in enumerate(places) if place in table.plain_columns}
     return table_in_pieces(table.n_rows, len(places), names, read, plain).annotate_like(table)
 
 
 def only_rows(table: Table, rows: Array) -> Table:
-    """Of a table that is not in memory, many rows in order stay where they are."""
+    """As `take_rows`, but many ascending rows of a streamed table are not loaded into memory."""
     is_many = table.read_pieces is not None and len(rows) * table.n_columns > FEW_CELLS
     if not (is_many and np.all(rows[:-1] < rows[1:])):
         return take_rows(table, rows)
     is_kept = np.zeros(table.n_rows, bool)
     is_kept[rows] = True
 
-    def some_of(piece: Table, own: Array) -> Table:
+    def some_of(piece: Table, kept: Array) -> Table:
         return Table(
-            len(own), piece.n_columns, piece.names, lambda at, _: _take(piece.column(at), own)
+            len(kept), piece.n_columns, piece.names, lambda at, _: _take(piece.column(at), kept)
         )
 
     def read(wanted: Sequence[int]) -> Iterator[Table]:
@@ -74,20 +74,20 @@ def _take_from_pieces(table: Table, rows: Array) -> Table:
     every_column = range(table.n_columns)
     parts: list[list[Column]] = [[] for _ in every_column]
     for span, piece in pieces_of(table, every_column):
-        own = ordered[slice(*np.searchsorted(ordered, [span.start, span.stop]))] - span.start
+        in_piece = ordered[slice(*np.searchsorted(ordered, [span.start, span.stop]))] - span.start
         for at in every_column:
-            parts[at].append(_take(piece.column(at), own))
+            parts[at].append(_take(piece.column(at), in_piece))
     subjects = (f"Column {name!r}" for name in table.names or every_column)
     columns = map(join_columns, parts, subjects)
     return table_of([_take(column, places) for column in columns], table.names)
 
 
 def _take(column: Column, rows: Array) -> Column:
-    """With no more levels than rows."""
+    """Some rows, with unused categories dropped if there are more categories than rows."""
     column = take_cells(column, rows)
     if not isinstance(column, Labels) or len(column.categories) <= len(rows):
         return column
-    codes, levels = column
+    codes, categories = column
     present = np.unique(codes[codes >= 0])
     codes = np.where(codes < 0, -1, np.searchsorted(present, codes))
-    return Labels(codes, [levels[code] for code in present.tolist()])
+    return Labels(codes, [categories[code] for code in present.tolist()])

@@ -229,7 +229,7 @@ def _from_sparse(X: Any, names: list[Any] | None) -> Table:
 def _canonical(X: Any) -> Any:
     X = X if X.format in ("csr", "csc") else X.tocsr()
     try:
-        # A new object: the check may change it, and its flags are not taken on trust.
+        # A new object: the check may change it, and its flags may be wrong.
         X = type(X)((X.data, X.indices, X.indptr), shape=X.shape)
         X.check_format(full_check=True)
     except ValueError as error:

@@ -21,7 +21,7 @@ exceptions, nw = deferred("sklearn.exceptions"), deferred("narwhals")
 MAX_CLASSES = 10_000
 MAX_MAGNITUDE = 1e150
 """Above it, squares overflow."""
-_MOST_FRACTIONAL_CLASSES = 20
+_MAX_FRACTIONAL_CLASSES = 20
 _CHUNK = 2**18
 _DROP = "Drop those rows or fill them in."
 
@@ -99,7 +99,7 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
         codes, n_rows = numbers[first:][codes], workers.total(n_rows)
     if classes.dtype.kind == "f":
         refuse_rows(np.isinf(classes)[codes], subject, "is infinite", _DROP)
-        few = len(classes) <= min(_MOST_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
+        few = len(classes) <= min(_MAX_FRACTIONAL_CLASSES, max(n_rows // 2, 2))
         if not few and np.any(classes != np.rint(classes)):
             raise ValueError(
                 f"Unknown label type: continuous. {subject} has {len(classes):,} different "
@@ -108,7 +108,7 @@ def read_labels(values: Any, n_rows: int, subject: str = "y") -> tuple[Array, Ar
     if len(classes) > MAX_CLASSES:
         raise ValueError(
             f"{subject} has {len(classes):,} different labels, and the limit is {MAX_CLASSES:,}. "
-            "If they are amounts, use a regressor."
+            "If they are quantities, use a regressor."
         )
     return classes, codes
 
@@ -130,7 +130,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     try:
         ordered = sorted(distinct)
     except TypeError:
-        _refuse_twins(labels, subject)
+        _refuse_lookalikes(labels, subject)
         ordered = sorted(distinct, key=lambda label: (type(label).__name__, str(label)))
     positions = {label: position for position, label in enumerate(ordered)}
     codes = np.fromiter(map(positions.__getitem__, labels), np.int32, len(labels)).astype(np.int16)
@@ -140,7 +140,7 @@ def _number_objects(labels: list[Any], subject: str) -> tuple[Array, Array]:
     return np.fromiter(ordered, object, len(ordered)), codes
 
 
-def _refuse_twins(labels: list[Any], subject: str) -> None:
+def _refuse_lookalikes(labels: list[Any], subject: str) -> None:
     """Labels come back as they went in, so 0 and "0" can be neither merged nor kept apart."""
     distinct = dict.fromkeys(labels)
     texts = {canonical(label): label for label in distinct if isinstance(label, str)}
@@ -167,10 +167,10 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
 
 def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     """Each row's group, numbered in the order of the groups' names."""
-    codes, levels = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
+    codes, texts = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
     refuse_rows(codes < 0, subject, "is missing", _DROP)
     present, codes = np.unique(codes, return_inverse=True)
-    names = np.array(list(map(tidy, levels)), object)[present]
+    names = np.array(list(map(tidy, texts)), object)[present]
     return np.unique(workers.joined(names), return_inverse=True)[1][workers.first(names) :][codes]
 
 

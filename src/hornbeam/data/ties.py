@@ -11,16 +11,16 @@ from hornbeam.core.schema import Schema
 from hornbeam.jit import Array
 
 _ROWS_THAT_SHOW_IDS, _NEARLY_ALL = 256, 0.9
-_FEWEST_MEASURED_VALUES = 50
+_MIN_MEASURED_VALUES = 50
 
 
 def first_keys(features: Features, rows: Array) -> Array:
     """Features × the first few of all workers' rows."""
     wanted = rows[: max(_ROWS_THAT_SHOW_IDS - workers.first(rows), 0)]
     parts = [np.empty((features.n_features, 0), np.int64)]
-    for stretch, piece, places in rows_by_piece(features, wanted):
+    for span, piece, places in rows_by_piece(features, wanted):
         parts.append(read_rows(piece, places))
-        if stretch.stop == len(wanted):  # The rest of a streamed table is not read.
+        if span.stop == len(wanted):  # The rest of a streamed table is not read.
             break
     return workers.joined(np.hstack(parts), 1)
 
@@ -63,7 +63,7 @@ def tie_chances(features: Features, schema: Schema, sample: Array, n_cells: int)
     n_absent = n_rows - np.bincount(columns, counts, n_columns)
     # A measurement with many fractional values does not take the same one twice by chance.
     is_fraction = are_fractions(keys, schema.holds_floats[columns])
-    is_measured = np.bincount(columns, is_fraction, n_columns) >= _FEWEST_MEASURED_VALUES
+    is_measured = np.bincount(columns, is_fraction, n_columns) >= _MIN_MEASURED_VALUES
     ties = counts * (counts - 1) * ~(is_fraction & is_measured[columns])
     n_ties = np.bincount(columns, ties, n_columns) + n_absent * (n_absent - 1)
     return np.maximum(n_ties / max(n_rows * (n_rows - 1), 1), ~is_measured / n_cells)

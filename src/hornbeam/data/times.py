@@ -57,9 +57,8 @@ def _ticks(values: Array) -> tuple[Array, int]:
     unit, multiple = np.datetime_data(values.dtype)
     if unit not in PER_SECOND or multiple != 1:
         unit = "ns" if unit in ("ms", "us", "ns", "ps", "fs", "as") else "s"
-    return values.astype(f"{values.dtype.kind}8[{unit}]", copy=False).view(np.int64), PER_SECOND[
-        unit
-    ]
+    ticks = values.astype(f"{values.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    return ticks, PER_SECOND[unit]
 
 
 def finest_unit(instants: Array) -> Literal["ns", "us"]:
@@ -94,7 +93,7 @@ class Calendar:
 
     @cached_property
     def _seconds(self) -> Array:
-        """By the local clock. A gap takes another row's, so that the days stay few."""
+        """By the local clock. A missing value takes another row's, to keep the days few."""
         ticks, per_second = _ticks(self.instants)
         seconds = ticks // per_second
         if self._missing.any():
@@ -118,7 +117,7 @@ class Calendar:
 
 
 def listed(numbers: Array) -> tuple[Array, Array]:
-    """Ascending numbers among which these are, and where each is. There are no more than given."""
+    """An ascending list that has all the numbers and is no longer, and the place of each in it."""
     if len(numbers) and (high := int(numbers.max())) - (low := int(numbers.min())) < len(numbers):
         return np.arange(low, high + 1), numbers - low
     return np.unique(numbers, return_inverse=True)
@@ -129,8 +128,10 @@ def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
     epoch = dt.datetime.fromtimestamp(0, dt.UTC)
 
     def ask(moments: Array) -> Array:
-        instants = (epoch + dt.timedelta(seconds=own) for own in moments.tolist())
-        return np.array([own.astimezone(zone).utcoffset() for own in instants], "m8[s]").view("i8")
+        instants = (epoch + dt.timedelta(seconds=moment) for moment in moments.tolist())
+        return np.array(
+            [instant.astimezone(zone).utcoffset() for instant in instants], "m8[s]"
+        ).view("i8")
 
     held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
     days, positions = listed(held // DAY)

@@ -17,8 +17,8 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
-_FEWEST_JUDGED_CATEGORIES = 16
-"""Splits on a column with more allow for noise, and so must count observations."""
+_MIN_JUDGED_CATEGORIES = 16
+"""Splits on a column with more categories are corrected for noise, so copies must be found."""
 
 
 class TrainingTable(NamedTuple):
@@ -42,11 +42,11 @@ def read_training_table(
     """`schema_from` is told which rows count, if not all do. `y` is outputs × `rows`."""
     schema = schema_from(_mask(rows, table.n_rows))
     features, distinct = every_feature(table, schema), None
-    has_many = schema.category_counts.max() > _FEWEST_JUDGED_CATEGORIES
+    has_many = schema.category_counts.max() > _MIN_JUDGED_CATEGORIES
     if holds_rows_out or has_many:
         distinct = find_distinct_rows(features, schema, y, rows, is_weighted, not holds_rows_out)
     if has_many and distinct is not None and distinct.has_copies:
-        # Otherwise an id would pass for a common category just where its row was oversampled.
+        # Otherwise an id would look like a common category wherever its row was oversampled.
         counted = schema_from(_mask(rows[distinct.is_first], table.n_rows))
         if counted.kinds != schema.kinds:
             schema, features = counted, every_feature(table, counted)

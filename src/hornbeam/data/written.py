@@ -1,4 +1,4 @@
-"""Dates and amounts that a frame holds as text, read as the same cells of a file are."""
+"""Dates and numbers that a frame holds as text, read as the same cells of a file are."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def are_dates(texts: Collection[str]) -> bool:
 
 
 def survey_numbers(texts: Collection[str]) -> Survey | None:
-    """If distinct texts are all amounts or measurements. Whole numbers alone are codes."""
+    """If distinct texts are all prices or measurements. Whole numbers alone are codes."""
     first = islice(filter(_is_value, map(tidy, texts)), SAMPLE_SIZE)
     if any(read_amount(text).values[0] is None for text in first):
         return None
@@ -65,11 +65,11 @@ def survey_numbers(texts: Collection[str]) -> Survey | None:
     # pandas leaves whole numbers as text because of a marker such as "?".
     is_marked = any(text.strip() and not _is_value(text.strip()) for text in texts)
     if not is_marked and not any(
-        amount.is_certain
-        or amount.is_spaced
-        or amount.is_multiplied
-        or is_fraction(amount.values[0])
-        for amount in sample
+        number.is_certain
+        or number.is_spaced
+        or number.is_multiplied
+        or is_fraction(number.values[0])
+        for number in sample
     ):
         return None
     survey = Survey(Cells(np.arange(len(texts)), sorted(texts)), set())
@@ -120,7 +120,7 @@ def _used(column: Labels) -> Array:
 
 
 def parse_numbers(column: Labels, subject: str, remedy: str, trained: Expected) -> Column:
-    """With a decimal point. There is no note to tell of a unit, so only a currency may be new."""
+    """Read text as numbers with a decimal point. A unit unseen in fit may only be a currency."""
     expected = trained._replace(unit=trained.unit or "")
 
     def parse(text: str) -> Any:
@@ -130,12 +130,12 @@ def parse_numbers(column: Labels, subject: str, remedy: str, trained: Expected) 
         if expected.unit != PERCENT:
             with suppress(ValueError):
                 return int(text) if text.lstrip("+-").isdecimal() else float(text)
-        amount = read_amount(text, expected.multiplies)
-        value, other = amount.values
-        is_unclear = trained.unit is None and other not in (None, value) and not amount.unit
-        if value is None or is_unclear or not expected.accepts(amount, value):
+        number = read_amount(text, expected.multiplies)
+        value, other = number.values
+        is_unclear = trained.unit is None and other not in (None, value) and not number.unit
+        if value is None or is_unclear or not expected.accepts(number, value):
             raise ValueError(text)
-        expected = expected._replace(unit=amount.unit or expected.unit)
+        expected = expected._replace(unit=number.unit or expected.unit)
         return value
 
     wanted = describe(trained.unit) if trained.unit else "numbers"

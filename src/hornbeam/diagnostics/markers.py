@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Numbers
-from hornbeam.data.files.target import has_value
+from hornbeam.data.columns import Column, Numbers, has_value
 from hornbeam.jit import Array
 
 _MARKER = re.compile(r"-?9{2,}|-[1-9]0{2,}")

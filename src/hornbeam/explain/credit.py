@@ -1,8 +1,9 @@
 """From the SHAP values of features to those of the user's columns. See docs/explaining.md.
 
-A column is one player with all that is made from it alone. A linear feature, or the lookups on one
-pair of columns, are a *joint* player, whose value is handed on to its columns. A column's *part* in
-a linear feature is the sum of its terms, less their mean over the background.
+A column and all the features made from it alone are one *player* in Shapley's game. A learned
+feature that reads several columns is a *joint* player, whose value is then divided among them. A
+column's *part* in a linear feature is the sum of its terms, less their mean over the background. A
+joint player without terms, such as the lookups on a pair, is divided in fixed proportions.
 """
 
 from __future__ import annotations
@@ -25,9 +26,9 @@ from hornbeam.jit import Array
 
 sparse = deferred("scipy.sparse")
 _PARTS_AT_ONCE = 2**18
-_CELLS_A_SIDE, _FINENESS = 320, 32
+_CELLS_PER_SIDE, _FINENESS = 320, 32
 _TINY = 1e-200
-"""The least variance, so that a constant background still gives shares."""
+"""The least variance, so that a constant background still gives fractions."""
 
 
 def features_to_explain(predictor: Predictor) -> Array:
@@ -67,20 +68,20 @@ class Credit:
         """
         step = len(sums) if self._parts is None else self._parts.rows_at_once
         for start in range(0, len(sums), step):
-            own, first = sums[start : start + step], rows.start + start
-            values, pairs = own[..., 0], None
-            if own.shape[-1] > 1:
-                pairs = (own[..., 1:] + own[..., 1:].swapaxes(2, 3)) / 2
+            some, first = sums[start : start + step], rows.start + start
+            values, pairs = some[..., 0], None
+            if some.shape[-1] > 1:
+                pairs = (some[..., 1:] + some[..., 1:].swapaxes(2, 3)) / 2
             if self._parts is not None:
-                parts = self._parts.of(self._features, np.arange(first, first + len(own)))
-                values, pairs = self._hand_on(self._parts, parts, values, pairs)
+                parts = self._parts.of(self._features, np.arange(first, first + len(some)))
+                values, pairs = self._divide(self._parts, parts, values, pairs)
             if pairs is not None:
                 each = np.arange(len(self.columns))
                 pairs[..., each, each] += values - pairs.sum(axis=3)
-            yield slice(first, first + len(own)), values, pairs
+            yield slice(first, first + len(some)), values, pairs
 
-    def _hand_on(self, joint: _Parts, parts: Array, values: Array, pairs: Any) -> tuple[Array, Any]:
-        """`parts` is rows × joint players × their columns. The diagonal of `pairs` is left open."""
+    def _divide(self, joint: _Parts, parts: Array, values: Array, pairs: Any) -> tuple[Array, Any]:
+        """`parts` is rows × joint players × their columns. The diagonal of `pairs` is not set."""
         n, places = len(self.columns), self._places
         totals, squares = parts.sum(axis=2), parts * parts
         # Shapley's average runs over coalitions, in which a linear feature has this mean and, like
@@ -92,18 +93,20 @@ class Credit:
             for at in (middles - reach, middles, middles + reach)
         )
         slopes = (high - low) / (2 * reach[:, None])
-        rest, shares = values[..., n:] - slopes * totals[:, None], squares + joint.variances
-        shares /= shares.sum(axis=2, keepdims=True)
+        rest, fractions = values[..., n:] - slopes * totals[:, None], squares + joint.variances
+        fractions /= fractions.sum(axis=2, keepdims=True)
         credited = values[..., :n].copy()
-        credited[..., places] += slopes @ parts + rest @ shares
+        credited[..., places] += slopes @ parts + rest @ fractions
         if pairs is None:
             return credited, None
 
-        # A pair's lookups are a quarter in each of their four cells; a linear feature has its bend.
-        own = np.flatnonzero(joint.has_no_terms) + n
-        pairs[..., own, own] += values[..., own] - pairs[..., own, :].sum(axis=3)
-        pairs[..., :, places] += pairs[..., :, n:] @ shares[:, None]
-        pairs[..., places, :n] += shares.swapaxes(1, 2)[:, None] @ pairs[..., n:, :n]
+        # A player without terms is spread over its columns' pairs. A linear one adds its curvature.
+        termless = np.flatnonzero(joint.has_no_terms) + n
+        pairs[..., termless, termless] += values[..., termless] - pairs[..., termless, :].sum(
+            axis=3
+        )
+        pairs[..., :, places] += pairs[..., :, n:] @ fractions[:, None]
+        pairs[..., places, :n] += fractions.swapaxes(1, 2)[:, None] @ pairs[..., n:, :n]
         scaled = (parts / reach[..., None])[:, None]
         bends = scaled * ((high - 2 * middle + low) / 2)[..., None]
         pairs[..., places[:, None], places] += scaled.swapaxes(2, 3) @ bends
@@ -112,7 +115,7 @@ class Credit:
 
 
 class _Parts:
-    """Each column's part in each joint player. In a pair's lookups, both parts are 0."""
+    """Each column's part in each joint player. In one without terms, all parts are 0."""
 
     def __init__(
         self, predictor: Predictor, joint: list[LearnedFeature], background: Features | None
@@ -160,14 +163,14 @@ def _to_parts(schema: Schema, inputs: Array, players: Array) -> tuple[Array, Any
     features, which = np.unique(inputs, return_inverse=True)
     sources = [schema.source_columns(feature) for feature in features.tolist()]
     columns, places = np.unique(np.concatenate(sources), return_inverse=True)
-    counts = np.array([len(own) for own in sources])
+    counts = np.array([len(source) for source in sources])
     halves = sparse.csr_array(
         (np.repeat(1 / counts, counts), places, np.append(0, counts.cumsum()))
     )
-    own = halves[which].tocoo()
+    entries = halves[which].tocoo()
     shape = (players[-1] + 1) * len(columns), len(inputs)
     return columns, sparse.csr_array(
-        (own.data, (players[own.row] * len(columns) + own.col, own.row)), shape
+        (entries.data, (players[entries.row] * len(columns) + entries.col, entries.row)), shape
     )
 
 
@@ -175,7 +178,7 @@ def _cells(values: Array) -> Array:
     """A grid for a linear feature, whose terms have about unit size. It is finest near 0."""
     cells = np.floor(np.arcsinh(values * _FINENESS) * _FINENESS)
     return np.asarray(
-        cells.clip(-_CELLS_A_SIDE, _CELLS_A_SIDE - 1).astype(np.int64) + _CELLS_A_SIDE
+        cells.clip(-_CELLS_PER_SIDE, _CELLS_PER_SIDE - 1).astype(np.int64) + _CELLS_PER_SIDE
     )
 
 
@@ -189,7 +192,7 @@ def _responses(predictor: Predictor, joint: Array, n_joint: int) -> Array:
     by_feature[predictor.used_features - LEAF] = joint
     players = by_feature[model.nodes["feature"] - LEAF]
     splits, slots = np.flatnonzero(players >= 0), np.full(len(model.nodes), -1)
-    steps = np.zeros((n_joint, 2 * _CELLS_A_SIDE, model.n_outputs))
+    steps = np.zeros((n_joint, 2 * _CELLS_PER_SIDE, model.n_outputs))
     cells = _cells(np.nan_to_num(floats_of_keys(model.nodes["threshold"][splits])).clip(-1e9, 1e9))
     slots[splits] = (players[splits] * steps.shape[1] + cells) * model.n_outputs
     add_steps(trees, slots, np.empty(np.diff(model.roots).max() * model.width), steps)

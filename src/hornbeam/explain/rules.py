@@ -15,7 +15,7 @@ from hornbeam.core.nodes import left_categories
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.floats import FLOATS
 
-_MOST_LISTED_NAMES = 2**16
+_MAX_LISTED_NAMES = 2**16
 
 
 class _NamesByPosition(Sequence[str]):
@@ -35,7 +35,7 @@ def column_names(schema: Schema) -> Sequence[str]:
     if schema.names:
         return list(schema.names)
     names = _NamesByPosition(schema.n_columns)
-    return names if len(names) > _MOST_LISTED_NAMES else names[:]
+    return names if len(names) > _MAX_LISTED_NAMES else names[:]
 
 
 def feature_name(schema: Schema, feature: int) -> str:
@@ -53,9 +53,9 @@ def conditions(model: Model, node: Any) -> tuple[str, str]:
     schema, feature = model.schema, int(node["feature"])
     name, kind = feature_name(schema, feature), schema.kinds.get(feature, FLOATS)
     if isinstance(kind, Unordered):
-        # The side that missing values take also has every level unseen here, so name the other.
+        # The side that missing values take also has every unseen category, so name the other.
         others = np.flatnonzero(left_categories(model, node) != bool(node["missing_left"]))
-        listed = "{" + ", ".join(repr(kind.categories[level]) for level in others) + "}"
+        listed = "{" + ", ".join(repr(kind.categories[at]) for at in others) + "}"
         named, rest = f"{name} in {listed}", f"{name} not in {listed}"
         return (rest, named) if node["missing_left"] else (named, rest)
     if node["threshold"] == HIGHEST:

@@ -1,4 +1,4 @@
-"""SHAP values, in the user's own columns."""
+"""SHAP values, in terms of the user's columns."""
 
 from __future__ import annotations
 
@@ -23,14 +23,34 @@ MAX_VALUES = 2**31
 
 @dataclass(frozen=True)
 class Explanation(Result):
-    """For each row, `base_values` plus the sum of `values` is the raw prediction."""
+    """SHAP values of some rows, as an estimator's `explain` returns them.
+
+    For each row, `base_values` plus the sum of `values` is the raw prediction.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows, n_columns) or (n_rows, n_columns, n_outputs)
+        How much each column adds to each row's raw prediction.
+    base_values : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        The mean raw prediction over the training rows, or over the background if one was given.
+    feature_names : sequence of str
+        The names of the columns.
+    interactions : ndarray of shape (n_rows, n_columns, n_columns) or None
+        If they were asked for, the values split among pairs of columns, with a last axis for
+        outputs if there are several. Summed over either axis of columns, they give `values`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y, _ = hb.datasets.moons(100)
+    >>> hb.DecisionTreeRegressor(max_depth=2).fit(X, y).explain(X[:5]).values.shape
+    (5, 2)
+    """
 
     values: Array
-    """Rows × columns, and × outputs if there are several."""
     base_values: Array
     feature_names: Sequence[str]
     interactions: Array | None = None
-    """Rows × columns × columns (× outputs). Summed over either axis of columns, it is `values`."""
     read_data: Any = field(default=None, repr=False, compare=False)
 
     def _columns(self) -> dict[str, Any]:
@@ -38,11 +58,19 @@ class Explanation(Result):
         if self.values.ndim == 2:
             return columns
         return {
-            f"{name}_{at}": own for name, each in columns.items() for at, own in enumerate(each)
+            f"{name}_{at}": values
+            for name, each in columns.items()
+            for at, values in enumerate(each)
         }
 
     def to_shap(self) -> Any:
-        """A `shap.Explanation`, for that package's plots."""
+        """Convert to the form that the plots of the `shap` package take.
+
+        Returns
+        -------
+        shap.Explanation
+            It also holds the cells of the explained rows.
+        """
         return import_module("shap").Explanation(
             self.values, self.base_values, self.read_data(), feature_names=[*self.feature_names]
         )
@@ -68,7 +96,7 @@ def shap_values(
     if background is not None and background.n_rows == 0:
         raise ValueError("background has no rows. Pass some, or None to use the training cover.")
     in_trees = np.arange(len(predictor.used_features))
-    # Two shares add up to 1, so the first's values are the second's negated.
+    # Two probabilities add up to 1, so the first's values are the second's negated.
     is_mirrored = (
         model.width == 2
         and model.link in ("shares", "samme")
@@ -85,9 +113,9 @@ def shap_values(
         if is_mirrored:
             sums[:, 0] = -sums[:, 1]
         sums /= model.divisor * (1 if others is None else others.n_rows)
-        for some, own, pairs in credit.to_columns(rows, sums):
+        for some, credited, pairs in credit.to_columns(rows, sums):
             placed = slice(first + some.start, first + some.stop)
-            values[placed, columns] = own.transpose(0, 2, 1)
+            values[placed, columns] = credited.transpose(0, 2, 1)
             if interactions is not None:
                 interactions[placed, columns[:, None], columns] = pairs.transpose(0, 2, 3, 1)
 

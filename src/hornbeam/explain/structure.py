@@ -20,7 +20,26 @@ _UNDEFINED = -2
 
 @dataclass(frozen=True)
 class TreeView:
-    """A tree in the arrays of scikit-learn's `tree_`. Features past the last column are derived."""
+    """A fitted tree in the read-only arrays of scikit-learn's `tree_`, with an entry for each node.
+
+    Attributes
+    ----------
+    node_count, n_leaves, max_depth, n_features, n_outputs : int
+        Its sizes. Features past the last column are parts of columns, such as a date's weekday.
+    n_classes : ndarray of shape (n_outputs,)
+        The number of classes of each output, or 1 in regression.
+    children_left, children_right : ndarray of int
+        The numbers of a node's children, or -1 in a leaf.
+    feature, threshold : ndarray
+        Rows with `feature <= threshold` go left. Both are -2 in a leaf. The threshold is NaN in a
+        split on categories, and for a date it counts nanoseconds or microseconds from 1970.
+    missing_go_to_left : ndarray
+        1 where missing values go left.
+    value : ndarray of shape (node_count, n_outputs, max(n_classes))
+        The prediction, or the probability of each class.
+    impurity, n_node_samples, weighted_n_node_samples : ndarray
+        The impurity, number and total weight of the node's training rows.
+    """
 
     node_count: int
     n_leaves: int
@@ -32,10 +51,8 @@ class TreeView:
     children_right: Array
     feature: Array
     threshold: Array
-    """NaN in a split on a category. An instant's counts the schema's unit from 1970."""
     missing_go_to_left: Array
     value: Array
-    """Nodes × outputs × classes."""
     impurity: Array
     n_node_samples: Array
     weighted_n_node_samples: Array
@@ -47,13 +64,13 @@ class TreeView:
 
 
 def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeView:
-    nodes, levels = model.nodes, nodes_by_depth(model.nodes)
+    nodes, depths = model.nodes, nodes_by_depth(model.nodes)
     is_leaf, cover = nodes["feature"] == LEAF, nodes["cover"]
     values, impurity = model.values.reshape(-1, model.width), model.impurities.copy()
     has_inner_values = has_inner_values and len(values) == len(nodes)
     values = values[np.where(is_leaf, nodes["left"], np.arange(len(nodes)) * has_inner_values)]
-    for level in reversed(levels):
-        inner = level[~is_leaf[level]]
+    for at_depth in reversed(depths):
+        inner = at_depth[~is_leaf[at_depth]]
         left, right = nodes["left"][inner], nodes["left"][inner] + 1
         left_fraction, right_fraction = cover[left] / cover[inner], cover[right] / cover[inner]
         impurity[inner] = left_fraction * impurity[left] + right_fraction * impurity[right]
@@ -68,7 +85,7 @@ def view_tree(model: Model, n_classes: Array, has_inner_values: bool) -> TreeVie
     return TreeView(
         node_count=len(nodes),
         n_leaves=int(is_leaf.sum()),
-        max_depth=len(levels) - 1,
+        max_depth=len(depths) - 1,
         n_features=model.schema.n_features,
         n_outputs=len(n_classes),
         n_classes=n_classes,
@@ -89,8 +106,8 @@ def _thresholds(model: Model) -> Array:
     thresholds = np.where(model.nodes["form"] == THRESHOLD, floats_of_keys(keys), np.nan)
     for column, kind in model.schema.kinds.items():
         if not (kind.holds_floats or isinstance(kind, Unordered)):
-            own = (features == column) & (keys != HIGHEST)
-            thresholds[own] = keys[own] + float(kind.origin)
+            on_column = (features == column) & (keys != HIGHEST)
+            thresholds[on_column] = keys[on_column] + float(kind.origin)
     return thresholds
 
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
-import scipy.sparse
 
-from hornbeam.core.features import KEYS, DenseFeatures, Features, SparseFeatures, in_memory, keys_of
+from hornbeam.core.features import Features, in_memory, keys_of
 from hornbeam.core.schema import Schema
-from hornbeam.data.derivation import Derivation, inputs_of
+from hornbeam.data.derivation import Derivation, inputs_of, with_columns
 from hornbeam.data.extraction import extract
 from hornbeam.data.table import Table
 from hornbeam.jit import Array
@@ -29,9 +28,11 @@ class WhatIf:
 
     def features(self, keys: dict[int, Array]) -> Features:
         """The wanted features, given new keys for some inputs: one a row, or one for all."""
-        given = self._given
-        for feature, own in keys.items():
-            given = _with_keys(given, int(np.searchsorted(self._inputs, feature)), own)
+        given, places = self._given, np.arange(len(self._inputs))
+        if keys:
+            places[np.searchsorted(self._inputs, list(keys))] = len(places) + np.arange(len(keys))
+            columns = [np.broadcast_to(column, given.n_rows) for column in keys.values()]
+            given = with_columns(in_memory(given), columns, are_keys=True).select(places)
         if not self._schema.learned:
             return given
         return self._derivation.derive(given)
@@ -39,23 +40,3 @@ class WhatIf:
     def reordered(self, column: int, order: Array) -> Features:
         places = np.flatnonzero(self._origins == column).tolist()
         return self.features({self._inputs[at]: keys_of(self._given, at)[order] for at in places})
-
-
-def _with_keys(features: Features, place: int, keys: Array) -> Features:
-    features, keys = in_memory(features), np.broadcast_to(keys, features.n_rows)
-    if isinstance(features, DenseFeatures):
-        sources = features.sources.copy()
-        sources[place] = keys.ctypes.data, keys.strides[0], KEYS
-        return DenseFeatures(features.n_rows, sources, [*features.owners, keys])
-    matrix = features.keys.tocsc()
-    start, stop = matrix.indptr[place : place + 2]
-    data = np.concatenate([matrix.data[:start], keys, matrix.data[stop:]])
-    rows = np.concatenate([matrix.indices[:start], np.arange(len(keys)), matrix.indices[stop:]])
-    bounds = matrix.indptr + (np.arange(len(matrix.indptr)) > place) * (
-        len(keys) - int(stop - start)
-    )
-    return SparseFeatures(
-        features.n_rows,
-        scipy.sparse.csc_matrix((data, rows, bounds), matrix.shape),
-        features.absent_keys,
-    )

@@ -56,7 +56,7 @@ class Checkpoint:
             self.note(key, STARTED, b"")
         self.mismatch = None
         self.started.add(key)
-        return {number: own for number, own in (records or {}).items() if number != STARTED}
+        return {number: record for number, record in (records or {}).items() if number != STARTED}
 
     def note(self, key: bytes, number: int, record: bytes) -> None:
         self.keep(Entry(key, number, record))
@@ -136,7 +136,7 @@ def pack_trees(trees: Sequence[FittedTree]) -> bytes:
 
 
 def unpack_trees(record: bytes, blank: Model) -> list[FittedTree]:
-    """A member or a round of this model. Its parts are whole, but the rest is for `check_model`."""
+    """The trees of a member or round. Only sizes are checked; `check_model` does the rest."""
     trees: list[FittedTree] = []
     place = 0
     while place + _TREE.size <= len(record) and len(trees) < blank.n_outputs:
@@ -148,7 +148,9 @@ def unpack_trees(record: bytes, blank: Model) -> list[FittedTree]:
         trees.append(FittedTree(nodes, values, sets, output, impurities, samples, weight))
     require(place == len(record), "a record has the wrong length")
     expected = [(output, 1) for output in range(0, blank.n_outputs, blank.width)]
-    require([(own.output, own.weight) for own in trees] == expected, "a record has the wrong trees")
+    require(
+        [(tree.output, tree.weight) for tree in trees] == expected, "a record has the wrong trees"
+    )
     require(all(_is_whole(tree, blank) for tree in trees), "a tree's parts do not match")
     return trees
 

@@ -27,7 +27,7 @@ from hornbeam.formats.values import check_text_size, from_json, to_json
 from hornbeam.jit import Array
 
 VERSION = 2
-_MOST_ATTACHED_MODELS = 8
+_MAX_ATTACHED_MODELS = 8
 _SAVED_NAMES = {"categories": "levels"}
 """Fields of kinds that the format knows by another name."""
 _SETTINGS = ("link", "width", "combination", "votes", "needs_offset")
@@ -238,6 +238,6 @@ def _unpack_arrays(lengths: dict[str, int], tensors: dict[str, Array]) -> dict[s
 def _build_parts(header: dict[str, Any], arrays: dict[str, Array]) -> tuple[Model, dict[str, Any]]:
     check_text_size(header)
     n_models = sum("shape" not in part for part in header["attached"])
-    require(n_models <= _MOST_ATTACHED_MODELS, "it holds too many models")
+    require(n_models <= _MAX_ATTACHED_MODELS, "it holds too many models")
     attached = [_build(part, f"{at}/", arrays) for at, part in enumerate(header["attached"])]
     return _build(header, "", arrays), from_json(header["estimator"], attached)

@@ -26,9 +26,9 @@ def pack(array: Array) -> Array:
     with zstandard.ZstdCompressor(level=1).stream_writer(packed, closefd=False) as writer:
         for start in range(0, len(array), BLOCK_ITEMS):
             block = array[start : start + BLOCK_ITEMS].view(np.uint8).reshape(-1, array.itemsize)
-            for plane in np.ascontiguousarray(block[:, _byte_places(array.dtype)].T):
-                writer.write(plane.data)
-                writer.flush(zstandard.FLUSH_BLOCK)  # Each plane gets a code of its own.
+            for nth_bytes in np.ascontiguousarray(block[:, _byte_places(array.dtype)].T):
+                writer.write(nth_bytes.data)
+                writer.flush(zstandard.FLUSH_BLOCK)  # Each is compressed separately.
     # Leaves of thousands of classes are nearly all zeros, and must still pass `check_sizes`.
     if (lacking := -(-array.nbytes // _HIGHEST_RATIO) - packed.tell()) > 0:
         packed.write(struct.pack("<II", _SKIPPABLE_FRAME, lacking) + bytes(lacking))
@@ -56,10 +56,10 @@ def unpack(packed: Array, dtype: np.dtype[Any], length: int) -> Array:
     for start in range(0, length, BLOCK_ITEMS):
         block = array[start : start + BLOCK_ITEMS].view(np.uint8).reshape(-1, dtype.itemsize)
         try:
-            planes = np.frombuffer(reader.read(len(block) * len(places)), np.uint8)
+            shuffled = np.frombuffer(reader.read(len(block) * len(places)), np.uint8)
         except zstandard.ZstdError as error:
             raise ValueError(f"an array cannot be unpacked ({error})") from error
-        if len(planes) != len(block) * len(places):
+        if len(shuffled) != len(block) * len(places):
             raise ValueError("an array is shorter than its header says")
-        block[:, places] = planes.reshape(len(places), -1).T
+        block[:, places] = shuffled.reshape(len(places), -1).T
     return array

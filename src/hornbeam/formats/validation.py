@@ -17,7 +17,7 @@ from hornbeam.core.routing import CATEGORY_LIST, THRESHOLD, set_size
 from hornbeam.core.schema import MAX_COLUMNS, Schema
 
 MAX_OUTPUTS = 100_000
-_MOST_SHARED_SET_BYTES = 2**26
+_MAX_SHARED_SET_BYTES = 2**26
 
 
 def require(condition: Any, fault: str) -> None:
@@ -75,7 +75,7 @@ def check_model(model: Model) -> None:
     require(np.isfinite(nodes["cover"]), "a node's cover is not finite")
     for sums in nodes["gain"], model.impurities, model.samples["weight"]:  # They may overflow.
         require(~np.isnan(sums), "a gain, an impurity or a sample's weight is not a number")
-    require(nodes["missing_left"] <= 1, "a split has no side for gaps")
+    require(nodes["missing_left"] <= 1, "a split has no side for missing values")
     require((roots >= 0) & (roots <= len(nodes)), "a tree lies outside the nodes")
     sizes = np.diff(roots)
     require(roots[0] == 0 and roots[-1] == len(nodes) and np.all(sizes > 0), "its trees overlap")
@@ -87,31 +87,31 @@ def check_model(model: Model) -> None:
     has_values = (nodes["left"] >= 0) & (nodes["left"] < np.repeat(np.diff(firsts), sizes))
     require(has_values | (nodes["feature"] != LEAF), "a leaf has no values")
     places = np.flatnonzero(nodes["feature"] != LEAF)
-    splits, own_roots = nodes.take(places), np.repeat(roots[:-1], sizes)[places]
+    splits, split_roots = nodes.take(places), np.repeat(roots[:-1], sizes)[places]
     features = splits["feature"]
     require((features >= 0) & (features < model.schema.n_features), "a split has no feature")
-    lefts, ends = own_roots + splits["left"], np.repeat(roots[1:], sizes)[places]
+    lefts, ends = split_roots + splits["left"], np.repeat(roots[1:], sizes)[places]
     require((lefts > places) & (lefts + 1 < ends), "a child is not after its parent in the tree")
     parents = np.bincount(np.concatenate([roots[:-1], lefts, lefts + 1]), minlength=len(nodes))
     require(parents == 1, "a node has no parent, or two")
 
-    _check_levels(model, splits)
+    _check_category_splits(model, splits)
 
 
-def _check_levels(model: Model, splits: Any) -> None:
-    n_levels, forms = model.schema.category_counts[splits["feature"]], splits["form"]
-    is_category, sets = n_levels >= 0, model.sets
+def _check_category_splits(model: Model, splits: Any) -> None:
+    n_categories, forms = model.schema.category_counts[splits["feature"]], splits["form"]
+    is_category, sets = n_categories >= 0, model.sets
     require(
         (forms <= CATEGORY_LIST)
-        & (n_levels <= MAX_CATEGORIES)
+        & (n_categories <= MAX_CATEGORIES)
         & ((forms != THRESHOLD) == is_category),
         "a split does not suit its column",
     )
     starts, is_list = splits["threshold"][is_category], forms[is_category] == CATEGORY_LIST
-    needed = np.where(is_list, 2, set_size(n_levels[is_category] + 1))
-    require((starts >= 0) & (starts <= len(sets) - needed), "a level set is out of range")
+    needed = np.where(is_list, 2, set_size(n_categories[is_category] + 1))
+    require((starts >= 0) & (starts <= len(sets) - needed), "a category set is out of range")
     lists = starts[is_list]
     counts = sets[lists] + 256 * sets[lists + 1].astype(np.int64)
-    require(lists + 2 + 2 * counts <= len(sets), "a level list is out of range")
+    require(lists + 2 + 2 * counts <= len(sets), "a category list is out of range")
     # Engines copy each split's set, so a small file could swell by naming one again and again.
-    require(needed.sum() <= len(sets) + _MOST_SHARED_SET_BYTES, "its level sets overlap")
+    require(needed.sum() <= len(sets) + _MAX_SHARED_SET_BYTES, "its category sets overlap")

@@ -24,13 +24,13 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 _COLLECTIONS = {kind.__name__: kind for kind in (list, tuple, set, frozenset)}
 _ARRAY_KINDS = "fiubUSmMO"
-_MOST_TEXT_BYTES = 2**28
-_MOST_FLOATS = 64
+_MAX_TEXT_BYTES = 2**28
+_MAX_FLOATS = 64
 
 
 def to_json(value: Any, attached: list[Model | Array] | None = None) -> Any:
     """Models, and long arrays of floats, are added to `attached` and named by their place in it."""
-    is_long = isinstance(value, np.ndarray) and value.size > _MOST_FLOATS and value.dtype == "f8"
+    is_long = isinstance(value, np.ndarray) and value.size > _MAX_FLOATS and value.dtype == "f8"
     if attached is not None and (is_long or isinstance(value, Model)):
         attached.append(value)
         return {"attached": len(attached) - 1}
@@ -87,10 +87,8 @@ def check_text_size(document: Any) -> None:
             n_bytes += np.dtype(dtype).itemsize * len(items) * (np.dtype(dtype).kind in "US")
         parts = value.values() if isinstance(value, dict) else value
         waiting += [part for part in parts if isinstance(part, dict | list)]
-    if n_bytes > _MOST_TEXT_BYTES:
-        raise ValueError(
-            f"its labels take {n_bytes:,} bytes, and the limit is {_MOST_TEXT_BYTES:,}"
-        )
+    if n_bytes > _MAX_TEXT_BYTES:
+        raise ValueError(f"its labels take {n_bytes:,} bytes, and the limit is {_MAX_TEXT_BYTES:,}")
 
 
 def from_json(value: Any, attached: Sequence[Model | Array] = ()) -> Any:

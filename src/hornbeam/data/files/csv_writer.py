@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Numbers, Times
+from hornbeam.data.columns import Column, Numbers, Times, has_value
 from hornbeam.data.files.arrow_arrays import pa, pc, text_array, to_arrow, to_numpy
-from hornbeam.data.files.target import has_value
 from hornbeam.jit import Array
 
 _DAY = np.timedelta64(1, "D")

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times
+from hornbeam.data.columns import Column, Labels, Numbers, Times, has_value
 from hornbeam.data.errors import listing
 from hornbeam.data.files.ahead import prefetch, threads_for
 from hornbeam.data.files.request import Request, fold
 from hornbeam.data.files.spool import Spool, Ticket
-from hornbeam.data.files.target import has_value
 from hornbeam.data.pieces import missing_like, table_in_pieces
 from hornbeam.data.table import Table
 

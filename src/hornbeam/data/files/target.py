@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, Times, plain_values
+from hornbeam.data.columns import Times, has_value, plain_values
 from hornbeam.data.files.request import Request, find_column
 from hornbeam.data.subset import only_columns, only_rows
 from hornbeam.data.table import Table
@@ -15,15 +15,6 @@ from hornbeam.jit import Array
 _MOST_NUMBERED_CLASSES, _FEWEST_ROWS_PER_CLASS = 30, 5
 _MOST_UNEVEN_CLASSES = 10
 """More values than this, with a thin tail, are a count."""
-
-
-def has_value(column: Column) -> Array:
-    if isinstance(column, Labels):
-        return column.codes >= 0
-    is_present = np.asarray(column.values == column.values)
-    if isinstance(column, Numbers) and column.missing is not None:
-        is_present &= ~column.missing
-    return is_present
 
 
 def without_columns(table: Table, places: Collection[int]) -> Table:

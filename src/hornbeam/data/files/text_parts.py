@@ -15,7 +15,7 @@ from itertools import islice
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Numbers
+from hornbeam.data.columns import Column, Numbers, has_value
 from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.folders import Listed
@@ -23,7 +23,6 @@ from hornbeam.data.files.parts import ColumnType, Parts, order_like, spooled_par
 from hornbeam.data.files.reading import naming_errors, opened, refuse_doubts
 from hornbeam.data.files.request import Choice, Content, Request
 from hornbeam.data.files.spool import Spool, Ticket
-from hornbeam.data.files.target import has_value
 from hornbeam.data.subset import table_of, take_rows
 from hornbeam.jit import Array
 

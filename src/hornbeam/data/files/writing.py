@@ -10,11 +10,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers
+from hornbeam.data.columns import Column, Labels, Numbers, has_value
 from hornbeam.data.files.arrow_arrays import pa, pq, text_array, to_arrow
 from hornbeam.data.files.csv_writer import format_rows
 from hornbeam.data.files.spool import Spool
-from hornbeam.data.files.target import has_value
 from hornbeam.files import naming, replacing
 
 Columns = dict[str, Column]

@@ -22,7 +22,7 @@ from hornbeam.data.columns import Column, as_labels
 from hornbeam.jit import Array
 
 _MANY_CATEGORIES = 255
-_MOST_IN_A_SQL_CASE = 64
+_MAX_IN_A_SQL_CASE = 64
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Categories(Unordered):
         if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
             names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
         text = template.format(dialect.level(given, bits, names))
-        if len(names) > _MOST_IN_A_SQL_CASE:
+        if len(names) > _MAX_IN_A_SQL_CASE:
             return f"COALESCE({dialect.position(names, text)}, -1)"
         codes = {name: code for code, name in enumerate(names)} | boolean_aliases(names)
         cases = " ".join(

@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.core.column_kind import ColumnContext, ColumnKind
 from hornbeam.core.keys import HIGHEST, MISSING
-from hornbeam.data.columns import Column
+from hornbeam.data.columns import Column, has_value
 from hornbeam.data.conversion import as_numbers
 from hornbeam.jit import Array
 
@@ -42,8 +42,8 @@ class Integers(ColumnKind):
         return self.origin > 0
 
     def evaluate(self, column: Column, part: str | None, context: ColumnContext) -> Array:
-        values, missing = as_numbers(column, context.subject)
-        absent = values != values if missing is None else missing | (values != values)
+        numbers = as_numbers(column, context.subject)
+        values, absent = numbers.values, ~has_value(numbers)
         if values.dtype.kind == "f":
             # Rounded up, which keeps `key <= threshold` true to the value.
             shifted = np.ceil(np.where(absent, 0, values).astype(np.float64)) - self.origin

@@ -12,13 +12,13 @@ from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.categories import Categories
-from hornbeam.formats.exporters.level_sets import with_level_sets
+from hornbeam.formats.exporters.category_sets import with_category_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
 from hornbeam.formats.exporters.trees import (
     Tree,
     boosting_rounds,
-    levels_apart_from_missing,
+    categories_apart_from_missing,
     plain_link,
 )
 from hornbeam.formats.importers.lightgbm import (
@@ -30,16 +30,16 @@ from hornbeam.formats.importers.lightgbm import (
 from hornbeam.jit import Array
 
 _ROUNDS_TO_FLOAT32_ZERO = 2.0**-150
-_MOST_LISTED_LEVELS = 2**29
+_MAX_LISTED_CATEGORIES = 2**29
 _COUNT_AT_ROOT = 10**6
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
-    model = with_level_sets(model, "LightGBM", _MOST_LISTED_LEVELS)
+    model = with_category_sets(model, "LightGBM", _MAX_LISTED_CATEGORIES)
     check_one_matrix(model, "LightGBM")
     schema = model.schema
-    levels = [kind.categories for kind in schema.kinds.values() if isinstance(kind, Categories)]
+    categories = [kind.categories for kind in schema.kinds.values() if isinstance(kind, Categories)]
     blocks = [
         "tree\n" + _lines(_header(model)),
         *(
@@ -47,7 +47,7 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
             for number, tree in enumerate(boosting_rounds(model))
         ),
         "end of trees\n",
-        f"pandas_categorical:{json.dumps([_typed(own) for own in levels])}\n",
+        f"pandas_categorical:{json.dumps([_typed(names) for names in categories])}\n",
     ]
     return "\n".join(blocks).encode()
 
@@ -96,11 +96,11 @@ def _names(schema: Schema) -> str:
     return " ".join(names)
 
 
-def _typed(levels: tuple[str, ...]) -> list[Any]:
+def _typed(categories: tuple[str, ...]) -> list[Any]:
     """pandas matches categories by type too, and a model keeps only their text."""
-    if all(map(_WHOLE_NUMBER.fullmatch, levels)) or set(levels) <= {"true", "false"}:
-        return [json.loads(level) for level in levels]
-    return list(levels)
+    if all(map(_WHOLE_NUMBER.fullmatch, categories)) or set(categories) <= {"true", "false"}:
+        return [json.loads(category) for category in categories]
+    return list(categories)
 
 
 def _tree(model: Model, tree: Tree) -> dict[str, Any]:
@@ -109,7 +109,7 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
     is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
     thresholds = float_thresholds(model.schema, splits)
     _check_not_near_zero(model.schema, splits, thresholds)
-    sets = [_bit_set(levels_apart_from_missing(model, node)) for node in splits[is_category]]
+    sets = [_bit_set(categories_apart_from_missing(model, node)) for node in splits[is_category]]
     thresholds[is_category] = np.arange(len(sets))
     # A missing category always goes right.
     is_swapped = is_category & missing_left
@@ -139,9 +139,9 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
     return fields | {"is_linear": 0, "shrinkage": 1}
 
 
-def _bit_set(levels: Array) -> Array:
-    bits = np.zeros((levels.max() // 32 + 1) * 32, np.uint8)
-    bits[levels] = 1
+def _bit_set(categories: Array) -> Array:
+    bits = np.zeros((categories.max() // 32 + 1) * 32, np.uint8)
+    bits[categories] = 1
     return np.packbits(bits, bitorder="little").view("<u4")
 
 

@@ -1,4 +1,4 @@
-"""What stands in the way of an exact export, in more than one format."""
+"""Checks that a model can be exported exactly, which several formats share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.formats.validation import check_model
 from hornbeam.jit import Array
 
-_AMOUNT_LINKS = ("identity", "log", "logistic")
+_REGRESSION_LINKS = ("identity", "log", "logistic")
 _CLASS_LINKS = ("logit", "half-logit", "softmax", "shares", "samme")
 
 
@@ -40,7 +40,7 @@ def check_exportable(model: Model, classes: list[Array] | None) -> None:
             "Fit and export a model for each quantile."
         )
     is_binary = model.link == "logistic" and model.n_outputs == 1
-    if not is_binary and model.link not in (_CLASS_LINKS if classes else _AMOUNT_LINKS):
+    if not is_binary and model.link not in (_CLASS_LINKS if classes else _REGRESSION_LINKS):
         role = "classifier" if classes else "regressor"
         raise ValueError(f"A {role} with the link {model.link!r} cannot be exported.")
 

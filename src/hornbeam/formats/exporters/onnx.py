@@ -19,7 +19,7 @@ from hornbeam.formats.exporters.onnx_graph import ML, Graph
 from hornbeam.formats.exporters.runtime import Answers, Input, load_runtime
 from hornbeam.formats.exporters.trees import (
     Tree,
-    levels_apart_from_missing,
+    categories_apart_from_missing,
     numbered_leaves,
     plain_link,
     scalar_trees,
@@ -29,9 +29,9 @@ from hornbeam.jit import Array
 _AT_MOST, _MEMBER = 0, 6
 _TENSORS = ("nodes_modes", "nodes_splits", "leaf_weights", "membership_values")
 _MAX_BYTES = 2**31
-_VALUES_A_STEP = 512
-"""For each row, the runtime holds so many at once."""
-_MAX_BYTES_A_NODE, _MAX_BYTES_A_CELL = 24, 14
+_VALUES_PER_STEP = 512
+"""How many leaf values the runtime holds at once for each row."""
+_MAX_BYTES_PER_NODE, _MAX_BYTES_PER_CELL = 24, 14
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
@@ -48,8 +48,8 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     if classes:
         _add_classes(graph, model, raw, classes)
     elif model.n_outputs == 1:
-        amounts = graph.apply("Squeeze", _linked(graph, model, raw), [1])
-        graph.add_output("prediction", amounts, np.float64, ())
+        predictions = graph.apply("Squeeze", _linked(graph, model, raw), [1])
+        graph.add_output("prediction", predictions, np.float64, ())
     else:
         graph.add_output("prediction", _linked(graph, model, raw), np.float64, (model.n_outputs,))
     return graph.serialise()
@@ -58,7 +58,7 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
 def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
     runtime = load_runtime("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    tensors = {name: _as_tensor(own) for name, own in inputs.items()}
+    tensors = {name: _as_tensor(given) for name, given in inputs.items()}
     if len((first := session.get_inputs()[0]).shape) == 2:
         tensors = {first.name: np.column_stack(list(tensors.values()))}
     results = session.run(None, tensors)
@@ -73,18 +73,16 @@ def _as_tensor(given: Input) -> Array:
     return given.values if given.values.dtype.kind in "fO" else given.values.view(np.int64)
 
 
-def _check_size(model: Model, n_listed_levels: int) -> None:
+def _check_size(model: Model, n_listed: int) -> None:
     n_nodes, n_values = len(model.nodes), len(model.values) * (model.width > 1)
-    lookups = [how for how in model.schema.learned if isinstance(how, Lookup)]
-    n_cells = sum({how.columns: len(how.cells) for how in lookups}.values())
-    others = 8 * (n_listed_levels + n_values) + _MAX_BYTES_A_CELL * n_cells
-    if (
-        n_nodes * _MAX_BYTES_A_NODE + others + sum(how.values.nbytes for how in lookups)
-        > _MAX_BYTES
-    ):
+    lookups = [feature for feature in model.schema.learned if isinstance(feature, Lookup)]
+    n_cells = sum({lookup.columns: len(lookup.cells) for lookup in lookups}.values())
+    n_bytes = n_nodes * _MAX_BYTES_PER_NODE + n_cells * _MAX_BYTES_PER_CELL
+    n_bytes += 8 * (n_listed + n_values) + sum(lookup.values.nbytes for lookup in lookups)
+    if n_bytes > _MAX_BYTES:
         raise ValueError(
             f"With {n_nodes:,} nodes, {len(model.values):,} leaf values and {n_cells:,} looked-up "
-            "levels, the model may not fit in the 2 GB of an ONNX file. Use fewer or smaller "
+            "categories, the model may not fit in the 2 GB of an ONNX file. Use fewer or smaller "
             "trees, or keep the model with save."
         )
 
@@ -103,26 +101,26 @@ def _add_classes(graph: Graph, model: Model, raw: str, classes: list[Array]) -> 
     if plain_link(model)[0] == "logit":
         raw = graph.apply("Concat", graph.apply("Neg", raw), raw, axis=1)
     for suffix, labels, places in class_targets(classes):
-        own = graph.apply("Slice", raw, [places.start], [places.stop], [1])
-        chosen = graph.apply("Gather", labels, graph.apply("ArgMax", own, axis=1, keepdims=0))
+        scores = graph.apply("Slice", raw, [places.start], [places.stop], [1])
+        chosen = graph.apply("Gather", labels, graph.apply("ArgMax", scores, axis=1, keepdims=0))
         graph.add_output(f"prediction{suffix}", chosen, labels.dtype, ())
-        shares = _linked(graph, model, own)
-        graph.add_output(f"probabilities{suffix}", shares, np.float64, (len(labels),))
+        probabilities = _linked(graph, model, scores)
+        graph.add_output(f"probabilities{suffix}", probabilities, np.float64, (len(labels),))
 
 
 def _add_vectors(graph: Graph, model: Model, matrix: FeatureMatrix) -> str:
     """ONNX's leaves hold one number. So a few trees at a time give places in a table of vectors."""
-    values, size = model.weighted_values(), max(_VALUES_A_STEP // model.width, 1)
-    sums, n_listed_levels = graph.value(0.0), 0
+    values, size = model.weighted_values(), max(_VALUES_PER_STEP // model.width, 1)
+    sums, n_listed = graph.value(0.0), 0
     for first in range(0, model.n_trees, size):
         trees, vectors = [], values[:0]
         for output, number in enumerate(range(model.n_trees)[first : first + size]):
-            tree, own = numbered_leaves(model, values, number)
+            tree, leaf_vectors = numbered_leaves(model, values, number)
             trees.append(Tree(output, tree.nodes, tree.values + float(len(vectors))))
-            vectors = np.concatenate([vectors, own])
+            vectors = np.concatenate([vectors, leaf_vectors])
         ensemble = _ensemble(model, matrix, trees, len(trees))
-        n_listed_levels += len(ensemble.get("membership_values", ()))
-        _check_size(model, n_listed_levels)
+        n_listed += len(ensemble.get("membership_values", ()))
+        _check_size(model, n_listed)
         places = graph.as_integer(graph.apply("TreeEnsemble", matrix.value, domain=ML, **ensemble))
         reached = graph.apply("Gather", vectors, places)
         sums = graph.apply("Add", sums, graph.apply("ReduceSum", reached, [1], keepdims=0))
@@ -135,11 +133,14 @@ def _ensemble(
     parts: dict[str, list[Array]] = defaultdict(list)
     n_splits = n_leaves = 0
     for tree in trees:
-        own = _tree(model, matrix, tree, n_splits, n_leaves)
-        n_splits, n_leaves = n_splits + len(own["nodes_modes"]), n_leaves + len(own["leaf_weights"])
-        for name, array in own.items():
+        attributes = _tree(model, matrix, tree, n_splits, n_leaves)
+        n_splits, n_leaves = (
+            n_splits + len(attributes["nodes_modes"]),
+            n_leaves + len(attributes["leaf_weights"]),
+        )
+        for name, array in attributes.items():
             parts[name].append(array)
-    arrays = {name: np.concatenate(own) for name, own in parts.items()}
+    arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
     return {"n_targets": n_targets} | {
         name: array if name in _TENSORS else array.astype(np.int64).tolist()
         for name, array in arrays.items()
@@ -157,12 +158,12 @@ def _as_stump(tree: Tree, feature: int) -> Tree:
 def _depth_first(tree: Tree, children: Array) -> Array:
     """Each split's place when its true branch follows it, and then its false one.
 
-    onnxruntime reads level sets in the order of the splits, and ONNX's reference evaluator in this.
+    ONNX's reference evaluator reads category sets in this order, and onnxruntime in the splits'.
     """
     is_leaf, places = tree.is_leaf, np.zeros(len(tree.nodes), np.int64)
     n_leaves = tree.totals(is_leaf.astype(np.int64))
-    for level in nodes_by_depth(tree.nodes):
-        splits = level[~is_leaf[level]]
+    for at_depth in nodes_by_depth(tree.nodes):
+        splits = at_depth[~is_leaf[at_depth]]
         if_true, if_false = children[:, splits]
         places[if_true], places[if_false] = places[splits] + 1, places[splits] + n_leaves[if_true]
     return places
@@ -183,7 +184,7 @@ def _tree(
     splits, (if_true, if_false) = nodes[order], children[:, order]
     is_category, missing_left = splits["form"] != THRESHOLD, splits["missing_left"] != 0
     sets = [
-        np.append(levels_apart_from_missing(model, node) + 1, np.nan)
+        np.append(categories_apart_from_missing(model, node) + 1, np.nan)
         for node in splits[is_category]
     ]
     return {

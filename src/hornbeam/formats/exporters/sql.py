@@ -104,7 +104,9 @@ def _add_two_classes(query: Query, model: Model, classes: list[Array]) -> list[R
 
 def _add_classes(query: Query, model: Model, raw: list[str], classes: list[Array]) -> list[Result]:
     dialect, (link, factor) = query.dialect, plain_link(model)
-    by_target = {suffix: raw[own.start : own.stop] for suffix, _, own in class_targets(classes)}
+    by_target = {
+        suffix: raw[places.start : places.stop] for suffix, _, places in class_targets(classes)
+    }
     tops = {
         f"top{suffix}": in_groups(names, lambda group: f"{dialect.greatest}({', '.join(group)})")
         for suffix, names in by_target.items()
@@ -114,7 +116,7 @@ def _add_classes(query: Query, model: Model, raw: list[str], classes: list[Array
     if link == "softmax":
         odds = [_exp(dialect, f"{name} - top", factor) for name in raw]
         query.add_step("totals", {name: name for name in [*raw, "top"]} | {"total": sum_of(odds)})
-        probabilities = [f"{own} / total" for own in odds]
+        probabilities = [f"{sql} / total" for sql in odds]
     columns = {f"probability{at}": sql for at, sql in enumerate(probabilities)}
     for suffix, names in by_target.items():
         cases = " ".join(f"WHEN {name} THEN {at}" for at, name in enumerate(names))

@@ -16,7 +16,7 @@ class Query:
         self._steps: list[Step] = []
         self._constants: Columns = {}
 
-    def share(self, constant: str) -> str:
+    def add_constant(self, constant: str) -> str:
         """The name by which the next step can read the constant."""
         name = f"constant{len(self._constants)}"
         self._constants[name] = constant
@@ -39,7 +39,7 @@ class Query:
                     f"The kept column {name!r} has the name of a result in {dialect.name}. "
                     "Leave it out."
                 )
-        results = [own._replace(name=name) for own, name in zip(results, names, strict=True)]
+        results = [result._replace(name=name) for result, name in zip(results, names, strict=True)]
         return dialect.statement(".".join(self.table_parts), self.keep, self._steps, results)
 
     def _check_width(self, n_columns: int) -> None:
@@ -86,11 +86,11 @@ def _told_apart(dialect: Dialect, names: list[str]) -> list[str]:
     resolved = [resolved_name(dialect, name) for name in names]
     counts, last_numbers = Counter(resolved), Counter[bytes]()
     taken, distinct = set(resolved), []
-    for name, own in zip(names, resolved, strict=True):
+    for name, key in zip(names, resolved, strict=True):
         new_name = name
-        while counts[own] > 1 and resolved_name(dialect, new_name) in taken:
-            last_numbers[own] += 1
-            new_name = _shortened(dialect, name, f"_{last_numbers[own]}")
+        while counts[key] > 1 and resolved_name(dialect, new_name) in taken:
+            last_numbers[key] += 1
+            new_name = _shortened(dialect, name, f"_{last_numbers[key]}")
         taken.add(resolved_name(dialect, new_name))
         distinct.append(new_name)
     return distinct

@@ -21,16 +21,16 @@ from hornbeam.formats.exporters.sql_query import Query
 from hornbeam.formats.exporters.tree_arrays import LOW_RANGE, Part, tree_arrays
 from hornbeam.formats.exporters.trees import (
     Tree,
-    levels_apart_from_missing,
+    categories_apart_from_missing,
     numbered_leaves,
     scalar_trees,
 )
 
 _LAYOUTS = ("auto", "case", "arrays")
-_TREES_A_STEP = 500
-_MOST_CASE_TERMS = 1_000_000
+_TREES_PER_STEP = 500
+_MAX_CASE_TERMS = 1_000_000
 # PostgreSQL stores a view as up to 1 GB of text, with about 30 characters for each number.
-_MOST_NUMBERS = 25_000_000
+_MAX_NUMBERS = 25_000_000
 _PARTS = {
     Part.WHOLE: "{0}",
     Part.HIGH: f"{{0}} - {{0}} % {LOW_RANGE}",
@@ -52,7 +52,7 @@ def add_raw_predictions(query: Query, model: Model, features: list[str], layout:
     else:
         _add_cases(query, model, terms)
     division = "" if model.divisor == 1 else f" / {dialect.exact(model.divisor)}"
-    raw = {f"raw{output}": sum_of(own) + division for output, own in enumerate(terms)}
+    raw = {f"raw{output}": sum_of(summands) + division for output, summands in enumerate(terms)}
     query.add_step("raws", raw)
     return list(raw)
 
@@ -62,25 +62,25 @@ def _uses_arrays(dialect: Dialect, model: Model, layout: str) -> bool:
         raise ValueError(f"The layout {layout!r} is unknown. Name one of {', '.join(_LAYOUTS)}.")
     n_leaves = (np.diff(model.roots) + 1) // 2
     n_terms = int((n_leaves - 1 + n_leaves * model.width).sum())
-    if layout == "case" and n_terms > _MOST_CASE_TERMS:
+    if layout == "case" and n_terms > _MAX_CASE_TERMS:
         raise ValueError(
             f"This model has {n_terms:,} splits and leaf values, and the layout 'case' takes at "
-            f"most {_MOST_CASE_TERMS:,}. Use the layout 'arrays'."
+            f"most {_MAX_CASE_TERMS:,}. Use the layout 'arrays'."
         )
     is_large = n_terms > dialect.most_case_terms or np.any(n_leaves > dialect.most_case_leaves)
     return model.n_trees > 0 and bool(is_large if layout == "auto" else layout == "arrays")
 
 
 def _add_arrays(query: Query, model: Model, terms: Terms) -> None:
-    dialect, groups = query.dialect, tree_arrays(model, _MOST_NUMBERS, "a SQL export")
+    dialect, groups = query.dialect, tree_arrays(model, _MAX_NUMBERS, "a SQL export")
     leaves = {}
     for number, trees in enumerate(groups):
-        inputs = [_input(dialect, *own) for own in trees.inputs] or [dialect.exact(0.0)]
-        leaves[f"leaves{number}"] = dialect.find_leaves(trees, inputs, query.share)
+        inputs = [_input(dialect, *given) for given in trees.inputs] or [dialect.exact(0.0)]
+        leaves[f"leaves{number}"] = dialect.find_leaves(trees, inputs, query.add_constant)
     query.add_step("leaves", leaves)
     for name, trees in zip(leaves, groups, strict=True):
         for output, values in enumerate(trees.values.T, trees.first_output):
-            terms[output].append(dialect.sum_leaves(name, values, query.share))
+            terms[output].append(dialect.sum_leaves(name, values, query.add_constant))
 
 
 def _input(dialect: Dialect, feature: int, part: Part, is_missing_low: bool) -> str:
@@ -108,16 +108,16 @@ def _add_vector_cases(query: Query, model: Model, features: list[str], terms: Te
     A step has a column for each of some trees, and for each output the sum of the trees before.
     """
     dialect, values = query.dialect, model.weighted_values()
-    size = int(max(min(dialect.max_columns - len(features) - model.width, _TREES_A_STEP), 1))
+    size = int(max(min(dialect.max_columns - len(features) - model.width, _TREES_PER_STEP), 1))
     for first in range(0, model.n_trees, size):
         columns = {name: name for name in features}
-        columns |= {f"sum{output}": sum_of(own) for output, own in enumerate(terms)}
+        columns |= {f"sum{output}": sum_of(summands) for output, summands in enumerate(terms)}
         terms = [[f"sum{output}"] for output in range(model.width)]
         for number in range(model.n_trees)[first : first + size]:
             tree, vectors = numbered_leaves(model, values, number)
             columns[f"leaf{number}"] = _tree_case(dialect, model, tree, str)
-            for own, amounts in zip(terms, vectors.T, strict=True):
-                own.append(dialect.item(amounts, f"leaf{number}"))
+            for summands, leaf_values in zip(terms, vectors.T, strict=True):
+                summands.append(dialect.item(leaf_values, f"leaf{number}"))
         query.add_step(f"leaves{first}", columns)
     return terms
 
@@ -153,7 +153,7 @@ def _condition(dialect: Dialect, model: Model, node: Any, as_float: float, is_le
     feature, key = int(node["feature"]), int(node["threshold"])
     name, takes_missing = f"f{feature}", bool(node["missing_left"]) == is_left
     if node["form"] != THRESHOLD:
-        codes = ",".join(map(str, levels_apart_from_missing(model, node).tolist()))
+        codes = ",".join(map(str, categories_apart_from_missing(model, node).tolist()))
         is_listed = dialect.is_among.format(name, codes)
         return f"NOT ({is_listed})" if takes_missing else is_listed
     if key == HIGHEST or model.schema.holds_floats[feature]:

@@ -52,7 +52,7 @@ class TreeArrays(NamedTuple):
 
 
 class _FlatTree(NamedTuple):
-    """Its links count the tree's own comparisons from 0, and its own leaves from -1."""
+    """Its links count the tree's comparisons from 0, and its leaves from -1."""
 
     root: int
     depth: int
@@ -74,7 +74,7 @@ def tree_arrays(model: Model, most_numbers: int, format: str) -> list[TreeArrays
             _join([trees[at] for at in np.flatnonzero(model.outputs == output)], output)
             for output in np.unique(model.outputs).tolist()
         ]
-        if sum(own.n_numbers for own in arrays) <= most_numbers:
+        if sum(group.n_numbers for group in arrays) <= most_numbers:
             return arrays
     raise ValueError(
         f"This model's {len(model.nodes):,} nodes need more than the {most_numbers:,} numbers "
@@ -85,9 +85,9 @@ def tree_arrays(model: Model, most_numbers: int, format: str) -> list[TreeArrays
 def _sizes_that_fit(first_trees: list[_FlatTree], n_trees: int, most_numbers: int) -> str:
     """As if no condition or leaf were shared, which can only make them smaller."""
     totals = np.cumsum([2 * tree.children.size + tree.values.size for tree in first_trees])
-    numbers_a_leaf = totals[-1] / sum(len(tree.values) for tree in first_trees)
+    numbers_per_leaf = totals[-1] / sum(len(tree.values) for tree in first_trees)
     n_fitting = np.searchsorted(totals, most_numbers, "right")
-    n_leaves = int(most_numbers / n_trees / numbers_a_leaf)
+    n_leaves = int(most_numbers / n_trees / numbers_per_leaf)
     sizes = [f"{n_fitting:,} of these trees"] if n_fitting else []
     sizes += [f"{n_trees:,} with max_leaf_nodes={n_leaves}"] if n_leaves > 1 else []
     return f"What would fit: {', or '.join(sizes) or 'fewer and smaller trees'}."
@@ -108,9 +108,9 @@ def _join(trees: list[_FlatTree], first_output: int) -> TreeArrays:
     to_comparisons = (2 * np.arange(len(condition_numbers)) << shift) + condition_numbers
     roots, children, first, first_leaf = [], [], 0, 0
     for tree in trees:
-        own = to_comparisons[first : (first := first + len(tree.inputs))]
+        comparisons = to_comparisons[first : (first := first + len(tree.inputs))]
         leaves = value_numbers[first_leaf : (first_leaf := first_leaf + len(tree.values))]
-        links = np.concatenate([own, ~leaves[::-1]])  # A negative link counts from the end.
+        links = np.concatenate([comparisons, ~leaves[::-1]])  # A negative link counts from the end.
         roots.append(links[tree.root])
         children.append(links[tree.children.ravel()])
     return TreeArrays(
@@ -138,7 +138,7 @@ def _input_codes(splits: Array, part: Part) -> Array:
 
 
 def _flatten(model: Model, weighted_values: Array, number: int) -> _FlatTree:
-    nodes = model.nodes[model.roots[number] : model.roots[number + 1]]
+    nodes = model.tree_nodes(number)
     is_leaf = nodes["feature"] == LEAF
     splits = nodes[~is_leaf]
     is_set = splits["form"] != THRESHOLD
@@ -180,8 +180,8 @@ def _flatten(model: Model, weighted_values: Array, number: int) -> _FlatTree:
 
 
 def _longest_path(nodes: Array, steps: Array) -> int:
-    for level in reversed(nodes_by_depth(nodes)):
-        splits = level[steps[level] > 0]
+    for at_depth in reversed(nodes_by_depth(nodes)):
+        splits = at_depth[steps[at_depth] > 0]
         lefts = nodes["left"][splits]
         steps[splits] += np.maximum(steps[lefts], steps[lefts + 1])
     return int(steps[0])

@@ -1,4 +1,4 @@
-"""A model as every format wants it: trees with one number in a leaf."""
+"""A model in the form that exporters need: trees with one number in a leaf."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ class Tree(NamedTuple):
         is_leaf = self.is_leaf
         return np.where(is_leaf, np.cumsum(is_leaf), np.cumsum(~is_leaf)) - 1
 
-    def totals(self, amounts: Array) -> Array:
-        """For each node, the sum of `amounts` over its leaves."""
-        totals, is_leaf = amounts.copy(), self.is_leaf
-        for level in reversed(nodes_by_depth(self.nodes)):
-            splits = level[~is_leaf[level]]
+    def totals(self, leaf_values: Array) -> Array:
+        """For each node, the sum of `leaf_values` over its leaves."""
+        totals, is_leaf = leaf_values.copy(), self.is_leaf
+        for at_depth in reversed(nodes_by_depth(self.nodes)):
+            splits = at_depth[~is_leaf[at_depth]]
             lefts = self.nodes["left"][splits]
             totals[splits] = totals[lefts] + totals[lefts + 1]
         return totals
@@ -42,17 +42,17 @@ def scalar_trees(model: Model) -> Iterator[Tree]:
     """A tree with a vector in each leaf comes once for each output."""
     values = model.weighted_values()
     for number, output in enumerate(model.outputs.tolist()):
-        nodes = model.nodes[model.roots[number] : model.roots[number + 1]]
+        nodes = model.tree_nodes(number)
         leaves = np.flatnonzero(nodes["feature"] == LEAF)
         by_node = np.zeros((model.width, len(nodes)))
         by_node[:, leaves] = values[model.value_rows(leaves, number)].T
-        for place, own in enumerate(by_node):
-            yield Tree(output + place, nodes, own)
+        for place, node_values in enumerate(by_node):
+            yield Tree(output + place, nodes, node_values)
 
 
 def numbered_leaves(model: Model, weighted_values: Array, number: int) -> tuple[Tree, Array]:
     """A tree whose values number its leaves, and those leaves' vectors."""
-    tree = Tree(0, model.nodes[model.roots[number] : model.roots[number + 1]], np.empty(0))
+    tree = Tree(0, model.tree_nodes(number), np.empty(0))
     vectors = weighted_values[model.value_rows(np.flatnonzero(tree.is_leaf), number)]
     return tree._replace(values=tree.numbers_by_kind()), vectors
 
@@ -74,8 +74,8 @@ def boosting_rounds(model: Model) -> list[Tree]:
     leaf = np.zeros(1, MODEL_NODE)
     leaf["feature"], leaf["cover"] = LEAF, 1
     trees = []
-    for number, own in enumerate(list(zip_longest(*by_output)) or [(None,) * model.n_outputs]):
-        for output, found in enumerate(own):
+    for number, in_round in enumerate(list(zip_longest(*by_output)) or [(None,) * model.n_outputs]):
+        for output, found in enumerate(in_round):
             tree = found or Tree(output, leaf, np.zeros(1))
             base = model.base[output] * tree.is_leaf if number == 0 else 0
             trees.append(tree._replace(values=(tree.values + base) * factor))
@@ -86,13 +86,13 @@ def used_features(model: Model) -> list[int]:
     return [feature for feature in np.unique(model.nodes["feature"]).tolist() if feature != LEAF]
 
 
-def levels_on_side(model: Model, node: Any, is_left: bool) -> Array:
-    """Never empty, which formats forbid: a level that no row has stands in for none."""
+def categories_on_side(model: Model, node: Any, is_left: bool) -> Array:
+    """Never empty, which formats forbid: a category that no row has stands in for none."""
     goes_left = left_categories(model, node)
-    levels = np.flatnonzero(goes_left == is_left)
-    return levels if len(levels) else np.array([len(goes_left)])
+    categories = np.flatnonzero(goes_left == is_left)
+    return categories if len(categories) else np.array([len(goes_left)])
 
 
-def levels_apart_from_missing(model: Model, node: Any) -> Array:
-    """The levels that go the other way from missing and unseen values."""
-    return levels_on_side(model, node, not node["missing_left"])
+def categories_apart_from_missing(model: Model, node: Any) -> Array:
+    """The categories that go the other way from missing and unseen values."""
+    return categories_on_side(model, node, not node["missing_left"])

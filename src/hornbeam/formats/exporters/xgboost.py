@@ -11,14 +11,14 @@ from hornbeam.core.model import LEAF, Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.categories import Categories
-from hornbeam.formats.exporters.level_sets import with_level_sets
+from hornbeam.formats.exporters.category_sets import with_category_sets
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
-from hornbeam.formats.exporters.trees import Tree, boosting_rounds, levels_on_side, plain_link
+from hornbeam.formats.exporters.trees import Tree, boosting_rounds, categories_on_side, plain_link
 from hornbeam.jit import Array
 
 _NO_PARENT = 2**31 - 1
-_MOST_LISTED_LEVELS = 2**25
+_MAX_LISTED_CATEGORIES = 2**25
 _FLOAT32 = np.finfo(np.float32)
 _OTHER_FORMATS = "Export to ONNX, LightGBM or SQL, which hold float64"
 # Each with the base score that adds nothing to the sum of the trees.
@@ -31,7 +31,7 @@ _OBJECTIVES = {
 
 
 def render(model: Model, classes: list[Array] | None) -> bytes:
-    model = with_level_sets(model, "XGBoost", _MOST_LISTED_LEVELS)
+    model = with_category_sets(model, "XGBoost", _MAX_LISTED_CATEGORIES)
     check_one_matrix(model, "XGBoost")
     _check_thresholds(model)
     schema, n_outputs, link = model.schema, model.n_outputs, plain_link(model)[0]
@@ -99,7 +99,9 @@ def _categories(schema: Schema) -> dict[str, Any]:
     for column in range(schema.n_columns):
         kind = schema.kinds.get(column)
         texts = (
-            [level.encode() for level in kind.categories] if isinstance(kind, Categories) else []
+            [category.encode() for category in kind.categories]
+            if isinstance(kind, Categories)
+            else []
         )
         offsets = np.cumsum([0, *map(len, texts)]).tolist() if texts else []
         tables.append(
@@ -117,7 +119,7 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
     conditions = tree.values.copy()
     conditions[~is_leaf] = _next_float32(float_thresholds(model.schema, nodes[~is_leaf]))
     is_category = ~is_leaf & (nodes["form"] != THRESHOLD)
-    sets = [levels_on_side(model, node, is_left=False).tolist() for node in nodes[is_category]]
+    sets = [categories_on_side(model, node, is_left=False).tolist() for node in nodes[is_category]]
     return {
         "tree_param": {
             "num_deleted": "0",
@@ -135,7 +137,7 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
         "base_weights": _shortest(tree.values),
         "loss_changes": _shortest(nodes["gain"].clip(_FLOAT32.min, _FLOAT32.max)),
         "sum_hessian": _shortest(nodes["cover"].clip(0, _FLOAT32.max)),
-        "categories": [level for levels in sets for level in levels],
+        "categories": [category for categories in sets for category in categories],
         "categories_nodes": np.flatnonzero(is_category).tolist(),
         "categories_segments": np.cumsum([0, *map(len, sets)])[:-1].tolist(),
         "categories_sizes": list(map(len, sets)),
@@ -172,8 +174,8 @@ def _check_values(trees: list[Tree]) -> None:
 def _check_thresholds(model: Model) -> None:
     """Refuse two thresholds that have training rows between them, but no float32.
 
-    A booster's trees share one set of cuts, so any two count. Other trees take midpoints of their
-    own rows, which can all but coincide harmlessly, so only two on one path count.
+    A booster's trees share one set of cuts, so any two count. Other trees take midpoints of the
+    rows in a node, which can all but coincide harmlessly, so only two on one path count.
     """
     places = np.flatnonzero((model.nodes["feature"] != LEAF) & (model.nodes["form"] == THRESHOLD))
     splits = model.nodes[places]
@@ -198,10 +200,9 @@ def _check_thresholds(model: Model) -> None:
 def _any_on_one_path(model: Model, places: Array) -> bool:
     trees = np.searchsorted(model.roots, places, side="right") - 1
     for tree in np.flatnonzero(np.bincount(trees) > 1):
-        root, end = model.roots[tree : tree + 2]
-        parents = _parents(model.nodes[root:end])
-        above = own = places[trees == tree] - root
+        parents = _parents(model.tree_nodes(tree))
+        above = in_tree = places[trees == tree] - model.roots[tree]
         while len(above := parents[above[above != _NO_PARENT]]):
-            if np.isin(above, own).any():
+            if np.isin(above, in_tree).any():
                 return True
     return False

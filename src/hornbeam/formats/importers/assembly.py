@@ -55,22 +55,22 @@ class CodedColumn(NamedTuple):
     codes: Array
     """Ascending."""
     positions: Array
-    """Of each code's level."""
+    """For each code, the position of its category."""
 
 
 def coded_column(
-    levels: Sequence[str], codes: Array | None = None, kind: type[Unordered] = Categories
+    categories: Sequence[str], codes: Array | None = None, kind: type[Unordered] = Categories
 ) -> CodedColumn:
     """`codes` ascend, and by default count from 0."""
-    if len(levels) > MAX_CATEGORIES:
+    if len(categories) > MAX_CATEGORIES:
         raise unsupported(
-            f"a column with {len(levels):,} categories (the limit is {MAX_CATEGORIES:,})"
+            f"a column with {len(categories):,} categories (the limit is {MAX_CATEGORIES:,})"
         )
-    if len(set(levels)) < len(levels):
+    if len(set(categories)) < len(categories):
         raise unsupported("a column in which two categories have the same text, as 1 and '1' do")
-    described = kind(tuple(sorted(levels)))
-    positions = np.array([described.positions[level] for level in levels], np.int64)
-    return CodedColumn(described, np.arange(len(levels)) if codes is None else codes, positions)
+    described = kind(tuple(sorted(categories)))
+    positions = np.array([described.positions[category] for category in categories], np.int64)
+    return CodedColumn(described, np.arange(len(categories)) if codes is None else codes, positions)
 
 
 def codes_in_use(trees: Sequence[SourceTree]) -> dict[int, Array]:
@@ -164,7 +164,7 @@ def _fitted(tree: SourceTree, columns: dict[int, CodedColumn], width: int) -> Fi
     sets = bytearray()
     for place in np.flatnonzero(is_split & ~by_threshold).tolist():
         nodes["form"][place], nodes["threshold"][place] = CATEGORY_SET, len(sets)
-        sets += _level_set(tree, int(order[place]), columns[int(nodes["feature"][place])])
+        sets += _category_set(tree, int(order[place]), columns[int(nodes["feature"][place])])
     values = tree.values[order[~is_split]].astype(np.float64).tobytes()
     return FittedTree(nodes.tobytes(), values, bytes(sets), tree.output, weight=tree.weight)
 
@@ -174,7 +174,7 @@ def _keys(thresholds: Array) -> Array:
     return keys_of_floats(thresholds.astype(np.float64))
 
 
-def _level_set(tree: SourceTree, node: int, column: CodedColumn) -> bytes:
+def _category_set(tree: SourceTree, node: int, column: CodedColumn) -> bytes:
     # A split may name codes that no category has.
     listed = tree.listed[node]
     places = np.searchsorted(column.codes, listed)

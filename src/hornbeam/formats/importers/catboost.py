@@ -199,10 +199,10 @@ def _columns(features: dict[str, Any], trees: list[SourceTree]) -> dict[int, Cod
     for feature in features.get("categorical_features", ()):
         column = feature["flat_feature_index"]
         hashes = in_use.get(column, np.empty(0, np.int64))
-        levels = [texts[code] for code in hashes.tolist() if code in texts]
+        categories = [texts[code] for code in hashes.tolist() if code in texts]
         # 0 and 1 may stand for booleans, which only `Hashes` reads as CatBoost does.
-        if len(levels) == len(hashes) and not (levels and set(levels) <= {"0", "1"}):
-            columns[column] = coded_column(levels, hashes)
+        if len(categories) == len(hashes) and not (categories and set(categories) <= {"0", "1"}):
+            columns[column] = coded_column(categories, hashes)
         else:
             columns[column] = coded_column(list(map(str, hashes.tolist())), hashes, Hashes)
     return columns

@@ -99,14 +99,14 @@ def _tree(fields: dict[str, str], output: int, scale: float) -> SourceTree:
 
     def of_splits(name: str, dtype: Any, in_leaves: int = 0) -> Array:
         """Splits come first among the nodes, and then leaves."""
-        own = np.array(fields[name].split() if n_splits else [], dtype)
-        require(len(own) == n_splits, f"a tree's {name} is incomplete")
-        return np.append(own, np.full(n_leaves, in_leaves, dtype))
+        numbers = np.array(fields[name].split() if n_splits else [], dtype)
+        require(len(numbers) == n_splits, f"a tree's {name} is incomplete")
+        return np.append(numbers, np.full(n_leaves, in_leaves, dtype))
 
     def children(name: str) -> Array:
-        own = of_splits(name, np.int64, -1)
-        require(own < n_splits, "a child is outside its tree")
-        return np.where((own < 0) & is_split, n_splits + ~own.clip(-1 - n_leaves), own)
+        numbers = of_splits(name, np.int64, -1)
+        require(numbers < n_splits, "a child is outside its tree")
+        return np.where((numbers < 0) & is_split, n_splits + ~numbers.clip(-1 - n_leaves), numbers)
 
     is_split = np.arange(n_splits + n_leaves) < n_splits
     decisions, limits = of_splits("decision_type", np.int64), of_splits("threshold", np.float64)
@@ -170,14 +170,16 @@ def _columns(
     if (
         len(categorical) != len(dictionaries)
         or not in_use.keys() <= categorical
-        or not all(_is_dictionary_of(column, own, ranges) for column, own in values.items())
+        or not all(_is_dictionary_of(column, listed, ranges) for column, listed in values.items())
     ):
         raise unsupported(
             "a LightGBM model whose categorical features are not exactly its pandas category "
             "columns, as with an ordered category: it does not record which values are whose",
             "Train with each categorical feature, and no other, as an unordered category.",
         )
-    return {column: coded_column(list(map(category_text, own))) for column, own in values.items()}
+    return {
+        column: coded_column(list(map(category_text, listed))) for column, listed in values.items()
+    }
 
 
 def _is_dictionary_of(column: int, values: list[Any], ranges: list[str]) -> bool:

@@ -22,7 +22,7 @@ _quietly = np.errstate(all="ignore")
 
 
 def _scikit_learn(source: Any) -> Imported:
-    from hornbeam.formats.importers import scikit_learn  # Its own imports are slow.
+    from hornbeam.formats.importers import scikit_learn  # Its imports are slow.
 
     return scikit_learn.from_object(source)
 
@@ -38,7 +38,7 @@ _READERS = {
 @_quietly
 def import_object(source: Any) -> Imported:
     kinds, name = type(source).__mro__, type(source).__name__
-    library = next((own for own in _READERS if own in map(_package, kinds)), None)
+    library = next((package for package in _READERS if package in map(_package, kinds)), None)
     if library is None:
         raise unsupported(
             f"an object of type {name}",
@@ -48,7 +48,8 @@ def import_object(source: Any) -> Imported:
     for kind in takewhile(lambda kind: _package(kind) != library, kinds):
         for method in sorted(vars(kind).keys() & _PREDICTING):
             raise unsupported(f"{name}, whose {method} is not {imported.library}'s own")
-    if imported.model.link != "shares" and any(len(own) < 2 for own in imported.classes or ()):
+    has_one_class = any(len(labels) < 2 for labels in imported.classes or ())
+    if has_one_class and imported.model.link != "shares":
         raise unsupported(f"{name} with one class")
     return imported
 

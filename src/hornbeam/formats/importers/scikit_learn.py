@@ -64,10 +64,11 @@ def _columns(source: Any) -> _Columns:
     for column, values in zip(places, encoder.categories_, strict=True):
         if any(value is None for value in values):
             raise unsupported(
-                "a scikit-learn model that took None for a category", "Train with NaN for gaps."
+                "a scikit-learn model that took None for a category",
+                "Train with NaN for missing values.",
             )
-        codes, levels = as_labels(from_array(values, f"Column {column}"))
-        columns[column] = coded_column([levels[code] for code in codes if code >= 0])
+        codes, categories = as_labels(from_array(values, f"Column {column}"))
+        columns[column] = coded_column([categories[code] for code in codes if code >= 0])
     return columns
 
 
@@ -115,7 +116,7 @@ def _listed(nodes: Array, columns: _Columns) -> dict[int, Array]:
 
 
 def _lowbias32(words: Array) -> Array:
-    """The hash with which extra trees deal categories to the two sides."""
+    """The hash with which extra trees assign categories to the two sides."""
     for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1)):
         words = (words ^ words >> shift) * np.uint32(factor)
     return words

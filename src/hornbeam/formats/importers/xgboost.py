@@ -202,8 +202,8 @@ def _listed(tree: dict[str, Any]) -> dict[int, Array]:
 
 
 def _columns(forest: dict[str, Any], trees: list[SourceTree]) -> dict[int, CodedColumn]:
-    named = enumerate(map(_levels, forest.get("cats", {}).get("enc", ())))
-    columns = {column: coded_column(levels) for column, levels in named if levels}
+    named = enumerate(map(_categories, forest.get("cats", {}).get("enc", ())))
+    columns = {column: coded_column(categories) for column, categories in named if categories}
     for column, codes in codes_in_use(trees).items():
         if column not in columns:
             columns[column] = coded_column([*map(str, codes.tolist()), _UNLISTED], codes, Codes)
@@ -220,7 +220,7 @@ def _refuse_cut_names(forest: dict[str, Any]) -> None:
             )
 
 
-def _levels(encoding: dict[str, Any]) -> list[str]:
+def _categories(encoding: dict[str, Any]) -> list[str]:
     values = whole_numbers(encoding["values"])
     if "offsets" not in encoding:
         values = values.astype(_UNSIGNED_TYPES.get(encoding.get("type", 0), np.int64))

@@ -6,7 +6,6 @@ again to each fold's training rows, so that they never see its validation target
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,10 +15,9 @@ from hornbeam.core import sums, workers
 from hornbeam.core.column_kind import MAX_CATEGORIES
 from hornbeam.core.dataset import BINNING, Bins, Codes
 from hornbeam.core.features import Features
-from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.schema import Schema
 from hornbeam.data import linear
-from hornbeam.data.derivation import with_columns, with_linears, with_registered_kinds
+from hornbeam.data.derivation import fit_registered_kinds, with_columns, with_learned
 from hornbeam.data.edges import learn_bins
 from hornbeam.data.encoding import encode, in_whole_blocks
 from hornbeam.data.finer_bins import FINE_BINS, with_finer_bins
@@ -107,7 +105,7 @@ class FoldPreprocessor:
                 n_pairs = min(int(np.ceil(_PAIRS_PER_COLUMN * len(floats))), _MOST_PAIRS)
                 spare = MOST_CELLS_WITH_PAIRS // workers.count(rows) - schema.n_features - 1
                 pairs = linear.pair_columns(self._inputs, min(n_pairs, max(spare // 2, 0)))
-                schema, features = _with_learned(schema, pairs), with_linears(features, pairs, {})
+                schema, features = with_learned(schema, features, pairs)
                 self._bins = self._more_bins(self._bins, features, rows, schema.n_features)
         self._schema, self._features = schema, features
 
@@ -132,13 +130,14 @@ class FoldPreprocessor:
         schema, features = self._schema, self._features
         if self._statistics is not None:
             fitted = self._statistics.fit(training, self._blocks(training, seed))
-            schema = _with_learned(schema, [lookup for lookup, _ in fitted])
+            schema = replace(schema, learned=(*schema.learned, *(lookup for lookup, _ in fitted)))
             features = with_columns(features, [values for _, values in fitted])
         schema, features = self._with_ridges(schema, features, training, seed)
         if self._sampled_signal is not None:
             chosen = np.isin(self._sample, training, kind="table")
             sample = self._sample[chosen], self._sampled_signal.take(chosen)
-            schema, features = with_registered_kinds(schema, features, self._readable, *sample)
+            added = fit_registered_kinds(schema, features, self._readable, *sample)
+            schema, features = with_learned(schema, features, added)
         bins = self._more_bins(self._bins, features, training, schema.n_features)
         codes = [self.encode(features, bins, training, _is_memory_short(bins, training))]
         if workers.count(validation):
@@ -176,7 +175,7 @@ class FoldPreprocessor:
             for at, (_, values) in enumerate(fitted)
             if values is not None
         }
-        return _with_learned(schema, ridges), with_linears(features, ridges, out_of_fold)
+        return with_learned(schema, features, ridges, out_of_fold)
 
 
 def _signal(job: BoostingJob, team: Team) -> Signal:
@@ -207,7 +206,3 @@ def _is_memory_short(bins: Bins, rows: Array) -> bool:
 
 _CONSTANT = np.zeros((), BINNING)
 _CONSTANT["n_codes"], _CONSTANT["commonest_code"], _CONSTANT["commonest_fraction"] = 2, 1, 1
-
-
-def _with_learned(schema: Schema, more: Sequence[LearnedFeature]) -> Schema:
-    return replace(schema, learned=(*schema.learned, *more)) if more else schema
