@@ -1,6 +1,7 @@
 """A new kind of column or of learned feature takes one file and one line, and works everywhere."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -59,9 +60,21 @@ def split_names(model):
     return {feature_name(model.model_.schema, feature) for feature in features}
 
 
+@pytest.mark.parametrize("name", ["new_column_kind.py", "new_learned_feature.py"])
+def test_the_guide_shows_the_code_that_is_tested(name):
+    tests = Path(__file__).parent.parent
+    code = (tests / name).read_text("utf-8").partition("\n\n")[2]
+    assert code in (tests.parent / "docs" / "adding-features.md").read_text("utf-8")
+
+
 def test_the_trees_split_on_both_kinds_by_name():
     assert isinstance(fitted().model_.schema.kinds[1], Sentences)
     assert {"damp of note", "price / area"} <= split_names(fitted())
+
+
+def test_auto_blends_members_that_have_both_kinds():
+    model = hb.AutoRegressor().fit(X[:300], y[:300])
+    assert {"damp of note", "price / area"} <= split_names(model)
 
 
 def test_a_tree_and_a_forest_use_the_column_kind():
@@ -134,6 +147,11 @@ def test_credit_goes_to_the_users_columns(background):
 def test_partial_dependence_goes_through_the_learned_feature():
     curve = hb.partial_dependence(fitted(), NEW, "area")
     assert curve.average[0] > curve.average[-1] + 1
+
+
+def test_permutation_importance_shuffles_a_column_with_its_parts():
+    sizes = hb.importance(fitted(), X, y).importance
+    assert min(sizes[[0, 1, 3]]) > 5 * sizes[2]
 
 
 @pytest.mark.parametrize("runtime", SQL)

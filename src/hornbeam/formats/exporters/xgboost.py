@@ -199,7 +199,7 @@ def _check_thresholds(model: Model) -> None:
 
 def _any_on_one_path(model: Model, places: Array) -> bool:
     trees = np.searchsorted(model.roots, places, side="right") - 1
-    for tree in np.flatnonzero(np.bincount(trees) > 1):
+    for tree in np.flatnonzero(np.bincount(trees) > 1).tolist():
         parents = _parents(model.tree_nodes(tree))
         above = in_tree = places[trees == tree] - model.roots[tree]
         while len(above := parents[above[above != _NO_PARENT]]):
