@@ -194,7 +194,7 @@ def predict_columns(
         if predicted.ndim == 1:
             return {"prediction": _as_column(predicted)}, None
         names = [f"prediction_{at}" for at in range(predicted.shape[1])]
-        if (quantiles := getattr(estimator, "quantiles_", None)) is not None:
+        if (quantiles := getattr(estimator.fitted_.task, "quantiles", None)) is not None:
             names = [f"quantile_{quantile}" for quantile in quantiles.tolist()]
         return dict(zip(names, map(_as_column, predicted.T), strict=True)), None
     probabilities = estimator.predict_proba(X, **offset)
