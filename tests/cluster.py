@@ -25,8 +25,8 @@ def cluster_of(n_workers, **options):
     with (
         # On a busy machine, a restart may take longer than Dask would wait.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        LocalCluster(n_workers=n_workers, **options) as own,
-        Client(own) as client,
+        LocalCluster(n_workers=n_workers, **options) as cluster,
+        Client(cluster) as client,
     ):
         yield client
 
@@ -42,7 +42,7 @@ def _settle(client):
 
     def is_settled():
         workers = client.cluster.scheduler.workers.copy()
-        names = {own.name for own in workers.values()}
+        names = {worker.name for worker in workers.values()}
         return names == set(client.cluster.worker_spec) and _killed.isdisjoint(workers)
 
     deadline = time.monotonic() + 600

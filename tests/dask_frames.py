@@ -65,5 +65,5 @@ def some_pairs(n_sources):
     return [
         (source, step)
         for at, step in enumerate(STEPS)
-        for source in ("hive", *(others[(at + own) % len(others)] for own in range(n_sources)))
+        for source in ("hive", *(others[(at + shift) % len(others)] for shift in range(n_sources)))
     ]

@@ -1,4 +1,6 @@
+import inspect
 import pickle
+import socket
 import subprocess
 import sys
 import time
@@ -13,7 +15,7 @@ import pytest
 import scipy.sparse
 
 import hornbeam as hb
-from hornbeam.distributed import ClusterError, launch
+from hornbeam.distributed import ClusterError, coordinator
 from hornbeam.estimators.base import TreeEstimator
 from tests.cluster import cluster_of, kill_worker, partitioned, resize
 from tests.helpers import assert_same_fit, assert_same_model, mixed_table, numeric_table
@@ -45,22 +47,22 @@ def test_any_number_of_workers_gives_the_local_model(client, table, n_workers):
     resize(client, n_workers)
     X, _, labels = table
     weights = np.random.default_rng(0).random(len(X))
-    local, spread = both(
+    local, on_dask = both(
         "GradientBoostingClassifier", n_estimators=9, n_iter_no_change=2, subsample=0.8
     )
     local.fit(X, labels, weights)
     given = partitioned(X, BOUNDS), partitioned(labels, BOUNDS), partitioned(weights, [0, 5, 4000])
-    assert_same_fit(spread.fit(*given), local)
-    assert spread.get_params() == local.get_params()
+    assert_same_fit(on_dask.fit(*given), local)
+    assert on_dask.get_params() == local.get_params()
 
 
 def test_defaults_named_columns_and_validation_rows_give_the_local_model(client, table):
     X, y, _ = table
-    local, spread = both("GradientBoostingRegressor", learning_rate=0.8, n_iter_no_change=1)
+    local, on_dask = both("GradientBoostingRegressor", learning_rate=0.8, n_iter_no_change=1)
     local.fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
     frame = X.assign(days=y)
-    rows, watched = partitioned(frame, [0, 1000, 3000]), partitioned(frame, [3000, 4000])
-    assert_same_fit(spread.fit(rows, "days", X_val=watched, y_val="days"), local)
+    rows, validation = partitioned(frame, [0, 1000, 3000]), partitioned(frame, [3000, 4000])
+    assert_same_fit(on_dask.fit(rows, "days", X_val=validation, y_val="days"), local)
 
 
 def test_columns_of_a_frame_that_is_shuffled_anew_each_time_stay_together(client):
@@ -75,29 +77,29 @@ def test_the_result_is_an_ordinary_model(client, tmp_path):
     X, y = numeric_table()
     model = hb.distributed.GradientBoostingRegressor(n_estimators=3)
     model.fit(da.from_array(X, chunks=(600, 4)), y).save(tmp_path / "model.hb")
-    for own in hb.load(tmp_path / "model.hb"), pickle.loads(pickle.dumps(model.to_local())):
-        assert type(own) is hb.GradientBoostingRegressor
-        assert np.array_equal(own.predict(X), model.predict(X))
+    for restored in hb.load(tmp_path / "model.hb"), pickle.loads(pickle.dumps(model.to_local())):
+        assert type(restored) is hb.GradientBoostingRegressor
+        assert np.array_equal(restored.predict(X), model.predict(X))
 
 
 def test_predictions_and_explanations_are_lazy_and_keep_the_index(client, table):
     X, _, labels = table
     X = X.set_axis(np.arange(len(X)) * 3)
-    local, spread = both("GradientBoostingClassifier", n_estimators=3)
+    local, on_dask = both("GradientBoostingClassifier", n_estimators=3)
     local.fit(X, labels)
-    spread.fit(X, labels)
+    on_dask.fit(X, labels)
     frame = partitioned(X, BOUNDS)
-    predicted, shares = spread.predict(frame), spread.predict_proba(frame)
+    predicted, proba = on_dask.predict(frame), on_dask.predict_proba(frame)
     assert isinstance(predicted, dd.Series)
     assert predicted.compute().to_dict() == dict(zip(X.index, local.predict(X), strict=True))
-    assert np.array_equal(shares.compute(), local.predict_proba(X))
-    lazy, eager = spread.explain(frame, X[:5]), local.explain(X, X[:5])
+    assert np.array_equal(proba.compute(), local.predict_proba(X))
+    lazy, eager = on_dask.explain(frame, X[:5]), local.explain(X, X[:5])
     values, base_values = dask.compute(lazy.values, lazy.base_values)
     assert np.allclose(values, eager.values, rtol=0, atol=1e-12)
     assert np.array_equal(base_values, eager.base_values)
-    assert spread.score(frame, partitioned(labels, BOUNDS)) == local.score(X, labels)
+    assert on_dask.score(frame, partitioned(labels, BOUNDS)) == local.score(X, labels)
     with pytest.raises(ValueError, match="lacks 1 of the 6 columns"):
-        spread.predict(frame.drop(columns="city"))
+        on_dask.predict(frame.drop(columns="city"))
 
 
 def test_lazy_interactions_explain_each_partition_once(monkeypatch):
@@ -106,7 +108,7 @@ def test_lazy_interactions_explain_each_partition_once(monkeypatch):
     eager = model.explain(X, interactions=True)
     lazy = model.explain(partitioned(X, [0, 40, 90]), interactions=True)
     calls, explain = [], TreeEstimator.explain
-    monkeypatch.setattr(TreeEstimator, "explain", lambda *own: calls.append(1) or explain(*own))
+    monkeypatch.setattr(TreeEstimator, "explain", lambda *given: calls.append(1) or explain(*given))
     values, pairs = dask.compute(lazy.values, lazy.interactions, scheduler="sync")
     assert len(calls) == 2
     assert np.allclose(values, eager.values, rtol=0, atol=1e-12)
@@ -116,12 +118,12 @@ def test_lazy_interactions_explain_each_partition_once(monkeypatch):
 def test_columns_are_named_as_in_a_local_fit(client, table):
     X, y, _ = table
     frame = X.assign(Days=y, Weight=1 + X["count"])[:700]
-    local, spread = both("GradientBoostingRegressor", n_estimators=2)
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=2)
     rows = partitioned(frame, [0, 300, 700])
-    assert_same_fit(spread.fit(rows, "days", "weight"), local.fit(frame, "days", "weight"))
-    assert spread.score(rows, "days", "weight") == local.score(frame, "days", "weight")
+    assert_same_fit(on_dask.fit(rows, "days", "weight"), local.fit(frame, "days", "weight"))
+    assert on_dask.score(rows, "days", "weight") == local.score(frame, "days", "weight")
     with pytest.raises(ValueError, match="cannot also be the weights"):
-        spread.fit(rows, "Days", "Days")
+        on_dask.fit(rows, "Days", "Days")
 
 
 def test_text_and_units_are_read_as_in_a_local_fit(client, tmp_path):
@@ -132,17 +134,17 @@ def test_text_and_units_are_read_as_in_a_local_fit(client, tmp_path):
     X.assign(code=days.str[:10]).to_csv(path, index=False)
     y, scan = rows % 24 + rows % 89, hb.scan_table(path, text="code")
     for whole, shared in ((X, dd.from_pandas(X, 3)), (scan, scan)):
-        local, spread = both("GradientBoostingRegressor", n_estimators=3)
-        assert_same_model(local.fit(whole, y), spread.fit(shared, y))
-        assert spread.model_.schema.units == ((0, "UTC offsets"), (1, "EUR"))
+        local, on_dask = both("GradientBoostingRegressor", n_estimators=3)
+        assert_same_model(local.fit(whole, y), on_dask.fit(shared, y))
+        assert on_dask.model_.schema.units == ((0, "UTC offsets"), (1, "EUR"))
 
 
 def test_an_offset_goes_with_its_partition(client):
     X, y = numeric_table()
-    local, spread = both("GradientBoostingRegressor", n_estimators=2, loss="poisson")
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=2, loss="poisson")
     rows, offset = partitioned(X, [0, 0, 900, 2000]), partitioned(X[:, 0], [0, 0, 900, 2000])
     local.fit(X, y * y, offset=X[:, 0])
-    predicted = spread.fit(rows, y * y, offset=offset).predict(rows, offset=offset)
+    predicted = on_dask.fit(rows, y * y, offset=offset).predict(rows, offset=offset)
     assert predicted.chunks == rows.chunks[:1]
     assert np.array_equal(predicted.compute(), local.predict(X, offset=X[:, 0]))
 
@@ -162,10 +164,10 @@ def test_two_fits_go_on_side_by_side(client):
     X, y = numeric_table(4000)
     rows, rounds = partitioned(X, BOUNDS), [0, 0]
 
-    def fit(own):
+    def fit(number):
         def keep_in_step(progress):
-            rounds[own], deadline = progress.n_rounds, time.monotonic() + 120
-            while rounds[1 - own] < rounds[own]:
+            rounds[number], deadline = progress.n_rounds, time.monotonic() + 120
+            while rounds[1 - number] < rounds[number]:
                 assert time.monotonic() < deadline, "the other fit is blocked"
                 time.sleep(0.01)
 
@@ -179,15 +181,15 @@ def test_two_fits_go_on_side_by_side(client):
 
 def test_a_stopped_fit_goes_on_from_its_checkpoint_even_on_one_machine(client, tmp_path):
     X, y = numeric_table(4000)
-    local, spread = both("GradientBoostingRegressor", n_estimators=8, subsample=0.7)
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=8, subsample=0.7)
 
     def interrupt(progress):
         if progress.n_rounds == 5:
             raise KeyboardInterrupt
 
-    spread.set_params(callbacks=interrupt)
+    on_dask.set_params(callbacks=interrupt)
     with pytest.raises(KeyboardInterrupt):
-        spread.fit(partitioned(X, BOUNDS), y, checkpoint=tmp_path / "fit")
+        on_dask.fit(partitioned(X, BOUNDS), y, checkpoint=tmp_path / "fit")
     assert (tmp_path / "fit").stat().st_size > 5 * 1000
     resumed = local.fit(X, y, checkpoint=tmp_path / "fit")
     assert_same_fit(resumed, hb.GradientBoostingRegressor(n_estimators=8, subsample=0.7).fit(X, y))
@@ -203,16 +205,16 @@ def test_a_fit_outlives_its_workers(client, table):
         if progress.n_rounds in (3, 7):
             kill_worker(client, 0 if progress.n_rounds == 3 else -1)
 
-    local, spread = both("GradientBoostingRegressor", n_estimators=10, subsample=0.8)
-    spread.set_params(callbacks=kill).fit(partitioned(X, BOUNDS), partitioned(y, BOUNDS))
-    assert_same_fit(spread, local.fit(X, y))
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=10, subsample=0.8)
+    on_dask.set_params(callbacks=kill).fit(partitioned(X, BOUNDS), partitioned(y, BOUNDS))
+    assert_same_fit(on_dask, local.fit(X, y))
     assert seen == list(range(1, 11))
 
 
 @pytest.mark.parametrize("how", ["scattered", "tied to the worker", "drawn at random"])
 def test_data_that_cannot_be_computed_again_is_an_error(client, monkeypatch, how):
     resize(client, 2)
-    monkeypatch.setattr("hornbeam.distributed.launch.SECONDS_STUCK", 1)
+    monkeypatch.setattr("hornbeam.distributed.coordinator.SECONDS_STUCK", 1)
     X, y = numeric_table()
     doomed, is_random = min(client.nthreads()), how == "drawn at random"
     if how == "scattered":
@@ -231,37 +233,52 @@ def test_data_that_cannot_be_computed_again_is_an_error(client, monkeypatch, how
 
 def test_data_for_a_worker_that_left_before_the_fit_is_an_error(client, monkeypatch):
     resize(client, 1)
-    monkeypatch.setattr("hornbeam.distributed.watch.SECONDS_STUCK", 0.1)
+    monkeypatch.setattr("hornbeam.distributed.waiting.SECONDS_STUCK", 0.1)
     X, y = numeric_table()
     part = client.submit(np.zeros, X.shape, workers=["a worker that has left"])
     with pytest.raises(ClusterError, match="restricted to a worker"):
         hb.distributed.GradientBoostingRegressor().fit(da.from_delayed(part, X.shape, float), y)
 
 
-def test_a_worker_that_restarts_at_its_address_or_leaves_unsent_to_is_lost(client, monkeypatch):
-    """Neither has a station: the first has no handlers either, and the scheduler no second."""
+@pytest.fixture
+def idle_port():
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+def test_the_signature_of_fit_is_the_local_one_with_options_for_the_cluster():
+    for name in set(hb.distributed.__all__) - {"ClusterError"}:
+        local, on_dask = (inspect.signature(estimator.fit).parameters for estimator in both(name))
+        assert [item for item in on_dask.values() if item.name in local] == [*local.values()]
+        assert on_dask.keys() - local.keys() - {"share"} == {"client"}
+        assert "client : distributed.Client" in getattr(hb.distributed, name).fit.__doc__
+
+
+def test_a_worker_that_restarts_or_leaves_early_counts_as_lost(client, monkeypatch, idle_port):
+    """Neither has a transport: the first has no handlers either, and the scheduler no second."""
     resize(client, 1)
     X, y = numeric_table()
-    found = [{"tcp://127.0.0.1:1": 1}]
+    found = [{f"tcp://127.0.0.1:{idle_port}": 1}]
     monkeypatch.setattr(
-        launch, "await_workers", lambda client: found.pop() if found else client.nthreads()
+        coordinator, "await_workers", lambda client: found.pop() if found else client.nthreads()
     )
 
     def forget(progress):
         if progress.n_rounds == 2:
-            client.run(lambda dask_worker: dask_worker.handlers.pop("hornbeam_news") and None)
+            client.run(lambda dask_worker: dask_worker.handlers.pop("hornbeam_status") and None)
 
-    local, spread = both("GradientBoostingRegressor", n_estimators=4)
-    assert_same_fit(spread.set_params(callbacks=forget).fit(X, y, client=client), local.fit(X, y))
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=4)
+    assert_same_fit(on_dask.set_params(callbacks=forget).fit(X, y, client=client), local.fit(X, y))
 
 
 def test_rows_that_the_client_sent_are_sent_again(client, table, tmp_path):
     X, y, _ = table
     X.assign(days=y).to_parquet(tmp_path / "rows.parquet")
-    local, spread = both("GradientBoostingRegressor", n_estimators=5)
-    spread.set_params(callbacks=lambda progress: progress.n_rounds == 2 and kill_worker(client, 0))
-    spread.fit(tmp_path / "rows.parquet", "days", client=client)
-    assert_same_fit(spread, local.fit(X, y))
+    local, on_dask = both("GradientBoostingRegressor", n_estimators=5)
+    on_dask.set_params(callbacks=lambda progress: progress.n_rounds == 2 and kill_worker(client, 0))
+    on_dask.fit(tmp_path / "rows.parquet", "days", client=client)
+    assert_same_fit(on_dask, local.fit(X, y))
 
 
 @pytest.mark.parametrize("family", ["boosting", "extra-trees"])
@@ -274,17 +291,17 @@ def test_the_command_gives_the_local_model_and_score(client, table, run, family)
     # In a process of its own, where there is no default client.
     more = "-o", "model.hb", "--scheduler", client.scheduler.address, "--checkpoint", "c"
     command = [sys.executable, "-m", "hornbeam", *fit, *more]
-    spread = subprocess.run(command, capture_output=True, text=True)
-    assert (spread.returncode, spread.stdout) == (0, alone[1]), spread.stderr
+    on_dask = subprocess.run(command, capture_output=True, text=True)
+    assert (on_dask.returncode, on_dask.stdout) == (0, alone[1]), on_dask.stderr
     assert_same_model(hb.load("model.hb"), local)
 
 
 def test_an_adaptive_cluster_in_this_process_starts_a_worker_for_rows_in_memory():
     X, y = numeric_table(300)
-    local, spread = both("RandomForestRegressor", n_estimators=2)
+    local, on_dask = both("RandomForestRegressor", n_estimators=2)
     with cluster_of(0, processes=False, protocol="tcp://") as client:
         client.cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=10**4)
-        assert_same_model(spread.fit(X, y, client=client), local.fit(X, y))
+        assert_same_model(on_dask.fit(X, y, client=client), local.fit(X, y))
 
 
 def test_the_command_names_the_models_that_a_cluster_fits(run):

@@ -181,15 +181,15 @@ def test_classes_that_are_numbers_name_their_columns_as_text(folder):
 
 
 @pytest.mark.parametrize(
-    ("source", "step"), [*some_pairs(0), *((own, "filter") for own in SOURCES if own != "hive")]
+    ("source", "step"), [*some_pairs(0), *((name, "filter") for name in SOURCES if name != "hive")]
 )
 def test_a_fit_gives_the_model_of_the_frame_in_memory(folder, source, step):
     frame = STEPS[step](SOURCES[source](folder))
     whole = frame.compute()
     local = hb.GradientBoostingRegressor(n_estimators=2)
-    spread = hb.distributed.GradientBoostingRegressor(n_estimators=2)
-    spread.fit(frame[FEATURES], frame["days"], frame["weight"])
-    assert_same_model(spread, local.fit(whole[FEATURES], whole["days"], whole["weight"]))
+    on_dask = hb.distributed.GradientBoostingRegressor(n_estimators=2)
+    on_dask.fit(frame[FEATURES], frame["days"], frame["weight"])
+    assert_same_model(on_dask, local.fit(whole[FEATURES], whole["days"], whole["weight"]))
 
 
 @pytest.mark.parametrize(
@@ -227,14 +227,14 @@ def test_arrays_that_dask_shuffles_separately_are_refused(folder, method):
 
 def test_arrays_that_are_reordered_alike_are_fitted(folder):
     frame = SOURCES["pandas"](folder).set_index("shop").persist()
-    X, y = (frame[own].to_dask_array(True) for own in (["count"], "count"))
+    X, y = (frame[name].to_dask_array(True) for name in (["count"], "count"))
     order = np.random.default_rng(0).permutation(len(X))
     model = hb.distributed.ExtraTreesRegressor(n_estimators=1).fit(X[order], y[order])
     assert model.predict(np.arange(9)[:, None]).tolist() == list(range(9))
 
 
 def test_frames_that_are_sorted_separately_are_warned_of(model, folder, in_this_thread):
-    X, y = (SOURCES[own](folder).set_index("weight") for own in ("parquet", "csv"))
+    X, y = (SOURCES[name](folder).set_index("weight") for name in ("parquet", "csv"))
     with pytest.warns(UserWarning, match="shuffles X and y separately"):
         assert model.score(X, y["days"]) == pytest.approx(model.score(ORDERS, "days"))
 
@@ -300,31 +300,31 @@ def test_an_offset_that_is_named_is_read_from_the_frame(folder, columns_read):
 
 def test_calibration_gives_the_local_intervals(folder):
     frame = STEPS["filter"](SOURCES["hive"](folder))
-    whole, spread = frame.compute(), fitted("GradientBoostingRegressor", "days")
-    local = spread.to_local()
-    spread.calibrate(frame, frame["days"], frame["weight"], groups="shop")
+    whole, on_dask = frame.compute(), fitted("GradientBoostingRegressor", "days")
+    local = on_dask.to_local()
+    on_dask.calibrate(frame, frame["days"], frame["weight"], groups="shop")
     local.calibrate(whole, whole["days"], whole["weight"], groups="shop")
-    assert np.array_equal(spread.predict_interval(frame).compute(), local.predict_interval(whole))
+    assert np.array_equal(on_dask.predict_interval(frame).compute(), local.predict_interval(whole))
 
 
 @pytest.mark.parametrize("knows_lengths", [False, True])
 def test_arrays_from_a_frame_are_fitted_predicted_and_scored(folder, knows_lengths):
     frame, columns = STEPS["filter"](SOURCES["parquet"](folder)), ["size", "count", "spare0"]
-    X, y = (frame[own].to_dask_array() for own in (columns, "days"))
+    X, y = (frame[name].to_dask_array() for name in (columns, "days"))
     X, y = (X.compute_chunk_sizes(), y.compute_chunk_sizes()) if knows_lengths else (X, y)
     rows, days = dask.compute(X, y)
-    spread = hb.distributed.GradientBoostingRegressor(n_estimators=2).fit(X, y)
+    on_dask = hb.distributed.GradientBoostingRegressor(n_estimators=2).fit(X, y)
     local = hb.GradientBoostingRegressor(n_estimators=2).fit(rows, days)
-    assert_same_model(spread, local)
-    assert np.array_equal(spread.predict(X).compute(), local.predict(rows))
-    assert spread.score(X, y) == local.score(rows, days)
+    assert_same_model(on_dask, local)
+    assert np.array_equal(on_dask.predict(X).compute(), local.predict(rows))
+    assert on_dask.score(X, y) == local.score(rows, days)
 
 
 def test_an_offset_is_split_as_an_array_is(in_this_thread):
-    X, days, offset = (ORDERS[own].to_numpy() for own in (["size", "count"], "days", "weight"))
+    X, days, offset = (ORDERS[name].to_numpy() for name in (["size", "count"], "days", "weight"))
     model = hb.distributed.GradientBoostingRegressor(n_estimators=2).fit(X, days, offset=offset)
-    for own in offset, da.from_array(offset, 70):
-        lazy = model.predict(da.from_array(X, (100, 1)), offset=own)
+    for given in offset, da.from_array(offset, 70):
+        lazy = model.predict(da.from_array(X, (100, 1)), offset=given)
         assert np.array_equal(lazy.compute(), model.predict(X, offset=offset))
 
 

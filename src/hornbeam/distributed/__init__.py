@@ -1,4 +1,8 @@
-"""The same estimators on Dask arrays and frames. See docs/scaling.md."""
+"""Boosters and forests that [fit on a Dask cluster](scaling.md#dask) and predict lazily.
+
+Each class has the name, parameters and attributes of the one in `hornbeam`, and gives the same
+model. Its `fit` also takes `client`, and a forest's takes `share`.
+"""
 
 from hornbeam.extras import require_extra
 
@@ -13,7 +17,7 @@ from hornbeam.distributed.forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from hornbeam.distributed.watch import ClusterError
+from hornbeam.distributed.waiting import ClusterError
 
 __all__ = [
     "ClusterError",

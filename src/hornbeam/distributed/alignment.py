@@ -19,11 +19,11 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.utils import key_split
 
-from hornbeam.distributed.shares import concatenated, table_beside
+from hornbeam.distributed.partitions import concatenated, table_argument
 
 _LABEL = "hornbeam_part_of_"
 _SHUFFLE = re.compile("(simple|task|disk|p2p)shuffle|hashjoin")
-"""In the names of a frame's steps. An array's own shuffles are repeatable."""
+"""In the names of a frame's steps. An array's frame shuffles are repeatable."""
 
 
 def is_frame(values: Any) -> bool:
@@ -130,10 +130,10 @@ def _stacked(frames: dict[str, Any]) -> Any:
 
     options: Any = {"meta": (None, object), "enforce_metadata": False, "clear_divisions": True}
     wrapped = [
-        (holding_columns(own) if own.ndim == 2 else own).map_partitions(
+        (holding_columns(frame) if frame.ndim == 2 else frame).map_partitions(
             _wrap, token=_LABEL + name, **options
         )
-        for name, own in frames.items()
+        for name, frame in frames.items()
     ]
     return dd.concat(wrapped)
 
@@ -169,7 +169,7 @@ def _check_shuffles(collections: dict[str, Any]) -> None:
         name: set(filter(_SHUFFLE.search, _steps(values))) for name, values in collections.items()
     }
     for name, steps in shuffles.items():
-        table = table_beside(name)
+        table = table_argument(name)
         if table in shuffles and steps - shuffles[table] and shuffles[table] - steps:
             trouble = (
                 f"Dask shuffles {table} and {name} separately, so their rows may come in different "

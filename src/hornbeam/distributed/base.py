@@ -1,28 +1,30 @@
-"""What turns a local estimator into one that also takes Dask collections."""
+"""The mixin that lets a local estimator take Dask collections."""
 
 from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import dask
 import numpy as np
 from distributed import get_client
-from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.distributed.alignment import gather_in_step
 from hornbeam.distributed.columns import (
     blank_row,
     is_safe_to_narrow,
     only_inputs,
-    only_training_columns,
     output_names,
 )
-from hornbeam.distributed.launch import Launch
-from hornbeam.distributed.lazy import Answers, has_values
+from hornbeam.distributed.coordinator import Coordinator
+from hornbeam.distributed.lazy import Apply, LazyResult, has_values
+from hornbeam.docstrings import complete_methods, entries
 from hornbeam.estimators import parameters as p
+from hornbeam.estimators.arguments import ARGUMENTS
+from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.sources import offset_or_its_name
 from hornbeam.explain.shap import Explanation
 from hornbeam.formats.checkpoint import open_checkpoint
@@ -46,97 +48,80 @@ _ON_THE_CLIENT = (
     "staged_predict",
     "staged_predict_proba",
 )
+_ARGUMENTS = ARGUMENTS | entries("""\
+client : distributed.Client
+    The cluster to fit on. By default, a Dask `X` uses the current client and any other stays local.
+share : {"auto", "trees", "rows"}
+    What the [workers divide](scaling.md#forests) among them. The model is the same either way.
+""")
+_EXAMPLE = """Examples
+--------
+>>> import dask.array as da
+>>> import hornbeam as hb
+>>> X, y, _ = hb.datasets.moons(200)
+>>> model = hb.distributed.%s(n_estimators=5).fit(X, y)  # Add client= to use a cluster.
+>>> model.predict(da.from_array(X, chunks=(100, 2))).compute().shape
+(200,)"""
 
 
-class OnDask:
-    """To be listed before the local class."""
+class OnDask(TreeEstimator):
+    """It comes first among a class's bases, and the local estimator last."""
 
     _local_class: Any
     _unit = "rounds"
-    model_: Any
-    verbose: Any
-    random_state: Any
     n_estimators: Any
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if hasattr(cls, "get_params") and not hasattr(cls, "_local_class"):
+        if not hasattr(cls, "get_params"):
+            complete_methods(cls, _ARGUMENTS)
+        elif not hasattr(cls, "_local_class"):
             cls._local_class = local = cls.__bases__[-1]
+            cls.__doc__ = str(local.__doc__).split("Examples\n")[0] + _EXAMPLE % cls.__name__
             for names, on_dask in (_ROW_BY_ROW, _call_lazily), (_ON_THE_CLIENT, _call_on_client):
                 for name in filter(functools.partial(hasattr, local), names):
                     setattr(cls, name, _DaskMethod(name, on_dask))
 
     def to_local(self) -> Any:
-        """The same model as the class of `hornbeam`, which needs no Dask to be unpickled."""
+        """The same model in the class of `hornbeam`, whose pickle needs no Dask."""
         local = self._local_class.__new__(self._local_class)
         vars(local).update(vars(self))
         return local
 
-    def _fit_on_cluster(
-        self, given: dict[str, Any], client: Any, checkpoint: Any, **settings: Any
-    ) -> Self:
-        """`given` are the arguments of `fit` that have a value for each row."""
-        given = {name: own for name, own in given.items() if own is not None}
-        if "y" not in given:
-            raise ValueError("Fitting requires y to be passed, but the target y is None.")
-        if "X_val" not in given and (strays := [name for name in given if "_val" in name]):
-            raise ValueError(f"{strays[0]} goes with X_val: pass both or neither.")
-        if "X_val" in given:
-            given["X_val"] = only_training_columns(given["X_val"], given["X"])
-        estimator = self.to_local()
-        # Workers must draw alike, and only the client has a terminal and the callbacks' state.
-        own: dict[str, Any] = {"random_state": p.resolve_seed(self.random_state), "verbose": 0}
-        own |= {"callbacks": None} if hasattr(self, "callbacks") else {}
-        vars(estimator).update(own)
-        callbacks = getattr(self, "callbacks", None) or []
+    @contextmanager
+    def _coordinator(self, client: Any, checkpoint: Any) -> Iterator[Coordinator]:
+        p.check_parameters(self, self._choices)
         expected = None if isinstance(self.n_estimators, str) else self.n_estimators
         with (
-            open_checkpoint(checkpoint) as journal,
-            progress_bar(self.verbose, self._unit) as advance,
+            open_checkpoint(checkpoint) as opened,
+            progress_bar(self.verbose, self._unit) as step,
         ):
-            launch = Launch(
-                client=client or get_client(),
-                estimator=estimator,
-                work=_fit,
-                settings=settings,
-                checkpoint=journal,
-                callbacks=[callbacks] if callable(callbacks) else callbacks,
-                advance=functools.partial(advance, expected),
-            )
-            fitted = self._carry_out(launch, given)
-        kept = {name: getattr(self, name) for name in (*own, "n_jobs")}
-        vars(self).clear()
-        vars(self).update(vars(fitted), **kept, _traffic=launch.traffic)
-        return self
-
-    def _carry_out(self, launch: Launch, given: dict[str, Any]) -> Any:
-        """The fitted local estimator."""
-        return launch.run(given)
+            coordinator = Coordinator(client or get_client(), opened, lambda: step(expected))
+            yield coordinator
+        self._traffic = coordinator.traffic
 
     def _offset_name(self, offset: Any) -> str | None:
         """The column of X that holds the offset, as named in this call or else in fit."""
-        name = offset_or_its_name(self, offset)
-        return name if isinstance(name, str) else None
+        return name if isinstance(name := offset_or_its_name(self, offset), str) else None
 
     def _only_inputs(self, X: Any, offset: Any = None) -> Any:
-        check_is_fitted(self)
         return only_inputs(X, self.model_.schema, type(self).__name__, self._offset_name(offset))
 
     def _gathered(self, X: Any, **others: Any) -> dict[str, Any]:
         """The arguments in memory. Of a Dask frame, only the model's columns are read."""
         return gather_in_step({"X": self._only_inputs(X, others.get("offset")), **others})
 
-    def _lazily(self, answer: Any, X: Any, offset: Any = None) -> Answers:
+    def _lazily(self, apply: Apply, X: Any, offset: Any = None) -> LazyResult:
         inputs, model = self._only_inputs(X, offset), self.to_local()
         model.n_jobs = 1  # Dask gives each partition one thread.
         one_offset = np.zeros((1, *np.shape(offset)[1:])) if has_values(offset) else offset
-        sample = answer(model, blank_row(inputs, self._offset_name(offset)), one_offset)
+        sample = apply(model, blank_row(inputs, self._offset_name(offset)), one_offset)
         if isinstance(sample, list):
             raise ValueError(
                 "With several outputs, probabilities are a list of arrays, which Dask cannot hold. "
                 "Apply to_local() to the partitions yourself, or fit a model to each output."
             )
-        return Answers(model, answer, inputs if is_safe_to_narrow(X) else X, offset, sample)
+        return LazyResult(model, apply, inputs if is_safe_to_narrow(X) else X, offset, sample)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
         """For a Dask collection, an explanation whose arrays are Dask arrays."""
@@ -145,8 +130,8 @@ class OnDask:
         local = self.to_local()
         if not dask.is_dask_collection(X):
             return local.explain(X, background, interactions)
-        answers = self._lazily(functools.partial(_explained, background, interactions), X)
-        values = answers.as_array(0)
+        result = self._lazily(functools.partial(_explained, background, interactions), X)
+        values = result.as_array(0)
         nothing = local.explain(blank_row(self._only_inputs(X)), background)
         return Explanation(
             values=values,
@@ -154,7 +139,7 @@ class OnDask:
                 _repeated, nothing.base_values, drop_axis=1, dtype=np.float64
             ),
             feature_names=nothing.feature_names,
-            interactions=answers.as_array(1) if interactions else None,
+            interactions=result.as_array(1) if interactions else None,
             read_data=lambda: None,
         )
 
@@ -162,7 +147,7 @@ class OnDask:
         """For a Dask collection, the predictions and targets come to the client; X does not."""
         local, options = self.to_local(), _offset_option(offset)
         if dask.is_dask_collection(X):
-            lazy = self.predict(self._only_inputs(X, offset), **options)  # type: ignore[attr-defined]
+            lazy = self.predict(self._only_inputs(X, offset), **options)
             given = gather_in_step({"X": lazy, "y": y, "sample_weight": sample_weight})
             predicted, y, sample_weight = given.values()
             local.predict, options = lambda *given, **options: np.asarray(predicted), {}
@@ -181,8 +166,10 @@ class OnDask:
         """As the local `calibrate`. The rows of a Dask collection come to the client."""
         given = {name: value for name, value in locals().items() if name != "self"}
         given = self._gathered(**given) if dask.is_dask_collection(X) else given
-        self._local_class.calibrate(self, **given)
-        return self
+        return self._local_class.calibrate(self, **given)
+
+
+complete_methods(OnDask, ARGUMENTS)
 
 
 class _DaskMethod:
@@ -208,8 +195,8 @@ class _DaskMethod:
 
 
 def _call_lazily(estimator: Any, name: str, X: Any, offset: Any = None, **options: Any) -> Any:
-    answers = estimator._lazily(functools.partial(_called, name, options), X, offset)
-    return answers.like_table(output_names(estimator, name, options, answers.sample))
+    result = estimator._lazily(functools.partial(_called, name, options), X, offset)
+    return result.like_table(output_names(estimator, name, options, result.sample))
 
 
 def _call_on_client(estimator: Any, name: str, **given: Any) -> Any:
@@ -220,12 +207,8 @@ def goes_to_cluster(X: Any, client: Any) -> bool:
     return client is not None or dask.is_dask_collection(X)
 
 
-def _fit(estimator: Any, **given: Any) -> Any:
-    return estimator.fit(**given)
-
-
 def _offset_option(offset: Any) -> dict[str, Any]:
-    """A forest's methods take none."""
+    """Not every method takes an `offset`."""
     return {} if offset is None else {"offset": offset}
 
 

@@ -56,8 +56,8 @@ def is_safe_to_narrow(X: Any) -> bool:
 
 
 def only_training_columns(X_val: Any, X: Any) -> Any:
-    """Unless some are absent, which the fit reports."""
-    if not all(is_frame(own) and own.ndim == 2 for own in (X, X_val)):
+    """X_val with only the columns of X. If it lacks some, it is left for the fit to refuse."""
+    if not all(is_frame(table) and table.ndim == 2 for table in (X, X_val)):
         return X_val
     is_wider = set(X.columns) < set(X_val.columns)
     return X_val[[name for name in X_val.columns if name in X.columns]] if is_wider else X_val

@@ -1,6 +1,6 @@
 """Run a fit on a cluster, and run it again on the workers that are left when one is lost.
 
-The client keeps the journal, so a new attempt repeats only the preparation of the rows.
+The client keeps the checkpoint entries, so a new attempt repeats only the preparation of the rows.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from typing import Any
 
@@ -21,16 +21,15 @@ from distributed import Client, KilledWorker
 
 from hornbeam.data.table import MAX_ROWS
 from hornbeam.distributed.alignment import collections_among, partitions_in_step
-from hornbeam.distributed.member import Orders, Outcome, take_part
-from hornbeam.distributed.shares import (
-    AtClient,
-    Partitions,
+from hornbeam.distributed.partitions import (
     Ranges,
+    RowsOnClient,
+    RowsOnCluster,
     count_rows,
-    table_beside,
+    table_argument,
 )
-from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError, News, open_station
-from hornbeam.distributed.watch import (
+from hornbeam.distributed.transport import POLL_SECONDS, AttemptAbortedError, Status, open_transport
+from hornbeam.distributed.waiting import (
     SECONDS_STUCK,
     ClusterError,
     await_from,
@@ -40,9 +39,11 @@ from hornbeam.distributed.watch import (
     refuse_unrunnable,
     wait_briefly,
 )
+from hornbeam.distributed.worker_task import Outcome, WorkerTask
 from hornbeam.formats.checkpoint import STARTED, Checkpoint, Entry
 
-_FRUITLESS_ATTEMPTS = 4
+Rows = RowsOnCluster | RowsOnClient
+_MOST_FAILED_ATTEMPTS = 4
 _RECOMPUTED_DIFFERENTLY = (
     "A worker was lost, and the rows that Dask computed again differ from those it had. Make the "
     "data repeatable: fix its random seeds, or write it to files first."
@@ -50,35 +51,35 @@ _RECOMPUTED_DIFFERENTLY = (
 
 
 @dataclass
-class Launch:
+class Coordinator:
     client: Client
-    estimator: Any
-    work: Callable[..., Any]
-    """Run by every worker as `work(estimator, X=..., y=..., checkpoint=...)`."""
-    settings: dict[str, Any]
     checkpoint: Checkpoint | None
-    callbacks: Sequence[Callable[[Any], Any]]
     advance: Callable[[], None]
-    is_needed: Callable[[int, int, int], bool] | None = None
-    """Given a record's number, a worker's rank and their count. If not, it is sent empty."""
+    """Moves the progress bar."""
+    callbacks: Sequence[Callable[[Any], Any]] = ()
+    is_needed: Callable[[int, int, int], bool] = lambda number, rank, n_workers: True
+    """Whether a worker needs a record of the checkpoint. If not, it is sent empty."""
     entries: list[Entry] = field(default_factory=list)
     traffic: Counter[str] = field(default_factory=Counter)
     """The messages and bytes that the first worker sent to others in the last attempt."""
-    _answers: dict[int, bool] = field(default_factory=dict)
+    _stops: dict[int, bool] = field(default_factory=dict)
 
-    def run(self, given: dict[str, Any]) -> Any:
-        """The first worker's result. Names in `given` that end in "_val" go with X_val."""
+    def run(self, fit: Callable[..., Any], given: dict[str, Any]) -> Any:
+        """Each worker calls `fit(n_threads, checkpoint=..., **given)` with its part of the rows.
+
+        The result is the first worker's.
+        """
         self.entries = list(self.checkpoint.entries) if self.checkpoint else []
         try:
-            partitions, n_fruitless = self._partitions(given), 0
-            while n_fruitless < _FRUITLESS_ATTEMPTS:
+            partitions, n_failures = self._partitions(given), 0
+            while n_failures < _MOST_FAILED_ATTEMPTS:
                 n_entries = len(self.entries)
                 try:
-                    return self._attempt(partitions)
-                except (AbandonedError, KilledWorker, CancelledError):
-                    if any(own.is_lost for own in partitions.values()):
+                    return self._attempt(fit, partitions)
+                except (AttemptAbortedError, KilledWorker, CancelledError):
+                    if any(rows.is_lost for rows in partitions.values()):
                         raise CancelledError from None
-                n_fruitless = 0 if len(self.entries) > n_entries else n_fruitless + 1
+                n_failures = 0 if len(self.entries) > n_entries else n_failures + 1
         except CancelledError as error:
             raise ClusterError(
                 "Part of the data was lost with a worker, or cancelled, and Dask cannot compute "
@@ -86,164 +87,144 @@ class Launch:
                 "keep the work that is done."
             ) from error
         raise ClusterError(
-            f"A worker was lost or out of reach {n_fruitless} times in a row before any tree was "
+            f"A worker was lost or out of reach {n_failures} times in a row before any tree was "
             "finished. See the workers' logs: the usual cause is too little memory for their rows."
         )
 
-    def _partitions(self, given: dict[str, Any]) -> dict[str, Partitions | AtClient]:
+    def _partitions(self, given: dict[str, Any]) -> dict[str, Rows]:
+        given = {name: values for name, values in given.items() if values is not None}
+        if "y" not in given:
+            raise ValueError("Fitting requires y to be passed, but the target y is None.")
+        if "X_val" not in given and (strays := [name for name in given if "_val" in name]):
+            raise ValueError(f"{strays[0]} goes with X_val: pass both or neither.")
         client, lazy = self.client, collections_among(given)
-        found: dict[str, Partitions | AtClient] = {
-            name: AtClient.of(name, own) for name, own in given.items() if name not in lazy
+        found: dict[str, Rows] = {
+            name: RowsOnClient.of(name, rows) for name, rows in given.items() if name not in lazy
         }
         parts = partitions_in_step(lazy)
         futures = client.compute(list(chain.from_iterable(parts.values())), optimize_graph=False)
         sizes = await_results(client, client.map(count_rows, futures, pure=False))
         ends = accumulate(map(len, parts.values()), initial=0)
         found |= {
-            name: Partitions(futures[start:stop], [0, *accumulate(sizes[start:stop])])
+            name: RowsOnCluster(futures[start:stop], [0, *accumulate(sizes[start:stop])])
             for name, (start, stop) in zip(parts, pairwise(ends), strict=True)
         }
-        for name, own in found.items():
-            n_rows = found[table_beside(name)].n_rows
-            if own.n_rows != n_rows:
+        for name, rows in found.items():
+            n_rows = found[table_argument(name)].n_rows
+            if rows.n_rows != n_rows:
                 raise ValueError(
                     f"{name} must have one value for each of the {n_rows:,} rows of "
-                    f"{table_beside(name)}, but it has {own.n_rows:,}."
+                    f"{table_argument(name)}, but it has {rows.n_rows:,}."
                 )
             if n_rows > MAX_ROWS:
                 raise ValueError(f"{name} has {n_rows:,} rows; the limit is {MAX_ROWS:,}.")
         return found
 
-    def _attempt(self, partitions: dict[str, Partitions | AtClient]) -> Any:
+    def _attempt(self, fit: Callable[..., Any], partitions: dict[str, Rows]) -> Any:
         client, name = self.client, f"hornbeam-fit-{uuid.uuid4().hex}"
         workers = await_workers(client)
         addresses, threads = list(workers), [0, *accumulate(workers.values())]
-        firsts, shares, futures = {}, {}, []
-        # First, as a station that hears nothing for long takes the client for dead.
-        for key, own in partitions.items():
-            firsts[key] = [own.n_rows * end // threads[-1] for end in threads]
-            shares[key] = self._deal(own, dict(zip(addresses, pairwise(firsts[key]), strict=True)))
+        starts, parts, futures = {}, {}, []
+        # This comes first, since a worker that is not polled for long gives up on the client.
+        for key, rows in partitions.items():
+            starts[key] = [rows.n_rows * end // threads[-1] for end in threads]
+            ranges = dict(zip(addresses, pairwise(starts[key]), strict=True))
+            parts[key] = self._assign(rows, ranges)
         try:
             options: Any = {"workers": addresses, "on_error": "return", "asynchronous": True}
-            opening = client.run(open_station, name, addresses, **options)
+            opening = client.run(open_transport, name, addresses, **options)
             limits = await_from(client, addresses, opening)
             for limit in limits.values():
                 if isinstance(limit, Exception):
-                    raise AbandonedError if isinstance(limit, OSError) else limit
-            orders = Orders(
-                name=name,
-                size=len(workers),
-                estimator=self.estimator,
-                work=self.work,
-                settings=self.settings,
-                has_callbacks=bool(self.callbacks),
-                memory_limit=min(filter(None, limits.values()), default=None),
-                entries=[],
-                mismatch=self._mismatch(),
-            )
+                    raise AttemptAbortedError if isinstance(limit, OSError) else limit
+            size, lowest = len(workers), min(filter(None, limits.values()), default=None)
             for rank, address in enumerate(addresses):
-                mine = [{key: own[rank] for key, own in each.items()} for each in (firsts, shares)]
-                orders = replace(orders, entries=self._entries_for(rank, len(workers)))
-                futures.append(
-                    client.submit(
-                        take_part,
-                        orders,
-                        rank,
-                        *mine,
-                        key=f"{name}-{rank}",
-                        workers=[address],
-                    )
-                )
+                entries = [
+                    item if self.is_needed(item.number, rank, size) else item._replace(record=b"")
+                    for item in self.entries
+                ]
+                task = WorkerTask(name, rank, size, fit, lowest, entries, self._mismatch())
+                mine = [{key: each[key][rank] for key in partitions} for each in (starts, parts)]
+                where: Any = {"key": f"{name}-{rank}", "workers": [address]}
+                futures.append(client.submit(WorkerTask.run, task, *mine, **where))
             return self._supervise(name, addresses, futures)
         finally:
             with suppress(OSError, RuntimeError):  # The client itself may have closed.
                 self._close(name, addresses)
                 client.cancel(futures)
 
-    def _deal(self, rows: Partitions | AtClient, ranges: Ranges) -> list[list[Any]]:
+    def _assign(self, rows: Rows, ranges: Ranges) -> list[list[Any]]:
         try:
-            return rows.deal(self.client, ranges)
+            return rows.assign(self.client, ranges)
         except (OSError, KeyError) as error:  # Of a file, or of a worker that is sent its rows.
             is_paused = isinstance(error, TimeoutError)
             if not is_paused and self.client.nthreads().keys() >= ranges.keys():
                 raise
-            raise AbandonedError from error
+            raise AttemptAbortedError from error
 
     def _mismatch(self) -> str | None:
         if self.checkpoint is None or len(self.entries) > len(self.checkpoint.entries):
             return _RECOMPUTED_DIFFERENTLY
         return self.checkpoint.mismatch
 
-    def _entries_for(self, rank: int, size: int) -> list[Entry]:
-        is_needed = self.is_needed or (lambda number, rank, size: True)
-        return [
-            own if is_needed(own.number, rank, size) else own._replace(record=b"")
-            for own in self.entries
-        ]
-
-    def _tell(self, addresses: list[str], **message: Any) -> Any:
-        """A call for the replies of those that can be reached. `Client.run` would log each."""
+    def _broadcast(self, addresses: list[str], **message: Any) -> Any:
+        """A coroutine for the replies of those that can be reached. `Client.run` would log each."""
         return self.client.scheduler.broadcast(msg=message, workers=addresses, on_error="ignore")
 
-    def _news(self, name: str, addresses: list[str], answer: bool | None) -> list[News]:
-        call = self._tell(addresses, op="hornbeam_news", name=name, answer=answer)
+    def _status(self, name: str, addresses: list[str], should_stop: bool | None) -> list[Status]:
+        call = self._broadcast(addresses, op="hornbeam_status", name=name, should_stop=should_stop)
         # A worker that has restarted at the same address has no handler, and replies None.
         replies = filter(None, await_from(self.client, addresses, call).values())
         return list(filter(None, map(pickle.loads, replies)))
 
     def _close(self, name: str, addresses: list[str]) -> None:
         left = list(self.client.nthreads().keys() & addresses)
-        replies = in_background(self.client, self._tell(left, op="hornbeam_close", name=name))
-        concurrent.futures.wait([replies], 2 * PATIENCE_SECONDS)
+        replies = in_background(self.client, self._broadcast(left, op="hornbeam_close", name=name))
+        concurrent.futures.wait([replies], 2 * POLL_SECONDS)
 
-    def _outcome(self, future: Any, address: str) -> Outcome:
-        call = self.client.gather(future, asynchronous=True)
-        outcome: Outcome = await_from(self.client, [address], call)
-        return outcome
+    def _outcome(self, future: Any, address: str) -> Any:
+        return await_from(self.client, [address], self.client.gather(future, asynchronous=True))
 
     def _supervise(self, name: str, addresses: list[str], futures: list[Any]) -> Any:
+        """Poll the workers until all have finished, keeping their trees and running callbacks."""
         outcomes: dict[int, Outcome] = {}
-        answer, deadline = None, time.monotonic() + SECONDS_STUCK
+        should_stop, deadline = None, time.monotonic() + SECONDS_STUCK
         while len(outcomes) < len(futures):
-            outcomes |= {
-                rank: self._outcome(future, addresses[rank])
-                for rank, future in enumerate(futures)
-                if future.done() and rank not in outcomes
-            }
-            if any(outcome.error for outcome in outcomes.values()):
-                raise self._first_error(name, addresses, futures)
-            news = self._news(name, addresses, answer)
-            for own in news:
-                self._keep(own.entries)
-            if len(news) < len(addresses):
-                raise AbandonedError
-            questions = [own.question for own in news if own.question is not None]
-            answer = self._answer(*questions) if questions else None
+            for rank, future in enumerate(futures):
+                if future.done() and rank not in outcomes:
+                    outcomes[rank] = self._outcome(future, addresses[rank])
+                    if isinstance(outcomes[rank], Exception):
+                        raise self._first_error(name, addresses, futures)
+            statuses = self._status(name, addresses, should_stop)
+            for status in statuses:
+                self._keep(status.entries)
+            if len(statuses) < len(addresses):
+                raise AttemptAbortedError
+            waiting = [status.progress for status in statuses if status.progress is not None]
+            should_stop = self._run_callbacks(*waiting) if waiting else None
             if time.monotonic() > deadline:
-                self._refuse_to_wait([own for own in news if not own.has_started], futures)
+                if any(status.is_paused and not status.has_started for status in statuses):
+                    raise ClusterError("A worker has too little memory to start on its rows.")
+                if not all(status.has_started for status in statuses):
+                    refuse_unrunnable(self.client, futures)
                 deadline = time.monotonic() + SECONDS_STUCK
-            if all(own.has_finished for own in news):
-                wait_briefly(futures, PATIENCE_SECONDS)
+            if all(status.has_finished for status in statuses):
+                wait_briefly(futures, POLL_SECONDS)
         self.traffic = outcomes[0].traffic
         self.entries = [entry for entry in self.entries if entry.key in outcomes[0].jobs]
         if self.checkpoint is not None:
             self.checkpoint.mismatch = None
         return outcomes[0].result
 
-    def _refuse_to_wait(self, unstarted: list[News], futures: list[Any]) -> None:
-        if any(own.is_paused for own in unstarted):
-            raise ClusterError("A worker has too little memory to start on its rows.")
-        if unstarted:
-            refuse_unrunnable(self.client, futures)
-
     def _first_error(self, name: str, addresses: list[str], futures: list[Any]) -> Exception:
-        """That of the earliest rows. A worker that was only told to stop has none of its own."""
+        """The error in the earliest rows, leaving out workers that were only told to stop."""
         self._close(name, addresses)
-        wait_briefly(futures, 4 * PATIENCE_SECONDS)
-        pairs = zip(futures, addresses, strict=True)
-        errors = (self._outcome(*pair).error for pair in pairs if pair[0].status == "finished")
-        own = (error for error in errors if error and not isinstance(error, AbandonedError))
-        return next(own, AbandonedError())
+        wait_briefly(futures, 4 * POLL_SECONDS)
+        for future, address in zip(futures, addresses, strict=True):
+            found = self._outcome(future, address) if future.status == "finished" else None
+            if isinstance(found, Exception) and not isinstance(found, AttemptAbortedError):
+                return found
+        return AttemptAbortedError()
 
     def _keep(self, entries: list[Entry]) -> None:
         self.entries += entries
@@ -253,9 +234,9 @@ class Launch:
             if entry.number != STARTED:
                 self.advance()
 
-    def _answer(self, progress: Any) -> bool:
-        """A round that is repeated after a loss is not shown to the callbacks again."""
-        if progress.n_rounds not in self._answers:
-            wishes = [callback(progress) for callback in self.callbacks]
-            self._answers[progress.n_rounds] = any(wishes)
-        return self._answers[progress.n_rounds]
+    def _run_callbacks(self, progress: Any) -> bool:
+        """Whether to stop. They are not called again for a round that is repeated after a loss."""
+        if progress.n_rounds not in self._stops:
+            results = [callback(progress) for callback in self.callbacks]
+            self._stops[progress.n_rounds] = any(results)
+        return self._stops[progress.n_rounds]

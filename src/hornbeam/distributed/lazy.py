@@ -22,7 +22,7 @@ from hornbeam.distributed.alignment import (
     stay_in_step,
 )
 
-Answer = Callable[[Any, Any, Any], Any]
+Apply = Callable[[Any, Any, Any], Any]
 """From a model, a table and its `offset` to an array with an entry for each row, or several such
 arrays in a tuple."""
 
@@ -32,12 +32,12 @@ def has_values(offset: Any) -> bool:
     return not (offset is None or isinstance(offset, str))
 
 
-class Answers:
-    def __init__(self, model: Any, answer: Answer, X: Any, offset: Any, sample: Any) -> None:
-        """`sample` is one row's answer."""
-        # A task of its own, so that each worker receives it once.
+class LazyResult:
+    def __init__(self, model: Any, apply: Apply, X: Any, offset: Any, sample: Any) -> None:
+        """`sample` is the result for one row."""
+        # A separate task, so that each worker receives it once.
         self._model = dask.delayed(model, name=f"hornbeam-model-{uuid.uuid4().hex}", traverse=False)
-        self._answer, self._X, self.sample = answer, row_blocks(X), sample
+        self._apply, self._X, self.sample = apply, row_blocks(X), sample
         self._offset = _partitioned_like(self._X, offset) if has_values(offset) else offset
 
     def like_table(self, names: list[str]) -> Any:
@@ -52,20 +52,20 @@ class Answers:
         row = pd.DataFrame(sample, columns=names)
         meta = (row[names[0]] if sample.ndim == 1 else row).iloc[:0]
         meta.index = dd.utils.make_meta(X).index
-        predict = partial(_answer_with_index, self._answer, meta)
+        predict = partial(_apply_with_index, self._apply, meta)
         if not has_values(offset) or stay_in_step(X, offset):
             # Dask knows that this has the rows of X, so it assigns it to X without a shuffle.
             return holding_columns(X).map_partitions(
                 predict, self._model, offset, *frames_to_hold(X), meta=meta, enforce_metadata=False
             )
-        parts = [dask.delayed(predict)(table, self._model, own) for table, own in self._pairs()]
+        parts = [dask.delayed(predict)(table, self._model, part) for table, part in self._pairs()]
         return dd.from_delayed(parts, meta, divisions=X.divisions, verify_meta=False)
 
     def as_array(self, place: int | None = None) -> Any:
-        """Of the whole answer, or of one place in its tuple."""
+        """The whole result or, if that is a tuple, its item at `place`."""
         X, sample, results = self._X, self.sample, self._results
         if place is not None:
-            sample, results = sample[place], [own[place] for own in results]
+            sample, results = sample[place], [result[place] for result in results]
         lengths = (np.nan,) * len(results) if is_frame(X) else X.chunks[0]
         name, origin = f"hornbeam-{uuid.uuid4().hex}", (0,) * (sample.ndim - 1)
         blocks: Any = {(name, at, *origin): result.key for at, result in enumerate(results)}
@@ -75,14 +75,14 @@ class Answers:
 
     @cached_property
     def _results(self) -> list[Any]:
-        return [dask.delayed(self._answer)(self._model, *pair) for pair in self._pairs()]
+        return [dask.delayed(self._apply)(self._model, *pair) for pair in self._pairs()]
 
     def _pairs(self) -> list[tuple[Any, Any]]:
         """Each delayed partition of X, and its offsets."""
         if not has_values(self._offset):
             return [(table, self._offset) for table in delayed_partitions(self._X, True)]
         # Optimised, each could be split into other partitions than those that were compared.
-        parts = (delayed_partitions(own, False) for own in (self._X, self._offset))
+        parts = (delayed_partitions(rows, False) for rows in (self._X, self._offset))
         return list(zip(*parts, strict=True))
 
 
@@ -102,14 +102,14 @@ def _partitioned_like(X: Any, offset: Any) -> Any:
     return offset
 
 
-def _answer_with_index(
-    answer: Answer, meta: Any, table: Any, model: Any, offset: Any, *held: Any
+def _apply_with_index(
+    apply: Apply, meta: Any, table: Any, model: Any, offset: Any, *held: Any
 ) -> Any:
     import pandas as pd
 
     if len(table) == 0 and not (has_values(offset) and len(offset)):  # Its types may be guesses.
         return meta.set_axis(table.index)
-    values = answer(model, table, offset)
+    values = apply(model, table, offset)
     if meta.ndim == 1:
         return pd.Series(values, table.index, meta.dtype, meta.name)
     return pd.DataFrame(values, table.index, meta.columns)

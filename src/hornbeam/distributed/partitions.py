@@ -1,4 +1,4 @@
-"""Deal rows to workers in ranges, wherever they are and however they are partitioned."""
+"""Assign a range of rows to each worker, wherever the rows are and however they are partitioned."""
 
 from __future__ import annotations
 
@@ -20,16 +20,16 @@ from hornbeam.data.table import Table, as_table
 
 Ranges = dict[str, tuple[int, int]]
 """Each worker's address, and its first and stop rows."""
-_CELLS_A_PARCEL = 2**23
+_CELLS_PER_CHUNK = 2**23
 
 
 @dataclass(frozen=True)
-class Partitions:
-    """A collection, as the workers hold it."""
+class RowsOnCluster:
+    """A Dask collection whose partitions the workers have computed."""
 
     futures: list[Any]
     bounds: list[int]
-    """Each one's first row, and then the number of rows."""
+    """Each partition's first row, and then the number of rows."""
 
     @property
     def n_rows(self) -> int:
@@ -39,27 +39,25 @@ class Partitions:
     def is_lost(self) -> bool:
         return any(future.cancelled() for future in self.futures)
 
-    def deal(self, client: Client, ranges: Ranges) -> list[list[Any]]:
-        """For each worker, futures of just its rows. For none, an empty one shows the columns."""
-        shares: list[list[Any]] = [[] for _ in ranges]
+    def assign(self, client: Client, ranges: Ranges) -> list[list[Any]]:
+        """For each worker, futures of its rows. One with no rows gets the empty columns."""
+        parts: list[list[Any]] = [[] for _ in ranges]
         for future, (low, high) in zip(self.futures, pairwise(self.bounds), strict=True):
             for rank, start, stop in _overlaps(ranges, low, high):
                 is_whole = stop - start == high - low
-                shares[rank].append(
-                    future if is_whole else client.submit(_cut, future, start, stop)
-                )
-        return [own or [client.submit(_cut, self.futures[0], 0, 0)] for own in shares]
+                parts[rank].append(future if is_whole else client.submit(_cut, future, start, stop))
+        return [found or [client.submit(_cut, self.futures[0], 0, 0)] for found in parts]
 
 
 @dataclass(frozen=True)
-class AtClient:
+class RowsOnClient:
     """A table, or a value for each row, which the client sends out for each attempt."""
 
     values: Any
     is_lost = False
 
     @classmethod
-    def of(cls, name: str, values: Any) -> AtClient:
+    def of(cls, name: str, values: Any) -> RowsOnClient:
         if name.startswith("X"):
             values = as_table(values)
             _refuse_sparse(values.matrix)
@@ -72,33 +70,33 @@ class AtClient:
     def n_rows(self) -> int:
         return self.values.n_rows if isinstance(self.values, Table) else count_rows(self.values)
 
-    def deal(self, client: Client, ranges: Ranges) -> list[list[Any]]:
+    def assign(self, client: Client, ranges: Ranges) -> list[list[Any]]:
         def send(part: Any, rank: int) -> Any:
-            # In a list of its own, or Dask would send a list's or a tuple's items one by one.
+            # Within a list, or Dask would send a list's or a tuple's items one by one.
             return client.scatter([part], list(ranges)[rank], hash=False)[0]
 
         table = self.values
         if not isinstance(table, Table):
-            return [[send(_cut(table, *own), rank)] for rank, own in enumerate(ranges.values())]
-        shares: list[list[Any]] = [[] for _ in ranges]
+            return [[send(_cut(table, *ends), rank)] for rank, ends in enumerate(ranges.values())]
+        parts: list[list[Any]] = [[] for _ in ranges]
         for rows, piece in pieces_of(table, range(table.n_columns)):
             for rank, start, stop in _overlaps(ranges, rows.start, rows.stop):
-                for first in range(start, stop, step := _CELLS_A_PARCEL // table.n_columns + 1):
-                    own = np.arange(first, min(first + step, stop))
-                    shares[rank].append(send(_Parcel.of(take_rows(piece, own), table), rank))
-        nothing = _Parcel([Numbers(np.empty(0))] * table.n_columns, table.names, {}, ())
-        return [own or [send(nothing, rank)] for rank, own in enumerate(shares)]
+                for first in range(start, stop, step := _CELLS_PER_CHUNK // table.n_columns + 1):
+                    chunk = np.arange(first, min(first + step, stop))
+                    parts[rank].append(send(_Chunk.of(take_rows(piece, chunk), table), rank))
+        nothing = _Chunk([Numbers(np.empty(0))] * table.n_columns, table.names, {}, ())
+        return [found or [send(nothing, rank)] for rank, found in enumerate(parts)]
 
 
 @dataclass(frozen=True)
-class _Parcel:
+class _Chunk:
     columns: list[Column]
     names: list[Any] | None
     units: Mapping[str, str]
     categorical: Collection[str]
 
     @classmethod
-    def of(cls, part: Table, whole: Table) -> _Parcel:
+    def of(cls, part: Table, whole: Table) -> _Chunk:
         columns = [part.column(at) for at in range(part.n_columns)]
         return cls(columns, part.names, whole.units, whole.find_categorical())
 
@@ -106,7 +104,7 @@ class _Parcel:
         return table_of(self.columns, self.names).annotate(self.units, self.categorical)
 
     def __sizeof__(self) -> int:
-        """Dask spills by it."""
+        """Dask decides by this what to move to disk."""
         return sum(column[0].nbytes for column in self.columns)
 
 
@@ -121,8 +119,8 @@ def _cut(part: Any, start: int, stop: int) -> Any:
     return getattr(part, "iloc", part)[start:stop]
 
 
-def table_beside(name: str) -> str:
-    """The argument of `fit` whose rows this one has a value for."""
+def table_argument(name: str) -> str:
+    """The table, X or X_val, that an argument of `fit` goes with."""
     return "X_val" if name.endswith("_val") else "X"
 
 
@@ -139,13 +137,13 @@ def count_rows(part: Any) -> int:
 
 
 def as_one_table(parts: Sequence[Any], first_row: int) -> Table:
-    parts = [own.as_table() if isinstance(own, _Parcel) else own for own in parts]
+    parts = [part.as_table() if isinstance(part, _Chunk) else part for part in parts]
     pieces = [as_table(part) for part in parts]
     first = pieces[0]
     for piece in pieces:
         if (piece.n_columns, piece.names) != (first.n_columns, first.names):
             raise ValueError("The partitions of X do not all have the same columns.")
-    are_floats = all(own.matrix is not None and own.matrix.dtype.kind == "f" for own in pieces)
+    are_floats = all(one.matrix is not None and one.matrix.dtype.kind == "f" for one in pieces)
     table = table_in_pieces(
         sum(piece.n_rows for piece in pieces),
         first.n_columns,

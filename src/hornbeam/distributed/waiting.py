@@ -1,4 +1,4 @@
-"""The client's calls to a cluster. Dask's own would wait for ever for a worker that has gone."""
+"""The client's calls to a cluster. Dask's versions wait for ever for a worker that has gone."""
 
 from __future__ import annotations
 
@@ -10,30 +10,30 @@ from typing import Any
 
 from distributed import Client
 
-from hornbeam.distributed.station import PATIENCE_SECONDS, AbandonedError
+from hornbeam.distributed.transport import POLL_SECONDS, AttemptAbortedError
 
 SECONDS_STUCK = 45
 """How long to wait for a worker to appear, or to start on its rows, before asking why."""
 
 
 class ClusterError(RuntimeError):
-    """The cluster lost something that the fit cannot do without."""
+    """The cluster has no workers, keeps losing them, or lost data that cannot be computed again."""
 
 
 def await_workers(client: Client) -> dict[str, int]:
-    """Each one's threads."""
+    """The number of threads of each worker, by address."""
     deadline, demand = time.monotonic() + SECONDS_STUCK, None
     while not (workers := client.nthreads()):
         if time.monotonic() > deadline:
             raise ClusterError(f"The cluster has had no workers for {SECONDS_STUCK} seconds.")
         # An adaptive cluster starts a worker only for a task.
         demand = demand or client.submit(int, pure=False)
-        time.sleep(PATIENCE_SECONDS)
+        time.sleep(POLL_SECONDS)
     return dict(sorted(workers.items()))
 
 
 def await_results(client: Client, futures: list[Any]) -> list[Any]:
-    """They may take any time to compute, unless they never will."""
+    """Wait as long as it takes, unless the results can never be computed."""
     has_had_workers, deadline = False, time.monotonic() + SECONDS_STUCK
 
     def check() -> None:
@@ -56,7 +56,7 @@ def await_from(client: Client, addresses: list[str], call: Any) -> Any:
 
     def check() -> None:
         if not client.nthreads().keys() >= set(addresses):
-            raise AbandonedError
+            raise AttemptAbortedError
 
     return _await(client, call, check)
 
@@ -64,7 +64,7 @@ def await_from(client: Client, addresses: list[str], call: Any) -> Any:
 def _await(client: Client, call: Any, check: Callable[[], None]) -> Any:
     """The call is never cancelled, since Dask may have joined it with other threads' calls."""
     pending = in_background(client, call)
-    while not concurrent.futures.wait([pending], 2 * PATIENCE_SECONDS).done:
+    while not concurrent.futures.wait([pending], 2 * POLL_SECONDS).done:
         check()
     return pending.result()
 
@@ -78,7 +78,7 @@ def refuse_unrunnable(client: Client, futures: list[Any]) -> None:
     def needs_absent_worker(keys: list[Any], dask_scheduler: Any) -> bool:
         waiting = {dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks}
         while waiting and waiting.isdisjoint(dask_scheduler.unrunnable):
-            waiting = {task for own in waiting for task in own.waiting_on or ()}
+            waiting = {needed for task in waiting for needed in task.waiting_on or ()}
         return bool(waiting)
 
     if client.run_on_scheduler(needs_absent_worker, [future.key for future in futures]):
@@ -89,7 +89,7 @@ def refuse_unrunnable(client: Client, futures: list[Any]) -> None:
 
 
 def wait_briefly(futures: list[Any], seconds: float) -> None:
-    """Dask's own `wait` works only for the default client."""
+    """Dask's `wait` works only for the default client."""
     deadline = time.monotonic() + seconds
     for future in futures:
         while not future.done() and time.monotonic() < deadline:
