@@ -30,13 +30,13 @@ def test_scores_of_classes_equal_scikit_learns():
     X, amounts = mixed_table(400)
     y, weights = np.where(amounts > 3.5, "yes", "no"), np.arange(400) % 3 + 1
     model = hb.GradientBoostingClassifier(n_estimators=5).fit(X, y)
-    chances = model.predict_proba(X)
-    scores = score_predictions(y, chances, weights, classes=model.classes_)
+    probabilities = model.predict_proba(X)
+    scores = score_predictions(y, probabilities, weights, classes=model.classes_)
     for name, peer, predicted in (
-        ("log_loss", metrics.log_loss, chances),
+        ("log_loss", metrics.log_loss, probabilities),
         ("accuracy", metrics.accuracy_score, model.predict(X)),
         ("balanced_accuracy", metrics.balanced_accuracy_score, model.predict(X)),
-        ("auc", metrics.roc_auc_score, chances[:, 1]),
+        ("auc", metrics.roc_auc_score, probabilities[:, 1]),
     ):
         assert scores[name].value == pytest.approx(peer(y, predicted, sample_weight=weights))
     assert scores["accuracy"].baseline == pytest.approx(np.average(y == "no", weights=weights))
@@ -44,11 +44,11 @@ def test_scores_of_classes_equal_scikit_learns():
 
 
 def test_an_unseen_label_is_an_error_of_the_model_and_an_unpredicted_row_is_left_out():
-    chances = np.array([[0.9, 0.1], [0.2, 0.8], [0.6, 0.4], [np.nan, np.nan]])
-    scores = score_predictions(["1", "2", "3", "1"], chances, classes=np.array([1, 2]))
+    probabilities = np.array([[0.9, 0.1], [0.2, 0.8], [0.6, 0.4], [np.nan, np.nan]])
+    scores = score_predictions(["1", "2", "3", "1"], probabilities, classes=np.array([1, 2]))
     assert (scores.n_rows, scores.n_unknown, scores["accuracy"].value) == (3, 1, 2 / 3)
     with pytest.raises(ValueError, match="No label in y is among the model's classes"):
-        score_predictions(list("abab"), chances, classes=np.array([1, 2]))
+        score_predictions(list("abab"), probabilities, classes=np.array([1, 2]))
 
 
 def columns_of(findings):

@@ -10,8 +10,8 @@ from scipy.special import logsumexp, xlogy
 
 import hornbeam as hb
 from hornbeam import diagnostics
-from hornbeam.diagnostics.judged import judge
-from hornbeam.diagnostics.measures import score_judged
+from hornbeam.diagnostics.evaluation import judge
+from hornbeam.diagnostics.losses import score_judged
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.outcomes import Outcomes

@@ -10,7 +10,7 @@ import scipy.sparse
 
 import hornbeam as hb
 from hornbeam.diagnostics import judge
-from hornbeam.diagnostics.recognition import seen_rows
+from hornbeam.diagnostics.overlap import seen_rows
 from hornbeam.learners.validation import row_records
 from tests.helpers import mixed_table, numeric_table, save_unchecked
 

@@ -27,7 +27,15 @@ Y = Y + np.random.default_rng(0).normal(size=len(Y))
 @pytest.fixture(autouse=True)
 def without_figures(monkeypatch):
     """Only words are read here."""
-    for name in ("certainty", "drivers", "growth", "mistakes", "ranking", "score", "suspects"):
+    for name in (
+        "confidence",
+        "importances",
+        "tree_count",
+        "errors",
+        "ranking",
+        "score",
+        "outliers",
+    ):
         monkeypatch.setattr(
             f"hornbeam.reporting.sections.{name}.chart",
             lambda title, sentence, draw, note=None, size=None: blocks.Chart(
@@ -107,7 +115,7 @@ def test_intervals_that_errors_outgrow_are_found_short_by_later_rows(fit):
     steps = np.arange(1000)
     y = np.random.default_rng(0).normal(size=1000) * 1.006**steps
     _, page = fit(pd.DataFrame({"step": steps, "y": y}), *BOOSTING.split(), "--time", "step")
-    assert "short of their promise" in section(page, "certainty").answer
+    assert "which is too few" in section(page, "certainty").answer
 
 
 def test_rows_that_calibrated_a_model_are_not_checked_against_their_own_errors(tmp_path):
@@ -385,7 +393,7 @@ def test_the_reasons_for_a_row_add_up_to_the_prediction_listed_for_it(name, fit,
         parts, place, output, _ = draw.args
         drawn[title.split()[-1]] = parts.base[output] + parts.values[place, :, output].sum()
 
-    monkeypatch.setattr("hornbeam.reporting.sections.suspects.chart", record)
+    monkeypatch.setattr("hornbeam.reporting.sections.outliers.chart", record)
     _, page = fit(X.assign(y=Y)[:800], *FITS[name].split())
     listed = {row[0]: row[2] for row in section(page, "suspects").blocks[0].rows}
     assert bool(drawn) == (name == "boosting")

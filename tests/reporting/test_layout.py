@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.diagnostics.mistakes import Confusion
+from hornbeam.diagnostics.errors import Confusion
 from hornbeam.plot.confusion_matrix import draw_confusion
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section, chart
 from hornbeam.reporting.page import Report

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 
 import hornbeam as hb
 from hornbeam.reporting import blocks, budget, evidence
-from hornbeam.reporting.sections.drivers import _course
+from hornbeam.reporting.sections.importances import _course
 from tests.helpers import mixed_table, numeric_table
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -228,7 +228,7 @@ def test_a_label_never_seen_and_a_broken_promise_are_flagged(undrawn):
     answer = section(report(hb.RandomForestClassifier(9), X_PLAIN, labels), "score").answer
     assert answer.endswith("3 rows have a label that it never saw: “new”.")
     page = report(hb.RandomForestRegressor(20), X_PLAIN, AMOUNTS + 2 * (np.arange(500) >= 250))
-    assert "short of their promise" in section(page, "certainty").answer
+    assert "which is too few" in section(page, "certainty").answer
     assert section(page, "mistakes").answer.startswith("It predicts too low, by ")
 
 
@@ -239,7 +239,7 @@ def test_the_page_speaks_of_the_rarer_class_whatever_its_name(model, undrawn):
     for rare in ("a", "z"):
         page = report(model, X_PLAIN, np.where(X_PLAIN[:, 3] > 0.7, rare, "m"))
         _, summary, curve, *_ = section(page, "drivers").blocks
-        assert summary.sentence.startswith(f"The chance of “{rare}” rises with “x[3]”")
+        assert summary.sentence.startswith(f"The probability of “{rare}” rises with “x[3]”")
         assert curve.sentence.startswith(f"The probability of “{rare}” rises from ")
 
 

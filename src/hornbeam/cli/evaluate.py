@@ -18,9 +18,8 @@ def evaluate(inputs: options.Inputs, model: Path, as_json: bool) -> None:
     """Score a model on a table, beside a naive baseline."""
     with options.importing():
         from hornbeam.cli.labelled import read_test_rows
-        from hornbeam.diagnostics.measures import score_judged
-        from hornbeam.diagnostics.overlap import are_training_rows
-        from hornbeam.diagnostics.recognition import seen_rows
+        from hornbeam.diagnostics.losses import score_judged
+        from hornbeam.diagnostics.overlap import are_training_rows, seen_rows
         from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)

@@ -31,10 +31,10 @@ from hornbeam.data.subset import only_rows, take_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import read_groups, read_labels, read_times, read_weights
 from hornbeam.data.training_table import distinct_rows_of
-from hornbeam.diagnostics.inputs import sample_rows
-from hornbeam.diagnostics.judged import Judged, judge
+from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 from hornbeam.diagnostics.scores import Scores, score_predictions
+from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.jit import Array
 from hornbeam.learners.validation.holdout import RowRelations
 

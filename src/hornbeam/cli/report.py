@@ -66,7 +66,7 @@ def _in_memory(rows: LabelledRows) -> LabelledRows:
 def make_page_of_fit(
     estimator: Any, examples: LabelledRows, verdict: HeldOutScore, title: str
 ) -> Any:
-    """From the held-out predictions that the fit was scored by, so that the figures agree."""
+    """Make the page from the predictions that `fit` was scored by, so that the figures agree."""
     import numpy as np
 
     from hornbeam.cli.scoring import were_held_out
@@ -82,7 +82,7 @@ def make_page_of_fit(
     held, fold = rows[is_held], None
     if verdict.fold_model is not None:
         fitted, parts = verdict.fold_model
-        training, tested = (examples.subset(own).in_memory(_MOST_CELLS) for own in parts)
+        training, tested = (examples.subset(part).in_memory(_MOST_CELLS) for part in parts)
         fold = Evidence(tested.judged(fitted), training.judged(fitted))
     validation = Validation(
         replace(given.take(np.flatnonzero(is_held)), held_out=verdict.predicted[held]),

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from hornbeam.cli.labelled import LabelledRows
-from hornbeam.diagnostics.measures import score_judged
+from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.jit import Array
 from hornbeam.learners.validation.calibration import HeldOut

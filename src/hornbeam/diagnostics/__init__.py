@@ -4,11 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hornbeam.diagnostics.boosting import AdaBoostBounds, adaboost_bounds
+    from hornbeam.diagnostics.adaboost import AdaBoostBounds, adaboost_bounds
     from hornbeam.diagnostics.curves import LearningCurve, learning_curve
-    from hornbeam.diagnostics.judged import Judged, judge
-    from hornbeam.diagnostics.margin import Margins, SuspectRows, margins, suspect_rows
-    from hornbeam.diagnostics.mistakes import (
+    from hornbeam.diagnostics.drift import Changes, changes
+    from hornbeam.diagnostics.errors import (
         Calibration,
         Confusion,
         Residuals,
@@ -16,11 +15,18 @@ if TYPE_CHECKING:
         confusion,
         residuals,
     )
-    from hornbeam.diagnostics.novelty import Changes, changes
-    from hornbeam.diagnostics.promises import Coverage, coverage
-    from hornbeam.diagnostics.saturation import MoreTrees, more_trees
+    from hornbeam.diagnostics.evaluation import Judged, judge
+    from hornbeam.diagnostics.intervals import Coverage, coverage
+    from hornbeam.diagnostics.margin import (
+        Margins,
+        Strength,
+        SuspectRows,
+        margins,
+        strength_and_correlation,
+        suspect_rows,
+    )
     from hornbeam.diagnostics.segments import WeakSpots, weak_spots
-    from hornbeam.diagnostics.strength import Strength, strength_and_correlation
+    from hornbeam.diagnostics.tree_count import MoreTrees, more_trees
     from hornbeam.diagnostics.variance import (
         FeatureTradeoff,
         VarianceCurve,
@@ -68,25 +74,14 @@ __all__ = [
 
 # Imported when first used, so that scoring a file does not load every estimator.
 _HOMES = (
-    "boosting",
-    "curves",
-    "judged",
-    "margin",
-    "mistakes",
-    "novelty",
-    "promises",
-    "saturation",
-    "segments",
-    "strength",
-    "variance",
-    "voting",
+    "adaboost curves drift errors evaluation intervals margin segments tree_count variance voting"
 )
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{home}") for home in _HOMES)
+    modules = (import_module(f"{__name__}.{home}") for home in _HOMES.split())
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

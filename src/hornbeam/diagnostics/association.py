@@ -1,8 +1,8 @@
-"""How closely one column follows the target, with no model and with no row judged by itself.
+"""Measure how well one column alone predicts the target, without fitting a model.
 
-Rows are put in the order of the column, and each is compared with the next. The column's *strength*
-is the fraction of the usual difference between two rows' targets that this removes: 0 for noise
-and 1 for a copy. For classes it estimates Goodman and Kruskal's tau.
+Rows are sorted by the column, and each is compared with the next. The column's *strength* is the
+fraction of the usual difference between two rows' targets that this removes: 0 for noise and 1 for
+a copy of the target. For classes it estimates Goodman and Kruskal's tau.
 """
 
 from __future__ import annotations
@@ -11,23 +11,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.diagnostics.bands import share_range
+from hornbeam.diagnostics.statistics import wilson_interval
 from hornbeam.jit import Array
 
 _FEWEST_CHANCE_ERRORS = 10
-"""With fewer to be expected, making none proves nothing."""
+"""If guessing would make fewer errors than this, a column that makes none proves nothing."""
 _MANY_VALUES, _LEAST_BETWEEN_VALUES = 20, 0.3
 _CLIPPED = 0.005
 
 
 class Association(NamedTuple):
     strength: float = 0.0
-    surely: float = 0.0
+    lower_bound: float = 0.0
     """The strength less its standard error."""
 
 
 class Target:
-    """`values` are class numbers, or those of a regression target."""
+    """A target, prepared for comparing neighbours. `values` are class numbers, or any numbers."""
 
     def __init__(self, values: Array, is_classes: bool) -> None:
         self.values, self.is_classes = values, is_classes
@@ -49,7 +49,7 @@ class Target:
         return Target(self.values[rows], self.is_classes)
 
     def association(self, cells: Array, is_ordered: bool) -> Association:
-        """`cells` number the column's values. Rows must be in random order."""
+        """`cells` has the number of each row's distinct value. Rows must be in random order."""
         order = np.argsort(cells, kind="stable")
         before, after = order[:-1], order[1:]
         is_tie = cells[before] == cells[after]
@@ -83,11 +83,11 @@ class Target:
         squares = (self._sizes[before] - self._sizes[after]) ** 2
         total, chance = squares.sum(), 2 * len(steps) * self._sizes.var()
         upper = total + np.sqrt(2 * (squares**2).sum())
-        by_size = Association(*(1 - np.sqrt(own / chance) for own in (total, upper)))
-        return max(found, by_size, key=lambda own: own.surely)
+        by_size = Association(*(1 - np.sqrt(squared / chance) for squared in (total, upper)))
+        return max(found, by_size, key=lambda estimate: estimate.lower_bound)
 
     def decided_cells(self, cells: Array) -> Array:
-        """For each cell, how surely the target decides whether a row is in it, from 0 to 1."""
+        """For each cell, a lower bound from 0 to 1 on how well the target predicts it."""
         order = np.argsort(self.codes, kind="stable")
         before, after, sizes = cells[order[:-1]], cells[order[1:]], np.bincount(cells)
         is_step = before != after
@@ -97,8 +97,8 @@ class Target:
         steps = np.maximum(steps - 2 * (not self.is_classes), 0)
         n_pairs = len(cells) - (len(self.counts) if self.is_classes else 1)
         chance = 2 * n_pairs * (sizes / len(cells)) * (1 - sizes / len(cells))
-        surely = 1 - (steps + np.sqrt(2 * steps) + 2) / np.maximum(chance, 1)
-        return np.where(chance >= _FEWEST_CHANCE_ERRORS, surely, 0)
+        lower_bound = 1 - (steps + np.sqrt(2 * steps) + 2) / np.maximum(chance, 1)
+        return np.where(chance >= _FEWEST_CHANCE_ERRORS, lower_bound, 0)
 
 
 def class_marks(cells: Array, target: Target) -> tuple[Array, Array]:
@@ -111,7 +111,7 @@ def class_marks(cells: Array, target: Target) -> tuple[Array, Array]:
     table = table.reshape(n_classes, -1)
     best, hits = table.argmax(axis=1), table.max(axis=1)
     n_others = np.maximum(len(cells) - target.counts, 1)
-    missed = share_range(1 - hits / target.counts, target.counts, 0.7)[1]
-    strays = share_range((sizes[best] - hits) / n_others, n_others, 0.7)[1]
+    missed = wilson_interval(1 - hits / target.counts, target.counts, 0.7)[1]
+    strays = wilson_interval((sizes[best] - hits) / n_others, n_others, 0.7)[1]
     is_judged = np.minimum(target.counts, n_others) >= _FEWEST_CHANCE_ERRORS
     return best, np.where(is_judged & (hits >= sizes[best] / 4), 1 - 2 * (missed + strays), 0)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
+from math import ceil
 from typing import Any
 
 import numpy as np
 
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.inputs import BAGS, has_external_members, require_fitted
-from hornbeam.diagnostics.judged import Judged, judge
-from hornbeam.diagnostics.measures import Measure, choose_measure
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.evaluation import Judged, judge
+from hornbeam.diagnostics.inputs import BAGGED, has_external_members, require_fitted
+from hornbeam.diagnostics.losses import Measure, choose_measure
 from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
@@ -22,19 +23,30 @@ from hornbeam.learners.averaging import running_means
 
 @dataclass(frozen=True)
 class LearningCurve(Result):
+    """The loss as trees are added.
+
+    Attributes
+    ----------
+    n_trees : ndarray
+        The number of trees, or of boosting rounds, at each point.
+    training, validation, out_of_bag : ndarray or None
+        The loss on each set of rows that there is.
+    metric : str
+        The name of the loss.
+    """
+
     n_trees: Array
-    """Rounds, for boosting."""
     training: Array | None
     validation: Array | None
     out_of_bag: Array | None
     metric: str
 
 
-def is_bag(model: Any) -> bool:
-    """Whether its members have equal say, and were fitted apart."""
+def is_bagging(model: Any) -> bool:
+    """Whether it averages members that were fitted independently, as a forest does."""
     if isinstance(model, ImportedEstimator):
         return model.model_.combination == "mean" and model.model_.link != "samme"
-    return isinstance(model, BAGS)
+    return isinstance(model, BAGGED)
 
 
 def why_no_curve(model: Any) -> str | None:
@@ -51,54 +63,36 @@ def require_curve(model: Any, diagnostic: str) -> None:
         raise ValueError(f"{diagnostic} takes an ensemble, and {type(model).__name__} {reason}.")
 
 
-def _trees_a_round(model: Any) -> int:
-    return (
-        1 if has_external_members(model) else max(model.model_.n_outputs // model.model_.width, 1)
-    )
-
-
 def count_rounds(model: Any) -> int:
-    n_trees = len(model) if has_external_members(model) else model.model_.n_trees
-    return max(-(-n_trees // _trees_a_round(model)), 1)
-
-
-def _checkpoints(model: Any, max_points: int | None) -> Array:
-    """Numbers of rounds: every so many, and all."""
-    total = count_rounds(model)
-    step = -(-total // (max_points or total))
-    return np.minimum(np.arange(step, total + step, step), total)
-
-
-def _stages(judged: Judged, counts: Array) -> Iterator[Array]:
-    """Rows × amounts or probabilities, after each of the `_checkpoints`."""
-    model, step = judged.model, int(counts[0])
-    stages = model.fitted_.staged_raw(judged.inputs.X, judged.offset, model.n_jobs, step)
-    return map(model.fitted_.response, stages)
-
-
-def _at(counts: Array, stages: Iterable[Array]) -> Iterator[Array]:
-    return compress(stages, np.isin(np.arange(1, counts[-1] + 1), counts))
+    if has_external_members(model):
+        return len(model)
+    trees = model.model_
+    return max(ceil(trees.n_trees / max(trees.n_outputs // trees.width, 1)), 1)
 
 
 def curves_of(
     training: Judged | None, validation: Judged | None, measure: Measure, max_points: int | None
 ) -> LearningCurve:
-    """`learning_curve` for rows that are already judged. Either may be a sample, or absent."""
-    model = next(own.model for own in (training, validation) if own is not None)
-    counts = _checkpoints(model, max_points)
+    """`learning_curve` for rows that are already read. Either may be a sample, or absent."""
+    model = next(filter(None, (training, validation))).model
+    total = count_rounds(model)
+    step = ceil(total / (max_points or total))
+    counts = np.minimum(np.arange(step, total + step, step), total)
 
-    def curve(judged: Judged, stages: Iterable[Array]) -> Array:
-        return np.array([measure.of(judged, stage) for stage in stages])
+    def curve(rows: Judged | None) -> Array | None:
+        if rows is None:
+            return None
+        stages = model.fitted_.staged_raw(rows.inputs.X, rows.offset, model.n_jobs, step)
+        return np.array([measure.of(rows, model.fitted_.response(raw)) for raw in stages])
 
-    own, held = (
-        curve(rows, _stages(rows, counts)) if rows else None for rows in (training, validation)
-    )
     left_out = None
     if training is not None and leaves_rows_out(training):
-        left_out = curve(training, _at(counts, running_means(out_of_bag(training))))
-    return LearningCurve(counts, own, held, left_out, measure.name)
+        means = compress(running_means(out_of_bag(training)), np.isin(range(1, total + 1), counts))
+        left_out = np.array([measure.of(training, mean) for mean in means])
+    return LearningCurve(counts, curve(training), curve(validation), left_out, measure.name)
 
 
+@documented("curve = hb.diagnostics.learning_curve(classifier, X, y, X_test, y_test)")
 def learning_curve(
     model: Any,
     X: Any,
@@ -115,10 +109,15 @@ def learning_curve(
     groups: Any = None,
     groups_val: Any = None,
 ) -> LearningCurve:
-    """The loss after each tree: on the training rows `X`, out of bag, and on `X_val` if given.
+    """Measure the loss after each tree: on the training rows `X`, out of bag, and on `X_val`.
 
-    `metric` is "error" (the default), "brier" or "log_loss" for classes. For amounts it is the
-    loss that the model was fitted to, or "squared_error" or "absolute_error".
+    Parameters
+    ----------
+    metric : str, optional
+        "error" (the default), "brier" or "log_loss" for classification. For regression,
+        "squared_error" or "absolute_error"; by default the loss that the model was fitted to.
+    max_points : int, optional
+        Measure at no more than this many evenly spaced points.
     """
     require_curve(model, "learning_curve")
     if max_points is not None and max_points < 1:

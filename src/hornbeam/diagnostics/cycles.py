@@ -1,4 +1,4 @@
-"""The short cycles of a date. On a grid of dates they would pass for slow swings."""
+"""The weekday, time of day and day of month of a date, which a grid of dates cannot show."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _cycles(schema: Schema, column: int) -> tuple[dict[str, int], list[int]]:
 
 
 def features_for(schema: Schema, column: int, part: str | None) -> tuple[int, list[int]]:
-    """The feature to show, and those of the column that keep each row's own value."""
+    """The feature to show, and those of the column that stay as they are in each row."""
     if part is None:
         return column, []
     cycles, others = _cycles(schema, column)

@@ -17,6 +17,7 @@ from hornbeam.data.results import Result
 from hornbeam.data.series import from_sequence
 from hornbeam.data.table import Table, as_table
 from hornbeam.diagnostics import cycles
+from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import require_fitted
 from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.what_if import WhatIf
@@ -25,20 +26,27 @@ from hornbeam.jit import Array
 
 @dataclass(frozen=True)
 class PartialDependence(Result):
-    """Of the prediction; for two classes, of the second's probability."""
+    """The prediction along one column; for two classes, the second's probability.
+
+    Attributes
+    ----------
+    grid, average : ndarray
+        The column's values, and the mean prediction at each, with a column per class or output.
+    individual : ndarray
+        One such curve for each row.
+    """
 
     grid: Array
     average: Array
-    """The grid, × outputs or classes if there are several."""
     individual: Array
-    """Each row's own curve: rows × the shape of `average`."""
 
     def _columns(self) -> dict[str, Any]:
         if self.average.ndim == 1:
             return {"grid": self.grid, "average": self.average}
-        return {"grid": self.grid} | {f"average_{at}": own for at, own in enumerate(self.average.T)}
+        return {"grid": self.grid} | {f"average_{at}": y for at, y in enumerate(self.average.T)}
 
 
+@documented("curve = hb.partial_dependence(classifier, X, 0)")
 def partial_dependence(
     model: Any,
     X: Any,
@@ -49,10 +57,16 @@ def partial_dependence(
     grid_resolution: int = 100,
     offset: Any = None,
 ) -> PartialDependence:
-    """By default the grid is the column's distinct values, or `grid_resolution` quantiles.
+    """Set one column to each value of a grid in all rows, and average the predictions.
 
-    Of a date, `part` sets only the "weekday", "time of day" or "day of month", or else the "trend",
-    which is all but those.
+    Parameters
+    ----------
+    part : {"weekday", "time of day", "day of month", "trend"}, optional
+        For a date, vary only this part. The trend is everything but the other three.
+    grid : array-like, optional
+        The values to try. By default they are the column's distinct values, or its quantiles.
+    grid_resolution : int
+        The most values in the default grid.
     """
     require_fitted(model)
     X, offset = with_offset(model, X, offset)
@@ -100,7 +114,7 @@ def partial_dependence(
 
 
 def _grid_rows(keys: Array, resolution: int, is_ordered: bool) -> Array:
-    """A row that holds each point: all values, or quantiles, or the commonest levels."""
+    """A row that holds each point: all values, or quantiles, or the commonest categories."""
     present = np.flatnonzero(keys != MISSING)
     _, firsts, counts = np.unique(keys[present], return_index=True, return_counts=True)
     if len(firsts) > resolution and is_ordered:

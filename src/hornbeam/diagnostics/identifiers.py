@@ -1,4 +1,4 @@
-"""Tell a column that names rows from one that describes them."""
+"""Find columns that identify rows, such as customer numbers, instead of describing them."""
 
 from __future__ import annotations
 
@@ -54,8 +54,8 @@ def sign_of_id(name: str, column: Column, n_rows: int) -> str | None:
     is_named = bool(words[-1] in _ID_WORDS or words[0] == "id" or re.match(r"ID[a-z]{2}", name))
     if fraction >= _NEARLY_ALL:
         if isinstance(column, Labels):
-            return "nearly every row has its own text"
-        if fraction == 1 and (sign := _sign_in_gaps(distinct, n_rows)):
+            return "nearly every row has a different text"
+        if fraction == 1 and (sign := _sign_in_spacing(distinct, n_rows)):
             return sign
         # The weaker signs do not hold against a name such as "avg_ticket" or "price_index".
         if not any(map(_MEASURE_WORDS.fullmatch, words)):
@@ -75,8 +75,8 @@ def _may_name_a_number(name: str, words: list[str]) -> bool:
     )
 
 
-def _sign_in_gaps(distinct: Array, n_rows: int) -> str | None:
-    """For whole numbers of which none repeats."""
+def _sign_in_spacing(distinct: Array, n_rows: int) -> str | None:
+    """Why whole numbers that never repeat look like ids, if they do."""
     if float(distinct[-1]) - float(distinct[0]) < 1.25 * n_rows:
         return "it numbers the rows"
     # A measurement takes the same value twice about half as often as it takes two adjacent ones.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,29 +11,36 @@ from hornbeam.core.features import Features
 from hornbeam.data.matching import match_columns
 from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
-from hornbeam.diagnostics.inputs import BAGS, require, require_fitted
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.inputs import BAGGED, require, require_fitted
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
-from hornbeam.diagnostics.truth import read_truth
+from hornbeam.diagnostics.targets import read_truth
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.sources import with_offset
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.what_if import WhatIf
 from hornbeam.jit import Array
-from hornbeam.learners.averaging import running_means
+from hornbeam.learners.averaging import final_means
 
 Method = Literal["gain", "shap", "permutation", "out-of-bag"]
 
 
 @dataclass(frozen=True)
 class Importance(Result):
-    """In the order of the columns."""
+    """How much each column matters, in the order of the columns.
+
+    Attributes
+    ----------
+    column, importance, spread : ndarray
+        Its name, its importance and, for permutations, the standard deviation over the repeats.
+    """
 
     column: Array
     importance: Array
     spread: Array | None = None
-    """For permutations, the standard deviation over the repeats."""
 
 
+@documented("result = hb.importance(classifier, X_test, y_test)")
 def importance(
     model: Any,
     X: Any = None,
@@ -45,11 +51,17 @@ def importance(
     n_repeats: int = 5,
     random_state: int = 0,
 ) -> Importance:
-    """Each column's importance; by default by the method that the arguments allow.
+    """Measure how much each column matters to a model.
 
-    "gain" is its share of the gain in training, and "shap" its mean absolute SHAP value on `X`.
-    "permutation" is the rise in squared error, of amounts or probabilities, when it is shuffled in
-    held-out rows. "out-of-bag" is the same for a forest, given its training rows.
+    Parameters
+    ----------
+    method : {"gain", "shap", "permutation", "out-of-bag"}, optional
+        "gain" is the column's fraction of the gain in training, and the default without `X`.
+        "shap" is its mean absolute SHAP value, and the default without `y`. "permutation" is the
+        rise in the squared error of predictions or probabilities when it is shuffled in held-out
+        rows. "out-of-bag" is the same for a forest, given its training rows.
+    n_repeats : int
+        How many times each column is shuffled.
     """
     require_fitted(model)
     schema = model.fitted_.require_trees("has no importances here").schema
@@ -60,30 +72,27 @@ def importance(
     if method not in ("shap", "permutation", "out-of-bag"):
         raise ValueError(f"method must be gain, shap, permutation or out-of-bag. Got {method!r}.")
     if X is None or (y is None and method != "shap") or n_repeats < 1:
-        raise ValueError(
-            f"The {method} method needs X, and to permute also y and n_repeats above 0."
-        )
+        raise ValueError(f"The {method} method needs X, and to permute also y and n_repeats > 0.")
     if method == "shap":
         sizes = np.abs(model.explain(X).values)
         return Importance(names, sizes.reshape(*sizes.shape[:2], -1).mean(axis=(0, 2)))
-    require(model, BAGS if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging")
+    require(
+        model, BAGGED if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging"
+    )
     X, offset = with_offset(model, X, None)
-    table, predictor = as_table(X), model.fitted_.predictor
+    table, fitted, predictor = as_table(X), model.fitted_, model.fitted_.predictor
+    offset = fitted.read_offset(offset, table.n_rows)
     truth, weights = read_truth(model, table, y, sample_weight)
     positions = match_columns(table, schema, type(model).__name__)
     what_if = WhatIf(table, schema, positions, predictor.used_features)
     metric = "brier" if hasattr(model, "classes_") else "squared_error"
 
-    def loss(own: Features) -> float:
+    def loss(features: Features) -> float:
         if method == "permutation":
-            outputs = model.fitted_.response(
-                predictor.raw(own, model.fitted_.read_offset(offset, own.n_rows), model.n_jobs)
-            )
+            outputs = fitted.response(predictor.raw(features, offset, model.n_jobs))
         else:
-            members = model.fitted_.draws.out_of_bag(
-                predictor.each_tree(own, model.n_jobs), model.fitted_.draws.counts()
-            )
-            outputs = deque(running_means(members), 1)[0]
+            trees = predictor.each_tree(features, model.n_jobs)
+            outputs = final_means(fitted.draws.out_of_bag(trees, fitted.draws.counts()))[0]
         return weighted_mean(row_losses(outputs, truth, metric), weights)
 
     rng = np.random.default_rng(random_state)

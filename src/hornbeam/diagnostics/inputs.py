@@ -19,8 +19,6 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_rows
 from hornbeam.data.table import Table, as_table
 from hornbeam.data.targets import MAX_MAGNITUDE
-from hornbeam.diagnostics.row_choice import gaps as gaps
-from hornbeam.diagnostics.row_choice import sample_rows as sample_rows
 from hornbeam.estimators.bagging import Bagging, BaggingClassifier
 from hornbeam.estimators.base import TreeEstimator
 from hornbeam.estimators.external import take
@@ -29,8 +27,8 @@ from hornbeam.estimators.sources import table_for
 from hornbeam.explain.rules import column_names
 from hornbeam.jit import Array
 
-BAGS = Forest, Bagging
-CLASSIFIER_BAGS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
+BAGGED = Forest, Bagging
+BAGGED_CLASSIFIERS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
 
 
 def require_estimator(model: Any) -> None:
@@ -61,12 +59,12 @@ def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
 
 
 def has_external_members(model: Any) -> bool:
-    """Whether its members are another library's estimators, which take only the user's own X."""
+    """Whether its members are another library's estimators, which need X as the user gave it."""
     return not model.fitted_.has_trees
 
 
 def drawable(values: Array) -> Array:
-    """Without gaps, infinities, and stand-ins for them so large that no axis could span them."""
+    """Drop missing values, infinities, and numbers so large that no axis could span them."""
     if values.dtype.kind == "f":
         return np.asarray(values[np.abs(values.astype(np.float64)) < MAX_MAGNITUDE])
     return np.asarray(values[values == values])

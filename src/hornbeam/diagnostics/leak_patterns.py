@@ -1,4 +1,4 @@
-"""The ways in which one column gives the target away."""
+"""The patterns by which a single column leaks the target."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, category_text, plain_values
+from hornbeam.data.files.target import has_value
 from hornbeam.diagnostics.association import Association, Target, class_marks
-from hornbeam.diagnostics.row_choice import gaps
 from hornbeam.diagnostics.wording import cell, in_sentence, joined, percent, quoted
 from hornbeam.jit import Array
 
@@ -26,7 +26,7 @@ class Examined(NamedTuple):
     pattern: str | None = None
     """How the column gives the target away, if it does so whatever the other columns are like."""
     remark: str | None = None
-    """A pattern that sound columns have too."""
+    """A weaker pattern, which legitimate columns can have too."""
 
 
 class _Cells(NamedTuple):
@@ -43,7 +43,7 @@ class _Cells(NamedTuple):
         values = plain_values(column)
         keys = column.codes if isinstance(column, Labels) else values
         _, numbers, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        return cls(numbers, sizes, values, gaps(column))
+        return cls(numbers, sizes, values, ~has_value(column))
 
     def shown(self, number: int) -> str:
         return in_sentence(self.values[np.argmax(self.numbers == number)])
@@ -59,8 +59,8 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
     found = target.association(cells.numbers, is_ordered)
     # A measurement may well tell classes apart, as a petal's length does the kinds of iris.
     is_measured = target.is_classes and is_ordered and len(cells.sizes) > 2 * len(target.counts) + 1
-    bar = _NEAR_PERFECT if is_measured else _AS_A_COPY
-    if found.surely >= bar:
+    threshold = _NEAR_PERFECT if is_measured else _AS_A_COPY
+    if found.lower_bound >= threshold:
         gain = gain_phrase(found.strength)
         return Examined(found, f"alone predicts the target almost perfectly: it {gain}")
     if cells.sizes.max() < _FEWEST_ALIKE or len(cells.sizes) == 1:
@@ -72,14 +72,16 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
         best, marks = class_marks(cells.numbers, target)
         if marks[at := int(marks.argmax())] >= _AS_A_COPY:
             return Examined(found, _marks_class(cells, int(best[at]), target.codes == at, labels))
-        if len(marks) == 2 and marks[at] > found.surely:
+        if len(marks) == 2 and marks[at] > found.lower_bound:
             found = Association(marks[at], marks[at])
-    pattern = _made_from_target(cells, target) or _where_filled(cells, target, is_ordered, bar)
+    pattern = _made_from_target(cells, target) or _where_filled(
+        cells, target, is_ordered, threshold
+    )
     return Examined(found, pattern, only_some)
 
 
 def _marks_class(cells: _Cells, number: int, is_class: Array, labels: Array) -> str:
-    inside, outside = (np.mean(cells.numbers[own] == number) for own in (is_class, ~is_class))
+    inside, outside = (np.mean(cells.numbers[rows] == number) for rows in (is_class, ~is_class))
     return (
         f"is {cells.shown(number)} in {percent(inside)} of the rows of "
         f"{quoted(category_text(labels[is_class.argmax()]))} and in {percent(outside)} of the rest"
@@ -97,12 +99,13 @@ def _made_from_target(cells: _Cells, target: Target) -> str | None:
     return f"seems to be made from the target, which decides where it is {cells.shown(at)}"
 
 
-def _where_filled(cells: _Cells, target: Target, is_ordered: bool, bar: float) -> str | None:
+def _where_filled(cells: _Cells, target: Target, is_ordered: bool, threshold: float) -> str | None:
     filled, n_rows = np.flatnonzero(~cells.is_missing), len(cells.numbers)
     if not max(_FEWEST_FILLED, _LEAST_FRACTION * n_rows) <= len(filled) < n_rows:
         return None
     found = target.among(filled).association(cells.numbers[filled], is_ordered)
-    return f"{gain_phrase(found.strength)} wherever it is filled" if found.surely >= bar else None
+    is_leak = found.lower_bound >= threshold
+    return f"{gain_phrase(found.strength)} wherever it is filled" if is_leak else None
 
 
 def _filled_for_some(
@@ -110,10 +113,10 @@ def _filled_for_some(
 ) -> tuple[str | None, bool]:
     """Which classes alone have a value, or a missing one, or any but a filler such as 0.
 
-    Also whether that is more than a sound column might do.
+    Also whether that is more than a legitimate column might do.
     """
     classes = target.codes
-    if labels is None:  # A target that is often 0, as a claim is, has two classes of a kind.
+    if labels is None:  # A target that is often 0, as a claim is, is split into 0 and the rest.
         if target.counts.max() < len(classes) / 5:
             return None, False
         classes = (classes != target.counts.argmax()).astype(np.intp)
@@ -139,7 +142,7 @@ def _filled_for_some(
 
 
 def _flagged_classes(is_flagged: Array, classes: Array, least_rate: float, strays: float) -> Array:
-    """Those that hold the flagged rows, if the others have fewer than chance can explain."""
+    """The classes that hold the flagged rows, if the others have fewer than chance can explain."""
     sizes, hits = np.bincount(classes), np.bincount(classes, is_flagged)
     rate = np.max(hits / (sizes + 1))
     has_flags = hits / sizes > strays * rate
@@ -159,4 +162,4 @@ def _log_chance(n_inside: float, n_outside: float, fraction: float) -> float:
     if n_inside <= fraction * total:
         return 0.0
     parts = (n_inside, fraction), (n_outside, 1 - fraction)
-    return sum(count * math.log(own * total / count) for count, own in parts if count)
+    return sum(count * math.log(part * total / count) for count, part in parts if count)

@@ -1,4 +1,4 @@
-"""Columns that a model should probably not be given: identifiers, and stand-ins for the target."""
+"""Columns that a model should probably not be given: identifiers, and leaks of the target."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Times, plain_values, take_rows
-from hornbeam.data.files.target import looks_like_classes
+from hornbeam.data.files.target import has_value, looks_like_classes
 from hornbeam.data.series import from_sequence
 from hornbeam.data.subset import take_rows as take_table_rows
 from hornbeam.data.table import Table, as_table
@@ -17,12 +17,12 @@ from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.diagnostics.association import Target
 from hornbeam.diagnostics.identifiers import sign_of_id
 from hornbeam.diagnostics.leak_patterns import Examined, examine, gain_phrase
-from hornbeam.diagnostics.row_choice import gaps, sample_rows
+from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import quoted
 from hornbeam.jit import Array
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20, 20_000, 10_000_000
-_ROWS_A_CLASS, _MOST_CLASSES, _IGNORED_WEIGHT = 100, 100, 0.02
+_ROWS_PER_CLASS, _MOST_CLASSES, _IGNORED_WEIGHT = 100, 100, 0.02
 # Strengths, as `association` defines them.
 _ALONE_FOR_CLASSES, _ALONE_FOR_REGRESSION, _STRONG, _RIVAL = 0.73, 0.76, 0.6, 0.3
 _MOST_ALONE = 2
@@ -78,7 +78,7 @@ def search_for_leaks(
     if is_classes is None:
         is_classes = looks_like_classes(plain_values(outcomes))
     values = outcomes.codes if isinstance(outcomes, Labels) else plain_values(outcomes)
-    rows = np.flatnonzero(~gaps(outcomes) & _has_weight(sample_weight, table.n_rows))
+    rows = np.flatnonzero(has_value(outcomes) & _has_weight(sample_weight, table.n_rows))
     rows = rows[_sample(values[rows], n_sampled, is_classes)]
     if len(rows) < _FEWEST_ROWS:
         return Search([], [], False)
@@ -107,13 +107,13 @@ def _orders_the_rows(column: Column) -> bool:
 
 
 def _sample_size(table: Table, most_cells: int) -> int:
-    """0 if the table is too short, or too wide, to tell anything."""
+    """How many rows to look at; 0 if the table is too short or too wide to tell anything."""
     count = min(table.n_rows, _MOST_ROWS, most_cells // max(table.n_columns, 1))
     return count if count >= _FEWEST_ROWS else 0
 
 
 def _has_weight(sample_weight: Any, n_rows: int) -> Array:
-    """Without the lightest rows, which could hide a leak in the rows that the fit heeds."""
+    """False for the lightest rows, which could hide a leak in the rows that matter to the fit."""
     weights = read_weights(sample_weight, n_rows)
     if weights is None:
         return np.ones(n_rows, bool)
@@ -123,14 +123,15 @@ def _has_weight(sample_weight: Any, n_rows: int) -> Array:
 
 
 def _sample(values: Array, most: int, is_classes: bool) -> Array:
-    """With enough rows of each rare class."""
+    """Sample rows, with enough of each rare class."""
     rows = sample_rows(len(values), most)
     if is_classes and len(rows) < len(values):
         classes, counts = np.unique(values, return_counts=True)
-        is_rare = counts * len(rows) < _ROWS_A_CLASS * len(values)
+        is_rare = counts * len(rows) < _ROWS_PER_CLASS * len(values)
         for rare in classes[is_rare] if len(classes) <= _MOST_CLASSES else ():
-            own = np.flatnonzero(values == rare)
-            rows = np.union1d(rows[values[rows] != rare], own[sample_rows(len(own), _ROWS_A_CLASS)])
+            members = np.flatnonzero(values == rare)
+            drawn = members[sample_rows(len(members), _ROWS_PER_CLASS)]
+            rows = np.union1d(rows[values[rows] != rare], drawn)
     return rows
 
 
@@ -141,10 +142,10 @@ def _columns(table: Table) -> Iterator[tuple[str, Column]]:
 
 def _judge(columns: list[tuple[str, Examined, bool]], alone: float) -> Search:
     """A weaker column is suspect only if no other comes near it. Easy tables have several."""
-    n_strong = sum(not own.pattern and own.association.strength > _RIVAL for _, own, _ in columns)
+    n_strong = sum(not pattern and found.strength > _RIVAL for _, (found, pattern, _), _ in columns)
     leaks, strong = [], []
-    for name, ((strength, surely), pattern, remark), is_time in columns:
-        if not pattern and surely >= alone and n_strong <= _MOST_ALONE:
+    for name, ((strength, lower_bound), pattern, remark), is_time in columns:
+        if not pattern and lower_bound >= alone and n_strong <= _MOST_ALONE:
             pattern = f"alone {gain_phrase(strength)}, far more than most columns"
         if pattern and not is_time:
             sentence = f"{quoted(name)} {pattern}, so check that it is known before the outcome is."

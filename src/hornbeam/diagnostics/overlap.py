@@ -8,22 +8,26 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
+from scipy.special import bdtrc
 
 from hornbeam.data.columns import Column, Labels, Times, plain_values
-from hornbeam.diagnostics.inputs import BAGS, has_external_members
-from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.inputs import BAGGED, has_external_members
 from hornbeam.diagnostics.row_errors import row_losses
+from hornbeam.diagnostics.statistics import wilson_interval
+from hornbeam.diagnostics.wording import percent
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import Members, final_means
+from hornbeam.learners.validation.row_records import MOST_RECORDS, Records, RowRecord, row_hashes
 
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 _FEWEST_TO_RECOGNISE, _COMPARED_ROWS, _MOST_LUCK = 20, 1_000, 1e-6
 
 
 class Overlap(NamedTuple):
-    share: float
+    fraction: float
     """Of the rows, those that are also training rows, with the same outcome."""
     natural: float
     """Of the training rows, those that repeat another: what a random split would give."""
@@ -36,14 +40,12 @@ def overlap(judged: Judged, training: Judged, columns: Array) -> Overlap:
     new, old = (_mix(fingerprints(rows, columns), _bits(rows.y)) for rows in (judged, training))
     distinct, counts = np.unique(old, return_counts=True)
     is_shared = np.isin(new, distinct)
-    share, natural = float(is_shared.mean()), counts[counts > 1].sum() / len(old)
+    fraction, natural = float(is_shared.mean()), counts[counts > 1].sum() / len(old)
     # A repeat makes two rows repeated, so the count varies twice as much as a binomial's.
-    chance = 4 * np.sqrt(
-        2 * max(natural * (1 - natural), 1 / len(old)) * (1 / len(new) + 1 / len(old))
-    )
+    variance = 2 * max(natural * (1 - natural), 1 / len(old)) * (1 / len(new) + 1 / len(old))
     is_same = np.array_equal(new, old)
-    is_beyond_chance = is_same or share > natural + max(chance, 0.01)
-    return Overlap(share, float(natural), is_beyond_chance, is_same, is_shared)
+    is_beyond_chance = is_same or fraction > natural + max(4 * np.sqrt(variance), 0.01)
+    return Overlap(fraction, float(natural), is_beyond_chance, is_same, is_shared)
 
 
 def fingerprints(judged: Judged, columns: Array) -> Array:
@@ -64,7 +66,7 @@ def _bits(values: Array) -> Array:
 
 def _column_bits(column: Column) -> Array:
     if isinstance(column, Labels):
-        sums = [crc32(level.encode(errors="surrogatepass")) for level in column.categories]
+        sums = [crc32(name.encode(errors="surrogatepass")) for name in column.categories]
         return _bits(np.array([*sums, np.nan])[column.codes])
     if isinstance(column, Times):
         return column.values.astype(f"{column.values.dtype.kind}8[us]").view(np.uint64)
@@ -72,13 +74,13 @@ def _column_bits(column: Column) -> Array:
 
 
 def are_training_rows(judged: Judged) -> bool:
-    """Whether the model's own leaves or folds show that it was fitted on this table, in order."""
+    """Whether the model's leaves or folds show that it was fitted on this table, in order."""
     model = judged.model
     if len(judged) < _FEWEST_TO_RECOGNISE or has_external_members(model):
         return False
     if hasattr(model, "cv_loss_"):
         return _fits_folds(judged)
-    if not isinstance(model, (*BAGS, DecisionTree, AdaBoostClassifier)):
+    if not isinstance(model, (*BAGGED, DecisionTree, AdaBoostClassifier)):
         return False
     draws = next(bag.counts()) if (bag := model.fitted_.draws) else np.ones(judged.n_given)
     if len(draws) != judged.n_given:
@@ -97,7 +99,7 @@ def are_training_rows(judged: Judged) -> bool:
 
 
 def _fits_folds(judged: Judged) -> bool:
-    """Whether the out-of-fold predictions score as they did in fit, and follow the model's own."""
+    """Whether the out-of-fold predictions score as they did in fit, and follow the model's."""
     model = judged.model
     if len(model.oof_prediction_) != judged.n_given or (held := with_held_out(judged)) is None:
         return False
@@ -106,9 +108,9 @@ def _fits_folds(judged: Judged) -> bool:
     else:
         loss = held.mean(row_losses(held.predicted, held.y, "log_loss"))
     few = held.sample(_COMPARED_ROWS)
-    pairs = (own.predicted.reshape(len(few), -1) for own in (few, replace(few, held_out=None)))
-    folds, own = (values - values.mean(axis=0) for values in pairs)
-    is_alike = np.sum(folds * own) > 4 * np.sqrt(np.sum(folds**2) * np.sum(own**2) / len(few))
+    pairs = (rows.predicted.reshape(len(few), -1) for rows in (few, replace(few, held_out=None)))
+    folds, final = (values - values.mean(axis=0) for values in pairs)
+    is_alike = np.sum(folds * final) > 4 * np.sqrt(np.sum(folds**2) * np.sum(final**2) / len(few))
     return bool(is_alike and loss <= 1.1 * model.cv_loss_)
 
 
@@ -127,7 +129,7 @@ def with_held_out(training: Judged) -> Judged | None:
 
 
 def leaves_rows_out(training: Judged) -> bool:
-    """Whether the model is a bag whose members each left out some rows of a table this long."""
+    """Whether the model's members each left out some rows of a table this long."""
     if (bag := training.model.fitted_.draws) is None:
         return False
     draws = next(bag.counts())
@@ -138,7 +140,7 @@ def out_of_bag(training: Judged) -> Members:
     """Each member's outputs, and whether it left each row out. The rows may be a sample."""
     model = training.model
 
-    def own(draws: Array) -> Array:
+    def of_rows(draws: Array) -> Array:
         if len(draws) != training.n_given:
             raise ValueError(
                 "Out-of-bag estimates need the table that every member was fitted on, which has "
@@ -147,4 +149,85 @@ def out_of_bag(training: Judged) -> Members:
         return np.asarray(draws[training.rows])
 
     members = model.member_outputs(training.inputs.X)
-    return iter(model.fitted_.draws.out_of_bag(members, map(own, model.fitted_.draws.counts())))
+    return iter(model.fitted_.draws.out_of_bag(members, map(of_rows, model.fitted_.draws.counts())))
+
+
+_BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8
+_FEWEST_DISTINCT = 10
+"""With fewer kinds of row, another table could hold as many of each by chance."""
+_FEW_REPEATS = 0.05
+"""Where more rows repeat, those that were not seen are the unusual ones, and no fair sample."""
+
+
+class Seen(NamedTuple):
+    fraction: float
+    """Of the rows, those that the model was fitted on."""
+    is_exact: bool
+    unseen: Array | None
+    """A fair sample of the other rows, by their positions in the table that was given."""
+    are_repeats: bool = False
+    """Whether they are copies that a random split has parted, as `repeats` finds them."""
+
+    def describe(self) -> str:
+        size = percent(self.fraction) if self.is_exact else f"About {percent(self.fraction, 0)}"
+        verb = "repeat the inputs of" if self.are_repeats else "are also"
+        return f"{size} of these rows {verb} training rows"
+
+
+def seen_rows(
+    judged: Judged, training: Judged | None = None, shared: Overlap | None = None
+) -> Seen | None:
+    """None unless the model was fitted on more of the rows than chance explains.
+
+    `shared` compares them with `training`, which is exact if that is the whole training table.
+    """
+    compared = None
+    if shared and shared.is_beyond_chance:
+        unseen = judged.rows[~shared.is_shared] if shared.natural < _FEW_REPEATS else None
+        compared = Seen(shared.fraction, True, unseen)
+    records: Records = judged.model.fitted_.training_rows
+    hashes = record_hashes(records, training) if training else []
+    if hashes and all(map(RowRecord.is_of, records, hashes)):
+        return compared
+    recorded = recorded_rows(records, judged)
+    if recorded and compared and recorded.fraction < compared.fraction + 0.1:
+        return compared
+    return recorded or compared
+
+
+def record_hashes(records: Records, judged: Judged) -> list[Array]:
+    inputs, rows = judged.inputs, np.arange(len(judged))
+    try:
+        return [row_hashes(inputs.table, inputs.schema, record.columns, rows) for record in records]
+    except ValueError:  # A column that no tree uses may hold anything.
+        return []
+
+
+def recorded_rows(records: Records, judged: Judged) -> Seen | None:
+    """None unless more of the rows are in the records than chance explains."""
+    if not (hashes := record_hashes(records, judged)):
+        return None
+    pairs = list(zip(records, hashes, strict=True))
+    firsts = np.unique(hashes[0], return_index=True)[1]
+    if len(firsts) >= _FEWEST_DISTINCT and any(record.is_of(rows) for record, rows in pairs):
+        return Seen(1.0, True, None)
+    matches = np.any([record.matches(rows) for record, rows in pairs], axis=0)
+    # A new row matches if its bit is set by chance, or if it equals a recorded row, which happens
+    # as often as recorded rows equal each other.
+    sizes = np.array([len(record.bits) for record in records])
+    repeats = np.array([record.n_repeated for record in records]) / sizes
+    is_clear = np.prod([1 - record.fill for record in records])
+    usual = 1 - is_clear * np.prod(1 - repeats)
+    at_most = 1 - is_clear * np.prod(1 - wilson_interval(repeats, sizes / 2)[1])
+    if not bdtrc(int(matches[firsts].sum()) - 1, len(firsts), at_most) < _BY_CHANCE:
+        return None
+    recorded = float(np.min(sizes / [record.n_rows for record in records]))
+    if_all, rate = 1 - (1 - recorded) * (1 - usual), matches.mean()
+    fraction = (rate - usual) / (if_all - usual)
+    error = np.sqrt(if_all * (1 - if_all) / len(firsts))
+    if fraction >= _NEARLY_ALL and rate >= if_all - 3 * error:
+        return Seen(1.0, False, None)
+    # With the most records, the tables of some warm starts may have been forgotten.
+    is_fair = recorded == 1 and len(records) < MOST_RECORDS and repeats.sum() < _FEW_REPEATS
+    unseen = judged.rows[~matches] if is_fair else None
+    return Seen(min(float(fraction), 0.99), False, unseen) if fraction >= _LEAST_FRACTION else None

@@ -9,9 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.overlap import fingerprints
-from hornbeam.diagnostics.recognition import Seen, record_hashes
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.overlap import Seen, fingerprints, record_hashes
 from hornbeam.jit import Array
 
 _FEWEST_ROWS, _MOST_ERROR_RATIO, _MOST_DISAGREEMENT_RATIO = 30, 0.75, 0.55

@@ -1,4 +1,4 @@
-"""How wrong each row's answer is, and the mean of that."""
+"""How wrong each row's prediction is, and the mean of that."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import numpy as np
 from hornbeam.jit import Array
 
 
-def lead(shares: Array, y: Array) -> Array:
-    """Each row's share for its own class less the highest for another: its margin."""
-    is_own = y[:, None] == np.arange(shares.shape[1])
-    return np.asarray(shares[is_own] - np.where(is_own, 0, shares).max(axis=1))
+def row_margins(votes: Array, y: Array) -> Array:
+    """Each row's vote or probability for its true class, less the highest for another."""
+    is_true = y[:, None] == np.arange(votes.shape[1])
+    return np.asarray(votes[is_true] - np.where(is_true, 0, votes).max(axis=1))
 
 
 def row_losses(outputs: Array, y: Array, metric: str) -> Array:
@@ -20,16 +20,16 @@ def row_losses(outputs: Array, y: Array, metric: str) -> Array:
         return np.asarray(np.abs(outputs[:, 0] - y))
     if metric == "error":
         return np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1) != y)
-    is_own = y[:, None] == np.arange(outputs.shape[1])
+    is_true = y[:, None] == np.arange(outputs.shape[1])
     if metric == "brier":
-        return np.asarray(np.sum((outputs - is_own) ** 2, axis=1))
-    return np.asarray(-np.log(np.maximum(np.sum(outputs * is_own, axis=1), 1e-15)))
+        return np.asarray(np.sum((outputs - is_true) ** 2, axis=1))
+    return np.asarray(-np.log(np.maximum(np.sum(outputs * is_true, axis=1), 1e-15)))
 
 
-def pinball_losses(quantiles: Array, y: Array, shares: Array) -> Array:
+def pinball_losses(quantiles: Array, y: Array, alphas: Array) -> Array:
     """Each row's mean over its predicted `quantiles`."""
-    misses = y[:, None] - quantiles
-    return np.asarray(np.mean(misses * (shares - (misses < 0)), axis=1))
+    residuals = y[:, None] - quantiles
+    return np.asarray(np.mean(residuals * (alphas - (residuals < 0)), axis=1))
 
 
 def weighted_mean(values: Array, weights: Array) -> float:

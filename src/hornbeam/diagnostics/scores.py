@@ -11,35 +11,28 @@ import numpy as np
 from hornbeam.data.results import Result
 from hornbeam.data.targets import read_numbers
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
-from hornbeam.diagnostics.truth import number_labels, weights_or_ones
+from hornbeam.diagnostics.statistics import weighted_quantile
+from hornbeam.diagnostics.targets import number_labels, weights_or_ones
 from hornbeam.diagnostics.wording import number
 from hornbeam.jit import Array
 
-TITLES = {
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-    "log_loss": "log loss",
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "auc": "AUC",
-}
+_TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC"}
+_TITLES |= {"explained": "loss explained", "pinball": "pinball loss"}
 
 
 class Score(NamedTuple):
     name: str
-    """A key of `TITLES`."""
     value: float
     baseline: float
 
     @property
     def title(self) -> str:
-        return TITLES[self.name]
+        return _TITLES.get(self.name, self.name.replace("_", " ").replace("ndcg", "NDCG"))
 
     @property
     def is_loss(self) -> bool:
         """Whether lower is better."""
-        return self.name in ("rmse", "mae", "log_loss")
+        return self.name in ("rmse", "mae", "log_loss", "deviance", "pinball", "loss")
 
 
 class ClassScore(NamedTuple):
@@ -73,7 +66,7 @@ class Scores(Result):
 def score_predictions(
     y: Any, predicted: Array, sample_weight: Any = None, *, classes: Array | None = None
 ) -> Scores:
-    """`predicted` holds amounts or, given `classes`, a probability for each.
+    """`predicted` holds regression predictions or, given `classes`, a probability for each.
 
     Rows of weight 0, and rows whose prediction is NaN, are left out. The baseline is the best
     constant for these very rows, so a model that beats it has learned something.
@@ -86,8 +79,8 @@ def score_predictions(
     if not counted.any():
         raise ValueError("There is no row to score.")
     if classes is None:
-        amounts = read_numbers(y, n_rows, "y", counted)
-        return _score_amounts(amounts[counted], predicted[counted], weights[counted])
+        targets = read_numbers(y, n_rows, "y", counted)
+        return _score_regression(targets[counted], predicted[counted], weights[counted])
     truth, labels = number_labels(y, counted, classes)
     return _score_classes(truth[counted], predicted[counted], weights[counted], labels)
 
@@ -96,11 +89,11 @@ def figure(value: float) -> str:
     return number(float(value), digits=4)
 
 
-def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
+def _score_regression(y: Array, predicted: Array, weights: Array) -> Scores:
     mean = weighted_mean(y, weights)
-    median = np.quantile(y, 0.5, weights=weights, method="inverted_cdf")
-    error, spread = (weighted_mean((y - own) ** 2, weights) for own in (predicted, mean))
-    sizes = (weighted_mean(np.abs(y - own), weights) for own in (predicted, median))
+    median = weighted_quantile(y, 0.5, weights)
+    error, spread = (weighted_mean((y - guess) ** 2, weights) for guess in (predicted, mean))
+    sizes = (weighted_mean(np.abs(y - guess), weights) for guess in (predicted, median))
     scores = (
         Score("rmse", error**0.5, spread**0.5),
         Score("mae", *sizes),
@@ -110,19 +103,19 @@ def _score_amounts(y: Array, predicted: Array, weights: Array) -> Scores:
     return Scores(scores, len(y), naive)
 
 
-def _area(is_positive: Array, chances: Array, weights: Array) -> float:
-    """Under the ROC curve. Importing scikit-learn's would take longer than most commands do."""
-    ranks = np.unique(chances, return_inverse=True)[1]
-    hits, misses = (np.bincount(ranks, weights * own) for own in (is_positive, ~is_positive))
+def _area(is_positive: Array, probabilities: Array, weights: Array) -> float:
+    """The area under the ROC curve. Importing scikit-learn's would slow every command."""
+    ranks = np.unique(probabilities, return_inverse=True)[1]
+    hits, misses = (np.bincount(ranks, weights * rows) for rows in (is_positive, ~is_positive))
     return float(hits @ (np.cumsum(misses) - misses / 2) / (hits.sum() * misses.sum()))
 
 
-def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) -> Scores:
-    n_known = chances.shape[1]
+def _score_classes(y: Array, probabilities: Array, weights: Array, labels: list[str]) -> Scores:
+    n_known = probabilities.shape[1]
     totals = np.bincount(y, weights, len(labels))
     present = totals > 0
-    shares = totals[present] / totals.sum()
-    chosen = chances.argmax(axis=1)
+    fractions = totals[present] / totals.sum()
+    chosen = probabilities.argmax(axis=1)
     is_right = chosen == y
     hits = np.bincount(y, weights * is_right, len(labels))[present]
     recalls = hits / totals[present]
@@ -133,13 +126,13 @@ def _score_classes(y: Array, chances: Array, weights: Array, labels: list[str]) 
         ClassScore, compress(labels, present), sizes.tolist(), recalls.tolist(), precisions.tolist()
     )
     # One more column, of zeros, stands for every label that the model never saw.
-    losses = row_losses(np.pad(chances, [(0, 0), (0, 1)]), np.minimum(y, n_known), "log_loss")
+    losses = row_losses(np.pad(probabilities, [(0, 0), (0, 1)]), np.minimum(y, n_known), "log_loss")
     scores = [
-        Score("log_loss", weighted_mean(losses, weights), float(shares @ np.log(1 / shares))),
-        Score("accuracy", weighted_mean(is_right, weights), float(shares.max())),
-        Score("balanced_accuracy", float(recalls.mean()), 1 / len(shares)),
+        Score("log_loss", weighted_mean(losses, weights), float(fractions @ np.log(1 / fractions))),
+        Score("accuracy", weighted_mean(is_right, weights), float(fractions.max())),
+        Score("balanced_accuracy", float(recalls.mean()), 1 / len(fractions)),
     ]
     if n_known == 2 and present[:2].all():
-        scores.append(Score("auc", _area(y == 1, chances[:, 1], weights), 0.5))
-    naive = f"always {labels[int(totals.argmax())]!r}, with each class's share as its probability"
+        scores.append(Score("auc", _area(y == 1, probabilities[:, 1], weights), 0.5))
+    naive = f"always {labels[totals.argmax()]!r}, with each class's frequency as its probability"
     return Scores(tuple(scores), len(y), naive, int(np.sum(y >= n_known)), tuple(by_class))

@@ -58,7 +58,7 @@ def number(value: float, scale: float | None = None, digits: int = 3) -> str:
 
 
 def alike(values: Any, digits: int = 3) -> Callable[[float], str]:
-    """A way to write numbers with the same decimals: `digits` digits of the largest of `values`."""
+    """A writer of numbers with fixed decimals, which give the largest value `digits` digits."""
     sizes = np.abs(np.asarray(values, np.float64))
     largest = sizes[np.isfinite(sizes)].max(initial=0)
     if not largest or math.floor(math.log10(largest)) not in _PLAIN_POWERS:
@@ -77,16 +77,16 @@ def signed(value: float, write: Callable[[float], str] = number) -> str:
     return f"+{write(value)}" if value > 0 else write(value)
 
 
-def percent(share: float, decimals: int = 1) -> str:
-    """Only none is 0%, and only all is 100%."""
-    if not math.isfinite(share):
-        return number(share)
+def percent(fraction: float, decimals: int = 1) -> str:
+    """Write a fraction as a percentage, without ever rounding it to 0% or 100%."""
+    if not math.isfinite(fraction):
+        return number(fraction)
     least = 10.0**-decimals
-    if 0 < 100 * share <= least / 2:
+    if 0 < 100 * fraction <= least / 2:
         return f"<{least:g}%"
-    if 100 - least / 2 <= 100 * share < 100:
+    if 100 - least / 2 <= 100 * fraction < 100:
         return f">{100 - least:g}%"
-    return f"{100 * share:,.{0 if share in (0, 1) else decimals}f}%".replace("-", "−")
+    return f"{100 * fraction:,.{0 if fraction in (0, 1) else decimals}f}%".replace("-", "−")
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -97,6 +97,11 @@ def joined(items: Sequence[str], most: int = 3) -> str:
     """ "a, b and c", or "a, b, c and 4 more"."""
     shown = list(items if len(items) <= most else [*items[:most], f"{len(items) - most:,} more"])
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """As `joined`, with each name in quotes."""
+    return joined([*map(quoted, names[:most]), *names[most:]], most)
 
 
 def duration(seconds: float) -> str:
@@ -126,9 +131,8 @@ def cell(value: Any, scale: float | None = None, most: int = _LONGEST) -> str:
         return duration(float(value / np.timedelta64(1, "s")))
     if isinstance(value, bool | np.bool_) or not isinstance(value, int | float | np.number):
         return printable(category_text(value), most)
-    if isinstance(value, int | np.integer) or (
-        float(value).is_integer() and abs(float(value)) < 1e15
-    ):
+    real = float(value)
+    if isinstance(value, int | np.integer) or (real.is_integer() and abs(real) < 1e15):
         whole = int(value)  # A year has no comma.
         return f"{whole:{',' if abs(whole) > 9999 else ''}d}".replace("-", "−")
-    return number(float(value), scale, 4)
+    return number(real, scale, 4)

@@ -1,6 +1,8 @@
 """Matplotlib figures of a fitted model. Each draws on `ax`, or on a new figure, and returns it.
 
-Those that compare answers with the truth also take `sample_weight=` and `offset=`.
+They need the extra `plot`. Those that compare predictions with `y` take held-out rows, and pass
+`sample_weight=` and `offset=` on to `hb.diagnostics.judge`. Names and labels are drawn as they are,
+never as mathtext or TeX.
 """
 
 from hornbeam.extras import require_extra
@@ -8,7 +10,6 @@ from hornbeam.extras import require_extra
 require_extra("plot", "hornbeam.plot", "matplotlib")
 
 from hornbeam.plot.dependence import partial_dependence
-from hornbeam.plot.drivers import importance, shap_summary, shap_waterfall
 from hornbeam.plot.ensembles import learning_curve, margins, out_of_bag_curve, variance_curve
 from hornbeam.plot.errors import (
     actual_and_predicted,
@@ -19,6 +20,7 @@ from hornbeam.plot.errors import (
     roc,
     weak_spots,
 )
+from hornbeam.plot.importances import importance, shap_summary, shap_waterfall
 from hornbeam.plot.surface import decision_surface
 from hornbeam.plot.trees import tree
 

@@ -1,4 +1,4 @@
-"""What each class is taken for."""
+"""Draw a confusion matrix."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from hornbeam.diagnostics import mistakes
+from hornbeam.diagnostics import errors
 from hornbeam.diagnostics.wording import number, percent
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text
@@ -18,10 +18,10 @@ from hornbeam.plot.style import BLUE, ORANGE, drawing
 
 MOST_CLASSES = 26
 _MOST_WITH_COUNTS, _MOST_WITH_PERCENTAGES, _LABEL_WIDTH = 12, 4, 0.38
-_WIDEST_SLANTED, _SLANT, _GAP, _MOST_COLUMN_LINES = 8, 45, 0.5, 3
+_WIDEST_SLANTED, _SLANT, _SPACING, _MOST_COLUMN_LINES = 8, 45, 0.5, 3
 
 
-def _count(result: mistakes.Confusion, most: int) -> tuple[list[str], Array]:
+def _count(result: errors.Confusion, most: int) -> tuple[list[str], Array]:
     """The commonest classes, and their counts as actual × predicted."""
     totals = result.totals
     occurs = np.flatnonzero(totals + np.bincount(result.predicted, minlength=len(totals)))
@@ -36,19 +36,19 @@ def _count(result: mistakes.Confusion, most: int) -> tuple[list[str], Array]:
     return labels, counts
 
 
-def draw_confusion(result: mistakes.Confusion, ax: Axes | None, most: int = MOST_CLASSES) -> Axes:
+def draw_confusion(result: errors.Confusion, ax: Axes | None, most: int = MOST_CLASSES) -> Axes:
     labels, counts = _count(result, most)
-    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
+    fractions = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300)
     size, edges = len(labels), np.arange(len(labels) + 1) - 0.5
     with drawing(ax, grid=None) as ax:
-        # The root lets a small share of mistakes show beside a large one of right answers.
+        # The square root lets a few mistakes show beside many right predictions.
         hues = np.where(np.eye(size, dtype=bool)[..., None], to_rgb(BLUE), to_rgb(ORANGE))
-        tints = 1 - (0.02 + 0.56 * np.sqrt(shares))[..., None] * (1 - hues)
+        tints = 1 - (0.02 + 0.56 * np.sqrt(fractions))[..., None] * (1 - hues)
         ax.pcolormesh(edges, edges, tints, edgecolor="white", linewidth=1)
         ax.set(xlabel="Predicted", ylabel="Actual")
         row_height = _name_classes(ax, labels)
         if size <= _MOST_WITH_COUNTS:
-            _write_counts(ax, counts, shares, layout.plot_width(ax) / size, row_height)
+            _write_counts(ax, counts, fractions, layout.plot_width(ax) / size, row_height)
         ax.set_ylim(size - 0.5, -0.5)
         ax.spines[:].set_visible(False)
     return ax
@@ -59,13 +59,13 @@ def _name_classes(ax: Axes, labels: Sequence[str]) -> float:
 
     Returns the height of a row.
     """
-    usual, whole = layout.tick_size(ax.xaxis), layout.room(ax)[0]
+    usual, whole = layout.tick_size(ax.xaxis), layout.available_size(ax)[0]
     size = usual * (1 if len(labels) <= 6 else SMALL if len(labels) <= 12 else SMALLEST)
     names = text.shorten(labels, whole / size, _MOST_COLUMN_LINES)
     widest = max(map(text.width, names))
     left = min(widest * usual, _LABEL_WIDTH * whole) + 3 * usual
     column = (whole - left) / len(labels) / size
-    column -= min(_GAP, column / 10)
+    column -= min(_SPACING, column / 10)
     upright, places = text.wrap_names(labels, column, _MOST_COLUMN_LINES), range(len(labels))
     widest_word = max(text.width(word.rstrip()) for name in names for word in text.words(name))
     labeller, options = layout.names_labeller(labels), dict[str, Any]()
@@ -99,12 +99,12 @@ def _rounded(count: float) -> str:
     return number(count, digits=2)
 
 
-def _write_counts(ax: Axes, counts: Array, shares: Array, width: float, height: float) -> None:
-    """In full if they fit the cells, and otherwise rounded. Failing that, the shades must do."""
+def _write_counts(ax: Axes, counts: Array, fractions: Array, width: float, height: float) -> None:
+    """Write the counts in full if they fit the cells, or else rounded, or else not at all."""
     usual, is_few = layout.font_size(), len(counts) <= _MOST_WITH_PERCENTAGES
     for write in (number, _rounded):
         cells = {
-            place: write(float(count)) + f"\n{percent(float(shares[place]), 0)}" * is_few
+            place: write(float(count)) + f"\n{percent(float(fractions[place]), 0)}" * is_few
             for place, count in np.ndenumerate(counts)
             if count or is_few
         }

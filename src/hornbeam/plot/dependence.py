@@ -1,4 +1,4 @@
-"""The prediction along one column."""
+"""Draw partial dependence: the prediction along one column."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from hornbeam.data.columns import Column, Labels, category_text, plain_values
+from hornbeam.data.columns import Column, Labels, category_text
 from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import cycles, dependence
-from hornbeam.diagnostics.inputs import Inputs, drawable, sample_rows
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.inputs import Inputs, drawable
+from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
@@ -20,14 +22,15 @@ from hornbeam.learners.tasks.task import squeezed
 from hornbeam.plot import layout, style, text, ticks
 from hornbeam.plot.style import GREY, drawing
 
-_MOST_LEVELS, _MOST_CURVES = 12, 40
-_LEVEL_WIDTH = 0.38
+_MOST_CATEGORIES, _MOST_CURVES = 12, 40
+_CATEGORY_WIDTH = 0.38
 _BESIDE_YEAR = 12
 """In ems. A wider title goes below the year that is written at the end of an axis of dates."""
 _EXACT_ON_AXIS = 10**13
 """An axis counts in floats, so larger whole numbers are counted from the lowest."""
 
 
+@documented("ax = hb.plot.partial_dependence(classifier, X, 0)")
 def partial_dependence(
     model: Any,
     X: Any,
@@ -40,10 +43,14 @@ def partial_dependence(
     offset: Any = None,
     **options: Any,
 ) -> Axes:
-    """The mean prediction as one column is varied; with `individual`, some rows' own curves too.
+    """Draw the mean prediction as one column is varied; of many classes, the four that move most.
 
-    A larger X is sampled. `grid` and `grid_resolution` are as in `hornbeam.partial_dependence`,
-    and so is a date's `part`; by default, with no `grid`, it is the one that gains most.
+    Parameters
+    ----------
+    part, **options
+        As in `hb.partial_dependence`. "auto" chooses the part of a date with the most gain.
+    individual : bool
+        Whether to draw the curves of some single rows too.
     """
     X, offset = with_offset(model, X, offset)
     inputs = Inputs(model, X)
@@ -53,21 +60,19 @@ def partial_dependence(
         options["offset"] = squeezed(model.fitted_.read_offset(offset, inputs.n_rows)[rows])
     few = inputs.take(rows)
     if isinstance(few.column(at), Labels):
-        options.setdefault("grid_resolution", _MOST_LEVELS)
+        options.setdefault("grid_resolution", _MOST_CATEGORIES)
     if part == "auto":
         part = None if "grid" in options else cycles.main_part(few, at)
     result = dependence.partial_dependence(model, few.X, at, part=part, **options)
     kept: Any = slice(None)
     if result.grid.dtype.kind == "f":
         kept = np.isin(result.grid, drawable(result.grid))
-    curves = (
-        result.individual[sample_rows(len(rows), _MOST_CURVES)][:, kept] if individual else None
-    )
+    curves = result.individual[sample_rows(len(rows), _MOST_CURVES * individual)][:, kept]
     return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax, part=part)
 
 
 def moving_outputs(average: Array) -> Array:
-    """Of grid × outputs, those that vary most."""
+    """The four outputs that vary most, given grid × outputs."""
     return np.argsort(-np.ptp(average, axis=0), kind="stable")[:4]
 
 
@@ -82,15 +87,17 @@ def draw_dependence(
     part: str | None = None,
 ) -> Axes:
     classes = getattr(inputs.model, "classes_", None)
-    classes = [category_text(own) for own in classes] if isinstance(classes, np.ndarray) else None
+    classes = (
+        [category_text(label) for label in classes] if isinstance(classes, np.ndarray) else None
+    )
     average = average.reshape(len(grid), -1)
-    curves = np.empty((0, *average.shape)) if curves is None else curves.reshape(-1, *average.shape)
+    curves = np.reshape([] if curves is None else curves, (-1, *average.shape))
     outputs, name = moving_outputs(average), inputs.names[column]
     title, label = "Mean prediction" if classes is None else "Mean probability", ""
     if classes is not None and len(classes) == 2:
         title, label = "Probability of “{}”", classes[focus]
     average, curves, n_outputs = average[:, outputs], curves[:, :, outputs], average.shape[1]
-    # Where there are colours enough, a class keeps its own from figure to figure.
+    # Where there are colours enough, a class keeps its colour from figure to figure.
     places = outputs if n_outputs <= len(style.PALETTE) else range(len(outputs))
     colours = [style.PALETTE[at] for at in places]
     is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
@@ -98,24 +105,22 @@ def draw_dependence(
     with drawing(ax, grid="x" if is_text else "both") as ax:
         if is_text:
             order = np.arange(len(grid)) if part else np.argsort(-average[:, 0], kind="stable")
-            lines = _draw_levels(ax, average[order], curves[:, order], colours)
+            lines = _draw_categories(ax, average[order], curves[:, order], colours)
         else:
             positions, unit = _lay_along(ax, inputs.column(column), grid, part)
             lines = _draw_curves(ax, positions(grid), average, curves, colours)
             if part not in cycles.CYCLES:
-                _draw_rug(ax, positions(_rug_values(inputs.column(column), grid)))
-        (ticks.as_amounts if classes is None else ticks.as_shares)(
-            ax.xaxis if is_text else ax.yaxis
-        )
+                _draw_rug(ax, drawable(inputs.values(column)), grid, positions)
+        set_ticks = ticks.as_numbers if classes is None else ticks.as_percentages
+        set_ticks(ax.xaxis if is_text else ax.yaxis)
         if n_outputs > 1:
-            shares = getattr(inputs.model, "quantiles_", None)
+            alphas = getattr(inputs.model, "quantiles_", None)
             names = classes or [f"Output {at}" for at in range(n_outputs)]
-            names = names if shares is None else [f"Quantile {share:g}" for share in shares]
+            names = names if alphas is None else [f"Quantile {alpha:g}" for alpha in alphas]
             layout.legend(ax, lines, [names[at] for at in outputs])
         if is_text:
             layout.x_title(ax, title, label, has_rows=True)
-            levels = [cell(value) for value in grid[order]]
-            layout.name_rows(ax, layout.names_labeller(levels), _LEVEL_WIDTH)
+            layout.name_rows(ax, layout.names_labeller([*map(cell, grid[order])]), _CATEGORY_WIDTH)
             layout.y_title(ax, along, name)
         else:
             layout.x_title(ax, along + unit, name)
@@ -125,7 +130,7 @@ def draw_dependence(
     return ax
 
 
-def _draw_levels(ax: Axes, average: Array, curves: Array, colours: list[str]) -> list[Any]:
+def _draw_categories(ax: Axes, average: Array, curves: Array, colours: list[str]) -> list[Any]:
     places, lines = np.arange(len(average)), []
     ax.hlines(places, 0, 1, GREY, transform=ax.get_yaxis_transform(), alpha=0.25, linewidth=0.7)
     for output, colour in enumerate(colours):
@@ -146,7 +151,7 @@ def _lay_along(
     if part == "time of day":
         ticks.as_clock(ax.xaxis, np.ptp(grid), ticks.HOUR)
         return np.asarray, ""
-    ticks.as_amounts(ax.xaxis, whole=grid.dtype.kind in "iu" or part == "day of month")
+    ticks.as_numbers(ax.xaxis, whole=grid.dtype.kind in "iu" or part == "day of month")
     if grid.dtype.kind == "m":
         unit, name = ticks.as_duration(ax.xaxis, grid / np.timedelta64(1, "s"))
         return lambda values: values / np.timedelta64(unit, "s"), f" ({name})"
@@ -158,7 +163,7 @@ def _lay_along(
 def _draw_curves(
     ax: Axes, positions: Array, average: Array, curves: Array, colours: list[str]
 ) -> list[Any]:
-    lines, marker = [], "o" if len(positions) <= _MOST_LEVELS else None
+    lines, marker = [], "o" if len(positions) <= _MOST_CATEGORIES else None
     for output, colour in enumerate(colours):
         if len(curves):
             ax.plot(positions, curves[:, :, output].T, color=colour, alpha=0.18, linewidth=0.7)
@@ -166,14 +171,10 @@ def _draw_curves(
     return lines
 
 
-def _rug_values(column: Column, grid: Array) -> Array:
-    values = drawable(plain_values(column))
+def _draw_rug(ax: Axes, values: Array, grid: Array, positions: Callable[[Array], Array]) -> None:
+    """Mark some rows' values along the bottom."""
     values = values[sample_rows(len(values), 200)]
-    return np.asarray(values[(grid.min() <= values) & (values <= grid.max())])
-
-
-def _draw_rug(ax: Axes, values: Array) -> None:
-    """Marks along the bottom, where the rows are."""
+    marks = positions(values[(grid.min() <= values) & (values <= grid.max())])
     ax.margins(y=0.1)
     place = ax.get_xaxis_transform()
-    ax.plot(values, np.full(len(values), 0.018), "|", color=GREY, alpha=0.5, transform=place)
+    ax.plot(marks, np.full(len(marks), 0.018), "|", color=GREY, alpha=0.5, transform=place)

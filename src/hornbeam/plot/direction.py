@@ -12,7 +12,7 @@ import unicodedata
 ISOLATE, END_ISOLATE = "\u2068", "\u2069"
 _MARK, _LEFT_TO_RIGHT, _RIGHT_TO_LEFT, _END = "\u200e", "\u202a", "\u202b", "\u202c"
 _UNCLOSED = re.compile(f"([{_LEFT_TO_RIGHT}{_RIGHT_TO_LEFT}])[^{_END}]*$")
-# A name may hold quotes of its own, and Hebrew has a closing one inside its abbreviations.
+# A name may itself hold quotes, and Hebrew has a closing one inside its abbreviations.
 QUOTED_NAME = re.compile(r"(?<=“)(?:“[^“”]*”|[^“”]|”(?=\w))*(?=”)")
 
 

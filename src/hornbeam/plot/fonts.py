@@ -1,4 +1,4 @@
-"""Fonts for the letters that Matplotlib's own lacks, such as those of Japanese."""
+"""Fonts for the letters that Matplotlib's default font lacks, such as those of Japanese."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the figures share: colours, axes, bars and dots."""
+"""What the figures have in common: colours, axes, bars and dots."""
 
 from __future__ import annotations
 
@@ -16,19 +16,12 @@ from hornbeam.plot.fonts import add_fallback_fonts
 from hornbeam.plot.layout import GrowingFigure, Labeller
 
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, PINK, GOLD, SKY = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-)
-PALETTE = (BLUE, ORANGE, GREEN, PINK, GOLD, SKY)
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+BLUE, ORANGE, GREEN = PALETTE[:3]
 INK, MUTED, GREY = "#24302b", "#5c6862", "#98a29d"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9aab8", ORANGE])
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fc1e0", "#00507d"])
-_THICKEST_BAR, _LABEL_GAP = 26, 4
+_THICKEST_BAR, _LABEL_SPACING = 26, 4
 
 
 @contextmanager
@@ -37,7 +30,7 @@ def drawing(
     grid: Literal["both", "x", "y"] | None = "both",
     size: tuple[float, float] = (6.4, 4.2),
 ) -> Iterator[Axes]:
-    """The given axes or new ones, in the house style."""
+    """The given axes or new ones, with the look that all figures have."""
     if ax is None:
         from matplotlib import pyplot  # The report draws without it.
 
@@ -64,33 +57,38 @@ def bar_height(row_height: float) -> float:
 
 
 def bars(
-    ax: Axes,
-    labeller: Labeller,
+    labels: Labeller | list[str],
     values: Any,
     show: Callable[[float], str],
     title: str,
+    ax: Axes | None,
     colour: Any = BLUE,
-) -> None:
-    """Horizontal bars with their values at the end, which leaves no need for ticks."""
-    ax.set_xticks([])
-    layout.x_title(ax, title, has_rows=True)
-    height = bar_height(layout.name_rows(ax, labeller))
-    ax.barh(range(len(values)), values, height=height, color=colour)
-    for place, value in enumerate(values):
-        beside(ax, show(value), max(value, 0), place)
-    fit_values(ax, min(np.min(values, initial=0), 0), np.max(values, initial=0))
+) -> Axes:
+    """Draw horizontal bars with their values at the end, which leaves no need for ticks."""
+    labeller = labels if callable(labels) else layout.names_labeller(labels)
+    with drawing(ax, grid=None) as ax:
+        ax.set_xticks([])
+        layout.x_title(ax, title, has_rows=True)
+        height = bar_height(layout.name_rows(ax, labeller))
+        ax.barh(range(len(values)), values, height=height, color=colour)
+        for place, value in enumerate(values):
+            beside(ax, show(value), max(value, 0), place)
+        fit_values(ax, min(np.min(values, initial=0), 0), np.max(values, initial=0))
+    return ax
 
 
 def fit_values(ax: Axes, low: float, high: float) -> None:
-    """Show from `low` to `high`, with room on the right for what is written `beside` the data."""
+    """Show from `low` to `high`, with space on the right for what is written `beside` the data."""
     widest = max((text.width(label.get_text(), True) for label in ax.texts), default=0)
-    taken = (widest * layout.font_size() + _LABEL_GAP) / max(layout.plot_width(ax), 1)
+    taken = (widest * layout.font_size() + _LABEL_SPACING) / max(layout.plot_width(ax), 1)
     ax.set_xlim(low, low + ((high - low) or 1) / max(1 - taken, 0.3))
     ax.spines["bottom"].set_visible(False)
 
 
 def beside(ax: Axes, label: str, x: Any, y: Any, **style: Any) -> None:
-    ax.annotate(label, (x, y), (_LABEL_GAP, 0), textcoords="offset points", va="center", **style)
+    ax.annotate(
+        label, (x, y), (_LABEL_SPACING, 0), textcoords="offset points", va="center", **style
+    )
 
 
 def diagonal(ax: Axes, low: float = 0, high: float = 1) -> Any:

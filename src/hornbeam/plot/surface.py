@@ -1,8 +1,9 @@
-"""A model's answer over the plane of two columns."""
+"""Draw a model's prediction over a grid of two columns."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.lines import Line2D
 
 from hornbeam.data.columns import Column, Labels, Numbers, category_text, plain_values, take_rows
+from hornbeam.data.files.target import has_value
 from hornbeam.data.inference import find_columns
 from hornbeam.data.table import Table
-from hornbeam.diagnostics.inputs import Inputs, drawable, gaps, has_external_members, sample_rows
-from hornbeam.diagnostics.judged import count_targets, judge
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.evaluation import judge
+from hornbeam.diagnostics.inputs import Inputs, drawable, has_external_members
+from hornbeam.diagnostics.statistics import commonest, sample_rows
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, ticks
@@ -23,9 +27,10 @@ from hornbeam.plot.style import drawing
 
 _MOST_POINTS, _MOST_RESOLUTION, _CELLS_AT_ONCE, _MOST_KEYS = 1_500, 2_000, 2**22, 20
 _MARKERS = "o^sDvP"
-_AMOUNTS = LinearSegmentedColormap.from_list("amounts", [style.BLUE, "#f7f5f2", style.ORANGE])
+_COLOURS = LinearSegmentedColormap.from_list("prediction", [style.BLUE, "#f7f5f2", style.ORANGE])
 
 
+@documented("ax = hb.plot.decision_surface(classifier, X, y)")
 def decision_surface(
     model: Any,
     X: Any,
@@ -35,19 +40,24 @@ def decision_surface(
     resolution: int = 200,
     ax: Axes | None = None,
 ) -> Axes:
-    """The prediction over two columns of numbers, with the rows of X on top if `y` is given.
+    """Draw the prediction over two numeric columns, with the rows of `X` on top if `y` is given.
 
     Any other column is held at its median or commonest value. A class is paler where less sure.
+
+    Parameters
+    ----------
+    resolution : int
+        The number of grid points along each axis.
     """
     X, offset = with_offset(model, X, None)
     inputs = Inputs(model, X)
     pair = _find_pair(inputs, columns)
-    if count_targets(model) > 1 or getattr(model, "n_outputs_", 1) > 1:
+    if model.fitted_.task.n_targets > 1 or getattr(model, "n_outputs_", 1) > 1:
         raise ValueError("decision_surface takes a model of one output.")
     if not 2 <= resolution <= _MOST_RESOLUTION:
         raise ValueError(f"resolution must be from 2 to {_MOST_RESOLUTION:,}. Got {resolution!r}.")
     across, up = (_axis(inputs, at, resolution) for at in pair)
-    answers = _predict_plane(inputs, dict(zip(pair, np.meshgrid(across, up), strict=True)), offset)
+    answers = _predict_grid(inputs, dict(zip(pair, np.meshgrid(across, up), strict=True)), offset)
     rows = None if y is None else judge(model, X, y).sample(_MOST_POINTS)
     points = () if rows is None else [rows.inputs.values(at) for at in pair]
     half = (across[1] - across[0]) / 2, (up[1] - up[0]) / 2
@@ -57,21 +67,26 @@ def decision_surface(
     with drawing(ax, grid=None, size=(5.6, 5)) as ax:
         if answers.ndim == 1:
             scale = Normalize(answers.min(), answers.max())
-            image = ax.imshow(answers.reshape(resolution, -1), _AMOUNTS, scale, **placing)
-            bar = ax.figure.colorbar(image, ax=ax, label="Prediction", format=ticks.Amounts())
+            image = ax.imshow(answers.reshape(resolution, -1), _COLOURS, scale, **placing)
+            bar = ax.figure.colorbar(
+                image, ax=ax, label="Prediction", format=ticks.NumberFormatter()
+            )
             bar.outline.set_visible(False)
             if rows is not None:
-                dots |= {"c": _AMOUNTS(scale(rows.y)), "edgecolors": style.INK}
+                dots |= {"c": _COLOURS(scale(rows.y)), "edgecolors": style.INK}
                 ax.scatter(*points, **dots)
         else:
             labels = rows.labels if rows else [category_text(label) for label in model.classes_]
             hues = _hues(len(labels or ()))
             ax.imshow(_tint(answers, hues).reshape(resolution, -1, 3), **placing)
             for at in () if rows is None else np.unique(rows.y):
-                own = (values[rows.y == at] for values in points)  # type: ignore[union-attr]
-                ax.scatter(*own, color=hues[at], marker=_MARKERS[at % len(_MARKERS)], **dots)
-            _draw_key(ax, labels or [], hues)
-        ticks.as_amounts(ax.xaxis, ax.yaxis)
+                of_class = (values[rows.y == at] for values in points)  # type: ignore[union-attr]
+                ax.scatter(*of_class, color=hues[at], marker=_MARKERS[at % len(_MARKERS)], **dots)
+            if labels and len(labels) <= _MOST_KEYS:
+                keys = zip(hues, cycle(_MARKERS), labels)
+                marks = [Line2D([], [], marker=mark, ls="", color=hue) for hue, mark, _ in keys]
+                layout.legend(ax, marks, labels)
+        ticks.as_numbers(ax.xaxis, ax.yaxis)
         ax.set(xlim=extent[:2], ylim=extent[2:])
         layout.x_title(ax, "{}", inputs.names[pair[0]])
         layout.y_title(ax, "{}", inputs.names[pair[1]])
@@ -103,26 +118,25 @@ def _axis(inputs: Inputs, at: int, resolution: int) -> Array:
 
 
 def _typical(column: Column) -> Column:
-    """One row: the median, or the commonest level."""
-    present = np.flatnonzero(~gaps(column))
+    """One row: the median, or the commonest category."""
+    present = np.flatnonzero(has_value(column))
     if not len(present):
         return take_rows(column, np.zeros(1, np.intp))
     if isinstance(column, Labels):
-        commonest = np.bincount(column.codes[present]).argmax()
-        return Labels(np.zeros(1, np.intp), [column.categories[commonest]])
+        return Labels(np.zeros(1, np.intp), commonest(column)[:1])
     middle = len(present) // 2
     return take_rows(column, present[np.argpartition(column.values[present], middle)[[middle]]])
 
 
-def _predict_plane(inputs: Inputs, planes: dict[int, Array], offset: Array | None) -> Array:
+def _predict_grid(inputs: Inputs, grids: dict[int, Array], offset: Array | None) -> Array:
     model, few = inputs.model, inputs.take(sample_rows(inputs.n_rows, 20_000))
     method = model.predict_proba if hasattr(model, "classes_") else model.predict
-    names, n_points = inputs.schema.names, next(iter(planes.values())).size
+    names, n_points = inputs.schema.names, next(iter(grids.values())).size
 
     def predict(points: Array) -> Array:
         def read(at: int, subject: str = "") -> Column:
-            if at in planes:
-                return Numbers(planes[at].ravel()[points])
+            if at in grids:
+                return Numbers(grids[at].ravel()[points])
             return take_rows(_typical(few.column(at)), np.zeros(len(points), np.intp))
 
         if not has_external_members(model):
@@ -133,7 +147,7 @@ def _predict_plane(inputs: Inputs, planes: dict[int, Array], offset: Array | Non
         return np.asarray(method(table))
 
     n_parts = min(-(-n_points * inputs.n_columns // _CELLS_AT_ONCE), n_points)
-    return np.concatenate([predict(own) for own in np.array_split(np.arange(n_points), n_parts)])
+    return np.concatenate([predict(part) for part in np.array_split(np.arange(n_points), n_parts)])
 
 
 def _hues(n_classes: int) -> Array:
@@ -142,16 +156,7 @@ def _hues(n_classes: int) -> Array:
     return np.asarray(colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))[:, :3])
 
 
-def _tint(chances: Array, hues: Array) -> Array:
-    leading = np.sort(np.pad(chances, [(0, 0), (1, 0)]), axis=1)[:, -2:]
+def _tint(probabilities: Array, hues: Array) -> Array:
+    leading = np.sort(np.pad(probabilities, [(0, 0), (1, 0)]), axis=1)[:, -2:]
     strength = 0.1 + 0.32 * np.diff(leading, axis=1)
-    return np.asarray(1 - strength * (1 - hues[chances.argmax(axis=1)]))
-
-
-def _draw_key(ax: Axes, labels: list[str], hues: Array) -> None:
-    if len(labels) <= _MOST_KEYS:
-        marks = [
-            Line2D([], [], marker=_MARKERS[at % len(_MARKERS)], linestyle="", color=hues[at])
-            for at in range(len(labels))
-        ]
-        layout.legend(ax, marks, labels)
+    return np.asarray(1 - strength * (1 - hues[probabilities.argmax(axis=1)]))

@@ -54,7 +54,7 @@ def _letter_width(letter: str, is_bold: bool) -> float:
 
 
 def width(text: str, is_bold: bool = False) -> float:
-    """Of the widest line."""
+    """The width of the widest line."""
     lines = text.split("\n")
     return max(sum(_letter_width(letter, is_bold) for letter in line) for line in lines)
 
@@ -113,10 +113,10 @@ def words(text: str) -> tuple[str, ...]:
     return tuple(pieces)
 
 
-def _fill(pieces: Sequence[str], room: float, is_bold: bool) -> list[str]:
+def _fill(pieces: Sequence[str], ems: float, is_bold: bool) -> list[str]:
     lines, used = [""], 0.0
     for piece in pieces:
-        if used and piece.strip() and used + width(piece.rstrip(), is_bold) > room:
+        if used and piece.strip() and used + width(piece.rstrip(), is_bold) > ems:
             lines.append("")
             used = 0.0
         lines[-1] += piece
@@ -124,45 +124,42 @@ def _fill(pieces: Sequence[str], room: float, is_bold: bool) -> list[str]:
     return [line.rstrip() for line in lines]
 
 
-def wrap(text: str, room: float, is_bold: bool = False) -> list[str]:
-    """The fewest lines no wider than `room`, of about equal width. A word too wide is divided."""
+def wrap(text: str, ems: float, is_bold: bool = False) -> list[str]:
+    """The fewest lines no wider than `ems`, of about equal width. A word too wide is divided."""
     total = width(text, is_bold)
-    if total <= room:
+    if total <= ems:
         return [text]
     pieces = [
         piece
         for word in words(text)
-        for piece in (_clusters(word) if width(word.rstrip(), is_bold) > room else [word])
+        for piece in (_clusters(word) if width(word.rstrip(), is_bold) > ems else [word])
     ]
-    lines = _fill(pieces, room, is_bold)
-    even = _fill(pieces, min(total / len(lines) + 2, room), is_bold)
+    lines = _fill(pieces, ems, is_bold)
+    even = _fill(pieces, min(total / len(lines) + 2, ems), is_bold)
     return continue_embeddings(even if len(even) == len(lines) else lines)
 
 
-def _shorten(name: str, others: Sequence[str], room: float, most_lines: int, is_bold: bool) -> str:
+def _shorten(name: str, others: Sequence[str], ems: float, most_lines: int, is_bold: bool) -> str:
     """As much as fits of the start, the end, and the places where it departs from the others."""
-    most_clusters = int(room * most_lines / _NARROWEST_WIDTH)
+    most_clusters = int(ems * most_lines / _NARROWEST_WIDTH)
 
     def fits(text: str) -> bool:
-        is_small = width(text, is_bold) <= room * most_lines
-        return is_small and len(wrap(text, room, is_bold)) <= most_lines
+        is_small = width(text, is_bold) <= ems * most_lines
+        return is_small and len(wrap(text, ems, is_bold)) <= most_lines
 
     if fits(name):
         return name
     clusters = _clusters(name)
     shared = {commonprefix([name, other]) for other in others if other != name}  # noqa: RUF071
     departures = [len(_clusters(start)) for start in shared]
-
     word_ends = list(accumulate((len(_clusters(word)) for word in words(name)), initial=0))
 
     def passage(start: int, end: int, slack: int) -> str:
         """It gives up a little at either side to have whole words."""
         later = word_ends[bisect_left(word_ends, start)]
         earlier = word_ends[bisect_right(word_ends, end) - 1]
-        start, end = (
-            later if later - start <= slack else start,
-            earlier if end - earlier <= slack else end,
-        )
+        start = later if later - start <= slack else start
+        end = earlier if end - earlier <= slack else end
         return " " * (start > 0 and clusters[start - 1] == " ") + "".join(clusters[start:end])
 
     def excerpt(reach: int, places: Sequence[int]) -> str:
@@ -179,55 +176,49 @@ def _shorten(name: str, others: Sequence[str], room: float, most_lines: int, is_
     return excerpt(n_fitting + 1, places)
 
 
-def shorten(names: Sequence[str], room: float, most_lines: int, is_bold: bool = False) -> list[str]:
+def shorten(names: Sequence[str], ems: float, most_lines: int, is_bold: bool = False) -> list[str]:
     """Each name, printable and cut so that it wraps into `most_lines`.
 
     Different names stay different: any that would still look alike are numbered.
     """
     plain = {name: " ".join(printable(name, None).split()) for name in names}
     others = list(plain.values())
-    short = {name: _shorten(plain[name], others, room, most_lines, is_bold) for name in plain}
+    short = {name: _shorten(plain[name], others, ems, most_lines, is_bold) for name in plain}
     looks = {name: _look(text) for name, text in short.items()}
     counts, seen = Counter(looks.values()), Counter[str]()
     for name, look in looks.items():
         if counts[look] > 1:
             seen[look] += 1
             numbered = f"{plain[name]} #{seen[look]}"
-            short[name] = _shorten(numbered, [], room, most_lines, is_bold)
+            short[name] = _shorten(numbered, [], ems, most_lines, is_bold)
     return [short[name] for name in names]
 
 
 def wrap_names(
-    names: Sequence[str], room: float, most_lines: int, is_bold: bool = False
+    names: Sequence[str], ems: float, most_lines: int, is_bold: bool = False
 ) -> list[str]:
     """Distinct labels, with a line break between their lines."""
-    short = shorten(names, room, most_lines, is_bold)
-    return ["\n".join(wrap(embed(name), room, is_bold)) for name in short]
+    short = shorten(names, ems, most_lines, is_bold)
+    return ["\n".join(wrap(embed(name), ems, is_bold)) for name in short]
 
 
-def join_or_stack(label: str, rest: str, room: float, is_bold: bool = False) -> list[str]:
+def join_or_stack(label: str, rest: str, ems: float, is_bold: bool = False) -> list[str]:
     """The lines of a wrapped label, with `rest` on the last of them if it fits, or else below."""
     *lines, last = label.split("\n")
-    if width(f"{last} {rest}", is_bold) <= room and not (lines and has_right_to_left(last)):
+    if width(f"{last} {rest}", is_bold) <= ems and not (lines and has_right_to_left(last)):
         return [*lines, f"{last} {rest}".rstrip()]
-    return [*lines, last, *wrap(rest, room, is_bold)]
+    return [*lines, last, *wrap(rest, ems, is_bold)]
 
 
-def wrap_conditions(
-    names: Sequence[str],
-    relations: Sequence[str],
-    values: Sequence[str],
-    room: float,
-    most_lines: int,
-) -> list[str]:
-    """Labels such as "age = 40": on one line if they fit, or else with the name above the rest."""
+def wrap_conditions(conditions: Sequence[Sequence[str]], ems: float, most_lines: int) -> list[str]:
+    """Label each (name, relation, value): on one line if it fits, or with the name above."""
     labels = []
-    wrapped = wrap_names(names, room, max(2 * most_lines // 3, 1))
-    for name, relation, value in zip(wrapped, relations, values, strict=True):
+    wrapped = wrap_names([name for name, _, _ in conditions], ems, max(2 * most_lines // 3, 1))
+    for name, (_, relation, value) in zip(wrapped, conditions, strict=True):
         n_lines = max(most_lines - count_lines(name), 1)
-        value_room = room - width(f"{relation} ") / n_lines
-        rest = f"{relation} {embed(shorten([value], value_room, n_lines)[0])}".strip()
-        labels.append("\n".join(join_or_stack(name, rest, room)))
+        value_width = ems - width(f"{relation} ") / n_lines
+        rest = f"{relation} {embed(shorten([value], value_width, n_lines)[0])}".strip()
+        labels.append("\n".join(join_or_stack(name, rest, ems)))
     return labels
 
 

@@ -10,13 +10,13 @@ from matplotlib.ticker import Formatter, MaxNLocator, MultipleLocator, PercentFo
 
 from hornbeam.diagnostics.wording import number
 from hornbeam.plot import text
-from hornbeam.plot.layout import POINTS_AN_INCH, tick_size
+from hornbeam.plot.layout import POINTS_PER_INCH, tick_size
 
 MINUTE, HOUR, DAY = 60, 3_600, 86_400
 _ROUND_STEPS = [1, 2, 2.5, 5, 10]
 _SUFFIXES = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
 _CLOCK_STEPS = (60, 120, 300, 600, 900, 1_800, *(hours * HOUR for hours in (1, 2, 3, 6, 12)))
-_MOST_STEPS, _GAP = 5, 0.8
+_MOST_STEPS, _SPACING = 5, 0.8
 
 
 class _Spaced(Formatter):
@@ -33,15 +33,15 @@ class _Spaced(Formatter):
         axis: Any = self.axis
         if getattr(axis, "axis_name", None) != "x" or not self.step:
             return labels
-        length = axis.axes.bbox.width * POINTS_AN_INCH / axis.figure.dpi
+        length = axis.axes.bbox.width * POINTS_PER_INCH / axis.figure.dpi
         apart = length * (self.step / np.ptp(axis.get_view_interval()))
-        needed = (max(map(text.width, labels)) + _GAP) * tick_size(axis)
+        needed = (max(map(text.width, labels)) + _SPACING) * tick_size(axis)
         every = ceil(needed / max(apart, 1))
         pairs = zip(values, labels, strict=True)
         return ["" if round(value / self.step) % every else label for value, label in pairs]
 
 
-class Amounts(_Spaced):
+class NumberFormatter(_Spaced):
     """12k and 1.5M where ticks are round, and otherwise as many digits as tell them apart."""
 
     def __call__(self, x: float, pos: int | None = None) -> str:
@@ -54,7 +54,7 @@ class Amounts(_Spaced):
         return label.replace(",", "") if self.largest < 1e4 else label
 
 
-class _Shares(_Spaced, PercentFormatter):
+class _PercentFormatter(_Spaced, PercentFormatter):
     def __call__(self, x: float, pos: int | None = None) -> str:
         return f"{number(round(100 * x, 10), digits=5)}%"
 
@@ -70,16 +70,16 @@ class _Clock(_Spaced):
         return f"{'−' * (minutes < 0)}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
-def as_amounts(*axes: Any, whole: bool = False) -> None:
+def as_numbers(*axes: Any, whole: bool = False) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(_MOST_STEPS, steps=_ROUND_STEPS, integer=whole))
-        axis.set_major_formatter(Amounts())
+        axis.set_major_formatter(NumberFormatter())
 
 
-def as_shares(*axes: Any) -> None:
+def as_percentages(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(_MOST_STEPS, steps=_ROUND_STEPS))
-        axis.set_major_formatter(_Shares())
+        axis.set_major_formatter(_PercentFormatter())
 
 
 def as_clock(axis: Any, span: float, unit: int = 1) -> None:
@@ -95,6 +95,6 @@ def as_duration(axis: Any, seconds: Any) -> tuple[int, str]:
     if HOUR <= longest <= 2 * DAY and span >= 2 * MINUTE:
         as_clock(axis, span)
         return 1, "hh:mm"
-    as_amounts(axis)
+    as_numbers(axis)
     units = ((2 * DAY, DAY, "days"), (HOUR, HOUR, "hours"), (3 * MINUTE, MINUTE, "minutes"))
     return next(((unit, name) for least, unit, name in units if longest >= least), (1, "seconds"))

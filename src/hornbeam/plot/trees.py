@@ -16,6 +16,7 @@ from hornbeam.core.column_kind import Unordered
 from hornbeam.core.model import LEAF, Model
 from hornbeam.core.nodes import left_categories
 from hornbeam.data.columns import category_text
+from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import require_fitted
 from hornbeam.diagnostics.wording import counted, number, percent, signed
 from hornbeam.explain.rules import conditions, feature_name
@@ -23,14 +24,14 @@ from hornbeam.explain.structure import view_tree
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text
 from hornbeam.plot.direction import embed
-from hornbeam.plot.layout import POINTS_AN_INCH
+from hornbeam.plot.layout import POINTS_PER_INCH
 from hornbeam.plot.style import drawing
 
 MAX_DEPTH = 6
 _MARGIN_INCHES = 0.1
 _COLUMN_INCHES, _ROW_INCHES, _BOX_WIDTH, _BOX_HEIGHT = 2.15, 0.6, 0.91, 0.91
-_POINTS, _INSET, _LINE_HEIGHT, _MOST_NAME_LINES, _MOST_LEVELS = 9, 0.03, 1.2, 4, 6
-_TEXT_WIDTH = (_BOX_WIDTH - 2 * _INSET) * _COLUMN_INCHES * POINTS_AN_INCH / _POINTS
+_POINTS, _INSET, _LINE_HEIGHT, _MOST_NAME_LINES, _MOST_CATEGORIES = 9, 0.03, 1.2, 4, 6
+_TEXT_WIDTH = (_BOX_WIDTH - 2 * _INSET) * _COLUMN_INCHES * POINTS_PER_INCH / _POINTS
 """In ems."""
 _THRESHOLD = re.compile(r"(<=|>) (-?\d[\d.]*(?:e[+-]\d+)?)(?= |$)")
 
@@ -49,18 +50,21 @@ class Key(NamedTuple):
     hue: str
 
 
+@documented("ax = hb.plot.tree(classifier, max_depth=2)")
 def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = None) -> Axes:
-    """A tree, or the tree at `index` of an ensemble, down to `max_depth`.
+    """Draw one tree. Each box has the condition that leads to it, and what it predicts or adds.
 
-    Each box has the condition that leads to it, and what it predicts or, in a booster, adds.
-    Thresholds are rounded; a decision tree's `rules()` has them in full.
+    Parameters
+    ----------
+    index : int
+        The tree's position in an ensemble.
+    max_depth : int
+        How deep to draw, from 1 to 6. A decision tree's `rules()` has every exact threshold.
     """
     require_fitted(model)
     whole = model.fitted_.require_trees("has no tree to draw")
     if not isinstance(index, int | np.integer) or not -whole.n_trees <= index < whole.n_trees:
-        raise ValueError(
-            f"index must be that of one of the {whole.n_trees:,} trees, not {index!r}."
-        )
+        raise ValueError(f"index must name one of the {whole.n_trees:,} trees, not {index!r}.")
     if max_depth not in range(1, MAX_DEPTH + 1):
         raise ValueError(
             f"max_depth must be from 1 to {MAX_DEPTH}, beyond which no figure is legible. "
@@ -75,8 +79,8 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
     n_lines = max(len(box.lines) + len(note) for box, note in zip(boxes, notes, strict=True))
     n_columns, n_rows = _extent(boxes)
     row_points = (n_lines + 0.5) * _LINE_HEIGHT * _POINTS / _BOX_HEIGHT
-    row_points = max(row_points, _ROW_INCHES * POINTS_AN_INCH)
-    needed = np.array([n_columns * _COLUMN_INCHES * POINTS_AN_INCH, n_rows * row_points])
+    row_points = max(row_points, _ROW_INCHES * POINTS_PER_INCH)
+    needed = np.array([n_columns * _COLUMN_INCHES * POINTS_PER_INCH, n_rows * row_points])
     with drawing(ax, grid=None, size=figure_size(member, max_depth)) as ax:
         ax.set(xlim=(-0.02, n_columns), ylim=(n_rows - 0.5, -0.5))
         ax.set_axis_off()
@@ -85,11 +89,11 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
             patches = [Patch(color=hue, alpha=0.45, linewidth=0) for hue in hues]
             prefixes = [f"{letter}: " for letter in letters]
             layout.legend(ax, patches, labels, prefixes, side="left")  # Beside the root.
-        margins = _MARGIN_INCHES * POINTS_AN_INCH + np.array([0, layout.legend_height(ax)])
-        layout.grow(ax, needed[1] + margins[1] - layout.room(ax)[1])
-        available = np.array(ax.bbox.size) * POINTS_AN_INCH / ax.figure.dpi
-        if ax.figure.figure.get_layout_engine():  # The axes will spread to fill their room.
-            available = layout.room(ax) - margins
+        margins = _MARGIN_INCHES * POINTS_PER_INCH + np.array([0, layout.legend_height(ax)])
+        layout.grow(ax, needed[1] + margins[1] - layout.available_size(ax)[1])
+        available = np.array(ax.bbox.size) * POINTS_PER_INCH / ax.figure.dpi
+        if ax.figure.figure.get_layout_engine():  # The axes will spread to fill their space.
+            available = layout.available_size(ax) - margins
         points = _POINTS * min(1, *(available / needed))
         step = _LINE_HEIGHT * _POINTS / row_points
         for box, note, colour in zip(boxes, notes, colours, strict=True):
@@ -103,7 +107,7 @@ def _extent(boxes: list[Box]) -> tuple[int, int]:
 
 
 def figure_size(member: Model, max_depth: int) -> tuple[float, float]:
-    """Before it grows for boxes of many lines."""
+    """The size in inches, before it grows for boxes of many lines."""
     n_columns, n_rows = _extent(_lay_out(member, max_depth))
     return n_columns * _COLUMN_INCHES + _MARGIN_INCHES, n_rows * _ROW_INCHES + _MARGIN_INCHES
 
@@ -140,7 +144,7 @@ def _lay_out(member: Model, max_depth: int) -> list[Box]:
 
 
 def _name_features(member: Model, max_depth: int) -> dict[int, str]:
-    """Those that are drawn. They are wrapped together, so that they stay distinct."""
+    """Labels for the features that are drawn, wrapped together so that they stay distinct."""
     schema, nodes, names = member.schema, member.nodes[:1], {}
     columns = dict(enumerate(schema.names or ()))
     for _ in range(max_depth):
@@ -160,7 +164,7 @@ def _describe_sides(member: Model, node: Any, labels: dict[int, str]) -> list[li
     if isinstance(kind, Unordered):
         # The side that missing values take also has every unseen category, so the other is listed.
         others = np.flatnonzero(left_categories(member, node) != bool(node["missing_left"]))
-        listed = _list_levels([kind.categories[at] for at in others])
+        listed = _list_categories([kind.categories[at] for at in others])
         tests = [f"is {listed}", f"is not {listed}"][:: -1 if node["missing_left"] else 1]
     else:
         tests = [_rounded(side.removeprefix(name).strip()) for side in conditions(member, node)]
@@ -174,12 +178,12 @@ def _rounded(test: str) -> str:
     return test
 
 
-def _list_levels(levels: list[str]) -> str:
+def _list_categories(names: list[str]) -> str:
     """As many as fit two lines, and a count of the others."""
-    short = text.shorten(levels[:_MOST_LEVELS], _TEXT_WIDTH - 3, 2, is_bold=True)
+    short = text.shorten(names[:_MOST_CATEGORIES], _TEXT_WIDTH - 3, 2, is_bold=True)
     for count in range(len(short), 0, -1):
         listed = ", ".join(map(embed, short[:count]))
-        listed += f" +{len(levels) - count:,}" * (count < len(levels))
+        listed += f" +{len(names) - count:,}" * (count < len(names))
         if count == 1 or len(text.wrap(f"is not {listed}", _TEXT_WIDTH, is_bold=True)) <= 2:
             return listed
     return "present"
@@ -225,9 +229,9 @@ def _outcomes(
     else:
         spread = float(np.ptp(np.nan_to_num(values[:, 0])))
         texts = [
-            ", ".join(signed(value) if is_added else number(value, spread) for value in own[:2])
-            + ", …" * (len(own) > 2)
-            for own in values
+            ", ".join(signed(value) if is_added else number(value, spread) for value in row[:2])
+            + ", …" * (len(row) > 2)
+            for row in values
         ]
         steps = np.nan_to_num(values[:, 0] - (0 if is_added else values[-1, 0]))
         hues = [style.ORANGE if step > 0 else style.BLUE for step in steps]

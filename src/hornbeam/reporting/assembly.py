@@ -7,27 +7,29 @@ from typing import Any
 
 from hornbeam.data.columns import plain_values
 from hornbeam.data.series import from_sequence
-from hornbeam.diagnostics.judged import Judged, judge
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.wording import printable
 from hornbeam.reporting.evidence import Evidence
 from hornbeam.reporting.page import Report
 from hornbeam.reporting.row_names import RowNames, row_names_of
 from hornbeam.reporting.scoring import score_evidence
 from hornbeam.reporting.sections import (
-    certainty,
-    drivers,
+    confidence,
+    drift,
+    errors,
     fitted,
-    growth,
+    importances,
     leaks,
     markers,
-    mistakes,
-    novelty,
+    outliers,
     ranking,
     score,
-    suspects,
+    tree_count,
 )
 
 
+@documented("summary = str(hb.report(classifier, X_test, y_test, train=(X, y)))")
 def report(
     model: Any,
     X: Any,
@@ -40,14 +42,20 @@ def report(
     groups: Any = None,
     row_names: Any = None,
 ) -> Report:
-    """Judge a fitted model on the held-out rows `X` and `y`, in one page.
+    """Evaluate a fitted model on held-out rows, in one HTML page. It needs the extra `plot`.
 
-    `train` is `(X_train, y_train)`, or a dict of what `fit` was given. With it the page also checks
-    that the rows are held out, and compares the two tables. A model recognises its training rows
-    without it. Forests and Auto models are then judged by the members that left each row out.
+    The page says how good the model is, what drives it and where it is wrong. The result has
+    `save(path)`, `html`, `scores` and `sections`, and prints as a summary. See docs/report.md.
 
-    A ranker needs `groups`, with each row's query. `row_names` are for the rows that the page
-    lists; by default they are a pandas index, or else positions.
+    Parameters
+    ----------
+    train : tuple or dict, optional
+        `(X_train, y_train)`, or a dict with "X", "y" and any of "sample_weight", "offset",
+        "groups" and "row_names". It adds training scores, and compares the two tables.
+    title : str, optional
+        By default it is made from the name of `y`, or else of the model.
+    row_names : array-like, optional
+        Names for the rows that the page lists; by default a pandas index, or positions from 0.
     """
     given = judge(model, X, y, sample_weight, offset=offset, groups=groups)
     names = row_names_of(X, row_names, given.n_given)
@@ -70,25 +78,17 @@ def assemble(
 ) -> Report:
     scored = score_evidence(evidence)
     sections = [score.section(evidence, scored), leaks.section(evidence, scored)]
-    sections += filter(None, [markers.section(evidence), drivers.section(evidence)])
+    sections += filter(None, [markers.section(evidence), importances.section(evidence)])
     if evidence.given.kind == "ranking":
         sections.append(ranking.section(evidence, plain_values(from_sequence(groups, "groups"))))
     else:
-        sections += [mistakes.section(evidence), certainty.section(evidence)]
-        sections.append(suspects.section(evidence, names, training_names))
-    sections += [growth.section(evidence), novelty.section(evidence)]
+        sections += [errors.section(evidence), confidence.section(evidence)]
+        sections.append(outliers.section(evidence, names, training_names))
+    sections += [tree_count.section(evidence), drift.section(evidence)]
     if evidence.is_thin:
-        sections = [
-            replace(own, status="note") if own.status == "good" else own for own in sections
-        ]
-    return Report(
-        printable(str(title)),
-        fitted.lead(evidence),
-        scored.scores,
-        sections,
-        scored.tiles(),
-        fitted.appendix(evidence),
-    )
+        sections = [replace(s, status="note") if s.status == "good" else s for s in sections]
+    lead, appendix = fitted.lead(evidence), fitted.appendix(evidence)
+    return Report(printable(str(title)), lead, scored.scores, sections, scored.tiles(), appendix)
 
 
 def _as_arguments(train: Any) -> dict[str, Any]:

@@ -19,16 +19,16 @@ _LARGE_TREE, _HUGE_TREE = 2_000, 20_000
 _IN_BULK, _BY_WALK, _BY_SHAP = (0.25, 11.0), (6.0, 45.0), (0.45, 0.55)
 """For each level of a small tree and of a large one; for SHAP, times its nodes and values."""
 _A_VALUE, _A_CELL, _A_LEARNED_CELL, _A_NUMPY_VALUE = 0.3, 3.0, 15.0, 15.0
-_MEDIAN_A_TREE, _GUEST_A_MEMBER = 80.0, 1_000.0
+_MEDIAN_A_TREE, _AN_EXTERNAL_MEMBER = 80.0, 1_000.0
 CURVE_POINTS = 100
 
 
 class Budget:
-    """Each figure is for one row."""
+    """The cost of one row, for each kind of work."""
 
     def __init__(self, model: Any) -> None:
         if has_external_members(model):
-            self.in_bulk = self.predicting = _GUEST_A_MEMBER * len(model)
+            self.in_bulk = self.predicting = _AN_EXTERNAL_MEMBER * len(model)
             self.staging = self.by_member = self.explaining = self.in_bulk
             return
         trees, n_columns = model.model_, model.n_features_in_
@@ -42,15 +42,14 @@ class Budget:
         n_learned = trees.schema.n_features - n_columns
         rest = _A_VALUE * n_values + _A_CELL * n_read + _A_LEARNED_CELL * n_learned
         walking, answers = descents(_BY_WALK) + rest, _A_NUMPY_VALUE * (trees.n_outputs + 1)
-        self.in_bulk = (
-            descents(_IN_BULK, np.sqrt(np.maximum(sizes / _HUGE_TREE, 1))) + rest + answers
-        )
+        cache_misses = np.sqrt(np.maximum(sizes / _HUGE_TREE, 1))
+        self.in_bulk = descents(_IN_BULK, cache_misses) + rest + answers
         self.predicting = descents((_IN_BULK[0], _BY_WALK[1])) + rest + answers
         """In a small batch."""
         self.staging = walking + min(trees.n_trees, CURVE_POINTS) * (_A_CELL * n_read + answers)
         """For a learning curve."""
         self.by_member = walking + trees.n_trees * (_A_CELL * n_read / 16 + answers)
-        """For every member's own answer."""
+        """For the prediction of every member."""
         if trees.combination == "median":
             self.in_bulk = self.predicting = walking + _MEDIAN_A_TREE * trees.n_trees
             self.staging += self.in_bulk * min(trees.n_trees, CURVE_POINTS) / 2
@@ -64,9 +63,9 @@ def affordable(seconds: float, cost: float, fewest: int, most: int = 2**62) -> i
     return int(count // unit * unit)
 
 
-def first_trees(bag: Any, count: int) -> Any:
-    """A bag's trees are alike, so its first few are a fair sample of them."""
-    trees = bag.model_
+def first_trees(forest: Any, count: int) -> Any:
+    """A forest of the first `count` trees, which are a fair sample of all."""
+    trees = forest.model_
     few = replace(
         trees,
         nodes=trees.nodes[: trees.roots[count]],
@@ -76,4 +75,4 @@ def first_trees(bag: Any, count: int) -> Any:
         outputs=trees.outputs[:count],
         weights=trees.weights[:count],
     )
-    return with_model(bag, few)
+    return with_model(forest, few)

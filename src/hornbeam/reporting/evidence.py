@@ -1,4 +1,4 @@
-"""What the sections share: the rows to judge by, how far they can be trusted, and SHAP values."""
+"""What all sections use: the rows to evaluate on, how far they can be trusted, and SHAP values."""
 
 from __future__ import annotations
 
@@ -9,16 +9,23 @@ from typing import Any, Literal
 import numpy as np
 
 from hornbeam.data.columns import Labels
-from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
-from hornbeam.diagnostics.curves import is_bag
+from hornbeam.diagnostics.curves import is_bagging
+from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.importances import importance
-from hornbeam.diagnostics.inputs import Inputs, has_external_members, sample_rows
-from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.inputs import Inputs, has_external_members
 from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
-from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, with_held_out
-from hornbeam.diagnostics.recognition import Seen, seen_rows
+from hornbeam.diagnostics.overlap import (
+    Overlap,
+    Seen,
+    are_training_rows,
+    overlap,
+    seen_rows,
+    with_held_out,
+)
 from hornbeam.diagnostics.repeats import repeated_rows
 from hornbeam.diagnostics.scores import Scores
+from hornbeam.diagnostics.shap_values import Contributions, contributions, why_no_shap
+from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import counted
 from hornbeam.jit import Array
 from hornbeam.learners.validation.holdout import RowRelations
@@ -37,7 +44,7 @@ class Drivers:
     sizes: Array
     """Each column's importance."""
     model: Any
-    """The whole model, or some trees of a large bag."""
+    """The whole model, or some trees of a large forest."""
     rows: Judged
     parts: Contributions | None
     """None where importance is by shuffling."""
@@ -46,10 +53,9 @@ class Drivers:
 
 @dataclass(frozen=True)
 class Validation:
-    """How the training rows were predicted without having been seen, by whoever fitted them."""
+    """The out-of-fold or out-of-bag predictions that `hornbeam fit` scored the model by."""
 
     judged: Judged
-    """With those predictions."""
     relations: RowRelations
     """Of the rows of `judged`, numbered from 0."""
     scores: Scores
@@ -57,7 +63,7 @@ class Validation:
     method: str
     is_out_of_bag: bool
     fold: Evidence | None = None
-    """For what only a model and rows that it has not seen can show."""
+    """The first fold's model with its held-out rows, if that model was kept."""
 
 
 class Evidence:
@@ -105,7 +111,7 @@ class Evidence:
 
     @cached_property
     def largest_table(self) -> Judged:
-        """It tells most; a held-out part of a row number no longer looks like one."""
+        """The table to search. In a small part of it, a row number would not look like one."""
         return max(self.given, self.training or self.given, key=len)
 
     @cached_property
@@ -157,7 +163,7 @@ class Evidence:
         rows = self.training
         if rows is None or (rows.queries is None) != (self.given.queries is None):
             return None
-        return rows if rows.can_predict else None
+        return None if rows.offset is None and self.model.fitted_.needs_offset else rows
 
     def sample(self, most: int) -> Judged:
         """Single rows of the whole table, for what needs no held-out predictions."""
@@ -182,9 +188,9 @@ class Evidence:
 
     def _explain(self) -> Drivers:
         model, cost, trees_note = self.model, self.budget.explaining, None
-        share = _SHAP_SECONDS * 1e9 / (cost * min(_ENOUGH_EXPLAINED, len(self.judged)))
+        fraction = _SHAP_SECONDS * 1e9 / (cost * min(_ENOUGH_EXPLAINED, len(self.judged)))
         n_trees = model.model_.n_trees
-        if is_bag(model) and (count := max(int(share * n_trees), _FEWEST_TREES)) < n_trees:
+        if is_bagging(model) and (count := max(int(fraction * n_trees), _FEWEST_TREES)) < n_trees:
             model, cost = first_trees(model, count), cost * count / n_trees
             trees_note = f"From {count:,} of the {counted(n_trees, 'tree')}."
         rows = self.sample(affordable(_SHAP_SECONDS, cost, 32, _MOST_EXPLAINED))
@@ -194,9 +200,8 @@ class Evidence:
     def _shuffle(self) -> Drivers:
         cost = self.budget.predicting * (np.count_nonzero(self.model.feature_importances_) + 1)
         rows = self.sample(affordable(_SHUFFLING_SECONDS, cost, 100, 10_000))
-        found = importance(
-            self.model, rows.inputs.X, rows.y, sample_weight=rows.weights, n_repeats=1
-        )
+        X, weights = rows.inputs.X, rows.weights
+        found = importance(self.model, X, rows.y, sample_weight=weights, n_repeats=1)
         return Drivers(found.importance, self.model, rows, None)
 
     @cached_property

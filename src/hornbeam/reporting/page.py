@@ -15,7 +15,6 @@ from markupsafe import Markup
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.files import write_file
 from hornbeam.plot.direction import END_ISOLATE, ISOLATE, isolate_names
-from hornbeam.reporting import table_widths
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section
 
 
@@ -27,7 +26,7 @@ class Tile(NamedTuple):
 
 
 def _prose(text: str) -> Markup:
-    """Isolation as markup, so that a name copied from the page has no hidden characters."""
+    """Isolate right-to-left names with markup, so that a copy has no hidden characters."""
     escaped = Markup.escape(isolate_names(text))
     return escaped.replace(ISOLATE, Markup("<bdi>")).replace(END_ISOLATE, Markup("</bdi>"))
 
@@ -43,9 +42,6 @@ def _template() -> Template:
     )
     environment.filters["prose"] = _prose
     environment.tests["chart"] = lambda block: isinstance(block, Chart)
-    environment.filters["least_column_width"] = table_widths.least_column_width
-    environment.tests["long_in"] = table_widths.is_long
-    environment.tests["crowded"] = table_widths.is_crowded
     environment.tests["detailed"] = lambda cell: isinstance(cell, Cell)
     return environment.get_template("page.html")
 
@@ -72,7 +68,7 @@ class Report:
 
     def __repr__(self) -> str:
         marks = {"good": "ok", "check": "CHECK", "note": ""}
-        lines = (f"{marks[own.status]:>5}  {own.question} {own.answer}" for own in self.sections)
+        lines = (f"{marks[s.status]:>5}  {s.question} {s.answer}" for s in self.sections)
         return "\n".join(map(isolate_names, [self.title, self.lead, "", *lines]))
 
     def _repr_html_(self) -> str:

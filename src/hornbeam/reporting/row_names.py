@@ -18,8 +18,8 @@ class RowNames(NamedTuple):
     note: str | None
 
     def of(self, rows: Array) -> list[str]:
-        own = rows.tolist() if self.names is None else self.names[rows]
-        return [printable(category_text(name)) for name in own]
+        names = rows.tolist() if self.names is None else self.names[rows]
+        return [printable(category_text(name)) for name in names]
 
 
 def numbers_in_file(numbers: Any) -> RowNames:

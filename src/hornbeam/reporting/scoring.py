@@ -1,4 +1,4 @@
-"""Scores with the margins that chance leaves them, and how they are written."""
+"""Scores with their bootstrap standard errors, and how they are written."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.measures import score_judged
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.scores import Score, Scores
 from hornbeam.diagnostics.wording import alike, percent
 from hornbeam.reporting.budget import affordable
@@ -21,20 +21,20 @@ _NEARLY_NO_ERROR = 0.04
 """As a fraction of the baseline's."""
 _BEST_AT_ONE, _NEARLY_ONE = ("r2", "auc", "balanced_accuracy"), 0.99
 _MEANINGS = {
-    "accuracy": "Share of right answers",
+    "accuracy": "Rows predicted right",
     "balanced_accuracy": "With classes counted equally",
-    "auc": "Share of pairs in right order",
+    "auc": "Pairs in the right order",
     "log_loss": "Error of the probabilities",
     "deviance": "The loss that it was fitted to",
     "loss": "The loss that it was fitted to",
     "pinball": "Error of the quantiles",
-    "explained": "Share of the baseline's loss",
+    "explained": "Of the baseline's loss",
     "mae": "Mean size of an error",
     "rmse": "Large errors count for more",
-    "r2": "Share of variance explained",
+    "r2": "Variance explained",
 }
 """In the order that they are shown."""
-_SHARES = ("accuracy", "balanced_accuracy", "explained")
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "explained")
 
 
 @dataclass(frozen=True)
@@ -56,27 +56,27 @@ class Scored:
         named = (score for score in self.scores.scores if score.name in _BEST_AT_ONE)
         if any(score.value >= _NEARLY_ONE for score in named):
             return True
-        own = self.scores["accuracy"] if "accuracy" in self.margins else self.scores.scores[0]
-        best = 0 if own.is_loss else 1
-        return abs(own.value - best) <= _NEARLY_NO_ERROR * abs(own.baseline - best)
+        main = self.scores["accuracy"] if "accuracy" in self.margins else self.scores.scores[0]
+        best = 0 if main.is_loss else 1
+        return abs(main.value - best) <= _NEARLY_NO_ERROR * abs(main.baseline - best)
 
     def margin(self, score: Score) -> str:
         margin = self.margins[score.name]
         if not margin > 0:
             return ""
-        if score.name in _SHARES:
+        if score.name in _PERCENTAGES:
             return f"± {alike([10])(100 * margin)}"
         return f"± {alike([score.value if score.is_loss else 0.5])(margin)}"
 
     def tiles(self) -> list[Tile]:
         return [
-            Tile(heading(own), show(own, own.value), self.margin(own), show(own, own.baseline))
-            for own in self.in_order[:4]
+            Tile(heading(one), show(one, one.value), self.margin(one), show(one, one.baseline))
+            for one in self.in_order[:4]
         ]
 
 
 def show(score: Score, value: float) -> str:
-    if score.name in _SHARES:
+    if score.name in _PERCENTAGES:
         return percent(value)
     if not score.is_loss and abs(value) < 10:
         return f"{min(value, 0.999) if value < 1 else value:.3f}".replace("-", "−")
@@ -101,7 +101,7 @@ def score_evidence(evidence: Evidence) -> Scored:
     margins, is_better = {}, {}
     resampled, scale = _resample(evidence.judged)
     for score in scores.scores:
-        pairs = np.reshape([own[score.name] for own in resampled if score.name in own], (-1, 2))
+        pairs = np.reshape([draw[score.name] for draw in resampled if score.name in draw], (-1, 2))
         pairs = pairs[np.isfinite(pairs).all(axis=1)]
         spread = of_lead = np.nan
         if len(pairs) > _RESAMPLES // 2:
@@ -120,5 +120,5 @@ def _resample(judged: Judged) -> tuple[list[dict[str, tuple[float, float]]], flo
     for _ in range(_RESAMPLES if units.max() + 1 >= _FEWEST_RESAMPLED else 0):
         with suppress(ValueError):  # A draw may hold no row that can be scored.
             drawn = score_judged(few, few.weights * rng.poisson(1, units.max() + 1)[units])
-            resampled.append({own.name: (own.value, own.baseline) for own in drawn.scores})
+            resampled.append({one.name: (one.value, one.baseline) for one in drawn.scores})
     return resampled, (len(few) / len(judged)) ** 0.5

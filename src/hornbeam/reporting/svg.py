@@ -13,9 +13,9 @@ from matplotlib.text import Text
 from matplotlib.transforms import IdentityTransform
 
 from hornbeam.plot import text
-from hornbeam.plot.layout import POINTS_AN_INCH, GrowingFigure
+from hornbeam.plot.layout import POINTS_PER_INCH, GrowingFigure
 
-_DOTS_AN_INCH = 200
+_DOTS_PER_INCH = 200
 _HEIGHT, _DESCENT = 1.0, 0.22
 # None is wider than DejaVu Sans, for which the figure was laid out.
 _FONTS = "system-ui, 'Segoe UI', Roboto, 'Helvetica Neue', Arial, sans-serif"
@@ -23,7 +23,7 @@ _STYLE = f" text{{font-family: {_FONTS} !important; text-rendering: geometricPre
 
 
 class _Renderer(RendererSVG):
-    """Leaves room for letters that Matplotlib has no font for, and keeps lines aligned.
+    """Leaves space for letters that Matplotlib has no font for, and keeps lines aligned.
 
     Matplotlib places each of several lines by its left end. In the browser's narrower font they
     would be ragged, so here they are anchored as a single line is.
@@ -77,13 +77,13 @@ class _Canvas(FigureCanvasBase):
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
-    figure = GrowingFigure(size, dpi=POINTS_AN_INCH, layout="constrained")
+    figure = GrowingFigure(size, dpi=POINTS_PER_INCH, layout="constrained")
     figure.needs_fonts = False
     return figure
 
 
 def write_svg(figure: Figure) -> str:
-    """Of a figure from `new_figure`."""
+    """The figure must come from `new_figure`."""
     alignments: dict[str, str] = {}
     for at, label in enumerate(figure.findobj(Text)):
         if "\n" in label.get_text():
@@ -91,9 +91,9 @@ def write_svg(figure: Figure) -> str:
             alignments[f"lines_{at}"] = label.get_horizontalalignment()
     written, (width, height) = io.StringIO(), figure.get_size_inches()
     unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    points = width * POINTS_AN_INCH, height * POINTS_AN_INCH
-    vector = _Renderer(alignments, *points, written, image_dpi=_DOTS_AN_INCH, metadata=unsigned)
-    renderer = MixedModeRenderer(figure, width, height, _DOTS_AN_INCH, vector)
+    points = width * POINTS_PER_INCH, height * POINTS_PER_INCH
+    vector = _Renderer(alignments, *points, written, image_dpi=_DOTS_PER_INCH, metadata=unsigned)
+    renderer = MixedModeRenderer(figure, width, height, _DOTS_PER_INCH, vector)
     figure.draw(_Canvas(figure, renderer).get_renderer())
     vector.finalize()
     svg = written.getvalue()

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.measures import each_ndcg, ndcg_places
-from hornbeam.diagnostics.wording import cell, counted, number, percent
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.losses import each_ndcg, ndcg_places
+from hornbeam.diagnostics.wording import alike, cell, counted, number, percent
 from hornbeam.jit import Array
-from hornbeam.plot import errors
+from hornbeam.plot import errors, style
 from hornbeam.reporting.blocks import Chart, Listing, Section, chart
 from hornbeam.reporting.evidence import Evidence
 
@@ -36,7 +36,8 @@ def places_chart(judged: Judged) -> Chart:
         f"The rows that it puts first have a mean grade of {number(grades[0])}, against "
         f"{number(judged.mean(judged.y))} for all rows."
     )
-    return chart("Relevance by place", sentence, partial(errors.draw_grades, names, grades))
+    draw = partial(style.bars, names, grades, alike(grades), "Mean grade")
+    return chart("Relevance by place", sentence, draw)
 
 
 def section(evidence: Evidence, groups: Array) -> Section:
@@ -51,21 +52,18 @@ def section(evidence: Evidence, groups: Array) -> Section:
         f"{counted(len(known), 'query', 'queries')} ({percent(n_worse / len(known), 0)})."
     )
     low, middle = np.quantile(values[known], [0.1, 0.5])
-    sentence = (
-        f"The median query has {title} of {middle:.2f}, and one in ten has {low:.2f} or less."
-    )
+    sentence = f"The median {title} is {middle:.2f}, and one query in ten has {low:.2f} or less."
     note = None
     if n_left := len(values) - len(known):
         note = f"Left out: {counted(n_left, 'query', 'queries')} with no relevant row."
-    figure = chart(
-        "Query by query", sentence, partial(errors.draw_queries, values[known], title), note
-    )
+    draw = partial(errors.draw_queries, values[known], title)
+    figure = chart("Query by query", sentence, draw, note)
     lines, queries = [], np.asarray(judged.queries)
     for query in known[np.argsort(values[known], kind="stable")[:_MOST_QUERIES]]:
-        own = np.flatnonzero(queries == queries[firsts[query]])
-        best = places[own][judged.y[own] == judged.y[own].max()].min()
+        rows = np.flatnonzero(queries == queries[firsts[query]])
+        best = places[rows][judged.y[rows] == judged.y[rows].max()].min()
         name = cell(groups[judged.rows[firsts[query]]])
-        lines.append([name, f"{len(own):,}", f"{values[query]:.3f}", f"{best + 1:,}"])
+        lines.append([name, f"{len(rows):,}", f"{values[query]:.3f}", f"{best + 1:,}"])
     header = ["Query", "Rows", title, "Best row's place"]
     sentence = "Each has wrong grades, or is a case that the columns do not explain."
     table = Listing("The worst queries", sentence, header, lines, (1, 2, 3))

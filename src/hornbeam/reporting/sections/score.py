@@ -1,4 +1,4 @@
-"""How good is it? Scores beside a baseline, with the margin that chance leaves."""
+"""How good is it? Scores beside a baseline, with their standard errors."""
 
 from __future__ import annotations
 
@@ -6,23 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.measures import score_judged
-from hornbeam.diagnostics.mistakes import confusion, residuals
-from hornbeam.diagnostics.wording import counted, joined, number, percent, quoted
-from hornbeam.plot import errors
+from hornbeam.diagnostics.errors import confusion, residuals
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.losses import score_judged
+from hornbeam.diagnostics.statistics import weighted_quantile
+from hornbeam.diagnostics.wording import counted, joined, listed, number, percent, quoted
+from hornbeam.plot import errors, style
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section, Status, chart
 from hornbeam.reporting.evidence import Evidence, sentences
 from hornbeam.reporting.scoring import Scored, heading, meaning, show
 from hornbeam.reporting.sections.ranking import places_chart
 
 _MOST_CLASSES, _FEWEST_UNSEEN = 12, 20
-_HEADINGS = {
-    "held out": "Held out",
-    "unchecked": "These rows",
-    "mixed": "These rows",
-    "training": "Training",
-}
+_HEADINGS = {"unchecked": "These rows", "mixed": "These rows"}
 _NEW_OUTCOMES = (
     "Only the inputs were compared. If the outcomes are new, pass the training rows "
     "(train=, or --train)."
@@ -33,12 +29,10 @@ _NO_BETTER = "These rows do not show that it beats guessing."
 def section(evidence: Evidence, scored: Scored) -> Section:
     judged = evidence.judged
     if judged.kind == "classes":
-        (status, answer), figure = (
-            _judge_classes(judged, scored),
-            _class_chart(judged, scored, evidence.focus),
-        )
+        status, answer = _judge_classes(judged, scored)
+        figure = _class_chart(judged, scored, evidence.focus)
     else:
-        status, answer = _judge_amounts(judged, scored)
+        status, answer = _judge_regression(judged, scored)
         figure = places_chart(judged) if judged.kind == "ranking" else _actual_chart(judged)
     if evidence.basis == "training":
         status = "check"
@@ -49,7 +43,7 @@ def section(evidence: Evidence, scored: Scored) -> Section:
     if evidence.seen and evidence.training is None and not evidence.seen.are_repeats:
         answer = sentences(answer, _NEW_OUTCOMES)
     if leaks := evidence.leak_search.leaks:
-        names = joined([quoted(own.column) for own in leaks])
+        names = listed([found.column for found in leaks])
         status, answer = "check", f"{answer} A leak in {names} may flatter this."
     elif status == "good" and scored.is_near_perfect:
         status, answer = "note", f"{answer} That is nearly perfect, so make sure nothing leaks."
@@ -78,33 +72,30 @@ def _judge_classes(judged: Judged, scored: Scored) -> tuple[Status, str]:
     )
     status: Status = "good"
     if not scored.is_better["accuracy"]:
-        others = [own for own in scored.in_order if scored.is_better[own.name]]
-        if others:
-            own = others[0]
-            values = f"{show(own, own.value)} against {show(own, own.baseline)}"
+        if other := next((one for one in scored.in_order if scored.is_better[one.name]), None):
+            values = f"{show(other, other.value)} against {show(other, other.baseline)}"
             status = "note"
-            answer += f" That is no clear gain, but its {own.title} is: {values}."
+            answer += f" That is no clear gain, but its {other.title} is: {values}."
         else:
             status, answer = "check", f"{answer} {_NO_BETTER}"
     if scored.scores.n_unknown:
-        unknown = joined([quoted(label) for label in labels[judged.predicted.shape[1] :]])
+        unknown = listed(labels[judged.predicted.shape[1] :])
         rows = counted(scored.scores.n_unknown, "row has", "rows have")
         status, answer = "check", f"{answer} {rows} a label that it never saw: {unknown}."
     return status, answer
 
 
-def _judge_amounts(judged: Judged, scored: Scored) -> tuple[Status, str]:
+def _judge_regression(judged: Judged, scored: Scored) -> tuple[Status, str]:
     first = scored.scores.scores[0]
     is_better = scored.is_better[first.name]
-    against = (
-        f"Its {first.title} is {show(first, first.value)}, against {show(first, first.baseline)}"
-    )
+    value, baseline = show(first, first.value), show(first, first.baseline)
+    against = f"Its {first.title} is {value}, against {baseline}"
     if judged.kind == "ranking":
         answer = f"{against} for a random order."
     elif "explained" in scored.margins:
         answer = f"{against} for the best single {'answer' if judged.offset is None else 'rate'}"
-        share = scored.scores["explained"].value
-        answer += f": {percent(share)} less." if share > 0 else "."
+        explained = scored.scores["explained"].value
+        answer += f": {percent(explained)} less." if explained > 0 else "."
     else:
         mae, r2 = scored.scores["mae"], scored.scores["r2"].value
         answer = f"It is off by {number(mae.value)} on average, against {number(mae.baseline)} "
@@ -116,23 +107,24 @@ def _judge_amounts(judged: Judged, scored: Scored) -> tuple[Status, str]:
 
 def _table(evidence: Evidence, scored: Scored) -> Listing:
     header = ["Measure", _HEADINGS.get(evidence.basis, evidence.basis.capitalize()), "Baseline"]
-    training = {own.name: own.value for own in scored.training.scores} if scored.training else {}
+    training = (
+        {score.name: score.value for score in scored.training.scores} if scored.training else {}
+    )
     rows: list[list[str | Cell]] = [
         [
-            Cell(heading(own), meaning(own)),
-            Cell(show(own, own.value), scored.margin(own)),
-            show(own, own.baseline),
-            *([show(own, training.get(own.name, np.nan))] if training else []),
+            Cell(heading(score), meaning(score)),
+            Cell(show(score, score.value), scored.margin(score)),
+            show(score, score.baseline),
+            *([show(score, training.get(score.name, np.nan))] if training else []),
         ]
-        for own in scored.in_order
+        for score in scored.in_order
     ]
     loss = scored.scores.scores[0]
     sentence = f"Its {loss.title} is {show(loss, loss.value)}"
     if loss.baseline > 0:
         change = loss.value / loss.baseline - 1
-        sentence += (
-            f", {percent(abs(change), 0)} {'over' if change > 0 else 'under'} the baseline's"
-        )
+        side = "over" if change > 0 else "under"
+        sentence += f", {percent(abs(change), 0)} {side} the baseline's"
     if training:
         sentence += f"; on the rows that it was fitted on, {show(loss, training[loss.name])}"
     note = sentences(
@@ -149,17 +141,13 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
 def _class_chart(judged: Judged, scored: Scored, focus: int) -> Chart:
     labels = judged.labels or []
     if "auc" in scored.margins:
-        found, alarms = (
-            judged.mean(judged.answers == focus, among)
-            for among in (judged.y == focus, judged.y != focus)
-        )
+        is_flagged, is_positive = judged.answers == focus, judged.y == focus
+        found, alarms = judged.mean(is_flagged, is_positive), judged.mean(is_flagged, ~is_positive)
         sentence = (
             f"With the threshold at 50%, it finds {percent(found, 0)} of {quoted(labels[focus])} "
             f"and wrongly flags {percent(alarms, 0)} of the rest."
         )
-        return chart(
-            "What a threshold trades", sentence, partial(errors.draw_roc, judged, focus=focus)
-        )
+        return chart("ROC curve", sentence, partial(errors.draw_roc, judged, focus=focus))
     result = confusion(judged)
     recall = result.recall
     worst, best = int(np.nanargmin(recall)), int(np.nanargmax(recall))
@@ -171,9 +159,9 @@ def _class_chart(judged: Judged, scored: Scored, focus: int) -> Chart:
         )
     n_classes = np.count_nonzero(result.totals)
     note = f"The hardest {_MOST_CLASSES} of {n_classes:,}." if n_classes > _MOST_CLASSES else None
-    return chart(
-        "Class by class", sentence, partial(errors.draw_recall, result, _MOST_CLASSES), note
-    )
+    order = np.argsort(recall, kind="stable")[: min(_MOST_CLASSES, n_classes)]
+    draw = partial(style.bars, [labels[at] for at in order], recall[order], percent, "Recall")
+    return chart("Class by class", sentence, draw, note)
 
 
 def dots_note(judged: Judged) -> str | None:
@@ -186,26 +174,26 @@ def dots_note(judged: Judged) -> str | None:
 
 def _actual_chart(judged: Judged) -> Chart:
     if judged.predicted.ndim == 2:
-        bounds, shares = judged.predicted[:, [0, -1]], judged.model.quantiles_
+        bounds, alphas = judged.predicted[:, [0, -1]], judged.model.quantiles_
         is_held = (bounds[:, 0] <= judged.y) & (judged.y <= bounds[:, 1])
         sentence = (
-            f"From the {number(shares[0], digits=6)} quantile to the "
-            f"{number(shares[-1], digits=6)} there should be "
-            f"{percent(shares[-1] - shares[0], 0)} of the rows, and there are "
+            f"From the {number(alphas[0], digits=6)} quantile to the "
+            f"{number(alphas[-1], digits=6)} there should be "
+            f"{percent(alphas[-1] - alphas[0], 0)} of the rows, and there are "
             f"{percent(judged.mean(is_held))}."
         )
         draw = partial(errors.draw_intervals, judged, bounds, is_held)
         return chart("The outer quantiles", sentence, draw)
     sizes = np.abs(judged.y - judged.answers)
-    half, most = np.quantile(sizes, [0.5, 0.9], weights=judged.weights, method="inverted_cdf")
+    half, most = weighted_quantile(sizes, [0.5, 0.9], judged.weights)
     sentence = f"Half of the predictions are within {number(half)} of the truth, and nine in ten "
     sentence += f"within {number(most)}."
     if not errors.shows_rows(judged):
-        bands = residuals(judged)
-        promised, seen = bands.predicted, bands.predicted + bands.mean
+        bins = residuals(judged)
+        predicted, actual = bins.predicted, bins.predicted + bins.mean
         sentence = (
-            f"Where it predicts least, {number(promised[0])}, the mean is {number(seen[0])}; where "
-            f"it predicts most, {number(promised[-1])}, it is {number(seen[-1])}."
+            f"Where it predicts least, {number(predicted[0])}, the mean is {number(actual[0])}; "
+            f"where it predicts most, {number(predicted[-1])}, it is {number(actual[-1])}."
         )
     draw = partial(errors.draw_actual, judged)
     return chart("Actual against predicted", sentence, draw, dots_note(judged))

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, figure, score_predictions
+from hornbeam.diagnostics.statistics import weighted_quantile
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.objectives import (
@@ -27,7 +28,7 @@ from hornbeam.learners.objectives.ranking import ndcg_by_query
 from hornbeam.learners.outcomes import Outcomes
 
 TITLES = {
-    "error": "Share of wrong answers",
+    "error": "Error rate",
     "brier": "Brier score",
     "log_loss": "Log loss",
     "squared_error": "Mean squared error",
@@ -37,10 +38,10 @@ TITLES = {
     "loss": "Mean loss",
     "ndcg_shortfall": "1 − NDCG",
 }
-_FOR_CLASSIFICATION, _FOR_REGRESSION = (
-    ("error", "brier", "log_loss"),
-    ("squared_error", "absolute_error"),
-)
+_METRICS = {
+    "classes": ("error", "brier", "log_loss"),
+    "regression": ("squared_error", "absolute_error"),
+}
 _PLACES = 10
 """For NDCG, where an imported ranker does not say."""
 
@@ -49,27 +50,14 @@ class Measure(NamedTuple):
     name: str
     """A key of `TITLES`."""
     of: Callable[[Judged, Array], float]
-    """Given rows × amounts or probabilities. Lower is better."""
-
-
-class LossScore(Score):
-    """A score that goes with one loss."""
-
-    @property
-    def title(self) -> str:
-        others = {"explained": "loss explained", "pinball": "pinball loss"}
-        return others.get(self.name, self.name.replace("ndcg", "NDCG"))
-
-    @property
-    def is_loss(self) -> bool:
-        return self.name in ("deviance", "pinball", "loss")
+    """The loss, given rows × predictions or probabilities. Lower is better."""
 
 
 def named_measure(name: str) -> Measure:
     return Measure(name, lambda judged, outputs: judged.mean(row_losses(outputs, judged.y, name)))
 
 
-def own_measure(judged: Judged) -> Measure:
+def training_measure(judged: Judged) -> Measure:
     model = judged.model
     if judged.kind == "classes":
         is_vote = model.fitted_.link == "samme"
@@ -80,20 +68,18 @@ def own_measure(judged: Judged) -> Measure:
         return Measure("pinball", _pinball)
     if _power(judged) is not None:
         return Measure("deviance", _deviance)
-    if _needs_its_rule(judged):
-        return Measure("loss", _by_its_rule)
+    if _has_custom_loss(judged):
+        return Measure("loss", _custom_loss)
     is_robust = getattr(model, "loss", None) in ("absolute_error", "huber")
     return named_measure("absolute_error" if is_robust else "squared_error")
 
 
 def choose_measure(judged: Judged, metric: str | None) -> Measure:
     if metric is None:
-        return own_measure(judged) if judged.labels is None else named_measure("error")
-    allowed = {"classes": _FOR_CLASSIFICATION, "amounts": _FOR_REGRESSION}.get(judged.kind, ())
+        return training_measure(judged) if judged.labels is None else named_measure("error")
+    allowed = _METRICS.get(judged.kind, ())
     if metric not in allowed:
-        raise ValueError(
-            f"metric must be one of {(*allowed, None)} for this model. Got {metric!r}."
-        )
+        raise ValueError(f"For this model, metric is one of {(*allowed, None)}. Got {metric!r}.")
     return named_measure(metric)
 
 
@@ -114,7 +100,7 @@ def _deviance(judged: Judged, outputs: Array) -> float:
     return float(mean_tweedie_deviance(judged.y, means, sample_weight=judged.weights, power=power))
 
 
-def _needs_its_rule(judged: Judged) -> bool:
+def _has_custom_loss(judged: Judged) -> bool:
     """Whether the model has a named loss for which there is no usual measure."""
     return _named_loss(judged).objective not in (RegressionLoss, Squared, Absolute, Huber, Pinball)
 
@@ -131,7 +117,7 @@ def _mean_loss(objective: Objective) -> float:
     return objective.in_target_units(objective.derive())
 
 
-def _by_its_rule(judged: Judged, outputs: Array) -> float:
+def _custom_loss(judged: Judged, outputs: Array) -> float:
     objective = _objective(judged)
     objective.raw[0] = np.log(outputs[:, 0]) if objective.link == "log" else outputs[:, 0]
     return _mean_loss(objective)
@@ -161,35 +147,34 @@ def _ndcg(judged: Judged, scores: Array, places: int | None = None) -> float:
 
 
 def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
-    """Scores beside a baseline, the model's own loss first. `weights` replace the rows' own."""
+    """Scores beside a baseline, the training loss first. `weights` replace those of the rows."""
     predicted = judged.predicted
     rows = judged if weights is None else replace(judged, weights=weights)
     if judged.kind == "ranking":
         return _score_ranking(rows, predicted)
     if judged.kind == "quantiles":
-        best = np.quantile(
-            rows.y, judged.model.quantiles_, weights=rows.weights, method="inverted_cdf"
+        best = weighted_quantile(rows.y, judged.model.quantiles_, rows.weights)
+        losses = _pinball(rows, predicted.reshape(len(rows), -1)), _pinball(rows, best[None])
+        return Scores(
+            _explained("pinball", *losses), len(rows), "always the quantiles of these rows"
         )
-        losses = (_pinball(rows, own) for own in (predicted.reshape(len(rows), -1), best[None]))
-        return Scores(_explained("pinball", *losses), len(rows), "always the rows' own quantiles")
     if judged.labels is not None:
         # Numbers are much faster to score, and only the baseline's wording needs the names.
-        labels = (
-            np.array(judged.labels, object) if weights is None else np.arange(len(judged.labels))
-        )
+        labels = np.array(judged.labels, object)
+        labels = labels if weights is None else np.arange(len(labels))
         known = labels[: predicted.shape[1]]
         return score_predictions(labels[rows.y], predicted, rows.weights, classes=known)
     scores = score_predictions(rows.y, predicted, rows.weights)
     if (power := _power(judged)) is None:
-        if not _needs_its_rule(judged):
+        if not _has_custom_loss(judged):
             return scores
         constant = _objective(rows)
         constant.start_from(constant.best_constant())
-        pair = _by_its_rule(rows, predicted[:, None]), _mean_loss(constant)
+        pair = _custom_loss(rows, predicted[:, None]), _mean_loss(constant)
         return replace(scores, scores=(*_explained("loss", *pair), scores["rmse"]))
     exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
     rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
-    losses = (_deviance(rows, own[:, None]) for own in (predicted, rate * exposure))
+    losses = _deviance(rows, predicted[:, None]), _deviance(rows, (rate * exposure)[:, None])
     baseline = f"always the mean, {figure(rows.mean(rows.y))}"
     if rows.offset is not None:
         baseline = f"always {figure(rate)} times exp(offset) (for RMSE, {baseline})"
@@ -198,15 +183,15 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
 
 
 def _explained(name: str, loss: float, baseline: float) -> tuple[Score, Score]:
-    share = 1 - loss / baseline if baseline > 0 else np.nan
-    return LossScore(name, loss, baseline), LossScore("explained", share, 0.0)
+    fraction = 1 - loss / baseline if baseline > 0 else np.nan
+    return Score(name, loss, baseline), Score("explained", fraction, 0.0)
 
 
 def _score_ranking(judged: Judged, predicted: Array) -> Scores:
-    # Ties share their places, so equal scores give the mean over all orders.
+    # NDCG averages over ties, so equal scores give the mean over all orders.
     orders = predicted, np.zeros(len(judged))
     scores = tuple(
-        LossScore(f"ndcg@{places}", *(_ndcg(judged, own, places) for own in orders))
+        Score(f"ndcg@{places}", *(_ndcg(judged, order, places) for order in orders))
         for places in dict.fromkeys([ndcg_places(judged), 1, 3, 5])
     )
     if np.isnan(scores[0].value):

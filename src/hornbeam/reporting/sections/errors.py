@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from hornbeam.data.columns import Labels
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.mistakes import confusion, residuals
+from hornbeam.diagnostics.errors import confusion, residuals
+from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.segments import WeakSpots, weak_spots
 from hornbeam.diagnostics.wording import number, percent, quoted
 from hornbeam.plot import errors
-from hornbeam.reporting.blocks import Chart, Section, chart
+from hornbeam.reporting.blocks import Chart, Section, Status, chart
 from hornbeam.reporting.evidence import Evidence, sentences
 from hornbeam.reporting.sections.score import dots_note
 
@@ -30,14 +30,8 @@ def section(evidence: Evidence) -> Section:
         return Section("mistakes", _QUESTION, "note", answer)
     rows, columns = judged.sample(_MOST_ROWS), evidence.ranked_columns[:_MOST_COLUMNS]
     spots = weak_spots(rows, columns.tolist(), top=5)
-    bias = None
-    if judged.labels is None:
-        blocks, bias = (
-            [_residual_chart(judged)],
-            _bias(judged) if judged.kind == "amounts" else None,
-        )
-    else:
-        blocks = [_confusion_chart(judged)]
+    bias = _bias(judged) if judged.kind == "regression" else None
+    blocks = [_residual_chart(judged) if judged.labels is None else _confusion_chart(judged)]
     if len(spots.error):
         blocks.append(_spots_chart(evidence, rows, spots, len(columns)))
         show = number if judged.labels is None else partial(percent, decimals=0)
@@ -48,9 +42,8 @@ def section(evidence: Evidence) -> Section:
         )
     else:
         answer = "No group of rows, by any one column, has clearly more error than the rest."
-    return Section(
-        "mistakes", _QUESTION, "check" if bias else "note", sentences(bias, answer), blocks
-    )
+    status: Status = "check" if bias else "note"
+    return Section("mistakes", _QUESTION, status, sentences(bias, answer), blocks)
 
 
 def _worst_group(rows: Judged, spots: WeakSpots) -> str:
@@ -65,31 +58,30 @@ def _worst_group(rows: Judged, spots: WeakSpots) -> str:
 def _bias(judged: Judged) -> str | None:
     """Both the mean and the median must be off, since a model may aim at either."""
     misses = judged.answers - judged.y
-    mean, share_over = judged.mean(misses), judged.mean(misses > 0)
+    mean, fraction_over = judged.mean(misses), judged.mean(misses > 0)
     is_sure = abs(mean) > 3 * np.sqrt(judged.mean((misses - mean) ** 2) / len(judged))
     is_large = abs(mean) > _LEAST_BIAS * judged.mean(judged.errors)
-    if not (
-        is_sure and is_large and (share_over - 0.5) * np.sign(mean) > 0.05 and len(judged) > 20
-    ):
+    is_median_off = (fraction_over - 0.5) * np.sign(mean) > 0.05
+    if not (is_sure and is_large and is_median_off and len(judged) > 20):
         return None
     return f"It predicts too {'high' if mean > 0 else 'low'}, by {number(abs(mean))} on average."
 
 
 def _residual_chart(judged: Judged) -> Chart:
-    bands = residuals(judged)
-    low, high = int(bands.size.argmin()), int(bands.size.argmax())
-    least, most = number(bands.size[low]), number(bands.size[high])
-    if len(bands.size) == 1:
+    bins = residuals(judged)
+    low, high = int(bins.size.argmin()), int(bins.size.argmax())
+    least, most = number(bins.size[low]), number(bins.size[high])
+    if len(bins.size) == 1:
         sentence = f"It gives all rows one answer, which is off by {least} on average."
-    elif bands.size[high] <= _MUCH_THE_SAME * bands.size[low]:
+    elif bins.size[high] <= _MUCH_THE_SAME * bins.size[low]:
         sentence = f"The mean absolute error is much the same throughout, from {least} to {most}."
     else:
-        best, worst = (number(bands.predicted[at], np.ptp(bands.predicted)) for at in (low, high))
+        best, worst = (number(bins.predicted[at], np.ptp(bins.predicted)) for at in (low, high))
         sentence = (
             f"The mean absolute error is lowest, {least}, for predictions near {best}, and "
             f"highest, {most}, for those near {worst}."
         )
-    draw = partial(errors.draw_residuals, judged, bands)
+    draw = partial(errors.draw_residuals, judged, bins)
     return chart("Errors by size of prediction", sentence, draw, dots_note(judged))
 
 
@@ -97,16 +89,14 @@ def _confusion_chart(judged: Judged) -> Chart:
     result = confusion(judged)
     is_wrong = result.actual != result.predicted
     worst = int(is_wrong.argmax())
-    actual, taken = (quoted(result.labels[own[worst]]) for own in (result.actual, result.predicted))
-    share = percent(result.count[worst] / result.count[is_wrong].sum(), 0)
-    sentence = f"Its commonest mistake, {share} of them all, is to take {actual} for {taken}."
+    actual, taken = (quoted(result.labels[at[worst]]) for at in (result.actual, result.predicted))
+    part = percent(result.count[worst] / result.count[is_wrong].sum(), 0)
+    sentence = f"Its commonest mistake, {part} of them all, is to take {actual} for {taken}."
     is_weighted = bool(np.any(judged.weights != 1))
-    note = sentences(
-        "Shades are shares of each actual class.", "Rows count by weight." * is_weighted
-    )
+    note = "Shades are fractions of each actual class." + " Rows count by weight." * is_weighted
     most = _MOST_CLASSES if max(map(len, result.labels)) <= 2 else 12
     draw = partial(errors.draw_confusion, result, most=most)
-    return chart("What it takes for what", sentence, draw, note)
+    return chart("Confusion matrix", sentence, draw, note)
 
 
 def _spots_chart(evidence: Evidence, rows: Judged, spots: WeakSpots, n_columns: int) -> Chart:

@@ -1,4 +1,4 @@
-"""What new rows hold that the training rows did not."""
+"""Data drift: what new rows hold that the training rows did not."""
 
 from __future__ import annotations
 
@@ -10,18 +10,22 @@ import numpy as np
 from scipy.stats import betabinom
 
 from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.data.files.target import has_value
 from hornbeam.data.inference import find_columns
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.bands import band_edges
-from hornbeam.diagnostics.inputs import Inputs, gaps
-from hornbeam.diagnostics.wording import cell, joined, percent, quoted
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.inputs import Inputs
+from hornbeam.diagnostics.statistics import bin_edges, commonest
+from hornbeam.diagnostics.wording import cell, listed, percent, quoted
 from hornbeam.jit import Array
 
-_BY_CHANCE, _LEAST_SHARE, _LEAST_RISE = 1e-4, 0.005, 0.05
-_BANDS, _LEAST_SHIFT, _SHIFTS_BY_CHANCE = 10, 0.15, 2.5
+_BY_CHANCE, _LEAST_FRACTION, _LEAST_RISE = 1e-4, 0.005, 0.05
+_BINS, _LEAST_SHIFT, _SHIFTS_BY_CHANCE = 10, 0.15, 2.5
 _MANY_SINGLE = 5
-Kind = Literal["new categories", "new gaps", "more gaps", "out of range", "shifted"]
+Kind = Literal[
+    "new categories", "new missing values", "more missing values", "out of range", "shifted"
+]
 
 
 class Change(NamedTuple):
@@ -30,7 +34,7 @@ class Change(NamedTuple):
     rows: Array
     """Positions of the rows that it touches; none for a shift."""
     share: float
-    """Of the rows; for a shift, of those that would have to move to undo it."""
+    """The fraction of the rows that it touches, or that would have to move to undo a shift."""
     detail: str
     may_be_chance: bool = False
     """For new categories that are so rare that only the training rows could tell."""
@@ -38,21 +42,32 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True)
 class Changes(Result):
-    """The largest come first."""
+    """How a table differs from the training table.
+
+    Attributes
+    ----------
+    changes : tuple
+        The largest come first. Each has a `column`, a `kind`, a `detail` in words, the positions
+        of the `rows` that it touches, and their fraction of the table as `share`.
+    """
 
     changes: tuple[Change, ...]
 
     def _columns(self) -> dict[str, Any]:
         names = ("column", "kind", "share", "detail")
-        return {name: [getattr(own, name) for own in self.changes] for name in names}
+        return {name: [getattr(change, name) for change in self.changes] for name in names}
 
 
+@documented("drift = hb.diagnostics.changes(classifier, X_test, X)")
 def changes(
     model: Any, X: Any, X_train: Any = None, *, columns: Sequence[str | int] | None = None
 ) -> Changes:
-    """Categories, gaps and ranges that are new in `X`, and columns whose values have shifted.
+    """Find new categories, missing values, values out of range and shifts in the columns of `X`.
 
-    Without `X_train`, only categories that the model does not know can be found.
+    Parameters
+    ----------
+    X_train : table, optional
+        The training rows. Without them, only unknown categories can be found.
     """
     new = Inputs(model, X)
     old = None if X_train is None else Inputs(model, X_train)
@@ -66,12 +81,12 @@ def changes(
     for number in numbers:
         kind = new.schema.kinds.get(number)
         if old is not None:
-            own = _compare(new.column(number), old.column(number))
+            differences = _compare(new.column(number), old.column(number))
         elif isinstance(kind, Categories):
-            own = _new_categories(new.column(number), set(kind.categories))
+            differences = _new_categories(new.column(number), set(kind.categories))
         else:
             continue
-        for what, touched, detail in own:
+        for what, touched, detail in differences:
             rows = np.flatnonzero(touched) if np.ndim(touched) else np.empty(0, np.intp)
             is_rare = old is None and not _has_common_category(
                 new.column(number), touched, n_fitted
@@ -82,17 +97,16 @@ def changes(
 
 
 Found = Iterator[tuple[Kind, Any, str]]
-"""With whether each row is touched, or the size of a shift."""
+"""The kind of change, whether each row is touched (or the size of a shift), and the detail."""
 
 
 def _compare(new: Column, old: Column) -> Found:
-    is_missing_value, was_missing = gaps(new), gaps(old)
-    if is_missing_value.any() and not was_missing.any():
-        yield "new gaps", is_missing_value, "Training had none."
-    elif is_missing_value.mean() > was_missing.mean() + _LEAST_RISE and _is_rise(
-        is_missing_value, was_missing.sum(), old
-    ):
-        yield "more gaps", is_missing_value, f"Training had {percent(was_missing.mean())}."
+    is_missing, was_missing = ~has_value(new), ~has_value(old)
+    rise = is_missing.mean() - was_missing.mean()
+    if is_missing.any() and not was_missing.any():
+        yield "new missing values", is_missing, "Training had none."
+    elif rise > _LEAST_RISE and _is_rise(is_missing, was_missing.sum(), old):
+        yield "more missing values", is_missing, f"Training had {percent(was_missing.mean())}."
     if isinstance(new, Labels) and isinstance(old, Labels):
         known = {old.categories[code] for code in np.unique(old.codes[~was_missing]).tolist()}
         # As many rows of a random split would be new as have a category to themselves.
@@ -102,14 +116,14 @@ def _compare(new: Column, old: Column) -> Found:
             if is_common or n_single < _MANY_SINGLE or _is_rise(found[1], n_single, old):
                 yield found
         yield from _shifted_categories(new, old, known)
-    elif type(new) is type(old) and not (is_missing_value.all() or was_missing.all()):
+    elif type(new) is type(old) and not (is_missing.all() or was_missing.all()):
         values, earlier = plain_values(new), plain_values(old)[~was_missing]
         low, high = earlier.min(), earlier.max()
         is_outside = (values < low) | (values > high)
-        values = values[~is_missing_value]
-        if is_outside.mean() >= _LEAST_SHARE and _is_rise(is_outside, 1, old):
+        values = values[~is_missing]
+        if is_outside.mean() >= _LEAST_FRACTION and _is_rise(is_outside, 1, old):
             scale = float(high) - float(low) if earlier.dtype.kind == "f" else None
-            ends = (cell(own, scale) for own in (low, high, values.min(), values.max()))
+            ends = (cell(end, scale) for end in (low, high, values.min(), values.max()))
             yield "out of range", is_outside, "Training had {} to {}; now {} to {}.".format(*ends)
         else:
             yield from _shifted_values(values, earlier)
@@ -131,42 +145,39 @@ def _has_common_category(column: Any, is_new: Array, n_old: int) -> bool:
 
 
 def _new_categories(column: Any, known: set[str]) -> Found:
-    is_new = np.array([level not in known for level in column.categories] + [False])[column.codes]
+    is_new = np.array([name not in known for name in column.categories] + [False])[column.codes]
     if is_new.any():
-        codes, counts = np.unique(column.codes[is_new], return_counts=True)
-        commonest = codes[np.argsort(-counts, kind="stable")].tolist()
-        shown = [quoted(column.categories[code]) for code in commonest[:3]]
-        yield "new categories", is_new, f"{joined(shown + [''] * (len(codes) - len(shown)))}."
+        yield "new categories", is_new, f"{listed(commonest(column, is_new))}."
 
 
-def _shares(new: Array, old: Array, n_bands: int) -> tuple[Array, Array, float]:
-    """Each band's share of both, and the distance between them if that is large and not chance."""
-    now, before = (np.bincount(own, minlength=n_bands) / max(len(own), 1) for own in (new, old))
+def _shift(new: Array, old: Array, n_bins: int) -> tuple[Array, Array, float]:
+    """Each bin's fraction of both, and the distance between them if it is large and not chance."""
+    now, before = (np.bincount(bins, minlength=n_bins) / max(len(bins), 1) for bins in (new, old))
     if not len(new):
         return now, before, 0.0
     distance, pooled = np.abs(now - before).sum() / 2, (now + before) / 2
     chance = np.sqrt(pooled * (1 - pooled) * (1 / len(new) + 1 / len(old)) / (2 * np.pi)).sum()
-    # With few bands the distance varies more from sample to sample than its mean says.
-    bar = max(_SHIFTS_BY_CHANCE * chance, 2.2 * (1 / len(new) + 1 / len(old)) ** 0.5, _LEAST_SHIFT)
-    return now, before, float(distance) if distance > bar else 0.0
+    # With few bins the distance varies more from sample to sample than its mean says.
+    threshold = max(
+        _SHIFTS_BY_CHANCE * chance, 2.2 * (1 / len(new) + 1 / len(old)) ** 0.5, _LEAST_SHIFT
+    )
+    return now, before, float(distance) if distance > threshold else 0.0
 
 
 def _shifted_values(new: Array, old: Array) -> Found:
-    edges = band_edges(old, _BANDS)
-    bands = np.searchsorted(edges, new), np.searchsorted(edges, old)
-    now, before, distance = _shares(*bands, len(edges) + 1)
+    edges = bin_edges(old, _BINS)
+    bins = np.searchsorted(edges, new), np.searchsorted(edges, old)
+    now, before, distance = _shift(*bins, len(edges) + 1)
     if not distance:
         return
     most = int(np.abs(now - before).argmax())
-    values = np.unique(np.append(new[bands[0] == most], old[bands[1] == most]))
+    values = np.unique(np.append(new[bins[0] == most], old[bins[1] == most]))
     if len(values) == 1:
         yield "shifted", distance, _moved(cell(values[0]), before[most], now[most])
     else:
-        ranges = (
-            "{} to {}".format(*(cell(own[len(own) * tenth // 10]) for tenth in (1, 9)))
-            for own in map(np.sort, (old, new))
-        )
-        yield "shifted", distance, "The middle 80% was {}; now {}.".format(*ranges)
+        parts = np.sort(old), np.sort(new)
+        ends = (cell(part[len(part) * tenth // 10]) for part in parts for tenth in (1, 9))
+        yield "shifted", distance, "The middle 80% was {} to {}; now {} to {}.".format(*ends)
 
 
 def _moved(value: str, before: float, now: float) -> str:
@@ -174,12 +185,12 @@ def _moved(value: str, before: float, now: float) -> str:
 
 
 def _shifted_categories(new: Labels, old: Labels, known: set[str]) -> Found:
-    positions = {level: at for at, level in enumerate(old.categories) if level in known}
-    codes = np.array([positions.get(level, -1) for level in new.categories] + [-1])[new.codes]
-    now, before, distance = _shares(
+    positions = {name: at for at, name in enumerate(old.categories) if name in known}
+    codes = np.array([positions.get(name, -1) for name in new.categories] + [-1])[new.codes]
+    now, before, distance = _shift(
         codes[codes >= 0], old.codes[old.codes >= 0], len(old.categories)
     )
-    # The rows of new categories have their own finding, and this is of the rest.
+    # The rows of new categories are a separate finding, and this is about the rest.
     if (distance := distance * np.mean(codes >= 0)) > _LEAST_SHIFT:
         now, before = now * np.mean(codes >= 0), before * np.mean(old.codes >= 0)
         most = int(np.abs(now - before).argmax())

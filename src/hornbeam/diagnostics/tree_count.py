@@ -2,43 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hornbeam.data.results import Result
-from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bag, require_curve
-from hornbeam.diagnostics.inputs import BAGS
-from hornbeam.diagnostics.judged import Judged, judge
-from hornbeam.diagnostics.measures import own_measure
-from hornbeam.diagnostics.moments import Moments
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bagging, require_curve
+from hornbeam.diagnostics.evaluation import Judged, judge
+from hornbeam.diagnostics.inputs import BAGGED
+from hornbeam.diagnostics.losses import training_measure
 from hornbeam.diagnostics.overlap import out_of_bag
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
+from hornbeam.diagnostics.statistics import Moments
 from hornbeam.diagnostics.wording import counted, percent
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.jit import Array
 
 _WORTHWHILE = 0.01
-"""The share of the loss below which a gain is not worth more trees."""
+"""The fraction of the loss below which a gain is not worth more trees."""
 _STEADY_SIZE = 0.9
+_STOPPED = "No. Early stopping tried more than {}, and gained nothing."
 
 
 @dataclass(frozen=True)
 class MoreTrees(Result):
+    """Whether more trees would help. Printing it gives the answer.
+
+    Attributes
+    ----------
+    would_help, answer : bool and str
+        The verdict, and a sentence that explains it.
+    n_trees, loss : int and float
+        The present number of trees or rounds, and the held-out loss.
+    expected_gain : float
+        The fraction of the loss that unlimited trees would remove from a forest, or that the
+        last half of the rounds removed in boosting.
+    """
+
     would_help: bool
     answer: str
     n_trees: int
     loss: float
     expected_gain: float
-    """As a share of the loss: from unlimited trees in a bag, and from the last half in boosting."""
 
     def __str__(self) -> str:
         return self.answer
 
 
+@documented("advice = hb.diagnostics.more_trees(classifier, X, y)")
 def more_trees(
     model: Any,
     X: Any = None,
@@ -50,41 +64,42 @@ def more_trees(
     offset: Any = None,
     groups: Any = None,
 ) -> MoreTrees:
-    """Would more trees help?
+    """Tell whether more trees would lower the loss on new rows.
 
-    Judged on `X_val` if given. Otherwise a forest is judged out of bag on its training rows `X`,
-    and gradient boosting on the rows that it held out. `sample_weight`, `offset` and a ranker's
-    `groups` are for the rows judged.
+    It uses `X_val` if given. Otherwise a forest is measured out of bag on its training rows `X`,
+    and gradient boosting on the validation set of its fit.
     """
     require_curve(model, "more_trees")
     if X_val is not None:
         judged = judge(model, X_val, y_val, sample_weight, offset=offset, groups=groups)
-        if is_bag(model):
-            return judge_bag(judged, are_training=False)
-        curve: Any = curves_of(None, judged, own_measure(judged), None)
-        return judge_boosting(model, curve.n_trees, curve.validation, len(judged))
+        if is_bagging(model):
+            return advise_bagging(judged, are_training=False)
+        curve: Any = curves_of(None, judged, training_measure(judged), None)
+        return advise_boosting(model, curve.n_trees, curve.validation, len(judged))
     if X is not None and (draws := model.fitted_.draws) and not next(draws.counts()).all():
-        return judge_bag(judge(model, X, y, sample_weight), are_training=True)
+        return advise_bagging(judge(model, X, y, sample_weight), are_training=True)
     losses = np.asarray(getattr(model, "validation_score_", ()))
     if len(losses) == 0:
         raise ValueError(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
-            + " A forest may instead be given its training X and y." * isinstance(model, BAGS)
+            + " A forest may instead be given its training X and y." * isinstance(model, BAGGED)
         )
     if model.stopped_early_:
-        rounds = counted(len(losses), "round")
-        answer = f"No. Early stopping tried more than {rounds}, and gained nothing."
+        answer = _STOPPED.format(counted(len(losses), "round"))
         return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
-    return judge_boosting(model, np.arange(1, len(losses) + 1), losses)
+    return advise_boosting(model, np.arange(1, len(losses) + 1), losses)
 
 
-def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
+def advise_bagging(judged: Judged, are_training: bool) -> MoreTrees:
     """A mean of B members has the squared error of infinitely many, plus their variance over B."""
     model, n_trees = judged.model, count_rounds(judged.model)
     if are_training:
         members = out_of_bag(judged)
     else:
-        members = ((outputs, np.ones(len(judged), bool)) for outputs in _members(judged))
+        X, is_new = judged.inputs.X, np.ones(len(judged), bool)
+        is_ours = isinstance(model, BAGGED)
+        each = model.member_outputs(X) if is_ours else model.fitted_.member_outputs(X, model.n_jobs)
+        members = ((outputs, is_new) for outputs in each)
     moments = Moments()
     for outputs, is_out in members:
         moments.add(outputs, is_out[:, None])
@@ -107,30 +122,21 @@ def judge_bag(judged: Judged, are_training: bool) -> MoreTrees:
     return MoreTrees(would_help, answer, n_trees, limit + excess, gain)
 
 
-def _members(judged: Judged) -> Iterator[Array]:
-    model, X = judged.model, judged.inputs.X
-    if isinstance(model, BAGS):
-        return model.member_outputs(X)
-    return iter(model.fitted_.member_outputs(X, model.n_jobs))
-
-
 def has_risen(losses: Array, n_rows: float) -> bool:
     """Whether a curve ends above its lowest point by more than so few rows would let it wander."""
     return bool(losses[-1] - losses.min() > max(_WORTHWHILE, n_rows**-0.5) * abs(losses[-1]))
 
 
-def judge_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.inf) -> MoreTrees:
+def advise_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.inf) -> MoreTrees:
     """From the loss on `n_rows` held-out rows after so many rounds."""
     n_rounds, best, last = int(rounds[-1]), int(rounds[np.argmin(losses)]), float(losses[-1])
     earlier = float(losses[: max(len(losses) // 2, 1)].min())
     gain = (earlier - last) / abs(earlier) if earlier else 0.0
     would_help = n_rounds == 1 or (gain > _WORTHWHILE and best > 0.8 * n_rounds)
     fall = f"The held-out loss fell by {percent(gain)} over the last half of the rounds"
+    lowest = counted(best, "round")
     if would_help and getattr(model, "stopped_early_", False):
-        would_help = False
-        answer = (
-            f"No. Early stopping tried more than {counted(n_rounds, 'round')}, and gained nothing."
-        )
+        would_help, answer = False, _STOPPED.format(counted(n_rounds, "round"))
     elif would_help and _may_be_a_forest(model):
         answer = f"Yes, unless it is a forest that its library stores as a sum. {fall}."
     elif would_help:
@@ -138,10 +144,8 @@ def judge_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.
         if n_rounds == 1 and isinstance(model, AdaBoost) and model.n_estimators > 1:
             would_help, answer = False, "No. AdaBoost could add nothing after its first round."
     elif has_risen(losses, n_rows):
-        lowest = counted(best, "round")
         answer = f"No. The held-out loss was lowest after {lowest}, and has risen since."
     else:
-        lowest = counted(best, "round")
         answer = f"No. The held-out loss has levelled off; it was lowest after {lowest}."
     return MoreTrees(would_help, answer, n_rounds, last, gain)
 

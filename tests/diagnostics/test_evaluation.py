@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier
 import hornbeam as hb
 from hornbeam import diagnostics
 from hornbeam.diagnostics import wording
-from hornbeam.diagnostics.bands import band_numbers
-from hornbeam.diagnostics.measures import score_judged
+from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.overlap import are_training_rows, overlap
+from hornbeam.diagnostics.statistics import bin_numbers
 from tests.helpers import mixed_table, numeric_table
 
 
@@ -45,13 +45,13 @@ def test_confusion_counts_by_weight_and_keeps_a_label_never_seen():
 def test_calibration_finds_a_gap_only_where_there_is_one():
     X, amounts = numeric_table(20_000)
     model = booster(hb.GradientBoostingClassifier).fit(X[:1000], amounts[:1000] > 0)
-    chances, draws = model.predict_proba(X)[:, 1], np.random.default_rng(0).random(len(X))
+    probabilities, draws = model.predict_proba(X)[:, 1], np.random.default_rng(0).random(len(X))
     true, halved = (
         diagnostics.calibration(diagnostics.judge(model, X, draws < own))
-        for own in (chances, chances / 2)
+        for own in (probabilities, probabilities / 2)
     )
     assert true.gap < 0.015
-    assert halved.gap == pytest.approx(chances.mean() / 2, abs=0.01)
+    assert halved.gap == pytest.approx(probabilities.mean() / 2, abs=0.01)
     assert np.all((halved.low <= halved.observed) & (halved.observed <= halved.high))
 
 
@@ -102,8 +102,8 @@ def test_changes_find_each_kind_of_novelty(mixed):
     found = {own[:2]: own for own in diagnostics.changes(model, new, old).changes}
     assert found.keys() == {
         ("city", "new categories"),
-        ("count", "new gaps"),
-        ("size", "more gaps"),
+        ("count", "new missing values"),
+        ("size", "more missing values"),
         ("when", "out of range"),
         ("member", "shifted"),
     }
@@ -118,7 +118,7 @@ def test_rows_are_matched_whatever_their_types_and_order(mixed):
     retyped = both.astype({"count": float, "city": "category", "when": "M8[s]"}).iloc[::-1, ::-1]
     judged, training = (diagnostics.judge(model, X, X["count"]) for X in (retyped, old))
     shared = overlap(judged, training, np.arange(5))
-    assert (shared.share, shared.is_beyond_chance, shared.is_same_table) == (0.25, True, False)
+    assert (shared.fraction, shared.is_beyond_chance, shared.is_same_table) == (0.25, True, False)
 
 
 def test_repeats_that_any_split_would_have_are_no_overlap():
@@ -126,7 +126,7 @@ def test_repeats_that_any_split_would_have_are_no_overlap():
     model = booster().fit(X, X[:, 0])
     judged, training = (diagnostics.judge(model, own, own[:, 0]) for own in (X[:1000], X[1000:]))
     shared = overlap(judged, training, np.arange(3))
-    assert shared.share > 0.5
+    assert shared.fraction > 0.5
     assert not shared.is_beyond_chance
 
 
@@ -204,12 +204,12 @@ def test_imported_models_have_curves_and_advice():
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=60), st.integers(1, 12))
-def test_bands_are_ordered_and_none_is_empty(values, n_bands):
+def test_bands_are_ordered_and_none_is_empty(values, n_bins):
     values = np.sort(values)
-    bands = band_numbers(values, n_bands)
-    assert bands[0] == 0
-    assert set(np.diff(bands)) <= {0, 1}
-    assert not np.diff(bands)[np.diff(values) == 0].any()
+    bins = bin_numbers(values, n_bins)
+    assert bins[0] == 0
+    assert set(np.diff(bins)) <= {0, 1}
+    assert not np.diff(bins)[np.diff(values) == 0].any()
 
 
 @given(st.floats(-1e300, 1e300, allow_subnormal=False))

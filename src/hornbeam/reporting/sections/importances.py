@@ -8,35 +8,36 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 
 from hornbeam.data.columns import Labels, Times
 from hornbeam.diagnostics import cycles
-from hornbeam.diagnostics.contributions import Contributions, why_no_shap
 from hornbeam.diagnostics.dependence import partial_dependence
-from hornbeam.diagnostics.inputs import drawable, gaps
-from hornbeam.diagnostics.judged import Judged
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.inputs import drawable
+from hornbeam.diagnostics.shap_values import Contributions, why_no_shap
+from hornbeam.diagnostics.statistics import commonest
 from hornbeam.diagnostics.wording import (
     counted,
     duration,
     in_sentence,
     joined,
+    listed,
     number,
     percent,
     quoted,
 )
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
-from hornbeam.plot import drivers, trees
+from hornbeam.plot import importances, style, trees
 from hornbeam.plot.dependence import draw_dependence, moving_outputs
 from hornbeam.reporting.blocks import Chart, Section, chart
 from hornbeam.reporting.budget import Budget, affordable
 from hornbeam.reporting.evidence import Drivers, Evidence, sentences
 
 _QUESTION = "What drives its predictions?"
-_MOST_BARS, _MOST_CURVES, _POINTS, _LEVELS, _SECONDS_A_CURVE = 10, 4, 32, 10, 0.2
+_MOST_BARS, _MOST_CURVES, _POINTS, _CATEGORIES, _SECONDS_PER_CURVE = 10, 4, 32, 10, 0.2
 _MOST_TRIED, _FEWEST_ROWS = 500, 50
-_CLEAR_TREND, _ARRIVED, _TURN, _TREE_DEPTH = 0.5, 0.03, 0.15, 3
+_CLEAR_TREND, _ARRIVED, _TURN, _DEPTH = 0.5, 0.03, 0.15, 3
 
 
 def section(evidence: Evidence) -> Section:
@@ -49,21 +50,18 @@ def section(evidence: Evidence) -> Section:
     if not len(ranked):
         answer = "Nothing: no column makes a difference to its answers on these rows."
         return Section("drivers", _QUESTION, "check", answer)
-    shares = sizes[ranked] / sizes.sum()
-    n_leading = min(int(np.searchsorted(np.cumsum(shares), 0.8)) + 1, 3)
-    leading = joined([quoted(names[at]) for at in ranked[:n_leading]])
+    fractions = sizes[ranked] / sizes.sum()
+    n_leading = min(int(np.searchsorted(np.cumsum(fractions), 0.8)) + 1, 3)
+    leading = listed([names[at] for at in ranked[:n_leading]])
     verb = "carries" if n_leading == 1 else "carry"
-    answer = f"{leading} {verb} {percent(shares[:n_leading].sum(), 0)} of the influence."
+    answer = f"{leading} {verb} {percent(fractions[:n_leading].sum(), 0)} of the importance."
     scope = sentences(evidence.sample_note(found.rows), found.trees_note)
-    blocks = [_importance_chart(found, names, ranked, shares, scope)]
+    blocks = [_importance_chart(found, names, ranked, fractions, scope)]
     if found.parts is not None:
         blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS], scope))
-    most = affordable(
-        _SECONDS_A_CURVE, Budget(found.model).predicting * _POINTS, _FEWEST_ROWS, 1_000
-    )
-    curves = (
-        _dependence_chart(evidence, found, int(at), most) for at in ranked[: _MOST_CURVES + 2]
-    )
+    cost, tried = Budget(found.model).predicting * _POINTS, ranked[: _MOST_CURVES + 2].tolist()
+    most = affordable(_SECONDS_PER_CURVE, cost, _FEWEST_ROWS, 1_000)
+    curves = (_dependence_chart(evidence, found, at, most) for at in tried)
     blocks += islice(filter(None, curves), _MOST_CURVES)
     if isinstance(model, DecisionTree):
         blocks.append(_tree_chart(model))
@@ -73,19 +71,19 @@ def section(evidence: Evidence) -> Section:
 
 
 def _importance_chart(
-    found: Drivers, names: list[str], ranked: Array, shares: Array, scope: str
+    found: Drivers, names: list[str], ranked: Array, fractions: Array, scope: str
 ) -> Chart:
-    sentence = f"{quoted(names[ranked[0]])} leads, with {percent(shares[0], 0)}"
+    sentence = f"{quoted(names[ranked[0]])} leads, with {percent(fractions[0], 0)}"
     if len(names) > 2:
-        n_needed = int(np.searchsorted(np.cumsum(shares), 0.9 - 1e-9)) + 1
+        n_needed = int(np.searchsorted(np.cumsum(fractions), 0.9 - 1e-9)) + 1
         verb = "makes" if n_needed == 1 else "make"
         sentence += f"; {n_needed:,} of the {len(names):,} columns {verb} up nine tenths"
-    title, method = "Share of the influence", "By mean absolute SHAP value."
+    title, method = "Fraction of the total importance", "By mean absolute SHAP value."
     if found.parts is None:
         method = "By the rise in squared error when the column is shuffled. This model has no SHAP "
         method += f"values: {why_no_shap(found.rows.model)}."
     shown = [names[at] for at in ranked[:_MOST_BARS]]
-    draw = partial(drivers.draw_importance, shown, shares[:_MOST_BARS], title, True)
+    draw = partial(style.bars, shown, fractions[:_MOST_BARS], percent, title)
     return chart("Which columns matter", f"{sentence}.", draw, sentences(method, scope))
 
 
@@ -93,47 +91,40 @@ def _summary_chart(found: Drivers, parts: Contributions, columns: Array, scope: 
     output, names = parts.main_output, parts.inputs.names
     trends = {int(at): _trend(parts, int(at), output) for at in columns}
     subject = "the prediction" if found.rows.labels is None else None
-    subject = subject or f"the chance of {quoted((parts.outputs or ['it'])[output])}"
+    subject = subject or f"the probability of {quoted((parts.outputs or ['it'])[output])}"
     rising, falling = (
         [quoted(names[at]) for at, trend in trends.items() if sign * trend > _CLEAR_TREND][:2]
         for sign in (1, -1)
     )
-    ways = [
-        f"{verb} with {joined(own)}" for verb, own in (("rises", rising), ("falls", falling)) if own
-    ]
-    if ways:
-        sentence = f"{subject[0].upper()}{subject[1:]} {', and '.join(ways)}."
+    verbs = {"rises": rising, "falls": falling}
+    phrases = [f"{verb} with {joined(verbs[verb])}" for verb in verbs if verbs[verb]]
+    if phrases:
+        sentence = f"{subject[0].upper()}{subject[1:]} {', and '.join(phrases)}."
     else:
-        own = parts.values[:, columns[0], output]
+        effects = parts.values[:, columns[0], output]
         sentence = (
-            f"No column pushes {subject} steadily one way; the effect of "
-            f"{quoted(names[columns[0]])} runs from {number(own.min())} to {number(own.max())}."
+            f"No column moves {subject} in one direction; the effect of {quoted(names[columns[0]])}"
+            f" runs from {number(effects.min())} to {number(effects.max())}."
         )
     note = sentences("Each dot is a row's SHAP value, coloured by the column's value.", scope)
-    draw = partial(drivers.draw_summary, parts, output, columns)
-    return chart("Which way they push", sentence, draw, note)
+    draw = partial(importances.draw_summary, parts, output, columns)
+    return chart("How they move the prediction", sentence, draw, note)
 
 
 def _trend(parts: Contributions, at: int, output: int) -> float:
-    """The correlation of a column's SHAP values with the ranks of its own."""
-    column = parts.inputs.column(at)
-    if isinstance(column, Labels):
-        return 0.0
-    present = ~gaps(column)
-    ranks = rankdata(np.unique(column.values[present], return_inverse=True)[1])
-    effects = parts.values[present, at, output]
+    """The correlation of a column's SHAP values with the ranks of its values."""
+    ranks = importances.value_ranks(parts.inputs.column(at))
+    ranks, effects = ranks[~np.isnan(ranks)], parts.values[~np.isnan(ranks), at, output]
     if len(ranks) < 5 or not (np.ptp(ranks) and np.ptp(effects)):
         return 0.0
     return float(np.corrcoef(ranks, effects / np.ptp(effects))[0, 1])
 
 
 def _grid(rows: Judged, at: int) -> Array:
-    """The commonest levels, or values spread both by rank and by size, short of the extremes."""
+    """The commonest categories, or values spread by rank and by size, short of the extremes."""
     column = rows.inputs.column(at)
     if isinstance(column, Labels):
-        counts = np.bincount(column.codes[column.codes >= 0])
-        codes = np.argsort(-counts, kind="stable")[: min(_MOST_TRIED, np.count_nonzero(counts))]
-        return np.array([column.categories[code] for code in codes], object)
+        return np.array(commonest(column)[:_MOST_TRIED], object)
     values = np.sort(drawable(rows.inputs.values(at)))
     if len(distinct := np.unique(values)) <= _POINTS:
         return np.asarray(distinct)
@@ -156,29 +147,29 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     if part in cycles.CYCLES:
         points = None
     elif isinstance(column, Times) and column.zone:
-        points = [own.replace(tzinfo=UTC) for own in grid.astype("M8[us]").tolist()]
+        points = [instant.replace(tzinfo=UTC) for instant in grid.astype("M8[us]").tolist()]
     options: Any = rows.options | {"part": part, "grid": points, "grid_resolution": _POINTS}
     result = partial_dependence(found.model, rows.inputs.X, at, **options)
     grid = result.grid if points is None else grid
     average = np.average(result.individual, axis=0, weights=rows.weights).reshape(len(grid), -1)
-    is_binary = rows.labels is not None and rows.predicted.shape[1] == 2
+    is_binary = rows.labels is not None and len(rows.model.classes_) == 2
     if is_binary and evidence.focus == 0:
         average = 1 - average
     if not np.ptp(average, axis=0).any():
         return None
     output, name = int(moving_outputs(average)[0]), rows.inputs.names[at]
-    own = average[:, output]
+    curve = average[:, output]
     if rows.kind == "quantiles":
         output = int(np.abs(rows.model.quantiles_ - 0.5).argmin())
-        own = average[:, output]
+        curve = average[:, output]
         subject = f"the {number(rows.model.quantiles_[output], digits=6)} quantile"
-        show = partial(number, scale=np.ptp(own))
+        show = partial(number, scale=np.ptp(curve))
     elif rows.labels is None:
-        subject, show = "the mean prediction", partial(number, scale=np.ptp(own))
+        subject, show = "the mean prediction", partial(number, scale=np.ptp(curve))
     else:
         label = rows.labels[evidence.focus if is_binary else output]
         subject = f"the probability of {quoted(label)}"
-        show = partial(percent, decimals=0 if np.ptp(own) > 0.05 else 1)
+        show = partial(percent, decimals=0 if np.ptp(curve) > 0.05 else 1)
     is_text = isinstance(column, Labels) or part == "weekday"
     scale = float(grid[-1]) - float(grid[0]) if grid.dtype.kind == "f" else None
     if part == "time of day":
@@ -187,22 +178,21 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         places = [in_sentence(value, scale) for value in grid]
     if is_text and len(grid) == _MOST_TRIED:
         subject = f"among the {_MOST_TRIED} commonest values, {subject}"
-    sentence = _course(subject, own, [show(value) for value in own], places, is_text)
+    sentence = _course(subject, curve, [show(value) for value in curve], places, is_text)
     extremes = None
-    if is_text and len(grid) > _LEVELS:
-        extremes = f"The {_LEVELS // 2} lowest and highest of {len(grid):,} values are shown."
-        ends = [np.argsort(sign * own, kind="stable")[: _LEVELS // 2] for sign in (1, -1)]
+    if is_text and len(grid) > _CATEGORIES:
+        extremes = f"The {_CATEGORIES // 2} lowest and highest of {len(grid):,} values are shown."
+        ends = [np.argsort(sign * curve, kind="stable")[: _CATEGORIES // 2] for sign in (1, -1)]
         grid, average = grid[np.union1d(*ends)], average[np.union1d(*ends)]
     sampled = f"{len(rows):,} sampled rows" if len(rows) < len(evidence.given) else "every row"
     note = sentences(
         f"The {part or 'column'} is set to each value in {sampled}.",
-        "Each row keeps its own place in the day, week and month." * (part == cycles.TREND),
+        "Each row keeps its place in the day, week and month." * (part == cycles.TREND),
         found.trees_note,
         extremes,
     )
-    draw = partial(
-        draw_dependence, rows.inputs, at, grid, average, None, focus=evidence.focus, part=part
-    )
+    options = {"focus": evidence.focus, "part": part}
+    draw = partial(draw_dependence, rows.inputs, at, grid, average, None, **options)
     title = f"As the {part} of {quoted(name)} changes" if part else f"As {quoted(name)} changes"
     return chart(title, sentence, draw, note, (4.7, 2.7))
 
@@ -211,27 +201,26 @@ def _course(subject: str, values: Array, shown: list[str], places: list[str], is
     """What a curve does. `shown` are its values as text, and `places` where it has them."""
     rising = values * np.sign(values[-1] - values[0])
     span, lost = np.ptp(values), np.max(np.maximum.accumulate(rising) - rising)
+    subject = subject[0].upper() + subject[1:]
     if is_text or not rising.any() or lost > _TURN * span:
         low, high, at = int(values.argmin()), int(values.argmax()), "for" if is_text else "at"
         return (
-            f"{subject[0].upper()}{subject[1:]} is lowest {at} {places[low]} ({shown[low]}) and "
+            f"{subject} is lowest {at} {places[low]} ({shown[low]}) and "
             f"highest {at} {places[high]} ({shown[high]})."
         )
-    # Where it sets out and arrives says more than the ends of long level stretches.
+    # Where it sets out and arrives says more than the ends of long flat stretches.
     end = int(np.argmax(rising >= rising.max() - _ARRIVED * span))
     start = int(np.flatnonzero(rising[: max(end, 1)] <= rising[0] + _ARRIVED * span)[-1])
     verb = "rises" if values[-1] > values[0] else "falls"
-    return (
-        f"{subject[0].upper()}{subject[1:]} {verb} from {shown[start]} to {shown[end]} between "
-        f"{places[start]} and {places[end]}."
-    )
+    where = f"between {places[start]} and {places[end]}"
+    return f"{subject} {verb} from {shown[start]} to {shown[end]} {where}."
 
 
 def _tree_chart(model: DecisionTree) -> Chart:
     depth, leaves = model.get_depth(), counted(model.get_n_leaves(), "leaf", "leaves")
-    sentence = f"It has {leaves}, at most {counted(depth, 'question')} from the root."
-    note = f"The first {_TREE_DEPTH} levels; rules() lists them all." * (depth > _TREE_DEPTH)
-    size = trees.figure_size(model.model_, _TREE_DEPTH)
+    sentence = f"It has {leaves}, at most {counted(depth, 'split')} from the root."
+    note = f"The first {_DEPTH} levels; rules() lists them all." * (depth > _DEPTH)
+    size = trees.figure_size(model.model_, _DEPTH)
     return chart(
-        "The tree", sentence, lambda ax: trees.tree(model, max_depth=_TREE_DEPTH, ax=ax), note, size
+        "The tree", sentence, lambda ax: trees.tree(model, max_depth=_DEPTH, ax=ax), note, size
     )

@@ -1,4 +1,4 @@
-"""Which rows look wrong? Those whose outcome the model finds hardest to believe."""
+"""Which rows look wrong? Those whose target is furthest from what the model expects."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from hornbeam.diagnostics.contributions import Contributions, contributions, why_no_shap
+from hornbeam.diagnostics.errors import outlier_scores
+from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.inputs import Inputs
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.mistakes import surprises
 from hornbeam.diagnostics.overlap import with_held_out
+from hornbeam.diagnostics.shap_values import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.wording import (
     cell,
     counted,
@@ -23,7 +23,7 @@ from hornbeam.diagnostics.wording import (
     signed,
 )
 from hornbeam.jit import Array
-from hornbeam.plot import drivers
+from hornbeam.plot import importances
 from hornbeam.reporting.blocks import Chart, Listing, Section, chart
 from hornbeam.reporting.budget import affordable
 from hornbeam.reporting.evidence import Evidence, sentences
@@ -31,22 +31,22 @@ from hornbeam.reporting.row_names import RowNames
 
 _QUESTION = "Which rows look wrong?"
 _MOST_ROWS, _MOST_COLUMNS, _SURE, _FAR = 8, 4, 0.9, 5
-_TRAINING_SECONDS, _MOST_SECONDS_A_ROW = 0.4, 0.02
+_TRAINING_SECONDS, _MOST_SECONDS_PER_ROW = 0.4, 0.02
 
 
 def section(evidence: Evidence, index: RowNames, training_index: RowNames) -> Section:
     judged = evidence.judged
-    scores = surprises(judged)
-    order = _most_surprising(judged, scores)
+    scores = outlier_scores(judged)
+    order = _worst_rows(judged, scores)
     if not len(order):
         return Section("suspects", _QUESTION, "note", "It agrees with every row.")
     answer = _count_far(scores) if judged.labels is None else _count_sure(judged)
-    title = "The rows that it least believes"
+    title = "The rows with the largest errors"
     sentence = "Each is an error in the data, or a case that the columns do not explain."
     blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
     # One row costs as much as the thirty or so that the kernel takes at once.
     can_explain = (
-        not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_A_ROW * 1e9
+        not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_PER_ROW * 1e9
     )
     if can_explain and (rows := _explainable(evidence, judged.take(order))):
         parts = contributions(rows.inputs, evidence.focus)
@@ -88,10 +88,10 @@ def _count_sure(judged: Judged) -> str:
         return f"It is never {percent(_SURE, 0)} sure of a label other than the one given."
     answer = f"On {counted(count, 'row')} it is at least {percent(_SURE, 0)} sure of another label"
     expected = round(np.sum(1 - sureness[sureness >= _SURE]))
-    return f"{answer}; by its own odds there would be {expected:,}."
+    return f"{answer}; its probabilities would expect {expected:,}."
 
 
-def _most_surprising(judged: Judged, scores: Array) -> Array:
+def _worst_rows(judged: Judged, scores: Array) -> Array:
     wrong = np.flatnonzero(judged.y != judged.answers)
     return wrong[np.argsort(-scores[wrong], kind="stable")[:_MOST_ROWS]]
 
@@ -105,47 +105,35 @@ def _table(
         header = ["Actual", "Predicted", "Actual − predicted"]
         scale = np.abs(rows.y - rows.answers).min()
         pairs = zip(rows.y.tolist(), rows.answers.tolist(), strict=True)
-        told = [[cell(y, scale), number(own, scale), signed(y - own)] for y, own in pairs]
+        told = [[cell(y, scale), number(guess, scale), signed(y - guess)] for y, guess in pairs]
     else:
         header = ["Label", "Predicted", "How sure"]
         told = [
-            [cell(labels[y]), cell(labels[own.argmax()]), percent(own.max())]
-            for y, own in zip(rows.y, rows.predicted, strict=True)
+            [cell(labels[y]), cell(labels[probabilities.argmax()]), percent(probabilities.max())]
+            for y, probabilities in zip(rows.y, rows.predicted, strict=True)
         ]
-    cells = zip(*(map(cell, rows.inputs.values(at)) for at in columns), strict=True)
-    lines = zip(index.of(rows.rows), told, cells, strict=True)
+    inputs = [rows.inputs.values(at) for at in columns]
+    parts = zip(index.of(rows.rows), told, *inputs, strict=True)
+    lines = [[name, *outcome, *map(cell, values)] for name, outcome, *values in parts]
     numeric = [3, *([1, 2] if labels is None else [])]
-    numeric += [
-        4 + place for place, at in enumerate(columns) if rows.inputs.values(at).dtype.kind in "fiu"
-    ]
-    return Listing(
-        title,
-        sentence,
-        ["Row", *header, *(printable(names[at]) for at in columns)],
-        [[name, *own, *values] for name, own, values in lines],
-        numeric,
-        index.note,
-        is_wide=True,
-    )
+    numeric += [4 + at for at, values in enumerate(inputs) if values.dtype.kind in "fiu"]
+    header = ["Row", *header, *(printable(names[at]) for at in columns)]
+    return Listing(title, sentence, header, lines, numeric, index.note, is_wide=True)
 
 
 def _reasons(rows: Judged, parts: Contributions, place: int, index: RowNames) -> Chart:
-    output = (
-        int(rows.answers[place]) if rows.labels and parts.values.shape[2] > 1 else parts.main_output
-    )
+    is_multiclass = rows.labels and parts.values.shape[2] > 1
+    output = int(rows.answers[place]) if is_multiclass else parts.main_output
     values = parts.values[place, :, output]
     at = int(np.abs(values).argmax())
     value = in_sentence(rows.inputs.values(at)[place])
     sentence = (
-        f"The largest push is from {quoted(rows.inputs.names[at])}, which is "
+        f"The largest effect is from {quoted(rows.inputs.names[at])}, which is "
         f"{value}: it {'raises' if values[at] > 0 else 'lowers'} "
         f"the {parts.subject(output, quoted)} by {number(abs(values[at]))}."
     )
-    note = sentences(
-        "Each bar is a column's SHAP value.",
-        "The offset is not included." * (rows.offset is not None),
-    )
-    draw = partial(drivers.draw_waterfall, parts, place, output, 6)
+    note = "Each bar is a column's SHAP value." + " The offset is left out." * bool(rows.options)
+    draw = partial(importances.draw_waterfall, parts, place, output, 6)
     return chart(f"Its reasons for row {index.of(rows.rows)[place]}", sentence, draw, note)
 
 
@@ -157,12 +145,10 @@ def _training_table(evidence: Evidence, index: RowNames) -> Listing | None:
     if not hasattr(evidence.model, "cv_loss_"):
         rows = training.sample(affordable(_TRAINING_SECONDS, evidence.budget.by_member, 500))
     held = with_held_out(rows)
-    if held is None or not len(order := _most_surprising(held, surprises(held))):
+    if held is None or not len(order := _worst_rows(held, outlier_scores(held))):
         return None
     sentence = sentences(
-        "Each is judged by the members that were fitted without it.",
+        "Each is predicted by the members that were fitted without it.",
         f"From a sample of {len(rows):,} of the {len(training):,}." * (len(rows) < len(training)),
     )
-    return _table(
-        evidence, held, order, index, "The training rows that it least believes", sentence
-    )
+    return _table(evidence, held, order, index, "The worst training rows", sentence)

@@ -1,4 +1,4 @@
-"""Rows whose outcome is known, beside a model's answers for them."""
+"""Rows whose target is known, paired with a model's predictions for them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from hornbeam.data.targets import read_groups, read_numbers, read_offset
-from hornbeam.diagnostics.inputs import Inputs, sample_rows
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.inputs import Inputs
 from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
-from hornbeam.diagnostics.truth import number_labels, weights_or_ones
+from hornbeam.diagnostics.statistics import sample_rows
+from hornbeam.diagnostics.targets import number_labels, weights_or_ones
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.estimators.sources import with_offset
@@ -21,11 +23,11 @@ from hornbeam.learners.tasks.ranking import require_grades
 
 @dataclass(frozen=True)
 class Judged:
-    """The model predicts once, when first asked. Rows of weight 0 are not here."""
+    """A model with rows to evaluate it on, from `judge`. It predicts once, when first asked."""
 
     inputs: Inputs
     y: Array
-    """Amounts, or positions in `labels`."""
+    """The regression target, or positions in `labels`."""
     weights: Array
     rows: Array
     """Each row's position in the table that was given."""
@@ -35,7 +37,7 @@ class Judged:
     offset: Array | None = None
     queries: Array | None = None
     held_out: Array | None = None
-    """Predictions that stand in for the model's own, which has seen these rows."""
+    """Out-of-fold or out-of-bag predictions, to use because the model has seen these rows."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -45,26 +47,21 @@ class Judged:
         return self.inputs.model
 
     @property
-    def kind(self) -> Literal["classes", "amounts", "quantiles", "ranking"]:
+    def kind(self) -> Literal["classes", "regression", "quantiles", "ranking"]:
         if self.labels is not None:
             return "classes"
         if self.queries is not None or hasattr(self.model, "ndcg_at"):
             return "ranking"
-        return "quantiles" if _has_quantiles(self.model) else "amounts"
+        return "regression" if getattr(self.model, "quantiles_", None) is None else "quantiles"
 
     @property
     def options(self) -> dict[str, Any]:
         """What the model's methods need beside X."""
         return {} if self.offset is None else {"offset": self.offset}
 
-    @property
-    def can_predict(self) -> bool:
-        """False if the model needs an offset that these rows lack."""
-        return self.offset is not None or not _needs_offset(self.model)
-
     @cached_property
     def predicted(self) -> Array:
-        """Amounts or scores, or else rows × class probabilities or several quantiles."""
+        """One prediction for each row, or else rows × class probabilities or several quantiles."""
         if self.held_out is not None:
             return self.held_out
         method = self.model.predict if self.labels is None else self.model.predict_proba
@@ -72,7 +69,7 @@ class Judged:
 
     @cached_property
     def answers(self) -> Array:
-        """In the terms of `y`. Of several quantiles, the one nearest to the median."""
+        """The predicted class or number. Of several quantiles, the one nearest to the median."""
         if self.labels is not None:
             return np.asarray(self.predicted.argmax(axis=1))
         if self.predicted.ndim == 1:
@@ -82,14 +79,14 @@ class Judged:
     @property
     def error_name(self) -> str:
         """What the mean of `errors` is."""
-        names = {"classes": "share of wrong answers", "quantiles": "pinball loss"}
+        names = {"classes": "error rate", "quantiles": "pinball loss"}
         return names.get(self.kind, "mean absolute error")
 
     @cached_property
     def errors(self) -> Array:
         """The size of each row's error; for classes, 1 or 0."""
         if self.kind == "ranking":
-            raise ValueError("A ranker's scores only order rows, so a row has no error of its own.")
+            raise ValueError("A ranker's scores only order rows, so a single row has no error.")
         if self.kind == "quantiles":
             each = self.predicted.reshape(len(self), -1)
             return pinball_losses(each, self.y, self.model.quantiles_)
@@ -101,20 +98,14 @@ class Judged:
         return weighted_mean(np.asarray(values[among], np.float64), self.weights[among])
 
     def take(self, rows: Array) -> Judged:
-        def part(values: Array | None) -> Any:
-            return None if values is None else values[rows]
-
-        taken = replace(
-            self,
-            inputs=self.inputs.take(rows),
-            **{name: part(getattr(self, name)) for name in _BY_ROW},
-        )
+        by_row = {name: part[rows] for name in _BY_ROW if (part := getattr(self, name)) is not None}
+        taken = replace(self, inputs=self.inputs.take(rows), **by_row)
         if "predicted" in vars(self):
             vars(taken)["predicted"] = self.predicted[rows]
         return taken
 
     def sample(self, most: int) -> Judged:
-        """Of rows, or of whole queries."""
+        """At most so many rows, drawn singly or as whole queries."""
         if len(self) <= most:
             return self
         if self.queries is None:
@@ -128,13 +119,11 @@ class Judged:
 _BY_ROW = ("y", "weights", "rows", "offset", "queries", "held_out")
 
 
+@documented("rows = hb.diagnostics.judge(classifier, X_test, y_test)")
 def judge(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
 ) -> Judged:
-    """Pair a model with rows to measure it on. `groups` has each row's query, for a ranker.
-
-    A label that the model never saw counts as an error.
-    """
+    """Pair a model with held-out rows. A label that the model never saw counts as an error."""
     try:
         X, offset = with_offset(model, X, offset)
     except ValueError:
@@ -142,7 +131,7 @@ def judge(
             raise
     inputs = Inputs(model, X)
     n_rows, classes = inputs.n_rows, getattr(model, "classes_", None)
-    if (n_targets := count_targets(model)) > 1:
+    if (n_targets := model.fitted_.task.n_targets) > 1:
         raise ValueError(
             f"This {type(model).__name__} predicts {n_targets} targets, and only a model of one "
             "output can be judged. Fit a model for each target."
@@ -157,7 +146,7 @@ def judge(
     else:
         truth, labels = number_labels(y, weights > 0, classes)
     if offset is not None:
-        if not _needs_offset(model):
+        if not model.fitted_.needs_offset:
             raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
         table: Any = read_offset(offset, n_rows, model.model_.n_outputs, "offset")
         offset = table[:, 0] if table.shape[1] == 1 else table
@@ -179,15 +168,3 @@ def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Arr
         raise ValueError(f"groups names a ranker's queries, and {type(model).__name__} is not one.")
     require_grades(grades, weights, "y")
     return read_groups(groups, len(grades))
-
-
-def _has_quantiles(model: Any) -> bool:
-    return getattr(model, "quantiles_", None) is not None
-
-
-def _needs_offset(model: Any) -> bool:
-    return bool(model.fitted_.needs_offset)
-
-
-def count_targets(model: Any) -> int:
-    return int(model.fitted_.task.n_targets)

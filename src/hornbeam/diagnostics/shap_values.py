@@ -36,17 +36,19 @@ class Contributions:
     unit: str
 
     def sizes(self, weights: Array | None = None) -> Array:
-        """Columns × outputs: the mean absolute value."""
+        """The mean absolute SHAP value, as columns × outputs."""
         return np.asarray(np.average(np.abs(self.values), axis=0, weights=weights))
 
     @property
     def main_output(self) -> int:
         """The quantile nearest to the median, or else the output with the largest values."""
-        shares = getattr(self.inputs.model, "quantiles_", None)
-        return int(np.argmax(self.sizes().sum(axis=0) if shares is None else -abs(shares - 0.5)))
+        quantiles = getattr(self.inputs.model, "quantiles_", None)
+        return int(
+            np.argmax(self.sizes().sum(axis=0) if quantiles is None else -abs(quantiles - 0.5))
+        )
 
     def subject(self, output: int, quote: Callable[[str], str]) -> str:
-        """Such as: log-odds of “yes”."""
+        """What the values add up to, such as: log-odds of “yes”."""
         if self.outputs is None:
             return "score" if hasattr(self.inputs.model, "ndcg_at") else self.unit
         if getattr(self.inputs.model, "quantiles_", None) is not None:
@@ -54,7 +56,7 @@ class Contributions:
         return f"{self.unit} of {quote(self.outputs[output])}"
 
     def find_output(self, output: Any) -> int:
-        """Of a class, a quantile, or a position among several targets."""
+        """The position of a class, a quantile or one of several targets."""
         if category_text(output) not in (self.outputs or ()):
             known = f"are {listing(self.outputs)}" if self.outputs else "need no choosing"
             raise ValueError(f"output is {output!r}, but the outputs that are explained {known}.")
@@ -70,7 +72,7 @@ def why_no_shap(model: Any) -> str | None:
 
 
 def contributions(inputs: Inputs, focus: int = 1) -> Contributions:
-    """With two classes, of the one at `focus`."""
+    """The rows' SHAP values. With two classes, they explain the class at `focus`."""
     model = inputs.model
     if inputs.n_rows == 0:
         raise ValueError("X has no rows.")
@@ -79,7 +81,7 @@ def contributions(inputs: Inputs, focus: int = 1) -> Contributions:
     base, classes = np.atleast_1d(explanation.base_values[0]), getattr(model, "classes_", None)
     outputs = [str(at) for at in range(len(base))] if len(base) > 1 else None
     if outputs and getattr(model, "quantiles_", None) is not None:
-        outputs = [category_text(share) for share in model.quantiles_.tolist()]
+        outputs = [category_text(quantile) for quantile in model.quantiles_.tolist()]
     if isinstance(classes, np.ndarray):
         outputs = [category_text(label) for label in classes.tolist()]
         if len(outputs) == 2:

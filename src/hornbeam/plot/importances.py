@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,20 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from scipy.stats import rankdata
 
-from hornbeam.data.columns import Column, Labels, plain_values
+from hornbeam.data.columns import Column, Labels
+from hornbeam.data.files.target import has_value
 from hornbeam.diagnostics import importances
-from hornbeam.diagnostics.contributions import Contributions, contributions
-from hornbeam.diagnostics.inputs import Inputs, gaps, sample_rows
+from hornbeam.diagnostics.arguments import documented
+from hornbeam.diagnostics.inputs import Inputs
+from hornbeam.diagnostics.shap_values import Contributions, contributions
+from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, signed
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text, ticks
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing
 
-IMPORTANCE_TITLES = {
-    "gain": "Share of the gain in training",
+_TITLES = {
+    "gain": "Fraction of the gain in training",
     "shap": "Mean absolute SHAP value",
     "permutation": "Rise in squared error when shuffled",
     "out-of-bag": "Rise in out-of-bag error when shuffled",
@@ -33,6 +35,7 @@ def require_top(top: int) -> None:
         raise ValueError(f"top is how many to show, so it must be at least 1. Got {top!r}.")
 
 
+@documented("ax = hb.plot.importance(classifier)")
 def importance(
     model: Any,
     X: Any = None,
@@ -43,22 +46,20 @@ def importance(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The `top` columns by `hornbeam.importance`, which takes the other arguments."""
+    """Draw a bar for each of the most important columns.
+
+    Parameters
+    ----------
+    method, **options
+        As in `hb.importance`.
+    """
     require_top(top)
     method = method or ("gain" if X is None else "shap" if y is None else "permutation")
     result = importances.importance(model, X, y, method=method, **options)
     order = np.argsort(-result.importance, kind="stable")[:top]
-    names, title = result.column[order].tolist(), IMPORTANCE_TITLES[method]
-    return draw_importance(names, result.importance[order], title, method == "gain", ax)
-
-
-def draw_importance(
-    names: Sequence[str], sizes: Array, title: str, are_shares: bool, ax: Axes | None
-) -> Axes:
-    with drawing(ax, grid=None) as ax:
-        show = percent if are_shares else alike(sizes)
-        style.bars(ax, layout.names_labeller(names), sizes, show, title)
-    return ax
+    names, sizes = result.column[order].tolist(), result.importance[order]
+    show = percent if method == "gain" else alike(sizes)
+    return style.bars(names, sizes, show, _TITLES[method], ax)
 
 
 def _effect_title(parts: Contributions, output: int) -> tuple[str, str]:
@@ -66,6 +67,7 @@ def _effect_title(parts: Contributions, output: int) -> tuple[str, str]:
     return parts.subject(output, lambda _: "“{}”"), parts.outputs[output] if parts.outputs else ""
 
 
+@documented("ax = hb.plot.shap_summary(classifier, X)")
 def shap_summary(
     model: Any,
     X: Any,
@@ -75,9 +77,9 @@ def shap_summary(
     max_rows: int = 2_000,
     ax: Axes | None = None,
 ) -> Axes:
-    """A dot for each row's SHAP value in each of the `top` columns, coloured by the cell's value.
+    """Draw a dot for each row's SHAP value in each column, coloured by the column's value.
 
-    `output` is a class; by default the one with the largest values. A larger X is sampled.
+    By default it shows the class with the largest SHAP values.
     """
     require_top(top)
     inputs = Inputs(model, X)
@@ -90,20 +92,20 @@ def shap_summary(
 def draw_summary(parts: Contributions, output: int, columns: Array, ax: Axes | None) -> Axes:
     values, names = parts.values[:, columns, output].T, parts.inputs.names
     width = (np.ptp(values) or 1) / _SWARM_CELLS
-    heights = np.array([place + _swarm(own / width) for place, own in enumerate(values)])
-    shades = np.array([_shades(parts.inputs.column(int(at))) for at in columns])
+    heights = np.array([place + _swarm(effects / width) for place, effects in enumerate(values)])
+    shades = np.array([value_ranks(parts.inputs.column(int(at))) for at in columns])
     with drawing(ax, grid="x") as ax:
         ax.axvline(0, color=GREY, linewidth=0.9, zorder=0.8)
         colours = style.LOW_TO_HIGH.with_extremes(bad=GREY)(shades.ravel())
         area = np.clip(5000 / values.shape[1], 5, 16)
         style.cloud(ax, values.ravel(), heights.ravel(), c=colours, s=area, alpha=0.75)
-        ticks.as_amounts(ax.xaxis)
+        ticks.as_numbers(ax.xaxis)
         title, label = _effect_title(parts, output)
         layout.x_title(ax, f"Effect on the {title}", label, has_rows=True)
         is_plain = np.isnan(shades)
         keys = {} if is_plain.all() else {"Low": BLUE, "High": ORANGE}
         keys |= {"Category or missing": GREY} if is_plain.any() else {}
-        dots = [Line2D([], [], marker="o", linestyle="", color=own) for own in keys.values()]
+        dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in keys.values()]
         layout.legend(ax, dots, list(keys))
         layout.name_rows(ax, layout.names_labeller([names[at] for at in columns]))
     return ax
@@ -116,23 +118,16 @@ def _swarm(places: Array) -> Array:
     return np.asarray(0.38 * reach * np.random.default_rng(0).uniform(-1, 1, len(places)))
 
 
-def _shades(column: Column) -> Array:
-    """From 0 to 1 by rank, so that an outlier does not take the whole scale."""
-    is_missing_value = gaps(column)
-    shades = np.full(len(is_missing_value), np.nan)
-    if not isinstance(column, Labels) and not is_missing_value.all():
-        values = plain_values(column)[~is_missing_value]
-        ranks = rankdata(np.unique(values, return_inverse=True)[1])
-        shades[~is_missing_value] = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else 0.5
-    return shades
-
-
+@documented("ax = hb.plot.shap_waterfall(classifier, X, row=3)")
 def shap_waterfall(
     model: Any, X: Any, row: int = 0, *, output: Any = None, top: int = 9, ax: Axes | None = None
 ) -> Axes:
-    """How each column moves one row from the average to its own raw prediction.
+    """Draw how each column moves one row from the average prediction to its raw prediction.
 
-    `row` is a position in X. `output` is a class; by default the one predicted.
+    Parameters
+    ----------
+    row : int
+        The row's position in `X`. By default its predicted class is explained.
     """
     require_top(top)
     inputs = Inputs(model, X)
@@ -149,7 +144,7 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
     values, base, inputs = parts.values[row, :, output], parts.base[output], parts.inputs
     order, names = np.argsort(-np.abs(values), kind="stable"), inputs.names
     shown = order if len(order) == top + 1 else order[:top]
-    cells = [cell(inputs.values(int(at))[row]) for at in shown]
+    conditions = [(names[at], "=", cell(inputs.values(int(at))[row])) for at in shown]
     steps, others = values[shown], []
     if len(shown) < len(order):
         others.append(counted(len(order) - len(shown), "other column"))
@@ -158,9 +153,7 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
     span, places = np.ptp(ends) or abs(base) or 1, np.arange(1, len(steps) + 1)
 
     def labeller(width: float, most_lines: int) -> list[str]:
-        labels = text.wrap_conditions(
-            [names[at] for at in shown], ["="] * len(shown), cells, width, most_lines
-        )
+        labels = text.wrap_conditions(conditions, width, most_lines)
         return ["Average row", *labels, *others, "This row"]
 
     with drawing(ax, grid=None) as ax:
@@ -179,3 +172,13 @@ def draw_waterfall(parts: Contributions, row: int, output: int, top: int, ax: Ax
             style.beside(ax, f"\N{NO-BREAK SPACE}{number(end, span)}", end, line, fontweight="bold")
         style.fit_values(ax, ends.min() - 0.05 * span, ends.min() + span)
     return ax
+
+
+def value_ranks(column: Column) -> Array:
+    """Ranks from 0 to 1, with NaN for categories and missing values."""
+    present = has_value(column)
+    scaled = np.full(len(present), np.nan)
+    if not isinstance(column, Labels) and present.any():
+        ranks = rankdata(np.unique(column.values[present], return_inverse=True)[1])
+        scaled[present] = (ranks - ranks.min()) / np.ptp(ranks) if np.ptp(ranks) else 0.5
+    return scaled

@@ -19,12 +19,12 @@ def weights_or_ones(sample_weight: Any, n_rows: int) -> Array:
 
 
 def read_truth(model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
-    """The target as amounts or as the model's class numbers, and each row's share of the weight."""
+    """The target as numbers or as the model's class numbers, and weights that sum to 1."""
     n_rows = as_table(X).n_rows
     weights = weights_or_ones(sample_weight, n_rows)
     if not hasattr(model, "classes_"):
-        amounts = read_numbers(y, n_rows, "y", weights > 0)
-        return np.where(weights > 0, amounts, 0), weights / weights.sum()
+        targets = read_numbers(y, n_rows, "y", weights > 0)
+        return np.where(weights > 0, targets, 0), weights / weights.sum()
     found, codes = read_labels(y, n_rows)
     codes[weights == 0] = codes[np.argmax(weights)]
     return renumber_labels(found, codes, model.classes_, "y"), weights / weights.sum()

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.columns import Labels
-from hornbeam.diagnostics.judged import Judged
-from hornbeam.diagnostics.novelty import Change, changes
-from hornbeam.diagnostics.wording import counted, joined, number, percent, printable, quoted
+from hornbeam.diagnostics.drift import Change, changes
+from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.wording import counted, joined, listed, number, percent, printable, quoted
 from hornbeam.reporting.blocks import Cell, Listing, Section, Status
 from hornbeam.reporting.evidence import Evidence, sentences
 
@@ -18,8 +18,8 @@ _MOST_LISTED, _WORTH_CHECKING, _FEWEST_JUDGED, _MOST_CELLS = 15, 0.02, 10, 3_000
 _MANY_VALUES = 20
 _PHRASES = {
     "new categories": "has categories that it does not know in {} of rows",
-    "new gaps": "is missing in {} of rows, and never was in training",
-    "more gaps": "is missing in {} of rows, more than in training",
+    "new missing values": "is missing in {} of rows, and never was in training",
+    "more missing values": "is missing in {} of rows, more than in training",
     "out of range": "is outside the range of training in {} of rows",
     "shifted": "has shifted",
 }
@@ -37,52 +37,39 @@ def section(evidence: Evidence) -> Section:
     found = changes(evidence.model, rows.inputs.X, earlier, columns=columns).changes
     if training and rows.queries is not None:
         found = _confirmed_by_query(found, rows, training, columns)
-    limit = (
-        "With the training rows (train=, or --train) it compares missing values and ranges too."
-        if training is None
-        else None
-    )
+    limit = "With the training rows (train=, or --train) it compares missing values and ranges too."
+    limit *= training is None
     scope = sentences(evidence.sample_note(rows), evidence.columns_note)
     if passed:
-        listed = joined([quoted(names[at]) for at in passed])
-        scope = sentences(f"New values are to be expected in {listed}, and are not counted.", scope)
+        skipped = listed([names[at] for at in passed])
+        scope = sentences(
+            f"New values are to be expected in {skipped}, and are not counted.", scope
+        )
     if not found:
         answer = "No. No column has clearly more new categories or missing values, a wider range "
         answer += "or a shift."
         if training is None:
-            answer = (
-                f"It knows every category {'of the other columns' if passed else 'that is here'}."
-            )
+            answer = f"It knows every category {'of the other columns' if passed else 'here'}."
         status: Status = "note" if limit or evidence.is_flattered or not columns else "good"
         return Section("changes", _QUESTION, status, sentences(answer, scope, limit))
     found = tuple(sorted(found, key=lambda one: one.may_be_chance or one.share < _WORTH_CHECKING))
     first = found[0]
     answer = f"{quoted(first.column)} {_PHRASES[first.kind].format(percent(first.share))}."
-    others = [quoted(name) for name in dict.fromkeys(own.column for own in found)][1:]
+    others = [quoted(name) for name in dict.fromkeys(change.column for change in found)][1:]
     is_minor = first.share < _WORTH_CHECKING
     if others:
         answer += f" {joined(others)} {'differs' if len(others) == 1 else 'differ'}"
-        answer += " as little." if is_minor else " too."
+        answer += " a little too." if is_minor else " too."
     judged = evidence.judged
     header, overall = ["Column", "Change", "Rows"], None
     if judged.kind != "ranking":
         header.append("Error there")
         overall = f"Over all rows, its {judged.error_name} is {_error(judged, slice(None))}."
-    table = Listing(
-        "What is new",
-        overall,
-        header,
-        [_line(change, rows, judged) for change in found[:_MOST_LISTED]],
-        (2, 3),
-        sentences(
-            f"{len(found) - _MOST_LISTED:,} smaller changes are not listed."
-            * (len(found) > _MOST_LISTED),
-            "An unknown category is treated as missing, and trees do not extend a trend.",
-            limit,
-            scope,
-        ),
-        is_wide=True,
-    )
+    lines = [_line(change, rows, judged) for change in found[:_MOST_LISTED]]
+    rest = f"{len(found) - len(lines):,} more changes are not listed." * (len(found) > len(lines))
+    effect = "An unknown category is treated as missing, and trees do not extend a trend."
+    note = sentences(rest, effect, limit, scope)
+    table = Listing("What is new", overall, header, lines, (2, 3), note, is_wide=True)
     if is_minor:
         return Section("changes", _QUESTION, "note", f"Hardly. {answer}", [table])
     if first.may_be_chance:
@@ -92,13 +79,13 @@ def section(evidence: Evidence) -> Section:
 
 
 def _always_new(evidence: Evidence, rows: Judged) -> list[int]:
-    """Ids; and text of very many values, unless the training rows show how many are usual."""
-    ids, names = {own.column for own in evidence.ids}, rows.inputs.names
+    """The columns to skip: ids and, without training rows to compare, text that seldom repeats."""
+    ids, names = {found.column for found in evidence.ids}, rows.inputs.names
 
     def has_many_values(at: int) -> bool:
-        if evidence.training is not None or not isinstance(own := rows.inputs.column(at), Labels):
+        if evidence.training or not isinstance(column := rows.inputs.column(at), Labels):
             return False
-        codes = own.codes[own.codes >= 0]
+        codes = column.codes[column.codes >= 0]
         return len(np.unique(codes)) > max(len(codes) / 2, _MANY_VALUES)
 
     checked = evidence.checked_columns.tolist()
@@ -110,15 +97,15 @@ def _confirmed_by_query(
 ) -> tuple[Change, ...]:
     """A query's rows are alike, so what rests on counting must hold with one row of each."""
 
-    def one_each(own: Judged) -> Any:
-        if own.queries is None:
-            return own.inputs.X
-        order = np.random.default_rng(0).permutation(len(own))
-        return own.inputs.take(order[np.unique(own.queries[order], return_index=True)[1]]).X
+    def one_each(table: Judged) -> Any:
+        if table.queries is None:
+            return table.inputs.X
+        order = np.random.default_rng(0).permutation(len(table))
+        return table.inputs.take(order[np.unique(table.queries[order], return_index=True)[1]]).X
 
     again = changes(rows.model, one_each(rows), one_each(training), columns=columns).changes
     sure = {change[:2] for change in again}
-    return tuple(own for own in found if own.kind.startswith("new") or own[:2] in sure)
+    return tuple(change for change in found if change.kind.startswith("new") or change[:2] in sure)
 
 
 def _error(judged: Judged, among: Any) -> str:
@@ -128,7 +115,7 @@ def _error(judged: Judged, among: Any) -> str:
 def _line(change: Change, rows: Judged, judged: Judged) -> list[str | Cell]:
     line: list[str | Cell] = [
         printable(change.column),
-        Cell(change.kind.replace("gaps", "missing values").capitalize(), change.detail),
+        Cell(change.kind.capitalize(), change.detail),
         Cell(percent(change.share), counted(len(change.rows), "row")) if len(change.rows) else "",
     ]
     if judged.kind != "ranking":
