@@ -189,7 +189,7 @@ ESTIMATORS = {
     "tree": (hb.DecisionTreeClassifier(), grades),
     "one class": (hb.DecisionTreeClassifier(), lambda y: y > -99),
     "forest": (hb.RandomForestRegressor(n_estimators=4), lambda y: y),
-    "two amounts": (hb.ExtraTreesRegressor(n_estimators=3), lambda y: np.column_stack([y, y**2])),
+    "two targets": (hb.ExtraTreesRegressor(n_estimators=3), lambda y: np.column_stack([y, y**2])),
     "two labels": (
         hb.RandomForestClassifier(n_estimators=3),
         lambda y: np.column_stack([np.digitize(y, [1, 3]), y > 2]),
@@ -224,10 +224,10 @@ LEARNING = {"n_estimators": 6, "max_depth": 4, "category_statistics": True}
 
 
 @cache
-def of_many_levels(n_levels):
+def of_many_categories(n_categories):
     odd = ["it's", 'a "b"', "'); --", "back\\", "{0} %s ?", "größe €", "🌳", "two\nlines", "[a,b]"]
-    levels = np.array([*odd, *(f"level {at}" for at in range(n_levels - len(odd)))], object)
-    codes = np.append(np.arange(n_levels), np.random.default_rng(0).integers(0, 300, 3000))
-    X = pd.DataFrame({"key": levels[codes]})
-    new = pd.DataFrame({"key": [*levels[:300], *levels[-50:], "unseen", "LEVEL 1", None]})
+    categories = np.array([*odd, *(f"level {at}" for at in range(n_categories - len(odd)))], object)
+    codes = np.append(np.arange(n_categories), np.random.default_rng(0).integers(0, 300, 3000))
+    X = pd.DataFrame({"key": categories[codes]})
+    new = pd.DataFrame({"key": [*categories[:300], *categories[-50:], "unseen", "LEVEL 1", None]})
     return hb.GradientBoostingRegressor(**LEARNING).fit(X, codes % 7), new

@@ -30,13 +30,13 @@ def sales(n_rows, n_shops, seed):
 
 X, Y = sales(4000, 34, 0)
 NEW = sales(400, 38, 1)[0]
-"""With unseen levels, and unseen pairs of levels."""
-TARGETS = {"amount": Y, "two classes": Y > 3, "three classes": np.digitize(Y, [2, 4])}
+"""With unseen categories, and unseen pairs of categories."""
+TARGETS = {"regression": Y, "two classes": Y > 3, "three classes": np.digitize(Y, [2, 4])}
 
 
 @cache
 def fitted(kind):
-    family = hb.GradientBoostingRegressor if kind == "amount" else hb.GradientBoostingClassifier
+    family = hb.GradientBoostingRegressor if kind == "regression" else hb.GradientBoostingClassifier
     learning = {"category_statistics": True, "linear_columns": True, "vector_leaves": True}
     return family(n_estimators=8, learning_rate=0.3, max_depth=5, **learning).fit(X, TARGETS[kind])
 

@@ -33,7 +33,7 @@ class _Post:
         return pickle.loads(message)
 
 
-def on_peers(bounds, work, memory_limit=None):
+def on_workers(bounds, work, memory_limit=None):
     """Each worker's result of `work(rows)`, where its slice of rows lies between two bounds."""
     size, queues = len(bounds) - 1, defaultdict(SimpleQueue)
     pairs = [queues[sender, receiver] for sender in range(size) for receiver in range(size)]
@@ -65,7 +65,7 @@ def in_pieces(X, size):
     return table_in_pieces(len(X), whole.n_columns, whole.names, lambda columns: iter(pieces))
 
 
-def fit_on_peers(estimator, bounds, X, y, memory_limit=None, **given):
+def fit_on_workers(estimator, bounds, X, y, memory_limit=None, **given):
     """A fitted clone from each worker. Validation rows are shared out in the same proportions."""
 
     def fit(rows):
@@ -78,4 +78,4 @@ def fit_on_peers(estimator, bounds, X, y, memory_limit=None, **given):
             parts["X_val"] = in_pieces(parts["X_val"], 333)
         return clone(estimator).fit(in_pieces(own(X), 777), own(y), **parts)
 
-    return on_peers(bounds, fit, memory_limit)
+    return on_workers(bounds, fit, memory_limit)

@@ -16,7 +16,7 @@ from hornbeam.core.tallies import merged, tally
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.objectives.quantiles import group_quantiles
 from tests.helpers import assert_same_fit, mixed_table
-from tests.workers import fit_on_peers, in_pieces, on_peers
+from tests.workers import fit_on_workers, in_pieces, on_workers
 
 N_ROWS = 4500
 UNEVEN = [0, 1500, 1500, 1507, 3300, N_ROWS]
@@ -29,14 +29,14 @@ def cut(n_rows, places):
 
 @pytest.mark.parametrize("size", range(1, 10))
 def test_values_are_combined_in_the_order_of_ranks(size):
-    results = on_peers(range(size + 1), lambda rows: workers.gather(rows.start))
+    results = on_workers(range(size + 1), lambda rows: workers.gather(rows.start))
     assert results == [list(range(size))] * size
 
 
 @given(st.integers(0, 40), st.lists(st.integers(0, 40), max_size=5))
 def test_rows_are_handed_over_until_no_block_is_shared(n_rows, places):
     values = np.arange(n_rows)
-    parts = on_peers(cut(n_rows, places), lambda rows: workers.in_whole_blocks(values[rows], 8))
+    parts = on_workers(cut(n_rows, places), lambda rows: workers.in_whole_blocks(values[rows], 8))
     assert np.array_equal(np.concatenate(parts), values)
     assert all(part[0] % 8 == 0 for part in parts if len(part))
 
@@ -44,7 +44,7 @@ def test_rows_are_handed_over_until_no_block_is_shared(n_rows, places):
 @given(st.lists(st.floats(-1e300, 1e300), max_size=30), st.lists(st.integers(0, 30), max_size=3))
 def test_a_sum_is_rounded_once_however_it_is_shared(terms, places):
     values, exact = np.array(terms), float(sum(map(Fraction, terms)))
-    totals = on_peers(cut(len(terms), places), lambda rows: sums.total(values[rows]))
+    totals = on_workers(cut(len(terms), places), lambda rows: sums.total(values[rows]))
     assert set(totals) == {sums.total(values[::-1])}
     assert abs(totals[0] - exact) <= math.ulp(exact)
 
@@ -68,7 +68,7 @@ def test_workers_find_the_quantiles_that_one_machine_does(entries, places, quant
             ALONE, values[rows], row_weights, groups[rows].astype(int), 4, quantile
         )
 
-    for found in on_peers(cut(len(values), places), find):
+    for found in on_workers(cut(len(values), places), find):
         assert np.array_equal(found, find(slice(None)))
 
 
@@ -119,7 +119,7 @@ def test_workers_fit_the_local_booster(table, estimator, n_classes, has_weights)
     if has_weights and n_classes < 3:
         given["offset"] = weights / 3
     local = clone(estimator).set_params(n_estimators=4).fit(X, y, **given)
-    for fitted in fit_on_peers(local, UNEVEN, X, y, **given):
+    for fitted in fit_on_workers(local, UNEVEN, X, y, **given):
         assert_same_fit(fitted, local)
 
 
@@ -132,7 +132,7 @@ def test_workers_make_the_choices_of_a_default_booster(table, extra):
         "X_val": {"X_val": X[:900], "y_val": y[:900] + 1},
     }.get(extra, {})
     local = Regressor(learning_rate=0.9, n_iter_no_change=1).fit(X, y, **given)
-    assert_same_fit(fit_on_peers(local, [0, 1100, 1103, N_ROWS], X, y, **given)[-1], local)
+    assert_same_fit(fit_on_workers(local, [0, 1100, 1103, N_ROWS], X, y, **given)[-1], local)
 
 
 def test_a_table_large_enough_to_be_sampled_gives_the_local_model():
@@ -146,7 +146,7 @@ def test_a_table_large_enough_to_be_sampled_gives_the_local_model():
     def fit(rows):
         return clone(local).fit(in_pieces(X[rows], 50_000), y[rows])
 
-    assert_same_fit(on_peers([0, 70_001, len(X)], fit)[0], local)
+    assert_same_fit(on_workers([0, 70_001, len(X)], fit)[0], local)
 
 
 def test_workers_warm_start_as_one_machine_does(table):
@@ -156,7 +156,7 @@ def test_workers_warm_start_as_one_machine_does(table):
         part, model = in_pieces(X[rows], 800), Regressor(n_estimators=2, warm_start=True)
         return model.fit(part, y[rows]).set_params(n_estimators=4).fit(part, y[rows])
 
-    assert_same_fit(on_peers(UNEVEN, fit)[0], Regressor(n_estimators=4).fit(X, y))
+    assert_same_fit(on_workers(UNEVEN, fit)[0], Regressor(n_estimators=4).fit(X, y))
 
 
 def test_a_table_in_pieces_is_fitted_and_predicted_as_a_whole_one(table):
@@ -169,7 +169,7 @@ def test_a_table_in_pieces_is_fitted_and_predicted_as_a_whole_one(table):
 def test_a_column_that_changes_type_between_pieces_is_refused():
     X = pd.DataFrame({"code": [1.5, 2.5, "a", "b"]})
     with pytest.raises(ValueError, match=r"'code' holds numbers in some parts .* text in others"):
-        fit_on_peers(Regressor(n_estimators=1), [0, 2, 4], X, np.arange(4.0))
+        fit_on_workers(Regressor(n_estimators=1), [0, 2, 4], X, np.arange(4.0))
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(-5, 9), st.integers(0, 4))), min_size=1, max_size=5))

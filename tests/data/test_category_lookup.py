@@ -1,4 +1,4 @@
-"""Arrow text, looked up in place, against Python's own dictionary."""
+"""Arrow text, looked up in place, against a Python dictionary."""
 
 import gc
 from types import SimpleNamespace
@@ -37,8 +37,8 @@ def in_polars(cells):
 
 
 def in_categories(cells, n_spare=0):
-    levels = pd.Index([*{*cells} - {None}, *map("spare {}".format, range(n_spare))], "string")
-    return pd.DataFrame({"k": pd.Categorical(cells, levels.astype("string[pyarrow]"))})
+    categories = pd.Index([*{*cells} - {None}, *map("spare {}".format, range(n_spare))], "string")
+    return pd.DataFrame({"k": pd.Categorical(cells, categories.astype("string[pyarrow]"))})
 
 
 FORMS = {
@@ -55,8 +55,8 @@ FORMS = {
 TEXTS = st.text("a\0é", max_size=14) | st.text("ab", max_size=18).map("{:x^26}".format)
 
 
-def assert_keys_are_positions(X, cells, levels, n_jobs=1):
-    kind, table = Categories(tuple(sorted(levels))), as_table(X)
+def assert_keys_are_positions(X, cells, categories, n_jobs=1):
+    kind, table = Categories(tuple(sorted(categories))), as_table(X)
     assert table.texts(0) is not None
     features = extract(table, Schema(1, ("k",), {0: kind}), np.arange(1), np.arange(1), n_jobs)
     assert keys_of(features, 0).tolist() == [kind.positions.get(cell, MISSING) for cell in cells]
@@ -64,13 +64,13 @@ def assert_keys_are_positions(X, cells, levels, n_jobs=1):
 
 @pytest.mark.parametrize("form", FORMS)
 @given(cells=st.lists(st.none() | TEXTS, max_size=40), others=st.sets(TEXTS, max_size=9))
-def test_text_has_the_key_of_its_level(form, cells, others):
-    levels = {*cells[::2], *others, "\ud800"} - {None}
-    assert_keys_are_positions(FORMS[form](cells), cells, levels)
+def test_text_has_the_key_of_its_category(form, cells, others):
+    categories = {*cells[::2], *others, "\ud800"} - {None}
+    assert_keys_are_positions(FORMS[form](cells), cells, categories)
 
 
 @pytest.mark.parametrize("form", ["small", "polars", "categories"])
-def test_threads_share_long_columns_of_many_levels(form, monkeypatch):
+def test_threads_share_long_columns_of_many_categories(form, monkeypatch):
     monkeypatch.setattr(category_lookup, "_TASKS_BETWEEN_INTERRUPTS", 3)
     numbers = np.random.default_rng(0).integers(30_000, size=60_000).tolist()
     cells = [f"customer {n}{' of old' * (n % 4)}" if n % 9 else None for n in numbers]

@@ -14,7 +14,7 @@ from hornbeam.data.table import as_table
 from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.learners.validation.holdout import RowRelations
 from tests.helpers import assert_same_fit, assert_same_forest, assert_same_model, numeric_table
-from tests.workers import fit_on_peers
+from tests.workers import fit_on_workers
 
 
 def distinct(X, y, is_weighted=False):
@@ -134,12 +134,12 @@ def test_copies_stay_together_across_groups_and_snapshots():
 
 def test_a_table_of_counts_keeps_what_its_cells_show():
     cells = np.array([(a, b) for a in range(4) for b in range(4)])
-    shares = 0.1 + 0.8 * (cells[:, 0] > 1)
-    counts = np.rint(200 * np.append(1 - shares, shares))
+    probabilities = 0.1 + 0.8 * (cells[:, 0] > 1)
+    counts = np.rint(200 * np.append(1 - probabilities, probabilities))
     model = hb.GradientBoostingClassifier().fit(
         np.tile(cells, (2, 1)), np.repeat([0, 1], 16), counts
     )
-    np.testing.assert_allclose(model.predict_proba(cells)[:, 1], shares, atol=0.2)
+    np.testing.assert_allclose(model.predict_proba(cells)[:, 1], probabilities, atol=0.2)
 
 
 @given(seed=st.integers(0, 99), has_groups=st.booleans(), has_times=st.booleans())
@@ -206,9 +206,9 @@ def test_workers_find_the_copies_that_one_machine_does():
         hb.RandomForestClassifier(5, oob_score=True),
     )
     for table in X, np.column_stack([X, np.arange(len(X)) % 3]), FORMS["other precisions"](X):
-        assert_same_fit(fit_on_peers(booster, bounds, table, y)[0], booster.fit(table, y))
+        assert_same_fit(fit_on_workers(booster, bounds, table, y)[0], booster.fit(table, y))
     weights = 1 + 5 * (y > 1)
-    shared = fit_on_peers(forest, bounds, X, y > 1, sample_weight=weights)[0]
+    shared = fit_on_workers(forest, bounds, X, y > 1, sample_weight=weights)[0]
     assert_same_forest(shared, forest.fit(X, y > 1, weights))
 
 

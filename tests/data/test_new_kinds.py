@@ -16,7 +16,7 @@ from tests.exports import SQL, assert_agrees, assert_refused
 from tests.helpers import assert_same_fit, save_unchecked
 from tests.new_column_kind import Sentences
 from tests.new_learned_feature import Ratio
-from tests.workers import fit_on_peers, in_pieces
+from tests.workers import fit_on_workers, in_pieces
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +94,7 @@ def test_one_row_and_a_streamed_file_are_predicted_as_a_batch_is(columns, tmp_pa
 
 def test_pieces_and_workers_give_the_same_model():
     assert_same_fit(booster().fit(in_pieces(X, 500), y), fitted())
-    for model in fit_on_peers(booster(), [0, 700, len(X)], X, y):
+    for model in fit_on_workers(booster(), [0, 700, len(X)], X, y):
         assert_same_fit(model, fitted())
 
 

@@ -93,13 +93,13 @@ def test_categories_are_matched_by_value(new):
     np.testing.assert_allclose(model.predict(new[:1]), [30], atol=1e-5)
 
 
-def test_a_numbered_category_is_one_level_as_int_float_or_text():
+def test_a_numbered_category_is_one_category_as_int_float_or_text():
     model = one_tree(categorical_features=["id"]).fit({"id": [1, 2, 3]}, [5, 0, 9])
     for ids in ([3, 1], [3.0, 1.0], ["3", "1"]):
         np.testing.assert_allclose(model.predict({"id": ids}), [9, 5], atol=1e-5)
 
 
-def test_thousands_of_levels_are_learned_and_ids_are_not():
+def test_thousands_of_categories_are_learned_and_ids_are_not():
     rng = np.random.default_rng(0)
     shops, effects = rng.integers(0, 3000, 60_000), rng.normal(size=3000)
     X = {"shop": shops.astype(str).astype(object), "id": [f"row {n}" for n in range(60_000)]}
@@ -208,7 +208,7 @@ def test_calendar_parts_are_local_and_carry_into_the_future():
         model.predict({"when": dt.datetime(2025, 1, 1)})
 
 
-def test_a_gap_alone_can_part_two_classes():
+def test_a_missing_value_alone_can_separate_two_classes():
     X = np.array([[0.0], [np.nan]])
     model = hb.GradientBoostingClassifier().fit(X, ["A", "B"])
     assert model.predict([[0.0], [np.nan], [np.inf]]).tolist() == ["A", "B", "A"]
@@ -222,7 +222,7 @@ def test_what_training_never_saw_goes_with_the_heavier_child(values, unseen, hea
 
 
 def test_columns_that_say_nothing_fit_as_they_are():
-    X = {"gaps": [None] * 50, "same": [1] * 50, "text": ["a"] * 50}
+    X = {"empty": [None] * 50, "same": [1] * 50, "text": ["a"] * 50}
     np.testing.assert_allclose(Regressor().fit(X, np.arange(50)).predict(X), 24.5)
 
 
@@ -259,12 +259,14 @@ def test_a_long_polars_column_keeps_its_text(dtype, late):
 
 
 @pytest.mark.parametrize("n_rows", [0, 3, 9000])
-def test_columns_of_many_levels_keep_their_text(n_rows):
-    levels = [f"n{number}" for number in range(5000)]
-    texts = np.random.default_rng(0).choice(np.array([*levels, *[None] * 2000]), n_rows).tolist()
+def test_columns_of_many_categories_keep_their_text(n_rows):
+    categories = [f"n{number}" for number in range(5000)]
+    texts = (
+        np.random.default_rng(0).choice(np.array([*categories, *[None] * 2000]), n_rows).tolist()
+    )
     chunked = pa.chunked_array([texts[:2], texts[2:]], pa.string())
     for column in (
-        pd.Series(pd.Categorical(texts, levels)),
+        pd.Series(pd.Categorical(texts, categories)),
         pd.Series(pd.arrays.ArrowStringArray(chunked)),
         pl.Series(texts, dtype=pl.String),
         chunked,

@@ -8,7 +8,7 @@ import hornbeam as hb
 from hornbeam.learners.boosting.outliers import distance_to_recover
 from hornbeam.learners.objectives.objective import Outcomes
 from tests.helpers import assert_same_fit, numeric_table
-from tests.workers import fit_on_peers
+from tests.workers import fit_on_workers
 
 Regressor = hb.GradientBoostingRegressor
 pytestmark = pytest.mark.filterwarnings("error:y is")
@@ -27,22 +27,22 @@ pytestmark = pytest.mark.filterwarnings("error:y is")
     ],
     ids=repr,
 )
-@pytest.mark.parametrize("wild", [1e3, 1e12])
-def test_a_wild_target_is_fitted_as_the_most_extreme_other(model, wild):
+@pytest.mark.parametrize("outlier", [1e3, 1e12])
+def test_an_outlier_is_fitted_as_the_most_extreme_other(model, outlier):
     X, y = numeric_table(500)
     y += 10
     y[11] = np.delete(y, 11).max()
-    expected, y[11] = clone(model).fit(X, y).predict(X), wild
+    expected, y[11] = clone(model).fit(X, y).predict(X), outlier
     with pytest.warns(UserWarning, match="at row 11, over .* times as far from the median"):
         assert np.array_equal(model.fit(X, y).predict(X), expected)
 
 
-def test_copies_of_a_wild_row_count_once_on_any_workers():
+def test_copies_of_an_outlier_count_once_on_any_workers():
     X, y = numeric_table(400)
     y[11] = -1e6
     X, y, model = np.tile(X, (8, 1)), np.tile(y, 8), Regressor(n_estimators=20)
     with pytest.warns(UserWarning, match="and so for 7 more"):
-        assert_same_fit(fit_on_peers(model, [0, 1500, 3200], X, y)[0], model.fit(X, y))
+        assert_same_fit(fit_on_workers(model, [0, 1500, 3200], X, y)[0], model.fit(X, y))
     assert model.predict(X).min() > -10
 
 
@@ -65,7 +65,7 @@ def test_heavy_tails_rare_claims_and_long_exposures_are_not_capped():
         assert model.predict(X, offset=offset).sum() == pytest.approx(y.sum())
 
 
-def test_a_wild_validation_target_does_not_hide_the_others_progress():
+def test_an_outlier_in_validation_does_not_hide_the_others_progress():
     X, y = numeric_table(1500)
     y_val = np.append(y[1000:-1], 1e12)
     model = Regressor().fit(X[:1000], y[:1000], X_val=X[1000:], y_val=y_val)

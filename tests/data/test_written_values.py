@@ -391,8 +391,8 @@ def test_the_quick_look_passes_only_texts_that_need_no_change(texts):
 
 
 @given(st.sets(SPELLINGS, max_size=9), SPELLINGS, st.sampled_from([pa.string(), pa.string_view()]))
-def test_text_in_arrow_is_matched_as_any_other_is(levels, cell, arrow_type):
-    kind, first = Categories(tuple(sorted(levels))), np.arange(1)
+def test_text_in_arrow_is_matched_as_any_other_is(categories, cell, arrow_type):
+    kind, first = Categories(tuple(sorted(categories))), np.arange(1)
     expected = MISSING if kind.find(cell) is None else kind.find(cell)
     for X in (
         {"x": [cell]},

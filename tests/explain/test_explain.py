@@ -78,8 +78,8 @@ def test_values_against_a_background_equal_brute_force(model, y, raw):
     for row in (0, 18):
 
         def worth(known, row=row):
-            own = X.iloc[[row] * 7, sorted(known)].reset_index(drop=True)
-            return predict(background.assign(**own)).mean(axis=0)
+            cells = X.iloc[[row] * 7, sorted(known)].reset_index(drop=True)
+            return predict(background.assign(**cells)).mean(axis=0)
 
         values, pairs = shapley(worth, 5)
         np.testing.assert_allclose(found.values[row], values, atol=1e-10)
@@ -117,7 +117,7 @@ def test_an_explanation_keeps_the_cells_that_it_explained():
     array[:] = 0
     assert np.array_equal(of_array.read_data(), cells)
     for explanation in of_frame, pickle.loads(pickle.dumps(of_frame)):
-        assert explanation.read_data()[:, [2, 4]].tolist() == [[own, 1] for own in X["shop"][:40]]
+        assert explanation.read_data()[:, [2, 4]].tolist() == [[shop, 1] for shop in X["shop"][:40]]
 
 
 def test_what_is_not_a_sum_of_trees_is_refused_by_name():
@@ -148,7 +148,7 @@ def test_a_few_valued_columns_grid_is_its_values_dense_or_sparse():
     table = np.rint(table)
     model = hb.RandomForestRegressor(5).fit(table, y)
     dense, sparse = (
-        hb.partial_dependence(model, own, 3) for own in (table, scipy.sparse.csr_matrix(table))
+        hb.partial_dependence(model, form, 3) for form in (table, scipy.sparse.csr_matrix(table))
     )
     assert np.array_equal(dense.grid, np.unique(table[:, 3]))
     assert np.array_equal(dense.individual, sparse.individual)
@@ -194,9 +194,11 @@ def test_patterns_give_the_values_of_mixing_row_by_row(model, n_background, monk
 
 
 def test_a_frame_of_values_has_a_column_for_each_column_and_output():
-    amounts = hb.DecisionTreeRegressor(max_depth=3).fit(X, np.arange(len(X))).explain(X[:4])
-    assert list(amounts.to_frame()) == list(X)
-    assert np.array_equal(amounts.to_frame(), amounts.values)
-    shares = hb.DecisionTreeClassifier(max_depth=3).fit(X, np.arange(len(X)) % 3).explain(X[:4])
-    assert list(shares.to_frame())[:4] == ["size_0", "size_1", "size_2", "city_0"]
-    assert np.array_equal(shares.to_frame(), shares.values.reshape(4, -1))
+    of_regressor = hb.DecisionTreeRegressor(max_depth=3).fit(X, np.arange(len(X))).explain(X[:4])
+    assert list(of_regressor.to_frame()) == list(X)
+    assert np.array_equal(of_regressor.to_frame(), of_regressor.values)
+    of_classifier = (
+        hb.DecisionTreeClassifier(max_depth=3).fit(X, np.arange(len(X)) % 3).explain(X[:4])
+    )
+    assert list(of_classifier.to_frame())[:4] == ["size_0", "size_1", "size_2", "city_0"]
+    assert np.array_equal(of_classifier.to_frame(), of_classifier.values.reshape(4, -1))

@@ -1,4 +1,4 @@
-"""Models with learned features and vector leaves are explained in the user's own columns."""
+"""Models with learned features and vector leaves are explained in the user's columns."""
 
 from dataclasses import replace
 from functools import cache
@@ -19,7 +19,7 @@ from hornbeam.inference.shap import runner as shap_runner
 from tests.learned_models import NEW, X, fitted, raw_of
 from tests.reference.shapley import shapley
 
-KINDS = ["amount", "two classes", "three classes"]
+KINDS = ["regression", "two classes", "three classes"]
 NORMAL = np.random.default_rng(0).normal(size=(2000, 5))
 FUNCTIONS = {
     "difference": lambda a, b, c: a - b,
@@ -76,8 +76,8 @@ def test_lookups_of_single_columns_leave_the_values_exact():
     assert model.model_.nodes["feature"].max() >= 3
 
     def worth(known):
-        own = table.iloc[[50] * 7, sorted(known)].reset_index(drop=True)
-        return raw_of(model, table[:7].assign(**own)).mean(axis=0)
+        cells = table.iloc[[50] * 7, sorted(known)].reset_index(drop=True)
+        return raw_of(model, table[:7].assign(**cells)).mean(axis=0)
 
     values, pairs = shapley(worth, 3)
     found = model.explain(table[50:51], table[:7], interactions=True)
@@ -126,7 +126,7 @@ def test_partial_dependence_works_the_learned_features_out_again(column):
 
 
 def test_permutation_importance_works_the_learned_features_out_again():
-    model, order = fitted("amount"), np.random.default_rng(0).permutation(len(NEW))
+    model, order = fitted("regression"), np.random.default_rng(0).permutation(len(NEW))
     y = model.predict(NEW)
     shuffled = [NEW.assign(**{name: NEW[name].array[order]}) for name in NEW]
     expected = [np.mean((model.predict(table) - y) ** 2) for table in shuffled]
@@ -139,7 +139,7 @@ def test_sparse_rows_are_explained_as_dense_ones():
     assert_allclose(
         model.explain(sparse, sparse[:5]).values, model.explain(dense, dense[:5]).values
     )
-    assert_array_equal(*(hb.partial_dependence(model, own, 1).average for own in (dense, sparse)))
+    assert_array_equal(*(hb.partial_dependence(model, form, 1).average for form in (dense, sparse)))
 
 
 def test_no_rows_and_extreme_rows_are_explained():

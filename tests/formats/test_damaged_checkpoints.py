@@ -24,8 +24,10 @@ ESTIMATORS = {
     "three classes": hb.GradientBoostingClassifier(n_estimators=3, max_depth=2),
 }
 INTEGERS = [-(2**63), -(2**31), -2, -1, 0, 1, 2, 3, 9, 40, 255, 2**16, 2**31 - 1, 2**63 - 1]
-WORDS = [struct.pack("<q", own) for own in INTEGERS]
-WORDS += [struct.pack("<d", own) for own in (np.nan, np.inf, -np.inf, 1e308, -1e308, 5e-324, -1)]
+WORDS = [struct.pack("<q", number) for number in INTEGERS]
+WORDS += [
+    struct.pack("<d", number) for number in (np.nan, np.inf, -np.inf, 1e308, -1e308, 5e-324, -1)
+]
 
 
 @cache

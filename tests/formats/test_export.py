@@ -35,7 +35,7 @@ from tests.exports import (
     fitted,
     grades,
     instants,
-    of_many_levels,
+    of_many_categories,
     options_for,
     orders,
     run_onnx,
@@ -45,7 +45,7 @@ from tests.helpers import IS_OLD_XGBOOST, numeric_table
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 @pytest.mark.parametrize("name", ESTIMATORS)
-def test_every_estimator_agrees_on_gaps_and_unseen_categories(name, runtime):
+def test_every_estimator_agrees_on_missing_values_and_unseen_categories(name, runtime):
     X = orders(1)[0]
     X.loc[::9, "city"] = "Atlantis"
     assert_agrees(fitted(name), X, runtime)
@@ -172,7 +172,7 @@ def test_an_imported_regressors_link_is_applied(tmp_path, link, function):
         assert_allclose(found, function(booster.predict(X)), rtol=1e-5)
 
 
-def test_the_peers_explain_an_export_as_they_would_their_own():
+def test_other_libraries_explain_an_export_as_they_would_a_native_model():
     X, y = numeric_table(300)
     X = X.astype(np.float32)
     booster = hb.GradientBoostingRegressor(n_estimators=5).fit(X, y)
@@ -255,7 +255,7 @@ def test_an_absent_package_names_the_extra(monkeypatch, runtime, package):
 
 @pytest.mark.parametrize("runtime", OWN_COLUMNS)
 @pytest.mark.parametrize("kind", learned_models.TARGETS)
-def test_learned_features_agree_on_gaps_extremes_and_unseen_pairs(kind, runtime):
+def test_learned_features_agree_on_missing_values_extremes_and_unseen_pairs(kind, runtime):
     X = learned_models.NEW.copy()
     X.loc[:5, "b"] = [np.inf, -np.inf, 1e300, -1e300, np.nan, 0]
     assert_agrees(learned_models.fitted(kind), X, runtime)
@@ -293,8 +293,8 @@ def test_onnx_works_linear_columns_out_from_one_matrix():
 
 
 @pytest.mark.parametrize("runtime", ["onnx", *DIALECTS, "lightgbm"])
-def test_more_levels_than_a_set_holds_are_looked_up_and_stay_text(runtime):
-    assert_agrees(*of_many_levels(66_000), runtime)
+def test_more_categories_than_a_set_holds_are_looked_up_and_stay_text(runtime):
+    assert_agrees(*of_many_categories(66_000), runtime)
 
 
 @pytest.mark.parametrize("runtime", ["onnx", *DIALECTS])
@@ -324,6 +324,6 @@ def test_what_reads_several_columns_is_refused_with_a_remedy_that_works(runtime)
     assert_agrees(booster.set_params(linear_columns=False).fit(X, y[:300]), X, runtime)
 
 
-def test_too_many_listed_levels_are_refused(monkeypatch):
+def test_too_many_listed_categories_are_refused(monkeypatch):
     monkeypatch.setattr("hornbeam.formats.exporters.lightgbm._MAX_LISTED_CATEGORIES", 1000)
-    assert_refused(of_many_levels(300)[0], "lightgbm", "'key' .* category_statistics=False")
+    assert_refused(of_many_categories(300)[0], "lightgbm", "'key' .* category_statistics=False")

@@ -19,7 +19,7 @@ from tests.exports import (
     assert_refused,
     export,
     fitted,
-    of_many_levels,
+    of_many_categories,
     orders,
     run_psql,
     select,
@@ -218,8 +218,8 @@ def test_it_refuses_names_that_the_engine_would_confuse():
     assert_refused(tree, "duckdb", "'a' and 'A'")
 
 
-def test_sqlite_in_utf16_says_that_it_cannot_search_such_levels():
-    booster, X = of_many_levels(300)
+def test_sqlite_in_utf16_says_that_it_cannot_search_such_categories():
+    booster, X = of_many_categories(300)
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA encoding = 'UTF-16'")
         X.to_sql("data", database)
@@ -273,7 +273,7 @@ def test_the_users_names_may_be_those_of_the_querys_own_steps(runtime, table):
 
 
 @pytest.mark.parametrize("runtime", SQL)
-@pytest.mark.parametrize("kind", ["amount", "three classes"])
+@pytest.mark.parametrize("kind", ["regression", "three classes"])
 def test_a_filter_on_a_view_scores_only_its_rows(runtime, kind):
     """Reading the column `b` of any other row is an error."""
     dialect, booster, X = runtime.split()[0], learned_models.fitted(kind), learned_models.NEW

@@ -156,7 +156,7 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("fault", ["no room", "bad disk"])
+@pytest.mark.parametrize("fault", ["full disk", "bad disk"])
 @pytest.mark.parametrize("name", WRITERS)
 def test_a_failed_write_names_the_file_and_keeps_the_earlier_one(path, monkeypatch, name, fault):
     def fail(descriptor):
@@ -167,7 +167,10 @@ def test_a_failed_write_names_the_file_and_keeps_the_earlier_one(path, monkeypat
     path.write_bytes(EARLIER)
     if fault == "bad disk":
         monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(OSError, match=name), files_limited_to(200 if fault == "no room" else 2**30):
+    with (
+        pytest.raises(OSError, match=name),
+        files_limited_to(200 if fault == "full disk" else 2**30),
+    ):
         WRITERS[name](model, path)
     assert is_untouched(path)
 

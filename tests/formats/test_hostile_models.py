@@ -81,7 +81,7 @@ def use_in_every_way(model, rows):
     ]
     if model.model_.combination != "median":
         uses.append(
-            lambda: [predictor.raw_by(model.fitted_.features(rows), None, own, 1) for own in Engine]
+            lambda: [predictor.raw_by(model.fitted_.features(rows), None, one, 1) for one in Engine]
         )
     optional = {
         "predict_proba": lambda method: method(rows),
@@ -254,7 +254,7 @@ def test_small_files_that_would_swell_and_vast_ones_are_refused_under_a_cap(tmp_
         expected[swell.__name__] = message
     for name, start in {"table.hb": b"a,b", "lines.json": b'{"a": 1}'}.items():
         (tmp_path / name).write_bytes(start)
-        os.truncate(tmp_path / name, 2**33)  # A hole, which takes no room on disk.
+        os.truncate(tmp_path / name, 2**33)  # A hole, which takes no space on disk.
     os.mkfifo(tmp_path / "pipe")
     texts = ["x" * 10**5] + [""] * 10**5
     shape = {"objective": {"name": "reg:linear"}, "learner_model_param": {"num_class": 0}}

@@ -24,14 +24,14 @@ from hornbeam.estimators.loading import from_model, open_model
 from tests.formats.test_import_predictions import LIGHT, QUIET, assert_close, table, target
 from tests.helpers import IS_OLD_XGBOOST
 
-X, SIGNAL = table(0, category_gaps=False)
+X, SIGNAL = table(0, missing_categories=False)
 NUMBERS, Y = X[["a", "b b", "c"]].fillna(0), target("classes", SIGNAL)
 FILES = ("xgboost.json", "xgboost.ubj", "lightgbm.txt", "catboost.json", "nested.json")
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("peers")
+    folder = tmp_path_factory.mktemp("imported")
     shape = {"n_estimators": 2, "max_depth": 3}
     boosted = xgboost.XGBClassifier(n_jobs=1, enable_categorical=True, **shape).fit(X, Y)
     boosted.save_model(folder / "xgboost.json")
@@ -81,9 +81,9 @@ def test_columns_are_matched_by_name_and_categories_by_value(folder, name):
 
 def test_only_lightgbms_underscores_stand_for_spaces(folder):
     assert from_model(folder / "lightgbm.txt").feature_names_in_[2] == "b_b"
-    own = hb.DecisionTreeRegressor().fit(NUMBERS.rename(columns={"b b": "b_b"}), Y)
-    own.save(folder / "own.hb")
-    for model in own, hb.load(folder / "own.hb"):
+    native = hb.DecisionTreeRegressor().fit(NUMBERS.rename(columns={"b b": "b_b"}), Y)
+    native.save(folder / "native.hb")
+    for model in native, hb.load(folder / "native.hb"):
         with pytest.raises(ValueError, match=r"'b_b'\. Rename 'b b'"):
             model.predict(NUMBERS)
 

@@ -29,19 +29,19 @@ few = settings(max_examples=max(settings().max_examples // 15, 1))
 seeds, depths, rounds = st.integers(0, 2**31 - 1), st.integers(1, 5), st.integers(1, 6)
 
 
-def table(seed, categories=True, gaps=True, category_gaps=True):
-    """A frame, and a signal that depends on all of its columns and on their gaps."""
+def table(seed, categories=True, has_missing=True, missing_categories=True):
+    """A frame, and a signal that depends on all of its columns and on their missing values."""
     random = np.random.default_rng(seed)
     numbers = random.normal(size=(N_ROWS, 3))
     numbers[:, 1] = numbers[:, 1].round()
     towns, sizes = random.integers(len(TOWNS), size=N_ROWS), random.integers(3, size=N_ROWS)
-    is_missing_value = (random.random((N_ROWS, 3)) < 0.15) & gaps
+    is_missing_value = (random.random((N_ROWS, 3)) < 0.15) & has_missing
     signal = numbers.sum(axis=1) + is_missing_value @ random.normal(size=3) * 3
     X = pd.DataFrame(numbers * [10.0 ** random.integers(-3, 7), 1, 1], columns=["a", "b b", "c"])
     X.loc[is_missing_value[:, 0], "a"] = X.loc[is_missing_value[:, 1], "b b"] = np.nan
     if categories:
         signal += random.normal(size=len(TOWNS))[towns] * 2 + (sizes == 1) * 2
-        towns[is_missing_value[:, 2] & category_gaps] = -1
+        towns[is_missing_value[:, 2] & missing_categories] = -1
         X.insert(1, "town", pd.Categorical.from_codes(towns, TOWNS))
         X["size"] = pd.Categorical.from_codes(sizes, [30, -5, 100])
     return X, (signal - signal.mean()) / signal.std()
@@ -50,19 +50,19 @@ def table(seed, categories=True, gaps=True, category_gaps=True):
 def target(kind, signal):
     thirds = np.digitize(signal, np.quantile(signal, [0.3, 0.6]))
     return {
-        "amount": signal,
+        "number": signal,
         "positive": np.exp(signal / 2),
-        "share": 1 / (1 + np.exp(-signal)),
+        "fraction": 1 / (1 + np.exp(-signal)),
         "binary": (thirds == 2) * 1,
         "classes": thirds,
         "words": np.array(["low", "middle", "high"])[thirds],
-        "amounts": np.column_stack([signal, signal**2]),
+        "numbers": np.column_stack([signal, signal**2]),
         "labels": np.column_stack([thirds == 0, thirds == 1, signal > 0]) * 1,
     }[kind]
 
 
-def probes(X, imported, gaps=True):
-    """The rows, then copies with values at and around each threshold, and with new gaps."""
+def probes(X, imported, has_missing=True):
+    """The rows, then copies with values at and around each threshold, and with missing values."""
     nodes, random = imported.model_.nodes, np.random.default_rng(0)
     edges = pd.concat([X, X], ignore_index=True)
     for column, name in enumerate(X):
@@ -71,7 +71,7 @@ def probes(X, imported, gaps=True):
             limits = floats_of_keys(keys)
             limits = limits[np.abs(limits) < 1e38]
             around = [np.nextafter(limits, way) for way in (-np.inf, limits, np.inf)]
-            edges[name] = random.choice(np.hstack([*around, 0, [np.nan] * gaps]), len(edges))
+            edges[name] = random.choice(np.hstack([*around, 0, [np.nan] * has_missing]), len(edges))
     return pd.concat([X, edges], ignore_index=True)
 
 
@@ -100,9 +100,9 @@ def assert_covers_add_up(model):
     assert np.all(cover[places[np.isin(places, model.roots)]] > 0)
 
 
-def check(source, X, *paths, gaps=True):
+def check(source, X, *paths, has_missing=True):
     for imported in map(from_model, (source, *paths)):
-        assert_same_answers(imported, source, probes(X, imported, gaps))
+        assert_same_answers(imported, source, probes(X, imported, has_missing))
         assert_covers_add_up(imported.model_)
 
 
@@ -122,24 +122,24 @@ def test_a_threshold_is_the_last_float64_that_rounds_to_the_left(limit):
 
 
 XGBOOST = [
-    ("Regressor", "reg:squarederror", "amount", {}),
-    ("Regressor", "reg:squarederror", "amounts", {}),
-    ("Regressor", "reg:squarederror", "amounts", {"multi_strategy": "multi_output_tree"}),
-    ("Regressor", "reg:squarederror", "amount", {"booster": "dart", "rate_drop": 0.5}),
-    ("Regressor", "reg:squarederror", "amount", {"num_parallel_tree": 3, "subsample": 0.7}),
+    ("Regressor", "reg:squarederror", "number", {}),
+    ("Regressor", "reg:squarederror", "numbers", {}),
+    ("Regressor", "reg:squarederror", "numbers", {"multi_strategy": "multi_output_tree"}),
+    ("Regressor", "reg:squarederror", "number", {"booster": "dart", "rate_drop": 0.5}),
+    ("Regressor", "reg:squarederror", "number", {"num_parallel_tree": 3, "subsample": 0.7}),
     ("Regressor", "reg:squaredlogerror", "positive", {}),
-    ("Regressor", "reg:pseudohubererror", "amount", {}),
-    ("Regressor", "reg:absoluteerror", "amount", {}),
-    ("Regressor", "reg:quantileerror", "amount", {"quantile_alpha": 0.3}),
-    ("Regressor", "reg:quantileerror", "amount", {"quantile_alpha": [0.45, 0.5, 0.55]}),
+    ("Regressor", "reg:pseudohubererror", "number", {}),
+    ("Regressor", "reg:absoluteerror", "number", {}),
+    ("Regressor", "reg:quantileerror", "number", {"quantile_alpha": 0.3}),
+    ("Regressor", "reg:quantileerror", "number", {"quantile_alpha": [0.45, 0.5, 0.55]}),
     pytest.param(
         "Regressor",
         "reg:expectileerror",
-        "amount",
+        "number",
         {"expectile_alpha": 0.3},
         marks=pytest.mark.skipif(IS_OLD_XGBOOST, reason="it has no expectiles"),
     ),
-    ("Regressor", "reg:logistic", "share", {}),
+    ("Regressor", "reg:logistic", "fraction", {}),
     ("Regressor", "reg:gamma", "positive", {}),
     ("Regressor", "reg:tweedie", "positive", {}),
     ("Regressor", "count:poisson", "positive", {}),
@@ -194,7 +194,7 @@ def test_xgboost_survival_times_match_after_pruning(seed, depth):
 
 @few
 @given(seeds, depths)
-def test_xgboost_tells_unseen_codes_from_gaps(seed, depth):
+def test_xgboost_tells_unseen_codes_from_missing_values(seed, depth):
     X, y = table(seed)
     X = X.assign(town=X.town.cat.codes.replace(-1, np.nan), size=X["size"].cat.codes).to_numpy()
     source = xgboost.XGBRegressor(
@@ -244,7 +244,7 @@ def test_xgboost_matches_after_splits_on_categories_are_pruned():
     assert_close(from_model(source).predict(X), source.predict(rows))
 
 
-def test_absent_sparse_entries_are_gaps_to_xgboost_and_zeros_to_lightgbm():
+def test_absent_sparse_entries_are_missing_values_to_xgboost_and_zeros_to_lightgbm():
     X, y = table(0, categories=False)
     X = scipy.sparse.csr_matrix(X.fillna(0).to_numpy())
     X.data[::7] = 0
@@ -257,8 +257,8 @@ def test_absent_sparse_entries_are_gaps_to_xgboost_and_zeros_to_lightgbm():
 def test_xgboost_stops_at_the_best_round_only_where_its_own_predict_does(folder):
     (X, signal), (X_val, other) = table(0), table(1)
     source = xgboost.XGBClassifier(n_jobs=1, early_stopping_rounds=3, enable_categorical=True)
-    watched = [(X_val, target("classes", other))]
-    source.fit(X, target("classes", signal), eval_set=watched, verbose=False)
+    validation = [(X_val, target("classes", other))]
+    source.fit(X, target("classes", signal), eval_set=validation, verbose=False)
     source.save_model(folder / "stopped.json")
     check(source, X, folder / "stopped.json")
     booster = source.get_booster()
@@ -267,15 +267,15 @@ def test_xgboost_stops_at_the_best_round_only_where_its_own_predict_does(folder)
 
 
 LIGHTGBM = [
-    *[("Regressor", name, "amount", {}) for name in ("l2", "l1", "huber", "fair", "quantile")],
+    *[("Regressor", name, "number", {}) for name in ("l2", "l1", "huber", "fair", "quantile")],
     *[("Regressor", name, "positive", {}) for name in ("mape", "poisson", "gamma", "tweedie")],
-    ("Regressor", "l2", "amount", {"reg_sqrt": True}),
-    ("Regressor", "l2", "amount", {"use_missing": False}),
-    ("Regressor", "l2", "amount", {"boosting_type": "dart"}),
-    ("Regressor", "l2", "amount", {"min_split_gain": 1e9}),
-    ("Regressor", lambda y, raw: (raw - y, np.ones(len(y))), "amount", {}),
-    ("Regressor", "cross_entropy", "share", {}),
-    ("Regressor", "cross_entropy_lambda", "share", {}),
+    ("Regressor", "l2", "number", {"reg_sqrt": True}),
+    ("Regressor", "l2", "number", {"use_missing": False}),
+    ("Regressor", "l2", "number", {"boosting_type": "dart"}),
+    ("Regressor", "l2", "number", {"min_split_gain": 1e9}),
+    ("Regressor", lambda y, raw: (raw - y, np.ones(len(y))), "number", {}),
+    ("Regressor", "cross_entropy", "fraction", {}),
+    ("Regressor", "cross_entropy_lambda", "fraction", {}),
     ("Classifier", "binary", "binary", {"sigmoid": 0.7}),
     ("Classifier", "multiclass", "classes", {}),
     ("Classifier", "multiclassova", "classes", {"sigmoid": 2}),
@@ -323,7 +323,7 @@ def test_lightgbm_keeps_its_labels_best_round_and_integer_categories():
 
 CATBOOST = [
     *[
-        ("Regressor", name, "amount", {})
+        ("Regressor", name, "number", {})
         for name in (
             *("RMSE", "MAE", "Quantile:alpha=0.3", "MultiQuantile:alpha=0.2,0.8", "LogCosh"),
             *("Expectile:alpha=0.3", "Lq:q=3", "Huber:delta=1"),
@@ -334,14 +334,14 @@ CATBOOST = [
         for name in ("MAPE", "Poisson", "Tweedie:variance_power=1.5", "LogLinQuantile", "Cox")
     ],
     ("Regressor", "RMSPE", "positive", {}),
-    ("Regressor", "RMSE", "amount", {"nan_mode": "Max"}),
-    ("Regressor", "RMSE", "amount", {"grow_policy": "Lossguide"}),
-    ("Regressor", "MultiRMSE", "amounts", {}),
-    ("Regressor", "MultiRMSEWithMissingValues", "amounts", {}),
+    ("Regressor", "RMSE", "number", {"nan_mode": "Max"}),
+    ("Regressor", "RMSE", "number", {"grow_policy": "Lossguide"}),
+    ("Regressor", "MultiRMSE", "numbers", {}),
+    ("Regressor", "MultiRMSEWithMissingValues", "numbers", {}),
     ("Regressor", "SurvivalAft", "intervals", {}),
     ("Classifier", "Logloss", "binary", {}),
     ("Classifier", "Focal:focal_alpha=0.3;focal_gamma=2", "binary", {}),
-    ("Classifier", "CrossEntropy", "share", {}),
+    ("Classifier", "CrossEntropy", "fraction", {}),
     ("Classifier", "MultiClass", "words", {}),
     ("Classifier", "MultiClass", "classes", {"grow_policy": "Depthwise"}),
     ("Classifier", "MultiClassOneVsAll", "classes", {}),
@@ -361,7 +361,7 @@ CATBOOST = [
 @few
 @given(seeds, depths, rounds)
 def test_catboost_models_and_files_match(folder, role, loss, kind, options, seed, depth, n_rounds):
-    X, signal = table(seed, category_gaps=False)
+    X, signal = table(seed, missing_categories=False)
     y = np.exp(signal[:, None] + [0, 1]) if kind == "intervals" else target(kind, signal)
     groups = GROUPS if role == "Ranker" else None
     pool = catboost.Pool(X, y, cat_features=["town", "size"], group_id=groups)
@@ -392,21 +392,21 @@ def test_a_sum_of_catboost_models_matches():
 
 
 SCIKIT_LEARN = [
-    (tree.DecisionTreeRegressor, "amounts", {}),
+    (tree.DecisionTreeRegressor, "numbers", {}),
     (tree.DecisionTreeClassifier, "words", {"class_weight": "balanced"}),
     (tree.ExtraTreeClassifier, "labels", {}),
-    (ensemble.RandomForestRegressor, "amount", {}),
+    (ensemble.RandomForestRegressor, "number", {}),
     (ensemble.RandomForestClassifier, "words", {}),
-    (ensemble.ExtraTreesRegressor, "amounts", {}),
+    (ensemble.ExtraTreesRegressor, "numbers", {}),
     (ensemble.ExtraTreesClassifier, "binary", {}),
-    (ensemble.AdaBoostRegressor, "amount", {}),
+    (ensemble.AdaBoostRegressor, "number", {}),
     (ensemble.AdaBoostClassifier, "binary", {}),
     (ensemble.AdaBoostClassifier, "words", {}),
     *[
-        (ensemble.GradientBoostingRegressor, "amount", {"loss": loss})
+        (ensemble.GradientBoostingRegressor, "number", {"loss": loss})
         for loss in ("squared_error", "absolute_error", "huber", "quantile")
     ],
-    (ensemble.GradientBoostingRegressor, "amount", {"init": "zero"}),
+    (ensemble.GradientBoostingRegressor, "number", {"init": "zero"}),
     (ensemble.GradientBoostingClassifier, "binary", {}),
     (ensemble.GradientBoostingClassifier, "binary", {"loss": "exponential"}),
     (ensemble.GradientBoostingClassifier, "words", {}),
@@ -428,16 +428,16 @@ def test_scikit_learn_models_match(family, kind, options, seed, depth, n_rounds)
     wanted = {"max_depth": depth, "n_estimators": n_rounds, "max_iter": n_rounds}
     wanted |= {"random_state": seed, "categorical_features": "from_dtype"}
     source.set_params(**{name: wanted[name] for name in wanted.keys() & source.get_params()})
-    gaps = source.__sklearn_tags__().input_tags.allow_nan
+    has_missing = source.__sklearn_tags__().input_tags.allow_nan
     # Only the histogram boosters take categories with every kind of target.
     categories = "Hist" in family.__name__ or (
-        "categorical_features" in source.get_params() and kind in ("amount", "binary")
+        "categorical_features" in source.get_params() and kind in ("number", "binary")
     )
-    X, signal = table(seed, categories, gaps)
+    X, signal = table(seed, categories, has_missing)
     source.fit(X, target(kind, signal))
     if categories:
         X["town"] = X.town.cat.add_categories("unseen").mask(np.arange(N_ROWS) < 10, "unseen")
-    check(source, X, gaps=gaps)
+    check(source, X, has_missing=has_missing)
     imported = from_model(source)
     if is_classifier(source):
         np.testing.assert_array_equal(imported.classes_, source.classes_)
@@ -455,7 +455,7 @@ def test_scikit_learn_matches_with_dates_as_categories(step, zone):
 
 
 def test_importances_are_shares_of_the_sources_own_gains():
-    X, y = table(0, categories=False, gaps=False)
+    X, y = table(0, categories=False, has_missing=False)
     boosted = xgboost.XGBRegressor(n_jobs=1, n_estimators=5, importance_type="total_gain")
     light = lightgbm.LGBMRegressor(n_estimators=5, importance_type="gain", **LIGHT)
     for source in boosted, light, tree.DecisionTreeRegressor(max_depth=4):

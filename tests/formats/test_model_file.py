@@ -123,7 +123,7 @@ def test_learned_features_and_vector_leaves_are_saved(tmp_path):
     value=st.sampled_from([-(2**63), -1, 0, 3, 6, 9, 20, 2**62, 1e300, np.inf, np.nan]),
 )
 def test_an_altered_learned_feature_is_refused_or_harmless(saved, name, place, value):
-    estimator, rows = copy.deepcopy(learned_models.fitted("amount")), learned_models.NEW[:20]
+    estimator, rows = copy.deepcopy(learned_models.fitted("regression")), learned_models.NEW[:20]
     learned, path = estimator.model_.schema.learned, saved[1].with_name("altered.hb")
     suited = [how for how in learned if isinstance(how, Linear) == (name in TERM.names)]
     how = suited[place % len(suited)]
@@ -149,7 +149,7 @@ def test_an_altered_learned_feature_is_refused_or_harmless(saved, name, place, v
 
 
 def test_a_linear_column_may_not_read_itself(tmp_path):
-    estimator = copy.deepcopy(learned_models.fitted("amount"))
+    estimator = copy.deepcopy(learned_models.fitted("regression"))
     schema = estimator.model_.schema
     schema.learned[-1].terms["feature"][0] = schema.n_features - 1
     save_unchecked(estimator, tmp_path / "m.hb")

@@ -34,8 +34,10 @@ def test_the_files_split_on_every_kind_of_feature_in_every_form():
     kinds, forms = set(), set()
     for name in saved.NAMES:
         model = hb.load(saved.FOLDER / f"{name}.hb").model_
-        own, splits = model.schema, model.nodes[model.nodes["feature"] >= 0]
-        described = own.kinds | dict(enumerate([*own.derived, *own.learned], own.n_columns))
+        schema, splits = model.schema, model.nodes[model.nodes["feature"] >= 0]
+        described = schema.kinds | dict(
+            enumerate([*schema.derived, *schema.learned], schema.n_columns)
+        )
         kinds |= {type(described.get(feature)) for feature in splits["feature"].tolist()}
         forms |= set(splits["form"].tolist())
     assert kinds == {*COLUMN_KINDS.values(), *LEARNED_KINDS.values(), tuple, type(None)}

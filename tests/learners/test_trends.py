@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 import hornbeam as hb
 from tests.helpers import assert_same_fit, assert_same_model
-from tests.workers import fit_on_peers
+from tests.workers import fit_on_workers
 
 BOOSTERS = [
     hb.GradientBoostingRegressor(),
@@ -68,7 +68,7 @@ def test_the_tree_of_a_trend_is_a_round_like_any_other(tmp_path):
     np.testing.assert_allclose(shown.values.sum(axis=1) + shown.base_values, model.predict(future))
     halves = clone(model).set_params(n_estimators=5, warm_start=True).fit(X, y)
     assert_same_model(halves.set_params(n_estimators=12).fit(X, y), model)
-    assert_same_fit(fit_on_peers(clone(model), [0, 400, 1095], X, y)[0], model)
+    assert_same_fit(fit_on_workers(clone(model), [0, 400, 1095], X, y)[0], model)
 
     def stop(step):
         if step.n_rounds == 6:

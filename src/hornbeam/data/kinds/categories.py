@@ -101,7 +101,7 @@ class Categories(Unordered):
         names, template = self.categories, "{}"
         if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
             names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
-        text = template.format(dialect.level(given, bits, names))
+        text = template.format(dialect.category(given, bits, names))
         if len(names) > _MAX_IN_A_SQL_CASE:
             return f"COALESCE({dialect.position(names, text)}, -1)"
         codes = {name: code for code, name in enumerate(names)} | boolean_aliases(names)

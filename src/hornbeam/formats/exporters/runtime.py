@@ -1,4 +1,4 @@
-"""What goes into the program that an export was written for, and what comes out, to verify it."""
+"""The inputs and answers of the program that runs an export, for `hornbeam export --verify`."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ class Input(NamedTuple):
 class Answers(NamedTuple):
     runtime: str
     numbers: Array
-    """For each row, the amounts or the probabilities."""
+    """For each row, the predictions or the probabilities."""
     labels: Sequence[Array] = ()
     """For each target, if the format gives labels."""
     tolerance: float = 1e-9
-    """As a share of the largest answer. Sums differ by their order."""
+    """As a fraction of the largest answer. Sums differ by their order."""
     caveat: str = ""
     """What may explain a mismatch."""
 
@@ -57,8 +57,8 @@ def read_inputs(schema: Schema, table: Table) -> dict[str, Input]:
 
 
 def as_matrix(inputs: dict[str, Input]) -> Array:
-    """Rows × columns of floats, where a category is its level's position."""
-    return np.column_stack([_as_floats(own) for own in inputs.values()])
+    """Rows × columns of floats, where a category is its position."""
+    return np.column_stack([_as_floats(given) for given in inputs.values()])
 
 
 def _as_floats(given: Input) -> Array:

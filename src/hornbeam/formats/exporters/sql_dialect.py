@@ -1,7 +1,8 @@
-"""What a database must be able to spell. `{0}` in a template is a column or a value.
+"""The base of the SQL dialects: what a database must be able to express.
 
-sqlglot writes every name, category and label. The rest holds only numbers and names of our own,
-and is put together as text: a large model has millions of terms.
+`{0}` in a template is a column or a value. sqlglot quotes every name, category and label. The rest
+holds only numbers and names that we choose, and is put together as text, because a large model has
+millions of terms.
 """
 
 from __future__ import annotations
@@ -16,15 +17,15 @@ from sqlglot import exp
 from hornbeam.formats.exporters.tree_arrays import TreeArrays
 from hornbeam.jit import Array
 
-KEYS_A_BUCKET = 16
+KEYS_PER_BUCKET = 16
 # Engines limit the length of a chain of operators, and the number of a function's arguments.
-_TERMS_A_GROUP = 40
+_TERMS_PER_GROUP = 40
 
 Keys = Sequence[Any]
 """All text, or all integers."""
 Columns = dict[str, str]
 """Expressions by name."""
-Share = Callable[[str], str]
+AddConstant = Callable[[str], str]
 """Makes a constant one of the next step's `constants`, and returns its name."""
 
 
@@ -56,12 +57,12 @@ class Dialect:
     """Of splits and leaf values. By default a larger model is written as arrays, not as CASE."""
     most_case_leaves: float = math.inf
     """The same, for the leaves of one tree."""
-    has_a_column_a_tree = False
-    """Whether each tree's CASE is better as a column of its own than as a term of the sum."""
+    has_a_column_per_tree = False
+    """Whether each tree's CASE is better as a separate column than as a term of the sum."""
     greatest, least = "GREATEST", "LEAST"
     to_double: str
     to_bits: str | None = None
-    """Of a column: what a step of its own must read before the column can become a number."""
+    """Of a column: what a separate step must read before the column can become a number."""
     to_nanoseconds: str
     """Of an instant: what `seconds` leaves."""
     quotient = "({0}) / {1}"
@@ -99,13 +100,13 @@ class Dialect:
             return self.write(exp.Literal.string(_without_nul(value)))
         return self.write(exp.convert(value))
 
-    def amount(self, value: float) -> str:
+    def double(self, value: float) -> str:
         """A double. Without an exponent, it would be taken for a decimal."""
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
     def exact(self, value: float) -> str:
         """A double that is read back to the last bit, and may be infinite."""
-        return self.amount(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
+        return self.double(value) if math.isfinite(value) else self.to_double.format(f"'{value}'")
 
     def number(self, column: str, bits: str) -> str:
         """Of any numeric or boolean type: a double, or NULL for NaN. Other text is an error."""
@@ -122,10 +123,10 @@ class Dialect:
         """Of a time of day, an interval or a number of seconds: the seconds, as a double."""
         raise NotImplementedError
 
-    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
+    def category(self, column: str, bits: str, categories: Sequence[str]) -> str:
         """Of a column of any type: the text of `category_text`, to be compared byte by byte.
 
-        It need be right only for these levels.
+        It need be right only for these categories.
         """
         raise NotImplementedError
 
@@ -140,11 +141,11 @@ class Dialect:
         """As a double, one of the float32 or float64 numbers, counted from 0."""
         raise NotImplementedError
 
-    def find_leaves(self, trees: TreeArrays, inputs: list[str], share: Share) -> str:
+    def find_leaves(self, trees: TreeArrays, inputs: list[str], add_constant: AddConstant) -> str:
         """A list of the leaf that the row reaches in each tree, counted from 1."""
         raise NotImplementedError
 
-    def sum_leaves(self, leaves: str, values: Array, share: Share) -> str:
+    def sum_leaves(self, leaves: str, values: Array, add_constant: AddConstant) -> str:
         """The sum of the values that such a list points to."""
         raise NotImplementedError
 
@@ -160,7 +161,9 @@ class Dialect:
         """The outermost select list. `read` gives a column of the last step."""
         outputs = dict(kept)
         for name, column, labels in results:
-            cases = " ".join(f"WHEN {at} THEN {self.literal(own)}" for at, own in enumerate(labels))
+            cases = " ".join(
+                f"WHEN {at} THEN {self.literal(label)}" for at, label in enumerate(labels)
+            )
             outputs[name] = f"CASE {read(column)} {cases} END" if cases else read(column)
         return select_list({self.identifier(name): sql for name, sql in outputs.items()})
 
@@ -180,8 +183,8 @@ def listed(numbers: Array) -> str:
 
 def in_groups(terms: list[str], join: Callable[[list[str]], str]) -> str:
     while len(terms) > 1:
-        starts = range(0, len(terms), _TERMS_A_GROUP)
-        groups = [terms[start : start + _TERMS_A_GROUP] for start in starts]
+        starts = range(0, len(terms), _TERMS_PER_GROUP)
+        groups = [terms[start : start + _TERMS_PER_GROUP] for start in starts]
         terms = [join(group) if len(group) > 1 else group[0] for group in groups]
     return terms[0]
 

@@ -9,11 +9,11 @@ from typing import ClassVar
 import numpy as np
 
 from hornbeam.formats.exporters.sql_dialect import (
-    KEYS_A_BUCKET,
+    KEYS_PER_BUCKET,
+    AddConstant,
     Dialect,
     Keys,
     Result,
-    Share,
     Step,
     listed,
     select_list,
@@ -25,10 +25,10 @@ from hornbeam.jit import Array
 class DuckDB(Dialect):
     name = "duckdb"
     most_case_terms = 20_000
-    has_a_column_a_tree = True  # The planner would read a tree again for each + above it.
+    has_a_column_per_tree = True  # The planner would read a tree again for each + above it.
     to_double = "CAST({0} AS DOUBLE)"
     _double = "TRY_CAST({0} AS DOUBLE)"
-    _to_level = (
+    _to_category = (
         "(CASE WHEN NOT regexp_matches(typeof({0}), '^(DOUBLE|FLOAT|DECIMAL)') "
         f"THEN CAST({{0}} AS TEXT) WHEN {_double} = trunc({_double}) "
         f"THEN CAST(TRY_CAST({{0}} AS HUGEINT) AS TEXT) ELSE CAST({_double} AS TEXT) END "
@@ -65,19 +65,19 @@ class DuckDB(Dialect):
             f"THEN epoch_us(CAST({text} AS INTERVAL)) / 1e6 ELSE {self.number(column, bits)} END"
         )
 
-    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
-        return self._to_level.format(column)
+    def category(self, column: str, bits: str, categories: Sequence[str]) -> str:
+        return self._to_category.format(column)
 
     def position(self, keys: Keys, value: str) -> str:
         """By a hash table, as a list of lists."""
-        count, is_text = len(keys) // KEYS_A_BUCKET | 1, isinstance(keys[0], str)
+        count, is_text = len(keys) // KEYS_PER_BUCKET | 1, isinstance(keys[0], str)
         places: list[list[int]] = [[] for _ in range(count)]
         for place, key in enumerate(keys):
             places[(_md5_start(key) if is_text else key) % count].append(place)
-        buckets = [[keys[place] for place in own] for own in places]
+        buckets = [[keys[place] for place in bucket] for bucket in places]
         if is_text:
             hashed = f"CAST('0x' || substr(md5({value}), 1, 8) AS BIGINT)"
-            table = ", ".join(f"[{', '.join(map(self.literal, own))}]" for own in buckets)
+            table = ", ".join(f"[{', '.join(map(self.literal, bucket))}]" for bucket in buckets)
             table = f"([{table}])"
         else:
             hashed, table = value, f"CAST('{buckets}' AS BIGINT[][])"
@@ -89,7 +89,7 @@ class DuckDB(Dialect):
             return self.to_double.format(f"CAST('[{listed(numbers)}]' AS FLOAT[])[{place} + 1]")
         return f"CAST('[{listed(numbers)}]' AS DOUBLE[])[{place} + 1]"
 
-    def find_leaves(self, trees: TreeArrays, inputs: list[str], share: Share) -> str:
+    def find_leaves(self, trees: TreeArrays, inputs: list[str], add_constant: AddConstant) -> str:
         """Reading lists takes most of the time, so each comparison reads only two.
 
         An input is replaced by its rank among its thresholds. A link holds, from its top bits
@@ -109,27 +109,31 @@ class DuckDB(Dialect):
             packed[~is_leaf] = (places + 1) << shift | low_bits[conditions]
             return np.asarray(packed)
 
-        children = _shared_list(np.append(repacked(trees.children), leaves), share)
+        children = _constant_list(np.append(repacked(trees.children), leaves), add_constant)
         step = (
             f"lambda link, step: {children}[(link + ranks[link & {2**input_bits - 1}]) >> {shift}]"
         )
-        by_depth = (
-            f"list_transform({_shared_list(repacked(trees.roots[trees.depths == depth]), share)}, "
-            f"lambda root: CAST((list_reduce(range({depth}), {step}, root) >> {shift}) "
-            f"- {len(trees.children)} AS INTEGER))"
-            for depth in np.unique(trees.depths).tolist()
+        rank = _rank(
+            _constant_list(trees.thresholds, add_constant),
+            _constant_list(starts, add_constant),
+            rank_bits,
         )
-        rank = _rank(_shared_list(trees.thresholds, share), _shared_list(starts, share), rank_bits)
+        by_depth = []
+        for depth in np.unique(trees.depths).tolist():
+            roots = _constant_list(repacked(trees.roots[trees.depths == depth]), add_constant)
+            by_depth.append(
+                f"list_transform({roots}, lambda root: CAST((list_reduce(range({depth}), {step}, "
+                f"root) >> {shift}) - {len(trees.children)} AS INTEGER))"
+            )
         ranked = (
             f"list_transform([{', '.join(inputs)}], lambda value, input: {rank} << {input_bits})"
         )
         found = ",\n    ".join(by_depth)
         return f"list_transform([{ranked}], lambda ranks: list_concat([],\n    {found}))[1]"
 
-    def sum_leaves(self, leaves: str, values: Array, share: Share) -> str:
-        return (
-            f"list_sum(list_transform({leaves}, lambda leaf: {_shared_list(values, share)}[leaf]))"
-        )
+    def sum_leaves(self, leaves: str, values: Array, add_constant: AddConstant) -> str:
+        table = _constant_list(values, add_constant)
+        return f"list_sum(list_transform({leaves}, lambda leaf: {table}[leaf]))"
 
     def statement(
         self, table: str, keep: list[str], steps: list[Step], results: list[Result]
@@ -163,10 +167,10 @@ def _rank(thresholds: str, starts: str, n_bits: int) -> str:
     return f"list_reduce(CAST({[0, *halves]} AS BIGINT[]), {step})"
 
 
-def _shared_list(numbers: Array, share: Share) -> str:
+def _constant_list(numbers: Array, add_constant: AddConstant) -> str:
     """A list in an expression is built again for every 2,048 rows, and one in a column is not."""
     kind = "DOUBLE" if numbers.dtype.kind == "f" else "BIGINT"
-    return share(f"CAST('[{listed(numbers)}]' AS {kind}[])")
+    return add_constant(f"CAST('[{listed(numbers)}]' AS {kind}[])")
 
 
 def _md5_start(text: str) -> int:

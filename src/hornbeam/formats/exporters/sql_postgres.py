@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 
 from hornbeam.data.columns import category_text
 from hornbeam.formats.exporters.sql_dialect import (
+    AddConstant,
     Columns,
     Dialect,
     Keys,
     Result,
-    Share,
     Step,
     listed,
     recursive_walk,
@@ -49,7 +49,7 @@ def _float_from_bits(exponent_bits: int) -> str:
 
 class Postgres(Dialect):
     name = "postgres"
-    max_columns = 1663  # A step has one more, of its own.
+    max_columns = 1663  # Each step needs one more.
     max_name_bytes = 63
     ignores_case = False
     to_double = "CAST({0} AS float8)"
@@ -82,7 +82,7 @@ class Postgres(Dialect):
         plain = super().literal(value)
         return "E" + plain.replace("\\", "\\\\") if "\\" in plain else plain
 
-    def amount(self, value: float) -> str:
+    def double(self, value: float) -> str:
         return f"'{value!r}'::float8"
 
     def number(self, column: str, bits: str) -> str:
@@ -99,10 +99,10 @@ class Postgres(Dialect):
             f"ELSE {self.number(column, bits)} END"
         )
 
-    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
+    def category(self, column: str, bits: str, categories: Sequence[str]) -> str:
         """Types whose text depends on a setting of the server are spelled in other ways."""
         kind, text = _TYPE.format(column), f'{_TEXT.format(column)} COLLATE "C"'
-        by_bits = self._json_object(_floats_by_bits(levels))
+        by_bits = self._json_object(_floats_by_bits(categories))
         number = self.number(column, bits)
         of_number = (
             f"CASE WHEN {number} = trunc({number}) AND abs({number}) < {_WHOLE_FLOATS} "
@@ -128,7 +128,7 @@ class Postgres(Dialect):
     def item(self, numbers: Array, place: str) -> str:
         return f"{_array(numbers)}[{place} + 1]::float8"
 
-    def find_leaves(self, trees: TreeArrays, inputs: list[str], share: Share) -> str:
+    def find_leaves(self, trees: TreeArrays, inputs: list[str], add_constant: AddConstant) -> str:
         condition = f"(link & {2**trees.shift - 1}) + 1"
         place = f"{_array(trees.condition_inputs + 1)}[{condition}]"
         # As a subquery, the array is built once a row rather than once a comparison.
@@ -139,7 +139,7 @@ class Postgres(Dialect):
         walk = recursive_walk(f"SELECT unnest({_array(trees.roots)})", child)
         return f"ARRAY({walk}\n    SELECT -link FROM walk WHERE link < 0)"
 
-    def sum_leaves(self, leaves: str, values: Array, share: Share) -> str:
+    def sum_leaves(self, leaves: str, values: Array, add_constant: AddConstant) -> str:
         return f"(SELECT sum({_array(values)}[leaf]) FROM unnest({leaves}) AS leaf)"
 
     def statement(
@@ -174,11 +174,11 @@ def _array(numbers: Array) -> str:
     return f"('{{{listed(numbers)}}}'::{kind}{numbers.itemsize}[])"
 
 
-def _floats_by_bits(levels: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The levels that are the text of a float, other than those that a bigint spells."""
-    for level in levels:
+def _floats_by_bits(categories: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The categories that are the text of a float, other than those that a bigint spells."""
+    for category in categories:
         with suppress(ValueError):
-            number = float(level)
+            number = float(category)
             is_bigint = number.is_integer() and abs(number) < _WHOLE_FLOATS
-            if not is_bigint and category_text(number) == level:
-                yield struct.pack(">d", number).hex(), level
+            if not is_bigint and category_text(number) == category:
+                yield struct.pack(">d", number).hex(), category

@@ -24,18 +24,18 @@ def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: 
         raise ValueError(f"--verify cannot run {dialect.name}, which needs a server. Leave it out.")
     if run is _run_duckdb:
         require_extra("export", "--verify in DuckDB", "duckdb")
-    # Kept columns have no say in the answers, so any values will do.
+    # Kept columns do not affect the answers, so any values will do.
     known = {resolved_name(dialect, name) for name in inputs}
     others = [name for name in keep if resolved_name(dialect, name) not in known]
     inputs = dict.fromkeys(others, next(iter(inputs.values()))) | inputs
-    columns = {dialect.identifier(name): own for name, own in inputs.items()}
+    columns = {dialect.identifier(name): given for name, given in inputs.items()}
     try:
         runtime, rows = run(text, query.table_parts, columns)
     except (duckdb if run is _run_duckdb else sqlite3).Error as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f"{dialect.name} cannot run the query: {cause}") from error
     results = np.array(rows, object)[:, len(keep) :]
-    label_places = np.cumsum([0, *(len(own) + 1 for own in classes)])[:-1]
+    label_places = np.cumsum([0, *(len(labels) + 1 for labels in classes)])[:-1]
     numbers = np.delete(results, label_places, axis=1).astype(np.float64)
     return Answers(runtime, numbers, list(results[:, label_places].T))
 
@@ -43,9 +43,9 @@ def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: 
 def _run_duckdb(query: str, parts: list[str], columns: dict[str, Input]) -> tuple[str, list[Any]]:
     arrays: dict[str, Array] = {}
     selection = []
-    for at, (name, own) in enumerate(columns.items()):
-        arrays |= {f"value{at}": own.values, f"gap{at}": own.is_missing}
-        selection.append(f"CASE WHEN NOT gap{at} THEN value{at} END AS {name}")
+    for at, (name, given) in enumerate(columns.items()):
+        arrays |= {f"value{at}": given.values, f"missing{at}": given.is_missing}
+        selection.append(f"CASE WHEN NOT missing{at} THEN value{at} END AS {name}")
     with scratch_database() as database:
         # Every object is text, so DuckDB need not import pandas to find out.
         database.execute("SET pandas_analyze_sample = 0")
@@ -62,9 +62,9 @@ def _run_duckdb(query: str, parts: list[str], columns: dict[str, Input]) -> tupl
 
 def _run_sqlite(query: str, parts: list[str], columns: dict[str, Input]) -> tuple[str, list[Any]]:
     cells = []
-    for own in columns.values():
-        values = own.values.astype(str) if isinstance(own.kind, Instants) else own.values
-        cells.append(np.where(own.is_missing, np.array(None), values.astype(object)).tolist())
+    for given in columns.values():
+        values = given.values.astype(str) if isinstance(given.kind, Instants) else given.values
+        cells.append(np.where(given.is_missing, np.array(None), values.astype(object)).tolist())
     table, places = ".".join(parts), ", ".join("?" * len(columns))
     with closing(sqlite3.connect(":memory:")) as database:
         if len(parts) > 1 and parts[0].lower() not in ('"main"', '"temp"'):

@@ -10,11 +10,11 @@ from typing import ClassVar
 import numpy as np
 
 from hornbeam.formats.exporters.sql_dialect import (
-    KEYS_A_BUCKET,
+    KEYS_PER_BUCKET,
+    AddConstant,
     Dialect,
     Keys,
     Result,
-    Share,
     Step,
     in_groups,
     listed,
@@ -38,7 +38,7 @@ class SQLite(Dialect):
     most_case_leaves = 1024  # Before 3.46, its parser can nest only about a dozen CASEs.
     greatest, least = "MAX", "MIN"
     to_double = "CAST({0} AS REAL)"
-    _to_level = (
+    _to_category = (
         "CAST(CASE WHEN typeof({0}) != 'real' THEN {0} WHEN {0} = CAST({0} AS INTEGER) "
         "THEN CAST({0} AS INTEGER) ELSE replace({0}, '.0e', 'e') END AS TEXT)"
     )
@@ -100,21 +100,21 @@ class SQLite(Dialect):
         start = self.literal(f"{column.partition('.')[2]} is not {wanted}: ")
         return self._error.format(f"{start} || NULLIF(trim({column}), '')")
 
-    def level(self, column: str, bits: str, levels: Sequence[str]) -> str:
+    def category(self, column: str, bits: str, categories: Sequence[str]) -> str:
         """Versions differ in how they spell a real of over 15 digits, so those are compared."""
         cases = " ".join(
-            f"WHEN {self.exact(float(own))} THEN {self.literal(own)}"
-            for own in levels
-            if _FRACTION.fullmatch(own) and repr(float(own)) == own != f"{float(own):.15g}"
+            f"WHEN {self.exact(float(text))} THEN {self.literal(text)}"
+            for text in categories
+            if _FRACTION.fullmatch(text) and repr(float(text)) == text != f"{float(text):.15g}"
         )
-        spelled = self._to_level.format(column)
+        spelled = self._to_category.format(column)
         # With a plus, a column of text does not turn the reals into text.
         return f"CASE +{column} {cases} ELSE {spelled} END" if cases else spelled
 
     def position(self, keys: Keys, value: str) -> str:
         """By a search for a few keys, which are then read in turn."""
         ordered = sorted((str(key), place) for place, key in enumerate(keys))
-        starts = range(0, len(ordered), 2 * KEYS_A_BUCKET)
+        starts = range(0, len(ordered), 2 * KEYS_PER_BUCKET)
         bucket = _search(
             [self._json_object(ordered[start : start + starts.step]) for start in starts],
             lambda at: f"sought < {self.operand.format(self.literal(ordered[starts[at]][0]))}",
@@ -158,7 +158,7 @@ class SQLite(Dialect):
         wholes = np.where(is_finite, np.ldexp(numbers, -powers), 2 * np.sign(numbers))
         return f"{self._read(wholes.astype(np.int64), place)} * pow(2, {self._read(powers, place)})"
 
-    def find_leaves(self, trees: TreeArrays, inputs: list[str], share: Share) -> str:
+    def find_leaves(self, trees: TreeArrays, inputs: list[str], add_constant: AddConstant) -> str:
         condition = f"link & {2**trees.shift - 1}"
         starts = np.searchsorted(trees.condition_inputs, range(len(inputs)))
         value = _search(inputs, lambda at: f"{condition} < {starts[at]}", range(len(inputs)))
@@ -167,7 +167,7 @@ class SQLite(Dialect):
         walk = recursive_walk(f"SELECT value FROM json_each('[{listed(trees.roots)}]')", child)
         return f"({walk}\n    SELECT '[' || group_concat(-link) || ']' FROM walk WHERE link < 0)"
 
-    def sum_leaves(self, leaves: str, values: Array, share: Share) -> str:
+    def sum_leaves(self, leaves: str, values: Array, add_constant: AddConstant) -> str:
         return f"(SELECT total({self.item(values, 'value - 1')}) FROM json_each({leaves}))"
 
     def statement(
@@ -212,6 +212,7 @@ def _search(choices: list[str], is_before: Callable[[int], str], places: range) 
     size = math.ceil(len(places) / _BRANCHES)
     *earlier, last = (places[start : start + size] for start in range(0, len(places), size))
     cases = (
-        f"WHEN {is_before(own.stop)} THEN {_search(choices, is_before, own)}" for own in earlier
+        f"WHEN {is_before(branch.stop)} THEN {_search(choices, is_before, branch)}"
+        for branch in earlier
     )
     return f"CASE {' '.join(cases)} ELSE {_search(choices, is_before, last)} END"

@@ -92,10 +92,10 @@ def _input(dialect: Dialect, feature: int, part: Part, is_missing_low: bool) -> 
 def _add_cases(query: Query, model: Model, terms: Terms) -> None:
     dialect = query.dialect
     trees = {
-        f"tree{number}": _tree_case(dialect, model, tree, dialect.amount)
+        f"tree{number}": _tree_case(dialect, model, tree, dialect.double)
         for number, tree in enumerate(scalar_trees(model))
     }
-    if dialect.has_a_column_a_tree and trees:
+    if dialect.has_a_column_per_tree and trees:
         query.add_step("trees", trees)
         trees = {name: name for name in trees}
     for output, sql in zip(model.outputs.tolist(), trees.values(), strict=True):
