@@ -268,7 +268,7 @@ def test_stages_of_a_large_batch_have_the_bits_of_small_ones(model):
     small = list(model.fitted_.predictor.staged(model.fitted_.features(X[:7]), None, 2, 1))
     features = model.fitted_.features(X)
     large = list(model.fitted_.predictor.staged(features, None, 2, 2))
-    assert "_leaf_plan" in vars(model.fitted_.predictor)
+    assert "_plan" in vars(model.fitted_.predictor._for_leaves)
     assert len(large) == -(-model.model_.n_trees // 2)
     assert np.array_equal(small, [stage[:7] for stage in large])
     assert np.array_equal(

@@ -35,33 +35,33 @@ _NO_SOURCES, _NO_KEYS = np.empty(0, SOURCE), np.empty(0, np.int64)
 class PredictionJob(NamedTuple):
     features: Features
     trees: range
+    starts: Array
+    """What the bitmask engine adds the trees to: for each output, or for each row and output."""
     raw: Array
     leaves: Array
     """It is filled or, if it is empty, `raw` is."""
     n_threads: int
-    row_time: float
-    """Roughly, in nanoseconds."""
-
-    def chunk(self, multiple: int) -> int:
-        """The rows for one call: a multiple of `multiple`, and few enough for a prompt Ctrl-C."""
-        return multiple * int(_NANOSECONDS_BETWEEN_INTERRUPTS / (multiple * self.row_time) + 1)
 
 
-def run_bitmask(job: PredictionJob, plan: BitmaskPlan, starts: Array) -> None:
-    """Run the bitmask engine. `starts` are the values that the trees add to."""
+def _chunk_size(multiple: int, row_time: float) -> int:
+    """The rows for one call, if each takes `row_time` nanoseconds: few enough for Ctrl-C."""
+    return multiple * int(_NANOSECONDS_BETWEEN_INTERRUPTS / (multiple * row_time) + 1)
+
+
+def run_bitmask(job: PredictionJob, row_time: float, plan: BitmaskPlan) -> None:
     rows, n_rows = as_rows(job.features), job.features.n_rows
     add_trees = add_scalar_trees if plan.compact.trees.width == 1 else add_vector_trees
     n_keys, n_short_keys = key_counts(plan, rows)
     n_bytes, all_blocks = block_size(plan, n_keys, n_short_keys), -(-n_rows // BLOCK)
     n_threads = max(min(job.n_threads, all_blocks), 1)
     most = _BYTES_PER_TASK // n_bytes if len(plan.stages) > 2 else 1
-    in_time = int(_MAX_NANOSECONDS_PER_TASK / (BLOCK * job.row_time))
+    in_time = int(_MAX_NANOSECONDS_PER_TASK / (BLOCK * row_time))
     most = max(min(most, in_time, MAX_TASK_BLOCKS if plan.needs_keys else _BLOCKS_PER_TASK), 1)
     # Tasks of one size, and as many for each thread.
     n_tasks = -(-all_blocks // (most * n_threads)) * n_threads
     n_blocks = -(-all_blocks // n_tasks) if n_tasks else 1
     size = n_blocks * BLOCK
-    chunk = job.chunk(n_threads * size)
+    chunk = _chunk_size(n_threads * size, row_time)
     with team_of(n_threads) as team:
         scratch = aligned_empty(n_threads * scratch_size(plan, n_blocks, n_bytes), np.uint8)
         for start in range(0, n_rows, chunk):
@@ -79,7 +79,7 @@ def run_bitmask(job: PredictionJob, plan: BitmaskPlan, starts: Array) -> None:
                 n_short_keys=n_short_keys,
                 scratch=data_address(scratch),
                 visit=write_leaves if job.leaves.size else add_trees,
-                starts=starts,
+                starts=job.starts,
                 raw=job.raw,
                 leaves=job.leaves,
             )
@@ -87,14 +87,15 @@ def run_bitmask(job: PredictionJob, plan: BitmaskPlan, starts: Array) -> None:
 
 
 def run_traversal(
-    job: PredictionJob, trees: Trees, compact: CompactTrees | None, is_direct: bool
+    job: PredictionJob, row_time: float, trees: Trees, compact: CompactTrees | None, is_direct: bool
 ) -> None:
     """Add to `raw` or fill `leaves` by walking compact nodes, or if None by the plain walk."""
     rows, n_rows, n_threads = as_rows(job.features), job.features.n_rows, job.n_threads
     walker = table_walker(compact, rows) if compact and is_direct else None
     n_keys = 0 if walker else max(trees.n_features, 1)
     block = max(min(MAX_BLOCK, _KEYS_PER_BLOCK // (n_keys or 1), -(-n_rows // n_threads)), 1)
-    keys, chunk = np.empty(n_threads * n_keys * block, np.int64), job.chunk(n_threads * block)
+    keys = np.empty(n_threads * n_keys * block, np.int64)
+    chunk = _chunk_size(n_threads * block, row_time)
     with team_of(n_threads) as team:
         for start in range(0, n_rows, chunk):
             stop = min(start + chunk, n_rows)

@@ -30,8 +30,9 @@ _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
 class Predictor:
     """Predicts with one model, and keeps the layouts that the engines derive from it."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.most_quick_rows = model, 1
+    def __init__(self, model: Model, numbers_leaves: bool = False) -> None:
+        """With `numbers_leaves`, its layouts find each row's leaf and not the leaf's values."""
+        self.model, self._numbers_leaves, self.most_quick_rows = model, numbers_leaves, 1
         """The most rows for `few_rows`. It grows once the layouts for that have been built."""
 
     @cached_property
@@ -64,20 +65,18 @@ class Predictor:
 
     @cached_property
     def _compact(self) -> CompactTrees:
-        return make_compact(self.trees)
+        return make_compact(self.trees, self._numbers_leaves)
 
     @cached_property
     def _plan(self) -> BitmaskPlan:
         return make_plan(self.model, self.used_features, self._compact)
 
     @cached_property
-    def _leaf_compact(self) -> CompactTrees:
-        """Leaves may share a row of values, so `_compact` cannot tell them apart."""
-        return make_compact(self.trees, numbers_leaves=True)
-
-    @cached_property
-    def _leaf_plan(self) -> BitmaskPlan:
-        return make_plan(self.model, self.used_features, self._leaf_compact)
+    def _for_leaves(self) -> Predictor:
+        """Leaves may share a row of values, so finding them takes separate layouts."""
+        other = Predictor(self.model, numbers_leaves=True)
+        other.used_features, other.trees = self.used_features, self.trees
+        return other
 
     @cached_property
     def few_rows(self) -> Callable[[Any], Array | None]:
@@ -94,20 +93,12 @@ class Predictor:
     def _chooser(self) -> Chooser:
         return Chooser(self.model, len(self.used_features))
 
-    @cached_property
-    def _leaf_chooser(self) -> Chooser:
-        """Finding leaves needs separate layouts, whose cost is counted separately."""
-        return Chooser(self.model, len(self.used_features))
-
-    def _choose(
-        self, features: Features, n_trees: int, numbers_leaves: bool, n_jobs: int | None
-    ) -> tuple[Engine, int]:
+    def _choose(self, features: Features, n_trees: int, n_jobs: int | None) -> tuple[Engine, int]:
         """The engine, and how many threads to use."""
         is_dense = isinstance(features, DenseFeatures)
-        chooser = self._leaf_chooser if numbers_leaves else self._chooser
-        engine, time = chooser.choose(features.n_rows, n_trees, is_dense)
-        if engine is not Engine.PLAIN and not numbers_leaves:
-            self.most_quick_rows = chooser.most_quick_rows
+        engine, time = self._chooser.choose(features.n_rows, n_trees, is_dense)
+        if engine is not Engine.PLAIN:
+            self.most_quick_rows = self._chooser.most_quick_rows
         return engine, thread_count(n_jobs, time / _NANOSECONDS_PER_THREAD)
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
@@ -120,27 +111,28 @@ class Predictor:
         model = self.model
         if model.combination == "median":
             return next(self.staged(features, offset, model.n_trees, n_jobs))
-        return self.raw_by(features, offset, *self._choose(features, model.n_trees, False, n_jobs))
+        return self.raw_by(features, offset, *self._choose(features, model.n_trees, n_jobs))
 
     def raw_by(
         self, features: Features, offset: Array | None, engine: Engine, n_threads: int
     ) -> Array:
-        model, n_rows = self.model, features.n_rows
-        times = self._chooser.row_times(model.n_trees, isinstance(features, DenseFeatures))
-        is_walk = engine is not Engine.BLOCKS
-        raw = self._start(n_rows, offset) if is_walk else np.empty((n_rows, model.n_outputs))
-        job = PredictionJob(
-            features, range(model.n_trees), raw, _NO_NUMBERS, n_threads, times[engine]
-        )
-        if not is_walk:
-            starts = model.base if offset is None else self._start(n_rows, offset)
-            run_bitmask(job, self._plan, starts)
-            return raw
-        compact = None if engine is Engine.PLAIN else self._compact
-        run_traversal(job, self.trees, compact, engine is Engine.DIRECT_PATHS)
-        if self._divisor != 1:
+        model, n_rows, is_walk = self.model, features.n_rows, engine is not Engine.BLOCKS
+        # A walk adds to `raw`. The bitmask engine adds to `starts`, and divides as well.
+        starts = self._start(n_rows, offset) if is_walk or offset is not None else model.base
+        raw = starts if is_walk else np.empty((n_rows, model.n_outputs))
+        job = PredictionJob(features, range(model.n_trees), starts, raw, _NO_NUMBERS, n_threads)
+        self._run(job, engine)
+        if is_walk and self._divisor != 1:
             raw /= self._divisor
         return raw
+
+    def _run(self, job: PredictionJob, engine: Engine) -> None:
+        times = self._chooser.row_times(len(job.trees), isinstance(job.features, DenseFeatures))
+        if engine is Engine.BLOCKS:
+            run_bitmask(job, times[engine], self._plan)
+        else:
+            compact = None if engine is Engine.PLAIN else self._compact
+            run_traversal(job, times[engine], self.trees, compact, engine is Engine.DIRECT_PATHS)
 
     @cached_property
     def _divisor(self) -> float:
@@ -179,20 +171,15 @@ class Predictor:
         trees = range(self.model.n_trees) if trees is None else trees
         leaves = np.empty((features.n_rows, len(trees)), np.int32)
         for rows, piece in pieces_of(features) if leaves.size else ():
-            choice = self._choose(piece, len(trees), True, n_jobs)
+            choice = self._for_leaves._choose(piece, len(trees), n_jobs)
             self.write_leaves(piece, trees, leaves[rows], *choice)
         return leaves
 
     def write_leaves(
         self, features: Features, trees: range, leaves: Array, engine: Engine, n_threads: int
     ) -> None:
-        times = self._leaf_chooser.row_times(len(trees), isinstance(features, DenseFeatures))
-        job = PredictionJob(features, trees, _NO_VALUES, leaves, n_threads, times[engine])
-        if engine is Engine.BLOCKS:
-            run_bitmask(job, self._leaf_plan, _NO_VALUES)
-        else:
-            compact = None if engine is Engine.PLAIN else self._leaf_compact
-            run_traversal(job, self.trees, compact, engine is Engine.DIRECT_PATHS)
+        job = PredictionJob(features, trees, _NO_VALUES, _NO_VALUES, leaves, n_threads)
+        self._for_leaves._run(job, engine)
 
     def each_tree(self, features: Features, n_jobs: int | None) -> Iterator[Array]:
         """For each tree in turn, the unweighted values of the rows' leaves, as rows × width."""

@@ -116,7 +116,7 @@ def replayed_weights(
     yield from [last] * (n_learners + 1 - count)  # A perfect learner leaves them as they were.
 
 
-def _regression_losses(errors: Array, loss: str) -> Array:
+def _r2_losses(errors: Array, loss: str) -> Array:
     errors = errors / (errors.max() or 1)
     if loss == "exponential":
         return -portable.expm1(-errors)
@@ -134,9 +134,7 @@ def _rounds(
     for number in range(n_rounds):
         normalized = current / current.sum()
         learner, predicted = fit_learner(number, current)
-        losses = (
-            predicted != y if has_classes else _regression_losses(abs(predicted - y), config.loss)
-        )
+        losses = predicted != y if has_classes else _r2_losses(abs(predicted - y), config.loss)
         error = float((normalized * losses).sum())
         if error <= 0:
             # The textbook's weight is infinite. This one also outweighs all the others together.

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 
+from hornbeam.core.dataset import Bins
 from hornbeam.core.random import Purpose, counting_from, derive
 from hornbeam.core.tree import Tree
 from hornbeam.jit import Struct, kernel, record
@@ -18,6 +19,9 @@ _STATE = record(round_number=np.int64, first_output=np.int64, gradient_unit=np.f
 
 class GrowerSettings(NamedTuple):
     rules: TreeRules
+    bins: Bins
+    width: int
+    """How many values a leaf has."""
     seed: int
     learning_rate: float
 
@@ -44,10 +48,8 @@ class Grower(Protocol):
         """Grow trees for consecutive outputs into `step.finished`, and add them to all rows."""
 
 
-def new_step(
-    settings: GrowerSettings, tree: Tree, n_trees: int = 1, width: int = 1
-) -> BoostingStep:
-    finished = tuple(new_finished(tree, width) for _ in range(n_trees))
+def new_step(settings: GrowerSettings, tree: Tree, n_trees: int = 1) -> BoostingStep:
+    finished = tuple(new_finished(tree, settings.width) for _ in range(n_trees))
     return BoostingStep(settings.seed, settings.learning_rate, np.zeros(1, _STATE), finished)
 
 

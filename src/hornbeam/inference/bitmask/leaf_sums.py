@@ -50,25 +50,15 @@ _BYTE_LANES = 4 * LANES
 
 
 @inline
-def _add_halves(slices: Int32s, size: int, page: Int32s, sums: Float64s, find: Any) -> None:
+def _add_halves(slices: Int32s, size: int, page: Int32s, sums: Float64s) -> None:
     parts = stack(np.int32, _HALVES)
     for vector in range(8):
         exits = for_joining(load(slices, vector * WORDS, WORDS))
         for row in range(vector * WORDS, BLOCK, _EIGHT):
             for half in range(2):
-                store(parts, half * WORDS, find(page[half * size :], exits))
+                store(parts, half * WORDS, lookup(page[half * size :], size, exits))
             store(sums, row, load(sums, row, WORDS) + join_parts(parts)[0])
             exits = exits >> 8
-
-
-@inline
-def _among_16(table: Any, exits: Any) -> Any:
-    return lookup(table, 16, exits)
-
-
-@inline
-def _among_32(table: Any, exits: Any) -> Any:
-    return lookup(table, 32, exits)
 
 
 @inline
@@ -76,9 +66,9 @@ def _add_from_halves(slices: Int32s, n_exits: int, page: Bytes, sums: Float64s) 
     transpose(slices, 8)
     halves = span_at(address_of(page), np.int32, len(page) >> 2)
     if n_exits <= 16:
-        _add_halves(slices, 16, halves, sums, _among_16)
+        _add_halves(slices, 16, halves, sums)
     else:
-        _add_halves(slices, 32, halves, sums, _among_32)
+        _add_halves(slices, 32, halves, sums)
 
 
 @inline
@@ -204,40 +194,29 @@ def strip_lanes(width: int) -> int:
 lanes_in_kernel = inline(strip_lanes)
 
 
-def _vector_adder(lanes: int) -> Any:
-    @inline
-    def add_strip(table: Float64s, starts: Int32s, n_trees: int, sums: Float64s) -> None:
-        for row in range(BLOCK):
-            vector = load(sums, row * lanes, lanes)
-            for tree in range(n_trees):
-                vector += load(table, starts[tree * BLOCK + row], lanes)
-            store(sums, row * lanes, vector)
-
-    @inline
-    def add(
-        values: Float64s,
-        width: int,
-        exits: Int32s,
-        starts: Int32s,
-        copies: Float64s,
-        sums: Float64s,
-    ) -> None:
-        for strip in range((width + lanes - 1) // lanes):
-            table = values[min(strip * lanes, width - lanes) :]
-            strip_sums = sums[strip * lanes * BLOCK :]
-            for number in range(len(exits)):
-                store(copies, number * lanes, load(table, ~exits[number] * width, lanes))
-            table = copies if len(exits) else table
-            if len(starts) == TREES_AT_ONCE * BLOCK:
-                add_strip(table, starts, TREES_AT_ONCE, strip_sums)
-            else:
-                for first in range(0, len(starts), BLOCK):
-                    add_strip(table, starts[first:], 1, strip_sums)
-
-    return add
+@inline
+def _add_strip(lanes: int, table: Float64s, starts: Int32s, n_trees: int, sums: Float64s) -> None:
+    for row in range(BLOCK):
+        vector = load(sums, row * lanes, lanes)
+        for tree in range(n_trees):
+            vector += load(table, starts[tree * BLOCK + row], lanes)
+        store(sums, row * lanes, vector)
 
 
-_add_twos, _add_fours, _add_eights = map(_vector_adder, (2, 4, 8))
+@inline
+def _add_strips(lanes: int, given: Any) -> None:
+    values, width, exits, starts, copies, sums = given
+    for strip in range((width + lanes - 1) // lanes):
+        table = values[min(strip * lanes, width - lanes) :]
+        strip_sums = sums[strip * lanes * BLOCK :]
+        for number in range(len(exits)):
+            store(copies, number * lanes, load(table, ~exits[number] * width, lanes))
+        table = copies if len(exits) else table
+        if len(starts) == TREES_AT_ONCE * BLOCK:
+            _add_strip(lanes, table, starts, TREES_AT_ONCE, strip_sums)
+        else:
+            for first in range(0, len(starts), BLOCK):
+                _add_strip(lanes, table, starts[first:], 1, strip_sums)
 
 
 @kernel
@@ -249,13 +228,13 @@ def add_vectors(
     Given the trees' `exits`, a strip of their values is first copied to where it is aligned and
     dense, and `starts` are places in that copy.
     """
-    copies = stack(np.float64, _COPIES)
+    given = values, width, exits, starts, stack(np.float64, _COPIES), sums
     if width >= 8:
-        _add_eights(values, width, exits, starts, copies, sums)
+        _add_strips(8, given)
     elif width >= 4:
-        _add_fours(values, width, exits, starts, copies, sums)
+        _add_strips(4, given)
     else:
-        _add_twos(values, width, exits, starts, copies, sums)
+        _add_strips(2, given)
 
 
 @inline

@@ -57,20 +57,13 @@ def write_sides(trees: Trees, nodes: Int64s, group: TestGroup, sides: Int32s) ->
             sides[group.start + code] |= (1 - goes_left) << test
 
 
-def _search_level(size: int) -> Any:
-    @inline
-    def descend(edges: Any, n_edges: int, keys: Any, codes: Any) -> None:
-        for row in range(0, BLOCK if n_edges >= size else 0, WORDS):
-            code = load(codes, row, WORDS)
-            is_above = load(keys, row, WORDS) > lookup(edges[size:], size, code)
-            store(codes, row, where(is_above, code + code + 1, code + code))
-
-    return descend
-
-
-_second, _third, _fourth, _fifth, _sixth, _seventh, _eighth = (
-    _search_level(2**level) for level in range(1, 8)
-)
+@inline
+def _search_level(size: int, edges: Any, n_edges: int, keys: Any, codes: Any) -> None:
+    """`size`, the number of edges in this level of the search tree, must be a constant."""
+    for row in range(0, BLOCK if n_edges >= size else 0, WORDS):
+        code = load(codes, row, WORDS)
+        is_above = load(keys, row, WORDS) > lookup(edges[size:], size, code)
+        store(codes, row, where(is_above, code + code + 1, code + code))
 
 
 @inline
@@ -97,14 +90,14 @@ def _search_tree(edges: Any, n_searched: int, keys: Any, codes: Any) -> None:
     for row in range(0, BLOCK, WORDS):
         key = load(keys, row, WORDS)
         store(codes, row, where(key > edges[1], (key ^ key) + 1, 0))
-    _second(edges, n_searched, keys, codes)
-    _third(edges, n_searched, keys, codes)
-    _fourth(edges, n_searched, keys, codes)
-    _fifth(edges, n_searched, keys, codes)
+    _search_level(2, edges, n_searched, keys, codes)
+    _search_level(4, edges, n_searched, keys, codes)
+    _search_level(8, edges, n_searched, keys, codes)
+    _search_level(16, edges, n_searched, keys, codes)
     if HAS_WIDE_REGISTERS:
-        _sixth(edges, n_searched, keys, codes)
-        _seventh(edges, n_searched, keys, codes)
-        _eighth(edges, n_searched, keys, codes)
+        _search_level(32, edges, n_searched, keys, codes)
+        _search_level(64, edges, n_searched, keys, codes)
+        _search_level(128, edges, n_searched, keys, codes)
 
 
 @kernel

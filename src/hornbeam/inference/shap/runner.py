@@ -101,9 +101,8 @@ def shapley_sums(
             sums=aligned_empty(size * block, np.float64),
         )
 
-    n_blocks = min(
-        _VISITS_BETWEEN_INTERRUPTS // (visits * block), _SUMS_PER_CHUNK // (size * block + 1)
-    )
+    in_time = _VISITS_BETWEEN_INTERRUPTS // (visits * block)
+    n_blocks = min(in_time, _SUMS_PER_CHUNK // (size * block + 1))
     chunk = n_threads * block * max(n_blocks, 1)
     result = np.empty((min(chunk, n_rows), n_outputs, n_players, n_partners))
     job = ShapJob(

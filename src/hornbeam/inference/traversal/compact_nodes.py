@@ -55,11 +55,9 @@ class CompactTrees(Struct):
 
 
 def make_compact(trees: Trees, numbers_leaves: bool = False) -> CompactTrees:
-    n_trees = len(trees.outputs)
-    splits = np.empty((len(trees.nodes) - n_trees) // 2, COMPACT_NODE)
-    compact = CompactTrees(
-        trees, splits, np.empty(n_trees, np.int32), len(trees.sets) > 0, numbers_leaves
-    )
+    starts = np.empty(len(trees.outputs), np.int32)
+    splits = np.empty((len(trees.nodes) - len(starts)) // 2, COMPACT_NODE)
+    compact = CompactTrees(trees, splits, starts, len(trees.sets) > 0, numbers_leaves)
     _write_splits(compact, np.empty(np.diff(trees.roots).max(initial=0), np.int32))
     return compact
 

@@ -73,9 +73,8 @@ class AutoResult(NamedTuple):
 def train_auto(
     config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
 ) -> AutoResult:
-    job, widen = without_empty_columns(
-        BoostingJob(config.boosting, copy.copy(train), None, checkpoint)
-    )
+    job = BoostingJob(config.boosting, copy.copy(train), None, checkpoint)
+    job, widen = without_empty_columns(job)
     budget, started = config.time_budget or math.inf, config.started
     job.training.used = _affordable_rows(job, budget)
     time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
@@ -212,9 +211,8 @@ def _weights_and_predictions(
     blender = Blender(objectives, [raw[0] for raw in raws])
     out_of_fold = np.full((job.training.table.n_rows, job.n_outputs), np.nan)
     for at, (fold, raw) in enumerate(zip(folds, raws, strict=True)):
-        out_of_fold[fold.validation] = (
-            (blender.weights(without=at)[:, None, None] * raw[1]).sum(0).T
-        )
+        weights = blender.weights(without=at)
+        out_of_fold[fold.validation] = (weights[:, None, None] * raw[1]).sum(0).T
     return blender.weights(), out_of_fold
 
 

@@ -97,18 +97,10 @@ class DeviceBoosterFactory(BoosterFactory):
         codes = [_encode(source, rows, fold) for source, rows in row_sets if len(rows)]
         return Fold(fold.schema, self.data.features, fold.bins, training, validation, codes)
 
-    def _grower(
-        self,
-        settings: GrowerSettings,
-        bins: Bins,
-        codes: Any,
-        objectives: list[Objective],
-        width: int,
-    ) -> Grower:
+    def _grower(self, settings: GrowerSettings, codes: Any, objectives: list[Objective]) -> Grower:
         pairs = zip(codes, objectives, strict=True)
         rows = [DeviceRows(part, loss.rows, loss.rule, loss.mean_loss) for part, loss in pairs]
-        one_row = self._one_row.codes[0]
-        return DeviceGrower(settings, one_row, bins, rows, objectives[0].may_lose_rows)
+        return DeviceGrower(settings, self._one_row.codes[0], rows, objectives[0].may_lose_rows)
 
 
 def _refuse_unsupported(job: BoostingJob) -> None:

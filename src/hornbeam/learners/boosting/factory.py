@@ -13,7 +13,7 @@ import numpy as np
 
 from hornbeam.core import workers
 from hornbeam.core.building import with_trees
-from hornbeam.core.dataset import Bins, Codes
+from hornbeam.core.dataset import Codes
 from hornbeam.core.features import Features
 from hornbeam.core.merging import in_terms_of
 from hornbeam.core.model import FittedTree, Model
@@ -173,11 +173,9 @@ class BoosterFactory:
         self, preset: TreePreset, rate: float, fold: Fold, team: Team, seed: int
     ) -> Booster:
         job, config = self.job, self.config
-        row_sets = [
-            (job.training, fold.training),
-            (job.validation or job.training, fold.validation),
-        ]
-        del row_sets[len(fold.codes) :]
+        row_sets = [(job.training, fold.training)]
+        if len(fold.codes) > 1:
+            row_sets.append((job.validation or job.training, fold.validation))
         # Workers hand rows over to each other so that each has whole blocks, as the codes do.
         in_blocks = partial(workers.in_whole_blocks, block=BLOCK)
         objectives = [
@@ -198,10 +196,9 @@ class BoosterFactory:
         if job.earlier or initial.n_trees:
             catch_up(initial)
         training.rows.shape["unit_hessians"] = searches
-        settings = GrowerSettings(self._tree_rules(preset, fold, training), seed, rate)
-        grower = self._grower(
-            settings, fold.bins_for(preset), fold.codes, objectives, initial.width
-        )
+        rules, bins = self._tree_rules(preset, fold, training), fold.bins_for(preset)
+        settings = GrowerSettings(rules, bins, initial.width, seed, rate)
+        grower = self._grower(settings, fold.codes, objectives)
         booster = Booster(grower, objectives, initial, job.n_earlier_rounds + initial.n_trees)
         if job.checkpoint is not None:
             facts = (*map(_digest, fold.codes, objectives), None)[:2]
@@ -209,20 +206,13 @@ class BoosterFactory:
             booster.follow(job.checkpoint, key, catch_up)
         return booster
 
-    def _grower(
-        self,
-        settings: GrowerSettings,
-        bins: Bins,
-        codes: Any,
-        objectives: list[Objective],
-        width: int,
-    ) -> Grower:
+    def _grower(self, settings: GrowerSettings, codes: Any, objectives: list[Objective]) -> Grower:
         team, rows = objectives[0].team, objectives[0].rows
         # Workers add up their histograms, so all must lay them out alike, whatever their threads.
         n_shards = team.size if rows.workers.size == 1 else 1
-        layout = lay_out(team, codes[0], bins, settings.rules.signs, n_shards)
+        layout = lay_out(team, codes[0], settings.bins, settings.rules.signs, n_shards)
         scalar = LineSearchGrower if rows.shape["unit_hessians"][0] else NewtonGrower
-        return (VectorGrower if width > 1 else scalar)(settings, layout, codes, objectives)
+        return (VectorGrower if settings.width > 1 else scalar)(settings, layout, codes, objectives)
 
     def _initial_model(self, objectives: list[Objective], fold: Fold, width: int) -> Model:
         """The intercept, which the objectives then start from, and any tree for a trend."""

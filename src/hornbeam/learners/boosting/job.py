@@ -74,11 +74,9 @@ class BoostingJob:
         """`counted` is 1 for the rows that are in use, and 0 for the others."""
         if self.earlier is not None:
             return replace(self.earlier.schema, learned=())
-        config, columns = self.config, self.config.columns
-        categorical, has_statistics = (
-            {*columns.categorical},
-            config.is_on(config.category_statistics),
-        )
+        table, columns = self.training.table, self.config.columns
+        has_statistics = self.config.is_on(self.config.category_statistics)
         # A date's weekday or month would undo a constraint on the date.
-        table = self.training.table
-        return infer_schema(table, counted, categorical, columns.monotone, has_statistics)
+        return infer_schema(
+            table, counted, {*columns.categorical}, columns.monotone, has_statistics
+        )

@@ -117,9 +117,8 @@ class CpuGrower:
             if number == 0:
                 scored.append(ScoredRows(sampled, search.tree, True, raw, stride))
             if low < RESOLUTION:
-                rest = new_row_set(
-                    self.codes[number], low, RESOLUTION, team.size, sampled.max_nodes
-                )
+                codes = self.codes[number]
+                rest = new_row_set(codes, low, RESOLUTION, team.size, sampled.max_nodes)
                 scored.append(ScoredRows(rest, search.tree, False, raw, stride))
         symmetric = grow_symmetric if search.is_symmetric else None
         return TreeWorkspace(grower, new_level_scan(search, team.size), symmetric, tuple(scored))

@@ -68,9 +68,9 @@ def train_booster(
         config.loss.objective.check_targets(config.loss.parameter, validation.outcomes, "y_val")
         if validation.task.n_targets != train.task.n_targets:
             raise ValueError("y_val must have as many columns as y.")
-    job = BoostingJob(
-        config, train.handed_over(), validation and validation.handed_over(), checkpoint
-    )
+    validation = validation and validation.handed_over()
+    job = BoostingJob(config, train.handed_over(), validation, checkpoint)
+    del validation  # Only the job may hold the arrays, which it frees.
     n_rows, before_balancing = workers.count(job.training.used), None
     if earlier is not None:
         _continue_from(earlier, job, n_rows)

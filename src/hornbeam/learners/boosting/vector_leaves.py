@@ -72,9 +72,8 @@ def _sketch_shard(sketch: Sketch, shard: int, thread: int) -> None:
         for row in range(start, stop, LANES):
             gradients = hessians = splat(0, np.float64, LANES)
             for output in range(rows.n_outputs):
-                gradient, hessian = unpack_pairs(
-                    load(rows.pairs, output * rows.stride + row, LANES)
-                )
+                pairs = load(rows.pairs, output * rows.stride + row, LANES)
+                gradient, hessian = unpack_pairs(pairs)
                 gradients += gradient * sketch.signs[output]
                 hessians += hessian
             pairs = pack_pairs(convert(gradients, np.float32), convert(hessians, np.float32))
@@ -203,7 +202,7 @@ class VectorGrower(CpuGrower):
             max_nodes=max_nodes,
             sums=np.empty(team.size * 2 * max_nodes, np.int64),
         )
-        self.step = new_step(self.settings, search.tree, width=rows.n_outputs)
+        self.step = new_step(self.settings, search.tree)
         self._stoppable = Stoppable(tree_work(self._workspace.grower))
 
     def grow(self, n_trees: int) -> None:

@@ -16,10 +16,8 @@ def forest_quantiles(model: Model, leaves: Array, quantiles: Array) -> Array:
     """Rows × quantiles. `leaves` is rows × trees."""
     sizes = model.nodes["n_samples"]
     starts = np.cumsum(sizes, dtype=np.int64) - sizes
-    result, step = (
-        np.empty((len(leaves), len(quantiles))),
-        max(_LEAVES_PER_CHUNK // model.n_trees, 1),
-    )
+    result = np.empty((len(leaves), len(quantiles)))
+    step = max(_LEAVES_PER_CHUNK // model.n_trees, 1)
     for first in range(0, len(leaves), step):
         chunk = leaves[first : first + step]
         places = (chunk + model.roots[:-1]).ravel()

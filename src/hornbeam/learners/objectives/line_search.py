@@ -76,10 +76,8 @@ def _step(
     change = min(max(excess / (curvature + settings.l2), -longest), longest) if excess else 0.0
     # The first sums are rough, so they neither end the search nor bound it.
     if step:
-        state.low, state.high = (
-            where(excess > 0, value, state.low),
-            where(excess < 0, value, state.high),
-        )
+        state.low = where(excess > 0, value, state.low)
+        state.high = where(excess < 0, value, state.high)
         state.is_moving = (
             abs(excess) > _TOLERANCE * state.size
             and where(excess > 0, value, -value) < settings.limit
@@ -118,9 +116,8 @@ class Line(Struct):
 
 @inline
 def _hessian_scale(line: Line) -> Any:
-    return _FIXED_POINT_HESSIAN / (
-        line.total_weight + line.gather.rows.totals[line.output].gradient
-    )
+    most = line.total_weight + line.gather.rows.totals[line.output].gradient
+    return _FIXED_POINT_HESSIAN / most
 
 
 @kernel

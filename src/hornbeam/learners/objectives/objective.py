@@ -192,17 +192,13 @@ class Objective:
         return lambda output: self._search(lines[output])
 
     def _gathers(self, leaves: Leaves, raw: Array, labels: Iterable[int]) -> list[LeafGather]:
-        gathered = new_gathered(self.rows)
-        return [
-            LeafGather(self.rows, leaves, *output, gathered) for output in zip(raw, cycle(labels))
-        ]
+        gathered, outputs = new_gathered(self.rows), zip(raw, cycle(labels))
+        return [LeafGather(self.rows, leaves, *output, gathered) for output in outputs]
 
     def _lines(self, rule: Rule, gathers: list[LeafGather], l1: float, l2: float) -> list[Line]:
         leaves = gathers[0].leaves
-        settings, buffer = (
-            self._search_settings(leaves, l1, l2),
-            np.zeros(3 * len(leaves.firsts), np.int64),
-        )
+        settings = self._search_settings(leaves, l1, l2)
+        buffer = np.zeros(3 * len(leaves.firsts), np.int64)
         return [
             Line(gather, output, rule.add_slopes, settings, self.total_weight, buffer)
             for output, gather in enumerate(gathers)

@@ -28,15 +28,11 @@ def group_quantiles(
     team: Team, values: Array, weights: Array | None, groups: Array, n_groups: int, fraction: float
 ) -> Array:
     """Each group's quantile: the midpoint if it falls between two values, and 0 for no values."""
-    counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
     if workers.size() > 1:
-        return _across_workers(
-            values, None if weights is None else counts, groups, n_groups, fraction
-        )
-    bounds = np.zeros(n_groups + 2, np.int64)
-    job = _Groups(
-        fraction, bounds, np.empty_like(values), np.empty_like(counts), np.zeros(n_groups)
-    )
+        return _across_workers(values, weights, groups, n_groups, fraction)
+    counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
+    bounds, found = np.zeros(n_groups + 2, np.int64), np.zeros(n_groups)
+    job = _Groups(fraction, bounds, np.empty_like(values), np.empty_like(counts), found)
     _sort_into_groups(job, values, counts, groups)
     run_tasks(team, _select, job, n_groups)
     return job.quantiles
@@ -49,7 +45,7 @@ def run_quantiles(
     n_runs = len(bounds) - 1
     if workers.size() > 1:
         groups = np.repeat(np.arange(n_runs), np.diff(bounds))
-        return group_quantiles(team, values, weights, groups, n_runs, fraction)
+        return _across_workers(values, weights, groups, n_runs, fraction)
     counts = np.empty(0, np.int64) if weights is None else whole_weights(weights)
     job = _Groups(fraction, bounds, values, counts, np.zeros(n_runs))
     run_tasks(team, _select, job, n_runs)
@@ -57,9 +53,10 @@ def run_quantiles(
 
 
 def _across_workers(
-    values: Array, counts: Array | None, groups: Array, n_groups: int, fraction: float
+    values: Array, weights: Array | None, groups: Array, n_groups: int, fraction: float
 ) -> Array:
     """`group_quantiles` without sending values between workers, which takes several passes."""
+    counts = None if weights is None else whole_weights(weights)
     totals = sums.weight_by_group(groups, counts, n_groups)
     keys, reached = first_to_reach(keys_of_floats(values), counts, groups, fraction * totals)
     found, next_above = floats_of_keys(keys), np.full(n_groups, np.inf)

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import numpy as np
 
-from hornbeam.core.dataset import Bins, Codes
+from hornbeam.core.dataset import Codes
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.tree import NONE, SPLIT
 from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
@@ -79,12 +79,11 @@ class DeviceGrower:
         self,
         settings: GrowerSettings,
         one_row: Codes,
-        bins: Bins,
         row_sets: list[DeviceRows],
         may_lose_rows: bool,
     ) -> None:
         """The host's bookkeeping needs only the features, so it is laid out for `one_row`."""
-        rules, codes = settings.rules, row_sets[0].codes
+        rules, bins, codes = settings.rules, settings.bins, row_sets[0].codes
         layout = lay_out(ALONE, one_row, bins, rules.signs, 1)
         grower = new_histogram_grower(ALONE, layout, row_sets[0].host, rules, may_lose_rows)
         search, self._tree, self._row_sets = grower.search, grower.search.tree, row_sets
