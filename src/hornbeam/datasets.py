@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.datasets import make_moons
@@ -13,22 +14,63 @@ from hornbeam.jit import Array
 __all__ = ["Sample", "circle", "moons", "noisy_curve", "orders", "xor"]
 
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_LABEL_NOISE = "label_noise : float\n    The probability, from 0 to 1, that a label is flipped."
+_NOISE = "noise : float\n    The standard deviation of the normal noise that is added to `y`."
+_SECTIONS = """{function.__doc__}
+
+Parameters
+----------
+n_rows : int
+    The number of rows.
+{noise}
+random_state : int or None
+    The seed. None gives other rows each time.
+
+Returns
+-------
+Sample
+
+Examples
+--------
+>>> import hornbeam as hb
+>>> X, y, truth = hb.datasets.{function.__name__}(100)
+>>> y.shape
+(100,)
+"""
+
+
+def _documented(function: _Function) -> _Function:
+    noise = _LABEL_NOISE if "label_noise" in function.__annotations__ else _NOISE
+    function.__doc__ = _SECTIONS.format(function=function, noise=noise)
+    return function
+
+
 class Sample(NamedTuple):
+    """A table and its target, which unpack as `X, y, truth`.
+
+    Attributes
+    ----------
+    X, y : ndarray
+        The features and the target.
+    truth : ndarray
+        `y` before the noise. The property `flipped` tells where the two differ.
+    """
+
     X: Array
     y: Array
     truth: Array
-    """`y` before the noise."""
 
     @property
     def flipped(self) -> Array:
         return np.asarray(self.y != self.truth)
 
 
-def flip_labels(labels: Array, n_classes: int, chance: float, rng: np.random.Generator) -> Array:
-    """Class numbers, each changed with the given chance to any one of the others."""
-    if not 0 <= chance <= 1:
-        raise ValueError(f"label_noise is the chance of a flip, from 0 to 1. Got {chance!r}.")
-    is_flipped = rng.random(len(labels)) < chance
+def flip_labels(labels: Array, n_classes: int, noise: float, rng: np.random.Generator) -> Array:
+    """Class numbers, each changed with probability `noise` to any one of the others."""
+    if not 0 <= noise <= 1:
+        raise ValueError(f"label_noise is a probability, from 0 to 1. Got {noise!r}.")
+    is_flipped = rng.random(len(labels)) < noise
     return np.asarray((labels + is_flipped * rng.integers(1, n_classes, len(labels))) % n_classes)
 
 
@@ -37,6 +79,7 @@ def _with_flips(X: Array, truth: Array, label_noise: float, rng: np.random.Gener
     return Sample(X, flip_labels(truth, 2, label_noise, rng), truth)
 
 
+@_documented
 def circle(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | None = 0) -> Sample:
     """Points spread over a square. Class 1 is a disc at its centre, of radius 0.6."""
     rng = np.random.default_rng(random_state)
@@ -44,6 +87,7 @@ def circle(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | N
     return _with_flips(X, np.sum(X**2, axis=1) < 0.6**2, label_noise, rng)
 
 
+@_documented
 def moons(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | None = 0) -> Sample:
     """Two interlocking half circles."""
     rng = np.random.default_rng(random_state)
@@ -51,6 +95,7 @@ def moons(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | No
     return _with_flips(X, truth, label_noise, rng)
 
 
+@_documented
 def xor(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | None = 0) -> Sample:
     """Points spread over a square. Class 1 is the two quarters where the signs differ."""
     rng = np.random.default_rng(random_state)
@@ -58,8 +103,9 @@ def xor(n_rows: int = 150, *, label_noise: float = 0.0, random_state: int | None
     return _with_flips(X, X[:, 0] * X[:, 1] < 0, label_noise, rng)
 
 
+@_documented
 def noisy_curve(n_rows: int = 40, *, noise: float = 0.3, random_state: int | None = 0) -> Sample:
-    """One period of a sine, with normal noise of standard deviation `noise`."""
+    """One period of a sine, with noise: a regression of one feature."""
     rng = np.random.default_rng(random_state)
     X = rng.uniform(0, 1, (n_rows, 1))
     truth = np.sin(2 * np.pi * X[:, 0])
@@ -67,7 +113,21 @@ def noisy_curve(n_rows: int = 40, *, noise: float = 0.3, random_state: int | Non
 
 
 def orders(n_rows: int = 1000, *, random_state: int | None = 0) -> Any:
-    """A pandas frame of invented parcels, with text, dates and gaps, and the `days` each took."""
+    """A pandas frame of invented parcels, and the `days` that each took to arrive.
+
+    It has numbers, text, dates and missing values, and is the table of the manual's examples.
+
+    Parameters
+    ----------
+    n_rows, random_state : int
+        As for `circle`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> hb.datasets.orders(100).shape
+    (100, 8)
+    """
     require_extra("frames", "datasets.orders", "pandas")
     import pandas as pd
 

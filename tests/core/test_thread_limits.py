@@ -16,7 +16,7 @@ from hornbeam.core import cores
 from hornbeam.core.interrupts import helpers
 from hornbeam.core.threads import MAX_THREADS, thread_count
 from hornbeam.data.files import parquet, text
-from hornbeam.data.files.ahead import read_ahead
+from hornbeam.data.files.prefetch import read_ahead
 from hornbeam.formats.exporters.duckdb_session import scratch_database
 from hornbeam.jit import team
 from tests.helpers import numeric_table

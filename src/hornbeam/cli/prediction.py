@@ -16,8 +16,8 @@ from hornbeam.cli.special_columns import offset_column, values_of
 from hornbeam.core.cores import limited_to, thread_limit
 from hornbeam.data import subset
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels, category_text, take_rows
-from hornbeam.data.files.ahead import prefetch
 from hornbeam.data.files.folders import list_files
+from hornbeam.data.files.prefetch import prefetch
 from hornbeam.data.files.reading import Batch, read_batches, read_table
 from hornbeam.data.files.request import find_column
 from hornbeam.data.files.target import without_columns

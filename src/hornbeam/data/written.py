@@ -25,7 +25,7 @@ from hornbeam.data.files.units import (
     describe,
     is_currency,
     is_fraction,
-    read_amount,
+    read_quantity,
 )
 from hornbeam.jit import Array
 
@@ -58,10 +58,10 @@ def are_dates(texts: Collection[str]) -> bool:
 def survey_numbers(texts: Collection[str]) -> Survey | None:
     """If distinct texts are all prices or measurements. Whole numbers alone are codes."""
     first = islice(filter(_is_value, map(tidy, texts)), SAMPLE_SIZE)
-    if any(read_amount(text).values[0] is None for text in first):
+    if any(read_quantity(text).values[0] is None for text in first):
         return None
     # Identifiers may be many, so a sample decides. It is the same in any order of the rows.
-    sample = map(read_amount, map(tidy, nsmallest(SAMPLE_SIZE, texts)))
+    sample = map(read_quantity, map(tidy, nsmallest(SAMPLE_SIZE, texts)))
     # pandas leaves whole numbers as text because of a marker such as "?".
     is_marked = any(text.strip() and not _is_value(text.strip()) for text in texts)
     if not is_marked and not any(
@@ -130,7 +130,7 @@ def parse_numbers(column: Labels, subject: str, remedy: str, trained: Expected) 
         if expected.unit != PERCENT:
             with suppress(ValueError):
                 return int(text) if text.lstrip("+-").isdecimal() else float(text)
-        number = read_amount(text, expected.multiplies)
+        number = read_quantity(text, expected.multiplies)
         value, other = number.values
         is_unclear = trained.unit is None and other not in (None, value) and not number.unit
         if value is None or is_unclear or not expected.accepts(number, value):

@@ -134,7 +134,7 @@ def _located(
 
 def _scan(source: Any, fitted: Any, named: dict[str, str], text: Sequence[str] = ()) -> Table:
     # The readers would slow every start.
-    from hornbeam.data.files.from_python import read_with_options
+    from hornbeam.data.files.reading import read_with_options
     from hornbeam.data.files.scans import Scan, scan
 
     model = fitted if hasattr(fitted, "model_") else None

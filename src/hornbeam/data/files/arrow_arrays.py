@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.data.columns import Column, Labels, Times
+from hornbeam.data.files.target import has_value
 from hornbeam.deferred import deferred
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
@@ -39,6 +41,21 @@ def text_array(texts: Sequence[str]) -> Any:
     encoded = list(map(str.encode, texts))
     buffers = np.cumsum([0, *map(len, encoded)], dtype=np.int64), b"".join(encoded)
     return pa.Array.from_buffers(pa.large_string(), len(texts), [None, *map(pa.py_buffer, buffers)])
+
+
+def as_arrow(column: Column) -> Any:
+    is_present = has_value(column)
+    if isinstance(column, Labels):
+        texts = text_array(column.categories).take(to_arrow(column.codes, is_present))
+        return texts.cast(pa.string())
+    values = column.values
+    if values.dtype == "M8[D]":
+        return to_arrow(values.astype(np.int32), is_present, pa.date32())
+    if not isinstance(column, Times):
+        return to_arrow(values, is_present)
+    unit = np.datetime_data(values.dtype)[0]
+    kind = pa.duration(unit) if values.dtype.kind == "m" else pa.timestamp(unit, column.zone)
+    return to_arrow(values.view(np.int64), is_present, kind)
 
 
 def to_numpy(array: Any, dtype: Any) -> Array:

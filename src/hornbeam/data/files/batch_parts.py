@@ -1,4 +1,4 @@
-"""Batches of rows as parts. They are read once, into a spool, and keep their types."""
+"""Scan batches of rows. They are read once, into a spool, and keep their types."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ from typing import Any
 
 from hornbeam.data.columns import Column, as_labels
 from hornbeam.data.files.cell_types import POINT, TypeConverter
-from hornbeam.data.files.cells import Cells
-from hornbeam.data.files.parts import ColumnType, Parts, order_like, spooled_part, type_of
+from hornbeam.data.files.parts import ColumnType, join_parts, order_like, spooled_part, type_of
 from hornbeam.data.files.reading import naming_errors
 from hornbeam.data.files.request import Choice, Request, choose_columns
 from hornbeam.data.files.spool import Spool
@@ -21,10 +20,10 @@ from hornbeam.data.table import Table, as_table
 CELLS_PER_PART = 2**21
 """Smaller batches are joined."""
 _ROWS_PER_BATCH = 32
-"""What holding a batch costs, however short it is."""
+"""The memory that holding any batch takes, measured in rows."""
 
 
-def batch_parts(source: Any, request: Request) -> Parts:
+def scan_batches(source: Any, request: Request) -> Table:
     spool, names, parts = Spool(), list[str](), []
     waiting: list[list[Column]] = []
     types: list[ColumnType] = []
@@ -33,8 +32,8 @@ def batch_parts(source: Any, request: Request) -> Parts:
     categorical: Collection[str] = ()
 
     def flush() -> None:
-        tickets = [spool.put(join_columns(column, "")) for column in zip(*waiting, strict=True)]
-        stored = list(zip(types, tickets, strict=True))
+        spans = [spool.put(join_columns(column, "")) for column in zip(*waiting, strict=True)]
+        stored = list(zip(types, spans, strict=True))
         parts.append(spooled_part(spool, f"batch {first}", n_rows, stored))
         waiting.clear()
 
@@ -56,21 +55,17 @@ def batch_parts(source: Any, request: Request) -> Parts:
     if not waiting:
         raise ValueError("There are no batches. A reader or an iterator can be read only once.")
     flush()
-    return Parts(names, parts, units, categorical)
+    return join_parts(names, parts, request).annotate(units, categorical)
 
 
 def _columns_of(table: Table, names: list[str], request: Request) -> tuple[list[str], list[Column]]:
     """In the order of the first batch's `names`, once there are any."""
-    chosen = list(choose_columns(list(map(str, table.names or ())), request).items())
-    if not chosen:
+    if not (choices := choose_columns(list(map(str, table.names or ())), request)):
         raise ValueError("It has no named columns to read.")
-    batch_names = [choice.name for _, choice in chosen]
-    choices = dict(chosen[at] for at in order_like(names or batch_names, "batch 1", batch_names))
-    found: dict[int, Column | Cells] = {
-        at: _read(table, at, choice) for at, choice in choices.items()
-    }
+    choices = order_like(names, "batch 1", choices)
+    found: dict[int, Any] = {at: _read(table, at, choice) for at, choice in choices.items()}
     marked, _ = TypeConverter(request, POINT).convert(found, choices, str)
-    return names or batch_names, list(marked.values())
+    return [choice.name for choice in choices.values()], list(marked.values())
 
 
 def _batches(source: Any) -> Any:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from hornbeam.core.text import TRUTHS, tidy
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells, as_labels, respell
-from hornbeam.data.files.request import Choice, Content, Request
+from hornbeam.data.files.request import CONVENTIONS, Choice, Content, Request
 from hornbeam.data.files.spellings import EXACT_BELOW, NEITHER, parse_number
 from hornbeam.data.files.survey import (
     FEW_VALUES,
@@ -34,23 +34,19 @@ from hornbeam.data.files.units import PERCENT, Expected, describe, is_currency
 from hornbeam.jit import Array
 
 POINT, COMMA = 0, 1
-_CONVENTIONS = {
-    "numbers": ("decimal", ("point", "comma"), "a decimal point or a decimal comma"),
-    "dates": ("dates", ("day-first", "month-first"), "the day or the month first"),
+_AMBIGUITIES = {
+    "numbers": ("decimal", "a decimal point or a decimal comma"),
+    "dates": ("dates", "the day or the month first"),
 }
 _LONGEST_SHOWN = 60
 
 
-class Doubt(NamedTuple):
+@dataclass
+class Doubt(Exception):
     column: str
     message: str
-    is_open: bool
+    is_open: bool = False
     """Whether more rows could settle it."""
-
-
-class _DoubtError(Exception):
-    def __init__(self, message: str, is_open: bool = False) -> None:
-        self.message, self.is_open = message, is_open
 
 
 @dataclass
@@ -72,9 +68,9 @@ class TypeConverter:
 
     def convention(self, content: Content) -> int | None:
         """The one that the user asked for, or else that some column of the file requires."""
-        option, names, _ = _CONVENTIONS[content]
+        option = _AMBIGUITIES[content][0]
         if asked := getattr(self.request, option):
-            return names.index(asked)
+            return CONVENTIONS[option].index(asked)
         proved = [one for one in (0, 1) if (content, one) in self.proved]
         if not proved and content == "numbers":
             return self.usual_mark
@@ -98,9 +94,9 @@ class TypeConverter:
             if isinstance(column, Cells):
                 try:
                     column = self._convert(at, surveys[at], choice, place)
-                except _DoubtError as error:
+                except Doubt as doubt:
                     if not self._takes_anything(choice):
-                        doubts.append(Doubt(choice.name, error.message, error.is_open))
+                        doubts.append(doubt.with_traceback(None))
                     column = _as_text(surveys[at], choice)
             columns[at] = self._without_markers(column)
         return columns, doubts
@@ -117,7 +113,7 @@ class TypeConverter:
         if choice.content is not None:
             survey.parsed = survey.parse(choice.content)
             if choice.content == "numbers" and not survey.parsed.fits.any(axis=0).all():
-                survey.parsed = survey.parse_amounts()
+                survey.parsed = survey.parse_quantities()
         else:
             survey.parsed = infer(survey)
         if survey.parsed is not None:
@@ -147,8 +143,8 @@ class TypeConverter:
         is_zoned = np.array([offset is not None for offset in offsets], bool)
         if is_zoned.any() and not is_zoned.all():
             cell, where = survey.first(~is_zoned, place)
-            raise _DoubtError(
-                f"Column {name!r} has time zones, but not for {cell!r} on {where}. Add one."
+            raise Doubt(
+                name, f"Column {name!r} has time zones, but not for {cell!r} on {where}. Add one."
             )
         if any(offsets):
             self.units[name] = UTC_OFFSETS
@@ -169,9 +165,10 @@ class TypeConverter:
                 remedy = "Write every cell in that way"
                 if choice.content is None:
                     remedy += f", or pass {self.request.option('text', name)} to read categories"
-                raise _DoubtError(
+                raise Doubt(
+                    name,
                     f"Column {name!r} {verb.format(describe(expected.unit))}, but has {cell!r} on "
-                    f"{where}. {remedy}."
+                    f"{where}. {remedy}.",
                 )
         if unit is not None and self.units.get(name) != unit:
             self.units[name] = unit
@@ -183,7 +180,7 @@ class TypeConverter:
     ) -> int:
         """The convention under which to read every cell."""
         content, name, option = parsed.content, choice.name, self.request.option
-        usual = self.convention(content) if content in _CONVENTIONS else 0
+        usual = self.convention(content) if content in _AMBIGUITIES else 0
         n_read = parsed.fits @ survey.counts
         best = self._followed.get(at, max((0, 1), key=lambda one: (n_read[one], one == usual)))
         if not parsed.fits[best].all():
@@ -197,18 +194,20 @@ class TypeConverter:
                 remedy += f", or pass {option('missing', cell)} if it marks a missing value"
             if choice.content is None:
                 remedy += f", or pass {option('text', name)} to read categories"
-            raise _DoubtError(
+            raise Doubt(
+                name,
                 f"Column {name!r} holds {content}, but has {cell[:_LONGEST_SHOWN]!r} on {where}. "
-                f"{remedy}."
+                f"{remedy}.",
             )
         if parsed.values[0] == parsed.values[1]:
             return best
         if usual is None and at not in self._followed and parsed.fits.all():
             cell, where = survey.first(np.not_equal(*parsed.values), place)
-            setting, names, question = _CONVENTIONS[content]
-            raise _DoubtError(
-                f"In column {name!r}, {cell!r} on {where} could have {question}. "
-                f"Pass {option(setting, names[0])} or {option(setting, names[1])}.",
+            setting, question = _AMBIGUITIES[content]
+            remedy = " or ".join(option(setting, value) for value in CONVENTIONS[setting])
+            raise Doubt(
+                name,
+                f"In column {name!r}, {cell!r} on {where} could have {question}. Pass {remedy}.",
                 is_open=True,
             )
         self._followed[at] = best
@@ -252,7 +251,7 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
             if np.iinfo(dtype).min <= min(values) and max(values) <= np.iinfo(dtype).max:
                 whole = np.array(values, dtype)
                 return Numbers(survey.per_row(whole, dtype, 0), survey.per_row(False, bool, True))
-        if choice.content is None:  # So many digits name a thing, and a float would merge names.
+        if choice.content is None:  # So many digits are an identifier, which floats would merge.
             return _as_text(survey, choice)
     return whole_if_all(survey.per_row(np.array(values, np.float64), np.float64, np.nan))
 
@@ -260,7 +259,7 @@ def _as_numbers(survey: Survey, values: tuple[Any, ...], choice: Choice) -> Colu
 def whole_if_all(values: Array) -> Numbers:
     """Whole numbers become integers, however they were written, since they may be labels.
 
-    They then take the place of `values`, which may be part of a larger array.
+    They are written over `values`, to save memory.
     """
     sample = values[:SAMPLE_SIZE]
     if (np.floor(sample) < sample).any():

@@ -80,7 +80,7 @@ class ChunkReader:
         nulls = [""] if n_spare else _USUAL_MISSING
         return pa_csv.read_csv(
             pa.BufferReader(copy.getvalue()),
-            # Chunks are shared among our own threads, which keep to the caller's limits.
+            # Hornbeam's threads divide the chunks, since they keep to the caller's limits.
             pa_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 2),
             pa_csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in text),
             pa_csv.ConvertOptions(
@@ -102,8 +102,8 @@ class ChunkReader:
             start, n_rows = n_rows, n_rows + split.values.shape[1]
             n_taken += split.n_bytes
             if n_rows > values.shape[1]:
-                room = int(n_rows * max(_SLACK * n_bytes / n_taken, _GROWTH if start else 1))
-                earlier, values = values[:, :start], np.empty((len(values), room), np.int64)
+                capacity = int(n_rows * max(_SLACK * n_bytes / n_taken, _GROWTH if start else 1))
+                earlier, values = values[:, :start], np.empty((len(values), capacity), np.int64)
                 values[:, :start] = earlier
                 del earlier
             values[:, start:n_rows] = split.values

@@ -19,7 +19,6 @@ from hornbeam.core.text import tidy
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.columns import Column, Times
 from hornbeam.data.files import text
-from hornbeam.data.files.ahead import read_ahead, threads_for
 from hornbeam.data.files.arrow_arrays import require_arrow
 from hornbeam.data.files.boundaries import is_regular, whole_rows
 from hornbeam.data.files.casts import Cast, DateCast, NumberCast
@@ -28,6 +27,7 @@ from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.csv_reader import ChunkReader, Split
 from hornbeam.data.files.header import SEPARATORS, Row, each_row, find_header, lines_of
 from hornbeam.data.files.irregular_rows import IrregularRows, Layout
+from hornbeam.data.files.prefetch import read_ahead, threads_for
 from hornbeam.data.files.request import Choice, Request
 from hornbeam.data.files.spellings import ISO_DATES, MISSING_MARKERS, NEITHER, TOTALS, parse_number
 from hornbeam.data.files.units import PERCENT
@@ -85,13 +85,13 @@ class Delimited:
         self._n_above = sum(map(len, above))
         self._begun = [chain(iter([start[self._n_above :]]), blocks)]
         self._sums: dict[int, dict[int, float]] = {}
-        """Of each piece's columns, by the lines above it."""
+        """The sums of each piece's columns, keyed by the number of lines above it."""
         self._repeats: dict[int, int] = {}
-        """Of the header, likewise in each chunk."""
-        self._n_told, self._last_line = 0, ""
+        """How often each chunk repeats the header, keyed in the same way."""
+        self._n_reported, self._last_line = 0, ""
         self._with_offsets: set[int] = set()
         self._missing = MISSING_MARKERS | self.converter.markers
-        self._casts = {at: cast for at in range(len(self.header)) if (cast := self._study(at))}
+        self._casts = {at: cast for at in range(len(self.header)) if (cast := self._guess_cast(at))}
         for at, name in enumerate(self.header):
             if not name.strip() and any(self._sample(at)):
                 request.notify(f"Left out column {at + 1}, which has no name.")
@@ -107,7 +107,7 @@ class Delimited:
     def _sample(self, at: int) -> list[str]:
         return [row[at].strip() for row in self._found.sample if len(row) > at]
 
-    def _study(self, at: int) -> Cast | None:
+    def _guess_cast(self, at: int) -> Cast | None:
         """The cast that suits a column's first cells, which may also prove the decimal mark."""
         cells = [cell for cell in set(self._sample(at)) if cell.lower() not in self._missing]
         for is_zoned, pattern in ISO_DATES.items():
@@ -144,6 +144,7 @@ class Delimited:
             before = Row([], before.n_lines + text.count_lines(rows), before.n_rows + n_rows)
 
     def pieces(self, places: Collection[int]) -> Iterator[Piece]:
+        """At least one block of rows, each small enough for memory."""
         return _batched(self._chunks(), _BLOCKS_PER_PIECE // self._blocks_per_chunk)
 
     def _irregular_rows(self, chunk: Chunk) -> IrregularRows:
@@ -182,6 +183,7 @@ class Delimited:
     def read(
         self, piece: Piece | None, choices: dict[int, Choice], kept: Collection[int]
     ) -> dict[int, Column | Cells]:
+        """The chosen and the kept columns of a piece, or with None of the whole file."""
         casts = {
             at: cast
             for at, choice in choices.items()
@@ -196,8 +198,8 @@ class Delimited:
         }
         if others:
             raise ValueError("The file changed while it was being read.")
-        if count := sum(self._repeats.values()) - self._n_told:
-            self._n_told += count
+        if count := sum(self._repeats.values()) - self._n_reported:
+            self._n_reported += count
             self._request.notify(
                 f"Left out {count:,} repeat{'s' * (count > 1)} of the header, with any title above."
             )
@@ -235,7 +237,7 @@ class Delimited:
         return NumberCast(mark, cast.may_be_codes and choice.content is None)
 
     def _ends_in_totals(self, piece: Piece | None, floats: dict[int, Array]) -> bool:
-        """A last row that is called so, has no other word, and has a sum or an empty cell."""
+        """Whether the last row has a word such as "Total", no other, and a sum or an empty cell."""
         if piece and not piece[-1].is_last:
             self._sums[piece[0].before.n_lines] = {
                 at: _sum(values) for at, values in floats.items()
@@ -264,7 +266,7 @@ class Delimited:
         return False
 
     def place(self, piece: Piece | None, row: int) -> str:
-        """Empty rows and cells of several lines come between a row's number and its line's."""
+        """A row's place, such as "line 7", counting empty rows and cells of several lines."""
         counter = ChunkReader(self._separator, (), {}, [0])
         for chunk in piece or self._chunks():
             n_rows = self._split_chunk(counter, chunk).values.shape[1]

@@ -24,7 +24,7 @@ class Listed(NamedTuple):
     name: str
     path: Path
     constants: dict[str, str]
-    """Columns that its folders give it, as year=2024 does."""
+    """The columns that its folders add, such as `year` for a folder year=2024."""
     stamp: tuple[int, ...]
 
     def require_unchanged(self) -> None:
@@ -37,11 +37,6 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def is_pattern(given: PathLike) -> bool:
-    """A file whose own name has a wildcard in it is only that file."""
-    return bool(_WILDCARD.search(str(given))) and not Path(given).exists()
-
-
 def list_files(given: Sequence[PathLike], notify: Callable[[str], None]) -> list[Listed]:
     """In the order given, and within a folder or a pattern by name."""
     if not given:
@@ -51,11 +46,11 @@ def list_files(given: Sequence[PathLike], notify: Callable[[str], None]) -> list
 
 def _expand(given: PathLike, notify: Callable[[str], None]) -> Iterator[Listed]:
     path = Path(given)
-    if is_pattern(given):
+    if path.exists():  # Even if its name has a wildcard in it.
+        base, matches = path, [path]
+    elif _WILDCARD.search(str(given)):
         base = Path(*takewhile(lambda part: not _WILDCARD.search(part), path.parts))
         matches = sorted(map(Path, glob.glob(str(given), recursive=True)))  # noqa: PTH207
-    elif path.exists():
-        base, matches = path, [path]
     else:
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(given))
     found: dict[Path, None] = {}

@@ -1,25 +1,25 @@
-"""`hornbeam.read_table`: a file as people save it, as a data frame."""
+"""`hornbeam.read_table`: read a table file as a data frame."""
 
 from __future__ import annotations
 
 import io
-from collections import Counter
 from collections.abc import Collection
-from functools import partial
-from importlib import import_module
 from typing import IO, Any, Literal
 
-import narwhals as nw
 import numpy as np
 
 from hornbeam.core.threads import map_in_threads
-from hornbeam.data.columns import Column, Labels, Numbers, Times
-from hornbeam.data.errors import listing
+from hornbeam.data.columns import Column, Labels, Times
 from hornbeam.data.files import reading
-from hornbeam.data.files.ahead import threads_for
-from hornbeam.data.files.from_python import read_with_options, require_among
+from hornbeam.data.files.arrow_arrays import as_arrow, pa
+from hornbeam.data.files.parts import require_distinct
+from hornbeam.data.files.prefetch import threads_for
+from hornbeam.data.files.request import require_among
 from hornbeam.data.metadata import with_metadata
 from hornbeam.data.results import BACKENDS, choose_backend
+from hornbeam.deferred import deferred
+
+pd, pl = deferred("pandas"), deferred("polars")
 
 
 def read_table(
@@ -37,71 +37,73 @@ def read_table(
     encoding: str | None = None,
     backend: Literal["pandas", "polars", "pyarrow"] | None = None,
 ) -> Any:
-    """Read CSV, TSV, Excel or Parquet, from a path or an open file, as the command line does.
+    """[Read a table](files.md) from CSV, TSV, Excel or Parquet, as the command line does.
 
-    `target` helps to find the header, and rows with no value for it are left out. Given a fitted
-    `model`, only its columns and the target are read, each as the kind that it was in training.
-    What could be read in two ways raises a ValueError that names the column, the line and the
-    argument that settles it. The frame is of `backend`, by default the first that is installed.
+    A cell that could be read in two ways raises a ValueError, which names its column and line and
+    the argument that settles it. Anything that is left out of the table gives a warning.
+
+    Parameters
+    ----------
+    file : path or open file
+        Its content tells its format. It may be gzipped.
+    target : str
+        The target's column. It helps to find the header, and rows without a target are left out.
+    model : fitted estimator
+        Read only its columns and the target, each with the type that it had in training.
+    drop, text : list of str
+        Columns to leave out, and columns to read as categories whatever they hold.
+    missing : list of str or float
+        More markers of missing values, such as `["unknown", -999]`.
+    decimal : {"point", "comma"}
+        The decimal mark, if the file does not show it.
+    dates : {"day-first", "month-first"}
+        The order in dates such as 01/02/2024, if the file does not show it.
+    sheet : str
+        The sheet of a workbook, if several could be the table.
+    header : bool
+        False if the file has no names. Its columns are then `column_1`, `column_2` and so on.
+    encoding : str
+        That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+    backend : {"pandas", "polars", "pyarrow"}
+        The library of the result, by default the first that is installed.
+
+    Returns
+    -------
+    frame
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> hb.datasets.orders(100).to_csv("orders.csv", sep=";", decimal=",", index=False)
+    >>> hb.read_table("orders.csv", target="days", drop=["order_id"]).shape
+    (100, 7)
     """
+    options = {name: value for name, value in locals().items() if name not in ("file", "backend")}
     require_among("backend", backend, BACKENDS)
     chosen = choose_backend(backend, "read_table")
-    source: Any = file
     if isinstance(file, io.TextIOBase):
-        source, encoding = io.BytesIO(file.read().encode()), "utf-8"
-    table = read_with_options(
-        reading.read_table,
-        source,
-        model,
-        target=target,
-        drop=drop,
-        text=text,
-        missing=missing,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        header=header,
-        encoding=encoding,
-    )
-    names = table.names or []
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
-    columns = {name: table.column(at) for at, name in enumerate(names)}
-    make, n_threads = partial(_series, backend=chosen), threads_for(table.n_rows)
-    series = dict(zip(names, map_in_threads(make, [*columns.values()], n_threads), strict=True))
-    if chosen == "pandas":  # It would copy every column.
-        frame = nw.from_native(import_module(chosen).DataFrame(series, copy=False))
-    else:
-        frame = nw.from_dict(series, backend=chosen)
-    zoned = [
-        nw.col(name).dt.replace_time_zone("UTC").dt.convert_time_zone(column.zone)
-        for name, column in columns.items()
-        if isinstance(column, Times) and column.zone
-    ]
-    native = (frame.with_columns(zoned) if zoned else frame).to_native()
-    return with_metadata(native, table.units, table.find_categorical())
+        file, options["encoding"] = io.BytesIO(file.read().encode()), "utf-8"
+    table = reading.read_with_options(reading.read_table, file, **options)
+    require_distinct(names := table.names or [])
+    columns = [table.column(at) for at in range(table.n_columns)]
+    convert = _as_pandas if chosen == "pandas" else as_arrow
+    arrays = map_in_threads(convert, columns, threads_for(table.n_rows))
+    by_name = dict(zip(names, arrays, strict=True))
+    frame = pd.DataFrame(by_name, copy=False) if chosen == "pandas" else pa.table(by_name)
+    frame = pl.from_arrow(frame) if chosen == "polars" else frame
+    return with_metadata(frame, table.units, table.find_categorical())
 
 
-def _series(column: Column, backend: str) -> Any:
-    """Integers and booleans with missing values keep their type, in the library's own way."""
-    library = import_module(backend)
+def _as_pandas(column: Column) -> Any:
+    """Integers and booleans with missing values keep their type, as nullable arrays."""
     if isinstance(column, Labels):
-        texts: list[Any] = [*column.categories, None]
-        if backend == "pandas":
-            return library.Series(texts).array.take(column.codes)
-        rows = np.where(column.codes < 0, len(column.categories), column.codes)
-        return nw.new_series("", texts, nw.String(), backend=library)[rows].to_native()
-    values, missing = column.values, column.missing if isinstance(column, Numbers) else None
-    is_float = values.dtype.kind == "f"
-    if is_float and backend != "pandas":
-        missing = np.isnan(values) if missing is None else missing | np.isnan(values)
-    if backend == "pyarrow":
-        return library.chunked_array([library.array(values, mask=missing)])
-    if missing is None or not missing.any():
-        return values if backend == "pandas" else library.Series(values)
-    if backend == "polars":
-        return library.Series(values).scatter(np.flatnonzero(missing), None)
-    if is_float:
-        return np.where(missing, np.nan, values)
-    kind = library.arrays.BooleanArray if values.dtype == bool else library.arrays.IntegerArray
-    return kind(values, missing)
+        return pd.Series([*column.categories, None]).array.take(column.codes)
+    values = column.values
+    if isinstance(column, Times) and column.zone:
+        return pd.array(values).tz_localize("UTC").tz_convert(column.zone)
+    if isinstance(column, Times) or column.missing is None or not column.missing.any():
+        return values
+    if values.dtype.kind == "f":
+        return np.where(column.missing, np.nan, values)
+    kind = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+    return kind(values, column.missing)

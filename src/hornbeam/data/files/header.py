@@ -23,9 +23,9 @@ _ROWS_COMPARED = 20
 class Row(NamedTuple):
     cells: list[str]
     n_lines: int
-    """Up to and including its last."""
+    """The lines up to and including its last one."""
     n_rows: int
-    """Up to and including itself, with empty ones."""
+    """The rows up to and including this one, counting empty ones."""
 
 
 class Header(NamedTuple):

@@ -18,7 +18,7 @@ class Layout(NamedTuple):
     width: int
     separator: str
     header: str
-    """Its line, if that may come again."""
+    """The header's line, to recognise repeats by; or empty."""
 
 
 class IrregularRows:
@@ -27,7 +27,7 @@ class IrregularRows:
     def __init__(
         self, text: str, layout: Layout, name: Callable[[Row], str], keeps_empty: bool = False
     ) -> None:
-        """If it `keeps_empty`, a row that has every cell is data even if none has a value."""
+        """With `keeps_empty`, a row that has every cell is data even if none has a value."""
         self._keeps_empty = keeps_empty
         self._text, self._layout, self._name = text, layout, name
         self.n_headers = 0
@@ -70,7 +70,7 @@ class IrregularRows:
         yield from map(self._fitted, waiting)
 
     def _fitted(self, row: Row) -> Row:
-        """Separators may follow the last cell."""
+        """The row without empty cells at its end. Any other wrong width is an error."""
         width, separator, _ = self._layout
         if len(row.cells) < width or any(row.cells[width:]):
             raise ValueError(
@@ -81,7 +81,7 @@ class IrregularRows:
         return row._replace(cells=row.cells[:width])
 
     def _rows(self) -> Iterator[tuple[Row, str]]:
-        """Each as it was written, too."""
+        """Each row, and its text as it was written."""
         text, separator = self._text, self._layout.separator
         lines, last, is_too_long = text.split("\n"), Row([], 0, 0), False
         if '" ' in text:  # The reader allows spaces before a cell's quotes, but not after them.

@@ -15,10 +15,10 @@ import numpy as np
 from hornbeam.core.keys import MISSING
 from hornbeam.core.threads import map_in_threads, thread_count
 from hornbeam.data.columns import Column, Labels, Numbers, Times, as_labels
-from hornbeam.data.files.ahead import read_ahead
 from hornbeam.data.files.arrow_arrays import fill_nulls, pa, pc, pq, require_arrow, to_numpy
 from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells, respell
+from hornbeam.data.files.prefetch import read_ahead
 from hornbeam.data.files.request import Choice, Request
 from hornbeam.jit import Array
 
@@ -69,7 +69,7 @@ class Parquet:
                 raise DamagedFileError(str(error).strip().partition("\n")[0]) from error
 
     def pieces(self, places: Collection[int], n_rows: int | None = None) -> Iterator[Piece]:
-        """A row group can only be read from its start, so threads share columns and not rows."""
+        """A row group can only be read from its start, so threads divide columns, not rows."""
         step = n_rows or max(CELLS_PER_PIECE // (len(self.header) + 8), 1)
         n_cells, ordered = min(step, self.n_rows) * len(places), sorted(places)
         n_threads = thread_count(None, min(n_cells / CELLS_PER_THREAD, len(places)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,16 +11,14 @@ import numpy as np
 
 from hornbeam.data.columns import Column, Labels, Numbers, Times, has_value
 from hornbeam.data.errors import listing
-from hornbeam.data.files.ahead import prefetch, threads_for
-from hornbeam.data.files.request import Request, fold
-from hornbeam.data.files.spool import Spool, Ticket
+from hornbeam.data.files.prefetch import prefetch, threads_for
+from hornbeam.data.files.request import Choice, Request
+from hornbeam.data.files.spool import Span, Spool
 from hornbeam.data.pieces import missing_like, table_in_pieces
 from hornbeam.data.table import Table
 
 
 class ColumnType(NamedTuple):
-    """A column's type."""
-
     dtype: np.dtype[np.generic]
     zone: str | None = None
 
@@ -50,39 +48,35 @@ class Part(NamedTuple):
 
 
 def spooled_part(
-    spool: Spool, origin: str, n_rows: int, stored: Sequence[tuple[ColumnType, Ticket]]
+    spool: Spool, origin: str, n_rows: int, stored: Sequence[tuple[ColumnType, Span]]
 ) -> Part:
-    types, tickets = [kind for kind, _ in stored], np.array([ticket for _, ticket in stored])
+    types, spans = [kind for kind, _ in stored], np.array([span for _, span in stored])
 
     def read(wanted: Sequence[int]) -> Iterator[list[Column]]:
-        yield [spool.get(tickets[at]) for at in wanted]
+        yield [spool.get(spans[at]) for at in wanted]
 
     return Part(origin, n_rows, types, read)
 
 
-def order_like(first: Sequence[str], first_origin: str, names: list[str]) -> list[int]:
-    """Where each of the `first` names is among `names`."""
+def require_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"More than one column is named {listing(repeated)}. Rename them.")
-    places = {name: at for at, name in enumerate(names)}
+
+
+def order_like(first: list[str], origin: str, choices: dict[int, Choice]) -> dict[int, Choice]:
+    """The same choices, in the order of the names of the `first` file or batch, if there is one."""
+    require_distinct([choice.name for choice in choices.values()])
+    places = {choice.name: at for at, choice in choices.items()}
+    first = first or list(places)
     absent, extra = [name for name in first if name not in places], sorted(places.keys() - first)
     if absent or extra:
         faults = [f"lacks {listing(absent)}"] * bool(absent)
         faults += [f"also has {listing(extra)}"] * bool(extra)
-        raise ValueError(f"Its columns are not those of {first_origin}: it {' and '.join(faults)}.")
-    return [places[name] for name in first]
+        raise ValueError(f"Its columns are not those of {origin}: it {' and '.join(faults)}.")
+    return {places[name]: choices[places[name]] for name in first}
 
 
-class Parts(NamedTuple):
-    names: list[str]
-    parts: list[Part]
-    units: Mapping[str, str]
-    categorical: Collection[str] = ()
-    """Beside the columns that the request names as text."""
-
-
-def join_parts(given: Parts, request: Request) -> Table:
-    names, parts = given.names, given.parts
+def join_parts(names: list[str], parts: list[Part], request: Request) -> Table:
     parts = [part for part in parts if part.n_rows] or parts[:1]
     types = [_common_type(parts, at, name, request) for at, name in enumerate(names)]
 
@@ -105,10 +99,8 @@ def join_parts(given: Parts, request: Request) -> Table:
         for at, (dtype, _) in enumerate(types)
         if dtype.kind in "fb" or (dtype.kind in "iu" and dtype.itemsize < 8)
     }
-    n_rows, texts = sum(part.n_rows for part in parts), set(map(fold, request.text))
-    categorical = [*given.categorical, *(name for name in names if fold(name) in texts)]
-    table = table_in_pieces(n_rows, len(names), names, read_pieces, plain)
-    return table.annotate(given.units, categorical)
+    n_rows = sum(part.n_rows for part in parts)
+    return table_in_pieces(n_rows, len(names), names, read_pieces, plain)
 
 
 def _table(n_rows: int, names: list[str], columns: dict[int, Column]) -> Table:

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import shutil
+import warnings
 import zlib
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -31,13 +32,15 @@ from hornbeam.data.files.request import (
     fold,
     spell_names,
 )
-from hornbeam.data.files.source import Source
-from hornbeam.data.files.spool import HELD_BYTES, Spool, Ticket
+from hornbeam.data.files.spool import HELD_BYTES, Span, Spool
+from hornbeam.data.files.target import with_target
 from hornbeam.data.files.text import decode
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 
 File = str | os.PathLike[str] | IO[bytes]
+Source = Delimited | Parquet
+"""Each has a `header` and a `converter`, and the methods `pieces`, `read` and `place`."""
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _OTHER_PACKINGS = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 _MOST_DOUBTS = 10
@@ -49,7 +52,7 @@ class Batch(NamedTuple):
 
 
 def read_table(file: File, request: Request, doubts: list[Doubt] | None = None) -> Table:
-    """Given a list, columns in doubt are read as text and noted in it. Otherwise they raise."""
+    """An ambiguous column is an error, unless `doubts` is given to note it in. Then it is text."""
     with opened(file, request, is_whole=True) as reader:
         batch, found = reader.read(None)
         if doubts is None:
@@ -62,10 +65,10 @@ def read_table(file: File, request: Request, doubts: list[Doubt] | None = None) 
 def read_batches(
     file: File, request: Request, constants: Mapping[str, str] | None = None
 ) -> Generator[Batch]:
-    """For a request with a schema. There is at least one batch, even of no rows."""
+    """For a request with a model. There is at least one batch, even of no rows."""
     with opened(file, request, constants=constants) as reader:
         # Rows that could be read in two ways wait on disk for a later row to settle it.
-        spool, waiting = Spool(), list[Ticket]()
+        spool, waiting = Spool(), list[Span]()
         for piece in reader.pieces():
             batch, doubts = reader.read(piece)
             if not all(doubt.is_open for doubt in doubts):
@@ -79,10 +82,30 @@ def read_batches(
                 waiting.append(spool.keep(piece))
             else:
                 yield batch
-        for ticket in waiting:
-            batch, doubts = reader.read(spool.fetch(ticket))
+        for span in waiting:
+            batch, doubts = reader.read(spool.fetch(span))
             refuse_doubts(doubts)
             yield batch
+
+
+def read_with_options(
+    read: Callable[..., Table], source: Any, model: Any, stacklevel: int = 2, **options: Any
+) -> Table:
+    """For callers in Python, who get notes as warnings. `options` are fields of a `Request`."""
+    if model is not None and not hasattr(model, "model_"):
+        raise ValueError("model must be a fitted Hornbeam estimator.")
+    options |= {name: as_texts(options.get(name, ())) for name in ("drop", "text", "missing")}
+    notes: list[str] = []
+    request = Request(**options, notify=notes.append, is_from_python=True)
+    request = request if model is None else request.for_model(model)
+    table = with_target(read(source, request), request)
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, stacklevel=stacklevel + 1)
+    return table
+
+
+def as_texts(given: Any) -> list[str]:
+    return [str(given)] if isinstance(given, str | int | float) else list(map(str, given))
 
 
 def refuse_doubts(doubts: list[Doubt]) -> None:
@@ -94,6 +117,8 @@ def refuse_doubts(doubts: list[Doubt]) -> None:
 
 
 class Reader:
+    """Reads the requested columns of one file, of any format, and converts their types."""
+
     def __init__(
         self, source: Source, request: Request, constants: Mapping[str, str] | None = None
     ) -> None:
@@ -103,7 +128,6 @@ class Reader:
         self.source, names = source, spell_names([*source.header, *more], request)
         self._constants = dict(enumerate(more.values(), len(source.header)))
         self.choices = choose_columns(names, request)
-        self.names = [choice.name for choice in self.choices.values()]
         self.categorical = [names[find_column(names, name)] for name in request.text]
         self._kept = {name: find_column(names, name) for name in request.keep}
         if not self.choices.keys() - self._constants:
@@ -117,7 +141,7 @@ class Reader:
         return self.source.pieces({*self.stored(self.choices), *self.stored(self._kept.values())})
 
     def read(self, piece: Any, places: Sequence[int] | None = None) -> tuple[Batch, list[Doubt]]:
-        """By default, of every chosen column. A piece of None is the whole file."""
+        """By default, every chosen column is read. A piece of None is the whole file."""
         source = self.source
         choices = self.choices if places is None else {at: self.choices[at] for at in places}
         found = self.untyped(piece, choices, set(self._kept.values()))
@@ -152,7 +176,7 @@ def opened(
     constants: Mapping[str, str] | None = None,
     is_whole: bool = False,
 ) -> Iterator[Reader]:
-    """Errors get the file's name. A table that is read whole may have to be read again."""
+    """Errors get the file's name. If `is_whole`, a pipe is copied, so that it can be read twice."""
     with ExitStack() as stack:
         stream: Any
         if isinstance(file, str | os.PathLike):

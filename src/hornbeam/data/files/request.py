@@ -1,4 +1,4 @@
-"""What is wanted from a table file, and the user's answers to what it leaves open."""
+"""The options for reading a table file, and the columns that they select."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.kinds.categories import Categories
 
 Content = Literal["numbers", "dates", "times", "text"]
+CONVENTIONS = {"decimal": ("point", "comma"), "dates": ("day-first", "month-first")}
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,19 @@ class Request:
     also: Collection[str] = ()
     """Columns that must be there and that a schema does not name, such as the weights."""
     keep: Collection[str] = ()
-    """Columns to hand over as they were written."""
+    """Columns to return as they were written."""
     labels: Sequence[str] = ()
     """The model's classes, if they are words."""
     units: Mapping[str, str] = field(default_factory=dict)
     """Those that the target and the offset had in training, by name."""
     notify: Callable[[str], None] = lambda note: None
-    """Is told what was left out of the table."""
+    """Is called with a sentence about anything that is left out of the table."""
     is_from_python: bool = False
+    """Whether messages spell options as arguments, and not as flags."""
+
+    def __post_init__(self) -> None:
+        for name, allowed in CONVENTIONS.items():
+            require_among(name, getattr(self, name), allowed)
 
     @property
     def schema(self) -> Schema | None:
@@ -82,13 +88,10 @@ class Request:
         return [*filter(None, [self.target]), *self.also]
 
     @property
-    def named(self) -> list[str]:
-        return [*self.besides, *self.drop, *self.text, *self.keep]
-
-    @property
     def expected(self) -> list[str]:
         """The names that mark the header."""
-        return [*((self.schema and self.schema.names) or ()), *self.named]
+        features = (self.schema and self.schema.names) or ()
+        return [*features, *self.besides, *self.drop, *self.text, *self.keep]
 
     def for_model(self, estimator: Any) -> Request:
         """To read the estimator's columns, with the missing-value markers of its training."""
@@ -117,13 +120,18 @@ class Choice(NamedTuple):
 
     name: str
     content: Content | None
-    """None if its cells must tell."""
+    """None if it is to be inferred from the cells."""
     categories: Categories | None = None
     """Those that the model knows."""
     column: int | None = None
     """For a model's column of numbers, its position in the model."""
     unit: str | None = None
     """The one that it had in training, if that is known."""
+
+
+def require_among(name: str, value: Any, allowed: Sequence[str]) -> None:
+    if value is not None and value not in allowed:
+        raise ValueError(f"{name} must be one of {listing(allowed)}, but is {value!r}.")
 
 
 def fold(name: str) -> str:

@@ -9,21 +9,19 @@ from typing import Any, Literal, NoReturn
 
 from hornbeam.data.columns import plain_values
 from hornbeam.data.errors import listing
-from hornbeam.data.files.batch_parts import batch_parts
+from hornbeam.data.files.batch_parts import scan_batches
 from hornbeam.data.files.folders import Listed, list_files
-from hornbeam.data.files.from_python import as_texts, read_with_options
-from hornbeam.data.files.parquet_parts import parquet_parts
-from hornbeam.data.files.parts import join_parts
-from hornbeam.data.files.reading import is_parquet
-from hornbeam.data.files.request import Request, find_column
+from hornbeam.data.files.parquet_parts import scan_parquet
+from hornbeam.data.files.reading import as_texts, is_parquet, read_with_options
+from hornbeam.data.files.request import Request, find_column, fold
 from hornbeam.data.files.target import without_columns
-from hornbeam.data.files.text_parts import text_parts
+from hornbeam.data.files.text_parts import TextScanner
 from hornbeam.data.subset import only_columns
-from hornbeam.data.table import Table, as_table
+from hornbeam.data.table import Table
 
 
 class Scan(Table):
-    """A table that stays on disk. Estimators take it as X."""
+    """A table that stays on disk, as `scan_table` returns it. Estimators take it as X."""
 
     @classmethod
     def of(cls, table: Table) -> Scan:
@@ -55,7 +53,7 @@ class Scan(Table):
 
     def __array__(self, *arguments: Any, **options: Any) -> NoReturn:
         raise ValueError(
-            "A scan is not in memory, and only Hornbeam's own trees can read it. "
+            "A scan is not in memory, and only Hornbeam's trees can read it. "
             "Use hornbeam.read_table."
         )
 
@@ -80,43 +78,50 @@ def scan_table(
     header: bool = True,
     encoding: str | None = None,
 ) -> Scan:
-    """Open a table that may be larger than memory, with the options of `read_table`.
+    """Open a table that may be [larger than memory](streaming.md#scans).
 
-    `source` is a file, a folder, a pattern or a list of them; or an Arrow reader, an Arrow dataset
-    or any iterable of batches or frames. Parquet is read from its files whenever it is needed.
-    Anything else is read now, into a temporary file that lasts as long as the scan.
+    Parameters
+    ----------
+    source : path, list of paths or source of batches
+        A file, a folder or a pattern; an Arrow reader or dataset; or any iterable of batches or
+        frames. Parquet files are read whenever they are needed. Anything else is read now, into a
+        temporary file that lasts as long as the scan.
+    target, model, drop, text, missing, decimal, dates, sheet, header, encoding
+        As for `read_table`.
+
+    Returns
+    -------
+    Scan
+        Estimators take it as X. It has `columns`, `shape` and `drop(columns)`. `scan[name]` reads
+        a column as an array, and `scan[list_of_names]` is a scan of those columns.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> hb.datasets.orders(100).to_parquet("orders.parquet")
+    >>> hb.scan_table("orders.parquet", drop=["order_id"]).shape
+    (100, 7)
     """
-    table = read_with_options(
-        scan,
-        source,
-        model,
-        target=target,
-        drop=drop,
-        text=text,
-        missing=missing,
-        decimal=decimal,
-        dates=dates,
-        sheet=sheet,
-        header=header,
-        encoding=encoding,
-    )
-    return Scan.of(as_table(table))
+    return Scan.of(read_with_options(scan, **locals()))
 
 
 def scan(source: Any, request: Request) -> Table:
     given = [source] if isinstance(source, str | os.PathLike) else source
+    has_batches = isinstance(source, Iterable) or hasattr(source, "to_batches")
     if isinstance(given, list | tuple) and all(isinstance(one, str | os.PathLike) for one in given):
         files = list_files(given, request.notify)
-        read = parquet_parts if all(map(_is_parquet, files)) else text_parts
-        return join_parts(read(files, request), request)
-    if hasattr(source, "read") or not (
-        isinstance(source, Iterable) or hasattr(source, "to_batches")
-    ):
+        all_parquet = all(map(_is_parquet, files))
+        table = scan_parquet(files, request) if all_parquet else TextScanner(files, request).scan()
+    elif has_batches and not hasattr(source, "read"):
+        table = scan_batches(source, request)
+    else:
         raise ValueError(
             "scan_table takes a path, a list of paths or a source of batches, not "
             f"{type(source).__name__}."
         )
-    return join_parts(batch_parts(source, request), request)
+    as_text = set(map(fold, request.text))
+    named = [name for name in table.names or () if fold(name) in as_text]
+    return table.annotate(table.units, [*table.find_categorical(), *named])
 
 
 def _is_parquet(file: Listed) -> bool:

@@ -18,8 +18,8 @@ from hornbeam.jit import Array
 
 HELD_BYTES = 2**24
 """A smaller spool never touches the disk."""
-Ticket = tuple[int, int]
-"""Where a column starts in the file, and its size."""
+Span = tuple[int, int]
+"""Where an item starts in the spool's file, and its size."""
 
 
 class Spool:
@@ -30,7 +30,7 @@ class Spool:
         self._lock = threading.Lock()
         weakref.finalize(self, _discard, self._file)
 
-    def put(self, column: Column) -> Ticket:
+    def put(self, column: Column) -> Span:
         packed: tuple[Any, Column] = None, column
         if isinstance(column, Labels):
             packed = column.codes.dtype, Labels(_narrowed(column.codes), column.categories)
@@ -39,7 +39,7 @@ class Spool:
             packed = column.values.dtype, Numbers(_narrowed(column.values), missing)
         return self.keep(packed)
 
-    def keep(self, anything: Any) -> Ticket:
+    def keep(self, anything: Any) -> Span:
         content = pickle.dumps(anything, pickle.HIGHEST_PROTOCOL)
         with self._lock, writing_scratch():
             start = self._file.seek(0, os.SEEK_END)
@@ -47,14 +47,14 @@ class Spool:
             self._file.flush()
         return start, len(content)
 
-    def fetch(self, ticket: Ticket) -> Any:
+    def fetch(self, span: Span) -> Any:
         with self._lock:
-            self._file.seek(ticket[0])
-            content = self._file.read(ticket[1])
+            self._file.seek(span[0])
+            content = self._file.read(span[1])
         return pickle.loads(content)
 
-    def get(self, ticket: Ticket) -> Column:
-        dtype, column = self.fetch(ticket)
+    def get(self, span: Span) -> Column:
+        dtype, column = self.fetch(span)
         values = column[0] if dtype is None else column[0].astype(dtype, copy=False)
         return type(column)(values, column[1])
 

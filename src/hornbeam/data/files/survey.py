@@ -1,4 +1,4 @@
-"""Look over a column's distinct cells, and tell what most of them are."""
+"""Infer a column's type from its distinct cells."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.request import Content
 from hornbeam.data.files.spellings import MISSING_MARKERS, NEITHER, parse_number
-from hornbeam.data.files.units import Amount, Expected, is_currency, is_fraction, read_amount
+from hornbeam.data.files.units import Expected, Quantity, is_currency, is_fraction, read_quantity
 from hornbeam.jit import Array
 
 PARSERS: dict[Content, Callable[[str], spellings.Readings]] = {
@@ -49,8 +49,8 @@ class Survey:
         if markers:
             self.all_texts = ["" if text.lower() in markers else text for text in self.all_texts]
         self.parsed: Parsed | None = None
-        self.amounts: list[Amount] = []
-        """For each of `texts`, once `parse_amounts` has read them."""
+        self.quantities: list[Quantity] = []
+        """For each of `texts`, once `parse_quantities` has read them."""
 
     @cached_property
     def all_counts(self) -> Array:
@@ -89,19 +89,19 @@ class Survey:
     def parse(self, content: Content) -> Parsed:
         return _parsed(content, map(PARSERS[content], self.texts))
 
-    def parse_amounts(self) -> Parsed:
+    def parse_quantities(self) -> Parsed:
         """Slower than `parse`, which knows only currency signs and percentages."""
-        self.amounts = [read_amount(text, self.multiplies) for text in self.texts]
-        return _parsed("numbers", (amount.values for amount in self.amounts))
+        self.quantities = [read_quantity(text, self.multiplies) for text in self.texts]
+        return _parsed("numbers", (cell.values for cell in self.quantities))
 
     @cached_property
-    def notations(self) -> list[tuple[Amount, Array]]:
+    def notations(self) -> list[tuple[Quantity, Array]]:
         """For numbers: an example of each way to write a unit, and which of `texts` share it."""
-        if not self.amounts:  # What is left without the digits tells, and is quick to find.
+        if not self.quantities:  # A cell without its digits shows its notation.
             joined = "\r".join(self.texts).encode(errors="replace")
             keys: list[Any] = joined.translate(None, _OF_BARE_NUMBERS).split(b"\r")
         else:
-            keys = [(amount.unit, amount.is_multiplied) for amount in self.amounts]
+            keys = [(cell.unit, cell.is_multiplied) for cell in self.quantities]
         if not self.texts:
             return []
         numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
@@ -109,23 +109,23 @@ class Survey:
         if len(numbers) > 1:
             codes = np.fromiter(map(numbers.__getitem__, keys), np.intp, len(codes))
         groups = (np.flatnonzero(codes == number) for number in range(len(numbers)))
-        return [(read_amount(self.texts[cells[0]], self.multiplies), cells) for cells in groups]
+        return [(read_quantity(self.texts[cells[0]], self.multiplies), cells) for cells in groups]
 
     @cached_property
     def unit(self) -> str | None:
         """The commonest. It is empty if numbers have only multipliers, and None if not even."""
         totals = Counter[str]()
-        for amount, cells in self.notations:
-            if amount.unit or amount.is_multiplied:
-                totals[amount.unit] += self.counts[cells].sum()
+        for cell, cells in self.notations:
+            if cell.unit or cell.is_multiplied:
+                totals[cell.unit] += self.counts[cells].sum()
         return max(sorted(totals), key=lambda unit: (bool(unit), totals[unit]), default=None)
 
     def misfits(self, values: tuple[Any, ...], expected: Expected) -> Array:
         """For each of `texts`, which has one of the `values`, whether its unit is wrong."""
         is_wrong = np.zeros(len(self.texts), bool)
-        for amount, cells in self.notations:
-            if not expected.accepts(amount, math.inf):
-                is_wrong[cells] = [not expected.accepts(amount, values[at]) for at in cells]
+        for cell, cells in self.notations:
+            if not expected.accepts(cell, math.inf):
+                is_wrong[cells] = [not expected.accepts(cell, values[at]) for at in cells]
         return is_wrong
 
     def per_row(self, values: Any, dtype: Any, filler: Any) -> Array:
@@ -167,15 +167,15 @@ def _has_fractions(parsed: Parsed) -> bool:
 
 
 def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
-    """Measurements such as 12.5 kg, and amounts such as USD 12 or 1.5M; but not codes."""
-    if not is_mostly_bare and all(read_amount(text).values == NEITHER for text in survey.sample):
+    """Measurements such as 12.5 kg, and sums such as USD 12 or 1.5M; but not codes."""
+    if not is_mostly_bare and all(read_quantity(text).values == NEITHER for text in survey.sample):
         return None
-    parsed, amounts = survey.parse_amounts(), survey.amounts
-    marked = [amount for amount in amounts if amount.unit or amount.is_multiplied]
-    units = {amount.unit for amount in marked}
-    # Words among sure amounts of money are a doubt, as they are among fractions.
+    parsed, quantities = survey.parse_quantities(), survey.quantities
+    marked = [cell for cell in quantities if cell.unit or cell.is_multiplied]
+    units = {cell.unit for cell in marked}
+    # Words among what is surely money are likely mistakes, as they are among fractions.
     is_money = any(
-        amount.is_certain and len(amount.unit) > 1 and is_currency(amount.unit) for amount in marked
+        cell.is_certain and len(cell.unit) > 1 and is_currency(cell.unit) for cell in marked
     )
     if parsed.fits.any(axis=0).mean() < (0.5 if is_money else 0.9):
         return None
@@ -183,18 +183,18 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
         return None
     if is_mostly_bare and not all(is_currency(unit) or not unit for unit in units):
         return None
-    if any(amount.is_prefixed for amount in marked) and _are_codes(survey):
+    if any(cell.is_prefixed for cell in marked) and _are_codes(survey):
         return None
     if not marked:
         return None
-    if any(amount.is_certain for amount in marked):
+    if any(cell.is_certain for cell in marked):
         return parsed
-    is_suffixed = not any(amount.is_prefixed or amount.is_multiplied for amount in marked)
+    is_suffixed = not any(cell.is_prefixed or cell.is_multiplied for cell in marked)
     if is_suffixed and not is_mostly_bare and _has_fractions(parsed):
         return parsed
-    are_many = len(marked if is_mostly_bare else amounts) > FEW_VALUES
+    are_many = len(marked if is_mostly_bare else quantities) > FEW_VALUES
     are_many |= {text[-1].upper() for text in survey.texts} >= {"K", "M"}  # Unlike 4K and 8K.
-    is_set_apart = all(amount.is_spaced or amount.is_multiplied for amount in marked)
+    is_set_apart = all(cell.is_spaced or cell.is_multiplied for cell in marked)
     # House numbers and seats end in B.
     has_seats = any(text.endswith("B") and text[:-1].isdecimal() for text in survey.texts)
     return parsed if are_many and is_set_apart and not has_seats else None
@@ -202,12 +202,9 @@ def _with_units(survey: Survey, is_mostly_bare: bool) -> Parsed | None:
 
 def _are_codes(survey: Survey) -> bool:
     """Whether numbers would lose something of the text: R007's zeros, or R1.1 against R1.10."""
-    pairs = zip(survey.texts, survey.amounts, strict=True)
-    doubtful = [
-        (text, amount) for text, amount in pairs if amount.is_prefixed and not amount.is_spaced
-    ]
+    pairs = zip(survey.texts, survey.quantities, strict=True)
+    doubtful = [(text, cell) for text, cell in pairs if cell.is_prefixed and not cell.is_spaced]
     if any(_ZERO_AFTER_LETTERS.match(text) for text, _ in doubtful):
         return True
-    return len({(amount.unit, amount.values) for _, amount in doubtful}) < len(doubtful) and any(
-        _ONE_DECIMAL.search(text) for text, _ in doubtful
-    )
+    would_merge = len({(cell.unit, cell.values) for _, cell in doubtful}) < len(doubtful)
+    return would_merge and any(_ONE_DECIMAL.search(text) for text, _ in doubtful)

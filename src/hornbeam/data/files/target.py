@@ -1,4 +1,4 @@
-"""Part a file's table into X and y."""
+"""Split a file's table into X and y."""
 
 from __future__ import annotations
 

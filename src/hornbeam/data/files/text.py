@@ -48,7 +48,7 @@ def decode(stream: IO[bytes], request: Request) -> Iterator[str]:
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Of whole lines, if they are not longer than a block; and whether it is the last."""
+    """Blocks that end at a line's end, unless a line is longer; and whether each is the last."""
     rest, is_last = b"", False
     while not is_last:
         fresh = stream.read(BLOCK_SIZE)
@@ -69,7 +69,7 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
 
 
 def _encoding_of(block: bytes) -> str:
-    """By its first line that is not ASCII, so that a damaged line cannot outvote those before."""
+    """Judged by the first line that is not ASCII, so that a later, damaged line is an error."""
     sample = next(_SAMPLE.finditer(block))[0]
     sample += b" " * (-len(sample) % 4)  # Or a last accent would pass for UTF-8 that was cut short.
     found = chardet.detect(sample, include_encodings=_ENCODINGS, no_match_encoding=_WINDOWS)
@@ -87,7 +87,7 @@ def _refuse_utf8(block: bytes) -> None:
 
 
 def _place(error: UnicodeDecodeError, block: bytes) -> int:
-    """In the block. The decoder may have put bytes of the last block before it."""
+    """The error's position in the block. The decoder may have put earlier bytes before it."""
     return max(error.start - (len(error.object) - len(block)), 0)
 
 

@@ -1,4 +1,4 @@
-"""Delimited text as parts: it is parsed once, into a spool, and typed as if it were read whole.
+"""Scan delimited text. It is parsed once, into a spool, and typed as if it were read whole.
 
 Columns that only need a cast are spooled as they come. Of any other, the spool gets each row's
 number among the column's distinct cells, which stay in a *tally* until the files end and are then
@@ -19,15 +19,16 @@ from hornbeam.data.columns import Column, Numbers, has_value
 from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells
 from hornbeam.data.files.folders import Listed
-from hornbeam.data.files.parts import ColumnType, Parts, order_like, spooled_part, type_of
+from hornbeam.data.files.parts import ColumnType, join_parts, order_like, spooled_part, type_of
 from hornbeam.data.files.reading import naming_errors, opened, refuse_doubts
 from hornbeam.data.files.request import Choice, Content, Request
-from hornbeam.data.files.spool import Spool, Ticket
+from hornbeam.data.files.spool import Span, Spool
 from hornbeam.data.subset import table_of, take_rows
+from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 MOST_CELLS, FEWEST_IN_TALLY = 2**21, 2**16
-"""Distinct cells in all tallies, and what each may hold however many there are."""
+"""The most distinct cells in all tallies, and the number that each may hold in any case."""
 _CONTENTS: dict[str, Content] = {"O": "text", "M": "dates", "m": "times"}
 
 
@@ -36,14 +37,14 @@ class _Piece:
     file: Listed
     number: int
     n_rows: int
-    stored: dict[int, tuple[ColumnType, Ticket]] = field(default_factory=dict)
+    stored: dict[int, tuple[ColumnType, Span]] = field(default_factory=dict)
 
 
 @dataclass
 class _Tally:
     numbers: dict[str, int] = field(default_factory=dict)
     counts: Array = field(default_factory=lambda: np.zeros(0, np.int64))
-    waiting: list[tuple[_Piece, Ticket]] = field(default_factory=list)
+    waiting: list[tuple[_Piece, Span]] = field(default_factory=list)
     postponed_to: int = 0
 
     def add(self, cells: Cells) -> Array:
@@ -60,12 +61,9 @@ class _Tally:
         return Cells(np.arange(len(self.numbers)), list(self.numbers), self.counts)
 
 
-def text_parts(files: list[Listed], request: Request) -> Parts:
+class TextScanner:
     """Any of the files may be of another format."""
-    return _Spooler(files, request).run()
 
-
-class _Spooler:
     def __init__(self, files: list[Listed], request: Request) -> None:
         self._files, self._request, self._spool = files, request, Spool()
         self._quiet_request = replace(request, notify=lambda note: None)
@@ -76,7 +74,7 @@ class _Spooler:
         self._fractions: dict[int, int] = {}
         """For each column that was cast, how many rows were in pieces that had a fraction."""
 
-    def run(self) -> Parts:
+    def scan(self) -> Table:
         files = [(file, list[_Piece]()) for file in self._files]
         for file, pieces in files:
             for number, columns in enumerate(self._read(file, None)):
@@ -89,14 +87,15 @@ class _Spooler:
             for file, pieces in files:
                 for piece, columns in zip(pieces, self._read(file, unsure), strict=True):
                     self._store(piece, columns)
-        self._type(list(self._tallies), is_last=True)
+        self._convert(list(self._tallies), is_last=True)
         places = range(len(self._choices))
         parts = [
             spooled_part(self._spool, file.name, piece.n_rows, [piece.stored[at] for at in places])
             for file, pieces in files
             for piece in pieces
         ]
-        return Parts([choice.name for choice in self._choices], parts, self._converter.units)
+        table = join_parts([choice.name for choice in self._choices], parts, self._request)
+        return table.annotate(self._converter.units, ())
 
     def _holds_fractions(self, at: int) -> bool:
         return self._fractions.get(at, 0) >= MOST_CELLS
@@ -104,13 +103,12 @@ class _Spooler:
     def _read(
         self, file: Listed, as_text: Collection[int] | None
     ) -> Iterator[dict[int, Column | Cells]]:
-        """Of each piece, every column or only those wanted `as_text`, by place in the table."""
+        """Each piece's columns by their place in the table: all, or only those in `as_text`."""
         request = self._request if as_text is None else self._quiet_request
         with opened(file.path, request, file.name, file.constants) as reader:
-            source, chosen = reader.source, list(reader.choices)
+            source, first = reader.source, [choice.name for choice in self._choices]
+            places = list(order_like(first, self._files[0].name, reader.choices))
             self._choices = self._choices or list(reader.choices.values())
-            first = [choice.name for choice in self._choices]
-            places = [chosen[at] for at in order_like(first, self._files[0].name, reader.names)]
             wanted = range(len(places)) if as_text is None else as_text
             choices = {places[at]: reader.choices[places[at]] for at in wanted}
             self._converter.proved |= source.converter.proved
@@ -130,7 +128,7 @@ class _Spooler:
         for at, column in columns.items():
             if isinstance(column, Cells):
                 tally = self._tallies.setdefault(at, _Tally())
-                # A second reading has too few columns to know a last row of totals.
+                # A second reading has too few columns to recognise a last row of totals.
                 numbers = tally.add(Cells(column.codes[: piece.n_rows], column.texts))
                 tally.waiting.append((piece, self._spool.put(Numbers(numbers))))
                 self._tallied.add(at)
@@ -141,9 +139,9 @@ class _Spooler:
         most = max(MOST_CELLS // max(len(self._tallied), 1), FEWEST_IN_TALLY)
         for at, tally in list(self._tallies.items()):
             if len(tally.numbers) > max(most, tally.postponed_to):
-                self._type([at], is_last=False)
+                self._convert([at], is_last=False)
 
-    def _type(self, places: list[int], is_last: bool) -> None:
+    def _convert(self, places: list[int], is_last: bool) -> None:
         tallies = {at: self._tallies[at] for at in places}
         cells: dict[int, Column | Cells] = {at: tally.distinct() for at, tally in tallies.items()}
         choices = {at: self._choices[at] for at in places}
@@ -156,8 +154,8 @@ class _Spooler:
         if doubts:
             self._refuse(tallies, choices, {doubt.column for doubt in doubts})
         for at, column in typed.items():
-            for piece, ticket in self._tallies.pop(at).waiting:
-                rows = take_rows(table_of([column]), self._spool.get(ticket)[0]).column(0)
+            for piece, span in self._tallies.pop(at).waiting:
+                rows = take_rows(table_of([column]), self._spool.get(span)[0]).column(0)
                 piece.stored[at] = type_of(rows), self._spool.put(rows)
             if not is_last:
                 content = _CONTENTS.get(type_of(column).dtype.kind, "numbers")
@@ -179,7 +177,7 @@ class _Spooler:
 
     def _place(self, tally: _Tally, number: int) -> str:
         """Where a distinct cell first is."""
-        found = ((piece, self._spool.get(ticket)[0] == number) for piece, ticket in tally.waiting)
+        found = ((piece, self._spool.get(span)[0] == number) for piece, span in tally.waiting)
         piece, is_it = next(pair for pair in found if pair[1].any())
         file = piece.file
         with opened(file.path, self._quiet_request, file.name, file.constants) as reader:

@@ -45,7 +45,9 @@ _SUFFIX = re.compile(r"(.*\d)( ?)(?![eE]\d)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)(?: 
 _CENTS_OR_THOUSANDS = re.compile(r"[.,'\u2019]\d\d|\d \d{3}")
 
 
-class Amount(NamedTuple):
+class Quantity(NamedTuple):
+    """A cell's number, and what is written beside it."""
+
     values: Readings
     unit: str = ""
     is_multiplied: bool = False
@@ -56,30 +58,31 @@ class Amount(NamedTuple):
     """Whether it starts with letters that might be a code's."""
 
 
-NO_AMOUNT = Amount(NEITHER)
+NO_QUANTITY = Quantity(NEITHER)
 
 
-def read_amount(cell: str, multiplies: bool = True) -> Amount:
-    """Of a tidy cell. Unless it `multiplies`, a multiplier is taken for a unit."""
+def read_quantity(cell: str, multiplies: bool = True) -> Quantity:
+    """Parse a trimmed cell. If `multiplies` is false, a multiplier is taken for a unit."""
     if cell.startswith("(") and cell.endswith(")"):
         cell = "-" + cell[1:-1]
     number, before = _without_currency(cell)
     match = None if number.endswith(PERCENT) else _SUFFIX.fullmatch(number)
     values = parse_number(number if match is None else match[1])
     if values == NEITHER:
-        return NO_AMOUNT
+        return NO_QUANTITY
+    if number.endswith(PERCENT):
+        return Quantity(values, PERCENT, is_certain=True)
     if match is None:
-        is_percent = number.endswith(PERCENT)
-        return Amount(values, PERCENT, False, True) if is_percent else Amount(values, *before[1:])
+        return before._replace(values=values)
     meaning = _meaning(before.unit, match[2], match[3], match[4] or "", multiplies)
     if meaning is None:
-        return NO_AMOUNT
+        return NO_QUANTITY
     unit, exponent, is_certain = meaning
     is_measured = not before.is_prefixed and (is_fraction(values[0]) or is_fraction(values[1]))
     if exponent:
         values = _scaled(values[0], exponent), _scaled(values[1], exponent)
     is_certain = is_certain or is_measured or before.is_certain
-    return Amount(values, unit, exponent > 0, is_certain, bool(match[2]), before.is_prefixed)
+    return Quantity(values, unit, exponent > 0, is_certain, bool(match[2]), before.is_prefixed)
 
 
 @lru_cache(2**10)
@@ -96,19 +99,19 @@ def _meaning(
     return f"{currency} {_named(suffix)}".strip(), 0, has_code
 
 
-def _without_currency(cell: str) -> tuple[str, Amount]:
+def _without_currency(cell: str) -> tuple[str, Quantity]:
     """The rest of the cell, and what its sign or its first letters tell."""
     if ("$" in cell or not cell.isascii()) and (sign := _SIGN.search(cell)):
         rest = cell[: sign.start()] + cell[sign.end() :]
-        return rest, Amount(NEITHER, _named(sign[0].strip()), is_certain=True)
+        return rest, Quantity(NEITHER, _named(sign[0].strip()), is_certain=True)
     match = None if cell[:1].isdigit() else _PREFIX.match(cell)
     if match is None or not is_currency(match[2]):
-        return cell, NO_AMOUNT
+        return cell, NO_QUANTITY
     minus, letters, space = match.groups()
     number = cell[match.end() :]
     is_certain = _is_surely_currency(letters)
     is_certain |= _CENTS_OR_THOUSANDS.search(number) is not None
-    return minus + number, Amount(NEITHER, _named(letters), False, is_certain, bool(space), True)
+    return minus + number, Quantity(NEITHER, _named(letters), False, is_certain, bool(space), True)
 
 
 def _named(unit: str) -> str:
@@ -148,19 +151,19 @@ class Expected(NamedTuple):
     def of(cls, schema: Schema, column: int) -> Expected:
         return cls(schema.unit_by_column.get(column), multiplies=schema.expands_multipliers)
 
-    def accepts(self, amount: Amount, value: float) -> bool:
-        if amount.unit == self.unit:
+    def accepts(self, quantity: Quantity, value: float) -> bool:
+        if quantity.unit == self.unit:
             return True
         # A plain number beside percentages must be a fraction, and 12 is not 1200%.
         if self.unit == PERCENT:
-            return not amount.unit and abs(value) <= min(1, 10 * self.size or 1)
-        if amount.unit == PERCENT:
+            return not quantity.unit and abs(value) <= min(1, 10 * self.size or 1)
+        if quantity.unit == PERCENT:
             return self.unit is None and not self.size > 1
-        if not amount.unit:
-            return not (amount.is_multiplied and self.unit) or is_currency(self.unit or "")
+        if not quantity.unit:
+            return not (quantity.is_multiplied and self.unit) or is_currency(self.unit or "")
         if self.unit is None:
-            return not (self.multiplies and self.size >= 0 and amount.unit in _ALSO_UNITS)
-        return not self.unit and is_currency(amount.unit)
+            return not (self.multiplies and self.size >= 0 and quantity.unit in _ALSO_UNITS)
+        return not self.unit and is_currency(quantity.unit)
 
 
 UNKNOWN = Expected(None)

@@ -24,7 +24,7 @@ from hornbeam.data.files.request import Request, fold
 
 _ROWS_SEARCHED, _ROWS_PER_BLOCK = 200, 50_000
 _DURATION = re.compile(r"(-?)PT(\d{1,7})H(\d\d)M(\d\d(?:\.\d+)?)S")
-"""Calamine leaves OpenDocument's as text, if they are negative or last a day or more."""
+"""Calamine leaves OpenDocument's durations as text if they are negative or last a day or more."""
 _DAY_ZEROS = dt.datetime(1899, 12, 31), dt.datetime(1904, 1, 1)
 _MOST_DAYS = 58
 """Excel's days 59 and 60 come as one date, since it takes 1900 for a leap year."""
@@ -72,7 +72,7 @@ def _rows(sheet: Any) -> list[list[Any]]:
 
 
 def _durations(column: Sequence[Any]) -> dict[dt.date, dt.timedelta]:
-    """Under a format such as h:mm, 24:00 or more comes as one of the calendar's first dates."""
+    """Under a format such as h:mm, Calamine reads 24:00 or more as a date in 1900 or 1904."""
     if not set(map(type, column)) & {dt.time, dt.datetime}:
         return {}
     moments = {

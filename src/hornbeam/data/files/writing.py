@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Numbers, has_value
-from hornbeam.data.files.arrow_arrays import pa, pq, text_array, to_arrow
+from hornbeam.data.columns import Column, Labels, Times
+from hornbeam.data.files.arrow_arrays import as_arrow, pa, pq
 from hornbeam.data.files.csv_writer import format_rows
 from hornbeam.data.files.spool import Spool
 from hornbeam.files import naming, replacing
@@ -21,14 +21,10 @@ Columns = dict[str, Column]
 
 def write_table(batches: Iterable[Columns], path: Path | None) -> None:
     """The name's suffix gives the format, which is otherwise CSV. Without a path, to stdout."""
-    suffix = "" if path is None else path.suffix.lower()
-    if path is not None and suffix == ".parquet":
+    if path is not None and path.suffix.lower() == ".parquet":
         _write_parquet(batches, path)
-    else:
-        _write_text(batches, path, "\t" if suffix == ".tsv" else ",")
-
-
-def _write_text(batches: Iterable[Columns], path: Path | None, separator: str) -> None:
+        return
+    separator = "\t" if path is not None and path.suffix.lower() == ".tsv" else ","
     with _output(path) as output:
         for number, columns in enumerate(batches):
             with naming(path or "Standard output"):
@@ -50,10 +46,10 @@ def _output(path: Path | None) -> Iterator[IO[bytes]]:
 
 def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
     """Batches wait in a spool, since a column's type may differ from one input file to the next."""
-    spool, tickets, types = Spool(), [], dict[str, set[Any]]()
+    spool, spans, types = Spool(), [], dict[str, set[Any]]()
     for columns in batches:
-        arrays = {name: _as_arrow(column) for name, column in columns.items()}
-        tickets.append(spool.keep(list(arrays.values())))
+        arrays = {name: as_arrow(_in_microseconds(column)) for name, column in columns.items()}
+        spans.append(spool.keep(list(arrays.values())))
         for name, array in arrays.items():
             types.setdefault(name, set()).add(array.type)
     schema = pa.schema({name: _common_type(found) for name, found in types.items()})
@@ -63,27 +59,17 @@ def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
         naming(path),
         pq.ParquetWriter(output, schema, use_dictionary=texts) as writer,
     ):
-        for ticket in tickets:
-            pairs = zip(spool.fetch(ticket), schema.types, strict=True)
+        for span in spans:
+            pairs = zip(spool.fetch(span), schema.types, strict=True)
             cast = [array.cast(arrow_type, safe=False) for array, arrow_type in pairs]
             writer.write_batch(pa.RecordBatch.from_arrays(cast, schema=schema))
 
 
-def _as_arrow(column: Column) -> Any:
-    is_present = has_value(column)
-    if isinstance(column, Labels):
-        return (
-            text_array(column.categories).take(to_arrow(column.codes, is_present)).cast(pa.string())
-        )
-    values = column.values
-    if isinstance(column, Numbers):
-        return to_arrow(values, is_present)
-    if values.dtype == "M8[D]":
-        return to_arrow(values.astype(np.int32), is_present, pa.date32())
-    ticks = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
-    if values.dtype.kind == "m":
-        return to_arrow(ticks, is_present, pa.duration("us"))
-    return to_arrow(ticks, is_present, pa.timestamp("us", column.zone and "UTC"))
+def _in_microseconds(column: Column) -> Column:
+    """Times get one unit, and UTC if they have a zone, so that those of all files agree."""
+    if not isinstance(column, Times) or column.values.dtype == "M8[D]":
+        return column
+    return Times(column.values.astype(f"{column.values.dtype.kind}8[us]"), column.zone and "UTC")
 
 
 def _common_type(types: set[Any]) -> Any:

@@ -18,7 +18,7 @@ _MOST_THREADS, _ROWS_PER_THREAD = 4, 2**17
 
 
 def threads_for(n_rows: int) -> int:
-    """To work on columns of this length. In short ones, Python takes most of the time."""
+    """The threads for columns of this length. In short ones, Python takes most of the time."""
     return thread_count(None, min(n_rows / _ROWS_PER_THREAD, _MOST_THREADS))
 
 
@@ -42,7 +42,7 @@ def read_ahead(read: Callable[[Item], Result], items: Iterable[Item]) -> Generat
 
 
 def prefetch(items: Iterator[Item]) -> Generator[Item]:
-    """Take the next item on another thread, while the caller works on this one. None ends them."""
+    """Take the next item on another thread while the caller works on this one. No item is None."""
     with helpers(1) as pool:
         item = next(items, None)
         while item is not None:
