@@ -201,7 +201,7 @@ class BoosterFactory:
         grower = self._grower(settings, fold.codes, objectives)
         booster = Booster(grower, objectives, initial, job.n_earlier_rounds + initial.n_trees)
         if job.checkpoint is not None:
-            facts = (*map(_digest, fold.codes, objectives), None)[:2]
+            facts = list(map(_digest, fold.codes, objectives))
             key = job_key(config, astuple(preset), rate, seed, fold.bins.edges.tobytes(), facts)
             booster.follow(job.checkpoint, key, catch_up)
         return booster
