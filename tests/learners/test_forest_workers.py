@@ -18,7 +18,7 @@ from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.tasks import Regression
 from hornbeam.trees.cart.builder import Cart
 from tests.helpers import assert_same_forest, mixed_table, numeric_table
-from tests.workers import fit_on_peers, in_pieces, on_peers, rows_of
+from tests.workers import fit_on_workers, in_pieces, on_workers, rows_of
 
 N_ROWS = 900
 BOUNDS = [0, 130, 130, 133, N_ROWS]
@@ -52,7 +52,7 @@ def fit_sharing(share, forest, bounds, X, y, weights=None, checkpoint=None):
         table = in_pieces(rows_of(X, rows), 500)
         return clone(forest)._fit(table, y[rows], local_weights, Execution(checkpoint, share))
 
-    return on_peers(bounds, fit)
+    return on_workers(bounds, fit)
 
 
 @pytest.mark.parametrize("share", ["trees", "rows"])
@@ -103,7 +103,7 @@ def test_rows_are_sharded_when_the_table_does_not_fit(memory_limit, most_rows, m
         start(cart, team, problem, *others)
 
     monkeypatch.setattr(Cart, "__init__", note_size)
-    assert_same_forest(fit_on_peers(forest, [0, 900, 1000, 3000], X, y, memory_limit)[0], local)
+    assert_same_forest(fit_on_workers(forest, [0, 900, 1000, 3000], X, y, memory_limit)[0], local)
     assert most_rows / 2 < max(sizes) <= most_rows
 
 
@@ -112,15 +112,15 @@ def test_what_cannot_be_sharded_is_refused_by_name(parameters):
     X, y = numeric_table(300)
     forest = hb.RandomForestRegressor(2, **parameters)
     with pytest.raises(ValueError, match=f"{next(iter(parameters))}.* needs all the rows"):
-        fit_on_peers(forest, [0, 100, 300], X, y, memory_limit=10**4)
-    assert_same_forest(fit_on_peers(forest, [0, 100, 300], X, y, 10**9)[1], forest.fit(X, y))
+        fit_on_workers(forest, [0, 100, 300], X, y, memory_limit=10**4)
+    assert_same_forest(fit_on_workers(forest, [0, 100, 300], X, y, 10**9)[1], forest.fit(X, y))
 
 
 def test_intervals_of_workers_are_the_local_ones(monkeypatch):
     monkeypatch.setattr("hornbeam.learners.forest.out_of_bag.MOST_ROWS", 300)
     forest = hb.RandomForestRegressor(6)
     (X, y), weights = table_for(forest), np.arange(N_ROWS) % 4
-    fitted, *_ = fit_on_peers(forest, BOUNDS, X, y, sample_weight=weights)
+    fitted, *_ = fit_on_workers(forest, BOUNDS, X, y, sample_weight=weights)
     assert np.array_equal(fitted.predict_interval(X), forest.fit(X, y, weights).predict_interval(X))
 
 
@@ -144,7 +144,7 @@ def test_workers_find_the_local_bins_from_ranges_of_the_values(seed, max_bins, n
 
     bounds = [0, *np.sort(rng.integers(0, len(X), n_workers - 1)).tolist(), len(X)]
     for memory_limit in 1, None:  # With enough memory, a worker takes whole columns instead.
-        found = on_peers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows), memory_limit)
+        found = on_workers(bounds, lambda rows: bins(in_pieces(X[rows], 50), rows), memory_limit)
         assert found == [bins(X, slice(None))] * n_workers
 
 
@@ -152,7 +152,7 @@ def test_workers_find_the_local_bins_from_ranges_of_the_values(seed, max_bins, n
 def test_a_sorted_shuffle_is_stable_and_even(keys, fractions):
     keys = np.array(keys)
     bounds = [0, *sorted(int(fraction * len(keys)) for fraction in fractions), len(keys)]
-    parts = on_peers(bounds, lambda rows: SortedShuffle(keys[rows])(np.arange(len(keys))[rows]))
+    parts = on_workers(bounds, lambda rows: SortedShuffle(keys[rows])(np.arange(len(keys))[rows]))
     assert np.array_equal(np.concatenate(parts), np.argsort(keys, kind="stable"))
     assert max(map(len, parts)) <= 1.2 * len(keys) / len(parts) + 1
 
