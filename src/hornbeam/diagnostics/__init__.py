@@ -1,4 +1,4 @@
-"""A model's errors and the theory of ensembles, measured. Every result has `to_frame()`."""
+"""Measure a model's errors, and the theory of ensembles. Every result has `to_frame()`."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -73,7 +73,7 @@ __all__ = [
 ]
 
 # Imported when first used, so that scoring a file does not load every estimator.
-_HOMES = (
+_MODULES = (
     "adaboost curves drift errors evaluation intervals margin segments tree_count variance voting"
 )
 
@@ -81,7 +81,7 @@ _HOMES = (
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{home}") for home in _HOMES.split())
+    modules = (import_module(f"{__name__}.{module}") for module in _MODULES.split())
     return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 

@@ -14,7 +14,6 @@ from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.inputs import BAGGED, has_external_members, require_fitted
 from hornbeam.diagnostics.losses import Measure, choose_measure
-from hornbeam.diagnostics.overlap import leaves_rows_out, out_of_bag
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
@@ -86,8 +85,8 @@ def curves_of(
         return np.array([measure.of(rows, model.fitted_.response(raw)) for raw in stages])
 
     left_out = None
-    if training is not None and leaves_rows_out(training):
-        means = compress(running_means(out_of_bag(training)), np.isin(range(1, total + 1), counts))
+    if training is not None and training.leaves_rows_out:
+        means = compress(running_means(training.out_of_bag()), np.isin(range(1, total + 1), counts))
         left_out = np.array([measure.of(training, mean) for mean in means])
     return LearningCurve(counts, curve(training), curve(validation), left_out, measure.name)
 
@@ -124,7 +123,6 @@ def learning_curve(
         raise ValueError(f"max_points must be at least 1. Got {max_points!r}.")
     training, validation = judge(model, X, y, sample_weight, offset=offset, groups=groups), None
     if X_val is not None:
-        validation = judge(
-            model, X_val, y_val, sample_weight_val, offset=offset_val, groups=groups_val
-        )
+        options = {"offset": offset_val, "groups": groups_val}
+        validation = judge(model, X_val, y_val, sample_weight_val, **options)
     return curves_of(training, validation, choose_measure(training, metric), max_points)

@@ -82,9 +82,8 @@ def partial_dependence(
     if grid is None:
         keys = keys_of(extract(table, schema, positions, np.array([shown_feature])), 0)
         is_ordered = schema.category_counts[number] < 0
-        points = take_rows(
-            table.whole_column(positions[number]), _grid_rows(keys, grid_resolution, is_ordered)
-        )
+        rows = _grid_rows(keys, grid_resolution, is_ordered)
+        points = take_rows(table.whole_column(positions[number]), rows)
     else:
         points = from_sequence(grid, "grid")
     shown = plain_values(points)

@@ -71,26 +71,22 @@ def changes(
     """
     new = Inputs(model, X)
     old = None if X_train is None else Inputs(model, X_train)
-    numbers: Any = range(new.n_columns)
-    if columns is not None:
-        numbers = find_columns(new.schema, columns, "changes")
+    chosen = None if columns is None else find_columns(new.schema, columns, "changes")
     if new.n_rows == 0 or (old is not None and old.n_rows == 0):
         raise ValueError("changes needs rows in X, and in X_train if it is given.")
     names, found = new.names, []
     n_fitted = sum(record.n_rows for record in model.fitted_.training_rows) or new.n_rows
-    for number in numbers:
+    for number in range(new.n_columns) if chosen is None else chosen:
         kind = new.schema.kinds.get(number)
         if old is not None:
-            differences = _compare(new.column(number), old.column(number))
+            differences = _compare(column := new.column(number), old.column(number))
         elif isinstance(kind, Categories):
-            differences = _new_categories(new.column(number), set(kind.categories))
+            differences = _new_categories(column := new.column(number), set(kind.categories))
         else:
             continue
         for what, touched, detail in differences:
             rows = np.flatnonzero(touched) if np.ndim(touched) else np.empty(0, np.intp)
-            is_rare = old is None and not _has_common_category(
-                new.column(number), touched, n_fitted
-            )
+            is_rare = old is None and not _has_common_category(column, touched, n_fitted)
             fraction = float(np.mean(touched))
             found.append(Change(names[number], what, rows, fraction, detail, is_rare))
     return Changes(tuple(sorted(found, key=lambda change: -change.share)))
@@ -108,7 +104,7 @@ def _compare(new: Column, old: Column) -> Found:
     elif rise > _LEAST_RISE and _is_rise(is_missing, was_missing.sum(), old):
         yield "more missing values", is_missing, f"Training had {percent(was_missing.mean())}."
     if isinstance(new, Labels) and isinstance(old, Labels):
-        known = {old.categories[code] for code in np.unique(old.codes[~was_missing]).tolist()}
+        known = set(commonest(old))
         # As many rows of a random split would be new as have a category to themselves.
         n_single = int(np.count_nonzero(np.bincount(old.codes[~was_missing]) == 1))
         for found in _new_categories(new, known):
@@ -153,14 +149,11 @@ def _new_categories(column: Any, known: set[str]) -> Found:
 def _shift(new: Array, old: Array, n_bins: int) -> tuple[Array, Array, float]:
     """Each bin's fraction of both, and the distance between them if it is large and not chance."""
     now, before = (np.bincount(bins, minlength=n_bins) / max(len(bins), 1) for bins in (new, old))
-    if not len(new):
-        return now, before, 0.0
     distance, pooled = np.abs(now - before).sum() / 2, (now + before) / 2
-    chance = np.sqrt(pooled * (1 - pooled) * (1 / len(new) + 1 / len(old)) / (2 * np.pi)).sum()
+    noise = np.sqrt(1 / max(len(new), 1) + 1 / max(len(old), 1))
+    chance = noise * np.sqrt(pooled * (1 - pooled) / (2 * np.pi)).sum()
     # With few bins the distance varies more from sample to sample than its mean says.
-    threshold = max(
-        _SHIFTS_BY_CHANCE * chance, 2.2 * (1 / len(new) + 1 / len(old)) ** 0.5, _LEAST_SHIFT
-    )
+    threshold = max(_SHIFTS_BY_CHANCE * chance, 2.2 * noise, _LEAST_SHIFT)
     return now, before, float(distance) if distance > threshold else 0.0
 
 
@@ -187,11 +180,10 @@ def _moved(value: str, before: float, now: float) -> str:
 def _shifted_categories(new: Labels, old: Labels, known: set[str]) -> Found:
     positions = {name: at for at, name in enumerate(old.categories) if name in known}
     codes = np.array([positions.get(name, -1) for name in new.categories] + [-1])[new.codes]
-    now, before, distance = _shift(
-        codes[codes >= 0], old.codes[old.codes >= 0], len(old.categories)
-    )
+    is_known, was_present = codes >= 0, old.codes >= 0
+    now, before, distance = _shift(codes[is_known], old.codes[was_present], len(old.categories))
     # The rows of new categories are a separate finding, and this is about the rest.
-    if (distance := distance * np.mean(codes >= 0)) > _LEAST_SHIFT:
-        now, before = now * np.mean(codes >= 0), before * np.mean(old.codes >= 0)
+    if (distance := distance * is_known.mean()) > _LEAST_SHIFT:
+        now, before = now * is_known.mean(), before * was_present.mean()
         most = int(np.abs(now - before).argmax())
         yield "shifted", distance, _moved(quoted(old.categories[most]), before[most], now[most])

@@ -18,6 +18,7 @@ from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
+from hornbeam.learners.averaging import Members, final_means
 from hornbeam.learners.tasks.ranking import require_grades
 
 
@@ -104,6 +105,38 @@ class Judged:
             vars(taken)["predicted"] = self.predicted[rows]
         return taken
 
+    def with_held_out(self) -> Judged | None:
+        """These training rows, each predicted by members that never saw it, if there are any."""
+        if len(getattr(self.model, "oof_prediction_", ())) == self.n_given:
+            predicted = np.asarray(self.model.oof_prediction_, np.float64)[self.rows]
+        elif self.leaves_rows_out:
+            predicted = final_means(self.out_of_bag())[0]
+            predicted = predicted[:, 0] if self.labels is None else predicted
+        else:
+            return None
+        known = np.flatnonzero(~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
+        return replace(self, held_out=predicted).take(known) if len(known) else None
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether the model's members each left out some rows of a table this long."""
+        draws = next(bags.counts()) if (bags := self.model.fitted_.draws) else np.ones(0)
+        return len(draws) == self.n_given and not draws[self.rows].all()
+
+    def out_of_bag(self) -> Members:
+        """Each member's outputs, and whether it left each of these training rows out."""
+
+        def of_rows(draws: Array) -> Array:
+            if len(draws) != self.n_given:
+                raise ValueError(
+                    "Out-of-bag estimates need the table that every member was fitted on, which "
+                    f"has {len(draws):,} rows, not {self.n_given:,}."
+                )
+            return np.asarray(draws[self.rows])
+
+        members, bags = self.model.member_outputs(self.inputs.X), self.model.fitted_.draws
+        return iter(bags.out_of_bag(members, map(of_rows, bags.counts())))
+
     def sample(self, most: int) -> Judged:
         """At most so many rows, drawn singly or as whole queries."""
         if len(self) <= most:
@@ -150,7 +183,12 @@ def judge(
             raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
         table: Any = read_offset(offset, n_rows, model.model_.n_outputs, "offset")
         offset = table[:, 0] if table.shape[1] == 1 else table
-    queries = None if groups is None else _read_queries(model, groups, truth, weights)
+    queries = None
+    if groups is not None:
+        if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
+            raise ValueError(f"groups is for a ranker, and {type(model).__name__} is not one.")
+        require_grades(truth, weights, "y")
+        queries = read_groups(groups, n_rows)
     judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
     return judged if weights.all() else judged.take(np.flatnonzero(weights))
 
@@ -161,10 +199,3 @@ def require_judged(judged: Any, diagnostic: str) -> None:
             f"{diagnostic} takes a model together with rows, not {type(judged).__name__}. "
             "Pass hornbeam.diagnostics.judge(model, X, y)."
         )
-
-
-def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:
-    if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
-        raise ValueError(f"groups names a ranker's queries, and {type(model).__name__} is not one.")
-    require_grades(grades, weights, "y")
-    return read_groups(groups, len(grades))

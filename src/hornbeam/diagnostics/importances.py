@@ -76,9 +76,8 @@ def importance(
     if method == "shap":
         sizes = np.abs(model.explain(X).values)
         return Importance(names, sizes.reshape(*sizes.shape[:2], -1).mean(axis=(0, 2)))
-    require(
-        model, BAGGED if method == "out-of-bag" else TreeEstimator, method, "a forest or bagging"
-    )
+    kinds = BAGGED if method == "out-of-bag" else TreeEstimator
+    require(model, kinds, method, "a forest or bagging")
     X, offset = with_offset(model, X, None)
     table, fitted, predictor = as_table(X), model.fitted_, model.fitted_.predictor
     offset = fitted.read_offset(offset, table.n_rows)

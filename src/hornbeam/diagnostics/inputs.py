@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.column_kind import Unordered
 from hornbeam.core.schema import Schema
-from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values, take_rows
+from hornbeam.data.columns import Column, Labels, Times, as_labels, plain_values
 from hornbeam.data.conversion import as_instants, as_numbers
 from hornbeam.data.files.units import Expected
 from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_rows
-from hornbeam.data.table import Table, as_table
+from hornbeam.data.table import Table
 from hornbeam.data.targets import MAX_MAGNITUDE
 from hornbeam.estimators.bagging import Bagging, BaggingClassifier
 from hornbeam.estimators.base import TreeEstimator
@@ -39,9 +38,7 @@ def require_estimator(model: Any) -> None:
         advice = "Pass its last step, pipeline[-1], with the columns pipeline[:-1].transform(X)."
     elif hasattr(model, "best_params_") or hasattr(model, "refit"):
         advice = "Pass the search's best_estimator_."
-    raise ValueError(
-        f"This takes one of Hornbeam's estimators, not {type(model).__name__}. {advice}"
-    )
+    raise ValueError(f"This takes a Hornbeam estimator, not {type(model).__name__}. {advice}")
 
 
 def require_fitted(model: Any) -> None:
@@ -109,26 +106,13 @@ class Inputs:
 
     def subset(self, numbers: Array) -> Table:
         """A table of these columns alone."""
-        names = self.names
-        return Table(
-            self.n_rows,
-            len(numbers),
-            [names[number] for number in numbers],
-            lambda at, subject: self.column(int(numbers[at])),
-        )
+        names = np.array(self.names, object)[numbers].tolist()
+        return Table(self.n_rows, len(names), names, lambda at, _: self.column(int(numbers[at])))
 
     def take(self, rows: Array) -> Inputs:
-        table = self.table
         if len(rows) == self.n_rows and np.array_equal(rows, np.arange(self.n_rows)):
             return self
-        if has_external_members(self.model):
-            return Inputs(self.model, take(self.X, rows))
-        if table.read_pieces is not None:
-            return Inputs(self.model, only_rows(table, rows))
-        if table.matrix is not None:
-            return Inputs(self.model, replace(as_table(table.matrix[rows]), names=table.names))
-
-        def read(position: int, subject: str) -> Column:
-            return take_rows(table.column(position), rows)
-
-        return Inputs(self.model, Table(len(rows), table.n_columns, table.names, read))
+        is_external = has_external_members(self.model)
+        return Inputs(
+            self.model, take(self.X, rows) if is_external else only_rows(self.table, rows)
+        )

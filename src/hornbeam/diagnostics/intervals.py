@@ -56,11 +56,9 @@ class Regions:
         return np.any(region & is_true, axis=1), region.sum(axis=1)
 
     def coverage(self) -> Coverage:
-        judged, levels = self.judged, list(self.by_level)
+        judged, levels = self.judged, np.array(list(self.by_level))
         observed, size = np.transpose([list(map(judged.mean, self.outcomes(at))) for at in levels])
-        return Coverage(
-            np.array(levels), observed, *wilson_interval(observed, _count(judged)), size
-        )
+        return _with_interval(judged, levels, observed, size)
 
 
 def _usual_levels(judged: Judged) -> tuple[float, ...]:
@@ -134,9 +132,9 @@ def quantile_coverage(judged: Judged) -> Coverage:
         for compare in (np.less, np.less_equal)
     )
     observed = np.clip(alphas, under, at_most)  # Targets that equal it may count on either side.
-    size = np.array([judged.mean(quantile) for quantile in each])
-    return Coverage(alphas, observed, *wilson_interval(observed, _count(judged)), size)
+    return _with_interval(judged, alphas, observed, np.array(list(map(judged.mean, each))))
 
 
-def _count(judged: Judged) -> Array:
-    return effective_counts(np.zeros(len(judged), np.intp), judged.weights)
+def _with_interval(judged: Judged, levels: Array, observed: Array, size: Array) -> Coverage:
+    count = effective_counts(np.zeros(len(judged), np.intp), judged.weights)
+    return Coverage(levels, observed, *wilson_interval(observed, count), size)

@@ -59,8 +59,8 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
     found = target.association(cells.numbers, is_ordered)
     # A measurement may well tell classes apart, as a petal's length does the kinds of iris.
     is_measured = target.is_classes and is_ordered and len(cells.sizes) > 2 * len(target.counts) + 1
-    threshold = _NEAR_PERFECT if is_measured else _AS_A_COPY
-    if found.lower_bound >= threshold:
+    cutoff = _NEAR_PERFECT if is_measured else _AS_A_COPY
+    if found.lower_bound >= cutoff:
         gain = gain_phrase(found.strength)
         return Examined(found, f"alone predicts the target almost perfectly: it {gain}")
     if cells.sizes.max() < _FEWEST_ALIKE or len(cells.sizes) == 1:
@@ -74,9 +74,7 @@ def examine(column: Column, target: Target, labels: Array | None) -> Examined:
             return Examined(found, _marks_class(cells, int(best[at]), target.codes == at, labels))
         if len(marks) == 2 and marks[at] > found.lower_bound:
             found = Association(marks[at], marks[at])
-    pattern = _made_from_target(cells, target) or _where_filled(
-        cells, target, is_ordered, threshold
-    )
+    pattern = _made_from_target(cells, target) or _where_filled(cells, target, is_ordered, cutoff)
     return Examined(found, pattern, only_some)
 
 
@@ -99,12 +97,12 @@ def _made_from_target(cells: _Cells, target: Target) -> str | None:
     return f"seems to be made from the target, which decides where it is {cells.shown(at)}"
 
 
-def _where_filled(cells: _Cells, target: Target, is_ordered: bool, threshold: float) -> str | None:
+def _where_filled(cells: _Cells, target: Target, is_ordered: bool, cutoff: float) -> str | None:
     filled, n_rows = np.flatnonzero(~cells.is_missing), len(cells.numbers)
     if not max(_FEWEST_FILLED, _LEAST_FRACTION * n_rows) <= len(filled) < n_rows:
         return None
     found = target.among(filled).association(cells.numbers[filled], is_ordered)
-    is_leak = found.lower_bound >= threshold
+    is_leak = found.lower_bound >= cutoff
     return f"{gain_phrase(found.strength)} wherever it is filled" if is_leak else None
 
 

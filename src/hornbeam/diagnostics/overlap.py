@@ -1,10 +1,10 @@
-"""Whether rows that are meant to be held out were seen in training."""
+"""Recognise a model's training rows among rows that are meant to be held out."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -19,7 +19,6 @@ from hornbeam.diagnostics.wording import percent
 from hornbeam.estimators.adaboost import AdaBoostClassifier
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
-from hornbeam.learners.averaging import Members, final_means
 from hornbeam.learners.validation.row_records import MOST_RECORDS, Records, RowRecord, row_hashes
 
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
@@ -28,9 +27,9 @@ _FEWEST_TO_RECOGNISE, _COMPARED_ROWS, _MOST_LUCK = 20, 1_000, 1e-6
 
 class Overlap(NamedTuple):
     fraction: float
-    """Of the rows, those that are also training rows, with the same outcome."""
+    """The fraction of the rows that are also training rows, with the same target."""
     natural: float
-    """Of the training rows, those that repeat another: what a random split would give."""
+    """The fraction of the training rows that repeat another: what a random split would give."""
     is_beyond_chance: bool
     is_same_table: bool
     is_shared: Array
@@ -101,7 +100,7 @@ def are_training_rows(judged: Judged) -> bool:
 def _fits_folds(judged: Judged) -> bool:
     """Whether the out-of-fold predictions score as they did in fit, and follow the model's."""
     model = judged.model
-    if len(model.oof_prediction_) != judged.n_given or (held := with_held_out(judged)) is None:
+    if len(model.oof_prediction_) != judged.n_given or (held := judged.with_held_out()) is None:
         return False
     if held.labels is None:
         loss = held.mean((held.predicted - held.y) ** 2) ** 0.5
@@ -114,44 +113,6 @@ def _fits_folds(judged: Judged) -> bool:
     return bool(is_alike and loss <= 1.1 * model.cv_loss_)
 
 
-def with_held_out(training: Judged) -> Judged | None:
-    """The training rows, each predicted by members that never saw it, if the model has any."""
-    model: Any = training.model
-    if len(getattr(model, "oof_prediction_", ())) == training.n_given:
-        predicted = np.asarray(model.oof_prediction_, np.float64)[training.rows]
-    elif leaves_rows_out(training):
-        predicted = final_means(out_of_bag(training))[0]
-        predicted = predicted[:, 0] if training.labels is None else predicted
-    else:
-        return None
-    known = np.flatnonzero(~np.isnan(predicted.reshape(len(predicted), -1)[:, 0]))
-    return replace(training, held_out=predicted).take(known) if len(known) else None
-
-
-def leaves_rows_out(training: Judged) -> bool:
-    """Whether the model's members each left out some rows of a table this long."""
-    if (bag := training.model.fitted_.draws) is None:
-        return False
-    draws = next(bag.counts())
-    return len(draws) == training.n_given and not draws[training.rows].all()
-
-
-def out_of_bag(training: Judged) -> Members:
-    """Each member's outputs, and whether it left each row out. The rows may be a sample."""
-    model = training.model
-
-    def of_rows(draws: Array) -> Array:
-        if len(draws) != training.n_given:
-            raise ValueError(
-                "Out-of-bag estimates need the table that every member was fitted on, which has "
-                f"{len(draws):,} rows, not {training.n_given:,}."
-            )
-        return np.asarray(draws[training.rows])
-
-    members = model.member_outputs(training.inputs.X)
-    return iter(model.fitted_.draws.out_of_bag(members, map(of_rows, model.fitted_.draws.counts())))
-
-
 _BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8
 _FEWEST_DISTINCT = 10
 """With fewer kinds of row, another table could hold as many of each by chance."""
@@ -161,7 +122,7 @@ _FEW_REPEATS = 0.05
 
 class Seen(NamedTuple):
     fraction: float
-    """Of the rows, those that the model was fitted on."""
+    """The fraction of the rows that the model was fitted on."""
     is_exact: bool
     unseen: Array | None
     """A fair sample of the other rows, by their positions in the table that was given."""

@@ -55,9 +55,7 @@ def _are_copies(table: Judged, tested: Judged, columns: Array) -> bool:
     pairs = firsts[counts > 1]
     equal_differ = table.y[order[pairs]] != table.y[order[pairs + 1]]
     tested = tested.take(np.sort(np.unique(fingerprints(tested, columns), return_index=True)[1]))
-    predictions = (
-        tested.answers if tested.labels is None else tested.answers + tested.predicted.max(axis=1)
-    )
+    predictions = tested.answers + (0 if tested.labels is None else tested.predicted.max(axis=1))
     alike_differ = np.diff(tested.y[np.argsort(predictions, kind="stable")]) != 0
     return _is_clearly_lower(equal_differ, alike_differ, _MOST_DISAGREEMENT_RATIO)
 

@@ -43,9 +43,8 @@ class Contributions:
     def main_output(self) -> int:
         """The quantile nearest to the median, or else the output with the largest values."""
         quantiles = getattr(self.inputs.model, "quantiles_", None)
-        return int(
-            np.argmax(self.sizes().sum(axis=0) if quantiles is None else -abs(quantiles - 0.5))
-        )
+        keys = self.sizes().sum(axis=0) if quantiles is None else -abs(quantiles - 0.5)
+        return int(np.argmax(keys))
 
     def subject(self, output: int, quote: Callable[[str], str]) -> str:
         """What the values add up to, such as: log-odds of “yes”."""

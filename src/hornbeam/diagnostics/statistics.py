@@ -42,9 +42,8 @@ def wilson_interval(fraction: Array, count: Array, z: float = 1.96) -> tuple[Arr
     """Wilson's interval for a fraction seen in `count` rows; by default 95%."""
     centre, scale = fraction + z**2 / (2 * count), 1 + z**2 / count
     margin = z * np.sqrt(np.maximum(fraction * (1 - fraction), 0) / count + (z / (2 * count)) ** 2)
-    return np.clip((centre - margin) / scale, 0, fraction), np.clip(
-        (centre + margin) / scale, fraction, 1
-    )
+    low, high = (centre - margin) / scale, (centre + margin) / scale
+    return np.clip(low, 0, fraction), np.clip(high, fraction, 1)
 
 
 class Moments:

@@ -13,7 +13,6 @@ from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bagging, req
 from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.inputs import BAGGED
 from hornbeam.diagnostics.losses import training_measure
-from hornbeam.diagnostics.overlap import out_of_bag
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.statistics import Moments
 from hornbeam.diagnostics.wording import counted, percent
@@ -94,7 +93,7 @@ def advise_bagging(judged: Judged, are_training: bool) -> MoreTrees:
     """A mean of B members has the squared error of infinitely many, plus their variance over B."""
     model, n_trees = judged.model, count_rounds(judged.model)
     if are_training:
-        members = out_of_bag(judged)
+        members = judged.out_of_bag()
     else:
         X, is_new = judged.inputs.X, np.ones(len(judged), bool)
         is_ours = isinstance(model, BAGGED)

@@ -86,10 +86,8 @@ def draw_dependence(
     focus: int = 1,
     part: str | None = None,
 ) -> Axes:
-    classes = getattr(inputs.model, "classes_", None)
-    classes = (
-        [category_text(label) for label in classes] if isinstance(classes, np.ndarray) else None
-    )
+    known = getattr(inputs.model, "classes_", None)
+    classes = list(map(category_text, known)) if isinstance(known, np.ndarray) else None
     average = average.reshape(len(grid), -1)
     curves = np.reshape([] if curves is None else curves, (-1, *average.shape))
     outputs, name = moving_outputs(average), inputs.names[column]

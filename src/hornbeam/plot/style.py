@@ -21,7 +21,7 @@ BLUE, ORANGE, GREEN = PALETTE[:3]
 INK, MUTED, GREY = "#24302b", "#5c6862", "#98a29d"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9aab8", ORANGE])
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fc1e0", "#00507d"])
-_THICKEST_BAR, _LABEL_SPACING = 26, 4
+_THICKEST_BAR, _LABEL_PAD = 26, 4
 
 
 @contextmanager
@@ -80,15 +80,13 @@ def bars(
 def fit_values(ax: Axes, low: float, high: float) -> None:
     """Show from `low` to `high`, with space on the right for what is written `beside` the data."""
     widest = max((text.width(label.get_text(), True) for label in ax.texts), default=0)
-    taken = (widest * layout.font_size() + _LABEL_SPACING) / max(layout.plot_width(ax), 1)
+    taken = (widest * layout.font_size() + _LABEL_PAD) / max(layout.plot_width(ax), 1)
     ax.set_xlim(low, low + ((high - low) or 1) / max(1 - taken, 0.3))
     ax.spines["bottom"].set_visible(False)
 
 
 def beside(ax: Axes, label: str, x: Any, y: Any, **style: Any) -> None:
-    ax.annotate(
-        label, (x, y), (_LABEL_SPACING, 0), textcoords="offset points", va="center", **style
-    )
+    ax.annotate(label, (x, y), (_LABEL_PAD, 0), textcoords="offset points", va="center", **style)
 
 
 def diagonal(ax: Axes, low: float = 0, high: float = 1) -> Any:

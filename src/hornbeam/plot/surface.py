@@ -68,9 +68,7 @@ def decision_surface(
         if answers.ndim == 1:
             scale = Normalize(answers.min(), answers.max())
             image = ax.imshow(answers.reshape(resolution, -1), _COLOURS, scale, **placing)
-            bar = ax.figure.colorbar(
-                image, ax=ax, label="Prediction", format=ticks.NumberFormatter()
-            )
+            bar = ax.figure.colorbar(image, label="Prediction", format=ticks.NumberFormatter())
             bar.outline.set_visible(False)
             if rows is not None:
                 dots |= {"c": _COLOURS(scale(rows.y)), "edgecolors": style.INK}

@@ -14,14 +14,7 @@ from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.importances import importance
 from hornbeam.diagnostics.inputs import Inputs, has_external_members
 from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
-from hornbeam.diagnostics.overlap import (
-    Overlap,
-    Seen,
-    are_training_rows,
-    overlap,
-    seen_rows,
-    with_held_out,
-)
+from hornbeam.diagnostics.overlap import Overlap, Seen, are_training_rows, overlap, seen_rows
 from hornbeam.diagnostics.repeats import repeated_rows
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.diagnostics.shap_values import Contributions, contributions, why_no_shap
@@ -93,10 +86,10 @@ class Evidence:
             return "held out" if shared else "unchecked", rows
         self.training = self.training or given
         if hasattr(self.model, "cv_loss_"):
-            held = with_held_out(given.sample(_MOST_SCORED))
+            held = given.sample(_MOST_SCORED).with_held_out()
             return ("out of fold", held) if held else ("training", rows)
         most = affordable(_SCORING_SECONDS, self.budget.by_member, 1_000, _MOST_SCORED)
-        held = with_held_out(given.sample(most))
+        held = given.sample(most).with_held_out()
         return ("out of bag", held) if held else ("training", rows)
 
     @property
@@ -106,7 +99,7 @@ class Evidence:
 
     @property
     def is_flattered(self) -> bool:
-        """Whether the model answers for rows that it was fitted on."""
+        """Whether the scores are too good, because the model was fitted on some of the rows."""
         return self.basis in ("mixed", "training")
 
     @cached_property
@@ -176,9 +169,8 @@ class Evidence:
         known, n_rows, pool = self.validation, len(self.given), "rows"
         if known and rows.held_out is not None and len(known.judged) < n_rows:
             n_rows, pool = len(known.judged), f"held-out rows ({known.method})"
-        return (
-            f"From {f'a sample of {len(rows):,} of ' * (len(rows) < n_rows)}the {n_rows:,} {pool}."
-        )
+        sample = f"a sample of {len(rows):,} of " * (len(rows) < n_rows)
+        return f"From {sample}the {n_rows:,} {pool}."
 
     @cached_property
     def drivers(self) -> Drivers | None:

@@ -115,7 +115,8 @@ def _probabilities(result: Calibration, n_rows: int, has_table: bool) -> _Check:
     if result.label is None:
         example = f"where it is {promised} sure, it is right {observed} of the time"
     else:
-        example = f"where it gives {quoted(result.label)} {promised}, it happens in {observed}"
+        label = quoted(result.label)
+        example = f"where it gives {label} a probability of {promised}, it occurs in {observed}"
     size = f"off by {_points(result.gap)} on average"
     # For a rare class, an error of a few points is as large as the probabilities themselves.
     rarer = min(rate := float(result.share @ result.observed), 1 - rate) if result.label else 1
@@ -153,7 +154,7 @@ def _quantiles(judged: Judged) -> _Check:
     status: Status = "check" if np.any(is_off & (differences > _TOLERATED_ERROR)) else "good"
     sentence = f"The fraction of rows under a quantile is off by {_points(differences.mean())}"
     sentence += " on average." if len(differences) > 1 else "."
-    draw = partial(errors.draw_coverage, result, of_quantiles=True)
+    draw = partial(errors.draw_calibration, result, titles=("Quantile", "Rows under the quantile"))
     note = "The bars are 95% confidence intervals."
     return status, answer, [chart("Quantiles against outcomes", sentence, draw, note)]
 
@@ -166,14 +167,12 @@ def _coverage(found: Regions, note: str | None) -> _Check:
     if result.high[at] < _LEVEL and result.observed[at] < _LEVEL - _TOLERATED_SHORTFALL:
         status, answer = "check", f"{answer}, which is too few"
     if rows.labels is None:
-        ends = (
-            percent(part[at], 0) for at in (0, -1) for part in (result.promised, result.observed)
-        )
-        sentence = "Its {} intervals cover {} of rows, and its {} intervals {}.".format(*ends)
+        ends = np.array([result.promised, result.observed]).T[[0, -1]].ravel()
+        sentence = "{:.0%} intervals cover {:.1%} of rows, and {:.0%} ones {:.1%}.".format(*ends)
     else:
         sentence = f"To be 90% sure, it names {result.size[at]:.2f} classes a row on average."
         note = sentences("A set always has the likeliest class, so it may cover more.", note)
-    draw = partial(errors.draw_coverage, result)
+    draw = partial(errors.draw_calibration, result, titles=errors.COVERAGE_TITLES)
     figures: list[Chart | Listing] = [chart("Coverage", sentence, draw, note)]
     if rows.labels is None:
         bounds, (is_held, widths) = found.by_level[_LEVEL], found.outcomes(_LEVEL)

@@ -42,9 +42,7 @@ def section(evidence: Evidence) -> Section:
     scope = sentences(evidence.sample_note(rows), evidence.columns_note)
     if passed:
         skipped = listed([names[at] for at in passed])
-        scope = sentences(
-            f"New values are to be expected in {skipped}, and are not counted.", scope
-        )
+        scope = sentences(f"New values are expected in {skipped}, and are not counted.", scope)
     if not found:
         answer = "No. No column has clearly more new categories or missing values, a wider range "
         answer += "or a shift."

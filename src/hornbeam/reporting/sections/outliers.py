@@ -10,7 +10,6 @@ import numpy as np
 from hornbeam.diagnostics.errors import outlier_scores
 from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.inputs import Inputs
-from hornbeam.diagnostics.overlap import with_held_out
 from hornbeam.diagnostics.shap_values import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.wording import (
     cell,
@@ -45,9 +44,8 @@ def section(evidence: Evidence, index: RowNames, training_index: RowNames) -> Se
     sentence = "Each is an error in the data, or a case that the columns do not explain."
     blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
     # One row costs as much as the thirty or so that the kernel takes at once.
-    can_explain = (
-        not why_no_shap(judged.model) and evidence.budget.explaining < _MOST_SECONDS_PER_ROW * 1e9
-    )
+    is_quick = evidence.budget.explaining < _MOST_SECONDS_PER_ROW * 1e9
+    can_explain = is_quick and not why_no_shap(judged.model)
     if can_explain and (rows := _explainable(evidence, judged.take(order))):
         parts = contributions(rows.inputs, evidence.focus)
         blocks += [_reasons(rows, parts, place, index) for place in range(len(rows))]
@@ -88,7 +86,7 @@ def _count_sure(judged: Judged) -> str:
         return f"It is never {percent(_SURE, 0)} sure of a label other than the one given."
     answer = f"On {counted(count, 'row')} it is at least {percent(_SURE, 0)} sure of another label"
     expected = round(np.sum(1 - sureness[sureness >= _SURE]))
-    return f"{answer}; its probabilities would expect {expected:,}."
+    return f"{answer}; chance alone would give about {expected:,}."
 
 
 def _worst_rows(judged: Judged, scores: Array) -> Array:
@@ -144,7 +142,7 @@ def _training_table(evidence: Evidence, index: RowNames) -> Listing | None:
     rows = training
     if not hasattr(evidence.model, "cv_loss_"):
         rows = training.sample(affordable(_TRAINING_SECONDS, evidence.budget.by_member, 500))
-    held = with_held_out(rows)
+    held = rows.with_held_out()
     if held is None or not len(order := _worst_rows(held, outlier_scores(held))):
         return None
     sentence = sentences(

@@ -107,9 +107,7 @@ def _judge_regression(judged: Judged, scored: Scored) -> tuple[Status, str]:
 
 def _table(evidence: Evidence, scored: Scored) -> Listing:
     header = ["Measure", _HEADINGS.get(evidence.basis, evidence.basis.capitalize()), "Baseline"]
-    training = (
-        {score.name: score.value for score in scored.training.scores} if scored.training else {}
-    )
+    training = {name: value for name, value, _ in scored.training.scores} if scored.training else {}
     rows: list[list[str | Cell]] = [
         [
             Cell(heading(score), meaning(score)),

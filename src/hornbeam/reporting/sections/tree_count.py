@@ -11,7 +11,6 @@ import numpy as np
 
 from hornbeam.diagnostics import curves, tree_count
 from hornbeam.diagnostics.losses import TITLES, named_measure, training_measure
-from hornbeam.diagnostics.overlap import leaves_rows_out
 from hornbeam.diagnostics.wording import alike, counted, percent, printable
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
@@ -38,7 +37,7 @@ def section(evidence: Evidence) -> Section:
         if not of_fold.blocks:
             return of_fold
         return replace(of_fold, answer=f"{of_fold.answer} That is in the first fold.", note=note)
-    is_out_of_bag = evidence.basis == "out of bag" and leaves_rows_out(evidence.judged)
+    is_out_of_bag = evidence.basis == "out of bag" and evidence.judged.leaves_rows_out
     if evidence.is_flattered or not (evidence.is_new or is_out_of_bag):
         return _without_held_out_rows(evidence)
     is_bagging, judged = curves.is_bagging(model), evidence.judged
