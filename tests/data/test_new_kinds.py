@@ -1,5 +1,6 @@
 """A new kind of column or of learned feature takes one file and one line, and works everywhere."""
 
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam as hb
+from hornbeam.core.learned import LearnedFeature
 from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
 from hornbeam.explain.rules import feature_name
 from tests.exports import SQL, assert_agrees, assert_refused
@@ -188,3 +190,40 @@ def test_the_commands_predict_from_a_file_and_verify_exports(run):
     assert_allclose(pd.read_csv("out.csv")["prediction"], fitted().predict(NEW), rtol=1e-5)
     assert run("export", "text.hb", "-o", "m.sql", "--verify", "text.csv")[0] == 0
     assert run("export", "array.hb", "-o", "m.onnx", "--verify", "array.csv")[0] == 0
+
+
+@dataclass(frozen=True)
+class Difference(LearnedFeature):
+    """Of two dates, or of their weekdays: inputs that are int64 keys, and inputs that are parts."""
+
+    columns: tuple[int, int]
+
+    @classmethod
+    def fit(cls, sample):
+        parts = enumerate(sample.schema.derived, sample.schema.n_columns)
+        return [cls((1, 2)), cls(tuple(at for at, (_, part) in parts if part == "weekday"))]
+
+    def evaluate(self, values):
+        return values[1] - values[0]
+
+    def to_onnx(self, matrix):
+        first, second = map(matrix.input, self.columns)
+        return matrix.graph.as_double(matrix.graph.apply("Sub", second, first))
+
+    def to_sql(self, dialect, schema):
+        return dialect.to_double.format("f{1} - f{0}".format(*self.columns))
+
+
+@pytest.mark.parametrize("runtime", ["onnx", "duckdb", "sqlite arrays"])
+def test_a_learned_feature_may_read_dates_and_their_parts(runtime, monkeypatch):
+    monkeypatch.setitem(LEARNED_KINDS, "Difference", Difference)
+    days = np.cumsum(np.random.default_rng(0).integers(0, [[900], [30]], (2, len(X))), axis=0)
+    start, end = (pd.Series(pd.to_datetime(column, unit="D")) for column in days)
+    table = pd.DataFrame({"noise": X["noise"], "start": start, "end": end})
+    target = (days[1] - days[0]) / 5 + end.dt.day_of_week - start.dt.day_of_week
+    model = booster().fit(table, target)
+    expected = {"difference(start, end)", "difference(weekday of start, weekday of end)"}
+    assert expected <= split_names(model)
+    sizes = np.abs(model.explain(table[:99]).values).mean(axis=0)
+    assert min(sizes[1:]) > 20 * sizes[0]
+    assert_agrees(model, table, runtime)
