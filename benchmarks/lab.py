@@ -54,7 +54,7 @@ def _rows(page: Page) -> Iterator[list[str]]:
     for size in ("usual", "largest"):
         for family, name in FAMILIES.items():
             page.select_option("#family", family)
-            for slider, usual in (("#n-points", "150"), ("#n-members", "100"), ("#depth", None)):
+            for slider, usual in (("#n-points", "150"), ("#n-estimators", "100"), ("#depth", None)):
                 value = page.get_attribute(slider, "max") if size == "largest" else usual
                 if value and page.is_visible(slider):
                     page.fill(slider, value)

@@ -17,9 +17,9 @@ def table():
     return pd.DataFrame({"junk": rng.random(400), "a": a, "b": b, "amount": amount, "kind": kind})
 
 
-def opened(workbench, folder, frame, *features, **options):
+def opened(backend, folder, frame, *features, **options):
     frame.to_csv(folder / "t.csv", index=False)
-    file = workbench.open_file(folder / "t.csv", "t.csv", Request(**options), features)
+    file = backend.open_file(folder / "t.csv", "t.csv", Request(**options), features)
     if file["error"]:
         raise ValueError(file["error"])
     return Data("file", columns=Columns(**file["columns"]))

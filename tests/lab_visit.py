@@ -9,8 +9,8 @@ import numpy as np
 from playwright.sync_api import expect
 from waitress.wasyncore import close_all
 
+from hornbeam.lab.backend import Backend
 from hornbeam.lab.server import listen
-from hornbeam.lab.workbench import Workbench
 
 
 class Visit:
@@ -105,18 +105,18 @@ class Visit:
 
 
 @cache
-def _warm_workbench():
-    workbench = Workbench()
-    workbench.warm_up()  # Kernels compile here, and not while a page waits.
-    return workbench
+def _warm_backend():
+    backend = Backend()
+    backend.warm_up()  # Kernels compile here, and not while a page waits.
+    return backend
 
 
 @contextmanager
 def serving(**options):
     """The address of a lab. No file is open, and the presets' runs are already fitted."""
-    workbench = _warm_workbench()
-    workbench._files._readings.clear()
-    server, address = listen(workbench, 0, **options)
+    backend = _warm_backend()
+    backend._files._readings.clear()
+    server, address = listen(backend, 0, **options)
     thread = threading.Thread(target=server.run, daemon=True)
     thread.start()
     try:

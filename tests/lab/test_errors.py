@@ -38,7 +38,7 @@ def test_a_files_error_is_in_view_and_nothing_of_the_last_file_stays(visit, widt
 
 def test_a_point_can_be_added_when_all_are_of_one_class(visit):
     samples = (synthetic_problem(Data("circle", 10, seed=seed)) for seed in range(23, 500))
-    seed = next(seed for seed, own in enumerate(samples, 23) if not own.training.y.any())
+    seed = next(seed for seed, one in enumerate(samples, 23) if not one.training.y.any())
     visit.press("Stumps draw a circle")
     visit.slide("n-points", 10)
     visit.page.evaluate(
@@ -46,7 +46,7 @@ def test_a_point_can_be_added_when_all_are_of_one_class(visit):
     )
     visit.settle()
     assert visit.text("error").startswith("Every training point is of “Class 0”.")
-    assert (visit.text("member-title"), visit.errors(), visit.text("code")) == ("", [], "")
+    assert (visit.text("tree-title"), visit.errors(), visit.text("code")) == ("", [], "")
     visit.choose("chosen-class", "Class 1")
     visit.page.locator("#surface").click()
     expect(visit.page.locator("#surface-title")).to_contain_text("AdaBoost after")

@@ -8,35 +8,35 @@ import numpy as np
 import pytest
 
 from hornbeam.data.files.request import Request
+from hornbeam.lab.backend import Backend
 from hornbeam.lab.reading_options import fields_of, request_of
 from hornbeam.lab.settings import FAMILIES, Columns, Learner, Settings
-from hornbeam.lab.workbench import Workbench
 from tests.lab_tables import middle_row, opened, table
 
 
 @pytest.fixture
-def workbench():
-    return Workbench()
+def backend():
+    return Backend()
 
 
-def view_of(workbench, data, family="tree"):
-    return workbench.view(Settings(data, Learner(family, 2, 10)))
+def view_of(backend, data, family="tree"):
+    return backend.view(Settings(data, Learner(family, 2, 10)))
 
 
-def roles(workbench, data, **changes):
+def axis_names(backend, data, **changes):
     """The names on the axes, and then the target's."""
     changed = replace(data, columns=replace(data.columns, **changes))
-    return [axis["name"] for axis in view_of(workbench, changed)["axes"]]
+    return [axis["name"] for axis in view_of(backend, changed)["axes"]]
 
 
-def read_again(workbench, data, **options):
-    answer = workbench.read_again(data.columns.file, Request(**options), data)
-    columns = Columns(**answer["file"]["columns"])
-    return replace(data, columns=columns, added=answer["added"]), answer["file"]["notes"]
+def read_again(backend, data, **options):
+    reply = backend.read_again(data.columns.file, Request(**options), data)
+    columns = Columns(**reply["file"]["columns"])
+    return replace(data, columns=columns, added=reply["added"]), reply["file"]["notes"]
 
 
-def test_a_file_opens_on_its_last_column_and_the_two_that_bear_on_it(workbench, tmp_path):
-    view = view_of(workbench, opened(workbench, tmp_path, table().drop(columns="amount")))
+def test_a_file_opens_on_its_last_column_and_the_two_that_bear_on_it(backend, tmp_path):
+    view = view_of(backend, opened(backend, tmp_path, table().drop(columns="amount")))
     assert {axis["name"] for axis in view["axes"][:2]} == {"a", "b"}
     assert sorted(view["classes"]) == ["down", "low", "up"]
 
@@ -46,46 +46,46 @@ def test_a_file_opens_on_its_last_column_and_the_two_that_bear_on_it(workbench, 
     [np.nan, 7, "same", ["late", "lost"] * 10 + [None] * 380, [f"id-{n}x" for n in range(400)]],
     ids=["empty", "one number", "one word", "a few remarks", "ids"],
 )
-def test_a_last_column_with_nothing_to_learn_is_not_the_target(workbench, tmp_path, last):
-    data = opened(workbench, tmp_path, table().assign(last=last, unused=np.nan))
-    assert roles(workbench, data)[-1] == "kind"
+def test_a_last_column_with_nothing_to_learn_is_not_the_target(backend, tmp_path, last):
+    data = opened(backend, tmp_path, table().assign(last=last, unused=np.nan))
+    assert axis_names(backend, data)[-1] == "kind"
 
 
-def test_an_empty_column_is_not_chosen_for_an_axis(workbench, tmp_path):
+def test_an_empty_column_is_not_chosen_for_an_axis(backend, tmp_path):
     frame = table().assign(unused=np.nan)[["unused", "a", "amount"]]
-    assert roles(workbench, opened(workbench, tmp_path, frame)) == ["a", "amount"]
+    assert axis_names(backend, opened(backend, tmp_path, frame)) == ["a", "amount"]
 
 
-def test_an_axis_moves_when_its_column_becomes_the_target(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table(), "a", "b")
-    assert roles(workbench, data, target=1) == ["amount", "b", "a"]
-    assert roles(workbench, data, target=2) == ["a", "amount", "b"]
-    assert roles(workbench, data, target=1, up=None) == ["amount", "a"]
+def test_an_axis_moves_when_its_column_becomes_the_target(backend, tmp_path):
+    data = opened(backend, tmp_path, table(), "a", "b")
+    assert axis_names(backend, data, target=1) == ["amount", "b", "a"]
+    assert axis_names(backend, data, target=2) == ["a", "amount", "b"]
+    assert axis_names(backend, data, target=1, up=None) == ["amount", "a"]
 
 
-def test_with_two_columns_of_numbers_a_target_among_them_gives_a_curve(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table()[["a", "b", "kind"]], "a", "b")
-    assert roles(workbench, data, target=0) == ["b", "a"]
-    assert roles(workbench, data, target=1) == ["a", "b"]
+def test_with_two_columns_of_numbers_a_target_among_them_gives_a_curve(backend, tmp_path):
+    data = opened(backend, tmp_path, table()[["a", "b", "kind"]], "a", "b")
+    assert axis_names(backend, data, target=0) == ["b", "a"]
+    assert axis_names(backend, data, target=1) == ["a", "b"]
 
 
-def test_classes_are_given_a_second_axis(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table().drop(columns="amount"), "a")
-    assert roles(workbench, data) == ["a", "b", "kind"]
+def test_classes_are_given_a_second_axis(backend, tmp_path):
+    data = opened(backend, tmp_path, table().drop(columns="amount"), "a")
+    assert axis_names(backend, data) == ["a", "b", "kind"]
 
 
-def test_rows_with_a_missing_value_or_an_infinity_are_left_out_and_counted(workbench, tmp_path):
+def test_rows_with_a_missing_value_or_an_infinity_are_left_out_and_counted(backend, tmp_path):
     frame = table().astype({"a": float})
     frame.loc[:4, "a"], frame.loc[5, "b"], frame.loc[6, "kind"] = np.nan, np.inf, None
-    note = view_of(workbench, opened(workbench, tmp_path, frame, "a", "b"))["note"]
+    note = view_of(backend, opened(backend, tmp_path, frame, "a", "b"))["note"]
     assert note == "150 training and 243 test rows, of 393. Left out: 7 with a missing value."
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_three_positives_in_thousands_of_rows_can_be_fitted(workbench, tmp_path, family):
+def test_three_positives_in_thousands_of_rows_can_be_fitted(backend, tmp_path, family):
     frame = table().sample(5000, replace=True, random_state=0).assign(kind=[1] * 3 + [0] * 4997)
-    data = opened(workbench, tmp_path, frame, "a", "b")
-    views = [view_of(workbench, replace(data, seed=seed), family) for seed in range(4)]
+    data = opened(backend, tmp_path, frame, "a", "b")
+    views = [view_of(backend, replace(data, seed=seed), family) for seed in range(4)]
     assert all("curves" in view and len(set(view["training"]["shades"])) == 2 for view in views)
     assert any("given one training row: '1'." in view["note"] for view in views)
     for view in views:
@@ -93,11 +93,11 @@ def test_three_positives_in_thousands_of_rows_can_be_fitted(workbench, tmp_path,
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_rare_classes_are_merged_and_noise_may_leave_one_untrained(workbench, tmp_path, family):
-    frame = table().assign(kind=lambda own: np.where(own["a"] < 500, "x", "y"))
+def test_rare_classes_are_merged_and_noise_may_leave_one_untrained(backend, tmp_path, family):
+    frame = table().assign(kind=lambda one: np.where(one["a"] < 500, "x", "y"))
     frame.loc[:9, "kind"] = list("aabbccdefg")
-    data = replace(opened(workbench, tmp_path, frame, "a", "b"), n_points=40, noise=0.1)
-    views = (view_of(workbench, replace(data, seed=seed), family) for seed in range(50))
+    data = replace(opened(backend, tmp_path, frame, "a", "b"), n_points=40, noise=0.1)
+    views = (view_of(backend, replace(data, seed=seed), family) for seed in range(50))
     view = next(view for view in views if len(set(view["training"]["shades"])) < 6)
     assert sorted(view["classes"]) == ["4 other classes", "a", "b", "c", "x", "y"]
     sides = [np.bincount(half).argmax() for half in np.array_split(middle_row(view), 2)]
@@ -116,18 +116,18 @@ def test_rare_classes_are_merged_and_noise_may_leave_one_untrained(workbench, tm
         (table()[["kind"]].assign(other="x"), [], "no column of numbers"),
     ],
 )
-def test_a_file_that_cannot_be_drawn_gets_the_cause(workbench, tmp_path, frame, features, message):
+def test_a_file_that_cannot_be_drawn_gets_the_cause(backend, tmp_path, frame, features, message):
     with pytest.raises(ValueError, match=message):
-        view_of(workbench, opened(workbench, tmp_path, frame, *features))
+        view_of(backend, opened(backend, tmp_path, frame, *features))
 
 
-def test_reading_again_follows_columns_and_classes_by_name(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table(), "b", "a")
-    classes = view_of(workbench, data)["classes"]
+def test_reading_again_follows_columns_and_classes_by_name(backend, tmp_path):
+    data = opened(backend, tmp_path, table(), "b", "a")
+    classes = view_of(backend, data)["classes"]
     data = replace(data, added=tuple((0.5, 10.0 * number, number) for number in range(3)))
-    data, notes = read_again(workbench, data, drop=["junk"], missing=[classes[0]])
-    assert roles(workbench, data) == ["b", "a", "kind"]
-    assert view_of(workbench, data)["classes"] == classes[1:]
+    data, notes = read_again(backend, data, drop=["junk"], missing=[classes[0]])
+    assert axis_names(backend, data) == ["b", "a", "kind"]
+    assert view_of(backend, data)["classes"] == classes[1:]
     assert data.added == ((0.5, 10, 0), (0.5, 20, 1))
     assert notes == ["Removed 1 added point, of another column or class."]
 
@@ -141,37 +141,35 @@ def test_reading_again_follows_columns_and_classes_by_name(workbench, tmp_path):
         ({"target": "b"}, ["junk", "a", "b"]),
     ],
 )
-def test_reading_again_replaces_only_the_columns_that_must_go(
-    workbench, tmp_path, options, expected
-):
-    data = opened(workbench, tmp_path, table(), "junk", "a", target="amount")
-    data, _ = read_again(workbench, replace(data, added=((0.5, 10.0, 1.0),)), **options)
-    assert (roles(workbench, data), data.added) == (expected, ())
+def test_reading_again_replaces_only_the_columns_that_must_go(backend, tmp_path, options, expected):
+    data = opened(backend, tmp_path, table(), "junk", "a", target="amount")
+    data, _ = read_again(backend, replace(data, added=((0.5, 10.0, 1.0),)), **options)
+    assert (axis_names(backend, data), data.added) == (expected, ())
 
 
-def test_a_target_chosen_on_the_page_outlasts_an_unchanged_option(workbench, tmp_path):
-    data = opened(workbench, tmp_path, table(), "a", "b", target="kind")
+def test_a_target_chosen_on_the_page_outlasts_an_unchanged_option(backend, tmp_path):
+    data = opened(backend, tmp_path, table(), "a", "b", target="kind")
     data = replace(data, columns=replace(data.columns, target=3))
-    assert roles(workbench, read_again(workbench, data, target="kind")[0])[-1] == "amount"
+    assert axis_names(backend, read_again(backend, data, target="kind")[0])[-1] == "amount"
 
 
-def test_a_stream_can_be_read_again_and_a_deleted_file_is_named(workbench, tmp_path):
+def test_a_stream_can_be_read_again_and_a_deleted_file_is_named(backend, tmp_path):
     piped = io.BytesIO(table().to_csv(index=False).encode())
-    number = workbench.open_file(piped, "stdin", Request())["number"]
-    assert workbench.read_again(number, Request(drop=["junk"]), None)["file"]["names"][0] == "a"
-    data = opened(workbench, tmp_path, table())
+    number = backend.open_file(piped, "stdin", Request())["number"]
+    assert backend.read_again(number, Request(drop=["junk"]), None)["file"]["names"][0] == "a"
+    data = opened(backend, tmp_path, table())
     (tmp_path / "t.csv").unlink()
-    failed = workbench.read_again(data.columns.file, Request(), data)["file"]
+    failed = backend.read_again(data.columns.file, Request(), data)["file"]
     assert failed["error"].startswith("t.csv cannot be read")
 
 
-def test_the_file_in_use_outlasts_those_opened_since(workbench, tmp_path):
-    used, unused = (opened(workbench, tmp_path, table()) for _ in range(2))
+def test_the_file_in_use_outlasts_those_opened_since(backend, tmp_path):
+    used, unused = (opened(backend, tmp_path, table()) for _ in range(2))
     for _ in range(3):
-        assert "curves" in view_of(workbench, used)
-        opened(workbench, tmp_path, table())
+        assert "curves" in view_of(backend, used)
+        opened(backend, tmp_path, table())
     with pytest.raises(ValueError, match="no longer open"):
-        view_of(workbench, unused)
+        view_of(backend, unused)
 
 
 @pytest.mark.parametrize(
@@ -187,3 +185,11 @@ def test_an_option_can_be_typed_as_a_message_shows_it(value):
 def test_an_option_needs_no_quotes():
     typed = " 14.6 9 \n\nMother's job\n\"n a\"\n'a b' 'c'"
     assert request_of({"missing": typed}).missing == ["14.6 9", "Mother's job", "n a", "a b", "c"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("family", ["forest", "boosting"])
+def test_a_warning_of_outliers_goes_to_the_page_and_not_the_terminal(backend, tmp_path, family):
+    frame = table().drop(columns="kind")
+    data = replace(opened(backend, tmp_path, frame), added=((1.0, 1.0, 999_999.0),))
+    assert "The fit warns: y is 999999" in view_of(backend, data, family)["remark"]

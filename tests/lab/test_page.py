@@ -23,12 +23,12 @@ def percent(text):
 
 
 def test_the_forest_beats_the_tree_and_out_of_bag_error_tracks_the_test(visit):
-    tree, n_trees, forest, settled, gap = visit.figures()
-    _, test, _, rival = visit.errors()
-    assert (test, rival, visit.text("step-text")) == (forest, tree, f"tree {n_trees} of 100")
+    tree, n_trees, forest, settled, distance = visit.figures()
+    _, test, _, pinned = visit.errors()
+    assert (test, pinned, visit.text("step-text")) == (forest, tree, f"tree {n_trees} of 100")
     assert percent(forest) < percent(tree) - 4
     _, test, out_of_bag, _ = visit.curves()
-    assert 100 * np.abs(test - out_of_bag)[int(settled) - 1 :].max() <= int(gap) <= 4
+    assert 100 * np.abs(test - out_of_bag)[int(settled) - 1 :].max() <= int(distance) <= 4
     visit.press("Swap")
     assert visit.errors()[:2] == ["0.0%", tree]
     assert visit.figures()[0] == tree
@@ -42,9 +42,9 @@ def test_a_few_stumps_classify_every_point_of_the_circle(visit):
     assert visit.errors()[0] == "0.0%"
     assert visit.errors(int(needed) - 1)[0] != "0.0%"
     assert visit.errors(1)[0] == first
-    assert len(visit.view["member"]["leaves"]["across"]) == 2
+    assert len(visit.view["tree"]["leaves"]["across"]) == 2
     visit.press("Next step")
-    grown = np.array(visit.view["member"]["points"]["sizes"]) > 1
+    grown = np.array(visit.view["tree"]["points"]["sizes"]) > 1
     assert f"{grown.mean():.1%}" == first
 
 
@@ -63,8 +63,8 @@ def test_flipped_points_take_adaboosts_weight_and_the_forest_suffers_less(visit)
     visit.press("AdaBoost chases noise")
     few, step, much, boosted, forest = visit.figures()
     assert visit.text("step-text") == f"round {step} of 100"
-    assert f"({few}), with {much} of the weight" in visit.text("member-caption")
-    sizes, flipped = np.array(visit.view["member"]["points"]["sizes"]), visit.view["flipped"]
+    assert f"({few}), with {much} of the weight" in visit.text("tree-caption")
+    sizes, flipped = np.array(visit.view["tree"]["points"]["sizes"]), visit.view["flipped"]
     assert f"{sizes[flipped].sum() / sizes.sum():.0%}" == much
     assert visit.errors(100) == ["0.0%", boosted, forest]
     assert percent(few) < 12 < 40 < percent(much)
@@ -117,7 +117,7 @@ def test_every_method_draws_classes_and_a_curve(visit):
 def test_the_learners_controls_reach_the_estimator(visit):
     visit.slide("n-features", 2)
     visit.slide("depth", 4)
-    visit.slide("n-members", 30)
+    visit.slide("n-estimators", 30)
     assert visit.text("code").endswith("Classifier(max_depth=4, max_features=2, n_estimators=30)")
     visit.press("Pin to compare")
     pinned = visit.errors()[1]
@@ -138,7 +138,7 @@ def test_a_curve_ends_at_its_last_step(visit):
 
     orange, ink = (213, 94, 0), (29, 36, 48)
     visit.press("Pin to compare")
-    visit.slide("n-members", 10)
+    visit.slide("n-estimators", 10)
     assert 0.5 < reach(orange) < 0.6 < 0.9 < reach(ink)  # On a log scale, 10 is half of 100.
     assert "Test, 10 of 100 trees: Random forest" in visit.text("errors")
     visit.press("Swap")
@@ -148,8 +148,8 @@ def test_a_curve_ends_at_its_last_step(visit):
 
 @pytest.mark.parametrize(("low", "high"), [("0", "3556"), ("1994", "2012"), ("1000.01", "1000.09")])
 def test_the_legend_gives_the_range_of_the_targets_own_values(visit, low, high):
-    amounts = [low, *np.linspace(float(low), float(high), 50)[1:-1], high]
-    rows = "".join(f"{row},{row * 7 % 31},{amount}\n" for row, amount in enumerate(amounts))
+    targets = [low, *np.linspace(float(low), float(high), 50)[1:-1], high]
+    rows = "".join(f"{row},{row * 7 % 31},{amount}\n" for row, amount in enumerate(targets))
     visit.upload("t.csv", "a,b,y\n" + rows)
     assert visit.text("legend").split() == ["y:", low, high]
 
@@ -165,7 +165,7 @@ def test_a_click_adds_a_point_of_the_chosen_class_where_it_lands(visit):
 
 
 def test_play_runs_from_the_first_step_to_the_last_and_the_curves_scrub(visit):
-    visit.slide("n-members", 10)
+    visit.slide("n-estimators", 10)
     visit.slide("step", 8)
     visit.press("Play")
     expect(visit.page.locator("#step-text")).to_have_text("tree 10 of 10")
@@ -207,8 +207,8 @@ def test_a_users_names_and_labels_stay_text(visit):
     assert visit.text("legend").split() == ["<i>a</i>", "<i>b</i>"]
     assert visit.text("file-source") == "<u>t.csv"
     assert visit.text("across").splitlines() == ["<b>size</b>", "a &amp; b"]
-    visit.choose("task", "An amount")
-    assert visit.text("error") == "'<em>kind' holds text, so it cannot be an amount."
+    visit.choose("task", "Regression")
+    assert visit.text("error") == "'<em>kind' holds text, so it cannot be a regression target."
     expect(visit.page.locator("b, i, u, em")).to_have_count(0)
     visit.choose("task", "Automatic")
     assert visit.text("error") == ""
@@ -222,7 +222,7 @@ def test_an_unclear_file_is_settled_on_the_page_and_its_columns_chosen(visit):
     visit.read_again({"missing": "pending"})
     expect(visit.page.locator("#note")).to_contain_text("Left out: 1 with a missing value.")
     assert visit.text("curves-title") == "Mean squared error"
-    visit.page.locator("#amount").fill("77")
+    visit.page.locator("#added-value").fill("77")
     visit.page.locator("#surface").click()
     assert visit.last.post_data_json["data"]["added"][0][2] == 77
     visit.choose("across", "b")

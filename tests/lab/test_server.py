@@ -10,9 +10,9 @@ from dataclasses import asdict
 import pytest
 
 from hornbeam.cli.lab import lab
+from hornbeam.lab.backend import MOST_UPLOAD_BYTES, Backend
 from hornbeam.lab.presets import PRESETS
 from hornbeam.lab.server import listen, make_app
-from hornbeam.lab.workbench import MOST_UPLOAD_BYTES, Workbench
 
 OWN = {"Origin": "http://localhost"}
 SETTINGS = asdict(PRESETS[0].settings)
@@ -23,7 +23,7 @@ TABLE = f"größe;share;kind\r\n{ROWS}".encode("cp1252")
 @pytest.fixture
 def client():
     """Calls the application in this process: no request leaves it."""
-    return make_app(Workbench(), "secret").test_client()
+    return make_app(Backend(), "secret").test_client()
 
 
 def test_the_page_may_load_nothing_from_elsewhere(client):
@@ -80,9 +80,9 @@ def test_the_most_added_points_fit_in_a_request(client):
         ("data", {"added": [[0, "0", 1]]}, "must be a number"),
         ("data", {"source": "file"}, "columns must be"),
         ("data", {"source": "file", "columns": {"file": 3, "target": 0, "across": 1}}, "no longer"),
-        ("learner", {"n_members": 201}, "n_members must be"),
+        ("learner", {"n_estimators": 201}, "n_estimators must be"),
         ("learner", {"family": "boosting"}, "depth must be"),
-        ("rival", {"rate": True}, "rate must be"),
+        ("pinned", {"rate": True}, "rate must be"),
     ],
 )
 def test_settings_out_of_bounds_are_named(client, part, change, message):
@@ -113,13 +113,13 @@ def test_an_unreadable_upload_is_called_by_the_users_name_for_it(client):
 
 
 def test_it_listens_on_loopback_only_and_names_a_port_that_is_taken():
-    server, address = listen(Workbench(), 0)
+    server, address = listen(Backend(), 0)
     try:
         host, port = server.socket.getsockname()
         assert host == "127.0.0.1"
         assert address.startswith(f"http://127.0.0.1:{port}/")
         with pytest.raises(ValueError, match=f"Cannot listen on port {port}"):
-            listen(Workbench(), port)
+            listen(Backend(), port)
     finally:
         server.close()
 

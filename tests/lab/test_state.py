@@ -12,11 +12,11 @@ from tests.lab_visit import Visit, serving, visiting
 TABLE = table().to_csv(index=False)
 HEADLESS_TABLE = TABLE.partition("\n")[2]
 WITH_ZEROS = (
-    table().assign(a=lambda own: own["a"] // 100).drop(columns="amount").to_csv(index=False)
+    table().assign(a=lambda one: one["a"] // 100).drop(columns="amount").to_csv(index=False)
 )
 SHOWN = """() => [
   ...[...document.querySelectorAll("select, input, textarea")].map(
-    (own) => `${own.id || own.name}: ${own.type === "checkbox" ? own.checked : own.value}`),
+    (one) => `${one.id || one.name}: ${one.type === "checkbox" ? one.checked : one.value}`),
   ...document.body.innerText.split("\\n"),
 ]"""
 
@@ -49,10 +49,10 @@ def make_choices(visit):
     visit.choose("target", "amount")
     visit.choose("across", "junk")
     visit.choose("family", "Gradient boosting")
-    visit.slide("n-members", 20)
+    visit.slide("n-estimators", 20)
     visit.press("Pin to compare")
     visit.slide("step", 7)
-    visit.page.locator("#amount").fill("2.5")
+    visit.page.locator("#added-value").fill("2.5")
     add_point(visit)
     visit.page.check("#show-test")
 
@@ -60,7 +60,7 @@ def make_choices(visit):
 def test_reload_back_and_read_again_keep_every_choice(visit):
     make_choices(visit)
     shown, curves = visit.page.evaluate(SHOWN), visit.view["curves"]
-    assert {"amount: 2.5", "missing: -1", "round 7 of 20", "1 added"} <= set(shown)
+    assert {"added-value: 2.5", "missing: -1", "round 7 of 20", "1 added"} <= set(shown)
     for act in (reload, leave_and_go_back, lambda visit: visit.read_again({})):
         act(visit)
         assert (visit.page.evaluate(SHOWN), visit.view["curves"]) == (shown, curves)
@@ -155,7 +155,7 @@ def test_reading_again_does_not_hide_a_change_on_disk(visit, tmp_path):
 def test_messages_go_with_their_file(visit):
     visit.upload("twice.csv", TABLE + TABLE)
     visit.choose("target", "amount")
-    visit.page.locator("#amount").fill("")
+    visit.page.locator("#added-value").fill("")
     add_point(visit)
     visit.keys("ArrowUp")
     messages = ("upload-status", "cursor", "n-added")

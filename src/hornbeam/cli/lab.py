@@ -37,21 +37,21 @@ def lab(
     if len(column) > 2:
         raise ValueError("The lab draws one or two columns. Give --column at most twice.")
     require_extra("lab", "The lab", "flask", "waitress")
+    from hornbeam.lab.backend import Backend
     from hornbeam.lab.launcher import Launcher
     from hornbeam.lab.server import listen
-    from hornbeam.lab.workbench import Workbench
 
-    workbench = Workbench()
+    backend = Backend()
     if file is not None:
         name = "stdin" if file == options.STDIN else file.name
-        opened = workbench.open_file(options.source(file), name, request, column)
+        opened = backend.open_file(options.source(file), name, request, column)
         if opened["error"]:
             raise ValueError(opened["error"])
         for note in opened["notes"]:
             tell(note)
     launcher = Launcher()
-    server, address = listen(workbench, port, launcher.remove_file)
-    workbench.warm_up()
+    server, address = listen(backend, port, launcher.remove_file)
+    backend.warm_up()
     gc.freeze()  # A garbage collection of all imported objects would stall the page.
     tell("The lab is running, on this machine only. Press Ctrl-C to stop.")
     print(address, flush=True)

@@ -9,16 +9,16 @@ import numpy as np
 
 from hornbeam.data.files.request import find_column, fold
 from hornbeam.estimators.forest import RandomForestClassifier, RandomForestRegressor
-from hornbeam.lab.own_file import FEWEST_ROWS, OwnFile
 from hornbeam.lab.settings import Columns
+from hornbeam.lab.user_table import FEWEST_ROWS, UserTable
 
 _ROWS_TO_RANK = 2000
 _LEAST_FILLED = 0.1
 """A column with values in a smaller fraction of the rows is likelier remarks than the target."""
 
 
-def first_columns(file: OwnFile, number: int, target: str | None, axes: Sequence[str]) -> Columns:
-    """Those named. Otherwise the last usable target, and the two axes that bear most on it."""
+def first_columns(file: UserTable, number: int, target: str | None, axes: Sequence[str]) -> Columns:
+    """Those named. Otherwise the last usable target, and the two axes that predict it best."""
     if not file.features:
         raise ValueError(f"{file.name} has no column of numbers to draw.")
     chosen = [find_column(file.names, name) for name in axes]
@@ -32,7 +32,7 @@ def first_columns(file: OwnFile, number: int, target: str | None, axes: Sequence
     return with_free_axes(file, Columns(number, at, across, up))
 
 
-def with_free_axes(file: OwnFile, columns: Columns) -> Columns:
+def with_free_axes(file: UserTable, columns: Columns) -> Columns:
     """Move each axis whose column is taken to the best free one. Classes get a second axis."""
     target = columns.target
     file.check_columns(target, [at for at in columns.axes if at != target])
@@ -52,19 +52,19 @@ def with_free_axes(file: OwnFile, columns: Columns) -> Columns:
     return replace(columns, across=across, up=up)
 
 
-def same_column(before: OwnFile, at: int, after: OwnFile, among: Sequence[int]) -> int | None:
+def same_column(before: UserTable, at: int, after: UserTable, among: Sequence[int]) -> int | None:
     """Where a column lies in another reading of its file, if it is still there."""
     name, names = fold(before.names[at]), after.names
     found = [place for place in among if fold(names[place]) == name]
     return at if at in found else next(iter(found), None)
 
 
-def _default_target(file: OwnFile, axes: Sequence[int]) -> int:
+def _default_target(file: UserTable, axes: Sequence[int]) -> int:
     free = [at for at in file.targets if at not in axes] or file.targets
     return next((at for at in reversed(free) if _can_be_learned(file, at)), free[-1])
 
 
-def _can_be_learned(file: OwnFile, at: int) -> bool:
+def _can_be_learned(file: UserTable, at: int) -> bool:
     """Whether it is not nearly empty, constant, or text that differs in every row."""
     values = file.values(at, file.complete_rows(at))
     n_distinct = len(np.unique(values))
@@ -72,7 +72,7 @@ def _can_be_learned(file: OwnFile, at: int) -> bool:
     return is_filled and n_distinct > 1 and (at in file.features or n_distinct < len(values))
 
 
-def _best_beside(file: OwnFile, ranked: list[int], target: int, other: int | None) -> int | None:
+def _best_beside(file: UserTable, ranked: list[int], target: int, other: int | None) -> int | None:
     """The first feature that leaves enough complete rows. Failing that, any for a first axis."""
     taken = [target] if other is None else [target, other]
     free = [at for at in ranked if at not in taken]
@@ -82,7 +82,7 @@ def _best_beside(file: OwnFile, ranked: list[int], target: int, other: int | Non
     return free[0] if free and other is None else None
 
 
-def _ranked_features(file: OwnFile, target: int, task: str | None) -> list[int]:
+def _ranked_features(file: UserTable, target: int, task: str | None) -> list[int]:
     features = [at for at in file.features if at != target]
     rows = file.complete_rows(target)
     rows = np.random.default_rng(0).choice(rows, min(len(rows), _ROWS_TO_RANK), replace=False)

@@ -12,11 +12,11 @@ from pathlib import Path
 
 from hornbeam.data.files.reading import File, read_table
 from hornbeam.data.files.request import Request
+from hornbeam.diagnostics.wording import counted
 from hornbeam.lab.column_choice import first_columns, same_column, with_free_axes
-from hornbeam.lab.members import counted
-from hornbeam.lab.own_file import OwnFile
 from hornbeam.lab.reading_options import fields_of
 from hornbeam.lab.settings import Columns, Data, Points
+from hornbeam.lab.user_table import UserTable
 from hornbeam.lab.views import Json
 
 _READINGS_KEPT = 3
@@ -30,7 +30,7 @@ class Reading:
     name: str
     content: Path | bytes
     request: Request
-    file: OwnFile | None = None
+    file: UserTable | None = None
     columns: Columns | None = None
     notes: Sequence[str] = ()
     error: str = ""
@@ -61,7 +61,7 @@ class OpenFiles:
         self._readings.move_to_end(number)
         return self._readings[number]
 
-    def file(self, number: int) -> OwnFile:
+    def file(self, number: int) -> UserTable:
         reading = self[number]
         if reading.file is None:
             raise ValueError(reading.error)
@@ -70,7 +70,7 @@ class OpenFiles:
     @property
     def latest(self) -> Reading | None:
         """The readable file that was last used."""
-        return next((own for own in reversed(self._readings.values()) if own.file), None)
+        return next((one for one in reversed(self._readings.values()) if one.file), None)
 
     def open(self, source: File, name: str, request: Request, axes: Sequence[str]) -> Reading:
         return self._keep(self._read(_content_of(source), name, request, axes))
@@ -103,7 +103,7 @@ class OpenFiles:
         reading, notes = Reading(next(self._numbers), name, content, request), list[str]()
         try:
             options = replace(request, also=axes, notify=notes.append)
-            file = OwnFile(name, read_table(_source_of(content, name), options))
+            file = UserTable(name, read_table(_source_of(content, name), options))
             columns = first_columns(file, reading.number, request.target, axes)
         except ValueError as error:
             return replace(reading, error=str(error))
@@ -135,9 +135,9 @@ def _source_of(content: Path | bytes, name: str) -> File:
 
 
 def _carry_columns(
-    before: OwnFile, chosen: Columns, after: OwnFile, defaults: Columns, has_new_target: bool
+    before: UserTable, chosen: Columns, after: UserTable, defaults: Columns, has_new_target: bool
 ) -> tuple[Columns, bool]:
-    """The chosen columns in the new table, and whether each of them keeps its role."""
+    """The chosen columns in the new table, and whether each of them keeps its place on the page."""
     target = same_column(before, chosen.target, after, after.targets)
     axes = [same_column(before, at, after, after.features) for at in chosen.axes]
     if target is None and all(at is None for at in axes):
@@ -153,7 +153,7 @@ def _carry_columns(
     return columns, (columns.target, columns.axes) == (target, axes)
 
 
-def _carry_points(before: OwnFile, data: Data, after: OwnFile, columns: Columns) -> Points:
+def _carry_points(before: UserTable, data: Data, after: UserTable, columns: Columns) -> Points:
     """Classes are matched by name, since another reading may number them differently."""
     assert data.columns is not None
     try:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.jit import Array
-from hornbeam.lab.runs import Run
+from hornbeam.lab.runs.base import Run
 from hornbeam.lab.settings import Data, Learner, Settings
 
 _SETTLED = 15
@@ -21,9 +21,9 @@ class Preset:
     title: str
     settings: Settings
     notice: Callable[[Any, Any], str]
-    """From the learner's run and the rival's."""
-    telling_step: Callable[[Any], int | None] = lambda run: None
-    """Where the page opens it; by default at the end."""
+    """From the learner's run and the pinned one's."""
+    opening_step: Callable[[Any], int | None] = lambda run: None
+    """The step at which the page opens it; by default the last."""
 
 
 def _lowest(errors: Array) -> int:
@@ -36,16 +36,16 @@ def _flipped_weight(boosted: Any) -> Array:
 
 def _averaging(forest: Any, tree: Run) -> str:
     test = forest.errors["test"]
-    gap = np.abs(forest.out_of_bag_errors - test)[_SETTLED - 1 :].max()
+    distance = np.abs(forest.out_of_bag_errors - test)[_SETTLED - 1 :].max()
     return (
-        f"One full tree fences off every flipped label and gets {tree.errors['test'][-1]:.1%} of "
+        f"One full tree isolates every flipped label and gets {tree.errors['test'][-1]:.1%} of "
         f"test points wrong; {forest.n_steps} trees averaged get {test[-1]:.1%}. From {_SETTLED} "
         f"trees on, the out-of-bag error, which needs no test points, stays within "
-        f"{np.ceil(100 * gap):.0f} percentage points of the test error."
+        f"{np.ceil(100 * distance):.0f} percentage points of the test error."
     )
 
 
-def _stumps(stumps: Run, rival: None) -> str:
+def _stumps(stumps: Run, pinned: None) -> str:
     training = stumps.errors["training"]
     return (
         f"A stump is one straight cut, and the first gets {training[0]:.1%} of training points "
@@ -64,10 +64,10 @@ def _xor(stumps: Run, pairs: Run) -> str:
 
 
 def _noise(boosted: Any, forest: Run) -> str:
-    flipped, shares = boosted.problem.flipped, _flipped_weight(boosted)
+    flipped, weights = boosted.problem.flipped, _flipped_weight(boosted)
     return (
         f"The ringed points have flipped labels. They are {flipped.mean():.0%} of the points, but "
-        f"by round {_lowest(-shares)} they hold {shares.max():.0%} of the weight, and AdaBoost "
+        f"by round {_lowest(-weights)} they hold {weights.max():.0%} of the weight, and AdaBoost "
         f"bends to fit them. It ends with {boosted.errors['test'][-1]:.1%} test error; a forest, "
         f"which never reweights, has {forest.errors['test'][-1]:.1%}."
     )
@@ -122,8 +122,8 @@ PRESETS = (
 def preset_of(settings: Settings) -> Preset | None:
     """The preset that these settings show, at any step, and with its learners swapped or not."""
     for preset in PRESETS:
-        own = preset.settings
-        same_learners = {own.learner, own.rival} == {settings.learner, settings.rival}
-        if own.data == settings.data and same_learners:
+        shown = preset.settings
+        same_learners = {shown.learner, shown.pinned} == {settings.learner, settings.pinned}
+        if shown.data == settings.data and same_learners:
             return preset
     return None

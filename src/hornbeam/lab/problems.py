@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +14,6 @@ from hornbeam.jit import Array
 from hornbeam.lab.settings import Data, Points
 
 N_TEST_POINTS = 1000
-_SHAPES: dict[str, Callable[..., Sample]] = {
-    "circle": datasets.circle,
-    "moons": datasets.moons,
-    "xor": datasets.xor,
-}
 _TEST_SEEDS = 2**32
 """Above any that the page can ask for, so that no test sample is also a training sample."""
 
@@ -39,7 +34,7 @@ class Axis(NamedTuple):
         reach = np.append(values, (self.low, self.high))
         return Axis(self.name, float(reach.min()), float(reach.max()))
 
-    def shares(self, values: Array) -> Array:
+    def fractions(self, values: Array) -> Array:
         """How far along each value lies, from 0 to 1."""
         return (values - self.low) / (self.high - self.low)
 
@@ -55,7 +50,7 @@ class Problem:
     features: tuple[Axis, ...]
     target: Axis
     classes: tuple[str, ...]
-    """Empty for an amount."""
+    """Empty for regression."""
     note: str
 
     @classmethod
@@ -95,16 +90,13 @@ class Problem:
 
 
 def synthetic_problem(data: Data) -> Problem:
-    draws = (data.n_points, data.seed), (N_TEST_POINTS, _TEST_SEEDS + data.seed)
-    note = f"{N_TEST_POINTS:,} test points, with the same noise."
     if data.source == "curve":
-        training, test = (
-            datasets.noisy_curve(n_rows, noise=data.noise, random_state=seed)
-            for n_rows, seed in draws
-        )
-        return Problem.framed(training, test, ["x", "y"], (), note)
-    training, test = (
-        _SHAPES[data.source](n_rows, label_noise=data.noise, random_state=seed)
-        for n_rows, seed in draws
-    )
-    return Problem.framed(training, test, ["x₁", "x₂", "class"], ("Class 0", "Class 1"), note)
+        draw = partial(datasets.noisy_curve, noise=data.noise)
+        names, classes = ["x", "y"], tuple[str, ...]()
+    else:
+        draw = partial(getattr(datasets, data.source), label_noise=data.noise)
+        names, classes = ["x₁", "x₂", "class"], ("Class 0", "Class 1")
+    training = draw(data.n_points, random_state=data.seed)
+    test = draw(N_TEST_POINTS, random_state=_TEST_SEEDS + data.seed)
+    note = f"{N_TEST_POINTS:,} test points, with the same noise."
+    return Problem.framed(training, test, names, classes, note)

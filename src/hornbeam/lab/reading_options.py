@@ -9,8 +9,7 @@ from typing import Any
 
 from hornbeam.data.files.request import Request
 
-_CHOICES = {"decimal": ("point", "comma"), "dates": ("day-first", "month-first")}
-_SINGLE = ("target", "sheet", "encoding", *_CHOICES)
+_SINGLE = ("target", "sheet", "encoding", "decimal", "dates")
 _REPEATED = ("missing", "text", "drop")
 
 
@@ -24,8 +23,6 @@ def request_of(fields: Mapping[str, str]) -> Request:
         elif len(values) > 1:
             raise ValueError(f"--{name} takes one value.")
         elif values:
-            if values[0] not in _CHOICES.get(name, values):
-                raise ValueError(f"--{name} must be one of {_CHOICES[name]}.")
             options[name] = values[0]
     return Request(header="no-header" not in fields, **options)
 

@@ -17,10 +17,10 @@ import waitress
 from flask import Flask, Response, abort, request
 from werkzeug.exceptions import HTTPException
 
+from hornbeam.lab.backend import MOST_UPLOAD_BYTES, Backend
 from hornbeam.lab.reading_options import request_of
 from hornbeam.lab.settings import read_data, read_settings
 from hornbeam.lab.views import Json
-from hornbeam.lab.workbench import MOST_UPLOAD_BYTES, Workbench
 
 LOOPBACK = "127.0.0.1"
 _MOST_SETTINGS_BYTES = 2**15
@@ -35,9 +35,7 @@ _HEADERS = {
 }
 
 
-def make_app(
-    workbench: Workbench, secret: str, on_visit: Callable[[], None] = lambda: None
-) -> Flask:
+def make_app(backend: Backend, secret: str, on_visit: Callable[[], None] = lambda: None) -> Flask:
     # Browsers refuse a module of any other type, and the Windows registry may name one.
     mimetypes.add_type("text/javascript", ".js")
     app = Flask(__name__, static_url_path=f"/{secret}/static")
@@ -48,9 +46,9 @@ def make_app(
     @app.before_request
     def refuse_other_sites() -> None:
         # Browsers send Origin with every POST, and with a script's GET from another site.
-        own = f"http://{request.host}"
-        if request.origin != own and (request.origin or request.method == "POST"):
-            abort(403, "The lab answers only its own page.")
+        expected = f"http://{request.host}"
+        if request.origin != expected and (request.origin or request.method == "POST"):
+            abort(403, "The lab serves only its own page.")
 
     @app.after_request
     def restrict(response: Response) -> Response:
@@ -64,23 +62,23 @@ def make_app(
 
     @app.get(f"/{secret}/opening")
     def opening() -> Json:
-        return workbench.opening()
+        return backend.opening()
 
     @app.post(f"/{secret}/view")
     def view() -> Json:
-        return workbench.view(read_settings(request.get_json()))
+        return backend.view(read_settings(request.get_json()))
 
     @app.post(f"/{secret}/file")
     def file() -> Json:
         request.max_content_length = MOST_UPLOAD_BYTES
         content, name = io.BytesIO(request.get_data(cache=False)), request.args.get("name")
-        return workbench.open_file(content, name or "The file", request_of(request.args))
+        return backend.open_file(content, name or "The file", request_of(request.args))
 
     @app.post(f"/{secret}/file/<int:number>")
     def read_again(number: int) -> Json:
         given = request.get_json()
         data = None if given is None else read_data(given)
-        return workbench.read_again(number, request_of(request.args), data)
+        return backend.read_again(number, request_of(request.args), data)
 
     @app.errorhandler(ValueError)
     def mistake(error: ValueError) -> tuple[Json, int]:
@@ -95,7 +93,7 @@ def make_app(
 
 
 def listen(
-    workbench: Workbench, port: int, on_visit: Callable[[], None] = lambda: None
+    backend: Backend, port: int, on_visit: Callable[[], None] = lambda: None
 ) -> tuple[Any, str]:
     """A server to `run`, and the page's address. Port 0 is any free one."""
     secret = secrets.token_urlsafe(16)
@@ -103,7 +101,7 @@ def listen(
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
         server = waitress.create_server(
-            make_app(workbench, secret, on_visit),
+            make_app(backend, secret, on_visit),
             host=LOOPBACK,
             port=port,
             max_request_body_size=MOST_UPLOAD_BYTES + 1,

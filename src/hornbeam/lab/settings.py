@@ -14,12 +14,12 @@ FAMILIES = {
     "boosting": "Gradient boosting",
 }
 MOST_POINTS, MOST_ADDED, MOST_CLASSES = 500, 200, 6
-MOST_MEMBERS = {"tree": 200, "bagging": 200, "forest": 200, "adaboost": 200, "boosting": 400}
+MOST_ESTIMATORS = {"tree": 200, "bagging": 200, "forest": 200, "adaboost": 200, "boosting": 400}
 MOST_DEPTH, MOST_BOOSTED_DEPTH = 10, 5
 LARGEST_NUMBER = 1e100
 """Squares and sums of such numbers are still finite."""
 Points = tuple[tuple[float, ...], ...]
-"""Each point's features, and then its class number or amount."""
+"""Each point's features, and then its class number or regression target."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Data:
 class Learner:
     family: str
     depth: int | None = None
-    n_members: int = 100
+    n_estimators: int = 100
     n_features: int = 1
     rate: float = 1.0
 
@@ -61,7 +61,7 @@ class Learner:
 class Settings:
     data: Data
     learner: Learner
-    rival: Learner | None = None
+    pinned: Learner | None = None
     step: int | None = None
     """None is the last."""
     chosen_class: int = 0
@@ -103,7 +103,7 @@ def read_settings(given: Any) -> Settings:
     return Settings(
         read_data(fields.get("data")),
         _read_learner(fields.get("learner")),
-        None if fields.get("rival") is None else _read_learner(fields.get("rival")),
+        None if fields.get("pinned") is None else _read_learner(fields.get("pinned")),
         fields.whole_or_none("step", 1),
         fields.whole("chosen_class", 0, MOST_CLASSES - 1),
     )
@@ -153,7 +153,7 @@ def _read_learner(given: Any) -> Learner:
         fields.whole("depth", 1, MOST_BOOSTED_DEPTH)
         if family in ("adaboost", "boosting")
         else fields.whole_or_none("depth", 1, MOST_DEPTH),
-        fields.whole("n_members", 1, MOST_MEMBERS[family]),
+        fields.whole("n_estimators", 1, MOST_ESTIMATORS[family]),
         fields.whole("n_features", 1, 2),
         fields.number("rate", 0.01, 2),
     )

@@ -1,4 +1,4 @@
-"""Bagging and forests: each member with the rows that it drew."""
+"""Bagging and forests: each tree with the rows that it drew."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
-from hornbeam.estimators.forest import RandomForestClassifier, RandomForestRegressor
+from hornbeam.diagnostics.wording import counted
 from hornbeam.jit import Array
-from hornbeam.lab.members import Member, counted, leaves_of
 from hornbeam.lab.runs.base import Run
+from hornbeam.lab.tree_view import TreeView, leaves_of
 from hornbeam.learners.averaging import running_means
 
 
@@ -22,11 +21,11 @@ class BaggingRun(Run):
     )
 
     def _estimator(self) -> Any:
-        kind = BaggingClassifier if self.problem.classes else BaggingRegressor
-        return kind(self._tree(self.learner.depth), self.learner.n_members)
+        tree = self._make("DecisionTree", max_depth=self.learner.depth)
+        return self._make("Bagging", estimator=tree, n_estimators=self.learner.n_estimators)
 
     def _fit(self, estimator: Any) -> Any:
-        # Trees this small grow in less time than threads take to hand the interpreter over.
+        # Trees this small grow in less time than threads take to pass the GIL to each other.
         return super()._fit(estimator.set_params(n_jobs=1)).set_params(n_jobs=None)
 
     @cached_property
@@ -35,20 +34,20 @@ class BaggingRun(Run):
 
     @cached_property
     def out_of_bag_errors(self) -> Array:
-        """Over the points that some member so far has left out; NaN while there are none."""
+        """Over the points that some tree so far has left out; NaN while there are none."""
         X, y, _ = self.problem.training
         means = np.array(list(running_means(self.estimator.out_of_bag_members(X))))
-        amounts = means[:, :, 0]
-        answers = self.estimator.classes_[means.argmax(axis=2)] if self.problem.classes else amounts
-        is_judged = ~np.isnan(amounts)
+        first = means[:, :, 0]
+        predicted = self.estimator.classes_[means.argmax(axis=2)] if self.problem.classes else first
+        is_out = ~np.isnan(first)
         with np.errstate(invalid="ignore"):
-            return np.asarray(self._losses(answers, y).sum(1, where=is_judged) / is_judged.sum(1))
+            return np.asarray(self._losses(predicted, y).sum(1, where=is_out) / is_out.sum(1))
 
-    def member(self, step: int, chosen_class: int) -> Member:
+    def tree_view(self, step: int, chosen_class: int) -> TreeView:
         boxes, values = leaves_of(self.model, step - 1, self.problem)
         draws = np.bincount(self._samples[step - 1], minlength=len(self.problem.training.y))
         n_out = int(np.sum(draws == 0))
-        return Member(
+        return TreeView(
             title=f"Tree {step} and its bootstrap sample",
             caption=f"It drew {len(draws) - n_out} different points and left out {n_out} "
             f"({n_out / len(draws):.0%}). It has {counted(len(boxes), 'leaf', 'leaves')}.",
@@ -70,10 +69,9 @@ class ForestRun(BaggingRun):
         return min(self.learner.n_features, len(self.problem.features))
 
     def _estimator(self) -> Any:
-        kind = RandomForestClassifier if self.problem.classes else RandomForestRegressor
-        learner = self.learner
-        return kind(learner.n_members, max_depth=learner.depth, max_features=self._n_features)
+        size = {"n_estimators": self.learner.n_estimators, "max_depth": self.learner.depth}
+        return self._make("RandomForest", max_features=self._n_features, **size)
 
     @property
     def name(self) -> str:
-        return f"{super().name}, {counted(self._n_features, 'feature')} a split"
+        return f"{super().name}, {counted(self._n_features, 'feature')} per split"

@@ -1,7 +1,9 @@
-"""What every family shares: answers and errors after each step."""
+"""What every kind of learner has: its predictions and errors after each step."""
 
 from __future__ import annotations
 
+import re
+import warnings
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -9,12 +11,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hornbeam.core.model import Model
+from hornbeam.estimators import estimator_class
 from hornbeam.estimators.base import with_model
-from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from hornbeam.jit import Array
-from hornbeam.lab.members import Member
 from hornbeam.lab.problems import Problem
 from hornbeam.lab.settings import FAMILIES, Learner
+from hornbeam.lab.tree_view import TreeView
 
 
 class Run:
@@ -30,20 +32,23 @@ class Run:
                 f"Every training point is of “{problem.classes[problem.training.y[0]]}”. Press "
                 "“New sample”, or choose another “Class to add” and click the first figure."
             )
-        self.estimator = self._fit(self._estimator())
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            self.estimator = self._fit(self._estimator())
+        self.notes = [*dict.fromkeys(f"The fit warns: {item.message}" for item in caught)]
+        """Sentences for the page."""
 
     def _estimator(self) -> Any:
         raise NotImplementedError
 
-    def member(self, step: int, chosen_class: int) -> Member:
+    def tree_view(self, step: int, chosen_class: int) -> TreeView:
         raise NotImplementedError
 
     def _fit(self, estimator: Any) -> Any:
         return estimator.fit(self.problem.training.X, self.problem.training.y)
 
-    def _tree(self, depth: int | None) -> Any:
-        kind = DecisionTreeClassifier if self.problem.classes else DecisionTreeRegressor
-        return kind(max_depth=depth)
+    def _make(self, name: str, **parameters: Any) -> Any:
+        ending = "Classifier" if self.problem.classes else "Regressor"
+        return estimator_class(name + ending)(**parameters)
 
     @property
     def model(self) -> Model:
@@ -55,18 +60,14 @@ class Run:
 
     @property
     def name(self) -> str:
-        depth = self.learner.depth
-        return f"{FAMILIES[self.learner.family]}, {f'depth {depth}' if depth else 'full depth'}"
+        depth = f"depth {self.learner.depth}" if self.learner.depth else "full depth"
+        rate = f", rate {self.learner.rate:g}" if self.unit == "round" else ""
+        return f"{FAMILIES[self.learner.family]}, {depth}{rate}"
 
     @cached_property
     def code(self) -> str:
         """The call that makes the estimator."""
-        return _call(self.estimator)
-
-    @property
-    def remark(self) -> str:
-        """Why there are fewer steps than were asked for, if there are."""
-        return ""
+        return re.sub(r"\w+\(", r"hb.\g<0>", " ".join(repr(self.estimator).split()))
 
     @property
     def resolution(self) -> int:
@@ -79,23 +80,23 @@ class Run:
         n_trees = step * self.model.n_trees // self.n_steps
         return with_model(self.estimator, _first_trees(self.model, n_trees))
 
-    def answers(self, X: Array, step: int) -> Array:
-        """Rows × shares of each of the problem's classes, or rows × one amount."""
+    def predict(self, X: Array, step: int) -> Array:
+        """Rows × the probability of each of the problem's classes, or rows × 1 for regression."""
         estimator = self._estimator_after(step)
         if not self.problem.classes:
             return np.asarray(estimator.predict(X)[:, None])
-        return self._for_all_classes(self._shares(estimator, X))
+        return self._for_all_classes(self._probabilities(estimator, X))
 
-    def _shares(self, estimator: Any, X: Array) -> Array:
+    def _probabilities(self, estimator: Any, X: Array) -> Array:
         return np.asarray(estimator.predict_proba(X))
 
     def _for_all_classes(self, outputs: Array) -> Array:
         """A rare class may have no training point, and then the estimator has no output for it."""
         if not self.problem.classes or outputs.shape[1] == len(self.problem.classes):
             return outputs
-        shares = np.zeros((len(outputs), len(self.problem.classes)))
-        shares[:, self.estimator.classes_] = outputs
-        return shares
+        padded = np.zeros((len(outputs), len(self.problem.classes)))
+        padded[:, self.estimator.classes_] = outputs
+        return padded
 
     def _predictions(self, X: Array) -> Array:
         """Steps × rows."""
@@ -106,7 +107,7 @@ class Run:
 
     @cached_property
     def errors(self) -> dict[str, Array]:
-        """After each step: the share of points that are wrong, or the mean squared error."""
+        """After each step: the error rate, or the mean squared error."""
         training, test = self.problem.training, self.problem.test
         predictions = self._predictions(np.vstack([training.X, test.X]))
         losses = self._losses(predictions, np.append(training.y, test.y))
@@ -128,13 +129,3 @@ def _first_trees(model: Model, count: int) -> Model:
         outputs=model.outputs[:count],
         weights=model.weights[:count],
     )
-
-
-def _call(estimator: Any) -> str:
-    defaults = type(estimator)().get_params(deep=False)
-    arguments = [
-        f"{name}={_call(value) if name == 'estimator' else repr(value)}"
-        for name, value in estimator.get_params(deep=False).items()
-        if repr(value) != repr(defaults[name])  # max_features=1 is not 1.0.
-    ]
-    return f"hb.{type(estimator).__name__}({', '.join(arguments)})"

@@ -1,4 +1,4 @@
-"""Gradient boosting: each member with the residuals that it was fitted to."""
+"""Gradient boosting: each tree with the residuals that it was fitted to."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from hornbeam.inference.links import probabilities
 from hornbeam.jit import Array
-from hornbeam.lab.members import Member, leaves_of
 from hornbeam.lab.problems import Axis
 from hornbeam.lab.runs.base import Run
 from hornbeam.lab.shades import NO_CLASS
+from hornbeam.lab.tree_view import TreeView, leaves_of
 
 _AREA_OF_LARGEST = 6
 
@@ -25,36 +24,30 @@ class BoostingRun(Run):
     )
 
     def _estimator(self) -> Any:
-        learner = self.learner
-        shared: dict[str, Any] = {
-            "n_estimators": learner.n_members,
-            "max_depth": learner.depth,
-            "learning_rate": learner.rate,
-        }
-        if self.problem.classes:
-            return GradientBoostingClassifier(**shared)
-        return GradientBoostingRegressor(method="gradient", **shared)
+        return self._make(
+            "GradientBoosting",
+            n_estimators=self.learner.n_estimators,
+            max_depth=self.learner.depth,
+            learning_rate=self.learner.rate,
+            **({} if self.problem.classes else {"method": "gradient"}),
+        )
 
     @property
     def n_steps(self) -> int:
         return int(self.estimator.n_estimators_)
 
-    @property
-    def name(self) -> str:
-        return f"{super().name}, rate {self.learner.rate:g}"
-
     def _residuals(self, step: int, of_class: int) -> Array:
-        """Before a round: the negative gradient of the loss, for one class or for the amount."""
+        """Before a round: the negative gradient of the loss, for one class or for regression."""
         X, y, _ = self.problem.training
         if step > 1:
-            answers = self.answers(X, step - 1)
+            predicted = self.predict(X, step - 1)
         elif self.problem.classes:
-            answers = self._for_all_classes(probabilities(self.model.base[None], self.model.link))
+            predicted = self._for_all_classes(probabilities(self.model.base[None], self.model.link))
         else:
-            answers = self.model.base[None]
-        return np.asarray((y == of_class if self.problem.classes else y) - answers[:, of_class])
+            predicted = self.model.base[None]
+        return np.asarray((y == of_class if self.problem.classes else y) - predicted[:, of_class])
 
-    def member(self, step: int, chosen_class: int) -> Member:
+    def tree_view(self, step: int, chosen_class: int) -> TreeView:
         model, classes = self.model, self.problem.classes
         known = self.estimator.classes_.tolist() if classes else [0]
         has_several = model.n_outputs > 1
@@ -71,10 +64,8 @@ class BoostingRun(Run):
             f"The tree is added at rate {self.learner.rate:g}."
         )
         if has_several:
-            caption += (
-                f" Each class has its own; this is for “{classes[of_class]}”, the class to add."
-            )
-        return Member(
+            caption += f" Each class has a tree; this is for “{classes[of_class]}”."
+        return TreeView(
             title=f"Round {step}: its tree and the residuals",
             caption=caption,
             key=self._key,
@@ -91,7 +82,7 @@ class BoostingRun(Run):
     @property
     def _key(self) -> str:
         if self.problem.classes:
-            return "Area: the residual, label less probability."
+            return "Area: the residual, label minus probability."
         if self.problem.is_curve:
             return "Height: the residual before this round."
         return "Area: the residual. Blue circles: negative. Orange triangles: positive."

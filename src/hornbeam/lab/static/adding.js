@@ -11,25 +11,25 @@ const CURSOR = { colour: INK, dashes: [4, 3], width: 1 };
 export function connectAdding(lab, redraw) {
   const canvas = byId("surface");
   let cursor = [0.5, 0.5];
-  const valuesAt = (shares) => shares.map((share, at) => valueAt(lab.view.axes[at], share));
+  const valuesAt = (fractions) => fractions.map((fraction, at) => valueAt(lab.view.axes[at], fraction));
 
-  function add(shares) {
+  function add(fractions) {
     const { view, settings } = lab;
-    if (!lab.showsChosenData || shares.some((share) => share < 0 || share > 1)) return;
+    if (!lab.showsChosenData || fractions.some((fraction) => fraction < 0 || fraction > 1)) return;
     if (settings.data.added.length === lab.limits.added) return;
-    const point = valuesAt(shares);
-    if (!view.is_curve) point.push(view.classes.length ? settings.chosen_class : byId("amount").valueAsNumber);
-    if (point.some(Number.isNaN)) return setText("n-added", "Type an amount first.");
+    const point = valuesAt(fractions);
+    if (!view.is_curve) point.push(view.classes.length ? settings.chosen_class : byId("added-value").valueAsNumber);
+    if (point.some(Number.isNaN)) return setText("n-added", "Type a value first.");
     lab.changeData({ added: [...settings.data.added, point] });
   }
 
-  canvas.addEventListener("click", (event) => lab.view && add(redraw().sharesAt(event)));
+  canvas.addEventListener("click", (event) => lab.view && add(redraw().fractionsAt(event)));
   for (const name of ["focus", "blur"]) canvas.addEventListener(name, () => lab.view && redraw());
   canvas.addEventListener("keydown", (event) => {
     if (!lab.view || event.ctrlKey || event.altKey || event.metaKey) return;
     if (event.key in MOVES) {
       const stride = event.shiftKey ? 0.1 : 0.02;
-      cursor = cursor.map((share, at) => Math.min(Math.max(share + stride * MOVES[event.key][at], 0), 1));
+      cursor = cursor.map((fraction, at) => Math.min(Math.max(fraction + stride * MOVES[event.key][at], 0), 1));
       setText("cursor", `At ${valuesAt(cursor).map((value, at) => textOn(lab.view.axes[at], value)).join(", ")}.`);
       redraw();
     } else if (event.key === "Enter" || event.key === " ") {
@@ -42,7 +42,7 @@ export function connectAdding(lab, redraw) {
     event.preventDefault();
   });
   byId("chosen-class").addEventListener("change", ({ target }) => lab.change({ chosen_class: Number(target.value) }));
-  byId("amount").addEventListener("input", ({ target }) => lab.update({ amount: target.value }));
+  byId("added-value").addEventListener("input", ({ target }) => lab.update({ addedValue: target.value }));
   onPress("undo", () => lab.changeData({ added: lab.settings.data.added.slice(0, -1) }));
   onPress("clear", () => lab.changeData({ added: [] }));
 
@@ -55,12 +55,12 @@ export function connectAdding(lab, redraw) {
     const { view, state } = lab;
     setText("cursor", "");
     showField("chosen-class", view?.classes.length > 0);
-    showField("amount", view?.palette === "amounts");
+    showField("added-value", view?.palette === "values");
     if (!view) return;
     setOptions("chosen-class", [...view.classes.entries()], lab.settings.chosen_class);
     const target = view.axes.at(-1);
     const middle = valueAt(target, 0.5);
-    setValue(byId("amount"), state.amount ?? String(Number(middle.toPrecision(digitsOn(target, middle)))));
+    setValue(byId("added-value"), state.addedValue ?? String(Number(middle.toPrecision(digitsOn(target, middle)))));
   });
 
   return (frame) => {

@@ -10,7 +10,7 @@ export function connectColumns(lab) {
     });
   }
 
-  // An axis that takes the other's column gives it its own. The server moves any other that must.
+  // An axis that takes the other's column swaps with it. The server moves any other that must.
   onChoice("across", (value, { across, up }) => ({ across: Number(value), up: Number(value) === up ? across : up }));
   onChoice("up", (value, { target, across, up }) => {
     if (value === "") return { up: null };

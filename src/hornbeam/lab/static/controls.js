@@ -18,7 +18,7 @@ function showSlider(id, value, text, max = byId(id).max) {
 export function connectPresets(lab) {
   const buttons = lab.presets.map(({ title, settings }) => {
     const button = element("button", title);
-    button.addEventListener("click", () => lab.change(settings, { amount: null }));
+    button.addEventListener("click", () => lab.change(settings, { addedValue: null }));
     return button;
   });
   byId("presets").replaceChildren(...buttons);
@@ -31,7 +31,7 @@ export function connectData(lab) {
   byId("source").addEventListener("change", ({ target: { value: source } }) => {
     const before = lab.settings.data;
     // Noise carries over only between sources where it means the same.
-    const isAlike = [source, before.source].every((own) => own !== "curve" && own !== "file");
+    const isAlike = [source, before.source].every((one) => one !== "curve" && one !== "file");
     const noise = isAlike ? before.noise : source === "curve" ? CURVE_NOISE : 0;
     lab.replaceData({ source, noise, columns: source === "file" ? lab.state.file.columns : null });
   });
@@ -41,10 +41,10 @@ export function connectData(lab) {
 
   function show() {
     const { source, noise, n_points } = lab.settings.data;
-    const isAmount = lab.view?.classes.length === 0;
+    const isRegression = lab.view?.classes.length === 0;
     byId("source").value = source;
-    setText("noise-name", isAmount ? "Noise (σ)" : "Label noise");
-    showSlider("noise", noise, isAmount ? noise.toFixed(2) : `${Math.round(100 * noise)}%`);
+    setText("noise-name", isRegression ? "Noise (σ)" : "Label noise");
+    showSlider("noise", noise, isRegression ? noise.toFixed(2) : `${Math.round(100 * noise)}%`);
     showSlider("n-points", n_points, n_points, lab.limits.points);
   }
   lab.on("state", show);
@@ -57,30 +57,30 @@ export function connectLearner(lab) {
     const before = lab.settings.learner;
     // Bags want deep trees and boosters shallow ones, so depth carries over only within a kind.
     const depth = isBooster(family) === isBooster(before.family) ? before.depth : isBooster(family) ? 2 : null;
-    const n_members = Math.min(before.n_members, limits.members[family]);
+    const n_estimators = Math.min(before.n_estimators, limits.estimators[family]);
     const rate = family === "boosting" ? 0.1 : 1;
-    lab.change({ learner: { ...before, family, depth, n_members, rate }, step: null });
+    lab.change({ learner: { ...before, family, depth, n_estimators, rate }, step: null });
   });
   onSlide("depth", (depth) => lab.changeLearner({ depth: depth > limits.depth ? null : depth }));
-  onSlide("n-members", (n_members) => lab.changeLearner({ n_members }));
+  onSlide("n-estimators", (n_estimators) => lab.changeLearner({ n_estimators }));
   onSlide("n-features", (n_features) => lab.changeLearner({ n_features }));
   onSlide("rate", (place) => lab.changeLearner({ rate: RATES[place] }));
-  onPress("pin", () => lab.change({ rival: lab.settings.learner }));
-  onPress("unpin", () => lab.change({ rival: null }));
-  onPress("swap", () => lab.change({ learner: lab.settings.rival, rival: lab.settings.learner, step: null }));
+  onPress("pin", () => lab.change({ pinned: lab.settings.learner }));
+  onPress("unpin", () => lab.change({ pinned: null }));
+  onPress("swap", () => lab.change({ learner: lab.settings.pinned, pinned: lab.settings.learner, step: null }));
 
   function show() {
-    const { family, depth, n_members, n_features, rate } = lab.settings.learner;
+    const { family, depth, n_estimators, n_features, rate } = lab.settings.learner;
     const deepest = isBooster(family) ? limits.boosted_depth : limits.depth + 1;
     byId("family").value = family;
     showSlider("depth", depth ?? deepest, depth ?? "full", deepest);
-    showSlider("n-members", n_members, n_members, limits.members[family]);
+    showSlider("n-estimators", n_estimators, n_estimators, limits.estimators[family]);
     showSlider("n-features", n_features, n_features);
     showSlider("rate", RATES.indexOf(rate), rate, RATES.length - 1);
-    showField("n-members", family !== "tree");
+    showField("n-estimators", family !== "tree");
     showField("n-features", family === "forest" && !lab.view?.is_curve);
     showField("rate", isBooster(family));
-    for (const id of ["swap", "unpin"]) setAvailable(id, Boolean(lab.settings.rival));
+    for (const id of ["swap", "unpin"]) setAvailable(id, Boolean(lab.settings.pinned));
   }
   lab.on("state", show);
   lab.on("view", show);

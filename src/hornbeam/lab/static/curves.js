@@ -10,18 +10,18 @@ const STEP_TICKS = [1, 2, 5, 10, 20, 50, 100, 200, 400];
 
 /** Returns a function from a pointer's event to the step under it. */
 export function drawCurves({ curves, step, n_steps, unit, classes }) {
-  const isShare = classes.length > 0;
+  const isRate = classes.length > 0;
   const last = Math.max(2, ...curves.map(({ errors }) => errors.length));
-  // A rival's first steps may leave the chart, rather than flatten the learner's own curves.
-  const shown = curves.flatMap(({ kind, errors }) => (kind === "rival" ? errors.slice(-1) : errors));
+  // The pinned learner's first steps may leave the chart, rather than flatten the current one's curves.
+  const shown = curves.flatMap(({ kind, errors }) => (kind === "pinned" ? errors.slice(-1) : errors));
   const high = 1.08 * Math.max(...shown) || 1;
   const placeOf = (count) => Math.log(count) / Math.log(last);
   const ticks = STEP_TICKS.filter((tick) => tick <= last).map((tick) => [placeOf(tick), String(tick)]);
-  const up = scaleOf({ name: "", low: 0, high }, (tick) => (isShare ? `${numberText(100 * tick)}%` : numberText(tick)));
+  const up = scaleOf({ name: "", low: 0, high }, (tick) => (isRate ? `${numberText(100 * tick)}%` : numberText(tick)));
   const frame = new Frame(byId("curves"), { name: `${unit}s (log scale)`, ticks }, up);
 
   frame.clip(5);
-  for (const [share] of up.ticks.slice(1)) frame.line([[0, share], [1, share]], LINES.grid);
+  for (const [fraction] of up.ticks.slice(1)) frame.line([[0, fraction], [1, fraction]], LINES.grid);
   frame.line([[placeOf(step), 0], [placeOf(step), 1]]);
   for (const { kind, errors, step: marked } of curves) {
     const style = LINES[kind];
@@ -30,9 +30,9 @@ export function drawCurves({ curves, step, n_steps, unit, classes }) {
     else frame.line(places.filter(Boolean), style);
     if (places[marked - 1]) drawDot(frame, ...places[marked - 1], style.colour);
   }
-  setText("curves-title", isShare ? "Share of points wrong" : "Mean squared error");
-  byId("errors").replaceChildren(...curves.map((curve) => errorRow(curve, isShare)));
-  return (event) => Math.min(Math.max(Math.round(last ** frame.sharesAt(event)[0]), 1), n_steps);
+  setText("curves-title", isRate ? "Error rate" : "Mean squared error");
+  byId("errors").replaceChildren(...curves.map((curve) => errorRow(curve, isRate)));
+  return (event) => Math.min(Math.max(Math.round(last ** frame.fractionsAt(event)[0]), 1), n_steps);
 }
 
 function drawDot({ context, x, y }, across, up, colour) {
@@ -42,9 +42,9 @@ function drawDot({ context, x, y }, across, up, colour) {
   context.fill();
 }
 
-function errorRow(curve, isShare) {
+function errorRow(curve, isRate) {
   const error = curve.errors[(curve.step ?? 1) - 1];
-  const text = error === null ? "none yet" : isShare ? `${(100 * error).toFixed(1)}%` : numberText(error, 3);
+  const text = error === null ? "none yet" : isRate ? `${(100 * error).toFixed(1)}%` : numberText(error, 3);
   const name = element("th", lineSwatch(LINES[curve.kind]), curve.name);
   name.scope = "row";
   return element("tr", name, element("td", text));

@@ -59,11 +59,11 @@ export function connectFiles(lab) {
   }
 
   async function askAgain({ number, name }, options, data) {
-    // The server reads its own copy, which would hide a change on disk.
+    // The server reads its copy, which would hide a change on disk.
     if (chosen) await contentOf(name, chosen.slice(0, 1));
-    const answer = await ask(`file/${number}?${new URLSearchParams(options)}`, JSON.stringify(data.columns && data));
-    if (answer.file.error) throw new Error(answer.file.error);
-    return answer;
+    const reply = await ask(`file/${number}?${new URLSearchParams(options)}`, JSON.stringify(data.columns && data));
+    if (reply.file.error) throw new Error(reply.file.error);
+    return reply;
   }
 
   function readAgain() {

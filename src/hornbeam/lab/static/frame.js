@@ -1,6 +1,6 @@
 import { LINES, SOFT } from "./colours.js";
 
-/** A canvas's context, cleared, in CSS pixels at the screen's own resolution. */
+/** A canvas's context, cleared, in CSS pixels at the screen's resolution. */
 export function freshContext(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
   const size = { width: Math.round(width * devicePixelRatio), height: Math.round(height * devicePixelRatio) };
   if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
@@ -20,7 +20,7 @@ export function strokeLine(context, points, { colour, dashes, width }) {
   context.restore();
 }
 
-/** Labelled axes. Places within them are shares, from 0 to 1, counted from the bottom left. */
+/** Labelled axes. Places within them are fractions, from 0 to 1, counted from the bottom left. */
 export class Frame {
   constructor(canvas, across, up) {
     const context = (this.context = freshContext(canvas));
@@ -35,10 +35,10 @@ export class Frame {
     context.strokeRect(this.left - 0.5, this.top - 0.5, this.width + 1, this.height + 1);
   }
 
-  x = (share) => this.left + share * this.width;
-  y = (share) => this.top + (1 - share) * this.height;
+  x = (fraction) => this.left + fraction * this.width;
+  y = (fraction) => this.top + (1 - fraction) * this.height;
 
-  sharesAt({ offsetX, offsetY }) {
+  fractionsAt({ offsetX, offsetY }) {
     return [(offsetX - this.left) / this.width, 1 - (offsetY - this.top) / this.height];
   }
 
@@ -56,14 +56,14 @@ export class Frame {
   #label(across, up) {
     const { context } = this;
     Object.assign(context, { fillStyle: SOFT, textAlign: "right", textBaseline: "middle" });
-    for (const [share, text] of up.ticks) context.fillText(text, this.left - 5, this.y(share));
+    for (const [fraction, text] of up.ticks) context.fillText(text, this.left - 5, this.y(fraction));
     context.textAlign = "center";
     let taken = 0;
-    for (const [share, text] of across.ticks) {
+    for (const [fraction, text] of across.ticks) {
       const half = context.measureText(text).width / 2;
-      if (this.x(share) - half < taken) continue;
-      context.fillText(text, this.x(share), this.y(0) + 11);
-      taken = this.x(share) + half + 6;
+      if (this.x(fraction) - half < taken) continue;
+      context.fillText(text, this.x(fraction), this.y(0) + 11);
+      taken = this.x(fraction) + half + 6;
     }
     context.font = context.font.replace("11px", "12px");
     context.fillText(across.name, this.x(0.5), this.y(0) + 25, this.width);

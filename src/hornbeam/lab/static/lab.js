@@ -68,7 +68,7 @@ export class Lab extends EventTarget {
   /** Added points, what the next would be, and the step all belong to the data that is left. */
   replaceData(changes, others) {
     const data = { ...this.settings.data, added: [], ...changes };
-    this.change({ data, chosen_class: 0, step: null }, { ...others, amount: null });
+    this.change({ data, chosen_class: 0, step: null }, { ...others, addedValue: null });
   }
 
   changeLearner(changes) {

@@ -6,7 +6,7 @@ import { byId, setText } from "./dom.js";
 import { connectFiles } from "./files.js";
 import { freshContext } from "./frame.js";
 import { Lab } from "./lab.js";
-import { drawMember } from "./member.js";
+import { drawTree } from "./tree.js";
 import { connectPlayer } from "./player.js";
 import { ask } from "./server.js";
 import { drawSurface } from "./surface.js";
@@ -21,7 +21,7 @@ function showOutcome(error, isBusy) {
 function showWords({ view, fitted }) {
   setText("note", view?.note ?? "");
   for (const id of ["notice", "remark", "code"]) setText(id, fitted?.[id] ?? "");
-  for (const part of ["title", "caption", "key"]) setText(`member-${part}`, fitted?.member[part] ?? "");
+  for (const part of ["title", "caption", "key"]) setText(`tree-${part}`, fitted?.tree[part] ?? "");
   setText("surface-title", fitted?.title ?? (view ? "The training points" : ""));
   byId("python").hidden = !fitted;
 }
@@ -44,11 +44,11 @@ function start(lab) {
 
   function draw() {
     if (!lab.fitted) {
-      for (const id of ["surface", "member", "curves"]) freshContext(byId(id));
+      for (const id of ["surface", "tree", "curves"]) freshContext(byId(id));
       for (const id of ["legend", "errors", "curves-title"]) byId(id).replaceChildren();
     }
     if (lab.view) redrawSurface();
-    if (lab.fitted) drawMember(lab.fitted);
+    if (lab.fitted) drawTree(lab.fitted);
     stepUnder = lab.fitted && drawCurves(lab.fitted);
   }
 

@@ -22,11 +22,11 @@ export function digitsOn(axis, value) {
 
 export const textOn = (axis, value) => numberText(value, digitsOn(axis, value));
 
-export const valueAt = (axis, share) => axis.low + share * (axis.high - axis.low);
+export const valueAt = (axis, fraction) => axis.low + fraction * (axis.high - axis.low);
 
-/** An axis as a frame takes it: a name, and pairs of a share of the way along and its text. */
+/** An axis as a frame takes it: a name, and pairs of a fraction of the way along and its text. */
 export function scaleOf(axis, textOf = numberText) {
-  const shareOf = (value) => (value - axis.low) / (axis.high - axis.low);
-  const ticks = roundTicks(axis.low, axis.high).map((tick) => [shareOf(tick), textOf(tick)]);
+  const fractionOf = (value) => (value - axis.low) / (axis.high - axis.low);
+  const ticks = roundTicks(axis.low, axis.high).map((tick) => [fractionOf(tick), textOf(tick)]);
   return { name: axis.name, ticks };
 }

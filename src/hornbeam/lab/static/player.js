@@ -9,7 +9,7 @@ export function connectPlayer(lab) {
   let isPlaying = false;
   let timer;
   const current = () => Math.min(lab.settings.step ?? Infinity, lab.view.n_steps);
-  // The last step is sent as null, so that it stays the last when the number of members changes.
+  // The last step is sent as null, so that it stays the last when the number of trees changes.
   const show = (step) => lab.change({ step: step < lab.view.n_steps ? step : null });
 
   function setPlaying(value) {

@@ -17,8 +17,8 @@ export function firstState({ presets: [{ settings }], file }) {
     options: file?.options ?? {},
     showsOptions: false,
     showsTest: false,
-    /** What is typed under "Amount to add". Null stands for the middle of the target's range. */
-    amount: null,
+    /** What is typed under "Value to add". Null stands for the middle of the target's range. */
+    addedValue: null,
   };
 }
 

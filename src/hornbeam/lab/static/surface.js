@@ -50,9 +50,9 @@ function outlineClasses({ context, x, y }, shades, side) {
   context.beginPath();
   for (let row = 0, at = 0; row < side; row++) {
     for (let column = 0; column < side; column++, at++) {
-      const own = classOf(shades[at]);
-      if (column && own !== classOf(shades[at - 1])) edge(column, row, column, row + 1);
-      if (row && own !== classOf(shades[at - side])) edge(column, row, column + 1, row);
+      const here = classOf(shades[at]);
+      if (column && here !== classOf(shades[at - 1])) edge(column, row, column, row + 1);
+      if (row && here !== classOf(shades[at - side])) edge(column, row, column + 1, row);
     }
   }
   Object.assign(context, { strokeStyle: LINES.guide.colour, lineWidth: 1 });
@@ -68,9 +68,9 @@ export function swatch(draw, isWide = false) {
 
 export const lineSwatch = (style) => swatch((context) => strokeLine(context, [[0, 7], [30, 7]], style), true);
 
-function paintAmounts(context, [low, high]) {
+function paintValues(context, [low, high]) {
   for (let x = 0; x < 30; x++) {
-    context.fillStyle = css(PALETTES.amounts.points[Math.round(low + ((high - low) * x) / 29)]);
+    context.fillStyle = css(PALETTES.values.points[Math.round(low + ((high - low) * x) / 29)]);
     context.fillRect(x, 1, 1, 12);
   }
 }
@@ -78,9 +78,9 @@ function paintAmounts(context, [low, high]) {
 function legendOf(view) {
   const target = view.axes.at(-1);
   if (view.is_curve) return view.surface ? [[lineSwatch(LINES.prediction), "Prediction"]] : [];
-  if (view.palette === "amounts") {
+  if (view.palette === "values") {
     const [low, high] = view.extremes.values.map((value) => textOn(target, value));
-    const scale = swatch((context) => paintAmounts(context, view.extremes.shades), true);
+    const scale = swatch((context) => paintValues(context, view.extremes.shades), true);
     return [[`${target.name}:`], [low, scale, high]];
   }
   const entries = view.classes.map((name, number) => [

@@ -1,4 +1,4 @@
-"""One tree as the page draws it: its leaves as boxes, and the points as it saw them."""
+"""One tree as the page draws it: its leaves as boxes, and the points that it was fitted to."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hornbeam.lab.problems import Axis, Problem
 
 
 @dataclass(frozen=True)
-class Member:
+class TreeView:
     title: str
     caption: str
     key: str
@@ -23,7 +23,7 @@ class Member:
     values: Array
     """Leaves × outputs."""
     sizes: Array
-    """Each point's area, where 1 is usual. A point of size 0 is drawn hollow."""
+    """Each point's area, where 1 is the normal size. A point of size 0 is drawn hollow."""
     residuals: Array | None = None
     """What a booster's tree was fitted to. Its values are then signed, as these are."""
     residual_axis: Axis | None = None
@@ -44,7 +44,3 @@ def leaves_of(model: Model, tree: int, problem: Problem) -> tuple[Array, Array]:
         boxes[left, feature, 1] = boxes[left + 1, feature, 0] = thresholds[node]
     rows = model.value_rows(np.flatnonzero(is_leaf), tree)
     return boxes[is_leaf], model.values.reshape(-1, model.width)[rows]
-
-
-def counted(number: int, one: str, many: str | None = None) -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"

@@ -1,4 +1,4 @@
-// The newest tree alone, with the points as it saw them.
+// The newest tree alone, with the points as they were weighted for it.
 
 import { LINES, PALETTES, css } from "./colours.js";
 import { byId } from "./dom.js";
@@ -6,13 +6,13 @@ import { Frame } from "./frame.js";
 import { scaleOf } from "./numbers.js";
 import { drawPoints } from "./points.js";
 
-export function drawMember({ member, axes, is_curve, flipped }) {
-  const frame = new Frame(byId("member"), scaleOf(axes[0]), scaleOf(member.up));
+export function drawTree({ tree, axes, is_curve, flipped }) {
+  const frame = new Frame(byId("tree"), scaleOf(axes[0]), scaleOf(tree.up));
   frame.clip();
-  if (!is_curve) drawBoxes(frame, member);
-  if (member.has_residual_heights) drawStems(frame, member.points);
-  drawPoints(frame, member.points, member.palette, flipped);
-  if (is_curve) drawSteps(frame, member.leaves);
+  if (!is_curve) drawBoxes(frame, tree);
+  if (tree.has_residual_heights) drawStems(frame, tree.points);
+  drawPoints(frame, tree.points, tree.palette, flipped);
+  if (is_curve) drawSteps(frame, tree.leaves);
 }
 
 function drawBoxes({ context, x, y }, { leaves, palette }) {

@@ -13,8 +13,8 @@ from hornbeam.data.errors import listing
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import Table
 from hornbeam.datasets import Sample, flip_labels
+from hornbeam.diagnostics.wording import counted
 from hornbeam.jit import Array
-from hornbeam.lab.members import counted
 from hornbeam.lab.problems import N_TEST_POINTS, Problem
 from hornbeam.lab.settings import LARGEST_NUMBER, MOST_CLASSES, Columns, Data
 
@@ -23,7 +23,7 @@ _TRAINING_FRACTION = 0.7
 
 
 @dataclass(frozen=True, eq=False)
-class OwnFile:
+class UserTable:
     name: str
     table: Table
 
@@ -58,14 +58,14 @@ class OwnFile:
         """Judged on the whole column, so that the choice of axes does not change it."""
         is_text = at not in self.features
         if is_text and task == "regression":
-            raise ValueError(f"{self.names[at]!r} holds text, so it cannot be an amount.")
+            raise ValueError(f"{self.names[at]!r} holds text, so it cannot be a regression target.")
         if is_text or task is not None:
             return task != "regression"
         y = self.values(at, self.complete_rows(at))
         return len(y) > 0 and looks_like_classes(y)
 
     def read_target(self, at: int, rows: Array, task: str | None) -> tuple[Array, tuple[str, ...]]:
-        """Amounts, or class numbers and their names. The rarest classes may share a number."""
+        """Regression targets, or class numbers and their names. The rarest classes are merged."""
         column, y = self.table.column(at), self.values(at, rows)
         if not self.holds_classes(at, task):
             return y, ()
