@@ -53,7 +53,7 @@ def test_every_split_is_as_good_as_brute_force(
         if criterion in FOR_CLASSIFICATION
         else y * rng.gamma(2, size=y.shape) + (np.arange(n_rows) == 0)[:, None]
     )
-    y = y + (impurities.CRITERIA[criterion].takes == "positive amounts")
+    y = y + (impurities.CRITERIA[criterion].takes == "positive numbers")
     weights = {
         "none": np.ones(n_rows),
         "whole": rng.integers(1, 4, n_rows),

@@ -12,7 +12,7 @@ from hornbeam.distributed.columns import only_training_columns
 from hornbeam.estimators import boosting
 from hornbeam.estimators.parameters import resolve_seed
 
-_BY_ROW = {"time", *(name + end for name in boosting.Given._fields for end in ("", "_val"))}
+_BY_ROW = {"time", *(name + end for name in boosting.FitArguments._fields for end in ("", "_val"))}
 
 
 class _BoostingOnDask(OnDask, boosting.Boosting):

@@ -64,7 +64,7 @@ def fit_bag(
     train = read_dataset(task, X, y, sample_weight)
     table, examples = train.table, CartExamples.of(train)
     schema = earlier.schema if earlier else name_columns(table)
-    unheld: Iterator[Array] = iter(())
+    remote: Iterator[Array] = iter(())
     if has_trees:
         if fit_parameters:
             raise ValueError(
@@ -80,7 +80,7 @@ def fit_bag(
         fitted = FittedModel(name, train.task, trees.model(), (earlier or table).has_text_names)
         records = earlier.training_rows if earlier else ()
         fitted.training_rows = record_rows(records, fitted.model, table, train.used)
-        X, unheld = table, _outputs_of_unheld_trees(trees, fitted, table, config.n_jobs)
+        X, remote = table, _outputs_of_remote_trees(trees, fitted, table, config.n_jobs)
     else:
         copies = distinct_rows_of(table, examples.rows, examples.y)
         copies = copies if copies and copies.has_copies else None
@@ -92,7 +92,7 @@ def fit_bag(
 
     fitted.draws = Draws([*(bag._draws.fits if earlier else ()), record], config.voting == "hard")
     if config.oob_score:
-        outputs = chain(fitted.member_outputs(X, config.n_jobs), unheld)
+        outputs = chain(fitted.member_outputs(X, config.n_jobs), remote)
         fitted.out_of_bag = score_out_of_bag(
             outputs, fitted.draws, examples, train.task, config.oob_score
         )
@@ -108,7 +108,7 @@ def fit_bag(
     return fitted
 
 
-def _outputs_of_unheld_trees(
+def _outputs_of_remote_trees(
     trees: TreeCollector, fitted: FittedModel, table: Any, n_jobs: int | None
 ) -> Iterator[Array]:
     """A worker's model lacks the new trees, which only the client holds all at once."""

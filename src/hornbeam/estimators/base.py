@@ -27,7 +27,7 @@ from hornbeam.estimators.explanations import explain_rows
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.sources import (
     table_for,
-    taking_sources,
+    accept_files_and_names,
     warn_if_matched_by_position,
     with_offset,
 )
@@ -109,8 +109,8 @@ class TreeEstimator:
             hide_unsuited(cls, cls._task, cls._lacks)
         for name in ("fit", "score", "calibrate"):
             method = getattr(cls, name, None)
-            if method is not None and not hasattr(method, "takes_sources"):
-                setattr(cls, name, taking_sources(method))
+            if method is not None and not hasattr(method, "accepts_files_and_names"):
+                setattr(cls, name, accept_files_and_names(method))
         super().__init_subclass__(**options)
 
     # Fitting.
@@ -306,21 +306,21 @@ class TreeEstimator:
     @only_for(Regression)
     def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × (low, high): a [prediction interval](uncertainty.md) for each row."""
-        return self._regions("predict_interval", X, coverage, offset)
+        return self._interval_or_set("predict_interval", X, coverage, offset)
 
     @only_for(Classification)
     def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> Array:
         """Rows × classes: whether each is in the row's [set](uncertainty.md). The likeliest always
         is.
         """
-        return self._regions("predict_set", X, coverage, offset)
+        return self._interval_or_set("predict_set", X, coverage, offset)
 
     def _one_target(self, method: str) -> Task:
         if self.fitted_.task.n_targets > 1:
             raise ValueError(f"{method} takes a model of one output. Fit a model to each.")
         return self.fitted_.task
 
-    def _regions(self, method: str, X: Any, coverage: float, offset: Any) -> Array:
+    def _interval_or_set(self, method: str, X: Any, coverage: float, offset: Any) -> Array:
         fitted = self.fitted_
         if not p.PROPER_FRACTION.accepts(coverage):
             raise ValueError(f"coverage must be between 0 and 1, such as 0.9. Got {coverage!r}.")

@@ -36,7 +36,7 @@ _NEWTON_CHOICES: p.Choices = {
 }
 
 
-class Given(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments of `fit` for one set of rows, as the user passed them."""
 
     X: Any
@@ -229,13 +229,20 @@ class Boosting(TreeEstimator):
         checkpoint: Any = None,
     ) -> Self:
         """Fit to a table of numbers, text, dates and missing values."""
-        validation = Given(X_val, y_val, sample_weight_val, offset_val, None)
-        return self._fit(Given(X, y, sample_weight, offset, groups), validation, time, checkpoint)
+        validation = FitArguments(X_val, y_val, sample_weight_val, offset_val, None)
+        return self._fit(
+            FitArguments(X, y, sample_weight, offset, groups), validation, time, checkpoint
+        )
 
-    def _fit(self, given: Given, given_val: Given, time: Any, checkpoint: Any) -> Self:
+    def _fit(
+        self, given: FitArguments, given_val: FitArguments, time: Any, checkpoint: Any
+    ) -> Self:
         p.check_parameters(self, self._choices)
         if self.device == "cuda":
-            given, given_val = Given(*device.adopt(*given)), Given(*device.adopt(*given_val))
+            given, given_val = (
+                FitArguments(*device.adopt(*given)),
+                FitArguments(*device.adopt(*given_val)),
+            )
         has_validation = given_val.X is not None
         if has_validation != (given_val.y is not None):
             raise ValueError("X_val and y_val go together: pass both or neither.")

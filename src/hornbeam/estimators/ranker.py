@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import with_parameters
-from hornbeam.estimators.boosting import Boosting, Given
+from hornbeam.estimators.boosting import Boosting, FitArguments
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.objectives.ranking import LambdaRank
 from hornbeam.learners.tasks import Ranking
@@ -61,8 +61,10 @@ class GradientBoostingRanker(Boosting, BaseEstimator):
         checkpoint: Any = None,
     ) -> Self:
         """Fit to rows in any order. All rows of a query have one weight, or 0 to leave one out."""
-        validation = Given(X_val, y_val, sample_weight_val, offset_val, groups_val)
-        return self._fit(Given(X, y, sample_weight, offset, groups), validation, time, checkpoint)
+        validation = FitArguments(X_val, y_val, sample_weight_val, offset_val, groups_val)
+        return self._fit(
+            FitArguments(X, y, sample_weight, offset, groups), validation, time, checkpoint
+        )
 
     def score(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None

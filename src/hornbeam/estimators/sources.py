@@ -59,7 +59,7 @@ def offset_or_its_name(estimator: Any, offset: Any) -> Any:
     return getattr(estimator, "origin_", {}).get("offset") if offset is None else offset
 
 
-def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
+def accept_files_and_names(method: Callable[..., Any]) -> Callable[..., Any]:
     """For a method of X and y."""
 
     @functools.wraps(method)
@@ -82,7 +82,7 @@ def taking_sources(method: Callable[..., Any]) -> Callable[..., Any]:
             estimator.origin_ = {"offset": offset}
         return result
 
-    call.takes_sources = True  # type: ignore[attr-defined]
+    call.accepts_files_and_names = True  # type: ignore[attr-defined]
     return call
 
 

@@ -254,7 +254,7 @@ def _thread_count(n_jobs: int | None, features: Features) -> int:
 def _check_targets(y: Array, criterion: str) -> None:
     takes = CRITERIA[criterion].takes
     remedy = f"criterion={criterion!r} takes {takes}."
-    if takes == "positive amounts":
+    if takes == "positive numbers":
         refuse_rows(y.min(axis=0) <= 0, "y", "is 0 or less", remedy)
     elif takes == "counts":
         refuse_rows(y.min(axis=0) < 0, "y", "is negative", remedy)

@@ -17,7 +17,7 @@ from hornbeam.jit import inline
 @dataclass(frozen=True)
 class Criterion:
     names: tuple[str, ...]
-    takes: Literal["classes", "numbers", "counts", "positive amounts"]
+    takes: Literal["classes", "numbers", "counts", "positive numbers"]
     fold: Callable[..., Any]
     """`fold(folded, total, weight)`"""
     score: Callable[..., Any]
