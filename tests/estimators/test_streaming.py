@@ -132,7 +132,7 @@ def test_misuse_is_named(rows):
         model.fit("rows", "days", "days")
     with pytest.raises(FileNotFoundError, match="absent"):
         model.fit("absent.csv", "days")
-    with pytest.raises(ValueError, match="only Hornbeam's own trees"):
+    with pytest.raises(ValueError, match="only Hornbeam's trees"):
         hb.BaggingRegressor(Ridge()).fit("rows", "days")
 
 

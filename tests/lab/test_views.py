@@ -165,7 +165,9 @@ def test_adaboost_shows_the_vote_that_the_model_gives_a_perfect_tree(backend):
     samples = (Data("circle", seed=seed) for seed in range(50))
     runs = (backend._run(data, Learner("adaboost", 5)) for data in samples)
     seed, run = next(
-        (seed, run) for seed, run in enumerate(runs) if run.n_steps > 1 and "no error" in run.remark
+        (seed, run)
+        for seed, run in enumerate(runs)
+        if run.n_steps > 1 and "no error" in " ".join(run.notes)
     )
     view = backend.view(Settings(Data("circle", seed=seed), run.learner))
     assert (
