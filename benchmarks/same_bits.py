@@ -198,7 +198,7 @@ def answers(model: Any, X: Any, options: dict[str, Any]) -> dict[str, str]:
     }
     if hasattr(model, "predict_quantiles"):
         found["quantiles"] = attempt(model.predict_quantiles, X[:100], [0.9], **options)
-    models = "model_", "tree_", "estimator_", "estimators_"
+    models = "fitted_", "model_", "tree_", "estimator_", "estimators_"
     for name in dir(model):
         if name.endswith("_") and name[0] != "_" and name not in models:
             found[name] = attempt(getattr, model, name)
