@@ -3,6 +3,7 @@ import json
 import signal
 import subprocess
 import sys
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -97,7 +98,7 @@ def test_rows_without_a_target_are_left_out_and_counted(run, tmp_path):
             "'1.234' on line 2 could have a decimal",
             ["--decimal", "comma"],
         ),
-        ("Title\nx,days\n1,2\n1,2,3\n", "Line 4 does not have the header's 2 cells", None),
+        ("Title\nx,days\n1,2\n1,2,3\n", "Line 4 has 3 cells, but the header has 2", None),
         ("x,weeks\n1,2\n", "no column 'days'. The columns are 'x', 'weeks'", None),
         ("x,days\n", "no row with a value", None),
         ("", "empty", None),
@@ -550,3 +551,13 @@ def test_the_model_remembers_its_target_and_its_markers_of_missing_values(run, t
     run("fit", "t.csv", *FIT, "--missing", "-200", "--set", "min_samples_leaf=1")
     assert run("predict", "m.hb", "t.csv")[1].split()[1:5] == ["low", "low", "high", "high"]
     assert facts(run("evaluate", "m.hb", "t.csv", "--json"))["scores"]["accuracy"] == 1
+
+
+def test_kept_ids_that_overflow_64_bits_keep_every_digit(run):
+    frame = orders()
+    frame.to_parquet("orders.parquet")
+    assert run("fit", "orders.parquet", *FIT)[0] == 0
+    ids = [10**22 + 1, 10**22 + 2]
+    frame[:2].assign(id=list(map(Decimal, ids))).to_parquet("new.parquet")
+    _, out, _ = run("predict", "m.hb", "new.parquet", "--keep", "id")
+    assert [line.split(",")[0] for line in out.splitlines()] == ["id", *map(str, ids)]

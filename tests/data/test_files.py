@@ -238,9 +238,12 @@ def test_a_doubt_names_the_line_and_the_option_that_settles_it(values, message, 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('a,b\n"1\n",2\n\n3,4,5\n', "Line 5 does not have the header's 2 cells, but 3"),
+        ('a,b\n"1\n",2\n\n3,4,5\n', "Line 5 has 3 cells, but the header has 2"),
         ('a,b\n"1\n",2\n"3,4\n5,6\n', "Line 4 has a quote that is not closed"),
-        ("a,b\n1,2\n3,4\nSource: us\n", "Line 4 does not have"),
+        ("a,b\n1,2\n3,4\nSource: us\n", "Line 4 has 1 cell, but"),
+        ("name,city\nBob,Paris,TX\nSue,Lyon,FR\n", "Line 2 has 3 cells, but the header has 2"),
+        ("name,city\nBob,Paris,TX\nSue,Lyon\nAl,Rome\n", "Line 2 has 3 cells"),
+        ('"a","b"\n"1",5,6\n"2",7,8\n', "Line 2 has 3 cells"),
         ("2,1,5.5\n1,?,4.5\n", "Line 1 holds values.*header=False"),
         ("a,b\n2024-01-01 10:00Z,1\n2024-01-01 11:00,2\n", "time zones, but not for .* line 3"),
         ("a,a\n1,2\n", "More than one column is named 'a'"),
@@ -274,6 +277,30 @@ def test_headers_may_be_numbers_or_absent():
     assert list(cells("0,1,2\n5,6,7\n")) == ["0", "1", "2"]
     assert list(cells("town,2023,2024\nOslo,6,7\n")) == ["town", "2023", "2024"]
     assert cells("Title\n5,a\n6,b\n", header=False) == {"column_1": [5, 6], "column_2": ["a", "b"]}
+
+
+def test_a_header_that_lacks_most_names_is_not_taken_for_a_title():
+    found = cells("id,,,,y\nA,x,u,p,no\nB,x,v,q,yes\nC,z,v,q,yes\n")
+    assert found == {"id": ["A", "B", "C"], "y": ["no", "yes", "yes"]}
+
+
+def test_a_title_is_reported_unless_an_expected_name_confirms_the_header(recwarn):
+    content = "Exported by,Bob\na,b,c\n1,2,3\n"
+    assert list(cells(content, target="c")) == ["a", "b", "c"]
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Took line 2 as the header"):
+        assert list(cells(content)) == ["a", "b", "c"]
+
+
+def test_the_header_is_not_given_by_its_number_as_in_pandas():
+    with pytest.raises(ValueError, match="header must be True or False, not 0"):
+        read("a,b\n1,2\n", header=0)
+
+
+@pytest.mark.parametrize("cell", ["1e-3", "1E+2", "2.5e-2", "1e3"])
+def test_an_exponent_is_no_unit(cell):
+    table = read(f'a,b\n{cell},1\n"1,200.5",2\n', backend="pandas")
+    assert (table["a"].tolist(), table.attrs) == ([float(cell), 1200.5], {})
 
 
 def test_a_value_is_not_taken_for_the_header_that_names_the_target():

@@ -78,6 +78,8 @@ class Delimited:
         above = list(islice(lines_of(head), header.end.n_lines))
         line = above[-1].removesuffix("\n") if request.header and len(self.header) > 1 else ""
         self._layout = Layout(len(self.header), self._separator, line)
+        if header.has_title and not header.n_matches:  # No expected name confirms the header.
+            request.notify(f"Took {self._name(header.end)} as the header, and left out all above.")
         # Some programs end every row but the header with a separator.
         self._n_spare = max(min(map(len, header.sample), default=0) - len(self.header), 0)
         # Arrow spends time on each column of each chunk, so a wide table gets longer chunks.

@@ -63,7 +63,7 @@ def read_table(
     header : bool
         False if the file has no names. Its columns are then `column_1`, `column_2` and so on.
     encoding : str
-        That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        A text file's encoding. UTF-8, UTF-16 and Windows-1252 are recognised without it.
     backend : {"pandas", "polars", "pyarrow"}
         The library of the result, by default the first that is installed.
 

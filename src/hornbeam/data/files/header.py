@@ -37,6 +37,7 @@ class Header(NamedTuple):
     """The first rows of data."""
     n_matches: int = 0
     is_data: bool = False
+    has_title: bool = False
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -104,6 +105,8 @@ def _header_of(rows: list[Row], separator: str, wanted: set[str], has_names: boo
         return Header(names, separator, end, [row.cells for row in rows[at:]])
     if at + 1 < len(rows) and _names_groups(rows[at].cells, rows[at + 1].cells):
         at += 1
+    if at and _is_first_data(rows, at):
+        at -= 1
     matches = [len(wanted.intersection(map(fold, row.cells) if wanted else ())) for row in rows]
     named = max(range(len(rows)), key=lambda row: (matches[row], is_wide[row]))
     if matches[named] and (named <= at or not _holds_values(rows, named, wanted)):
@@ -113,7 +116,7 @@ def _header_of(rows: list[Row], separator: str, wanted: set[str], has_names: boo
     is_data = not has_word and _holds_values(rows, at, set())
     while sample and not names[-1].strip() and len(names) > max(map(len, sample)):
         names = names[:-1]
-    return Header(names, separator, rows[at], sample, matches[at], is_data)
+    return Header(names, separator, rows[at], sample, matches[at], is_data, at > 0)
 
 
 def _is_number(cell: str) -> bool:
@@ -126,17 +129,40 @@ def _names_groups(cells: list[str], below: list[str]) -> bool:
     return has_blanks and not any(map(_is_number, below))
 
 
-def _holds_values(rows: list[Row], at: int, wanted: set[str]) -> bool:
-    """Whether a row is like those below it, and so is no header."""
+def _is_first_data(rows: list[Row], at: int) -> bool:
+    """Whether the row above is no title, but a header that lacks some names."""
+    above, cells = rows[at - 1].cells, rows[at].cells
+    if _count(above) < 2 or rows[at - 1].n_rows + 1 < rows[at].n_rows:
+        return False
+    columns = _columns_below(rows, at)
+    if any(_names_numbers(cell, column) for cell, *column in columns):
+        return False
+    if len(above) == len(cells):
+        return any(cell.strip() and cell in column for cell, *column in columns)
+    return _count(above) == len(above) == len(cells) - 1
+
+
+def _columns_below(rows: list[Row], at: int) -> list[tuple[str, ...]]:
+    """Each of the row's cells, followed by some cells under it."""
     cells, below = rows[at].cells, [row.cells for row in rows[at + 1 : at + 1 + _ROWS_COMPARED]]
     below = [row for row in below if len(row) == len(cells) and row != cells]
+    return list(zip(cells, *below, strict=True))
+
+
+def _names_numbers(cell: str, column: list[str]) -> bool:
+    is_word = not _is_number(cell) and tidy(cell).lower() not in MISSING_MARKERS
+    return is_word and any(map(_is_number, column))
+
+
+def _holds_values(rows: list[Row], at: int, wanted: set[str]) -> bool:
+    """Whether a row is like those below it, and so is no header."""
     numbers = []
-    for cell, *column in zip(cells, *below, strict=True):
+    for cell, *column in _columns_below(rows, at):
         if cell in column and fold(cell) in wanted:
             return True
         if _is_number(cell):
             numbers.append(tidy(cell))
-        elif tidy(cell).lower() not in MISSING_MARKERS and any(map(_is_number, column)):
+        elif _names_numbers(cell, column):
             return False
     # Columns may be numbered, or named for years.
     is_numbering = len(numbers) > 1 and all(

@@ -72,10 +72,10 @@ class IrregularRows:
     def _fitted(self, row: Row) -> Row:
         """The row without empty cells at its end. Any other wrong width is an error."""
         width, separator, _ = self._layout
-        if len(row.cells) < width or any(row.cells[width:]):
+        if (n_cells := len(row.cells)) < width or any(row.cells[width:]):
             raise ValueError(
-                f"{self._name(row).capitalize()} does not have the header's {width} cells, but "
-                f"{len(row.cells)}. Remove notes and totals, and put quotes round any cell that "
+                f"{self._name(row).capitalize()} has {n_cells} cell{'s' * (n_cells != 1)}, but the "
+                f"header has {width}. Remove notes and totals, and put quotes round any cell that "
                 f"holds {separator!r}."
             )
         return row._replace(cells=row.cells[:width])

@@ -19,7 +19,7 @@ from hornbeam.data.files.arrow_arrays import fill_nulls, pa, pc, pq, require_arr
 from hornbeam.data.files.cell_types import POINT, TypeConverter
 from hornbeam.data.files.cells import Cells, respell
 from hornbeam.data.files.prefetch import read_ahead
-from hornbeam.data.files.request import Choice, Request
+from hornbeam.data.files.request import Choice, Request, fold
 from hornbeam.jit import Array
 
 CELLS_PER_PIECE, CELLS_PER_THREAD = 2**23, 2**20
@@ -50,6 +50,11 @@ class Parquet:
         self.header = ["" if name.startswith("__index_level_") else name for name in self._names]
         self._namesakes = [schema.get_all_field_indices(name) for name in self._names]
         self._is_int64: dict[int, bool] = {}
+        kept = set(map(fold, request.keep))
+        for at, kind in enumerate(self._types):
+            is_whole = pa.types.is_decimal(kind) and kind.scale == 0
+            if is_whole and fold(self._names[at]) in kept and not self._fits_int64(at):
+                self._types[at] = pa.string()  # Floats would merge such long ids.
 
     @contextmanager
     def _open(self) -> Iterator[Any]:

@@ -53,6 +53,8 @@ class Request:
     def __post_init__(self) -> None:
         for name, allowed in CONVENTIONS.items():
             require_among(name, getattr(self, name), allowed)
+        if not isinstance(self.header, bool | np.bool_):  # In pandas, 0 means the first line.
+            raise ValueError(f"header must be True or False, not {self.header!r}.")
 
     @property
     def schema(self) -> Schema | None:

@@ -41,7 +41,7 @@ _SAME |= {"zł": "PLN", "Kč": "CZK", "Kr": "kr", "Kg": "kg", "KG": "kg", "kgs":
 
 _SIGN = re.compile(CURRENCY_SIGN)
 _PREFIX = re.compile(r"([-+−]?)([^\W\d_]{1,3}|S/)(\.? ?)(?=[-+(]?\d)")
-_SUFFIX = re.compile(r"(.*\d)( ?)(?![eE]\d)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)(?: (\w+))?")
+_SUFFIX = re.compile(r"(.*\d)( ?)(?![eE][-+−]?\d)((?:[^\W\d]|°)[^\d\s]{0,9}[23]?)(?: (\w+))?")
 _CENTS_OR_THOUSANDS = re.compile(r"[.,'\u2019]\d\d|\d \d{3}")
 
 
