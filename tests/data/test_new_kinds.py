@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam as hb
 from hornbeam.core.learned import LearnedFeature
+from hornbeam.data.kinds.durations import Durations
 from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
 from hornbeam.explain.rules import feature_name
 from tests.exports import SQL, assert_agrees, assert_refused
@@ -23,7 +24,9 @@ from tests.workers import fit_on_workers, in_pieces
 
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
-    """What a line in `registry` does."""
+    """What a line in `registry` does. Other optional features would compete with `Ratio`."""
+    for name in [name for name, kind in LEARNED_KINDS.items() if not kind.is_compiled]:
+        monkeypatch.delitem(LEARNED_KINDS, name)
     monkeypatch.setitem(COLUMN_KINDS, "Sentences", Sentences)
     monkeypatch.setitem(LEARNED_KINDS, "Ratio", Ratio)
 
@@ -227,3 +230,15 @@ def test_a_learned_feature_may_read_dates_and_their_parts(runtime, monkeypatch):
     sizes = np.abs(model.explain(table[:99]).values).mean(axis=0)
     assert min(sizes[1:]) > 20 * sizes[0]
     assert_agrees(model, table, runtime)
+
+
+def test_a_new_kind_is_offered_durations_before_the_usual_kind_and_never_numbers(monkeypatch):
+    @dataclass(frozen=True)
+    class Greedy(Durations):
+        @classmethod
+        def from_values(cls, column):
+            return cls()
+
+    monkeypatch.setitem(COLUMN_KINDS, "Greedy", Greedy)
+    X = pd.DataFrame({"wait": pd.to_timedelta(range(9), "h"), "n": pd.array(range(9), "Int64")})
+    assert hb.DecisionTreeRegressor().fit(X, range(9)).model_.schema.kinds == {0: Greedy()}

@@ -9,6 +9,7 @@ from sklearn.model_selection import cross_val_score
 import hornbeam as hb
 from hornbeam.estimators import MODULES, estimator_class
 from hornbeam.estimators.loading import open_for_prediction
+from hornbeam.learners.outcomes import Outcomes
 from tests import new_task
 from tests.helpers import numeric_table
 
@@ -56,3 +57,26 @@ def test_a_new_task_fits_scores_saves_and_explains(monkeypatch, tmp_path):
     assert set(model.predict(X)) == set(sizes)
     assert model.explain(X[:3]).values.shape == X[:3].shape
     assert not hasattr(model, "predict_proba")
+
+
+def test_exports_and_diagnostics_refuse_a_task_whose_outputs_they_cannot_decode(tmp_path):
+    X, y = numeric_table(200)
+    y = np.where(y > np.median(y), 50, 10)
+    model = new_task.GradientBoostingOrdinal(n_estimators=5).fit(X, y)
+    for use in (
+        lambda: model.export(tmp_path / "m.onnx"),
+        lambda: hb.report(model, X, y),
+        lambda: hb.importance(model, X, y),
+        lambda: hb.partial_dependence(model, X, 0),
+        lambda: hb.diagnostics.judge(model, X, y),
+        lambda: hb.plot.learning_curve(model, X, y),
+    ):
+        with pytest.raises(ValueError, match="cannot decode the outputs of the task Ordinal"):
+            use()
+
+
+def test_a_task_that_reads_too_many_targets_is_refused(monkeypatch):
+    X, y = numeric_table(200)
+    monkeypatch.setattr(new_task.Ordinal, "read", lambda task, *_: (task, Outcomes(y, None)))
+    with pytest.raises(ValueError, match="y has 200 rows, but X has 100"):
+        new_task.GradientBoostingOrdinal().fit(X[:100], y)

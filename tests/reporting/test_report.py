@@ -247,7 +247,7 @@ def test_training_rows_are_judged_by_members_that_left_them_out(undrawn):
     forest = hb.RandomForestRegressor(30, oob_score=True).fit(X_PLAIN, AMOUNTS)
     page = hb.report(forest, X_PLAIN, AMOUNTS)
     assert page.scores["r2"].value == pytest.approx(forest.oob_score_)
-    assert "trees that never drew it" in page.lead
+    assert "out-of-bag predictions" in page.lead
     model = booster().fit(X_PLAIN, AMOUNTS)
     flattered = hb.report(model, X_PLAIN[:200], AMOUNTS[:200], train=(X_PLAIN, AMOUNTS))
     assert section(flattered, "score").answer.startswith("These are the rows that it was fitted on")

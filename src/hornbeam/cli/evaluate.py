@@ -29,8 +29,8 @@ def evaluate(inputs: options.Inputs, model: Path, as_json: bool) -> None:
     seen = seen_rows(judged)
     if are_training_rows(judged) or (seen and seen.fraction == 1):
         summary.tell(
-            "These are the rows that the model was fitted to, so its scores are optimistic, "
-            "unless their outcomes are new."
+            "These are the rows that the model was fitted to. If their targets are the same too, "
+            "its scores are optimistic."
         )
     elif seen:
         summary.tell(f"{seen.describe()}, so the scores are optimistic.")

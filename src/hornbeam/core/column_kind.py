@@ -64,7 +64,7 @@ class ColumnKind:
 
     @classmethod
     def from_values(cls, column: Any) -> Self | None:
-        """Claim a column of integers, dates or durations in fit, given one piece of it."""
+        """Claim a column of dates or durations in fit, given one piece of it."""
         return None
 
     @property

@@ -14,10 +14,12 @@ from hornbeam.core import workers
 from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.schema import UTC_OFFSETS, Schema
 from hornbeam.data import written
-from hornbeam.data.columns import Column, Labels, as_labels, has_value, take_rows
+from hornbeam.data.columns import Column, Labels, Times, as_labels, has_value, take_rows
 from hornbeam.data.errors import listing
 from hornbeam.data.kinds.categories import Categories
-from hornbeam.data.kinds.integers import is_large
+from hornbeam.data.kinds.durations import Durations
+from hornbeam.data.kinds.instants import Instants
+from hornbeam.data.kinds.integers import Integers, is_large
 from hornbeam.data.kinds.registry import COLUMN_KINDS
 from hornbeam.data.pieces import form_of, pieces_of, refuse_mixture
 from hornbeam.data.table import Table
@@ -144,9 +146,11 @@ class _Summary:
 
 
 def _kind_of_values(column: Column) -> ColumnKind | None:
-    if column[0].dtype.kind == "f":
-        return None
-    return next(filter(None, (kind.from_values(column) for kind in COLUMN_KINDS.values())), None)
+    if not isinstance(column, Times):  # Arrays of plain numbers are never offered to a kind.
+        return Integers.from_values(column)
+    # These two claim every such column, so they come last.
+    kinds = sorted(COLUMN_KINDS.values(), key=lambda kind: kind in (Durations, Instants))
+    return next(filter(None, (kind.from_values(column) for kind in kinds)), None)
 
 
 def _count_texts(column: Labels, counted: Array | None) -> dict[str, Any]:

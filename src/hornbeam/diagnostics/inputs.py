@@ -44,13 +44,14 @@ def require_estimator(model: Any) -> None:
 def require_fitted(model: Any) -> None:
     require_estimator(model)
     check_is_fitted(model)
+    model.fitted_.task.require_response("A diagnostic")
 
 
 def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
     require_estimator(model)
     if not isinstance(model, kinds):
         raise ValueError(f"{diagnostic} takes {wanted}, not {type(model).__name__}.")
-    check_is_fitted(model)
+    require_fitted(model)
     if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError(f"{diagnostic} takes a model of one output.")
 

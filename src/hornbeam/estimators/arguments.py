@@ -4,7 +4,7 @@ from hornbeam.docstrings import entries
 
 ARGUMENTS = entries("""\
 X : table
-    A frame, array, sparse matrix or dict: see [Tables](tables.md). It may also be
+    A frame, array, sparse matrix or dict: see [Input data](tables.md). It may also be
     [files or batches](streaming.md).
 y : array-like or str
     The target. This, and each other argument that has a value for every row, may instead be the
@@ -17,9 +17,8 @@ time : array-like or str
     When each row happened. The latest rows are held out. With `groups` too, rows that would break
     either rule are left out of the validation.
 offset : array-like or str
-    Added to a booster's raw prediction, as the logarithm of an exposure is. A model that was fitted
-    with one needs it to predict too, unless it
-    [named a column](losses.md#poisson-gamma-and-tweedie).
+    Added to a booster's raw prediction, as the logarithm of an exposure is. Pass it again when you
+    predict, unless you gave `fit` [a column's name](losses.md#poisson-gamma-and-tweedie).
 X_val : table
     A validation set for early stopping, in place of rows held out from X.
 y_val : array-like or str
@@ -31,7 +30,7 @@ offset_val : array-like or str
 groups_val : array-like or str
     The validation set's queries.
 checkpoint : path
-    [A file](scaling.md#checkpoints) from which the same call goes on if this one is stopped.
+    [A file](scaling.md#checkpoints) that saves progress. Repeat the call to resume a stopped fit.
 coverage : float
     The fraction of rows, over many, whose interval or set should hold the truth.
 quantiles : array-like

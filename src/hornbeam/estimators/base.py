@@ -26,8 +26,8 @@ from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.explanations import explain_rows
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.sources import (
-    table_for,
     accept_files_and_names,
+    table_for,
     warn_if_matched_by_position,
     with_offset,
 )
@@ -284,7 +284,7 @@ class TreeEstimator:
         groups: Any = None,
         time: Any = None,
     ) -> Self:
-        """Set intervals or sets from rows that the model was not fitted on. Predictions stay.
+        """Calibrate prediction intervals or sets on held-out rows. `predict` is unchanged.
 
         Pass `groups` or `time` if new rows will come from other groups, or later.
         """
@@ -366,6 +366,7 @@ class TreeEstimator:
         `options`.
         """
         model, task = self.fitted_.require_trees("cannot be exported"), self.fitted_.task
+        task.require_response("An export")
         classes = list(task.classes) if isinstance(task, Classification) else None
         exporters.export_model(model, classes, path, format, **options)
 

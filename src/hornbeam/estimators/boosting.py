@@ -52,8 +52,8 @@ class Boosting(TreeEstimator):
 
     By default a booster [chooses its trees and rounds](algorithms.md#the-default-booster) on
     held-out rows, and then fits all rows. Whatever you set is kept. With an integer `n_estimators`
-    it is the textbook algorithm, and parameters left at None or `"auto"` take the *fixed* values
-    given here.
+    it is the textbook algorithm, and each parameter left at None or `"auto"` takes the value that
+    is given below "with fixed rounds".
 
     Parameters
     ----------
@@ -62,10 +62,10 @@ class Boosting(TreeEstimator):
         `n_iter_no_change` is set. With more than two classes, a round has a tree for each, or one
         tree with vector leaves.
     learning_rate : float or None
-        Multiplies each tree's leaves. Fixed: 0.1.
+        Multiplies each tree's leaves. With fixed rounds: 0.1.
     max_depth : int, "auto" or None
-        The most splits on a path; None is no limit. Fixed: 6, or no limit if `max_leaf_nodes` is
-        set.
+        The most splits on a path; None is no limit. With fixed rounds: 6, or no limit if
+        `max_leaf_nodes` is set.
     max_leaf_nodes : int or None
         The most leaves. If it is set, the leaf that gains most is split first.
     min_samples_leaf : int or float
@@ -74,41 +74,42 @@ class Boosting(TreeEstimator):
     min_child_weight : float
         The smallest sum of Hessians in a leaf.
     l2_regularization : float or None
-        The L2 penalty on leaf values. The default booster multiplies its choice by the mean weight.
-        Fixed: 1, or 0 for a regressor whose leaves come from a line search.
+        The L2 penalty on leaf values. One that is chosen for you is scaled by the mean weight. With
+        fixed rounds: 1, or 0 for a regressor whose leaves come from a line search.
     l1_regularization : float
         The L1 penalty on leaf values.
     min_split_gain : float
         The smallest [gain](algorithms.md#boosting) of a split.
     subsample : float or None
-        Each row's probability of being used in a round. Fixed: 1.
+        Each row's probability of being used in a round. With fixed rounds: 1.
     max_features : int, float, "sqrt", "log2", "auto" or None
         How many features each split draws: a count, a fraction, or a function of their number. None
         is all. The empty columns of a [wide sparse table](tables.md#wide-sparse-tables) do not
-        count. Fixed: all.
+        count. With fixed rounds: all.
     max_bins : int or None
         The most bins of a feature, up to 65,535. The default booster takes 32 under 1,500 rows and
         64 under 8,000, and [more where they would hide
-        something](real-tables.md#tails-and-rare-values). Fixed: 255.
+        something](real-tables.md#tails-and-rare-values). With fixed rounds: 255.
     splitter : "best", "random" or None
-        `"random"` tries one random threshold for each feature in a node. Fixed: `"best"`.
+        `"random"` tries one random threshold for each feature in a node. With fixed rounds:
+        `"best"`.
     symmetric_trees : bool or None
         Whether all nodes of a level make the same split, where it leaves rows on both sides. Such
         trees read categories through statistics, and refuse constraints, limits on leaves, an L1
-        penalty and `min_split_gain`. Fixed: False.
+        penalty and `min_split_gain`. With fixed rounds: False.
     category_statistics : bool or None
         Whether to add [target statistics, counts and pairs](algorithms.md#categories) of categories
-        as features. Fixed: False.
+        as features. With fixed rounds: False.
     linear_columns : bool or None
         Whether to add [sums, differences and ridge regressions](algorithms.md#linear-columns) of
-        columns as features. Fixed: False.
+        columns as features. With fixed rounds: False.
     interaction_cst : list, "pairwise", "no_interactions" or None
-        Lists of columns that may meet on a path. The columns in no list make one more.
+        Lists of columns that may meet on a path. Unlisted columns form one more group.
     validation_fraction : float or None
-        The fraction of rows that early stopping holds out. Fixed: 0.1.
+        The fraction of rows that early stopping holds out. With fixed rounds: 0.1.
     n_iter_no_change : int or None
         How many rounds without progress end a run. The default booster waits 2.5 ÷ the learning
-        rate. Fixed: no early stopping.
+        rate. With fixed rounds: no early stopping.
     tol : float
         The decrease in validation loss that counts as progress, as a fraction of the first loss.
     warm_start : bool
@@ -125,7 +126,7 @@ class Boosting(TreeEstimator):
         no such parameter.
     vector_leaves : bool or None
         Whether a round has [one tree](algorithms.md#vector-leaves) for all classes or targets. The
-        ranker has no such parameter. Fixed: False.
+        ranker has no such parameter. With fixed rounds: False.
 
     Attributes
     ----------

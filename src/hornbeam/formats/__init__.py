@@ -1,1 +1,1 @@
-"""Models in files."""
+"""Models in files. Start at `model_file`; other formats are in `importers` and `exporters`."""

@@ -56,6 +56,8 @@ def read_dataset(
     n_rows = table.n_rows
     weights = targets.read_weights(sample_weight, n_rows, f"sample_weight{suffix}")
     task, outcomes = task.read(y, n_rows, weights, groups, suffix)
+    if len(outcomes.y) != n_rows:  # In case a task does not check it.
+        raise ValueError(f"y{suffix} has {len(outcomes.y):,} rows, but X{suffix} has {n_rows:,}.")
     if offset is not None:
         offset = task.read_offset(offset, n_rows, task.n_boosted_outputs, f"offset{suffix}")
         outcomes = replace(outcomes, offset=offset)

@@ -71,7 +71,7 @@ def import_file(path: str | os.PathLike[str]) -> Imported:
     if imported is None:
         raise ValueError(
             f"{path} is not a model file of Hornbeam, XGBoost (JSON or UBJSON), LightGBM (text) "
-            "or CatBoost (JSON). Write one with the model's save_model method."
+            "or CatBoost (JSON). Hornbeam writes one with save, and the others with save_model."
         )
     return imported
 

@@ -1,6 +1,7 @@
 """Kinds of target. A task reads `y`, decodes a model's outputs and names its metric.
 
-`task` has the interface, and each of the other files has one task.
+`task` has the interface, and each of the other files has one task. A task that only one estimator
+uses may sit in that estimator's file.
 """
 
 from hornbeam.learners.tasks.classification import Classification

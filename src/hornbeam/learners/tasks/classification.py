@@ -22,7 +22,7 @@ from hornbeam.learners.tasks.task import Task, squeezed
 
 @dataclass(frozen=True, eq=False)
 class Classification(Task):
-    metric = "accuracy"
+    metric, predicts_response = "accuracy", True
     classes: tuple[Array, ...] = ()
     """Each target's labels. If empty, `read` takes those of the rows that have weight."""
     class_weight: Any = None

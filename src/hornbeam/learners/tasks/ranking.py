@@ -19,7 +19,7 @@ MAX_GRADE = 31
 
 @dataclass(frozen=True, eq=False)
 class Ranking(Task):
-    metric = "ndcg"
+    metric, predicts_response = "ndcg", True
 
     def read(
         self, y: Any, n_rows: int, weights: Array | None, groups: Any = None, suffix: str = ""

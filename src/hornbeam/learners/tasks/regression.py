@@ -17,7 +17,7 @@ from hornbeam.learners.tasks.task import Task, read_numeric_target, require_regr
 
 @dataclass(frozen=True, eq=False)
 class Regression(Task):
-    metric = "r2"
+    metric, predicts_response = "r2", True
     takes_several_targets: bool = True
     quantiles: Array | None = None
     """Those that the model predicts, in ascending order."""

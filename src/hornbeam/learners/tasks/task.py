@@ -23,6 +23,9 @@ class Task:
 
     metric: ClassVar[str]
     """What `score` measures."""
+    predicts_response: ClassVar[bool] = False
+    """Whether `y` is fitted as it is, and `predictions` is the response or its likeliest class.
+    Exports and diagnostics assume this, so they refuse any other task."""
 
     def read(
         self, y: Any, n_rows: int, weights: Array | None, groups: Any = None, suffix: str = ""
@@ -56,6 +59,10 @@ class Task:
     def score(self, y: Any, predictions: Array, sample_weight: Any) -> float:
         """The `metric` of `predictions`, given the user's `y`. Higher is better."""
         raise NotImplementedError
+
+    def require_response(self, use: str) -> None:
+        if not self.predicts_response:
+            raise ValueError(f"{use} cannot decode the outputs of the task {type(self).__name__}.")
 
     def saved(self) -> dict[str, Any]:
         """What a model file must hold for `restore`."""

@@ -33,7 +33,7 @@ _BASES = {
     "held out": "It is evaluated on {} that it has not seen.",
     "unchecked": "It is evaluated on {}, taken to be held out.",
     "out of fold": "It is evaluated on {} of training, each by a fit that left it out.",
-    "out of bag": "It is evaluated on {} of training, each by the trees that never drew it.",
+    "out of bag": "It is evaluated on {} from its training table, with out-of-bag predictions.",
     "mixed": "It is evaluated on {}, of which it has seen some.",
     "training": "It is evaluated on {} that it was fitted on.",
 }
