@@ -106,3 +106,25 @@ def test_parquet_gives_each_column_a_type_that_holds_every_batch(tmp_path):
         "day": [dt.date(2024, 1, 31)] * 2,
         "took": [dt.timedelta(microseconds=1500)] * 2,
     }
+
+
+DAY, NOON = np.array(["2024-01-02"], "M8[D]"), np.array(["2024-01-03T12"], "M8[us]")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (Numbers(np.array([np.nan])), Times(NOON), [None, NOON.item()]),
+        (Numbers(np.array([np.nan])), Numbers(np.array([2**60 + 1])), [None, 2**60 + 1]),
+        (Times(DAY), Times(NOON), [DAY.astype("M8[us]").item(), NOON.item()]),
+        (Numbers(np.array([2**64 - 1])), Numbers(np.array([-1])), [str(2**64 - 1), "-1"]),
+        (
+            Times(np.array([5, "NaT"], "m8[s]")),
+            Labels(np.zeros(1, np.int32), ["x"]),
+            ["00:00:05", None, "x"],
+        ),
+    ],
+)
+def test_parquet_keeps_the_values_of_batches_whose_types_differ(tmp_path, first, second, expected):
+    write_table([{"k": first}, {"k": second}], tmp_path / "t.parquet")
+    assert pq.read_table(tmp_path / "t.parquet")["k"].to_pylist() == expected

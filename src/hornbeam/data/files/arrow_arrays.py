@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times
-from hornbeam.data.files.target import has_value
+from hornbeam.data.columns import Column, Labels, Times, has_value
 from hornbeam.deferred import deferred
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array

@@ -25,7 +25,7 @@ _SIGNED = re.compile(r"\s*[-+][\d.,]*([eE][-+]?\d+)?%?", re.ASCII)
 
 def format_rows(columns: Iterable[Column], separator: str) -> memoryview:
     """In UTF-8. A float has the fewest digits that read back as the same float."""
-    cells = [_formatted(column, separator) for column in columns]
+    cells = [format_cells(column, separator) for column in columns]
     if not len(cells[0]):
         return memoryview(b"")
     between, line_end, nothing = text_array([separator, "\n", ""])
@@ -36,7 +36,7 @@ def format_rows(columns: Iterable[Column], separator: str) -> memoryview:
     return memoryview(lines.buffers()[2])[: to_numpy(pc.binary_length(lines), np.int64).sum()]
 
 
-def _formatted(column: Column, separator: str) -> Any:
+def format_cells(column: Column, separator: str) -> Any:
     is_present = has_value(column)
     if isinstance(column, Numbers):
         return _numbers(column.values, is_present)

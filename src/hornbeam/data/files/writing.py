@@ -10,9 +10,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times
-from hornbeam.data.files.arrow_arrays import as_arrow, pa, pq
-from hornbeam.data.files.csv_writer import format_rows
+from hornbeam.data.columns import Column, Labels, Times, has_value, take_rows
+from hornbeam.data.files.arrow_arrays import as_arrow, pa, pq, to_arrow
+from hornbeam.data.files.csv_writer import format_cells, format_rows
 from hornbeam.data.files.spool import Spool
 from hornbeam.files import naming, replacing
 
@@ -48,10 +48,11 @@ def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
     """Batches wait in a spool, since a column's type may differ from one input file to the next."""
     spool, spans, types = Spool(), [], dict[str, set[Any]]()
     for columns in batches:
-        arrays = {name: as_arrow(_in_microseconds(column)) for name, column in columns.items()}
-        spans.append(spool.keep(list(arrays.values())))
-        for name, array in arrays.items():
-            types.setdefault(name, set()).add(array.type)
+        converted = list(map(_in_microseconds, columns.values()))
+        spans.append(spool.keep(converted))
+        for name, column in zip(columns, converted, strict=True):
+            empty = as_arrow(take_rows(column, np.empty(0, np.intp)))
+            types.setdefault(name, set()).add((empty.type, bool(has_value(column).any())))
     schema = pa.schema({name: _common_type(found) for name, found in types.items()})
     texts = [field.name for field in schema if field.type == pa.string()]
     with (
@@ -61,7 +62,7 @@ def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
     ):
         for span in spans:
             pairs = zip(spool.fetch(span), schema.types, strict=True)
-            cast = [array.cast(arrow_type, safe=False) for array, arrow_type in pairs]
+            cast = [_as_type(column, arrow_type) for column, arrow_type in pairs]
             writer.write_batch(pa.RecordBatch.from_arrays(cast, schema=schema))
 
 
@@ -72,8 +73,22 @@ def _in_microseconds(column: Column) -> Column:
     return Times(column.values.astype(f"{column.values.dtype.kind}8[us]"), column.zone and "UTC")
 
 
-def _common_type(types: set[Any]) -> Any:
-    """The type that holds the values of all, which is text if no other does."""
+def _as_type(column: Column, arrow_type: Any) -> Any:
+    if not (is_present := has_value(column)).any():
+        return pa.nulls(len(is_present), arrow_type)
+    if arrow_type == pa.string() and not isinstance(column, Labels):
+        rows = to_arrow(np.arange(len(is_present)), is_present)
+        return format_cells(column, ",").take(rows).cast(arrow_type)
+    return as_arrow(column).cast(arrow_type, safe=False)
+
+
+def _common_type(found: set[tuple[Any, bool]]) -> Any:
+    """From each batch's type, and whether it has values. It is text if no other type holds all."""
+    types = {kind for kind, is_filled in found if is_filled} or {kind for kind, _ in found}
+    if pa.timestamp("us") in types:
+        types.discard(pa.date32())
+    if pa.uint64() in types and any(map(pa.types.is_signed_integer, types)):
+        return pa.string()  # Arrow would take int64, and wrap the large values.
     schemas = [pa.schema({"column": arrow_type}) for arrow_type in types]
     try:
         return pa.unify_schemas(schemas, promote_options="permissive").types[0]
