@@ -63,12 +63,23 @@ def complete_class(cls: Any) -> None:
         for name, (kind, text) in parameters.items()
         if name in defaults
     }
+    _order_signature(cls.__init__, list(parameters))
     cls._declared_doc, parts = cls.__doc__, sections(cls.__doc__)
     listed = {
         "Parameters": _section(parameters, parameters),
         "Attributes": _section(attributes, attributes),
     }
     cls.__doc__ = _written({"": parts[""]} | listed | parts | listed)
+
+
+def _order_signature(function: Any, names: list[str]) -> None:
+    """List keyword arguments as the docstring does. A dataclass puts those of its bases first."""
+    signature, places = inspect.signature(function), {name: at for at, name in enumerate(names)}
+    ordered = sorted(
+        signature.parameters.values(),
+        key=lambda item: 1 + places.get(item.name, 0) if item.kind == item.KEYWORD_ONLY else 0,
+    )
+    function.__signature__ = signature.replace(parameters=ordered)
 
 
 def complete_methods(cls: type, arguments: Entries) -> None:

@@ -1,5 +1,6 @@
 """Estimators are thin, and a new kind of target takes one file and one line."""
 
+import inspect
 import sys
 
 import numpy as np
@@ -80,3 +81,23 @@ def test_a_task_that_reads_too_many_targets_is_refused(monkeypatch):
     monkeypatch.setattr(new_task.Ordinal, "read", lambda task, *_: (task, Outcomes(y, None)))
     with pytest.raises(ValueError, match="y has 200 rows, but X has 100"):
         new_task.GradientBoostingOrdinal().fit(X[:100], y)
+
+
+@pytest.mark.parametrize("base", [hb.RandomForestClassifier, hb.GradientBoostingClassifier])
+def test_a_subclass_may_override_predictions_with_methods_that_take_only_a_table(base):
+    class Sure(base):
+        def predict(self, X):
+            return np.ones(len(X), bool)
+
+        def predict_proba(self, X):
+            return np.ones((len(X), 2))
+
+    X, y = numeric_table(100)
+    model = Sure(n_estimators=3).fit(X, y > np.median(y))
+    assert model.score(X, y > np.median(y)) == 0.5
+    assert not model.predict_log_proba(X).any()
+
+
+def test_a_constructor_lists_its_particular_parameters_before_the_common_ones():
+    names = list(inspect.signature(hb.GradientBoostingRegressor).parameters)
+    assert names.index("loss") < names.index("learning_rate") < names.index("n_jobs")

@@ -105,7 +105,9 @@ def variance_curve(
     """
     require_estimator(estimator)
     if not isinstance(estimator, BAGGED):
-        raise ValueError(f"This takes bagging or a forest, not {type(estimator).__name__}.")
+        raise ValueError(
+            f"A variance curve takes bagging or a forest, not {type(estimator).__name__}."
+        )
     if n_refits < 2 or estimator.n_estimators < 2:
         raise ValueError("variance_curve needs n_refits and n_estimators of at least 2.")
     if callable(X):

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.data.inference import name_columns
 from hornbeam.estimators import parameters as p
@@ -98,6 +99,7 @@ class AdaBoost(Ensemble):
     @property
     def estimator_weights_(self) -> Array:
         """Each round's weight. It is read-only, since the model predicts from its own copy."""
+        check_is_fitted(self)
         return np.broadcast_to(self._weights, self._weights.shape)
 
     def staged_sample_weights(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[Array]:

@@ -19,6 +19,7 @@ time : array-like or str
 offset : array-like or str
     Added to a booster's raw prediction, as the logarithm of an exposure is. Pass it again when you
     predict, unless you gave `fit` [a column's name](losses.md#poisson-gamma-and-tweedie).
+    Trees, forests, bagging and AdaBoost refuse it.
 X_val : table
     A validation set for early stopping, in place of rows held out from X.
 y_val : array-like or str

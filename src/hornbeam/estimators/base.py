@@ -230,7 +230,7 @@ class TreeEstimator:
     @only_for(Classification)
     def predict_log_proba(self, X: Any, *, offset: Any = None) -> Any:
         """The logarithms of `predict_proba`."""
-        found = self.predict_proba(X, offset=offset)
+        found = self.predict_proba(X, **offset_if_given(offset))
         return list(map(portable.log, found)) if isinstance(found, list) else portable.log(found)
 
     @only_for(Classification)
@@ -257,7 +257,7 @@ class TreeEstimator:
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Accuracy or R². For several quantiles, the fraction of the pinball loss explained."""
-        return self.fitted_.task.score(y, self.predict(X, offset=offset), sample_weight)
+        return self.fitted_.task.score(y, self.predict(X, **offset_if_given(offset)), sample_weight)
 
     def explain(self, X: Any, background: Any = None, interactions: bool = False) -> Explanation:
         """[SHAP values](explaining.md#shap-values) of the raw prediction, for each row and column.
@@ -379,6 +379,11 @@ class TreeEstimator:
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.target_tags.required = True
         return tags
+
+
+def offset_if_given(offset: Any) -> dict[str, Any]:
+    """For a call to a method that a subclass may override with one that takes only X."""
+    return {} if offset is None else {"offset": offset}
 
 
 def with_model(estimator: Any, model: Model) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator
 
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import with_parameters
+from hornbeam.estimators.base import offset_if_given, with_parameters
 from hornbeam.estimators.boosting import Boosting, FitArguments
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.objectives.ranking import LambdaRank
@@ -70,7 +70,7 @@ class GradientBoostingRanker(Boosting, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, offset: Any = None
     ) -> float:
         """The mean NDCG at `ndcg_at` places, over the queries that have a relevant row."""
-        scores = self.predict(X, offset=offset)
+        scores = self.predict(X, **offset_if_given(offset))
         return Ranking().score(y, scores, sample_weight, groups, int(self.ndcg_at))
 
     def _check_restored(self) -> None:

@@ -97,9 +97,10 @@ def _refuse(error: UnicodeDecodeError, line: int, encoding: str | None, given: R
         raise ValueError(f"It is not text in {encoding}, a workbook or a Parquet file.") from None
     if error.reason == "UTF-8":
         fault = f"is in UTF-8, but an earlier line is not, and was read as {encoding}"
+    example = "shift-jis" if encoding == _WINDOWS else _WINDOWS
     raise ValueError(
         f"Line {line} {fault}. A file has one encoding: correct it and save it as UTF-8, or name "
-        f"its encoding, as in {given.option('encoding', _WINDOWS)}."
+        f"its encoding, as in {given.option('encoding', example)}."
     ) from None
 
 
