@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from hornbeam.data.files.reading import File
 from hornbeam.data.files.request import Request
@@ -53,7 +53,7 @@ class Backend:
     def opening(self) -> Json:
         """What the page needs to start."""
         with self._in_turn():
-            latest, presets = self._files.latest, list(map(self._describe, PRESETS))
+            latest, presets = self._files.latest, self._presets
         return {
             "presets": presets,
             "file": latest and latest.describe(),
@@ -66,6 +66,11 @@ class Backend:
                 "upload_bytes": MOST_UPLOAD_BYTES,
             },
         }
+
+    @cached_property
+    def _presets(self) -> list[Json]:
+        """Kept, since their runs may have left the cache when the page is next loaded."""
+        return list(map(self._describe, PRESETS))
 
     def _describe(self, preset: Preset) -> Json:
         step = preset.opening_step(self._run(preset.settings.data, preset.settings.learner))

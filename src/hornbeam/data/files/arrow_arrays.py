@@ -42,19 +42,27 @@ def text_array(texts: Sequence[str]) -> Any:
     return pa.Array.from_buffers(pa.large_string(), len(texts), [None, *map(pa.py_buffer, buffers)])
 
 
+def arrow_type_of(column: Column) -> Any:
+    if isinstance(column, Labels):
+        return pa.string()
+    dtype = column.values.dtype
+    if not isinstance(column, Times):
+        return pa.from_numpy_dtype(dtype)
+    if dtype == "M8[D]":
+        return pa.date32()
+    unit = np.datetime_data(dtype)[0]
+    return pa.duration(unit) if dtype.kind == "m" else pa.timestamp(unit, column.zone)
+
+
 def as_arrow(column: Column) -> Any:
-    is_present = has_value(column)
+    is_present, kind = has_value(column), arrow_type_of(column)
     if isinstance(column, Labels):
         texts = text_array(column.categories).take(to_arrow(column.codes, is_present))
-        return texts.cast(pa.string())
+        return texts.cast(kind)
     values = column.values
-    if values.dtype == "M8[D]":
-        return to_arrow(values.astype(np.int32), is_present, pa.date32())
-    if not isinstance(column, Times):
-        return to_arrow(values, is_present)
-    unit = np.datetime_data(values.dtype)[0]
-    kind = pa.duration(unit) if values.dtype.kind == "m" else pa.timestamp(unit, column.zone)
-    return to_arrow(values.view(np.int64), is_present, kind)
+    if isinstance(column, Times):
+        values = values.astype(np.int32) if kind == pa.date32() else values.view(np.int64)
+    return to_arrow(values, is_present, kind)
 
 
 def to_numpy(array: Any, dtype: Any) -> Array:

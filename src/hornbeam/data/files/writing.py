@@ -10,8 +10,8 @@ from typing import IO, Any
 
 import numpy as np
 
-from hornbeam.data.columns import Column, Labels, Times, has_value, take_rows
-from hornbeam.data.files.arrow_arrays import as_arrow, pa, pq, to_arrow
+from hornbeam.data.columns import Column, Labels, Times, has_value
+from hornbeam.data.files.arrow_arrays import arrow_type_of, as_arrow, pa, pq, to_arrow
 from hornbeam.data.files.csv_writer import format_cells, format_rows
 from hornbeam.data.files.spool import Spool
 from hornbeam.files import naming, replacing
@@ -51,8 +51,8 @@ def _write_parquet(batches: Iterable[Columns], path: Path) -> None:
         converted = list(map(_in_microseconds, columns.values()))
         spans.append(spool.keep(converted))
         for name, column in zip(columns, converted, strict=True):
-            empty = as_arrow(take_rows(column, np.empty(0, np.intp)))
-            types.setdefault(name, set()).add((empty.type, bool(has_value(column).any())))
+            is_filled = bool(has_value(column).any())
+            types.setdefault(name, set()).add((arrow_type_of(column), is_filled))
     schema = pa.schema({name: _common_type(found) for name, found in types.items()})
     texts = [field.name for field in schema if field.type == pa.string()]
     with (
