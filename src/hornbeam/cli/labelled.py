@@ -35,6 +35,7 @@ from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.leaks import likely_ids, likely_leaks
 from hornbeam.diagnostics.scores import Scores, score_predictions
 from hornbeam.diagnostics.statistics import sample_rows
+from hornbeam.estimators.base import offset_if_given
 from hornbeam.jit import Array
 from hornbeam.learners.validation.holdout import RowRelations
 
@@ -70,7 +71,7 @@ class LabelledRows:
 
     @property
     def offset_kwargs(self) -> dict[str, Array]:
-        return {} if self.offsets is None else {"offset": self.offsets}
+        return offset_if_given(self.offsets)
 
     def judged(self, estimator: Any) -> Judged:
         return judge(

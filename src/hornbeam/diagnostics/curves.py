@@ -123,6 +123,7 @@ def learning_curve(
         raise ValueError(f"max_points must be at least 1. Got {max_points!r}.")
     training, validation = judge(model, X, y, sample_weight, offset=offset, groups=groups), None
     if X_val is not None:
-        options = {"offset": offset_val, "groups": groups_val}
-        validation = judge(model, X_val, y_val, sample_weight_val, **options)
+        validation = judge(
+            model, X_val, y_val, sample_weight_val, offset=offset_val, groups=groups_val
+        )
     return curves_of(training, validation, choose_measure(training, metric), max_points)

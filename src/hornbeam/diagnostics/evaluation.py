@@ -14,6 +14,7 @@ from hornbeam.diagnostics.inputs import Inputs
 from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
 from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.targets import number_labels, weights_or_ones
+from hornbeam.estimators.base import offset_if_given
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
 from hornbeam.estimators.sources import with_offset
@@ -58,7 +59,7 @@ class Judged:
     @property
     def options(self) -> dict[str, Any]:
         """What the model's methods need beside X."""
-        return {} if self.offset is None else {"offset": self.offset}
+        return offset_if_given(self.offset)
 
     @cached_property
     def predicted(self) -> Array:
@@ -183,14 +184,16 @@ def judge(
             raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
         table: Any = read_offset(offset, n_rows, model.model_.n_outputs, "offset")
         offset = table[:, 0] if table.shape[1] == 1 else table
-    queries = None
-    if groups is not None:
-        if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
-            raise ValueError(f"groups is for a ranker, and {type(model).__name__} is not one.")
-        require_grades(truth, weights, "y")
-        queries = read_groups(groups, n_rows)
+    queries = None if groups is None else _read_queries(model, groups, truth, weights)
     judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
     return judged if weights.all() else judged.take(np.flatnonzero(weights))
+
+
+def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:
+    if not isinstance(model, GradientBoostingRanker | ImportedRegressor):
+        raise ValueError(f"groups is for a ranker, and {type(model).__name__} is not one.")
+    require_grades(grades, weights, "y")
+    return read_groups(groups, len(grades))
 
 
 def require_judged(judged: Any, diagnostic: str) -> None:

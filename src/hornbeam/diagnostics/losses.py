@@ -23,7 +23,7 @@ from hornbeam.learners.objectives import (
     regression_objective,
 )
 from hornbeam.learners.objectives.families import RegressionLoss
-from hornbeam.learners.objectives.objective import Loss
+from hornbeam.learners.objectives.objective import Loss, Objective
 from hornbeam.learners.objectives.ranking import ndcg_by_query
 from hornbeam.learners.outcomes import Outcomes
 
@@ -105,18 +105,22 @@ def _has_custom_loss(judged: Judged) -> bool:
     return _named_loss(judged).objective not in (RegressionLoss, Squared, Absolute, Huber, Pinball)
 
 
-def _custom_loss(judged: Judged, outputs: Array | None) -> float:
-    """The mean loss by the model's objective; without `outputs`, that of the best constant."""
+def _objective(judged: Judged) -> Objective:
     offset = None if judged.offset is None else judged.offset.reshape(len(judged), 1)
     outcomes = Outcomes(judged.y.astype(np.float64), judged.weights.astype(np.float64), offset)
-    objective = _named_loss(judged)(ALONE, outcomes, 1)
-    if outputs is None:
-        objective.start_from(objective.best_constant())
-    else:
-        objective.raw[0] = np.log(outputs[:, 0]) if objective.link == "log" else outputs[:, 0]
+    return _named_loss(judged)(ALONE, outcomes, 1)
+
+
+def _mean_loss(objective: Objective) -> float:
     objective.choose_unit()
     objective.adapt()
     return objective.in_target_units(objective.derive())
+
+
+def _custom_loss(judged: Judged, outputs: Array) -> float:
+    objective = _objective(judged)
+    objective.raw[0] = np.log(outputs[:, 0]) if objective.link == "log" else outputs[:, 0]
+    return _mean_loss(objective)
 
 
 def _pinball(judged: Judged, outputs: Array) -> float:
@@ -147,14 +151,7 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
     predicted = judged.predicted
     rows = judged if weights is None else replace(judged, weights=weights)
     if judged.kind == "ranking":
-        chance = np.zeros(len(rows))  # NDCG averages over ties, so this gives a random order's.
-        ndcgs = tuple(
-            Score(f"ndcg@{places}", _ndcg(rows, predicted, places), _ndcg(rows, chance, places))
-            for places in dict.fromkeys([ndcg_places(rows), 1, 3, 5])
-        )
-        if np.isnan(ndcgs[0].value):
-            raise ValueError("y is 0 in every row, so no order is better than another.")
-        return Scores(ndcgs, len(rows), "each query's rows in a random order")
+        return _score_ranking(rows, predicted)
     if judged.kind == "quantiles":
         best = weighted_quantile(rows.y, judged.model.quantiles_, rows.weights)
         losses = _pinball(rows, predicted.reshape(len(rows), -1)), _pinball(rows, best[None])
@@ -169,7 +166,9 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
     if (power := _power(judged)) is None:
         if not _has_custom_loss(judged):
             return scores
-        pair = _custom_loss(rows, predicted[:, None]), _custom_loss(rows, None)
+        constant = _objective(rows)
+        constant.start_from(constant.best_constant())
+        pair = _custom_loss(rows, predicted[:, None]), _mean_loss(constant)
         return replace(scores, scores=(*_explained("loss", *pair), scores["rmse"]))
     exposure = np.ones(len(rows)) if rows.offset is None else np.exp(rows.offset)
     rate = rows.mean(rows.y * exposure ** (1 - power)) / rows.mean(exposure ** (2 - power))
@@ -184,3 +183,15 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
 def _explained(name: str, loss: float, baseline: float) -> tuple[Score, Score]:
     fraction = 1 - loss / baseline if baseline > 0 else np.nan
     return Score(name, loss, baseline), Score("explained", fraction, 0.0)
+
+
+def _score_ranking(judged: Judged, predicted: Array) -> Scores:
+    # NDCG averages over ties, so equal scores give the mean over all orders.
+    orders = predicted, np.zeros(len(judged))
+    scores = tuple(
+        Score(f"ndcg@{places}", *(_ndcg(judged, order, places) for order in orders))
+        for places in dict.fromkeys([ndcg_places(judged), 1, 3, 5])
+    )
+    if np.isnan(scores[0].value):
+        raise ValueError("y is 0 in every row, so no order is better than another.")
+    return Scores(scores, len(judged), "each query's rows in a random order")

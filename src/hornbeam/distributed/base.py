@@ -24,7 +24,7 @@ from hornbeam.distributed.lazy import Apply, LazyResult, has_values
 from hornbeam.docstrings import complete_methods, entries
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.arguments import ARGUMENTS
-from hornbeam.estimators.base import TreeEstimator
+from hornbeam.estimators.base import TreeEstimator, offset_if_given
 from hornbeam.estimators.sources import offset_or_its_name
 from hornbeam.explain.shap import Explanation
 from hornbeam.formats.checkpoint import open_checkpoint
@@ -145,7 +145,7 @@ class OnDask(TreeEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """For a Dask collection, the predictions and targets come to the client; X does not."""
-        local, options = self.to_local(), _offset_option(offset)
+        local, options = self.to_local(), offset_if_given(offset)
         if dask.is_dask_collection(X):
             lazy = self.predict(self._only_inputs(X, offset), **options)
             given = gather_in_step({"X": lazy, "y": y, "sample_weight": sample_weight})
@@ -207,13 +207,8 @@ def goes_to_cluster(X: Any, client: Any) -> bool:
     return client is not None or dask.is_dask_collection(X)
 
 
-def _offset_option(offset: Any) -> dict[str, Any]:
-    """Not every method takes an `offset`."""
-    return {} if offset is None else {"offset": offset}
-
-
 def _called(name: str, options: dict[str, Any], model: Any, X: Any, offset: Any) -> Any:
-    return getattr(model, name)(X, **options, **_offset_option(offset))
+    return getattr(model, name)(X, **options, **offset_if_given(offset))
 
 
 def _explained(background: Any, has_pairs: bool, model: Any, X: Any, offset: None) -> Any:

@@ -382,7 +382,7 @@ class TreeEstimator:
 
 
 def offset_if_given(offset: Any) -> dict[str, Any]:
-    """For a call to a method that a subclass may override with one that takes only X."""
+    """The keyword argument, or none: a subclass's method may take only X."""
     return {} if offset is None else {"offset": offset}
 
 

@@ -18,7 +18,6 @@ from hornbeam.plot.confusion_matrix import draw_confusion
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing
 
 MOST_POINTS = 3_000
-COVERAGE_TITLES = ("Confidence level", "Observed coverage")
 _MOST_ROC_POINTS, _MOSTLY = 400, 0.7
 
 
@@ -28,32 +27,39 @@ def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options
     return draw_calibration(errors.calibration(judge(model, X, y, **options)), ax)
 
 
-def draw_calibration(
-    result: errors.Calibration | intervals.Coverage,
-    ax: Axes | None,
-    titles: tuple[str, str] | None = None,
-) -> Axes:
-    """Draw a `Calibration`, or a `Coverage` with the `titles` of its axes."""
+def draw_calibration(result: errors.Calibration, ax: Axes | None) -> Axes:
+    with drawing(ax) as ax:
+        _draw_reliability(ax, result)
+        if result.label is None:
+            layout.x_title(ax, "Probability of the predicted class")
+        else:
+            layout.x_title(ax, "Probability of “{}”", result.label)
+        ax.set_ylabel("Observed frequency")
+    return ax
+
+
+def _draw_reliability(ax: Axes, result: Any) -> None:
     low = min(result.promised.min(), result.low.min())
     high = max(result.promised.max(), result.high.max())
-    label = getattr(result, "label", None)
-    across = "Probability of the predicted class" if label is None else "Probability of “{}”"
-    across, up = titles or (across, "Observed frequency")
-    with drawing(ax) as ax:
-        ideal = style.diagonal(ax, 0 if low < 0.2 * high else low, 1 if high > 0.8 else high)
-        ax.vlines(result.promised, result.low, result.high, color=BLUE, alpha=0.45, linewidth=2)
-        (seen,) = ax.plot(result.promised, result.observed, "o-", color=BLUE, linewidth=1.6, ms=5)
-        ticks.as_percentages(ax.xaxis, ax.yaxis)
-        layout.legend(ax, [seen, ideal], ["Observed", "Ideal"])
-        layout.x_title(ax, across, label or "")
-        ax.set_ylabel(up)
-    return ax
+    ideal = style.diagonal(ax, 0 if low < 0.2 * high else low, 1 if high > 0.8 else high)
+    ax.vlines(result.promised, result.low, result.high, color=BLUE, alpha=0.45, linewidth=2)
+    (seen,) = ax.plot(result.promised, result.observed, "o-", color=BLUE, linewidth=1.6, ms=5)
+    ticks.as_percentages(ax.xaxis, ax.yaxis)
+    layout.legend(ax, [seen, ideal], ["Observed", "Ideal"])
 
 
 @documented("ax = hb.plot.coverage(regressor, X_test, y_test)")
 def coverage(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw how often prediction intervals or sets hold the true target, by confidence level."""
-    return draw_calibration(intervals.coverage(judge(model, X, y, **options)), ax, COVERAGE_TITLES)
+    return draw_coverage(intervals.coverage(judge(model, X, y, **options)), ax)
+
+
+def draw_coverage(result: intervals.Coverage, ax: Axes | None, of_quantiles: bool = False) -> Axes:
+    with drawing(ax) as ax:
+        _draw_reliability(ax, result)
+        layout.x_title(ax, "Quantile" if of_quantiles else "Confidence level")
+        ax.set_ylabel("Rows under the quantile" if of_quantiles else "Observed coverage")
+    return ax
 
 
 def draw_intervals(judged: Judged, bounds: Array, is_held: Array, ax: Axes | None) -> Axes:
@@ -97,7 +103,9 @@ def draw_roc(judged: Judged, ax: Axes | None, focus: int = 1) -> Axes:
         chance = style.diagonal(ax)
         ax.fill_between(alarms[kept], alarms[kept], found[kept], color=BLUE, alpha=0.08, lw=0)
         (curve,) = ax.plot(alarms[kept], found[kept], color=BLUE, linewidth=2)
-        rates = (judged.mean(judged.answers == focus, rows) for rows in (~is_positive, is_positive))
+        rates = (
+            judged.mean(judged.answers == focus, among) for among in (~is_positive, is_positive)
+        )
         (point,) = ax.plot(*rates, "o", color=ORANGE, markersize=7)
         ticks.as_percentages(ax.xaxis, ax.yaxis)
         ax.set_xlabel("False positive rate")

@@ -36,16 +36,18 @@ _TEXT_WIDTH = (_BOX_WIDTH - 2 * _INSET) * _COLUMN_INCHES * POINTS_PER_INCH / _PO
 _THRESHOLD = re.compile(r"(<=|>) (-?\d[\d.]*(?:e[+-]\d+)?)(?= |$)")
 
 
-Key = tuple[str, str, str]
-"""An entry of the legend: a class's letter, its label and its colour."""
-
-
 class Box(NamedTuple):
     node: int
     depth: int
     height: float
     lines: list[str]
     children: list[Box]
+
+
+class Key(NamedTuple):
+    letter: str
+    label: str
+    hue: str
 
 
 @documented("ax = hb.plot.tree(classifier, max_depth=2)")
@@ -96,11 +98,7 @@ def tree(model: Any, index: int = 0, *, max_depth: int = 3, ax: Axes | None = No
         step = _LINE_HEIGHT * _POINTS / row_points
         for box, note, colour in zip(boxes, notes, colours, strict=True):
             _draw_box(ax, box, member.nodes[box.node], colour)
-            lines, font = [*box.lines, *note], dict[str, Any](color=style.INK, size=points)
-            for at, line in enumerate(map(text.literal, lines)):
-                y = box.height + step * (at - (len(lines) - 1) / 2)
-                weight = "bold" if at < len(box.lines) else "normal"
-                ax.text(box.depth + _INSET, y, line, va="center", weight=weight, **font)
+            _write_box(ax, box, note, points, step)
     return ax
 
 
@@ -207,8 +205,10 @@ def _name_classes(labels: dict[int, str]) -> tuple[dict[int, str], list[Key]]:
     short = dict(zip(labels, text.shorten(list(labels.values()), 2 * _TEXT_WIDTH, 1), strict=True))
     if max(map(text.width, short.values())) + text.width("100% “”") <= _TEXT_WIDTH:
         return {at: f"“{embed(label)}”" for at, label in short.items()}, []
-    keys = [(text.key_letter(place), labels[at], _hue(at)) for place, at in enumerate(labels)]
-    return {at: f"class {key[0]}" for at, key in zip(labels, keys, strict=True)}, keys
+    keys = {
+        at: Key(text.key_letter(place), labels[at], _hue(at)) for place, at in enumerate(labels)
+    }
+    return {at: f"class {key.letter}" for at, key in keys.items()}, list(keys.values())
 
 
 def _outcomes(
@@ -250,3 +250,17 @@ def _draw_box(ax: Axes, box: Box, node: Any, colour: Any) -> None:
         ax.plot(across, down, color=style.GREY, linewidth=1)
     if node["feature"] != LEAF and not box.children:  # The tree goes on.
         ax.plot([right, box.depth + 1], [box.height] * 2, ":", color=style.MUTED, linewidth=1.5)
+
+
+def _write_box(ax: Axes, box: Box, note: list[str], points: float, step: float) -> None:
+    lines = [*box.lines, *note]
+    for at, line in enumerate(lines):
+        ax.text(
+            box.depth + _INSET,
+            box.height + step * (at - (len(lines) - 1) / 2),
+            text.literal(line),
+            va="center",
+            color=style.INK,
+            fontsize=points,
+            fontweight="bold" if at < len(box.lines) else "normal",
+        )

@@ -8,7 +8,7 @@ from typing import Any
 from hornbeam.data.columns import plain_values
 from hornbeam.data.series import from_sequence
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.evaluation import judge
+from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.wording import printable
 from hornbeam.reporting.evidence import Evidence
 from hornbeam.reporting.page import Report
@@ -27,8 +27,6 @@ from hornbeam.reporting.sections import (
     score,
     tree_count,
 )
-
-_TRAIN_KEYS = {"X", "y", "sample_weight", "offset", "groups", "row_names"}
 
 
 @documented("summary = str(hb.report(classifier, X_test, y_test, train=(X, y)))")
@@ -63,19 +61,10 @@ def report(
     names = row_names_of(X, row_names, given.n_given)
     training, training_names = None, names
     if train is not None:
-        if isinstance(train, tuple | list) and len(train) == 2:
-            train = {"X": train[0], "y": train[1]}
-        if not (isinstance(train, dict) and {"X", "y"} <= train.keys() <= _TRAIN_KEYS):
-            raise ValueError(
-                "train must be the pair (X_train, y_train), or a dict with the keys X and y and, "
-                "if fit was given them, sample_weight, offset and groups."
-            )
-        train = dict(train)
+        train = dict(_as_arguments(train))
         named = train.pop("row_names", None)
-        try:
-            training = given if train["X"] is X and train["y"] is y else judge(model, **train)
-        except ValueError as error:
-            raise ValueError(f"In train: {error}") from error
+        is_given = train["X"] is X and train["y"] is y
+        training = given if is_given else _judge_training(model, train)
         training_names = row_names_of(train["X"], named, training.n_given)
     target = getattr(y, "name", None) or getattr(model, "origin_", {}).get("target")
     target = target if isinstance(target, str) and target not in ("y", "target") else None
@@ -100,3 +89,22 @@ def assemble(
         sections = [replace(s, status="note") if s.status == "good" else s for s in sections]
     lead, appendix = fitted.lead(evidence), fitted.appendix(evidence)
     return Report(printable(str(title)), lead, scored.scores, sections, scored.tiles(), appendix)
+
+
+def _as_arguments(train: Any) -> dict[str, Any]:
+    if isinstance(train, tuple | list) and len(train) == 2:
+        train = {"X": train[0], "y": train[1]}
+    names = {"X", "y", "sample_weight", "offset", "groups", "row_names"}
+    if not (isinstance(train, dict) and {"X", "y"} <= train.keys() <= names):
+        raise ValueError(
+            "train must be the pair (X_train, y_train), or a dict with the keys X and y and, if "
+            "fit was given them, sample_weight, offset and groups."
+        )
+    return train
+
+
+def _judge_training(model: Any, train: dict[str, Any]) -> Judged:
+    try:
+        return judge(model, **train)
+    except ValueError as error:
+        raise ValueError(f"In train: {error}") from error

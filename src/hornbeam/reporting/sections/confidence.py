@@ -154,7 +154,7 @@ def _quantiles(judged: Judged) -> _Check:
     status: Status = "check" if np.any(is_off & (differences > _TOLERATED_ERROR)) else "good"
     sentence = f"The fraction of rows under a quantile is off by {_points(differences.mean())}"
     sentence += " on average." if len(differences) > 1 else "."
-    draw = partial(errors.draw_calibration, result, titles=("Quantile", "Rows under the quantile"))
+    draw = partial(errors.draw_coverage, result, of_quantiles=True)
     note = "The bars are 95% confidence intervals."
     return status, answer, [chart("Quantiles against outcomes", sentence, draw, note)]
 
@@ -172,7 +172,7 @@ def _coverage(found: Regions, note: str | None) -> _Check:
     else:
         sentence = f"To be 90% sure, it names {result.size[at]:.2f} classes a row on average."
         note = sentences("A set always has the likeliest class, so it may cover more.", note)
-    draw = partial(errors.draw_calibration, result, titles=errors.COVERAGE_TITLES)
+    draw = partial(errors.draw_coverage, result)
     figures: list[Chart | Listing] = [chart("Coverage", sentence, draw, note)]
     if rows.labels is None:
         bounds, (is_held, widths) = found.by_level[_LEVEL], found.outcomes(_LEVEL)

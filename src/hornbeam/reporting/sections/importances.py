@@ -221,5 +221,6 @@ def _tree_chart(model: DecisionTree) -> Chart:
     sentence = f"It has {leaves}, at most {counted(depth, 'split')} from the root."
     note = f"The first {_DEPTH} levels; rules() lists them all." * (depth > _DEPTH)
     size = trees.figure_size(model.model_, _DEPTH)
-    draw = partial(trees.tree, model, max_depth=_DEPTH)
-    return chart("The tree", sentence, lambda ax: draw(ax=ax), note, size)
+    return chart(
+        "The tree", sentence, lambda ax: trees.tree(model, max_depth=_DEPTH, ax=ax), note, size
+    )
