@@ -34,6 +34,7 @@ _ON_DASK = ("boosting", "forest", "extra-trees")
     metavar="NAME=VALUE",
     help="An estimator's parameter. Repeatable.",
 )
+@options.column("--free-text", "Read a column by its words. Repeatable.", multiple=True)
 @options.column("--offset", "Added to the raw prediction, such as the log of an exposure.")
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
 @click.option("--checkpoint", type=options.OUTPUT, help="Save progress here, to resume if stopped.")
@@ -46,6 +47,7 @@ def fit(
     model: str | None,
     time_budget: float | None,
     settings: Sequence[str],
+    free_text: Sequence[str],
     report: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
@@ -60,6 +62,9 @@ def fit(
         raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
     model = _choose_family(model, inputs, scheduler is not None)
     parameters = parse_settings(settings) | budget_parameters([model], time_budget)
+    if free_text and model not in ("auto", "boosting"):
+        raise ValueError(f"--free-text takes --model auto or boosting, but not {model}.")
+    request = replace(request, text=[*request.text, *free_text])
     if report is not None:
         if no_score:
             raise ValueError("--report needs the held-out score, so leave out --no-score.")
@@ -73,7 +78,9 @@ def fit(
 
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(_connect(scheduler))
-        data = read_rows(inputs)
+        data = read_rows(inputs._replace(request=request))
+        if free_text:
+            parameters["text_features"] = _feature_names(data.X.names or [], free_text)
         estimator = make_estimator(model, data.task, parameters, client is not None)
         if checkpoint and "checkpoint" not in inspect.signature(estimator.fit).parameters:
             raise ValueError(f"--model {model} takes no --checkpoint.")
@@ -103,6 +110,7 @@ def fit(
         "classes": getattr(estimator, "classes_", None),
         "rows": n_rows,
         "columns": n_columns,
+        "free_text": estimator.text_features_,
         "trees": n_trees,
         "output": output,
         "report": report,
@@ -113,6 +121,8 @@ def fit(
         f"Fitted {model} for {data.task}{classes} of {target!r} on "
         f"{summary.count(n_rows, 'row')} and {summary.count(n_columns, 'column')}."
     ]
+    if facts["free_text"]:
+        lines.append(f"Read as free text: {', '.join(map(repr, facts['free_text']))}.")
     if score is not None:
         facts |= {"held_out": score.method} | summary.score_facts(score.scores)
         lines += ["", f"On {summary.count(score.scores.n_rows, 'held-out row')} ({score.method}):"]
@@ -122,6 +132,12 @@ def fit(
     also = f", and the report to {report}" if report else ""
     lines.append(f"Saved {summary.count(n_trees, 'tree')} to {output}{also}.")
     summary.show(facts, lines, as_json)
+
+
+def _feature_names(names: list[str], given: Sequence[str]) -> list[str]:
+    from hornbeam.data.files.request import find_column
+
+    return [names[find_column(names, name)] for name in given]
 
 
 def _choose_family(given: str | None, inputs: options.Inputs, on_dask: bool) -> str:

@@ -66,14 +66,20 @@ class FilePredictor:
 
         self._write(columns_of, is_explained=n_reasons > 0)
 
-    def write_shap_values(self) -> None:
+    def write_shap_values(self, n_words: int) -> None:
+        if n_words and not self._estimator.model_.schema.text_columns:
+            raise ValueError(
+                f"{self._path} reads no column as free text, so it has no --words to list. Name "
+                "the columns with --free-text when you fit it."
+            )
         names = [f"shap_{name}" for name in self._names]
 
         def columns_of(X: Table, **offset: Array) -> Columns:
             columns, predicted_class = predict_columns(self._estimator, X, False, **offset)
             values, bases = self._shap(X, predicted_class)
             by_column = zip(names, map(Numbers, values.T), strict=True)
-            return columns | {"base": Numbers(bases)} | dict(by_column)
+            columns |= {"base": Numbers(bases)} | dict(by_column)
+            return columns | self._words(X, predicted_class, n_words) if n_words else columns
 
         self._write(columns_of, is_explained=True)
 
@@ -156,6 +162,19 @@ class FilePredictor:
             return values[rows, :, predicted_class], bases[rows, predicted_class]
         signs = 2 * predicted_class - 1  # The first class's score is minus the second's.
         return values * signs[:, None] + 0.0, bases * signs
+
+    def _words(self, X: Table, predicted_class: Array | None, count: int) -> Columns:
+        """For each row, the words that move its prediction most, as "review: too small (-0.31)"."""
+        effects = self._estimator.explain_words(X, count)
+        rows, values = effects.row, effects.value
+        if predicted_class is not None and values.ndim == 2:
+            values = values[np.arange(len(rows)), predicted_class[rows]]
+        elif predicted_class is not None:
+            values = values * (2 * predicted_class[rows] - 1)
+        texts = list(map("{}: {} ({:+.3g})".format, effects.column, effects.words, values.tolist()))
+        codes, entries = np.full((count, X.n_rows), -1), np.arange(len(rows))
+        codes[entries - np.searchsorted(rows, rows), rows] = entries
+        return {f"words_{rank}": Labels(some, texts) for rank, some in enumerate(codes, 1)}
 
     def _reasons(self, X: Table, values: Array, count: int) -> Columns:
         """For each row, the columns that move its prediction most, as "income = 900 (-0.31)"."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MAX_LEARNED = 2**20
 TERM = record(
-    feature=np.int64,  # A column of floats, or an earlier lookup.
+    feature=np.int64,  # A column of floats, or an earlier lookup or text score.
     low=np.float64,
     high=np.float64,
     centre=np.float64,
@@ -49,10 +49,14 @@ class LearnedFeature:
 
     is_compiled: ClassVar[bool] = False
     """Whether kernels fit and compute it, in place of `fit` and `evaluate`."""
+    reads_text: ClassVar[bool] = False
+    """Whether it is made from its column's cells, as the table is read, and not from features."""
     may_be_missing: ClassVar[bool] = True
+    switch: ClassVar[str] = "linear_columns=False"
+    """The argument that turns its kind off."""
     columns: tuple[int, ...]
     terms: Terms = np.empty(0, TERM)
-    """If it is a sum of terms, explanations credit each input with its term in each row."""
+    """If it is nearly a sum of terms, explanations credit each input with its term in a row."""
 
     @classmethod
     def fit(cls, sample: TrainingSample) -> list[Self]:
@@ -79,7 +83,13 @@ class LearnedFeature:
     @property
     def sizes(self) -> Array:
         """The proportions in which its inputs share its credit."""
+        if len(self.terms):  # Each term's variance in training.
+            return np.asarray((self.terms["spread"] * self.terms["weight"]) ** 2)
         return np.ones(len(self.inputs))
+
+    def as_sum_of_terms(self, values: Array) -> Array:
+        """Some of its values, on the scale of the sum of its `terms`."""
+        return values
 
     @property
     def credit_group(self) -> Hashable:
@@ -125,7 +135,7 @@ class LearnedFeature:
         subject = schema.describe(int(schema.feature_columns[self.inputs[0]]))
         return ValueError(
             f"{subject} is part of {self.description}, which cannot be exported to {format}. "
-            "Fit with linear_columns=False, or keep the model with save."
+            f"Fit with {self.switch}, or keep the model with save."
         )
 
 

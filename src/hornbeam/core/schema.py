@@ -82,6 +82,11 @@ class Schema:
             found.append(np.unique(np.concatenate([read[read < self.first_learned], *deeper])))
         return found
 
+    @cached_property
+    def text_columns(self) -> list[int]:
+        """Those that are read as free text."""
+        return sorted({feature.columns[0] for feature in self.learned if feature.reads_text})
+
     def source_columns(self, feature: int) -> Array:
         """The columns that a feature's value depends on."""
         if feature < self.first_learned:
@@ -102,12 +107,17 @@ class Schema:
         found |= {at for feature in found for at in self.learned[feature - first].inputs.tolist()}
         return {at: self.learned[at - first] for at in sorted(found) if at >= first}
 
-    def by_column(self, values: Array) -> Array:
-        """Total the features' values by column. A learned feature's goes to its inputs by size."""
+    def by_table_feature(self, values: Array) -> Array:
+        """Those of columns and parts. A learned feature's value goes to its inputs by size."""
         values, first = values.astype(np.float64), self.first_learned
         for at, feature in reversed(list(enumerate(self.learned, first))):
             np.add.at(values, feature.inputs, values[at] * (feature.sizes / feature.sizes.sum()))
-        return np.bincount(self.feature_columns[:first], values[:first], self.n_columns)
+        return values[:first]
+
+    def by_column(self, values: Array) -> Array:
+        """Total the features' values by column."""
+        columns = self.feature_columns[: self.first_learned]
+        return np.bincount(columns, self.by_table_feature(values), self.n_columns)
 
     @cached_property
     def category_counts(self) -> Array:

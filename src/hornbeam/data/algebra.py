@@ -14,6 +14,7 @@ from hornbeam.jit import Array, Float64s, inline, kernel
 from hornbeam.jit.simd import lane_sum, load, splat
 
 _LANES, _BLOCK = 32, 512
+_POWER_STEPS, _NEGLIGIBLE = 30, 1e-6
 
 
 @inline
@@ -76,3 +77,17 @@ def solve(matrix: Array, targets: Array) -> Array:
     solutions = np.array(targets, np.float64, order="C")
     _solve(matrix.flatten(), len(matrix), solutions.ravel())
     return solutions
+
+
+def principal_axes(matrix: Array, most: int) -> list[Array]:
+    """Approximate leading eigenvectors of a positive semi-definite matrix, by power iteration."""
+    axes: list[Array] = []
+    matrix, smallest = matrix.copy(), _NEGLIGIBLE * matrix.trace()
+    while len(axes) < min(most, len(matrix)) and matrix.diagonal().max() > smallest:
+        axis = matrix[None, matrix.diagonal().argmax()]
+        for _ in range(_POWER_STEPS):
+            axis = products(axis / np.abs(axis).max(), matrix)
+        image = products(axis, matrix)
+        matrix -= image.T * image / products(axis, image)
+        axes.append(axis[0])
+    return axes

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import Enum
-from itertools import count
+from itertools import compress, count
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -217,6 +217,14 @@ def as_labels(column: Column) -> Labels:
     if distinct.dtype.kind == "m":
         distinct = distinct / np.timedelta64(1, "s")
     return Labels(codes, [category_text(value) for value in distinct.tolist()])
+
+
+def without_unused_texts(column: Labels) -> Labels:
+    """A part of a table may list the texts of all of it."""
+    is_used = np.zeros(len(column.categories) + 1, bool)
+    is_used[column.codes] = True
+    places = np.append(np.cumsum(is_used[:-1]) - 1, -1)
+    return Labels(places[column.codes], list(compress(column.categories, is_used.tolist())))
 
 
 def take_rows(column: Column, rows: Array) -> Column:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.core import workers
-from hornbeam.core.deriving import Cells, Recipe
+from hornbeam.core.deriving import AXIS, FORMULA, Cells, Recipe
 from hornbeam.core.features import (
     DenseFeatures,
     Features,
@@ -20,11 +20,12 @@ from hornbeam.core.features import (
     pieces_of,
     read_rows,
 )
-from hornbeam.core.keys import floats_or_nan
+from hornbeam.core.keys import floats_or_nan, keys_of_floats
 from hornbeam.core.learned import TERM, LearnedFeature, TrainingSample
 from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.formula import OPERATIONS, Formula
 from hornbeam.data.kinds.linear import Linear
-from hornbeam.data.kinds.lookup import Lookup
+from hornbeam.data.kinds.lookup import Grid, Lookup
 from hornbeam.data.kinds.registry import LEARNED_KINDS
 from hornbeam.data.learned_values import learned_values
 from hornbeam.data.signal import Signal
@@ -35,42 +36,58 @@ _MAX_CELLS_PER_LISTED = 8
 
 def inputs_of(schema: Schema, wanted: Array) -> Array:
     """The features that are read from the table to make the `wanted` ones, in order."""
-    first = schema.first_learned
-    read = [schema.table_inputs[feature - first] for feature in wanted[wanted >= first].tolist()]
-    return np.unique(np.concatenate([wanted[wanted < first], *read]))
+    learned = schema.learned_among(wanted[wanted >= schema.first_learned].tolist())
+    derived = {at: feature for at, feature in learned.items() if not feature.reads_text}
+    needed = np.concatenate([wanted, *(feature.inputs for feature in derived.values())])
+    return np.setdiff1d(needed, list(derived))
 
 
-def recipe_for(
-    learned: Mapping[int, LearnedFeature], places: Array, category_counts: Array
-) -> Recipe:
+def recipe_for(learned: Mapping[int, LearnedFeature], places: Array, schema: Schema) -> Recipe:
     """For compiled features. `places` has an entry for each, and for each that they read."""
     linears = {at: feature for at, feature in learned.items() if isinstance(feature, Linear)}
     terms = np.concatenate([np.empty(0, TERM), *(linear.terms for linear in linears.values())])
     terms["feature"] = places[terms["feature"]]
-    lookups: dict[tuple[int, ...], dict[int, Lookup]] = defaultdict(dict)
+    lookups: dict[Grid, dict[int, Lookup]] = defaultdict(dict)
     for at, feature in learned.items():
         if isinstance(feature, Lookup):
-            lookups[feature.columns][places[at]] = feature
+            lookups[feature.grid][places[at]] = feature
+    formulas = [
+        (
+            OPERATIONS.index(one.operation),
+            *(places[read] for read in one.columns),
+            *one.divisors,
+            places[at],
+        )
+        for at, one in learned.items()
+        if isinstance(one, Formula)
+    ]
     return Recipe(
-        lookups=tuple(_make_cells(group, places, category_counts) for group in lookups.values()),
+        lookups=tuple(_make_cells(group, places, schema) for group in lookups.values()),
+        formulas=np.array(formulas, FORMULA),
         terms=terms,
         term_ends=np.cumsum([len(linear.terms) for linear in linears.values()], dtype=np.int64),
         linear_places=places[list(linears)],
     )
 
 
-def _make_cells(lookups: dict[int, Lookup], places: Array, category_counts: Array) -> Cells:
-    one = next(iter(lookups.values()))
-    n_codes, cells = category_counts[list(one.columns)] + 1, one.cells
-    values = np.column_stack([lookup.values for lookup in lookups.values()])
+def _make_cells(lookups: dict[int, Lookup], places: Array, schema: Schema) -> Cells:
+    one, *_ = alike = Lookup.share_arrays(list(lookups.values()))
+    n_codes, cells = np.array(one.grid.code_counts(schema)), one.cells
+    values = np.column_stack([lookup.values for lookup in alike])
     if n_codes.prod() <= _MAX_CELLS_PER_LISTED * len(cells):  # This spares a search.
         entries = np.full(n_codes.prod(), len(cells))
         entries[cells] = np.arange(len(cells))
         cells, values = cells[:0], values[entries]
+    axes, edges = np.zeros(len(n_codes), AXIS), [edges for _, edges in one.grid.axes]
+    axes["place"], axes["n_codes"], axes["n_edges"] = (
+        places[one.inputs],
+        n_codes,
+        [*map(len, edges)],
+    )
+    axes["first_edge"] = np.cumsum(axes["n_edges"]) - axes["n_edges"]
     return Cells(
-        first=places[one.columns[0]],
-        second=places[one.columns[1]] if len(one.columns) > 1 else -1,
-        n_second_codes=n_codes[-1],
+        axes=axes,
+        edges=keys_of_floats(np.concatenate(edges)),
         cells=cells,
         places=np.array(list(lookups), np.int64),
         values=values,
@@ -81,17 +98,17 @@ class Derivation:
     """Makes the `wanted` features from the `inputs`. A *place* is a position in a list of them."""
 
     def __init__(self, schema: Schema, inputs: Array, wanted: Array) -> None:
-        learned, counts = schema.learned_among(wanted.tolist()), schema.category_counts
+        learned, holds_floats = schema.learned_among(wanted.tolist()), schema.holds_floats
         for given in inputs[inputs >= schema.first_learned].tolist():
             learned.pop(given, None)
         compiled = {at: feature for at, feature in learned.items() if feature.is_compiled}
         others = {at: feature for at, feature in learned.items() if not feature.is_compiled}
         read = inputs[np.isin(inputs, [at for one in compiled.values() for at in one.inputs])]
-        read = read[np.argsort(counts[read] < 0, stable=True)]
+        read = read[np.argsort(holds_floats[read], stable=True)]
         places = np.zeros(schema.n_features, np.int64)
         places[[*read.tolist(), *compiled]] = np.arange(len(read) + len(compiled))
-        self._recipe = recipe_for(compiled, places, counts)
-        self._n_categorical = int((counts[read] >= 0).sum())
+        self._recipe = recipe_for(compiled, places, schema)
+        self._n_keyed = int((holds_floats[read] == 0).sum())
         places[inputs] = np.arange(len(inputs))
         places[[*compiled, *others]] = len(inputs) + np.arange(len(learned))
         self._schema, self._read, self._wanted = schema, places[read], places[wanted]
@@ -100,7 +117,7 @@ class Derivation:
     def values(self, given: Features, n_jobs: int | None = 1) -> list[Array]:
         """Of the learned features that are not given, in order, with the compiled ones first."""
         read = given.select(self._read)
-        values = list(learned_values(self._recipe, read, self._n_categorical, n_jobs))
+        values = list(learned_values(self._recipe, read, self._n_keyed, n_jobs))
         for feature, places in self._others:
             keys = read_rows(given.select(places), np.arange(given.n_rows))
             with np.errstate(all="ignore"):
@@ -155,6 +172,14 @@ def with_learned(
         return columns
 
     return extended, _extended(features, [feature.inputs for feature in added], make)
+
+
+def with_fitted(
+    schema: Schema, features: Features, fitted: Sequence[tuple[LearnedFeature, Array]]
+) -> tuple[Schema, Features]:
+    """Append learned features, given the values that rows take while the trees are fitted."""
+    schema = replace(schema, learned=(*schema.learned, *(feature for feature, _ in fitted)))
+    return schema, with_columns(features, [values for _, values in fitted])
 
 
 def _extended(

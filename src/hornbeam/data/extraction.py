@@ -29,6 +29,7 @@ from hornbeam.data.errors import rows_from
 from hornbeam.data.files.units import require_unit
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.kinds.floats import FLOATS
+from hornbeam.data.kinds.text_score import score_column
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sparse_columns import select_columns
 from hornbeam.data.table import Table
@@ -45,7 +46,7 @@ def extract(
 
 
 class Extractor:
-    """Extracts the same features from many tables. *Inputs* are those that are not learned."""
+    """Extracts the same features from many tables. *Inputs* are those read from the table."""
 
     def __init__(self, schema: Schema, wanted: Array) -> None:
         self._schema, self._wanted = schema, wanted
@@ -88,7 +89,8 @@ class Extractor:
 
     def _read_sparse(self, table: Table, places: Array, n_jobs: int | None) -> Features:
         maker, others = _FeatureMaker(table, self._schema), self._not_plain.tolist()
-        made = {at: maker.make(int(self._inputs[at]), int(places[at])) for at in others}
+        pairs = [(int(self._inputs[at]), int(places[at])) for at in others]
+        made = dict(zip(others, maker.make_all(pairs, 1), strict=True))
         sparse = _extract_sparse(table, places, made)
         # A sparse frame, which has names, declares its absent entries to be zeros.
         if self._schema.absent_is_missing and table.names is None:
@@ -137,7 +139,23 @@ class _FeatureMaker:
         made = map_in_threads(lambda pair: self.make(*pair), others, n_threads)
         made += [(keys, True) for keys in text_keys(texts, kinds, n_jobs)] if texts else []
         found = dict(zip(others + in_arrow, made, strict=True))
+        found |= self._score_texts(
+            [pair for pair in pairs if pair[0] >= self._schema.first_learned]
+        )
         return [found.get(pair) or self.make(*pair) for pair in pairs]
+
+    def _score_texts(
+        self, pairs: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], tuple[Array, bool]]:
+        """A column's scores are made together, so that its texts are split into terms once."""
+        learned, first = self._schema.learned, self._schema.first_learned
+        made: dict[tuple[int, int], tuple[Array, bool]] = {}
+        for position in {position for _, position in pairs}:
+            some = [pair for pair in pairs if pair[1] == position]
+            scores: Any = [learned[feature - first] for feature, _ in some]
+            values = score_column(scores, as_labels(self._table.column(position)))
+            made |= {pair: (row, False) for pair, row in zip(some, values, strict=True)}
+        return made
 
     def make(self, feature: int, position: int) -> tuple[Array, bool]:
         """The feature's values, and whether they already are keys."""

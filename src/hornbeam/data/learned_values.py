@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.deriving import Cells, Recipe, cell_of, entry_of, narrowed, term_of
+from hornbeam.core.deriving import (
+    SUM_OF_DATES,
+    Cells,
+    Recipe,
+    code_of_category,
+    code_of_number,
+    entry_of,
+    narrowed,
+    number_of_date,
+    result_of,
+    term_of,
+)
 from hornbeam.core.features import (
     FLOAT32,
     FLOAT64,
@@ -18,7 +29,7 @@ from hornbeam.core.features import (
     pieces_of,
     read_keys,
 )
-from hornbeam.core.keys import MISSING, float_of_key
+from hornbeam.core.keys import MISSING, float_of_key, key_of_float
 from hornbeam.core.threads import thread_count
 from hornbeam.jit import Array, Float32s, Float64s, Int64s, Struct, inline, kernel, span_at, stack
 from hornbeam.jit.system import address_of
@@ -30,20 +41,21 @@ _BLOCK, _ROWS_PER_CALL, _VALUES_PER_THREAD = 256, 2**16, 2**17
 class _Job(Struct):
     recipe: Recipe
     sources: Sources
-    n_categorical: int
+    n_keyed: int
     first_row: int
     stop_row: int
     scratch: Float64s
-    """Threads × places × the rows of a block. Categories have their keys there."""
+    """Threads × places × the rows of a block. Categories and dates have their keys there."""
     n_places: int
     values: Float32s
     """Learned features × `stride`, starting at the first row."""
     stride: int
 
 
-def learned_values(recipe: Recipe, read: Features, n_categorical: int, n_jobs: int | None) -> Array:
-    """Learned features × rows. Their places follow those `read`, of which categories come first."""
-    n_learned = len(recipe.term_ends) + sum(len(group.places) for group in recipe.lookups)
+def learned_values(recipe: Recipe, read: Features, n_keyed: int, n_jobs: int | None) -> Array:
+    """Learned features × rows. Their places follow those `read`, whose first `n_keyed` are keys."""
+    n_learned = len(recipe.term_ends) + len(recipe.formulas)
+    n_learned += sum(len(group.places) for group in recipe.lookups)
     values, n_places = np.empty((n_learned, read.n_rows), np.float32), read.n_features + n_learned
     worth = read.n_rows * (n_places + len(recipe.terms) / 2) / _VALUES_PER_THREAD
     with team_of(thread_count(n_jobs, worth)) as team:
@@ -56,7 +68,7 @@ def learned_values(recipe: Recipe, read: Features, n_categorical: int, n_jobs: i
                 job = _Job(
                     recipe=recipe,
                     sources=dense.sources,
-                    n_categorical=n_categorical,
+                    n_keyed=n_keyed,
                     first_row=first,
                     stop_row=first + count,
                     scratch=scratch,
@@ -81,7 +93,7 @@ def _read_floats(source: Source, dtype: Any, start: int, values: Float64s) -> No
 
 
 @kernel
-def _read(source: Source, is_category: bool, start: int, values: Float64s) -> None:
+def _read(source: Source, is_keyed: bool, start: int, values: Float64s) -> None:
     if source.form == FLOAT32:
         _read_floats(source, np.float32, start, values)
     elif source.form == FLOAT64:
@@ -91,7 +103,7 @@ def _read(source: Source, is_category: bool, start: int, values: Float64s) -> No
         for row in range(len(rows)):
             rows[row] = start + row
         read_keys(source, rows, keys)
-        for row in range(0 if is_category else len(rows)):
+        for row in range(0 if is_keyed else len(rows)):
             values[row] = np.nan if keys[row] == MISSING else float_of_key(keys[row])
 
 
@@ -99,10 +111,18 @@ def _read(source: Source, is_category: bool, start: int, values: Float64s) -> No
 def _look_up(lookups: Cells, count: int, scratch: Float64s) -> None:
     """In a binary search, the rows take each step together, so that loads overlap."""
     keys, cells, found = _as_keys(scratch), stack(np.int64, _BLOCK), stack(np.int64, _BLOCK)
-    firsts, seconds = keys[lookups.first * _BLOCK :], keys[max(lookups.second, 0) * _BLOCK :]
     size, n_lookups = len(lookups.cells), len(lookups.places)
     for row in range(count):
-        cells[row], found[row] = cell_of(lookups, firsts[row], seconds[row]), 0
+        cells[row], found[row] = 0, 0
+    for number in range(len(lookups.axes)):
+        axis = lookups.axes[number]
+        first, n_codes = axis.place * _BLOCK, axis.n_codes
+        edges = lookups.edges[axis.first_edge :][: axis.n_edges]
+        for row in range(count if len(edges) else 0):
+            code = code_of_number(edges, key_of_float(scratch[first + row]))
+            cells[row] = cells[row] * n_codes + code
+        for row in range(0 if len(edges) else count):
+            cells[row] = cells[row] * n_codes + code_of_category(keys[first + row])
     while size > 1:
         for row in range(count):
             found[row] = narrowed(lookups.cells, cells[row], found[row], size >> 1)
@@ -116,6 +136,23 @@ def _look_up(lookups: Cells, count: int, scratch: Float64s) -> None:
 
 
 @kernel
+def _apply_formulas(recipe: Recipe, count: int, scratch: Float64s) -> None:
+    keys = _as_keys(scratch)
+    for number in range(len(recipe.formulas)):
+        formula = recipe.formulas[number]
+        operation, divisors = formula.operation, (formula.first_divisor, formula.second_divisor)
+        first, second = formula.first * _BLOCK, formula.second * _BLOCK
+        results = scratch[formula.place * _BLOCK :]
+        for row in range(count if operation == SUM_OF_DATES else 0):
+            dates = number_of_date(keys[first + row]), number_of_date(keys[second + row])
+            results[row] = result_of(operation, dates[0], dates[1], divisors)
+        for row in range(0 if operation == SUM_OF_DATES else count):
+            results[row] = result_of(
+                operation, scratch[first + row], scratch[second + row], divisors
+            )
+
+
+@kernel
 def _derive_block(job: _Job, block: int, member: int) -> None:
     recipe, scratch, n_read = (
         job.recipe,
@@ -125,11 +162,10 @@ def _derive_block(job: _Job, block: int, member: int) -> None:
     start = job.first_row + block * _BLOCK
     count, first = min(_BLOCK, job.stop_row - start), 0
     for place in range(n_read):
-        _read(
-            job.sources[place], place < job.n_categorical, start, scratch[place * _BLOCK :][:count]
-        )
+        _read(job.sources[place], place < job.n_keyed, start, scratch[place * _BLOCK :][:count])
     for number in range(len(recipe.lookups)):
         _look_up(recipe.lookups[number], count, scratch)
+    _apply_formulas(recipe, count, scratch)
     for linear in range(len(recipe.term_ends)):
         sums = scratch[recipe.linear_places[linear] * _BLOCK :]
         for row in range(count):

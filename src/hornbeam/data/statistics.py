@@ -1,6 +1,6 @@
-"""Fit lookups on categories, and on pairs of them: target statistics and counts.
+"""Fit lookups on categories, pairs of them and crosses: target statistics and counts.
 
-A *cell* is a category, or a pair of categories. Its *statistic* is the mean residual of its rows
+A *cell* is a category, or a combination of values. Its *statistic* is the mean residual of its rows
 in training, shrunk toward 0. A row must not see its own target there, so the rows are divided
 into *blocks*, and each is given the statistic of the other blocks. A cell that is *common* in all
 of them keeps one value: the trees could tell its rows apart anyway, and would infer a block's
@@ -9,6 +9,8 @@ targets from how the values differ. Validation rows never enter a statistic that
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from hornbeam.core.schema import Schema
 from hornbeam.core.tallies import Tally, merged, tally
 from hornbeam.core.workers import Across, add_across
 from hornbeam.data.copies import DistinctRows
-from hornbeam.data.kinds.lookup import Lookup, cell_numbers
+from hornbeam.data.kinds.lookup import Grid, Lookup
 from hornbeam.data.memory import spilled
 from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
@@ -38,11 +40,14 @@ _RESIDUAL, _WEIGHT, _ROWS, _N_SUMS = range(4)
 
 
 class _Source(NamedTuple):
-    columns: tuple[int, ...]
+    grid: Grid
     cells: Array
     places: Array
     """Each row's position in `cells`."""
     counts: Array
+
+    def lookup(self, what: str, values: Array) -> Lookup:
+        return Lookup(what, self.grid.columns, self.cells, values, self.grid.edges)
 
 
 class _Tally(Struct):
@@ -70,9 +75,15 @@ class CategoryStatistics:
         signal: Signal,
         groups: Array | None,
         distinct: DistinctRows | None,
-        with_pairs: bool,
+        with_pairs: bool = False,
+        only_counted: Sequence[int] = (),
+        crosses: Sequence[Grid] = (),
     ) -> None:
-        """`rows` are all that are in use, and `groups` has one for each of them."""
+        """`rows` are all that are in use, and `groups` has one for each of them.
+
+        The statistics are of the `crosses` if any are given, and otherwise of all categories.
+        The columns that are `only_counted` have no target statistic to themselves.
+        """
         self._is_copy, self._prior = np.empty(0, np.uint8), _PRIOR_ROWS * _FIXED_POINT_SCALE
         if distinct is not None and distinct.has_copies:
             self._is_copy = np.zeros(features.n_rows, np.uint8)
@@ -80,11 +91,14 @@ class CategoryStatistics:
             self._prior *= workers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.category_counts > 0).tolist()
-        codes = {at: spilled(np.maximum(keys_of(features, at)[rows], -1) + 1) for at in columns}
-        singles = [self._source((column,), codes) for column in columns]
-        self._sources = [source for source in singles if len(source.cells) > 1]
+        grids = crosses or [Grid((column,)) for column in columns]
+        read = sorted({at for grid in grids for at in grid.columns})
+        keys = {at: spilled(keys_of(features, at)[rows]) for at in read}
+        sources = [self._source(grid, keys) for grid in grids]
+        self._sources = [source for source in sources if len(source.cells) > 1]
         if with_pairs:
-            self._sources += self._pairs(codes)
+            self._sources += self._pairs(keys)
+        self.grids = [source.grid for source in self._sources]
         n_outputs = max(_MAX_STATISTICS // max(len(self._sources), 1), 1)
         self._residuals, self._weights = (
             spilled(np.rint(values * signal.weights * _FIXED_POINT_SCALE).astype(np.int64))
@@ -93,14 +107,15 @@ class CategoryStatistics:
         self._counts = [
             self._count(source, groups)
             for source in self._sources
-            if len(source.cells) >= _MANY_CATEGORIES
+            if len(source.cells) >= _MANY_CATEGORIES and not crosses
         ]
+        without_target = [Grid((column,)) for column in only_counted]
+        self._sources = [source for source in self._sources if source.grid not in without_target]
 
-    def _source(self, columns: tuple[int, ...], codes: dict[int, Array]) -> _Source:
-        category_counts = self._schema.category_counts[list(columns)]
-        numbers = cell_numbers([codes[column] for column in columns], category_counts)
-        n_cells = int(np.prod(category_counts + 1))
-        if len(columns) == 1 or n_cells <= min(workers.count(numbers), _MAX_COUNTED_CELLS):
+    def _source(self, grid: Grid, keys: dict[int, Array]) -> _Source:
+        numbers = grid.cells_of(self._schema, [keys[column] for column in grid.columns])
+        n_cells = math.prod(grid.code_counts(self._schema))
+        if len(grid.columns) == 1 or n_cells <= min(workers.count(numbers), _MAX_COUNTED_CELLS):
             counts = sums.weight_by_group(numbers, None, n_cells)
             cells, found = np.flatnonzero(counts), (np.cumsum(counts > 0) - 1)[numbers]
             counts = counts[cells]
@@ -111,16 +126,16 @@ class CategoryStatistics:
                 found, (cells, counts) = np.searchsorted(everyone.keys, cells)[found], everyone
         places = np.zeros(self._n_rows, np.int32)
         places[self._rows] = found
-        return _Source(columns, cells, spilled(places), counts)
+        return _Source(grid, cells, spilled(places), counts)
 
-    def _pairs(self, codes: dict[int, Array]) -> list[_Source]:
+    def _pairs(self, keys: dict[int, Array]) -> list[_Source]:
         """Trees find the pairs of columns with few categories by themselves."""
-        sizes = {source.columns[0]: len(source.cells) for source in self._sources}
+        sizes = {source.grid.columns[0]: len(source.cells) for source in self._sources}
         ranked = sorted(
             (at for at in sizes if sizes[at] >= _MIN_CATEGORIES_IN_PAIR), key=lambda at: -sizes[at]
         )
         pairs = sorted(combinations(ranked[:_MAX_PAIRS], 2), key=lambda pair: -sizes[pair[1]])
-        return [self._source(pair, codes) for pair in pairs[:_MAX_PAIRS]]
+        return [self._source(Grid(pair), keys) for pair in pairs[:_MAX_PAIRS]]
 
     def _count(self, source: _Source, groups: Array | None) -> tuple[Lookup, Array]:
         """A row counts the others in its cell, outside its own group, as a new row will."""
@@ -131,7 +146,7 @@ class CategoryStatistics:
             pairs, counts = workers.combine(tally(both), merged)
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
-        lookup = Lookup("count", source.columns, source.cells, table)
+        lookup = source.lookup("count", table)
         return lookup, spilled(np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32))
 
     def fit(self, training: Array, blocks: Array) -> list[tuple[Lookup, Array]]:
@@ -152,7 +167,7 @@ class CategoryStatistics:
                 table, values = np.zeros(n_cells + 1, np.float32), np.empty(self._n_rows, "f4")
                 _tally(tally, self._rows, table, values)
                 what = "target statistic" + f" {output}" * (len(self._residuals) > 1)
-                fitted.append((Lookup(what, source.columns, source.cells, table), spilled(values)))
+                fitted.append((source.lookup(what, table), spilled(values)))
         return fitted + self._counts
 
 

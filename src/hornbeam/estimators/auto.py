@@ -34,6 +34,9 @@ class Auto(TreeEstimator):
     time_budget : float or None
         [Seconds for `fit`](algorithms.md#under-a-time-budget). With a budget, the model depends on
         the machine's speed.
+    text_features : "auto", list or None
+        The columns to read as [free text](text.md), by name or position. `"auto"` finds them, and
+        None reads all text as categories.
 
     Attributes
     ----------
@@ -51,8 +54,12 @@ class Auto(TreeEstimator):
     """
 
     time_budget: float | None = None
+    text_features: Any = "auto"
 
-    _choices: ClassVar = p.COMMON | {"time_budget": (p.NOTHING, p.POSITIVE)}
+    _choices: ClassVar = p.COMMON | {
+        "time_budget": (p.NOTHING, p.POSITIVE),
+        "text_features": p.TEXT_FEATURES,
+    }
     _lacks = STAGED
     _links = "identity", "logit", "softmax"
     _saved: ClassVar = {

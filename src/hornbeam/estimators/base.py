@@ -23,7 +23,7 @@ from hornbeam.docstrings import complete_class, complete_methods
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.arguments import ARGUMENTS
 from hornbeam.estimators.availability import hide_unsuited, only_for
-from hornbeam.estimators.explanations import explain_rows
+from hornbeam.estimators.explanations import explain_rows, explain_words
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.sources import (
     accept_files_and_names,
@@ -31,7 +31,9 @@ from hornbeam.estimators.sources import (
     warn_if_matched_by_position,
     with_offset,
 )
+from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation
+from hornbeam.explain.words import WordEffects
 from hornbeam.jit import Array
 from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.tasks import Classification, Regression, Task
@@ -270,6 +272,20 @@ class TreeEstimator:
         return explain_rows(
             self.fitted_, table, others, bool(interactions), self.n_jobs, table is not X
         )
+
+    def explain_words(self, X: Any, count: int = 5) -> WordEffects:
+        """The `count` [words](text.md#which-words-moved-a-prediction) that moved each row most.
+
+        The result has `row`, `column`, `words`, `value` and `to_frame(backend)`.
+        """
+        self.fitted_.require_trees("cannot be explained")
+        return explain_words(self.fitted_, self._input(X), count)
+
+    @property
+    def text_features_(self) -> list[str]:
+        """The names of the columns that the model reads as [free text](text.md)."""
+        names = column_names(schema := self.fitted_.schema)
+        return [names[at] for at in schema.text_columns]
 
     # Intervals and sets.
 

@@ -103,6 +103,14 @@ class Boosting(TreeEstimator):
     linear_columns : bool or None
         Whether to add [sums, differences and ridge regressions](algorithms.md#linear-columns) of
         columns as features. With fixed rounds: False.
+    generated_columns : bool or None
+        Whether to try [ratios, products, date differences and
+        crosses](algorithms.md#generated-columns) as features, and keep those that help on held-out
+        rows. With fixed rounds or `linear_columns=False`: False.
+    text_features : "auto", list or None
+        The columns to read as [free text](text.md), by name or position. `"auto"` finds them, and
+        None reads all text as categories. With fixed rounds, `linear_columns=False` or
+        `category_statistics=False`, `"auto"` means None.
     interaction_cst : list, "pairwise", "no_interactions" or None
         Lists of columns that may meet on a path. Unlisted columns form one more group.
     validation_fraction : float or None
@@ -158,6 +166,8 @@ class Boosting(TreeEstimator):
     symmetric_trees: bool | None = None
     category_statistics: bool | None = None
     linear_columns: bool | None = None
+    generated_columns: bool | None = None
+    text_features: Any = "auto"
     interaction_cst: Any = None
     validation_fraction: float | None = None
     n_iter_no_change: int | None = None
@@ -183,6 +193,8 @@ class Boosting(TreeEstimator):
         "symmetric_trees": (p.NOTHING, p.FLAG),
         "category_statistics": (p.NOTHING, p.FLAG),
         "linear_columns": (p.NOTHING, p.FLAG),
+        "generated_columns": (p.NOTHING, p.FLAG),
+        "text_features": p.TEXT_FEATURES,
         "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
         "validation_fraction": (p.NOTHING, p.PROPER_FRACTION),
         "n_iter_no_change": (p.NOTHING, p.whole(1)),

@@ -1,8 +1,10 @@
-"""SHAP values as `explain` returns them."""
+"""SHAP values and words, as `explain` and `explain_words` return them."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from hornbeam.estimators.fitted import FittedModel
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
+from hornbeam.explain.words import WordEffects, word_effects
 from hornbeam.inference.links import samme_decisions
 from hornbeam.jit import Array
 from hornbeam.learners.tasks.task import squeezed
@@ -59,6 +62,19 @@ def explain_rows(
             _copied(table, fitted.schema) if may_change else table, fitted.schema
         ),
     )
+
+
+def explain_words(fitted: FittedModel, table: Table, count: int) -> WordEffects:
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"count must be a whole number from 1 up, but is {count!r}.")
+    if not fitted.schema.text_columns:
+        raise ValueError(
+            f"This {fitted.name} reads no column as free text, so it has no words to list. Fit a "
+            "GradientBoosting or Auto model, and name the columns in text_features."
+        )
+    positions = match_columns(table, fitted.schema, fitted.name)
+    effects = word_effects(fitted.predictor, table, positions, count)
+    return replace(effects, value=squeezed(effects.value))
 
 
 def _copied(table: Table, schema: Schema) -> Table:

@@ -92,6 +92,7 @@ RISING_FRACTIONS = Choice(
 )
 
 MAX_FEATURES = (NOTHING, named("sqrt", "log2"), whole(1), FRACTION)
+TEXT_FEATURES = (named("auto"), NOTHING, LIST)
 COMMON: Choices = {
     "n_jobs": (
         NOTHING,
@@ -148,14 +149,14 @@ def _require_one_each(given: Any, schema: Schema, parameter: str) -> None:
         )
 
 
-def _categorical_columns(given: Any, schema: Schema) -> set[int]:
-    if given is None or isinstance(given, str):
-        return set()
+def _listed_columns(given: Any, schema: Schema, parameter: str) -> tuple[int, ...]:
+    if not LIST.accepts(given):
+        return ()
     items = list(given)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
-        _require_one_each(items, schema, "categorical_features")
-        return set(np.flatnonzero(items).tolist())
-    return set(find_columns(schema, items, "categorical_features"))
+        _require_one_each(items, schema, parameter)
+        return tuple(np.flatnonzero(items).tolist())
+    return tuple(sorted(set(find_columns(schema, items, parameter))))
 
 
 def _monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
@@ -188,8 +189,10 @@ def _interaction_groups(given: Any, schema: Schema) -> Any:
 
 def column_config(estimator: Any, schema: Schema) -> ColumnConfig:
     """The parameters that name columns, by those columns' positions."""
+    text = getattr(estimator, "text_features", None)
     return ColumnConfig(
-        tuple(sorted(_categorical_columns(estimator.categorical_features, schema))),
+        _listed_columns(estimator.categorical_features, schema, "categorical_features"),
         _monotone_columns(estimator.monotonic_cst, schema),
         _interaction_groups(getattr(estimator, "interaction_cst", None), schema),
+        None if isinstance(text, str) else _listed_columns(text, schema, "text_features"),
     )

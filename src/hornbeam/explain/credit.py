@@ -32,11 +32,16 @@ _TINY = 1e-200
 
 
 def features_to_explain(predictor: Predictor) -> Array:
-    """The features that the trees use, and then the other inputs of the linear ones."""
+    """The features that the trees use, and then the others that those are made from."""
     schema, used = predictor.model.schema, predictor.used_features
     learned = schema.learned_among(used[used >= schema.first_learned].tolist()).values()
     read = [feature.terms["feature"] for feature in learned]
-    return np.append(used, np.setdiff1d(np.concatenate(read), used)) if read else used
+    return np.append(used, np.setdiff1d(np.concatenate([*read, inputs_of(schema, used)]), used))
+
+
+def has_joint_features(predictor: Predictor) -> bool:
+    schema, used = predictor.model.schema, predictor.used_features
+    return any(len(schema.source_columns(at)) > 1 for at in used[used >= schema.first_learned])
 
 
 class Credit:
@@ -193,7 +198,12 @@ def _responses(predictor: Predictor, joint: Array, n_joint: int) -> Array:
     players = by_feature[model.nodes["feature"] - LEAF]
     splits, slots = np.flatnonzero(players >= 0), np.full(len(model.nodes), -1)
     steps = np.zeros((n_joint, 2 * _CELLS_PER_SIDE, model.n_outputs))
-    cells = _cells(np.nan_to_num(floats_of_keys(model.nodes["threshold"][splits])).clip(-1e9, 1e9))
+    thresholds = np.nan_to_num(floats_of_keys(model.nodes["threshold"][splits])).clip(-1e40, 1e40)
+    features = model.nodes["feature"][splits]
+    for at in np.unique(features).tolist():
+        feature = model.schema.learned[at - model.schema.first_learned]
+        thresholds[features == at] = feature.as_sum_of_terms(thresholds[features == at])
+    cells = _cells(thresholds.clip(-1e9, 1e9))
     slots[splits] = (players[splits] * steps.shape[1] + cells) * model.n_outputs
     add_steps(trees, slots, np.empty(np.diff(model.roots).max() * model.width), steps)
     return np.asarray((steps.cumsum(axis=1) - steps / 2) / model.divisor)

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.features import Features, in_memory, pieces_of
+from hornbeam.data.derivation import inputs_of
 from hornbeam.data.results import Result
-from hornbeam.explain.credit import Credit
+from hornbeam.explain.credit import Credit, features_to_explain, has_joint_features
+from hornbeam.explain.permutations import PermutationShap
 from hornbeam.inference.drivers import as_rows
 from hornbeam.inference.predictor import Predictor
 from hornbeam.inference.shap.runner import shapley_sums
@@ -119,7 +121,15 @@ def shap_values(
             if interactions is not None:
                 interactions[placed, columns[:, None], columns] = pairs.transpose(0, 2, 3, 1)
 
-    for span, piece in pieces_of(features if n_rows else in_memory(features)):
+    estimate, wanted = None, features_to_explain(predictor)
+    if background is not None and has_joint_features(predictor):
+        by_number = np.argsort(wanted)
+        inputs = by_number[np.isin(wanted[by_number], inputs_of(model.schema, wanted[in_trees]))]
+        estimate = PermutationShap(predictor, background.select(inputs), n_jobs)
+    needs_trees = estimate is None or with_pairs
+    for span, piece in (
+        pieces_of(features if n_rows else in_memory(features)) if needs_trees else ()
+    ):
         credit = Credit(predictor, piece, background)
         expected = shapley_sums(
             predictor.trees,
@@ -134,6 +144,12 @@ def shap_values(
             n_jobs,
             partial(take, credit, span.start),
         )
+    if estimate is not None:
+        for span, piece in pieces_of(features.select(inputs)):
+            values[span, estimate.columns] = estimate.values(piece)
+        if interactions is not None:
+            each = np.arange(n_columns)
+            interactions[:, each, each] += values - interactions.sum(axis=2)
     if others is None:
         return values, (model.base + expected) / model.divisor, interactions
     return values, predictor.raw(others, None, n_jobs).mean(axis=0), interactions

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from hornbeam.core.column_kind import ColumnKind
-from hornbeam.core.learned import TERM, LearnedFeature, saved_fields
 from hornbeam.core.model import MODEL_NODE, SAMPLE, Model
 from hornbeam.core.schema import Schema
-from hornbeam.data.kinds.linear import Linear
-from hornbeam.data.kinds.lookup import Lookup
-from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
+from hornbeam.data.kinds.registry import COLUMN_KINDS
 from hornbeam.files import write_file
+from hornbeam.formats import learned_features
+from hornbeam.formats.kinds import build_kind, describe_fields
 from hornbeam.formats.packing import check_sizes, pack, unpack
 from hornbeam.formats.validation import check_model, require
 from hornbeam.formats.values import check_text_size, from_json, to_json
@@ -28,8 +26,6 @@ from hornbeam.jit import Array
 
 VERSION = 2
 _MAX_ATTACHED_MODELS = 8
-_SAVED_NAMES = {"categories": "levels"}
-"""Fields of kinds that the format knows by another name."""
 _SETTINGS = ("link", "width", "combination", "votes", "needs_offset")
 _ARRAYS = {
     "base": np.dtype(np.float64),
@@ -43,7 +39,7 @@ _ARRAYS = {
     "impurities": np.dtype(np.float64),
     "samples": SAMPLE,
 }
-_DTYPES = _ARRAYS | {"terms": TERM, "cells": np.dtype(np.int64), "entries": np.dtype(np.float32)}
+_DTYPES = _ARRAYS | learned_features.DTYPES
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 """What reading well-formed JSON of the wrong shape can raise."""
 
@@ -60,18 +56,8 @@ def _checksum(tensors: dict[str, Array]) -> Array:
     return np.frombuffer(digest.digest(), np.uint8)
 
 
-def _describe_fields(kind: ColumnKind | LearnedFeature) -> Any:
-    return to_json({_SAVED_NAMES.get(key, key): item for key, item in saved_fields(kind).items()})
-
-
-def _build_kind(kinds: Mapping[str, Any], name: str, described: Any) -> Any:
-    require(name in kinds, f"it has the unknown kind {name!r}, which may need a later Hornbeam")
-    keys = {saved: key for key, saved in _SAVED_NAMES.items()}
-    return kinds[name](**{keys.get(key, key): item for key, item in from_json(described).items()})
-
-
 def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> dict[str, Any]:
-    kinds = [[at, type(kind).__name__, _describe_fields(kind)] for at, kind in schema.kinds.items()]
+    kinds = [[at, type(kind).__name__, describe_fields(kind)] for at, kind in schema.kinds.items()]
     return {
         "n_columns": schema.n_columns,
         "names": to_json(schema.names),
@@ -80,53 +66,17 @@ def _describe_schema(schema: Schema, prefix: str, arrays: dict[str, Array]) -> d
         "underscores_are_spaces": schema.underscores_are_spaces,
         "units": to_json(schema.units),
         "expands_multipliers": schema.expands_multipliers,
-        "learned": [
-            _describe_learned(feature, f"{prefix}learned/", at, arrays)
-            for at, feature in enumerate(schema.learned)
-        ],
+        "learned": learned_features.describe(schema.learned, f"{prefix}learned/", arrays),
     }
-
-
-def _describe_learned(
-    feature: LearnedFeature, prefix: str, at: int, arrays: dict[str, Array]
-) -> Any:
-    """Linear columns and lookups are large, so their arrays are stored outside the header."""
-    if isinstance(feature, Linear):
-        arrays[f"{prefix}{at}/terms"] = feature.terms
-        return None
-    if isinstance(feature, Lookup):
-        arrays[_cells_name(prefix, feature.columns)] = feature.cells
-        arrays[f"{prefix}{at}/entries"] = feature.values
-        return {"what": feature.what, "columns": feature.columns}
-    return {"kind": type(feature).__name__, "fields": _describe_fields(feature)}
-
-
-def _cells_name(prefix: str, columns: Any) -> str:
-    return f"{prefix}{'x'.join(map(str, columns))}/cells"
-
-
-def _build_learned(described: Any, prefix: str, at: int, arrays: dict[str, Array]) -> Any:
-    if described is None:
-        return Linear(arrays[f"{prefix}{at}/terms"])
-    if "kind" in described:
-        # Kernels trust the types of a compiled kind's arrays, which the header cannot promise.
-        kinds = {name: kind for name, kind in LEARNED_KINDS.items() if not kind.is_compiled}
-        return _build_kind(kinds, described["kind"], described["fields"])
-    columns = tuple(described["columns"])
-    cells, values = arrays[_cells_name(prefix, columns)], arrays[f"{prefix}{at}/entries"]
-    return Lookup(described["what"], columns, cells, values)
 
 
 def _build_schema(described: dict[str, Any], prefix: str, arrays: dict[str, Array]) -> Schema:
     return Schema(
         n_columns=described["n_columns"],
         names=from_json(described["names"]),
-        kinds={at: _build_kind(COLUMN_KINDS, *kind) for at, *kind in described["kinds"]},
+        kinds={at: build_kind(COLUMN_KINDS, *kind) for at, *kind in described["kinds"]},
         absent_is_missing=described["absent_is_missing"],
-        learned=tuple(
-            _build_learned(feature, f"{prefix}learned/", at, arrays)
-            for at, feature in enumerate(described["learned"])
-        ),
+        learned=learned_features.build(described["learned"], f"{prefix}learned/", arrays),
         # The defaults are for files from before these were saved.
         underscores_are_spaces=bool(described.get("underscores_are_spaces", True)),
         units=from_json(described.get("units", ())),

@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.core.model import Model
 from hornbeam.data.derivation import inputs_of, recipe_for
 from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.text_score import TextScore, score_texts
 from hornbeam.inference.traversal.compact_nodes import CompactTrees
 from hornbeam.inference.traversal.level_order import make_level_order
 from hornbeam.inference.traversal.row import MAX_ROW_FEATURES, FewRows, predict_rows
@@ -28,7 +29,7 @@ def has_few_rows_path(model: Model, used: Array) -> bool:
     kinds = map(schema.kinds.get, inputs.tolist())
     return (
         all(kind is None or isinstance(kind, Categories) for kind in kinds)
-        and bool((inputs < schema.n_columns).all())
+        and bool((inputs[inputs < schema.first_learned] < schema.n_columns).all())
         and all(one.is_compiled for one in schema.learned_among(used.tolist()).values())
         and len(inputs) + len(schema.learned) <= MAX_ROW_FEATURES
         and model.combination != "median"
@@ -37,21 +38,24 @@ def has_few_rows_path(model: Model, used: Array) -> bool:
 
 
 def _make_job(model: Model, used: Array, compact: CompactTrees) -> FewRows:
+    """A row holds the columns, and then the text scores."""
     schema, inputs = model.schema, inputs_of(model.schema, used)
+    columns = inputs[inputs < schema.n_columns]
+    n_scores = len(inputs) - len(columns)
     learned = schema.learned_among(used.tolist())
     features = np.append(used, np.setdiff1d([*inputs, *learned], used)).astype(np.int64)
     places = np.zeros(schema.n_features, np.int64)
     places[features] = np.arange(len(features))
     return FewRows(
         level_order=make_level_order(compact, schema.category_counts[used] + 1),
-        n_columns=schema.n_columns,
+        n_columns=schema.n_columns + n_scores,
         n_places=len(features),
         single_dtype=id(_SINGLE),
         double_dtype=id(_DOUBLE),
-        columns=inputs,
+        columns=np.append(columns, schema.n_columns + np.arange(n_scores)),
         column_places=places[inputs],
         is_categorical=(schema.category_counts[inputs] >= 0).view(np.uint8),
-        recipe=recipe_for(learned, places, schema.category_counts),
+        recipe=recipe_for(learned, places, schema),
         base=model.base,
         divisor=model.divisor,
     )
@@ -61,10 +65,13 @@ class RowPredictor:
     def __init__(self, model: Model, used: Array, compact: CompactTrees) -> None:
         schema, self._job = model.schema, _make_job(model, used, compact)
         self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
-        self._shape, self._takes_arrays = (1, schema.n_columns), not self._job.is_categorical.any()
+        learned = schema.learned_among(used.tolist()).values()
+        self._scores = [one for one in learned if isinstance(one, TextScore)]
+        self._shape = 1, self._job.n_columns
+        self._takes_arrays = not (self._job.is_categorical.any() or self._scores)
         # Twice the first name, so that the getter gives a tuple even for one column.
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
-        self._pack_into = struct.Struct(f"{schema.n_columns}d").pack_into
+        self._pack_into = struct.Struct(f"{self._job.n_columns}d").pack_into
         self._categories = [
             (at, kind.positions, kind.find)
             for at, kind in schema.kinds.items()
@@ -91,6 +98,10 @@ class RowPredictor:
             *values, _ = self._get(X)
         except KeyError:
             return None
+        if self._scores:
+            if (scores := self._score_texts(values)) is None:
+                return None
+            values += scores
         for at, positions, find in self._categories:
             if type(text := values[at]) is str:
                 values[at] = positions[text] if text in positions else find(text)
@@ -103,3 +114,12 @@ class RowPredictor:
         row = np.empty(self._shape)
         self._pack_into(row.data, 0, *values)
         return row
+
+    def _score_texts(self, cells: list[Any]) -> list[float] | None:
+        values = np.empty(len(self._scores))
+        for column in {score.columns[0] for score in self._scores}:
+            if type(text := "" if cells[column] is None else cells[column]) is not str:
+                return None
+            places = [at for at, score in enumerate(self._scores) if score.columns[0] == column]
+            values[places] = score_texts([self._scores[at] for at in places], [text])[:, 0]
+        return list(values.tolist())

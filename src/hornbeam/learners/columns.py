@@ -24,13 +24,15 @@ _FEWEST_INDEPENDENT_DRAWS = 8
 
 @dataclass(frozen=True)
 class ColumnConfig:
-    """The columns that are categorical or constrained, by position."""
+    """The columns that are categorical, constrained or free text, by position."""
 
     categorical: tuple[int, ...] = ()
     monotone: dict[int, int] = field(default_factory=dict)
     """The sign of each constrained column."""
     interactions: str | tuple[tuple[int, ...], ...] | None = None
     """The groups of columns that may meet on a path, or "pairwise" or "no_interactions"."""
+    free_text: tuple[int, ...] | None = ()
+    """None if the fit is to find them."""
 
     def among(self, columns: Array) -> ColumnConfig:
         """The same options for a table that has only these columns."""
@@ -43,6 +45,7 @@ class ColumnConfig:
             positions(self.categorical),
             {at: self.monotone[columns[at]] for at in positions(self.monotone)},
             tuple(map(positions, groups)) if isinstance(groups, tuple) else groups,
+            self.free_text and positions(self.free_text),
         )
 
     def feature_signs(self, schema: Schema) -> Array:

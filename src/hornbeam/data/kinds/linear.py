@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from hornbeam.core.learned import LearnedFeature, Terms
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.lookup import Lookup
+from hornbeam.data.kinds.text_score import TextScore
 from hornbeam.jit import Array
 
 _NAMED_TERMS = 3
@@ -34,43 +36,30 @@ class Linear(LearnedFeature):
         terms["feature"] = inputs
         return type(self)(terms)
 
-    @property
-    def sizes(self) -> Array:
-        """Each term's variance in training."""
-        return np.asarray((self.terms["spread"] * self.terms["weight"]) ** 2)
+    @cached_property
+    def is_piecewise(self) -> bool:
+        """Whether a feature has several terms, each of which is clipped to a part of its range."""
+        return len(np.unique(self.inputs)) < len(self.terms)
 
     @property
     def description(self) -> str:
         return "a linear column"
 
     def name(self, name_of: Callable[[int], str]) -> str:
-        """The features of its largest terms, with their signs."""
-        order = np.argsort(-self.sizes.astype(np.float32), kind="stable")
-        largest = self.terms[order[:_NAMED_TERMS]]
+        """The features with the largest terms, and their signs."""
+        features, places = np.unique(self.inputs, return_inverse=True)
+        sizes = np.bincount(places, self.sizes).astype(np.float32)
+        slopes = np.bincount(places, self.terms["weight"] * self.terms["spread"])
+        largest = np.lexsort((np.unique(places, return_index=True)[1], -sizes))[:_NAMED_TERMS]
         text = " ".join(
-            f"{'-' if weight < 0 else '+'} {name_of(feature)}"
-            for feature, weight in largest[["feature", "weight"]].tolist()
+            f"{'-' if slopes[at] < 0 else '+'} {name_of(int(features[at]))}" for at in largest
         )
-        n_others = len(self.terms) - len(largest)
+        n_others = len(features) - len(largest)
         return f"mix({text.removeprefix('+ ')}{f' + {n_others:,} more' * (n_others > 0)})"
 
     def is_valid(self, schema: Schema, number: int) -> bool:
-        terms, first = self.terms, schema.first_learned
-
-        def is_readable(feature: int) -> bool:
-            if 0 <= feature < schema.n_columns:
-                return bool(schema.holds_floats[feature])
-            return first <= feature < number and isinstance(schema.learned[feature - first], Lookup)
-
-        with np.errstate(all="ignore"):
-            reach = ((terms["high"] - terms["low"]) * np.abs(terms["weight"])).sum()
-            size = self.sizes.sum()
-        return bool(
-            all(map(is_readable, self.inputs.tolist()))
-            and np.all((terms["low"] <= terms["centre"]) & (terms["centre"] <= terms["high"]))
-            and reach < _LARGEST_SUM
-            and 1 / _LARGEST_SUM < size < _LARGEST_SUM
-        )
+        are_readable = all(is_readable_float(schema, at, number) for at in self.inputs.tolist())
+        return are_readable and are_valid_terms(self.terms)
 
     def to_onnx(self, matrix: Any) -> str:
         apply, terms = matrix.graph.apply, self.terms[:, None]
@@ -90,3 +79,24 @@ class Linear(LearnedFeature):
             raised = f"{dialect.greatest}(COALESCE(f{feature}, {centre}), {low})"
             terms.append(f"({dialect.least}({raised}, {high}) - {centre}) * {weight}")
         return "\n    + ".join(terms)
+
+
+def is_readable_float(schema: Schema, feature: int, reader: int) -> bool:
+    """Whether it is a column of floats, or a lookup or text score that comes before the reader."""
+    if 0 <= feature < schema.n_columns:
+        return bool(schema.holds_floats[feature])
+    first = schema.first_learned
+    return first <= feature < reader and isinstance(
+        schema.learned[feature - first], Lookup | TextScore
+    )
+
+
+def are_valid_terms(terms: Terms) -> bool:
+    with np.errstate(all="ignore"):
+        reach = ((terms["high"] - terms["low"]) * np.abs(terms["weight"])).sum()
+        size = ((terms["spread"] * terms["weight"]) ** 2).sum()
+    return bool(
+        np.all((terms["low"] <= terms["centre"]) & (terms["centre"] <= terms["high"]))
+        and reach < _LARGEST_SUM
+        and 1 / _LARGEST_SUM < size < _LARGEST_SUM
+    )

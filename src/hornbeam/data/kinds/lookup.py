@@ -1,25 +1,53 @@
-"""A number for each category of a column, or for each pair of categories of two columns.
+"""A number for each category of a column, or for each combination of a few columns' values.
 
-A *code* is 0 for a missing or unseen category, and otherwise its position plus 1. A *cell* is one
-code, or a pair of them. `data.statistics` fits lookups, and `data.learned_values` computes them.
+A *code* is 0 for a missing value or an unseen category. Otherwise it is 1 more than a category's
+position, or than the number of a column's *edges* that are below a number. A *cell* is a code of
+each column. `data.statistics` fits lookups, and `data.learned_values` computes them.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.core.keys import MISSING, keys_of_floats
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.jit import Array
 
+MAX_COLUMNS, MAX_EDGES, MAX_CELL = 3, 255, 2**53
 
-def cell_numbers(codes: list[Array], category_counts: Any) -> Array:
-    return codes[0] if len(codes) == 1 else codes[0] * (category_counts[1] + 1) + codes[1]
+
+class Grid(NamedTuple):
+    """The cells of some columns."""
+
+    columns: tuple[int, ...]
+    edges: tuple[tuple[float, ...], ...] = ()
+    """For each column, none if it holds categories. It is empty if all of them do."""
+
+    @property
+    def axes(self) -> list[tuple[int, tuple[float, ...]]]:
+        return list(zip(self.columns, self.edges or [()] * len(self.columns), strict=True))
+
+    def code_counts(self, schema: Schema) -> list[int]:
+        counts = schema.category_counts
+        return [len(edges) + 2 if edges else int(counts[at]) + 1 for at, edges in self.axes]
+
+    def cells_of(self, schema: Schema, keys: Sequence[Array]) -> Array:
+        """The number of each row's cell, given each column's keys."""
+        cells: Any = 0
+        for (_, edges), count, given in zip(self.axes, self.code_counts(schema), keys, strict=True):
+            if edges:
+                codes = np.searchsorted(np.append(MISSING, keys_of_floats(np.array(edges))), given)
+            else:
+                codes = np.maximum(given, -1) + 1
+            cells = cells * count + codes
+        return np.asarray(cells)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +57,27 @@ class Lookup(LearnedFeature):
     """How a rule names it, such as "count"."""
     columns: tuple[int, ...]
     cells: Array
-    """Ascending; see `cell_numbers`. Lookups on the same columns share them."""
+    """Ascending; see `Grid.cells_of`. Lookups on the same grid share them."""
     values: Array
     """One for each cell, and a last for every cell that is not listed."""
+    edges: tuple[tuple[float, ...], ...] = ()
+
+    @property
+    def grid(self) -> Grid:
+        return Grid(self.columns, self.edges)
+
+    @property
+    def is_of_one_category(self) -> bool:
+        return len(self.columns) == 1 and not self.edges
+
+    @property
+    def is_generated(self) -> bool:
+        """Whether only the search for generated columns makes one like it."""
+        return bool(self.edges) or len(self.columns) > 2
 
     def by_code(self, schema: Schema) -> Array:
         """For a lookup on one column, the value of each of its codes."""
-        table = np.full(schema.category_counts[self.columns[0]] + 1, self.values[-1])
+        table = np.full(self.grid.code_counts(schema)[0], self.values[-1])
         table[self.cells] = self.values[:-1]
         return table
 
@@ -45,35 +87,49 @@ class Lookup(LearnedFeature):
 
     @property
     def description(self) -> str:
+        if self.is_generated:
+            return "a generated column"
         return "a pair of categories" if len(self.columns) > 1 else "a statistic of categories"
 
     def name(self, name_of: Callable[[int], str]) -> str:
         return f"{self.what} of {' × '.join(map(name_of, self.columns))}"
 
     def is_valid(self, schema: Schema, number: int) -> bool:
+        def is_readable(column: int, edges: tuple[float, ...]) -> bool:
+            if edges == ():
+                return type(schema.kinds.get(column)) is Categories
+            are_floats = type(edges) is tuple and set(map(type, edges)) == {float}
+            are_in_order = bool(np.all(np.diff([-math.inf, *edges, math.inf]) > 0))
+            is_number = bool(schema.holds_floats[column])
+            return are_floats and are_in_order and is_number and len(edges) <= MAX_EDGES
+
         cells = self.cells
         return (
             type(self.what) is str
-            and len(self.columns) in (1, 2)
+            and len(self.columns) <= MAX_COLUMNS
             and super().is_valid(schema, number)
-            and all(type(schema.kinds.get(column)) is Categories for column in self.columns)
+            and all(is_readable(*axis) for axis in self.grid.axes)
             and len(self.values) - 1 == len(cells) > 0
             and bool(np.all(cells[1:] > cells[:-1]) and np.isfinite(self.values).all())
-            and 0 <= cells[0] <= cells[-1] < np.prod(schema.category_counts[self.inputs] + 1)
+            and 0
+            <= cells[0]
+            <= int(cells[-1])
+            < math.prod(self.grid.code_counts(schema))
+            < MAX_CELL
         )
 
     @property
     def identity(self) -> Hashable:
-        return self.columns, hash(self.cells.tobytes()), self.values.tobytes()
+        return self.grid, hash(self.cells.tobytes()), self.values.tobytes()
 
     @classmethod
     def share_arrays(cls, features: Sequence[Self]) -> Sequence[Self]:
-        """Lookups on the same columns list the same cells, though fitted to different rows."""
-        shared: dict[tuple[int, ...], Array] = {}
+        """Lookups on the same grid list the same cells, though fitted to different rows."""
+        shared: dict[Grid, Array] = {}
         for lookup in features:
-            if not np.array_equal(shared.setdefault(lookup.columns, lookup.cells), lookup.cells):
-                shared[lookup.columns] = np.union1d(shared[lookup.columns], lookup.cells)
-        return [lookup._on_cells(shared[lookup.columns]) for lookup in features]
+            if not np.array_equal(shared.setdefault(lookup.grid, lookup.cells), lookup.cells):
+                shared[lookup.grid] = np.union1d(shared[lookup.grid], lookup.cells)
+        return [lookup._on_cells(shared[lookup.grid]) for lookup in features]
 
     def _on_cells(self, cells: Array) -> Self:
         values = self.values
@@ -83,31 +139,37 @@ class Lookup(LearnedFeature):
         return replace(self, cells=cells, values=values)
 
     def to_onnx(self, matrix: Any) -> str:
-        graph = matrix.graph
+        graph, apply = matrix.graph, matrix.graph.apply
+
+        def codes(column: int, edges: tuple[float, ...]) -> Any:
+            given = matrix.input(column)
+            if not edges:
+                return given
+            present = apply("Add", graph.count_below(given, np.array(edges)), 1)
+            return apply("Where", apply("IsNaN", given), 0, present)
 
         def find_cells() -> Any:
-            numbers = matrix.input(self.columns[0])
-            for column in self.columns[1:]:
-                scaled = graph.apply("Mul", numbers, matrix.schema.category_counts[column] + 1)
-                numbers = graph.apply("Add", scaled, matrix.input(column))
+            axes, counts = self.grid.axes, self.grid.code_counts(matrix.schema)
+            numbers = codes(*axes[0])
+            for axis, count in zip(axes[1:], counts[1:], strict=True):
+                numbers = apply("Add", apply("Mul", numbers, count), codes(*axis))
             return graph.encode(numbers, self.cells.tolist(), first=0, default=len(self.cells))
 
-        places = graph.once(("cells", self.columns), find_cells)
-        return str(graph.as_double(graph.apply("Gather", self.values, places)))
-
-    @property
-    def sql_cell_name(self) -> str:
-        """Of the column in which a query keeps `sql_cell`, for all the lookups on one pair."""
-        return "cell{}_{}".format(*self.columns)
+        places = graph.once(("cells", self.grid), find_cells)
+        return str(graph.as_double(apply("Gather", self.values, places)))
 
     def sql_cell(self, dialect: Any, schema: Schema) -> str:
-        """For a lookup on a pair, the row's place in `values`."""
-        first, second = self.columns
-        n_codes = schema.category_counts[second] + 1
-        number = f"CAST(f{first} + 1 AS BIGINT) * {n_codes} + f{second} + 1"
+        """The row's place in `values`."""
+        number = ""
+        for (at, edges), count in zip(self.grid.axes, self.grid.code_counts(schema), strict=True):
+            code = f"f{at} + 1"
+            if edges:
+                cases = enumerate(map(dialect.exact, edges), 1)
+                below = " ".join(f"WHEN f{at} <= {edge} THEN {place}" for place, edge in cases)
+                code = f"CASE WHEN f{at} IS NULL THEN 0 {below} ELSE {len(edges) + 1} END"
+            number = f"({number}) * {count} + {code}" if number else f"CAST({code} AS BIGINT)"
         return f"COALESCE({dialect.position(self.cells.tolist(), number)}, {len(self.cells)})"
 
     def to_sql(self, dialect: Any, schema: Schema) -> str:
-        if len(self.columns) > 1:
-            return str(dialect.item(self.values, self.sql_cell_name))
+        """For one column of categories. A query finds any other's `sql_cell` in an earlier step."""
         return str(dialect.item(self.by_code(schema), f"f{self.columns[0]} + 1"))

@@ -26,7 +26,7 @@ def with_category_sets(model: Model, format: str, max_listed: int) -> Model:
     first = schema.first_learned
     used = {at: schema.learned[at - first] for at in used_features(model) if at >= first}
     lookups = {
-        at: one for at, one in used.items() if isinstance(one, Lookup) and len(one.columns) == 1
+        at: one for at, one in used.items() if isinstance(one, Lookup) and one.is_of_one_category
     }
     if others := {at: feature for at, feature in used.items() if at not in lookups}:
         part = f"is part of {others[min(others)].description}"
@@ -56,9 +56,12 @@ def _refusal(
     schema: Schema, feature: int, cause: str, obstacles: list[LearnedFeature]
 ) -> ValueError:
     remedy = "linear_columns=False"
-    if any(isinstance(obstacle, Lookup) for obstacle in obstacles):
+    if any(isinstance(one, Lookup) and not one.is_generated for one in obstacles):
         remedy += " and category_statistics=False"
+    other = "Export to ONNX or SQL"
+    if any(one.reads_text for one in schema.learned):
+        other, remedy = "Keep the model with save", f"{remedy} and text_features=None"
     return ValueError(
-        f"{schema.describe(int(schema.feature_columns[feature]))} {cause}. Export to ONNX or SQL, "
+        f"{schema.describe(int(schema.feature_columns[feature]))} {cause}. {other}, "
         f"or fit a GradientBoosting estimator with {remedy}."
     )

@@ -76,7 +76,7 @@ def _as_tensor(given: Input) -> Array:
 def _check_size(model: Model, n_listed: int) -> None:
     n_nodes, n_values = len(model.nodes), len(model.values) * (model.width > 1)
     lookups = [feature for feature in model.schema.learned if isinstance(feature, Lookup)]
-    n_cells = sum({lookup.columns: len(lookup.cells) for lookup in lookups}.values())
+    n_cells = sum({lookup.grid: len(lookup.cells) for lookup in lookups}.values())
     n_bytes = n_nodes * _MAX_BYTES_PER_NODE + n_cells * _MAX_BYTES_PER_CELL
     n_bytes += 8 * (n_listed + n_values) + sum(lookup.values.nbytes for lookup in lookups)
     if n_bytes > _MAX_BYTES:

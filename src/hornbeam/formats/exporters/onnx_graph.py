@@ -85,9 +85,11 @@ class Graph:
         return self.apply("Div", self.apply("Sub", value, self.apply("Mod", value, by)), by)
 
     def count_below(self, value: str, ascending: Array) -> str:
-        """How many of the integers are less than each value, by an unrolled binary search."""
+        """How many of the numbers are less than each value, by an unrolled binary search."""
         n_steps = max(len(ascending).bit_length(), 1)
-        padding = np.full(2**n_steps - len(ascending), HIGHEST)
+        padding = np.full(
+            2**n_steps - len(ascending), np.inf if ascending.dtype.kind == "f" else HIGHEST
+        )
         table, found = self.value(np.append(ascending, padding)), self.value(0)
         for step in (2**power for power in reversed(range(n_steps))):
             probe = self.apply("Gather", table, self.apply("Add", found, step - 1))

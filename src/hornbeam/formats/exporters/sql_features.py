@@ -19,7 +19,7 @@ def feature_steps(
 ) -> Iterator[tuple[str, Columns]]:
     """Named steps, each of which reads the one before. The last has the `used` features."""
     learned = schema.learned_among(used)
-    # Lookups have an earlier step, since linear columns read them.
+    # Lookups have an earlier step, since linear columns and formulas read them.
     lookups = {at: one for at, one in learned.items() if isinstance(one, Lookup)}
     others = {at: one for at, one in learned.items() if at not in lookups}
     plain = {*used, *(at for one in others.values() for at in one.inputs.tolist())} - learned.keys()
@@ -40,10 +40,18 @@ def feature_steps(
     if given and dialect.to_bits:
         yield "bits", {f"bits{at}": dialect.to_bits.format(sql) for at, sql in given.items()}
     yield "features", {f"f{at}": from_column(at) for at in read}
-    if pairs := {one.sql_cell_name: one for one in lookups.values() if len(one.columns) > 1}:
-        cells = {name: lookup.sql_cell(dialect, schema) for name, lookup in pairs.items()}
+    by_grid = {one.grid: one for one in lookups.values() if not one.is_of_one_category}
+    names = {grid: f"cell{number}" for number, grid in enumerate(by_grid)}
+    if by_grid:
+        cells = {names[grid]: one.sql_cell(dialect, schema) for grid, one in by_grid.items()}
         yield "cells", kept(read) | cells
     if lookups:
-        yield "lookups", kept(plain) | computed(lookups)
+        items = {
+            f"f{at}": dialect.item(one.values, names[one.grid])
+            if one.grid in names
+            else one.to_sql(dialect, schema)
+            for at, one in lookups.items()
+        }
+        yield "lookups", kept(plain) | items
     if others:
         yield "linear", kept(used) | computed(others)

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from hornbeam.core.deriving import Recipe, cell_of, entry_of, narrowed, term_of
+from hornbeam.core.deriving import (
+    Recipe,
+    code_of_category,
+    code_of_number,
+    entry_of,
+    narrowed,
+    result_of,
+    term_of,
+)
 from hornbeam.core.keys import MISSING, float_of_key, key_of_float
 from hornbeam.inference.bitmask.bits import BLOCK
 from hornbeam.inference.traversal.compact_nodes import add_reached, finish_walks, start_at_root
@@ -39,11 +47,20 @@ class FewRows(Struct):
     divisor: float
 
 
+@inline
+def _float_or_nan(key: int) -> float:
+    return np.nan if key == MISSING else float_of_key(key)
+
+
 @kernel
 def _derive(job: Recipe, keys: Int64s) -> None:
     for number in range(len(job.lookups)):
-        group = job.lookups[number]
-        cell = cell_of(group, keys[group.first], keys[max(group.second, 0)])
+        group, cell = job.lookups[number], 0
+        for position in range(len(group.axes)):
+            axis = group.axes[position]
+            edges, key = group.edges[axis.first_edge :][: axis.n_edges], keys[axis.place]
+            code = code_of_number(edges, key) if len(edges) else code_of_category(key)
+            cell = cell * axis.n_codes + code
         found, size = 0, len(group.cells)
         while size > 1:
             found = narrowed(group.cells, cell, found, size >> 1)
@@ -52,13 +69,18 @@ def _derive(job: Recipe, keys: Int64s) -> None:
         for lookup in range(len(group.places)):
             value = group.values[found * len(group.places) + lookup]
             keys[group.places[lookup]] = key_of_float(np.float64(value))
+    for number in range(len(job.formulas)):  # None of them is of dates.
+        formula = job.formulas[number]
+        pair = _float_or_nan(keys[formula.first]), _float_or_nan(keys[formula.second])
+        divisors = formula.first_divisor, formula.second_divisor
+        result = result_of(formula.operation, pair[0], pair[1], divisors)
+        keys[formula.place] = key_of_float(np.float64(np.float32(result)))
     first = 0
     for linear in range(len(job.term_ends)):
         total = 0.0
         for position in range(first, job.term_ends[linear]):
             term = job.terms[position]
-            key = keys[term.feature]
-            value = np.nan if key == MISSING else float_of_key(key)
+            value = _float_or_nan(keys[term.feature])
             total += term_of(value, term.low, term.high, term.centre, term.weight)
         keys[job.linear_places[linear]] = key_of_float(np.float64(np.float32(total)))
         first = job.term_ends[linear]

@@ -32,6 +32,7 @@ from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
 from hornbeam.learners.boosting.folds import Fold
+from hornbeam.learners.boosting.generation import generate_columns
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
@@ -49,6 +50,8 @@ _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _HELD_OUT_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _TIME_FOR_TRIALS, _TIME_FOR_TRIALS_IN_TIME, _TIME_FOR_REFITS = 0.75, 0.5, 0.9
 """The fraction of a time budget by which each stage must end. "In time" is with `time=`."""
+_TIME_TO_GENERATE = 0.1
+"""Generated columns are sought only if a quick trial takes less than this fraction of a budget."""
 _SAMPLE_WORK, _TRIAL_WORK = 0.1, 0.7
 """Fractions of the allowed work."""
 
@@ -73,13 +76,15 @@ class AutoResult(NamedTuple):
 def train_auto(
     config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
 ) -> AutoResult:
-    job = BoostingJob(config.boosting, copy.copy(train), None, checkpoint)
-    job, widen = without_empty_columns(job)
     budget, started = config.time_budget or math.inf, config.started
+    job = BoostingJob(config.boosting, copy.copy(train), None, checkpoint, time_budget=budget)
+    job, widen = without_empty_columns(job)
     job.training.used = _affordable_rows(job, budget)
     time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
     with open_factory(job) as factory:
         splits, relations = _splits(job, factory.data), factory.data.relations
+        if _affordable_count(job, budget * _TIME_TO_GENERATE) >= len(job.training.used):
+            generate_columns(factory)
         folds, has_classes = selection.make_folds(factory, splits), relations.classes is not None
         work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
         deadline, n_rows = started + budget * time_for_trials, factory.data.n_observations
@@ -124,10 +129,15 @@ def train_auto(
     return AutoResult(widen(merge(models, member_weights, base)), out_of_fold, parts, relations)
 
 
+def _affordable_count(job: BoostingJob, seconds: float) -> float:
+    """How many rows a quick trial gets through."""
+    n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
+    return seconds * n_threads * _CELLS_PER_SECOND / job.training.table.n_columns
+
+
 def _affordable_rows(job: BoostingJob, budget: float) -> Array:
     """The rows that fit the time budget. A full fit on a sample beats a few trees on all rows."""
-    n_threads = thread_count(job.config.n_jobs, MAX_THREADS)
-    n_rows = budget * n_threads * _CELLS_PER_SECOND / job.training.table.n_columns
+    n_rows = _affordable_count(job, budget)
     is_sparse, rows = job.training.table.is_sparse, job.training.used
     if is_sparse or n_rows >= len(rows):
         return rows

@@ -40,6 +40,7 @@ class BoostingConfig:
     vector_leaves: bool | None = None
     category_statistics: bool | None = None
     linear_columns: bool | None = None
+    generated_columns: bool | None = None
     validation_fraction: float | None = None
     n_iter_no_change: int | None = None
     device: Literal["cpu", "cuda"] = "cpu"
@@ -55,6 +56,18 @@ class BoostingConfig:
     @property
     def stops_early(self) -> bool:
         return self.is_auto or self.n_iter_no_change is not None
+
+    @property
+    def finds_text(self) -> bool:
+        """A text score is linear in words and is a target statistic, so either switch ends it."""
+        is_allowed = False not in (self.linear_columns, self.category_statistics)
+        return self.columns.free_text is None and self.is_auto and is_allowed
+
+    @property
+    def generates_columns(self) -> bool:
+        if self.generated_columns is None:
+            return self.is_auto and self.is_on(self.linear_columns)
+        return bool(self.generated_columns)
 
     def is_on(self, option: bool | None) -> bool:
         """An option left at None is on by default, and off if the number of rounds is fixed."""

@@ -65,6 +65,7 @@ def examine(job: BoostingJob) -> BoostingData:
     training, config, rows = job.training, job.config, job.training.used
     outcomes = training.outcomes.take(rows)
     learns_features = any(map(config.is_on, (config.category_statistics, config.linear_columns)))
+    learns_features |= config.generates_columns or bool(config.columns.free_text)
     y, is_weighted = np.atleast_2d(outcomes.y.T), outcomes.weights is not None
     schema, features, distinct = read_training_table(
         training.table, rows, y, job.schema, config.stops_early or learns_features, is_weighted

@@ -34,7 +34,13 @@ from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.grower import Grower, GrowerSettings
 
 SAMPLE_ROWS = 2**17
-_CPU_ONLY = "symmetric_trees", "vector_leaves", "category_statistics", "linear_columns"
+_CPU_ONLY = (
+    "symmetric_trees",
+    "vector_leaves",
+    "category_statistics",
+    "linear_columns",
+    "generated_columns",
+)
 _CELLS_PER_FETCH = 2**25
 
 
@@ -62,7 +68,7 @@ class DeviceBoosterFactory(BoosterFactory):
         super().__post_init__()
         on_host, self.job, self.data = self.job.training.used, job, data
         # The host's bookkeeping needs the codes of only one row.
-        fold = self._preprocessor.fold(on_host[:1], NO_ROWS, job.config.seed)
+        fold = self.preprocessor.fold(on_host[:1], NO_ROWS, job.config.seed)
         if len(on_host) < len(job.training.used):
             bins = self._with_rare_values(fold.bins)
             codes = encode(self.team, fold.features, bins, on_host[:1])
@@ -95,7 +101,9 @@ class DeviceBoosterFactory(BoosterFactory):
         training, validation = split if given is None else (split[0], given.used)
         row_sets = (dataset, training), (given or dataset, validation)
         codes = [_encode(source, rows, fold) for source, rows in row_sets if len(rows)]
-        return Fold(fold.schema, self.data.features, fold.bins, training, validation, codes)
+        return replace(
+            fold, features=self.data.features, training=training, validation=validation, codes=codes
+        )
 
     def _grower(self, settings: GrowerSettings, codes: Any, objectives: list[Objective]) -> Grower:
         pairs = zip(codes, objectives, strict=True)
@@ -116,6 +124,7 @@ def _refuse_unsupported(job: BoostingJob) -> None:
         f"loss={objective.name!r}": not is_fixed,
         f"method='gradient' with loss={objective.name!r}": config.method == "gradient"
         and not objective.has_unit_hessians,
+        "text_features": config.columns.free_text,
         "splitter='random'": config.splitter == "random",
         **{f"{name}=True": getattr(config, name) for name in _CPU_ONLY},
         "a warm start from vector leaves": earlier is not None and earlier.width > 1,

@@ -92,7 +92,7 @@ class BoosterFactory:
         self.config, self.schema = self.job.config, self.data.schema
         self._trends: dict[int, tuple[Array, FittedTree | None]] = {}
         self._check_constraints()
-        self._preprocessor = FoldPreprocessor(self.job, self.data, self.team)
+        self.preprocessor = FoldPreprocessor(self.job, self.data, self.team)
 
     def _check_constraints(self) -> None:
         config, has_classes = self.config, self.job.training.outcomes.y.dtype.kind == "i"
@@ -126,7 +126,7 @@ class BoosterFactory:
 
     def release(self) -> None:
         """Let go of the table, once the last booster has been made."""
-        del self._preprocessor, self.data, self.job.training, self.job.validation
+        del self.preprocessor, self.data, self.job.training, self.job.validation
 
     def allowed(self, offered: Iterable[TreePreset]) -> list[TreePreset]:
         """The distinct presets that remain once the user's parameters have replaced theirs."""
@@ -138,7 +138,7 @@ class BoosterFactory:
             "row_fraction": config.subsample,
             "random_cuts": config.splitter and config.splitter == "random",
             "is_symmetric": config.symmetric_trees,
-            "has_linear": config.linear_columns if self._preprocessor.has_linear else False,
+            "has_linear": config.linear_columns if self.preprocessor.has_linear else False,
         }
         chosen = {name: value for name, value in chosen.items() if value is not None}
         if config.symmetric_trees:
@@ -156,17 +156,17 @@ class BoosterFactory:
 
     def fold(self, split: Split, seed: int) -> Fold:
         """A validation set that the user gave takes the place of the split's validation rows."""
-        fold, given = self._preprocessor.fold(*split, seed), self.job.validation
+        fold, given = self.preprocessor.fold(*split, seed), self.job.validation
         if given is None:
             return fold
         # A column that was empty in training may hold anything here.
         is_read = np.ones(fold.schema.n_features, bool)
-        is_read[self._preprocessor.empty_columns] = False
+        is_read[self.preprocessor.empty_columns] = False
         features = _features_of(given.table, fold.schema, np.flatnonzero(is_read))
         if not is_read.all():
             features = with_columns(features, [np.full(given.table.n_rows, np.nan)])
             features = features.select(np.where(is_read, np.cumsum(is_read) - 1, is_read.sum()))
-        codes = self._preprocessor.encode(features, fold.bins, given.used)
+        codes = self.preprocessor.encode(features, fold.bins, given.used)
         return replace(fold, validation=given.used, codes=[fold.codes[0], codes])
 
     def booster(

@@ -36,6 +36,8 @@ class BoostingJob:
     """Under a log link, whether the intercept may be moved: see `bias_correction`."""
     min_distance: float = 0.0
     """Rounds × learning rate, before which early stopping does not end a fit."""
+    time_budget: float = math.inf
+    """Seconds for the whole fit."""
     n_outputs: int = field(init=False)
 
     def __post_init__(self) -> None:
@@ -77,6 +79,5 @@ class BoostingJob:
         table, columns = self.training.table, self.config.columns
         has_statistics = self.config.is_on(self.config.category_statistics)
         # A date's weekday or month would undo a constraint on the date.
-        return infer_schema(
-            table, counted, {*columns.categorical}, columns.monotone, has_statistics
-        )
+        as_text = {*columns.categorical, *(columns.free_text or ())}
+        return infer_schema(table, counted, as_text, columns.monotone, has_statistics)

@@ -19,6 +19,8 @@ class TreePreset:
     random_cuts: bool = False
     is_symmetric: bool = False
     has_linear: bool = True
+    has_piecewise: bool = False
+    """Whether its linear columns include the piecewise ones, which suit smooth targets."""
     has_large_sets: bool = False
     """Whether a column of many categories may be split into subsets, beside its statistics."""
 
@@ -30,13 +32,13 @@ class TreePreset:
 
 FOR_FIXED_ROUNDS = TreePreset(has_large_sets=True)
 
-_SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
+SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
 PLAIN = TreePreset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
-_RANDOM = TreePreset(depth=5, l2=0.5, random_cuts=True)
-FOR_ONE_BOOSTER = (_SYMMETRIC, PLAIN, _RANDOM)
+_RANDOM = TreePreset(depth=5, l2=0.5, random_cuts=True, has_piecewise=True)
+FOR_ONE_BOOSTER = (SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
-    TreePreset(depth=7, feature_fraction=0.25, is_symmetric=True),
+    TreePreset(depth=7, feature_fraction=0.25, is_symmetric=True, has_piecewise=True),
     TreePreset(is_symmetric=True, has_linear=False),
     TreePreset(depth=8, feature_fraction=0.5, random_cuts=True),
 )

@@ -22,6 +22,7 @@ from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
+from hornbeam.learners.boosting.generation import generate_columns
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
 from hornbeam.learners.boosting.trials import MOST_ROUNDS, Trial
@@ -77,6 +78,7 @@ def train_booster(
         before_balancing = earlier.before_balancing
     job, widen = without_empty_columns(job)
     with open_factory(job) as factory:
+        generate_columns(factory)
         choose = _choose_by_trials if config.is_auto else _choose_fixed
         preset, rate, split, n_rounds, trial = choose(factory, choose_splits(job, factory.data))
         split = split or (job.training.used, NO_ROWS)

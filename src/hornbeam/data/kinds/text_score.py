@@ -1,0 +1,94 @@
+"""A weighted sum of the terms in a column's text. `data.text` fits it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from hornbeam.core.learned import LearnedFeature
+from hornbeam.core.schema import Schema
+from hornbeam.data.columns import Labels, without_unused_texts
+from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.text.terms import normalised
+from hornbeam.data.text.vocabulary import Vocabulary
+from hornbeam.jit import Array
+
+_LARGEST_WEIGHT = 1e20
+
+
+@dataclass(frozen=True, eq=False)
+class TextScore(LearnedFeature):
+    """It is missing where the text is, or has no known term."""
+
+    is_compiled = reads_text = True
+    switch = "text_features=None"
+    what: str
+    """How a rule names it."""
+    columns: tuple[int]
+    vocabulary: Vocabulary
+    """The scores of one column share it."""
+    weights: Array
+
+    def parts(self, text: str) -> dict[str, float]:
+        """What each phrase adds to the text's score. A word takes its n-grams' weights too."""
+        ((terms, matrix),) = self.vocabulary.matrices([text])
+        hashes, firsts = np.unique(terms.found["hash"], return_index=True)
+        firsts = firsts[np.searchsorted(hashes, self.vocabulary.hashes[matrix.terms])]
+        spans = terms.found[firsts][["start", "stop"]].tolist()
+        text, parts = normalised(text), defaultdict[str, float](float)
+        for (start, stop), weight in zip(spans, self.weights[matrix.terms].tolist(), strict=True):
+            if start < stop:
+                parts[text[start:stop].strip()] += weight * float(matrix.scales[0])
+        return parts
+
+    @property
+    def description(self) -> str:
+        return "a score of free text"
+
+    def name(self, name_of: Callable[[int], str]) -> str:
+        return f"{self.what} of {name_of(self.columns[0])}"
+
+    def is_valid(self, schema: Schema, number: int) -> bool:
+        return (
+            type(self.what) is str
+            and super().is_valid(schema, number)
+            and len(self.columns) == 1
+            and type(schema.kinds.get(self.columns[0])) is Categories
+            and self.vocabulary.is_valid()
+            and len(self.weights) == len(self.vocabulary.hashes)
+            and bool(np.all(np.abs(self.weights) < _LARGEST_WEIGHT))
+        )
+
+    @property
+    def identity(self) -> Hashable:
+        return self.columns, self.vocabulary.identity, self.weights.tobytes()
+
+    @classmethod
+    def share_arrays(cls, features: Sequence[Self]) -> Sequence[Self]:
+        """Equal vocabularies become one object, so that a text is split into terms once."""
+        shared = {score.vocabulary.identity: score.vocabulary for score in features}
+        return [replace(one, vocabulary=shared[one.vocabulary.identity]) for one in features]
+
+
+def score_texts(scores: Sequence[TextScore], texts: Sequence[str]) -> Array:
+    """Scores × texts, and a last column of NaN for a missing text."""
+    values = np.full((len(scores), len(texts) + 1), np.nan, np.float32)
+    for vocabulary in dict.fromkeys(score.vocabulary for score in scores):
+        start = 0
+        for _, matrix in vocabulary.matrices(texts):
+            stop = start + len(matrix.scales)
+            for score, row in zip(scores, values, strict=True):
+                if score.vocabulary is vocabulary:
+                    row[start:stop] = matrix.scores(score.weights)
+            start = stop
+    return values
+
+
+def score_column(scores: Sequence[TextScore], column: Labels) -> Array:
+    """Scores × rows."""
+    codes, texts = without_unused_texts(column)
+    return score_texts(scores, texts).take(codes, axis=1)
