@@ -95,7 +95,7 @@ def test_a_linear_columns_credit_is_near_the_exact_values(name):
 
     values, pairs = shapley(worth, 5)
     found, size = model.explain(rows, background, interactions=True), np.linalg.norm(values)
-    assert np.linalg.norm(found.values - values.T) < 0.25 * size
+    assert np.abs(found.values - values.T).mean() < 0.03 * np.abs(values).mean()
     assert np.linalg.norm(found.interactions[:, 0, 1] - pairs[0, 1]) < 0.25 * size
 
 

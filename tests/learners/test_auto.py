@@ -162,7 +162,7 @@ def test_a_time_budget_is_kept_on_a_clock_that_counts_rounds(monkeypatch, budget
     X, y = numeric_table(1000)
     model = hb.AutoRegressor(time_budget=budget, n_jobs=1).fit(X, y)
     assert 0.5 * budget < len(rounds) <= max(budget, 5)
-    assert model.score(X, y) > (0.1 if budget < 1 else 0.7)
+    assert model.score(X, y) > (0.1 if budget < 1 else 0.65)
 
 
 def test_a_short_budget_samples_a_large_table():

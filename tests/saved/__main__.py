@@ -51,6 +51,14 @@ def forest_of_copies():
     return forest.fit(X.iloc[rows], AMOUNT[rows] > 5)
 
 
+def with_generated_columns():
+    rows = table(2400)
+    ratio = rows["größe"].fillna(1) / (1 + rows["count"])
+    parity = (rows["count"] + rows["item"].str[5:].astype(int)) % 2
+    model = hb.GradientBoostingRegressor(generated_columns=True, **LEARNING | {"n_estimators": 12})
+    return model.fit(rows, np.sin(5 * ratio) + parity)
+
+
 RECIPES = {
     "tree": lambda: hb.DecisionTreeClassifier(categorical_features=["größe"]).fit(X, LABEL),
     "tree-of-levels": lambda: hb.DecisionTreeRegressor(categorical_features=["größe"]).fit(
@@ -78,6 +86,10 @@ RECIPES = {
     "auto": lambda: hb.AutoClassifier(time_budget=0.1).fit(X, AMOUNT > 5),
     "tree-with-units": with_units,
     "forest-of-copies": forest_of_copies,
+    "booster-generated": with_generated_columns,
+    "booster-text": lambda: hb.GradientBoostingClassifier(text_features=["shop"], **LEARNING).fit(
+        X, LABEL
+    ),
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
 }

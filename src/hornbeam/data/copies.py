@@ -21,7 +21,9 @@ from hornbeam.core.features import (
     dense_features,
     read_rows,
 )
+from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Schema
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.rounded_copies import is_float32_enough, match_rounded
 from hornbeam.data.row_hashes import hash_rows
 from hornbeam.data.sampling import spaced_rows
@@ -42,7 +44,7 @@ _TIMES_CHANCE, _UNLIKELY = 4, 0.05
 _MIN_COMMON, _COMMON_FRACTION = 5, 1 / 3
 """A row that occurs more often than the first, and than this fraction of the number of distinct
 rows, is a common row rather than a copy."""
-_MIN_MULTIPLES = 30
+_MIN_MULTIPLES, _MOST_ROWS_PER_TEXT = 30, 32
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,9 @@ def find_distinct_rows(
         if rounded := match_rounded(features, schema, y, rows, others, head[others]):
             near = _find_copies(features, schema, rounded.y, rows, rounded.hashes, ids, False)
             copies = near if len(near.positions) > len(copies.positions) else copies
+    if not isinstance(features, SparseFeatures):
+        of_prose = _copies_of_prose(features, schema, y, rows, whole)
+        copies = of_prose if len(of_prose.positions) > len(copies.positions) else copies
     positions, firsts = copies
     count = n_rows - len(positions)
     if not len(positions) and count >= FEW_ROWS:
@@ -156,6 +161,33 @@ def _find_copies(
     labels = _label_copies(repeats, n_rows, n_by_chance, same_target, bool(len(ignored)))
     if is_weighted and y.dtype.kind == "i" and _is_table_of_counts(repeats, n_rows):
         labels = repeats.cells
+    return _copies_by_label(repeats, labels, n_rows)
+
+
+def _copies_of_prose(
+    features: Features, schema: Schema, y: Array, rows: Array, hashes: Array
+) -> _Copies:
+    """Sentences seldom tie by chance, so equal rows that hold one are copies in any table."""
+    has_prose, n_rows = np.zeros(len(rows), bool), workers.count(rows)
+    for column, kind in schema.kinds.items():
+        if isinstance(kind, Categories) and kind.holds_prose:
+            is_known = read_rows(features.select(np.array([column])), rows)[0] != MISSING
+            if workers.total(int(is_known.sum())) <= _MOST_ROWS_PER_TEXT * len(kind.categories):
+                has_prose |= is_known
+    nothing = _Copies(*np.empty((2, 0), np.int64))
+    if not workers.anywhere(has_prose.any()):
+        return nothing
+    repeated, _ = _repeated_values(hashes[has_prose])
+    if not len(repeated):
+        return nothing
+    repeats = _gather_repeats(repeated, hashes, y)
+    is_mixed = np.bincount(repeats.cell_of_set) > 1
+    if is_mixed.mean() > _UNLIKELY:
+        return nothing
+    return _copies_by_label(repeats, repeats.sets, n_rows)
+
+
+def _copies_by_label(repeats: _Repeats, labels: Array, n_rows: int) -> _Copies:
     firsts = np.full(len(labels) + 1, n_rows)
     np.minimum.at(firsts, labels, repeats.positions)
     is_copy = (labels >= 0) & (firsts[labels] != repeats.positions)

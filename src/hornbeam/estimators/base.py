@@ -277,6 +277,11 @@ class TreeEstimator:
         """The `count` [words](text.md#which-words-moved-a-prediction) that moved each row most.
 
         The result has `row`, `column`, `words`, `value` and `to_frame(backend)`.
+
+        Parameters
+        ----------
+        count : int
+            The most words to list for one row, up to 64.
         """
         self.fitted_.require_trees("cannot be explained")
         return explain_words(self.fitted_, self._input(X), count)

@@ -19,7 +19,7 @@ from hornbeam.estimators.fitted import FittedModel
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
-from hornbeam.explain.words import WordEffects, word_effects
+from hornbeam.explain.words import MOST_PHRASES, WordEffects, word_effects
 from hornbeam.inference.links import samme_decisions
 from hornbeam.jit import Array
 from hornbeam.learners.tasks.task import squeezed
@@ -65,8 +65,10 @@ def explain_rows(
 
 
 def explain_words(fitted: FittedModel, table: Table, count: int) -> WordEffects:
-    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
-        raise ValueError(f"count must be a whole number from 1 up, but is {count!r}.")
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MOST_PHRASES:
+        raise ValueError(
+            f"count must be a whole number from 1 to {MOST_PHRASES}, but is {count!r}."
+        )
     if not fitted.schema.text_columns:
         raise ValueError(
             f"This {fitted.name} reads no column as free text, so it has no words to list. Fit a "

@@ -23,7 +23,7 @@ from hornbeam.explain.rules import column_names
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 
-_MOST_PHRASES, _N_ORDERS = 64, 8
+MOST_PHRASES, _N_ORDERS = 64, 8
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class _WordGame:
             for place, score in self.scores[column].items():
                 for phrase, part in score.parts(text).items():
                     parts[column, phrase][place] += part
-        phrases = sorted(parts, key=lambda phrase: -np.abs(parts[phrase]).sum())[:_MOST_PHRASES]
+        phrases = sorted(parts, key=lambda phrase: -np.abs(parts[phrase]).sum())[:MOST_PHRASES]
         if not phrases:
             return [], np.empty((0, self._predictor.model.n_outputs))
         ranks = random_ranks(_N_ORDERS, len(phrases))

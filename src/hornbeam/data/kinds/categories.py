@@ -23,6 +23,9 @@ from hornbeam.jit import Array
 
 _MANY_CATEGORIES = 255
 _MAX_IN_A_SQL_CASE = 64
+_JUDGED_TEXTS, _SPACES_IN_PROSE = 64, 4
+_EXTRA_BYTES_IN_PROSE = 24
+"""A dozen characters of a script that has no spaces take so many more bytes than ASCII."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,17 @@ class Categories(Unordered):
         if are_canonical(self.categories):
             return {}
         return aliases_of(self.categories, canonical) | aliases_of(self.categories, tidy)
+
+    @property
+    def holds_prose(self) -> bool:
+        """Whether its texts are mostly sentences, judged by a few of them."""
+        some = self.categories[:: len(self.categories) // _JUDGED_TEXTS + 1]
+        n_long = sum(
+            text.count(" ") >= _SPACES_IN_PROSE
+            or len(text.encode(errors="replace")) - len(text) >= _EXTRA_BYTES_IN_PROSE
+            for text in some
+        )
+        return len(some) > 1 and 2 * n_long > len(some)
 
     def find(self, text: str) -> int | None:
         """The position of the category, though padding or a spreadsheet has changed its text."""

@@ -50,8 +50,8 @@ _N_FOLDS, _FOLDS_IN_TIME = 5, 3
 _HELD_OUT_IN_LARGE_TABLE, _HUGE_TABLE_ROWS = 20_000, 1_000_000
 _TIME_FOR_TRIALS, _TIME_FOR_TRIALS_IN_TIME, _TIME_FOR_REFITS = 0.75, 0.5, 0.9
 """The fraction of a time budget by which each stage must end. "In time" is with `time=`."""
-_TIME_TO_GENERATE = 0.1
-"""Generated columns are sought only if a quick trial takes less than this fraction of a budget."""
+_TIME_TO_GENERATE = 0.25
+"""The fraction by which the search for generated columns, of about two quick trials, must end."""
 _SAMPLE_WORK, _TRIAL_WORK = 0.1, 0.7
 """Fractions of the allowed work."""
 
@@ -83,8 +83,8 @@ def train_auto(
     time_for_trials = _TIME_FOR_TRIALS if job.training.times is None else _TIME_FOR_TRIALS_IN_TIME
     with open_factory(job) as factory:
         splits, relations = _splits(job, factory.data), factory.data.relations
-        if _affordable_count(job, budget * _TIME_TO_GENERATE) >= len(job.training.used):
-            generate_columns(factory)
+        if _affordable_count(job, budget * _TIME_TO_GENERATE / 2) >= len(job.training.used):
+            generate_columns(factory, started + budget * _TIME_TO_GENERATE)
         folds, has_classes = selection.make_folds(factory, splits), relations.classes is not None
         work = allowed_work(folds[0], len(job.training.used), job.n_outputs, has_classes)
         deadline, n_rows = started + budget * time_for_trials, factory.data.n_observations

@@ -7,6 +7,8 @@ then each given to another, and are kept only if that does better on the same he
 from __future__ import annotations
 
 import copy
+import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +29,7 @@ from hornbeam.learners.boosting.booster import Booster
 from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold, Generated
 from hornbeam.learners.boosting.residuals import signal_at
+from hornbeam.learners.boosting.trials import run_boosters
 from hornbeam.learners.validation.stopping import EarlyStopping
 
 _FEWEST_ROWS, _MOST_ROWS, _HELD_OUT, _FEWEST_HELD_OUT = 800, 30_000, 0.25, 100
@@ -37,10 +40,18 @@ _LEAST_GAIN_OF_CROSSES = 0.005
 """Their statistics are noisy, which costs a long fit more than a quick one."""
 
 
-def generate_columns(factory: BoosterFactory) -> None:
-    """Give the factory's later folds whatever generated columns are worth having."""
-    if not _is_worth_searching(factory):
-        return
+class _OutOfTimeError(Exception):
+    pass
+
+
+def generate_columns(factory: BoosterFactory, deadline: float = math.inf) -> None:
+    """Give the factory's later folds those worth having, or none if the deadline comes first."""
+    if _is_worth_searching(factory):
+        with suppress(_OutOfTimeError):
+            factory.preprocessor.generated = _search(factory, deadline)
+
+
+def _search(factory: BoosterFactory, deadline: float) -> Generated:
     seed, relations, preprocessor = (
         factory.config.seed,
         factory.data.relations,
@@ -50,28 +61,30 @@ def generate_columns(factory: BoosterFactory) -> None:
         _HELD_OUT, seed
     )
     if min(map(workers.count, split)) < _FEWEST_HELD_OUT:
-        return
+        return Generated()
     # The choice must not depend on a warm start's trees, nor use up the user's validation rows.
     quick = copy.copy(factory)
     quick.job = replace(factory.job, earlier=None, validation=None, checkpoint=None)
     fold = quick.fold(split, seed)
-    booster, plain = _fit(quick, fold, factory.team)
+    booster, plain = _fit(quick, fold, factory.team, deadline)
     model = booster.model(min(max(plain.best_n_rounds, 1), _SCREENED_ROUNDS))
     if (evidence := _evidence(quick, fold, model)) is None:
-        return
+        return Generated()
     formulas = propose_formulas(evidence)
     crosses = preprocessor.statistics_of(propose_crosses(evidence, preprocessor.grids))
     offers = [offer for offer in (Generated(formulas), Generated(None, crosses)) if any(offer)]
     folds = [preprocessor.with_generated(fold, offer, seed) for offer in offers]
     team, n_threads = selection.divide_threads(factory, fold, len(folds))
-    losses = map_in_threads(lambda one: _fit(quick, one, team)[1].best_loss, folds, n_threads)
+    losses = map_in_threads(
+        lambda one: _fit(quick, one, team, deadline)[1].best_loss, folds, n_threads
+    )
     for offer, loss in zip(offers, losses, strict=True):
         gain = plain.best_loss - loss
         if offer.formulas is not None and gain <= 0:
             formulas = None
         if offer.crosses is not None and gain <= _LEAST_GAIN_OF_CROSSES * abs(loss):
             crosses = None
-    preprocessor.generated = Generated(formulas, crosses)
+    return Generated(formulas, crosses)
 
 
 def _is_worth_searching(factory: BoosterFactory) -> bool:
@@ -85,12 +98,18 @@ def _is_worth_searching(factory: BoosterFactory) -> bool:
     )
 
 
-def _fit(factory: BoosterFactory, fold: Fold, team: Team) -> tuple[Booster, EarlyStopping]:
+def _fit(
+    factory: BoosterFactory, fold: Fold, team: Team, deadline: float
+) -> tuple[Booster, EarlyStopping]:
     (preset,) = factory.allowed([presets.SYMMETRIC])
     booster = factory.booster(preset, _RATE, fold, team, factory.config.seed)
     stopping = EarlyStopping(booster.start.validation_loss or 0.0, _PATIENCE, factory.config.tol, 0)
-    while len(booster.history) < min(stopping.horizon, _MOST_ROUNDS):
-        stopping.add(booster.add_round().validation_loss or 0.0)
+    while (done := len(booster.history)) < (horizon := min(stopping.horizon, _MOST_ROUNDS)):
+        run_boosters([(booster, horizon)], 1, factory.advance, deadline)
+        if len(booster.history) < horizon:
+            raise _OutOfTimeError
+        for step in booster.history[done:]:
+            stopping.add(step.validation_loss or 0.0)
     booster.release()
     return booster, stopping
 
