@@ -14,6 +14,7 @@ from benchmarks import (
     battery,
     boosting,
     breiman,
+    business,
     cliffs,
     coverage,
     distributed,
@@ -67,6 +68,7 @@ def main() -> None:
         ),
         "breiman": lambda: breiman.table(*on_tables),
         "accuracy": lambda: accuracy.table(*on_tables, given.picture),
+        "business": lambda: business.table(*on_tables),
         "battery": lambda: battery.table(given.only, given.threads, given.seed),
         "cliffs": lambda: cliffs.table(given.only, given.threads, given.seed),
         "coverage": lambda: coverage.table(*on_tables),
@@ -87,7 +89,7 @@ def main() -> None:
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
-    need_data = "accuracy", "breiman", "coverage", "leaks", "losses", "report"
+    need_data = "accuracy", "breiman", "business", "coverage", "leaks", "losses", "report"
     for name in need_data if given.data is None else ():
         if name in given.suites:
             parser.error(f"the {name} suite needs --data")

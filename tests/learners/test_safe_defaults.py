@@ -92,13 +92,18 @@ def test_a_booster_of_fixed_rounds_adds_up_too_and_a_few_new_rows_keep_its_level
 @pytest.mark.parametrize("n_rows", [1400, 5000])
 @pytest.mark.parametrize("span", [(0.99, 1), (0, 0.01), (0.5, 0.51)])
 def test_default_bins_see_what_fine_ones_do(n_rows, span):
-    rng = np.random.default_rng(0)
-    X = rng.random((n_rows + 5000, 3))
-    y = 20 * ((X[:, 0] > span[0]) & (X[:, 0] < span[1])) + 30 * X[:, 1] + rng.normal(size=len(X))
-    default, fine = (
-        1 - Regressor(max_bins=count).fit(X[:n_rows], y[:n_rows]).score(X[n_rows:], y[n_rows:])
-        for count in (None, 255)
-    )
+    def error(count, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.random((n_rows + 5000, 3))
+        y = (
+            20 * ((X[:, 0] > span[0]) & (X[:, 0] < span[1]))
+            + 30 * X[:, 1]
+            + rng.normal(size=len(X))
+        )
+        model = Regressor(max_bins=count).fit(X[:n_rows], y[:n_rows])
+        return 1 - model.score(X[n_rows:], y[n_rows:])
+
+    default, fine = (error(count, 0) + error(count, 1) for count in (None, 255))
     assert default < 1.3 * fine
 
 

@@ -38,18 +38,17 @@ class TextColumn:
 
     texts: list[str]
     codes: Array
+    counts: Array
+    """How many rows have each text. Copies count once, or oversampling would mark their terms."""
 
     @classmethod
-    def of(cls, parts: list[Labels]) -> TextColumn:
+    def of(cls, parts: list[Labels], is_counted: Array) -> TextColumn:
         """The same, however the rows were divided into parts."""
         codes, texts = as_labels(join_columns(parts, "A column of text"))
         order = sorted(range(len(texts)), key=texts.__getitem__)
-        ranks = np.argsort([*order, len(texts)])
-        return cls([*map(texts.__getitem__, order), ""], ranks[codes])
-
-    @cached_property
-    def counts(self) -> Array:
-        return np.bincount(self.codes, minlength=len(self.texts))
+        codes = np.argsort([*order, len(texts)])[codes]
+        counts = np.bincount(codes[is_counted], minlength=len(texts) + 1)
+        return cls([*map(texts.__getitem__, order), ""], codes, counts)
 
     def totals(self, by_row: Array) -> Array:
         return np.bincount(self.codes, by_row, len(self.texts))
@@ -99,7 +98,7 @@ class Targets(NamedTuple):
 
 
 def read_texts(
-    table: Table, schema: Schema, columns: Sequence[int], rows: Array
+    table: Table, schema: Schema, columns: Sequence[int], rows: Array, is_counted: Array
 ) -> dict[int, TextColumn]:
     positions = match_columns(table, schema)[list(columns)].tolist()
     cells: list[list[Labels]] = [[] for _ in columns]
@@ -107,8 +106,8 @@ def read_texts(
         some = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
         for found, position in zip(cells, positions, strict=True):
             found.append(_cells(as_labels(piece.whole_column(position)), some))
-    pairs = zip(columns, cells, strict=True)
-    return {column: TextColumn.of(workers.total(found)) for column, found in pairs}
+    pairs, is_counted = zip(columns, cells, strict=True), workers.joined(is_counted)
+    return {column: TextColumn.of(workers.total(found), is_counted) for column, found in pairs}
 
 
 def _cells(column: Labels, rows: Array) -> Labels:

@@ -16,6 +16,7 @@ from hornbeam.core.features import Features
 from hornbeam.core.schema import Schema
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.columns import as_labels
+from hornbeam.data.copies import DistinctRows
 from hornbeam.data.kinds.text_score import TextScore, score_column
 from hornbeam.data.matching import match_columns
 from hornbeam.data.memory import large_empty
@@ -25,7 +26,7 @@ from hornbeam.data.signal import Signal
 from hornbeam.data.table import Table
 from hornbeam.data.text.choice import choose_columns
 from hornbeam.data.text.ridge import N_BLOCKS, Ridge, RidgeInput, Solution
-from hornbeam.data.text.sample import Targets, one_hot_features, read_texts
+from hornbeam.data.text.sample import Targets, TextColumn, one_hot_features, read_texts
 from hornbeam.jit import Array
 
 FEWEST_TEXTS = 12
@@ -52,6 +53,7 @@ class TextSource:
     usable: Array
     """The features that vary."""
     rows: Array
+    distinct: DistinctRows | None
     signal: Signal
     blocks_of: Callable[[Array, int], Array]
     """Divides some rows into so many blocks."""
@@ -59,12 +61,16 @@ class TextSource:
     seconds: float
     """The time budget of the whole fit."""
 
+    def texts(self, columns: Sequence[int], rows: Array) -> dict[int, TextColumn]:
+        is_counted = np.ones(len(rows), bool)
+        if self.distinct is not None:
+            is_counted = self.distinct.is_first[np.searchsorted(self.rows, rows)]
+        return read_texts(self.table, self.schema, columns, rows, is_counted)
+
     def sample(self, columns: Sequence[int], most_rows: int, most_terms: int) -> Array:
         rows = self.rows
         if workers.count(rows) > _ROWS_THAT_MEASURE:
-            texts = read_texts(
-                self.table, self.schema, columns, spaced_rows(rows, _ROWS_THAT_MEASURE)
-            )
+            texts = self.texts(columns, spaced_rows(rows, _ROWS_THAT_MEASURE))
             per_row = sum(column.terms_per_row for column in texts.values())
             most_rows = min(most_rows, max(int(most_terms / (per_row + 1)), _ROWS_THAT_MEASURE))
         return spaced_rows(rows, most_rows)
@@ -74,7 +80,7 @@ def find_text_columns(source: TextSource, candidates: Sequence[int]) -> list[int
     """Those of the candidates whose terms tell something of the target."""
     most_terms = min(_TERMS_THAT_CHOOSE * len(candidates), _MOST_TERMS)
     rows = source.sample(candidates, _ROWS_THAT_CHOOSE, most_terms)
-    texts = read_texts(source.table, source.schema, candidates, rows)
+    texts = source.texts(candidates, rows)
     varied = {at: column for at, column in texts.items() if len(column.texts) > FEWEST_TEXTS}
     if not varied:
         return []
@@ -99,7 +105,7 @@ class TextScores:
         most_terms = min(_MOST_TERMS * min(n_outputs, _OUTPUTS_WITH_ALL_TERMS), affordable)
         self._rows = rows = source.sample(columns, _MOST_ROWS, int(most_terms / n_outputs))
         self._targets = Targets.of(source.signal, rows, n_outputs)
-        texts = read_texts(source.table, source.schema, columns, rows).values()
+        texts = source.texts(columns, rows).values()
         split = map_in_threads(lambda column: column.split(), list(texts), source.n_threads)
         self._vocabularies = {at: one for at, (one, _) in zip(columns, split, strict=True)}
         self._inputs = {at: one for at, (_, one) in zip(columns, split, strict=True)}

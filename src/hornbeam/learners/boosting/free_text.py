@@ -28,6 +28,7 @@ def text_scores(
         features=data.features,
         usable=np.flatnonzero(features["commonest_fraction"] < 1),
         rows=data.relations.rows,
+        distinct=data.distinct,
         signal=signal,
         blocks_of=lambda rows, count: data.relations.only(rows).blocks(count, config.seed),
         n_threads=thread_count(config.n_jobs, MAX_THREADS),
