@@ -19,7 +19,7 @@ def hashes(text, ngrams=0):
     return set(terms.found["hash"].tolist())
 
 
-@given(st.lists(st.text("abAB1 ,!\n", max_size=14), min_size=2, max_size=2), st.integers(0, 2))
+@given(st.lists(st.text("abAB1 ,!'\n", max_size=14), min_size=2, max_size=2), st.integers(0, 2))
 def test_two_texts_share_the_terms_that_the_reference_finds(texts, ngrams):
     found, expected = (
         [split(text, ngrams) for text in texts] for split in (hashes, reference.terms)

@@ -193,3 +193,38 @@ def test_the_command_line_names_free_text_and_lists_words(run):
     is_good = X["review"].str.contains("superb", na=False)
     assert pd.read_csv("why.csv")["words_1"][is_good].str.startswith("review: superb (+").all()
     assert "--free-text takes --model auto or boosting" in run(*fit, "--model", "forest")[2]
+
+
+def test_case_and_punctuation_do_not_change_a_prediction_and_nonsense_is_missing():
+    titles = X["review"].str[:14].where(np.arange(1200) % 9 > 0).to_numpy()[np.arange(1200) // 6]
+    y = Y[np.arange(1200) // 6] + np.random.default_rng(0).normal(size=1200)
+    rows = X.assign(review=titles, shop=np.char.mod("s%d", np.arange(1200) % 40))
+    predict = Regressor(text_features=["review"]).fit(rows, y).predict
+    assert_array_equal(predict(rows.assign(review=rows["review"].str.upper() + ".")), predict(rows))
+    assert_array_equal(
+        predict(rows.assign(review="xqz xqz xqz xqz xqz")), predict(rows.assign(review=None))
+    )
+
+
+@pytest.mark.parametrize("signs", [("", "-"), (" <", " >"), (" m", " M")])
+def test_categories_that_differ_only_in_a_sign_stay_apart(signs):
+    rng = np.random.default_rng(0)
+    agency, grade, sign = (
+        rng.integers(4, size=3000),
+        rng.integers(6, size=3000),
+        rng.integers(2, size=3000),
+    )
+    cells = [
+        f"agency{a} {'ABCDEF'[g] * 2}{signs[s]}"
+        for a, g, s in zip(agency, grade, sign, strict=True)
+    ]
+    y = agency + grade + sign + 0.05 * rng.normal(size=3000)
+    assert Regressor(text_features=[0]).fit({"rating": cells}, y).score({"rating": cells}, y) > 0.99
+
+
+def test_a_code_that_has_lost_its_leading_zeros_is_read_as_before():
+    numbers = np.random.default_rng(0).choice(np.arange(1000, 9000, 97), 2000)
+    codes = np.char.mod("%05d", numbers)
+    model = Regressor(text_features=[0]).fit({"zip": codes}, numbers // 1000 + numbers % 3)
+    assert_array_equal(model.predict({"zip": numbers}), model.predict({"zip": codes}))
+    assert model.predict({"zip": str(numbers[0])}) == model.predict({"zip": codes[:1]})

@@ -166,7 +166,13 @@ def test_shap_values_against_a_background_are_near_those_of_brute_force(name):
 
 @pytest.mark.parametrize(
     "change",
-    [{"columns": (0, 9)}, {"operation": "days"}, {"operation": "power"}, {"divisors": (1.0, 0.0)}],
+    [
+        {"columns": (0, 9)},
+        {"operation": "days"},
+        {"operation": "power"},
+        {"divisors": (1.0, 0.0)},
+        {"columns": (0,), "divisors": (10**9, 1.0, 1.0)},
+    ],
     ids=str,
 )
 def test_a_damaged_formula_is_not_valid(change):

@@ -7,7 +7,7 @@ import numpy as np
 
 def terms(text, ngrams):
     """`ngrams` is 0 for none, 1 for those without a digit, and 2 for all."""
-    words = re.findall(r"[a-z0-9]+|[!#$%&+?@]", text.lower())
+    words = re.findall(r"[a-z0-9](?:'?[a-z0-9])*|[!#$%&+?@]", text.lower())
     found = {("word", word) for word in words}
     found |= {("pair", *words[at : at + 2]) for at in range(len(words) - 1)}
     for word in (f" {word} " for word in words if len(word) > 1 and ngrams):
@@ -21,6 +21,7 @@ def tf_idf(texts, ngrams):
     sets = [terms(text, ngrams) for text in texts]
     known = [term for term in set().union(*sets) if sum(term in one for one in sets) >= 2]
     matrix = np.array([[term in one for term in known] for one in sets], float)
+    matrix[matrix[:, [term[0] != "length" for term in known]].sum(axis=1) == 0] = 0
     matrix *= np.rint(64 * (1 + np.log((1 + len(texts)) / (1 + matrix.sum(axis=0))))) / 64
     return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-9)
 

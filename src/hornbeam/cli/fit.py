@@ -34,7 +34,11 @@ _ON_DASK = ("boosting", "forest", "extra-trees")
     metavar="NAME=VALUE",
     help="An estimator's parameter. Repeatable.",
 )
-@options.column("--free-text", "Read a column by its words. Repeatable.", multiple=True)
+@options.column(
+    "--free-text",
+    "Read only these columns by their words; by default they are found. Repeatable.",
+    multiple=True,
+)
 @options.column("--offset", "Added to the raw prediction, such as the log of an exposure.")
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
 @click.option("--checkpoint", type=options.OUTPUT, help="Save progress here, to resume if stopped.")
@@ -123,6 +127,9 @@ def fit(
     ]
     if facts["free_text"]:
         lines.append(f"Read as free text: {', '.join(map(repr, facts['free_text']))}.")
+    named = parameters["text_features"] if free_text else []
+    if unread := [name for name in named if name not in facts["free_text"]]:
+        lines.append(f"No word was of use in: {', '.join(map(repr, unread))}.")
     if score is not None:
         facts |= {"held_out": score.method} | summary.score_facts(score.scores)
         lines += ["", f"On {summary.count(score.scores.n_rows, 'held-out row')} ({score.method}):"]

@@ -75,7 +75,7 @@ model_file = click.argument("model", type=INPUT)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 drop_and_text = _together(
     column("--drop", "Leave a column out. Repeatable.", multiple=True),
-    column("--text", "Read a column as categories. Repeatable.", multiple=True),
+    column("--text", "Read a column as text, not as numbers or dates. Repeatable.", multiple=True),
 )
 _files = click.argument(
     "files",

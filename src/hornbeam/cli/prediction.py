@@ -26,6 +26,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import Table
 from hornbeam.estimators.loading import open_for_prediction
 from hornbeam.explain.rules import column_names
+from hornbeam.explain.words import MOST_PHRASES
 from hornbeam.jit import Array
 
 MOST_VALUES = 2**22
@@ -165,15 +166,17 @@ class FilePredictor:
 
     def _words(self, X: Table, predicted_class: Array | None, count: int) -> Columns:
         """For each row, the words that move its prediction most, as "review: too small (-0.31)"."""
-        effects = self._estimator.explain_words(X, count)
+        effects = self._estimator.explain_words(X, MOST_PHRASES)
         rows, values = effects.row, effects.value
         if predicted_class is not None and values.ndim == 2:
             values = values[np.arange(len(rows)), predicted_class[rows]]
         elif predicted_class is not None:
             values = values * (2 * predicted_class[rows] - 1)
-        texts = list(map("{}: {} ({:+.3g})".format, effects.column, effects.words, values.tolist()))
-        codes, entries = np.full((count, X.n_rows), -1), np.arange(len(rows))
-        codes[entries - np.searchsorted(rows, rows), rows] = entries
+        ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        kept = np.lexsort((-np.abs(values), rows))[ranks < count]
+        shown = effects.column[kept], effects.words[kept], values[kept].tolist()
+        texts, codes = list(map("{}: {} ({:+.3g})".format, *shown)), np.full((count, X.n_rows), -1)
+        codes[ranks[ranks < count], rows[kept]] = np.arange(len(kept))
         return {f"words_{rank}": Labels(some, texts) for rank, some in enumerate(codes, 1)}
 
     def _reasons(self, X: Table, values: Array, count: int) -> Columns:

@@ -153,7 +153,7 @@ class _FeatureMaker:
         for position in {position for _, position in pairs}:
             some = [pair for pair in pairs if pair[1] == position]
             scores: Any = [learned[feature - first] for feature, _ in some]
-            values = score_column(scores, as_labels(self._table.column(position)))
+            values = score_column(self._schema, scores, as_labels(self._table.column(position)))
             made |= {pair: (row, False) for pair, row in zip(some, values, strict=True)}
         return made
 

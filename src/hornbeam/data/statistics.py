@@ -28,7 +28,8 @@ from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
 N_BLOCKS = 10
-_COMMON_ROWS, _PRIOR_ROWS = 100, 2.0
+_COMMON_ROWS = 100
+_PRIOR_ROWS, _MOST_PRIOR_ROWS, _PRIOR_PER_KURTOSIS = 2, 30, 0.2
 _MANY_CATEGORIES, _MIN_CATEGORIES_IN_PAIR, _MAX_PAIRS = 32, 32, 15
 _MAX_STATISTICS = 96
 """Past this many, only the first few classes get a statistic each."""
@@ -76,22 +77,22 @@ class CategoryStatistics:
         groups: Array | None,
         distinct: DistinctRows | None,
         with_pairs: bool = False,
-        only_counted: Sequence[int] = (),
+        left_out: Sequence[int] = (),
         crosses: Sequence[Grid] = (),
     ) -> None:
         """`rows` are all that are in use, and `groups` has one for each of them.
 
-        The statistics are of the `crosses` if any are given, and otherwise of all categories.
-        The columns that are `only_counted` have no target statistic to themselves.
+        The statistics are of the `crosses` if any are given, and otherwise of all columns of
+        categories that are not `left_out`.
         """
-        self._is_copy, self._prior = np.empty(0, np.uint8), _PRIOR_ROWS * _FIXED_POINT_SCALE
+        self._is_copy, self._prior = np.empty(0, np.uint8), _prior_rows(signal) * _FIXED_POINT_SCALE
         if distinct is not None and distinct.has_copies:
             self._is_copy = np.zeros(features.n_rows, np.uint8)
             self._is_copy[rows] = ~distinct.is_first
             self._prior *= workers.count(rows) / distinct.count
         self._schema, self._rows, self._n_rows = schema, rows, features.n_rows
         columns = np.flatnonzero(schema.category_counts > 0).tolist()
-        grids = crosses or [Grid((column,)) for column in columns]
+        grids = crosses or [Grid((column,)) for column in columns if column not in left_out]
         read = sorted({at for grid in grids for at in grid.columns})
         keys = {at: spilled(keys_of(features, at)[rows]) for at in read}
         sources = [self._source(grid, keys) for grid in grids]
@@ -109,8 +110,6 @@ class CategoryStatistics:
             for source in self._sources
             if len(source.cells) >= _MANY_CATEGORIES and not crosses
         ]
-        without_target = [Grid((column,)) for column in only_counted]
-        self._sources = [source for source in self._sources if source.grid not in without_target]
 
     def _source(self, grid: Grid, keys: dict[int, Array]) -> _Source:
         numbers = grid.cells_of(self._schema, [keys[column] for column in grid.columns])
@@ -169,6 +168,14 @@ class CategoryStatistics:
                 what = "target statistic" + f" {output}" * (len(self._residuals) > 1)
                 fitted.append((source.lookup(what, table), spilled(values)))
         return fitted + self._counts
+
+
+def _prior_rows(signal: Signal) -> int:
+    """More where a few rows carry the signal. For a rare class, kurtosis is 1 ÷ its frequency."""
+    squares = np.square(signal.residuals[0], dtype=np.float64)
+    second = sums.total(squares * signal.weights) or 1
+    kurtosis = sums.total(squares**2 * signal.weights) * sums.total(signal.weights) / second**2
+    return min(max(int(_PRIOR_PER_KURTOSIS * kurtosis), _PRIOR_ROWS), _MOST_PRIOR_ROWS)
 
 
 @kernel

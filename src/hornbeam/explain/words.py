@@ -11,10 +11,10 @@ import numpy as np
 from hornbeam.core.features import dense_features, read_rows
 from hornbeam.core.keys import floats_of_keys, keys_of_floats
 from hornbeam.data.algebra import products
-from hornbeam.data.columns import as_labels
+from hornbeam.data.columns import as_labels, plain_values
 from hornbeam.data.derivation import Derivation, inputs_of
 from hornbeam.data.extraction import extract
-from hornbeam.data.kinds.text_score import TextScore
+from hornbeam.data.kinds.text_score import TextScore, as_in_training
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.results import Result
 from hornbeam.data.table import Table
@@ -64,10 +64,10 @@ def word_effects(predictor: Predictor, table: Table, positions: Array, count: in
     for span, piece in pieces_of(table, needed) if read else ():
         piece.units = table.units
         keys = read_rows(extract(piece, schema, positions, game.inputs), np.arange(piece.n_rows))
-        cells = {at: as_labels(piece.whole_column(positions[at])) for at in read}
+        cells = {at: plain_values(as_labels(piece.whole_column(positions[at]))) for at in read}
         for row in range(piece.n_rows):
             texts = {
-                at: texts[codes[row]] for at, (codes, texts) in cells.items() if codes[row] >= 0
+                column: cells[column][row] for column in read if cells[column][row] is not None
             }
             phrases, values = game.play(keys[:, row], texts)
             sizes = np.abs(values).max(axis=1)
@@ -100,8 +100,9 @@ class _WordGame:
         """Each phrase with its column, and phrases × outputs of values. Minor ones are left out."""
         parts: dict[tuple[int, str], Array] = defaultdict(lambda: np.zeros(len(keys)))
         for column, text in texts.items():
+            (spelled,) = as_in_training(self._predictor.model.schema, column, [text])
             for place, score in self.scores[column].items():
-                for phrase, part in score.parts(text).items():
+                for phrase, part in score.parts(spelled).items():
                     parts[column, phrase][place] += part
         phrases = sorted(parts, key=lambda phrase: -np.abs(parts[phrase]).sum())[:MOST_PHRASES]
         if not phrases:

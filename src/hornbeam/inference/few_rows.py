@@ -67,7 +67,7 @@ class RowPredictor:
         self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
         learned = schema.learned_among(used.tolist()).values()
         self._scores = [one for one in learned if isinstance(one, TextScore)]
-        self._shape = 1, self._job.n_columns
+        self._schema, self._shape = schema, (1, self._job.n_columns)
         self._takes_arrays = not (self._job.is_categorical.any() or self._scores)
         # Twice the first name, so that the getter gives a tuple even for one column.
         self._get = itemgetter(*schema.names, schema.names[0]) if schema.names else None
@@ -121,5 +121,6 @@ class RowPredictor:
             if type(text := "" if cells[column] is None else cells[column]) is not str:
                 return None
             places = [at for at, score in enumerate(self._scores) if score.columns[0] == column]
-            values[places] = score_texts([self._scores[at] for at in places], [text])[:, 0]
+            scores = [self._scores[at] for at in places]
+            values[places] = score_texts(self._schema, scores, [text])[:, 0]
         return list(values.tolist())

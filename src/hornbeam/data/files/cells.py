@@ -30,6 +30,4 @@ def as_labels(codes: Array, texts: Sequence[str]) -> Labels:
 
 def respell(texts: Iterable[str], known: Categories | None) -> list[str]:
     """Each as the model spells it, if it is one of the model's categories."""
-    if known is None:
-        return list(texts)
-    return [text if (at := known.find(text)) is None else known.categories[at] for text in texts]
+    return list(texts) if known is None else known.respell(texts)

@@ -83,8 +83,9 @@ def propose_formulas(evidence: Evidence) -> Formulas | None:
     for at, mean, number in _category_means(evidence, numbers):
         numbers[place := schema.first_learned + len(means)] = number
         means.append(mean)
-        candidates += [Formula("sum", (at, place), (1.0, -1.0))]
-        candidates += [Formula("ratio", (at, place))] * (number.low > 0)
+        candidates.append(Formula("sum", (at, place), (1.0, -1.0)))
+        if number.low > 0:
+            candidates.append(Formula("ratio", (at, place)))
     if not candidates:
         return None
     values = _evaluate(evidence, Formulas(means, candidates))
@@ -109,8 +110,9 @@ def _of_numbers(numbers: dict[int, _Number]) -> Iterator[Formula]:
         if second.low <= 0:
             yield Formula("ratio", (pair[1], pair[0]))
         scale = float(np.float32(second.spread / first.spread))
-        divisors = [1.0, -1.0] * (1 / _LIKE_SPREADS < scale < _LIKE_SPREADS)
-        divisors += [scale * turn for turn in _TURNS] * (pair[1] in rotated)
+        divisors = [1.0, -1.0] if 1 / _LIKE_SPREADS < scale < _LIKE_SPREADS else []
+        if pair[1] in rotated:
+            divisors += [scale * turn for turn in _TURNS]
         yield from (Formula("sum", pair, (1.0, divisor)) for divisor in divisors)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, repeat
@@ -84,6 +85,10 @@ class Categories(Unordered):
             if (position := positions.get(spelling, self.aliases.get(spelling))) is not None:
                 return position
         return None
+
+    def respell(self, texts: Iterable[str]) -> list[str]:
+        """Each as the model spells it, if it is one of the categories."""
+        return [text if (at := self.find(text)) is None else self.categories[at] for text in texts]
 
     def keys(self, column: Column) -> Array:
         """Each row's position among the categories, or `MISSING` if it is missing or unseen."""

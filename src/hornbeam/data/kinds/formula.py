@@ -69,7 +69,8 @@ class Formula(LearnedFeature):
         sizes = (*self.divisors, self.spread)
         return (
             self.operation in OPERATIONS
-            and [*map(type, (*self.columns, *sizes, self.centre))] == [int] * 2 + [float] * 4
+            and [*map(type, self.columns)] == [int, int]
+            and [*map(type, (*sizes, self.centre))] == [float] * 4
             and all(map(is_readable, self.columns))
             and all(SMALLEST_OPERAND < abs(size) < LARGEST_OPERAND for size in sizes)
             and abs(self.centre) < LARGEST_OPERAND

@@ -111,11 +111,8 @@ class Lookup(LearnedFeature):
             and all(is_readable(*axis) for axis in self.grid.axes)
             and len(self.values) - 1 == len(cells) > 0
             and bool(np.all(cells[1:] > cells[:-1]) and np.isfinite(self.values).all())
-            and 0
-            <= cells[0]
-            <= int(cells[-1])
-            < math.prod(self.grid.code_counts(schema))
-            < MAX_CELL
+            and cells[0] >= 0
+            and int(cells[-1]) < math.prod(self.grid.code_counts(schema)) < MAX_CELL
         )
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -74,8 +74,14 @@ class TextScore(LearnedFeature):
         return [replace(one, vocabulary=shared[one.vocabulary.identity]) for one in features]
 
 
-def score_texts(scores: Sequence[TextScore], texts: Sequence[str]) -> Array:
-    """Scores × texts, and a last column of NaN for a missing text."""
+def as_in_training(schema: Schema, column: int, texts: Sequence[str]) -> list[str]:
+    """A known code is read as it was spelled then, though it has since lost its leading zeros."""
+    return cast(Categories, schema.kinds[column]).respell(texts)
+
+
+def score_texts(schema: Schema, scores: Sequence[TextScore], texts: Sequence[str]) -> Array:
+    """The scores of one column × texts, and a last entry of NaN for a missing text."""
+    texts = as_in_training(schema, scores[0].columns[0], texts)
     values = np.full((len(scores), len(texts) + 1), np.nan, np.float32)
     for vocabulary in dict.fromkeys(score.vocabulary for score in scores):
         start = 0
@@ -88,7 +94,7 @@ def score_texts(scores: Sequence[TextScore], texts: Sequence[str]) -> Array:
     return values
 
 
-def score_column(scores: Sequence[TextScore], column: Labels) -> Array:
+def score_column(schema: Schema, scores: Sequence[TextScore], column: Labels) -> Array:
     """Scores × rows."""
     codes, texts = without_unused_texts(column)
-    return score_texts(scores, texts).take(codes, axis=1)
+    return score_texts(schema, scores, texts).take(codes, axis=1)

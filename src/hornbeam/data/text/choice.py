@@ -13,12 +13,14 @@ import numpy as np
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.text.ridge import N_BLOCKS, Ridge, RidgeInput
 from hornbeam.data.text.sample import Targets, TextColumn, one_hot
+from hornbeam.data.text.terms import NO_NGRAMS, split_texts
 from hornbeam.jit import Array
 
 _PENALTY, _STEPS = 4.0, 6
 _STANDARD_ERRORS = 3.5
 _GAIN_ON_SEEN_TEXTS, _GAIN_ON_NEW_TEXTS = 0.004, 0.05
 """The least fraction of the squared error that terms must explain, beside or without categories."""
+_GAIN_OF_SPELLING = 0.01
 _MOST_WEIGHT_OF_A_TEXT, _LEAST_WEIGHT = 4.0, 1e-3
 
 
@@ -71,3 +73,21 @@ def _explains(
     error = (residuals**2 / np.maximum(weights, _LEAST_WEIGHT)).sum()
     by_chance = _STANDARD_ERRORS * np.sqrt(len(products) * products.var())
     return bool(products.sum() > max(by_chance, np.sqrt(least_gain * size * error)))
+
+
+def has_meaningful_spelling(column: TextColumn, targets: Targets) -> bool:
+    """Whether texts with the same terms, such as "AA" and "AA-", differ in their targets."""
+    hashes = [terms.whole_texts for terms in split_texts(column.texts, NO_NGRAMS)]
+    distinct, alike = np.unique(np.concatenate(hashes), return_inverse=True)
+    if not (n_variants := len(alike) - len(distinct)):
+        return False
+    weights = np.maximum(targets.weights, _LEAST_WEIGHT, dtype=np.float64)
+    totals, between, within = column.totals(weights) + _LEAST_WEIGHT, 0.0, 0.0
+    for residuals in targets.residuals:
+        sums = column.totals(residuals)
+        explained = (sums**2 / totals).sum()
+        between += explained - (np.bincount(alike, sums) ** 2 / np.bincount(alike, totals)).sum()
+        within += (residuals**2 / weights).sum() - explained
+    noise = within / max(len(weights) - len(totals), 1)
+    by_chance = noise * (2 * n_variants + _STANDARD_ERRORS**2)
+    return bool(between > max(by_chance, _GAIN_OF_SPELLING * within))

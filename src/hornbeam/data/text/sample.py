@@ -15,18 +15,24 @@ from hornbeam.core.features import Features, read_rows
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import Schema
 from hornbeam.data.columns import Labels, as_labels, without_unused_texts
+from hornbeam.data.kinds.text_score import as_in_training
 from hornbeam.data.matching import match_columns
 from hornbeam.data.pieces import join_columns, pieces_of
 from hornbeam.data.signal import Signal
 from hornbeam.data.table import Table
 from hornbeam.data.text.ridge import RidgeInput
-from hornbeam.data.text.terms import ALL_NGRAMS, LETTER_NGRAMS, MAX_CHARACTERS, NO_NGRAMS
+from hornbeam.data.text.terms import (
+    ALL_NGRAMS,
+    LETTER_NGRAMS,
+    MAX_CHARACTERS,
+    NO_NGRAMS,
+    split_texts,
+)
 from hornbeam.data.text.vocabulary import Vocabulary
 from hornbeam.jit import Array
 
 _SHORT_TEXT = 60
 """Up to this mean number of characters, n-grams are terms."""
-_TERMS_PER_CHARACTER = {NO_NGRAMS: 0.5, LETTER_NGRAMS: 2.0, ALL_NGRAMS: 2.0}
 _DIGITS = re.compile(r"[0-9]{1,15}")
 _MOST_OTHER_FEATURES, _N_QUANTILES, _ONE_HOT_SCALE = 24, 10, 0.5
 _ROWS_THAT_RANK = 4096
@@ -76,9 +82,9 @@ class TextColumn:
 
     @property
     def terms_per_row(self) -> float:
-        """An estimate, which counts a repeated text once."""
-        n_characters = sum(map(len, self.texts))
-        return n_characters * _TERMS_PER_CHARACTER[self.ngrams] / max(len(self.codes), 1)
+        """A repeated text counts once, as it is stored once."""
+        n_terms = sum(len(terms.found) for terms in split_texts(self.texts, self.ngrams))
+        return n_terms / max(len(self.codes), 1)
 
     def split(self) -> tuple[Vocabulary, RidgeInput]:
         vocabulary, matrix = Vocabulary.fit(self.texts, self.counts, self.ngrams)
@@ -104,15 +110,13 @@ def read_texts(
     cells: list[list[Labels]] = [[] for _ in columns]
     for span, piece in pieces_of(table, positions):
         some = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
-        for found, position in zip(cells, positions, strict=True):
-            found.append(_cells(as_labels(piece.whole_column(position)), some))
+        for found, column, position in zip(cells, columns, positions, strict=True):
+            codes, texts = as_labels(piece.whole_column(position))
+            codes, texts = without_unused_texts(Labels(codes[some], texts))
+            spelled = as_in_training(schema, column, texts)
+            found.append(Labels(codes, [text[:MAX_CHARACTERS] for text in spelled]))
     pairs, is_counted = zip(columns, cells, strict=True), workers.joined(is_counted)
     return {column: TextColumn.of(workers.total(found), is_counted) for column, found in pairs}
-
-
-def _cells(column: Labels, rows: Array) -> Labels:
-    codes, texts = without_unused_texts(Labels(column.codes[rows], column.categories))
-    return Labels(codes, [text[:MAX_CHARACTERS] for text in texts])
 
 
 def one_hot_features(

@@ -24,13 +24,13 @@ from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.signal import Signal
 from hornbeam.data.table import Table
-from hornbeam.data.text.choice import choose_columns
+from hornbeam.data.text.choice import choose_columns, has_meaningful_spelling
 from hornbeam.data.text.ridge import N_BLOCKS, Ridge, RidgeInput, Solution
 from hornbeam.data.text.sample import Targets, TextColumn, one_hot_features, read_texts
 from hornbeam.jit import Array
 
 FEWEST_TEXTS = 12
-_ROWS_THAT_MEASURE, _ROWS_THAT_CHOOSE, _MOST_ROWS = 1_000, 20_000, 500_000
+_ROWS_THAT_MEASURE, _ROWS_THAT_CHOOSE, _MOST_ROWS = 200, 20_000, 500_000
 _TERMS_THAT_CHOOSE, _MOST_TERMS = 2**22, 2**24
 """Limits on the terms of all sampled rows, which bound time and memory."""
 _OUTPUTS_THAT_CHOOSE, _MOST_OUTPUTS = 3, 32
@@ -61,6 +61,10 @@ class TextSource:
     seconds: float
     """The time budget of the whole fit."""
 
+    @property
+    def affordable_terms(self) -> float:
+        return self.seconds * self.n_threads * _TERMS_PER_SECOND
+
     def texts(self, columns: Sequence[int], rows: Array) -> dict[int, TextColumn]:
         is_counted = np.ones(len(rows), bool)
         if self.distinct is not None:
@@ -78,8 +82,8 @@ class TextSource:
 
 def find_text_columns(source: TextSource, candidates: Sequence[int]) -> list[int]:
     """Those of the candidates whose terms tell something of the target."""
-    most_terms = min(_TERMS_THAT_CHOOSE * len(candidates), _MOST_TERMS)
-    rows = source.sample(candidates, _ROWS_THAT_CHOOSE, most_terms)
+    most_terms = min(_TERMS_THAT_CHOOSE * len(candidates), _MOST_TERMS, source.affordable_terms)
+    rows = source.sample(candidates, _ROWS_THAT_CHOOSE, int(most_terms))
     texts = source.texts(candidates, rows)
     varied = {at: column for at, column in texts.items() if len(column.texts) > FEWEST_TEXTS}
     if not varied:
@@ -95,17 +99,22 @@ class TextScores:
 
     def __init__(self, source: TextSource, columns: Sequence[int], may_combine: bool) -> None:
         self._source, self._columns = source, columns
-        counts = source.schema.category_counts
-        self.replaced = [at for at in columns if counts[at] <= _MOST_REPLACED_CATEGORIES]
-        """The columns that trees see only by their terms, which read a new text like an old one.
-        A column of more categories keeps its statistics, as the vocabulary may not hold all."""
         n_outputs = min(len(source.signal.residuals), _MOST_OUTPUTS)
         n_outputs = min(n_outputs, max(_MOST_SCORES // 2 // len(columns), 1))
-        affordable = source.seconds * source.n_threads * _TERMS_PER_SECOND
-        most_terms = min(_MOST_TERMS * min(n_outputs, _OUTPUTS_WITH_ALL_TERMS), affordable)
+        most_terms = min(
+            _MOST_TERMS * min(n_outputs, _OUTPUTS_WITH_ALL_TERMS), source.affordable_terms
+        )
         self._rows = rows = source.sample(columns, _MOST_ROWS, int(most_terms / n_outputs))
         self._targets = Targets.of(source.signal, rows, n_outputs)
         texts = source.texts(columns, rows).values()
+        self.replaced = [
+            at
+            for at, column in zip(columns, texts, strict=True)
+            if source.schema.category_counts[at] <= _MOST_REPLACED_CATEGORIES
+            and not has_meaningful_spelling(column, self._targets)
+        ]
+        """The columns that trees see only by their terms, which read a new text like an old one.
+        A column of more categories keeps its statistics, as the vocabulary may not hold all."""
         split = map_in_threads(lambda column: column.split(), list(texts), source.n_threads)
         self._vocabularies = {at: one for at, (one, _) in zip(columns, split, strict=True)}
         self._inputs = {at: one for at, (_, one) in zip(columns, split, strict=True)}
@@ -147,13 +156,20 @@ class TextScores:
     def _for_all_rows(
         self, column: int, fitted: list[tuple[TextScore, Array]], blocks: Array
     ) -> list[tuple[TextScore, Array]]:
-        table, scores = self._source.table, [score for score, _ in fitted]
-        position = int(match_columns(table, self._source.schema)[column])
-        values = large_empty(len(scores) * table.n_rows, np.float32).reshape(len(scores), -1)
-        for span, piece in pieces_of(table, [position]):
-            values[:, span] = score_column(scores, as_labels(piece.whole_column(position)))
+        table, schema, terms = self._source.table, self._source.schema, self._inputs[column]
         mine = slice(first := workers.first(self._rows), first + len(self._rows))
-        is_replaced = _needs_stand_in(self._inputs[column], blocks)[mine]
+        scores, position = [score for score, _ in fitted], int(match_columns(table, schema)[column])
+        values = large_empty(len(scores) * table.n_rows, np.float32).reshape(
+            len(scores), table.n_rows
+        )
+        if len(self._rows) == table.n_rows:  # Every text has been split into terms already.
+            for row_values, score in zip(values, scores, strict=True):
+                row_values[:] = terms.matrix.scores(score.weights)[terms.texts[mine]]
+        else:
+            for span, piece in pieces_of(table, [position]):
+                cells = as_labels(piece.whole_column(position))
+                values[:, span] = score_column(schema, scores, cells)
+        is_replaced = _needs_stand_in(terms, blocks)[mine]
         for row_values, (_, out_of_fold) in zip(values, fitted, strict=True):
             row_values[self._rows[is_replaced]] = out_of_fold[mine][is_replaced]
         return list(zip(scores, values, strict=True))

@@ -24,7 +24,7 @@ NO_NGRAMS, LETTER_NGRAMS, ALL_NGRAMS = range(3)
 _CHARACTERS_AT_ONCE = 2**16
 _MOST_TERMS_PER_CHARACTER = 4
 _WHOLE, _LENGTH, _WORD, _PAIR, _NGRAM = range(1, 6)
-_BLANK, _ZERO, _NINE = b" 09"
+_BLANK, _APOSTROPHE, _ZERO, _NINE = b" '09"
 _SEPARATOR, _IN_WORD, _ALONE = range(3)
 _SEPARATORS = (
     *((0x00, 0x2F), (0x3A, 0x40), (0x5B, 0x60), (0x7B, 0xBF), (0xD7, 0xD7), (0xF7, 0xF7)),
@@ -61,6 +61,11 @@ class Terms(NamedTuple):
     bounds: Array
     """Where each text's terms start, and where the last one's end."""
 
+    @property
+    def whole_texts(self) -> Array:
+        """Each text's hash, which is its last term, or 0."""
+        return np.append(0, self.found["hash"])[self.bounds[1:]] * (np.diff(self.bounds) > 0)
+
 
 class _Splitting(Struct):
     characters: UInt32s
@@ -73,7 +78,8 @@ class _Splitting(Struct):
 
 def normalised(text: str) -> str:
     """The form that is split, in which case and the ways of encoding a letter do not matter."""
-    return unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold()[:MAX_CHARACTERS]
+    folded = unicodedata.normalize("NFKC", text[:MAX_CHARACTERS]).casefold()
+    return folded[:MAX_CHARACTERS].replace("\u2019", "'")
 
 
 def split_texts(texts: Sequence[str], ngrams: int) -> Iterator[Terms]:
@@ -101,6 +107,13 @@ def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
 @inline
 def _role(job: _Splitting, character: int) -> int:
     return int(job.roles[min(character, len(job.roles) - 1)])
+
+
+@inline
+def _continues_word(job: _Splitting, text: UInt32s, at: int) -> bool:
+    """An apostrophe does so if the character after it does."""
+    at += at < len(text) and text[at] == _APOSTROPHE
+    return at < len(text) and _role(job, text[at]) == _IN_WORD
 
 
 @inline
@@ -133,7 +146,7 @@ def _add_terms(job: _Splitting, count: int, text: UInt32s) -> int:
         word, stop = derive(_WORD, text[start]), start + 1
         if role == _SEPARATOR:
             continue
-        while role == _IN_WORD and stop < len(text) and _role(job, text[stop]) == _IN_WORD:
+        while role == _IN_WORD and _continues_word(job, text, stop):
             word, stop = derive(word, text[stop]), stop + 1
         count = _add(job, count, word, start, stop)
         if n_words:
@@ -142,8 +155,8 @@ def _add_terms(job: _Splitting, count: int, text: UInt32s) -> int:
             count = _add_ngrams(job, count, text, start, stop)
         whole, n_words, previous, previous_start = derive(whole, word), n_words + 1, word, start
     if n_words:
-        count = _add(job, count, whole, 0, len(text))
         count = _add(job, count, derive(_LENGTH, bit_length(n_words)), 0, 0)
+        count = _add(job, count, whole, 0, len(text))
     return count
 
 

@@ -139,6 +139,8 @@ def _find(
     count = 0
     for text in range(len(scales)):
         for at in range(found_bounds[text], found_bounds[text + 1]):
+            if found[at].stop == 0 and count == bounds[text]:
+                continue  # Its length alone says too little of a text of unknown words.
             term = index.slots[_slot(index, found[at].hash)]
             if term >= 0 and not is_listed[term]:
                 known[count], is_listed[term], count = term, 1, count + 1

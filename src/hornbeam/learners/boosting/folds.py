@@ -74,10 +74,10 @@ class Fold:
                 is_large = schema.category_counts[how.columns[0]] > _MOST_IN_SETS
                 if preset.is_symmetric or (is_large and not preset.has_large_sets):
                     fractions[how.columns[0]] = 1
-            elif isinstance(how, Linear) and how.is_piecewise:
-                fractions[feature] += not (preset.has_linear and preset.has_piecewise)
             elif not how.reads_text:
-                fractions[feature] += not preset.has_linear
+                is_piecewise = isinstance(how, Linear) and how.is_piecewise
+                if not preset.has_linear or (is_piecewise and not preset.has_piecewise):
+                    fractions[feature] = 1
         return Bins(features, self.bins.edges)
 
 
@@ -128,7 +128,7 @@ class FoldPreprocessor:
         if np.any(counts > 0):
             given = data.schema, data.features, data.relations.rows, signal, data.relations.units
             self._statistics = CategoryStatistics(
-                *given, data.distinct, with_pairs, only_counted=self.read_as_text
+                *given, data.distinct, with_pairs, left_out=self.read_as_text
             )
             needless = (counts > _MOST_IN_LARGE_SETS) | (counts == 1)
             needless |= (counts == 2) & (self._bins.features["has_missing"] == 0)
