@@ -25,6 +25,7 @@ from benchmarks import (
     memory,
     report,
     serving,
+    shap_error,
     sparse,
     sql,
     start,
@@ -77,6 +78,7 @@ def main() -> None:
         "report": lambda: report.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
+        "shap-error": lambda: shap_error.table(*on_tables),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
         "growth": lambda: growth.table(given.only, given.threads, given.seed),
         "sparse": lambda: sparse.table(given.only, given.seed),
@@ -89,7 +91,16 @@ def main() -> None:
     }
     if unknown := set(given.suites) - set(suites):
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
-    need_data = "accuracy", "breiman", "business", "coverage", "leaks", "losses", "report"
+    need_data = (
+        "accuracy",
+        "breiman",
+        "business",
+        "coverage",
+        "leaks",
+        "losses",
+        "report",
+        "shap-error",
+    )
     for name in need_data if given.data is None else ():
         if name in given.suites:
             parser.error(f"the {name} suite needs --data")

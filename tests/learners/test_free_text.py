@@ -3,6 +3,7 @@
 import json
 import pickle
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,7 @@ def test_explanations_credit_the_column(background):
 
 def test_importance_and_partial_dependence_read_the_text_again():
     assert hb.importance(fitted(), NEW, NEW_Y).importance.argmax() == 1
+    assert len(hb.partial_dependence(fitted(), NEW, "review", grid_resolution=5).grid) == 5
     grid = ["aa awful bb", "aa superb bb"]
     expected = [fitted().predict(NEW.assign(review=text)).mean() for text in grid]
     assert_allclose(hb.partial_dependence(fitted(), NEW, "review", grid=grid).average, expected)
@@ -189,6 +191,8 @@ def test_the_command_line_names_free_text_and_lists_words(run):
     fit = "fit", "rows.csv", "--target", "y", "-o", "m.hb", "--free-text", "review"
     status, out, _ = run(*fit, "--model", "boosting", "--json", "--report", "page.html")
     assert (status, json.loads(out)["free_text"]) == (0, ["review"])
+    page = Path("page.html").read_text("utf-8")
+    assert all(part in page for part in ("Free text", "The words of “review”", "“superb”"))
     assert run("explain", "m.hb", "rows.csv", "--words", "2", "-o", "why.csv")[0] == 0
     is_good = X["review"].str.contains("superb", na=False)
     assert pd.read_csv("why.csv")["words_1"][is_good].str.startswith("review: superb (+").all()

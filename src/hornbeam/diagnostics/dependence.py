@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
-from hornbeam.data.columns import plain_values, take_rows
+from hornbeam.data.columns import as_labels, plain_values, take_rows
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import find_columns
 from hornbeam.data.matching import match_columns
@@ -81,6 +81,9 @@ def partial_dependence(
     shown_feature, held = cycles.features_for(schema, number, part)
     if grid is None:
         keys = keys_of(extract(table, schema, positions, np.array([shown_feature])), 0)
+        if number in schema.text_columns:  # Most of its texts may be no category.
+            codes = as_labels(table.whole_column(positions[number])).codes
+            keys = np.where(codes < 0, MISSING, codes.astype(np.int64))
         is_ordered = schema.category_counts[number] < 0
         rows = _grid_rows(keys, grid_resolution, is_ordered)
         points = take_rows(table.whole_column(positions[number]), rows)

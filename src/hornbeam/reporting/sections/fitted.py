@@ -141,7 +141,9 @@ def _columns_table(evidence: Evidence) -> Listing:
         column = rows.inputs.column(at)
         importance = "" if sizes is None else percent(sizes[at] / (sizes.sum() or 1))
         missing = percent(float(np.mean(~has_value(column))))
-        lines.append([printable(names[at]), *_describe(column), missing, importance])
+        kind, values = _describe(column)
+        kind = "Free text" if names[at] in getattr(evidence.model, "text_features_", ()) else kind
+        lines.append([printable(names[at]), kind, values, missing, importance])
     note = sentences(
         f"The leading {_MOST_COLUMNS} are listed." * (len(names) > _MOST_COLUMNS),
         evidence.sample_note(rows),

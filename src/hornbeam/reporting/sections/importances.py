@@ -30,9 +30,10 @@ from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.plot import importances, style, trees
 from hornbeam.plot.dependence import draw_dependence, moving_outputs
-from hornbeam.reporting.blocks import Chart, Section, chart
+from hornbeam.reporting.blocks import Chart, Listing, Section, chart
 from hornbeam.reporting.budget import Budget, affordable
 from hornbeam.reporting.evidence import Drivers, Evidence, sentences
+from hornbeam.reporting.sections import words
 
 _QUESTION = "What drives its predictions?"
 _MOST_BARS, _MOST_CURVES, _POINTS, _CATEGORIES, _SECONDS_PER_CURVE = 10, 4, 32, 10, 0.2
@@ -56,12 +57,15 @@ def section(evidence: Evidence) -> Section:
     verb = "carries" if n_leading == 1 else "carry"
     answer = f"{leading} {verb} {percent(fractions[:n_leading].sum(), 0)} of the importance."
     scope = sentences(evidence.sample_note(found.rows), found.trees_note)
-    blocks = [_importance_chart(found, names, ranked, fractions, scope)]
+    blocks: list[Chart | Listing] = [_importance_chart(found, names, ranked, fractions, scope)]
     if found.parts is not None:
         blocks.append(_summary_chart(found, found.parts, ranked[:_MOST_BARS], scope))
     cost, tried = Budget(found.model).predicting * _POINTS, ranked[: _MOST_CURVES + 2].tolist()
     most = affordable(_SECONDS_PER_CURVE, cost, _FEWEST_ROWS, 1_000)
-    curves = (_dependence_chart(evidence, found, at, most) for at in tried)
+    of_text = words.listings(evidence, found)
+    curves = (
+        of_text.get(names[at]) or _dependence_chart(evidence, found, at, most) for at in tried
+    )
     blocks += islice(filter(None, curves), _MOST_CURVES)
     if isinstance(model, DecisionTree):
         blocks.append(_tree_chart(model))
