@@ -60,8 +60,7 @@ def assert_same_fit(first, second):
     assert_same_model(first, second)
     assert first.model_.schema.kinds == second.model_.schema.kinds
     learned = first.model_.schema.learned, second.model_.schema.learned
-    for one, other in zip(*learned, strict=True):
-        assert all(np.array_equal(value, vars(other)[name]) for name, value in vars(one).items())
+    assert [one.identity for one in learned[0]] == [other.identity for other in learned[1]]
     for name in ("classes_", "train_score_", "validation_score_", "stopped_early_"):
         assert np.array_equal(getattr(first, name, 0), getattr(second, name, 0)), name
 

@@ -280,6 +280,8 @@ class TreeEstimator:
 
         Parameters
         ----------
+        X : table
+            The rows to explain.
         count : int
             The most words to list for one row, up to 64.
         """
