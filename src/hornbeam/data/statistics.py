@@ -28,7 +28,7 @@ from hornbeam.data.signal import Signal
 from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, clear, inline, kernel
 
 N_BLOCKS = 10
-_COMMON_ROWS = 100
+COMMON_ROWS = 100
 _PRIOR_ROWS, _MOST_PRIOR_ROWS, _PRIOR_PER_KURTOSIS = 2, 30, 0.2
 _MANY_CATEGORIES, _MIN_CATEGORIES_IN_PAIR, _MAX_PAIRS = 32, 32, 15
 _MAX_STATISTICS = 96
@@ -146,7 +146,7 @@ class CategoryStatistics:
             others[self._rows] = totals[self._rows] - counts[np.searchsorted(pairs, both)]
         table = np.append(source.counts, 0).astype(np.float32)
         lookup = source.lookup("count", table)
-        return lookup, spilled(np.where(others >= _COMMON_ROWS, totals, others).astype(np.float32))
+        return lookup, spilled(np.where(others >= COMMON_ROWS, totals, others).astype(np.float32))
 
     def fit(self, training: Array, blocks: Array) -> list[tuple[Lookup, Array]]:
         """Each lookup, and the values that rows take in its place while the trees are fitted.
@@ -214,10 +214,10 @@ def _tally(tally: _Tally, in_use: Int64s, table: Float32s, values: Float32s) -> 
             fewest[place] = min(fewest[place], counts[place * _N_SUMS])
         _add(tally, rows, 1)
     for row in range(len(values)):
-        if fewest[places[row]] >= _COMMON_ROWS:
+        if fewest[places[row]] >= COMMON_ROWS:
             values[row] = table[places[row]]
     clear(tally.sums)
     _add(tally, in_use, 1)
     for place in range(len(fewest)):
-        if fewest[place] < _COMMON_ROWS:
+        if fewest[place] < COMMON_ROWS:
             table[place] = _statistic(tally, place)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.subset import only_columns, take_rows
 from hornbeam.data.table import Table
 from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.parameters import whole
 from hornbeam.explain.credit import features_to_explain
 from hornbeam.explain.rules import column_names
 from hornbeam.explain.shap import Explanation, shap_values
@@ -65,7 +65,7 @@ def explain_rows(
 
 
 def explain_words(fitted: FittedModel, table: Table, count: int) -> WordEffects:
-    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MOST_PHRASES:
+    if not whole(1, MOST_PHRASES).accepts(count):
         raise ValueError(
             f"count must be a whole number from 1 to {MOST_PHRASES}, but is {count!r}."
         )

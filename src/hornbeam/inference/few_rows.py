@@ -66,7 +66,11 @@ class RowPredictor:
         schema, self._job = model.schema, _make_job(model, used, compact)
         self._run, self._n_outputs = as_builtin(predict_rows, self._job), model.n_outputs
         learned = schema.learned_among(used.tolist()).values()
-        self._scores = [one for one in learned if isinstance(one, TextScore)]
+        scores = [one for one in learned if isinstance(one, TextScore)]
+        self._scores: dict[int, dict[int, TextScore]] = {}
+        """By column, and then by place among the scores."""
+        for place, score in enumerate(scores):
+            self._scores.setdefault(score.columns[0], {})[place] = score
         self._schema, self._shape = schema, (1, self._job.n_columns)
         self._takes_arrays = not (self._job.is_categorical.any() or self._scores)
         # Twice the first name, so that the getter gives a tuple even for one column.
@@ -116,11 +120,9 @@ class RowPredictor:
         return row
 
     def _score_texts(self, cells: list[Any]) -> list[float] | None:
-        values = np.empty(len(self._scores))
-        for column in {score.columns[0] for score in self._scores}:
+        values = np.empty(self._shape[1] - len(cells))
+        for column, scores in self._scores.items():
             if type(text := "" if cells[column] is None else cells[column]) is not str:
                 return None
-            places = [at for at, score in enumerate(self._scores) if score.columns[0] == column]
-            scores = [self._scores[at] for at in places]
-            values[places] = score_texts(self._schema, scores, [text])[:, 0]
+            values[[*scores]] = score_texts(self._schema, [*scores.values()], [text])[:, 0]
         return list(values.tolist())

@@ -17,7 +17,7 @@ from hornbeam.data.derivation import Derivation, with_learned
 from hornbeam.data.generated.screening import Evidence, best_candidates, quantile_cells
 from hornbeam.data.kinds.formula import Formula
 from hornbeam.data.kinds.instants import Instants
-from hornbeam.data.kinds.lookup import Lookup
+from hornbeam.data.kinds.lookup import Grid, Lookup
 from hornbeam.data.times import DAY, PER_SECOND
 from hornbeam.jit import Array
 
@@ -130,7 +130,7 @@ def _category_means(
     schema, keys = evidence.schema, evidence.keys
     categorical = [at for at in keys if schema.category_counts[at] > 2][:_MOST_FOR_MEANS]
     for column, at in product(categorical, list(numbers)[:_MOST_FOR_MEANS]):
-        number, codes = numbers[at], np.maximum(keys[column], -1) + 1
+        number, codes = numbers[at], Grid((column,)).cells_of(schema, [keys[column]])
         is_known = np.abs(number.values) < _SIZES[1]
         cells, places = np.unique(codes, return_inverse=True)
         counts = np.bincount(places, is_known)

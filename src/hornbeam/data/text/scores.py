@@ -23,6 +23,7 @@ from hornbeam.data.memory import large_empty
 from hornbeam.data.pieces import pieces_of
 from hornbeam.data.sampling import spaced_rows
 from hornbeam.data.signal import Signal
+from hornbeam.data.statistics import COMMON_ROWS
 from hornbeam.data.table import Table
 from hornbeam.data.text.choice import choose_columns, has_meaningful_spelling
 from hornbeam.data.text.ridge import N_BLOCKS, Ridge, RidgeInput, Solution
@@ -39,7 +40,6 @@ _TERMS_PER_SECOND = 400_000
 """How many a thread may take on, for one output, for each second of a time budget."""
 _PENALTY_ALONE, _PENALTY_TOGETHER = 4.0, 0.7
 _MOST_REPLACED_CATEGORIES = 5_000
-_COMMON_ROWS = 100
 _DROPPED_BITS = 16
 
 
@@ -180,7 +180,7 @@ def _needs_stand_in(terms: RidgeInput, blocks: Array) -> Array:
     is_training, n_texts = blocks >= 0, len(terms.matrix.scales)
     cells = terms.texts[is_training].astype(np.int64) * N_BLOCKS + blocks[is_training]
     counts = np.bincount(cells, minlength=n_texts * N_BLOCKS).reshape(n_texts, N_BLOCKS)
-    is_rare = counts.sum(axis=1) - counts.max(axis=1) < _COMMON_ROWS
+    is_rare = counts.sum(axis=1) - counts.max(axis=1) < COMMON_ROWS
     return np.asarray(is_training & (is_rare & (terms.matrix.scales > 0))[terms.texts])
 
 

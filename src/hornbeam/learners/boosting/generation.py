@@ -103,7 +103,7 @@ def _fit(
 ) -> tuple[Booster, EarlyStopping]:
     (preset,) = factory.allowed([presets.SYMMETRIC])
     booster = factory.booster(preset, _RATE, fold, team, factory.config.seed)
-    stopping = EarlyStopping(booster.start.validation_loss or 0.0, _PATIENCE, factory.config.tol, 0)
+    stopping = EarlyStopping(booster.start.validation_loss or 0.0, _PATIENCE, factory.config.tol)
     while (done := len(booster.history)) < (horizon := min(stopping.horizon, _MOST_ROUNDS)):
         run_boosters([(booster, horizon)], 1, factory.advance, deadline)
         if len(booster.history) < horizon:
@@ -122,7 +122,7 @@ def _evidence(factory: BoosterFactory, fold: Fold, model: Model) -> Evidence | N
     used = take_rows(fold.features.select(predictor.used_features), rows)
     raw = predictor.raw(used, job.training.outcomes.take(rows).offset, 1)
     residuals, _, weights = signal_at(job, factory.team, rows, raw)
-    residuals = workers.joined(residuals[:_SCREENED_OUTPUTS] * weights, 1).copy()
+    residuals = workers.joined(residuals[:_SCREENED_OUTPUTS] * weights, 1)
     residuals -= residuals.mean(axis=1, keepdims=True)
     keys = workers.joined(read_rows(fold.features.select(ranked), rows), 1)
     by_feature = dict(zip(ranked.tolist(), keys, strict=True))
@@ -132,7 +132,7 @@ def _evidence(factory: BoosterFactory, fold: Fold, model: Model) -> Evidence | N
 def _ranked_features(factory: BoosterFactory, model: Model) -> Array:
     """The columns and parts that the model depends on, with the most important first."""
     schema, splits = model.schema, model.nodes[model.nodes["feature"] != LEAF]
-    # Without the root, the first few splits would take all the credit.
+    # Without the square root, the first few splits would take all the credit.
     sizes = np.bincount(splits["feature"], np.sqrt(splits["gain"].clip(0)), schema.n_features)
     sizes = schema.by_table_feature(sizes)
     barred = [*factory.config.columns.monotone, *factory.preprocessor.read_as_text]

@@ -78,6 +78,6 @@ class BoostingJob:
             return replace(self.earlier.schema, learned=())
         table, columns = self.training.table, self.config.columns
         has_statistics = self.config.is_on(self.config.category_statistics)
-        # A date's weekday or month would undo a constraint on the date.
         as_text = {*columns.categorical, *(columns.free_text or ())}
+        # A date's weekday or month would undo a constraint on the date.
         return infer_schema(table, counted, as_text, columns.monotone, has_statistics)
