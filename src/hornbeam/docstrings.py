@@ -83,18 +83,14 @@ def _order_signature(function: Any, names: list[str]) -> None:
 
 
 def complete_methods(cls: type, arguments: Entries) -> None:
-    """List the parameters of each public method that the class defines."""
+    """List the parameters of each public method that the class defines.
+
+    Those that its docstring does not describe are looked up in `arguments`.
+    """
     for name, member in vars(cls).items():
-        if (
-            name[0] != "_"
-            and callable(member)
-            and "Parameters" not in (parts := sections(member.__doc__))
-        ):
-            function = inspect.unwrap(member)
-            code = function.__code__
-            listed = _section(
-                arguments, code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
-            )
-            function.__doc__ = member.__doc__ = _written(
-                {"": parts[""], "Parameters": listed} | parts
-            )
+        if name[0] != "_" and inspect.isfunction(member):
+            function, parts = inspect.unwrap(member), sections(member.__doc__)
+            code, known = function.__code__, arguments | entries(parts.get("Parameters", ""))
+            names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+            listed = {"Parameters": _section(known, names)}
+            function.__doc__ = member.__doc__ = _written({"": parts[""]} | listed | parts | listed)

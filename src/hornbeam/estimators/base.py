@@ -21,10 +21,12 @@ from hornbeam.data.table import only_row
 from hornbeam.deferred import deferred
 from hornbeam.docstrings import complete_class, complete_methods
 from hornbeam.estimators import parameters as p
+from hornbeam.estimators import thresholds
 from hornbeam.estimators.arguments import ARGUMENTS
 from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.explanations import explain_rows, explain_words
 from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.keywords import explain_unknown_keywords
 from hornbeam.estimators.sources import (
     accept_files_and_names,
     table_for,
@@ -38,7 +40,7 @@ from hornbeam.jit import Array
 from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.tasks import Classification, Regression, Task
 
-exporters, loading = deferred("hornbeam.formats.exporters"), deferred("hornbeam.estimators.loading")
+exports, loading = deferred("hornbeam.estimators.exports"), deferred("hornbeam.estimators.loading")
 T = TypeVar("T")
 CONFORMAL = frozenset({"calibrate", "is_calibrated_", "predict_interval", "predict_set"})
 STAGED = frozenset({"staged_predict", "staged_predict_proba", "staged_decision_function"})
@@ -53,6 +55,7 @@ def with_parameters(cls: type[T]) -> type[T]:
     complete_methods(cls, ARGUMENTS)
     if "_task" in vars(cls):
         complete_class(cls)
+    explain_unknown_keywords(cls)
     return cls
 
 
@@ -109,7 +112,7 @@ class TreeEstimator:
     def __init_subclass__(cls, **options: Any) -> None:
         if "_task" in vars(cls):
             hide_unsuited(cls, cls._task, cls._lacks)
-        for name in ("fit", "score", "calibrate"):
+        for name in ("fit", "score", "calibrate", "tune_threshold"):
             method = getattr(cls, name, None)
             if method is not None and not hasattr(method, "accepts_files_and_names"):
                 setattr(cls, name, accept_files_and_names(method))
@@ -280,8 +283,6 @@ class TreeEstimator:
 
         Parameters
         ----------
-        X : table
-            The rows to explain.
         count : int
             The most words to list for one row, up to 64.
         """
@@ -293,6 +294,73 @@ class TreeEstimator:
         """The names of the columns that the model reads as [free text](text.md)."""
         names = column_names(schema := self.fitted_.schema)
         return [names[at] for at in schema.text_columns]
+
+    # The decision threshold.
+
+    @property
+    @only_for(Classification)
+    def threshold_(self) -> float | None:
+        """The probability of `classes_[1]` from which `predict` gives that class.
+
+        You can assign [a threshold](metrics.md#decision-thresholds). Until then it is None, and the
+        likelier class wins.
+        """
+        return self._classification.threshold
+
+    @threshold_.setter
+    def threshold_(self, threshold: float | None) -> None:
+        self.fitted_ = thresholds.with_threshold(self.fitted_, threshold)
+
+    @property
+    @only_for(Classification)
+    def positive_class_(self) -> Any:
+        """[The class](metrics.md#the-positive-class) that F1 and costs take as positive.
+
+        You can assign the other. It is None unless there are two classes.
+        """
+        task = self._classification
+        return task.classes[0].tolist()[task.positive] if task.class_counts == [2] else None
+
+    @positive_class_.setter
+    def positive_class_(self, label: Any) -> None:
+        self.fitted_ = thresholds.with_positive_class(self.fitted_, label)
+
+    @only_for(Classification)
+    def tune_threshold(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        metric: str = "f1",
+        costs: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        """Set `threshold_` to the best value for rows that the model was not trained on.
+
+        Without X and y, it uses the rows that `fit` held out: those of a default booster's or
+        Auto's folds, a validation set, or a bag's out-of-bag rows.
+
+        Parameters
+        ----------
+        metric : {"f1", "balanced_accuracy", "accuracy"}
+            What to maximise, if there are no `costs`.
+        costs : dict or None
+            What each [kind of error costs](metrics.md#decision-thresholds), such as
+            `{"false_positive": 1, "false_negative": 20}`. Their total is minimised.
+        """
+        fitted = self.fitted_
+        task = thresholds.two_class_task(fitted)
+        if X is None and y is None and sample_weight is None:
+            corners = thresholds.kept_corners(fitted, self.n_jobs)
+        elif X is None or y is None:
+            raise ValueError("tune_threshold takes both X and y, or no rows at all.")
+        else:
+            rows = read_dataset(replace(task, class_weight=None), X, y, sample_weight)
+            raw = self._raw(rows.table if fitted.has_trees else X, offset)
+            corners = thresholds.corners_of_rows(fitted, rows, raw)
+        self.threshold_ = thresholds.best_threshold(task, corners, metric, costs)
+        return self
 
     # Intervals and sets.
 
@@ -388,10 +456,7 @@ class TreeEstimator:
         """Write the model so that it [runs without Hornbeam](deployment.md#exporting). SQL takes
         `options`.
         """
-        model, task = self.fitted_.require_trees("cannot be exported"), self.fitted_.task
-        task.require_response("An export")
-        classes = list(task.classes) if isinstance(task, Classification) else None
-        exporters.export_model(model, classes, path, format, **options)
+        exports.export(self, path, format, options)
 
     def __getstate__(self) -> Any:
         if "fitted_" in vars(self) and self.fitted_.has_trees:
@@ -413,6 +478,6 @@ def with_model(estimator: Any, model: Model) -> Any:
     """A copy that predicts with other trees for the same table, such as its first few."""
     changed = object.__new__(type(estimator))  # `copy` would first calibrate the estimator.
     fitted = estimator.fitted_.with_model(model)
-    fitted.calibration = fitted.calibration_source = None
+    fitted.calibration = fitted.calibration_source = fitted.held_out_counts = None
     vars(changed).update(vars(estimator), fitted_=fitted)
     return changed

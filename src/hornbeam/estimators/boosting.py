@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -456,7 +457,8 @@ class GradientBoostingClassifier(Boosting, ClassifierMixin, BaseEstimator):
     __metadata_request__decision_function: ClassVar = {"offset": True}
 
     def _new_task(self, earlier: Any) -> Task:
-        return Classification(earlier.classes if earlier else (), self.class_weight, False)
+        task = earlier or Classification()
+        return replace(task, class_weight=self.class_weight, takes_several_targets=False)
 
     def _loss(self, task: Any) -> Loss:
         return objectives.classification_loss(self.loss, task.n_boosted_outputs, vars(self))

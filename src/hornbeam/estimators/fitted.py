@@ -20,6 +20,7 @@ from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.metrics.thresholds import RocCorners
 from hornbeam.learners.tasks import Classification, Task
 from hornbeam.learners.validation.calibration import Calibrator, ConformalCalibration, HeldOut
 from hornbeam.learners.validation.conformal import sample_rows
@@ -47,6 +48,8 @@ class FittedModel:
     out_of_bag: OutOfBag | None = None
     calibration: ConformalCalibration | None = None
     calibration_source: CalibrationSource | None = None
+    held_out_counts: RocCorners | None = None
+    """With two classes: of rows that were predicted without being trained on."""
 
     def __init__(self, name: str, task: Task, model: Model, has_text_names: bool) -> None:
         """`name` is the estimator's, for messages."""
@@ -58,6 +61,12 @@ class FittedModel:
     def with_model(self, model: Model) -> Self:
         changed = copy.copy(self)
         FittedModel.__init__(changed, self.name, self.task, model, self.has_text_names)
+        return changed
+
+    def with_task(self, task: Task) -> Self:
+        """A copy, since a shallow copy of the estimator may share this one."""
+        changed = object.__new__(type(self))  # `copy` would build another predictor.
+        vars(changed).update(vars(self), task=task)
         return changed
 
     def require_trees(self, refusal: str) -> Model:
@@ -113,6 +122,12 @@ class FittedModel:
         """Rows × predicted values, or rows × class probabilities."""
         return self.task.response(raw, self.link)
 
+    def roc_corners(self, y: Array, raw: Array, weights: Array | None) -> RocCorners | None:
+        """None unless the model has two classes, and the rows have both."""
+        if getattr(self.task, "class_counts", None) != [2]:
+            return None
+        return RocCorners.of(y, self.response(raw)[:, 1], weights)
+
     def mean_importances(self) -> Array:
         """Each column's fraction of a tree's gain, averaged over the trees."""
         model, columns = self.model, np.arange(self.schema.n_columns)
@@ -146,6 +161,9 @@ class FittedModel:
                 self.calibration = (
                     self.calibrator.for_another_fit(found) if held.is_of_folds else found
                 )
+                self.held_out_counts = self.held_out_counts or self.roc_corners(
+                    held.y[rows], held.raw[rows], held.weights[rows]
+                )
             self.calibration_source = None
         return self.calibration
 
@@ -161,6 +179,7 @@ class FittedModel:
         if self.has_trees:
             with suppress(ValueError):  # A column that no tree uses may hold anything.
                 records = record_rows((), self.model, table, rows)
+        counts = self.roc_corners(y[rows], raw[rows], None if weights is None else weights[rows])
         copies = distinct_rows_of(table, rows, y[None, rows])
         relations = RowRelations.of(rows, None, held_out.groups, held_out.times, copies)
         chosen, weights = sample_rows(len(rows), None if weights is None else weights[rows])
@@ -168,6 +187,7 @@ class FittedModel:
         found = self.calibrator.calibrate(table, rows, y, weights, self.response(raw), clusters)
         changed = copy.copy(self)
         changed.calibration, changed.calibration_source = replace(found, records=records), None
+        changed.held_out_counts = counts or self.held_out_counts
         return changed
 
     def __getstate__(self) -> dict[str, Any]:

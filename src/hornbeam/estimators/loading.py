@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from hornbeam.core.model import Model
 from hornbeam.deferred import deferred
 from hornbeam.estimators import MODULES, estimator_class
@@ -16,6 +18,7 @@ from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.parameters import COMMON, check_parameters
 from hornbeam.formats.model_file import DAMAGE, damaged, is_model_file, read_model, write_model
 from hornbeam.formats.saved_estimator import SavedEstimator
+from hornbeam.learners.metrics.thresholds import RocCorners
 from hornbeam.learners.tasks import Classification, Ranking, Regression
 from hornbeam.learners.validation.calibration import ConformalCalibration
 from hornbeam.learners.validation.row_records import check_columns, records_to_save, saved_records
@@ -39,6 +42,8 @@ def save(estimator: TreeEstimator, path: str | os.PathLike[str]) -> None:
     attributes = {key: getattr(estimator, name) for key, name in estimator._saved.items()}
     if calibration := fitted.calibrated(estimator.n_jobs):
         attributes["calibration"] = calibration.saved()
+    if fitted.held_out_counts is not None:
+        attributes["held_out_counts"] = np.array(fitted.held_out_counts)
     recipe = _recipe(estimator)
     saved = SavedEstimator(
         class_name=recipe["class"],
@@ -162,6 +167,8 @@ def _rebuild(make: MakeEstimator, model: Model, entry: dict[str, Any]) -> TreeEs
     if (calibration := saved.attributes.get("calibration")) is not None:
         fitted.calibration = ConformalCalibration.restore(calibration, model.schema)
         fitted.calibrator.check(fitted.calibration)
+    if (counts := saved.attributes.get("held_out_counts")) is not None:
+        fitted.held_out_counts = RocCorners.restore(counts)
     estimator._adopt(fitted)
     for key, name in estimator._saved.items():
         default = getattr(type(estimator), name, property())

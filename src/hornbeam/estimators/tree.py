@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -211,7 +212,7 @@ class DecisionTreeClassifier(DecisionTree, ClassifierMixin, BaseEstimator):
     }
 
     def _new_task(self, earlier: Any = None) -> Task:
-        return Classification(earlier.classes if earlier else (), self.class_weight)
+        return replace(earlier or Classification(), class_weight=self.class_weight)
 
 
 @with_parameters

@@ -19,6 +19,8 @@ from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.tasks.task import Task, squeezed
 
+_RARE_FRACTION = 0.25
+
 
 @dataclass(frozen=True, eq=False)
 class Classification(Task):
@@ -28,6 +30,12 @@ class Classification(Task):
     class_weight: Any = None
     takes_several_targets: bool = True
     """If not, the one target must also have two classes or more."""
+    threshold: float | None = None
+    """Of two classes, the second is predicted from this probability up. None is the likelier."""
+    positive: int = 1
+    """The number of the class that F1, average precision and costs take as positive."""
+    factors: Array | None = None
+    """What `read` multiplied the weights of each class by, if there is one target."""
 
     def read(
         self, y: Any, n_rows: int, weights: Array | None, groups: Any = None, suffix: str = ""
@@ -35,7 +43,7 @@ class Classification(Task):
         name, columns = f"y{suffix}", split_outputs(y) if self.takes_several_targets else [y]
         if self.classes and len(self.classes) != len(columns):
             raise ValueError(f"y has {len(columns)} outputs, but the model has {self.n_targets}.")
-        all_classes, all_codes = [], []
+        all_classes, all_codes, positive, factors = [], [], self.positive, None
         for at, column in enumerate(columns):
             known = self.classes[at] if self.classes else None
             classes, codes = _encode(column, n_rows, weights, known, name)
@@ -44,15 +52,24 @@ class Classification(Task):
                     f"{name} has only one class, {classes.tolist()[0]!r}, among the rows that have "
                     "weight. A classifier needs two or more."
                 )
+            if known is None and len(columns) == 1:
+                positive = _positive_class(classes, codes, weights)
             if (class_weight := self._class_weight_of(at, len(columns))) is not None:
-                factors = class_factors(class_weight, classes, codes, weights)[codes]
-                weights = factors if weights is None else weights * factors
+                factors = class_factors(class_weight, classes, codes, weights)
+                weights = factors[codes] if weights is None else weights * factors[codes]
                 if not workers.anywhere(weights.any()):
                     raise ValueError("class_weight gives every row a weight of zero.")
             all_classes.append(classes)
             all_codes.append(codes)
         codes = all_codes[0] if len(columns) == 1 else np.column_stack(all_codes)
-        return replace(self, classes=tuple(all_classes)), Outcomes(codes, weights)
+        task = replace(self, classes=tuple(all_classes), positive=positive, factors=factors)
+        return task, Outcomes(codes, weights)
+
+    def sample_weights(self, outcomes: Outcomes) -> Array | None:
+        """The rows must all have weight."""
+        if self.factors is None:
+            return outcomes.weights
+        return np.asarray(outcomes.weights / self.factors[outcomes.y])
 
     def _class_weight_of(self, target: int, n_targets: int) -> Any:
         if (given := self.class_weight) is None or isinstance(given, str):
@@ -96,10 +113,18 @@ class Classification(Task):
 
     def predictions(self, raw: Array, link: Link) -> Array:
         classes = self.classes
+        if self.threshold is not None:
+            return classes[0][self.predicted_numbers(probabilities(raw, link))]
         if raw.shape[1] == len(classes) and len(classes[0]) == 2:
             numbers = (raw.T > 0).astype(np.intp)  # Each target has its second class's log-odds.
             return classes[0][numbers[0]] if len(classes) == 1 else self.as_given(numbers)
         return self.as_given([scores.argmax(axis=1) for scores in self.by_target(raw)])
+
+    def predicted_numbers(self, response: Array) -> Array:
+        """From one target's probabilities, the position of each row's predicted class."""
+        if self.threshold is None:
+            return np.asarray(response.argmax(axis=1))
+        return (response[:, 1] >= self.threshold).astype(np.intp)
 
     def as_given(self, y: Any) -> Array:
         """From class numbers, as targets × rows, to labels in the form of `predictions`."""
@@ -126,7 +151,10 @@ class Classification(Task):
         return float(np.average(-portable.log(of_truth), weights=weights))
 
     def saved(self) -> dict[str, Any]:
-        return {"classes": list(self.classes)}
+        saved: dict[str, Any] = {"classes": list(self.classes)}
+        if self.class_counts == [2]:
+            saved |= {"threshold": self.threshold, "positive": self.positive}
+        return saved
 
     @classmethod
     def restore(cls, saved: dict[str, Any], model: Model) -> Self:
@@ -140,7 +168,19 @@ class Classification(Task):
             matches = link in ("softmax", "samme") and counts == [n_outputs]
         if not matches:
             raise ValueError("its classes do not suit its trees")
-        return cls(tuple(saved["classes"]))
+        threshold, positive = saved.get("threshold"), saved.get("positive", 1)
+        is_probability = type(threshold) is float and 0 <= threshold <= 1 and counts == [2]
+        if not (threshold is None or is_probability) or repr(positive) not in ("0", "1"):
+            raise ValueError("its threshold or its positive class is wrong")
+        return cls(tuple(saved["classes"]), threshold=threshold, positive=positive)
+
+
+def _positive_class(classes: Array, y: Array, weights: Array | None) -> int:
+    """The second, unless the labels are text, whose order means nothing, and the first is rare."""
+    if len(classes) != 2 or not isinstance(classes[0], str):
+        return 1
+    totals = sums.weight_by_group(y, weights, 2)
+    return int(totals[0] >= _RARE_FRACTION * totals.sum())
 
 
 def _encode(

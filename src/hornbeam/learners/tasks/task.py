@@ -39,6 +39,10 @@ class Task:
     def read_offset(self, offset: Any, n_rows: int, n_outputs: int, name: str) -> Array | None:
         return targets.read_offset(offset, n_rows, n_outputs, name)
 
+    def sample_weights(self, outcomes: Outcomes) -> Array | None:
+        """The weights that the user gave to these rows, without any that the task added."""
+        return outcomes.weights
+
     @property
     def n_targets(self) -> int:
         """How many columns `y` has."""

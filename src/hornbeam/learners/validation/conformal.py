@@ -21,13 +21,20 @@ _ROUNDING = 1 - 1e-12
 _MOST_OF_THE_REST = 0.9
 
 
-def sample_rows(n_rows: int, weights: Array | None, most: int = MOST_ROWS) -> tuple[Array, Array]:
+def sample_rows(
+    n_rows: int, weights: Array | None, most: int = MOST_ROWS, favour: Array | None = None
+) -> tuple[Array, Array]:
     """Sample at most `most` rows, and weight them to stand for all. Weights must be above 0.
 
     This is priority sampling: heavy rows are all kept, and light ones by chance, at equal weight.
+    A row's `favour` multiplies its chance, and divides that weight.
     """
     if workers.total(n_rows) <= most:
         return np.arange(n_rows), np.ones(n_rows) if weights is None else weights.copy()
+    if favour is not None:
+        favoured = favour if weights is None else favour * weights
+        rows, kept = sample_rows(n_rows, favoured, most)
+        return rows, kept / favour[rows]
     uniform = (draws(0, Purpose.EDGES, workers.positions(range(n_rows))) + 1) / RESOLUTION
     priorities = (1 if weights is None else weights) / uniform
     highest = np.partition(priorities, -most - 1)[-most - 1 :] if n_rows > most else priorities

@@ -1,0 +1,66 @@
+"""Set and tune the decision threshold of a fitted classifier."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from hornbeam.data.errors import listing
+from hornbeam.estimators import parameters as p
+from hornbeam.estimators.fitted import FittedModel
+from hornbeam.jit import Array
+from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.metrics.thresholds import THRESHOLD_METRICS, RocCorners, read_costs
+from hornbeam.learners.tasks import Classification
+
+
+def two_class_task(fitted: FittedModel) -> Classification:
+    task: Any = fitted.task
+    if task.class_counts != [2]:
+        found = f"{task.n_targets} targets" if task.n_targets > 1 else task.class_counts[0]
+        raise ValueError(f"A threshold decides between two classes, and this model has {found}.")
+    return task
+
+
+def with_threshold(fitted: FittedModel, threshold: Any) -> FittedModel:
+    if threshold is None:
+        return fitted.with_task(replace(fitted.task, threshold=None))  # type: ignore[call-arg]
+    task = two_class_task(fitted)
+    if not p.between(0, 1).accepts(threshold):
+        raise ValueError(
+            f"threshold_ must be a probability from 0 to 1, or None. Got {threshold!r}."
+        )
+    return fitted.with_task(replace(task, threshold=float(threshold)))
+
+
+def with_positive_class(fitted: FittedModel, label: Any) -> FittedModel:
+    labels = (task := two_class_task(fitted)).classes[0].tolist()
+    if label not in labels:
+        raise ValueError(f"positive_class_ must be one of {listing(labels)}. Got {label!r}.")
+    return fitted.with_task(replace(task, positive=labels.index(label)))
+
+
+def corners_of_rows(fitted: FittedModel, rows: Dataset, raw: Array) -> RocCorners:
+    outcomes = rows.outcomes.take(rows.used)
+    if (corners := fitted.roc_corners(outcomes.y, raw[rows.used], outcomes.weights)) is None:
+        raise ValueError("tune_threshold needs rows of both classes, and y has only one.")
+    return corners
+
+
+def kept_corners(fitted: FittedModel, n_jobs: int | None) -> RocCorners:
+    fitted.calibrated(n_jobs)  # A bag predicts its out-of-bag rows when it is first asked.
+    if fitted.held_out_counts is None:
+        raise ValueError(
+            f"tune_threshold needs rows of both classes that the model has not seen, and this "
+            f"{fitted.name} held out none. Call tune_threshold(X, y) with rows that were not in fit."
+        )
+    return fitted.held_out_counts
+
+
+def best_threshold(task: Classification, corners: RocCorners, metric: Any, costs: Any) -> float:
+    if not p.named(*THRESHOLD_METRICS).accepts(metric):
+        raise ValueError(
+            f"A threshold is tuned by {listing(list(THRESHOLD_METRICS))}, or by costs=. "
+            f"Got metric={metric!r}."
+        )
+    return corners.best(metric, None if costs is None else read_costs(costs), task.positive)
