@@ -205,7 +205,6 @@ REFUSED = {
     "linear_tree": lambda: light(linear_tree=True),
     "zero_as_missing": lambda: light(zero_as_missing=True),
     "ordered category": lambda: light(X.assign(town=X.town.cat.as_ordered())),
-    "CTR": lambda: cat(X, cat_features=["town", "size"]),
     "RMSEWithUncertainty": lambda: cat(loss_function="RMSEWithUncertainty"),
     "not a fitted": catboost.CatBoostRegressor,
     "not fitted": ensemble.RandomForestRegressor,

@@ -40,6 +40,18 @@ def from_catboost():
     return hb.from_model(source.fit(X[["größe", "shop"]], LABEL, cat_features=["shop"]))
 
 
+def from_catboost_with_ctrs():
+    import catboost
+
+    options = {"max_ctr_complexity": 3, "model_size_reg": 0, "one_hot_max_size": 4}
+    source = catboost.CatBoostRegressor(
+        30, depth=4, verbose=0, allow_writing_files=False, **options
+    )
+    rows = X[["größe", "count", "city", "shop"]].fillna({"city": ""})
+    target = AMOUNT * np.where(rows["city"] == "Oslo", -1, 1)
+    return hb.from_model(source.fit(rows, target, cat_features=["count", "city", "shop"]))
+
+
 def with_units():
     sizes = X["größe"].map("{} kg".format, na_action="ignore")
     return hb.DecisionTreeRegressor(max_depth=4).fit(X.assign(größe=sizes), AMOUNT)
@@ -92,6 +104,7 @@ RECIPES = {
     ),
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
+    "from-catboost-ctrs": from_catboost_with_ctrs,
 }
 
 for name in RECIPES.keys() - NAMES:

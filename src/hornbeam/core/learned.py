@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -27,6 +28,8 @@ TERM = record(
 )
 """One term of a sum: `(clip(x, low, high) - centre) * weight`, or 0 if x is missing."""
 Terms: TypeAlias = Annotated[Array, TERM]
+Evaluator: TypeAlias = Callable[[Sequence[Array] | Array, int | None], Sequence[Array] | Array]
+"""From each input's values, and `n_jobs`, to the values of some learned features."""
 
 
 class TrainingSample(NamedTuple):
@@ -49,6 +52,8 @@ class LearnedFeature:
 
     is_compiled: ClassVar[bool] = False
     """Whether kernels fit and compute it, in place of `fit` and `evaluate`."""
+    is_fitted: ClassVar[bool] = True
+    """Whether boosters fit it. If not, only imported models have it."""
     reads_text: ClassVar[bool] = False
     """Whether it is made from its column's cells, as the table is read, and not from features."""
     may_be_missing: ClassVar[bool] = True
@@ -69,6 +74,14 @@ class LearnedFeature:
         An input is float64 with NaN where missing, or else int64 keys with `MISSING`.
         """
         raise NotImplementedError
+
+    @classmethod
+    def evaluator(cls, features: Sequence[Self], inputs: Array) -> Evaluator:
+        """Computes these features from all that they read, which are the ascending `inputs`.
+
+        A kind whose features share work overrides this, in place of `evaluate`.
+        """
+        return partial(_evaluate_each, features, inputs)
 
     @property
     def inputs(self) -> Array:
@@ -137,6 +150,21 @@ class LearnedFeature:
             f"{subject} is part of {self.description}, which cannot be exported to {format}. "
             f"Fit with {self.switch}, or keep the model with save."
         )
+
+
+@np.errstate(all="ignore")
+def _evaluate_each(
+    features: Sequence[LearnedFeature],
+    inputs: Array,
+    values: Sequence[Array] | Array,
+    n_jobs: int | None,
+) -> list[Array]:
+    def evaluate(feature: LearnedFeature) -> Array:
+        # Copies, since one feature must not change what the next one reads.
+        read = [values[at].copy() for at in np.searchsorted(inputs, feature.inputs)]
+        return np.asarray(feature.evaluate(read), np.float32)
+
+    return list(map(evaluate, features))
 
 
 def saved_fields(kind: Any) -> dict[str, Any]:

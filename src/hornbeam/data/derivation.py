@@ -112,18 +112,23 @@ class Derivation:
         places[inputs] = np.arange(len(inputs))
         places[[*compiled, *others]] = len(inputs) + np.arange(len(learned))
         self._schema, self._read, self._wanted = schema, places[read], places[wanted]
-        self._others = [(feature, places[feature.inputs]) for feature in others.values()]
+        self._kinds = []
+        for kind in dict.fromkeys(type(one) for one in others.values()):
+            alike = {at: one for at, one in others.items() if type(one) is kind}
+            read = np.unique(np.concatenate([one.inputs for one in alike.values()]))
+            evaluate = kind.evaluator(list(alike.values()), read)
+            self._kinds.append((list(alike), read, places[read], evaluate))
 
     def values(self, given: Features, n_jobs: int | None = 1) -> list[Array]:
         """Of the learned features that are not given, in order, with the compiled ones first."""
         read = given.select(self._read)
         values = list(learned_values(self._recipe, read, self._n_keyed, n_jobs))
-        for feature, places in self._others:
+        others: dict[int, Array] = {}
+        for numbers, inputs, places, evaluate in self._kinds:
             keys = read_rows(given.select(places), np.arange(given.n_rows))
-            with np.errstate(all="ignore"):
-                computed = feature.evaluate(_as_values(self._schema, feature.inputs, keys))
-                values.append(np.asarray(computed, np.float32))
-        return values
+            computed = evaluate(_as_values(self._schema, inputs, keys), n_jobs)
+            others.update(zip(numbers, computed, strict=True))
+        return values + [others[at] for at in sorted(others)]
 
     def derive(self, given: Features, n_jobs: int | None = 1) -> Features:
         return with_columns(given, self.values(given, n_jobs)).select(self._wanted)
@@ -139,7 +144,8 @@ def fit_registered_kinds(
     schema: Schema, features: Features, readable: Array, rows: Array, signal: Signal
 ) -> list[LearnedFeature]:
     """Fit every kind that is not compiled. `signal` has an entry for each of the sampled `rows`."""
-    if not (kinds := [kind for kind in LEARNED_KINDS.values() if not kind.is_compiled]):
+    kinds = [kind for kind in LEARNED_KINDS.values() if kind.is_fitted and not kind.is_compiled]
+    if not kinds:
         return []
     keys = workers.joined(read_rows(features.select(readable), rows), 1)
     values = dict(zip(readable.tolist(), _as_values(schema, readable, keys), strict=True))

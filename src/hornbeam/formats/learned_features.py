@@ -1,6 +1,6 @@
 """Learned features in a model file. See docs/model-file.md.
 
-The arrays of the compiled kinds are stored outside the header, since they are large and kernels
+The arrays that `DTYPES` names are stored outside the header, since they are large and kernels
 trust their types. An array that features share is stored once, under the first of them.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.core.learned import TERM, LearnedFeature
+from hornbeam.core.learned import TERM, LearnedFeature, saved_fields
 from hornbeam.data.kinds.formula import Formula
 from hornbeam.data.kinds.linear import Linear
 from hornbeam.data.kinds.lookup import Lookup
@@ -26,6 +26,7 @@ DTYPES = {
     "terms": TERM,
     **dict.fromkeys(("cells", "hashes"), np.dtype(np.int64)),
     **dict.fromkeys(("entries", "rarities"), np.dtype(np.float32)),
+    "bins": np.dtype(np.uint8),
 }
 
 
@@ -55,7 +56,13 @@ def describe(learned: Sequence[LearnedFeature], prefix: str, arrays: dict[str, A
             return {"what": one.what, "columns": one.columns} | of_terms
         if isinstance(one, Linear):
             return None
-        return {"kind": type(one).__name__, "fields": describe_fields(one)}
+        owners = {}
+        for name, item in saved_fields(one).items():
+            if _is_stored_apart(name, item):
+                owners[name] = firsts.setdefault((name, id(item)), at)
+                arrays[f"{prefix}{owners[name]}/{name}"] = item
+        described = {"kind": type(one).__name__, "fields": describe_fields(one, owners)}
+        return described | ({"arrays": owners} if owners else {})
 
     return [entry(at, one) for at, one in enumerate(learned)]
 
@@ -71,7 +78,9 @@ def build(entries: list[Any], prefix: str, arrays: dict[str, Array]) -> tuple[Le
             return Linear(arrays[f"{prefix}{at}/terms"])
         if "kind" in entry:
             kinds = {name: kind for name, kind in LEARNED_KINDS.items() if not kind.is_compiled}
-            return build_kind(kinds, entry["kind"], entry["fields"])
+            owners = entry.get("arrays", {})
+            apart = {name: arrays[f"{prefix}{first}/{name}"] for name, first in owners.items()}
+            return build_kind(kinds, entry["kind"], entry["fields"], **apart)
         columns: Any = tuple(entry["columns"])
         if "operation" in entry:
             given = entry | {"columns": columns, "divisors": tuple(entry["divisors"])}
@@ -84,6 +93,11 @@ def build(entries: list[Any], prefix: str, arrays: dict[str, Array]) -> tuple[Le
         return Lookup(entry["what"], columns, arrays[_cells_name(prefix, entry)], values, edges)
 
     return tuple(feature(at, entry) for at, entry in enumerate(entries))
+
+
+def _is_stored_apart(name: str, item: Any) -> bool:
+    is_flat = name in DTYPES and isinstance(item, np.ndarray) and item.ndim == 1
+    return bool(is_flat and item.dtype == DTYPES[name] and item.flags.c_contiguous)
 
 
 def _cells_name(prefix: str, entry: dict[str, Any]) -> str:

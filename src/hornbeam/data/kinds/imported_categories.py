@@ -2,20 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from hornbeam.core.column_kind import ColumnContext, Unordered
 from hornbeam.core.keys import MISSING
-from hornbeam.core.text import BOOLEAN_DIGITS
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.conversion import as_floats
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
+
+HASH = "hash"
+"""The part of a column that is its category's hash, as a signed 32-bit integer."""
+MISSING_CATEGORY = ""
+"""CatBoost refuses a missing category, but reads an empty cell of a file as this one."""
+BOOLEAN_PAIRS = (("0", "1"), ("false", "true"), ("False", "True"), ("FALSE", "TRUE"))
+"""CatBoost's texts for booleans, and then the words that may stand for them."""
+
+
+def category_hashes(texts: Iterable[str]) -> list[int]:
+    """CatBoost's, as unsigned 32-bit integers."""
+    city_hash = _city_hash()
+    return [city_hash(text.encode(errors="replace")) % 2**32 for text in texts]
+
+
+@cache
+def _city_hash() -> Any:
+    require_extra("catboost", "A CatBoost model with categories", "clickhouse_cityhash")
+    from clickhouse_cityhash.cityhash import CityHash64  # The version that CatBoost uses.
+
+    return CityHash64
+
+
+def signed_hashes(hashes: Any) -> Any:
+    """As category statistics read them. It takes one hash or an array."""
+    return (hashes + 2**31) % 2**32 - 2**31
 
 
 class _Unnamed(Unordered):
@@ -47,20 +73,37 @@ class Codes(_Unnamed):
 
 @dataclass(frozen=True)
 class Hashes(_Unnamed):
-    """CatBoost knows them only by a hash of their text. The categories are those hashes."""
+    """CatBoost knows them only by a hash of their text. The categories are those hashes.
+
+    Only those that splits name need be listed. Category statistics read the part `HASH`.
+    """
 
     read_as = "text"
+    parts: tuple[str, ...] = ()
 
     def evaluate(self, column: Column, part: str | None, context: ColumnContext) -> Array:
-        require_extra("catboost", "A CatBoost model with categories", "clickhouse_cityhash")
-        from clickhouse_cityhash.cityhash import CityHash64  # The version that CatBoost uses.
-
-        def hashed(texts: Iterable[str]) -> list[str]:
-            return [str(CityHash64(text.encode(errors="replace")) % 2**32) for text in texts]
-
         codes, texts = as_labels(column)
-        # Booleans are digits to CatBoost, unless it was given these very words.
-        are_booleans = set(texts) <= BOOLEAN_DIGITS.keys()
-        if are_booleans and self.positions.keys().isdisjoint(hashed(BOOLEAN_DIGITS)):
-            texts = [BOOLEAN_DIGITS[text] for text in texts]
-        return self._as_text.keys(Labels(codes, hashed(texts)))
+        hashes = [*self.hashes_of(texts), *self.hashes_of([MISSING_CATEGORY])]
+        if part is None:
+            return self._as_text.keys(Labels(np.arange(len(hashes)), [*map(str, hashes)]))[codes]
+        return np.asarray(signed_hashes(np.array(hashes, np.float64)).take(codes))
+
+    def hashes_of(self, texts: Sequence[str]) -> list[int]:
+        """Of a column's distinct texts."""
+        digits = self._boolean_digits
+        are_booleans = all(text in digits for text in texts)
+        return category_hashes(map(digits.__getitem__, texts) if are_booleans else texts)
+
+    @cached_property
+    def _boolean_digits(self) -> dict[str, str]:
+        """Booleans are digits to CatBoost, unless it was given these very words."""
+
+        def is_listed(pair: tuple[str, str]) -> bool:
+            return any(str(code) in self.positions for code in category_hashes(pair))
+
+        digits, *words = BOOLEAN_PAIRS
+        unknown = [pair for pair in words if is_listed(digits) and not is_listed(pair)]
+        return {word: digit for pair in unknown for word, digit in zip(pair, digits, strict=True)}
+
+    def is_valid(self) -> bool:
+        return super().is_valid() and self.parts in ((), (HASH,))

@@ -4,6 +4,7 @@
 from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.ctr import Ctr
 from hornbeam.data.kinds.durations import Durations
 from hornbeam.data.kinds.formula import Formula
 from hornbeam.data.kinds.imported_categories import Codes, Hashes

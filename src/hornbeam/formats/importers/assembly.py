@@ -6,7 +6,7 @@ A *code* is the whole number by which the source's splits refer to a category.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from scipy.sparse.csgraph import breadth_first_order
 from hornbeam.core.building import ModelBuilder
 from hornbeam.core.column_kind import MAX_CATEGORIES, Unordered
 from hornbeam.core.keys import keys_of_floats
+from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.model import LEAF, MODEL_NODE, FittedTree, Link, Model
 from hornbeam.core.routing import CATEGORY_SET
 from hornbeam.core.schema import Schema
@@ -59,7 +60,9 @@ class CodedColumn(NamedTuple):
 
 
 def coded_column(
-    categories: Sequence[str], codes: Array | None = None, kind: type[Unordered] = Categories
+    categories: Sequence[str],
+    codes: Array | None = None,
+    kind: Callable[[tuple[str, ...]], Unordered] = Categories,
 ) -> CodedColumn:
     """`codes` ascend, and by default count from 0."""
     if len(categories) > MAX_CATEGORIES:
@@ -104,6 +107,7 @@ def assemble(
     base: Array,
     absent_is_missing: bool = False,
     underscores_are_spaces: bool = False,
+    learned: tuple[LearnedFeature, ...] = (),
     **settings: Any,
 ) -> Model:
     """`settings` are further fields of `Model`."""
@@ -111,7 +115,7 @@ def assemble(
         raise unsupported("a model without trees")
     kinds: dict[int, Any] = {column: columns[column].kind for column in sorted(columns)}
     named = None if names is None else tuple(names)
-    schema = Schema(n_columns, named, kinds, absent_is_missing, (), underscores_are_spaces)
+    schema = Schema(n_columns, named, kinds, absent_is_missing, learned, underscores_are_spaces)
     check_schema(schema)
     split_on = (int(tree.feature[node]) for tree in trees for node in tree.listed)
     if sum(len(kinds[column].categories) for column in split_on) > _MAX_SET_BITS:

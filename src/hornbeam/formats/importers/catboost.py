@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hornbeam.core.model import Link, Model
-from hornbeam.data.kinds.imported_categories import Hashes
+from hornbeam.data.kinds.imported_categories import HASH, Hashes
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
     SourceTree,
@@ -18,6 +20,9 @@ from hornbeam.formats.importers.assembly import (
     coded_column,
     codes_in_use,
 )
+from hornbeam.formats.importers.catboost_ctrs import Ctrs
+from hornbeam.formats.importers.catboost_lost_tables import require_all_tables
+from hornbeam.formats.importers.catboost_splits import Split, float_split, one_hot_split
 from hornbeam.formats.importers.result import Imported, numbered_classes, unsupported
 from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.formats.validation import require
@@ -38,14 +43,6 @@ _MULTILABEL = ("MultiLogloss", "MultiCrossEntropy")
 _LABEL_TYPES = {"Integer": np.int64, "Float": np.float64, "String": object, "Boolean": bool}
 
 
-class _Split(NamedTuple):
-    feature: int = 0
-    border: float = 0.0
-    missing_left: bool = True
-    category: int | None = None
-    """The hash of the one that goes right."""
-
-
 def from_object(source: Any) -> Imported:
     if not hasattr(source, "is_fitted") or not source.is_fitted():
         raise ValueError(f"This {type(source).__name__} is not a fitted CatBoost model.")
@@ -59,11 +56,6 @@ def from_object(source: Any) -> Imported:
 
 def from_document(document: dict[str, Any]) -> Imported:
     features, about = document["features_info"], document["model_info"]
-    if features.get("ctrs"):
-        raise unsupported(
-            "CatBoost's category statistics (CTR features)",
-            "Train with one_hot_max_size at least the number of categories in any column.",
-        )
     if features.get("text_features") or features.get("embedding_features"):
         raise unsupported("CatBoost's text and embedding features")
     loss = _loss(about)
@@ -73,11 +65,14 @@ def from_document(document: dict[str, Any]) -> Imported:
     require(is_whole, "some of its columns are gone, as after drop_unused_features")
     if float(about.get("binclass_probability_threshold", 0.5)) != 0.5:
         raise unsupported("a CatBoost model with a probability threshold other than 0.5")
+    require_all_tables(document, loss)
 
+    ctrs = Ctrs(document, len(described))
+    read_split = partial(_split, features, ctrs)
     if "oblivious_trees" in document:
-        trees = [_oblivious_tree(tree, features) for tree in document["oblivious_trees"]]
+        trees = [_oblivious_tree(tree, read_split) for tree in document["oblivious_trees"]]
     else:
-        trees = [_nested_tree(tree, features) for tree in document["trees"]]
+        trees = [_nested_tree(tree, read_split) for tree in document["trees"]]
     scale, bias = document.get("scale_and_bias", (1, 0))
     for tree in trees:
         tree.values *= float(scale)
@@ -87,9 +82,10 @@ def from_document(document: dict[str, Any]) -> Imported:
         trees,
         len(names),
         names if is_named else None,
-        _columns(features, trees),
+        _columns(features, trees, ctrs.known_hashes()),
         _LINKS[loss],
         np.broadcast_to(np.array(bias or 0, np.float64), trees[0].values.shape[1] if trees else 1),
+        learned=ctrs.learned(),
     )
     is_classifier = model.link not in ("identity", "log")
     return Imported("CatBoost", model, _classes(about, model, loss) if is_classifier else None)
@@ -119,24 +115,18 @@ def _classes(about: dict[str, Any], model: Model, loss: str) -> list[Array]:
     return [np.array(names, _LABEL_TYPES[described.get("class_label_type", "String")])]
 
 
-def _split(split: dict[str, Any], features: dict[str, Any]) -> _Split:
+def _split(features: dict[str, Any], ctrs: Ctrs, split: dict[str, Any]) -> Split:
+    if split["split_type"] == "OnlineCtr":
+        return ctrs.split(split)
     if split["split_type"] == "OneHotFeature":
-        feature = _item(features["categorical_features"], split["cat_feature_index"])
-        return _Split(feature["flat_feature_index"], category=int(split["value"]) % 2**32)
+        return one_hot_split(split, features)
     if split["split_type"] != "FloatFeature":
         raise unsupported(f"CatBoost's {split['split_type']!r} splits")
-    feature = _item(features["float_features"], split["float_feature_index"])
-    goes_right = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
-    return _Split(feature["flat_feature_index"], float(split["border"]), not goes_right)
-
-
-def _item(items: list[Any], position: int) -> Any:
-    require(0 <= position < len(items), "a split has no feature")
-    return items[position]
+    return float_split(split, features)
 
 
 def _source_tree(
-    splits: list[_Split], chosen: Array, left: Array, values: Array, cover: Array
+    splits: list[Split], chosen: Array, left: Array, values: Array, cover: Array
 ) -> SourceTree:
     """Each node has the split that is `chosen` for it, and its right child follows its left."""
     features, borders, missing_left, categories = zip(*splits, strict=True)
@@ -158,16 +148,16 @@ def _source_tree(
     )
 
 
-def _oblivious_tree(tree: dict[str, Any], features: dict[str, Any]) -> SourceTree:
+def _oblivious_tree(tree: dict[str, Any], read_split: Callable[[Any], Split]) -> SourceTree:
     # The last split is the highest bit of a leaf's number, so it is the root's.
-    splits = [_split(split, features) for split in reversed(tree["splits"] or ())]
+    splits = [read_split(split) for split in reversed(tree["splits"] or ())]
     leaves, n_leaves = np.array(tree["leaf_values"], np.float64), 2 ** len(splits)
     require(n_leaves <= len(leaves), "a tree has too few leaves")
     leaves = leaves.reshape(n_leaves, -1)
     weights = np.array(tree.get("leaf_weights", np.zeros(n_leaves)), np.float64)
     widths, numbers = 2 ** np.arange(len(splits) + 1), np.arange(2 * n_leaves - 1)
     return _source_tree(
-        [*splits, _Split()],
+        [*splits, Split()],
         chosen=np.repeat(np.arange(len(widths)), widths),
         left=np.where(numbers < n_leaves - 1, 2 * numbers + 1, -1),
         values=np.vstack([np.zeros_like(leaves[1:]), leaves]),
@@ -175,7 +165,7 @@ def _oblivious_tree(tree: dict[str, Any], features: dict[str, Any]) -> SourceTre
     )
 
 
-def _nested_tree(root: dict[str, Any], features: dict[str, Any]) -> SourceTree:
+def _nested_tree(root: dict[str, Any], read_split: Callable[[Any], Split]) -> SourceTree:
     nodes, left = [root], []
     for node in nodes:  # Grows as it is read.
         left.append(-1 if "value" in node else len(nodes))
@@ -188,21 +178,28 @@ def _nested_tree(root: dict[str, Any], features: dict[str, Any]) -> SourceTree:
     for number in reversed(range(len(nodes))):
         if left[number] >= 0:
             cover[number] = cover[left[number]] + cover[left[number] + 1]
-    splits = [_Split() if "value" in node else _split(node["split"], features) for node in nodes]
+    splits = [Split() if "value" in node else read_split(node["split"]) for node in nodes]
     return _source_tree(splits, np.arange(len(nodes)), np.array(left), values, np.array(cover))
 
 
-def _columns(features: dict[str, Any], trees: list[SourceTree]) -> dict[int, CodedColumn]:
-    """The file has the categories' text only if it was saved with the training pool."""
+def _columns(
+    features: dict[str, Any], trees: list[SourceTree], in_ctrs: dict[int, set[int]]
+) -> dict[int, CodedColumn]:
+    """The file has the categories' text only if it was saved with the training pool.
+
+    `in_ctrs` has the columns that CTRs read, with hashes that they are known to have had.
+    """
     texts = {entry["hash"]: entry["value"] for entry in features.get("cat_features_hash") or ()}
     in_use, columns = codes_in_use(trees), {}
     for feature in features.get("categorical_features", ()):
         column = feature["flat_feature_index"]
-        hashes = in_use.get(column, np.empty(0, np.int64))
+        hashes = np.array(sorted({*in_use.get(column, ()), *in_ctrs.get(column, ())}), np.int64)
         categories = [texts[code] for code in hashes.tolist() if code in texts]
         # 0 and 1 may stand for booleans, which only `Hashes` reads as CatBoost does.
-        if len(categories) == len(hashes) and not (categories and set(categories) <= {"0", "1"}):
+        are_digits = categories and set(categories) <= {"0", "1"}
+        if len(categories) == len(hashes) and not are_digits and column not in in_ctrs:
             columns[column] = coded_column(categories, hashes)
         else:
-            columns[column] = coded_column(list(map(str, hashes.tolist())), hashes, Hashes)
+            kind = partial(Hashes, parts=(HASH,) if column in in_ctrs else ())
+            columns[column] = coded_column(list(map(str, hashes.tolist())), hashes, kind)
     return columns
