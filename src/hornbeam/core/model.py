@@ -112,6 +112,21 @@ class Model:
             self.nodes["left"][leaves + self.roots[:-1][trees]] + self.first_values[:-1][trees]
         )
 
+    def first_trees(self, count: int) -> Model:
+        """The model of so many trees, which shares this one's memory."""
+        n_nodes, n_values = self.roots[count], self.first_values[count] * self.width
+        return replace(
+            self,
+            nodes=self.nodes[:n_nodes],
+            values=self.values[:n_values],
+            roots=self.roots[: count + 1],
+            first_values=self.first_values[: count + 1],
+            outputs=self.outputs[:count],
+            weights=self.weights[:count],
+            impurities=self.impurities[:n_nodes],
+            samples=self.samples[: int(self.nodes["n_samples"][:n_nodes].sum())],
+        )
+
     def members(self) -> Iterator[Model]:
         """Each tree as a separate model, which shares this one's memory."""
         sample_ends = np.cumsum(

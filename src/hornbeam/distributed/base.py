@@ -24,11 +24,13 @@ from hornbeam.distributed.lazy import Apply, LazyResult, has_values
 from hornbeam.docstrings import complete_methods, entries
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.arguments import ARGUMENTS
+from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.base import TreeEstimator, offset_if_given
 from hornbeam.estimators.sources import offset_or_its_name
 from hornbeam.explain.shap import Explanation
 from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.learners.progress import progress_bar
+from hornbeam.learners.tasks import Classification
 
 _ROW_BY_ROW = (
     "apply",
@@ -77,6 +79,7 @@ class OnDask(TreeEstimator):
             complete_methods(cls, _ARGUMENTS)
         elif not hasattr(cls, "_local_class"):
             cls._local_class = local = cls.__bases__[-1]
+            hide_unsuited(cls, local._task, ())
             cls.__doc__ = str(local.__doc__).split("Examples\n")[0] + _EXAMPLE % cls.__name__
             for names, on_dask in (_ROW_BY_ROW, _call_lazily), (_ON_THE_CLIENT, _call_on_client):
                 for name in filter(functools.partial(hasattr, local), names):
@@ -167,6 +170,22 @@ class OnDask(TreeEstimator):
         given = {name: value for name, value in locals().items() if name != "self"}
         given = self._gathered(**given) if dask.is_dask_collection(X) else given
         return self._local_class.calibrate(self, **given)
+
+    @only_for(Classification)
+    def tune_threshold(
+        self,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        metric: str = "f1",
+        costs: Any = None,
+        offset: Any = None,
+    ) -> Self:
+        """As the local `tune_threshold`. The rows of a Dask collection come to the client."""
+        given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset}
+        given = self._gathered(**given) if dask.is_dask_collection(X) else given
+        return self._local_class.tune_threshold(self, **given, metric=metric, costs=costs)
 
 
 complete_methods(OnDask, ARGUMENTS)

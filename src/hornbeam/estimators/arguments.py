@@ -17,7 +17,7 @@ time : array-like or str
     When each row happened. The latest rows are held out. With `groups` too, rows that would break
     either rule are left out of the validation.
 offset : array-like or str
-    Added to a booster's raw prediction, as the logarithm of an exposure is. Pass it again when you
+    Added to the raw prediction, as the logarithm of an exposure is. Pass it again when you
     predict, unless you gave `fit` [a column's name](losses.md#poisson-gamma-and-tweedie).
     Trees, forests, bagging and AdaBoost refuse it.
 X_val : table
@@ -32,6 +32,13 @@ groups_val : array-like or str
     The validation set's queries.
 checkpoint : path
     [A file](scaling.md#checkpoints) that saves progress. Repeat the call to resume a stopped fit.
+n_rounds : int
+    How many of the first rounds to use. By default, all.
+metric : {"f1", "balanced_accuracy", "accuracy"}
+    What the threshold is to maximise, if there are no `costs`.
+costs : dict or None
+    What each [kind of error costs](metrics.md#decision-thresholds), such as
+    `{"false_positive": 1, "false_negative": 20}`. Their total is minimised.
 coverage : float
     The fraction of rows, over many, whose interval or set should hold the truth.
 quantiles : array-like

@@ -6,6 +6,7 @@ public estimator adds scikit-learn's `BaseEstimator` as its last base.
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
@@ -56,6 +57,8 @@ def with_parameters(cls: type[T]) -> type[T]:
     if "_task" in vars(cls):
         complete_class(cls)
     explain_unknown_keywords(cls)
+    if inspect.isfunction(vars(cls).get("tune_threshold")):  # Its X is optional.
+        cls.tune_threshold = cls.tune_threshold.__wrapped__  # type: ignore[attr-defined]
     return cls
 
 
@@ -340,14 +343,6 @@ class TreeEstimator:
 
         Without X and y, it uses the rows that `fit` held out: those of a default booster's or
         Auto's folds, a validation set, or a bag's out-of-bag rows.
-
-        Parameters
-        ----------
-        metric : {"f1", "balanced_accuracy", "accuracy"}
-            What to maximise, if there are no `costs`.
-        costs : dict or None
-            What each [kind of error costs](metrics.md#decision-thresholds), such as
-            `{"false_positive": 1, "false_negative": 20}`. Their total is minimised.
         """
         fitted = self.fitted_
         task = thresholds.two_class_task(fitted)

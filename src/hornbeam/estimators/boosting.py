@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import fields
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -14,16 +13,25 @@ from hornbeam.data.edges import MAX_BINS
 from hornbeam.data.inference import name_columns
 from hornbeam.deferred import deferred
 from hornbeam.estimators import parameters as p
-from hornbeam.estimators.base import TreeEstimator, with_parameters
+from hornbeam.estimators.base import TreeEstimator, with_model, with_parameters
+from hornbeam.estimators.display import html_table
 from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.losses import (
+    INTERACTIONS,
+    ClassificationLosses,
+    RegressionLosses,
+    require_quantile_loss,
+    without_functions,
+)
 from hornbeam.estimators.sources import with_offset
 from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
 from hornbeam.jit.cuda import is_on_device
-from hornbeam.learners import objectives
+from hornbeam.learners.boosting import presets
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.train import BoostingResult, train_booster
 from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.metrics.named import read_metrics
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.tasks import Classification, Regression, Task
 from hornbeam.learners.tasks.task import squeezed
@@ -35,6 +43,7 @@ _NEWTON_CHOICES: p.Choices = {
     "method": (p.named("newton", "gradient"),),
     "vector_leaves": (p.NOTHING, p.FLAG),
 }
+_NOT_OF_THE_MODEL = ("n_jobs", "verbose", "callbacks", "warm_start")
 
 
 class FitArguments(NamedTuple):
@@ -64,6 +73,12 @@ class Boosting(TreeEstimator):
         tree with vector leaves.
     learning_rate : float or None
         Multiplies each tree's leaves. With fixed rounds: 0.1.
+    eval_metric : str, callable, list or None
+        [What stops the rounds](metrics.md) and chooses among trials, such as `"auc"` or `"mae"`. In
+        a list, the first decides and the others are only recorded. By default, the loss.
+    preset : str or None
+        One of the [kinds of tree](metrics.md#what-a-fit-chose) that the default booster chooses
+        among. With fixed rounds, it also gives the default booster's bins and learned features.
     max_depth : int, "auto" or None
         The most splits on a path; None is no limit. With fixed rounds: 6, or no limit if
         `max_leaf_nodes` is set.
@@ -87,6 +102,8 @@ class Boosting(TreeEstimator):
         How many features each split draws: a count, a fraction, or a function of their number. None
         is all. The empty columns of a [wide sparse table](tables.md#wide-sparse-tables) do not
         count. With fixed rounds: all.
+    max_features_per_tree : int, float, "sqrt", "log2" or None
+        How many features each tree draws, of which its splits then draw `max_features`.
     max_bins : int or None
         The most bins of a feature, up to 65,535. The default booster takes 32 under 1,500 rows and
         64 under 8,000, and [more where they would hide
@@ -120,14 +137,16 @@ class Boosting(TreeEstimator):
         How many rounds without progress end a run. The default booster waits 2.5 ÷ the learning
         rate. With fixed rounds: no early stopping.
     tol : float
-        The decrease in validation loss that counts as progress, as a fraction of the first loss.
+        The improvement that counts as progress, as a fraction of the first validation loss, or of
+        how far the first `eval_metric` was from perfect.
     warm_start : bool
         Whether `fit` adds rounds to the fitted model, on the same rows or new ones, at its
         `learning_rate_` unless you set another. Categories that the first fit did not see count as
         missing values.
     callbacks : callable, list or None
         Functions called after each round of the final fit, with a tuple of `n_rounds`, `train_loss`
-        and `validation_loss`. Returning True stops the fit.
+        and `validation_loss`, whose `metrics` is a dict of `eval_metric`. Returning True stops the
+        fit.
     device : {"cpu", "cuda"}
         Where to fit: see [GPU](gpu.md).
     method : {"newton", "gradient"}
@@ -142,17 +161,22 @@ class Boosting(TreeEstimator):
     learning_rate_ : float
         The learning rate that was used.
     stopped_early_ : bool
-        Whether the validation loss set the number of rounds.
+        Whether the validation rows set the number of rounds.
     train_score_ : ndarray
         The training loss after each round.
     validation_score_ : ndarray
         The validation loss after each round. If the final fit used all rows, it had no validation
         set. This, like the callbacks, then has the validation curve of the best trial, rescaled to
         the final number of rounds.
+    evals_result_ : dict
+        For each name in `eval_metric`, its values on the same rows and rounds as
+        `validation_score_`. By default the only name is `"loss"`.
     """
 
     n_estimators: int | str = "auto"
     learning_rate: float | None = None
+    eval_metric: Any = None
+    preset: str | None = None
     max_depth: int | str | None = "auto"
     max_leaf_nodes: int | None = None
     min_samples_leaf: float = 1
@@ -162,6 +186,7 @@ class Boosting(TreeEstimator):
     min_split_gain: float = 0.0
     subsample: float | None = None
     max_features: float | str | None = "auto"
+    max_features_per_tree: float | str | None = None
     max_bins: int | None = None
     splitter: str | None = None
     symmetric_trees: bool | None = None
@@ -180,6 +205,7 @@ class Boosting(TreeEstimator):
     _choices: ClassVar = p.COMMON | {
         "n_estimators": (p.named("auto"), p.whole(1)),
         "learning_rate": (p.NOTHING, p.POSITIVE),
+        "preset": (p.NOTHING, p.named(*map(str, presets.BY_NAME))),
         "max_depth": (p.named("auto"), p.NOTHING, p.whole(1)),
         "max_leaf_nodes": (p.NOTHING, p.whole(2, MAX_LEAVES)),
         "min_samples_leaf": (p.whole(1), p.PROPER_FRACTION),
@@ -189,6 +215,7 @@ class Boosting(TreeEstimator):
         "min_split_gain": (p.NOT_NEGATIVE,),
         "subsample": (p.NOTHING, p.FRACTION),
         "max_features": (p.named("auto"), *p.MAX_FEATURES),
+        "max_features_per_tree": p.MAX_FEATURES,
         "max_bins": (p.NOTHING, p.whole(2, MAX_BINS)),
         "splitter": (p.NOTHING, p.named("best", "random")),
         "symmetric_trees": (p.NOTHING, p.FLAG),
@@ -196,7 +223,7 @@ class Boosting(TreeEstimator):
         "linear_columns": (p.NOTHING, p.FLAG),
         "generated_columns": (p.NOTHING, p.FLAG),
         "text_features": p.TEXT_FEATURES,
-        "interaction_cst": (p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST),
+        "interaction_cst": INTERACTIONS,
         "validation_fraction": (p.NOTHING, p.PROPER_FRACTION),
         "n_iter_no_change": (p.NOTHING, p.whole(1)),
         "tol": (p.NOT_NEGATIVE,),
@@ -211,8 +238,10 @@ class Boosting(TreeEstimator):
         "learning_rate": "learning_rate_",
         "seed": "_seed",
         "before_balancing": "_before_balancing",
+        "evals_result": "_metric_curves",
+        "best_params": "_saved_choices",
     }
-    _before_balancing = None  # For files of version 1.
+    _before_balancing = _metric_curves = _chosen = cast(Any, None)  # For files of version 1.
     # With scikit-learn's metadata routing, these need no `set_fit_request`: to leave one out would
     # give a wrong model or score.
     __metadata_request__fit: ClassVar = {"groups": True, "time": True, "offset": True}
@@ -268,6 +297,7 @@ class Boosting(TreeEstimator):
         config = self._config(
             BoostingConfig,
             loss=self._loss(train.task),
+            metrics=read_metrics(self.eval_metric, train.task),
             seed=self._seed if earlier else p.resolve_seed(self.random_state),
             columns=p.column_config(self, earlier.schema if earlier else name_columns(train.table)),
             callbacks=(self.callbacks,)
@@ -289,15 +319,22 @@ class Boosting(TreeEstimator):
         fitted.training_rows = record_rows(
             earlier.training_rows if earlier else (), result.model, table, rows
         )
+        fitted.held_out_counts = result.held_out_counts
         self._adopt(fitted)
-        self._keep_history(result, is_warm=earlier is not None)
+        self._keep_history(result, config, is_warm=earlier is not None)
+        self._chosen = None if earlier else self._repeating(result.chosen or {}, config.seed)
         self._seed: int = config.seed
         return self
 
-    def _keep_history(self, result: BoostingResult, is_warm: bool) -> None:
-        steps = result.history
+    def _keep_history(self, result: BoostingResult, config: BoostingConfig, is_warm: bool) -> None:
+        steps, earlier = result.history, self.evals_result_ if is_warm else {}
         train = [step.train_loss for step in steps]
-        validation = [step.validation_loss for step in steps if step.validation_loss is not None]
+        values = np.array([step.validation for step in steps if step.validation])
+        validation, *curves = values.reshape(-1, 1 + len(config.metrics)).T
+        self._metric_curves = {
+            metric.name: np.append(earlier.get(metric.name, []), curve)
+            for metric, curve in zip(config.metrics, curves, strict=True)
+        }
         self.train_score_: Array = np.append(self.train_score_ if is_warm else [], train)
         self.validation_score_: Array = np.append(
             self.validation_score_ if is_warm else [], validation
@@ -305,6 +342,41 @@ class Boosting(TreeEstimator):
         self.stopped_early_: bool = result.stopped_early
         self.learning_rate_: float = result.learning_rate
         self._before_balancing = result.before_balancing
+
+    def _repeating(self, chosen: dict[str, Any], seed: int) -> dict[str, Any]:
+        """What the fit chose, and then whatever else it was given that is not a default."""
+        defaults = {item.name: item.default for item in fields(self)}
+        given = {name: getattr(self, name) for name in defaults if name not in _NOT_OF_THE_MODEL}
+        return {
+            name: value
+            for name, value in (chosen | given | chosen | {"random_state": seed}).items()
+            if not (type(value) is type(defaults[name]) and value == defaults[name])
+        }
+
+    @property
+    def evals_result_(self) -> dict[str, Array]:
+        return dict(self._metric_curves or {"loss": self.validation_score_})
+
+    @property
+    def best_params_(self) -> dict[str, Any]:
+        """[What the fit chose](metrics.md#what-a-fit-chose), with the parameters that you set.
+
+        A booster made with them gives the same model on the same rows. It is absent after a warm
+        start.
+        """
+        if self.fitted_ and self._chosen is None:
+            raise AttributeError(
+                "This model has no best_params_, since a warm start added to it, or an earlier "
+                "release saved it."
+            )
+        return dict(self._chosen)
+
+    def _html_repr(self) -> str:
+        """What scikit-learn shows in a notebook."""
+        shown: str = super()._html_repr()  # type: ignore[misc]
+        if self._chosen is None or self.n_estimators != "auto":
+            return shown
+        return shown + html_table("The fit chose these best_params_:", self._chosen.items())
 
     @property
     def n_estimators_(self) -> int:
@@ -322,6 +394,26 @@ class Boosting(TreeEstimator):
         table, offset = device.adopt(*with_offset(self, X, offset))
         return device.raw_of(self.model_, table, self.fitted_.read_offset(offset, table.n_rows))
 
+    def _first_rounds(self, n_rounds: int) -> Self:
+        """A booster of so many rounds. The last one is kept, so that a repeated call is quick."""
+        fitted = self.fitted_
+        if not p.whole(1, self.n_estimators_).accepts(n_rounds):
+            raise ValueError(
+                f"n_rounds must be a whole number from 1 to the model's {self.n_estimators_} "
+                f"rounds, or None for all. Got {n_rounds!r}."
+            )
+        key, shorter = fitted.cache.get("first_rounds", (None, None))
+        if key != (wanted := (n_rounds, fitted.task, self.n_jobs)):
+            model = fitted.model.first_trees(n_rounds * self.n_trees_per_iteration_)
+            fitted.cache["first_rounds"] = wanted, (shorter := with_model(self, model))
+        return shorter
+
+    def predict(self, X: Any, *, offset: Any = None, n_rounds: int | None = None) -> Array:
+        """Predict a label, a value or a score for each row."""
+        booster = self if n_rounds is None else self._first_rounds(n_rounds)
+        fitted = booster.fitted_
+        return fitted.task.predictions(booster._raw(X, offset), fitted.link)
+
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds, and × trees if a round has several."""
         return squeezed(self._leaves_by_round(X))
@@ -331,32 +423,20 @@ class Boosting(TreeEstimator):
         return leaves.reshape(len(leaves), self.n_estimators_, self.n_trees_per_iteration_)
 
     def _parameters_to_save(self) -> dict[str, Any]:
-        parameters = super()._parameters_to_save() | {"callbacks": None}
-        return parameters | {"loss": "custom"} if callable(parameters.get("loss")) else parameters
+        return without_functions(super()._parameters_to_save() | {"callbacks": None})
 
+    @property
+    def _saved_choices(self) -> dict[str, Any] | None:
+        return self._chosen and without_functions(self._chosen)
 
-def _require_quantile_loss(estimator: Any) -> bool:
-    if estimator.loss != "quantile":
-        raise AttributeError(
-            "predict_quantiles needs loss='quantile', with the quantiles in alpha."
-        )
-    return True
+    @_saved_choices.setter
+    def _saved_choices(self, chosen: dict[str, Any] | None) -> None:
+        self._chosen = None if chosen is None else dict(chosen)
 
 
 @with_parameters
-class GradientBoostingRegressor(Boosting, RegressorMixin, BaseEstimator):
+class GradientBoostingRegressor(RegressionLosses, Boosting, RegressorMixin, BaseEstimator):
     """Boosted trees for regression. With squared error, `y` may have several columns.
-
-    Parameters
-    ----------
-    loss : str or callable
-        `"squared_error"`, `"absolute_error"`, `"huber"`, `"quantile"`, `"poisson"`, `"gamma"`,
-        `"tweedie"`, or a function `(y, raw) -> (gradient, hessian)`: see [Losses](losses.md).
-    alpha : float or list
-        The quantile, or several in ascending order. For Huber's loss, the fraction of errors that
-        are squared.
-    power : float
-        Tweedie's power, from 1 (Poisson) to 2 (gamma).
 
     Examples
     --------
@@ -367,66 +447,25 @@ class GradientBoostingRegressor(Boosting, RegressorMixin, BaseEstimator):
     (200, 2)
     """
 
-    loss: str | Callable[..., Any] = "squared_error"
-    alpha: float | Sequence[float] = 0.9
-    power: float = 1.5
     method: str = "newton"
     vector_leaves: bool | None = None
     tol: float = 1e-7
 
     _task = Regression
-    _choices: ClassVar = (
-        Boosting._choices
-        | _NEWTON_CHOICES
-        | {
-            "loss": (p.named(*objectives.FOR_REGRESSION), p.FUNCTION),
-            "alpha": (p.PROPER_FRACTION, p.RISING_FRACTIONS),
-            "power": (p.between(1, 2),),
-        }
-    )
-    _links = "identity", "log", "sorted"
+    _choices: ClassVar = Boosting._choices | _NEWTON_CHOICES | RegressionLosses._choices
 
-    def _new_task(self, earlier: Any) -> Task:
-        if self.loss == "quantile":
-            return Regression(False, np.array(self.alpha, np.float64, ndmin=1))
-        if np.ndim(self.alpha):
-            raise ValueError(
-                f"alpha lists quantiles, but loss is {self.loss!r}. Set loss='quantile'."
-            )
-        return Regression(objectives.regression_objective(self.loss).takes_several_targets)
-
-    def _loss(self, task: Any) -> Loss:
-        return objectives.regression_loss(self.loss, vars(self))
-
-    @property
-    def quantiles_(self) -> Array | None:
-        """Those that it predicts, if its loss is "quantile"."""
-        return self.fitted_.task.quantiles  # type: ignore[attr-defined]
-
-    @available_if(_require_quantile_loss)
-    def predict_quantiles(self, X: Any, quantiles: Any = None, *, offset: Any = None) -> Array:
+    @available_if(require_quantile_loss)
+    def predict_quantiles(
+        self, X: Any, quantiles: Any = None, *, offset: Any = None, n_rounds: int | None = None
+    ) -> Array:
         """Rows × quantiles, which never cross. They must be among `alpha`; by default all are."""
-        fitted: Any = self.fitted_
-        return fitted.response(self._raw(X, offset))[:, fitted.task.quantile_positions(quantiles)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags, objective = super().__sklearn_tags__(), objectives.regression_objective(self.loss)
-        tags.target_tags.multi_output = objective.takes_several_targets
-        tags.target_tags.positive_only = objective.link == "log"
-        return tags
+        booster = self if n_rounds is None else self._first_rounds(n_rounds)
+        return RegressionLosses.predict_quantiles(booster, X, quantiles, offset=offset)
 
 
 @with_parameters
-class GradientBoostingClassifier(Boosting, ClassifierMixin, BaseEstimator):
+class GradientBoostingClassifier(ClassificationLosses, Boosting, ClassifierMixin, BaseEstimator):
     """Boosted trees for labels of any type.
-
-    Parameters
-    ----------
-    loss : str or callable
-        `"log_loss"`, `"exponential"` for two classes, or a function `(y, raw) -> (gradient,
-        hessian)` of class numbers and log-odds.
-    class_weight : dict, "balanced" or None
-        A factor for the weights of each class. `"balanced"` makes the classes weigh the same.
 
     Examples
     --------
@@ -437,31 +476,28 @@ class GradientBoostingClassifier(Boosting, ClassifierMixin, BaseEstimator):
     (200, 2)
     """
 
-    loss: str | Callable[..., Any] = "log_loss"
-    class_weight: Any = None
     method: str = "newton"
     vector_leaves: bool | None = None
 
     _task = Classification
-    _choices: ClassVar = (
-        Boosting._choices
-        | _NEWTON_CHOICES
-        | {
-            "loss": (p.named(*objectives.FOR_CLASSIFICATION), p.FUNCTION),
-            "class_weight": (p.NOTHING, p.named("balanced"), p.MAPPING),
-        }
-    )
-    _links = "logit", "half-logit", "softmax"
-    __metadata_request__predict_proba: ClassVar = {"offset": True}
-    __metadata_request__predict_log_proba: ClassVar = {"offset": True}
-    __metadata_request__decision_function: ClassVar = {"offset": True}
+    _choices: ClassVar = Boosting._choices | _NEWTON_CHOICES | ClassificationLosses._choices
 
-    def _new_task(self, earlier: Any) -> Task:
-        task = earlier or Classification()
-        return replace(task, class_weight=self.class_weight, takes_several_targets=False)
+    def predict_proba(self, X: Any, *, offset: Any = None, n_rounds: int | None = None) -> Any:
+        """Rows × classes, in the order of `classes_`."""
+        booster: Any = self if n_rounds is None else self._first_rounds(n_rounds)
+        return booster.fitted_.response(booster._raw(X, offset))
 
-    def _loss(self, task: Any) -> Loss:
-        return objectives.classification_loss(self.loss, task.n_boosted_outputs, vars(self))
+    def predict_log_proba(self, X: Any, *, offset: Any = None, n_rounds: int | None = None) -> Any:
+        """The logarithms of `predict_proba`."""
+        booster = self if n_rounds is None else self._first_rounds(n_rounds)
+        return TreeEstimator.predict_log_proba(booster, X, offset=offset)
+
+    def decision_function(
+        self, X: Any, *, offset: Any = None, n_rounds: int | None = None
+    ) -> Array:
+        """Raw scores: one for each row with two classes, and otherwise one for each class."""
+        booster = self if n_rounds is None else self._first_rounds(n_rounds)
+        return squeezed(booster._raw(X, offset))
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × rounds × trees in a round."""

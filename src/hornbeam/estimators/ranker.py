@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import offset_if_given, with_parameters
 from hornbeam.estimators.boosting import Boosting, FitArguments
+from hornbeam.estimators.losses import metric_choices
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.objectives.ranking import LambdaRank
 from hornbeam.learners.tasks import Ranking
@@ -38,7 +39,10 @@ class GradientBoostingRanker(Boosting, BaseEstimator):
     ndcg_at: int = 10
 
     _task = Ranking
-    _choices: ClassVar = Boosting._choices | {"ndcg_at": (p.whole(1),)}
+    _choices: ClassVar = Boosting._choices | {
+        "ndcg_at": (p.whole(1),),
+        "eval_metric": metric_choices(Ranking),
+    }
     __metadata_request__score: ClassVar = {"groups": True}
 
     def _loss(self, task: Any) -> Loss:

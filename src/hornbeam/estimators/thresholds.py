@@ -51,8 +51,8 @@ def kept_corners(fitted: FittedModel, n_jobs: int | None) -> RocCorners:
     fitted.calibrated(n_jobs)  # A bag predicts its out-of-bag rows when it is first asked.
     if fitted.held_out_counts is None:
         raise ValueError(
-            f"tune_threshold needs rows of both classes that the model has not seen, and this "
-            f"{fitted.name} held out none. Call tune_threshold(X, y) with rows that were not in fit."
+            "tune_threshold needs rows of both classes that the model has not seen, and this "
+            f"{fitted.name} held out none. Pass it X and y, of rows that were not in fit."
         )
     return fitted.held_out_counts
 

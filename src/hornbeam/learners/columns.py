@@ -60,11 +60,16 @@ class ColumnConfig:
         return signs
 
     def feature_rules(
-        self, max_features: float | str | None, schema: Schema, is_sparse: bool
+        self,
+        max_features: float | str | None,
+        per_tree: float | str | None,
+        schema: Schema,
+        is_sparse: bool,
     ) -> FeatureRules:
         from hornbeam.trees.histogram.constraints import FeatureRules  # Predicting needs none.
 
-        n_drawn, interactions = feature_count(max_features, schema), self.interactions
+        n_available, interactions = feature_count(per_tree, schema), self.interactions
+        n_drawn = feature_count(max_features, schema, n_available / schema.n_features)
         path_limit, groups = 0, np.empty((0, schema.n_columns), np.uint8)
         if isinstance(interactions, str):
             path_limit = 2 if interactions == "pairwise" else 1
@@ -76,12 +81,13 @@ class ColumnConfig:
             groups[-1] = ~groups.any(axis=0)
         is_wide = is_sparse and schema.n_features > WIDE_ABOVE and interactions is None
         return FeatureRules(
-            fraction=n_drawn / schema.n_features,
+            fraction=n_drawn / n_available,
+            tree_fraction=n_available / schema.n_features,
             max_path_columns=path_limit,
             groups=np.ascontiguousarray(groups[:, schema.feature_columns]),
             feature_columns=schema.feature_columns,
             draws_independently=is_wide
-            and _FEWEST_INDEPENDENT_DRAWS <= n_drawn < schema.n_features,
+            and _FEWEST_INDEPENDENT_DRAWS <= n_drawn < n_available == schema.n_features,
         )
 
 

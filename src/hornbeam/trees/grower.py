@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.core.dataset import Bins
 from hornbeam.core.random import Purpose, counting_from, derive
 from hornbeam.core.tree import Tree
-from hornbeam.jit import Struct, kernel, record
+from hornbeam.jit import Array, Struct, kernel, record
 from hornbeam.trees.histogram.grower import leaf_value
 from hornbeam.trees.histogram.model_nodes import FinishedTree, new_finished
 from hornbeam.trees.histogram.workspace import TreeRules
@@ -43,6 +43,9 @@ class Grower(Protocol):
 
     def derive(self, row_set: int) -> float:
         """Update the derivatives of the training (0) or validation (1) rows; return their loss."""
+
+    def read_raw(self, row_set: int) -> Array:
+        """Those rows' raw predictions, as outputs × rows. They are valid until the next round."""
 
     def grow(self, n_trees: int) -> None:
         """Grow trees for consecutive outputs into `step.finished`, and add them to all rows."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import warnings
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -78,7 +77,7 @@ class Run:
         if step == self.n_steps:
             return self.estimator
         n_trees = step * self.model.n_trees // self.n_steps
-        return with_model(self.estimator, _first_trees(self.model, n_trees))
+        return with_model(self.estimator, self.model.first_trees(n_trees))
 
     def predict(self, X: Array, step: int) -> Array:
         """Rows × the probability of each of the problem's classes, or rows × 1 for regression."""
@@ -117,15 +116,3 @@ class Run:
     @property
     def out_of_bag_errors(self) -> Array | None:
         return None
-
-
-def _first_trees(model: Model, count: int) -> Model:
-    return replace(
-        model,
-        nodes=model.nodes[: model.roots[count]],
-        values=model.values[: model.first_values[count] * model.width],
-        roots=model.roots[: count + 1],
-        first_values=model.first_values[: count + 1],
-        outputs=model.outputs[:count],
-        weights=model.weights[:count],
-    )

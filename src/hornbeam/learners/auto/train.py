@@ -1,4 +1,4 @@
-"""Train a blend: several presets of booster, weighted by out-of-fold loss, as one model.
+"""Train a blend: several presets of booster, weighted on out-of-fold rows, as one model.
 
 Each preset has a member on every fold. Those that earn a weight are fitted again on all rows, at a
 lower rate. That member joins the folds' on a small, noisy table, where averaging helps most, and
@@ -9,7 +9,9 @@ from __future__ import annotations
 
 import copy
 import math
+import operator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress, cycle
 from typing import Any, NamedTuple
 
@@ -23,10 +25,10 @@ from hornbeam.core.threads import MAX_THREADS, map_in_threads, thread_count
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array, working_time
-from hornbeam.jit.team import ALONE
-from hornbeam.learners.auto.blending import Blender
+from hornbeam.learners.auto.blending import Blender, Scorer
 from hornbeam.learners.auto.work import allowed_work, round_work
 from hornbeam.learners.boosting import presets, selection
+from hornbeam.learners.boosting.bias_correction import correct_bias
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
@@ -38,6 +40,7 @@ from hornbeam.learners.boosting.presets import TreePreset
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
 from hornbeam.learners.boosting.trials import Trial, run_boosters
 from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.metrics.monitor import Values, require_measured
 from hornbeam.learners.validation.holdout import RowRelations, Split
 
 _QUICK_RATE = 0.3
@@ -69,14 +72,25 @@ class AutoResult(NamedTuple):
     model: Model
     out_of_fold: Array
     """Rows × outputs of raw predictions; NaN for rows that no fold held out."""
+    scores: Values
+    """Their loss, and then each metric."""
+    curves: Array
+    """Rounds × metrics, on the folds, of the preset that has most weight."""
     parts: list[dict[str, Any]]
     relations: RowRelations
+
+
+class _Member(NamedTuple):
+    model: Model
+    raw: Array | None
+    """Under a log link, its raw predictions for the table as it saw it, to correct the bias by."""
 
 
 def train_auto(
     config: AutoConfig, train: Dataset, checkpoint: Checkpoint | None = None
 ) -> AutoResult:
-    budget, started = config.time_budget or math.inf, config.started
+    budget, started, loss = config.time_budget or math.inf, config.started, config.boosting.loss
+    loss.objective.check_targets(loss.parameter, train.outcomes, "y")
     job = BoostingJob(config.boosting, copy.copy(train), None, checkpoint, time_budget=budget)
     job, widen = without_empty_columns(job)
     job.training.used = _affordable_rows(job, budget)
@@ -96,37 +110,61 @@ def train_auto(
         for_trials = work * (_TRIAL_WORK if _should_refit(factory) else 1)
         trials = _run_trials(factory, offered, folds, deadline, for_trials)
         work -= min(sum(trial.work for trial in trials), for_trials)
+        require_measured(job.config.metrics[0], trials[0].curves()[0, 1])
         weights, out_of_fold = _weights_and_predictions(factory, trials, folds)
-        del folds
         trials, weights = list(compress(trials, weights)), weights[weights > 0]
+        of_folds = [list(map(partial(_member, factory), each.models(), folds)) for each in trials]
+        del folds
         refits = _refit(factory, trials, started + budget * _TIME_FOR_REFITS, work)
-    models, member_weights, parts = [], [], []
+    members, member_weights, parts = [], [], []
     n_fold_trees = sum(len(trial.boosters) * trial.best_n_rounds() for trial in trials)
     is_small = n_rows < _SMALL_TABLE_ROWS and n_fold_trees <= _MOST_FOLD_TREES
-    for trial, refit, weight in zip(trials, refits, weights.tolist(), strict=True):
+    for trial, on_folds, refit, weight in zip(
+        trials, of_folds, refits, weights.tolist(), strict=True
+    ):
         groups = [[refit]] if refit else []  # The groups divide the preset's weight equally.
         if not refit or (is_small and job.training.times is None):
-            groups.insert(0, [each.model(max(trial.best_n_rounds(), 1)) for each in trial.boosters])
+            groups.insert(0, on_folds)
         for group in groups:
-            models += group
+            members += group
             member_weights += [weight / len(groups) / len(group)] * len(group)
         parts.append(
             {
                 "style": str(trial.preset),
                 "weight": weight,
                 "members": sum(map(len, groups)),
-                "trees": sum(model.n_trees for group in groups for model in group),
+                "trees": sum(member.model.n_trees for group in groups for member in group),
                 "rounds": trial.best_n_rounds(),
                 "learning_rate": trial.learning_rate,
                 "stopped_early": trial.has_stopped,
             }
         )
-    # Measured from one of them, so that a constant target comes back exactly.
-    base = models[0].base + sum(
-        weight * (model.base - models[0].base)
-        for model, weight in zip(models, member_weights, strict=True)
+    model, correction = _blend(job, members, member_weights)
+    out_of_fold += correction
+    raw = out_of_fold[rows := np.flatnonzero(~np.isnan(out_of_fold[:, 0]))].T
+    scores, heaviest = Scorer(job, rows, raw, None)(raw), trials[int(weights.argmax())]
+    curves = heaviest.curves()[1 : max(heaviest.best_n_rounds(), 1) + 1, 1:]
+    return AutoResult(widen(model), out_of_fold, scores, curves, parts, relations)
+
+
+def _member(factory: BoosterFactory, model: Model, fold: Fold) -> _Member:
+    has_bias = factory.job.regression_link == "log"
+    return _Member(
+        model, factory.raw_so_far(model, factory.job.training, fold) if has_bias else None
     )
-    return AutoResult(widen(merge(models, member_weights, base)), out_of_fold, parts, relations)
+
+
+def _blend(job: BoostingJob, members: list[_Member], weights: list[float]) -> tuple[Model, Array]:
+    """The weighted mean of the members, and how far bias correction has moved its intercept."""
+    models, raws = zip(*members, strict=True)
+    # Measured from one of them, so that a constant target comes back exactly.
+    moves = (model.base - models[0].base for model in models)
+    base = models[0].base + sum(map(operator.mul, weights, moves))
+    model = merge(models, weights, base)
+    if raws[0] is not None:
+        raw, rows = np.asarray(sum(map(operator.mul, weights, raws))), job.training.used
+        model = correct_bias(model, raw[rows], job.training.outcomes.take(rows), 0.0)
+    return model, model.base - base
 
 
 def _affordable_count(job: BoostingJob, seconds: float) -> float:
@@ -204,21 +242,18 @@ def _weights_and_predictions(
     def predict(at: int) -> Array:
         """At the best round of all folds and of the others: 2 × trials × outputs × rows."""
         features = take_rows(folds[at].features, folds[at].validation)
+        offset = job.training.outcomes.take(folds[at].validation).offset
         raws = np.empty((2, len(trials), job.n_outputs, features.n_rows))
         for number, trial in enumerate(trials):
             counts = trial.best_n_rounds(), trial.best_n_rounds(without=at)
             for count in set(counts):
                 predictor = Predictor(trial.boosters[at].model(count))
-                raw = predictor.raw(features.select(predictor.used_features), None, 1)
+                raw = predictor.raw(features.select(predictor.used_features), offset, 1)
                 raws[np.equal(counts, count), number] = raw.T
         return raws
 
     raws = map_in_threads(predict, range(len(folds)), factory.n_threads)
-    objectives = [job.objective(ALONE, fold.validation) for fold in folds]
-    for objective, raw in zip(objectives, raws, strict=True):
-        objective.raw[:] = raw[0, 0]
-        objective.choose_unit()
-    blender = Blender(objectives, [raw[0] for raw in raws])
+    blender = Blender(job, [fold.validation for fold in folds], [raw[0] for raw in raws])
     out_of_fold = np.full((job.training.table.n_rows, job.n_outputs), np.nan)
     for at, (fold, raw) in enumerate(zip(folds, raws, strict=True)):
         weights = blender.weights(without=at)
@@ -232,7 +267,7 @@ def _should_refit(factory: BoosterFactory) -> bool:
 
 def _refit(
     factory: BoosterFactory, trials: list[Trial], deadline: float, work: float
-) -> list[Model | None]:
+) -> list[_Member | None]:
     """Each preset on all rows; None where that is not worth it, time ran out, or it fell short."""
     job, rows = factory.job, factory.job.training.used
     # With `time=`, no fold has trained on the latest rows, which matter most.
@@ -267,6 +302,6 @@ def _refit(
     return [
         None
         if len(booster.history) < count or selection.is_worse_than_trial(booster, trial)
-        else booster.model(count)
-        for (booster, count), trial in zip(tasks, trials, strict=True)
+        else _member(factory, booster.model(count), fold)
+        for (booster, count), trial, fold in zip(tasks, trials, cycle(folds))
     ]

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from hornbeam.core import workers
 from hornbeam.core.building import with_trees
 from hornbeam.core.model import FittedTree, Model
 from hornbeam.formats.checkpoint import Checkpoint, pack_trees, reading_records, unpack_trees
 from hornbeam.formats.validation import check_model
+from hornbeam.learners.metrics.monitor import Monitor, Values
 from hornbeam.learners.objectives.objective import Objective
 from hornbeam.trees.grower import Grower
 
-_LOSSES = struct.Struct("<dd")
 
-
-class Progress(NamedTuple):
-    """What a callback is given after each round. It returns True to stop the fit."""
+class Step(NamedTuple):
+    """Where a fit stands after some rounds."""
 
     n_rounds: int
     train_loss: float
-    validation_loss: float | None
+    validation: Values = ()
+    """The loss and then each metric. Empty without validation rows."""
 
 
 class Booster:
@@ -33,13 +34,19 @@ class Booster:
     _record: Callable[[int, bytes], None] | None = None
 
     def __init__(
-        self, grower: Grower, objectives: list[Objective], initial: Model, first_round: int
+        self,
+        grower: Grower,
+        objectives: list[Objective],
+        monitor: Monitor | None,
+        initial: Model,
+        first_round: int,
     ) -> None:
-        """`objectives` are on the training rows and on any validation rows.
+        """`objectives` are on the training rows and on any validation rows, as `monitor` is.
 
         Their raw predictions must be those of the model so far. Trees are added to `initial`.
         """
         self._grower, self._objectives, self._initial = grower, objectives, initial
+        self._monitor = monitor
         self._n_trees_per_round = initial.n_outputs // initial.width
         self.learning_rate, self.chance_gain = grower.step.learning_rate, objectives[0].chance_gain
         self.validation_weight, train_loss = 0.0, self._training_loss()
@@ -47,8 +54,8 @@ class Booster:
             validation.adopt_unit(objectives[0])
             self.validation_weight = float(validation.total_weight)
         self.start = self._progress(first_round, train_loss)
-        self.history: list[Progress] = []
-        self._restored: list[Progress] = []
+        self.history: list[Step] = []
+        self._restored: list[Step] = []
         self._trees: list[FittedTree] = []
 
     def _training_loss(self) -> float:
@@ -56,10 +63,13 @@ class Booster:
         self._objectives[0].adapt()
         return self._grower.derive(0)
 
-    def _progress(self, n_rounds: int, train_loss: float) -> Progress:
-        training, *validation = self._objectives
-        loss = validation[0].in_target_units(self._grower.derive(1)) if validation else None
-        return Progress(n_rounds, training.in_target_units(train_loss), loss)
+    def _progress(self, n_rounds: int, train_loss: float) -> Step:
+        train_loss = self._objectives[0].in_target_units(train_loss)
+        if self._monitor is None:
+            return Step(n_rounds, train_loss)
+        loss = self._objectives[1].in_target_units(self._grower.derive(1))
+        metrics = self._monitor(loss, partial(self._grower.read_raw, 1))
+        return Step(n_rounds, train_loss, (loss, *metrics))
 
     def follow(self, checkpoint: Checkpoint, key: bytes, catch_up: Callable[[Model], None]) -> None:
         """Restore the rounds that the checkpoint has, and record later ones in it.
@@ -67,14 +77,14 @@ class Booster:
         `catch_up` must add a model's trees to the objectives' raw predictions.
         """
         records, restored = checkpoint.recall(key), self._restored
+        n_values = 1 + len(self.start.validation)
         if workers.rank() == 0:
             self._record = partial(checkpoint.note, key)
         while (number := self.start.n_rounds + len(restored)) in records:
             with reading_records():
-                losses = _LOSSES.unpack_from(records[number])
-                self._trees += unpack_trees(records[number][_LOSSES.size :], self._initial)
-            validation_loss = losses[1] if len(self._objectives) > 1 else None
-            restored.append(Progress(number + 1, losses[0], validation_loss))
+                losses = np.frombuffer(records[number], "<f8", n_values).tolist()
+                self._trees += unpack_trees(records[number][8 * n_values :], self._initial)
+            restored.append(Step(number + 1, losses[0], tuple(losses[1:])))
         if restored:
             with reading_records():
                 check_model(model := self.model(len(restored)))
@@ -83,7 +93,7 @@ class Booster:
                 objective.resume_from(loss)
             self._progress(number, self._training_loss())
 
-    def add_round(self) -> Progress:
+    def add_round(self) -> Step:
         if len(self.history) < len(self._restored):
             self.history.append(self._restored[len(self.history)])
             return self.history[-1]
@@ -99,7 +109,7 @@ class Booster:
         step = self._progress(number + 1, loss)
         if self._record is not None:
             workers.raise_any_failure()
-            losses = _LOSSES.pack(step.train_loss, step.validation_loss or 0.0)
+            losses = np.array([step.train_loss, *step.validation], "<f8").tobytes()
             self._record(number, losses + pack_trees(trees))
         self.history.append(step)
         return step
@@ -116,13 +126,13 @@ class Booster:
 
     def release(self) -> None:
         """Free the memory that only further rounds would need."""
-        del self._grower, self._objectives
+        del self._grower, self._objectives, self._monitor
 
-    def steps(self, n_rounds: int) -> list[Progress]:
+    def steps(self, n_rounds: int) -> list[Step]:
         """The progress at each round of `model`, which may start with a tree for a trend."""
         start, steps = self.start, self.history[:n_rounds]
-        if steps and start.validation_loss is None:
-            start = start._replace(validation_loss=steps[0].validation_loss)
+        if steps and not start.validation:
+            start = start._replace(validation=steps[0].validation)
         return [start] * self._initial.n_trees + steps
 
     def model(self, n_rounds: int) -> Model:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from hornbeam.learners.columns import ColumnConfig
+from hornbeam.learners.metrics.named import OF_LOSS, Metric
 from hornbeam.learners.objectives.objective import Loss
+from hornbeam.learners.validation.stopping import Standing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +26,8 @@ class BoostingConfig:
     tol: float
     columns: ColumnConfig = field(default_factory=ColumnConfig)
     method: Literal["newton", "gradient"] = "newton"
+    metrics: tuple[Metric, ...] = (OF_LOSS,)
+    preset: str | None = None
     n_estimators: int | Literal["auto"] = "auto"
     learning_rate: float | None = None
     max_depth: int | Literal["auto"] | None = "auto"
@@ -34,6 +39,7 @@ class BoostingConfig:
     min_split_gain: float = 0.0
     subsample: float | None = None
     max_features: float | str | None = "auto"
+    max_features_per_tree: float | str | None = None
     max_bins: int | None = None
     splitter: Literal["best", "random"] | None = None
     symmetric_trees: bool | None = None
@@ -54,6 +60,16 @@ class BoostingConfig:
         return self.n_estimators == "auto"
 
     @property
+    def is_textbook(self) -> bool:
+        """Whether options that are left open are off, unlike in the default booster."""
+        return not self.is_auto and self.preset is None
+
+    def standing(self, validation: Sequence[float]) -> Standing:
+        """From a loss and the metrics. The loss stands in for a metric that is NaN."""
+        loss, metric = validation[:2]
+        return Standing(loss if math.isnan(metric) else self.metrics[0].shortfall(metric), loss)
+
+    @property
     def stops_early(self) -> bool:
         return self.is_auto or self.n_iter_no_change is not None
 
@@ -61,14 +77,14 @@ class BoostingConfig:
     def finds_text(self) -> bool:
         """A text score is linear in words and is a target statistic, so either switch ends it."""
         is_allowed = False not in (self.linear_columns, self.category_statistics)
-        return self.columns.free_text is None and self.is_auto and is_allowed
+        return self.columns.free_text is None and not self.is_textbook and is_allowed
 
     @property
     def generates_columns(self) -> bool:
         if self.generated_columns is None:
-            return self.is_auto and self.is_on(self.linear_columns)
+            return not self.is_textbook and self.is_on(self.linear_columns)
         return bool(self.generated_columns)
 
     def is_on(self, option: bool | None) -> bool:
-        """An option left at None is on by default, and off if the number of rounds is fixed."""
-        return self.is_auto if option is None else bool(option)
+        """An option left at None is on by default, and off in the textbook algorithm."""
+        return not self.is_textbook if option is None else bool(option)

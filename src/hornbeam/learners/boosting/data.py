@@ -66,9 +66,10 @@ def examine(job: BoostingJob) -> BoostingData:
     outcomes = training.outcomes.take(rows)
     learns_features = any(map(config.is_on, (config.category_statistics, config.linear_columns)))
     learns_features |= config.generates_columns or bool(config.columns.free_text)
+    finds_copies = config.stops_early or learns_features or not config.is_textbook
     y, is_weighted = np.atleast_2d(outcomes.y.T), outcomes.weights is not None
     schema, features, distinct = read_training_table(
-        training.table, rows, y, job.schema, config.stops_early or learns_features, is_weighted
+        training.table, rows, y, job.schema, finds_copies, is_weighted
     )
     if link := job.regression_link:
         training.outcomes = _capped(training, features, link)
@@ -76,7 +77,7 @@ def examine(job: BoostingJob) -> BoostingData:
         if (given := job.validation) is not None:
             capped = cap_like_training(given.outcomes.y, outcomes.y)
             given.outcomes = replace(given.outcomes, y=capped)
-    if config.loss.objective is Squared and config.is_auto and job.earlier is None:
+    if config.loss.objective is Squared and not config.is_textbook and job.earlier is None:
         job.min_distance = distance_to_recover(training.outcomes, rows)
     has_classes = outcomes.y.dtype.kind == "i"
     classes = training.outcomes.y if has_classes else None

@@ -37,6 +37,7 @@ from hornbeam.learners.boosting.scalar_leaves import LineSearchGrower, NewtonGro
 from hornbeam.learners.boosting.vector_leaves import VectorGrower
 from hornbeam.learners.checkpoint_keys import digests, job_key
 from hornbeam.learners.dataset import Dataset
+from hornbeam.learners.metrics.monitor import Monitor
 from hornbeam.learners.objectives.objective import Objective
 from hornbeam.learners.progress import countdown
 from hornbeam.learners.validation.holdout import Split
@@ -186,7 +187,7 @@ class BoosterFactory:
         def catch_up(model: Model) -> None:
             """Give the objectives the raw predictions of a warm start's trees and the model's."""
             for objective, (dataset, rows) in zip(objectives, row_sets, strict=True):
-                raw = self._raw_so_far(model, dataset, fold if dataset is job.training else None)
+                raw = self.raw_so_far(model, dataset, fold if dataset is job.training else None)
                 objective.raw[:] = in_blocks(raw[rows]).T
 
         training = objectives[0]
@@ -199,7 +200,11 @@ class BoosterFactory:
         rules, bins = self._tree_rules(preset, fold, training), fold.bins_for(preset)
         settings = GrowerSettings(rules, bins, initial.width, seed, rate)
         grower = self._grower(settings, fold.codes, objectives)
-        booster = Booster(grower, objectives, initial, job.n_earlier_rounds + initial.n_trees)
+        monitor, first_round = None, job.n_earlier_rounds + initial.n_trees
+        for dataset, rows in row_sets[1:]:
+            outcomes = dataset.outcomes.take(rows)
+            monitor = Monitor(config.metrics, dataset.task, training.link, outcomes)
+        booster = Booster(grower, objectives, monitor, initial, first_round)
         if job.checkpoint is not None:
             facts = list(map(_digest, fold.codes, objectives))
             key = job_key(config, astuple(preset), rate, seed, fold.bins.edges.tobytes(), facts)
@@ -246,7 +251,7 @@ class BoosterFactory:
             )
         return job.n_outputs if has_vectors else 1
 
-    def _raw_so_far(self, model: Model, dataset: Dataset, fold: Fold | None) -> Array:
+    def raw_so_far(self, model: Model, dataset: Dataset, fold: Fold | None) -> Array:
         """The raw predictions of a warm start's trees and then the model's, for a whole table.
 
         `fold` is given if the table is the training table, whose features the fold holds.
@@ -270,28 +275,36 @@ class BoosterFactory:
 
     def bias_corrector(self, fold: Fold) -> Callable[[Model], Model]:
         """A function for the finished model, which keeps the table in memory only if it must."""
-        dataset, slack = self.job.training, 0.0 if self.config.is_auto else _SLACK_AT_FIXED_ROUNDS
+        dataset, slack = self.job.training, _SLACK_AT_FIXED_ROUNDS * self.config.is_textbook
         if not (self.job.corrects_bias and self.job.regression_link == "log"):
             return lambda model: model
 
         def correct(model: Model) -> Model:
-            raw = self._raw_so_far(model, dataset, fold)[fold.training]
+            raw = self.raw_so_far(model, dataset, fold)[fold.training]
             return correct_bias(model, raw, dataset.outcomes.take(fold.training), slack)
 
         return correct
 
+    def l2_penalty(self, preset: TreePreset) -> float:
+        config, outcomes = self.config, self.job.training.outcomes
+        if config.l2_regularization is not None:
+            return config.l2_regularization
+        searches = config.loss.objective.always_searches or config.method == "gradient"
+        if searches and outcomes.y.dtype.kind == "f" and self.job.regression_link != "log":
+            return 0.0
+        return float(preset.l2 * (1 if config.is_textbook else self.data.row_weight.typical))
+
+    def max_features(self, preset: TreePreset, schema: Schema) -> float | str | None:
+        if self.config.max_features != "auto":
+            return self.config.max_features
+        return max(preset.feature_fraction, min(round(_FEWEST_DRAWN / schema.n_features, 2), 1.0))
+
     def _tree_rules(self, preset: TreePreset, fold: Fold, training: Objective) -> TreeRules:
-        config, schema, l2, row_weight = self.config, fold.schema, preset.l2, self.data.row_weight
-        if config.l2_regularization is None:
-            searches = training.always_searches or config.method == "gradient"
-            l2 = 0.0 if searches and training.link in ("identity", "sorted") else l2
-            l2 *= row_weight.typical if config.is_auto else 1
+        config, schema, row_weight = self.config, fold.schema, self.data.row_weight
         min_count = config.min_samples_leaf
         if min_count < 1:
             min_count = math.ceil(min_count * training.rows.n_all_rows)
-        max_features = config.max_features
-        if max_features == "auto":
-            max_features = max(preset.feature_fraction, min(_FEWEST_DRAWN / schema.n_features, 1.0))
+        draws = self.max_features(preset, schema), config.max_features_per_tree
         is_sparse = self.job.training.table.is_sparse
         varies = fold.bins.features["commonest_fraction"] < 1
         return TreeRules(
@@ -299,14 +312,14 @@ class BoosterFactory:
             max_leaves=config.max_leaf_nodes,
             penalties=Penalties(
                 l1=config.l1_regularization,
-                l2=l2,
+                l2=self.l2_penalty(preset),
                 min_weight=config.min_child_weight,
                 min_count=int(min_count),
                 min_gain=config.min_split_gain,
                 row_weight=row_weight.typical,
                 noise_weight=row_weight.of_noise,
             ),
-            features=config.columns.feature_rules(max_features, schema, is_sparse),
+            features=config.columns.feature_rules(*draws, schema, is_sparse),
             signs=config.columns.feature_signs(schema),
             # With nothing to split on, sampling would only blur the constant.
             row_fraction=float(preset.row_fraction) if varies.any() else 1.0,

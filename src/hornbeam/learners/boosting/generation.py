@@ -10,6 +10,7 @@ import copy
 import math
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from hornbeam.jit import Array
 from hornbeam.jit.team import Team
 from hornbeam.learners.boosting import presets, selection
 from hornbeam.learners.boosting.booster import Booster
+from hornbeam.learners.boosting.choices import CHOSEN_SETTINGS
+from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold, Generated
 from hornbeam.learners.boosting.residuals import signal_at
@@ -38,6 +41,10 @@ _SCREENED_ROWS, _SCREENED_FEATURES, _SCREENED_OUTPUTS, _SCREENED_ROUNDS = 12_000
 _RATE, _MOST_ROUNDS, _PATIENCE = 0.3, 100, 8
 _LEAST_GAIN_OF_CROSSES = 0.005
 """Their statistics are noisy, which costs a long fit more than a quick one."""
+_UNSET: dict[str, Any] = {
+    name: getattr(BoostingConfig, name) for name in ("metrics", *CHOSEN_SETTINGS)
+}
+"""The search ignores these, so that a fit with `best_params_` finds the same columns."""
 
 
 class _OutOfTimeError(Exception):
@@ -64,6 +71,7 @@ def _search(factory: BoosterFactory, deadline: float) -> Generated:
         return Generated()
     # The choice must not depend on a warm start's trees, nor use up the user's validation rows.
     quick = copy.copy(factory)
+    quick.config = replace(factory.config, **_UNSET)
     quick.job = replace(factory.job, earlier=None, validation=None, checkpoint=None)
     fold = quick.fold(split, seed)
     booster, plain = _fit(quick, fold, factory.team, deadline)
@@ -76,10 +84,10 @@ def _search(factory: BoosterFactory, deadline: float) -> Generated:
     folds = [preprocessor.with_generated(fold, offer, seed) for offer in offers]
     team, n_threads = selection.divide_threads(factory, fold, len(folds))
     losses = map_in_threads(
-        lambda one: _fit(quick, one, team, deadline)[1].best_loss, folds, n_threads
+        lambda one: _fit(quick, one, team, deadline)[1].best.loss, folds, n_threads
     )
     for offer, loss in zip(offers, losses, strict=True):
-        gain = plain.best_loss - loss
+        gain = plain.best.loss - loss
         if offer.formulas is not None and gain <= 0:
             formulas = None
         if offer.crosses is not None and gain <= _LEAST_GAIN_OF_CROSSES * abs(loss):
@@ -103,13 +111,14 @@ def _fit(
 ) -> tuple[Booster, EarlyStopping]:
     (preset,) = factory.allowed([presets.SYMMETRIC])
     booster = factory.booster(preset, _RATE, fold, team, factory.config.seed)
-    stopping = EarlyStopping(booster.start.validation_loss or 0.0, _PATIENCE, factory.config.tol)
+    standing = factory.config.standing
+    stopping = EarlyStopping(standing(booster.start.validation), _PATIENCE, factory.config.tol)
     while (done := len(booster.history)) < (horizon := min(stopping.horizon, _MOST_ROUNDS)):
         run_boosters([(booster, horizon)], 1, factory.advance, deadline)
         if len(booster.history) < horizon:
             raise _OutOfTimeError
         for step in booster.history[done:]:
-            stopping.add(step.validation_loss or 0.0)
+            stopping.add(standing(step.validation))
     booster.release()
     return booster, stopping
 

@@ -17,7 +17,7 @@ from hornbeam.learners.boosting.presets import bin_count
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives.families import RegressionLoss
 from hornbeam.learners.objectives.objective import Objective
-from hornbeam.learners.validation.stopping import EarlyStopping
+from hornbeam.learners.validation.stopping import EarlyStopping, Standing
 
 _PATIENCE_DISTANCE = 2.5
 """By default, a fit stops when it has not improved for this many rounds × learning rate."""
@@ -46,10 +46,11 @@ class BoostingJob:
     def fewest_rounds(self, rate: float) -> int:
         return math.ceil(self.min_distance / rate)
 
-    def early_stopping(self, rate: float, first_loss: float) -> EarlyStopping:
-        default = min(max(round(_PATIENCE_DISTANCE / rate), 10), 200)
-        patience = self.config.n_iter_no_change or default
-        return EarlyStopping(first_loss, patience, self.config.tol, self.fewest_rounds(rate))
+    def patience(self, rate: float) -> int:
+        return self.config.n_iter_no_change or min(max(round(_PATIENCE_DISTANCE / rate), 10), 200)
+
+    def early_stopping(self, rate: float, first: Standing) -> EarlyStopping:
+        return EarlyStopping(first, self.patience(rate), self.config.tol, self.fewest_rounds(rate))
 
     def objective(self, team: Team, rows: Array) -> Objective:
         """The loss on some of the training rows."""
@@ -68,7 +69,7 @@ class BoostingJob:
 
     @property
     def max_bins(self) -> int:
-        if self.config.max_bins or not self.config.is_auto:
+        if self.config.max_bins or self.config.is_textbook:
             return self.config.max_bins or 255
         return bin_count(workers.count(self.training.used))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hornbeam.data import copies
 
@@ -23,6 +23,8 @@ class TreePreset:
     """Whether its linear columns include the piecewise ones, which suit smooth targets."""
     has_large_sets: bool = False
     """Whether a column of many categories may be split into subsets, beside its statistics."""
+    name: str = field(default="", compare=False)
+    """The value of a booster's `preset` that has the three settings above."""
 
     def __str__(self) -> str:
         shape = "symmetric trees" if self.is_symmetric else "trees"
@@ -32,9 +34,9 @@ class TreePreset:
 
 FOR_FIXED_ROUNDS = TreePreset(has_large_sets=True)
 
-SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True)
-PLAIN = TreePreset(depth=4, l2=0.5, has_linear=False, has_large_sets=True)
-_RANDOM = TreePreset(depth=5, l2=0.5, random_cuts=True, has_piecewise=True)
+SYMMETRIC = TreePreset(l2=0.7, feature_fraction=0.5, is_symmetric=True, name="symmetric")
+PLAIN = TreePreset(depth=4, l2=0.5, has_linear=False, has_large_sets=True, name="plain")
+_RANDOM = TreePreset(depth=5, l2=0.5, random_cuts=True, has_piecewise=True, name="random")
 FOR_ONE_BOOSTER = (SYMMETRIC, PLAIN, _RANDOM)
 FOR_A_BLEND = (
     *FOR_ONE_BOOSTER,
@@ -45,7 +47,13 @@ FOR_A_BLEND = (
 """A time budget tries them in this order."""
 _FOR_A_TINY_TABLE = replace(PLAIN, l2=3.0, feature_fraction=0.5, random_cuts=True)
 """It samples no rows, so that weights and repeated rows give the same model."""
-FOR_A_LARGE_TABLE = (TreePreset(depth=8), TreePreset(depth=8, has_linear=False))
+FOR_A_LARGE_TABLE = (
+    TreePreset(depth=8, name="deep"),
+    TreePreset(depth=8, has_linear=False, name="deep_plain"),
+)
+BY_NAME: dict[str | None, TreePreset] = {
+    preset.name: preset for preset in (*FOR_ONE_BOOSTER, *FOR_A_LARGE_TABLE)
+}
 
 
 def bin_count(n_rows: int) -> int:

@@ -105,6 +105,9 @@ class CpuGrower:
     def derive(self, row_set: int) -> float:
         return self.objectives[row_set].derive()
 
+    def read_raw(self, row_set: int) -> Array:
+        return self.objectives[row_set].raw
+
     def _new_workspace(
         self, team: Team, rows: Derivatives, raws: Sequence[Array] = ()
     ) -> TreeWorkspace:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from hornbeam.core import workers
 from hornbeam.core.random import RESOLUTION, Purpose, draws, member_key
 from hornbeam.jit import Array
@@ -108,7 +106,7 @@ def is_worse_than_trial(final: Booster, trial: Trial) -> bool:
     if not (final.history and (n_rounds := trial.best_n_rounds())):
         return False
     reached = max(booster.history[n_rounds - 1].train_loss for booster in trial.boosters)
-    reached, first = max(reached, trial.loss), final.start.train_loss
+    reached, first = max(reached, trial.standing.loss), final.start.train_loss
     allowed = _LOST_GAIN * abs(first - reached) + _SLACK * abs(reached)
     return bool(final.history[-1].train_loss - reached > allowed)
 
@@ -126,7 +124,7 @@ def ranked_on_a_sample(
     sample = some_rows(split[0], _SAMPLE_ROWS), some_rows(split[1], _SAMPLE_ROWS // 2)
     folds = make_folds(factory, [sample])
     trials = try_presets(factory, presets, TRIAL_RATE, folds, deadline, allowed_work)
-    return [presets[at] for at in np.argsort([trial.loss for trial in trials], kind="stable")]
+    return [trial.preset for trial in sorted(trials, key=lambda trial: trial.standing)]
 
 
 def some_rows(rows: Array, count: int) -> Array:

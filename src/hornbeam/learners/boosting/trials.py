@@ -1,7 +1,7 @@
 """Boost on several folds in step, and stop them together.
 
 A *trial* is one preset, with a booster on each fold. One fold's loss is noisy where rows are few,
-so all stop at the round that is best for their pooled loss. *Work* is defined in `auto.work`.
+so all stop at the round that is best by their pooled metric. *Work* is defined in `auto.work`.
 """
 
 from __future__ import annotations
@@ -12,12 +12,15 @@ from dataclasses import InitVar, dataclass
 
 import numpy as np
 
+from hornbeam.core.model import Model
 from hornbeam.core.threads import map_in_threads
 from hornbeam.data.copies import FEW_ROWS
 from hornbeam.jit import Array, working_time
 from hornbeam.learners.boosting.booster import Booster
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.presets import TreePreset
+from hornbeam.learners.metrics.monitor import pooled
+from hornbeam.learners.validation.stopping import Standing
 
 MOST_ROUNDS = 5_000
 _TIMES_CHANCE, _ROUNDS_OF_DOUBT = 2.0, 5
@@ -39,12 +42,14 @@ class Trial:
     def __post_init__(self, job: BoostingJob) -> None:
         self.learning_rate, self._most_rounds = self.boosters[0].learning_rate, MOST_ROUNDS
         self._sizes = np.array([booster.validation_weight for booster in self.boosters])
-        self._losses: Array = np.array([[each.start.validation_loss] for each in self.boosters])
-        self._stopping = job.early_stopping(self.learning_rate, float(self.curve()[0]))
+        self._values: Array = np.array([[each.start.validation] for each in self.boosters])
+        """Folds × rounds × the loss and the metrics."""
+        self._config = job.config
+        self._stopping = job.early_stopping(self.learning_rate, self._standings()[0])
 
     @property
     def n_rounds(self) -> int:
-        return self._losses.shape[1] - 1
+        return self._values.shape[1] - 1
 
     @property
     def horizon(self) -> int:
@@ -58,14 +63,21 @@ class Trial:
     def is_finished(self) -> bool:
         return self.n_rounds >= self.horizon
 
-    def curve(self, without: int | None = None) -> Array:
-        """The pooled loss after 0, 1, 2... rounds, perhaps without one fold's."""
+    def curves(self, without: int | None = None, start: int = 0) -> Array:
+        """The pooled loss and metrics after 0, 1, 2... rounds, perhaps without one fold's."""
         sizes = self._sizes * (np.arange(len(self._sizes)) != without)
-        return np.asarray((self._losses * (sizes / sizes.sum())[:, None]).sum(axis=0))
+        return pooled(self._values[:, start:], sizes)
+
+    def _standings(self, without: int | None = None, start: int = 0) -> list[Standing]:
+        return list(map(self._config.standing, self.curves(without, start).tolist()))
 
     def best_n_rounds(self, without: int | None = None) -> int:
-        """The rounds with the lowest loss, or fewer if chance may explain the improvement."""
-        first, curve = min(self._stopping.fewest_rounds, self.n_rounds), self.curve(without)
+        """By the loss, they are fewer if chance may explain the improvement."""
+        first = min(self._stopping.fewest_rounds, self.n_rounds)
+        if not self._config.metrics[0].follows_loss:
+            standings = self._standings(without, first)
+            return first + standings.index(min(standings))
+        curve = self.curves(without)[:, 0]
         best = first + int(curve[first:].argmin())
         count = self.n_observations * (1 - (without is not None) / len(self.boosters))
         by_chance = _TIMES_CHANCE * self.boosters[0].chance_gain(curve[best], count) / count
@@ -76,8 +88,8 @@ class Trial:
         return best
 
     @property
-    def loss(self) -> float:
-        return float(self.curve()[self.best_n_rounds()])
+    def standing(self) -> Standing:
+        return self._config.standing(self.curves()[self.best_n_rounds()].tolist())
 
     @property
     def work(self) -> float:
@@ -86,7 +98,7 @@ class Trial:
     @property
     def work_to_come(self) -> float:
         """An estimate. A loss that fell much in the later half of the rounds has far to go."""
-        curve = self.curve()
+        curve = self.curves()[:, 0]
         fall = 1 - curve[-1] / curve[len(curve) // 2] if curve[-1] > 0 else 0
         n_rounds = self.n_rounds * min(_ROUNDS_PER_FALL * fall, _MOST_TIMES_AS_LONG)
         return float(max(n_rounds, self.horizon - self.n_rounds) * self.round_work)
@@ -96,9 +108,14 @@ class Trial:
         return not self.has_stopped and self.n_rounds - self.best_n_rounds() < _ROUNDS_OF_DOUBT
 
     @property
-    def first_fold_loss(self) -> float:
-        """The lowest so far. This fold may have run ahead of the others."""
-        return min(step.validation_loss or 0.0 for step in self.boosters[0].history)
+    def first_fold_standing(self) -> Standing:
+        """The best so far. This fold may have run ahead of the others."""
+        return min(self._config.standing(step.validation) for step in self.boosters[0].history)
+
+    def models(self) -> list[Model]:
+        """Each fold's, at the best round."""
+        n_rounds = max(self.best_n_rounds(), 1)
+        return [booster.model(n_rounds) for booster in self.boosters]
 
     def end_within(self, work: float) -> None:
         """Take no more rounds than this much more work pays for."""
@@ -107,10 +124,11 @@ class Trial:
 
     def collect_losses(self) -> None:
         done, stop = self.n_rounds, min(len(booster.history) for booster in self.boosters)
-        new = [[step.validation_loss for step in each.history[done:stop]] for each in self.boosters]
-        self._losses = np.hstack([self._losses, np.array(new, np.float64)])
-        for loss in self.curve()[done + 1 :].tolist():
-            self._stopping.add(loss)
+        new = [[step.validation for step in each.history[done:stop]] for each in self.boosters]
+        if stop > done:
+            self._values = np.hstack([self._values, np.array(new, np.float64)])
+            for standing in self._standings(start=done + 1):
+                self._stopping.add(standing)
 
 
 def run_boosters(
@@ -187,7 +205,7 @@ def run_trials(
                 tasks.append((trial.boosters[0], trial.n_rounds + min(n_more, _MOST_AHEAD)))
             run_boosters(tasks, n_threads, advance)
         while _are_short_of_work(running, work_left()):
-            max(running, key=lambda trial: trial.first_fold_loss).end_within(0)
+            max(running, key=lambda trial: trial.first_fold_standing).end_within(0)
             running = _unfinished(running)
         if work_left() < math.inf and len(running) == 1:
             running[0].end_within(work_left())

@@ -7,19 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.core import sums, workers
+from hornbeam.core import workers
 from hornbeam.data.copies import DistinctRows
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import final_means, running_means
 from hornbeam.learners.cart import CartExamples
 from hornbeam.learners.forest.draws import Draws
 from hornbeam.learners.validation.calibration import HeldOut
-from hornbeam.learners.validation.conformal import MOST_ROWS, sample_rows
+from hornbeam.learners.validation.conformal import MOST_ROWS, favour_rare_class, sample_rows
 
 _CELLS_KEPT, _FEWEST_KEPT = 2**20, 2_048
 """Of a wide table, fewer rows are kept for calibration."""
 _ENOUGH_ROWS, _ENOUGH_MEMBERS = 1_000, 16
-_RARE_TO_COMMON = 0.2
 
 
 class OutOfBag(NamedTuple):
@@ -64,7 +63,9 @@ class CalibrationRows(NamedTuple):
         table = examples.table
         width = table.matrix.nnz // table.n_rows + 1 if table.is_sparse else table.n_columns
         most = min(max(_CELLS_KEPT // width, _FEWEST_KEPT), MOST_ROWS)
-        chosen, weights = sample_rows(len(examples.rows), weights, most, _favour(examples, weights))
+        has_two_classes = examples.classes is not None and examples.width == 2
+        favour = favour_rare_class(examples.y[0], weights) if has_two_classes else None
+        chosen, weights = sample_rows(len(examples.rows), weights, most, favour)
         return cls(
             take(examples.rows[chosen]),
             examples.of_all_workers(examples.rows[chosen]),
@@ -83,13 +84,3 @@ class CalibrationRows(NamedTuple):
         enough = min(np.sort(n_members)[-min(_ENOUGH_ROWS, len(n_members))], _ENOUGH_MEMBERS)
         means[n_members < enough] = np.nan
         return HeldOut(self.X, self.y, self.weights, means, self.copies)
-
-
-def _favour(examples: CartExamples, weights: Array | None) -> Array | None:
-    """Keep enough rows of a rare class to choose a decision threshold by."""
-    if examples.classes is None or len(examples.classes[0]) != 2:
-        return None
-    totals = sums.weight_by_group(examples.y[0], weights, 2)
-    if not 0 < totals.min() < _RARE_TO_COMMON * totals.max():
-        return None
-    return np.asarray(np.maximum(_RARE_TO_COMMON * totals.max() / totals, 1)[examples.y[0]])

@@ -66,10 +66,9 @@ class Classification(Task):
         return task, Outcomes(codes, weights)
 
     def sample_weights(self, outcomes: Outcomes) -> Array | None:
-        """The rows must all have weight."""
         if self.factors is None:
             return outcomes.weights
-        return np.asarray(outcomes.weights / self.factors[outcomes.y])
+        return np.asarray(outcomes.weights / np.where(self.factors, self.factors, 1)[outcomes.y])
 
     def _class_weight_of(self, target: int, n_targets: int) -> Any:
         if (given := self.class_weight) is None or isinstance(given, str):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.core import workers
+from hornbeam.core import sums, workers
 from hornbeam.core.random import RESOLUTION, Purpose, draws
 from hornbeam.jit import Array
 
@@ -19,6 +19,7 @@ MOST_ROWS = 8_192
 """This many rows give a coverage of 90% to within about a third of a percentage point."""
 _ROUNDING = 1 - 1e-12
 _MOST_OF_THE_REST = 0.9
+_RARE_TO_COMMON = 0.2
 
 
 def sample_rows(
@@ -41,6 +42,14 @@ def sample_rows(
     cutoff = np.sort(workers.joined(highest))[-most - 1]
     rows = np.flatnonzero(priorities > cutoff)
     return rows, np.ones(len(rows)) if weights is None else np.maximum(weights[rows] / cutoff, 1)
+
+
+def favour_rare_class(y: Array, weights: Array | None) -> Array | None:
+    """Of two classes: the `favour` that keeps enough of a rare one to choose a threshold by."""
+    totals = sums.weight_by_group(y, weights, 2)
+    if not 0 < totals.min() < _RARE_TO_COMMON * totals.max():
+        return None
+    return np.asarray(np.maximum(_RARE_TO_COMMON * totals.max() / totals, 1)[y])
 
 
 class ConformalScores(NamedTuple):

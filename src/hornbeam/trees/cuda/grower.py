@@ -16,6 +16,7 @@ from hornbeam.core.dataset import Codes
 from hornbeam.core.random import RESOLUTION
 from hornbeam.core.tree import NONE, SPLIT
 from hornbeam.jit import Array, Bytes, Int64s, copy, kernel
+from hornbeam.jit.cuda import read
 from hornbeam.jit.team import ALONE
 from hornbeam.trees.cuda.rows import DeviceRows
 from hornbeam.trees.cuda.workspace import DeviceWorkspace
@@ -104,6 +105,9 @@ class DeviceGrower:
 
     def derive(self, row_set: int) -> float:
         return self._row_sets[row_set].derive()
+
+    def read_raw(self, row_set: int) -> Array:
+        return read(self._row_sets[row_set].raw)
 
     def grow(self, n_trees: int) -> None:
         step, tree, training = self.step, self._tree, self._row_sets[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hornbeam.core.random import RESOLUTION, draw
+from hornbeam.core.random import RESOLUTION, derive, draw
 from hornbeam.core.tree import NONE
 from hornbeam.jit import Bytes, Int64s, Struct, clear, inline, kernel
 from hornbeam.trees.histogram.layout import LANES
@@ -13,6 +13,8 @@ from hornbeam.trees.histogram.wide_sparse import drawn_lanes, is_drawn
 class FeatureRules(Struct):
     fraction: float
     """The fraction of the allowed features that each node samples."""
+    tree_fraction: float
+    """The fraction of all features that each tree samples, of which its nodes then take theirs."""
     max_path_columns: int
     """How many columns may meet on a path: 1, 2, or 0 for any number."""
     groups: Bytes
@@ -57,15 +59,36 @@ def _apply_interactions(sampler: FeatureSampler, number: int, allowed: Bytes) ->
 
 
 @inline
-def _sample_features(key: int, fraction: float, allowed: Bytes) -> None:
+def _is_kept(key: int, feature: int, n_left: int, n_wanted: int) -> bool:
     """Selection sampling (Knuth's Algorithm S), which keeps an exact number in one pass."""
+    # Counters 0 and 1 make the keys of the node's children.
+    return draw(key, feature + 2) * (n_left / RESOLUTION) < n_wanted
+
+
+@inline
+def _keep_features_of_tree(sampler: FeatureSampler, allowed: Bytes) -> None:
+    """Every node repeats the draws of the root, whatever its constraints allow."""
+    features, n_left = sampler.search.layout.bins.features, 0
+    key = derive(sampler.search.tree.nodes[0].key, -1)
+    for feature in range(len(allowed)):
+        n_left += features[feature].commonest_fraction < 1
+    n_wanted = max(int(sampler.rules.tree_fraction * n_left + 1e-9), 1)
+    for feature in range(len(allowed)):
+        varies = features[feature].commonest_fraction < 1
+        kept = varies & _is_kept(key, feature, n_left, n_wanted)
+        n_left -= varies
+        n_wanted -= kept
+        allowed[feature] &= kept
+
+
+@inline
+def _sample_features(key: int, fraction: float, allowed: Bytes) -> None:
     n_left = 0
     for feature in range(len(allowed)):
         n_left += allowed[feature]
     n_wanted = max(int(fraction * n_left + 1e-9), 1)
     for feature in range(len(allowed)):
-        # Counters 0 and 1 make the keys of the node's children.
-        kept = allowed[feature] & (draw(key, feature + 2) * (n_left / RESOLUTION) < n_wanted)
+        kept = allowed[feature] & _is_kept(key, feature, n_left, n_wanted)
         n_left -= allowed[feature]
         n_wanted -= kept
         allowed[feature] = kept
@@ -84,9 +107,11 @@ def choose_lanes(sampler: FeatureSampler, entry: int, thread: int) -> None:
         key, drawn_below = search.tree.nodes[number].key, int(sampler.rules.fraction * RESOLUTION)
         for feature in range(n_features):
             allowed[feature] = is_drawn(key, feature, drawn_below)
-    elif sampler.rules.fraction < 1:
+    elif sampler.rules.fraction < 1 or sampler.rules.tree_fraction < 1:
         for feature in range(n_features):
             allowed[feature] &= layout.bins.features[feature].commonest_fraction < 1
+        if sampler.rules.tree_fraction < 1:
+            _keep_features_of_tree(sampler, allowed)
         _sample_features(search.tree.nodes[number].key, sampler.rules.fraction, allowed)
     masks = search.allowed_lanes[entry * len(layout.tiles) : (entry + 1) * len(layout.tiles)]
     clear(masks)

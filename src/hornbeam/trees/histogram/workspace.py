@@ -88,7 +88,8 @@ def new_histogram_grower(
     channels = new_channels(rows, tree, rules.penalties, team.size, sampled_below, may_lose_rows)
     is_plain = rules.penalties.l1 == 0 and rules.penalties.min_count <= 1 and not rules.signs.any()
     sampling = rules.features
-    limits_features = sampling.fraction < 1 or sampling.max_path_columns or len(sampling.groups)
+    samples_features = min(sampling.fraction, sampling.tree_fraction) < 1
+    limits_features = samples_features or sampling.max_path_columns or len(sampling.groups)
     row_set = new_row_set(layout.codes, 0, sampled_below, team.size, len(tree.nodes))
     if layout.codes.bytes.size > _OUT_OF_CACHE_BYTES:
         row_set = replace(row_set, panels=layout.panels, places=panel_places(layout))
