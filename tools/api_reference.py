@@ -49,7 +49,7 @@ def public(module: Any) -> dict[str, Any]:
 ESTIMATORS = [item for item in public(hb).values() if inspect.isclass(item)]
 
 
-def _table(headings: str, rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
+def markdown_table(headings: str, rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
     cells = [[" ".join(cell.split()).replace("|", r"\|") for cell in row] for row in rows]
     if cells:
         rule = "|---" * len(cells[0]) + "|"
@@ -57,7 +57,9 @@ def _table(headings: str, rows: Iterable[tuple[str, ...]]) -> Iterator[str]:
 
 
 def _listed(kind: str, found: Entries) -> Iterator[str]:
-    return _table(f"{kind} | Type | Meaning", ((f"`{name}`", *found[name]) for name in found))
+    return markdown_table(
+        f"{kind} | Type | Meaning", ((f"`{name}`", *found[name]) for name in found)
+    )
 
 
 def _signature(name: str, function: Any) -> str:
@@ -89,7 +91,7 @@ def _methods(cls: type, inherited: bool = True) -> Iterator[str]:
         is_method = name[0] != "_" and inspect.isfunction(member) and not name.startswith("set_")
         if is_method and (inherited or member.__qualname__.startswith(cls.__name__ + ".")):
             rows.append((f"`{_signature(name, member)}`", sections(member.__doc__)[""]))
-    return _table("Method | Gives", rows)
+    return markdown_table("Method | Gives", rows)
 
 
 def _estimator(cls: type) -> Iterator[str]:
@@ -108,7 +110,7 @@ def _estimator(cls: type) -> Iterator[str]:
         (f"`{name}`", _defaults(name, estimators), kind, text)
         for name, (kind, text) in parameters.items()
     )
-    yield from _table("Parameter | Default | Type | Meaning", rows)
+    yield from markdown_table("Parameter | Default | Type | Meaning", rows)
     if others:
         yield f"These are described above, and have these defaults here: {', '.join(others)}."
     yield from _methods(cls, inherited=False)
@@ -116,7 +118,7 @@ def _estimator(cls: type) -> Iterator[str]:
     for name, member in vars(cls).items():
         if isinstance(member, property) and name[0] != "_":
             attributes[name] = member.__doc__
-    yield from _table(
+    yield from markdown_table(
         "Attribute | Meaning", ((f"`{name}`", attributes[name]) for name in attributes)
     )
     yield from _example(parts)

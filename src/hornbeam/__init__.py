@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hornbeam import datasets, diagnostics
     from hornbeam import distributed as distributed
+    from hornbeam import mlflow as mlflow
     from hornbeam import plot as plot
     from hornbeam.data.files.frames import read_table
     from hornbeam.data.files.scans import scan_table
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
         RandomForestRegressor,
     )
     from hornbeam.estimators.loading import from_model, load
+    from hornbeam.estimators.porting.conversion import from_params
     from hornbeam.estimators.ranker import GradientBoostingRanker
     from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam.reporting import report as report
@@ -46,19 +48,21 @@ __all__ = [
     "datasets",
     "diagnostics",
     "from_model",
+    "from_params",
     "importance",
     "load",
     "partial_dependence",
     "read_table",
     "scan_table",
 ]
-_WITH_EXTRA = ("distributed", "plot", "report")
-"""Kept out of `__all__`, so that `import *` works without Dask or Matplotlib."""
+_WITH_EXTRA = ("distributed", "mlflow", "plot", "report")
+"""Kept out of `__all__`, so that `import *` works without Dask, MLflow or Matplotlib."""
 
 # Imported when first used, so that a program waits only for what it needs.
-_MODULES = ("datasets", "diagnostics", "distributed", "plot")
+_MODULES = ("datasets", "diagnostics", "distributed", "mlflow", "plot")
 _HOMES = {
     "from_model": "estimators.loading",
+    "from_params": "estimators.porting.conversion",
     "importance": "diagnostics.importances",
     "load": "estimators.loading",
     "partial_dependence": "diagnostics.dependence",

@@ -7,7 +7,9 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import hornbeam
+from hornbeam.deferred import deferred
 
+advice = deferred("hornbeam.estimators.porting.advice")
 CLASS_NAMES = {
     "tree": "DecisionTree",
     "bagging": "Bagging",
@@ -28,11 +30,14 @@ def make_estimator(
     if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
         estimator.set_params(estimator=estimator.member_template())
     known = estimator.get_params()
-    for unknown in parameters.keys() - known.keys():
-        raise ValueError(
-            f"--model {family} has no parameter {unknown!r}. It has {', '.join(known)}."
-            + " The other kinds of --model have more." * (family == "auto")
-        )
+    if unknown := [name for name in parameters if name not in known]:
+        sentences = [
+            f"--model {family} has no parameter {', '.join(map(repr, unknown))}.",
+            *(advice.for_name(type(estimator), "__init__", name) for name in unknown),
+            f"It has {', '.join(known)}.",
+            "The other kinds of --model have more." * (family == "auto"),
+        ]
+        raise ValueError(" ".join(filter(None, sentences)))
     return estimator.set_params(**parameters)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -22,19 +22,21 @@ def explain_unknown_keywords(cls: type) -> None:
     for name, member in list(vars(cls).items()):
         if not isinstance(member, FunctionType):
             continue
+        function = inspect.unwrap(member)
         if name == "__init__":
-            setattr(cls, name, _constructor(member))
-        elif name[0] != "_" and inspect.unwrap(member).__code__.co_varnames[1:2] == ("X",):
-            setattr(cls, name, _method_of_rows(member))
+            setattr(cls, name, _any_method(member))
+        elif name[0] != "_" and function.__code__.co_varnames[1:2] == ("X",):
+            needs_rows = len(function.__defaults__ or ()) < function.__code__.co_argcount - 1
+            setattr(cls, name, (_method_of_rows if needs_rows else _any_method)(member))
     if not hasattr(cls, "set_params"):  # The first base, which precedes scikit-learn's.
         cls.set_params = _set_params(cls)  # type: ignore[attr-defined]
 
 
-def _constructor(method: Method) -> Method:
+def _any_method(method: Method) -> Method:
     @functools.wraps(method)
-    def call(estimator: Any, /, *arguments: Any, **keywords: Any) -> None:
+    def call(estimator: Any, /, *arguments: Any, **keywords: Any) -> Any:
         try:
-            method(estimator, *arguments, **keywords)
+            return method(estimator, *arguments, **keywords)
         except TypeError:
             _refuse_unknown(estimator, method, keywords)
             raise
@@ -60,20 +62,16 @@ def _refuse_unknown(estimator: Any, method: Method, keywords: dict[str, Any]) ->
     known = inspect.signature(method).parameters
     if any(item.kind == item.VAR_KEYWORD for item in known.values()):
         return
-    if unknown := _unknown(keywords, known):
+    if unknown := [name for name in keywords if name not in known]:
         raise TypeError(advice.for_call(type(estimator), method.__name__, unknown)) from None
 
 
 def _set_params(cls: type) -> Method:
     def set_params(self: Any, **parameters: Any) -> Any:
         """Set the estimator's parameters, or with `estimator__name` its member's, and return it."""
-        top_level = {name.partition("__")[0]: value for name, value in parameters.items()}
-        if unknown := _unknown(top_level, self.get_params(deep=False)):
+        known, names = self.get_params(deep=False), (key.partition("__")[0] for key in parameters)
+        if unknown := [name for name in names if name not in known]:
             raise ValueError(advice.for_call(type(self), "set_params", unknown))
         return super(cls, self).set_params(**parameters)  # type: ignore[arg-type]
 
     return set_params
-
-
-def _unknown(keywords: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
-    return {name: value for name, value in keywords.items() if name not in known}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -12,16 +13,10 @@ import numpy as np
 
 from hornbeam.core.schema import Schema
 from hornbeam.data.inference import find_columns
+from hornbeam.deferred import deferred
 from hornbeam.learners.columns import ColumnConfig
 
-_IN_PLACE_OF_0_OR_LESS = {
-    "max_depth": "For no limit, write max_depth=None.",
-    "max_leaf_nodes": "For no limit, write max_leaf_nodes=None.",
-    "min_samples_leaf": "For no limit, write min_samples_leaf=1.",
-    "n_iter_no_change": "For no early stopping, write n_iter_no_change=None.",
-    "n_jobs": "For every core, write n_jobs=None.",
-    "verbose": "For silence, write verbose=0.",
-}
+advice = deferred("hornbeam.estimators.porting.advice")
 
 
 class Choice(NamedTuple):
@@ -115,23 +110,20 @@ COMMON: Choices = {
 def check_parameters(estimator: Any, choices: Choices) -> None:
     for name, allowed in choices.items():
         value = getattr(estimator, name)
-        if not any(choice.accepts(value) for choice in allowed):
-            wanted = "; or ".join(choice.description for choice in allowed)
+        if not is_allowed(allowed, value):
+            instead = advice.for_value(name, value, partial(is_allowed, allowed))
             raise ValueError(
-                f"The {name!r} parameter of {type(estimator).__name__} must be {wanted}. "
-                f"Got {value!r}. {_advice(name, value)}".rstrip()
+                f"The {name!r} parameter of {type(estimator).__name__} must be "
+                f"{described(allowed)}. Got {value!r}. {instead}".rstrip()
             )
 
 
-def _advice(name: str, value: Any) -> str:
-    """What to write in place of a value that another library takes."""
-    if name == "device" and isinstance(value, str) and value.lower().startswith(("gpu", "cuda")):
-        return "Write device='cuda', and choose among GPUs with the variable CUDA_VISIBLE_DEVICES."
-    if not _is(value, Integral):
-        return ""
-    if name == "validation_fraction" and value > 1:
-        return f"For {value:,} rows, write {value} / len(X), or pass those rows as X_val and y_val."
-    return _IN_PLACE_OF_0_OR_LESS.get(name, "") if value <= 0 else ""
+def described(allowed: tuple[Choice, ...]) -> str:
+    return "; or ".join(choice.description for choice in allowed)
+
+
+def is_allowed(allowed: tuple[Choice, ...], value: Any) -> bool:
+    return any(choice.accepts(value) for choice in allowed)
 
 
 def resolve_seed(random_state: Any) -> int:

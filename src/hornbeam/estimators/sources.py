@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,7 +38,15 @@ def warn_if_matched_by_position(estimator: Any, has_names: bool) -> None:
         message = f"X has feature names, but {name} was fitted without feature names"
     else:
         message = f"X does not have valid feature names, but {name} was fitted with feature names"
-    warnings.warn(message, UserWarning, stacklevel=4)
+    warnings.warn(message, UserWarning, stacklevel=_level_of_user())
+
+
+def _level_of_user() -> int:
+    """The caller's `stacklevel` for the first code outside Hornbeam, however many calls it took."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("hornbeam."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def with_offset(estimator: Any, X: Any, offset: Any) -> tuple[Any, Any]:
