@@ -86,7 +86,9 @@ def select(dialect, query, setup="", data=None):
             f"BEGIN; SET client_min_messages = error; {setup}\n{ODD_SETTINGS[dialect]}\n"
             f"CREATE TABLE result AS {query}; RESET ALL; SELECT * FROM result"
         )
-        return pd.read_csv(io.StringIO(found), true_values=["t"], false_values=["f"])
+        return pd.read_csv(
+            io.StringIO(found), true_values=["t"], false_values=["f"], skip_blank_lines=False
+        )
     if dialect == "duckdb":
         with duckdb.connect() as database:
             if data is not None:
@@ -110,7 +112,7 @@ def run_lightgbm(path, X, estimator):
     return lightgbm.Booster(model_file=path).predict(X), []
 
 
-def run_xgboost(path, X, estimator):
+def run_xgboost(path, X, estimator, base_margin=None):
     X = X.copy()
     for at, kind in estimator.model_.schema.kinds.items():
         known = X.iloc[:, at].where(X.iloc[:, at].isin(kind.levels))
@@ -118,7 +120,7 @@ def run_xgboost(path, X, estimator):
         X[X.columns[at]] = pd.Categorical(known, kind.levels[::-1])
     booster = xgboost.Booster(model_file=path)
     X.columns = booster.feature_names or range(X.shape[1])
-    matrix = xgboost.DMatrix(X, enable_categorical=True)
+    matrix = xgboost.DMatrix(X, enable_categorical=True, base_margin=base_margin)
     return booster.predict(matrix, validate_features=bool(booster.feature_names)), []
 
 

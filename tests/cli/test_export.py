@@ -10,6 +10,7 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.formats.exporters import sql, xgboost
+from hornbeam.formats.exporters.interface import Interface
 from tests.helpers import mixed_table, numeric_table
 
 OUTPUTS = {
@@ -94,7 +95,7 @@ def test_a_mismatch_fails_and_leaves_the_old_file(export, monkeypatch):
     Path("out.json").write_text("old")
     render = xgboost.render
     monkeypatch.setattr(
-        xgboost, "render", lambda model, _: render(replace(model, base=model.base + 0.5), None)
+        xgboost, "render", lambda model, given: render(replace(model, base=model.base + 0.5), given)
     )
     code, _, errors = export("-o", "out.json", "--verify", "rows.csv")
     assert code == 1
@@ -103,10 +104,52 @@ def test_a_mismatch_fails_and_leaves_the_old_file(export, monkeypatch):
     assert files() == ["m.hb", "out.json", "rows.csv"]
 
 
+@pytest.mark.parametrize("runtime", OUTPUTS)
+def test_verify_follows_the_threshold_and_reads_the_offset(export, runtime):
+    X, y = mixed_table(300)
+    X = X.drop(columns="when").assign(prior=np.linspace(-2, 2, 300))
+    X.to_csv("rows.csv", index=False)
+    booster = hb.GradientBoostingClassifier(n_estimators=5).fit(X, y > 2, offset="prior")
+    booster.threshold_ = 0.8
+    booster.save("m.hb")
+    arguments = [*OUTPUTS[runtime], "--verify", "rows.csv"]
+    if runtime in ("xgboost", "lightgbm"):
+        assert "--ignore-threshold" in export(*arguments)[2]
+        arguments.append("--ignore-threshold")
+    code, _, errors = export(*arguments)
+    assert code == 0, errors
+    X.drop(columns="prior").to_csv("rows.csv", index=False)
+    assert "no column 'prior'" in export(*arguments)[2]
+
+
+@pytest.mark.parametrize("runtime", OUTPUTS)
+def test_verify_reads_an_offset_for_each_class_after_a_fit_on_an_array(export, runtime):
+    X, y = numeric_table(200)
+    X, offset = X.astype(np.float32).astype(float), np.random.default_rng(0).normal(size=(200, 3))
+    booster = hb.GradientBoostingClassifier(n_estimators=3)
+    booster.fit(X, np.digitize(y, np.quantile(y, [0.3, 0.6])), offset=offset).save("m.hb")
+    offsets = pd.DataFrame(offset, columns=["a", "b", "c"])
+    offsets.join(pd.DataFrame(X).add_prefix("x")).to_csv("rows.csv", index=False)
+    names = ["--offset", "a", "--offset", "b", "--offset", "c"]
+    code, _, errors = export(*OUTPUTS[runtime], *names, "--verify", "rows.csv")
+    assert code == 0, errors
+
+
+def test_labels_that_ignore_the_threshold_are_a_mismatch(export, monkeypatch):
+    save(forest := hb.RandomForestClassifier(n_estimators=4, max_depth=3), lambda y: y > 2)
+    forest.threshold_ = 0.8
+    forest.save("m.hb")
+    render = sql.render
+    monkeypatch.setattr(sql, "render", lambda model, given: render(model, Interface(given.classes)))
+    code, _, errors = export("-o", "out.sql", "--verify", "rows.csv")
+    assert (code, "have the wrong label" in errors, files()) == (1, True, ["m.hb", "rows.csv"])
+
+
 def test_wrong_labels_are_a_mismatch(export, monkeypatch):
     save(hb.DecisionTreeClassifier(max_depth=2), lambda y: np.where(y > 2, "late", "on time"))
     render = sql.render
-    monkeypatch.setattr(sql, "render", lambda model, classes: render(model, [classes[0][::-1]]))
+    swapped = Interface([np.array(["on time", "late"])])
+    monkeypatch.setattr(sql, "render", lambda model, _: render(model, swapped))
     code, _, errors = export("-o", "out.sql", "--verify", "rows.csv")
     assert (code, "disagrees" in errors, files()) == (1, True, ["m.hb", "rows.csv"])
 

@@ -19,6 +19,7 @@ from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET
 from hornbeam.data.kinds.imported_categories import Codes, Hashes
 from hornbeam.data.kinds.linear import Linear
 from hornbeam.formats.exporters import export_model
+from hornbeam.formats.exporters.interface import Interface
 from tests import learned_models
 from tests.exports import (
     DIALECTS,
@@ -167,7 +168,7 @@ def test_an_imported_regressors_link_is_applied(tmp_path, link, function):
     for runtime in RUNTIMES:
         name, run = RUN[runtime]
         options = options_for(runtime)
-        export_model(replace(booster.model_, link=link), None, tmp_path / name, **options)
+        export_model(replace(booster.model_, link=link), Interface(), tmp_path / name, **options)
         found = run(tmp_path / name, X, booster)[0].ravel()
         assert_allclose(found, function(booster.predict(X)), rtol=1e-5)
 
@@ -185,12 +186,9 @@ def test_other_libraries_explain_an_export_as_they_would_a_native_model():
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_medians_and_offsets_are_refused(runtime):
+def test_medians_are_refused(runtime):
     X, y = numeric_table(100)
     assert_refused(hb.AdaBoostRegressor(n_estimators=2).fit(X, y), runtime, "median")
-    assert_refused(
-        hb.GradientBoostingRegressor(n_estimators=2).fit(X, y, offset=y / 2), runtime, "offset"
-    )
 
 
 HOURS = pd.date_range("2024-01-01", periods=60, freq="h")
@@ -227,7 +225,7 @@ def test_imported_categories_without_names_are_refused(tmp_path, kind):
     model = hb.DecisionTreeRegressor().fit(pd.DataFrame({"x": ["1", "2"]}), [0, 1]).model_
     model = replace(model, schema=replace(model.schema, kinds={0: kind(("1", "2"))}))
     with pytest.raises(ValueError, match=f"'x' .* only as {kind.__name__.lower()}"):
-        export_model(model, None, tmp_path / "model.sql")
+        export_model(model, Interface(), tmp_path / "model.sql")
 
 
 def test_xgboost_refuses_leaves_beyond_float32():
@@ -243,7 +241,7 @@ def test_a_mistaken_request_is_named(tmp_path):
     with pytest.raises(ValueError, match="does not tell the format"):
         booster.export(tmp_path / "model.bin")
     with pytest.raises(ValueError, match="link 'softplus'"):
-        export_model(replace(booster.model_, link="softplus"), None, tmp_path / "model.onnx")
+        export_model(replace(booster.model_, link="softplus"), Interface(), tmp_path / "model.onnx")
 
 
 @pytest.mark.parametrize(("runtime", "package"), [("onnx", "onnx"), ("duckdb", "sqlglot")])

@@ -263,10 +263,6 @@ def test_the_model_saves_explains_and_exports(loss, tmp_path):
         model._raw(X[:20], None).squeeze(),
         atol=1e-9,
     )
-    if model.model_.link == "sorted":
-        with pytest.raises(ValueError, match="sorts several quantiles"):
-            loaded.export(tmp_path / "m.onnx")
-        return
     loaded.export(tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     (given,) = session.get_inputs()

@@ -29,6 +29,18 @@ from hornbeam.formats.exporters import CHOICES, choose_format
     help="How SQL holds the trees; by default by the model's size.",
 )
 @click.option(
+    "--offset",
+    "offsets",
+    metavar="COLUMN",
+    multiple=True,
+    help="The name of the offset; by default the column in training. Repeat it for each output.",
+)
+@click.option(
+    "--ignore-threshold",
+    is_flag=True,
+    help="Leave the decision threshold out, as XGBoost and LightGBM require.",
+)
+@click.option(
     "--verify",
     type=options.INPUT,
     help="Run the export on this table, and keep it only if it agrees.",
@@ -39,6 +51,8 @@ def export(
     model: Path,
     output: Path,
     format: str | None,
+    offsets: tuple[str, ...],
+    ignore_threshold: bool,
     verify: Path | None,
     **sql_options: Any,
 ) -> None:
@@ -46,15 +60,20 @@ def export(
     options.check_output(output, model, verify)
     from hornbeam.cli.verification import verify_export
     from hornbeam.data.files.reading import read_table
+    from hornbeam.estimators.exports import split_options
     from hornbeam.estimators.loading import open_model
     from hornbeam.files import replacing
 
     chosen = choose_format(output, format)
     sql_options["keep"] = list(inputs.request.keep) or None
     given = {name: value for name, value in sql_options.items() if value is not None}
+    given["offset"] = offsets[0] if len(offsets) == 1 else offsets or None
+    given["ignore_threshold"] = ignore_threshold
     estimator = open_model(model)
     with replacing(output) as draft:
         estimator.export(draft, chosen, **given)
         if verify:
-            rows = read_table(verify, replace(inputs.request, keep=()).for_model(estimator))
+            also = split_options(estimator, **given)[0].offsets
+            request = replace(inputs.request, keep=(), also=also)
+            rows = read_table(verify, request.for_model(estimator))
             print(verify_export(estimator, rows, draft, chosen, given))

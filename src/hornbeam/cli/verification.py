@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from hornbeam.data.table import Table
+from hornbeam.estimators.base import offset_if_given
+from hornbeam.estimators.exports import split_options, take_offsets
 from hornbeam.formats.exporters import load_format
+from hornbeam.formats.exporters.interface import Interface
 from hornbeam.formats.exporters.names import plain_labels
-from hornbeam.formats.exporters.runtime import Answers, read_inputs
+from hornbeam.formats.exporters.runtime import Answers, offset_input, read_inputs
 from hornbeam.jit import Array
 
 
@@ -20,34 +23,41 @@ def verify_export(
     """A line that gives the largest difference. Raises a ValueError on a mismatch."""
     if not table.n_rows:
         raise ValueError("The table for --verify has no rows.")
-    classes = _as_list(estimator.classes_) if hasattr(estimator, "classes_") else []
-    own = estimator.predict_proba(table) if classes else estimator.predict(table)
-    expected = np.column_stack(_as_list(own))
+    interface, options = split_options(estimator, **options)
+    table, offset = take_offsets(estimator, table, interface.offsets)
+    predict = estimator.predict_proba if interface.classes else estimator.predict
+    own = predict(table, **offset_if_given(offset))
+    expected = np.column_stack(own if isinstance(own, list) else [own])
     inputs = read_inputs(estimator.model_.schema, table)
-    found = load_format(format).run(path.read_bytes(), inputs, classes, **options)
+    if offset is not None:
+        columns = offset.reshape(table.n_rows, -1).T
+        inputs |= dict(zip(interface.offsets, map(offset_input, columns), strict=True))
+    found = load_format(format).run(path.read_bytes(), inputs, interface, **options)
     # A booster gives only the second of two classes' probabilities.
     compared = expected[:, -found.numbers.shape[1] :]
     differences = np.abs(found.numbers - compared).max(axis=1)
     tolerance = found.tolerance * float(np.abs(expected).max())
-    is_wrong = ~(differences <= tolerance) | _has_wrong_label(found, classes, expected, tolerance)
+    has_wrong_label = _has_wrong_label(found, interface, expected, tolerance)
+    is_wrong = ~(differences <= tolerance) | has_wrong_label
     largest = f"The largest difference is {differences.max():.3g}."
     if is_wrong.any():
+        labels = f" {has_wrong_label.sum():,} have the wrong label." * bool(has_wrong_label.any())
         raise ValueError(
             f"{found.runtime} disagrees with Hornbeam on {is_wrong.sum():,} of {table.n_rows:,} "
-            f"rows, first at row {is_wrong.argmax()}. {largest}{found.caveat} Nothing was written."
+            f"rows, first at row {is_wrong.argmax()}.{labels} {largest}{found.caveat} "
+            "Nothing was written."
         )
     return f"{found.runtime} agrees with Hornbeam on all {table.n_rows:,} rows. {largest}"
 
 
-def _as_list(one_or_list: Any) -> list[Array]:
-    return one_or_list if isinstance(one_or_list, list) else [one_or_list]
-
-
 def _has_wrong_label(
-    found: Answers, classes: list[Array], expected: Array, tolerance: float
+    found: Answers, interface: Interface, expected: Array, tolerance: float
 ) -> Array:
-    """Rounding may settle a tie either way, so any of the likeliest classes is right."""
+    """Rounding may settle a tie either way, whether between classes or with the threshold."""
+    classes, threshold = interface.classes, interface.threshold
     is_wrong = np.zeros(len(expected), bool)
+    if threshold is not None:  # The second class must then beat it, and not the first class.
+        expected = np.column_stack([np.full(len(expected), threshold), expected[:, 1]])
     by_target = np.split(expected, np.cumsum([len(own) for own in classes], dtype=int), axis=1)
     for chosen, labels, shares in zip(found.labels, classes, by_target, strict=False):
         is_likeliest = shares >= shares.max(axis=1, keepdims=True) - tolerance

@@ -2,8 +2,11 @@
 
 A format is a module of its name, with two functions:
 
-- `render(model, classes, **options) -> bytes`. `classes` has each target's labels, or is None.
-- `run(content, inputs, classes, **options) -> Answers`, which `hornbeam export --verify` calls.
+- `render(model, interface, **options) -> bytes`. The `Interface` has the classes, the threshold and
+  the names of the offsets.
+- `run(content, inputs, interface, **options) -> Answers`, which `hornbeam export --verify` calls.
+
+Its line in `FORMATS` says what it can do, and a model that needs more is refused before `render`.
 """
 
 from __future__ import annotations
@@ -19,20 +22,24 @@ from hornbeam.files import write_file
 
 if TYPE_CHECKING:  # The command line's help lists the formats, and must not wait for Numba.
     from hornbeam.core.model import Model
-    from hornbeam.jit import Array
+    from hornbeam.formats.exporters.interface import Interface
 
 
 class Format(NamedTuple):
     suffix: str
     package: str | None = None
     """What it needs from the extra `export`."""
+    gives_labels: bool = False
+    """Whether it decides a classifier's label, by the threshold if there is one."""
+    takes_offset: bool = False
+    sorts_quantiles: bool = False
 
 
 FORMATS = {
-    "onnx": Format(".onnx", "onnx"),
-    "xgboost": Format(".json"),
-    "lightgbm": Format(".txt"),
-    "sql": Format(".sql", "sqlglot"),
+    "onnx": Format(".onnx", "onnx", gives_labels=True, takes_offset=True, sorts_quantiles=True),
+    "xgboost": Format(".json", takes_offset=True),
+    "lightgbm": Format(".txt", takes_offset=True),
+    "sql": Format(".sql", "sqlglot", gives_labels=True, takes_offset=True, sorts_quantiles=True),
 }
 CHOICES = ", ".join(f"{name} ({known.suffix})" for name, known in FORMATS.items())
 
@@ -54,19 +61,21 @@ def load_format(format: str) -> Any:
 
 def export_model(
     model: Model,
-    classes: list[Array] | None,
+    interface: Interface,
     path: str | os.PathLike[str],
     format: str | None = None,
     **options: Any,
 ) -> None:
-    from hornbeam.formats.exporters.limits import check_exportable
+    from hornbeam.formats.exporters.limits import check_exportable, check_format
 
     format = choose_format(path, format)
-    check_exportable(model, classes)
+    check_exportable(model, interface)
+    check_format(model, interface, format, FORMATS[format])
     render = load_format(format).render
     known = list(inspect.signature(render).parameters)[2:]
     for option in options.keys() - known:
         raise ValueError(
-            f"The {format} format has no option {option!r}. It takes {', '.join(known) or 'none'}."
+            f"The {format} format has no option {option!r}. "
+            f"It takes {', '.join([*known, 'offset', 'ignore_threshold'])}."
         )
-    write_file(path, render(model, classes, **options))
+    write_file(path, render(model, interface, **options))

@@ -13,6 +13,7 @@ from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.formats.exporters.category_sets import with_category_sets
+from hornbeam.formats.exporters.interface import Interface, all_inputs
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
 from hornbeam.formats.exporters.trees import (
@@ -35,24 +36,24 @@ _COUNT_AT_ROOT = 10**6
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def render(model: Model, classes: list[Array] | None) -> bytes:
+def render(model: Model, interface: Interface) -> bytes:
     model = with_category_sets(model, "LightGBM", _MAX_LISTED_CATEGORIES)
     check_one_matrix(model, "LightGBM")
     schema = model.schema
     categories = [kind.categories for kind in schema.kinds.values() if isinstance(kind, Categories)]
+    inputs, factor = all_inputs(model, interface), plain_link(model)[1]
+    trees = [_tree(model, tree) for tree in boosting_rounds(model)]
+    trees += [_offset_tree(inputs.index(name), factor) for name in interface.offsets]
     blocks = [
-        "tree\n" + _lines(_header(model)),
-        *(
-            _lines({"Tree": number} | _tree(model, tree))
-            for number, tree in enumerate(boosting_rounds(model))
-        ),
+        "tree\n" + _lines(_header(model, inputs)),
+        *(_lines({"Tree": number} | tree) for number, tree in enumerate(trees)),
         "end of trees\n",
         f"pandas_categorical:{json.dumps([_typed(names) for names in categories])}\n",
     ]
     return "\n".join(blocks).encode()
 
 
-def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+def run(content: bytes, inputs: dict[str, Input], interface: Interface) -> Answers:
     lightgbm, matrix = load_runtime("lightgbm"), as_matrix(inputs)
     numbers = lightgbm.Booster(model_str=content.decode()).predict(matrix)
     return Answers(f"lightgbm {lightgbm.__version__}", numbers.reshape(len(matrix), -1))
@@ -65,14 +66,14 @@ def _lines(fields: dict[str, Any]) -> str:
     )
 
 
-def _header(model: Model) -> dict[str, Any]:
+def _header(model: Model, inputs: list[str]) -> dict[str, Any]:
     schema, n_outputs, link = model.schema, model.n_outputs, plain_link(model)[0]
     header = {
         "version": "v4",
         "num_class": n_outputs,
         "num_tree_per_iteration": n_outputs,
         "label_index": 0,
-        "max_feature_idx": schema.n_columns - 1,
+        "max_feature_idx": len(inputs) - 1,
     }
     if link == "softmax":
         header["objective"] = f"multiclass num_class:{n_outputs}"
@@ -81,18 +82,19 @@ def _header(model: Model) -> dict[str, Any]:
         header["objective"] = objectives[link]
     elif link != "identity":  # Which needs no objective: without one, the sums come out as such.
         raise ValueError(f"LightGBM has no {link} link for several outputs. Export to ONNX or SQL.")
+    counts = schema.category_counts[: schema.n_columns].tolist()
     infos = [
         ":".join(map(str, range(-1, count))) if count >= 0 else "[-inf:inf]"
-        for count in schema.category_counts[: schema.n_columns].tolist()
+        for count in counts + [-1] * (len(inputs) - len(counts))
     ]
-    return header | {"feature_names": _names(schema), "feature_infos": " ".join(infos)}
+    return header | {"feature_names": _names(schema, inputs), "feature_infos": " ".join(infos)}
 
 
-def _names(schema: Schema) -> str:
+def _names(schema: Schema, inputs: list[str]) -> str:
     """LightGBM goes by position, and itself puts underscores for spaces."""
-    names = [re.sub(r'[\s\x00",:\[\]{}]', "_", name) for name in schema.names or ()]
-    if len(set(names) - {""}) < schema.n_columns:
-        names = [f"Column_{column}" for column in range(schema.n_columns)]
+    names = [re.sub(r'[\s\x00",:\[\]{}]', "_", name) for name in inputs]
+    if schema.names is None or len(set(names) - {""}) < len(inputs):
+        names = [f"Column_{column}" for column in range(len(inputs))]
     return " ".join(names)
 
 
@@ -137,6 +139,22 @@ def _tree(model: Model, tree: Tree) -> dict[str, Any]:
         fields["cat_boundaries"] = np.cumsum([0, *map(len, sets)])
         fields["cat_threshold"] = np.concatenate(sets)
     return fields | {"is_linear": 0, "shrinkage": 1}
+
+
+def _offset_tree(column: int, factor: float) -> dict[str, Any]:
+    """LightGBM predicts with no offset, but a linear tree of one leaf adds a column to the sum.
+
+    Where the column is missing, it adds the leaf's value instead.
+    """
+    no_splits = dict.fromkeys(("split_feature", "threshold", "left_child", "right_child"), ())
+    return {"num_leaves": 1, "num_cat": 0, "leaf_value": np.nan, **no_splits} | {
+        "is_linear": 1,
+        "leaf_const": 0,
+        "num_features": 1,
+        "leaf_features": column,
+        "leaf_coeff": factor,
+        "shrinkage": 1,
+    }
 
 
 def _bit_set(categories: Array) -> Array:

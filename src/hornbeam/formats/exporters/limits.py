@@ -8,16 +8,18 @@ from hornbeam.core.keys import HIGHEST, floats_of_keys
 from hornbeam.core.model import Model
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
+from hornbeam.formats.exporters import Format
+from hornbeam.formats.exporters.interface import Interface
 from hornbeam.formats.exporters.trees import used_features
 from hornbeam.formats.thresholds import float32_at_most
 from hornbeam.formats.validation import check_model
 from hornbeam.jit import Array
 
-_REGRESSION_LINKS = ("identity", "log", "logistic")
+_REGRESSION_LINKS = ("identity", "log", "logistic", "sorted")
 _CLASS_LINKS = ("logit", "half-logit", "softmax", "shares", "samme")
 
 
-def check_exportable(model: Model, classes: list[Array] | None) -> None:
+def check_exportable(model: Model, interface: Interface) -> None:
     try:
         check_model(model)
     except ValueError as error:
@@ -27,22 +29,32 @@ def check_exportable(model: Model, classes: list[Array] | None) -> None:
             f"This model takes the {model.combination} of its trees, and exports can only add or "
             "average them. Use a booster or a forest, or keep the model with save."
         )
-    if model.needs_offset:
-        raise ValueError(
-            "This model was fitted with an offset, which exports have no input for. "
-            "Fit it without one, or keep the model with save."
-        )
     for column, kind in model.schema.kinds.items():
         kind.check_exportable(model.schema.describe(column))
-    if model.link == "sorted":
-        raise ValueError(
-            "This model sorts several quantiles so that they never cross, which no export can do. "
-            "Fit and export a model for each quantile."
-        )
-    is_binary = model.link == "logistic" and model.n_outputs == 1
+    classes, is_binary = interface.classes, model.link == "logistic" and model.n_outputs == 1
     if not is_binary and model.link not in (_CLASS_LINKS if classes else _REGRESSION_LINKS):
         role = "classifier" if classes else "regressor"
         raise ValueError(f"A {role} with the link {model.link!r} cannot be exported.")
+
+
+def check_format(model: Model, interface: Interface, name: str, format: Format) -> None:
+    if interface.threshold is not None and not format.gives_labels:
+        raise ValueError(
+            f"This model has threshold_={interface.threshold!r}, which the {name} format cannot "
+            "hold, so labels made from the export would differ. Export to ONNX or SQL. Or pass "
+            "ignore_threshold=True (--ignore-threshold), and compare the exported probabilities "
+            "with the threshold yourself."
+        )
+    if model.needs_offset and not format.takes_offset:
+        raise ValueError(
+            f"This model was fitted with an offset, which the {name} format has no input for. "
+            "Export to ONNX or SQL."
+        )
+    if model.link == "sorted" and not format.sorts_quantiles:
+        raise ValueError(
+            f"This model sorts several quantiles so that they never cross, which the {name} format "
+            "cannot do. Export to ONNX or SQL, or fit and export a model for each quantile."
+        )
 
 
 def check_one_matrix(model: Model, format: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,7 +29,7 @@ def plain_labels(labels: Array) -> Array:
     return np.array([str(label) for label in labels], object)
 
 
-def class_targets(classes: list[Array]) -> Iterator[tuple[str, Array, range]]:
+def class_targets(classes: Sequence[Array]) -> Iterator[tuple[str, Array, range]]:
     """For each target: the suffix of its names, its labels, and their places among all labels."""
     start = 0
     for number, labels in enumerate(classes):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ from hornbeam.core.nodes import nodes_by_depth
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.kinds.lookup import Lookup
-from hornbeam.formats.exporters.names import class_targets, input_names
+from hornbeam.formats.exporters.interface import Interface, all_inputs
+from hornbeam.formats.exporters.names import class_targets
 from hornbeam.formats.exporters.onnx_features import FeatureMatrix
 from hornbeam.formats.exporters.onnx_graph import ML, Graph
 from hornbeam.formats.exporters.runtime import Answers, Input, load_runtime
@@ -34,9 +35,9 @@ _VALUES_PER_STEP = 512
 _MAX_BYTES_PER_NODE, _MAX_BYTES_PER_CELL = 24, 14
 
 
-def render(model: Model, classes: list[Array] | None) -> bytes:
+def render(model: Model, interface: Interface) -> bytes:
     _check_size(model, 0)
-    graph = Graph(input_names(model.schema))
+    graph = Graph(all_inputs(model, interface))
     matrix = FeatureMatrix(graph, model)
     if model.width > 1:
         sums = _add_vectors(graph, model, matrix)
@@ -45,8 +46,10 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
         _check_size(model, len(trees.get("membership_values", ())))
         sums = graph.apply("TreeEnsemble", matrix.value, domain=ML, **trees)
     raw = graph.apply("Div", graph.apply("Add", sums, model.base), [model.divisor])
-    if classes:
-        _add_classes(graph, model, raw, classes)
+    if interface.offsets:
+        raw = graph.apply("Add", raw, _offsets(graph, interface.offsets))
+    if interface.classes:
+        _add_classes(graph, model, raw, interface)
     elif model.n_outputs == 1:
         predictions = graph.apply("Squeeze", _linked(graph, model, raw), [1])
         graph.add_output("prediction", predictions, np.float64, ())
@@ -55,14 +58,15 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     return graph.serialise()
 
 
-def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+def run(content: bytes, inputs: dict[str, Input], interface: Interface) -> Answers:
     runtime = load_runtime("onnxruntime")
     session = runtime.InferenceSession(content, providers=["CPUExecutionProvider"])
     tensors = {name: _as_tensor(given) for name, given in inputs.items()}
     if len((first := session.get_inputs()[0]).shape) == 2:
-        tensors = {first.name: np.column_stack(list(tensors.values()))}
+        matrix = np.column_stack(list(tensors.values())[: first.shape[1]])
+        tensors = {first.name: matrix} | {name: tensors[name] for name in interface.offsets}
     results = session.run(None, tensors)
-    labels, numbers = (results[::2], results[1::2]) if classes else ([], results)
+    labels, numbers = (results[::2], results[1::2]) if interface.classes else ([], results)
     return Answers(f"onnxruntime {runtime.__version__}", np.column_stack(numbers), labels)
 
 
@@ -87,24 +91,43 @@ def _check_size(model: Model, n_listed: int) -> None:
         )
 
 
+def _offsets(graph: Graph, names: Sequence[str]) -> str:
+    """Rows × offsets. A missing one fails the run, since a label cannot be NaN."""
+    columns = {}
+    for name in dict.fromkeys(names):
+        if not graph.has_input(name):
+            graph.add_input(name, np.float64, (), "Added to the raw prediction; never missing")
+        is_wrong = graph.apply("Or", graph.apply("IsNaN", name), graph.apply("IsInf", name))
+        checked = graph.refuse_where(is_wrong, name, f"The offset {name} is missing or infinite")
+        columns[name] = graph.apply("Unsqueeze", checked, [1])
+    return graph.apply("Concat", *(columns[name] for name in names), axis=1)
+
+
 def _linked(graph: Graph, model: Model, raw: str) -> str:
     link, factor = plain_link(model)
     if link == "identity":
         return raw
+    if link == "sorted":
+        return graph.sort_rows(raw, model.n_outputs)
     if link == "logit":  # Runtimes approximate Sigmoid.
         odds_against = graph.apply("Exp", graph.apply("Mul", raw, -factor))
         return graph.apply("Reciprocal", graph.apply("Add", odds_against, 1.0))
     return graph.apply({"log": "Exp", "softmax": "Softmax"}[link], graph.apply("Mul", raw, factor))
 
 
-def _add_classes(graph: Graph, model: Model, raw: str, classes: list[Array]) -> None:
+def _add_classes(graph: Graph, model: Model, raw: str, interface: Interface) -> None:
     if plain_link(model)[0] == "logit":
         raw = graph.apply("Concat", graph.apply("Neg", raw), raw, axis=1)
-    for suffix, labels, places in class_targets(classes):
+    for suffix, labels, places in class_targets(interface.classes):
         scores = graph.apply("Slice", raw, [places.start], [places.stop], [1])
-        chosen = graph.apply("Gather", labels, graph.apply("ArgMax", scores, axis=1, keepdims=0))
-        graph.add_output(f"prediction{suffix}", chosen, labels.dtype, ())
         probabilities = _linked(graph, model, scores)
+        if interface.threshold is None:
+            best = graph.apply("ArgMax", scores, axis=1, keepdims=0)
+        else:
+            of_second = graph.apply("Gather", probabilities, 1, axis=1)
+            best = graph.as_integer(graph.apply("GreaterOrEqual", of_second, interface.threshold))
+        chosen = graph.apply("Gather", labels, best)
+        graph.add_output(f"prediction{suffix}", chosen, labels.dtype, ())
         graph.add_output(f"probabilities{suffix}", probabilities, np.float64, (len(labels),))
 
 

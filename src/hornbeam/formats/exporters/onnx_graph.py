@@ -58,6 +58,18 @@ class Graph:
         self._graph.node.append(helper.make_node(operator, names, [result], domain=domain, **given))
         return result
 
+    def refuse_where(self, is_wrong: str, value: str, message: str) -> str:
+        """The doubles as they are, unless a row is wrong.
+
+        ONNX has no assertion. An index out of range fails the run, with the name of its node.
+        """
+        zeros = self.apply("Gather", [0.0], self.as_integer(is_wrong))
+        self._graph.node[-1].name = message
+        return self.apply("Add", value, zeros)
+
+    def has_input(self, name: str) -> bool:
+        return any(given.name == name for given in self._graph.input)
+
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """For a part of the graph that several features share."""
         if key not in self._made:
@@ -83,6 +95,11 @@ class Graph:
 
     def floor_divide(self, value: str, by: int) -> str:
         return self.apply("Div", self.apply("Sub", value, self.apply("Mod", value, by)), by)
+
+    def sort_rows(self, matrix: str, n_columns: int) -> str:
+        ascending = self.apply("TopK", matrix, [n_columns], axis=1, largest=0)
+        self._graph.node[-1].output.append(self._free_name(f"{ascending}_places"))
+        return ascending
 
     def count_below(self, value: str, ascending: Array) -> str:
         """How many of the numbers are less than each value, by an unrolled binary search."""

@@ -56,6 +56,10 @@ def read_inputs(schema: Schema, table: Table) -> dict[str, Input]:
     return inputs
 
 
+def offset_input(values: Array) -> Input:
+    return Input(FLOATS, values.astype(np.float64), np.zeros(len(values), bool))
+
+
 def as_matrix(inputs: dict[str, Input]) -> Array:
     """Rows × columns of floats, where a category is its position."""
     return np.column_stack([_as_floats(given) for given in inputs.values()])

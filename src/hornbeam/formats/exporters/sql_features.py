@@ -15,9 +15,16 @@ from hornbeam.formats.exporters.sql_dialect import Columns, Dialect
 
 
 def feature_steps(
-    dialect: Dialect, schema: Schema, used: list[int], column_sql: Callable[[int], str]
+    dialect: Dialect,
+    schema: Schema,
+    used: list[int],
+    column_sql: Callable[[int], str],
+    offsets: Columns,
 ) -> Iterator[tuple[str, Columns]]:
-    """Named steps, each of which reads the one before. The last has the `used` features."""
+    """Named steps, each of which reads the one before.
+
+    The last has the `used` features, and the `offsets`, which are columns of the table, as numbers.
+    """
     learned = schema.learned_among(used)
     # Lookups have an earlier step, since linear columns and formulas read them.
     lookups = {at: one for at, one in learned.items() if isinstance(one, Lookup)}
@@ -32,14 +39,15 @@ def feature_steps(
         return kind.to_sql(dialect, given[feature], f"bits{feature}", part, subject)
 
     def kept(features: Iterable[int]) -> Columns:
-        return {f"f{feature}": f"f{feature}" for feature in sorted(features)}
+        return {name: name for name in (*(f"f{at}" for at in sorted(features)), *offsets)}
 
     def computed(features: Mapping[int, LearnedFeature]) -> Columns:
         return {f"f{at}": one.to_sql(dialect, schema) for at, one in features.items()}
 
-    if given and dialect.to_bits:
-        yield "bits", {f"bits{at}": dialect.to_bits.format(sql) for at, sql in given.items()}
-    yield "features", {f"f{at}": from_column(at) for at in read}
+    if (columns := [*given.items(), *offsets.items()]) and dialect.to_bits:
+        yield "bits", {f"bits{key}": dialect.to_bits.format(sql) for key, sql in columns}
+    numbers = {name: dialect.number(sql, f"bits{name}") for name, sql in offsets.items()}
+    yield "features", {f"f{at}": from_column(at) for at in read} | numbers
     by_grid = {one.grid: one for one in lookups.values() if not one.is_of_one_category}
     names = {grid: f"cell{number}" for number, grid in enumerate(by_grid)}
     if by_grid:

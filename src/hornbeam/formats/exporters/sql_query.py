@@ -13,6 +13,8 @@ class Query:
         self.dialect, self.table_parts = dialect, dialect.table_parts(table)
         self.keep = [keep] if isinstance(keep, str) else list(dict.fromkeys(keep))
         check_distinct(dialect, self.keep)
+        self.handed_on: list[str] = []
+        """Columns of the last step that every later one copies."""
         self._steps: list[Step] = []
         self._constants: Columns = {}
 
@@ -23,7 +25,8 @@ class Query:
         return name
 
     def add_step(self, name: str, columns: Columns) -> None:
-        """The next step, or the results, can name only these columns."""
+        """The next step, or the results, can name only these columns and those handed on."""
+        columns = {name: name for name in self.handed_on} | columns
         self._check_width(len(columns))
         self._steps.append(Step(name, columns, self._constants))
         self._constants = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from importlib.metadata import version
 from typing import Any
@@ -17,7 +18,9 @@ from hornbeam.formats.exporters.sql_query import Query, resolved_name
 from hornbeam.jit import Array
 
 
-def run_query(text: str, inputs: dict[str, Input], classes: list[Array], query: Query) -> Answers:
+def run_query(
+    text: str, inputs: dict[str, Input], classes: Sequence[Array], query: Query
+) -> Answers:
     dialect, keep = query.dialect, query.keep
     run = {"duckdb": _run_duckdb, "sqlite": _run_sqlite}.get(dialect.name)
     if run is None:

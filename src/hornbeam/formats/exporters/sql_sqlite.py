@@ -140,6 +140,11 @@ class SQLite(Dialect):
         size = f"{width} * {self._character_size}"
         return f"CAST(substr({blob}, ({place}) * ({size}) + 1, {size}) AS {kind})"
 
+    def _result(self, place: int) -> str:
+        """One of the quoted numbers in `scores`. A cast alone would read the text NULL as 0."""
+        text = self._field("CAST(scores.value AS BLOB)", _QUOTED_WIDTH, place, "TEXT")
+        return f"CAST(NULLIF({text}, '{'NULL':>{_QUOTED_WIDTH}}') AS REAL)"
+
     def exact(self, value: float) -> str:
         """Some versions misread a decimal's last bit, so this is an integer times powers of two."""
         if math.isinf(value):
@@ -195,10 +200,8 @@ class SQLite(Dialect):
             for name in places
         ]
         numbers = in_groups(texts, lambda group: f"({' || '.join(group)})")
-        array, blob = f"""'["' || {numbers} || '"]'""", "CAST(scores.value AS BLOB)"
-        outputs = self._outputs(
-            kept, results, lambda name: self._field(blob, _QUOTED_WIDTH, places[name], "REAL")
-        )
+        array = f"""'["' || {numbers} || '"]'"""
+        outputs = self._outputs(kept, results, lambda name: self._result(places[name]))
         return (
             f"SELECT{outputs}\n"
             f"FROM {table} AS source, json_each(({chain}\nSELECT {array}{source})) AS scores"

@@ -41,8 +41,11 @@ Terms = list[list[str]]
 """For each output, the expressions to add."""
 
 
-def add_raw_predictions(query: Query, model: Model, features: list[str], layout: str) -> list[str]:
+def add_raw_predictions(
+    query: Query, model: Model, features: list[str], offsets: list[str], layout: str
+) -> list[str]:
     """Add the steps that lead from the features to the raw predictions, and return their names."""
+    query.handed_on = offsets
     dialect = query.dialect
     terms = [[dialect.exact(base)] for base in model.base.tolist()]
     if _uses_arrays(dialect, model, layout):
@@ -51,6 +54,9 @@ def add_raw_predictions(query: Query, model: Model, features: list[str], layout:
         terms = _add_vector_cases(query, model, features, terms)
     else:
         _add_cases(query, model, terms)
+    for summands, offset in zip(terms, offsets, strict=False):
+        summands.append(offset)
+    query.handed_on = []
     division = "" if model.divisor == 1 else f" / {dialect.exact(model.divisor)}"
     raw = {f"raw{output}": sum_of(summands) + division for output, summands in enumerate(terms)}
     query.add_step("raws", raw)
@@ -108,7 +114,8 @@ def _add_vector_cases(query: Query, model: Model, features: list[str], terms: Te
     A step has a column for each of some trees, and for each output the sum of the trees before.
     """
     dialect, values = query.dialect, model.weighted_values()
-    size = int(max(min(dialect.max_columns - len(features) - model.width, _TREES_PER_STEP), 1))
+    n_other_columns = len(features) + len(query.handed_on) + model.width
+    size = int(max(min(dialect.max_columns - n_other_columns, _TREES_PER_STEP), 1))
     for first in range(0, model.n_trees, size):
         columns = {name: name for name in features}
         columns |= {f"sum{output}": sum_of(summands) for output, summands in enumerate(terms)}

@@ -58,7 +58,7 @@ def numbered_leaves(model: Model, weighted_values: Array, number: int) -> tuple[
 
 
 def plain_link(model: Model) -> tuple[str, float]:
-    """Identity, log, logit or softmax, and the factor on raw predictions that it needs."""
+    """Identity, log, logit, softmax or sorted, and the factor on raw predictions that it needs."""
     if model.link == "samme":  # Its scores also have a shift, which softmax ignores.
         return "softmax", model.n_outputs / (model.n_outputs - 1) ** 2
     alike = {"half-logit": ("logit", 2.0), "logistic": ("logit", 1.0), "shares": ("identity", 1.0)}

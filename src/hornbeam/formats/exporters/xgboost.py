@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from hornbeam.core.routing import THRESHOLD
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.formats.exporters.category_sets import with_category_sets
+from hornbeam.formats.exporters.interface import Interface
 from hornbeam.formats.exporters.limits import check_one_matrix, float_thresholds
 from hornbeam.formats.exporters.runtime import Answers, Input, as_matrix, load_runtime
 from hornbeam.formats.exporters.trees import Tree, boosting_rounds, categories_on_side, plain_link
@@ -30,15 +32,19 @@ _OBJECTIVES = {
 }
 
 
-def render(model: Model, classes: list[Array] | None) -> bytes:
+def render(model: Model, interface: Interface) -> bytes:
     model = with_category_sets(model, "XGBoost", _MAX_LISTED_CATEGORIES)
     check_one_matrix(model, "XGBoost")
     _check_thresholds(model)
+    if interface.offsets:
+        model = _for_base_margin(model)
     schema, n_outputs, link = model.schema, model.n_outputs, plain_link(model)[0]
     trees = boosting_rounds(model)
     _check_values(trees)
     objective, base_score = _OBJECTIVES[link]
-    if link == "logit" and not classes:
+    if interface.offsets:  # base_margin replaces it, so only a call that lacks one gives NaN.
+        base_score = "NaN"
+    if link == "logit" and not interface.classes:
         objective = "reg:logistic"
     n_classes, n_targets = (n_outputs, 1) if link == "softmax" else (0, n_outputs)
     is_category = schema.category_counts[: schema.n_columns] >= 0
@@ -68,14 +74,36 @@ def render(model: Model, classes: list[Array] | None) -> bytes:
     return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
 
 
-def run(content: bytes, inputs: dict[str, Input], classes: list[Array]) -> Answers:
+def run(content: bytes, inputs: dict[str, Input], interface: Interface) -> Answers:
     xgboost, matrix = load_runtime("xgboost"), as_matrix(inputs)
     booster = xgboost.Booster(model_file=bytearray(content))
+    margins = [inputs[name].values for name in interface.offsets]
+    if interface.classes and len(margins) == 1:
+        margins.insert(0, np.zeros(len(matrix)))
+    numbers = booster.inplace_predict(
+        matrix[:, : booster.num_features()],
+        validate_features=False,
+        base_margin=np.column_stack(margins) if margins else None,
+    )
     return Answers(
         f"xgboost {xgboost.__version__}",
-        booster.inplace_predict(matrix, validate_features=False).reshape(len(matrix), -1),
+        numbers.reshape(len(matrix), -1),
         tolerance=1e-5,
         caveat=" XGBoost rounds inputs and sums to float32.",
+    )
+
+
+def _for_base_margin(model: Model) -> Model:
+    """The logistic objective refuses a base score of NaN, so two classes become a softmax."""
+    if model.link == "half-logit":
+        raise ValueError(
+            "The exponential loss doubles the offset, and XGBoost takes base_margin as it is. "
+            "Export to ONNX, LightGBM or SQL."
+        )
+    if model.link != "logit":
+        return model
+    return replace(
+        model, link="softmax", base=np.append(0.0, model.base), outputs=model.outputs + 1
     )
 
 
