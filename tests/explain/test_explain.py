@@ -1,9 +1,11 @@
 import pickle
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import shap
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
@@ -11,6 +13,8 @@ import hornbeam as hb
 from hornbeam.core.features import keys_of
 from hornbeam.core.keys import MISSING
 from hornbeam.core.nodes import left_categories
+from hornbeam.data.table import as_table
+from hornbeam.estimators.explanations import explain_rows
 from hornbeam.inference.shap.background import explain_against
 from tests.helpers import mixed_table, numeric_table
 from tests.reference.shapley import leaf_chances, shapley
@@ -109,15 +113,47 @@ def test_an_explanation_converts_for_the_shap_package():
     assert converted[0].data[2] == X["shop"][0]
 
 
+def test_the_plots_of_the_shap_package_draw_categories_dates_and_missing_values():
+    rows, y = mixed_table(200)
+    rows.loc[0, ["when", "shop"]] = pd.Timestamp("2024-07-02"), "shop 10"
+    rows.loc[1, ["when", "city", "size"]] = None
+    labels = np.array(["low", "fair", "high"])[np.digitize(y, [1.5, 3])]
+    model = hb.GradientBoostingClassifier(n_estimators=5).fit(rows, labels)
+    explanation = model.explain(rows[:60])
+    values = explanation.to_shap()[:, :, "high"]
+    assert np.array_equal(values.values, explanation.values[:, :, 1])
+    assert values[0, "when"].data == 2024.5
+
+    def texts(plot, *arguments, **options):
+        plot(*arguments, show=False, **options)
+        found = [text.get_text() for text in plt.gcf().findobj(plt.Text)]
+        plt.close("all")
+        return found
+
+    assert {"2024-07-02 = when", "shop 10  = shop"} <= set(texts(shap.plots.waterfall, values[0]))
+    assert "shop 10  = shop" in texts(shap.plots.bar, values[0])
+    assert "(missing)" in texts(shap.plots.scatter, values[:, "city"], color=values)
+    assert len(set(texts(shap.plots.scatter, values[:, "when"]))) < 30  # No label for each date.
+    assert "(missing)" in shap.plots.force(values[1]).html()
+
+
+def test_a_frame_of_values_keeps_the_index_of_the_explained_rows():
+    model, rows = hb.DecisionTreeRegressor(max_depth=3).fit(X, Y), X[5:20:3]
+    explanation = explain_rows(model.fitted_, as_table(rows), None, False, 1, rows)
+    assert explanation.to_frame().index.equals(rows.index)
+    assert np.array_equal(explanation.to_frame("polars"), explanation.to_frame())
+
+
 def test_an_explanation_keeps_the_cells_that_it_explained():
     frame, (array, y) = X[:40].assign(spare=[[]] * 40), numeric_table(40)
     of_frame = hb.DecisionTreeRegressor().fit(X, Y).explain(frame)
     of_array, cells = hb.DecisionTreeRegressor().fit(array, y).explain(array), array.copy()
     frame.insert(0, "prediction", 7.0)
     array[:] = 0
-    assert np.array_equal(of_array.read_data(), cells)
+    assert np.array_equal(of_array.to_shap().data, cells)
     for explanation in of_frame, pickle.loads(pickle.dumps(of_frame)):
-        assert explanation.read_data()[:, [2, 4]].tolist() == [[shop, 1] for shop in X["shop"][:40]]
+        cells = explanation.to_shap().data
+        assert cells[:, [2, 4]].tolist() == [[shop, 1] for shop in X["shop"][:40]]
 
 
 def test_what_is_not_a_sum_of_trees_is_refused_by_name():

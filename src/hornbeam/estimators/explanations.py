@@ -31,9 +31,9 @@ def explain_rows(
     background: Table | None,
     interactions: bool,
     n_jobs: int | None,
-    may_change: bool,
+    X: Any,
 ) -> Explanation:
-    """`may_change` says whether the table is a view of the user's frame or array."""
+    """`X` is what the user gave. Unless it is the table, the table is a view of it."""
     if fitted.model.combination == "median":
         raise ValueError(
             f"{fitted.name} predicts a weighted median of its trees, which is not a sum, so it has "
@@ -53,13 +53,17 @@ def explain_rows(
         scores = samme_decisions(flat) - (0 if is_base else samme_decisions(flat[:1] * 0))
         return scores.reshape(terms.shape[:-1] + scores.shape[1:])
 
+    values, classes = shown(values), getattr(fitted.task, "classes", [])
+    has_class_axis = values.ndim == 3 and len(classes) == 1
     return Explanation(
-        values=shown(values),
+        values=values,
         base_values=shown(np.tile(base, (table.n_rows, 1)), is_base=True),
         feature_names=column_names(fitted.schema),
         interactions=None if pairs is None else shown(pairs),
+        output_names=list(map(str, classes[0].tolist())) if has_class_axis else None,
+        index=X.index if hasattr(X, "iloc") else None,
         read_data=_ShownCells(
-            _copied(table, fitted.schema) if may_change else table, fitted.schema
+            table if table is X else _copied(table, fitted.schema), fitted.schema
         ),
     )
 
@@ -94,13 +98,9 @@ class _ShownCells:
     def __init__(self, table: Table, schema: Schema) -> None:
         self._table, self._schema = table, schema
 
-    def __call__(self) -> Array:
+    def __call__(self) -> list[Array]:
         positions = match_columns(self._table, self._schema)
-        columns = [plain_values(self._table.whole_column(at)) for at in positions]
-        if all(column.dtype.kind in "fiub" for column in columns):
-            return np.column_stack(columns).astype(np.float64)
-        shown = [column.astype(str) if column.dtype.kind in "mM" else column for column in columns]
-        return np.column_stack([column.astype(object) for column in shown])
+        return [plain_values(self._table.whole_column(at)) for at in positions]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial, (np.asarray, self())  # A table holds local functions.
+        return partial, (list, self())  # A table holds local functions.

@@ -15,6 +15,7 @@ from hornbeam.data.derivation import inputs_of
 from hornbeam.data.results import Result
 from hornbeam.explain.credit import Credit, features_to_explain, has_joint_features
 from hornbeam.explain.permutations import PermutationShap
+from hornbeam.explain.shap_cells import shap_cells
 from hornbeam.inference.drivers import as_rows
 from hornbeam.inference.predictor import Predictor
 from hornbeam.inference.shap.runner import shapley_sums
@@ -40,6 +41,10 @@ class Explanation(Result):
     interactions : ndarray of shape (n_rows, n_columns, n_columns) or None
         If they were asked for, the values split among pairs of columns, with a last axis for
         outputs if there are several. Summed over either axis of columns, they give `values`.
+    output_names : sequence of str or None
+        The classes, if the last axis of `values` has one output for each.
+    index : pandas.Index or None
+        That of the explained rows, if they were a pandas frame. `to_frame` keeps it.
 
     Examples
     --------
@@ -53,7 +58,10 @@ class Explanation(Result):
     base_values: Array
     feature_names: Sequence[str]
     interactions: Array | None = None
+    output_names: Sequence[str] | None = None
+    index: Any = field(default=None, repr=False, compare=False)
     read_data: Any = field(default=None, repr=False, compare=False)
+    """Returns the cells of the rows, as an array for each column, or None."""
 
     def _columns(self) -> dict[str, Any]:
         columns = dict(zip(self.feature_names, np.moveaxis(self.values, 0, -1), strict=True))
@@ -65,16 +73,40 @@ class Explanation(Result):
             for at, values in enumerate(each)
         }
 
+    def to_frame(self, backend: str | None = None) -> Any:
+        """Convert to a data frame, with a column of values for each column and output.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            The library of the frame. By default, the first of these that is installed.
+
+        Returns
+        -------
+        DataFrame or pyarrow.Table
+            In pandas, it has the `index` of the explained rows.
+        """
+        frame = super().to_frame(backend)
+        has_index = self.index is not None and hasattr(frame, "set_axis")
+        return frame.set_axis(self.index) if has_index else frame
+
     def to_shap(self) -> Any:
         """Convert to the form that the plots of the `shap` package take.
 
         Returns
         -------
         shap.Explanation
-            It also holds the cells of the explained rows.
+            It also holds the cells of the explained rows, with dates as fractional years.
         """
+        columns = self.read_data()
+        data, labels = (None, None) if columns is None else shap_cells(columns)
         return import_module("shap").Explanation(
-            self.values, self.base_values, self.read_data(), feature_names=[*self.feature_names]
+            self.values,
+            self.base_values,
+            data,
+            display_data=labels,
+            feature_names=[*self.feature_names],
+            output_names=None if self.output_names is None else [*self.output_names],
         )
 
 
