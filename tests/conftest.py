@@ -10,6 +10,7 @@ from tests.programs import require_program
 
 # Kernels check every index under test, unless the caller says otherwise.
 os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 settings.register_profile(
     "quick",
