@@ -1,4 +1,4 @@
-"""Draw partial dependence: the prediction along one column."""
+"""Draw partial dependence: the prediction along one column, or over two."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from hornbeam.data.columns import Column, Labels, category_text
+from hornbeam.data.errors import listing
 from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.arguments import documented
@@ -19,10 +20,10 @@ from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.learners.tasks.task import squeezed
-from hornbeam.plot import layout, style, text, ticks
+from hornbeam.plot import heat_map, layout, style, text, ticks
 from hornbeam.plot.style import GREY, drawing
 
-_MOST_CATEGORIES, _MOST_CURVES = 12, 40
+_MOST_CATEGORIES, _MOST_CURVES, _PAIR_POINTS = 12, 40, 24
 _CATEGORY_WIDTH = 0.38
 _BESIDE_YEAR = 12
 """In ems. A wider title goes below the year that is written at the end of an axis of dates."""
@@ -34,10 +35,11 @@ _EXACT_ON_AXIS = 10**13
 def partial_dependence(
     model: Any,
     X: Any,
-    column: str | int,
+    column: Any,
     *,
-    part: str | None = "auto",
+    part: Any = "auto",
     individual: bool = False,
+    output: Any = None,
     max_rows: int = 1_000,
     ax: Axes | None = None,
     offset: Any = None,
@@ -45,30 +47,109 @@ def partial_dependence(
 ) -> Axes:
     """Draw the mean prediction as one column is varied; of many classes, the four that move most.
 
+    Two columns are drawn as a heat map, or as a curve for each category if one has up to six.
+
     Parameters
     ----------
-    part, **options
+    column, part, **options
         As in `hb.partial_dependence`. "auto" chooses the part of a date with the most gain.
     individual : bool
-        Whether to draw the curves of some single rows too.
+        Whether to draw the curves of some single rows too. It is for one column.
+    output : label or float, optional
+        For two columns, the class or quantile to draw. By default it is the one that moves most,
+        or the second of two classes.
     """
     X, offset = with_offset(model, X, offset)
     inputs = Inputs(model, X)
-    (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     rows = sample_rows(inputs.n_rows, max_rows)
     if offset is not None:
         options["offset"] = squeezed(model.fitted_.read_offset(offset, inputs.n_rows)[rows])
     few = inputs.take(rows)
+    if dependence.is_pair(column):
+        if individual:
+            raise ValueError("individual=True draws curves along one column, and there are two.")
+        return _plot_pair(few, column, part, output, ax, options)
+    if output is not None:
+        raise ValueError("output is for two columns. One column has a curve for each output.")
+    (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     if isinstance(few.column(at), Labels):
         options.setdefault("grid_resolution", _MOST_CATEGORIES)
     if part == "auto":
         part = None if "grid" in options else cycles.main_part(few, at)
-    result = dependence.partial_dependence(model, few.X, at, part=part, **options)
-    kept: Any = slice(None)
-    if result.grid.dtype.kind == "f":
-        kept = np.isin(result.grid, drawable(result.grid))
+    result: Any = dependence.partial_dependence(model, few.X, at, part=part, **options)
+    kept = _drawable_points(result.grid)
     curves = result.individual[sample_rows(len(rows), _MOST_CURVES * individual)][:, kept]
     return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax, part=part)
+
+
+def _drawable_points(grid: Array) -> Any:
+    return np.isin(grid, drawable(grid)) if grid.dtype.kind == "f" else slice(None)
+
+
+def _is_text(column: Column, grid: Array) -> bool:
+    return isinstance(column, Labels) or grid.dtype.kind in "bOU"
+
+
+def _plot_pair(
+    inputs: Inputs, columns: Any, parts: Any, output: Any, ax: Axes | None, options: dict[str, Any]
+) -> Axes:
+    pair = find_columns(inputs.schema, dependence.as_pair(columns, "column"), "partial_dependence")
+    grids = dependence.as_pair(options.get("grid"), "grid")
+    parts = dependence.as_pair(("auto", "auto") if parts == "auto" else parts, "part")
+    parts = [
+        part if part != "auto" else cycles.main_part(inputs, at) if grid is None else None
+        for at, part, grid in zip(pair, parts, grids, strict=True)
+    ]
+    sizes = [
+        _MOST_CATEGORIES if isinstance(inputs.column(at), Labels) else _PAIR_POINTS for at in pair
+    ]
+    options = {"grid_resolution": sizes, "part": parts} | options
+    result: Any = dependence.partial_dependence(inputs.model, inputs.X, pair, **options)
+    kept = [_drawable_points(grid) for grid in result.grids]
+    average, title, label = _one_output(inputs.model, result.average[kept[0]][:, kept[1]], output)
+    first, second = (
+        heat_map.Side(name, grid[points], part, _is_text(inputs.column(at), grid))
+        for name, grid, points, part, at in zip(
+            result.names, result.grids, kept, parts, pair, strict=True
+        )
+    )
+    # Names fit better beside rows than under columns.
+    if first.is_text and (not second.is_text or first.widest_label > second.widest_label):
+        first, second, average, pair = second, first, average.T, pair[::-1]
+    is_probability = hasattr(inputs.model, "classes_")
+    if first.is_text or not second.is_text or len(second.grid) > len(style.PALETTE):
+        return heat_map.draw_heat_map(first, second, average, (title, label), is_probability, ax)
+    with drawing(ax) as ax:
+        positions, unit = _lay_along(ax, inputs.column(pair[0]), first.grid, first.part)
+        colours = list(style.PALETTE[: len(second.grid)])
+        lines = _draw_curves(ax, positions(first.grid), average, np.empty(0), colours)
+        (ticks.as_percentages if is_probability else ticks.as_numbers)(ax.yaxis)
+        layout.legend(ax, lines, [f"{cell(second.name)} = {name}" for name in second.labels])
+        _title_along(ax, "{}" + unit, first.name, first.grid)
+        layout.y_title(ax, title, label)
+    return ax
+
+
+def _one_output(model: Any, average: Array, output: Any) -> tuple[Array, str, str]:
+    """Its values over the two grids, their title, and the class that stands for {} in that."""
+    classes, alphas = getattr(model, "classes_", None), getattr(model, "quantiles_", None)
+    has_classes = isinstance(classes, np.ndarray)
+    if has_classes and average.ndim == 2:
+        average = np.dstack([1 - average, average])[..., -len(model.classes_) :]
+    average = np.atleast_3d(average)
+    keys: Any = classes if has_classes else range(average.shape[2]) if alphas is None else alphas
+    names = list(map(category_text, keys))
+    if output is None:
+        is_binary = has_classes and len(names) == 2
+        at = 1 if is_binary else int(moving_outputs(average.reshape(-1, len(names)))[0])
+    elif category_text(output) in names:
+        at = names.index(category_text(output))
+    else:
+        raise ValueError(f"output must be one of {listing(names)}. Got {output!r}.")
+    title = "Probability of “{}”" if has_classes else "Mean prediction"
+    if not has_classes and len(names) > 1:
+        title = "Output {}" if alphas is None else "Quantile {}"
+    return average[..., at], title, names[at]
 
 
 def moving_outputs(average: Array) -> Array:
@@ -98,7 +179,7 @@ def draw_dependence(
     # Where there are colours enough, a class keeps its colour from figure to figure.
     places = outputs if n_outputs <= len(style.PALETTE) else range(len(outputs))
     colours = [style.PALETTE[at] for at in places]
-    is_text = isinstance(inputs.column(column), Labels) or grid.dtype.kind in "bOU"
+    is_text = _is_text(inputs.column(column), grid)
     along = f"{{}}: {part}" if part else "{}"
     with drawing(ax, grid="x" if is_text else "both") as ax:
         if is_text:
@@ -121,11 +202,15 @@ def draw_dependence(
             layout.name_rows(ax, layout.names_labeller([*map(cell, grid[order])]), _CATEGORY_WIDTH)
             layout.y_title(ax, along, name)
         else:
-            layout.x_title(ax, along + unit, name)
-            if grid.dtype.kind == "M" and text.width(ax.get_xlabel()) > _BESIDE_YEAR:
-                ax.xaxis.labelpad += text.LINE_HEIGHT * layout.font_size()
+            _title_along(ax, along + unit, name, grid)
             layout.y_title(ax, title, label)
     return ax
+
+
+def _title_along(ax: Axes, title: str, name: str, grid: Array) -> None:
+    layout.x_title(ax, title, name)
+    if grid.dtype.kind == "M" and text.width(ax.get_xlabel()) > _BESIDE_YEAR:
+        ax.xaxis.labelpad += text.LINE_HEIGHT * layout.font_size()
 
 
 def _draw_categories(ax: Axes, average: Array, curves: Array, colours: list[str]) -> list[Any]:

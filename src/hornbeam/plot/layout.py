@@ -161,10 +161,10 @@ def x_title(ax: Axes, title: str, name: str = "", has_rows: bool = False) -> Non
     grow(ax, (len(lines) - 1) * LINE_HEIGHT * size)
 
 
-def y_title(ax: Axes, title: str, name: str = "") -> None:
-    """`name` is the user's text, which stands for the {} in `title`."""
+def y_title(ax: Axes, title: str, name: str = "", of: Axes | None = None) -> None:
+    """`name` is the user's text, which stands for the {} in `title`. `of` is a colour bar."""
     lines = _title_lines(title, name, _Y_TITLE_LENGTH * _plot_height(ax) / _size(ax.yaxis.label))
-    ax.set_ylabel(literal("\n".join(lines)))
+    (of or ax).set_ylabel(literal("\n".join(lines)))
 
 
 def _legend_width(ax: Axes) -> float:

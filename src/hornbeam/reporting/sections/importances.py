@@ -153,7 +153,7 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
     elif isinstance(column, Times) and column.zone:
         points = [instant.replace(tzinfo=UTC) for instant in grid.astype("M8[us]").tolist()]
     options: Any = rows.options | {"part": part, "grid": points, "grid_resolution": _POINTS}
-    result = partial_dependence(found.model, rows.inputs.X, at, **options)
+    result: Any = partial_dependence(found.model, rows.inputs.X, at, **options)
     grid = result.grid if points is None else grid
     average = np.average(result.individual, axis=0, weights=rows.weights).reshape(len(grid), -1)
     is_binary = rows.labels is not None and len(rows.model.classes_) == 2
