@@ -71,6 +71,7 @@ def compare(
     facts: dict[str, Any] = {"task": data.task, "target": target, "held_out": method}
     facts |= {"findings": findings} | summary.score_facts(best)
     del facts["scores"]
+    focus = best.focus
     facts |= {"models": [result for _, result in results], "failures": failures}
     lines = [
         f"{data.task.capitalize()} of {target!r}, on "
@@ -78,6 +79,7 @@ def compare(
         *_table(results),
         "",
         f"Baseline: {best.baseline}.",
+        *([f"Average precision is of {focus.label!r}."] if focus and focus.matters else []),
         f"± is the standard error of {best.scores[0].title} over the folds. Seconds are per fold.",
         *(f"{family} could not be fitted: {cause}" for family, cause in failures.items()),
     ]
@@ -112,13 +114,16 @@ def _cross_validate(
 
 
 def _table(results: list[tuple[Scores, dict[str, Any]]]) -> list[str]:
+    from hornbeam.diagnostics.scores import AT_THRESHOLD
+
     def row(name: str, cells: list[str], error: str, seconds: str) -> list[str]:
         return [name, cells[0], error, *cells[1:], seconds]
 
-    measures = results[0][0].scores
+    # No model here has a tuned threshold, so only the order of its rows can be compared.
+    measures = [score for score in results[0][0].worth_showing if score.name not in AT_THRESHOLD]
     rows = [row("model", [score.title for score in measures], "±", "seconds")]
     for scores, facts in results:
-        values = [summary.figure(score.value) for score in scores.scores]
+        values = [summary.figure(scores[score.name].value) for score in measures]
         error = summary.figure(facts["standard_error"])
         rows.append(row(facts["model"], values, error, f"{facts['seconds']:.2f}"))
     rows.append(row("baseline", [summary.figure(score.baseline) for score in measures], "", ""))

@@ -220,7 +220,7 @@ def predict_columns(
             names = [f"quantile_{quantile}" for quantile in quantiles.tolist()]
         return dict(zip(names, map(_as_column, predicted.T), strict=True)), None
     probabilities = estimator.predict_proba(X, **offset)
-    predicted_class = probabilities.argmax(axis=1)
+    predicted_class = estimator.fitted_.task.predicted_numbers(probabilities)
     columns = {"prediction": take_rows(_as_column(classes), predicted_class)}
     if has_proba:
         names = [f"probability_{category_text(label)}" for label in classes.tolist()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,22 @@ _MOST_CELLS = 2**25
 """Of a table that is streamed."""
 
 
+def parse_costs(text: str | None) -> tuple[float, float] | None:
+    """From the value of --costs, the cost of a false positive and of a false negative."""
+    if text is None:
+        return None
+    try:
+        first, second = map(float, text.split(","))
+    except ValueError:
+        first = second = math.nan
+    if not (0 < first < math.inf and 0 < second < math.inf):
+        raise ValueError(
+            "--costs takes two numbers above 0, the cost of a false positive and of a false "
+            f"negative, such as 1,20. Got {text!r}."
+        )
+    return first, second
+
+
 @click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
 @options.for_scoring
 @options.output("PAGE", "An HTML file.")
@@ -28,6 +45,7 @@ _MOST_CELLS = 2**25
     help="The training table, to compare with.",
 )
 @click.option("--title", help="The page's title.")
+@click.option("--costs", metavar="FP,FN", help="What a false positive and a false negative cost.")
 @options.reads_tables
 def report(
     inputs: options.Inputs,
@@ -35,10 +53,12 @@ def report(
     output: Path,
     train: Path | None,
     title: str | None,
+    costs: str | None,
     as_json: bool,
 ) -> None:
     """Write a page on a model's score, drivers and mistakes."""
     options.check_output(output, model, *inputs.files, train)
+    error_costs = parse_costs(costs)
     require_extra()
     from hornbeam.cli.labelled import read_test_rows
     from hornbeam.estimators.loading import open_model
@@ -46,7 +66,7 @@ def report(
     estimator = open_model(model)
     target, examples = read_test_rows(estimator, inputs)
     training = read_test_rows(estimator, inputs._replace(files=[train]))[1] if train else None
-    page = make_page(estimator, examples, training, title or f"Predicting {target}")
+    page = make_page(estimator, examples, training, title or f"Predicting {target}", error_costs)
     page.save(output)
     facts = {"target": target, "output": output} | summary.score_facts(page.scores)
     summary.show(facts, [str(page), "", f"Saved the report to {output}."], as_json)
@@ -64,7 +84,7 @@ def _in_memory(rows: LabelledRows) -> LabelledRows:
 
 
 def make_page_of_fit(
-    estimator: Any, examples: LabelledRows, verdict: HeldOutScore, title: str
+    estimator: Any, examples: LabelledRows, verdict: HeldOutScore, title: str, costs: Any = None
 ) -> Any:
     """Make the page from the predictions that `fit` was scored by, so that the figures agree."""
     import numpy as np
@@ -93,10 +113,12 @@ def make_page_of_fit(
         fold,
     )
     names = numbers_in_file(sample.row_numbers)
-    return assemble(Evidence(given, given, validation), title, sample.queries, names, names)
+    return assemble(Evidence(given, given, validation, costs), title, sample.queries, names, names)
 
 
-def make_page(estimator: Any, rows: LabelledRows, training: LabelledRows | None, title: str) -> Any:
+def make_page(
+    estimator: Any, rows: LabelledRows, training: LabelledRows | None, title: str, costs: Any = None
+) -> Any:
     from hornbeam import reporting
     from hornbeam.reporting.row_names import numbers_in_file
 
@@ -118,6 +140,7 @@ def make_page(estimator: Any, rows: LabelledRows, training: LabelledRows | None,
         train=train,
         sample_weight=rows.weights,
         title=title,
+        costs=costs,
         offset=rows.offsets,
         groups=rows.queries,
         row_names=numbers_in_file(rows.row_numbers),

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hornbeam.diagnostics.scores import Scores
+    from hornbeam.diagnostics.scores import Focus, Scores
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -61,17 +61,39 @@ def aligned(rows: Sequence[Sequence[str]], left: Collection[int] = (0,)) -> list
 
 
 def score_facts(scores: Scores) -> dict[str, Any]:
+    focus = scores.focus
+    of_focus = {"scored_class": focus.label, "threshold": focus.threshold} if focus else {}
     return {
         "rows_scored": scores.n_rows,
+        **of_focus,
         "scores": {score.name: score.value for score in scores.scores},
         "baseline": {score.name: score.baseline for score in scores.scores},
     }
 
 
 def score_lines(scores: Scores) -> list[str]:
-    rows = [(item.title, figure(item.value), figure(item.baseline)) for item in scores.scores]
+    rows = [
+        (item.title, figure(item.value), figure(item.baseline)) for item in scores.worth_showing
+    ]
     lines = [*aligned([("", "model", "baseline"), *rows]), "", f"Baseline: {scores.baseline}."]
     first = scores.scores[0]
     if first.value >= first.baseline if first.is_loss else first.value <= first.baseline:
         lines.append(f"By {first.title}, the model is no better than that.")
+    return lines + _focus_lines(scores.focus) if scores.focus and scores.focus.matters else lines
+
+
+def _focus_lines(focus: Focus) -> list[str]:
+    from hornbeam.diagnostics.two_classes import flagged, is_seldom_flagged
+    from hornbeam.diagnostics.wording import threshold_text
+
+    threshold = threshold_text(0.5 if focus.threshold is None else focus.threshold, 3)
+    lines = [
+        f"Precision, recall and F1 are of {focus.label!r}, at the threshold {threshold}. Their "
+        "baseline flags as many rows at random."
+    ]
+    if focus.threshold is None and is_seldom_flagged(focus.cells):
+        lines.append(
+            f"The model {'seldom' if flagged(focus.cells) else 'never'} predicts {focus.label!r}. "
+            "To find more, pass --threshold to hornbeam fit."
+        )
     return lines

@@ -26,6 +26,14 @@ if TYPE_CHECKING:
         suspect_rows,
     )
     from hornbeam.diagnostics.segments import WeakSpots, weak_spots
+    from hornbeam.diagnostics.thresholds import (
+        Lift,
+        PrecisionRecall,
+        ThresholdTable,
+        lift,
+        precision_recall,
+        threshold_table,
+    )
     from hornbeam.diagnostics.tree_count import MoreTrees, more_trees
     from hornbeam.diagnostics.variance import (
         FeatureTradeoff,
@@ -45,12 +53,15 @@ __all__ = [
     "Judged",
     "LearningCurve",
     "LeftOut",
+    "Lift",
     "MajorityVote",
     "Margins",
     "MoreTrees",
+    "PrecisionRecall",
     "Residuals",
     "Strength",
     "SuspectRows",
+    "ThresholdTable",
     "VarianceCurve",
     "WeakSpots",
     "adaboost_bounds",
@@ -61,20 +72,24 @@ __all__ = [
     "coverage",
     "judge",
     "learning_curve",
+    "lift",
     "majority_vote",
     "margins",
     "max_features_tradeoff",
     "more_trees",
+    "precision_recall",
     "residuals",
     "strength_and_correlation",
     "suspect_rows",
+    "threshold_table",
     "variance_curve",
     "weak_spots",
 ]
 
 # Imported when first used, so that scoring a file does not load every estimator.
 _MODULES = (
-    "adaboost curves drift errors evaluation intervals margin segments tree_count variance voting"
+    "adaboost curves drift errors evaluation intervals margin segments thresholds tree_count "
+    "variance voting"
 )
 
 

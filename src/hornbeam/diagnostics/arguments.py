@@ -28,6 +28,10 @@ column : str or int
     The column's name or position.
 columns : sequence of str or int, optional
     The names or positions of the columns to look at.
+positive_class : label, optional
+    The class to find. By default it is the model's `positive_class_`.
+costs : dict or pair, optional
+    What a false positive and a false negative cost, as in `tune_threshold`.
 top : int
     The most entries to give.
 rounds : sequence of int, optional

@@ -1,4 +1,4 @@
-"""Loss by number of trees."""
+"""The loss, or another metric, by number of trees."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from hornbeam.data.results import Result
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.inputs import BAGGED, has_external_members, require_fitted
-from hornbeam.diagnostics.losses import Measure, choose_measure
+from hornbeam.diagnostics.losses import Measure
+from hornbeam.diagnostics.metrics import choose_measure
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
@@ -22,16 +23,18 @@ from hornbeam.learners.averaging import running_means
 
 @dataclass(frozen=True)
 class LearningCurve(Result):
-    """The loss as trees are added.
+    """The loss, or another metric, as trees are added.
 
     Attributes
     ----------
     n_trees : ndarray
         The number of trees, or of boosting rounds, at each point.
     training, validation, out_of_bag : ndarray or None
-        The loss on each set of rows that there is.
+        Its value on each set of rows that there is.
     metric : str
-        The name of the loss.
+        Its name.
+    is_higher_better : bool
+        True for a score such as AUC, and False for a loss.
     """
 
     n_trees: Array
@@ -39,6 +42,12 @@ class LearningCurve(Result):
     validation: Array | None
     out_of_bag: Array | None
     metric: str
+    is_higher_better: bool = False
+
+    def _columns(self) -> dict[str, Any]:
+        columns = super()._columns()
+        del columns["is_higher_better"]
+        return columns
 
 
 def is_bagging(model: Any) -> bool:
@@ -88,7 +97,8 @@ def curves_of(
     if training is not None and training.leaves_rows_out:
         means = compress(running_means(training.out_of_bag()), np.isin(range(1, total + 1), counts))
         left_out = np.array([measure.of(training, mean) for mean in means])
-    return LearningCurve(counts, curve(training), curve(validation), left_out, measure.name)
+    values = curve(training), curve(validation), left_out
+    return LearningCurve(counts, *values, measure.name, measure.is_higher_better)
 
 
 @documented("curve = hb.diagnostics.learning_curve(classifier, X, y, X_test, y_test)")
@@ -101,20 +111,21 @@ def learning_curve(
     *,
     sample_weight: Any = None,
     sample_weight_val: Any = None,
-    metric: str | None = None,
+    metric: Any = None,
     max_points: int | None = None,
     offset: Any = None,
     offset_val: Any = None,
     groups: Any = None,
     groups_val: Any = None,
 ) -> LearningCurve:
-    """Measure the loss after each tree: on the training rows `X`, out of bag, and on `X_val`.
+    """Measure a metric after each tree: on the training rows `X`, out of bag, and on `X_val`.
 
     Parameters
     ----------
-    metric : str, optional
-        "error" (the default), "brier" or "log_loss" for classification. For regression,
-        "squared_error" or "absolute_error"; by default the loss that the model was fitted to.
+    metric : str or callable, optional
+        Anything that `eval_metric` takes singly, or "error", "brier", "squared_error" or
+        "absolute_error". By default it is the model's first `eval_metric`. Without one, it is
+        "error" for a classifier, and otherwise the loss that the model was fitted to.
     max_points : int, optional
         Measure at no more than this many evenly spaced points.
     """

@@ -10,14 +10,14 @@ import numpy as np
 
 from hornbeam.data.targets import read_groups, read_numbers, read_offset
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.inputs import Inputs
+from hornbeam.diagnostics.inputs import Inputs, require_fitted
 from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
 from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.targets import number_labels, weights_or_ones
 from hornbeam.estimators.base import offset_if_given
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
-from hornbeam.estimators.sources import with_offset
+from hornbeam.estimators.sources import accept_files_and_names, with_offset
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import Members, final_means
 from hornbeam.learners.tasks.ranking import require_grades
@@ -73,10 +73,16 @@ class Judged:
     def answers(self) -> Array:
         """The predicted class or number. Of several quantiles, the one nearest to the median."""
         if self.labels is not None:
-            return np.asarray(self.predicted.argmax(axis=1))
+            return np.asarray(self.model.fitted_.task.predicted_numbers(self.predicted))
         if self.predicted.ndim == 1:
             return self.predicted
         return self.predicted[:, np.abs(self.model.quantiles_ - 0.5).argmin()]
+
+    @property
+    def has_both_classes(self) -> bool:
+        """Whether the model has two classes, and the rows have both."""
+        is_binary = self.labels is not None and len(self.model.classes_) == 2
+        return is_binary and bool(np.bincount(self.y, minlength=2)[:2].all())
 
     @property
     def error_name(self) -> str:
@@ -157,7 +163,11 @@ _BY_ROW = ("y", "weights", "rows", "offset", "queries", "held_out")
 def judge(
     model: Any, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
 ) -> Judged:
-    """Pair a model with held-out rows. A label that the model never saw counts as an error."""
+    """Pair a model with held-out rows. A label that the model never saw counts as an error.
+
+    As in `fit`, `y`, `sample_weight`, `offset` and `groups` may be the names of columns of `X`.
+    """
+    X, y, sample_weight, offset, groups = named_columns(model, X, y, sample_weight, offset, groups)
     try:
         X, offset = with_offset(model, X, offset)
     except ValueError:
@@ -187,6 +197,23 @@ def judge(
     queries = None if groups is None else _read_queries(model, groups, truth, weights)
     judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
     return judged if weights.all() else judged.take(np.flatnonzero(weights))
+
+
+def named_columns(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any
+) -> tuple[Any, ...]:
+    """The arguments after `model`, with a column's values in place of its name."""
+    if not any(isinstance(value, str) for value in (y, sample_weight, groups)):
+        return X, y, sample_weight, offset, groups
+    require_fitted(model)
+    return tuple(_as_estimators_read(model, X, y, sample_weight, offset, groups))
+
+
+@accept_files_and_names
+def _as_estimators_read(
+    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any
+) -> tuple[Any, ...]:
+    return X, y, sample_weight, offset, groups
 
 
 def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:

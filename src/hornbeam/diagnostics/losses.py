@@ -12,6 +12,7 @@ from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.row_errors import pinball_losses, row_losses, weighted_mean
 from hornbeam.diagnostics.scores import Score, Scores, figure, score_predictions
 from hornbeam.diagnostics.statistics import weighted_quantile
+from hornbeam.diagnostics.two_classes import rare_class
 from hornbeam.jit import Array
 from hornbeam.jit.team import ALONE
 from hornbeam.learners.objectives import (
@@ -27,33 +28,25 @@ from hornbeam.learners.objectives.objective import Loss, Objective
 from hornbeam.learners.objectives.ranking import ndcg_by_query
 from hornbeam.learners.outcomes import Outcomes
 
-TITLES = {
-    "error": "Error rate",
-    "brier": "Brier score",
-    "log_loss": "Log loss",
-    "squared_error": "Mean squared error",
-    "absolute_error": "Mean absolute error",
-    "deviance": "Mean deviance",
-    "pinball": "Pinball loss",
-    "loss": "Mean loss",
-    "ndcg_shortfall": "1 − NDCG",
-}
-_METRICS = {
-    "classes": ("error", "brier", "log_loss"),
-    "regression": ("squared_error", "absolute_error"),
-}
 _PLACES = 10
 """For NDCG, where an imported ranker does not say."""
 
 
 class Measure(NamedTuple):
     name: str
-    """A key of `TITLES`."""
     of: Callable[[Judged, Array], float]
-    """The loss, given rows × predictions or probabilities. Lower is better."""
+    """Its value, given rows × predictions or probabilities."""
+    is_higher_better: bool = False
+
+
+def _error_rate(judged: Judged, outputs: Array) -> float:
+    is_wrong = judged.model.fitted_.task.predicted_numbers(outputs) != judged.y
+    return judged.mean(np.where(np.isnan(outputs[:, 0]), np.nan, is_wrong))
 
 
 def named_measure(name: str) -> Measure:
+    if name == "error":
+        return Measure(name, _error_rate)
     return Measure(name, lambda judged, outputs: judged.mean(row_losses(outputs, judged.y, name)))
 
 
@@ -72,15 +65,6 @@ def training_measure(judged: Judged) -> Measure:
         return Measure("loss", _custom_loss)
     is_robust = getattr(model, "loss", None) in ("absolute_error", "huber")
     return named_measure("absolute_error" if is_robust else "squared_error")
-
-
-def choose_measure(judged: Judged, metric: str | None) -> Measure:
-    if metric is None:
-        return training_measure(judged) if judged.labels is None else named_measure("error")
-    allowed = _METRICS.get(judged.kind, ())
-    if metric not in allowed:
-        raise ValueError(f"For this model, metric is one of {(*allowed, None)}. Got {metric!r}.")
-    return named_measure(metric)
 
 
 def _named_loss(judged: Judged) -> Loss:
@@ -146,8 +130,13 @@ def _ndcg(judged: Judged, scores: Array, places: int | None = None) -> float:
     return weighted_mean(values, judged.weights[firsts])
 
 
-def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
-    """Scores beside a baseline, the training loss first. `weights` replace those of the rows."""
+def score_judged(
+    judged: Judged, weights: Array | None = None, positive: int | None = None
+) -> Scores:
+    """Scores beside a baseline, the training loss first. `weights` replace those of the rows.
+
+    Of two classes, `positive` is by default the rare one, and otherwise the model's.
+    """
     predicted = judged.predicted
     rows = judged if weights is None else replace(judged, weights=weights)
     if judged.kind == "ranking":
@@ -160,8 +149,11 @@ def score_judged(judged: Judged, weights: Array | None = None) -> Scores:
         # Numbers are much faster to score, and only the baseline's wording needs the names.
         labels = np.array(judged.labels, object)
         labels = labels if weights is None else np.arange(len(labels))
-        known = labels[: predicted.shape[1]]
-        return score_predictions(labels[rows.y], predicted, rows.weights, classes=known)
+        known, task = labels[: predicted.shape[1]], judged.model.fitted_.task
+        if positive is None and rare_class(rows.y, rows.weights) is None:
+            positive = task.positive
+        options = {"threshold": task.threshold, "positive": positive}
+        return score_predictions(labels[rows.y], predicted, rows.weights, classes=known, **options)
     scores = score_predictions(rows.y, predicted, rows.weights)
     if (power := _power(judged)) is None:
         if not _has_custom_loss(judged):

@@ -102,15 +102,22 @@ def _fits_folds(judged: Judged) -> bool:
     model = judged.model
     if len(model.oof_prediction_) != judged.n_given or (held := judged.with_held_out()) is None:
         return False
-    if held.labels is None:
-        loss = held.mean((held.predicted - held.y) ** 2) ** 0.5
-    else:
-        loss = held.mean(row_losses(held.predicted, held.y, "log_loss"))
     few = held.sample(_COMPARED_ROWS)
     pairs = (rows.predicted.reshape(len(few), -1) for rows in (few, replace(few, held_out=None)))
     folds, final = (values - values.mean(axis=0) for values in pairs)
     is_alike = np.sum(folds * final) > 4 * np.sqrt(np.sum(folds**2) * np.sum(final**2) / len(few))
-    return bool(is_alike and loss <= 1.1 * model.cv_loss_)
+    return bool(is_alike and _scores_as_in_fit(held))
+
+
+def _scores_as_in_fit(held: Judged) -> bool:
+    model, predicted = held.model, held.predicted
+    if held.labels is not None:
+        return bool(held.mean(row_losses(predicted, held.y, "log_loss")) <= 1.1 * model.cv_loss_)
+    if held.kind == "quantiles":
+        return bool(held.mean(held.errors) <= 1.1 * model.cv_loss_)
+    # Unlike the loss, R² is kept in the same form whatever the model was fitted to.
+    score = model.fitted_.task.held_out_score(held.y[None], predicted[:, None], held.weights)
+    return bool(1 - score <= 1.1**2 * (1 - model.cv_score_))
 
 
 _BY_CHANCE, _LEAST_FRACTION, _NEARLY_ALL = 1e-5, 0.01, 0.8

@@ -18,8 +18,6 @@ def row_losses(outputs: Array, y: Array, metric: str) -> Array:
         return np.asarray((outputs[:, 0] - y) ** 2)
     if metric == "absolute_error":
         return np.asarray(np.abs(outputs[:, 0] - y))
-    if metric == "error":
-        return np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1) != y)
     is_true = y[:, None] == np.arange(outputs.shape[1])
     if metric == "brier":
         return np.asarray(np.sum((outputs - is_true) ** 2, axis=1))

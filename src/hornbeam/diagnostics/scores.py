@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -13,11 +13,16 @@ from hornbeam.data.targets import read_numbers
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.statistics import weighted_quantile
 from hornbeam.diagnostics.targets import number_labels, weights_or_ones
+from hornbeam.diagnostics.two_classes import RankedRows, flagged, precision, rare_class
 from hornbeam.diagnostics.wording import number
 from hornbeam.jit import Array
+from hornbeam.learners.metrics.thresholds import Cells
+from hornbeam.learners.tasks import Classification
 
-_TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC"}
+_TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "f1": "F1"}
 _TITLES |= {"explained": "loss explained", "pinball": "pinball loss"}
+AT_THRESHOLD = ("precision", "recall", "f1")
+OF_ONE_CLASS = ("average_precision", *AT_THRESHOLD)
 
 
 class Score(NamedTuple):
@@ -43,6 +48,22 @@ class ClassScore(NamedTuple):
     """NaN if the class is never predicted."""
 
 
+class Focus(NamedTuple):
+    """Of two classes, the one that the scores `OF_ONE_CLASS` take as positive."""
+
+    number: int
+    label: str
+    is_rare: bool
+    threshold: float | None
+    cells: Cells
+    """At the threshold."""
+
+    @property
+    def matters(self) -> bool:
+        """Whether its scores say something that accuracy does not."""
+        return self.is_rare or self.threshold is not None
+
+
 @dataclass(frozen=True)
 class Scores(Result):
     scores: tuple[Score, ...]
@@ -54,6 +75,12 @@ class Scores(Result):
     """Rows whose label the model never saw. They count as errors."""
     by_class: tuple[ClassScore, ...] = ()
     """For each class that some row has."""
+    focus: Focus | None = None
+
+    @property
+    def worth_showing(self) -> list[Score]:
+        has_all = self.focus is not None and self.focus.matters
+        return [score for score in self.scores if has_all or score.name not in OF_ONE_CLASS]
 
     def __getitem__(self, name: str) -> Score:
         return {score.name: score for score in self.scores}[name]
@@ -64,12 +91,21 @@ class Scores(Result):
 
 
 def score_predictions(
-    y: Any, predicted: Array, sample_weight: Any = None, *, classes: Array | None = None
+    y: Any,
+    predicted: Array,
+    sample_weight: Any = None,
+    *,
+    classes: Array | None = None,
+    threshold: float | None = None,
+    positive: int | None = None,
 ) -> Scores:
     """`predicted` holds regression predictions or, given `classes`, a probability for each.
 
     Rows of weight 0, and rows whose prediction is NaN, are left out. The baseline is the best
     constant for these very rows, so a model that beats it has learned something.
+
+    `threshold` and `positive` are for two classes, and are as in `Classification`. By default the
+    positive class is the rare one, if there is one, and otherwise the second.
     """
     if isinstance(classes, list) or predicted.ndim != (1 if classes is None else 2):
         raise ValueError("Scores take a model of one output.")
@@ -82,7 +118,18 @@ def score_predictions(
         targets = read_numbers(y, n_rows, "y", counted)
         return _score_regression(targets[counted], predicted[counted], weights[counted])
     truth, labels = number_labels(y, counted, classes)
-    return _score_classes(truth[counted], predicted[counted], weights[counted], labels)
+    truth, predicted, weights = truth[counted], predicted[counted], weights[counted]
+    chosen = Classification(threshold=threshold).predicted_numbers(predicted)
+    scores = _score_classes(truth, predicted, chosen, weights, labels)
+    if len(classes) != 2 or not np.bincount(truth, minlength=2)[:2].all():
+        return scores
+    rare = rare_class(truth, weights)
+    if positive is None:
+        positive = 1 if rare is None else rare
+    cells = Cells(*np.bincount(2 * (truth == positive) + (chosen == positive), weights, 4))
+    more = _score_one_class(RankedRows(truth, predicted, weights, positive), cells)
+    focus = Focus(positive, labels[positive], positive == rare, threshold, cells)
+    return replace(scores, scores=(*scores.scores, *more), focus=focus)
 
 
 def figure(value: float) -> str:
@@ -103,19 +150,25 @@ def _score_regression(y: Array, predicted: Array, weights: Array) -> Scores:
     return Scores(scores, len(y), naive)
 
 
-def _area(is_positive: Array, probabilities: Array, weights: Array) -> float:
-    """The area under the ROC curve. Importing scikit-learn's would slow every command."""
-    ranks = np.unique(probabilities, return_inverse=True)[1]
-    hits, misses = (np.bincount(ranks, weights * rows) for rows in (is_positive, ~is_positive))
-    return float(hits @ (np.cumsum(misses) - misses / 2) / (hits.sum() * misses.sum()))
+def _score_one_class(ranked: RankedRows, cells: Cells) -> tuple[Score, ...]:
+    """A constant flags all rows or none, so here the baseline flags as many rows at random."""
+    rate, fraction = ranked.base_rate, float(flagged(cells) / sum(cells))
+    return (
+        Score("auc", ranked.counts.auc(), 0.5),
+        Score("average_precision", ranked.counts.average_precision(), rate),
+        Score("precision", float(precision(cells)), rate),
+        Score("recall", float(cells.recall()), fraction),
+        Score("f1", float(cells.f1()), 2 * rate * fraction / (rate + fraction)),
+    )
 
 
-def _score_classes(y: Array, probabilities: Array, weights: Array, labels: list[str]) -> Scores:
+def _score_classes(
+    y: Array, probabilities: Array, chosen: Array, weights: Array, labels: list[str]
+) -> Scores:
     n_known = probabilities.shape[1]
     totals = np.bincount(y, weights, len(labels))
     present = totals > 0
     fractions = totals[present] / totals.sum()
-    chosen = probabilities.argmax(axis=1)
     is_right = chosen == y
     hits = np.bincount(y, weights * is_right, len(labels))[present]
     recalls = hits / totals[present]
@@ -132,7 +185,5 @@ def _score_classes(y: Array, probabilities: Array, weights: Array, labels: list[
         Score("accuracy", weighted_mean(is_right, weights), float(fractions.max())),
         Score("balanced_accuracy", float(recalls.mean()), 1 / len(fractions)),
     ]
-    if n_known == 2 and present[:2].all():
-        scores.append(Score("auc", _area(y == 1, probabilities[:, 1], weights), 0.5))
     naive = f"always {labels[totals.argmax()]!r}, with each class's frequency as its probability"
     return Scores(tuple(scores), len(y), naive, int(np.sum(y >= n_known)), tuple(by_class))

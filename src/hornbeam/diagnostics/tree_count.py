@@ -12,10 +12,11 @@ from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.curves import count_rounds, curves_of, is_bagging, require_curve
 from hornbeam.diagnostics.evaluation import Judged, judge
 from hornbeam.diagnostics.inputs import BAGGED
-from hornbeam.diagnostics.losses import training_measure
+from hornbeam.diagnostics.losses import Measure, training_measure
+from hornbeam.diagnostics.metrics import deciding_measure, name_in_sentence
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.statistics import Moments
-from hornbeam.diagnostics.wording import counted, percent
+from hornbeam.diagnostics.wording import counted, number, percent
 from hornbeam.estimators.adaboost import AdaBoost
 from hornbeam.estimators.imported import ImportedEstimator
 from hornbeam.jit import Array
@@ -35,10 +36,10 @@ class MoreTrees(Result):
     would_help, answer : bool and str
         The verdict, and a sentence that explains it.
     n_trees, loss : int and float
-        The present number of trees or rounds, and the held-out loss.
+        The present number of trees or rounds, and the held-out loss or first `eval_metric`.
     expected_gain : float
         The fraction of the loss that unlimited trees would remove from a forest, or that the
-        last half of the rounds removed in boosting.
+        last half of the rounds removed in boosting. For a score such as AUC, the loss is 1 − score.
     """
 
     would_help: bool
@@ -66,15 +67,18 @@ def more_trees(
     """Tell whether more trees would lower the loss on new rows.
 
     It uses `X_val` if given. Otherwise a forest is measured out of bag on its training rows `X`,
-    and gradient boosting on the validation set of its fit.
+    and gradient boosting on the validation set of its fit. A booster is judged by its first
+    `eval_metric`, if it has one.
     """
     require_curve(model, "more_trees")
     if X_val is not None:
         judged = judge(model, X_val, y_val, sample_weight, offset=offset, groups=groups)
         if is_bagging(model):
             return advise_bagging(judged, are_training=False)
-        curve: Any = curves_of(None, judged, training_measure(judged), None)
-        return advise_boosting(model, curve.n_trees, curve.validation, len(judged))
+        metric = deciding_measure(model)
+        curve: Any = curves_of(None, judged, metric or training_measure(judged), None)
+        n_rows = rows_that_count(judged, metric)
+        return advise_boosting(model, curve.n_trees, curve.validation, metric, n_rows)
     if X is not None and (draws := model.fitted_.draws) and not next(draws.counts()).all():
         return advise_bagging(judge(model, X, y, sample_weight), are_training=True)
     losses = np.asarray(getattr(model, "validation_score_", ()))
@@ -83,10 +87,16 @@ def more_trees(
             "more_trees needs rows that the model was not fitted on: pass X_val and y_val."
             + " A forest may instead be given its training X and y." * isinstance(model, BAGGED)
         )
+    metric, kept = deciding_measure(model), getattr(model, "evals_result_", {})
+    # A warm start may have changed the metric, which then lacks the first rounds.
+    if metric and len(values := next(iter(kept.values()))) == len(losses):
+        losses = values
+    else:
+        metric = None
     if model.stopped_early_:
         answer = _STOPPED.format(counted(len(losses), "round"))
         return MoreTrees(False, answer, len(losses), float(losses[-1]), 0.0)
-    return advise_boosting(model, np.arange(1, len(losses) + 1), losses)
+    return advise_boosting(model, np.arange(1, len(losses) + 1), losses, metric)
 
 
 def advise_bagging(judged: Judged, are_training: bool) -> MoreTrees:
@@ -121,19 +131,39 @@ def advise_bagging(judged: Judged, are_training: bool) -> MoreTrees:
     return MoreTrees(would_help, answer, n_trees, limit + excess, gain)
 
 
+def rows_that_count(judged: Judged, metric: Measure | None) -> int:
+    """How many rows a curve rests on. A score such as AUC rests on those of the rarest class."""
+    if judged.labels is None or not (metric and metric.is_higher_better):
+        return len(judged)
+    return int(np.unique(judged.y, return_counts=True)[1].min())
+
+
+def as_losses(values: Array, is_higher_better: bool) -> Array:
+    return 1 - values if is_higher_better else values
+
+
 def has_risen(losses: Array, n_rows: float) -> bool:
     """Whether a curve ends above its lowest point by more than so few rows would let it wander."""
     return bool(losses[-1] - losses.min() > max(_WORTHWHILE, n_rows**-0.5) * abs(losses[-1]))
 
 
-def advise_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np.inf) -> MoreTrees:
-    """From the loss on `n_rows` held-out rows after so many rounds."""
+def advise_boosting(
+    model: Any, rounds: Array, values: Array, metric: Measure | None, n_rows: float = np.inf
+) -> MoreTrees:
+    """From the `metric`, or else the loss, on `n_rows` held-out rows after so many rounds."""
+    is_score = bool(metric and metric.is_higher_better)
+    losses = as_losses(values, is_score)
+    subject = f"The held-out {name_in_sentence(metric.name) if metric else 'loss'}"
     n_rounds, best, last = int(rounds[-1]), int(rounds[np.argmin(losses)]), float(losses[-1])
     earlier = float(losses[: max(len(losses) // 2, 1)].min())
     gain = (earlier - last) / abs(earlier) if earlier else 0.0
     would_help = n_rounds == 1 or (gain > _WORTHWHILE and best > 0.8 * n_rounds)
-    fall = f"The held-out loss fell by {percent(gain)} over the last half of the rounds"
-    lowest = counted(best, "round")
+    change = f"fell by {percent(gain)}"
+    if is_score:
+        before, after = (number(1 - loss, earlier - last) for loss in (earlier, last))
+        change = f"rose from {before} to {after}"
+    fall = f"{subject} {change} over the last half of the rounds"
+    at_best = f"{'highest' if is_score else 'lowest'} after {counted(best, 'round')}"
     if would_help and getattr(model, "stopped_early_", False):
         would_help, answer = False, _STOPPED.format(counted(n_rounds, "round"))
     elif would_help and _may_be_a_forest(model):
@@ -143,10 +173,10 @@ def advise_boosting(model: Any, rounds: Array, losses: Array, n_rows: float = np
         if n_rounds == 1 and isinstance(model, AdaBoost) and model.n_estimators > 1:
             would_help, answer = False, "No. AdaBoost could add nothing after its first round."
     elif has_risen(losses, n_rows):
-        answer = f"No. The held-out loss was lowest after {lowest}, and has risen since."
+        answer = f"No. {subject} was {at_best}, and has {'fallen' if is_score else 'risen'} since."
     else:
-        answer = f"No. The held-out loss has levelled off; it was lowest after {lowest}."
-    return MoreTrees(would_help, answer, n_rounds, last, gain)
+        answer = f"No. {subject} has levelled off; it was {at_best}."
+    return MoreTrees(would_help, answer, n_rounds, float(values[-1]), gain)
 
 
 def _may_be_a_forest(model: Any) -> bool:

@@ -89,6 +89,11 @@ def percent(fraction: float, decimals: int = 1) -> str:
     return f"{100 * fraction:,.{0 if fraction in (0, 1) else decimals}f}%".replace("-", "−")
 
 
+def threshold_text(threshold: float, digits: int = 15) -> str:
+    """Near 1 it has more digits, since its distance from 1 is then what matters."""
+    return number(float(threshold), 10.0 ** (2 - digits) * (1 - threshold) * (digits < 15), digits)
+
+
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 

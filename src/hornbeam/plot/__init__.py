@@ -17,11 +17,11 @@ from hornbeam.plot.errors import (
     confusion,
     coverage,
     residuals,
-    roc,
     weak_spots,
 )
 from hornbeam.plot.importances import importance, shap_summary, shap_waterfall
 from hornbeam.plot.surface import decision_surface
+from hornbeam.plot.thresholds import lift, precision_recall, roc, threshold_curve
 from hornbeam.plot.trees import tree
 
 __all__ = [
@@ -32,13 +32,16 @@ __all__ = [
     "decision_surface",
     "importance",
     "learning_curve",
+    "lift",
     "margins",
     "out_of_bag_curve",
     "partial_dependence",
+    "precision_recall",
     "residuals",
     "roc",
     "shap_summary",
     "shap_waterfall",
+    "threshold_curve",
     "tree",
     "variance_curve",
     "weak_spots",

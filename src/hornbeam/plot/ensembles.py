@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from hornbeam.diagnostics import curves, margin, variance
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import BAGGED, require_estimator
-from hornbeam.diagnostics.losses import TITLES
+from hornbeam.diagnostics.metrics import title_of
+from hornbeam.diagnostics.tree_count import as_losses
 from hornbeam.diagnostics.wording import counted, number
 from hornbeam.plot import layout, style, ticks
 from hornbeam.plot.style import BLUE, GREEN, GREY, ORANGE, drawing
@@ -35,7 +36,10 @@ def learning_curve(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Draw the loss as trees are added. `options` go to `hb.diagnostics.learning_curve`."""
+    """Draw the loss or `eval_metric` as trees are added.
+
+    `options` go to `hb.diagnostics.learning_curve`.
+    """
     options.setdefault("max_points", _MOST_POINTS)
     result = curves.learning_curve(model, X, y, X_val, y_val, **options)
     return draw_learning_curve(result, curves.is_bagging(model), ax)
@@ -53,13 +57,15 @@ def draw_learning_curve(result: curves.LearningCurve, is_bagging: bool, ax: Axes
         for name, losses in named_losses(result).items():
             (lines[name],) = ax.plot(result.n_trees, losses, lw=2, marker=marker, **_LINES[name])
         if result.validation is not None and not is_bagging:
-            best = int(np.argmin(result.validation))
-            lowest = result.n_trees[best], result.validation[best]
-            (lines["Lowest"],) = ax.plot(*lowest, "o", color=ORANGE, markersize=6)
+            best = int(np.argmin(as_losses(result.validation, result.is_higher_better)))
+            point = result.n_trees[best], result.validation[best]
+            name = "Highest" if result.is_higher_better else "Lowest"
+            (lines[name],) = ax.plot(*point, "o", color=ORANGE, markersize=6)
         ticks.as_numbers(ax.xaxis, whole=True)
         (ticks.as_percentages if result.metric == "error" else ticks.as_numbers)(ax.yaxis)
-        ax.set(xlabel="Trees" if is_bagging else "Rounds", ylabel=TITLES[result.metric])
+        ax.set_xlabel("Trees" if is_bagging else "Rounds")
         layout.legend(ax, list(lines.values()), list(lines))
+        layout.y_title(ax, "{}", title_of(result.metric))
     return ax
 
 
@@ -88,7 +94,7 @@ def out_of_bag_curve(
                 "No member left out any of these rows. Pass the table that the model was fitted "
                 "on, and fit with bootstrap=True or max_samples."
             )
-        counts, values, title = result.n_trees, result.out_of_bag, TITLES[result.metric]
+        counts, values, title = result.n_trees, result.out_of_bag, title_of(result.metric)
         are_fractions = result.metric == "error"
     with drawing(ax) as ax:
         ax.plot(counts, values, color=GREEN, linewidth=2)

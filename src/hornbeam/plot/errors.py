@@ -18,7 +18,7 @@ from hornbeam.plot.confusion_matrix import draw_confusion
 from hornbeam.plot.style import BLUE, GREY, ORANGE, drawing
 
 MOST_POINTS = 3_000
-_MOST_ROC_POINTS, _MOSTLY = 400, 0.7
+_MOSTLY = 0.7
 
 
 @documented("ax = hb.plot.calibration(classifier, X_test, y_test)")
@@ -81,37 +81,6 @@ def draw_intervals(judged: Judged, bounds: Array, is_held: Array, ax: Axes | Non
 def confusion(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Draw the confusion matrix. Of many classes, the commonest are shown."""
     return draw_confusion(errors.confusion(judge(model, X, y, **options)), ax)
-
-
-@documented("ax = hb.plot.roc(classifier, X_test, y_test)")
-def roc(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Draw the ROC curve of a model of two classes, with the second as the positive one."""
-    return draw_roc(judge(model, X, y, **options), ax)
-
-
-def draw_roc(judged: Judged, ax: Axes | None, focus: int = 1) -> Axes:
-    from sklearn.metrics import roc_curve
-
-    labels, is_positive = errors.class_labels(judged, "roc"), judged.y == focus
-    if judged.predicted.shape[1] != 2 or is_positive.all() or not is_positive.any():
-        raise ValueError("roc takes a model of two classes, and rows of both.")
-    scores = judged.predicted[:, focus]
-    alarms, found, _ = roc_curve(is_positive, scores, sample_weight=judged.weights)
-    steps = np.searchsorted(alarms + found, np.linspace(0, 2, _MOST_ROC_POINTS))
-    kept = np.unique(np.minimum(np.append(steps, steps - 1).clip(0), len(found) - 1))
-    with drawing(ax) as ax:
-        chance = style.diagonal(ax)
-        ax.fill_between(alarms[kept], alarms[kept], found[kept], color=BLUE, alpha=0.08, lw=0)
-        (curve,) = ax.plot(alarms[kept], found[kept], color=BLUE, linewidth=2)
-        rates = (
-            judged.mean(judged.answers == focus, among) for among in (~is_positive, is_positive)
-        )
-        (point,) = ax.plot(*rates, "o", color=ORANGE, markersize=7)
-        ticks.as_percentages(ax.xaxis, ax.yaxis)
-        ax.set_xlabel("False positive rate")
-        layout.legend(ax, [curve, point, chance], ["Any threshold", "At 50%", "Chance"])
-        layout.y_title(ax, "Recall of “{}”", labels[focus])
-    return ax
 
 
 @documented("ax = hb.plot.actual_and_predicted(regressor, X_test, y_test)")

@@ -20,6 +20,7 @@ from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import judge
 from hornbeam.diagnostics.inputs import Inputs, drawable, has_external_members
 from hornbeam.diagnostics.statistics import commonest, sample_rows
+from hornbeam.diagnostics.two_classes import distance_from
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, ticks
@@ -76,7 +77,9 @@ def decision_surface(
         else:
             labels = rows.labels if rows else [category_text(label) for label in model.classes_]
             hues = _hues(len(labels or ()))
-            ax.imshow(_tint(answers, hues).reshape(resolution, -1, 3), **placing)
+            ax.imshow(
+                _tint(model.fitted_.task, answers, hues).reshape(resolution, -1, 3), **placing
+            )
             for at in () if rows is None else np.unique(rows.y):
                 of_class = (values[rows.y == at] for values in points)  # type: ignore[union-attr]
                 ax.scatter(*of_class, color=hues[at], marker=_MARKERS[at % len(_MARKERS)], **dots)
@@ -154,7 +157,9 @@ def _hues(n_classes: int) -> Array:
     return np.asarray(colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))[:, :3])
 
 
-def _tint(probabilities: Array, hues: Array) -> Array:
+def _tint(task: Any, probabilities: Array, hues: Array) -> Array:
     leading = np.sort(np.pad(probabilities, [(0, 0), (1, 0)]), axis=1)[:, -2:]
-    strength = 0.1 + 0.32 * np.diff(leading, axis=1)
-    return np.asarray(1 - strength * (1 - hues[probabilities.argmax(axis=1)]))
+    lead = np.diff(leading, axis=1)
+    if task.threshold is not None:
+        lead = distance_from(task.threshold, probabilities[:, 1:])
+    return np.asarray(1 - (0.1 + 0.32 * lead) * (1 - hues[task.predicted_numbers(probabilities)]))

@@ -18,6 +18,7 @@ from hornbeam.core.nodes import left_categories
 from hornbeam.data.columns import category_text
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import require_fitted
+from hornbeam.diagnostics.two_classes import distance_from
 from hornbeam.diagnostics.wording import counted, number, percent, signed
 from hornbeam.explain.rules import conditions, feature_name
 from hornbeam.explain.structure import view_tree
@@ -217,7 +218,11 @@ def _outcomes(
     """Each box's text and colour, and the entries of a legend."""
     classes, keys = getattr(model, "classes_", None), list[Key]()
     if isinstance(classes, np.ndarray) and values.shape[1] == len(classes):
-        best, highest = values.argmax(axis=1), values.max(axis=1)
+        # An ensemble's threshold applies to all its trees together, and not to each.
+        task = model.fitted_.task
+        has_threshold = hasattr(model, "tree_") and task.threshold is not None
+        best = task.predicted_numbers(values) if has_threshold else values.argmax(axis=1)
+        highest = values[np.arange(len(values)), best]
         names, keys = _name_classes({at: category_text(classes[at]) for at in np.unique(best)})
         texts = [
             f"{signed(top) if is_added else percent(top, 0)} {names[at]}"
@@ -226,6 +231,8 @@ def _outcomes(
         hues = [_hue(at) for at in best]
         leads = np.nan_to_num(highest - values.mean(axis=1))
         strengths = leads / ((leads.max() or 1) if is_added else 1 - 1 / max(len(classes), 2))
+        if has_threshold:
+            strengths = distance_from(task.threshold, values[:, 1])
     else:
         spread = float(np.ptp(np.nan_to_num(values[:, 0])))
         texts = [

@@ -8,7 +8,7 @@ from typing import Any
 from hornbeam.data.columns import plain_values
 from hornbeam.data.series import from_sequence
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.evaluation import Judged, judge
+from hornbeam.diagnostics.evaluation import Judged, judge, named_columns
 from hornbeam.diagnostics.wording import printable
 from hornbeam.reporting.evidence import Evidence
 from hornbeam.reporting.page import Report
@@ -25,6 +25,7 @@ from hornbeam.reporting.sections import (
     outliers,
     ranking,
     score,
+    threshold,
     tree_count,
 )
 
@@ -41,6 +42,7 @@ def report(
     offset: Any = None,
     groups: Any = None,
     row_names: Any = None,
+    costs: Any = None,
 ) -> Report:
     """Evaluate a fitted model on held-out rows, in one HTML page. It needs the extra `plot`.
 
@@ -49,6 +51,8 @@ def report(
 
     Parameters
     ----------
+    y : array-like or str
+        The true target of each row, or the name of its column in `X`.
     train : tuple or dict, optional
         `(X_train, y_train)`, or a dict with "X", "y" and any of "sample_weight", "offset",
         "groups" and "row_names". It adds training scores, and compares the two tables.
@@ -57,7 +61,10 @@ def report(
     row_names : array-like, optional
         Names for the rows that the page lists; by default a pandas index, or positions from 0.
     """
-    given = judge(model, X, y, sample_weight, offset=offset, groups=groups)
+    table, truth, weights, offset, groups = named_columns(
+        model, X, y, sample_weight, offset, groups
+    )
+    given = judge(model, table, truth, weights, offset=offset, groups=groups)
     names = row_names_of(X, row_names, given.n_given)
     training, training_names = None, names
     if train is not None:
@@ -66,11 +73,12 @@ def report(
         is_given = train["X"] is X and train["y"] is y
         training = given if is_given else _judge_training(model, train)
         training_names = row_names_of(train["X"], named, training.n_given)
-    target = getattr(y, "name", None) or getattr(model, "origin_", {}).get("target")
+    target = y if isinstance(y, str) else getattr(y, "name", None)
+    target = target or getattr(model, "origin_", {}).get("target")
     target = target if isinstance(target, str) and target not in ("y", "target") else None
     if title is None:
         title = f"Predicting {target}" if target else fitted.model_name(model)
-    return assemble(Evidence(given, training), title, groups, names, training_names)
+    return assemble(Evidence(given, training, costs=costs), title, groups, names, training_names)
 
 
 def assemble(
@@ -78,7 +86,8 @@ def assemble(
 ) -> Report:
     scored = score_evidence(evidence)
     sections = [score.section(evidence, scored), leaks.section(evidence, scored)]
-    sections += filter(None, [markers.section(evidence), importances.section(evidence)])
+    sections += filter(None, [markers.section(evidence), threshold.section(evidence)])
+    sections += filter(None, [importances.section(evidence)])
     if evidence.given.kind == "ranking":
         sections.append(ranking.section(evidence, plain_values(from_sequence(groups, "groups"))))
     else:

@@ -14,6 +14,7 @@ from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.importances import importance
 from hornbeam.diagnostics.inputs import Inputs, has_external_members
 from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
+from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.overlap import Overlap, Seen, are_training_rows, overlap, seen_rows
 from hornbeam.diagnostics.repeats import repeated_rows
 from hornbeam.diagnostics.scores import Scores
@@ -21,6 +22,7 @@ from hornbeam.diagnostics.shap_values import Contributions, contributions, why_n
 from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import counted
 from hornbeam.jit import Array
+from hornbeam.learners.metrics.thresholds import Cells, read_costs
 from hornbeam.learners.validation.holdout import RowRelations
 from hornbeam.reporting.budget import Budget, affordable, first_trees
 
@@ -61,8 +63,13 @@ class Validation:
 
 class Evidence:
     def __init__(
-        self, given: Judged, training: Judged | None, validation: Validation | None = None
+        self,
+        given: Judged,
+        training: Judged | None,
+        validation: Validation | None = None,
+        costs: Any = None,
     ) -> None:
+        self.costs = None if costs is None else _read_costs(given, costs)
         self.given, self.training, self.validation = given, training, validation
         self.seen: Seen | None = None
         """The training rows among those given, unless they are judged as held out."""
@@ -123,9 +130,28 @@ class Evidence:
         return likely_ids(self.largest_table.inputs.subset(self.checked_columns))
 
     @cached_property
+    def scores(self) -> Scores:
+        return score_judged(self.judged) if self.validation is None else self.validation.scores
+
+    @cached_property
+    def examines_threshold(self) -> bool:
+        """Whether one of two classes is rare, or the model has a threshold, or there are costs."""
+        focus = self.scores.focus
+        if focus is None or not self.judged.has_both_classes:
+            return False
+        return focus.matters or self.costs is not None
+
+    @cached_property
     def focus(self) -> int:
-        """Of two classes, the one to speak of: the second, unless the first is clearly rarer."""
-        return int(self.given.mean(self.given.y == 1) <= _MOSTLY)
+        """Of two classes, the one to speak of: the positive, unless the other is clearly rarer."""
+        if self.examines_threshold and self.scores.focus:
+            return self.scores.focus.number
+        positive = int(getattr(self.model.fitted_.task, "positive", 1))
+        return positive if self.given.mean(self.given.y == positive) <= _MOSTLY else 1 - positive
+
+    @property
+    def focus_label(self) -> str:
+        return (self.given.labels or [])[self.focus]
 
     @property
     def is_thin(self) -> bool:
@@ -202,6 +228,12 @@ class Evidence:
         if self.drivers is None:
             return np.arange(self.given.inputs.n_columns)
         return np.argsort(-self.drivers.sizes, kind="stable")
+
+
+def _read_costs(rows: Judged, costs: Any) -> Cells:
+    if rows.labels is None or len(rows.model.classes_) != 2:
+        raise ValueError("Costs are for the errors of a classifier of two classes. Leave them out.")
+    return read_costs(costs)
 
 
 def sentences(*parts: str | None) -> str:

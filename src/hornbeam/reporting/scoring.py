@@ -25,6 +25,10 @@ _MEANINGS = {
     "balanced_accuracy": "With classes counted equally",
     "auc": "Pairs in the right order",
     "log_loss": "Error of the probabilities",
+    "average_precision": "Precision over all thresholds",
+    "precision": "Flagged rows that are right",
+    "recall": "Rows of the class that are flagged",
+    "f1": "Precision and recall together",
     "deviance": "The loss that it was fitted to",
     "loss": "The loss that it was fitted to",
     "pinball": "Error of the quantiles",
@@ -34,7 +38,8 @@ _MEANINGS = {
     "r2": "Variance explained",
 }
 """In the order that they are shown."""
-_PERCENTAGES = ("accuracy", "balanced_accuracy", "explained")
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "explained", "precision", "recall")
+_FIRST_IF_RARE = ("average_precision", "auc", "precision", "recall", "f1")
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,19 @@ class Scored:
     is_better: dict[str, bool]
     """Whether each beats the baseline by more than chance would."""
     training: Scores | None
+    has_focus: bool
+    """Whether the scores of one class are shown."""
+
+    @property
+    def is_rare(self) -> bool:
+        return self.has_focus and self.scores.focus is not None and self.scores.focus.is_rare
 
     @property
     def in_order(self) -> list[Score]:
-        places = {name: at for at, name in enumerate(_MEANINGS)}
-        return sorted(self.scores.scores, key=lambda score: places.get(score.name, -1))
+        names = dict.fromkeys([*_FIRST_IF_RARE * self.is_rare, *_MEANINGS])
+        places = {name: at for at, name in enumerate(names)}
+        shown = self.scores.scores if self.has_focus else self.scores.worth_showing
+        return sorted(shown, key=lambda score: places.get(score.name, -1))
 
     @property
     def is_near_perfect(self) -> bool:
@@ -62,7 +75,7 @@ class Scored:
 
     def margin(self, score: Score) -> str:
         margin = self.margins[score.name]
-        if not margin > 0:
+        if not margin > 0 or np.isnan(score.value):
             return ""
         if score.name in _PERCENTAGES:
             return f"± {alike([10])(100 * margin)}"
@@ -76,6 +89,8 @@ class Scored:
 
 
 def show(score: Score, value: float) -> str:
+    if score.name == "precision" and np.isnan(value):
+        return "none flagged"
     if score.name in _PERCENTAGES:
         return percent(value)
     if not score.is_loss and abs(value) < 10:
@@ -93,13 +108,13 @@ def heading(score: Score) -> str:
 
 
 def score_evidence(evidence: Evidence) -> Scored:
-    known, training = evidence.validation, None
-    scores = score_judged(evidence.judged) if known is None else known.scores
+    scores, training = evidence.scores, None
+    positive = scores.focus.number if scores.focus else None
     if evidence.basis != "training" and (rows := evidence.scorable_training):
         most = affordable(_TRAINING_SECONDS, evidence.budget.predicting, 500, 20_000)
-        training = score_judged(rows.sample(most))
+        training = score_judged(rows.sample(most), positive=positive)
     margins, is_better = {}, {}
-    resampled, scale = _resample(evidence.judged)
+    resampled, scale = _resample(evidence.judged, positive)
     for score in scores.scores:
         pairs = np.reshape([draw[score.name] for draw in resampled if score.name in draw], (-1, 2))
         pairs = pairs[np.isfinite(pairs).all(axis=1)]
@@ -109,16 +124,20 @@ def score_evidence(evidence: Evidence) -> Scored:
         lead = (score.baseline - score.value) * (1 if score.is_loss else -1)
         margins[score.name] = 2 * spread
         is_better[score.name] = bool(lead > 2 * of_lead + 1e-9 * abs(score.baseline))
-    return Scored(scores, margins, is_better, training)
+    return Scored(scores, margins, is_better, training, evidence.examines_threshold)
 
 
-def _resample(judged: Judged) -> tuple[list[dict[str, tuple[float, float]]], float]:
+def _resample(
+    judged: Judged, positive: int | None
+) -> tuple[list[dict[str, tuple[float, float]]], float]:
     """A bootstrap of some of the rows or queries, and what scales its spread to that of all."""
     most = np.clip(_RESAMPLED_VALUES // judged.predicted[:1].size, 500, _RESAMPLED_ROWS)
     few, rng, resampled = judged.sample(int(most)), np.random.default_rng(0), []
     units = np.unique(few.rows if few.queries is None else few.queries, return_inverse=True)[1]
     for _ in range(_RESAMPLES if units.max() + 1 >= _FEWEST_RESAMPLED else 0):
         with suppress(ValueError):  # A draw may hold no row that can be scored.
-            drawn = score_judged(few, few.weights * rng.poisson(1, units.max() + 1)[units])
+            drawn = score_judged(
+                few, few.weights * rng.poisson(1, units.max() + 1)[units], positive
+            )
             resampled.append({one.name: (one.value, one.baseline) for one in drawn.scores})
     return resampled, (len(few) / len(judged)) ** 0.5

@@ -12,6 +12,7 @@ from hornbeam.core.model import LEAF
 from hornbeam.data.columns import Column, Labels, Times, plain_values
 from hornbeam.data.files.target import has_value
 from hornbeam.diagnostics.inputs import has_external_members
+from hornbeam.diagnostics.metrics import name_in_sentence
 from hornbeam.diagnostics.statistics import commonest
 from hornbeam.diagnostics.wording import (
     cell,
@@ -98,8 +99,14 @@ def _model_table(model: Any) -> Listing:
     if getattr(model, "stopped_early_", False) is True:
         rows.append(["Stopped early", f"After {counted(model.n_estimators_, 'round')}"])
     if hasattr(model, "cv_loss_"):
-        loss = "log loss" if hasattr(model, "classes_") else "RMSE"
-        rows.append([f"Cross-validated {loss}", number(model.cv_loss_)])
+        loss = "rmse" if model.loss == "squared_error" else "loss"
+        values = {"log_loss" if hasattr(model, "classes_") else loss: model.cv_loss_}
+        values |= {name: value for name, value in model.cv_metrics_.items() if name != "loss"}
+        rows += [
+            [f"Cross-validated {name_in_sentence(name)}", number(value)]
+            for name, value in values.items()
+            if not np.isnan(value)
+        ]
     defaults = inspect.signature(type(model).__init__).parameters
     changed = [
         [name, _setting(value)]

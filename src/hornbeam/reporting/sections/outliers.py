@@ -39,7 +39,7 @@ def section(evidence: Evidence, index: RowNames, training_index: RowNames) -> Se
     order = _worst_rows(judged, scores)
     if not len(order):
         return Section("suspects", _QUESTION, "note", "It agrees with every row.")
-    answer = _count_far(scores) if judged.labels is None else _count_sure(judged)
+    answer = _count_far(scores) if judged.labels is None else _count_sure(judged, scores)
     title = "The rows with the largest errors"
     sentence = "Each is an error in the data, or a case that the columns do not explain."
     blocks: list[Chart | Listing] = [_table(evidence, judged, order, index, title, sentence)]
@@ -79,9 +79,9 @@ def _count_far(scores: Array) -> str:
     )
 
 
-def _count_sure(judged: Judged) -> str:
+def _count_sure(judged: Judged, scores: Array) -> str:
     sureness = judged.predicted.max(axis=1)
-    count = int(judged.errors[sureness >= _SURE].sum())
+    count = int(np.count_nonzero(scores[sureness >= _SURE] > 0))
     if not count:
         return f"It is never {percent(_SURE, 0)} sure of a label other than the one given."
     answer = f"On {counted(count, 'row')} it is at least {percent(_SURE, 0)} sure of another label"
@@ -107,8 +107,8 @@ def _table(
     else:
         header = ["Label", "Predicted", "How sure"]
         told = [
-            [cell(labels[y]), cell(labels[probabilities.argmax()]), percent(probabilities.max())]
-            for y, probabilities in zip(rows.y, rows.predicted, strict=True)
+            [cell(labels[y]), cell(labels[answer]), percent(probabilities[answer])]
+            for y, answer, probabilities in zip(rows.y, rows.answers, rows.predicted, strict=True)
         ]
     inputs = [rows.inputs.values(at) for at in columns]
     parts = zip(index.of(rows.rows), told, *inputs, strict=True)

@@ -10,14 +10,25 @@ from hornbeam.diagnostics.errors import confusion, residuals
 from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.statistics import weighted_quantile
-from hornbeam.diagnostics.wording import counted, joined, listed, number, percent, quoted
-from hornbeam.plot import errors, style
+from hornbeam.diagnostics.thresholds import current_threshold, precision_recall
+from hornbeam.diagnostics.wording import (
+    counted,
+    joined,
+    listed,
+    number,
+    percent,
+    quoted,
+    threshold_text,
+)
+from hornbeam.plot import errors, style, thresholds
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section, Status, chart
 from hornbeam.reporting.evidence import Evidence, sentences
 from hornbeam.reporting.scoring import Scored, heading, meaning, show
+from hornbeam.reporting.sections import threshold
 from hornbeam.reporting.sections.ranking import places_chart
 
 _MOST_CLASSES, _FEWEST_UNSEEN = 12, 20
+_BESIDE_LONG_TABLE = (4.7, 4.7)
 _HEADINGS = {"unchecked": "These rows", "mixed": "These rows"}
 _NEW_OUTCOMES = (
     "Only the inputs were compared. If the outcomes are new, pass the training rows "
@@ -29,8 +40,8 @@ _NO_BETTER = "These rows do not show that it beats guessing."
 def section(evidence: Evidence, scored: Scored) -> Section:
     judged = evidence.judged
     if judged.kind == "classes":
-        status, answer = _judge_classes(judged, scored)
-        figure = _class_chart(judged, scored, evidence.focus)
+        status, answer = _judge_classes(evidence, scored)
+        figure = _class_chart(evidence, scored)
     else:
         status, answer = _judge_regression(judged, scored)
         figure = places_chart(judged) if judged.kind == "ranking" else _actual_chart(judged)
@@ -59,11 +70,41 @@ def _on_unseen_rows(evidence: Evidence) -> str | None:
         return None
     scores = score_judged(rows)
     names = ["accuracy"] if rows.labels else [scores.scores[0].name, "r2"]
+    if scores.focus and scores.focus.is_rare:
+        names = ["average_precision"]
     told = [f"its {s.title} is {show(s, s.value)}" for s in scores.scores if s.name in names]
     return f"On {len(rows):,} rows that it surely has not seen, {joined(told)}."
 
 
-def _judge_classes(judged: Judged, scored: Scored) -> tuple[Status, str]:
+def _judge_classes(evidence: Evidence, scored: Scored) -> tuple[Status, str]:
+    judged = evidence.judged
+    status, answer = (
+        _by_ranking(evidence, scored) if scored.is_rare else _by_accuracy(judged, scored)
+    )
+    if evidence.examines_threshold:
+        advice = threshold.advice(evidence) if status != "check" else None
+        answer = sentences(answer, threshold.what_it_does(evidence), advice)
+    if scored.scores.n_unknown:
+        unknown = listed((judged.labels or [])[judged.predicted.shape[1] :])
+        rows = counted(scored.scores.n_unknown, "row has", "rows have")
+        status, answer = "check", f"{answer} {rows} a label that it never saw: {unknown}."
+    return status, answer
+
+
+def _by_ranking(evidence: Evidence, scored: Scored) -> tuple[Status, str]:
+    """Where a class is rare, always answering the other is accurate and of no use."""
+    mean = scored.scores["average_precision"]
+    answer = (
+        f"It ranks {quoted(evidence.focus_label)}, which is {percent(mean.baseline)} of rows, with "
+        f"an average precision of {show(mean, mean.value)}, against {show(mean, mean.baseline)} "
+        "for a random order."
+    )
+    if scored.is_better["auc"] or scored.is_better[mean.name]:
+        return "good", f"{answer} {threshold.top_rows(evidence)}"
+    return "check", f"{answer} {_NO_BETTER}"
+
+
+def _by_accuracy(judged: Judged, scored: Scored) -> tuple[Status, str]:
     labels, accuracy = judged.labels or [], scored.scores["accuracy"]
     commonest = quoted(labels[int(np.bincount(judged.y, judged.weights).argmax())])
     answer = (
@@ -78,10 +119,6 @@ def _judge_classes(judged: Judged, scored: Scored) -> tuple[Status, str]:
             answer += f" That is no clear gain, but its {other.title} is: {values}."
         else:
             status, answer = "check", f"{answer} {_NO_BETTER}"
-    if scored.scores.n_unknown:
-        unknown = listed(labels[judged.predicted.shape[1] :])
-        rows = counted(scored.scores.n_unknown, "row has", "rows have")
-        status, answer = "check", f"{answer} {rows} a label that it never saw: {unknown}."
     return status, answer
 
 
@@ -129,6 +166,7 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
         "NDCG is 1 when a query's top places are in the best order. The baseline is a random one."
         if evidence.judged.kind == "ranking"
         else "The baseline is the best single answer for all these rows.",
+        _focus_note(evidence),
         "± is two standard errors.",
         None if evidence.validation else evidence.sample_note(evidence.judged),
     )
@@ -136,16 +174,34 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
     return Listing("Scores", f"{sentence}.", header, rows, (1, 2, 3), note)
 
 
-def _class_chart(judged: Judged, scored: Scored, focus: int) -> Chart:
-    labels = judged.labels or []
-    if "auc" in scored.margins:
-        is_flagged, is_positive = judged.answers == focus, judged.y == focus
+def _focus_note(evidence: Evidence) -> str | None:
+    if not evidence.examines_threshold:
+        return None
+    label = quoted(evidence.focus_label)
+    return f"Precision, recall and F1 are of {label}. Their baseline flags rows at random."
+
+
+def _class_chart(evidence: Evidence, scored: Scored) -> Chart:
+    judged, labels = evidence.judged, evidence.judged.labels or []
+    if scored.is_rare:
+        curve = precision_recall(judged, positive_class=evidence.focus_label)
+        half = np.searchsorted(curve.recall, 0.5)
+        sentence = (
+            f"To find {percent(curve.recall[half], 0)} of {quoted(curve.label)}, it must accept a "
+            f"precision of {percent(curve.precision[half], 0)}."
+        )
+        draw = partial(thresholds.draw_precision_recall, judged, curve.label)
+        return chart("Precision-recall curve", sentence, draw, size=_BESIDE_LONG_TABLE)
+    if judged.has_both_classes:
+        is_flagged, is_positive = judged.answers == evidence.focus, judged.y == evidence.focus
         found, alarms = judged.mean(is_flagged, is_positive), judged.mean(is_flagged, ~is_positive)
         sentence = (
-            f"With the threshold at 50%, it finds {percent(found, 0)} of {quoted(labels[focus])} "
-            f"and wrongly flags {percent(alarms, 0)} of the rest."
+            f"With the threshold at {threshold_text(current_threshold(judged), 3)}, it finds "
+            f"{percent(found, 0)} of {quoted(evidence.focus_label)} and wrongly flags "
+            f"{percent(alarms, 0)} of the rest."
         )
-        return chart("ROC curve", sentence, partial(errors.draw_roc, judged, focus=focus))
+        draw = partial(thresholds.draw_roc, judged, evidence.focus_label)
+        return chart("ROC curve", sentence, draw)
     result = confusion(judged)
     recall = result.recall
     worst, best = int(np.nanargmin(recall)), int(np.nanargmax(recall))

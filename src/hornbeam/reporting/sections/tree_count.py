@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.diagnostics import curves, tree_count
-from hornbeam.diagnostics.losses import TITLES, named_measure, training_measure
+from hornbeam.diagnostics.losses import named_measure, training_measure
+from hornbeam.diagnostics.metrics import deciding_measure, name_in_sentence, title_of
 from hornbeam.diagnostics.wording import alike, counted, percent, printable
 from hornbeam.plot import ensembles
 from hornbeam.reporting.blocks import Chart, Listing, Section, Status, chart
@@ -46,6 +47,9 @@ def section(evidence: Evidence) -> Section:
     rows, training = judged.sample(most), evidence.scorable_training
     training = training.sample(most // 2) if training else None
     measure = named_measure("brier") if is_bagging and judged.labels else training_measure(judged)
+    # Rows of one class, or with one target, cannot give every metric.
+    metric = deciding_measure(model) if np.ptp(rows.y) else None
+    measure, n_rows = metric or measure, tree_count.rows_that_count(rows, metric)
     if evidence.is_new:
         curve = curves.curves_of(training, rows, measure, CURVE_POINTS)
         losses = curve.validation
@@ -56,37 +60,42 @@ def section(evidence: Evidence) -> Section:
     if is_bagging:
         advice = tree_count.advise_bagging(rows, are_training=not evidence.is_new)
     else:
-        advice = tree_count.advise_boosting(model, curve.n_trees, losses, len(rows))
+        advice = tree_count.advise_boosting(model, curve.n_trees, losses, metric, n_rows)
     show = percent if curve.metric == "error" else alike(losses[-1:], 4)
     noun, middle = "tree" if is_bagging else "round", max(len(losses) // 2 - 1, 0)
     sentence = (
-        f"{TITLES[curve.metric]} {'on these rows' if evidence.is_new else 'out of bag'} is "
+        f"{title_of(curve.metric)} {'on these rows' if evidence.is_new else 'out of bag'} is "
         f"{show(losses[middle])} after {counted(int(curve.n_trees[middle]), noun)}, and "
         f"{show(losses[-1])} after all {curve.n_trees[-1]:,}."
     )
     draw = partial(ensembles.draw_learning_curve, curve, is_bagging)
-    figure = chart(f"Error as {noun}s are added", sentence, draw, evidence.sample_note(rows))
+    title = f"{title_of(curve.metric) if metric else 'Error'} as {noun}s are added"
+    figure = chart(title, sentence, draw, evidence.sample_note(rows))
     blocks: list[Chart | Listing] = [figure, _table(curve, noun, show)]
-    has_risen = not is_bagging and tree_count.has_risen(losses, len(rows))
+    losses = tree_count.as_losses(losses, curve.is_higher_better)
+    has_risen = not is_bagging and tree_count.has_risen(losses, n_rows)
     status: Status = "check" if advice.would_help or has_risen else "good"
     return Section("trees", _QUESTION, status, advice.answer, blocks if len(losses) > 1 else [])
 
 
 def _table(curve: curves.LearningCurve, noun: str, show: Callable[[float], str]) -> Listing:
     losses = ensembles.named_losses(curve)
-    judged_by, n_points = next(iter(losses.values())), len(curve.n_trees)
+    judged_by = tree_count.as_losses(next(iter(losses.values())), curve.is_higher_better)
+    n_points = len(curve.n_trees)
     places = {max(n_points // part - 1, 0) for part in (20, 10, 4, 2, 1)} | {n_points * 3 // 4 - 1}
     places = {at for at in places | {int(np.nanargmin(judged_by))} if at >= 0}
     rows = [
         [f"{curve.n_trees[at]:,}", *(show(values[at]) for values in losses.values())]
         for at in sorted(places)
     ]
-    is_near = judged_by <= np.nanmin(judged_by) + 0.01 * abs(np.nanmin(judged_by))
+    best = tree_count.as_losses(np.nanmin(judged_by), curve.is_higher_better)
+    is_near = judged_by <= np.nanmin(judged_by) + 0.01 * abs(best)
     enough = counted(int(curve.n_trees[is_near.argmax()]), noun)
-    sentence = f"It first comes within 1% of its lowest after {enough}."
+    extreme = "highest" if curve.is_higher_better else "lowest"
+    sentence = f"It first comes within 1% of its {extreme} after {enough}."
     if noun == "tree":
         sentence = "The trees are independent, so the figures vary by chance as they settle."
-    return Listing(TITLES[curve.metric], sentence, [f"{noun.title()}s", *losses], rows, (1, 2, 3))
+    return Listing(title_of(curve.metric), sentence, [f"{noun.title()}s", *losses], rows, (1, 2, 3))
 
 
 def _without_held_out_rows(evidence: Evidence) -> Section:
@@ -101,7 +110,9 @@ def _about_blend(model: Any) -> Section:
     boosters = sorted(model.blend_, key=lambda booster: -booster["weight"])
     cut_weight = sum(booster["weight"] for booster in boosters if not booster["stopped_early"])
     status: Status = "good"
-    answer = "No. Each of its boosters went on until the validation loss stopped falling."
+    name = next(iter(model.evals_result_), "loss")
+    subject = f"the validation {'loss' if name == 'loss' else name_in_sentence(name)}"
+    answer = f"No. Each of its boosters went on until {subject} stopped improving."
     if cut_weight:
         remedy = "A larger time_budget" if model.time_budget else "More rounds"
         status = "check" if model.time_budget else "note"
@@ -114,7 +125,7 @@ def _about_blend(model: Any) -> Section:
         preset = printable(str(booster["style"]).capitalize())
         ending = "Stopped early" if booster["stopped_early"] else "Cut short"
         rows.append([preset, percent(booster["weight"], 0), f"{booster['trees']:,}", ending])
-    sentence = f"It blends {counted(len(boosters), 'preset')}, weighted by the validation loss."
+    sentence = f"It blends {counted(len(boosters), 'preset')}, weighted by {subject}."
     header = ["Preset", "Weight", "Trees", "Ending"]
     table = Listing("The blend", sentence, header, rows, (1, 2), is_wide=True)
     return Section("trees", _QUESTION, status, answer, [table])
