@@ -113,10 +113,8 @@ def _scores_as_in_fit(held: Judged) -> bool:
     model, predicted = held.model, held.predicted
     if held.labels is not None:
         return bool(held.mean(row_losses(predicted, held.y, "log_loss")) <= 1.1 * model.cv_loss_)
-    if held.kind == "quantiles":
-        return bool(held.mean(held.errors) <= 1.1 * model.cv_loss_)
-    # Unlike the loss, R² is kept in the same form whatever the model was fitted to.
-    score = model.fitted_.task.held_out_score(held.y[None], predicted[:, None], held.weights)
+    # Unlike the loss, the score can be measured again whatever the model was fitted to.
+    score = model.fitted_.task.score(held.y, predicted, held.weights)
     return bool(1 - score <= 1.1**2 * (1 - model.cv_score_))
 
 
