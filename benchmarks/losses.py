@@ -1,4 +1,4 @@
-"""Poisson, quantile and ranking fits against LightGBM's, at the settings of `libraries`."""
+"""Fits with other losses, or that watch AUC, against LightGBM's at the settings of `libraries`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 import pandas as pd
-from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance, ndcg_score
+from sklearn.metrics import mean_pinball_loss, mean_poisson_deviance, ndcg_score, roc_auc_score
 
 import hornbeam as hb
 from benchmarks.libraries import BINS, L2, MIN_CHILD_WEIGHT, RATE
@@ -116,11 +116,37 @@ def _ranking(table: pd.DataFrame, threads: int, seed: int) -> tuple[TimedFit, Ti
     )
 
 
+def _watching_auc(
+    is_weighted: bool, table: pd.DataFrame, threads: int, seed: int
+) -> tuple[TimedFit, TimedFit]:
+    table = table.astype(dict.fromkeys(table.select_dtypes(exclude="number"), "category"))
+    X, y, X_val, y_val = _split(table.assign(target=pd.factorize(table.target)[0]), seed)
+    weights = np.random.default_rng(seed).exponential(size=len(y_val)) if is_weighted else None
+    ours = hb.GradientBoostingClassifier(eval_metric="auc", n_jobs=threads, **_OURS)
+    theirs = lightgbm.LGBMClassifier(metric="auc", n_jobs=threads, **_THEIRS)
+
+    def evaluate(model: Any) -> float:
+        return roc_auc_score(y_val, model.predict_proba(X_val)[:, 1], sample_weight=weights)
+
+    given = {"eval_X": X_val, "eval_y": y_val, "eval_sample_weight": [weights]}
+    return (
+        TimedFit(
+            lambda: ours.fit(X, y, X_val=X_val, y_val=y_val, sample_weight_val=weights), evaluate
+        ),
+        TimedFit(lambda: theirs.fit(X, y, **given), evaluate),
+    )
+
+
 CASES = (
     ("belgian_claims", "Poisson deviance", _poisson, 3),
     ("diamonds", "pinball loss at 0.9", partial(_quantiles, [0.9]), 3),
     ("diamonds", "pinball loss at 0.1, 0.5, 0.9", partial(_quantiles, [0.1, 0.5, 0.9]), 3),
     ("lambdarank", "NDCG@10", _ranking, 20),
+    ("spambase", "AUC in each round", partial(_watching_auc, False), 9),
+    ("adult", "AUC in each round", partial(_watching_auc, False), 3),
+    ("adult", "weighted AUC in each round", partial(_watching_auc, True), 3),
+    ("flights", "AUC in each round", partial(_watching_auc, False), 3),
+    ("flights", "weighted AUC in each round", partial(_watching_auc, True), 3),
 )
 """Table, metric, fits and number of splits. NDCG on 63 test queries is noisy, so it needs many."""
 

@@ -10,7 +10,17 @@ from typing import Any
 
 import hornbeam as hb
 from hornbeam.docstrings import Entries, declared, entries, sections
-from hornbeam.estimators import adaboost, auto, bagging, base, boosting, ensemble, forest, tree
+from hornbeam.estimators import (
+    adaboost,
+    auto,
+    bagging,
+    base,
+    boosting,
+    ensemble,
+    forest,
+    losses,
+    tree,
+)
 from hornbeam.estimators.arguments import ARGUMENTS
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -18,18 +28,22 @@ _FAMILIES = {
     "All estimators": base.TreeEstimator,
     "Auto": auto.Auto,
     "Boosters": boosting.Boosting,
+    "Losses of boosted and Auto regressors": losses.RegressionLosses,
+    "Losses of boosted and Auto classifiers": losses.ClassificationLosses,
     "Decision trees": tree.DecisionTree,
     "Forests, bagging and AdaBoost": ensemble.Ensemble,
     "Forests": forest.Forest,
     "Bagging": bagging.Bagging,
     "AdaBoost": adaboost.AdaBoost,
 }
+_MIXED_IN = losses.RegressionLosses, losses.ClassificationLosses
 _MODULES = {
     "Functions": hb,
     "Diagnostics": hb.diagnostics,
     "Figures": hb.plot,
     "Synthetic tables": hb.datasets,
     "Dask": hb.distributed,
+    "MLflow": hb.mlflow,
 }
 _INTRODUCTION = """# API reference
 
@@ -117,7 +131,7 @@ def _estimator(cls: type) -> Iterator[str]:
     attributes = {name: text for name, (_, text) in declared(cls, "Attributes").items()}
     for name, member in vars(cls).items():
         if isinstance(member, property) and name[0] != "_":
-            attributes[name] = member.__doc__
+            attributes.setdefault(name, member.__doc__)
     yield from markdown_table(
         "Attribute | Meaning", ((f"`{name}`", attributes[name]) for name in attributes)
     )
@@ -147,7 +161,7 @@ def _blocks() -> Iterator[str]:
         if family is base.TreeEstimator:
             yield from _listed("Argument", ARGUMENTS)
         for kind in ESTIMATORS:
-            if kind.__bases__[0] is family:
+            if family in kind.__bases__ and family not in _MIXED_IN:
                 yield f"### `{kind.__name__}`"
                 yield from _estimator(kind)
     for title, module in _MODULES.items():

@@ -409,7 +409,7 @@ def test_a_file_of_no_rows_gives_a_header(run, tmp_path):
         ("fit t.csv --target days -o n.hb --report n.hb", "would replace the model"),
         ("fit t.csv --target days -o n.hb --report t.csv", "would replace the input"),
         ("fit t.csv --target days -o n.hb --task ranking", "needs --groups"),
-        ("fit t.csv --target days -o n.hb --offset x --model forest", "takes --model boosting"),
+        ("fit t.csv --target days -o n.hb --offset x --model forest", "auto or boosting"),
         ("fit t.csv --target days -o n.hb --offset x", "--offset column 'x' has no value in 10"),
         ("predict m.hb t.csv --offset days", "fitted without an offset"),
         ("evaluate m.hb t.csv", "Pass --target"),

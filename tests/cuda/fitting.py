@@ -59,7 +59,7 @@ def assert_as_on_cpu(estimator, X, y, **arguments):
     "parameters",
     [
         {},
-        {"subsample": 0.7, "max_features": 0.6},
+        {"subsample": 0.7, "max_features": 0.6, "max_features_per_tree": 0.8},
         {"min_samples_leaf": 6, "l1_regularization": 0.5, "min_split_gain": 0.1},
         {"monotonic_cst": [1, 0, -1, 1, 0], "interaction_cst": [[0, 1], [2, 3]]},
         {"max_leaf_nodes": 5, "max_depth": None},
@@ -147,7 +147,13 @@ def test_early_stopping_sees_the_cpus_losses():
     X, y = table(4)
     hasty = {"n_estimators": 20, "max_depth": 1, "n_iter_no_change": 1, "tol": 0.1}
     estimator, (X_val, y_val) = Regressor(**SMALL | hasty), table(4, seed=1)
-    assert assert_as_on_cpu(estimator, X, y, X_val=X_val, y_val=y_val).stopped_early_
+    fitted = assert_as_on_cpu(
+        estimator.set_params(eval_metric="mae"), X, y, X_val=X_val, y_val=y_val
+    )
+    assert fitted.stopped_early_
+    assert fitted.evals_result_["mae"][-1] == pytest.approx(
+        abs(fitted.predict(X_val) - y_val).mean()
+    )
     assert_as_on_cpu(estimator.set_params(validation_fraction=0.3), X, y)
 
 

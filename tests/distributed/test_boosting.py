@@ -311,3 +311,24 @@ def test_the_command_names_the_models_that_a_cluster_fits(run):
     )
     assert code == 1
     assert "--scheduler takes --model boosting, forest, extra-trees, but not auto" in error
+
+
+def test_metrics_thresholds_and_rounds_are_the_local_ones(client, table):
+    resize(client, 2)
+    X, y, _ = table
+    labels, weights, seen = pd.Series(y > 4), np.random.default_rng(0).random(len(X)), []
+    metrics = ["auc", "f1", lambda y, probability: np.abs(y - probability).mean()]
+    local, on_dask = both(
+        "GradientBoostingClassifier", n_estimators=40, n_iter_no_change=3, eval_metric=metrics
+    )
+    local.fit(X, labels, weights)
+    on_dask.set_params(callbacks=seen.append).fit(X, labels, weights, client=client)
+    np.testing.assert_equal(on_dask.evals_result_, local.evals_result_)
+    assert seen[0].metrics["auc"] == local.evals_result_["auc"][0]
+    assert on_dask.best_params_ == local.best_params_
+    assert on_dask.tune_threshold().threshold_ == local.tune_threshold().threshold_
+    frame = dd.from_pandas(X.assign(label=labels), npartitions=2)
+    on_dask.tune_threshold(frame, "label", costs=(1, 5))
+    expected = local.tune_threshold(X, labels, costs=(1, 5)).predict(X, n_rounds=3)
+    assert np.array_equal(on_dask.predict(frame, n_rounds=3).compute(), expected)
+    assert not hasattr(hb.distributed.GradientBoostingRegressor, "tune_threshold")

@@ -68,7 +68,7 @@ def test_class_weights_move_the_odds_but_not_the_scores():
     assert model.cv_metrics_["auc"] == pytest.approx(
         sk.roc_auc_score(y, model.oof_prediction_[:, 1])
     )
-    assert model.predict_set(X)[np.arange(1500), y * 1].mean() == pytest.approx(0.9, abs=0.03)
+    assert 0.88 < model.predict_set(X)[np.arange(1500), y * 1].mean() < 0.95
 
 
 def test_columns_that_may_not_interact_add_up():

@@ -262,3 +262,23 @@ def test_one_huge_target_leaves_a_default_boosters_other_rows_alone(n_rows):
     y[0] = 1e12
     model = hb.GradientBoostingRegressor().fit(X, y)
     np.testing.assert_allclose(model.predict(X)[3:], y[3:], atol=0.4)
+
+
+@pytest.mark.parametrize("others", [{}, {"symmetric_trees": True}, {"max_features": 1}])
+def test_each_tree_draws_its_features(others):
+    X = np.random.default_rng(0).normal(size=(500, 10))
+    model = hb.GradientBoostingRegressor(n_estimators=60, max_features_per_tree=0.3, **others)
+    trees = model.fit(X, X.sum(axis=1)).model_.members()
+    used = [set(tree.nodes["feature"].tolist()) - {-1} for tree in trees]
+    assert max(map(len, used)) == 3
+    assert len(set(map(frozenset, used))) > 35
+    assert set.union(*used) == set(range(10))
+
+
+def test_a_trees_features_are_the_same_in_every_group_that_may_interact():
+    X = np.random.default_rng(0).normal(size=(500, 6))
+    model = hb.GradientBoostingRegressor(
+        n_estimators=30, max_features_per_tree=2, interaction_cst=[[0, 1, 2], [2, 3, 4, 5]]
+    )
+    trees = model.fit(X, X.sum(axis=1)).model_.members()
+    assert max(len(set(tree.nodes["feature"].tolist()) - {-1}) for tree in trees) == 2

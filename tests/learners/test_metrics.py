@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 import hornbeam as hb
 from hornbeam.learners.metrics.counts import ThresholdCounter
-from hornbeam.learners.validation.stopping import EarlyStopping, Standing
+from hornbeam.learners.validation.stopping import EarlyStopping, Standing, StoppingRule
 
 OF_CLASSES = ["auc", "average_precision", "accuracy", "balanced_accuracy", "f1", "log_loss"]
 OF_NUMBERS = {
@@ -53,6 +53,22 @@ def test_counts_give_scikit_learns_areas(rows):
         assert counts.auc() == pytest.approx(sk.roc_auc_score(y, scores, sample_weight=each))
         expected = sk.average_precision_score(y, scores, sample_weight=each)
         assert counts.average_precision() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [np.negative, np.round, np.zeros_like, lambda x: np.exp(120 * x), lambda x: x * 1e-320],
+)
+def test_scores_of_any_spread_are_counted_in_order(change):
+    rng = np.random.default_rng(0)
+    scores, y = change(rng.normal(size=70_000)), rng.random(70_000) < 0.3
+    counts, (distinct, places) = (
+        ThresholdCounter(y)(scores),
+        np.unique(-scores, return_inverse=True),
+    )
+    assert np.array_equal(counts.scores, -distinct)
+    assert np.array_equal(counts.true_positives, np.bincount(places, y).cumsum())
+    assert np.array_equal(counts.false_positives, np.bincount(places, ~y).cumsum())
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -112,7 +128,7 @@ def test_the_first_metric_stops_the_fit_and_callbacks_see_it(metric):
 
 
 def test_the_loss_carries_a_fit_over_rounds_that_leave_the_metric_unchanged():
-    stopping = EarlyStopping(Standing(1.0, 1.0), patience=2, tolerance=1e-4)
+    stopping = EarlyStopping(StoppingRule(patience=2, tolerance=1e-4), Standing(1.0, 1.0))
     for loss in 0.9, 0.8, 0.7, 0.75:
         stopping.add(Standing(1.0, loss))
     assert (stopping.best_n_rounds, stopping.horizon) == (3, 5)
@@ -123,6 +139,16 @@ def test_the_loss_carries_a_fit_over_rounds_that_leave_the_metric_unchanged():
     assert sk.f1_score(y, slow.fit(X, y).predict(X)) > 0.3
     separable = hb.GradientBoostingClassifier(eval_metric="auc").fit(X, X[:, 0] > 4)
     assert separable.score(X, X[:, 0] > 4) == 1
+
+
+def test_by_default_a_lucky_early_auc_does_not_leave_the_probabilities_flat():
+    X, y, _ = table(2)
+    X_val = np.array([[0, 0, 0, 0]] * 9 + [[5, 2, 5, 0]], float).repeat(5, axis=0)
+    standings = [Standing(0.5, 1), Standing(0.1, 0.9), *(Standing(0.2, 1 / n) for n in range(2, 9))]
+    assert StoppingRule(5, 0).best_n_rounds(standings) == 1
+    assert StoppingRule(5, 0, least_fraction=0.5).best_n_rounds(standings) == 8
+    model = hb.GradientBoostingClassifier(eval_metric="auc")
+    assert model.fit(X, y, X_val=X_val, y_val=X_val[:, 0] // 5).predict_proba(X)[:, 1].std() > 0.15
 
 
 def test_a_function_gets_predictions_and_weights_and_is_minimised():

@@ -71,6 +71,14 @@ def with_generated_columns():
     return model.fit(rows, np.sin(5 * ratio) + parity)
 
 
+def with_threshold():
+    cities = sorted(X["city"].dropna().unique(), reverse=True)
+    model = hb.GradientBoostingClassifier(
+        eval_metric=["auc", "f1"], monotonic_cst={"city": cities}, learning_rate=0.5, max_depth=3
+    )
+    return model.fit(X[["größe", "count", "city"]], AMOUNT > 5).tune_threshold(costs=(1, 6))
+
+
 RECIPES = {
     "tree": lambda: hb.DecisionTreeClassifier(categorical_features=["größe"]).fit(X, LABEL),
     "tree-of-levels": lambda: hb.DecisionTreeRegressor(categorical_features=["größe"]).fit(
@@ -102,6 +110,7 @@ RECIPES = {
     "booster-text": lambda: hb.GradientBoostingClassifier(text_features=["shop"], **LEARNING).fit(
         X, LABEL
     ),
+    "booster-threshold": with_threshold,
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
     "from-catboost-ctrs": from_catboost_with_ctrs,

@@ -11,9 +11,11 @@ from typing import Any
 
 import click
 
+import hornbeam
 from hornbeam.cli import options, summary
+from hornbeam.cli.choices import Decision, choice_facts, choice_lines
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
-from hornbeam.cli.report import make_page, make_page_of_fit, require_extra
+from hornbeam.cli.report import make_page, make_page_of_fit, parse_costs, require_extra
 
 _ON_DASK = ("boosting", "forest", "extra-trees")
 
@@ -40,6 +42,24 @@ _ON_DASK = ("boosting", "forest", "extra-trees")
     multiple=True,
 )
 @options.column("--offset", "Added to the raw prediction, such as the log of an exposure.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="NAME",
+    help="What stops the rounds, such as auc or mae. If it is repeated, the first decides.",
+)
+@click.option(
+    "--threshold",
+    metavar="VALUE",
+    help="The second class's probability from which it is predicted; or f1, balanced_accuracy or "
+    "accuracy, to tune it.",
+)
+@click.option(
+    "--costs",
+    metavar="FP,FN",
+    help="What a false positive and a false negative cost. Tunes a threshold that is not given.",
+)
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
 @click.option("--checkpoint", type=options.OUTPUT, help="Save progress here, to resume if stopped.")
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
@@ -52,6 +72,9 @@ def fit(
     time_budget: float | None,
     settings: Sequence[str],
     free_text: Sequence[str],
+    metrics: Sequence[str],
+    threshold: str | None,
+    costs: str | None,
     report: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
@@ -64,10 +87,18 @@ def fit(
         options.check_output(path, *inputs.files)
     if checkpoint and checkpoint.resolve() in (output.resolve(), report and report.resolve()):
         raise ValueError(f"The checkpoint {checkpoint} is deleted at the end. Choose another name.")
-    model = _choose_family(model, inputs, scheduler is not None)
-    parameters = parse_settings(settings) | budget_parameters([model], time_budget)
-    if free_text and model not in ("auto", "boosting"):
-        raise ValueError(f"--free-text takes --model auto or boosting, but not {model}.")
+    parameters, error_costs = parse_settings(settings), parse_costs(costs)
+    model = _choose_family(model, inputs, scheduler is not None, parameters)
+    parameters |= budget_parameters([model], time_budget)
+    for option, value in {
+        "--free-text": free_text,
+        "--metric": metrics,
+        "--offset": offset,
+    }.items():
+        if value and model not in ("auto", "boosting"):
+            raise ValueError(f"{option} takes --model auto or boosting, but not {model}.")
+    if metrics:
+        parameters["eval_metric"] = metrics[0] if len(metrics) == 1 else list(metrics)
     request = replace(request, text=[*request.text, *free_text])
     if report is not None:
         if no_score:
@@ -80,9 +111,13 @@ def fit(
         from hornbeam.cli.scoring import fit_and_score, fit_to_all
         from hornbeam.formats.checkpoint import open_checkpoint
 
+    decision = Decision.of(threshold, error_costs)
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(_connect(scheduler))
         data = read_rows(inputs._replace(request=request))
+        if (threshold or costs) and not (data.is_classes and len(data.classes) == 2):
+            option = "--threshold" if threshold else "--costs"
+            raise ValueError(f"{option} is for a target of two classes, which {target!r} is not.")
         if free_text:
             parameters["text_features"] = _feature_names(data.X.names or [], free_text)
         estimator = make_estimator(model, data.task, parameters, client is not None)
@@ -91,9 +126,11 @@ def fit(
         findings = warn_of_columns(data, request)
         opened = stack.enter_context(open_checkpoint(checkpoint))
         data = replace(data, fit_options={"checkpoint": opened, "client": client})
-        score = None if no_score else fit_and_score(estimator, data)
+        score = None if no_score else fit_and_score(estimator, data, decision)
         if no_score:
             fit_to_all(estimator, data)
+        if score is None:
+            decision.apply(estimator)
         names = {"target": target, "offset": offset, "queries": data.is_ranking and inputs.groups}
         units = {name: unit for name, unit in data.X.units.items() if name in (target, offset)}
         estimator.origin_ = {key: name for key, name in names.items() if name}
@@ -102,9 +139,9 @@ def fit(
     if report is not None:
         title = f"Predicting {target}"
         if score is None:
-            make_page(estimator, data, data, title).save(report)
+            make_page(estimator, data, data, title, error_costs).save(report)
         else:
-            make_page_of_fit(estimator, data, score, title).save(report)
+            make_page_of_fit(estimator, data, score, title, error_costs).save(report)
 
     n_rows, n_columns, n_trees = len(data.y), data.X.n_columns, estimator.model_.n_trees
     facts = {
@@ -119,7 +156,7 @@ def fit(
         "output": output,
         "report": report,
         "findings": findings,
-    }
+    } | choice_facts(estimator)
     classes = f" ({summary.count(estimator.n_classes_, 'class')})" if data.is_classes else ""
     lines = [
         f"Fitted {model} for {data.task}{classes} of {target!r} on "
@@ -130,6 +167,7 @@ def fit(
     named = parameters["text_features"] if free_text else []
     if unread := [name for name in named if name not in facts["free_text"]]:
         lines.append(f"No word was of use in: {', '.join(map(repr, unread))}.")
+    lines += choice_lines(facts)
     if score is not None:
         facts |= {"held_out": score.method} | summary.score_facts(score.scores)
         lines += ["", f"On {summary.count(score.scores.n_rows, 'held-out row')} ({score.method}):"]
@@ -147,12 +185,16 @@ def _feature_names(names: list[str], given: Sequence[str]) -> list[str]:
     return [names[find_column(names, name)] for name in given]
 
 
-def _choose_family(given: str | None, inputs: options.Inputs, on_dask: bool) -> str:
+def _choose_family(
+    given: str | None, inputs: options.Inputs, on_dask: bool, parameters: dict[str, Any]
+) -> str:
     is_ranking = inputs.task == "ranking"
-    family = given or ("boosting" if is_ranking or inputs.offset or on_dask else "auto")
-    if (is_ranking or inputs.offset) and family != "boosting":
-        option = "--task ranking" if is_ranking else "--offset"
-        raise ValueError(f"{option} takes --model boosting, but not {family}.")
+    needs_booster = is_ranking or on_dask
+    if inputs.offset and given is None:
+        needs_booster |= not parameters.keys() <= hornbeam.AutoRegressor().get_params().keys()
+    family = given or ("boosting" if needs_booster else "auto")
+    if is_ranking and family != "boosting":
+        raise ValueError(f"--task ranking takes --model boosting, but not {family}.")
     if on_dask and is_ranking:
         raise ValueError("A ranker is fitted on one machine, so it takes no --scheduler.")
     if on_dask and family not in _ON_DASK:

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
+from hornbeam.cli.choices import Decision
 from hornbeam.cli.labelled import LabelledRows
 from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.scores import Scores
 from hornbeam.jit import Array
+from hornbeam.learners.metrics.thresholds import RocCorners
 from hornbeam.learners.validation.calibration import HeldOut
 
 Fold = tuple[Array, Array]
@@ -69,8 +71,10 @@ def fit_to_all(estimator: Any, data: LabelledRows) -> None:
     data.fit(estimator)
 
 
-def fit_and_score(estimator: Any, data: LabelledRows) -> HeldOutScore | None:
-    """None if no row can be held out."""
+def fit_and_score(
+    estimator: Any, data: LabelledRows, decision: Decision | None = None
+) -> HeldOutScore | None:
+    """None if no row can be held out. Otherwise the decision's threshold is set, and scored."""
     restrictions, fold_model = describe_folds(data), None
     is_out_of_bag = bool(getattr(estimator, "bootstrap", False) and not restrictions)
     if is_out_of_bag:
@@ -93,6 +97,11 @@ def fit_and_score(estimator: Any, data: LabelledRows) -> HeldOutScore | None:
         return None
     if not is_held.all():  # Before scoring, which takes several numbers for each row.
         data, held_out = data.subset(np.flatnonzero(is_held)), predicted[is_held]
+    if getattr(estimator, "n_classes_", None) == 2 and not estimator.fitted_.held_out_counts:
+        y = (data.y == estimator.classes_[1]).astype(np.intp)
+        estimator.fitted_.held_out_counts = RocCorners.of(y, held_out[:, 1], data.weights)
+    if decision is not None:
+        decision.apply(estimator)
     scores = score_judged(replace(data.judged(estimator), held_out=held_out))
     return HeldOutScore(scores, method + restrictions, predicted, is_out_of_bag, fold_model)
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.core.model import MODEL_NODE, FittedTree, Model, ModelNodes
+from hornbeam.core.ordered_splits import with_category_sets
 from hornbeam.core.routing import THRESHOLD
 from hornbeam.jit import Array, Int64s, kernel
 
@@ -56,6 +57,8 @@ class ModelBuilder:
                 self._append(self._waiting.pop(len(self._outputs)))
 
     def _append(self, tree: FittedTree) -> None:
+        if self._model.schema.ordered_columns:
+            tree = with_category_sets(tree, self._model.schema)
         n_to_come = self._n_trees - len(self._outputs) - 1
         n_impurity_bytes = 8 * len(tree.nodes) // MODEL_NODE.itemsize * self._has_impurities
         for name, store in self._stores.items():

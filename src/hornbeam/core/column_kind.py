@@ -124,9 +124,11 @@ class ColumnKind:
 
 @dataclass(frozen=True)
 class Unordered(ColumnKind):
-    """A kind that is split into sets. The key is the position in `categories`, which are sorted."""
+    """A kind that is split into sets. The key is the position in `categories`."""
 
     holds_floats = False
+    keeps_order: ClassVar[bool] = False
+    """Whether a set may only be the first so many categories."""
     categories: tuple[str, ...]
 
     @property

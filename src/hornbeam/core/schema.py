@@ -129,6 +129,12 @@ class Schema:
         return counts
 
     @cached_property
+    def ordered_columns(self) -> list[int]:
+        """The categorical columns whose order a split must keep: see `ordered_splits`."""
+        kinds = self.kinds.items()
+        return [at for at, kind in kinds if isinstance(kind, Unordered) and kind.keeps_order]
+
+    @cached_property
     def holds_floats(self) -> Array:
         """For each feature, 1 if its keys are those of floats."""
         floats = np.ones(self.n_features, np.uint8)

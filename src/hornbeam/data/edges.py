@@ -80,7 +80,7 @@ def learn_bins(
         learner.learn(every_feature, rows[kept], None if weights is None else weights[kept])
         few_valued = np.flatnonzero(learner.binnings["n_values"] <= max_bins)
         learner.learn(few_valued, rows, weights, max_bins)
-    is_category = schema.category_counts >= 0
+    is_category = learner.binnings["is_category"] != 0
     learner.binnings["n_codes"][is_category] = schema.category_counts[is_category] + 1
     return Bins(learner.binnings, np.concatenate(learner.edges))
 
@@ -93,6 +93,7 @@ class _Learner:
         self._max_bins, self._n_threads, self._n_edges = max_bins, n_threads, 0
         self.binnings = np.zeros(schema.n_features, BINNING)
         self.binnings["is_category"] = schema.category_counts >= 0
+        self.binnings["is_category"][schema.ordered_columns] = False
         self.edges: list[Array] = []
 
     def learn(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, cast
@@ -14,9 +14,17 @@ from hornbeam.core import workers
 from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.schema import UTC_OFFSETS, Schema
 from hornbeam.data import written
-from hornbeam.data.columns import Column, Labels, Times, as_labels, has_value, take_rows
+from hornbeam.data.columns import (
+    Column,
+    Labels,
+    Times,
+    as_labels,
+    category_text,
+    has_value,
+    take_rows,
+)
 from hornbeam.data.errors import listing
-from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.categories import Categories, OrderedCategories
 from hornbeam.data.kinds.durations import Durations
 from hornbeam.data.kinds.instants import Instants
 from hornbeam.data.kinds.integers import Integers, is_large
@@ -66,8 +74,12 @@ def infer_schema(
     categorical: Collection[int],
     without_parts: Collection[int],
     has_statistics: bool = False,
+    orders: Mapping[int, Sequence[Any]] | None = None,
 ) -> Schema:
-    """Only rows with 1 in `counted` are looked at."""
+    """Only rows with 1 in `counted` are looked at.
+
+    `orders` has the columns whose categories keep an order: the one given, or else their type's.
+    """
     named = name_columns(table)
     if table.matrix is None:
         unknown: Any = set(range(table.n_columns)).difference(table.plain_columns)
@@ -87,6 +99,13 @@ def infer_schema(
         refuse_mixture(summary.forms, named.describe(position))
         is_declared = position in categorical or position in declared
         kind, unit = summary.kind_and_unit(is_declared, has_statistics)
+        if (
+            orders
+            and position in orders
+            and len(order := orders[position] or declared.get(position, ()))
+        ):
+            texts = list(map(category_text, order))
+            kind = OrderedCategories.in_order(texts, summary.totals, named.describe(position))
         if unit is not None:
             units[position] = unit
         if kind is not None:
@@ -95,13 +114,13 @@ def infer_schema(
     return Schema(table.n_columns, named.names, kinds, units=tuple(sorted(units.items())))
 
 
-def _metadata(table: Table, has_text: bool) -> tuple[dict[int, str], set[int]]:
+def _metadata(table: Table, has_text: bool) -> tuple[dict[int, str], dict[int, Sequence[Any]]]:
     """By position, the units and the declared categories that any worker knows of."""
     names = list(map(str, table.names or ()))
-    categorical = set(table.find_categorical() if has_text else ())
+    categorical = table.find_categorical() if has_text else {}
     units = {at: table.units[name] for at, name in enumerate(names) if name in table.units}
-    declared = {at for at, name in enumerate(names) if name in categorical}
-    return workers.combine((units, declared), lambda a, b: (b[0] | a[0], a[1] | b[1]))
+    declared = {at: categorical[name] for at, name in enumerate(names) if name in categorical}
+    return workers.combine((units, declared), lambda a, b: (b[0] | a[0], b[1] | a[1]))
 
 
 @dataclass

@@ -15,7 +15,7 @@ import numpy as np
 
 from hornbeam.core.schema import MAX_COLUMNS, Schema
 from hornbeam.data.columns import Column, Numbers, Texts, from_array, from_objects, is_missing
-from hornbeam.data.metadata import categorical_columns, stored_units
+from hornbeam.data.metadata import Declared, categorical_columns, stored_units
 from hornbeam.data.series import (
     from_narwhals,
     from_pandas,
@@ -54,15 +54,15 @@ class Table:
     text_reader: Callable[[int], Texts | None] | None = None
     units: Mapping[str, str] = field(default_factory=dict)
     """By name, the unit that a column's values were written with in a file."""
-    find_categorical: Callable[[], Collection[str]] = tuple
-    """The names of the columns that are declared to be categories, whatever their text is like."""
+    find_categorical: Callable[[], Declared] = dict
+    """The columns that are declared to be categories, whatever their text is like."""
     _columns: dict[int, Column] = field(default_factory=dict)
 
     def unit_of(self, position: int) -> str | None:
         return None if self.names is None else self.units.get(str(self.names[position]))
 
-    def annotate(self, units: Mapping[str, str], categorical: Collection[str]) -> Table:
-        self.units, self.find_categorical = units, partial(tuple, categorical)
+    def annotate(self, units: Mapping[str, str], categorical: Declared) -> Table:
+        self.units, self.find_categorical = units, partial(dict, categorical)
         return self
 
     def annotate_like(self, source: Table) -> Table:

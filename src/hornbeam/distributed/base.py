@@ -79,7 +79,7 @@ class OnDask(TreeEstimator):
             complete_methods(cls, _ARGUMENTS)
         elif not hasattr(cls, "_local_class"):
             cls._local_class = local = cls.__bases__[-1]
-            hide_unsuited(cls, local._task, ())
+            hide_unsuited(cls, cls._task, ())
             cls.__doc__ = str(local.__doc__).split("Examples\n")[0] + _EXAMPLE % cls.__name__
             for names, on_dask in (_ROW_BY_ROW, _call_lazily), (_ON_THE_CLIENT, _call_on_client):
                 for name in filter(functools.partial(hasattr, local), names):

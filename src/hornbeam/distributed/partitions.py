@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -14,6 +14,7 @@ from distributed import Client
 
 from hornbeam.data.columns import Column, Numbers
 from hornbeam.data.inference import name_columns
+from hornbeam.data.metadata import Declared
 from hornbeam.data.pieces import pieces_of, table_in_pieces
 from hornbeam.data.subset import table_of, take_rows
 from hornbeam.data.table import Table, as_table
@@ -84,7 +85,7 @@ class RowsOnClient:
                 for first in range(start, stop, step := _CELLS_PER_CHUNK // table.n_columns + 1):
                     chunk = np.arange(first, min(first + step, stop))
                     parts[rank].append(send(_Chunk.of(take_rows(piece, chunk), table), rank))
-        nothing = _Chunk([Numbers(np.empty(0))] * table.n_columns, table.names, {}, ())
+        nothing = _Chunk([Numbers(np.empty(0))] * table.n_columns, table.names, {}, {})
         return [found or [send(nothing, rank)] for rank, found in enumerate(parts)]
 
 
@@ -93,7 +94,7 @@ class _Chunk:
     columns: list[Column]
     names: list[Any] | None
     units: Mapping[str, str]
-    categorical: Collection[str]
+    categorical: Declared
 
     @classmethod
     def of(cls, part: Table, whole: Table) -> _Chunk:

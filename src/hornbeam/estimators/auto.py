@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -59,8 +59,9 @@ class Auto(TreeEstimator):
         For each training row, the prediction or probabilities from members that never saw it. NaN
         for a row of weight 0, or one that no fold held out.
     cv_loss_ : float
-        The mean loss of `oof_prediction_`, without class weights. For squared error it is the
-        RMSE, for a classifier the log loss, and for a regressor's own function NaN.
+        The loss of `oof_prediction_`, as a booster's `validation_score_` has it. But for squared
+        error it is the RMSE, for a classifier the log loss without class weights, and for a
+        regressor's own function NaN.
     cv_score_ : float
         Its R² or accuracy, or what `score` gives for several quantiles.
     cv_metrics_ : dict
@@ -90,9 +91,10 @@ class Auto(TreeEstimator):
         "cv_loss": "cv_loss_",
         "cv_score": "cv_score_",
         "blend": "blend_",
-        "cv_metrics": "cv_metrics_",
-        "evals_result": "evals_result_",
+        "cv_metrics": "_metric_values",
+        "evals_result": "_metric_curves",
     }
+    _metric_values = _metric_curves = cast(Any, ())  # For files of version 1.
     _new_task: ClassVar[Callable[..., Task]]
     _loss: ClassVar[Callable[..., Loss]]
     __metadata_request__fit: ClassVar = {"groups": True, "time": True, "offset": True}
@@ -137,8 +139,8 @@ class Auto(TreeEstimator):
         self.blend_: list[dict[str, Any]] = result.parts
         self._keep_scores(outcomes, raw, result.scores[0])
         names = [metric.name for metric in boosting.metrics]
-        self.cv_metrics_ = dict(zip(names, map(float, result.scores[1:]), strict=True))
-        self.evals_result_ = dict(zip(names, result.curves.T.copy(), strict=True))
+        self._metric_values = dict(zip(names, map(float, result.scores[1:]), strict=True))
+        self._metric_curves = dict(zip(names, result.curves.T.copy(), strict=True))
         return self
 
     def _keep_scores(self, outcomes: Outcomes, raw: Array, mean_loss: float) -> None:
@@ -157,6 +159,14 @@ class Auto(TreeEstimator):
             self.cv_score_ = task.held_out_score(y, response[rows], weights)
         fitted.held_out_counts = fitted.roc_corners(y[0], raw[rows], weights)
 
+    @property
+    def cv_metrics_(self) -> dict[str, float]:
+        return dict(self._metric_values if self.fitted_ else ())
+
+    @property
+    def evals_result_(self) -> dict[str, Array]:
+        return dict(self._metric_curves if self.fitted_ else ())
+
     def _html_repr(self) -> str:
         """What scikit-learn shows in a notebook."""
         shown: str = super()._html_repr()  # type: ignore[misc]
@@ -173,8 +183,6 @@ class Auto(TreeEstimator):
         are_numbers = type(self.cv_loss_) is type(self.cv_score_) is float
         if not (are_numbers and self.oof_prediction_.dtype == np.float64):
             raise ValueError("its cross-validated scores are wrong")
-        for name in "cv_metrics_", "evals_result_":
-            vars(self).setdefault(name, {})  # Files of version 1 have none.
 
 
 @with_parameters

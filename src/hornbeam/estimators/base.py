@@ -6,7 +6,6 @@ public estimator adds scikit-learn's `BaseEstimator` as its last base.
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
@@ -57,8 +56,6 @@ def with_parameters(cls: type[T]) -> type[T]:
     if "_task" in vars(cls):
         complete_class(cls)
     explain_unknown_keywords(cls)
-    if inspect.isfunction(vars(cls).get("tune_threshold")):  # Its X is optional.
-        cls.tune_threshold = cls.tune_threshold.__wrapped__  # type: ignore[attr-defined]
     return cls
 
 
@@ -74,7 +71,8 @@ class TreeEstimator:
     monotonic_cst : list, dict or None
         For each column, 1 if the prediction may only rise with it, −1 if it may only fall, or 0. A
         dict names the columns. It cannot hold for more than two classes, and a constrained date has
-        no calendar parts.
+        no calendar parts. [Categories](tables.md#ordered-categories) need an ordered type, or a
+        list from the lowest prediction to the highest in place of the sign.
     n_jobs : int or None
         The number of [threads](tables.md#threads-and-repeatability), by default one for each usable
         core. It never changes the model.
@@ -275,9 +273,7 @@ class TreeEstimator:
         """
         self.fitted_.require_trees("cannot be explained")
         table, others = self._input(X), None if background is None else self._input(background)
-        return explain_rows(
-            self.fitted_, table, others, bool(interactions), self.n_jobs, table is not X
-        )
+        return explain_rows(self.fitted_, table, others, bool(interactions), self.n_jobs, X)
 
     def explain_words(self, X: Any, count: int = 5) -> WordEffects:
         """The `count` [words](text.md#which-words-moved-a-prediction) that moved each row most.
@@ -448,8 +444,10 @@ class TreeEstimator:
     def export(
         self, path: str | os.PathLike[str], format: str | None = None, **options: Any
     ) -> None:
-        """Write the model so that it [runs without Hornbeam](deployment.md#exporting). SQL takes
-        `options`.
+        """Write the model so that it [runs without Hornbeam](deployment.md#exporting).
+
+        `options` are those of SQL, `offset` to name [that input](deployment.md#offsets), and
+        `ignore_threshold` for the formats that cannot hold one.
         """
         exports.export(self, path, format, options)
 

@@ -17,6 +17,7 @@ from hornbeam.estimators.base import TreeEstimator, with_model, with_parameters
 from hornbeam.estimators.display import html_table
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.losses import (
+    FUNCTIONS,
     INTERACTIONS,
     ClassificationLosses,
     RegressionLosses,
@@ -239,7 +240,7 @@ class Boosting(TreeEstimator):
         "seed": "_seed",
         "before_balancing": "_before_balancing",
         "evals_result": "_metric_curves",
-        "best_params": "_saved_choices",
+        "best_params": "_chosen",
     }
     _before_balancing = _metric_curves = _chosen = cast(Any, None)  # For files of version 1.
     # With scikit-learn's metadata routing, these need no `set_fit_request`: to leave one out would
@@ -345,11 +346,12 @@ class Boosting(TreeEstimator):
 
     def _repeating(self, chosen: dict[str, Any], seed: int) -> dict[str, Any]:
         """What the fit chose, and then whatever else it was given that is not a default."""
+        chosen = chosen | {"random_state": seed}
         defaults = {item.name: item.default for item in fields(self)}
         given = {name: getattr(self, name) for name in defaults if name not in _NOT_OF_THE_MODEL}
         return {
             name: value
-            for name, value in (chosen | given | chosen | {"random_state": seed}).items()
+            for name, value in without_functions(chosen | given | chosen).items()
             if not (type(value) is type(defaults[name]) and value == defaults[name])
         }
 
@@ -369,7 +371,11 @@ class Boosting(TreeEstimator):
                 "This model has no best_params_, since a warm start added to it, or an earlier "
                 "release saved it."
             )
-        return dict(self._chosen)
+        as_kept = without_functions(vars(self))
+        return {
+            name: vars(self)[name] if name in FUNCTIONS and as_kept[name] == value else value
+            for name, value in self._chosen.items()
+        }
 
     def _html_repr(self) -> str:
         """What scikit-learn shows in a notebook."""
@@ -425,13 +431,9 @@ class Boosting(TreeEstimator):
     def _parameters_to_save(self) -> dict[str, Any]:
         return without_functions(super()._parameters_to_save() | {"callbacks": None})
 
-    @property
-    def _saved_choices(self) -> dict[str, Any] | None:
-        return self._chosen and without_functions(self._chosen)
-
-    @_saved_choices.setter
-    def _saved_choices(self, chosen: dict[str, Any] | None) -> None:
-        self._chosen = None if chosen is None else dict(chosen)
+    def _check_restored(self) -> None:
+        if not all(isinstance(part or {}, dict) for part in (self._chosen, self._metric_curves)):
+            raise ValueError("its chosen parameters or its metrics are wrong")
 
 
 @with_parameters

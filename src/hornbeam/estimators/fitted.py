@@ -167,6 +167,12 @@ class FittedModel:
             self.calibration_source = None
         return self.calibration
 
+    def kept_counts(self, n_jobs: int | None = None) -> RocCorners | None:
+        """`held_out_counts`, which a bag works out when it is first asked."""
+        if self.held_out_counts is None:
+            self.calibrated(n_jobs)
+        return self.held_out_counts
+
     def calibrated_on(self, held_out: Dataset, raw: Array) -> Self:
         """A copy that is calibrated on these rows, given its raw predictions for them."""
         table, rows, y, weights = (

@@ -26,8 +26,6 @@ from hornbeam.learners.validation.row_records import check_columns, records_to_s
 imported = deferred("hornbeam.estimators.imported")
 recognition = deferred("hornbeam.formats.importers.recognition")
 _TASKS_BY_ENDING = {"Classifier": Classification, "Regressor": Regression, "Ranker": Ranking}
-_NEWER_ENTRIES = ("before_balancing", "best_params", "cv_metrics", "evals_result")
-"""An earlier file may lack them."""
 
 
 class _UnknownNameError(ValueError):
@@ -173,7 +171,9 @@ def _rebuild(make: MakeEstimator, model: Model, entry: dict[str, Any]) -> TreeEs
         fitted.held_out_counts = RocCorners.restore(counts)
     estimator._adopt(fitted)
     for key, name in estimator._saved.items():
-        if key in saved.attributes or key not in _NEWER_ENTRIES:
+        default = getattr(type(estimator), name, property())
+        # An entry that is newer than the file keeps its class's default.
+        if key in saved.attributes or isinstance(default, property):
             setattr(estimator, name, saved.attributes[key])
     estimator._check_restored()
     if saved.origin:

@@ -17,6 +17,8 @@ from hornbeam.learners.metrics.named import metric_names
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.tasks import Classification, Regression, Task
 
+FUNCTIONS = "loss", "eval_metric"
+"""The parameters that may hold functions, which a model file cannot."""
 INTERACTIONS = p.NOTHING, p.named("pairwise", "no_interactions"), p.LIST
 
 
@@ -38,9 +40,7 @@ def without_functions(parameters: dict[str, Any]) -> dict[str, Any]:
             return type(value)(map(saved, value))
         return "custom" if callable(value) else value
 
-    return parameters | {
-        name: saved(parameters[name]) for name in ("loss", "eval_metric") if name in parameters
-    }
+    return parameters | {name: saved(parameters[name]) for name in FUNCTIONS if name in parameters}
 
 
 def require_quantile_loss(estimator: Any) -> bool:

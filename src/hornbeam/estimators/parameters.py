@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.schema import Schema
+from hornbeam.data.columns import category_text
 from hornbeam.data.inference import find_columns
 from hornbeam.deferred import deferred
 from hornbeam.learners.columns import ColumnConfig
@@ -151,8 +152,8 @@ def _listed_columns(given: Any, schema: Schema, parameter: str) -> tuple[int, ..
     return tuple(sorted(set(find_columns(schema, items, parameter))))
 
 
-def _monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
-    """The sign of each constrained column."""
+def _monotone_columns(given: Any, schema: Schema) -> dict[int, Any]:
+    """For each constrained column, its sign or a list of its categories."""
     if given is None:
         return {}
     if isinstance(given, Mapping):
@@ -163,11 +164,12 @@ def _monotone_columns(given: Any, schema: Schema) -> dict[int, int]:
         _require_one_each(given, schema, "monotonic_cst")
         pairs = list(enumerate(given))
     for column, sign in pairs:
-        if sign not in (-1, 0, 1):
+        if not (isinstance(sign, list | tuple) and len(sign) > 1) and sign not in (-1, 0, 1):
             raise ValueError(
-                f"{schema.describe(column)} has {sign!r} in monotonic_cst, which takes -1, 0 or 1."
+                f"{schema.describe(column)} has {sign!r} in monotonic_cst, which takes -1, 0 or 1, "
+                "or a list of its categories."
             )
-    return {column: int(sign) for column, sign in pairs if sign}
+    return {column: sign for column, sign in pairs if sign}
 
 
 def _interaction_groups(given: Any, schema: Schema) -> Any:
@@ -182,9 +184,12 @@ def _interaction_groups(given: Any, schema: Schema) -> Any:
 def column_config(estimator: Any, schema: Schema) -> ColumnConfig:
     """The parameters that name columns, by those columns' positions."""
     text = getattr(estimator, "text_features", None)
+    monotone = _monotone_columns(estimator.monotonic_cst, schema)
+    orders = {at: given for at, given in monotone.items() if isinstance(given, list | tuple)}
     return ColumnConfig(
         _listed_columns(estimator.categorical_features, schema, "categorical_features"),
-        _monotone_columns(estimator.monotonic_cst, schema),
+        {at: 1 if at in orders else int(sign) for at, sign in monotone.items()},
         _interaction_groups(getattr(estimator, "interaction_cst", None), schema),
         None if isinstance(text, str) else _listed_columns(text, schema, "text_features"),
+        {at: tuple(map(category_text, order)) for at, order in orders.items()},
     )

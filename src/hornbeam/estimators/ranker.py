@@ -78,4 +78,5 @@ class GradientBoostingRanker(Boosting, BaseEstimator):
         return Ranking().score(y, scores, sample_weight, groups, int(self.ndcg_at))
 
     def _check_restored(self) -> None:
+        super()._check_restored()
         p.check_parameters(self, {"ndcg_at": self._choices["ndcg_at"]})

@@ -48,13 +48,12 @@ def corners_of_rows(fitted: FittedModel, rows: Dataset, raw: Array) -> RocCorner
 
 
 def kept_corners(fitted: FittedModel, n_jobs: int | None) -> RocCorners:
-    fitted.calibrated(n_jobs)  # A bag predicts its out-of-bag rows when it is first asked.
-    if fitted.held_out_counts is None:
+    if (corners := fitted.kept_counts(n_jobs)) is None:
         raise ValueError(
             "tune_threshold needs rows of both classes that the model has not seen, and this "
             f"{fitted.name} held out none. Pass it X and y, of rows that were not in fit."
         )
-    return fitted.held_out_counts
+    return corners
 
 
 def best_threshold(task: Classification, corners: RocCorners, metric: Any, costs: Any) -> float:

@@ -27,7 +27,6 @@ from hornbeam.data.edges import MAX_BINS, learn_bins
 from hornbeam.data.empty_columns import columns_to_fit
 from hornbeam.data.encoding import encode
 from hornbeam.data.errors import refuse_rows
-from hornbeam.data.inference import infer_schema
 from hornbeam.data.row_weights import measure_row_weight
 from hornbeam.data.shuffling import moved_codes
 from hornbeam.data.table import MAX_ROWS, Table
@@ -145,7 +144,7 @@ def training_table(
     def schema_from(counted: Array | None) -> Schema:
         if earlier is not None:
             return earlier.schema
-        return infer_schema(table, counted, set(columns.categorical), columns.monotone)
+        return columns.infer_schema(table, counted, has_statistics=False)
 
     is_weighted = examples.weights is not None
     return read_training_table(table, rows, examples.y, schema_from, holds_rows_out, is_weighted)

@@ -12,7 +12,9 @@ import numpy as np
 
 from hornbeam.core.dataset import WIDE_ABOVE
 from hornbeam.core.schema import Schema
+from hornbeam.data.inference import infer_schema
 from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.table import Table
 from hornbeam.jit import Array
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ class ColumnConfig:
     """The groups of columns that may meet on a path, or "pairwise" or "no_interactions"."""
     free_text: tuple[int, ...] | None = ()
     """None if the fit is to find them."""
+    orders: dict[int, tuple[str, ...]] = field(default_factory=dict)
+    """Of constrained columns, the categories from the lowest up, where the user listed them."""
 
     def among(self, columns: Array) -> ColumnConfig:
         """The same options for a table that has only these columns."""
@@ -46,15 +50,24 @@ class ColumnConfig:
             {at: self.monotone[columns[at]] for at in positions(self.monotone)},
             tuple(map(positions, groups)) if isinstance(groups, tuple) else groups,
             self.free_text and positions(self.free_text),
+            {at: self.orders[columns[at]] for at in positions(self.orders)},
         )
+
+    def infer_schema(self, table: Table, counted: Array | None, has_statistics: bool) -> Schema:
+        as_text = {*self.categorical, *(self.free_text or ()), *self.orders}
+        orders = {column: self.orders.get(column, ()) for column in self.monotone}
+        # A date's weekday or month would undo a constraint on the date.
+        return infer_schema(table, counted, as_text, self.monotone, has_statistics, orders)
 
     def feature_signs(self, schema: Schema) -> Array:
         signs = np.zeros(schema.n_features)
         for column, sign in self.monotone.items():
-            if isinstance(schema.kinds.get(column), Categories):
+            has_order = column in schema.ordered_columns and column not in (self.free_text or ())
+            if isinstance(schema.kinds.get(column), Categories) and not has_order:
                 raise ValueError(
                     f"{schema.describe(column)} holds categories, which have no order, so "
-                    "monotonic_cst cannot apply to it. Make it a number or drop the constraint."
+                    "monotonic_cst cannot apply to it. In place of its sign, list its categories "
+                    "from the lowest prediction to the highest, or make it an ordered category."
                 )
             signs[column] = sign
         return signs

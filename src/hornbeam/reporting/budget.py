@@ -6,7 +6,6 @@ They are in nanoseconds, roughly, on two cores.
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,14 +64,4 @@ def affordable(seconds: float, cost: float, fewest: int, most: int = 2**62) -> i
 
 def first_trees(forest: Any, count: int) -> Any:
     """A forest of the first `count` trees, which are a fair sample of all."""
-    trees = forest.model_
-    few = replace(
-        trees,
-        nodes=trees.nodes[: trees.roots[count]],
-        values=trees.values[: trees.first_values[count] * trees.width],
-        roots=trees.roots[: count + 1],
-        first_values=trees.first_values[: count + 1],
-        outputs=trees.outputs[:count],
-        weights=trees.weights[:count],
-    )
-    return with_model(forest, few)
+    return with_model(forest, forest.model_.first_trees(count))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
@@ -13,6 +13,7 @@ from hornbeam.data.files.reading import naming_errors
 from hornbeam.data.files.request import Choice, Request, choose_columns
 from hornbeam.data.files.spool import Spool
 from hornbeam.data.files.units import require_unit
+from hornbeam.data.metadata import Declared
 from hornbeam.data.pieces import join_columns
 from hornbeam.data.sources import is_frame
 from hornbeam.data.table import Table, as_table
@@ -29,7 +30,7 @@ def scan_batches(source: Any, request: Request) -> Table:
     types: list[ColumnType] = []
     first = n_rows = 0
     units: dict[str, str] = {}
-    categorical: Collection[str] = ()
+    categorical: Declared = {}
 
     def flush() -> None:
         spans = [spool.put(join_columns(column, "")) for column in zip(*waiting, strict=True)]

@@ -35,6 +35,7 @@ from hornbeam.data.files.request import (
 from hornbeam.data.files.spool import HELD_BYTES, Span, Spool
 from hornbeam.data.files.target import with_target
 from hornbeam.data.files.text import decode
+from hornbeam.data.metadata import unordered
 from hornbeam.data.subset import table_of
 from hornbeam.data.table import Table
 
@@ -148,7 +149,7 @@ class Reader:
         typed, doubts = source.converter.convert(found, choices, partial(source.place, piece))
         kept = {name: _as_written(found[at]) for name, at in self._kept.items()}
         table = table_of(list(typed.values()), [choice.name for choice in choices.values()])
-        table.annotate(dict(source.converter.units), self.categorical)
+        table.annotate(dict(source.converter.units), unordered(self.categorical))
         return Batch(table, kept), doubts
 
     def untyped(

@@ -16,6 +16,7 @@ from hornbeam.data.files.reading import as_texts, is_parquet, read_with_options
 from hornbeam.data.files.request import Request, find_column, fold
 from hornbeam.data.files.target import without_columns
 from hornbeam.data.files.text_parts import TextScanner
+from hornbeam.data.metadata import unordered
 from hornbeam.data.subset import only_columns
 from hornbeam.data.table import Table
 
@@ -121,7 +122,7 @@ def scan(source: Any, request: Request) -> Table:
         )
     as_text = set(map(fold, request.text))
     named = [name for name in table.names or () if fold(name) in as_text]
-    return table.annotate(table.units, [*table.find_categorical(), *named])
+    return table.annotate(table.units, unordered(named) | table.find_categorical())
 
 
 def _is_parquet(file: Listed) -> bool:

@@ -95,7 +95,7 @@ class TextScanner:
             for piece in pieces
         ]
         table = join_parts([choice.name for choice in self._choices], parts, self._request)
-        return table.annotate(self._converter.units, ())
+        return table.annotate(self._converter.units, {})
 
     def _holds_fractions(self, at: int) -> bool:
         return self._fractions.get(at, 0) >= MOST_CELLS

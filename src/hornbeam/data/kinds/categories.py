@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, repeat
@@ -20,9 +20,10 @@ from hornbeam.core.column_kind import (
 from hornbeam.core.keys import MISSING
 from hornbeam.core.text import TRUTHS, aliases_of, are_canonical, boolean_aliases, canonical, tidy
 from hornbeam.data.columns import Column, as_labels
+from hornbeam.data.errors import listing
 from hornbeam.jit import Array
 
-_MANY_CATEGORIES = 255
+_MANY_CATEGORIES, _MOST_ORDERED = 255, 10_000
 _MAX_IN_A_SQL_CASE = 64
 _JUDGED_TEXTS, _SPACES_IN_PROSE = 64, 4
 _EXTRA_BYTES_IN_PROSE = 24
@@ -129,6 +130,27 @@ class Categories(Unordered):
             for name, code in codes.items()
         )
         return f"CASE {text} {cases} ELSE -1 END"
+
+
+@dataclass(frozen=True)
+class OrderedCategories(Categories):
+    """Categories under a monotone constraint, from the lowest to the highest."""
+
+    keeps_order = True
+
+    @classmethod
+    def in_order(cls, order: Sequence[str], seen: Iterable[str], subject: str) -> Self:
+        kind = cls(tuple(order))
+        if len(order) > _MOST_ORDERED or not kind.is_valid():
+            raise ValueError(
+                f"{subject} must have an order of at most {_MOST_ORDERED:,} different categories "
+                f"for monotonic_cst, but it has {listing(order)}."
+            )
+        if others := [text for text in seen if tidy(text) and kind.find(text) is None]:
+            raise ValueError(
+                f"{subject} holds {listing(others)}, which its order in monotonic_cst lacks."
+            )
+        return kind
 
 
 def _merged_spellings(totals: Counter[str]) -> Counter[str]:

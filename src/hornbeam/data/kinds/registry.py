@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 from hornbeam.core.column_kind import ColumnKind
 from hornbeam.core.learned import LearnedFeature
-from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.categories import Categories, OrderedCategories
 from hornbeam.data.kinds.ctr import Ctr
 from hornbeam.data.kinds.durations import Durations
 from hornbeam.data.kinds.formula import Formula

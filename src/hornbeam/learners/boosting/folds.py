@@ -124,11 +124,16 @@ class FoldPreprocessor:
             self._prepare_linear(signal, list(config.columns.monotone))
 
     def _prepare_statistics(self, signal: Signal, with_pairs: bool) -> None:
-        data, counts = self._data, self._schema.category_counts
+        data, counts, ordered = (
+            self._data,
+            self._schema.category_counts.copy(),
+            self._schema.ordered_columns,
+        )
+        counts[ordered] = -1  # A statistic would undo the constraint.
         if np.any(counts > 0):
             given = data.schema, data.features, data.relations.rows, signal, data.relations.units
             self._statistics = CategoryStatistics(
-                *given, data.distinct, with_pairs, left_out=self.read_as_text
+                *given, data.distinct, with_pairs, left_out=[*self.read_as_text, *ordered]
             )
             needless = (counts > _MOST_IN_LARGE_SETS) | (counts == 1)
             needless |= (counts == 2) & (self._bins.features["has_missing"] == 0)

@@ -19,7 +19,7 @@ def text_scores(
     columns = [at for at in config.columns.free_text or () if counts[at] >= 0]
     # A text that occurs once may be no category, and then counts as a missing value.
     is_candidate = (counts >= FEWEST_TEXTS) | ((counts >= 0) & (features["has_missing"] != 0))
-    is_candidate[list(config.columns.categorical)] = False
+    is_candidate[[*config.columns.categorical, *data.schema.ordered_columns]] = False
     if not (columns or (config.finds_text and is_candidate.any())):
         return None
     source = TextSource(

@@ -33,7 +33,7 @@ from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold, Generated
 from hornbeam.learners.boosting.residuals import signal_at
 from hornbeam.learners.boosting.trials import run_boosters
-from hornbeam.learners.validation.stopping import EarlyStopping
+from hornbeam.learners.validation.stopping import EarlyStopping, StoppingRule
 
 _FEWEST_ROWS, _MOST_ROWS, _HELD_OUT, _FEWEST_HELD_OUT = 800, 30_000, 0.25, 100
 _MOST_FEATURES, _MOST_GENERATED = 400, 32
@@ -84,10 +84,10 @@ def _search(factory: BoosterFactory, deadline: float) -> Generated:
     folds = [preprocessor.with_generated(fold, offer, seed) for offer in offers]
     team, n_threads = selection.divide_threads(factory, fold, len(folds))
     losses = map_in_threads(
-        lambda one: _fit(quick, one, team, deadline)[1].best.loss, folds, n_threads
+        lambda one: min(_fit(quick, one, team, deadline)[1].standings).loss, folds, n_threads
     )
     for offer, loss in zip(offers, losses, strict=True):
-        gain = plain.best.loss - loss
+        gain = min(plain.standings).loss - loss
         if offer.formulas is not None and gain <= 0:
             formulas = None
         if offer.crosses is not None and gain <= _LEAST_GAIN_OF_CROSSES * abs(loss):
@@ -111,8 +111,8 @@ def _fit(
 ) -> tuple[Booster, EarlyStopping]:
     (preset,) = factory.allowed([presets.SYMMETRIC])
     booster = factory.booster(preset, _RATE, fold, team, factory.config.seed)
-    standing = factory.config.standing
-    stopping = EarlyStopping(standing(booster.start.validation), _PATIENCE, factory.config.tol)
+    standing, rule = factory.config.standing, StoppingRule(_PATIENCE, factory.config.tol)
+    stopping = EarlyStopping(rule, standing(booster.start.validation))
     while (done := len(booster.history)) < (horizon := min(stopping.horizon, _MOST_ROUNDS)):
         run_boosters([(booster, horizon)], 1, factory.advance, deadline)
         if len(booster.history) < horizon:

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from hornbeam.core import workers
 from hornbeam.core.model import Model
 from hornbeam.core.schema import Schema
-from hornbeam.data.inference import infer_schema
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.jit import Array
 from hornbeam.jit.team import Team
@@ -17,10 +16,12 @@ from hornbeam.learners.boosting.presets import bin_count
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.objectives.families import RegressionLoss
 from hornbeam.learners.objectives.objective import Objective
-from hornbeam.learners.validation.stopping import EarlyStopping, Standing
+from hornbeam.learners.validation.stopping import EarlyStopping, Standing, StoppingRule
 
 _PATIENCE_DISTANCE = 2.5
 """By default, a fit stops when it has not improved for this many rounds × learning rate."""
+_LEAST_FRACTION_FOR_RANKS = 0.5
+"""AUC can peak by luck in the first rounds, while all probabilities are still near the prior."""
 
 
 @dataclass
@@ -46,11 +47,13 @@ class BoostingJob:
     def fewest_rounds(self, rate: float) -> int:
         return math.ceil(self.min_distance / rate)
 
-    def patience(self, rate: float) -> int:
-        return self.config.n_iter_no_change or min(max(round(_PATIENCE_DISTANCE / rate), 10), 200)
-
     def early_stopping(self, rate: float, first: Standing) -> EarlyStopping:
-        return EarlyStopping(first, self.patience(rate), self.config.tol, self.fewest_rounds(rate))
+        config, fewest = self.config, self.fewest_rounds(rate)
+        if config.n_iter_no_change is not None:
+            return EarlyStopping(StoppingRule(config.n_iter_no_change, config.tol, fewest), first)
+        patience = min(max(round(_PATIENCE_DISTANCE / rate), 10), 200)
+        least = _LEAST_FRACTION_FOR_RANKS * config.metrics[0].sees_only_order
+        return EarlyStopping(StoppingRule(patience, config.tol, fewest, True, least), first)
 
     def objective(self, team: Team, rows: Array) -> Objective:
         """The loss on some of the training rows."""
@@ -77,8 +80,5 @@ class BoostingJob:
         """`counted` is 1 for the rows that are in use, and 0 for the others."""
         if self.earlier is not None:
             return replace(self.earlier.schema, learned=())
-        table, columns = self.training.table, self.config.columns
         has_statistics = self.config.is_on(self.config.category_statistics)
-        as_text = {*columns.categorical, *(columns.free_text or ())}
-        # A date's weekday or month would undo a constraint on the date.
-        return infer_schema(table, counted, as_text, columns.monotone, has_statistics)
+        return self.config.columns.infer_schema(self.training.table, counted, has_statistics)

@@ -94,7 +94,8 @@ def train_booster(
         fold = factory.fold(split or (job.training.used, NO_ROWS), config.seed)
         chosen: Any = tree_parameters(factory, preset, fold) | {"n_iter_no_change": None}
         if split is not None and job.validation is None:  # The same rows must be held out again.
-            chosen |= {"n_iter_no_change": job.patience(rate), "validation_fraction": fraction}
+            patience = config.n_iter_no_change or MOST_ROUNDS
+            chosen |= {"n_iter_no_change": patience, "validation_fraction": fraction}
             chosen = None if fraction is None else chosen
         booster = factory.booster(preset, rate, fold, factory.team, config.seed)
         n_rounds -= 0 if config.is_auto else booster.start.n_rounds

@@ -73,10 +73,9 @@ class Trial:
 
     def best_n_rounds(self, without: int | None = None) -> int:
         """By the loss, they are fewer if chance may explain the improvement."""
-        first = min(self._stopping.fewest_rounds, self.n_rounds)
         if not self._config.metrics[0].follows_loss:
-            standings = self._standings(without, first)
-            return first + standings.index(min(standings))
+            return self._stopping.rule.best_n_rounds(self._standings(without))
+        first = min(self._stopping.rule.fewest_rounds, self.n_rounds)
         curve = self.curves(without)[:, 0]
         best = first + int(curve[first:].argmin())
         count = self.n_observations * (1 - (without is not None) / len(self.boosters))

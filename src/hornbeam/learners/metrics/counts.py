@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.jit import Array, Float64s, kernel
+from hornbeam.jit import Array, Float64s, Int64s, clear, copy, kernel
+from hornbeam.jit.simd import maximum, minimum, where
+
+_FEW, _MOST_BUCKETS, _LARGEST = 24, 2**16, 1e300
 
 
 class ThresholdCounts(NamedTuple):
@@ -34,56 +36,83 @@ class ThresholdCounter:
     """Counts for many sets of scores of the same rows. Weights must be above 0."""
 
     def __init__(self, is_positive: Array, weights: Array | None = None) -> None:
-        self._rows = np.flatnonzero(is_positive), np.flatnonzero(~is_positive)
-        self._weights = None if weights is None else _summing_exactly(weights)
+        self._signed_weights = np.where(is_positive, 1.0, -1.0) * (
+            1 if weights is None else weights
+        )
 
     def __call__(self, scores: Array) -> ThresholdCounts:
-        # Sorting each class apart needs no labels, and values sort faster than positions do.
-        sorted_classes: list[Array] = []
-        for rows in self._rows:
-            values = scores[rows].astype(np.float64, copy=False)
-            if self._weights is None:
-                values.sort()
-                sorted_classes += [values, values[:0]]
-            else:
-                order = values.argsort()
-                sorted_classes += [values[order], self._weights[rows[order]]]
-        found = np.empty((3, len(scores)))
-        return ThresholdCounts(*found[:, : _merge(*sorted_classes, *found)])
-
-
-def _summing_exactly(weights: Array) -> Array:
-    """Round the weights so that no sum of them depends on the order in which ties are sorted."""
-    unit = 2.0 ** (math.frexp(weights.sum())[1] - 52)
-    return np.asarray(np.maximum(np.rint(weights / unit), 1) * unit)
+        n_rows, found = len(scores), np.empty((3, len(scores)))
+        values, weights = np.array(scores, np.float64), self._signed_weights.copy()
+        starts = np.empty(min(n_rows, _MOST_BUCKETS) + 1, np.int64)
+        waiting = np.empty(2 * (n_rows // _FEW + 1), np.int64)
+        _sort_roughly(values, weights, found[0], found[1], found[2].view(np.int64), starts, waiting)
+        return ThresholdCounts(*found[:, : _finish(values, weights, *found)])
 
 
 @kernel
-def _merge(
-    positives: Float64s,
-    positive_weights: Float64s,
-    negatives: Float64s,
-    negative_weights: Float64s,
+def _sort_roughly(
+    values: Float64s,
+    weights: Float64s,
+    spare_values: Float64s,
+    spare_weights: Float64s,
+    buckets: Int64s,
+    starts: Int64s,
+    waiting: Int64s,
+) -> None:
+    """Bucket sort, from the highest down, until each bucket has few values or only equal ones.
+
+    It runs in every round of a fit, where a sort by comparisons would take longer than the tree.
+    """
+    for row in range(len(values)):  # So that their range is finite.
+        values[row] = where(values[row] > -_LARGEST, minimum(values[row], _LARGEST), -_LARGEST)
+    waiting[0], waiting[1], n_waiting = 0, len(values), 2
+    while n_waiting > 0:
+        n_waiting -= 2
+        first, stop = waiting[n_waiting], waiting[n_waiting + 1]
+        low, high, n_buckets = _LARGEST, -_LARGEST, min(stop - first, _MOST_BUCKETS)
+        for row in range(first, stop):
+            low, high = minimum(low, values[row]), maximum(high, values[row])
+        if low >= high:
+            continue
+        clear(starts[: n_buckets + 1])
+        for row in range(first, stop):
+            buckets[row] = int((high - values[row]) / (high - low) * (n_buckets - 1))
+        for row in range(first, stop):
+            starts[buckets[row] + 1] += 1
+        starts[0] = first
+        for bucket in range(n_buckets):
+            starts[bucket + 1] += starts[bucket]
+            if starts[bucket + 1] - starts[bucket] > _FEW:
+                waiting[n_waiting], waiting[n_waiting + 1] = starts[bucket], starts[bucket + 1]
+                n_waiting += 2
+        for row in range(first, stop):
+            place = starts[buckets[row]]
+            starts[buckets[row]] = place + 1
+            spare_values[place], spare_weights[place] = values[row], weights[row]
+        copy(spare_values[first:stop], values[first:])
+        copy(spare_weights[first:stop], weights[first:])
+
+
+@kernel
+def _finish(
+    values: Float64s,
+    weights: Float64s,
     scores: Float64s,
     true_positives: Float64s,
     false_positives: Float64s,
 ) -> int:
-    """Each class's scores ascend, and its weights are empty if all are 1. Return the count."""
-    n_positives, n_negatives, count = len(positives), len(negatives), 0
-    hits = misses = 0.0
-    while n_positives + n_negatives > 0:
-        if n_negatives == 0 or (
-            n_positives > 0 and positives[n_positives - 1] >= negatives[n_negatives - 1]
-        ):
-            n_positives -= 1
-            score = positives[n_positives]
-            hits += positive_weights[n_positives] if len(positive_weights) else 1.0
-        else:
-            n_negatives -= 1
-            score = negatives[n_negatives]
-            misses += negative_weights[n_negatives] if len(negative_weights) else 1.0
-        if count == 0 or score != scores[count - 1]:
-            count += 1
-        scores[count - 1], true_positives[count - 1] = score, hits
+    """Sort by insertion, and add up the weights, which are negative for the negative class."""
+    for row in range(1, len(values)):
+        value, weight, place = values[row], weights[row], row
+        while place > 0 and values[place - 1] < value:
+            values[place], weights[place] = values[place - 1], weights[place - 1]
+            place -= 1
+        values[place], weights[place] = value, weight
+    count, hits, misses, previous = 0, 0.0, 0.0, np.inf
+    for row in range(len(values)):
+        count += values[row] != previous
+        previous = values[row]
+        hits, misses = hits + maximum(weights[row], 0.0), misses - minimum(weights[row], 0.0)
+        scores[count - 1], true_positives[count - 1] = previous, hits
         false_positives[count - 1] = misses
     return count

@@ -28,9 +28,7 @@ class Monitor:
         self._metrics, self._rows = metrics, None
         if any(metric.measure for metric in metrics):
             as_given = replace(outcomes, weights=task.sample_weights(outcomes), offset=None)
-            self._rows = ScoredRows(
-                task, link, _without_equal_weights(as_given.map(workers.joined))
-            )
+            self._rows = ScoredRows(task, link, as_given.map(workers.joined))
 
     def __call__(self, loss: float, read_raw: Callable[[], Array]) -> Values:
         """`read_raw` gives this worker's raw predictions, as outputs × rows."""
@@ -58,10 +56,3 @@ def require_measured(metric: Metric, value: float) -> None:
             "of two classes, or two rows of a regression. Pass other rows as X_val and y_val, or "
             "leave eval_metric unset."
         )
-
-
-def _without_equal_weights(outcomes: Outcomes) -> Outcomes:
-    """Rows without weights are ranked several times as fast."""
-    if outcomes.weights is not None and np.all(outcomes.weights == 1):
-        return replace(outcomes, weights=None)
-    return outcomes

@@ -141,6 +141,7 @@ class Metric:
     is_higher_better: bool
     measure: Callable[[ScoredRows, Array], float] | None = field(repr=False)
     """Takes raw predictions as rows × outputs. None if its shortfall is the loss."""
+    sees_only_order: bool = False
 
     @property
     def follows_loss(self) -> bool:
@@ -154,8 +155,10 @@ class Metric:
 OF_LOSS = Metric(LOSS, False, None)
 _BY_TASK: dict[type[Task], list[Metric]] = {
     Classification: [
-        Metric("auc", True, partial(_of_ranks, ThresholdCounts.auc)),
-        Metric("average_precision", True, partial(_of_ranks, ThresholdCounts.average_precision)),
+        Metric("auc", True, partial(_of_ranks, ThresholdCounts.auc), True),
+        Metric(
+            "average_precision", True, partial(_of_ranks, ThresholdCounts.average_precision), True
+        ),
         Metric("accuracy", True, _accuracy),
         Metric("balanced_accuracy", True, _balanced_accuracy),
         Metric("f1", True, _f1),

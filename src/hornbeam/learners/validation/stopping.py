@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 
@@ -29,29 +31,45 @@ class _Record:
         return is_beaten
 
 
+@dataclass(frozen=True)
+class StoppingRule:
+    patience: int
+    tolerance: float
+    """A fraction of the first value, so that the target's scale does not matter."""
+    fewest_rounds: int = 0
+    waits_for_loss: bool = False
+    """Whether the fit goes on while the loss falls, past a lucky early value of the metric."""
+    least_fraction: float = 0.0
+    """At least this fraction is kept of the rounds that have the lowest loss."""
+
+    def best_n_rounds(self, standings: Sequence[Standing]) -> int:
+        """Given the standings after 0, 1, 2... rounds."""
+        losses = [standing.loss for standing in standings]
+        first = max(int(losses.index(min(losses)) * self.least_fraction), self.fewest_rounds)
+        return min(range(min(first, len(losses) - 1), len(losses)), key=standings.__getitem__)
+
+
 class EarlyStopping:
-    def __init__(
-        self, first: Standing, patience: int, tolerance: float, fewest_rounds: int = 0
-    ) -> None:
-        """`tolerance` is a fraction of the first value, so the target's scale does not matter."""
-        self._patience, self.best = patience, first
-        self._shortfall, self._loss = (_Record(value, tolerance) for value in first)
-        self._n_rounds = self._improved_at = 0
-        self.fewest_rounds, self.best_n_rounds = fewest_rounds, 0
+    def __init__(self, rule: StoppingRule, first: Standing) -> None:
+        self.rule, self.standings = rule, [first]
+        self._shortfall, self._loss = (_Record(value, rule.tolerance) for value in first)
+        self._lowest_shortfall, self._improved_at = first.shortfall, 0
 
     def add(self, standing: Standing) -> None:
-        self._n_rounds += 1
-        is_early = self._n_rounds <= self.fewest_rounds
-        is_tie = standing.shortfall == self.best.shortfall
-        if is_early or standing < self.best:
-            self.best, self.best_n_rounds = standing, self._n_rounds
-        has_lower_loss = self._loss.is_beaten_by(standing.loss, is_early)
-        if self._shortfall.is_beaten_by(standing.shortfall, is_early) or (
-            is_tie and has_lower_loss
-        ):
-            self._improved_at = self._n_rounds
+        n_rounds = len(self.standings)
+        self.standings.append(standing)
+        is_early = n_rounds <= self.rule.fewest_rounds
+        loss_counts = self.rule.waits_for_loss or standing.shortfall == self._lowest_shortfall
+        self._lowest_shortfall = min(self._lowest_shortfall, standing.shortfall)
+        has_lower_loss = self._loss.is_beaten_by(standing.loss, is_early) and loss_counts
+        if self._shortfall.is_beaten_by(standing.shortfall, is_early) or has_lower_loss:
+            self._improved_at = n_rounds
+
+    @property
+    def best_n_rounds(self) -> int:
+        return self.rule.best_n_rounds(self.standings)
 
     @property
     def horizon(self) -> int:
         """How many rounds there will be if none improves from now on."""
-        return self._improved_at + self._patience
+        return self._improved_at + self.rule.patience
