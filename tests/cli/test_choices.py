@@ -41,6 +41,12 @@ def test_costs_set_a_threshold_that_the_scores_and_predict_follow(run, rows, mod
     assert pd.read_csv("out.csv").iloc[:, 0].tolist() == saved.predict(rows).tolist()
 
 
+def test_the_positive_class_can_be_named(run, rows):
+    _, out, _ = run(*FIT, "--model", "forest", "--costs", "1,30", "--positive-class", "no")
+    assert "The positive class is 'no'" in out
+    assert hb.load("model.hb").threshold_ > 0.5
+
+
 def test_a_given_threshold_is_kept(run, rows):
     assert "probability of 0.2000" in run(*FIT, "--model", "tree", "--threshold", "0.2")[1]
     assert hb.load("model.hb").threshold_ == 0.2
@@ -53,6 +59,7 @@ def test_a_given_threshold_is_kept(run, rows):
         (["--threshold", "f1", "--target", "b", "--drop", "y"], "two classes"),
         (["--threshold", "f1", "--model", "tree", "--no-score"], "had none"),
         (["--metric", "auc", "--model", "forest"], "auto or boosting"),
+        (["--positive-class", "maybe"], "'no'"),
         (["--metric", "rmse"], "'auc'"),
     ],
 )

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics as sk
+from sklearn.ensemble import RandomForestClassifier
 
 import hornbeam as hb
 from hornbeam.learners.metrics.thresholds import RocCorners, read_costs
@@ -111,6 +112,39 @@ def test_costs_are_of_the_positive_class_whichever_comes_first():
 
 
 @pytest.mark.parametrize(
+    ("labels", "fraction_of_first", "given", "expected"),
+    [
+        (["churn", "stay"], 0.3, None, "churn"),
+        (["churn", "stay"], 0.5, None, "stay"),
+        (["churn", "stay"], 0.5, "churn", "churn"),
+        (["no", "yes"], 0.1, None, "yes"),
+        ([0, 1], 0.1, None, 1),
+    ],
+)
+def test_the_positive_class_goes_by_labels_and_rows(labels, fraction_of_first, given, expected):
+    is_second = np.arange(100) >= 100 * fraction_of_first
+    X, y, weights = np.arange(100)[:, None], np.array(labels)[is_second * 1], 9 - 8 * is_second
+    model = hb.GradientBoostingClassifier(n_estimators=1, positive_class=given)
+    assert model.fit(X, y, weights).positive_class_ == expected
+
+
+def test_an_imported_model_learns_its_positive_class_from_the_rows():
+    X, y, _ = rare(2000)
+    labels = np.array(["ok", "fraud"])[y]
+    model = hb.from_model(RandomForestClassifier(5, max_depth=3, random_state=0).fit(X, labels))
+    assert model.positive_class_ is None
+    assert model.tune_threshold(X, labels, costs=COSTS).positive_class_ == "fraud"
+    assert sk.recall_score(y, model.predict(X) == "fraud") > 0.5
+
+
+def test_rows_that_a_warm_start_may_have_seen_are_not_used():
+    X, y, _ = rare(500)
+    model = hb.GradientBoostingClassifier(warm_start=True).fit(X, y).fit(X, y)
+    with pytest.raises(ValueError, match="held out none"):
+        model.tune_threshold()
+
+
+@pytest.mark.parametrize(
     ("use", "cause"),
     [
         (lambda model, X, y: model.tune_threshold(), "held out none"),
@@ -120,7 +154,7 @@ def test_costs_are_of_the_positive_class_whichever_comes_first():
         (lambda model, X, y: model.tune_threshold(X, y, costs={"fp": 1}), "'false_positive': 1"),
         (lambda model, X, y: model.tune_threshold(X, y, costs=(0, 1)), "must cost more"),
         (lambda model, X, y: setattr(model, "threshold_", 30), "from 0 to 1"),
-        (lambda model, X, y: setattr(model, "positive_class_", 2), "one of 0"),
+        (lambda model, X, y: setattr(model, "positive_class_", 2), "the classes are 0"),
         (lambda model, X, y: model.fit(X, np.arange(300) % 3).tune_threshold(X, y), "has 3"),
     ],
 )

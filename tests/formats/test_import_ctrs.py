@@ -305,3 +305,14 @@ def test_lookups_agree_with_naive_code_though_the_hashes_are_crowded():
     listed = dict(zip(hashes.tolist(), bins, strict=False))
     found = Ctr.evaluator([ctr], np.arange(2))(values, 1)[0]
     assert_array_equal(found, [listed.get(one, bins[-1]) for one in of_rows])
+
+
+def test_padded_categories_in_a_file_are_those_of_training(run):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.integers(0, 9, 300), "job": rng.choice([" a", " b", " c"], 300)})
+    source = catboost.CatBoostRegressor(9, verbose=0, allow_writing_files=False)
+    source.fit(rows, rows.x + 9 * (rows.job == " b"), cat_features=["job"])
+    source.save_model("model.json", format="json")
+    rows.to_csv("rows.csv", index=False)
+    run("predict", "model.json", "rows.csv", "-o", "out.csv")
+    np.testing.assert_allclose(pd.read_csv("out.csv").prediction, source.predict(rows))

@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,7 +171,8 @@ def test_a_function_gets_predictions_and_weights_and_is_minimised():
 @pytest.mark.parametrize("kind", [hb.GradientBoostingRegressor, hb.AutoRegressor])
 def test_a_metric_that_favours_a_constant_gives_a_model_of_few_rounds(kind, tmp_path):
     X, y, _ = table(0, 600)
-    model = kind(eval_metric=[lambda y, predicted: predicted.std(), "r2"]).fit(X, y)
+    with pytest.warns(UserWarning, match="Lower must be better"):
+        model = kind(eval_metric=[lambda y, predicted: predicted.std(), "r2"]).fit(X, y)
     assert model.predict(X).std() < y.std() / 4
     model.save(tmp_path / "model.hb")
     again = hb.load(tmp_path / "model.hb")
@@ -215,7 +217,7 @@ def test_a_checkpoint_restores_the_metrics(tmp_path):
     [
         ({"eval_metric": "auc"}, "'rmse', 'mae'"),
         ({"eval_metric": []}, "a list of these"),
-        ({"eval_metric": sk.r2_score}, "r2_score is a score"),
+        ({"eval_metric": partial(sk.r2_score, force_finite=False)}, "r2_score is a score"),
         ({"eval_metric": lambda y, p: ("name", 1.0, True)}, "one finite number"),
         ({"eval_metric": "mae", "loss": "quantile", "alpha": [0.1, 0.9]}, "several quantiles"),
     ],
@@ -223,6 +225,42 @@ def test_a_checkpoint_restores_the_metrics(tmp_path):
 def test_an_unsuitable_metric_is_refused(parameters, cause):
     with pytest.raises(ValueError, match=cause):
         hb.GradientBoostingRegressor(**parameters).fit(*table(0, 200)[:2])
+
+
+def test_mape_cannot_decide_where_a_target_is_zero():
+    X, y, _ = table(0, 200)
+    with pytest.raises(ValueError, match="divides by the target"):
+        hb.GradientBoostingRegressor(eval_metric="mape").fit(X, y * (y > 10))
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize("kind", [hb.GradientBoostingRegressor, hb.AutoRegressor])
+def test_a_correlation_may_have_no_value_before_the_first_tree(kind):
+    X, y, _ = table(0, 300)
+    model = kind(eval_metric=lambda y, p: -np.corrcoef(y, p - p[0])[0, 1]).fit(X, y)
+    assert model.score(X, y) > 0.7
+
+
+def test_a_checkpoint_of_another_function_is_refused(tmp_path):
+    X, y, _ = table(0, 300)
+    model = hb.GradientBoostingRegressor(n_estimators=9, n_iter_no_change=5)
+    model.set_params(
+        eval_metric=lambda y, p: abs(y - p).mean(),
+        callbacks=lambda step: 1 / (step.n_rounds - 3) > 9,
+    )
+    with pytest.raises(ZeroDivisionError):
+        model.fit(X, y, checkpoint=tmp_path / "checkpoint")
+    model.set_params(eval_metric=lambda y, p: abs(y - p).max(), callbacks=None)
+    with pytest.raises(ValueError, match="checkpoint"):
+        model.fit(X, y, checkpoint=tmp_path / "checkpoint")
+
+
+def test_a_named_offset_is_read_from_the_validation_set_too():
+    X, y, _ = table(0, 300)
+    rows = pd.DataFrame(X, columns=list("abcd"))
+    model = hb.GradientBoostingRegressor(n_estimators=3, eval_metric="mae")
+    model.fit(rows, y, offset="a", X_val=rows, y_val=y)
+    assert model.evals_result_["mae"][-1] == pytest.approx(abs(model.predict(rows) - y).mean())
 
 
 def test_auc_is_refused_for_a_validation_set_of_one_class():

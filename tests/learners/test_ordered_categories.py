@@ -65,6 +65,8 @@ def test_every_way_to_give_the_order_gives_one_model():
         assert np.array_equal(each.predict(X), expected)
     warm = model.set_params(warm_start=True, n_estimators=15).fit(text, y)
     assert np.diff(by_size(warm, X), axis=0).min() >= 0
+    with pytest.raises(ValueError, match="warm start must keep"):
+        warm.set_params(monotonic_cst={"size": SIZES[::-1]}).fit(text, y)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ class Decision(NamedTuple):
     threshold: float | None = None
     metric: str | None = None
     costs: tuple[float, float] | None = None
+    positive_class: Any = None
 
     @classmethod
     def of(cls, text: str | None, costs: tuple[float, float] | None) -> Decision:
@@ -38,6 +39,8 @@ class Decision(NamedTuple):
         return bool(self.metric or self.costs)
 
     def apply(self, estimator: Any) -> None:
+        if self.positive_class is not None:
+            estimator.positive_class_ = self.positive_class
         if self.threshold is not None:
             estimator.threshold_ = self.threshold
         elif self.is_tuned:
@@ -49,6 +52,13 @@ class Decision(NamedTuple):
             estimator.tune_threshold(metric=self.metric or "f1", costs=self.costs)
 
 
+def class_named(text: str, classes: Any) -> Any:
+    from hornbeam.data.columns import category_text
+
+    by_text = {category_text(label): label for label in classes.tolist()}
+    return by_text.get(text, by_text.get(text.lower(), text))
+
+
 def choice_facts(estimator: Any) -> dict[str, Any]:
     facts = {}
     if getattr(estimator, "n_estimators", None) == "auto" and hasattr(estimator, "best_params_"):
@@ -57,7 +67,7 @@ def choice_facts(estimator: Any) -> dict[str, Any]:
         last = {name: curve[-1] for name, curve in estimator.evals_result_.items() if len(curve)}
         facts["metrics"] = getattr(estimator, "cv_metrics_", last)
     if getattr(estimator, "threshold_", None) is not None:
-        facts["threshold"] = estimator.threshold_
+        facts |= {"threshold": estimator.threshold_, "positive_class": estimator.positive_class_}
     return facts
 
 
@@ -78,6 +88,9 @@ def choice_lines(facts: dict[str, Any]) -> list[str]:
         values = (f"{name} {summary.figure(value)}" for name, value in metrics.items())
         lines.append(f"On the fit's validation rows: {', '.join(values)}.")
     if "threshold" in facts:
-        label, threshold = facts["classes"].tolist()[1], summary.figure(facts["threshold"])
-        lines.append(f"It predicts {label!r} where that has a probability of {threshold} or more.")
+        positive, threshold = facts["positive_class"], facts["threshold"]
+        reach = f"of {summary.figure(threshold)} or more"
+        if positive != (second := facts["classes"].tolist()[1]):
+            reach = f"above {summary.figure(1 - threshold)}, since the threshold is for {second!r}"
+        lines.append(f"The positive class is {positive!r}, predicted at a probability {reach}.")
     return lines

@@ -13,7 +13,7 @@ import click
 
 import hornbeam
 from hornbeam.cli import options, summary
-from hornbeam.cli.choices import Decision, choice_facts, choice_lines
+from hornbeam.cli.choices import Decision, choice_facts, choice_lines, class_named
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
 from hornbeam.cli.report import make_page, make_page_of_fit, parse_costs, require_extra
 
@@ -60,6 +60,9 @@ _ON_DASK = ("boosting", "forest", "extra-trees")
     metavar="FP,FN",
     help="What a false positive and a false negative cost. Tunes a threshold that is not given.",
 )
+@click.option(
+    "--positive-class", metavar="LABEL", help="The class that F1 and --costs take as positive."
+)
 @click.option("--report", type=options.OUTPUT, metavar="PAGE", help="Also write an HTML report.")
 @click.option("--checkpoint", type=options.OUTPUT, help="Save progress here, to resume if stopped.")
 @click.option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
@@ -75,6 +78,7 @@ def fit(
     metrics: Sequence[str],
     threshold: str | None,
     costs: str | None,
+    positive_class: str | None,
     report: Path | None,
     checkpoint: Path | None,
     scheduler: str | None,
@@ -110,14 +114,21 @@ def fit(
         from hornbeam.cli.labelled import read_rows, warn_of_columns
         from hornbeam.cli.scoring import fit_and_score, fit_to_all
         from hornbeam.formats.checkpoint import open_checkpoint
+        from hornbeam.learners.tasks.classification import position_of_positive
 
     decision = Decision.of(threshold, error_costs)
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(_connect(scheduler))
         data = read_rows(inputs._replace(request=request))
-        if (threshold or costs) and not (data.is_classes and len(data.classes) == 2):
-            option = "--threshold" if threshold else "--costs"
-            raise ValueError(f"{option} is for a target of two classes, which {target!r} is not.")
+        given = {"--threshold": threshold, "--costs": costs, "--positive-class": positive_class}
+        for option in filter(given.get, given):
+            if not (data.is_classes and len(data.classes) == 2):
+                raise ValueError(f"{option} is for a target of two classes, unlike {target!r}.")
+        if positive_class is not None:
+            decision = decision._replace(positive_class=class_named(positive_class, data.classes))
+            position_of_positive(data.classes.tolist(), decision.positive_class)
+            if model in ("auto", "boosting"):
+                parameters["positive_class"] = decision.positive_class
         if free_text:
             parameters["text_features"] = _feature_names(data.X.names or [], free_text)
         estimator = make_estimator(model, data.task, parameters, client is not None)

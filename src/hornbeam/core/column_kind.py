@@ -50,6 +50,8 @@ class ColumnKind:
 
     read_as: ClassVar[Literal["numbers", "text", "dates", "times"]] = "numbers"
     """How a file's cells are parsed for a fitted model. With "text", a `column` is `Labels`."""
+    keeps_padding: ClassVar[bool] = False
+    """Whether a file's cells keep the spaces around them, since only the exact text matches."""
     holds_floats: ClassVar[bool] = True
     """Whether the column's feature is a float. If not, it is an int64 key. Parts are floats."""
     parts: tuple[str, ...] = ()

@@ -227,7 +227,7 @@ class _VariedRows:
         model, fitted = self._model, self._model.fitted_
         raw = fitted.predictor.raw(self._what_if.features(keys), self._offset, model.n_jobs)
         answers = fitted.response(raw)
-        is_single = answers.shape[1] == 1 or getattr(fitted.task, "class_counts", None) == [2]
+        is_single = answers.shape[1] == 1 or fitted.task.has_two_classes
         return np.asarray(answers[:, -1] if is_single else answers)
 
 

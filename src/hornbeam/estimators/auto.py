@@ -19,6 +19,7 @@ from hornbeam.estimators.losses import (
     INTERACTIONS,
     ClassificationLosses,
     RegressionLosses,
+    warn_if_upside_down,
     without_functions,
 )
 from hornbeam.formats.checkpoint import open_checkpoint
@@ -26,7 +27,7 @@ from hornbeam.jit import Array, working_time
 from hornbeam.learners.auto.train import AutoConfig, train_auto
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.dataset import read_dataset
-from hornbeam.learners.metrics.named import read_metrics
+from hornbeam.learners.metrics.named import LOSS, read_metrics
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.tasks import Classification, Regression, Task
@@ -141,6 +142,9 @@ class Auto(TreeEstimator):
         names = [metric.name for metric in boosting.metrics]
         self._metric_values = dict(zip(names, map(float, result.scores[1:]), strict=True))
         self._metric_curves = dict(zip(names, result.curves.T.copy(), strict=True))
+        if callable(vars(self)["loss"]) and LOSS in names:  # It is known only up to a constant.
+            self._metric_values[LOSS] = np.nan
+        warn_if_upside_down(boosting.metrics[0], self._metric_curves)
         return self
 
     def _keep_scores(self, outcomes: Outcomes, raw: Array, mean_loss: float) -> None:

@@ -315,10 +315,12 @@ class TreeEstimator:
     def positive_class_(self) -> Any:
         """[The class](metrics.md#the-positive-class) that F1 and costs take as positive.
 
-        You can assign the other. It is None unless there are two classes.
+        You can assign the other. It is None unless there are two classes, and in an imported
+        model until `tune_threshold` has seen some rows.
         """
         task = self._classification
-        return task.classes[0].tolist()[task.positive] if task.class_counts == [2] else None
+        is_known = task.has_two_classes and task.knows_positive
+        return task.classes[0].tolist()[task.positive] if is_known else None
 
     @positive_class_.setter
     def positive_class_(self, label: Any) -> None:
@@ -350,7 +352,9 @@ class TreeEstimator:
             rows = read_dataset(replace(task, class_weight=None), X, y, sample_weight)
             raw = self._raw(rows.table if fitted.has_trees else X, offset)
             corners = thresholds.corners_of_rows(fitted, rows, raw)
-        self.threshold_ = thresholds.best_threshold(task, corners, metric, costs)
+            task = task.with_positive(rows.task.positive)  # type: ignore[attr-defined]
+        threshold = thresholds.best_threshold(task, corners, metric, costs)
+        self.fitted_ = fitted.with_task(replace(task, threshold=threshold))
         return self
 
     # Intervals and sets.
@@ -377,6 +381,8 @@ class TreeEstimator:
         )
         raw = self._raw(held_out.table if self.fitted_.has_trees else X, offset)
         self.fitted_ = self.fitted_.calibrated_on(held_out, raw)
+        if task.has_two_classes and not task.knows_positive:
+            self.positive_class_ = self.classes_[held_out.task.positive]  # type: ignore[attr-defined]
         return self
 
     @property

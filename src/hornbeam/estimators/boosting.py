@@ -22,6 +22,7 @@ from hornbeam.estimators.losses import (
     ClassificationLosses,
     RegressionLosses,
     require_quantile_loss,
+    warn_if_upside_down,
     without_functions,
 )
 from hornbeam.estimators.sources import with_offset
@@ -324,6 +325,7 @@ class Boosting(TreeEstimator):
         self._adopt(fitted)
         self._keep_history(result, config, is_warm=earlier is not None)
         self._chosen = None if earlier else self._repeating(result.chosen or {}, config.seed)
+        warn_if_upside_down(config.metrics[0], self._metric_curves)
         self._seed: int = config.seed
         return self
 
@@ -332,8 +334,9 @@ class Boosting(TreeEstimator):
         train = [step.train_loss for step in steps]
         values = np.array([step.validation for step in steps if step.validation])
         validation, *curves = values.reshape(-1, 1 + len(config.metrics)).T
+        unmeasured = np.full(len(self.validation_score_) if is_warm else 0, np.nan)
         self._metric_curves = {
-            metric.name: np.append(earlier.get(metric.name, []), curve)
+            metric.name: np.append(earlier.get(metric.name, unmeasured), curve)
             for metric, curve in zip(config.metrics, curves, strict=True)
         }
         self.train_score_: Array = np.append(self.train_score_ if is_warm else [], train)

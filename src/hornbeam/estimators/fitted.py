@@ -124,7 +124,7 @@ class FittedModel:
 
     def roc_corners(self, y: Array, raw: Array, weights: Array | None) -> RocCorners | None:
         """None unless the model has two classes, and the rows have both."""
-        if getattr(self.task, "class_counts", None) != [2]:
+        if not self.task.has_two_classes:
             return None
         return RocCorners.of(y, self.response(raw)[:, 1], weights)
 

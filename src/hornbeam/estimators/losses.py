@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -13,7 +14,7 @@ from hornbeam.estimators import parameters as p
 from hornbeam.estimators.base import TreeEstimator, with_parameters
 from hornbeam.jit import Array
 from hornbeam.learners import objectives
-from hornbeam.learners.metrics.named import metric_names
+from hornbeam.learners.metrics.named import Metric, metric_names
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.tasks import Classification, Regression, Task
 
@@ -41,6 +42,15 @@ def without_functions(parameters: dict[str, Any]) -> dict[str, Any]:
         return "custom" if callable(value) else value
 
     return parameters | {name: saved(parameters[name]) for name in FUNCTIONS if name in parameters}
+
+
+def warn_if_upside_down(metric: Metric, curves: dict[str, Array]) -> None:
+    if metric.is_users and len(curves[metric.name]) == 1:
+        warnings.warn(
+            f"By the function {metric.name} in eval_metric, no round was better than the first, so "
+            "the model has hardly learned. Lower must be better: if it is a score, negate it.",
+            stacklevel=2,
+        )
 
 
 def require_quantile_loss(estimator: Any) -> bool:
@@ -120,10 +130,14 @@ class ClassificationLosses(TreeEstimator):
         hessian)` of class numbers and log-odds.
     class_weight : dict, "balanced" or None
         A factor for the weights of each class. `"balanced"` makes the classes weigh the same.
+    positive_class : label or None
+        Of two classes, [the one](metrics.md#the-positive-class) that F1, average precision and
+        costs take as positive.
     """
 
     loss: str | Callable[..., Any] = "log_loss"
     class_weight: Any = None
+    positive_class: Any = None
 
     _choices: ClassVar = {
         "loss": (p.named(*objectives.FOR_CLASSIFICATION), p.FUNCTION),
@@ -136,7 +150,7 @@ class ClassificationLosses(TreeEstimator):
     __metadata_request__decision_function: ClassVar = {"offset": True}
 
     def _new_task(self, earlier: Any) -> Task:
-        task = earlier or Classification()
+        task = replace(earlier or Classification(), positive_label=self.positive_class)
         return replace(task, class_weight=self.class_weight, takes_several_targets=False)
 
     def _loss(self, task: Any) -> Loss:

@@ -83,6 +83,9 @@ def accept_files_and_names(method: Callable[..., Any]) -> Callable[..., Any]:
         offset = bound.arguments.get("offset")
         if method.__name__ != "fit" and (name := offset_or_its_name(estimator, offset)) is not None:
             bound.arguments["offset"] = name
+        has_validation = bound.arguments.get("X_val") is not None
+        if isinstance(offset, str) and has_validation and bound.arguments.get("offset_val") is None:
+            bound.arguments["offset_val"] = offset
         with limited_to(estimator.n_jobs):
             for suffix in ("", "_val"):
                 bound.arguments.update(_resolved(bound.arguments, suffix, fitted))

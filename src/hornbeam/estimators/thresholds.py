@@ -12,11 +12,12 @@ from hornbeam.jit import Array
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.metrics.thresholds import THRESHOLD_METRICS, RocCorners, read_costs
 from hornbeam.learners.tasks import Classification
+from hornbeam.learners.tasks.classification import position_of_positive
 
 
 def two_class_task(fitted: FittedModel) -> Classification:
     task: Any = fitted.task
-    if task.class_counts != [2]:
+    if not task.has_two_classes:
         found = f"{task.n_targets} targets" if task.n_targets > 1 else task.class_counts[0]
         raise ValueError(f"A threshold decides between two classes, and this model has {found}.")
     return task
@@ -34,10 +35,10 @@ def with_threshold(fitted: FittedModel, threshold: Any) -> FittedModel:
 
 
 def with_positive_class(fitted: FittedModel, label: Any) -> FittedModel:
-    labels = (task := two_class_task(fitted)).classes[0].tolist()
-    if label not in labels:
-        raise ValueError(f"positive_class_ must be one of {listing(labels)}. Got {label!r}.")
-    return fitted.with_task(replace(task, positive=labels.index(label)))
+    task = two_class_task(fitted)
+    return fitted.with_task(
+        task.with_positive(position_of_positive(task.classes[0].tolist(), label))
+    )
 
 
 def corners_of_rows(fitted: FittedModel, rows: Dataset, raw: Array) -> RocCorners:

@@ -62,12 +62,18 @@ class ColumnConfig:
     def feature_signs(self, schema: Schema) -> Array:
         signs = np.zeros(schema.n_features)
         for column, sign in self.monotone.items():
+            listed = self.orders.get(column)
+            if listed and listed != getattr(schema.kinds.get(column), "categories", None):
+                raise ValueError(
+                    f"{schema.describe(column)} has another order in monotonic_cst than it had, "
+                    "and a warm start must keep it. Set warm_start=False."
+                )
             has_order = column in schema.ordered_columns and column not in (self.free_text or ())
             if isinstance(schema.kinds.get(column), Categories) and not has_order:
                 raise ValueError(
                     f"{schema.describe(column)} holds categories, which have no order, so "
                     "monotonic_cst cannot apply to it. In place of its sign, list its categories "
-                    "from the lowest prediction to the highest, or make it an ordered category."
+                    "from the lowest prediction to the highest, or pass a frame that orders them."
                 )
             signs[column] = sign
         return signs

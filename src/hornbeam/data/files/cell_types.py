@@ -234,7 +234,10 @@ class TypeConverter:
 
 
 def _as_text(survey: Survey, choice: Choice) -> Labels:
-    return survey.cells.as_labels(respell(survey.all_texts, choice.categories))
+    texts = survey.all_texts
+    if choice.keeps_padding:
+        texts = [tidied and text for tidied, text in zip(texts, survey.cells.texts, strict=True)]
+    return survey.cells.as_labels(respell(texts, choice.categories))
 
 
 def _as_booleans(survey: Survey, is_target: bool) -> Column:

@@ -129,6 +129,7 @@ class Choice(NamedTuple):
     """For a model's column of numbers, its position in the model."""
     unit: str | None = None
     """The one that it had in training, if that is known."""
+    keeps_padding: bool = False
 
 
 def require_among(name: str, value: Any, allowed: Sequence[str]) -> None:
@@ -200,7 +201,8 @@ def choose_columns(names: Sequence[str], request: Request) -> dict[int, Choice]:
         column = number if schema.names is None else schema.positions[names[at]]
         kind = schema.kinds.get(column)
         if kind is not None and kind.read_as != "numbers":
-            chosen[at] = Choice(names[at], kind.read_as, kind if type(kind) is Categories else None)
+            known = kind if isinstance(kind, Categories) else None
+            chosen[at] = Choice(names[at], kind.read_as, known, keeps_padding=kind.keeps_padding)
         else:
             chosen[at] = Choice(
                 names[at], "numbers", None, column, schema.unit_by_column.get(column)

@@ -78,7 +78,7 @@ class Hashes(_Unnamed):
     Only those that splits name need be listed. Category statistics read the part `HASH`.
     """
 
-    read_as = "text"
+    read_as, keeps_padding = "text", True
     parts: tuple[str, ...] = ()
 
     def evaluate(self, column: Column, part: str | None, context: ColumnContext) -> Array:

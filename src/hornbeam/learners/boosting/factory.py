@@ -206,7 +206,8 @@ class BoosterFactory:
             monitor = Monitor(config.metrics, dataset.task, training.link, outcomes)
         booster = Booster(grower, objectives, monitor, initial, first_round)
         if job.checkpoint is not None:
-            facts = list(map(_digest, fold.codes, objectives))
+            # The first values of the metrics tell a user's functions apart.
+            facts = [*map(_digest, fold.codes, objectives), booster.start.validation[1:]]
             key = job_key(config, astuple(preset), rate, seed, fold.bins.edges.tobytes(), facts)
             booster.follow(job.checkpoint, key, catch_up)
         return booster

@@ -30,7 +30,9 @@ class HeldOutRows:
     def __init__(self, factory: BoosterFactory, splits: Sequence[Split]) -> None:
         job = factory.job
         source, self._factory = job.validation or job.training, factory
-        if getattr(source.task, "class_counts", None) != [2] or is_on_device(source.table.matrix):
+        # A warm start's earlier trees may have been trained on the rows that are now held out.
+        may_be_seen = job.earlier is not None and job.validation is None
+        if may_be_seen or not source.task.has_two_classes or is_on_device(source.table.matrix):
             splits = []
         held = [source.used if job.validation else rows for _, rows in splits]
         self._samples = [_sample(source, rows) for rows in held]

@@ -29,6 +29,11 @@ class Monitor:
         if any(metric.measure for metric in metrics):
             as_given = replace(outcomes, weights=task.sample_weights(outcomes), offset=None)
             self._rows = ScoredRows(task, link, as_given.map(workers.joined))
+            if metrics[0].name == "mape" and not self._rows.outcomes.y.all():
+                raise ValueError(
+                    "eval_metric='mape' divides by the target, which is 0 in some validation rows, "
+                    "so those rows alone would decide. Use 'mae'."
+                )
 
     def __call__(self, loss: float, read_raw: Callable[[], Array]) -> Values:
         """`read_raw` gives this worker's raw predictions, as outputs × rows."""
@@ -46,7 +51,8 @@ def pooled(values: Array, sizes: Array) -> Array:
     """The mean of folds × anything × metrics, over the folds that can give each metric."""
     sizes = sizes[:, None, None] * ~np.isnan(values[:, :1])
     with np.errstate(invalid="ignore"):
-        return np.asarray((np.nan_to_num(values, posinf=np.inf) * (sizes / sizes.sum(0))).sum(0))
+        fractions = sizes / sizes.sum(0)  # NaN where no fold can.
+        return np.asarray(np.where(fractions == 0, 0, values * fractions).sum(0))
 
 
 def require_measured(metric: Metric, value: float) -> None:

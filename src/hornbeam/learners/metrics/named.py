@@ -127,6 +127,8 @@ def _of_function(function: Any, takes_weights: bool, rows: ScoredRows, raw: Arra
     options = {"sample_weight": weights.copy()} if takes_weights and weights is not None else {}
     prediction = response[:, -1] if raw.shape[1] == 1 else response
     value = function(rows.outcomes.y.copy(), prediction.copy(), **options)
+    if isinstance(value, Real) and math.isnan(value) and not np.ptp(raw, axis=0).any():
+        return math.inf  # A correlation has no value before the first tree.
     if not (isinstance(value, Real) and math.isfinite(value)):
         raise ValueError(
             "A function in eval_metric must return one finite number, for which lower is better. "
@@ -142,6 +144,7 @@ class Metric:
     measure: Callable[[ScoredRows, Array], float] | None = field(repr=False)
     """Takes raw predictions as rows × outputs. None if its shortfall is the loss."""
     sees_only_order: bool = False
+    is_users: bool = False
 
     @property
     def follows_loss(self) -> bool:
@@ -203,13 +206,14 @@ def _has_several_quantiles(task: Task) -> bool:
 
 
 def _function_metric(function: Callable[..., Any], taken: set[str]) -> Metric:
-    name = _name_of(function)
-    if getattr(function, "__module__", "").startswith("sklearn.") and (
-        name.endswith("_score") or hasattr(function, "_score_func")
+    name, inner = _name_of(function), getattr(function, "func", function)
+    if str(getattr(inner, "__module__", "")).startswith("sklearn.") and (
+        name.endswith("_score") or hasattr(inner, "_score_func")
     ):
         raise ValueError(
             f"Lower must be better for a function in eval_metric, but {name} is a score. Name a "
-            "built-in metric, or pass lambda y, prediction: -score(y, prediction)."
+            "built-in metric, or write a function of y and the predicted values or probabilities "
+            "that returns the score with a minus sign."
         )
     names = (name + f"_{number}" * (number > 1) for number in range(1, len(taken) + 2))
     try:
@@ -217,7 +221,7 @@ def _function_metric(function: Callable[..., Any], taken: set[str]) -> Metric:
     except ValueError:  # A compiled function may have no signature.
         takes_weights = False
     measure = partial(_of_function, function, takes_weights)
-    return Metric(next(name for name in names if name not in taken), False, measure)
+    return Metric(next(name for name in names if name not in taken), False, measure, is_users=True)
 
 
 def _name_of(function: Any) -> str:

@@ -19,7 +19,8 @@ from hornbeam.jit import Array
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.tasks.task import Task, squeezed
 
-_RARE_FRACTION = 0.25
+_CLEAR_MINORITY = 0.4
+_AFFIRMATIVE = ("1", "t", "true", "y", "yes", "pos", "positive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +35,10 @@ class Classification(Task):
     """Of two classes, the second is predicted from this probability up. None is the likelier."""
     positive: int = 1
     """The number of the class that F1, average precision and costs take as positive."""
+    knows_positive: bool = False
+    """If not, as in an imported model, `read` chooses it."""
+    positive_label: Any = None
+    """The user's choice of it, for `read`."""
     factors: Array | None = None
     """What `read` multiplied the weights of each class by, if there is one target."""
 
@@ -52,8 +57,8 @@ class Classification(Task):
                     f"{name} has only one class, {classes.tolist()[0]!r}, among the rows that have "
                     "weight. A classifier needs two or more."
                 )
-            if known is None and len(columns) == 1:
-                positive = _positive_class(classes, codes, weights)
+            if len(columns) == 1 and not (self.knows_positive and self.positive_label is None):
+                positive = _positive_class(classes, codes, weights, self.positive_label)
             if (class_weight := self._class_weight_of(at, len(columns))) is not None:
                 factors = class_factors(class_weight, classes, codes, weights)
                 weights = factors[codes] if weights is None else weights * factors[codes]
@@ -62,8 +67,15 @@ class Classification(Task):
             all_classes.append(classes)
             all_codes.append(codes)
         codes = all_codes[0] if len(columns) == 1 else np.column_stack(all_codes)
-        task = replace(self, classes=tuple(all_classes), positive=positive, factors=factors)
+        task = replace(self.with_positive(positive), classes=tuple(all_classes), factors=factors)
         return task, Outcomes(codes, weights)
+
+    def with_positive(self, positive: int) -> Self:
+        return replace(self, positive=positive, knows_positive=True, positive_label=None)
+
+    @property
+    def has_two_classes(self) -> bool:
+        return self.class_counts == [2]
 
     def sample_weights(self, outcomes: Outcomes) -> Array | None:
         if self.factors is None:
@@ -151,8 +163,9 @@ class Classification(Task):
 
     def saved(self) -> dict[str, Any]:
         saved: dict[str, Any] = {"classes": list(self.classes)}
-        if self.class_counts == [2]:
-            saved |= {"threshold": self.threshold, "positive": self.positive}
+        if self.has_two_classes:
+            positive = self.positive if self.knows_positive else None
+            saved |= {"threshold": self.threshold, "positive": positive}
         return saved
 
     @classmethod
@@ -167,19 +180,33 @@ class Classification(Task):
             matches = link in ("softmax", "samme") and counts == [n_outputs]
         if not matches:
             raise ValueError("its classes do not suit its trees")
-        threshold, positive = saved.get("threshold"), saved.get("positive", 1)
+        threshold, positive = saved.get("threshold"), saved.get("positive")
         is_probability = type(threshold) is float and 0 <= threshold <= 1 and counts == [2]
-        if not (threshold is None or is_probability) or repr(positive) not in ("0", "1"):
+        if not (threshold is None or is_probability) or repr(positive) not in ("0", "1", "None"):
             raise ValueError("its threshold or its positive class is wrong")
-        return cls(tuple(saved["classes"]), threshold=threshold, positive=positive)
+        task = cls(tuple(saved["classes"]), threshold=threshold)
+        return task if positive is None else task.with_positive(positive)
 
 
-def _positive_class(classes: Array, y: Array, weights: Array | None) -> int:
-    """The second, unless the labels are text, whose order means nothing, and the first is rare."""
-    if len(classes) != 2 or not isinstance(classes[0], str):
+def _positive_class(classes: Array, y: Array, weights: Array | None, given: Any) -> int:
+    """The second, unless the labels are text, whose order means nothing, and the first is rarer."""
+    labels = classes.tolist()
+    if given is not None:
+        return position_of_positive(labels, given)
+    if len(labels) != 2 or not isinstance(labels[1], str) or labels[1].lower() in _AFFIRMATIVE:
         return 1
-    totals = sums.weight_by_group(y, weights, 2)
-    return int(totals[0] >= _RARE_FRACTION * totals.sum())
+    # By rows, since weights may have been chosen to balance the classes.
+    counts = sums.weight_by_group(y if weights is None else y[weights > 0], None, 2)
+    return int(counts[0] >= _CLEAR_MINORITY * counts.sum())
+
+
+def position_of_positive(labels: list[Any], label: Any) -> int:
+    if len(labels) != 2 or label not in labels:
+        raise ValueError(
+            f"The positive class must be one of two classes, but is {label!r}, and the classes are "
+            f"{listing(labels)}."
+        )
+    return labels.index(label)
 
 
 def _encode(
@@ -206,7 +233,8 @@ def class_factors(class_weight: Any, classes: Array, y: Array, weights: Array | 
     # A fold may lack a rare class, so a stray label is an error only if it may be a misspelling.
     if unknown and any(label not in class_weight for label in labels):
         raise ValueError(
-            f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}."
+            f"class_weight names {listing(unknown)}, but the classes are {listing(labels)}. "
+            "Name each by its label, and not by its position as scale_pos_weight does."
         )
     for label, factor in class_weight.items():
         is_number = isinstance(factor, Real) and not isinstance(factor, bool)

@@ -44,6 +44,11 @@ class Task:
         return outcomes.weights
 
     @property
+    def has_two_classes(self) -> bool:
+        """Whether it has one target, of two classes."""
+        return False
+
+    @property
     def n_targets(self) -> int:
         """How many columns `y` has."""
         return 1

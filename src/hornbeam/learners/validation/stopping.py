@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -22,7 +23,8 @@ class _Record:
     """The lowest value so far, to within a tolerance."""
 
     def __init__(self, first: float, tolerance: float) -> None:
-        self._to_beat, self._scale, self._tolerance = first, abs(first), tolerance
+        self._to_beat, self._tolerance = first, tolerance
+        self._scale = abs(first) if math.isfinite(first) else 0.0
 
     def is_beaten_by(self, value: float, in_any_case: bool) -> bool:
         self._scale = max(self._scale, -value)  # A user's loss is counted down from 0.
