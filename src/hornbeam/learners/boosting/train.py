@@ -24,7 +24,7 @@ from hornbeam.learners.boosting.data import BoostingData
 from hornbeam.learners.boosting.empty_columns import without_empty_columns
 from hornbeam.learners.boosting.factory import NO_ROWS, BoosterFactory, open_factory
 from hornbeam.learners.boosting.generation import generate_columns
-from hornbeam.learners.boosting.held_out import HeldOutRows
+from hornbeam.learners.boosting.held_out import counter_of_final_fit, counts_of_trial
 from hornbeam.learners.boosting.job import BoostingJob
 from hornbeam.learners.boosting.progress import progress_of
 from hornbeam.learners.boosting.selection import LARGE_TABLE_ROWS, TRIAL_RATE
@@ -62,6 +62,8 @@ class _FinalFit(NamedTuple):
     n_rounds: int = MOST_ROUNDS
     trial: Trial | None = None
     """If the fit has no validation rows: the trial that chose its rounds."""
+    counts: RocCorners | None = None
+    """Those of that trial."""
 
 
 def train_booster(
@@ -89,8 +91,8 @@ def train_booster(
         generate_columns(factory)
         choose = _choose_by_trials if config.is_auto else _choose_fixed
         splits, fraction = choose_splits(job, factory.data)
-        preset, rate, split, n_rounds, trial = choose(factory, splits)
-        held_out = HeldOutRows(factory, splits if trial else [split] if split else [])
+        preset, rate, split, n_rounds, trial, counts = choose(factory, splits)
+        count = split and counter_of_final_fit(factory, split)
         fold = factory.fold(split or (job.training.used, NO_ROWS), config.seed)
         chosen: Any = tree_parameters(factory, preset, fold) | {"n_iter_no_change": None}
         if split is not None and job.validation is None:  # The same rows must be held out again.
@@ -110,7 +112,7 @@ def train_booster(
             new, chosen = booster.model(n_kept), None
         else:
             new = correct_bias(booster.model(n_kept))
-        counts = held_out.corners(trial.models() if trial else [new])
+        counts = count(new) if count else counts
     parts = [new] if job.earlier is None else [job.earlier, new]
     model = widen(merge(parts, [1.0] * len(parts), new.base))
     if job.corrects_bias and model.link == "log":
@@ -239,4 +241,5 @@ def _choose_by_trials(factory: BoosterFactory, splits: list[Split]) -> _FinalFit
     rate, n_rounds = selection.final_rate_and_rounds(trial, given_rate, _AIMED_ROUNDS)
     if job.validation is not None:
         return _FinalFit(trial.preset, rate, splits[0])
-    return _FinalFit(trial.preset, rate, None, max(n_rounds, job.earlier is None), trial)
+    counts = counts_of_trial(job, trial, folds)
+    return _FinalFit(trial.preset, rate, None, max(n_rounds, job.earlier is None), trial, counts)
