@@ -219,3 +219,17 @@ def test_a_missing_package_names_the_extra(package, name):
     code = f"import sys, hornbeam; sys.modules['{package}'] = None; hornbeam.{name}"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "hornbeam[plot]" in result.stderr.splitlines()[-1]
+
+
+def test_figures_draw_a_positive_class_that_sorts_first():
+    X, y = numeric_table(200, 4)
+    y = np.where(X[:, 0] > 0.7, "fraud", "ok")
+    model = hb.DecisionTreeClassifier().fit(X, y)
+    for output, label, sign in (None, "fraud", 1), ("fraud", "fraud", 1), ("ok", "ok", -1):
+        ax = plot.partial_dependence(model, X, 0, output=output, ax=axes())
+        curve = ax.lines[0].get_ydata()
+        assert (label in ax.get_ylabel(), curve[-1] - curve[0]) == (True, sign)
+    assert "fraud" in plot.shap_summary(model, X, ax=axes()).get_xlabel()
+    assert "fraud" in plot.shap_waterfall(model, X, output="fraud", ax=axes()).get_xlabel()
+    assert "fraud" in plot.calibration(model, X, y, ax=axes()).get_xlabel()
+    assert "“ok”" in plot.calibration(model, X, y, positive_class="ok", ax=axes()).get_xlabel()

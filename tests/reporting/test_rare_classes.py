@@ -88,6 +88,9 @@ def test_auto_is_scored_out_of_fold_by_its_own_loss(without_figures, loss, offse
     assert "each by a fit that left it out" in page.lead
     assert page.scores.scores[0].name == name
     assert "RMSE" not in str(page.appendix[0].rows)
+    gain = f"{page.scores['explained'].value:.1%}"
+    assert f"{gain} less" in page.html
+    assert f"{gain} under" in page.html
 
 
 def test_the_commands_follow_the_threshold(run, without_figures):
@@ -95,7 +98,7 @@ def test_the_commands_follow_the_threshold(run, without_figures):
     test.to_csv("t.csv", index=False)
     model.save("m.hb")
     scoring = "m.hb", "t.csv", "--target", "fraud"
-    assert "never predicts 'bad'. To find more, pass --threshold" in run("evaluate", *scoring)[1]
+    assert "never predicts 'bad'. To find more, pass a higher --thr" in run("evaluate", *scoring)[1]
     model.tune_threshold(test, "fraud").save("m.hb")
     predicted = pd.read_csv(io.StringIO(run("predict", "m.hb", "t.csv")[1]))["prediction"]
     assert predicted.tolist() == model.predict(test).tolist()

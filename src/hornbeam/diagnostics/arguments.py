@@ -39,7 +39,8 @@ rounds : sequence of int, optional
 random_state : int
     The seed of the random draws.
 output : label or float, optional
-    The class or quantile to explain, if the model has several.
+    The class or quantile to explain, if the model has several. Of two classes, the default is the
+    positive one.
 max_rows : int
     A larger `X` is sampled down to this many rows.
 ax : matplotlib.axes.Axes, optional

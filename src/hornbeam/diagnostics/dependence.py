@@ -12,6 +12,7 @@ from hornbeam.core.keys import MISSING
 from hornbeam.data.columns import Column, as_labels, plain_values, take_rows
 from hornbeam.data.extraction import extract
 from hornbeam.data.inference import find_columns
+from hornbeam.data.kinds.imported_categories import Hashes
 from hornbeam.data.matching import match_columns
 from hornbeam.data.results import Result
 from hornbeam.data.series import from_sequence
@@ -217,7 +218,8 @@ class _VariedRows:
     def _default_grid(self, number: int, feature: int, resolution: int) -> Column:
         keys = self._keys(self._table, feature)
         column = self._table.whole_column(self._positions[number])
-        if number in self._schema.text_columns:  # Most of its texts may be no category.
+        is_hashed = isinstance(self._schema.kinds.get(number), Hashes)
+        if is_hashed or number in self._schema.text_columns:  # Most texts may be no category.
             codes = as_labels(column).codes
             keys = np.where(codes < 0, MISSING, codes.astype(np.int64))
         is_ordered = self._schema.category_counts[number] < 0

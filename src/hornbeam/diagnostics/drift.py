@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
+from hornbeam.core.column_kind import Unordered
 from hornbeam.data.columns import Column, Labels, plain_values
 from hornbeam.data.files.target import has_value
 from hornbeam.data.inference import find_columns
@@ -49,9 +50,13 @@ class Changes(Result):
     changes : tuple
         The largest come first. Each has a `column`, a `kind`, a `detail` in words, the positions
         of the `rows` that it touches, and their fraction of the table as `share`.
+    unchecked : tuple of str
+        The columns in which only `X_train` could show new categories, because an imported model
+        keeps no list of those that it was trained on.
     """
 
     changes: tuple[Change, ...]
+    unchecked: tuple[str, ...] = ()
 
     def _columns(self) -> dict[str, Any]:
         names = ("column", "kind", "share", "detail")
@@ -74,7 +79,7 @@ def changes(
     chosen = None if columns is None else find_columns(new.schema, columns, "changes")
     if new.n_rows == 0 or (old is not None and old.n_rows == 0):
         raise ValueError("changes needs rows in X, and in X_train if it is given.")
-    names, found = new.names, []
+    names, found, unchecked = new.names, [], []
     n_fitted = sum(record.n_rows for record in model.fitted_.training_rows) or new.n_rows
     for number in range(new.n_columns) if chosen is None else chosen:
         kind = new.schema.kinds.get(number)
@@ -83,13 +88,14 @@ def changes(
         elif isinstance(kind, Categories):
             differences = _new_categories(column := new.column(number), set(kind.categories))
         else:
+            unchecked += [names[number]] * isinstance(kind, Unordered)
             continue
         for what, touched, detail in differences:
             rows = np.flatnonzero(touched) if np.ndim(touched) else np.empty(0, np.intp)
             is_rare = old is None and not _has_common_category(column, touched, n_fitted)
             fraction = float(np.mean(touched))
             found.append(Change(names[number], what, rows, fraction, detail, is_rare))
-    return Changes(tuple(sorted(found, key=lambda change: -change.share)))
+    return Changes(tuple(sorted(found, key=lambda change: -change.share)), tuple(unchecked))
 
 
 Found = Iterator[tuple[Kind, Any, str]]

@@ -131,15 +131,16 @@ def confusion(judged: Judged) -> Confusion:
 
 
 @documented("error = hb.diagnostics.calibration(judged).gap")
-def calibration(judged: Judged, *, focus: int = 1) -> Calibration:
+def calibration(judged: Judged, *, focus: int | None = None) -> Calibration:
     """Compare predicted probabilities with how often the outcomes occur.
 
     Parameters
     ----------
-    focus : int
-        Of two classes, the position of the one to check.
+    focus : int, optional
+        Of two classes, the position of the one to check. By default it is the positive one.
     """
     labels, weights = class_labels(judged, "calibration"), judged.weights
+    focus = judged.positive if focus is None else focus
     is_binary = judged.predicted.shape[1] == 2
     promised = judged.predicted[:, focus] if is_binary else judged.predicted.max(axis=1)
     happened = judged.y == (focus if is_binary else judged.answers)

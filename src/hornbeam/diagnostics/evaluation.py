@@ -40,6 +40,8 @@ class Judged:
     queries: Array | None = None
     held_out: Array | None = None
     """Out-of-fold or out-of-bag predictions, to use because the model has seen these rows."""
+    positive_in_rows: int | None = None
+    """If the model does not know its positive class: the one that all the given rows suggest."""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -47,6 +49,19 @@ class Judged:
     @property
     def model(self) -> Any:
         return self.inputs.model
+
+    @property
+    def task(self) -> Any:
+        """The model's, with the positive class of these rows if it knows none."""
+        task = self.model.fitted_.task
+        if self.positive_in_rows is None or task.knows_positive:
+            return task
+        return task.with_positive(self.positive_in_rows)
+
+    @property
+    def positive(self) -> int:
+        """Of two classes, the position of the positive one."""
+        return int(getattr(self.task, "positive", 1))
 
     @property
     def kind(self) -> Literal["classes", "regression", "quantiles", "ranking"]:
@@ -196,7 +211,15 @@ def judge(
         offset = table[:, 0] if table.shape[1] == 1 else table
     queries = None if groups is None else _read_queries(model, groups, truth, weights)
     judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
-    return judged if weights.all() else judged.take(np.flatnonzero(weights))
+    judged = judged if weights.all() else judged.take(np.flatnonzero(weights))
+    return replace(judged, positive_in_rows=_positive_in_rows(model.fitted_.task, judged.y))
+
+
+def _positive_in_rows(task: Any, y: Array) -> int | None:
+    """As `fit` and `tune_threshold` would choose it."""
+    if not task.has_two_classes or task.knows_positive or not len(known := y[y < 2]):
+        return None
+    return int(task.read(task.classes[0][known], len(known), None)[0].positive)
 
 
 def named_columns(

@@ -68,7 +68,13 @@ def importance(
     names = np.array(column_names(schema), object)
     method = method or ("gain" if X is None else "shap" if y is None else "permutation")
     if method == "gain":
-        return Importance(names, model.feature_importances_)
+        gains = model.feature_importances_
+        if not gains.any() and len(model.fitted_.predictor.used_features):
+            raise ValueError(
+                "This model records no gain for its splits, as none from CatBoost does. Pass X for "
+                "SHAP importance, or held-out X and y for permutation importance."
+            )
+        return Importance(names, gains)
     if method not in ("shap", "permutation", "out-of-bag"):
         raise ValueError(f"method must be gain, shap, permutation or out-of-bag. Got {method!r}.")
     if X is None or (y is None and method != "shap") or n_repeats < 1:

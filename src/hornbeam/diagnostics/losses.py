@@ -151,7 +151,7 @@ def score_judged(
         labels = labels if weights is None else np.arange(len(labels))
         known, task = labels[: predicted.shape[1]], judged.model.fitted_.task
         if positive is None and rare_class(rows.y, rows.weights) is None:
-            positive = task.positive
+            positive = judged.positive
         options = {"threshold": task.threshold, "positive": positive}
         return score_predictions(labels[rows.y], predicted, rows.weights, classes=known, **options)
     scores = score_predictions(rows.y, predicted, rows.weights)

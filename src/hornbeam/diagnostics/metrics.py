@@ -90,7 +90,7 @@ def _value(metric: Metric, judged: Judged, outputs: Array) -> float:
     """Rows with no prediction, or with a label that the model never saw, are left out."""
     if metric.measure is None:
         return float(metric.shortfall(training_measure(judged).of(judged, outputs)))
-    task, is_known = judged.model.fitted_.task, ~np.isnan(outputs[:, 0])
+    task, is_known = judged.task, ~np.isnan(outputs[:, 0])
     y = judged.y
     link: Link = "identity"
     if judged.labels is not None:

@@ -13,7 +13,7 @@ from hornbeam.data.targets import read_numbers
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.statistics import weighted_quantile
 from hornbeam.diagnostics.targets import number_labels, weights_or_ones
-from hornbeam.diagnostics.two_classes import RankedRows, flagged, precision, rare_class
+from hornbeam.diagnostics.two_classes import RankedRows, count_cells, flagged, precision, rare_class
 from hornbeam.diagnostics.wording import number
 from hornbeam.jit import Array
 from hornbeam.learners.metrics.thresholds import Cells
@@ -126,7 +126,7 @@ def score_predictions(
     rare = rare_class(truth, weights)
     if positive is None:
         positive = 1 if rare is None else rare
-    cells = Cells(*np.bincount(2 * (truth == positive) + (chosen == positive), weights, 4))
+    cells = count_cells(truth, chosen, weights, positive)
     more = _score_one_class(RankedRows(truth, predicted, weights, positive), cells)
     focus = Focus(positive, labels[positive], positive == rare, threshold, cells)
     return replace(scores, scores=(*scores.scores, *more), focus=focus)

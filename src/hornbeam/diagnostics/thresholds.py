@@ -7,13 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.data.columns import category_text
-from hornbeam.data.errors import listing
 from hornbeam.data.results import Result
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.errors import class_labels
 from hornbeam.diagnostics.evaluation import Judged
-from hornbeam.diagnostics.two_classes import RankedRows, flagged, precision
+from hornbeam.diagnostics.two_classes import RankedRows, class_position, flagged, precision
 from hornbeam.jit import Array
 from hornbeam.learners.metrics.thresholds import Cells, RocCorners, read_costs
 
@@ -106,17 +104,18 @@ class ThresholdTable(Result):
     label: str
 
 
+def find_positive(judged: Judged, positive_class: Any) -> int:
+    if positive_class is None:
+        return judged.positive
+    return class_position(judged.model, positive_class, "positive_class")
+
+
 def ranked_rows(judged: Judged, positive_class: Any, diagnostic: str) -> tuple[RankedRows, str]:
     """The rows in order, and the label of the positive class."""
     labels = class_labels(judged, diagnostic)[:2]
     if not judged.has_both_classes:
         raise ValueError(f"{diagnostic} takes a model of two classes, and rows of both.")
-    positive = judged.model.fitted_.task.positive
-    if positive_class is not None:
-        if (text := category_text(positive_class)) not in labels:
-            classes = listing(judged.model.classes_.tolist())
-            raise ValueError(f"positive_class must be one of {classes}. Got {positive_class!r}.")
-        positive = labels.index(text)
+    positive = find_positive(judged, positive_class)
     return RankedRows(judged.y, judged.predicted, judged.weights, positive), labels[positive]
 
 

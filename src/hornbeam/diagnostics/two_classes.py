@@ -6,8 +6,12 @@ probability of the second class, so a positive first class is flagged below it.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from hornbeam.data.columns import category_text
+from hornbeam.data.errors import listing
 from hornbeam.jit import Array
 from hornbeam.learners.metrics.counts import ThresholdCounter
 from hornbeam.learners.metrics.thresholds import Cells
@@ -15,6 +19,27 @@ from hornbeam.learners.metrics.thresholds import Cells
 _RARE = 0.25
 _SELDOM = 0.25
 """The rows flagged, as a fraction of the positive rows."""
+
+
+def class_position(model: Any, label: Any, argument: str) -> int:
+    """The position of the class that the user named in `argument`."""
+    if not model.fitted_.task.has_two_classes:
+        raise ValueError(f"{argument} is for a model of two classes. Leave it out.")
+    classes = model.classes_.tolist()
+    if (text := category_text(label)) not in (texts := list(map(category_text, classes))):
+        raise ValueError(f"{argument} must be one of {listing(classes)}. Got {label!r}.")
+    return texts.index(text)
+
+
+def class_to_draw(model: Any, output: Any) -> int:
+    """Of two classes, the position of `output` or else of the positive one. Otherwise it is 1."""
+    if not (task := model.fitted_.task).has_two_classes:
+        return 1
+    return int(task.positive) if output is None else class_position(model, output, "output")
+
+
+def count_cells(y: Array, answers: Array, weights: Array, positive: int) -> Cells:
+    return Cells(*np.bincount(2 * (y == positive) + (answers == positive), weights, 4))
 
 
 def rare_class(y: Array, weights: Array) -> int | None:

@@ -16,6 +16,7 @@ from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import Inputs, drawable
 from hornbeam.diagnostics.statistics import sample_rows
+from hornbeam.diagnostics.two_classes import class_to_draw
 from hornbeam.diagnostics.wording import cell
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
@@ -56,8 +57,8 @@ def partial_dependence(
     individual : bool
         Whether to draw the curves of some single rows too. It is for one column.
     output : label or float, optional
-        For two columns, the class or quantile to draw. By default it is the one that moves most,
-        or the second of two classes.
+        Of two classes, the one to draw: by default the positive one. With two columns it also
+        chooses among more classes or quantiles: by default the one that moves most.
     """
     X, offset = with_offset(model, X, offset)
     inputs = Inputs(model, X)
@@ -69,8 +70,11 @@ def partial_dependence(
         if individual:
             raise ValueError("individual=True draws curves along one column, and there are two.")
         return _plot_pair(few, column, part, output, ax, options)
-    if output is not None:
-        raise ValueError("output is for two columns. One column has a curve for each output.")
+    if output is not None and not model.fitted_.task.has_two_classes:
+        raise ValueError(
+            "output is for two columns or two classes. One column has a curve for each output."
+        )
+    focus = class_to_draw(model, output)
     (at,) = find_columns(inputs.schema, [column], "partial_dependence")
     if isinstance(few.column(at), Labels):
         options.setdefault("grid_resolution", _MOST_CATEGORIES)
@@ -79,7 +83,10 @@ def partial_dependence(
     result: Any = dependence.partial_dependence(model, few.X, at, part=part, **options)
     kept = _drawable_points(result.grid)
     curves = result.individual[sample_rows(len(rows), _MOST_CURVES * individual)][:, kept]
-    return draw_dependence(few, at, result.grid[kept], result.average[kept], curves, ax, part=part)
+    average = result.average[kept]
+    if focus == 0:
+        average, curves = 1 - average, 1 - curves
+    return draw_dependence(few, at, result.grid[kept], average, curves, ax, focus, part)
 
 
 def _drawable_points(grid: Array) -> Any:
@@ -139,9 +146,10 @@ def _one_output(model: Any, average: Array, output: Any) -> tuple[Array, str, st
     average = np.atleast_3d(average)
     keys: Any = classes if has_classes else range(average.shape[2]) if alphas is None else alphas
     names = list(map(category_text, keys))
-    if output is None:
-        is_binary = has_classes and len(names) == 2
-        at = 1 if is_binary else int(moving_outputs(average.reshape(-1, len(names)))[0])
+    if model.fitted_.task.has_two_classes:
+        at = class_to_draw(model, output)
+    elif output is None:
+        at = int(moving_outputs(average.reshape(-1, len(names)))[0])
     elif category_text(output) in names:
         at = names.index(category_text(output))
     else:

@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from hornbeam.diagnostics import errors, intervals, segments
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import Judged, judge
+from hornbeam.diagnostics.thresholds import find_positive
 from hornbeam.diagnostics.wording import alike, percent
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text, ticks
@@ -22,9 +23,19 @@ _MOSTLY = 0.7
 
 
 @documented("ax = hb.plot.calibration(classifier, X_test, y_test)")
-def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None, **options: Any) -> Axes:
+def calibration(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    positive_class: Any = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
     """Draw observed frequencies against predicted probabilities, with 95% confidence intervals."""
-    return draw_calibration(errors.calibration(judge(model, X, y, **options)), ax)
+    judged = judge(model, X, y, **options)
+    result = errors.calibration(judged, focus=find_positive(judged, positive_class))
+    return draw_calibration(result, ax)
 
 
 def draw_calibration(result: errors.Calibration, ax: Axes | None) -> Axes:

@@ -16,6 +16,7 @@ from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.inputs import Inputs
 from hornbeam.diagnostics.shap_values import Contributions, contributions
 from hornbeam.diagnostics.statistics import sample_rows
+from hornbeam.diagnostics.two_classes import class_to_draw
 from hornbeam.diagnostics.wording import alike, cell, counted, number, percent, signed
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, text, ticks
@@ -79,11 +80,12 @@ def shap_summary(
 ) -> Axes:
     """Draw a dot for each row's SHAP value in each column, coloured by the column's value.
 
-    By default it shows the class with the largest SHAP values.
+    Of more than two classes, it shows by default the one with the largest SHAP values.
     """
     require_top(top)
     inputs = Inputs(model, X)
-    parts = contributions(inputs.take(sample_rows(inputs.n_rows, max_rows)))
+    few = inputs.take(sample_rows(inputs.n_rows, max_rows))
+    parts = contributions(few, class_to_draw(model, output))
     sizes = parts.sizes()
     chosen = parts.main_output if output is None else parts.find_output(output)
     return draw_summary(parts, chosen, np.argsort(-sizes[:, chosen], kind="stable")[:top], ax)
@@ -127,13 +129,15 @@ def shap_waterfall(
     Parameters
     ----------
     row : int
-        The row's position in `X`. By default its predicted class is explained.
+        The row's position in `X`. Of more than two classes, its predicted one is the default.
     """
     require_top(top)
     inputs = Inputs(model, X)
     if not isinstance(row, int | np.integer) or not -inputs.n_rows <= row < inputs.n_rows:
         raise ValueError(f"row must be a position among the {inputs.n_rows:,} of X. Got {row!r}.")
-    parts = contributions(inputs.take(np.array([row % inputs.n_rows])))
+    parts = contributions(
+        inputs.take(np.array([row % inputs.n_rows])), class_to_draw(model, output)
+    )
     totals = parts.base + parts.values[0].sum(axis=0)
     chosen = int(totals.argmax()) if hasattr(model, "classes_") else parts.main_output
     chosen = chosen if output is None else parts.find_output(output)

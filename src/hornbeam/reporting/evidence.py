@@ -146,7 +146,7 @@ class Evidence:
         """Of two classes, the one to speak of: the positive, unless the other is clearly rarer."""
         if self.examines_threshold and self.scores.focus:
             return self.scores.focus.number
-        positive = int(getattr(self.model.fitted_.task, "positive", 1))
+        positive = self.given.positive
         return positive if self.given.mean(self.given.y == positive) <= _MOSTLY else 1 - positive
 
     @property

@@ -34,7 +34,8 @@ def section(evidence: Evidence) -> Section:
     passed = _always_new(evidence, rows)
     columns = [at for at in evidence.checked_columns.tolist() if at not in passed]
     earlier = training.inputs.X if training else None
-    found = changes(evidence.model, rows.inputs.X, earlier, columns=columns).changes
+    result = changes(evidence.model, rows.inputs.X, earlier, columns=columns)
+    found, unchecked = result.changes, _unchecked_note(result.unchecked)
     if training and rows.queries is not None:
         found = _confirmed_by_query(found, rows, training, columns)
     limit = "With the training rows (train=, or --train) it compares missing values and ranges too."
@@ -47,7 +48,8 @@ def section(evidence: Evidence) -> Section:
         answer = "No. No column has clearly more new categories or missing values, a wider range "
         answer += "or a shift."
         if training is None:
-            answer = f"It knows every category {'of the other columns' if passed else 'here'}."
+            where = "of the other columns" if passed else "here"
+            answer = unchecked or f"It knows every category {where}."
         status: Status = "note" if limit or evidence.is_flattered or not columns else "good"
         return Section("changes", _QUESTION, status, sentences(answer, scope, limit))
     found = tuple(sorted(found, key=lambda one: one.may_be_chance or one.share < _WORTH_CHECKING))
@@ -66,7 +68,7 @@ def section(evidence: Evidence) -> Section:
     lines = [_line(change, rows, judged) for change in found[:_MOST_LISTED]]
     rest = f"{len(found) - len(lines):,} more changes are not listed." * (len(found) > len(lines))
     effect = "An unknown category is treated as missing, and trees do not extend a trend."
-    note = sentences(rest, effect, limit, scope)
+    note = sentences(rest, effect, unchecked, limit, scope)
     table = Listing("What is new", overall, header, lines, (2, 3), note, is_wide=True)
     if is_minor:
         return Section("changes", _QUESTION, "note", f"Hardly. {answer}", [table])
@@ -74,6 +76,15 @@ def section(evidence: Evidence) -> Section:
         answer = f"Perhaps. {answer} Rare categories do that by chance; the training rows can tell."
         return Section("changes", _QUESTION, "note", answer, [table])
     return Section("changes", _QUESTION, "check", f"Yes. {answer}", [table])
+
+
+def _unchecked_note(columns: tuple[str, ...]) -> str | None:
+    if not columns:
+        return None
+    return (
+        f"{listed(list(columns))} cannot be checked for new categories without the training rows, "
+        "because the model keeps no list of those that it saw."
+    )
 
 
 def _always_new(evidence: Evidence, rows: Judged) -> list[int]:

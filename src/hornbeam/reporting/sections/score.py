@@ -159,7 +159,7 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
     if loss.baseline > 0:
         change = loss.value / loss.baseline - 1
         side = "over" if change > 0 else "under"
-        sentence += f", {percent(abs(change), 0)} {side} the baseline's"
+        sentence += f", {percent(abs(change))} {side} the baseline's"
     if training:
         sentence += f"; on the rows that it was fitted on, {show(loss, training[loss.name])}"
     note = sentences(

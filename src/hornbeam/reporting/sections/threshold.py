@@ -80,7 +80,7 @@ def _cells(evidence: Evidence) -> Cells:
 
 def _costs_of_focus(evidence: Evidence) -> Cells | None:
     """Costs are given for the model's positive class, and the page may speak of the other."""
-    if evidence.costs is None or evidence.focus == evidence.model.fitted_.task.positive:
+    if evidence.costs is None or evidence.focus == evidence.given.positive:
         return evidence.costs
     return evidence.costs.swapped()
 
@@ -102,7 +102,7 @@ def _by_f1(evidence: Evidence, table: ThresholdTable) -> tuple[Status, str]:
     if advice(evidence):
         how_often = "seldom" if table.flagged[now] else "never"
         answer = f"It {how_often} predicts {label}. {answer}"
-        if evidence.focus != evidence.model.fitted_.task.positive:
+        if evidence.focus != evidence.given.positive:
             answer += f" Before you tune it, assign {label} to positive_class_."
         return "check", answer
     return "note", f"{answer} To choose by what errors cost, pass costs= or --costs."
