@@ -48,7 +48,7 @@ def test_the_positive_class_can_be_named(run, rows):
 
 
 def test_a_given_threshold_is_kept(run, rows):
-    assert "probability of 0.2000" in run(*FIT, "--model", "tree", "--threshold", "0.2")[1]
+    assert "probability of 0.2 or more" in run(*FIT, "--model", "tree", "--threshold", "0.2")[1]
     assert hb.load("model.hb").threshold_ == 0.2
 
 
@@ -61,9 +61,39 @@ def test_a_given_threshold_is_kept(run, rows):
         (["--metric", "auc", "--model", "forest"], "auto or boosting"),
         (["--positive-class", "maybe"], "'no'"),
         (["--metric", "rmse"], "'auc'"),
+        (["--metric", "AUC"], "Got 'AUC'. Write --metric auc."),
     ],
 )
 def test_unsuitable_options_name_their_cause(run, rows, options, cause):
     status, _, error = run(*FIT, *options)
     assert status != 0
     assert cause in error
+
+
+@pytest.fixture
+def frauds(run, rows):
+    """The positive class sorts first, so the threshold is on the other's probability."""
+    rows["y"] = np.where(rows.y == "yes", "fraud", "ok")
+    rows.to_csv("rows.csv", index=False)
+    hb.DecisionTreeClassifier(min_samples_leaf=60).fit(rows, "y").save("model.hb")
+    return rows
+
+
+def test_evaluate_and_predict_take_a_threshold_and_costs(run, frauds):
+    is_flagged = hb.load("model.hb").predict_proba(frauds)[:, 1] < 0.9
+    is_fraud = frauds.y == "fraud"
+    cost = (is_flagged & ~is_fraud).sum() + 20 * (~is_flagged & is_fraud).sum()
+    evaluate = "evaluate", "model.hb", "rows.csv", "--target", "y", "--costs", "1,20", "--threshold"
+    assert json.loads(run(*evaluate, "0.9", "--json")[1])["cost"] == cost
+    out = run(*evaluate, "0.05")[1]
+    assert "are of 'fraud', predicted at a probability above 0.95." in out
+    assert "pass a higher --threshold, which is a probability of 'ok'" in out
+    assert f"The total cost is {20 * is_fraud.sum():,}" in out
+    _, out, note = run("predict", "model.hb", "rows.csv", "--threshold", "0.9")
+    assert out.split()[1:] == np.where(is_flagged, "fraud", "ok").tolist()
+    assert "'fraud', predicted at a probability above 0.1," in note
+
+
+def test_fit_prices_the_errors_at_a_given_threshold(run, frauds):
+    out = run(*FIT, "--model", "tree", "--threshold", "0", "--costs", "1,2", "--json")[1]
+    assert json.loads(out)["cost"] == 2 * (frauds.y == "fraud").sum()

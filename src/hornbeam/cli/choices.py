@@ -1,16 +1,20 @@
-"""The options of `hornbeam fit` that choose a threshold, and its summary of what the fit chose."""
+"""The options for metrics, thresholds and costs, and the summary of what a fit chose."""
 
 from __future__ import annotations
 
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hornbeam.cli import summary
 
+if TYPE_CHECKING:
+    from hornbeam.diagnostics.evaluation import Judged
+
 
 class Decision(NamedTuple):
-    """How the threshold is to be set: as a number, by a metric or by costs."""
+    """How the threshold is to be set: as a number, or else by a metric, or else by costs."""
 
     threshold: float | None = None
     metric: str | None = None
@@ -25,10 +29,10 @@ class Decision(NamedTuple):
         if text is None:
             return cls(costs=costs)
         if text in THRESHOLD_METRICS:
-            return cls(metric=text)
+            return cls(metric=text, costs=costs)
         with suppress(ValueError):
             if 0 <= float(text) <= 1:
-                return cls(float(text))
+                return cls(float(text), costs=costs)
         raise ValueError(
             f"--threshold takes a probability from 0 to 1, or one of {', '.join(THRESHOLD_METRICS)}"
             f" to tune it by. Got {text!r}."
@@ -49,7 +53,56 @@ class Decision(NamedTuple):
                     "A threshold is tuned on held-out rows of both classes, and this fit had none. "
                     "Leave out --no-score, or give --threshold a number."
                 )
-            estimator.tune_threshold(metric=self.metric or "f1", costs=self.costs)
+            costs = None if self.metric else self.costs
+            estimator.tune_threshold(metric=self.metric or "f1", costs=costs)
+
+
+class Cost(NamedTuple):
+    """What the errors on some rows cost, at the prices of --costs."""
+
+    total: float
+    sentence: str
+
+    @classmethod
+    def of(cls, judged: Judged, costs: tuple[float, float]) -> Cost:
+        from hornbeam.diagnostics.two_classes import count_cells
+        from hornbeam.learners.metrics.thresholds import read_costs
+
+        cells = count_cells(judged.y, judged.answers, judged.weights, judged.positive)
+        total, label = float(cells.cost(read_costs(costs))), (judged.labels or [])[judged.positive]
+        return cls(
+            total,
+            f"The total cost is {summary.figure(total)}, at {costs[0]:g} for wrongly predicting "
+            f"{label!r} and {costs[1]:g} for missing it.",
+        )
+
+
+def require_two_classes(estimator: Any, option: str) -> None:
+    if not estimator.fitted_.task.has_two_classes:
+        raise ValueError(f"{option} is for a model of two classes, and this is not one.")
+
+
+def override_threshold(estimator: Any, threshold: float | None) -> None:
+    """With the --threshold of a command that reads a saved model."""
+    if threshold is not None:
+        require_two_classes(estimator, "--threshold")
+        estimator.threshold_ = threshold
+
+
+def check_metrics(names: Sequence[str], task: str) -> None:
+    from hornbeam.learners.metrics.named import metric_names
+    from hornbeam.learners.tasks import Classification, Ranking, Regression
+
+    tasks = {"classification": Classification, "regression": Regression, "ranking": Ranking}
+    known = metric_names(tasks[task])
+    for name in names:
+        if name not in known:
+            from hornbeam.estimators.porting.advice import our_metric
+
+            instead = f" Write --metric {ours}." if (ours := our_metric(name)) in known else ""
+            raise ValueError(
+                f"For {task}, --metric takes {', '.join(map(repr, known))}. Got {name!r}.{instead}"
+            )
 
 
 def class_named(text: str, classes: Any) -> Any:
@@ -88,9 +141,12 @@ def choice_lines(facts: dict[str, Any]) -> list[str]:
         values = (f"{name} {summary.figure(value)}" for name, value in metrics.items())
         lines.append(f"On the fit's validation rows: {', '.join(values)}.")
     if "threshold" in facts:
-        positive, threshold = facts["positive_class"], facts["threshold"]
-        reach = f"of {summary.figure(threshold)} or more"
-        if positive != (second := facts["classes"].tolist()[1]):
-            reach = f"above {summary.figure(1 - threshold)}, since the threshold is for {second!r}"
-        lines.append(f"The positive class is {positive!r}, predicted at a probability {reach}.")
+        lines.append(threshold_line(facts["threshold"], facts["positive_class"], facts["classes"]))
     return lines
+
+
+def threshold_line(threshold: float, positive: Any, classes: Any) -> str:
+    is_second = positive == (second := classes.tolist()[1])
+    when = summary.when_predicted(threshold, is_second)
+    reason = "" if is_second else f", since the threshold is for {second!r}"
+    return f"The positive class is {positive!r}, {when}{reason}."

@@ -7,15 +7,22 @@ from pathlib import Path
 import click
 
 from hornbeam.cli import options, summary
+from hornbeam.cli.choices import Cost, override_threshold, require_two_classes
+from hornbeam.cli.report import parse_costs
 
 _MOST_CLASSES_SHOWN = 30
 
 
 @click.command(epilog=f"{options.OF_MODEL} {options.OF_FILES}")
 @options.for_scoring
+@options.threshold
+@options.costs
 @options.reads_tables
-def evaluate(inputs: options.Inputs, model: Path, as_json: bool) -> None:
+def evaluate(
+    inputs: options.Inputs, model: Path, threshold: float | None, costs: str | None, as_json: bool
+) -> None:
     """Score a model on a table, beside a naive baseline."""
+    error_costs = parse_costs(costs)
     with options.importing():
         from hornbeam.cli.labelled import read_test_rows
         from hornbeam.diagnostics.losses import score_judged
@@ -23,6 +30,9 @@ def evaluate(inputs: options.Inputs, model: Path, as_json: bool) -> None:
         from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
+    override_threshold(estimator, threshold)
+    if error_costs:
+        require_two_classes(estimator, "--costs")
     target, data = read_test_rows(estimator, inputs)
     judged = data.judged(estimator)
     scores = score_judged(judged)
@@ -36,6 +46,9 @@ def evaluate(inputs: options.Inputs, model: Path, as_json: bool) -> None:
         summary.tell(f"{seen.describe()}, so the scores are optimistic.")
     facts = {"task": data.task, "target": target} | summary.score_facts(scores)
     lines = [f"{target!r} on {summary.count(scores.n_rows, 'row')}:", *summary.score_lines(scores)]
+    if error_costs:
+        facts["cost"], sentence = Cost.of(judged, error_costs)
+        lines.append(sentence)
     if scores.by_class:
         facts["classes"] = [row._asdict() for row in scores.by_class]
         facts["rows_of_unknown_class"] = scores.n_unknown

@@ -13,7 +13,7 @@ import click
 
 import hornbeam
 from hornbeam.cli import options, summary
-from hornbeam.cli.choices import Decision, choice_facts, choice_lines, class_named
+from hornbeam.cli.choices import Decision, check_metrics, choice_facts, choice_lines, class_named
 from hornbeam.cli.families import CLASS_NAMES, budget_parameters, make_estimator, parse_settings
 from hornbeam.cli.report import make_page, make_page_of_fit, parse_costs, require_extra
 
@@ -120,6 +120,7 @@ def fit(
     with ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(_connect(scheduler))
         data = read_rows(inputs._replace(request=request))
+        check_metrics(metrics, data.task)
         given = {"--threshold": threshold, "--costs": costs, "--positive-class": positive_class}
         for option in filter(given.get, given):
             if not (data.is_classes and len(data.classes) == 2):
@@ -182,7 +183,11 @@ def fit(
     if score is not None:
         facts |= {"held_out": score.method} | summary.score_facts(score.scores)
         lines += ["", f"On {summary.count(score.scores.n_rows, 'held-out row')} ({score.method}):"]
-        lines += [*summary.score_lines(score.scores), ""]
+        lines += summary.score_lines(score.scores)
+        if score.cost is not None:
+            facts["cost"] = score.cost.total
+            lines.append(score.cost.sentence)
+        lines.append("")
     elif not no_score:
         lines.append("There are too few rows, groups or times to hold some out for a score.")
     also = f", and the report to {report}" if report else ""

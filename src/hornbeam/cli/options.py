@@ -73,6 +73,15 @@ def _together(*decorators: Decorator) -> Decorator:
 
 model_file = click.argument("model", type=INPUT)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
+threshold = click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="The second class's probability from which it is predicted, in place of the model's.",
+)
+costs = click.option(
+    "--costs", metavar="FP,FN", help="What a false positive and a false negative cost."
+)
 drop_and_text = _together(
     column("--drop", "Leave a column out. Repeatable.", multiple=True),
     column("--text", "Read a column as text, not as numbers or dates. Repeatable.", multiple=True),

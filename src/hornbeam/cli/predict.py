@@ -25,6 +25,7 @@ from hornbeam.cli import options
     metavar="N",
     help="Add the N columns that move each prediction most.",
 )
+@options.threshold
 @options.reads_tables
 def predict(
     inputs: options.Inputs,
@@ -33,9 +34,13 @@ def predict(
     probabilities: bool,
     interval: float | None,
     reasons: int,
+    threshold: float | None,
 ) -> None:
     """Write a prediction for each row of a table of any size."""
     with options.importing():
         from hornbeam.cli.prediction import FilePredictor
 
-    FilePredictor(model, inputs, output).write_predictions(probabilities, interval, reasons)
+    predictor = FilePredictor(model, inputs, output)
+    if threshold is not None:
+        predictor.set_threshold(threshold)
+    predictor.write_predictions(probabilities, interval, reasons)

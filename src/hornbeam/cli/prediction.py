@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.cli import options
+from hornbeam.cli import options, summary
+from hornbeam.cli.choices import override_threshold, threshold_line
 from hornbeam.cli.special_columns import offset_column, values_of
 from hornbeam.core.cores import limited_to, thread_limit
 from hornbeam.data import subset
@@ -50,6 +51,11 @@ class FilePredictor:
         request = inputs.request.for_model(estimator)
         self._request = replace(request, also=[self._offset] if self._offset else [])
         self._background = background and read_table(background, replace(request, keep=()))
+
+    def set_threshold(self, threshold: float) -> None:
+        override_threshold(estimator := self._estimator, threshold)
+        if estimator.fitted_.task.positive == 0:  # The number is easily taken for that class's.
+            summary.tell(threshold_line(threshold, estimator.positive_class_, estimator.classes_))
 
     def write_predictions(self, has_proba: bool, coverage: float | None, n_reasons: int) -> None:
         if has_proba and not hasattr(self._estimator, "predict_proba"):

@@ -45,7 +45,7 @@ def parse_costs(text: str | None) -> tuple[float, float] | None:
     help="The training table, to compare with.",
 )
 @click.option("--title", help="The page's title.")
-@click.option("--costs", metavar="FP,FN", help="What a false positive and a false negative cost.")
+@options.costs
 @options.reads_tables
 def report(
     inputs: options.Inputs,

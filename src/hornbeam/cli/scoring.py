@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from hornbeam.cli.choices import Decision
+from hornbeam.cli.choices import Cost, Decision
 from hornbeam.cli.labelled import LabelledRows
 from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.scores import Scores
@@ -31,6 +31,7 @@ class HeldOutScore(NamedTuple):
     is_out_of_bag: bool
     fold_model: tuple[Any, Fold] | None = None
     """If the score took cross-validation: the first fold's model, and that fold."""
+    cost: Cost | None = None
 
 
 def make_folds(data: LabelledRows, n_folds: int = _N_FOLDS) -> list[Fold]:
@@ -102,8 +103,10 @@ def fit_and_score(
         estimator.fitted_.held_out_counts = RocCorners.of(y, held_out[:, 1], data.weights)
     if decision is not None:
         decision.apply(estimator)
-    scores = score_judged(replace(data.judged(estimator), held_out=held_out))
-    return HeldOutScore(scores, method + restrictions, predicted, is_out_of_bag, fold_model)
+    judged = replace(data.judged(estimator), held_out=held_out)
+    scores = score_judged(judged)
+    cost = Cost.of(judged, decision.costs) if decision and decision.costs else None
+    return HeldOutScore(scores, method + restrictions, predicted, is_out_of_bag, fold_model, cost)
 
 
 def were_held_out(data: LabelledRows, predicted: Array) -> Array:

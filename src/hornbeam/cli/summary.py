@@ -79,21 +79,34 @@ def score_lines(scores: Scores) -> list[str]:
     first = scores.scores[0]
     if first.value >= first.baseline if first.is_loss else first.value <= first.baseline:
         lines.append(f"By {first.title}, the model is no better than that.")
-    return lines + _focus_lines(scores.focus) if scores.focus and scores.focus.matters else lines
+    if scores.focus and scores.focus.matters:
+        lines += _focus_lines(scores.focus, scores.by_class[1].label)
+    return lines
 
 
-def _focus_lines(focus: Focus) -> list[str]:
-    from hornbeam.diagnostics.two_classes import flagged, is_seldom_flagged
+def when_predicted(threshold: float, is_second: bool) -> str:
+    """In terms of a class's own probability, although a threshold is on the second class's."""
     from hornbeam.diagnostics.wording import threshold_text
 
-    threshold = threshold_text(0.5 if focus.threshold is None else focus.threshold, 3)
+    if is_second:
+        return f"predicted at a probability of {threshold_text(threshold, 4)} or more"
+    return f"predicted at a probability above {threshold_text(1 - threshold, 4)}"
+
+
+def _focus_lines(focus: Focus, second: str) -> list[str]:
+    from hornbeam.diagnostics.two_classes import flagged, is_seldom_flagged
+
+    when = when_predicted(0.5 if focus.threshold is None else focus.threshold, focus.number == 1)
     lines = [
-        f"Precision, recall and F1 are of {focus.label!r}, at the threshold {threshold}. Their "
-        "baseline flags as many rows at random."
+        f"Precision, recall and F1 are of {focus.label!r}, {when}. Their baseline flags as many "
+        "rows at random."
     ]
-    if focus.threshold is None and is_seldom_flagged(focus.cells):
+    if is_seldom_flagged(focus.cells):
+        how = "--threshold" if focus.threshold is None else "a lower --threshold"
+        if focus.number == 0:
+            how = f"a higher --threshold, which is a probability of {second!r}"
         lines.append(
             f"The model {'seldom' if flagged(focus.cells) else 'never'} predicts {focus.label!r}. "
-            "To find more, pass --threshold to hornbeam fit."
+            f"To find more, pass {how}."
         )
     return lines
