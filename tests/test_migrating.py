@@ -9,7 +9,7 @@ import lightgbm
 import numpy as np
 import pytest
 import xgboost
-from sklearn import ensemble, linear_model, pipeline, tree
+from sklearn import ensemble, linear_model, metrics, pipeline, tree
 from sklearn.base import clone, is_classifier
 from threadpoolctl import threadpool_limits
 
@@ -363,3 +363,65 @@ def test_the_manual_has_the_present_tables():
     page = migrating_tables.PAGE.read_text("utf-8")
     assert page.count("<!-- table: ") == len(LIBRARIES) + 2
     assert page == migrating_tables.with_current_tables(page)
+
+
+STOPS = {"early_stopping_rounds": 5}
+TWEEDIE, RANKS = {"objective": "reg:tweedie"}, {"objective": "rank:ndcg"}
+QUANTILE = {"loss_function": "Quantile:alpha=0.9"}
+
+
+@pytest.mark.parametrize(
+    ("library", "settings", "expected"),
+    [
+        ("lightgbm", {"objective": "poisson", "metric": "poisson"}, {"eval_metric": None}),
+        ("lightgbm", {"objective": "lambdarank"}, {"ndcg_at": 30}),
+        ("lightgbm", {"objective": "lambdarank", "eval_at": [5]}, {"ndcg_at": 5}),
+        ("xgboost", TWEEDIE | {"eval_metric": "tweedie-nloglik@1.5"}, {"eval_metric": None}),
+        ("xgboost", RANKS | {"eval_metric": "ndcg@5"}, {"ndcg_at": 5}),
+        ("xgboost", RANKS | {"eval_metric": ["ndcg@5", "ndcg"]}, {"ndcg_at": 32}),
+        ("xgboost", {"num_class": 2, "eval_metric": metrics.roc_auc_score}, {"eval_metric": "auc"}),
+        ("catboost", QUANTILE | {"eval_metric": "Quantile:alpha=0.90"}, {"eval_metric": None}),
+        ("catboost", {"loss_function": "YetiRank", "eval_metric": "NDCG:top=3"}, {"ndcg_at": 3}),
+    ],
+)
+def test_the_stopping_metric_is_kept(library, settings, expected):
+    assert_has(hb.from_params(settings | STOPS, library), **expected)
+
+
+@pytest.mark.parametrize(
+    ("library", "settings"),
+    [
+        ("lightgbm", {"objective": "regression", "metric": "quantile"}),
+        ("lightgbm", {"objective": "regression", "metric": "poisson"}),
+        ("lightgbm", {"objective": "lambdarank", "eval_at": [1, 5]}),
+        ("xgboost", TWEEDIE | {"eval_metric": "gamma-deviance"}),
+        ("xgboost", TWEEDIE | {"eval_metric": "tweedie-nloglik@1.2"}),
+        ("xgboost", RANKS | {"lambdarank_num_pair_per_sample": 8, "eval_metric": "ndcg@5"}),
+        ("xgboost", {"num_class": 2, "eval_metric": metrics.recall_score}),
+        ("catboost", QUANTILE | {"eval_metric": "Quantile"}),
+    ],
+)
+def test_a_stopping_metric_that_would_change_is_named(library, settings):
+    with pytest.raises(ValueError, match=f"- {list(settings)[-1]}"):
+        hb.from_params(settings | STOPS, library)
+
+
+@pytest.mark.parametrize(
+    ("callback", "advice"),
+    [
+        (lightgbm.early_stopping(5), "LightGBM's.*n_iter_no_change"),
+        (lightgbm.log_evaluation(), "verbose=1"),
+        (xgboost.callback.EarlyStopping(rounds=5), "XGBoost's.*n_iter_no_change"),
+    ],
+)
+def test_a_callback_of_a_peer_is_refused(callback, advice):
+    with pytest.raises(ValueError, match=advice):
+        hb.GradientBoostingRegressor(callbacks=[callback]).fit(*few_valued(0))
+
+
+@pytest.mark.parametrize("wrap", [lightgbm.Dataset, xgboost.DMatrix, catboost.Pool])
+def test_a_dataset_of_a_peer_is_refused(wrap):
+    X, y = few_valued(0)
+    for target in y, None:
+        with pytest.raises(ValueError, match="Pass the table and y themselves"):
+            hb.GradientBoostingRegressor().fit(wrap(X, y), target)

@@ -133,3 +133,14 @@ def test_another_librarys_value_gets_an_error_that_says_what_to_write(kind, name
 def test_the_command_line_says_what_to_set():
     with pytest.raises(ValueError, match=r"no parameter 'num_leaves'.*write `max_leaf_nodes`"):
         make_estimator("boosting", "regression", {"num_leaves": 31})
+
+
+@pytest.mark.parametrize("lost", [{"loss": "custom"}, {"eval_metric": ["mae", "custom"]}])
+def test_a_loaded_model_is_told_to_set_its_function_again(lost):
+    with pytest.raises(ValueError, match="Set the function again"):
+        REGRESSOR(**lost).fit(X, y)
+
+
+def test_bagging_advises_on_a_keyword_that_its_trees_do_not_take():
+    with pytest.raises(ValueError, match="GradientBoostingClassifier has `X_val`"):
+        hb.BaggingClassifier().fit(X, y, eval_set=[(X, y)])

@@ -35,6 +35,7 @@ MAX_ROWS = 2**31 - 2**20
 _UNCOPIED_ROWS = 2**14
 """From here, reading a frame's column costs less than copying it into a matrix."""
 _FEW_COLUMNS = 64
+_DATASETS = ("lightgbm", "Dataset"), ("xgboost", "DMatrix"), ("catboost", "Pool")
 
 
 @dataclass
@@ -147,6 +148,12 @@ def _view(X: Any) -> Table:
         )
     if isinstance(X, list | tuple):
         return _from_rows(X)
+    for module, name in _DATASETS:
+        if isinstance(X, _imported(module, name)):
+            raise ValueError(
+                f"X must be a table, not a {module}.{name}. Pass the table and y themselves, as in "
+                "fit(X, y)."
+            )
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()

@@ -67,8 +67,10 @@ def fit_bag(
     remote: Iterator[Array] = iter(())
     if has_trees:
         if fit_parameters:
+            first = next(iter(fit_parameters))
+            instead = p.advice.for_name(type(bag), "fit", first)
             raise ValueError(
-                f"Hornbeam's trees take no fit parameter {next(iter(fit_parameters))!r}."
+                f"Hornbeam's trees take no fit parameter {first!r}. {instead}".rstrip()
             )
         trees, record, copies = train_forest(
             config,

@@ -111,6 +111,12 @@ COMMON: Choices = {
 def check_parameters(estimator: Any, choices: Choices) -> None:
     for name, allowed in choices.items():
         value = getattr(estimator, name)
+        # Another library's callback may pass for a function, and would fail after the first round.
+        is_callback = name == "callbacks" and value is not None
+        if is_callback and (instead := advice.for_foreign_callback(value)):
+            raise ValueError(
+                f"{type(estimator).__name__} cannot take another library's callbacks. {instead}"
+            )
         if not is_allowed(allowed, value):
             instead = advice.for_value(name, value, partial(is_allowed, allowed))
             raise ValueError(

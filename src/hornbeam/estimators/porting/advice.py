@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any
 
 from hornbeam.estimators import estimator_class
+from hornbeam.estimators.losses import FUNCTIONS
 from hornbeam.estimators.porting.libraries import LIBRARIES
 from hornbeam.estimators.porting.table import (
     RANKING,
@@ -37,6 +38,13 @@ _IN_PLACE_OF_0_OR_LESS = {
     "n_jobs": "For every core, write n_jobs=None.",
     "verbose": "For silence, write verbose=0.",
 }
+_IN_PLACE_OF_CALLBACKS = {
+    "earlystopping": "For early stopping, set n_iter_no_change to the number of rounds to wait.",
+    "recordevaluation": "The metrics of each round are in evals_result_ after the fit.",
+    "evaluation": "To see the fit's progress, write verbose=1.",
+}
+"""By a part of the callback's name. The first that matches counts."""
+_OWN_CALLBACK = "Write a function of one argument, the fit's progress, that returns True to stop."
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -175,6 +183,13 @@ def for_stray_setting(name: Any, library: Library) -> str:
 
 def for_value(name: str, value: Any, accepts: Callable[[Any], bool]) -> str:
     """What to write in place of a value that the parameter does not take, or ""."""
+    if name in FUNCTIONS and any(
+        isinstance(item, str) and item == "custom" for item in _items(value)
+    ):
+        return (
+            "A model file holds no functions, so a loaded model has 'custom' in their place. Set "
+            f"the function again, with set_params({name}=...)."
+        )
     if name == "eval_metric":
         return _for_metrics(value, accepts)
     if name in ("loss", "criterion") and isinstance(value, str):
@@ -190,6 +205,24 @@ def for_value(name: str, value: Any, accepts: Callable[[Any], bool]) -> str:
     return _IN_PLACE_OF_0_OR_LESS.get(name, "") if int(value) <= 0 else ""
 
 
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def for_foreign_callback(callbacks: Any) -> str:
+    """What to write in place of the first that is another library's, or "" if none is."""
+    titles = {
+        library.package: library.title for library in LIBRARIES if library.package != "sklearn"
+    }
+    for callback in _items(callbacks):
+        for owner in (callback, *type(callback).__mro__):
+            if title := titles.get(str(getattr(owner, "__module__", "")).partition(".")[0]):
+                name = getattr(owner, "__name__", type(callback).__name__).lower().replace("_", "")
+                found = (text for word, text in _IN_PLACE_OF_CALLBACKS.items() if word in name)
+                return f"Got one of {title}'s. {next(found, _OWN_CALLBACK)}"
+    return ""
+
+
 def _for_loss(name: str, value: str, accepts: Callable[[Any], bool]) -> str:
     loss = next(filter(None, (library.loss_of(value) for library in LIBRARIES)), None)
     if loss is None:
@@ -203,12 +236,15 @@ def _for_loss(name: str, value: str, accepts: Callable[[Any], bool]) -> str:
 
 def _for_metrics(value: Any, accepts: Callable[[Any], bool]) -> str:
     is_list = isinstance(value, list | tuple)
-    ours = [_our_metric(item) for item in (value if is_list else [value])]
+    ours = [our_metric(item) for item in _items(value)]
     wanted = ours if is_list else ours[0]
-    return f"Write eval_metric={wanted!r}." if accepts(wanted) else ""
+    if not accepts(wanted):
+        return ""
+    caveat = " 'loss' is the training loss, so set `loss` to match." * ("loss" in ours)
+    return f"Write eval_metric={wanted!r}.{caveat}"
 
 
-def _our_metric(metric: Any) -> Any:
+def our_metric(metric: Any) -> Any:
     if not isinstance(metric, str):
         return metric
     known = (library.metric_of(metric) for library in LIBRARIES)

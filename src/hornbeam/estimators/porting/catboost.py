@@ -15,10 +15,17 @@ from hornbeam.estimators.porting.table import (
     Source,
     argument,
     ignored,
+    merged_names,
     unsupported,
 )
 
 _LOSS_OPTIONS = {("quantile", "alpha"): "alpha", ("tweedie", "variance_power"): "power"}
+_LOSS_METRICS = {
+    "quantile": "Quantile | MultiQuantile",
+    "huber": "Huber",
+    "poisson": "Poisson",
+    "tweedie": "Tweedie",
+}
 
 
 def _loss(value: Any, source: Source) -> Parameters:
@@ -72,8 +79,7 @@ def _patience(source: Source) -> int | None:
 def _metrics(value: Any, source: Source) -> Any:
     deciding, reported = source["eval_metric"], source["custom_metric"] or []
     reported = [reported] if isinstance(reported, str) else list(reported)
-    # Any of its losses stands for the training loss.
-    return v.metrics([deciding or "Quantile", *reported], source, bool(_patience(source)))
+    return v.metrics([deciding or "loss", *reported], source, bool(_patience(source)))
 
 
 def _baseline(source: Source) -> dict[str, Any]:
@@ -254,7 +260,9 @@ CATBOOST = Library(
         "mape": "MAPE",
         "r2": "R2",
         "ndcg": "NDCG",
-        "loss": "Quantile Huber Poisson Tweedie | MultiQuantile",
+        "loss": merged_names(_LOSS_METRICS),
     },
+    loss_metrics=_LOSS_METRICS,
+    loss_options=lambda source: str(source["loss_function"]).partition(":")[2],
     baseline=_baseline,
 )

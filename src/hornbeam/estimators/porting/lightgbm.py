@@ -16,10 +16,18 @@ from hornbeam.estimators.porting.table import (
     Source,
     argument,
     ignored,
+    merged_names,
     unsupported,
 )
 
 _START = "LightGBM leaves this weight out of its starting score, so the first rounds differ."
+_LOSS_METRICS = {
+    "quantile": "quantile",
+    "huber": "huber",
+    "poisson": "poisson",
+    "gamma": "gamma | gamma_deviance",
+    "tweedie": "tweedie",
+}
 
 
 def _stops_early(source: Source) -> bool:
@@ -29,6 +37,14 @@ def _stops_early(source: Source) -> bool:
 def _metrics(value: Any, source: Source) -> Any:
     names = [name for name in v.listed(value) if name not in ("None", "na", "null", "custom")]
     return v.metrics(names, source, _stops_early(source))
+
+
+def _places(value: Any, source: Source) -> int | Parameters:
+    if source.loss != RANKING or not _stops_early(source):
+        return Parameters()
+    if len(places := v.listed(value)) > 1:
+        raise NoEquivalentError("The fit stops on NDCG at one number of places. Keep one.")
+    return int(places[0])
 
 
 def _alpha(value: Any, source: Source) -> Any:
@@ -154,7 +170,14 @@ _SETTINGS = (
     ),
     Setting("alpha", "alpha", 0.9, _alpha, "It is the quantile."),
     Setting("tweedie_variance_power", "power", 1.5, v.only_with("tweedie")),
-    Setting("lambdarank_truncation_level", "ndcg_at", 30, v.ranking_only),
+    Setting("lambdarank_truncation_level", "ndcg_at", None, v.ranking_only),
+    Setting(
+        "eval_at | ndcg_eval_at ndcg_at map_eval_at map_at",
+        "ndcg_at",
+        None,
+        _places,
+        "It is one number, which is also the truncation level.",
+    ),
     Setting(
         "early_stopping_round early_stopping_rounds | early_stopping n_iter_no_change",
         "n_iter_no_change",
@@ -189,10 +212,6 @@ _SETTINGS = (
     argument("pred_contrib | predict_contrib is_predict_contrib contrib", "explain"),
     argument("pred_leaf | predict_leaf_index is_predict_leaf_index leaf_index", "apply"),
     *ignored("num_class | num_classes", note="The classes are read from `y`."),
-    *ignored(
-        "eval_at | ndcg_eval_at ndcg_at map_eval_at map_at",
-        note="NDCG is measured at `ndcg_at` places.",
-    ),
     Setting(
         "poisson_max_delta_step",
         default=0.7,
@@ -305,8 +324,9 @@ LIGHTGBM = Library(
         "mape": "mape | mean_absolute_percentage_error",
         "r2": "r2",
         "ndcg": "ndcg | lambdarank rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart",
-        "loss": "quantile huber poisson gamma tweedie | gamma_deviance",
+        "loss": merged_names(_LOSS_METRICS),
     },
-    baseline=lambda source: {"tol": 0.0} if _stops_early(source) else {},
+    loss_metrics=_LOSS_METRICS,
+    baseline=lambda source: v.baseline(source, _stops_early(source), ndcg_at=30),
     hessian_factor=_hessian_factor,
 )

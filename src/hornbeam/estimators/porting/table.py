@@ -51,6 +51,11 @@ def all_names(names: str) -> list[str]:
     return names.replace("|", " ").split()
 
 
+def merged_names(table: Mapping[str, str]) -> str:
+    usual = [name for names in table.values() for name in usual_names(names)]
+    return " ".join([*usual, "|", *(names.partition("|")[2] for names in table.values())])
+
+
 Conversion = Callable[[Any, "Source"], Any]
 
 
@@ -105,6 +110,10 @@ class Library:
     """Its objectives that one of Hornbeam's losses only resembles."""
     multiclass: tuple[str, ...] = ()
     """Its objectives that fit a tree for each class, even if there are only two."""
+    loss_metrics: Mapping[str, str] = field(default_factory=dict)
+    """For each of Hornbeam's losses, its metrics that are `"loss"` in a model of that loss."""
+    loss_options: Callable[[Source], str] = lambda source: ""
+    """The options of the training loss, as they would follow the name of a metric."""
 
     @cached_property
     def by_name(self) -> dict[str, Setting]:
@@ -123,6 +132,9 @@ class Library:
         # Elsewhere an option, such as the threshold of `error@0.7`, makes it another metric.
         is_changed = found not in ("ndcg", "loss") and re.search("[@:]", str(metric))
         return None if is_changed else found
+
+    def loss_measured_by(self, metric: Any) -> str | None:
+        return _find(metric, self.loss_metrics)
 
 
 def _find(theirs: Any, table: Mapping[str, str]) -> str | None:

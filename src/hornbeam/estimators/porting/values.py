@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
@@ -15,6 +16,8 @@ from hornbeam.estimators.porting.table import (
     Parameters,
     Source,
 )
+from hornbeam.learners.metrics.named import LOSS, read_metrics
+from hornbeam.learners.tasks import Regression
 
 HALVE = "Halve your value."
 AS_FLOAT = "Write a float: `1.0` means all columns, but `1` means one."
@@ -28,6 +31,20 @@ OFFSET = "Pass it to both `fit` and `predict`."
 QUERY_IDS = "Pass a query id for each row. Rows may come in any order."
 RAW = "A regressor's `predict` is raw already, or its exponential under a log link."
 ONE_VALIDATION_SET = "There is one validation set."
+_SCIKIT_LEARN_FUNCTIONS = {
+    "roc_auc_score": "auc",
+    "average_precision_score": "average_precision",
+    "accuracy_score": "accuracy",
+    "balanced_accuracy_score": "balanced_accuracy",
+    "f1_score": "f1",
+    "log_loss": "log_loss",
+    "mean_squared_error": "rmse",
+    "root_mean_squared_error": "rmse",
+    "mean_absolute_error": "mae",
+    "mean_absolute_percentage_error": "mape",
+    "r2_score": "r2",
+    "ndcg_score": "ndcg",
+}
 
 
 def read_elsewhere(value: Any, source: Source) -> Parameters:
@@ -127,14 +144,64 @@ def interactions(value: Any, source: Source) -> list[list[Any]] | Parameters:
 
 def metrics(theirs: list[Any], source: Source, stops_early: bool) -> Any:
     """The first decides. One that has no equivalent is left out if it would only be reported."""
-    ours = [item if callable(item) else source.library.metric_of(item) for item in theirs]
+    ours = [_metric(item, source) for item in theirs]
     allowed = source.booster._choices["eval_metric"]
     ours = [item if is_allowed(allowed, item) else None for item in ours]
     if stops_early and ours and ours[0] is None:
-        raise NoEquivalentError(
-            f"{source.booster.__name__} cannot stop on {theirs[0]!r}, but can on a function."
-        )
+        raise NoEquivalentError(_why_not_stop_on(theirs[0], source))
+    found = Parameters()
+    for at, item in enumerate(theirs):
+        if ours[at] == "ndcg" and (places := re.search(r"(?:@|top=)(\d+)", str(item))):
+            if stops_early and at == 0:
+                found["ndcg_at"] = int(places[1])
+            else:  # `ndcg_at` also shapes the trees, which a reported metric must not.
+                ours[at] = None
     kept = list(dict.fromkeys(filter(None, ours)))
-    if kept in ([], ["loss"]):
-        return Parameters()
-    return kept[0] if len(kept) == 1 else kept
+    if kept not in ([], [LOSS]):
+        found["eval_metric"] = kept[0] if len(kept) == 1 else kept
+    return found
+
+
+def _metric(theirs: Any, source: Source) -> Any:
+    """Hornbeam's name or function for it, or None."""
+    if callable(theirs):
+        return _function_metric(theirs)
+    if theirs == LOSS:
+        return LOSS
+    ours = source.library.metric_of(theirs)
+    return None if ours == LOSS and not _is_training_loss(theirs, source) else ours
+
+
+def _function_metric(function: Any) -> Any:
+    is_theirs = str(getattr(function, "__module__", "")).startswith("sklearn.")
+    if is_theirs and (name := _SCIKIT_LEARN_FUNCTIONS.get(getattr(function, "__name__", ""))):
+        return name
+    try:
+        read_metrics(function, Regression())  # Every task refuses the same functions.
+    except ValueError:
+        return None
+    return function
+
+
+def _is_training_loss(metric: str, source: Source) -> bool:
+    """Its options must match too, as in `tweedie-nloglik@1.2` and `Quantile:alpha=0.9`."""
+    default = [0.5] if source.loss == "quantile" else []
+    given, trained = (
+        list(map(float, re.findall(r"\d*\.?\d+", text))) or default
+        for text in (metric, source.library.loss_options(source))
+    )
+    return source.library.loss_measured_by(metric) == source.loss and given in ([], trained)
+
+
+def _why_not_stop_on(metric: Any, source: Source) -> str:
+    shown = getattr(metric, "__name__", None) or repr(metric)
+    start = f"{source.booster.__name__} cannot stop on {shown}"
+    if source.library.loss_measured_by(metric):
+        start += " unless that is its training loss, with the same options"
+    return f"{start}, but can on a function for which lower is better."
+
+
+def baseline(source: Source, stops_early: bool, ndcg_at: int) -> dict[str, Any]:
+    """`ndcg_at` is the library's default, which gives way to the cutoff of a stopping metric."""
+    stopping = {"tol": 0.0} if stops_early else {}
+    return stopping | ({"ndcg_at": ndcg_at} if source.loss == RANKING else {})

@@ -15,10 +15,18 @@ from hornbeam.estimators.porting.table import (
     Source,
     argument,
     ignored,
+    merged_names,
     unsupported,
 )
 
 _FOREST = "For a forest, use `RandomForestClassifier` or `RandomForestRegressor`."
+_LOSS_METRICS = {
+    "quantile": "quantile",
+    "poisson": "poisson-nloglik",
+    "gamma": "gamma-deviance | gamma-nloglik",
+    "tweedie": "tweedie-nloglik",
+    "huber": "| mphe",
+}
 
 
 def _rounds(value: Any, source: Source) -> Any:
@@ -113,7 +121,7 @@ _SETTINGS = (
     ),
     Setting("quantile_alpha", "alpha", None, _quantiles),
     Setting("tweedie_variance_power", "power", 1.5, v.only_with("tweedie")),
-    Setting("lambdarank_num_pair_per_sample", "ndcg_at", 32, v.ranking_only),
+    Setting("lambdarank_num_pair_per_sample", "ndcg_at", None, v.ranking_only),
     Setting("early_stopping_rounds", "n_iter_no_change", None, v.limit),
     Setting(
         "eval_metric",
@@ -195,8 +203,10 @@ XGBOOST = Library(
         "mae": "mae",
         "mape": "mape",
         "ndcg": "ndcg | ndcg-",
-        "loss": "quantile poisson-nloglik gamma-deviance tweedie-nloglik | gamma-nloglik mphe",
+        "loss": merged_names(_LOSS_METRICS),
     },
-    baseline=lambda source: {"tol": 0.0} if source["early_stopping_rounds"] else {},
+    loss_metrics=_LOSS_METRICS,
+    loss_options=lambda source: str(source["tweedie_variance_power"]) * (source.loss == "tweedie"),
+    baseline=lambda source: v.baseline(source, bool(source["early_stopping_rounds"]), ndcg_at=32),
     hessian_factor=_hessian_factor,
 )
