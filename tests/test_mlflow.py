@@ -171,6 +171,22 @@ def test_an_offset_that_was_an_array_is_read_from_columns(tmp_path):
     assert_array_equal(served.predict(rows), model.predict(X, offset=offset))
 
 
+def test_a_frame_with_numbered_columns_can_be_predicted(tmp_path):
+    X, y = numeric_table(50)
+    model = hb.DecisionTreeRegressor().fit(X := pd.DataFrame(X), y)
+    assert_array_equal(saved(model, tmp_path).predict(X), model.predict(X))
+
+
+def test_a_model_of_an_array_says_which_column_takes_its_offset(tmp_path):
+    X, y = numeric_table(50)
+    model = hb.GradientBoostingRegressor(n_estimators=2).fit(X, y, offset=y / 2)
+    served = saved(model, tmp_path)
+    with pytest.raises(mlflow.MlflowException, match="Pass a DataFrame that has 'offset'"):
+        served.predict(X)
+    rows = pd.DataFrame(X).assign(offset=y / 2)
+    assert_array_equal(served.predict(rows), model.predict(X, offset=y / 2))
+
+
 def installed_with(monkeypatch, record):
     distribution = SimpleNamespace(read_text=lambda name: record and json.dumps(record))
     monkeypatch.setattr(

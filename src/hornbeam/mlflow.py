@@ -27,6 +27,8 @@ from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.utils import environment, model_utils
 from packaging.requirements import InvalidRequirement, Requirement
 
+from hornbeam.data.errors import listing
+from hornbeam.data.table import Table, as_table
 from hornbeam.estimators.base import offset_if_given
 from hornbeam.estimators.exports import offsets_for, take_offsets
 from hornbeam.estimators.loading import load
@@ -217,8 +219,18 @@ class _PyfuncModel:
                 f"The method of this model must be one of {', '.join(offered)}. Got {method!r}."
             )
         options = {"coverage": coverage} if method in _WITH_COVERAGE else {}
+        if self.offsets:
+            self._require_offsets(X := as_table(X))
         X, offset = take_offsets(self.estimator, X, self.offsets)
         return getattr(self.estimator, method)(X, **options, **offset_if_given(offset))
+
+    def _require_offsets(self, table: Table) -> None:
+        """The estimator would ask for `offset=`, which a pyfunc cannot take."""
+        if missing := [name for name in self.offsets if name not in (table.names or ())]:
+            raise ValueError(
+                f"The offset is missing. Pass a DataFrame that has {listing(missing)} beside the "
+                "model's columns."
+            )
 
 
 def _storable(example: Any) -> Any:
@@ -239,7 +251,7 @@ def _signature(served: _PyfuncModel, given: Any, example: Any) -> Any:
         listed = {spec.name: spec for spec in (*_PARAMS, *(given.params or ()))}
         return ModelSignature(given.inputs, given.outputs, ParamSchema([*listed.values()]))
     inputs = outputs = None
-    if names := served.estimator.model_.schema.names:
+    if served.estimator.fitted_.has_text_names and (names := served.estimator.model_.schema.names):
         # MLflow's types would refuse categories, time zones, and integers in place of floats.
         columns = dict.fromkeys([*names, *served.offsets])
         inputs = Schema([ColSpec(AnyType(), name) for name in columns])

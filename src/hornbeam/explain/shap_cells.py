@@ -18,6 +18,15 @@ class _Date(float):
         return self.text
 
 
+class _Category(str):
+    """A name that is no number, even if it is digits: shap colours whatever converts to one."""
+
+    __slots__ = ()
+
+    def __float__(self) -> float:
+        raise ValueError(f"{self} is a category.")
+
+
 def _date(year: float, text: str) -> _Date:
     (date := _Date(year)).text = text
     return date
@@ -43,7 +52,7 @@ def _data_and_labels(column: Array) -> tuple[Array, Array]:
     # shap sorts the categories, which None would stop, and strips the last zeros from any label.
     names = [_MISSING if name is None else str(name) for name in column.tolist()]
     labels = [f"{name} " if name.endswith("0") else name for name in names]
-    return np.array(names, object), np.array(labels, object)
+    return np.array(list(map(_Category, names)), object), np.array(labels, object)
 
 
 def _fractional_years(dates: Array) -> Array:
