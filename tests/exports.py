@@ -1,6 +1,7 @@
 """Models to export, and each format's real runtime, fed as the manual tells a user to feed it."""
 
 import io
+import runpy
 import sqlite3
 from contextlib import closing
 from functools import cache, partial
@@ -20,6 +21,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hornbeam as hb
 from hornbeam.core.keys import floats_of_keys
 from tests import postgres
+from tests.c_programs import CProgram
 from tests.helpers import mixed_table
 from tests.programs import require_program
 
@@ -124,7 +126,22 @@ def run_xgboost(path, X, estimator, base_margin=None):
     return booster.predict(matrix, validate_features=bool(booster.feature_names)), []
 
 
+def run_python(path, X, estimator):
+    module, rows = runpy.run_path(str(path)), X.to_dict("records")
+    if not hasattr(estimator, "classes_"):
+        return np.array(module["predict"](rows)), []
+    return np.array(module["predict_proba"](rows)), [np.array(module["predict"](rows))]
+
+
+def run_c(path, X, estimator):
+    program = CProgram(path)
+    numbers = np.array([program.predict(row)[1] for row in X.to_dict("records")])
+    return numbers, []
+
+
 RUN = {
+    "c": ("model.c", run_c),
+    "python": ("model.py", run_python),
     "onnx": ("model.onnx", run_onnx),
     **{runtime: ("model.sql", partial(run_sql, runtime.split()[0])) for runtime in SQL},
     "lightgbm": ("model.txt", run_lightgbm),

@@ -28,9 +28,3 @@ class Sentences(ColumnKind):
 
     def is_valid(self):
         return are_distinct_texts(self.parts)
-
-    def to_sql(self, dialect, given, bits, part, subject):
-        if part is None:
-            return dialect.to_double.format(f"length({given})")
-        without = f"replace({given}, {dialect.literal(part)}, '')"
-        return f"CASE WHEN {without} = {given} THEN 0 WHEN {without} <> {given} THEN 1 END"

@@ -35,9 +35,5 @@ class Ratio(LearnedFeature):
     def is_valid(self, schema, number):
         return super().is_valid(schema, number) and len(self.columns) == 2
 
-    def to_onnx(self, matrix):
-        apply, (top, bottom) = matrix.graph.apply, map(matrix.input, self.columns)
-        return apply("Where", apply("Equal", bottom, 0.0), np.nan, apply("Div", top, bottom))
-
-    def to_sql(self, dialect, schema):
-        return "f{} / NULLIF(f{}, 0)".format(*self.columns)
+    def expression(self, features):
+        return features[self.columns[0]] / features[self.columns[1]]

@@ -11,6 +11,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam as hb
+from hornbeam.core.expressions import to_float
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.data.kinds.durations import Durations
 from hornbeam.data.kinds.registry import COLUMN_KINDS, LEARNED_KINDS
@@ -159,14 +160,10 @@ def test_permutation_importance_shuffles_a_column_with_its_parts():
     assert min(sizes[[0, 1, 3]]) > 5 * sizes[2]
 
 
-@pytest.mark.parametrize("runtime", SQL)
-def test_sql_computes_both_kinds(runtime):
-    assert_agrees(fitted(), NEW, runtime)
-
-
-def test_onnx_computes_the_learned_feature_and_refuses_the_column_kind_by_name():
-    assert_agrees(fitted(*NUMBERS), NEW[NUMBERS], "onnx")
-    assert_refused(fitted(), "onnx", "Column 'note' is of the kind Sentences.*ONNX")
+@pytest.mark.parametrize("runtime", ["c", "python", "onnx", *SQL])
+def test_exports_compute_the_learned_feature_and_refuse_the_column_kind_by_name(runtime):
+    assert_agrees(fitted(*NUMBERS), NEW[NUMBERS], runtime)
+    assert_refused(fitted(), runtime, "Column 'note' is of the kind Sentences")
 
 
 @pytest.mark.parametrize("runtime", ["lightgbm", "xgboost"])
@@ -178,8 +175,7 @@ def test_formats_of_one_matrix_refuse_both_kinds_by_name(runtime):
 
 @pytest.mark.parametrize("name", ["m.onnx", "m.sql"])
 def test_a_learned_feature_that_renders_nothing_is_refused_by_name(name, tmp_path, monkeypatch):
-    monkeypatch.delattr(Ratio, "to_onnx")
-    monkeypatch.delattr(Ratio, "to_sql")
+    monkeypatch.delattr(Ratio, "expression")
     with pytest.raises(ValueError, match=r"Column 'price' is part of .* the kind Ratio"):
         fitted(*NUMBERS).export(tmp_path / name)
 
@@ -191,7 +187,6 @@ def test_the_commands_predict_from_a_file_and_verify_exports(run):
     NEW[NUMBERS].to_csv("array.csv", index=False)
     assert run("predict", "text.hb", "text.csv", "-o", "out.csv")[0] == 0
     assert_allclose(pd.read_csv("out.csv")["prediction"], fitted().predict(NEW), rtol=1e-5)
-    assert run("export", "text.hb", "-o", "m.sql", "--verify", "text.csv")[0] == 0
     assert run("export", "array.hb", "-o", "m.onnx", "--verify", "array.csv")[0] == 0
 
 
@@ -209,15 +204,12 @@ class Difference(LearnedFeature):
     def evaluate(self, values):
         return values[1] - values[0]
 
-    def to_onnx(self, matrix):
-        first, second = map(matrix.input, self.columns)
-        return matrix.graph.as_double(matrix.graph.apply("Sub", second, first))
-
-    def to_sql(self, dialect, schema):
-        return dialect.to_double.format("f{1} - f{0}".format(*self.columns))
+    def expression(self, features):
+        first, second = (features[at] for at in self.columns)
+        return to_float(second) - to_float(first) if first.type == "key" else second - first
 
 
-@pytest.mark.parametrize("runtime", ["onnx", "duckdb", "sqlite arrays"])
+@pytest.mark.parametrize("runtime", ["c", "onnx", "duckdb", "sqlite arrays"])
 def test_a_learned_feature_may_read_dates_and_their_parts(runtime, monkeypatch):
     monkeypatch.setitem(LEARNED_KINDS, "Difference", Difference)
     days = np.cumsum(np.random.default_rng(0).integers(0, [[900], [30]], (2, len(X))), axis=0)

@@ -18,8 +18,7 @@ from hornbeam.core.learned import TERM
 from hornbeam.core.routing import CATEGORY_LIST, CATEGORY_SET
 from hornbeam.data.kinds.imported_categories import Codes, Hashes
 from hornbeam.data.kinds.linear import Linear
-from hornbeam.formats.exporters import export_model
-from hornbeam.formats.exporters.interface import Interface
+from hornbeam.estimators.base import with_model
 from tests import learned_models
 from tests.exports import (
     DIALECTS,
@@ -168,7 +167,7 @@ def test_an_imported_regressors_link_is_applied(tmp_path, link, function):
     for runtime in RUNTIMES:
         name, run = RUN[runtime]
         options = options_for(runtime)
-        export_model(replace(booster.model_, link=link), Interface(), tmp_path / name, **options)
+        with_model(booster, replace(booster.model_, link=link)).export(tmp_path / name, **options)
         found = run(tmp_path / name, X, booster)[0].ravel()
         assert_allclose(found, function(booster.predict(X)), rtol=1e-5)
 
@@ -201,7 +200,6 @@ HOURS = pd.date_range("2024-01-01", periods=60, freq="h")
         (["xgboost", "lightgbm"], 2**60 + np.arange(60), r"'x' .* beyond 2\^53"),
         (["onnx", "sqlite"], 2**63 + np.arange(60, dtype=np.uint64), r"'x' .* beyond 2\^63"),
         (["xgboost", "lightgbm"], HOURS, "'x' holds dates"),
-        (OWN_COLUMNS, (HOURS + (HOURS - HOURS[0]) * 7).tz_localize("Asia/Tokyo"), "Asia/Tokyo"),
         (["lightgbm"], 1e-40 * np.arange(60), "'x' .* reads every value as zero"),
         (["duckdb"], ["a\0", "b", "c"] * 20, "NUL"),
     ],
@@ -213,6 +211,20 @@ def test_a_column_that_a_format_cannot_hold_is_refused(runtimes, column, cause):
             assert_refused(estimator.fit(X, y), runtime, cause)
 
 
+@pytest.mark.parametrize("runtime", ["onnx", *DIALECTS])
+def test_the_calendar_follows_a_time_zone_as_its_clocks_change(runtime):
+    changes = "1916-04-30T20", "2024-03-30T22", "2024-10-26T22", "2099-03-28T22"
+    in_utc = pd.Series(
+        np.concatenate([pd.date_range(at, periods=30, freq="15min") for at in changes])
+    )
+    local = pd.DataFrame({"x": in_utc.dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin")})
+    y = local.x.dt.hour * 4 + local.x.dt.minute // 15
+    tree = hb.DecisionTreeRegressor().fit(local, y)
+    assert tree.model_.schema.derived[tree.model_.nodes["feature"][0] - 1][1] == "time of day"
+    numbers, _ = RUN[runtime][1](export(tree, runtime), pd.DataFrame({"x": in_utc}), tree)
+    assert np.array_equal(numbers.ravel(), y)
+
+
 def test_midpoints_that_nearly_coincide_in_different_trees_do_not_stop_xgboost():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(0, 40, (300, 2)) / 10, columns=["a", "b"])
@@ -222,10 +234,10 @@ def test_midpoints_that_nearly_coincide_in_different_trees_do_not_stop_xgboost()
 
 @pytest.mark.parametrize("kind", [Codes, Hashes])
 def test_imported_categories_without_names_are_refused(tmp_path, kind):
-    model = hb.DecisionTreeRegressor().fit(pd.DataFrame({"x": ["1", "2"]}), [0, 1]).model_
-    model = replace(model, schema=replace(model.schema, kinds={0: kind(("1", "2"))}))
+    tree = hb.DecisionTreeRegressor().fit(pd.DataFrame({"x": ["1", "2"]}), [0, 1])
+    model = replace(tree.model_, schema=replace(tree.model_.schema, kinds={0: kind(("1", "2"))}))
     with pytest.raises(ValueError, match=f"'x' .* only as {kind.__name__.lower()}"):
-        export_model(model, Interface(), tmp_path / "model.sql")
+        with_model(tree, model).export(tmp_path / "model.sql")
 
 
 def test_xgboost_refuses_leaves_beyond_float32():
@@ -241,7 +253,9 @@ def test_a_mistaken_request_is_named(tmp_path):
     with pytest.raises(ValueError, match="does not tell the format"):
         booster.export(tmp_path / "model.bin")
     with pytest.raises(ValueError, match="link 'softplus'"):
-        export_model(replace(booster.model_, link="softplus"), Interface(), tmp_path / "model.onnx")
+        with_model(booster, replace(booster.model_, link="softplus")).export(
+            tmp_path / "model.onnx"
+        )
 
 
 @pytest.mark.parametrize(("runtime", "package"), [("onnx", "onnx"), ("duckdb", "sqlglot")])

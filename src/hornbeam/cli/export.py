@@ -28,6 +28,12 @@ from hornbeam.formats.exporters import CHOICES, choose_format
     type=click.Choice(["auto", "case", "arrays"]),
     help="How SQL holds the trees; by default by the model's size.",
 )
+@click.option("--name", help="What the names in a C export start with; by default its file's name.")
+@click.option(
+    "--coverage",
+    type=float,
+    help="That of the intervals or sets in C and Python; by default 0.9, and 0 for none.",
+)
 @click.option(
     "--offset",
     "offsets",
@@ -54,26 +60,23 @@ def export(
     offsets: tuple[str, ...],
     ignore_threshold: bool,
     verify: Path | None,
-    **sql_options: Any,
+    **format_options: Any,
 ) -> None:
     """Write a model in a form that runs without Hornbeam."""
     options.check_output(output, model, verify)
     from hornbeam.cli.verification import verify_export
     from hornbeam.data.files.reading import read_table
-    from hornbeam.estimators.exports import split_options
+    from hornbeam.estimators.exports import prepare
     from hornbeam.estimators.loading import open_model
-    from hornbeam.files import replacing
 
     chosen = choose_format(output, format)
-    sql_options["keep"] = list(inputs.request.keep) or None
-    given = {name: value for name, value in sql_options.items() if value is not None}
-    given["offset"] = offsets[0] if len(offsets) == 1 else offsets or None
-    given["ignore_threshold"] = ignore_threshold
-    estimator = open_model(model)
-    with replacing(output) as draft:
-        estimator.export(draft, chosen, **given)
-        if verify:
-            also = split_options(estimator, **given)[0].offsets
-            request = replace(inputs.request, keep=(), also=also)
-            rows = read_table(verify, request.for_model(estimator))
-            print(verify_export(estimator, rows, draft, chosen, given))
+    format_options["keep"] = list(inputs.request.keep) or None
+    given = {name: value for name, value in format_options.items() if value is not None}
+    if given.get("coverage") == 0:
+        given["coverage"] = False
+    estimator, offset = open_model(model), offsets[0] if len(offsets) == 1 else offsets or None
+    prepared = prepare(estimator, output, chosen, offset, ignore_threshold, **given)
+    if verify:
+        request = replace(inputs.request, keep=(), also=prepared.interface.offsets)
+        print(verify_export(estimator, read_table(verify, request.for_model(estimator)), prepared))
+    prepared.write()

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
+from hornbeam.core.expressions import Expression
 from hornbeam.core.keys import floats_of_keys
 from hornbeam.jit import Array
 
@@ -88,27 +89,21 @@ class ColumnKind:
             return repr(float(floats_of_keys(np.array(key))))
         return str(key + self.origin)
 
+    @property
+    def exported_as(self) -> Literal["number", "duration", "integer", "date", "text"]:
+        """What an export is given for the column."""
+        return "text" if self.read_as == "text" else "number"
+
     def check_exportable(self, subject: str) -> None:
-        """Raise a ValueError if no format can take a model that has such a column."""
+        """Raise a ValueError if only C and Python can take a model that has such a column."""
 
     def check_in_matrix(self, thresholds: Array, subject: str, format: str) -> None:
         """Raise a ValueError unless a format that reads one matrix of floats can split on it."""
-        raise self._refusal(subject, format)
+        raise self.refusal(subject, format)
 
-    def onnx_input(self) -> tuple[type, str]:
-        """The type of the graph's input, and its description."""
-        return (object, "Text") if self.read_as == "text" else (np.float64, "NaN if missing")
-
-    def to_onnx(self, graph: Any, given: str, part: str | None, subject: str) -> str:
-        """Add to the `onnx_graph.Graph` what `evaluate` does to the input named `given`."""
-        raise self._refusal(subject, "ONNX")
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        """What `evaluate` does, in a `sql_dialect.Dialect`, with NULL where missing.
-
-        `given` is the column, and `bits` is the second argument of `dialect.number`.
-        """
-        raise self._refusal(subject, "SQL")
+    def expression(self, part: str | None, context: ColumnContext) -> Expression | None:
+        """What `evaluate` does, for exports. A category's is its position, or -1."""
+        return None
 
     def export_input(self, column: Any, context: ColumnContext) -> tuple[Array, Array]:
         """What an exported model is given when it is verified, and which rows are missing."""
@@ -117,7 +112,7 @@ class ColumnKind:
         numbers = self.evaluate(column, None, context).astype(np.float64)
         return numbers, np.isnan(numbers)
 
-    def _refusal(self, subject: str, format: str) -> ValueError:
+    def refusal(self, subject: str, format: str) -> ValueError:
         return ValueError(
             f"{subject} is of the kind {type(self).__name__}, which cannot be exported to "
             f"{format}. Fit without that column, or keep the model with save."

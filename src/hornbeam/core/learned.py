@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self, Ty
 
 import numpy as np
 
+from hornbeam.core.expressions import Expression
 from hornbeam.jit import Array, record
 
 if TYPE_CHECKING:
@@ -136,16 +137,14 @@ class LearnedFeature:
         """A merged model's features of this kind, changed to share whatever they must."""
         return features
 
-    def to_onnx(self, matrix: Any) -> str:
-        """Add what `evaluate` does to the graph of an `onnx_features.FeatureMatrix`, in doubles."""
-        raise self._refusal(matrix.schema, "ONNX")
+    def expression(self, features: Any) -> Expression | None:
+        """What `evaluate` does, for exports, before the rounding to float32.
 
-    def to_sql(self, dialect: Any, schema: Schema) -> str:
-        """What `evaluate` does, in a `sql_dialect.Dialect`, as a double. Feature i is `fi`."""
-        raise self._refusal(schema, "SQL")
+        `features[i]` is the expression of feature i, and `features.schema` is the model's.
+        """
+        return None
 
-    def _refusal(self, schema: Schema, format: str) -> ValueError:
-        subject = schema.describe(int(schema.feature_columns[self.inputs[0]]))
+    def refusal(self, subject: str, format: str) -> ValueError:
         return ValueError(
             f"{subject} is part of {self.description}, which cannot be exported to {format}. "
             f"Fit with {self.switch}, or keep the model with save."

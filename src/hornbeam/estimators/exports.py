@@ -4,39 +4,86 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hornbeam.data.files.request import find_column
 from hornbeam.data.files.target import without_columns
 from hornbeam.data.table import as_table
+from hornbeam.estimators import parameters as p
 from hornbeam.estimators.sources import offset_or_its_name, with_offset
-from hornbeam.formats.exporters import export_model
-from hornbeam.formats.exporters.interface import Interface, offset_names
+from hornbeam.files import write_file
+from hornbeam.formats.exporters import FORMATS, choose_format, render_files
+from hornbeam.formats.exporters.interface import Interface, Regions, offset_names
 from hornbeam.jit import Array
 from hornbeam.learners.tasks import Classification
+
+_COVERAGE = 0.9
+
+
+class Export(NamedTuple):
+    """An export that has not been written yet."""
+
+    format: str
+    interface: Interface
+    options: dict[str, Any]
+    """Those of its format."""
+    files: dict[Path, bytes]
+
+    def write(self) -> None:
+        for path, content in self.files.items():
+            write_file(path, content)
 
 
 def export(
     estimator: Any, path: str | os.PathLike[str], format: str | None, options: dict[str, Any]
 ) -> None:
-    interface, format_options = split_options(estimator, **options)
-    export_model(estimator.model_, interface, path, format, **format_options)
+    prepare(estimator, path, format, **options).write()
 
 
-def split_options(
-    estimator: Any, /, offset: Any = None, ignore_threshold: bool = False, **format_options: Any
-) -> tuple[Interface, dict[str, Any]]:
-    """The interface, which the options of every format shape, and the remaining options."""
-    estimator.fitted_.require_trees("cannot be exported")
-    task = estimator.fitted_.task
+def prepare(
+    estimator: Any,
+    path: str | os.PathLike[str],
+    format: str | None,
+    /,
+    offset: Any = None,
+    ignore_threshold: bool = False,
+    **options: Any,
+) -> Export:
+    model, task = estimator.fitted_.require_trees("cannot be exported"), estimator.fitted_.task
     task.require_response("An export")
     interface = Interface(offsets=offsets_for(estimator, offset))
+    format = choose_format(path, format)
     if isinstance(task, Classification):
         threshold = None if ignore_threshold else task.threshold
         interface = interface._replace(classes=task.classes, threshold=threshold)
-    return interface, format_options
+    if FORMATS[format].is_program:
+        interface = interface._replace(regions=_regions(estimator, options.pop("coverage", None)))
+    return Export(
+        format, interface, options, render_files(model, interface, Path(path), format, options)
+    )
+
+
+def _regions(estimator: Any, coverage: Any) -> Regions | None:
+    """By default those of the usual coverage, if the model can give them."""
+    if not (coverage is None or coverage is False or p.PROPER_FRACTION.accepts(coverage)):
+        raise ValueError(
+            f"coverage must be between 0 and 1, such as 0.9, or False. Got {coverage!r}."
+        )
+    found = None if coverage is False else estimator.fitted_.calibrated(estimator.n_jobs)
+    if found is None and coverage:
+        raise ValueError(
+            "An export with intervals or sets needs a calibrated model. Call calibrate(X, y) with "
+            "rows that were not in fit."
+        )
+    if found is None or not (coverage or found.scores.suffice_for(_COVERAGE)):
+        return None
+    regions = Regions(coverage := float(coverage or _COVERAGE), found.scores.limit(coverage))
+    if (scale := found.residual_scale) is None:
+        return regions
+    return regions._replace(forest=scale.forest, floor=scale.floor, columns=found.columns.tolist())
 
 
 def offsets_for(estimator: Any, given: str | Sequence[str] | None) -> list[str]:

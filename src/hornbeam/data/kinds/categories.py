@@ -7,10 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, compress, repeat
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import (
     MAX_CATEGORIES,
     MAX_LOOKED_UP_CATEGORIES,
@@ -24,7 +25,6 @@ from hornbeam.data.errors import listing
 from hornbeam.jit import Array
 
 _MANY_CATEGORIES, _MOST_ORDERED = 255, 10_000
-_MAX_IN_A_SQL_CASE = 64
 _JUDGED_TEXTS, _SPACES_IN_PROSE = 64, 4
 _EXTRA_BYTES_IN_PROSE = 24
 """A dozen characters of a script that has no spaces take so many more bytes than ASCII."""
@@ -108,28 +108,8 @@ class Categories(Unordered):
     def check_in_matrix(self, thresholds: Array, subject: str, format: str) -> None:
         """In a matrix, a category is given as its position."""
 
-    def onnx_input(self) -> tuple[type, str]:
-        return object, "A category; any text unseen in training is missing"
-
-    def to_onnx(self, graph: Any, given: str, part: str | None, subject: str) -> str:
-        """The position plus 1, or 0 if it is unseen."""
-        names = list(self.categories) or [""]
-        return str(graph.encode(given, names, first=1, default=0))
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        """The position, or -1 if it is missing or unseen."""
-        names, template = self.categories, "{}"
-        if len(trimmed := dict.fromkeys(name.strip(" ") for name in names)) == len(names):
-            names, template = tuple(trimmed), "TRIM({})"  # Padding makes no new category.
-        text = template.format(dialect.category(given, bits, names))
-        if len(names) > _MAX_IN_A_SQL_CASE:
-            return f"COALESCE({dialect.position(names, text)}, -1)"
-        codes = {name: code for code, name in enumerate(names)} | boolean_aliases(names)
-        cases = " ".join(
-            f"WHEN {dialect.operand.format(dialect.literal(name))} THEN {code}"
-            for name, code in codes.items()
-        )
-        return f"CASE {text} {cases} ELSE -1 END"
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        return e.position(context.number, self.categories, self.aliases)
 
 
 @dataclass(frozen=True)

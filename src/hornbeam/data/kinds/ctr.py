@@ -11,10 +11,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.keys import HIGHEST
 from hornbeam.core.learned import Evaluator, LearnedFeature
 from hornbeam.core.schema import Schema
@@ -97,6 +98,21 @@ class Ctr(LearnedFeature):
             return f"({name} > {operand:.7g}{operation[1:]})"
 
         return f"bin of {self.what} CTR of {' × '.join(shown(*one) for one in self.elements)}"
+
+    def expression(self, features: Any) -> e.Expression:
+        def element(feature: int, operation: str, operand: float) -> e.Expression:
+            given: e.Expression = features[feature]
+            if operation == "> or missing":
+                return e.where(given <= operand, 0.0, 1.0)
+            test = given.equals(operand) if operation == "==" else given > operand
+            return given if operation == "hash" else e.where(test, 1.0, 0.0)
+
+        def find_combination() -> e.Expression:
+            elements = [element(*one) for one in self.elements]
+            return e.find(e.wrapped_sum(elements, hash_factors(len(elements))), self.hashes)
+
+        place = features.once((self.elements, id(self.hashes)), find_combination)
+        return e.to_float(e.item(self.bins, place))
 
     def is_valid(self, schema: Schema, number: int) -> bool:
         def is_readable(feature: int, operation: str, operand: float) -> bool:

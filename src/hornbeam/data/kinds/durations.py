@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import ColumnContext
 from hornbeam.data.columns import Column, Labels, Times
 from hornbeam.data.conversion import require_all_missing
@@ -18,7 +19,7 @@ from hornbeam.jit import Array
 
 @dataclass(frozen=True)
 class Durations(Floats):
-    read_as = "times"
+    read_as, exported_as = "times", "duration"
 
     @classmethod
     def from_values(cls, column: Column) -> Self | None:
@@ -34,8 +35,5 @@ class Durations(Floats):
     def threshold_text(self, key: int) -> str:
         return f"{super().threshold_text(key)} seconds"
 
-    def onnx_input(self) -> tuple[type, str]:
-        return np.float64, "Seconds; NaN if missing"
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        return str(dialect.duration(given, bits))
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        return e.duration(context.number)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import ColumnContext, ColumnKind
 from hornbeam.data.columns import Column
 from hornbeam.data.conversion import as_floats
@@ -20,11 +19,8 @@ class Floats(ColumnKind):
     def check_in_matrix(self, thresholds: Array, subject: str, format: str) -> None:
         """Every format takes floats."""
 
-    def to_onnx(self, graph: Any, given: str, part: str | None, subject: str) -> str:
-        return given
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        return str(dialect.number(given, bits))
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        return e.number(context.number)
 
     def export_input(self, column: Column, context: ColumnContext) -> tuple[Array, Array]:
         try:

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.deriving import LARGEST_OPERAND, SMALLEST_OPERAND
 from hornbeam.core.learned import TERM, LearnedFeature, Terms
 from hornbeam.core.schema import Schema
@@ -81,40 +82,14 @@ class Formula(LearnedFeature):
         is_of_inputs = tuple(self.terms["feature"].tolist()) == self.columns
         return is_of_inputs and self.operation != "days" and are_valid_terms(self.terms)
 
-    def to_onnx(self, matrix: Any) -> str:
-        graph, apply = matrix.graph, matrix.graph.apply
-
-        def operand(feature: int) -> Any:
-            given = matrix.input(feature)
+    def expression(self, features: Any) -> e.Expression:
+        def operand(given: e.Expression) -> e.Expression:
             if self.operation == "days":
-                return graph.nan_where_missing(given, graph.as_double(given))
-            size = apply("Abs", given)
-            given = apply("Where", apply("Less", size, SMALLEST_OPERAND), 0.0, given)
-            return apply("Where", apply("Greater", size, LARGEST_OPERAND), np.nan, given)
+                return e.to_float(given)
+            within = e.where(abs(given) <= LARGEST_OPERAND, given, np.nan)
+            return e.where(abs(given) < SMALLEST_OPERAND, 0.0, within)
 
-        first, second = map(operand, self.columns)
-        if self.operation == "ratio":
-            quotient = apply("Div", first, second)
-            return str(apply("Where", apply("Equal", second, 0.0), np.nan, quotient))
-        if self.operation == "product":
-            return str(apply("Mul", first, second))
-        parts = apply("Div", first, self.divisors[0]), apply("Div", second, self.divisors[1])
-        return str(apply("Add", *parts))
-
-    def to_sql(self, dialect: Any, schema: Schema) -> str:
-        def operand(feature: int) -> str:
-            if self.operation == "days":
-                return str(dialect.to_double.format(f"f{feature}"))
-            smallest, largest = map(dialect.exact, (SMALLEST_OPERAND, LARGEST_OPERAND))
-            size = f"ABS(f{feature})"
-            return (
-                f"CASE WHEN {size} < {smallest} THEN 0 WHEN {size} <= {largest} THEN f{feature} END"
-            )
-
-        first, second = map(operand, self.columns)
-        if self.operation == "ratio":
-            return f"{first} / NULLIF({second}, 0)"
-        if self.operation == "product":
-            return f"{first} * {second}"
-        divisors = [dialect.exact(divisor) for divisor in self.divisors]
-        return f"{first} / ({divisors[0]}) + {second} / ({divisors[1]})"
+        first, second = (operand(features[at]) for at in self.columns)
+        if self.operation in ("ratio", "product"):
+            return first / second if self.operation == "ratio" else first * second
+        return first / self.divisors[0] + second / self.divisors[1]

@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import ColumnContext, Unordered
 from hornbeam.core.keys import MISSING
 from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.conversion import as_floats
 from hornbeam.data.kinds.categories import Categories
+from hornbeam.data.kinds.floats import FLOATS
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
@@ -52,9 +54,14 @@ class _Unnamed(Unordered):
     def check_exportable(self, subject: str) -> None:
         raise ValueError(
             f"{subject} has categories that its source library keeps only as "
-            f"{type(self).__name__.lower()}, and exports match categories by name. "
-            "Keep the model with save."
+            f"{type(self).__name__.lower()}, and this format matches categories by name. "
+            "Export to C or Python, or keep the model with save."
         )
+
+    def _position(self, number: e.Expression, numbers: Array, if_unlisted: int) -> e.Expression:
+        """`numbers` are those of the first categories."""
+        order = np.argsort(numbers)
+        return e.item(np.append(order, if_unlisted), e.find(number, numbers[order]))
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,13 @@ class Codes(_Unnamed):
         codes = np.floor(as_floats(column, subject).astype(np.float64))
         keys = self._as_text.keys(Numbers(codes))
         return np.where((keys == MISSING) & ~np.isnan(codes), len(self.categories) - 1, keys)
+
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        given, codes = e.number(context.number), np.array(self.categories[:-1], np.int64)
+        return e.where(e.is_missing(given), -1, self._position(e.floor(given), codes, len(codes)))
+
+    def export_input(self, column: Column, context: ColumnContext) -> tuple[Array, Array]:
+        return FLOATS.export_input(column, context)
 
     def is_valid(self) -> bool:
         return super().is_valid() and len(self.categories) > 0
@@ -87,6 +101,14 @@ class Hashes(_Unnamed):
         if part is None:
             return self._as_text.keys(Labels(np.arange(len(hashes)), [*map(str, hashes)]))[codes]
         return np.asarray(signed_hashes(np.array(hashes, np.float64)).take(codes))
+
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        hashed = context.cache.setdefault(
+            HASH, e.category_hash(context.number, self._boolean_digits)
+        )
+        if part is not None:
+            return e.to_float(hashed)
+        return self._position(hashed, signed_hashes(np.array(self.categories, np.int64)), -1)
 
     def hashes_of(self, texts: Sequence[str]) -> list[int]:
         """Of a column's distinct texts."""

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import ColumnContext, ColumnKind, are_distinct_texts
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import UTC_OFFSETS
 from hornbeam.data.columns import Column, Labels, Times
 from hornbeam.data.conversion import as_instants
-from hornbeam.data.times import DAY, PER_SECOND, Calendar, finest_unit, instant_keys
+from hornbeam.data.times import PER_SECOND, Calendar, finest_unit, instant_keys
 from hornbeam.data.written import parse_dates
+from hornbeam.data.zones import offset_changes
 from hornbeam.jit import Array
 
 CALENDAR_PARTS = ("month", "day of month", "day of year", "weekday", "time of day")
@@ -24,7 +26,7 @@ _NAMES_OF_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "+00:00", "Z")
 class Instants(ColumnKind):
     """The key counts `unit` from 1970 in UTC. The `parts` are read in the time zone `zone`."""
 
-    read_as, holds_floats = "dates", False
+    read_as, holds_floats, exported_as = "dates", False, "date"
     unit: Literal["ns", "us"]
     zone: str | None
     parts: tuple[str, ...] = CALENDAR_PARTS
@@ -78,59 +80,26 @@ class Instants(ColumnKind):
     def check_in_matrix(self, thresholds: Array, subject: str, format: str) -> None:
         raise ValueError(
             f"{subject} holds dates, which {format} does not take. "
-            "Export to ONNX or SQL, or turn the dates into numbers before fitting."
+            "Export to C, Python, ONNX or SQL, or turn the dates into numbers before fitting."
         )
 
-    def _check_zone(self, subject: str, format: str) -> None:
-        if self.zone not in (None, "UTC"):
-            raise ValueError(
-                f"{subject} is split on its calendar in the time zone {self.zone}, whose rules "
-                f"{format} cannot hold. Fit on UTC, or on local times without a zone."
-            )
-
-    def onnx_input(self) -> tuple[type, str]:
-        return np.int64, f"datetime64[{self.unit}] in UTC; the lowest int64 if missing"
-
-    def to_onnx(self, graph: Any, given: str, part: str | None, subject: str) -> str:
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        had_offsets = context.schema.unit_by_column.get(context.number) == UTC_OFFSETS
+        rule: e.OffsetRule = "zero" if self.zone is None else "optional"
+        rule = "required" if had_offsets or self.zone not in (None, "UTC") else rule
+        given = context.number, PER_SECOND[self.unit], rule
         if part is None:
-            return given
-        self._check_zone(subject, "ONNX")
-        parts = graph.once(("calendar", given), lambda: self._onnx_calendar(graph, given))
-        return str(graph.nan_where_missing(given, parts[part]))
+            return e.ticks(*given)
+        if "seconds" not in context.cache:
+            seconds = e.seconds(*given)
+            context.cache["seconds"] = seconds, self._offset(seconds)
+        return e.calendar(*context.cache["seconds"], part)  # type: ignore[call-arg]
 
-    def _onnx_calendar(self, graph: Any, given: str) -> dict[str, str]:
-        # The calendar repeats every 400 years.
-        month_starts = np.arange(400 * 12 + 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
-        apply = graph.apply
-        ticks = apply("Where", apply("Equal", given, MISSING), 0, given)
-        seconds = graph.floor_divide(ticks, PER_SECOND[self.unit])
-        days = graph.floor_divide(seconds, DAY)
-        next_day = apply("Add", apply("Mod", days, month_starts[-1]), 1)
-        months, starts = graph.count_below(next_day, month_starts[1:]), graph.value(month_starts)
-        month = apply("Mod", months, 12)
-        whole = {
-            "month": apply("Add", month, 1),
-            "day of month": apply("Sub", next_day, apply("Gather", starts, months)),
-            "day of year": apply(
-                "Sub", next_day, apply("Gather", starts, apply("Sub", months, month))
-            ),
-            "weekday": apply("Mod", apply("Add", days, 3), 7),  # 1970 began on a Thursday.
-        }
-        hours = apply("Div", graph.as_double(apply("Mod", seconds, DAY)), 3600.0)
-        return {part: graph.as_double(name) for part, name in whole.items()} | {
-            "time of day": hours
-        }
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        seconds, rest = dialect.seconds(given), dialect.to_nanoseconds.format(given)
-        if part is None and self.unit == "ns":
-            return f"{seconds} * 1000000000 + {rest}"
-        if part is None:
-            return f"{seconds} * 1000000 + {dialect.quotient.format(f'{rest} + 999', 1000)}"
-        self._check_zone(subject, "SQL")
-        if part == "time of day":
-            return f"{dialect.to_double.format(f'({seconds} % {DAY} + {DAY}) % {DAY}')} / 3600"
-        return str(dialect.to_double.format(dialect.calendar[part].format(seconds)))
+    def _offset(self, seconds: e.Expression) -> e.Expression | int:
+        if self.zone in (None, "UTC"):
+            return 0
+        ends, offsets = offset_changes(self.zone)
+        return e.item(offsets, e.count_below(seconds, ends)) if len(ends) else int(offsets[0])
 
     def export_input(self, column: Column, context: ColumnContext) -> tuple[Array, Array]:
         keys = instant_keys(as_instants(column, self.zone, context.subject), self.unit)

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.column_kind import ColumnContext, ColumnKind
 from hornbeam.core.keys import HIGHEST, MISSING
 from hornbeam.data.columns import Column, has_value
@@ -25,7 +26,7 @@ def is_large(values: Array) -> Any:
 class Integers(ColumnKind):
     """The key is the number less `origin`, which is 2⁶³ for those that only uint64 holds."""
 
-    holds_floats = False
+    holds_floats, exported_as = False, "integer"
     origin: int = 0
 
     @classmethod
@@ -66,24 +67,8 @@ class Integers(ColumnKind):
                 "Export to ONNX or SQL, or subtract a constant before fitting."
             )
 
-    def onnx_input(self) -> tuple[type, str]:
-        return np.int64, "The lowest int64 if missing"
-
-    def to_onnx(self, graph: Any, given: str, part: str | None, subject: str) -> str:
-        if self.origin:
-            raise ValueError(
-                f"{subject} holds integers beyond 2^63, which ONNX's int64 cannot. "
-                "Export to SQL, or subtract a constant before fitting."
-            )
-        return given
-
-    def to_sql(self, dialect: Any, given: str, bits: str, part: str | None, subject: str) -> str:
-        if self.origin > dialect.max_integer:
-            raise ValueError(
-                f"{subject} holds integers beyond 2^63, which {dialect.name} would round. "
-                "Use another dialect, or subtract a constant before fitting."
-            )
-        return str(dialect.integer(given))
+    def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
+        return e.integer(context.number, self.origin)
 
     def export_input(self, column: Column, context: ColumnContext) -> tuple[Array, Array]:
         keys = self.evaluate(column, None, context)

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.learned import LearnedFeature, Terms
 from hornbeam.core.schema import Schema
 from hornbeam.data.kinds.lookup import Lookup
@@ -61,24 +62,10 @@ class Linear(LearnedFeature):
         are_readable = all(is_readable_float(schema, at, number) for at in self.inputs.tolist())
         return are_readable and are_valid_terms(self.terms)
 
-    def to_onnx(self, matrix: Any) -> str:
-        apply, terms = matrix.graph.apply, self.terms[:, None]
-        given, centres = matrix.term_inputs(self.inputs), matrix.graph.value(terms["centre"])
-        present = apply("Where", apply("IsNaN", given), centres, given)
-        clipped = apply("Min", apply("Max", present, terms["low"]), terms["high"])
-        products = apply("Mul", apply("Sub", clipped, centres), terms["weight"])
-        # Unlike ReduceSum and MatMul, this adds in order.
-        return str(apply("Gather", apply("CumSum", products, 0), len(terms) - 1))
-
-    def to_sql(self, dialect: Any, schema: Schema) -> str:
-        terms = []
-        for feature, *numbers in self.terms[
-            ["feature", "low", "high", "centre", "weight"]
-        ].tolist():
-            low, high, centre, weight = map(dialect.exact, numbers)
-            raised = f"{dialect.greatest}(COALESCE(f{feature}, {centre}), {low})"
-            terms.append(f"({dialect.least}({raised}, {high}) - {centre}) * {weight}")
-        return "\n    + ".join(terms)
+    def expression(self, features: Any) -> e.Expression:
+        given, terms = e.stack([features[at] for at in self.inputs.tolist()]), self.terms
+        clipped = e.clip(e.if_missing(given, terms["centre"]), terms["low"], terms["high"])
+        return e.total((clipped - terms["centre"]) * terms["weight"])
 
 
 def is_readable_float(schema: Schema, feature: int, reader: int) -> bool:

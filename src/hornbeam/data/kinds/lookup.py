@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.keys import MISSING, keys_of_floats
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.schema import Schema
@@ -135,38 +136,20 @@ class Lookup(LearnedFeature):
             values[np.searchsorted(cells, self.cells)] = self.values[:-1]
         return replace(self, cells=cells, values=values)
 
-    def to_onnx(self, matrix: Any) -> str:
-        graph, apply = matrix.graph, matrix.graph.apply
-
-        def codes(column: int, edges: tuple[float, ...]) -> Any:
-            given = matrix.input(column)
+    def expression(self, features: Any) -> e.Expression:
+        def code(column: int, edges: tuple[float, ...]) -> e.Expression:
+            given: e.Expression = features[column]
             if not edges:
-                return given
-            present = apply("Add", graph.count_below(given, np.array(edges)), 1)
-            return apply("Where", apply("IsNaN", given), 0, present)
+                return given + 1
+            return e.where(e.is_missing(given), 0, e.count_below(given, np.array(edges)) + 1)
 
-        def find_cells() -> Any:
-            axes, counts = self.grid.axes, self.grid.code_counts(matrix.schema)
-            numbers = codes(*axes[0])
+        def find_cell() -> e.Expression:
+            axes, counts = self.grid.axes, self.grid.code_counts(features.schema)
+            cell = code(*axes[0])
             for axis, count in zip(axes[1:], counts[1:], strict=True):
-                numbers = apply("Add", apply("Mul", numbers, count), codes(*axis))
-            return graph.encode(numbers, self.cells.tolist(), first=0, default=len(self.cells))
+                cell = cell * count + code(*axis)
+            return e.find(cell, self.cells)
 
-        places = graph.once(("cells", self.grid), find_cells)
-        return str(graph.as_double(apply("Gather", self.values, places)))
-
-    def sql_cell(self, dialect: Any, schema: Schema) -> str:
-        """The row's place in `values`."""
-        number = ""
-        for (at, edges), count in zip(self.grid.axes, self.grid.code_counts(schema), strict=True):
-            code = f"f{at} + 1"
-            if edges:
-                cases = enumerate(map(dialect.exact, edges), 1)
-                below = " ".join(f"WHEN f{at} <= {edge} THEN {place}" for place, edge in cases)
-                code = f"CASE WHEN f{at} IS NULL THEN 0 {below} ELSE {len(edges) + 1} END"
-            number = f"({number}) * {count} + {code}" if number else f"CAST({code} AS BIGINT)"
-        return f"COALESCE({dialect.position(self.cells.tolist(), number)}, {len(self.cells)})"
-
-    def to_sql(self, dialect: Any, schema: Schema) -> str:
-        """For one column of categories. A query finds any other's `sql_cell` in an earlier step."""
-        return str(dialect.item(self.by_code(schema), f"f{self.columns[0]} + 1"))
+        if self.is_of_one_category:
+            return e.item(self.by_code(features.schema), code(self.columns[0], ()))
+        return e.item(self.values, features.once(self.grid, find_cell))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
+from hornbeam.core import expressions as e
 from hornbeam.core.learned import LearnedFeature
 from hornbeam.core.schema import Schema
 from hornbeam.data.columns import Labels, without_unused_texts
@@ -66,6 +67,19 @@ class TextScore(LearnedFeature):
     @property
     def identity(self) -> Hashable:
         return self.columns, self.vocabulary.identity, self.weights.tobytes()
+
+    def expression(self, features: Any) -> e.Expression:
+        """The scores that share its vocabulary are computed together."""
+
+        def together() -> dict[TextScore, e.Expression]:
+            scores = [one for one in features.schema.learned if isinstance(one, TextScore)]
+            scores = [one for one in scores if (one.columns, one.vocabulary) == key]
+            (position,) = features[self.columns[0]].operands
+            weights = np.array([one.weights for one in scores])
+            return dict(zip(scores, e.text_scores(position, self.vocabulary, weights), strict=True))
+
+        key = self.columns, self.vocabulary
+        return cast(e.Expression, features.once(key, together)[self])
 
     @classmethod
     def share_arrays(cls, features: Sequence[Self]) -> Sequence[Self]:

@@ -6,6 +6,7 @@ A format is a module of its name, with two functions:
   the names of the offsets.
 - `run(content, inputs, interface, **options) -> Answers`, which `hornbeam export --verify` calls.
 
+A format with a header beside its file also has the functions of `programs.c_header`.
 Its line in `FORMATS` says what it can do, and a model that needs more is refused before `render`.
 """
 
@@ -18,7 +19,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hornbeam.extras import require_extra
-from hornbeam.files import write_file
 
 if TYPE_CHECKING:  # The command line's help lists the formats, and must not wait for Numba.
     from hornbeam.core.model import Model
@@ -33,9 +33,13 @@ class Format(NamedTuple):
     """Whether it decides a classifier's label, by the threshold if there is one."""
     takes_offset: bool = False
     sorts_quantiles: bool = False
+    is_program: bool = False
+    """Whether it holds any model, with its intervals or sets."""
 
 
 FORMATS = {
+    "c": Format(".c", None, True, True, True, is_program=True),
+    "python": Format(".py", None, True, True, True, is_program=True),
     "onnx": Format(".onnx", "onnx", gives_labels=True, takes_offset=True, sorts_quantiles=True),
     "xgboost": Format(".json", takes_offset=True),
     "lightgbm": Format(".txt", takes_offset=True),
@@ -59,23 +63,26 @@ def load_format(format: str) -> Any:
     return importlib.import_module(f"{__name__}.{format}")
 
 
-def export_model(
-    model: Model,
-    interface: Interface,
-    path: str | os.PathLike[str],
-    format: str | None = None,
-    **options: Any,
-) -> None:
+def render_files(
+    model: Model, interface: Interface, path: Path, format: str, options: dict[str, Any]
+) -> dict[Path, bytes]:
+    """The content of `path`, and then of any header. `options` gain a default for `name`."""
     from hornbeam.formats.exporters.limits import check_exportable, check_format
 
-    format = choose_format(path, format)
-    check_exportable(model, interface)
+    check_exportable(model, interface, FORMATS[format])
     check_format(model, interface, format, FORMATS[format])
-    render = load_format(format).render
-    known = list(inspect.signature(render).parameters)[2:]
+    module = load_format(format)
+    known = list(inspect.signature(module.render).parameters)[2:]
     for option in options.keys() - known:
+        common = ["offset", "ignore_threshold", *["coverage"] * FORMATS[format].is_program]
         raise ValueError(
-            f"The {format} format has no option {option!r}. "
-            f"It takes {', '.join([*known, 'offset', 'ignore_threshold'])}."
+            f"The {format} format has no option {option!r}. It takes {', '.join(known + common)}."
         )
-    write_file(path, render(model, interface, **options))
+    if not hasattr(module, "header"):
+        return {path: module.render(model, interface, **options)}
+    options.setdefault("name", module.default_name(path))
+    header = module.header_path(path)
+    return {
+        path: module.render(model, interface, **options),
+        header: module.header(model, interface, **options),
+    }

@@ -12,6 +12,18 @@ from hornbeam.jit import Array
 _DEFAULT_OFFSET = "offset"
 
 
+class Regions(NamedTuple):
+    """Prediction intervals or sets of one coverage."""
+
+    coverage: float
+    limit: float
+    """The highest conformal score that is within a row's interval or set."""
+    forest: Model | None = None
+    """For intervals: the residual-scale model, with its floor and the columns that it reads."""
+    floor: float = 0.0
+    columns: Sequence[int] = ()
+
+
 class Interface(NamedTuple):
     classes: Sequence[Array] = ()
     """Each target's labels. A regressor has none."""
@@ -19,6 +31,7 @@ class Interface(NamedTuple):
     """Of two classes, the second is predicted from this probability up. None is the likelier."""
     offsets: Sequence[str] = ()
     """The inputs that are added to the raw outputs: one for each, or one for all quantiles."""
+    regions: Regions | None = None
 
     def offset_of_each(self, model: Model) -> list[str]:
         """For each raw output. Empty if the model has no offset."""

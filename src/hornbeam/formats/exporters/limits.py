@@ -19,22 +19,26 @@ _REGRESSION_LINKS = ("identity", "log", "logistic", "sorted")
 _CLASS_LINKS = ("logit", "half-logit", "softmax", "shares", "samme")
 
 
-def check_exportable(model: Model, interface: Interface) -> None:
+def check_exportable(model: Model, interface: Interface, format: Format) -> None:
     try:
         check_model(model)
     except ValueError as error:
         raise ValueError(f"This model cannot be exported: {error}. Fit it again.") from None
+    if format.is_program:
+        return
     if model.combination not in ("sum", "mean"):
         raise ValueError(
-            f"This model takes the {model.combination} of its trees, and exports can only add or "
-            "average them. Use a booster or a forest, or keep the model with save."
+            f"This model takes the {model.combination} of its trees, and this format can only "
+            "add or average them. Export to C or Python, or keep the model with save."
         )
     for column, kind in model.schema.kinds.items():
         kind.check_exportable(model.schema.describe(column))
     classes, is_binary = interface.classes, model.link == "logistic" and model.n_outputs == 1
     if not is_binary and model.link not in (_CLASS_LINKS if classes else _REGRESSION_LINKS):
         role = "classifier" if classes else "regressor"
-        raise ValueError(f"A {role} with the link {model.link!r} cannot be exported.")
+        raise ValueError(
+            f"A {role} with the link {model.link!r} can be exported only to C or Python."
+        )
 
 
 def check_format(model: Model, interface: Interface, name: str, format: Format) -> None:

@@ -157,10 +157,8 @@ def _ensemble(
     n_splits = n_leaves = 0
     for tree in trees:
         attributes = _tree(model, matrix, tree, n_splits, n_leaves)
-        n_splits, n_leaves = (
-            n_splits + len(attributes["nodes_modes"]),
-            n_leaves + len(attributes["leaf_weights"]),
-        )
+        n_splits = n_splits + len(attributes["nodes_modes"])
+        n_leaves = n_leaves + len(attributes["leaf_weights"])
         for name, array in attributes.items():
             parts[name].append(array)
     arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}

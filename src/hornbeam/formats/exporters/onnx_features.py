@@ -1,89 +1,191 @@
-"""From the user's columns to the matrix of doubles that ONNX's trees read.
-
-A double cannot hold every int64, so integers and instants enter the matrix as their rank among the
-model's thresholds. A category enters as its position plus 1, or 0 if it is unseen. Learned features
-are not rounded to float32, because their thresholds allow for that.
-"""
+"""From the user's columns to the matrix of doubles that ONNX's trees read."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
+from hornbeam.core.expressions import Expression
+from hornbeam.core.keys import MISSING
 from hornbeam.core.model import Model
 from hornbeam.data.kinds.floats import FLOATS
-from hornbeam.formats.exporters.limits import float_thresholds
+from hornbeam.data.times import DAY
+from hornbeam.formats.exporters.features import FeatureExpressions, SplitInputs
 from hornbeam.formats.exporters.names import input_names
 from hornbeam.formats.exporters.onnx_graph import Graph
 from hornbeam.formats.exporters.trees import used_features
-from hornbeam.jit import Array
+
+_OPERATORS = {
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "absolute": "Abs",
+    "minimum": "Min",
+    "maximum": "Max",
+    "less": "Less",
+    "at_most": "LessOrEqual",
+    "equal": "Equal",
+    "where": "Where",
+}
+_INPUTS = {
+    "number": (np.float64, "NaN if missing"),
+    "duration": (np.float64, "Seconds; NaN if missing"),
+    "integer": (np.int64, "The lowest int64 if missing"),
+    "date": (np.int64, "datetime64[{0.unit}] in UTC; the lowest int64 if missing"),
+    "text": (object, "A category; any text unseen in training is missing"),
+}
 
 
 class FeatureMatrix:
     def __init__(self, graph: Graph, model: Model) -> None:
-        self.graph, self.schema, self._nodes = graph, (schema := model.schema), model.nodes
-        self._cuts: dict[int, Array] = {}
-        self.input, self._as_double = cache(self._input), cache(self._double_of)
-        used = used_features(model)
-        self._learned = schema.learned_among(used)
-        self._is_one_input = schema.names is None and not schema.kinds
-        if self._is_one_input:
-            self.features = [*range(schema.n_columns), *self._learned]
+        schema, used = model.schema, used_features(model)
+        is_one_input = schema.names is None and not schema.kinds
+        renderer = _Renderer(graph, model, is_one_input)
+        inputs = SplitInputs(model, FeatureExpressions(schema, "ONNX", _OPERATIONS))
+        self.thresholds = inputs.thresholds
+
+        def stack(features: list[int]) -> list[str]:
+            return [graph.apply("Unsqueeze", renderer.value(inputs[at]), [1]) for at in features]
+
+        if is_one_input:
+            learned = [at for at in used if at >= schema.n_columns]
+            self.features = [*range(schema.n_columns), *learned]
             self.value = graph.add_input("X", np.float64, (schema.n_columns,), "NaN if missing")
-            if self._learned:
-                self._terms = graph.apply("Transpose", self.value), np.arange(schema.n_columns)
-                self.value = graph.apply(
-                    "Concat", self.value, self._stack(self._learned, 1), axis=1
-                )
+            self.value = graph.apply("Concat", "X", *stack(learned), axis=1) if learned else "X"
             return
-        self._names = input_names(schema)
-        for column, name in enumerate(self._names):
+        for column, name in enumerate(input_names(schema)):
             if not name:
                 raise ValueError("A column's name is empty, which ONNX forbids. Rename it.")
-            dtype, meaning = schema.kinds.get(column, FLOATS).onnx_input()
-            graph.add_input(name, dtype, (), meaning)
-        in_terms = {at for one in self._learned.values() for at in one.terms["feature"].tolist()}
-        if in_terms:
-            self._terms = self._stack(sorted(in_terms), 0), np.array(sorted(in_terms))
+            dtype, meaning = _INPUTS[(kind := schema.kinds.get(column, FLOATS)).exported_as]
+            graph.add_input(name, dtype, (), meaning.format(kind))
         # Even a model with no splits needs a column, to count the rows.
         self.features = used or [0]
-        self.value = self._stack(self.features, 1)
+        self.value = graph.apply("Concat", *stack(self.features), axis=1)
 
-    def thresholds(self, splits: Array) -> Array:
-        """In the terms of the matrix."""
-        thresholds = float_thresholds(self.schema, splits)
-        for feature, cuts in self._cuts.items():
-            on_feature = splits["feature"] == feature
-            thresholds[on_feature] = np.searchsorted(cuts, splits["threshold"][on_feature])
-        return thresholds
 
-    def term_inputs(self, features: Array) -> str:
-        """Features × rows, of some features that the terms of linear columns read."""
-        stacked, listed = self._terms
-        return self.graph.apply("Gather", stacked, np.searchsorted(listed, features))
+class _Renderer:
+    """It has a method for each operation that is not one operator. A vector is items × rows."""
 
-    def _input(self, feature: int) -> str:
-        """A feature as its kind gives it: doubles, int64 keys, or the codes of categories."""
-        if learned := self._learned.get(feature):
-            return learned.to_onnx(self)
-        if self._is_one_input:
-            return self.term_inputs(np.array(feature))
-        column, part = self.schema.column_and_part(feature)
-        kind, subject = self.schema.kinds.get(column, FLOATS), self.schema.describe(column)
-        return kind.to_onnx(self.graph, self._names[column], part, subject)
+    def __init__(self, graph: Graph, model: Model, is_one_input: bool) -> None:
+        self._graph, self._schema, self._apply = graph, model.schema, graph.apply
+        self._names = None if is_one_input else input_names(model.schema)
+        self.value = cache(self._value)
 
-    def _double_of(self, feature: int) -> str:
-        graph, nodes, given = self.graph, self._nodes, self.input(feature)
-        if self.schema.holds_floats[feature]:
-            return given
-        if self.schema.category_counts[feature] >= 0:
-            return graph.as_double(given)
-        self._cuts[feature] = np.unique(nodes["threshold"][nodes["feature"] == feature])
-        ranks = graph.as_double(graph.count_below(given, self._cuts[feature]))
-        return graph.nan_where_missing(given, ranks)
+    def _value(self, expression: Expression) -> str:
+        operands = list(map(self.value, expression.operands))
+        if expression.operation in _OPERATORS:
+            return self._apply(_OPERATORS[expression.operation], *operands)
+        return str(getattr(self, f"of_{expression.operation}")(expression, *operands))
 
-    def _stack(self, features: Iterable[int], axis: int) -> str:
-        each = [self.graph.apply("Unsqueeze", self._as_double(one), [axis]) for one in features]
-        return self.graph.apply("Concat", *each, axis=axis)
+    def _input(self, column: int) -> str:
+        if self._names is not None:
+            return self._names[column]
+        columns = self._graph.once("columns", lambda: self._apply("Transpose", "X"))
+        return self._apply("Gather", columns, column)
+
+    def of_constant(self, expression: Expression) -> str:
+        value = expression.parameter
+        return self._graph.value(value[:, None] if np.ndim(value) else value)
+
+    def of_feature(self, expression: Expression, value: str) -> str:
+        return value
+
+    def of_number(self, expression: Expression) -> str:
+        return self._input(expression.parameter)
+
+    of_duration = of_number
+
+    def of_integer(self, expression: Expression) -> str:
+        column, origin = expression.parameter
+        if origin:
+            raise ValueError(
+                f"{self._schema.describe(column)} holds integers beyond 2^63, which ONNX's int64 "
+                "cannot. Export to SQL, or subtract a constant before fitting."
+            )
+        return self._input(column)
+
+    def of_ticks(self, expression: Expression) -> str:
+        return self._input(expression.parameter[0])
+
+    def of_seconds(self, expression: Expression) -> str:
+        apply, ticks = self._apply, self.of_ticks(expression)
+        is_missing = apply("Equal", ticks, MISSING)
+        seconds = self._graph.floor_divide(
+            apply("Where", is_missing, 0, ticks), expression.parameter[1]
+        )
+        return apply("Where", is_missing, MISSING, seconds)
+
+    def of_position(self, expression: Expression) -> str:
+        column, categories, _ = expression.parameter
+        names = list(categories) or [""]
+        return self._graph.encode(
+            self._input(column), names, first=0 if categories else -1, default=-1
+        )
+
+    def of_divide(self, expression: Expression, first: str, second: str) -> str:
+        quotient = self._apply("Div", first, second)
+        return self._apply("Where", self._apply("Equal", second, 0.0), np.nan, quotient)
+
+    def of_is_missing(self, expression: Expression, value: str) -> str:
+        if expression.operands[0].type == "key":
+            return self._apply("Equal", value, MISSING)
+        return self._apply("IsNaN", value)
+
+    def of_if_missing(self, expression: Expression, value: str, instead: str) -> str:
+        return self._apply("Where", self._apply("IsNaN", value), instead, value)
+
+    def of_to_float(self, expression: Expression, value: str) -> str:
+        doubles, is_key = self._graph.as_double(value), expression.operands[0].type == "key"
+        return self._graph.nan_where_missing(value, doubles) if is_key else doubles
+
+    def of_stack(self, expression: Expression, *values: str) -> str:
+        def as_row(value: str) -> str:
+            return str(
+                self._graph.once(("row", value), lambda: self._apply("Unsqueeze", value, [0]))
+            )
+
+        return str(
+            self._graph.once(values, lambda: self._apply("Concat", *map(as_row, values), axis=0))
+        )
+
+    def of_total(self, expression: Expression, vector: str) -> str:
+        # Unlike ReduceSum and MatMul, this adds in order.
+        return self._apply("Gather", self._apply("CumSum", vector, 0), -1)
+
+    def of_count_below(self, expression: Expression, value: str) -> str:
+        return self._graph.count_below(value, expression.parameter)
+
+    def of_find(self, expression: Expression, value: str) -> str:
+        listed = expression.parameter.tolist()
+        return self._graph.encode(value, listed, first=0, default=len(listed))
+
+    def of_item(self, expression: Expression, place: str) -> str:
+        found = self._apply("Gather", expression.parameter, place)
+        return self._graph.as_double(found) if expression.type == "float" else found
+
+    def of_calendar(self, expression: Expression, seconds: str, offset: str) -> str:
+        parts = self._graph.once(("calendar", seconds), lambda: self._calendar(seconds, offset))
+        return self._graph.nan_where_missing(seconds, parts[expression.parameter])
+
+    def _calendar(self, given: str, offset: str) -> dict[str, str]:
+        # The calendar repeats every 400 years.
+        month_starts = np.arange(400 * 12 + 1).astype("M8[M]").astype("M8[D]").astype(np.int64)
+        graph, apply = self._graph, self._apply
+        seconds = apply("Add", apply("Where", apply("Equal", given, MISSING), 0, given), offset)
+        days = graph.floor_divide(seconds, DAY)
+        next_day = apply("Add", apply("Mod", days, month_starts[-1]), 1)
+        months, starts = graph.count_below(next_day, month_starts[1:]), graph.value(month_starts)
+        month = apply("Mod", months, 12)
+        january = apply("Gather", starts, apply("Sub", months, month))
+        whole = {
+            "month": apply("Add", month, 1),
+            "day of month": apply("Sub", next_day, apply("Gather", starts, months)),
+            "day of year": apply("Sub", next_day, january),
+            "weekday": apply("Mod", apply("Add", days, 3), 7),  # 1970 began on a Thursday.
+        }
+        hours = apply("Div", graph.as_double(apply("Mod", seconds, DAY)), 3600.0)
+        return {"time of day": hours} | {part: graph.as_double(at) for part, at in whole.items()}
+
+
+_OPERATIONS = {*_OPERATORS, *(name[3:] for name in vars(_Renderer) if name.startswith("of_"))}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.core.column_kind import ColumnContext, ColumnKind
-from hornbeam.core.schema import Schema
+from hornbeam.core.schema import UTC_OFFSETS, Schema
 from hornbeam.data.columns import as_labels
 from hornbeam.data.kinds.categories import Categories
 from hornbeam.data.kinds.floats import FLOATS
@@ -24,6 +24,8 @@ class Input(NamedTuple):
     values: Array
     """Text, integers, instants or floats."""
     is_missing: Array
+    has_offsets: bool = False
+    """Whether its instants were written with offsets from UTC in training."""
 
 
 class Answers(NamedTuple):
@@ -36,6 +38,8 @@ class Answers(NamedTuple):
     """As a fraction of the largest answer. Sums differ by their order."""
     caveat: str = ""
     """What may explain a mismatch."""
+    regions: Array | None = None
+    """For each row, the bounds of its interval, or 1 for each class that is in its set."""
 
 
 def load_runtime(package: str) -> Any:
@@ -52,12 +56,26 @@ def read_inputs(schema: Schema, table: Table) -> dict[str, Input]:
     for at, name in enumerate(input_names(schema)):
         kind, column = schema.kinds.get(at, FLOATS), table.column(positions[at])
         column = as_labels(column) if kind.read_as == "text" else column
-        inputs[name] = Input(kind, *kind.export_input(column, ColumnContext(schema, at)))
+        has_offsets = schema.unit_by_column.get(at) == UTC_OFFSETS
+        inputs[name] = Input(
+            kind, *kind.export_input(column, ColumnContext(schema, at)), has_offsets
+        )
     return inputs
 
 
 def offset_input(values: Array) -> Input:
     return Input(FLOATS, values.astype(np.float64), np.zeros(len(values), bool))
+
+
+def as_cells(given: Input) -> list[Any]:
+    """As a program takes them: floats, text or None. Instants and large integers are text."""
+    values, zone = given.values, getattr(given.kind, "zone", None)
+    if values.dtype.kind == "M":
+        values = np.datetime_as_string(
+            values, timezone="UTC" if zone or given.has_offsets else "naive"
+        )
+    cells = values.astype(str).tolist() if values.dtype.kind in "iu" else values.tolist()
+    return [None if absent else cell for cell, absent in zip(cells, given.is_missing, strict=True)]
 
 
 def as_matrix(inputs: dict[str, Input]) -> Array:

@@ -124,11 +124,9 @@ class FoldPreprocessor:
             self._prepare_linear(signal, list(config.columns.monotone))
 
     def _prepare_statistics(self, signal: Signal, with_pairs: bool) -> None:
-        data, counts, ordered = (
-            self._data,
-            self._schema.category_counts.copy(),
-            self._schema.ordered_columns,
-        )
+        data = self._data
+        counts = self._schema.category_counts.copy()
+        ordered = self._schema.ordered_columns
         counts[ordered] = -1  # A statistic would undo the constraint.
         if np.any(counts > 0):
             given = data.schema, data.features, data.relations.rows, signal, data.relations.units

@@ -59,11 +59,9 @@ def generate_columns(factory: BoosterFactory, deadline: float = math.inf) -> Non
 
 
 def _search(factory: BoosterFactory, deadline: float) -> Generated:
-    seed, relations, preprocessor = (
-        factory.config.seed,
-        factory.data.relations,
-        factory.preprocessor,
-    )
+    seed = factory.config.seed
+    relations = factory.data.relations
+    preprocessor = factory.preprocessor
     split = relations.only(selection.some_rows(relations.rows, _MOST_ROWS)).hold_out(
         _HELD_OUT, seed
     )
