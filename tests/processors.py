@@ -33,6 +33,9 @@ def main(kind):
             model.fitted_.features(table), None, Engine.BLOCKS, 1
         )
         assert np.array_equal(found, expected), model
+        if kind != "generic" and type(table) is np.ndarray and model.max_leaf_nodes in (9, 70):
+            model.fitted_.predictor._chooser.max_slots = 10**4  # So that the trees are scanned.
+            assert np.array_equal(model.fitted_.predictor.few_rows(table[:41]), expected[:41])
 
 
 if __name__ == "__main__":

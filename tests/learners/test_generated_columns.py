@@ -120,7 +120,7 @@ def test_formulas_are_plain_arithmetic_within_their_limits(a, b):
 def test_one_row_and_a_saved_model_give_the_same_bits(name, tmp_path):
     model, rows = fitted(name), untidy(name)[90:130]
     records = rows.astype(object).where(rows.notna(), None).to_dict("records")
-    assert (model.fitted_.predictor.few_rows(records[0]) is None) == (name == "dates")
+    assert model.fitted_.predictor.few_rows(records[0]) is not None
     assert_array_equal([model.predict(row)[0] for row in records], model.predict(rows))
     model.save(tmp_path / "model.hb")
     assert_array_equal(hb.load(tmp_path / "model.hb").predict(rows), model.predict(rows))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -110,28 +111,33 @@ class Derivation:
         self._recipe = recipe_for(compiled, places, schema)
         self._n_keyed = int((holds_floats[read] == 0).sum())
         places[inputs] = np.arange(len(inputs))
-        places[[*compiled, *others]] = len(inputs) + np.arange(len(learned))
-        self._schema, self._read, self._wanted = schema, places[read], places[wanted]
-        self._kinds = []
+        self._schema, self._read, self._kinds = schema, places[read], []
+        by_kind: list[int] = []
         for kind in dict.fromkeys(type(one) for one in others.values()):
             alike = {at: one for at, one in others.items() if type(one) is kind}
             read = np.unique(np.concatenate([one.inputs for one in alike.values()]))
             evaluate = kind.evaluator(list(alike.values()), read)
-            self._kinds.append((list(alike), read, places[read], evaluate))
+            self._kinds.append((read, places[read], evaluate))
+            by_kind += alike
+        places[[*compiled, *by_kind]] = len(inputs) + np.arange(len(learned))
+        self._wanted, self._in_order = places[wanted], places[[*compiled, *others]] - len(inputs)
+
+    def _values_by_kind(
+        self, given: Features, n_jobs: int | None
+    ) -> Iterator[Sequence[Array] | Array]:
+        yield learned_values(self._recipe, given.select(self._read), self._n_keyed, n_jobs)
+        for inputs, places, evaluate in self._kinds:
+            keys = read_rows(given.select(places), np.arange(given.n_rows))
+            yield evaluate(_as_values(self._schema, inputs, keys), n_jobs)
 
     def values(self, given: Features, n_jobs: int | None = 1) -> list[Array]:
         """Of the learned features that are not given, in order, with the compiled ones first."""
-        read = given.select(self._read)
-        values = list(learned_values(self._recipe, read, self._n_keyed, n_jobs))
-        others: dict[int, Array] = {}
-        for numbers, inputs, places, evaluate in self._kinds:
-            keys = read_rows(given.select(places), np.arange(given.n_rows))
-            computed = evaluate(_as_values(self._schema, inputs, keys), n_jobs)
-            others.update(zip(numbers, computed, strict=True))
-        return values + [others[at] for at in sorted(others)]
+        values = [one for some in self._values_by_kind(given, n_jobs) for one in some]
+        return [values[at] for at in self._in_order.tolist()]
 
     def derive(self, given: Features, n_jobs: int | None = 1) -> Features:
-        return with_columns(given, self.values(given, n_jobs)).select(self._wanted)
+        features = reduce(with_columns, self._values_by_kind(given, n_jobs), given)
+        return features.select(self._wanted)
 
 
 def _as_values(schema: Schema, features: Array, keys: Array) -> list[Array]:
@@ -214,7 +220,18 @@ def _extended(
     return PiecedFeatures(features.n_rows, n_old + n_new, read)
 
 
-def with_columns(features: Features, columns: Sequence[Array], are_keys: bool = False) -> Features:
+def _as_features(n_rows: int, columns: Sequence[Array] | Array, are_keys: bool) -> DenseFeatures:
+    if not isinstance(columns, np.ndarray):
+        return dense_features(n_rows, columns, are_keys)
+    # An imported model may have a thousand CTRs, too many to describe one by one in each call.
+    sources = dense_features(n_rows, [columns[0]], are_keys).sources.repeat(len(columns))
+    sources["address"] += columns.strides[0] * np.arange(len(columns))
+    return DenseFeatures(n_rows, sources, [columns])
+
+
+def with_columns(
+    features: Features, columns: Sequence[Array] | Array, are_keys: bool = False
+) -> Features:
     """`features`, and then one for each array of floats or, in memory, of keys."""
     if not len(columns):
         return features
@@ -224,7 +241,7 @@ def with_columns(features: Features, columns: Sequence[Array], are_keys: bool = 
             [np.empty(0, np.int64)] * len(columns),
             lambda rows, piece, given, some: [columns[at][rows] for at in some],
         )
-    n_rows, more = features.n_rows, dense_features(features.n_rows, columns, are_keys)
+    n_rows, more = features.n_rows, _as_features(features.n_rows, columns, are_keys)
     if isinstance(features, DenseFeatures):
         sources = np.concatenate([features.sources, more.sources])
         return DenseFeatures(n_rows, sources, features.owners + more.owners)

@@ -17,6 +17,8 @@ from hornbeam.jit import Array
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DAY = 86_400
 _QUARTER_HOUR = 900
+_EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
+_EPOCH_ORDINAL, _SECOND = _EPOCH.toordinal(), dt.timedelta(seconds=1)
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
 # Python's dates end at years 1 and 9999.
 _FIRST_SECOND, _LAST_SECOND = -62_135_000_000, 253_402_000_000
@@ -116,6 +118,25 @@ class Calendar:
         return np.asarray(values)
 
 
+def parts_of_instant(seconds: int, zone: dt.tzinfo | None, names: list[str]) -> list[float]:
+    """As `Calendar.part`, for one instant between the years 1677 and 2262."""
+    if zone is not None:
+        start = seconds - seconds % DAY
+        if (offset := _offset_at(start, zone)) != _offset_at(start + DAY, zone):
+            offset = _offset_at(seconds - seconds % _QUARTER_HOUR, zone)
+        seconds += offset
+    days, rest = divmod(seconds, DAY)
+    date = dt.date.fromordinal(days + _EPOCH_ORDINAL)
+    parts = {
+        "month": date.month,
+        "day of month": date.day,
+        "day of year": days + _EPOCH_ORDINAL + 1 - dt.date(date.year, 1, 1).toordinal(),
+        "weekday": date.weekday(),
+        "time of day": rest / 3600,
+    }
+    return list(map(parts.__getitem__, names))
+
+
 def listed(numbers: Array) -> tuple[Array, Array]:
     """An ascending list that has all the numbers and is no longer, and the place of each in it."""
     if len(numbers) and (high := int(numbers.max())) - (low := int(numbers.min())) < len(numbers):
@@ -123,15 +144,17 @@ def listed(numbers: Array) -> tuple[Array, Array]:
     return np.unique(numbers, return_inverse=True)
 
 
+def _offset_at(moment: int, zone: dt.tzinfo) -> int:
+    """In seconds, as is the moment from 1970 in UTC."""
+    offset: Any = (_EPOCH + moment * _SECOND).astimezone(zone).utcoffset()
+    return int(offset // _SECOND)
+
+
 def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
     """Clocks change on the quarter hour, and never there and back within one day."""
-    epoch = dt.datetime.fromtimestamp(0, dt.UTC)
 
     def ask(moments: Array) -> Array:
-        instants = (epoch + dt.timedelta(seconds=moment) for moment in moments.tolist())
-        return np.array(
-            [instant.astimezone(zone).utcoffset() for instant in instants], "m8[s]"
-        ).view("i8")
+        return np.array([_offset_at(moment, zone) for moment in moments.tolist()], np.int64)
 
     held = np.clip(seconds, _FIRST_SECOND, _LAST_SECOND)
     days, positions = listed(held // DAY)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -17,7 +17,6 @@ import numpy as np
 from hornbeam.core import portable
 from hornbeam.core.cores import limited_to
 from hornbeam.core.model import Link, Model
-from hornbeam.data.table import only_row
 from hornbeam.deferred import deferred
 from hornbeam.docstrings import complete_class, complete_methods
 from hornbeam.estimators import parameters as p
@@ -29,6 +28,7 @@ from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.keywords import explain_unknown_keywords
 from hornbeam.estimators.sources import (
     accept_files_and_names,
+    offset_or_its_name,
     table_for,
     warn_if_matched_by_position,
     with_offset,
@@ -41,7 +41,9 @@ from hornbeam.learners.dataset import read_dataset
 from hornbeam.learners.tasks import Classification, Regression, Task
 
 exports, loading = deferred("hornbeam.estimators.exports"), deferred("hornbeam.estimators.loading")
+warmup = deferred("hornbeam.estimators.warmup")
 T = TypeVar("T")
+_ARRAY, _ZERO = np.ndarray, np.zeros(1)
 CONFORMAL = frozenset({"calibrate", "is_calibrated_", "predict_interval", "predict_set"})
 STAGED = frozenset({"staged_predict", "staged_predict_proba", "staged_decision_function"})
 DECISIONS = frozenset({"decision_function", "staged_decision_function"})
@@ -56,7 +58,28 @@ def with_parameters(cls: type[T]) -> type[T]:
     if "_task" in vars(cls):
         complete_class(cls)
     explain_unknown_keywords(cls)
+    if "predict" in vars(cls):
+        cls.predict = _with_shortcut(vars(cls)["predict"])  # type: ignore[attr-defined]
     return cls
+
+
+def _with_shortcut(checked: Any) -> Callable[..., Any]:
+    """For one row of an array, the usual chain of calls would take longer than the trees."""
+    unchecked = checked.__wrapped__
+
+    @wraps(checked)
+    def predict(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
+        if arguments or keywords:
+            return checked(self, X, *arguments, **keywords)
+        fitted = self.fitted_
+        if type(X) is _ARRAY and fitted.has_shortcut:
+            quick = fitted.predictor.quick_values
+            if quick is not None and (values := quick(X)) is not None:
+                labels = fitted.labels_by_sign
+                return values if labels is None else labels[_ZERO.searchsorted(values)]
+        return unchecked(self, X)
+
+    return predict
 
 
 @with_parameters
@@ -201,17 +224,21 @@ class TreeEstimator:
 
     def _raw(self, X: Any, offset: Any) -> Array:
         fitted = self.fitted_
+        # For one row or a few, nearly all of the time would go on reading the table.
         if offset is not None or fitted.needs_offset:
+            name = offset_or_its_name(self, offset) if fitted.needs_offset else None
+            if type(name) is str and (raw := fitted.raw_of_records(X, name)) is not None:
+                return raw
             X, offset = with_offset(self, X, offset)
-        elif fitted.has_trees:
-            # For one row or a few, nearly all of the time would go on reading the table.
+        elif fitted.has_trees and type(X) is np.ndarray:
             predictor = fitted.predictor
-            is_short = type(X) is np.ndarray and X.ndim == 2 and len(X) <= predictor.most_quick_rows
-            rows = X if is_short or type(X) is dict else only_row(X, fitted.schema)
-            if rows is not None and (raw := predictor.few_rows(rows)) is not None:
-                if is_short and fitted.has_text_names:
+            is_short = X.ndim == 2 and len(X) <= predictor.most_quick_rows
+            if is_short and (raw := predictor.few_rows(X)) is not None:
+                if fitted.has_text_names:
                     warn_if_matched_by_position(self, has_names=False)
                 return raw
+        elif fitted.has_trees and (raw := fitted.raw_of_records(X, None)) is not None:
+            return raw
         with limited_to(self.n_jobs):
             return fitted.raw(self._input(X), offset, self.n_jobs)
 
@@ -260,6 +287,16 @@ class TreeEstimator:
         """The raw scores after each round in turn."""
         task, link = self._classification, self.fitted_.link
         return (task.decisions(raw, link) for raw in self._staged_raw(X, offset))
+
+    def warmup(self) -> Self:
+        """Do now what the first predictions would wait for, and return the estimator.
+
+        It compiles or loads the kernels and builds the layouts for [every size of
+        batch](deployment.md#serving-from-python), with probabilities, intervals and sets. Call it
+        after importing your frame library, and again after `calibrate` or a change of `n_jobs`.
+        """
+        warmup.warm_up(self)
+        return self
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         """Accuracy or R². For several quantiles, the fraction of the pinball loss explained."""

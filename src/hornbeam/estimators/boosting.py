@@ -399,7 +399,7 @@ class Boosting(TreeEstimator):
 
     def _raw(self, X: Any, offset: Any) -> Array:
         if self.device != "cuda" or not is_on_device(X):
-            return super()._raw(X, offset)
+            return TreeEstimator._raw(self, X, offset)  # `super` is slow enough to show in one row.
         table, offset = device.adopt(*with_offset(self, X, offset))
         return device.raw_of(self.model_, table, self.fitted_.read_offset(offset, table.n_rows))
 

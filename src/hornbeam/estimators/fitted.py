@@ -18,6 +18,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.data.training_table import distinct_rows_of
 from hornbeam.inference.predictor import Predictor
+from hornbeam.inference.records import record_of_frame
 from hornbeam.jit import Array
 from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.metrics.thresholds import RocCorners
@@ -43,6 +44,9 @@ class FittedModel:
 
     has_trees = True
     """False for an ensemble of another library's estimators, which has no `model`."""
+    has_shortcut = False
+    """Whether `predict` of an array is its one raw output, or else follows from its sign."""
+    labels_by_sign: Array | None = None
     training_rows: Records = ()
     draws: Draws | None = None
     out_of_bag: OutOfBag | None = None
@@ -57,6 +61,18 @@ class FittedModel:
         self.model, self.predictor = model, Predictor(model)
         self.schema, self.link, self.needs_offset = model.schema, model.link, model.needs_offset
         self.cache: dict[str, Any] = {}
+        self._find_shortcut()
+
+    def _find_shortcut(self) -> None:
+        task: Any = self.task
+        decode = type(task).predictions
+        is_raw = decode is Task.predictions and self.link == "identity"
+        by_sign = (
+            decode is Classification.predictions and task.has_two_classes and task.threshold is None
+        )
+        self.labels_by_sign = task.classes[0] if by_sign else None
+        # A model with names has to warn of an array.
+        self.has_shortcut = (is_raw or by_sign) and self.has_trees and not self.has_text_names
 
     def with_model(self, model: Model) -> Self:
         changed = copy.copy(self)
@@ -67,6 +83,7 @@ class FittedModel:
         """A copy, since a shallow copy of the estimator may share this one."""
         changed = object.__new__(type(self))  # `copy` would build another predictor.
         vars(changed).update(vars(self), task=task)
+        changed._find_shortcut()
         return changed
 
     def require_trees(self, refusal: str) -> Model:
@@ -102,6 +119,15 @@ class FittedModel:
         """Rows × outputs, before the link."""
         features = self.features(X, n_jobs)
         return self.predictor.raw(features, self.read_offset(offset, features.n_rows), n_jobs)
+
+    def raw_of_records(self, X: Any, offset_name: str | None) -> Array | None:
+        """By the few-rows path, if X is a dict, a short list of them or a frame of one row."""
+        if type(X) is list:
+            if not X or type(X[0]) is not dict:
+                return None
+        elif type(X) is not dict and (X := record_of_frame(X, self.schema)) is None:
+            return None
+        return self.predictor.few_rows(X, offset_name)
 
     def staged_raw(
         self, X: Any, offset: Any = None, n_jobs: int | None = None, n_rounds: int = 1

@@ -9,6 +9,6 @@
 
 Read `predictor` first, then `choice`, which picks an engine, and `drivers`, which runs it on
 threads. The engines are in `traversal` and `bitmask`, and `cuda` has the GPU's. `few_rows` is a
-shortcut for single rows. `links` and `medians` turn raw predictions and leaves into answers, and
-`shap` explains them.
+shortcut for requests, whose dicts are read by `records` and `cells`. `links` and `medians` turn raw
+predictions and leaves into answers, and `shap` explains them.
 """

@@ -10,12 +10,16 @@ import numpy as np
 from hornbeam.core.model import LEAF, Model
 from hornbeam.inference.bitmask.bits import BLOCK
 from hornbeam.inference.bitmask.top_building import MAX_SPLITS
-from hornbeam.jit.lookups import HAS_WIDE_REGISTERS
+from hornbeam.inference.traversal.level_order import LevelOrder
+from hornbeam.inference.traversal.scan import Scan
+from hornbeam.inference.traversal.scan_layout import SLOTS_PER_SEARCH
+from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, REGISTER_BITS
 
 # Nanoseconds, as measured with AVX2. A step takes a row down one split.
 _PLAIN_STEP, _KEYED_STEP, _DIRECT_STEP, _SEARCHED_STEP, _LEAF_VALUE = 6.5, 2.7, 4.0, 12.0, 0.8
 _DENSE_KEY, _SPARSE_KEY, _MASKED_KEY, _MASKED_ABSENCE = 1.2, 0.6, 1.0, 0.1
 _COMPACT_NODE, _PLANNED_SPLIT, _PLAN = 14, 250, 1e6
+_LEVEL_STEP, _SLOT, _QUICK_LEAF = 1.3, 0.9 if HAS_WIDE_REGISTERS else 0.6, 0.5
 _MIN_LAYOUT = 1e6
 """So that a program which predicts little waits for few kernels to compile or load."""
 _CALL, _TERM = 120_000, 2
@@ -57,14 +61,39 @@ class Chooser:
         self._n_features = n_features
         splits = min(n_splits / 100, 1.8 * depth) / (2 if HAS_WIDE_REGISTERS else 1)
         self._masked_tree = splits + self._leaf / 4
-        n_terms = sum(len(how.inputs) for how in model.schema.learned)
-        row = self.row_times(model.n_trees, True)[Engine.KEYED_PATHS] + n_terms * _TERM
-        self.most_quick_rows = max(int(_CALL / row), 1)
-        """Up to here, the few-rows path saves more than a better engine could."""
+        self._n_trees, self._width = model.n_trees, model.width
+        self._terms = _TERM * sum(len(how.inputs) for how in model.schema.learned)
+        walk = (model.n_trees * self._depth + n_features) * _LEVEL_STEP
+        self.max_slots = int(walk / _SLOT) if REGISTER_BITS else 0
+        """With more, the scan would be slower than a walk."""
         plan = _PLAN + _PLANNED_SPLIT * min(n_splits, MAX_SPLITS) * model.n_trees
         compact = _MIN_LAYOUT + _COMPACT_NODE * len(model.nodes) / 2
         self._unpaid_compact = compact if is_compact(model) else math.inf
         self._unpaid_plan = plan
+
+    def most_quick_rows(self, layout: Scan | LevelOrder | None) -> int:
+        """Up to here, the few-rows path is the quickest. Without its layout, an upper bound."""
+        _, keyed, _, blocks = self.row_times(self._n_trees, True)
+        most = max(int(_CALL / (keyed + self._terms)), 1)
+        if layout is None:
+            return max(most, BLOCK)
+        if isinstance(layout, Scan):
+            row = _SLOT * (len(layout.pages) + SLOTS_PER_SEARCH * len(layout.searches))
+        elif len(layout.nodes):
+            row = _LEVEL_STEP * self._n_trees * layout.depths.mean()
+        else:
+            return most
+        row += (
+            self._n_trees * self._width * _QUICK_LEAF + self._n_features * _DENSE_KEY + self._terms
+        )
+        # Past one block, the general path can use several threads.
+        return max(most, min(int((_CALL + BLOCK * blocks) / row), BLOCK))
+
+    def settle(self) -> set[Engine]:
+        """From now on, take every layout to have paid for itself. Return those for dense rows."""
+        if self._unpaid_compact < math.inf:
+            self._unpaid_compact = self._unpaid_plan = -math.inf
+        return {self.choose(n_rows, self._n_trees, True)[0] for n_rows in (1, BLOCK)}
 
     def row_times(self, n_trees: int, is_dense: bool) -> tuple[float, float, float, float]:
         """For each engine, about how many nanoseconds a row takes."""

@@ -6,16 +6,21 @@ The results have the same bits on every processor.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 
 from hornbeam.core import portable
 from hornbeam.core.model import Link
 from hornbeam.core.portable import exp_in_place
-from hornbeam.jit import Array, Float64s, kernel, stack
+from hornbeam.jit import Array, Float64s, Struct, inline, kernel, span_at, stack
+from hornbeam.jit.quick_calls import array_fields, as_builtin
 from hornbeam.jit.simd import magnitude, maximum, where
 
 _BLOCK = 512
+_MAX_QUICK = 4096
+"""Up to so many values, a call that holds the GIL is worth the microseconds that it saves."""
 _INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda raw: raw,
     "log": portable.exp,
@@ -25,6 +30,18 @@ _INVERSE_LINKS: dict[str, Callable[[Array], Array]] = {
     "step": lambda raw: (raw > 0).astype(np.float64),
     "sorted": np.sort,
 }
+
+
+class _NoArguments(Struct):
+    pass
+
+
+_NO_ARGUMENTS = _NoArguments()
+
+
+@cache
+def _builtin(target: Any) -> Callable[[Array, Array], Any]:
+    return as_builtin(target, _NO_ARGUMENTS)
 
 
 def inverse_link(raw: Array, link: Link) -> Array:
@@ -40,15 +57,19 @@ def probabilities(raw: Array, link: Link) -> Array:
     if link == "samme":
         raw = samme_scores(raw) / (raw.shape[1] - 1)
     if link in ("softmax", "samme"):
-        result = np.empty(raw.shape)
-        _write_softmax(np.ascontiguousarray(raw, np.float64), raw.shape[1], result)
+        raw, result = np.ascontiguousarray(raw, np.float64), np.empty(raw.shape)
+        if raw.size <= _MAX_QUICK:
+            _builtin(_softmax_of_arrays)(raw, result)
+        else:
+            _write_softmax(raw, raw.shape[1], result)
         return result
     return _pairs(raw[:, 0] * 2 if link == "half-logit" else raw[:, 0])
 
 
 def _pairs(log_odds: Array) -> Array:
     result = np.empty((*log_odds.shape, 2))
-    _write_pairs(np.ascontiguousarray(log_odds, np.float64), result)
+    write = _builtin(_pairs_of_arrays) if log_odds.size <= _MAX_QUICK else _write_pairs
+    write(np.ascontiguousarray(log_odds, np.float64), result)
     return result
 
 
@@ -99,3 +120,24 @@ def _write_softmax(raw: Float64s, n_classes: int, result: Float64s) -> None:
                 total += result[at]
             for at in range(first, first + n_classes):
                 result[at] /= total
+
+
+@inline
+def _values_of(array_id: int) -> Float64s:
+    address, shape, _, _ = array_fields(array_id)
+    size = 1
+    for axis in range(len(shape)):
+        size *= shape[axis]
+    return span_at(address, np.float64, size)
+
+
+@kernel
+def _pairs_of_arrays(unused: _NoArguments, log_odds_id: int, result_id: int) -> bool:
+    _write_pairs(_values_of(log_odds_id), _values_of(result_id))
+    return True
+
+
+@kernel
+def _softmax_of_arrays(unused: _NoArguments, raw_id: int, result_id: int) -> bool:
+    _write_softmax(_values_of(raw_id), array_fields(raw_id)[1][1], _values_of(result_id))
+    return True

@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from hornbeam.core.features import DenseFeatures, Features, PiecedFeatures, in_memory, pieces_of
+from hornbeam.core.features import (
+    SOURCE,
+    DenseFeatures,
+    Features,
+    PiecedFeatures,
+    in_memory,
+    pieces_of,
+    source_of,
+)
+from hornbeam.core.keys import MISSING
 from hornbeam.core.model import Model
 from hornbeam.core.threads import thread_count
 from hornbeam.data.extraction import Extractor
 from hornbeam.data.memory import fits_in_memory
+from hornbeam.inference.bitmask.bits import BLOCK
 from hornbeam.inference.bitmask.engine import BitmaskPlan
 from hornbeam.inference.bitmask.plans import make_plan
-from hornbeam.inference.choice import Chooser, Engine, is_compact
+from hornbeam.inference.choice import Chooser, Engine
 from hornbeam.inference.drivers import PredictionJob, run_bitmask, run_traversal
 from hornbeam.inference.few_rows import RowPredictor, has_few_rows_path
 from hornbeam.inference.medians import LeafMedians
@@ -27,6 +36,14 @@ _TREES_PER_PASS, _NANOSECONDS_PER_THREAD = 16, 100_000
 _NO_VALUES, _NO_NUMBERS = np.empty(0), np.empty(0, np.int32)
 
 
+def _missing_rows(holds_floats: Array) -> Iterator[Features]:
+    """Two blocks of rows, in each form that has its own kernels. Any mixture uses only those."""
+    keys = np.full(2 * BLOCK, MISSING)
+    for values in np.full(2 * BLOCK, np.nan, np.float32), np.full(2 * BLOCK, np.nan), keys:
+        forms = [source_of(keys, is_keys=True), source_of(values, is_keys=values is keys)]
+        yield DenseFeatures(len(keys), np.array(forms, SOURCE)[holds_floats], [keys, values])
+
+
 class Predictor:
     """Predicts with one model, and keeps the layouts that the engines derive from it."""
 
@@ -34,6 +51,8 @@ class Predictor:
         """With `numbers_leaves`, its layouts find each row's leaf and not the leaf's values."""
         self.model, self._numbers_leaves, self.most_quick_rows = model, numbers_leaves, 1
         """The most rows for `few_rows`. It grows once the layouts for that have been built."""
+        self.quick_values: Callable[[Array], Array | None] | None = None
+        """`RowPredictor.values`, once that has been built, if the model has one output."""
 
     @cached_property
     def used_features(self) -> Array:
@@ -79,11 +98,27 @@ class Predictor:
         return other
 
     @cached_property
-    def few_rows(self) -> Callable[[Any], Array | None]:
-        """From an array or a dict to its raw prediction, or None if it is not plain rows."""
-        if is_compact(self.model) and has_few_rows_path(self.model, self.used_features):
-            return RowPredictor(self.model, self.used_features, self._compact).predict
-        return lambda X: None
+    def _row_predictor(self) -> RowPredictor | None:
+        if not has_few_rows_path(self.model, self.used_features):
+            return None
+        rows = RowPredictor(self.model, self.used_features, self._compact, self._chooser)
+        self.most_quick_rows = min(self.most_quick_rows, rows.most_rows)
+        if rows.takes_arrays and self.model.n_outputs == 1:
+            self.quick_values = rows.values
+        return rows
+
+    @cached_property
+    def few_rows(self) -> Callable[..., Array | None]:
+        """From an array or dicts to their raw predictions, or None if they are not plain rows.
+
+        A second argument is the key of the dicts' offset, if the model needs one.
+        """
+        rows = self._row_predictor
+        return rows.predict if rows else lambda X, offset=None: None
+
+    def _offer_short_arrays(self) -> None:
+        rows = vars(self).get("_row_predictor")
+        self.most_quick_rows = rows.most_rows if rows else self._chooser.most_quick_rows(None)
 
     @cached_property
     def _medians(self) -> LeafMedians:
@@ -98,8 +133,22 @@ class Predictor:
         is_dense = isinstance(features, DenseFeatures)
         engine, time = self._chooser.choose(features.n_rows, n_trees, is_dense)
         if engine is not Engine.PLAIN:
-            self.most_quick_rows = self._chooser.most_quick_rows
+            self._offer_short_arrays()
         return engine, thread_count(n_jobs, time / _NANOSECONDS_PER_THREAD)
+
+    def warm_up(self, n_jobs: int | None, with_leaves: bool = False) -> None:
+        """Build each layout, and run each kernel, that dense features of any size could need."""
+        model, n_threads = self.model, thread_count(n_jobs, 2)
+        if is_median := model.combination == "median":
+            self._medians  # noqa: B018
+        for features in _missing_rows(model.schema.holds_floats[self.used_features]):
+            for engine in () if is_median else self._chooser.settle():
+                self.raw_by(features, None, engine, n_threads)
+            for engine in self._for_leaves._chooser.settle() if is_median or with_leaves else ():
+                leaves = np.empty((features.n_rows, min(model.n_trees, 1)), np.int32)
+                self.write_leaves(features, range(leaves.shape[1]), leaves, engine, n_threads)
+        self.few_rows  # noqa: B018
+        self._offer_short_arrays()
 
     def raw(self, features: Features, offset: Array | None, n_jobs: int | None) -> Array:
         """Rows × outputs, by the engine that suits the model and the batch."""

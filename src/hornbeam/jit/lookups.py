@@ -20,6 +20,7 @@ from hornbeam.jit.spans import item_pointer
 _FEATURES = settings.FEATURES.split(",")
 REGISTER_BITS = 512 if "+avx512f" in _FEATURES else 256 if "+avx2" in _FEATURES else 0
 PERMUTES_BYTES = "+avx512vbmi" in _FEATURES
+_SHUFFLES_WIDE_BYTES = "+avx512bw" in _FEATURES
 HAS_WIDE_REGISTERS = REGISTER_BITS == 512
 LANES = 16 if HAS_WIDE_REGISTERS else 8
 """How many int32 to work on at once where two registers for each vector would be too many."""
@@ -66,6 +67,9 @@ def _permute(builder: Any, registers: list[Any], indices: Any, n_entries: int) -
     one, two = {8: ("qi", "qi"), 32: ("si", "d"), 64: ("di", "q")}[shape.element.width]
     if len(registers) == 1 and REGISTER_BITS == 256:
         return _permute_256(builder, registers[0], indices, n_entries)
+    if shape.element.width == 8 and not PERMUTES_BYTES:
+        repeated = pick_lanes(builder, registers[0], registers[0], [*range(16)] * 4)
+        return call_external(builder, "llvm.x86.avx512.pshuf.b.512", shape, [repeated, indices])
     if len(registers) == 1:
         name = f"llvm.x86.avx512.permvar.{one}.512"
         return call_external(builder, name, shape, [registers[0], indices])
@@ -83,7 +87,9 @@ def _permute(builder: Any, registers: list[Any], indices: Any, n_entries: int) -
 
 def can_permute(bits: int, n_entries: int) -> bool:
     if bits == 8:
-        return PERMUTES_BYTES or (REGISTER_BITS == 256 and n_entries <= 16)
+        return PERMUTES_BYTES or (
+            n_entries <= 16 and (REGISTER_BITS == 256 or _SHUFFLES_WIDE_BYTES)
+        )
     return HAS_WIDE_REGISTERS or n_entries * bits <= 8 * REGISTER_BITS
 
 

@@ -7,6 +7,7 @@ models depend on every rule here, so docs/model-file.md states them.
 
 from __future__ import annotations
 
+import codecs
 import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
@@ -37,6 +38,7 @@ _WORDS_OF_ONE_CHARACTER = (
     # Scripts that put no space between words: Thai to Burmese, Khmer, Japanese and Chinese.
     *((0xE00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFE)),
 )
+_encode_utf32, _CODE_POINT = codecs.getencoder("utf-32-le"), np.dtype(np.uint32)
 TERM_IN_TEXT = record(hash=np.int64, start=np.int32, stop=np.int32)
 """The characters are those of the word that an n-gram lies in, and none for the length."""
 
@@ -95,8 +97,21 @@ def split_texts(texts: Sequence[str], ngrams: int) -> Iterator[Terms]:
         yield _split_batch(batch, size, ngrams)
 
 
+def code_points(text: str) -> Array:
+    return np.frombuffer(_encode_utf32(text, "surrogatepass")[0], _CODE_POINT)
+
+
+def splitting_of_one(ngrams: int) -> _Splitting:
+    """For `_add_terms`, with space for the terms of any one text."""
+    found, none = (
+        np.empty((MAX_CHARACTERS + 1) * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT),
+        np.empty(0, np.int64),
+    )
+    return _Splitting(code_points(""), none, _ROLES, ngrams, found, none)
+
+
 def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
-    characters = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), np.uint32)
+    characters = code_points("".join(texts))
     found = np.empty(size * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT)
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     bounds = np.zeros(len(texts) + 1, np.int64)

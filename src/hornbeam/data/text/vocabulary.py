@@ -11,8 +11,30 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from hornbeam.core import portable
-from hornbeam.data.text.terms import ALL_NGRAMS, TERM_IN_TEXT, Terms, split_texts
-from hornbeam.jit import Array, Bytes, Float32s, Int32s, Int64s, Struct, inline, kernel
+from hornbeam.data.text.terms import (
+    ALL_NGRAMS,
+    TERM_IN_TEXT,
+    Terms,
+    _add_terms,
+    _Splitting,
+    code_points,
+    normalised,
+    split_texts,
+    splitting_of_one,
+)
+from hornbeam.jit import (
+    Array,
+    Bytes,
+    Float32s,
+    Int32s,
+    Int64s,
+    Struct,
+    inline,
+    kernel,
+    span_at,
+    stack,
+)
+from hornbeam.jit.quick_calls import array_fields, as_builtin
 
 MAX_TERMS = 2**16
 _FEWEST_ROWS = 2
@@ -111,6 +133,38 @@ class Vocabulary:
         return TermMatrix.joined([matrix for _, matrix in self.matrices(texts)])
 
 
+class _Scoring(Struct):
+    splitting: _Splitting
+    index: _Index
+    is_listed: Bytes
+    known: Int32s
+    weights: Float32s
+    """Scores × terms."""
+
+
+class TextScorer:
+    """Computes some scores of one text in one call, as `TermMatrix.scores` would.
+
+    Threads may share its scratch buffers, because that call holds the GIL.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, weights: Sequence[Array]) -> None:
+        n_terms, self._n_scores = len(vocabulary.hashes), len(weights)
+        self._job = _Scoring(
+            splitting=splitting_of_one(vocabulary.ngrams),
+            index=vocabulary._index,
+            is_listed=np.zeros(n_terms, np.uint8),
+            known=np.empty(n_terms, np.int32),
+            weights=np.concatenate(weights),
+        )
+        self._run = as_builtin(_score_one, self._job)
+
+    def __call__(self, text: str) -> list[float]:
+        scores = np.empty(self._n_scores, np.float32)
+        self._run(code_points(normalised(text)), scores)
+        return list(scores.tolist())
+
+
 @inline
 def _slot(index: _Index, hashed: int) -> int:
     """That of the term, or else the empty one where it would be."""
@@ -160,3 +214,16 @@ def _score(
         for at in range(bounds[text], bounds[text + 1]):
             total += weights[terms[at]]
         scores[text] = total * scales[text] if scales[text] else np.nan
+
+
+@kernel
+def _score_one(job: _Scoring, text_id: int, scores_id: int) -> bool:
+    text, scores = array_fields(text_id), array_fields(scores_id)
+    found_bounds, bounds, scale = stack(np.int64, 2), stack(np.int64, 2), stack(np.float32, 1)
+    found_bounds[0] = bounds[0] = 0
+    found_bounds[1] = _add_terms(job.splitting, 0, span_at(text[0], np.uint32, text[1][0]))
+    _find(job.index, job.splitting.found, found_bounds, job.is_listed, bounds, job.known, scale)
+    results = span_at(scores[0], np.float32, scores[1][0])
+    for score in range(len(results)):
+        _score(bounds, job.known, scale, job.weights[score * len(job.known) :], results[score:])
+    return True

@@ -5,7 +5,8 @@
 - *Reference* (`ref`): a compact node's number, or the bitwise complement of a leaf's.
 - *Walker*: one row on its way down one tree. Many advance together, so their loads overlap.
 - *Level-order layout*: groups of shallow trees stored level by level, for one row at a time.
+- *Scan*: a row meets all the splits of many small trees at once, with a tree in each byte lane.
 
-Read `plain_walk`, then `compact_nodes` and `compact_walk`, which serve small batches, then
-`level_order` and `row`, which serve the few-rows path.
+Read `plain_walk`, then `compact_nodes` and `compact_walk`, which serve small batches. The few-rows
+path starts in `row`, which calls `scan` or `level_order`. `scan_layout` builds the scan's layout.
 """

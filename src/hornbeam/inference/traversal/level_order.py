@@ -14,12 +14,31 @@ import numpy as np
 
 from hornbeam.core.keys import MISSING
 from hornbeam.core.routing import key_goes_left
-from hornbeam.inference.traversal.compact_nodes import CompactTrees
-from hornbeam.jit import Array, Int32s, Int64s, Struct, aligned_empty, inline, kernel, record
+from hornbeam.inference.bitmask.bits import BLOCK
+from hornbeam.inference.traversal.compact_nodes import (
+    CompactTrees,
+    add_reached,
+    finish_walks,
+    start_at_root,
+)
+from hornbeam.inference.traversal.row import MAX_ROW_FEATURES
+from hornbeam.jit import (
+    Array,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    aligned_empty,
+    copy,
+    inline,
+    kernel,
+    record,
+    stack,
+)
 from hornbeam.jit.simd import where
 
 GROUP_TREES, OPERANDS = 128, 3
-_MAX_DEPTH = 12
+_MAX_DEPTH, _MAX_OPERANDS = 12, 1 + OPERANDS * MAX_ROW_FEATURES
 _ORDERED, _FEW_CATEGORIES, _MANY_CATEGORIES = range(3)
 LEVEL_NODE = record(
     threshold=np.int64,  # For few categories, the bits of those that go right; for many, the node.
@@ -36,18 +55,21 @@ class LevelOrder(Struct):
     nodes: Annotated[Array, LEVEL_NODE]
     """A group starts where its first tree does among the model's nodes."""
     depths: Int64s
+    n_outputs: int
 
 
-def make_level_order(compact: CompactTrees, n_codes: Array) -> LevelOrder:
+def make_level_order(compact: CompactTrees, n_codes: Array, n_outputs: int) -> LevelOrder:
     """It has no nodes if the trees are so uneven or deep that most steps would be idle."""
     roots, n_nodes = compact.trees.roots, len(compact.trees.nodes)
     depths = np.zeros(-(-len(compact.starts) // GROUP_TREES), np.int64)
     if np.diff(roots).max(initial=0) < 2 << _MAX_DEPTH:
-        level_order = LevelOrder(compact, n_codes, aligned_empty(n_nodes, LEVEL_NODE), depths)
+        level_order = LevelOrder(
+            compact, n_codes, aligned_empty(n_nodes, LEVEL_NODE), depths, n_outputs
+        )
         _write_groups(level_order)
         if depths.sum() <= _MAX_DEPTH * len(depths):
             return level_order
-    return LevelOrder(compact, n_codes, np.empty(0, LEVEL_NODE), depths)
+    return LevelOrder(compact, n_codes, np.empty(0, LEVEL_NODE), depths, n_outputs)
 
 
 @kernel
@@ -85,7 +107,7 @@ def _write_groups(level_order: LevelOrder) -> None:
 
 
 @inline
-def write_operands(keys: Int64s, operands: Int64s) -> None:
+def _write_operands(keys: Int64s, operands: Int64s) -> None:
     operands[0] = 0
     for place in range(len(keys)):
         three, key = operands[1 + OPERANDS * place :], keys[place]
@@ -112,7 +134,7 @@ def _descend(
 
 
 @kernel
-def descend_group(level_order: LevelOrder, first: int, operands: Int64s, refs: Int32s) -> None:
+def _descend_group(level_order: LevelOrder, first: int, operands: Int64s, refs: Int32s) -> None:
     """Write references to the leaves that a row reaches in the group from tree `first`."""
     nodes = level_order.nodes[level_order.compact.trees.roots[first] :]
     for tree in range(len(refs)):
@@ -124,3 +146,46 @@ def descend_group(level_order: LevelOrder, first: int, operands: Int64s, refs: I
             _descend(level_order, nodes, operands, refs, False)
     for tree in range(len(refs)):
         refs[tree] = ~nodes[refs[tree]].threshold
+
+
+@inline
+def _add_each_tree(level_order: LevelOrder, keys: Int64s, raw: Float64s) -> None:
+    """One row goes down many trees at once."""
+    compact, operands = level_order.compact, stack(np.int64, _MAX_OPERANDS)
+    trees, n_trees, refs = compact.trees, len(compact.starts), stack(np.int32, GROUP_TREES)
+    _write_operands(keys[: trees.n_features], operands)
+    for first in range(0, n_trees, GROUP_TREES):
+        count = min(GROUP_TREES, n_trees - first)
+        if len(level_order.nodes):
+            _descend_group(level_order, first, operands, refs[:count])
+        else:
+            copy(compact.starts[first : first + count], refs)
+            finish_walks(compact, refs[:count], keys, 1, 0)
+        if level_order.n_outputs == 1:
+            total = raw[0]
+            for tree in range(count):
+                total += trees.values[~refs[tree]]
+            raw[0] = total
+            continue
+        for tree in range(count):
+            for output in range(trees.width):
+                raw[trees.outputs[first + tree] + output] += trees.values[
+                    ~refs[tree] * trees.width + output
+                ]
+
+
+@kernel
+def walk_rows(
+    level_order: LevelOrder, keys: Int64s, n_places: int, n_rows: int, sums: Float64s
+) -> None:
+    """Add each row's leaves to its sums. `keys` is rows × places, for up to a block of rows."""
+    compact, n_outputs = level_order.compact, level_order.n_outputs
+    if n_rows <= len(compact.starts):
+        for row in range(n_rows):
+            _add_each_tree(level_order, keys[row * n_places :], sums[row * n_outputs :])
+        return
+    refs = stack(np.int32, BLOCK)[:n_rows]
+    for tree in range(len(compact.starts)):
+        start_at_root(compact, tree, refs)
+        finish_walks(compact, refs, keys, 1, n_places)
+        add_reached(compact, tree, refs, n_outputs, sums)

@@ -5,45 +5,55 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.core.deriving import (
+    SUM_OF_DATES,
     Recipe,
     code_of_category,
     code_of_number,
     entry_of,
     narrowed,
+    number_of_date,
     result_of,
     term_of,
 )
 from hornbeam.core.keys import MISSING, float_of_key, key_of_float
 from hornbeam.inference.bitmask.bits import BLOCK
-from hornbeam.inference.traversal.compact_nodes import add_reached, finish_walks, start_at_root
-from hornbeam.inference.traversal.level_order import (
-    GROUP_TREES,
-    OPERANDS,
-    LevelOrder,
-    descend_group,
-    write_operands,
+from hornbeam.jit import (
+    Bytes,
+    Context,
+    Float64s,
+    Int64s,
+    Struct,
+    Task,
+    call,
+    inline,
+    kernel,
+    span_at,
+    stack,
 )
-from hornbeam.jit import Bytes, Float64s, Int64s, Struct, copy, inline, kernel, span_at, stack
 from hornbeam.jit.quick_calls import array_fields
 
 MAX_ROW_FEATURES = 4096
-_MAX_OPERANDS = 1 + OPERANDS * MAX_ROW_FEATURES
 
 
 class FewRows(Struct):
     """The arguments of `predict_rows`. The keys that the trees use come before other inputs."""
 
-    level_order: LevelOrder
-    """It has no nodes if the trees are too deep."""
-    n_columns: int
+    layout: Context
+    add_trees: Task
+    """`scan_rows` or `walk_rows`, whichever takes the layout."""
+    n_cells: int
     n_places: int
     single_dtype: int
     double_dtype: int
-    columns: Int64s
-    column_places: Int64s
-    is_categorical: Bytes
+    cells: Int64s
+    """Those of a row that are read."""
+    cell_places: Int64s
+    holds_floats: Bytes
+    derive: Task
+    """`derive_row`, or None if there is nothing to derive."""
     recipe: Recipe
     base: Float64s
+    has_offset: bool
     divisor: float
 
 
@@ -53,7 +63,7 @@ def _float_or_nan(key: int) -> float:
 
 
 @kernel
-def _derive(job: Recipe, keys: Int64s) -> None:
+def derive_row(job: Recipe, keys: Int64s) -> None:
     for number in range(len(job.lookups)):
         group, cell = job.lookups[number], 0
         for position in range(len(group.axes)):
@@ -69,9 +79,11 @@ def _derive(job: Recipe, keys: Int64s) -> None:
         for lookup in range(len(group.places)):
             value = group.values[found * len(group.places) + lookup]
             keys[group.places[lookup]] = key_of_float(np.float64(value))
-    for number in range(len(job.formulas)):  # None of them is of dates.
+    for number in range(len(job.formulas)):
         formula = job.formulas[number]
         pair = _float_or_nan(keys[formula.first]), _float_or_nan(keys[formula.second])
+        if formula.operation == SUM_OF_DATES:
+            pair = number_of_date(keys[formula.first]), number_of_date(keys[formula.second])
         divisors = formula.first_divisor, formula.second_divisor
         result = result_of(formula.operation, pair[0], pair[1], divisors)
         keys[formula.place] = key_of_float(np.float64(np.float32(result)))
@@ -87,68 +99,43 @@ def _derive(job: Recipe, keys: Int64s) -> None:
 
 
 @inline
-def _add_each_tree(job: FewRows, keys: Int64s, raw: Float64s) -> None:
-    """One row goes down many trees at once."""
-    compact, operands = job.level_order.compact, stack(np.int64, _MAX_OPERANDS)
-    trees, n_trees, refs = compact.trees, len(compact.starts), stack(np.int32, GROUP_TREES)
-    write_operands(keys[: trees.n_features], operands)
-    for first in range(0, n_trees, GROUP_TREES):
-        count = min(GROUP_TREES, n_trees - first)
-        if len(job.level_order.nodes):
-            descend_group(job.level_order, first, operands, refs[:count])
+def _read_keys(job: FewRows, first: int, stride: int, is_single: bool, keys: Int64s) -> None:
+    cells, places, holds_floats = job.cells, job.cell_places, job.holds_floats
+    for number in range(len(cells)):
+        address = first + cells[number] * stride
+        if is_single:
+            key = key_of_float(np.float64(span_at(address, np.float32, 1)[0]))
+        elif holds_floats[number]:
+            key = key_of_float(span_at(address, np.float64, 1)[0])
         else:
-            copy(compact.starts[first : first + count], refs)
-            finish_walks(compact, refs[:count], keys, 1, 0)
-        if len(job.base) == 1:
-            total = raw[0]
-            for tree in range(count):
-                total += trees.values[~refs[tree]]
-            raw[0] = total
-            continue
-        for tree in range(count):
-            for output in range(trees.width):
-                raw[trees.outputs[first + tree] + output] += trees.values[
-                    ~refs[tree] * trees.width + output
-                ]
+            key = span_at(address, np.int64, 1)[0]
+        keys[places[number]] = key
 
 
 @kernel
 def predict_rows(job: FewRows, table_id: int, raw_id: int) -> bool:
-    """Return False unless the array is rows of floats. A category is given as its position."""
+    """Return False unless the array is rows of floats. `records` describes a row's cells."""
     first_cell, shape, strides, dtype = array_fields(table_id)
-    if len(shape) != 2 or shape[0] == 0 or shape[1] != job.n_columns:
+    if len(shape) != 2 or shape[0] == 0 or shape[1] != job.n_cells:
         return False
     if dtype != job.single_dtype and dtype != job.double_dtype:
         return False
-    keys, refs = stack(np.int64, MAX_ROW_FEATURES), stack(np.int32, BLOCK)
-    compact, n_places, n_outputs = job.level_order.compact, job.n_places, len(job.base)
+    keys, n_places, n_outputs = stack(np.int64, MAX_ROW_FEATURES), job.n_places, len(job.base)
     raw = span_at(array_fields(raw_id)[0], np.float64, shape[0] * n_outputs)
     block = min(BLOCK, MAX_ROW_FEATURES // max(n_places, 1))
+    block = block & -4 if block > 4 else block  # The scan takes four rows at a time.
     for start in range(0, shape[0], block):
         count, sums = min(block, shape[0] - start), raw[start * n_outputs :]
-        are_together = count > len(compact.starts)
         for row in range(count):
             row_keys, first = keys[row * n_places :], first_cell + (start + row) * strides[0]
-            for number in range(len(job.columns)):
-                address = first + job.columns[number] * strides[1]
-                if dtype == job.single_dtype:
-                    value = np.float64(span_at(address, np.float32, 1)[0])
-                else:
-                    value = span_at(address, np.float64, 1)[0]
-                is_category = job.is_categorical[number] and value == value
-                row_keys[job.column_places[number]] = (
-                    int(value) if is_category else key_of_float(value)
-                )
-            if n_places > len(job.columns):
-                _derive(job.recipe, row_keys)
+            _read_keys(job, first, strides[1], dtype == job.single_dtype, row_keys)
+            if n_places > len(job.cells):
+                call(job.derive, (job.recipe, row_keys))
             for output in range(n_outputs):
                 sums[row * n_outputs + output] = job.base[output]
-            if not are_together:
-                _add_each_tree(job, row_keys, sums[row * n_outputs :])
-        for tree in range(len(compact.starts) if are_together else 0):
-            start_at_root(compact, tree, refs[:count])
-            finish_walks(compact, refs[:count], keys, 1, n_places)
-            add_reached(compact, tree, refs[:count], n_outputs, sums)
-    for at in range(len(raw)):
+            if job.has_offset:
+                sums[row] += span_at(first + (shape[1] - 1) * strides[1], np.float64, 1)[0]
+        call(job.add_trees, (job.layout, keys, n_places, count, sums))
+    for at in range(len(raw) if job.divisor != 1 else 0):
         raw[at] /= job.divisor
     return True
