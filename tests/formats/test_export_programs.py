@@ -261,6 +261,31 @@ def test_python_takes_a_row_in_any_plain_form():
         module["predict"]({name: row[name] for name in row if name != "id"})
 
 
+def test_python_reads_series_iterators_and_numpy_values_rightly():
+    (tree, _, module), row = of_every_column(), ROWS.iloc[5]
+    expected = tree.predict_proba(ROWS[5:6])[0].tolist()
+    in_numpy = row.to_dict() | {"wait": np.timedelta64(65 * 10**9, "ns")}
+    assert module["predict_proba"](iter([row[::-1], in_numpy])) == [expected] * 2
+    with pytest.raises(ValueError, match="a frame's records"):
+        module["predict"](ROWS)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.to_datetime([0, 3600e9, 61e9, 1.5e9, 1000, 1], unit="ns"),
+        pd.to_timedelta([0, 3600, 0.5], unit="s"),
+        np.array([0.1, 2, 3.5], np.float32),
+    ],
+)
+def test_python_spells_categories_of_any_type_as_the_model_does(values):
+    X = pd.DataFrame({"x": values})
+    tree = hb.DecisionTreeRegressor(categorical_features=["x"]).fit(X, np.arange(len(X)))
+    predict = runpy.run_path(str(export(tree, "python")))["predict"]
+    for cells in X.x, X.x.to_numpy():
+        assert predict([{"x": cell} for cell in cells]) == list(range(len(X)))
+
+
 def test_c_keeps_no_state_and_allocates_nothing(tmp_path):
     tree, program, _ = of_every_column()
     with ThreadPoolExecutor(4) as pool:

@@ -111,10 +111,7 @@ class Hashes(_Unnamed):
         return self._position(hashed, signed_hashes(np.array(self.categories, np.int64)), -1)
 
     def hashes_of(self, texts: Sequence[str]) -> list[int]:
-        """Of a column's distinct texts."""
-        digits = self._boolean_digits
-        are_booleans = all(text in digits for text in texts)
-        return category_hashes(map(digits.__getitem__, texts) if are_booleans else texts)
+        return category_hashes(map(self._boolean_digits.get, texts, texts))
 
     @cached_property
     def _boolean_digits(self) -> dict[str, str]:

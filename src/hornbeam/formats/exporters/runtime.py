@@ -54,7 +54,7 @@ def load_runtime(package: str) -> Any:
 def read_inputs(schema: Schema, table: Table) -> dict[str, Input]:
     positions, inputs = match_columns(table, schema).tolist(), {}
     for at, name in enumerate(input_names(schema)):
-        kind, column = schema.kinds.get(at, FLOATS), table.column(positions[at])
+        kind, column = schema.kinds.get(at, FLOATS), table.whole_column(positions[at])
         column = as_labels(column) if kind.read_as == "text" else column
         has_offsets = schema.unit_by_column.get(at) == UTC_OFFSETS
         inputs[name] = Input(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from math import exp, inf, isfinite, log1p
 from typing import Any, NamedTuple
@@ -35,11 +35,15 @@ class Model(NamedTuple):
 
     def each_row(self, answer: Callable[[list[Any]], Any], rows: Any) -> Any:
         """The answer for one row, or a list of the answers for a list of rows."""
-        if not isinstance(rows, Mapping) and all(
-            isinstance(row, Mapping | list | tuple) for row in rows
-        ):
-            return [self.each_row(answer, row) for row in rows]
-        if isinstance(rows, Mapping):
+        if isinstance(rows, str | bytes) or hasattr(rows, "columns"):
+            raise ValueError(
+                "Give a dict for a row, or a list of dicts, such as a frame's records."
+            )
+        if not hasattr(rows, "keys"):
+            rows = list(rows)
+            if all(hasattr(row, "__len__") and not isinstance(row, str | bytes) for row in rows):
+                return [self.each_row(answer, row) for row in rows]
+        else:
             if absent := [name for name in self.names if name not in rows]:
                 raise ValueError(f"The row lacks {absent}. Give None for a missing value.")
             rows = [rows[name] for name in self.names]

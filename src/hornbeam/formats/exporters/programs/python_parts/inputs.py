@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from math import ceil, isinf, nan
 from typing import Any
 
-from hornbeam.core.text import canonical, tidy
+from hornbeam.core.text import TRUTHS, canonical, tidy
 from hornbeam.formats.exporters.programs.python_parts.arithmetic import MISSING
 
 HIGHEST = 2**63 - 1
@@ -31,9 +31,17 @@ def is_blank(value: Any) -> bool:
     return is_absent(value) or (isinstance(value, str) and not value.strip())
 
 
+def numpy_kind(value: Any) -> str:
+    return str(getattr(getattr(value, "dtype", None), "kind", ""))
+
+
 def read_number(row: Sequence[Any], at: int) -> float:
+    if is_blank(value := row[at]):
+        return nan
+    if numpy_kind(value) in ("m", "M"):
+        raise InputError(at, "a number")
     try:
-        return nan if is_blank(row[at]) else float(row[at])
+        return float(TRUTHS.get(value.strip().lower(), value) if isinstance(value, str) else value)
     except (TypeError, ValueError):
         raise InputError(at, "a number") from None
 
@@ -43,6 +51,8 @@ def read_duration(row: Sequence[Any], at: int) -> float:
     value = row[at]
     if isinstance(value, dt.timedelta) and not is_absent(value):
         return value.total_seconds()
+    if numpy_kind(value) == "m":
+        return float(value / type(value)(1, "s"))
     if clock := CLOCK.fullmatch(str(value).strip()):
         return int(clock[1]) * 3600 + int(clock[2]) * 60 + float(clock[3] or 0)
     return read_number(row, at)
@@ -108,8 +118,19 @@ def read_text(row: Sequence[Any], at: int) -> str | None:
         raise InputError(at, "one value")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else repr(float(value))
+    if isinstance(value, dt.date) or numpy_kind(value) == "M":
+        seconds, rest = divmod(read_nanoseconds(row, at, 0) or 0, 10**9)
+        text = f"{(EPOCH + dt.timedelta(seconds=seconds)).isoformat()}.{rest:09}"
+        for zeros in "000", "000", ".000", ":00", "T00:00":
+            if not text.endswith(zeros):
+                break
+            text = text.removesuffix(zeros)
+        return text
+    if isinstance(value, dt.timedelta | dt.time) or numpy_kind(value) == "m":
+        value = read_duration(row, at)
+    if isinstance(value, float) or numpy_kind(value) == "f":
+        value = float(value)
+        return str(int(value)) if value.is_integer() else repr(value)
     return str(value).lower() if type(value).__name__ in ("bool", "bool_") else str(value)
 
 
