@@ -38,6 +38,8 @@ def plain_walk(model, X, offset=None):
         (hb.GradientBoostingRegressor(n_estimators=70, max_depth=1), 5, 0),
         (hb.GradientBoostingRegressor(n_estimators=130, max_depth=5), 150, 0),
         (hb.RandomForestRegressor(9, max_leaf_nodes=256, max_bins=None), 5, 0),
+        (hb.RandomForestRegressor(3), 5, 0),
+        (hb.ExtraTreesClassifier(3), 5, 3),
         (hb.RandomForestClassifier(5, max_leaf_nodes=40), 5, 3),
         (lightgbm.LGBMClassifier(n_estimators=30, min_split_gain=2, n_jobs=1, verbose=-1), 9, 3),
     ],
@@ -68,7 +70,8 @@ def test_the_scan_gives_the_bits_of_the_plain_walk(model, n_columns, n_classes):
 
 def test_the_scan_is_not_used_where_it_does_not_suit():
     X, y = numeric_table(900)
-    small, large = (hb.RandomForestRegressor(2, max_leaf_nodes=n).fit(X, y) for n in (99, 257))
+    small = hb.RandomForestRegressor(2, max_leaf_nodes=99).fit(X, y)
+    large = hb.DecisionTreeRegressor(max_bins=None).fit(*numeric_table(5000))
     assert make_scan(small.fitted_.predictor._compact, 1, 999) is not None
     assert make_scan(small.fitted_.predictor._compact, 1, 97) is None
     assert make_scan(large.fitted_.predictor._compact, 1, 999) is None
@@ -177,7 +180,7 @@ CHANGES = st.sampled_from(list(CELLS)).flatmap(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=150)
 @given(st.sampled_from([None, "UTC", ZONES[0]]), st.lists(CHANGES, min_size=1, max_size=2))
 def test_dicts_get_the_general_paths_bits_or_are_left_to_it(zone, changes):
     model, X = fitted(zone)

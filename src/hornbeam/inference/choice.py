@@ -79,6 +79,7 @@ class Chooser:
             return max(most, BLOCK)
         if isinstance(layout, Scan):
             row = _SLOT * (len(layout.pages) + SLOTS_PER_SEARCH * len(layout.searches))
+            row += 0 if len(layout.values) else 2 * _KEYED_STEP * self._n_trees
         elif len(layout.nodes):
             row = _LEVEL_STEP * self._n_trees * layout.depths.mean()
         else:

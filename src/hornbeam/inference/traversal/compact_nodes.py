@@ -117,6 +117,21 @@ def add_reached(
 
 
 @inline
+def add_trees_of_row(trees: Trees, first: int, refs: Int32s, raw: Float64s) -> None:
+    """Add the leaves that one row has reached, in the trees from `first`, to its outputs."""
+    if len(raw) == 1:
+        total = raw[0]
+        for tree in range(len(refs)):
+            total += trees.values[~refs[tree]]
+        raw[0] = total
+        return
+    for tree in range(len(refs)):
+        sums, leaf = raw[trees.outputs[first + tree] :], ~refs[tree] * trees.width
+        for output in range(trees.width):
+            sums[output] += trees.values[leaf + output]
+
+
+@inline
 def start_walkers(refs: Int32s, walkers: Int32s, current: Int32s) -> int:
     copy(refs, current)
     for start in range(0, len(refs), _LANES):

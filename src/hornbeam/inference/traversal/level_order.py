@@ -18,6 +18,7 @@ from hornbeam.inference.bitmask.bits import BLOCK
 from hornbeam.inference.traversal.compact_nodes import (
     CompactTrees,
     add_reached,
+    add_trees_of_row,
     finish_walks,
     start_at_root,
 )
@@ -161,17 +162,7 @@ def _add_each_tree(level_order: LevelOrder, keys: Int64s, raw: Float64s) -> None
         else:
             copy(compact.starts[first : first + count], refs)
             finish_walks(compact, refs[:count], keys, 1, 0)
-        if level_order.n_outputs == 1:
-            total = raw[0]
-            for tree in range(count):
-                total += trees.values[~refs[tree]]
-            raw[0] = total
-            continue
-        for tree in range(count):
-            for output in range(trees.width):
-                raw[trees.outputs[first + tree] + output] += trees.values[
-                    ~refs[tree] * trees.width + output
-                ]
+        add_trees_of_row(trees, first, refs[:count], raw[: level_order.n_outputs])
 
 
 @kernel

@@ -2,7 +2,8 @@
 
 A row's *state* in a tree is the leaf that it would reach by going left from where it is. A split
 changes the state only if the row has that split's state and goes right. So the splits may be taken
-in any order in which parents come first, and the last state is the row's leaf.
+in any order in which parents come first, and the last state is the row's leaf. Of a tree with
+more leaves than a byte can number, only the top is scanned, and rows walk on from its *exits*.
 
 Splits compare bytes. An *operand* is a key's rank among up to 255 of its feature's thresholds, with
 missing values either lowest or highest. A *page* is as many operands as one permute can read, and a
@@ -16,7 +17,20 @@ from typing import Annotated, Any
 import numpy as np
 
 from hornbeam.core.keys import MISSING
-from hornbeam.jit import Array, Float64s, Int32s, Int64s, Struct, inline, kernel, record, stack
+from hornbeam.inference.traversal.compact_nodes import CompactTrees, add_trees_of_row, finish_walks
+from hornbeam.jit import (
+    Array,
+    Float64s,
+    Int32s,
+    Int64s,
+    Struct,
+    Task,
+    call,
+    inline,
+    kernel,
+    record,
+    stack,
+)
 from hornbeam.jit.lookups import HAS_WIDE_REGISTERS, PERMUTES_BYTES, lookup
 from hornbeam.jit.simd import count_true, load, splat, store, where
 
@@ -46,12 +60,15 @@ class Scan(Struct):
     """For each slot, its page's first operand."""
     first_slots: Int64s
     """For each group, and then the number of slots."""
-    first_values: Int64s
+    first_exits: Int64s
     """For each tree."""
+    exits: Int32s
+    """For each tree and state, a reference."""
     values: Float64s
-    """Each tree's leaves, in the order of their states."""
-    outputs: Int64s
-    width: int
+    """Those of the exits, if they are all leaves."""
+    walk_on: Task
+    """`walk_from_exits` if they are not, and otherwise None."""
+    compact: CompactTrees
     n_outputs: int
 
 
@@ -121,9 +138,12 @@ def _add_scalars(scan: Scan, firsts: Int64s, leaves: Int8s, sums: Float64s, are_
 
 @inline
 def _add_to_outputs(scan: Scan, first: int, leaves: Int8s, n_rows: int, sums: Float64s) -> None:
-    width, n_outputs = scan.width, scan.n_outputs
-    for lane in range(min(GROUP, len(scan.outputs) - first)):
-        values, output = scan.values[scan.first_values[first + lane] :], scan.outputs[first + lane]
+    outputs, width, n_outputs = scan.compact.trees.outputs, scan.compact.trees.width, scan.n_outputs
+    for lane in range(min(GROUP, len(outputs) - first)):
+        values, output = (
+            scan.values[scan.first_exits[first + lane] * width :],
+            outputs[first + lane],
+        )
         for row in range(n_rows):
             leaf, row_sums = leaves[row * GROUP + lane] & 255, sums[row * n_outputs + output :]
             if width == 1:
@@ -134,23 +154,39 @@ def _add_to_outputs(scan: Scan, first: int, leaves: Int8s, n_rows: int, sums: Fl
 
 
 @kernel
+def walk_from_exits(scan: Scan, first: int, states: Int8s, keys: Int64s, sums: Float64s) -> None:
+    """For one row, and the group that starts at tree `first`."""
+    refs = stack(np.int32, GROUP)[: len(states)]
+    for lane in range(len(states)):
+        refs[lane] = scan.exits[scan.first_exits[first + lane] + (states[lane] & 255)]
+    finish_walks(scan.compact, refs, keys, 1, 0)
+    add_trees_of_row(scan.compact.trees, first, refs, sums[: scan.n_outputs])
+
+
+@kernel
 def scan_rows(scan: Scan, keys: Int64s, n_places: int, n_rows: int, sums: Float64s) -> None:
     """Add each row's leaves to its sums. `keys` is rows × places."""
     ranks, leaves = stack(np.int8, _RANK_BYTES), stack(np.int8, _FOUR_GROUPS)
-    block, n_trees = _RANK_BYTES // scan.row_size & -4, len(scan.outputs)
+    block, n_trees = _RANK_BYTES // scan.row_size & -4, len(scan.first_exits)
     for start in range(0, n_rows, block):
         count = min(block, n_rows - start)
         _write_ranks(scan, keys[start * n_places :], n_places, count, ranks)
         # A lacking row has any ranks, which still lead to a leaf.
         for group in range(len(scan.first_slots) - 1):
-            firsts = scan.first_values[group * GROUP : min((group + 1) * GROUP, n_trees)]
+            firsts = scan.first_exits[group * GROUP : min((group + 1) * GROUP, n_trees)]
             for row in range(0, count, 4):
                 n_together, row_sums = min(4, count - row), sums[(start + row) * scan.n_outputs :]
                 if n_together > 1:
                     _find_leaves(scan, group, ranks[row * scan.row_size :], leaves, True)
                 else:
                     _find_leaves(scan, group, ranks[row * scan.row_size :], leaves, False)
-                if scan.n_outputs > 1:
+                if not len(scan.values):
+                    for at in range(n_together):
+                        states = leaves[at * GROUP :][: len(firsts)]
+                        row_keys = keys[(start + row + at) * n_places :]
+                        outputs = row_sums[at * scan.n_outputs :]
+                        call(scan.walk_on, (scan, group * GROUP, states, row_keys, outputs))
+                elif scan.n_outputs > 1:
                     _add_to_outputs(scan, group * GROUP, leaves, n_together, row_sums)
                 elif n_together > 1:
                     _add_scalars(scan, firsts, leaves, row_sums[:n_together], True)

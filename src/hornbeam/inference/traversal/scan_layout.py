@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from hornbeam.core.keys import HIGHEST
+from hornbeam.core.model import LEAF
 from hornbeam.inference.traversal.compact_nodes import CompactTrees
 from hornbeam.inference.traversal.scan import (
     GROUP,
@@ -24,6 +25,7 @@ from hornbeam.inference.traversal.scan import (
     THRESHOLD,
     Int8s,
     Scan,
+    walk_from_exits,
 )
 from hornbeam.jit import (
     Array,
@@ -41,6 +43,8 @@ from hornbeam.jit import (
 SLOTS_PER_SEARCH = 8
 """A search takes about as long as so many slots."""
 _MAX_EDGES, _MAX_PAGES = HIGHEST_RANK - LOWEST_RANK, MAX_OPERANDS // PAGE
+_LARGEST_TREE = 4096
+"""Leaves. In a larger tree, the top is too small a part of the path."""
 _MAX_READY = MAX_LEAVES // 2
 _ALL_READY = GROUP * _MAX_READY
 
@@ -48,13 +52,13 @@ _ALL_READY = GROUP * _MAX_READY
 class _Scheduling(Struct):
     compact: CompactTrees
     operands: Int64s
-    """For each split, as are the next three."""
+    """For each split, as are the next three. It is -1 below the top."""
     ranks: Int64s
     states: Int16s
     heights: Int16s
-    first_leaves: Int64s
+    first_exits: Int64s
     """For each tree."""
-    value_rows: Int32s
+    exits: Int32s
     """For each tree and state."""
     slots: Int8s
     pages: Int32s
@@ -65,25 +69,28 @@ def make_scan(compact: CompactTrees, n_outputs: int, max_slots: int) -> Scan | N
     """None if the trees are too large, split on categories, or cost more than so many slots."""
     trees, splits = compact.trees, compact.splits
     n_leaves, n_groups = (np.diff(trees.roots) + 1) // 2, -(-len(compact.starts) // GROUP)
-    if not GROUP * max_slots >= len(splits) > 0 or compact.has_categories:
+    if not (len(splits) and max_slots) or compact.has_categories:
         return None
-    if n_leaves.max() > MAX_LEAVES or trees.n_features > MAX_OPERANDS:
+    if n_leaves.max() > _LARGEST_TREE or trees.n_features > MAX_OPERANDS:
         return None
-    searched, ranks, places, thresholds = _rank_thresholds(splits)
-    uses = np.bincount(wanted := 2 * searched + splits["shift"], minlength=2 * len(places))
+    in_top, n_exits = _top_splits(trees.nodes, n_leaves), np.minimum(n_leaves, MAX_LEAVES)
+    searched, top_ranks, places, thresholds = _rank_thresholds(splits[in_top])
+    uses = np.bincount(wanted := 2 * searched + splits["shift"][in_top], minlength=2 * len(places))
     n_operands, max_slots = int(np.count_nonzero(uses)), max_slots - SLOTS_PER_SEARCH * len(places)
     if n_operands > MAX_OPERANDS or max_slots <= 0:
         return None
     # The commonest share a page, which fills its slots. Unused ones go to one spare byte.
     operands = np.minimum(np.argsort(np.argsort(-uses, kind="stable")), n_operands)
+    tested, ranks = np.full((2, len(splits)), -1)
+    tested[in_top], ranks[in_top] = operands[wanted], top_ranks
     job = _Scheduling(
         compact=compact,
-        operands=operands[wanted],
+        operands=tested,
         ranks=ranks,
         states=np.empty(len(splits), np.int16),
         heights=np.zeros(len(splits), np.int16),
-        first_leaves=np.cumsum(n_leaves) - n_leaves,
-        value_rows=np.empty(n_leaves.sum(), np.int32),
+        first_exits=np.cumsum(n_exits) - n_exits,
+        exits=np.full(n_exits.sum(), -1, np.int32),
         slots=aligned_empty(max_slots * SLOT_SIZE, np.int8),  # Untouched pages cost nothing.
         pages=np.empty(max_slots, np.int32),
         first_slots=np.zeros(n_groups + 1, np.int64),
@@ -95,6 +102,7 @@ def make_scan(compact: CompactTrees, n_outputs: int, max_slots: int) -> Scan | N
     searches["place"], n_slots = places, job.first_slots[-1]
     slots = aligned_empty(n_slots * SLOT_SIZE, np.int8)
     slots[:] = job.slots[: len(slots)]
+    is_whole = in_top.all()
     return Scan(
         searches=searches,
         edges=_search_levels(thresholds),
@@ -102,12 +110,23 @@ def make_scan(compact: CompactTrees, n_outputs: int, max_slots: int) -> Scan | N
         slots=slots,
         pages=job.pages[:n_slots].copy(),
         first_slots=job.first_slots,
-        first_values=job.first_leaves * trees.width,
-        values=trees.values.reshape(-1, trees.width)[job.value_rows],
-        outputs=trees.outputs,
-        width=trees.width,
+        first_exits=job.first_exits,
+        exits=job.exits,
+        values=trees.values.reshape(-1, trees.width)[~job.exits] if is_whole else np.empty(0),
+        walk_on=None if is_whole else walk_from_exits,
+        compact=compact,
         n_outputs=n_outputs,
     )
+
+
+def _top_splits(nodes: Array, n_leaves: Array) -> Array:
+    """For each split, whether it is among those of its tree that the most training rows reached."""
+    covers, stops = nodes["cover"][nodes["feature"] != LEAF], np.cumsum(n_leaves - 1)
+    in_top = np.ones(len(covers), bool)
+    for tree in np.flatnonzero(n_leaves > MAX_LEAVES):
+        own = slice(stops[tree] - n_leaves[tree] + 1, stops[tree])
+        in_top[own][np.argsort(-covers[own], kind="stable")[MAX_LEAVES - 1 :]] = False
+    return in_top
 
 
 def _rank_thresholds(splits: Array) -> tuple[Array, Array, Array, Array]:
@@ -133,8 +152,8 @@ def _search_levels(thresholds: Array) -> Array:
 @inline
 def _reach(job: _Scheduling, tree: int, ref: int, state: int, ready: Int32s, count: int) -> int:
     """Give a node its state. A split joins the `count` that are ready, whose parents have slots."""
-    if ref < 0:
-        job.value_rows[job.first_leaves[tree] + state] = ~ref
+    if ref < 0 or job.operands[ref] < 0:
+        job.exits[job.first_exits[tree] + state] = ref
         return count
     job.states[ref], ready[count] = state, ref
     return count + 1
@@ -169,7 +188,7 @@ def _fill_slots(job: _Scheduling) -> bool:
     for ref in range(len(splits) - 1, -1, -1):
         left, right = splits[ref].left, splits[ref].right
         below = max(job.heights[left] if left >= 0 else 0, job.heights[right] if right >= 0 else 0)
-        job.heights[ref] = below + 1
+        job.heights[ref] = below + 1 if job.operands[ref] >= 0 else 0
     all_ready, n_states = stack(np.int32, _ALL_READY), stack(np.int32, GROUP)
     for group in range(len(job.first_slots) - 1):
         first = group * GROUP
