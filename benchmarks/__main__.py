@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 
 import joblib
@@ -24,6 +25,7 @@ from benchmarks import (
     losses,
     memory,
     report,
+    requests,
     serving,
     shap_error,
     sparse,
@@ -41,6 +43,11 @@ def _print_table(rows: Iterator[list[str]]) -> None:
         if number == 0:
             print("|---" * len(row) + "|")
     print()
+
+
+def _requests(only: str, seed: int) -> Iterator[list[str]]:
+    _print_table(requests.arrays(only, seed))
+    return requests.dicts(seed)
 
 
 def main() -> None:
@@ -77,6 +84,8 @@ def main() -> None:
         "leaks": lambda: leaks.table(*on_tables),
         "report": lambda: report.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
+        "requests": lambda: _requests(given.only, given.seed),
+        "compiled": lambda: import_module("benchmarks.compiled").table(given.seed),
         "explain": lambda: serving.explaining(given.threads, given.seed),
         "shap-error": lambda: shap_error.table(*on_tables),
         "memory": lambda: memory.table((HORNBEAM, *PEERS), given.threads, given.seed),
