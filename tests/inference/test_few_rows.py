@@ -95,6 +95,14 @@ def test_the_shortcut_of_predict_follows_the_link_and_the_threshold():
     assert np.array_equal(booster.predict(X[:50]) == "b", booster.predict_proba(X)[:50, 1] >= 0.3)
 
 
+@pytest.mark.parametrize("loss", ["log_loss", "exponential"])
+def test_a_short_array_has_the_probabilities_of_a_long_one(loss):
+    X, y = numeric_table(600)
+    booster = hb.GradientBoostingClassifier(n_estimators=5, loss=loss).fit(X, y > y.mean()).warmup()
+    for n_rows in 1, 2, 50:
+        assert np.array_equal(booster.predict_proba(X[:n_rows]), booster.predict_proba(X)[:n_rows])
+
+
 @cache
 def fitted(zone):
     """A booster that uses every kind of column, and one of its rows."""

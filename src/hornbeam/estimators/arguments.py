@@ -50,7 +50,7 @@ interactions : bool
     Whether to work out SHAP interaction values too.
 path : path
     The file to write. It is replaced whole or not at all.
-format : {"onnx", "sql", "xgboost", "lightgbm"}
+format : {"c", "python", "onnx", "sql", "xgboost", "lightgbm"}
     By default the suffix of `path` decides.
 max_depth : int
     How many levels of the tree to write. By default, all.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, wraps
+from functools import cached_property
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import numpy as np
@@ -26,6 +26,7 @@ from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.explanations import explain_rows, explain_words
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.keywords import explain_unknown_keywords
+from hornbeam.estimators.shortcuts import add_shortcuts
 from hornbeam.estimators.sources import (
     accept_files_and_names,
     offset_or_its_name,
@@ -43,7 +44,6 @@ from hornbeam.learners.tasks import Classification, Regression, Task
 exports, loading = deferred("hornbeam.estimators.exports"), deferred("hornbeam.estimators.loading")
 warmup = deferred("hornbeam.estimators.warmup")
 T = TypeVar("T")
-_ARRAY, _ZERO = np.ndarray, np.zeros(1)
 CONFORMAL = frozenset({"calibrate", "is_calibrated_", "predict_interval", "predict_set"})
 STAGED = frozenset({"staged_predict", "staged_predict_proba", "staged_decision_function"})
 DECISIONS = frozenset({"decision_function", "staged_decision_function"})
@@ -58,28 +58,8 @@ def with_parameters(cls: type[T]) -> type[T]:
     if "_task" in vars(cls):
         complete_class(cls)
     explain_unknown_keywords(cls)
-    if "predict" in vars(cls):
-        cls.predict = _with_shortcut(vars(cls)["predict"])  # type: ignore[attr-defined]
+    add_shortcuts(cls)
     return cls
-
-
-def _with_shortcut(checked: Any) -> Callable[..., Any]:
-    """For one row of an array, the usual chain of calls would take longer than the trees."""
-    unchecked = checked.__wrapped__
-
-    @wraps(checked)
-    def predict(self: Any, X: Any, *arguments: Any, **keywords: Any) -> Any:
-        if arguments or keywords:
-            return checked(self, X, *arguments, **keywords)
-        fitted = self.fitted_
-        if type(X) is _ARRAY and fitted.has_shortcut:
-            quick = fitted.predictor.quick_values
-            if quick is not None and (values := quick(X)) is not None:
-                labels = fitted.labels_by_sign
-                return values if labels is None else labels[_ZERO.searchsorted(values)]
-        return unchecked(self, X)
-
-    return predict
 
 
 @with_parameters
@@ -489,8 +469,9 @@ class TreeEstimator:
     ) -> None:
         """Write the model so that it [runs without Hornbeam](deployment.md#exporting).
 
-        `options` are those of SQL, `offset` to name [that input](deployment.md#offsets), and
-        `ignore_threshold` for the formats that cannot hold one.
+        `options` are those of SQL, `name` and `coverage` for [C and Python](programs.md), `offset`
+        to name [that input](deployment.md#offsets), and `ignore_threshold` for the formats that
+        cannot hold one.
         """
         exports.export(self, path, format, options)
 

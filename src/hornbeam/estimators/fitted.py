@@ -47,6 +47,8 @@ class FittedModel:
     has_shortcut = False
     """Whether `predict` of an array is its one raw output, or else follows from its sign."""
     labels_by_sign: Array | None = None
+    has_probability_shortcut = False
+    """Whether `predict_proba` of an array follows from its one raw output, the log-odds."""
     training_rows: Records = ()
     draws: Draws | None = None
     out_of_bag: OutOfBag | None = None
@@ -71,8 +73,9 @@ class FittedModel:
             decode is Classification.predictions and task.has_two_classes and task.threshold is None
         )
         self.labels_by_sign = task.classes[0] if by_sign else None
-        # A model with names has to warn of an array.
-        self.has_shortcut = (is_raw or by_sign) and self.has_trees and not self.has_text_names
+        takes_arrays = self.has_trees and not self.has_text_names  # Or else it has to warn.
+        self.has_shortcut = (is_raw or by_sign) and takes_arrays
+        self.has_probability_shortcut = self.link == "logit" and takes_arrays
 
     def with_model(self, model: Model) -> Self:
         changed = copy.copy(self)

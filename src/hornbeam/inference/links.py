@@ -66,6 +66,13 @@ def probabilities(raw: Array, link: Link) -> Array:
     return _pairs(raw[:, 0] * 2 if link == "half-logit" else raw[:, 0])
 
 
+def pairs_of_few(log_odds: Array) -> Array:
+    """Both classes' probabilities, for a short and contiguous vector of float64."""
+    result = np.empty((len(log_odds), 2))
+    _builtin(_pairs_of_arrays)(log_odds, result)
+    return result
+
+
 def _pairs(log_odds: Array) -> Array:
     result = np.empty((*log_odds.shape, 2))
     write = _builtin(_pairs_of_arrays) if log_odds.size <= _MAX_QUICK else _write_pairs
