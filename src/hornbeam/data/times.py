@@ -16,7 +16,7 @@ from hornbeam.jit import Array
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 DAY = 86_400
-_QUARTER_HOUR = 900
+QUARTER_HOUR = 900
 _EPOCH = dt.datetime.fromtimestamp(0, dt.UTC)
 _EPOCH_ORDINAL, _SECOND = _EPOCH.toordinal(), dt.timedelta(seconds=1)
 _OFFSET = re.compile(r"([+-])(\d\d):?(\d\d)")
@@ -94,7 +94,7 @@ class Calendar:
         self.instants, self._zone, self._missing = instants, zone, np.isnat(instants)
 
     @cached_property
-    def _seconds(self) -> Array:
+    def seconds(self) -> Array:
         """By the local clock. A missing value takes another row's, to keep the days few."""
         ticks, per_second = _ticks(self.instants)
         seconds = ticks // per_second
@@ -106,12 +106,12 @@ class Calendar:
 
     @cached_property
     def _days(self) -> tuple[Array, Array]:
-        return listed(self._seconds // DAY)
+        return listed(self.seconds // DAY)
 
     def part(self, name: str) -> Array:
         numbers, positions = self._days
         if name == "time of day":
-            values = (self._seconds - (numbers * DAY).take(positions)) / 3600
+            values = (self.seconds - (numbers * DAY).take(positions)) / 3600
         else:
             values = _OF_DAYS[name](numbers.view("M8[D]")).astype(np.float32).take(positions)
         values[self._missing] = np.nan
@@ -123,7 +123,7 @@ def parts_of_instant(seconds: int, zone: dt.tzinfo | None, names: list[str]) -> 
     if zone is not None:
         start = seconds - seconds % DAY
         if (offset := _offset_at(start, zone)) != _offset_at(start + DAY, zone):
-            offset = _offset_at(seconds - seconds % _QUARTER_HOUR, zone)
+            offset = _offset_at(seconds - seconds % QUARTER_HOUR, zone)
         seconds += offset
     days, rest = divmod(seconds, DAY)
     date = dt.date.fromordinal(days + _EPOCH_ORDINAL)
@@ -160,6 +160,6 @@ def _offsets(seconds: Array, zone: dt.tzinfo) -> Array:
     days, positions = listed(held // DAY)
     at_start = ask(days * DAY)
     offsets, changes = at_start.take(positions), (ask((days + 1) * DAY) != at_start)[positions]
-    quarters, positions = np.unique(held[changes] // _QUARTER_HOUR, return_inverse=True)
-    offsets[changes] = ask(quarters * _QUARTER_HOUR)[positions]
+    quarters, positions = np.unique(held[changes] // QUARTER_HOUR, return_inverse=True)
+    offsets[changes] = ask(quarters * QUARTER_HOUR)[positions]
     return offsets

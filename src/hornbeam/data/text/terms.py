@@ -52,7 +52,7 @@ def _roles_of_characters() -> Array:
     return roles
 
 
-_ROLES = _roles_of_characters()
+ROLES = _roles_of_characters()
 
 
 class Terms(NamedTuple):
@@ -107,7 +107,7 @@ def splitting_of_one(ngrams: int) -> _Splitting:
         np.empty((MAX_CHARACTERS + 1) * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT),
         np.empty(0, np.int64),
     )
-    return _Splitting(code_points(""), none, _ROLES, ngrams, found, none)
+    return _Splitting(code_points(""), none, ROLES, ngrams, found, none)
 
 
 def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
@@ -115,7 +115,7 @@ def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
     found = np.empty(size * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT)
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     bounds = np.zeros(len(texts) + 1, np.int64)
-    _split(_Splitting(characters, lengths, _ROLES, ngrams, found, bounds))
+    _split(_Splitting(characters, lengths, ROLES, ngrams, found, bounds))
     return Terms(found[: bounds[-1]], bounds)
 
 

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 
-from hornbeam.data.text.terms import _ROLES
+from hornbeam.data.text.terms import ROLES
 from hornbeam.jit import Array
 
 _CHARACTERS = range(0x30000)
@@ -19,8 +19,8 @@ _HANGUL_SYLLABLES = range(0xAC00, 0xD7A4)
 
 def role_table() -> tuple[Array, Array]:
     """The last character of each range that has one role in splitting a text, and those roles."""
-    ends = np.flatnonzero(np.diff(_ROLES))
-    return ends, _ROLES[np.append(ends, -1)]
+    ends = np.flatnonzero(np.diff(ROLES))
+    return ends, ROLES[np.append(ends, -1)]
 
 
 def _mapping(name: str, change: Callable[[str], str], codes: Iterable[int]) -> dict[str, Array]:
