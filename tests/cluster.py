@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import time
 from contextlib import contextmanager
 from itertools import pairwise
@@ -55,7 +54,7 @@ def _settle(client):
 def kill_worker(client, rank):
     """Its nanny starts another, after a few seconds."""
     address = sorted(client.nthreads())[rank]
-    os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
+    os.kill(client.run(os.getpid, workers=[address])[address], 9)
     _killed.add(address)
 
 

@@ -108,7 +108,9 @@ def test_the_index_lists_every_page():
 
 def test_pages_that_the_code_cites_exist():
     sources = [*ROOT.glob("src/**/*.py"), *ROOT.glob("benchmarks/*.py")]
-    cited = {name for own in sources for name in re.findall(r"docs/[\w-]+\.md", own.read_text())}
+    cited = {
+        name for own in sources for name in re.findall(r"docs/[\w-]+\.md", own.read_text("utf-8"))
+    }
     assert cited
     assert not [name for name in cited if not (ROOT / name).exists()]
 

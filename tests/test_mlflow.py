@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hornbeam as hb
 from hornbeam import mlflow as flavor
 from tests.helpers import mixed_table, numeric_table
+from tests.programs import require_program
 
 
 @cache
@@ -97,7 +99,8 @@ def post(logged, tmp_path):
         port = free.getsockname()[1]
     folder = mlflow.artifacts.download_artifacts(logged.model_uri)
     command = ["models", "serve", "-m", folder, "--env-manager", "local", "--host", "127.0.0.1"]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # It runs uvicorn.
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    require_program(shutil.which("uvicorn", path=path), "uvicorn")
     with (log := tmp_path / "server.log").open("w") as output, requests.Session() as session:
         session.trust_env = False
         server = subprocess.Popen(

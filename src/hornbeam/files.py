@@ -6,11 +6,15 @@ import errno
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_IN_USE = (5, 32)
+"""The errors of Windows for renaming a file, or over a file, that is open."""
+_PAUSES = (0, 0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
 
 
 @contextmanager
@@ -43,7 +47,7 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
                     os.fsync(written.fileno())
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
-            draft.replace(target)
+            _rename(draft, target)
     except OSError as error:
         if error.filename == str(draft) or (error.errno in _NO_ROOM and error.filename is None):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
@@ -51,6 +55,19 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _rename(draft: Path, target: Path) -> None:
+    """A reader or a virus scanner has a file open only for a moment, so it is waited for."""
+    for pause in _PAUSES:
+        time.sleep(pause)
+        try:
+            draft.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE:
+                raise
+    raise PermissionError(errno.EACCES, "It is open in another program, or access is denied")
 
 
 def _checked_target(path: str | os.PathLike[str]) -> Path:

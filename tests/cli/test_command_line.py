@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import as_table
 from tests.helpers import assert_same_model, mixed_table
+from tests.systems import IS_WINDOWS, symbolic_link
 
 
 def orders():
@@ -28,7 +30,7 @@ FIT = ("--target", "days", "-o", "m.hb", "--model", "boosting", "--set", "n_esti
 
 
 def as_csv(frame, **dialect):
-    return frame.to_csv(index=False, **dialect)
+    return frame.to_csv(index=False, **{"lineterminator": "\n"} | dialect)
 
 
 def table(out):
@@ -113,12 +115,23 @@ def test_a_doubtful_file_gets_a_message_and_no_model(run, tmp_path, content, mes
         assert run("fit", "t.csv", *FIT, *remedy)[0] == 0
 
 
-def test_an_input_is_never_overwritten(run, tmp_path):
+@pytest.mark.parametrize("link", [symbolic_link, os.link])
+def test_an_input_is_never_overwritten(run, tmp_path, link):
     (tmp_path / "t.csv").write_text("x,days\n1,2\n")
-    (tmp_path / "link.csv").symlink_to("t.csv")
+    link("t.csv", "link.csv")
     code, _, err = run("fit", "t.csv", "--target", "days", "-o", "link.csv")
     assert (code, (tmp_path / "t.csv").read_text()) == (1, "x,days\n1,2\n")
     assert "would replace the input" in err
+
+
+def test_an_argument_is_not_taken_for_a_pattern_or_a_variable(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("unit", "kg")
+    for name in "HOME", "USERPROFILE":
+        monkeypatch.setenv(name, str(tmp_path))
+    (tmp_path / "t.csv").write_text("x,%unit%,*\n1,2,3\n4,5,6\n")
+    path = "~/t.csv" if IS_WINDOWS else "t.csv"  # Elsewhere, the shell finds the home.
+    found = facts(run("inspect", path, "--drop", "%unit%", "--drop", "*", "--json"))
+    assert [column["name"] for column in found["columns"]] == ["x"]
 
 
 def test_warmup_compiles_every_kernel(run):
@@ -443,7 +456,7 @@ def test_fit_uses_auto_and_gives_its_own_honest_score_and_a_report(run, tmp_path
     found, model = facts(run("fit", "t.csv", "--target", "<b>days", *more)), hb.load("m.hb")
     assert (type(model).__name__, model.time_budget) == ("AutoRegressor", 2)
     assert found["scores"]["rmse"] == pytest.approx(model.cv_loss_)
-    assert "<title>Predicting &lt;b&gt;days" in (tmp_path / "r.html").read_text()
+    assert "<title>Predicting &lt;b&gt;days" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_auto_says_what_to_use_when_it_cannot_hold_rows_out(run, tmp_path):
@@ -460,7 +473,7 @@ def test_a_report_scores_what_evaluate_scores(run, tmp_path):
     given = ("m.hb", "test.csv", "--target", "days", "--json")
     found = facts(run("report", *given, "--train", "train.csv", "-o", "r.html"))
     assert found["scores"] == facts(run("evaluate", *given))["scores"]
-    assert "<svg" in (tmp_path / "r.html").read_text()
+    assert "<svg" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_quantiles_are_named_and_scored_by_their_own_loss(run, tmp_path):

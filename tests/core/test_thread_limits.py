@@ -137,7 +137,13 @@ def test_verifying_sql_keeps_to_a_limit():
 @pytest.fixture
 def helpers_started(monkeypatch):
     threads, start = [], threading.Thread.start
-    monkeypatch.setattr(threading.Thread, "start", lambda one: (threads.append(one), start(one)))
+
+    def note_and_start(thread):
+        if "compiler" not in thread.name:  # Whether that one starts depends on the cache.
+            threads.append(thread)
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", note_and_start)
     return threads
 
 

@@ -1,7 +1,6 @@
 import datetime as dt
 import gzip
 import io
-import multiprocessing
 import os
 import re
 import subprocess
@@ -29,6 +28,7 @@ from hornbeam.data.files.reading import read_batches, read_table
 from hornbeam.data.files.request import Request
 from hornbeam.data.files.spellings import parse_date, parse_number
 from tests.helpers import mixed_table
+from tests.systems import child_process
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -529,12 +529,12 @@ assert not {"chardet", "duckdb", "pandas", "polars"} & sys.modules.keys()
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == content
 
 
-def test_a_forked_process_can_read_what_its_parent_has_read(tmp_path):
+def test_a_child_process_can_read_what_its_parent_has_read(tmp_path):
     orders().to_csv(tmp_path / "t.csv", index=False)
     orders().to_parquet(tmp_path / "t.parquet")
     paths = [tmp_path / "t.csv", tmp_path / "t.parquet"]
     expected = list(map(hb.read_table, paths))
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with child_process() as pool:
         found = pool.map_async(hb.read_table, paths).get(120)
     for frame, original in zip(found, expected, strict=True):
         pd.testing.assert_frame_equal(frame, original)

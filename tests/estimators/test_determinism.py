@@ -1,4 +1,3 @@
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.base import clone
 import hornbeam as hb
 from hornbeam.trees.histogram import workspace
 from tests.helpers import assert_same_model, mixed_table, numeric_table
+from tests.systems import child_process
 
 Regressor, Classifier = hb.GradientBoostingRegressor, hb.GradientBoostingClassifier
 BOOSTERS = [
@@ -133,9 +133,9 @@ def fit_threaded(_=None):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_fits_agree_in_a_forked_child_and_on_several_threads_at_once():
+def test_fits_agree_in_a_child_process_and_on_several_threads_at_once():
     expected = fit_threaded()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with child_process() as pool:
         assert pool.apply_async(fit_threaded).get(120) == expected
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(fit_threaded, range(8))) == {expected}

@@ -4,7 +4,6 @@ Targets are mostly the grades 0 to 3, which serve as amounts, classes and releva
 that a family's own tests have are left out by name.
 """
 
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
@@ -17,6 +16,7 @@ from sklearn.base import is_classifier
 
 import hornbeam as hb
 from tests.helpers import assert_same_model, numeric_table
+from tests.systems import child_process
 
 RANKER = "GradientBoostingRanker"
 NAMES = [name for name in hb.__all__ if name.endswith(("Classifier", "Ranker", "Regressor"))]
@@ -318,10 +318,10 @@ def fit_threaded(name):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_fits_agree_in_a_forked_child_and_on_several_threads_at_once():
+def test_fits_agree_in_a_child_process_and_on_several_threads_at_once():
     names = [name for name in NAMES if "Regressor" not in name]
     expected = list(map(fit_threaded, names))
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with child_process() as pool:
         assert pool.map_async(fit_threaded, names).get(600) == expected
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(fit_threaded, names)) == expected

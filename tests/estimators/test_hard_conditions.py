@@ -3,44 +3,36 @@
 import errno
 import gc
 import os
-import signal
 import subprocess
 import sys
 import threading
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import hornbeam as hb
-from hornbeam.files import replacing
+from hornbeam.files import replacing, write_file
 from hornbeam.jit import cache
 from tests.helpers import mixed_table
+from tests.systems import IS_WINDOWS, KILLED, except_on_windows, files_limited_to
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they use Linux's limits and /proc")
 X, Y = mixed_table(200)
 NUMPY_ARRAYS = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
 
 
 @pytest.mark.parametrize("name", ["model.hb", "model.sql"])
 def test_a_full_disk_leaves_the_old_file_and_is_told_by_its_name(tmp_path, name):
-    import resource
-
     model, path = hb.DecisionTreeRegressor().fit(X, Y), tmp_path / name
     path.write_text("old")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
-    try:
-        with pytest.raises(OSError, match=name) as caught:
-            (model.save if name == "model.hb" else model.export)(path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    with pytest.raises(OSError, match=name) as caught, files_limited_to(1000):
+        (model.save if name == "model.hb" else model.export)(path)
     assert caught.value.errno == errno.EFBIG
     assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
 
 
-KILLED = """
+KILLED_WHILE_SAVING = """
 import os, sys
 from hornbeam.files import replacing
 with replacing(sys.argv[1]) as draft:
@@ -52,21 +44,39 @@ with replacing(sys.argv[1]) as draft:
 def test_a_kill_while_saving_leaves_the_old_file_and_shows_nobody_the_new(tmp_path):
     (path := tmp_path / "model.hb").write_text("old")
     path.chmod(0o600)
-    killed = subprocess.run([sys.executable, "-c", KILLED, path], check=False)
-    assert killed.returncode == -signal.SIGKILL
+    private = path.stat().st_mode
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, path], check=False)
+    assert killed.returncode == KILLED
     assert path.read_text() == "old"
-    assert [own.stat().st_mode & 0o077 for own in tmp_path.iterdir()] == [0, 0]
+    assert [own.stat().st_mode for own in tmp_path.iterdir()] == [private] * 2
 
 
 def test_a_replaced_file_keeps_its_mode_unless_it_is_read_only(tmp_path, monkeypatch):
     (path := tmp_path / "model.hb").write_text("old")
     path.chmod(0o664)
+    mode = path.stat().st_mode
     with replacing(path) as draft:
         draft.write_text("new")
-    assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o664)
+    assert (path.read_text(), path.stat().st_mode) == ("new", mode)
     monkeypatch.setattr(os, "access", lambda *_: False)  # The administrator may write anything.
     with pytest.raises(PermissionError, match="read-only"), replacing(path):
         pass
+
+
+def test_a_file_that_is_read_for_a_moment_is_replaced_all_the_same(tmp_path):
+    (path := tmp_path / "model.hb").write_text("old")
+    with path.open() as reader, replacing(path) as draft:
+        draft.write_text("new")
+        threading.Timer(0.05, reader.close).start()
+    assert path.read_text() == "new"
+
+
+@pytest.mark.skipif(not IS_WINDOWS, reason="other systems replace a file that is open")
+def test_a_file_that_stays_open_is_kept_and_the_error_says_why(tmp_path):
+    (path := tmp_path / "predictions.csv").write_text("old")
+    with path.open(), pytest.raises(PermissionError, match=r"another program.*predictions\.csv"):
+        write_file(path, b"new")
+    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
 
 
 MODULE = "hornbeam.core.keys"
@@ -88,6 +98,7 @@ def test_a_damaged_entry_of_the_cache_is_not_run(tmp_path, monkeypatch, damage):
     assert cache.load("first", MODULE) == (None if damage == "folder" else entries["first"])
 
 
+@except_on_windows("password database")
 def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("hornbeam.jit.settings.CACHE_DIR", "")
@@ -106,14 +117,14 @@ def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
     ],
 )
 def test_many_fits_leave_no_memory_threads_or_files_behind(model):
-    table, amounts = mixed_table(3000)
+    (table, amounts), process = mixed_table(3000), psutil.Process()
 
     def held_after_fits(count):
         for _ in range(count):
             model.fit(table, amounts > 3).predict(table)
         gc.collect()
         arrays = tracemalloc.take_snapshot().filter_traces([NUMPY_ARRAYS]).traces
-        counts = (len(list(Path("/proc/self", own).iterdir())) for own in ("task", "fd"))
+        counts = process.num_threads(), process.num_handles() if IS_WINDOWS else process.num_fds()
         return np.array([sum(trace.size for trace in arrays), *counts])
 
     model.fit(table, amounts > 3).predict(table)  # Compiling is slow while memory is traced.
@@ -137,6 +148,7 @@ def test_a_thread_that_the_system_refuses_is_a_clear_error(monkeypatch):
         model.fit(*mixed_table(3000))
 
 
+@except_on_windows("shell that closes a stream")
 @pytest.mark.parametrize("command", ["predict", "explain"])
 def test_a_closed_stdout_is_a_clear_error_and_a_closed_stderr_no_trouble(tmp_path, command):
     hb.DecisionTreeRegressor(max_depth=2).fit(X, Y).save(tmp_path / "model.hb")
@@ -155,6 +167,7 @@ def test_a_closed_stdout_is_a_clear_error_and_a_closed_stderr_no_trouble(tmp_pat
     assert run("absent.parquet 2>&-").stdout == ""
 
 
+@except_on_windows("shell that closes a stream")
 @pytest.mark.parametrize("command", ["inspect", "evaluate model.hb", "compare"])
 def test_a_command_that_only_prints_needs_stdout(tmp_path, command):
     hb.DecisionTreeRegressor(max_depth=2).fit(X, Y).save(tmp_path / "model.hb")

@@ -3,7 +3,6 @@
 import _thread
 import gc
 import signal
-import sys
 import threading
 
 import numpy as np
@@ -28,13 +27,13 @@ from hornbeam.trees.cart import batches
 from hornbeam.trees.cart import builder as cart
 from tests.helpers import assert_same_model, numeric_table
 from tests.jit.test_jit import Tally, count_once
+from tests.systems import press_ctrl_c
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="a thread cannot be signalled")
 X, Y = numeric_table(3000)
 
 
 def press_ctrl_c_and_await_the_flag():
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    press_ctrl_c()
     for _ in range(60_000):
         if interrupts.stop_flag()[0]:
             return
@@ -116,7 +115,7 @@ def test_ctrl_c_does_not_wait_for_the_compiler_nor_harm_it(monkeypatch, on_a_hel
 
     def pressing(unit):
         monkeypatch.setattr(machine_code, "_linked", original)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        press_ctrl_c()
         was_waited_for.append(not is_back.wait(60))
         return original(unit)
 
@@ -236,7 +235,7 @@ def test_ctrl_c_in_a_query_is_still_ctrl_c():
         with scratch_database() as database:
             database.execute("SELECT sum(hash(range)) FROM range(10_000_000_000)").fetchall()
 
-    timer = threading.Timer(1, signal.pthread_kill, (threading.get_ident(), signal.SIGINT))
+    timer = threading.Timer(1, press_ctrl_c)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
         query()

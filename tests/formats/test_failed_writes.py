@@ -2,8 +2,7 @@
 
 import errno
 import os
-import resource
-from contextlib import contextmanager
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +18,7 @@ from hornbeam.formats import model_file, validation
 from hornbeam.formats.checkpoint import Entry, open_checkpoint
 from hornbeam.formats.exporters import FORMATS
 from tests.helpers import assert_same_model, numeric_table
+from tests.systems import files_limited_to
 
 X, y = numeric_table(200, 4)
 EARLIER = b"the earlier file"
@@ -133,17 +133,6 @@ def test_tuples_as_labels_are_exported_as_text(path):
     assert "'(1, 2)'" in path.read_text()
 
 
-@contextmanager
-def files_limited_to(n_bytes):
-    """A longer file fails to be written, as on a full disk."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (n_bytes, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
-
-
 def write_predictions(model, path):
     write_table([{"prediction": Numbers(model.predict(X))}] * 2, path)
 
@@ -169,7 +158,7 @@ def test_a_failed_write_names_the_file_and_keeps_the_earlier_one(path, monkeypat
         monkeypatch.setattr(os, "fsync", fail)
     with (
         pytest.raises(OSError, match=name),
-        files_limited_to(200 if fault == "full disk" else 2**30),
+        files_limited_to(200) if fault == "full disk" else nullcontext(),
     ):
         WRITERS[name](model, path)
     assert is_untouched(path)

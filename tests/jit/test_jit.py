@@ -18,6 +18,7 @@ from hornbeam.jit.simd import load, store
 from hornbeam.jit.team import run_tasks, team_of
 from hornbeam.jit.waiting import run_on_compiler_thread
 from tests.helpers import mixed_table
+from tests.systems import except_on_windows
 
 
 class Tally(Struct):
@@ -79,9 +80,9 @@ def test_working_time_leaves_out_compiling():
     def outer(number: int) -> int:
         return inner(number) * 2
 
-    started, working = time.monotonic(), working_time()
+    started, working = time.perf_counter(), working_time()
     assert outer(2) == 6
-    assert 0 < working_time() - working < (time.monotonic() - started) / 2
+    assert 0 < working_time() - working < (time.perf_counter() - started) / 2
 
 
 def test_exp_and_log_are_accurate():
@@ -191,9 +192,13 @@ def test_a_child_that_is_forked_while_a_thread_compiles_can_compile():
     assert child.exitcode == 0
 
 
-def test_a_folder_that_is_unusable_or_open_to_others_is_not_used(tmp_path):
+def test_a_folder_that_is_unusable_is_not_used(tmp_path):
     (tmp_path / "file").touch()
     assert finish(start(tmp_path / "file" / "below")) == (LOWEST, True)
+
+
+@except_on_windows("modes of files")
+def test_a_folder_that_is_open_to_others_is_not_used(tmp_path):
     finish(start(tmp_path))
     (tmp_path / "hornbeam").chmod(0o777)
     assert finish(start(tmp_path)) == (LOWEST, True)

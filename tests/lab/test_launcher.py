@@ -13,6 +13,7 @@ import pytest
 
 from hornbeam.lab.launcher import Launcher
 from tests.lab_visit import serving
+from tests.systems import except_on_windows
 
 
 def path_of(uri):
@@ -23,7 +24,7 @@ def path_of(uri):
 @pytest.fixture
 def opened(monkeypatch, tmp_path):
     """What the browser is asked to open."""
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
     monkeypatch.setattr("webbrowser.open", (uris := queue.Queue()).put)
     return uris
 
@@ -46,6 +47,7 @@ def test_the_file_is_where_a_snap_can_read_it(opened, tmp_path):
     assert (path.parent, path.name[0]) == (tmp_path, "h")
 
 
+@except_on_windows("modes of files, nor signals for one process")
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_the_command_gives_the_browser_only_a_private_file_and_removes_it(tmp_path, ending):
     def as_in_a_terminal():

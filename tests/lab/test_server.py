@@ -13,6 +13,7 @@ from hornbeam.cli.lab import lab
 from hornbeam.lab.backend import MOST_UPLOAD_BYTES, Backend
 from hornbeam.lab.presets import PRESETS
 from hornbeam.lab.server import listen, make_app
+from tests.systems import IS_WINDOWS
 
 OWN = {"Origin": "http://localhost"}
 SETTINGS = asdict(PRESETS[0].settings)
@@ -130,23 +131,37 @@ def test_a_missing_extra_is_named(monkeypatch):
         lab.main(["--no-browser"], standalone_mode=False)
 
 
+# Windows sends Ctrl-C only to every process of a console, so the command presses it itself.
+INTERRUPTED_BY_A_FILE = """
+import _thread, os, time, hornbeam.cli
+def watch():
+    while not os.path.exists("ctrl-c"):
+        time.sleep(0.05)
+    _thread.interrupt_main()
+_thread.start_new_thread(watch, ())
+hornbeam.cli.main()
+"""
+
+
 def test_the_command_serves_a_file_until_it_is_interrupted(tmp_path):
     (tmp_path / "mine.csv").write_bytes(TABLE)
-    command = [sys.executable, "-m", "hornbeam", "lab", str(tmp_path / "mine.csv"), "--no-browser"]
+    program = ["-c", INTERRUPTED_BY_A_FILE] if IS_WINDOWS else ["-m", "hornbeam"]
+    command = [sys.executable, *program, "lab", str(tmp_path / "mine.csv"), "--no-browser"]
     command += ["--target", "kind", "--column", "Share", "--column", "größe"]
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        cwd=tmp_path,
+        preexec_fn=None if IS_WINDOWS else lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         try:
             address = process.stdout.readline().strip()
             direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
             with direct.open(address + "opening", timeout=60) as response:
                 file = json.load(response)["file"]
-            process.send_signal(signal.SIGINT)
+            (tmp_path / "ctrl-c").touch() if IS_WINDOWS else process.send_signal(signal.SIGINT)
             errors = process.communicate(timeout=30)[1]
         finally:
             process.kill()

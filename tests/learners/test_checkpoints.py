@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import hornbeam as hb
 from hornbeam.formats.checkpoint import Checkpoint
 from hornbeam.learners.boosting.booster import Booster
 from tests.helpers import assert_same_fit, mixed_table, numeric_table
+from tests.systems import KILLED
 
 Regressor = hb.GradientBoostingRegressor
 
@@ -40,7 +40,7 @@ def test_a_killed_fit_goes_on_where_it_was(tmp_path, monkeypatch):
         "model.fit(*numeric_table(), checkpoint=sys.argv[1])"
     )
     path = tmp_path / "fit"
-    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == KILLED
     whole = Regressor(n_estimators=9, subsample=0.7).fit(*numeric_table())
     grown, boost = [], Booster._grow_round
     monkeypatch.setattr(

@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 
@@ -18,6 +17,7 @@ from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.tasks import Regression
 from hornbeam.trees.cart.builder import Cart
 from tests.helpers import assert_same_forest, mixed_table, numeric_table
+from tests.systems import KILLED
 from tests.workers import fit_on_workers, in_pieces, on_workers, rows_of
 
 N_ROWS = 900
@@ -176,7 +176,7 @@ def test_a_killed_forest_goes_on_where_it_was(tmp_path, monkeypatch):
         "hb.RandomForestRegressor(8, n_jobs=1).fit(*mixed_table(), checkpoint=sys.argv[1])"
     )
     path, (X, y) = tmp_path / "fit", mixed_table()
-    assert subprocess.run([sys.executable, "-c", script, path]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", script, path]).returncode == KILLED
     whole = hb.RandomForestRegressor(8, n_jobs=2).fit(X, y)
     for other, table in [
         (hb.ExtraTreesRegressor(8, bootstrap=True), (X, y)),

@@ -56,6 +56,15 @@ def _hornbeam(context: click.Context) -> None:
         raise ValueError("stdout is closed, so the result has nowhere to go.")
 
 
+def _arguments() -> list[str]:
+    """On Windows, Click would expand patterns and variables, even in the name of a column.
+
+    The commands read patterns themselves, so only the home folder is left to find.
+    """
+    homes = ("~/", "~\\") if sys.platform == "win32" else ()
+    return [os.path.expanduser(own) if own.startswith(homes) else own for own in sys.argv[1:]]  # noqa: PTH111
+
+
 def main() -> None:
     # PyArrow's allocator would reserve 1 GiB at a time, which counts against `ulimit -d` and `-v`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
@@ -69,7 +78,7 @@ def main() -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            raise SystemExit(_hornbeam.main(prog_name="hornbeam", standalone_mode=False) or 0)
+            raise SystemExit(_hornbeam.main(_arguments(), "hornbeam", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
         raise SystemExit(error.exit_code) from None

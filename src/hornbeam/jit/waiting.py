@@ -45,21 +45,24 @@ class _Stopwatch:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        counted, started = self.state[0], time.monotonic()
+        counted, started = self.state[0], time.perf_counter()
         self.state = counted, started
         try:
             yield
         finally:
-            self.state = counted + time.monotonic() - started, None
+            self.state = counted + time.perf_counter() - started, None
 
 
 _compiling = _Stopwatch()
 
 
 def working_time() -> float:
-    """Like `time.monotonic`, but it stands still while kernels are being compiled."""
+    """Like `time.perf_counter`, but it stands still while kernels are being compiled.
+
+    On Windows before Python 3.13, `time.monotonic` moves in steps of 16 ms, longer than a round.
+    """
     counted, started = _compiling.state
-    return (time.monotonic() if started is None else started) - counted
+    return (time.perf_counter() if started is None else started) - counted
 
 
 def give_up_if_stopped() -> None:
