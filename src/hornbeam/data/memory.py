@@ -20,6 +20,7 @@ SMALL_BYTES = 2**27
 """Less than this is not worth asking the system about."""
 VECTOR_BYTES = 32
 """About what a fit needs for each row, beside its codes."""
+_BYTES_A_WRITE = 2**24
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 _CGROUP_FILES = {
     "": ("memory.max", ("anon", "shmem")),
@@ -89,14 +90,14 @@ def _mapped_empty(size: int, dtype: Any) -> Array:
         if sys.platform == "linux":
             os.posix_fallocate(file.fileno(), 0, n_bytes)
         else:
-            for start in range(0, n_bytes, SMALL_BYTES):
-                file.write(bytes(min(SMALL_BYTES, n_bytes - start)))
+            for start in range(0, n_bytes, _BYTES_A_WRITE):
+                file.write(bytes(min(_BYTES_A_WRITE, n_bytes - start)))
         return np.asarray(np.memmap(file, dtype, "r+", shape=size))
 
 
 def scratch_folder() -> str:
     """/tmp is often held in memory, and /var/tmp is the place for large files."""
-    is_usable = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
+    is_usable = os.name == "posix" and "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
     return "/var/tmp" if is_usable else tempfile.gettempdir()
 
 
