@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -371,3 +372,11 @@ def test_a_mistaken_request_is_named_and_replaces_nothing(tmp_path):
     with pytest.raises(ValueError, match=r"would replace .*model\.h"):
         fitted("booster").export(tmp_path / "model.c")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_python_takes_the_names_that_lightgbm_was_fitted_with(tmp_path):
+    X = pd.DataFrame({"from lat": np.arange(100.0)})
+    source = lightgbm.LGBMRegressor(n_estimators=3, verbose=-1).fit(X, X["from lat"])
+    hb.from_model(source).export(tmp_path / "model.py")
+    found = runpy.run_path(tmp_path / "model.py")["predict"](X.to_dict("records"))
+    assert np.allclose(found, source.predict(X))

@@ -95,6 +95,16 @@ def test_the_shortcut_of_predict_follows_the_link_and_the_threshold():
     assert np.array_equal(booster.predict(X[:50]) == "b", booster.predict_proba(X)[:50, 1] >= 0.3)
 
 
+def test_nested_lists_get_the_general_paths_bits_or_are_left_to_it():
+    X, y = numeric_table(300)
+    model = hb.GradientBoostingRegressor(n_estimators=5).fit(X, y).warmup()
+    rows = X[:3].tolist()
+    rows[0][:3] = 2**60 + 1, True, np.nan
+    assert np.array_equal(model.fitted_.raw_of_records(rows, None), plain_walk(model, rows))
+    for odd in [rows[0], rows[1][1:]], [rows[0][1:]], [["1", *rows[0][1:]]], [[10**400] * 2], [[]]:
+        assert model.fitted_.raw_of_records(odd, None) is None
+
+
 @pytest.mark.parametrize("loss", ["log_loss", "exponential"])
 def test_a_short_array_has_the_probabilities_of_a_long_one(loss):
     X, y = numeric_table(600)
@@ -136,15 +146,16 @@ def fitted(zone):
 def written_forms(instant):
     stamp = pd.Timestamp(instant)
     forms = [instant, stamp, instant.isoformat(), str(instant.replace(microsecond=0))]
+    forms += [instant.isoformat(timespec="minutes"), np.str_(instant.isoformat())]
     if instant.tzinfo is None:
-        forms += [instant.date(), instant.date().isoformat(), instant.isoformat(timespec="minutes")]
+        forms += [instant.date(), instant.date().isoformat()]
         forms += [np.datetime64(instant, unit) for unit in ("M", "D", "s", "us")]
     if 1700 < instant.year < 2200:
         forms += [finer := stamp + pd.Timedelta(1, "ns"), finer.to_datetime64()]
     return forms
 
 
-MISSING = st.sampled_from([None, np.nan, pd.NA, pd.NaT])
+MISSING = st.sampled_from([None, np.nan, pd.NA, pd.NaT, np.float64("nan"), np.float32("nan")])
 ODD = st.sampled_from(
     [
         "",
@@ -155,6 +166,9 @@ ODD = st.sampled_from(
         "2022-01-01T10:00:00-00:30",
         "2022-01-01T10:00:00+05:99",
         True,
+        np.True_,
+        np.uint8(2),
+        np.str_("good"),
         1.5,
         10**400,
         b"1",
@@ -177,7 +191,7 @@ CELLS = {
     "waited": SPANS | SPANS.map(pd.Timedelta) | SPANS.map(np.timedelta64) | st.times(),
     "serial": st.integers(2**60 - 1, 2**60 + 9) | st.integers(-(2**64), 2**64),
     "shop": st.integers(-1, 6).flatmap(
-        lambda n: st.sampled_from([n, float(n), np.int64(n), f"0{n}"])
+        lambda n: st.sampled_from([n, float(n), np.int64(n), np.int8(n), f"0{n}", np.str_(n)])
     ),
     "review": st.lists(st.sampled_from(WORDS) | st.text(max_size=5)).map(" ".join),
     "size": st.floats() | st.integers(),
@@ -272,3 +286,20 @@ def test_threads_may_share_the_buffers_for_text():
     with ThreadPoolExecutor(4) as pool:
         found = np.concatenate(list(pool.map(model.predict, X.to_dict("records"))))
     assert np.array_equal(found, model.predict(X))
+
+
+@pytest.mark.parametrize("spelled", ["true", "True", "TRUE"])
+def test_a_boolean_is_the_same_category_whatever_rows_it_comes_with(spelled):
+    X = pd.DataFrame({"a": [spelled, "false", "unknown", None] * 5})
+    model = hb.DecisionTreeRegressor().fit(X, [1, 2, 3, 4] * 5)
+    for cells in [True], [True] * 60, [True, None], [True, "unknown"]:
+        assert model.predict([{"a": cell} for cell in cells])[0] == 1
+        assert model.predict(pd.DataFrame({"a": cells}))[0] == 1
+
+
+def test_a_model_without_names_refuses_a_dict_whose_numbered_keys_are_shuffled():
+    model = hb.DecisionTreeRegressor().fit([[0, 1], [1, 0]], [5, 7])
+    with pytest.warns(UserWarning, match="feature names"):
+        assert model.predict({"x0": 0, "x1": 1}) == 5
+    with pytest.raises(ValueError, match="not in the order x0, x1"):
+        model.predict({"x1": 1, "x0": 0})

@@ -37,6 +37,8 @@ class Schema:
     """By column, the unit that its values were written with; empty if only with multipliers."""
     expands_multipliers: bool = True
     """Whether 1.5K is 1500. Models of early releases took the K for a unit."""
+    markers: dict[int, tuple[float, ...]] = field(default_factory=dict)
+    """Only in a model on its way to an exporter: by column, the numbers that mean missing."""
 
     @cached_property
     def unit_by_column(self) -> dict[int, str]:

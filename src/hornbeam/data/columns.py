@@ -132,6 +132,8 @@ def from_distinct(codes: Array, distinct: list[Any], subject: str) -> Column:
     if values and all(isinstance(value, _DURATIONS) for value in values):
         durations = [*map(_duration, values), np.timedelta64("NaT", "us")]
         return Times(np.array(durations)[codes])
+    if values and all(isinstance(value, bool | np.bool_) for value in values):
+        return Numbers(np.array([*values, False])[codes], codes < 0)
     if all(isinstance(value, _NUMBERS) for value in values):
         return Numbers(_numbers([*values, 0])[codes], codes < 0)
     if all(isinstance(value, _INSTANTS) for value in values):

@@ -26,9 +26,10 @@ from hornbeam.estimators.availability import hide_unsuited, only_for
 from hornbeam.estimators.explanations import explain_rows, explain_words
 from hornbeam.estimators.fitted import FittedModel
 from hornbeam.estimators.keywords import explain_unknown_keywords
-from hornbeam.estimators.shortcuts import add_shortcuts
+from hornbeam.estimators.shortcuts import add_shortcuts, with_shortcut
 from hornbeam.estimators.sources import (
     accept_files_and_names,
+    has_markers,
     offset_or_its_name,
     table_for,
     warn_if_matched_by_position,
@@ -205,7 +206,9 @@ class TreeEstimator:
     def _raw(self, X: Any, offset: Any) -> Array:
         fitted = self.fitted_
         # For one row or a few, nearly all of the time would go on reading the table.
-        if offset is not None or fitted.needs_offset:
+        if has_markers(self):
+            X, offset = with_offset(self, X, offset)
+        elif offset is not None or fitted.needs_offset:
             name = offset_or_its_name(self, offset) if fitted.needs_offset else None
             if type(name) is str and (raw := fitted.raw_of_records(X, name)) is not None:
                 return raw
@@ -229,12 +232,14 @@ class TreeEstimator:
     def _leaves(self, X: Any) -> Array:
         return self.fitted_.leaves(self._input(X), self.n_jobs)
 
+    @with_shortcut
     def predict(self, X: Any, *, offset: Any = None) -> Array:
         """Predict a label, a value or a score for each row."""
         fitted = self.fitted_
         return fitted.task.predictions(self._raw(X, offset), fitted.link)
 
     @only_for(Classification)
+    @with_shortcut
     def predict_proba(self, X: Any, *, offset: Any = None) -> Any:
         """Rows × classes, in the order of `classes_`. Trees of several targets give a list."""
         fitted: Any = self.fitted_

@@ -25,6 +25,7 @@ from hornbeam.estimators.losses import (
     warn_if_upside_down,
     without_functions,
 )
+from hornbeam.estimators.shortcuts import with_shortcut
 from hornbeam.estimators.sources import with_offset
 from hornbeam.formats.checkpoint import open_checkpoint
 from hornbeam.jit import Array
@@ -417,6 +418,7 @@ class Boosting(TreeEstimator):
             fitted.cache["first_rounds"] = wanted, (shorter := with_model(self, model))
         return shorter
 
+    @with_shortcut
     def predict(self, X: Any, *, offset: Any = None, n_rounds: int | None = None) -> Array:
         """Predict a label, a value or a score for each row."""
         booster = self if n_rounds is None else self._first_rounds(n_rounds)
@@ -487,6 +489,7 @@ class GradientBoostingClassifier(ClassificationLosses, Boosting, ClassifierMixin
     _task = Classification
     _choices: ClassVar = Boosting._choices | _NEWTON_CHOICES | ClassificationLosses._choices
 
+    @with_shortcut
     def predict_proba(self, X: Any, *, offset: Any = None, n_rounds: int | None = None) -> Any:
         """Rows × classes, in the order of `classes_`."""
         booster: Any = self if n_rounds is None else self._first_rounds(n_rounds)

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.core.model import Model
+from hornbeam.data.files.markers import marker_numbers, recorded_markers, spell_markers
 from hornbeam.data.files.request import find_column
 from hornbeam.data.files.target import without_columns
 from hornbeam.data.table import as_table
@@ -61,9 +65,32 @@ def prepare(
         interface = interface._replace(classes=task.classes, threshold=threshold)
     if FORMATS[format].is_program:
         interface = interface._replace(regions=_regions(estimator, options.pop("coverage", None)))
+    if markers := tuple(map(float, marker_numbers(spell_markers(recorded_markers(estimator))))):
+        model, interface = _with_markers(model, interface, markers, format)
     return Export(
         format, interface, options, render_files(model, interface, Path(path), format, options)
     )
+
+
+def _with_markers(
+    model: Model, interface: Interface, markers: tuple[float, ...], format: str
+) -> tuple[Model, Interface]:
+    """Have the export read these numbers as missing, as it was trained to."""
+
+    def marked(trees: Model, n_columns: int) -> Model:
+        by_column = dict.fromkeys(range(n_columns), markers)
+        return replace(trees, schema=replace(trees.schema, markers=by_column))
+
+    if not FORMATS[format].computes_features:
+        warnings.warn(
+            f"The {format} format cannot hold markers of missing values. Replace "
+            f"{', '.join(f'{marker:g}' for marker in markers)} with NaN in its input.",
+            stacklevel=5,
+        )
+    if (regions := interface.regions) and regions.forest:
+        forest = marked(regions.forest, len(regions.columns))
+        interface = interface._replace(regions=regions._replace(forest=forest))
+    return marked(model, model.schema.n_columns), interface
 
 
 def _regions(estimator: Any, coverage: Any) -> Regions | None:

@@ -75,7 +75,8 @@ class FittedModel:
         self.labels_by_sign = task.classes[0] if by_sign else None
         takes_arrays = self.has_trees and not self.has_text_names  # Or else it has to warn.
         self.has_shortcut = (is_raw or by_sign) and takes_arrays
-        self.has_probability_shortcut = self.link == "logit" and takes_arrays
+        is_logit = type(task) is Classification and self.link == "logit"
+        self.has_probability_shortcut = is_logit and takes_arrays
 
     def with_model(self, model: Model) -> Self:
         changed = copy.copy(self)
@@ -124,9 +125,9 @@ class FittedModel:
         return self.predictor.raw(features, self.read_offset(offset, features.n_rows), n_jobs)
 
     def raw_of_records(self, X: Any, offset_name: str | None) -> Array | None:
-        """By the few-rows path, if X is a dict, a short list of them or a frame of one row."""
+        """By the few-rows path, if X is a dict, a short list of rows or a frame of one row."""
         if type(X) is list:
-            if not X or type(X[0]) is not dict:
+            if not X or type(X[0]) is not (list if self.schema.names is None else dict):
                 return None
         elif type(X) is not dict and (X := record_of_frame(X, self.schema)) is None:
             return None

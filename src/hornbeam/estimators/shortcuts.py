@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hornbeam.inference.links import pairs_of_few
 
 Method = Callable[..., Any]
+Marked = TypeVar("Marked", bound=Method)
 _ARRAY, _ZERO = np.ndarray, np.zeros(1)
 
 
+def with_shortcut(method: Marked) -> Marked:
+    """Mark a `predict` or `predict_proba` that only decodes the trees' raw predictions."""
+    method.has_shortcut = True  # type: ignore[attr-defined]
+    return method
+
+
 def add_shortcuts(cls: type) -> None:
-    """Wrap the class's own methods, which `explain_unknown_keywords` has wrapped already."""
+    """Wrap the class's marked methods, which `explain_unknown_keywords` has wrapped already."""
     for name, wrap in ("predict", _predict), ("predict_proba", _predict_proba):
         method: Any = vars(cls).get(name)
-        if callable(method):  # A regressor has a marker in place of `predict_proba`.
+        if getattr(method, "has_shortcut", False):
             setattr(cls, name, wraps(method)(wrap(method, method.__wrapped__)))
 
 
@@ -30,7 +37,7 @@ def _predict(checked: Method, unchecked: Method) -> Method:
         if type(X) is _ARRAY and fitted.has_shortcut:
             quick = fitted.predictor.quick_values
             if quick is not None and (values := quick(X)) is not None:
-                labels = fitted.labels_by_sign
+                labels = fitted.labels_by_sign  # The search is the quickest `values > 0`.
                 return values if labels is None else labels[_ZERO.searchsorted(values)]
         return unchecked(self, X)
 

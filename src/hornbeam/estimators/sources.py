@@ -17,7 +17,7 @@ from hornbeam.data.sources import is_source
 from hornbeam.data.table import Table, as_table
 from hornbeam.deferred import deferred
 
-nw = deferred("narwhals")
+nw, markers = deferred("narwhals"), deferred("hornbeam.data.files.markers")
 _BY_ROW = ("y", "sample_weight", "groups", "offset", "time")
 
 
@@ -25,8 +25,28 @@ def table_for(estimator: Any, X: Any) -> Table:
     """X at prediction. A file's columns are read as the kinds that they were in training."""
     table = as_table(_scan(X, estimator, {}) if is_source(X) else X)
     if table is not X:  # Otherwise it has been here before.
+        _refuse_shuffled_keys(estimator, X, table)
         warn_if_matched_by_position(estimator, table.has_text_names)
+    if has_markers(estimator):
+        return markers.table_without_markers(table, markers.recorded_markers(estimator))
     return table
+
+
+def has_markers(estimator: Any) -> bool:
+    """Whether its training file had the user's own markers of missing values."""
+    return bool((origin := vars(estimator).get("origin_")) and origin.get("missing"))
+
+
+def _refuse_shuffled_keys(estimator: Any, X: Any, table: Table) -> None:
+    """Exports name an array's columns x0, x1 and so on, but here a dict goes by its order."""
+    if isinstance(X, dict | list) and table.names and "feature_names_in_" not in vars(estimator):
+        expected = [f"x{at}" for at in range(table.n_columns)]
+        if table.names != expected and set(table.names) == set(expected):
+            raise ValueError(
+                "The model was fitted without column names, so it reads a dict's values in order, "
+                "but the keys of X are not in the order x0, x1 and so on. Put them in the order of "
+                "the columns in fit, or pass a list of values for each row."
+            )
 
 
 def warn_if_matched_by_position(estimator: Any, has_names: bool) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from hornbeam.core.column_kind import Unordered
 from hornbeam.core.schema import UTC_OFFSETS, Schema
+from hornbeam.data.kinds.categories import Categories
 from hornbeam.estimators.fitted import FittedModel
 
 _ROWS = 2**14
@@ -29,6 +30,9 @@ def warm_up(estimator: Any) -> None:
         fitted.predictor.warm_up(estimator.n_jobs, keeps_targets)
         if fitted.calibration and fitted.calibration.residual_scale:
             fitted.calibration.residual_scale._predictor.warm_up(estimator.n_jobs)
+    for kind in fitted.schema.kinds.values():
+        if isinstance(kind, Categories):
+            kind.find(" ")  # This lists the categories' other spellings.
     for X, n_rows in _example_tables(fitted.schema):
         offset = {}
         if fitted.needs_offset:
@@ -72,7 +76,8 @@ def _example_tables(schema: Schema) -> Iterator[tuple[Any, int]]:
             max(min(_ROWS, _MOST_CELLS // len(cells)), 2) if schema.kinds and not as_text else 2
         )
         if schema.names is None or not all(type(name) is str for name in schema.names):
-            yield [cells] * n_rows, n_rows
+            yield [cells], 1
+            yield [tuple(cells)] * n_rows, n_rows  # Tuples take the general path.
             continue
         record = dict(zip(schema.names, cells, strict=True))
         yield record, 1

@@ -21,9 +21,10 @@ from hornbeam.data.times import DAY, PER_SECOND, find_zone, parts_of_instant
 
 Reader: TypeAlias = Callable[[Any], Any]
 """From a cell to its key, or to its float if the column's kind holds floats."""
-_WHOLE = {int, np.int64, np.int32, np.uint64}
-NUMBERS = {float, bool, np.float64, np.float32, *_WHOLE}
-_SCALARS = {str, dt.date, dt.datetime, dt.time, dt.timedelta, np.datetime64, *NUMBERS}
+_WHOLE = {int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])}
+_FLOATS, TEXTS = {float, np.float64, np.float32}, {str, np.str_}
+NUMBERS = {bool, np.bool_, *_FLOATS, *_WHOLE}
+_SCALARS = {dt.date, dt.datetime, dt.time, dt.timedelta, np.datetime64, *NUMBERS, *TEXTS}
 _BILLION = PER_SECOND["ns"]
 _EPOCH, _UTC_EPOCH = dt.datetime(1970, 1, 1), dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NANOSECONDS = np.dtype("M8[ns]")
@@ -40,7 +41,7 @@ def _is_of_pandas(cell: Any, *names: str) -> bool:
 
 
 def is_absent(cell: Any) -> bool:
-    if cell is None or (type(cell) is float and cell != cell):
+    if cell is None or (type(cell) in _FLOATS and cell != cell):
         return True
     return _is_of_pandas(cell, "NAType", "NaTType")
 
@@ -64,13 +65,11 @@ def skip_cell(cell: Any) -> float:
 
 def category_reader(kind: Categories) -> Reader:
     find = kind.find
-    # True is "true" in a frame's column of booleans, and "1" in a list.
-    reads_booleans = (find("true"), find("false")) == (find("1"), find("0"))
 
     def read(cell: Any) -> int:
-        if type(cell) is not str:
+        if type(cell) not in TEXTS:
             is_whole = type(cell) in _WHOLE or (type(cell) is float and cell.is_integer())
-            if not ((is_whole and not is_large(cell)) or (type(cell) is bool and reads_booleans)):
+            if not ((is_whole and not is_large(cell)) or type(cell) in (bool, np.bool_)):
                 return int(_require_absent(cell, MISSING))
             cell = category_text(cell)
         return MISSING if (position := find(cell)) is None else position
@@ -112,7 +111,9 @@ def _read_duration(cell: Any) -> float:
 
 def instant_of(cell: Any) -> tuple[int | None, bool]:
     """Nanoseconds from 1970 in UTC, or None if it is missing; and whether it has a time zone."""
-    if type(cell) is str:
+    if type(cell) in TEXTS:
+        if cell[16:17] in ("Z", "+", "-"):  # An offset straight after the minutes.
+            cell = f"{cell[:16]}:00{cell[16:]}"
         if not (_IS_LOCAL(cell) or _HAS_OFFSET(cell)) or cell[11:13] == "24":
             raise UnusualCellError
         cell = dt.datetime.fromisoformat(cell)
@@ -128,6 +129,8 @@ def instant_of(cell: Any) -> tuple[int | None, bool]:
         return cell.value, cell.tzinfo is not None
     if cell.tzinfo is None:
         return _nanoseconds_in(cell - _EPOCH), False
+    if cell.utcoffset() is None:
+        raise UnusualCellError
     return _nanoseconds_in(cell - _UTC_EPOCH), True
 
 

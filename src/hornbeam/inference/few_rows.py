@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.core.model import Model
 from hornbeam.data.derivation import inputs_of, recipe_for
 from hornbeam.inference.choice import Chooser, is_compact
-from hornbeam.inference.records import RecordReader, can_read_records, separate_ctrs
+from hornbeam.inference.records import RecordReader, array_of_lists, can_read_records, separate_ctrs
 from hornbeam.inference.traversal.compact_nodes import CompactTrees
 from hornbeam.inference.traversal.level_order import make_level_order, walk_rows
 from hornbeam.inference.traversal.row import MAX_ROW_FEATURES, FewRows, derive_row, predict_rows
@@ -90,10 +90,12 @@ class RowPredictor:
             return None
         elif type(X) is dict:
             rows = self._reader.read([X], offset)
-        elif type(X) is list and len(X) <= _MAX_RECORDS and set(map(type, X)) == {dict}:
-            rows = self._reader.read(X, offset) if len(X) <= self.most_rows else None
-        else:
+        elif type(X) is not list or len(X) > min(_MAX_RECORDS, self.most_rows):
             return None
+        elif (types := set(map(type, X))) == {dict}:
+            rows = self._reader.read(X, offset)
+        else:
+            rows = array_of_lists(X) if types == {list} and self.takes_arrays else None
         if rows is None:
             return None
         raw = np.empty((len(rows), self._n_outputs))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import datetime as dt
 import struct
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -27,6 +28,7 @@ from hornbeam.data.text.vocabulary import TextScorer, Vocabulary
 from hornbeam.inference.cells import (
     NUMBERS,
     READERS,
+    TEXTS,
     InstantReader,
     UnusualCellError,
     instant_of,
@@ -47,6 +49,16 @@ def record_of_frame(X: Any, schema: Schema) -> dict[Any, Any] | None:
         if getattr(dtype, "time_unit", None) == "ns" or str(dtype) == "Time":  # Of Polars.
             return None
     return record
+
+
+def array_of_lists(rows: list[list[Any]]) -> Array | None:
+    """None unless the rows hold only numbers, and equally many."""
+    if not NUMBERS.issuperset(map(type, chain.from_iterable(rows))):
+        return None
+    try:
+        return np.array(rows, np.float64)
+    except (ValueError, OverflowError):
+        return None
 
 
 def separate_ctrs(schema: Schema, used: Array) -> tuple[Array, Array]:
@@ -115,7 +127,7 @@ class RecordReader:
         self._dates: list[tuple[int, InstantReader]] = []
         appended = []
         for column in (at for at in self._with_kinds if type(kinds[at]) is Instants):
-            parts = [at for at in inputs if at != column == schema.feature_columns[at]]
+            parts = [at for at in inputs if at != column and schema.feature_columns[at] == column]
             names = [str(schema.column_and_part(at)[1]) for at in parts]
             self._dates.append((column, InstantReader(schema, column, names)))
             appended += parts
@@ -183,9 +195,9 @@ class RecordReader:
         for at, kind, score in self._texts:
             # A known category is read as it was spelled in training.
             text = given[at] if cells[at] == MISSING else kind.categories[cells[at]]
-            if type(text) is not str and not is_absent(text):
+            if type(text) not in TEXTS and not is_absent(text):
                 raise UnusualCellError
-            cells += score(text if type(text) is str else "")
+            cells += score(text if type(text) in TEXTS else "")
         if self._hashed.kinds or len(self._hashed.numbers):
             self._hashed.replace_hashed(cells)
         if NUMBERS.issuperset(map(type, cells)):

@@ -52,7 +52,8 @@ def _entry(typing: Any) -> Any:
         status, result = context.call_conv.call_function(
             inner, inner.inttoptr(read(pair, 0), shape.as_pointer()), types.int64, kinds, operands
         )
-        result = inner.select(status.is_error, I64(0), result)
+        with inner.if_then(status.is_error, likely=False):
+            inner.ret(words(None))  # Python then raises SystemError.
         inner.ret(call_external(inner, "hornbeam_bool", words, [result]))
         return builder.ptrtoint(entry, I64)
 

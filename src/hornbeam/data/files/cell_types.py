@@ -16,12 +16,13 @@ import numpy as np
 
 from hornbeam.core.keys import MISSING
 from hornbeam.core.schema import UTC_OFFSETS
-from hornbeam.core.text import TRUTHS, tidy
+from hornbeam.core.text import TRUTHS
 from hornbeam.data.columns import Column, Labels, Numbers, Times
 from hornbeam.data.files import spellings
 from hornbeam.data.files.cells import Cells, as_labels, respell
+from hornbeam.data.files.markers import spell_markers, without_markers
 from hornbeam.data.files.request import CONVENTIONS, Choice, Content, Request
-from hornbeam.data.files.spellings import EXACT_BELOW, NEITHER, parse_number
+from hornbeam.data.files.spellings import EXACT_BELOW, NEITHER
 from hornbeam.data.files.survey import (
     FEW_VALUES,
     PARSERS,
@@ -64,7 +65,7 @@ class TypeConverter:
 
     @cached_property
     def markers(self) -> set[str]:
-        return {tidy(marker).lower() for marker in self.request.missing}
+        return spell_markers(self.request.missing)
 
     def convention(self, content: Content) -> int | None:
         """The one that the user asked for, or else that some column of the file requires."""
@@ -214,23 +215,9 @@ class TypeConverter:
         return best
 
     def _without_markers(self, column: Column) -> Column:
-        """The marker -200 also stands for -200.0."""
-        if not self.markers or isinstance(column, Times):
+        if not self.markers:
             return column
-        if isinstance(column, Labels):
-            levels = [
-                "" if tidy(text).lower() in self.markers else text for text in column.categories
-            ]
-            return as_labels(column.codes, [*levels, ""])
-        mark = self.convention("numbers") or POINT
-        readings = [pair for pair in map(parse_number, self.markers) if pair != NEITHER]
-        numbers = [pair[1 - mark] if pair[mark] is None else pair[mark] for pair in readings]
-        is_marked = np.isin(column.values, numbers)
-        if not is_marked.any():
-            return column
-        return Numbers(
-            column.values, is_marked if column.missing is None else is_marked | column.missing
-        )
+        return without_markers(column, self.markers, self.convention("numbers") or POINT)
 
 
 def _as_text(survey: Survey, choice: Choice) -> Labels:

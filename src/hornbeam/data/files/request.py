@@ -17,6 +17,7 @@ from hornbeam.core.model import LEAF, Model
 from hornbeam.core.schema import Schema
 from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
+from hornbeam.data.files.markers import recorded_markers
 from hornbeam.data.kinds.categories import Categories
 
 Content = Literal["numbers", "dates", "times", "text"]
@@ -99,12 +100,12 @@ class Request:
         """To read the estimator's columns, with the missing-value markers of its training."""
         classes = getattr(estimator, "classes_", None)
         has_words = getattr(classes, "dtype", np.dtype(float)).kind in "OUTb"
-        markers, units = map(getattr(estimator, "origin_", {}).get, ("missing", "units"))
+        units = getattr(estimator, "origin_", {}).get("units")
         return replace(
             self,
             model=estimator.model_,
             units=units if isinstance(units, dict) else {},
-            missing=[*self.missing, *map(str, markers if isinstance(markers, list) else ())],
+            missing=[*self.missing, *recorded_markers(estimator)],
             labels=list(map(category_text, estimator.classes_)) if has_words else (),
         )
 

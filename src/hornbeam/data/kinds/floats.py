@@ -20,7 +20,10 @@ class Floats(ColumnKind):
         """Every format takes floats."""
 
     def expression(self, part: str | None, context: ColumnContext) -> e.Expression:
-        return e.number(context.number)
+        found = given = e.number(context.number)
+        for marker in context.schema.markers.get(context.number, ()):
+            found = e.where(given.equals(marker), np.nan, found)
+        return found
 
     def export_input(self, column: Column, context: ColumnContext) -> tuple[Array, Array]:
         try:

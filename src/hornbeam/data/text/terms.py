@@ -69,7 +69,7 @@ class Terms(NamedTuple):
         return np.append(0, self.found["hash"])[self.bounds[1:]] * (np.diff(self.bounds) > 0)
 
 
-class _Splitting(Struct):
+class Splitting(Struct):
     characters: UInt32s
     lengths: Int64s
     roles: Bytes
@@ -101,13 +101,13 @@ def code_points(text: str) -> Array:
     return np.frombuffer(_encode_utf32(text, "surrogatepass")[0], _CODE_POINT)
 
 
-def splitting_of_one(ngrams: int) -> _Splitting:
-    """For `_add_terms`, with space for the terms of any one text."""
+def splitting_of_one(ngrams: int) -> Splitting:
+    """For `add_terms`, with space for the terms of any one text."""
     found, none = (
         np.empty((MAX_CHARACTERS + 1) * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT),
         np.empty(0, np.int64),
     )
-    return _Splitting(code_points(""), none, ROLES, ngrams, found, none)
+    return Splitting(code_points(""), none, ROLES, ngrams, found, none)
 
 
 def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
@@ -115,31 +115,31 @@ def _split_batch(texts: list[str], size: int, ngrams: int) -> Terms:
     found = np.empty(size * _MOST_TERMS_PER_CHARACTER, TERM_IN_TEXT)
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     bounds = np.zeros(len(texts) + 1, np.int64)
-    _split(_Splitting(characters, lengths, ROLES, ngrams, found, bounds))
+    _split(Splitting(characters, lengths, ROLES, ngrams, found, bounds))
     return Terms(found[: bounds[-1]], bounds)
 
 
 @inline
-def _role(job: _Splitting, character: int) -> int:
+def _role(job: Splitting, character: int) -> int:
     return int(job.roles[min(character, len(job.roles) - 1)])
 
 
 @inline
-def _continues_word(job: _Splitting, text: UInt32s, at: int) -> bool:
+def _continues_word(job: Splitting, text: UInt32s, at: int) -> bool:
     """An apostrophe does so if the character after it does."""
     at += at < len(text) and text[at] == _APOSTROPHE
     return at < len(text) and _role(job, text[at]) == _IN_WORD
 
 
 @inline
-def _add(job: _Splitting, count: int, hashed: int, start: int, stop: int) -> int:
+def _add(job: Splitting, count: int, hashed: int, start: int, stop: int) -> int:
     term = job.found[count]
     term.hash, term.start, term.stop = hashed, start, stop
     return count + 1
 
 
 @inline
-def _add_ngrams(job: _Splitting, count: int, text: UInt32s, start: int, stop: int) -> int:
+def _add_ngrams(job: Splitting, count: int, text: UInt32s, start: int, stop: int) -> int:
     """The word has a blank on each side, so that its ends differ from its middle."""
     for first in range(start - 1, stop - 1):
         hashed = _NGRAM
@@ -154,7 +154,7 @@ def _add_ngrams(job: _Splitting, count: int, text: UInt32s, start: int, stop: in
 
 
 @kernel
-def _add_terms(job: _Splitting, count: int, text: UInt32s) -> int:
+def add_terms(job: Splitting, count: int, text: UInt32s) -> int:
     whole, n_words, previous, previous_start, stop = _WHOLE, 0, 0, 0, 0
     while stop < len(text):
         start, role = stop, _role(job, text[stop])
@@ -176,9 +176,9 @@ def _add_terms(job: _Splitting, count: int, text: UInt32s) -> int:
 
 
 @kernel
-def _split(job: _Splitting) -> None:
+def _split(job: Splitting) -> None:
     first = 0
     for number in range(len(job.lengths)):
         text = job.characters[first : first + job.lengths[number]]
-        job.bounds[number + 1] = _add_terms(job, job.bounds[number], text)
+        job.bounds[number + 1] = add_terms(job, job.bounds[number], text)
         first += len(text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -14,9 +14,9 @@ from hornbeam.core import portable
 from hornbeam.data.text.terms import (
     ALL_NGRAMS,
     TERM_IN_TEXT,
+    Splitting,
     Terms,
-    _add_terms,
-    _Splitting,
+    add_terms,
     code_points,
     normalised,
     split_texts,
@@ -134,7 +134,7 @@ class Vocabulary:
 
 
 class _Scoring(Struct):
-    splitting: _Splitting
+    splitting: Splitting
     index: _Index
     is_listed: Bytes
     known: Int32s
@@ -143,25 +143,33 @@ class _Scoring(Struct):
 
 
 class TextScorer:
-    """Computes some scores of one text in one call, as `TermMatrix.scores` would.
-
-    Threads may share its scratch buffers, because that call holds the GIL.
-    """
+    """Computes some scores of one text in one call, as `TermMatrix.scores` would."""
 
     def __init__(self, vocabulary: Vocabulary, weights: Sequence[Array]) -> None:
-        n_terms, self._n_scores = len(vocabulary.hashes), len(weights)
-        self._job = _Scoring(
-            splitting=splitting_of_one(vocabulary.ngrams),
-            index=vocabulary._index,
+        self._vocabulary, self._n_scores = vocabulary, len(weights)
+        self._weights = np.concatenate(weights)
+        self._idle = [self._new_job()]
+        """Each job has scratch buffers, so a thread takes one for the length of its call."""
+
+    def _new_job(self) -> tuple[_Scoring, Callable[[Array, Array], bool]]:
+        n_terms = len(self._vocabulary.hashes)
+        job = _Scoring(
+            splitting=splitting_of_one(self._vocabulary.ngrams),
+            index=self._vocabulary._index,
             is_listed=np.zeros(n_terms, np.uint8),
             known=np.empty(n_terms, np.int32),
-            weights=np.concatenate(weights),
+            weights=self._weights,
         )
-        self._run = as_builtin(_score_one, self._job)
+        return job, as_builtin(_score_one, job)
 
     def __call__(self, text: str) -> list[float]:
-        scores = np.empty(self._n_scores, np.float32)
-        self._run(code_points(normalised(text)), scores)
+        characters, scores = code_points(normalised(text)), np.empty(self._n_scores, np.float32)
+        try:
+            job, run = self._idle.pop()
+        except IndexError:
+            job, run = self._new_job()
+        run(characters, scores)
+        self._idle.append((job, run))
         return list(scores.tolist())
 
 
@@ -221,7 +229,7 @@ def _score_one(job: _Scoring, text_id: int, scores_id: int) -> bool:
     text, scores = array_fields(text_id), array_fields(scores_id)
     found_bounds, bounds, scale = stack(np.int64, 2), stack(np.int64, 2), stack(np.float32, 1)
     found_bounds[0] = bounds[0] = 0
-    found_bounds[1] = _add_terms(job.splitting, 0, span_at(text[0], np.uint32, text[1][0]))
+    found_bounds[1] = add_terms(job.splitting, 0, span_at(text[0], np.uint32, text[1][0]))
     _find(job.index, job.splitting.found, found_bounds, job.is_listed, bounds, job.known, scale)
     results = span_at(scores[0], np.float32, scores[1][0])
     for score in range(len(results)):

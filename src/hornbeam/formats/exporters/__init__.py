@@ -35,14 +35,16 @@ class Format(NamedTuple):
     sorts_quantiles: bool = False
     is_program: bool = False
     """Whether it holds any model, with its intervals or sets."""
+    computes_features: bool = True
+    """Whether it renders the features' expressions, and does not take a ready matrix."""
 
 
 FORMATS = {
     "c": Format(".c", None, True, True, True, is_program=True),
     "python": Format(".py", None, True, True, True, is_program=True),
     "onnx": Format(".onnx", "onnx", gives_labels=True, takes_offset=True, sorts_quantiles=True),
-    "xgboost": Format(".json", takes_offset=True),
-    "lightgbm": Format(".txt", takes_offset=True),
+    "xgboost": Format(".json", takes_offset=True, computes_features=False),
+    "lightgbm": Format(".txt", takes_offset=True, computes_features=False),
     "sql": Format(".sql", "sqlglot", gives_labels=True, takes_offset=True, sorts_quantiles=True),
 }
 CHOICES = ", ".join(f"{name} ({known.suffix})" for name, known in FORMATS.items())

@@ -141,6 +141,7 @@ def render(model: Model, interface: Interface) -> bytes:
         },
         "classes": classes,
         "threshold": interface.threshold,
+        "underscores_are_spaces": model.schema.underscores_are_spaces,
     }
     fields = {"names": "COLUMNS", "trees": "TREES"} | {
         key: _literal(item) for key, item in settings.items()

@@ -101,7 +101,10 @@ def run(
         shlex.split(os.environ.get("CC", "")) or [*filter(shutil.which, ("cc", "gcc", "clang"))][:1]
     )
     if not (compiler and shutil.which(compiler[0])):
-        raise ValueError("--verify compiles this format. Install gcc or clang, or name one in CC.")
+        raise ValueError(
+            f"--verify compiles this format, but found no {compiler[0] if compiler else 'compiler'}"
+            ". Install gcc or clang, or name one in CC."
+        )
     with TemporaryDirectory() as folder:
         source, program, rows, answers = (
             Path(folder) / one for one in ("a.c", "a.exe", "rows", "answers")

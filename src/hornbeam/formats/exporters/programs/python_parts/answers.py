@@ -32,6 +32,7 @@ class Model(NamedTuple):
     target_starts: Sequence[int]
     classes: Sequence[Sequence[Any]]
     threshold: float | None
+    underscores_are_spaces: bool
 
     def each_row(self, answer: Callable[[list[Any]], Any], rows: Any) -> Any:
         """The answer for one row, or a list of the answers for a list of rows."""
@@ -44,6 +45,8 @@ class Model(NamedTuple):
             if all(hasattr(row, "__len__") and not isinstance(row, str | bytes) for row in rows):
                 return [self.each_row(answer, row) for row in rows]
         else:
+            if self.underscores_are_spaces:  # LightGBM has replaced the spaces in its names.
+                rows = {str(key).replace(" ", "_"): rows[key] for key in dict(rows)} | dict(rows)
             if absent := [name for name in self.names if name not in rows]:
                 raise ValueError(f"The row lacks {absent}. Give None for a missing value.")
             rows = [rows[name] for name in self.names]
