@@ -18,7 +18,7 @@ BOTH = "atomicrmw acq_rel", "ldaddal"
 ORDERINGS = {
     team.run_tasks: [RELEASE, ACQUIRE],  # It publishes a job, and waits for the results.
     team._work: [ACQUIRE, BOTH, BOTH],  # It looks for a task, claims it, and reports it done.
-    team._serve: [ACQUIRE],  # It watches for the end, and for a job.
+    team._serve: [ACQUIRE, ACQUIRE],  # It watches for the end, and for a job.
     team._start_threads: [BOTH, BOTH, BOTH],  # A thread is counted, refused, or leaves.
 }
 _ATOMIC = re.compile(
@@ -39,7 +39,8 @@ def llvm_module(kernel, monkeypatch):
 def test_the_team_orders_its_loads_and_stores_on_arm(kernel, monkeypatch):
     module = llvm_module(kernel, monkeypatch)
     found = list(map(" ".join, _ATOMIC.findall(str(module))))
-    while found.count(ACQUIRE[0]) > 1:  # Python may repeat the test of a loop.
+    # Python may repeat the test of a loop.
+    while found.count(ACQUIRE[0]) > ORDERINGS[kernel].count(ACQUIRE) > 0:
         found.remove(ACQUIRE[0])
     assert sorted(found) == sorted(ordering for ordering, _ in ORDERINGS[kernel])
 
