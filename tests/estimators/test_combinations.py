@@ -15,6 +15,7 @@ from sklearn.base import clone, is_classifier
 import hornbeam as hb
 from hornbeam.cli.verification import verify_export
 from hornbeam.data.table import as_table
+from hornbeam.estimators.exports import prepare
 from hornbeam.estimators.loading import open_for_prediction
 from tests.combinations import LOG_LINKS, odd_case, pick
 from tests.helpers import numeric_table
@@ -83,12 +84,12 @@ def in_float32(X):
 
 
 def check_export(case, expected, rng, folder):
-    kind = pick(rng, ["onnx", "sql", "xgboost", "lightgbm"])
+    kind = pick(rng, ["onnx", "sql", "xgboost", "lightgbm", "c", "python"])
     if case.model.model_.n_trees <= 120:
         with unless_refused():
-            case.model.export(folder / "exported", kind)
+            prepared = prepare(case.model, folder / "exported", kind)
             X = in_float32(case.X) if kind == "xgboost" or issparse(case.X) else case.X
-            verify_export(case.model, as_table(X), folder / "exported", kind, {})
+            verify_export(case.model, as_table(X), prepared)
 
 
 def check_case(seed, folder):

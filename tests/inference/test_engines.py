@@ -151,7 +151,7 @@ def test_few_rows_may_be_any_array_of_numbers():
     forms = [np.asfortranarray(X), pickle.loads(pickle.dumps(X)), X[:, ::-1].copy()[:, ::-1]]
     for table in [*forms, *map(X.astype, ["f2", "f4", ">f8", "i8", "u1"])]:
         assert np.array_equal(model.fitted_.predictor.few_rows(table[5:9]), expected)
-    for other in X[0], X[:0], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[:1].tolist():
+    for other in X[0], X[:0], X[:1, :5], X[:1].astype(object), X[:1, :, None], X[0].tolist():
         assert model.fitted_.predictor.few_rows(other) is None
     assert (
         model.fitted_.predictor.few_rows(np.tile(X.astype("u1"), (99, 1))) is None
