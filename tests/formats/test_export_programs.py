@@ -53,6 +53,8 @@ def load(name):
 
 
 def verify(model, format, X, **options):
+    if format == "c":
+        gcc()  # Without it, the test is skipped.
     table = as_table(
         X[[name for name in X if name in model.feature_names_in_ or name in options.values()]]
     )
