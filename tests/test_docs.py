@@ -20,6 +20,7 @@ from sklearn.base import BaseEstimator
 import hornbeam as hb
 from hornbeam import cli
 from hornbeam.docstrings import entries, sections
+from tests.c_programs import gcc
 from tools import api_reference
 
 ROOT = Path(__file__).parent.parent
@@ -74,6 +75,8 @@ def test_the_first_model_is_good(started):
 
 @each_page([page for page in PAGES if page != FIRST_PAGE])
 def test_examples_run(page, started, tmp_path):
+    if page.name == "programs.md":
+        gcc()  # Without it, the page is skipped.
     folder, names = started
     with contextlib.chdir(shutil.copytree(folder, tmp_path / "page")):
         run_examples(page, names | {"model": hb.load("orders.hb")})
