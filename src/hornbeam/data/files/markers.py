@@ -33,7 +33,7 @@ def marker_numbers(markers: Collection[str], mark: int = 0) -> list[float]:
 
 def without_markers(column: Column, markers: set[str], mark: int = 0) -> Column:
     """The marker -200 also stands for -200.0."""
-    if not markers or isinstance(column, Times):
+    if isinstance(column, Times):
         return column
     if isinstance(column, Labels):
         levels = ["" if tidy(text).lower() in markers else text for text in column.categories]
