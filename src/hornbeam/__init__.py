@@ -13,18 +13,22 @@ if TYPE_CHECKING:
     from hornbeam.diagnostics.dependence import partial_dependence
     from hornbeam.diagnostics.importances import importance
     from hornbeam.estimators.adaboost import AdaBoostClassifier, AdaBoostRegressor
+    from hornbeam.estimators.additive import AdditiveClassifier, AdditiveRegressor
     from hornbeam.estimators.auto import AutoClassifier, AutoRegressor
     from hornbeam.estimators.bagging import BaggingClassifier, BaggingRegressor
     from hornbeam.estimators.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+    from hornbeam.estimators.causal import CausalForest
     from hornbeam.estimators.forest import (
         ExtraTreesClassifier,
         ExtraTreesRegressor,
         RandomForestClassifier,
         RandomForestRegressor,
     )
+    from hornbeam.estimators.isolation import IsolationForest
     from hornbeam.estimators.loading import from_model, load
     from hornbeam.estimators.porting.conversion import from_params
     from hornbeam.estimators.ranker import GradientBoostingRanker
+    from hornbeam.estimators.survival import GradientBoostingSurvival, RandomSurvivalForest
     from hornbeam.estimators.tree import DecisionTreeClassifier, DecisionTreeRegressor
     from hornbeam.reporting import report as report
 
@@ -32,10 +36,13 @@ __version__ = "0.1.0"
 __all__ = [
     "AdaBoostClassifier",
     "AdaBoostRegressor",
+    "AdditiveClassifier",
+    "AdditiveRegressor",
     "AutoClassifier",
     "AutoRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "CausalForest",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -43,8 +50,11 @@ __all__ = [
     "GradientBoostingClassifier",
     "GradientBoostingRanker",
     "GradientBoostingRegressor",
+    "GradientBoostingSurvival",
+    "IsolationForest",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "datasets",
     "diagnostics",
     "from_model",

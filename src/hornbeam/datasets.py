@@ -1,4 +1,4 @@
-"""Small synthetic tables: one for the manual's examples, and four that show ensembles at work."""
+"""Small synthetic tables: three for the manual's examples, and four that show ensembles at work."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from sklearn.datasets import make_moons
 from hornbeam.extras import require_extra
 from hornbeam.jit import Array
 
-__all__ = ["Sample", "circle", "moons", "noisy_curve", "orders", "xor"]
+__all__ = ["Sample", "campaign", "circle", "lifetimes", "moons", "noisy_curve", "orders", "xor"]
 
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -151,3 +151,71 @@ def orders(n_rows: int = 1000, *, random_state: int | None = 0) -> Any:
             "days": np.round(usual * rng.lognormal(0, 0.12, n_rows), 1),
         }
     )
+
+
+def lifetimes(n_rows: int = 1000, *, random_state: int | None = 0) -> tuple[Any, Any]:
+    """Two pandas frames: invented subscribers, and whether each `left` and after how many `months`.
+
+    A subscriber who has not left is censored at the months for which they have been watched.
+
+    Parameters
+    ----------
+    n_rows, random_state : int
+        As for `circle`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, y = hb.datasets.lifetimes(100)
+    >>> list(y)
+    ['left', 'months']
+    """
+    X, rng = _customers(n_rows, random_state, "lifetimes")
+    log_hazard = 0.9 * (X["plan"] == "monthly") - 0.03 * X["age"] + 0.6 * (X["spend"] > 60)
+    lasts, watched = (
+        14 * rng.weibull(1.3, n_rows) / np.exp(log_hazard / 1.3),
+        rng.uniform(1, 48, n_rows),
+    )
+    y = X[[]].assign(left=lasts <= watched, months=np.ceil(np.minimum(lasts, watched)))
+    return X, y
+
+
+def campaign(
+    n_rows: int = 5000, *, random_state: int | None = 0
+) -> tuple[Any, Array, Array, Array]:
+    """A pandas frame of invented customers, their sales, who got a coupon, and its true effect.
+
+    Those who spent more were likelier to get one, so the arms' mean sales overstate the effect.
+
+    Parameters
+    ----------
+    n_rows, random_state : int
+        As for `circle`.
+
+    Examples
+    --------
+    >>> import hornbeam as hb
+    >>> X, sales, coupon, effect = hb.datasets.campaign(100)
+    >>> coupon.dtype
+    dtype('bool')
+    """
+    X, rng = _customers(n_rows, random_state, "campaign")
+    spend = X["spend"].fillna(45).to_numpy()
+    coupon = rng.random(n_rows) < np.clip(spend / 120, 0.15, 0.85)
+    effect = np.asarray(np.clip(50 - X["age"], 0, 20) / 2 + 4 * (X["plan"] == "monthly") - 2)
+    return X, np.round(0.8 * spend + coupon * effect + rng.normal(0, 8, n_rows), 2), coupon, effect
+
+
+def _customers(n_rows: int, seed: int | None, caller: str) -> tuple[Any, np.random.Generator]:
+    require_extra("frames", f"datasets.{caller}", "pandas")
+    import pandas as pd
+
+    rng = np.random.default_rng(seed)
+    spend = rng.lognormal(3.8, 0.4, n_rows).round(2)
+    columns = {
+        "age": rng.integers(18, 75, n_rows),
+        "plan": rng.choice(["monthly", "yearly"], n_rows),
+        "region": rng.choice(["north", "south", "east", "west"], n_rows),
+        "spend": np.where(rng.random(n_rows) < 0.05, np.nan, spend),
+    }
+    return pd.DataFrame(columns), rng

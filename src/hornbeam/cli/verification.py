@@ -22,7 +22,8 @@ def verify_export(estimator: Any, table: Table, export: Export) -> str:
         raise ValueError("The table for --verify has no rows.")
     interface, (content, *_) = export.interface, export.files.values()
     table, offset = take_offsets(estimator, table, interface.offsets)
-    predict = estimator.predict_proba if interface.classes else estimator.predict
+    method = estimator.fitted_.task.response_method or "predict"
+    predict = estimator.predict_proba if interface.classes else getattr(estimator, method)
     own = predict(table, **offset_if_given(offset))
     expected = np.column_stack(own if isinstance(own, list) else [own])
     inputs = read_inputs(estimator.model_.schema, table)

@@ -74,7 +74,7 @@ def softmax(probability: Any, is_label: Any) -> Any:
 
 
 @inline
-def _limiting_step(gradient: Any, hessian: Any) -> Any:
+def limiting_step(gradient: Any, hessian: Any) -> Any:
     """Newton's step has no bound under a log link, and one long step can ruin the fit."""
     return maximum(hessian, magnitude(gradient) * (1 / LONGEST_LOG_STEP))
 
@@ -82,13 +82,13 @@ def _limiting_step(gradient: Any, hessian: Any) -> Any:
 @inline
 def poisson(raw: Any, y: Any, power: float) -> Any:
     mean = exp(raw)
-    return mean - y * raw, mean - y, _limiting_step(mean - y, mean)
+    return mean - y * raw, mean - y, limiting_step(mean - y, mean)
 
 
 @inline
 def gamma(raw: Any, y: Any, power: float) -> Any:
     ratio = y * exp(0.0 - raw)
-    return raw + ratio, 1.0 - ratio, _limiting_step(1.0 - ratio, ratio)
+    return raw + ratio, 1.0 - ratio, limiting_step(1.0 - ratio, ratio)
 
 
 @inline
@@ -96,5 +96,5 @@ def tweedie(raw: Any, y: Any, power: float) -> Any:
     """For a power strictly between 1 and 2."""
     rise, fall = 2.0 - power, power - 1.0
     expected, seen = exp(raw * rise), y * exp(raw * -fall)
-    hessian = _limiting_step(expected - seen, expected * rise + seen * fall)
+    hessian = limiting_step(expected - seen, expected * rise + seen * fall)
     return expected * (1.0 / rise) + seen * (1.0 / fall), expected - seen, hessian

@@ -21,6 +21,13 @@ def choose_backend(backend: str | None, caller: str) -> Any:
     return chosen
 
 
+def frame_of(columns: dict[str, Any], backend: str | None, caller: str) -> Any:
+    chosen = choose_backend(backend, caller)
+    arrays = np.broadcast_arrays(*map(np.atleast_1d, columns.values()))
+    plain = [array.tolist() if array.dtype.kind in "OU" else array.copy() for array in arrays]
+    return nw.from_dict(dict(zip(columns, plain, strict=True)), backend=chosen).to_native()
+
+
 class Result:
     """The base of dataclasses whose fields can become the columns of a frame."""
 
@@ -40,8 +47,4 @@ class Result:
         -------
         DataFrame or pyarrow.Table
         """
-        chosen = choose_backend(backend, "to_frame")
-        columns = self._columns()
-        arrays = np.broadcast_arrays(*map(np.atleast_1d, columns.values()))
-        plain = [array.tolist() if array.dtype.kind in "OU" else array.copy() for array in arrays]
-        return nw.from_dict(dict(zip(columns, plain, strict=True)), backend=chosen).to_native()
+        return frame_of(self._columns(), backend, "to_frame")

@@ -23,6 +23,7 @@ MAX_MAGNITUDE = 1e150
 """Above it, squares overflow."""
 _MAX_FRACTIONAL_CLASSES = 20
 _CHUNK = 2**18
+_FLAGS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 _DROP = "Drop those rows or fill them in."
 
 
@@ -165,10 +166,29 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
     return known[codes]
 
 
+def read_texts(values: Any, n_rows: int, subject: str) -> Labels:
+    """Any values as categories, of which none may be missing."""
+    labels = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
+    refuse_rows(labels.codes < 0, subject, "is missing", _DROP)
+    return labels
+
+
+def read_flags(values: Any, n_rows: int, subject: str, when: str) -> Array:
+    """1 for True, 1 or "yes", and 0 for their opposites. `when` says in an error what they mean."""
+    codes, texts = read_texts(values, n_rows, subject)
+    flags = np.array([_FLAGS.get(tidy(text).lower(), -1) for text in texts], np.int16)[codes]
+    if np.any(flags < 0):
+        raise ValueError(
+            f"{subject} must be True or False, or 1 or 0, {when}. It holds "
+            f"{listing([texts[code] for code in np.unique(codes)])}. Compare it with the value "
+            "that means True."
+        )
+    return np.asarray(flags)
+
+
 def read_groups(values: Any, n_rows: int, subject: str = "groups") -> Array:
     """Each row's group, numbered in the order of the groups' names."""
-    codes, texts = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
-    refuse_rows(codes < 0, subject, "is missing", _DROP)
+    codes, texts = read_texts(values, n_rows, subject)
     present, codes = np.unique(codes, return_inverse=True)
     names = np.array(list(map(tidy, texts)), object)[present]
     return np.unique(workers.joined(names), return_inverse=True)[1][workers.first(names) :][codes]

@@ -6,10 +6,13 @@ from typing import Any
 MODULES = {
     "AdaBoostClassifier": "adaboost",
     "AdaBoostRegressor": "adaboost",
+    "AdditiveClassifier": "additive",
+    "AdditiveRegressor": "additive",
     "AutoClassifier": "auto",
     "AutoRegressor": "auto",
     "BaggingClassifier": "bagging",
     "BaggingRegressor": "bagging",
+    "CausalForest": "causal",
     "DecisionTreeClassifier": "tree",
     "DecisionTreeRegressor": "tree",
     "ExtraTreesClassifier": "forest",
@@ -17,10 +20,13 @@ MODULES = {
     "GradientBoostingClassifier": "boosting",
     "GradientBoostingRanker": "ranker",
     "GradientBoostingRegressor": "boosting",
+    "GradientBoostingSurvival": "survival",
     "ImportedClassifier": "imported",
     "ImportedRegressor": "imported",
+    "IsolationForest": "isolation",
     "RandomForestClassifier": "forest",
     "RandomForestRegressor": "forest",
+    "RandomSurvivalForest": "survival",
 }
 """Where each estimator is defined. One that is listed here can be saved and loaded."""
 

@@ -20,6 +20,10 @@ offset : array-like or str
     Added to the raw prediction, as the logarithm of an exposure is. Pass it again when you
     predict, unless you gave `fit` [a column's name](losses.md#poisson-gamma-and-tweedie).
     Trees, forests, bagging and AdaBoost refuse it.
+event : array-like or str
+    For a survival model whose `y` has only the times: whether each row's event happened.
+treatment : array-like or str
+    Whether each row was treated, or the label of its arm.
 X_val : table
     A validation set for early stopping, in place of rows held out from X.
 y_val : array-like or str
@@ -28,10 +32,14 @@ sample_weight_val : array-like or str
     The validation set's weights.
 offset_val : array-like or str
     The validation set's offset.
+event_val : array-like or str
+    The validation set's events.
 groups_val : array-like or str
     The validation set's queries.
 checkpoint : path
     [A file](scaling.md#checkpoints) that saves progress. Repeat the call to resume a stopped fit.
+times : array-like
+    In the unit of the times in `fit`. Durations count as days.
 n_rounds : int
     How many of the first rounds to use. By default, all.
 metric : {"f1", "balanced_accuracy", "accuracy"}

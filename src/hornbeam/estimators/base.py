@@ -117,7 +117,7 @@ class TreeEstimator:
     def __init_subclass__(cls, **options: Any) -> None:
         if "_task" in vars(cls):
             hide_unsuited(cls, cls._task, cls._lacks)
-        for name in ("fit", "score", "calibrate", "tune_threshold"):
+        for name in ("fit", "score", "calibrate", "tune_threshold", "centred"):
             method = getattr(cls, name, None)
             if method is not None and not hasattr(method, "accepts_files_and_names"):
                 setattr(cls, name, accept_files_and_names(method))
@@ -432,8 +432,7 @@ class TreeEstimator:
 
     def _interval_or_set(self, method: str, X: Any, coverage: float, offset: Any) -> Array:
         fitted = self.fitted_
-        if not p.PROPER_FRACTION.accepts(coverage):
-            raise ValueError(f"coverage must be between 0 and 1, such as 0.9. Got {coverage!r}.")
+        p.require_coverage(coverage)
         self._one_target(method)
         if (calibration := fitted.calibrated(self.n_jobs)) is None:
             cause = "has kept none"

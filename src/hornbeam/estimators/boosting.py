@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
@@ -33,7 +34,7 @@ from hornbeam.jit.cuda import is_on_device
 from hornbeam.learners.boosting import presets
 from hornbeam.learners.boosting.config import BoostingConfig
 from hornbeam.learners.boosting.train import BoostingResult, train_booster
-from hornbeam.learners.dataset import read_dataset
+from hornbeam.learners.dataset import Dataset, read_dataset
 from hornbeam.learners.metrics.named import read_metrics
 from hornbeam.learners.objectives.objective import Loss
 from hornbeam.learners.tasks import Classification, Regression, Task
@@ -313,6 +314,7 @@ class Boosting(TreeEstimator):
                 earlier.model, [], False, self.learning_rate_, self._before_balancing
             )
         table, rows = train.table, rows_to_record(train.used)
+        finish = self._finisher(train)
         with open_checkpoint(checkpoint) as opened:
             result = train_booster(config, train, validation, so_far, opened)
 
@@ -328,7 +330,12 @@ class Boosting(TreeEstimator):
         self._chosen = None if earlier else self._repeating(result.chosen or {}, config.seed)
         warn_if_upside_down(config.metrics[0], self._metric_curves)
         self._seed: int = config.seed
+        finish()
         return self
+
+    def _finisher(self, train: Dataset) -> Callable[[], None]:
+        """A last step for the fitted estimator. It must copy `train` if it needs the rows."""
+        return lambda: None
 
     def _keep_history(self, result: BoostingResult, config: BoostingConfig, is_warm: bool) -> None:
         steps, earlier = result.history, self.evals_result_ if is_warm else {}

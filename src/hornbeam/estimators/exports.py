@@ -57,7 +57,7 @@ def prepare(
     **options: Any,
 ) -> Export:
     model, task = estimator.fitted_.require_trees("cannot be exported"), estimator.fitted_.task
-    task.require_response("An export")
+    task.require_response("An export", is_compared_with_y=False)
     interface = Interface(offsets=offsets_for(estimator, offset))
     format = choose_format(path, format)
     if isinstance(task, Classification):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from hornbeam.core.features import Features
+from hornbeam.core.features import Features, pieces_of, take_rows
 from hornbeam.core.model import Model
 from hornbeam.core.narrowing import columns_needed, narrow_model
 from hornbeam.data.extraction import extract
@@ -31,6 +31,8 @@ from hornbeam.learners.validation.row_records import Records, record_rows
 if TYPE_CHECKING:
     from hornbeam.learners.forest.draws import Draws
     from hornbeam.learners.forest.out_of_bag import OutOfBag
+
+_LEAVES_AT_ONCE = 2**24
 
 
 class CalibrationSource(Protocol):
@@ -147,6 +149,15 @@ class FittedModel:
     def leaves(self, X: Any, n_jobs: int | None = None) -> Array:
         """Rows × trees."""
         return self.predictor.leaves(self.features(X, n_jobs), n_jobs)
+
+    def leaves_in_parts(self, X: Any, n_jobs: int | None = None) -> Iterator[Array]:
+        """The same for a run of rows at a time, so that they take little memory."""
+        size = max(_LEAVES_AT_ONCE // self.model.n_trees, 512)
+        for _, piece in pieces_of(self.features(X, n_jobs)):
+            for start in range(0, max(piece.n_rows, 1), size):
+                rows = np.arange(start, min(start + size, piece.n_rows))
+                part = piece if len(rows) == piece.n_rows else take_rows(piece, rows)
+                yield self.predictor.leaves(part, n_jobs)
 
     def response(self, raw: Array) -> Array:
         """Rows × predicted values, or rows × class probabilities."""

@@ -13,6 +13,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.table import as_table
 from hornbeam.estimators.base import CONFORMAL, STAGED, TreeEstimator
 from hornbeam.estimators.fitted import FittedModel
+from hornbeam.estimators.isolation import isolation_forest_of
 from hornbeam.formats.importers.result import Imported
 from hornbeam.jit import Array
 from hornbeam.learners.tasks import Classification, Regression
@@ -78,7 +79,9 @@ class ImportedClassifier(ImportedEstimator, ClassifierMixin, BaseEstimator):
     )
 
 
-def estimator_of(imported: Imported) -> ImportedEstimator:
+def estimator_of(imported: Imported) -> TreeEstimator:
+    if imported.isolation is not None:
+        return isolation_forest_of(imported)
     estimator = ImportedRegressor() if imported.classes is None else ImportedClassifier()
     model, estimator.source_ = imported.model, imported.library
     task = estimator._task.restore({"classes": imported.classes}, model)

@@ -133,6 +133,11 @@ def is_allowed(allowed: tuple[Choice, ...], value: Any) -> bool:
     return any(choice.accepts(value) for choice in allowed)
 
 
+def require_coverage(coverage: Any) -> None:
+    if not PROPER_FRACTION.accepts(coverage):
+        raise ValueError(f"coverage must be between 0 and 1, such as 0.9. Got {coverage!r}.")
+
+
 def resolve_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))

@@ -18,7 +18,7 @@ from hornbeam.data.table import Table, as_table
 from hornbeam.deferred import deferred
 
 nw, markers = deferred("narwhals"), deferred("hornbeam.data.files.markers")
-_BY_ROW = ("y", "sample_weight", "groups", "offset", "time")
+_BY_ROW = ("y", "sample_weight", "groups", "offset", "time", "event", "treatment")
 
 
 def table_for(estimator: Any, X: Any) -> Table:

@@ -1,4 +1,4 @@
-"""The targets of some rows, with their weights, offsets and queries."""
+"""The targets of some rows, with their weights, offsets, queries and events."""
 
 from __future__ import annotations
 
@@ -18,10 +18,12 @@ class Outcomes:
     """Rows × outputs."""
     queries: Array | None = None
     """For ranking, each row's query as a number."""
+    events: Array | None = None
+    """For survival, 1 where `y` is the time of an event, and 0 where it is a time of censoring."""
 
     def map(self, change: Callable[[Array], Array]) -> Outcomes:
         """Make the same change to the rows of each array."""
-        parts = self.y, self.weights, self.offset, self.queries
+        parts = self.y, self.weights, self.offset, self.queries, self.events
         changed: Any = [part if part is None else change(part) for part in parts]
         return Outcomes(*changed)
 

@@ -16,7 +16,7 @@ from hornbeam.formats.model_file import DAMAGE, damaged
 
 MAX_FILE_BYTES = 2**32
 """Parsing takes about ten times as much memory."""
-_PREDICTING = {"predict", "predict_proba", "decision_function"}
+_PREDICTING = {"predict", "predict_proba", "decision_function", "score_samples"}
 # `check_model` finds any value that is not finite.
 _quietly = np.errstate(all="ignore")
 

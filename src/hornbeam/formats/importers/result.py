@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class Imported(NamedTuple):
     model: Model
     classes: list[Array] | None = None
     """For each target of a classifier."""
+    isolation: dict[str, Any] | None = None
+    """For an isolation forest: its parameters, `offset_` and `max_samples_`."""
 
 
 def numbered_classes(model: Model, is_multilabel: bool = False) -> list[Array]:
@@ -34,7 +36,7 @@ def numbered_classes(model: Model, is_multilabel: bool = False) -> list[Array]:
 
 def as_wrapped(imported: Imported, is_classifier: bool, objective: str) -> Imported:
     """A scikit-learn wrapper decides whether a probability is the answer or picks a class."""
-    library, model, classes = imported
+    library, model, classes, _ = imported
     if is_classifier == (classes is not None):
         return imported
     if is_classifier and model.link == "logistic" and model.n_outputs == 1:

@@ -12,6 +12,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils.validation import check_is_fitted
 
 from hornbeam.core.model import Link, Model
+from hornbeam.core.path_lengths import log_scores
 from hornbeam.data.columns import as_labels, from_array
 from hornbeam.formats.importers.assembly import (
     CodedColumn,
@@ -33,6 +34,10 @@ _LINKS: dict[str, Link] = {
     "MultinomialLogit": "softmax",
 }
 _BITSET_SPLIT, _HASH_SPLIT = 1, 2
+_OF_ISOLATION = (
+    *("n_estimators", "max_samples", "contamination", "max_features", "bootstrap"),
+    *("offset_", "max_samples_"),
+)
 
 
 def from_object(source: Any) -> Imported:
@@ -40,11 +45,15 @@ def from_object(source: Any) -> Imported:
     if read is None:
         raise unsupported(
             f"scikit-learn's {type(source).__name__}",
-            "Pass a tree, a random forest, extra trees, AdaBoost or a gradient booster.",
+            "Pass a tree, a random forest, extra trees, AdaBoost, a gradient booster or an "
+            "isolation forest.",
         )
     check_is_fitted(source)
     classes = _classes(source) if is_classifier(source) else None
-    return Imported("scikit-learn", read(source, _columns(source)), classes)
+    isolation = None
+    if isinstance(source, ensemble.IsolationForest):
+        isolation = {name: getattr(source, name) for name in _OF_ISOLATION}
+    return Imported("scikit-learn", read(source, _columns(source)), classes, isolation)
 
 
 def _classes(source: Any) -> list[Array]:
@@ -129,6 +138,19 @@ def _average(source: Any, columns: _Columns) -> Model:
     return _assemble(source, trees, columns, link, base, combination="mean")
 
 
+def _isolation_forest(source: Any, columns: _Columns) -> Model:
+    trees = []
+    for member, drawn in zip(source.estimators_, source.estimators_features_, strict=True):
+        tree, grown = _tree(member, columns), member.tree_
+        if len(drawn) < source.n_features_in_:  # The tree then saw only these columns.
+            tree.feature = drawn[np.maximum(tree.feature, 0)]
+        depths = grown.compute_node_depths() - 1
+        tree.values = log_scores(depths, grown.n_node_samples, source.max_samples_)[:, None]
+        tree.gain = np.zeros(len(depths))
+        trees.append(tree)
+    return _assemble(source, trees, columns, "log", np.zeros(1), combination="mean")
+
+
 def _adaboost(source: Any, columns: _Columns) -> Model:
     members = source.estimators_
     if not isinstance(members[0], BaseDecisionTree):
@@ -208,4 +230,5 @@ _READERS = (
     (_both("AdaBoost"), _adaboost),
     (_both("GradientBoosting"), _gradient_boosting),
     (_both("HistGradientBoosting"), _histogram_boosting),
+    ((ensemble.IsolationForest,), _isolation_forest),
 )

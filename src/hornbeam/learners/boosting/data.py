@@ -80,7 +80,7 @@ def examine(job: BoostingJob) -> BoostingData:
     if config.loss.objective is Squared and not config.is_textbook and job.earlier is None:
         job.min_distance = distance_to_recover(training.outcomes, rows)
     has_classes = outcomes.y.dtype.kind == "i"
-    classes = training.outcomes.y if has_classes else None
+    classes = training.outcomes.y if has_classes else training.outcomes.events
     return BoostingData(
         schema,
         features,

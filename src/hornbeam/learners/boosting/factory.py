@@ -42,6 +42,7 @@ from hornbeam.learners.objectives.objective import Objective
 from hornbeam.learners.progress import countdown
 from hornbeam.learners.validation.holdout import Split
 from hornbeam.trees.grower import Grower, GrowerSettings
+from hornbeam.trees.histogram.constraints import FeatureRules
 from hornbeam.trees.histogram.layout import lay_out
 from hornbeam.trees.histogram.quantize import Penalties
 from hornbeam.trees.histogram.workspace import TreeRules
@@ -171,8 +172,16 @@ class BoosterFactory:
         return replace(fold, validation=given.used, codes=[fold.codes[0], codes])
 
     def booster(
-        self, preset: TreePreset, rate: float, fold: Fold, team: Team, seed: int
+        self,
+        preset: TreePreset,
+        rate: float,
+        fold: Fold,
+        team: Team,
+        seed: int,
+        so_far: Model | None = None,
+        features: FeatureRules | None = None,
     ) -> Booster:
+        """It adds to `so_far`, a booster's model on this fold. `features` replace the preset's."""
         job, config = self.job, self.config
         row_sets = [(job.training, fold.training)]
         if len(fold.codes) > 1:
@@ -194,10 +203,12 @@ class BoosterFactory:
         takes_newton_steps = config.method == "newton" or training.has_unit_hessians
         searches = training.always_searches or not takes_newton_steps
         initial = self._initial_model(objectives, fold, self._width(searches))
+        initial = so_far or initial
         if job.earlier or initial.n_trees:
             catch_up(initial)
         training.rows.shape["unit_hessians"] = searches
         rules, bins = self._tree_rules(preset, fold, training), fold.bins_for(preset)
+        rules = replace(rules, features=features or rules.features)
         settings = GrowerSettings(rules, bins, initial.width, seed, rate)
         grower = self._grower(settings, fold.codes, objectives)
         monitor, first_round = None, job.n_earlier_rounds + initial.n_trees

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from hornbeam.core import workers
 from hornbeam.core.random import RESOLUTION, Purpose, draws, member_key
 from hornbeam.jit import Array
@@ -34,7 +36,9 @@ _CELLS_PER_TEAM_THREAD = 2_000_000
 
 def fraction_for_rare_targets(job: BoostingJob, data: BoostingData) -> float:
     """The least fraction to hold out. Without rare targets, the loss would fall for ever."""
-    return _ENOUGH_RARE_TARGETS / max(data.count_rare(job.training.outcomes.y), 1)
+    outcomes = job.training.outcomes
+    y = outcomes.y if outcomes.events is None else outcomes.events.astype(np.float64)
+    return _ENOUGH_RARE_TARGETS / max(data.count_rare(y), 1)
 
 
 def make_folds(factory: BoosterFactory, splits: list[Split]) -> list[Fold]:

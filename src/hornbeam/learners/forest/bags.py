@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from numbers import Integral
 
 import numpy as np
 
@@ -35,6 +36,11 @@ def _count_each(
     for at in range(len(members)):
         member_counts = counts[at * n_items : (at + 1) * n_items + 1]
         _count_draws(member_key(seed, purpose, members[at]), n_draws, n_items, 0, member_counts)
+
+
+def count_of(given: float, total: int) -> int:
+    """From a count, or a fraction of the total."""
+    return int(given) if isinstance(given, Integral) else max(int(given * total), 1)
 
 
 def _nth_lowest(keys: Array, n: int) -> int:

@@ -22,13 +22,14 @@ from hornbeam.jit.team import ALONE, team_of
 from hornbeam.learners.cart import CartExamples, Prepared, with_all_rows
 from hornbeam.learners.checkpoint_keys import digests
 from hornbeam.learners.forest.bags import Bags
+from hornbeam.learners.forest.members import ENTRIES_PER_THREAD
 from hornbeam.learners.tasks.classification import class_factors
 from hornbeam.trees.cart.batches import Batcher
 from hornbeam.trees.cart.builder import Cart
 from hornbeam.trees.cart.problem import with_rows
 from hornbeam.trees.cart.sharded import ShardedGrower
 
-_ENTRIES_PER_THREAD, _ENTRIES_PER_BATCH = 5_000, 2**17
+_ENTRIES_PER_BATCH = 2**17
 Keep = Callable[[int, FittedTree], None]
 """Takes a member's number and its tree, from any thread of the one worker that has it."""
 
@@ -64,7 +65,7 @@ class WholeTrees:
         settings = prepared.settings
         columns_of = prepared.blank.schema.feature_columns[prepared.problem.feature_numbers]
         n_entries = len(members) * len(weights) * settings.n_drawn
-        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / _ENTRIES_PER_THREAD))
+        n_threads = thread_count(self._n_jobs, min(len(members), n_entries / ENTRIES_PER_THREAD))
         local = np.array(_local_members(members, n_threads), np.int64)
         most = _ENTRIES_PER_BATCH // (len(weights) * max(settings.n_drawn, prepared.problem.width))
         if settings.ccp_alpha or sampling.rebalances or sampling.column_bags.leaves_some_out:

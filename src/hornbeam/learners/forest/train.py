@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass, field, replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from hornbeam.jit import Array
 from hornbeam.learners.cart import CartConfig, CartExamples, outline_of, training_table
 from hornbeam.learners.checkpoint_keys import job_key
 from hornbeam.learners.columns import feature_count
-from hornbeam.learners.forest.bags import MOST_DRAWS_PER_ITEM, Bags, keep_probabilities
+from hornbeam.learners.forest.bags import MOST_DRAWS_PER_ITEM, Bags, count_of, keep_probabilities
 from hornbeam.learners.forest.collector import Execution, TreeCollector
 from hornbeam.learners.forest.distribution import choose_growth
 from hornbeam.learners.forest.draws import FitRecord, record_fit, row_bags
@@ -110,7 +109,7 @@ def plan_draws(
 ) -> FitRecord:
     """Check and record how to sample. A row and its copies are drawn or left out together."""
     n_rows = workers.count(examples.rows)
-    n_draws = _count(config.max_samples or 1.0, n_rows)
+    n_draws = count_of(config.max_samples or 1.0, n_rows)
     if n_draws > n_rows * (MOST_DRAWS_PER_ITEM if config.bootstrap else 1):
         limit = f"{MOST_DRAWS_PER_ITEM} times" if config.bootstrap else "with bootstrap=False,"
         raise ValueError(
@@ -127,16 +126,12 @@ def plan_draws(
         raise ValueError(
             "oob_score needs rows that are left out: set bootstrap=True or max_samples."
         )
-    if (n_drawn := _count(config.max_columns, n_columns)) > n_columns:
+    if (n_drawn := count_of(config.max_columns, n_columns)) > n_columns:
         raise ValueError(f"max_features is {n_drawn}, but X has only {n_columns} columns.")
     columns = Bags(
         config.seed, int(Purpose.COLUMNS), n_columns, n_drawn, bool(config.bootstrap_features)
     )
     return record_fit(config.members, rows, columns, examples)
-
-
-def _count(given: float, total: int) -> int:
-    return int(given) if isinstance(given, Integral) else max(int(given * total), 1)
 
 
 def _undersampling(

@@ -22,7 +22,8 @@ from hornbeam.data.errors import listing
 from hornbeam.jit import Array
 from hornbeam.learners.metrics.counts import ThresholdCounter, ThresholdCounts
 from hornbeam.learners.outcomes import Outcomes
-from hornbeam.learners.tasks import Classification, Ranking, Regression, Task
+from hornbeam.learners.survival.concordance import Concordance
+from hornbeam.learners.tasks import Classification, Ranking, Regression, Survival, Task
 
 LOSS = "loss"
 """The name of the loss that the trees are fitted to."""
@@ -53,6 +54,11 @@ class ScoredRows:
     @cached_property
     def class_weights(self) -> Array:
         return np.bincount(self.outcomes.y, self.outcomes.weights, self.task.class_counts[0])
+
+    @cached_property
+    def concordance(self) -> Concordance:
+        assert self.outcomes.events is not None
+        return Concordance(self.outcomes.y, self.outcomes.events, self.outcomes.weights)
 
     @cached_property
     def counters(self) -> dict[int, ThresholdCounter]:
@@ -126,7 +132,10 @@ def _of_function(function: Any, takes_weights: bool, rows: ScoredRows, raw: Arra
     response, weights = rows.response(raw), rows.outcomes.weights
     options = {"sample_weight": weights.copy()} if takes_weights and weights is not None else {}
     prediction = response[:, -1] if raw.shape[1] == 1 else response
-    value = function(rows.outcomes.y.copy(), prediction.copy(), **options)
+    y, events = rows.outcomes.y.copy(), rows.outcomes.events
+    if events is not None:
+        y = np.rec.fromarrays([events, y], [("event", bool), ("time", np.float64)])
+    value = function(y, prediction.copy(), **options)
     if isinstance(value, Real) and math.isnan(value) and not np.ptp(raw, axis=0).any():
         return math.inf  # A correlation has no value before the first tree.
     if not (isinstance(value, Real) and math.isfinite(value)):
@@ -174,6 +183,7 @@ _BY_TASK: dict[type[Task], list[Metric]] = {
         Metric("r2", True, _r2),
     ],
     Ranking: [Metric("ndcg", True, None)],
+    Survival: [Metric("c_index", True, lambda rows, raw: rows.concordance(raw[:, 0]), True)],
 }
 
 

@@ -25,7 +25,10 @@ class Task:
     """What `score` measures."""
     predicts_response: ClassVar[bool] = False
     """Whether `y` is fitted as it is, and `predictions` is the response or its likeliest class.
-    Exports and diagnostics assume this, so they refuse any other task."""
+    Diagnostics that compare predictions with `y` assume this, so they refuse any other task."""
+    response_method: ClassVar[str | None] = None
+    """For any other task: the estimator's method that gives the response, if one does. Exports then
+    give that too, and diagnostics that need no `y` describe it."""
 
     def read(
         self, y: Any, n_rows: int, weights: Array | None, groups: Any = None, suffix: str = ""
@@ -69,8 +72,8 @@ class Task:
         """The `metric` of `predictions`, given the user's `y`. Higher is better."""
         raise NotImplementedError
 
-    def require_response(self, use: str) -> None:
-        if not self.predicts_response:
+    def require_response(self, use: str, is_compared_with_y: bool = True) -> None:
+        if not (self.predicts_response or (self.response_method and not is_compared_with_y)):
             raise ValueError(f"{use} cannot decode the outputs of the task {type(self).__name__}.")
 
     def saved(self) -> dict[str, Any]:

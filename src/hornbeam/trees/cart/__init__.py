@@ -15,7 +15,7 @@ Terms:
 
 Read `builder`, `problem` and `grower` first, and then the steps of a node in order:
 `node_statistics`, `feature_search`, `read_codes`, `cut_search` or `categories`, `sweep` and
-`apply_split`. Options are in `medians`, `prune` and `leaf_samples`, and fast paths in `ranks`,
-`multi_feature`, `channel_pairs`, `panel`, `sparse_index` and `batches`. For distributed fits, read
-`sharded`, `shared_top`, `distributed_search`, `reductions` and `subtrees`.
+`apply_split`. Options are in `medians`, `prune`, `leaf_samples` and `relabelling`, and fast paths
+in `ranks`, `multi_feature`, `channel_pairs`, `panel`, `sparse_index` and `batches`. For distributed
+fits, read `sharded`, `shared_top`, `distributed_search`, `reductions` and `subtrees`.
 """

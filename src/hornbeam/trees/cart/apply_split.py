@@ -33,7 +33,7 @@ from hornbeam.trees.cart.problem import (
     BY_SUBSET,
     WIDE,
     Candidate,
-    CartProblem,
+    NodeContext,
     SearchScratch,
 )
 from hornbeam.trees.cart.read_codes import other_half, read_codes
@@ -88,19 +88,20 @@ def apply_cut(scratch: SearchScratch, best: Candidate, node: ModelNode) -> int:
 
 
 @inline
-def resolve_threshold(problem: CartProblem, node: ModelNode, fraction: float) -> None:
+def resolve_threshold(context: NodeContext, node: ModelNode, fraction: float) -> None:
     """Put the threshold midway between two codes' values, or for a random cut at `fraction`.
 
     The values are far away in memory. Fetched for all nodes in one loop, they arrive together.
     """
-    bins, feature, is_float = problem.bins, node.feature, problem.holds_floats[node.feature]
+    bins, feature = context.problem.bins, node.feature
+    is_float = context.problem.holds_floats[feature]
     if node.form != THRESHOLD or node.threshold == HIGHEST:
         return
     mask = (1 << code_bits(bins, feature)) - 1
     low = highest_key(bins, feature, node.threshold >> 32 & mask)
     high = lowest_key(bins, feature, node.threshold & mask)
     node.threshold = key_between(low, high, is_float)
-    if len(problem.panel.stretched) and is_float:
+    if context.rules.cuts_at_random and is_float:
         drawn = key_of_float(float_of_key(low) * (1 - fraction) + float_of_key(high) * fraction)
         node.threshold = min(max(drawn, low), high - 1)
 
@@ -132,6 +133,7 @@ def apply_categories(
         scratch.local[position], codes[category] = goes_left[category], scratch.codes[position]
     node.missing_left = goes_left[0]
     counts[0], n_others = move_rows(scratch, scratch.local, node, codes[0] == 0), 0
+    node.missing_left ^= context.rules.isolates and codes[0] != 0
     for category in range(n_categories):
         codes[n_others] = codes[category]
         n_others += goes_left[category] != node.missing_left

@@ -39,6 +39,7 @@ from hornbeam.trees.cart.problem import (
     new_scratch,
 )
 from hornbeam.trees.cart.prune import prune
+from hornbeam.trees.cart.relabelling import RELABELLINGS
 from hornbeam.trees.cart.sweep import KERNELS_OF
 from hornbeam.trees.node_queue import new_queue
 
@@ -63,6 +64,11 @@ class CartSettings:
     is_bootstrapped: bool = False
     row_weight: float = 1.0
     """The weight of one observation, for judging what a split could gain by chance."""
+    relabelling: str | None = None
+    """The name of the pseudo-outcomes to split on, in place of the targets."""
+    isolates: bool = False
+    """For an isolation tree. Its random cuts are uniform in the values however far an outlier
+    lies, which stretched codes are not. Categories that a node lacks go to its lighter child."""
 
     @property
     def wants_panel(self) -> bool:
@@ -73,6 +79,7 @@ def rules_of(problem: CartProblem, settings: CartSettings, n_rows: int) -> CartR
     criterion, kernels = CRITERIA[settings.criterion], KERNELS_OF[settings.criterion]
     has_categories = problem.bins.features["is_category"].any()
     max_depth = min(settings.max_depth or n_rows, n_rows)
+    describe = describe_classes if len(problem.output_ends) else describe_targets
     return CartRules(
         pure_score=criterion.pure_score,
         score_unit=criterion.unit,
@@ -90,7 +97,9 @@ def rules_of(problem: CartProblem, settings: CartSettings, n_rows: int) -> CartR
         row_weight=settings.row_weight,
         is_exact=settings.is_exact,
         cuts_at_random=settings.cuts_at_random,
-        describe=describe_classes if len(problem.output_ends) else describe_targets,
+        is_relabelled=settings.relabelling is not None,
+        isolates=settings.isolates,
+        describe=RELABELLINGS[settings.relabelling] if settings.relabelling else describe,
         **kernels._asdict(),
         sum_deviations=sum_deviations if criterion.by_medians else None,
         search_categories=search_categories if has_categories else None,
@@ -258,7 +267,7 @@ def finalize_tree(
         node, node_values = nodes[number], values[number * width : (number + 1) * width]
         if node.feature != LEAF:
             impurities[number] = 0.0
-            resolve_threshold(problem, node, draw(key, -1 - number) / RESOLUTION)
+            resolve_threshold(context, node, draw(key, -1 - number) / RESOLUTION)
             node.feature = problem.feature_numbers[node.feature]
             n_kept += keeps_all
             continue

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from hornbeam.core.dataset import highest_key
+from hornbeam.core.random import RESOLUTION, draw
 from hornbeam.jit import Int64s, UInt32s, call, inline, kernel, stack
 from hornbeam.jit.simd import (
     bit_length,
@@ -23,6 +25,7 @@ from hornbeam.jit.simd import (
     where,
 )
 from hornbeam.trees.cart.multi_feature import draw_cut
+from hornbeam.trees.cart.panel import LARGEST, value_of_key
 from hornbeam.trees.cart.problem import (
     LANES,
     TIE,
@@ -80,9 +83,29 @@ def _extent(codes: UInt32s, n_entries: int) -> tuple[int, int, bool]:
     )
 
 
+@kernel
+def _draw_by_value(context: NodeContext, feature: int, low: int, high: int) -> int:
+    """The cut at a point that is uniform between the values of two plain codes."""
+    bins, is_float = context.problem.bins, context.problem.holds_floats[feature]
+    origin = highest_key(bins, feature, low)
+    first = value_of_key(origin, origin, is_float)
+    last = value_of_key(highest_key(bins, feature, high), origin, is_float)
+    fraction = draw(context.node.key, -1 - feature) / RESOLUTION
+    point = max(first, -LARGEST) * (1 - fraction) + min(last, LARGEST) * fraction
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if value_of_key(highest_key(bins, feature, middle), origin, is_float) <= point:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
 @inline
 def coarsening(context: NodeContext, feature: int, low: int, high: int) -> tuple[int, int]:
     """The one cut to try, or 0; and how many of the codes' last bits no cut looks at."""
+    if context.rules.isolates and not context.problem.bins.features[feature].is_category:
+        return _draw_by_value(context, feature, low, high), 0
     if context.rules.cuts_at_random:
         return draw_cut(context.node.key, feature, low, high), 0
     if context.node.n_buckets:

@@ -196,7 +196,7 @@ def bound_tree(grower: CartGrower) -> None:
 @kernel
 def weigh_rows(context: NodeContext, weights: Float64s, counts: Int32s, order: Int64s) -> int:
     """A row weighs `weights[row]`, times `counts[order[row]]` if given. Count those above 0."""
-    n_rows, total, heaviest, are_whole = 0, 0.0, 0.0, True
+    n_rows, total, heaviest, are_whole = 0, 0.0, 0.0, not context.rules.is_relabelled
     for row in range(len(weights)):
         context.weights[row] = weight = weights[row] * (counts[order[row]] if len(counts) else 1)
         context.rows[n_rows], context.small_weights[row] = row, int(min(weight, 255.0))

@@ -140,7 +140,7 @@ def multi_feature_kernel(name: str, fold: Callable[..., Any], score: Callable[..
                 right = channel.total - left
                 if channel.role == COUNTS:
                     is_allowed = minimum(left, right) >= context.rules.min_leaf_rows
-                    scores = where(is_allowed, zero, -np.inf)
+                    scores = where(is_allowed, scores, -np.inf)
                 if channel.role & WEIGHTS:
                     left_weight += left
                 if channel.role & VALUES:

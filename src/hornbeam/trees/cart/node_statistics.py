@@ -54,7 +54,7 @@ def _scale_for(total: float) -> float:
 
 
 @inline
-def _add_channel(
+def add_channel(
     context: NodeContext, first_code: int, first_value: int, size: int, total: int, role: int
 ) -> None:
     channel = context.channels[context.node.n_channels]
@@ -64,7 +64,7 @@ def _add_channel(
 
 
 @inline
-def _weigh(context: NodeContext, is_shared: bool) -> Int64s:
+def start_channels(context: NodeContext, is_shared: bool) -> Int64s:
     """Start the channels, and return the rows' weights as integers."""
     rows, node, weights, total, scale = node_rows(context), context.node, context.weights, 0, 1.0
     row_weights = context.values[: len(rows)]
@@ -88,7 +88,7 @@ def _weigh(context: NodeContext, is_shared: bool) -> Int64s:
         for position in range(len(rows)):
             context.values[len(rows) + position] = 1
         n_all_rows = total_across(context.reducer, is_shared, len(rows))
-        _add_channel(context, 0, len(rows), len(rows), n_all_rows, COUNTS)
+        add_channel(context, 0, len(rows), len(rows), n_all_rows, COUNTS)
     return row_weights
 
 
@@ -108,7 +108,7 @@ def _merge_class_runs(context: NodeContext, n_runs: int, result: Float64s) -> in
     for label in range(width):
         result[label] = totals[label] / node.weight
         if totals[label]:
-            _add_channel(context, start, start, sizes[label], totals[label], WEIGHTS | VALUES)
+            add_channel(context, start, start, sizes[label], totals[label], WEIGHTS | VALUES)
             start, n_present = start + sizes[label], n_present + 1
     return n_present
 
@@ -117,7 +117,7 @@ def _merge_class_runs(context: NodeContext, n_runs: int, result: Float64s) -> in
 def _describe_classes(scratch: SearchScratch, result: Float64s, is_shared: bool) -> None:
     """`result` receives each class's fraction, and then the impurity."""
     context, problem, node = scratch.context, scratch.context.problem, scratch.context.node
-    rows, row_weights = node_rows(context), _weigh(context, is_shared)
+    rows, row_weights = node_rows(context), start_channels(context, is_shared)
     clear(result)
     n_present = 0
     if problem.n_outputs == 1:
@@ -133,7 +133,7 @@ def _describe_classes(scratch: SearchScratch, result: Float64s, is_shared: bool)
                 stop += count
             total = lane_sum(sums)
             result[label], n_present = total / node.weight, n_present + 1
-            _add_channel(context, start, start, stop - start, total, WEIGHTS | VALUES)
+            add_channel(context, start, start, stop - start, total, WEIGHTS | VALUES)
         if is_shared:
             n_present = _merge_class_runs(context, n_present, result)
             if n_present == 0:  # A worker was lost.
@@ -141,7 +141,7 @@ def _describe_classes(scratch: SearchScratch, result: Float64s, is_shared: bool)
         context.channels[node.n_channels - 1].role |= ENDS_OUTPUT
         node.n_orderings = n_present if n_present > 2 else 1
     else:
-        _add_channel(context, 0, 0, len(rows), int(node.weight), WEIGHTS)
+        add_channel(context, 0, 0, len(rows), int(node.weight), WEIGHTS)
         for output in range(problem.n_outputs):
             labels = problem.labels[output * problem.codes.n_rows :]
             for label in range(
@@ -156,7 +156,7 @@ def _describe_classes(scratch: SearchScratch, result: Float64s, is_shared: bool)
                 total = total_across(context.reducer, is_shared, total)
                 if total:
                     result[label], n_present = total / node.weight, n_present + 1
-                    _add_channel(context, 0, first, len(rows), total, VALUES)
+                    add_channel(context, 0, first, len(rows), total, VALUES)
             context.channels[node.n_channels - 1].role |= ENDS_OUTPUT
         node.n_orderings = n_present
     if n_present > problem.n_outputs:
@@ -202,7 +202,12 @@ def _describe_targets(scratch: SearchScratch, result: Float64s, is_shared: bool)
     context, problem, node = scratch.context, scratch.context.problem, scratch.context.node
     rows, rules = node_rows(context), context.rules
     by_medians, from_zero = rules.by_medians, rules.has_deviance
-    row_weights, reach, error, reducer = _weigh(context, is_shared), 0.0, 0.0, context.reducer
+    row_weights, reach, error, reducer = (
+        start_channels(context, is_shared),
+        0.0,
+        0.0,
+        context.reducer,
+    )
     for output in range(problem.n_outputs):
         targets = problem.targets[output * problem.codes.n_rows :]
         first = _first_target(context, targets, is_shared)
@@ -226,7 +231,7 @@ def _describe_targets(scratch: SearchScratch, result: Float64s, is_shared: bool)
     are_whole, per_weight = node.weights_are != FRACTIONAL, 1 / node.weight
     finer = _scale_for(2 * node.weight) if are_whole else 0.5
     per_target, node.n_orderings = finer / reach, problem.n_outputs
-    _add_channel(context, 0, 0, len(rows), int(node.weight), WEIGHTS)
+    add_channel(context, 0, 0, len(rows), int(node.weight), WEIGHTS)
     for output in range(problem.n_outputs):
         targets, mean = problem.targets[output * problem.codes.n_rows :], result[output]
         # A target itself, unlike the mean, is the same to the last bit for weights and repeats.
@@ -252,7 +257,7 @@ def _describe_targets(scratch: SearchScratch, result: Float64s, is_shared: bool)
             error = result[problem.width]
         error = whole_sum(reducer, is_shared, error)
         total = total_across(reducer, is_shared, total)
-        _add_channel(context, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
+        add_channel(context, 0, (output + 2) * len(rows), len(rows), total, VALUES | ENDS_OUTPUT)
     is_squared = not (by_medians or from_zero)
     result[problem.width] = max(
         error / problem.n_outputs / (1.0 if is_squared else node.weight), 1e-300

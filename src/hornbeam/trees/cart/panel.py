@@ -25,7 +25,7 @@ from hornbeam.jit.team import Team
 from hornbeam.trees.cart.sparse_index import NO_ROWS, ByRow, by_row
 from hornbeam.trees.shards import BLOCK, block_count
 
-_LARGEST = 1e300
+LARGEST = 1e300
 
 
 class Panel(Struct):
@@ -80,6 +80,12 @@ def code_bits(bins: Bins, feature: int) -> int:
     return bit_length(bins.features[feature].n_codes - 1)
 
 
+@inline
+def value_of_key(key: int, origin: int, is_float: bool) -> float:
+    """A float itself, or half of an integer's distance from `origin`, which cannot overflow."""
+    return float_of_key(key) if is_float else float((key >> 1) - (origin >> 1))
+
+
 @kernel
 def _stretch(bins: Bins, holds_floats: Bytes, stretched: UInt32s) -> None:
     for feature in range(len(bins.features)):
@@ -90,17 +96,13 @@ def _stretch(bins: Bins, holds_floats: Bytes, stretched: UInt32s) -> None:
         for turn in range(2):
             for code in range(1, binning.n_codes):
                 key = highest_key(bins, feature, code)
-                value = (
-                    float_of_key(key)
-                    if holds_floats[feature]
-                    else float((key >> 1) - (origin >> 1))
-                )
+                value = value_of_key(key, origin, holds_floats[feature])
                 if turn:
                     above_low = min(max(value, low), high) - low
                     fraction = above_low / (high - low) if low < high else 0.0
                     place = int(fraction * ((1 << (31 - bits)) - 1))
                     stretched[binning.first_edge + code - 1] = place << bits | code
-                elif abs(value) < _LARGEST:
+                elif abs(value) < LARGEST:
                     low, high = min(low, value), max(high, value)
 
 

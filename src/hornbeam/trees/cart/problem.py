@@ -124,6 +124,8 @@ class CartRules(Struct):
     """How many times a sampled row counts on average, through bootstrapping."""
     is_exact: bool
     cuts_at_random: bool
+    isolates: bool
+    is_relabelled: bool
     describe: Task
     sweep: Task
     search_in_lanes: Task

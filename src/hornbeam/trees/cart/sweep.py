@@ -101,7 +101,7 @@ def _if_allowed(
     node, min_rows = scratch.context.node, scratch.context.rules.min_leaf_rows
     right_weight = node.weight - left_weight
     allowed = minimum(left_weight, right_weight) >= node.min_weight
-    if min_rows > 1:
+    if scratch.context.channels[0].role == COUNTS:
         allowed &= load(scratch.counts, at, LANES) >= min_rows
     if sign != 0:
         allowed &= ((total - left) * left_weight - left * right_weight) * sign >= 0.0
@@ -157,7 +157,10 @@ def _specialise(criterion: Criterion) -> Kernels:
                 sums, before = _sums_on_left(method, scratch.left, at, before)
                 left = exact_float(sums)
                 if role == COUNTS:
-                    store(scratch.counts, at, minimum(left, total - left))
+                    fewest = minimum(left, total - left)
+                    if seen & COUNTS:
+                        fewest = minimum(fewest, load(scratch.counts, at, LANES))
+                    store(scratch.counts, at, fewest)
                     continue
                 left_weight = load(scratch.weights, at, LANES) if seen & WEIGHTS else zero
                 if role & WEIGHTS:

@@ -232,6 +232,18 @@ def on_margins(rule: Any, module: str) -> Rule:
     return _rule(rule.__name__, losses.of_margins(rule), _label_at, module)
 
 
+def on_rows(rule: Any, module: str) -> Rule:
+    """For `rule(rows, row)`, which reads what it needs. It has one output and no line search."""
+
+    @inline
+    def derive_at(rows: Derivatives, row: int) -> Any:
+        loss, gradient, hessian = rule(rows, row)
+        _store_pairs(rows, row, gradient, hessian)
+        return loss
+
+    return Rule(rule.__name__, _loop(rule.__name__, derive_at, module))
+
+
 @inline
 def _softmax_at(rows: Derivatives, row: int) -> Any:
     labels, top = load(rows.labels, row, LANES), load(rows.raw, row, LANES)
