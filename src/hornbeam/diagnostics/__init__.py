@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hornbeam.diagnostics.adaboost import AdaBoostBounds, adaboost_bounds
+    from hornbeam.diagnostics.censoring import KaplanMeier, kaplan_meier
     from hornbeam.diagnostics.curves import LearningCurve, learning_curve
     from hornbeam.diagnostics.drift import Changes, changes
+    from hornbeam.diagnostics.effects import QiniCurve, qini_curve
     from hornbeam.diagnostics.errors import (
         Calibration,
         Confusion,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
         suspect_rows,
     )
     from hornbeam.diagnostics.segments import WeakSpots, weak_spots
+    from hornbeam.diagnostics.survival import SurvivalScores, survival_scores
     from hornbeam.diagnostics.thresholds import (
         Lift,
         PrecisionRecall,
@@ -51,6 +54,7 @@ __all__ = [
     "Coverage",
     "FeatureTradeoff",
     "Judged",
+    "KaplanMeier",
     "LearningCurve",
     "LeftOut",
     "Lift",
@@ -58,8 +62,10 @@ __all__ = [
     "Margins",
     "MoreTrees",
     "PrecisionRecall",
+    "QiniCurve",
     "Residuals",
     "Strength",
+    "SurvivalScores",
     "SuspectRows",
     "ThresholdTable",
     "VarianceCurve",
@@ -71,6 +77,7 @@ __all__ = [
     "confusion",
     "coverage",
     "judge",
+    "kaplan_meier",
     "learning_curve",
     "lift",
     "majority_vote",
@@ -78,8 +85,10 @@ __all__ = [
     "max_features_tradeoff",
     "more_trees",
     "precision_recall",
+    "qini_curve",
     "residuals",
     "strength_and_correlation",
+    "survival_scores",
     "suspect_rows",
     "threshold_table",
     "variance_curve",
@@ -89,7 +98,7 @@ __all__ = [
 # Imported when first used, so that scoring a file does not load every estimator.
 _MODULES = (
     "adaboost curves drift errors evaluation intervals margin segments thresholds tree_count "
-    "variance voting"
+    "variance voting censoring survival effects"
 )
 
 

@@ -22,6 +22,10 @@ offset, offset_val : array-like or str, optional
     For a model that was fitted with an offset: its values, or the name of its column.
 groups, groups_val : array-like, optional
     For a ranker, each row's query.
+event : array-like or str, optional
+    For a survival model, whether each row had its event, if `y` holds only the times.
+treatment : array-like or str
+    For a causal forest, each row's arm.
 judged : Judged
     A model with held-out rows, from `judge`.
 column : str or int
@@ -51,17 +55,21 @@ _EXAMPLE_SETUP = {
     "classifier = hb.RandomForestClassifier(20).fit(X, y)",
     "regressor": "X, y, _ = hb.datasets.noisy_curve()\n"
     "regressor = hb.RandomForestRegressor(20).fit(X, y)",
+    "survival_model": "X, y = hb.datasets.lifetimes()\n"
+    "survival_model = hb.RandomSurvivalForest(n_estimators=20).fit(X, y)",
+    "causal_forest": "X, y, treated, _ = hb.datasets.campaign(1000)\n"
+    "causal_forest = hb.CausalForest(n_estimators=100).fit(X, y, treatment=treated)",
 }
 
 
 def documented(example: str) -> Callable[[_Function], _Function]:
     """Complete a docstring with the common arguments, the returned type and the `example`.
 
-    The example may use a `classifier` or a `regressor` that was fitted on `X` and `y`, the held-out
+    The example may use a model of `_EXAMPLE_SETUP` that was fitted on `X` and `y`, the held-out
     `X_test` and `y_test`, and the two together as `judged`.
     """
     lines = ["import hornbeam as hb"]
-    name = "regressor" if "regressor" in example else "classifier"
+    name = next((name for name in _EXAMPLE_SETUP if name in example), "classifier")
     if name in example or "judged" in example:
         lines += _EXAMPLE_SETUP[name].splitlines()
     if "X_test" in example or "judged" in example:

@@ -12,10 +12,14 @@ import numpy as np
 from hornbeam.data.results import Result
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import Judged, judge
-from hornbeam.diagnostics.inputs import BAGGED, has_external_members, require_fitted
+from hornbeam.diagnostics.inputs import BAGGED, has_external_members, require_predicts_y
 from hornbeam.diagnostics.losses import Measure
 from hornbeam.diagnostics.metrics import choose_measure
+from hornbeam.estimators.additive import Additive
+from hornbeam.estimators.causal import CausalForest
 from hornbeam.estimators.imported import ImportedEstimator
+from hornbeam.estimators.isolation import IsolationForest
+from hornbeam.estimators.survival import RandomSurvivalForest
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import running_means
@@ -52,17 +56,19 @@ class LearningCurve(Result):
 
 def is_bagging(model: Any) -> bool:
     """Whether it averages members that were fitted independently, as a forest does."""
-    if isinstance(model, ImportedEstimator):
+    if isinstance(model, ImportedEstimator | RandomSurvivalForest | CausalForest | IsolationForest):
         return model.model_.combination == "mean" and model.model_.link != "samme"
     return isinstance(model, BAGGED)
 
 
 def why_no_curve(model: Any) -> str | None:
-    require_fitted(model)
+    require_predicts_y(model)
     if isinstance(model, DecisionTree):
         return "is one tree"
     if hasattr(model, "cv_loss_"):
         return "blends several boosters, so its trees are not one sequence"
+    if isinstance(model, Additive):
+        return "keeps a table for each term, and not its rounds"
     return None
 
 

@@ -4,51 +4,36 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from hornbeam.data.targets import read_groups, read_numbers, read_offset
+from hornbeam.data.targets import read_groups, read_numbers
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.inputs import Inputs, require_fitted
-from hornbeam.diagnostics.row_errors import pinball_losses, weighted_mean
-from hornbeam.diagnostics.statistics import sample_rows
-from hornbeam.diagnostics.targets import number_labels, weights_or_ones
-from hornbeam.estimators.base import offset_if_given
+from hornbeam.diagnostics.inputs import require_predicts_y
+from hornbeam.diagnostics.row_errors import pinball_losses
+from hornbeam.diagnostics.rows import ModelRows, named_columns, read_rows
+from hornbeam.diagnostics.targets import number_labels
 from hornbeam.estimators.imported import ImportedRegressor
 from hornbeam.estimators.ranker import GradientBoostingRanker
-from hornbeam.estimators.sources import accept_files_and_names, with_offset
 from hornbeam.jit import Array
 from hornbeam.learners.averaging import Members, final_means
 from hornbeam.learners.tasks.ranking import require_grades
 
 
-@dataclass(frozen=True)
-class Judged:
+@dataclass(frozen=True, kw_only=True)
+class Judged(ModelRows):
     """A model with rows to evaluate it on, from `judge`. It predicts once, when first asked."""
 
-    inputs: Inputs
     y: Array
     """The regression target, or positions in `labels`."""
-    weights: Array
-    rows: Array
-    """Each row's position in the table that was given."""
-    n_given: int
-    labels: list[str] | None
-    """The model's classes, and then any labels that it never saw."""
-    offset: Array | None = None
     queries: Array | None = None
     held_out: Array | None = None
     """Out-of-fold or out-of-bag predictions, to use because the model has seen these rows."""
     positive_in_rows: int | None = None
     """If the model does not know its positive class: the one that all the given rows suggest."""
 
-    def __len__(self) -> int:
-        return len(self.y)
-
-    @property
-    def model(self) -> Any:
-        return self.inputs.model
+    _by_row: ClassVar = (*ModelRows._by_row, "y", "queries", "held_out")
 
     @property
     def task(self) -> Any:
@@ -70,11 +55,6 @@ class Judged:
         if self.queries is not None or hasattr(self.model, "ndcg_at"):
             return "ranking"
         return "regression" if getattr(self.model, "quantiles_", None) is None else "quantiles"
-
-    @property
-    def options(self) -> dict[str, Any]:
-        """What the model's methods need beside X."""
-        return offset_if_given(self.offset)
 
     @cached_property
     def predicted(self) -> Array:
@@ -117,12 +97,8 @@ class Judged:
             return np.asarray(np.abs(self.y - self.answers))
         return np.asarray(self.y != self.answers, np.float64)
 
-    def mean(self, values: Array, among: Any = slice(None)) -> float:
-        return weighted_mean(np.asarray(values[among], np.float64), self.weights[among])
-
     def take(self, rows: Array) -> Judged:
-        by_row = {name: part[rows] for name in _BY_ROW if (part := getattr(self, name)) is not None}
-        taken = replace(self, inputs=self.inputs.take(rows), **by_row)
+        taken = super().take(rows)
         if "predicted" in vars(self):
             vars(taken)["predicted"] = self.predicted[rows]
         return taken
@@ -161,17 +137,12 @@ class Judged:
 
     def sample(self, most: int) -> Judged:
         """At most so many rows, drawn singly or as whole queries."""
-        if len(self) <= most:
-            return self
-        if self.queries is None:
-            return self.take(sample_rows(len(self), most))
+        if len(self) <= most or self.queries is None:
+            return super().sample(most)
         sizes = np.bincount(self.queries)
         order = np.random.default_rng(0).permutation(np.flatnonzero(sizes))
         count = max(int(np.searchsorted(np.cumsum(sizes[order]), most, "right")), 1)
         return self.take(np.flatnonzero(np.isin(self.queries, order[:count])))
-
-
-_BY_ROW = ("y", "weights", "rows", "offset", "queries", "held_out")
 
 
 @documented("rows = hb.diagnostics.judge(classifier, X_test, y_test)")
@@ -182,36 +153,25 @@ def judge(
 
     As in `fit`, `y`, `sample_weight`, `offset` and `groups` may be the names of columns of `X`.
     """
-    X, y, sample_weight, offset, groups = named_columns(model, X, y, sample_weight, offset, groups)
-    try:
-        X, offset = with_offset(model, X, offset)
-    except ValueError:
-        if offset is not None:  # Rows that are only compared with others need no offset.
-            raise
-    inputs = Inputs(model, X)
-    n_rows, classes = inputs.n_rows, getattr(model, "classes_", None)
+    require_predicts_y(model)
+    X, y, sample_weight, offset, groups = named_columns(
+        model, X, y=y, sample_weight=sample_weight, offset=offset, groups=groups
+    )
     if (n_targets := model.fitted_.task.n_targets) > 1:
         raise ValueError(
             f"This {type(model).__name__} predicts {n_targets} targets, and only a model of one "
             "output can be judged. Fit a model for each target."
         )
-    if n_rows == 0:
-        raise ValueError("X has no rows.")
+    rows, classes = read_rows(model, X, sample_weight, offset), getattr(model, "classes_", None)
     if y is None:
         raise ValueError("y is None. Pass the true outcome of each row of X.")
-    weights = weights_or_ones(sample_weight, n_rows)
+    weights = rows.weights
     if classes is None:
-        truth, labels = read_numbers(y, n_rows, "y", weights > 0), None
+        truth, labels = read_numbers(y, len(rows), "y", weights > 0), None
     else:
         truth, labels = number_labels(y, weights > 0, classes)
-    if offset is not None:
-        if not model.fitted_.needs_offset:
-            raise ValueError(f"This {type(model).__name__} was fitted without an offset.")
-        table: Any = read_offset(offset, n_rows, model.model_.n_outputs, "offset")
-        offset = table[:, 0] if table.shape[1] == 1 else table
     queries = None if groups is None else _read_queries(model, groups, truth, weights)
-    judged = Judged(inputs, truth, weights, np.arange(n_rows), n_rows, labels, offset, queries)
-    judged = judged if weights.all() else judged.take(np.flatnonzero(weights))
+    judged = Judged(**vars(replace(rows, labels=labels)), y=truth, queries=queries).with_weight()
     return replace(judged, positive_in_rows=_positive_in_rows(model.fitted_.task, judged.y))
 
 
@@ -220,23 +180,6 @@ def _positive_in_rows(task: Any, y: Array) -> int | None:
     if not task.has_two_classes or task.knows_positive or not len(known := y[y < 2]):
         return None
     return int(task.read(task.classes[0][known], len(known), None)[0].positive)
-
-
-def named_columns(
-    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any
-) -> tuple[Any, ...]:
-    """The arguments after `model`, with a column's values in place of its name."""
-    if not any(isinstance(value, str) for value in (y, sample_weight, groups)):
-        return X, y, sample_weight, offset, groups
-    require_fitted(model)
-    return tuple(_as_estimators_read(model, X, y, sample_weight, offset, groups))
-
-
-@accept_files_and_names
-def _as_estimators_read(
-    model: Any, X: Any, y: Any, sample_weight: Any, offset: Any, groups: Any
-) -> tuple[Any, ...]:
-    return X, y, sample_weight, offset, groups
 
 
 def _read_queries(model: Any, groups: Any, grades: Array, weights: Array) -> Array:

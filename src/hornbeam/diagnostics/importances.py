@@ -12,7 +12,7 @@ from hornbeam.data.matching import match_columns
 from hornbeam.data.results import Result
 from hornbeam.data.table import as_table
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.inputs import BAGGED, require, require_fitted
+from hornbeam.diagnostics.inputs import BAGGED, require, require_fitted, require_predicts_y
 from hornbeam.diagnostics.row_errors import row_losses, weighted_mean
 from hornbeam.diagnostics.targets import read_truth
 from hornbeam.estimators.base import TreeEstimator
@@ -68,6 +68,10 @@ def importance(
     names = np.array(column_names(schema), object)
     method = method or ("gain" if X is None else "shap" if y is None else "permutation")
     if method == "gain":
+        if not hasattr(model, "feature_importances_"):
+            raise ValueError(
+                f"The splits of {type(model).__name__} have no gain. Pass X for SHAP importance."
+            )
         gains = model.feature_importances_
         if not gains.any() and len(model.fitted_.predictor.used_features):
             raise ValueError(
@@ -82,6 +86,7 @@ def importance(
     if method == "shap":
         sizes = np.abs(model.explain(X).values)
         return Importance(names, sizes.reshape(*sizes.shape[:2], -1).mean(axis=(0, 2)))
+    require_predicts_y(model)
     kinds = BAGGED if method == "out-of-bag" else TreeEstimator
     require(model, kinds, method, "a forest or bagging")
     X, offset = with_offset(model, X, None)

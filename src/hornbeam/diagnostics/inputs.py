@@ -25,9 +25,17 @@ from hornbeam.estimators.forest import ExtraTreesClassifier, Forest, RandomFores
 from hornbeam.estimators.sources import table_for
 from hornbeam.explain.rules import column_names
 from hornbeam.jit import Array
+from hornbeam.learners.tasks import Anomaly, Survival, Treatment
 
 BAGGED = Forest, Bagging
 BAGGED_CLASSIFIERS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
+_INSTEAD = {
+    Survival: "a risk is not a prediction of y. Use hornbeam.diagnostics.survival_scores, "
+    "hornbeam.plot.survival_curves",
+    Treatment: "an effect is not a prediction of y. Use hornbeam.diagnostics.qini_curve, "
+    "hornbeam.plot.effects",
+    Anomaly: "an anomaly score is not a prediction of y. Use hornbeam.plot.anomaly_scores",
+}
 
 
 def require_estimator(model: Any) -> None:
@@ -44,14 +52,32 @@ def require_estimator(model: Any) -> None:
 def require_fitted(model: Any) -> None:
     require_estimator(model)
     check_is_fitted(model)
+    model.fitted_.task.require_response("A diagnostic", is_compared_with_y=False)
+
+
+def require_predicts_y(model: Any) -> None:
+    """For a diagnostic that compares predictions with y."""
+    require_fitted(model)
+    if instead := _INSTEAD.get(type(model.fitted_.task)):
+        raise ValueError(
+            f"This compares predictions with y, which does not suit {type(model).__name__}: "
+            f"{instead} or hornbeam.report. For the columns that matter, pass only X to "
+            "hornbeam.importance."
+        )
     model.fitted_.task.require_response("A diagnostic")
 
 
-def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
+def require_kind(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
     require_estimator(model)
     if not isinstance(model, kinds):
         raise ValueError(f"{diagnostic} takes {wanted}, not {type(model).__name__}.")
     require_fitted(model)
+
+
+def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
+    """A model of one of these kinds, which predicts one target."""
+    require_kind(model, kinds, diagnostic, wanted)
+    require_predicts_y(model)
     if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError(f"{diagnostic} takes a model of one output.")
 

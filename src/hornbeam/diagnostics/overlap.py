@@ -14,6 +14,7 @@ from hornbeam.data.columns import Column, Labels, Times, plain_values
 from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.inputs import BAGGED, has_external_members
 from hornbeam.diagnostics.row_errors import row_losses
+from hornbeam.diagnostics.rows import ModelRows
 from hornbeam.diagnostics.statistics import wilson_interval
 from hornbeam.diagnostics.wording import percent
 from hornbeam.estimators.adaboost import AdaBoostClassifier
@@ -23,6 +24,8 @@ from hornbeam.learners.validation.row_records import MOST_RECORDS, Records, RowR
 
 _MULTIPLIER, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(29)
 _FEWEST_TO_RECOGNISE, _COMPARED_ROWS, _MOST_LUCK = 20, 1_000, 1e-6
+_IN_ORDER = 0.5
+"""The least correlation of held-out predictions with the final model's."""
 
 
 class Overlap(NamedTuple):
@@ -79,6 +82,8 @@ def are_training_rows(judged: Judged) -> bool:
         return False
     if hasattr(model, "cv_loss_"):
         return _fits_folds(judged)
+    if hasattr(model, "oof_prediction_"):
+        return is_training_table(judged, model.oof_prediction_, judged.predicted)
     if not isinstance(model, (*BAGGED, DecisionTree, AdaBoostClassifier)):
         return False
     draws = next(bag.counts()) if (bag := model.fitted_.draws) else np.ones(judged.n_given)
@@ -103,10 +108,29 @@ def _fits_folds(judged: Judged) -> bool:
     if len(model.oof_prediction_) != judged.n_given or (held := judged.with_held_out()) is None:
         return False
     few = held.sample(_COMPARED_ROWS)
-    pairs = (rows.predicted.reshape(len(few), -1) for rows in (few, replace(few, held_out=None)))
-    folds, final = (values - values.mean(axis=0) for values in pairs)
-    is_alike = np.sum(folds * final) > 4 * np.sqrt(np.sum(folds**2) * np.sum(final**2) / len(few))
-    return bool(is_alike and _scores_as_in_fit(held))
+    is_alike = _are_correlated(few.predicted, replace(few, held_out=None).predicted)
+    return is_alike and _scores_as_in_fit(held)
+
+
+def _are_correlated(held_out: Array, final: Array, least: float = 0) -> bool:
+    """Whether the correlation is above `least`, and beyond chance."""
+    first, second = (values - values.mean(axis=0) for values in (held_out, final))
+    least = max(least, 4 / np.sqrt(len(final)))
+    return bool(np.sum(first * second) > least * np.sqrt(np.sum(first**2) * np.sum(second**2)))
+
+
+def is_training_table(rows: ModelRows, held_out: Array, predicted: Array) -> bool:
+    """Whether they are the table for which a fit kept `held_out` predictions, in its order.
+
+    The record knows the rows but not their order, which shows in the model's `predicted` values.
+    """
+    records: Records = rows.model.fitted_.training_rows
+    if len(held_out) != rows.n_given or len(hashes := record_hashes(records, rows)) != 1:
+        return False
+    was_used = ~np.isnan(held_out.reshape(rows.n_given, -1)[rows.rows, 0])
+    return bool(records[0].is_of(hashes[0][was_used])) and _are_correlated(
+        held_out[rows.rows[was_used]], predicted[was_used], _IN_ORDER
+    )
 
 
 def _scores_as_in_fit(held: Judged) -> bool:
@@ -161,17 +185,17 @@ def seen_rows(
     return recorded or compared
 
 
-def record_hashes(records: Records, judged: Judged) -> list[Array]:
-    inputs, rows = judged.inputs, np.arange(len(judged))
+def record_hashes(records: Records, given: ModelRows) -> list[Array]:
+    inputs, rows = given.inputs, np.arange(len(given))
     try:
         return [row_hashes(inputs.table, inputs.schema, record.columns, rows) for record in records]
     except ValueError:  # A column that no tree uses may hold anything.
         return []
 
 
-def recorded_rows(records: Records, judged: Judged) -> Seen | None:
+def recorded_rows(records: Records, given: ModelRows) -> Seen | None:
     """None unless more of the rows are in the records than chance explains."""
-    if not (hashes := record_hashes(records, judged)):
+    if not (hashes := record_hashes(records, given)):
         return None
     pairs = list(zip(records, hashes, strict=True))
     firsts = np.unique(hashes[0], return_index=True)[1]
@@ -195,5 +219,5 @@ def recorded_rows(records: Records, judged: Judged) -> Seen | None:
         return Seen(1.0, False, None)
     # With the most records, the tables of some warm starts may have been forgotten.
     is_fair = recorded == 1 and len(records) < MOST_RECORDS and repeats.sum() < _FEW_REPEATS
-    unseen = judged.rows[~matches] if is_fair else None
+    unseen = given.rows[~matches] if is_fair else None
     return Seen(min(float(fraction), 0.99), False, unseen) if fraction >= _LEAST_FRACTION else None

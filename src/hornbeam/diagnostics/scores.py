@@ -21,6 +21,9 @@ from hornbeam.learners.tasks import Classification
 
 _TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "f1": "F1"}
 _TITLES |= {"explained": "loss explained", "pinball": "pinball loss"}
+_TITLES |= {"c_index": "C-index", "integrated_brier_score": "integrated Brier score"}
+_TITLES |= {"r_score": "R-score", "qini": "Qini coefficient"}
+_LOSSES = ("rmse", "mae", "log_loss", "deviance", "pinball", "loss", "integrated_brier_score")
 AT_THRESHOLD = ("precision", "recall", "f1")
 OF_ONE_CLASS = ("average_precision", *AT_THRESHOLD)
 
@@ -37,7 +40,7 @@ class Score(NamedTuple):
     @property
     def is_loss(self) -> bool:
         """Whether lower is better."""
-        return self.name in ("rmse", "mae", "log_loss", "deviance", "pinball", "loss")
+        return self.name in _LOSSES
 
 
 class ClassScore(NamedTuple):
@@ -79,7 +82,7 @@ class Scores(Result):
 
     @property
     def worth_showing(self) -> list[Score]:
-        has_all = self.focus is not None and self.focus.matters
+        has_all = self.focus is None or self.focus.matters
         return [score for score in self.scores if has_all or score.name not in OF_ONE_CLASS]
 
     def __getitem__(self, name: str) -> Score:

@@ -8,7 +8,8 @@ from typing import Any
 from hornbeam.data.columns import plain_values
 from hornbeam.data.series import from_sequence
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.evaluation import Judged, judge, named_columns
+from hornbeam.diagnostics.evaluation import Judged, judge
+from hornbeam.diagnostics.rows import named_columns
 from hornbeam.diagnostics.wording import printable
 from hornbeam.reporting.evidence import Evidence
 from hornbeam.reporting.page import Report
@@ -34,8 +35,10 @@ from hornbeam.reporting.sections import (
 def report(
     model: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
+    event: Any = None,
+    treatment: Any = None,
     train: Any = None,
     sample_weight: Any = None,
     title: str | None = None,
@@ -62,7 +65,7 @@ def report(
         Names for the rows that the page lists; by default a pandas index, or positions from 0.
     """
     table, truth, weights, offset, groups = named_columns(
-        model, X, y, sample_weight, offset, groups
+        model, X, y=y, sample_weight=sample_weight, offset=offset, groups=groups
     )
     given = judge(model, table, truth, weights, offset=offset, groups=groups)
     names = row_names_of(X, row_names, given.n_given)
