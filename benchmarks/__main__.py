@@ -12,6 +12,8 @@ import joblib
 
 from benchmarks import (
     accuracy,
+    additive,
+    anomalies,
     battery,
     boosting,
     breiman,
@@ -19,11 +21,13 @@ from benchmarks import (
     cliffs,
     coverage,
     distributed,
+    effects,
     forests,
     growth,
     leaks,
     losses,
     memory,
+    million,
     report,
     requests,
     serving,
@@ -31,6 +35,7 @@ from benchmarks import (
     sparse,
     sql,
     start,
+    survival,
     wide,
 )
 from benchmarks.cases import CASES
@@ -81,6 +86,11 @@ def main() -> None:
         "cliffs": lambda: cliffs.table(given.only, given.threads, given.seed),
         "coverage": lambda: coverage.table(*on_tables),
         "losses": lambda: losses.table(*on_tables),
+        "additive": lambda: additive.table(*on_tables),
+        "survival": lambda: survival.table(*on_tables),
+        "effects": lambda: effects.table(*on_tables),
+        "anomalies": lambda: anomalies.table(*on_tables),
+        "million": lambda: million.table(given.only, given.threads, given.seed),
         "leaks": lambda: leaks.table(*on_tables),
         "report": lambda: report.table(*on_tables),
         "predict": lambda: serving.predicting(given.threads, given.seed),
@@ -102,6 +112,10 @@ def main() -> None:
         parser.error(f"there is no suite {min(unknown)!r}; choose from {', '.join(suites)}")
     need_data = (
         "accuracy",
+        "additive",
+        "anomalies",
+        "effects",
+        "survival",
         "breiman",
         "business",
         "coverage",

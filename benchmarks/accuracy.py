@@ -95,11 +95,20 @@ def _run(model: str, kind: str, threads: int, X: pd.DataFrame, y: np.ndarray) ->
         started = time.perf_counter()
         predict(batch)
         predict_seconds.append(time.perf_counter() - started)
+    return Result(loss_of(kind, y, predicted), fit_seconds, min(predict_seconds))
+
+
+def loss_of(kind: str, y: np.ndarray, predicted: np.ndarray) -> float:
+    """Of the predictions for the last rows."""
     if kind == "Regressor":
-        loss = root_mean_squared_error(y[cut:], predicted)
-    else:
-        loss = log_loss(y[cut:], predicted, labels=np.unique(y))
-    return Result(loss, fit_seconds, min(predict_seconds))
+        return root_mean_squared_error(y[-len(predicted) :], predicted)
+    return log_loss(y[-len(predicted) :], predicted, labels=np.unique(y))
+
+
+def shuffled_table(frame: pd.DataFrame, kind: str, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    X = frame.iloc[np.random.default_rng(seed).permutation(len(frame))[:_MOST_ROWS]]
+    y = X.pop("target")
+    return X, y.to_numpy(float) if kind == "Regressor" else pd.factorize(y, sort=True)[0]
 
 
 def _measure(file: Path, kind: str, threads: int, first_seed: int) -> dict[str, Result]:
@@ -107,10 +116,7 @@ def _measure(file: Path, kind: str, threads: int, first_seed: int) -> dict[str, 
     frame = pd.read_parquet(file)
     results: dict[str, list[Result]] = {model: [] for model in MODELS}
     for seed in range(_SEEDS_IF_SMALL if len(frame) < _SMALL_BELOW else 1):
-        order = np.random.default_rng(first_seed + seed).permutation(len(frame))
-        X = frame.iloc[order[:_MOST_ROWS]]
-        y = X.pop("target")
-        y = y.to_numpy(float) if kind == "Regressor" else pd.factorize(y, sort=True)[0]
+        X, y = shuffled_table(frame, kind, first_seed + seed)
         for model, runs in results.items():
             runs.append(_run(model, kind, threads, X, y))
     return {model: Result(*np.mean(runs, axis=0)) for model, runs in results.items()}

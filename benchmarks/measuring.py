@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import re
 import time
+import timeit
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -31,6 +32,10 @@ def cost(call: Callable[[], Any], clock: Callable[[], float] = time.perf_counter
     before, started = megabytes("VmRSS"), clock()
     call()
     return Cost(megabytes("VmHWM") - before, clock() - started)
+
+
+def best_seconds(call: Callable[[], Any], repeats: int = 3) -> float:
+    return min(timeit.repeat(call, "gc.enable()", number=1, repeat=repeats))
 
 
 def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:

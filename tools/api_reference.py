@@ -12,6 +12,7 @@ import hornbeam as hb
 from hornbeam.docstrings import Entries, declared, entries, sections
 from hornbeam.estimators import (
     adaboost,
+    additive,
     auto,
     bagging,
     base,
@@ -19,6 +20,7 @@ from hornbeam.estimators import (
     ensemble,
     forest,
     losses,
+    survival,
     tree,
 )
 from hornbeam.estimators.arguments import ARGUMENTS
@@ -28,6 +30,8 @@ _FAMILIES = {
     "All estimators": base.TreeEstimator,
     "Auto": auto.Auto,
     "Boosters": boosting.Boosting,
+    "Additive models": additive.Additive,
+    "Survival models": survival.SurvivalModel,
     "Losses of boosted and Auto regressors": losses.RegressionLosses,
     "Losses of boosted and Auto classifiers": losses.ClassificationLosses,
     "Decision trees": tree.DecisionTree,
@@ -153,6 +157,10 @@ def _member(name: str, item: Any) -> Iterator[str]:
     yield from _example(parts)
 
 
+def _family_of(kind: type) -> type:
+    return next(base for base in kind.__bases__ if base not in _MIXED_IN)
+
+
 def _blocks() -> Iterator[str]:
     yield _INTRODUCTION
     for title, family in _FAMILIES.items():
@@ -161,7 +169,7 @@ def _blocks() -> Iterator[str]:
         if family is base.TreeEstimator:
             yield from _listed("Argument", ARGUMENTS)
         for kind in ESTIMATORS:
-            if family in kind.__bases__ and family not in _MIXED_IN:
+            if _family_of(kind) is family:
                 yield f"### `{kind.__name__}`"
                 yield from _estimator(kind)
     for title, module in _MODULES.items():

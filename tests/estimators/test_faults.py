@@ -162,7 +162,7 @@ def test_a_step_between_close_values_is_found(name, form):
 @each()
 @pytest.mark.parametrize("other", [1e-7, np.nan])
 def test_zero_is_parted_from_its_near_neighbour_and_from_a_gap(name, other):
-    repeats = 10 if name.startswith((*BAGS, "Auto", "AdaBoostRegressor")) else 1
+    repeats = 10 if name.startswith((*BAGS, "Additive", "Auto", "AdaBoostRegressor")) else 1
     X, y = np.tile([[0], [other]], (repeats, 1)), [0, 1] * repeats
     assert_learned(fit(name, X, y, queries=[0, 0]), X, y)
 
@@ -212,7 +212,7 @@ def test_missing_targets_and_negative_weights_are_counted(name):
 
 @each("Classifier")
 def test_one_class_gives_one_column_or_a_clear_error(name):
-    if name.startswith((*BOOSTERS, "AdaBoost")):
+    if name.startswith((*BOOSTERS, "AdaBoost", "Additive")):
         with pytest.raises(ValueError, match="only one class"):
             fit(name, np.eye(9), ["a"] * 9)
     else:

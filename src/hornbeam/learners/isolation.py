@@ -21,6 +21,7 @@ from hornbeam.learners.dataset import Dataset
 from hornbeam.learners.forest.bags import Bags
 from hornbeam.learners.forest.members import grow_members
 from hornbeam.trees.cart.builder import Cart
+from hornbeam.trees.cart.problem import CartProblem
 
 _MOST_ROWS_AT_ONCE = 2**15
 """Trees are grown in batches, on a table of only the rows that the batch has drawn."""
@@ -76,7 +77,7 @@ def _with_batch(
 
     def grow(cart: Cart, member: int) -> FittedTree:
         counts = np.bincount(places[samples[member - members.start]], minlength=len(rows))
-        features = _features_of(config, member, schema, prepared.problem.feature_numbers)
+        features = _features_of(config, member, schema, prepared.problem)
         key = member_key(config.seed, Purpose.TREE, member)
         tree = cart.grow(counts.astype(np.float64), key, features=features)
         return _with_path_lengths(tree, config.n_sampled)
@@ -115,13 +116,15 @@ class _Sampler:
 
 
 def _features_of(
-    config: IsolationConfig, member: int, schema: Schema, numbers: Array
+    config: IsolationConfig, member: int, schema: Schema, problem: CartProblem
 ) -> Array | None:
     """One feature of each column that the tree draws, so that a date counts once. None for all."""
     if config.n_columns == schema.n_features:
         return None
     drawn = Bags(config.seed, int(Purpose.COLUMNS), schema.n_columns, config.n_columns, False)
-    order = np.argsort(draws(member_key(config.seed, Purpose.SKETCH, member), Purpose.BAG, numbers))
+    numbers, is_constant = problem.feature_numbers, problem.bins.features["commonest_fraction"] == 1
+    chance = draws(member_key(config.seed, Purpose.SKETCH, member), Purpose.BAG, numbers)
+    order = np.lexsort((chance, is_constant))
     columns, firsts = np.unique(schema.feature_columns[numbers[order]], return_index=True)
     return np.sort(order[firsts[drawn.counts(member)[columns] > 0]])
 

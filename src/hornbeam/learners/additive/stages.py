@@ -31,7 +31,7 @@ _MOST_PAIRED_CATEGORIES = 64
 _MANY_ROWS = 10_000
 """From here, rates are higher, a pair has twice the bins, and two folds choose the pairs."""
 _PAIR_BINS, _FASTER_IF_LARGE = 32, 2
-_PATIENCE, _FEWEST_PROBING_ROUNDS = 40, 20
+_PATIENCE, _FEWEST_PROBING_ROUNDS, _SOLVED = 40, 20, 0.03
 
 
 class _Stage(NamedTuple):
@@ -52,6 +52,7 @@ _PAIRED = _Stage(TreePreset(depth=4, random_cuts=True), 0.1, 2, 1e-4)
 class Stages:
     models: list[Model]
     """Each fold's, so far."""
+    _first_loss = 0.0
 
     def __init__(self, factory: BoosterFactory, splits: list[Split]) -> None:
         self._factory, self.folds = factory, selection.make_folds(factory, splits)
@@ -112,7 +113,11 @@ class Stages:
             rules = _feature_rules(fold, stage.n_variables, pairs)
             boosters.append(factory.booster(stage.preset, rate, fold, team, seed, model, rules))
         n_held_out = sum(factory.data.count_observations(fold.validation) for fold in folds)
-        config = replace(factory.config, n_iter_no_change=_PATIENCE, tol=stage.tolerance)
+        loss = sum(booster.start.validation[0] for booster in boosters)
+        self._first_loss = self._first_loss or loss
+        # Where the rows are all but solved, a fraction of what is left is no progress.
+        slack = max(_SOLVED * self._first_loss / loss, 1) if loss > 0 else 1
+        config = replace(factory.config, n_iter_no_change=_PATIENCE, tol=stage.tolerance * slack)
         trial = Trial(stage.preset, boosters, n_held_out, 1.0, replace(factory.job, config=config))
         run_trials([trial], n_threads, factory.advance)
         return [booster.model(max(trial.best_n_rounds(), fewest)) for booster in boosters]

@@ -117,9 +117,10 @@ def _pool_rows(job: _Pooling, task: int, thread: int) -> None:
         clear(by_step)
         for tree in range(n_trees):
             leaf = job.roots[tree] + job.leaves[row * n_trees + tree]
-            samples, per_weight = job.samples[job.first_samples[leaf] :], 1 / job.nodes[leaf].cover
+            # Not by the leaf's weight, which would undo weights that go with the outcome.
+            samples, per_row = job.samples[job.first_samples[leaf] :], 1 / job.nodes[leaf].n_rows
             for number in range(job.nodes[leaf].n_samples):
-                by_step[int(samples[number].value)] += samples[number].weight * per_weight
+                by_step[int(samples[number].value)] += samples[number].weight * per_row
         multiply_out(by_step, curve)
         for column in range(len(job.places)):
             job.survival[row * len(job.places) + column] = curve[job.places[column]]
@@ -148,5 +149,6 @@ def check_samples(model: Model, grid: Array) -> None:
     """Raise a ValueError if a model from a file could make the kernel write out of bounds."""
     steps, weights = model.samples["value"], model.samples["weight"]
     are_sound = np.all((steps >= 0) & (steps <= 2 * len(grid)) & (weights >= 0))
+    are_sound &= np.all(model.nodes["n_rows"] > 0)
     if not (is_grid(grid) and len(grid) <= MOST_TIMES and are_sound):
         raise ValueError("its leaves' times are wrong")
