@@ -18,6 +18,8 @@ _CALLS = {
     "predict_quantiles": {"quantiles": [0.1, 0.9]},
     "predict_interval": {"coverage": 0.8},
     "predict_set": {"coverage": 0.8},
+    "predict_survival_function": {"times": [0, 2, 5, 40]},
+    "score_samples": {},
 }
 
 
@@ -48,6 +50,12 @@ def answers(model):
         for name, options in _CALLS.items()
         if _has(model, name)
     }
+    if hasattr(model, "terms"):
+        found["terms"] = [
+            (table["value"] * table["standard_error"]).sum() for table in model.terms().values()
+        ]
+    if hasattr(model, "average_effect"):
+        found["average_effect"] = list(model.average_effect("treated"))
     if model.model_.combination != "median":
         found["explain"] = model.explain(NEW[:2]).values.tolist()
     return found
@@ -55,7 +63,9 @@ def answers(model):
 
 def _has(model, name):
     needs_calibration = name in ("predict_interval", "predict_set")
-    return hasattr(model, name) and (not needs_calibration or model.is_calibrated_)
+    return hasattr(model, name) and (
+        not needs_calibration or getattr(model, "is_calibrated_", True)
+    )
 
 
 def recorded(name):

@@ -18,6 +18,8 @@ AMOUNT = (
 GRADE = np.digitize(AMOUNT, [3, 6])
 LABEL = np.array(["low", "middle", "high"])[GRADE]
 LEARNING = {"n_estimators": 6, "max_depth": 4, "category_statistics": True, "linear_columns": True}
+LIVES = {"y": np.abs(AMOUNT).round(1), "event": np.arange(400) % 5 > 0}
+TREATED = np.arange(400) ** 3 % 1009 % 2 == 0
 
 
 def calibrated(model, y):
@@ -111,6 +113,16 @@ RECIPES = {
         X, LABEL
     ),
     "booster-threshold": with_threshold,
+    "additive": lambda: hb.AdditiveRegressor(
+        loss="gamma", max_bins=8, interactions=[("city", "when")]
+    ).fit(X, AMOUNT + 5),
+    "survival-cox": lambda: hb.GradientBoostingSurvival(**LEARNING).fit(X, **LIVES),
+    "survival-aft": lambda: hb.GradientBoostingSurvival(loss="aft", **LEARNING).fit(X, **LIVES),
+    "survival-forest": lambda: hb.RandomSurvivalForest(n_estimators=3).fit(X, **LIVES),
+    "causal-forest": lambda: hb.CausalForest(n_estimators=6, min_samples_leaf=3).fit(
+        X, AMOUNT * TREATED, treatment=TREATED
+    ),
+    "isolation-forest": lambda: hb.IsolationForest(n_estimators=3, contamination=0.2).fit(X),
     "from-xgboost": from_xgboost,
     "from-catboost": from_catboost,
     "from-catboost-ctrs": from_catboost_with_ctrs,
