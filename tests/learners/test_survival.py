@@ -238,3 +238,12 @@ def test_a_forest_keeps_one_sample_for_a_drawn_row_however_many_times_there_are(
     forest = hb.RandomSurvivalForest(n_estimators=4).fit(X, times, event=events)
     assert len(forest.unique_times_) == 2048 < events.sum()
     assert len(forest.model_.samples) <= 4 * 3000
+
+
+def test_a_forest_uses_many_categories_only_if_they_matter():
+    X, times, events = lives(3000, effect=0)
+    rng = np.random.default_rng(1)
+    shop, customer = rng.integers(60, size=3000), rng.integers(900, size=3000)
+    X = pd.DataFrame({"shop": shop, "customer": customer}).astype("category")
+    forest = hb.RandomSurvivalForest(n_estimators=20).fit(X, times * (1 + shop % 4), event=events)
+    assert forest.feature_importances_[0] > 0.8

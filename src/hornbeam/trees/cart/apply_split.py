@@ -57,7 +57,9 @@ def move_rows(scratch: SearchScratch, sides: UInt32s, node: ModelNode, has_missi
             weights += where(chosen, load(context.values, at, WIDE) & -side, 0)
     store(moved, n_rows, beyond)  # Another node's rows, which whole vectors have overwritten.
     context.node.left_weight = lane_sum(weights)
-    if not has_missing:
+    if not has_missing and context.rules.is_relabelled:  # Its weights may depend on the outcome.
+        node.missing_left = 2 * n_left > n_rows
+    elif not has_missing:
         node.missing_left = 2 * context.node.left_weight > context.node.weight
     return n_left
 

@@ -133,6 +133,8 @@ def search_categories(
     if context.problem.bins.features[feature].n_codes > CART_FREE_UP_TO + 1:
         gain = max(found.score - context.node.unsplit_score, 0.0)
         penalty = cardinality_penalty(n_categories, context.node.noise, CART_PENALTY)
+        if context.rules.is_relabelled and gain <= penalty:  # Its leaves need not end up pure.
+            return
         penalty = capped_penalty(gain, penalty)
     if beats(found.score - penalty, best.score, context.node.weight):
         best.score, best.penalty = found.score - penalty, penalty

@@ -23,6 +23,8 @@ from hornbeam.trees.cart.problem import (
 from hornbeam.trees.cart.read_codes import node_rows
 
 _ROUNDING = 1e-12
+_TAIL_ALLOWANCE = 2.0
+"""Early events have a long tail of pseudo-outcomes, so many categories gain more by chance."""
 _LEAST_EXPECTED = 1e-3
 """As a fraction of the most, so that a row which was censored before any event has some weight."""
 
@@ -87,7 +89,8 @@ def describe_survival(scratch: SearchScratch, result: Float64s) -> None:
     # The node's cover stays the weight of its rows.
     context.node.per_weight *= context.node.weight / total
     context.node.weight = total
-    result[context.problem.width] = _fill_channels(context, scores, weights, 2 * len(rows))
+    variance = _fill_channels(context, scores, weights, 2 * len(rows))
+    result[context.problem.width] = _TAIL_ALLOWANCE * variance
 
 
 @kernel
