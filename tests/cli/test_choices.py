@@ -58,7 +58,7 @@ def test_a_given_threshold_is_kept(run, rows):
         (["--threshold", "20"], "from 0 to 1"),
         (["--threshold", "f1", "--target", "b", "--drop", "y"], "two classes"),
         (["--threshold", "f1", "--model", "tree", "--no-score"], "had none"),
-        (["--metric", "auc", "--model", "forest"], "auto or boosting"),
+        (["--metric", "auc", "--model", "forest"], "additive, auto, boosting, but not forest"),
         (["--positive-class", "maybe"], "'no'"),
         (["--metric", "rmse"], "'auc'"),
         (["--metric", "AUC"], "Got 'AUC'. Write --metric auc."),

@@ -14,6 +14,7 @@ from sklearn import metrics
 import hornbeam as hb
 from hornbeam.cli import families, prediction, scoring
 from hornbeam.cli.labelled import LabelledRows
+from hornbeam.cli.tasks import supervised
 from hornbeam.data.files import parquet, text
 from hornbeam.data.files.target import looks_like_classes
 from hornbeam.data.table import as_table
@@ -284,7 +285,7 @@ def test_folds_never_show_a_model_its_held_out_rows_groups_or_future(has_groups,
     data = LabelledRows(
         as_table(y[:, None]),
         y,
-        True,
+        "classification",
         weights,
         groups if has_groups else None,
         times if has_times else None,
@@ -422,7 +423,7 @@ def test_a_file_of_no_rows_gives_a_header(run, tmp_path):
         ("fit t.csv --target days -o n.hb --report n.hb", "would replace the model"),
         ("fit t.csv --target days -o n.hb --report t.csv", "would replace the input"),
         ("fit t.csv --target days -o n.hb --task ranking", "needs --groups"),
-        ("fit t.csv --target days -o n.hb --offset x --model forest", "auto or boosting"),
+        ("fit t.csv --target days -o n.hb --offset x --model forest", "but not forest"),
         ("fit t.csv --target days -o n.hb --offset x", "--offset column 'x' has no value in 10"),
         ("predict m.hb t.csv --offset days", "fitted without an offset"),
         ("evaluate m.hb t.csv", "Pass --target"),
@@ -553,7 +554,7 @@ def test_a_terminated_command_leaves_no_unfinished_output(run, tmp_path, monkeyp
     (tmp_path / "t.csv").write_text("x,days\n" + "1,a\n2,b\n" * 20)
     run("fit", "t.csv", *FIT)
     monkeypatch.setattr(
-        prediction, "predict_columns", lambda *_: signal.raise_signal(signal.SIGTERM)
+        supervised, "predict_columns", lambda *_: signal.raise_signal(signal.SIGTERM)
     )
     assert run("predict", "m.hb", "t.csv", "-o", "out.csv")[0] == 143
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.hb", "t.csv"]

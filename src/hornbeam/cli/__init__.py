@@ -24,6 +24,7 @@ _COMMANDS = (
     "compare",
     "predict",
     "explain",
+    "terms",
     "report",
     "lab",
     "export",

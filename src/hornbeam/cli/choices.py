@@ -82,19 +82,11 @@ def require_two_classes(estimator: Any, option: str) -> None:
         raise ValueError(f"{option} is for a model of two classes, and this is not one.")
 
 
-def override_threshold(estimator: Any, threshold: float | None) -> None:
-    """With the --threshold of a command that reads a saved model."""
-    if threshold is not None:
-        require_two_classes(estimator, "--threshold")
-        estimator.threshold_ = threshold
-
-
 def check_metrics(names: Sequence[str], task: str) -> None:
+    from hornbeam.learners import tasks
     from hornbeam.learners.metrics.named import metric_names
-    from hornbeam.learners.tasks import Classification, Ranking, Regression
 
-    tasks = {"classification": Classification, "regression": Regression, "ranking": Ranking}
-    known = metric_names(tasks[task])
+    known = metric_names(getattr(tasks, task.capitalize()))
     for name in names:
         if name not in known:
             from hornbeam.estimators.porting.advice import our_metric
@@ -116,7 +108,7 @@ def choice_facts(estimator: Any) -> dict[str, Any]:
     facts = {}
     if getattr(estimator, "n_estimators", None) == "auto" and hasattr(estimator, "best_params_"):
         facts["best_params"] = estimator.best_params_
-    if getattr(estimator, "eval_metric", None) is not None:
+    if hasattr(estimator, "evals_result_") and estimator.eval_metric is not None:
         last = {name: curve[-1] for name, curve in estimator.evals_result_.items() if len(curve)}
         facts["metrics"] = getattr(estimator, "cv_metrics_", last)
     if getattr(estimator, "threshold_", None) is not None:

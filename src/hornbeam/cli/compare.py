@@ -20,7 +20,7 @@ _MOST_FOLDS = 100
 
 
 @click.command(epilog=options.OF_FILES)
-@options.for_fitting
+@options.for_fitting(options.column("--target", "The column to predict.", required=True))
 @options.task()
 @click.option(
     "--model",
@@ -50,13 +50,15 @@ def compare(
     for family in set(models) - CLASS_NAMES.keys():
         raise ValueError(f"There is no model {family!r}. Choose from {', '.join(CLASS_NAMES)}.")
     budget = budget_parameters(models or CLASS_NAMES, time_budget)
-    from hornbeam.cli.labelled import read_rows, warn_of_columns
+    from hornbeam.cli.labelled import warn_of_columns
     from hornbeam.cli.scoring import describe_folds, make_folds
+    from hornbeam.cli.tasks import task_to_fit
 
-    data, target = read_rows(inputs), inputs.request.target
+    task = task_to_fit(inputs)
+    data, target = task.read(inputs), inputs.request.target
     if len(folds := make_folds(data, n_folds)) < 2:
         raise ValueError("There are too few rows, groups or times to make two folds.")
-    findings = warn_of_columns(data, inputs.request)
+    findings = warn_of_columns(data, task.leaks(data), inputs.request)
     results, failures = [], {}
     for family in dict.fromkeys(models or CLASS_NAMES):
         try:

@@ -1,4 +1,4 @@
-"""Make the estimator that `--model`, `--set` and `--time-budget` ask for."""
+"""Choose and make the estimator that `--model`, `--set` and `--time-budget` ask for."""
 
 from __future__ import annotations
 
@@ -18,14 +18,57 @@ CLASS_NAMES = {
     "adaboost": "AdaBoost",
     "boosting": "GradientBoosting",
     "auto": "Auto",
+    "additive": "Additive",
 }
-_ENDINGS = {"classification": "Classifier", "regression": "Regressor", "ranking": "Ranker"}
+_ESTIMATORS = {
+    "classification": {family: f"{name}Classifier" for family, name in CLASS_NAMES.items()},
+    "regression": {family: f"{name}Regressor" for family, name in CLASS_NAMES.items()},
+    "ranking": {"boosting": "GradientBoostingRanker"},
+    "survival": {"boosting": "GradientBoostingSurvival", "forest": "RandomSurvivalForest"},
+    "treatment": {"forest": "CausalForest"},
+    "anomaly": {"forest": "IsolationForest"},
+}
+"""For each task. Where it has no `auto`, the first is the default."""
+_BOOSTED = ("additive", "auto", "boosting")
+_FAMILIES_BY_OPTION = {
+    "--free-text": ("auto", "boosting"),
+    "--metric": _BOOSTED,
+    "--offset": _BOOSTED,
+    "--scheduler": ("boosting", "forest", "extra-trees"),
+}
+
+
+def choose_family(
+    given: str | None, task: str, options: Collection[str], parameters: Collection[str]
+) -> str:
+    """Given --model, and the names of the other options and of the parameters in --set."""
+    families = list(_ESTIMATORS[task])
+    family = given or (_usual_family(options, parameters) if "auto" in families else families[0])
+    if family not in families:
+        raise ValueError(f"--task {task} takes --model {_either(families)}, but not {family}.")
+    for option, able in _FAMILIES_BY_OPTION.items():
+        if option in options and family not in able:
+            choices = _either([other for other in able if other in families])
+            raise ValueError(f"{option} takes --model {choices}, but not {family}.")
+    return family
+
+
+def _usual_family(options: Collection[str], parameters: Collection[str]) -> str:
+    needs_booster = "--scheduler" in options or (
+        "--offset" in options
+        and not set(parameters) <= hornbeam.AutoRegressor().get_params().keys()
+    )
+    return "boosting" if needs_booster else "auto"
+
+
+def _either(names: Sequence[str]) -> str:
+    return (" or " if len(names) == 2 else ", ").join(names)
 
 
 def make_estimator(
     family: str, task: str, parameters: dict[str, Any], on_dask: bool = False
 ) -> Any:
-    name = CLASS_NAMES[family] + _ENDINGS[task]
+    name = _ESTIMATORS[task][family]
     estimator = getattr(hornbeam.distributed if on_dask else hornbeam, name)()
     if hasattr(estimator, "estimator") and any("__" in name for name in parameters):
         estimator.set_params(estimator=estimator.member_template())

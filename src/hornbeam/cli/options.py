@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+from click.core import ParameterSource
 
 from hornbeam.cli.summary import tell
 
@@ -41,6 +42,9 @@ class Inputs(NamedTuple):
     groups: str | None = None
     time: str | None = None
     offset: str | None = None
+    event: str | None = None
+    event_label: str | None = None
+    treatment: str | None = None
 
 
 def _require_tables(context: Any, parameter: Any, files: Sequence[Path]) -> Sequence[Path]:
@@ -67,6 +71,16 @@ def task(*more: str) -> Decorator:
     return click.option("--task", type=choices, help="By default, inferred from the target.")
 
 
+def given() -> list[str]:
+    """The long names of the options that the running command was given."""
+    context = click.get_current_context()
+    return [
+        option.opts[0]
+        for option in context.command.params
+        if context.get_parameter_source(str(option.name)) is ParameterSource.COMMANDLINE
+    ]
+
+
 def _together(*decorators: Decorator) -> Decorator:
     return lambda command: functools.reduce(lambda done, add: add(done), decorators[::-1], command)
 
@@ -77,7 +91,8 @@ threshold = click.option(
     "--threshold",
     type=click.FloatRange(0, 1),
     metavar="P",
-    help="The second class's probability from which it is predicted, in place of the model's.",
+    help="The second class's probability from which it is predicted, or the score above which a "
+    "row is an anomaly, in place of the model's.",
 )
 costs = click.option(
     "--costs", metavar="FP,FN", help="What a false positive and a false negative cost."
@@ -96,27 +111,43 @@ _files = click.argument(
 )
 _weight = column("--weight", "How much each row counts.")
 _offset = column("--offset", "Added to the raw prediction; by default the column in training.")
-for_fitting = _together(
-    _files,
-    column("--target", "The column to predict.", required=True),
-    drop_and_text,
-    _weight,
-    column("--groups", "Rows with the same value in it are held out together."),
-    column("--time", "Held-out rows come after the training rows in it."),
-    click.option(
-        "--time-budget",
-        type=float,
-        metavar="SECONDS",
-        help="About how long a fit of the auto model may take.",
-    ),
-    as_json,
+event_label = click.option(
+    "--event-label",
+    metavar="LABEL",
+    help="The value in the --event column that marks an event, unless that is 1, true or yes.",
 )
+
+
+def for_fitting(target: Decorator) -> Decorator:
+    return _together(
+        _files,
+        target,
+        drop_and_text,
+        _weight,
+        column("--groups", "Rows with the same value in it are held out together."),
+        column("--time", "Held-out rows come after the training rows in it."),
+        click.option(
+            "--time-budget",
+            type=float,
+            metavar="SECONDS",
+            help="About how long a fit of the auto model may take.",
+        ),
+        as_json,
+    )
+
+
 for_scoring = _together(
     model_file,
     _files,
     column("--target", "The true values; by default the column in training."),
+    column("--event", "For survival, whether the event happened; by default as in training."),
+    event_label,
+    column("--treatment", "For treatment effects, each row's arm; by default as in training."),
     _weight,
-    column("--groups", "Each row's query, for a ranker; by default the column in training."),
+    column(
+        "--groups",
+        "A ranker's queries, or a causal forest's groups; by default the column in training.",
+    ),
     _offset,
     as_json,
 )

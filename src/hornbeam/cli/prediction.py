@@ -7,16 +7,16 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hornbeam.cli import options, summary
-from hornbeam.cli.choices import override_threshold, threshold_line
 from hornbeam.cli.special_columns import offset_column, values_of
+from hornbeam.cli.tasks import task_of
+from hornbeam.cli.tasks.task import Extras
 from hornbeam.core.cores import limited_to, thread_limit
 from hornbeam.data import subset
-from hornbeam.data.columns import Column, Labels, Numbers, as_labels, category_text, take_rows
+from hornbeam.data.columns import Column, Labels, Numbers, as_labels
 from hornbeam.data.files.folders import list_files
 from hornbeam.data.files.prefetch import prefetch
 from hornbeam.data.files.reading import Batch, read_batches, read_table
@@ -47,31 +47,27 @@ class FilePredictor:
         options.check_table_output(output, model, *inputs.files, background)
         self._path, self._files, self._output = model, inputs.files, output
         self._estimator = estimator = open_for_prediction(model)
+        self._task = task_of(estimator)
         self._offset = offset_column(estimator, inputs.offset)
         request = inputs.request.for_model(estimator)
         self._request = replace(request, also=[self._offset] if self._offset else [])
         self._background = background and read_table(background, replace(request, keep=()))
 
     def set_threshold(self, threshold: float) -> None:
-        override_threshold(estimator := self._estimator, threshold)
-        if estimator.fitted_.task.positive == 0:  # The number is easily taken for that class's.
-            summary.tell(threshold_line(threshold, estimator.positive_class_, estimator.classes_))
+        if note := self._task.set_threshold(self._estimator, threshold):
+            summary.tell(note)
 
-    def write_predictions(self, has_proba: bool, coverage: float | None, n_reasons: int) -> None:
-        if has_proba and not hasattr(self._estimator, "predict_proba"):
-            raise ValueError(f"--probabilities needs a classifier, and {self._path} is not one.")
-        if coverage is not None:
-            _require_calibration(self._estimator, coverage)
+    def write_predictions(self, extras: Extras, n_reasons: int) -> None:
+        self._task.check_extras(self._estimator, extras)
 
         def columns_of(X: Table, **offset: Array) -> Columns:
-            columns, predicted_class = predict_columns(self._estimator, X, has_proba, **offset)
-            if coverage is not None:
-                columns |= _interval(self._estimator, X, coverage, **offset)
+            columns, predicted_class = self._task.predict(self._estimator, X, extras, **offset)
             if n_reasons:
-                columns |= self._reasons(X, self._shap(X, predicted_class)[0], n_reasons)
+                values = self._task.reason_values(self._shap(X, predicted_class)[0])
+                columns |= self._reasons(X, values, n_reasons)
             return columns
 
-        self._write(columns_of, is_explained=n_reasons > 0)
+        self._write(columns_of, is_explained=n_reasons > 0, n_extras=len(extras.times))
 
     def write_shap_values(self, n_words: int) -> None:
         if n_words and not self._estimator.model_.schema.text_columns:
@@ -82,7 +78,7 @@ class FilePredictor:
         names = [f"shap_{name}" for name in self._names]
 
         def columns_of(X: Table, **offset: Array) -> Columns:
-            columns, predicted_class = predict_columns(self._estimator, X, False, **offset)
+            columns, predicted_class = self._task.predict(self._estimator, X, Extras(), **offset)
             values, bases = self._shap(X, predicted_class)
             by_column = zip(names, map(Numbers, values.T), strict=True)
             columns |= {"base": Numbers(bases)} | dict(by_column)
@@ -94,7 +90,7 @@ class FilePredictor:
         totals, n_rows = np.zeros(len(self._names)), 0
         for batch in self._batches(is_explained=True):
             X, offset = self._split_offset(batch.table)
-            _, predicted_class = predict_columns(self._estimator, X, False, **offset)
+            _, predicted_class = self._task.predict(self._estimator, X, Extras(), **offset)
             totals += np.abs(self._shap(X, predicted_class)[0]).sum(axis=0)
             n_rows += X.n_rows
         order = np.argsort(-totals, kind="stable")
@@ -105,7 +101,9 @@ class FilePredictor:
     def _names(self) -> Sequence[str]:
         return column_names(self._estimator.model_.schema)
 
-    def _write(self, columns_of: Callable[..., Columns], is_explained: bool) -> None:
+    def _write(
+        self, columns_of: Callable[..., Columns], is_explained: bool, n_extras: int = 0
+    ) -> None:
         def with_kept(batch: Batch) -> Columns:
             X, offset = self._split_offset(batch.table)
             columns = columns_of(X, **offset)
@@ -114,12 +112,12 @@ class FilePredictor:
             return batch.kept | columns
 
         with limited_to(self._estimator.n_jobs):
-            write_table(map(with_kept, self._batches(is_explained)), self._output)
+            write_table(map(with_kept, self._batches(is_explained, n_extras)), self._output)
 
-    def _batches(self, is_explained: bool) -> Iterator[Batch]:
+    def _batches(self, is_explained: bool, n_extras: int = 0) -> Iterator[Batch]:
         """Each is short enough for its results to fit in memory."""
         model, n_jobs, bar = self._estimator.model_, self._estimator.n_jobs, None
-        width = (model.n_outputs + 4) * (model.schema.n_columns if is_explained else 1)
+        width = (model.n_outputs + 4) * (model.schema.n_columns if is_explained else 1) + n_extras
         step = max(MOST_VALUES // width, 1)
         with closing(self._read()) as batches, ExitStack() as stack:
             ahead = stack.enter_context(closing(prefetch(batches)))
@@ -208,54 +206,3 @@ class FilePredictor:
 def _take(column: Column, rows: Array) -> Column:
     """Unlike `take_rows`, it drops unused categories, each of which takes time to format."""
     return subset.take_rows(subset.table_of([column]), rows).column(0)
-
-
-def predict_columns(
-    estimator: Any, X: Table, has_proba: bool, **offset: Array
-) -> tuple[Columns, Array | None]:
-    """The columns of predictions, and for a classifier the index of each row's predicted class."""
-    classes = getattr(estimator, "classes_", None)
-    if not isinstance(classes, np.ndarray):
-        if has_proba:
-            raise ValueError("--probabilities takes a model of one output.")
-        predicted = estimator.predict(X, **offset)
-        if predicted.ndim == 1:
-            return {"prediction": _as_column(predicted)}, None
-        names = [f"prediction_{at}" for at in range(predicted.shape[1])]
-        if (quantiles := getattr(estimator.fitted_.task, "quantiles", None)) is not None:
-            names = [f"quantile_{quantile}" for quantile in quantiles.tolist()]
-        return dict(zip(names, map(_as_column, predicted.T), strict=True)), None
-    probabilities = estimator.predict_proba(X, **offset)
-    predicted_class = estimator.fitted_.task.predicted_numbers(probabilities)
-    columns = {"prediction": take_rows(_as_column(classes), predicted_class)}
-    if has_proba:
-        names = [f"probability_{category_text(label)}" for label in classes.tolist()]
-        columns |= zip(names, map(Numbers, probabilities.T), strict=True)
-    return columns, predicted_class
-
-
-def _as_column(values: Array) -> Column:
-    if values.dtype.kind in "fiub":
-        return Numbers(values)
-    return Labels(np.arange(len(values)), list(map(str, values)))
-
-
-def _require_calibration(estimator: Any, coverage: float) -> None:
-    if not 0 < coverage < 1:
-        raise ValueError(f"--interval is between 0 and 1, such as 0.9, but got {coverage:g}.")
-    if not getattr(estimator, "is_calibrated_", False):
-        raise ValueError(
-            "--interval needs a model that knows its errors on held-out rows. Fit one that is "
-            "not a single tree or AdaBoost, without --no-score, or call calibrate in Python."
-        )
-
-
-def _interval(estimator: Any, X: Table, coverage: float, **offset: Array) -> Columns:
-    if not hasattr(estimator, "classes_"):
-        low, high = estimator.predict_interval(X, coverage, **offset).T
-        return {"lower": Numbers(low), "upper": Numbers(high)}
-    is_in_set = estimator.predict_set(X, coverage, **offset)
-    packed = np.ascontiguousarray(np.packbits(is_in_set, axis=1))
-    _, firsts, codes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], True, True)
-    names = np.array(list(map(category_text, estimator.classes_.tolist())), object)
-    return {"plausible": Labels(codes, ["|".join(names[mask]) for mask in is_in_set[firsts]])}

@@ -14,6 +14,7 @@ from hornbeam.cli import options, summary
 if TYPE_CHECKING:
     from hornbeam.cli.labelled import LabelledRows
     from hornbeam.cli.scoring import HeldOutScore
+    from hornbeam.cli.tasks.task import CommandTask
 
 _MOST_CELLS = 2**25
 """Of a table that is streamed."""
@@ -60,15 +61,18 @@ def report(
     options.check_output(output, model, *inputs.files, train)
     error_costs = parse_costs(costs)
     require_extra()
-    from hornbeam.cli.labelled import read_test_rows
+    from hornbeam.cli.tasks import task_of
     from hornbeam.estimators.loading import open_model
 
     estimator = open_model(model)
-    target, examples = read_test_rows(estimator, inputs)
-    training = read_test_rows(estimator, inputs._replace(files=[train]))[1] if train else None
-    page = make_page(estimator, examples, training, title or f"Predicting {target}", error_costs)
+    task = task_of(estimator)
+    inputs = task.for_model(estimator, inputs)
+    examples = task.read(inputs)
+    training = task.read(inputs._replace(files=[train])) if train else None
+    title = title or task.page_title(inputs)
+    page = make_page(task, estimator, examples, training, title, error_costs)
     page.save(output)
-    facts = {"target": target, "output": output} | summary.score_facts(page.scores)
+    facts = {"target": inputs.request.target, "output": output} | summary.score_facts(page.scores)
     summary.show(facts, [str(page), "", f"Saved the report to {output}."], as_json)
 
 
@@ -116,32 +120,36 @@ def make_page_of_fit(
     return assemble(Evidence(given, given, validation, costs), title, sample.queries, names, names)
 
 
+def make_page_of_fold(
+    task: CommandTask, fold_model: Any, held: LabelledRows, training: LabelledRows, title: str
+) -> Any:
+    """For a model that keeps no held-out predictions, the page is about a fold's model instead."""
+    page = make_page(task, fold_model, held, training, title)
+    note = (
+        f"This page shows a model that was fitted to {len(training.y):,} of the rows, so that it "
+        "can be judged on others. The saved model has the same settings, and was fitted to all."
+    )
+    return replace(page, lead=f"{page.lead} {note}")
+
+
 def make_page(
-    estimator: Any, rows: LabelledRows, training: LabelledRows | None, title: str, costs: Any = None
+    task: CommandTask,
+    estimator: Any,
+    rows: LabelledRows,
+    training: LabelledRows | None,
+    title: str,
+    costs: Any = None,
 ) -> Any:
     from hornbeam import reporting
     from hornbeam.reporting.row_names import numbers_in_file
 
+    def arguments(part: LabelledRows) -> dict[str, Any]:
+        names = numbers_in_file(part.row_numbers)
+        return {"sample_weight": part.weights, "row_names": names} | task.page_arguments(part)
+
     sample = _in_memory(rows)
     training = sample if training is rows else training and training.in_memory(_MOST_CELLS)
-    rows = sample
-    train = training and {
-        "X": training.X,
-        "y": training.y,
-        "sample_weight": training.weights,
-        "offset": training.offsets,
-        "groups": training.queries,
-        "row_names": numbers_in_file(training.row_numbers),
-    }
+    train = training and {"X": training.X} | arguments(training)
     return reporting.report(
-        estimator,
-        rows.X,
-        rows.y,
-        train=train,
-        sample_weight=rows.weights,
-        title=title,
-        costs=costs,
-        offset=rows.offsets,
-        groups=rows.queries,
-        row_names=numbers_in_file(rows.row_numbers),
+        estimator, sample.X, train=train, title=title, costs=costs, **arguments(sample)
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from hornbeam.learners.validation.calibration import HeldOut
 
 Fold = tuple[Array, Array]
 """Training rows and held-out rows."""
+TOO_FEW = "There are too few rows, groups or times to hold some out for a score."
 _N_FOLDS = 5
 _ENOUGH_ROWS = 1000
 """With so many held out, further folds are not worth their time."""
@@ -39,11 +41,23 @@ def make_folds(data: LabelledRows, n_folds: int = _N_FOLDS) -> list[Fold]:
     return data.relations.folds(n_folds, n_folds, 0)
 
 
+def folds_for_score(data: LabelledRows) -> list[Fold]:
+    folds = make_folds(data)
+    is_one_enough = folds and len(folds[0][1]) >= _ENOUGH_ROWS and data.groups is None
+    return folds[:1] if is_one_enough else folds
+
+
+def count_folds(n_folds: int) -> str:
+    return f"{n_folds} folds" if n_folds > 1 else "one split"
+
+
+def _has_times(data: LabelledRows) -> bool:
+    return data.times is not None and bool(np.ptp(data.times))
+
+
 def describe_folds(data: LabelledRows) -> str:
-    has_times = data.times is not None and bool(np.ptp(data.times))
-    return ", later than training rows" * has_times + ", in whole groups" * (
-        data.groups is not None
-    )
+    has_groups = data.groups is not None
+    return ", later than training rows" * _has_times(data) + ", in whole groups" * has_groups
 
 
 def fit_fold(estimator: Any, data: LabelledRows, fold: Fold) -> tuple[Any, Array]:
@@ -81,18 +95,20 @@ def fit_and_score(
     if is_out_of_bag:
         estimator.set_params(oob_score=True)
     fit_to_all(estimator, data)
-    if hasattr(estimator, "oof_prediction_"):
+    # The folds of such a fit let it learn from the future.
+    ignores_time = _has_times(data) and "time" not in inspect.signature(estimator.fit).parameters
+    if ignores_time:
+        estimator.fitted_.held_out_counts = None
+    if hasattr(estimator, "oof_prediction_") and not ignores_time:
         predicted, method = estimator.oof_prediction_, "out of fold"
     elif is_out_of_bag:
         name = "oob_decision_function_" if data.is_classes else "oob_prediction_"
         predicted, method = getattr(estimator, name), "out of bag"
     else:
-        if not (folds := make_folds(data)):
+        if not (folds := folds_for_score(data)):
             return None
-        if len(folds[0][1]) >= _ENOUGH_ROWS and data.groups is None:
-            folds = folds[:1]
         predicted, fold_model = _cross_validate(estimator, data, folds)
-        method = f"{len(folds)} folds" if len(folds) > 1 else "one split"
+        method = count_folds(len(folds))
     is_held, held_out = were_held_out(data, predicted), predicted
     if not is_held.any():
         return None

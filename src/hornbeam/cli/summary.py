@@ -7,12 +7,20 @@ import math
 import re
 import sys
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from hornbeam.diagnostics.overlap import Seen
     from hornbeam.diagnostics.scores import Focus, Scores
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Summary(NamedTuple):
+    """The same results for `--json` and for people."""
+
+    facts: dict[str, Any]
+    lines: list[str]
 
 
 def tell(note: str) -> None:
@@ -82,6 +90,26 @@ def score_lines(scores: Scores) -> list[str]:
     if scores.focus and scores.focus.matters:
         lines += _focus_lines(scores.focus, scores.by_class[1].label)
     return lines
+
+
+def of_scores(scores: Scores, target: str | None) -> Summary:
+    heading = f"{target!r} on {count(scores.n_rows, 'row')}:"
+    return Summary(score_facts(scores), [heading, *score_lines(scores)])
+
+
+def of_held_out(scores: Scores, method: str) -> Summary:
+    heading = f"On {count(scores.n_rows, 'held-out row')} ({method}):"
+    return Summary({"held_out": method} | score_facts(scores), ["", heading, *score_lines(scores)])
+
+
+def warn_of_training_rows(seen: Seen | None, are_all: bool = False) -> None:
+    if are_all or (seen and seen.fraction == 1):
+        tell(
+            "These are the rows that the model was fitted to. If their targets are the same too, "
+            "its scores are optimistic."
+        )
+    elif seen:
+        tell(f"{seen.describe()}, so the scores are optimistic.")
 
 
 def when_predicted(threshold: float, is_second: bool) -> str:
