@@ -10,7 +10,7 @@ import numpy as np
 from hornbeam.data.results import Result
 from hornbeam.data.targets import read_weights
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.statistics import wilson_interval
+from hornbeam.diagnostics.statistics import Z_95, wilson_interval
 from hornbeam.estimators.survival import read_curve_times
 from hornbeam.jit import Array
 from hornbeam.learners.survival import kaplan_meier as counting
@@ -71,7 +71,7 @@ def kaplan_meier(y: Any, *, event: Any = None, sample_weight: Any = None) -> Kap
     return observed_curve(found.y[weights > 0], found.events[weights > 0], weights[weights > 0])
 
 
-def observed_curve(times: Array, events: Array, weights: Array, z: float = 1.96) -> KaplanMeier:
+def observed_curve(times: Array, events: Array, weights: Array, z: float = Z_95) -> KaplanMeier:
     """Its interval is `z` standard errors wide on either side.
 
     It is Wilson's, for as many uncensored rows as would give Greenwood's variance (Rothman 1978).

@@ -13,7 +13,7 @@ from hornbeam.jit import Array
 CYCLES = ("weekday", "time of day", "day of month")
 TREND = "trend"
 _FEW_DATES = 32
-_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 def _cycles(schema: Schema, column: int) -> tuple[dict[str, int], list[int]]:
@@ -58,4 +58,4 @@ def shown_values(keys: Array, part: str | None) -> Array:
     values = np.where(keys == MISSING, np.nan, floats_of_keys(keys))
     if part != "weekday":
         return values
-    return np.array([*_WEEKDAYS, None], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    return np.array([*WEEKDAYS, None], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]

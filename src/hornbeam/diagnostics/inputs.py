@@ -29,6 +29,7 @@ from hornbeam.learners.tasks import Anomaly, Survival, Treatment
 
 BAGGED = Forest, Bagging
 BAGGED_CLASSIFIERS = RandomForestClassifier, ExtraTreesClassifier, BaggingClassifier
+_RESPONSES = {Survival: "risk", Treatment: "predicted effect", Anomaly: "anomaly score"}
 _INSTEAD = {
     Survival: "a risk is not a prediction of y. Use hornbeam.diagnostics.survival_scores, "
     "hornbeam.plot.survival_curves",
@@ -80,6 +81,11 @@ def require(model: Any, kinds: Any, diagnostic: str, wanted: str) -> None:
     require_predicts_y(model)
     if getattr(model, "n_outputs_", 1) > 1:
         raise ValueError(f"{diagnostic} takes a model of one output.")
+
+
+def response_name(model: Any) -> str:
+    """What figures and sentences call the number that the model gives for a row."""
+    return _RESPONSES.get(type(model.fitted_.task), "prediction")
 
 
 def has_external_members(model: Any) -> bool:

@@ -22,7 +22,7 @@ from hornbeam.learners.tasks import Classification
 _TITLES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²", "auc": "AUC", "f1": "F1"}
 _TITLES |= {"explained": "loss explained", "pinball": "pinball loss"}
 _TITLES |= {"c_index": "C-index", "integrated_brier_score": "integrated Brier score"}
-_TITLES |= {"r_score": "R-score", "qini": "Qini coefficient"}
+_TITLES |= {"r_score": "R-score", "qini": "Qini coefficient", "flagged": "fraction flagged"}
 _LOSSES = ("rmse", "mae", "log_loss", "deviance", "pinball", "loss", "integrated_brier_score")
 AT_THRESHOLD = ("precision", "recall", "f1")
 OF_ONE_CLASS = ("average_precision", *AT_THRESHOLD)
@@ -130,7 +130,7 @@ def score_predictions(
     if positive is None:
         positive = 1 if rare is None else rare
     cells = count_cells(truth, chosen, weights, positive)
-    more = _score_one_class(RankedRows(truth, predicted, weights, positive), cells)
+    more = score_one_class(RankedRows(truth, predicted, weights, positive), cells)
     focus = Focus(positive, labels[positive], positive == rare, threshold, cells)
     return replace(scores, scores=(*scores.scores, *more), focus=focus)
 
@@ -153,7 +153,7 @@ def _score_regression(y: Array, predicted: Array, weights: Array) -> Scores:
     return Scores(scores, len(y), naive)
 
 
-def _score_one_class(ranked: RankedRows, cells: Cells) -> tuple[Score, ...]:
+def score_one_class(ranked: RankedRows, cells: Cells) -> tuple[Score, ...]:
     """A constant flags all rows or none, so here the baseline flags as many rows at random."""
     rate, fraction = ranked.base_rate, float(flagged(cells) / sum(cells))
     return (

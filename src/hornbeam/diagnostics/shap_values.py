@@ -10,7 +10,7 @@ import numpy as np
 
 from hornbeam.data.columns import category_text
 from hornbeam.data.errors import listing
-from hornbeam.diagnostics.inputs import Inputs, has_external_members
+from hornbeam.diagnostics.inputs import Inputs, has_external_members, response_name
 from hornbeam.jit import Array
 
 _UNITS = {
@@ -91,4 +91,5 @@ def contributions(inputs: Inputs, focus: int = 1) -> Contributions:
             elif focus == 0:
                 values, base = -values, -base
             outputs = [outputs[focus]]
-    return Contributions(inputs, values, base, outputs, _UNITS.get(model.model_.link, "raw score"))
+    unit = _UNITS.get(model.model_.link, "raw score").replace("prediction", response_name(model))
+    return Contributions(inputs, values, base, outputs, unit)

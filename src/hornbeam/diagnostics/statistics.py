@@ -9,6 +9,9 @@ import numpy as np
 from hornbeam.data.columns import Labels
 from hornbeam.jit import Array
 
+Z_95 = 1.96
+"""Half the width of a 95% interval, in standard errors."""
+
 
 def bin_edges(values: Array, n_bins: int) -> Array:
     """The highest value of each bin but the last. Equal values share a bin."""
@@ -38,7 +41,7 @@ def effective_counts(bins: Array, weights: Array, n_bins: int = 0) -> Array:
     return np.asarray(np.bincount(bins, weights, n_bins) ** 2 / np.maximum(squares, 1e-300))
 
 
-def wilson_interval(fraction: Array, count: Array, z: float = 1.96) -> tuple[Array, Array]:
+def wilson_interval(fraction: Array, count: Array, z: float = Z_95) -> tuple[Array, Array]:
     """Wilson's interval for a fraction seen in `count` rows; by default 95%."""
     centre, scale = fraction + z**2 / (2 * count), 1 + z**2 / count
     margin = z * np.sqrt(np.maximum(fraction * (1 - fraction), 0) / count + (z / (2 * count)) ** 2)

@@ -56,9 +56,7 @@ def read_lifetimes(
     event: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
-    caller: str = "survival_scores",
 ) -> Lifetimes:
-    require_survival_model(model, caller)
     if y is None:
         raise ValueError("y is None. Pass each row's event and time, as fit takes them.")
     X, y, event, sample_weight, offset = named_columns(
@@ -130,6 +128,7 @@ def survival_scores(
         When to measure the Brier score. They must come before the last time in `y`. By default,
         100 are evenly spaced from the first time in `y` to that by which 90% of the rows end.
     """
+    require_survival_model(model, "survival_scores")
     return score_lifetimes(read_lifetimes(model, X, y, event, sample_weight, offset), times)[0]
 
 

@@ -14,7 +14,7 @@ from hornbeam.data.errors import listing
 from hornbeam.data.inference import find_columns
 from hornbeam.diagnostics import cycles, dependence
 from hornbeam.diagnostics.arguments import documented
-from hornbeam.diagnostics.inputs import Inputs, drawable
+from hornbeam.diagnostics.inputs import Inputs, drawable, response_name
 from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.two_classes import class_to_draw
 from hornbeam.diagnostics.wording import cell
@@ -120,19 +120,18 @@ def _plot_pair(
             result.names, result.grids, kept, parts, pair, strict=True
         )
     )
-    # Names fit better beside rows than under columns.
-    if first.is_text and (not second.is_text or first.widest_label > second.widest_label):
+    if heat_map.fits_better_down(first, second):
         first, second, average, pair = second, first, average.T, pair[::-1]
     is_probability = hasattr(inputs.model, "classes_")
     if first.is_text or not second.is_text or len(second.grid) > len(style.PALETTE):
         return heat_map.draw_heat_map(first, second, average, (title, label), is_probability, ax)
     with drawing(ax) as ax:
-        positions, unit = _lay_along(ax, inputs.column(pair[0]), first.grid, first.part)
+        positions, unit = lay_along(ax, _zone(inputs, pair[0]), first.grid, first.part)
         colours = list(style.PALETTE[: len(second.grid)])
         lines = _draw_curves(ax, positions(first.grid), average, np.empty(0), colours)
         (ticks.as_percentages if is_probability else ticks.as_numbers)(ax.yaxis)
         layout.legend(ax, lines, [f"{cell(second.name)} = {name}" for name in second.labels])
-        _title_along(ax, "{}" + unit, first.name, first.grid)
+        title_along(ax, "{}" + unit, first.name, first.grid)
         layout.y_title(ax, title, label)
     return ax
 
@@ -154,7 +153,7 @@ def _one_output(model: Any, average: Array, output: Any) -> tuple[Array, str, st
         at = names.index(category_text(output))
     else:
         raise ValueError(f"output must be one of {listing(names)}. Got {output!r}.")
-    title = "Probability of “{}”" if has_classes else "Mean prediction"
+    title = "Probability of “{}”" if has_classes else f"Mean {response_name(model)}"
     if not has_classes and len(names) > 1:
         title = "Output {}" if alphas is None else "Quantile {}"
     return average[..., at], title, names[at]
@@ -180,7 +179,7 @@ def draw_dependence(
     average = average.reshape(len(grid), -1)
     curves = np.reshape([] if curves is None else curves, (-1, *average.shape))
     outputs, name = moving_outputs(average), inputs.names[column]
-    title, label = "Mean prediction" if classes is None else "Mean probability", ""
+    title, label = f"Mean {response_name(inputs.model) if classes is None else 'probability'}", ""
     if classes is not None and len(classes) == 2:
         title, label = "Probability of “{}”", classes[focus]
     average, curves, n_outputs = average[:, outputs], curves[:, :, outputs], average.shape[1]
@@ -194,7 +193,7 @@ def draw_dependence(
             order = np.arange(len(grid)) if part else np.argsort(-average[:, 0], kind="stable")
             lines = _draw_categories(ax, average[order], curves[:, order], colours)
         else:
-            positions, unit = _lay_along(ax, inputs.column(column), grid, part)
+            positions, unit = lay_along(ax, _zone(inputs, column), grid, part)
             lines = _draw_curves(ax, positions(grid), average, curves, colours)
             if part not in cycles.CYCLES:
                 _draw_rug(ax, drawable(inputs.values(column)), grid, positions)
@@ -210,12 +209,12 @@ def draw_dependence(
             layout.name_rows(ax, layout.names_labeller([*map(cell, grid[order])]), _CATEGORY_WIDTH)
             layout.y_title(ax, along, name)
         else:
-            _title_along(ax, along + unit, name, grid)
+            title_along(ax, along + unit, name, grid)
             layout.y_title(ax, title, label)
     return ax
 
 
-def _title_along(ax: Axes, title: str, name: str, grid: Array) -> None:
+def title_along(ax: Axes, title: str, name: str, grid: Array) -> None:
     layout.x_title(ax, title, name)
     if grid.dtype.kind == "M" and text.width(ax.get_xlabel()) > _BESIDE_YEAR:
         ax.xaxis.labelpad += text.LINE_HEIGHT * layout.font_size()
@@ -231,14 +230,18 @@ def _draw_categories(ax: Axes, average: Array, curves: Array, colours: list[str]
     return lines
 
 
-def _lay_along(
-    ax: Axes, column: Column, grid: Array, part: str | None
+def _zone(inputs: Inputs, column: int) -> str | None:
+    return getattr(inputs.column(column), "zone", None)
+
+
+def lay_along(
+    ax: Axes, zone: str | None, grid: Array, part: str | None
 ) -> tuple[Callable[[Array], Array], str]:
     """Set the ticks along the bottom. Returns where values go, and the end of the axis's title."""
     if grid.dtype.kind == "M":
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, usetex=False))
-        return np.asarray, " (UTC)" if getattr(column, "zone", None) else ""
+        return np.asarray, " (UTC)" if zone else ""
     if part == "time of day":
         ticks.as_clock(ax.xaxis, np.ptp(grid), ticks.HOUR)
         return np.asarray, ""

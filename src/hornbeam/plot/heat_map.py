@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
 
 from hornbeam.diagnostics.wording import alike, cell, duration, percent
 from hornbeam.jit import Array
@@ -19,8 +20,8 @@ from hornbeam.plot.layout import SMALL, SMALLEST
 from hornbeam.plot.style import drawing
 
 _SIZE, _MOST_TICKS, _LABEL_WIDTH = (7.2, 4.8), 12, 0.3
-_DARK = 0.68
-"""From this far along the scale, a cell's text is white."""
+_DARK, _LUMA = 0.54, (0.299, 0.587, 0.114)
+"""Below this brightness, a cell's text is white."""
 # In ems.
 _COLOUR_BAR_WIDTH, _SPACING, _WIDEST_SLANTED = 9, 1, 11
 
@@ -52,6 +53,11 @@ class Side(NamedTuple):
         return np.arange(len(means))
 
 
+def fits_better_down(first: Side, second: Side) -> bool:
+    """Names fit better beside rows than under columns."""
+    return first.is_text and (not second.is_text or first.widest_label > second.widest_label)
+
+
 def draw_heat_map(
     across: Side,
     down: Side,
@@ -59,14 +65,21 @@ def draw_heat_map(
     title: tuple[str, str],
     is_probability: bool,
     ax: Axes | None,
+    neutral: float | None = None,
 ) -> Axes:
-    """`values` is across × down. `title` is the colour bar's, and the name for its {}."""
+    """`values` is across × down. `title` is the colour bar's, and the name for its {}.
+
+    Given a `neutral` value, those above it and those below have different colours.
+    """
     columns, rows = across.order(values.mean(axis=1)), down.order(values.mean(axis=0))
     values = values[np.ix_(columns, rows)].T
     across, down = across._replace(grid=across.grid[columns]), down._replace(grid=down.grid[rows])
     edges = (np.arange(count + 1) - 0.5 for count in values.shape[::-1])
     with drawing(ax, grid=None, size=_SIZE) as ax:
         mesh = ax.pcolormesh(*edges, values, cmap=style.SHADES)
+        if neutral is not None:
+            reach = float(np.abs(values - neutral).max()) or 1
+            mesh.set(cmap=style.AROUND_NEUTRAL, norm=CenteredNorm(neutral, reach))
         ax.spines[:].set_visible(False)
         layout.x_title(ax, "{}", across.name)
         if down.is_text:
@@ -77,7 +90,7 @@ def draw_heat_map(
         width = (layout.plot_width(ax) / layout.font_size() - _COLOUR_BAR_WIDTH) / len(columns)
         _name_columns(ax, across, max(width, 0.1))
         if len(rows) <= _MOST_TICKS:
-            _write_values(ax, values, mesh.norm, is_probability, width)
+            _write_values(ax, values, mesh.to_rgba, is_probability, width)
         bar = ax.figure.colorbar(mesh, ax=ax)
         bar.outline.set_visible(False)
         with drawing(bar.ax, grid=None):
@@ -107,7 +120,7 @@ def _name_columns(ax: Axes, side: Side, width: float) -> None:
         layout.grow(ax, 0.7 * min(side.widest_label, _WIDEST_SLANTED) * size)
 
 
-def _write_values(ax: Axes, values: Array, scale: Any, is_probability: bool, width: float) -> None:
+def _write_values(ax: Axes, values: Array, paint: Any, is_probability: bool, width: float) -> None:
     """Only if they fit the cells."""
     write = (
         partial(percent, decimals=int(np.ptp(values) < 0.1)) if is_probability else alike(values)
@@ -116,6 +129,6 @@ def _write_values(ax: Axes, values: Array, scale: Any, is_probability: bool, wid
     if SMALLEST * max(map(text.width, texts.values())) > width:
         return
     for (row, column), label in texts.items():
-        colour = "white" if scale(values[row, column]) > _DARK else style.INK
+        colour = "white" if np.dot(paint(values[row, column])[:3], _LUMA) < _DARK else style.INK
         size = SMALLEST * layout.font_size()
         ax.text(column, row, label, ha="center", va="center", color=colour, size=size)

@@ -103,7 +103,9 @@ def draw_summary(parts: Contributions, output: int, columns: Array, ax: Axes | N
         style.cloud(ax, values.ravel(), heights.ravel(), c=colours, s=area, alpha=0.75)
         ticks.as_numbers(ax.xaxis)
         title, label = _effect_title(parts, output)
-        layout.x_title(ax, f"Effect on the {title}", label, has_rows=True)
+        # An effect on a predicted effect would read badly.
+        lead = "Added to" if title.endswith("effect") else "Effect on"
+        layout.x_title(ax, f"{lead} the {title}", label, has_rows=True)
         is_plain = np.isnan(shades)
         keys = {} if is_plain.all() else {"Low": BLUE, "High": ORANGE}
         keys |= {"Category or missing": GREY} if is_plain.any() else {}

@@ -21,6 +21,9 @@ BLUE, ORANGE, GREEN = PALETTE[:3]
 INK, MUTED, GREY = "#24302b", "#5c6862", "#98a29d"
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [BLUE, "#b9aab8", ORANGE])
 SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#8fc1e0", "#00507d"])
+AROUND_NEUTRAL = LinearSegmentedColormap.from_list("around neutral", [BLUE, "#f7f5f2", ORANGE])
+DASHED: Any = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3))}
+_RANKS = ("Lowest", "2nd", "3rd", "4th", "5th")
 _THICKEST_BAR, _LABEL_PAD = 26, 4
 
 
@@ -49,6 +52,19 @@ def drawing(
         label.set(usetex=False, parse_math=True)
     if getattr(ax.figure, "needs_fonts", True):
         add_fallback_fonts(labels)
+
+
+def ordered_colours(count: int) -> list[str]:
+    """For up to six groups, from low to high."""
+    ramp = [PALETTE[at] for at in (0, 5, 2, 4, 3, 1)]
+    return [ramp[at] for at in sorted([0, 5, 2, 3, 1, 4][:count])]
+
+
+def group_names(count: int, noun: str = "") -> list[str]:
+    """For up to six groups, from the lowest `noun` to the highest."""
+    if count == 1:
+        return ["All rows"]
+    return [f"{_RANKS[0]} {noun}".strip(), *_RANKS[1 : count - 1], f"Highest {noun}".strip()]
 
 
 def bar_height(row_height: float) -> float:
@@ -90,7 +106,7 @@ def beside(ax: Axes, label: str, x: Any, y: Any, **style: Any) -> None:
 
 
 def diagonal(ax: Axes, low: float = 0, high: float = 1) -> Any:
-    return ax.plot([low, high], [low, high], color=GREY, linewidth=1, linestyle=(0, (4, 3)))[0]
+    return ax.plot([low, high], [low, high], **DASHED)[0]
 
 
 def cloud(ax: Axes, x: Any, y: Any, **style: Any) -> Any:

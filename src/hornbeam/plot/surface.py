@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
+from matplotlib.colors import Normalize, to_rgb
 from matplotlib.lines import Line2D
 
 from hornbeam.data.columns import Column, Labels, Numbers, category_text, plain_values, take_rows
@@ -18,17 +18,16 @@ from hornbeam.data.inference import find_columns
 from hornbeam.data.table import Table
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import judge
-from hornbeam.diagnostics.inputs import Inputs, drawable, has_external_members
+from hornbeam.diagnostics.inputs import Inputs, drawable, has_external_members, response_name
 from hornbeam.diagnostics.statistics import commonest, sample_rows
 from hornbeam.diagnostics.two_classes import distance_from
 from hornbeam.estimators.sources import with_offset
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, ticks
-from hornbeam.plot.style import drawing
+from hornbeam.plot.style import AROUND_NEUTRAL, drawing
 
 _MOST_POINTS, _MOST_RESOLUTION, _CELLS_AT_ONCE, _MOST_KEYS = 1_500, 2_000, 2**22, 20
 _MARKERS = "o^sDvP"
-_COLOURS = LinearSegmentedColormap.from_list("prediction", [style.BLUE, "#f7f5f2", style.ORANGE])
 
 
 @documented("ax = hb.plot.decision_surface(classifier, X, y)")
@@ -68,11 +67,12 @@ def decision_surface(
     with drawing(ax, grid=None, size=(5.6, 5)) as ax:
         if answers.ndim == 1:
             scale = Normalize(answers.min(), answers.max())
-            image = ax.imshow(answers.reshape(resolution, -1), _COLOURS, scale, **placing)
-            bar = ax.figure.colorbar(image, label="Prediction", format=ticks.NumberFormatter())
+            image = ax.imshow(answers.reshape(resolution, -1), AROUND_NEUTRAL, scale, **placing)
+            title = response_name(model).capitalize()
+            bar = ax.figure.colorbar(image, label=title, format=ticks.NumberFormatter())
             bar.outline.set_visible(False)
             if rows is not None:
-                dots |= {"c": _COLOURS(scale(rows.y)), "edgecolors": style.INK}
+                dots |= {"c": AROUND_NEUTRAL(scale(rows.y)), "edgecolors": style.INK}
                 ax.scatter(*points, **dots)
         else:
             labels = rows.labels if rows else [category_text(label) for label in model.classes_]
@@ -131,7 +131,8 @@ def _typical(column: Column) -> Column:
 
 def _predict_grid(inputs: Inputs, grids: dict[int, Array], offset: Array | None) -> Array:
     model, few = inputs.model, inputs.take(sample_rows(inputs.n_rows, 20_000))
-    method = model.predict_proba if hasattr(model, "classes_") else model.predict
+    usual = "predict_proba" if hasattr(model, "classes_") else "predict"
+    method = getattr(model, model.fitted_.task.response_method or usual)
     names, n_points = inputs.schema.names, next(iter(grids.values())).size
 
     def predict(points: Array) -> Array:

@@ -10,15 +10,14 @@ from matplotlib.axes import Axes
 from hornbeam.diagnostics import thresholds
 from hornbeam.diagnostics.arguments import documented
 from hornbeam.diagnostics.evaluation import Judged, judge
-from hornbeam.diagnostics.two_classes import precision
+from hornbeam.diagnostics.two_classes import RankedRows, precision
 from hornbeam.diagnostics.wording import threshold_text
 from hornbeam.jit import Array
 from hornbeam.plot import layout, style, ticks
-from hornbeam.plot.style import BLUE, GREEN, GREY, INK, ORANGE, drawing
+from hornbeam.plot.style import BLUE, DASHED, GREEN, INK, ORANGE, drawing
 
 _MOST_POINTS = 400
 _LIFT_FRACTIONS = np.linspace(0.01, 1, 199)
-_DASHED: Any = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3))}
 _DOT: Any = {"marker": "o", "linestyle": "", "markersize": 7, "clip_on": False, "zorder": 3}
 
 
@@ -29,8 +28,8 @@ def _thinned(across: Array, up: Array) -> Array:
     return np.unique(np.r_[steps, steps - 1, len(length) - 1].clip(0, len(length) - 1))
 
 
-def _at_threshold(judged: Judged) -> str:
-    return f"At {threshold_text(thresholds.current_threshold(judged), 3)}"
+def _at_threshold(threshold: float) -> str:
+    return f"At {threshold_text(threshold, 3)}"
 
 
 @documented("ax = hb.plot.roc(classifier, X_test, y_test)")
@@ -58,7 +57,7 @@ def draw_roc(judged: Judged, positive_class: Any, ax: Axes | None) -> Axes:
         (point,) = ax.plot(alarms[at], found[at], color=ORANGE, **_DOT)
         ticks.as_percentages(ax.xaxis, ax.yaxis)
         ax.set_xlabel("False positive rate")
-        names = ["Any threshold", _at_threshold(judged), "Chance"]
+        names = ["Any threshold", _at_threshold(thresholds.current_threshold(judged)), "Chance"]
         layout.legend(ax, [curve, point, chance], names)
         layout.y_title(ax, "Recall of “{}”", label)
     return ax
@@ -80,7 +79,12 @@ def precision_recall(
 
 def draw_precision_recall(judged: Judged, positive_class: Any, ax: Axes | None) -> Axes:
     ranked, label = thresholds.ranked_rows(judged, positive_class, "precision_recall")
-    cells, now = ranked.cells(ranked.thresholds), ranked.cells(thresholds.current_threshold(judged))
+    return draw_ranked_rows(ranked, thresholds.current_threshold(judged), label, ax)
+
+
+def draw_ranked_rows(ranked: RankedRows, threshold: float, label: str, ax: Axes | None) -> Axes:
+    """Their precision-recall curve."""
+    cells, now = ranked.cells(ranked.thresholds), ranked.cells(threshold)
     kept = _thinned(cells.recall(), precision(cells))
     recalls, precisions = np.r_[0, cells.recall()[kept]], precision(cells)[np.r_[0, kept]]
     with drawing(ax) as ax:
@@ -89,8 +93,8 @@ def draw_precision_recall(judged: Judged, positive_class: Any, ax: Axes | None) 
         keys = {"Any threshold": ax.step(recalls, precisions, where="pre", color=BLUE, lw=1.8)[0]}
         if np.isfinite(precision(now)):
             point = now.recall(), precision(now)
-            (keys[_at_threshold(judged)],) = ax.plot(*point, color=ORANGE, **_DOT)
-        keys["Chance"] = ax.axhline(ranked.base_rate, **_DASHED)
+            (keys[_at_threshold(threshold)],) = ax.plot(*point, color=ORANGE, **_DOT)
+        keys["Chance"] = ax.axhline(ranked.base_rate, **DASHED)
         ticks.as_percentages(ax.xaxis, ax.yaxis)
         ax.set_ylim(bottom=0)
         ax.set_ylabel("Precision")
@@ -118,7 +122,7 @@ def draw_lift(judged: Judged, positive_class: Any, ax: Axes | None) -> Axes:
     with drawing(ax) as ax:
         ax.fill_between(result.fraction, 1, result.lift, color=BLUE, alpha=0.08, lw=0)
         (curve,) = ax.plot(result.fraction, result.lift, color=BLUE, linewidth=2)
-        chance = ax.axhline(1, **_DASHED)
+        chance = ax.axhline(1, **DASHED)
         ticks.as_percentages(ax.xaxis)
         ticks.as_numbers(ax.yaxis)
         ax.set_ylim(bottom=0)
@@ -162,7 +166,7 @@ def draw_threshold_curve(judged: Judged, costs: Any, positive_class: Any, ax: Ax
             name: ax.plot(curve.threshold, values, color=colour, linewidth=1.8)[0]
             for (name, values), colour in zip(lines.items(), (BLUE, GREEN, INK), strict=False)
         }
-        keys["Now"] = ax.axvline(current, **_DASHED)
+        keys["Now"] = ax.axvline(current, **DASHED)
         height = (table.f1 if table.cost is None else table.cost)[table.is_best][0]
         (keys["Best"],) = ax.plot(best, height, color=ORANGE, **_DOT)
         if table.cost is not None:

@@ -6,7 +6,13 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import Formatter, MaxNLocator, MultipleLocator, PercentFormatter
+from matplotlib.ticker import (
+    Formatter,
+    FuncFormatter,
+    MaxNLocator,
+    MultipleLocator,
+    PercentFormatter,
+)
 
 from hornbeam.diagnostics.wording import number
 from hornbeam.plot import text
@@ -80,6 +86,12 @@ def as_percentages(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(_MOST_STEPS, steps=_ROUND_STEPS))
         axis.set_major_formatter(_PercentFormatter())
+
+
+def as_powers_of_ten(axis: Any) -> None:
+    """For an axis whose positions are logarithms."""
+    axis.set_major_locator(MaxNLocator(_MOST_STEPS, integer=True))
+    axis.set_major_formatter(FuncFormatter(lambda power, _: number(10.0**power)))
 
 
 def as_clock(axis: Any, span: float, unit: int = 1) -> None:

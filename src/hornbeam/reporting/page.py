@@ -22,7 +22,8 @@ class Tile(NamedTuple):
     title: str
     value: str
     margin: str
-    baseline: str
+    remark: str
+    """What to compare the value with."""
 
 
 def _prose(text: str) -> Markup:

@@ -9,9 +9,11 @@ import numpy as np
 from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.drift import Change, changes
 from hornbeam.diagnostics.evaluation import Judged
+from hornbeam.diagnostics.rows import ModelRows
 from hornbeam.diagnostics.wording import counted, joined, listed, number, percent, printable, quoted
 from hornbeam.reporting.blocks import Cell, Listing, Section, Status
-from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.evidence import sentences
+from hornbeam.reporting.table_evidence import TableEvidence
 
 _QUESTION = "Has the data changed?"
 _MOST_LISTED, _WORTH_CHECKING, _FEWEST_JUDGED, _MOST_CELLS = 15, 0.02, 10, 3_000_000
@@ -25,7 +27,7 @@ _PHRASES = {
 }
 
 
-def section(evidence: Evidence) -> Section:
+def section(evidence: TableEvidence[Any]) -> Section:
     if not evidence.is_new:
         answer = "These are the training rows. A report on later ones would tell."
         return Section("changes", _QUESTION, "note", answer)
@@ -36,7 +38,7 @@ def section(evidence: Evidence) -> Section:
     earlier = training.inputs.X if training else None
     result = changes(evidence.model, rows.inputs.X, earlier, columns=columns)
     found, unchecked = result.changes, _unchecked_note(result.unchecked)
-    if training and rows.queries is not None:
+    if training and isinstance(rows, Judged) and rows.queries is not None:
         found = _confirmed_by_query(found, rows, training, columns)
     limit = "With the training rows (train=, or --train) it compares missing values and ranges too."
     limit *= training is None
@@ -60,9 +62,10 @@ def section(evidence: Evidence) -> Section:
     if others:
         answer += f" {joined(others)} {'differs' if len(others) == 1 else 'differ'}"
         answer += " a little too." if is_minor else " too."
-    judged = evidence.judged
+    has_errors = isinstance(evidence.judged, Judged) and evidence.judged.kind != "ranking"
+    judged = evidence.judged if has_errors else None
     header, overall = ["Column", "Change", "Rows"], None
-    if judged.kind != "ranking":
+    if judged is not None:
         header.append("Error there")
         overall = f"Over all rows, its {judged.error_name} is {_error(judged, slice(None))}."
     lines = [_line(change, rows, judged) for change in found[:_MOST_LISTED]]
@@ -87,7 +90,7 @@ def _unchecked_note(columns: tuple[str, ...]) -> str | None:
     )
 
 
-def _always_new(evidence: Evidence, rows: Judged) -> list[int]:
+def _always_new(evidence: TableEvidence[Any], rows: ModelRows) -> list[int]:
     """The columns to skip: ids and, without training rows to compare, text that seldom repeats."""
     ids, names = {found.column for found in evidence.ids}, rows.inputs.names
 
@@ -121,13 +124,13 @@ def _error(judged: Judged, among: Any) -> str:
     return (number if judged.labels is None else percent)(judged.mean(judged.errors, among))
 
 
-def _line(change: Change, rows: Judged, judged: Judged) -> list[str | Cell]:
+def _line(change: Change, rows: ModelRows, judged: Judged | None) -> list[str | Cell]:
     line: list[str | Cell] = [
         printable(change.column),
         Cell(change.kind.capitalize(), change.detail),
         Cell(percent(change.share), counted(len(change.rows), "row")) if len(change.rows) else "",
     ]
-    if judged.kind != "ranking":
+    if judged is not None:
         is_touched = np.isin(judged.rows, rows.rows[change.rows])
         line.append(_error(judged, is_touched) if is_touched.sum() >= _FEWEST_JUDGED else "")
     return line

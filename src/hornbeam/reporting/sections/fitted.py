@@ -11,6 +11,7 @@ import numpy as np
 from hornbeam.core.model import LEAF
 from hornbeam.data.columns import Column, Labels, Times, plain_values
 from hornbeam.data.files.target import has_value
+from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.inputs import has_external_members
 from hornbeam.diagnostics.metrics import name_in_sentence
 from hornbeam.diagnostics.statistics import commonest
@@ -24,9 +25,11 @@ from hornbeam.diagnostics.wording import (
     printable,
     quoted,
 )
+from hornbeam.estimators.additive import Additive
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.reporting.blocks import Cell, Listing
 from hornbeam.reporting.evidence import Evidence, sentences
+from hornbeam.reporting.table_evidence import TableEvidence
 
 _MOST_COLUMNS, _MOST_ROWS = 60, 50_000
 _UNTOLD = ("n_jobs", "verbose", "callbacks")
@@ -50,11 +53,12 @@ def model_name(model: Any) -> str:
 def _size(model: Any) -> str:
     if has_external_members(model):
         return f"{len(model):,} × {type(model.estimators_[0]).__name__}"
-    return counted(model.model_.n_trees, "tree")
+    return counted(model.model_.n_trees, "term" if isinstance(model, Additive) else "tree")
 
 
-def lead(evidence: Evidence) -> str:
-    given, training, model = evidence.given, evidence.training, evidence.model
+def purpose(evidence: Evidence) -> str:
+    """What the model does, as a phrase."""
+    given, model = evidence.given, evidence.model
     task = "predicts a number"
     if given.kind == "ranking":
         task = "orders the rows of a query"
@@ -66,10 +70,15 @@ def lead(evidence: Evidence) -> str:
         task = f"chooses among {counted(len(names), 'class', 'classes')}"
         if len(names) == 2:
             task = f"tells {names[evidence.focus]} from {names[1 - evidence.focus]}"
+    return task
+
+
+def lead(evidence: TableEvidence[Any], task: str) -> str:
+    given, training, model = evidence.given, evidence.training, evidence.model
     records = model.fitted_.training_rows  # `training` may be a sample.
     n_fitted = records[0].n_rows if len(records) == 1 else len(training or ())
     fitted = f", fitted on {counted(n_fitted, 'row')}," if training else ""
-    basis, known = _BASES[evidence.basis], evidence.validation
+    known = evidence.validation if isinstance(evidence, Evidence) else None
     rows = counted(len(evidence.judged), "row")
     if len(evidence.judged) < len(given):
         rows = f"{len(evidence.judged):,} of the {len(given):,} rows"
@@ -77,13 +86,13 @@ def lead(evidence: Evidence) -> str:
     return sentences(
         f"This {model_name(model)}{size}{fitted} {task}, using "
         f"{counted(given.inputs.n_columns, 'column')}.",
-        basis.format(rows),
+        _BASES[evidence.basis].format(rows),
         f"Scores are of {known.scores.n_rows:,} held-out rows ({known.method})." if known else "",
         "So few rows leave much to chance." * evidence.is_thin,
     )
 
 
-def appendix(evidence: Evidence) -> list[Listing]:
+def appendix(evidence: TableEvidence[Any]) -> list[Listing]:
     return [_model_table(evidence.model), _rows_table(evidence), _columns_table(evidence)]
 
 
@@ -95,7 +104,8 @@ def _setting(value: Any) -> str:
 def _model_table(model: Any) -> Listing:
     rows: list[list[str | Cell]] = [["Kind", model_name(model)], ["Size", _size(model)]]
     if not has_external_members(model):
-        rows.append(["Leaves", f"{np.count_nonzero(model.model_.nodes['feature'] == LEAF):,}"])
+        n_leaves = np.count_nonzero(model.model_.nodes["feature"] == LEAF)
+        rows.append(["Table cells" if isinstance(model, Additive) else "Leaves", f"{n_leaves:,}"])
     if getattr(model, "stopped_early_", False) is True:
         rows.append(["Stopped early", f"After {counted(model.n_estimators_, 'round')}"])
     if hasattr(model, "cv_loss_"):
@@ -118,7 +128,7 @@ def _model_table(model: Any) -> Listing:
     return Listing("The model", None, ["Setting", "Value"], [*rows, *changed], (), note)
 
 
-def _rows_table(evidence: Evidence) -> Listing:
+def _rows_table(evidence: TableEvidence[Any]) -> Listing:
     given, note = evidence.given, None
     tables = [given, evidence.training] if evidence.training and evidence.is_new else [given]
     lines = [["Rows", *(f"{len(rows):,}" for rows in tables)]]
@@ -126,11 +136,11 @@ def _rows_table(evidence: Evidence) -> Listing:
         lines.append(["Left out, of weight 0", *(f"{t.n_given - len(t):,}" for t in tables)])
     if any(np.any(rows.weights != 1) for rows in tables):
         lines.append(["Total weight", *(number(rows.weights.sum()) for rows in tables)])
-    if given.labels is None:
+    if isinstance(given, Judged) and given.labels is None:
         figures = np.transpose([(rows.y.min(), rows.mean(rows.y), rows.y.max()) for rows in tables])
         for name, values in zip(("Lowest", "Mean", "Highest"), figures, strict=True):
             lines.append([f"{name} target", *(number(value, given.y.std()) for value in values)])
-    else:
+    elif given.labels is not None:
         totals = np.bincount(given.y, given.weights, len(given.labels))
         for label in np.array(given.labels, object)[np.argsort(-totals, kind="stable")[:6]]:
             fractions = (t.mean((np.array(t.labels, object) == label)[t.y]) for t in tables)
@@ -140,7 +150,7 @@ def _rows_table(evidence: Evidence) -> Listing:
     return Listing("The rows", None, header, lines, (1, 2), note)
 
 
-def _columns_table(evidence: Evidence) -> Listing:
+def _columns_table(evidence: TableEvidence[Any]) -> Listing:
     rows, found = evidence.given.sample(_MOST_ROWS), evidence.drivers
     names, lines = rows.inputs.names, []
     sizes = None if found is None else np.maximum(found.sizes, 0)

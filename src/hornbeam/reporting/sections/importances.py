@@ -12,8 +12,8 @@ import numpy as np
 from hornbeam.data.columns import Labels, Times
 from hornbeam.diagnostics import cycles
 from hornbeam.diagnostics.dependence import partial_dependence
-from hornbeam.diagnostics.evaluation import Judged
-from hornbeam.diagnostics.inputs import drawable
+from hornbeam.diagnostics.inputs import drawable, response_name
+from hornbeam.diagnostics.rows import ModelRows
 from hornbeam.diagnostics.shap_values import Contributions, why_no_shap
 from hornbeam.diagnostics.statistics import commonest
 from hornbeam.diagnostics.wording import (
@@ -26,31 +26,36 @@ from hornbeam.diagnostics.wording import (
     percent,
     quoted,
 )
+from hornbeam.estimators.additive import Additive
 from hornbeam.estimators.tree import DecisionTree
 from hornbeam.jit import Array
 from hornbeam.plot import importances, style, trees
 from hornbeam.plot.dependence import draw_dependence, moving_outputs
 from hornbeam.reporting.blocks import Chart, Listing, Section, chart
 from hornbeam.reporting.budget import Budget, affordable
-from hornbeam.reporting.evidence import Drivers, Evidence, sentences
+from hornbeam.reporting.evidence import sentences
 from hornbeam.reporting.sections import words
+from hornbeam.reporting.table_evidence import Drivers, TableEvidence
 
 _QUESTION = "What drives its predictions?"
+_CAUTION = "These say what the model relies on, not what causes the outcome."
 _MOST_BARS, _MOST_CURVES, _POINTS, _CATEGORIES, _SECONDS_PER_CURVE = 10, 4, 32, 10, 0.2
 _MOST_TRIED, _FEWEST_ROWS = 500, 50
 _CLEAR_TREND, _ARRIVED, _TURN, _DEPTH = 0.5, 0.03, 0.15, 3
 
 
-def section(evidence: Evidence) -> Section:
+def section(
+    evidence: TableEvidence[Any], question: str = _QUESTION, caution: str = _CAUTION
+) -> Section:
     found, model = evidence.drivers, evidence.model
     if found is None:
         answer = f"This {type(model).__name__} cannot say: {why_no_shap(model)}."
-        return Section("drivers", _QUESTION, "note", answer)
+        return Section("drivers", question, "note", answer)
     sizes, names = np.maximum(found.sizes, 0), evidence.given.inputs.names
     ranked = evidence.ranked_columns[: np.count_nonzero(sizes)]
     if not len(ranked):
         answer = "Nothing: no column makes a difference to its answers on these rows."
-        return Section("drivers", _QUESTION, "check", answer)
+        return Section("drivers", question, "check", answer)
     fractions = sizes[ranked] / sizes.sum()
     n_leading = min(int(np.searchsorted(np.cumsum(fractions), 0.8)) + 1, 3)
     leading = listed([names[at] for at in ranked[:n_leading]])
@@ -66,12 +71,12 @@ def section(evidence: Evidence) -> Section:
     curves = (
         of_text.get(names[at]) or _dependence_chart(evidence, found, at, most) for at in tried
     )
-    blocks += islice(filter(None, curves), _MOST_CURVES)
+    if not isinstance(model, Additive):  # Its terms are these curves, and have their own section.
+        blocks += islice(filter(None, curves), _MOST_CURVES)
     if isinstance(model, DecisionTree):
         blocks.append(_tree_chart(model))
-    note = "These say what the model relies on, not what causes the outcome. Columns that carry "
-    note += "the same information share the credit."
-    return Section("drivers", _QUESTION, "note", answer, blocks, note)
+    note = f"{caution} Columns that carry the same information share the credit."
+    return Section("drivers", question, "note", answer, blocks, note)
 
 
 def _importance_chart(
@@ -94,7 +99,8 @@ def _importance_chart(
 def _summary_chart(found: Drivers, parts: Contributions, columns: Array, scope: str) -> Chart:
     output, names = parts.main_output, parts.inputs.names
     trends = {int(at): _trend(parts, int(at), output) for at in columns}
-    subject = "the prediction" if found.rows.labels is None else None
+    response = f"the {response_name(found.model)}"
+    subject = response if found.rows.labels is None else None
     subject = subject or f"the probability of {quoted((parts.outputs or ['it'])[output])}"
     rising, falling = (
         [quoted(names[at]) for at, trend in trends.items() if sign * trend > _CLEAR_TREND][:2]
@@ -112,7 +118,7 @@ def _summary_chart(found: Drivers, parts: Contributions, columns: Array, scope: 
         )
     note = sentences("Each dot is a row's SHAP value, coloured by the column's value.", scope)
     draw = partial(importances.draw_summary, parts, output, columns)
-    return chart("How they move the prediction", sentence, draw, note)
+    return chart(f"How they move {response}", sentence, draw, note)
 
 
 def _trend(parts: Contributions, at: int, output: int) -> float:
@@ -124,7 +130,7 @@ def _trend(parts: Contributions, at: int, output: int) -> float:
     return float(np.corrcoef(ranks, effects / np.ptp(effects))[0, 1])
 
 
-def _grid(rows: Judged, at: int) -> Array:
+def _grid(rows: ModelRows, at: int) -> Array:
     """The commonest categories, or values spread by rank and by size, short of the extremes."""
     column = rows.inputs.column(at)
     if isinstance(column, Labels):
@@ -140,7 +146,9 @@ def _grid(rows: Judged, at: int) -> Array:
     return np.union1d(by_size, distinct[(steps * (len(distinct) - 1)).astype(np.intp)])
 
 
-def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: int) -> Chart | None:
+def _dependence_chart(
+    evidence: TableEvidence[Any], found: Drivers, at: int, most_rows: int
+) -> Chart | None:
     grid = _grid(evidence.sample(20_000), at)
     if len(grid) < 2:
         return None
@@ -163,13 +171,14 @@ def _dependence_chart(evidence: Evidence, found: Drivers, at: int, most_rows: in
         return None
     output, name = int(moving_outputs(average)[0]), rows.inputs.names[at]
     curve = average[:, output]
-    if rows.kind == "quantiles":
+    if getattr(rows.model, "quantiles_", None) is not None:
         output = int(np.abs(rows.model.quantiles_ - 0.5).argmin())
         curve = average[:, output]
         subject = f"the {number(rows.model.quantiles_[output], digits=6)} quantile"
         show = partial(number, scale=np.ptp(curve))
     elif rows.labels is None:
-        subject, show = "the mean prediction", partial(number, scale=np.ptp(curve))
+        subject = f"the mean {response_name(rows.model)}"
+        show = partial(number, scale=np.ptp(curve))
     else:
         label = rows.labels[evidence.focus if is_binary else output]
         subject = f"the probability of {quoted(label)}"

@@ -10,6 +10,7 @@ import numpy as np
 from hornbeam.diagnostics.errors import outlier_scores
 from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.inputs import Inputs
+from hornbeam.diagnostics.rows import ModelRows
 from hornbeam.diagnostics.shap_values import Contributions, contributions, why_no_shap
 from hornbeam.diagnostics.wording import (
     cell,
@@ -122,6 +123,12 @@ def _table(
 def _reasons(rows: Judged, parts: Contributions, place: int, index: RowNames) -> Chart:
     is_multiclass = rows.labels and parts.values.shape[2] > 1
     output = int(rows.answers[place]) if is_multiclass else parts.main_output
+    return reasons_chart(rows, parts, place, output, index)
+
+
+def reasons_chart(
+    rows: ModelRows, parts: Contributions, place: int, output: int, index: RowNames
+) -> Chart:
     values = parts.values[place, :, output]
     at = int(np.abs(values).argmax())
     value = in_sentence(rows.inputs.values(at)[place])
@@ -140,7 +147,7 @@ def _training_table(evidence: Evidence, index: RowNames) -> Listing | None:
     if training is None or not evidence.is_new:
         return None
     rows = training
-    if not hasattr(evidence.model, "cv_loss_"):
+    if not hasattr(evidence.model, "oof_prediction_"):
         rows = training.sample(affordable(_TRAINING_SECONDS, evidence.budget.by_member, 500))
     held = rows.with_held_out()
     if held is None or not len(order := _worst_rows(held, outlier_scores(held))):

@@ -23,7 +23,7 @@ from hornbeam.diagnostics.wording import (
 from hornbeam.plot import errors, style, thresholds
 from hornbeam.reporting.blocks import Cell, Chart, Listing, Section, Status, chart
 from hornbeam.reporting.evidence import Evidence, sentences
-from hornbeam.reporting.scoring import Scored, heading, meaning, show
+from hornbeam.reporting.scoring import Scored, score_line, show
 from hornbeam.reporting.sections import threshold
 from hornbeam.reporting.sections.ranking import places_chart
 
@@ -147,9 +147,7 @@ def _table(evidence: Evidence, scored: Scored) -> Listing:
     training = {name: value for name, value, _ in scored.training.scores} if scored.training else {}
     rows: list[list[str | Cell]] = [
         [
-            Cell(heading(score), meaning(score)),
-            Cell(show(score, score.value), scored.margin(score)),
-            show(score, score.baseline),
+            *score_line(score, scored.margin(score)),
             *([show(score, training.get(score.name, np.nan))] if training else []),
         ]
         for score in scored.in_order

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from hornbeam.diagnostics.wording import number, quoted
 from hornbeam.reporting.blocks import Listing
-from hornbeam.reporting.evidence import Drivers, Evidence, sentences
+from hornbeam.reporting.evidence import sentences
+from hornbeam.reporting.table_evidence import Drivers, TableEvidence
 
 _MOST_ROWS, _WORDS_PER_ROW, _LISTED_EACH_WAY = 200, 20, 5
 
 
-def listings(evidence: Evidence, found: Drivers) -> dict[str, Listing]:
+def listings(evidence: TableEvidence[Any], found: Drivers) -> dict[str, Listing]:
     """By the name of each column that the model reads as free text."""
     if not getattr(found.model, "text_features_", None):
         return {}
