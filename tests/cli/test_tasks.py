@@ -101,7 +101,7 @@ def test_one_event_gives_a_model_but_no_score(cli):
 def test_a_column_that_gives_away_the_event_is_named(cli):
     frame = subscribers()
     saved(frame.assign(cause=np.where(frame["left"], "price", "none given")))
-    assert "--drop cause leaves it out" in cli(f"{SURVIVAL} --no-score")[2]
+    assert "“cause” alone predicts the event" in cli(f"{SURVIVAL} --no-score")[2]
 
 
 def test_a_causal_forest_fits_predicts_and_scores_as_in_python(cli):
@@ -171,6 +171,7 @@ def test_a_target_only_scores_anomalies_and_may_be_missing(cli):
     assert fitted["scores"]["auc"] == pytest.approx(
         metrics.roc_auc_score(is_fraud[:200], scores[:200])
     )
+    assert fitted["scores"]["recall"] == (scores[:9] > 0.6).mean()
     # 1 marks the anomalies even where they are the greater part.
     weights = np.arange(12) % 3
     saved(frame.assign(bad=is_fraud.astype(int))[:12].assign(n=weights))
@@ -178,6 +179,43 @@ def test_a_target_only_scores_anomalies_and_may_be_missing(cli):
     assert found["average_precision"] == pytest.approx(
         metrics.average_precision_score(is_fraud[:12], scores[:12], sample_weight=weights)
     )
+
+
+@pytest.fixture
+def pages(monkeypatch):
+    """Those that commands save."""
+    found = []
+    monkeypatch.setattr("hornbeam.reporting.page.Report.save", lambda page, _: found.append(page))
+    return found
+
+
+def test_the_survival_page_of_a_fit_is_about_a_fold_and_that_of_report_agrees_with_evaluate(
+    cli, pages
+):
+    saved(subscribers()), saved(subscribers(200, 1), "new.csv")
+    assert cli(f"{SURVIVAL} --report r.html")[0] == 0
+    assert (pages[0].title, pages[0].scores.n_rows) == ("Predicting months until left", 80)
+    assert "a model that was fitted to 320 of the rows" in pages[0].lead
+    found = facts(cli("report m.hb new.csv --train t.csv -o r.html --json"))
+    assert found["scores"] == pytest.approx(facts(cli("evaluate m.hb new.csv --json"))["scores"])
+
+
+def test_the_page_of_a_causal_fit_is_out_of_bag_like_its_summary(cli, pages):
+    saved(customers(600).assign(n=np.arange(600) % 3))
+    fitted = facts(cli(f"{TREATMENT} --weight n --report r.html --json"))
+    assert {score.name: score.value for score in pages[0].scores.scores} == pytest.approx(
+        fitted["scores"]
+    )
+    assert fitted["held_out"] == "out of bag"
+
+
+def test_the_page_of_anomalies_needs_no_target_and_counts_rows_from_one(cli, pages):
+    frame = saved(payments())
+    fitted = facts(cli(f"{ANOMALY} --target kind --report r.html --json"))
+    assert pages[0].scores["auc"].value == fitted["scores"]["auc"]
+    saved(frame.drop(columns="kind"))
+    strangest = hb.load("m.hb").anomaly_score(frame).argmax() + 1
+    assert f"Row {strangest} has the highest score" in cli("report m.hb t.csv -o r.html")[1]
 
 
 def test_a_table_of_only_normal_rows_can_be_fitted_to(cli):
@@ -225,7 +263,7 @@ def test_options_that_do_not_go_together_are_refused_before_the_table_is_read(cl
         ("--target y --event some", "--event column 'some' has no value in 20 rows"),
         ("--target signed --event flag", "negative in 20 rows, first in row 2"),
         ("--target town --event flag", "how long each row lasted, but holds 'a'"),
-        ("--target y --treatment town", "as in --control 'a'"),
+        ("--target y --treatment town", "control arm with --control LABEL. The other"),
         ("--target y --treatment town --control z", "has only 'a', 'b', 'c'"),
         ("--target y --treatment zero", "one arm"),
         ("--target town --treatment flag", "an effect is a difference"),

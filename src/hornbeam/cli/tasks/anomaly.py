@@ -76,7 +76,7 @@ class AnomalyTask(CommandTask):
                 "contamination=0.01."
             )
         if is_scored and not np.isnan(rows.y).all():
-            found = _score(rows, scores)
+            found = _score(estimator, rows, scores)
             facts |= summary.score_facts(found)
             size = summary.count(found.n_rows, "row")
             lines += ["", f"Against the target of {size}, which the fit did not use:"]
@@ -96,7 +96,7 @@ class AnomalyTask(CommandTask):
                 "tells them from other rows. Without one, use hornbeam predict or hornbeam report."
             )
         flagged = _count_flagged(estimator, scores := estimator.anomaly_score(rows.X))
-        facts, lines = summary.of_scores(_score(rows, scores), inputs.request.target)
+        facts, lines = summary.of_scores(_score(estimator, rows, scores), inputs.request.target)
         return Summary(facts | flagged.facts, lines + flagged.lines)
 
     def page_title(self, inputs: Inputs) -> str:
@@ -155,19 +155,14 @@ def _count_flagged(estimator: Any, scores: Array) -> Summary:
     return Summary({"threshold": threshold, "anomalies": count}, [line])
 
 
-def _score(rows: LabelledRows, scores: Array) -> Scores:
+def _score(estimator: Any, rows: LabelledRows, scores: Array) -> Scores:
     """On the rows that have a target."""
-    from hornbeam.diagnostics.scores import Score, Scores
-    from hornbeam.learners.metrics.counts import ThresholdCounter
+    from hornbeam.diagnostics.scores import Scores, score_one_class
+    from hornbeam.diagnostics.two_classes import RankedRows, count_cells
 
     weights = np.ones(len(scores)) if rows.weights is None else rows.weights
     is_scored = ~np.isnan(rows.y) & (weights > 0)
-    y, weights = rows.y[is_scored], weights[is_scored]
-    counts = ThresholdCounter(y == 1, weights)(scores[is_scored])
-    found = (
-        Score("auc", counts.auc(), 0.5),
-        Score(
-            "average_precision", counts.average_precision(), float(np.average(y, weights=weights))
-        ),
-    )
-    return Scores(found, len(y), "the same score for every row")
+    y, scores, weights = rows.y[is_scored], scores[is_scored], weights[is_scored]
+    ranked = RankedRows(y, np.column_stack([1 - scores, scores]), weights, 1)
+    found = score_one_class(ranked, count_cells(y, _are_flagged(estimator, scores), weights, 1))
+    return Scores(found, len(y), "as many rows flagged at random")

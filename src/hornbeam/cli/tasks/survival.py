@@ -67,7 +67,10 @@ class SurvivalTask(CommandTask):
         from hornbeam.diagnostics.leaks import likely_leaks
 
         of_times = likely_leaks(rows.X, rows.y, rows.weights, is_classes=False)
-        of_events = likely_leaks(rows.X, rows.events, rows.weights, is_classes=True)
+        of_events = [
+            leak._replace(sentence=leak.sentence.replace("the target", "the event"))
+            for leak in likely_leaks(rows.X, rows.events, rows.weights, is_classes=True)
+        ]
         return list({leak.column: leak for leak in of_times + of_events}.values())
 
     def fit(

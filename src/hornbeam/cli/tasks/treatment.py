@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from functools import partial
 from statistics import NormalDist
@@ -33,6 +34,8 @@ _MARGIN = NormalDist().inv_cdf(0.975)
 """Of a 95% interval, in standard errors."""
 _POPULATIONS = {"all": "all rows", "treated": "treated rows", "overlap": "where the arms overlap"}
 _PERCENTILES = (10, 50, 90)
+_PYTHON_CONTROL = re.compile(r""", as in control=(['"]).*\1""")
+"""How the estimator's error says to name the control arm."""
 
 
 class TreatmentTask(CommandTask):
@@ -79,8 +82,8 @@ class TreatmentTask(CommandTask):
     ) -> FitResult:
         try:
             rows.fit(estimator)
-        except ValueError as error:  # It says how to name the control arm in Python.
-            raise ValueError(str(error).replace("as in control=", "as in --control ")) from None
+        except ValueError as error:
+            raise ValueError(_PYTHON_CONTROL.sub(" with --control LABEL", str(error))) from None
         parts = [
             _arms(estimator, rows),
             _averages({over: estimator.average_effect(over) for over in _POPULATIONS}),
@@ -196,7 +199,7 @@ def _scores(judged: JudgedEffects) -> Summary:
     }
     estimate, interval = _figures(qini)
     verdict = "So the effect does vary: the rows with a higher predicted effect gain more."
-    if not qini["lower"] > 0:
+    if judged.seen or not qini["lower"] > 0:
         verdict = "So these rows do not show that a higher predicted effect means a greater gain."
     lines = [
         f"{'Out of bag, the' if judged.is_out_of_bag else 'The'} Qini coefficient is {estimate} "
