@@ -111,3 +111,9 @@ def test_a_wide_sparse_table_with_empty_columns_is_scored():
 def test_infinite_values_are_the_strangest():
     X = np.vstack([[[np.inf] * 4, [-np.inf] * 4], TABLES["normal"][:200]])
     assert set(hb.IsolationForest().fit(X).score_samples(X).argsort()[:2]) == {0, 1}
+
+
+def test_by_default_few_rows_are_flagged_where_categories_lift_all_scores():
+    X = hb.datasets.lifetimes()[0]
+    assert np.mean(hb.IsolationForest().fit(X).predict(X) == -1) == pytest.approx(0.05, abs=0.002)
+    assert hb.IsolationForest().fit(X[["age"]]).offset_ == -0.5

@@ -22,6 +22,8 @@ from hornbeam.learners.tasks.anomaly import Anomaly
 from hornbeam.learners.validation.row_records import record_rows
 
 _USUAL_SAMPLE = 256
+_MOST_FLAGGED = 0.05
+"""Categories and dates are spread evenly, which can lift most rows' scores above 0.5."""
 _UP_TO_HALF = p.Choice(
     "a fraction above 0, up to 0.5", lambda value: p.FRACTION.accepts(value) and value <= 0.5
 )
@@ -40,7 +42,8 @@ class IsolationForest(TreeEstimator, OutlierMixin, BaseEstimator):
         fewer.
     contamination : float or "auto"
         The fraction of the training rows that `predict` is to call anomalies. With `"auto"`, it
-        calls a row an anomaly if its score is above 0.5.
+        calls a row an anomaly if its score is above 0.5. On a table with categories or dates, that
+        threshold is raised if it would flag over 5% of the training rows.
     max_features : int or float
         The columns that each tree draws: a count or a fraction.
     bootstrap : bool
@@ -135,12 +138,14 @@ class IsolationForest(TreeEstimator, OutlierMixin, BaseEstimator):
         return min(count, n_rows)
 
     def _task_for(self, fitted: FittedModel, train: Dataset) -> Anomaly:
-        if isinstance(self.contamination, str):
+        is_auto = isinstance(self.contamination, str)
+        if is_auto and not fitted.schema.kinds:
             return Anomaly()
         scores = fitted.response(fitted.raw(train.table, None, self.n_jobs))[:, 0]
         method: Any = "linear" if (weights := train.outcomes.weights) is None else "inverted_cdf"
-        highest = np.quantile(-scores, self.contamination, method=method, weights=weights)
-        return Anomaly(-float(highest))
+        fraction = _MOST_FLAGGED if is_auto else float(self.contamination)
+        threshold = -float(np.quantile(-scores, fraction, method=method, weights=weights))
+        return Anomaly(max(threshold, Anomaly.threshold) if is_auto else threshold)
 
     @property
     def offset_(self) -> float:

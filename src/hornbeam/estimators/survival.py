@@ -148,6 +148,7 @@ class GradientBoostingSurvival(SurvivalModel, Boosting, BaseEstimator):
 
     @property
     def unique_times_(self) -> Array:
+        """The times at which a predicted curve can fall."""
         return self._baseline.grid
 
     def predict_survival_function(self, X: Any, times: Any, *, offset: Any = None) -> Array:

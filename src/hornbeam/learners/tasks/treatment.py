@@ -71,9 +71,10 @@ class Treatment(Task):
             return usual[0]
         if self.control is None:
             pooled = " The other arms then count as one; to study one alone, drop the rest."
+            likely = [*usual, *(arm for arm in arms if arm.lower().startswith("no")), *arms]
             raise ValueError(
                 f"treatment has the arms {listing(arms)}. Name the control arm, as in "
-                f"control={(usual or arms)[0]!r}.{pooled * (len(arms) > 2)}"
+                f"control={likely[0]!r}.{pooled * (len(arms) > 2)}"
             )
         if self.control not in arms:
             raise ValueError(
