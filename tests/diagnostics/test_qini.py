@@ -69,6 +69,13 @@ def test_the_order_of_the_rows_makes_no_difference(model):
     assert first.standard_error == second.standard_error
 
 
+def test_a_file_gives_the_curve_of_its_frame(model, tmp_path):
+    X, y, treated, _ = hb.datasets.campaign(400, random_state=1)
+    X.assign(sales=y, arm=treated).to_parquet(path := tmp_path / "rows.parquet")
+    found = qini_curve(model, path, "sales", treatment="arm")
+    assert found.to_frame().equals(qini_curve(model, X, y, treatment=treated).to_frame())
+
+
 def test_the_training_table_is_judged_out_of_bag(training):
     X, _, treated = training
     noise, weights = np.random.default_rng(0).normal(size=1500), np.arange(1500) % 10 > 0

@@ -11,7 +11,7 @@ from sklearn import ensemble, metrics
 from sklearn.linear_model import LinearRegression
 
 import hornbeam as hb
-from hornbeam.reporting import blocks, budget, evidence
+from hornbeam.reporting import blocks, budget, evidence, table_evidence
 from hornbeam.reporting.sections.importances import _course
 from tests.helpers import mixed_table, numeric_table
 
@@ -264,7 +264,7 @@ def test_auto_is_judged_out_of_fold_only_on_its_own_rows(undrawn):
 
 def test_what_is_sampled_is_said_to_be(undrawn, monkeypatch):
     monkeypatch.setattr(evidence, "_SCORING_SECONDS", 1e-9)
-    monkeypatch.setattr(evidence, "_SHAP_SECONDS", 1e-9)
+    monkeypatch.setattr(table_evidence, "_SHAP_SECONDS", 1e-9)
     page = report(hb.RandomForestRegressor(10), *numeric_table(1800), 300)
     assert "1,000 of the 1,500 rows" in page.lead
     note = section(page, "drivers").blocks[0].note

@@ -50,6 +50,15 @@ def test_a_survival_page_knows_noise_and_training_rows(survival):
     assert "that it was fitted on" in page.lead
 
 
+def test_a_column_that_is_filled_only_after_the_event_is_named():
+    X, y = hb.datasets.lifetimes(600)
+    X["refund"] = X["age"].where(y["left"], 0)
+    model = hb.GradientBoostingSurvival(n_estimators=5).fit(X[:300], y[:300])
+    page = hb.report(model, X[300:], y[300:])
+    assert section(page, "leaks").answer.startswith("“refund” seems to give the event away")
+    assert section(page, "score").status == "check"
+
+
 @pytest.mark.parametrize("n_rows", [2, 45])
 def test_a_few_lifetimes_give_a_page_that_says_they_are_few(survival, n_rows):
     X, _ = hb.datasets.lifetimes(n_rows, random_state=1)
@@ -119,7 +128,7 @@ def test_the_strangest_rows_are_drawn_with_their_reasons_as_plain_text(planted):
     value = X.loc[table.rows[0][0], MARKUP]
     assert table.rows[0][2] == (
         f"{MARKUP} = {value:.4g}",
-        f"Above {np.mean(X[MARKUP] < value):.1%} of rows",
+        f"Above {np.mean(X[MARKUP] < value):.1%} of its values",
     )
     assert page.scores["flagged"].value == np.mean(model.predict(X) == -1)
     assert section(page, "flagged").answer.startswith("15 rows (3.0%) score above")

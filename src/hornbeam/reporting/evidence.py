@@ -12,7 +12,7 @@ from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.evaluation import Judged
 from hornbeam.diagnostics.importances import importance
 from hornbeam.diagnostics.inputs import has_external_members
-from hornbeam.diagnostics.leaks import Search, search_for_leaks
+from hornbeam.diagnostics.leaks import Search
 from hornbeam.diagnostics.losses import score_judged
 from hornbeam.diagnostics.overlap import Overlap, are_training_rows, overlap, seen_rows
 from hornbeam.diagnostics.repeats import repeated_rows
@@ -26,7 +26,6 @@ from hornbeam.reporting.table_evidence import Basis, Drivers, TableEvidence, bas
 
 _SCORING_SECONDS, _SHUFFLING_SECONDS = 2.2, 1.0
 _MOST_SCORED, _MOSTLY = 1_000_000, 0.6
-_CELLS_SEARCHED, _FEWEST_SEARCHED = 1_000_000, 2_000
 
 
 @dataclass(frozen=True)
@@ -80,14 +79,8 @@ class Evidence(TableEvidence[Judged]):
 
     @cached_property
     def leak_search(self) -> Search:
-        rows, columns = self.largest_table, self.checked_columns
-        return search_for_leaks(
-            rows.inputs.subset(columns),
-            rows.y if rows.labels is None else Labels(rows.y, rows.labels),
-            rows.weights,
-            is_classes=rows.labels is not None,
-            most_cells=max(_CELLS_SEARCHED, _FEWEST_SEARCHED * len(columns)),
-        )
+        rows = self.largest_table
+        return self.find_leaks(rows, rows.y if rows.labels is None else Labels(rows.y, rows.labels))
 
     @cached_property
     def scores(self) -> Scores:

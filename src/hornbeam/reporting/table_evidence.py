@@ -8,9 +8,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
+from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.curves import is_bagging
 from hornbeam.diagnostics.inputs import Inputs, has_external_members
-from hornbeam.diagnostics.leaks import Finding, likely_ids
+from hornbeam.diagnostics.leaks import Finding, Search, likely_ids, search_for_leaks
 from hornbeam.diagnostics.overlap import Seen
 from hornbeam.diagnostics.rows import ModelRows
 from hornbeam.diagnostics.shap_values import Contributions, contributions
@@ -23,6 +24,7 @@ Rows = TypeVar("Rows", bound=ModelRows)
 Basis = Literal["held out", "unchecked", "mixed", "out of fold", "out of bag", "training"]
 _SHAP_SECONDS, _MOST_EXPLAINED, _ENOUGH_EXPLAINED, _FEWEST_TREES = 0.9, 1_000, 150, 3
 _CELLS_CHECKED, _FEWEST_CHECKED, _ENOUGH_JUDGED = 10_000_000, 30, 30
+_CELLS_SEARCHED, _FEWEST_SEARCHED = 1_000_000, 2_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,16 @@ class TableEvidence(Generic[Rows]):
     def largest_table(self) -> Rows:
         """The table to search. In a small part of it, a row number would not look like one."""
         return max(self.given, self.training or self.given, key=len)
+
+    def find_leaks(self, rows: ModelRows, target: Array | Labels) -> Search:
+        columns = self.checked_columns
+        return search_for_leaks(
+            rows.inputs.subset(columns),
+            target,
+            rows.weights,
+            is_classes=isinstance(target, Labels),
+            most_cells=max(_CELLS_SEARCHED, _FEWEST_SEARCHED * len(columns)),
+        )
 
     @cached_property
     def ids(self) -> list[Finding]:

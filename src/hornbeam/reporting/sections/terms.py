@@ -37,7 +37,7 @@ def section(evidence: Evidence) -> Section | None:
     note = sentences(
         f"The {_MOST_TERMS} that vary most are drawn, and terms() has all."
         * (len(terms) > len(shown)),
-        "Bands and lines are 95% intervals, and grey bars show where the training rows lie.",
+        "Bands and error bars are 95% intervals, and grey bars show where the training rows lie.",
         "Each chart has its own scale.",
         "A pair's table adds to those of its two columns." * bool(n_pairs),
     )
@@ -64,7 +64,8 @@ def _term_chart(term: ShownTerm) -> Chart:
         is_named = len(term.outputs) > 1 or "{}" in term.unit
         whose = f" for {quoted(term.output_names[output])}" * is_named
         subject = f"The {'multiplier' if term.neutral else 'value'}{whose}"
-        sentence = f"{subject} is lowest at {low} and highest at {high}."
+        among = "" if is_told.all() else ", among those drawn"
+        sentence = f"{subject} is lowest at {low} and highest at {high}{among}."
         sentence = sentence if scale else f"{subject} is always {write(values[0])}."
     return chart(printable(term.name), sentence, partial(additive.draw_term, term), size=(4.7, 3))
 

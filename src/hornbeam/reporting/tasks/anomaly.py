@@ -102,7 +102,8 @@ def _scores(known: Array, scores: Array, threshold: float, places: Array, weight
 def _flagged(rows: ModelRows, scores: Array, known: Array | None) -> Section:
     threshold = -rows.model.offset_
     fraction, count = rows.mean(scores > threshold), int(np.count_nonzero(scores > threshold))
-    found = f"{counted(count, 'row')} ({percent(fraction)}) {'scores' if count == 1 else 'score'}"
+    size = percent(fraction) + " by weight" * bool(np.ptp(rows.weights))
+    found = f"{counted(count, 'row')} ({size}) {'scores' if count == 1 else 'score'}"
     answer = sentences(
         f"{found if count else 'No row scores'} above the threshold of {_AS_SCORE(threshold)}.",
         "That is too many to be rare." * (fraction > _TOO_MANY),
@@ -214,7 +215,8 @@ def _reason(rows: ModelRows, row: int, at: int) -> Cell:
         detail = f"As in {percent(rows.mean(column.codes == column.codes[row]))} of rows"
     else:
         others, own = values[is_present], values[row]
-        weights = rows.weights[is_present] / rows.weights.sum()
+        weights = rows.weights[is_present] / rows.weights[is_present].sum()
         lower, higher = weights[others < own].sum(), weights[others > own].sum()
-        detail = f"{'Above' if lower >= higher else 'Below'} {percent(max(lower, higher))} of rows"
+        side = "Above" if lower >= higher else "Below"
+        detail = f"{side} {percent(max(lower, higher))} of its values"
     return Cell(f"{printable(rows.inputs.names[at])} = {cell(values[row], most=80)}", detail)

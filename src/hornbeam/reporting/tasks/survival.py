@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.censoring import observed_curve
 from hornbeam.diagnostics.scores import Score, Scores
 from hornbeam.diagnostics.statistics import weighted_quantile
@@ -19,7 +20,7 @@ from hornbeam.diagnostics.survival import (
     risk_groups,
     score_lifetimes,
 )
-from hornbeam.diagnostics.wording import cell, counted, joined, percent
+from hornbeam.diagnostics.wording import cell, counted, joined, listed, percent
 from hornbeam.jit import Array
 from hornbeam.learners.survival.concordance import Concordance
 from hornbeam.plot import style, survival
@@ -33,6 +34,7 @@ from hornbeam.reporting.tasks.findings import Findings, Request
 
 ARGUMENTS = ("event", "offset")
 _MOST_SCORED, _ROWS_PER_GROUP, _ENOUGH_EVENTS, _TOO_GOOD = 100_000, 20, 30, 0.95
+_MOST_LEAKS = 20
 _TOLERATED_GAP, _STRICT_Z = 0.05, 3.0
 """Up to twenty gaps are tested, so each must be further from chance than a single one would."""
 _CAUTION = (
@@ -50,11 +52,13 @@ def findings(request: Request, event: Any, offset: Any) -> Findings:
     scored = score_with_margins(partial(_scores, rows, by_row), rows.weights)
     n_groups = int(np.clip(len(rows) // _ROWS_PER_GROUP, 1, survival.N_GROUPS))
     groups = risk_groups(rows, n_groups)
+    leaks = _leaks(evidence, given)
     sections = [
-        _order(evidence, scored, groups),
+        _order(evidence, scored, groups, has_leak=bool(leaks)),
+        *filter(None, [leaks]),
         _curves(evidence, rows, scored, result, groups),
         importances.section(evidence, "What drives the risk?", _CAUTION),
-        _censoring(given),
+        _censoring(given, rows.horizon),
     ]
     tiles = [*scored.tiles(), *_tiles(given)]
     return Findings(evidence, "predicts the time until an event", scored.scores, tiles, sections)
@@ -86,11 +90,14 @@ def _tiles(rows: Lifetimes) -> list[Tile]:
     ]
 
 
-def _order(evidence: TableEvidence[Any], scored: Scored, groups: list[RiskGroup]) -> Section:
-    c_index = scored.scores["c_index"]
+def _order(
+    evidence: TableEvidence[Any], scored: Scored, groups: list[RiskGroup], has_leak: bool
+) -> Section:
+    c_index, risks = scored.scores["c_index"], evidence.judged.risks
+    has_ties = len(np.unique(risks)) < len(risks) / 2
     answer = (
         f"In {percent(c_index.value)} of pairs of rows, it gives the higher risk to the row whose "
-        "event came first. A guess would get 50%."
+        f"event came first{', if a tie counts as half' * has_ties}. A guess would get 50%."
     )
     status: Status = "check"
     if evidence.basis == "training":
@@ -99,6 +106,8 @@ def _order(evidence: TableEvidence[Any], scored: Scored, groups: list[RiskGroup]
         answer = f"{evidence.seen.describe()}, which flatters it. {answer}"
     elif not scored.is_better[c_index.name]:
         answer = f"These rows do not show that it does. {answer}"
+    elif has_leak:
+        answer += " A leak may flatter this."
     elif c_index.value >= _TOO_GOOD:
         status = "note"
         answer = (
@@ -116,6 +125,32 @@ def _order(evidence: TableEvidence[Any], scored: Scored, groups: list[RiskGroup]
     table = Listing("Scores", None, ["Measure", "These rows", "Baseline"], lines, (1, 2), note)
     question = "Does it tell whose event comes first?"
     return Section("score", question, status, answer, [table, _groups_table(groups)])
+
+
+def _leaks(evidence: TableEvidence[Any], rows: Lifetimes) -> Section | None:
+    """The page asks this only if a column seems to give the event or the time away."""
+    targets: dict[str, Array | Labels] = {
+        "event": Labels(rows.events, ["censored", "event"]),
+        "time": rows.times,
+    }
+    found = [
+        (part, leak)
+        for part, target in targets.items()
+        for leak in evidence.find_leaks(rows, target).leaks
+    ]
+    if not found:
+        return None
+    names = list(dict.fromkeys(leak.column for _, leak in found))
+    parts = " or the ".join(dict.fromkeys(part for part, _ in found))
+    answer = (
+        f"{listed(names)} seem{'s' * (len(names) == 1)} to give the {parts} away. Every column "
+        "must be known at time 0. Fit again without any that is not."
+    )
+    lines = [[f"The {part}", leak.sentence] for part, leak in found[:_MOST_LEAKS]]
+    table = Listing(
+        "What to check", None, ["Target", "Why"], lines, (), evidence.columns_note, True
+    )
+    return Section("leaks", "Is anything leaking?", "check", answer, [table])
 
 
 def _groups_table(groups: list[RiskGroup]) -> Listing:
@@ -153,7 +188,7 @@ def _gaps(rows: Lifetimes, groups: list[RiskGroup]) -> list[_Gap]:
         means = np.average(predicted_curves(members, times), axis=0, weights=members.weights)
         places = (np.searchsorted(seen.time, times, "right") - 1).clip(0)
         for time, mean, observed, at in zip(times, means, seen.at(times), places, strict=True):
-            if time <= seen.time[-1] or observed == 0:
+            if time <= seen.time[-1]:
                 is_clear = not seen.low[at] <= mean <= max(seen.high[at], observed)
                 gaps.append(_Gap(number, time, mean, observed, is_clear))
     return gaps
@@ -182,13 +217,12 @@ def _curves(
         answer = "Only rows that it was not fitted on can tell."
     elif wrong:
         status, answer = "check", f"Do not take them at face value: {example}."
+    elif not scored.is_better[brier.name]:
+        status, answer = "check", "These rows do not show that they beat one curve for all rows."
     elif worst.size > tolerated:
         answer = f"They may be. No large gap is beyond chance, but {example}."
     else:
         status, answer = "good", f"Yes, on average. The largest gap found is small: {example}."
-    if not (evidence.is_flattered or scored.is_better[brier.name]):
-        status = "check"
-        answer += " These rows do not show that they are better than one curve for all rows."
     note = sentences(
         "The observed curves are Kaplan-Meier estimates, with 95% confidence bands.",
         evidence.sample_note(rows),
@@ -214,10 +248,10 @@ def _brier_chart(brier: Score, result: SurvivalScores) -> Chart:
     return chart("Error of the curves over time", sentence, draw, note, (4.7, 3.6))
 
 
-def _censoring(rows: Lifetimes) -> Section:
-    n_events, horizon = int(np.count_nonzero(rows.events)), cell(rows.horizon)
+def _censoring(rows: Lifetimes, last_checked: float) -> Section:
+    n_events, horizon = int(np.count_nonzero(rows.events)), cell(last_checked)
     remaining, last_step = (
-        percent(rows.mean(rows.times > rows.horizon), 0),
+        percent(rows.mean(rows.times > last_checked), 0),
         rows.model.unique_times_[-1],
     )
     censored = "No row is censored: each had its event."

@@ -164,15 +164,15 @@ def _overlap(rows: Centred, names: list[str]) -> Section:
 
 def _variation(judged: JudgedEffects, varies: bool, write: Writer) -> Section:
     question = "Does the effect really vary?"
-    if judged.seen:
-        answer = (
-            f"{judged.seen.describe()}, which would flatter it. Only held-out rows can tell, or the "
-            "whole training table in its original order."
-        )
-        return Section("variation", question, "check", answer)
     groups = judged.groups(int(np.clip(len(judged.rows) // _ROWS_PER_GROUP, 2, _N_GROUPS)))
     if len(groups) == 1:
         return Section("variation", question, "check", "It predicts one effect for all these rows.")
+    if judged.seen:
+        answer = (
+            f"{judged.seen.describe()}, which would flatter it. Only held-out rows can tell, or "
+            "the whole training table in its original order."
+        )
+        return Section("variation", question, "check", answer)
     lowest, highest = groups[0], groups[-1]
     sentence = (
         f"The measured effect is {write(highest.observed.estimate)} in the "
