@@ -16,6 +16,8 @@ from benchmarks.measuring import best_seconds
 _ROUNDS = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.05}
 _SPLITS = {"support": 2, "metabric": 8, "life_lapse": 1}
 _MOST_ROWS_OF_SLOW_PEERS = 10_000
+_NOT_FEATURES = ["cause", "split", "DJIA"]
+"""The stock index is that of the last day, and so gives the event away."""
 
 
 class Split(NamedTuple):
@@ -32,9 +34,7 @@ Fitted = tuple[float, np.ndarray, np.ndarray]
 
 def _split(folder: Path, name: str, seed: int) -> Split:
     frame = pd.read_parquet(folder / "tasks" / f"survival_{name}.parquet")
-    frame = frame.drop(columns=["cause", "split"], errors="ignore").sample(
-        frac=1, random_state=seed
-    )
+    frame = frame.drop(columns=_NOT_FEATURES, errors="ignore").sample(frac=1, random_state=seed)
     y = np.rec.fromarrays(
         [frame.pop("event"), frame.pop("target")], [("event", bool), ("time", float)]
     )

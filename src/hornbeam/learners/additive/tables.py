@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.sparse import csr_array
 
 from hornbeam.core.features import Features, SparseFeatures, read_rows
@@ -25,6 +26,7 @@ from hornbeam.learners.additive.terms import Axis, Term
 
 MOST_CATEGORIES = 4095
 """Of a column with more, only the commonest have cells."""
+_MANY_CELLS, _NEIGHBOURS = 32, 7
 _ROUNDING, _SWEEPS, _INDEPENDENT_WEIGHT = 1e-11, 8, 0.05
 
 
@@ -183,4 +185,7 @@ def _term(axes: tuple[Axis, ...], table: Array, weights: Array) -> Term:
         merged.append(axis)
     # Each fold leaves out a different part of the rows, which makes them a jackknife.
     errors = table.std(axis=-2) * np.sqrt(table.shape[-2] - 1)
+    if len(merged) == 1 and not merged[0].is_categorical and len(errors) > _MANY_CELLS:
+        # So few folds give a rough estimate, and the neighbouring ranges have much the same error.
+        errors[:-1] = median_filter(errors[:-1], size=(_NEIGHBOURS, 1), mode="nearest")
     return Term(tuple(merged), _mean_of_folds(table), errors, weights)
