@@ -35,7 +35,8 @@ def table(folder: Path, only: str, threads: int, seed: int) -> Iterator[list[str
         X, y = shuffled_table(pd.read_parquet(folder / f"{name}.parquet"), kind, seed)
         X = X.astype({column: "category" for column in X if X[column].dtype.kind not in "fiub"})
         ours = getattr(hb, f"Additive{kind}")(n_jobs=threads)
-        loss, seconds = min(_run(ours, kind, X, y) for _ in range(2))  # The first loads kernels.
+        _run(ours, kind, X, y)  # It loads the kernels.
+        loss, seconds = _run(ours, kind, X, y)
         peer = getattr(glassbox, f"ExplainableBoosting{kind}")(n_jobs=threads)
         peer_loss, peer_seconds = _run(peer, kind, X, y)
         ratios.append((loss / peer_loss, peer_seconds / seconds))

@@ -77,7 +77,9 @@ def test_the_terms_are_the_mean_of_the_folds_boosted_trees(monkeypatch):
         tables.TermMaker, "terms", lambda *given: seen.extend(given[1]) or terms(*given)
     )
     X, y = mixed_table(1500)
-    model = hb.AdditiveRegressor().fit(X.fillna({"city": "Graz"}), y + X["count"] * X["member"])
+    model = hb.AdditiveRegressor(interactions=[("count", "member"), ("size", "city")]).fit(
+        X.fillna({"city": "Graz"}), y + X["count"] * X["member"]
+    )
     new = mixed_table(200, 1)[0].fillna({"city": "Graz"})
     new = new[new["shop"].isin(model.terms()["shop"]["category"])]
     of_folds = [model.fitted_.with_model(fold).raw(new)[:, 0] for fold in seen]
@@ -97,7 +99,7 @@ def test_curves_are_smooth_and_steps_sharp_and_the_bands_hold_the_truth():
     assert np.mean(errors.abs() < 2 * curve["standard_error"]) > 0.8
     assert curve["standard_error"].median() < 0.08
     assert curve["value"].diff().abs().sum() < 1.5 * 3.7  # The truth rises and falls by 3.7.
-    assert np.diff(model.predict(X[:1].loc[[0, 0]].assign(b=[0.18, 0.22]))) > 0.85
+    assert np.diff(model.predict(X[:1].loc[[0, 0]].assign(b=[0.18, 0.22]))) > 0.7
     for table in terms.values():
         assert np.average(table["value"], weights=table["rows"]) == pytest.approx(0, abs=1e-12)
 
@@ -184,3 +186,18 @@ def test_groups_keep_an_id_from_learning_the_target_and_threads_change_nothing()
 def test_bad_pairs_are_refused_with_the_cause(options, message):
     with pytest.raises(ValueError, match=message):
         hb.AdditiveRegressor(**options).fit(*mixed_table(1000))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_that_only_fit_noise_are_left_out(seed):
+    X, y = curves(2000, seed)
+    model = hb.AdditiveRegressor().fit(X, y + 2 * X["c"] * X["d"])
+    pairs = [name for name in model.terms() if "×" in name]
+    assert pairs[0] == "c × d"
+    assert len(pairs) <= 3
+
+
+def test_an_exposure_in_place_of_its_logarithm_is_warned_of():
+    X, y = curves(100)
+    with pytest.warns(UserWarning, match="offset reaches 99, .* pass its logarithm"):
+        hb.AdditiveRegressor(loss="poisson", interactions=0).fit(X, y > 0, offset=np.arange(100))

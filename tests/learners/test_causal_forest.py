@@ -184,3 +184,20 @@ def test_rows_that_are_never_treated_are_warned_of():
     X, y, treated, _ = confounded(2000)
     with pytest.warns(UserWarning, match="nearly all similar rows are in one arm.* Column 2"):
         hb.CausalForest(n_estimators=10).fit(X, y, treatment=treated & (X[:, 2] > 0.4))
+
+
+def test_a_few_huge_outcomes_count_in_the_average():
+    rng = np.random.default_rng(0)
+    X, y, treated = rng.random((2000, 2)), rng.exponential(size=2000), np.arange(2000) % 2 == 0
+    y[:12:2] = rng.uniform(300, 900, 6)
+    with pytest.warns(UserWarning, match="is taken as"):
+        model = hb.CausalForest(n_estimators=10).fit(X, y, treatment=treated)
+    estimate, error = model.average_effect()
+    assert estimate == pytest.approx(y[treated].mean() - y[~treated].mean(), rel=0.15)
+    assert error > 1
+
+
+def test_an_outcome_among_the_columns_is_warned_of():
+    X, y, treated, _ = confounded(2000)
+    with pytest.warns(UserWarning, match="nearly all of the outcome.* Column 4 says most"):
+        hb.CausalForest(n_estimators=10).fit(np.column_stack([X, y > 2]), y > 2, treatment=treated)

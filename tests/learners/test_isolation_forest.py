@@ -117,3 +117,9 @@ def test_by_default_few_rows_are_flagged_where_categories_lift_all_scores():
     X = hb.datasets.lifetimes()[0]
     assert np.mean(hb.IsolationForest().fit(X).predict(X) == -1) == pytest.approx(0.05, abs=0.002)
     assert hb.IsolationForest().fit(X[["age"]]).offset_ == -0.5
+
+
+def test_rows_of_weight_zero_and_a_warm_start_without_new_trees_change_nothing():
+    X, is_used = TABLES["normal"], np.arange(1500) % 3 > 0
+    model = hb.IsolationForest(n_estimators=5, warm_start=True).fit(X, sample_weight=is_used)
+    assert_same_model(model.fit(X), hb.IsolationForest(n_estimators=5).fit(X[is_used]))

@@ -247,3 +247,45 @@ def test_a_forest_uses_many_categories_only_if_they_matter():
     X = pd.DataFrame({"shop": shop, "customer": customer}).astype("category")
     forest = hb.RandomSurvivalForest(n_estimators=20).fit(X, times * (1 + shop % 4), event=events)
     assert forest.feature_importances_[0] > 0.8
+
+
+@pytest.mark.parametrize("name", ["cox", "forest"])
+def test_a_time_of_many_events_is_kept_among_too_many_times(name):
+    X, times, events = lives(6000, effect=0)
+    times = np.where((times > 0.7) & (X[:, 2] > -0.5), 0.7, times)
+    model = MODELS[name](n_estimators=10).fit(0 * X, times, event=events)
+    expected = kaplan_meier(times, events).at([0.69, 0.7])
+    np.testing.assert_allclose(
+        model.predict_survival_function(0 * X[:1], [0.69, 0.7])[0], expected, atol=0.03
+    )
+
+
+def test_one_last_event_does_not_end_every_curve():
+    X, times, events = lives(1000)
+    times, events = (
+        np.append(9, np.minimum(times[1:], 1)),
+        np.append(True, (events & (times < 1))[1:]),
+    )
+    X[0, 0] = 1
+    model = hb.GradientBoostingSurvival().fit(X, times, event=events)
+    assert 0.3 < model.predict_survival_function([[-1.0, 0, 0]], 10)[0, 0] < 0.7
+
+
+def test_the_latest_rows_are_held_out_with_enough_events():
+    rng = np.random.default_rng(0)
+    X, began = rng.uniform(-1, 1, (3000, 2)), rng.uniform(0, 24, 3000)
+    lasts = 14 * rng.weibull(2.5, 3000) / np.exp(0.6 * X[:, 0])
+    model = hb.GradientBoostingSurvival()
+    model.fit(X, np.minimum(lasts, 24 - began), event=lasts <= 24 - began, time=began)
+    truth = np.exp(-((12 / 14 * np.exp(0.6 * X[:, 0])) ** 2.5))
+    assert np.abs(model.predict_survival_function(X, 12)[:, 0] - truth).mean() < 0.05
+
+
+@each_model
+def test_the_median_time_is_where_the_curve_reaches_a_half(make):
+    X, times, events = lives(500, effect=2)
+    model = make().fit(X, np.minimum(times, 1.5), event=events & (times < 1.5))
+    has_fallen = model.predict_survival_function(X, model.unique_times_) <= 0.5
+    expected = np.where(has_fallen.any(1), model.unique_times_[has_fallen.argmax(1)], np.inf)
+    assert 0 < np.isinf(expected).mean() < 1
+    assert np.array_equal(model.predict_median_time(X), expected)

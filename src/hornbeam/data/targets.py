@@ -166,10 +166,10 @@ def renumber_labels(found: Array, codes: Array, classes: Array, subject: str) ->
     return known[codes]
 
 
-def read_texts(values: Any, n_rows: int, subject: str) -> Labels:
+def read_texts(values: Any, n_rows: int, subject: str, remedy: str = _DROP) -> Labels:
     """Any values as categories, of which none may be missing."""
     labels = as_labels(from_sequence(one_per_row(values, n_rows, subject), subject))
-    refuse_rows(labels.codes < 0, subject, "is missing", _DROP)
+    refuse_rows(labels.codes < 0, subject, "is missing", remedy)
     return labels
 
 

@@ -110,7 +110,7 @@ class Additive(TreeEstimator):
 
     @property
     def intercept_(self) -> Any:
-        """The raw prediction of an average row: a number, or an array with one for each output."""
+        """What the terms are added to: a number, or an array with one for each output."""
         base = self.model_.base
         return float(base[0]) if len(base) == 1 else base.copy()
 
@@ -166,7 +166,8 @@ def _listed_pairs(given: Any, schema: Schema) -> tuple[Pair, ...]:
         columns = find_columns(schema, list(pair), "interactions") if p.LIST.accepts(pair) else []
         if len(set(columns)) != 2 or len(columns) != 2:
             raise ValueError(
-                f"interactions must list pairs of different columns, but has {pair!r}."
+                "interactions must list pairs of different columns, as in [('age', 'sex')], but "
+                f"has {pair!r}."
             )
         pairs.append((min(columns), max(columns)))
     return tuple(dict.fromkeys(pairs))

@@ -162,8 +162,11 @@ class CausalForest(TreeEstimator, BaseEstimator):
             Which training rows to average over. `"overlap"` favours those that could have been in
             either arm, and is the one to trust where some could not.
         """
-        if self.fitted_ and over not in POPULATIONS:
-            raise ValueError(f"over must be {p.named(*POPULATIONS).description}. Got {over!r}.")
+        if self.fitted_ and not (choice := p.named(*POPULATIONS)).accepts(over):
+            raise ValueError(
+                f"average_effect is of the training rows, and over is {choice.description}. For "
+                "other rows, take the mean of predict, or make a report."
+            )
         return AverageEffect(*self._averages[over])
 
     def centred(

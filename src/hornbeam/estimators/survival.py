@@ -156,6 +156,11 @@ class GradientBoostingSurvival(SurvivalModel, Boosting, BaseEstimator):
         risks = self._raw(X, offset)[:, 0]
         return self._baseline.survival(risks, read_curve_times(times))
 
+    def predict_median_time(self, X: Any, *, offset: Any = None) -> Array:
+        """When each row's curve falls to a half. Infinite if that is after the last known event."""
+        risks = self._raw(X, offset)[:, 0]
+        return self._baseline.medians(risks)
+
     @property
     def _saved_baseline(self) -> tuple[Any, ...]:
         return tuple(self._baseline)
@@ -233,13 +238,22 @@ class RandomSurvivalForest(SurvivalModel, BaseEstimator):
 
     def predict_survival_function(self, X: Any, times: Any) -> Array:
         """Rows × times: the probability that each row lasts beyond each time."""
-        fitted, wanted = self.fitted_, read_curve_times(times)
+        return self._from_leaves(X, ForestCurves.survival, read_curve_times(times))
+
+    def predict_median_time(self, X: Any) -> Array:
+        """When each row's curve falls to a half. Infinite if that is after the last known event."""
+        return self._from_leaves(X, ForestCurves.medians)
+
+    def _from_leaves(self, X: Any, method: Callable[..., Array], *arguments: Any) -> Array:
+        fitted = self.fitted_
         if "curves" not in fitted.cache:
             fitted.cache["curves"] = ForestCurves(fitted.model, self.unique_times_)
         with limited_to(self.n_jobs):
             parts = fitted.leaves_in_parts(self._input(X), self.n_jobs)
-            curves = [fitted.cache["curves"].survival(part, wanted, self.n_jobs) for part in parts]
-        return np.concatenate(curves)
+            found = [
+                method(fitted.cache["curves"], part, *arguments, self.n_jobs) for part in parts
+            ]
+        return np.concatenate(found)
 
     def apply(self, X: Any) -> Array:
         """Each row's leaf in each tree: rows × trees."""

@@ -47,10 +47,11 @@ def train_isolation_forest(config: IsolationConfig, train: Dataset, earlier: Mod
         counted = None if weights is None else (weights > 0).astype(np.float64)
         schema = config.columns.infer_schema(train.table, counted, has_statistics=False)
         model = Model(schema, "log", np.zeros(1), combination="mean")
-    sampler = _Sampler(config, len(train.used), None if weights is None else weights[train.used])
+    weights = weights[train.used] if weights is not None and np.ptp(weights[train.used]) else None
+    sampler = _Sampler(config, len(train.used), weights)
     is_small = len(train.used) <= max(_MOST_ROWS_AT_ONCE, 4 * config.n_sampled)
     size = len(config.members) if is_small else max(_MOST_ROWS_AT_ONCE // config.n_sampled, 16)
-    for first in range(0, len(config.members), size):
+    for first in range(0, len(config.members), size or 1):
         model = _with_batch(config, train, sampler, config.members[first : first + size], model)
     return model
 

@@ -1,8 +1,10 @@
-"""Find which pairs of variables some boosted trees have used, and what each has gained."""
+"""Find which pairs of variables some boosted trees have used, and which of them help."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +13,30 @@ from hornbeam.core.schema import Schema
 from hornbeam.jit import Array, Int64s, kernel
 
 Pair = tuple[int, int]
+_FALSE_DISCOVERIES = 0.4
+
+
+class HeldOutGradients(NamedTuple):
+    """For each row: the fold that held it out, and the loss's gradients there before any pair."""
+
+    folds: Array
+    gradients: Array
+
+    def p_value(self, table: Array, places: Array) -> float:
+        """The chance that a useless pair would seem to help as much.
+
+        `table` is cells along two axes × folds × outputs, and `places` has each row's cell.
+        """
+        values = table.reshape(-1, *table.shape[2:])[places, self.folds]
+        gains = -(values * self.gradients).sum(axis=1)
+        return math.erfc(gains.sum() / (math.sqrt(2 * np.square(gains).sum()) or 1)) / 2
+
+
+def are_discoveries(p_values: list[float]) -> Array:
+    """Benjamini and Hochberg's rule is lenient where many pairs help, and strict if few do."""
+    ordered = np.sort(p_values)
+    passes = ordered < _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / max(len(ordered), 1)
+    return np.array(p_values) <= ordered[passes].max(initial=-1)
 
 
 def variables_of(schema: Schema) -> Array:

@@ -14,15 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.core.dataset import Bins
+from hornbeam.core.features import Features, take_rows
 from hornbeam.core.model import Model
 from hornbeam.core.random import Purpose, member_key
 from hornbeam.data.edges import learn_bins
+from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.learners.additive.pairs import Pair, gains_by_pair, variables_of
+from hornbeam.learners.additive.pairs import HeldOutGradients, Pair, gains_by_pair, variables_of
 from hornbeam.learners.boosting import selection
 from hornbeam.learners.boosting.factory import BoosterFactory
 from hornbeam.learners.boosting.folds import Fold
 from hornbeam.learners.boosting.presets import TreePreset
+from hornbeam.learners.boosting.residuals import gradients_at
 from hornbeam.learners.boosting.trials import Trial, run_trials
 from hornbeam.learners.validation.holdout import Split
 from hornbeam.trees.histogram.constraints import FeatureRules
@@ -60,6 +63,24 @@ class Stages:
 
     def add_curves(self) -> None:
         self.models = self._boost(_SHARP, self._boost(_SMOOTH, [None] * len(self.folds)))
+
+    def out_of_fold(self) -> Array:
+        """The table's rows × outputs of raw predictions; NaN for rows of weight 0."""
+        job = self._factory.job
+        raw = np.full((job.training.table.n_rows, job.n_outputs), np.nan)
+        for model, fold in zip(self.models, self.folds, strict=True):
+            raw[fold.validation] = raw_of(
+                model, fold.features, fold.validation, job.training.outcomes.offset
+            )
+        return raw
+
+    def held_out(self) -> HeldOutGradients:
+        job, rows = self._factory.job, self._factory.job.training.used
+        numbers = np.empty(job.training.table.n_rows, np.int64)
+        for number, fold in enumerate(self.folds):
+            numbers[fold.validation] = number
+        gradients = gradients_at(job, self._factory.team, rows, self.out_of_fold()[rows])
+        return HeldOutGradients(numbers[rows], gradients)
 
     def prepare_for_pairs(self) -> bool:
         """Give the folds fewer bins. Return False if no two variables can be a pair."""
@@ -121,6 +142,12 @@ class Stages:
         trial = Trial(stage.preset, boosters, n_held_out, 1.0, replace(factory.job, config=config))
         run_trials([trial], n_threads, factory.advance)
         return [booster.model(max(trial.best_n_rounds(), fewest)) for booster in boosters]
+
+
+def raw_of(model: Model, features: Features, rows: Array, offset: Array | None) -> Array:
+    predictor = Predictor(model)
+    features = take_rows(features.select(predictor.used_features), rows)
+    return predictor.raw(features, None if offset is None else offset[rows], 1)
 
 
 def _feature_rules(fold: Fold, n_variables: int, pairs: Sequence[Pair]) -> FeatureRules:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from hornbeam.core.schema import Schema
 from hornbeam.core.threads import map_in_threads
 from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
-from hornbeam.learners.additive.pairs import Pair, variables_of
+from hornbeam.learners.additive.pairs import HeldOutGradients, Pair, are_discoveries, variables_of
 from hornbeam.learners.additive.terms import Axis, Term
 
 MOST_CATEGORIES = 4095
@@ -40,9 +41,16 @@ class TermMaker:
         self._n_threads = n_threads
 
     def terms(
-        self, models: Sequence[Model], first_paired: Sequence[int], pairs: Sequence[Pair]
+        self,
+        models: Sequence[Model],
+        first_paired: Sequence[int],
+        pairs: Sequence[Pair],
+        judge: HeldOutGradients | None,
     ) -> tuple[Array, list[Term]]:
-        """The intercept and the terms. Each model has pairs from its tree `first_paired` on."""
+        """The intercept and the terms. Each model has pairs from its tree `first_paired` on.
+
+        With a `judge`, pairs that do not help are left out.
+        """
         schema, paired = models[0].schema, sorted({at for pair in pairs for at in pair})
         fine, coarse = _thresholds(models, [0] * len(models)), _thresholds(models, first_paired)
         axes, in_pairs, weights, cells = {}, {}, {}, {}
@@ -57,7 +65,7 @@ class TermMaker:
 
         grids = [(in_pairs[first], in_pairs[second]) for first, second in pairs]
         intercept, tables = self._tables(models, [*zip(axes.values()), *grids])
-        curves, terms = dict(zip(axes, tables, strict=False)), []
+        curves, terms, p_values = dict(zip(axes, tables, strict=False)), [], []
         for (first, second), table in zip(grids, tables[len(axes) :], strict=True):
             table = table - table[-1:] - table[:, -1:]
             places = (
@@ -68,6 +76,8 @@ class TermMaker:
                 curves[axis.variable] += moved[axis.cells_of(axes[axis.variable].examples)]
             intercept = intercept + _centre(table, counts)
             terms.append(_term((first, second), table, counts))
+            p_values.append(judge.p_value(table, places) if judge else 0.0)
+        terms = list(compress(terms, are_discoveries(p_values)))
         for at, curve in curves.items():
             intercept = intercept + _centre(curve, weights[at])
         of_curves = [_term((axes[at],), curve, weights[at]) for at, curve in curves.items()]

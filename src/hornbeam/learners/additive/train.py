@@ -6,15 +6,11 @@ import copy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
-from hornbeam.core.features import Features, take_rows
 from hornbeam.core.model import Model
 from hornbeam.data.training_table import every_feature
-from hornbeam.inference.predictor import Predictor
 from hornbeam.jit import Array
 from hornbeam.learners.additive.pairs import Pair, gains_by_pair
-from hornbeam.learners.additive.stages import Stages, check_pairs
+from hornbeam.learners.additive.stages import Stages, check_pairs, raw_of
 from hornbeam.learners.additive.tables import TermMaker
 from hornbeam.learners.additive.terms import Term, model_of
 from hornbeam.learners.boosting.bias_correction import correct_bias
@@ -62,26 +58,19 @@ def train_additive(config: AdditiveConfig, train: Dataset) -> AdditiveResult:
             )
         stages = Stages(factory, splits)
         stages.add_curves()
-        first_paired = [model.n_trees for model in stages.models]
+        first_paired, judge = [model.n_trees for model in stages.models], None
         if config.n_pairs != 0 and stages.prepare_for_pairs():
             most = config.n_pairs or min(_PAIRS_PER_COLUMN * data.schema.n_columns, _MOST_CHOSEN)
+            judge = None if pairs else stages.held_out()
             stages.add_pairs(pairs or stages.promising_pairs()[:most])
     outcomes, rows, models = job.training.outcomes, job.training.used, stages.models
-    out_of_fold = np.full((train.table.n_rows, job.n_outputs), np.nan)
-    for model, fold in zip(models, stages.folds, strict=True):
-        out_of_fold[fold.validation] = _raw(model, fold.features, fold.validation, outcomes.offset)
+    out_of_fold = stages.out_of_fold()
     del stages
     maker = TermMaker(data.features, rows, outcomes.take(rows).weights, factory.n_threads)
-    base, terms = maker.terms(models, first_paired, pairs or list(gains_by_pair(models)))
+    base, terms = maker.terms(models, first_paired, pairs or list(gains_by_pair(models)), judge)
     model, terms = model_of(replace(models[0], schema=data.schema, base=base), terms)
     if job.regression_link == "log":
-        raw = _raw(model, every_feature(train.table, model.schema), rows, outcomes.offset)
+        raw = raw_of(model, every_feature(train.table, model.schema), rows, outcomes.offset)
         model = correct_bias(model, raw, outcomes.take(rows), 0.0)
         out_of_fold += model.base - base
     return AdditiveResult(model, terms, out_of_fold, data.relations)
-
-
-def _raw(model: Model, features: Features, rows: Array, offset: Array | None) -> Array:
-    predictor = Predictor(model)
-    features = take_rows(features.select(predictor.used_features), rows)
-    return predictor.raw(features, None if offset is None else offset[rows], 1)

@@ -28,7 +28,7 @@ from hornbeam.learners.objectives import Squared
 from hornbeam.learners.outcomes import Outcomes
 from hornbeam.learners.validation.holdout import RowRelations
 
-_ROWS_FOR_A_MEDIAN = 1024
+_ROWS_FOR_A_MEDIAN, _LATEST_EVENTS = 1024, 0.2
 _TREND_DEPTH, _FEWEST_TREND_LEAVES = 6, 8
 
 
@@ -85,11 +85,20 @@ def examine(job: BoostingJob) -> BoostingData:
         schema,
         features,
         distinct,
-        RowRelations.of(rows, classes, training.groups, training.times, distinct),
+        RowRelations.of(rows, classes, training.groups, _times_to_split_by(training), distinct),
         measure_row_weight(outcomes.weights, distinct, outcomes.y if has_classes else None),
         _judge_cycles(job, features, schema, outcomes),
         workers.count(rows) if distinct is None else distinct.count,
     )
+
+
+def _times_to_split_by(training: Dataset) -> Array | None:
+    """The latest rows have had little time for an event, so enough of them count as one period."""
+    times, events = training.times, training.outcomes.events
+    if times is None or events is None:
+        return times
+    of_events = np.sort(times[training.used][events[training.used] > 0])
+    return np.minimum(times, of_events[int(len(of_events) * (1 - _LATEST_EVENTS))])
 
 
 def _judge_cycles(

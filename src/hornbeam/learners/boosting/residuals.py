@@ -27,13 +27,26 @@ def signal_at(job: BoostingJob, team: Team, rows: Array, raw: Array) -> Signal:
     return _signal(job, objective, np.arange(len(rows)), len(rows))
 
 
-def _signal(job: BoostingJob, objective: Objective, rows: Array, n_rows: int) -> Signal:
+def gradients_at(job: BoostingJob, team: Team, rows: Array, raw: Array) -> Array:
+    """Rows × outputs, weighted, and in some unit."""
+    objective = job.objective(team, rows)
+    objective.raw[:] = raw.T
+    weights = 1.0 if objective.weights is None else objective.weights
+    return np.asarray(_derivatives(job, objective)[1] * np.float64(weights)).T
+
+
+def _derivatives(job: BoostingJob, objective: Objective) -> Array:
+    """The Hessians and the gradients, each as outputs × rows."""
     objective.choose_unit()
     objective.rows.shape["unit_hessians"] = job.config.method == "gradient"
     objective.adapt()
     objective.derive()
     pairs = objective.rows.pairs.view(np.float32).reshape(job.n_outputs, -1, 2)
-    hessians, gradients = pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
+    return pairs[:, : objective.rows.n_rows].transpose(2, 0, 1)
+
+
+def _signal(job: BoostingJob, objective: Objective, rows: Array, n_rows: int) -> Signal:
+    hessians, gradients = _derivatives(job, objective)
     # Where only some outputs can have features, the commonest classes come first.
     order = np.argsort([-sums.total(output) for output in hessians], kind="stable")
     ordered = [gradients[at] for at in order]

@@ -7,6 +7,7 @@ prediction is a blend of forests with leaves of several sizes, and of the mean.
 from __future__ import annotations
 
 import math
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -37,7 +38,7 @@ from hornbeam.trees.cart.builder import Cart
 _N_TREES, _DRAWN_FRACTION = 64, 0.5
 _LEAF_FACTORS, _FEWEST_IN_LEAF, _FEWEST_LEAVES = (1, 5, 25), 5, 8
 _SWEEPS = 200
-_FEWEST_UNITS = 10
+_FEWEST_UNITS, _LEAST_UNEXPLAINED = 10, 0.02
 _LEAST_PROPENSITY = 0.05
 """As a fraction of the arm's share of all rows."""
 
@@ -49,6 +50,8 @@ class Centred(NamedTuple):
     """Their positions in the table."""
     outcomes: Array
     """Less their prediction."""
+    excess: Array
+    """The part of each outcome that lies beyond the cap on outliers."""
     treated: Array
     propensities: Array
     weights: Array
@@ -79,6 +82,7 @@ class CausalRows:
 
     outline: Prepared
     examples: CartExamples
+    excess: Array
     treated: Array
     units: Array
     seed: int
@@ -92,12 +96,12 @@ class CausalRows:
         both = replace(examples, y=np.array([examples.y[0], treated], np.float64))
         found = training_table(tree, both, None, True)
         y = cap_target_outliers(examples.y, found.features, examples.rows, examples.weights)
-        examples = replace(examples, y=y)
+        examples, excess = replace(examples, y=y), examples.y[0] - y[0]
         units = RowRelations.of(train.used, None, train.groups, None, found.distinct).units
         units = np.arange(len(treated)) if units is None else units.astype(np.int64)
         _require_enough(units, treated, "rows" if train.groups is None else "groups")
         outline = outline_of(tree, examples, found, n_jobs, None, is_bagged=True)
-        return cls(outline, examples, treated, units, seed, n_jobs)
+        return cls(outline, examples, excess, treated, units, seed, n_jobs)
 
     @cached_property
     def features(self) -> Features:
@@ -117,12 +121,29 @@ class CausalRows:
 
     def centred(self) -> Centred:
         y, treated, weights = self.examples.y[0], self.treated, self.examples.weights_or_ones
-        predicted, _ = self._out_of_bag(y, 0)
+        predicted, gains = self._out_of_bag(y, 0)
+        spread = sums.mean((y - sums.mean(y, weights)) ** 2, weights)
+        if sums.mean((y - predicted) ** 2, weights) < _LEAST_UNEXPLAINED * spread:
+            warnings.warn(
+                "The columns predict nearly all of the outcome, which leaves the treatment nothing "
+                f"to explain. {self.outline.blank.schema.describe(int(gains.argmax()))} says most "
+                "about it. Drop it if it is the outcome, or was measured after the treatment.",
+                stacklevel=2,
+            )
         propensities, gains = self._out_of_bag(treated.astype(np.float64), 1)
         share = sums.mean(treated.astype(np.float64), weights)
         explained = 1 - sums.mean((treated - propensities) ** 2, weights) / (share * (1 - share))
         propensities = propensities.clip(*_propensity_bounds(treated, weights))
-        by_row = self.examples.rows, y - predicted, treated, propensities, weights, self.units
+        outcomes = y - predicted + self.excess
+        by_row = (
+            self.examples.rows,
+            outcomes,
+            self.excess,
+            treated,
+            propensities,
+            weights,
+            self.units,
+        )
         return Centred(*by_row, explained, int(gains.argmax()))
 
     def _out_of_bag(self, target: Array, number: int) -> tuple[Array, Array]:

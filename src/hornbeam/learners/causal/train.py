@@ -65,7 +65,9 @@ class CausalResult(NamedTuple):
 
 def train_causal_forest(config: CausalConfig, train: Dataset, treated: Array) -> CausalResult:
     table = CausalRows.of(config.tree, train, treated, config.seed, config.n_jobs)
-    rows = table.centred()
+    whole = table.centred()
+    # A few huge outcomes would decide many rows' effects, but they do count in an average.
+    rows = whole._replace(outcomes=whole.outcomes - whole.excess)
     check_overlap(rows, table.outline.blank.schema)
     halves = Halves.of(config.seed, config.n_estimators, 2, rows.units)
     model, centre = _grow(config, table, rows, halves), constant_effect(rows)
@@ -76,7 +78,7 @@ def train_causal_forest(config: CausalConfig, train: Dataset, treated: Array) ->
     stretch = _fit_stretch(rows, centre, effects - shift)
     model = replace(model, values=centre + stretch.factor * (model.values - shift))
     effects = centre + stretch.factor * (effects - shift)
-    return CausalResult(model, stretch, average_effects(rows, effects), rows, effects)
+    return CausalResult(model, stretch, average_effects(whole, effects), whole, effects)
 
 
 def check_overlap(rows: Centred, schema: Schema) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,7 @@ from hornbeam.trees.histogram.gradients import on_logarithms
 
 _USUAL_MEANS = 1, 1e6
 """The mean of the positive targets is brought within these, where the penalties suit them."""
-_UNSEEN_TOTAL = 1e-3
+_UNSEEN_TOTAL, _LARGEST_LOGARITHM = 1e-3, 40
 _ABOVE_ZERO = "The gamma loss takes targets above 0. For zeros, use loss='tweedie', power < 2."
 
 
@@ -26,6 +27,18 @@ def _log_of_sum(exponents: Array, factors: Array) -> float:
     exponents = np.where(factors > 0, exponents, -np.inf)
     top = float(workers.highest(exponents.max(initial=-np.inf)))
     return top + float(portable.log(sums.total(portable.exp(exponents - top) * factors)))
+
+
+def _warn_if_not_logarithms(outcomes: Outcomes, name: str) -> None:
+    if name != "y" or outcomes.offset is None:
+        return
+    offsets = outcomes.offset if outcomes.weights is None else outcomes.offset[outcomes.weights > 0]
+    if offsets.size and offsets.max() > _LARGEST_LOGARITHM:
+        warnings.warn(
+            f"The offset reaches {offsets.max():.4g}, which is too large for the logarithm of an "
+            "exposure. If it is the exposure itself, pass its logarithm.",
+            stacklevel=2,
+        )
 
 
 class Tweedie(RegressionLoss):
@@ -43,6 +56,7 @@ class Tweedie(RegressionLoss):
     @classmethod
     def check_targets(cls, parameter: Any, outcomes: Outcomes, name: str) -> None:
         y, counted = outcomes.y, outcomes.weights is None or outcomes.weights > 0
+        _warn_if_not_logarithms(outcomes, name)
         if parameter == 2:
             refuse_rows(counted & (y <= 0), name, "is 0 or less", _ABOVE_ZERO)
             return

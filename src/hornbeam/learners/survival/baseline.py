@@ -5,6 +5,7 @@ Where all risks are equal, both kinds give the Kaplan-Meier curve of the trainin
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from hornbeam.learners.survival.kaplan_meier import (
 LARGEST_RISK = 100.0
 """Risks are clipped to this size before `exp`, so that sums of the results stay finite."""
 _NEWTON_STEPS, _SETTLED = 100, 1e-10
+_FRACTIONS = np.array([1, 3, 5, 7]) / 8
 
 
 class Baseline(NamedTuple):
@@ -40,6 +42,15 @@ class Baseline(NamedTuple):
             return portable.exp(_hazard_ratios(risks)[:, None] * -self.hazards[places])
         shifted = risks[:, None] + np.append(-np.inf, log_times(self.grid))[places]
         return portable.exp(-self.hazards)[np.searchsorted(self.points, shifted, "right")]
+
+    def medians(self, risks: Array) -> Array:
+        """The first time at which each row's curve reaches a half; infinity if it never does."""
+        if self.loss == "cox":
+            places = np.searchsorted(self.hazards[1:], math.log(2) / _hazard_ratios(risks))
+        else:
+            point = np.append(self.points, np.inf)[np.searchsorted(self.hazards[1:], math.log(2))]
+            places = np.searchsorted(log_times(self.grid), point - risks)
+        return np.asarray(np.append(self.grid, np.inf)[places])
 
     def is_valid(self) -> bool:
         loss, grid, points, hazards = self
@@ -65,16 +76,23 @@ def _hazard_ratios(risks: Array) -> Array:
 
 def fit_baseline(loss: str, outcomes: Outcomes, risks: Array) -> Baseline:
     assert outcomes.events is not None
-    grid, steps = place_on_grid(outcomes.y, outcomes.events, MOST_TIMES)
+    grid, steps = place_on_grid(outcomes.y, outcomes.events, outcomes.weights, MOST_TIMES)
     weights = np.ones(len(steps)) if outcomes.weights is None else outcomes.weights
     if loss == "cox":
         hazards = _hazards(steps, weights, _hazard_ratios(risks), len(grid))
         return Baseline(loss, grid, grid, np.append(0, np.cumsum(hazards)))
-    # An event is put midway since the time before, so that nearly equal risks keep ties together.
-    logs = log_times(grid)
-    by_step = np.repeat(np.append(logs[0] - 1, logs), 2)
-    by_step = (by_step[:-1] + by_step[1:]) / 2
-    curve = kaplan_meier(by_step[steps] + risks, outcomes.events, weights, 4 * MOST_TIMES)
+    # An event is spread over the span since the time before, which is all that a coarse time says.
+    ends, happened = (
+        np.append(0, np.maximum(grid, shortest_time(grid) / 2)),
+        np.flatnonzero(steps & 1),
+    )
+    censored, places = np.flatnonzero((steps > 0) & (steps & 1 == 0)), steps[happened] >> 1
+    spread = ends[places] + _FRACTIONS[:, None] * np.diff(ends)[places]
+    rows = np.append(np.tile(happened, len(_FRACTIONS)), censored)
+    residuals = portable.log(np.append(spread, ends[steps[censored] >> 1])) + risks[rows]
+    events = steps[rows] & 1
+    weights = weights[rows] / np.where(events, len(_FRACTIONS), 1)
+    curve = kaplan_meier(residuals, events, weights, 4 * MOST_TIMES)
     return Baseline(loss, grid, curve.times, 0 - portable.log(np.append(1, curve.survival)))
 
 
@@ -87,8 +105,9 @@ def _hazards(steps: Array, weights: Array, ratios: Array, n_times: int) -> Array
     survivors = np.cumsum(by_step[::-1])[::-1][2::2]
     events = events_and_at_risk(steps, weights, n_times)[0]
     hazards = events / (survivors + by_step[1::2])
+    # If the last rows all have the event, the likeliest hazard is infinite, for every risk.
+    survivors[-1] = survivors[-1] or by_step[-2] / np.count_nonzero(steps == 2 * n_times - 1) / 2
     rows = np.flatnonzero(steps & 1)
-    rows = rows[survivors[steps[rows] >> 1] > 0]
     places, ratios, weights = steps[rows] >> 1, ratios[rows], weights[rows]
     for _ in range(_NEWTON_STEPS):
         # The events' sum of these must equal the survivors' sum of ratios.
@@ -99,4 +118,4 @@ def _hazards(steps: Array, weights: Array, ratios: Array, n_times: int) -> Array
         hazards += moves
         if np.all(np.abs(moves) <= _SETTLED * hazards):
             break
-    return np.where(survivors > 0, hazards, np.inf)
+    return np.asarray(hazards)

@@ -43,6 +43,7 @@ from hornbeam.trees.cart.leaf_samples import sample_leaves
 _PRIOR_EVENTS = 0.5
 """Added to a leaf's observed and expected events, so that a leaf with none has a finite risk."""
 _MOST_STEPS, _ROWS_PER_TASK = 2 * MOST_TIMES + 1, 16
+_CURVES_AT_ONCE = 2048
 
 
 def train_survival_forest(
@@ -51,7 +52,7 @@ def train_survival_forest(
     """The model, and the grid that its leaves' samples are steps of."""
     outcomes = train.outcomes.take(train.used)
     assert outcomes.events is not None
-    grid, steps = place_on_grid(outcomes.y, outcomes.events, MOST_TIMES)
+    grid, steps = place_on_grid(outcomes.y, outcomes.events, outcomes.weights, MOST_TIMES)
     y = np.array([steps, outcomes.events], np.float64)
     examples = CartExamples(train.table, train.used, outcomes.weights, y, None)
     found = training_table(tree, examples, None, True)
@@ -143,6 +144,14 @@ class ForestCurves:
         with team_of(thread_count(n_jobs, n_tasks / 2)) as team:
             run_in_chunks(team, _pool_rows, job, n_tasks, _ROWS_PER_TASK * 32 * model.n_trees)
         return result
+
+    def medians(self, leaves: Array, n_jobs: int | None) -> Array:
+        starts = range(0, max(len(leaves), 1), _CURVES_AT_ONCE)
+        curves = (
+            self.survival(leaves[at : at + _CURVES_AT_ONCE], self._grid, n_jobs) for at in starts
+        )
+        places = np.concatenate([np.count_nonzero(part > 0.5, axis=1) for part in curves])
+        return np.asarray(np.append(self._grid, np.inf)[places])
 
 
 def check_samples(model: Model, grid: Array) -> None:

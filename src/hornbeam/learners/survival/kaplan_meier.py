@@ -12,14 +12,22 @@ MOST_TIMES = 2048
 """A model's curves have no more steps than this."""
 
 
-def place_on_grid(times: Array, events: Array, most: int | None = None) -> tuple[Array, Array]:
-    """The grid, and each row's step. An event between two of its times counts at the later."""
+def place_on_grid(
+    times: Array, events: Array, weights: Array | None = None, most: int | None = None
+) -> tuple[Array, Array]:
+    """The grid, and each row's step. An event between two of its times counts at the later.
+
+    Of more than `most` times, those are kept that divide the events' weight evenly. They include
+    every time at which many events tie.
+    """
     order = np.argsort(times)
     ordered, is_event = times[order], events[order] > 0
     of_events = ordered[is_event]
     grid = of_events[np.diff(of_events, append=np.inf) > 0]
     if most is not None and len(grid) > most:
-        grid = grid[np.arange(1, most + 1) * len(grid) // most - 1]
+        so_far = np.cumsum(np.ones(len(of_events)) if weights is None else weights[order[is_event]])
+        reached = np.searchsorted(so_far, np.arange(1, most) / most * so_far[-1])
+        grid = np.unique(np.append(of_events[reached], grid[-1]))
     steps = np.empty(len(times), np.int64)
     if_event = 2 * np.searchsorted(grid, ordered) + 1
     steps[order] = np.where(is_event, if_event, 2 * np.searchsorted(grid, ordered, "right"))
@@ -66,7 +74,7 @@ class Curve(NamedTuple):
 def kaplan_meier(
     times: Array, events: Array, weights: Array | None = None, most: int | None = None
 ) -> Curve:
-    grid, steps = place_on_grid(times, events, most)
+    grid, steps = place_on_grid(times, events, weights, most)
     by_step = np.bincount(steps, weights, 2 * len(grid) + 1).astype(np.float64)
     multiply_out(by_step, survival := np.empty(len(grid) + 1))
     return Curve(grid, survival[1:])

@@ -67,7 +67,10 @@ class Survival(Task):
 def read_survival(y: Any, n_rows: int, weights: Array | None, suffix: str = "") -> Outcomes:
     events, times = _two_columns(y, n_rows, name := f"y{suffix}")
     subject = f"The time in {name}"
-    times = read_numeric_target(in_days(times, n_rows, subject), n_rows, weights, subject)
+    times = in_days(times, n_rows, subject)
+    remedy = "A censored row needs the time until it was last seen. Dropping it would shorten all."
+    refuse_rows(~has_value(from_sequence(times, subject)), subject, "is missing", remedy)
+    times = read_numeric_target(times, n_rows, weights, subject)
     refuse_rows(
         (times < 0) & (weights is None or weights > 0),
         subject,
@@ -96,7 +99,9 @@ def _two_columns(y: Any, n_rows: int, name: str) -> EventsAndTimes:
         return y
     if y is None:
         targets.one_per_row(y, n_rows, name)
-    if fields := getattr(getattr(y, "dtype", None), "names", None):
+    if isinstance(y, tuple) and len(y) == 2 and all(np.shape(part) == (n_rows,) for part in y):
+        columns = list(y)
+    elif fields := getattr(getattr(y, "dtype", None), "names", None):
         columns = [y[field] for field in fields]
     else:
         is_records = isinstance(y, list) and y and isinstance(y[0], tuple)
@@ -104,7 +109,8 @@ def _two_columns(y: Any, n_rows: int, name: str) -> EventsAndTimes:
     if len(columns) != 2:
         raise ValueError(
             f"{name} must have two columns, the event and the time, but has {len(columns)}. Or "
-            f"pass the times as {name} and the events as {name.replace('y', 'event')}=."
+            f"pass the times as {name} and the events as {name.replace('y', 'event')}=. The "
+            "argument time= is not for how long rows lasted."
         )
     # The usual order is the event first, unless the values show that it is the second.
     first, second = (_likeness_to_events(column, name) for column in columns)

@@ -46,7 +46,8 @@ class Treatment(Task):
         """Return the task with its arms, and whether each row was treated."""
         if values is None:
             raise ValueError("A causal forest needs treatment=, with the arm of each row.")
-        codes, texts = targets.read_texts(values, n_rows, "treatment")
+        remedy = "If that means untreated, fill in the control arm's label."
+        codes, texts = targets.read_texts(values, n_rows, "treatment", remedy)
         labels = np.array(list(map(_spelled, texts)), object)
         arms = sorted(set(labels[np.unique(codes[used])]))
         if len(arms) == 1:
@@ -70,7 +71,10 @@ class Treatment(Task):
         if self.control is None and len(arms) == 2 and len(usual) == 1:
             return usual[0]
         if self.control is None:
-            pooled = " The other arms then count as one; to study one alone, drop the rest."
+            pooled = (
+                " The others then count as one arm, even if they are doses. To study one alone, "
+                "drop the rest."
+            )
             likely = [*usual, *(arm for arm in arms if arm.lower().startswith("no")), *arms]
             raise ValueError(
                 f"treatment has the arms {listing(arms)}. Name the control arm, as in "
