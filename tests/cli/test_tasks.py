@@ -104,6 +104,46 @@ def test_a_column_that_gives_away_the_event_is_named(cli):
     assert "“cause” alone predicts the event" in cli(f"{SURVIVAL} --no-score")[2]
 
 
+def test_leaks_are_named_though_other_causes_censor_many_rows(cli):
+    frame, rng = subscribers(1000), np.random.default_rng(0)
+    start = pd.Timestamp("2000") + pd.to_timedelta(rng.integers(0, 9000, 1000), "D")
+    end = start + pd.to_timedelta((30 * frame["months"]).round(), "D")
+    index = np.where(frame["left"], rng.random(1000), 0.5)
+    saved(frame.assign(start=start, end=end, index=index, left=frame["left"] * (frame.index % 2)))
+    found = facts(cli(f"{SURVIVAL} --no-score --json"))["findings"]
+    assert {finding["column"] for finding in found} == {"end", "index"}
+    assert "Subtract each row's start date" in cli("fit t.csv --target end --event left -o m.hb")[2]
+
+
+def test_several_labels_mark_events_and_are_remembered(cli):
+    frame = subscribers()
+    saved(frame.assign(left=np.where(frame["left"], np.where(frame.index % 2, "a", "b"), "c")))
+    _, out, note = cli(f"{SURVIVAL} --no-score --event-label a --event-label b --event-label z")
+    assert f"'left' is 'a' or 'b' or 'z' ({frame['left'].sum()} events)" in out
+    assert "is never 'z'" in note
+    found = facts(cli("evaluate m.hb t.csv --json"))["scores"]["c_index"]
+    assert found == pytest.approx(hb.load("m.hb").score(frame, "months", event="left"))
+
+
+def test_an_event_column_named_for_censoring_brings_a_note(cli):
+    frame = subscribers()
+    saved(frame.assign(censored=frame["left"] == 0).drop(columns="left"))
+    fit = f"{SURVIVAL.replace('left', 'censored')} --no-score"
+    assert "taken to mean that the event happened" in cli(fit)[2]
+    _, out, note = cli(f"{fit} --event-label false")
+    assert (f"({frame['left'].sum()} events)" in out, "taken to mean" in note) == (True, False)
+
+
+def test_a_causal_fit_warns_of_ids_leaks_and_overlap_in_its_own_words(cli):
+    frame = customers(600)
+    frame["coupon"] &= frame["age"] < 50
+    saved(frame.assign(customer_id=frame.index, tax=frame["sales"] / 5))
+    note = cli(f"{TREATMENT} --no-score")[2]
+    assert "“customer_id” looks like an identifier" in note
+    assert "“tax” alone predicts" in note
+    assert "average_effect" not in note
+
+
 def test_a_causal_forest_fits_predicts_and_scores_as_in_python(cli):
     train, new = saved(customers()), saved(customers(600, 1), "new.csv")
     fitted = facts(cli(f"{TREATMENT} --json"))
@@ -137,6 +177,8 @@ def test_named_arms_groups_and_an_outcome_of_yes_and_no_are_read_and_remembered(
     saved(frame.assign(sales=np.where(bought, "yes", "no")))
     out = cli(f"{TREATMENT} --control plain --groups shop")[1]
     assert f"Treated: 'blue', 'red' ({(arms != 'plain').sum()} rows)." in out
+    red = [str((arms == "red").sum()), hb.cli.summary.figure(bought[arms == "red"].mean())]
+    assert ["'red'", *red] in [line.split() for line in out.splitlines()]
     assert "do not show that a higher predicted effect means a greater gain" in out
     by_shop, by_row = (np.sqrt(0.4 * 0.6 * (1 / 20 + 1 / 40) / size) for size in (1, 10))
     assert hb.load("m.hb").average_effect().standard_error == pytest.approx(by_shop, abs=by_row)
@@ -194,7 +236,7 @@ def test_the_survival_page_of_a_fit_is_about_a_fold_and_that_of_report_agrees_wi
 ):
     saved(subscribers()), saved(subscribers(200, 1), "new.csv")
     assert cli(f"{SURVIVAL} --report r.html")[0] == 0
-    assert (pages[0].title, pages[0].scores.n_rows) == ("Predicting months until left", 80)
+    assert (pages[0].title, pages[0].scores.n_rows) == ("Predicting the time until left", 80)
     assert "a model that was fitted to 320 of the rows" in pages[0].lead
     found = facts(cli("report m.hb new.csv --train t.csv -o r.html --json"))
     assert found["scores"] == pytest.approx(facts(cli("evaluate m.hb new.csv --json"))["scores"])

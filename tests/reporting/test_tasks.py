@@ -6,6 +6,8 @@ import pytest
 from sklearn import ensemble, metrics
 
 import hornbeam as hb
+from hornbeam.diagnostics.terms import show_term
+from hornbeam.plot import additive
 from hornbeam.reporting import blocks
 from tests.reporting.test_report import MARKUP, section
 
@@ -191,3 +193,34 @@ def test_arguments_of_another_task_are_refused(survival, campaign, planted):
     ):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_far_values_are_listed_and_no_threshold_is_listed_twice():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["a", "b"])
+    model = hb.IsolationForest(n_estimators=20, contamination=0.01).fit(X)
+    page = hb.report(model, X)
+    assert "far" not in [own.name for own in page.sections]
+    assert [line[1] for line in section(page, "flagged").blocks[1].rows].count("20") == 1
+    X.loc[[3, 4, 5], "a"] = 900, 800, -9
+    page = hb.report(model, X)
+    assert section(page, "far").answer.startswith("Yes, 3 values in “a”. The score can miss")
+    assert [line[1] for line in section(page, "far").blocks[0].rows] == ["3", "5"]
+    assert "Above &gt;" not in page.html
+
+
+def test_a_rare_category_with_the_lowest_value_is_shown_and_named():
+    kinds = np.repeat(list("abcdefghijklmn"), [60] * 13 + [30])
+    X, y = pd.DataFrame({"kind": kinds}), np.where(kinds == "n", -5, kinds == "a")
+    model = hb.AdditiveRegressor().fit(X, y)
+    sentence = section(hb.report(model, X, y), "terms").blocks[0].sentence
+    assert ("lowest at “n”" in sentence, "among" in sentence) == (True, False)
+    term = show_term(model, "kind", model.terms_["kind"], None)
+    shown = [term.sides[0].labels[at] for at in additive.drawn_cells(term)[0]]
+    assert ("n" in shown, len(shown) - term.sides[0].has_missing) == (True, 12)
+
+
+def test_a_zigzag_is_not_said_to_rise():
+    X = np.random.default_rng(0).random((600, 1))
+    y = np.select([X[:, 0] < 0.1, X[:, 0] < 0.55], [0.8, 0], 1)
+    page = hb.report(hb.DecisionTreeRegressor(max_depth=2).fit(X, y), X, y)
+    assert section(page, "drivers").blocks[1].sentence.startswith("No column moves")

@@ -66,6 +66,12 @@ def _arguments() -> list[str]:
     return [os.path.expanduser(own) if own.startswith(homes) else own for own in sys.argv[1:]]  # noqa: PTH111
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """In the summary's words, where the library's would name a Python method."""
+    text = str(message).replace("average_effect('overlap')", "The average where the arms overlap")
+    tell(f"Warning: {text}")
+
+
 def main() -> None:
     # PyArrow's allocator would reserve 1 GiB at a time, which counts against `ulimit -d` and `-v`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "64MiB")
@@ -78,7 +84,7 @@ def main() -> None:
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
+            warnings.showwarning = _show_warning
             raise SystemExit(_hornbeam.main(_arguments(), "hornbeam", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()

@@ -14,6 +14,7 @@ import numpy as np
 from hornbeam.cli import options
 from hornbeam.cli.profiles import likely_markers
 from hornbeam.cli.special_columns import values_of
+from hornbeam.data.columns import Times
 from hornbeam.data.files.reading import read_table
 from hornbeam.data.files.request import Request, find_column
 from hornbeam.data.files.scans import scan
@@ -153,7 +154,7 @@ def read_whole(inputs: options.Inputs) -> Table:
             "or treatment."
         )
     labels = [groups if groups != time else None, inputs.treatment]
-    labels += [inputs.event] if inputs.event_label else []
+    labels += [inputs.event] if inputs.event_labels else []
     request = replace(request, also=also, text=[*request.text, *filter(None, labels)])
     whole = _read(inputs.files, request)
     for finding in likely_markers(whole, request) if request.schema is None else ():
@@ -170,8 +171,14 @@ def _set_aside(inputs: options.Inputs) -> list[str]:
 def read_rows(inputs: options.Inputs) -> LabelledRows:
     """Those that have a target."""
     whole, target = read_whole(inputs), str(inputs.request.target)
+    column = whole.column(find_column(whole.names or [], target))
+    if inputs.event and isinstance(column, Times) and column.values.dtype.kind == "M":
+        raise ValueError(
+            f"The target {target!r} holds dates, but must say how long each row lasted. Subtract "
+            f"each row's start date, give the result as a number such as days, and drop {target!r}."
+        )
     table, y = take_target(with_target(whole, inputs.request), target)
-    numbers = np.flatnonzero(has_value(whole.column(find_column(whole.names or [], target)))) + 1
+    numbers = np.flatnonzero(has_value(column)) + 1
     return rows_of(table, y, numbers, inputs)
 
 

@@ -43,7 +43,7 @@ class Inputs(NamedTuple):
     time: str | None = None
     offset: str | None = None
     event: str | None = None
-    event_label: str | None = None
+    event_labels: Sequence[str] = ()
     treatment: str | None = None
 
 
@@ -113,8 +113,10 @@ _weight = column("--weight", "How much each row counts.")
 _offset = column("--offset", "Added to the raw prediction; by default the column in training.")
 event_label = click.option(
     "--event-label",
+    "event_labels",
+    multiple=True,
     metavar="LABEL",
-    help="The value in the --event column that marks an event, unless that is 1, true or yes.",
+    help="A value of the --event column that marks an event, if not 1, true or yes. Repeatable.",
 )
 
 

@@ -21,7 +21,7 @@ from hornbeam.diagnostics.statistics import sample_rows
 from hornbeam.diagnostics.wording import quoted
 from hornbeam.jit import Array
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 20, 20_000, 10_000_000
+_FEWEST_ROWS, _MOST_ROWS, MOST_CELLS = 20, 20_000, 10_000_000
 _ROWS_PER_CLASS, _MOST_CLASSES, _IGNORED_WEIGHT = 100, 100, 0.02
 # Strengths, as `association` defines them.
 _ALONE_FOR_CLASSES, _ALONE_FOR_REGRESSION, _STRONG, _RIVAL = 0.73, 0.76, 0.6, 0.3
@@ -45,10 +45,10 @@ class Search(NamedTuple):
 def likely_ids(X: Any) -> list[Finding]:
     """Columns that name rows rather than describe them. A large table is sampled."""
     table = as_table(X)
-    rows = sample_rows(table.n_rows, _sample_size(table, _MOST_CELLS))
+    rows = sample_rows(table.n_rows, sample_size(table, MOST_CELLS))
     return [
         Finding(name, "id", f"{quoted(name)} looks like an identifier: {reason}.")
-        for name, column in (_columns(take_table_rows(table, rows)) if len(rows) else ())
+        for name, column in (columns_of(take_table_rows(table, rows)) if len(rows) else ())
         if (reason := sign_of_id(name, column, table.n_rows))
     ]
 
@@ -69,10 +69,10 @@ def search_for_leaks(
     sample_weight: Any = None,
     *,
     is_classes: bool | None = None,
-    most_cells: int = _MOST_CELLS,
+    most_cells: int = MOST_CELLS,
 ) -> Search:
     table = as_table(X)
-    if not (n_sampled := _sample_size(table, most_cells)):
+    if not (n_sampled := sample_size(table, most_cells)):
         return Search([], [], False)
     outcomes = y if isinstance(y, Labels) else from_sequence(one_per_row(y, table.n_rows, "y"), "y")
     if is_classes is None:
@@ -93,7 +93,7 @@ def search_for_leaks(
     labels = plain_values(take_rows(outcomes, rows[kept])) if is_classes else None
     examined = [
         (name, examine(take_rows(column, kept), target, labels), _orders_the_rows(column))
-        for name, column in _columns(table)
+        for name, column in columns_of(table)
     ]
     return _judge(examined, _ALONE_FOR_CLASSES if is_classes else _ALONE_FOR_REGRESSION)
 
@@ -106,7 +106,7 @@ def _orders_the_rows(column: Column) -> bool:
     return bool(np.all(earlier <= later) or np.all(earlier >= later))
 
 
-def _sample_size(table: Table, most_cells: int) -> int:
+def sample_size(table: Table, most_cells: int) -> int:
     """How many rows to look at; 0 if the table is too short or too wide to tell anything."""
     count = min(table.n_rows, _MOST_ROWS, most_cells // max(table.n_columns, 1))
     return count if count >= _FEWEST_ROWS else 0
@@ -135,7 +135,7 @@ def _sample(values: Array, most: int, is_classes: bool) -> Array:
     return rows
 
 
-def _columns(table: Table) -> Iterator[tuple[str, Column]]:
+def columns_of(table: Table) -> Iterator[tuple[str, Column]]:
     for at in range(table.n_columns):
         yield f"x[{at}]" if table.names is None else str(table.names[at]), table.whole_column(at)
 

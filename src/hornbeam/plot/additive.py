@@ -44,8 +44,8 @@ def terms(
     """Draw an additive model's terms: one on axes, or several in a grid on a new figure.
 
     A curve has a 95% band, and grey bars that show where the training rows lie. Of a column's
-    categories, the 12 commonest are drawn. Missing values are drawn if training had any. Under a
-    log link, the values are multipliers. Each term has its own scale.
+    categories, 12 are drawn: the highest, the lowest and the commonest. Missing values are drawn if
+    training had any. Under a log link, the values are multipliers. Each term has its own scale.
 
     Parameters
     ----------
@@ -116,16 +116,22 @@ def has_many_steps(cells: Cells) -> bool:
 
 def drawn_cells(term: ShownTerm) -> list[Array]:
     """Their places along each side, in order. Missing values are always among them."""
-    by_side = (np.moveaxis(term.weights, at, 0) for at in range(len(term.sides)))
-    totals = (weights.reshape(len(weights), -1).sum(axis=1) for weights in by_side)
-    return list(map(_commonest, term.sides, totals))
+    return [_drawn_along(term, side) for side in range(len(term.sides))]
 
 
-def _commonest(cells: Cells, weights: Array) -> Array:
+def _drawn_along(term: ShownTerm, side: int) -> Array:
+    """Of many categories, those with each output's extremes come first, and then the commonest."""
+    cells = term.sides[side]
     if cells.bounds is not None:
-        return np.arange(len(weights))
-    order = np.argsort(-weights[: len(weights) - cells.has_missing], kind="stable")
-    return np.array(sorted(order[:_MOST_CATEGORIES]) + [len(order)] * cells.has_missing, np.intp)
+        return np.arange(len(cells.labels))
+    count = len(cells.labels) - cells.has_missing
+    priority = np.moveaxis(term.weights, side, 0).reshape(len(cells.labels), -1).sum(1, float)
+    places = np.argwhere(term.weights > 0)
+    if len(places := places[places[:, side] < count]):
+        values = term.values[tuple(places.T)]
+        priority[places[[*values.argmin(axis=0), *values.argmax(axis=0)], side]] = np.inf
+    order = np.argsort(-priority[:count], kind="stable")
+    return np.array(sorted(order[:_MOST_CATEGORIES]) + [count] * cells.has_missing, np.intp)
 
 
 def _how_many(cells: Cells) -> str:

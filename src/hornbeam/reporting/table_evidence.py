@@ -68,14 +68,17 @@ class TableEvidence(Generic[Rows]):
         return max(self.given, self.training or self.given, key=len)
 
     def find_leaks(self, rows: ModelRows, target: Array | Labels) -> Search:
-        columns = self.checked_columns
         return search_for_leaks(
-            rows.inputs.subset(columns),
+            rows.inputs.subset(self.checked_columns),
             target,
             rows.weights,
             is_classes=isinstance(target, Labels),
-            most_cells=max(_CELLS_SEARCHED, _FEWEST_SEARCHED * len(columns)),
+            most_cells=self.cells_searched,
         )
+
+    @property
+    def cells_searched(self) -> int:
+        return max(_CELLS_SEARCHED, _FEWEST_SEARCHED * len(self.checked_columns))
 
     @cached_property
     def ids(self) -> list[Finding]:

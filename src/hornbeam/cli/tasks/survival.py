@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from hornbeam.diagnostics.leaks import Finding
     from hornbeam.diagnostics.scores import Scores
 
+_NAMED_FOR_CENSORING = re.compile(r"(?<![a-z])cens(or|(?![a-z]))|(?<=is)censor", re.IGNORECASE)
+
 
 class SurvivalTask(CommandTask):
     name = title = "survival"
@@ -51,27 +55,24 @@ class SurvivalTask(CommandTask):
         _check_durations(rows, str(inputs.request.target))
         return replace(rows, events=events)
 
-    def recorded_names(self, inputs: Inputs) -> dict[str, str | None]:
-        events = {"event": inputs.event, "event_label": inputs.event_label}
+    def recorded_names(self, inputs: Inputs) -> dict[str, Any]:
+        events = {"event": inputs.event, "event_labels": list(inputs.event_labels)}
         return super().recorded_names(inputs) | events
 
     def for_model(self, estimator: Any, inputs: Inputs) -> Inputs:
         if inputs.groups:
             raise ValueError("A survival model is scored row by row, so leave out --groups.")
-        event, label = required_column(estimator, "event", inputs.event), inputs.event_label
-        if event == given_or_recorded(estimator, "event", None):
-            label = given_or_recorded(estimator, "event_label", label)
-        return inputs_for(estimator, inputs, task=self.name, event=event, event_label=label)
+        event, labels = required_column(estimator, "event", inputs.event), inputs.event_labels
+        if not labels and event == given_or_recorded(estimator, "event", None):
+            labels = estimator.origin_.get("event_labels", ())
+        inputs = inputs._replace(event_labels=labels)
+        return inputs_for(estimator, inputs, task=self.name, event=event)
 
     def leaks(self, rows: LabelledRows) -> list[Finding]:
-        from hornbeam.diagnostics.leaks import likely_leaks
+        from hornbeam.diagnostics.survival_leaks import survival_leaks
 
-        of_times = likely_leaks(rows.X, rows.y, rows.weights, is_classes=False)
-        of_events = [
-            leak._replace(sentence=leak.sentence.replace("the target", "the event"))
-            for leak in likely_leaks(rows.X, rows.events, rows.weights, is_classes=True)
-        ]
-        return list({leak.column: leak for leak in of_times + of_events}.values())
+        events = np.asarray(rows.events)
+        return [leak for _, leak in survival_leaks(rows.X, rows.y, events, rows.weights)]
 
     def fit(
         self, estimator: Any, rows: LabelledRows, decision: Decision, is_scored: bool
@@ -100,7 +101,7 @@ class SurvivalTask(CommandTask):
 
     def subject(self, rows: LabelledRows, inputs: Inputs) -> str:
         events = summary.count(_count_events(rows), "event")
-        return f"survival, the {inputs.request.target!r} until {inputs.event!r} ({events}),"
+        return f"survival, the {inputs.request.target!r} until {_event(inputs, repr)} ({events}),"
 
     def evaluate(
         self, estimator: Any, rows: LabelledRows, inputs: Inputs, costs: tuple[float, float] | None
@@ -114,7 +115,7 @@ class SurvivalTask(CommandTask):
         return summary.of_scores(scores, inputs.request.target)
 
     def page_title(self, inputs: Inputs) -> str:
-        return f"Predicting {inputs.request.target} until {inputs.event}"
+        return f"Predicting the time until {_event(inputs, str)}"
 
     def page_arguments(self, rows: LabelledRows) -> dict[str, Any]:
         return {"y": rows.y, "event": rows.events, **rows.offset_kwargs}
@@ -128,12 +129,20 @@ class SurvivalTask(CommandTask):
         return Predictions(columns)
 
 
+def _event(inputs: Inputs, write: Callable[[Any], str]) -> str:
+    """Such as "cause is surrender or death"."""
+    labels = " or ".join(map(write, dict.fromkeys(inputs.event_labels)))
+    return write(inputs.event) + f" is {labels}" * bool(labels)
+
+
 def _read_events(values: Any, inputs: Inputs) -> Array:
     """1 where the event happened, and 0 where the row was censored."""
-    subject, label = f"--event column {inputs.event!r}", inputs.event_label
+    subject, labels = f"--event column {inputs.event!r}", inputs.event_labels
     codes, texts = read_texts(values, len(values), subject)
-    if label is not None:
-        events = np.array([canonical(text) == canonical(label) for text in texts], np.int16)[codes]
+    spelled = list(map(canonical, texts))
+    absent = " or ".join(repr(label) for label in labels if canonical(label) not in spelled)
+    if labels:
+        events = np.isin(spelled, list(map(canonical, labels))).astype(np.int16)[codes]
     else:
         try:
             events = read_flags(values, len(values), subject, "")
@@ -142,11 +151,18 @@ def _read_events(values: Any, inputs: Inputs) -> Array:
                 f"{subject} holds {listing(texts)}, and not 1 and 0, true and false, or yes and "
                 "no. Name the value that marks an event with --event-label LABEL."
             ) from None
+        if _NAMED_FOR_CENSORING.search(str(inputs.event)):
+            inputs.request.notify(
+                f"In {subject}, true, yes or 1 is taken to mean that the event happened. If it "
+                "means censored, name the other value with --event-label LABEL."
+            )
     if not events.any():
-        lacking = "has no event" if label is None else f"is never {label!r}"
+        lacking = f"is never {absent}" if labels else "has no event"
         raise ValueError(
             f"{subject} {lacking}, so every row is censored. It holds {listing(texts)}."
         )
+    if absent:  # It may be misspelt, or only too rare for this file.
+        inputs.request.notify(f"{subject} is never {absent}. It holds {listing(texts)}.")
     return np.asarray(events)
 
 

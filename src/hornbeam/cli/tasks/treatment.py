@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MARGIN = NormalDist().inv_cdf(0.975)
 """Of a 95% interval, in standard errors."""
 _POPULATIONS = {"all": "all rows", "treated": "treated rows", "overlap": "where the arms overlap"}
-_PERCENTILES = (10, 50, 90)
+_PERCENTILES, _MOST_ARMS = (10, 50, 90), 20
 _PYTHON_CONTROL = re.compile(r""", as in control=(['"]).*\1""")
 """How the estimator's error says to name the control arm."""
 
@@ -148,7 +148,17 @@ def _arms(estimator: Any, rows: LabelledRows) -> Summary:
         facts |= {arm: labels, f"rows_{arm}": len(members)}
         size = summary.count(len(members), "row")
         sentences.append(f"{arm.capitalize()}: {listing(labels)} ({size}).")
-    return Summary(facts, [" ".join(sentences)])
+    names = np.array(list(map(category_text, values[used].tolist())), object)
+    y, weights = rows.y[used], np.ones(len(used)) if rows.weights is None else rows.weights[used]
+    distinct, codes, sizes = np.unique(names, return_inverse=True, return_counts=True)
+    means = np.bincount(codes, weights * y) / np.bincount(codes, weights)
+    arms = list(zip(distinct.tolist(), sizes.tolist(), means.tolist(), strict=True))
+    facts["arms"] = {label: {"rows": size, "mean_outcome": mean} for label, size, mean in arms}
+    lines = [" ".join(sentences)]
+    if 2 < len(arms) <= _MOST_ARMS:  # Pooling hides that the treated arms may differ.
+        cells = [(repr(label), f"{size:,}", summary.figure(mean)) for label, size, mean in arms]
+        lines += ["", *summary.aligned([("Arm", "rows", "mean outcome"), *cells])]
+    return Summary(facts, lines)
 
 
 def _with_interval(estimate: float, standard_error: float) -> dict[str, float]:

@@ -42,6 +42,7 @@ _CAUTION = "These say what the model relies on, not what causes the outcome."
 _MOST_BARS, _MOST_CURVES, _POINTS, _CATEGORIES, _SECONDS_PER_CURVE = 10, 4, 32, 10, 0.2
 _MOST_TRIED, _FEWEST_ROWS = 500, 50
 _CLEAR_TREND, _ARRIVED, _TURN, _DEPTH = 0.5, 0.03, 0.15, 3
+_ROWS_PER_BIN, _MOST_BINS, _MOST_SETBACK = 20, 10, 1 / 3
 
 
 def section(
@@ -122,12 +123,20 @@ def _summary_chart(found: Drivers, parts: Contributions, columns: Array, scope: 
 
 
 def _trend(parts: Contributions, at: int, output: int) -> float:
-    """The correlation of a column's SHAP values with the ranks of its values."""
+    """The correlation of a column's SHAP values with the ranks of its values.
+
+    It is 0 if they turn back on the way, since a zigzag can have a high correlation too.
+    """
     ranks = importances.value_ranks(parts.inputs.column(at))
     ranks, effects = ranks[~np.isnan(ranks)], parts.values[~np.isnan(ranks), at, output]
     if len(ranks) < 5 or not (np.ptp(ranks) and np.ptp(effects)):
         return 0.0
-    return float(np.corrcoef(ranks, effects / np.ptp(effects))[0, 1])
+    trend = float(np.corrcoef(ranks, effects / np.ptp(effects))[0, 1])
+    n_bins = int(np.clip(len(ranks) // _ROWS_PER_BIN, 2, _MOST_BINS))
+    bins = np.round((ranks - ranks.min()) / np.ptp(ranks) * (n_bins - 1))
+    means = np.sign(trend) * np.array([effects[bins == own].mean() for own in np.unique(bins)])
+    setback = np.max(np.maximum.accumulate(means) - means)
+    return trend if setback <= _MOST_SETBACK * np.ptp(means) else 0.0
 
 
 def _grid(rows: ModelRows, at: int) -> Array:

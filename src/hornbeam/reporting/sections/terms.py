@@ -45,11 +45,9 @@ def section(evidence: Evidence) -> Section | None:
 
 
 def _term_chart(term: ShownTerm) -> Chart:
-    """Its sentence is about the cells that are drawn and that had training rows."""
-    is_told = np.zeros(term.weights.shape, bool)
-    is_told[np.ix_(*additive.drawn_cells(term))] = True
-    places = np.argwhere(is_told & (term.weights > 0))
-    sentence = "Only cells without training rows are drawn."
+    """Its sentence is about all the cells that had training rows."""
+    places = np.argwhere(term.weights > 0)
+    sentence = "No cell had training rows."
     if len(places):
         values = term.values[tuple(places.T)]
         output = int(np.ptp(values, axis=0).argmax())
@@ -64,8 +62,7 @@ def _term_chart(term: ShownTerm) -> Chart:
         is_named = len(term.outputs) > 1 or "{}" in term.unit
         whose = f" for {quoted(term.output_names[output])}" * is_named
         subject = f"The {'multiplier' if term.neutral else 'value'}{whose}"
-        among = "" if is_told.all() else ", among those drawn"
-        sentence = f"{subject} is lowest at {low} and highest at {high}{among}."
+        sentence = f"{subject} is lowest at {low} and highest at {high}."
         sentence = sentence if scale else f"{subject} is always {write(values[0])}."
     return chart(printable(term.name), sentence, partial(additive.draw_term, term), size=(4.7, 3))
 

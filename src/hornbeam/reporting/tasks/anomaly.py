@@ -9,6 +9,7 @@ import numpy as np
 
 from hornbeam.data.columns import Labels, has_value
 from hornbeam.data.targets import read_flags, read_labels
+from hornbeam.diagnostics.far_values import far_values
 from hornbeam.diagnostics.rows import ModelRows, named_columns, read_rows
 from hornbeam.diagnostics.scores import Score, Scores, score_one_class
 from hornbeam.diagnostics.shap_values import contributions
@@ -28,7 +29,7 @@ from hornbeam.reporting.tasks.findings import Findings, Request
 
 ARGUMENTS = ()
 _MOST_LISTED, _MOST_REASONS, _MOST_DRAWN = 10, 3, 2
-_TOO_MANY, _USEFUL_AUC = 0.2, 0.7
+_TOO_MANY, _USEFUL_AUC, _NEARLY_AS_MANY = 0.2, 0.7, 0.1
 _FRACTIONS = (0.001, 0.01, 0.05, 0.1)
 _CAUTION = "These say what makes rows unusual, not what makes them wrong or harmful."
 _AS_SCORE = "{:.3f}".format
@@ -63,6 +64,7 @@ def findings(request: Request) -> Findings:
         tiles += [score_tile(score, scored.margin(score)) for score in summary.scores[:3]]
         sections.append(_accuracy(scored, _ranked(known, scores, rows.weights), threshold))
     sections.append(_strangest(rows, scores, known, names))
+    sections += filter(None, [_far(rows, scores > threshold, names)])
     sections.append(importances.section(evidence, "Which columns drive the scores?", _CAUTION))
     return Findings(evidence, "scores how unusual each row is", summary, tiles, sections)
 
@@ -107,8 +109,8 @@ def _flagged(rows: ModelRows, scores: Array, known: Array | None) -> Section:
     answer = sentences(
         f"{found if count else 'No row scores'} above the threshold of {_AS_SCORE(threshold)}.",
         "That is too many to be rare." * (fraction > _TOO_MANY),
-        "The threshold is a choice, not a finding: set contamination or offset_ to flag as many "
-        "rows as you can look into.",
+        "The threshold is a choice, not a finding: choose one that flags as many rows as you can "
+        "look into.",
     )
     low, high = map(_AS_SCORE, weighted_quantile(scores, [0.05, 0.95], rows.weights))
     sentence = (
@@ -126,7 +128,10 @@ def _flagged(rows: ModelRows, scores: Array, known: Array | None) -> Section:
 def _thresholds_table(rows: ModelRows, scores: Array, known: Array | None) -> Listing:
     current, lines = -rows.model.offset_, list[list[str | Cell]]()
     others = weighted_quantile(scores, 1 - np.array(_FRACTIONS), rows.weights).round(4)
-    for threshold in np.union1d(others[others < scores.max()], [current])[::-1]:
+    # The model's own is often one of these, but for rounding.
+    counts, own = (scores > others[:, None]).sum(axis=1), np.count_nonzero(scores > current)
+    is_other = (np.abs(counts - own) > _NEARLY_AS_MANY * own) & (np.abs(others - current) >= 1e-4)
+    for threshold in np.union1d(others[is_other & (counts > 0)], [current])[::-1]:
         is_flagged = scores > threshold
         name = Cell(f"{threshold:.4f}", "The model's" if threshold == current else None)
         lines.append([name, f"{np.count_nonzero(is_flagged):,}", percent(rows.mean(is_flagged))])
@@ -134,7 +139,7 @@ def _thresholds_table(rows: ModelRows, scores: Array, known: Array | None) -> Li
             precision = percent(rows.mean(known, is_flagged)) if is_flagged.any() else ""
             lines[-1] += [precision, percent(rows.mean(is_flagged, known))]
     header = ["Threshold", "Flagged", "Of all rows", "Precision", "Recall"][: len(lines[0])]
-    note = "To use one, set offset_ to minus the threshold."
+    note = "To use one, pass it as --threshold, or in Python set offset_ to minus its value."
     return Listing("Other thresholds", None, header, lines, (1, 2, 3, 4), note)
 
 
@@ -205,6 +210,43 @@ def _strangest(rows: ModelRows, scores: Array, known: Array | None, index: RowNa
     return Section("strangest", question, "note", answer, blocks)
 
 
+def _far(rows: ModelRows, is_flagged: Array, index: RowNames) -> Section | None:
+    """The page asks this only if there are such values."""
+    found = [
+        (at, far)
+        for at in range(rows.inputs.n_columns)
+        for far in far_values(rows.inputs.column(at))
+    ]
+    if not found:
+        return None
+    found.sort(key=lambda item: -item[1].distance)
+    lines: list[list[str | Cell]] = []
+    for at, far in found[:_MOST_LISTED]:
+        values, row, n_more = rows.inputs.values(at), far.rows[0], len(far.rows) - 1
+        more = f"And {n_more:,} more on this side" if n_more else None
+        lines.append(
+            [
+                printable(rows.inputs.names[at]),
+                index.of(rows.rows[[row]])[0],
+                Cell(cell(values[row]), more),
+                cell(values[far.nearest]),
+                "Yes" if is_flagged[row] else "No",
+            ]
+        )
+    names = list(dict.fromkeys(rows.inputs.names[at] for at, _ in found))
+    answer = (
+        f"Yes, {counted(sum(len(far.rows) for _, far in found), 'value')} in {listed(names)}. "
+        "The score can miss such errors, since it stops rising beyond the range of the rows that "
+        "the trees sampled."
+    )
+    header = ["Column", "Row", "Furthest value", "The rest end at", "Flagged"]
+    note = sentences(
+        f"The {_MOST_LISTED} furthest are listed." * (len(found) > _MOST_LISTED), index.note
+    )
+    table = Listing("Far values", None, header, lines, (2, 3), note, is_wide=True)
+    return Section("far", "Are any values far from the rest?", "check", answer, [table])
+
+
 def _reason(rows: ModelRows, row: int, at: int) -> Cell:
     """The row's value, and how unusual it is among these rows."""
     column = rows.inputs.column(at)
@@ -218,5 +260,5 @@ def _reason(rows: ModelRows, row: int, at: int) -> Cell:
         weights = rows.weights[is_present] / rows.weights[is_present].sum()
         lower, higher = weights[others < own].sum(), weights[others > own].sum()
         side = "Above" if lower >= higher else "Below"
-        detail = f"{side} {percent(max(lower, higher))} of its values"
+        detail = f"{side} {percent(max(lower, higher)).replace('>', 'at least ')} of its values"
     return Cell(f"{printable(rows.inputs.names[at])} = {cell(values[row], most=80)}", detail)

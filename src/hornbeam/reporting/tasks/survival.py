@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.data.columns import Labels
 from hornbeam.diagnostics.censoring import observed_curve
 from hornbeam.diagnostics.scores import Score, Scores
 from hornbeam.diagnostics.statistics import weighted_quantile
@@ -20,6 +19,7 @@ from hornbeam.diagnostics.survival import (
     risk_groups,
     score_lifetimes,
 )
+from hornbeam.diagnostics.survival_leaks import survival_leaks
 from hornbeam.diagnostics.wording import cell, counted, joined, listed, percent
 from hornbeam.jit import Array
 from hornbeam.learners.survival.concordance import Concordance
@@ -34,7 +34,7 @@ from hornbeam.reporting.tasks.findings import Findings, Request
 
 ARGUMENTS = ("event", "offset")
 _MOST_SCORED, _ROWS_PER_GROUP, _ENOUGH_EVENTS, _TOO_GOOD = 100_000, 20, 30, 0.95
-_MOST_LEAKS = 20
+_MOST_LEAKS, _NEARLY_SAME_TIME = 20, 0.05
 _TOLERATED_GAP, _STRICT_Z = 0.05, 3.0
 """Up to twenty gaps are tested, so each must be further from chance than a single one would."""
 _CAUTION = (
@@ -129,18 +129,11 @@ def _order(
 
 def _leaks(evidence: TableEvidence[Any], rows: Lifetimes) -> Section | None:
     """The page asks this only if a column seems to give the event or the time away."""
-    targets: dict[str, Array | Labels] = {
-        "event": Labels(rows.events, ["censored", "event"]),
-        "time": rows.times,
-    }
-    found = [
-        (part, leak)
-        for part, target in targets.items()
-        for leak in evidence.find_leaks(rows, target).leaks
-    ]
+    X = rows.inputs.subset(evidence.checked_columns)
+    found = survival_leaks(X, rows.times, rows.events, rows.weights, evidence.cells_searched)
     if not found:
         return None
-    names = list(dict.fromkeys(leak.column for _, leak in found))
+    names = [leak.column for _, leak in found]
     parts = " or the ".join(dict.fromkeys(part for part, _ in found))
     answer = (
         f"{listed(names)} seem{'s' * (len(names) == 1)} to give the {parts} away. Every column "
@@ -183,6 +176,7 @@ def _gaps(rows: Lifetimes, groups: list[RiskGroup]) -> list[_Gap]:
     quartiles = weighted_quantile(rows.times[is_event], [0.25, 0.5, 0.75], rows.weights[is_event])
     midway = rows.times[rows.times <= (rows.times.min() + rows.horizon) / 2].max()
     times = np.unique(np.minimum([*quartiles, midway, rows.horizon], rows.horizon))
+    times = times[np.diff(times, append=np.inf) > _NEARLY_SAME_TIME * (times - rows.times.min())]
     for number, (members, _, _) in enumerate(groups):
         seen = observed_curve(members.times, members.events, members.weights, _STRICT_Z)
         means = np.average(predicted_curves(members, times), axis=0, weights=members.weights)

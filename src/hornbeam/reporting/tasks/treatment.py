@@ -137,8 +137,9 @@ def _overlap(rows: Centred, names: list[str]) -> Section:
     low, high = (
         percent(end, 0) for end in weighted_quantile(rows.propensities, [0.05, 0.95], rows.weights)
     )
-    spread = f"from {low} to {high}" if low != high else f"of {low}"
-    sentence = f"Nine rows in ten had a probability {spread} of being treated."
+    sentence = f"For nine rows in ten, the probability of being treated was from {low} to {high}."
+    if low == high:
+        sentence = f"The probability of being treated was about {low} for nearly every row."
     telling = f"{quoted(names[rows.telling_column])} says most about who was treated."
     status: Status = "good"
     if one_sided > _SOME_ONE_SIDED:
