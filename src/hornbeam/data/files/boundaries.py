@@ -115,5 +115,6 @@ def _title_length(text: bytes, stop: int, separator: str) -> int:
     backwards = (b"\n" + text[max(stop - _LONGEST_TITLE, 0) : stop])[::-1][:_LONGEST_TITLE]
     empty_cells = rf"\n[ \t{separator}]*+"
     blank, lone = rf"(?:{empty_cells}(?=\n))", rf'{empty_cells}[^\n"{separator}]++'
-    found = re.match(rf"{blank}*+(?:{lone}{blank}++)?".encode(), backwards)
+    # Before Python 3.11.5, a group that is repeated with *+ keeps the start of a failed repeat.
+    found = re.match(rf"(?>{blank}*)(?:{lone}(?>{blank}+))?".encode(), backwards)
     return found.end() if found else 0
