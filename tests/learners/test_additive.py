@@ -201,3 +201,11 @@ def test_an_exposure_in_place_of_its_logarithm_is_warned_of():
     X, y = curves(100)
     with pytest.warns(UserWarning, match="offset reaches 99, .* pass its logarithm"):
         hb.AdditiveRegressor(loss="poisson", interactions=0).fit(X, y > 0, offset=np.arange(100))
+
+
+def test_copies_of_a_row_are_no_more_evidence_for_a_pair_than_its_weight_is():
+    X, y = curves(500)
+    weighted = hb.AdditiveRegressor().fit(X, y, sample_weight=np.full(500, 20))
+    copied = hb.AdditiveRegressor().fit(X.loc[X.index.repeat(20)], np.repeat(y, 20))
+    assert list(copied.terms()) == list(weighted.terms())
+    assert copied.predict(X) == pytest.approx(weighted.predict(X), abs=1e-6)

@@ -21,6 +21,8 @@ class HeldOutGradients(NamedTuple):
 
     folds: Array
     gradients: Array
+    units: Array | None
+    """A number shared by the rows of a group, or by copies, which are one piece of evidence."""
 
     def p_value(self, table: Array, places: Array) -> float:
         """The chance that a useless pair would seem to help as much.
@@ -29,6 +31,7 @@ class HeldOutGradients(NamedTuple):
         """
         values = table.reshape(-1, *table.shape[2:])[places, self.folds]
         gains = -(values * self.gradients).sum(axis=1)
+        gains = gains if self.units is None else np.bincount(self.units, gains)
         return math.erfc(gains.sum() / (math.sqrt(2 * np.square(gains).sum()) or 1)) / 2
 
 

@@ -80,7 +80,7 @@ class Stages:
         for number, fold in enumerate(self.folds):
             numbers[fold.validation] = number
         gradients = gradients_at(job, self._factory.team, rows, self.out_of_fold()[rows])
-        return HeldOutGradients(numbers[rows], gradients)
+        return HeldOutGradients(numbers[rows], gradients, self._factory.data.relations.units)
 
     def prepare_for_pairs(self) -> bool:
         """Give the folds fewer bins. Return False if no two variables can be a pair."""
