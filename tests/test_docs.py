@@ -155,10 +155,17 @@ def test_a_public_name_has_a_docstring_with_its_parameters_or_fields(name):
 @pytest.mark.parametrize("kind", api_reference.ESTIMATORS, ids=lambda kind: kind.__name__)
 def test_an_estimator_describes_every_method_and_attribute(kind):
     X, y, _ = hb.datasets.moons(40)
-    is_ranker = kind is hb.GradientBoostingRanker
-    estimator = kind().fit(X, y, **({"groups": np.arange(40) // 10} if is_ranker else {}))
+    is_even = np.arange(40) % 2 == 0
+    needed = {
+        hb.GradientBoostingRanker: {"groups": np.arange(40) // 10},
+        hb.GradientBoostingSurvival: {"event": is_even},
+        hb.RandomSurvivalForest: {"event": is_even},
+        hb.CausalForest: {"treatment": is_even},
+    }
+    estimator = kind().fit(X, y, **needed.get(kind, {}))
     for name in set(dir(estimator)) - set(dir(BaseEstimator)) - estimator.get_params().keys():
-        if re.fullmatch(r"_.*|set_\w+_request", name):
+        is_withdrawn = getattr(kind, name, True) is None  # A parameter that only its parent takes.
+        if is_withdrawn or re.fullmatch(r"_.*|set_\w+_request", name):
             continue
         if inspect.ismethod(method := getattr(estimator, name, None)):
             assert sections(method.__doc__)[""], name

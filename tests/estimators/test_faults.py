@@ -313,7 +313,7 @@ def test_a_rankers_warm_start_with_sampling_equals_one_fit():
 
 def fit_threaded(name):
     X, y = numeric_table(300 if "Auto" in name else 6000, 4)
-    options = {} if name.startswith(("Auto", "DecisionTree")) else {"n_estimators": 4}
+    options = {} if name.startswith(("Add", "Auto", "DecisionTree")) else {"n_estimators": 4}
     return answers(fit(name, X, graded(name, y), n_jobs=2, **options), X).tobytes()
 
 
